@@ -1,0 +1,1 @@
+"""How one agent runs once: a serializable job in, a transcript out."""

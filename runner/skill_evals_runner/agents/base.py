@@ -1,0 +1,95 @@
+"""The protocol between the runner and an agent's adapter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from skill_evals_runner.events import Event
+from skill_evals_runner.job import AgentInfo, AgentSpec, Bundle, Job
+
+
+class Child(Protocol):
+    """A running program. Leaving its context ends it and everything that it started."""
+
+    async def send(self, text: str, *, close: bool = True) -> None:
+        """Write to its standard input."""
+
+    def lines(self) -> AsyncIterator[str]:
+        """Its standard output, without line ends. Stops when it exits or the runner ends it."""
+
+    async def wait(self) -> int: ...
+
+    @property
+    def stderr(self) -> str:
+        """The end of its standard error."""
+
+
+class Run(Protocol):
+    """One staged job, as an adapter sees it."""
+
+    job: Job
+    folder: Path
+    """The working directory, holding the fixtures and skills."""
+    scratch: Path
+    """Private to this run and writable, but no part of its outputs. For configuration and scratch homes."""
+    sandboxed: bool
+    """Children run under bubblewrap, so the agent's own sandbox must stay off."""
+    throttled: bool
+    """Set on seeing a 429 or 529."""
+    out_of_turns: bool
+    """Set when the agent stops itself at its limit on model turns."""
+    own_sandbox: bool
+    """Set when the agent confines its own commands."""
+
+    def turns(self) -> AsyncIterator[str]:
+        """The messages to send, one per user turn. Emits each `UserMessage`, and stops once the run has ended."""
+
+    def emit(self, event: Event) -> None:
+        """Record an event. The runner ends the run at a probe's skill, or at a `step` past the limit."""
+
+    def note(self, text: str) -> None: ...
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        readable: Sequence[Path] = (),
+        writable: Sequence[Path] = (),
+        interrupt: bool = False,
+    ) -> AbstractAsyncContextManager[Child]:
+        """Start a program in the run folder, with the allowed variables plus `env`.
+
+        `readable` and `writable` are what the sandbox must let through, such as a login. With `interrupt`,
+        ending the run sends SIGINT first and allows a moment for last words. Once the runner has ended a run,
+        it ignores whatever `AgentError` the adapter raises about the exit.
+        """
+
+
+class Agent(ABC):
+    """An adapter. One instance serves many runs at once, so it keeps no state about a run."""
+
+    skills_folder: ClassVar[str] = ".agents/skills"
+    variables: ClassVar[tuple[str, ...]] = ()
+    """Glob patterns for the environment variables that the agent needs, its keys among them."""
+
+    @abstractmethod
+    def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]:
+        """Check that the agent can run and start what its runs share. Calls no model.
+
+        Yields the spec for jobs to carry. Raises `AgentError("unavailable", ...)`, saying what to install.
+        """
+
+    @abstractmethod
+    async def converse(self, run: Run) -> None:
+        """Play `run.turns()`, emitting events and an `Answer` per turn. Raises `AgentError` on failure."""
+
+    def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
+        """The first message when `skill`, staged in `folder`, must be loaded."""
+        return f"Base directory for this skill: {folder}\n\n{skill.body.strip()}\n\n{prompt}"
+
+    def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
+        """Ways in which the model would not see these skills' descriptions whole."""
+        return []

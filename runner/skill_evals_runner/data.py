@@ -1,0 +1,27 @@
+"""The base of every value that is stored or sent to another machine."""
+
+import hashlib
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Data(BaseModel):
+    """Immutable, and built on first use so that commands start quickly."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        use_attribute_docstrings=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+    )
+
+
+def digest(*parts: str | bytes) -> str:
+    """A content hash. Lengths go in too, so that moving text from one part to the next changes it."""
+    state = hashlib.sha256()
+    for part in parts:
+        raw = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
+        state.update(b"%d:" % len(raw))
+        state.update(raw)
+    return state.hexdigest()[:16]

@@ -1,0 +1,84 @@
+"""The agent-neutral events of a transcript. A `cmd:` agent writes the same ones."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from skill_evals_runner.data import Data
+
+
+class _Event(Data):
+    at: float | None = None
+    """Seconds since the agent started."""
+    step: int | None = None
+    """The model turn, from 1."""
+
+
+class UserMessage(_Event):
+    """A user turn as the case wrote it, without whatever loads the skill. The runner emits these."""
+
+    type: Literal["user"] = "user"
+    text: str
+
+
+class AgentText(_Event):
+    """Something the agent said while it worked."""
+
+    type: Literal["text"] = "text"
+    text: str
+
+
+class Answer(_Event):
+    """The agent's final reply to a user turn."""
+
+    type: Literal["answer"] = "answer"
+    text: str
+
+
+class ToolCall(_Event):
+    type: Literal["tool_call"] = "tool_call"
+    id: str = ""
+    name: str
+    input: dict[str, Any] = Field(default_factory=dict)
+    loads_skill: bool = False
+    """This call is how the agent loaded a skill, so a blind judge must see neither it nor its result."""
+
+
+class ToolResult(_Event):
+    type: Literal["tool_result"] = "tool_result"
+    id: str = ""
+    output: str = ""
+    is_error: bool = False
+    denied: bool = False
+    """The agent's permissions refused the call."""
+
+
+class SkillLoad(_Event):
+    """The agent asked for a skill, or was handed one."""
+
+    type: Literal["skill_load"] = "skill_load"
+    skill: str
+    forced: bool = False
+
+
+class Usage(_Event):
+    """One model request. The four counts do not overlap; reasoning counts as output."""
+
+    type: Literal["usage"] = "usage"
+    model: str | None = None
+    input_tokens: NonNegativeInt = 0
+    output_tokens: NonNegativeInt = 0
+    cache_read_tokens: NonNegativeInt = 0
+    cache_write_tokens: NonNegativeInt = 0
+    cost_usd: NonNegativeFloat | None = Field(default=None, allow_inf_nan=False)
+    """The agent's own figure, if it gives one."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+
+Event = Annotated[
+    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage,
+    Field(discriminator="type"),
+]

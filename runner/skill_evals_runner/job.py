@@ -1,0 +1,165 @@
+"""What goes into a run and what comes out. Both hold their files, so neither needs a shared disk."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skill_evals_runner.data import Data, digest
+from skill_evals_runner.events import Answer, Event, Usage
+
+RUN_DIR = "__RUN_DIR__"
+"""Stands for the run folder in prompts and in the values of `Needs.env`."""
+
+SandboxMode = Literal["auto", "require", "off"]
+Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
+ErrorKind = Literal[
+    "unavailable", "auth", "billing", "model", "rate_limit", "server", "hang", "crash", "request", "setup", "isolation"
+]
+FATAL: frozenset[ErrorKind] = frozenset({"unavailable", "auth", "billing", "model"})
+"""Every other run would fail the same way."""
+TRANSIENT: frozenset[ErrorKind] = frozenset({"rate_limit", "server", "hang", "crash"})
+"""Another attempt may succeed."""
+
+
+class File(Data):
+    path: str
+    """Relative, with forward slashes."""
+    content: bytes
+    executable: bool = False
+
+
+def digest_files(files: tuple[File, ...]) -> str:
+    return digest(*(part for file in sorted(files, key=lambda f: f.path) for part in (file.path, file.content)))
+
+
+class Bundle(Data):
+    """One version of a skill as an agent receives it: SKILL.md and its other files, without the suite."""
+
+    name: str
+    """Safe as a folder name."""
+    description: str
+    body: str
+    """SKILL.md without its frontmatter."""
+    allowed_tools: tuple[str, ...] = ()
+    model_invocable: bool = True
+    user_invocable: bool = True
+    files: tuple[File, ...]
+
+    @property
+    def hash(self) -> str:
+        return digest_files(self.files)
+
+
+class Needs(Data):
+    """What a skill needs in order to work."""
+
+    allowed_tools: tuple[str, ...] | None = None
+    """Replaces the default, which is files and shell. Names are Claude Code's."""
+    mcp_config: dict[str, Any] | None = None
+    """An object with `mcpServers`."""
+    env: dict[str, str] = Field(default_factory=dict)
+    setup: str | None = None
+    """A shell command that prepares the run folder. It is not timed, and what it writes is no output."""
+
+
+class AgentSpec(Data):
+    name: str
+    """`claude`, `cmd`, or another registered agent."""
+    model: str | None = None
+    command: str | None = None
+    """For `cmd`: the program and its arguments."""
+    options: dict[str, str] = Field(default_factory=dict)
+    """The adapter's own settings; `prepare` may add to them."""
+
+
+class AgentInfo(Data):
+    """What `prepare` learned about an agent. It becomes part of a result's provenance."""
+
+    version: str | None = None
+    model: str | None = None
+    """The model that will answer, if that is known before a run."""
+    reports_cost: bool | None = None
+    """Whether usage comes with a cost; None if only a run can tell."""
+    details: dict[str, str] = Field(default_factory=dict)
+    """Whatever else can change results, such as the endpoint. Never a secret."""
+
+
+class Probe(Data):
+    """Makes a job a query: no tool may change anything outside the folder, and the run ends early."""
+
+    skill: str
+    """End with status `triggered` when the agent asks for this skill, before its next request."""
+    steps: int = 5
+    """End with status `max_turns` after this many model turns."""
+
+
+class Job(Data):
+    agent: AgentSpec
+    turns: tuple[str, ...]
+    """The user's messages, played in one conversation."""
+    skills: tuple[Bundle, ...] = ()
+    force: str | None = None
+    """The name of a staged skill to load for certain."""
+    files: tuple[File, ...] = ()
+    needs: Needs = Needs()
+    extra_tools: tuple[str, ...] = ()
+    """Allowed on top of the default tools or `needs.allowed_tools`."""
+    probe: Probe | None = None
+    timeout: float = 600
+    max_turns: int = 50
+    pass_env: tuple[str, ...] = ()
+    """Names of variables to hand on from the machine that runs the job."""
+    sandbox: SandboxMode = "auto"
+    hidden: tuple[str, ...] = ()
+    """Absolute paths that a sandboxed run must not read."""
+
+
+class Failure(Data):
+    """Why a run says nothing about the skill."""
+
+    kind: ErrorKind
+    message: str
+    """What happened and, where the user can fix it, how."""
+    retry_after: float | None = None
+
+
+class Outcome(Data):
+    status: Status
+    """`timeout` means that the agent was working. One that got nowhere is an `error` of kind `hang`."""
+    failure: Failure | None = None
+    events: tuple[Event, ...] = ()
+    outputs: tuple[File, ...] = ()
+    """Files that the agent made or changed."""
+    seconds: float = 0
+    throttled: bool = False
+    """The provider answered 429 or 529 along the way, even if the agent recovered."""
+    sandbox: Literal["bubblewrap", "agent", "none"] = "none"
+    notes: tuple[str, ...] = ()
+    """What the user should know, such as an output left out for its size."""
+
+    @property
+    def answer(self) -> str:
+        return next((event.text for event in reversed(self.events) if isinstance(event, Answer)), "")
+
+    @property
+    def usage(self) -> list[Usage]:
+        return [event for event in self.events if isinstance(event, Usage)]
+
+
+class AgentError(Exception):
+    """Raised by adapters and model clients; `run_job` turns it into an outcome."""
+
+    def __init__(self, kind: ErrorKind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(kind, message, retry_after)
+        self.failure = Failure(kind=kind, message=message, retry_after=retry_after)
+
+    def __str__(self) -> str:
+        return self.failure.message
+
+
+def kind_of_status(status: int) -> ErrorKind:
+    """What an HTTP error from a model provider means for a run."""
+    known: dict[int, ErrorKind] = {
+        401: "auth", 402: "billing", 403: "auth", 404: "model", 408: "server", 429: "rate_limit", 529: "rate_limit",
+    }  # fmt: skip
+    return known.get(status, "server" if status >= 500 else "request")

@@ -1,0 +1,3 @@
+from skill_evals.cli import main
+
+main()

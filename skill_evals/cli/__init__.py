@@ -1,0 +1,56 @@
+"""The command line. Each module in `commands` defines one `command`, and imports its work only when it runs."""
+
+import importlib
+import io
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from skill_evals.cli import commands
+from skill_evals.cli.output import say
+from skill_evals.errors import Exit, Halted, InputError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            code = super().invoke(ctx)
+        except InputError as error:
+            say(f"error: {error}")
+            code = Exit.BAD_INPUT
+        except BrokenPipeError:
+            raise
+        except (Halted, OSError) as error:
+            say(f"stopped: {error}")
+            code = Exit.INCOMPLETE
+        except (KeyboardInterrupt, click.Abort):
+            say("Interrupted. Finished runs are kept.")
+            code = Exit.INTERRUPTED
+        ctx.exit(int(code or 0))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="skill-lift")
+def cli() -> None:
+    """Measure an Agent Skill: does it help, did an edit break it, and does it load for the right requests?
+
+    Start with `skill-lift check PATH`, which is free, then `skill-lift run PATH`.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    cli(prog_name="skill-lift")

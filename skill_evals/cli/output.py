@@ -1,0 +1,31 @@
+"""Results go to stdout and everything else to stderr."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
+
+
+def plain(text: str) -> str:
+    """Text from skills and agents must steer neither the terminal nor a CI runner that reads the log."""
+    return _WORKFLOW_COMMAND.sub(r"\1: ", _CONTROL.sub(" ", text))
+
+
+def show(text: str) -> None:
+    click.echo(plain(text))
+
+
+def say(text: str) -> None:
+    click.echo(plain(text), err=True)
+
+
+def show_json(entries: Iterable["BaseModel"]) -> None:
+    click.echo(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))

@@ -1,0 +1,109 @@
+"""Resolve settings: a flag, else `SKILL_LIFT_<NAME>`, else the skill's section, else the top of the file."""
+
+import dataclasses
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from skill_evals.errors import InputError
+from skill_evals.settings import Settings
+
+if TYPE_CHECKING:
+    from skill_evals.suites.model import Skill
+
+FILE_NAME = "skill-lift.toml"
+COMMAND_WIDE = frozenset({"jobs", "budget", "cluster", "dry_run", "json", "junit", "together", "changed_since"})
+
+_FIELDS = {field.name.rstrip("_"): field for field in dataclasses.fields(Settings)}
+_PATHS = frozenset({"workspace", "evals", "queries", "junit", "with_"})
+_COMMA_SEPARATED = frozenset({"case", "env", "model", "with"})
+Layer = dict[str, Any]
+
+
+class Config:
+    def __init__(self, given: Mapping[str, Any] | None = None, folder: Path | None = None) -> None:
+        self._adapter = TypeAdapter(Settings)
+        self._top: Layer = {}
+        self._sections: dict[str, Layer] = {}
+        start = folder or Path.cwd()
+        self.file = next((path for place in (start, *start.parents) if (path := place / FILE_NAME).is_file()), None)
+        if self.file:
+            self._read(self.file)
+        self._overrides = self._environment() | self._layer(given or {}, "--{flag}")
+
+    @cached_property
+    def settings(self) -> Settings:
+        """For the command as a whole."""
+        return self._merge({})
+
+    def for_skill(self, skill: "Skill") -> Settings:
+        section = self._sections.get(skill.name) or self._sections.get(skill.path.name)
+        return self._merge(section) if section else self.settings
+
+    def _merge(self, section: Layer) -> Settings:
+        tables = {name: self._top.get(name, {}) | section.get(name, {}) for name in ("gate", "prices")}
+        return self._adapter.validate_python(self._top | section | tables | self._overrides)
+
+    def _read(self, file: Path) -> None:
+        try:
+            table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"{file}: {error}") from error
+        sections = table.pop("skills", {})
+        if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
+            raise InputError(f"{file}: `skills` must hold one section per skill, as in [skills.my-skill]")
+        where = str(file).replace("{", "{{").replace("}", "}}")
+        self._top = _anchored(self._layer(table, f"{where}: {{key}}"), file.parent)
+        for name, section in sections.items():
+            layer = self._layer(section, f"{where}: skills.{{skill}}.{{key}}", skill=name)
+            if misplaced := sorted(COMMAND_WIDE & layer.keys()):
+                raise InputError(f"{file}: skills.{name}.{misplaced[0]} covers a whole command; move it to the top")
+            self._sections[name] = _anchored(layer, file.parent)
+
+    def _environment(self) -> Layer:
+        values: dict[str, Any] = {}
+        for key, field in _FIELDS.items():
+            if field.metadata and (value := os.environ.get(f"SKILL_LIFT_{key.upper()}")):
+                values[key] = [part.strip() for part in value.split(",")] if key in _COMMA_SEPARATED else value
+        return self._layer(values, "SKILL_LIFT_{variable}")
+
+    def _layer(self, values: Mapping[str, Any], where: str, **names: str) -> Layer:
+        """Check one source on its own, so that an error can name it."""
+
+        def place(key: str) -> str:
+            return where.format(key=key, flag=key.replace("_", "-"), variable=key.upper(), **names)
+
+        layer: Layer = {}
+        for written, value in values.items():
+            key = written.replace("-", "_").rstrip("_")
+            if key not in _FIELDS:
+                close = difflib.get_close_matches(key, _FIELDS, 1)
+                raise InputError(
+                    f"{place(written)}: no such setting" + (f"; did you mean {close[0]}?" if close else "")
+                )
+            field = _FIELDS[key]
+            lone = isinstance(field.default, tuple) and not isinstance(value, list | tuple)
+            layer[field.name] = [value] if lone else value
+        try:
+            self._adapter.validate_python(layer)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(part.rstrip("_") for part in first["loc"] if isinstance(part, str))
+            reason = "no such setting" if first["type"] == "unexpected_keyword_argument" else first["msg"]
+            raise InputError(f"{place(key)}: {reason} (got {first['input']!r})") from error
+        return layer
+
+
+def _anchored(layer: Layer, folder: Path) -> Layer:
+    """Paths in the file are relative to the file, wherever the command runs."""
+
+    def anchor(value: Any) -> Any:
+        return [anchor(item) for item in value] if isinstance(value, list) else folder / Path(value).expanduser()
+
+    return {name: anchor(value) if name in _PATHS else value for name, value in layer.items()}

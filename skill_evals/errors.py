@@ -1,0 +1,19 @@
+"""The two ways a command ends early, and the exit codes."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    MEASURED = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+class InputError(Exception):
+    """Bad usage or input. The message names the file and the place, and says what to do."""
+
+
+class Halted(Exception):
+    """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""

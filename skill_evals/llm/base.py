@@ -1,0 +1,42 @@
+"""The protocol for the models that skill-lift itself consults: the judge and the optimizer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from skill_evals_runner.events import Usage
+
+Meter = Callable[[Usage], None]
+"""Told of every model request, usable or not."""
+
+
+@dataclass(frozen=True)
+class Media:
+    """An image or a PDF."""
+
+    media_type: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Question:
+    system: str
+    parts: tuple[str | Media, ...]
+    max_tokens: int = 8000
+
+
+class Unusable(Exception):
+    """No reply of the right shape could be had. The message says why, for the user."""
+
+
+class Model(Protocol):
+    name: str
+    """The model, as provenance and the price table know it."""
+    reports_cost: bool
+    media_types: frozenset[str]
+    """The `Media` that it can be sent."""
+    max_chars: int
+    """How much text a question may hold."""
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        """One attempt at JSON that fits `schema`. Raises `Unusable` for a refusal or cut-off, else `AgentError`."""

@@ -1,0 +1,285 @@
+"""What is stored about an iteration and its runs. Grading, analysis and reports read nothing else."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skill_evals.settings import Thresholds
+from skill_evals.suites.model import Case, Query
+from skill_evals_runner.data import Data
+from skill_evals_runner.job import Failure, Status
+
+WITH_SKILL = "with_skill"
+WITHOUT_SKILL = "without_skill"
+OLD_SKILL = "old_skill"
+
+Purpose = Literal["requested", "confirmation", "reused"]
+Role = Literal["agent", "judge", "optimizer"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Versioned(Data):
+    """A file that is ours alone. One written by a newer format is refused, not misread."""
+
+    format_version: Literal[1] = 1
+
+
+class Tokens(Data):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+class Provenance(Data):
+    agent: str
+    """As given to `--agent`."""
+    agent_version: str | None = None
+    model: str | None = None
+    details: dict[str, str] = Field(default_factory=dict)
+
+
+class RunRecord(Versioned):
+    """run.json. It belongs to a case or to a query."""
+
+    case: str | None = None
+    """The case's key."""
+    query: int | None = None
+    arm: str
+    number: int
+    purpose: Purpose = "requested"
+    reused_from: str | None = None
+    status: Status
+    failure: Failure | None = None
+    attempts: int = 1
+    started_at: datetime | None = None
+    seconds: float | None = None
+    tokens: Tokens | None = None
+    cost_usd: float | None = None
+    tool_calls: int | None = None
+    tool_errors: int = 0
+    denied_tools: tuple[str, ...] = ()
+    forced: bool = False
+    """The skill was loaded for certain, so the agent made no choice."""
+    triggered: tuple[str, ...] = ()
+    """The skills that the agent asked for within the trigger window, in order."""
+    loaded: tuple[str, ...] = ()
+    """Every skill loaded at any time, forced or not."""
+    provenance: Provenance
+    skill_hash: str | None = None
+    input_hash: str | None = None
+    """Covers everything that could change the run."""
+    sandbox: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class FactScore(Data):
+    recall: float
+    precision: float | None
+    missing: tuple[str, ...] = ()
+    invented: tuple[str, ...] = ()
+    misplaced: tuple[str, ...] = ()
+
+
+class Grade(Data):
+    text: str
+    passed: bool
+    evidence: str
+    kind: str = "judged"
+    """The assertion's type."""
+    about_skill: bool = False
+    votes: tuple[bool, ...] | None = None
+    """Each vote, under `--judge-votes`."""
+    remark: str | None = None
+    """The judge's doubt about the assertion itself: trivially met, or not verifiable."""
+    score: float | None = None
+    """A rubric's weighted score, 0 to 100."""
+    sections: dict[str, float] | None = None
+    facts: FactScore | None = None
+
+
+class Ungraded(Data):
+    text: str
+    reason: str
+    about_skill: bool = False
+    unsupported: bool = False
+    """No run could be graded on it, so it is no gap in the measurement."""
+
+
+class GradeSummary(Data):
+    passed: int
+    failed: int
+    total: int
+    pass_rate: float | None
+
+
+class Grading(Data):
+    """grading.json, in the shape that skill-creator reads."""
+
+    expectations: tuple[Grade, ...]
+    summary: GradeSummary
+    ungraded: tuple[Ungraded, ...] = ()
+    judge_model: str | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should know, such as material that was too large for the judge."""
+
+    @classmethod
+    def of(cls, grades: list[Grade], ungraded: list[Ungraded], **rest: Any) -> "Grading":
+        passed, total = sum(grade.passed for grade in grades), len(grades)
+        rate = passed / total if total else None
+        summary = GradeSummary(passed=passed, failed=total - passed, total=total, pass_rate=rate)
+        return cls(expectations=tuple(grades), summary=summary, ungraded=tuple(ungraded), **rest)
+
+    @property
+    def complete(self) -> bool:
+        return all(item.unsupported for item in self.ungraded)
+
+
+class Preference(Versioned):
+    """A blind comparison of one pair of runs, made in both orders."""
+
+    case: str
+    number: int
+    skill_first: Literal["first", "second", "tie"] | None
+    """The position preferred when the with-skill output came first. None if the judge gave no usable reply."""
+    skill_second: Literal["first", "second", "tie"] | None
+    skill_length: int
+    baseline_length: int
+    reasons: tuple[str, ...] = ()
+
+
+class Calibration(Data):
+    """How one judge did against the user's labels."""
+
+    judge_model: str
+    labels: int
+    agreement: float | None
+    kappa: float | None
+    kappa_interval: tuple[float, float] | None
+    false_passes: int
+    false_fails: int
+    ungraded: int = 0
+    self_agreement: float | None
+    trust: Literal["trusted", "unproven", "untrusted"]
+
+
+class Version(Data):
+    """One version of the skill."""
+
+    hash: str
+    label: str = "working copy"
+    commit: str | None = None
+
+
+class PinnedCase(Data):
+    input_hash: str
+    """Of the prompt and fixtures."""
+    runs: tuple[dict[str, bool], ...]
+    """For each with-skill run, whether each assertion that counts towards the lift passed."""
+
+
+class Pin(Versioned):
+    """evals/pin.json: the scores that `--strict` holds later runs to."""
+
+    skill: str
+    version: Version
+    created_at: datetime
+    provenance: Provenance
+    judge_model: str | None = None
+    activation: str = "forced"
+    suite_hash: str
+    pass_rate: float | None
+    trigger_accuracy: float | None = None
+    no_trigger_accuracy: float | None = None
+    cost_usd: float | None = None
+    """Mean per with-skill run, as is `seconds`."""
+    seconds: float | None = None
+    cases: dict[str, PinnedCase]
+
+
+class Manifest(Versioned):
+    """iteration.json: what an iteration set out to measure."""
+
+    kind: str = "run"
+    """The command that made it, or `imported` for another tool's workspace."""
+    skill: str
+    skill_path: str | None = None
+    description: str = ""
+    version: Version | None = None
+    old_version: Version | None = None
+    """What `old_skill` runs: the baseline or, with a pin, the pinned version if it could be found."""
+    diff: str | None = None
+    """From the old version to this one."""
+    baseline_arm: str | None = None
+    created_at: datetime
+    tool_version: str | None = None
+    provenance: Provenance
+    judge_model: str | None = None
+    suite_hash: str | None = None
+    runs: int
+    activation: str = "forced"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The options that can change a result."""
+    cases: tuple[Case, ...] = ()
+    case_hashes: dict[str, str] = Field(default_factory=dict)
+    """Of each case's prompt and fixtures, by key."""
+    queries: tuple[Query, ...] = ()
+    triggers: bool = True
+    """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""
+    neighbours: dict[str, str] = Field(default_factory=dict)
+    """The other staged skills and their hashes."""
+    together: tuple[str, ...] = ()
+    """The iterations that ran with this one under `--together`, relative to it."""
+    strict: bool = False
+    thresholds: Thresholds = Thresholds()
+    pin: Pin | None = None
+    calibration: Calibration | None = None
+    notes: tuple[str, ...] = ()
+    stopped: str | None = None
+    """Why it ended early."""
+
+
+class Call(Versioned):
+    """One line of the cost log: one model request."""
+
+    at: datetime
+    command: str
+    role: Role
+    skill: str
+    iteration: str | None = None
+    """The folder, such as `iteration-3` or `optimize-1`."""
+    run: str | None = None
+    model: str | None = None
+    tokens: Tokens | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A stored run without its bulk."""
+
+    id: str
+    """Its folder relative to the iteration, with forward slashes."""
+    record: RunRecord
+    grading: Grading | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """All that analysis knows of an iteration. A run that was planned but never made is simply absent."""
+
+    name: str
+    """Such as `iteration-3`."""
+    manifest: Manifest
+    runs: list[Run]
+    preferences: list[Preference] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)

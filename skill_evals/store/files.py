@@ -1,0 +1,76 @@
+"""Reading and writing stored files, so that a crash never leaves half of one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from skill_evals.errors import InputError
+from skill_evals_runner.job import File
+
+M = TypeVar("M", bound=BaseModel)
+DRAFT_PREFIX = ".partial-"
+
+
+@contextmanager
+def draft(parent: Path) -> Iterator[Path]:
+    """A free name in `parent` to build something under. What is not renamed away is removed."""
+    parent.mkdir(parents=True, exist_ok=True)
+    path = parent / f"{DRAFT_PREFIX}{uuid.uuid4().hex[:12]}"
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def write(path: Path, content: str | bytes | BaseModel) -> None:
+    if isinstance(content, BaseModel):
+        content = content.model_dump_json(indent=2) + "\n"
+    with draft(path.parent) as temporary:
+        temporary.write_bytes(encode(content) if isinstance(content, str) else content)
+        temporary.replace(path)
+
+
+def read(path: Path, shape: type[M]) -> M:
+    try:
+        return shape.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    except ValidationError as error:
+        if any(item["loc"] == ("format_version",) for item in error.errors()):
+            raise InputError(f"{path}: written by a newer skill-lift; upgrade to read it") from error
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path}: {place + ': ' if place else ''}{first['msg']}") from error
+
+
+def read_if_present(path: Path, shape: type[M]) -> M | None:
+    return read(path, shape) if path.is_file() else None
+
+
+def write_tree(root: Path, files: Iterable[File]) -> None:
+    root.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        target = Path(os.path.normpath(root / file.path))
+        if not target.is_relative_to(os.path.normpath(root)):
+            raise InputError(f"{file.path}: leaves {root}")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(file.content)
+        if file.executable:
+            target.chmod(0o755)

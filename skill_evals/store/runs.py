@@ -1,0 +1,141 @@
+"""One run's folder."""
+
+import itertools
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from skill_evals.errors import InputError
+from skill_evals.records import Grading, RunRecord
+from skill_evals.store import files
+from skill_evals.store.transcript import transcript_markdown
+from skill_evals_runner.data import Data
+from skill_evals_runner.events import Event
+from skill_evals_runner.job import Outcome
+
+ANSWER = "response.md"
+DISPLACED_ANSWER = "response.agent-file.md"
+"""Where a `response.md` that the agent itself wrote goes, since the answer has that name."""
+
+
+class Timing(Data):
+    """timing.json, in the shape that skill-creator reads."""
+
+    total_tokens: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    duration_ms: int | None
+    total_duration_seconds: float | None
+    cost_usd: float | None
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Timing":
+        tokens, seconds = record.tokens, record.seconds
+        return cls(
+            total_tokens=tokens.total if tokens else None,
+            input_tokens=tokens.input if tokens else None,
+            output_tokens=tokens.output if tokens else None,
+            cache_read_tokens=tokens.cache_read if tokens else None,
+            cache_write_tokens=tokens.cache_write if tokens else None,
+            duration_ms=None if seconds is None else round(seconds * 1000),
+            total_duration_seconds=seconds,
+            cost_usd=record.cost_usd,
+        )
+
+
+@cache
+def _event_reader() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def outputs_path(self) -> Path:
+        return self.path / "outputs"
+
+    @property
+    def transcript_path(self) -> Path:
+        return self.path / "transcript.jsonl"
+
+    def record(self) -> RunRecord | None:
+        return files.read_if_present(self.path / "run.json", RunRecord)
+
+    def grading(self) -> Grading | None:
+        return files.read_if_present(self.path / "grading.json", Grading)
+
+    def answer(self) -> str:
+        path = self.outputs_path / ANSWER
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    def outputs(self) -> dict[str, Path]:
+        """The files that the agent made or changed, by the names it gave them. The answer is not one."""
+        found = {
+            path.relative_to(self.outputs_path).as_posix(): path
+            for path in sorted(self.outputs_path.rglob("*"))
+            if path.is_file() and not path.is_symlink()
+        }
+        found.pop(ANSWER, None)
+        return {ANSWER if name == DISPLACED_ANSWER else name: path for name, path in found.items()}
+
+    def events(self) -> list[Event]:
+        if not self.transcript_path.is_file():
+            return []
+        events = []
+        for number, line in enumerate(self.transcript_path.read_bytes().splitlines(), 1):
+            try:
+                events.append(_event_reader().validate_json(line))
+            except ValidationError as error:
+                raise InputError(f"{self.transcript_path}, line {number}: {error.errors()[0]['msg']}") from error
+        return events
+
+    def save(self, record: RunRecord, prompt: str, outcome: Outcome) -> None:
+        """Store a finished run whole or not at all, in place of an earlier attempt that errored."""
+        with files.draft(self.path.parent) as new:
+            new.mkdir()
+            texts = {
+                "run.json": record.model_dump_json(indent=2) + "\n",
+                "timing.json": Timing.of(record).model_dump_json(indent=2) + "\n",
+                "transcript.jsonl": "".join(e.model_dump_json(exclude_none=True) + "\n" for e in outcome.events),
+                "transcript.md": transcript_markdown(prompt, outcome),
+            }
+            if record.case is not None:
+                displaced = {"path": DISPLACED_ANSWER}
+                outputs = (f.model_copy(update=displaced) if f.path == ANSWER else f for f in outcome.outputs)
+                files.write_tree(new / "outputs", outputs)
+                texts[f"outputs/{ANSWER}"] = outcome.answer
+            for name, text in texts.items():
+                (new / name).write_bytes(files.encode(text))
+            self._replace_with(new)
+
+    def save_copy(self, source: "RunFolder", record: RunRecord) -> None:
+        """Store another run's work under a new record. It is graded afresh."""
+        with files.draft(self.path.parent) as new:
+            shutil.copytree(source.path, new)
+            for stale in new.glob("grading*.json"):
+                stale.unlink()
+            files.write(new / "run.json", record)
+            self._replace_with(new)
+
+    def save_grading(self, grading: Grading) -> None:
+        """An earlier grading that differs is kept as `grading.N.json`."""
+        current = self.path / "grading.json"
+        if (earlier := self.grading()) == grading:
+            return
+        if earlier is not None:
+            names = (self.path / f"grading.{number}.json" for number in itertools.count(1))
+            files.write(next(name for name in names if not name.exists()), current.read_bytes())
+        files.write(current, grading)
+
+    def _replace_with(self, new: Path) -> None:
+        with files.draft(self.path.parent) as old:
+            if self.path.exists():
+                self.path.rename(old)
+            new.rename(self.path)

@@ -1,0 +1,41 @@
+"""transcript.md: a run as a person reads it."""
+
+import json
+import re
+
+from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.job import Outcome
+
+
+def transcript_markdown(prompt: str, outcome: Outcome) -> str:
+    first_message = next((event for event in outcome.events if isinstance(event, UserMessage)), None)
+    blocks = [f"## Eval Prompt\n\n{prompt}", "## Transcript"]
+    blocks += filter(None, (_block(event) for event in outcome.events if event is not first_message))
+    blocks.append(f"## Status\n\n{outcome.status}")
+    if outcome.failure:
+        blocks.append(_fenced(f"{outcome.failure.kind}: {outcome.failure.message}"))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _block(event: Event) -> str | None:
+    match event:
+        case UserMessage():
+            return f"**User**\n\n{_fenced(event.text)}"
+        case AgentText():
+            return f"**Agent**\n\n{_fenced(event.text)}"
+        case Answer():
+            return f"**Answer**\n\n{_fenced(event.text)}"
+        case ToolCall():
+            return f"**Tool call**\n\n{_fenced(f'{event.name} {json.dumps(event.input, ensure_ascii=False)}')}"
+        case ToolResult():
+            label = "denied" if event.denied else "error" if event.is_error else "result"
+            return f"**Tool {label}**\n\n{_fenced(event.output)}"
+        case SkillLoad():
+            return f"**Skill loaded{' (forced)' if event.forced else ''}**\n\n{_fenced(event.skill)}"
+    return None
+
+
+def _fenced(text: str) -> str:
+    """A fence longer than any inside, so that the text cannot close it."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,103 @@
+"""The one typed model that every dialect of input is read into."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skill_evals.suites.assertions import Assertion, Sentence
+from skill_evals_runner.data import Data
+from skill_evals_runner.job import Needs
+
+Split = Literal["dev", "held-out"]
+
+
+class Problem(Data):
+    severity: Literal["error", "warning"]
+    """Only what prevents a measurement is an error."""
+    file: str
+    message: str
+    case: str | None = Field(default=None, exclude=True)
+    """The key of the one case that it concerns, if the others can run regardless."""
+
+
+class Skill(Data):
+    name: str
+    """Safe as a folder name."""
+    path: Path
+    """Its folder, absolute."""
+    description: str
+    body: str
+    frontmatter: dict[str, Any]
+
+
+class Fixture(Data):
+    """One input file. A folder in `files` becomes one of these per file."""
+
+    path: str
+    """Its place in the run folder: relative, with forward slashes."""
+    source: Path | None = None
+    content: str | None = None
+
+
+class Case(Data):
+    id: int | str
+    """As written, or the position from 1."""
+    key: str
+    """The id, made safe as a folder name and unique in the suite."""
+    name: str
+    prompt: str
+    """Without a leading `/skill-name`, and with `RUN_DIR` for any run-folder placeholder."""
+    follow_ups: tuple[str, ...] = ()
+    explicit: bool = False
+    """The prompt invoked the skill by name, so it is loaded whatever `--activation` says."""
+    expected_output: str | None = None
+    assertions: tuple[Assertion, ...] = ()
+    """As written. `checks` is what gets graded."""
+    fixtures: tuple[Fixture, ...] = ()
+    inputs: tuple[str, ...] = ()
+    """The files and folders that both arms are told about."""
+    needs: Needs = Needs()
+    """The suite's, with the case's own laid over them."""
+    should_trigger: bool | None = None
+    tags: tuple[str, ...] = ()
+    split: Split | None = None
+    group: str | None = None
+    draft: bool = False
+    """A model wrote it, and the user has not reviewed it."""
+
+    @property
+    def checks(self) -> tuple[Assertion, ...]:
+        if self.assertions or not self.expected_output:
+            return self.assertions
+        return (Sentence(text=f"The result matches this expectation: {self.expected_output}"),)
+
+
+class Query(Data):
+    number: int
+    """Its position from 1, over all the skill's trigger files."""
+    text: str
+    should_trigger: bool
+    expected_skill: str | None = None
+    """Another skill that should win it."""
+    split: Split | None = None
+    fixtures: tuple[Fixture, ...] = ()
+    inputs: tuple[str, ...] = ()
+    draft: bool = False
+
+
+class Suite(Data):
+    """A skill with everything that tests it."""
+
+    skill: Skill
+    cases: tuple[Case, ...] = ()
+    queries: tuple[Query, ...] = ()
+    needs: Needs = Needs()
+    advisory: bool = False
+    folder: Path
+    """Where the suite lives or would live. The pin and calibration labels go here."""
+    evals_file: Path | None = None
+    query_files: tuple[Path, ...] = ()
+    private: tuple[Path, ...] = ()
+    """Files and folders that hold answers. No agent may see them."""
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,145 @@
+"""A scratch project in which tests run the real command line."""
+
+import importlib.util
+import json
+import os
+import shlex
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+CORPUS = ROOT.parent / "shared" / "corpus"
+DUMMY_KEY = "sk-ant-dummy-key-for-tests"
+
+# Says the secret word only if the skill's body reached it, and loads the skill for prompts about tea.
+TEA_AGENT = """
+if "tea" in prompt and "tea" in skills and "oolong" not in prompt:
+    emit(type="skill_load", skill="tea")
+    prompt += skills["tea"]
+emit(type="usage", input_tokens=100, output_tokens=20, cost_usd=0.01)
+print("oolong" if "oolong" in prompt else "no idea")
+"""
+
+_AGENT_PRELUDE = """
+import json, os, pathlib, sys, time
+prompt = sys.stdin.read()
+skills = {p.parent.name: p.read_text(encoding="utf-8") for p in pathlib.Path(".agents/skills").glob("*/SKILL.md")}
+def emit(**event):
+    with open(os.environ["SKILL_LIFT_EVENTS"], "a", encoding="utf-8") as file:
+        file.write(json.dumps(event) + "\\n")
+"""
+
+
+def claude_folder():
+    """The folder of the real Claude Code binary."""
+    return Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled"
+
+
+def case(id, *assertions, prompt="What shall I brew?", **rest):
+    assertions = assertions or [{"type": "contains", "value": "oolong"}]
+    return {"id": id, "prompt": prompt, "assertions": list(assertions), **rest}
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+
+class Project:
+    """`root` is the working directory. The environment is built from nothing, so no real key or login is in reach."""
+
+    def __init__(self, folder):
+        self.root, self.home, self.tools, self.tmp = (folder / name for name in ("project", "home", "tools", "tmp"))
+        for path in (self.root, self.home, self.tools, self.tmp):
+            path.mkdir(parents=True)
+        self.env = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.defpath.split(os.pathsep)]),
+            "HOME": str(self.home),
+            "TMPDIR": str(self.tmp),
+            "LANG": "C.UTF-8",
+            # A font cache per test would cost seconds each.
+            "MPLCONFIGDIR": str(ROOT / ".tools" / "matplotlib"),
+            # Scripted agents keep counters outside their run folder. Tests of the sandbox turn it on.
+            "SKILL_LIFT_SANDBOX": "off",
+        }
+
+    def write(self, path, content):
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content, indent=2)
+        target.write_bytes(content.encode() if isinstance(content, str) else content)
+        return target
+
+    def read(self, path):
+        text = (self.root / path).read_text(encoding="utf-8")
+        return json.loads(text) if str(path).endswith(".json") else text
+
+    def skill(self, name="tea", body="Brew oolong.", description="Advice on tea.", cases=None, queries=None, **suite):
+        """Writes skills/NAME. `queries` maps each text to whether it should trigger."""
+        folder = Path("skills", name)
+        self.write(folder / "SKILL.md", f"---\nname: {name}\ndescription: {description}\n---\n{body}\n")
+        if cases is not None:
+            self.write(folder / "evals/evals.json", {"skill_name": name, **suite, "evals": cases})
+        if queries is not None:
+            rows = [{"query": text, "should_trigger": wanted} for text, wanted in queries.items()]
+            self.write(folder / "evals/triggers.json", rows)
+        return self.root / folder
+
+    def agent(self, source=TEA_AGENT, name="agent"):
+        """A value for --agent. The Python source has `prompt`, `skills` (name to text) and `emit(**event)`."""
+        path = self.tools / f"{name}.py"
+        path.write_text(_AGENT_PRELUDE + textwrap.dedent(source), encoding="utf-8")
+        return f"cmd:{shlex.join([sys.executable, '-S', str(path)])}"
+
+    def use_api(self, api):
+        self.env |= {"ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
+
+    def use_claude(self, api):
+        """Puts the real CLI on PATH. It never goes there without a scripted API to talk to."""
+        self.use_api(api)
+        self.env["PATH"] = f"{claude_folder()}{os.pathsep}{self.env['PATH']}"
+
+    def git(self, *args):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return subprocess.check_output(["git", *identity, *args], cwd=self.root, env=self.env, text=True).strip()
+
+    def commit(self, message="change"):
+        self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-qm", message)
+        return self.git("rev-parse", "HEAD")
+
+    def start(self, *args, cwd=None, env=None):
+        pipe = subprocess.PIPE
+        command = [sys.executable, "-m", "skill_evals", *map(str, args)]
+        options = {"cwd": cwd or self.root, "env": self.env | (env or {}), "encoding": "utf-8"}
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, **options)
+
+    def cli(self, *args, code=0, stdin="", **options):
+        """Runs skill-lift, and checks the exit code (unless `code` is None) and that there is no traceback."""
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=600)
+            finally:
+                process.kill()
+        result = Result(process.returncode, stdout, stderr)
+        assert "Traceback (most recent call last)" not in stderr, stderr
+        assert code in (None, result.code), result.text
+        return result
+
+    def iteration(self, number=1, skill="tea"):
+        return self.root / "workspaces" / skill / f"iteration-{number}"
