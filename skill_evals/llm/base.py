@@ -9,6 +9,9 @@ from skill_evals_runner.events import Usage
 Meter = Callable[[Usage], None]
 """Told of every model request, usable or not."""
 
+IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+PDF = "application/pdf"
+
 
 @dataclass(frozen=True)
 class Media:

@@ -1,0 +1,55 @@
+"""What the `anthropic` SDK's replies and errors mean, for the `api` agent and the judge alike."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
+
+if TYPE_CHECKING:
+    from anthropic.types import Message
+
+# An error inside a stream arrives under status 200, so only its type tells what it is.
+_KIND_OF_TYPE: dict[str | None, ErrorKind] = {"overloaded_error": "rate_limit", "rate_limit_error": "rate_limit"}
+
+
+def usage_of(message: "Message") -> Usage:
+    usage = message.usage
+    return Usage(
+        model=message.model,
+        input_tokens=usage.input_tokens or 0,
+        output_tokens=usage.output_tokens or 0,
+        cache_read_tokens=usage.cache_read_input_tokens or 0,
+        cache_write_tokens=usage.cache_creation_input_tokens or 0,
+    )
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        seconds = float(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return seconds if 0 <= seconds < math.inf else None
+
+
+def explain(error: Exception, model_flag: str) -> AgentError:
+    """`error` came from the SDK or from its HTTP client. `model_flag` is the option that names the model."""
+    import anthropic
+    import httpx2
+
+    if isinstance(error, anthropic.APITimeoutError | httpx2.TimeoutException):
+        return AgentError("hang", "the API stopped answering")
+    if not isinstance(error, anthropic.APIStatusError):
+        return AgentError("server", f"the connection to the API failed ({error.__cause__ or error})")
+    status, said = error.status_code, (error.api_message or error.message)[:500]
+    kind = _KIND_OF_TYPE.get(error.type, "server") if status < 300 else kind_of_status(status)
+    if error.type == "billing_error" or "credit balance" in said.lower():
+        kind = "billing"
+    advice = {
+        "auth": " Check ANTHROPIC_API_KEY.",
+        "billing": " Add credit to the account, or use another key.",
+        "model": f" Check {model_flag}, and ANTHROPIC_BASE_URL if it is set.",
+    }
+    message = f"the API answered {status}: {said.rstrip('.')}.{advice.get(kind, '')}"
+    return AgentError(kind, message, retry_after(error.response.headers))

@@ -1,0 +1,110 @@
+"""The Messages API, through the `anthropic` SDK."""
+
+import base64
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from skill_evals.llm.base import IMAGES, PDF, Media, Meter, Question, Unusable
+from skill_evals_runner.agents.api_errors import explain, usage_of
+from skill_evals_runner.job import AgentError
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from anthropic.types import Message
+
+LONGEST_SILENCE = 120.0
+LONGEST_REPLY = 600.0
+_UNUSABLE = {
+    "refusal": "the model declined to answer",
+    "max_tokens": "it was cut off at the limit on its length",
+    "model_context_window_exceeded": "it was cut off at the end of the model's context",
+    "schema_enforcement_failed": "it did not fit the schema",
+}
+
+
+class ApiModel:
+    reports_cost = False
+    media_types = IMAGES | {PDF}
+    max_chars = 400_000
+
+    def __init__(self, name: str, timeout: float) -> None:
+        self.name = name
+        self._silence = min(timeout, LONGEST_SILENCE)
+        self._client: AsyncAnthropic | None = None
+        self._connecting = anyio.Lock()
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        async with self._connecting:
+            # The import takes seconds, which the event loop cannot spare while agents run.
+            self._client = self._client or await anyio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
+        try:
+            with anyio.fail_after(LONGEST_REPLY):
+                message = await self._request(self._client, question, schema, meter)
+        except TimeoutError:
+            raise AgentError("hang", f"the reply was still unfinished after {LONGEST_REPLY:g} s") from None
+        if message.stop_reason is None:
+            raise AgentError("server", "the connection closed in the middle of the reply")
+        if message.stop_reason in _UNUSABLE:
+            raise Unusable(_UNUSABLE[message.stop_reason])
+        return "".join(block.text for block in message.content if block.type == "text")
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    def _connect(self) -> "AsyncAnthropic":
+        from anthropic import AsyncAnthropic
+
+        return AsyncAnthropic(max_retries=0, timeout=self._silence)
+
+    async def _request(
+        self, client: "AsyncAnthropic", question: Question, schema: dict[str, Any], meter: Meter
+    ) -> "Message":
+        import anthropic
+        import httpx2
+
+        message = None
+        try:
+            async with client.messages.stream(
+                model=self.name,
+                max_tokens=question.max_tokens,
+                system=question.system,
+                messages=[{"role": "user", "content": content_blocks(question)}],
+                output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}},
+            ) as stream:
+                async for _ in stream:
+                    message = stream.current_message_snapshot
+        except (anthropic.AnthropicError, httpx2.HTTPError) as error:
+            raise explain(error, "--judge-model") from None
+        finally:
+            # A reply that broke off was billed too.
+            if message:
+                meter(usage_of(message))
+        if message is None:
+            raise AgentError("server", "the endpoint sent no message; is ANTHROPIC_BASE_URL right?")
+        return message
+
+
+@asynccontextmanager
+async def open_api(name: str, timeout: float) -> AsyncIterator[ApiModel]:
+    model = ApiModel(name, timeout)
+    try:
+        yield model
+    finally:
+        with anyio.CancelScope(shield=True):
+            await model.close()
+
+
+def content_blocks(question: Question) -> list[Any]:
+    """The API rejects a text block that is blank."""
+    return [_block(part) for part in question.parts if isinstance(part, Media) or part.strip()]
+
+
+def _block(part: str | Media) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": base64.b64encode(part.content).decode()}
+    return {"type": "document" if part.media_type == PDF else "image", "source": source}
