@@ -19,6 +19,9 @@ class Child(Protocol):
     def lines(self) -> AsyncIterator[str]:
         """Its standard output, without line ends. Stops when it exits or the runner ends it."""
 
+    async def read(self) -> str:
+        """The rest of its standard output, once it has exited."""
+
     async def wait(self) -> int: ...
 
     @property
@@ -49,6 +52,9 @@ class Run(Protocol):
     def emit(self, event: Event) -> None:
         """Record an event. The runner ends the run at a probe's skill, or at a `step` past the limit."""
 
+    def progress(self) -> None:
+        """Say that the model is answering though no event is complete, so that a long reply is not taken for a hang."""
+
     def note(self, text: str) -> None: ...
 
     def spawn(
@@ -59,10 +65,12 @@ class Run(Protocol):
         readable: Sequence[Path] = (),
         writable: Sequence[Path] = (),
         interrupt: bool = False,
+        stand_ins: Mapping[Path, Path] = ...,
     ) -> AbstractAsyncContextManager[Child]:
         """Start a program in the run folder, with the allowed variables plus `env`.
 
-        `readable` and `writable` are what the sandbox must let through, such as a login. With `interrupt`,
+        `readable` and `writable` are what the sandbox must let through, such as a login; `stand_ins` maps a
+        path to the file that a sandboxed program finds there instead. With `interrupt`,
         ending the run sends SIGINT first and allows a moment for last words. Once the runner has ended a run,
         it ignores whatever `AgentError` the adapter raises about the exit.
         """
@@ -74,6 +82,8 @@ class Agent(ABC):
     skills_folder: ClassVar[str] = ".agents/skills"
     variables: ClassVar[tuple[str, ...]] = ()
     """Glob patterns for the environment variables that the agent needs, its keys among them."""
+    reports_progress: ClassVar[bool] = True
+    """Events come as they happen, so silence outside a tool call means waiting for the model."""
 
     @abstractmethod
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]:
@@ -89,6 +99,10 @@ class Agent(ABC):
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
         """The first message when `skill`, staged in `folder`, must be loaded."""
         return f"Base directory for this skill: {folder}\n\n{skill.body.strip()}\n\n{prompt}"
+
+    def has_own_sandbox(self) -> bool:
+        """Whether it confines its commands on this machine when bubblewrap is not at hand."""
+        return False
 
     def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
         """Ways in which the model would not see these skills' descriptions whole."""

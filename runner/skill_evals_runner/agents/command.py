@@ -1,0 +1,169 @@
+"""The `cmd:` agent: any program that reads a prompt and prints an answer."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import anyio
+from pydantic import TypeAdapter, ValidationError
+
+from skill_evals_runner.agents.base import Agent, Child, Run
+from skill_evals_runner.data import digest
+from skill_evals_runner.environment import redact
+from skill_evals_runner.events import AgentText, Answer, Event, UserMessage
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+
+MAX_EVENT_BYTES = 64 * 2**20
+_LARGEST_SCRIPT = 2**20
+_POLL_SECONDS = 0.1
+
+
+class Command(Agent):
+    reports_progress = False
+
+    @asynccontextmanager
+    async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        program, *arguments = _split(spec.command or "")
+        if not (found := shutil.which(Path(program).expanduser() if program.startswith("~/") else program)):
+            problem = "is not executable" if Path(program).is_file() else "was not found"
+            raise AgentError("unavailable", f"The agent's program {program!r} {problem}. Check --agent.")
+        # A bare name stays one, so that another machine can find its own copy.
+        argv = [program if Path(program).name == program else str(Path(found).absolute())]
+        for previous, argument in zip([program, *arguments], arguments, strict=False):
+            argv.append(argument if previous in ("-m", "-c") else _anchored(argument))
+        files = [path for path in [Path(found), *_named_paths(argv[1:])] if path.is_file()]
+        scripts = [path.read_bytes() for path in files if path.stat().st_size <= _LARGEST_SCRIPT]
+        info = AgentInfo(version=digest(*scripts) if scripts else None, model=spec.model)
+        yield spec.model_copy(update={"command": shlex.join(argv)}), info
+
+    async def converse(self, run: Run) -> None:
+        history: list[dict[str, str]] = []
+        async for prompt in run.turns():
+            answer = await _turn(run, prompt, history)
+            history += [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+
+
+async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
+    spec, number = run.job.agent, len(history) // 2 + 1
+    events_file, history_file = (run.scratch / name for name in (f"events-{number}.jsonl", f"history-{number}.json"))
+    history_file.write_text(json.dumps(history), encoding="utf-8")
+    env = {
+        "SKILL_LIFT_EVENTS": str(events_file),
+        "SKILL_LIFT_HISTORY": str(history_file),
+        "SKILL_LIFT_TURN": str(number),
+    }
+    if spec.model:
+        env["SKILL_LIFT_MODEL"] = spec.model
+    argv = shlex.split(spec.command or "")
+    readable = list(_own_files(argv, run.job.hidden)) if run.sandboxed else []
+    with events_file.open("w+b") as file:
+        log = _EventLog(run, file)
+        async with run.spawn(argv, env=env, readable=readable) as child:
+            await child.send(prompt)
+            code = await log.follow(child)
+            printed = (await child.read()).replace("\r\n", "\n").strip()
+    answer = printed or log.answer
+    if code != 0:
+        if answer:
+            run.emit(AgentText(text=answer))
+        said = redact(child.stderr or printed).strip()[-1000:]
+        raise AgentError("crash", f"The agent's program exited with {code}. {said}".strip())
+    run.emit(Answer(text=answer))
+    return answer
+
+
+class _EventLog:
+    """Hands on the lines that a program writes to SKILL_LIFT_EVENTS, as they come."""
+
+    def __init__(self, run: Run, file: BinaryIO) -> None:
+        self._run, self._file, self._rest, self._count = run, file, b"", 0
+        self.answer = ""
+
+    async def follow(self, child: Child) -> int:
+        code = None
+        while code is None:
+            with anyio.move_on_after(_POLL_SECONDS):
+                code = await child.wait()
+            *lines, self._rest = (self._rest + self._file.read(MAX_EVENT_BYTES + 1)).split(b"\n")
+            if self._file.tell() > MAX_EVENT_BYTES:
+                raise AgentError("request", f"The agent wrote more than {MAX_EVENT_BYTES >> 20} MB of events.")
+            # A program that was stopped may have left half a line.
+            for line in [*lines, self._rest] if code == 0 else lines:
+                self._read(line.decode("utf-8-sig", "replace"))
+        return code
+
+    def _read(self, line: str) -> None:
+        self._count += 1
+        if not line.strip():
+            return
+        try:
+            written = json.loads(line)
+            event = _event_type().validate_python(written)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise self._bad_line(": ".join([*map(str, first["loc"][1:]), first["msg"]])) from error
+        except ValueError as error:
+            raise self._bad_line("it is not JSON") from error
+        if unknown := sorted(written.keys() - type(event).model_fields.keys()):
+            self._run.note(f"SKILL_LIFT_EVENTS: a {event.type} event has no field {', '.join(unknown)}; ignored.")
+        if isinstance(event, Answer):
+            self.answer = event.text
+        elif not isinstance(event, UserMessage):
+            self._run.emit(event)
+
+    def _bad_line(self, problem: str) -> AgentError:
+        # The line may have been a skill load or a tool call, so grading without it could give a wrong result.
+        return AgentError("request", f"Line {self._count} of the agent's SKILL_LIFT_EVENTS is no event: {problem}.")
+
+
+@cache
+def _event_type() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+def _split(command: str) -> list[str]:
+    try:
+        argv = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
+    except ValueError as error:
+        raise AgentError("unavailable", f"Cannot read the agent's command {command!r}: {error}.") from error
+    if not argv:
+        raise AgentError("unavailable", 'Name the program to run, as in --agent "cmd:python agent.py".')
+    return argv
+
+
+def _anchored(argument: str) -> str:
+    """The program runs elsewhere, so a path from here becomes absolute. `.` and plain words such as `test` stay."""
+    option, value = _option_and_value(argument)
+    path = Path(os.path.expanduser(value))  # noqa: PTH111 (pathlib raises for an unknown user)
+    is_path = os.path.lexists(path) and path.name and ("/" in value or path.is_file())
+    return f"{option}{path.absolute()}" if is_path and not Path(value).is_absolute() else argument
+
+
+def _option_and_value(argument: str) -> tuple[str, str]:
+    option, equals, value = argument.partition("=")
+    return (option + equals, value) if option.startswith("-") else ("", argument)
+
+
+def _named_paths(argv: list[str]) -> list[Path]:
+    paths = (Path(_option_and_value(argument)[1]) for argument in argv)
+    return [path for path in paths if path.is_absolute() and os.path.lexists(path)]
+
+
+def _own_files(argv: list[str], hidden: tuple[str, ...]) -> Iterator[Path]:
+    """The paths on the command line, and the code beside a script that it may import."""
+    for path in _named_paths(argv):
+        yield path
+        script = path.resolve()
+        beside_answers = any(script.is_relative_to(Path(place).resolve()) for place in hidden)
+        if script.suffix in (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh") and not beside_answers:
+            for other in script.parent.iterdir():
+                is_package = other.name in ("node_modules", "package.json") or os.path.lexists(other / "__init__.py")
+                if is_package or other.suffix == script.suffix:
+                    yield other

@@ -1,0 +1,158 @@
+"""One job in, one outcome out."""
+
+import tempfile
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from skill_evals_runner import staging
+from skill_evals_runner.active import ActiveRun
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.environment import Redactor, redact
+from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.isolation import forbidden_read
+from skill_evals_runner.job import RUN_DIR, AgentError, Failure, File, Job, Outcome, Status
+from skill_evals_runner.process import run_command, temporary_root
+from skill_evals_runner.sandbox import bubblewrap_problem
+from skill_evals_runner.watchdog import remove_tree
+
+SETUP_SECONDS = 600
+
+
+async def run_job(job: Job) -> Outcome:
+    """Run an agent once in a fresh folder. Raises only for cancellation and for an `OSError` such as a full disk."""
+    try:
+        agent = load_agent(job.agent.name)
+        sandboxed = _use_bubblewrap(job, agent)
+    except AgentError as error:
+        return Outcome(status="error", failure=error.failure)
+    home = Path(tempfile.mkdtemp(prefix="run-", dir=temporary_root()))
+    try:
+        return await _run(ActiveRun(job, agent, home, sandboxed))
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(remove_tree, home)
+
+
+def _use_bubblewrap(job: Job, agent: Agent) -> bool:
+    if job.sandbox == "off":
+        return False
+    problem = bubblewrap_problem()
+    if problem and job.sandbox == "require" and not agent.has_own_sandbox():
+        raise AgentError("unavailable", f"A sandbox is required, but {problem}. Fix that, or use --sandbox auto.")
+    return problem is None
+
+
+async def _run(run: ActiveRun) -> Outcome:
+    before, failure = None, None
+    try:
+        before = await _stage(run)
+        await run.play()
+    except AgentError as error:
+        failure = error.failure
+    except OSError:
+        raise
+    except Exception as error:  # An adapter that meets output it cannot read must not end the other runs.
+        failure = Failure(kind="crash", message=f"The {run.job.agent.name} adapter failed: {error!r}")
+    return await run_sync(_conclude, run, before, failure)
+
+
+async def _stage(run: ActiveRun) -> staging.Snapshot:
+    job, skills_folder = run.job, run.agent.skills_folder
+
+    def lay_out() -> None:
+        for folder in (run.folder, run.scratch, run.scratch / "tmp"):
+            folder.mkdir()
+        staging.make_git_root(run.folder, skills_folder)
+        staging.write_files(run.folder, job.files)
+
+    def finish() -> staging.Snapshot:
+        staging.write_skills(run.folder, skills_folder, job.skills)
+        return staging.snapshot(run.folder, skills_folder)
+
+    await run_sync(lay_out)
+    if job.needs.setup:  # Before the skills arrive, so that it does the same in both arms.
+        await _set_up(run, job.needs.setup)
+    return await run_sync(finish)
+
+
+async def _set_up(run: ActiveRun, command: str) -> None:
+    script = command.replace(RUN_DIR, str(run.folder))
+    done = await run_command(script, cwd=run.folder, env=run.environment(), timeout=SETUP_SECONDS)
+    if done.code != 0:
+        what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
+        said = redact(done.stderr or done.stdout).strip()[-1000:]
+        raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())
+
+
+def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure | None) -> Outcome:
+    outputs: list[File] = []
+    notes: list[str] = []
+    if before is not None and not run.job.probe:
+        outputs, notes = staging.collect_outputs(run.folder, run.agent.skills_folder, before)
+    status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")
+    failure = failure or _breach(run) or (_hang(run, bool(outputs)) if status == "timeout" else None)
+    events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
+    hide = Redactor()
+    return Outcome.model_validate(
+        {
+            "status": "error" if failure else status,
+            "failure": failure and hide.json(failure.model_dump()),
+            "events": [hide.json(event.model_dump()) for event in events],
+            "outputs": [
+                File(path=hide.text(file.path), content=hide.content(file.content), executable=file.executable)
+                for file in outputs
+            ],
+            "seconds": round(run.seconds, 3),
+            "throttled": run.throttled or (failure is not None and failure.kind == "rate_limit"),
+            "sandbox": "bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
+            "notes": hide.json([*run.notes, *notes]),
+        }
+    )
+
+
+def _breach(run: ActiveRun) -> Failure | None:
+    if run.sandboxed or not (path := forbidden_read(run.events, run.job.hidden, run.folder, confined=run.own_sandbox)):
+        return None
+    message = f"The agent read {path}, which no run may see. A sandbox (bubblewrap) prevents this."
+    return Failure(kind="isolation", message=message)
+
+
+def _hang(run: ActiveRun, made_files: bool) -> Failure | None:
+    """Why a run that timed out says nothing about the skill, unless it was working."""
+    own = [e for e in run.events if not (isinstance(e, UserMessage) or (isinstance(e, SkillLoad) and e.forced))]
+    tool_running = sum(isinstance(e, ToolCall) for e in own) > sum(isinstance(e, ToolResult) for e in own)
+    silence = run.seconds - run.last_progress
+    if run.agent.reports_progress and not tool_running and silence > run.seconds / 2:
+        what = f"had heard nothing from its model for {silence:.0f} s"
+    elif not own and not made_files:
+        what = "had done nothing"
+    elif run.job.probe:
+        what = "had not decided whether to load the skill"
+    else:
+        return None
+    message = f"The agent {what} when its {run.job.timeout:g} s ran out. Check its connection, or raise --timeout."
+    return Failure(kind="hang", message=message)
+
+
+def _settle_answers(events: list[Event], cut_short: bool) -> list[Event]:
+    """No turn's answer is also a text. If the last turn was cut short, its last text is its answer."""
+    settled: list[Event] = []
+    last_text, answered = None, False
+    for event in events:
+        if isinstance(event, UserMessage):
+            last_text, answered = None, False
+        elif isinstance(event, AgentText):
+            last_text = (len(settled), event)
+        elif isinstance(event, Answer):
+            if last_text and last_text[1].text.strip() == event.text.strip():
+                del settled[last_text[0]]
+            last_text, answered = None, True
+        settled.append(event)
+    if cut_short and not answered:
+        # An empty answer keeps an earlier turn's from passing for this one's.
+        said = settled.pop(last_text[0]) if last_text else AgentText(text="")
+        settled.append(Answer(**said.model_dump(exclude={"type"})))
+    return settled

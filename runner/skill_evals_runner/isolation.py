@@ -1,0 +1,72 @@
+"""Finding, in a run's tool calls, that it read something which spoils the comparison."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from skill_evals_runner.events import Event, ToolCall, ToolResult
+
+_PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
+_COMMAND_KEYS = {"command", "cmd", "script", "code"}
+_WRITTEN_DOCUMENT = re.compile(r"(\b(?:cat|tee)\b[^\n]*<<-?\s*['\"]?(\w+)['\"]?[^\n]*\n).*?^\s*\2$", re.S | re.M)
+_PRINTED_WORDS = re.compile(r"""\b(?:echo|printf)\s(?:'[^']*'|"(?:(?!\$\()[^"`])*"|(?!\$\()[^'"`;&|<>\n])*""")
+_WORD_BREAK = re.compile(r"""[\s'"`;&|<>()=,]+""")
+
+
+def forbidden_read(events: Sequence[Event], hidden: Sequence[str], folder: Path, *, confined: bool) -> str | None:
+    """The first path read that is hidden, or is a SKILL.md from outside the run. `folder`'s parent is the run's own.
+
+    A command can read a file and then fail, so failed commands count too, unless they were `confined`.
+    """
+    places = [Path(os.path.realpath(place)) for place in hidden]
+    for call, result in _exchanges(events):
+        if result and result.denied:
+            continue
+        failed = result is not None and result.is_error
+        for word, in_command in _named_paths(call):
+            path = _locate(word, folder)
+            if path.is_relative_to(folder.parent) or (failed and (confined or not in_command)):
+                continue
+            if any(map(path.is_relative_to, places)) or (path.name == "SKILL.md" and os.path.lexists(path)):
+                return str(path)
+    return None
+
+
+def _exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
+    exchanges: list[tuple[ToolCall, ToolResult | None]] = []
+    waiting: dict[str, int] = {}
+    for event in events:
+        if isinstance(event, ToolCall):
+            waiting[event.id] = len(exchanges)
+            exchanges.append((event, None))
+        elif isinstance(event, ToolResult) and (index := waiting.pop(event.id, None)) is not None:
+            exchanges[index] = (exchanges[index][0], event)
+    return exchanges
+
+
+def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
+    """Only arguments that say where to look count. Text that a call writes or passes on may mention any path."""
+    for key, value in call.input.items():
+        for text in value if isinstance(value, list) else [value]:
+            if not isinstance(text, str):
+                continue
+            if key in _COMMAND_KEYS:
+                yield from ((word, True) for word in _words(text) if "/" in word or "\\" in word)
+            elif _PATH_KEY.search(key) or (key == "pattern" and call.name.lower() == "glob"):
+                yield text, False
+
+
+def _words(command: str) -> set[str]:
+    command = _PRINTED_WORDS.sub(" ", _WRITTEN_DOCUMENT.sub(r"\1", command))
+    words = set(_WORD_BREAK.split(command))
+    try:
+        return words.union(shlex.split(command))  # For paths with spaces.
+    except ValueError:
+        return words
+
+
+def _locate(word: str, folder: Path) -> Path:
+    word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(Path.home()), word.replace("\0", ""))
+    return Path(os.path.realpath(folder / word[:4096].encode("utf-8", "replace").decode()))

@@ -1,0 +1,138 @@
+"""The bubblewrap sandbox: the machine read-only, its private places empty, and one run's folder writable."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from skill_evals_runner.environment import child_environment
+
+DEPTH = 2
+"""Generations between bubblewrap and its program, which runs under an init process."""
+
+_BASE = (
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent"),
+)
+_PRIVATE = ("/home", "/root", "/tmp", "/var/tmp", "/run", "/mnt", "/media")
+# What programs in a `bin` or `shims` folder need from beside it. The whole parent would show too much: ~/.cargo
+# holds a token, and ~/.local/share a keyring.
+_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg", "version", "versions", "installs")
+_PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+@cache
+def bubblewrap_problem() -> str | None:
+    """Why bubblewrap cannot be used here, or None if it can."""
+    if sys.platform != "linux":
+        return "bubblewrap runs on Linux only"
+    if not (program := shutil.which("bwrap")):
+        return "bubblewrap is not installed (on Debian and Ubuntu: apt install bubblewrap)"
+    try:
+        trial = [program, *_BASE, "--", "/bin/sh", "-c", ":"]
+        done = subprocess.run(trial, env=child_environment(), input=b"", capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not start: {error}"
+    return f"bubblewrap does not work here: {done.stderr.decode(errors='replace').strip()}" if done.returncode else None
+
+
+def confine(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    hidden: Iterable[Path],
+    readable: Iterable[Path],
+    writable: Iterable[Path],
+    stand_ins: Mapping[Path, Path],
+) -> list[str]:
+    """The command that runs `argv`, whose program is an absolute path, in the sandbox."""
+    masked = {path.resolve() for path in [*_private_places(), *hidden] if os.path.exists(path)} - {Path("/")}  # noqa: PTH110
+    wanted = [
+        *readable,
+        *_needs_of(Path(argv[0])),
+        *(Path(env[name]) for name in _PATH_VARIABLES if name in env),
+    ]
+    routes = [*_tool_routes(env.get("PATH", "")), *_routes(wanted)]
+    changeable = _routes(writable)
+
+    mounts: dict[Path, tuple[str, ...]] = {}
+    for path, link in routes:
+        mounts[path] = ("--symlink", link) if link else ("--ro-bind-try", str(path))
+    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull) for path in masked}
+    mounts |= {path: ("--symlink", link) if link else ("--bind", str(path)) for path, link in changeable}
+    mounts |= {path.resolve(): ("--bind", str(source)) for path, source in stand_ins.items()}
+    return [shutil.which("bwrap") or "bwrap", *_BASE, *_arguments(mounts), "--chdir", str(cwd), "--", *argv]
+
+
+def _arguments(mounts: Mapping[Path, tuple[str, ...]]) -> Iterator[str]:
+    """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
+    enclosing = [("/", True)]
+    for path in sorted(mounts, key=lambda path: path.parts):
+        while not str(path).startswith(enclosing[-1][0]):
+            enclosing.pop()
+        mount = mounts[path]
+        shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
+        if mount[0] == "--bind" or shows != enclosing[-1][1]:
+            enclosing.append((f"{path}/", shows))
+            yield from (*mount, str(path))
+
+
+def _private_places() -> list[Path]:
+    return [*map(Path, _PRIVATE), Path.home(), Path(tempfile.gettempdir())]
+
+
+@cache
+def _tool_routes(search_path: str) -> list[tuple[Path, str | None]]:
+    """What keeps the programs on PATH, this Python and name resolution working."""
+    wanted = [Path("/etc/resolv.conf"), Path(__file__).parent, *_needs_of(Path(sys.executable))]
+    private = [place.resolve() for place in _private_places()]
+    for folder in (Path(entry) for entry in search_path.split(os.pathsep)):
+        if not (folder.is_absolute() and os.access(folder, os.R_OK) and folder.is_dir()):
+            continue
+        wanted += [folder, *_installation(folder)]
+        if any(folder.resolve().is_relative_to(place) for place in private):
+            wanted += [need for program in folder.iterdir() if program.is_symlink() for need in _needs_of(program)]
+    return _routes(dict.fromkeys(wanted))
+
+
+def _needs_of(program: Path) -> list[Path]:
+    """A program, and the installations around it and around the file that it links to."""
+    real = Path(os.path.realpath(program))
+    packages = [parent for parent in real.parents if parent.name == "node_modules"]
+    return [program, *packages, *_installation(program.parent), *_installation(real.parent)]
+
+
+@cache
+def _installation(folder: Path) -> list[Path]:
+    if folder.name not in ("bin", "shims"):
+        return []
+    parts = [folder.with_name(name) for name in _INSTALLATION]
+    interpreter = folder / "python"
+    if os.path.islink(interpreter) and (base := Path(os.path.realpath(interpreter)).parent) != folder.resolve():  # noqa: PTH114
+        parts += [interpreter, *_installation(base)]
+    return [part for part in parts if os.path.lexists(part)]
+
+
+def _routes(paths: Iterable[Path]) -> list[tuple[Path, str | None]]:
+    """Each real path, and every link on the way to it with its target.
+
+    Links are made again, not mounted: a mount at the link's place would show hidden folders under a second name.
+    """
+    return [step for path in paths if os.path.exists(path) for step in _route(path.absolute())]  # noqa: PTH110
+
+
+def _route(path: Path) -> Iterator[tuple[Path, str | None]]:
+    real = Path(path.anchor)
+    for index, part in enumerate(path.parts[1:], 2):
+        real = real.parent if part == ".." else real / part
+        if real.is_symlink():
+            target = real.readlink()
+            yield real, str(target)
+            yield from _route(real.parent.joinpath(target, *path.parts[index:]))
+            return
+    yield real, None

@@ -1,0 +1,73 @@
+"""Ends marked processes. Run as a program, it does so once its parent is gone, however the parent went.
+
+It imports nothing from this package, so that it starts quickly.
+"""
+
+import os
+import shutil
+import stat
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+MARK = "SKILL_LIFT_PROCESS"
+"""Every child gets this variable and hands it down, even to processes that leave its session."""
+
+
+def kill_marked(prefix: str, older: Collection[int] = ()) -> None:
+    """Kill the processes whose mark starts with `prefix`, and their descendants. `older` pids need no look."""
+    for _ in range(200):
+        marked = [process for pid in psutil.pids() if pid not in older and (process := _if_marked(pid, prefix))]
+        if not marked:
+            return
+        for process in [*marked, *_descendants(marked, older)]:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.002)
+
+
+def _if_marked(pid: int, prefix: str) -> psutil.Process | None:
+    with suppress(psutil.Error, OSError):
+        if sys.platform == "linux":  # Ten times quicker than having psutil parse every variable.
+            found = os.fsencode(f"{MARK}={prefix}") in Path(f"/proc/{pid}/environ").read_bytes()
+        else:
+            found = psutil.Process(pid).environ().get(MARK, "").startswith(prefix)
+        if found:
+            return psutil.Process(pid)
+    return None
+
+
+def _descendants(parents: list[psutil.Process], older: Collection[int]) -> list[psutil.Process]:
+    children: dict[int, list[psutil.Process]] = {}
+    for pid in set(psutil.pids()).difference(older):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+    family = list(parents)
+    for process in family:
+        family.extend(children.pop(process.pid, ()))
+    return family[len(parents) :]
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, along with what an agent made read-only in it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in [*folders, *files]):
+            with suppress(OSError):
+                if not path.is_symlink() and (path.is_dir() or sys.platform == "win32"):
+                    path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    root = Path(sys.argv[1])
+    kill_marked(f"{root.name}:")
+    remove_tree(root)
