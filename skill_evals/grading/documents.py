@@ -1,0 +1,217 @@
+"""Files as text, or as images and PDFs that a model will accept."""
+
+import io
+import logging
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from skill_evals.llm.base import Media
+
+MAX_FILE_BYTES = 50_000_000
+MAX_UNPACKED_BYTES = 100_000_000
+MAX_DOCUMENT_CHARS = 5_000_000
+MAX_CELLS = 2_000_000
+MAX_IMAGE_BYTES = 3_750_000
+"""5 MB once it is encoded for a request."""
+MAX_IMAGE_SIDE = 8000
+MAX_PDF_PAGES = 100
+PDF = "application/pdf"
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp"})
+
+
+class Corrupt(Exception):
+    """The file is not what its name says, which is a fact about the agent's work. The message follows its name."""
+
+
+class Unreadable(Exception):
+    """The file may be fine, but it cannot be read here. The message follows its name."""
+
+
+def load(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise Unreadable(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise Unreadable(f"cannot be read: {error.strerror}") from error
+
+
+def suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def text(name: str, content: bytes) -> str:
+    if reader := _READERS.get(suffix(name)):
+        with _parsing(name):
+            return _joined(reader(content))
+    if b"\0" in content:
+        raise Unreadable("is not UTF-8 text")
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def media(name: str, content: bytes) -> Media | None:
+    """One bad attachment makes a provider refuse the whole request, so each is opened first."""
+    with _parsing(name):
+        if suffix(name) in IMAGE_SUFFIXES:
+            return _image(content)
+        if suffix(name) == ".pdf":
+            return _pdf(content)
+    return None
+
+
+@contextmanager
+def _parsing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable:
+        raise
+    except ImportError as error:
+        raise Unreadable("needs the documents extra: pip install 'skill-lift[documents]'") from error
+    except Exception as error:  # Each library has its own long list of ways to reject a file.
+        raise Corrupt(f"is not a valid {suffix(name)} file") from error
+
+
+def _joined(lines: Iterable[str]) -> str:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        if (size := size + len(line) + 1) > MAX_DOCUMENT_CHARS:
+            raise Unreadable(f"holds more than {MAX_DOCUMENT_CHARS:,} characters")
+    return "\n".join(kept)
+
+
+def _image(content: bytes) -> Media:
+    from PIL import Image
+
+    too_large = Unreadable(f"is an image of more than {MAX_IMAGE_BYTES / 1e6} MB or {MAX_IMAGE_SIDE} pixels a side")
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            if len(content) > MAX_IMAGE_BYTES or max(image.size) > MAX_IMAGE_SIDE:
+                raise too_large
+            image.load()
+            return Media(Image.MIME[image.format or ""], content)
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+
+
+def _pdf(content: bytes) -> Media:
+    try:
+        pages = len(_open_pdf(content).pages)
+    except ImportError:
+        if b"%PDF-" not in content[:1024] or b"%%EOF" not in content[-2048:]:
+            raise ValueError("no PDF header or trailer") from None
+    else:
+        if pages > MAX_PDF_PAGES:
+            raise Unreadable(f"has more than {MAX_PDF_PAGES} pages")
+    return Media(PDF, content)
+
+
+def _open_pdf(content: bytes) -> Any:
+    from pypdf import PdfReader
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    reader = PdfReader(io.BytesIO(content))
+    if reader.is_encrypted:
+        raise Unreadable("is encrypted")
+    return reader
+
+
+def _pdf_lines(content: bytes) -> Iterator[str]:
+    empty = True
+    for page in _open_pdf(content).pages:
+        yield (words := page.extract_text())
+        empty = empty and not words.strip()
+    if empty:
+        raise Unreadable("has no text that can be extracted")
+
+
+def _archive(content: bytes) -> io.BytesIO:
+    """zipfile never yields more than a member's declared size, so their sum bounds the memory."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES // 1_000_000} MB")
+    return io.BytesIO(content)
+
+
+def _table_lines(table: Any) -> Iterator[str]:
+    return (" | ".join(cell.text for cell in row.cells) for row in table.rows)
+
+
+def _docx_lines(content: bytes) -> Iterator[str]:
+    import docx
+    from docx.table import Table
+
+    document = docx.Document(_archive(content))
+    for item in document.iter_inner_content():
+        if isinstance(item, Table):
+            yield from _table_lines(item)
+        else:
+            style = item.style.name if item.style is not None else None
+            yield item.text if style in (None, "Normal") else f"[{style}] {item.text}"
+    for section in document.sections:
+        for label, part in (("Header", section.header), ("Footer", section.footer)):
+            if not part.is_linked_to_previous:
+                yield from (f"[{label}] {line.text}" for line in part.paragraphs if line.text)
+    if count := len(document.inline_shapes):
+        yield f"[Pictures, not shown: {count}]"
+
+
+def _xlsx_lines(content: bytes) -> Iterator[str]:
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module="openpyxl")
+    formulas, values = (
+        openpyxl.load_workbook(_archive(content), read_only=True, data_only=computed) for computed in (False, True)
+    )
+    cells = 0
+    for sheet, computed in zip(formulas.worksheets, values.worksheets, strict=True):
+        yield f"[Sheet] {sheet.title}"
+        # A sheet's declared size is often wrong, in either direction.
+        sheet.reset_dimensions()
+        computed.reset_dimensions()
+        for row, results in zip(sheet.iter_rows(), computed.iter_rows(values_only=True), strict=True):
+            if (cells := cells + len(row) + 1) > MAX_CELLS:
+                raise Unreadable(f"has more than {MAX_CELLS:,} cells")
+            if shown := [_cell(*pair) for pair in zip(row, results, strict=True) if pair[0].value is not None]:
+                yield " | ".join(shown)
+
+
+def _cell(cell: Any, result: object) -> str:
+    written = getattr(cell.value, "text", cell.value)
+    computed = f" → {result}" if cell.data_type == "f" and result is not None else ""
+    return f"{cell.coordinate}: {written}{computed}"
+
+
+def _pptx_lines(content: bytes) -> Iterator[str]:
+    import pptx
+
+    for number, slide in enumerate(pptx.Presentation(_archive(content)).slides, 1):
+        yield f"[Slide {number}]"
+        yield from _shape_lines(slide.shapes)
+        if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
+            yield f"[Notes] {notes.text}"
+
+
+def _shape_lines(shapes: Any) -> Iterator[str]:
+    for shape in shapes:
+        if hasattr(shape, "shapes"):
+            yield from _shape_lines(shape.shapes)
+        elif shape.has_text_frame:
+            yield shape.text_frame.text
+        elif getattr(shape, "has_table", False):
+            yield from _table_lines(shape.table)
+        else:
+            yield f"[Not shown: {shape.name}]"
+
+
+_READERS: dict[str, Callable[[bytes], Iterable[str]]] = {
+    ".docx": _docx_lines,
+    ".xlsx": _xlsx_lines,
+    ".xlsm": _xlsx_lines,
+    ".pptx": _pptx_lines,
+    ".pdf": _pdf_lines,
+}

@@ -1,0 +1,81 @@
+"""Checks on an answer or output file that holds JSON."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from anyio import to_thread
+
+from skill_evals.grading import json_worker
+from skill_evals.grading.rows import CannotTell, Finding, Unmet, listed
+from skill_evals.grading.subject import Subject
+from skill_evals.suites.assertions import JsonPath, JsonSchema
+from skill_evals_runner.environment import child_environment
+from skill_evals_runner.process import run_command
+
+WORKER_SECONDS = 10
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*)[^\n]*\n(.*?)(?:\1[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE)
+_MAY_HANG = re.compile(r'"pattern(?:Properties)?"|(?:match|search)\(')
+
+
+async def check_json(check: JsonSchema | JsonPath, subject: Subject) -> Finding:
+    rule = (
+        {"schema": check.json_schema} if isinstance(check, JsonSchema) else {"query": check.query, "value": check.value}
+    )
+    written = json.dumps(rule, default=str)  # YAML suites can hold dates.
+    found = await to_thread.run_sync(_documents, check, subject)
+    detail = ""
+    for name, document in found.items():
+        task = json.loads(written) | {"document": document}
+        passed, detail = await (
+            _apart(task) if _MAY_HANG.search(written) else to_thread.run_sync(json_worker.apply, task)
+        )
+        if passed is None:
+            raise CannotTell(f"Could not check {name}: {detail}.")
+        if not passed:
+            return False, f"In {name}: {detail}."
+    return True, f"In {listed(list(found))}: {detail}."
+
+
+def _documents(check: JsonSchema | JsonPath, subject: Subject) -> dict[str, Any]:
+    texts = subject.texts(check.path, check.turn)
+    # Whatever reads a .json file later would choke on a fence, so there it is a fault.
+    return {name: _parse(name, text, fenced=not name.lower().endswith(".json")) for name, text in texts.items()}
+
+
+def _parse(name: str, text: str, *, fenced: bool) -> Any:
+    """The whole text or, failing that, the last code block that is marked as JSON or not marked at all."""
+    fences = list(_FENCE.finditer(text)) if fenced else []
+    blocks = [fence[3] for fence in fences if fence[2].lower() == "json"] or [f[3] for f in fences if not f[2]]
+    problem = None
+    for candidate in (text, *blocks[-1:]):
+        try:
+            return json.loads(candidate, parse_constant=_refuse)
+        except ValueError as error:
+            problem = error
+        except RecursionError as error:
+            raise CannotTell(f"The JSON in {name} is nested too deeply to check.") from error
+    raise Unmet(f"There is no valid JSON in {name}: {problem}.")
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON value")
+
+
+async def _apart(task: dict[str, Any]) -> json_worker.Result:
+    program = Path(json_worker.__file__)
+    done = await run_command(
+        [sys.executable, "-P", str(program), str(WORKER_SECONDS)],
+        cwd=program.parent,
+        env=child_environment(("PYTHON*",)),
+        stdin=json.dumps(task),
+        timeout=WORKER_SECONDS * 3,
+    )
+    if done.code is None or done.stderr.startswith("Timeout"):
+        return None, f"it did not finish in {WORKER_SECONDS} seconds, so simplify the patterns"
+    if done.code:
+        return None, done.stderr.strip().rpartition("\n")[2]
+    passed, detail = json.loads(done.stdout)
+    return passed, detail

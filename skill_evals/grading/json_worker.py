@@ -1,0 +1,84 @@
+"""Applies a JSON Schema or a JSONPath to a document.
+
+The libraries run a user's patterns with no deadline, so this file also runs alone, as a program that ends itself.
+To start quickly it imports nothing from skill-lift.
+"""
+
+import faulthandler
+import json
+import sys
+from typing import Any
+
+Result = tuple[bool | None, str]
+"""Whether the document passes, or None if that cannot be told, and why."""
+
+
+def apply(task: dict[str, Any]) -> Result:
+    try:
+        if "schema" in task:
+            return _validate(task["schema"], task["document"])
+        return _look_up(task["query"], task["value"], task["document"])
+    except RecursionError:
+        return None, "the document is nested too deeply, or the schema refers to itself without end"
+
+
+def _validate(schema: dict[str, Any], document: Any) -> Result:
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    validator = validator_for(schema, default=Draft202012Validator)
+    try:
+        validator.check_schema(schema)
+        # With a registry of its own, the library does not download what a `$ref` names.
+        error = best_match(validator(schema, registry=Registry()).iter_errors(document))
+    except SchemaError as problem:
+        return None, f"the schema is not valid: {problem.message}"
+    except Unresolvable as problem:
+        return None, f"the $ref {problem.ref} is not in the schema, and nothing is fetched"
+    if error is None:
+        return True, "it fits the schema"
+    return False, f"at {error.json_path}, {_short(error.message)}"
+
+
+def _look_up(query: str, expected: Any, document: Any) -> Result:
+    import jsonpath_rfc9535 as jsonpath
+
+    rooted = query if query.startswith("$") else f"${'' if query.startswith(('.', '[')) else '.'}{query}"
+    try:
+        path = jsonpath.compile(rooted)
+        values = path.find(document).values()
+    except jsonpath.JSONPathError as error:
+        return None, f"the JSONPath cannot be used: {error}"
+    whole = not path.singular_query() and _same(values, expected)
+    if not values and not whole:
+        return False, f"there is nothing at {query}"
+    found = f"{query} is {_shown(values[0] if len(values) == 1 else values)}"
+    if whole or all(_same(value, expected) for value in values):
+        return True, found
+    return False, f"{found}, not {_shown(expected)}"
+
+
+def _same(left: Any, right: Any) -> bool:
+    """Equality as JSON means it: 1 is 1.0, but not true."""
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same, left, right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same(value, right[key]) for key, value in left.items())
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def _shown(value: Any) -> str:
+    return _short(json.dumps(value, ensure_ascii=False))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 300 else f"{text[:150]} … {text[-150:]}"
+
+
+if __name__ == "__main__":
+    # This watchdog needs no interpreter lock, so it fires inside a match, and even if the parent was killed.
+    faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
+    print(json.dumps(apply(json.load(sys.stdin))))

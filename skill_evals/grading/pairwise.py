@@ -1,0 +1,81 @@
+"""A blind comparison of the two arms' results, made in both orders."""
+
+from dataclasses import replace
+from typing import Literal
+
+from anyio import to_thread
+
+from skill_evals.grading.exhibit import LAYOUT, Exhibit, written
+from skill_evals.grading.forms import Form
+from skill_evals.grading.judge import Judge
+from skill_evals.grading.material import Block, case_blocks, run_blocks
+from skill_evals.grading.subject import Subject
+from skill_evals.llm import ask
+from skill_evals.llm.base import Meter, Model, Question, Unusable
+from skill_evals.records import Preference
+from skill_evals.store.runs import RunFolder
+from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.data import digest
+from skill_evals_runner.job import RUN_DIR
+
+Position = Literal["first", "second", "tie"]
+
+SYSTEM = f"""\
+You compare two results of the same task, and say which serves the user better. Correctness comes first, then \
+completeness, then clarity. Neither the order nor the length of a result says anything about its quality.
+
+{LAYOUT}
+
+`request` is what the user asked, `input` a file they gave, and `expected` their idea of a good result. Each `answer` \
+and `file` has a `side`, first or second. Where material is marked `omitted`, do not guess what it holds.
+
+Reply with JSON: a short `reason`, then the `winner`, which is `tie` unless one is clearly better."""
+
+
+class _Choice(Form):
+    reason: str
+    winner: Position
+
+
+async def prefer(
+    case: Case, with_skill: RunFolder, baseline: RunFolder, number: int, *, skill: Skill, judge: Judge, meter: Meter
+) -> Preference:
+    """Asks twice, swapping the sides. Analysis decides what survives the swap."""
+    ours, theirs = [await to_thread.run_sync(_result, case, run, skill, judge.model) for run in (with_skill, baseline)]
+    choices: list[Position | None] = []
+    reasons = []
+    for order, sides in enumerate(((ours, theirs), (theirs, ours))):
+        exhibit = await to_thread.run_sync(_exhibit, case, sides, skill, judge.model)
+        key = digest(SYSTEM, exhibit.hash, judge.model.name, f"{number} {order}")
+        try:
+            if (ruling := judge.recall(key, _Choice)) is None:
+                ruling = (
+                    await ask(judge.model, Question(SYSTEM, written(exhibit.blocks)), _Choice, meter)
+                ).model_dump()
+                judge.remember(key, ruling)
+        except Unusable as error:
+            ruling = {"winner": None, "reason": f"The judge gave no usable reply: {error}"}
+        choices.append(ruling["winner"])
+        reasons.append(" ".join([ruling["reason"], *exhibit.notes]))
+    return Preference(
+        case=case.key,
+        number=number,
+        skill_first=choices[0],
+        skill_second=choices[1],
+        skill_length=sum(len(block.text) for block in ours),
+        baseline_length=sum(len(block.text) for block in theirs),
+        reasons=tuple(reasons),
+    )
+
+
+def _result(case: Case, run: RunFolder, skill: Skill, model: Model) -> list[Block]:
+    blocks = run_blocks(case, Subject(run), skill, model, blind=True)
+    return [block for block in blocks if block.kind in ("answer", "file")]
+
+
+def _exhibit(case: Case, sides: tuple[list[Block], list[Block]], skill: Skill, model: Model) -> Exhibit:
+    blocks = [Block("request", text.replace(RUN_DIR, ".")) for text in (case.prompt, *case.follow_ups)]
+    blocks += case_blocks(case, skill, model)
+    for side, result in zip(("first", "second"), sides, strict=True):
+        blocks += [replace(block, labels={"side": side} | block.labels) for block in result]
+    return Exhibit.fitted(blocks, model.max_chars - len(SYSTEM))

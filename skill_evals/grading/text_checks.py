@@ -1,0 +1,131 @@
+"""Checks on the text of the answer or of output files."""
+
+import itertools
+import re
+import threading
+import unicodedata
+from functools import cache
+from typing import Any
+
+from skill_evals.grading import documents
+from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
+from skill_evals.grading.subject import Subject, text_of
+from skill_evals.suites.assertions import Contains, ContainsSome, EqualsFile, Language, Regex
+
+PATTERN_SECONDS = 5
+MIN_LANGUAGE_BYTES = 20
+MIN_LANGUAGE_CONFIDENCE = 0.5
+_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|https?://\S+", re.DOTALL)
+_SAME_LANGUAGE = {"nb": "no", "nn": "no", "wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
+"""Varieties that the detector tells apart unreliably, and that a two-letter code is meant to cover."""
+_detector_lock = threading.Lock()
+
+
+def contains(check: Contains | ContainsSome, subject: Subject) -> Finding:
+    values = (check.value,) if isinstance(check, Contains) else check.values
+    texts = subject.texts(check.path, check.turn)
+
+    def comparable(text: str) -> str:
+        text = unicodedata.normalize("NFC", text).replace("\r\n", "\n")
+        return text.casefold() if check.ignore_case else text
+
+    found: dict[str, str] = {}
+    for name, text in texts.items():
+        searched = comparable(text)
+        found = {value: name for value in values if comparable(value) in searched} | found
+    missing = [value for value in values if value not in found]
+    hits = "Found " + listed([f"{quoted(value)} in {name}" for value, name in found.items()]) + "."
+    misses = f"Did not find {listed([quoted(value) for value in missing])} in {listed(list(texts))}."
+    if check.type == "contains_all":
+        return not missing, misses if missing else hits
+    return bool(found) == (check.type in ("contains", "contains_any")), hits if found else misses
+
+
+def regex(check: Regex, subject: Subject) -> Finding:
+    texts = subject.texts(check.path, check.turn)
+    for name, text in texts.items():
+        if (match := search(check.pattern, text, check.ignore_case)) is not None:
+            return check.type == "regex", f"The pattern matches {quoted(match)} in {name}."
+    return check.type == "not_regex", f"Nothing in {listed(list(texts))} matches {check.pattern}"
+
+
+def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
+    """The first match of a user's pattern. Unlike `re`, this engine has a deadline and lets other threads run."""
+    import regex as engine
+
+    flags = engine.MULTILINE | (engine.IGNORECASE if ignore_case else 0)
+    try:
+        match = engine.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
+    except TimeoutError as error:
+        raise CannotTell(f"The pattern did not finish in {PATTERN_SECONDS} seconds. Simplify it.") from error
+    except (engine.error, RecursionError, MemoryError) as error:
+        raise CannotTell(f"The pattern cannot be used: {error}") from error
+    return match[0] if match else None
+
+
+def equals_file(check: EqualsFile, subject: Subject) -> Finding:
+    name = check.reference.name
+    try:
+        reference = documents.load(check.reference)
+    except documents.Unreadable as error:
+        raise CannotTell(f"The reference {name} {error}.") from error
+    files = subject.files(check.path) if check.path else {}
+    try:
+        expected = _lines(documents.text(name, reference))
+    except (documents.Unreadable, documents.Corrupt) as error:
+        if not files:
+            raise CannotTell(f"The reference {name} {error}. Name the output file with `path`.") from error
+        differing = [found for found, file in files.items() if file.read_bytes() != reference]
+        return (
+            not differing,
+            f"The bytes of {listed(differing or list(files))} {'differ from' if differing else 'equal'} {name}.",
+        )
+    texts = {found: text_of(found, file) for found, file in files.items()} or subject.texts(None, check.turn)
+    for found, text in texts.items():
+        for number, pair in enumerate(itertools.zip_longest(_lines(text), expected), 1):
+            if pair[0] != pair[1]:
+                got, wanted = ("missing" if line is None else quoted(line) for line in pair)
+                return False, f"Line {number} of {found} is {got}; in {name} it is {wanted}."
+    return True, f"The text of {listed(list(texts))} equals {name}."
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").rstrip("\n").split("\n")
+
+
+def language(check: Language, subject: Subject) -> Finding:
+    code = re.split("[-_]", check.value.strip().lower())[0]
+    wanted = _SAME_LANGUAGE.get(code, code)
+    with _detector_lock:
+        detector = _detector()
+    if wanted not in detector.labels:
+        raise CannotTell(f"{check.value} is not a language code that the detector knows. Use one such as en or fr.")
+    texts = subject.texts(check.path, check.turn)
+    for name, text in texts.items():
+        if not text.strip():
+            return False, f"There is no text in {name}."
+        if (found := _language_of(name, text, wanted, detector)) != wanted:
+            return False, f"The language of {name} is {found}, not {check.value}."
+    return True, f"The language of {listed(list(texts))} is {check.value}."
+
+
+def _language_of(name: str, text: str, wanted: str, detector: Any) -> str:
+    prose = _NOT_PROSE.sub(" ", text[:100_000])[:20_000]
+    # Counted in bytes because a few Chinese or Japanese characters say as much as a short English sentence.
+    if len("".join(filter(str.isalpha, prose)).encode()) < MIN_LANGUAGE_BYTES:
+        raise CannotTell(f"There is too little prose in {name} to tell its language.")
+    chances: dict[str, float] = {}
+    for code, chance in detector.rank(prose):
+        family = _SAME_LANGUAGE.get(code, code)
+        chances[family] = chances.get(family, 0) + chance
+    best = max(chances, key=chances.__getitem__)
+    if chances[best] < MIN_LANGUAGE_CONFIDENCE or (best != wanted and chances[wanted] > chances[best] / 4):
+        raise CannotTell(f"The language of {name} is unclear; the best guess is {best}.")
+    return best
+
+
+@cache
+def _detector() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
