@@ -1,0 +1,284 @@
+"""Results by run, by arm, by case and by assertion."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Literal
+
+from pydantic import Field
+
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.scores import CaseRuns, Cell
+from skill_evals.analysis.verdict import headline_cases
+from skill_evals.records import WITH_SKILL, Grade, Manifest, Purpose, Run, Ungraded
+from skill_evals_runner.data import Data
+from skill_evals_runner.job import Status
+
+_KS = (1, 2, 3, 5, 10)
+Fault = Literal["not_loaded", "tool_failed", "wrong_output"]
+
+
+class RunResult(Data):
+    pass_rate: float | None
+    passed: int | None
+    failed: int | None
+    total: int | None
+    time_seconds: float | None
+    tokens: int | None
+    tool_calls: int | None
+    errors: int
+    """Tool calls that failed."""
+    cost_usd: float | None
+
+
+class RunRow(Data):
+    id: str
+    """Its folder in the iteration."""
+    eval_id: int | str
+    eval_name: str
+    configuration: str
+    """The arm."""
+    run_number: int
+    purpose: Purpose
+    status: Status
+    score: float | None
+    """Its pass rate over the assertions that count towards the lift."""
+    fault: Fault | None
+    """The first thing that went wrong, if it failed and loading the skill was the agent's choice."""
+    expectations: tuple[Grade, ...]
+    ungraded: tuple[Ungraded, ...]
+    result: RunResult
+
+
+class Spread(Data):
+    mean: float | None = None
+    stddev: float | None = None
+    min: float | None = None
+    max: float | None = None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> "Spread":
+        known = [value for value in values if value is not None]
+        if not known:
+            return cls()
+        return cls(mean=stats.mean(known), stddev=stats.stddev(known), min=min(known), max=max(known))
+
+
+class ArmSummary(Data):
+    pass_rate: Spread = Spread()
+    """Over cases. The other three are over runs."""
+    time_seconds: Spread = Spread()
+    tokens: Spread = Spread()
+    cost_usd: Spread = Spread()
+    runs: int = 0
+    """Requested runs that finished."""
+    errors: int = 0
+
+
+class Delta(Data):
+    """With-skill minus baseline, as signed strings."""
+
+    pass_rate: str | None = None
+    time_seconds: str | None = None
+    tokens: str | None = None
+    cost_usd: str | None = None
+
+
+class RunSummary(Data):
+    # skill-creator's viewer takes every key but `delta` for an arm, so an arm that did not run has no key.
+    with_skill: ArmSummary = ArmSummary()
+    without_skill: ArmSummary | None = Field(default=None, exclude_if=lambda arm: arm is None)
+    old_skill: ArmSummary | None = Field(default=None, exclude_if=lambda arm: arm is None)
+    delta: Delta = Delta()
+
+    @property
+    def baseline(self) -> ArmSummary | None:
+        return self.old_skill or self.without_skill
+
+
+class Count(Data):
+    passed: int
+    graded: int
+
+    @classmethod
+    def of(cls, results: Sequence[bool]) -> "Count":
+        return cls(passed=sum(results), graded=len(results))
+
+    @property
+    def mostly_passed(self) -> bool:
+        return 2 * self.passed > self.graded
+
+    @property
+    def mostly_failed(self) -> bool:
+        return 2 * self.passed < self.graded
+
+
+class AssertionRow(Data):
+    text: str
+    about_skill: bool
+    with_skill: Count
+    baseline: Count
+    evidence: str | None
+    """From the first with-skill run that failed it."""
+
+
+class CaseArm(Data):
+    pass_rate: float | None
+    scores: tuple[float, ...]
+    """Each graded run's pass rate."""
+    errors: int
+    pass_at_k: dict[int, float]
+    """By k, the chance that at least one of k runs passes every assertion."""
+    pass_all_k: dict[int, float]
+    """By k, the chance that all of k runs do (pass^k)."""
+
+
+class CaseRow(Data):
+    id: int | str
+    key: str
+    name: str
+    prompt: str
+    tags: tuple[str, ...]
+    split: str | None
+    group: str | None
+    excluded: Literal["negative", "about_skill", "review"] | None
+    """Why it is no part of the lift."""
+    with_skill: CaseArm
+    baseline: CaseArm | None
+    lift: float | None
+    faults: dict[Fault, int]
+    assertions: tuple[AssertionRow, ...]
+
+
+def _fault(manifest: Manifest, case: CaseRuns, run: Run) -> Fault | None:
+    record, wanted = run.record, case.case.should_trigger
+    chosen = record.arm == WITH_SKILL and not record.forced and (manifest.activation == "auto" or wanted)
+    if not chosen or wanted is False or run.grading is None or not run.grading.summary.failed:
+        return None
+    if manifest.skill not in (*record.loaded, *record.triggered):
+        return "not_loaded"
+    return "tool_failed" if record.tool_errors or record.denied_tools else "wrong_output"
+
+
+def run_rows(manifest: Manifest, cases: Sequence[CaseRuns]) -> tuple[RunRow, ...]:
+    """Requested runs that finished. Viewers average this list, so errored and confirmation runs stay out of it."""
+    return tuple(_run_row(manifest, case, run) for case in cases for run in case.new.usable + case.base.usable)
+
+
+def _run_row(manifest: Manifest, case: CaseRuns, run: Run) -> RunRow:
+    record, grading = run.record, run.grading
+    return RunRow(
+        id=run.id,
+        eval_id=case.case.id,
+        eval_name=case.label,
+        configuration=record.arm,
+        run_number=record.number,
+        purpose=record.purpose,
+        status=record.status,
+        score=scores.rate(scores.lift_marks(run)) if case.in_lift else None,
+        fault=_fault(manifest, case, run),
+        expectations=grading.expectations if grading else (),
+        ungraded=grading.ungraded if grading else (),
+        result=RunResult(
+            pass_rate=grading.summary.pass_rate if grading else None,
+            passed=grading.summary.passed if grading else None,
+            failed=grading.summary.failed if grading else None,
+            total=grading.summary.total if grading else None,
+            time_seconds=record.seconds,
+            tokens=scores.tokens(run),
+            tool_calls=record.tool_calls,
+            errors=record.tool_errors,
+            cost_usd=record.cost_usd,
+        ),
+    )
+
+
+def arm_summary(cases: Sequence[CaseRuns], cell: Callable[[CaseRuns], Cell]) -> ArmSummary:
+    # A case that only one arm finished would pass its own cost off as a difference between the arms.
+    comparable = [case for case in cases if case.new.usable and case.base.usable] or cases
+    runs = [run for case in comparable for run in cell(case).usable]
+    finished = sum(len(cell(case).usable) for case in cases)
+    return ArmSummary(
+        pass_rate=Spread.of(stats.mean(cell(case).scores) for case in headline_cases(cases)),
+        time_seconds=Spread.of(run.record.seconds for run in runs),
+        tokens=Spread.of(map(scores.tokens, runs)),
+        cost_usd=Spread() if scores.mean_cost(runs) is None else Spread.of(run.record.cost_usd for run in runs),
+        runs=finished,
+        errors=sum(len(cell(case).runs) for case in cases) - finished,
+    )
+
+
+def run_summary(manifest: Manifest, cases: Sequence[CaseRuns], lift: float | None) -> RunSummary:
+    new = arm_summary(cases, lambda case: case.new)
+    if not (manifest.baseline_arm and cases):
+        return RunSummary(with_skill=new)
+    base = arm_summary(cases, lambda case: case.base)
+
+    def signed(value: float | None, digits: int) -> str | None:
+        return None if value is None else f"{value:+z.{digits}f}"
+
+    delta = Delta(
+        pass_rate=signed(lift, 2),
+        time_seconds=signed(stats.difference(new.time_seconds.mean, base.time_seconds.mean), 1),
+        tokens=signed(stats.difference(new.tokens.mean, base.tokens.mean), 0),
+        cost_usd=signed(stats.difference(new.cost_usd.mean, base.cost_usd.mean), 4),
+    )
+    return RunSummary(with_skill=new, delta=delta, **{manifest.baseline_arm: base})
+
+
+def _case_arm(cell: Cell) -> CaseArm:
+    whole = [passed for run in cell.usable if (passed := scores.passed_whole(run)) is not None]
+    ks = [k for k in _KS if k <= len(whole)]
+    return CaseArm(
+        pass_rate=stats.mean(cell.scores),
+        scores=tuple(cell.scores),
+        errors=len(cell.runs) - len(cell.usable),
+        pass_at_k={k: stats.pass_at_k(sum(whole), len(whole), k) for k in ks},
+        pass_all_k={k: stats.pass_all_k(sum(whole), len(whole), k) for k in ks},
+    )
+
+
+def grades_by_assertion(cell: Cell) -> dict[str, list[Grade]]:
+    found: dict[str, list[Grade]] = {}
+    for run in cell.usable:
+        for text, grade in scores.named_grades(run).items():
+            found.setdefault(text, []).append(grade)
+    return found
+
+
+def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
+    new, base = grades_by_assertion(case.new), grades_by_assertion(case.base)
+    return tuple(
+        AssertionRow(
+            text=text,
+            about_skill=grades[0].about_skill,
+            with_skill=Count.of([grade.passed for grade in new.get(text, ())]),
+            baseline=Count.of([grade.passed for grade in base.get(text, ())]),
+            evidence=next((grade.evidence for grade in new.get(text, ()) if not grade.passed), None),
+        )
+        for text, grades in (new | base).items()
+    )
+
+
+def _excluded(case: CaseRuns) -> Literal["negative", "about_skill", "review"] | None:
+    if case.in_lift:
+        return None
+    return "negative" if case.case.should_trigger is False else "about_skill" if case.graded else "review"
+
+
+def case_row(manifest: Manifest, case: CaseRuns) -> CaseRow:
+    return CaseRow(
+        id=case.case.id,
+        key=case.case.key,
+        name=case.label,
+        prompt=case.case.prompt,
+        tags=case.case.tags,
+        split=case.case.split,
+        group=case.case.group,
+        excluded=_excluded(case),
+        with_skill=_case_arm(case.new),
+        baseline=_case_arm(case.base) if manifest.baseline_arm else None,
+        lift=stats.tidy(fmean(case.new.scores) - fmean(case.base.scores)) if case.paired else None,
+        faults=Counter(fault for run in case.new.usable if (fault := _fault(manifest, case, run))),
+        assertions=_assertion_rows(case),
+    )

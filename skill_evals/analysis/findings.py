@@ -1,0 +1,193 @@
+"""What an author should look at, most pressing first. Messages are plain text."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from skill_evals.analysis import scores, wording
+from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
+from skill_evals.analysis.pin import differing, pin_conditions, run_conditions
+from skill_evals.analysis.regression import Regression
+from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.triggers import Triggers
+from skill_evals.analysis.verdict import Verdict, verdict
+from skill_evals.analysis.wording import percent, quote
+from skill_evals.records import OLD_SKILL, Manifest, Results
+from skill_evals_runner.data import Data
+
+_FAULTS = {
+    "not_loaded": "the skill did not load",
+    "tool_failed": "a tool failed",
+    "wrong_output": "the output was wrong",
+}
+
+
+class Finding(Data):
+    kind: str
+    message: str
+    items: tuple[str, ...] = ()
+
+    @property
+    def line(self) -> str:
+        return f"{self.message} {wording.some(self.items)}".rstrip()
+
+
+def _listed(kind: str, message: str, items: Iterable[str]) -> Iterator[Finding]:
+    if found := tuple(dict.fromkeys(items)):
+        yield Finding(kind=kind, message=message, items=found)
+
+
+def _tallied(items: Iterable[str]) -> list[str]:
+    return [f"{item} ({wording.count(runs, 'run')})" for item, runs in Counter(items).most_common()]
+
+
+def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding]:
+    counted = [row for row in rows if row.excluded is None]
+    old = manifest.baseline_arm == OLD_SKILL
+    yield from _listed(
+        "worse",
+        f"Scored lower {'than the old version' if old else 'with the skill'} (one case alone may be noise):",
+        (
+            f"{row.name}: {percent(row.baseline.pass_rate)} to {percent(row.with_skill.pass_rate)}"
+            for row in sorted(counted, key=lambda row: row.lift or 0)
+            if row.baseline and (row.lift or 0) < 0
+        ),
+    )
+    faults = sum((Counter(row.faults) for row in rows), Counter())
+    yield from _listed(
+        "faults",
+        "The first thing that went wrong in failed with-skill runs:",
+        (f"{_FAULTS[fault]} ({wording.count(runs, 'run')})" for fault, runs in faults.most_common()),
+    )
+    both = [
+        (f"{row.name}: {quote(item.text)}", item)
+        for row in counted
+        for item in row.assertions
+        if item.with_skill.graded and item.baseline.graded and not item.about_skill
+    ]
+    yield from _listed(
+        "fails_in_both",
+        "Failed every run of both arms, so the skill does not cover it or the assertion is wrong:",
+        (name for name, item in both if not item.with_skill.passed and not item.baseline.passed),
+    )
+    yield from _listed(
+        "flaky",
+        "Flaky with the skill:",
+        (
+            f"{row.name}: {quote(item.text)} passed {item.with_skill.passed} of {item.with_skill.graded} runs"
+            for row in rows
+            for item in row.assertions
+            if 0 < item.with_skill.passed < item.with_skill.graded
+        ),
+    )
+    if not old:
+        yield from _listed(
+            "passes_in_both",
+            "Passed every run of both arms, so it shows nothing about the skill:",
+            (name for name, item in both if _always_passed(item)),
+        )
+    yield from _listed(
+        "review", "Nothing to grade, so read the outputs yourself:", (r.name for r in rows if r.excluded == "review")
+    )
+
+
+def _always_passed(item: AssertionRow) -> bool:
+    return all(count.passed == count.graded for count in (item.with_skill, item.baseline))
+
+
+def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]:
+    runs = [(case.label, run) for case in cases for cell in case.cells for run in cell.usable]
+    limits = {"timeout": "ran out of time", "max_turns": "ran out of turns"}
+    yield from _listed(
+        "cut_short",
+        "Cut short, and graded on what was left:",
+        _tallied(f"{name}, {r.record.arm}: {limits[r.record.status]}" for name, r in runs if r.record.status in limits),
+    )
+    yield from _listed(
+        "denied_tools",
+        "Tool calls were denied; if the skill needs them, add them to allowed_tools:",
+        _tallied(f"{tool} in {r.record.arm}" for _, r in runs for tool in dict.fromkeys(r.record.denied_tools)),
+    )
+    grades = [(name, grade) for name, run in runs for grade in scores.named_grades(run).values()]
+    remarks = {f"{name}: {quote(grade.text)}": grade.remark for name, grade in reversed(grades) if grade.remark}
+    yield from _listed(
+        "remarks",
+        "The judge doubts these assertions:",
+        (f"{name}: {wording.clip(remark)}" for name, remark in reversed(remarks.items())),
+    )
+    yield from _listed(
+        "split_votes",
+        "The judge's votes disagreed on:",
+        _tallied(f"{name}: {quote(grade.text)}" for name, grade in grades if len(set(grade.votes or ())) > 1),
+    )
+    gradings = [(name, run.grading) for name, run in runs if run.grading]
+    yield from _listed(
+        "unsupported",
+        "Never graded, and in no rate:",
+        (
+            f"{name}: {quote(item.text)}: {item.reason}"
+            for name, grading in gradings
+            for item in grading.ungraded
+            if item.unsupported
+        ),
+    )
+    notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
+    notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
+    yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
+    drafts = [case.label for case in cases if case.case.draft]
+    drafts += [quote(query.text) for query in results.manifest.queries if query.draft]
+    yield from _listed("drafts", "Drafted by a model and not yet reviewed:", drafts)
+
+
+def about_held_out(cases: Sequence[CaseRuns], overall: Verdict) -> Iterator[Finding]:
+    if (overall.lift or 0) <= 0 or not any(case.case.split for case in cases):
+        return
+    held_out = verdict([case for case in cases if case.case.split == "held-out"])
+    if held_out.result != "better":
+        detail = "none was measured"
+        if held_out.lift is not None:
+            lift = f"{wording.signed(held_out.lift)} points, {wording.p_value(held_out.p_value)}"
+            detail = f"the lift on {wording.count(held_out.cases, 'such case')} is {lift}"
+        yield Finding(kind="held_out", message=f"The gain is not yet shown on held-out cases: {detail}.")
+
+
+def about_cost(summary: RunSummary, lift: float | None) -> Iterator[Finding]:
+    new, base = summary.with_skill, summary.baseline
+    if base is None or lift is None:
+        return
+    parts = []
+    for now, was, show, unit in (
+        (new.tokens.mean, base.tokens.mean, wording.number, " tokens"),
+        (new.time_seconds.mean, base.time_seconds.mean, wording.seconds, ""),
+        (new.cost_usd.mean, base.cost_usd.mean, wording.dollars, ""),
+    ):
+        if now is not None and was and any(digit in show(abs(now - was)) for digit in "123456789"):
+            parts.append(f"{show(abs(now - was))}{unit} {'more' if now > was else 'less'} ({now / was - 1:+z.0%})")
+    if parts:
+        message = f"For a lift of {wording.signed(lift)} points, each run takes {', '.join(parts)}."
+        yield Finding(kind="cost", message=message)
+
+
+def about_pin(manifest: Manifest, regression: Regression | None, triggers: Triggers) -> Iterator[Finding]:
+    pin = manifest.pin
+    if pin is None or regression is None or regression.against != "pin":
+        return
+    yield from _listed(
+        "pin_differs",
+        "The pin was made under other conditions, so a change may not be the skill's:",
+        differing(pin_conditions(pin), run_conditions(manifest)),
+    )
+    yield from _listed(
+        "pin_stale", "New or changed since the pin, so not held to it; pin again:", regression.not_compared
+    )
+    yield from _listed(
+        "pin_triggers",
+        "Lower than when pinned:",
+        (
+            f"{label}: {percent(was)} to {percent(now)}"
+            for label, was, now in (
+                ("trigger accuracy", pin.trigger_accuracy, triggers.trigger_accuracy),
+                ("no-trigger accuracy", pin.no_trigger_accuracy, triggers.no_trigger_accuracy),
+            )
+            if was is not None and now is not None and now < was
+        ),
+    )

@@ -1,0 +1,73 @@
+"""What was spent, and what was left unmeasured."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.scores import CaseRuns
+from skill_evals.records import Call, Results, Role
+from skill_evals_runner.data import Data
+
+UNGRADED = "ungraded"
+_ROLES: tuple[Role, ...] = ("agent", "judge", "optimizer")
+
+
+class RunError(Data):
+    run: str | None
+    """Its folder in the iteration. Null if the skill as a whole could not be measured."""
+    kind: str
+    """Why the run errored, or `ungraded` for a missing grade."""
+    message: str
+    arm: str | None = None
+    case: str | None = None
+    query: int | None = None
+
+
+class Spend(Data):
+    role: Role | None
+    """Null for the total."""
+    calls: int
+    tokens: int | None
+    """Null unless every call's is known, as is `cost_usd`."""
+    cost_usd: float | None
+    unpriced: int
+    priced_cost_usd: float
+    """Of the other calls."""
+
+
+def errors(results: Results, cases: Sequence[CaseRuns]) -> Iterator[RunError]:
+    graded = {case.case.key for case in cases if case.graded}
+    for run in results.runs:
+        record, problems = run.record, list[tuple[str, str]]()
+        if scores.errored(run):
+            failure = record.failure
+            problems = [(failure.kind, failure.message) if failure else ("error", "The run ended in an error.")]
+        elif run.grading:
+            gaps = (item for item in run.grading.ungraded if not item.unsupported)
+            problems = [(UNGRADED, f"{item.text}: {item.reason}") for item in gaps]
+        elif record.case in graded:
+            problems = [(UNGRADED, "The run has no grades.")]
+        for kind, message in problems:
+            yield RunError(run=run.id, kind=kind, message=message, arm=record.arm, case=record.case, query=record.query)
+
+
+def _spend(role: Role | None, calls: Sequence[Call]) -> Spend:
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    tokens = [call.tokens.total for call in calls if call.tokens]
+    priced = stats.tidy(math.fsum(costs))
+    return Spend(
+        role=role,
+        calls=len(calls),
+        tokens=sum(tokens) if len(tokens) == len(calls) else None,
+        cost_usd=priced if len(costs) == len(calls) else None,
+        unpriced=len(calls) - len(costs),
+        priced_cost_usd=priced,
+    )
+
+
+def total_spend(calls: Sequence[Call]) -> Spend | None:
+    return _spend(None, calls) if calls else None
+
+
+def spend_by_role(calls: Sequence[Call]) -> tuple[Spend, ...]:
+    return tuple(_spend(role, own) for role in _ROLES if (own := [call for call in calls if call.role == role]))

@@ -1,0 +1,148 @@
+"""What the judge said beyond pass and fail, and how far it can be believed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from skill_evals.analysis import stats
+from skill_evals.analysis.cases import grades_by_assertion
+from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.triggers import Accuracy
+from skill_evals.records import Calibration, Grade, Preference, Results
+from skill_evals_runner.data import Data
+
+
+class SectionRow(Data):
+    """A rubric section's mean score, 0 to 100."""
+
+    case: str
+    rubric: str
+    section: str | None
+    """Null for the weighted total."""
+    with_skill: float | None
+    baseline: float | None
+    change: float | None
+
+
+class FactsArm(Data):
+    recall: float | None
+    precision: float | None
+    missing: dict[str, int]
+    """In how many runs, as for `invented` and `misplaced`."""
+    invented: dict[str, int]
+    misplaced: dict[str, int]
+
+
+class FactsRow(Data):
+    case: str
+    assertion: str
+    with_skill: FactsArm | None
+    baseline: FactsArm | None
+
+
+class Votes(Data):
+    grades: int
+    split: int
+    """Those on which the votes disagreed."""
+
+
+class Pairwise(Data):
+    wins: int
+    """Pairs in which the with-skill output was preferred in both orders."""
+    ties: int
+    losses: int
+    unjudged: int
+    p_value: float | None
+    """A sign test over cases, since the pairs of one case are not independent."""
+    first_position: Accuracy
+    """Of the single judgements that chose a side, those that chose the first. Unbiased is a half."""
+    longer_won: Accuracy
+    """Of the decided pairs of unequal length."""
+
+
+class Judging(Data):
+    used: bool = False
+    """Whether a model graded or compared anything."""
+    calibration: Calibration | None = None
+    votes: Votes | None = None
+    sections: tuple[SectionRow, ...] = ()
+    facts: tuple[FactsRow, ...] = ()
+    pairwise: Pairwise | None = None
+
+
+def section_scores(grades: Sequence[Grade]) -> dict[str | None, float | None]:
+    """Mean scores by section name, after the total."""
+    found = defaultdict[str | None, list[float]](list)
+    for grade in grades:
+        if grade.score is not None:
+            found[None].append(grade.score)
+        for name, score in (grade.sections or {}).items():
+            found[name].append(score)
+    return {name: stats.mean(values) for name, values in found.items()}
+
+
+def _assertions(cases: Sequence[CaseRuns]) -> Iterator[tuple[str, str, list[Grade], list[Grade]]]:
+    for case in cases:
+        new, base = grades_by_assertion(case.new), grades_by_assertion(case.base)
+        for text in new | base:
+            yield case.label, text, new.get(text, []), base.get(text, [])
+
+
+def _sections(case: str, rubric: str, new: Sequence[Grade], base: Sequence[Grade]) -> Iterator[SectionRow]:
+    after, before = section_scores(new), section_scores(base)
+    for name in after | before:
+        now, was = after.get(name), before.get(name)
+        change = stats.difference(now, was)
+        yield SectionRow(case=case, rubric=rubric, section=name, with_skill=now, baseline=was, change=change)
+
+
+def _facts(grades: Sequence[Grade]) -> FactsArm | None:
+    found = [grade.facts for grade in grades if grade.facts]
+    if not found:
+        return None
+    return FactsArm(
+        recall=stats.mean(facts.recall for facts in found),
+        precision=stats.mean(facts.precision for facts in found),
+        missing=Counter(text for facts in found for text in facts.missing),
+        invented=Counter(text for facts in found for text in facts.invented),
+        misplaced=Counter(text for facts in found for text in facts.misplaced),
+    )
+
+
+def _pairwise(preferences: Sequence[Preference]) -> Pairwise:
+    judged = [item for item in preferences if item.skill_first and item.skill_second]
+    margins = {("first", "second"): 1, ("second", "first"): -1}
+    outcomes = [(item, margins.get((str(item.skill_first), str(item.skill_second)), 0)) for item in judged]
+    by_case = Counter[str]()
+    for item, margin in outcomes:
+        by_case[item.case] += margin
+    counts = Counter(margin for _, margin in outcomes)
+    positions = Counter(choice for item in judged for choice in (item.skill_first, item.skill_second))
+    longer = [lead > 0 for item, margin in outcomes if (lead := margin * (item.skill_length - item.baseline_length))]
+    won, lost = sum(net > 0 for net in by_case.values()), sum(net < 0 for net in by_case.values())
+    return Pairwise(
+        wins=counts[1],
+        ties=counts[0],
+        losses=counts[-1],
+        unjudged=len(preferences) - len(judged),
+        p_value=stats.sign_p(won, lost) if judged else None,
+        first_position=Accuracy.of(positions["first"], positions["first"] + positions["second"]),
+        longer_won=Accuracy.of(sum(longer), len(longer)),
+    )
+
+
+def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
+    assertions = list(_assertions(cases))
+    grades = [grade for _, _, new, base in assertions for grade in new + base]
+    ballots = [grade.votes for grade in grades if grade.votes and len(grade.votes) > 1]
+    return Judging(
+        used=bool(results.preferences) or any(grade.kind in ("judged", "rubric", "facts") for grade in grades),
+        calibration=results.manifest.calibration,
+        votes=Votes(grades=len(ballots), split=sum(len(set(votes)) > 1 for votes in ballots)) if ballots else None,
+        sections=tuple(row for assertion in assertions for row in _sections(*assertion)),
+        facts=tuple(
+            FactsRow(case=case, assertion=text, with_skill=_facts(new), baseline=_facts(base))
+            for case, text, new, base in assertions
+            if any(grade.facts for grade in new + base)
+        ),
+        pairwise=_pairwise(results.preferences) if results.preferences else None,
+    )

@@ -1,0 +1,72 @@
+"""The scores that later runs are held to, and the conditions under which two results can be compared."""
+
+from skill_evals.analysis import gaps, scores, wording
+from skill_evals.analysis.triggers import triggers
+from skill_evals.errors import InputError
+from skill_evals.records import WITH_SKILL, Manifest, Pin, PinnedCase, Provenance, Results
+
+Conditions = dict[str, str | None]
+
+
+def _conditions(provenance: Provenance, judge: str | None, activation: str) -> Conditions:
+    return {
+        "agent": provenance.agent,
+        "agent version": provenance.agent_version,
+        "model": provenance.model,
+        "judge": judge,
+        "activation": activation,
+    }
+
+
+def run_conditions(manifest: Manifest) -> Conditions:
+    return _conditions(manifest.provenance, manifest.judge_model, manifest.activation)
+
+
+def pin_conditions(pin: Pin) -> Conditions:
+    return _conditions(pin.provenance, pin.judge_model, pin.activation)
+
+
+def differing(before: Conditions, after: Conditions) -> list[str]:
+    return [
+        f"the {name} differs: {was or 'none recorded'}, then {after[name] or 'none recorded'}"
+        for name, was in before.items()
+        if was != after[name]
+    ]
+
+
+def make_pin(results: Results) -> Pin:
+    """Refuses an iteration whose with-skill arm has holes, since they would weaken every later check unseen."""
+    manifest, cases = results.manifest, scores.by_case(results)
+    refusal = f"{manifest.skill}/{results.name} cannot be pinned"
+    if manifest.version is None or manifest.suite_hash is None:
+        raise InputError(f"{refusal}: it does not record the skill and suite that it tested. Pin a `skill-lift run`.")
+    counted, found = [case for case in cases if case.in_lift], triggers(results)
+    if not counted:
+        raise InputError(f"{refusal}: it has no case with assertions. Pin a `skill-lift run` that has.")
+    confirming = {run.id for case in cases for run in case.fresh_new.runs}
+    holes = len({e.run for e in gaps.errors(results, cases) if e.arm == WITH_SKILL and e.run not in confirming})
+    holes += sum(case.new.absent for case in cases) + sum(query.absent for query in found.queries)
+    if holes:
+        raise InputError(
+            f"{refusal}: {wording.count(holes, 'with-skill run')} errored, went ungraded or never ran. "
+            "Finish it with `skill-lift run --resume`."
+        )
+    runs = scores.with_skill_runs(cases)
+    return Pin(
+        skill=manifest.skill,
+        version=manifest.version,
+        created_at=manifest.created_at,
+        provenance=manifest.provenance,
+        judge_model=manifest.judge_model,
+        activation=manifest.activation,
+        suite_hash=manifest.suite_hash,
+        pass_rate=scores.pass_rate(cases),
+        trigger_accuracy=found.trigger_accuracy,
+        no_trigger_accuracy=found.no_trigger_accuracy,
+        cost_usd=scores.mean_cost(runs),
+        seconds=scores.mean_seconds(runs),
+        cases={
+            case.case.key: PinnedCase(input_hash=manifest.case_hashes[case.case.key], runs=tuple(case.new.marks))
+            for case in counted
+        },
+    )

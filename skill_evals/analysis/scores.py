@@ -1,0 +1,186 @@
+"""Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from skill_evals.analysis import stats
+from skill_evals.records import WITH_SKILL, Grade, Results, Run
+from skill_evals.suites.model import Case
+
+Marks = Mapping[str, bool]
+"""Whether each assertion passed in one run."""
+
+
+def rate(marks: Marks, only: Collection[str] | None = None) -> float | None:
+    counted = [passed for text, passed in marks.items() if only is None or text in only]
+    return stats.share(sum(counted), len(counted))
+
+
+def rates(runs: Iterable[Marks], only: Collection[str] | None = None) -> list[float]:
+    return [value for marks in runs if (value := rate(marks, only)) is not None]
+
+
+def tally(runs: Iterable[Marks]) -> dict[str, list[bool]]:
+    """Each assertion's results over these runs."""
+    results = defaultdict(list)
+    for marks in runs:
+        for text, passed in marks.items():
+            results[text].append(passed)
+    return dict(results)
+
+
+def named_grades(run: Run) -> dict[str, Grade]:
+    """Assertions are known by their text, so a repeated text gets a number."""
+    seen, named = Counter[str](), {}
+    for grade in run.grading.expectations if run.grading else ():
+        seen[grade.text] += 1
+        named[grade.text if seen[grade.text] == 1 else f"{grade.text} ({seen[grade.text]})"] = grade
+    return named
+
+
+def errored(run: Run) -> bool:
+    return run.record.status == "error"
+
+
+def lift_marks(run: Run) -> dict[str, bool]:
+    return {text: grade.passed for text, grade in named_grades(run).items() if not grade.about_skill}
+
+
+def passed_whole(run: Run) -> bool | None:
+    """Whether every assertion that either arm could pass did. None if a missing grade would decide it."""
+    marks = lift_marks(run)
+    if not all(marks.values()):
+        return False
+    return True if marks and not _gaps(run) else None
+
+
+def _gaps(run: Run) -> int:
+    return sum(not (item.unsupported or item.about_skill) for item in run.grading.ungraded) if run.grading else 0
+
+
+@dataclass
+class Cell:
+    """The runs of one case in one arm."""
+
+    planned: int = 0
+    runs: list[Run] = field(default_factory=list)
+
+    @cached_property
+    def usable(self) -> list[Run]:
+        return [run for run in self.runs if not errored(run)]
+
+    @cached_property
+    def marks(self) -> list[dict[str, bool]]:
+        return [marks for run in self.usable if (marks := lift_marks(run))]
+
+    @cached_property
+    def scores(self) -> list[float]:
+        return rates(self.marks)
+
+    @property
+    def absent(self) -> int:
+        return max(0, self.planned - len(self.runs))
+
+    def filled(self, passed: bool) -> list[float]:
+        """The scores if every missing grade, and every run that errored or was never made, had gone one way."""
+        scores = [float(passed)] * self.absent
+        for run in self.runs:
+            if errored(run) or run.grading is None:
+                scores.append(float(passed))
+            elif total := len(marks := lift_marks(run)) + _gaps(run):
+                scores.append((sum(marks.values()) + passed * _gaps(run)) / total)
+        return scores
+
+
+@dataclass
+class CaseRuns:
+    case: Case
+    new: Cell
+    """The with-skill runs that the user asked for."""
+    base: Cell
+    fresh_new: Cell = field(default_factory=Cell)
+    """Confirmation runs, as are `fresh_old`."""
+    fresh_old: Cell = field(default_factory=Cell)
+
+    @property
+    def cells(self) -> tuple[Cell, ...]:
+        return self.new, self.base, self.fresh_new, self.fresh_old
+
+    @property
+    def label(self) -> str:
+        return self.case.name or str(self.case.id)
+
+    @cached_property
+    def graded(self) -> bool:
+        """Its runs should have grades. An imported case may have grades and no assertions."""
+        return any(check.type != "unsupported" for check in self.case.checks) or any(
+            run.grading.expectations for run in self.new.usable + self.base.usable if run.grading
+        )
+
+    @cached_property
+    def in_lift(self) -> bool:
+        if self.case.should_trigger is False:
+            return False
+        return bool(self.new.marks or self.base.marks) or any(
+            check.type != "unsupported" and not check.about_skill for check in self.case.checks
+        )
+
+    @property
+    def paired(self) -> bool:
+        return self.in_lift and bool(self.new.scores and self.base.scores)
+
+
+def by_case(results: Results) -> list[CaseRuns]:
+    manifest = results.manifest
+    planned = 0 if manifest.kind == "imported" else manifest.runs
+    cases = {
+        case.key: CaseRuns(case, Cell(planned), Cell(planned if manifest.baseline_arm else 0))
+        for case in manifest.cases
+    }
+    for run in sorted(results.runs, key=lambda run: run.record.number):
+        record = run.record
+        if record.case is None or (case := cases.get(record.case)) is None:
+            continue
+        if record.purpose == "confirmation":
+            (case.fresh_new if record.arm == WITH_SKILL else case.fresh_old).runs.append(run)
+        elif record.arm == WITH_SKILL:
+            case.new.runs.append(run)
+        elif record.arm == manifest.baseline_arm:
+            case.base.runs.append(run)
+    return list(cases.values())
+
+
+def pass_rate(cases: Iterable[CaseRuns]) -> float | None:
+    """The with-skill arm's, over every case that it measured."""
+    return stats.mean(stats.mean(case.new.scores) for case in cases if case.in_lift)
+
+
+def mean_cost(runs: Iterable[Run]) -> float | None:
+    """Unknown if any run's is: the unpriced ones may be the dear ones."""
+    costs = [run.record.cost_usd for run in runs]
+    return None if None in costs else stats.mean(costs)
+
+
+def mean_seconds(runs: Iterable[Run]) -> float | None:
+    return stats.mean(run.record.seconds for run in runs)
+
+
+def tokens(run: Run) -> int | None:
+    return run.record.tokens.total if run.record.tokens else None
+
+
+def with_skill_runs(cases: Iterable[CaseRuns]) -> list[Run]:
+    return [run for case in cases for run in case.new.usable]
+
+
+def failed_cases(results: Results) -> list[str]:
+    """The keys of the cases whose with-skill runs had a failure or an error."""
+
+    def failed(case: CaseRuns, run: Run) -> bool:
+        wanted = case.case.should_trigger if results.manifest.triggers and not run.record.forced else None
+        misfired = wanted is not None and wanted != (results.manifest.skill in run.record.triggered)
+        return errored(run) or misfired or not all(grade.passed for grade in named_grades(run).values())
+
+    return [case.case.key for case in by_case(results) if any(failed(case, run) for run in case.new.runs)]

@@ -1,0 +1,200 @@
+"""Statistics that hold on small samples. Nothing here knows of skills."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from statistics import NormalDist, fmean
+from typing import Literal
+
+Interval = tuple[float, float]
+Stratum = tuple[Sequence[float], Sequence[float]]
+"""The scores of one case or query: under the new condition, and under the one it is compared with."""
+Alternative = Literal["two-sided", "greater", "less"]
+
+LEVEL = 0.05
+TOLERANCE = 1e-9
+"""Scores are ratios of small counts, so two that are closer than this differ by rounding alone."""
+DRAWS = 9_999
+_EXACT_STEPS = 500_000
+_SEED = 0
+
+
+def tidy(value: float) -> float:
+    """Drops rounding dust, and with it the sign of a zero."""
+    return round(value, 12) + 0.0
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of those that were measured."""
+    known = [value for value in values if value is not None]
+    return tidy(fmean(known)) if known else None
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def difference(new: float | None, old: float | None) -> float | None:
+    return None if new is None or old is None else round(new - old, 10) + 0.0
+
+
+def squares(values: Sequence[float]) -> float:
+    """The sum of squared distances from the mean."""
+    centre = fmean(values)
+    return math.fsum((value - centre) ** 2 for value in values)
+
+
+def stddev(values: Sequence[float]) -> float | None:
+    return tidy(math.sqrt(squares(values) / (len(values) - 1))) if len(values) > 1 else None
+
+
+def wilson(successes: int, trials: int) -> Interval | None:
+    """The 95% Wilson score interval of a proportion."""
+    if not trials:
+        return None
+    z = NormalDist().inv_cdf(1 - LEVEL / 2)
+    centre = (successes + z * z / 2) / (trials + z * z)
+    reach = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
+    return tidy(centre - reach), tidy(centre + reach)
+
+
+def t_quantile(probability: float, freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, probability))
+
+
+def t_interval(differences: Sequence[float]) -> Interval | None:
+    """The 95% interval of a mean difference in rates, clipped to ±1. None if the differences do not vary."""
+    spread = stddev(differences)
+    if spread is None or spread < TOLERANCE:
+        return None
+    centre = fmean(differences)
+    reach = t_quantile(1 - LEVEL / 2, len(differences) - 1) * spread / math.sqrt(len(differences))
+    return tidy(max(-1.0, centre - reach)), tidy(min(1.0, centre + reach))
+
+
+def bootstrap_interval(differences: Sequence[float]) -> Interval | None:
+    """The seeded 95% percentile interval of a mean. It is too narrow below about 20 values."""
+    if (stddev(differences) or 0) < TOLERANCE:
+        return None
+    import numpy as np
+
+    values, counts = np.unique(np.round(differences, 12), return_counts=True)
+    size = len(differences)
+    means = np.random.default_rng(_SEED).multinomial(size, counts / size, DRAWS) @ values / size
+    low, high = np.quantile(means, [LEVEL / 2, 1 - LEVEL / 2])
+    return tidy(float(low)), tidy(float(high))
+
+
+def differences(strata: Iterable[Stratum]) -> list[float]:
+    return [fmean(new) - fmean(old) for new, old in strata]
+
+
+def permutation_p(strata: Iterable[Stratum], alternative: Alternative = "two-sided") -> float:
+    """The p-value of the mean difference, new minus old, when labels are permuted within each stratum.
+
+    Exact where that is quick, and otherwise from seeded draws. A stratum with an empty side is left out.
+    """
+    informative = sorted((sorted(new), sorted(old)) for new, old in strata if new and old and len({*new, *old}) > 1)
+    observed = math.fsum(differences(informative))
+
+    def extreme(total: float) -> bool:
+        if alternative == "two-sided":
+            return abs(total) >= abs(observed) - TOLERANCE
+        return total >= observed - TOLERANCE if alternative == "greater" else total <= observed + TOLERANCE
+
+    if (exact := _exact_null(informative)) is not None:
+        return min(1.0, float(f"{math.fsum(chance for total, chance in exact if extreme(total)):.12g}"))
+    return (1 + sum(map(extreme, _sampled_null(informative)))) / (1 + DRAWS)
+
+
+def smallest_p(sizes: Iterable[tuple[int, int]], alternative: Alternative = "two-sided") -> float:
+    """The least that `permutation_p` could give for strata of these sizes, whatever the scores."""
+    least, mirrored = 1.0, alternative == "two-sided"
+    for new, old in sizes:
+        least *= 1 / math.comb(new + old, new)
+        mirrored &= new == old
+    return min(1.0, 2 * least if mirrored else least)
+
+
+def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
+    """Each possible sum of differences with its chance. Sums are kept as whole numbers so that equal ones merge."""
+    ratios = {value: Fraction(value).limit_denominator(10**6) for new, old in strata for value in (*new, *old)}
+    if any(abs(value - ratio) > 1e-14 for value, ratio in ratios.items()):
+        ratios = {value: Fraction(value) for value in ratios}
+    unit = math.lcm(*(ratio.denominator for ratio in ratios.values()))
+    whole = {value: int(ratio * unit) for value, ratio in ratios.items()}
+    size = math.lcm(*(len(side) for stratum in strata for side in stratum))
+    null, steps = {0: 1.0}, 0
+    for new, old in strata:
+        pooled = [whole[value] for value in (*new, *old)]
+        if (sums := _subset_sums(pooled, len(new))) is None or (steps := steps + len(null) * len(sums)) > _EXACT_STEPS:
+            return None
+        everything, merged = sum(pooled), defaultdict[int, float](float)
+        for part, chance in sums.items():
+            shift = part * (size // len(new)) - (everything - part) * (size // len(old))
+            for total, before in null.items():
+                merged[total + shift] += before * chance
+        null = merged
+    return [(total / (unit * size), chance) for total, chance in null.items()]
+
+
+def _subset_sums(values: Sequence[int], size: int) -> dict[int, float] | None:
+    """The chance of each sum of `size` values drawn without replacement. None if that takes too long."""
+    ways, left, steps = {(0, 0): 1}, len(values), 0
+    for value, count in Counter(values).items():
+        left -= count
+        choices = [math.comb(count, more) for more in range(count + 1)]
+        grown = defaultdict[tuple[int, int], int](int)
+        for (taken, total), before in ways.items():
+            options = range(max(0, size - taken - left), min(count, size - taken) + 1)
+            if (steps := steps + len(options)) > _EXACT_STEPS // 10:
+                return None
+            for more in options:
+                grown[taken + more, total + more * value] += before * choices[more]
+        ways = grown
+    subsets = math.comb(len(values), size)
+    return {total: count / subsets for (_, total), count in ways.items()}
+
+
+def _sampled_null(strata: Sequence[Stratum]) -> list[float]:
+    import numpy as np
+
+    generator, totals = np.random.default_rng(_SEED), np.zeros(DRAWS)
+    for new, old in strata:
+        values, counts = np.unique([*new, *old], return_counts=True)
+        method: Literal["count", "marginals"] = "count" if len(new) < 4 * len(values) else "marginals"
+        part = (generator.multivariate_hypergeometric(counts, len(new), DRAWS, method=method) * values).sum(axis=1)
+        totals += part / len(new) - (counts @ values - part) / len(old)
+    return [float(total) for total in totals]
+
+
+def sign_p(wins: int, losses: int) -> float:
+    """The exact two-sided sign test. On the discordant pairs of pass/fail results it is McNemar's."""
+    trials = wins + losses
+    term = tail = 1
+    for count in range(min(wins, losses)):
+        term = term * (trials - count) // (count + 1)
+        tail += term
+    return min(1.0, 2 * tail / (1 << trials))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted for testing them all, in the order given."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        adjusted[index] = highest
+    return adjusted
+
+
+def pass_at_k(passes: int, runs: int, k: int) -> float:
+    """The unbiased estimate of the chance that at least one of k runs passes."""
+    return tidy(1 - pass_all_k(runs - passes, runs, k))
+
+
+def pass_all_k(passes: int, runs: int, k: int) -> float:
+    """The unbiased estimate of the chance that all of k runs pass, written pass^k."""
+    return math.comb(passes, k) / math.comb(runs, k)

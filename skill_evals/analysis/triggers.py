@@ -1,0 +1,199 @@
+"""Whether the skill loads for the right requests, and which skill takes whose."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from skill_evals.analysis import scores, stats
+from skill_evals.records import WITH_SKILL, Results, Run
+from skill_evals.suites.model import Query
+from skill_evals_runner.data import Data
+
+
+class QueryRow(Data):
+    query: str
+    should_trigger: bool
+    triggered: bool | None
+    """What over half of its usable runs did. Null for a tie, and when there is no such run."""
+    runs: int
+    """Usable ones, so without `errors`."""
+    fired: int
+    errors: int
+    correct: bool | None
+    """A tie is a miss, unless a run that errored or was never made could have broken it. Null is in no rate."""
+    went_to: str | None
+    """The skill that its runs most often asked for first."""
+    expected_skill: str | None
+    split: str | None
+    number: int | None
+    case: str | None
+    """The key of the case that it is, if it is one."""
+    absent: int
+    """Runs that it needed and that were never made."""
+
+
+class Accuracy(Data):
+    correct: int
+    queries: int
+    rate: float | None
+    interval: stats.Interval | None
+    """Wilson's, at 95%."""
+
+    @classmethod
+    def of(cls, correct: int, queries: int) -> "Accuracy":
+        rate, interval = stats.share(correct, queries), stats.wilson(correct, queries)
+        return cls(correct=correct, queries=queries, rate=rate, interval=interval)
+
+
+class Triggers(Data):
+    trigger_accuracy: float | None = None
+    no_trigger_accuracy: float | None = None
+    queries: tuple[QueryRow, ...] = ()
+    should_trigger: Accuracy | None = None
+    should_not_trigger: Accuracy | None = None
+
+
+class Route(Data):
+    """One row of the confusion matrix."""
+
+    skill: str
+    wanted: bool
+    """True for the queries that this skill should win. False for those that it must leave, and that name no winner."""
+    went_to: dict[str, int]
+    nobody: int
+
+
+class SkillRouting(Data):
+    skill: str
+    precision: Accuracy
+    recall: Accuracy
+
+
+class Collision(Data):
+    owner: str
+    taken_by: str
+    queries: tuple[str, ...]
+    of: int
+    """How many queries the owner should have won."""
+
+
+class Routing(Data):
+    skills: tuple[SkillRouting, ...]
+    routes: tuple[Route, ...]
+    collisions: tuple[Collision, ...]
+    """Worst first."""
+
+
+def _row(results: Results, query: Query, runs: Sequence[Run], case: str | None = None) -> QueryRow:
+    skill, planned = results.manifest.skill, results.manifest.runs
+    usable = [run.record.triggered for run in runs if not scores.errored(run)]
+    fired, errors = sum(skill in asked for asked in usable), len(runs) - len(usable)
+    quiet = len(usable) - fired
+    triggered = None if fired == quiet else fired > quiet
+    # Repeats stop once the majority is settled, and a case's own runs are counted with the cases.
+    settled = case is not None or results.manifest.kind == "imported" or 2 * max(fired, quiet) >= planned
+    absent = 0 if settled else max(0, planned - len(runs))
+    undecided = triggered is None and (not usable or len(usable) < planned)
+    owner = skill if query.should_trigger else query.expected_skill
+    firsts = Counter(asked[0] if asked else None for asked in usable)
+    # As with accuracy, a tie goes against the skill.
+    went_to = max(firsts, key=lambda to: (firsts[to], to != owner, to == skill, to or ""), default=None)
+    return QueryRow(
+        query=query.text,
+        should_trigger=query.should_trigger,
+        triggered=triggered,
+        runs=len(usable),
+        fired=fired,
+        errors=errors,
+        correct=None if undecided else triggered == query.should_trigger,
+        went_to=went_to,
+        expected_skill=query.expected_skill,
+        split=query.split,
+        number=None if case else query.number,
+        case=case,
+        absent=absent,
+    )
+
+
+def query_rows(results: Results) -> list[QueryRow]:
+    manifest = results.manifest
+    if not manifest.triggers:
+        return []
+    runs = defaultdict(list)
+    for run in results.runs:
+        record = run.record
+        if record.arm == WITH_SKILL and record.purpose != "confirmation":
+            runs[record.case, record.query].append(run)
+    rows = [_row(results, query, runs[None, query.number]) for query in manifest.queries]
+    for case in manifest.cases:
+        made = runs[case.key, None]
+        if case.should_trigger is not None and not any(run.record.forced for run in made):
+            query = Query(number=0, text=case.prompt, should_trigger=case.should_trigger, split=case.split)
+            rows.append(_row(results, query, made, case.key))
+    return rows
+
+
+def triggers(results: Results) -> Triggers:
+    rows = query_rows(results)
+
+    def accuracy(wanted: bool) -> Accuracy | None:
+        outcomes = [row.correct for row in rows if row.should_trigger == wanted]
+        return Accuracy.of(outcomes.count(True), len(outcomes) - outcomes.count(None)) if outcomes else None
+
+    positive, negative = accuracy(True), accuracy(False)
+    return Triggers(
+        trigger_accuracy=positive.rate if positive else None,
+        no_trigger_accuracy=negative.rate if negative else None,
+        queries=tuple(rows),
+        should_trigger=positive,
+        should_not_trigger=negative,
+    )
+
+
+def _destinations(library: Sequence[Results]) -> dict[tuple[str, bool], dict[str, str | None]]:
+    """Where each query went, by matrix row. A request that several suites list for one winner counts once."""
+    rows = defaultdict[tuple[str, bool], dict[str, str | None]](dict)
+    for results in library:
+        skill = results.manifest.skill
+        for row in query_rows(results):
+            owner = skill if row.should_trigger else row.expected_skill
+            if row.runs:
+                rows[owner or skill, owner is not None].setdefault(row.query, row.went_to)
+    owned = {query for (_, wanted), went in rows.items() if wanted for query in went}
+    kept = {
+        (skill, wanted): {query: to for query, to in rows[skill, wanted].items() if wanted or query not in owned}
+        for skill, wanted in sorted(rows, key=lambda row: (not row[1], row[0]))
+    }
+    return {row: went for row, went in kept.items() if went}
+
+
+def routing(results: Results, together: Sequence[Results]) -> Routing | None:
+    """The confusion matrix, if the skill had any competition."""
+    by_skill = {item.manifest.skill: item for item in (*together, results)}
+    if len(by_skill) == 1 and not results.manifest.neighbours:
+        return None
+    rows = _destinations([by_skill[name] for name in sorted(by_skill)])
+    right, wrong, routes, collisions = Counter[str](), Counter[str](), [], []
+    for (skill, wanted), went in rows.items():
+        taken = defaultdict(list)
+        for query, to in went.items():
+            if to is not None:
+                taken[to].append(query)
+        counts = {to: len(queries) for to, queries in sorted(taken.items())}
+        routes.append(Route(skill=skill, wanted=wanted, went_to=counts, nobody=len(went) - sum(counts.values())))
+        for to, queries in taken.items():
+            if to == skill:
+                (right if wanted else wrong)[to] += len(queries)
+            elif wanted:
+                wrong[to] += len(queries)
+                collisions.append(Collision(owner=skill, taken_by=to, queries=tuple(queries), of=len(went)))
+    names = {*by_skill, *(route.skill for route in routes), *(to for route in routes for to in route.went_to)}
+    skills = tuple(
+        SkillRouting(
+            skill=name,
+            precision=Accuracy.of(right[name], right[name] + wrong[name]),
+            recall=Accuracy.of(right[name], len(rows.get((name, True), ()))),
+        )
+        for name in sorted(names)
+    )
+    collisions.sort(key=lambda item: (-len(item.queries), item.of, item.owner, item.taken_by))
+    return Routing(skills=skills, routes=tuple(routes), collisions=tuple(collisions)) if routes else None

@@ -1,0 +1,68 @@
+"""Numbers in words, the same in findings and in every report. A dash is a figure that was not measured."""
+
+from skill_evals.analysis.stats import Interval
+
+NOT_MEASURED = "–"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(rate: float | None) -> str:
+    if rate is None:
+        return NOT_MEASURED
+    # Nearly all must not read as all, nor nearly none as none.
+    return f"{min(max(rate, 0.001), 0.999):.1%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def signed(change: float | None) -> str:
+    """A difference between two rates, in points."""
+    if change is None:
+        return NOT_MEASURED
+    return f"{100 * change:+.{1 if abs(change) < 0.01 else 0}f}" if change else "0"
+
+
+def points(change: float) -> str:
+    """The size of a difference between two rates."""
+    size = signed(abs(change)).lstrip("+")
+    return f"{size} point{'' if size == '1' else 's'}"
+
+
+def span(interval: Interval | None) -> str:
+    return f"{signed(interval[0])} to {signed(interval[1])}" if interval else NOT_MEASURED
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return NOT_MEASURED
+    return "p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def seconds(value: float | None) -> str:
+    return NOT_MEASURED if value is None else f"{value:,.1f} s"
+
+
+def number(value: float | None) -> str:
+    return NOT_MEASURED if value is None else f"{value:,.0f}"
+
+
+def clip(text: str, limit: int = 160) -> str:
+    """On one line, and no longer than the limit."""
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def quote(text: str, limit: int = 160) -> str:
+    return f"“{clip(text, limit)}”"
+
+
+def some(items: list[str] | tuple[str, ...], limit: int = 3) -> str:
+    more = f"; and {len(items) - limit:,} more" if len(items) > limit else ""
+    return "; ".join(items[:limit]) + more
