@@ -1,0 +1,255 @@
+"""OpenCode."""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import Any
+
+import json5
+
+from skill_evals_runner.agents import headless
+from skill_evals_runner.agents.base import Agent, Run
+from skill_evals_runner.agents.grants import Grants, grants_for
+from skill_evals_runner.agents.headless import Program, Record, pick
+from skill_evals_runner.agents.recorder import Recorder
+from skill_evals_runner.environment import child_environment, conceal
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+
+OPENCODE = Program(
+    "OpenCode",
+    "opencode",
+    "opencode-ai",
+    "Run `opencode auth login`, or set the provider's API key variable.",
+    switches={f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")},
+)
+_TOOLS = {
+    "Read": ["read"],
+    "Glob": ["glob", "list"],
+    "Grep": ["grep"],
+    "Write": ["edit"],
+    "Edit": ["edit"],
+    "Bash": ["bash"],
+    "TodoWrite": ["todowrite"],
+    "WebFetch": ["webfetch"],
+    "WebSearch": ["websearch"],
+    "Task": ["task"],
+    "Skill": ["skill"],
+}
+# Other providers read PROVIDER_API_KEY and PROVIDER_BASE_URL.
+_VARIABLES = {
+    "google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+    "amazon-bedrock": ("AWS_*",),
+    "azure": ("AZURE_RESOURCE_NAME",),
+}
+
+
+class OpenCode(Agent):
+    @asynccontextmanager
+    async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        version = await OPENCODE.ask("--version")
+        user = _user_config()
+        model = _model(spec, user)
+        provider, _, name = model.partition("/")
+        url = user.get("provider", {}).get(provider, {}).get("options", {}).get("baseURL")
+        details = {"provider": provider} | headless.endpoint(url or os.environ.get(f"{_prefix(provider)}_BASE_URL"))
+        yield spec.model_copy(update={"model": model}), AgentInfo(version=version, model=name, details=details)
+
+    async def converse(self, run: Run) -> None:
+        home, user = run.scratch / "home", _user_config()
+        model = _model(run.job.agent, user)
+        provider, _, name = model.partition("/")
+        grants = grants_for(run, OPENCODE.title, _TOOLS)
+        login = {"provider": pick(user.get("provider", {}), provider), "enabled_providers": [provider], "model": model}
+        headless.conceal_keys(login)
+        headless.write_private(run.scratch / "opencode.json", json.dumps(login | _settings(run, grants)))
+        data, cache = home / ".local/share/opencode", _user_folder("CACHE", ".cache")
+        auth = headless.link_files(_user_folder("DATA", ".local/share"), data, "auth.json")
+        _spare_downloads(home, cache)
+        if grants.tools and not (shutil.which("rg") or (cache / "bin/rg").is_file()):
+            raise AgentError("unavailable", "OpenCode needs ripgrep to load a skill. Install it, so `rg` is on PATH.")
+        keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
+        env = child_environment(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
+        env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
+        session = _Session(run, name, data)
+        async for prompt in run.turns():
+            # Without a title, it asks the model for one and reports no tokens for that.
+            thread = ["--session", session.id] if session.id else ["--title", "run"]
+            argv = [OPENCODE.locate(), "run", "--format", "json", "--pure", "--auto", "--dir", str(run.folder), *thread]
+            async with run.spawn(argv, env=env, readable=[cache], writable=auth) as child:
+                await child.send(prompt)
+                async for line in child.lines():
+                    session.on_output(headless.parse_line(line))
+                    if run.out_of_turns:
+                        break
+            session.end_turn(child.stderr)
+
+
+def _prefix(provider: str) -> str:
+    return re.sub(r"\W", "_", provider).upper()
+
+
+def _user_folder(kind: str, default: str) -> Path:
+    return headless.user_folder(f"XDG_{kind}_HOME", default) / "opencode"
+
+
+def _spare_downloads(home: Path, cache: Path) -> None:
+    """Each fresh home would fetch the list of models, ripgrep and, even with --pure, the plugin package."""
+    (home / ".cache/opencode/bin").mkdir(parents=True)
+    for name in ("models.json", "bin/rg"):
+        if (cache / name).is_file():
+            (home / ".cache/opencode" / name).symlink_to(cache / name)
+    (home / ".config/opencode/node_modules").mkdir(parents=True)
+    installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    headless.write_private(home / ".config/opencode/package-lock.json", json.dumps(installed))
+
+
+def _user_config() -> Record:
+    """The user's model and providers, from each file that OpenCode would read."""
+    folder = _user_folder("CONFIG", ".config")
+    paths = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
+    paths += [Path(named)] if (named := os.environ.get("OPENCODE_CONFIG")) else []
+    merged: Record = {}
+    for path in paths:
+        config = _resolve(pick(headless.read_config(path, json5.loads), "model", "provider"), path.parent)
+        merged |= config | {"provider": merged.get("provider", {}) | config.get("provider", {})}
+    return merged
+
+
+def _resolve(value: Any, folder: Path) -> Any:
+    """Fill in `{env:NAME}` and `{file:PATH}`, which a run could not reach."""
+
+    def fill(match: re.Match[str]) -> str:
+        if match[1] == "env":
+            return os.environ.get(match[2], "")
+        path = folder / Path(match[2]).expanduser()
+        text = str(headless.read_config(path, lambda text: {"text": text.strip()}).get("text", ""))
+        conceal(text)
+        return text
+
+    if isinstance(value, dict):
+        return {key: _resolve(item, folder) for key, item in value.items()}
+    return re.sub(r"\{(env|file):([^}]+)\}", fill, value) if isinstance(value, str) else value
+
+
+def _model(spec: AgentSpec, user: Record) -> str:
+    """Left to itself, OpenCode would send the skill to whichever hosted model is free."""
+    model = str(spec.model or user.get("model", ""))
+    if "/" not in model:
+        had = f"not {model!r}" if model else "and its configuration names none"
+        why = f"OpenCode needs a model as PROVIDER/MODEL, {had}. Try --agent opencode:openai/gpt-5.5."
+        raise AgentError("model", why)
+    return model
+
+
+def _settings(run: Run, grants: Grants) -> Record:
+    # The last rule that matches wins. Nothing is left at "ask", which ends a run with no answer and exit 0.
+    permission: Record = {"*": "deny"} | {name: "allow" for tool in sorted(grants.tools) for name in _TOOLS[tool]}
+    if grants.commands:
+        permission["bash"] = {"*": "deny"} | dict.fromkeys(grants.commands, "allow")
+    if grants.tools:
+        permission |= {"skill": {"*": "allow", "customize-opencode": "deny"}, "invalid": "allow", "doom_loop": "allow"}
+        permission["external_directory"] = "allow" if "Bash" in grants.tools else "deny"
+    if "Task" in grants.tools:
+        run.note("OpenCode reports neither the tokens nor the tool calls of its subagents.")
+    permission |= {f"{name}_*": "allow" for name in grants.servers}
+    servers = {name: _server(server) for name, server in grants.servers.items()}
+    return {"permission": permission, "mcp": servers, "autoupdate": False, "share": "disabled", "snapshot": False}
+
+
+def _server(server: Record) -> Record:
+    if "url" in server:
+        return {"type": "remote", "oauth": False} | pick(server, "url", "headers")
+    command = [server["command"], *server.get("args", [])]
+    return {"type": "local", "command": command, "environment": server.get("env", {})}
+
+
+class _Session:
+    def __init__(self, run: Run, model: str, data: Path) -> None:
+        self.run, self.model, self.data, self.recorder = run, model, data, Recorder(run)
+        self.id = ""
+        self._reason: str | None = None
+        self._failure: AgentError | None = None
+
+    def on_output(self, event: Record) -> None:
+        self.id = self.id or event.get("sessionID", "")
+        match event:
+            case {"type": "step_start"}:
+                self._reason = None
+                self.recorder.begin_step()
+            case {"type": "text", "part": {"text": text}}:
+                self.recorder.text(text)
+            case {"type": "tool_use", "part": part}:
+                self._call(part)
+                self._result(part)
+            case {"type": "step_finish", "part": part}:
+                self._finish(part)
+            case {"type": "error", "error": error}:
+                self._failure = self._failure or _explain(error)
+
+    def _call(self, part: Record) -> None:
+        name, arguments = part["tool"], part["state"].get("input", {})
+        skill = arguments.get("name") if name == "skill" else None
+        self.recorder.call(part["callID"], name, arguments, skill, reads=name in ("read", "bash"))
+
+    def _result(self, part: Record) -> None:
+        state = part["state"]
+        error = state.get("error", "")
+        denied = part["tool"] == "invalid" and "unavailable tool" in state.get("output", "")
+        denied |= bool(re.match(r"The user (has specified a rule|rejected)|Model tried to call unavailable", error))
+        failed = bool(error or state.get("metadata", {}).get("exit")) or part["tool"] == "invalid"
+        self.recorder.result(part["callID"], error or state.get("output", ""), is_error=failed, denied=denied)
+
+    def _finish(self, part: Record) -> None:
+        used = part["tokens"]
+        usage = Usage(
+            model=self.model,
+            input_tokens=used["input"],
+            output_tokens=used["output"] + used["reasoning"],
+            cache_read_tokens=used["cache"]["read"],
+            cache_write_tokens=used["cache"]["write"],
+            cost_usd=part.get("cost") or None,  # It says 0 for a model whose price it does not know.
+            step=self.recorder.step,
+        )
+        self.run.emit(usage)
+        self.recorder.announce_loads()
+        self._reason = part["reason"]
+        if self._reason == "tool-calls":
+            self.recorder.stop_at_limit()
+
+    def _unfinished_calls(self) -> list[Record]:
+        """A call is printed when it ends. Only the database tells a run stuck in a command from a silent model."""
+        query = "SELECT data FROM part WHERE session_id = ? AND json_extract(data, '$.state.status') = 'running'"
+        for path in self.data.glob("opencode*.db"):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
+                return [json.loads(data) for (data,) in database.execute(query, [self.id])]
+        return []
+
+    def end_turn(self, stderr: str) -> None:
+        reason, self._reason = self._reason, None
+        if reason is None:
+            for part in self._unfinished_calls():
+                self._call(part)
+        self.recorder.announce_loads()
+        if self.run.out_of_turns:
+            return
+        if self._failure:
+            raise self._failure
+        if reason not in ("stop", "length"):
+            raise OPENCODE.failure(f"it ended before its model had answered. {stderr}")
+        self.recorder.answer(OPENCODE.title)
+
+
+def _explain(error: Record) -> AgentError:
+    data = error.get("data", {})
+    said = data.get("message") or error.get("name", "")
+    if error.get("name") == "ProviderAuthError":
+        return OPENCODE.failure(said, kind="auth")
+    if "Model not found" in said:
+        return OPENCODE.failure(f"{said} A provider without a login has no models.", kind="model")
+    return OPENCODE.failure(said, data.get("statusCode"), "server" if error.get("name") == "APIError" else "crash")
