@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from skill_evals.llm.base import IMAGES, PDF, Media, Meter, Question, Unusable
-from skill_evals_runner.agents.api_errors import explain, usage_of
+from skill_evals_runner.agents.api_errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from anthropic.types import Message
 
-LONGEST_SILENCE = 120.0
 LONGEST_REPLY = 600.0
 _UNUSABLE = {
     "refusal": "the model declined to answer",

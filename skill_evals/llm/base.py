@@ -1,5 +1,6 @@
 """The protocol for the models that skill-lift itself consults: the judge and the optimizer."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -43,3 +44,8 @@ class Model(Protocol):
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         """One attempt at JSON that fits `schema`. Raises `Unusable` for a refusal or cut-off, else `AgentError`."""
+
+
+def describe_schema(schema: dict[str, Any]) -> str:
+    """For a backend that does not show the schema to the model itself."""
+    return f"Reply with one JSON object and nothing else. It must fit this JSON Schema:\n{json.dumps(schema)}"

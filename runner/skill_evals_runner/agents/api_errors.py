@@ -10,6 +10,9 @@ from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 if TYPE_CHECKING:
     from anthropic.types import Message
 
+LONGEST_SILENCE = 120.0
+"""Seconds. A stream that is alive sends pings, even while the model thinks."""
+
 # An error inside a stream arrives under status 200, so only its type tells what it is.
 _KIND_OF_TYPE: dict[str | None, ErrorKind] = {"overloaded_error": "rate_limit", "rate_limit_error": "rate_limit"}
 

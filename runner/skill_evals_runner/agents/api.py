@@ -1,0 +1,115 @@
+"""skill-lift's own tool loop, on any endpoint that speaks the Messages API. The loop is in `api_loop`."""
+
+import importlib.metadata
+import json
+import os
+import site
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from skill_evals_runner.agents.base import Agent, Child, Run
+from skill_evals_runner.agents.headless import endpoint
+from skill_evals_runner.events import Answer, Event
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+
+DEFAULT_MODEL = "claude-sonnet-5-5"
+DEFAULT_TOOLS = ("Read", "Write", "Bash")
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class Api(Agent):
+    @asynccontextmanager
+    async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        options = with_defaults(spec, max_tokens="16000")
+        if not any(os.environ.get(f"ANTHROPIC_{name}") for name in ("API_KEY", "AUTH_TOKEN")):
+            raise AgentError(
+                "unavailable",
+                "The api agent needs ANTHROPIC_API_KEY (any value will do for an endpoint that checks none). "
+                "With a Claude subscription use --agent claude; with neither, --agent local.",
+            )
+        spec = spec.model_copy(update={"model": spec.model or DEFAULT_MODEL, "options": options})
+        version = f"anthropic {importlib.metadata.version('anthropic')}"
+        details = endpoint(os.environ.get("ANTHROPIC_BASE_URL"))
+        yield spec, AgentInfo(version=version, model=spec.model, reports_cost=False, details=details)
+
+    async def converse(self, run: Run) -> None:
+        # On standard input, because a shell command can read the environment that its parent started with.
+        await play(run, {name: value for name, value in os.environ.items() if name.startswith("ANTHROPIC_")})
+
+
+def with_defaults(spec: AgentSpec, **defaults: str) -> dict[str, str]:
+    """The agent's options, checked. One whose default is a number takes a whole number above 0."""
+    for name, value in spec.options.items():
+        if name not in defaults:
+            raise AgentError(
+                "unavailable", f"The {spec.name} agent has no option {name}. It has: {', '.join(defaults)}."
+            )
+        if defaults[name].isdecimal() and not (value.isdecimal() and 0 < int(value) < 2**31):
+            raise AgentError("unavailable", f"--agent-option {name} must be a whole number above 0, not {value!r}.")
+    return defaults | spec.options
+
+
+async def play(run: Run, credentials: Mapping[str, str]) -> None:
+    """Run the loop in a child process, and relay its events."""
+    job = run.job
+    if job.needs.mcp_config and job.needs.mcp_config.get("mcpServers"):
+        raise AgentError(
+            "setup", f"This case needs MCP servers, which the {job.agent.name} agent lacks. Use --agent claude."
+        )
+    allowed = DEFAULT_TOOLS if job.needs.allowed_tools is None else job.needs.allowed_tools
+    task = {
+        "agent": job.agent.name,
+        "model": job.agent.model or DEFAULT_MODEL,
+        "options": job.agent.options,
+        "credentials": credentials,
+        "skills": [
+            {"name": skill.name, "description": skill.description, "body": skill.body}
+            for skill in job.skills
+            if skill.model_invocable
+        ],
+        "forced": job.force,
+        "allowed": ["Read"] if job.probe else [*allowed, *job.extra_tools],
+        "probe": job.probe and job.probe.skill,
+        "steps": job.probe.steps if job.probe else job.max_turns,
+        "timeout": job.timeout,
+    }
+    # -P keeps a fixture named like a module from being imported.
+    argv = [sys.executable, "-P", "-m", "skill_evals_runner.agents.api_loop"]
+    async with run.spawn(argv, readable=[Path(site.getusersitepackages())]) as child:
+        await child.send(json.dumps(task) + "\n", close=False)
+        lines = child.lines()
+        async for turn in run.turns():
+            await child.send(json.dumps(turn) + "\n", close=False)
+            if not await _relay(run, child, lines):
+                return
+
+
+async def _relay(run: Run, child: Child, lines: AsyncIterator[str]) -> bool:
+    """One user turn. Returns whether it ended in an answer."""
+    async for line in lines:
+        record: dict[str, Any] = json.loads(line)
+        match record["type"]:
+            case "failure":
+                raise AgentError(record["kind"], record["message"], record["retry_after"])
+            case "progress":
+                run.progress()
+            case "throttled":
+                run.throttled = True
+            case "note":
+                run.note(record["text"])
+            case "out_of_turns":
+                run.out_of_turns = True
+                return False
+            case _:
+                run.emit(event := _EVENT.validate_python(record))
+                if isinstance(event, Answer):
+                    return True
+    code = await child.wait()
+    last_words = child.stderr.strip().rpartition("\n")[2]
+    raise AgentError("crash", f"The agent's loop exited with code {code}. {last_words}".strip())

@@ -1,0 +1,74 @@
+"""The loop's connection to the Messages API."""
+
+import os
+import random
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anthropic
+import httpx2
+
+from skill_evals_runner.agents.api_errors import LONGEST_SILENCE, explain, usage_of
+from skill_evals_runner.job import AgentError
+
+_TRIES = 3
+_LONGEST_WAIT = 30.0
+"""A longer wait is left to the scheduler, so that it does not count as the agent's time."""
+
+
+class SdkClient:
+    def __init__(
+        self,
+        model: str,
+        options: Mapping[str, str],
+        emit: Callable[..., None],
+        credentials: Mapping[str, str],
+        timeout: float,
+    ) -> None:
+        self._model, self._max_tokens, self._emit = model, int(options.get("max_tokens", 16000)), emit
+        # The SDK reads its variables once, here. A suite's own `env` has no say in them, and commands never see them.
+        original = dict(os.environ)
+        _replace_environment({k: v for k, v in original.items() if not k.startswith("ANTHROPIC_")} | dict(credentials))
+        self._client = anthropic.Anthropic(max_retries=0, timeout=min(timeout, LONGEST_SILENCE))
+        _replace_environment(original)
+
+    def reply(self, system: str, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> dict[str, Any]:
+        # Trying one request again is cheaper than starting the run over.
+        for attempt in range(_TRIES - 1):
+            try:
+                return self._request(system, messages, tools)
+            except AgentError as error:
+                wait = max(error.failure.retry_after or 0, 2**attempt * random.uniform(0.25, 0.5))
+                if error.failure.kind == "rate_limit":
+                    self._emit("throttled")
+                if error.failure.kind not in ("rate_limit", "server") or wait > _LONGEST_WAIT:
+                    raise
+                time.sleep(wait)
+        return self._request(system, messages, tools)
+
+    def _request(self, system: str, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
+        *earlier, last = messages
+        cached = {**last["content"][-1], "cache_control": {"type": "ephemeral"}}
+        sent = [*earlier, {**last, "content": [*last["content"][:-1], cached]}]
+        message = None
+        try:
+            with self._client.messages.stream(
+                model=self._model, max_tokens=self._max_tokens, system=system, messages=sent, tools=tools
+            ) as stream:
+                for _ in stream:
+                    message = stream.current_message_snapshot
+                    self._emit("progress")
+        except (anthropic.AnthropicError, httpx2.HTTPError) as error:
+            raise explain(error, "--model") from None
+        finally:
+            if message:
+                self._emit(**usage_of(message).model_dump(exclude_none=True))
+        if message is None or message.stop_reason is None:
+            raise AgentError("server", "the connection closed in the middle of the reply")
+        return message.to_dict(mode="json", exclude_none=True)
+
+
+def _replace_environment(variables: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)

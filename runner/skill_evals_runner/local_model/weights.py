@@ -1,0 +1,91 @@
+"""From a model's name to a GGUF file on this machine."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from skill_evals_runner.data import digest
+from skill_evals_runner.job import AgentError
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_USUAL_QUANTIZATIONS = ("q4_k_m", "q8_0", "")
+_DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+
+
+def find_weights(model: str) -> Path:
+    path = Path(model).expanduser()
+    if path.is_file():
+        return path
+    if path.is_dir():
+        return _in_folder(path, None)
+    name = _HUB_NAME.fullmatch(model)
+    if not name or name[1].lower().endswith(".gguf"):
+        raise AgentError("model", f"{model}: no such file. Give a GGUF file, or a Hugging Face name as OWNER/NAME.")
+    return _in_folder(_download(name[1], name[2]), name[2])
+
+
+def choose_gguf(files: Sequence[str], quantization: str | None) -> list[str]:
+    """The file to load, then its other shards. Empty if there is no GGUF file at all."""
+    models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file.lower())
+    for wanted in [quantization.lower()] if quantization else _USUAL_QUANTIZATIONS:
+        # On word boundaries, so that F16 is not BF16.
+        if found := [
+            file for file in models if not wanted or re.search(rf"(?<![a-z]){re.escape(wanted)}", file.lower())
+        ]:
+            first = min(found, key=lambda file: len(_SHARD.sub("", file)))
+            return [file for file in found if _SHARD.sub("", file) == _SHARD.sub("", first)]
+    if quantization:
+        raise AgentError("model", f"No GGUF file matches {quantization}. There are: {', '.join(models) or 'none'}.")
+    return []
+
+
+def _in_folder(folder: Path, quantization: str | None) -> Path:
+    files = [path.relative_to(folder).as_posix() for path in folder.rglob("*.gguf")]
+    chosen = choose_gguf(files, quantization)
+    return folder / chosen[0] if chosen else _converted(folder)
+
+
+def _download(repository: str, quantization: str | None) -> Path:
+    """A finished download is never refreshed: a model that changed by itself would look like a change in the skill."""
+    import httpx2
+    import huggingface_hub as hub
+
+    record = hub.cached_assets_path("skill-lift", repository, quantization or "default") / "snapshot.txt"
+    if record.is_file() and (folder := Path(record.read_text(encoding="utf-8"))).is_dir():
+        return folder
+    hub.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        hub.utils.disable_progress_bars()
+    try:
+        files = choose_gguf(hub.list_repo_files(repository), quantization)
+        print(f"Downloading {repository}, once.", file=sys.stderr)
+        if not files:
+            from skill_evals_runner.local_model.convert import read_config
+
+            read_config(Path(hub.snapshot_download(repository, allow_patterns=list(_DESCRIPTION))))
+        folder = Path(hub.snapshot_download(repository, allow_patterns=files or [*_DESCRIPTION, "model*.safetensors"]))
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        advice = "Check the name and the connection, or give a GGUF file."
+        raise AgentError("model", f"Could not download {repository} from Hugging Face: {reason} {advice}") from error
+    record.write_text(str(folder), encoding="utf-8")
+    return folder
+
+
+def _converted(folder: Path) -> Path:
+    from filelock import FileLock
+    from huggingface_hub import cached_assets_path
+
+    sources = [path for path in sorted(folder.resolve().iterdir()) if path.is_file()]
+    key = digest(*(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}" for path in sources))
+    target = cached_assets_path("skill-lift", "converted", key) / "model-Q8_0.gguf"
+    with FileLock(target.with_suffix(".lock")):
+        if not target.exists():
+            from skill_evals_runner.local_model.convert import convert
+
+            partial = target.with_suffix(".part")
+            convert(folder, partial)
+            partial.replace(target)
+    return target

@@ -1,0 +1,52 @@
+"""Any registered agent as a model: one run with no skills and no tools, whose answer is the JSON."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from skill_evals.llm.base import Meter, Question, Unusable, describe_schema
+from skill_evals.settings import Settings
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.job import AgentError, AgentSpec, Job, Needs
+
+_MAX_TURNS = 4
+
+
+class AgentModel:
+    media_types: frozenset[str] = frozenset()
+    max_chars = 200_000
+
+    def __init__(self, spec: AgentSpec, settings: Settings, name: str, reports_cost: bool) -> None:
+        self.name, self.reports_cost = name, reports_cost
+        self._spec, self._settings = spec, settings
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        from skill_evals_runner.execute import run_job
+
+        texts = [part for part in question.parts if isinstance(part, str)]
+        job = Job(
+            agent=self._spec,
+            turns=("\n\n".join([question.system, *texts, f"Use no tools. {describe_schema(schema)}"]),),
+            needs=Needs(allowed_tools=()),
+            timeout=self._settings.timeout,
+            max_turns=_MAX_TURNS,
+            pass_env=self._settings.env,
+            sandbox=self._settings.sandbox,
+        )
+        outcome = await run_job(job)
+        for usage in outcome.usage:
+            meter(usage)
+        if failure := outcome.failure:
+            message = failure.message.replace("--model", "--judge-model")
+            raise AgentError(failure.kind, message, failure.retry_after)
+        if outcome.status == "timeout":
+            raise AgentError("hang", f"it was still working after {job.timeout:g} s")
+        if outcome.status != "completed":
+            raise Unusable("it called tools and never answered")
+        return outcome.answer
+
+
+@asynccontextmanager
+async def open_agent(agent: str, model: str | None, settings: Settings) -> AsyncIterator[AgentModel]:
+    async with load_agent(agent).prepare(AgentSpec(name=agent, model=model)) as (spec, info):
+        yield AgentModel(spec, settings, model or agent, bool(info.reports_cost))

@@ -1,0 +1,109 @@
+"""The Claude Code CLI as a model, for a subscription with no API key."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skill_evals.llm.api import content_blocks
+from skill_evals.llm.base import IMAGES, PDF, Meter, Question, Unusable
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.agents.headless import parse_line
+from skill_evals_runner.environment import child_environment
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
+from skill_evals_runner.process import run_command, temporary_root
+
+_FLAGS = (
+    "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--tools", "",
+    "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence",
+    "--system-prompt-file", "system.txt",
+)  # fmt: skip
+_VARIABLES = {
+    # `ask` does the retrying, and tells the model what was wrong.
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "MAX_STRUCTURED_OUTPUT_RETRIES": "1",
+    # No question is asked twice, so a cache write would be paid for and never read.
+    "DISABLE_PROMPT_CACHING": "1",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+}
+# The CLI obeys a /command and expands an @file in the last block of a message, so that block is always ours.
+_CLOSING = "Give your reply through the StructuredOutput tool."
+_KINDS: dict[str, ErrorKind] = {"authentication_failed": "auth", "billing_error": "billing", "model_not_found": "model"}
+_ADVICE = {
+    "auth": " Run `claude` and log in, or set ANTHROPIC_API_KEY.",
+    "billing": " Add credit, or wait for the plan's limit to reset.",
+    "model": " Check --judge-model.",
+}
+
+
+class ClaudeModel:
+    reports_cost = True
+    media_types = IMAGES | {PDF}
+    max_chars = 400_000
+
+    def __init__(self, name: str, program: str, timeout: float) -> None:
+        self.name, self._program, self._timeout = name, program, timeout
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        content = content_blocks(replace(question, parts=(*question.parts, _CLOSING)))
+        with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
+            Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
+            done = await run_command(
+                [self._program, *_FLAGS, f"--model={self.name}", "--json-schema", json.dumps(schema)],
+                cwd=Path(folder),
+                env=child_environment(load_agent("claude").variables) | _VARIABLES,
+                stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
+                timeout=self._timeout,
+            )
+        # Not splitlines, which also splits at characters that JSON may hold unescaped.
+        records = [parse_line(line) for line in done.stdout.split("\n")]
+        result = next((record for record in records if record.get("type") == "result"), None)
+        if result is None and done.code is None:
+            raise AgentError("hang", f"Claude Code gave no reply in {self._timeout:g} s")
+        if result is None:
+            raise AgentError("crash", f"Claude Code exited with code {done.code}: {done.stderr.strip()[-500:]}")
+        for model, spent in result.get("modelUsage", {}).items():
+            meter(_usage(model, spent))
+        error = next((record["error"] for record in reversed(records) if "error" in record), "")
+        return _reply(result, str(error))
+
+
+@asynccontextmanager
+async def open_claude(name: str, timeout: float) -> AsyncIterator[ClaudeModel]:
+    if not (program := shutil.which("claude")):
+        raise AgentError("unavailable", "Claude Code is not on PATH. Install it and log in, or set ANTHROPIC_API_KEY.")
+    yield ClaudeModel(name, str(Path(program).absolute()), timeout)
+
+
+def _usage(model: str, spent: dict[str, Any]) -> Usage:
+    return Usage(
+        model=model,
+        input_tokens=spent["inputTokens"],
+        output_tokens=spent["outputTokens"],
+        cache_read_tokens=spent["cacheReadInputTokens"],
+        cache_write_tokens=spent["cacheCreationInputTokens"],
+        cost_usd=spent.get("costUSD"),
+    )
+
+
+def _reply(result: dict[str, Any], error: str) -> str:
+    if "structured_output" in result:
+        return json.dumps(result["structured_output"])
+    said = str(result.get("result") or "; ".join(result.get("errors", [])))
+    if not result.get("is_error"):
+        return said
+    if result.get("stop_reason") == "refusal":
+        raise Unusable("the model declined to answer")
+    if error == "max_output_tokens":
+        raise Unusable("it was cut off at the limit on its length")
+    if result.get("subtype") == "error_max_structured_output_retries":
+        raise Unusable(f"it had the wrong shape ({said.rpartition('error: ')[2][:500]})")
+    kind = _KINDS.get(error) or kind_of_status(result.get("api_error_status") or 500)
+    raise AgentError(kind, f"Claude Code said: {said[:500].rstrip('.')}.{_ADVICE.get(kind, '')}")

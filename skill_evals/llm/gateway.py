@@ -1,0 +1,200 @@
+"""OpenAI-compatible chat completions: a gateway that the user names, or llama.cpp on this machine."""
+
+import base64
+import os
+import tomllib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import anyio
+
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.llm.base import IMAGES, Media, Meter, Question, Unusable, describe_schema
+from skill_evals_runner import local_model
+from skill_evals_runner.agents.api_errors import retry_after
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError, kind_of_status
+
+if TYPE_CHECKING:
+    import httpx2
+
+KEY, URL = "SKILL_LIFT_JUDGE_KEY", "SKILL_LIFT_JUDGE_URL"
+_ROUTE = "/chat/completions"
+_OPTIONAL = ("response_format", "max_tokens")
+"""Some servers refuse one of these by name. `ask` checks the reply either way."""
+
+
+class GatewayModel:
+    reports_cost = False
+    media_types = IMAGES
+    max_chars = 200_000
+
+    def __init__(self, name: str, client: "httpx2.AsyncClient", url: str, timeout: float) -> None:
+        self.name, self._client, self._timeout = name, client, timeout
+        parts = urlsplit(url)
+        self._url = parts._replace(path=parts.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE).geturl()
+        self._host = parts.netloc.rpartition("@")[2]
+        self._refused: set[str] = set()
+        self._reached = False
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        body = {name: value for name, value in self._body(question, schema).items() if name not in self._refused}
+        response = await self._post(body)
+        if response.status_code in (400, 422) and (named := {n for n in _OPTIONAL if n in body and n in response.text}):
+            self._refused |= named
+            return await self.complete(question, schema, meter)
+        if not response.is_success:
+            raise self._explain(response)
+        try:
+            reply = response.json()
+            meter(self._usage(reply.get("usage") or {}))
+            choice = reply["choices"][0]
+            content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise AgentError("server", f"{self._host} sent no chat completion: {response.text[:200]}") from None
+        if refusal or choice.get("finish_reason") == "content_filter":
+            raise Unusable("the model declined to answer")
+        if choice.get("finish_reason") == "length":
+            raise Unusable("it was cut off at the limit on its length")
+        return str(content or "")
+
+    def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:
+        texts = [part for part in question.parts if isinstance(part, str)]
+        # Text-only servers may take nothing but a string.
+        content = "\n\n".join(texts) if len(texts) == len(question.parts) else [_part(part) for part in question.parts]
+        shape = {"name": "reply", "strict": True, "schema": _strict(schema)}
+        return {
+            "model": self.name,
+            "messages": [
+                {"role": "system", "content": f"{question.system}\n\n{describe_schema(schema)}"},
+                {"role": "user", "content": content},
+            ],
+            "max_tokens": question.max_tokens,
+            "response_format": {"type": "json_schema", "json_schema": shape},
+        }
+
+    def _usage(self, usage: dict[str, Any]) -> Usage:
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        return Usage(
+            model=self.name,
+            input_tokens=max(0, (usage.get("prompt_tokens") or 0) - cached),
+            output_tokens=usage.get("completion_tokens") or 0,
+            cache_read_tokens=cached,
+            cost_usd=0 if self.reports_cost else None,
+        )
+
+    async def _post(self, body: dict[str, Any]) -> "httpx2.Response":
+        import httpx2
+
+        try:
+            with anyio.fail_after(self._timeout):
+                response = await self._client.post(self._url, json=body)
+        except TimeoutError:
+            raise AgentError("hang", f"{self._host} gave no reply in {self._timeout:g} s") from None
+        except httpx2.HTTPError as error:
+            if self._reached or not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+                raise AgentError("server", f"the connection to {self._host} failed ({error!r})") from None
+            raise AgentError("unavailable", f"cannot connect to {self._host} ({error}). Check --judge-url.") from None
+        self._reached = True
+        return response
+
+    def _explain(self, response: "httpx2.Response") -> AgentError:
+        if 300 <= response.status_code < 400:
+            return AgentError(
+                "unavailable", f"{self._host} redirects elsewhere. Give the final address as --judge-url."
+            )
+        kind = "billing" if "insufficient_quota" in response.text else kind_of_status(response.status_code)
+        withheld = os.environ.get(KEY) and "authorization" not in self._client.headers
+        advice = {
+            "auth": f" {KEY} was not sent; if it is for this host, set {URL} to it." if withheld else f" Check {KEY}.",
+            "billing": " Add credit to the account.",
+            "model": " Check --judge-model, and --judge-url, which usually ends in /v1.",
+        }
+        said = " ".join(response.text.split())[:500]
+        message = f"{self._host} answered {response.status_code}: {said.rstrip('.')}.{advice.get(kind, '')}"
+        return AgentError(kind, message, retry_after(response.headers))
+
+
+class LocalModel(GatewayModel):
+    reports_cost = True
+    media_types = frozenset()
+
+    def __init__(self, name: str, client: "httpx2.AsyncClient", served: local_model.Served, timeout: float) -> None:
+        super().__init__(name, client, f"{served.url}/v1", timeout)
+        self._max_tokens = served.context // 8
+        # Of the context, a quarter is left for the reply and the schema. Code can be as dense as 2 characters a token.
+        self.max_chars = served.context * 3 // 4 * 2
+        self._turn = anyio.Lock()
+
+    async def _post(self, body: dict[str, Any]) -> "httpx2.Response":
+        # The server takes one request at a time, and waiting for it is no hang.
+        async with self._turn:
+            return await super()._post(body | {"temperature": 0, "max_tokens": self._max_tokens})
+
+
+@asynccontextmanager
+async def open_gateway(name: str, url: str, timeout: float) -> AsyncIterator[GatewayModel]:
+    if _origin(url) is None:
+        raise InputError("--judge-url must be a whole address, such as http://localhost:11434/v1.")
+    key = os.environ.get(KEY, "").strip() if _is_the_users(url) else ""
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{KEY} holds a character that no key has. Copy it again.")
+    async with _client(headers={"authorization": f"Bearer {key}"} if key else {}) as client:
+        yield GatewayModel(name, client, url, timeout)
+
+
+@asynccontextmanager
+async def open_local(name: str, timeout: float) -> AsyncIterator[LocalModel]:
+    async with local_model.serve(name) as served, _client(trust_env=False) as client:
+        yield LocalModel(name, client, served, timeout)
+
+
+def _client(**options: Any) -> "httpx2.AsyncClient":
+    import httpx2
+
+    return httpx2.AsyncClient(follow_redirects=False, timeout=httpx2.Timeout(None, connect=10), **options)
+
+
+def _is_the_users(url: str) -> bool:
+    """Whether the key was set for this address. A settings file comes with a repository, so it cannot say."""
+    if tied := os.environ.get(URL):
+        return _origin(tied) == _origin(url)
+    if not (file := Config().file):
+        return True
+    table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    return not any(url in section.values() for section in (table, *table.get("skills", {}).values()))
+
+
+def _origin(url: str) -> tuple[str, str, int | None] | None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and url.isprintable()
+        return (parts.scheme, parts.hostname, parts.port) if usable and parts.hostname else None
+    except ValueError:
+        return None
+
+
+def _part(part: str | Media) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    url = f"data:{part.media_type};base64,{base64.b64encode(part.content).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _strict(schema: dict[str, Any]) -> dict[str, Any]:
+    """Strict mode wants every property required and no others, and takes no default or anything beside a $ref."""
+    if "$ref" in schema and "$defs" not in schema:
+        return {"$ref": schema["$ref"]}
+    strict = {key: value for key, value in schema.items() if key != "default"}
+    for key in strict.keys() & {"properties", "$defs"}:
+        strict[key] = {name: _strict(inner) for name, inner in strict[key].items()}
+    for key in strict.keys() & {"anyOf", "prefixItems"}:
+        strict[key] = [_strict(inner) for inner in strict[key]]
+    if isinstance(strict.get("items"), dict):
+        strict["items"] = _strict(strict["items"])
+    if "properties" in strict:
+        strict |= {"required": list(strict["properties"]), "additionalProperties": False}
+    return strict
