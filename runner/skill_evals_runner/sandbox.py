@@ -21,7 +21,19 @@ _BASE = (
 _PRIVATE = ("/home", "/root", "/tmp", "/var/tmp", "/run", "/mnt", "/media")
 # What programs in a `bin` or `shims` folder need from beside it. The whole parent would show too much: ~/.cargo
 # holds a token, and ~/.local/share a keyring.
-_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg", "version", "versions", "installs")
+_INSTALLATION = (
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "ssl/cacert.pem",
+    "pyvenv.cfg",
+    "version",
+    "versions",
+    "installs",
+)
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
 _PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -69,6 +81,25 @@ def confine(
     return [shutil.which("bwrap") or "bwrap", *_BASE, *_arguments(mounts), "--chdir", str(cwd), "--", *argv]
 
 
+def named_paths(argv: Sequence[str]) -> list[Path]:
+    """The existing absolute paths on a command line, also those in the form `--option=PATH`."""
+    paths = (Path(argument.partition("=")[2] if argument.startswith("-") else argument) for argument in argv)
+    return [path for path in paths if path.is_absolute() and os.path.lexists(path)]
+
+
+def program_files(argv: Sequence[str], hidden: Iterable[str]) -> Iterator[Path]:
+    """What a user's program needs to read: the paths on its command line, and the code beside its scripts."""
+    places = [Path(place).resolve() for place in hidden]
+    for path in named_paths(argv):
+        yield from _needs_of(path)
+        script = path.resolve()
+        if script.suffix in _SCRIPTS and not any(map(script.is_relative_to, places)):
+            for other in script.parent.iterdir():
+                is_package = other.name in ("node_modules", "package.json") or os.path.lexists(other / "__init__.py")
+                if (is_package or other.suffix == script.suffix) and not other.is_symlink():
+                    yield other
+
+
 def _arguments(mounts: Mapping[Path, tuple[str, ...]]) -> Iterator[str]:
     """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
     enclosing = [("/", True)]
@@ -111,7 +142,7 @@ def _needs_of(program: Path) -> list[Path]:
 def _installation(folder: Path) -> list[Path]:
     if folder.name not in ("bin", "shims"):
         return []
-    parts = [folder.with_name(name) for name in _INSTALLATION]
+    parts = [folder.parent / name for name in _INSTALLATION]
     interpreter = folder / "python"
     if os.path.islink(interpreter) and (base := Path(os.path.realpath(interpreter)).parent) != folder.resolve():  # noqa: PTH114
         parts += [interpreter, *_installation(base)]

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from skill_evals_runner.data import digest
 from skill_evals_runner.environment import redact
 from skill_evals_runner.events import AgentText, Answer, Event, UserMessage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+from skill_evals_runner.sandbox import named_paths, program_files
 
 MAX_EVENT_BYTES = 64 * 2**20
 _LARGEST_SCRIPT = 2**20
@@ -38,7 +39,7 @@ class Command(Agent):
         argv = [program if Path(program).name == program else str(Path(found).absolute())]
         for previous, argument in zip([program, *arguments], arguments, strict=False):
             argv.append(argument if previous in ("-m", "-c") else _anchored(argument))
-        files = [path for path in [Path(found), *_named_paths(argv[1:])] if path.is_file()]
+        files = [path for path in [Path(found), *named_paths(argv[1:])] if path.is_file()]
         scripts = [path.read_bytes() for path in files if path.stat().st_size <= _LARGEST_SCRIPT]
         info = AgentInfo(version=digest(*scripts) if scripts else None, model=spec.model)
         yield spec.model_copy(update={"command": shlex.join(argv)}), info
@@ -62,7 +63,7 @@ async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
     if spec.model:
         env["SKILL_LIFT_MODEL"] = spec.model
     argv = shlex.split(spec.command or "")
-    readable = list(_own_files(argv, run.job.hidden)) if run.sandboxed else []
+    readable = list(program_files(argv, run.job.hidden)) if run.sandboxed else []
     with events_file.open("w+b") as file:
         log = _EventLog(run, file)
         async with run.spawn(argv, env=env, readable=readable) as child:
@@ -140,30 +141,8 @@ def _split(command: str) -> list[str]:
 
 def _anchored(argument: str) -> str:
     """The program runs elsewhere, so a path from here becomes absolute. `.` and plain words such as `test` stay."""
-    option, value = _option_and_value(argument)
+    option, equals, value = argument.partition("=")
+    option, value = (option + equals, value) if option.startswith("-") else ("", argument)
     path = Path(os.path.expanduser(value))  # noqa: PTH111 (pathlib raises for an unknown user)
     is_path = os.path.lexists(path) and path.name and ("/" in value or path.is_file())
     return f"{option}{path.absolute()}" if is_path and not Path(value).is_absolute() else argument
-
-
-def _option_and_value(argument: str) -> tuple[str, str]:
-    option, equals, value = argument.partition("=")
-    return (option + equals, value) if option.startswith("-") else ("", argument)
-
-
-def _named_paths(argv: list[str]) -> list[Path]:
-    paths = (Path(_option_and_value(argument)[1]) for argument in argv)
-    return [path for path in paths if path.is_absolute() and os.path.lexists(path)]
-
-
-def _own_files(argv: list[str], hidden: tuple[str, ...]) -> Iterator[Path]:
-    """The paths on the command line, and the code beside a script that it may import."""
-    for path in _named_paths(argv):
-        yield path
-        script = path.resolve()
-        beside_answers = any(script.is_relative_to(Path(place).resolve()) for place in hidden)
-        if script.suffix in (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh") and not beside_answers:
-            for other in script.parent.iterdir():
-                is_package = other.name in ("node_modules", "package.json") or os.path.lexists(other / "__init__.py")
-                if is_package or other.suffix == script.suffix:
-                    yield other

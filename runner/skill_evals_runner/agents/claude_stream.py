@@ -1,0 +1,194 @@
+"""Claude Code's `stream-json` output, read into events and errors."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from skill_evals_runner.agents.base import Run
+from skill_evals_runner.agents.claude_usage import Ledger, Request
+from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
+
+Message = dict[str, Any]
+
+_EARLY_RETRIES = 2
+"""While nothing is paid for, the caller can retry as cheaply, and it knows how busy the provider is."""
+_KINDS: dict[str | None, ErrorKind] = {
+    "authentication_failed": "auth",
+    "billing_error": "billing",
+    "model_not_found": "model",
+    "rate_limit": "rate_limit",
+    "overloaded": "rate_limit",
+    "invalid_request": "request",
+    "max_output_tokens": "request",
+}
+_ADVICE = {
+    "auth": " Check ANTHROPIC_API_KEY, or unset it and log in with `claude auth login`.",
+    "billing": " Add credit to the account, or use another key.",
+    "model": " Check --model.",
+}
+_BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
+_HARMLESS = {"Read", "Glob", "Grep", "Skill"}
+
+
+class Stream:
+    """One conversation."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._ledger, self._step = run, Ledger(), 0
+        self._streaming = Request("")
+        self._error: str | None = None
+        self._denied: set[str] = set()
+        self._asked: dict[str, SkillLoad] = {}
+        """Calls for a probe's skill. Emitting one ends the run, so it waits until the request's cost is known."""
+        self._stopped = self._skill_loaded = self._paid = False
+
+    def read(self, message: Message) -> None:
+        match message.get("type"), message.get("subtype"):
+            case "stream_event", _:
+                self._partial(message["event"])
+            case "assistant", _:
+                self._assistant(message)
+            case "user", _:
+                self._user(message)
+            case "result", _:
+                self._result(message)
+            case "system", "init":
+                self._start(message)
+            case "system", "api_retry":
+                self._retry(message)
+            case "system", "permission_denied":
+                self._denied.add(message["tool_use_id"])
+            case "system", "task_progress":
+                self._run.progress()
+
+    def close(self) -> None:
+        """Emit what was held back, however the conversation ended."""
+        for usage in self._ledger.settle({}):
+            self._run.emit(usage)
+        self._report_trigger()
+
+    def decide(self, hook: Message) -> Message:
+        """A probe's answer to the hook that Claude Code calls before each tool."""
+        refusal = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny"}}
+        if hook["tool_name"] == "Skill" and self._is_probed(hook["tool_input"]):
+            self._stopped = True
+            return refusal | {"continue": False}
+        # The skill that came first may have granted tools through its `allowed-tools`.
+        self._skill_loaded |= hook["tool_name"] == "Skill"
+        return refusal if self._skill_loaded and hook["tool_name"] not in _HARMLESS else {}
+
+    def _start(self, message: Message) -> None:
+        if failed := [server["name"] for server in message.get("mcp_servers", ()) if server["status"] == "failed"]:
+            raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
+
+    def _partial(self, event: Message) -> None:
+        if event["type"] == "message_start":
+            self._streaming = self._request(event["message"])
+        elif event["type"] == "message_delta":
+            self._streaming.update(event.get("usage") or {})
+            self._streaming.final = True
+        if event["type"] != "ping":
+            self._run.progress()
+
+    def _request(self, reply: Message) -> Request:
+        self._paid = True
+        request = self._ledger.open.setdefault(reply["id"], Request(reply["model"]))
+        request.update(reply.get("usage") or {})
+        return request
+
+    def _assistant(self, message: Message) -> None:
+        reply, main = message["message"], not message.get("parent_tool_use_id")
+        if reply["model"] == "<synthetic>":
+            self._error = message.get("error")
+            return
+        request = self._request(reply)
+        if request.step is None:  # Counted at its first block, so that a stream that broke off is no model turn.
+            self._step += main
+            request.step = self._step or None
+        for block in reply["content"]:
+            if block["type"] == "text" and main and block["text"].strip():
+                self._run.emit(AgentText(text=block["text"], step=request.step))
+            elif block["type"] == "tool_use":
+                self._call(block, request.step, main)
+
+    def _call(self, block: Message, step: int | None, main: bool) -> None:
+        arguments, loads = block["input"] if isinstance(block["input"], dict) else {}, block["name"] == "Skill"
+        self._run.emit(ToolCall(id=block["id"], name=block["name"], input=arguments, loads_skill=loads, step=step))
+        if loads:
+            load = SkillLoad(skill=self._skill_named(arguments), step=step)
+            if main and self._is_probed(arguments):
+                self._asked[block["id"]] = load
+            else:
+                self._run.emit(load)
+
+    def _skill_named(self, arguments: Message) -> str:
+        return str(arguments.get("skill", "")).strip().removeprefix("/")
+
+    def _is_probed(self, arguments: Message) -> bool:
+        return self._run.job.probe is not None and self._skill_named(arguments) == self._run.job.probe.skill
+
+    def _user(self, message: Message) -> None:
+        content = message["message"]["content"]
+        for block in content if isinstance(content, list) else ():
+            if block["type"] == "text" and message.get("isSynthetic"):
+                self._check_origin(block["text"])
+            elif block["type"] == "tool_result" and block["tool_use_id"] not in self._asked:
+                call, failed = block["tool_use_id"], bool(block.get("is_error"))
+                ruling = next((meta for meta in message.get("tool_result_meta", ()) if meta["id"] == call), {})
+                denied = call in self._denied or ruling.get("non_execution_kind") == "permission-rule"
+                output, step = _text_of(block.get("content")), self._step or None
+                self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))
+            elif block["type"] == "tool_result" and not self._stopped:  # The call failed before it reached our hook.
+                self._report_trigger()
+
+    def _check_origin(self, text: str) -> None:
+        if found := _BASE_DIRECTORY.match(text):
+            origin = Path(found[1].strip())
+            if not origin.is_relative_to(self._run.folder.parent) and "bundled-skills" not in origin.parts:
+                raise AgentError("isolation", f"Claude Code loaded a skill from {origin}, outside the run's folder.")
+
+    def _report_trigger(self) -> None:
+        for load in list(self._asked.values())[:1]:
+            self._run.emit(load)
+        self._asked.clear()
+
+    def _retry(self, message: Message) -> None:
+        status = message.get("error_status")
+        error = _failure(message.get("error"), status, f"the API answered {status}" if status else "")
+        kind = error.failure.kind
+        self._run.throttled |= kind == "rate_limit"
+        if message["attempt"] > _EARLY_RETRIES and (kind == "auth" or not self._paid):
+            wait = message["retry_delay_ms"] / 1000 if kind == "rate_limit" else None
+            raise AgentError(kind, str(error), wait)
+
+    def _result(self, message: Message) -> None:
+        totals, said = message.get("modelUsage") or {}, message.get("result") or ""
+        for usage in self._ledger.settle(totals):
+            self._run.emit(usage)
+        if self._asked:
+            self._report_trigger()
+        elif message["subtype"] == "error_max_turns":
+            self._run.out_of_turns = True
+        elif message["subtype"] != "success":
+            raise AgentError(
+                "crash", f"Claude Code stopped: {'; '.join(message.get('errors') or [message['subtype']])}"
+            )
+        elif message.get("is_error"):
+            raise _failure(self._error, message.get("api_error_status"), said)
+        elif not totals and not self._paid:
+            raise AgentError("request", f"Claude Code never asked the model. It said: {said.strip()}")
+        else:
+            self._run.emit(Answer(text=said, step=self._step or None))
+
+
+def _failure(error: str | None, status: int | None, said: str) -> AgentError:
+    kind = "rate_limit" if status == 529 else _KINDS.get(error) or (kind_of_status(status) if status else "server")
+    said = said or "the API cannot be reached. Check the network, and ANTHROPIC_BASE_URL if it is set"
+    return AgentError(kind, f"Claude Code: {said.strip().rstrip('.')}.{_ADVICE.get(kind, '')}")
+
+
+def _text_of(content: str | list[Message] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(block.get("text", f"[{block['type']}]") for block in content)
+    return content or ""

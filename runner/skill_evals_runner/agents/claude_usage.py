@@ -1,0 +1,86 @@
+"""One `Usage` per request, adding up to Claude Code's own totals.
+
+The stream shows most requests' tokens but no cost. The totals come at the end of a turn, by model, and include what
+the stream leaves out, such as a subagent's output.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from skill_evals_runner.events import Usage
+
+# Our name, the API's, the totals', and the usual price relative to input, by which a total cost is shared out.
+_COUNTS = (
+    ("input_tokens", "input_tokens", "inputTokens", 1.0),
+    ("output_tokens", "output_tokens", "outputTokens", 5.0),
+    ("cache_read_tokens", "cache_read_input_tokens", "cacheReadInputTokens", 0.1),
+    ("cache_write_tokens", "cache_creation_input_tokens", "cacheCreationInputTokens", 1.25),
+)
+
+
+@dataclass
+class Request:
+    model: str
+    step: int | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    final: bool = False
+    """Its output count is the true one, and not the placeholder that opens a stream."""
+
+    def update(self, usage: dict[str, Any]) -> None:
+        for ours, theirs, _, _ in _COUNTS:
+            self.counts[ours] = max(self.counts[ours], usage.get(theirs) or 0)
+
+    @property
+    def weight(self) -> float:
+        return sum(self.counts[ours] * price for ours, _, _, price in _COUNTS)
+
+    def usage(self, cost: float | None) -> Usage:
+        return Usage.model_validate({"model": self.model, "step": self.step, "cost_usd": cost, **self.counts})
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.open: dict[str, Request] = {}
+        """Requests not yet reported, by message id."""
+        self._reported: dict[str, dict[str, Any]] = {}
+
+    def settle(self, totals: dict[str, dict[str, Any]]) -> list[Usage]:
+        """Report the open requests. `totals` is `modelUsage`, which accumulates over a conversation."""
+        requests, self.open = list(self.open.values()), {}
+        grown = {model: total for model, total in totals.items() if total != self._reported.get(model)}
+        if not grown:
+            return [request.usage(self._likely_cost(request)) for request in requests]
+        # A gateway may answer under another name than the one asked for.
+        names = {name: model for model, total in grown.items() for name in (total.get("canonicalModel"), model)}
+        usage = []
+        for model, total in grown.items():
+            own = [request for request in requests if names.get(request.model, next(iter(grown))) == model]
+            usage += self._share(model, total, own)
+        return usage
+
+    def _share(self, model: str, total: dict[str, Any], requests: list[Request]) -> list[Usage]:
+        before, self._reported[model] = self._reported.get(model, {}), total
+        unseen = Request(model)
+        for ours, _, theirs, _ in _COUNTS:
+            left = max(0, total.get(theirs, 0) - before.get(theirs, 0))
+            for request in sorted(requests, key=lambda request: not request.final):
+                request.counts[ours] = min(request.counts[ours], left)
+                left -= request.counts[ours]
+            next((request for request in requests if not request.final), unseen).counts[ours] += left
+        requests = [request for request in [*requests, unseen] if request.weight]
+        if not _priced(total):
+            return [request.usage(None) for request in requests]
+        cost, weight = max(0, total["costUSD"] - before.get("costUSD", 0)), sum(r.weight for r in requests)
+        return [request.usage(cost * request.weight / weight) for request in requests]
+
+    def _likely_cost(self, request: Request) -> float | None:
+        """For a request that was cut off before the totals took it in: the rate paid so far."""
+        total = self._reported.get(request.model, {})
+        weight = sum(total.get(theirs, 0) * price for _, _, theirs, price in _COUNTS)
+        return float(total["costUSD"] * request.weight / weight) if weight and _priced(total) else None
+
+
+def _priced(total: dict[str, Any]) -> bool:
+    """For a model that it does not know, Claude Code makes up a cost from another model's price."""
+    return "costUSD" in total and total.get("costBasis") != "unknown"
