@@ -86,6 +86,14 @@ class Query(Data):
     draft: bool = False
 
 
+class Counts(Data):
+    """Entries as written, including any that could not be read."""
+
+    cases: int = 0
+    assertions: int = 0
+    queries: int = 0
+
+
 class Suite(Data):
     """A skill with everything that tests it."""
 
@@ -101,3 +109,4 @@ class Suite(Data):
     private: tuple[Path, ...] = ()
     """Files and folders that hold answers. No agent may see them."""
     problems: tuple[Problem, ...] = ()
+    written: Counts = Counts()

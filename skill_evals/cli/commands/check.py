@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skill_evals.cli.options import INPUTS, PATH, configure, options
+from skill_evals.cli.output import show, show_json
+from skill_evals.errors import Exit
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@options(*INPUTS, "json")
+def command(paths: tuple[Path, ...], **given: Any) -> Exit:
+    """Read and lint skills, suites and queries. Calls no model.
+
+    PATH is a skill's folder, or any folder with skills below it. Exits 2 if something would prevent a measurement;
+    warnings alone exit 0.
+    """
+    from skill_evals.suites import read_suites
+    from skill_evals.suites.summary import CheckResult, count_errors, render
+
+    config = configure(given)
+    suites = read_suites(paths, config)
+    if config.settings.json:
+        show_json(map(CheckResult.of, suites))
+    else:
+        show(render(suites))
+    return Exit.BAD_INPUT if count_errors(suites) else Exit.MEASURED

@@ -1,0 +1,22 @@
+"""Every dialect of input file, read into one typed model."""
+
+from skill_evals.suites.bundles import bundle, with_text
+from skill_evals.suites.discovery import find_skills
+from skill_evals.suites.fixtures import load_fixtures
+from skill_evals.suites.frontmatter import read_skill, replace_description
+from skill_evals.suites.paths import repository_root
+from skill_evals.suites.reader import read_suite, read_suites
+from skill_evals.suites.schemas import written_schemas
+
+__all__ = [
+    "bundle",
+    "find_skills",
+    "load_fixtures",
+    "read_skill",
+    "read_suite",
+    "read_suites",
+    "replace_description",
+    "repository_root",
+    "with_text",
+    "written_schemas",
+]

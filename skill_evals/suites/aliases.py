@@ -1,0 +1,131 @@
+"""Every dialect in one place: what each thing is called by us (first) and by others.
+
+Keys are compared after `entries.normal`, so `expectedOutput` and `Expected-Output` need no row.
+"""
+
+from skill_evals.suites.model import Split
+
+Table = dict[str, tuple[str, ...]]
+
+
+def _table(**rows: str) -> Table:
+    return {role: (role, *others.split()) for role, others in rows.items()}
+
+
+_NEEDS = _table(allowed_tools="", mcp_config="mcp_servers", env="", setup="")
+_FILES = _table(files="input_files fixtures attachments")
+_ROUTING = _table(
+    should_trigger="should_activate should_fire expected_trigger expect_trigger",
+    expected_skill="",
+    split="case_set",
+    draft="",
+)
+_PROMPTS = "question task input user_prompt user_message"
+_CHECKS = _table(assertions="expectations expected_behavior expected_behaviors checks criteria success_criteria assert")
+
+FILE = (
+    _table(
+        evals="cases output_evals tests test_cases scenarios",
+        queries="eval_queries trigger_queries trigger_evals triggers",
+        should_trigger="positive positives",
+        should_not_trigger="negative negatives",
+        skill_name="skill",
+        advisory="",
+        draft="",
+        split="",
+    )
+    | _NEEDS
+)
+CASE = (
+    _table(
+        id="eval_id case_id",
+        name="eval_name slug title",
+        prompt=f"query {_PROMPTS}",
+        turns="expects messages conversation",
+        user_replies="follow_ups",
+        expected_output="ground_truth expected_answer expected_result reference_answer expected",
+        must_not="",
+        must_have="",
+        must_not_have="",
+        fixture="scaffold",
+        tags="tag",
+        group="",
+    )
+    | _CHECKS
+    | _FILES
+    | _ROUTING
+    | _NEEDS
+)
+TURN = _table(prompt=f"query content text user {_PROMPTS}", role="") | _CHECKS
+QUERY = _table(query=f"q prompt text {_PROMPTS}") | _FILES | _ROUTING
+QUERY["should_trigger"] += ("expect", "expected", "trigger")
+INLINE_FILE = _table(path="name filename", content="contents")
+
+ASSERTION = _table(
+    type="kind",
+    text="description check assertion criterion expectation statement name",
+    turn="",
+    about_skill="",
+    path="file",
+    value="values pattern patterns regex phrase phrases terms substring expected equals",
+    ignore_case="case_insensitive",
+    case_sensitive="",
+    schema="",
+    query="",
+    reference="",
+    command="",
+    timeout="",
+    tool="",
+    tools="",
+    sections="",
+    pass_mark="",
+    facts="",
+    min_recall="",
+    min_precision="",
+)
+SECTION = _table(name="title", criteria="description", weight="")
+FACT = _table(text="fact", category="")
+
+TYPES = _table(
+    judged="llm_rubric llm_judge",
+    contains="contains_phrase contains_text content_contains response_contains output_contains icontains",
+    not_contains="not_contains_phrase content_not_contains response_not_contains output_not_contains does_not_contain",
+    contains_any="",
+    contains_all="",
+    contains_none="not_contains_any",
+    regex="contains_pattern content_regex response_regex response_matches matches_regex regex_match",
+    not_regex="not_contains_pattern content_not_regex response_not_matches",
+    file_exists="",
+    json_schema="",
+    json_path="",
+    equals_file="",
+    language="",
+    script="",
+    tool_called="",
+    tool_not_called="",
+    tool_order="",
+    max_tokens="",
+    max_cost="",
+    max_seconds="",
+    rubric="",
+    facts="",
+)
+FOR_A_PERSON = frozenset({"human", "manual", "human_review"})
+FOREIGN_PREFIXES = frozenset({"json_command", "exit_status", "trajectory_contains", "activation_evidence_contains"})
+
+NOTES = frozenset({
+    "id", "name", "description", "notes", "note", "comment", "category", "reason", "rationale", "trap", "passed",
+    "evidence", "skills", "version", "schema", "schema_version", "trigger_threshold", "near_miss_of",
+})  # fmt: skip
+"""Keys that people add for themselves, and that change no measurement."""
+RESULTS = frozenset({"results", "trigger_rate", "triggered", "did_trigger", "fired", "pass", "passed", "pass_rate"})
+"""Keys that mark a file as the record of a run, not as its input."""
+
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("dev", "development", "train", "training"), "dev"),
+    **dict.fromkeys(("held_out", "heldout", "holdout", "hold_out", "validation", "val", "test"), "held-out"),
+}
+BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "1", "trigger", "should_trigger"), True),
+    **dict.fromkeys(("false", "no", "0", "no_trigger", "not_trigger", "should_not_trigger"), False),
+}

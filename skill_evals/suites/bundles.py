@@ -1,0 +1,91 @@
+"""One version of a skill as an agent receives it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.suites import frontmatter
+from skill_evals.suites.documents import read_bytes
+from skill_evals.suites.paths import (
+    SETTINGS_FILE,
+    SKILL_FILE,
+    SUITE_FOLDER,
+    check_size,
+    files_under,
+    is_generated,
+    project_root,
+    real,
+    safe_name,
+    shown,
+    within,
+)
+from skill_evals_runner.job import Bundle, File
+
+_SECRET = re.compile(
+    r"\.env(\.(?!example$|sample$|template$).*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.git-credentials|\.ssh|\.aws"
+    r"|\.credentials\.json|id_(rsa|dsa|ecdsa|ed25519)"
+)
+_STORED_RUNS = re.compile(r"workspaces?/(iteration-\d[^/]*|skill-snapshot)$")
+
+
+def bundle(folder: Path, *, private: Sequence[Path] = (), name: str | None = None) -> Bundle:
+    """`name` is for a copy whose folder has another name, or an old version that is to pass for the new one."""
+    folder = real(folder)
+    try:
+        files = tuple(load_file(path, source) for path, source in skill_files(folder, private).items())
+    except (InputError, OSError) as error:
+        raise InputError(f"{shown(folder)}: {error}") from error
+    try:
+        text = frontmatter.parse(read_bytes(folder / SKILL_FILE))
+    except InputError as error:
+        raise InputError(f"{shown(folder / SKILL_FILE)}: {error}") from error
+    return _bundle(safe_name(name or text.text("name") or folder.name), text, files)
+
+
+def with_text(bundle: Bundle, skill_md: bytes) -> Bundle:
+    files = tuple(
+        file.model_copy(update={"content": skill_md}) if file.path == SKILL_FILE else file for file in bundle.files
+    )
+    return _bundle(bundle.name, frontmatter.parse(skill_md), files)
+
+
+def _bundle(name: str, text: frontmatter.SkillText, files: tuple[File, ...]) -> Bundle:
+    return Bundle(
+        name=name,
+        description=text.text("description"),
+        body=text.body.replace("\r\n", "\n"),
+        allowed_tools=frontmatter.tool_names(text.fields.get("allowed-tools")),
+        model_invocable=not frontmatter.switch(text.fields, "disable-model-invocation", False),
+        user_invocable=frontmatter.switch(text.fields, "user-invocable", True),
+        files=files,
+    )
+
+
+def skill_files(folder: Path, private: Sequence[Path]) -> dict[str, Path]:
+    """Where each file of the staged skill comes from, sorted by its path in the skill."""
+    # A suite that sits beside SKILL.md, or above it, must not hide the skill itself.
+    hidden = [path for path in map(real, (folder / SUITE_FOLDER, *private)) if not within(folder, [path])]
+
+    def skip(path: Path) -> bool:
+        return (
+            path.name == SETTINGS_FILE
+            or is_secret(path)
+            or within(path, hidden)
+            or (path.name == SUITE_FOLDER and os.path.lexists(path.parent / SKILL_FILE))
+            or bool(_STORED_RUNS.search(path.as_posix()))
+            or is_generated(path)
+        )
+
+    files = dict(sorted(files_under(folder, [project_root(folder) or folder], skip)))
+    check_size(sum(source.stat().st_size for source in files.values()))
+    return files
+
+
+def is_secret(path: Path) -> bool:
+    return bool(_SECRET.fullmatch(path.name))
+
+
+def load_file(path: str, source: Path) -> File:
+    return File(path=path, content=source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))

@@ -1,0 +1,154 @@
+"""The cases of a suite."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from skill_evals.suites import aliases, limits
+from skill_evals.suites.assertions import EqualsFile, Unsupported
+from skill_evals.suites.checks import Setting, read_assertion, with_unique_texts, written_assertions
+from skill_evals.suites.entries import Entry, Log, as_text, brief
+from skill_evals.suites.fixtures import Places, Staging
+from skill_evals.suites.model import Case
+from skill_evals.suites.needs import read_needs
+from skill_evals.suites.paths import safe_name
+from skill_evals.suites.prompts import fill_placeholders, lint_prompt, without_invocation
+from skill_evals.suites.queries import read_routing
+from skill_evals_runner.job import Needs
+
+_Written = tuple[Any, int | None]
+"""An assertion as written, and the turn that it was written under."""
+
+
+class CaseReader:
+    def __init__(self, file: Entry, places: Places, needs: Needs) -> None:
+        self._log, self._places, self._needs = file.log, places, needs
+        self._draft, self._split = bool(file.flag("draft")), file.split()
+        self._keys: set[str] = set()
+        self._ids: set[str] = set()
+        self.assertions_written = 0
+
+    def read(self, rows: list[Any]) -> Iterator[Case]:
+        for position, row in enumerate(rows, 1):
+            raw = {"prompt": row} if isinstance(row, str) else row
+            if not isinstance(raw, dict):
+                self._log.at(f"case {position}").error(f"must be an object with a `prompt`, not {brief(raw)}")
+                continue
+            id = self._id(Entry(raw, aliases.CASE, self._log.at(f"case {position}")), position)
+            key = self._key(id)
+            if case := self._case(id, key, Entry(raw, aliases.CASE, self._log.at(f"case {str(id)[:80]}", key))):
+                yield case
+
+    def _id(self, entry: Entry, position: int) -> int | str:
+        id = entry.get("id")
+        if isinstance(id, float):
+            return int(id) if id.is_integer() else str(id)
+        if id is not None and as_text(id) is None:
+            entry.reject("id", "a number or text", id)
+        elif isinstance(id, int):
+            return id
+        elif id and id.strip():
+            return str(id.strip())
+        return position
+
+    def _key(self, id: int | str) -> str:
+        """Unique even where the file system ignores case."""
+        key = base = safe_name(str(id))
+        copy = 1
+        while key.casefold() in self._keys:
+            copy = len(self._keys) + 1 if copy == 2 else copy + 1
+            key = f"{base}-{copy}"
+        if str(id) in self._ids:
+            self._log.warn(f"the id {brief(id)} is used more than once; the later case is stored as {key}")
+        self._keys.add(key.casefold())
+        self._ids.add(str(id))
+        return key
+
+    def _case(self, id: int | str, key: str, entry: Entry) -> Case | None:
+        skill, log = self._places.skill, entry.log
+        entry.report_unknown()
+        turns, written = _conversation(entry)
+        self.assertions_written += len(written)
+        if not turns:
+            log.error(entry.lacks("prompt", "prompt"))
+            return None
+        if len(written) > limits.ASSERTIONS:
+            log.error(f"has {len(written):,} assertions, and the limit is {limits.ASSERTIONS:,}")
+            return None
+        request = without_invocation(turns[0], skill)
+        if request == "":
+            request = skill.name.replace("-", " ")
+            log.warn(f"the prompt is only the skill's command, so the request in both arms is {brief(request)}")
+        turns[0] = request or turns[0]
+        for turn in turns:
+            lint_prompt(turn, log)
+        setting = Setting(skill.name, len(turns), self._places.find_file)
+        found = [
+            assertion
+            for number, (raw, turn) in enumerate(written, 1)
+            if (assertion := read_assertion(raw, setting, log.about(f"assertion {number}"), turn))
+        ]
+        references = [assertion.reference for assertion in found if isinstance(assertion, EqualsFile)]
+        fixtures, inputs = Staging(self._places, "\n".join(turns), log, references).read(entry)
+        should_trigger, _ = read_routing(entry, skill)
+        draft = entry.flag("draft")
+        case = Case(
+            id=id,
+            key=key,
+            name=next(filter(None, map(as_text, entry.values("name"))), None) or _default_name(id),
+            prompt=turns[0],
+            follow_ups=tuple(turns[1:]),
+            explicit=request is not None,
+            expected_output=_expected_output(entry),
+            assertions=with_unique_texts(found, log),
+            fixtures=fixtures,
+            inputs=inputs,
+            needs=read_needs(entry, self._places, self._needs),
+            should_trigger=should_trigger,
+            tags=_tags(entry),
+            split=entry.split() or self._split,
+            group=entry.text("group"),
+            draft=self._draft if draft is None else draft,
+        )
+        graded = any(not isinstance(check, Unsupported) for check in case.checks)
+        if not graded and should_trigger is None and len(found) == len(written):
+            log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
+        return case
+
+
+def _default_name(id: int | str) -> str:
+    return id if isinstance(id, str) else f"eval-{id}"
+
+
+def _conversation(entry: Entry) -> tuple[list[str], list[_Written]]:
+    """The user's messages in order: `prompt`, then `turns`, then `user_replies`."""
+    written: list[_Written] = [(raw, None) for raw in written_assertions(entry)]
+    turns = [prompt] if (prompt := entry.text("prompt")) else []
+    for raw in entry.items("turns") + entry.items("user_replies"):
+        log = entry.log.about(f"turn {len(turns) + 1}")
+        turn = Entry(raw if isinstance(raw, dict) else {"prompt": raw}, aliases.TURN, log)
+        turn.report_unknown()
+        if turn.get("role") not in (None, "user"):
+            log.error(f"has the role {brief(turn.get('role'))}; only the user's messages can be scripted")
+        elif not (text := turn.text("prompt")):
+            log.error(turn.lacks("message", "prompt"))
+        else:
+            turns.append(text)
+        written += [(check, len(turns) or None) for check in written_assertions(turn)]
+    if len(turns) == 1:
+        written = [(raw, None) for raw, _ in written]
+    return [fill_placeholders(turn) for turn in turns], written
+
+
+def _expected_output(entry: Entry) -> str | None:
+    value = entry.get("expected_output")
+    if isinstance(value, str):
+        return value.strip() or None
+    return None if value in (None, [], {}) else brief(value, limits.FILE_BYTES)
+
+
+def _tags(entry: Entry) -> tuple[str, ...]:
+    tags = [as_text(tag) for tag in entry.items("tags")]
+    if None in tags:
+        entry.log.warn("`tags` must be a list of words; the rest is ignored")
+    return tuple(dict.fromkeys(part for tag in tags for part in re.split(r"\s*,\s*", (tag or "").strip()) if part))

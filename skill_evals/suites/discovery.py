@@ -1,0 +1,152 @@
+"""Find skills, and the files that test them."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites.documents import SUFFIXES, read_document
+from skill_evals.suites.model import Skill
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
+
+_STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
+_NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
+OUR_FILES = frozenset({"pin.json", "labels.json", "calibration.json"})
+_TRIGGER_NAME = re.compile(r"trigger|queries", re.IGNORECASE)
+_NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
+_OTHER_FOLDERS = ("eval", "tests", "test", "testing")
+_LEVELS_WITHOUT_A_REPOSITORY = 3
+
+
+def find_skills(paths: Sequence[Path]) -> list[Path]:
+    found: set[Path] = set()
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such folder")
+        if path.is_file() and path.name != SKILL_FILE:
+            raise InputError(f"{path}: not a skill. Give a skill's folder; --evals and --queries name other files")
+        skills = [real(path.parent)] if path.is_file() else list(_skills_under(real(path)))
+        if not skills:
+            near = next((name for name in _names(path) if name.upper().startswith(SKILL_FILE.upper())), None)
+            hint = f"; rename {near} to {SKILL_FILE}" if near else ""
+            raise InputError(f"{path}: no {SKILL_FILE} here or in any folder below{hint}")
+        found.update(skills)
+    return sorted(found)
+
+
+def _skills_under(top: Path) -> Iterator[Path]:
+    pending = [(top, False)]
+    while pending:
+        folder, in_skill = pending.pop()
+        entries = _entries(folder)
+        is_skill = any(entry.name == SKILL_FILE for entry in entries)
+        # A SKILL.md inside a skill is usually a template or an example.
+        stands_alone = folder.parent.name == "skills" or any(entry.name == SUITE_FOLDER for entry in entries)
+        if is_skill and (stands_alone or not in_skill):
+            yield real(folder)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False) or entry.is_symlink():
+                child = folder / entry.name
+                if _worth_entering(child, is_skill):
+                    pending.append((child, in_skill or is_skill))
+
+
+def _worth_entering(folder: Path, parent_is_skill: bool) -> bool:
+    if _STORED_RUNS.fullmatch(folder.name):
+        return False
+    if folder.name in _NOT_OURS or folder.is_symlink():
+        # A skill may be called `evals`, and agents' folders hold links to skills. No other link is followed.
+        if parent_is_skill or not os.path.lexists(folder / SKILL_FILE):
+            return False
+        if folder.is_symlink() and folder.parent.is_relative_to(real(folder)):
+            return False
+    return not is_generated(folder)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []
+
+
+def _names(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in _entries(folder))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Files that may be a skill's inputs, going by their names. Their shape has the last word."""
+
+    folder: Path
+    suites: tuple[Path, ...] = ()
+    """Named as a suite would be, the likeliest first."""
+    triggers: tuple[Path, ...] = ()
+    others: tuple[Path, ...] = ()
+    shared: bool = False
+    """The folder holds more than this skill's tests."""
+
+
+def find_inputs(skill: Skill) -> Candidates:
+    """The first place that has any: `evals/` in the skill, its other test folders, then the folders above."""
+    names = tuple(dict.fromkeys([skill.name, skill.path.name]))
+    own = _candidates(skill.path / SUITE_FOLDER, names)
+    if own.suites or own.triggers:
+        return own
+    return next((place for place in _elsewhere(skill, names) if place.suites or place.triggers), own)
+
+
+def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[Candidates]:
+    for name in _OTHER_FOLDERS:
+        yield _candidates(skill.path / name / SUITE_FOLDER, names)
+        yield _candidates(skill.path / name, (), shared=True)
+    yield Candidates(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)), shared=True)
+    root = project_root(skill.path)
+    levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
+    for above in islice(skill.path.parents, levels):
+        for tests in (above / name for name in (SUITE_FOLDER, *_OTHER_FOLDERS)):
+            if not tests.is_dir():
+                continue
+            for name in names:
+                yield _candidates(tests / name / SUITE_FOLDER, names)
+                yield _candidates(tests / name, names)
+            if tests.name == SUITE_FOLDER:
+                yield Candidates(skill.path / SUITE_FOLDER, _named(tests, names), shared=True)
+                if _belongs_to(tests, names):
+                    yield _candidates(tests, names)
+
+
+def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:
+    """An `evals/` above a skill is its own if the suite says so, or if there is no other skill to claim it."""
+    if os.path.lexists(folder.parent / SKILL_FILE):
+        return False
+    for path in _named(folder, ("evals",)):
+        try:
+            document: Any = read_document(path)
+        except InputError:
+            continue
+        if isinstance(document, dict) and (document.get("skill_name") or document.get("skill")) in names:
+            return True
+    has_inputs = _named(folder, ("evals", "triggers", "trigger-evals", "trigger-eval", "eval_queries"))
+    return bool(has_inputs) and len(list(islice(_skills_under(folder.parent), 2))) == 1
+
+
+def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
+    return tuple(path for stem in stems for suffix in SUFFIXES if os.path.lexists(path := folder / (stem + suffix)))
+
+
+def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> Candidates:
+    files = [
+        folder / name
+        for name in _names(folder)
+        if name.lower().endswith(SUFFIXES) and name not in OUR_FILES and not _NO_INPUT_NAME.search(name)
+    ]
+    suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
+    triggers = [path for path in files if path not in suites and _TRIGGER_NAME.search(path.name)]
+    others = [] if shared else [path for path in files if path not in suites and path not in triggers]
+    return Candidates(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), shared)

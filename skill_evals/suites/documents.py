@@ -1,0 +1,162 @@
+"""JSON and YAML into plain values, within limits and with nothing silently lost.
+
+An InputError from here gives the place in the file, and the caller adds the file.
+"""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from skill_evals.errors import InputError
+from skill_evals.suites import limits
+
+SUFFIXES = (".json", ".yaml", ".yml")
+_TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][0-9]{0,17})",
+    "float": r"-?[0-9]+\.[0-9]+",
+    "merge": r"<<",
+}
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves `no`, `007`, `12:30` and dates as the text that their author meant."""
+
+    yaml_implicit_resolvers: ClassVar = {
+        None: [(f"tag:yaml.org,2002:{tag}", re.compile(rf"({pattern})\Z")) for tag, pattern in _SCALARS.items()]
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise InputError(f"line {key.start_mark.line + 1}: the key `{key.value}` appears twice; keep one")
+                seen.add(key.value)
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError("is not a file" if path.exists() else "does not exist")
+        if path.stat().st_size > limits.FILE_BYTES:
+            raise InputError(f"is larger than {limits.FILE_BYTES // limits.MB} MB, which is the limit")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error
+
+
+def decode(content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: is not UTF-8 text; save the file as UTF-8") from error
+    if "\0" in text:
+        raise InputError("holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8")
+    return text
+
+
+def read_document(path: Path) -> Any:
+    text = decode(read_bytes(path))
+    if not text.strip():
+        raise InputError("is empty")
+    return parse_yaml(text) if path.suffix.lower() in (".yaml", ".yml") else _parse_json(text)
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        value = json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}, column {error.colno}: not valid JSON: {_cause(error)}") from error
+    except RecursionError as error:
+        raise InputError(_TOO_DEEP) from error
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from error
+    _check_values(value)
+    return value
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one, or write the file as YAML"
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return "remove the comma before this bracket"
+    if rest.startswith(("'", "“", "”", "‘")):
+        return 'text goes in straight double quotes (")'
+    if error.msg == "Extra data":
+        return "more follows the first value; put all the entries in one list"
+    return error.msg.removesuffix(" at").removesuffix(" starting")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        value = json.dumps(mapping[key], ensure_ascii=False)[:60]
+        raise InputError(f"the key `{key}` appears twice in one object (the last has the value {value}); keep one")
+    return mapping
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _check_values(value: Any, depth: int = 0) -> None:
+    if depth > limits.NESTING:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, str):
+        if half := _SURROGATE.search(value):
+            raise InputError(f"the escape \\u{ord(half[0]):x} is half of a character; complete or remove it")
+    elif isinstance(value, dict | list):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_values(item, depth + 1)
+    elif not isinstance(value, int | float | None):
+        raise InputError(f"holds a YAML {type(value).__name__} value; use text, numbers, lists and mappings")
+
+
+def parse_yaml(text: str) -> Any:
+    try:
+        _check_expansion(text)
+        value = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        raise InputError(f"{place}not valid YAML: {' '.join(filter(None, [error.context, error.problem]))}") from error
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
+        # A tag on the wrong kind of value (`!!int x`) raises whatever its constructor happens to.
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from error
+    _check_values(value)
+    return value
+
+
+def _check_expansion(text: str) -> None:
+    """Measured on the parser's events, before anything is built."""
+    size = 0
+    anchors: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+            size += 8
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            anchors[anchor] = size - start
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = len(event.value) + 8
+            size += anchors[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            size += anchors.get(event.anchor, 0)
+        if len(opened) > limits.NESTING:
+            raise InputError(_TOO_DEEP)
+        if size > limits.YAML_EXPANSION:
+            raise InputError(f"its aliases expand to more than {limits.YAML_EXPANSION // limits.MB} MB, the limit")

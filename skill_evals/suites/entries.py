@@ -1,0 +1,162 @@
+"""Read one object of an input file through a table of aliases, and collect what is wrong with it."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from skill_evals.suites import aliases
+from skill_evals.suites.model import Problem, Split
+from skill_evals.suites.paths import shown
+
+_LOOKS_LIKE_CHECKS = re.compile(
+    r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|forbid|require|contain|pattern|regex"
+    r"|facts|success|baseline|^needs$|^steps$|^context$|^system"
+)
+_PLACES_NAMED = 4
+_Finding = tuple[Literal["error", "warning"], Path, str, str, str | None]
+
+
+@dataclass(frozen=True)
+class Log:
+    """Where problems go. `at` and `about` give a view of the same log that names a narrower place."""
+
+    file: Path
+    place: str = ""
+    case: str | None = None
+    detail: str = ""
+    found: dict[_Finding, list[str]] = field(default_factory=dict)
+
+    def of(self, file: Path) -> "Log":
+        return Log(file, found=self.found)
+
+    def at(self, place: str, case: str | None = None) -> "Log":
+        return Log(self.file, place, case, found=self.found)
+
+    def about(self, detail: str) -> "Log":
+        return replace(self, detail=f"{self.detail}{detail}: ")
+
+    def error(self, message: str) -> None:
+        self.found["error", self.file, self.place, self.detail + message, self.case] = []
+
+    def warn(self, message: str) -> None:
+        """One warning that holds for many cases is given once, and names them."""
+        kind, _, which = self.place.partition(" ")
+        self.found.setdefault(("warning", self.file, kind, self.detail + message, None), []).append(which)
+
+    def problems(self) -> tuple[Problem, ...]:
+        problems = []
+        for (severity, file, place, message, case), places in self.found.items():
+            where = _places(place, list(dict.fromkeys(places))) if place and places else place
+            text = f"{where}: {message}" if where else message
+            problems.append(Problem(severity=severity, file=shown(file), message=text, case=case))
+        return tuple(sorted(problems, key=lambda problem: problem.severity))
+
+
+def _places(kind: str, which: list[str]) -> str:
+    if len(which) == 1:
+        return f"{kind} {which[0]}"
+    more = f" and {len(which) - _PLACES_NAMED} more" if len(which) > _PLACES_NAMED else ""
+    return f"{'queries' if kind == 'query' else kind + 's'} {', '.join(which[:_PLACES_NAMED])}{more}"
+
+
+@lru_cache(maxsize=4096)
+def normal(key: str) -> str:
+    return re.sub(r"[\s-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key.strip())).lower()
+
+
+@lru_cache(maxsize=4096)
+def nearest(word: str, known: tuple[str, ...]) -> str | None:
+    return next(iter(difflib.get_close_matches(word[:100], known, 1, 0.8)), None)
+
+
+def brief(value: Any, width: int = 60) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def quoted(keys: Iterable[str]) -> str:
+    names = [f"`{key[:40]}`" for key in keys]
+    return ", ".join(names[:12]) + (", …" if len(names) > 12 else "") if names else "no keys"
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None or value == "" else [value]
+
+
+def as_text(value: Any) -> str | None:
+    """A whole number is text too: `2024` needs no quotes. A fraction has already lost its spelling."""
+    return str(value) if isinstance(value, str) or type(value) is int else None
+
+
+class Entry:
+    def __init__(self, raw: dict[str, Any], table: aliases.Table, log: Log) -> None:
+        self.raw, self.table, self.log = raw, table, log
+        self._keys: dict[str, list[str]] = {}
+        for key in raw:
+            self._keys.setdefault(normal(key), []).append(key)
+
+    def keys(self, role: str) -> list[str]:
+        """The keys that play this role, as written, the preferred one first."""
+        return [key for alias in self.table[role] for key in self._keys.get(alias, ())]
+
+    def values(self, role: str) -> list[Any]:
+        return [self.raw[key] for key in self.keys(role) if self.raw[key] is not None]
+
+    def get(self, role: str) -> Any:
+        keys = [key for key in self.keys(role) if self.raw[key] is not None]
+        keys.sort(key=lambda key: self.raw[key] == "")
+        if others := [key for key in keys[1:] if self.raw[key] not in (self.raw[keys[0]], "")]:
+            self.log.warn(f"{quoted(others)} is ignored, because it means the same as `{keys[0]}`")
+        return self.raw[keys[0]] if keys else None
+
+    def items(self, role: str) -> list[Any]:
+        """All the lists that play this role, joined. A lone value is a list of one."""
+        return [item for value in self.values(role) for item in as_list(value)]
+
+    def text(self, role: str) -> str | None:
+        """A list of lines is accepted, since JSON has no other way to break a long text."""
+        value = self.get(role)
+        lines = [as_text(line) for line in as_list(value)]
+        if None in lines:
+            self.reject(role, "text", value)
+            return None
+        return "\n".join(line or "" for line in lines).strip() or None
+
+    def flag(self, role: str) -> bool | None:
+        value = self.get(role)
+        flag = aliases.BOOLEANS.get(normal(str(value)))
+        if flag is None and value is not None:
+            self.reject(role, "true or false", value)
+        return flag
+
+    def split(self) -> Split | None:
+        value = self.get("split")
+        split = aliases.SPLITS.get(normal(str(value)))
+        if value and not split:
+            self.log.warn(f"`{self.keys('split')[0]}` is {brief(value)}, not dev or held-out, so it is ignored")
+        return split
+
+    def reject(self, role: str, wanted: str, value: Any) -> None:
+        self.log.error(f"`{self.keys(role)[0]}` must be {wanted}, not {brief(value)}")
+
+    def lacks(self, what: str, *roles: str) -> str:
+        expected = quoted(alias for role in roles for alias in self.table[role][:4])
+        return f"has no {what}: found {quoted(self.raw)}; expected one of {expected}"
+
+    def report_unknown(self, every: bool = False) -> None:
+        """Unknown keys are people's own notes, unless they are misspelt or look as if they should change a result."""
+        known = tuple(alias for names in self.table.values() for alias in names)
+        for name, keys in self._keys.items():
+            if name in known or name in aliases.NOTES or name.startswith(("$", "_", "x_")):
+                continue
+            if self.raw[keys[0]] in (None, "", [], {}):
+                continue
+            if close := nearest(name, known):
+                self.log.warn(f"{quoted(keys)} is not understood, and is ignored; did you mean `{close}`?")
+            elif every or _LOOKS_LIKE_CHECKS.search(name):
+                self.log.warn(f"{quoted(keys)} is not understood, and is ignored")

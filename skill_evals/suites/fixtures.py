@@ -1,0 +1,217 @@
+"""From the `files` of a case or query to the files that both arms are given."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites import aliases
+from skill_evals.suites.bundles import is_secret, load_file
+from skill_evals.suites.entries import Entry, Log, brief, quoted
+from skill_evals.suites.model import Fixture, Skill
+from skill_evals.suites.paths import (
+    SKILL_FILE,
+    SUITE_FOLDER,
+    check_size,
+    files_under,
+    is_generated,
+    project_root,
+    real,
+    shown,
+    within,
+)
+from skill_evals_runner.job import RUN_DIR, File
+
+_SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})
+
+
+def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
+    try:
+        return tuple(
+            load_file(fixture.path, fixture.source)
+            if fixture.source
+            else File(path=fixture.path, content=(fixture.content or "").encode())
+            for fixture in fixtures
+        )
+    except OSError as error:
+        raise InputError(f"{error.filename}: this fixture cannot be read: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the paths in one input file lead."""
+
+    skill: Skill
+    file: Path
+    answers: tuple[Path, ...]
+
+    @cached_property
+    def _home(self) -> Path:
+        return real(self.file.parent)
+
+    @cached_property
+    def _project(self) -> Path:
+        """Of the input file. Outside any project, that is the folder which holds `evals/`."""
+        above = (place.parent for place in (self._home, self._home.parent) if place.name == SUITE_FOLDER)
+        return project_root(self._home) or next(above, self._home)
+
+    @cached_property
+    def bases(self) -> tuple[Path, ...]:
+        root = project_root(self.skill.path) or self._project
+        return tuple(dict.fromkeys([self.skill.path, self._home, root, self._project]))
+
+    def find(self, written: str) -> Path:
+        path = written.strip().replace("\\", "/")
+        if not path or "\0" in path:
+            raise InputError(f"{brief(written)} is not a path")
+        if PureWindowsPath(path).anchor or path.startswith("~/"):
+            raise InputError(f"{written} is an absolute path; copy it under {SUITE_FOLDER}/ and give a relative one")
+        targets = [real(base / path) for base in self.bases]
+        present = [target for target in targets if os.path.exists(target)]  # noqa: PTH110 (never raises)
+        if found := next((target for target in present if within(target, self.bases)), None):
+            return found
+        if present:
+            raise InputError(f"{written} leaves the repository; copy it under {SUITE_FOLDER}/")
+        raise InputError(f"{written} was not found in {' or '.join(f'{shown(base)}/' for base in self.bases)}")
+
+    def find_file(self, written: str) -> Path:
+        if not (found := self.find(written)).is_file():
+            raise InputError(f"{written} is not a file")
+        return found
+
+    def is_own_text(self, source: Path) -> bool:
+        """Part of what the skill teaches, as opposed to data that merely lives in its folder."""
+        if not within(source, [self.skill.path]):
+            return False
+        parts = source.parts[len(self.skill.path.parts) :]
+        if not parts or parts[0] == SUITE_FOLDER:
+            return False
+        mentioned = re.search(rf"(?<![\w.-]){re.escape('/'.join(parts))}(?![\w-])", self.skill.body)
+        return parts[0] in _SKILL_PARTS or bool(mentioned and source.is_file())
+
+    def files_in(self, folder: Path) -> list[tuple[str, Path]]:
+        """A folder taken from the wider project leaves the suite and the user's real secrets behind."""
+        suites = [real(self.skill.path / SUITE_FOLDER), self._home]
+        made_for_tests = within(folder, [path for path in suites if not within(self.skill.path, [path])])
+
+        def skip(path: Path) -> bool:
+            return is_generated(path) or (not made_for_tests and (is_secret(path) or path == suites[0]))
+
+        return sorted(files_under(folder, self.bases, skip))
+
+
+class Staging:
+    """The inputs of one case or query."""
+
+    def __init__(self, places: Places, prompt: str, log: Log, references: Sequence[Path] = ()) -> None:
+        self._places, self._prompt, self._log = places, prompt, log
+        self._answers = {*places.answers, *references}
+        self._fixtures: dict[str, Fixture] = {}
+        self._inputs: dict[str, None] = {}
+
+    def read(self, entry: Entry) -> tuple[tuple[Fixture, ...], tuple[str, ...]]:
+        items = entry.items("files")
+        for item in items:
+            try:
+                self._add(item)
+            except (InputError, OSError) as error:
+                self._log.error(f"fixture {error}")
+        if not items and "fixture" in entry.table and isinstance(project := entry.get("fixture"), str) and project:
+            self._add_project(project)
+        fixtures = tuple(self._fixtures.values())
+        try:
+            check_size(sum(file.source.stat().st_size if file.source else len(file.content or "") for file in fixtures))
+        except InputError as error:
+            self._log.error(f"`files` {error}")
+        folders = {str(parent) for path in self._fixtures for parent in PurePosixPath(path).parents}
+        for path in sorted(folders & self._fixtures.keys()):
+            self._log.error(f"fixture {path} is both a file and a folder")
+        return fixtures, tuple(self._inputs)
+
+    def _add(self, item: Any) -> None:
+        if isinstance(item, str):
+            return self._add_path(item)
+        if not isinstance(item, dict):
+            raise InputError(f"{brief(item)} must be a path, or an object with `path` and `content`")
+        entry = Entry(item, aliases.INLINE_FILE, self._log)
+        path, content = entry.get("path"), entry.get("content")
+        if path is None and content is None and all(isinstance(value, str) for value in item.values()):
+            for name, text in item.items():
+                self._add_inline(name, text)
+            return None
+        entry.report_unknown(every=True)
+        if not isinstance(path, str) or not isinstance(content, str | None):
+            raise InputError(f"needs `path` and `content`, both as text; found {quoted(item)}")
+        return self._add_path(path) if content is None else self._add_inline(path, content)
+
+    def _add_inline(self, written: str, content: str) -> None:
+        path = posixpath.normpath(written.strip().replace("\\", "/"))
+        if PureWindowsPath(path).anchor or path.split("/")[0] in (".", "..", "~") or "\0" in path:
+            raise InputError(f"{brief(written)} must be a relative path inside the run folder")
+        if self._put(Fixture(path=path, content=content), written):
+            self._inputs[path] = None
+
+    def _add_path(self, written: str) -> None:
+        source = self._places.find(written)
+        path = self._destination(written, source)
+        if source.is_dir():
+            self._add_folder(written, source, path)
+        elif not source.is_file():
+            raise InputError(f"{written} is neither a file nor a folder")
+        elif self._put(Fixture(path=path, source=source), written):
+            self._inputs[path] = None
+
+    def _add_folder(self, written: str, source: Path, path: str) -> None:
+        try:
+            files = self._places.files_in(source)
+        except InputError as error:
+            raise InputError(f"{written}: {error}") from error
+        if not files:
+            self._log.warn(f"the fixture folder {written} is empty")
+        for name, file in files:
+            if self._put(Fixture(path=posixpath.join(path, name), source=file), written):
+                top, slash, _ = name.partition("/")
+                self._inputs[f"{path}/" if path else top + slash] = None
+
+    def _add_project(self, name: str) -> None:
+        """`fixture` names a folder whose contents are the run folder."""
+        for written in (f"fixtures/{name}", f"scaffolds/{name}", name):
+            try:
+                source = self._places.find(written)
+            except InputError:
+                continue
+            try:
+                return self._add_folder(name, source, "") if source.is_dir() else self._add_path(written)
+            except (InputError, OSError) as error:
+                return self._log.error(f"fixture {error}")
+        return self._log.warn(f"no folder was found for the starting project {brief(name)}; list it in `files`")
+
+    def _destination(self, written: str, source: Path) -> str:
+        """The path as written, unless the prompt has its own idea of where the file is."""
+        path = re.sub(r"^(\.\.?(/|$))+", "", posixpath.normpath(written.strip().replace("\\", "/")))
+        if not path or f"{RUN_DIR}/{path}" in self._prompt:
+            return path
+        name = re.escape(posixpath.basename(path))
+        placed = set(re.findall(rf"{RUN_DIR}/((?:\w[\w.-]*/)*{name})(?![\w-]|\.\w)", self._prompt))
+        if len(placed) == 1 and (only := str(placed.pop())) not in self._fixtures:
+            return only
+        from_skill = f"{SUITE_FOLDER}/{path}"
+        return from_skill if from_skill in self._prompt and source == self._places.skill.path / from_skill else path
+
+    def _put(self, fixture: Fixture, written: str) -> bool:
+        skill = self._places.skill
+        installed = re.search(rf"(^|/)\.\w+/skills/{re.escape(skill.name)}/", fixture.path)
+        if installed or (fixture.source and self._places.is_own_text(fixture.source)):
+            self._log.warn(f"`files` lists the skill's own text in {written}; left out, or the baseline would have it")
+            return False
+        if fixture.source in self._answers:
+            self._log.warn(f"`files` lists {fixture.path}, which holds the answers; it is left out")
+            return False
+        if self._fixtures.setdefault(fixture.path, fixture) != fixture:
+            raise InputError(f"{written}: two different files would be put at {fixture.path}")
+        return True

@@ -1,0 +1,145 @@
+"""SKILL.md as agents accept it, which is more than YAML allows."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from skill_evals.errors import InputError
+from skill_evals.suites.documents import decode, parse_yaml, read_bytes
+from skill_evals.suites.model import Skill
+from skill_evals.suites.paths import SKILL_FILE, real, safe_name, shown
+
+_OPENING = re.compile(r"\s*---[ \t]*(\r\n|\n|\r)")
+_CLOSING = re.compile(r"(?<=[\r\n])---[ \t]*(\r\n|\n|\r|\Z)")
+_KEY = re.compile(r"""(?<![^\r\n])(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?!//)[ \t]*""")
+_TOOL = re.compile(r"[^\s,(]+(?:\((?:[^()]|\([^()]*\))*\))?")
+
+
+@dataclass(frozen=True)
+class SkillText:
+    fields: dict[str, Any]
+    body: str
+    header: str = ""
+    """The frontmatter as written, from the top of the file to just before the closing `---`."""
+    flaw: str | None = None
+    """Why a strict reader would refuse it."""
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        return "" if value is None or isinstance(value, dict | list) else str(value).strip()
+
+
+def parse(content: bytes) -> SkillText:
+    text = decode(content)
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not closing:
+        flaw = "the frontmatter has no closing `---`" if opening else "it does not open with frontmatter (`---`)"
+        return SkillText({}, text, flaw=flaw)
+    header, body = text[: closing.start()], text[closing.end() :]
+    try:
+        fields = parse_yaml(header.lstrip()) or {}
+        if not isinstance(fields, dict):
+            raise InputError("it is not made of `key: value` lines")
+    except InputError as error:
+        fields = {key: _loose_value(header[start:end]) for key, start, end in _entries(header)}
+        return SkillText(fields, body, header, f"its frontmatter was read line by line ({error})")
+    if isinstance(fields.get("description"), dict | list):  # `[beta] Does this`, or `Use when: x` on its own line.
+        fields |= {key: _folded(header[start:end]) for key, start, end in _entries(header) if key == "description"}
+    flaw = None if header.startswith("---") else "blank space comes before its frontmatter"
+    return SkillText(fields, body, header, flaw)
+
+
+def _entries(header: str) -> Iterator[tuple[str, int, int]]:
+    """Each top-level key, and where its value starts and ends, without the comments and blank lines after it."""
+    keys = list(_KEY.finditer(header))
+    for key, limit in zip(keys, [*(key.start() for key in keys[1:]), len(header)], strict=False):
+        lines = header[key.end() : limit].splitlines(keepends=True)
+        while len(lines) > 1 and (lines[-1].startswith("#") or not lines[-1].strip()):
+            lines.pop()
+        yield key[2], key.end(), key.end() + len("".join(lines).rstrip())
+
+
+def _loose_value(written: str) -> Any:
+    try:
+        return parse_yaml(f"key: {written}\n")["key"]
+    except InputError:
+        return _folded(written)
+
+
+def _folded(written: str) -> str:
+    text = " ".join(written.split())
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def read_skill(folder: Path) -> Skill:
+    folder = real(folder)
+    try:
+        return skill_of(folder, parse(read_bytes(folder / SKILL_FILE)))
+    except InputError as error:
+        raise InputError(f"{shown(folder / SKILL_FILE)}: {error}") from error
+
+
+def skill_of(folder: Path, text: SkillText) -> Skill:
+    name = safe_name(text.text("name") or folder.name)
+    body = text.body.replace("\r\n", "\n")
+    return Skill(name=name, path=folder, description=text.text("description"), body=body, frontmatter=text.fields)
+
+
+def tool_names(written: Any) -> tuple[str, ...]:
+    """A list, or text split at commas and spaces outside brackets: `Read, Bash(git log:*)`."""
+    parts = written if isinstance(written, list) else [written]
+    return tuple(tool for part in parts if isinstance(part, str) for tool in _TOOL.findall(part))
+
+
+def switch(fields: dict[str, Any], key: str, default: bool) -> bool:
+    return {"true": True, "yes": True, "false": False, "no": False}.get(str(fields.get(key)).lower(), default)
+
+
+def replace_description(skill_md: bytes, description: str) -> bytes:
+    """The same file, byte for byte, but for the description's value."""
+    before, text = parse(skill_md), decode(skill_md)
+    newline = found[0] if (found := re.search(r"\r\n|\n|\r", text)) else "\n"
+    value, end = _scalar(description), len(before.header)
+    spans = [(start, stop) for key, start, stop in _entries(before.header) if key == "description"]
+    if spans:
+        start, stop = spans[-1]
+        gap = " " if text[start - 1] == ":" else ""
+        text = text[:start] + gap + _keeping_comments(text[start:stop], value) + text[stop:]
+    elif before.header:
+        text = f"{text[:end]}description: {value}{newline}{text[end:]}"
+    else:
+        text = f"---{newline}description: {value}{newline}---{newline}{text}"
+    content = text.encode("utf-8-sig" if skill_md.startswith(codecs.BOM_UTF8) else "utf-8", "replace")
+    if parse(content).fields != before.fields | {"description": description}:
+        raise InputError(f"{SKILL_FILE}: the description cannot be changed alone; give it a `description:` line")
+    return content
+
+
+def _scalar(text: str) -> str:
+    """On one line, which every agent's reader takes, and quoted only if YAML needs that."""
+    style = None if text.isprintable() and yaml.safe_dump(text, allow_unicode=True)[0] not in "'\"" else '"'
+    return yaml.safe_dump([text], default_style=style, allow_unicode=True, width=float("inf"))[2:].rstrip("\n")
+
+
+def _keeping_comments(written: str, value: str) -> str:
+    """`value` in place of the scalar in `written`, which may have comments before it, on its `>` line or after it."""
+    source = f"key: {written}"
+    try:
+        if isinstance(parse_yaml(source)["key"], dict | list):
+            return value
+        tokens = [token for token in yaml.scan(source, yaml.SafeLoader) if isinstance(token, yaml.ScalarToken)]
+    except (InputError, yaml.YAMLError):
+        return value
+    if len(tokens) == 1:
+        return f"{value} {written}" if written.startswith("#") else value
+    start, end = tokens[1].start_mark.index, tokens[1].end_mark.index
+    before, scalar, after = source[len("key: ") : start], source[start:end], source[end:]
+    if block := re.match(r"[>|]\S*([^\r\n]*)", scalar):
+        after = block[1] + scalar[len(scalar.rstrip("\r\n")) :] + after
+    return before + value + after

@@ -1,0 +1,138 @@
+"""What is worth a word before any money is spent. Only what prevents a measurement is an error."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from skill_evals.errors import InputError
+from skill_evals.suites import sensitive
+from skill_evals.suites.bundles import skill_files
+from skill_evals.suites.entries import Log, brief, nearest, quoted
+from skill_evals.suites.frontmatter import SkillText, switch
+from skill_evals.suites.model import Query, Skill, Suite
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER
+
+_SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
+_AGENTS_OWN = ("argument-hint", "disable-model-invocation", "user-invocable", "when_to_use")
+_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+_LISTING_CUT = 1536
+_BODY_LINES = 500
+_DRAFT = "written by a model and not yet reviewed; remove `draft` once you have read it"
+_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_LINK = re.compile(r"\]\((?:<([^<>\n]{1,500})>|([^()\s]{1,500}))(?: +\"[^\"\n]{0,500}\")?\)")
+_NOT_A_FILE = re.compile(r"^[A-Za-z][\w+.-]*:|^[/#~]|[{}$*<>\0]|^[^./]*$|^\.+$")
+_COMMENT_IN_DESCRIPTION = re.compile(r"^description:[ \t]+[^\s\"'>|#][^\r\n]*?[ \t](#\S[^\r\n]*)", re.MULTILINE)
+
+
+def lint_skill(skill: Skill, text: SkillText, log: Log) -> None:
+    if text.flaw:
+        log.warn(f"{text.flaw}; some agents will not load it")
+    if text.header:
+        _lint_specification(skill, text, log)
+    listed = len(" - ".join(filter(None, [skill.description, text.text("when_to_use")])))
+    if listed > _LISTING_CUT:
+        log.warn(f"Claude Code cuts the description (with `when_to_use`) at {_LISTING_CUT:,} of {listed:,} characters")
+    if (comment := _COMMENT_IN_DESCRIPTION.search(text.header)) and comment[1].strip() not in skill.description:
+        log.warn(f"YAML takes {brief(comment[1])} for a comment, and the description ends before it; add quotes")
+    if not skill.body.strip():
+        log.warn("has no instructions below the frontmatter")
+    elif (lines := skill.body.count("\n")) > _BODY_LINES:
+        log.warn(f"has {lines:,} lines; the specification advises at most {_BODY_LINES}, with the rest in references")
+    _lint_links(skill, log)
+
+
+def _lint_specification(skill: Skill, text: SkillText, log: Log) -> None:
+    name = text.text("name")
+    if not name:
+        log.warn(f"has no `name`, so the folder's is used: {skill.name}")
+    elif name != name.lower() or not re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name):
+        log.warn(f"the name {brief(name)} should be lower-case letters and digits, joined by single hyphens")
+    elif name != skill.path.name and not os.path.lexists(skill.path / ".git"):
+        log.warn(f"the name {brief(name)} differs from the folder's, {brief(skill.path.name)}")
+    if not skill.description:
+        log.warn("has no `description`, which is what an agent chooses a skill by")
+    for key, longest in _LONGEST.items():
+        if len(text.text(key)) > longest:
+            log.warn(f"`{key}` has {len(text.text(key)):,} characters; the specification allows {longest:,}")
+    metadata = text.fields.get("metadata") or {}
+    if not isinstance(metadata, dict) or not all(isinstance(value, str) for value in metadata.values()):
+        log.warn("the specification allows only text values in `metadata`")
+    extra = []
+    for key in (key for key in text.fields if key not in _SPECIFIED):
+        if key not in _AGENTS_OWN and (close := nearest(key.lower(), _SPECIFIED + _AGENTS_OWN)):
+            log.warn(f"{quoted([key])} is not a key that agents read; did you mean `{close}`?")
+        else:
+            extra.append(key)
+    if extra:
+        log.warn(f"frontmatter outside the specification, which some agents ignore or refuse: {quoted(extra)}")
+
+
+def _lint_links(skill: Skill, log: Log) -> None:
+    links = (bracketed or bare for bracketed, bare in _LINK.findall(_CODE.sub("", skill.body)))
+    targets = dict.fromkeys(unquote(re.split(r"[#?]", link)[0]) for link in links)
+    broken, unstaged = [], []
+    for link in (link for link in targets if not _NOT_A_FILE.search(link)):
+        path = skill.path / link
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            broken.append(link)
+        elif os.path.normpath(link).split(os.sep)[0] in ("..", SUITE_FOLDER):  # noqa: PTH206
+            unstaged.append(link)
+    if broken:
+        log.warn(f"links to files that do not exist: {_some(broken)}")
+    if unstaged:
+        log.warn(
+            f"links to files outside the skill or in {SUITE_FOLDER}/, which a run will not have: {_some(unstaged)}"
+        )
+
+
+def _some(links: list[str]) -> str:
+    return ", ".join(links[:5]) + (f" and {len(links) - 5} more" if len(links) > 5 else "")
+
+
+def lint_query(query: Query, seen: dict[str, Query], log: Log) -> None:
+    first = seen.setdefault(" ".join([*query.text.casefold().split(), *query.inputs]), query)
+    if first.should_trigger != query.should_trigger:
+        log.warn(f"{brief(query.text)} also appears with the opposite label, so one of the two must miss")
+    elif first.split != query.split:
+        log.warn(f"{brief(query.text)} also appears in another split, so it is not really held out")
+    elif first is not query:
+        log.warn(f"{brief(query.text)} appears more than once, and counts each time")
+    if query.draft:
+        log.warn(_DRAFT)
+    sensitive.lint_inputs([query.text], query.fixtures, log)
+
+
+def lint_suite(suite: Suite, log: Log) -> None:
+    try:
+        if SKILL_FILE not in skill_files(suite.skill.path, suite.private) and suite.skill.body:
+            log.error("is a link to a file that is kept from agents")
+    except (InputError, OSError) as error:
+        log.of(suite.skill.path).error(str(error))
+    for case in suite.cases:
+        case_log = log.of(suite.evals_file or suite.folder).at(f"case {str(case.id)[:80]}", case.key)
+        sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, case_log)
+        if case.draft:
+            case_log.warn(_DRAFT)
+    readable = not any(severity == "error" for severity, *_ in log.found)
+    if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files and readable:
+        log.of(suite.evals_file).warn("has no cases")
+    if not suite.evals_file and not suite.query_files:
+        log.warn("has no cases and no trigger queries; `skill-lift init` starts a suite")
+    if not suite.written.queries and suite.query_files and readable:
+        log.of(suite.query_files[0]).warn("has no queries")
+    _lint_triggers(suite, log)
+
+
+def _lint_triggers(suite: Suite, log: Log) -> None:
+    labels = {query.should_trigger for query in suite.queries}
+    if labels == {True}:
+        log.of(suite.query_files[0]).warn(
+            "no query should be turned down, so a skill that always loads would score 100%"
+        )
+    elif labels == {False}:
+        log.of(suite.query_files[0]).warn("no query should trigger, so a skill that never loads would score 100%")
+    if True in labels or any(case.should_trigger for case in suite.cases):
+        if switch(suite.skill.frontmatter, "disable-model-invocation", False):
+            log.warn("`disable-model-invocation` keeps the agent from choosing this skill, so no query can trigger it")
+        elif suite.skill.frontmatter.get("paths"):
+            log.warn("`paths` hides this skill until the agent touches a matching file, so queries may not trigger it")

@@ -1,0 +1,69 @@
+"""What a skill needs in order to work, as a suite or a case sets it."""
+
+import json
+import re
+import shutil
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites.documents import read_document
+from skill_evals.suites.entries import Entry, as_list, brief
+from skill_evals.suites.fixtures import Places
+from skill_evals.suites.frontmatter import tool_names
+from skill_evals.suites.prompts import fill_placeholders
+from skill_evals_runner.job import Needs
+
+
+def read_needs(entry: Entry, places: Places, base: Needs) -> Needs:
+    """`env` adds to that of `base`; the others replace it."""
+    given: dict[str, Any] = {}
+    if (tools := entry.get("allowed_tools")) is not None:
+        if not all(isinstance(tool, str) for tool in as_list(tools)):
+            entry.reject("allowed_tools", "a list of tool names", tools)
+        given["allowed_tools"] = tool_names(tools)
+    if (config := entry.get("mcp_config")) is not None:
+        given["mcp_config"] = _mcp_config(config, entry, places)
+    if env := entry.get("env"):
+        given["env"] = base.env | _env(env, entry)
+    if (setup := entry.get("setup")) is not None:
+        given["setup"] = _setup(setup, entry)
+    return base.model_copy(update=given) if given else base
+
+
+def _mcp_config(config: Any, entry: Entry, places: Places) -> dict[str, Any] | None:
+    if isinstance(config, str):
+        try:
+            config = read_document(places.find_file(config))
+        except InputError as error:
+            entry.log.error(f"`mcp_config`: {error}")
+            return None
+    servers = config.get("mcpServers", config) if isinstance(config, dict) else None
+    if not isinstance(servers, dict) or not all(isinstance(server, dict) for server in servers.values()):
+        # The value is not shown, as it may hold a token.
+        entry.log.error("`mcp_config` must be an object with `mcpServers`, or the path of a file that holds one")
+        return None
+    return {"mcpServers": servers}
+
+
+def _env(env: Any, entry: Entry) -> dict[str, str]:
+    if not isinstance(env, dict):
+        entry.log.warn("`env` is not an object of variables and their values, so it is ignored")
+        return {}
+    variables = {}
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name) or not isinstance(value, str | int) or "\0" in str(value):
+            entry.log.error(f"`env`: {brief(name)} must be a variable's name, with text in quotes as its value")
+        else:
+            variables[name] = fill_placeholders(value) if isinstance(value, str) else json.dumps(value)
+    return variables
+
+
+def _setup(setup: Any, entry: Entry) -> str | None:
+    """Other tools keep a description under this key, and that must never reach a shell."""
+    if isinstance(setup, str):
+        prose = re.match(r"\s*([A-Z][a-z]*) \w", setup)
+        if not prose or shutil.which(prose[1]):
+            return setup.strip() or None
+    if setup:
+        entry.log.warn(f"`setup` is not a shell command, so it is ignored: {brief(setup)}")
+    return None

@@ -1,0 +1,91 @@
+"""Which files belong to a project, and which names are safe to use for a folder."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.suites import limits
+from skill_evals_runner.data import digest
+
+SKILL_FILE = "SKILL.md"
+SUITE_FOLDER = "evals"
+WORKSPACE_MARKER = "skill-lift.json"
+SETTINGS_FILE = "skill-lift.toml"
+GENERATED = frozenset({
+    ".git", ".hg", ".svn", "node_modules", "bower_components", "site-packages", ".venv", ".tox", ".nox", ".cache",
+    "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".DS_Store", "Thumbs.db", "__MACOSX",
+})  # fmt: skip
+"""Version control, installed dependencies and caches."""
+
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_NAME_BYTES = 100
+
+
+def repository_root(path: Path) -> Path | None:
+    path = real(path)
+    return next((place for place in (path, *path.parents) if os.path.lexists(place / ".git")), None)
+
+
+def project_root(folder: Path) -> Path | None:
+    """The repository or, outside one, the folder that holds the settings file."""
+    configured = (place for place in (folder, *folder.parents) if os.path.lexists(place / SETTINGS_FILE))
+    return repository_root(folder) or next(configured, None)
+
+
+def real(path: Path) -> Path:
+    """Like `Path.resolve`, which raises on a loop of links in some versions of Python."""
+    return Path(os.path.realpath(path))
+
+
+def within(path: Path, folders: Sequence[Path]) -> bool:
+    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
+
+
+def shown(path: Path) -> str:
+    """A path as messages give it: from the working directory, if it lies below."""
+    here = Path.cwd()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
+def safe_name(text: str) -> str:
+    """One path component on any system. Letters of every script are kept."""
+    name = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", text)).strip(".-")
+    if name and len(name.encode()) <= _NAME_BYTES and not _WINDOWS_DEVICE.fullmatch(name):
+        return name
+    return f"{name[:20].replace('.', '-')}-{digest(text)[:8]}".lstrip("-")
+
+
+def is_generated(path: Path) -> bool:
+    """Whether a tool wrote this: a cache, dependencies, or one of our workspaces."""
+    return path.name in GENERATED or any(os.path.lexists(path / mark) for mark in (WORKSPACE_MARKER, "pyvenv.cfg"))
+
+
+def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) -> Iterator[tuple[str, Path]]:
+    """Each file's path below `top`, and where it really is. Links are followed as long as they stay in `roots`."""
+    pending: list[tuple[str, Path, tuple[Path, ...]]] = [("", top, ())]
+    seen = 0
+    while pending:
+        prefix, folder, trail = pending.pop()
+        for path in sorted(folder.iterdir()):
+            if skip(path):
+                continue
+            if (seen := seen + 1) > limits.TREE_FILES:
+                raise InputError(f"holds more than {limits.TREE_FILES:,} files, which is the limit")
+            name = prefix + path.name
+            target = real(path) if path.is_symlink() else path
+            if not within(target, roots):
+                raise InputError(f"{name} is a link that leaves the repository; copy the file in instead")
+            if target != path and skip(target):
+                continue
+            if target.is_file():
+                yield name, target
+            elif target.is_dir() and target not in (*trail, folder):
+                pending.append((f"{name}/", target, (*trail, folder)))
+
+
+def check_size(total: int) -> None:
+    if total > limits.TREE_BYTES:
+        raise InputError(f"holds {total / limits.MB:,.0f} MB, and the limit is {limits.TREE_BYTES // limits.MB} MB")

@@ -1,0 +1,91 @@
+"""Trigger queries."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from skill_evals.suites import aliases
+from skill_evals.suites.entries import Entry, Log, as_list, brief
+from skill_evals.suites.fixtures import Places, Staging
+from skill_evals.suites.model import Query, Skill, Split
+from skill_evals.suites.prompts import fill_placeholders, own_names, without_invocation
+
+Row = tuple[Any, bool | None]
+"""A query as written, and the label of the list that it was in."""
+
+
+def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
+    """Whether this skill should load, and which skill is named to. Naming this one does not settle the first."""
+    should_trigger, winner = entry.flag("should_trigger"), entry.text("expected_skill")
+    if not entry.keys("expected_skill"):
+        return should_trigger, None
+    ours = winner is not None and winner.lstrip("/").rpartition(":")[2] in own_names(skill)
+    if winner and should_trigger is not None and should_trigger != ours:
+        entry.log.error(f"`should_trigger` is {brief(should_trigger)}, but `expected_skill` is {brief(winner)}")
+    if ours:
+        return should_trigger, skill.name
+    return should_trigger or False, winner
+
+
+def query_rows(file: Entry, roles: tuple[str, ...]) -> list[Row]:
+    """From the lists under `roles`, and from a pair of lists that are labelled as a whole."""
+    rows: list[Row] = []
+    for value in (value for role in roles for value in file.values(role)):
+        inner = Entry(value, aliases.FILE, file.log) if isinstance(value, dict) else None
+        if inner and (nested := query_rows(inner, ("queries",))):
+            inner.report_unknown()
+            rows += nested
+        else:
+            rows += [(row, None) for row in as_list(value)]
+    for role, label in (("should_trigger", True), ("should_not_trigger", False)):
+        rows += [(row, label) for value in file.values(role) if not isinstance(value, int) for row in as_list(value)]
+    return rows
+
+
+def read_queries(rows: list[Row], file: Entry, places: Places, first: int) -> Iterator[Query]:
+    words = re.split(r"[\W_]+", places.file.stem.lower().replace("held-out", "heldout").replace("held_out", "heldout"))
+    # `trigger-test.json` is a test of triggers, not a test split.
+    implied = next((aliases.SPLITS[word] for word in words if word in aliases.SPLITS and word != "test"), None)
+    if words[0] == "test" and any(places.file.parent.glob("train*")):
+        implied = "held-out"
+    split, draft = file.split() or implied, bool(file.flag("draft"))
+    for position, (row, label) in enumerate(rows):
+        if query := _query(row, label, first + position, split, draft, places, file.log.at(f"query {position + 1}")):
+            yield query
+
+
+def _query(
+    row: Any, label: bool | None, number: int, split: Split | None, draft: bool, places: Places, log: Log
+) -> Query | None:
+    if not isinstance(row, dict | str):
+        log.error(f"must be an object with `query` and `should_trigger`, not {brief(row)}")
+        return None
+    entry = Entry(row if isinstance(row, dict) else {"query": row}, aliases.QUERY, log)
+    entry.report_unknown()
+    if not (text := entry.text("query")):
+        log.error(entry.lacks("text", "query"))
+        return None
+    should_trigger, winner = read_routing(entry, places.skill)
+    ours = winner == places.skill.name
+    labels = {value for value in (should_trigger, label, ours or None) if value is not None}
+    if len(labels) != 1:
+        if label is not None:
+            log.error("its own label contradicts the list that it is in")
+        elif not entry.values("should_trigger"):
+            log.error(entry.lacks("label", "should_trigger"))
+        return None
+    text = fill_placeholders(text)
+    if without_invocation(text, places.skill) is not None:
+        log.warn("invokes the skill by name, which says nothing about its description")
+    fixtures, inputs = Staging(places, text, log).read(entry)
+    own_draft = entry.flag("draft")
+    return Query(
+        number=number,
+        text=text,
+        should_trigger=labels.pop(),
+        expected_skill=None if ours else winner,
+        split=entry.split() or split,
+        fixtures=fixtures,
+        inputs=inputs,
+        draft=draft if own_draft is None else own_draft,
+    )

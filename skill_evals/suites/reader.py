@@ -1,0 +1,153 @@
+"""A skill and the files that test it, as one `Suite`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skill_evals.errors import InputError
+from skill_evals.suites import frontmatter, limits, lints
+from skill_evals.suites.assertions import EqualsFile
+from skill_evals.suites.cases import CaseReader
+from skill_evals.suites.discovery import OUR_FILES, Candidates, find_inputs, find_skills
+from skill_evals.suites.documents import read_bytes
+from skill_evals.suites.entries import Log, brief
+from skill_evals.suites.fixtures import Places
+from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
+from skill_evals.suites.needs import read_needs
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, real, shown, within
+from skill_evals.suites.prompts import own_names
+from skill_evals.suites.queries import read_queries
+from skill_evals.suites.shapes import Source, looks_like_a_suite, open_suite, open_triggers
+from skill_evals_runner.job import Needs
+
+if TYPE_CHECKING:
+    from skill_evals.config import Config
+
+
+def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
+    folders = find_skills(paths)
+    for option in ("evals", "queries"):
+        if getattr(config.settings, option) and len(folders) > 1:
+            raise InputError(
+                f"--{option} names the file of one skill, but {len(folders)} skills were found. "
+                f"Give one skill's path, or set `{option}` under [skills.NAME] in skill-lift.toml"
+            )
+    suites = []
+    for folder in folders:
+        skill, log = _open_skill(folder)
+        settings = config.for_skill(skill)
+        suites.append(_read(skill, log, settings.evals, settings.queries))
+    return suites
+
+
+def read_suite(folder: Path, *, evals: Path | None = None, queries: Path | None = None) -> Suite:
+    """Never raises for bad content: every lint is in `Suite.problems`."""
+    return _read(*_open_skill(real(folder)), evals, queries)
+
+
+def _open_skill(folder: Path) -> tuple[Skill, Log]:
+    log = Log(folder / SKILL_FILE)
+    try:
+        text = frontmatter.parse(read_bytes(log.file))
+    except InputError as error:
+        log.error(str(error))
+        return frontmatter.skill_of(folder, frontmatter.SkillText({}, "")), log
+    skill = frontmatter.skill_of(folder, text)
+    lints.lint_skill(skill, text, log)
+    return skill, log
+
+
+def _read(skill: Skill, log: Log, evals: Path | None, queries: Path | None) -> Suite:
+    found = find_inputs(skill)
+    evals_file = _absolute(evals) if evals else _choose_suite(found, log)
+    main = open_suite(evals_file, log) if evals_file else None
+    trigger_files = [_absolute(queries)] if queries else [path for path in found.triggers if path != evals_file]
+    triggers = [source for path in trigger_files if (source := open_triggers(path, log, chosen=bool(queries)))]
+    if main and main.queries and not queries:
+        triggers.insert(0, main)
+    folder = evals_file.parent if evals and evals_file else found.folder
+    named = [*found.suites, *found.triggers, *trigger_files, *filter(None, [evals_file])]
+    answers = tuple(dict.fromkeys(map(real, [*named, *(folder / name for name in sorted(OUR_FILES))])))
+
+    cases, needs, assertions = _read_cases(main, skill, answers)
+    suite = Suite(
+        skill=skill,
+        cases=cases,
+        queries=_read_queries(triggers, skill, answers),
+        needs=needs if main or not triggers else _needs(triggers[0], skill),
+        advisory=any(source.top.flag("advisory") for source in ([main] if main else triggers)),
+        folder=folder,
+        evals_file=evals_file,
+        query_files=tuple(source.path for source in triggers),
+        private=_private(skill, found, answers, cases),
+        written=Counts(
+            cases=len(main.cases) if main else 0,
+            assertions=assertions,
+            queries=sum(len(source.queries) for source in triggers),
+        ),
+    )
+    for source in filter(None, [main, *triggers]):
+        if (name := source.top.get("skill_name")) and str(name) not in own_names(skill):
+            source.top.log.warn(f"says that it is for the skill {brief(name)}, but this skill is {skill.name}")
+    lints.lint_suite(suite, log)
+    return suite.model_copy(update={"problems": log.problems()})
+
+
+def _absolute(path: Path) -> Path:
+    return real(path.parent) / path.name
+
+
+def _choose_suite(found: Candidates, log: Log) -> Path | None:
+    unnamed = [path for path in found.others if looks_like_a_suite(path)]
+    chosen = found.suites[0] if found.suites else unnamed[0] if len(unnamed) == 1 else None
+    for path in (*found.suites, *unnamed):
+        if path != chosen:
+            reason = f"{shown(chosen)} is the suite" if chosen else "several files here look like suites"
+            log.of(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
+    return chosen
+
+
+def _needs(source: Source, skill: Skill) -> Needs:
+    return read_needs(source.top, Places(skill, source.path, ()), Needs())
+
+
+def _read_cases(source: Source | None, skill: Skill, answers: tuple[Path, ...]) -> tuple[tuple[Case, ...], Needs, int]:
+    if not source or not _within_limit(source, len(source.cases), "cases"):
+        return (), Needs(), 0
+    needs = _needs(source, skill)
+    reader = CaseReader(source.top, Places(skill, source.path, answers), needs)
+    return tuple(reader.read(source.cases)), needs, reader.assertions_written
+
+
+def _read_queries(sources: list[Source], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
+    queries: list[Query] = []
+    seen: dict[str, Query] = {}
+    written = 0
+    for source in sources:
+        if not _within_limit(source, written + len(source.queries), "queries"):
+            break
+        for query in read_queries(source.queries, source.top, Places(skill, source.path, answers), written + 1):
+            lints.lint_query(query, seen, source.top.log.at(f"query {query.number - written}"))
+            queries.append(query)
+        written += len(source.queries)
+    return tuple(queries)
+
+
+def _within_limit(source: Source, count: int, noun: str) -> bool:
+    if count > limits.ENTRIES:
+        source.top.log.error(f"has {count:,} {noun}, and the limit is {limits.ENTRIES:,}")
+    return count <= limits.ENTRIES
+
+
+def _private(skill: Skill, found: Candidates, answers: tuple[Path, ...], cases: tuple[Case, ...]) -> tuple[Path, ...]:
+    folders = [real(path) for path in (skill.path / SUITE_FOLDER, *([] if found.shared else [found.folder]))]
+    folders = [path for path in dict.fromkeys(folders) if path.is_dir() and not within(skill.path, [path])]
+    places = Places(skill, skill.path / SKILL_FILE, ())
+    references = [check.reference for case in cases for check in case.assertions if isinstance(check, EqualsFile)]
+    files = []
+    for path in dict.fromkeys([*answers, *(path for path in references if not places.is_own_text(path))]):
+        with suppress(OSError):
+            if not within(path, folders) and path.is_file():
+                files.append(path)
+    return (*folders, *files)

@@ -1,0 +1,115 @@
+"""JSON Schemas for editors. They describe the recommended way to write; the reader accepts more."""
+
+from typing import Any
+
+from skill_evals.suites.checks import CLASSES
+
+Schema = dict[str, Any]
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_TEXT: Schema = {"type": "string", "minLength": 1}
+
+
+def _field(description: str, schema: Schema) -> Schema:
+    return {"description": description, **schema}
+
+
+def _list(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def _object(required: list[str], **properties: Schema) -> Schema:
+    return {"type": "object", **({"required": required} if required else {}), "properties": properties}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+_FILES = _field(
+    "Files and folders for the run folder. A path starts from the skill, this file's folder or the repository.",
+    _list({"anyOf": [_TEXT, _object(["path", "content"], path=_TEXT, content={"type": "string"})]}),
+)
+_DRAFT = _field("A model wrote this. Remove the key once you have reviewed it.", {"type": "boolean"})
+_SPLIT = _field(
+    "`dev` (or `train`) is for working on the skill; `held-out` (or `validation`, `test`) is for testing the result.",
+    {"enum": ["dev", "held-out", "train", "validation", "test"]},
+)
+_WINNER = _field("The skill that should load. Another name, or null, means not this one.", {"type": ["string", "null"]})
+_HEAD = {"$schema": _TEXT, "skill_name": _field("The name in SKILL.md.", _TEXT), "draft": _DRAFT, "split": _SPLIT}
+_NEEDS = {
+    "allowed_tools": _field("Replaces the default tools (files and shell).", {"anyOf": [_list(_TEXT), _TEXT]}),
+    "mcp_config": _field("An object with `mcpServers`, or the path of such a file.", {"type": ["object", "string"]}),
+    "env": _field("Variables for the agent.", {"type": "object", "additionalProperties": {"type": "string"}}),
+    "setup": _field("A shell command that prepares the run folder.", {"type": "string"}),
+}
+
+
+def written_schemas() -> dict[str, Schema]:
+    return {"evals": _evals(), "triggers": _triggers()}
+
+
+def _evals() -> Schema:
+    checks = _list(_ref("Assertion"))
+    turn = {"anyOf": [_TEXT, _object(["prompt"], prompt=_TEXT, assertions=checks)]}
+    case = _object(
+        [],
+        id=_field(
+            "Names the case in --case and in the workspace. Default: its position.", {"type": ["integer", "string"]}
+        ),
+        name=_field("How reports name the case.", _TEXT),
+        prompt=_field("What the user asks. __RUN_DIR__ stands for the run folder.", _TEXT),
+        turns=_field("The user's messages, played in one conversation.", _list(turn)),
+        user_replies=_field("The user's messages after the prompt.", _list(_TEXT)),
+        expected_output=_field("A good result, in words. Judged if there are no assertions.", {"type": "string"}),
+        assertions=_field("Sentences for the judge, or typed checks.", checks),
+        expectations=_field("skill-creator's name for `assertions`.", checks),
+        files=_FILES,
+        should_trigger=_field("Let the agent choose, and record whether it loads the skill.", {"type": "boolean"}),
+        expected_skill=_WINNER,
+        tags=_field("Results are also reported by tag.", _list(_TEXT)),
+        split=_SPLIT,
+        group=_field("Cases that share a group are variants of one task.", _TEXT),
+        draft=_DRAFT,
+        **_NEEDS,
+    ) | {"anyOf": [{"required": ["prompt"]}, {"required": ["turns"]}]}
+    advisory = _field("Report failures, but never fail --strict.", {"type": "boolean"})
+    return {
+        "$schema": _DIALECT,
+        "title": "skill-lift suite",
+        **_object(["evals"], **_HEAD, advisory=advisory, **_NEEDS, evals=_list(_ref("Case"))),
+        "$defs": {"Case": case, **_assertions()},
+    }
+
+
+def _assertions() -> dict[str, Schema]:
+    definitions: dict[str, Schema] = {}
+    shapes = list(dict.fromkeys(CLASSES.values()))
+    for shape in shapes:
+        schema = shape.model_json_schema()
+        definitions |= schema.pop("$defs", {})
+        judged = shape is CLASSES["judged"]
+        required = [name for name in schema["required"] if name not in ("type", "text")]
+        definitions[shape.__name__] = schema | {"required": ["text"] if judged else ["type", *required]}
+        del schema["properties"]["about_skill"]["default"]
+    definitions["Fact"] = {"anyOf": [_TEXT, definitions["Fact"]]}
+    sentence = _field("A sentence for the judge.", _TEXT)
+    return {"Assertion": {"anyOf": [sentence, *(_ref(shape.__name__) for shape in shapes)]}, **definitions}
+
+
+def _triggers() -> Schema:
+    query = _object(
+        ["query"],
+        query=_field("A request, as a user would type it.", _TEXT),
+        should_trigger=_field("Whether the agent should load this skill for it.", {"type": "boolean"}),
+        expected_skill=_WINNER,
+        split=_SPLIT,
+        files=_FILES,
+        draft=_DRAFT,
+    ) | {"anyOf": [{"required": ["should_trigger"]}, {"required": ["expected_skill"]}]}
+    return {
+        "$schema": _DIALECT,
+        "title": "skill-lift trigger queries",
+        "anyOf": [_list(_ref("Query")), _object(["queries"], **_HEAD, queries=_list(_ref("Query")))],
+        "$defs": {"Query": query},
+    }

@@ -1,0 +1,71 @@
+"""Notice secrets and personal data in what is about to be sent to a model. A message never repeats the match."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from skill_evals.suites.entries import Log
+from skill_evals.suites.model import Fixture
+
+_BYTES_SCANNED = 256_000
+_PLACEHOLDER = re.compile(r"example|dummy|fake|placeholder|your|change_?me|xxxx|\*\*\*", re.IGNORECASE)
+_TEST_CARDS = ("4111111111111111", "4242424242424242", "5555555555554444", "378282246310005")
+_KINDS = {
+    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
+    "an access token": (
+        r"\b(?:sk-(?=[\w-]{0,60}\d)[\w-]{24,}|[sr]k_live_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
+        r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|xox[abprs]-[\w-]{20,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}"
+        r"|eyJ[\w-]{10,500}\.eyJ[\w-]{10,})"
+    ),
+    "a password": (
+        r"://[\w.-]{1,64}:(?!pass(?:word)?@)[^\s:@/$<{]{6,64}@"
+        r"|(?i:password|secret|api_?key)[\"']? ?[:=] ?[\"']?(?=[\w+/!@#-]{0,60}\d)[\w+/!@#-]{12,}(?![\w(.])"
+    ),
+    "a social security number": r"\b(?!000|666|9|123-45-6789)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])",
+    "a payment card number": r"(?<![\w.-])(?:4\d{3}|5[1-5]\d\d)([ -]?)\d{4}\1\d{4}\1\d{4}(?![\w-]|\.\d)",
+    "a personal email address": r"\w@(?:gmail|googlemail|yahoo|hotmail|outlook|icloud|aol|protonmail|proton|gmx|qq)\.\w",
+    "health data about a person": (
+        r"\bMRN[\"']? ?[:#=,] ?[\"']?\w|(?i:\bmedical[ _]record[ _](?:number|no)\b[\"']? ?[:#=,]"
+        r"|\bpatient[ _]?(?:name|id)[\"']? ?[:=,] ?[\"']?\w)"
+    ),
+}
+
+
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    return {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
+
+
+def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: Log) -> None:
+    for kind in _kinds_in("\n".join(prompts)):
+        log.warn(f"the prompt seems to hold {kind}, which would be sent to the model and stored with the runs")
+    for fixture in fixtures:
+        try:
+            text = _start_of(fixture)
+        except OSError as error:
+            log.error(f"fixture {fixture.path} cannot be read: {error.strerror}")
+            continue
+        for kind in _kinds_in(text):
+            log.warn(f"fixture {fixture.path} seems to hold {kind}, which the agent may send to the model")
+
+
+def _start_of(fixture: Fixture) -> str:
+    if not fixture.source:
+        return (fixture.content or "")[:_BYTES_SCANNED]
+    with fixture.source.open("rb") as file:
+        start = file.read(_BYTES_SCANNED)
+    return "" if b"\0" in start else start.decode("utf-8", "replace")
+
+
+def _kinds_in(text: str) -> Iterator[str]:
+    for kind, pattern in _patterns().items():
+        matches = (match[0] for match in pattern.finditer(text) if not _PLACEHOLDER.search(match[0]))
+        if any(_is_card(match) if "card" in kind else True for match in matches):
+            yield kind
+
+
+def _is_card(number: str) -> bool:
+    """The Luhn check digit is right, and it is not a number that payment providers publish for tests."""
+    digits = re.sub(r"\D", "", number)
+    total = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
+    return total % 10 == 0 and digits not in _TEST_CARDS

@@ -1,0 +1,120 @@
+"""Confirm by its shape what a file holds, and take out its rows."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites import aliases
+from skill_evals.suites.documents import read_document
+from skill_evals.suites.entries import Entry, Log, brief, normal
+from skill_evals.suites.queries import Row, query_rows
+
+_PLAINLY_TRIGGERS = re.compile(
+    r"((eval|train|validation|trigger)[-_])?queries|trigger(s|ing|[-_](evals?|cases|fixtures|tests?|set))?"
+)
+_MARKS_OF_A_CASE = ("assertions", "expected_output", "must_have", "must_not_have", "must_not", "turns", "user_replies")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input file."""
+
+    path: Path
+    top: Entry
+    cases: list[Any] = field(default_factory=list)
+    queries: list[Row] = field(default_factory=list)
+
+
+def open_suite(path: Path, log: Log) -> Source:
+    try:
+        return _suite(path, read_document(path), log.of(path))
+    except InputError as error:
+        log.of(path).error(str(error))
+        return Source(path, Entry({}, aliases.FILE, log.of(path)))
+
+
+def looks_like_a_suite(path: Path) -> bool:
+    """For a file whose name says nothing: it has prompts with checks, and no results."""
+    try:
+        source = _suite(path, read_document(path), Log(path))
+    except InputError:
+        return False
+    entries = [Entry(row, aliases.CASE, Log(path)) for row in source.cases if isinstance(row, dict)]
+    return not _holds_results(source.top, source.cases) and any(
+        (entry.values("prompt") or entry.values("turns")) and any(map(entry.values, _MARKS_OF_A_CASE))
+        for entry in entries
+    )
+
+
+def _suite(path: Path, document: Any, log: Log) -> Source:
+    top = _top(document, "evals", log)
+    if not top.keys("evals"):
+        lone = Entry(top.raw, aliases.CASE, log)
+        if lone.values("prompt") or lone.values("turns"):
+            return Source(path, Entry({}, aliases.FILE, log), [top.raw])
+    cases = [row for value in top.values("evals") for row in _rows(value, top)]
+    queries = query_rows(top, ("queries",))
+    if not top.keys("evals") and not queries:
+        raise InputError(top.lacks("list of cases", "evals"))
+    top.report_unknown()
+    if cases and all(_is_only_a_query(row, log) for row in cases):
+        return Source(path, top, [], [(row, None) for row in cases] + queries)
+    return Source(path, top, cases, queries)
+
+
+def _top(document: Any, role: str, log: Log) -> Entry:
+    if not isinstance(document, dict | list):
+        raise InputError(f"must hold a list, or an object with `{role}`, not {brief(document)}")
+    return Entry(document if isinstance(document, dict) else {role: document}, aliases.FILE, log)
+
+
+def _rows(value: Any, top: Entry) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, dict):
+        raise InputError(f"`{top.keys('evals')[0]}` must be a list of cases, not {brief(value)}")
+    if all(isinstance(row, dict) for row in value.values()):
+        return [{"id": id} | row for id, row in value.items()]
+    return [value]
+
+
+def _is_only_a_query(row: Any, log: Log) -> bool:
+    if not isinstance(row, dict):
+        return False
+    entry = Entry(row, aliases.CASE, log)
+    return "query" in row and bool(entry.keys("should_trigger")) and not any(map(entry.values, _MARKS_OF_A_CASE))
+
+
+def open_triggers(path: Path, log: Log, chosen: bool) -> Source | None:
+    """None if this is some other file with a suggestive name. One that the user `chosen` must be a trigger set."""
+    log = log.of(path)
+    certain = chosen or bool(_PLAINLY_TRIGGERS.fullmatch(path.stem.lower()))
+    try:
+        top = _top(read_document(path), "queries", log)
+        rows = query_rows(top, ("queries", "evals"))
+        if not certain and _holds_results(top, [row for row, _ in rows]):
+            return None
+        if not rows and not any(map(top.keys, ("queries", "evals", "should_trigger"))):
+            raise InputError(top.lacks("list of queries", "queries", "should_trigger"))
+        if not certain and rows and not any(label is not None or _is_labelled(row, log) for row, label in rows):
+            raise InputError("no entry has `query` and `should_trigger`")
+    except InputError as error:
+        if certain:
+            log.error(str(error))
+        else:
+            log.warn(f"not read as trigger queries: {error}")
+        return Source(path, Entry({}, aliases.FILE, log)) if certain else None
+    top.report_unknown()
+    return Source(path, top, [], rows)
+
+
+def _is_labelled(row: Any, log: Log) -> bool:
+    entry = Entry(row if isinstance(row, dict) else {}, aliases.QUERY, log)
+    return bool(entry.keys("query") and (entry.keys("should_trigger") or entry.keys("expected_skill")))
+
+
+def _holds_results(top: Entry, rows: list[Any]) -> bool:
+    objects = [top.raw, *(row for row in rows if isinstance(row, dict))]
+    return any(normal(key) in aliases.RESULTS for item in objects for key in item)

@@ -1,0 +1,60 @@
+"""What `check` says about the inputs."""
+
+from collections.abc import Iterable, Sequence
+
+from skill_evals.suites.model import Problem, Suite
+from skill_evals.suites.paths import shown
+from skill_evals_runner.data import Data
+
+
+class CheckResult(Data):
+    """One entry of `check --json`. The counts are of entries as written."""
+
+    skill: str
+    path: str
+    """The skill's folder, absolute."""
+    cases: int
+    assertions: int
+    queries: int
+    problems: tuple[Problem, ...]
+
+    @classmethod
+    def of(cls, suite: Suite) -> "CheckResult":
+        return cls(skill=suite.skill.name, path=str(suite.skill.path), problems=suite.problems, **dict(suite.written))
+
+
+def count_errors(suites: Iterable[Suite]) -> int:
+    return sum(problem.severity == "error" for suite in suites for problem in suite.problems)
+
+
+def render(suites: Sequence[Suite]) -> str:
+    errors = count_errors(suites)
+    warnings = sum(len(suite.problems) for suite in suites) - errors
+    found = " and ".join(_count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n)
+    total = f"{_count(len(suites), 'skill')} checked: {found or 'no problems'}."
+    advice = " Errors must be fixed before a run." if errors else " Warnings do not stop a run." if warnings else ""
+    return "\n\n".join([*map(_render_suite, suites), total + advice])
+
+
+def _render_suite(suite: Suite) -> str:
+    folder = shown(suite.skill.path)
+    lines = [suite.skill.name if folder == suite.skill.name else f"{suite.skill.name} ({folder})"]
+
+    def short(file: str) -> str:
+        return file.removeprefix(f"{folder}/")
+
+    if suite.evals_file:
+        counts = f"{_count(suite.written.cases, 'case')}, {_count(suite.written.assertions, 'assertion')}"
+        lines.append(f"  {counts} in {short(shown(suite.evals_file))}")
+    if suite.query_files:
+        wanted = sum(query.should_trigger for query in suite.queries)
+        labels = f" ({wanted} should trigger, {len(suite.queries) - wanted} should not)" if suite.queries else ""
+        files = ", ".join(short(shown(file)) for file in suite.query_files)
+        lines.append(f"  {_count(suite.written.queries, 'query', 'queries')}{labels} in {files}")
+    for problem in suite.problems:
+        lines.append(f"  {problem.severity:<8} {short(problem.file)}: {' '.join(problem.message.split())}")
+    return "\n".join(lines)
+
+
+def _count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
