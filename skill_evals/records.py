@@ -263,6 +263,26 @@ class Call(Versioned):
     cost_usd: float | None = None
 
 
+class Estimate(Data):
+    """What `--dry-run` prints. The counts are upper bounds."""
+
+    skill: str
+    agent: str
+    model: str | None = None
+    cases: list[str] = Field(default_factory=list)
+    arms: list[str] = Field(default_factory=list)
+    queries: int = 0
+    case_runs: int
+    query_runs: int
+    stored_runs: int = 0
+    """Already made, and so not in the other figures."""
+    may_confirm: bool = False
+    """Confirmation runs may come on top."""
+    cost_usd: float
+    seconds: float
+    basis: Literal["history", "rough"]
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """A stored run without its bulk."""

@@ -1,0 +1,1 @@
+"""Plan runs, schedule them within a budget, and resume them."""

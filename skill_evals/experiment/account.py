@@ -1,0 +1,81 @@
+"""One skill's spending: every model request is priced, charged to the budget and logged."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from skill_evals.experiment.agents import Choice
+from skill_evals.experiment.budget import Reservation, Work
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.past import ROUGH_QUESTION
+from skill_evals.experiment.prices import cost_of, cost_per_run
+from skill_evals.experiment.trials import tokens_of
+from skill_evals.llm.base import Meter, Model
+from skill_evals.records import Call, Role, now
+from skill_evals.settings import Settings
+from skill_evals.store.workspace import SkillFolder
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import Outcome
+
+
+@dataclass(frozen=True)
+class Account:
+    lab: Lab
+    settings: Settings
+    skill: str
+    folder: SkillFolder
+    iteration: str | None = None
+
+    @asynccontextmanager
+    async def consulting(self, model: Model, role: Role, run: str | None = None) -> AsyncIterator[Meter]:
+        """Budget, a slot and a meter for a question that no run's reservation covers."""
+        work = Work((self.folder, model.name, role), ROUGH_QUESTION)
+        async with self.lab.scheduler.consulting, self.lab.budget.reserve(work) as reservation:
+            yield self.meter(reservation, model, role, run)
+
+    def meter(self, reservation: Reservation, model: Model | None, role: Role, run: str | None) -> Meter:
+        name = model.name if model else "the judge"
+
+        def record(usage: Usage) -> None:
+            cost = cost_of(usage, self.settings.prices, name)
+            reservation.charge(cost, name)
+            self._log(role, run, usage.model or name, [usage], cost)
+
+        return record
+
+    def charge_run(self, reservation: Reservation, outcome: Outcome, choice: Choice, run: str) -> float | None:
+        """Log one attempt's requests. Returns their cost, or None if any of it is unknown."""
+        prices, usage = self.settings.prices, outcome.usage
+        costs = [cost_of(request, prices, choice.model, choice.name) for request in usage]
+        if usage and None not in costs:
+            for request, cost in zip(usage, costs, strict=True):
+                reservation.charge(cost, choice.name)
+                self._log("agent", run, request.model or choice.model, [request], cost)
+            return sum(cost or 0 for cost in costs)
+        if outcome.failure and not usage:
+            return None
+        model = next((request.model for request in usage if request.model), choice.model)
+        flat = cost_per_run(prices, model, choice.model, choice.name)
+        # Some agents report tokens only at the end. The log says unknown; the budget assumes a usual run.
+        cut_short = flat is None and not usage and outcome.status != "completed"
+        reservation.charge(reservation.per_unit if cut_short else flat, model or choice.name)
+        for requests in [[request] for request in usage] or [[]]:
+            self._log("agent", run, model, requests, None if flat is None else flat / max(1, len(usage)))
+        return flat
+
+    def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:
+        lab = self.lab
+        self.folder.costs.append(
+            Call(
+                at=now(),
+                command=lab.command,
+                role=role,
+                skill=self.skill,
+                iteration=self.iteration,
+                run=run,
+                model=model,
+                tokens=tokens_of(usage) if usage else None,
+                cost_usd=cost,
+            )
+        )
+        lab.progress.spent(None if lab.budget.unpriced else lab.budget.spent)

@@ -1,0 +1,87 @@
+"""Carrying out plans: the requested runs, then the extra ones that their results call for."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from skill_evals.analysis import confirmations
+from skill_evals.errors import Halted
+from skill_evals.experiment.bench import Bench
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.opening import find_rig, open_bench
+from skill_evals.experiment.plan import Plan
+from skill_evals.experiment.tasks import gather
+from skill_evals.records import Run
+from skill_evals.store.iteration import Iteration
+
+UNFINISHED = "The command ended before this iteration did. Go on with --resume."
+
+
+async def conduct(lab: Lab, plans: Sequence[Plan], opened: list[Iteration]) -> None:
+    """Adds each plan's iteration to `opened`, so that the caller can report on it however this ends."""
+    for plan in plans:
+        await find_rig(lab, plan.subject, plan.manifest)
+    benches = []
+    for plan in plans:
+        benches.append(await open_bench(lab, plan.subject, plan.manifest, plan.old.skill if plan.old else None))
+        opened.append(benches[-1].iteration)
+    for plan, bench in zip(plans, benches, strict=True):
+        peers = [b.iteration.path for b in benches if b is not bench and b.rig.subject.choice == plan.subject.choice]
+        together = [Path(os.path.relpath(peer, bench.iteration.path)).as_posix() for peer in peers]
+        # Written first and cleared last, so that it is true even after kill -9.
+        bench.iteration.amend(stopped=UNFINISHED, together=tuple(together) if plan.subject.beside else ())
+    _state_overrun(lab, plans, benches)
+    try:
+        await gather(partial(_conduct, plan, bench) for plan, bench in zip(plans, benches, strict=True))
+    except Halted as halt:
+        for iteration in opened:
+            if iteration.manifest().stopped:
+                iteration.amend(stopped=str(halt))
+        raise
+
+
+async def _conduct(plan: Plan, bench: Bench) -> None:
+    settings = plan.subject.settings
+    parts: list[Callable[[], Awaitable[list[Run]]]] = [
+        partial(_cases, plan, bench),
+        partial(bench.run_queries, plan.queries, plan.arms[0], settings.runs),
+    ]
+    runs = [run for part in await gather(parts) for run in part]
+    provenance = bench.iteration.manifest().provenance
+    model = provenance.model or next((run.record.provenance.model for run in runs if not run.record.failure), None)
+    bench.iteration.amend(stopped=None, provenance=provenance.model_copy(update={"model": model}))
+
+
+async def _cases(plan: Plan, bench: Bench) -> list[Run]:
+    settings = plan.subject.settings
+    runs = await bench.run_cases(plan.cases, plan.arms, range(1, settings.runs + 1))
+    if plan.old or plan.manifest.pin:
+        extra = confirmations(bench.iteration.results())
+        arms = [plan.arms[0], *([plan.old] if plan.old else [])]
+        first = settings.runs + 1
+        suspects = [case for case in plan.cases if case.key in extra]
+        for case in suspects:
+            bench.account.lab.progress.note(f"{case.name} looks broken: {extra[case.key]} more runs an arm will tell.")
+        await gather(
+            partial(bench.run_cases, [case], arms, range(first, first + extra[case.key]), "confirmation")
+            for case in suspects
+        )
+    if settings.pairwise and plan.manifest.baseline_arm:
+        await bench.assessor.compare(plan.cases, runs, plan.manifest.baseline_arm)
+    return runs
+
+
+def _state_overrun(lab: Lab, plans: Sequence[Plan], benches: Sequence[Bench]) -> None:
+    if lab.budget.limit is None:
+        return
+    steps = [
+        bench.past.expected(items[0]).cost * arms
+        for plan, bench in zip(plans, benches, strict=True)
+        for items, arms in ((plan.cases, len(plan.arms)), (plan.queries, 1))
+        if items
+    ]
+    lab.progress.note(
+        f"Budget ${lab.budget.limit:.2f}. Runs that have started always finish, so the possible overrun is one "
+        f"case's arms (about ${max(steps):.2f}), or more if runs suddenly cost more than those before them."
+    )

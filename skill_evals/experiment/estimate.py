@@ -1,0 +1,61 @@
+"""What work would cost, for `--dry-run` and for stating a budget's possible overrun."""
+
+from collections.abc import Sequence
+
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.opening import find_rig, resumable
+from skill_evals.experiment.past import ROUGH_QUESTION, Past, run_folder
+from skill_evals.experiment.plan import Plan
+from skill_evals.experiment.subject import Subject
+from skill_evals.records import Estimate
+from skill_evals.suites.model import Case, Query
+
+
+def estimate(subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int]], questions: int = 0) -> Estimate:
+    """`runs` says how many runs each item may get; `questions` are model requests beyond their grading."""
+    past = Past(subject)
+    expected = [(past.expected(item), count) for item, count in runs if count]
+    seconds = sum(each.seconds * count for each, count in expected)
+    return Estimate(
+        skill=subject.skill.name,
+        agent=subject.choice.label,
+        model=subject.choice.model,
+        case_runs=sum(count for item, count in runs if isinstance(item, Case)),
+        query_runs=sum(count for item, count in runs if isinstance(item, Query)),
+        cost_usd=round(sum(each.cost * count for each, count in expected) + questions * ROUGH_QUESTION, 4),
+        seconds=round(max([seconds / jobs, *(each.seconds for each, _ in expected)]), 1),
+        basis="rough" if any(each.rough for each, _ in expected) else "history",
+    )
+
+
+async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
+    """Leaves out the runs that `--resume` or `--reuse` would not make."""
+    subject, settings = plan.subject, plan.subject.settings
+    resumed, past = resumable(subject, plan.manifest), Past(subject)
+    rig = await find_rig(lab, subject, plan.manifest) if settings.reuse else None
+    runs: list[tuple[Case | Query, int]] = []
+    stored = 0
+    items: list[Case | Query] = [*plan.cases, *plan.queries]
+    for item in items:
+        arms = plan.arms if isinstance(item, Case) else plan.arms[:1]
+        for index, arm in enumerate(arms):
+            trial = rig.trials(item, arms)[index] if rig else None
+            records = []
+            for number in range(1, settings.runs + 1):
+                record = run_folder(resumed, item, arm.name, number).record() if resumed else None
+                if (not record or record.failure) and trial and (found := past.reusable(trial, number)):
+                    record = found[2]
+                records += [record] if record and not record.failure else []
+            fired = sum(subject.skill.name in record.triggered for record in records)
+            settled = isinstance(item, Query) and max(fired, len(records) - fired) * 2 > settings.runs
+            runs.append((item, 0 if settled else settings.runs - len(records)))
+            stored += len(records)
+    pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.arms[1:] else 0
+    shape = {
+        "cases": [case.key for case in plan.cases],
+        "arms": [arm.name for arm in plan.arms],
+        "queries": len(plan.queries),
+        "stored_runs": stored,
+        "may_confirm": bool(plan.old or plan.manifest.pin),
+    }
+    return estimate(subject, lab.scheduler.jobs, runs, 2 * pairs).model_copy(update=shape)

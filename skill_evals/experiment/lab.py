@@ -1,0 +1,80 @@
+"""What all of a command's work shares: the scheduler, the budget, the agents and the judge."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import TypeVar
+
+from skill_evals.errors import InputError
+from skill_evals.experiment.agents import Choice, Executor, ThisMachine
+from skill_evals.experiment.budget import Budget
+from skill_evals.experiment.prices import ask_for_price, is_priced
+from skill_evals.experiment.scheduler import Scheduler, default_jobs
+from skill_evals.experiment.tasks import drive
+from skill_evals.llm import open_model
+from skill_evals.llm.base import Model
+from skill_evals.progress import Progress
+from skill_evals.settings import Settings
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+
+T = TypeVar("T")
+
+
+class Lab:
+    """Open agents and models from the command's main task, before any work: they close with it."""
+
+    def __init__(self, command: str, settings: Settings, progress: Progress, resources: AsyncExitStack) -> None:
+        self.command = command
+        self.settings = settings
+        self.progress = progress
+        self.resources = resources
+        self.scheduler = Scheduler(settings.jobs or default_jobs())
+        self.budget = Budget(settings.budget)
+        self.executor: Executor = ThisMachine()
+        self._agents: dict[Choice, tuple[AgentSpec, AgentInfo]] = {}
+        self._models: dict[object, Model] = {}
+        self._said: set[str] = set()
+
+    async def agent(self, choice: Choice, settings: Settings) -> tuple[AgentSpec, AgentInfo]:
+        if choice not in self._agents:
+            try:
+                self._agents[choice] = await self.resources.enter_async_context(self.executor.prepare(choice.spec))
+            except AgentError as error:
+                raise InputError(str(error)) from error
+        info = self._agents[choice][1]
+        if info.reports_cost is False and (model := info.model or choice.model):
+            self._require_price(settings, model, choice.name)
+        return self._agents[choice]
+
+    async def model(self, settings: Settings) -> Model:
+        """The judge, which also proposes descriptions and edits."""
+        key = (settings.judge, settings.judge_model, settings.judge_url, settings.agent)
+        if key not in self._models:
+            self._models[key] = await self.resources.enter_async_context(open_model(settings))
+        model = self._models[key]
+        if not model.reports_cost:
+            self._require_price(settings, model.name)
+        return model
+
+    def note_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.progress.note(text)
+
+    def _require_price(self, settings: Settings, model: str, *others: str) -> None:
+        if self.budget.limit is not None and not is_priced(settings.prices, model, *others):
+            raise InputError(ask_for_price(model))
+
+
+def in_lab(command: str, settings: Settings, progress: Progress, work: Callable[[Lab], Awaitable[T]]) -> T:
+    """Do a command's work. Raises `Halted`, or `KeyboardInterrupt`, only after every child process has ended."""
+
+    async def main() -> T:
+        async with AsyncExitStack() as resources:
+            lab = Lab(command, settings, progress, resources)
+            try:
+                return await work(lab)
+            finally:
+                if lab.budget.limit is not None and (over := lab.budget.spent - lab.budget.limit) > 0.005:
+                    progress.note(f"Work that was already under way went ${over:.2f} over the budget.")
+
+    return drive(main)

@@ -1,0 +1,105 @@
+"""What earlier iterations say about the next: its cost, its slowest cases, and the runs that it can reuse."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from skill_evals.experiment.budget import Work
+from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.trials import Trial
+from skill_evals.grading import needs_judge
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, RunRecord
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.runs import RunFolder
+from skill_evals.suites.model import Case, Query
+
+RECENT = 3
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One run, with its grading."""
+
+    cost: float
+    seconds: float
+    rough: bool = False
+    """The cost is a typical figure, not this skill's."""
+
+
+ROUGH_CASE = Expected(0.40, 120, rough=True)
+ROUGH_QUERY = Expected(0.05, 10, rough=True)
+ROUGH_QUESTION = 0.03
+"""One request to the judge or the optimizer."""
+
+
+class Past:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._iterations = subject.folder.iterations()[::-1]
+        self._taken: set[str] = set()
+        self._work: dict[type, Work] = {}
+
+    def expected(self, item: Case | Query) -> Expected:
+        rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
+        runs = self._runs.get(item.key) if isinstance(item, Case) else None
+        runs = runs or self._of_kind(item)
+        costs = [cost for cost, _ in runs if cost is not None]
+        seconds = fmean(seconds for _, seconds in runs) if runs else rough.seconds
+        if costs:
+            return Expected(fmean(costs), seconds)
+        judging = ROUGH_QUESTION * self._subject.settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
+        return Expected(judging + (0 if self._subject.choice.name == "local" else rough.cost), seconds, rough=True)
+
+    def work(self, item: Case | Query) -> Work:
+        if (kind := type(item)) not in self._work:
+            key = (self._subject.suite.skill.path, self._subject.choice, kind)
+            dearest = max((cost for cost, _ in self._of_kind(item) if cost is not None), default=None)
+            self._work[kind] = Work(key, self.expected(item).cost, dearest)
+        return self._work[kind]
+
+    def reusable(self, trial: Trial, number: int) -> tuple[str, RunFolder, RunRecord] | None:
+        """A run of the same inputs and the same repeat, and its origin. No origin is handed out twice."""
+        for iteration in self._iterations:
+            for arm in dict.fromkeys((trial.arm.name, WITH_SKILL, WITHOUT_SKILL, OLD_SKILL)):
+                folder = run_folder(iteration, trial.item, arm, number)
+                record = folder.record()
+                # Confirmation runs exist because a case looked broken, and belong to that one test.
+                if not record or record.failure or record.purpose == "confirmation":
+                    continue
+                origin = record.reused_from or f"{iteration.name}/{iteration.id_of(folder)}"
+                if record.input_hash == trial.input_hash and origin not in self._taken:
+                    self._taken.add(origin)
+                    return origin, folder, record
+        return None
+
+    def _of_kind(self, item: Case | Query) -> list[tuple[float | None, float]]:
+        return self._runs.get(type(item), [])
+
+    @cached_property
+    def _runs(self) -> dict[object, list[tuple[float | None, float]]]:
+        """The cost and seconds of recent runs on this agent, by case key and by kind."""
+        found: dict[object, list[tuple[float | None, float]]] = defaultdict(list)
+        for iteration in [it for it in self._iterations if same_agent(it, self._subject)][:RECENT]:
+            results = iteration.results()
+            judging: dict[str | None, float] = defaultdict(float)
+            for call in results.calls:
+                judging[call.run] += (call.cost_usd or 0) if call.role == "judge" else 0
+            for run in results.runs:
+                record = run.record
+                if not record.failure and record.seconds is not None:
+                    cost = None if record.cost_usd is None else record.cost_usd + judging[run.id]
+                    for key in (Query,) if record.case is None else (Case, record.case):
+                        found[key].append((cost, record.seconds))
+        return found
+
+
+def same_agent(iteration: Iteration, subject: Subject) -> bool:
+    settings = iteration.manifest().settings
+    return (settings.get("agent"), settings.get("model")) == (subject.choice.label, subject.choice.model)
+
+
+def run_folder(iteration: Iteration, item: Case | Query, arm: str, number: int) -> RunFolder:
+    if isinstance(item, Case):
+        return iteration.case_run(item.key, arm, number)
+    return iteration.query_run(item.number, arm, number)

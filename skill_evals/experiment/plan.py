@@ -1,0 +1,106 @@
+"""What `run` or `triggers` will do for one skill on one agent. Planning spends nothing and writes nothing."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from skill_evals.analysis import failed_cases
+from skill_evals.errors import InputError
+from skill_evals.experiment.opening import latest, resumable
+from skill_evals.experiment.subject import Subject, require_sound
+from skill_evals.experiment.trials import Arm
+from skill_evals.experiment.versions import NoOlderVersion, Older, diff, find_baseline, find_pinned
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Pin
+from skill_evals.store.committed import read_pin
+from skill_evals.suites.model import Case, Query, Suite
+
+Kind = Literal["run", "triggers"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    subject: Subject
+    manifest: Manifest
+    cases: list[Case]
+    queries: list[Query]
+    arms: list[Arm]
+    """The with-skill arm, then the baseline if there is one."""
+    old: Arm | None
+    """The version that confirmation runs compare with."""
+
+
+def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
+    """None if nothing is selected. A new skill has no older version, which is an error only if it is `alone`."""
+    suite, settings = subject.suite, subject.settings
+    cases = selected_cases(subject) if kind == "run" else []
+    triggers = kind == "triggers" or not (settings.no_triggers or settings.case or settings.failed)
+    queries = (list(suite.queries) if kind == "run" else all_queries(suite)) if triggers else []
+    require_sound(suite, cases if kind == "run" else [c for c in suite.cases if c.should_trigger is not None])
+    if not cases and not queries:
+        return None
+
+    older, pin, notes = _comparison(subject, alone) if cases else (None, None, [])
+    old = Arm(OLD_SKILL, older.skill) if older else None
+    if older and older.path:
+        subject.also_hidden.append(older.path)
+    arms = [Arm(WITH_SKILL, subject.skill)]
+    if cases and not settings.no_baseline:
+        arms.append(old if old and not pin else Arm(WITHOUT_SKILL, None))
+    manifest = subject.manifest(
+        kind,
+        cases,
+        queries,
+        triggers=triggers,
+        baseline_arm=arms[1].name if arms[1:] else None,
+        old_version=older.version if older else None,
+        diff=diff(older.skill, subject.skill) if older else None,
+        strict=settings.strict,
+        thresholds=replace(settings.gate, advisory=settings.gate.advisory or suite.advisory),
+        pin=pin,
+        notes=tuple(notes),
+    )
+    resumable(subject, manifest)  # Refuse now, before another skill's runs are paid for.
+    return Plan(subject, manifest, cases, queries, arms, old)
+
+
+def all_queries(suite: Suite) -> list[Query]:
+    """The trigger queries, then the cases that say whether they should trigger."""
+    queries = list(suite.queries)
+    for case in suite.cases:
+        if case.should_trigger is not None and not case.explicit:
+            shared = {name: getattr(case, name) for name in ("should_trigger", "split", "fixtures", "inputs", "draft")}
+            queries.append(Query(number=len(queries) + 1, text=case.prompt, **shared))
+    return queries
+
+
+def is_named(case: Case, name: str) -> bool:
+    return name in (str(case.id), case.key, case.name)
+
+
+def selected_cases(subject: Subject) -> list[Case]:
+    """By `--case` and `--failed`."""
+    settings = subject.settings
+    cases = [c for c in subject.suite.cases if not settings.case or any(is_named(c, name) for name in settings.case)]
+    if not settings.failed or not cases:
+        return cases
+    if not (last := latest(subject, "run")):
+        raise InputError(f"--failed: {subject.suite.skill.name} has no earlier iteration in {subject.workspace.path}")
+    keys = last.manifest().case_hashes.keys() if settings.resume else failed_cases(last.results())
+    return [case for case in cases if case.key in keys]
+
+
+def _comparison(subject: Subject, alone: bool) -> tuple[Older | None, Pin | None, list[str]]:
+    """The older version or the pin that this iteration is held to, and what the user should know of it."""
+    suite, settings = subject.suite, subject.settings
+    notes = []
+    if settings.baseline != "none" and not settings.no_baseline:
+        try:
+            return find_baseline(settings.baseline, suite, subject.skill, subject.folder), None, []
+        except NoOlderVersion as error:
+            if alone:
+                raise
+            notes.append(f"{error}, so it is compared with no skill.")
+    if not (pin := read_pin(suite) if settings.strict else None):
+        return None, None, notes
+    if not (older := find_pinned(pin, suite, subject.folder)):
+        notes.append("The pinned version is in neither git nor the workspace, so only its stored scores are used.")
+    return older, pin, notes

@@ -1,0 +1,60 @@
+"""Grading stored runs against today's assertions. No agent runs."""
+
+from functools import partial
+
+from skill_evals.errors import InputError
+from skill_evals.experiment.account import Account
+from skill_evals.experiment.assessor import Assessor
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.subject import Subject, require_sound, storable
+from skill_evals.experiment.tasks import gather
+from skill_evals.store.committed import read_calibration
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites.model import Case
+
+SKIPPED = "Not graded again: case"
+UNFINISHED = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
+
+
+async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
+    manifest, settings = iteration.manifest(), subject.settings
+    if not manifest.cases:
+        raise InputError(f"{iteration.path}: has no case to grade")
+    today = {case.key: case for case in subject.suite.cases if case.key in manifest.case_hashes}
+    require_sound(subject.suite, today.values())
+    cases: dict[str | None, Case] = {
+        key: case for key, case in today.items() if subject.case_hash(case) == manifest.case_hashes[key]
+    }
+    skipped = [
+        f"{SKIPPED} {case.id} ({case.name}) "
+        + ("has a different prompt or fixtures now." if case.key in today else "is no longer in the suite.")
+        for case in manifest.cases
+        if case.key not in cases
+    ]
+    for note in skipped:
+        lab.progress.note(note)
+    judge_model = subject.judge_model(list(cases.values()))
+    model = await lab.model(settings) if judge_model else None
+    account = Account(lab, settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
+    assessor = Assessor(account, iteration, subject.suite.skill, model)
+
+    with iteration.claimed():
+        stopped = None if manifest.stopped == UNFINISHED else manifest.stopped
+        iteration.amend(stopped=stopped or UNFINISHED)
+        runs = [run for run in iteration.runs() if run.record.case in cases]
+        await gather(partial(assessor.grade, cases[run.record.case], run) for run in runs)
+        if settings.pairwise and manifest.baseline_arm:
+            await assessor.compare(list(cases.values()), runs, manifest.baseline_arm)
+        graded = [cases.get(case.key, case) for case in manifest.cases]
+        changes = {
+            "stopped": stopped,
+            "cases": tuple(map(storable, graded)),
+            "suite_hash": subject.suite_hash(graded, manifest.queries) if not skipped else None,
+            "judge_model": judge_model or manifest.judge_model,
+            "calibration": read_calibration(subject.suite, judge_model),
+            "settings": manifest.settings | {"judge_votes": settings.judge_votes},
+            "strict": settings.strict,
+            "notes": (*(note for note in manifest.notes if not note.startswith(SKIPPED)), *skipped),
+        }
+        iteration.save_manifest(manifest.model_copy(update=changes))

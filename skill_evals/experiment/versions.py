@@ -1,0 +1,98 @@
+"""Finding the older version of a skill that an iteration compares with."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.git import Repository
+from skill_evals.records import Pin, Version
+from skill_evals.store.committed import pin_path
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites import bundle, find_skills, read_skill
+from skill_evals.suites.model import Suite
+from skill_evals_runner.job import Bundle
+
+
+class NoOlderVersion(InputError):
+    """The skill is new."""
+
+
+@dataclass(frozen=True)
+class Older:
+    skill: Bundle
+    version: Version
+    path: Path | None = None
+    """Where it lies, if an agent could find it there."""
+
+    @classmethod
+    def at(cls, suite: Suite, place: Path, label: str, commit: str | None = None) -> "Older":
+        """It takes today's name, and leaves out what today's version leaves out."""
+        home = suite.skill.path
+        private = [place / path.relative_to(home) for path in suite.private if path.is_relative_to(home)]
+        skill = bundle(place, private=private, name=suite.skill.name)
+        return cls(skill, Version(hash=skill.hash, label=label, commit=commit), None if commit else place)
+
+
+def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder) -> Older:
+    """Resolve `--baseline previous`, a git ref or a folder."""
+    if what == "previous":
+        for iteration in reversed(folder.iterations()):
+            if (version := iteration.manifest().version) and version.hash != current.hash:
+                return Older.at(suite, iteration.snapshot_path, iteration.name)
+        raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
+    place = Path(what).expanduser()
+    repository = Repository.around(suite.skill.path)
+    commit = repository.commit(what) if repository else None
+    if commit and (place / "SKILL.md").is_file():
+        raise InputError(f"--baseline {what} is both a git ref and a folder; write ./{what} or {commit[:12]}")
+    if commit:
+        if older := at_commit(suite, commit, what):
+            return older
+        raise NoOlderVersion(f"--baseline {what}: {suite.skill.path} is no skill in that commit")
+    if not place.exists():
+        raise InputError(f"--baseline {what}: not `none`, `previous`, a folder, or a git ref of the skill's repository")
+    found = find_skills([place])
+    if not (place / "SKILL.md").is_file() and not place.is_file():
+        found = [path for path in found if read_skill(path).name == current.name]
+    if not found:
+        raise NoOlderVersion(f"--baseline {what}: holds no skill named {current.name}")
+    if len(found) > 1 and found[0] != place.resolve():
+        raise InputError(f"--baseline {what}: holds several skills named {current.name}; name one's folder")
+    return Older.at(suite, found[0], what)
+
+
+def at_commit(suite: Suite, commit: str, label: str) -> Older | None:
+    if not (repository := Repository.around(suite.skill.path)):
+        return None
+    with repository.exported(commit, suite.skill.path) as place:
+        return Older.at(suite, place, label, commit) if (place / "SKILL.md").is_file() else None
+
+
+def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> Older | None:
+    """The pinned version, to the byte. An edit is often committed together with its pin, so look there too."""
+    if repository := Repository.around(suite.skill.path):
+        for ref in (pin.version.commit, repository.last_change(pin_path(suite))):
+            commit = repository.commit(ref) if ref else None
+            older = at_commit(suite, commit, "pin") if commit else None
+            if older and older.version.hash == pin.version.hash:
+                return older
+    for iteration in reversed(folder.iterations()):
+        if (version := iteration.manifest().version) and version.hash == pin.version.hash:
+            return Older.at(suite, iteration.snapshot_path, "pin")
+    return None
+
+
+def diff(old: Bundle, new: Bundle) -> str:
+    before, after = ({file.path: file.content for file in version.files} for version in (old, new))
+    lines: list[str] = []
+    for path in sorted(before.keys() | after.keys(), key=lambda path: (path != "SKILL.md", path)):
+        sides = before.get(path, b""), after.get(path, b"")
+        if sides[0] == sides[1]:
+            continue
+        if any(b"\0" in side or len(side) > 2**19 for side in sides):
+            lines.append(f"{path} differs (binary or large)")
+        else:
+            was, is_now = (side.decode("utf-8", "replace").splitlines() for side in sides)
+            lines += difflib.unified_diff(was, is_now, f"old/{path}", f"new/{path}", lineterm="")
+    return "\n".join(lines)

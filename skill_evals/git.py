@@ -1,0 +1,81 @@
+"""Reading a skill's history. Nothing here touches the user's working tree or index."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.suites import repository_root
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def around(cls, path: Path) -> "Repository | None":
+        root = repository_root(path)
+        return cls(root) if root else None
+
+    def git(self, *args: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
+        try:
+            done = subprocess.run(
+                ["git", "--literal-pathspecs", "--no-optional-locks", *args],
+                cwd=self.root,
+                env=os.environ | (env or {}),
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                errors="surrogateescape",
+            )
+        except OSError as error:
+            raise InputError(f"git is needed for this, and could not be run: {error}") from error
+        if done.returncode:
+            raise InputError(f"{self.root}: git {args[0]} failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def commit(self, ref: str) -> str | None:
+        try:
+            return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").strip()
+        except InputError:
+            return None
+
+    def last_change(self, path: Path) -> str | None:
+        if not path.is_relative_to(self.root) or not self.commit("HEAD"):
+            return None
+        return self.git("log", "-1", "--format=%H", "--", str(path)).strip() or None
+
+    def changed_since(self, ref: str) -> list[Path]:
+        """What this branch changed since it left `ref`, with uncommitted and new files."""
+        if not (commit := self.commit(ref)):
+            raise InputError(f"{self.root}: no commit named {ref}; in a shallow clone, fetch it first")
+        try:
+            commit = self.git("merge-base", commit, "HEAD").strip()
+        except InputError as error:
+            raise InputError(f"{self.root}: {ref} and HEAD share no history; fetch the whole history") from error
+        names = self.git("diff", "--name-only", "--no-renames", "-z", commit, "--")
+        names += self.git("ls-files", "--others", "--exclude-standard", "-z")
+        return [self.root / name for name in names.split("\0") if name]
+
+    @contextmanager
+    def exported(self, commit: str, folder: Path) -> Iterator[Path]:
+        """A temporary copy of `folder` as it was at `commit`. It does not exist if the folder did not."""
+        with tempfile.TemporaryDirectory(prefix="skill-lift-") as name:
+            tree = Path(name).resolve() / self.root.name
+            (tree / ".git").mkdir(parents=True)
+            env = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
+            self.git("read-tree", "--no-sparse-checkout", commit, env=env)
+            copy = tree / folder.relative_to(self.root)
+            wanted, seen = {copy}, set[Path]()
+            while wanted := wanted - seen:
+                seen |= wanted
+                names = self.git("ls-files", "-z", "--", *(str(path.relative_to(tree)) for path in wanted), env=env)
+                self.git("checkout-index", "-fz", "--stdin", f"--prefix={tree}/", stdin=names, env=env)
+                # A skill may link to files shared elsewhere in the repository.
+                targets = (Path(os.path.realpath(path)) for path in tree.rglob("*") if path.is_symlink())
+                wanted = {target for target in targets if target.is_relative_to(tree)}
+            yield copy

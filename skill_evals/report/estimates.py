@@ -1,0 +1,45 @@
+"""`--dry-run`, for a terminal."""
+
+from collections.abc import Sequence
+
+from skill_evals.records import Estimate
+
+_BASIS = {
+    "history": "from this skill's earlier runs",
+    "rough": "a rough figure, from typical runs ($0.40 and two minutes a case), until there is a history",
+}
+
+
+def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
+    blocks = [_one(estimate) for estimate in estimates]
+    cost = sum(estimate.cost_usd for estimate in estimates)
+    if len(estimates) > 1:
+        blocks.append(f"In all: about ${cost:.2f} and {_duration(sum(estimate.seconds for estimate in estimates))}.")
+    if budget is not None and cost > budget:
+        blocks.append(f"The budget of ${budget:.2f} would run out first.")
+    return "\n\n".join([*blocks, "Nothing was run."])
+
+
+def _one(estimate: Estimate) -> str:
+    lines = [f"{estimate.skill} on {estimate.agent}" + (f" ({estimate.model})" if estimate.model else "")]
+    if estimate.cases or estimate.case_runs:
+        which = f": cases {_some(estimate.cases)}; arms {_some(estimate.arms)}" if estimate.cases else ""
+        lines.append(f"{estimate.case_runs} case runs{which}")
+    if estimate.queries or estimate.query_runs:
+        lines.append(
+            f"up to {estimate.query_runs} query runs" + (f" for {estimate.queries} queries" * bool(estimate.queries))
+        )
+    if estimate.stored_runs:
+        lines.append(f"{estimate.stored_runs} more are stored already, and free")
+    if estimate.may_confirm:
+        lines.append("extra runs for any case that looks broken, which are not in the estimate")
+    lines.append(f"about ${estimate.cost_usd:.2f} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
+    return "\n  ".join(lines)
+
+
+def _some(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(1, round(seconds))} s" if seconds < 90 else f"{round(seconds / 60)} min"

@@ -1,0 +1,134 @@
+"""A workspace, and each skill's folder in it."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.records import Manifest, Versioned
+from skill_evals.store import files
+from skill_evals.store.cache import ReplyCache
+from skill_evals.store.costs import CostLog
+from skill_evals.store.iteration import COST_LOG, Iteration, natural
+from skill_evals.suites.model import Skill
+from skill_evals_runner.data import digest
+from skill_evals_runner.job import Bundle
+
+MARKER = "skill-lift.json"
+ITERATION = "iteration"
+
+
+class Owner(Versioned):
+    """skill-lift.json: which skill a folder belongs to. Two paths, so that either of the two can move."""
+
+    skill: str
+    path: str
+    relative_path: str | None
+    """From this folder."""
+
+
+@dataclass(frozen=True)
+class SkillFolder:
+    path: Path
+
+    @property
+    def costs(self) -> CostLog:
+        return CostLog(self.path / COST_LOG)
+
+    @property
+    def cache(self) -> ReplyCache:
+        return ReplyCache(self.path / ".cache")
+
+    def owner(self) -> Owner | None:
+        return files.read_if_present(self.path / MARKER, Owner)
+
+    def skill_path(self) -> Path | None:
+        """Where the skill is today."""
+        if not (owner := self.owner()):
+            return None
+        places = [(self.path / place).resolve() for place in (owner.relative_path, owner.path) if place]
+        return next((place for place in places if place.is_dir()), None)
+
+    def iterations(self, prefix: str = ITERATION) -> list[Iteration]:
+        """Ours, oldest first."""
+        found = (Iteration(path) for path in self.path.glob(f"{prefix}-*"))
+        return sorted((iteration for iteration in found if iteration.ours), key=lambda it: natural(it.name))
+
+    def create(
+        self, manifest: Manifest, skill: Bundle, old: Bundle | None = None, prefix: str = ITERATION
+    ) -> Iteration:
+        """The next iteration. It appears whole, and a rename settles which of two commands gets a number."""
+        with files.draft(self.path) as path:
+            new = Iteration(path)
+            files.write_tree(new.snapshot_path, skill.files)
+            if old:
+                files.write_tree(new.old_snapshot_path, old.files)
+            new.save_manifest(manifest)
+            while True:
+                taken = (re.fullmatch(rf"{prefix}-(\d+)", entry.name) for entry in self.path.iterdir())
+                target = self.path / f"{prefix}-{max((int(match[1]) for match in taken if match), default=0) + 1}"
+                if _moved(path, target):
+                    return Iteration(target)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    path: Path
+
+    @classmethod
+    def chosen(cls, given: Path | None) -> "Workspace":
+        """The one asked for, else ./workspaces, unless that would be inside a skill."""
+        path = (given or Path("workspaces")).expanduser().resolve()
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path}: not a folder, so it cannot be the workspace")
+        skills = [folder for folder in (path, *path.parents) if (folder / "SKILL.md").is_file()]
+        if not skills:
+            return cls(path)
+        if given:
+            raise InputError(f"--workspace {given} is inside the skill {skills[0]}; choose a folder outside it")
+        return cls(skills[-1].with_name(f"{skills[-1].name}-workspace"))
+
+    def folders(self) -> list[SkillFolder]:
+        return [SkillFolder(marker.parent) for marker in sorted(self.path.glob(f"[!.]*/{MARKER}"))]
+
+    def folder_of(self, skill: Skill) -> SkillFolder:
+        """The skill's folder, which may not exist yet. A second skill of the same name gets a suffix."""
+        names = (skill.name, f"{skill.name}-{digest(self._relative(skill) or str(skill.path))[:6]}")
+        plain, suffixed = (SkillFolder(self.path / name) for name in names)
+        others = (SkillFolder(path) for path in self.path.glob(f"{skill.name}-??????"))
+        for folder in (plain, suffixed, *others):
+            if folder.skill_path() == skill.path.resolve():
+                return folder
+        return suffixed if plain.path.is_file() or any(plain.path.glob("*")) else plain
+
+    def open(self, skill: Skill) -> SkillFolder:
+        """`folder_of`, created if need be."""
+        owner = Owner(skill=skill.name, path=str(skill.path), relative_path=self._relative(skill))
+        try:
+            if not self.path.exists():
+                files.write(self.path / ".gitignore", "*\n")
+            while not (folder := self.folder_of(skill)).owner():
+                with files.draft(self.path) as new:
+                    files.write(new / MARKER, owner)
+                    if not _moved(new, folder.path) and not folder.owner():
+                        raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot write the workspace: {error.strerror}") from error
+        return folder
+
+    def _relative(self, skill: Skill) -> str | None:
+        if skill.path.anchor != self.path.anchor:
+            return None
+        return Path(os.path.relpath(skill.path.resolve(), self.path / skill.name)).as_posix()
+
+
+def _moved(source: Path, target: Path) -> bool:
+    """False if another command took the name first."""
+    try:
+        source.rename(target)
+    except OSError:
+        if not target.exists():
+            raise
+        return False
+    return True

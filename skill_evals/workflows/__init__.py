@@ -1,0 +1,1 @@
+"""Whole commands: each joins suites, experiments, analysis and reports."""

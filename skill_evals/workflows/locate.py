@@ -1,0 +1,57 @@
+"""Finding the skill or the iteration that an argument names."""
+
+from pathlib import Path
+
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.experiment.agents import only_choice
+from skill_evals.experiment.subject import Subject
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.suites import find_skills, read_skill, read_suites
+from skill_evals.suites.model import Suite
+
+
+def one_suite(path: Path, config: Config) -> Suite:
+    return read_suites([_one_skill(path)], config)[0]
+
+
+def one_subject(path: Path, config: Config) -> Subject:
+    suite = one_suite(path, config)
+    settings = config.for_skill(suite.skill)
+    return Subject(suite, settings, only_choice(settings))
+
+
+def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> Iteration:
+    """An iteration's folder, or the latest iteration of a skill or of its folder in a workspace."""
+    if not path.exists():
+        raise InputError(f"{path}: no such folder")
+    if (iteration := Iteration(path.resolve())).ours:
+        return iteration
+    folder = SkillFolder(path.resolve())
+    if not folder.owner():
+        skill = read_skill(_one_skill(path))
+        folder = Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill)
+    for iteration in reversed(folder.iterations()):
+        if not with_cases or iteration.manifest().cases:
+            return iteration
+    wanted = "iteration with cases" if with_cases else "iteration"
+    raise InputError(f"{path}: no {wanted} in {folder.path.parent}. Run it first, or give --workspace.")
+
+
+def suite_of(iteration: Iteration, config: Config) -> Suite:
+    """Today's suite for a stored iteration."""
+    recorded = iteration.manifest().skill_path
+    path = SkillFolder(iteration.path.parent).skill_path() or Path(recorded or "")
+    if not (path / "SKILL.md").is_file():
+        raise InputError(f"{iteration.path}: its skill is no longer at {recorded}")
+    return one_suite(path, config)
+
+
+def _one_skill(path: Path) -> Path:
+    found = find_skills([path])
+    if path.resolve() in found:
+        return path.resolve()
+    if len(found) > 1:
+        raise InputError(f"{path}: holds {len(found)} skills, and this command takes one, such as {found[0]}")
+    return found[0]

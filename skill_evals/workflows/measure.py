@@ -1,0 +1,49 @@
+"""`run` and `triggers`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from skill_evals.analysis import Benchmark
+from skill_evals.config import Config
+from skill_evals.errors import Halted
+from skill_evals.experiment.conduct import conduct
+from skill_evals.experiment.estimate import estimate_plan
+from skill_evals.experiment.lab import Lab, in_lab
+from skill_evals.experiment.plan import Kind
+from skill_evals.progress import Progress
+from skill_evals.records import Estimate
+from skill_evals.store.iteration import Iteration
+from skill_evals.workflows.publish import Published
+from skill_evals.workflows.selection import select
+
+
+def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> Published:
+    """However the runs end, what finished is reported."""
+    selection = select(kind, paths, config, progress)
+    opened: list[Iteration] = []
+    published = Published()
+    try:
+        if selection.plans:
+            in_lab(kind, config.settings, progress, partial(conduct, plans=selection.plans, opened=opened))
+    except Halted as halt:
+        published.stopped = str(halt)
+    except KeyboardInterrupt:
+        published.interrupted = True
+    except OSError as error:
+        raise Halted(f"{error}. Finished runs are kept; once that is mended, go on with --resume.") from error
+    for plan, iteration in zip(selection.plans, opened, strict=False):
+        published.add(iteration, plan.manifest.strict)
+    published.benchmarks += [Benchmark.unmeasured(skill, "input", message) for skill, message in selection.unreadable]
+    published.deliver(config.settings)
+    return published
+
+
+def preview(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> tuple[list[Estimate], bool]:
+    """The estimates, and whether every skill could be read."""
+    selection = select(kind, paths, config, progress)
+
+    async def estimates(lab: Lab) -> list[Estimate]:
+        return [await estimate_plan(lab, plan) for plan in selection.plans]
+
+    return in_lab(kind, config.settings, progress, estimates), not selection.unreadable

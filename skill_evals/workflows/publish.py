@@ -1,0 +1,87 @@
+"""From stored runs to written reports and an exit code."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skill_evals.analysis import Benchmark, analyse, matrix
+from skill_evals.errors import Exit
+from skill_evals.records import Results
+from skill_evals.report import junit, markdown, terminal
+from skill_evals.settings import Settings
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+
+
+@dataclass
+class Published:
+    """What a command measured."""
+
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    failed: bool = False
+    """The gate was on, and found a failure."""
+    interrupted: bool = False
+    stopped: str | None = None
+
+    def add(self, iteration: Iteration, strict: bool, results: Results | None = None) -> None:
+        benchmark = write_reports(iteration, results or iteration.results())
+        self.benchmarks.append(benchmark)
+        self.failed |= strict and benchmark.gate.failed
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.interrupted:
+            return Exit.INTERRUPTED
+        if self.failed:
+            return Exit.FAILED
+        complete = not self.stopped and all(benchmark.complete for benchmark in self.benchmarks)
+        return Exit.MEASURED if complete else Exit.INCOMPLETE
+
+    @property
+    def compared(self) -> list[Benchmark]:
+        """The benchmarks of a matrix, if some skill ran on several agents or models."""
+        measured = [benchmark for benchmark in self.benchmarks if benchmark.path]
+        skills = {Path(benchmark.path or "").parent for benchmark in measured}
+        return measured if len(skills) < len(measured) else []
+
+    def summary(self) -> str:
+        blocks = [
+            terminal.summary(benchmark) + (f"\nReport: {shown(_markdown_path(benchmark))}" if benchmark.path else "")
+            for benchmark in self.benchmarks
+        ]
+        blocks += dict.fromkeys(terminal.routing(benchmark) for benchmark in self.benchmarks)
+        if self.compared:
+            blocks.append(terminal.matrix(matrix(self.compared)))
+        return "\n\n".join(filter(None, blocks))
+
+    def deliver(self, settings: Settings) -> None:
+        """Write what covers the whole command: JUnit XML, the matrix and GitHub's step summary."""
+        if settings.junit:
+            files.write(settings.junit, junit.render(self.benchmarks))
+        pages = []
+        if self.compared:
+            pages.append(markdown.render_matrix(matrix(self.compared)))
+            for benchmark in self.compared:
+                files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), pages[0])
+        if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            pages += map(markdown.render, self.benchmarks)
+            with Path(step_summary).open("ab") as summary:
+                summary.write(files.encode("".join(f"{page}\n" for page in pages)))
+
+
+def write_reports(iteration: Iteration, results: Results) -> Benchmark:
+    peers = (Iteration(iteration.path / path) for path in results.manifest.together)
+    benchmark = analyse(results, together=[peer.results() for peer in peers if peer.ours])
+    benchmark = benchmark.model_copy(update={"path": str(iteration.path)})
+    files.write(iteration.report_path("benchmark.json"), benchmark)
+    files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
+    return benchmark
+
+
+def shown(path: Path) -> Path:
+    """Relative, if it is below the working directory."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _markdown_path(benchmark: Benchmark) -> Path:
+    return Iteration(Path(benchmark.path or "")).report_path("benchmark.md")

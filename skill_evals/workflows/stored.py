@@ -1,0 +1,63 @@
+"""`grade`, `report` and `pin`: the commands that work from a stored iteration."""
+
+from functools import partial
+from pathlib import Path
+
+from skill_evals.analysis import make_pin
+from skill_evals.config import Config
+from skill_evals.errors import Halted
+from skill_evals.experiment.agents import choices
+from skill_evals.experiment.lab import in_lab
+from skill_evals.experiment.regrade import regrade
+from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.versions import at_commit
+from skill_evals.git import Repository
+from skill_evals.progress import Progress
+from skill_evals.records import Pin
+from skill_evals.store import files
+from skill_evals.store.committed import pin_path
+from skill_evals.workflows.locate import find_iteration, suite_of
+from skill_evals.workflows.publish import Published
+
+
+def grade(path: Path, config: Config, progress: Progress) -> Published:
+    iteration = find_iteration(path, config, with_cases=True)
+    suite = suite_of(iteration, config)
+    settings = config.for_skill(suite.skill)
+    subject = Subject(suite, settings, choices(settings)[0])
+    published = Published()
+    try:
+        in_lab("grade", config.settings, progress, partial(regrade, subject=subject, iteration=iteration))
+    except Halted as halt:
+        published.stopped = str(halt)
+    except KeyboardInterrupt:
+        published.interrupted = True
+    published.add(iteration, settings.strict)
+    published.deliver(config.settings)
+    return published
+
+
+def report(path: Path, config: Config) -> Published:
+    published = Published()
+    published.add(find_iteration(path, config), config.settings.strict)
+    published.deliver(config.settings)
+    return published
+
+
+def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
+    iteration = find_iteration(path, config, with_cases=True)
+    suite = suite_of(iteration, config)
+    made = make_pin(iteration.results())
+    if left_out := [str(case.id) for case in suite.cases if case.checks and case.key not in made.cases]:
+        progress.note(f"warning: the pin has no scores for these cases, so it cannot guard them: {', '.join(left_out)}")
+
+    # The skill may have been committed since it was tested.
+    repository = Repository.around(suite.skill.path)
+    head = repository.commit("HEAD") if repository else None
+    committed = at_commit(suite, head, "pin") if head else None
+    if committed and committed.version.hash == made.version.hash:
+        made = made.model_copy(update={"version": made.version.model_copy(update={"commit": head})})
+    elif repository:
+        progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
+    files.write(pin_path(suite), made)
+    return made, pin_path(suite)
