@@ -1,8 +1,11 @@
 """Numbers in words, the same in findings and in every report. A dash is a figure that was not measured."""
 
+import re
+
 from skill_evals.analysis.stats import Interval
 
 NOT_MEASURED = "–"
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -53,9 +56,14 @@ def number(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:,.0f}"
 
 
+def printable(text: str) -> str:
+    """Without what would steer a terminal, reverse the text around it, or be refused by XML."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
 def clip(text: str, limit: int = 160) -> str:
     """On one line, and no longer than the limit."""
-    line = " ".join(text.split())
+    line = " ".join(printable(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

@@ -1,0 +1,1 @@
+"""Markdown, terminal, HTML and JUnit views of an analysis. Nothing here computes a statistic."""

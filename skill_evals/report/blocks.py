@@ -1,0 +1,61 @@
+"""A report before it has a format. All of its text is plain, and each format escapes it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    """The most telling first, since a long table may be cut."""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lead: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str
+
+
+Block = str | Table | Bullets | Diff
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+    """Detail that a reader opens on demand."""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    headline: str
+    opening: Sequence[Block]
+    sections: Sequence[Section]
+
+
+def filled(blocks: Iterable[Block | None]) -> list[Block]:
+    """Without those that have nothing to show."""
+
+    def content(block: Block) -> object:
+        return block.rows if isinstance(block, Table) else block.items if isinstance(block, Bullets) else block
+
+    return [block for block in blocks if block is not None and content(block)]
+
+
+def section(title: str, blocks: Iterable[Block | None], *, folded: bool = False) -> list[Section]:
+    """One section, or none if it would be empty."""
+    return [Section(title, kept, folded)] if (kept := filled(blocks)) else []
+
+
+def table(headers: Sequence[str | None], rows: Iterable[Sequence[str]]) -> Table:
+    """A column whose header is None is left out."""
+    kept = [index for index, header in enumerate(headers) if header is not None]
+    return Table([header for header in headers if header is not None], [[row[i] for i in kept] for row in rows])

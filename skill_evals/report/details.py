@@ -1,0 +1,190 @@
+"""The sections below a report's first screen."""
+
+import json
+from collections.abc import Iterator
+
+from skill_evals.analysis import Benchmark, wording
+from skill_evals.analysis.cases import CaseArm
+from skill_evals.analysis.judging import FactsArm, Pairwise
+from skill_evals.analysis.wording import NOT_MEASURED, count, percent, signed
+from skill_evals.records import Version
+from skill_evals.report import sentences
+from skill_evals.report.blocks import Block, Table, table
+
+
+def score(value: float | None, sign: str = "") -> str:
+    """Of a rubric, which runs from 0 to 100."""
+    return NOT_MEASURED if value is None else f"{value:{sign}z.0f}"
+
+
+def _pairwise(found: Pairwise, subject: str) -> Iterator[Block]:
+    yield (
+        f"Side by side and blind, {subject} had {count(found.wins, 'win')}, {count(found.ties, 'tie')} and "
+        f"{count(found.losses, 'loss', 'losses')}{f' ({wording.p_value(found.p_value)} over cases)' if found.wins + found.losses else ''}. "
+        "A preference that did not survive swapping the order is a tie."
+    )
+    biases = {"Chose the first position": found.first_position, "The longer answer won": found.longer_won}
+    yield Table(
+        ["Bias (50% is none)", "Share", "95% interval"],
+        [[name, sentences.accuracy(item), sentences.bounds(item)] for name, item in biases.items() if item.queries],
+    )
+
+
+def _facts(arm: FactsArm) -> list[str]:
+    def listed(claims: dict[str, int]) -> str:
+        return wording.some([wording.clip(text, 45) for text in sorted(claims, key=lambda text: -claims[text])])
+
+    return [percent(arm.recall), percent(arm.precision), *map(listed, (arm.missing, arm.invented, arm.misplaced))]
+
+
+def judge(benchmark: Benchmark) -> Iterator[Block | None]:
+    found, (new, base) = benchmark.judging, sentences.arm_names(benchmark)
+    yield sentences.calibration(benchmark)
+    if found.votes:
+        yield f"The judge's votes disagreed on {found.votes.split:,} of {count(found.votes.grades, 'grade')}."
+    if found.pairwise:
+        yield from _pairwise(found.pairwise, "the new version" if benchmark.run_summary.old_skill else "the skill")
+    yield table(
+        ["Case", "Rubric", "Section", new, base, base and "Difference"],
+        (
+            [
+                row.case,
+                row.rubric,
+                row.section or "total",
+                score(row.with_skill),
+                score(row.baseline),
+                score(row.change, "+"),
+            ]
+            for row in found.sections
+        ),
+    )
+    yield Table(
+        ["Case", "Facts", "Arm", "Recall", "Precision", "Missing", "Invented", "Misplaced"],
+        [
+            [row.case, row.assertion, name, *_facts(arm)]
+            for row in found.facts
+            for name, arm in ((new, row.with_skill), (base, row.baseline))
+            if name and arm
+        ],
+    )
+
+
+def slices(benchmark: Benchmark) -> Iterator[Block]:
+    new, base = sentences.arm_names(benchmark)
+    yield table(
+        ["", "Cases", new, base, base and "Difference", base and "95% interval"],
+        (
+            [
+                f"{item.by} {item.name}",
+                str(item.cases),
+                percent(item.with_skill),
+                percent(item.baseline),
+                signed(item.lift),
+                wording.span(item.interval),
+            ]
+            for item in benchmark.slices
+        ),
+    )
+    yield Table(
+        ["Group", "Variants", "Lowest", "Highest", "Spread"],
+        [
+            [
+                item.name,
+                str(item.cases),
+                f"{percent(item.lowest)} ({item.lowest_case})",
+                f"{percent(item.highest)} ({item.highest_case})",
+                wording.points(item.spread),
+            ]
+            for item in benchmark.groups
+        ],
+    )
+
+
+def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
+    seen = benchmark.sensitivity
+    if seen is None:
+        return
+    if seen.noise is None:
+        yield "With one run per case, the run-to-run noise is unknown, and so is the smallest detectable change."
+    elif not seen.noise:
+        yield "Repeats of a case always scored the same, so there is no noise from which to estimate a detectable change."
+    else:
+        yield f"Run-to-run noise is {wording.points(seen.noise)} (the standard deviation of one case's runs)."
+    yield sentences.too_small(benchmark)
+    if seen.detectable is not None:
+        yield f"The smallest change that this suite would detect, four times in five, is about {wording.points(seen.detectable)}."
+    yield Table(
+        ["To detect", "Runs per case", "Or cases"],
+        [[wording.points(need.change), f"{need.runs:,}", f"{need.cases:,}"] for need in seen.needs],
+    )
+
+
+def sensitivity(benchmark: Benchmark) -> Iterator[Block | None]:
+    yield from _noise(benchmark)
+    verdict, (new, base) = benchmark.verdict, sentences.arm_names(benchmark)
+    if test := verdict.mcnemar:
+        yield (
+            f"Counting only whole passes, {count(test.gained, 'case')} gained and {test.lost} lost "
+            f"(exact McNemar test, {wording.p_value(test.p_value)})."
+        )
+    if verdict.bootstrap_interval:
+        yield f"A paired bootstrap over cases gives {wording.span(verdict.bootstrap_interval)} points (95% interval)."
+    cases = [case for case in benchmark.cases if case.with_skill.pass_at_k and not case.excluded]
+    k = max((k for case in cases for k in case.with_skill.pass_at_k), default=1)
+
+    def chances(arm: CaseArm | None) -> list[str]:
+        return [percent(arm.pass_at_k.get(k)), percent(arm.pass_all_k.get(k))] if arm else ["", ""]
+
+    if k > 1:
+        yield f"pass@{k} is the chance that at least one of {k} runs passes every assertion, and pass^{k} that all do."
+        yield table(
+            ["Case", *(name and f"{name}: pass{sign}{k}" for name in (new, base) for sign in "@^")],
+            ([case.name, *chances(case.with_skill), *chances(case.baseline)] for case in cases),
+        )
+
+
+def spend(benchmark: Benchmark) -> Table:
+    total = [benchmark.spend] if benchmark.spend and len(benchmark.spend_by_role) > 1 else []
+    return Table(
+        ["Role", "Calls", "Tokens", "Cost, errored attempts included"],
+        [
+            [item.role or "total", f"{item.calls:,}", wording.number(item.tokens), sentences.cost(item)]
+            for item in (*benchmark.spend_by_role, *total)
+        ],
+    )
+
+
+def _version(version: Version | None) -> str | None:
+    return version and f"{version.hash} ({version.label}{f', commit {version.commit[:12]}' if version.commit else ''})"
+
+
+def _pairs(values: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def provenance(benchmark: Benchmark) -> Table:
+    about, change = benchmark.metadata, benchmark.regression
+    facts = {
+        "Agent": about.agent,
+        "Agent version": about.agent_version,
+        "Agent settings": _pairs(about.agent_details),
+        "Model": about.executor_model,
+        "Judge": about.judge_model if benchmark.judging.used else None,
+        "Skill": _version(about.version),
+        "Compared with": _version(change.version if change else about.old_version),
+        "Neighbours": _pairs(about.neighbours),
+        "Suite": about.suite_hash,
+        "Runs": about.runs_per_configuration and str(about.runs_per_configuration),
+        "Activation": about.activation if about.evals_run and about.kind != "imported" else None,
+        "Sandbox": ", ".join(about.sandboxes),
+        "Settings": _pairs(
+            {
+                name: value if isinstance(value, str) else json.dumps(value, default=str)
+                for name, value in about.settings.items()
+                if value not in (None, [], (), {})
+            }
+        ),
+        "Started": about.timestamp and about.timestamp.isoformat(" ", "seconds"),
+        "skill-lift": about.tool_version,
+    }
+    return Table(["", "Value"], [[name, value] for name, value in facts.items() if value])

@@ -1,0 +1,95 @@
+"""JUnit XML. A test fails only where the gate does, so that a CI page and the exit code tell one story."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from skill_evals.analysis import Benchmark, wording
+from skill_evals.analysis.cases import CaseRow
+from skill_evals.analysis.gaps import RunError
+from skill_evals.analysis.gate import Check
+from skill_evals.report import sentences
+
+_Subject = tuple[str | None, int | None]
+"""A case's key, or a query's number."""
+
+
+def _add(parent: Element, tag: str, lines: Iterable[str] = (), **attributes: str) -> Element:
+    element = SubElement(parent, tag, {name: wording.clip(value, 400) for name, value in attributes.items()})
+    element.text = "\n".join(wording.clip(line, 2000) for line in lines) or None
+    return element
+
+
+def _outcome(test: Element, advisory: bool, checks: Sequence[Check], errors: Sequence[RunError] = ()) -> None:
+    failures = [check.message for check in checks if check.outcome == "failed"]
+    gaps = [f"{error.run}: {error.kind}: {error.message}" for error in errors]
+    gaps += [check.message for check in checks if check.outcome == "not_measured"]
+    if failures and not advisory:
+        _add(test, "failure", failures + gaps, message=failures[0])
+    elif gaps:
+        _add(test, "error", gaps + failures, message=gaps[0])
+    elif failures:
+        _add(test, "skipped", failures, message=f"Advisory: {failures[0]}")
+    elif skipped := [check.message for check in checks if check.outcome == "skipped"]:
+        _add(test, "skipped", message=skipped[0])
+
+
+def _case_output(case: CaseRow) -> list[str]:
+    return [
+        f"{item.with_skill.passed} of {item.with_skill.graded} passed: {item.text}"
+        + (f" ({item.evidence})" if item.evidence else "")
+        for item in case.assertions
+    ]
+
+
+def _tests(suite: Element, benchmark: Benchmark, name: str) -> None:
+    checks, errors = defaultdict[_Subject, list[Check]](list), defaultdict[_Subject, list[RunError]](list)
+    seconds, advisory = defaultdict[int | str, float](float), benchmark.gate.advisory
+    for check in benchmark.gate.checks:
+        checks[check.case, check.query].append(check)
+    for error in benchmark.errors:
+        errors[error.case, error.query].append(error)
+    for run in benchmark.runs:
+        seconds[run.eval_id] += run.result.time_seconds or 0
+    for case in benchmark.cases:
+        title = case.name if case.name == case.key else f"{case.key}: {case.name}"
+        test = _add(suite, "testcase", classname=f"{name}.cases", name=title, time=f"{seconds[case.id]:.3f}")
+        _outcome(test, advisory, checks[case.key, None], errors[case.key, None])
+        if not len(test) and not any(item.with_skill.graded for item in case.assertions):
+            _add(test, "skipped", message="Nothing was graded.")
+        _add(test, "system-out", _case_output(case))
+    for query in benchmark.triggers.queries:
+        if query.number is not None:
+            test = _add(suite, "testcase", classname=f"{name}.queries", name=f"{query.number}: {query.query}")
+            _outcome(test, advisory, checks[None, query.number], errors[None, query.number])
+            if not len(test) and query.correct is None:
+                _add(test, "skipped", message="Not measured.")
+            _add(test, "system-out", [f"Triggered in {query.fired} of {wording.count(query.runs, 'run')}."])
+    for check in checks[None, None]:
+        _outcome(_add(suite, "testcase", classname=f"{name}.gate", name=check.name), advisory, [check])
+    whole = _add(suite, "testcase", classname=f"{name}.gate", name="fully measured")
+    if gap := sentences.incomplete(benchmark):
+        _add(whole, "error", [gap], message=gap)
+
+
+def _count(element: Element) -> None:
+    for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    element.set("time", f"{sum(float(test.get('time', 0)) for test in element.iter('testcase')):.3f}")
+
+
+def render(benchmarks: Sequence[Benchmark]) -> str:
+    root = Element("testsuites", name="skill-lift")
+    skills = [benchmark.metadata.skill_name for benchmark in benchmarks]
+    for benchmark in benchmarks:
+        about = benchmark.metadata
+        name = about.skill_name
+        if skills.count(name) > 1:
+            name += f" ({' '.join(part for part in (about.agent, about.executor_model) if part)})"
+        suite = _add(root, "testsuite", name=name)
+        _tests(suite, benchmark, name)
+        _add(suite, "system-out", [sentences.headline(benchmark), *sentences.summary(benchmark)])
+        _count(suite)
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -1,0 +1,91 @@
+"""benchmark.md and its kin, written for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
+from skill_evals.report import across, outline
+from skill_evals.report.blocks import Block, Bullets, Diff, Page, Section, Table
+
+MAX_CHARACTERS = 60_000
+"""A GitHub comment holds 65,536."""
+_ROW_LIMITS = (50, 20, 8, 3, 1)
+_COLUMNS = 40
+_DIFF_LINES_PER_ROW = 6
+
+# GitHub turns these into mentions, links and emoji whatever is escaped, but never inside code.
+_LIVE = r"(?:[\w.+-]*(?<!pass)@[\w./-]+|pass@(?!\d+\b)[\w./-]+|(?:\w+://|www\.)[^\s`|\\<>“”]*|(?:#|\bGH-)\d+|(?<!\w):[\w+-]+:)+"
+_MARKUP = r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d)|&(?=#?\w+;)|<(?! )|#(?=[ #]|$)"
+_SPECIAL = re.compile(f"(?P<live>{_LIVE})|{_MARKUP}", re.IGNORECASE)
+_OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=>|[-+](?:[ -]|$)))")
+
+
+def escape(text: str, limit: int = 600) -> str:
+    """One line that renders as exactly this text."""
+
+    def inert(match: re.Match[str]) -> str:
+        return f"`{match[0]}`" if match["live"] else "&lt;" if match[0] == "<" else f"\\{match[0]}"
+
+    return _OPENS_BLOCK.sub(r"\1\\", _SPECIAL.sub(inert, wording.clip(text, limit)))
+
+
+def _more(total: int, shown: int, noun: str) -> str:
+    return f"\n\n{wording.count(total - shown, f'more {noun}')} in the JSON." if total > shown else ""
+
+
+def _table(table: Table, limit: int) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(escape(cell, 300) for cell in cells[:_COLUMNS]) + " |"
+
+    width = len(table.headers)
+    lines = [line(table.headers), "|" + "---|" * min(width, _COLUMNS), *map(line, table.rows[:limit])]
+    return "\n".join(lines) + _more(len(table.rows), limit, "row") + _more(width, _COLUMNS, "column")
+
+
+def _diff(text: str, limit: int) -> str:
+    lines = text.splitlines()
+    shown = "\n".join(wording.printable(line if len(line) <= 400 else line[:399] + "…") for line in lines[:limit])
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", shown))])
+    return f"{fence}diff\n{shown}\n{fence}{_more(len(lines), limit, 'line')}"
+
+
+def _block(block: Block, limit: int) -> str:
+    match block:
+        case Table():
+            return _table(block, limit)
+        case Bullets(lead, items):
+            shown = items[: min(limit, 10)]
+            bullets = "\n".join(f"- {escape(item)}" for item in shown)
+            return f"{escape(lead)}\n\n{bullets}{_more(len(items), len(shown), 'item')}"
+        case Diff(text):
+            return _diff(text, limit * _DIFF_LINES_PER_ROW)
+    return escape(block, 1000)
+
+
+def _section(section: Section, limit: int) -> str:
+    body = "\n\n".join(_block(block, limit) for block in section.blocks)
+    if section.folded:
+        return f"<details>\n<summary>{section.title}</summary>\n\n{body}\n\n</details>"
+    return f"## {section.title}\n\n{body}"
+
+
+def _page(page: Page) -> str:
+    top = [f"# {escape(page.title)}", f"**{escape(page.headline)}**"]
+    top += [_block(block, _ROW_LIMITS[0]) for block in page.opening]
+    for limit in _ROW_LIMITS:
+        text = "\n\n".join([*top, *(_section(section, limit) for section in page.sections)]) + "\n"
+        if len(text) <= MAX_CHARACTERS:
+            break
+    return text
+
+
+def render(benchmark: Benchmark) -> str:
+    return _page(outline.page(benchmark))
+
+
+def render_comparison(comparison: Comparison) -> str:
+    return _page(across.comparison(comparison))
+
+
+def render_matrix(matrix: Matrix) -> str:
+    return f"# Agents and models\n\n{_table(across.matrix(matrix), 200)}\n"

@@ -1,0 +1,62 @@
+"""Plain text for a terminal or a log."""
+
+from collections.abc import Iterable
+
+from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
+from skill_evals.report import across, outline, sentences
+from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
+
+_SUMMARY_ITEMS = 5
+_WARNINGS = ("pin_differs", "pin_stale", "cut_short", "denied_tools")
+"""The findings that change how the verdict should be read."""
+
+
+def _block(block: Block, limit: int | None = None) -> str:
+    match block:
+        case Table(headers, rows):
+            from tabulate import tabulate
+
+            cells = [[wording.clip(cell, 60) for cell in row] for row in rows]
+            return tabulate(cells, [wording.clip(header) for header in headers], disable_numparse=True)
+        case Bullets(lead, items):
+            shown = [f"- {wording.clip(item, 400)}" for item in items[:limit]]
+            more = [f"- and {len(items) - len(shown):,} more"] if len(items) > len(shown) else []
+            return "\n".join([wording.clip(lead, 400), *shown, *more])
+        case Diff(text):
+            return text
+    return wording.clip(block, 1000)
+
+
+def _blocks(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, filled(blocks)))
+
+
+def summary(benchmark: Benchmark) -> str:
+    """The verdict, and the few things that a user must not miss."""
+    first = next((error for error in benchmark.errors if error.run), None)
+    missed = [f"{wording.quote(query, 80)}: {result}" for query, _, _, result in outline.misses(benchmark).rows]
+    listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
+    blocks = [
+        *sentences.summary(benchmark),
+        first and f"First error, in {first.run}: {wording.clip(first.message, 400)}",
+        None if benchmark.cases or listed else Bullets("Missed:", missed),
+        *(finding.line for finding in benchmark.findings if finding.kind in _WARNINGS),
+        outline.gate(benchmark),
+        sentences.spent(benchmark),
+    ]
+    lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
+    return "\n  ".join([_block(f"{benchmark.metadata.skill_name}: {sentences.headline(benchmark)}"), *lines])
+
+
+def routing(benchmark: Benchmark) -> str:
+    """The confusion matrix. Empty if the skill had no competition."""
+    return _blocks(outline.routing(benchmark.routing)) if benchmark.routing else ""
+
+
+def matrix(matrix: Matrix) -> str:
+    return _block(across.matrix(matrix))
+
+
+def comparison(comparison: Comparison) -> str:
+    page = across.comparison(comparison)
+    return _blocks([page.title, page.headline, *page.opening, *(b for part in page.sections for b in part.blocks)])
