@@ -1,0 +1,77 @@
+"""feedback.json: what the author wrote about each run, in the shape that skill-creator reads and writes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ConfigDict
+
+from skill_evals.records import Run, now
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals_runner.data import Data
+
+FILE_NAME = "feedback.json"
+
+
+class Review(Data):
+    model_config = ConfigDict(extra="allow")
+
+    run_id: str
+    """The run's folder in the iteration, with dashes for slashes."""
+    feedback: str
+    timestamp: str | None = None
+
+
+class Feedback(Data):
+    model_config = ConfigDict(extra="allow")
+
+    reviews: tuple[Review, ...] = ()
+    status: str = "in_progress"
+    """`complete` once the author has finished reviewing."""
+
+
+def review_id(run_id: str) -> str:
+    return run_id.replace("/", "-")
+
+
+def load(iteration: Iteration) -> Feedback:
+    """Another tool's file counts until the first save here, which goes to a copy of it."""
+    places = (_path(iteration), iteration.path / FILE_NAME)
+    return next((files.read(path, Feedback) for path in places if path.is_file()), Feedback())
+
+
+def read(iteration: Iteration, runs: Iterable[Run] | None = None) -> dict[str, str]:
+    """The feedback that is not blank, by `Run.id`. Give `runs` if they have been read already."""
+    texts = {review.run_id: review.feedback for review in load(iteration).reviews if review.feedback.strip()}
+    if not texts:
+        return {}
+    ids = (run.id for run in (iteration.runs() if runs is None else runs))
+    return {run_id: texts[review_id(run_id)] for run_id in ids if review_id(run_id) in texts}
+
+
+def start(iteration: Iteration) -> None:
+    """Give the iteration an empty file, unless it has one."""
+    if not (_path(iteration).exists() or (iteration.path / FILE_NAME).exists()):
+        files.write(_path(iteration), Feedback())
+
+
+def save(iteration: Iteration, run_id: str, text: str) -> None:
+    """Replace one run's feedback. Blank text removes it."""
+    stored = load(iteration)
+    reviews = {review.run_id: review for review in stored.reviews}
+    key = review_id(run_id)
+    if text.strip():
+        earlier = reviews.get(key) or Review(run_id=key, feedback="")
+        reviews[key] = earlier.model_copy(update={"feedback": text, "timestamp": now().isoformat(timespec="seconds")})
+    else:
+        reviews.pop(key, None)
+    files.write(_path(iteration), stored.model_copy(update={"reviews": tuple(reviews.values())}))
+
+
+def mark(iteration: Iteration, complete: bool) -> None:
+    status = "complete" if complete else "in_progress"
+    files.write(_path(iteration), load(iteration).model_copy(update={"status": status}))
+
+
+def _path(iteration: Iteration) -> Path:
+    return iteration.report_path(FILE_NAME)
