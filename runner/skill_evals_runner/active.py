@@ -37,6 +37,10 @@ class ActiveRun:
         self._scope = anyio.CancelScope()
 
     @property
+    def ended(self) -> bool:
+        return self.ending is not None
+
+    @property
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
@@ -79,8 +83,8 @@ class ActiveRun:
             if self.ending or self.out_of_turns:
                 return
             self._steps_before_turn = self._step
-            self.emit(UserMessage(text=turn.replace(RUN_DIR, str(self.folder))))
             prompt = turn.replace(RUN_DIR, str(self.folder))
+            self.emit(UserMessage(text=prompt))
             if index == 0 and self.job.force:
                 skill = next(skill for skill in self.job.skills if skill.name == self.job.force)
                 self.emit(SkillLoad(skill=skill.name, forced=True))

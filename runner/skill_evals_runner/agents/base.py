@@ -46,6 +46,10 @@ class Run(Protocol):
     own_sandbox: bool
     """Set when the agent confines its own commands."""
 
+    @property
+    def ended(self) -> bool:
+        """The runner has ended the run, so what the agent says now are its last words."""
+
     def turns(self) -> AsyncIterator[str]:
         """The messages to send, one per user turn. Emits each `UserMessage`, and stops once the run has ended."""
 

@@ -57,7 +57,7 @@ class Claude(Agent):
             said = redact(done.stderr).strip()[-500:]
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
-        details = {"provider": cloud.rpartition("_")[2].lower() for cloud in login.clouds}
+        details = {"provider": login.clouds[0].rpartition("_")[2].lower()} if login.clouds else {}
         if url := login.variables.get("ANTHROPIC_BASE_URL"):
             details["endpoint"] = urlsplit(url).netloc.rpartition("@")[2]
         priced = not model or re.search("claude|opus|sonnet|haiku", model)
@@ -137,9 +137,13 @@ def _spawn(run: Run) -> AbstractAsyncContextManager[Child]:
         argv += ["--mcp-config", str(_write(run.scratch / "mcp.json", config))]
         for server in _servers(job).values():
             readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
+    env = login.variables | _ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
+    if not login.is_subscription:
+        # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
+        env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
     return run.spawn(
         argv,
-        env=login.variables | _ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")},
+        env=env,
         readable=readable,
         writable=[login.tokens_file],
         stand_ins={login.state_file: _write(run.scratch / "state.json", login.account)} if run.sandboxed else {},

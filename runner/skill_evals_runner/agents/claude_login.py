@@ -60,6 +60,11 @@ class Login:
             self.variables["CLAUDE_CONFIG_DIR"] = str(folder)
         conceal(*secrets_in([*self.variables.items(), *_strings(self.account), *_strings(_read(self.tokens_file))]))
 
+    @property
+    def is_subscription(self) -> bool:
+        keys = (self.variables.get("ANTHROPIC_API_KEY"), self.variables.get("ANTHROPIC_AUTH_TOKEN"))
+        return not (any(keys) or self.clouds or self.helpers or self.account.get("primaryApiKey"))
+
     def environment(self) -> dict[str, str]:
         return child_environment() | self.variables
 

@@ -49,7 +49,7 @@ class Stream:
                 self._partial(message["event"])
             case "assistant", _:
                 self._assistant(message)
-            case "user", _:
+            case "user", _ if not self._run.ended:  # Our interruption shows as a tool call that the user refused.
                 self._user(message)
             case "result", _:
                 self._result(message)
