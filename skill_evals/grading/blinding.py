@@ -2,21 +2,25 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from skill_evals.suites.assertions import Judged
 from skill_evals.suites.model import Skill
-from skill_evals_runner.events import AgentText, Event, SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult
 
 _HOMES = r"\.(?:claude|agents|codex|gemini|opencode)"
 _SKILLS_FOLDER = re.compile(rf"{_HOMES}[/\\]+skills?\b")
 _LISTED = re.compile(rf"{_SKILLS_FOLDER.pattern}|(?<!\w){_HOMES}[/:]?$")
+_UP_TO_SKILLS = rf"""[^\s"'`(]{{0,300}}?{_SKILLS_FOLDER.pattern}"""
+_LAUNCHER = r"\b(?:python[\d.]*|node|deno|bun|tsx|ruby|perl|pwsh|bash|sh|run) +"
+_RUNS_SCRIPT = re.compile(rf"""((?:{_LAUNCHER}|^|[;&|] *)["']?){_UP_TO_SKILLS}/[^/\s]+/(?=scripts/)""")
 _TALK = re.compile(rf"\bskills?\b|{_SKILLS_FOLDER.pattern}", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w-]+(?:\.\w+)+")
 _OPENING_CHARS = 200
 
 
 def is_about_skill(assertion: Judged, skill: Skill) -> bool:
-    """One that names a file of the skill, such as "runs scripts/merge.py", would fail if that call were hidden."""
+    """One that names a file of the skill, such as "reads references/forms.md", would fail with that step hidden."""
     if assertion.about_skill:
         return True
     names = set(_FILE_NAME.findall(assertion.text))
@@ -32,26 +36,35 @@ def is_staged(path: str, skill: Skill) -> bool:
 
 
 def blind(events: list[Event], skill: Skill) -> list[Event]:
-    """One turn without its skill loads, its uses of the skills folder, and the agent's talk of either."""
+    """One turn without its skill loads, its reads of the skills folder, and the agent's talk of either.
+
+    Running one of the skill's scripts is work, which an assertion may ask for. That call stays, without the folder.
+    """
     opening = skill.body.strip()[:_OPENING_CHARS]
+    staged_path = re.compile(rf"""(?<![^\s"'`(]){_UP_TO_SKILLS}/{re.escape(skill.name)}/""")
     kept: list[Event] = []
     hidden: dict[str, bool] = {}
     for event in events:
         match event:
             case ToolCall():
-                hidden[event.id] = event.loads_skill or bool(_SKILLS_FOLDER.search(str(event.input)))
+                shown = _without_folder(event.input)
+                hidden[event.id] = event.loads_skill or bool(_SKILLS_FOLDER.search(str(shown)))
                 if not hidden[event.id]:
-                    kept.append(event)
-            case ToolResult():
-                if not hidden.get(event.id):
-                    kept.append(event.model_copy(update={"output": _scrubbed(event.output, opening)}))
-            case AgentText() if _TALK.search(event.text) or (opening and opening in event.text):
-                pass
-            case SkillLoad():
-                pass
-            case _:
+                    kept.append(event.model_copy(update={"input": shown}))
+            case ToolResult() if not hidden.get(event.id):
+                kept.append(event.model_copy(update={"output": _scrubbed(event.output, opening)}))
+            case AgentText() if not (_TALK.search(event.text) or (opening and opening in event.text)):
                 kept.append(event)
+            case Answer():
+                kept.append(Answer(text=staged_path.sub("", event.text)))
     return kept
+
+
+def _without_folder(arguments: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: value for key, value in arguments.items() if not (key == "description" and _TALK.search(str(value)))}
+    if isinstance(command := shown.get("command"), str):
+        shown["command"] = _RUNS_SCRIPT.sub(r"\1", command)
+    return shown
 
 
 def _scrubbed(output: str, opening: str) -> str:

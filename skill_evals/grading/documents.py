@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from skill_evals.llm.base import Media
+from skill_evals.llm.base import PDF, Media
 
 MAX_FILE_BYTES = 50_000_000
 MAX_UNPACKED_BYTES = 100_000_000
@@ -19,7 +19,6 @@ MAX_IMAGE_BYTES = 3_750_000
 """5 MB once it is encoded for a request."""
 MAX_IMAGE_SIDE = 8000
 MAX_PDF_PAGES = 100
-PDF = "application/pdf"
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp"})
 
 
@@ -51,6 +50,13 @@ def text(name: str, content: bytes) -> str:
     if b"\0" in content:
         raise Unreadable("is not UTF-8 text")
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def exact(name: str, content: bytes) -> str | bytes:
+    """For comparing: like `text`, but no two different files come out the same through a failure to decode."""
+    if suffix(name) in _READERS:
+        return text(name, content)
+    return content if b"\0" in content else content.decode("utf-8-sig", "surrogateescape")
 
 
 def media(name: str, content: bytes) -> Media | None:

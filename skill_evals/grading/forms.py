@@ -104,13 +104,13 @@ Ruling = dict[str, Any]
 """A filled form that has been validated."""
 
 
-def quote_lists(ruling: Ruling) -> Iterator[list[str]]:
+def quote_lists(ruling: Ruling, keys: tuple[str, ...] = ("quotes", "invented")) -> Iterator[list[str]]:
     """Every list of words that the judge claims to have copied."""
     for key, value in ruling.items():
-        if key in ("quotes", "invented"):
+        if key in keys:
             yield value
         elif isinstance(value, dict):
-            yield from quote_lists(value)
+            yield from quote_lists(value, keys)
 
 
 def scored(assertion: Judged, ruling: Ruling) -> Grade:

@@ -1,6 +1,7 @@
 """Puts a run's judged assertions to a model, and counts its votes."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -135,7 +136,7 @@ class _Hearing:
 
         def check(reply: Form) -> None:
             for key, ruling in reply.model_dump(include=set(pending)).items():
-                if (quote := self._invented_quote(ruling)) is None:
+                if (quote := self._unfound_quote(ruling)) is None:
                     accept(pending.pop(key), ruling)
                 else:
                     invented[key] = quote
@@ -156,25 +157,33 @@ class _Hearing:
             return {
                 each: f"The judge quoted {quoted(invented[key])}, which is not in the output or transcript."
                 if key in invented
-                else f"The judge gave no usable reply: {error}"
+                else f"The judge did not rule: {error}"
                 for key, each in pending.items()
             }
         return {}
 
-    def _invented_quote(self, ruling: Ruling) -> str | None:
+    def _unfound_quote(self, ruling: Ruling) -> str | None:
+        """Words that may come from a picture cannot be checked. They are dropped, so that every quote shown is real."""
         if self.exhibit.has_pictures:
+            for quotes in forms.quote_lists(ruling, ("quotes",)):
+                quotes[:] = filter(self.exhibit.holds, quotes)
             return None
-        quotes = (quote for quotes in forms.quote_lists(ruling) for quote in quotes)
-        return next((quote for quote in quotes if not self.exhibit.holds(quote)), None)
+        claimed = (quote for quotes in forms.quote_lists(ruling) for quote in quotes)
+        return next((quote for quote in claimed if not self.exhibit.holds(quote)), None)
 
     def _row(self, assertion: Judged, ruling: Ruling) -> Row:
         """A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds."""
         unseen = [block.title for block in self.exhibit.gaps]
-        named = [title for title in unseen if title in forms.wording(assertion)]
+        named = [title for title in unseen if _mentions(forms.wording(assertion), title)]
         if ruling.get("needs_omitted") or (named and not any(forms.quote_lists(ruling))):
             titles = listed(list(dict.fromkeys(named or unseen)))
             return ungraded(assertion, f"It depends on material that the judge was not shown: {titles}.")
         return forms.scored(assertion, ruling)
+
+
+def _mentions(text: str, path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text))
 
 
 def _tokens(assertions: list[Judged]) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skill_evals.grading import blinding, documents
 from skill_evals.grading.subject import Subject
-from skill_evals.llm.base import Media, Model
+from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import RUN_DIR
@@ -43,8 +43,9 @@ def run_blocks(case: Case, subject: Subject, skill: Skill, model: Model, *, blin
     for number, (request, events) in enumerate(zip((case.prompt, *case.follow_ups), subject.turns, strict=False), 1):
         labels = {"turn": str(number)} if case.follow_ups else {}
         yield Block("request", request.replace(RUN_DIR, "."), labels)
-        answers = [event.text for event in events if isinstance(event, Answer)]
-        for event in blinding.blind(events, skill) if blind else events:
+        visible = blinding.blind(events, skill) if blind else events
+        answers = [event.text for event in visible if isinstance(event, Answer)]
+        for event in visible:
             if (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
                 yield Block(*shown, labels)
         yield Block("answer", answers[-1] if answers else "" if case.follow_ups else subject.last_answer, labels)
@@ -73,7 +74,7 @@ def _file_block(kind: str, name: str, path: Path, model: Model) -> Block:
     try:
         content = documents.load(path)
         is_pdf = documents.suffix(name) == ".pdf"
-        media = None if is_pdf and documents.PDF not in model.media_types else documents.media(name, content)
+        media = None if is_pdf and PDF not in model.media_types else documents.media(name, content)
         if media is None:
             block = Block(kind, documents.text(name, content), labels)
         elif media.media_type in model.media_types:

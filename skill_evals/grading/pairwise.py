@@ -54,7 +54,7 @@ async def prefer(
                 ).model_dump()
                 judge.remember(key, ruling)
         except Unusable as error:
-            ruling = {"winner": None, "reason": f"The judge gave no usable reply: {error}"}
+            ruling = {"winner": None, "reason": f"The judge did not rule: {error}"}
         choices.append(ruling["winner"])
         reasons.append(" ".join([ruling["reason"], *exhibit.notes]))
     return Preference(

@@ -1,16 +1,19 @@
 """A stored run as an assertion sees it: the whole of it, or one turn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from skill_evals.grading import documents
 from skill_evals.grading.rows import CannotTell, Unmet, listed
 from skill_evals.store.runs import RunFolder
 from skill_evals_runner.events import Answer, Event, UserMessage
 from skill_evals_runner.job import RUN_DIR
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -64,12 +67,12 @@ class Subject:
         """What a check on text reads, by the name that its evidence uses."""
         if path is None:
             return {"the answer" if turn is None else f"the answer of turn {turn}": self.answer(turn)}
-        return {name: text_of(name, file) for name, file in self.files(path).items()}
+        return {name: read(name, file, documents.text) for name, file in self.files(path).items()}
 
 
-def text_of(name: str, file: Path) -> str:
+def read(name: str, file: Path, reader: Callable[[str, bytes], T]) -> T:
     try:
-        return documents.text(name, documents.load(file))
+        return reader(name, documents.load(file))
     except documents.Corrupt as error:
         raise Unmet(f"{name} {error}.") from error
     except documents.Unreadable as error:

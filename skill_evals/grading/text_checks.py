@@ -4,12 +4,13 @@ import itertools
 import re
 import threading
 import unicodedata
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from skill_evals.grading import documents
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
-from skill_evals.grading.subject import Subject, text_of
+from skill_evals.grading.subject import Subject, read
 from skill_evals.suites.assertions import Contains, ContainsSome, EqualsFile, Language, Regex
 
 PATTERN_SECONDS = 5
@@ -66,31 +67,31 @@ def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
 def equals_file(check: EqualsFile, subject: Subject) -> Finding:
     name = check.reference.name
     try:
-        reference = documents.load(check.reference)
-    except documents.Unreadable as error:
-        raise CannotTell(f"The reference {name} {error}.") from error
-    files = subject.files(check.path) if check.path else {}
-    try:
-        expected = _lines(documents.text(name, reference))
+        expected = documents.exact(name, documents.load(check.reference))
     except (documents.Unreadable, documents.Corrupt) as error:
-        if not files:
-            raise CannotTell(f"The reference {name} {error}. Name the output file with `path`.") from error
-        differing = [found for found, file in files.items() if file.read_bytes() != reference]
-        return (
-            not differing,
-            f"The bytes of {listed(differing or list(files))} {'differ from' if differing else 'equal'} {name}.",
-        )
-    texts = {found: text_of(found, file) for found, file in files.items()} or subject.texts(None, check.turn)
-    for found, text in texts.items():
-        for number, pair in enumerate(itertools.zip_longest(_lines(text), expected), 1):
-            if pair[0] != pair[1]:
-                got, wanted = ("missing" if line is None else quoted(line) for line in pair)
-                return False, f"Line {number} of {found} is {got}; in {name} it is {wanted}."
-    return True, f"The text of {listed(list(texts))} equals {name}."
+        raise CannotTell(f"The reference {name} {error}.") from error
+    outputs: Mapping[str, str | bytes] = (
+        {found: read(found, file, documents.exact) for found, file in subject.files(check.path).items()}
+        if check.path
+        else subject.texts(None, check.turn)
+    )
+    for found, content in outputs.items():
+        if isinstance(content, str) and isinstance(expected, str):
+            for number, pair in enumerate(itertools.zip_longest(_lines(content), _lines(expected)), 1):
+                if pair[0] != pair[1]:
+                    return False, f"Line {number} of {found} is {_line(pair[0])}; in {name} it is {_line(pair[1])}."
+        elif content != expected:
+            return False, f"The bytes of {found} differ from {name}."
+    return True, f"The content of {listed(list(outputs))} equals {name}."
 
 
 def _lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").rstrip("\n").split("\n")
+
+
+def _line(line: str | None) -> str:
+    """Spaces are kept, since they may be the difference."""
+    return "missing" if line is None else f"“{line[:300]}{'…' * (len(line) > 300)}”"
 
 
 def language(check: Language, subject: Subject) -> Finding:
@@ -126,6 +127,6 @@ def _language_of(name: str, text: str, wanted: str, detector: Any) -> str:
 
 @cache
 def _detector() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[import-untyped]
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
