@@ -11,9 +11,8 @@ from typing import Any
 
 from skill_evals.llm.api import content_blocks
 from skill_evals.llm.base import IMAGES, PDF, Meter, Question, Unusable
-from skill_evals_runner.agents import load_agent
+from skill_evals_runner.agents.claude_login import Login
 from skill_evals_runner.agents.headless import parse_line
-from skill_evals_runner.environment import child_environment
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 from skill_evals_runner.process import run_command, temporary_root
@@ -21,7 +20,7 @@ from skill_evals_runner.process import run_command, temporary_root
 _FLAGS = (
     "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--tools", "",
     "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence",
-    "--system-prompt-file", "system.txt",
+    "--system-prompt-file", "system.txt", "--settings", "login.json",
 )  # fmt: skip
 _VARIABLES = {
     # `ask` does the retrying, and tells the model what was wrong.
@@ -53,12 +52,14 @@ class ClaudeModel:
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         content = content_blocks(replace(question, parts=(*question.parts, _CLOSING)))
+        login = Login()
         with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
             Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
+            Path(folder, "login.json").write_text(json.dumps(login.helpers), encoding="utf-8")
             done = await run_command(
                 [self._program, *_FLAGS, f"--model={self.name}", "--json-schema", json.dumps(schema)],
                 cwd=Path(folder),
-                env=child_environment(load_agent("claude").variables) | _VARIABLES,
+                env=login.environment() | _VARIABLES,
                 stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
                 timeout=self._timeout,
             )

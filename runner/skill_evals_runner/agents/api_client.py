@@ -50,7 +50,7 @@ class SdkClient:
     def _request(self, system: str, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
         *earlier, last = messages
         cached = {**last["content"][-1], "cache_control": {"type": "ephemeral"}}
-        sent = [*earlier, {**last, "content": [*last["content"][:-1], cached]}]
+        sent: list[Any] = [*earlier, {**last, "content": [*last["content"][:-1], cached]}]
         message = None
         try:
             with self._client.messages.stream(

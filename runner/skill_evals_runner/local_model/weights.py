@@ -51,13 +51,14 @@ def _download(repository: str, quantization: str | None) -> Path:
     """A finished download is never refreshed: a model that changed by itself would look like a change in the skill."""
     import httpx2
     import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     record = hub.cached_assets_path("skill-lift", repository, quantization or "default") / "snapshot.txt"
     if record.is_file() and (folder := Path(record.read_text(encoding="utf-8"))).is_dir():
         return folder
-    hub.logging.set_verbosity_error()
+    hub.logging.set_verbosity(hub.logging.ERROR)
     if not sys.stderr.isatty():
-        hub.utils.disable_progress_bars()
+        disable_progress_bars()
     try:
         files = choose_gguf(hub.list_repo_files(repository), quantization)
         print(f"Downloading {repository}, once.", file=sys.stderr)

@@ -1,0 +1,125 @@
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from skill_evals.errors import Halted, InputError
+from skill_evals.llm import Media, Unusable
+from tests.support import scripted_api
+from tests.support.project import DUMMY_KEY
+from tests.support.scripted_api import Error, Hang, Request, ScriptedAPI
+
+KEY = "gateway-dummy-key"
+
+
+class ChatHandler(scripted_api._Handler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = Request("POST", self.path, {k.lower(): v for k, v in self.headers.items()}, body, 0, 0)
+        self.server.record(request)
+        reply = self.server.policy(request)
+        if isinstance(reply, Hang):
+            return self.server.stopping.wait()
+        return self._error(reply) if isinstance(reply, Error) else self._json(200, reply)
+
+
+def completion(content='{"marks": [1]}', finish_reason="stop", **message):
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 30}}
+    return {"choices": [{"message": {"content": content, **message}, "finish_reason": finish_reason}], "usage": usage}
+
+
+@pytest.fixture
+def gateway():
+    def start(policy=lambda req: completion()):
+        server = ScriptedAPI(policy)
+        server.RequestHandlerClass = ChatHandler
+        server.settings = {"judge_url": f"{server.url}/v1/", "judge_model": "small"}
+        return stack.enter_context(server)
+
+    with ExitStack() as stack:
+        yield start
+
+
+def test_a_gateway_gets_a_strict_schema_and_its_own_key_alone(project, gateway, consult):
+    project.env |= {"SKILL_LIFT_JUDGE_KEY": f"{KEY}\n", "ANTHROPIC_API_KEY": DUMMY_KEY, "OPENAI_API_KEY": DUMMY_KEY}
+    server = gateway()
+    assert consult("Look.", Media("image/png", b"png"), **server.settings) == [1]
+
+    (request,) = server.requests
+    assert (request.path, request.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
+    assert DUMMY_KEY not in repr(request)
+    assert request.body["messages"][1]["content"][1]["image_url"]["url"] == "data:image/png;base64,cG5n"
+    schema = request.body["response_format"]["json_schema"]["schema"]
+    assert (schema["required"], schema["additionalProperties"]) == (["marks", "note"], False)
+    (usage,) = consult.spent
+    assert (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens, usage.cost_usd) == (70, 30, 20, None)
+
+
+@pytest.mark.parametrize("setting", ['judge_url = "{}"', '[skills.tea]\njudge-url = "{}"'])
+def test_a_settings_file_cannot_direct_the_key(project, gateway, consult, setting):
+    server = gateway(lambda req: completion() if "authorization" in req.headers else Error(401))
+    project.write("skill-lift.toml", setting.format(server.settings["judge_url"]))
+    project.env["SKILL_LIFT_JUDGE_KEY"] = KEY
+    with pytest.raises(Halted, match="set SKILL_LIFT_JUDGE_URL"):
+        consult(**server.settings)
+    assert KEY not in repr(server.requests)
+
+    project.env["SKILL_LIFT_JUDGE_URL"] = server.url
+    assert consult(**server.settings) == [1]
+
+
+def test_the_key_reaches_no_other_host_by_flag_or_by_redirect(project, gateway, consult):
+    other = gateway()
+    own = gateway(lambda req: Error(307, headers={"location": f"{other.url}/v1/chat/completions"}))
+    project.env |= {"SKILL_LIFT_JUDGE_KEY": KEY, "SKILL_LIFT_JUDGE_URL": own.url}
+    with pytest.raises(Halted, match="redirects"):
+        consult(**own.settings)
+    assert consult(**other.settings) == [1]
+    assert ["authorization" in request.headers for request in other.requests] == [False]
+
+
+def test_parameters_that_a_server_refuses_by_name_are_left_out(gateway, consult):
+    def picky(req):
+        refused = [name for name in ("max_tokens", "response_format") if name in req.body]
+        return Error(400, f"Unsupported parameter: {refused[0]}") if refused else completion()
+
+    assert consult(**gateway(picky).settings) == [1]
+
+
+@pytest.mark.parametrize(
+    ("reply", "raised", "why", "paid"),
+    [
+        (completion(finish_reason="length"), Unusable, "cut off", 3),
+        (completion(None, refusal="No."), Unusable, "declined", 3),
+        (completion("Looks fine."), Unusable, "wrong shape", 3),
+        (["not a completion"], Unusable, "no chat completion", 0),
+        (Error(401, f"bad key {KEY}"), Halted, "Check SKILL_LIFT_JUDGE_KEY", 0),
+        (Error(429, "insufficient_quota"), Halted, "Add credit", 0),
+        (Error(404), Halted, "ends in /v1", 0),
+    ],
+)
+def test_faults(project, gateway, consult, reply, raised, why, paid):
+    project.env["SKILL_LIFT_JUDGE_KEY"] = KEY
+    with pytest.raises(raised, match=why) as caught:
+        consult(**gateway(lambda req: reply).settings)
+    assert KEY not in str(caught.value)
+    assert len(consult.spent) == paid
+
+
+def test_silence_has_a_deadline(gateway, consult):
+    with pytest.raises(Unusable, match="no reply in 0.2 s"):
+        consult(timeout=0.2, **gateway(lambda req: Hang()).settings)
+
+
+def test_a_server_that_is_not_running_halts(consult):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(Halted, match="cannot connect"):
+            consult(judge_url=f"http://127.0.0.1:{reserved.getsockname()[1]}", judge_model="small")
+
+
+@pytest.mark.parametrize("url", ["localhost:11434", "http://", "http://host:port/v1", "file:///v1"])
+def test_an_address_must_be_whole(consult, url):
+    with pytest.raises(InputError, match="whole address"):
+        consult(judge_url=url, judge_model="small")
