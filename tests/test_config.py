@@ -1,0 +1,63 @@
+import tomllib
+
+import pytest
+
+from tests.support.project import case
+from tests.support.schemas import validator
+
+CONFIG = """
+runs = 2
+agent = "cmd:true"
+workspace = "out"
+[gate]
+min_pass_rate = 0.5
+[prices.cmd]
+per_run = 0.1
+[skills.tea]
+runs = 4
+"""
+
+
+def test_a_flag_beats_a_variable_beats_a_section_beats_the_top(project):
+    project.skill(cases=[case(1)])
+    project.skill("coffee", cases=[case(1)])
+    project.write("skill-lift.toml", "\ufeff" + CONFIG.replace("\n", "\r\n"))
+    validator("config").validate(tomllib.loads(CONFIG))
+
+    def runs(*flags, **env):
+        result = project.cli(
+            "run", ".", "--dry-run", "--no-baseline", "--json", *flags, env=env, cwd=project.root / "skills"
+        )
+        return [estimate["case_runs"] for estimate in result.json]
+
+    assert runs() == [2, 4]
+    assert runs(SKILL_LIFT_RUNS="5") == [5, 5]
+    assert runs("--runs", 6, SKILL_LIFT_RUNS="5") == [6, 6]
+
+
+def test_paths_in_the_file_are_relative_to_it(project):
+    skill = project.skill(cases=[case(1)])
+    project.write("skill-lift.toml", CONFIG)
+    project.cli("run", ".", "--agent", project.agent(), "--runs", 1, cwd=skill)
+    assert (project.root / "out/tea/iteration-1").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "env", "message"),
+    [
+        ("rnus = 3", (), {}, "skill-lift.toml: rnus: no such setting; did you mean runs?"),
+        ("runs = ", (), {}, "skill-lift.toml: Invalid value"),
+        ("[gate]\nmin_pass_rate = 80", (), {}, "gate.min_pass_rate: Input should be less than or equal to 1"),
+        ("[skills.tea.gate]\nmin_pass = 1", (), {}, "skills.tea.gate.min_pass: no such setting"),
+        ("[skills.tea]\nbudget = 1", (), {}, "covers a whole command"),
+        ("", ("--runs", "0"), {}, "--runs: Input should be greater than or equal to 1"),
+        ("", ("--budget", "nan"), {}, "--budget: Input should be"),
+        ("", ("--agent", "clod"), {}, "no such agent"),
+        ("", (), {"SKILL_LIFT_TIMEOUT": "soon"}, "SKILL_LIFT_TIMEOUT: Input should be a valid number"),
+    ],
+)
+def test_a_bad_setting_names_its_source(project, text, flags, env, message):
+    project.skill(cases=[case(1)])
+    project.write("skill-lift.toml", text)
+    assert message in project.cli("run", "skills", *flags, env=env, code=2).stderr
+    assert not (project.root / "workspaces").exists()

@@ -1,0 +1,179 @@
+"""Estimates, budgets, resuming and reuse: no paid run is wasted or repeated."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from tests.support.project import case
+from tests.support.schemas import validate_workspace
+from tests.support.scripted_judge import judge
+
+CASES = [case(number, prompt=f"brew {number}") for number in (1, 2, 3)]
+
+
+@pytest.fixture
+def counted(project):
+    """An agent that costs $0.10, counts its launches, and waits while the file `hold` names its prompt."""
+    log, hold = project.tools / "launches", project.tools / "hold"
+    log.touch()
+    agent = project.agent(f"""
+        with open({str(log)!r}, "a") as log:
+            log.write(prompt.splitlines()[-1] + "\\n")
+        hold = pathlib.Path({str(hold)!r})
+        while hold.exists() and hold.read_text() in prompt:
+            time.sleep(0.05)
+        emit(type="usage", input_tokens=100, output_tokens=20, cost_usd=0.1)
+        print(prompt, os.urandom(8).hex())
+    """)
+    return agent, lambda: log.read_text().splitlines()
+
+
+def calls(project):
+    return [json.loads(line) for line in project.read("workspaces/tea/costs.jsonl").splitlines()]
+
+
+def test_a_dry_run_calls_nothing_and_learns_from_history(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES, queries={"tea": True})
+    command = ("run", "skills", "--agent", agent, "--runs", 1)
+
+    assert "rough figure" in project.cli(*command, "--dry-run").stdout
+    assert (launches(), (project.root / "workspaces").exists()) == ([], False)
+    project.cli(*command)
+    (estimate,) = project.cli(*command, "--dry-run", "--json").json
+    assert [estimate[key] for key in ("case_runs", "query_runs", "cost_usd", "basis")] == [6, 1, 0.7, "history"]
+    (estimate,) = project.cli(*command, "--dry-run", "--reuse", "--json").json
+    assert [estimate[key] for key in ("case_runs", "stored_runs", "cost_usd")] == [0, 7, 0]
+
+
+def test_a_budget_finishes_pairs_and_resume_finishes_the_rest(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES)
+    command = ("run", "skills", "--agent", agent, "--json")
+
+    stopped = project.cli(*command, "--budget", 0.75, code=3)
+
+    assert "possible overrun" in stopped.stderr
+    assert "budget of $0.75 ran out" in project.read(project.iteration() / "benchmark.md")
+    arms = sorted(run["configuration"] for run in stopped.json[0]["runs"])
+    assert arms == ["with_skill"] * 3 + ["without_skill"] * 3
+    assert sum(call["cost_usd"] for call in calls(project)) == pytest.approx(0.6)
+    validate_workspace(project.root / "workspaces")
+
+    assert len(project.cli(*command, "--resume").json[0]["runs"]) == len(launches()) == 18
+    assert not project.iteration(2).exists()
+
+
+def test_a_budget_covers_the_judge_and_each_call_is_logged(project, serve):
+    project.use_api(api := serve(judge()))
+    project.skill(cases=[case(number, "Names a tea", prompt=f"brew {number}") for number in range(4)])
+    project.write("skill-lift.toml", '[prices."claude-sonnet-5-5"]\ninput = 1000\noutput = 0')
+
+    project.cli("run", "skills", "--agent", project.agent(), "--budget", 0.5, code=3)
+
+    judged = [call for call in calls(project) if call["role"] == "judge"]
+    assert [call["cost_usd"] for call in judged] == [pytest.approx(0.1)] * 4
+    assert len(api.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("usage", "price", "cost"),
+    [
+        ("", "[prices.cmd]\nper_run = 0.25", 0.25),
+        ("model='mine', input_tokens=1000, output_tokens=10", "[prices.mine]\ninput = 2\noutput = 100", 0.003),
+    ],
+)
+def test_a_budget_asks_for_a_price_that_nobody_knows(project, usage, price, cost):
+    project.skill(cases=CASES)
+    agent = project.agent(f"emit(type='usage', {usage}); print(1)" if usage else "print(1)")
+    command = ("run", "skills", "--agent", agent, "--budget", 2, "--runs", 1)
+
+    assert f'[prices."{"mine" if usage else "cmd"}"]' in project.cli(*command, code=3).stderr
+    assert [call["cost_usd"] for call in calls(project)] == [None, None]
+    project.write("skill-lift.toml", price)
+    project.cli(*command)
+    assert calls(project)[-1]["cost_usd"] == pytest.approx(cost)
+
+
+def test_the_price_table_counts_cached_tokens_apart(project):
+    project.skill(cases=CASES[:1])
+    counts = "input_tokens=1000, output_tokens=100, cache_read_tokens=10000, cache_write_tokens=2000"
+    agent = project.agent(f"emit(type='usage', model='claude-sonnet-5-5', {counts}); print(1)")
+    project.cli("run", "skills", "--agent", agent, "--runs", 1)
+    assert calls(project)[0]["cost_usd"] == pytest.approx(0.002 + 0.001 + 0.001 + 0.005)
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_resume_repeats_no_finished_run(project, counted, sent, code):
+    agent, launches = counted
+    project.skill(cases=CASES)
+    (project.tools / "hold").write_text("brew 3")
+    command = ("run", "skills", "--agent", agent, "--runs", 1)
+    with project.start(*command) as process:
+        while len(launches()) < 6 or len(list(project.iteration().glob("eval-*/*/run-*/grading.json"))) < 4:
+            assert process.poll() is None
+            time.sleep(0.05)
+        assert "another skill-lift command" in project.cli(*command, "--resume", code=2).stderr
+        os.kill(process.pid, sent)
+        process.communicate()
+    assert process.returncode == code
+    project.cli("report", "skills/tea", code=3)
+    (project.tools / "hold").unlink()
+
+    project.cli(*command, "--resume")
+
+    assert sorted(launches()) == ["brew 1"] * 2 + ["brew 2"] * 2 + ["brew 3"] * 4
+
+
+def test_resume_refuses_when_something_changed(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES)
+    command = ("run", "skills", "--agent", agent, "--resume")
+    project.cli(*command, "--budget", 0.2, code=3)
+    assert "--runs changed from 3 to 2" in project.cli(*command, "--runs", 2, code=2).stderr
+    project.skill(cases=CASES[:2], body="Brew mint.")
+    assert "the skill changed; the suite changed" in project.cli(*command, code=2).stderr
+    assert len(launches()) == 2
+
+
+def test_after_a_body_edit_reuse_runs_only_the_with_skill_arm(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES[:1])
+    command = ("run", "skills", "--agent", agent, "--reuse")
+    project.cli(*command, "--runs", 2)
+    project.skill(body="Brew oolong, hot.")
+
+    project.cli(*command, "--runs", 3)
+
+    assert len(launches()) == 4 + 3 + 1
+    baseline = [project.iteration(2) / f"eval-1/without_skill/run-{number}" for number in (1, 2, 3)]
+    assert [project.read(run / "run.json")["purpose"] for run in baseline] == ["reused", "reused", "requested"]
+    assert len({project.read(run / "outputs/response.md") for run in baseline}) == 3
+    project.cli(*command, "--runs", 1, "--timeout", 99)
+    assert len(launches()) == 8 + 2
+
+
+def test_reuse_never_puts_one_run_in_both_arms(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES[:1])
+    project.commit()
+    command = ("run", "skills", "--agent", agent, "--runs", 1)
+    project.cli(*command, "--no-baseline")
+    project.cli(*command, "--baseline", "HEAD", "--reuse")
+    assert len(launches()) == 2
+
+
+def test_the_longest_case_starts_first(project):
+    project.skill(cases=CASES)
+    command = ("run", "skills", "--agent", project.agent(), "--runs", 1, "--no-baseline", "--jobs", 1)
+    project.cli(*command)
+    path = project.iteration() / "eval-2/with_skill/run-1/run.json"
+    project.write(path, project.read(path) | {"seconds": 500})
+    project.cli(*command)
+    started = {
+        n: project.read(project.iteration(2) / f"eval-{n}/with_skill/run-1/run.json")["started_at"] for n in "123"
+    }
+    assert min(started, key=started.get) == "2"

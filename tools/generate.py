@@ -1,0 +1,91 @@
+"""Write schemas/ and docs/commands.md from the code. A test fails when they are stale."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
+
+from skill_evals.analysis import Benchmark
+from skill_evals.cli import cli
+from skill_evals.config import COMMAND_WIDE
+from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
+from skill_evals.settings import Settings
+from skill_evals.store.committed import Calibrations
+from skill_evals.store.feedback import Feedback
+from skill_evals.store.iteration import EvalMetadata
+from skill_evals.store.runs import Timing
+from skill_evals.store.workspace import Owner
+from skill_evals.suites import written_schemas
+from skill_evals_runner.events import Event
+
+ROOT = Path(__file__).parents[1]
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+STORED: dict[str, Any] = {
+    "benchmark": Benchmark,
+    "calibration": Calibrations,
+    "costs": Call,
+    "eval_metadata": EvalMetadata,
+    "feedback": Feedback,
+    "grading": Grading,
+    "iteration": Manifest,
+    "pairwise": Preference,
+    "pin": Pin,
+    "run": RunRecord,
+    "skill-lift": Owner,
+    "timing": Timing,
+}
+
+
+def schema_of(shape: Any, mode: JsonSchemaMode) -> dict[str, Any]:
+    return TypeAdapter(shape).json_schema(mode=mode)
+
+
+def config_schema() -> dict[str, Any]:
+    schema = schema_of(Settings, "validation")
+    properties = {}
+    for field in dataclasses.fields(Settings):
+        entry = schema["properties"][field.name]
+        if isinstance(field.default, tuple):
+            entry = {"anyOf": [entry, entry["items"]]}
+        help = {"description": field.metadata["help"]} if field.metadata else {}
+        properties[field.name.rstrip("_")] = entry | help
+    closed = {"type": "object", "additionalProperties": False}
+    section = closed | {"properties": {name: entry for name, entry in properties.items() if name not in COMMAND_WIDE}}
+    skills = {"type": "object", "additionalProperties": section}
+    return closed | {
+        "title": "skill-lift.toml",
+        "$defs": schema["$defs"],
+        "properties": properties | {"skills": skills},
+    }
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    stored = {name: schema_of(shape, "serialization") for name, shape in STORED.items()}
+    return stored | written_schemas() | {"transcript": schema_of(Event, "validation"), "config": config_schema()}
+
+
+def command_reference() -> str:
+    root = click.Context(cli, info_name="skill-lift", terminal_width=110, max_content_width=110)
+    commands = {name: command for name in cli.list_commands(root) if (command := cli.get_command(root, name))}
+    lines = ["# Commands", "", "Generated from the code by `make generate`.", "", "| Command | Does |", "|---|---|"]
+    lines += [f"| [`{name}`](#{name}) | {command.get_short_help_str(200)} |" for name, command in commands.items()]
+    for name, command in commands.items():
+        lines += ["", f"## {name}", "", "```text", command.get_help(click.Context(command, root, name)), "```"]
+    return "\n".join(lines) + "\n"
+
+
+def generated() -> dict[Path, str]:
+    texts = {
+        ROOT / "schemas" / f"{name}.schema.json": json.dumps({"$schema": DIALECT} | schema, indent=2) + "\n"
+        for name, schema in schemas().items()
+    }
+    return texts | {ROOT / "docs" / "commands.md": command_reference()}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8", newline="\n")
