@@ -34,10 +34,12 @@ class Tokens(Data):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    unsplit: int = Field(default=0, exclude=True)
+    """A bare total, which is all that another tool's workspace gives."""
 
     @property
     def total(self) -> int:
-        return self.input + self.output + self.cache_read + self.cache_write
+        return self.input + self.output + self.cache_read + self.cache_write + self.unsplit
 
 
 class Provenance(Data):
@@ -261,6 +263,48 @@ class Call(Versioned):
     model: str | None = None
     tokens: Tokens | None = None
     cost_usd: float | None = None
+
+
+class Use(Data):
+    """Model requests of one role and model. A figure is null if any request's is unknown."""
+
+    iteration: str | None
+    role: Role
+    model: str | None
+    requests: int
+    tokens: int | None
+    cost_usd: float | None
+
+
+class Entry(Data):
+    """One iteration. Its scores are null until it has a report."""
+
+    name: str
+    kind: str
+    created_at: datetime
+    skill_hash: str | None
+    commit: str | None
+    suite_hash: str | None
+    agent: str
+    model: str | None
+    baseline_arm: str | None
+    advisory: bool
+    runs: int
+    complete: bool = False
+    pass_rate: float | None = None
+    verdict: str | None = None
+    lift: float | None = None
+    interval: tuple[float, float] | None = None
+    trigger_accuracy: float | None = None
+    no_trigger_accuracy: float | None = None
+    gate_passed: bool | None = None
+    """Whether `--strict` would have found nothing, were the suite not advisory."""
+
+
+class VersionEntry(Data):
+    hash: str | None
+    first_tested: datetime
+    iterations: int
 
 
 class Estimate(Data):

@@ -6,6 +6,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.experiment.agents import only_choice
 from skill_evals.experiment.subject import Subject
+from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_skills, read_skill, read_suites
@@ -30,6 +31,8 @@ def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> I
         return iteration
     folder = SkillFolder(path.resolve())
     if not folder.owner():
+        if find_imported(path):
+            raise InputError(f"{path}: another tool wrote it, so only `report` and `compare` can read it")
         skill = read_skill(_one_skill(path))
         folder = Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill)
     for iteration in reversed(folder.iterations()):
@@ -37,6 +40,12 @@ def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> I
             return iteration
     wanted = "iteration with cases" if with_cases else "iteration"
     raise InputError(f"{path}: no {wanted} in {folder.path.parent}. Run it first, or give --workspace.")
+
+
+def find_any_iteration(path: Path, config: Config) -> Iteration:
+    """As `find_iteration`, or one that skill-creator wrote."""
+    ours = Iteration(path).ours or SkillFolder(path).owner()
+    return (not ours and find_imported(path)) or find_iteration(path, config)
 
 
 def suite_of(iteration: Iteration, config: Config) -> Suite:

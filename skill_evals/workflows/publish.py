@@ -1,7 +1,7 @@
 """From stored runs to written reports and an exit code."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
@@ -10,6 +10,7 @@ from skill_evals.records import Results
 from skill_evals.report import junit, markdown, terminal
 from skill_evals.settings import Settings
 from skill_evals.store import files
+from skill_evals.store.imported import read_imported
 from skill_evals.store.iteration import Iteration
 
 
@@ -23,8 +24,12 @@ class Published:
     interrupted: bool = False
     stopped: str | None = None
 
-    def add(self, iteration: Iteration, strict: bool, results: Results | None = None) -> None:
-        benchmark = write_reports(iteration, results or iteration.results())
+    def add(self, iteration: Iteration, strict: bool) -> None:
+        """The report shows the gate if this command or the one that made the iteration asked for it."""
+        results = iteration.results() if iteration.ours else read_imported(iteration)
+        if strict:
+            results = replace(results, manifest=results.manifest.model_copy(update={"strict": True}))
+        benchmark = write_reports(iteration, results)
         self.benchmarks.append(benchmark)
         self.failed |= strict and benchmark.gate.failed
 

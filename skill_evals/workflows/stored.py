@@ -16,7 +16,7 @@ from skill_evals.progress import Progress
 from skill_evals.records import Pin
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path
-from skill_evals.workflows.locate import find_iteration, suite_of
+from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
 from skill_evals.workflows.publish import Published
 
 
@@ -39,7 +39,8 @@ def grade(path: Path, config: Config, progress: Progress) -> Published:
 
 def report(path: Path, config: Config) -> Published:
     published = Published()
-    published.add(find_iteration(path, config), config.settings.strict)
+    iteration = find_any_iteration(path, config)
+    published.add(iteration, config.settings.strict)
     published.deliver(config.settings)
     return published
 

@@ -1,0 +1,53 @@
+"""`history`, for a terminal."""
+
+from tabulate import tabulate
+
+from skill_evals.analysis import wording
+from skill_evals.analysis.history import History, Stability
+from skill_evals.records import OLD_SKILL, Entry
+
+_HEADERS = ("#", "When", "Version", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
+
+
+def describe(history: History) -> str:
+    counts = (
+        f"{wording.count(len(history.iterations), 'iteration')} of {wording.count(len(history.versions), 'version')}"
+    )
+    blocks = [f"{history.skill}: {counts}, in {history.path}"]
+    if history.iterations:
+        blocks.append(tabulate([_row(history, entry) for entry in history.iterations], _HEADERS, disable_numparse=True))
+    if history.use_by_role:
+        rows = [
+            (role, wording.number(total.requests), wording.number(total.tokens), wording.dollars(total.cost_usd))
+            for role, total in history.use_by_role.items()
+        ]
+        blocks.append(tabulate(rows, ("Role", "Requests", "Tokens", "Cost"), disable_numparse=True))
+    if history.stability and history.stability.advisory:
+        blocks.append(_advice(history.stability))
+    return "\n\n".join(blocks)
+
+
+def _row(history: History, entry: Entry) -> tuple[str, ...]:
+    spent = history.use_by_iteration.get(entry.name)
+    verdict = entry.verdict if entry.lift is not None else wording.NOT_MEASURED
+    return (
+        entry.name.removeprefix("iteration-"),
+        f"{entry.created_at.astimezone():%Y-%m-%d %H:%M}",
+        (entry.skill_hash or "")[:8],
+        wording.clip(" ".join(filter(None, (entry.agent, entry.model))), 28),
+        wording.percent(entry.pass_rate),
+        wording.signed(entry.lift) + (" on old" if entry.baseline_arm == OLD_SKILL else ""),
+        f"{verdict}{'' if entry.complete else ' (incomplete)'}",
+        wording.percent(entry.trigger_accuracy),
+        wording.percent(entry.no_trigger_accuracy),
+        wording.dollars(spent.cost_usd) if spent else wording.NOT_MEASURED,
+    )
+
+
+def _advice(stability: Stability) -> str:
+    passed = f"the gate would have passed its last {wording.count(stability.streak, 'iteration')}"
+    if stability.stable:
+        return f"This advisory suite is stable enough to gate: {passed}. Remove `advisory` to enforce it."
+    return (
+        f"This advisory suite is not yet stable enough to gate: {passed}, and {stability.needed} in a row are needed."
+    )

@@ -1,0 +1,166 @@
+"""Reading an iteration that skill-creator wrote. Only its grading rows and timings are believed, not its totals."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasChoices, Field, ValidationError
+
+from skill_evals.errors import InputError
+from skill_evals.records import (
+    OLD_SKILL,
+    WITH_SKILL,
+    WITHOUT_SKILL,
+    Grade,
+    Grading,
+    Manifest,
+    Provenance,
+    Results,
+    Run,
+    RunRecord,
+    Tokens,
+    Ungraded,
+)
+from skill_evals.store.iteration import Iteration, natural
+from skill_evals.suites.model import Case
+from skill_evals_runner.data import Data
+
+_ARMS = {WITH_SKILL: WITH_SKILL, "new_skill": WITH_SKILL, WITHOUT_SKILL: WITHOUT_SKILL, OLD_SKILL: OLD_SKILL}
+_ROW_KEYS = ("expectations", "assertion_results", "evaluations")
+
+
+class _Row(Data):
+    text: str = Field(validation_alias=AliasChoices("text", "assertion", "name"))
+    passed: bool | None
+    evidence: Any = None
+
+
+def find_imported(path: Path) -> Iteration | None:
+    """The folder itself if it holds cases, else the last of its `iteration-*` folders that does."""
+    candidates = [path, *sorted(path.glob("iteration-*"), key=lambda folder: natural(folder.name), reverse=True)]
+    return next((Iteration(folder.resolve()) for folder in candidates if _case_folders(folder)), None)
+
+
+def read_imported(iteration: Iteration) -> Results:
+    cases, runs = [], []
+    for folder in _case_folders(iteration.path):
+        cases.append(case := _case(folder))
+        runs += _runs(iteration, folder, case.key)
+    if not any(run.grading for run in runs):
+        raise InputError(f"{iteration.path}: no run in it has a grading.json")
+    baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if any(run.record.arm == arm for run in runs)]
+    notes = ["Another tool wrote this iteration. The totals are recomputed from its grading rows."]
+    if len(baselines) > 1:
+        notes.append("It has both baselines. The lift is against old_skill, and without_skill is left out.")
+    about = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
+    about = about if isinstance(about, dict) else {}
+    manifest = Manifest(
+        kind="imported",
+        skill=_stated(about, "skill_name") or iteration.path.parent.name.removesuffix("-workspace"),
+        created_at=_date(about, iteration),
+        provenance=Provenance(agent="unknown", model=_stated(about, "executor_model")),
+        runs=max(Counter((run.record.case, run.record.arm) for run in runs).values()),
+        activation="unknown",
+        baseline_arm=baselines[0] if baselines else None,
+        cases=tuple(cases),
+        triggers=False,
+        notes=tuple(notes),
+    )
+    return Results(iteration.name, manifest, runs)
+
+
+def _case_folders(path: Path) -> list[Path]:
+    found = {arm.parent for name in _ARMS for pattern in ("*", "runs/*") for arm in path.glob(f"{pattern}/{name}/")}
+    return sorted(found, key=lambda folder: natural(folder.name))
+
+
+def _case(folder: Path) -> Case:
+    about, key = _table(folder / "eval_metadata.json"), folder.name.removeprefix("eval-")
+    stated, leading = about.get("eval_id"), re.match(r"\d{1,9}\b", key)
+    return Case(
+        id=stated if isinstance(stated, int | str) else int(leading[0]) if leading else key,
+        key=key,
+        name=_stated(about, "eval_name") or key,
+        prompt=str(about.get("prompt") or ""),
+    )
+
+
+def _runs(iteration: Iteration, case: Path, key: str) -> Iterator[Run]:
+    for written, arm in _ARMS.items():
+        if not (folder := case / written).is_dir():
+            continue
+        for number, place in enumerate(sorted(folder.glob("run-*/"), key=lambda p: natural(p.name)) or [folder], 1):
+            grading = _table(place / "grading.json")
+            timing = _timing(place, case, written) or grading.get("timing")
+            timing = timing if isinstance(timing, dict) else {}
+            tokens, milliseconds = _positive(timing, "total_tokens"), _positive(timing, "duration_ms")
+            record = RunRecord(
+                case=key,
+                arm=arm,
+                number=number,
+                status="completed",
+                seconds=_positive(timing, "total_duration_seconds") or (milliseconds and milliseconds / 1000),
+                tokens=Tokens(unsplit=int(tokens)) if tokens else None,
+                provenance=Provenance(agent="unknown"),
+            )
+            graded = _grading(place / "grading.json", grading) if grading else None
+            yield Run(place.relative_to(iteration.path).as_posix(), record, graded)
+
+
+def _timing(place: Path, case: Path, arm: str) -> Any:
+    """Beside the arms, a timing counts only where it says which arm it is for."""
+    return _table(place / "timing.json") or _table(case / "timing.json").get(arm)
+
+
+def _grading(path: Path, table: dict[str, Any]) -> Grading:
+    key = next((key for key in _ROW_KEYS if isinstance(table.get(key), list)), None)
+    if key is None:
+        raise InputError(f"{path}: found the keys {', '.join(table)}; expected a list under {' or '.join(_ROW_KEYS)}")
+    grades, ungraded = [], []
+    for number, written in enumerate(table[key], 1):
+        try:
+            row = _Row.model_validate(written)
+        except ValidationError as error:
+            raise InputError(f"{path}: row {number} of {key} needs `text`, and `passed` as true or false") from error
+        if row.passed is None:
+            ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict."))
+        else:
+            grades.append(Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or "")))
+    return Grading.of(grades, ungraded)
+
+
+def _table(path: Path, lenient: bool = False) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        table = json.loads(path.read_text(encoding="utf-8-sig"))
+        if not isinstance(table, dict):
+            raise ValueError("expected a JSON object")
+    except (OSError, ValueError, RecursionError) as error:
+        if lenient:
+            return {}
+        raise InputError(f"{path}: {error}") from error
+    return table
+
+
+def _positive(table: dict[str, Any], key: str) -> float | None:
+    """These workspaces write 0 for what was not measured."""
+    value = table.get(key)
+    return value if isinstance(value, int | float) and 0 < value < float("inf") else None
+
+
+def _stated(table: dict[str, Any], key: str) -> str | None:
+    """Not a placeholder such as `<model-name>`."""
+    value = table.get(key)
+    return value if isinstance(value, str) and not value.startswith("<") else None
+
+
+def _date(about: dict[str, Any], iteration: Iteration) -> datetime:
+    try:
+        return datetime.fromisoformat(_stated(about, "timestamp") or "")
+    except ValueError:
+        return datetime.fromtimestamp(_case_folders(iteration.path)[0].stat().st_mtime, UTC)
