@@ -7,6 +7,7 @@ the user asked for only nominate suspects, which are then tested on fresh runs. 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
@@ -22,8 +23,7 @@ _SUSPECT_FALL = 0.35
 _FRESH_RUNS = {1: 10, 2: 8}
 """By the number of assertions: a run that is only a pass or a fail says less."""
 _USUAL_FRESH_RUNS = 6
-_FRESH_RUNS_AGAINST_STORED = 12
-"""The same spend as two fresh arms, since the few stored scores cannot be added to."""
+_MOST_FRESH_RUNS = 30
 
 
 class Change(Data):
@@ -54,7 +54,7 @@ class Confirmation(Data):
     new_rate: float | None
     old_rate: float | None
     p_value: float | None
-    """One-sided, and adjusted for the number of suspects."""
+    """One-sided, and adjusted for testing several cases."""
     outcome: Literal["confirmed", "not_confirmed", "not_measured"]
 
 
@@ -93,15 +93,15 @@ class _Pair:
     new: Sequence[Marks]
     old: Sequence[Marks]
 
-    @property
+    @cached_property
     def stratum(self) -> stats.Stratum:
         return scores.rates(self.new), scores.rates(self.old)
 
-    @property
+    @cached_property
     def fall(self) -> float:
         return stats.tidy(-stats.differences([self.stratum])[0])
 
-    @property
+    @cached_property
     def assertions(self) -> dict[str, tuple[list[bool], list[bool]]]:
         old = scores.tally(self.old)
         return {text: (new, old[text]) for text, new in scores.tally(self.new).items() if text in old}
@@ -152,17 +152,31 @@ def _fresh(manifest: Manifest) -> bool:
     return manifest.baseline_arm == OLD_SKILL or manifest.old_version is not None
 
 
+def _worst_first(manifest: Manifest, pairs: Sequence[_Pair]) -> list[_Pair]:
+    """Those that look broken. Another tool's workspace cannot be given fresh runs, so it has no suspects."""
+    looking = (pair for pair in pairs if manifest.kind != "imported" and pair.looks_broken)
+    return sorted(looking, key=lambda pair: -pair.fall)
+
+
 def _suspects(manifest: Manifest, pairs: Sequence[_Pair]) -> list[tuple[_Pair, int]]:
     """The cases to confirm, worst first, each with its fresh runs per arm."""
-    if manifest.kind == "imported":
-        return []
-    worst = sorted((pair for pair in pairs if pair.looks_broken), key=lambda pair: -pair.fall)
-    worst = worst[: max(2, math.ceil(len(pairs) / 10))]
+    worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
+    return [(pair, runs) for pair in worst if (runs := _fresh_runs(manifest, pair, len(pairs)))]
+
+
+def _fresh_runs(manifest: Manifest, pair: _Pair, cases: int) -> int | None:
+    usual = _FRESH_RUNS.get(len(pair.assertions), _USUAL_FRESH_RUNS)
     if _fresh(manifest):
-        return [(pair, _FRESH_RUNS.get(len(pair.assertions), _USUAL_FRESH_RUNS)) for pair in worst]
-    runs = _FRESH_RUNS_AGAINST_STORED
-    # Runs are not bought for a test that could never come out.
-    return [(pair, runs) for pair in worst if stats.smallest_p([(runs, len(pair.old))], "less") <= HALF_LEVEL]
+        return usual
+    # The old version's share goes to the new one, and no run is bought for a test that could never come out.
+    level = HALF_LEVEL / _stored_penalty(cases)
+    options = range(2 * usual, _MOST_FRESH_RUNS + 1)
+    return next((runs for runs in options if stats.smallest_p([(runs, len(pair.old))], "less") <= level), None)
+
+
+def _stored_penalty(cases: int) -> float:
+    """Lucky pinned scores both nominate a case and then count against it, and every case has a chance to be lucky."""
+    return max(1, cases / 2)
 
 
 def confirmations(results: Results) -> dict[str, int]:
@@ -179,9 +193,11 @@ def _fresh_stratum(manifest: Manifest, pair: _Pair) -> stats.Stratum:
     return scores.rates(pair.case.fresh_new.marks, pair.assertions), scores.rates(pair.old)
 
 
-def _confirm(manifest: Manifest, suspects: Sequence[tuple[_Pair, int]]) -> tuple[Confirmation, ...]:
+def _confirm(manifest: Manifest, pairs: Sequence[_Pair]) -> tuple[Confirmation, ...]:
+    suspects = _suspects(manifest, pairs)
     strata = [_fresh_stratum(manifest, pair) for pair, _ in suspects]
-    adjusted = stats.holm([stats.permutation_p([stratum], "less") for stratum in strata])
+    raw = [stats.permutation_p([stratum], "less") for stratum in strata]
+    adjusted = stats.holm(raw) if _fresh(manifest) else [min(1.0, p * _stored_penalty(len(pairs))) for p in raw]
     found = []
     for (pair, planned), (new, old), p_value in zip(suspects, strata, adjusted, strict=True):
         whole = len(new) >= planned and (len(old) >= planned or not _fresh(manifest))
@@ -211,7 +227,7 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
     strata = [pair.stratum for pair in pairs]
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
-    confirmed = _confirm(manifest, _suspects(manifest, pairs))
+    confirmed = _confirm(manifest, pairs)
     suspected, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs}
     flipped = [change for pair in pairs for change in changes(pair.case.label, pair.new, pair.old)]
     return Regression(
@@ -226,7 +242,9 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
         p_value=p_value,
         fell=p_value is not None and p_value <= HALF_LEVEL,
         confirmations=confirmed,
-        unchecked=tuple(pair.case.label for pair in pairs if pair.looks_broken and pair.case.case.key not in suspected),
+        unchecked=tuple(
+            pair.case.label for pair in _worst_first(manifest, pairs) if pair.case.case.key not in suspected
+        ),
         broken=tuple(change for change in flipped if change.broken),
         fixed=tuple(change for change in flipped if not change.broken),
         not_compared=tuple(

@@ -1,6 +1,6 @@
 """Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,10 +33,11 @@ def tally(runs: Iterable[Marks]) -> dict[str, list[bool]]:
 
 def named_grades(run: Run) -> dict[str, Grade]:
     """Assertions are known by their text, so a repeated text gets a number."""
-    seen, named = Counter[str](), {}
+    seen: dict[str, int] = {}
+    named = {}
     for grade in run.grading.expectations if run.grading else ():
-        seen[grade.text] += 1
-        named[grade.text if seen[grade.text] == 1 else f"{grade.text} ({seen[grade.text]})"] = grade
+        seen[grade.text] = place = seen.get(grade.text, 0) + 1
+        named[grade.text if place == 1 else f"{grade.text} ({place})"] = grade
     return named
 
 

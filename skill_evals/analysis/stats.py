@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from statistics import NormalDist, fmean
 from typing import Literal
 
@@ -119,13 +120,18 @@ def smallest_p(sizes: Iterable[tuple[int, int]], alternative: Alternative = "two
     return min(1.0, 2 * least if mirrored else least)
 
 
+@lru_cache(maxsize=4096)
+def _ratio(value: float) -> Fraction:
+    """The ratio of small counts that a score stands for, if it is one."""
+    near = Fraction(value).limit_denominator(10**6)
+    return near if abs(value - near) < 1e-14 else Fraction(value)
+
+
 def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
     """Each possible sum of differences with its chance. Sums are kept as whole numbers so that equal ones merge."""
-    ratios = {value: Fraction(value).limit_denominator(10**6) for new, old in strata for value in (*new, *old)}
-    if any(abs(value - ratio) > 1e-14 for value, ratio in ratios.items()):
-        ratios = {value: Fraction(value) for value in ratios}
+    ratios = {value: _ratio(value) for new, old in strata for value in (*new, *old)}
     unit = math.lcm(*(ratio.denominator for ratio in ratios.values()))
-    whole = {value: int(ratio * unit) for value, ratio in ratios.items()}
+    whole = {value: ratio.numerator * (unit // ratio.denominator) for value, ratio in ratios.items()}
     size = math.lcm(*(len(side) for stratum in strata for side in stratum))
     null, steps = {0: 1.0}, 0
     for new, old in strata:

@@ -18,9 +18,10 @@ def score(value: float | None, sign: str = "") -> str:
 
 
 def _pairwise(found: Pairwise, subject: str) -> Iterator[Block]:
+    evidence = f" ({wording.p_value(found.p_value)} over cases)" if found.wins + found.losses else ""
     yield (
         f"Side by side and blind, {subject} had {count(found.wins, 'win')}, {count(found.ties, 'tie')} and "
-        f"{count(found.losses, 'loss', 'losses')}{f' ({wording.p_value(found.p_value)} over cases)' if found.wins + found.losses else ''}. "
+        f"{count(found.losses, 'loss', 'losses')}{evidence}. "
         "A preference that did not survive swapping the order is a tie."
     )
     biases = {"Chose the first position": found.first_position, "The longer answer won": found.longer_won}
@@ -107,12 +108,13 @@ def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
     if seen.noise is None:
         yield "With one run per case, the run-to-run noise is unknown, and so is the smallest detectable change."
     elif not seen.noise:
-        yield "Repeats of a case always scored the same, so there is no noise from which to estimate a detectable change."
+        yield "Repeats of a case always scored the same, so no noise was seen to limit what it detects."
     else:
         yield f"Run-to-run noise is {wording.points(seen.noise)} (the standard deviation of one case's runs)."
     yield sentences.too_small(benchmark)
     if seen.detectable is not None:
-        yield f"The smallest change that this suite would detect, four times in five, is about {wording.points(seen.detectable)}."
+        size = wording.points(seen.detectable)
+        yield f"The smallest change that this suite would detect, four times in five, is about {size}."
     yield Table(
         ["To detect", "Runs per case", "Or cases"],
         [[wording.points(need.change), f"{need.runs:,}", f"{need.cases:,}"] for need in seen.needs],
@@ -155,7 +157,9 @@ def spend(benchmark: Benchmark) -> Table:
 
 
 def _version(version: Version | None) -> str | None:
-    return version and f"{version.hash} ({version.label}{f', commit {version.commit[:12]}' if version.commit else ''})"
+    if version is None:
+        return None
+    return f"{version.hash} ({version.label}{f', commit {version.commit[:12]}' if version.commit else ''})"
 
 
 def _pairs(values: dict[str, str]) -> str:

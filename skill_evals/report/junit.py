@@ -1,4 +1,4 @@
-"""JUnit XML. A test fails only where the gate does, so that a CI page and the exit code tell one story."""
+"""JUnit XML. A test fails only where the gate does, so that a CI page and `--strict` tell one story."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -14,9 +14,17 @@ _COLUMNS = 40
 _DIFF_LINES_PER_ROW = 6
 
 # GitHub turns these into mentions, links and emoji whatever is escaped, but never inside code.
-_LIVE = r"(?:[\w.+-]*(?<!pass)@[\w./-]+|pass@(?!\d+\b)[\w./-]+|(?:\w+://|www\.)[^\s`|\\<>“”]*|(?:#|\bGH-)\d+|(?<!\w):[\w+-]+:)+"
+_LIVE = "|".join(
+    [
+        r"(?<![a-z0-9])@[\w/-]+",
+        r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
+        r"(?:\b\w+://|www\.)[^\s`|\\<>“”]*",
+        r"(?:#|\bGH-)\d+",
+        r"(?<!\w):[\w+-]+:",
+    ]
+)
 _MARKUP = r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d)|&(?=#?\w+;)|<(?! )|#(?=[ #]|$)"
-_SPECIAL = re.compile(f"(?P<live>{_LIVE})|{_MARKUP}", re.IGNORECASE)
+_SPECIAL = re.compile(f"(?P<live>(?:{_LIVE})+)|{_MARKUP}", re.IGNORECASE)
 _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=>|[-+](?:[ -]|$)))")
 
 

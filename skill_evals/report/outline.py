@@ -136,7 +136,7 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
             for item in change.confirmations
         ],
     )
-    yield Bullets("Looked broken and got no fresh runs; test each with --case and more --runs:", change.unchecked)
+    yield Bullets("Looked broken, and got no fresh runs:", change.unchecked)
 
 
 def _arm(arm: CaseArm | None) -> str:

@@ -10,7 +10,7 @@ from skill_evals.analysis.wording import count, percent
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL
 
 _DOUBTS = {
-    "within_noise": "which is within run-to-run noise",
+    "within_noise": "which could be chance",
     "too_small": "but there are too few runs for any result to be significant",
     "missing_grades": "but the missing grades could overturn that",
 }
@@ -113,6 +113,16 @@ def pinned(benchmark: Benchmark) -> str | None:
     return f"{rates} ({'a' if change.fell else 'no'} significant fall){ending}"
 
 
+def unchecked(benchmark: Benchmark) -> str | None:
+    change = benchmark.regression
+    if change is None or not change.unchecked or change.fell or change.confirmed:
+        return None
+    names = wording.some([wording.quote(name, 60) for name in change.unchecked])
+    if change.confirmations or change.fresh:
+        return f"Also looked broken, but only the worst get fresh runs (--case tests one): {names}."
+    return f"Looked broken, but the pin has too few runs to confirm it, and its version could not be run: {names}."
+
+
 def incomplete(benchmark: Benchmark) -> str | None:
     if benchmark.complete:
         return None
@@ -202,6 +212,7 @@ def summary(benchmark: Benchmark) -> list[str]:
         too_small(benchmark),
         *(item.message for item in benchmark.findings if item.kind == "held_out"),
         pinned(benchmark),
+        unchecked(benchmark),
         triggers(benchmark) if benchmark.cases else None,
         calibration(benchmark) if judged and judged.trust == "untrusted" else None,
         incomplete(benchmark),

@@ -38,7 +38,7 @@ def summary(benchmark: Benchmark) -> str:
     listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
     blocks = [
         *sentences.summary(benchmark),
-        first and f"First error, in {first.run}: {wording.clip(first.message, 400)}",
+        f"First error, in {first.run}: {wording.clip(first.message, 400)}" if first else None,
         None if benchmark.cases or listed else Bullets("Missed:", missed),
         *(finding.line for finding in benchmark.findings if finding.kind in _WARNINGS),
         outline.gate(benchmark),

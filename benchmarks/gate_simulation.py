@@ -1,0 +1,204 @@
+"""How often the gate cries wolf, how often it catches a break, and how often the lift's interval holds the truth.
+
+    python benchmarks/gate_simulation.py [--trials N] [--seed N]
+
+No agent runs. Grades are drawn at random and go through the product's own pin, confirmation, gate and verdict.
+A run's chance of passing an assertion is drawn from a beta distribution around its case's rate, so the assertions of
+one run are correlated, as real ones are.
+"""
+
+import argparse
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from statistics import fmean
+
+from tabulate import tabulate
+
+from skill_evals.analysis import confirmations, make_pin
+from skill_evals.analysis.gate import gate
+from skill_evals.analysis.regression import regression
+from skill_evals.analysis.scores import by_case
+from skill_evals.analysis.triggers import Triggers
+from skill_evals.analysis.verdict import verdict
+from skill_evals.records import (
+    OLD_SKILL,
+    WITH_SKILL,
+    WITHOUT_SKILL,
+    Grade,
+    Grading,
+    Manifest,
+    Provenance,
+    Results,
+    Run,
+    RunRecord,
+    Version,
+)
+from skill_evals.suites.assertions import Sentence
+from skill_evals.suites.model import Case
+
+RUNS = 3
+CONCENTRATION = 3
+SIZES = (3, 4, 8, 20)
+LOW, HIGH = (0.2, 0.6), (0.6, 0.95)
+"""Ranges from which the cases' true pass rates are drawn."""
+OLD_VERSION, RUNNABLE_PIN, STORED_PIN = AGAINST = ("old version", "pin, run fresh", "pin, scores only")
+AGENT = Provenance(agent="simulated")
+
+Change = Callable[[list[float]], tuple[list[float], list[float]]]
+"""From the drawn rates to the true old and new ones."""
+
+
+def no_change(rates: list[float]) -> tuple[list[float], list[float]]:
+    return rates, rates
+
+
+def last_case_breaks(rates: list[float]) -> tuple[list[float], list[float]]:
+    # Suspects that tie are taken in the suite's order, so the last place is the hardest.
+    return [*rates[:-1], 0.9], [*rates[:-1], 0.1]
+
+
+def every_case_falls(rates: list[float]) -> tuple[list[float], list[float]]:
+    return rates, [rate - 0.2 for rate in rates]
+
+
+@cache
+def _grading(marks: tuple[bool, ...]) -> Grading:
+    return Grading.of([Grade(text=f"a{index}", passed=mark, evidence="") for index, mark in enumerate(marks)], [])
+
+
+@cache
+def _record(case: int, arm: str, number: int) -> RunRecord:
+    purpose = "confirmation" if number > RUNS else "requested"
+    return RunRecord(case=str(case), arm=arm, number=number, purpose=purpose, status="completed", provenance=AGENT)
+
+
+@cache
+def _manifest(cases: int) -> Manifest:
+    keys = [str(index) for index in range(cases)]
+    return Manifest(
+        skill="simulated",
+        created_at=datetime(2026, 1, 1, tzinfo=UTC),
+        provenance=AGENT,
+        version=Version(hash="version"),
+        suite_hash="suite",
+        runs=RUNS,
+        strict=True,
+        cases=[Case(id=key, key=key, name=key, prompt=key, assertions=(Sentence(text="a0"),)) for key in keys],
+        case_hashes={key: key for key in keys},
+    )
+
+
+@dataclass
+class Simulation:
+    assertions: int
+    trials: int
+    seed: int = 0
+
+    def _trials(self, *scenario: object) -> Iterator[random.Random]:
+        """Seeded by scenario, so that a figure does not depend on which others were computed."""
+        return (random.Random(repr((self.seed, self.assertions, scenario, trial))) for trial in range(self.trials))
+
+    def _run(self, rng: random.Random, case: int, arm: str, number: int, rate: float) -> Run:
+        chance = rng.betavariate(CONCENTRATION * rate, CONCENTRATION * (1 - rate))
+        marks = tuple(rng.random() < chance for _ in range(self.assertions))
+        return Run(f"{case}/{arm}/{number}", _record(case, arm, number), _grading(marks))
+
+    def _arm(self, rng: random.Random, arm: str, rates: Sequence[float]) -> list[Run]:
+        return [self._run(rng, case, arm, k + 1, rate) for case, rate in enumerate(rates) for k in range(RUNS)]
+
+    def _gated(self, rng: random.Random, against: str, old: list[float], new: list[float]) -> tuple[bool, int]:
+        """Whether the gate fails, and how many confirmation runs it took."""
+        manifest, runs = _manifest(len(old)), self._arm(rng, WITH_SKILL, new)
+        plan: dict[str, object] = {"old_version": None if against == STORED_PIN else manifest.version}
+        if against == OLD_VERSION:
+            plan["baseline_arm"] = OLD_SKILL
+            runs += self._arm(rng, OLD_SKILL, old)
+        else:
+            plan["pin"] = make_pin(Results("pinned", manifest, self._arm(rng, WITH_SKILL, old)))
+        results = Results("gated", manifest.model_copy(update=plan), runs)
+        arms = {WITH_SKILL: new} | ({} if against == STORED_PIN else {OLD_SKILL: old})
+        fresh = [
+            self._run(rng, int(key), arm, RUNS + k + 1, rates[int(key)])
+            for key, count in confirmations(results).items()
+            for arm, rates in arms.items()
+            for k in range(count)
+        ]
+        # The parts of `analyse` that decide the gate; the rest only fills the report, at twice the time.
+        cases = by_case(Results("gated", results.manifest, runs + fresh))
+        return gate(results.manifest, cases, (), Triggers(), regression(results.manifest, cases)).failed, len(fresh)
+
+    def failures(self, against: str, cases: int, rates: tuple[float, float], change: Change) -> tuple[float, float]:
+        """How often the gate fails, and the mean number of confirmation runs."""
+        failures = extra = 0
+        for rng in self._trials(against, cases, rates, change.__name__):
+            failed, fresh = self._gated(rng, against, *change([rng.uniform(*rates) for _ in range(cases)]))
+            failures, extra = failures + failed, extra + fresh
+        return failures / self.trials, extra / self.trials
+
+    def interval(self, cases: int, lift: float) -> dict[str, float]:
+        """Shares of trials: `given` an interval, `covered` of those, `covered_of_all`, and with a `verdict`."""
+        manifest, verdicts = _manifest(cases).model_copy(update={"baseline_arm": WITHOUT_SKILL}), []
+        for rng in self._trials(cases, lift):
+            rates = [rng.uniform(*LOW) for _ in range(cases)]
+            runs = self._arm(rng, WITHOUT_SKILL, rates) + self._arm(rng, WITH_SKILL, [rate + lift for rate in rates])
+            verdicts.append(verdict(by_case(Results("lift", manifest, runs))))
+        covered = [found.interval[0] <= lift <= found.interval[1] for found in verdicts if found.interval]
+        return {
+            "given": len(covered) / self.trials,
+            "covered": fmean(covered),
+            "covered_of_all": sum(covered) / self.trials,
+            "verdict": fmean(found.result != "inconclusive" for found in verdicts),
+        }
+
+
+def _show(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"{title}\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}\n", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    both = [Simulation(assertions, options.trials, options.seed) for assertions in (5, 1)]
+    gates = [(simulation, against) for against in AGAINST for simulation in both]
+    cell = "{:.1%} ({:.0f})".format
+    _show(
+        "Caught, 8 cases (confirmation runs)",
+        ["Against", "Assertions", "One case falls from 0.9 to 0.1", "Every case falls 20 points"],
+        [
+            [
+                against,
+                s.assertions,
+                *(cell(*s.failures(against, 8, HIGH, c)) for c in (last_case_breaks, every_case_falls)),
+            ]
+            for s, against in gates
+        ],
+    )
+    _show(
+        "The lift's interval and verdict",
+        ["Assertions", "True lift", "Cases", "Interval given", "Covered, of those", "Covered, of all", "Verdict"],
+        [
+            [s.assertions, f"{100 * lift:.0f}", cases, *(f"{share:.1%}" for share in s.interval(cases, lift).values())]
+            for s in both
+            for lift in (0, 0.3)
+            for cases in SIZES
+        ],
+    )
+    _show(
+        "False alarms with no change (confirmation runs)",
+        ["Against", "Assertions", "Pass rates", *(f"{cases} cases" for cases in SIZES)],
+        [
+            [against, s.assertions, "{} to {}".format(*rates)]
+            + [cell(*s.failures(against, cases, rates, no_change)) for cases in SIZES]
+            for s, against in gates
+            for rates in (LOW, HIGH)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
