@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from skill_evals.grading.patterns import search
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
 from skill_evals.grading.subject import Subject
-from skill_evals.grading.text_checks import search
 from skill_evals.records import RunRecord
 from skill_evals.suites.assertions import Ceiling, ToolOrder, ToolUse
 from skill_evals_runner.events import Event, SkillLoad, ToolCall, Usage

@@ -40,11 +40,14 @@ async def grade(
         elif isinstance(check, kinds.Script | kinds.JsonSchema | kinds.JsonPath):
             rows[place] = await _slow_row(check, subject, skill)
     notes: list[str] = []
-    if judged and judge:
-        verdicts, notes = await judge_run(list(judged.values()), case, subject, record, skill, judge, meter)
+    if judged:
+        try:
+            if judge is None:
+                raise CannotTell("No judge was available.")
+            verdicts, notes = await judge_run(list(judged.values()), case, subject, record, skill, judge, meter)
+        except CannotTell as reason:
+            verdicts = [ungraded(check, str(reason)) for check in judged.values()]
         rows |= zip(judged, verdicts, strict=True)
-    else:
-        rows |= {place: ungraded(check, "No judge was available.") for place, check in judged.items()}
     ordered = [rows[place] for place in range(len(checks))]
     return Grading.of(
         [row for row in ordered if isinstance(row, Grade)],

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,7 +17,6 @@ from skill_evals_runner.environment import child_environment
 from skill_evals_runner.process import run_command
 
 WORKER_SECONDS = 10
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*)[^\n]*\n(.*?)(?:\1[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE)
 _MAY_HANG = re.compile(r'"pattern(?:Properties)?"|(?:match|search)\(')
 
 
@@ -45,12 +45,20 @@ def _documents(check: JsonSchema | JsonPath, subject: Subject) -> dict[str, Any]
     return {name: _parse(name, text, fenced=not name.lower().endswith(".json")) for name, text in texts.items()}
 
 
+def _candidates(text: str, *, fenced: bool) -> Iterator[str]:
+    """The whole text, then the last code block that is marked as JSON or, failing that, not marked at all."""
+    yield text
+    if fenced:
+        from markdown_it import MarkdownIt
+
+        fences = [token for token in MarkdownIt().disable("inline").parse(text) if token.type == "fence"]
+        marked = [fence for fence in fences if fence.info.lower().split()[:1] == ["json"]]
+        yield from (fence.content for fence in (marked or [fence for fence in fences if not fence.info.strip()])[-1:])
+
+
 def _parse(name: str, text: str, *, fenced: bool) -> Any:
-    """The whole text or, failing that, the last code block that is marked as JSON or not marked at all."""
-    fences = list(_FENCE.finditer(text)) if fenced else []
-    blocks = [fence[3] for fence in fences if fence[2].lower() == "json"] or [f[3] for f in fences if not f[2]]
     problem = None
-    for candidate in (text, *blocks[-1:]):
+    for candidate in _candidates(text, fenced=fenced):
         try:
             return json.loads(candidate, parse_constant=_refuse)
         except ValueError as error:

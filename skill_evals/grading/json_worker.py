@@ -20,6 +20,8 @@ def apply(task: dict[str, Any]) -> Result:
         return _look_up(task["query"], task["value"], task["document"])
     except RecursionError:
         return None, "the document is nested too deeply, or the schema refers to itself without end"
+    except Exception as error:  # Such as a number too large to divide. One odd output must not end a paid run.
+        return None, f"{type(error).__name__}: {error}"
 
 
 def _validate(schema: dict[str, Any], document: Any) -> Result:

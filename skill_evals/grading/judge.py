@@ -136,7 +136,7 @@ class _Hearing:
 
         def check(reply: Form) -> None:
             for key, ruling in reply.model_dump(include=set(pending)).items():
-                if (quote := self._unfound_quote(ruling)) is None:
+                if (quote := self._unfound_quote(pending[key], ruling)) is None:
                     accept(pending.pop(key), ruling)
                 else:
                     invented[key] = quote
@@ -162,8 +162,12 @@ class _Hearing:
             }
         return {}
 
-    def _unfound_quote(self, ruling: Ruling) -> str | None:
+    def _unfound_quote(self, assertion: Judged, ruling: Ruling) -> str | None:
         """Words that may come from a picture cannot be checked. They are dropped, so that every quote shown is real."""
+        if ruling.get("passed") is False:
+            # In failing an assertion, a judge often quotes the words that it looked for in vain.
+            sought = assertion.text.casefold()
+            ruling["quotes"] = [q for q in ruling["quotes"] if q.casefold() not in sought or self.exhibit.holds(q)]
         if self.exhibit.has_pictures:
             for quotes in forms.quote_lists(ruling, ("quotes",)):
                 quotes[:] = filter(self.exhibit.holds, quotes)

@@ -1,7 +1,7 @@
 """A blind comparison of the two arms' results, made in both orders."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from anyio import to_thread
 
@@ -9,6 +9,7 @@ from skill_evals.grading.exhibit import LAYOUT, Exhibit, written
 from skill_evals.grading.forms import Form
 from skill_evals.grading.judge import Judge
 from skill_evals.grading.material import Block, case_blocks, run_blocks
+from skill_evals.grading.rows import CannotTell
 from skill_evals.grading.subject import Subject
 from skill_evals.llm import ask
 from skill_evals.llm.base import Meter, Model, Question, Unusable
@@ -41,7 +42,12 @@ async def prefer(
     case: Case, with_skill: RunFolder, baseline: RunFolder, number: int, *, skill: Skill, judge: Judge, meter: Meter
 ) -> Preference:
     """Asks twice, swapping the sides. Analysis decides what survives the swap."""
-    ours, theirs = [await to_thread.run_sync(_result, case, run, skill, judge.model) for run in (with_skill, baseline)]
+    try:
+        ours = await to_thread.run_sync(_result, case, with_skill, skill, judge.model)
+        theirs = await to_thread.run_sync(_result, case, baseline, skill, judge.model)
+    except CannotTell as reason:
+        unjudged: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
+        return Preference(case=case.key, number=number, reasons=(str(reason),), **unjudged)
     choices: list[Position | None] = []
     reasons = []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):

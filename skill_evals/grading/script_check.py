@@ -24,19 +24,20 @@ _TRACEBACK = "Traceback (most recent call last)"
 async def check_script(check: Script, subject: Subject, skill: Skill) -> Finding:
     with tempfile.TemporaryDirectory(prefix="skill-lift-check-", ignore_cleanup_errors=True) as folder:
         copy = RunFolder(Path(folder).resolve())
-        await to_thread.run_sync(_copy, subject, check.turn, copy)
         try:
+            await to_thread.run_sync(_copy, subject, check.turn, copy)
             done = await run_command(check.command, cwd=skill.path, env=_environment(copy), timeout=check.timeout)
         except OSError as error:
             raise CannotTell(f"The script could not be started: {error}") from error
-    printed = "\n".join(filter(None, (done.stdout.strip(), done.stderr.strip())))
-    printed = _shortened(redact(printed).replace(f"{copy.path}{os.sep}", ""))
+    # The scratch folder's name would make every grading differ from the last.
+    stdout, stderr = (redact(text).replace(f"{copy.path}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
+    printed = _shortened(f"{stdout}\n{stderr}".strip())
     if done.code is None:
         raise CannotTell(f"The script did not finish in {check.timeout:g} seconds.\n{printed}".strip())
     if done.code not in (0, 1):
         raise CannotTell(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
-    if done.code == 1 and _TRACEBACK in done.stderr:
-        cause = _shortened(redact(done.stderr).replace(f"{copy.path}{os.sep}", "").strip().rpartition("\n")[2])
+    if done.code == 1 and _TRACEBACK in stderr:
+        cause = _shortened(stderr.rpartition("\n")[2])
         return False, f"The script ended on an uncaught exception: {cause}\n{printed}"
     return done.code == 0, printed or f"The script exited with {done.code} and printed nothing."
 

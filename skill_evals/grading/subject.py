@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from skill_evals.errors import InputError
 from skill_evals.grading import documents
 from skill_evals.grading.rows import CannotTell, Unmet, listed
 from skill_evals.store.runs import RunFolder
@@ -28,9 +29,13 @@ class Subject:
 
     @cached_property
     def turns(self) -> list[list[Event]]:
+        try:
+            events = self.run.events()
+        except InputError as error:
+            raise CannotTell(f"The stored transcript is damaged: {error}") from error
         turns: list[list[Event]] = [[]]
         opened = False
-        for event in self.run.events():
+        for event in events:
             if isinstance(event, UserMessage):
                 if opened:
                     turns.append([])

@@ -9,11 +9,11 @@ from functools import cache
 from typing import Any
 
 from skill_evals.grading import documents
+from skill_evals.grading.patterns import search
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
 from skill_evals.grading.subject import Subject, read
 from skill_evals.suites.assertions import Contains, ContainsSome, EqualsFile, Language, Regex
 
-PATTERN_SECONDS = 5
 MIN_LANGUAGE_BYTES = 20
 MIN_LANGUAGE_CONFIDENCE = 0.5
 _NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|https?://\S+", re.DOTALL)
@@ -48,20 +48,6 @@ def regex(check: Regex, subject: Subject) -> Finding:
         if (match := search(check.pattern, text, check.ignore_case)) is not None:
             return check.type == "regex", f"The pattern matches {quoted(match)} in {name}."
     return check.type == "not_regex", f"Nothing in {listed(list(texts))} matches {check.pattern}"
-
-
-def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
-    """The first match of a user's pattern. Unlike `re`, this engine has a deadline and lets other threads run."""
-    import regex as engine
-
-    flags = engine.MULTILINE | (engine.IGNORECASE if ignore_case else 0)
-    try:
-        match = engine.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
-    except TimeoutError as error:
-        raise CannotTell(f"The pattern did not finish in {PATTERN_SECONDS} seconds. Simplify it.") from error
-    except (engine.error, RecursionError, MemoryError) as error:
-        raise CannotTell(f"The pattern cannot be used: {error}") from error
-    return match[0] if match else None
 
 
 def equals_file(check: EqualsFile, subject: Subject) -> Finding:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals.grading import json_checks, needs_judge, text_checks
+from skill_evals.grading import json_checks, needs_judge, patterns
 from skill_evals.grading.subject import matching
 from skill_evals.records import Tokens
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, Usage, UserMessage
@@ -38,6 +38,8 @@ SLOW_PATTERN, SLOW_TEXT = "^(a|aa)+$", "a" * 200 + "!"
         ({"type": "not_regex", "pattern": "milk"}, True),
         ({"type": "not_regex", "pattern": "x*"}, False),
         ({"type": "regex", "pattern": "("}, None),
+        ({"type": "regex", "pattern": "((a{999}){999}){999}"}, None),
+        ({"type": "not_regex", "pattern": r"[(]{999}\(a{999}\){999}.{0,999999999}"}, True),
         ({"type": "contains", "value": "a,b\n1", "path": "deep/er/t.csv"}, True),
         ({"type": "regex", "pattern": "^a,b$", "path": "t.csv"}, True),
         ({"type": "contains", "value": "Oolong", "path": "*.csv"}, False),
@@ -113,6 +115,7 @@ HAS_ROWS = {"type": "json_schema", "schema": {"type": "object", "required": ["ro
         (HAS_ROWS, f"Run:\n```sh\nls\n```\nIt gives:\n```json\n{ROWS}\n```\nDone.", True),
         (HAS_ROWS, f"```\r\n{ROWS}\r\n```\r\n", True),
         (HAS_ROWS, "{}", False),
+        pytest.param({"type": "json_schema", "schema": {"multipleOf": 0.1}}, "1e999", None, id="overflow"),
         (HAS_ROWS, "no JSON here", False),
         (HAS_ROWS, '{"rows": NaN}', False),
         pytest.param(HAS_ROWS, "[" * 100_000, None, id="deep"),
@@ -163,7 +166,7 @@ def test_a_ref_is_never_fetched(bench, serve):
     ids=["regex", "tool", "schema", "schema keys", "path"],
 )
 def test_no_pattern_hangs_grading(bench, monkeypatch, assertion, answer):
-    monkeypatch.setattr(text_checks, "PATTERN_SECONDS", 0.2)
+    monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.2)
     monkeypatch.setattr(json_checks, "WORKER_SECONDS", 1)
     passed, reason = bench.check(assertion, answer, steps=[ToolCall(name="Bash", input={"command": SLOW_TEXT})])
     assert passed is None

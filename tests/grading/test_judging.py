@@ -117,6 +117,21 @@ def test_quotes_are_looked_up(bench, quote, found):
     assert (passed, len(judge.model.texts)) == ((True, 1) if found else (None, 3))
 
 
+@pytest.mark.parametrize(("ruled", "passed"), [(False, False), (True, None)])
+def test_the_assertions_own_words_may_explain_a_failure_but_prove_no_pass(bench, ruled, passed):
+    judge = bench.judge(lambda *_: {"passed": ruled, "quotes": ["oolong"]})
+    assert bench.check("Names Oolong", "No idea.", judge=judge)[0] is passed
+
+
+def test_a_damaged_transcript_leaves_ungraded_only_what_needs_it(bench):
+    case = bench.case("a", {"type": "tool_not_called", "tool": "Bash"}, {"type": "contains", "value": "x"})
+    run, judge = bench.run("x"), bench.judge()
+    run.transcript_path.write_bytes(b"{")
+    assert verdicts(bench.grade(case, run, judge)) == {"a": None, "check 1": None, "check 2": True}
+    found = anyio.run(lambda: prefer(case, run, run, 1, skill=bench.skill, judge=judge, meter=lambda _: None))
+    assert (found.skill_first, found.skill_second, judge.model.texts) == (None, None, [])
+
+
 def test_an_invented_quote_costs_only_its_own_assertion_and_is_not_cached(bench):
     tries = itertools.count()
 
