@@ -17,7 +17,7 @@ _FILES = _table(files="input_files fixtures attachments")
 _ROUTING = _table(
     should_trigger="should_activate should_fire expected_trigger expect_trigger",
     expected_skill="",
-    split="case_set",
+    split="",
     draft="",
 )
 _PROMPTS = "question task input user_prompt user_message"
@@ -48,7 +48,7 @@ CASE = (
         must_have="",
         must_not_have="",
         fixture="scaffold",
-        tags="tag",
+        tags="tag case_set",
         group="",
     )
     | _CHECKS

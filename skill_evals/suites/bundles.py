@@ -55,7 +55,7 @@ def _bundle(name: str, text: frontmatter.SkillText, files: tuple[File, ...]) -> 
     return Bundle(
         name=name,
         description=text.text("description"),
-        body=text.body.replace("\r\n", "\n"),
+        body=text.body,
         allowed_tools=frontmatter.tool_names(text.fields.get("allowed-tools")),
         model_invocable=not frontmatter.switch(text.fields, "disable-model-invocation", False),
         user_invocable=frontmatter.switch(text.fields, "user-invocable", True),

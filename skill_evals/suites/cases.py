@@ -7,7 +7,7 @@ from typing import Any
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.assertions import EqualsFile, Unsupported
 from skill_evals.suites.checks import Setting, read_assertion, with_unique_texts, written_assertions
-from skill_evals.suites.entries import Entry, Log, as_text, brief
+from skill_evals.suites.entries import Entry, as_text, brief
 from skill_evals.suites.fixtures import Places, Staging
 from skill_evals.suites.model import Case
 from skill_evals.suites.needs import read_needs

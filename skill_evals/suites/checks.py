@@ -87,7 +87,7 @@ def _read(raw: dict[str, Any], setting: Setting, log: Log, turn: int | None) -> 
     given = [role for role in entry.table if role not in _COMMON and entry.values(role)]
     if reason := _why_unsupported(written_type, text, given):
         return Unsupported(text=text or brief(raw, 200), reason=reason)
-    entry.report_unknown(every=kind not in (None, "judged"))
+    entry.report_unknown(every=True)
     turn = turn if entry.get("turn") is None else entry.get("turn")
     if turn is not None and (type(turn) is not int or not 1 <= turn <= setting.turns):
         raise InputError(f"`turn` is {brief(turn)}, but this case has turns 1 to {setting.turns}")

@@ -12,6 +12,7 @@ from skill_evals.errors import InputError
 from skill_evals.suites.documents import SUFFIXES, read_document
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
+from skill_evals.suites.shapes import looks_like_a_suite
 
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
@@ -39,31 +40,34 @@ def find_skills(paths: Sequence[Path]) -> list[Path]:
 
 
 def _skills_under(top: Path) -> Iterator[Path]:
-    pending = [(top, False)]
+    pending = [(top, "", False, False)]
+    seen: set[Path] = set()
     while pending:
-        folder, in_skill = pending.pop()
+        parent, name, parent_is_skill, in_skill = pending.pop()
+        folder = parent / name
+        if name and not _worth_entering(folder, parent_is_skill):
+            continue
+        folder = real(folder) if folder.is_symlink() else folder
+        if folder in seen:
+            continue
+        seen.add(folder)
         entries = _entries(folder)
         is_skill = any(entry.name == SKILL_FILE for entry in entries)
         # A SKILL.md inside a skill is usually a template or an example.
-        stands_alone = folder.parent.name == "skills" or any(entry.name == SUITE_FOLDER for entry in entries)
+        stands_alone = parent.name == "skills" or any(entry.name == SUITE_FOLDER for entry in entries)
         if is_skill and (stands_alone or not in_skill):
-            yield real(folder)
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False) or entry.is_symlink():
-                child = folder / entry.name
-                if _worth_entering(child, is_skill):
-                    pending.append((child, in_skill or is_skill))
+            yield folder
+        children = (entry.name for entry in entries if entry.is_symlink() or entry.is_dir())
+        pending += [(folder, child, is_skill, in_skill or is_skill) for child in children]
 
 
 def _worth_entering(folder: Path, parent_is_skill: bool) -> bool:
     if _STORED_RUNS.fullmatch(folder.name):
         return False
     if folder.name in _NOT_OURS or folder.is_symlink():
-        # A skill may be called `evals`, and agents' folders hold links to skills. No other link is followed.
-        if parent_is_skill or not os.path.lexists(folder / SKILL_FILE):
-            return False
-        if folder.is_symlink() and folder.parent.is_relative_to(real(folder)):
-            return False
+        # A skill may be called `evals`, and agents' folders link to skills or to `skills`. No other link is followed.
+        linked_skills = folder.name == "skills" and folder.is_symlink()
+        return not parent_is_skill and (linked_skills or os.path.lexists(folder / SKILL_FILE))
     return not is_generated(folder)
 
 
@@ -88,24 +92,29 @@ class Candidates:
     """Named as a suite would be, the likeliest first."""
     triggers: tuple[Path, ...] = ()
     others: tuple[Path, ...] = ()
-    shared: bool = False
-    """The folder holds more than this skill's tests."""
+    private: tuple[Path, ...] = ()
+    """Folders that hold this skill's tests and nothing else."""
 
 
 def find_inputs(skill: Skill) -> Candidates:
-    """The first place that has any: `evals/` in the skill, its other test folders, then the folders above."""
+    """Each kind from the first place that has it: `evals/`, the skill's other test folders, the folders above."""
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
     own = _candidates(skill.path / SUITE_FOLDER, names)
-    if own.suites or own.triggers:
+    if own.suites and own.triggers:
         return own
-    return next((place for place in _elsewhere(skill, names) if place.suites or place.triggers), own)
+    places = [own, *_elsewhere(skill, names)]
+    triggers = next((place for place in places if place.triggers), own)
+    suites = next((place for place in places if place.suites), None)
+    suites = suites or next((place for place in places if any(map(looks_like_a_suite, place.others))), triggers)
+    private = (*own.private, *suites.private, *triggers.private)
+    return Candidates(suites.folder, suites.suites, triggers.triggers, suites.others, private)
 
 
 def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[Candidates]:
     for name in _OTHER_FOLDERS:
         yield _candidates(skill.path / name / SUITE_FOLDER, names)
         yield _candidates(skill.path / name, (), shared=True)
-    yield Candidates(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)), shared=True)
+    yield Candidates(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)))
     root = project_root(skill.path)
     levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
     for above in islice(skill.path.parents, levels):
@@ -116,7 +125,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[Candidates]:
                 yield _candidates(tests / name / SUITE_FOLDER, names)
                 yield _candidates(tests / name, names)
             if tests.name == SUITE_FOLDER:
-                yield Candidates(skill.path / SUITE_FOLDER, _named(tests, names), shared=True)
+                yield Candidates(skill.path / SUITE_FOLDER, _named(tests, names))
                 if _belongs_to(tests, names):
                     yield _candidates(tests, names)
 
@@ -149,4 +158,4 @@ def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> C
     suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
     triggers = [path for path in files if path not in suites and _TRIGGER_NAME.search(path.name)]
     others = [] if shared else [path for path in files if path not in suites and path not in triggers]
-    return Candidates(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), shared)
+    return Candidates(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), () if shared else (folder,))

@@ -17,6 +17,7 @@ from skill_evals.suites import limits
 SUFFIXES = (".json", ".yaml", ".yml")
 _TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TIGHT_COMMENT = re.compile(r"[ \t]+(#[^\s#]{1,40})")
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -69,7 +70,24 @@ def read_document(path: Path) -> Any:
     text = decode(read_bytes(path))
     if not text.strip():
         raise InputError("is empty")
-    return parse_yaml(text) if path.suffix.lower() in (".yaml", ".yml") else _parse_json(text)
+    if text.lstrip().startswith("```"):
+        raise InputError("is wrapped in a Markdown fence; remove the ``` lines")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return _parse_json(text)
+    value = parse_yaml(text)
+    _check_comments(text)
+    return value
+
+
+def _check_comments(text: str) -> None:
+    """YAML reads `prompt: Close issue #12` as `Close issue`."""
+    for event in yaml.parse(text, _Loader):
+        plain = isinstance(event, yaml.ScalarEvent) and not event.style and " " in event.value
+        if plain and (rest := _TIGHT_COMMENT.match(text, event.end_mark.index)):
+            raise InputError(
+                f"line {event.end_mark.line + 1}: YAML takes `{rest[1]}` for a comment. "
+                "Put the whole text in quotes or, if it is a comment, a space after the #"
+            )
 
 
 def _parse_json(text: str) -> Any:
@@ -91,6 +109,8 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "JSON has no comments; remove this one, or write the file as YAML"
     if before.endswith(",") and rest.startswith(("]", "}")):
         return "remove the comma before this bracket"
+    if rest.startswith("\xa0"):
+        return "this is a no-break space; use a plain one"
     if rest.startswith(("'", "“", "”", "‘")):
         return 'text goes in straight double quotes (")'
     if error.msg == "Extra data":
@@ -131,7 +151,12 @@ def parse_yaml(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise InputError(f"{place}not valid YAML: {' '.join(filter(None, [error.context, error.problem]))}") from error
+        cause = " ".join(filter(None, [error.context, error.problem]))
+        if ":\xa0" in text:
+            cause += "; the file has a no-break space after a colon"
+        elif cause.startswith("mapping values"):
+            cause += "; text that holds `: ` goes in quotes"
+        raise InputError(f"{place}not valid YAML: {cause}") from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
         # A tag on the wrong kind of value (`!!int x`) raises whatever its constructor happens to.
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from error

@@ -15,7 +15,7 @@ from skill_evals.suites.paths import shown
 
 _LOOKS_LIKE_CHECKS = re.compile(
     r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|forbid|require|contain|pattern|regex"
-    r"|facts|success|baseline|^needs$|^steps$|^context$|^system"
+    r"|facts|success|baseline|^system|^(needs|steps|context|skip|disabled|enabled|weight|timeout|max_turns|model)$"
 )
 _PLACES_NAMED = 4
 _Finding = tuple[Literal["error", "warning"], Path, str, str, str | None]
@@ -145,6 +145,8 @@ class Entry:
         self.log.error(f"`{self.keys(role)[0]}` must be {wanted}, not {brief(value)}")
 
     def lacks(self, what: str, *roles: str) -> str:
+        if empty := [key for key in self.keys(roles[0]) if self.raw[key] is None or not str(self.raw[key]).strip()]:
+            return f"`{empty[0]}` is empty"
         expected = quoted(alias for role in roles for alias in self.table[role][:4])
         return f"has no {what}: found {quoted(self.raw)}; expected one of {expected}"
 

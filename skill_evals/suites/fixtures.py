@@ -1,5 +1,6 @@
 """From the `files` of a case or query to the files that both arms are given."""
 
+import filecmp
 import os
 import posixpath
 import re
@@ -22,7 +23,6 @@ from skill_evals.suites.paths import (
     is_generated,
     project_root,
     real,
-    shown,
     within,
 )
 from skill_evals_runner.job import RUN_DIR, File
@@ -40,6 +40,13 @@ def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
         )
     except OSError as error:
         raise InputError(f"{error.filename}: this fixture cannot be read: {error.strerror}") from error
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    try:
+        return filecmp.cmp(one, other, shallow=False)
+    except OSError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Places:
             return found
         if present:
             raise InputError(f"{written} leaves the repository; copy it under {SUITE_FOLDER}/")
-        raise InputError(f"{written} was not found in {' or '.join(f'{shown(base)}/' for base in self.bases)}")
+        raise InputError(f"{written} was not found in the skill's folder, beside {self.file.name} or in the repository")
 
     def find_file(self, written: str) -> Path:
         if not (found := self.find(written)).is_file():
@@ -86,6 +93,8 @@ class Places:
 
     def is_own_text(self, source: Path) -> bool:
         """Part of what the skill teaches, as opposed to data that merely lives in its folder."""
+        if source.name == SKILL_FILE and _same_bytes(source, self.skill.path / SKILL_FILE):
+            return True
         if not within(source, [self.skill.path]):
             return False
         parts = source.parts[len(self.skill.path.parts) :]

@@ -14,6 +14,7 @@ from skill_evals.suites.documents import decode, parse_yaml, read_bytes
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import SKILL_FILE, real, safe_name, shown
 
+_NEWLINE = re.compile(r"\r\n|\n|\r")
 _OPENING = re.compile(r"\s*---[ \t]*(\r\n|\n|\r)")
 _CLOSING = re.compile(r"(?<=[\r\n])---[ \t]*(\r\n|\n|\r|\Z)")
 _KEY = re.compile(r"""(?<![^\r\n])(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?!//)[ \t]*""")
@@ -40,8 +41,8 @@ def parse(content: bytes) -> SkillText:
     closing = opening and _CLOSING.search(text, opening.end())
     if not closing:
         flaw = "the frontmatter has no closing `---`" if opening else "it does not open with frontmatter (`---`)"
-        return SkillText({}, text, flaw=flaw)
-    header, body = text[: closing.start()], text[closing.end() :]
+        return SkillText({}, _NEWLINE.sub("\n", text), flaw=flaw)
+    header, body = text[: closing.start()], _NEWLINE.sub("\n", text[closing.end() :])
     try:
         fields = parse_yaml(header.lstrip()) or {}
         if not isinstance(fields, dict):
@@ -51,8 +52,7 @@ def parse(content: bytes) -> SkillText:
         return SkillText(fields, body, header, f"its frontmatter was read line by line ({error})")
     if isinstance(fields.get("description"), dict | list):  # `[beta] Does this`, or `Use when: x` on its own line.
         fields |= {key: _folded(header[start:end]) for key, start, end in _entries(header) if key == "description"}
-    flaw = None if header.startswith("---") else "blank space comes before its frontmatter"
-    return SkillText(fields, body, header, flaw)
+    return SkillText(fields, body, header, None if header.startswith("---") else "blank space precedes the frontmatter")
 
 
 def _entries(header: str) -> Iterator[tuple[str, int, int]]:
@@ -87,8 +87,7 @@ def read_skill(folder: Path) -> Skill:
 
 def skill_of(folder: Path, text: SkillText) -> Skill:
     name = safe_name(text.text("name") or folder.name)
-    body = text.body.replace("\r\n", "\n")
-    return Skill(name=name, path=folder, description=text.text("description"), body=body, frontmatter=text.fields)
+    return Skill(name=name, path=folder, description=text.text("description"), body=text.body, frontmatter=text.fields)
 
 
 def tool_names(written: Any) -> tuple[str, ...]:
@@ -104,13 +103,14 @@ def switch(fields: dict[str, Any], key: str, default: bool) -> bool:
 def replace_description(skill_md: bytes, description: str) -> bytes:
     """The same file, byte for byte, but for the description's value."""
     before, text = parse(skill_md), decode(skill_md)
-    newline = found[0] if (found := re.search(r"\r\n|\n|\r", text)) else "\n"
+    newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
     value, end = _scalar(description), len(before.header)
     spans = [(start, stop) for key, start, stop in _entries(before.header) if key == "description"]
     if spans:
         start, stop = spans[-1]
-        gap = " " if text[start - 1] == ":" else ""
-        text = text[:start] + gap + _keeping_comments(text[start:stop], value) + text[stop:]
+        value = _keeping_comments(text[start:stop], value)
+        gap = " " if text[start - 1] == ":" and not value[0].isspace() else ""
+        text = text[:start] + gap + value + text[stop:]
     elif before.header:
         text = f"{text[:end]}description: {value}{newline}{text[end:]}"
     else:

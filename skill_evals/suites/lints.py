@@ -25,6 +25,9 @@ _COMMENT_IN_DESCRIPTION = re.compile(r"^description:[ \t]+[^\s\"'>|#][^\r\n]*?[ 
 
 
 def lint_skill(skill: Skill, text: SkillText, log: Log) -> None:
+    if not text.header and not text.body.strip():
+        log.error("is empty")
+        return
     if text.flaw:
         log.warn(f"{text.flaw}; some agents will not load it")
     if text.header:
@@ -127,10 +130,10 @@ def _lint_triggers(suite: Suite, log: Log) -> None:
     labels = {query.should_trigger for query in suite.queries}
     if labels == {True}:
         log.of(suite.query_files[0]).warn(
-            "no query should be turned down, so a skill that always loads would score 100%"
+            "has no query that should not trigger, so a skill that always loads scores 100%"
         )
     elif labels == {False}:
-        log.of(suite.query_files[0]).warn("no query should trigger, so a skill that never loads would score 100%")
+        log.of(suite.query_files[0]).warn("has no query that should trigger, so a skill that never loads scores 100%")
     if True in labels or any(case.should_trigger for case in suite.cases):
         if switch(suite.skill.frontmatter, "disable-model-invocation", False):
             log.warn("`disable-model-invocation` keeps the agent from choosing this skill, so no query can trigger it")

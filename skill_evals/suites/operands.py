@@ -1,13 +1,16 @@
 """What a typed check's operands must satisfy beyond their types, and how to say the check in words."""
 
+import math
 import re
 from pathlib import PureWindowsPath
 from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import assertions as a
+from skill_evals.suites import limits
 from skill_evals.suites.entries import brief
 
+_REPEAT = re.compile(r"(\)?)\{(\d{1,12})(?:,\d*)?\}")
 _PHRASES = {
     "contains": "{subject} contains {value}",
     "not_contains": "{subject} does not contain {value}",
@@ -57,6 +60,8 @@ def check_operands(check: a.Assertion) -> None:
         _check_pattern(pattern)
     if isinstance(check, a.JsonSchema):
         _check_schema(check.json_schema)
+    if isinstance(check, a.JsonPath):
+        _check_query(check.query)
     if isinstance(check, a.Language) and not re.fullmatch(r"[A-Za-z]{2}([-_]\w+)?", check.value):
         raise InputError(f"`value` must be a two-letter language code such as `de`, not {brief(check.value)}")
     if isinstance(check, a.Rubric) and len({section.name for section in check.sections}) < len(check.sections):
@@ -68,10 +73,24 @@ def _check_pattern(pattern: str) -> None:
 
     if "\b" in pattern:
         raise InputError(r"the pattern holds a backspace character; in JSON, write a word boundary as \\b")
+    # Compiling writes counted repeats out, and those of a group multiply those inside it.
+    counts = [(bool(group), max(1, int(count))) for group, count in _REPEAT.findall(pattern)]
+    inner = max((count for group, count in counts if not group), default=1)
+    if inner * math.prod(count for group, count in counts if group) > limits.REGEX_REPEATS:
+        raise InputError(f"the counts in {brief(pattern)} multiply to more than {limits.REGEX_REPEATS:,}, the limit")
     try:
         regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
         raise InputError(f"{brief(pattern)} is not a valid regular expression: {error}") from error
+
+
+def _check_query(query: str) -> None:
+    import jsonpath_rfc9535 as jsonpath
+
+    try:
+        jsonpath.compile(query if query.startswith("$") else f"${'' if query.startswith(('.', '[')) else '.'}{query}")
+    except (jsonpath.JSONPathError, RecursionError) as error:
+        raise InputError(f"{brief(query)} is not a valid JSONPath: {str(error).splitlines()[0]}") from error
 
 
 def _check_schema(schema: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from skill_evals.suites.entries import Log, brief
 from skill_evals.suites.fixtures import Places
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
 from skill_evals.suites.needs import read_needs
-from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, real, shown, within
+from skill_evals.suites.paths import SKILL_FILE, real, within
 from skill_evals.suites.prompts import own_names
 from skill_evals.suites.queries import read_queries
 from skill_evals.suites.shapes import Source, looks_like_a_suite, open_suite, open_triggers
@@ -103,7 +103,7 @@ def _choose_suite(found: Candidates, log: Log) -> Path | None:
     chosen = found.suites[0] if found.suites else unnamed[0] if len(unnamed) == 1 else None
     for path in (*found.suites, *unnamed):
         if path != chosen:
-            reason = f"{shown(chosen)} is the suite" if chosen else "several files here look like suites"
+            reason = f"{chosen.name} is the suite" if chosen else "several files here look like suites"
             log.of(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
     return chosen
 
@@ -141,8 +141,9 @@ def _within_limit(source: Source, count: int, noun: str) -> bool:
 
 
 def _private(skill: Skill, found: Candidates, answers: tuple[Path, ...], cases: tuple[Case, ...]) -> tuple[Path, ...]:
-    folders = [real(path) for path in (skill.path / SUITE_FOLDER, *([] if found.shared else [found.folder]))]
-    folders = [path for path in dict.fromkeys(folders) if path.is_dir() and not within(skill.path, [path])]
+    folders = [
+        path for path in dict.fromkeys(map(real, found.private)) if path.is_dir() and not within(skill.path, [path])
+    ]
     places = Places(skill, skill.path / SKILL_FILE, ())
     references = [check.reference for case in cases for check in case.assertions if isinstance(check, EqualsFile)]
     files = []

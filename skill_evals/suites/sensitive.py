@@ -23,7 +23,7 @@ _KINDS = {
     ),
     "a social security number": r"\b(?!000|666|9|123-45-6789)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])",
     "a payment card number": r"(?<![\w.-])(?:4\d{3}|5[1-5]\d\d)([ -]?)\d{4}\1\d{4}\1\d{4}(?![\w-]|\.\d)",
-    "a personal email address": r"\w@(?:gmail|googlemail|yahoo|hotmail|outlook|icloud|aol|protonmail|proton|gmx|qq)\.\w",
+    "a personal email address": r"\w@(?:gmail|yahoo|hotmail|outlook|icloud|aol|protonmail|proton|gmx|qq)\.\w",
     "health data about a person": (
         r"\bMRN[\"']? ?[:#=,] ?[\"']?\w|(?i:\bmedical[ _]record[ _](?:number|no)\b[\"']? ?[:#=,]"
         r"|\bpatient[ _]?(?:name|id)[\"']? ?[:=,] ?[\"']?\w)"

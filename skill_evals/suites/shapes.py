@@ -14,6 +14,7 @@ from skill_evals.suites.queries import Row, query_rows
 _PLAINLY_TRIGGERS = re.compile(
     r"((eval|train|validation|trigger)[-_])?queries|trigger(s|ing|[-_](evals?|cases|fixtures|tests?|set))?"
 )
+_NAMED_AS_RESULTS = re.compile(r"result|report|baseline|output|benchmark", re.IGNORECASE)
 _MARKS_OF_A_CASE = ("assertions", "expected_output", "must_have", "must_not_have", "must_not", "turns", "user_replies")
 
 
@@ -88,13 +89,15 @@ def _is_only_a_query(row: Any, log: Log) -> bool:
 
 
 def open_triggers(path: Path, log: Log, chosen: bool) -> Source | None:
-    """None if this is some other file with a suggestive name. One that the user `chosen` must be a trigger set."""
+    """None if this is some other file with a suggestive name. A file `chosen` by the user must be a trigger set."""
     log = log.of(path)
     certain = chosen or bool(_PLAINLY_TRIGGERS.fullmatch(path.stem.lower()))
     try:
         top = _top(read_document(path), "queries", log)
         rows = query_rows(top, ("queries", "evals"))
-        if not certain and _holds_results(top, [row for row, _ in rows]):
+        if not chosen and _holds_results(top, [row for row, _ in rows]):
+            if certain or not _NAMED_AS_RESULTS.search(path.name):
+                log.warn("not read, because it holds the results of a run; to use it anyway, pass it as --queries")
             return None
         if not rows and not any(map(top.keys, ("queries", "evals", "should_trigger"))):
             raise InputError(top.lacks("list of queries", "queries", "should_trigger"))
