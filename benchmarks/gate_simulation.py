@@ -1,6 +1,6 @@
 """How often the gate cries wolf, how often it catches a break, and how often the lift's interval holds the truth.
 
-    python benchmarks/gate_simulation.py [--trials N] [--seed N]
+    python benchmarks/gate_simulation.py [--trials N] [--seed N] [--only TABLE]
 
 No agent runs. Grades are drawn at random and go through the product's own pin, confirmation, gate and verdict.
 A run's chance of passing an assertion is drawn from a beta distribution around its case's rate, so the assertions of
@@ -47,6 +47,7 @@ LOW, HIGH = (0.2, 0.6), (0.6, 0.95)
 OLD_VERSION, RUNNABLE_PIN, STORED_PIN = AGAINST = ("old version", "pin, run fresh", "pin, scores only")
 AGENT = Provenance(agent="simulated")
 
+Range = tuple[float, float]
 Change = Callable[[list[float]], tuple[list[float], list[float]]]
 """From the drawn rates to the true old and new ones."""
 
@@ -130,7 +131,7 @@ class Simulation:
         cases = by_case(Results("gated", results.manifest, runs + fresh))
         return gate(results.manifest, cases, (), Triggers(), regression(results.manifest, cases)).failed, len(fresh)
 
-    def failures(self, against: str, cases: int, rates: tuple[float, float], change: Change) -> tuple[float, float]:
+    def failures(self, against: str, cases: int, rates: Range, change: Change) -> tuple[float, float]:
         """How often the gate fails, and the mean number of confirmation runs."""
         failures = extra = 0
         for rng in self._trials(against, cases, rates, change.__name__):
@@ -158,26 +159,25 @@ def _show(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) 
     print(f"{title}\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}\n", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    both = [Simulation(assertions, options.trials, options.seed) for assertions in (5, 1)]
-    gates = [(simulation, against) for against in AGAINST for simulation in both]
-    cell = "{:.1%} ({:.0f})".format
-    _show(
-        "Caught, 8 cases (confirmation runs)",
-        ["Against", "Assertions", "One case falls from 0.9 to 0.1", "Every case falls 20 points"],
-        [
-            [
-                against,
-                s.assertions,
-                *(cell(*s.failures(against, 8, HIGH, c)) for c in (last_case_breaks, every_case_falls)),
-            ]
-            for s, against in gates
-        ],
-    )
+def _gate_table(title: str, both: Sequence[Simulation], columns: dict[str, tuple[int, Range, Change]]) -> None:
+    rows = [
+        [against, s.assertions, *("{:.1%} ({:.0f})".format(*s.failures(against, *truth)) for truth in columns.values())]
+        for against in AGAINST
+        for s in both
+    ]
+    _show(f"{title} (mean confirmation runs)", ["Against", "Assertions", *columns], rows)
+
+
+def false_alarms(both: Sequence[Simulation]) -> None:
+    _gate_table("False alarms", both, {f"{cases} cases": (cases, LOW, no_change) for cases in SIZES})
+
+
+def catches(both: Sequence[Simulation]) -> None:
+    truths = {"One case falls from 0.9 to 0.1": last_case_breaks, "Every case falls 20 points": every_case_falls}
+    _gate_table("Caught, on 8 cases", both, {name: (8, HIGH, change) for name, change in truths.items()})
+
+
+def coverage(both: Sequence[Simulation]) -> None:
     _show(
         "The lift's interval and verdict",
         ["Assertions", "True lift", "Cases", "Interval given", "Covered, of those", "Covered, of all", "Verdict"],
@@ -188,16 +188,17 @@ def main() -> None:
             for cases in SIZES
         ],
     )
-    _show(
-        "False alarms with no change (confirmation runs)",
-        ["Against", "Assertions", "Pass rates", *(f"{cases} cases" for cases in SIZES)],
-        [
-            [against, s.assertions, "{} to {}".format(*rates)]
-            + [cell(*s.failures(against, cases, rates, no_change)) for cases in SIZES]
-            for s, against in gates
-            for rates in (LOW, HIGH)
-        ],
-    )
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (false_alarms, catches, coverage)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=tables)
+    options = parser.parse_args()
+    for name in [options.only] if options.only else tables:
+        tables[name]([Simulation(assertions, options.trials, options.seed) for assertions in (5, 1)])
 
 
 if __name__ == "__main__":

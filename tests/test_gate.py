@@ -1,0 +1,65 @@
+"""The gate, through the command line."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.project import case
+
+CASES = [
+    case(1, {"type": "contains", "value": "oolong", "text": "names the leaf"}, name="leaf"),
+    case(2, {"type": "contains", "value": "85 degrees", "text": "names the heat"}, name="heat"),
+]
+WHOLE, BROKEN = "Brew oolong at 85 degrees.", "Brew oolong."
+
+
+@pytest.fixture
+def strict(project):
+    """Runs the gate with an agent that repeats whatever it was told."""
+    agent = project.agent("print(prompt)")
+    return lambda *args, code=0: project.cli("run", "skills", "--agent", agent, "--strict", "--json", *args, code=code)
+
+
+def test_a_case_broken_since_a_commit_is_confirmed_and_named(project, strict):
+    project.skill(body=WHOLE, cases=CASES)
+    project.commit()
+    project.skill(body=BROKEN)
+    result = strict("--baseline", "HEAD", "--junit", "junit.xml", code=1)
+
+    [found] = result.json
+    assert (found["verdict"]["lift"], found["run_summary"]["delta"]["pass_rate"]) == (-0.5, "-0.50")
+    assert [(item["case"], item["outcome"]) for item in found["regression"]["confirmations"]] == [("heat", "confirmed")]
+    assert (len(found["runs"]), found["complete"]) == (12, True)
+    assert "names the heat" in result.stderr
+    assert project.read(project.iteration() / "eval-2/old_skill/run-13/run.json")["purpose"] == "confirmation"
+    report = project.read(project.iteration() / "benchmark.md")
+    assert "| broken | heat | names the heat | 3 of 3 | 0 of 3 |" in report
+    assert f"-{WHOLE}\n+{BROKEN}" in report
+    failed = ElementTree.parse(project.root / "junit.xml").findall(".//testcase[failure]")
+    assert [test.get("name") for test in failed] == ["2: heat"]
+
+
+def test_a_pin_forgives_an_old_failure_and_catches_a_new_one(project, strict):
+    project.skill(body=BROKEN, cases=CASES)
+    project.commit()
+    quick = "--no-baseline", "--runs", "1"
+    assert "an absolute check" in strict(*quick, code=1).stderr
+    project.cli("pin", "skills/tea")
+    assert strict(*quick).json[0]["gate"]["basis"] == ["pin"]
+
+    project.skill(body="Brew something.")
+    [found] = strict(*quick, code=1).json
+    [confirmation] = found["regression"]["confirmations"]
+    assert (confirmation["case"], confirmation["old_scores"]) == ("leaf", [1] * 10)
+    assert "old_skill" not in found["run_summary"]
+
+
+def test_what_could_not_be_measured_exits_3_and_never_1(project, strict):
+    project.skill(body=WHOLE, cases=CASES[:1])
+    quick = "--no-baseline", "--runs", "1", "--retries", "0"
+    project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 1\nmax_cost = 0.5\n")
+    assert "The cost per run is unknown" in strict(*quick, code=3).stderr
+
+    project.agent("sys.exit(7)")
+    [found] = strict(*quick, code=3).json
+    assert (found["gate"]["failed"], found["pass_rate"], len(found["errors"])) == (False, None, 1)
