@@ -163,6 +163,8 @@ class Calibration(Data):
     """How one judge did against the user's labels."""
 
     judge_model: str
+    source: Literal["labels", "checks"] = "labels"
+    """The user's own labels, or the results of typed checks."""
     labels: int
     agreement: float | None
     kappa: float | None

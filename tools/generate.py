@@ -17,9 +17,12 @@ from skill_evals.settings import Settings
 from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
 from skill_evals.store.iteration import EvalMetadata
+from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Timing
+from skill_evals.store.suggestions import Suggestions
 from skill_evals.store.workspace import Owner
 from skill_evals.suites import written_schemas
+from skill_evals.workflows.labelling import SheetRow
 from skill_evals_runner.events import Event
 
 ROOT = Path(__file__).parents[1]
@@ -32,6 +35,9 @@ STORED: dict[str, Any] = {
     "feedback": Feedback,
     "grading": Grading,
     "iteration": Manifest,
+    "labels": Labels,
+    "label_sheet": list[SheetRow],
+    "suggestions": Suggestions,
     "pairwise": Preference,
     "pin": Pin,
     "run": RunRecord,

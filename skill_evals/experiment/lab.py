@@ -37,6 +37,8 @@ class Lab:
     async def agent(self, choice: Choice, settings: Settings) -> tuple[AgentSpec, AgentInfo]:
         if choice not in self._agents:
             try:
+                if self.settings.cluster and not self._agents:
+                    await self._join_cluster(self.settings.cluster)
                 self._agents[choice] = await self.resources.enter_async_context(self.executor.prepare(choice.spec))
             except AgentError as error:
                 raise InputError(str(error)) from error
@@ -59,6 +61,13 @@ class Lab:
         if text not in self._said:
             self._said.add(text)
             self.progress.note(text)
+
+    async def _join_cluster(self, address: str) -> None:
+        from skill_evals_runner.cluster import connect
+
+        self.executor = cluster = await self.resources.enter_async_context(connect(address, self.scheduler.jobs))
+        if address != "local" and not self.settings.jobs:
+            self.scheduler = Scheduler(cluster.threads)
 
     def _require_price(self, settings: Settings, model: str, *others: str) -> None:
         if self.budget.limit is not None and not is_priced(settings.prices, model, *others):

@@ -21,7 +21,8 @@ from skill_evals_runner.sandbox import bubblewrap_problem
 async def find_rig(lab: Lab, subject: Subject, manifest: Manifest) -> Rig:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
     spec, info = await lab.agent(subject.choice, subject.settings)
-    if subject.settings.sandbox == "require" and not lab.settings.cluster and (problem := bubblewrap_problem()):
+    here = subject.settings.sandbox == "require" and lab.settings.cluster in (None, "local")
+    if here and (problem := bubblewrap_problem()) and not load_agent(spec.name).has_own_sandbox():
         raise InputError(f"--sandbox require: {problem}")
     if manifest.judge_model:
         await lab.model(subject.settings)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.experiment.agents import only_choice
+from skill_evals.experiment.agents import choices, only_choice
 from skill_evals.experiment.subject import Subject
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
@@ -17,10 +17,11 @@ def one_suite(path: Path, config: Config) -> Suite:
     return read_suites([_one_skill(path)], config)[0]
 
 
-def one_subject(path: Path, config: Config) -> Subject:
+def one_subject(path: Path, config: Config, *, any_agent: bool = False) -> Subject:
+    """A command that runs no agent need not mind a matrix in the configuration."""
     suite = one_suite(path, config)
     settings = config.for_skill(suite.skill)
-    return Subject(suite, settings, only_choice(settings))
+    return Subject(suite, settings, choices(settings)[0] if any_agent else only_choice(settings))
 
 
 def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> Iteration:

@@ -1,0 +1,183 @@
+"""The same jobs on a Dask cluster. Jobs and outcomes travel as JSON, and each worker uses its own agent and login."""
+
+import asyncio
+import logging
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import CancelledError
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.execute import run_job
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Failure, Job, Outcome
+
+T = TypeVar("T")
+LOCAL_WORKERS = 2
+PATIENCE = 60
+"""Seconds to wait for a first worker, or for a new one when all are gone."""
+_CONNECT_SECONDS = 10
+
+
+class Cluster:
+    def __init__(self, client: Any, threads: int) -> None:
+        self.threads = threads
+        self._client = client
+        self._token = uuid.uuid4().hex
+        self._versions: dict[str, str | None] = {}
+
+    @asynccontextmanager
+    async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        """Jobs keep the spec as it was given, since each worker prepares the agent for itself."""
+        info = AgentInfo.model_validate_json(await self._submit(_describe, spec.model_dump_json()))
+        self._versions[spec.model_dump_json()] = info.version
+        yield spec, info
+
+    async def run(self, job: Job) -> Outcome:
+        from distributed import KilledWorker
+
+        try:
+            reply = await self._submit(_run, job.model_dump_json(), self._versions[job.agent.model_dump_json()])
+        except KilledWorker:
+            return Outcome(status="error", failure=Failure(kind="crash", message="Each worker that tried it died."))
+        except AgentError as error:
+            return Outcome(status="error", failure=error.failure)
+        return Outcome.model_validate_json(reply)
+
+    async def release(self) -> None:
+        """Dask cannot interrupt a running task, so ask each worker to end what is ours."""
+        with anyio.move_on_after(_CONNECT_SECONDS, shield=True), suppress(OSError):
+            await self._client.run(_release, self._token, on_error="ignore")
+
+    async def _submit(self, function: Callable[..., Any], *arguments: object) -> str:
+        future = self._client.submit(function, self._token, *arguments, pure=False)
+        try:
+            while True:
+                with anyio.move_on_after(PATIENCE):
+                    return str(await future)
+                await self._client.wait_for_workers(1, timeout=PATIENCE)
+        except (CancelledError, TimeoutError) as error:
+            raise AgentError("unavailable", "The cluster's scheduler or all of its workers are gone.") from error
+        finally:
+            future.release()
+
+
+@asynccontextmanager
+async def connect(address: str, jobs: int) -> AsyncIterator[Cluster]:
+    """`local` starts a cluster with room for `jobs` runs."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise AgentError("unavailable", "--cluster needs skill-lift's extra `cluster`.") from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    stack = AsyncExitStack()
+    try:
+        try:
+            target = await stack.enter_async_context(_local(jobs)) if address == "local" else address
+            options = {"asynchronous": True, "timeout": _CONNECT_SECONDS, "set_as_default": False}
+            client = await stack.enter_async_context(Client(target, **options))
+            await client.wait_for_workers(1, timeout=PATIENCE)
+        except (OSError, ValueError) as error:
+            raise AgentError(
+                "unavailable", f"--cluster {address}: no scheduler with a worker answered: {error}"
+            ) from error
+        cluster = Cluster(client, sum((await client.nthreads()).values()))
+        stack.push_async_callback(cluster.release)
+        yield cluster
+    finally:
+        with anyio.CancelScope(shield=True):
+            await stack.aclose()
+
+
+def _local(jobs: int) -> Any:
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=LOCAL_WORKERS,
+        threads_per_worker=jobs,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+        security=True,  # A worker runs whatever it is sent, and a sandboxed agent can reach loopback.
+        memory_limit=None,
+        silence_logs=logging.CRITICAL,
+        asynchronous=True,
+    )
+
+
+# The rest runs on a worker, on its event loop.
+
+
+@dataclass
+class _Guest:
+    """What one command has on this worker."""
+
+    agents: dict[str, "asyncio.Future[tuple[AgentSpec, AgentInfo]]"] = field(default_factory=dict)
+    tasks: dict["asyncio.Task[Any]", anyio.CancelScope] = field(default_factory=dict)
+    gone: bool = False
+
+    async def agent(self, spec: AgentSpec) -> tuple[AgentSpec, AgentInfo]:
+        if (key := spec.model_dump_json()) not in self.agents:
+            self.agents[key] = asyncio.get_running_loop().create_future()
+            self.start(partial(_hold, spec, self.agents[key]))
+        return await self.agents[key]
+
+    def start(self, work: Callable[[], Awaitable[T]]) -> "asyncio.Task[T]":
+        """Under a cancel scope, because a run's clean-up is not shielded from `Task.cancel`."""
+        scope = anyio.CancelScope()
+
+        async def scoped() -> T:
+            with scope:
+                return await work()
+            raise AgentError("unavailable", "The command has ended.")
+
+        if self.gone:
+            raise AgentError("unavailable", "The command has ended.")
+        task = asyncio.create_task(scoped())
+        self.tasks[task] = scope
+        task.add_done_callback(self.tasks.pop)
+        return task
+
+
+_guests: defaultdict[str, _Guest] = defaultdict(_Guest)
+
+
+async def _hold(spec: AgentSpec, ready: "asyncio.Future[tuple[AgentSpec, AgentInfo]]") -> None:
+    try:
+        async with load_agent(spec.name).prepare(spec) as prepared:
+            ready.set_result(prepared)
+            await anyio.sleep_forever()
+    except Exception as error:
+        if not ready.done():
+            ready.set_exception(error)
+    finally:
+        ready.cancel()
+
+
+async def _describe(token: str, spec: str) -> str:
+    return (await _guests[token].agent(AgentSpec.model_validate_json(spec)))[1].model_dump_json()
+
+
+async def _run(token: str, text: str, version: str | None) -> str:
+    guest, job = _guests[token], Job.model_validate_json(text)
+    spec, info = await guest.agent(job.agent)
+    if info.version != version:
+        raise AgentError(
+            "unavailable", f"The workers' agents differ: {version} and {info.version}. Make them the same."
+        )
+    outcome = await guest.start(partial(run_job, job.model_copy(update={"agent": spec})))
+    return outcome.model_dump_json()
+
+
+async def _release(token: str) -> None:
+    guest = _guests[token]
+    guest.gone = True
+    for scope in guest.tasks.values():
+        scope.cancel()
+    await asyncio.gather(*guest.tasks, return_exceptions=True)

@@ -1,0 +1,71 @@
+"""How well a judge agrees with labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from skill_evals.analysis import stats
+from skill_evals.records import Calibration
+
+GOOD_KAPPA = 0.6
+"""A judge is trusted when the whole interval is above this, and untrusted when it is below."""
+_CELLS = ((True, True), (True, False), (False, True), (False, False))
+Pair = tuple[bool, bool]
+"""The label, and the judge's verdict."""
+
+
+def kappa(pairs: Sequence[Pair]) -> float | None:
+    """Cohen's. None when both sides gave one and the same answer throughout, where it is undefined."""
+    counts = Counter(pairs)
+    above, below = _fraction(*(counts[cell] for cell in _CELLS))
+    return stats.tidy(above / below) if below else None
+
+
+def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
+    """95%, from seeded draws of the table's posterior under Jeffreys' prior.
+
+    The usual formula and the bootstrap both collapse to a point when a judge makes no mistake on a few labels.
+    """
+    if (estimate := kappa(pairs)) is None:
+        return None
+    import numpy as np
+
+    counts = Counter(pairs)
+    tables = np.random.default_rng(0).dirichlet([counts[cell] + 0.5 for cell in _CELLS], stats.DRAWS)
+    above, below = _fraction(*tables.T)
+    low, high = np.quantile(np.divide(above, below), [stats.LEVEL / 2, 1 - stats.LEVEL / 2])
+    return round(min(float(low), estimate), 4), round(max(float(high), estimate), 4)
+
+
+def calibration(
+    judge_model: str, judged: Sequence[tuple[bool, bool | None, bool | None]], *, from_checks: bool
+) -> Calibration:
+    """Each of `judged` is a label and two independent verdicts. The first is scored; the second tests consistency."""
+    pairs = [(label, first) for label, first, _ in judged if first is not None]
+    interval = kappa_interval(pairs)
+    trust: Literal["trusted", "unproven", "untrusted"] = "unproven"
+    if len(pairs) * 2 < len(judged):
+        trust = "untrusted"
+    elif interval and len({label for label, _ in pairs}) == 2:
+        # Getting string checks right says little about harder judgements, so it can only count against a judge.
+        good = interval[0] >= GOOD_KAPPA and not from_checks
+        trust = "untrusted" if interval[1] < GOOD_KAPPA else "trusted" if good else "unproven"
+    return Calibration(
+        judge_model=judge_model,
+        source="checks" if from_checks else "labels",
+        labels=len(judged),
+        agreement=stats.mean(label == verdict for label, verdict in pairs),
+        kappa=kappa(pairs),
+        kappa_interval=interval,
+        false_passes=pairs.count((False, True)),
+        false_fails=pairs.count((True, False)),
+        ungraded=len(judged) - len(pairs),
+        self_agreement=stats.mean(first == second for _, first, second in judged if None not in (first, second)),
+        trust=trust,
+    )
+
+
+def _fraction(both: float, label_only: float, judge_only: float, neither: float) -> tuple[float, float]:
+    """Kappa's numerator and denominator for a two-by-two table."""
+    chance = (both + label_only) * (label_only + neither) + (both + judge_only) * (judge_only + neither)
+    return 2 * (both * neither - label_only * judge_only), chance

@@ -1,0 +1,104 @@
+"""`calibrate`: today's judge against labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from skill_evals.analysis.agreement import calibration
+from skill_evals.errors import InputError
+from skill_evals.experiment.account import Account
+from skill_evals.experiment.lab import Lab, in_lab
+from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.tasks import gather
+from skill_evals.grading import Judge, grade
+from skill_evals.progress import Progress
+from skill_evals.records import Calibration, RunRecord
+from skill_evals.store import files
+from skill_evals.store.committed import Calibrations, calibrations_path
+from skill_evals.store.labels import LabelBook
+from skill_evals.store.runs import RunFolder
+from skill_evals.suites import assertions
+from skill_evals.suites.model import Case
+from skill_evals.workflows.labelling import graded_items, spread
+
+_READABLE = assertions.Contains | assertions.ContainsSome | assertions.FileExists | assertions.ToolUse
+"""Checks that a judge could make by reading."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    case: Case
+    folder: RunFolder
+    record: RunRecord
+    labels: dict[str, bool]
+
+
+def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> Calibration:
+    """Against the user's labels or, given a number, against that many results of typed checks."""
+    samples = _checked(subject, from_checks) if from_checks else _labelled(LabelBook(subject.suite))
+
+    async def work(lab: Lab) -> Calibration:
+        model = await lab.model(subject.settings)
+        folder = subject.workspace.open(subject.suite.skill)
+        account = Account(lab, subject.settings, subject.suite.skill.name, folder)
+        judge = Judge(model, subject.settings.judge_votes, folder.cache)
+        progress.note(f"Asking {model.name} about {len(samples)} runs, twice each.")
+        judged = await gather(partial(_judge_twice, sample, subject, judge, account) for sample in samples)
+        return calibration(model.name, [row for rows in judged for row in rows], from_checks=bool(from_checks))
+
+    found = in_lab("calibrate", subject.settings, progress, work)
+    path = calibrations_path(subject.suite)
+    stored = (files.read_if_present(path, Calibrations) or Calibrations(judges={})).judges
+    outranked = from_checks and (earlier := stored.get(found.judge_model)) and earlier.source == "labels"
+    if not outranked and found.ungraded < found.labels:
+        files.write(path, Calibrations(judges=stored | {found.judge_model: found}))
+    return found
+
+
+async def _judge_twice(
+    sample: _Sample, subject: Subject, judge: Judge, account: Account
+) -> list[tuple[bool, bool | None, bool | None]]:
+    verdicts = []
+    # The cache is by repeat, so a repeat that no run has gets an independent second opinion.
+    for number in (sample.record.number, -sample.record.number):
+        record = sample.record.model_copy(update={"number": number})
+        async with account.consulting(judge.model, "judge") as meter:
+            grading = await grade(
+                sample.case, sample.folder, record, skill=subject.suite.skill, judge=judge, meter=meter
+            )
+        verdicts.append({row.text: row.passed for row in grading.expectations})
+        for missing in grading.ungraded[:1]:
+            account.lab.note_once(f"Left ungraded: {missing.reason}")
+    return [(label, verdicts[0].get(text), verdicts[1].get(text)) for text, label in sample.labels.items()]
+
+
+def _labelled(book: LabelBook) -> list[_Sample]:
+    cases, labels = book.read().cases, defaultdict[str, dict[str, bool]](dict)
+    for (sample, text), passed in book.verdicts().items():
+        labels[sample][text] = passed
+    if not labels:
+        raise InputError(
+            "There are no labels yet. Run this in a terminal to give some, or use --sheet FILE and then --labels FILE."
+        )
+    today = {(case.key, case.prompt): case.fixtures for case in book.suite.cases}
+    samples = []
+    for sample, given in labels.items():
+        folder = book.run_of(sample)
+        if not (record := folder.record()) or not (case := cases.get(sample)):
+            raise InputError(f"{book.path}: the run for {sample} is missing from {folder.path.parent}")
+        case = case.model_copy(update={"fixtures": today.get((case.key, case.prompt), ())})
+        samples.append(_Sample(case, folder, record, given))
+    return samples
+
+
+def _checked(subject: Subject, count: int) -> Sequence[_Sample]:
+    items = spread(list(graded_items(subject.folder, lambda check: isinstance(check, _READABLE))), count)
+    if not items:
+        raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
+    samples = []
+    for item in items:
+        sentence = assertions.Sentence(text=item.check.text, turn=item.check.turn)
+        case = item.case.model_copy(update={"assertions": (sentence,)})
+        samples.append(_Sample(case, item.iteration.folder_of(item.run), item.run.record, {sentence.text: item.passed}))
+    return samples

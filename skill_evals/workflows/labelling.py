@@ -1,0 +1,146 @@
+"""Choosing graded assertions for a person to label, and taking labels from a file."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from skill_evals.errors import InputError
+from skill_evals.records import Run
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.labels import LabelBook, sample_of
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites.assertions import Assertion, Judged
+from skill_evals.suites.model import Case
+from skill_evals_runner.data import Data, digest
+from skill_evals_runner.events import Answer, ToolCall
+
+ENOUGH = 30
+SHOWN_CHARS = 20_000
+
+
+class SheetRow(Data):
+    """One thing to label. It says neither which arm did the work nor what the judge made of it."""
+
+    id: str
+    passed: bool | None = None
+    """Yours to fill in: true or false. Leave null to skip."""
+    assertion: str = ""
+    prompt: str = ""
+    work: str = ""
+
+
+@dataclass(frozen=True)
+class Item:
+    """One assertion on one stored run."""
+
+    iteration: Iteration
+    run: Run
+    case: Case
+    check: Assertion
+    passed: bool
+    """Its stored grade."""
+    sample: str
+
+    @property
+    def id(self) -> str:
+        return digest(self.sample, self.check.text)
+
+    def row(self) -> SheetRow:
+        folder = self.iteration.folder_of(self.run)
+        parts = []
+        for event in folder.events():
+            if isinstance(event, Answer):
+                parts.append(f"Answer:\n{event.text}")
+            elif isinstance(event, ToolCall) and not event.loads_skill:
+                parts.append(f"Tool call: {event.name} {json.dumps(event.input, ensure_ascii=False)[:300]}")
+        parts += (f"File {name}:\n{_shown(path)}" for name, path in folder.outputs().items())
+        prompt = "\n\nThen: ".join((self.case.prompt, *self.case.follow_ups))
+        turn = f" (turn {self.check.turn})" if self.check.turn else ""
+        return SheetRow(id=self.id, assertion=self.check.text + turn, prompt=prompt, work="\n\n".join(parts))
+
+
+def graded_items(folder: SkillFolder, wanted: Callable[[Assertion], bool]) -> Iterator[Item]:
+    """Newest iteration first. Identical work comes once."""
+    seen = set()
+    for iteration in reversed(folder.iterations()):
+        cases = {case.key: case for case in iteration.manifest().cases if any(map(wanted, case.checks))}
+        for run in iteration.runs() if cases else ():
+            if not (case := cases.get(run.record.case or "")) or not run.grading:
+                continue
+            sample = sample_of(case, iteration.folder_of(run))
+            grades = {grade.text: grade.passed for grade in run.grading.expectations}
+            for check in filter(wanted, case.checks):
+                if check.text in grades and (sample, check.text) not in seen:
+                    seen.add((sample, check.text))
+                    yield Item(iteration, run, case, check, grades[check.text], sample)
+
+
+def is_judged(check: Assertion) -> bool:
+    return isinstance(check, Judged)
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """A seeded sample with passes and fails in equal parts where there are enough, in an order that hides which."""
+    chance = random.Random(0)
+    sides = defaultdict(list)
+    for item in chance.sample(items, len(items)):
+        sides[item.passed].append(item)
+    chosen = [item for item in chain(*zip_longest(*sides.values())) if item][:count]
+    return chance.sample(chosen, len(chosen))
+
+
+def unlabelled(folder: SkillFolder, book: LabelBook, count: int | None) -> list[Item]:
+    """Without a count, as many as it takes to have enough."""
+    done = book.verdicts()
+    count = max(0, ENOUGH - len(done)) if count is None else count
+    return spread(
+        [item for item in graded_items(folder, is_judged) if (item.sample, item.check.text) not in done], count
+    )
+
+
+def label(book: LabelBook, item: Item, passed: bool) -> None:
+    book.add(item.iteration, item.run, item.case, item.check.text, passed)
+
+
+def write_sheet(path: Path, items: Sequence[Item]) -> int:
+    if not items:
+        raise InputError("No judged assertion is left to label. Run the suite to make some.")
+    if path.exists():
+        raise InputError(f"{path}: exists already, and may hold your labels; choose another name")
+    files.write(path, TypeAdapter(list[SheetRow]).dump_json([item.row() for item in items], indent=2) + b"\n")
+    return len(items)
+
+
+def take_sheet(path: Path, folder: SkillFolder, book: LabelBook) -> int:
+    """Records the rows that are filled in, or none of them if one is wrong. Returns how many."""
+    try:
+        rows = TypeAdapter(list[SheetRow]).validate_json(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        where = f"row {int(place[0]) + 1}{''.join(f', {key}' for key in place[1:])}: " if place else ""
+        raise InputError(f"{path}: {where}{error.errors()[0]['msg']}") from error
+    items = {item.id: item for item in graded_items(folder, is_judged)}
+    for number, row in enumerate(rows, 1):
+        if row.passed is not None and row.id not in items:
+            raise InputError(f"{path}: row {number}: no stored run of this skill has the id {row.id!r}")
+    if not (filled := [(items[row.id], row.passed) for row in rows if row.passed is not None]):
+        raise InputError(f"{path}: no row has `passed` set to true or false")
+    for item, passed in filled:
+        label(book, item, passed)
+    return len(filled)
+
+
+def _shown(path: Path) -> str:
+    content = path.read_bytes()
+    if b"\0" in content or len(content) > SHOWN_CHARS:
+        return f"[open {path}]"
+    return content.decode("utf-8", "replace")
