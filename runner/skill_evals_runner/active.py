@@ -73,7 +73,7 @@ class ActiveRun:
         self.ending, self.seconds = status, self._elapsed
         for child, interrupt in self._children.items():
             if interrupt:
-                child.interrupt(sandbox.DEPTH if self.sandboxed else 0)
+                child.interrupt()
             else:
                 child.kill()
         self._scope.deadline = anyio.current_time() + (_LAST_WORDS_SECONDS if self._children else 0)
@@ -146,7 +146,7 @@ class ActiveRun:
                 stand_ins=stand_ins,
             )
         try:
-            async with process.start(argv, cwd=self.folder, env=variables) as child:
+            async with process.start(argv, cwd=self.folder, env=variables, contained=self.sandboxed) as child:
                 self._children[child] = interrupt
                 if self.ending:
                     child.kill()

@@ -39,7 +39,7 @@ def conceal(*values: str) -> None:
 
 
 def secrets_in(variables: Iterable[tuple[str, str]]) -> set[str]:
-    found = set()
+    found: set[str] = set()
     for name, value in variables:
         found.update(match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value))
         names_a_file = value.startswith(("/", "~")) and os.path.lexists(value)

@@ -58,11 +58,12 @@ def _guarded_root() -> Path:
 class Process(asyncio.SubprocessProtocol):
     """A running program. As a protocol it hears of the exit even while a grandchild holds the pipes open."""
 
-    def __init__(self) -> None:
+    def __init__(self, contained: bool) -> None:
+        self._contained = contained
         self.mark = f"{temporary_root().name}:{next(_serial)}:"
         self.overflowed = False
         """It printed more than `MAX_STDOUT` bytes, and the rest was dropped."""
-        self._older = frozenset(psutil.pids())
+        self._older = frozenset(() if contained else psutil.pids())
         self._unread, self._stderr, self._printed = bytearray(), bytearray(), 0
         self._news, self._exited, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._swept = False
@@ -133,13 +134,13 @@ class Process(asyncio.SubprocessProtocol):
     def stderr(self) -> str:
         return self._stderr.decode("utf-8", "replace")
 
-    def interrupt(self, depth: int = 0) -> None:
-        """Send SIGINT to the program, which is `depth` generations below the process that we started."""
+    def interrupt(self) -> None:
+        """Send SIGINT to the program."""
         if self._exited.is_set():
             return
         try:
             process = psutil.Process(self._transport.get_pid())
-            for _ in range(depth):
+            for _ in range(2 if self._contained else 0):  # Past bubblewrap and its init process.
                 process = min(process.children(), key=psutil.Process.create_time)
             process.send_signal(signal.SIGINT)
         except (psutil.Error, ValueError):  # It has not started yet, or this system has no such signal.
@@ -150,7 +151,8 @@ class Process(asyncio.SubprocessProtocol):
         if self._swept:
             return
         self._swept = True
-        watchdog.kill_marked(self.mark, self._older)
+        if not self._contained:
+            watchdog.kill_marked(self.mark, self._older)
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
                 self._transport.kill()
@@ -163,9 +165,14 @@ class NotRunnable(Exception):
 
 
 @asynccontextmanager
-async def start(argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Process]:
-    """Start a program, or a shell for a string. Leaving the context ends it and all that it started."""
-    process, loop = Process(), asyncio.get_running_loop()
+async def start(
+    argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str], contained: bool = False
+) -> AsyncIterator[Process]:
+    """Start a program, or a shell for a string. Leaving the context ends it and all that it started.
+
+    A `contained` program takes its descendants with it, as bubblewrap does, so they need no search.
+    """
+    process, loop = Process(contained), asyncio.get_running_loop()
     env = {**env, watchdog.MARK: process.mark}
     await anyio.lowlevel.checkpoint_if_cancelled()
     try:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from skill_evals_runner.environment import child_environment
 
-DEPTH = 2
-"""Generations between bubblewrap and its program, which runs under an init process."""
+Mounts = dict[str, tuple[str, ...]]
+"""For each place in the sandbox, the option that fills it."""
 
 _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -33,8 +33,13 @@ _INSTALLATION = (
     "versions",
     "installs",
 )
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
+SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
 _PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+@cache
+def _bubblewrap() -> str | None:
+    return shutil.which("bwrap")
 
 
 @cache
@@ -42,7 +47,7 @@ def bubblewrap_problem() -> str | None:
     """Why bubblewrap cannot be used here, or None if it can."""
     if sys.platform != "linux":
         return "bubblewrap runs on Linux only"
-    if not (program := shutil.which("bwrap")):
+    if not (program := _bubblewrap()):
         return "bubblewrap is not installed (on Debian and Ubuntu: apt install bubblewrap)"
     try:
         trial = [program, *_BASE, "--", "/bin/sh", "-c", ":"]
@@ -63,22 +68,14 @@ def confine(
     stand_ins: Mapping[Path, Path],
 ) -> list[str]:
     """The command that runs `argv`, whose program is an absolute path, in the sandbox."""
-    masked = {path.resolve() for path in [*_private_places(), *hidden] if os.path.exists(path)} - {Path("/")}  # noqa: PTH110
-    wanted = [
-        *readable,
-        *_needs_of(Path(argv[0])),
-        *(Path(env[name]) for name in _PATH_VARIABLES if name in env),
-    ]
-    routes = [*_tool_routes(env.get("PATH", "")), *_routes(wanted)]
-    changeable = _routes(writable)
-
-    mounts: dict[Path, tuple[str, ...]] = {}
-    for path, link in routes:
-        mounts[path] = ("--symlink", link) if link else ("--ro-bind-try", str(path))
-    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull) for path in masked}
-    mounts |= {path: ("--symlink", link) if link else ("--bind", str(path)) for path, link in changeable}
-    mounts |= {path.resolve(): ("--bind", str(source)) for path, source in stand_ins.items()}
-    return [shutil.which("bwrap") or "bwrap", *_BASE, *_arguments(mounts), "--chdir", str(cwd), "--", *argv]
+    certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
+    mounts = _tools(env.get("PATH", ""), argv[0]) | _show([*readable, *certificates])
+    for place in [*_private_places(), *hidden]:
+        if os.path.lexists(real := os.path.realpath(place)) and real != "/":
+            mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
+    mounts |= _show(writable, "--bind")
+    mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
+    return [_bubblewrap() or "bwrap", *_BASE, *_arguments(mounts), "--chdir", str(cwd), "--", *argv]
 
 
 def named_paths(argv: Sequence[str]) -> list[Path]:
@@ -93,24 +90,24 @@ def program_files(argv: Sequence[str], hidden: Iterable[str]) -> Iterator[Path]:
     for path in named_paths(argv):
         yield from _needs_of(path)
         script = path.resolve()
-        if script.suffix in _SCRIPTS and not any(map(script.is_relative_to, places)):
+        if script.suffix in SCRIPTS and not any(map(script.is_relative_to, places)):
             for other in script.parent.iterdir():
                 is_package = other.name in ("node_modules", "package.json") or os.path.lexists(other / "__init__.py")
                 if (is_package or other.suffix == script.suffix) and not other.is_symlink():
                     yield other
 
 
-def _arguments(mounts: Mapping[Path, tuple[str, ...]]) -> Iterator[str]:
+def _arguments(mounts: Mounts) -> Iterator[str]:
     """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
     enclosing = [("/", True)]
-    for path in sorted(mounts, key=lambda path: path.parts):
-        while not str(path).startswith(enclosing[-1][0]):
+    for path in sorted(mounts, key=lambda path: path.split("/")):
+        while not path.startswith(enclosing[-1][0]):
             enclosing.pop()
         mount = mounts[path]
         shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
         if mount[0] == "--bind" or shows != enclosing[-1][1]:
             enclosing.append((f"{path}/", shows))
-            yield from (*mount, str(path))
+            yield from (*mount, path)
 
 
 def _private_places() -> list[Path]:
@@ -118,19 +115,21 @@ def _private_places() -> list[Path]:
 
 
 @cache
-def _tool_routes(search_path: str) -> list[tuple[Path, str | None]]:
-    """What keeps the programs on PATH, this Python and name resolution working."""
+def _tools(search_path: str, program: str) -> Mounts:
+    """What keeps a program, those on PATH, this Python and name resolution working."""
     wanted = [Path("/etc/resolv.conf"), Path(__file__).parent, *_needs_of(Path(sys.executable))]
+    wanted += _needs_of(Path(program))
     private = [place.resolve() for place in _private_places()]
     for folder in (Path(entry) for entry in search_path.split(os.pathsep)):
         if not (folder.is_absolute() and os.access(folder, os.R_OK) and folder.is_dir()):
             continue
         wanted += [folder, *_installation(folder)]
         if any(folder.resolve().is_relative_to(place) for place in private):
-            wanted += [need for program in folder.iterdir() if program.is_symlink() for need in _needs_of(program)]
-    return _routes(dict.fromkeys(wanted))
+            wanted += [need for link in folder.iterdir() if link.is_symlink() for need in _needs_of(link)]
+    return _show(dict.fromkeys(wanted))
 
 
+@cache
 def _needs_of(program: Path) -> list[Path]:
     """A program, and the installations around it and around the file that it links to."""
     real = Path(os.path.realpath(program))
@@ -144,26 +143,31 @@ def _installation(folder: Path) -> list[Path]:
         return []
     parts = [folder.parent / name for name in _INSTALLATION]
     interpreter = folder / "python"
-    if os.path.islink(interpreter) and (base := Path(os.path.realpath(interpreter)).parent) != folder.resolve():  # noqa: PTH114
+    base = Path(os.path.realpath(interpreter)).parent
+    if base != folder.resolve():  # A virtual environment rests on another installation.
         parts += [interpreter, *_installation(base)]
     return [part for part in parts if os.path.lexists(part)]
 
 
-def _routes(paths: Iterable[Path]) -> list[tuple[Path, str | None]]:
-    """Each real path, and every link on the way to it with its target.
+def _show(paths: Iterable[Path], option: str = "--ro-bind-try") -> Mounts:
+    """Mounts for each real path, and for every link on the way to it.
 
     Links are made again, not mounted: a mount at the link's place would show hidden folders under a second name.
     """
-    return [step for path in paths if os.path.exists(path) for step in _route(path.absolute())]  # noqa: PTH110
+    mounts: Mounts = {}
+    for path in paths:
+        if os.access(path, os.F_OK):
+            real = os.path.realpath(path)
+            mounts |= {} if real == str(path) else dict(_links(path.absolute()))
+            mounts[real] = (option, real)
+    return mounts
 
 
-def _route(path: Path) -> Iterator[tuple[Path, str | None]]:
+def _links(path: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
     real = Path(path.anchor)
     for index, part in enumerate(path.parts[1:], 2):
         real = real.parent if part == ".." else real / part
         if real.is_symlink():
-            target = real.readlink()
-            yield real, str(target)
-            yield from _route(real.parent.joinpath(target, *path.parts[index:]))
+            yield str(real), ("--symlink", str(real.readlink()))
+            yield from _links(real.parent.joinpath(real.readlink(), *path.parts[index:]))
             return
-    yield real, None

@@ -3,6 +3,7 @@
 It imports nothing from this package, so that it starts quickly.
 """
 
+import io
 import os
 import shutil
 import stat
@@ -32,8 +33,9 @@ def kill_marked(prefix: str, older: Collection[int] = ()) -> None:
 
 def _if_marked(pid: int, prefix: str) -> psutil.Process | None:
     with suppress(psutil.Error, OSError):
-        if sys.platform == "linux":  # Ten times quicker than having psutil parse every variable.
-            found = os.fsencode(f"{MARK}={prefix}") in Path(f"/proc/{pid}/environ").read_bytes()
+        if sys.platform == "linux":  # Every run ends with this search, and psutil or pathlib would multiply its cost.
+            with io.FileIO(f"/proc/{pid}/environ") as variables:
+                found = f"{MARK}={prefix}".encode() in variables.readall()
         else:
             found = psutil.Process(pid).environ().get(MARK, "").startswith(prefix)
         if found:

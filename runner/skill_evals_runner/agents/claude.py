@@ -141,14 +141,17 @@ def _spawn(run: Run) -> AbstractAsyncContextManager[Child]:
     if not login.is_subscription:
         # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
         env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
-    return run.spawn(
-        argv,
-        env=env,
-        readable=readable,
-        writable=[login.tokens_file],
-        stand_ins={login.state_file: _write(run.scratch / "state.json", login.account)} if run.sandboxed else {},
-        interrupt=True,
-    )
+    writable, stand_ins = [], {}
+    if run.sandboxed:
+        stand_ins[login.state_file] = _write(run.scratch / "state.json", login.account)
+    if run.sandboxed and login.tokens_file.is_file():
+        # A refresh token works once, so runs must take turns, by the lock that Claude Code keeps beside the tokens.
+        shared = temporary_root() / "claude-login"
+        shared.mkdir(exist_ok=True)
+        env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared)
+        stand_ins[shared / login.tokens_file.name] = login.tokens_file
+        writable = [shared, login.tokens_file]
+    return run.spawn(argv, env=env, readable=readable, writable=writable, stand_ins=stand_ins, interrupt=True)
 
 
 def _servers(job: Job) -> dict[str, Any]:

@@ -59,6 +59,10 @@ class Stream:
                 self._retry(message)
             case "system", "permission_denied":
                 self._denied.add(message["tool_use_id"])
+            case "system", "model_fallback":
+                self._run.note(
+                    f"Claude Code fell back from {message['original_model']} to {message['fallback_model']}."
+                )
             case "system", "task_progress":
                 self._run.progress()
 
@@ -135,7 +139,7 @@ class Stream:
                 self._check_origin(block["text"])
             elif block["type"] == "tool_result" and block["tool_use_id"] not in self._asked:
                 call, failed = block["tool_use_id"], bool(block.get("is_error"))
-                ruling = next((meta for meta in message.get("tool_result_meta", ()) if meta["id"] == call), {})
+                ruling: Message = next((meta for meta in message.get("tool_result_meta", ()) if meta["id"] == call), {})
                 denied = call in self._denied or ruling.get("non_execution_kind") == "permission-rule"
                 output, step = _text_of(block.get("content")), self._step or None
                 self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))

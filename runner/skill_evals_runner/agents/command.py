@@ -1,14 +1,16 @@
 """The `cmd:` agent: any program that reads a prompt and prints an answer."""
 
+import hashlib
 import json
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
+from secrets import token_hex
 from typing import BinaryIO
 
 import anyio
@@ -19,11 +21,9 @@ from skill_evals_runner.data import digest
 from skill_evals_runner.environment import redact
 from skill_evals_runner.events import AgentText, Answer, Event, UserMessage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
-from skill_evals_runner.sandbox import named_paths, program_files
+from skill_evals_runner.sandbox import SCRIPTS, named_paths, program_files
 
 MAX_EVENT_BYTES = 64 * 2**20
-_LARGEST_SCRIPT = 2**20
-_POLL_SECONDS = 0.1
 
 
 class Command(Agent):
@@ -39,9 +39,7 @@ class Command(Agent):
         argv = [program if Path(program).name == program else str(Path(found).absolute())]
         for previous, argument in zip([program, *arguments], arguments, strict=False):
             argv.append(argument if previous in ("-m", "-c") else _anchored(argument))
-        files = [path for path in [Path(found), *named_paths(argv[1:])] if path.is_file()]
-        scripts = [path.read_bytes() for path in files if path.stat().st_size <= _LARGEST_SCRIPT]
-        info = AgentInfo(version=digest(*scripts) if scripts else None, model=spec.model)
+        info = AgentInfo(version=_version(Path(found), argv[1:]), model=spec.model)
         yield spec.model_copy(update={"command": shlex.join(argv)}), info
 
     async def converse(self, run: Run) -> None:
@@ -53,7 +51,8 @@ class Command(Agent):
 
 async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
     spec, number = run.job.agent, len(history) // 2 + 1
-    events_file, history_file = (run.scratch / name for name in (f"events-{number}.jsonl", f"history-{number}.json"))
+    # Names that cannot be foreseen: a link left there in an earlier turn would have us write outside the sandbox.
+    events_file, history_file = (run.scratch / f"{token_hex(8)}.{suffix}" for suffix in ("jsonl", "json"))
     history_file.write_text(json.dumps(history), encoding="utf-8")
     env = {
         "SKILL_LIFT_EVENTS": str(events_file),
@@ -90,11 +89,14 @@ class _EventLog:
     async def follow(self, child: Child) -> int:
         code = None
         while code is None:
-            with anyio.move_on_after(_POLL_SECONDS):
+            with anyio.move_on_after(0.05 if self._run.job.probe else 0.25):  # A probe should stop promptly.
                 code = await child.wait()
-            *lines, self._rest = (self._rest + self._file.read(MAX_EVENT_BYTES + 1)).split(b"\n")
-            if self._file.tell() > MAX_EVENT_BYTES:
+            status = os.fstat(self._file.fileno())
+            if status.st_size > MAX_EVENT_BYTES:
                 raise AgentError("request", f"The agent wrote more than {MAX_EVENT_BYTES >> 20} MB of events.")
+            if status.st_nlink == 0 or status.st_size < self._file.tell():
+                raise AgentError("request", "The agent replaced its SKILL_LIFT_EVENTS file. It must append to it.")
+            *lines, self._rest = (self._rest + self._file.read()).split(b"\n")
             # A program that was stopped may have left half a line.
             for line in [*lines, self._rest] if code == 0 else lines:
                 self._read(line.decode("utf-8-sig", "replace"))
@@ -127,6 +129,16 @@ class _EventLog:
 @cache
 def _event_type() -> TypeAdapter[Event]:
     return TypeAdapter(Event)
+
+
+def _version(program: Path, arguments: list[str]) -> str:
+    """A hash of the code. Other files on the command line may be logs, which change with every run."""
+    scripts = [path for path in named_paths(arguments) if path.suffix in SCRIPTS or str(path) == arguments[0]]
+    hashes = []
+    for path in (program, *scripts):
+        with suppress(OSError), path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").digest())
+    return digest(*hashes)
 
 
 def _split(command: str) -> list[str]:
