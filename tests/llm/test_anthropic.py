@@ -112,7 +112,7 @@ def test_a_request_that_is_refused_is_not_repeated(project, serve, consult):
 def test_waits_are_as_told_up_to_a_cap(project, serve, consult):
     told = [Error(429, headers={"retry-after": value}) for value in ("7", "86400", "soon", "nan")]
     project.use_api(api := serve(in_turn(*told, Error(500))))
-    with pytest.raises(Unusable, match="7 tries.*500"):
+    with pytest.raises(Unusable, match=r"7 tries.*500"):
         consult()
     assert consult.waits[:2] == [7, 60]
     assert all(0 < wait <= 8 for wait in consult.waits[2:])

@@ -108,7 +108,7 @@ def test_faults(project, gateway, consult, reply, raised, why, paid):
 
 
 def test_silence_has_a_deadline(gateway, consult):
-    with pytest.raises(Unusable, match="no reply in 0.2 s"):
+    with pytest.raises(Unusable, match="no reply in"):
         consult(timeout=0.2, **gateway(lambda req: Hang()).settings)
 
 

@@ -1,0 +1,46 @@
+"""The example skills can be passed, and their checks can fail."""
+
+from tests.support.local_model import copy_example
+from tests.support.project import ROOT
+from tests.support.scripted_judge import judge
+
+FOLLOWS_THE_SKILL = """
+import subprocess
+if skills:
+    (export,) = pathlib.Path().rglob("*.csv")
+    subprocess.run([sys.executable, ".agents/skills/expense-summary/scripts/summarize.py", export], check=True)
+else:
+    pathlib.Path("summary.csv").write_text("category,total\\nTOTAL,1.00\\n")
+    print("Done.")
+"""
+
+
+def rates(benchmark):
+    return [benchmark["run_summary"][arm]["pass_rate"]["mean"] for arm in ("with_skill", "without_skill")]
+
+
+def test_the_examples_are_clean(project):
+    found = project.cli("check", ROOT / "skills", "--json").json
+    assert {entry["skill"]: (entry["cases"], entry["queries"], entry["problems"]) for entry in found} == {
+        "expense-summary": (3, 8, []),
+        "incident-update": (3, 8, []),
+        "team-facts": (6, 8, []),
+    }
+
+
+def test_the_skills_script_passes_the_checks_and_wrong_totals_do_not(project):
+    skill = copy_example(project, "expense-summary")
+    agent = project.agent(FOLLOWS_THE_SKILL)
+    (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
+    assert rates(benchmark)[0] == 1
+    baseline = [run["expectations"][1] for run in benchmark["runs"] if run["configuration"] == "without_skill"]
+    assert [(grade["passed"], "but found" in grade["evidence"]) for grade in baseline] == [(False, True)] * 3
+
+
+def test_sentences_and_the_rubric_reach_the_judge(project, serve):
+    project.use_api(api := serve(judge(lambda assertion, work: "Investigating" in work)))
+    skill = copy_example(project, "incident-update")
+    agent = project.agent('print("Investigating" if skills else "db-orders-2 and Postwren broke.")')
+    (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
+    assert rates(benchmark) == [1, 0]
+    assert any("plays nothing down" in "".join(request.texts()) for request in api.requests)
