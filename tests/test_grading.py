@@ -199,8 +199,15 @@ def test_an_agent_that_forgets_the_first_turn_is_found(project, serve):
 
 def test_the_user_is_told_of_material_that_the_judge_did_not_see(project, serve):
     project.use_api(serve(judge()))
-    project.skill(cases=[case(1, "rows.csv has no duplicates", "Is polite")])
-    agent = project.agent("pathlib.Path('rows.csv').write_text('1,2\\n' * 200_000); print('Here you are.')")
+    made = {"type": "file_exists", "path": "*.mp4", "text": "made"}
+    project.skill(cases=[case(1, "rows.csv has no duplicates", "Is polite", "film.mp4 is short", made)])
+    agent = project.agent("""
+        pathlib.Path("rows.csv").write_text("1,2\\n" * 200_000)
+        with open("film.mp4", "wb") as film:
+            film.truncate(200_000_000)
+        print("Here you are.")
+    """)
     _, report = run(project, "--no-baseline", agent=agent, code=3)
-    assert verdicts(project) == {"rows.csv has no duplicates": None, "Is polite": True}
-    assert grading(project)["notes"][0] in report
+    unseen = dict.fromkeys(["rows.csv has no duplicates", "film.mp4 is short", "made"])
+    assert verdicts(project) == unseen | {"Is polite": True}
+    assert [note in report for note in grading(project)["notes"]] == [True, True]

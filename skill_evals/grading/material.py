@@ -52,6 +52,7 @@ def run_blocks(case: Case, subject: Subject, skill: Skill, model: Model, *, blin
     for name, path in subject.outputs.items():
         if not (blind and blinding.is_staged(name, skill)):
             yield _file_block("file", name, path, model)
+    yield from (Block("file", labels={"name": name}, gap=why) for name, why in subject.left_out.items())
 
 
 def _shown(event: Event) -> tuple[str, str] | None:

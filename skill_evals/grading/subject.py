@@ -1,5 +1,6 @@
 """A stored run as an assertion sees it: the whole of it, or one turn."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -15,6 +16,7 @@ from skill_evals_runner.events import Answer, Event, UserMessage
 from skill_evals_runner.job import RUN_DIR
 
 T = TypeVar("T")
+_LEFT_OUT = re.compile(r"Left out of the outputs \((.+?)\): (.+?)(?: and \d+ more)?")
 
 
 @dataclass
@@ -26,6 +28,13 @@ class Subject:
     @cached_property
     def outputs(self) -> dict[str, Path]:
         return self.run.outputs()
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        """Files that the agent made but the run does not hold, and why, as far as the run's notes name them."""
+        record = self.run.record()
+        notes = filter(None, map(_LEFT_OUT.fullmatch, record.notes if record else ()))
+        return {name: f"was not stored ({note[1]})" for note in notes for name in note[2].split(", ")}
 
     @cached_property
     def turns(self) -> list[list[Event]]:
@@ -64,6 +73,8 @@ class Subject:
 
     def files(self, pattern: str) -> dict[str, Path]:
         if not (names := matching(pattern, list(self.outputs))):
+            if lost := matching(pattern, list(self.left_out)):
+                raise CannotTell(f"{lost[0]} {self.left_out[lost[0]]}.")
             made = listed(list(self.outputs)) or "no files"
             raise Unmet(f"No output file matches {pattern}. The agent made {made}.")
         return {name: self.outputs[name] for name in names}

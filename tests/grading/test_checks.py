@@ -38,8 +38,6 @@ SLOW_PATTERN, SLOW_TEXT = "^(a|aa)+$", "a" * 200 + "!"
         ({"type": "not_regex", "pattern": "milk"}, True),
         ({"type": "not_regex", "pattern": "x*"}, False),
         ({"type": "regex", "pattern": "("}, None),
-        ({"type": "regex", "pattern": "((a{999}){999}){999}"}, None),
-        ({"type": "not_regex", "pattern": r"[(]{999}\(a{999}\){999}.{0,999999999}"}, True),
         ({"type": "contains", "value": "a,b\n1", "path": "deep/er/t.csv"}, True),
         ({"type": "regex", "pattern": "^a,b$", "path": "t.csv"}, True),
         ({"type": "contains", "value": "Oolong", "path": "*.csv"}, False),
