@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.search import Search
 from skill_evals.cli import cli
 from skill_evals.config import COMMAND_WIDE
 from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
@@ -19,6 +20,7 @@ from skill_evals.store.feedback import Feedback
 from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Timing
+from skill_evals.store.searches import Proposals
 from skill_evals.store.suggestions import Suggestions
 from skill_evals.store.workspace import Owner
 from skill_evals.suites import written_schemas
@@ -40,7 +42,9 @@ STORED: dict[str, Any] = {
     "suggestions": Suggestions,
     "pairwise": Preference,
     "pin": Pin,
+    "proposals": Proposals,
     "run": RunRecord,
+    "search": Search,
     "skill-lift": Owner,
     "timing": Timing,
 }

@@ -9,12 +9,27 @@ from skill_evals.errors import Exit
 
 @click.command("triggers", short_help="Measure whether the agent loads the skill for the right requests.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@click.option("--description", metavar="TEXT", help="Compare this description with the current one. Edits nothing.")
 @options("together", *AGENT, "changed_since", *INPUTS, *SPENDING, "reuse", "strict", "junit", *RESULTS)
-def command(paths: tuple[Path, ...], **given: Any) -> Exit:
+def command(paths: tuple[Path, ...], description: str | None, **given: Any) -> Exit:
     """Measure whether the agent loads the skill for the right requests, and only for those.
 
     Runs the trigger queries and the cases that have `should_trigger`.
     """
-    from skill_evals.cli.results import measure_and_show
+    if description is None:
+        from skill_evals.cli.results import measure_and_show
 
-    return measure_and_show("triggers", paths, configure(given))
+        return measure_and_show("triggers", paths, configure(given))
+    if paths[1:] or given["together"]:
+        raise click.UsageError("--description takes one skill. Name its neighbours with --with.")
+    if given["junit"] or given["changed_since"]:
+        raise click.UsageError("--description goes with neither --junit nor --changed-since.")
+
+    from skill_evals.cli.searches import show_searched
+    from skill_evals.cli.watching import watching
+    from skill_evals.workflows.optimize import try_description
+
+    config = configure(given)
+    with watching() as progress:
+        done = try_description(paths[0], config, description, progress)
+    return show_searched(done, config)

@@ -1,0 +1,109 @@
+"""Carrying out a search or a trial, and saying what it found."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skill_evals.analysis.search import Asked, QueryChange, Search, SearchCost, tally
+from skill_evals.analysis.wording import count
+from skill_evals.errors import InputError
+from skill_evals.experiment.bench import Bench
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.opening import find_rig, open_bench
+from skill_evals.improve.description.plan import KINDS, SearchPlan
+from skill_evals.improve.description.probes import ORIGINAL, Probes, arm_name, described
+from skill_evals.improve.description.proposer import Proposer
+from skill_evals.improve.description.search import Contest
+from skill_evals.records import Call
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.job import AgentSpec, Bundle
+
+
+@dataclass(frozen=True)
+class Session:
+    plan: SearchPlan
+    bench: Bench
+    contest: Contest
+
+    @classmethod
+    async def open(cls, lab: Lab, plan: SearchPlan, reuse: bool) -> "Session":
+        subject, skill = plan.subject, plan.subject.skill
+        _require_descriptions_matter((await find_rig(lab, subject, plan.manifest)).spec, skill)
+        earlier = [it for kind in KINDS for it in reversed(subject.folder.iterations(kind))] if reuse else []
+        bench = await open_bench(lab, subject, plan.manifest, prefix=plan.kind)
+        contest = Contest(skill.name, skill.description, plan.division, Probes(bench, earlier), lab.progress.note)
+        return cls(plan, bench, contest)
+
+    async def run(self, lab: Lab) -> None:
+        task, division, settings = self.plan.task, self.plan.division, self.plan.subject.settings
+        if isinstance(task, str):
+            return await self.contest.try_one(task, settings.runs)
+        steering = count(len(division.dev), "development query", "development queries")
+        lab.progress.note(f"Searching on {steering}; {len(division.held_out)} are held out for the verdict.")
+        return await self.contest.optimize(Proposer(self.bench, await lab.model(settings), division.held_out), task)
+
+    def result(self, stopped: str | None) -> Search:
+        plan, contest, results = self.plan, self.contest, self.bench.iteration.results()
+        manifest, skill = results.manifest, plan.subject.skill
+        usable = [run.record for run in results.runs if not run.record.failure]
+        asked = defaultdict[tuple[str, int | None], list[Asked]](list)
+        for record in usable:
+            asked[record.arm, record.query].append(record.triggered)
+        winner = arm_name(contest.winner, contest.original) if contest.winner else ""
+        rows = [
+            QueryChange(
+                number=query.number,
+                query=query.text,
+                should_trigger=query.should_trigger,
+                split=query.split if plan.kind == "optimize" else None,
+                before=tally(skill.name, asked[ORIGINAL, query.number]),
+                after=tally(skill.name, asked[winner, query.number]),
+            )
+            for query in plan.division.own
+        ]
+        model = manifest.provenance.model or next((record.provenance.model for record in usable), None)
+        return Search(
+            kind=plan.kind,
+            skill=skill.name,
+            path=str(self.bench.iteration.path),
+            original=contest.original,
+            winner=contest.winner,
+            verdict=contest.verdict,
+            candidates=tuple(contest.candidates.values()),
+            queries=tuple(rows),
+            neighbour_queries=len(plan.division.guards),
+            earlier_uses=plan.earlier_uses,
+            notes=tuple(dict.fromkeys([*plan.manifest.notes, *self._listing_warnings()])),
+            finished=stopped is None,
+            stopped=stopped,
+            cost=SearchCost(
+                runs=sum(run.record.purpose != "reused" for run in results.runs),
+                agent_usd=_total([call for call in results.calls if call.role == "agent"]),
+                optimizer_usd=_total([call for call in results.calls if call.role == "optimizer"]),
+                total_usd=_total(results.calls),
+            ),
+            provenance=manifest.provenance.model_copy(update={"model": model}),
+            optimizer_model=manifest.judge_model,
+            skill_hash=skill.hash,
+            suite_hash=manifest.suite_hash,
+            settings=manifest.settings,
+        )
+
+    def _listing_warnings(self) -> list[str]:
+        """A longer description may overflow a listing that the original fitted in."""
+        subject, spec, winner = self.plan.subject, self.bench.rig.spec, self.contest.winner
+        versions = [subject.skill, *([described(subject.skill, winner)] if winner else [])]
+        agent = load_agent(spec.name)
+        return [note for skill in versions for note in agent.listing_warnings(spec, [skill, *subject.neighbours])]
+
+
+def _require_descriptions_matter(spec: AgentSpec, skill: Bundle) -> None:
+    """A warning that even the shortest description gets is one that no description can cure."""
+    bare = skill.model_copy(update={"description": "x", "files": ()})
+    if warnings := load_agent(spec.name).listing_warnings(spec, [bare]):
+        raise InputError(f"No description can change what this agent loads. {' '.join(warnings)}")
+
+
+def _total(calls: Sequence[Call]) -> float | None:
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return round(sum(costs), 6) if len(costs) == len(calls) else None
