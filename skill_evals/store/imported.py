@@ -46,7 +46,8 @@ def find_imported(path: Path) -> Iteration | None:
 
 
 def read_imported(iteration: Iteration) -> Results:
-    cases, runs = [], []
+    cases: list[Case] = []
+    runs: list[Run] = []
     for folder in _case_folders(iteration.path):
         cases.append(case := _case(folder))
         runs += _runs(iteration, folder, case.key)

@@ -1,0 +1,91 @@
+name: skill-lift
+description: Benchmark Agent Skills and fail on a confirmed regression.
+
+inputs:
+  paths:
+    description: Skill folders, or folders with skills below them, one per line.
+    default: "."
+  baseline:
+    description: none, or the git ref to compare with. A ref needs a checkout with fetch-depth 0.
+    default: none
+  changed-since:
+    description: Run only the skills that changed since this git ref.
+    default: ""
+  budget:
+    description: The most to spend, in US dollars.
+    default: ""
+  strict:
+    description: Whether a regression or a missed threshold fails the step.
+    default: "true"
+  args:
+    description: Further arguments for skill-lift run, one per line, as in --runs=5.
+    default: ""
+  extras:
+    description: Extras to install, separated by commas, as in documents,otel.
+    default: ""
+  claude-version:
+    description: The version of Claude Code to install. Leave it empty to install no agent.
+    default: latest
+  artifact:
+    description: The name of the artifact that holds the workspace. Leave it empty to upload none.
+    default: skill-lift
+
+outputs:
+  exit-code:
+    description: 0 measured, 1 failed, 2 bad input, 3 not fully measured.
+    value: ${{ steps.run.outputs.exit-code }}
+  workspace:
+    description: The folder with the reports, results.json and junit.xml.
+    value: ${{ steps.run.outputs.workspace }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.12"
+        update-environment: false
+    - name: Install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        EXTRAS: ${{ inputs.extras }}
+        CLAUDE_VERSION: ${{ inputs.claude-version }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/skill-lift"
+        "$RUNNER_TEMP/skill-lift/bin/pip" install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
+          "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+        echo "$RUNNER_TEMP/skill-lift/bin" >> "$GITHUB_PATH"
+        if [ -n "$CLAUDE_VERSION" ]; then
+          npm install --global "@anthropic-ai/claude-code@$CLAUDE_VERSION"
+        fi
+    - id: run
+      name: Run
+      shell: bash
+      env:
+        PATHS: ${{ inputs.paths }}
+        BASELINE: ${{ inputs.baseline }}
+        CHANGED_SINCE: ${{ inputs.changed-since }}
+        BUDGET: ${{ inputs.budget }}
+        STRICT: ${{ inputs.strict }}
+        ARGS: ${{ inputs.args }}
+      run: |
+        results="$RUNNER_TEMP/skill-lift-results"
+        mkdir -p "$results"
+        command=(skill-lift run --json --workspace "$results" --junit "$results/junit.xml" "--baseline=$BASELINE")
+        [ -z "$CHANGED_SINCE" ] || command+=("--changed-since=$CHANGED_SINCE")
+        [ -z "$BUDGET" ] || command+=("--budget=$BUDGET")
+        [ "$STRICT" != true ] || command+=(--strict)
+        while IFS= read -r line; do
+          [ -z "$line" ] || command+=("$line")
+        done <<< "$ARGS"$'\n--\n'"$PATHS"
+        code=0
+        "${command[@]}" > "$results/results.json" || code=$?
+        printf 'exit-code=%s\nworkspace=%s\n' "$code" "$results" >> "$GITHUB_OUTPUT"
+        exit "$code"
+    - if: always() && inputs.artifact != '' && steps.run.outputs.workspace != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.run.outputs.workspace }}
