@@ -83,7 +83,7 @@ def _check_comments(text: str) -> None:
     """YAML reads `prompt: Close issue #12` as `Close issue`."""
     for event in yaml.parse(text, _Loader):
         plain = isinstance(event, yaml.ScalarEvent) and not event.style and " " in event.value
-        if plain and (rest := _TIGHT_COMMENT.match(text, event.end_mark.index)):
+        if plain and event.end_mark and (rest := _TIGHT_COMMENT.match(text, event.end_mark.index)):
             raise InputError(
                 f"line {event.end_mark.line + 1}: YAML takes `{rest[1]}` for a comment. "
                 "Put the whole text in quotes or, if it is a comment, a space after the #"
