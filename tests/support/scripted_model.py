@@ -217,13 +217,19 @@ _STREAMS = {"/responses": Responses, "/chat/completions": Chat, ":streamGenerate
 
 
 class _Handler(scripted_api._Handler):
+    def do_CONNECT(self):
+        self.server.elsewhere.append(self.path)
+        self._error(Error(403, "this proxy leads nowhere"))
+
     def do_POST(self):
         route = self.path.split("?")[0]
         api = next((api for ending, api in _STREAMS.items() if route.endswith(ending)), None)
-        if api is None:
+        if api is None and route not in self.server.replies:
             return self._serve()
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        action = self.server.decide(api(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        if api is None:
+            return self._json(200, self.server.replies[route]())
+        action = self.server.decide(api(self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(raw)))
         self.close_connection = True
         if isinstance(action, Error):
             detail = {"code": action.status, "message": action.message}
@@ -238,13 +244,17 @@ class _Handler(scripted_api._Handler):
 
 
 class ScriptedModel(ScriptedAPI):
-    """`script` is the policy, and may be replaced between runs. `shown` holds every model request."""
+    """`script` is the policy, and may be replaced between runs. `shown` holds every model request.
+
+    As an agent's proxy, it refuses every other host, and lists those that were asked for in `elsewhere`.
+    """
 
     def __init__(self, script=None):
         super().__init__(lambda request: self.decide(Messages(request.path, request.headers, request.body)))
         self.RequestHandlerClass = _Handler
         self.script = script or play()
-        self.shown = []
+        self.shown, self.elsewhere = [], []
+        self.replies = {}  # Other paths that take a POST, such as a login's, each with a function for its JSON.
 
     def decide(self, shown):
         self.shown.append(shown)

@@ -1,16 +1,14 @@
 """OpenAI's Codex CLI."""
 
-import os
 import re
 import sys
-import tomllib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import tomli_w
 
-from skill_evals_runner.agents import headless
+from skill_evals_runner.agents import codex_login, headless
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import READING, Grants, grants_for
 from skill_evals_runner.agents.headless import Program, Record, SessionLogs, pick
@@ -18,16 +16,9 @@ from skill_evals_runner.agents.recorder import Recorder
 from skill_evals_runner.events import SkillLoad, Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 
-CODEX = Program(
-    "Codex", "codex", "@openai/codex", "Run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY.", switches={}
-)
+CODEX = Program("Codex", "codex", "@openai/codex", codex_login.ADVICE, switches={})
 _DESCRIPTIONS = "skill_descriptions"
 _LONGEST_DESCRIPTION = 1024
-_KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
-_KEPT = (
-    *("model", "model_provider", "model_reasoning_effort", "model_verbosity", "model_context_window"),
-    *("openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id"),
-)
 _FEATURES_OFF = (
     *("plugins", "apps", "hooks", "memories", "goals", "daemon_auto_start", "api_key_model_discovery"),
     *("image_generation", "skill_mcp_dependency_install", "unbounded_connection_retries"),
@@ -39,8 +30,7 @@ class Codex(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = (await CODEX.ask("--version")).split()[-1]
-        user = _user_config()
-        login, _ = _login(user)
+        user, login = codex_login.user_config(), codex_login.find_login().config
         shown = spec.options.get(_DESCRIPTIONS)
         if shown not in (None, "shown", "hidden"):
             raise AgentError("unavailable", f"--agent-option {_DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
@@ -70,55 +60,30 @@ class Codex(Agent):
         return [f"Codex cuts the description of {name} at about {_LONGEST_DESCRIPTION} characters." for name in long]
 
     async def converse(self, run: Run) -> None:
-        home = run.scratch / "home"
-        login, keys = _login(_user_config())
+        home, login = run.scratch / "home" / ".codex", codex_login.find_login()
         grants = grants_for(run, CODEX.title, _TOOLS)
-        config = login | _settings(run, grants, [name for name in keys if name not in run.job.pass_env])
-        headless.write_private(home / ".codex" / "config.toml", tomli_w.dumps(config))
-        files = headless.link_files(_user_home(), home / ".codex", "auth.json", ".env")
-        env = headless.scratch_variables(home) | keys | {"CODEX_HOME": str(home / ".codex")}
-        session = _Session(run, SessionLogs(home / ".codex" / "sessions", "**/*.jsonl"))
+        config = login.config | _settings(run, grants, [name for name in login.keys if name not in run.job.pass_env])
+        headless.write_private(home / "config.toml", tomli_w.dumps(config))
+        shared = codex_login.shared_login(login.file) if run.sandboxed and login.file else None
+        if login.file:
+            headless.link_files(shared.folder if shared else codex_login.user_home(), home, "auth.json")
+        dotenv = headless.link_files(codex_login.user_home(), home, ".env")
+        env = headless.scratch_variables(home.parent) | login.keys | {"CODEX_HOME": str(home)}
+        session = _Session(run, SessionLogs(home / "sessions", "**/*.jsonl"))
+
+        def poll() -> bool:
+            if shared:
+                shared.sync()
+            return session.poll()
+
         async for prompt in run.turns():
             resume = ["resume", session.thread] if session.thread else []
             argv = [CODEX.locate(), "exec", "--json", "--skip-git-repo-check", *resume, "-"]
-            async with run.spawn(argv, env=env, writable=files) as child:
+            spawn = run.spawn(argv, env=env, readable=dotenv, writable=[shared.folder] if shared else [])
+            async with headless.alone_while(login.expired, CODEX.title), spawn as child:
                 await child.send(prompt)
-                await headless.follow(child, session.on_output, session.poll)
+                await headless.follow(child, session.on_output, poll)
             session.end_turn(child.stderr)
-
-
-def _user_home() -> Path:
-    return headless.user_folder("CODEX_HOME", ".codex")
-
-
-def _user_config() -> Record:
-    return headless.read_config(_user_home() / "config.toml", tomllib.loads)
-
-
-def _login(user: Record) -> tuple[Record, dict[str, str]]:
-    """The part of the user's configuration that reaches a model, and the variables that go with it."""
-    config = pick(user, *_KEPT)
-    name = config.get("model_provider", "openai")
-    key = next(filter(os.environ.get, _KEYS), None)
-    if name == "openai" and (url := os.environ.get("OPENAI_BASE_URL")):
-        # As a provider of its own, a gateway is not sent the ChatGPT login, nor asked for WebSockets.
-        provider: Record = {"name": "gateway", "base_url": url} | ({"env_key": key} if key else {})
-        name = config["model_provider"] = "gateway"
-    else:
-        provider = user.get("model_providers", {}).get(name, {})
-    if provider:
-        config["model_providers"] = {name: provider}
-        headless.conceal_keys(provider)
-    names = [provider.get("env_key"), *provider.get("env_http_headers", {}).values()]
-    keys = {name: os.environ[name] for name in names if name and name in os.environ}
-    if name == "openai" or provider.get("requires_openai_auth"):
-        stored = any((_user_home() / file).is_file() for file in ("auth.json", ".env"))
-        if key == "CODEX_API_KEY" or (key and not stored):
-            keys["CODEX_API_KEY"] = os.environ[key]
-        elif not stored:
-            keyring = ' A login in the system keyring needs `cli_auth_credentials_store = "file"` in config.toml.'
-            raise AgentError("auth", f"Codex has no login in {_user_home()}. {CODEX.login}{keyring}")
-    return config, keys
 
 
 def _settings(run: Run, grants: Grants, secret_names: list[str]) -> Record:

@@ -223,5 +223,7 @@ def _explain(code: int, result: Record, stderr: str) -> AgentError:
         return GEMINI.failure(said, kind="request")
     if not result:
         return GEMINI.failure(said)
+    if "ModelNotFoundError" in stderr:
+        return GEMINI.failure(said, kind="model")
     # The exit code is the HTTP status modulo 256.
     return GEMINI.failure(said, code + 256 if code >= 400 - 256 else None, "server")

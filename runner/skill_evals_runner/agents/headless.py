@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from skill_evals_runner.process import run_command
 Record = dict[str, Any]
 
 _POLL_SECONDS = 0.02
+_refreshing: set[str] = set()
 _TOKEN = re.compile(r"""[:=]\s*["']?([\w./+~-]{24,}=*)""")
 _OUT_OF_CREDIT = re.compile(r"insufficient.quota|quota exceeded\. check your plan|credit balance|usage limit", re.I)
 _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh token|token refresh failed", re.I)
@@ -106,10 +108,16 @@ def endpoint(url: str | None) -> dict[str, str]:
     return {"endpoint": urlsplit(url).netloc.rpartition("@")[2]} if url else {}
 
 
+def conceal_tokens(login: str) -> None:
+    conceal(*_TOKEN.findall(login))
+
+
 def write_private(path: Path, text: str) -> None:
+    """Write a file whole or not at all, for its owner's eyes only."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    path.write_text(text, encoding="utf-8")
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(text)
+    Path(file.name).replace(path)
 
 
 def link_files(source: Path, target: Path, *names: str) -> list[Path]:
@@ -121,8 +129,20 @@ def link_files(source: Path, target: Path, *names: str) -> list[Path]:
     found = {name: (source / name).resolve() for name in names if (source / name).is_file()}
     for name, real in found.items():
         (target / name).symlink_to(real)
-        conceal(*_TOKEN.findall(real.read_text(encoding="utf-8", errors="replace")))
+        conceal_tokens(real.read_text(encoding="utf-8", errors="replace"))
     return list(found.values())
+
+
+@asynccontextmanager
+async def alone_while(expired: Callable[[], bool], agent: str) -> AsyncIterator[None]:
+    """While a login has expired, one run goes ahead to refresh it. Several would each spend the same refresh token."""
+    while agent in _refreshing and expired():
+        await anyio.sleep(5 * _POLL_SECONDS)
+    with ExitStack() as stack:
+        if expired():
+            _refreshing.add(agent)
+            stack.callback(_refreshing.discard, agent)
+        yield
 
 
 def parse_line(line: str | bytes) -> Record:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sqlite3
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
@@ -81,7 +82,11 @@ class OpenCode(Agent):
             # Without a title, it asks the model for one and reports no tokens for that.
             thread = ["--session", session.id] if session.id else ["--title", "run"]
             argv = [OPENCODE.locate(), "run", "--format", "json", "--pure", "--auto", "--dir", str(run.folder), *thread]
-            async with run.spawn(argv, env=env, readable=[cache], writable=auth) as child:
+            spawn = run.spawn(argv, env=env, readable=[cache], writable=auth)
+            async with (
+                headless.alone_while(lambda: _expired(data / "auth.json", provider), OPENCODE.title),
+                spawn as child,
+            ):
                 await child.send(prompt)
                 async for line in child.lines():
                     session.on_output(headless.parse_line(line))
@@ -96,6 +101,12 @@ def _prefix(provider: str) -> str:
 
 def _user_folder(kind: str, default: str) -> Path:
     return headless.user_folder(f"XDG_{kind}_HOME", default) / "opencode"
+
+
+def _expired(auth: Path, provider: str) -> bool:
+    # It writes the file in place, so a reader may find half of it. A login that never expires says 0.
+    stored = headless.parse_line(auth.read_bytes()) if auth.is_file() else {}
+    return bool(0 < stored.get(provider, {}).get("expires", 0) < time.time() * 1000)
 
 
 def _spare_downloads(home: Path, cache: Path) -> None:

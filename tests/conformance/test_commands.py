@@ -1,0 +1,81 @@
+"""The agents from the command line: in a matrix, as judges, and from another package."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.project import ROOT, case
+from tests.support.real_agents import MODELS, NPM_AGENTS, each, log_in
+from tests.support.scripted_judge import rulings
+from tests.support.scripted_model import Say
+
+PLUGIN = """
+from contextlib import asynccontextmanager
+
+from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.events import Answer
+from skill_evals_runner.job import AgentInfo
+
+
+class Parrot(Agent):
+    @asynccontextmanager
+    async def prepare(self, spec):
+        yield spec, AgentInfo(version="7.1")
+
+    async def converse(self, run):
+        async for prompt in run.turns():
+            run.emit(Answer(text=prompt))
+"""
+
+
+@pytest.mark.other_agents
+def test_one_command_benchmarks_an_example_on_four_programs(project, model):
+    agents = ("claude", *NPM_AGENTS)
+    for name in agents:
+        log_in(project, model, name)
+    shutil.copytree(ROOT / "skills" / "team-facts", project.root / "team-facts")
+    # This Gemini model knows the answer anyway, so the matrix has a row that differs.
+    model.script = lambda shown: Say("bluefin" if "bluefin" in shown.text or "gemini" in shown.model else "No idea.")
+    choices = [f"--agent={name}:{MODELS[name]}" for name in agents]
+
+    result = project.cli("run", "team-facts", *choices, "--case=1", "--runs=1", "--jobs=2", "--sandbox=auto")
+
+    rows = [line.split() for line in result.stdout.splitlines() if line.startswith("team-facts ")]
+    assert [(row[1], *(cell for cell in row if cell.endswith("%"))) for row in rows] == [
+        ("claude", "100%", "0%"),
+        ("codex", "100%", "0%"),
+        ("gemini", "100%", "100%"),
+        ("opencode", "100%", "0%"),
+    ], result.text
+    assert not model.elsewhere
+
+
+@each(*NPM_AGENTS)
+def test_judges_without_an_anthropic_key(agent, project, model):
+    project.skill(cases=[case(1, "It names a tea.")])
+    model.script = lambda shown: Say(json.dumps(rulings(shown.text, lambda assertion, work: "oolong" in work)))
+    judge = ["--judge", agent.name, "--judge-model", MODELS[agent.name]]
+
+    project.cli("run", "skills/tea", "--agent", project.agent(), "--runs=1", "--no-baseline", *judge)
+
+    grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
+    assert [(row["passed"], row["evidence"]) for row in grading["expectations"]] == [(True, "Scripted evidence.")]
+    assert not any("ANTHROPIC" in name for name in project.env)
+
+
+def test_another_package_adds_an_agent(project):
+    project.skill(cases=[case(1)])
+    project.write(project.tools / "parrot.py", PLUGIN)
+    project.write(project.tools / "parrot-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: parrot\nVersion: 1\n")
+    project.write(
+        project.tools / "parrot-1.dist-info/entry_points.txt", "[skill_lift.agents]\nparrot = parrot:Parrot\n"
+    )
+
+    result = project.cli(
+        "run", "skills/tea", "--agent=parrot", "--runs=1", "--json", env={"PYTHONPATH": str(project.tools)}
+    )
+
+    [benchmark] = result.json
+    assert benchmark["verdict"]["lift"] == 1
+    assert '"7.1"' in json.dumps(benchmark["metadata"])
