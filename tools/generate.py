@@ -10,6 +10,8 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.ablation import Ablation
+from skill_evals.analysis.bisection import Bisection
 from skill_evals.analysis.search import Search
 from skill_evals.cli import cli
 from skill_evals.config import COMMAND_WIDE
@@ -30,7 +32,9 @@ from skill_evals_runner.events import Event
 ROOT = Path(__file__).parents[1]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 STORED: dict[str, Any] = {
+    "ablation": Ablation,
     "benchmark": Benchmark,
+    "bisection": Bisection,
     "calibration": Calibrations,
     "costs": Call,
     "eval_metadata": EvalMetadata,

@@ -29,7 +29,7 @@ def show_estimates(estimates: Sequence[Estimate], config: Config) -> None:
     if config.settings.json:
         show_json(estimates)
     elif estimates:
-        show(describe(estimates, config.settings.budget))
+        show(f"{describe(estimates, config.settings.budget)}\n\nNothing was run.")
 
 
 def show_published(published: Published, config: Config) -> Exit:

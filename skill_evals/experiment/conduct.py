@@ -24,7 +24,8 @@ async def conduct(lab: Lab, plans: Sequence[Plan], opened: list[Iteration]) -> N
         await find_rig(lab, plan.subject, plan.manifest)
     benches = []
     for plan in plans:
-        benches.append(await open_bench(lab, plan.subject, plan.manifest, plan.old.skill if plan.old else None))
+        old = plan.old.skill if plan.old else None
+        benches.append(await open_bench(lab, plan.subject, plan.manifest, old, plan.prefix))
         opened.append(benches[-1].iteration)
     for plan, bench in zip(plans, benches, strict=True):
         peers = [b.iteration.path for b in benches if b is not bench and b.rig.subject.choice == plan.subject.choice]

@@ -31,7 +31,7 @@ def estimate(subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int
 async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
     """Leaves out the runs that `--resume` or `--reuse` would not make."""
     subject, settings = plan.subject, plan.subject.settings
-    resumed, past = resumable(subject, plan.manifest), Past(subject)
+    resumed, past = resumable(subject, plan.manifest, plan.prefix), Past(subject)
     rig = await find_rig(lab, subject, plan.manifest) if settings.reuse else None
     runs: list[tuple[Case | Query, int]] = []
     stored = 0

@@ -11,6 +11,7 @@ from skill_evals.experiment.trials import Arm
 from skill_evals.experiment.versions import NoOlderVersion, Older, diff, find_baseline, find_pinned
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Pin
 from skill_evals.store.committed import read_pin
+from skill_evals.store.workspace import ITERATION
 from skill_evals.suites.model import Case, Query, Suite
 
 Kind = Literal["run", "triggers"]
@@ -26,6 +27,8 @@ class Plan:
     """The with-skill arm, then the baseline if there is one."""
     old: Arm | None
     """The version that confirmation runs compare with."""
+    prefix: str = ITERATION
+    """Names its folder. Only iterations are history."""
 
 
 def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:

@@ -17,7 +17,7 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
         blocks.append(f"In all: about ${cost:.2f} and {_duration(sum(estimate.seconds for estimate in estimates))}.")
     if budget is not None and cost > budget:
         blocks.append(f"The budget of ${budget:.2f} would run out first.")
-    return "\n\n".join([*blocks, "Nothing was run."])
+    return "\n\n".join(blocks)
 
 
 def _one(estimate: Estimate) -> str:

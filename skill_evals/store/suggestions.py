@@ -19,16 +19,25 @@ class Trial(Data):
     complete: bool
 
 
-class Suggestion(Data):
-    number: int
+class NewFile(Data):
+    path: str
+    content: str
+
+
+class Edit(Data):
     title: str
     file: str
     """Relative to the skill."""
     quote: str
     """Occurs exactly once in the file."""
-    replacement: str
     diagnosis: str
+    replacement: str
+    new_files: tuple[NewFile, ...] = ()
     rationale: str
+
+
+class Suggestion(Edit):
+    number: int
     diff: str
     trial: Trial | None = None
     applied: bool = False

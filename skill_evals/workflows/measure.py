@@ -15,17 +15,20 @@ from skill_evals.progress import Progress
 from skill_evals.records import Estimate
 from skill_evals.store.iteration import Iteration
 from skill_evals.workflows.publish import Published
-from skill_evals.workflows.selection import select
+from skill_evals.workflows.selection import Selection, select
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> Published:
+    return carry_out(kind, select(kind, paths, config, progress), config, progress)
+
+
+def carry_out(command: str, selection: Selection, config: Config, progress: Progress) -> Published:
     """However the runs end, what finished is reported."""
-    selection = select(kind, paths, config, progress)
     opened: list[Iteration] = []
     published = Published()
     try:
         if selection.plans:
-            in_lab(kind, config.settings, progress, partial(conduct, plans=selection.plans, opened=opened))
+            in_lab(command, config.settings, progress, partial(conduct, plans=selection.plans, opened=opened))
     except Halted as halt:
         published.stopped = str(halt)
     except KeyboardInterrupt:

@@ -1,0 +1,45 @@
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skill_evals.cli.options import AGENT, JUDGE, PATH, RESULTS, SPENDING, configure, options
+from skill_evals.cli.output import say, show, show_json
+from skill_evals.errors import Exit
+
+
+@click.command("ablate", short_help="Measure what each section of a skill adds, against its length.")
+@click.argument("skill", type=PATH)
+@click.option("--yes", is_flag=True, help="In a terminal, start without asking after the estimate.")
+@options(*AGENT, "case", "evals", *JUDGE, *SPENDING, "reuse", *RESULTS)
+def command(skill: Path, yes: bool, **given: Any) -> Exit:
+    """Remove one section of SKILL.md at a time, on a copy, and rank the sections by what they add per token."""
+    from skill_evals.cli.results import show_estimates
+    from skill_evals.cli.watching import watching
+    from skill_evals.experiment.lab import in_lab
+    from skill_evals.experiment.scheduler import default_jobs
+    from skill_evals.improve.ablation import AblationPlan, ablate
+    from skill_evals.report import estimates, improvements
+    from skill_evals.workflows.locate import one_subject
+
+    config = configure(given)
+    settings = config.settings
+    plan = AblationPlan.of(one_subject(skill, config))
+    estimate = plan.estimate(settings.jobs or default_jobs())
+    if settings.dry_run:
+        show_estimates([estimate], config)
+        return Exit.MEASURED
+    say(estimates.describe([estimate], settings.budget))
+    if not yes and sys.stdin.isatty() and not click.confirm("Start?", default=True, err=True):
+        return Exit.INTERRUPTED
+    with watching() as progress:
+        found = in_lab("ablate", settings, progress, partial(ablate, plan=plan))
+    if settings.json:
+        show_json([found])
+    else:
+        show(f"\n{improvements.ablation(found)}")
+    if found.stopped:
+        say(f"Not fully measured: {found.stopped}")
+    return Exit.MEASURED if found.complete else Exit.INCOMPLETE

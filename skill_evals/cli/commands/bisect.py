@@ -1,0 +1,41 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skill_evals.cli.options import AGENT, JUDGE, PATH, RESULTS, SPENDING, configure, options
+from skill_evals.cli.output import show, show_json
+from skill_evals.errors import Exit
+
+
+@click.command("bisect", short_help="Find the commit that broke a case.")
+@click.argument("skill", type=PATH)
+@click.option("--good", metavar="REF", help="Where it worked. Default: the pin's commit, else the skill's first.")
+@click.option("--bad", metavar="REF", help="Where it is broken. Default: the working copy.")
+@options("case", *AGENT, "evals", *JUDGE, *SPENDING, *RESULTS)
+def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exit:
+    """Find the commit that broke a case, using today's suite. Your working tree is not touched.
+
+    Without --case, it follows the case that fell most.
+    """
+    from skill_evals.cli.results import show_estimates
+    from skill_evals.cli.watching import watching
+    from skill_evals.experiment.lab import in_lab
+    from skill_evals.experiment.scheduler import default_jobs
+    from skill_evals.improve.bisection import BisectionPlan, bisect
+    from skill_evals.report import improvements
+    from skill_evals.workflows.locate import one_subject
+
+    config = configure(given)
+    plan = BisectionPlan.of(one_subject(skill, config), good, bad)
+    if config.settings.dry_run:
+        show_estimates([plan.estimate(config.settings.jobs or default_jobs())], config)
+        return Exit.MEASURED
+    with watching() as progress:
+        found = in_lab("bisect", config.settings, progress, partial(bisect, plan=plan))
+    if config.settings.json:
+        show_json([found])
+    else:
+        show(f"\n{improvements.bisection(found)}")
+    return Exit.MEASURED

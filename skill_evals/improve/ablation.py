@@ -1,0 +1,70 @@
+"""Run the cases on the skill, and on the skill less each one of its sections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from skill_evals.analysis import scores
+from skill_evals.analysis.ablation import Ablation, weigh
+from skill_evals.errors import Halted, InputError
+from skill_evals.experiment.estimate import estimate
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.opening import open_bench
+from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.trials import Arm
+from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
+from skill_evals.improve.sections import Section, sections_of
+from skill_evals.records import WITH_SKILL, Estimate
+from skill_evals.store import files
+from skill_evals.suites.model import Case
+
+
+@dataclass(frozen=True)
+class AblationPlan:
+    subject: Subject
+    cases: Sequence[Case]
+    sections: Sequence[Section]
+
+    @classmethod
+    def of(cls, subject: Subject) -> "AblationPlan":
+        cases = scored_cases(subject, held_out=False)
+        if len(sections := sections_of(subject.skill)) < 2:
+            raise InputError(f"{subject.suite.skill.path / 'SKILL.md'}: needs two sections or more, under headings")
+        return cls(subject, cases, sections)
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        cut = (Arm(f"without-{number}", section.without) for number, section in enumerate(self.sections, 1))
+        return [Arm(WITH_SKILL, self.subject.skill), *cut]
+
+    def estimate(self, jobs: int) -> Estimate:
+        runs = [(case, self.subject.settings.runs * len(self.arms)) for case in self.cases]
+        arms = ["the whole skill", *(f"without “{section.title}”" for section in self.sections)]
+        shape = {"cases": [case.key for case in self.cases], "arms": arms}
+        return estimate(self.subject, jobs, runs).model_copy(update=shape)
+
+
+async def ablate(lab: Lab, plan: AblationPlan) -> Ablation:
+    subject, count = plan.subject, plan.subject.settings.runs
+    bench = await open_bench(lab, subject, subject.manifest("ablate", plan.cases), prefix="ablate")
+    try:
+        runs = await bench.run_cases(plan.cases, plan.arms, range(1, count + 1))
+        stopped = first_gap(runs)
+    except Halted as halt:
+        runs, stopped = bench.iteration.runs(), str(halt)
+    whole, *cut = (marks_by_case(runs, arm.name) for arm in plan.arms)
+    measured = [
+        (section.title, section.tokens, [(scores.rates(whole[c.key]), scores.rates(less[c.key])) for c in plan.cases])
+        for section, less in zip(plan.sections, cut, strict=True)
+    ]
+    found = Ablation(
+        skill=subject.skill.name,
+        path=str(bench.iteration.path),
+        complete=not stopped,
+        stopped=stopped,
+        cases=len(plan.cases),
+        runs=count,
+        sections=weigh(measured, count),
+    )
+    files.write(bench.iteration.report_path("ablation.json"), found)
+    return found

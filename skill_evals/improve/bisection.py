@@ -1,0 +1,153 @@
+"""Find the commit that broke a case. Each version is exported apart, and tested with today's suite."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from statistics import fmean
+from typing import Any
+
+from skill_evals.analysis import stats
+from skill_evals.analysis.bisection import Bisection, Fall, Step, worst_fall
+from skill_evals.analysis.scores import Marks
+from skill_evals.errors import Halted, InputError
+from skill_evals.experiment.bench import Bench
+from skill_evals.experiment.estimate import estimate
+from skill_evals.experiment.lab import Lab
+from skill_evals.experiment.opening import open_bench
+from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.trials import Arm
+from skill_evals.experiment.versions import Older, at_commit, diff
+from skill_evals.git import Repository
+from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
+from skill_evals.records import Estimate, Purpose, Version
+from skill_evals.store import files
+from skill_evals.store.committed import read_pin
+from skill_evals.suites.model import Case
+
+FRESH_RUNS = 8
+MOST_ROUNDS = 3
+"""A version whose score is ambiguous gets `--runs` again, up to this many times in all."""
+
+
+@dataclass(frozen=True)
+class BisectionPlan:
+    subject: Subject
+    cases: Sequence[Case]
+    versions: Sequence[Older]
+    """From the good one to the bad one."""
+
+    @classmethod
+    def of(cls, subject: Subject, good: str | None, bad: str | None) -> "BisectionPlan":
+        cases = scored_cases(subject, held_out=True)
+        versions = _history(subject, good, bad)
+        if len(versions) < 2:
+            raise InputError(f"{subject.skill.name} is the same from the good version to the bad; give an older --good")
+        return cls(subject, cases, versions)
+
+    def estimate(self, jobs: int) -> Estimate:
+        runs = self.subject.settings.runs
+        search = (len(self.versions) - 2).bit_length() * runs + 2 * FRESH_RUNS
+        planned = [*((case, 2 * runs) for case in self.cases), (self.cases[0], search)]
+        shape = {"cases": [case.key for case in self.cases], "arms": [f"of {len(self.versions)} versions"]}
+        return estimate(self.subject, jobs, planned).model_copy(update=shape | {"may_confirm": True})
+
+
+def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older]:
+    suite = subject.suite
+    if not (repository := Repository.around(suite.skill.path)):
+        raise InputError(f"{suite.skill.path}: not in a git repository")
+    pin = read_pin(suite)
+    good = good or (pin and pin.version.commit) or None
+    ends = {ref: repository.commit(ref) for ref in filter(None, (good, bad or "HEAD"))}
+    if missing := [ref for ref, commit in ends.items() if not commit]:
+        raise InputError(f"{repository.root}: no commit named {missing[0]}")
+    first, last = ends[good] if good else None, str(ends[bad or "HEAD"])
+    if first and repository.git("rev-list", "-1", first, f"^{last}"):
+        raise InputError(f"--good {good} is not an ancestor of {bad or 'HEAD'}")
+    log = ("log", "--first-parent", "--format=%H %s")
+    lines = repository.git(*log, "-1", first).splitlines() if first else []
+    span = f"{first}..{last}" if first else last
+    lines += repository.git(*log, "--reverse", span, "--", str(suite.skill.path)).splitlines()
+    found = [
+        at_commit(suite, commit, title) for commit, _, title in (line.partition(" ") for line in lines if " " in line)
+    ]
+    if first and not found[0]:
+        raise InputError(f"--good {good}: {suite.skill.path} is no skill in that commit")
+    found += [] if bad else [Older(subject.skill, Version(hash=subject.skill.hash))]
+    return [next(same) for _, same in groupby(filter(None, found), lambda older: older.version.hash)]
+
+
+async def bisect(lab: Lab, plan: BisectionPlan) -> Bisection:
+    subject, versions = plan.subject, plan.versions
+    manifest = subject.manifest("bisect", plan.cases)
+    ends = {"good": versions[0].version.hash, "bad": versions[-1].version.hash}
+    manifest = manifest.model_copy(update={"settings": manifest.settings | ends})
+    bench = await open_bench(lab, subject, manifest, prefix="bisect")
+    details = await _Search(plan, bench).run()
+    found = Bisection(skill=subject.skill.name, path=str(bench.iteration.path), versions=len(versions), **details)
+    files.write(bench.iteration.report_path("bisection.json"), found)
+    return found
+
+
+@dataclass
+class _Search:
+    plan: BisectionPlan
+    bench: Bench
+    seen: dict[int, list[Marks]] = field(default_factory=dict)
+    """The broken case's runs, by version."""
+
+    async def run(self) -> dict[str, Any]:
+        versions, runs = self.plan.versions, self.plan.subject.settings.runs
+        low, high = 0, len(versions) - 1
+        good, bad = await self._measure(self.plan.cases, (low, high), range(1, runs + 1))
+        if not (fall := worst_fall(good, bad)):
+            return {"result": "not_broken"}
+        case = next(case for case in self.plan.cases if case.key == fall.case)
+        self.seen = {low: good[case.key], high: bad[case.key]}
+        about = {"case": case.name, "assertions": fall.assertions}
+        # A fall that may be chance is not worth a search.
+        if fall.p_value(*self.seen.values()) > stats.LEVEL and await self._confirm(case, fall, low, high) > stats.LEVEL:
+            return about | {"result": "not_broken", "steps": self._steps(fall)}
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if await self._is_bad(case, fall, middle) else (middle, high)
+        p_value = await self._confirm(case, fall, low, high)
+        return about | {
+            "result": "found" if p_value <= stats.LEVEL else "unconfirmed",
+            "first_bad": versions[high].version,
+            "last_good": versions[low].version,
+            "p_value": p_value,
+            "diff": diff(versions[low].skill, versions[high].skill),
+            "steps": self._steps(fall),
+        }
+
+    async def _is_bad(self, case: Case, fall: Fall, place: int) -> bool:
+        runs, marks = self.plan.subject.settings.runs, self.seen.setdefault(place, [])
+        for done in range(0, MOST_ROUNDS * runs, runs):
+            (more,) = await self._measure([case], [place], range(done + 1, done + runs + 1))
+            marks += more[case.key]
+            if fall.is_clear(marks):
+                break
+        return fall.is_bad(marks)
+
+    async def _confirm(self, case: Case, fall: Fall, good: int, bad: int) -> float:
+        first = MOST_ROUNDS * self.plan.subject.settings.runs + 1
+        sides = await self._measure([case], (good, bad), range(first, first + FRESH_RUNS), "confirmation")
+        return fall.p_value(*(side[case.key] for side in sides))
+
+    async def _measure(
+        self, cases: Sequence[Case], places: Sequence[int], numbers: range, purpose: Purpose = "requested"
+    ) -> list[dict[str, list[Marks]]]:
+        chosen = [self.plan.versions[place] for place in places]
+        arms = [Arm(f"version-{older.version.hash}", older.skill) for older in chosen]
+        distinct = list({arm.name: arm for arm in arms}.values())  # A revert brings a version back.
+        runs = await self.bench.run_cases(cases, distinct, numbers, purpose)
+        if gap := first_gap(runs):
+            raise Halted(f"A version could not be measured, so the search cannot go on ({gap}). Try --resume.")
+        return [marks_by_case(runs, arm.name) for arm in arms]
+
+    def _steps(self, fall: Fall) -> list[Step]:
+        return [
+            Step(version=self.plan.versions[place].version, runs=len(marks), pass_rate=fmean(fall.scores(marks)))
+            for place, marks in sorted(self.seen.items())
+        ]

@@ -1,0 +1,122 @@
+"""What an iteration's dev cases say about a skill's body, written out for a model. Held-out cases stay out."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from statistics import fmean
+from typing import Any
+
+from skill_evals.analysis import wording
+from skill_evals.records import WITH_SKILL, Run
+from skill_evals.store import feedback
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.runs import RunFolder
+from skill_evals.suites.model import Case
+from skill_evals_runner.events import Answer, ToolCall, ToolResult
+
+TRANSCRIPTS_PER_CASE = 2
+_STEPS_SHOWN = 40
+_SCRIPT_CHARS = 6000
+_SCRIPT_SUFFIXES = frozenset({".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".r", ".pl"})
+_INLINE_SCRIPT = re.compile(r"<<|\b(?:python3?|node|ruby|perl) +-[ce]\b")
+_SHORTEST_SCRIPT_WORDS = 8
+
+
+def gather_evidence(iteration: Iteration, room: int) -> dict[str, Any]:
+    """The cases that did worst come first. What does not fit in `room` characters is counted, not sent."""
+    results = iteration.results()
+    cases = {case.key: case for case in results.manifest.cases if case.split != "held-out"}
+    usable = [run for run in results.runs if run.record.case in cases and not run.record.failure]
+    notes = feedback.read(iteration, usable)
+    by_case = defaultdict(list)
+    for run in usable:
+        by_case[run.record.case].append(run)
+    own = [run for run in usable if run.record.arm == WITH_SKILL]
+    if not own:
+        return {}
+    entries = [_case(iteration, case, by_case[key], notes) for key, case in cases.items() if by_case[key]]
+    entries.sort(key=lambda entry: (not entry["author_feedback"], -len(entry["failed_assertions"])))
+    evidence: dict[str, Any] = {"scripts_that_runs_keep_rewriting": _rewritten_scripts(iteration, own), "cases": []}
+    room -= len(json.dumps(evidence))
+    for entry in entries:
+        if (size := len(json.dumps(entry))) <= room:
+            evidence["cases"].append(entry)
+            room -= size
+    return evidence | {"cases_left_out": len(entries) - len(evidence["cases"])}
+
+
+def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str, str]) -> dict[str, Any]:
+    own = [run for run in runs if run.record.arm == WITH_SKILL]
+    grades = [grade for run in own if run.grading for grade in run.grading.expectations]
+    graded, failed = Counter(grade.text for grade in grades), Counter(g.text for g in grades if not g.passed)
+    why = {grade.text: grade.evidence for grade in grades if not grade.passed}
+    sections = defaultdict(list)
+    for grade in grades:
+        for name, score in (grade.sections or {}).items():
+            sections[name].append(score)
+    weakest = sorted((round(fmean(scores)), name) for name, scores in sections.items())[:3]
+
+    def interest(run: Run) -> tuple[bool, int, int]:
+        return run.id in notes, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
+
+    telling = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
+    return {
+        "prompt": case.prompt,
+        "failed_assertions": [
+            {"assertion": text, "failed": f"{count} of {graded[text]} runs", "evidence": wording.clip(why[text], 500)}
+            for text, count in failed.most_common()
+        ],
+        "weakest_rubric_sections": {name: score for score, name in weakest},
+        "author_feedback": [{"on": run.record.arm, "text": notes[run.id]} for run in runs if run.id in notes],
+        "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in telling],
+    }
+
+
+def _steps(folder: RunFolder) -> list[str]:
+    steps = []
+    for event in folder.events():
+        if isinstance(event, ToolCall):
+            steps.append(wording.clip(f"{event.name} {json.dumps(event.input, ensure_ascii=False)}", 300))
+        elif isinstance(event, ToolResult) and event.is_error:
+            steps.append(f"error: {wording.clip(event.output, 300)}")
+        elif isinstance(event, Answer):
+            steps.append(f"answer: {wording.clip(event.text, 2000)}")
+    if (extra := len(steps) - _STEPS_SHOWN) > 0:
+        steps[_STEPS_SHOWN // 2 : -_STEPS_SHOWN // 2] = [f"[{extra} more steps]"]
+    return steps
+
+
+def _rewritten_scripts(iteration: Iteration, runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Scripts that share most of their words, written in more than one run."""
+    families: list[tuple[set[str], str, set[str]]] = []
+    for run in runs:
+        for script in _scripts(iteration.folder_of(run)):
+            if len(words := set(re.findall(r"\w+", script))) < _SHORTEST_SCRIPT_WORDS:
+                continue
+            if family := next((f for f in families if len(words & f[0]) * 2 >= len(words | f[0])), None):
+                family[2].add(run.id)
+            else:
+                families.append((words, script, {run.id}))
+    repeated = sorted((family for family in families if len(family[2]) > 1), key=lambda family: -len(family[2]))
+    return [
+        {"written_in": f"{len(writers)} of {len(runs)} runs", "example": script[:_SCRIPT_CHARS]}
+        for _, script, writers in repeated[:3]
+    ]
+
+
+def _scripts(folder: RunFolder) -> Iterator[str]:
+    """Left among the outputs, written and then deleted, or typed into the shell."""
+    for name, path in folder.outputs().items():
+        if _is_script(name):
+            yield path.read_text(encoding="utf-8", errors="replace")
+    for call in (event.input for event in folder.events() if isinstance(event, ToolCall)):
+        if _is_script(str(call.get("file_path") or call.get("filePath") or call.get("path") or "")):
+            yield str(call.get("content", ""))
+        elif _INLINE_SCRIPT.search(command := str(call.get("command", ""))):
+            yield command
+
+
+def _is_script(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _SCRIPT_SUFFIXES

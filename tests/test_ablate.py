@@ -1,0 +1,65 @@
+import random
+
+import pytest
+
+from skill_evals.analysis.ablation import weigh
+from skill_evals.improve.sections import sections_of, skill_text
+from skill_evals.suites import bundle
+from tests.support.project import case
+from tests.support.schemas import validate_workspace
+
+BODY = "# Tea\n\nAn opening.\n\n## Leaves\n\nBrew oolong.\n\n```sh\n## not a heading\n```\n\n### Detail\n\nHot.\n\n## Lore\n\nOld."
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_section_goes_with_its_subsections_and_nothing_else(project, ending):
+    folder = project.skill(body=BODY)
+    text = "\ufeff" + project.read(folder / "SKILL.md").replace("\n", ending)
+    project.write(folder / "SKILL.md", text)
+
+    opening, leaves, lore = sections_of(bundle(folder))
+
+    assert (opening.title, leaves.title, lore.title) == ("Tea", "Leaves", "Lore")
+    assert skill_text(leaves.without) == text[: text.index("## Leaves")] + text[text.index("## Lore") :]
+    assert skill_text(opening.without) == text.replace(f"{ending}An opening.{ending * 2}", "")
+
+
+def test_tells_needed_from_dead_weight_from_too_few_runs(project):
+    body = "## Leaves\nBrew oolong.\n## Lore\nTea is a very old drink indeed."
+    project.skill(body=body, cases=[*(case(n) for n in range(4)), case("secret", split="held-out")])
+    command = ("ablate", "skills/tea", "--agent", "cmd:cat")
+
+    few = project.cli(*command, "--runs", 2)
+
+    assert few.stderr.index("24 case runs") < few.stderr.index("[1/24]")
+    assert "earns its place" in few.stdout
+    assert "too few runs to tell (try --runs 10)" in few.stdout
+    (found,) = project.cli(*command, "--runs", 10, "--json").json
+    worth = [(section["title"], section["loss"], section["worth"]) for section in found["sections"]]
+    assert worth == [("Leaves", 1, "earns its place"), ("Lore", 0, "dead weight")]
+    assert body in project.read("skills/tea/SKILL.md")
+    assert "ablation" in validate_workspace(project.root / "workspaces/tea/ablate-1")
+    assert project.cli(*command, "--budget", 0, "--json", code=3).json[0]["sections"][0]["worth"] == "not measured"
+
+
+@pytest.mark.parametrize(
+    ("whole", "cut", "cases", "runs", "wrong"),
+    [
+        (1.0, 0.9, 6, 10, {"dead weight"}),
+        (0.95, 0.85, 8, 8, {"dead weight"}),
+        (0.6, 0.5, 40, 1, {"dead weight"}),
+        (0.6, 0.6, 4, 3, {"earns its place", "does harm"}),
+    ],
+)
+def test_wrong_verdicts_stay_rare_across_all_sections(whole, cut, cases, runs, wrong):
+    chance = random.Random(0)
+
+    def draw(rate):
+        return [float(chance.random() < rate) for _ in range(runs)]
+
+    mistakes = 0
+    for _ in range(200):
+        full = [draw(whole) for _ in range(cases)]
+        sections = [(str(n), 100, [(scores, draw(cut)) for scores in full]) for n in range(3)]
+        mistakes += any(section.worth in wrong for section in weigh(sections, runs))
+    assert mistakes <= 14

@@ -1,0 +1,51 @@
+from tests.support.project import case
+from tests.support.schemas import validate_workspace
+
+CASES = [case("leaf"), case("heat", {"type": "contains", "value": "hot"})]
+COMMAND = ("bisect", "skills/tea", "--agent", "cmd:cat")
+
+
+def test_finds_the_commit_without_touching_the_working_tree(project):
+    commits = []
+    for number in range(8):
+        project.skill(body=f"Brew oolong{', hot' if number < 5 else ''}. Edition {number}.", cases=CASES)
+        commits.append(project.commit(f"edition {number}"))
+    project.write("skills/tea/notes.md", "uncommitted")
+    state = project.git("status", "--porcelain"), project.git("reflog")
+
+    result = project.cli(*COMMAND)
+
+    assert f"{commits[5][:10]} “edition 5” broke" in result.stdout
+    found = project.read("workspaces/tea/bisect-1/bisection.json")
+    assert (found["result"], found["last_good"]["commit"], found["versions"]) == ("found", commits[4], 9)
+    assert len(found["steps"]) <= 5
+    assert "-Brew oolong, hot." in found["diff"]
+    assert (project.git("status", "--porcelain"), project.git("reflog")) == state
+    validate_workspace(project.root / "workspaces")
+    assert project.cli(*COMMAND, "--case", "leaf", "--json").json[0]["result"] == "not_broken"
+    assert "not an ancestor" in project.cli(*COMMAND, "--good", "HEAD", "--bad", "HEAD~2", code=2).stderr
+
+
+def test_a_fall_by_chance_blames_no_commit(project):
+    for number in range(3):
+        project.skill(body=f"Edition {number}.", cases=CASES[:1])
+        project.commit()
+    once = project.tools / "once"
+    agent = project.agent(f"""
+        unlucky = "Edition 2" in prompt and not os.path.exists({str(once)!r})
+        if unlucky:
+            os.makedirs({str(once)!r}, exist_ok=True)
+        print("mint" if unlucky else "oolong")
+    """)
+    (found,) = project.cli("bisect", "skills/tea", "--agent", agent, "--jobs", 1, "--json").json
+    assert (found["result"], found["first_bad"], len(found["steps"])) == ("not_broken", None, 2)
+
+
+def test_an_error_is_never_taken_for_a_bad_version(project):
+    for body in ("Brew oolong.", "Crash."):
+        project.skill(body=body, cases=CASES[:1])
+        project.commit()
+    agent = project.agent("sys.exit(1) if 'Crash' in prompt else print(prompt)")
+    assert (
+        "could not be measured" in project.cli("bisect", "skills/tea", "--agent", agent, "--retries", 0, code=3).stderr
+    )
