@@ -42,7 +42,8 @@ class Form(BaseModel):
 
 class _Evidenced(Form):
     evidence: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    quotes: list[str] = Field(default_factory=list)
+    # Without a bound in its grammar, a small model repeats one quote until it is cut off. A longer list is still read.
+    quotes: list[str] = Field(default_factory=list, json_schema_extra={"maxItems": 3})
 
 
 class _Statement(_Evidenced):
