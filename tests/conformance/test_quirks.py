@@ -9,6 +9,7 @@ import time
 import pytest
 
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.agents.codex_login import SharedLogin
 from skill_evals_runner.job import AgentError, Probe
 from skill_evals_runner.sandbox import bubblewrap_problem
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
@@ -124,6 +125,25 @@ def test_codex_refreshes_a_login_once_and_keeps_it(agent, project, model, sandbo
     assert json.loads(login.read_text(encoding="utf-8"))["tokens"]["refresh_token"] == "second"
 
 
+def test_a_run_cannot_put_another_account_in_the_users_codex_login(tmp_path):
+    def login(account, token):
+        return json.dumps({"tokens": {"account_id": account, "refresh_token": token}})
+
+    real = tmp_path / "auth.json"
+    real.write_text(login("mine", "first"), encoding="utf-8")
+    shared = SharedLogin(real)
+    copy = shared.folder / "auth.json"
+
+    for written in ("{", login("other", "x")):
+        copy.write_text(written, encoding="utf-8")
+        shared.sync()
+        assert real.read_text(encoding="utf-8") == login("mine", "first")
+
+    real.write_text(login("mine", "second"), encoding="utf-8")
+    shared.sync()
+    assert copy.read_text(encoding="utf-8") == login("mine", "second")
+
+
 @each("codex")
 def test_codex_without_a_login_calls_nobody(agent, project):
     del project.env["OPENAI_BASE_URL"], project.env["OPENAI_API_KEY"]
@@ -140,7 +160,8 @@ def test_codex_errors(agent, status, kind):
 @each("gemini")
 def test_gemini_takes_its_key_and_model_from_the_users_files(agent, project, model):
     project.write(project.home / ".gemini/.env", f"GEMINI_API_KEY={project.env.pop('GEMINI_API_KEY')}\n")
-    settings = '\ufeff{ // mine\r\n"model": {"name": "gemini-2.5-flash"}, "security": {"auth": {"selectedType": "gemini-api-key"}}}'
+    auth = '"security": {"auth": {"selectedType": "gemini-api-key"}}'
+    settings = f'\ufeff{{ // mine\r\n"model": {{"name": "gemini-2.5-flash"}}, {auth}}}'
     project.write(project.home / ".gemini/settings.json", settings)
     info = agent.prepare(model=None)
 

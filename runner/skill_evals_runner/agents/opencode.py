@@ -29,6 +29,7 @@ OPENCODE = Program(
     "Run `opencode auth login`, or set the provider's API key variable.",
     switches={f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")},
 )
+_RUN = ("run", "--format", "json", "--pure", "--auto", "--print-logs", "--log-level", "ERROR")
 _TOOLS = {
     "Read": ["read"],
     "Glob": ["glob", "list"],
@@ -81,7 +82,7 @@ class OpenCode(Agent):
         async for prompt in run.turns():
             # Without a title, it asks the model for one and reports no tokens for that.
             thread = ["--session", session.id] if session.id else ["--title", "run"]
-            argv = [OPENCODE.locate(), "run", "--format", "json", "--pure", "--auto", "--dir", str(run.folder), *thread]
+            argv = [OPENCODE.locate(), *_RUN, "--dir", str(run.folder), *thread]
             spawn = run.spawn(argv, env=env, readable=[cache], writable=auth)
             async with (
                 headless.alone_while(lambda: _expired(data / "auth.json", provider), OPENCODE.title),
@@ -185,7 +186,7 @@ class _Session:
         self.run, self.model, self.data, self.recorder = run, model, data, Recorder(run)
         self.id = ""
         self._reason: str | None = None
-        self._failure: AgentError | None = None
+        self._error: Record = {}
 
     def on_output(self, event: Record) -> None:
         self.id = self.id or event.get("sessionID", "")
@@ -201,7 +202,7 @@ class _Session:
             case {"type": "step_finish", "part": part}:
                 self._finish(part)
             case {"type": "error", "error": error}:
-                self._failure = self._failure or _explain(error)
+                self._error = self._error or error
 
     def _call(self, part: Record) -> None:
         name, arguments = part["tool"], part["state"].get("input", {})
@@ -247,18 +248,21 @@ class _Session:
             for part in self._unfinished_calls():
                 self._call(part)
         self.recorder.announce_loads()
+        self.run.throttled |= bool(re.search(r"APICallError: .*(rate.limit|too many|overloaded)", stderr, re.I))
         if self.run.out_of_turns:
             return
-        if self._failure:
-            raise self._failure
+        if self._error:
+            raise _explain(self._error, stderr)
         if reason not in ("stop", "length"):
             raise OPENCODE.failure(f"it ended before its model had answered. {stderr}")
         self.recorder.answer(OPENCODE.title)
 
 
-def _explain(error: Record) -> AgentError:
+def _explain(error: Record, log: str) -> AgentError:
     data = error.get("data", {})
     said = data.get("message") or error.get("name", "")
+    if "ref" in data and (cause := re.search(rf'ref={re.escape(data["ref"])} error="(?:\w+Error: )?(.*?)" ', log)):
+        said = cause[1]  # The event only says to look in the log.
     if error.get("name") == "ProviderAuthError":
         return OPENCODE.failure(said, kind="auth")
     if "Model not found" in said:
