@@ -8,7 +8,7 @@ from skill_evals.suites import bundle
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 
-BODY = "# Tea\n\nAn opening.\n\n## Leaves\n\nBrew oolong.\n\n```sh\n## not a heading\n```\n\n### Detail\n\nHot.\n\n## Lore\n\nOld."
+BODY = "# Tea\n\nAn opening.\n\n## Leaves\nOolong.\n```sh\n## not a heading\n```\n### Detail\nHot.\n## Lore\nOld."
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

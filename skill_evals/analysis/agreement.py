@@ -22,7 +22,7 @@ def kappa(pairs: Sequence[Pair]) -> float | None:
 
 
 def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
-    """95%, from seeded draws of the table's posterior under Jeffreys' prior.
+    """95%, from seeded draws of the table's posterior under Perks' prior, which is worth one label.
 
     The usual formula and the bootstrap both collapse to a point when a judge makes no mistake on a few labels.
     """
@@ -31,7 +31,7 @@ def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
     import numpy as np
 
     counts = Counter(pairs)
-    tables = np.random.default_rng(0).dirichlet([counts[cell] + 0.5 for cell in _CELLS], stats.DRAWS)
+    tables = np.random.default_rng(0).dirichlet([counts[cell] + 1 / len(_CELLS) for cell in _CELLS], stats.DRAWS)
     above, below = _fraction(*tables.T)
     low, high = np.quantile(np.divide(above, below), [stats.LEVEL / 2, 1 - stats.LEVEL / 2])
     return round(min(float(low), estimate), 4), round(max(float(high), estimate), 4)

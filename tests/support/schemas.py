@@ -17,7 +17,7 @@ def validate_workspace(workspace):
     """Every JSON file of ours must have a schema, found by its name. Returns the schemas that were used."""
     used = set()
     for path in workspace.rglob("*.json*"):
-        if {"outputs", "skill-snapshot", "old-skill-snapshot", ".cache"} & set(path.parts):
+        if {"outputs", "skill-snapshot", "old-skill-snapshot", ".cache"} & set(path.parts) or ".partial-" in str(path):
             continue
         name = path.name.split(".")[0].rstrip("-0123456789")
         content = path.read_bytes()

@@ -1,0 +1,119 @@
+"""Speed and memory, against `claude plugin eval` and against ideals. The model is scripted.
+
+python benchmarks/speed.py [triggers] [cases] [overhead] [scale] [startup]
+"""
+
+import json
+import statistics
+import sys
+from datetime import datetime
+
+from harness import COMMAND, held, machine, scratch_project, timed
+
+from tests.support.project import case, claude_folder
+from tests.support.scripted_api import Reply, ScriptedAPI, keyword_trigger, text, tool_use
+from tests.support.scripted_judge import with_judge
+
+LATENCY = 1.0
+RIVAL = (
+    *(claude_folder() / "claude", "plugin", "eval", "skills/tea", "-j", 8),
+    *("--no-publish", "--trust-plugin", "--json", "rival.json"),
+)
+
+
+def rival_case(project, name: str, prompt: str, graders: list[str]) -> None:
+    project.write(f"skills/tea/evals/{name}/prompt.md", f"---\nname: {name}\nruns: 3\n---\n{prompt}\n")
+    for number, grader in enumerate(graders):
+        project.write(f"skills/tea/evals/{name}/graders/check-{number}.md", grader)
+
+
+def side_by_side(project, policy, ours: tuple, theirs: tuple):
+    measured = []
+    for argv in ((COMMAND, *ours, "--jobs", 8, "--json"), (*RIVAL, *theirs)):
+        with ScriptedAPI(policy, latency=LATENCY) as api:
+            project.use_claude(api)
+            project.env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+            measured.append((timed(project, *argv), len(api.requests)))
+    for name, (run, requests) in zip(("skill-lift", "claude plugin eval"), measured, strict=True):
+        print(f"  {name}: {run.seconds:.1f} s, {requests} requests")
+    return measured
+
+
+def triggers(project) -> bool:
+    queries = {f"{'Brew tea' if n < 10 else 'Fix bike'} number {n}": n < 10 for n in range(20)}
+    project.skill(queries=queries)
+    for number, (query, wanted) in enumerate(queries.items()):
+        bounds = "min: 1" if wanted else "min: 0\nmax: 0"
+        rival_case(project, f"query-{number:02}", query, [f"---\ntype: tool_used\ntool: Skill\n{bounds}\n---\n"])
+    policy = keyword_trigger({"brew tea": "tea"})
+    (ours, asked), (theirs, rival_asked) = side_by_side(project, policy, ("triggers", "skills"), ("--ablation", "none"))
+    right = sum(row["triggered"] == row["should_trigger"] for row in ours.json[0]["triggers"]["queries"])
+    rival_right = sum(row["aggregates"]["score"] == 1 for row in project.read("rival.json")["cases"])
+    print(f"  right: {right} and {rival_right} of 20")
+    ratios = held("wall time", ours.seconds / theirs.seconds, 0.65), held("requests", asked / rival_asked, 0.6)
+    return all(ratios) and right == rival_right == 20
+
+
+def cases(project) -> bool:
+    sentences = ["Names a tea", "Gives a temperature", "Is brief"]
+    project.skill(cases=[case(n, *sentences, prompt=f"Brew tea number {n}") for n in range(8)])
+    for number in range(8):
+        graders = [f"---\ntype: llm\n---\n{sentence}\n" for sentence in sentences]
+        rival_case(project, f"case-{number}", f"Brew tea number {number}", graders)
+
+    def agent(req):
+        if not req.tools:  # The rival's judge.
+            return Reply([text("PASS")])
+        listed = [name for name in req.skills if name.endswith("tea")]
+        if listed and req.step == 0 and "Base directory for this skill" not in "".join(req.texts()):
+            return Reply([tool_use("Skill", skill=listed[0])])
+        return Reply([text(f"Oolong at 90 C. ({req.time})")])  # All differ, so no verdict comes from the cache.
+
+    (ours, _), (theirs, _) = side_by_side(project, with_judge(agent), ("run", "skills"), ())
+    return held("wall time", ours.seconds / theirs.seconds, 0.7) and len(ours.json[0]["runs"]) == 48
+
+
+def overhead(project) -> bool:
+    project.skill(cases=[case(n) for n in range(40)])
+    timed(project, COMMAND, "run", "skills", "--agent", "cmd:sleep 1", "--runs", 5, "--jobs", 16)
+    stored = list(project.iteration().glob("eval-*/*/run-*/run.json"))
+    records = [json.loads(path.read_bytes()) for path in stored]
+    first = min(datetime.fromisoformat(record["started_at"]).timestamp() for record in records)
+    span = max(path.stat().st_mtime for path in stored) - first
+    print(f"  {len(stored)} runs in {span:.1f} s, sandbox {records[0]['sandbox']}")
+    return held("of the ideal 25 s", span / 25, 1.15) and len(stored) == 400
+
+
+def scale(project) -> bool:
+    measured = []
+    for count in (100, 1000):
+        project.skill(cases=[case(n, prompt=f"Brew {n}") for n in range(count)])
+        options = ("--agent", "cmd:cat", "--runs", 5, "--jobs", 16, "--workspace", f"out-{count}")
+        measured.append(run := timed(project, COMMAND, "run", "skills", *options))
+        print(f"  {count * 10:,} runs: {run.seconds:.1f} s, {run.peak_mb:.0f} MB", flush=True)
+    small, large = measured
+    return all([held("time ratio", large.seconds / small.seconds, 11), held("MB", large.peak_mb, 400)])
+
+
+def startup(project) -> bool:
+    project.skill(cases=[case(n) for n in range(4)], queries={"tea": True, "bike": False})
+    commands = [(sys.executable, "-c", "pass"), (COMMAND, "--help"), (COMMAND, "check", "skills")]
+    rounds = [[timed(project, *argv).seconds for argv in commands] for _ in range(21)]
+    bare, usage, check = map(statistics.median, zip(*rounds, strict=True))
+    print(f"  medians of 21: python {bare * 1000:.0f} ms, --help {usage * 1000:.0f} ms, check {check * 1000:.0f} ms")
+    return all([held("--help", usage / bare, 20), held("check", check / bare, 35)])
+
+
+def main() -> int:
+    known = {work.__name__: work for work in (triggers, cases, overhead, scale, startup)}
+    print(machine())
+    results = []
+    for name in sys.argv[1:] or known:
+        print(name, flush=True)
+        with scratch_project() as project:
+            results.append(known[name](project))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
