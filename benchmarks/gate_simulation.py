@@ -179,12 +179,11 @@ def catches(both: Sequence[Simulation]) -> None:
 
 def coverage(both: Sequence[Simulation]) -> None:
     _show(
-        "The lift's interval and verdict",
-        ["Assertions", "True lift", "Cases", "Interval given", "Covered, of those", "Covered, of all", "Verdict"],
+        "A true lift of 30 points",
+        ["Assertions", "Cases", "Interval given", "Covered, of those", "Covered, of all", "Verdict"],
         [
-            [s.assertions, f"{100 * lift:.0f}", cases, *(f"{share:.1%}" for share in s.interval(cases, lift).values())]
+            [s.assertions, cases, *(f"{share:.1%}" for share in s.interval(cases, 0.3).values())]
             for s in both
-            for lift in (0, 0.3)
             for cases in SIZES
         ],
     )

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import combinations
 from statistics import NormalDist, fmean
 from typing import Literal
 
@@ -18,6 +19,8 @@ TOLERANCE = 1e-9
 """Scores are ratios of small counts, so two that are closer than this differ by rounding alone."""
 DRAWS = 9_999
 _EXACT_STEPS = 500_000
+_LISTED_SUBSETS = 5_000
+"""Up to this many, drawing from a list of a stratum's subsets is quicker than drawing their members."""
 _SEED = 0
 
 
@@ -170,10 +173,13 @@ def _sampled_null(strata: Sequence[Stratum]) -> list[float]:
 
     generator, totals = np.random.default_rng(_SEED), np.zeros(DRAWS)
     for new, old in strata:
-        values, counts = np.unique([*new, *old], return_counts=True)
-        method: Literal["count", "marginals"] = "count" if len(new) < 4 * len(values) else "marginals"
-        part = (generator.multivariate_hypergeometric(counts, len(new), DRAWS, method=method) * values).sum(axis=1)
-        totals += part / len(new) - (counts @ values - part) / len(old)
+        pooled = [*new, *old]
+        if math.comb(len(pooled), len(new)) <= _LISTED_SUBSETS:
+            part = generator.choice([sum(chosen) for chosen in combinations(pooled, len(new))], DRAWS)
+        else:
+            values, counts = np.unique(pooled, return_counts=True)
+            part = (generator.multivariate_hypergeometric(counts, len(new), DRAWS) * values).sum(axis=1)
+        totals += part / len(new) - (sum(pooled) - part) / len(old)
     return [float(total) for total in totals]
 
 

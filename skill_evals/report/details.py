@@ -185,7 +185,7 @@ def provenance(benchmark: Benchmark) -> Table:
             {
                 name: value if isinstance(value, str) else json.dumps(value, default=str)
                 for name, value in about.settings.items()
-                if value not in (None, [], (), {})
+                if value not in (None, [], (), {}) and name not in ("agent", "runs", "activation")
             }
         ),
         "Started": about.timestamp and about.timestamp.isoformat(" ", "seconds"),

@@ -40,7 +40,14 @@ def finding(verdict: Verdict, subjects: tuple[str, str], rates: str) -> str:
 
 
 def headline(benchmark: Benchmark) -> str:
-    """The verdict, in one sentence."""
+    """The verdict, in one sentence. A skill that still helps may yet have got worse, and that must not be missed."""
+    change, sentence = benchmark.regression, _verdict(benchmark)
+    if change and change.against == "pin" and (change.fell or change.confirmed):
+        return f"The skill has regressed against its pin; {sentence[0].lower()}{sentence[1:]}"
+    return sentence
+
+
+def _verdict(benchmark: Benchmark) -> str:
     summary, verdict, change = benchmark.run_summary, benchmark.verdict, benchmark.regression
     if verdict.lift is None or summary.baseline is None:
         return _without_a_lift(benchmark)
@@ -109,7 +116,7 @@ def pinned(benchmark: Benchmark) -> str | None:
         return "No case could be compared with the pin."
     rates = f"Against the pin, the pass rate went from {percent(change.old_rate)} to {percent(change.new_rate)}"
     broken = wording.some([wording.quote(item.case, 60) for item in change.confirmed])
-    ending = f", and fresh runs confirm a break in {broken}." if broken else "."
+    ending = f", {'and' if change.fell else 'but'} fresh runs confirm a break in {broken}." if broken else "."
     return f"{rates} ({'a' if change.fell else 'no'} significant fall){ending}"
 
 
