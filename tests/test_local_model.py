@@ -129,8 +129,7 @@ def test_a_model_that_cannot_be_served_is_explained(project, options, message):
     project.write("torn.gguf", b"GGUF\x03\x00\x00\x00")
     project.write("other/config.json", {"model_type": "gpt2"})
     project.write("other/tokenizer.json", {})
-    result = project.cli("run", "skills", *LOCAL, *options, code=None)
-    assert (result.code in (2, 3), message in result.stderr) == (True, True), result.text
+    assert message in project.cli("run", "skills", *LOCAL, *options, code=2).stderr
 
 
 def test_choosing_a_file_from_a_repository():
@@ -141,3 +140,12 @@ def test_choosing_a_file_from_a_repository():
     assert choose_gguf(["model.safetensors"], None) == []
     with pytest.raises(AgentError, match="m-Q8_0"):
         choose_gguf(files, "Q2_K")
+
+
+def test_a_download_that_fails_is_explained(project, serve):
+    project.skill(cases=[case(1)])
+    project.env["HF_ENDPOINT"] = serve().url
+    assert (
+        "Could not download nobody/none"
+        in project.cli("run", "skills", *LOCAL, "--model", "nobody/none", code=2).stderr
+    )

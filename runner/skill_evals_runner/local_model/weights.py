@@ -1,5 +1,6 @@
 """From a model's name to a GGUF file on this machine."""
 
+import logging
 import re
 import sys
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ def _download(repository: str, quantization: str | None) -> Path:
     record = hub.cached_assets_path("skill-lift", repository, quantization or "default") / "snapshot.txt"
     if record.is_file() and (folder := Path(record.read_text(encoding="utf-8"))).is_dir():
         return folder
-    hub.logging.set_verbosity(hub.logging.ERROR)
+    hub.logging.set_verbosity(logging.ERROR)
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:
