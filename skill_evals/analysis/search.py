@@ -106,8 +106,10 @@ class Search(Versioned):
     skill: str
     path: str
     original: str
+    challenger: str | None
+    """What `after` stands for everywhere: the winner of a search, or the description that was given."""
     winner: str | None
-    """The best candidate so far, or the one that was given. Null if none beat the original."""
+    """The candidate that scored best and broke no rule. Null if none beat the original."""
     verdict: PairedVerdict | None
     """On the held-out queries, or on all of them for a given description. Null if they were not run."""
     candidates: tuple[Candidate, ...]
@@ -129,8 +131,8 @@ class Search(Versioned):
 
     @property
     def taken(self) -> tuple[Theft, ...]:
-        """By the winner, which only a given description can do."""
-        return next((item.taken for item in self.candidates if item.description == self.winner), ())
+        """By the challenger, which only a given description can do."""
+        return next((item.taken for item in self.candidates if item.description == self.challenger), ())
 
     @property
     def harmful(self) -> bool:

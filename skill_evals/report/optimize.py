@@ -55,7 +55,7 @@ def applied(search: Search, file: Path) -> str:
 def next_step(search: Search) -> str | None:
     if search.kind != "optimize" or not search.verdict or search.verdict.result == "worse":
         return None
-    return "SKILL.md is unchanged. To use the winner, at no further cost: skill-lift optimize SKILL --resume --apply"
+    return "SKILL.md is unchanged. To use the winner, at no further cost: repeat the command with --resume --apply."
 
 
 def _headline(search: Search) -> str:
@@ -73,8 +73,9 @@ def _headline(search: Search) -> str:
             f"{p_value(verdict.p_value)})." + (" But it takes its neighbours' queries." if search.taken else "")
         )
     if not search.finished:
-        leads = search.winner and search.kind == "optimize"
-        return "Unfinished. " + ("A candidate leads, but nothing is proven yet." if leads else "There is no verdict.")
+        return "Unfinished. " + (
+            "A candidate leads, but nothing is proven yet." if search.winner else "No verdict yet."
+        )
     if search.candidates[0].score == 1:
         return "The description already routes every development query right, so there is nothing to fix."
     return "No candidate beat the current description, which stays."
@@ -125,8 +126,8 @@ def _outlook(verdict: PairedVerdict, option: str) -> str:
 
 
 def _texts(search: Search) -> list[Block]:
-    texts = [("Before" if search.winner else "Current", search.original)]
-    texts += [("After", search.winner)] if search.winner else []
+    texts = [("Before" if search.challenger else "Current", search.original)]
+    texts += [("After", search.challenger)] if search.challenger else []
     # A block holds 1,000 characters, and a description is never shown cut.
     return [
         block
@@ -146,8 +147,9 @@ def _scores(search: Search) -> Table:
     scores = {item.description: item.score for item in search.candidates}
     if search.kind == "optimize" and (before := scores.get(search.original)) is not None:
         after = scores[search.winner] if search.winner else None
-        rows.append(["Runs right, development (flatters the winner)", percent(before), percent(after)])
-    return Table(["Score", "Before", "After"], rows)
+        caveat = " (flatters the winner)" if search.winner else ""
+        rows.append([f"Runs right, development{caveat}", percent(before), percent(after)])
+    return table(["Score", "Before", search.challenger and "After"], rows)
 
 
 def _wrong(row: QueryChange, tally: Tally | None) -> bool:
@@ -160,7 +162,13 @@ def _queries(search: Search, rows: list[QueryChange], limit: int | None = None) 
 
     ordered = sorted(rows, key=lambda row: (row.split != "held-out", not row.should_trigger))[:limit]
     return table(
-        ["Query", "Split" if search.kind == "optimize" else None, "Should load", "Before", search.winner and "After"],
+        [
+            "Query",
+            "Split" if search.kind == "optimize" else None,
+            "Should load",
+            "Before",
+            search.challenger and "After",
+        ],
         [
             [row.query, row.split or "", "yes" if row.should_trigger else "no", loads(row.before), loads(row.after)]
             for row in ordered
@@ -177,7 +185,7 @@ def _candidates(search: Search) -> list[Block]:
         for item in proposed
         if item.reason
     ]
-    checked = search.winner and search.finished and search.neighbour_queries and not search.taken
+    checked = search.challenger and search.finished and search.neighbour_queries and not search.taken
     neighbours = count(search.neighbour_queries, "query", "queries")
     return filled(
         [

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skill_evals.analysis.search import Search
+from skill_evals.analysis.wording import count
 from skill_evals.config import Config
-from skill_evals.errors import Exit, Halted, InputError
+from skill_evals.errors import Exit, Halted
 from skill_evals.experiment.lab import Lab, in_lab
 from skill_evals.experiment.opening import resumable
 from skill_evals.experiment.scheduler import default_jobs
@@ -47,9 +48,11 @@ def optimize(
     latest = next(reversed(subject.folder.iterations("optimize")), None)
     # Applying a finished search runs nothing, so it does not need that search's options again.
     if apply and subject.settings.resume and not config.settings.dry_run and (search := _finished(latest)):
-        return _apply(search, subject)
+        return _apply(search, subject, Exit.BAD_INPUT)
     done = _carry_out(plan_search(subject, options), config, reuse, progress)
-    return _apply(done.search, subject) if apply and isinstance(done, Searched) and done.search.finished else done
+    if apply and isinstance(done, Searched) and done.search.finished:
+        return _apply(done.search, subject, Exit.INCOMPLETE)
+    return done
 
 
 def try_description(path: Path, config: Config, description: str, progress: Progress) -> Searched | Estimate:
@@ -73,6 +76,8 @@ def _finished(iteration: Iteration | None) -> Search | None:
 
 def _carry_out(plan: SearchPlan, config: Config, reuse: bool, progress: Progress) -> Searched | Estimate:
     """However it ends, what is known is stored."""
+    if warnings := sum(problem.severity == "warning" for problem in plan.subject.suite.problems):
+        progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
     if config.settings.dry_run:
         for note in plan.manifest.notes:
             progress.note(note)
@@ -107,7 +112,8 @@ def _save(search: Search) -> Search:
     return search
 
 
-def _apply(search: Search, subject: Subject) -> Searched:
+def _apply(search: Search, subject: Subject, refusal: Exit) -> Searched:
+    """`refusal` is the exit code if the file has changed, which depends on whether this command spent anything."""
     if not search.winner:
         return Searched(search, Exit.MEASURED, "Nothing to apply: the original stays.")
     if search.verdict and search.verdict.result == "worse":
@@ -116,10 +122,8 @@ def _apply(search: Search, subject: Subject) -> Searched:
     tested = folder_of(search).skill_text()
     edited, current = replace_description(tested, search.winner), target.read_bytes()
     if current not in (tested, edited):
-        raise InputError(
-            f"{target} has changed since the search began, so nothing was applied. Undo that and use --resume --apply, "
-            f"or copy the winner from {folder_of(search).report_path}."
-        )
+        advice = "Undo that and use --resume --apply, or copy the winner from the report."
+        return Searched(search, refusal, f"Not applied: {target} has changed since the search began. {advice}")
     with files.draft(target.parent) as new:
         new.write_bytes(edited)
         shutil.copymode(target, new)

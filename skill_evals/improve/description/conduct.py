@@ -10,7 +10,7 @@ from skill_evals.errors import InputError
 from skill_evals.experiment.bench import Bench
 from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.opening import find_rig, open_bench
-from skill_evals.improve.description.plan import KINDS, SearchPlan
+from skill_evals.improve.description.plan import SearchPlan
 from skill_evals.improve.description.probes import ORIGINAL, Probes, arm_name, described
 from skill_evals.improve.description.proposer import Proposer
 from skill_evals.improve.description.search import Contest
@@ -29,7 +29,8 @@ class Session:
     async def open(cls, lab: Lab, plan: SearchPlan, reuse: bool) -> "Session":
         subject, skill = plan.subject, plan.subject.skill
         _require_descriptions_matter((await find_rig(lab, subject, plan.manifest)).spec, skill)
-        earlier = [it for kind in KINDS for it in reversed(subject.folder.iterations(kind))] if reuse else []
+        # Of its own kind only: the runs that chose a search's winner must not go on to judge it in a trial.
+        earlier = subject.folder.iterations(plan.kind)[::-1] if reuse else []
         bench = await open_bench(lab, subject, plan.manifest, prefix=plan.kind)
         contest = Contest(skill.name, skill.description, plan.division, Probes(bench, earlier), lab.progress.note)
         return cls(plan, bench, contest)
@@ -49,7 +50,8 @@ class Session:
         asked = defaultdict[tuple[str, int | None], list[Asked]](list)
         for record in usable:
             asked[record.arm, record.query].append(record.triggered)
-        winner = arm_name(contest.winner, contest.original) if contest.winner else ""
+        challenger = plan.task if isinstance(plan.task, str) else contest.winner
+        new = arm_name(challenger, contest.original) if challenger else ""
         rows = [
             QueryChange(
                 number=query.number,
@@ -57,7 +59,7 @@ class Session:
                 should_trigger=query.should_trigger,
                 split=query.split if plan.kind == "optimize" else None,
                 before=tally(skill.name, asked[ORIGINAL, query.number]),
-                after=tally(skill.name, asked[winner, query.number]),
+                after=tally(skill.name, asked[new, query.number]),
             )
             for query in plan.division.own
         ]
@@ -67,13 +69,14 @@ class Session:
             skill=skill.name,
             path=str(self.bench.iteration.path),
             original=contest.original,
+            challenger=challenger,
             winner=contest.winner,
             verdict=contest.verdict,
             candidates=tuple(contest.candidates.values()),
             queries=tuple(rows),
             neighbour_queries=len(plan.division.guards),
             earlier_uses=plan.earlier_uses,
-            notes=tuple(dict.fromkeys([*plan.manifest.notes, *self._listing_warnings()])),
+            notes=tuple(dict.fromkeys([*plan.manifest.notes, *self._listing_warnings(challenger)])),
             finished=stopped is None,
             stopped=stopped,
             cost=SearchCost(
@@ -89,10 +92,10 @@ class Session:
             settings=manifest.settings,
         )
 
-    def _listing_warnings(self) -> list[str]:
+    def _listing_warnings(self, challenger: str | None) -> list[str]:
         """A longer description may overflow a listing that the original fitted in."""
-        subject, spec, winner = self.plan.subject, self.bench.rig.spec, self.contest.winner
-        versions = [subject.skill, *([described(subject.skill, winner)] if winner else [])]
+        subject, spec = self.plan.subject, self.bench.rig.spec
+        versions = [subject.skill, *([described(subject.skill, challenger)] if challenger else [])]
         agent = load_agent(spec.name)
         return [note for skill in versions for note in agent.listing_warnings(spec, [skill, *subject.neighbours])]
 

@@ -15,7 +15,7 @@ from skill_evals.suites.model import Query
 SUSPECTS = 6
 SUSPECT_RUNS = 5
 CONTROL_QUERIES = 3
-_HELD_OUT_TOTAL, _MOST_HELD_OUT_RUNS = 40, 6
+_HELD_OUT_TOTAL, _MOST_HELD_OUT_RUNS = 48, 6
 DEAD = (
     "The agent loaded no skill for any query, not even with a description that quoted the request, so there is "
     "nothing to optimize. Check that this agent and model can load skills at all; a cmd: agent must report each load "
@@ -68,7 +68,7 @@ class Contest:
 
     async def try_one(self, description: str, runs: int) -> None:
         """Nothing is chosen, so every query judges."""
-        self.winner, queries = description, self.division.dev
+        queries = self.division.dev
         self._enter(self.original, 0, status="original")
         self._enter(description, 1, status="unfinished")
         before, after = await self.measure([self.original, description], queries, runs)
@@ -78,7 +78,8 @@ class Contest:
         self._update(self.original, score=verdict.before, runs=runs)
         self._update(description, score=verdict.after, runs=runs)
         if not await self._rejected_for_theft(description):
-            self._update(description, status="winner" if verdict.lift > 0 else "beaten")
+            self.winner = description if self._leads(description) else None
+            self._update(description, status="winner" if self.winner else "beaten")
 
     async def optimize(self, propose: Propose, effort: Effort) -> None:
         dev = self.division.dev
