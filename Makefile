@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 .PHONY: demo test lint generate
 
 demo: .venv/demo-ready
-	$(BIN)/skill-lift run skills/team-facts --agent local
+	$(BIN)/skill-lift run skills/team-facts --agent local --runs 1
 
 test: .venv/test-ready lint
 	$(BIN)/pytest -n auto $(ARGS)
@@ -14,6 +14,7 @@ lint: .venv/test-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 generate: .venv/test-ready
 	$(BIN)/python tools/generate.py

@@ -46,6 +46,10 @@ class Config:
         section = self._sections.get(skill.name) or self._sections.get(skill.path.name)
         return self._merge(section) if section else self.settings
 
+    def in_file(self, name: str) -> list[Any]:
+        """Every value that the file gives this setting, for any skill."""
+        return [layer[name] for layer in (self._top, *self._sections.values()) if name in layer]
+
     def _merge(self, section: Layer) -> Settings:
         tables = {name: self._top.get(name, {}) | section.get(name, {}) for name in ("gate", "prices")}
         return self._adapter.validate_python(self._top | section | tables | self._overrides)

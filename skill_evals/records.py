@@ -81,6 +81,8 @@ class RunRecord(Versioned):
     input_hash: str | None = None
     """Covers everything that could change the run."""
     sandbox: str | None = None
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """Files that the agent made but that are not stored, and why."""
     notes: tuple[str, ...] = ()
 
 

@@ -23,6 +23,7 @@ def test_the_examples_are_clean(project):
     found = project.cli("check", ROOT / "skills", "--json").json
     assert {entry["skill"]: (entry["cases"], entry["queries"], entry["problems"]) for entry in found} == {
         "expense-summary": (3, 8, []),
+        "improve-a-skill": (5, 10, []),
         "incident-update": (3, 8, []),
         "team-facts": (6, 8, []),
     }

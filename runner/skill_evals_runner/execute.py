@@ -1,6 +1,7 @@
 """One job in, one outcome out."""
 
 import tempfile
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -30,7 +31,8 @@ async def run_job(job: Job) -> Outcome:
         return Outcome(status="error", failure=error.failure)
     home = Path(tempfile.mkdtemp(prefix="run-", dir=temporary_root()))
     try:
-        return await _run(ActiveRun(job, agent, home, sandboxed))
+        async with agent.admit(job.agent):
+            return await _run(ActiveRun(job, agent, home, sandboxed))
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(remove_tree, home)
@@ -89,9 +91,9 @@ async def _set_up(run: ActiveRun, command: str) -> None:
 
 def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure | None) -> Outcome:
     outputs: list[File] = []
-    notes: list[str] = []
+    left_out: dict[str, str] = {}
     if before is not None and not run.job.probe:
-        outputs, notes = staging.collect_outputs(run.folder, run.agent.skills_folder, before)
+        outputs, left_out = staging.collect_outputs(run.folder, run.agent.skills_folder, before)
     status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")
     failure = failure or _breach(run) or (_hang(run, bool(outputs)) if status == "timeout" else None)
     events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
@@ -108,7 +110,8 @@ def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure 
             "seconds": round(run.seconds, 3),
             "throttled": run.throttled or (failure is not None and failure.kind == "rate_limit"),
             "sandbox": "bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
-            "notes": hide.json([*run.notes, *notes]),
+            "left_out": hide.json(dict(islice(left_out.items(), 10 * staging.MAX_OUTPUT_FILES))),
+            "notes": hide.json([*run.notes, *staging.notes_on(left_out)]),
         }
     )
 

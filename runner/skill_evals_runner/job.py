@@ -130,6 +130,8 @@ class Outcome(Data):
     events: tuple[Event, ...] = ()
     outputs: tuple[File, ...] = ()
     """Files that the agent made or changed."""
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """Those that are not among the outputs, and why."""
     seconds: float = 0
     throttled: bool = False
     """The provider answered 429 or 529 along the way, even if the agent recovered."""

@@ -51,10 +51,10 @@ def snapshot(folder: Path, skills_folder: str) -> Snapshot:
     return {name: _fingerprint(path) for name, path in _entries(folder, skills_folder)}
 
 
-def collect_outputs(folder: Path, skills_folder: str, before: Snapshot) -> tuple[list[File], list[str]]:
-    """The files made or changed since `before`, and notes on those left out."""
+def collect_outputs(folder: Path, skills_folder: str, before: Snapshot) -> tuple[list[File], dict[str, str]]:
+    """The files made or changed since `before`, and why each of the others was left out."""
     outputs: list[File] = []
-    left_out: dict[str, list[str]] = {}
+    left_out: dict[str, str] = {}
     room = MAX_OUTPUT_BYTES
     for name, path in _entries(folder, skills_folder):
         if name in before and before[name] == _fingerprint(path):
@@ -67,9 +67,15 @@ def collect_outputs(folder: Path, skills_folder: str, before: Snapshot) -> tuple
                 continue
         except OSError:
             reason = "unreadable"
-        left_out.setdefault(reason, []).append(name)
-    notes = [f"Left out of the outputs ({reason}): {_some(names)}" for reason, names in left_out.items()]
-    return sorted(outputs, key=lambda file: file.path), notes
+        left_out[name] = reason
+    return sorted(outputs, key=lambda file: file.path), left_out
+
+
+def notes_on(left_out: dict[str, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [f"Left out of the outputs ({reason}): {_some(names)}" for reason, names in by_reason.items()]
 
 
 def _reason_to_omit(name: str, status: os.stat_result, room: int, count: int) -> str | None:

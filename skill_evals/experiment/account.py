@@ -36,10 +36,10 @@ class Account:
     def meter(self, reservation: Reservation, model: Model | None, role: Role, run: str | None) -> Meter:
         name = model.name if model else "the judge"
 
-        def record(usage: Usage) -> None:
-            cost = cost_of(usage, self.settings.prices, name)
+        def record(usage: Usage | None) -> None:
+            cost = cost_of(usage, self.settings.prices, name) if usage else cost_per_run(self.settings.prices, name)
             reservation.charge(cost, name)
-            self._log(role, run, usage.model or name, [usage], cost)
+            self._log(role, run, (usage and usage.model) or name, [usage] if usage else [], cost)
 
         return record
 

@@ -130,6 +130,7 @@ class Trial(Rig):
             skill_hash=self.arm.hash,
             input_hash=self.input_hash,
             sandbox=outcome.sandbox,
+            left_out=outcome.left_out,
             notes=outcome.notes,
             **rest,
         )

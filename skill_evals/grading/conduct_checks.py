@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from skill_evals.grading.patterns import search
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.records import RunRecord
 from skill_evals.suites.assertions import Ceiling, ToolOrder, ToolUse
 from skill_evals_runner.events import Event, SkillLoad, ToolCall, Usage
@@ -63,8 +63,8 @@ def _inventory(calls: list[ToolCall]) -> str:
     return f"The agent called {listed(counts)}." if calls else "The agent reported no tool calls."
 
 
-def tool_use(check: ToolUse, subject: Subject) -> Finding:
-    calls = _calls(subject.events(check.turn))
+def tool_use(check: ToolUse, submission: Submission) -> Finding:
+    calls = _calls(submission.events(check.turn))
     for call in calls:
         if same_tool(check.tool, call.name):
             written = json.dumps(call.input, ensure_ascii=False)
@@ -74,8 +74,8 @@ def tool_use(check: ToolUse, subject: Subject) -> Finding:
     return check.type == "tool_not_called", f"No call of {check.tool}{which}. {_inventory(calls)}"
 
 
-def tool_order(check: ToolOrder, subject: Subject) -> Finding:
-    calls = _calls(subject.events(check.turn))
+def tool_order(check: ToolOrder, submission: Submission) -> Finding:
+    calls = _calls(submission.events(check.turn))
     remaining = iter(calls)
     for position, tool in enumerate(check.tools):
         if not any(same_tool(tool, call.name) for call in remaining):
@@ -84,8 +84,8 @@ def tool_order(check: ToolOrder, subject: Subject) -> Finding:
     return True, f"The agent called {', then '.join(check.tools)}."
 
 
-def ceiling(check: Ceiling, subject: Subject, record: RunRecord) -> Finding:
-    tokens, cost, seconds = _spent(subject, record, check.turn)
+def ceiling(check: Ceiling, submission: Submission, record: RunRecord) -> Finding:
+    tokens, cost, seconds = _spent(submission, record, check.turn)
     what, amount, form = {
         "max_tokens": ("token count", tokens, "{:,.0f} tokens"),
         "max_cost": ("cost", cost, "${:.4f}"),
@@ -99,9 +99,11 @@ def ceiling(check: Ceiling, subject: Subject, record: RunRecord) -> Finding:
     return passed, f"{scope.capitalize()} took {form.format(amount)}; the ceiling is {form.format(check.value)}."
 
 
-def _spent(subject: Subject, record: RunRecord, turn: int | None) -> tuple[int | None, float | None, float | None]:
-    events = [] if turn is None else subject.events(turn)
-    if turn is None or len(subject.turns) == 1:
+def _spent(
+    submission: Submission, record: RunRecord, turn: int | None
+) -> tuple[int | None, float | None, float | None]:
+    events = [] if turn is None else submission.events(turn)
+    if turn is None or len(submission.turns) == 1:
         return record.tokens.total if record.tokens else None, record.cost_usd, record.seconds
     usage = [event for event in events if isinstance(event, Usage)]
     costs = [item.cost_usd for item in usage if item.cost_usd is not None]

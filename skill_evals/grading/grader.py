@@ -7,7 +7,7 @@ from skill_evals.grading.json_checks import check_json
 from skill_evals.grading.judge import Judge, judge_run
 from skill_evals.grading.rows import CannotTell, Finding, Row, Unmet, graded, listed, ungraded
 from skill_evals.grading.script_check import check_script
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.llm.base import Meter
 from skill_evals.records import Grade, Grading, RunRecord, Ungraded
 from skill_evals.store.runs import RunFolder
@@ -29,8 +29,8 @@ async def grade(
     case: Case, run: RunFolder, record: RunRecord, *, skill: Skill, judge: Judge | None, meter: Meter
 ) -> Grading:
     """One row for each of `case.checks`, in their order. Without a judge, the judged ones are ungraded."""
-    subject, checks = Subject(run), case.checks
-    rows = await to_thread.run_sync(_quick_rows, case, subject, record)
+    submission, checks = Submission(run), case.checks
+    rows = await to_thread.run_sync(_quick_rows, case, submission, record)
     judged: dict[int, kinds.Judged] = {}
     for place, check in enumerate(checks):
         if place in rows:
@@ -38,13 +38,13 @@ async def grade(
         if isinstance(check, kinds.Judged):
             judged[place] = check
         elif isinstance(check, kinds.Script | kinds.JsonSchema | kinds.JsonPath):
-            rows[place] = await _slow_row(check, subject, skill)
+            rows[place] = await _slow_row(check, submission, skill)
     notes: list[str] = []
     if judged:
         try:
             if judge is None:
                 raise CannotTell("No judge was available.")
-            verdicts, notes = await judge_run(list(judged.values()), case, subject, record, skill, judge, meter)
+            verdicts, notes = await judge_run(list(judged.values()), case, submission, record, skill, judge, meter)
         except CannotTell as reason:
             verdicts = [ungraded(check, str(reason)) for check in judged.values()]
         rows |= zip(judged, verdicts, strict=True)
@@ -57,7 +57,7 @@ async def grade(
     )
 
 
-def _quick_rows(case: Case, subject: Subject, record: RunRecord) -> dict[int, Row]:
+def _quick_rows(case: Case, submission: Submission, record: RunRecord) -> dict[int, Row]:
     """All that can be settled from the files alone, in one visit to a worker thread."""
     rows: dict[int, Row] = {}
     turns = 1 + len(case.follow_ups)
@@ -68,39 +68,41 @@ def _quick_rows(case: Case, subject: Subject, record: RunRecord) -> dict[int, Ro
             if check.turn is not None:
                 if check.turn > turns:
                     raise CannotTell(f"It is about turn {check.turn}, but the case has only {turns}.")
-                subject.events(check.turn)  # A turn that was never reached fails every kind of assertion.
+                submission.events(check.turn)  # A turn that was never reached fails every kind of assertion.
             if isinstance(check, _Quick):
-                rows[place] = graded(check, *_quick(check, subject, record))
+                rows[place] = graded(check, *_quick(check, submission, record))
         except (Unmet, CannotTell) as ending:
             rows[place] = _ended(check, ending)
     return rows
 
 
-def _quick(check: _Quick, subject: Subject, record: RunRecord) -> Finding:
+def _quick(check: _Quick, submission: Submission, record: RunRecord) -> Finding:
     match check:
         case kinds.Contains() | kinds.ContainsSome():
-            return text_checks.contains(check, subject)
+            return text_checks.contains(check, submission)
         case kinds.Regex():
-            return text_checks.regex(check, subject)
+            return text_checks.regex(check, submission)
         case kinds.EqualsFile():
-            return text_checks.equals_file(check, subject)
+            return text_checks.equals_file(check, submission)
         case kinds.Language():
-            return text_checks.language(check, subject)
+            return text_checks.language(check, submission)
         case kinds.FileExists():
-            return True, f"The agent made {listed(list(subject.files(check.path)))}."
+            return True, f"The agent made {listed(list(submission.files(check.path)))}."
         case kinds.ToolUse():
-            return conduct_checks.tool_use(check, subject)
+            return conduct_checks.tool_use(check, submission)
         case kinds.ToolOrder():
-            return conduct_checks.tool_order(check, subject)
+            return conduct_checks.tool_order(check, submission)
         case kinds.Ceiling():
-            return conduct_checks.ceiling(check, subject, record)
+            return conduct_checks.ceiling(check, submission, record)
 
 
-async def _slow_row(check: kinds.Script | kinds.JsonSchema | kinds.JsonPath, subject: Subject, skill: Skill) -> Row:
+async def _slow_row(
+    check: kinds.Script | kinds.JsonSchema | kinds.JsonPath, submission: Submission, skill: Skill
+) -> Row:
     try:
         if isinstance(check, kinds.Script):
-            return graded(check, *await check_script(check, subject, skill))
-        return graded(check, *await check_json(check, subject))
+            return graded(check, *await check_script(check, submission, skill))
+        return graded(check, *await check_json(check, submission))
     except (Unmet, CannotTell) as ending:
         return _ended(check, ending)
 

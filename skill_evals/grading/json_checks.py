@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from skill_evals.grading import json_worker
 from skill_evals.grading.rows import CannotTell, Finding, Unmet, listed
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.suites.assertions import JsonPath, JsonSchema
 from skill_evals_runner.environment import child_environment
 from skill_evals_runner.process import run_command
@@ -20,12 +20,12 @@ WORKER_SECONDS = 10
 _MAY_HANG = re.compile(r'"pattern(?:Properties)?"|(?:match|search)\(')
 
 
-async def check_json(check: JsonSchema | JsonPath, subject: Subject) -> Finding:
+async def check_json(check: JsonSchema | JsonPath, submission: Submission) -> Finding:
     rule = (
         {"schema": check.json_schema} if isinstance(check, JsonSchema) else {"query": check.query, "value": check.value}
     )
     written = json.dumps(rule, default=str)  # YAML suites can hold dates.
-    found = await to_thread.run_sync(_documents, check, subject)
+    found = await to_thread.run_sync(_documents, check, submission)
     detail = ""
     for name, document in found.items():
         task = json.loads(written) | {"document": document}
@@ -39,8 +39,8 @@ async def check_json(check: JsonSchema | JsonPath, subject: Subject) -> Finding:
     return True, f"In {listed(list(found))}: {detail}."
 
 
-def _documents(check: JsonSchema | JsonPath, subject: Subject) -> dict[str, Any]:
-    texts = subject.texts(check.path, check.turn)
+def _documents(check: JsonSchema | JsonPath, submission: Submission) -> dict[str, Any]:
+    texts = submission.texts(check.path, check.turn)
     # Whatever reads a .json file later would choke on a fence, so there it is a fault.
     return {name: _parse(name, text, fenced=not name.lower().endswith(".json")) for name, text in texts.items()}
 

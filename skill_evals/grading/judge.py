@@ -14,7 +14,7 @@ from skill_evals.grading.exhibit import LAYOUT, Exhibit, size, written
 from skill_evals.grading.forms import Form, Ruling
 from skill_evals.grading.material import Block, case_blocks, run_blocks
 from skill_evals.grading.rows import Row, listed, quoted, ungraded
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.llm import ask
 from skill_evals.llm.base import Meter, Model, Question, Unusable
 from skill_evals.records import Grade, RunRecord
@@ -69,7 +69,13 @@ class Judge:
 
 
 async def judge_run(
-    assertions: list[Judged], case: Case, subject: Subject, record: RunRecord, skill: Skill, judge: Judge, meter: Meter
+    assertions: list[Judged],
+    case: Case,
+    submission: Submission,
+    record: RunRecord,
+    skill: Skill,
+    judge: Judge,
+    meter: Meter,
 ) -> tuple[list[Row], list[str]]:
     """A row per assertion, and notes for the user. Those about the skill go apart, to keep the rest blind."""
     blind = await to_thread.run_sync(lambda: [not blinding.is_about_skill(each, skill) for each in assertions])
@@ -77,7 +83,7 @@ async def judge_run(
     notes: list[str] = []
     for hidden in dict.fromkeys(blind):
         group = list(dict.fromkeys(each for each, flag in zip(assertions, blind, strict=True) if flag == hidden))
-        exhibit = await to_thread.run_sync(_exhibit, group, case, subject, skill, judge.model, hidden)
+        exhibit = await to_thread.run_sync(_exhibit, group, case, submission, skill, judge.model, hidden)
         hearing = _Hearing(exhibit, judge, meter, record.number)
         votes = [await hearing.vote(group, number) for number in range(judge.votes)]
         rows |= {each: _majority(each, [vote[each] for vote in votes]) for each in group}
@@ -85,10 +91,12 @@ async def judge_run(
     return [rows[each] for each in assertions], list(dict.fromkeys(notes))
 
 
-def _exhibit(group: list[Judged], case: Case, subject: Subject, skill: Skill, model: Model, blind: bool) -> Exhibit:
+def _exhibit(
+    group: list[Judged], case: Case, submission: Submission, skill: Skill, model: Model, blind: bool
+) -> Exhibit:
     reserved = max(size(_assertion_blocks(group)), model.max_chars // _ASSERTIONS_SHARE)
     room = model.max_chars - len(SYSTEM + _GAPS + "".join(forms.GUIDES.values())) - reserved
-    blocks = [*case_blocks(case, skill, model), *run_blocks(case, subject, skill, model, blind=blind)]
+    blocks = [*case_blocks(case, skill, model), *run_blocks(case, submission, skill, model, blind=blind)]
     return Exhibit.fitted(blocks, room)
 
 

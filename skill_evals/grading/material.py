@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skill_evals.grading import blinding, documents
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult
@@ -38,9 +38,9 @@ def case_blocks(case: Case, skill: Skill, model: Model) -> Iterator[Block]:
             yield _file_block("input", fixture.path, fixture.source, model)
 
 
-def run_blocks(case: Case, subject: Subject, skill: Skill, model: Model, *, blind: bool) -> Iterator[Block]:
+def run_blocks(case: Case, submission: Submission, skill: Skill, model: Model, *, blind: bool) -> Iterator[Block]:
     """The conversation in order, then the files. Requests come from the case, so they are equal in both arms."""
-    for number, (request, events) in enumerate(zip((case.prompt, *case.follow_ups), subject.turns, strict=False), 1):
+    for number, (request, events) in enumerate(zip((case.prompt, *case.follow_ups), submission.turns, strict=False), 1):
         labels = {"turn": str(number)} if case.follow_ups else {}
         yield Block("request", request.replace(RUN_DIR, "."), labels)
         visible = blinding.blind(events, skill) if blind else events
@@ -48,11 +48,11 @@ def run_blocks(case: Case, subject: Subject, skill: Skill, model: Model, *, blin
         for event in visible:
             if (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
                 yield Block(*shown, labels)
-        yield Block("answer", answers[-1] if answers else "" if case.follow_ups else subject.last_answer, labels)
-    for name, path in subject.outputs.items():
+        yield Block("answer", answers[-1] if answers else "" if case.follow_ups else submission.last_answer, labels)
+    for name, path in submission.outputs.items():
         if not (blind and blinding.is_staged(name, skill)):
             yield _file_block("file", name, path, model)
-    yield from (Block("file", labels={"name": name}, gap=why) for name, why in subject.left_out.items())
+    yield from (Block("file", labels={"name": name}, gap=why) for name, why in submission.left_out.items())
 
 
 def _shown(event: Event) -> tuple[str, str] | None:

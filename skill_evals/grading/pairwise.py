@@ -10,7 +10,7 @@ from skill_evals.grading.forms import Form
 from skill_evals.grading.judge import Judge
 from skill_evals.grading.material import Block, case_blocks, run_blocks
 from skill_evals.grading.rows import CannotTell
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.llm import ask
 from skill_evals.llm.base import Meter, Model, Question, Unusable
 from skill_evals.records import Preference
@@ -75,7 +75,7 @@ async def prefer(
 
 
 def _result(case: Case, run: RunFolder, skill: Skill, model: Model) -> list[Block]:
-    blocks = run_blocks(case, Subject(run), skill, model, blind=True)
+    blocks = run_blocks(case, Submission(run), skill, model, blind=True)
     return [block for block in blocks if block.kind in ("answer", "file")]
 
 

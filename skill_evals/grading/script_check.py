@@ -9,7 +9,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from skill_evals.grading.rows import CannotTell, Finding
-from skill_evals.grading.subject import Subject
+from skill_evals.grading.submission import Submission
 from skill_evals.store import files
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals.suites.assertions import Script
@@ -21,11 +21,11 @@ MAX_EVIDENCE_CHARS = 4000
 _TRACEBACK = "Traceback (most recent call last)"
 
 
-async def check_script(check: Script, subject: Subject, skill: Skill) -> Finding:
+async def check_script(check: Script, submission: Submission, skill: Skill) -> Finding:
     with tempfile.TemporaryDirectory(prefix="skill-lift-check-", ignore_cleanup_errors=True) as folder:
         copy = RunFolder(Path(folder).resolve())
         try:
-            await to_thread.run_sync(_copy, subject, check.turn, copy)
+            await to_thread.run_sync(_copy, submission, check.turn, copy)
             done = await run_command(check.command, cwd=skill.path, env=_environment(copy), timeout=check.timeout)
         except OSError as error:
             raise CannotTell(f"The script could not be started: {error}") from error
@@ -42,12 +42,12 @@ async def check_script(check: Script, subject: Subject, skill: Skill) -> Finding
     return done.code == 0, printed or f"The script exited with {done.code} and printed nothing."
 
 
-def _copy(subject: Subject, turn: int | None, copy: RunFolder) -> None:
+def _copy(submission: Submission, turn: int | None, copy: RunFolder) -> None:
     """Scripts build and test what they check. On a copy, that cannot change the record or a later grade."""
-    shutil.copytree(subject.run.path, copy.path, symlinks=True, dirs_exist_ok=True)
+    shutil.copytree(submission.run.path, copy.path, symlinks=True, dirs_exist_ok=True)
     if turn is not None:
-        files.write(copy.outputs_path / ANSWER, subject.answer(turn))
-        lines = (event.model_dump_json(exclude_none=True) + "\n" for event in subject.events(turn))
+        files.write(copy.outputs_path / ANSWER, submission.answer(turn))
+        lines = (event.model_dump_json(exclude_none=True) + "\n" for event in submission.events(turn))
         files.write(copy.transcript_path, "".join(lines))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from skill_evals.grading import documents
 from skill_evals.grading.patterns import search
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
-from skill_evals.grading.subject import Subject, read
+from skill_evals.grading.submission import Submission, read
 from skill_evals.suites.assertions import Contains, ContainsSome, EqualsFile, Language, Regex
 
 MIN_LANGUAGE_BYTES = 20
@@ -22,9 +22,9 @@ _SAME_LANGUAGE = {"nb": "no", "nn": "no", "wuu": "zh", "yue": "zh", "ary": "ar",
 _detector_lock = threading.Lock()
 
 
-def contains(check: Contains | ContainsSome, subject: Subject) -> Finding:
+def contains(check: Contains | ContainsSome, submission: Submission) -> Finding:
     values = (check.value,) if isinstance(check, Contains) else check.values
-    texts = subject.texts(check.path, check.turn)
+    texts = submission.texts(check.path, check.turn)
 
     def comparable(text: str) -> str:
         text = unicodedata.normalize("NFC", text).replace("\r\n", "\n")
@@ -42,24 +42,24 @@ def contains(check: Contains | ContainsSome, subject: Subject) -> Finding:
     return bool(found) == (check.type in ("contains", "contains_any")), hits if found else misses
 
 
-def regex(check: Regex, subject: Subject) -> Finding:
-    texts = subject.texts(check.path, check.turn)
+def regex(check: Regex, submission: Submission) -> Finding:
+    texts = submission.texts(check.path, check.turn)
     for name, text in texts.items():
         if (match := search(check.pattern, text, check.ignore_case)) is not None:
             return check.type == "regex", f"The pattern matches {quoted(match)} in {name}."
     return check.type == "not_regex", f"Nothing in {listed(list(texts))} matches {check.pattern}"
 
 
-def equals_file(check: EqualsFile, subject: Subject) -> Finding:
+def equals_file(check: EqualsFile, submission: Submission) -> Finding:
     name = check.reference.name
     try:
         expected = documents.exact(name, documents.load(check.reference))
     except (documents.Unreadable, documents.Corrupt) as error:
         raise CannotTell(f"The reference {name} {error}.") from error
     outputs: Mapping[str, str | bytes] = (
-        {found: read(found, file, documents.exact) for found, file in subject.files(check.path).items()}
+        {found: read(found, file, documents.exact) for found, file in submission.files(check.path).items()}
         if check.path
-        else subject.texts(None, check.turn)
+        else submission.texts(None, check.turn)
     )
     for found, content in outputs.items():
         if isinstance(content, str) and isinstance(expected, str):
@@ -80,14 +80,14 @@ def _line(line: str | None) -> str:
     return "missing" if line is None else f"“{line[:300]}{'…' * (len(line) > 300)}”"
 
 
-def language(check: Language, subject: Subject) -> Finding:
+def language(check: Language, submission: Submission) -> Finding:
     code = re.split("[-_]", check.value.strip().lower())[0]
     wanted = _SAME_LANGUAGE.get(code, code)
     with _detector_lock:
         detector = _detector()
     if wanted not in detector.labels:
         raise CannotTell(f"{check.value} is not a language code that the detector knows. Use one such as en or fr.")
-    texts = subject.texts(check.path, check.turn)
+    texts = submission.texts(check.path, check.turn)
     for name, text in texts.items():
         if not text.strip():
             return False, f"There is no text in {name}."

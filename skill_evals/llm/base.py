@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from skill_evals_runner.events import Usage
 
-Meter = Callable[[Usage], None]
-"""Told of every model request, usable or not."""
+Meter = Callable[[Usage | None], None]
+"""Told of every model request, usable or not. None if the server did not say what it used."""
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"

@@ -2,7 +2,6 @@
 
 import base64
 import os
-import tomllib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -50,7 +49,7 @@ class GatewayModel:
             raise self._explain(response)
         try:
             reply = response.json()
-            meter(self._usage(reply.get("usage") or {}))
+            meter(self._usage(reply["usage"]) if reply.get("usage") else None)
             choice = reply["choices"][0]
             content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -162,10 +161,7 @@ def _is_the_users(url: str) -> bool:
     """Whether the key was set for this address. A settings file comes with a repository, so it cannot say."""
     if tied := os.environ.get(URL):
         return _origin(tied) == _origin(url)
-    if not (file := Config().file):
-        return True
-    table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    return not any(url in section.values() for section in (table, *table.get("skills", {}).values()))
+    return url not in Config().in_file("judge_url")
 
 
 def _origin(url: str) -> tuple[str, str, int | None] | None:

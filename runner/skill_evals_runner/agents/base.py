@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -99,6 +99,10 @@ class Agent(ABC):
     @abstractmethod
     async def converse(self, run: Run) -> None:
         """Play `run.turns()`, emitting events and an `Answer` per turn. Raises `AgentError` on failure."""
+
+    def admit(self, spec: AgentSpec) -> AbstractAsyncContextManager[object]:
+        """Held around each run. Waiting for it counts towards neither the run's time nor its deadline."""
+        return nullcontext()
 
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
         """The first message when `skill`, staged in `folder`, must be loaded."""

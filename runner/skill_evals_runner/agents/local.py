@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
+
 from skill_evals_runner.agents.api import play, with_defaults
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
@@ -11,6 +13,9 @@ from skill_evals_runner.local_model import DEFAULT_CONTEXT, DEFAULT_MODEL, serve
 
 
 class Local(Agent):
+    def __init__(self) -> None:
+        self._queues: dict[str, anyio.Lock] = {}
+
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         options = with_defaults(spec, tools="auto", context=str(DEFAULT_CONTEXT), max_tokens="4096")
@@ -25,7 +30,12 @@ class Local(Agent):
                 options["max_tokens"] = "256"
             details = options | {"context": str(served.context), "weights": served.weights}
             info = AgentInfo(version=served.version, model=model, reports_cost=True, details=details)
+            self._queues[served.url] = anyio.Lock()
             yield spec.model_copy(update={"model": model, "options": options | {"url": served.url}}), info
+
+    def admit(self, spec: AgentSpec) -> anyio.Lock:
+        """The server takes one request at a time."""
+        return self._queues[spec.options["url"]]
 
     async def converse(self, run: Run) -> None:
         await play(run, credentials={})

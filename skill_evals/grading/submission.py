@@ -1,6 +1,5 @@
 """A stored run as an assertion sees it: the whole of it, or one turn."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -16,11 +15,10 @@ from skill_evals_runner.events import Answer, Event, UserMessage
 from skill_evals_runner.job import RUN_DIR
 
 T = TypeVar("T")
-_LEFT_OUT = re.compile(r"Left out of the outputs \((.+?)\): (.+?)(?: and \d+ more)?")
 
 
 @dataclass
-class Subject:
+class Submission:
     """Each part is read on first use, so a check on the answer never parses the transcript."""
 
     run: RunFolder
@@ -31,10 +29,9 @@ class Subject:
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        """Files that the agent made but the run does not hold, and why, as far as the run's notes name them."""
+        """Files that the agent made but the run does not hold, and why."""
         record = self.run.record()
-        notes = filter(None, map(_LEFT_OUT.fullmatch, record.notes if record else ()))
-        return {name: f"was not stored ({note[1]})" for note in notes for name in note[2].split(", ")}
+        return {name: f"was not stored ({reason})" for name, reason in record.left_out.items()} if record else {}
 
     @cached_property
     def turns(self) -> list[list[Event]]:
