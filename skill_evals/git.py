@@ -49,6 +49,11 @@ class Repository:
             return None
         return self.git("log", "-1", "--format=%H", "--", str(path)).strip() or None
 
+    def uncommitted(self, folder: Path) -> list[Path]:
+        """The files in `folder` that differ from HEAD, or that git does not have."""
+        status = self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", str(folder))
+        return [self.root / line[3:] for line in status.split("\0") if line]
+
     def changed_since(self, ref: str) -> list[Path]:
         """What this branch changed since it left `ref`, with uncommitted and new files."""
         if not (commit := self.commit(ref)):

@@ -184,6 +184,8 @@ class Version(Data):
     hash: str
     label: str = "working copy"
     commit: str | None = None
+    uncommitted: bool = False
+    """Its files differ from those of `commit`."""
 
 
 class PinnedCase(Data):

@@ -138,6 +138,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
         *findings.about_held_out(cases, overall),
         *findings.about_cases(manifest, rows),
         *findings.about_runs(results, cases),
+        *findings.about_the_judge(judged.pairwise),
         *findings.about_cost(summary, overall.lift),
     )
     return Benchmark(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from skill_evals.analysis import scores, wording
 from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
+from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.pin import differing, pin_conditions, run_conditions
 from skill_evals.analysis.regression import Regression
 from skill_evals.analysis.scores import CaseRuns
@@ -165,6 +166,18 @@ def about_cost(summary: RunSummary, lift: float | None) -> Iterator[Finding]:
     if parts:
         message = f"For a lift of {wording.signed(lift)} points, each run takes {', '.join(parts)}."
         yield Finding(kind="cost", message=message)
+
+
+def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
+    if pairwise is None:
+        return
+    for kind, found, what, advice in (
+        ("position_bias", pairwise.first_position, "chose the first answer in", "so its preferences say little"),
+        ("length_bias", pairwise.longer_won, "chose the longer answer in", "so check that length is not what won"),
+    ):
+        if found.interval and not found.interval[0] <= 0.5 <= found.interval[1]:
+            message = f"Side by side, the judge {what} {found.correct} of {found.queries} decisions, {advice}."
+            yield Finding(kind=kind, message=message)
 
 
 def about_pin(manifest: Manifest, regression: Regression | None, triggers: Triggers) -> Iterator[Finding]:

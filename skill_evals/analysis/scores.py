@@ -122,11 +122,7 @@ class CaseRuns:
 
     @cached_property
     def in_lift(self) -> bool:
-        if self.case.should_trigger is False:
-            return False
-        return bool(self.new.marks or self.base.marks) or any(
-            check.type != "unsupported" and not check.about_skill for check in self.case.checks
-        )
+        return self.case.scored or (self.case.should_trigger is not False and bool(self.new.marks or self.base.marks))
 
     @property
     def paired(self) -> bool:

@@ -37,7 +37,7 @@ def show_published(published: Published, config: Config) -> Exit:
         show_json(published.benchmarks)
     if summary := published.summary():
         (say if config.settings.json else show)(f"\n{summary}")
-    if published.stopped:
+    if published.stopped and published.stopped.rstrip(".") not in summary:
         say(f"\nstopped: {published.stopped}")
     if published.interrupted:
         say("\nInterrupted. Finished runs are kept; go on with --resume.")

@@ -47,10 +47,11 @@ async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
         if settings.pairwise and manifest.baseline_arm:
             await assessor.compare(list(cases.values()), runs, manifest.baseline_arm)
         graded = [cases.get(case.key, case) for case in manifest.cases]
+        suite_hash = subject.suite_hash([case for case in graded if case.key in cases], manifest.queries)
         changes = {
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),
-            "suite_hash": subject.suite_hash(graded, manifest.queries) if not skipped else None,
+            "suite_hash": suite_hash,
             "judge_model": judge_model or manifest.judge_model,
             "calibration": read_calibration(subject.suite, judge_model),
             "settings": manifest.settings | {"judge_votes": settings.judge_votes},

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -104,10 +104,17 @@ class Subject:
         judged = any(map(needs_judge, cases)) or (cases and self.settings.pairwise)
         return model_name(self.settings) if judged else None
 
+    def version(self) -> Version:
+        home = self.suite.skill.path
+        if not (repository := Repository.around(home)) or not (commit := repository.commit("HEAD")):
+            return Version(hash=self.skill.hash)
+        staged = {home / file.path for file in self.skill.files}
+        changed = any(path in staged or not path.exists() for path in repository.uncommitted(home))
+        return Version(hash=self.skill.hash, commit=commit, uncommitted=changed)
+
     def manifest(self, kind: str, cases: Sequence[Case] = (), queries: Sequence[Query] = (), **rest: Any) -> Manifest:
         """The agent's version is added once the agent has been found."""
         settings, choice, judge_model = self.settings, self.choice, self.judge_model(cases)
-        repository = Repository.around(self.suite.skill.path)
         measured = {name: getattr(settings, name) for name in _MEASURED}
         measured |= {"agent": choice.label, "model": choice.model, "agent_option": sorted(settings.agent_option)}
         return Manifest(
@@ -115,9 +122,9 @@ class Subject:
             skill=self.skill.name,
             skill_path=str(self.suite.skill.path),
             description=self.skill.description,
-            version=Version(hash=self.skill.hash, commit=repository.commit("HEAD") if repository else None),
+            version=self.version(),
             created_at=now(),
-            tool_version=version("skill-lift"),
+            tool_version=metadata.version("skill-lift"),
             provenance=Provenance(agent=choice.label, model=choice.model),
             judge_model=judge_model,
             suite_hash=self.suite_hash(cases, queries),

@@ -16,13 +16,7 @@ def scored_cases(subject: Subject, *, held_out: bool) -> list[Case]:
     for name in subject.settings.case:
         if subject.suite.cases and not any(is_named(case, name) for case in subject.suite.cases):
             raise InputError(f"--case {name}: no case has that id or name")
-    cases = [
-        case
-        for case in selected_cases(subject)
-        if case.should_trigger is not False
-        and (held_out or case.split != "held-out")
-        and any(check.type != "unsupported" and not check.about_skill for check in case.checks)
-    ]
+    cases = [case for case in selected_cases(subject) if case.scored and (held_out or case.split != "held-out")]
     require_sound(subject.suite, cases)
     if not cases:
         which = "case" if held_out else "dev case"

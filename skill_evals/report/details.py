@@ -159,7 +159,8 @@ def spend(benchmark: Benchmark) -> Table:
 def _version(version: Version | None) -> str | None:
     if version is None:
         return None
-    return f"{version.hash} ({version.label}{f', commit {version.commit[:12]}' if version.commit else ''})"
+    commit = f", {'changed since ' * version.uncommitted}commit {version.commit[:12]}" if version.commit else ""
+    return f"{version.hash} ({version.label}{commit})"
 
 
 def _pairs(values: dict[str, str]) -> str:

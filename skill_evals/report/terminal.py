@@ -33,7 +33,7 @@ def _blocks(blocks: Iterable[Block]) -> str:
 
 def summary(benchmark: Benchmark) -> str:
     """The verdict, and the few things that a user must not miss."""
-    first = next((error for error in benchmark.errors if error.run), None)
+    first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
     missed = [f"{wording.quote(query, 80)}: {result}" for query, _, _, result in outline.misses(benchmark).rows]
     listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
     blocks = [

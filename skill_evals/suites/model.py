@@ -72,6 +72,12 @@ class Case(Data):
             return self.assertions
         return (Sentence(text=f"The result matches this expectation: {self.expected_output}"),)
 
+    @property
+    def scored(self) -> bool:
+        """Whether it counts towards the lift."""
+        fair = any(check.type != "unsupported" and not check.about_skill for check in self.checks)
+        return fair and self.should_trigger is not False
+
 
 class Query(Data):
     number: int

@@ -49,7 +49,7 @@ def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     made = make_pin(iteration.results())
-    if left_out := [str(case.id) for case in suite.cases if case.checks and case.key not in made.cases]:
+    if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in made.cases]:
         progress.note(f"warning: the pin has no scores for these cases, so it cannot guard them: {', '.join(left_out)}")
 
     # The skill may have been committed since it was tested.
@@ -57,7 +57,9 @@ def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
     head = repository.commit("HEAD") if repository else None
     committed = at_commit(suite, head, "pin") if head else None
     if committed and committed.version.hash == made.version.hash:
-        made = made.model_copy(update={"version": made.version.model_copy(update={"commit": head})})
+        made = made.model_copy(
+            update={"version": made.version.model_copy(update={"commit": head, "uncommitted": False})}
+        )
     elif repository:
         progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
     files.write(pin_path(suite), made)
