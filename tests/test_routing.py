@@ -45,6 +45,7 @@ def test_claude_code_shows_a_planted_collision(project, serve):
     rates = {row["skill"]: (row["precision"]["rate"], row["recall"]["rate"]) for row in tea["routing"]["skills"]}
     assert rates == {"coffee": (0.5, 1), "tea": (None, 0)}
     assert result.stderr.count("coffee took 1 of 2") == 1
+    assert "Of 3 queries meant for a skill, 1 went to it, 1 to another skill and 1 to nobody." in result.stderr
 
 
 def test_a_neighbour_competes_without_being_measured_and_a_query_may_name_its_winner(project):

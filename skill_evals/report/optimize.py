@@ -87,7 +87,12 @@ def _reading(search: Search) -> Iterator[Block]:
         yield f"Stopped: {search.stopped}"
     if verdict := search.verdict:
         yield from _losses(verdict)
-        yield _outlook(verdict, "--held-out-runs" if search.kind == "optimize" else "--runs")
+        option = "--held-out-runs" if search.kind == "optimize" else "--runs"
+        if verdict.smallest_p > stats.LEVEL:
+            yield f"No result could be proven with so few queries and runs. Raise {option}, or add queries."
+        elif verdict.result == "inconclusive" and verdict.lift:
+            yield f"Each query had {count(verdict.runs, 'run')} a description. Raising {option} would tell more."
+        yield _outlook(verdict)
     elif search.finished:
         harder = f" To find its limits, add harder queries: {_MORE}" if search.candidates[0].score == 1 else ""
         yield f"The held-out queries were not run, so they can still judge a later search.{harder}"
@@ -112,9 +117,7 @@ def _losses(verdict: PairedVerdict) -> Iterator[str]:
             yield f"{name} runs that went right fell from {percent(side.before)} to {percent(side.after)}, {chance}."
 
 
-def _outlook(verdict: PairedVerdict, option: str) -> str:
-    if verdict.smallest_p > stats.LEVEL:
-        return f"No result could be proven with so few queries and runs. Raise {option}, or add queries: {_MORE}"
+def _outlook(verdict: PairedVerdict) -> str:
     if not verdict.interval:
         few = f" If you expected a difference, add queries: {_MORE}" if verdict.result == "inconclusive" else ""
         return f"Every query changed by the same amount, so there is no interval for further queries.{few}"

@@ -213,6 +213,16 @@ def _triggers(benchmark: Benchmark) -> Iterator[Block]:
 
 
 def routing(found: Routing) -> Iterator[Block]:
+    # Where another skill's near miss went is no fault, and would read as one, so those rows give only false loads.
+    owned = [route for route in found.routes if route.wanted]
+    false_loads = {route.skill: route.went_to.get(route.skill) for route in found.routes if not route.wanted}
+    if owned:
+        right = sum(item.recall.correct for item in found.skills)
+        taken, unclaimed = sum(len(item.queries) for item in found.collisions), sum(route.nobody for route in owned)
+        yield (
+            f"Of {count(right + taken + unclaimed, 'query', 'queries')} meant for a skill, {right:,} went to it, "
+            f"{taken:,} to another skill and {unclaimed:,} to nobody."
+        )
     yield Bullets(
         "Collisions, worst first:",
         [
@@ -223,25 +233,27 @@ def routing(found: Routing) -> Iterator[Block]:
     )
     # Columns are numbered, as a library's names side by side would fit no screen.
     numbers = {item.skill: str(number) for number, item in enumerate(found.skills, 1)}
-    yield "Each row's queries, by the skill that the agent asked for first:"
+    if owned:
+        yield "Each skill's queries, by the skill that the agent asked for first:"
     yield Table(
-        ["Queries", *(f"to {number}" for number in numbers.values()), "to nobody"],
+        ["Meant for", *(f"to {number}" for number in numbers.values()), "to nobody"],
         [
             [
-                f"{'for' if route.wanted else 'not for'} {route.skill} ({numbers[route.skill]})",
+                f"{route.skill} ({numbers[route.skill]})",
                 *(str(route.went_to.get(skill, "·")) for skill in numbers),
                 str(route.nobody or "·"),
             ]
-            for route in found.routes
+            for route in owned
         ],
     )
     yield Table(
-        ["Skill", "Precision", "Recall"],
+        ["Skill", "Precision", "Recall", "Other false loads"],
         [
             [
                 f"{item.skill} ({numbers[item.skill]})",
                 sentences.accuracy(item.precision),
                 sentences.accuracy(item.recall),
+                str(false_loads.get(item.skill) or "·"),
             ]
             for item in found.skills
         ],
