@@ -7,9 +7,9 @@ from pathlib import Path
 from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.errors import Exit
 from skill_evals.records import Results
-from skill_evals.report import junit, markdown, terminal
+from skill_evals.report import html, junit, markdown, terminal
 from skill_evals.settings import Settings
-from skill_evals.store import files
+from skill_evals.store import feedback, files
 from skill_evals.store.imported import read_imported
 from skill_evals.store.iteration import Iteration
 
@@ -80,6 +80,8 @@ def write_reports(iteration: Iteration, results: Results) -> Benchmark:
     benchmark = benchmark.model_copy(update={"path": str(iteration.path)})
     files.write(iteration.report_path("benchmark.json"), benchmark)
     files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
+    feedback.start(iteration)
+    files.write(iteration.report_path("report.html"), html.render(iteration, results, benchmark))
     return benchmark
 
 

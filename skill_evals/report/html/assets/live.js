@@ -1,0 +1,191 @@
+
+// What only the server can do. This follows review.js in one module.
+
+async function post(address, body) {
+  const text = JSON.stringify(body);
+  // `keepalive` lets a save outlive the page, but browsers allow it only for small bodies.
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: text };
+  const response = await fetch(address, { ...options, keepalive: text.length < 15000 }).catch(() => {
+    throw new Error("The server is not running.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+function tell(text, tone = "note") {
+  Object.assign(one("#saving"), { textContent: text, className: tone });
+}
+
+async function saved(address, body) {
+  tell("Saving…");
+  try {
+    const answer = await post(address, body);
+    tell("Saved");
+    return { answer };
+  } catch (error) {
+    tell(`Not saved. ${error.message}`, "bad");
+    return null;
+  }
+}
+
+on("change", "[data-go]", (select) => (location.href = select.value + (select.dataset.go ? location.hash : "")));
+on("change", "[data-complete]", async (box) => {
+  if (!(await saved("complete", { complete: box.checked }))) box.checked = !box.checked;
+});
+
+// Feedback. One request at a time, so that an older text cannot land after a newer one.
+// Until the server has a text, the browser keeps it, and sends it when this review is next opened.
+
+const unsentKey = `skill-lift:unsent:${location.pathname.split("/").slice(2).join("/")}`;
+const unsent = new Map(JSON.parse(remembered(unsentKey) ?? "[]"));
+let sending = false;
+
+async function sendFeedback() {
+  remembered(unsentKey, JSON.stringify([...unsent]));
+  if (sending || !unsent.size) return;
+  sending = true;
+  const [[run, text]] = unsent;
+  const done = await saved("feedback", { run, text });
+  sending = false;
+  if (unsent.get(run) === text) {
+    unsent.delete(run);
+    if (!done) unsent.set(run, text); // To the back, where it holds up no other.
+  }
+  if (done) sendFeedback();
+  else setTimeout(sendFeedback, 3000);
+}
+
+on("input", "[data-feedback]", (box) => {
+  unsent.set(box.dataset.feedback, box.value);
+  one(".side [aria-current]").classList.toggle("commented", all("textarea", view).some((other) => other.value.trim()));
+  sendFeedback();
+});
+const carried = new Map(unsent);
+on("filled", ".pair", (pair) => {
+  for (const box of all("[data-feedback]", pair)) box.value = carried.get(box.dataset.feedback) ?? box.value;
+});
+sendFeedback();
+
+// Queries
+
+on("input", ".query", (form) => (one("button", form).disabled = false));
+on("submit", ".query", async (form, event) => {
+  event.preventDefault();
+  const action = event.submitter.value;
+  if (action === "remove" && !confirm("Remove this query from its file?")) return;
+  const { number = 0, was = '""' } = form.dataset;
+  const [text, wanted] = [form.elements.text.value.trim(), form.elements.should_trigger.value === "true"];
+  if (!(await saved("queries", { action, number, was: JSON.parse(was), text, should_trigger: wanted }))) return;
+  // Take the file's new state, and keep what is being typed in the other rows.
+  const edited = all(".query").filter((other) => other !== form);
+  const page = new DOMParser().parseFromString(await (await fetch("queries")).text(), "text/html");
+  const place = all(".query").indexOf(form);
+  one("main").replaceChildren(...one("main", page).childNodes);
+  for (const fresh of all(".query")) {
+    const old = edited.find((other) => other.dataset.was === fresh.dataset.was);
+    if (!old || one("button", old).disabled) continue;
+    for (const name of ["text", "should_trigger"]) fresh.elements[name].value = old.elements[name].value;
+    one("button", fresh).disabled = false;
+  }
+  all(".query")[place + (action === "remove" ? 0 : 1)]?.elements.text.focus();
+});
+
+// Labels
+
+const samples = all(".sample");
+let sample = 0;
+
+function stepSample(by) {
+  sample = Math.max(0, Math.min(samples.length - 1, sample + by));
+  samples[sample].focus({ preventScroll: true });
+  samples[sample].scrollIntoView();
+}
+
+on("click", "[data-passed]", async (button) => {
+  const card = button.closest(".sample");
+  const done = await saved("labels", { id: card.dataset.id, passed: button.dataset.passed === "true" });
+  if (!done) return;
+  for (const other of all("[data-passed]", card)) other.setAttribute("aria-pressed", other === button);
+  one("#labelled").textContent = done.answer;
+  sample = samples.indexOf(card);
+  stepSample(1);
+});
+if (samples.length) {
+  const press = (passed) => () => one(`[data-passed="${passed}"]`, samples[sample]).click();
+  listenTo({ y: press(true), n: press(false), j: () => stepSample(1), k: () => stepSample(-1) });
+  samples[0].focus({ preventScroll: true });
+}
+
+// Run
+
+const orderForm = one("#order");
+let estimated = null;
+let running = false;
+let waiting;
+
+function order() {
+  const fields = new FormData(orderForm);
+  const [baseline, runs] = [fields.get("baseline"), Number(fields.get("runs"))];
+  return { cases: fields.getAll("case"), baseline, runs, triggers: fields.has("triggers") };
+}
+
+// Only what has been priced can be started.
+const offerStart = () => (one("#start").disabled = running || estimated !== JSON.stringify(order()));
+
+async function estimate() {
+  const asked = JSON.stringify(order());
+  const [text, priced] = await post("estimate", order()).then(
+    (answer) => [answer, asked],
+    (error) => [error.message, null],
+  );
+  if (asked !== JSON.stringify(order())) return;
+  estimated = priced;
+  one("#estimate").textContent = text;
+  offerStart();
+}
+
+function orderChanged() {
+  const boxes = all("[name=case]");
+  const chosen = boxes.filter((box) => box.checked).length;
+  const some = chosen > 0 && chosen < boxes.length;
+  if (boxes.length) Object.assign(one("#every"), { checked: chosen === boxes.length, indeterminate: some });
+  orderForm.elements.triggers.disabled = some;
+  one("#estimate").textContent = "Estimating…";
+  offerStart();
+  clearTimeout(waiting);
+  waiting = setTimeout(estimate, 300);
+}
+
+async function follow() {
+  const job = await fetch("progress").then(
+    (response) => response.json(),
+    () => tell("The server is not running.", "bad"),
+  );
+  running = Boolean(job?.running);
+  offerStart();
+  if (!job) return;
+  one("#job").hidden = false;
+  one("#state").textContent = `${job.skill}: ${job.state}${job.total ? `, ${job.done} of ${job.total} runs` : ""}`;
+  if (job.total || !running) Object.assign(one("progress"), { max: job.total || 1, value: job.done });
+  else one("progress").removeAttribute("value");
+  one("#job .log").textContent = job.log;
+  one("#job .log").scrollTop = one("#job .log").scrollHeight;
+  one("#cancel").hidden = !running;
+  const href = `../${encodeURIComponent(job.skill)}/review/${job.iteration}/`;
+  Object.assign(one("#result"), { hidden: !job.iteration, href });
+  if (running) setTimeout(follow, 500);
+}
+
+if (orderForm) {
+  on("input", "#every", (every) => all("[name=case]").forEach((box) => (box.checked = every.checked)));
+  on("input", "#order", orderChanged);
+  on("submit", "#order", async (_, event) => {
+    event.preventDefault();
+    one("#start").disabled = true;
+    await post("run", order()).catch((error) => tell(error.message, "bad"));
+    follow();
+  });
+  on("click", "#cancel", () => post("cancel", {}).catch((error) => tell(error.message, "bad")));
+  orderChanged();
+  follow();
+}

@@ -1,0 +1,131 @@
+"""Charts as inline SVG. Their colours are the page's own variables, so they follow light and dark."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from markupsafe import Markup
+
+from skill_evals.analysis import Benchmark, wording
+from skill_evals.analysis.cases import CaseRow
+from skill_evals.analysis.trends import Lines, Reading
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_CASES = 16
+_WIDTH = 640
+_SERIES = ("accent", "muted", "series-3", "series-4", "series-5", "series-6")
+# Matplotlib draws in these stand-ins, and each is then swapped for its variable.
+_INK = {name: f"#0000{number:02x}" for number, name in enumerate((*_SERIES, "text", "line", "good", "bad", "card"), 1)}
+_VARIABLES = {colour: f"var(--{name})" for name, colour in _INK.items()}
+_SVG, _XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
+_drawing = threading.Lock()  # Matplotlib's settings are global.
+
+
+@dataclass(frozen=True)
+class Chart:
+    svg: Markup
+    note: str | None = None
+
+
+def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
+    """From the baseline's pass rate to the skill's, largest lift first."""
+    rows = [row for row in benchmark.cases if row.with_skill.pass_rate is not None and not row.excluded]
+    if not rows:
+        return None
+    rows.sort(key=lambda row: (-(row.lift or 0), -(row.with_skill.pass_rate or 0)))
+    note = None
+    if len(rows) > MOST_CASES:
+        note = f"The {MOST_CASES // 2} highest and the {MOST_CASES // 2} lowest of {len(rows):,} cases."
+        rows = rows[: MOST_CASES // 2] + rows[-MOST_CASES // 2 :]
+    with _axes(40 * len(rows) + 30, (14, 62, 0, 30)) as axes:
+        for place, row in enumerate(rows):
+            _dumbbell(axes, place, row, f"#case/{quote(row.key, safe='')}" if row.key in linked else None)
+        axes.set(xlim=(0, 1), ylim=(len(rows) - 0.65, -0.65), yticks=[])
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
+        return Chart(_svg(axes, "Pass rate and lift by case"), note)
+
+
+def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
+    new, old = row.with_skill.pass_rate or 0, row.baseline.pass_rate if row.baseline else None
+    tone = _INK["muted" if not row.lift else "good" if row.lift > 0 else "bad"]
+    axes.plot([0, 1], [place, place], color=_INK["line"], linewidth=1, clip_on=False)
+    if old is not None:
+        axes.plot([old, new], [place, place], color=tone, linewidth=3, clip_on=False)
+        axes.plot(old, place, "o", color=_INK["muted"], mfc=_INK["card"], mew=2, markersize=12, clip_on=False)
+    axes.plot(new, place, "o", color=_INK["accent"], markersize=9, clip_on=False)
+    axes.text(-0.01, place - 0.28, wording.clip(row.name, 56), color=_INK["text"], url=url)
+    figure = wording.signed(row.lift) if row.baseline else wording.percent(new)
+    axes.text(1.1, place + 0.11, figure, color=tone, horizontalalignment="right")
+
+
+def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
+    """One point per iteration, with its interval."""
+    shown = list(lines.values())[: len(_SERIES)]
+    lowest = min(min(item.interval or [item.value or 0]) for line in shown for item in line)
+    with _axes(250, (52, 14, 12, 30)) as axes:
+        for index, line in enumerate(shown):
+            # Side by side, so that one line's interval does not hide another's.
+            shift = (index - (len(shown) - 1) / 2) * min(0.12, 0.02 * len(labels))
+            _line(axes, line, shift, _INK[_SERIES[index]])
+        ticks = range(-100, 101, 50) if lowest < 0 else range(0, 101, 25)
+        places = range(len(labels) - 1, -1, -(len(labels) // 12 + 1))
+        axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(ticks[0] - 4, 104))
+        axes.set_yticks(ticks, [str(tick) for tick in ticks])
+        axes.set_xticks(places, [wording.clip(labels[place], 12) for place in places])
+        axes.grid(axis="y", color=_INK["line"])
+        note = f"The first {len(shown)} of {len(lines)} are drawn." if len(shown) < len(lines) else None
+        return Chart(_svg(axes, title), note)
+
+
+def _line(axes: "Axes", line: Sequence[Reading], shift: float, colour: str) -> None:
+    points = [(place + shift, 100 * item.value) for place, item in enumerate(line) if item.value is not None]
+    axes.plot([x for x, _ in points], [y for _, y in points], "o-", color=colour, linewidth=2, markersize=7)
+    for place, item in enumerate(line):
+        if item.interval:
+            axes.plot([place + shift] * 2, [100 * end for end in item.interval], color=colour, linewidth=5, alpha=0.25)
+
+
+@contextmanager
+def _axes(height: int, margins: tuple[int, int, int, int]) -> Iterator["Axes"]:
+    """Sizes are in the SVG's own units. The margins are left, right, top and bottom."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    left, right, top, bottom = margins
+    with _drawing, matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # The browser sets the text.
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False})
+        figure = Figure(figsize=(_WIDTH / 72, height / 72), frameon=False)
+        box = (left / _WIDTH, bottom / height, 1 - (left + right) / _WIDTH, 1 - (top + bottom) / height)
+        axes = figure.add_axes(box, frameon=False)
+        axes.tick_params(length=0, pad=8, labelsize=13, labelcolor=_INK["muted"])
+        yield axes
+
+
+def _svg(axes: "Axes", title: str) -> Markup:
+    """Fit for a page: no fixed size, no style sheet of its own, and no fonts or colours but the page's."""
+    drawn = io.BytesIO()
+    axes.figure.figure.savefig(drawn, format="svg")
+    root = ElementTree.fromstring(drawn.getvalue())
+    for parent in list(root.iter()):
+        parent[:] = [child for child in parent if child.tag not in (f"{_SVG}metadata", f"{_SVG}style")]
+    for element in root.iter():
+        element.tag = element.tag.removeprefix(_SVG)
+        element.attrib = {name.removeprefix(_XLINK): value for name, value in element.items() if name != "target"}
+        if element.tag == "g":
+            element.attrib.pop("id", None)  # They would repeat from one chart to the next.
+        if style := element.get("style"):
+            style = re.sub(r"font[\w-]*:[^;]*;?", "", style)
+            element.set("style", re.sub(r"#\w{6}", lambda found: _VARIABLES.get(found[0], found[0]), style))
+    root.attrib = {"viewBox": root.attrib["viewBox"], "class": "chart", "role": "group", "aria-label": title}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))

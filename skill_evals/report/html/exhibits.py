@@ -1,0 +1,110 @@
+"""One stored run, read for display: its answer, its files and its transcript."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from skill_evals.analysis import wording
+from skill_evals.errors import InputError
+from skill_evals.report.html.previews import Allowance, Preview, preview
+from skill_evals.report.html.prose import Prose
+from skill_evals.store.runs import ANSWER, RunFolder
+from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+
+_FILES = 100
+_STEPS = 400
+_STEP_CHARACTERS = 4_000
+_TRANSCRIPT_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Outputs:
+    answer: Preview | None
+    files: list[Preview]
+    unlisted: int
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    text: str
+    tone: str = ""
+    at: float | None = None
+
+
+@dataclass(frozen=True)
+class Transcript:
+    steps: list[Step]
+    link: str | None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Exhibitor:
+    root: Path
+    """Nothing that resolves outside it is read."""
+    link: Callable[[Path], str | None]
+    prose: Prose
+    allowance: Allowance
+
+    def outputs(self, folder: RunFolder) -> Outputs:
+        if not self._inside(folder.outputs_path):
+            return Outputs(None, [], 0)
+        answer = folder.outputs_path / ANSWER
+        shown = self._preview(ANSWER, answer) if answer.is_file() and self._inside(answer) else None
+        files = folder.outputs()
+        previews = [self._preview(name, path) for name, path in islice(files.items(), _FILES)]
+        return Outputs(shown, previews, len(files) - len(previews))
+
+    def transcript(self, folder: RunFolder) -> Transcript:
+        events, written = folder.transcript_path, folder.transcript_path.with_suffix(".md")
+        link = self.link(written) if written.is_file() and self._inside(written) else None
+        if not (events.is_file() and self._inside(events)):
+            return Transcript([], link)
+        if events.stat().st_size > _TRANSCRIPT_BYTES:
+            return Transcript([], link, "It is too long to show here.")
+        try:
+            steps = [step for event in folder.events() if (step := _step(event))]
+        except InputError:
+            return Transcript([], link, "The stored transcript is damaged.")
+        shown = list(self._afforded(steps[:_STEPS]))
+        more = len(steps) - len(shown)
+        return Transcript(shown, link, f"{wording.count(more, 'more step')} did not fit here." if more else None)
+
+    def _afforded(self, steps: list[Step]) -> Iterator[Step]:
+        for step in steps:
+            if not self.allowance.left:
+                return
+            text = step.text[: self.allowance.take(min(len(step.text), _STEP_CHARACTERS))]
+            cut = len(step.text) - len(text)
+            yield Step(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
+
+    def _preview(self, name: str, path: Path) -> Preview:
+        return preview(name, path, self.link(path), self.allowance, self.prose)
+
+    def _inside(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.root)
+
+
+def _step(event: Event) -> Step | None:
+    match event:
+        case UserMessage():
+            return Step("User", event.text, "said", event.at)
+        case AgentText():
+            return Step("Agent", event.text, "said", event.at)
+        case Answer():
+            return Step("Answer", event.text, "said", event.at)
+        case ToolCall():
+            arguments = (
+                f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+                for name, value in event.input.items()
+            )
+            return Step(wording.clip(event.name, 60), "\n".join(arguments), "call", event.at)
+        case ToolResult():
+            label = "Denied" if event.denied else "Error" if event.is_error else "Result"
+            return Step(label, event.output, "" if label == "Result" else "bad", event.at)
+        case SkillLoad():
+            return Step("Skill given" if event.forced else "Skill loaded", event.skill, "said", event.at)
+    return None

@@ -1,0 +1,177 @@
+"""The pieces of an iteration's page. report.html holds them all, and the server sends each when it is asked for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from skill_evals.analysis import Benchmark
+from skill_evals.analysis.cases import CaseRow
+from skill_evals.errors import InputError
+from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, Run
+from skill_evals.report import outline, sentences
+from skill_evals.report.html import charts
+from skill_evals.report.html.exhibits import Exhibitor, Outputs, Transcript
+from skill_evals.report.html.previews import Allowance
+from skill_evals.report.html.prose import Prose
+from skill_evals.report.html.templating import fill
+from skill_evals.store import feedback
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
+
+_ITERATIONS_BACK = 10
+_ABOUT_TRIGGERS = ("Triggers", "Routing")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The same case in the last iteration that ran it."""
+
+    iteration: str
+    run: Run
+    outputs: Outputs
+    feedback: str | None
+    changed: bool
+    """Its prompt or files were different then."""
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    run: Run | None
+    outputs: Outputs | None = None
+    transcript: Transcript | None = None
+    earlier: Earlier | None = None
+
+
+class Review:
+    def __init__(
+        self,
+        iteration: Iteration,
+        results: Results,
+        benchmark: Benchmark,
+        link: Callable[[Path], str | None],
+        live: bool = False,
+    ) -> None:
+        self.iteration, self.results, self.benchmark, self.link, self.live = iteration, results, benchmark, link, live
+        self.prose = Prose()
+        self.cases = {case.key: case for case in results.manifest.cases}
+        self.rows = {row.key: row for row in benchmark.cases}
+        self.pairs = defaultdict[str, dict[int, dict[str, Run]]](dict)
+        """By case, then by the run's number, then by arm."""
+        self.query_runs = defaultdict[int, list[Run]](list)
+        for run in results.runs:
+            if run.record.case is not None:
+                self.pairs[run.record.case].setdefault(run.record.number, {})[run.record.arm] = run
+            elif run.record.query is not None and run.record.arm == WITH_SKILL:
+                self.query_runs[run.record.query].append(run)
+
+    def page(self, cases: Mapping[str, Markup | None], **more: Any) -> Markup:
+        """`cases` holds those that can be opened: each one's section, or None to have it fetched."""
+        page = outline.page(self.benchmark)
+        return fill(
+            "review.html",
+            review=self,
+            live=self.live,
+            benchmark=self.benchmark,
+            page=page,
+            cases=cases,
+            chart=charts.lift_by_case(self.benchmark, cases.keys()),
+            sections=[section for section in page.sections if section.title not in _ABOUT_TRIGGERS],
+            trigger_sections=[section for section in page.sections if section.title in _ABOUT_TRIGGERS],
+            **more,
+        )
+
+    def case(self, row: CaseRow, pairs: Mapping[int, Markup | None]) -> Markup:
+        """`pairs` is to runs what `cases` is to the page."""
+        stored = self.pairs[row.key]
+        return fill(
+            "case.html",
+            review=self,
+            row=row,
+            case=self.cases[row.key],
+            pairs=dict(sorted(pairs.items())),
+            stored=stored,
+            arms=sentences.arm_names(self.benchmark),
+        )
+
+    def pair(self, key: str, number: int, allowance: int) -> Markup:
+        """The arms of one run, side by side. Each may show `allowance` bytes."""
+        runs = self.pairs[key][number]
+        new, base = sentences.arm_names(self.benchmark)
+        names = {WITH_SKILL: new, **dict.fromkeys(filter(None, [self.results.manifest.baseline_arm]), base)}
+        if any(run.record.purpose == "confirmation" for run in runs.values()):
+            names = {arm: name for arm, name in names.items() if arm in runs}
+        names |= {arm: arm.replace("_", " ").capitalize() for arm in runs if not names.get(arm)}
+        sides = [self._side(name or arm, runs.get(arm), allowance) for arm, name in names.items()]
+        return fill("pair.html", review=self, sides=sides, preference=self._preferences.get((key, number)))
+
+    def exhibitor(self, allowance: int) -> Exhibitor:
+        return Exhibitor(self._root, self.link, self.prose, Allowance(allowance))
+
+    def transcript_link(self, run: Run) -> str | None:
+        return self.link(self.iteration.folder_of(run).transcript_path.with_suffix(".md"))
+
+    @cached_property
+    def feedback(self) -> dict[str, str]:
+        """A damaged file must not cost the report. Saving to it says what is wrong."""
+        try:
+            return feedback.read(self.iteration, self.results.runs)
+        except InputError:
+            return {}
+
+    @cached_property
+    def commented(self) -> set[str | None]:
+        """The keys of the cases that have feedback."""
+        return {run.record.case for run in self.results.runs if run.id in self.feedback}
+
+    @cached_property
+    def _root(self) -> Path:
+        return self.iteration.path.parent.resolve()
+
+    @cached_property
+    def _preferences(self) -> dict[tuple[str, int], Preference]:
+        return {(item.case, item.number): item for item in self.results.preferences}
+
+    @cached_property
+    def _past(self) -> list[tuple[Iteration, Manifest, dict[str, str]]]:
+        """The iterations before this one, latest first, with their feedback."""
+        known = SkillFolder(self.iteration.path.parent).iterations()
+        before = list(takewhile(lambda other: other != self.iteration, known)) if self.iteration in known else []
+        past = []
+        for other in reversed(before[-_ITERATIONS_BACK:]):
+            try:
+                said = {item.run_id: item.feedback for item in feedback.load(other).reviews}
+                past.append((other, other.manifest(), said))
+            except InputError:
+                continue
+        return past
+
+    def _side(self, name: str, run: Run | None, allowance: int) -> Side:
+        if run is None:
+            return Side(name, None)
+        exhibitor, folder = self.exhibitor(allowance), self.iteration.folder_of(run)
+        outputs = exhibitor.outputs(folder)
+        earlier = self._earlier(run, exhibitor) if run.record.arm == WITH_SKILL else None
+        return Side(name, run, outputs, exhibitor.transcript(folder), earlier)
+
+    def _earlier(self, run: Run, exhibitor: Exhibitor) -> Earlier | None:
+        key = run.record.case or ""
+        for other, manifest, said in self._past:
+            for number in (run.record.number, 1):
+                folder = other.case_run(key, WITH_SKILL, number)
+                try:
+                    record, grading = folder.record(), folder.grading()
+                except InputError:
+                    continue
+                if record and record.status != "error":
+                    was = Run(other.id_of(folder), record, grading)
+                    changed = manifest.case_hashes.get(key) != self.results.manifest.case_hashes.get(key)
+                    comment = said.get(feedback.review_id(was.id))
+                    return Earlier(other.name, was, exhibitor.outputs(folder), comment, changed)
+        return None

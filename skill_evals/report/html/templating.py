@@ -1,0 +1,94 @@
+"""The template environment, and the policy that lets our own script run and nothing else."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from skill_evals.analysis import wording
+from skill_evals.report import blocks, sentences
+
+TABLE_ROWS = 300
+
+
+@cache
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _script(live: bool) -> str:
+    return _asset("review.js") + (_asset("live.js") if live else "")
+
+
+def policy(live: bool) -> str:
+    """Frames made from a string or a blob inherit this, so it binds the agent's HTML too."""
+    script = base64.b64encode(hashlib.sha256(_script(live).encode()).digest()).decode()
+    rules = [
+        "default-src 'none'",
+        f"script-src 'sha256-{script}'",
+        "style-src 'unsafe-inline'",
+        "img-src data:",
+        "frame-src blob:",
+        "object-src blob:",  # The browser's PDF viewer.
+        "base-uri 'none'",
+        *(["connect-src 'self'", "form-action 'self'"] if live else ["form-action 'none'"]),
+    ]
+    return "; ".join(rules)
+
+
+def _size(size: int) -> str:
+    if size < 1000:
+        return wording.count(size, "byte")
+    return f"{size / 1e3:.0f} kB" if size < 1e6 else f"{size / 1e6:,.1f} MB"
+
+
+def _figures(table: blocks.Table) -> list[bool]:
+    """For each column, whether it holds figures, which line up on the right."""
+
+    def figure(cell: str) -> bool:
+        return len(cell) < 30 and cell.lstrip("+-$")[:1] in "0123456789–·"
+
+    rows = table.rows[:TABLE_ROWS]
+    return [index > 0 and all(figure(row[index]) for row in rows) for index in range(len(table.headers))]
+
+
+def _diff_line(line: str) -> str:
+    if line.startswith(("--- ", "+++ ")):
+        return "header"
+    return {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    shared = ("percent", "signed", "span", "dollars", "seconds", "number", "count", "clip", "p_value")
+    environment.filters |= {name: getattr(wording, name) for name in shared}
+    environment.filters |= {
+        "size": _size,
+        "figures": _figures,
+        "diff_line": _diff_line,
+        "block_kind": lambda block: type(block).__name__,
+    }
+    environment.globals |= {
+        "sentences": sentences,
+        "policy": policy,
+        "table_rows": TABLE_ROWS,
+        "style": lambda: Markup(_asset("style.css")),
+        "script": lambda live: Markup(_script(live)),
+    }
+    return environment
+
+
+def fill(template: str, **values: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(values))

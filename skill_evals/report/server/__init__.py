@@ -1,0 +1,1 @@
+"""The review server behind `skill-lift view`."""
