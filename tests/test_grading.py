@@ -165,8 +165,8 @@ def test_rubrics_facts_and_split_votes_reach_the_report_through_the_claude_cli(p
 @pytest.mark.parametrize(
     ("prefer", "outcome", "bias"),
     [
-        (lambda first, second: "first", (0, 4, 0), "first position | 100% (8 of 8)"),
-        (lambda first, second: "first" if len(first) > len(second) else "second", (2, 0, 2), "100% (4 of 4)"),
+        (lambda first, second: "first", (0, 4, 0), "the judge chose the first answer in 8 of 8"),
+        (lambda first, second: "first" if len(first) > len(second) else "second", (2, 0, 2), "longer answer in 4 of 4"),
     ],
     ids=["always first", "always the longer"],
 )

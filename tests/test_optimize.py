@@ -165,6 +165,7 @@ def test_trying_one_description(project):
 
     (good,) = project.cli(*command, GOOD, "--json").json
     assert (good["verdict"]["result"], good["verdict"]["queries"], calls(project)) == ("better", 8, 32)
+    assert (good["triggers"]["trigger_accuracy"], good["triggers"]["no_trigger_accuracy"]) == (1, 1)
     assert any("1 sibling" in note for note in good["notes"])
 
     greedy = project.cli(*command, GREEDY, "--with", "skills", code=1).stdout

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -177,3 +179,18 @@ def test_the_longest_case_starts_first(project):
         n: project.read(project.iteration(2) / f"eval-{n}/with_skill/run-1/run.json")["started_at"] for n in "123"
     }
     assert min(started, key=started.get) == "2"
+
+
+def test_a_full_disk_leaves_no_half_line_in_the_cost_log(tmp_path):
+    program = """
+import pathlib, resource, signal, sys
+from skill_evals.records import Call, now
+from skill_evals.store.costs import CostLog
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (250, 250))
+for _ in range(2):
+    CostLog(pathlib.Path(sys.argv[1])).append(Call(at=now(), command="run", role="agent", skill="tea"))
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", program, tmp_path / "log"], capture_output=True, text=True)
+    assert "No space left" in done.stderr
+    assert json.loads((tmp_path / "log").read_bytes())["skill"] == "tea"

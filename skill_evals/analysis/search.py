@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.triggers import Accuracy
+from skill_evals.analysis.triggers import Accuracy, Triggers
 from skill_evals.records import Provenance, Versioned
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data
@@ -112,6 +112,8 @@ class Search(Versioned):
     """The candidate that scored best and broke no rule. Null if none beat the original."""
     verdict: PairedVerdict | None
     """On the held-out queries, or on all of them for a given description. Null if they were not run."""
+    triggers: Triggers | None = None
+    """For a given description, its accuracy as benchmark.json has it."""
     candidates: tuple[Candidate, ...]
     queries: tuple[QueryChange, ...]
     neighbour_queries: int

@@ -6,7 +6,7 @@ from skill_evals.records import Estimate
 
 _BASIS = {
     "history": "from this skill's earlier runs",
-    "rough": "a rough figure, from typical runs ($0.40 and two minutes a case), until there is a history",
+    "rough": "a rough figure, from typical runs ($0.40 a case run, $0.05 a query run), until there is a history",
 }
 
 

@@ -77,7 +77,7 @@ def _section(section: Section, limit: int) -> str:
     return f"## {section.title}\n\n{body}"
 
 
-def _page(page: Page) -> str:
+def render_page(page: Page) -> str:
     top = [f"# {escape(page.title)}", f"**{escape(page.headline)}**"]
     top += [_block(block, _ROW_LIMITS[0]) for block in page.opening]
     for limit in _ROW_LIMITS:
@@ -88,11 +88,11 @@ def _page(page: Page) -> str:
 
 
 def render(benchmark: Benchmark) -> str:
-    return _page(outline.page(benchmark))
+    return render_page(outline.page(benchmark))
 
 
 def render_comparison(comparison: Comparison) -> str:
-    return _page(across.comparison(comparison))
+    return render_page(across.comparison(comparison))
 
 
 def render_matrix(matrix: Matrix) -> str:

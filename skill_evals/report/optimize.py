@@ -22,7 +22,9 @@ def render(search: Search) -> str:
         *section("Candidates", _candidates(search)),
         *section("Notes", [*search.notes, _cost(search), _provenance(search)]),
     ]
-    return markdown._page(Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections))
+    return markdown.render_page(
+        Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections)
+    )
 
 
 def summary(search: Search) -> str:
@@ -40,7 +42,7 @@ def summary(search: Search) -> str:
         Bullets("Notes:", search.notes),
         _cost(search),
     ]
-    return terminal._blocks(filled(blocks))
+    return terminal.render_blocks(filled(blocks))
 
 
 def applied(search: Search, file: Path) -> str:

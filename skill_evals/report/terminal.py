@@ -27,11 +27,11 @@ def _block(block: Block, limit: int | None = None) -> str:
     return wording.clip(block, 1000)
 
 
-def _blocks(blocks: Iterable[Block]) -> str:
+def render_blocks(blocks: Iterable[Block]) -> str:
     return "\n\n".join(map(_block, filled(blocks)))
 
 
-def summary(benchmark: Benchmark) -> str:
+def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """The verdict, and the few things that a user must not miss."""
     first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
     missed = [f"{wording.quote(query, 80)}: {result}" for query, _, _, result in outline.misses(benchmark).rows]
@@ -45,12 +45,16 @@ def summary(benchmark: Benchmark) -> str:
         sentences.spent(benchmark),
     ]
     lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
-    return "\n  ".join([_block(f"{benchmark.metadata.skill_name}: {sentences.headline(benchmark)}"), *lines])
+    about = benchmark.metadata
+    agent = wording.clip(" ".join(filter(None, (about.agent, about.executor_model))), 60) if name_agent else ""
+    return "\n  ".join(
+        [_block(f"{about.skill_name}{agent and f' on {agent}'}: {sentences.headline(benchmark)}"), *lines]
+    )
 
 
 def routing(benchmark: Benchmark) -> str:
     """The confusion matrix. Empty if the skill had no competition."""
-    return _blocks(outline.routing(benchmark.routing)) if benchmark.routing else ""
+    return render_blocks(outline.routing(benchmark.routing)) if benchmark.routing else ""
 
 
 def matrix(matrix: Matrix) -> str:
@@ -59,4 +63,6 @@ def matrix(matrix: Matrix) -> str:
 
 def comparison(comparison: Comparison) -> str:
     page = across.comparison(comparison)
-    return _blocks([page.title, page.headline, *page.opening, *(b for part in page.sections for b in part.blocks)])
+    return render_blocks(
+        [page.title, page.headline, *page.opening, *(b for part in page.sections for b in part.blocks)]
+    )

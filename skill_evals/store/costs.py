@@ -1,6 +1,7 @@
 """The cost log: one line per model request, appended as it is known."""
 
-import io
+import errno
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +18,10 @@ class CostLog:
     def append(self, call: Call) -> None:
         line = call.model_dump_json().encode() + b"\n"
         # One unbuffered write, so that lines from commands running at once do not mix.
-        with self.path.open("a+b", buffering=0) as log:
-            if log.seek(0, io.SEEK_END):
-                log.seek(-1, io.SEEK_END)
-                if log.read(1) != b"\n":  # A full disk cut the last line short.
-                    line = b"\n" + line
-            log.write(line)
+        with self.path.open("ab", buffering=0) as log:
+            if (written := log.write(line)) < len(line):
+                log.truncate(log.tell() - written)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
 
     def read(self, iteration: str | None = None) -> list[Call]:
         if not self.path.is_file():
@@ -32,6 +31,6 @@ class CostLog:
         with self.path.open("rb") as log:
             for line in log:
                 if wanted in line:
-                    with suppress(ValidationError):  # Only a line that was cut short fails.
+                    with suppress(ValidationError):  # Such as a line that a power cut left unfinished.
                         calls.append(Call.model_validate_json(line))
         return [call for call in calls if iteration in (None, call.iteration)]

@@ -57,7 +57,7 @@ CASE = (
     | _NEEDS
 )
 TURN = _table(prompt=f"query content text user {_PROMPTS}", role="") | _CHECKS
-QUERY = _table(query=f"q prompt text {_PROMPTS}") | _FILES | _ROUTING
+QUERY = _table(query=f"q prompt text {_PROMPTS}", near_miss_of="") | _FILES | _ROUTING
 QUERY["should_trigger"] += ("expect", "expected", "trigger")
 INLINE_FILE = _table(path="name filename", content="contents")
 

@@ -74,6 +74,8 @@ def _query(
         elif not entry.values("should_trigger"):
             log.error(entry.lacks("label", "should_trigger"))
         return None
+    if labels == {False} and not winner and (near := entry.text("near_miss_of")) not in own_names(places.skill):
+        winner = near
     text = fill_placeholders(text)
     if without_invocation(text, places.skill) is not None:
         log.warn("invokes the skill by name, which says nothing about its description")

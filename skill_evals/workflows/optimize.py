@@ -12,7 +12,7 @@ from skill_evals.experiment.lab import Lab, in_lab
 from skill_evals.experiment.opening import resumable
 from skill_evals.experiment.scheduler import default_jobs
 from skill_evals.experiment.subject import Subject
-from skill_evals.improve.description.conduct import Session
+from skill_evals.improve.description.conduct import Study
 from skill_evals.improve.description.plan import (
     SearchOptions,
     SearchPlan,
@@ -85,10 +85,10 @@ def _carry_out(plan: SearchPlan, config: Config, reuse: bool, progress: Progress
     if search := _finished(resumable(plan.subject, plan.manifest, plan.kind)):
         progress.note(f"{Path(search.path).name} is finished, so nothing was run.")
         return Searched(search, Exit.MEASURED)
-    opened: list[Session] = []
+    opened: list[Study] = []
 
     async def work(lab: Lab) -> None:
-        opened.append(await Session.open(lab, plan, reuse))
+        opened.append(await Study.open(lab, plan, reuse))
         await opened[0].run(lab)
 
     stopped, code = None, Exit.MEASURED

@@ -51,7 +51,8 @@ class Published:
 
     def summary(self) -> str:
         blocks = [
-            terminal.summary(benchmark) + (f"\nReport: {shown(_markdown_path(benchmark))}" if benchmark.path else "")
+            terminal.summary(benchmark, name_agent=bool(self.compared))
+            + (f"\nReport: {shown(_markdown_path(benchmark))}" if benchmark.path else "")
             for benchmark in self.benchmarks
         ]
         blocks += dict.fromkeys(terminal.routing(benchmark) for benchmark in self.benchmarks)

@@ -227,3 +227,8 @@ def test_any_content_gives_a_suite_and_no_entry_vanishes(read, top, cases, queri
     if not messages(suite, "error"):
         assert (len(suite.cases), len(suite.queries)) == (len(cases), suite.written.queries)
         assert sum(len(case.assertions) for case in suite.cases) == suite.written.assertions
+
+
+def test_a_near_miss_of_another_skill_names_the_winner(read):
+    rows = [{"query": name, "should_trigger": False, "near_miss_of": name} for name in ("coffee", "tea")]
+    assert [query.expected_skill for query in read(rows, "triggers.json").queries] == ["coffee", None]

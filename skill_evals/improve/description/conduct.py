@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skill_evals.analysis.search import Asked, QueryChange, Search, SearchCost, tally
+from skill_evals.analysis.triggers import Triggers, triggers
 from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
 from skill_evals.experiment.bench import Bench
@@ -14,19 +15,20 @@ from skill_evals.improve.description.plan import SearchPlan
 from skill_evals.improve.description.probes import ORIGINAL, Probes, arm_name, described
 from skill_evals.improve.description.proposer import Proposer
 from skill_evals.improve.description.search import Contest
-from skill_evals.records import Call
+from skill_evals.records import WITH_SKILL, Call, Results
+from skill_evals.suites.model import Query
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import AgentSpec, Bundle
 
 
 @dataclass(frozen=True)
-class Session:
+class Study:
     plan: SearchPlan
     bench: Bench
     contest: Contest
 
     @classmethod
-    async def open(cls, lab: Lab, plan: SearchPlan, reuse: bool) -> "Session":
+    async def open(cls, lab: Lab, plan: SearchPlan, reuse: bool) -> "Study":
         subject, skill = plan.subject, plan.subject.skill
         _require_descriptions_matter((await find_rig(lab, subject, plan.manifest)).spec, skill)
         # Of its own kind only: the runs that chose a search's winner must not go on to judge it in a trial.
@@ -72,6 +74,7 @@ class Session:
             challenger=challenger,
             winner=contest.winner,
             verdict=contest.verdict,
+            triggers=_accuracy(results, new, plan.division.own) if isinstance(plan.task, str) else None,
             candidates=tuple(contest.candidates.values()),
             queries=tuple(rows),
             neighbour_queries=len(plan.division.guards),
@@ -105,6 +108,12 @@ def _require_descriptions_matter(spec: AgentSpec, skill: Bundle) -> None:
     bare = skill.model_copy(update={"description": "x", "files": ()})
     if warnings := load_agent(spec.name).listing_warnings(spec, [bare]):
         raise InputError(f"No description can change what this agent loads. {' '.join(warnings)}")
+
+
+def _accuracy(results: Results, arm: str, queries: Sequence[Query]) -> Triggers:
+    own = (run for run in results.runs if run.record.arm == arm)
+    runs = [replace(run, record=run.record.model_copy(update={"arm": WITH_SKILL})) for run in own]
+    return triggers(Results(results.name, results.manifest.model_copy(update={"queries": tuple(queries)}), runs))
 
 
 def _total(calls: Sequence[Call]) -> float | None:
