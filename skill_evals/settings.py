@@ -100,6 +100,7 @@ class Settings:
     workspace: Path | None = option(None, "Where results go. Default: ./workspaces.", "DIR")
     strict: bool = option(False, "Exit 1 on a regression or a missed threshold.")
     junit: Path | None = option(None, "Write JUnit XML here.", "FILE")
+    otel: Literal["off", "metadata", "content"] = option("off", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
     json: bool = option(False, "Print one JSON list on stdout, with an entry per skill.")
 
     gate: Thresholds = Thresholds()

@@ -16,6 +16,7 @@ from skill_evals.records import Estimate
 from skill_evals.store.iteration import Iteration
 from skill_evals.workflows.publish import Published
 from skill_evals.workflows.selection import Selection, select
+from skill_evals.workflows.traces import export, open_collector
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> Published:
@@ -24,6 +25,8 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
 
 def carry_out(command: str, selection: Selection, config: Config, progress: Progress) -> Published:
     """However the runs end, what finished is reported."""
+    settings = [plan.subject.settings for plan in selection.plans]
+    collector = open_collector(settings)
     opened: list[Iteration] = []
     published = Published()
     try:
@@ -37,14 +40,18 @@ def carry_out(command: str, selection: Selection, config: Config, progress: Prog
         raise Halted(f"{error}. Finished runs are kept; once that is mended, go on with --resume.") from error
     for plan, iteration in zip(selection.plans, opened, strict=False):
         published.add(iteration, plan.manifest.strict)
+    measured = list(zip(published.benchmarks, settings, strict=False))
     published.benchmarks += [Benchmark.unmeasured(skill, "input", message) for skill, message in selection.unreadable]
     published.deliver(config.settings)
+    if collector and not published.interrupted:
+        export(collector, measured, progress)
     return published
 
 
 def preview(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> tuple[list[Estimate], bool]:
     """The estimates, and whether every skill could be read."""
     selection = select(kind, paths, config, progress)
+    open_collector(plan.subject.settings for plan in selection.plans)
 
     async def estimates(lab: Lab) -> list[Estimate]:
         return [await estimate_plan(lab, plan) for plan in selection.plans]

@@ -9,14 +9,19 @@ from skill_evals.errors import Exit
 
 @click.command("report", short_help="Rebuild an iteration's reports.")
 @click.argument("iteration", type=PATH)
-@options("strict", "junit", *RESULTS)
+@options("strict", "junit", "otel", *RESULTS)
 def command(iteration: Path, **given: Any) -> Exit:
     """Rebuild an iteration's reports from its stored runs. Calls no model.
 
     ITERATION is an iteration's folder, or a skill's path for its latest one. It may be one that skill-creator wrote.
     """
     from skill_evals.cli.results import show_published
+    from skill_evals.cli.watching import watching
     from skill_evals.workflows.stored import report
+    from skill_evals.workflows.traces import export_stored
 
     config = configure(given)
-    return show_published(report(iteration, config), config)
+    published = report(iteration, config)
+    with watching() as progress:
+        export_stored(published.benchmarks, config, progress)
+    return show_published(published, config)

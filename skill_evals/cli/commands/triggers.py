@@ -10,7 +10,7 @@ from skill_evals.errors import Exit
 @click.command("triggers", short_help="Measure whether the agent loads the skill for the right requests.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("--description", metavar="TEXT", help="Compare this description with the current one. Edits nothing.")
-@options("together", *AGENT, "changed_since", *INPUTS, *SPENDING, "reuse", "strict", "junit", *RESULTS)
+@options("together", *AGENT, "changed_since", *INPUTS, *SPENDING, "reuse", "strict", "junit", "otel", *RESULTS)
 def command(paths: tuple[Path, ...], description: str | None, **given: Any) -> Exit:
     """Measure whether the agent loads the skill for the right requests, and only for those.
 
@@ -22,8 +22,8 @@ def command(paths: tuple[Path, ...], description: str | None, **given: Any) -> E
         return measure_and_show("triggers", paths, configure(given))
     if paths[1:] or given["together"]:
         raise click.UsageError("--description takes one skill. Name its neighbours with --with.")
-    if given["junit"] or given["changed_since"]:
-        raise click.UsageError("--description goes with neither --junit nor --changed-since.")
+    if given["junit"] or given["changed_since"] or given["otel"] not in (None, "off"):
+        raise click.UsageError("--description goes with none of --junit, --changed-since and --otel.")
 
     from skill_evals.cli.searches import show_searched
     from skill_evals.cli.watching import watching
