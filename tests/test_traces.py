@@ -1,6 +1,7 @@
 """`--otel`, against an OTLP receiver on loopback."""
 
 import json
+import socket
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -126,6 +127,10 @@ def test_a_failing_collector_fails_nothing_and_can_catch_up(project, receiver):
 
     receiver.status = None
     assert "traces were not delivered" in project.cli(*run, "--otel", "metadata").stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        assert "not delivered" in project.cli("report", "skills/tea", "--otel", "metadata", env=env).stderr
     receiver.status = 401
     assert "401" in project.cli("report", "skills/tea", "--otel", "metadata").stderr
     receiver.status = 200

@@ -1,0 +1,1 @@
+"""Claude Code's own conversation logs, which it keeps under ~/.claude/projects."""

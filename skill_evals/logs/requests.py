@@ -1,0 +1,42 @@
+"""What the user asked in one conversation, and whether a skill loaded for it."""
+
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from skill_evals.errors import InputError
+from skill_evals.logs.rows import LogFile, Row
+from skill_evals.suites.model import Skill
+from skill_evals.suites.prompts import own_names, without_invocation
+
+
+@dataclass
+class Request:
+    number: int
+    text: str
+    loaded: bool
+
+
+def requests_in(path: Path, skill: Skill) -> list[Request]:
+    requests: list[Request] = []
+    try:
+        for row in LogFile(path):
+            if row.opens_turn and row.typed and not row.in_subagent:
+                invoked = without_invocation(row.typed, skill) is not None
+                requests.append(Request(len(requests) + 1, row.typed, invoked))
+            elif requests and _loads(row, skill):
+                requests[-1].loaded = True
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    if not requests:
+        raise InputError(
+            f"{path}: holds no request from a user. Give a conversation's log from ~/.claude/projects/PROJECT/, "
+            "and not a subagent's"
+        )
+    return requests
+
+
+def _loads(row: Row, skill: Skill) -> bool:
+    names = [block.skill.rpartition(":")[2] for block in row.message.content if block.skill]
+    if loaded := row.loaded:
+        names.append(PureWindowsPath(loaded[0]).name)
+    return not own_names(skill).isdisjoint(names)

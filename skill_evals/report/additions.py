@@ -1,0 +1,28 @@
+"""What `init` did."""
+
+from pydantic import Field
+
+from skill_evals.analysis.wording import count
+from skill_evals_runner.data import Data
+
+
+class Added(Data):
+    """The counts are of drafts."""
+
+    skill: str
+    files: list[str] = Field(default_factory=list)
+    cases: int = 0
+    assertions: int = 0
+    queries: int = 0
+    stopped: str | None = None
+
+
+def describe(added: Added, *, drafting: bool) -> str:
+    if not added.files:
+        return "Nothing was added." if drafting else f"{added.skill} has a suite already. --draft adds to it."
+    amounts = (added.cases, "case", None), (added.assertions, "assertion", None), (added.queries, "query", "queries")
+    if drafts := ", ".join(count(*amount) for amount in amounts if amount[0]):
+        advice = f'Added {drafts}. Read each entry, mend it, and remove its "draft": true.'
+    else:
+        advice = "The new lists are empty. Fill them as `_example` shows, or have a model do it with --draft."
+    return "\n".join([*(f"Wrote {file}" for file in added.files), advice])

@@ -1,0 +1,138 @@
+"""The new text of each file, once entries are added to a suite in its own dialect. Nothing here writes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites import aliases
+from skill_evals.suites.discovery import find_inputs
+from skill_evals.suites.documents import read_bytes
+from skill_evals.suites.entries import Entry, Log
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals.suites.splicing import Items, Place, parse, spliced
+from skill_evals.suites.starter import Kind, starter_files
+
+Row = dict[str, Any]
+Texts = dict[Path, str]
+_BOM = "\ufeff"
+_MORE_QUERIES = "triggers_more.json"
+
+
+class _File:
+    """A file with one list of entries, or the starter where there is no file yet."""
+
+    def __init__(self, path: Path, kind: Kind, suite: Suite) -> None:
+        self.path, self.is_yaml = path, path.suffix.lower() in (".yaml", ".yml")
+        if os.path.lexists(path):
+            self.texts = {path: read_bytes(path).decode("utf-8")}
+        else:
+            self.texts = starter_files(path, kind, suite.skill.name, with_example=False)
+        document = parse(self.texts[path].removeprefix(_BOM), self.is_yaml)
+        self.place: Place = ()
+        if isinstance(document, dict):
+            top = Entry(document, aliases.FILE, Log(path))
+            self.place = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
+            document = document[self.place[0]] if len(self.place) == 1 else None
+        if not isinstance(document, list):
+            raise self.refusal("its entries are not in one list")
+        self.rows: list[Any] = document
+
+    def refusal(self, reason: object) -> InputError:
+        return InputError(f"{shown(self.path)} cannot be extended: {reason}")
+
+    def spelt(self, row: Row, table: aliases.Table) -> Row:
+        """With the keys that the file's own entries use."""
+        entries = [Entry(raw, table, Log(self.path)) for raw in self.rows if isinstance(raw, dict)]
+        return {next((key for entry in entries for key in entry.keys(role)), role): row[role] for role in row}
+
+    def add(self, items: Items, *within: str | int) -> Texts:
+        old = self.texts[self.path]
+        try:
+            new = spliced(old.removeprefix(_BOM), self.is_yaml, (*self.place, *within), items)
+        except InputError as reason:
+            raise self.refusal(reason) from reason
+        self.texts[self.path] = _BOM * old.startswith(_BOM) + new
+        return self.texts
+
+
+def missing_files(suite: Suite) -> Texts:
+    texts: Texts = {}
+    if not suite.evals_file:
+        texts |= starter_files(_suite_path(suite), "evals", suite.skill.name, with_example=True)
+    if not suite.query_files:
+        texts |= starter_files(_new_query_path(suite), "triggers", suite.skill.name, with_example=True)
+    return {path: text for path, text in texts.items() if not os.path.lexists(path)}
+
+
+def with_cases(suite: Suite, rows: Sequence[Row]) -> Texts:
+    file = _cases_file(suite)
+    numbered = ({"id": id} | row for id, row in zip(_free_ids(suite), rows, strict=False))
+    return file.add([file.spelt(row, aliases.CASE) for row in numbered])
+
+
+def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
+    """The case becomes a draft, so that it is warned of until the user has read them."""
+    file = _cases_file(suite)
+    if len(suite.cases) != len(file.rows):
+        raise file.refusal("some of its cases cannot be read; `skill-lift check` names them")
+    position = [case.key for case in suite.cases].index(key)
+    if not isinstance(row := file.rows[position], dict):
+        raise file.refusal(f"case {key} is a bare prompt; make it an object")
+    entry = Entry(row, aliases.CASE, Log(file.path))
+    additions: Row = {} if entry.flag("draft") else {"draft": True}
+    if lists := [name for name in entry.keys("assertions") if row[name] == []]:
+        file.add(sentences, position, lists[0])
+    else:
+        additions = {"assertions": sentences} | additions
+    if taken := [name for role in additions for name in entry.keys(role)]:
+        raise file.refusal(f"case {key} already has a value for `{taken[0]}`; remove that key")
+    return file.add(file.spelt(additions, aliases.CASE), position) if additions else file.texts
+
+
+def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Texts:
+    """In the `chosen` file, else in the skill's one trigger file, else in a file of their own beside the others."""
+
+    def added_to(path: Path) -> Texts:
+        file = _File(path, "triggers", suite)
+        return file.add([file.spelt(row, aliases.QUERY) for row in rows])
+
+    if chosen:
+        return added_to(suite.query_files[0])
+    own = [path for path in suite.query_files if path != suite.evals_file]
+    # A new query must not fall into a split that covers a whole file.
+    whole_split = {query.split for query in suite.queries} in ({"dev"}, {"held-out"})
+    if len(own) == 1 and not whole_split:
+        try:
+            return added_to(own[0])
+        except InputError:
+            pass
+    return added_to(_new_query_path(suite))
+
+
+def _suite_path(suite: Suite) -> Path:
+    return suite.evals_file or suite.folder / "evals.json"
+
+
+def _new_query_path(suite: Suite) -> Path:
+    """Only the first folder that has trigger files is read."""
+    found = find_inputs(suite.skill)
+    return found.triggers[0].with_name(_MORE_QUERIES) if found.triggers else found.folder / "triggers.json"
+
+
+def _cases_file(suite: Suite) -> _File:
+    file = _File(_suite_path(suite), "evals", suite)
+    if len(file.rows) != suite.written.cases:
+        raise file.refusal("it holds trigger queries, and not cases")
+    return file
+
+
+def _free_ids(suite: Suite) -> Iterable[int | str]:
+    ids = [case.id for case in suite.cases]
+    numbers = count(max([suite.written.cases, *(id for id in ids if isinstance(id, int))]) + 1)
+    if all(isinstance(id, int) for id in ids):
+        return numbers
+    return (id for number in numbers if (id := f"case-{number}") not in ids)

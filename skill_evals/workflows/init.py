@@ -1,0 +1,186 @@
+"""`init`: start a suite, or add to one. What is there always stays."""
+
+import shutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from skill_evals.analysis import wording
+from skill_evals.config import Config
+from skill_evals.errors import Halted, InputError
+from skill_evals.experiment.account import Account
+from skill_evals.experiment.lab import Lab, in_lab
+from skill_evals.experiment.subject import require_sound
+from skill_evals.improve.drafting import Drafter, awaiting_assertions
+from skill_evals.logs.masking import mask
+from skill_evals.logs.requests import Request, requests_in
+from skill_evals.progress import Progress
+from skill_evals.report.additions import Added
+from skill_evals.store import files
+from skill_evals.store.workspace import Workspace
+from skill_evals.suites.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals.suites.prompts import without_invocation
+from skill_evals.workflows.locate import one_suite
+
+_REQUESTS_LISTED = 40
+
+
+@dataclass
+class _Work:
+    path: Path
+    config: Config
+
+    def __post_init__(self) -> None:
+        self.first = self.suite()
+        self.settings = self.config.for_skill(self.first.skill)
+        self.written: list[Path] = []
+
+    def suite(self) -> Suite:
+        """Read afresh for each addition, since the user may edit it while a model is being asked."""
+        suite = one_suite(self.path, self.config)
+        require_sound(suite, cases=())
+        return suite
+
+    def add(self, addition: Callable[[Suite], Texts], cases: int = 0, queries: int = 0) -> None:
+        """Undone unless the suite then reads as it did, with just these entries more."""
+        before = self.suite()
+        texts = {path.resolve(): text for path, text in addition(before).items()}
+        originals = {path: path.read_bytes() if path.exists() else None for path in texts}
+        try:
+            for path, text in texts.items():
+                _replace(path, files.encode(text))
+            after = one_suite(self.path, self.config)
+            grown = len(after.cases) - len(before.cases), len(after.queries) - len(before.queries)
+            if grown != (cases, queries) or (after.needs, after.advisory) != (before.needs, before.advisory):
+                raise InputError(f"{shown(next(iter(texts)))}: writing it would change how the suite is read")
+        except BaseException:
+            for path, content in originals.items():
+                if content is None:
+                    path.unlink(missing_ok=True)
+                else:
+                    _replace(path, content)
+            raise
+        self.written += texts
+
+    def add_cases(self, rows: list[Row]) -> None:
+        if rows:
+            self.add(partial(with_cases, rows=rows), cases=len(rows))
+
+    def add_queries(self, rows: list[Row]) -> None:
+        if rows:
+            self.add(partial(with_queries, rows=rows, chosen=self.settings.queries), queries=len(rows))
+
+    def result(self, stopped: str | None = None) -> Added:
+        first, last = self.first.written, one_suite(self.path, self.config).written
+        return Added(
+            skill=self.first.skill.name,
+            files=[shown(path) for path in dict.fromkeys(self.written)],
+            cases=last.cases - first.cases,
+            assertions=last.assertions - first.assertions,
+            queries=last.queries - first.queries,
+            stopped=stopped,
+        )
+
+
+def _replace(path: Path, content: bytes) -> None:
+    with files.draft(path.parent) as new:
+        new.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, new)
+        new.replace(path)
+
+
+def start(path: Path, config: Config) -> Added:
+    work = _Work(path, config)
+    work.add(missing_files)
+    return work.result()
+
+
+def draft(path: Path, parts: Collection[str], config: Config, progress: Progress) -> Added:
+    """Each part is written as soon as it is paid for."""
+    work = _Work(path, config)
+    try:
+        in_lab("init", config.settings, progress, partial(_draft, work=work, parts=parts))
+    except Halted as halt:
+        return work.result(str(halt))
+    return work.result()
+
+
+async def _draft(lab: Lab, work: _Work, parts: Collection[str]) -> None:
+    suite, settings, workspace = work.first, work.settings, Workspace.chosen(work.settings.workspace)
+    refusals = []
+
+    def can_write(addition: Callable[..., Texts], *sample: object) -> bool:
+        """Found out before the model is paid."""
+        try:
+            return bool(addition(suite, *sample))
+        except InputError as error:
+            refusals.append(str(error))
+            return False
+
+    stored = awaiting_assertions(suite, workspace.folder_of(suite.skill)) if "assertions" in parts else ()
+    waiting = [(case, runs) for case, runs in stored if can_write(with_assertions, case.key, ["sample"])]
+    cases = "cases" in parts and can_write(with_cases, [{"prompt": "sample"}])
+    queries = "queries" in parts and can_write(with_queries, [{"query": "sample"}], settings.queries)
+    if not (waiting or cases or queries):
+        raise InputError("\n".join(refusals) or "no case has stored outputs and no assertions; run the suite first")
+    for refusal in dict.fromkeys(refusals):
+        lab.progress.note(f"warning: {refusal}")
+    model = await lab.model(settings)
+    drafter = Drafter(Account(lab, settings, suite.skill.name, workspace.open(suite.skill)), model, suite)
+    lab.progress.note(f"Asking {model.name} for drafts.")
+    for case, runs in waiting:
+        sentences = await drafter.assertions(case, runs)
+        if sentences and case in work.suite().cases:
+            work.add(partial(with_assertions, key=case.key, sentences=sentences))
+    if cases:
+        work.add_cases(await drafter.cases())
+    if queries:
+        work.add_queries(await drafter.queries())
+    lab.progress.note(f"Drafting cost {wording.dollars(None if lab.budget.unpriced else lab.budget.spent)}.")
+
+
+def from_transcript(
+    path: Path, log: Path, number: int | None, kind: str | None, config: Config, progress: Progress
+) -> Added:
+    """A case if the skill loaded and did badly; a query if it did not load. Calls no model."""
+    work = _Work(path, config)
+    suite = work.first
+    request = _chosen(requests_in(log, suite.skill), number, log)
+    kind = kind or ("case" if request.loaded else "trigger")
+    text, masked = mask(request.text)
+    bare = without_invocation(text, suite.skill)
+    if kind != "case" and bare is not None:
+        raise InputError(f"{log}: request {request.number} calls the skill by name, so it is no test of triggering")
+    known = [case.prompt for case in suite.cases] if kind == "case" else [query.text for query in suite.queries]
+    if (bare or text) in known:
+        raise InputError(f"{log}: request {request.number} is in the suite already")
+    if kind == "case":
+        work.add_cases([{"prompt": text, "assertions": [], "draft": True}])
+    else:
+        work.add_queries([{"query": text, "should_trigger": kind == "trigger", "draft": True}])
+    progress.note(f"Request {request.number}, as a {kind} {'' if kind == 'case' else 'query'}".rstrip() + ":")
+    progress.note(f"  {wording.quote(text)}")
+    found = ", ".join(what + f" ({times})" * (times > 1) for what, times in masked.items()) or "nothing"
+    progress.note(f"Masked {found}. Masking is best-effort, and misses names and addresses: read it before you commit.")
+    if request.number > 1:
+        progress.note("The conversation before this request is not copied; add what the request relies on.")
+    if kind == "case":
+        progress.note("Add any `files` that it needs, and `assertions` that the bad result would have failed.")
+    return work.result()
+
+
+def _chosen(requests: list[Request], number: int | None, log: Path) -> Request:
+    likely = [request for request in requests if request.loaded] or requests
+    if number is None and len(likely) == 1:
+        return likely[0]
+    if number is not None and number <= len(requests):
+        return requests[number - 1]
+    listing = "".join(
+        f"\n  {request.number}. {wording.clip(mask(request.text)[0], 80)}{' (the skill loaded)' * request.loaded}"
+        for request in requests[-_REQUESTS_LISTED:]
+    )
+    raise InputError(f"{log}: holds {wording.count(len(requests), 'request')}; choose one with --request N{listing}")

@@ -1,0 +1,114 @@
+"""`history --from-logs`. It writes nothing."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+
+from skill_evals.analysis import wording
+from skill_evals.analysis.usage import DAYS, SkillUsage, SkillUse, Source, latest_change, period, ranked, text_changes
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.git import Repository
+from skill_evals.logs.rows import LogFile
+from skill_evals.logs.uses import uses_in
+from skill_evals.progress import Progress
+from skill_evals.records import now
+from skill_evals.store.workspace import Workspace
+from skill_evals.suites import read_suites
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, real, shown
+from skill_evals.suites.prompts import own_names
+
+
+def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> list[SkillUsage]:
+    """Of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
+    since = now() - timedelta(DAYS)
+    wanted = read_suites(paths, config) if paths else []
+    groups: dict[str, list[SkillUse]] = defaultdict(list)
+    for use in sorted(_uses(logs, since, progress), key=lambda use: use.started):
+        if key := _match(use, wanted) if paths else _place(use):
+            groups[key].append(use)
+    suites = {str(suite.skill.path): suite for suite in wanted}
+    return ranked(
+        _summary(uses, suites.get(key) or _suite_at(uses[-1].folder, config), since, config)
+        for key, uses in groups.items()
+    )
+
+
+def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:
+    if not logs.exists():
+        raise InputError(f"--from-logs {logs}: no such folder. Claude Code keeps its logs in ~/.claude/projects")
+    paths = [logs] if logs.is_file() else sorted(path for path in logs.rglob("*.jsonl") if path.is_file())
+    if not paths:
+        raise InputError(f"--from-logs {logs}: holds no .jsonl file. Claude Code keeps its logs in ~/.claude/projects")
+    found: dict[str, SkillUse] = {}
+    unreadable = 0
+    for log in map(LogFile, paths):
+        try:
+            for use in uses_in(log) if log.path.stat().st_mtime >= since.timestamp() else ():
+                # A forked conversation's log repeats the rows of the one that it came from.
+                if use.started >= since and use.ended >= found.get(use.id, use).ended:
+                    found[use.id] = use
+        except OSError as error:
+            progress.note(f"warning: {log.path} cannot be read: {error.strerror}")
+        unreadable += log.unreadable
+    if unreadable:
+        progress.note(f"warning: left out {wording.count(unreadable, 'line')} that could not be read.")
+    return list(found.values())
+
+
+def _place(use: SkillUse) -> str:
+    """A plugin's folder changes with each release. Other skills of one name are told apart by their folders."""
+    return use.name if ":" in use.name else os.path.realpath(use.folder.replace("\0", ""))
+
+
+def _match(use: SkillUse, suites: Sequence[Suite]) -> str | None:
+    named = [str(suite.skill.path) for suite in suites if use.name.rpartition(":")[2] in own_names(suite.skill)]
+    if len(named) == 1:
+        return named[0]
+    return place if named and (place := _place(use)) in named else None
+
+
+def _suite_at(folder: str, config: Config) -> Suite | None:
+    with suppress(InputError, OSError):
+        if (Path(folder) / SKILL_FILE).is_file():
+            return read_suites([real(Path(folder)) / SKILL_FILE], config)[0]
+    return None
+
+
+def _summary(uses: list[SkillUse], suite: Suite | None, since: datetime, config: Config) -> SkillUsage:
+    changes = (latest_change(uses, *found) for found in _change_times(uses, suite, since, config))
+    return SkillUsage(
+        skill=uses[-1].name,
+        path=shown(suite.skill.path) if suite else uses[-1].folder,
+        has_suite=bool(suite.written.cases or suite.written.queries) if suite else None,
+        last_used=uses[-1].started,
+        change=next(filter(None, changes), None),
+        **dict(period(uses)),
+    )
+
+
+def _change_times(
+    uses: list[SkillUse], suite: Suite | None, since: datetime, config: Config
+) -> Iterator[tuple[Source, list[datetime]]]:
+    """The most exact source first: an edit is often in use before it is committed or tested."""
+    yield "loaded text", text_changes(uses)
+    if not suite:
+        return
+    skill = suite.skill
+    if repository := Repository.around(skill.path):
+        tests = (skill.path / SUITE_FOLDER, *suite.private)
+        own = [path for path in skill.path.iterdir() if path not in tests and path.name != ".git"]
+        with suppress(InputError):  # No git, or no commit yet.
+            # The commit that first added the skill changed nothing that was in use.
+            stamps = repository.git("log", "--format=%ct", "--", *map(str, own)).split()[:-1]
+            times = (datetime.fromtimestamp(int(stamp), UTC) for stamp in stamps)
+            yield "git", [time for time in times if time >= since]
+    folder = Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill)
+    manifests = (iteration.manifest() for iteration in folder.iterations())
+    tested = [(manifest.created_at, manifest.version.hash) for manifest in manifests if manifest.version]
+    yield "iterations", [at for (_, old), (at, new) in pairwise(tested) if new != old]
