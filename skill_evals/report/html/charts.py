@@ -46,7 +46,7 @@ def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
     if len(rows) > MOST_CASES:
         note = f"The {MOST_CASES // 2} highest and the {MOST_CASES // 2} lowest of {len(rows):,} cases."
         rows = rows[: MOST_CASES // 2] + rows[-MOST_CASES // 2 :]
-    with _axes(40 * len(rows) + 30, (14, 62, 0, 30)) as axes:
+    with _axes(54 * len(rows) + 30, (14, 86, 0, 30)) as axes:
         for place, row in enumerate(rows):
             _dumbbell(axes, place, row, f"#case/{quote(row.key, safe='')}" if row.key in linked else None)
         axes.set(xlim=(0, 1), ylim=(len(rows) - 0.65, -0.65), yticks=[])
@@ -60,18 +60,18 @@ def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
     axes.plot([0, 1], [place, place], color=_INK["line"], linewidth=1, clip_on=False)
     if old is not None:
         axes.plot([old, new], [place, place], color=tone, linewidth=3, clip_on=False)
-        axes.plot(old, place, "o", color=_INK["muted"], mfc=_INK["card"], mew=2, markersize=12, clip_on=False)
-    axes.plot(new, place, "o", color=_INK["accent"], markersize=9, clip_on=False)
-    axes.text(-0.01, place - 0.28, wording.clip(row.name, 56), color=_INK["text"], url=url)
+        axes.plot(old, place, "o", color=_INK["muted"], mfc=_INK["card"], mew=2, markersize=15, clip_on=False)
+    axes.plot(new, place, "o", color=_INK["accent"], markersize=11, clip_on=False)
+    axes.text(-0.01, place - 0.24, wording.clip(row.name, 48), color=_INK["text"], url=url)
     figure = wording.signed(row.lift) if row.baseline else wording.percent(new)
-    axes.text(1.1, place + 0.11, figure, color=tone, horizontalalignment="right")
+    axes.text(1.155, place + 0.11, figure, color=tone, horizontalalignment="right")
 
 
 def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
     """One point per iteration, with its interval."""
     shown = list(lines.values())[: len(_SERIES)]
     lowest = min(min(item.interval or [item.value or 0]) for line in shown for item in line)
-    with _axes(250, (52, 14, 12, 30)) as axes:
+    with _axes(250, (58, 14, 12, 30)) as axes:
         for index, line in enumerate(shown):
             # Side by side, so that one line's interval does not hide another's.
             shift = (index - (len(shown) - 1) / 2) * min(0.12, 0.02 * len(labels))

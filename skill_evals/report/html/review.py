@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -132,7 +132,7 @@ class Review:
 
     @cached_property
     def _root(self) -> Path:
-        return self.iteration.path.parent.resolve()
+        return self.iteration.path.resolve()
 
     @cached_property
     def _preferences(self) -> dict[tuple[str, int], Preference]:
@@ -173,5 +173,6 @@ class Review:
                     was = Run(other.id_of(folder), record, grading)
                     changed = manifest.case_hashes.get(key) != self.results.manifest.case_hashes.get(key)
                     comment = said.get(feedback.review_id(was.id))
-                    return Earlier(other.name, was, exhibitor.outputs(folder), comment, changed)
+                    outputs = replace(exhibitor, root=self._root.with_name(other.name)).outputs(folder)
+                    return Earlier(other.name, was, outputs, comment, changed)
         return None

@@ -21,10 +21,8 @@ _RUN_BYTES = (40_000, 1_500_000)
 # Most runs use little of their even share, so each may take several.
 _SHARES = 4
 # From a folder, a browser would run an agent's HTML, SVG or XML with no sandbox. Only these are linked.
-_INERT = {
-    *IMAGE_TYPES.keys() - {".svg"},
-    *[".pdf", ".md", ".txt", ".log", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".py", ".sql", ".zip", ".gz", ".docx", ".xlsx", ".pptx"],
-}
+_DOCUMENTS = ".pdf .md .txt .log .csv .tsv .json .jsonl .yaml .yml .toml .py .sql .zip .gz .docx .xlsx .pptx"
+_INERT = {*_DOCUMENTS.split(), *IMAGE_TYPES} - {".svg"}
 
 
 def render(iteration: Iteration, results: Results, benchmark: Benchmark) -> str:
@@ -34,9 +32,9 @@ def render(iteration: Iteration, results: Results, benchmark: Benchmark) -> str:
 
 
 def _link(home: Path, path: Path) -> str | None:
-    return (
-        quote(os.fsencode(os.path.relpath(path, home).replace(os.sep, "/"))) if path.suffix.lower() in _INERT else None
-    )
+    if path.suffix.lower() not in _INERT:
+        return None
+    return quote(os.fsencode(os.path.relpath(path, home).replace(os.sep, "/")))
 
 
 def _embedded(review: Review) -> dict[str, dict[int, Markup]]:

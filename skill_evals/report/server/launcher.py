@@ -21,7 +21,7 @@ from skill_evals_runner.data import Data
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 _LINES_KEPT = 200
-_ABOUT_CASES = ("--judge", "--activation", "--pairwise", "--max-turns")
+_ABOUT_CASES = ("--judge", "--activation", "--pairwise")
 _ENDINGS: dict[int, str] = {
     Exit.MEASURED: "Finished",
     Exit.FAILED: "Finished, and the gate failed",

@@ -1,0 +1,207 @@
+"""Every page, in Chromium."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from skill_evals.records import now
+from skill_evals.store import suggestions
+from skill_evals.store.workspace import SkillFolder
+from tests.browser.large import write_large
+from tests.browser.showcase import hostile, varied
+from tests.browser.viewing import viewing
+from tests.support.project import case
+from tests.support.scripted_judge import judge
+
+pytestmark = pytest.mark.browser
+
+
+def shown(page, selector):
+    return page.locator(f"{selector}:visible")
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 380, "height": 700})
+    fits = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    return fits
+
+
+def walk_the_review(page):
+    expect(shown(page, "h1")).to_contain_text("100% with the skill and 33% without")
+    assert fits_a_phone(page)
+    page.locator(".chart a", has_text="first-cup").click()
+    expect(shown(page, ".prose strong")).to_have_text("three")
+    page.keyboard.press("p")
+    expect(shown(page, ".prose strong")).to_have_text(["three", "a few"])
+    page.keyboard.press("t")
+    expect(shown(page, ".steps .call").first).to_contain_text("command: ls shelf")
+    page.keyboard.press("l")
+    expect(shown(page, ".runs [aria-current]")).to_have_text("Run 2")
+    page.keyboard.press("p")
+    page.keyboard.press("j")
+    expect(shown(page, "h1")).to_have_text("write-a-menu")
+    expect(shown(page, ".file td").first).to_have_text("Oolong, roasted")
+    expect(shown(page, ".t-nf")).to_have_text("steep")
+    expect(shown(page, "iframe[sandbox]").content_frame.locator("h1")).to_have_text("Today's teas")
+    expect(shown(page, "iframe[src^=blob]")).to_have_count(1)
+    expect(shown(page, "img")).to_have_js_property("naturalWidth", 60)
+    assert fits_a_phone(page)
+    page.keyboard.press("/")
+    page.keyboard.type("basics")
+    expect(shown(page, ".cases .name")).to_have_text(["first-cup"])
+    page.get_by_role("link", name="Triggers").click()
+    expect(shown(page, "tr:has(.badge.bad)")).to_contain_text("a cuppa")
+
+
+def test_the_report_and_every_page_of_the_server(project, page):
+    for body in ("Brew oolong.", "Brew oolong.\nSteep for three minutes."):
+        project.cli("run", "skills", "--agent", varied(project, body), "--runs", 2)
+    project.skill("coffee", cases=[case(1)])
+    edit = dict.fromkeys(("title", "file", "quote", "diagnosis", "replacement", "rationale"), "text")
+    about = dict.fromkeys(("skill", "skill_hash", "iteration", "evidence_hash", "model"), "text")
+    suggestion = suggestions.Suggestion(**edit, number=1, diff="-Brew\n+Steep")
+    stored = suggestions.Suggestions(**about, created_at=now(), suggestions=[suggestion])
+    suggestions.save(SkillFolder(project.iteration().parent), stored)
+
+    alone = project.tmp / "report.html"
+    alone.write_bytes((project.iteration(2) / "report.html").read_bytes())
+    page.goto(alone.as_uri())
+    walk_the_review(page)
+
+    with viewing(project, "skills") as view:
+        page.goto(view.address)
+        expect(page.locator("tr", has_text="coffee")).to_contain_text("Not run yet")
+        page.get_by_role("link", name="tea").click()
+        walk_the_review(page)
+        pages = {
+            "Queries": ("h1", "4 trigger queries"),
+            "Labels": (".card", "No judged assertion"),
+            "Compare": (".diff .added", "+Steep for three minutes."),
+            "Trends": ("figure table", "83 (12 to 100)"),
+            "Cost": ("h1", "Spent on tea: $0.40"),
+            "Suggestions": (".diff .added", "+Steep"),
+        }
+        for name, (selector, text) in pages.items():
+            page.get_by_role("link", name=name, exact=True).click()
+            expect(page.locator(selector).first).to_contain_text(text)
+            assert fits_a_phone(page), name
+
+
+def test_feedback_survives_a_reload_and_a_restart(project, page):
+    project.skill(cases=[case(1)])
+    project.cli("run", "skills", "--agent", project.agent(), "--runs", 1)
+    box = shown(page, "textarea").first
+    with viewing(project) as view:
+        page.goto(view.address + "#case/1")
+        expect(box).to_be_visible()
+        page.keyboard.press("f")
+        page.keyboard.type("\njust </textarea> 茶")
+        expect(page.locator("#saving")).to_have_text("Saved")
+        page.reload()
+        expect(box).to_have_value("\njust </textarea> 茶")
+    (review,) = project.read(project.iteration() / "feedback.json")["reviews"]
+    assert (review["run_id"], review["feedback"]) == ("eval-1-with_skill-run-1", "\njust </textarea> 茶")
+
+    shown(page, "textarea").last.fill("typed while it was down")
+    expect(page.locator("#saving")).to_contain_text("Not saved")
+    page.goto("about:blank")
+    page.complaints[:] = [text for text in page.complaints if "ERR_CONNECTION_REFUSED" not in text]
+    with viewing(project, port=urlsplit(view.address).port) as view:
+        page.goto(view.address + "#case/1")
+        expect(box).to_have_value("\njust </textarea> 茶")
+        expect(shown(page, "textarea").last).to_have_value("typed while it was down")
+        expect(page.locator("#saving")).to_have_text("Saved")
+    assert len(project.read(project.iteration() / "feedback.json")["reviews"]) == 2
+
+
+def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
+    project.use_api(serve(judge(lambda assertion, work: "oolong" in work)))
+    project.skill(cases=[case(1, "Recommends oolong"), case(2, prompt="other")])
+    path = project.write("skills/tea/evals/triggers.json", [{"q": "te", "trigger": "no", "draft": True, "note": "n"}])
+    with viewing(project, "--agent", project.agent()) as view:
+        page.goto(view.base + "skills/tea/queries")
+        page.get_by_label("Query 1").fill("tea")
+        page.get_by_label("Label").first.select_option("Should trigger")
+        page.get_by_label("New query").fill("a bike")
+        page.get_by_role("button", name="Approve").click()
+        expect(page.locator("h1")).to_have_text("1 trigger query")
+        page.get_by_role("button", name="Add").click()
+        expect(page.locator("h1")).to_have_text("2 trigger queries")
+        assert project.read(path) == [
+            {"q": "tea", "trigger": "yes", "draft": False, "note": "n"},
+            {"q": "a bike", "trigger": "yes"},
+        ]
+
+        page.get_by_role("link", name="Run", exact=True).click()
+        page.locator("[name=case]").last.uncheck()
+        page.locator("[name=runs]").fill("1")
+        expect(page.locator("#estimate")).to_contain_text("2 case runs: cases 1;")
+        assert fits_a_phone(page)
+        page.get_by_role("button", name="Start").click()
+        expect(page.locator("#state")).to_have_text("tea: Finished, 2 of 2 runs")
+        page.get_by_role("link", name="Review the results").click()
+        expect(shown(page, "h1")).to_contain_text("100% with the skill and 0% without")
+
+        page.get_by_role("link", name="Labels").click()
+        expect(page.locator(".sample")).to_have_count(2)
+        evidence = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")["expectations"][0]
+        assert not any(hint in page.locator("main").inner_html() for hint in ("_skill", evidence["evidence"]))
+        for number, key in enumerate("yn", 1):
+            page.keyboard.press(key)
+            expect(page.locator("#labelled")).to_have_text(str(number))
+    assert [label["passed"] for label in project.read("skills/tea/evals/labels.json")["labels"]] == [True, False]
+
+
+@pytest.fixture
+def bait():
+    """A server of the test's own, which notes what is asked of it."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/bait", asked
+        server.shutdown()
+
+
+def test_hostile_outputs_neither_run_nor_fetch(project, page, bait):
+    address, asked = bait
+    project.cli("run", "skills", "--agent", hostile(project, address), "--runs", 1)
+    with viewing(project) as view:
+        for start in ((project.iteration() / "report.html").as_uri(), view.address):
+            page.goto(start)
+            expect(page.locator(".chart a")).to_contain_text("$x^$ #000001 </script>")
+            page.keyboard.press("j")
+            expect(shown(page, ".prose").first).to_contain_text("</script></textarea>")
+            frame = shown(page, "iframe[sandbox]").first.content_frame
+            expect(frame.locator("p").first).to_have_text("plain to see")
+            assert page.evaluate("window.pwned") is None
+            assert page.locator("[href^=javascript], [onerror]").count() == 0
+        for name in ("page.html", "image.svg", "notes.md"):
+            page.goto(f"{view.base}skills/tea/files/iteration-1/eval-1/with_skill/run-1/outputs/{name}")
+            assert page.evaluate("[window.pwned ?? null, window.origin]") == [None, "null"]
+    assert asked == []
+    blocked = ("Content Security Policy", "sandboxed")
+    page.complaints[:] = [text for text in page.complaints if not any(reason in text for reason in blocked)]
+
+
+def test_a_thousand_runs_stay_usable(project, page):
+    write_large(project.skill(), project.root / "workspaces", cases=100, runs=5)
+    project.cli("report", "skills/tea")
+    with viewing(project) as view:
+        for start in ((project.iteration() / "report.html").as_uri(), view.address):
+            page.goto(start)
+            expect(shown(page, "figure")).to_contain_text("8 lowest of 100 cases")
+            for key in "kkk":
+                page.keyboard.press(key)
+            expect(shown(page, "h1")).to_have_text("case-98")
+            page.get_by_role("link", name="Run 5").click()
+            expect(shown(page, ".pair[data-run='5'] .prose li")).to_have_count(40)

@@ -1,0 +1,72 @@
+"""report.html and feedback.json. What needs a browser is in tests/browser/."""
+
+import pytest
+
+from skill_evals.analysis import analyse
+from skill_evals.report.html import render, standalone
+from skill_evals.report.html.previews import Allowance, preview
+from skill_evals.report.html.prose import Prose
+from skill_evals.store import feedback
+from skill_evals.store.iteration import Iteration
+from skill_evals_runner.job import File
+from tests.browser.large import write_large
+from tests.support.project import case
+
+
+def page_of(iteration):
+    results = iteration.results()
+    return render(iteration, results, analyse(results))
+
+
+def test_a_rebuild_keeps_and_shows_feedback_and_errors(project):
+    project.skill(cases=[case(1), case(2, prompt="crash")])
+    agent = project.agent("sys.exit('boom') if 'crash' in prompt else print('oolong')")
+    project.cli("run", "skills", "--agent", agent, "--runs", 1, "--retries", 0, code=3)
+    iteration = Iteration(project.iteration())
+    assert project.read(iteration.path / "feedback.json") == {"reviews": [], "status": "in_progress"}
+
+    feedback.save(iteration, "eval-1/with_skill/run-1", "Too <short>")
+    project.cli("report", "skills/tea", code=3)
+
+    assert feedback.read(iteration) == {"eval-1/with_skill/run-1": "Too <short>"}
+    page = project.read(iteration.path / "report.html")
+    assert "Too &lt;short&gt;" in page
+    assert page.count(">errored</span>") == 2
+
+
+def test_with_nothing_to_plot_no_plotting_library_is_loaded(project):
+    project.skill(queries={"tea": True})
+    result = project.cli("triggers", "skills", "--agent", project.agent(), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "jinja2" in result.stderr
+    assert "matplotlib" not in result.stderr
+    assert 'href="triggers/query-1/run-1/transcript.md"' in project.read(project.iteration() / "report.html")
+
+
+def test_large_files_are_linked_unless_a_browser_would_run_them(project):
+    outputs = [File(path=name, content=b"x" * 2_000_000) for name in ("a b/big.png", "big.html", "big.txt")]
+    page = page_of(write_large(project.skill(), project.root / "workspaces", 1, 1, outputs))
+    assert len(page) < 400_000
+    assert 'href="eval-1/with_skill/run-1/outputs/a%20b/big.png"' in page
+    assert "Only the start is shown" in page
+    assert "outputs/big.html" not in page
+
+
+def test_past_the_budget_every_case_keeps_its_first_run(project, monkeypatch):
+    monkeypatch.setattr(standalone, "BUDGET_RUNS", 8)
+    page = page_of(write_large(project.skill(), project.root / "workspaces", 3, 3))
+    assert [page.count(f'data-run="{number}"') for number in (1, 2, 3)] == [3, 1, 0]
+    assert page.count("2 more runs did not fit") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'tea,price\n"x, y",2\n'),
+        ("a.CSV", '\ufefftea,price\r\n"x, y",2\r\n\r\n'),
+        ("a.csv", "tea;price\nx, y;2"),
+        ("a.tsv", "tea\tprice\rx, y\t2\r"),
+    ],
+)
+def test_tables_as_they_are_really_saved(project, name, content):
+    table = preview(name, project.write(name, content), None, Allowance(1000), Prose()).table
+    assert (table.headers, table.rows) == (["tea", "price"], [["x, y", "2"]])
