@@ -254,7 +254,7 @@ class _Document:
         blanked = re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: f'"{"x" * (len(found[0]) - 2)}"', self.text)
         value = self.value
         try:
-            node = yaml.compose(self.text if self.is_yaml else blanked.replace("\t", " "), yaml.BaseLoader)
+            node: Any = yaml.compose(self.text if self.is_yaml else blanked.replace("\t", " "), yaml.BaseLoader)
         except yaml.YAMLError as error:
             raise self.refusal() from error
         for key in place:

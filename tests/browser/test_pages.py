@@ -31,6 +31,7 @@ def fits_a_phone(page):
 
 
 def walk_the_review(page):
+    expect(page.locator(".side [aria-current]")).to_have_text("Summary")
     expect(shown(page, "h1")).to_contain_text("100% with the skill and 33% without")
     assert fits_a_phone(page)
     page.locator(".chart a", has_text="first-cup").click()

@@ -90,7 +90,7 @@ def revise(request: Request, body: editing.Revision) -> None:
 @_taking(Order)
 def estimate(request: Request, body: Order) -> str:
     estimates = request.app.state.launcher.estimate(shelf_of(request), body)
-    return describe(estimates, request.app.state.library.config.settings.budget).rpartition("\n\n")[0]
+    return describe(estimates, request.app.state.library.config.settings.budget)
 
 
 @_taking(Order)

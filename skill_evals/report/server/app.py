@@ -74,7 +74,7 @@ def _first_page(library: Library, paths: Sequence[Path]) -> str:
     place = paths[0].resolve() if len(paths) == 1 else None
     for shelf in shelves:
         review = f"skills/{quote(shelf.id, safe='')}/review"
-        if place in (iteration.path for iteration in shelf.iterations()):
+        if place and place in (iteration.path for iteration in shelf.iterations()):
             return f"{review}/{quote(place.name)}/"
         if len(shelves) == 1 or (place and place in (shelf.skill_path, shelf.folder.path)):
             return review
