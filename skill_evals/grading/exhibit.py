@@ -71,8 +71,7 @@ class Exhibit:
 
     def holds(self, quote: str) -> bool:
         """Whether the words are in the run. The expected output is no source: the agent never wrote it."""
-        pieces = [_bare(piece).strip(".,;:") for piece in _ELISION.split(quote)]
-        return any(all(piece in text for piece in pieces) for text in self._sources)
+        return found_in(quote, self._sources)
 
     @property
     def has_pictures(self) -> bool:
@@ -81,7 +80,7 @@ class Exhibit:
 
     @cached_property
     def _sources(self) -> list[str]:
-        return [_bare(block.labels.get("name", "") + block.text) for block in self.blocks if block.kind != "expected"]
+        return [bare(block.labels.get("name", "") + block.text) for block in self.blocks if block.kind != "expected"]
 
 
 def written(blocks: Sequence[Block]) -> tuple[str | Media, ...]:
@@ -112,7 +111,12 @@ def _digest(blocks: Sequence[Block]) -> str:
     )
 
 
-def _bare(text: str) -> str:
+def found_in(quote: str, bare_texts: Iterable[str]) -> bool:
+    pieces = [bare(piece).strip(".,;:") for piece in _ELISION.split(quote)]
+    return any(all(piece in text for piece in pieces) for text in bare_texts)
+
+
+def bare(text: str) -> str:
     return _NOISE.sub("", unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold())
 
 

@@ -3,6 +3,7 @@
 Every key of a form is fixed beforehand, so a model whose output is constrained cannot skip or repeat a verdict.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -13,6 +14,8 @@ from skill_evals.grading.rows import graded, listed, quoted
 from skill_evals.records import FactScore, Grade
 from skill_evals.suites.assertions import Facts, Judged, Rubric
 
+_QUOTATION = re.compile(r'"[^"]*"|“[^“”]*”')
+_QUOTED_WORDS = 4
 _REMARKS = {
     "trivial": "Almost any output would meet it.",
     "unverifiable": "It cannot be verified from the run.",
@@ -112,6 +115,16 @@ def quote_lists(ruling: Ruling, keys: tuple[str, ...] = ("quotes", "invented")) 
             yield value
         elif isinstance(value, dict):
             yield from quote_lists(value, keys)
+
+
+def quoted_grounds(ruling: Ruling) -> Iterator[str]:
+    """Passages in quotation marks within the evidence for a pass. Shorter ones are mostly terms, not claims."""
+    if ruling.get("passed") or ruling.get("status") == "stated":
+        passages = (match[0][1:-1] for match in _QUOTATION.finditer(ruling["evidence"]))
+        yield from (passage for passage in passages if len(passage.split()) >= _QUOTED_WORDS)
+    for part in ruling.values():
+        if isinstance(part, dict):
+            yield from quoted_grounds(part)
 
 
 def scored(assertion: Judged, ruling: Ruling) -> Grade:

@@ -10,7 +10,7 @@ from anyio import to_thread
 from pydantic import ValidationError
 
 from skill_evals.grading import blinding, forms
-from skill_evals.grading.exhibit import LAYOUT, Exhibit, size, written
+from skill_evals.grading.exhibit import LAYOUT, Exhibit, bare, found_in, size, written
 from skill_evals.grading.forms import Form, Ruling
 from skill_evals.grading.material import Block, case_blocks, run_blocks
 from skill_evals.grading.rows import Row, listed, quoted, ungraded
@@ -180,7 +180,10 @@ class _Hearing:
             for quotes in forms.quote_lists(ruling, ("quotes",)):
                 quotes[:] = filter(self.exhibit.holds, quotes)
             return None
-        claimed = (quote for quotes in forms.quote_lists(ruling) for quote in quotes)
+        claimed = [quote for quotes in forms.quote_lists(ruling) for quote in quotes]
+        # In its own words, a judge may also cite what it was asked to look for.
+        asked = [forms.wording(assertion), *(block.text for block in self.exhibit.blocks if block.kind == "expected")]
+        claimed += (quote for quote in forms.quoted_grounds(ruling) if not found_in(quote, map(bare, asked)))
         return next((quote for quote in claimed if not self.exhibit.holds(quote)), None)
 
     def _row(self, assertion: Judged, ruling: Ruling) -> Row:

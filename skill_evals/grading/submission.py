@@ -10,7 +10,7 @@ from typing import TypeVar
 from skill_evals.errors import InputError
 from skill_evals.grading import documents
 from skill_evals.grading.rows import CannotTell, Unmet, listed
-from skill_evals.store.runs import RunFolder
+from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals_runner.events import Answer, Event, UserMessage
 from skill_evals_runner.job import RUN_DIR
 
@@ -76,9 +76,13 @@ class Submission:
             raise Unmet(f"No output file matches {pattern}. The agent made {made}.")
         return {name: self.outputs[name] for name in names}
 
+    def is_answer(self, path: str) -> bool:
+        """Users see the answer stored under this name. A file that the agent itself named so comes first."""
+        return path in (ANSWER, f"outputs/{ANSWER}") and not matching(path, [*self.outputs, *self.left_out])
+
     def texts(self, path: str | None, turn: int | None) -> dict[str, str]:
         """What a check on text reads, by the name that its evidence uses."""
-        if path is None:
+        if path is None or self.is_answer(path):
             return {"the answer" if turn is None else f"the answer of turn {turn}": self.answer(turn)}
         return {name: read(name, file, documents.text) for name, file in self.files(path).items()}
 

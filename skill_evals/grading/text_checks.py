@@ -58,7 +58,7 @@ def equals_file(check: EqualsFile, submission: Submission) -> Finding:
         raise CannotTell(f"The reference {name} {error}.") from error
     outputs: Mapping[str, str | bytes] = (
         {found: read(found, file, documents.exact) for found, file in submission.files(check.path).items()}
-        if check.path
+        if check.path and not submission.is_answer(check.path)
         else submission.texts(None, check.turn)
     )
     for found, content in outputs.items():

@@ -309,3 +309,12 @@ def test_a_script_changes_neither_the_run_nor_the_skill(bench):
     assert bench.grade(case, run).summary.passed == 1
     assert (run.answer(), list(run.outputs())) == ("kept", ["a.txt"])
     assert sorted(path.name for path in bench.skill.path.iterdir()) == ["check.py", "helper.py"]
+
+
+def test_the_answer_can_be_named_by_the_file_that_it_is_stored_in(bench):
+    named = {"type": "contains", "value": "oolong", "path": "response.md"}
+    assert bench.check(named, "oolong") == (True, "Found “oolong” in the answer.")
+    assert bench.check(named | {"path": "outputs/response.md"}, "oolong")[0] is True
+    assert bench.check(named, "oolong", {"response.md": b"mint"})[0] is False
+    assert bench.check(named | {"path": "*.md"}, "oolong")[0] is False
+    assert bench.check({"type": "file_exists", "path": "response.md"}, "oolong")[0] is False

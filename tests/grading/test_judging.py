@@ -123,6 +123,22 @@ def test_the_assertions_own_words_may_explain_a_failure_but_prove_no_pass(bench,
     assert bench.check("Names Oolong", "No idea.", judge=judge)[0] is passed
 
 
+@pytest.mark.parametrize(
+    ("ruling", "passed"),
+    [
+        ({"evidence": 'It says "steep it for ten minutes".'}, None),
+        ({"evidence": "It says “steep it for ten minutes”."}, None),
+        ({"evidence": 'It says "brew oolong at 90 degrees", so "hot" is "clear".'}, True),
+        ({"evidence": 'It meets "gives a time or a temperature", like "a pot at just below boiling".'}, True),
+        ({"evidence": 'It never says "steep it for ten minutes".', "passed": False}, False),
+    ],
+)
+def test_a_quote_within_the_reason_for_a_pass_is_looked_up_too(bench, ruling, passed):
+    judge, case = bench.judge(lambda *_: ruling), {"expected_output": "A pot at just below boiling."}
+    found, _ = bench.check("Gives a time or a temperature", "Brew oolong at 90 degrees.", case=case, judge=judge)
+    assert found is passed
+
+
 def test_a_damaged_transcript_leaves_ungraded_only_what_needs_it(bench):
     case = bench.case("a", {"type": "tool_not_called", "tool": "Bash"}, {"type": "contains", "value": "x"})
     run, judge = bench.run("x"), bench.judge()
