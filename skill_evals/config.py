@@ -42,6 +42,10 @@ class Config:
         """For the command as a whole."""
         return self._merge({})
 
+    @property
+    def section_names(self) -> list[str]:
+        return list(self._sections)
+
     def for_skill(self, skill: "Skill") -> Settings:
         section = self._sections.get(skill.name) or self._sections.get(skill.path.name)
         return self._merge(section) if section else self.settings
@@ -108,6 +112,14 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
     """Paths in the file are relative to the file, wherever the command runs."""
 
     def anchor(value: Any) -> Any:
-        return [anchor(item) for item in value] if isinstance(value, list) else folder / Path(value).expanduser()
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        return folder / os.path.expanduser(value)  # noqa: PTH111 - pathlib raises on an unknown user.
 
-    return {name: anchor(value) if name in _PATHS else value for name, value in layer.items()}
+    anchored = {name: anchor(value) if name in _PATHS else value for name, value in layer.items()}
+    # A baseline may be a git ref too, and a bare word is one unless a skill has that folder.
+    if baseline := str(layer.get("baseline", "")):
+        place = anchor(baseline)
+        if os.path.lexists(place if "/" in baseline else place / "SKILL.md"):
+            anchored["baseline"] = str(place)
+    return anchored

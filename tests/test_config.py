@@ -37,9 +37,10 @@ def test_a_flag_beats_a_variable_beats_a_section_beats_the_top(project):
 
 def test_paths_in_the_file_are_relative_to_it(project):
     skill = project.skill(cases=[case(1)])
-    project.write("skill-lift.toml", CONFIG)
+    project.write("old/tea/SKILL.md", project.read(skill / "SKILL.md").replace("oolong", "mint"))
+    project.write("skill-lift.toml", f'baseline = "old/tea"\n{CONFIG}')
     project.cli("run", ".", "--agent", project.agent(), "--runs", 1, cwd=skill)
-    assert (project.root / "out/tea/iteration-1").is_dir()
+    assert (project.root / "out/tea/iteration-1/eval-1/old_skill").is_dir()
 
 
 @pytest.mark.parametrize(
@@ -61,3 +62,13 @@ def test_a_bad_setting_names_its_source(project, text, flags, env, message):
     project.write("skill-lift.toml", text)
     assert message in project.cli("run", "skills", *flags, env=env, code=2).stderr
     assert not (project.root / "workspaces").exists()
+
+
+def test_a_misspelt_section_is_named_and_another_skills_is_not(project):
+    skill = project.skill(cases=[case(1)])
+    project.skill("teal", cases=[case(1)])
+    project.write("skill-lift.toml", "[skills.teal]\nruns = 1\n[skills.tae.gate]\nmin_pass_rate = 1\n")
+    [found] = project.cli("check", skill, "--json").json
+    assert [(problem["file"], problem["message"]) for problem in found["problems"]] == [
+        ("skill-lift.toml", "[skills.tae] names no skill here, and is ignored; did you mean tea?")
+    ]

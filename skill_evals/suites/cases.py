@@ -9,6 +9,7 @@ from skill_evals.suites.assertions import EqualsFile, Unsupported
 from skill_evals.suites.checks import Setting, read_assertion, with_unique_texts, written_assertions
 from skill_evals.suites.entries import Entry, as_text, brief
 from skill_evals.suites.fixtures import Places, Staging
+from skill_evals.suites.lints import lint_assertion
 from skill_evals.suites.model import Case
 from skill_evals.suites.needs import read_needs
 from skill_evals.suites.paths import safe_name
@@ -88,6 +89,8 @@ class CaseReader:
             for number, (raw, turn) in enumerate(written, 1)
             if (assertion := read_assertion(raw, setting, log.about(f"assertion {number}"), turn))
         ]
+        for assertion in found:
+            lint_assertion(assertion, skill, len(turns), log)
         references = [assertion.reference for assertion in found if isinstance(assertion, EqualsFile)]
         fixtures, inputs = Staging(self._places, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)

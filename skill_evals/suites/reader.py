@@ -1,5 +1,6 @@
 """A skill and the files that test it, as one `Suite`."""
 
+import difflib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,11 +35,25 @@ def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
                 f"Give one skill's path, or set `{option}` under [skills.NAME] in skill-lift.toml"
             )
     suites = []
-    for folder in folders:
-        skill, log = _open_skill(folder)
+    opened = list(map(_open_skill, folders))
+    strays = _stray_sections(config, [skill for skill, _ in opened])
+    for skill, log in opened:
         settings = config.for_skill(skill)
+        for name in difflib.get_close_matches(skill.name, strays):
+            message = f"[skills.{name}] names no skill here, and is ignored; did you mean {skill.name}?"
+            log.of(config.file or log.file).warn(message)
         suites.append(_read(skill, log, settings.evals, settings.queries))
     return suites
+
+
+def _stray_sections(config: "Config", skills: Sequence[Skill]) -> set[str]:
+    """A misspelt [skills.NAME] leaves a skill without its thresholds, and nothing else would show it."""
+    strays = set(config.section_names).difference(*map(own_names, skills))
+    if config.file and strays:
+        with suppress(InputError):
+            for folder in find_skills([config.file.parent]):
+                strays -= {*own_names(_open_skill(folder)[0])}
+    return strays
 
 
 def read_suite(folder: Path, *, evals: Path | None = None, queries: Path | None = None) -> Suite:

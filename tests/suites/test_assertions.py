@@ -34,6 +34,7 @@ RECOMMENDED = [
 
 def test_every_type_is_read_named_and_valid_in_an_editor(read, project):
     project.write("skills/tea/evals/want.txt", "x")
+    project.write("skills/tea/evals/c.py", "")
     document = {"evals": [{"prompt": "a", "assertions": [written for written, _ in RECOMMENDED]}]}
     suite = read(document)
     assert suite.problems == ()
@@ -151,3 +152,27 @@ def test_texts_are_made_unique(read_case):
 )
 def test_sentences_that_only_say_the_skill_was_used(sentence, expected):
     assert only_says_skill_was_used(sentence, "tea") is expected
+
+
+@pytest.mark.parametrize(
+    ("command", "missing"),
+    [
+        ("node evals/chek.js --strict", "evals/chek.js"),
+        ("./chek.sh", "./chek.sh"),
+        ("python3 evals/check.py", None),
+        ("cd evals && python check.py", None),
+        ("test -f made.py", None),
+    ],
+)
+def test_a_script_that_is_not_there_is_named_before_any_run(project, read_case, command, missing):
+    project.write("skills/tea/evals/check.py", "")
+    _, problems = read_case(assertions=[{"type": "script", "command": command}])
+    message = f"warning: case 1: the script {missing} does not exist; a script check runs in the skill's folder"
+    assert problems == ([message] if missing else [])
+
+
+def test_forbidding_text_in_a_conversation_says_which_answer_is_read(read_case):
+    never = {"type": "not_contains", "value": "coffee"}
+    _, [problem] = read_case(turns=["And then?"], assertions=[never, never | {"turn": 1}])
+    assert "reads the last answer only" in problem
+    assert read_case(assertions=[never])[1] == []
