@@ -35,6 +35,7 @@ def test_history_and_compare_follow_the_files(project):
 
     project.skill(cases=[case(1, {"type": "contains", "value": "idea"}), case(2)])
     project.cli("grade", "skills/tea")
+    assert "Compare scores only where Suite is the same" in project.cli("history").stdout
     shutil.rmtree(project.iteration(1))
     assert [(e["name"], e["pass_rate"]) for e in project.cli("history", "--json").json[0]["iterations"]] == [
         ("iteration-2", 0.5)

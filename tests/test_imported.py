@@ -55,6 +55,15 @@ def test_an_unreadable_grading_is_named(project, grading, message):
     assert message in project.cli("report", "old", code=2).stderr
 
 
+def test_no_arm_is_dropped_or_merged_unseen(project):
+    for arm in ("with_skill", "other_model/run-1"):
+        project.write(f"old/eval-1/{arm}/grading.json", {"expectations": rows(True)})
+    (benchmark,) = project.cli("report", "old", "--json").json
+    assert any("The grades under other_model are left out" in note for note in benchmark["notes"])
+    project.write("old/eval-1/new_skill/grading.json", {"expectations": rows(False)})
+    assert "both with_skill and new_skill" in project.cli("report", "old", code=2).stderr
+
+
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus")
 def test_a_public_workspace(project):
     theirs = project.root / "theirs"

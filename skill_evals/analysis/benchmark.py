@@ -134,7 +134,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     unchecked = gated.strict and not gated.advisory and not gated.complete
     found = (
         *(Finding(kind="note", message=note) for note in manifest.notes),
-        *findings.about_pin(manifest, change, queries),
+        *findings.about_pin(manifest, cases, change, queries),
         *findings.about_held_out(cases, overall),
         *findings.about_cases(manifest, rows),
         *findings.about_runs(results, cases),

@@ -7,12 +7,12 @@ from skill_evals.analysis import scores, wording
 from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
 from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.pin import differing, pin_conditions, run_conditions
-from skill_evals.analysis.regression import Regression
+from skill_evals.analysis.regression import Regression, pinned_marks
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.analysis.wording import percent, quote
-from skill_evals.records import OLD_SKILL, Manifest, Results
+from skill_evals.records import OLD_SKILL, Manifest, Pin, Results
 from skill_evals_runner.data import Data
 
 _FAULTS = {
@@ -180,7 +180,19 @@ def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
             yield Finding(kind=kind, message=message)
 
 
-def about_pin(manifest: Manifest, regression: Regression | None, triggers: Triggers) -> Iterator[Finding]:
+def _unguarded(manifest: Manifest, pin: Pin, cases: Sequence[CaseRuns], triggers: Triggers) -> Iterator[str]:
+    """What the pin cannot speak for within the cases that it does hold, and beyond them."""
+    for case in cases:
+        known, today = scores.tally(pinned_marks(manifest, case)), scores.tally(case.new.marks)
+        if case.in_lift and known.keys() & today.keys():
+            yield from (f"{case.label}: {quote(text)}" for text in today if text not in known)
+    if triggers.queries and pin.suite_hash != manifest.suite_hash:
+        yield "trigger and no-trigger accuracy"
+
+
+def about_pin(
+    manifest: Manifest, cases: Sequence[CaseRuns], regression: Regression | None, triggers: Triggers
+) -> Iterator[Finding]:
     pin = manifest.pin
     if pin is None or regression is None or regression.against != "pin":
         return
@@ -190,7 +202,9 @@ def about_pin(manifest: Manifest, regression: Regression | None, triggers: Trigg
         differing(pin_conditions(pin), run_conditions(manifest)),
     )
     yield from _listed(
-        "pin_stale", "New or changed since the pin, so not held to it; pin again:", regression.not_compared
+        "pin_stale",
+        "The suite has changed since the pin, so these are not held to it; pin again:",
+        (*regression.not_compared, *_unguarded(manifest, pin, cases, triggers)),
     )
     yield from _listed(
         "pin_triggers",

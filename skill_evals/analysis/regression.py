@@ -136,7 +136,7 @@ def shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], lis
     return kept(new), kept(old)
 
 
-def _pinned(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
+def pinned_marks(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
     pinned = manifest.pin.cases.get(case.case.key) if manifest.pin else None
     return pinned.runs if pinned and pinned.input_hash == manifest.case_hashes.get(case.case.key) else ()
 
@@ -144,7 +144,7 @@ def _pinned(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
 def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_Pair]:
     if manifest.baseline_arm == OLD_SKILL:
         return [_Pair(case, case.new.marks, case.base.marks) for case in cases if case.paired]
-    pairs = (_Pair(case, *shared(case.new.marks, _pinned(manifest, case))) for case in cases if case.in_lift)
+    pairs = (_Pair(case, *shared(case.new.marks, pinned_marks(manifest, case))) for case in cases if case.in_lift)
     return [pair for pair in pairs if pair.new]
 
 
@@ -253,6 +253,6 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
             if pin
             and case.in_lift
             and case.case.key not in compared
-            and (case.new.marks or not _pinned(manifest, case))
+            and (case.new.marks or not pinned_marks(manifest, case))
         ),
     )

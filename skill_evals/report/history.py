@@ -6,16 +6,18 @@ from skill_evals.analysis import wording
 from skill_evals.analysis.history import History, Stability
 from skill_evals.records import OLD_SKILL, Entry
 
-_HEADERS = ("#", "When", "Version", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
+_HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
 
 
 def describe(history: History) -> str:
     counts = (
         f"{wording.count(len(history.iterations), 'iteration')} of {wording.count(len(history.versions), 'version')}"
     )
-    blocks = [f"{history.skill}: {counts}, in {history.path}"]
+    blocks = [wording.clip(f"{history.skill}: {counts}, in {history.path}", 1000)]
     if history.iterations:
         blocks.append(tabulate([_row(history, entry) for entry in history.iterations], _HEADERS, disable_numparse=True))
+    if len({entry.suite_hash for entry in history.iterations}) > 1:
+        blocks.append("Compare scores only where Suite is the same. It changes with an edit, or a choice of cases.")
     if history.use_by_role:
         rows = [
             (role, wording.number(total.requests), wording.number(total.tokens), wording.dollars(total.cost_usd))
@@ -34,6 +36,7 @@ def _row(history: History, entry: Entry) -> tuple[str, ...]:
         entry.name.removeprefix("iteration-"),
         f"{entry.created_at.astimezone():%Y-%m-%d %H:%M}",
         (entry.skill_hash or "")[:8],
+        (entry.suite_hash or "")[:4],
         wording.clip(" ".join(filter(None, (entry.agent, entry.model))), 28),
         wording.percent(entry.pass_rate),
         wording.signed(entry.lift) + (" on old" if entry.baseline_arm == OLD_SKILL else ""),

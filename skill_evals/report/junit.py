@@ -39,6 +39,7 @@ def _case_output(case: CaseRow) -> list[str]:
         f"{item.with_skill.passed} of {item.with_skill.graded} passed: {item.text}"
         + (f" ({item.evidence})" if item.evidence else "")
         for item in case.assertions
+        if item.with_skill.graded
     ]
 
 

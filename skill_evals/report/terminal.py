@@ -7,7 +7,7 @@ from skill_evals.report import across, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
-_WARNINGS = ("pin_differs", "pin_stale", "cut_short", "denied_tools")
+_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "cut_short", "denied_tools")
 """The findings that change how the verdict should be read."""
 
 

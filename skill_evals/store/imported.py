@@ -57,6 +57,8 @@ def read_imported(iteration: Iteration) -> Results:
     notes = ["Another tool wrote this iteration. The totals are recomputed from its grading rows."]
     if len(baselines) > 1:
         notes.append("It has both baselines. The lift is against old_skill, and without_skill is left out.")
+    if unknown := sorted({name for folder in _case_folders(iteration.path) for name in _unknown_arms(folder)}):
+        notes.append(f"The grades under {', '.join(unknown)} are left out. The known arms are {', '.join(_ARMS)}.")
     about = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
     about = about if isinstance(about, dict) else {}
     manifest = Manifest(
@@ -79,6 +81,11 @@ def _case_folders(path: Path) -> list[Path]:
     return sorted(found, key=lambda folder: natural(folder.name))
 
 
+def _unknown_arms(case: Path) -> set[str]:
+    graded = (path for pattern in ("*/grading.json", "*/run-*/grading.json") for path in case.glob(pattern))
+    return {path.relative_to(case).parts[0] for path in graded} - _ARMS.keys()
+
+
 def _case(folder: Path) -> Case:
     about, key = _table(folder / "eval_metadata.json"), folder.name.removeprefix("eval-")
     stated, leading = about.get("eval_id"), re.match(r"\d{1,9}\b", key)
@@ -91,6 +98,8 @@ def _case(folder: Path) -> Case:
 
 
 def _runs(iteration: Iteration, case: Path, key: str) -> Iterator[Run]:
+    if (case / WITH_SKILL).is_dir() and (case / "new_skill").is_dir():
+        raise InputError(f"{case}: has both with_skill and new_skill, so it is unclear which is the tested version")
     for written, arm in _ARMS.items():
         if not (folder := case / written).is_dir():
             continue

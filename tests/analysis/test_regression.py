@@ -131,3 +131,13 @@ def test_a_short_simulation_meets_the_targets(assertions, caught):
     assert simulation.failures(simulated.OLD_VERSION, 4, simulated.LOW, simulated.no_change)[0] <= 0.05
     assert simulation.failures(simulated.OLD_VERSION, 8, simulated.HIGH, simulated.last_case_breaks)[0] >= caught
     assert simulation.interval(4, 0.3)["covered"] >= 0.93
+
+
+def test_what_the_pin_no_longer_guards_is_named():
+    pin = make_pin(results(STEADY, queries=[(True, ["tea"] * 2)] * 10))
+    edited = analyse(results(("10 10 10", "0 0 0"), queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
+    shown = terminal.summary(edited)
+    assert "not held to it; pin again: case 1: “a2”; trigger and no-trigger accuracy" in shown
+    assert "Lower than when pinned: trigger accuracy: 100% to 0%" in shown
+    same = analyse(results(STEADY, queries=[(True, ["tea"] * 2)] * 10, pin=pin))
+    assert "pin again" not in terminal.summary(same)
