@@ -6,7 +6,9 @@ import pytest
 
 from skill_evals.suites import find_skills, read_suite
 from tests.support.project import CORPUS
-from tests.support.scripted_judge import judge
+from tests.support.schemas import validate_workspace
+from tests.support.scripted_api import Reply, script, text, tool_use
+from tests.support.scripted_judge import judge, with_judge
 
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is not here")
 
@@ -63,3 +65,24 @@ def test_every_suite_runs_or_names_the_fixture_that_it_lacks(project, serve):
     assert len(list(project.root.glob("workspaces/*/iteration-1/eval-*/with_skill/run-1/run.json"))) == sum(
         len(suite.cases) for suite in whole
     )
+
+
+def test_two_public_skills_run_on_the_real_claude_code_and_every_file_fits_its_schema(project, serve):
+    skills = [next(CORPUS.glob(f"*/{name}")) for name in ("jargon-extractor", "requirements-engineering")]
+    wanted = [query.text for query in read_suite(skills[1]).queries if query.should_trigger]
+
+    def agent(request):
+        if any(query in request.prompt for query in wanted):
+            return script(Reply([tool_use("Skill", skill=skills[1].name)]))(request)
+        loaded = any("Base directory for this skill" in part for part in request.texts("user"))
+        return Reply([text("By the book." if loaded else "A guess.")])
+
+    project.use_claude(serve(with_judge(agent, judge(lambda _, work: "By the book." in work))))
+    results = project.cli("run", *skills, "--agent", "claude", "--runs", 1, "--json").json
+    jargon, requirements = sorted(results, key=lambda result: result["metadata"]["skill_name"])
+
+    assert [(result["verdict"]["lift"], len(result["runs"])) for result in (jargon, requirements)] == [(1, 12), (1, 6)]
+    triggers = requirements["triggers"]
+    assert (triggers["trigger_accuracy"], triggers["no_trigger_accuracy"], len(triggers["queries"])) == (1, 1, 21)
+    written = validate_workspace(project.root / "workspaces")
+    assert written >= {"benchmark", "eval_metadata", "grading", "run", "timing", "transcript"}
