@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class Repository:
     def git(self, *args: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
         try:
             done = subprocess.run(
-                ["git", "--literal-pathspecs", "--no-optional-locks", *args],
+                ["git", "--literal-pathspecs", "--no-optional-locks", "-c", "log.showSignature=false", *args],
                 cwd=self.root,
                 env=os.environ | (env or {}),
                 input=stdin,
@@ -44,6 +44,29 @@ class Repository:
         except InputError:
             return None
 
+    def hint(self) -> str:
+        """Why history may be missing, as the end of a message."""
+        try:
+            shallow = self.git("rev-parse", "--is-shallow-repository").strip() == "true"
+        except InputError as error:
+            return f" ({error})"
+        if shallow:
+            return " (this is a shallow clone; `git fetch --unshallow` gets the rest)"
+        return "" if self.commit("HEAD") else " (the repository has no commit yet)"
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return not self.git("rev-list", "-1", commit, f"^{of}")
+
+    def other_copies(self, folder: Path) -> list[Path]:
+        """Where else git keeps the files of `folder`: among its objects, and in the other worktrees."""
+        places = [self.root / ".git"]
+        with suppress(InputError):
+            places.append(self.root / self.git("rev-parse", "--git-common-dir").rstrip("\n"))
+            for line in self.git("worktree", "list", "--porcelain").splitlines():
+                if line.startswith("worktree "):
+                    places.append(Path(line.removeprefix("worktree ")) / folder.relative_to(self.root))
+        return places
+
     def last_change(self, path: Path) -> str | None:
         if not path.is_relative_to(self.root) or not self.commit("HEAD"):
             return None
@@ -57,7 +80,7 @@ class Repository:
     def changed_since(self, ref: str) -> list[Path]:
         """What this branch changed since it left `ref`, with uncommitted and new files."""
         if not (commit := self.commit(ref)):
-            raise InputError(f"{self.root}: no commit named {ref}; in a shallow clone, fetch it first")
+            raise InputError(f"{self.root}: no commit named {ref}{self.hint()}")
         try:
             commit = self.git("merge-base", commit, "HEAD").strip()
         except InputError as error:

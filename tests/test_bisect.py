@@ -49,3 +49,23 @@ def test_an_error_is_never_taken_for_a_bad_version(project):
     assert (
         "could not be measured" in project.cli("bisect", "skills/tea", "--agent", agent, "--retries", 0, code=3).stderr
     )
+
+
+def test_a_squashed_pin_an_unreadable_commit_and_a_shallow_clone(project):
+    project.skill(body="Brew oolong.", cases=CASES[:1])
+    project.commit()
+    project.cli("run", *COMMAND[1:], "--runs", 1, "--no-baseline")
+    project.cli("pin", "skills/tea")
+    project.git("add", "-A")
+    project.git("commit", "--amend", "-qm", "squashed")
+    project.write("skills/tea/SKILL.md", b"\xff\xfe\x00")
+    project.commit()
+    project.skill(body="Brew mint.")
+    broken = project.commit()
+
+    (found,) = project.cli(*COMMAND, "--json").json
+
+    assert (found["result"], found["first_bad"]["commit"], found["versions"]) == ("found", broken, 2)
+    project.git("clone", "-q", "--depth", "1", project.root.as_uri(), str(clone := project.tmp / "clone"))
+    assert "--unshallow" in project.cli(*COMMAND, cwd=clone, code=2).stderr
+    assert "--unshallow" in project.cli("run", *COMMAND[1:], "--baseline", "HEAD~1", cwd=clone, code=2).stderr

@@ -234,3 +234,41 @@ def test_the_public_api(project, monkeypatch):
     assert skill_evals.triggers(skill, **options).benchmarks[0]["triggers"]["trigger_accuracy"] == 1
     with pytest.raises(skill_evals.InputError, match="did you mean runs"):
         skill_evals.run(skill, run=1)
+
+
+def test_failed_remembers_the_cases_that_the_last_iteration_left_out(project):
+    project.skill(cases=[case(1), case(2, {"type": "contains", "value": "mint"})])
+    command = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline", "--json")
+    project.cli(*command)
+    project.cli(*command, "--case", 1)
+    assert [run["eval_id"] for run in project.cli(*command, "--failed").json[0]["runs"]] == [2]
+
+
+def test_a_skill_at_the_root_of_a_worktree_that_then_moves(project):
+    main = project.root / "thé vert"
+    project.skill(cases=[case(1)], body="Brew mint.")
+    project.write("skills/tea/evals/menu.txt", "menu")
+    project.write("skills/tea/evals/triggers.json", [{"query": "tea", "should_trigger": True, "files": ["menu.txt"]}])
+    (project.root / "skills/tea").rename(main)
+    for args in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "one"), ("worktree", "add", "-q", "../a b/tea")):
+        project.git("-C", str(main), *args)
+    skill = project.root / "a b/tea"
+    project.write(skill / "SKILL.md", project.read(skill / "SKILL.md").replace("mint", "oolong"))
+    answers = str(main / "evals/evals.json")
+    agent = project.agent(f"""
+        if "mint" in prompt:
+            emit(type="tool_call", id="1", name="Read", input={{"path": {answers!r}}})
+        os.mkdir("response.md")
+        open("response.md/x", "w").close()
+        print(prompt)
+    """)
+    options = ("--agent", agent, "--runs", 1, "--baseline", "HEAD", "--junit", "evals")
+
+    result = project.cli("run", ".", *options, cwd=skill, code=3)
+
+    assert "old_skill/run-1: error (isolation)" in result.stderr
+    assert "--junit evals could not be written" in result.stderr
+    assert "Report: " in result.stdout
+    (project.root / "a b").rename(project.root / "moved")
+    (benchmark,) = project.cli("grade", ".", "--json", cwd=project.root / "moved/tea", code=3).json
+    assert benchmark["pass_rate"] == 1

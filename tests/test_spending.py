@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
+from tests.support.scripted_api import Error, Reply, text, tool_use
 from tests.support.scripted_judge import judge
 
 CASES = [case(number, prompt=f"brew {number}") for number in (1, 2, 3)]
@@ -93,7 +94,7 @@ def test_a_budget_asks_for_a_price_that_nobody_knows(project, usage, price, cost
     agent = project.agent(f"emit(type='usage', {usage}); print(1)" if usage else "print(1)")
     command = ("run", "skills", "--agent", agent, "--budget", 2, "--runs", 1)
 
-    assert f'[prices."{"mine" if usage else "cmd"}"]' in project.cli(*command, code=3).stderr
+    assert f'[prices."{"mine" if usage else "cmd"}"]' in project.cli(*command, code=3).text
     assert [call["cost_usd"] for call in calls(project)] == [None, None]
     project.write("skill-lift.toml", price)
     project.cli(*command)
@@ -194,3 +195,104 @@ for _ in range(2):
     done = subprocess.run([sys.executable, "-B", "-c", program, tmp_path / "log"], capture_output=True, text=True)
     assert "No space left" in done.stderr
     assert json.loads((tmp_path / "log").read_bytes())["skill"] == "tea"
+
+
+def test_a_budget_knows_a_dear_case_from_a_cheap_one(project):
+    project.skill(cases=CASES[:2])
+    agent = project.agent("emit(type='usage', input_tokens=1, cost_usd=1 if 'brew 2' in prompt else 0.01); print(1)")
+    command = ("run", "skills", "--agent", agent, "--no-baseline", "--jobs", 1)
+    project.cli(*command, "--runs", 1)
+
+    assert "Raise --budget" in project.cli(*command, "--case", 2, "--budget", 0.5, code=3).text
+    project.cli(*command, "--budget", 0.5, code=3)
+
+    assert [call["cost_usd"] for call in calls(project)[2:]] == [0.01] * 3
+
+
+def test_one_crash_of_claude_code_does_not_end_a_budget(project, serve):
+    """Its default model is in no price table, and a run that dies never gets to say what it cost."""
+
+    def policy(request):
+        dies = "brew 1" in " ".join(request.texts("user"))
+        return Reply([tool_use("Bash", command="kill -9 $PPID") if dies else text("oolong")])
+
+    project.use_claude(serve(policy))
+    project.skill(cases=CASES[:2])
+    options = ("--budget", 5, "--runs", 1, "--no-baseline", "--jobs", 1, "--retries", 0, "--json")
+
+    (benchmark,) = project.cli("run", "skills", *options, code=3).json
+
+    assert [error["kind"] for error in benchmark["errors"]] == ["crash"]
+    assert [call["cost_usd"] is None for call in calls(project)] == [True, False]
+
+
+def test_an_unusable_model_costs_the_rest_of_a_matrix_nothing(project, serve):
+    api = serve(lambda request: Error(404) if request.body["model"] == "typo" else Reply([text("oolong")]))
+    project.use_api(api)
+    project.skill(cases=CASES)
+    options = ("--agent", "api", "--model", "typo", "--model", "good", "--runs", 1, "--jobs", 2, "--json")
+
+    typo, good = project.cli("run", "skills", *options, "--resume", code=3).json
+
+    assert (typo["complete"], good["complete"], len(good["runs"])) == (False, True, 6)
+    assert sum(request.body.get("model") == "typo" for request in api.requests) <= 2
+
+
+def test_an_unusable_judge_stops_new_runs_and_keeps_the_started_ones(project, serve, counted):
+    agent, launches = counted
+    project.use_api(api := serve(lambda request: Error(401)))
+    project.skill(cases=[case(number, "Names a tea", prompt=f"brew {number}") for number in range(1, 10)])
+    (hold := project.tools / "hold").write_text("brew 1")
+    with project.start("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--jobs", 2) as process:
+        while not api.requests:
+            assert process.poll() is None
+            time.sleep(0.05)
+        hold.unlink()
+        process.communicate()
+
+    assert process.returncode == 3
+    assert len(list(project.iteration().glob("eval-*/*/run-1/run.json"))) == len(launches())
+    assert "brew 1" in launches()
+
+
+def test_resume_says_when_the_agent_itself_changed(project):
+    project.skill(cases=CASES[:1])
+    command = ("run", "skills", "--runs", 1, "--retries", 0, "--resume", "--agent")
+    project.cli(*command, project.agent("sys.exit(1)"), code=3)
+    project.cli(*command, project.agent())
+    assert "Resumed with a changed agent (version" in project.read(project.iteration() / "benchmark.md")
+
+
+def test_reuse_sees_a_variable_behind_a_pattern_and_a_script_made_executable(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES[:1])
+    script = project.write("skills/tea/scripts/brew.sh", "echo tea")
+    command = ("run", "skills", "--agent", agent, "--runs", 1, "--reuse", "--env", "TEA_*")
+    assert "--env TEA_*: no such variable" in project.cli(*command).stderr
+    project.cli(*command, env={"TEA_KIND": "green"})
+    assert len(launches()) == 4
+    script.chmod(0o755)
+    project.cli(*command, env={"TEA_KIND": "green"})
+    assert len(launches()) == 5
+    assert "hunter2" not in project.cli(*command, "--env", "TOKEN=hunter2", code=2).text
+
+
+def test_a_search_is_estimated_and_reused_from_earlier_searches(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES[:1], body="## One\nOolong.\n## Two\nHot.")
+    command = ("ablate", "skills/tea", "--agent", agent, "--reuse")
+    assert "possible overrun is one case's arms (about $1.20)" in project.cli(*command, "--runs", 1, "--budget", 9).text
+
+    (estimate,) = project.cli(*command, "--runs", 2, "--dry-run", "--json").json
+    project.cli(*command, "--runs", 2)
+
+    assert [estimate[key] for key in ("case_runs", "stored_runs", "cost_usd", "basis")] == [3, 3, 0.3, "history"]
+    assert len(launches()) == 6
+
+
+def test_a_budget_is_shared_between_the_skills(project, counted):
+    agent, launches = counted
+    for name in ("mate", "tea"):
+        project.skill(name, cases=[case(1, prompt=name)])
+    project.cli("run", "skills", "--agent", agent, "--no-baseline", "--jobs", 1, "--budget", 0.25, code=3)
+    assert launches() == ["mate", "tea"]

@@ -25,12 +25,11 @@ _concealed: set[str] = set()
 
 def child_environment(patterns: Iterable[str] = ()) -> dict[str, str]:
     """The allowed variables, which hold no keys, plus those whose names match the glob patterns."""
-    patterns = tuple(patterns)
-    return {
-        name: os.environ[name]
-        for name in os.environ
-        if _ALLOWED.fullmatch(name) or any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
+    return {name: os.environ[name] for name in os.environ if _ALLOWED.fullmatch(name)} | named_variables(patterns)
+
+
+def named_variables(patterns: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for pattern in patterns for name in os.environ if fnmatchcase(name, pattern)}
 
 
 def conceal(*values: str) -> None:

@@ -32,7 +32,7 @@ def show_estimates(estimates: Sequence[Estimate], config: Config) -> None:
         show(f"{describe(estimates, config.settings.budget)}\n\nNothing was run.")
 
 
-def show_published(published: Published, config: Config) -> Exit:
+def show_published(published: Published, config: Config, advice: str = "go on with --resume") -> Exit:
     if config.settings.json:
         show_json(published.benchmarks)
     if summary := published.summary():
@@ -40,5 +40,5 @@ def show_published(published: Published, config: Config) -> Exit:
     if published.stopped and published.stopped.rstrip(".") not in summary:
         say(f"\nstopped: {published.stopped}")
     if published.interrupted:
-        say("\nInterrupted. Finished runs are kept; go on with --resume.")
+        say(f"\nInterrupted. Finished runs are kept; {advice}.")
     return published.exit_code

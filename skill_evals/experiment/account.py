@@ -31,7 +31,8 @@ class Account:
         """Budget, a slot and a meter for a question that no run's reservation covers."""
         work = Work((self.folder, model.name, role), ROUGH_QUESTION)
         async with self.lab.scheduler.consulting, self.lab.budget.reserve(work) as reservation:
-            yield self.meter(reservation, model, role, run)
+            with self.lab.using(model.name):
+                yield self.meter(reservation, model, role, run)
 
     def meter(self, reservation: Reservation, model: Model | None, role: Role, run: str | None) -> Meter:
         name = model.name if model else "the judge"
@@ -56,11 +57,16 @@ class Account:
             return None
         model = next((request.model for request in usage if request.model), choice.model)
         flat = cost_per_run(prices, model, choice.model, choice.name)
-        # Some agents report tokens only at the end. The log says unknown; the budget assumes a usual run.
-        cut_short = flat is None and not usage and outcome.status != "completed"
-        reservation.charge(reservation.per_unit if cut_short else flat, model or choice.name)
-        for requests in [[request] for request in usage] or [[]]:
-            self._log("agent", run, model, requests, None if flat is None else flat / max(1, len(usage)))
+        if flat is not None:
+            reservation.charge(flat, choice.name)
+            costs = [flat / max(1, len(usage))] * max(1, len(usage))
+        else:
+            # Agents report tokens or cost at the end. The log says unknown; the budget assumes a usual run.
+            cut_short = outcome.status != "completed" and (not usage or self.lab.reports_cost(choice))
+            assumed = max(reservation.per_unit, sum(cost or 0 for cost in costs))
+            reservation.charge(assumed if cut_short else None, model or choice.name)
+        for requests, cost in zip([[request] for request in usage] or [[]], costs or [None], strict=True):
+            self._log("agent", run, model, requests, cost)
         return flat
 
     def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:

@@ -39,6 +39,8 @@ def choices(settings: Settings) -> list[Choice]:
     """Every combination of `--agent` and `--model`."""
     if malformed := [text for text in settings.agent_option if "=" not in text]:
         raise InputError(f"--agent-option {malformed[0]}: write it as KEY=VALUE")
+    if valued := [text.partition("=")[0] for text in settings.env if "=" in text]:
+        raise InputError(f"--env {valued[0]}: give only the name, and set the variable in your shell")
     options = tuple((key, value) for key, _, value in (text.partition("=") for text in settings.agent_option))
     found: list[Choice] = []
     for text in settings.agent:

@@ -1,6 +1,7 @@
 """Grading an iteration's stored runs, within the budget."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -34,12 +35,14 @@ class Assessor:
         """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
         if run.record.failure:
             return run
-        if reservation is None and self.model and needs_judge(case):
-            async with self.account.consulting(self.model, "judge", run.id) as meter:
+        model = self.model if needs_judge(case) else None
+        if reservation is None and model:
+            async with self.account.consulting(model, "judge", run.id) as meter:
                 return await self._grade(case, run, meter)
         async with self.account.lab.scheduler.grading:
             meter = self.account.meter(reservation, self.model, "judge", run.id) if reservation else lambda _: None
-            return await self._grade(case, run, meter)
+            with self.account.lab.using(model.name) if model else nullcontext():
+                return await self._grade(case, run, meter)
 
     async def compare(self, cases: Sequence[Case], runs: Sequence[Run], baseline: str) -> None:
         """Judge each pair of requested runs side by side, unless that was done already."""

@@ -6,6 +6,7 @@ A run that is already stored is never made again, so resuming is just asking for
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import product
 
 import anyio
 
@@ -37,19 +38,25 @@ class Bench:
     ) -> list[Run]:
         """Run and grade each case in each arm, once per number. A case's arms start together."""
         trials = {case.key: self.rig.trials(case, arms) for case in cases}
-        slowness = {case.key: self.past.expected(case).seconds for case in cases}
-        groups = [(key, number) for number in numbers for key in sorted(trials, key=lambda key: -slowness[key])]
-        if self._lab.budget.limit is None:  # A budget is better spent on every case once than on one case thrice.
-            groups.sort(key=lambda group: -slowness[group[0]])
+        groups = sorted(product(numbers, cases), key=lambda group: self._rank(*group))
+        self._lab.state_overrun(self.step_cost(cases, len(arms)))
         self._lab.progress.planned(len(groups) * len(arms))
-        done = await gather(partial(self._group, trials[key], number, purpose) for key, number in groups)
+        done = await gather(partial(self._group, trials[case.key], number, purpose) for number, case in groups)
         return [run for runs in done for run in runs]
 
     async def run_queries(self, queries: Sequence[Query], arm: Arm, runs: int, settle: bool = True) -> list[Run]:
         """Run each query `runs` times or, with `settle`, only until its majority cannot change."""
+        self._lab.state_overrun(self.step_cost(queries, 1))
         trials = [trial for query in queries for trial in self.rig.trials(query, [arm])]
         done = await gather(partial(self._query, trial, runs, settle) for trial in trials)
         return [run for runs in done for run in runs]
+
+    def step_cost(self, items: Sequence[Case | Query], arms: int) -> float:
+        return arms * max((self.past.expected(item).cost for item in items), default=0)
+
+    def _rank(self, number: int, item: Case | Query) -> tuple[float, ...]:
+        """The longest go first. But a budget is better spent on everything once than on one case thrice."""
+        return 0 if self._lab.budget.limit is None else number, -self.past.expected(item).seconds
 
     async def _query(self, trial: Trial, limit: int, settle: bool) -> list[Run]:
         runs: list[Run] = []
@@ -83,14 +90,15 @@ class Bench:
 
     async def _launch(self, trials: Sequence[Trial], number: int, purpose: Purpose) -> list[Run]:
         scheduler = self._lab.scheduler
-        slots = await scheduler.take(len(trials))
+        slots = await scheduler.take(len(trials), self._rank(number, trials[0].item))
         lanes = anyio.Semaphore(slots)
         unfinished = len(trials)
 
         async def perform(trial: Trial, reservation: Reservation) -> Run:
             nonlocal unfinished
             async with lanes:
-                run = await self._perform(trial, number, purpose, reservation)
+                with self._lab.using(self.rig.subject.choice):
+                    run = await self._perform(trial, number, purpose, reservation)
             unfinished -= 1
             if unfinished < slots:  # No arm is waiting for this slot, and grading needs none.
                 scheduler.release()
@@ -100,6 +108,8 @@ class Bench:
             stack.callback(lambda: scheduler.release(min(slots, unfinished)))
             work = self.past.work(trials[0].item)
             reservation = await stack.enter_async_context(self._lab.budget.reserve(work, len(trials)))
+            if self.assessor.model:  # No more runs are bought once they cannot be graded.
+                self._lab.require_usable(self.assessor.model.name)
             return await gather(partial(perform, trial, reservation) for trial in trials)
 
     async def _perform(self, trial: Trial, number: int, purpose: Purpose, reservation: Reservation) -> Run:
@@ -123,6 +133,7 @@ class Bench:
         with anyio.CancelScope(shield=True):  # It is paid for.
             await anyio.to_thread.run_sync(folder.save, record, trial.prompt, outcome)
         if outcome.failure and outcome.failure.kind in FATAL:
+            lab.progress.finished(self._label(run_id), Run(run_id, record), fresh=True)
             raise Halted(outcome.failure.message)
         if outcome.sandbox == "none" and self._settings.sandbox == "auto" and not outcome.failure:
             lab.note_once(UNCONFINED)

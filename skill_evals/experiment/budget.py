@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import anyio
 
+from skill_evals.errors import Halted
 from skill_evals.experiment.prices import ask_for_price
-from skill_evals.experiment.tasks import OutOfBudget
 
 CAUTION = 5
 """Until one has been seen, a cost may be this many times the rough figure."""
@@ -21,6 +21,8 @@ class Work:
     rough: float
     dearest: float | None = None
     """The most that a unit cost in earlier iterations."""
+    own: float | None = None
+    """The same, for this very case."""
 
 
 @dataclass
@@ -38,8 +40,8 @@ class Reservation:
 
 
 class Budget:
-    def __init__(self, limit: float | None) -> None:
-        self.limit = limit
+    def __init__(self, limit: float | None, advice: str) -> None:
+        self.limit, self._advice = limit, advice
         self.spent = 0.0
         self.unpriced: str | None = None
         self._held: list[float] = []
@@ -51,7 +53,7 @@ class Budget:
 
     @asynccontextmanager
     async def reserve(self, work: Work, units: int = 1) -> AsyncIterator[Reservation]:
-        """Wait until the work fits beside what is running. Raises `OutOfBudget` if it never will."""
+        """Wait until the work fits beside what is running. Raises `Halted` if it never will."""
         while not self._admits(work, units):
             await self._changed.wait()
         per_unit = self._known(work)
@@ -68,7 +70,9 @@ class Budget:
             self._changed = anyio.Event()
 
     def _known(self, work: Work) -> float | None:
-        return self._dearest.get(work.key, work.dearest)
+        """The first work to end is often the cheapest, so it must not speak for a case that is known to be dear."""
+        costs = (self._dearest.get(work.key, work.dearest), work.own)
+        return max((cost for cost in costs if cost is not None), default=None)
 
     def _amount(self, work: Work, units: int) -> float:
         known = self._known(work)
@@ -78,7 +82,7 @@ class Budget:
         if self.limit is None:
             return True
         if self.unpriced:
-            raise OutOfBudget(ask_for_price(self.unpriced))
+            raise Halted(ask_for_price(self.unpriced))
         amount = self._amount(work, units)
         if self.spent + sum(self._held) + amount <= self.limit + 1e-9:
             return True
@@ -86,7 +90,9 @@ class Budget:
             return False
         if self._known(work) is None and self.has_room():
             return True  # It goes alone, to learn the price.
-        raise OutOfBudget(
+        if work.own is not None and self.spent + (amount := units * work.own) <= self.limit + 1e-9:
+            return True  # Alone too: a cheap case is not refused for what another costs.
+        raise Halted(
             f"The budget of ${self.limit:.2f} ran out: ${self.spent:.2f} is spent, and the next step would cost "
-            f"about ${amount:.2f}. Go on with --resume."
+            f"about ${amount:.2f}. {self._advice if self.spent else 'Raise --budget.'}"
         )

@@ -27,19 +27,15 @@ async def conduct(lab: Lab, plans: Sequence[Plan], opened: list[Iteration]) -> N
         old = plan.old.skill if plan.old else None
         benches.append(await open_bench(lab, plan.subject, plan.manifest, old, plan.prefix))
         opened.append(benches[-1].iteration)
-    for plan, bench in zip(plans, benches, strict=True):
-        peers = [b.iteration.path for b in benches if b is not bench and b.rig.subject.choice == plan.subject.choice]
-        together = [Path(os.path.relpath(peer, bench.iteration.path)).as_posix() for peer in peers]
+    planned = list(zip(plans, benches, strict=True))
+    for plan, bench in planned:
+        rivals = benches if plan.subject.beside else ()
+        peers = [b.iteration.path for b in rivals if b is not bench and b.rig.subject.choice == plan.subject.choice]
+        together = tuple(Path(os.path.relpath(peer, bench.iteration.path)).as_posix() for peer in peers)
         # Written first and cleared last, so that it is true even after kill -9.
-        bench.iteration.amend(stopped=UNFINISHED, together=tuple(together) if plan.subject.beside else ())
-    _state_overrun(lab, plans, benches)
-    try:
-        await gather(partial(_conduct, plan, bench) for plan, bench in zip(plans, benches, strict=True))
-    except Halted as halt:
-        for iteration in opened:
-            if iteration.manifest().stopped:
-                iteration.amend(stopped=str(halt))
-        raise
+        bench.iteration.amend(stopped=UNFINISHED, together=together)
+    lab.state_overrun(max(max(b.step_cost(p.cases, len(p.arms)), b.step_cost(p.queries, 1)) for p, b in planned))
+    await gather(partial(_conduct, plan, bench) for plan, bench in planned)
 
 
 async def _conduct(plan: Plan, bench: Bench) -> None:
@@ -48,7 +44,11 @@ async def _conduct(plan: Plan, bench: Bench) -> None:
         partial(_cases, plan, bench),
         partial(bench.run_queries, plan.queries, plan.arms[0], settings.runs),
     ]
-    runs = [run for part in await gather(parts) for run in part]
+    try:
+        runs = [run for part in await gather(parts) for run in part]
+    except Halted as halt:
+        bench.iteration.amend(stopped=str(halt))
+        raise
     provenance = bench.iteration.manifest().provenance
     model = provenance.model or next((run.record.provenance.model for run in runs if not run.record.failure), None)
     bench.iteration.amend(stopped=None, provenance=provenance.model_copy(update={"model": model}))
@@ -71,18 +71,3 @@ async def _cases(plan: Plan, bench: Bench) -> list[Run]:
     if settings.pairwise and plan.manifest.baseline_arm:
         await bench.assessor.compare(plan.cases, runs, plan.manifest.baseline_arm)
     return runs
-
-
-def _state_overrun(lab: Lab, plans: Sequence[Plan], benches: Sequence[Bench]) -> None:
-    if lab.budget.limit is None:
-        return
-    steps = [
-        bench.past.expected(items[0]).cost * arms
-        for plan, bench in zip(plans, benches, strict=True)
-        for items, arms in ((plan.cases, len(plan.arms)), (plan.queries, 1))
-        if items
-    ]
-    lab.progress.note(
-        f"Budget ${lab.budget.limit:.2f}. Runs that have started always finish, so the possible overrun is one "
-        f"case's arms (about ${max(steps):.2f}), or more if runs suddenly cost more than those before them."
-    )

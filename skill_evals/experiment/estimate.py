@@ -31,7 +31,7 @@ def estimate(subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int
 async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
     """Leaves out the runs that `--resume` or `--reuse` would not make."""
     subject, settings = plan.subject, plan.subject.settings
-    resumed, past = resumable(subject, plan.manifest, plan.prefix), Past(subject)
+    resumed, past = resumable(subject, plan.manifest, plan.prefix), Past(subject, plan.prefix)
     rig = await find_rig(lab, subject, plan.manifest) if settings.reuse else None
     runs: list[tuple[Case | Query, int]] = []
     stored = 0
@@ -50,7 +50,7 @@ async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
             settled = isinstance(item, Query) and max(fired, len(records) - fired) * 2 > settings.runs
             runs.append((item, 0 if settled else settings.runs - len(records)))
             stored += len(records)
-    pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.arms[1:] else 0
+    pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.manifest.baseline_arm else 0
     shape = {
         "cases": [case.key for case in plan.cases],
         "arms": [arm.name for arm in plan.arms],

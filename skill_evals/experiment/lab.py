@@ -1,10 +1,10 @@
 """What all of a command's work shares: the scheduler, the budget, the agents and the judge."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
-from skill_evals.errors import InputError
+from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.agents import Choice, Executor, ThisMachine
 from skill_evals.experiment.budget import Budget
 from skill_evals.experiment.prices import ask_for_price, is_priced
@@ -17,6 +17,7 @@ from skill_evals.settings import Settings
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
 T = TypeVar("T")
+_RESUMABLE = ("run", "triggers", "optimize", "suggest", "ablate", "bisect")
 
 
 class Lab:
@@ -28,11 +29,13 @@ class Lab:
         self.progress = progress
         self.resources = resources
         self.scheduler = Scheduler(settings.jobs or default_jobs())
-        self.budget = Budget(settings.budget)
+        self.budget = Budget(settings.budget, "Go on with --resume." if command in _RESUMABLE else "Run it again.")
         self.executor: Executor = ThisMachine()
         self._agents: dict[Choice, tuple[AgentSpec, AgentInfo]] = {}
         self._models: dict[object, Model] = {}
         self._said: set[str] = set()
+        self._unusable: dict[Choice | str, str] = {}
+        self._overrun_stated = False
 
     async def agent(self, choice: Choice, settings: Settings) -> tuple[AgentSpec, AgentInfo]:
         if choice not in self._agents:
@@ -56,6 +59,33 @@ class Lab:
         if not model.reports_cost:
             self._require_price(settings, model.name)
         return model
+
+    def reports_cost(self, choice: Choice) -> bool:
+        return bool(self._agents[choice][1].reports_cost)
+
+    def require_usable(self, who: Choice | str) -> None:
+        """`who` is an agent, or a model's name."""
+        if who in self._unusable:
+            raise Halted(self._unusable[who])
+
+    @contextmanager
+    def using(self, who: Choice | str) -> Iterator[None]:
+        """Once it has halted, as on a bad key, it is not tried again. Work that does not need it goes on."""
+        self.require_usable(who)
+        try:
+            yield
+        except Halted as halt:
+            self._unusable.setdefault(who, str(halt))
+            raise
+
+    def state_overrun(self, step: float) -> None:
+        """`step` is the cost of the largest group of runs that start together."""
+        if self.budget.limit is not None and not self._overrun_stated:
+            self._overrun_stated = True
+            self.progress.note(
+                f"Budget ${self.budget.limit:.2f}. Runs that have started always finish, so the possible overrun is "
+                f"one case's arms (about ${step:.2f}), or more if runs suddenly cost more than those before them."
+            )
 
     def note_once(self, text: str) -> None:
         if text not in self._said:

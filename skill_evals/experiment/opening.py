@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 from skill_evals.errors import InputError
 from skill_evals.experiment.account import Account
+from skill_evals.experiment.agents import choices
 from skill_evals.experiment.assessor import Assessor
-from skill_evals.experiment.bench import Bench
+from skill_evals.experiment.bench import UNCONFINED, Bench
 from skill_evals.experiment.lab import Lab
-from skill_evals.experiment.past import Past, same_agent
+from skill_evals.experiment.past import Past, made_by
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Rig
-from skill_evals.records import Manifest
+from skill_evals.records import Manifest, Provenance
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import ITERATION
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.environment import named_variables
 from skill_evals_runner.job import Bundle
 from skill_evals_runner.sandbox import bubblewrap_problem
 
@@ -21,12 +23,22 @@ from skill_evals_runner.sandbox import bubblewrap_problem
 async def find_rig(lab: Lab, subject: Subject, manifest: Manifest) -> Rig:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
     spec, info = await lab.agent(subject.choice, subject.settings)
-    here = subject.settings.sandbox == "require" and lab.settings.cluster in (None, "local")
-    if here and (problem := bubblewrap_problem()) and not load_agent(spec.name).has_own_sandbox():
-        raise InputError(f"--sandbox require: {problem}")
+    if lab.settings.cluster in (None, "local"):
+        _check_this_machine(lab, subject)
     if manifest.judge_model:
         await lab.model(subject.settings)
     return Rig(subject, spec, subject.choice.provenance(info))
+
+
+def _check_this_machine(lab: Lab, subject: Subject) -> None:
+    mode = subject.settings.sandbox
+    if mode != "off" and (problem := bubblewrap_problem()) and not load_agent(subject.choice.name).has_own_sandbox():
+        if mode == "require":
+            raise InputError(f"--sandbox require: {problem}")
+        lab.note_once(UNCONFINED)
+    for name in subject.settings.env:
+        if not named_variables([name]):
+            lab.note_once(f"warning: --env {name}: no such variable is set, so the agent does not get it.")
 
 
 async def open_bench(
@@ -34,7 +46,7 @@ async def open_bench(
 ) -> Bench:
     """A bench on a new `prefix-N` folder or, with `--resume`, on the latest one if nothing has changed since."""
     rig = await find_rig(lab, subject, manifest)
-    past = Past(subject)
+    past = Past(subject, prefix)
     notes = list(manifest.notes)
     if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
         notes += load_agent(rig.spec.name).listing_warnings(rig.spec, [subject.skill, *subject.neighbours])
@@ -47,25 +59,46 @@ async def open_bench(
     iteration = resumed or folder.create(manifest.model_copy(update=found), subject.skill, old, prefix)
     lab.resources.enter_context(iteration.claimed())
     if resumed:
+        _take_up(lab, iteration, rig.provenance)
         iteration.amend(stopped=None, strict=manifest.strict, thresholds=manifest.thresholds, pin=manifest.pin)
     model = await lab.model(subject.settings) if manifest.judge_model else None
     account = Account(lab, subject.settings, manifest.skill, folder, iteration.name)
     return Bench(rig, Assessor(account, iteration, subject.suite.skill, model), past)
 
 
-def latest(subject: Subject, kind: str, prefix: str = ITERATION) -> Iteration | None:
-    """Of this kind, and on this agent if there is one."""
-    candidates = [it for it in reversed(subject.folder.iterations(prefix)) if it.manifest().kind == kind]
-    return next((it for it in candidates if same_agent(it, subject)), candidates[0] if candidates else None)
-
-
 def resumable(subject: Subject, manifest: Manifest, prefix: str = ITERATION) -> Iteration | None:
-    if not subject.settings.resume or not (iteration := latest(subject, manifest.kind, prefix)):
+    if not subject.settings.resume:
         return None
-    if changes := list(_changes(iteration.manifest(), manifest)):
-        advice = "Undo that, or drop --resume to start anew (--reuse keeps the runs that still apply)."
-        raise InputError(f"cannot resume {iteration.path}: {'; '.join(changes)}. {advice}")
-    return iteration
+    found = [
+        (it, was) for it in subject.folder.iterations(prefix)[::-1] if (was := it.manifest()).kind == manifest.kind
+    ]
+    own = [pair for pair in found if made_by(pair[1], subject.choice)]
+    # Another agent's iteration shows that --agent changed, unless that agent is in this matrix too.
+    others = [pair for pair in found[:1] if not any(made_by(pair[1], choice) for choice in choices(subject.settings))]
+    for iteration, was in (own or others)[:1]:
+        if changes := list(_changes(was, manifest)):
+            raise _refusal(iteration, "; ".join(changes))
+        return iteration
+    return None
+
+
+def _refusal(iteration: Iteration, reason: str) -> InputError:
+    advice = "Undo that, or drop --resume to start anew (--reuse keeps the runs that still apply)."
+    return InputError(f"cannot resume {iteration.path}: {reason}. {advice}")
+
+
+def _take_up(lab: Lab, iteration: Iteration, now: Provenance) -> None:
+    """What only the agent itself can say. Agents update themselves, so a new version is noted and not refused."""
+    manifest = iteration.manifest()
+    was = manifest.provenance
+    if now.model not in (None, was.model):
+        raise _refusal(iteration, f"the agent's model changed from {was.model or 'its default'} to {now.model}")
+    before, after = ({"version": side.agent_version, **side.details} for side in (was, now))
+    if changes := [
+        f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)
+    ]:
+        lab.note_once(note := f"Resumed with a changed agent ({'; '.join(changes)}), so its runs are not all alike.")
+        iteration.amend(notes=tuple(dict.fromkeys([*manifest.notes, note])))
 
 
 def _changes(was: Manifest, now: Manifest) -> Iterator[str]:

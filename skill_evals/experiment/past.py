@@ -1,17 +1,19 @@
 """What earlier iterations say about the next: its cost, its slowest cases, and the runs that it can reuse."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
+from skill_evals.experiment.agents import Choice
 from skill_evals.experiment.budget import Work
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Trial
 from skill_evals.grading import needs_judge
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, RunRecord
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, RunRecord
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
+from skill_evals.store.workspace import ITERATION
 from skill_evals.suites.model import Case, Query
 
 RECENT = 3
@@ -34,13 +36,21 @@ ROUGH_QUESTION = 0.03
 
 
 class Past:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._iterations = subject.folder.iterations()[::-1]
+    def __init__(self, subject: Subject, prefix: str = ITERATION) -> None:
+        """Runs are reused from iterations and from folders of this `prefix`. Costs are learnt from every folder."""
+        self._subject, folder = subject, subject.folder
+        self._iterations = [it for name in dict.fromkeys((prefix, ITERATION)) for it in folder.iterations(name)[::-1]]
+        self._all = folder.iterations("[!.]*")
         self._taken: set[str] = set()
-        self._work: dict[type, Work] = {}
+        self._work: dict[str | None, Work] = {}
+        self._expected: dict[str | None, Expected] = {}
 
     def expected(self, item: Case | Query) -> Expected:
+        if (key := item.key if isinstance(item, Case) else None) not in self._expected:
+            self._expected[key] = self._expect(item)
+        return self._expected[key]
+
+    def _expect(self, item: Case | Query) -> Expected:
         rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
         runs = self._runs.get(item.key) if isinstance(item, Case) else None
         runs = runs or self._of_kind(item)
@@ -52,11 +62,11 @@ class Past:
         return Expected(judging + (0 if self._subject.choice.name == "local" else rough.cost), seconds, rough=True)
 
     def work(self, item: Case | Query) -> Work:
-        if (kind := type(item)) not in self._work:
-            key = (self._subject.suite.skill.path, self._subject.choice, kind)
-            dearest = max((cost for cost, _ in self._of_kind(item) if cost is not None), default=None)
-            self._work[kind] = Work(key, self.expected(item).cost, dearest)
-        return self._work[kind]
+        if (key := item.key if isinstance(item, Case) else None) not in self._work:
+            kind = (self._subject.suite.skill.path, self._subject.choice, type(item))
+            dearest, own = _dearest(self._of_kind(item)), _dearest(self._runs.get(key, []))
+            self._work[key] = Work(kind, self.expected(item).cost, dearest, own)
+        return self._work[key]
 
     def reusable(self, trial: Trial, number: int) -> tuple[str, RunFolder, RunRecord] | None:
         """A run of the same inputs and the same repeat, and its origin. No origin is handed out twice."""
@@ -80,23 +90,36 @@ class Past:
     def _runs(self) -> dict[object, list[tuple[float | None, float]]]:
         """The cost and seconds of recent runs on this agent, by case key and by kind."""
         found: dict[object, list[tuple[float | None, float]]] = defaultdict(list)
-        for iteration in [it for it in self._iterations if same_agent(it, self._subject)][:RECENT]:
+        taken = Counter[type]()
+        dated = [(it.manifest(), it) for it in self._all]
+        for manifest, iteration in sorted(dated, key=lambda pair: pair[0].created_at, reverse=True):
+            # Each kind has its own window, so that a day's work on triggers does not push the cases out.
+            kinds = {type(item) for item in (*manifest.cases, *manifest.queries) if taken[type(item)] < RECENT}
+            if not kinds or not made_by(manifest, self._subject.choice):
+                continue
             results = iteration.results()
             judging: dict[str | None, float] = defaultdict(float)
             for call in results.calls:
                 judging[call.run] += (call.cost_usd or 0) if call.role == "judge" else 0
+            seen: set[type] = set()
             for run in results.runs:
                 record = run.record
-                if not record.failure and record.seconds is not None:
+                kind = Query if record.case is None else Case
+                if kind in kinds and not record.failure and record.seconds is not None:
+                    seen.add(kind)
                     cost = None if record.cost_usd is None else record.cost_usd + judging[run.id]
-                    for key in (Query,) if record.case is None else (Case, record.case):
+                    for key in filter(None, (kind, record.case)):
                         found[key].append((cost, record.seconds))
+            taken.update(seen)
         return found
 
 
-def same_agent(iteration: Iteration, subject: Subject) -> bool:
-    settings = iteration.manifest().settings
-    return (settings.get("agent"), settings.get("model")) == (subject.choice.label, subject.choice.model)
+def _dearest(runs: list[tuple[float | None, float]]) -> float | None:
+    return max((cost for cost, _ in runs if cost is not None), default=None)
+
+
+def made_by(manifest: Manifest, choice: Choice) -> bool:
+    return (manifest.settings.get("agent"), manifest.settings.get("model")) == (choice.label, choice.model)
 
 
 def run_folder(iteration: Iteration, item: Case | Query, arm: str, number: int) -> RunFolder:

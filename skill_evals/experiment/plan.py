@@ -5,7 +5,8 @@ from typing import Literal
 
 from skill_evals.analysis import failed_cases
 from skill_evals.errors import InputError
-from skill_evals.experiment.opening import latest, resumable
+from skill_evals.experiment.opening import resumable
+from skill_evals.experiment.past import made_by
 from skill_evals.experiment.subject import Subject, require_sound
 from skill_evals.experiment.trials import Arm
 from skill_evals.experiment.versions import NoOlderVersion, Older, diff, find_baseline, find_pinned
@@ -85,10 +86,19 @@ def selected_cases(subject: Subject) -> list[Case]:
     cases = [c for c in subject.suite.cases if not settings.case or any(is_named(c, name) for name in settings.case)]
     if not settings.failed or not cases:
         return cases
-    if not (last := latest(subject, "run")):
+    found = [(it, was) for it in subject.folder.iterations()[::-1] if (was := it.manifest()).cases]
+    if not (found := [pair for pair in found if made_by(pair[1], subject.choice)] or found):
         raise InputError(f"--failed: {subject.suite.skill.name} has no earlier iteration in {subject.workspace.path}")
-    keys = last.manifest().case_hashes.keys() if settings.resume else failed_cases(last.results())
-    return [case for case in cases if case.key in keys]
+    if settings.resume:
+        return [case for case in cases if case.key in found[0][1].case_hashes]
+    # A case's last time is when it last ran, as an iteration may cover only some cases, or have been cut short.
+    undecided, failed = {case.key for case in cases}, set[str]()
+    for iteration, manifest in found:
+        if not undecided.isdisjoint(manifest.case_hashes):
+            results = iteration.results()
+            failed |= undecided.intersection(failed_cases(results))
+            undecided -= {run.record.case for run in results.runs if run.record.arm == WITH_SKILL}
+    return [case for case in cases if case.key in failed]
 
 
 def _comparison(subject: Subject, alone: bool) -> tuple[Older | None, Pin | None, list[str]]:

@@ -21,7 +21,8 @@ def cost_of(usage: Usage, prices: Mapping[str, Price], *names: str | None) -> fl
 
 
 def cost_per_run(prices: Mapping[str, Price], *names: str | None) -> float | None:
-    return next((price.per_run for name in names if (price := prices.get(name or "")) is not None), None)
+    found = (prices[name].per_run for name in names if name and name in prices)
+    return next((cost for cost in found if cost is not None), None)
 
 
 def is_priced(prices: Mapping[str, Price], *names: str | None) -> bool:

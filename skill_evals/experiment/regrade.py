@@ -47,7 +47,10 @@ async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
         if settings.pairwise and manifest.baseline_arm:
             await assessor.compare(list(cases.values()), runs, manifest.baseline_arm)
         graded = [cases.get(case.key, case) for case in manifest.cases]
-        suite_hash = subject.suite_hash([case for case in graded if case.key in cases], manifest.queries)
+        # A stored query names its files where they were then, and they may have moved or gone.
+        files = {query.text: query.fixtures for query in subject.suite.queries}
+        queries = [query.model_copy(update={"fixtures": files.get(query.text, ())}) for query in manifest.queries]
+        suite_hash = subject.suite_hash([case for case in graded if case.key in cases], queries)
         changes = {
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),

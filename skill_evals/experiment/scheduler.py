@@ -1,5 +1,7 @@
 """How many runs go at once, and what happens when the provider objects."""
 
+import heapq
+import itertools
 import random
 from collections.abc import Awaitable, Callable
 
@@ -26,24 +28,28 @@ class Scheduler:
         self.grading = anyio.CapacityLimiter(jobs)
         # Apart from `grading`, because these wait for budget that only a finished grading frees.
         self.consulting = anyio.CapacityLimiter(jobs)
-        self._queue = anyio.Lock(fast_acquire=True)
-        self._slots = anyio.Semaphore(jobs, fast_acquire=True)
+        self._free = jobs
+        self._waiting: list[tuple[tuple[float, ...], int, anyio.Event]] = []
+        self._arrivals = itertools.count()
         # Slots admit runs in order; the throttle narrows beneath them, so that it holds back retries too.
         self._throttle = anyio.CapacityLimiter(jobs)
         self._paused_until = 0.0
         self._narrowed_at = 0.0
 
-    async def take(self, wanted: int) -> int:
-        """Wait, first come first served, for slots for runs that start together. Returns how many were taken."""
-        count = min(wanted, self.jobs)
-        async with self._queue:
-            for _ in range(count):
-                await self._slots.acquire()
+    async def take(self, wanted: int, rank: tuple[float, ...]) -> int:
+        """Wait, lowest rank first, for slots for runs that start together. Returns how many were taken."""
+        count, admitted = min(wanted, self.jobs), anyio.Event()
+        heapq.heappush(self._waiting, ((*rank, next(self._arrivals)), count, admitted))
+        self.release(0)
+        await admitted.wait()
         return count
 
     def release(self, count: int = 1) -> None:
-        for _ in range(count):
-            self._slots.release()
+        self._free += count
+        while self._waiting and self._waiting[0][1] <= self._free:
+            _, taken, admitted = heapq.heappop(self._waiting)
+            self._free -= taken
+            admitted.set()
 
     async def persist(
         self, attempt: Callable[[], Awaitable[Outcome]], retries: int, affordable: Callable[[], bool]

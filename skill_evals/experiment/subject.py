@@ -19,6 +19,7 @@ from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import bundle, find_skills, load_fixtures, read_suite
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals_runner.data import digest
+from skill_evals_runner.environment import redact
 from skill_evals_runner.job import Bundle, File, Needs, digest_files
 
 _MEASURED = (
@@ -42,12 +43,14 @@ class Subject:
     choice: Choice
     beside: Sequence[Suite] = ()
     """Skills to stage as neighbours, on top of those from `--with`."""
+    bundles: dict[Path, Bundle] = field(default_factory=dict)
+    """By folder. Subjects that share it read each skill once, and so all stage the same version."""
     also_hidden: list[Path] = field(default_factory=list)
     _files: dict[tuple[Any, ...], tuple[tuple[File, ...], str]] = field(default_factory=dict)
 
     @cached_property
     def skill(self) -> Bundle:
-        return bundle(self.suite.skill.path, private=self.suite.private, name=self.suite.skill.name)
+        return self._bundle(self.suite)
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -69,7 +72,7 @@ class Subject:
 
     @cached_property
     def neighbours(self) -> tuple[Bundle, ...]:
-        return tuple(bundle(s.skill.path, private=s.private, name=s.skill.name) for s in self.neighbour_suites)
+        return tuple(map(self._bundle, self.neighbour_suites))
 
     @cached_property
     def neighbour_hashes(self) -> dict[str, str]:
@@ -81,8 +84,13 @@ class Subject:
         suites = (self.suite, *self.neighbour_suites)
         paths = [self.workspace.path, *self.also_hidden, *(p for s in suites for p in (s.skill.path, *s.private))]
         if repository := Repository.around(self.suite.skill.path):
-            paths.append(repository.root / ".git")
+            paths += repository.other_copies(self.suite.skill.path)
         return tuple(dict.fromkeys(map(str, paths)))
+
+    def _bundle(self, suite: Suite) -> Bundle:
+        if (path := suite.skill.path) not in self.bundles:
+            self.bundles[path] = bundle(path, private=suite.private, name=suite.skill.name)
+        return self.bundles[path]
 
     def fixtures(self, item: Case | Query) -> tuple[tuple[File, ...], str]:
         """Its files and their hash."""
@@ -116,7 +124,8 @@ class Subject:
         """The agent's version is added once the agent has been found."""
         settings, choice, judge_model = self.settings, self.choice, self.judge_model(cases)
         measured = {name: getattr(settings, name) for name in _MEASURED}
-        measured |= {"agent": choice.label, "model": choice.model, "agent_option": sorted(settings.agent_option)}
+        options = sorted(map(redact, settings.agent_option))
+        measured |= {"agent": choice.label, "model": choice.model, "agent_option": options}
         return Manifest(
             kind=kind,
             skill=self.skill.name,

@@ -14,19 +14,15 @@ from skill_evals.errors import Halted
 T = TypeVar("T")
 
 
-class OutOfBudget(Halted):
-    """Nothing more may start, but what is running is paid for and should finish."""
-
-
 async def gather(calls: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Results in order. An error cancels the others and is raised bare; `OutOfBudget` waits for them first."""
+    """Results in order. An error cancels the others and is raised bare; `Halted` lets them finish, as they are paid."""
     results: dict[int, T] = {}
-    refusals: list[OutOfBudget] = []
+    refusals: list[Halted] = []
 
     async def collect(index: int, call: Callable[[], Awaitable[T]]) -> None:
         try:
             results[index] = await call()
-        except OutOfBudget as refusal:
+        except Halted as refusal:
             if not refusals:
                 refusals.append(refusal)
 

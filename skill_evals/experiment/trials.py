@@ -1,6 +1,5 @@
 """From a case or a query to a job, and from the job's outcome to a record."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from skill_evals.experiment.subject import Subject
 from skill_evals.records import Provenance, RunRecord, Tokens
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import digest
+from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult, Usage
 from skill_evals_runner.job import AgentSpec, Bundle, Failure, Job, Outcome, Probe
 
@@ -83,6 +83,7 @@ class Trial(Rig):
 
     @cached_property
     def input_hash(self) -> str:
+        staged = [self.job.files, *(skill.files for skill in self.job.skills)]
         return digest(
             self.job.model_dump_json(exclude={"agent", "skills", "files", "hidden"}),
             self.subject.choice.spec.model_dump_json(),
@@ -91,7 +92,9 @@ class Trial(Rig):
             self.subject.fixtures(self.item)[1],
             str(self.subject.settings.trigger_turns),
             *sorted(self.subject.neighbour_hashes.values()),
-            *(os.environ.get(name, "") for name in self.job.pass_env),
+            *(f"{name}={value}" for name, value in sorted(named_variables(self.job.pass_env).items())),
+            # A skill's hash leaves these out, so as to be the same on every system.
+            *(file.path for files in staged for file in files if file.executable),
         )
 
     def identity(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding the older version of a skill that an iteration compares with."""
 
 import difflib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,9 +50,10 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     if commit:
         if older := at_commit(suite, commit, what):
             return older
-        raise NoOlderVersion(f"--baseline {what}: {suite.skill.path} is no skill in that commit")
+        raise NoOlderVersion(f"--baseline {what}: {suite.skill.path} is no readable skill in that commit")
     if not place.exists():
-        raise InputError(f"--baseline {what}: not `none`, `previous`, a folder, or a git ref of the skill's repository")
+        kinds = "`none`, `previous`, a folder, or a git ref of the skill's repository"
+        raise InputError(f"--baseline {what}: not {kinds}{repository.hint() if repository else ''}")
     found = find_skills([place])
     if not (place / "SKILL.md").is_file() and not place.is_file():
         found = [path for path in found if read_skill(path).name == current.name]
@@ -65,8 +67,9 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
 def at_commit(suite: Suite, commit: str, label: str) -> Older | None:
     if not (repository := Repository.around(suite.skill.path)):
         return None
-    with repository.exported(commit, suite.skill.path) as place:
+    with repository.exported(commit, suite.skill.path) as place, suppress(InputError):
         return Older.at(suite, place, label, commit) if (place / "SKILL.md").is_file() else None
+    return None
 
 
 def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> Older | None:

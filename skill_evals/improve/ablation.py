@@ -7,9 +7,10 @@ from functools import cached_property
 from skill_evals.analysis import scores
 from skill_evals.analysis.ablation import Ablation, weigh
 from skill_evals.errors import Halted, InputError
-from skill_evals.experiment.estimate import estimate
+from skill_evals.experiment.estimate import estimate_plan
 from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.opening import open_bench
+from skill_evals.experiment.plan import Plan
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Arm
 from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
@@ -37,11 +38,11 @@ class AblationPlan:
         cut = (Arm(f"without-{number}", section.without) for number, section in enumerate(self.sections, 1))
         return [Arm(WITH_SKILL, self.subject.skill), *cut]
 
-    def estimate(self, jobs: int) -> Estimate:
-        runs = [(case, self.subject.settings.runs * len(self.arms)) for case in self.cases]
+    async def estimate(self, lab: Lab) -> Estimate:
+        manifest = self.subject.manifest("ablate", self.cases)
+        found = await estimate_plan(lab, Plan(self.subject, manifest, list(self.cases), [], self.arms, None, "ablate"))
         arms = ["the whole skill", *(f"without “{section.title}”" for section in self.sections)]
-        shape = {"cases": [case.key for case in self.cases], "arms": arms}
-        return estimate(self.subject, jobs, runs).model_copy(update=shape)
+        return found.model_copy(update={"arms": arms})
 
 
 async def ablate(lab: Lab, plan: AblationPlan) -> Ablation:

@@ -21,8 +21,8 @@ from skill_evals.git import Repository
 from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
 from skill_evals.records import Estimate, Purpose, Version
 from skill_evals.store import files
-from skill_evals.store.committed import read_pin
-from skill_evals.suites.model import Case
+from skill_evals.store.committed import pin_path, read_pin
+from skill_evals.suites.model import Case, Suite
 
 FRESH_RUNS = 8
 MOST_ROUNDS = 3
@@ -38,11 +38,7 @@ class BisectionPlan:
 
     @classmethod
     def of(cls, subject: Subject, good: str | None, bad: str | None) -> "BisectionPlan":
-        cases = scored_cases(subject, held_out=True)
-        versions = _history(subject, good, bad)
-        if len(versions) < 2:
-            raise InputError(f"{subject.skill.name} is the same from the good version to the bad; give an older --good")
-        return cls(subject, cases, versions)
+        return cls(subject, scored_cases(subject, held_out=True), _history(subject, good, bad))
 
     def estimate(self, jobs: int) -> Estimate:
         runs = self.subject.settings.runs
@@ -56,14 +52,13 @@ def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older]
     suite = subject.suite
     if not (repository := Repository.around(suite.skill.path)):
         raise InputError(f"{suite.skill.path}: not in a git repository")
-    pin = read_pin(suite)
-    good = good or (pin and pin.version.commit) or None
     ends = {ref: repository.commit(ref) for ref in filter(None, (good, bad or "HEAD"))}
     if missing := [ref for ref, commit in ends.items() if not commit]:
-        raise InputError(f"{repository.root}: no commit named {missing[0]}")
-    first, last = ends[good] if good else None, str(ends[bad or "HEAD"])
-    if first and repository.git("rev-list", "-1", first, f"^{last}"):
-        raise InputError(f"--good {good} is not an ancestor of {bad or 'HEAD'}")
+        raise InputError(f"{repository.root}: no commit named {missing[0]}{repository.hint()}")
+    last = str(ends[bad or "HEAD"])
+    first = ends[good] if good else _pinned_commit(suite, repository, last)
+    if first and not repository.is_ancestor(first, last):
+        raise InputError(f"--good {good} is not an ancestor of {bad or 'HEAD'}{repository.hint()}")
     log = ("log", "--first-parent", "--format=%H %s")
     lines = repository.git(*log, "-1", first).splitlines() if first else []
     span = f"{first}..{last}" if first else last
@@ -71,10 +66,23 @@ def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older]
     found = [
         at_commit(suite, commit, title) for commit, _, title in (line.partition(" ") for line in lines if " " in line)
     ]
-    if first and not found[0]:
-        raise InputError(f"--good {good}: {suite.skill.path} is no skill in that commit")
+    if good and not found[0]:
+        raise InputError(f"--good {good}: {suite.skill.path} is no readable skill in that commit")
     found += [] if bad else [Older(subject.skill, Version(hash=subject.skill.hash))]
-    return [next(same) for _, same in groupby(filter(None, found), lambda older: older.version.hash)]
+    versions = [next(same) for _, same in groupby(filter(None, found), lambda older: older.version.hash)]
+    if len(versions) < 2:
+        reason = f"is the same from the good version to the bad; give an older --good{repository.hint()}"
+        raise InputError(f"{subject.skill.name} {reason}")
+    return versions
+
+
+def _pinned_commit(suite: Suite, repository: Repository, last: str) -> str | None:
+    """A pin's own commit is gone after a squash, and is too old if the edit was committed with the pin."""
+    if not (pin := read_pin(suite)):
+        return None
+    refs = (None if pin.version.uncommitted else pin.version.commit, repository.last_change(pin_path(suite)))
+    commits = (repository.commit(ref) for ref in refs if ref)
+    return next((commit for commit in commits if commit and repository.is_ancestor(commit, last)), None)
 
 
 async def bisect(lab: Lab, plan: BisectionPlan) -> Bisection:

@@ -48,6 +48,10 @@ class Timing(Data):
         )
 
 
+def _renamed(path: str, old: str, new: str) -> str:
+    return new + path.removeprefix(old) if path.partition("/")[0] == old else path
+
+
 @cache
 def _event_reader() -> TypeAdapter[Event]:
     return TypeAdapter(Event)
@@ -83,7 +87,7 @@ class RunFolder:
             if path.is_file() and not path.is_symlink()
         }
         found.pop(ANSWER, None)
-        return {ANSWER if name == DISPLACED_ANSWER else name: path for name, path in found.items()}
+        return {_renamed(name, DISPLACED_ANSWER, ANSWER): path for name, path in found.items()}
 
     def events(self) -> list[Event]:
         if not self.transcript_path.is_file():
@@ -107,8 +111,9 @@ class RunFolder:
                 "transcript.md": transcript_markdown(prompt, outcome),
             }
             if record.case is not None:
-                displaced = {"path": DISPLACED_ANSWER}
-                outputs = (f.model_copy(update=displaced) if f.path == ANSWER else f for f in outcome.outputs)
+                outputs = (
+                    f.model_copy(update={"path": _renamed(f.path, ANSWER, DISPLACED_ANSWER)}) for f in outcome.outputs
+                )
                 files.write_tree(new / "outputs", outputs)
                 texts[f"outputs/{ANSWER}"] = outcome.answer
             for name, text in texts.items():

@@ -104,15 +104,18 @@ class Workspace:
 
     def open(self, skill: Skill) -> SkillFolder:
         """`folder_of`, created if need be."""
+        from filelock import FileLock
+
         owner = Owner(skill=skill.name, path=str(skill.path), relative_path=self._relative(skill))
         try:
             if not self.path.exists():
                 files.write(self.path / ".gitignore", "*\n")
-            while not (folder := self.folder_of(skill)).owner():
-                with files.draft(self.path) as new:
-                    files.write(new / MARKER, owner)
-                    if not _moved(new, folder.path) and not folder.owner():
-                        raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
+            with FileLock(self.path / ".lock"):  # Or a folder that another command just made would pass for taken.
+                if not (folder := self.folder_of(skill)).owner():
+                    with files.draft(self.path) as new:
+                        files.write(new / MARKER, owner)
+                        if not _moved(new, folder.path):
+                            raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
         except OSError as error:
             raise InputError(f"{self.path}: cannot write the workspace: {error.strerror}") from error
         return folder

@@ -36,6 +36,7 @@ def carry_out(command: str, selection: Selection, config: Config, progress: Prog
         published.stopped = str(halt)
     except KeyboardInterrupt:
         published.interrupted = True
+        progress.note("The runs have been stopped. Writing the report of those that finished.")
     except OSError as error:
         raise Halted(f"{error}. Finished runs are kept; once that is mended, go on with --resume.") from error
     for plan, iteration in zip(selection.plans, opened, strict=False):

@@ -23,13 +23,17 @@ class Published:
     """The gate was on, and found a failure."""
     interrupted: bool = False
     stopped: str | None = None
+    _results: dict[Path, Results] = field(default_factory=dict)
+    """Of iterations that ran together, since each one's report needs all the others."""
 
     def add(self, iteration: Iteration, strict: bool) -> None:
         """The report shows the gate if this command or the one that made the iteration asked for it."""
         results = iteration.results() if iteration.ours else read_imported(iteration)
         if strict:
             results = replace(results, manifest=results.manifest.model_copy(update={"strict": True}))
-        benchmark = write_reports(iteration, results)
+        peers = [(iteration.path / path).resolve() for path in results.manifest.together]
+        self._results |= {p: Iteration(p).results() for p in peers if p not in self._results and Iteration(p).ours}
+        benchmark = _write_reports(iteration, results, [self._results[p] for p in peers if p in self._results])
         self.benchmarks.append(benchmark)
         self.failed |= strict and benchmark.gate.failed
 
@@ -63,7 +67,10 @@ class Published:
     def deliver(self, settings: Settings) -> None:
         """Write what covers the whole command: JUnit XML, the matrix and GitHub's step summary."""
         if settings.junit:
-            files.write(settings.junit, junit.render(self.benchmarks))
+            try:
+                files.write(settings.junit, junit.render(self.benchmarks))
+            except OSError as error:  # The results are still worth printing.
+                self.stopped = f"--junit {settings.junit} could not be written: {error.strerror}"
         pages = []
         if self.compared:
             pages.append(markdown.render_matrix(matrix(self.compared)))
@@ -75,9 +82,8 @@ class Published:
                 summary.write(files.encode("".join(f"{page}\n" for page in pages)))
 
 
-def write_reports(iteration: Iteration, results: Results) -> Benchmark:
-    peers = (Iteration(iteration.path / path) for path in results.manifest.together)
-    benchmark = analyse(results, together=[peer.results() for peer in peers if peer.ours])
+def _write_reports(iteration: Iteration, results: Results, peers: list[Results]) -> Benchmark:
+    benchmark = analyse(results, together=peers)
     benchmark = benchmark.model_copy(update={"path": str(iteration.path)})
     files.write(iteration.report_path("benchmark.json"), benchmark)
     files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))

@@ -15,6 +15,7 @@ from skill_evals.progress import Progress
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Case, Query, Suite
+from skill_evals_runner.job import Bundle
 
 WARNINGS_SHOWN = 5
 
@@ -33,10 +34,11 @@ def select(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress
     suites = _changed(found, ref) if ref else found
     beside = [suite for suite in found if suite.skill.description] if config.settings.together else []
     selection = Selection()
+    bundles: dict[Path, Bundle] = {}
     for suite in suites:
         settings = config.for_skill(suite.skill)
         Workspace.chosen(settings.workspace)
-        subjects = [Subject(suite, settings, choice, beside) for choice in choices(settings)]
+        subjects = [Subject(suite, settings, choice, beside, bundles) for choice in choices(settings)]
         try:
             plans = [plan for subject in subjects if (plan := make_plan(subject, kind, len(found) == 1 and not ref))]
         except InputError as error:

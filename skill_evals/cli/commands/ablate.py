@@ -19,7 +19,6 @@ def command(skill: Path, yes: bool, **given: Any) -> Exit:
     from skill_evals.cli.results import show_estimates
     from skill_evals.cli.watching import watching
     from skill_evals.experiment.lab import in_lab
-    from skill_evals.experiment.scheduler import default_jobs
     from skill_evals.improve.ablation import AblationPlan, ablate
     from skill_evals.report import estimates, improvements
     from skill_evals.workflows.locate import one_subject
@@ -27,7 +26,8 @@ def command(skill: Path, yes: bool, **given: Any) -> Exit:
     config = configure(given)
     settings = config.settings
     plan = AblationPlan.of(one_subject(skill, config))
-    estimate = plan.estimate(settings.jobs or default_jobs())
+    with watching() as progress:
+        estimate = in_lab("ablate", settings, progress, plan.estimate)
     if settings.dry_run:
         show_estimates([estimate], config)
         return Exit.MEASURED

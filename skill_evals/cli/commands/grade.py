@@ -22,4 +22,4 @@ def command(iteration: Path, **given: Any) -> Exit:
     config = configure(given)
     with watching() as progress:
         published = grade(iteration, config, progress)
-    return show_published(published, config)
+    return show_published(published, config, "run `grade` again")
