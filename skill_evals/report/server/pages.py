@@ -32,7 +32,7 @@ from skill_evals.workflows import labelling
 _RUN_BYTES = 8_000_000
 _LABEL_BYTES = 300_000
 _ITERATIONS_CHARTED = 40
-_FRAMELESS = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; frame-ancestors 'none'"
+_SANDBOXED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _SHOWN_AS = IMAGE_TYPES | {".html": "text/html", ".htm": "text/html", ".pdf": "application/pdf"}
 
 
@@ -118,7 +118,7 @@ def stored_file(request: Request) -> Response:
         plain = "application/octet-stream" if b"\0" in stream.read(8192) else "text/plain"
     media_type = _SHOWN_AS.get(path.suffix.lower(), plain)
     # Browsers show no PDF in a sandbox. Their viewer is one itself.
-    policy = "frame-ancestors 'none'" if media_type == "application/pdf" else f"sandbox; {_FRAMELESS}"
+    policy = "frame-ancestors 'none'" if media_type == "application/pdf" else _SANDBOXED
     return FileResponse(path, media_type=media_type, headers={"Content-Security-Policy": policy})
 
 

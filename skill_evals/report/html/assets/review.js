@@ -30,16 +30,20 @@ on("click", "[data-help]", () => one("#keys").showModal());
 
 // An agent's page or PDF is loaded only once it is looked at.
 function loadFrames(within) {
-  for (const frame of all("iframe[data-page]", within)) {
+  const open = (selector) => all(selector, within).filter((frame) => !frame.closest("details:not([open])"));
+  for (const frame of open("iframe[data-page]")) {
     frame.srcdoc = frame.dataset.page;
     delete frame.dataset.page;
   }
-  for (const frame of all("iframe[data-pdf]", within)) {
+  for (const frame of open("iframe[data-pdf]")) {
     const bytes = Uint8Array.from(atob(frame.dataset.pdf), (character) => character.charCodeAt(0));
     frame.src = `${URL.createObjectURL(new Blob([bytes], { type: "application/pdf" }))}#navpanes=0`;
     delete frame.dataset.pdf;
   }
 }
+
+// A section that starts open gets this event too, even in a case that is hidden.
+document.addEventListener("toggle", ({ target }) => target.offsetParent && loadFrames(target), true);
 
 const fetched = new WeakMap();
 
