@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,3 +67,15 @@ def machine() -> str:
 def held(label: str, value: float, limit: float) -> bool:
     print(f"  {label}: {value:.2f} (limit {limit:g}) {'ok' if value <= limit else 'MISSED'}", flush=True)
     return value <= limit
+
+
+def main(*benchmarks: Callable[[Project], bool]) -> None:
+    """Run those named on the command line, or all. Exit 1 if one misses its target."""
+    known = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    print(machine())
+    met = []
+    for name in sys.argv[1:] or known:
+        print(name, flush=True)
+        with scratch_project() as project:
+            met.append(known[name](project))
+    sys.exit(0 if all(met) else 1)

@@ -6,12 +6,11 @@ python benchmarks/soak.py [kills] [full_disk] [failing_api]
 import random
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
 import psutil
-from harness import COMMAND, machine, scratch_project, timed
+from harness import COMMAND, main, timed
 
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
@@ -141,16 +140,5 @@ def failing_api(project) -> bool:
     return same
 
 
-def main() -> int:
-    known = {work.__name__: work for work in (kills, full_disk, failing_api)}
-    print(machine())
-    results = []
-    for name in sys.argv[1:] or known:
-        print(name, flush=True)
-        with scratch_project() as project:
-            results.append(known[name](project))
-    return 0 if all(results) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    main(kills, full_disk, failing_api)

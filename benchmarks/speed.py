@@ -8,7 +8,7 @@ import statistics
 import sys
 from datetime import datetime
 
-from harness import COMMAND, held, machine, scratch_project, timed
+from harness import COMMAND, held, main, timed
 
 from tests.support.project import case, claude_folder
 from tests.support.scripted_api import Reply, ScriptedAPI, keyword_trigger, text, tool_use
@@ -104,16 +104,5 @@ def startup(project) -> bool:
     return all([held("--help", usage / bare, 20), held("check", check / bare, 35)])
 
 
-def main() -> int:
-    known = {work.__name__: work for work in (triggers, cases, overhead, scale, startup)}
-    print(machine())
-    results = []
-    for name in sys.argv[1:] or known:
-        print(name, flush=True)
-        with scratch_project() as project:
-            results.append(known[name](project))
-    return 0 if all(results) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    main(triggers, cases, overhead, scale, startup)

@@ -208,6 +208,8 @@ class Pin(Versioned):
     pass_rate: float | None
     trigger_accuracy: float | None = None
     no_trigger_accuracy: float | None = None
+    queries_hash: str | None = None
+    """Of the queries and labels that those two are about."""
     cost_usd: float | None = None
     """Mean per with-skill run, as is `seconds`."""
     seconds: float | None = None

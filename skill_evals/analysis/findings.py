@@ -136,7 +136,7 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
     yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
     drafts = [case.label for case in cases if case.case.draft]
     drafts += [quote(query.text) for query in results.manifest.queries if query.draft]
-    yield from _listed("drafts", "Drafted by a model and not yet reviewed:", drafts)
+    yield from _listed("drafts", "Drafted by a model or from a conversation, and not yet reviewed:", drafts)
 
 
 def about_held_out(cases: Sequence[CaseRuns], overall: Verdict) -> Iterator[Finding]:
@@ -186,7 +186,7 @@ def _unguarded(manifest: Manifest, pin: Pin, cases: Sequence[CaseRuns], triggers
         known, today = scores.tally(pinned_marks(manifest, case)), scores.tally(case.new.marks)
         if case.in_lift and known.keys() & today.keys():
             yield from (f"{case.label}: {quote(text)}" for text in today if text not in known)
-    if triggers.queries and pin.suite_hash != manifest.suite_hash:
+    if triggers.queries and pin.queries_hash != triggers.queries_hash:
         yield "trigger and no-trigger accuracy"
 
 

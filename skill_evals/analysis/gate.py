@@ -67,7 +67,7 @@ def _confirmation(item: Confirmation) -> Check:
 def _pinned_triggers(manifest: Manifest, triggers: Triggers) -> Iterator[Check]:
     """A pin keeps rates and no queries, so this is Fisher's unpaired test, which errs towards passing."""
     pin = manifest.pin
-    if pin is None or pin.suite_hash != manifest.suite_hash:
+    if pin is None or pin.queries_hash != triggers.queries_hash:
         return
     for name, label, was, now in (
         ("trigger_accuracy", "Trigger accuracy", pin.trigger_accuracy, triggers.should_trigger),

@@ -63,6 +63,7 @@ def make_pin(results: Results) -> Pin:
         pass_rate=scores.pass_rate(cases),
         trigger_accuracy=found.trigger_accuracy,
         no_trigger_accuracy=found.no_trigger_accuracy,
+        queries_hash=found.queries_hash,
         cost_usd=scores.mean_cost(runs),
         seconds=scores.mean_seconds(runs),
         cases={

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from skill_evals.analysis import scores, stats
 from skill_evals.records import WITH_SKILL, Results, Run
 from skill_evals.suites.model import Query
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, digest
 
 
 class QueryRow(Data):
@@ -50,6 +50,10 @@ class Triggers(Data):
     queries: tuple[QueryRow, ...] = ()
     should_trigger: Accuracy | None = None
     should_not_trigger: Accuracy | None = None
+
+    @property
+    def queries_hash(self) -> str:
+        return digest(*sorted(f"{row.should_trigger} {row.query}" for row in self.queries))
 
 
 class Route(Data):

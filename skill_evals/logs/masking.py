@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from skill_evals.suites.sensitive import _KINDS
+from skill_evals.suites.sensitive import KINDS
 from skill_evals_runner.environment import redact
 
 # `check` needs only to notice the start of a secret, so its patterns are carried on to the end.
@@ -28,7 +28,7 @@ _WIDER = {
 
 def mask(text: str) -> tuple[str, Counter[str]]:
     """The text with a mark in place of each find, and how many there were of each kind."""
-    patterns = [*_WIDER.items(), *((kind, f"(?:{start}){_REST.get(kind, '')}") for kind, start in _KINDS.items())]
+    patterns = [*_WIDER.items(), *((kind, f"(?:{start}){_REST.get(kind, '')}") for kind, start in KINDS.items())]
     finds = [(*match.span(), kind) for kind, pattern in patterns for match in re.finditer(pattern, text)]
     pieces, done, found = [], 0, Counter[str]()
     for start, end, kind in sorted(finds, key=lambda find: (find[0], -find[1])):

@@ -10,7 +10,7 @@ from skill_evals.suites.model import Fixture
 _BYTES_SCANNED = 256_000
 _PLACEHOLDER = re.compile(r"example|dummy|fake|placeholder|your|change_?me|xxxx|\*\*\*", re.IGNORECASE)
 _TEST_CARDS = ("4111111111111111", "4242424242424242", "5555555555554444", "378282246310005")
-_KINDS = {
+KINDS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
     "an access token": (
         r"\b(?:sk-(?=[\w-]{0,60}\d)[\w-]{24,}|[sr]k_live_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
@@ -33,7 +33,7 @@ _KINDS = {
 
 @cache
 def _patterns() -> dict[str, re.Pattern[str]]:
-    return {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
+    return {kind: re.compile(pattern, re.ASCII) for kind, pattern in KINDS.items()}
 
 
 def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: Log) -> None:

@@ -135,9 +135,11 @@ def test_a_short_simulation_meets_the_targets(assertions, caught):
 
 def test_what_the_pin_no_longer_guards_is_named():
     pin = make_pin(results(STEADY, queries=[(True, ["tea"] * 2)] * 10))
-    edited = analyse(results(("10 10 10", "0 0 0"), queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
+    edited = analyse(results(("10 10 10", "0 0 0"), queries=[(True, [""] * 2)] * 11, pin=pin))
     shown = terminal.summary(edited)
     assert "not held to it; pin again: case 1: “a2”; trigger and no-trigger accuracy" in shown
     assert "Lower than when pinned: trigger accuracy: 100% to 0%" in shown
+    other_cases = analyse(results(STEADY, queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
+    assert "Trigger accuracy fell against the pin" in other_cases.gate.reasons[0]
     same = analyse(results(STEADY, queries=[(True, ["tea"] * 2)] * 10, pin=pin))
     assert "pin again" not in terminal.summary(same)

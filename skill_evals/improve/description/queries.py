@@ -156,7 +156,7 @@ def _doubts(dev: Sequence[Query], held_out: Sequence[Query]) -> Iterator[str]:
     if twins:
         yield f"Some held-out queries nearly repeat a development query, which flatters the winner: {some(twins)}."
     if drafts := sum(query.draft for query in (*dev, *held_out)):
-        yield f"Drafted by a model and not yet reviewed: {count(drafts, 'query', 'queries')}."
+        yield f"Drafted and not yet reviewed: {count(drafts, 'query', 'queries')}."
 
 
 def _overlap(first: set[str], second: set[str]) -> float:
