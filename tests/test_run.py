@@ -201,14 +201,16 @@ def test_every_way_to_name_an_older_version(project):
     assert "no earlier iteration" in project.cli(*command, "previous", code=2).stderr
     assert "not `none`" in project.cli(*command, "nope", code=2).stderr
     project.cli(*command, "none")
+    project.skill(body="Brew oolong. Never tested.")
+    project.cli(*command, "none", "--budget", 0, code=3)
     project.skill(body="Brew oolong.")
 
-    for number, baseline in enumerate(("previous", "HEAD", "old"), 2):
+    for number, baseline in enumerate(("previous", "HEAD", "old"), 3):
         (benchmark,) = project.cli(*command, baseline).json
         assert benchmark["verdict"]["lift"] == 1
         assert {run["configuration"] for run in benchmark["runs"]} == {"with_skill", "old_skill"}
         assert "+Brew oolong." in project.read(project.iteration(number) / "benchmark.md")
-    assert project.read(project.iteration(3) / "old-skill-snapshot/shared.md") == "shared"
+    assert project.read(project.iteration(4) / "old-skill-snapshot/shared.md") == "shared"
     assert project.git("status", "--porcelain") == "M skills/tea/SKILL.md"
 
 

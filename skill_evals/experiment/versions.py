@@ -39,7 +39,8 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     """Resolve `--baseline previous`, a git ref or a folder."""
     if what == "previous":
         for iteration in reversed(folder.iterations()):
-            if (version := iteration.manifest().version) and version.hash != current.hash:
+            differs = (version := iteration.manifest().version) and version.hash != current.hash
+            if differs and any(not run.record.failure for run in iteration.runs()):
                 return Older.at(suite, iteration.snapshot_path, iteration.name)
         raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
     place = Path(what).expanduser()
