@@ -46,9 +46,9 @@ def test_an_error_is_never_taken_for_a_bad_version(project):
         project.skill(body=body, cases=CASES[:1])
         project.commit()
     agent = project.agent("sys.exit(1) if 'Crash' in prompt else print(prompt)")
-    assert (
-        "could not be measured" in project.cli("bisect", "skills/tea", "--agent", agent, "--retries", 0, code=3).stderr
-    )
+    (found,) = project.cli("bisect", "skills/tea", "--agent", agent, "--retries", 0, "--json", code=3).json
+    assert (found["result"], found["first_bad"]) == ("unfinished", None)
+    assert "could not be measured" in found["stopped"]
 
 
 def test_a_squashed_pin_an_unreadable_commit_and_a_shallow_clone(project):

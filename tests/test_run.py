@@ -274,3 +274,11 @@ def test_a_skill_at_the_root_of_a_worktree_that_then_moves(project):
     (project.root / "a b").rename(project.root / "moved")
     (benchmark,) = project.cli("grade", ".", "--json", cwd=project.root / "moved/tea", code=3).json
     assert benchmark["pass_rate"] == 1
+
+
+def test_a_stored_iteration_is_gated_by_todays_thresholds(project):
+    project.skill(cases=[case(1), {"id": "review", "prompt": "Anything"}])
+    project.cli("run", "skills", "--agent", project.agent(), "--runs", 1, "--strict")
+    assert not list(project.iteration().glob("eval-review/*/*/grading.json"))
+    project.write("skill-lift.toml", "[skills.tea.gate]\nmax_cost = 0.001")
+    assert "misses the maximum" in project.cli("report", "skills/tea", "--strict", code=1).stdout

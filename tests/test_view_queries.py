@@ -28,7 +28,7 @@ WINDOWS = '\ufeff{"draft": true, "queries": [{\r\n  "query": "old",\r\n  "should
         ("triggers.yaml", YAML, SAVE, "old", '"new"'),
         ("triggers.yaml", YAML, SAVE | {"text": "old", "should_trigger": False}, "trigger", '"no_trigger"'),
         ("triggers.yaml", YAML, REMOVE, "  - prompt: old  # why\n    expect: trigger\n", ""),
-        ("triggers.yaml", YAML, ADD, "no\n", 'no\n  - {"prompt": "new", "expect": "no"}\n'),
+        ("triggers.yaml", YAML, ADD, "no\n", "no\n  - prompt: new\n    expect: 'no'\n"),
         ("triggers.yaml", "- query: |\n    old\n  should_trigger: true\n", SAVE, "|\n    old", '"new"'),
         ("triggers.json", ONE_LINE, SAVE, "old", "new"),
         ("triggers.json", ONE_LINE, ADD, "1}\n", '1},\n\t{"query": "new", "should_trigger": 0}\n'),

@@ -15,6 +15,7 @@ from skill_evals.analysis.bisection import Bisection
 from skill_evals.analysis.search import Search
 from skill_evals.cli import cli
 from skill_evals.config import COMMAND_WIDE
+from skill_evals.grading.labelling import SheetRow
 from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
 from skill_evals.settings import Settings
 from skill_evals.store.committed import Calibrations
@@ -26,7 +27,6 @@ from skill_evals.store.searches import Proposals
 from skill_evals.store.suggestions import Suggestions
 from skill_evals.store.workspace import Owner
 from skill_evals.suites import written_schemas
-from skill_evals.workflows.labelling import SheetRow
 from skill_evals_runner.events import Event
 
 ROOT = Path(__file__).parents[1]

@@ -23,8 +23,9 @@ class Bisection(Versioned):
 
     skill: str
     path: str
-    result: Literal["found", "unconfirmed", "not_broken"]
+    result: Literal["found", "unconfirmed", "not_broken", "unfinished"]
     """`unconfirmed`: the search ended on a commit, but fresh runs could not tell it from the one before."""
+    stopped: str | None = None
     versions: int
     case: str | None = None
     assertions: tuple[str, ...] = ()

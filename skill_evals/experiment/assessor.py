@@ -61,7 +61,8 @@ class Assessor:
     async def _grade(self, case: Case, run: Run, meter: Meter) -> Run:
         folder = self.iteration.folder_of(run)
         grading = await grade(case, folder, run.record, skill=self.skill, judge=self.judge, meter=meter)
-        folder.save_grading(grading)
+        if case.checks or folder.grading():  # skill-creator's aggregator stops at a grading with no pass rate.
+            folder.save_grading(grading)
         return replace(run, grading=grading)
 
     async def _compare(self, case: Case, with_skill: Run, baseline: Run) -> None:

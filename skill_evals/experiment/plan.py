@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from skill_evals.analysis import failed_cases
+from skill_evals.analysis.diff import diff
 from skill_evals.errors import InputError
 from skill_evals.experiment.opening import resumable
 from skill_evals.experiment.past import made_by
 from skill_evals.experiment.subject import Subject, require_sound
 from skill_evals.experiment.trials import Arm
-from skill_evals.experiment.versions import NoOlderVersion, Older, diff, find_baseline, find_pinned
+from skill_evals.experiment.versions import NoOlderVersion, Older, find_baseline, find_pinned
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Pin
 from skill_evals.store.committed import read_pin
 from skill_evals.store.workspace import ITERATION

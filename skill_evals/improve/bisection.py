@@ -8,6 +8,7 @@ from typing import Any
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.bisection import Bisection, Fall, Step, worst_fall
+from skill_evals.analysis.diff import diff
 from skill_evals.analysis.scores import Marks
 from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.bench import Bench
@@ -16,7 +17,7 @@ from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.opening import open_bench
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Arm
-from skill_evals.experiment.versions import Older, at_commit, diff
+from skill_evals.experiment.versions import Older, at_commit
 from skill_evals.git import Repository
 from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
 from skill_evals.records import Estimate, Purpose, Version
@@ -91,7 +92,10 @@ async def bisect(lab: Lab, plan: BisectionPlan) -> Bisection:
     ends = {"good": versions[0].version.hash, "bad": versions[-1].version.hash}
     manifest = manifest.model_copy(update={"settings": manifest.settings | ends})
     bench = await open_bench(lab, subject, manifest, prefix="bisect")
-    details = await _Search(plan, bench).run()
+    try:
+        details = await _Search(plan, bench).run()
+    except Halted as halt:
+        details = {"result": "unfinished", "stopped": str(halt)}
     found = Bisection(skill=subject.skill.name, path=str(bench.iteration.path), versions=len(versions), **details)
     files.write(bench.iteration.report_path("bisection.json"), found)
     return found

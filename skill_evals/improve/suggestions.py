@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from skill_evals.analysis.diff import diff
 from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.account import Account
 from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.subject import Subject
-from skill_evals.experiment.versions import diff
 from skill_evals.improve.edits import Inapplicable, edited
 from skill_evals.improve.evidence import gather_evidence
 from skill_evals.llm import Question, Unusable, ask

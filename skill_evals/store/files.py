@@ -53,7 +53,7 @@ def read(path: Path, shape: type[M]) -> M:
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}") from error
     except ValidationError as error:
-        if any(item["loc"] == ("format_version",) for item in error.errors()):
+        if any(item["loc"] == ("format_version",) and isinstance(item["input"], int) for item in error.errors()):
             raise InputError(f"{path}: written by a newer skill-lift; upgrade to read it") from error
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

@@ -69,6 +69,10 @@ class RunFolder:
     def transcript_path(self) -> Path:
         return self.path / "transcript.jsonl"
 
+    @property
+    def written_transcript_path(self) -> Path:
+        return self.path / "transcript.md"
+
     def record(self) -> RunRecord | None:
         return files.read_if_present(self.path / "run.json", RunRecord)
 

@@ -18,10 +18,11 @@ import yaml
 
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
-from skill_evals.suites.documents import decode, parse_yaml, read_bytes, read_document
+from skill_evals.suites.documents import decode, read_bytes, read_document
 from skill_evals.suites.entries import Entry, Log, normal
 from skill_evals.suites.model import Query, Suite
 from skill_evals.suites.shapes import open_suite, open_triggers
+from skill_evals.suites.splicing import Items, parse, spliced
 from skill_evals_runner.data import Data
 
 _PAIRS = (("true", "false"), ("yes", "no"), ("1", "0"), ("trigger", "no_trigger"), ("trigger", "not_trigger"))
@@ -150,13 +151,8 @@ def _add(suite: Suite, rows: list[Written], text: str, should_trigger: bool) -> 
         new[key] = should_trigger if label is None else label if same else _opposite(label)
     if model.query.draft and not model.row.keys("draft"):  # The whole file is marked as a draft.
         new["draft"] = False
-    document.insert_after(place, text if len(new) == 1 and isinstance(document.at(place), str) else new)
+    document.add_beside(place, text if len(new) == 1 and isinstance(document.at(place), str) else new)
     document.save()
-
-
-def _written(value: Any) -> str:
-    """JSON, which is YAML too."""
-    return json.dumps(value, ensure_ascii=False)
 
 
 class _Document:
@@ -164,7 +160,6 @@ class _Document:
         content = read_bytes(path)
         self.path, self.text, self.value = path, decode(content), read_document(path)
         self.encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
-        self.newline = "\r\n" if "\r\n" in self.text else "\n"
         self.is_yaml = path.suffix.lower() in (".yaml", ".yml")
 
     def refusal(self, reason: str = "this edit would change something else in it too") -> InputError:
@@ -177,23 +172,18 @@ class _Document:
         return value
 
     def replace(self, place: Place, value: Any) -> None:
-        self._splice(*self._span(self._node(place)), _written(value))
+        self._splice(*self._span(self._node(place)), json.dumps(value, ensure_ascii=False))  # YAML too.
         self.at(place[:-1])[place[-1]] = value
 
     def put(self, place: Place, key: str, value: Any) -> None:
         if key in self.at(place):
             self.replace((*place, key), value)
-            return
-        node = self._node(place)
-        last_key, last_value = node.value[-1]
-        entry = f"{key if self.is_yaml else _written(key)}: {_written(value)}"
-        self._follow(node, last_key.start_mark.index, self._span(last_value)[1], entry)
-        self.at(place)[key] = value
+        else:
+            self._extend(place, {key: value})
 
-    def insert_after(self, place: Place, value: Any) -> None:
-        rows, index = self._list(place)
-        self._follow(rows, *self._span(rows.value[index]), _written(value))
-        self.at(place[:-1]).insert(index + 1, value)
+    def add_beside(self, place: Place, value: Any) -> None:
+        self._list(place)
+        self._extend(place[:-1], [value])
 
     def remove(self, place: Place) -> None:
         rows, index = self._list(place)
@@ -209,7 +199,7 @@ class _Document:
 
     def save(self) -> None:
         try:
-            reread = parse_yaml(self.text) if self.is_yaml else json.loads(self.text)
+            reread = parse(self.text, self.is_yaml)
         except (InputError, ValueError) as error:
             raise self.refusal() from error
         if reread != self.value:
@@ -229,15 +219,12 @@ class _Document:
             raise self.refusal("this query is not in a list")
         return self._node(place[:-1]), place[-1]
 
-    def _follow(self, parent: Any, start: int, end: int, text: str) -> None:
-        """Write `text` after the item from `start` to `end`, laid out as that one is."""
-        before = self.text[self.text.rfind("\n", 0, start) + 1 : start]
-        if parent.flow_style:
-            self._splice(end, end, f", {text}" if before.strip() else f",{self.newline}{before}{text}")
-            return
-        end += len(re.split(r"\r?\n", self.text[end:], maxsplit=1)[0])  # Past any comment.
-        indent = before if isinstance(parent, yaml.SequenceNode) else " " * len(before)
-        self._splice(end, end, f"{self.newline}{indent}{text}")
+    def _extend(self, place: Place, items: Items) -> None:
+        try:
+            self.text = spliced(self.text, self.is_yaml, place, items)
+        except InputError as error:
+            raise self.refusal() from error
+        self.value = parse(self.text, self.is_yaml)
 
     def _splice(self, start: int, end: int, text: str) -> None:
         self.text = self.text[:start] + text + self.text[end:]

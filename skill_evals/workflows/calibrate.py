@@ -12,6 +12,7 @@ from skill_evals.experiment.lab import Lab, in_lab
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.tasks import gather
 from skill_evals.grading import Judge, grade
+from skill_evals.grading.labelling import graded_items, spread
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, RunRecord
 from skill_evals.store import files
@@ -20,7 +21,6 @@ from skill_evals.store.labels import LabelBook
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites import assertions
 from skill_evals.suites.model import Case
-from skill_evals.workflows.labelling import graded_items, spread
 
 _READABLE = assertions.Contains | assertions.ContainsSome | assertions.FileExists | assertions.ToolUse
 """Checks that a judge could make by reading."""

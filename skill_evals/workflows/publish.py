@@ -8,7 +8,7 @@ from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.errors import Exit
 from skill_evals.records import Results
 from skill_evals.report import html, junit, markdown, terminal
-from skill_evals.settings import Settings
+from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
 from skill_evals.store.imported import read_imported
 from skill_evals.store.iteration import Iteration
@@ -26,11 +26,14 @@ class Published:
     _results: dict[Path, Results] = field(default_factory=dict)
     """Of iterations that ran together, since each one's report needs all the others."""
 
-    def add(self, iteration: Iteration, strict: bool) -> None:
+    def add(self, iteration: Iteration, strict: bool, thresholds: Thresholds | None = None) -> None:
         """The report shows the gate if this command or the one that made the iteration asked for it."""
         results = iteration.results() if iteration.ours else read_imported(iteration)
         if strict:
-            results = replace(results, manifest=results.manifest.model_copy(update={"strict": True}))
+            # Today's thresholds apply, if there are any. Otherwise those that the iteration was run under do.
+            held_to = thresholds if thresholds and thresholds != Thresholds() else results.manifest.thresholds
+            changes = {"strict": True, "thresholds": held_to}
+            results = replace(results, manifest=results.manifest.model_copy(update=changes))
         peers = [(iteration.path / path).resolve() for path in results.manifest.together]
         self._results |= {p: Iteration(p).results() for p in peers if p not in self._results and Iteration(p).ours}
         benchmark = _write_reports(iteration, results, [self._results[p] for p in peers if p in self._results])
@@ -55,8 +58,7 @@ class Published:
 
     def summary(self) -> str:
         blocks = [
-            terminal.summary(benchmark, name_agent=bool(self.compared))
-            + (f"\nReport: {shown(_markdown_path(benchmark))}" if benchmark.path else "")
+            terminal.summary(benchmark, name_agent=bool(self.compared)) + _where(benchmark)
             for benchmark in self.benchmarks
         ]
         blocks += dict.fromkeys(terminal.routing(benchmark) for benchmark in self.benchmarks)
@@ -97,5 +99,10 @@ def shown(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _markdown_path(benchmark: Benchmark) -> Path:
-    return Iteration(Path(benchmark.path or "")).report_path("benchmark.md")
+def _where(benchmark: Benchmark) -> str:
+    if not benchmark.path:
+        return ""
+    report, page = (
+        shown(Iteration(Path(benchmark.path)).report_path(name)) for name in ("benchmark.md", "report.html")
+    )
+    return f"\nOutputs: {page}\nReport: {report}"

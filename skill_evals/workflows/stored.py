@@ -1,11 +1,13 @@
 """`grade`, `report` and `pin`: the commands that work from a stored iteration."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import make_pin
 from skill_evals.config import Config
-from skill_evals.errors import Halted
+from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.agents import choices
 from skill_evals.experiment.lab import in_lab
 from skill_evals.experiment.regrade import regrade
@@ -14,8 +16,10 @@ from skill_evals.experiment.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.progress import Progress
 from skill_evals.records import Pin
+from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path
+from skill_evals.store.iteration import Iteration
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
 from skill_evals.workflows.publish import Published
 
@@ -32,7 +36,7 @@ def grade(path: Path, config: Config, progress: Progress) -> Published:
         published.stopped = str(halt)
     except KeyboardInterrupt:
         published.interrupted = True
-    published.add(iteration, settings.strict)
+    published.add(iteration, settings.strict, _gate_today(iteration, config))
     published.deliver(config.settings)
     return published
 
@@ -40,9 +44,19 @@ def grade(path: Path, config: Config, progress: Progress) -> Published:
 def report(path: Path, config: Config) -> Published:
     published = Published()
     iteration = find_any_iteration(path, config)
-    published.add(iteration, config.settings.strict)
+    published.add(iteration, config.settings.strict, _gate_today(iteration, config))
     published.deliver(config.settings)
     return published
+
+
+def _gate_today(iteration: Iteration, config: Config) -> Thresholds:
+    """Without the skill, as in a CI artifact, only the top of the settings file can apply."""
+    with suppress(InputError):
+        if iteration.ours:
+            suite = suite_of(iteration, config)
+            gate = config.for_skill(suite.skill).gate
+            return replace(gate, advisory=gate.advisory or suite.advisory)
+    return config.settings.gate
 
 
 def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:

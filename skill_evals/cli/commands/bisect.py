@@ -6,7 +6,7 @@ import click
 
 from skill_evals.cli.options import AGENT, JUDGE, PATH, RESULTS, SPENDING, configure, options
 from skill_evals.cli.output import show, show_json
-from skill_evals.errors import Exit
+from skill_evals.errors import Exit, Halted
 
 
 @click.command("bisect", short_help="Find the commit that broke a case.")
@@ -36,6 +36,8 @@ def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exi
         found = in_lab("bisect", config.settings, progress, partial(bisect, plan=plan))
     if config.settings.json:
         show_json([found])
-    else:
+    elif not found.stopped:
         show(f"\n{improvements.bisection(found)}")
+    if found.stopped:
+        raise Halted(found.stopped)
     return Exit.MEASURED

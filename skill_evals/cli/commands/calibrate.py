@@ -10,8 +10,8 @@ from skill_evals.cli.output import say, show, show_json
 from skill_evals.errors import Exit, InputError
 
 if TYPE_CHECKING:
+    from skill_evals.grading.labelling import Item
     from skill_evals.store.labels import LabelBook
-    from skill_evals.workflows.labelling import Item
 
 
 @click.command("calibrate", short_help="Check the judge against your own labels.")
@@ -29,9 +29,9 @@ def command(
     Labels are kept beside the suite. Run it again with another --judge-model to try that judge on them.
     """
     from skill_evals.cli.watching import watching
+    from skill_evals.grading import labelling
     from skill_evals.report.calibration import describe
     from skill_evals.store.labels import LabelBook
-    from skill_evals.workflows import labelling
     from skill_evals.workflows.calibrate import calibrate
     from skill_evals.workflows.locate import one_subject
 
@@ -60,7 +60,7 @@ def command(
 
 
 def _ask(book: "LabelBook", items: Sequence["Item"]) -> None:
-    from skill_evals.workflows.labelling import label
+    from skill_evals.grading.labelling import label
 
     for number, item in enumerate(items, 1):
         row = item.row()

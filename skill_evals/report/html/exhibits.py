@@ -59,7 +59,7 @@ class Exhibitor:
         return Outputs(shown, previews, len(files) - len(previews))
 
     def transcript(self, folder: RunFolder) -> Transcript:
-        events, written = folder.transcript_path, folder.transcript_path.with_suffix(".md")
+        events, written = folder.transcript_path, folder.written_transcript_path
         link = self.link(written) if written.is_file() and self._inside(written) else None
         if not (events.is_file() and self._inside(events)):
             return Transcript([], link)

@@ -115,7 +115,7 @@ class Review:
         return Exhibitor(self._root, self.link, self.prose, Allowance(allowance))
 
     def transcript_link(self, run: Run) -> str | None:
-        return self.link(self.iteration.folder_of(run).transcript_path.with_suffix(".md"))
+        return self.link(self.iteration.folder_of(run).written_transcript_path)
 
     @cached_property
     def feedback(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from skill_evals.errors import InputError
+from skill_evals.grading import labelling
 from skill_evals.report.estimates import describe
 from skill_evals.report.server.launcher import Order
 from skill_evals.report.server.library import analysed
@@ -17,7 +18,6 @@ from skill_evals.report.server.pages import shelf_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelBook
 from skill_evals.suites import editing
-from skill_evals.workflows import labelling
 from skill_evals_runner.data import Data
 
 B = TypeVar("B", bound=Data)

@@ -70,7 +70,7 @@ class Job:
         self._progress = (0, 0)
         self._stdout = tempfile.TemporaryFile()  # noqa: SIM115  (`_follow` closes it.)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.tethered", *arguments, "--json"],
+            [sys.executable, "-P", "-m", "skill_evals.cli.tethered", *arguments, "--json"],
             stdin=subprocess.PIPE,
             stdout=self._stdout,
             stderr=subprocess.PIPE,

@@ -11,9 +11,10 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from skill_evals.analysis import compare, gaps
+from skill_evals.analysis.diff import diff
 from skill_evals.analysis.trends import spend_by, trends
 from skill_evals.errors import InputError
-from skill_evals.experiment.versions import diff
+from skill_evals.grading import labelling
 from skill_evals.records import Call
 from skill_evals.report import across
 from skill_evals.report.html import charts
@@ -27,7 +28,6 @@ from skill_evals.report.server.library import Shelf, analysed, benchmark_of
 from skill_evals.store import feedback, files, suggestions
 from skill_evals.store.labels import LabelBook
 from skill_evals.suites import bundle, editing
-from skill_evals.workflows import labelling
 
 _RUN_BYTES = 8_000_000
 _LABEL_BYTES = 300_000
