@@ -38,7 +38,7 @@ def test_the_interval_covers_the_true_kappa(accuracy):
 @pytest.mark.parametrize(
     ("judged", "trust"),
     [
-        ([(True, True, True), (False, False, False)] * 2, "unproven"),
+        ([(True, True, True), (False, False, False)] * 6, "unproven"),
         ([(True, True, True), (False, False, False)] * 15, "trusted"),
         ([(True, True, True)] * 30, "unproven"),
         ([(True, True, True), (False, True, True)] * 15, "untrusted"),

@@ -22,19 +22,24 @@ def kappa(pairs: Sequence[Pair]) -> float | None:
 
 
 def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
-    """95%, from seeded draws of the table's posterior under Perks' prior, which is worth one label.
+    """95%, from seeded draws of the table's posterior.
 
-    The usual formula and the bootstrap both collapse to a point when a judge makes no mistake on a few labels.
+    The usual formula and the bootstrap both collapse to a point when a judge makes no mistake on a few labels. Any one
+    prior covers too seldom at these sizes, so each end has its own, which leans outwards.
     """
     if (estimate := kappa(pairs)) is None:
         return None
     import numpy as np
 
     counts = Counter(pairs)
-    tables = np.random.default_rng(0).dirichlet([counts[cell] + 1 / len(_CELLS) for cell in _CELLS], stats.DRAWS)
-    above, below = _fraction(*tables.T)
-    low, high = np.quantile(np.divide(above, below), [stats.LEVEL / 2, 1 - stats.LEVEL / 2])
-    return round(min(float(low), estimate), 4), round(max(float(high), estimate), 4)
+
+    def end(agreed: float, disagreed: float, share: float) -> float:
+        weights = [counts[label, verdict] + (agreed if label == verdict else disagreed) for label, verdict in _CELLS]
+        above, below = _fraction(*np.random.default_rng(0).dirichlet(weights, stats.DRAWS).T)
+        return float(np.quantile(np.divide(above, below), share))
+
+    low, high = end(0.25, 0.5, stats.LEVEL / 2), end(0.5, 0.25, 1 - stats.LEVEL / 2)
+    return round(min(low, estimate), 4), round(max(high, estimate), 4)
 
 
 def calibration(

@@ -1,7 +1,7 @@
 """The report on one iteration: the verdict, a plain first screen, and then the details."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
@@ -53,19 +53,15 @@ def _arms(benchmark: Benchmark) -> Table | None:
     if not new.runs and not base.runs:
         return None
     lift = None if benchmark.verdict.lift is None else f"{signed(benchmark.verdict.lift)} points"
-    cost = delta.cost_usd and f"{delta.cost_usd[0]}{wording.dollars(abs(float(delta.cost_usd)))}"
-    rows = (
-        ("Pass rate", percent, new.pass_rate, base.pass_rate, lift),
-        (
-            "Time per run",
-            wording.seconds,
-            new.time_seconds,
-            base.time_seconds,
-            delta.time_seconds and f"{delta.time_seconds} s",
-        ),
-        ("Tokens per run", wording.number, new.tokens, base.tokens, delta.tokens and f"{int(delta.tokens):+,}"),
-        ("Cost per run", wording.dollars, new.cost_usd, base.cost_usd, cost),
+    measures = (
+        ("Time per run", wording.seconds, new.time_seconds, base.time_seconds, delta.time_seconds),
+        ("Tokens per run", wording.number, new.tokens, base.tokens, delta.tokens),
+        ("Cost per run", wording.dollars, new.cost_usd, base.cost_usd, delta.cost_usd),
     )
+    rows = [
+        ("Pass rate", percent, new.pass_rate, base.pass_rate, lift),
+        *((name, show, now, was, _difference(change, show)) for name, show, now, was, change in measures),
+    ]
     return table(
         ["", new_name, base_name, base_name and "Difference"],
         [
@@ -77,6 +73,11 @@ def _arms(benchmark: Benchmark) -> Table | None:
             ],
         ],
     )
+
+
+def _difference(delta: str | None, show: Callable[[float], str]) -> str | None:
+    """One of skill-creator's signed strings, in its row's unit. Zero has no sign."""
+    return delta and f"{delta[0] if float(delta) else ''}{show(abs(float(delta)))}"
 
 
 def errors(benchmark: Benchmark) -> Iterator[Block]:

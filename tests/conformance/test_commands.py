@@ -41,7 +41,7 @@ def test_one_command_benchmarks_an_example_on_four_programs(project, model):
 
     result = project.cli("run", "team-facts", *choices, "--case=1", "--runs=1", "--jobs=2", "--sandbox=auto")
 
-    rows = [line.split() for line in result.stdout.splitlines() if line.startswith("team-facts ")]
+    rows = [line.split() for line in result.stdout.splitlines() if line.startswith("team-facts  ")]
     assert [(row[1], *(cell for cell in row if cell.endswith("%"))) for row in rows] == [
         ("claude", "100%", "0%"),
         ("codex", "100%", "0%"),
