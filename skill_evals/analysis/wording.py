@@ -1,6 +1,7 @@
 """Numbers in words, the same in findings and in every report. A dash is a figure that was not measured."""
 
 import re
+from collections.abc import Callable
 
 from skill_evals.analysis.stats import Interval
 
@@ -54,6 +55,14 @@ def seconds(value: float | None) -> str:
 
 def number(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:,.0f}"
+
+
+def difference(change: float | None, show: Callable[[float], str]) -> str:
+    """In the unit that `show` gives it. One that rounds to nothing has no sign."""
+    if change is None:
+        return NOT_MEASURED
+    size = show(abs(change))
+    return size if size == show(0) else "-+"[change > 0] + size
 
 
 def printable(text: str) -> str:

@@ -16,7 +16,7 @@ from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelBook, sample_of
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.suites.assertions import Assertion, Judged
+from skill_evals.suites.assertions import Assertion, Facts, Judged, Rubric
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Answer, ToolCall
@@ -63,7 +63,21 @@ class Item:
         parts += (f"File {name}:\n{_shown(path)}" for name, path in folder.outputs().items())
         prompt = "\n\nThen: ".join((self.case.prompt, *self.case.follow_ups))
         turn = f" (turn {self.check.turn})" if self.check.turn else ""
-        return SheetRow(id=self.id, assertion=self.check.text + turn, prompt=prompt, work="\n\n".join(parts))
+        assertion = "\n".join([self.check.text + turn, *_terms(self.check)])
+        return SheetRow(id=self.id, assertion=assertion, prompt=prompt, work="\n\n".join(parts))
+
+
+def _terms(check: Assertion) -> Iterator[str]:
+    """What it takes to pass, which the name of a rubric or of a list of facts does not say."""
+    if isinstance(check, Rubric):
+        yield f"Passes with a weighted mean of {check.pass_mark:g} out of 100, over:"
+        for section in check.sections:
+            yield f"- {section.name} (weight {section.weight:g}): {section.criteria}".removesuffix(": ")
+    elif isinstance(check, Facts):
+        invented = f", and at most {1 - check.min_precision:.0%} of its claims are invented" * bool(check.min_precision)
+        yield f"Passes if it states {check.min_recall:.0%} of these{invented}:"
+        for fact in check.facts:
+            yield f"- {fact.text}" + (f" (under {fact.category})" if fact.category else "")
 
 
 def graded_items(folder: SkillFolder, wanted: Callable[[Assertion], bool]) -> Iterator[Item]:

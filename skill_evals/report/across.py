@@ -23,8 +23,7 @@ def _rate(name: str, figure: Figure) -> list[str]:
 
 
 def _amount(name: str, figure: Figure, show: Callable[[float | None], str]) -> list[str]:
-    change = NOT_MEASURED if figure.change is None else "-+"[figure.change >= 0] + show(abs(figure.change))
-    return [name, show(figure.a), show(figure.b), change]
+    return [name, show(figure.a), show(figure.b), wording.difference(figure.change, show)]
 
 
 def _totals(found: Comparison) -> Table:

@@ -1,7 +1,7 @@
 """The report on one iteration: the verdict, a plain first screen, and then the details."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
@@ -13,6 +13,8 @@ from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, filled,
 
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
 _OUTCOMES = {"confirmed": "broken", "not_confirmed": "not confirmed", "not_measured": "not measured"}
+_MATRIX_CHARS = 70
+"""Skills whose names would be wider than this, side by side, get numbered columns."""
 
 
 def page(benchmark: Benchmark) -> Page:
@@ -60,7 +62,10 @@ def _arms(benchmark: Benchmark) -> Table | None:
     )
     rows = [
         ("Pass rate", percent, new.pass_rate, base.pass_rate, lift),
-        *((name, show, now, was, _difference(change, show)) for name, show, now, was, change in measures),
+        *(
+            (name, show, now, was, change and wording.difference(float(change), show))
+            for name, show, now, was, change in measures
+        ),
     ]
     return table(
         ["", new_name, base_name, base_name and "Difference"],
@@ -73,11 +78,6 @@ def _arms(benchmark: Benchmark) -> Table | None:
             ],
         ],
     )
-
-
-def _difference(delta: str | None, show: Callable[[float], str]) -> str | None:
-    """One of skill-creator's signed strings, in its row's unit. Zero has no sign."""
-    return delta and f"{delta[0] if float(delta) else ''}{show(abs(float(delta)))}"
 
 
 def errors(benchmark: Benchmark) -> Iterator[Block]:
@@ -232,16 +232,19 @@ def routing(found: Routing) -> Iterator[Block]:
             for item in found.collisions
         ],
     )
-    # Columns are numbered, as a library's names side by side would fit no screen.
-    numbers = {item.skill: str(number) for number, item in enumerate(found.skills, 1)}
+    names = {item.skill: item.skill for item in found.skills}
+    columns = names
+    if len(" to ".join(names)) > _MATRIX_CHARS:
+        columns = {name: str(number) for number, name in enumerate(names, 1)}
+        names = {name: f"{columns[name]}. {name}" for name in names}
     if owned:
         yield "Each skill's queries, by the skill that the agent asked for first:"
     yield Table(
-        ["Meant for", *(f"to {number}" for number in numbers.values()), "to nobody"],
+        ["Meant for", *(f"to {column}" for column in columns.values()), "to nobody"],
         [
             [
-                f"{route.skill} ({numbers[route.skill]})",
-                *(str(route.went_to.get(skill, "·")) for skill in numbers),
+                names[route.skill],
+                *(str(route.went_to.get(skill, "·")) for skill in names),
                 str(route.nobody or "·"),
             ]
             for route in owned
@@ -251,7 +254,7 @@ def routing(found: Routing) -> Iterator[Block]:
         ["Skill", "Precision", "Recall", "Other false loads"],
         [
             [
-                f"{item.skill} ({numbers[item.skill]})",
+                names[item.skill],
                 sentences.accuracy(item.precision),
                 sentences.accuracy(item.recall),
                 str(false_loads.get(item.skill) or "·"),

@@ -157,6 +157,33 @@ def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
     assert [label["passed"] for label in project.read("skills/tea/evals/labels.json")["labels"]] == [True, False]
 
 
+def test_routing_rubrics_and_blind_comparison(project, serve, page):
+    def prefer(first, second):
+        return "first" if "oolong" in first else "second"
+
+    project.use_api(serve(judge(lambda line, work: 90 if "three" in work else 40, prefer=prefer)))
+    rubric = {"type": "rubric", "text": "Quality", "sections": [{"name": "Taste", "criteria": "Not bitter"}]}
+    agent = project.agent("emit(type='skill_load', skill='coffee') if prompt.strip() == 'tea' else print(prompt)")
+    project.skill("coffee")
+    for body in ("Brew oolong.", "Brew oolong for three minutes."):
+        project.skill(body=body, cases=[case(1, rubric)], queries={"tea": True})
+        project.cli("run", "skills/tea", "--with", "skills", "--pairwise", "--agent", agent, "--runs", 1)
+
+    with viewing(project) as view:
+        page.goto(view.base + "skills/tea/review")
+        expect(shown(page, "p:has-text('Side by side and blind')")).to_contain_text("1 win, 0 ties and 0 losses")
+        page.get_by_role("link", name="Triggers").click()
+        matrix = shown(page, "table:has-text('Meant for')")
+        expect(matrix.locator("th")).to_have_text(["Meant for", "to coffee", "to tea", "to nobody"])
+        expect(matrix.locator("td")).to_have_text(["tea", "1", "·", "·"])
+        page.get_by_role("link", name="Compare").click()
+        expect(page.locator("tr:has-text('Taste') td")).to_have_text(["eval-1", "Quality", "Taste", "40", "90", "+50"])
+        page.get_by_role("link", name="Trends").click()
+        expect(page.locator("figure:has-text('Rubric sections') td.figure")).to_have_text(["40", "90"])
+        page.get_by_role("link", name="Labels").click()
+        expect(page.locator(".ask").first).to_contain_text("70 out of 100, over: - Taste (weight 1): Not bitter")
+
+
 @pytest.fixture
 def bait():
     """A server of the test's own, which notes what is asked of it."""

@@ -50,7 +50,7 @@ def _figures(table: blocks.Table) -> list[bool]:
     """For each column, whether it holds figures, which line up on the right."""
 
     def figure(cell: str) -> bool:
-        return len(cell) < 30 and cell.lstrip("+-$")[:1] in "0123456789–·"
+        return cell == wording.dollars(None) or (len(cell) < 30 and cell.lstrip("+-$")[:1] in "0123456789–·")
 
     rows = table.rows[:TABLE_ROWS]
     return [index > 0 and all(figure(row[index]) for row in rows) for index in range(len(table.headers))]

@@ -1,6 +1,8 @@
 
 // What only the server can do. This follows review.js in one module.
 
+one(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+
 async function post(address, body) {
   const text = JSON.stringify(body);
   // `keepalive` lets a save outlive the page, but browsers allow it only for small bodies.
