@@ -121,9 +121,11 @@ def full_disk(project) -> bool:
 def failing_api(project) -> bool:
     prepare(project, cases=8)
     chance, failures = random.Random(0), []
+    # One of every five, at a random place among them, so that the share is 20% and not only its expectation.
+    fails = iter([place == 0 for _ in range(1000) for place in chance.sample(range(5), 5)])
 
     def flaky(req):
-        if chance.random() >= 0.2:
+        if not next(fails):
             return POLICY(req)
         cut = Reply([text("half of an answer")], cut_after=3)
         choices = [Error(500), Error(529), Error(429, headers={"retry-after": "1"})]
