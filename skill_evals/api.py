@@ -1,5 +1,6 @@
 """The measuring commands as functions, for gating from a test suite."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -39,6 +40,8 @@ def _measure(
     kind: Literal["run", "triggers"], paths: tuple[str | PathLike[str], ...], options: dict[str, Any]
 ) -> Result:
     # Imported here because the command line imports this package before it knows that it needs any of it.
+    import asyncio
+
     from skill_evals.config import Config
     from skill_evals.progress import Progress
     from skill_evals.workflows.measure import measure
@@ -48,6 +51,9 @@ def _measure(
         raise InputError("give the path of at least one skill")
     if config.settings.dry_run:
         raise InputError("dry_run is for the command line only")
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        raise InputError(f"this blocks, so in an event loop use `await asyncio.to_thread(skill_evals.{kind}, ...)`")
     try:
         published = measure(kind, [Path(path) for path in paths], config, Progress())
     except Halted as halt:

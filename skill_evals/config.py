@@ -47,12 +47,18 @@ class Config:
         return list(self._sections)
 
     def for_skill(self, skill: "Skill") -> Settings:
-        section = self._sections.get(skill.name) or self._sections.get(skill.path.name)
-        return self._merge(section) if section else self.settings
+        return self._merge(section) if (section := self._section(skill)) else self.settings
+
+    def sets(self, name: str, skill: "Skill") -> bool:
+        """Whether the user gave this setting a value, anywhere."""
+        return any(name in layer for layer in (self._overrides, self._section(skill), self._top))
 
     def in_file(self, name: str) -> list[Any]:
         """Every value that the file gives this setting, for any skill."""
         return [layer[name] for layer in (self._top, *self._sections.values()) if name in layer]
+
+    def _section(self, skill: "Skill") -> Layer:
+        return self._sections.get(skill.name) or self._sections.get(skill.path.name, {})
 
     def _merge(self, section: Layer) -> Settings:
         tables = {name: self._top.get(name, {}) | section.get(name, {}) for name in ("gate", "prices")}

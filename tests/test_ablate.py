@@ -42,6 +42,16 @@ def test_tells_needed_from_dead_weight_from_too_few_runs(project):
     assert project.cli(*command, "--budget", 0, "--json", code=3).json[0]["sections"][0]["worth"] == "not measured"
 
 
+def test_a_partial_ablation_says_how_little_it_rests_on(project):
+    project.skill(body="## Leaves\nBrew oolong.\n## Lore\nOld.", cases=[case(1), case(2, prompt="crash")])
+    agent = project.agent("sys.exit(1) if 'crash' in prompt else print(prompt)")
+
+    shown = project.cli("ablate", "skills/tea", "--agent", agent, "--runs", 2, "--retries", 0, code=3).stdout
+
+    assert "from part of 2 cases and 2 runs" in shown
+    assert (shown.count("1 case, 2 runs"), "try --runs" in shown) == (2, False)
+
+
 @pytest.mark.parametrize(
     ("whole", "cut", "cases", "runs", "wrong"),
     [

@@ -59,13 +59,32 @@ def test_a_squashed_pin_an_unreadable_commit_and_a_shallow_clone(project):
     project.git("add", "-A")
     project.git("commit", "--amend", "-qm", "squashed")
     project.write("skills/tea/SKILL.md", b"\xff\xfe\x00")
-    project.commit()
+    unreadable = project.commit()
     project.skill(body="Brew mint.")
     broken = project.commit()
 
     (found,) = project.cli(*COMMAND, "--json").json
 
     assert (found["result"], found["first_bad"]["commit"], found["versions"]) == ("found", broken, 2)
+    assert found["untested"] == [unreadable]
+    assert f"cannot be read ({unreadable[:10]}), broke" in project.cli(*COMMAND, "--resume").stdout
+    assert "no readable skill" in project.cli(*COMMAND, "--bad", unreadable, code=2).stderr
+    assert "bisection.json" in project.cli("report", found["path"], code=2).stderr
     project.git("clone", "-q", "--depth", "1", project.root.as_uri(), str(clone := project.tmp / "clone"))
     assert "--unshallow" in project.cli(*COMMAND, cwd=clone, code=2).stderr
     assert "--unshallow" in project.cli("run", *COMMAND[1:], "--baseline", "HEAD~1", cwd=clone, code=2).stderr
+
+
+def test_a_stopped_search_tells_what_it_learnt_and_what_is_left(project):
+    for body in ("Brew oolong.", "Brew mint."):
+        project.skill(body=body, cases=CASES[:1])
+        project.commit()
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.1")
+
+    stopped = project.cli(*COMMAND, "--budget", 0.85, "--json", code=3)
+    (left,) = project.cli(*COMMAND, "--resume", "--dry-run", "--json").json
+
+    assert [(step["runs"], step["pass_rate"]) for step in stopped.json[0]["steps"]] == [(3, 1), (3, 0)]
+    assert "Cost: $0.80." in stopped.stderr
+    assert (left["stored_runs"], left["case_runs"], left["cost_usd"]) == (8, 14, 1.4)
+    assert "Cost: $1.40." in project.cli(*COMMAND, "--resume").stderr

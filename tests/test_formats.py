@@ -1,4 +1,4 @@
-"""What a release stored must open in every later one. Each folder in formats/ is frozen: never regenerate it."""
+"""What a release stored must open in every later one. Each folder of a format is frozen: never regenerate it."""
 
 import shutil
 
@@ -7,7 +7,7 @@ import pytest
 from tests.support.project import ROOT
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests/fixtures/formats").iterdir()), ids=lambda path: path.name)
 def test_a_stored_workspace_and_pin_still_open(project, stored):
     shutil.copytree(stored, project.root, dirs_exist_ok=True)
     (project.root / "results").rename(project.root / "workspaces")

@@ -64,3 +64,34 @@ def test_what_could_not_be_measured_exits_3_and_never_1(project, strict):
     project.agent("sys.exit(7)")
     [found] = strict(*quick, code=3).json
     assert (found["gate"]["failed"], found["pass_rate"], len(found["errors"])) == (False, None, 1)
+
+
+def test_a_pin_is_compared_with_for_free_and_only_strict_buys_fresh_runs(project):
+    known_failure = case(2, {"type": "contains", "value": "never"})
+    project.skill(cases=[case(1), known_failure])
+    run = ("run", "skills", "--agent", "cmd:cat", "--no-baseline", "--json")
+    project.cli(*run)
+    project.cli("pin", "skills/tea")
+    (same,) = project.cli(*run).json
+    assert (same["gate"]["basis"], same["gate"]["failed"]) == (["pin"], False)
+
+    project.skill(body="Brew mint.")
+    broken = project.cli(*run)
+
+    assert "which --strict would test with fresh runs: “eval-1”" in broken.stderr
+    assert broken.json[0]["spend"]["calls"] == 6
+    assert project.cli("report", "skills/tea", "--strict", "--json", code=3).json[0]["gate"]["basis"] == ["pin"]
+    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 26
+
+
+def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
+    project.skill(body="Brew mint.", cases=[case(1)])
+    project.commit()
+    project.write("skill-lift.toml", "[gate]\nmax_seconds = 600")
+    run = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--strict")
+    same = "The skill is the same as in HEAD"
+
+    assert "No threshold covers the pass rate" in project.cli(*run).stdout
+    assert same in project.cli(*run, "--baseline", "HEAD", "--dry-run").stderr
+    assert same in project.cli(*run, "--baseline", "HEAD").stdout
+    assert "not compared with --baseline HEAD" in project.cli(*run, "--baseline", "HEAD", "--no-baseline").stderr

@@ -86,7 +86,7 @@ def test_finds_a_better_description_and_applies_it_later_for_nothing(project, op
     assert (verdict["result"], verdict["lift"], verdict["queries"], verdict["runs"]) == ("better", 0.5, 4, 6)
     assert verdict["p_value"] == pytest.approx(2 / 924**2)
     assert "lists the queries" in result.stderr and "the limit is 1,024" in result.stderr
-    assert "too few to tell" in result.stderr and "init SKILL --draft" in result.stderr
+    assert "too few to tell" in result.stderr and "init --draft" in result.stderr
     # The original, the control, three candidates once, the best of them again, and the held-out queries.
     assert calls(project) == search["cost"]["runs"] == 8 + 4 + 12 + 4 + 48
     assert search["cost"]["agent_usd"] == 0.76 and search["cost"]["optimizer_usd"] > 0

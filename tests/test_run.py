@@ -1,5 +1,6 @@
 """The main job, through the command line, with a scripted `cmd:` agent."""
 
+import asyncio
 import json
 
 import pytest
@@ -237,6 +238,13 @@ def test_the_public_api(project, monkeypatch):
     with pytest.raises(skill_evals.InputError, match="did you mean runs"):
         skill_evals.run(skill, run=1)
 
+    async def in_a_loop():
+        with pytest.raises(skill_evals.InputError, match="to_thread"):
+            skill_evals.triggers(skill, **options)
+        return await asyncio.to_thread(skill_evals.triggers, skill, **options)
+
+    assert asyncio.run(in_a_loop()).benchmarks[0]["triggers"]["trigger_accuracy"] == 1
+
 
 def test_failed_remembers_the_cases_that_the_last_iteration_left_out(project):
     project.skill(cases=[case(1), case(2, {"type": "contains", "value": "mint"})])
@@ -260,16 +268,18 @@ def test_a_skill_at_the_root_of_a_worktree_that_then_moves(project):
     agent = project.agent(f"""
         if "mint" in prompt:
             emit(type="tool_call", id="1", name="Read", input={{"path": {answers!r}}})
+        os.makedirs({str(skill / "junit.xml")!r}, exist_ok=True)
         os.mkdir("response.md")
         open("response.md/x", "w").close()
         print(prompt)
     """)
-    options = ("--agent", agent, "--runs", 1, "--baseline", "HEAD", "--junit", "evals")
+    options = ("--agent", agent, "--runs", 1, "--baseline", "HEAD", "--junit")
+    assert "--junit evals: no file" in project.cli("run", ".", *options, "evals", cwd=skill, code=2).stderr
 
-    result = project.cli("run", ".", *options, cwd=skill, code=3)
+    result = project.cli("run", ".", *options, "junit.xml", cwd=skill, code=3)
 
     assert "old_skill/run-1: error (isolation)" in result.stderr
-    assert "--junit evals could not be written" in result.stderr
+    assert "--junit junit.xml could not be written" in result.stderr
     assert "Report: " in result.stdout
     (project.root / "a b").rename(project.root / "moved")
     (benchmark,) = project.cli("grade", ".", "--json", cwd=project.root / "moved/tea", code=3).json
@@ -282,3 +292,30 @@ def test_a_stored_iteration_is_gated_by_todays_thresholds(project):
     assert not list(project.iteration().glob("eval-review/*/*/grading.json"))
     project.write("skill-lift.toml", "[skills.tea.gate]\nmax_cost = 0.001")
     assert "misses the maximum" in project.cli("report", "skills/tea", "--strict", code=1).stdout
+
+
+def test_failed_follows_a_case_that_moved_or_was_reworded(project):
+    def write(*prompts):
+        project.skill(cases=[{"prompt": p, "assertions": [{"type": "contains", "value": "good"}]} for p in prompts])
+
+    def rerun():
+        (benchmark,) = project.cli("run", "skills", *options, "--failed", "--json").json
+        return benchmark["metadata"]["evals_run"]
+
+    options = ("--agent", "cmd:cat", "--runs", 1, "--no-baseline")
+    write("good", "bad")
+    project.cli("run", "skills", *options)
+    write("new", "good", "bad")
+    assert rerun() == [3]
+    write("new", "good", "still bad")
+    assert rerun() == [3]
+
+
+def test_a_skipped_case_still_counts_in_the_suite_hash(project):
+    options = ("--agent", "cmd:cat", "--runs", 1, "--json")
+    project.skill(cases=[case(1), case(2)])
+    project.cli("run", "skills", *options)
+    project.skill(cases=[case(1), case(2, prompt="Reworded")])
+    (both,) = project.cli("grade", "skills/tea", "--json").json
+    (one,) = project.cli("run", "skills", *options, "--case", 1).json
+    assert both["metadata"]["suite_hash"] != one["metadata"]["suite_hash"]

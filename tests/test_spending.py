@@ -137,6 +137,7 @@ def test_resume_refuses_when_something_changed(project, counted):
     command = ("run", "skills", "--agent", agent, "--resume")
     project.cli(*command, "--budget", 0.2, code=3)
     assert "--runs changed from 3 to 2" in project.cli(*command, "--runs", 2, code=2).stderr
+    assert ": --case changed from unset to 1. " in project.cli(*command, "--case", 1, code=2).stderr
     project.skill(cases=CASES[:2], body="Brew mint.")
     assert "the skill changed; the suite changed" in project.cli(*command, code=2).stderr
     assert len(launches()) == 2
@@ -296,3 +297,33 @@ def test_a_budget_is_shared_between_the_skills(project, counted):
         project.skill(name, cases=[case(1, prompt=name)])
     project.cli("run", "skills", "--agent", agent, "--no-baseline", "--jobs", 1, "--budget", 0.25, code=3)
     assert launches() == ["mate", "tea"]
+
+
+def test_every_skills_first_runs_go_before_any_repeat(project):
+    for name in ("aa", "bb"):
+        project.skill(name, cases=[case(n) for n in range(3)])
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.015")
+    command = ("run", "skills", "--agent", "cmd:cat", "--jobs", 8, "--json")
+    assert project.cli(*command, "--dry-run").json[0]["cost_usd"] == 0.27
+    project.cli(*command, "--runs", 1)
+
+    stopped = project.cli(*command, "--budget", 0.2, code=3)
+
+    assert [[run["run_number"] for run in each["runs"]] for each in stopped.json] == [[1] * 6] * 2
+    assert "too small" not in stopped.stderr
+
+
+def test_an_estimate_counts_votes_comparisons_and_grading_that_is_still_due(project, serve):
+    def estimate(*more):
+        return project.cli(*command, "--dry-run", *more).json[0]["cost_usd"]
+
+    project.use_api(serve(judge()))
+    project.skill(cases=[case(1, "Is kind")])
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.1\n[prices.dear]\ninput = 1000\noutput = 0")
+    command = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--judge-model", "dear", "--json")
+    question = (project.cli(*command).json[0]["spend"]["cost_usd"] - 0.2) / 2
+
+    assert estimate("--judge-votes", 5) == pytest.approx(0.2 + 10 * question, abs=1e-4)
+    assert estimate("--pairwise") == pytest.approx(0.2 + 4 * question, abs=1e-4)
+    next(project.iteration().rglob("grading.json")).unlink()
+    assert estimate("--resume") == pytest.approx(question, abs=1e-4)

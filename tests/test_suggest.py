@@ -2,6 +2,7 @@ import json
 
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
+from tests.support.scripted_api import Error
 from tests.support.scripted_judge import structured
 
 PROMPT = "What shall I brew on a rainy afternoon?"
@@ -67,3 +68,29 @@ def test_suggest_try_and_apply(project, serve):
     (found,) = project.cli("suggest", "skills/tea", "--json").json
     assert (found["suggestions"], len(found["dropped"])) == ([], 4)
     assert ("curt in 1" in api.requests[1].prompt, "curt in 3" in api.requests[1].prompt) == (True, False)
+
+
+def test_what_a_trial_showed_is_neither_lost_nor_overstated(project, serve):
+    edits = [edit("Harm", "oolong", "mint"), edit("Help", "Serve.", "Serve hot.")]
+    project.use_api(serve(lambda req: structured(req, {"suggestions": edits})))
+    project.skill(body="Brew oolong. Serve.", cases=[case(1), case(2, {"type": "contains", "value": "hot"})])
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline")
+    project.cli("suggest", "skills/tea")
+    assert "add --agent cmd:cat" in project.cli("suggest", "skills/tea", "--try", 1, code=2).stderr
+    trial = ("suggest", "skills/tea", "--agent", "cmd:cat", "--runs", 4, "--try")
+
+    project.cli(*trial, 1)
+    project.cli(*trial, 1, "--budget", 0, code=3)
+    project.cli(*trial, 2, "--case", 2)
+
+    assert "better, +100 points, on some cases only" in project.cli("suggest", "skills/tea").stdout
+    assert "it was worse, -50 points (trial-1)" in project.cli("suggest", "skills/tea", "--apply", 1).stderr
+    assert "unproven" in project.cli("suggest", "skills/tea", "--apply", 2).stderr
+
+
+def test_a_command_that_is_stopped_still_prints_a_json_list(project, serve):
+    project.use_api(serve(lambda req: Error(401)))
+    project.skill(cases=[case(1)])
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1)
+    for command in (["suggest"], ["calibrate", "--from-checks"]):
+        assert project.cli(*command, "skills/tea", "--json", code=3).json == []

@@ -20,6 +20,10 @@ class SectionWorth(Data):
     tokens: int
     """Estimated from its length."""
     worth: Worth
+    cases: int = 0
+    """Measured both with the section and without it."""
+    runs: int = 0
+    """The fewest that one of those cases has on either side."""
     loss: float | None = None
     """The pass rate with the section minus the pass rate without it."""
     loss_at_most: float | None = None
@@ -39,6 +43,7 @@ class Ablation(Versioned):
     complete: bool
     stopped: str | None = None
     cases: int
+    """As planned, as is `runs`."""
     runs: int
     sections: tuple[SectionWorth, ...]
     """Those that add most for their length come first."""
@@ -56,6 +61,8 @@ def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: in
             continue
         loss = stats.tidy(fmean(stats.differences(strata)))
         bound = min(1.0, loss + _margin(strata, level))
+        fewest = min(len(cell) for stratum in strata for cell in stratum)
+        as_planned = (len(strata), fewest) == (len(planned), runs)
         worth: Worth = "too few runs to tell"
         if p_value <= stats.LEVEL:
             worth = "earns its place" if loss > 0 else "does harm"
@@ -66,11 +73,15 @@ def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: in
                 title=title,
                 tokens=tokens,
                 worth=worth,
+                cases=len(strata),
+                runs=fewest,
                 loss=loss,
                 loss_at_most=round(bound, 4),
                 p_value=p_value,
                 points_per_1000_tokens=round(100 * loss * 1000 / tokens, 1),
-                runs_needed=_runs_needed(strata, level, loss, runs) if worth == "too few runs to tell" else None,
+                runs_needed=_runs_needed(strata, level, loss, runs)
+                if as_planned and worth == "too few runs to tell"
+                else None,
             )
         )
     return tuple(sorted(found, key=lambda s: (s.loss is None, -(s.points_per_1000_tokens or 0), s.tokens)))

@@ -31,6 +31,8 @@ class Bisection(Versioned):
     assertions: tuple[str, ...] = ()
     first_bad: Version | None = None
     last_good: Version | None = None
+    untested: tuple[str, ...] = ()
+    """Commits between those two in which the skill cannot be read. Any of them may be the cause instead."""
     p_value: float | None = None
     """One-sided, on fresh runs of those two."""
     diff: str | None = None

@@ -160,6 +160,8 @@ def _worst_first(manifest: Manifest, pairs: Sequence[_Pair]) -> list[_Pair]:
 
 def _suspects(manifest: Manifest, pairs: Sequence[_Pair]) -> list[tuple[_Pair, int]]:
     """The cases to confirm, worst first, each with its fresh runs per arm."""
+    if manifest.baseline_arm != OLD_SKILL and not (manifest.strict or any(p.case.fresh_new.marks for p in pairs)):
+        return []  # Only --strict buys fresh runs for a pin.
     worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
     return [(pair, runs) for pair in worst if (runs := _fresh_runs(manifest, pair, len(pairs)))]
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from skill_evals.cli import commands
-from skill_evals.cli.output import say
+from skill_evals.cli.output import say, settle_json
 from skill_evals.errors import Exit, Halted, InputError
 
 
@@ -37,6 +37,8 @@ class _Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             say("Interrupted. Finished runs are kept.")
             code = Exit.INTERRUPTED
+        if code in (Exit.INCOMPLETE, Exit.INTERRUPTED):
+            settle_json()
         ctx.exit(int(code or 0))
 
 

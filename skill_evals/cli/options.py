@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
+from skill_evals.cli.output import owe_json
 from skill_evals.settings import Settings
 
 if TYPE_CHECKING:
@@ -55,4 +56,6 @@ def _option(field: "dataclasses.Field[Any]") -> Callable[[F], F]:
 def configure(given: dict[str, Any]) -> "Config":
     from skill_evals.config import Config
 
-    return Config({name: value for name, value in given.items() if value not in (None, ())})
+    config = Config({name: value for name, value in given.items() if value not in (None, ())})
+    owe_json(config.settings.json)
+    return config

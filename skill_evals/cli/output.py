@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
+_OWED = "skill_lift.json_owed"
 
 
 def plain(text: str) -> str:
@@ -27,5 +28,16 @@ def say(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
+def owe_json(owed: bool) -> None:
+    click.get_current_context().meta[_OWED] = owed
+
+
+def settle_json() -> None:
+    """A command that was stopped before it had a result still prints a list."""
+    if click.get_current_context().meta.get(_OWED):
+        show_json([])
+
+
 def show_json(entries: Iterable["BaseModel"]) -> None:
+    owe_json(False)
     click.echo(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))

@@ -57,7 +57,7 @@ async def _conduct(plan: Plan, bench: Bench) -> None:
 async def _cases(plan: Plan, bench: Bench) -> list[Run]:
     settings = plan.subject.settings
     runs = await bench.run_cases(plan.cases, plan.arms, range(1, settings.runs + 1))
-    if plan.old or plan.manifest.pin:
+    if plan.confirms:
         extra = confirmations(bench.iteration.results())
         arms = [plan.arms[0], *([plan.old] if plan.old else [])]
         first = settings.runs + 1

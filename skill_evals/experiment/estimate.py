@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 
 from skill_evals.experiment.lab import Lab
-from skill_evals.experiment.opening import find_rig, resumable
-from skill_evals.experiment.past import ROUGH_QUESTION, Past, run_folder
+from skill_evals.experiment.opening import NOTHING_TO_RESUME, find_rig, resumable
+from skill_evals.experiment.past import Past, run_folder
 from skill_evals.experiment.plan import Plan
 from skill_evals.experiment.subject import Subject
-from skill_evals.records import Estimate
+from skill_evals.grading import needs_judge
+from skill_evals.records import Estimate, Role
 from skill_evals.suites.model import Case, Query
 
 
-def estimate(subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int]], questions: int = 0) -> Estimate:
+def estimate(
+    subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int]], questions: int = 0, role: Role = "judge"
+) -> Estimate:
     """`runs` says how many runs each item may get; `questions` are model requests beyond their grading."""
     past = Past(subject)
     expected = [(past.expected(item), count) for item, count in runs if count]
+    expected += [(past.question(role), questions)] if questions else []
     seconds = sum(each.seconds * count for each, count in expected)
     return Estimate(
         skill=subject.skill.name,
@@ -22,7 +26,7 @@ def estimate(subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int
         model=subject.choice.model,
         case_runs=sum(count for item, count in runs if isinstance(item, Case)),
         query_runs=sum(count for item, count in runs if isinstance(item, Query)),
-        cost_usd=round(sum(each.cost * count for each, count in expected) + questions * ROUGH_QUESTION, 4),
+        cost_usd=round(sum(each.cost * count for each, count in expected), 4),
         seconds=round(max([seconds / jobs, *(each.seconds for each, _ in expected)]), 1),
         basis="rough" if any(each.rough for each, _ in expected) else "history",
     )
@@ -33,6 +37,8 @@ async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
     subject, settings = plan.subject, plan.subject.settings
     resumed, past = resumable(subject, plan.manifest, plan.prefix), Past(subject, plan.prefix)
     rig = await find_rig(lab, subject, plan.manifest) if settings.reuse else None
+    if settings.resume and not resumed:
+        lab.note_once(NOTHING_TO_RESUME.format(subject.skill.name))
     runs: list[tuple[Case | Query, int]] = []
     stored = 0
     items: list[Case | Query] = [*plan.cases, *plan.queries]
@@ -51,11 +57,17 @@ async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
             runs.append((item, 0 if settled else settings.runs - len(records)))
             stored += len(records)
     pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.manifest.baseline_arm else 0
+    judged = {case.key for case in plan.cases if needs_judge(case)}
+    ungraded = sum(
+        run.record.case in judged and not run.record.failure and not (run.grading and run.grading.complete)
+        for run in (resumed.runs() if resumed else ())
+    )
+    questions = 2 * pairs + ungraded * settings.judge_votes
     shape = {
         "cases": [case.key for case in plan.cases],
         "arms": [arm.name for arm in plan.arms],
         "queries": len(plan.queries),
         "stored_runs": stored,
-        "may_confirm": bool(plan.old or plan.manifest.pin),
+        "may_confirm": plan.confirms,
     }
-    return estimate(subject, lab.scheduler.jobs, runs, 2 * pairs).model_copy(update=shape)
+    return estimate(subject, lab.scheduler.jobs, runs, questions).model_copy(update=shape)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
+from skill_evals.analysis.wording import dollars
 from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.agents import Choice, Executor, ThisMachine
 from skill_evals.experiment.budget import Budget
@@ -104,8 +105,18 @@ class Lab:
             raise InputError(ask_for_price(model))
 
 
-def in_lab(command: str, settings: Settings, progress: Progress, work: Callable[[Lab], Awaitable[T]]) -> T:
-    """Do a command's work. Raises `Halted`, or `KeyboardInterrupt`, only after every child process has ended."""
+def in_lab(
+    command: str,
+    settings: Settings,
+    progress: Progress,
+    work: Callable[[Lab], Awaitable[T]],
+    *,
+    state_cost: bool = False,
+) -> T:
+    """Do a command's work. Raises `Halted`, or `KeyboardInterrupt`, only after every child process has ended.
+
+    `state_cost` is for work whose own report does not give its cost.
+    """
 
     async def main() -> T:
         async with AsyncExitStack() as resources:
@@ -113,6 +124,8 @@ def in_lab(command: str, settings: Settings, progress: Progress, work: Callable[
             try:
                 return await work(lab)
             finally:
+                if state_cost and (lab.budget.spent or lab.budget.unpriced):
+                    progress.note(f"Cost: {dollars(None if lab.budget.unpriced else lab.budget.spent)}.")
                 if lab.budget.limit is not None and (over := lab.budget.spent - lab.budget.limit) > 0.005:
                     progress.note(f"Work that was already under way went ${over:.2f} over the budget.")
 

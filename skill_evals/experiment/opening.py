@@ -1,7 +1,5 @@
 """Starting an iteration, or taking one up again."""
 
-from collections.abc import Iterator
-
 from skill_evals.errors import InputError
 from skill_evals.experiment.account import Account
 from skill_evals.experiment.agents import choices
@@ -18,6 +16,8 @@ from skill_evals_runner.agents import load_agent
 from skill_evals_runner.environment import named_variables
 from skill_evals_runner.job import Bundle
 from skill_evals_runner.sandbox import bubblewrap_problem
+
+NOTHING_TO_RESUME = "{}: nothing to resume, so this starts anew."
 
 
 async def find_rig(lab: Lab, subject: Subject, manifest: Manifest) -> Rig:
@@ -54,7 +54,7 @@ async def open_bench(
         lab.note_once(note)
     folder = subject.workspace.open(subject.suite.skill)
     if not (resumed := resumable(subject, manifest, prefix)) and subject.settings.resume:
-        lab.note_once(f"{manifest.skill}: nothing to resume, so this starts anew.")
+        lab.note_once(NOTHING_TO_RESUME.format(manifest.skill))
     found = {"provenance": rig.provenance, "notes": tuple(notes)}
     iteration = resumed or folder.create(manifest.model_copy(update=found), subject.skill, old, prefix)
     lab.resources.enter_context(iteration.claimed())
@@ -76,7 +76,7 @@ def resumable(subject: Subject, manifest: Manifest, prefix: str = ITERATION) -> 
     # Another agent's iteration shows that --agent changed, unless that agent is in this matrix too.
     others = [pair for pair in found[:1] if not any(made_by(pair[1], choice) for choice in choices(subject.settings))]
     for iteration, was in (own or others)[:1]:
-        if changes := list(_changes(was, manifest)):
+        if changes := _changes(was, manifest):
             raise _refusal(iteration, "; ".join(changes))
         return iteration
     return None
@@ -101,18 +101,29 @@ def _take_up(lab: Lab, iteration: Iteration, now: Provenance) -> None:
         iteration.amend(notes=tuple(dict.fromkeys([*manifest.notes, note])))
 
 
-def _changes(was: Manifest, now: Manifest) -> Iterator[str]:
+def _changes(was: Manifest, now: Manifest) -> list[str]:
+    options = [
+        f"--{name.replace('_', '-')} changed from {_shown(was.settings[name])} to {_shown(value)}"
+        for name, value in now.settings.items()
+        if was.settings.get(name, value) != value
+    ]
+    # Options and neighbours select the baseline and the suite, so these may differ with no file edited.
+    alike = not options and was.neighbours == now.neighbours
+
     def hashes(manifest: Manifest) -> dict[str, object]:
         return {
             "the skill": manifest.version and manifest.version.hash,
-            "the baseline version": manifest.old_version and manifest.old_version.hash,
-            "the suite": manifest.suite_hash,
+            "the baseline version": alike and manifest.old_version and manifest.old_version.hash,
+            "the suite": alike and manifest.suite_hash,
             "the neighbouring skills": manifest.neighbours,
             "the judge": manifest.judge_model,
         }
 
     before = hashes(was)
-    yield from (f"{what} changed" for what, value in hashes(now).items() if value != before[what])
-    for name, value in now.settings.items():
-        if was.settings.get(name, value) != value:
-            yield f"--{name.replace('_', '-')} changed from {was.settings[name]!r} to {value!r}"
+    return [*(f"{what} changed" for what, value in hashes(now).items() if value != before[what]), *options]
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return (", ".join(value) if isinstance(value, list) else "" if value is None else str(value)) or "unset"

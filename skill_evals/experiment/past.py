@@ -7,16 +7,18 @@ from statistics import fmean
 
 from skill_evals.experiment.agents import Choice
 from skill_evals.experiment.budget import Work
+from skill_evals.experiment.prices import cost_per_run
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Trial
 from skill_evals.grading import needs_judge
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, RunRecord
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Role, RunRecord
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import ITERATION
 from skill_evals.suites.model import Case, Query
 
 RECENT = 3
+RECENT_QUESTIONS = 50
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,16 @@ class Past:
         seconds = fmean(seconds for _, seconds in runs) if runs else rough.seconds
         if costs:
             return Expected(fmean(costs), seconds)
-        judging = ROUGH_QUESTION * self._subject.settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
-        return Expected(judging + (0 if self._subject.choice.name == "local" else rough.cost), seconds, rough=True)
+        settings, choice = self._subject.settings, self._subject.choice
+        judging = ROUGH_QUESTION * settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
+        flat = 0 if choice.name == "local" else cost_per_run(settings.prices, choice.model, choice.name)
+        return Expected(judging + (rough.cost if flat is None else flat), seconds, rough=True)
+
+    def question(self, role: Role) -> Expected:
+        """One request, by the latest ones in that role."""
+        calls = (call for call in self._subject.folder.costs.read() if call.role == role)
+        costs = [call.cost_usd for call in calls if call.cost_usd is not None][-RECENT_QUESTIONS:]
+        return Expected(fmean(costs), 0) if costs else Expected(ROUGH_QUESTION, 0, rough=True)
 
     def work(self, item: Case | Query) -> Work:
         if (key := item.key if isinstance(item, Case) else None) not in self._work:
@@ -99,8 +109,9 @@ class Past:
                 continue
             results = iteration.results()
             judging: dict[str | None, float] = defaultdict(float)
+            votes = self._subject.settings.judge_votes / manifest.settings.get("judge_votes", 1)
             for call in results.calls:
-                judging[call.run] += (call.cost_usd or 0) if call.role == "judge" else 0
+                judging[call.run] += votes * (call.cost_usd or 0) if call.role == "judge" else 0
             seen: set[type] = set()
             for run in results.runs:
                 record = run.record

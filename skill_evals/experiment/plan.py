@@ -32,6 +32,11 @@ class Plan:
     prefix: str = ITERATION
     """Names its folder. Only iterations are history."""
 
+    @property
+    def confirms(self) -> bool:
+        """A pin is compared with for free, and buys fresh runs only for --strict."""
+        return self.manifest.strict if self.manifest.pin else self.old is not None
+
 
 def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
     """None if nothing is selected. A new skill has no older version, which is an error only if it is `alone`."""
@@ -94,12 +99,23 @@ def selected_cases(subject: Subject) -> list[Case]:
         return [case for case in cases if case.key in found[0][1].case_hashes]
     # A case's last time is when it last ran, as an iteration may cover only some cases, or have been cut short.
     undecided, failed = {case.key for case in cases}, set[str]()
+    hashes = {case.key: subject.case_hash(case) for case in subject.suite.cases}
     for iteration, manifest in found:
-        if not undecided.isdisjoint(manifest.case_hashes):
+        today = _keys_today(manifest.case_hashes, hashes)
+        if not undecided.isdisjoint(today.values()):
             results = iteration.results()
-            failed |= undecided.intersection(failed_cases(results))
-            undecided -= {run.record.case for run in results.runs if run.record.arm == WITH_SKILL}
+            failed |= undecided.intersection(map(today.get, failed_cases(results)))
+            undecided -= {today.get(run.record.case or "") for run in results.runs if run.record.arm == WITH_SKILL}
     return [case for case in cases if case.key in failed]
+
+
+def _keys_today(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """Both give hashes by key. A case with no id changes its key when it moves, and its hash when it is edited."""
+    found = {key: key for key, hash in then.items() if now.get(key) == hash}
+    moved = {hash: key for key, hash in now.items() if key not in found}
+    found |= {key: moved.pop(hash) for key, hash in then.items() if key not in found and hash in moved}
+    unclaimed = now.keys() - found.values()
+    return found | {key: key for key in then if key not in found and key in unclaimed}
 
 
 def _comparison(subject: Subject, alone: bool) -> tuple[Older | None, Pin | None, list[str]]:
@@ -113,8 +129,10 @@ def _comparison(subject: Subject, alone: bool) -> tuple[Older | None, Pin | None
             if alone:
                 raise
             notes.append(f"{error}, so it is compared with no skill.")
-    if not (pin := read_pin(suite) if settings.strict else None):
+    elif settings.baseline != "none":
+        notes.append(f"--no-baseline is set, so this is not compared with --baseline {settings.baseline}.")
+    if not (pin := read_pin(suite)):
         return None, None, notes
-    if not (older := find_pinned(pin, suite, subject.folder)):
+    if not (older := find_pinned(pin, suite, subject.folder)) and settings.strict:
         notes.append("The pinned version is in neither git nor the workspace, so only its stored scores are used.")
     return older, pin, notes

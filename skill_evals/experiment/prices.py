@@ -31,9 +31,9 @@ def is_priced(prices: Mapping[str, Price], *names: str | None) -> bool:
 
 def ask_for_price(name: str) -> str:
     return (
-        f"--budget needs a price for {name}, and neither it nor the price table gives one. Add "
-        f'[prices."{name}"] to skill-lift.toml, with `input` and `output` in US dollars per million tokens, '
-        "or with `per_run` for an agent that reports no tokens."
+        f"--budget needs a price for {name}, which reports no cost of its own. Under "
+        f'[prices."{name}"] in skill-lift.toml, set `input` and `output` in US dollars per million tokens or, '
+        "if it reports no tokens either, `per_run`."
     )
 
 

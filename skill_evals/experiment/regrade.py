@@ -12,6 +12,7 @@ from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case
+from skill_evals_runner.data import digest
 
 SKIPPED = "Not graded again: case"
 UNFINISHED = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
@@ -51,6 +52,9 @@ async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
         files = {query.text: query.fixtures for query in subject.suite.queries}
         queries = [query.model_copy(update={"fixtures": files.get(query.text, ())}) for query in manifest.queries]
         suite_hash = subject.suite_hash([case for case in graded if case.key in cases], queries)
+        if kept := [manifest.case_hashes[case.key] for case in graded if case.key not in cases]:
+            # Skipped cases still count in the scores, so this is not the same suite as one without them.
+            suite_hash = digest(suite_hash, *kept)
         changes = {
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),

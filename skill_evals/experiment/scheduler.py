@@ -1,5 +1,6 @@
 """How many runs go at once, and what happens when the provider objects."""
 
+import asyncio
 import heapq
 import itertools
 import random
@@ -15,6 +16,7 @@ MEMORY_PER_RUN = 600 * 2**20
 """The hungriest agent CLI, with its children."""
 LONGEST_WAIT = 900
 """A provider that asks for more has a limit that will not lift while the user waits."""
+_GATHERING_SECONDS = 0.02
 
 
 def default_jobs() -> int:
@@ -40,7 +42,9 @@ class Scheduler:
         """Wait, lowest rank first, for slots for runs that start together. Returns how many were taken."""
         count, admitted = min(wanted, self.jobs), anyio.Event()
         heapq.heappush(self._waiting, ((*rank, next(self._arrivals)), count, admitted))
-        self.release(0)
+        if count <= self._free:
+            # Not at once: other skills' runs are about to queue too, and may outrank this one.
+            asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self.release, 0)
         await admitted.wait()
         return count
 

@@ -1,8 +1,8 @@
 """Find the commit that broke a case. Each version is exported apart, and tested with today's suite."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from statistics import fmean
 from typing import Any
 
@@ -14,13 +14,13 @@ from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.bench import Bench
 from skill_evals.experiment.estimate import estimate
 from skill_evals.experiment.lab import Lab
-from skill_evals.experiment.opening import open_bench
+from skill_evals.experiment.opening import open_bench, resumable
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Arm
 from skill_evals.experiment.versions import Older, at_commit
 from skill_evals.git import Repository
 from skill_evals.improve.cases import first_gap, marks_by_case, scored_cases
-from skill_evals.records import Estimate, Purpose, Version
+from skill_evals.records import Estimate, Manifest, Purpose, Version
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.model import Case, Suite
@@ -36,20 +36,33 @@ class BisectionPlan:
     cases: Sequence[Case]
     versions: Sequence[Older]
     """From the good one to the bad one."""
+    untested: Mapping[int, Sequence[str]]
+    """By a version's place: the commits just before it in which the skill cannot be read."""
 
     @classmethod
     def of(cls, subject: Subject, good: str | None, bad: str | None) -> "BisectionPlan":
-        return cls(subject, scored_cases(subject, held_out=True), _history(subject, good, bad))
+        return cls(subject, scored_cases(subject, held_out=True), *_distinct(_history(subject, good, bad)))
+
+    def manifest(self) -> Manifest:
+        manifest = self.subject.manifest("bisect", self.cases)
+        ends = {"good": self.versions[0].version.hash, "bad": self.versions[-1].version.hash}
+        return manifest.model_copy(update={"settings": manifest.settings | ends})
 
     def estimate(self, jobs: int) -> Estimate:
         runs = self.subject.settings.runs
         search = (len(self.versions) - 2).bit_length() * runs + 2 * FRESH_RUNS
-        planned = [*((case, 2 * runs) for case in self.cases), (self.cases[0], search)]
+        resumed = resumable(self.subject, self.manifest(), "bisect")
+        made = Counter(run.record.case for run in resumed.runs() if not run.record.failure) if resumed else Counter()
+        followed = max(self.cases, key=lambda case: made[case.key])
+        planned = [(case, max(0, 2 * runs + search * (case is followed) - made[case.key])) for case in self.cases]
         shape = {"cases": [case.key for case in self.cases], "arms": [f"of {len(self.versions)} versions"]}
-        return estimate(self.subject, jobs, planned).model_copy(update=shape | {"may_confirm": True})
+        return estimate(self.subject, jobs, planned).model_copy(
+            update=shape | {"may_confirm": True, "stored_runs": made.total()}
+        )
 
 
-def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older]:
+def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older | str]:
+    """Oldest first. A commit in which the skill cannot be read is given by its hash."""
     suite = subject.suite
     if not (repository := Repository.around(suite.skill.path)):
         raise InputError(f"{suite.skill.path}: not in a git repository")
@@ -64,17 +77,28 @@ def _history(subject: Subject, good: str | None, bad: str | None) -> list[Older]
     lines = repository.git(*log, "-1", first).splitlines() if first else []
     span = f"{first}..{last}" if first else last
     lines += repository.git(*log, "--reverse", span, "--", str(suite.skill.path)).splitlines()
-    found = [
-        at_commit(suite, commit, title) for commit, _, title in (line.partition(" ") for line in lines if " " in line)
-    ]
-    if good and not found[0]:
-        raise InputError(f"--good {good}: {suite.skill.path} is no readable skill in that commit")
+    found = [at_commit(suite, commit, title) or commit for commit, _, title in (line.partition(" ") for line in lines)]
+    for flag, ref, end in (("--good", good, found[:1]), ("--bad", bad, found[-1:])):
+        if ref and not any(isinstance(version, Older) for version in end):
+            raise InputError(f"{flag} {ref}: {suite.skill.path} is no readable skill in that commit")
     found += [] if bad else [Older(subject.skill, Version(hash=subject.skill.hash))]
-    versions = [next(same) for _, same in groupby(filter(None, found), lambda older: older.version.hash)]
-    if len(versions) < 2:
+    if len({version.version.hash for version in found if isinstance(version, Older)}) < 2:
         reason = f"is the same from the good version to the bad; give an older --good{repository.hint()}"
         raise InputError(f"{subject.skill.name} {reason}")
-    return versions
+    return found
+
+
+def _distinct(history: Sequence[Older | str]) -> tuple[list[Older], dict[int, list[str]]]:
+    versions: list[Older] = []
+    untested: dict[int, list[str]] = {}
+    for entry in history:
+        if isinstance(entry, str):
+            untested.setdefault(len(versions), []).append(entry)
+        elif versions and entry.version.hash == versions[-1].version.hash:
+            untested.pop(len(versions), None)  # Whatever those commits did has been undone.
+        else:
+            versions.append(entry)
+    return versions, untested
 
 
 def _pinned_commit(suite: Suite, repository: Repository, last: str) -> str | None:
@@ -88,14 +112,13 @@ def _pinned_commit(suite: Suite, repository: Repository, last: str) -> str | Non
 
 async def bisect(lab: Lab, plan: BisectionPlan) -> Bisection:
     subject, versions = plan.subject, plan.versions
-    manifest = subject.manifest("bisect", plan.cases)
-    ends = {"good": versions[0].version.hash, "bad": versions[-1].version.hash}
-    manifest = manifest.model_copy(update={"settings": manifest.settings | ends})
-    bench = await open_bench(lab, subject, manifest, prefix="bisect")
+    bench = await open_bench(lab, subject, plan.manifest(), prefix="bisect")
+    search = _Search(plan, bench)
     try:
-        details = await _Search(plan, bench).run()
+        details = await search.run()
     except Halted as halt:
         details = {"result": "unfinished", "stopped": str(halt)}
+    details |= search.learnt()
     found = Bisection(skill=subject.skill.name, path=str(bench.iteration.path), versions=len(versions), **details)
     files.write(bench.iteration.report_path("bisection.json"), found)
     return found
@@ -107,6 +130,7 @@ class _Search:
     bench: Bench
     seen: dict[int, list[Marks]] = field(default_factory=dict)
     """The broken case's runs, by version."""
+    followed: tuple[Case, Fall] | None = None
 
     async def run(self) -> dict[str, Any]:
         versions, runs = self.plan.versions, self.plan.subject.settings.runs
@@ -116,22 +140,34 @@ class _Search:
             return {"result": "not_broken"}
         case = next(case for case in self.plan.cases if case.key == fall.case)
         self.seen = {low: good[case.key], high: bad[case.key]}
-        about = {"case": case.name, "assertions": fall.assertions}
+        self.followed = case, fall
         # A fall that may be chance is not worth a search.
         if fall.p_value(*self.seen.values()) > stats.LEVEL and await self._confirm(case, fall, low, high) > stats.LEVEL:
-            return about | {"result": "not_broken", "steps": self._steps(fall)}
+            return {"result": "not_broken"}
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if await self._is_bad(case, fall, middle) else (middle, high)
         p_value = await self._confirm(case, fall, low, high)
-        return about | {
+        return {
             "result": "found" if p_value <= stats.LEVEL else "unconfirmed",
             "first_bad": versions[high].version,
             "last_good": versions[low].version,
             "p_value": p_value,
             "diff": diff(versions[low].skill, versions[high].skill),
-            "steps": self._steps(fall),
+            "untested": self.plan.untested.get(high, ()),
         }
+
+    def learnt(self) -> dict[str, Any]:
+        """However the search ended."""
+        if not self.followed:
+            return {}
+        case, fall = self.followed
+        steps = [
+            Step(version=self.plan.versions[place].version, runs=len(marks), pass_rate=fmean(fall.scores(marks)))
+            for place, marks in sorted(self.seen.items())
+            if marks
+        ]
+        return {"case": case.name, "assertions": fall.assertions, "steps": steps}
 
     async def _is_bad(self, case: Case, fall: Fall, place: int) -> bool:
         runs, marks = self.plan.subject.settings.runs, self.seen.setdefault(place, [])
@@ -157,9 +193,3 @@ class _Search:
         if gap := first_gap(runs):
             raise Halted(f"A version could not be measured, so the search cannot go on ({gap}). Try --resume.")
         return [marks_by_case(runs, arm.name) for arm in arms]
-
-    def _steps(self, fall: Fall) -> list[Step]:
-        return [
-            Step(version=self.plan.versions[place].version, runs=len(marks), pass_rate=fmean(fall.scores(marks)))
-            for place, marks in sorted(self.seen.items())
-        ]

@@ -49,4 +49,5 @@ class AgentModel:
 @asynccontextmanager
 async def open_agent(agent: str, model: str | None, settings: Settings) -> AsyncIterator[AgentModel]:
     async with load_agent(agent).prepare(AgentSpec(name=agent, model=model)) as (spec, info):
-        yield AgentModel(spec, settings, model or agent, bool(info.reports_cost))
+        # Only a reply names an agent's default model, so no price can be asked for before one.
+        yield AgentModel(spec, settings, model or agent, bool(info.reports_cost) or model is None)

@@ -97,8 +97,7 @@ def matrix(found: Matrix) -> Table:
             "Skill",
             "Agent",
             "Model",
-            "Result",
-            *(scored and name for name in ("With skill", "Baseline", "Lift", "Cost per run")),
+            *(scored and name for name in ("Result", "With skill", "Baseline", "Lift", "Cost per run")),
             *(queried and name for name in ("Trigger", "No-trigger")),
         ],
         (

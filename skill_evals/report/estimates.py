@@ -6,7 +6,7 @@ from skill_evals.records import Estimate
 
 _BASIS = {
     "history": "from this skill's earlier runs",
-    "rough": "a rough figure, from typical runs ($0.40 a case run, $0.05 a query run), until there is a history",
+    "rough": "a rough figure, until there is a history (a typical case run is $0.40, and a query run $0.05)",
 }
 
 
@@ -30,9 +30,9 @@ def _one(estimate: Estimate) -> str:
             f"up to {estimate.query_runs} query runs" + (f" for {estimate.queries} queries" * bool(estimate.queries))
         )
     if estimate.stored_runs:
-        lines.append(f"{estimate.stored_runs} more are stored already, and free")
+        lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
     if estimate.may_confirm:
-        lines.append("extra runs for any case that looks broken, which are not in the estimate")
+        lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
     lines.append(f"about ${estimate.cost_usd:.2f} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
     return "\n  ".join(lines)
 

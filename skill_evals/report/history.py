@@ -43,7 +43,7 @@ def _row(history: History, entry: Entry) -> tuple[str, ...]:
         f"{verdict}{'' if entry.complete else ' (incomplete)'}",
         wording.percent(entry.trigger_accuracy),
         wording.percent(entry.no_trigger_accuracy),
-        wording.dollars(spent.cost_usd) if spent else wording.NOT_MEASURED,
+        wording.dollars(spent.cost_usd) if spent else wording.dollars(0) if entry.complete else wording.NOT_MEASURED,
     )
 
 

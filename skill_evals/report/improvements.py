@@ -1,5 +1,6 @@
 """`suggest`, `ablate` and `bisect`, for a terminal."""
 
+import shlex
 import textwrap
 
 from tabulate import tabulate
@@ -8,7 +9,7 @@ from skill_evals.analysis import wording
 from skill_evals.analysis.ablation import NEGLIGIBLE, Ablation, SectionWorth
 from skill_evals.analysis.bisection import Bisection
 from skill_evals.records import Version
-from skill_evals.store.suggestions import Suggestion, Suggestions
+from skill_evals.store.suggestions import Suggestion, Suggestions, Trial
 
 
 def suggestions(found: Suggestions) -> str:
@@ -25,13 +26,35 @@ def suggestions(found: Suggestions) -> str:
 def _suggestion(each: Suggestion) -> str:
     lines = [f"Diagnosis: {each.diagnosis}", f"Rationale: {each.rationale}"]
     if trial := each.trial:
-        lines.append(f"Tried: {trial.verdict}, {wording.signed(trial.lift)} points ({trial.folder})")
+        lines.append(f"Tried: {_tried(trial)}")
     body = "\n".join([*(textwrap.fill(line, 100) for line in lines), "", each.diff])
     return f"{each.number}. {wording.clip(each.title)}{' (applied)' * each.applied}\n{textwrap.indent(body, '   ')}"
 
 
+def _tried(trial: Trial) -> str:
+    limits = ", not fully measured" * (not trial.complete) + ", on some cases only" * (not trial.every_case)
+    return f"{trial.verdict}, {wording.signed(trial.lift)} points{limits} ({trial.folder})"
+
+
+def applied(each: Suggestion, skill: str) -> str:
+    trial, done = each.trial, f"Applied suggestion {each.number}."
+    if trial and trial.verdict == "worse":
+        return f"{done} Warning: when it was tried, it was {_tried(trial)}."
+    if trial and trial.verdict == "better" and trial.whole:
+        return done
+    return f"{done} Its gain is unproven. To measure it: skill-lift run {shlex.quote(skill)} --baseline previous"
+
+
 def ablation(found: Ablation) -> str:
-    headers = ("Section", "Tokens", "Adds", "At most", "Per 1,000 tokens", "Verdict")
+    headers = (
+        "Section",
+        "Tokens",
+        "Adds",
+        "At most",
+        "Per 1,000 tokens",
+        "Verdict",
+        *["Measured"] * (not found.complete),
+    )
     rows = [
         (
             wording.clip(section.title, 40),
@@ -40,13 +63,16 @@ def ablation(found: Ablation) -> str:
             wording.signed(section.loss_at_most),
             wording.number(section.points_per_1000_tokens),
             _worth(section),
-        )
+            f"{wording.count(section.cases, 'case')}, {wording.count(section.runs, 'run')} or more"
+            * bool(section.cases),
+        )[: len(headers)]
         for section in found.sections
     ]
+    basis = "over" if found.complete else "from part of"
     size = f"{wording.count(found.cases, 'case')} and {wording.count(found.runs, 'run')}"
     return "\n\n".join(
         [
-            f"{found.skill}: what each section adds to the pass rate, in points, over {size}",
+            f"{found.skill}: what each section adds to the pass rate, in points, {basis} {size}",
             tabulate(rows, headers, disable_numparse=True),
             f"Dead weight means that any loss is shown to be under {wording.points(NEGLIGIBLE)} on these cases. "
             "Remove one section at a time:\ntwo that say the same thing each look needless.",
@@ -62,11 +88,17 @@ def _worth(section: SectionWorth) -> str:
 
 def bisection(found: Bisection) -> str:
     case = wording.quote(found.case or "")
-    if not found.first_bad or not found.last_good:
+    untested = wording.some([commit[:10] for commit in found.untested])
+    or_earlier = untested and f", or a commit just before it in which the skill cannot be read ({untested}),"
+    if found.stopped:
+        headline = "The search is unfinished, so it names no commit."
+    elif not found.first_bad or not found.last_good:
         doubt = f" {case} looked worse, but fresh runs did not confirm that." if found.case else ""
         headline = f"No case is shown to be worse in the bad version than in the good one.{doubt}"
     elif found.result == "found":
-        headline = f"{_version(found.first_bad)} broke {case} ({wording.p_value(found.p_value)} on fresh runs)."
+        headline = (
+            f"{_version(found.first_bad)}{or_earlier} broke {case} ({wording.p_value(found.p_value)} on fresh runs)."
+        )
     else:
         headline = (
             f"The search for what broke {case} ended on {_version(found.first_bad)}, but fresh runs could not tell it "

@@ -11,7 +11,7 @@ from skill_evals.report import markdown, sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
 
 _SHOWN_QUERIES = 30
-_MORE = "`skill-lift init SKILL --draft` drafts more."
+_MORE = "skill-lift init --draft drafts more."
 
 
 def render(search: Search) -> str:
@@ -196,7 +196,9 @@ def _candidates(search: Search) -> list[Block]:
         [
             Table(["Round", "Candidate", "Development", "Outcome"], rows),
             Bullets("Rejected:", rejections),
-            f"The new description was checked on {neighbours} of its neighbours, and took none." if checked else None,
+            f"Of {neighbours} of its neighbours, the new description took none that the old one left alone."
+            if checked
+            else None,
         ]
     )
 

@@ -187,7 +187,7 @@ def _failures(benchmark: Benchmark) -> Table:
     )
 
 
-def _miss(row: QueryRow) -> str:
+def miss(row: QueryRow) -> str:
     if row.correct is None:
         return "not measured"
     if row.triggered is None:
@@ -195,11 +195,11 @@ def _miss(row: QueryRow) -> str:
     return "loaded wrongly" if row.triggered else f"went to {row.went_to}" if row.went_to else "did not load"
 
 
-def misses(benchmark: Benchmark) -> Table:
+def _misses(benchmark: Benchmark) -> Table:
     rows = sorted((row for row in benchmark.triggers.queries if not row.correct), key=lambda row: row.correct is None)
     return Table(
         ["Query", "Should trigger", "Triggered", "Result"],
-        [[row.query, "yes" if row.should_trigger else "no", f"{row.fired} of {row.runs}", _miss(row)] for row in rows],
+        [[row.query, "yes" if row.should_trigger else "no", f"{row.fired} of {row.runs}", miss(row)] for row in rows],
     )
 
 
@@ -210,7 +210,7 @@ def _triggers(benchmark: Benchmark) -> Iterator[Block]:
         ["", "Queries right", "95% interval"],
         [[name, sentences.accuracy(item), sentences.bounds(item)] for name, item in measures.items() if item],
     )
-    yield misses(benchmark)
+    yield _misses(benchmark)
 
 
 def routing(found: Routing) -> Iterator[Block]:

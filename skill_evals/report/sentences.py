@@ -3,11 +3,12 @@
 from collections import Counter
 
 from skill_evals.analysis import Benchmark, wording
+from skill_evals.analysis.benchmark import Metadata
 from skill_evals.analysis.gaps import UNGRADED, Spend
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest
 
 _DOUBTS = {
     "within_noise": "which could be chance",
@@ -87,9 +88,18 @@ def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
     return line + ("; more cases would narrow that." if low <= 0 <= high and verdict.reason is None else ".")
 
 
+def identical(about: Metadata | Manifest) -> str | None:
+    if about.baseline_arm != OLD_SKILL or not (about.version and about.old_version):
+        return None
+    same = about.version.hash == about.old_version.hash
+    return f"The skill is the same as in {about.old_version.label}, so no edit is being tested." if same else None
+
+
 def too_small(benchmark: Benchmark) -> str | None:
     seen = benchmark.sensitivity
     if seen is None or seen.can_conclude or benchmark.verdict.lift is None:
+        return None
+    if benchmark.absent_runs or benchmark.errors:  # It is the runs that are missing, and --resume makes them.
         return None
     return f"This suite is too small to ever reach significance: use --runs {seen.runs_to_conclude}, or add cases."
 
@@ -125,6 +135,8 @@ def unchecked(benchmark: Benchmark) -> str | None:
     if change is None or not change.unchecked or change.fell or change.confirmed:
         return None
     names = wording.some([wording.quote(name, 60) for name in change.unchecked])
+    if change.against == "pin" and not benchmark.gate.strict and not change.confirmations:
+        return f"Looked broken against the pin, which --strict would test with fresh runs: {names}."
     if change.confirmations or change.fresh:
         return f"Also looked broken, but only the worst get fresh runs (--case tests one): {names}."
     return f"Looked broken, but the pin has too few runs to confirm it, and its version could not be run: {names}."
@@ -164,7 +176,11 @@ def gate(benchmark: Benchmark) -> str:
         basis = "against " + " and ".join(_BASES[name] for name in found.basis)
     if not found.reasons:
         state = "passed" if benchmark.complete and found.complete else "found no failure in what was measured"
-        return f"The gate {state} ({basis})."
+        unheld = found.basis == ("thresholds",) and "min_pass_rate" not in {check.name for check in found.checks}
+        gap = " No threshold covers the pass rate: set min_pass_rate, or pin." * (
+            unheld and benchmark.pass_rate is not None
+        )
+        return f"The gate {state} ({basis}).{gap}"
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"
     return f"The gate {'failed' if found.strict else 'would fail under --strict'} ({basis}):"
@@ -215,6 +231,7 @@ def summary(benchmark: Benchmark) -> list[str]:
     """What follows the headline on a first screen."""
     judged = benchmark.judging.calibration
     lines = [
+        identical(benchmark.metadata),
         outlook(benchmark.verdict, "change" if benchmark.metadata.baseline_arm == OLD_SKILL else "lift"),
         too_small(benchmark),
         *(item.message for item in benchmark.findings if item.kind == "held_out"),

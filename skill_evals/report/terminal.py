@@ -34,7 +34,8 @@ def render_blocks(blocks: Iterable[Block]) -> str:
 def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """The verdict, and the few things that a user must not miss."""
     first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
-    missed = [f"{wording.quote(query, 80)}: {result}" for query, _, _, result in outline.misses(benchmark).rows]
+    wrong = (row for row in benchmark.triggers.queries if row.correct is False)
+    missed = [f"{wording.quote(row.query, 80)}: {outline.miss(row)}" for row in wrong]
     listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
     blocks = [
         *sentences.summary(benchmark),

@@ -17,6 +17,12 @@ class Trial(Data):
     lift: float | None
     interval: tuple[float, float] | None
     complete: bool
+    every_case: bool = True
+    """False under `--case`."""
+
+    @property
+    def whole(self) -> bool:
+        return self.complete and self.every_case
 
 
 class NewFile(Data):

@@ -47,7 +47,7 @@ def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> 
         judged = await gather(partial(_judge_twice, sample, subject, judge, account) for sample in samples)
         return calibration(model.name, [row for rows in judged for row in rows], from_checks=bool(from_checks))
 
-    found = in_lab("calibrate", subject.settings, progress, work)
+    found = in_lab("calibrate", subject.settings, progress, work, state_cost=True)
     path = calibrations_path(subject.suite)
     stored = (files.read_if_present(path, Calibrations) or Calibrations(judges={})).judges
     outranked = from_checks and (earlier := stored.get(found.judge_model)) and earlier.source == "labels"

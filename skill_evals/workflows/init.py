@@ -103,7 +103,7 @@ def draft(path: Path, parts: Collection[str], config: Config, progress: Progress
     """Each part is written as soon as it is paid for."""
     work = _Work(path, config)
     try:
-        in_lab("init", config.settings, progress, partial(_draft, work=work, parts=parts))
+        in_lab("init", config.settings, progress, partial(_draft, work=work, parts=parts), state_cost=True)
     except Halted as halt:
         return work.result(str(halt))
     return work.result()
@@ -140,7 +140,6 @@ async def _draft(lab: Lab, work: _Work, parts: Collection[str]) -> None:
         work.add_cases(await drafter.cases())
     if queries:
         work.add_queries(await drafter.queries())
-    lab.progress.note(f"Drafting cost {wording.dollars(None if lab.budget.unpriced else lab.budget.spent)}.")
 
 
 def from_transcript(

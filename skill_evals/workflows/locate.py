@@ -12,6 +12,13 @@ from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_skills, read_skill, read_suites
 from skill_evals.suites.model import Suite
 
+_OWN_REPORTS = {
+    "optimize": "search.md",
+    "description": "search.md",
+    "ablate": "ablation.json",
+    "bisect": "bisection.json",
+}
+
 
 def one_suite(path: Path, config: Config) -> Suite:
     return read_suites([_one_skill(path)], config)[0]
@@ -29,6 +36,8 @@ def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> I
     if not path.exists():
         raise InputError(f"{path}: no such folder")
     if (iteration := Iteration(path.resolve())).ours:
+        if report := _OWN_REPORTS.get(iteration.manifest().kind):
+            raise InputError(f"{path}: not an iteration, but a search among variants; its result is in {report}")
         return iteration
     folder = SkillFolder(path.resolve())
     if not folder.owner():

@@ -1,12 +1,13 @@
 """`run` and `triggers`."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
 from skill_evals.config import Config
-from skill_evals.errors import Halted
+from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.conduct import conduct
 from skill_evals.experiment.estimate import estimate_plan
 from skill_evals.experiment.lab import Lab, in_lab
@@ -27,6 +28,8 @@ def carry_out(command: str, selection: Selection, config: Config, progress: Prog
     """However the runs end, what finished is reported."""
     settings = [plan.subject.settings for plan in selection.plans]
     collector = open_collector(settings)
+    if config.settings.junit:
+        _require_writable(config.settings.junit)
     opened: list[Iteration] = []
     published = Published()
     try:
@@ -47,6 +50,12 @@ def carry_out(command: str, selection: Selection, config: Config, progress: Prog
     if collector and not published.interrupted:
         export(collector, measured, progress)
     return published
+
+
+def _require_writable(junit: Path) -> None:
+    nearest = next(folder for folder in junit.absolute().parents if os.path.lexists(folder))
+    if junit.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"--junit {junit}: no file can be written there")
 
 
 def preview(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> tuple[list[Estimate], bool]:

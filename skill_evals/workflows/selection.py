@@ -12,6 +12,7 @@ from skill_evals.experiment.plan import Kind, Plan, is_named, make_plan
 from skill_evals.experiment.subject import Subject
 from skill_evals.git import Repository
 from skill_evals.progress import Progress
+from skill_evals.report.sentences import identical
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Case, Query, Suite
@@ -45,6 +46,8 @@ def select(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress
             selection.unreadable.append((suite.skill.name, str(error)))
             continue
         selection.plans += plans
+        if plans and (same := identical(plans[0].manifest)):
+            progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
         if plans or not (settings.case or settings.failed):
             _warn(suite, progress)
     if selection.unreadable and not selection.plans:

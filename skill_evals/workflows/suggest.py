@@ -1,5 +1,6 @@
 """`suggest`: propose edits, measure one on a copy, or apply one."""
 
+import shlex
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.experiment.estimate import estimate_plan
 from skill_evals.experiment.lab import in_lab
+from skill_evals.experiment.past import made_by
 from skill_evals.experiment.plan import Plan, selected_cases
 from skill_evals.experiment.subject import Subject, require_sound
 from skill_evals.experiment.trials import Arm
@@ -27,17 +29,21 @@ from skill_evals_runner.job import Bundle
 def propose(path: Path, config: Config, progress: Progress) -> Suggestions:
     subject = one_subject(path, config, any_agent=True)
     iteration = find_iteration(subject.suite.skill.path, config, with_cases=True)
-    return in_lab("suggest", config.settings, progress, partial(suggest, subject=subject, iteration=iteration))
+    return in_lab(
+        "suggest", config.settings, progress, partial(suggest, subject=subject, iteration=iteration), state_cost=True
+    )
 
 
 def preview_trial(path: Path, number: int, config: Config, progress: Progress) -> Estimate:
-    plan = _trial_plan(one_subject(path, config), number)
+    plan = _trial_plan(_trial_subject(path, config), number)
     return in_lab("suggest", config.settings, progress, partial(estimate_plan, plan=plan))
 
 
 def try_out(path: Path, number: int, config: Config, progress: Progress) -> Published:
-    subject = one_subject(path, config)
-    published = carry_out("suggest", Selection([_trial_plan(subject, number)]), config, progress)
+    subject = _trial_subject(path, config)
+    plan = _trial_plan(subject, number)
+    earlier = _applied(subject, number)[0].trial
+    published = carry_out("suggest", Selection([plan]), config, progress)
     for benchmark in published.benchmarks:
         verdict = benchmark.verdict
         trial = Trial(
@@ -46,8 +52,10 @@ def try_out(path: Path, number: int, config: Config, progress: Progress) -> Publ
             lift=verdict.lift,
             interval=verdict.interval,
             complete=benchmark.complete,
+            every_case=len(plan.cases) == len(subject.suite.cases),
         )
-        _update(subject, number, trial=trial)
+        if trial.whole or not (earlier and earlier.whole):
+            _update(subject, number, trial=trial)
     return published
 
 
@@ -55,6 +63,21 @@ def apply(path: Path, number: int, config: Config) -> Suggestions:
     subject = one_subject(path, config, any_agent=True)
     write_changes(subject.suite.skill.path, subject.skill, _applied(subject, number)[1])
     return _update(subject, number, applied=True)
+
+
+def _trial_subject(path: Path, config: Config) -> Subject:
+    """Forgetting to repeat --agent must not buy runs on another one."""
+    subject = one_subject(path, config)
+    source = next((it for it in subject.folder.iterations() if it.name == _stored(subject).iteration), None)
+    chosen = config.sets("agent", subject.suite.skill) or config.sets("model", subject.suite.skill)
+    if source and not chosen and not made_by(manifest := source.manifest(), subject.choice):
+        flags = (
+            f"--{name} {shlex.quote(value)}" for name in ("agent", "model") if (value := manifest.settings.get(name))
+        )
+        raise InputError(
+            f"these come from {source.name}; add {' '.join(flags)} to try them on its agent, or name another"
+        )
+    return subject
 
 
 def _trial_plan(subject: Subject, number: int) -> Plan:

@@ -79,3 +79,14 @@ def test_another_package_adds_an_agent(project):
     [benchmark] = result.json
     assert benchmark["verdict"]["lift"] == 1
     assert '"7.1"' in json.dumps(benchmark["metadata"])
+
+
+@each("codex")
+def test_a_budget_learns_the_price_of_a_judge_with_no_model_named(agent, project, model):
+    project.skill(cases=[case(1, "It names a tea.")])
+    model.script = lambda shown: Say(json.dumps(rulings(shown.text)))
+    options = ("--agent", project.agent(), "--runs=1", "--no-baseline", "--judge=codex", "--budget=1", "--json")
+
+    (benchmark,) = project.cli("run", "skills/tea", *options).json
+
+    assert benchmark["spend"]["cost_usd"] > 0.01

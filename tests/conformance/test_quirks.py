@@ -144,10 +144,10 @@ def test_a_run_cannot_put_another_account_in_the_users_codex_login(tmp_path):
     assert copy.read_text(encoding="utf-8") == login("mine", "second")
 
 
-@each("codex")
-def test_codex_without_a_login_calls_nobody(agent, project):
-    del project.env["OPENAI_BASE_URL"], project.env["OPENAI_API_KEY"]
-    with pytest.raises(AgentError, match="codex login"):
+@each("codex", "gemini")
+def test_a_missing_login_is_found_before_any_run(agent, project):
+    project.env = {name: value for name, value in project.env.items() if not name.endswith(("_BASE_URL", "_API_KEY"))}
+    with pytest.raises(AgentError, match={"codex": "codex login", "gemini": "GEMINI_API_KEY"}[agent.name]):
         agent.prepare()
 
 

@@ -55,7 +55,10 @@ class Gemini(Agent):
         version = await GEMINI.ask("--version")
         user = _user_settings()
         url = os.environ.get("GOOGLE_GEMINI_BASE_URL")
-        details = headless.endpoint(url) | ({"login": kind} if (kind := _login_type(user)) else {})
+        kind = _login_type(user)
+        if not (kind or url or os.environ.get("GOOGLE_GENAI_USE_GCA") or (_user_home() / ".env").is_file()):
+            raise GEMINI.failure("it has no login.", kind="auth")
+        details = headless.endpoint(url) | ({"login": kind} if kind else {})
         model = spec.model or os.environ.get("GEMINI_MODEL") or user.get("model", {}).get("name")
         info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
         yield spec.model_copy(update={"model": model}), info

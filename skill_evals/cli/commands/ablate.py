@@ -22,6 +22,7 @@ def command(skill: Path, yes: bool, **given: Any) -> Exit:
     from skill_evals.improve.ablation import AblationPlan, ablate
     from skill_evals.report import estimates, improvements
     from skill_evals.workflows.locate import one_subject
+    from skill_evals.workflows.publish import shown
 
     config = configure(given)
     settings = config.settings
@@ -35,11 +36,11 @@ def command(skill: Path, yes: bool, **given: Any) -> Exit:
     if not yes and sys.stdin.isatty() and not click.confirm("Start?", default=True, err=True):
         return Exit.INTERRUPTED
     with watching() as progress:
-        found = in_lab("ablate", settings, progress, partial(ablate, plan=plan))
+        found = in_lab("ablate", settings, progress, partial(ablate, plan=plan), state_cost=True)
     if settings.json:
         show_json([found])
     else:
-        show(f"\n{improvements.ablation(found)}")
+        show(f"\n{improvements.ablation(found)}\n\nRuns: {shown(Path(found.path))}")
     if found.stopped:
         say(f"Not fully measured: {found.stopped}")
     return Exit.MEASURED if found.complete else Exit.INCOMPLETE

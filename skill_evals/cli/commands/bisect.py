@@ -26,6 +26,7 @@ def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exi
     from skill_evals.improve.bisection import BisectionPlan, bisect
     from skill_evals.report import improvements
     from skill_evals.workflows.locate import one_subject
+    from skill_evals.workflows.publish import shown
 
     config = configure(given)
     plan = BisectionPlan.of(one_subject(skill, config), good, bad)
@@ -33,11 +34,11 @@ def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exi
         show_estimates([plan.estimate(config.settings.jobs or default_jobs())], config)
         return Exit.MEASURED
     with watching() as progress:
-        found = in_lab("bisect", config.settings, progress, partial(bisect, plan=plan))
+        found = in_lab("bisect", config.settings, progress, partial(bisect, plan=plan), state_cost=True)
     if config.settings.json:
         show_json([found])
-    elif not found.stopped:
-        show(f"\n{improvements.bisection(found)}")
+    else:
+        show(f"\n{improvements.bisection(found)}\n\nRuns: {shown(Path(found.path))}")
     if found.stopped:
         raise Halted(found.stopped)
     return Exit.MEASURED

@@ -40,9 +40,7 @@ def command(skill: Path, tried: int | None, applied: int | None, **given: Any) -
     with watching() as progress:
         found = suggest.propose(skill, config, progress) if applied is None else suggest.apply(skill, applied, config)
     if applied is not None:
-        trial = found.suggestions[applied - 1].trial
-        proven = trial and trial.verdict == "better"
-        say(f"Applied suggestion {applied}." + ("" if proven else " Its gain is unproven: run --baseline previous."))
+        say(improvements.applied(found.suggestions[applied - 1], str(skill)))
     if config.settings.json:
         show_json([found])
     elif applied is None:

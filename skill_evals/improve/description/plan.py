@@ -90,8 +90,8 @@ def estimate_search(plan: SearchPlan, jobs: int) -> Estimate:
     if resumed and (search := stored_search(resumed)) and search.finished:
         runs, rounds = [], 0
     left = [(query, max(0, most - made.count(query.number))) for query, most in runs]
-    shape = {"queries": len(plan.manifest.queries), "stored_runs": len(made)}
-    return estimate(plan.subject, jobs, left, rounds).model_copy(update=shape)
+    shape = {"queries": len(plan.manifest.queries), "stored_runs": len(made), "may_confirm": bool(division.borrowed)}
+    return estimate(plan.subject, jobs, left, rounds, "optimizer").model_copy(update=shape)
 
 
 def _queries(subject: Subject) -> list[Query]:

@@ -11,7 +11,7 @@ from skill_evals.errors import InputError
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import digest
 
-MORE_QUERIES = "`skill-lift init SKILL --draft` drafts more for you to review."
+MORE_QUERIES = "skill-lift init --draft drafts more for you to review."
 MOST_GUARDS = 40
 ENOUGH_HELD_OUT = 8
 _NEARLY_SAME = 0.8
