@@ -239,6 +239,8 @@ class Manifest(Versioned):
     activation: str = "forced"
     settings: dict[str, Any] = Field(default_factory=dict)
     """The options that can change a result."""
+    env_hashes: dict[str, str] = Field(default_factory=dict)
+    """Of the values that `--env` handed over, by name. A secret's is not kept."""
     cases: tuple[Case, ...] = ()
     case_hashes: dict[str, str] = Field(default_factory=dict)
     """Of each case's prompt and fixtures, by key."""
@@ -250,6 +252,7 @@ class Manifest(Versioned):
     together: tuple[str, ...] = ()
     """The iterations that ran with this one under `--together`, relative to it."""
     strict: bool = False
+    no_confirm: bool = False
     thresholds: Thresholds = Thresholds()
     pin: Pin | None = None
     calibration: Calibration | None = None
@@ -271,17 +274,26 @@ class Call(Versioned):
     model: str | None = None
     tokens: Tokens | None = None
     cost_usd: float | None = None
+    cut_off: bool = False
+    """It stands for a run or a question that was stopped before it reported what it had used."""
 
 
-class Use(Data):
-    """Model requests of one role and model. A figure is null if any request's is unknown."""
+class Total(Data):
+    requests: int
+    tokens: int | None
+    """Null if any request's is unknown, as is `cost_usd`."""
+    cost_usd: float | None
+    known_tokens: int
+    priced_cost_usd: float
+    """Of the requests whose cost is known."""
+
+
+class Use(Total):
+    """Model requests of one role and model."""
 
     iteration: str | None
     role: Role
     model: str | None
-    requests: int
-    tokens: int | None
-    cost_usd: float | None
 
 
 class Entry(Data):

@@ -73,6 +73,7 @@ class Settings:
     baseline: str = option("none", "none (the agent without the skill), previous, a git ref or a folder.", "WHAT")
     no_baseline: bool = option(False, "Run the with-skill arm alone.")
     no_triggers: bool = option(False, "Skip the trigger queries.")
+    no_confirm: bool = option(False, "Buy no extra runs for a case that looks broken.")
     case: tuple[str, ...] = option((), "Only this case, by id or name; implies --no-triggers. Repeatable.", "ID")
     failed: bool = option(False, "Only the cases that failed last time.")
     evals: Path | None = option(None, "The suite, if it is not found by itself.", "FILE")

@@ -95,3 +95,34 @@ def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
     assert same in project.cli(*run, "--baseline", "HEAD", "--dry-run").stderr
     assert same in project.cli(*run, "--baseline", "HEAD").stdout
     assert "not compared with --baseline HEAD" in project.cli(*run, "--baseline", "HEAD", "--no-baseline").stderr
+
+
+def test_confirmation_can_be_declined_and_bought_later(project, strict):
+    project.skill(body=WHOLE, cases=[*CASES, case(3), case(4)])
+    project.commit()
+    project.skill(body=BROKEN)
+    command = "--baseline", "HEAD", "--runs", "1"
+
+    declined = strict(*command, "--no-confirm")
+
+    assert "drop --no-confirm and add --resume: “heat”" in declined.stderr
+    assert declined.json[0]["spend"]["calls"] == 8
+    assert strict(*command, "--resume", code=1).json[0]["spend"]["calls"] == 8 + 20
+
+
+def test_triggers_alone_are_held_to_the_pin(project):
+    queries = {**{f"tea {number}": True for number in range(6)}, "a known miss": True, "coffee": False}
+    project.skill(cases=[case(1)], queries=queries)
+    options = ("skills", "--agent", project.agent(), "--runs", 1, "--json")
+    project.cli("run", *options)
+    assert project.cli("triggers", *options, "--strict", code=1).json[0]["gate"]["basis"] == ["absolute"]
+    project.cli("pin", "skills/tea")
+
+    (same,) = project.cli("triggers", *options, "--strict").json
+    assert (same["gate"]["basis"], same["findings"]) == (["pin"], [])
+
+    project.agent("print('no idea')")
+    assert (
+        "Trigger accuracy fell against the pin: 86% to 0%"
+        in project.cli("triggers", *options, "--strict", code=1).stderr
+    )

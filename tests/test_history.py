@@ -24,7 +24,10 @@ def test_history_and_compare_follow_the_files(project):
         (0, 0, 10),
     ]
     assert [version["iterations"] for version in history["versions"]] == [1, 1]
-    assert history["use_by_role"] == {"agent": {"requests": 20, "tokens": 2400, "cost_usd": pytest.approx(0.2)}}
+    cost = pytest.approx(0.2)
+    assert history["use_by_role"] == {
+        "agent": {"requests": 20, "tokens": 2400, "known_tokens": 2400, "cost_usd": cost, "priced_cost_usd": cost}
+    }
     project.write("workspaces/history.sqlite", "damaged" * 1000)
     assert project.cli("history", "--json").json == [history]
 

@@ -120,15 +120,32 @@ def test_resume_repeats_no_finished_run(project, counted, sent, code):
             assert process.poll() is None
             time.sleep(0.05)
         assert "another skill-lift command" in project.cli(*command, "--resume", code=2).stderr
+        assert project.cli("history", "--json").json[0]["use_by_role"]["agent"]["requests"] == 4
         os.kill(process.pid, sent)
         process.communicate()
     assert process.returncode == code
-    project.cli("report", "skills/tea", code=3)
+    assert "at least $0.40" in project.cli("history").stdout
+    assert "billed for 2 interrupted calls" in project.cli("report", "skills/tea", code=3).stdout
     (project.tools / "hold").unlink()
 
-    project.cli(*command, "--resume")
+    assert "Cost: at least $0.60." in project.cli(*command, "--resume").stdout
 
     assert sorted(launches()) == ["brew 1"] * 2 + ["brew 2"] * 2 + ["brew 3"] * 4
+    assert [call["run"][:6] for call in calls(project) if call["cut_off"]] == ["eval-3"] * 2
+    assert len(calls(project)) == len(launches())
+    assert not list((project.root / "workspaces/tea/.under-way").iterdir())
+
+
+def test_resume_refuses_a_changed_variable_but_takes_a_renewed_key(project, counted):
+    agent, launches = counted
+    project.skill(cases=CASES)
+    command = ("run", "skills", "--agent", agent, "--runs", 1, "--resume", "--env", "REGION", "--env", "SHOP_TOKEN")
+    project.cli(*command, "--budget", 0.2, env={"REGION": "eu", "SHOP_TOKEN": "expired-token"}, code=3)
+
+    assert "the value of --env REGION changed" in project.cli(*command, env={"REGION": "us"}, code=2).stderr
+    project.cli(*command, env={"REGION": "eu", "SHOP_TOKEN": "renewed-token"})
+
+    assert len(launches()) == 6
 
 
 def test_resume_refuses_when_something_changed(project, counted):

@@ -194,17 +194,18 @@ def about_pin(
     manifest: Manifest, cases: Sequence[CaseRuns], regression: Regression | None, triggers: Triggers
 ) -> Iterator[Finding]:
     pin = manifest.pin
-    if pin is None or regression is None or regression.against != "pin":
+    if pin is None or (regression.against != "pin" if regression else cases):
         return
+    then = {name: was for name, was in pin_conditions(pin).items() if cases or name not in ("judge", "activation")}
     yield from _listed(
         "pin_differs",
         "The pin was made under other conditions, so a change may not be the skill's:",
-        differing(pin_conditions(pin), run_conditions(manifest)),
+        differing(then, run_conditions(manifest)),
     )
     yield from _listed(
         "pin_stale",
         "The suite has changed since the pin, so these are not held to it; pin again:",
-        (*regression.not_compared, *_unguarded(manifest, pin, cases, triggers)),
+        (*(regression.not_compared if regression else ()), *_unguarded(manifest, pin, cases, triggers)),
     )
     yield from _listed(
         "pin_triggers",

@@ -33,6 +33,8 @@ class Spend(Data):
     unpriced: int
     priced_cost_usd: float
     """Of the other calls."""
+    cut_off: int = 0
+    """Calls that were stopped before they reported what they had used."""
 
 
 def errors(results: Results, cases: Sequence[CaseRuns]) -> Iterator[RunError]:
@@ -62,6 +64,7 @@ def _spend(role: Role | None, calls: Sequence[Call]) -> Spend:
         cost_usd=priced if len(costs) == len(calls) else None,
         unpriced=len(calls) - len(costs),
         priced_cost_usd=priced,
+        cut_off=sum(call.cut_off for call in calls),
     )
 
 

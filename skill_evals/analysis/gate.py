@@ -144,6 +144,9 @@ def gate(
         basis.append(regression.against)
         checks += [_suite(regression), *map(_confirmation, regression.confirmations)]
         checks += _pinned_triggers(manifest, triggers)
+    elif not cases and manifest.pin and manifest.pin.queries_hash == triggers.queries_hash:
+        basis.append("pin")
+        checks += _pinned_triggers(manifest, triggers)
     checks += (thresholds := list(_thresholds(manifest, cases, triggers)))
     if any(check.outcome != "skipped" for check in thresholds):
         basis.append("thresholds")

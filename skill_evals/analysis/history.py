@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from skill_evals.records import Entry, Use, VersionEntry
+from skill_evals.records import Entry, Total, Use, VersionEntry
 from skill_evals_runner.data import Data
 
 STABLE_AFTER = 5
@@ -15,23 +15,6 @@ class Stability(Data):
     """The latest fully measured iterations in a row, on one suite, agent and model, that the gate would pass."""
     needed: int = STABLE_AFTER
     stable: bool
-
-
-class Total(Data):
-    """Null where any request's figure is unknown."""
-
-    requests: int
-    tokens: int | None
-    cost_usd: float | None
-
-    @classmethod
-    def of(cls, uses: Sequence[Use]) -> "Total":
-        tokens, costs = [use.tokens for use in uses], [use.cost_usd for use in uses]
-        return cls(
-            requests=sum(use.requests for use in uses),
-            tokens=None if None in tokens else sum(filter(None, tokens)),
-            cost_usd=None if None in costs else round(sum(filter(None, costs)), 8),
-        )
 
 
 class History(Data):
@@ -56,9 +39,20 @@ def history_of(
         iterations=tuple(entries),
         versions=tuple(versions),
         use=tuple(use),
-        use_by_role={role: Total.of([item for item in use if item.role == role]) for role in roles},
-        use_by_iteration={name: Total.of([item for item in use if item.iteration == name]) for name in names if name},
+        use_by_role={role: _total([item for item in use if item.role == role]) for role in roles},
+        use_by_iteration={name: _total([item for item in use if item.iteration == name]) for name in names if name},
         stability=_stability(entries),
+    )
+
+
+def _total(uses: Sequence[Use]) -> Total:
+    tokens, cost = sum(use.known_tokens for use in uses), round(sum(use.priced_cost_usd for use in uses), 8)
+    return Total(
+        requests=sum(use.requests for use in uses),
+        tokens=None if any(use.tokens is None for use in uses) else tokens,
+        cost_usd=None if any(use.cost_usd is None for use in uses) else cost,
+        known_tokens=tokens,
+        priced_cost_usd=cost,
     )
 
 

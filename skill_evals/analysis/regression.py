@@ -75,6 +75,8 @@ class Regression(Data):
     confirmations: tuple[Confirmation, ...]
     unchecked: tuple[str, ...]
     """Cases that looked broken and got no fresh runs."""
+    declined: bool = False
+    """Whether `--no-confirm` was given."""
     broken: tuple[Change, ...]
     fixed: tuple[Change, ...]
     not_compared: tuple[str, ...]
@@ -160,8 +162,10 @@ def _worst_first(manifest: Manifest, pairs: Sequence[_Pair]) -> list[_Pair]:
 
 def _suspects(manifest: Manifest, pairs: Sequence[_Pair]) -> list[tuple[_Pair, int]]:
     """The cases to confirm, worst first, each with its fresh runs per arm."""
-    if manifest.baseline_arm != OLD_SKILL and not (manifest.strict or any(p.case.fresh_new.marks for p in pairs)):
-        return []  # Only --strict buys fresh runs for a pin.
+    # Only --strict buys fresh runs for a pin. Those that were bought already count whatever the options are now.
+    wanted = (manifest.baseline_arm == OLD_SKILL or manifest.strict) and not manifest.no_confirm
+    if not wanted and not any(pair.case.fresh_new.marks for pair in pairs):
+        return []
     worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
     return [(pair, runs) for pair in worst if (runs := _fresh_runs(manifest, pair, len(pairs)))]
 
@@ -247,6 +251,7 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
         unchecked=tuple(
             pair.case.label for pair in _worst_first(manifest, pairs) if pair.case.case.key not in suspected
         ),
+        declined=manifest.no_confirm,
         broken=tuple(change for change in flipped if change.broken),
         fixed=tuple(change for change in flipped if not change.broken),
         not_compared=tuple(

@@ -97,6 +97,8 @@ class SearchCost(Data):
     agent_usd: float | None
     optimizer_usd: float | None
     total_usd: float | None
+    priced_cost_usd: float = 0
+    """Of the requests whose cost is known."""
 
 
 class Search(Versioned):

@@ -49,6 +49,11 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
 
 
+def total(whole: float | None, known: float, show: Callable[[float | None], str] = dollars) -> str:
+    """A sum whose parts are not all known is never passed off as the whole."""
+    return f"at least {show(known)}" if whole is None and known else show(whole)
+
+
 def seconds(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:,.1f} s"
 

@@ -1,7 +1,7 @@
 """One skill's spending: every model request is priced, charged to the budget and logged."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 from skill_evals.experiment.agents import Choice
@@ -31,8 +31,15 @@ class Account:
         """Budget, a slot and a meter for a question that no run's reservation covers."""
         work = Work((self.folder, model.name, role), ROUGH_QUESTION)
         async with self.lab.scheduler.consulting, self.lab.budget.reserve(work) as reservation:
-            with self.lab.using(model.name):
+            with self.lab.using(model.name), self.under_way(role, run, model.name):
                 yield self.meter(reservation, model, role, run)
+
+    def under_way(
+        self, role: Role, run: str | None, model: str | None, cost: float | None = None
+    ) -> AbstractContextManager[None]:
+        """Around paid work, so that the log has a line for it even if it is cut off."""
+        call = self._call(role, run, model).model_copy(update={"cut_off": True, "cost_usd": cost})
+        return self.folder.costs.under_way(call)
 
     def meter(self, reservation: Reservation, model: Model | None, role: Role, run: str | None) -> Meter:
         name = model.name if model else "the judge"
@@ -70,18 +77,10 @@ class Account:
         return flat
 
     def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:
-        lab = self.lab
-        self.folder.costs.append(
-            Call(
-                at=now(),
-                command=lab.command,
-                role=role,
-                skill=self.skill,
-                iteration=self.iteration,
-                run=run,
-                model=model,
-                tokens=tokens_of(usage) if usage else None,
-                cost_usd=cost,
-            )
-        )
-        lab.progress.spent(None if lab.budget.unpriced else lab.budget.spent)
+        used = {"tokens": tokens_of(usage) if usage else None, "cost_usd": cost}
+        self.folder.costs.append(self._call(role, run, model).model_copy(update=used))
+        self.lab.progress.spent(None if self.lab.budget.unpriced else self.lab.budget.spent)
+
+    def _call(self, role: Role, run: str | None, model: str | None) -> Call:
+        command, iteration = self.lab.command, self.iteration
+        return Call(at=now(), command=command, role=role, skill=self.skill, iteration=iteration, run=run, model=model)

@@ -1,7 +1,6 @@
 """Grading an iteration's stored runs, within the budget."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -41,7 +40,9 @@ class Assessor:
                 return await self._grade(case, run, meter)
         async with self.account.lab.scheduler.grading:
             meter = self.account.meter(reservation, self.model, "judge", run.id) if reservation else lambda _: None
-            with self.account.lab.using(model.name) if model else nullcontext():
+            if not model:
+                return await self._grade(case, run, meter)
+            with self.account.lab.using(model.name), self.account.under_way("judge", run.id, model.name):
                 return await self._grade(case, run, meter)
 
     async def compare(self, cases: Sequence[Case], runs: Sequence[Run], baseline: str) -> None:

@@ -120,8 +120,9 @@ class Bench:
         async def attempt() -> Outcome:
             nonlocal started_at, cost
             started_at = now()
-            outcome = await lab.executor.run(trial.job)
-            cost = self.account.charge_run(reservation, outcome, self.rig.subject.choice, run_id)
+            with self.account.under_way("agent", run_id, self.rig.provenance.model, self.rig.subject.flat_cost):
+                outcome = await lab.executor.run(trial.job)
+                cost = self.account.charge_run(reservation, outcome, self.rig.subject.choice, run_id)
             return outcome
 
         lab.progress.started(self._label(run_id))

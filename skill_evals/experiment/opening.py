@@ -18,6 +18,7 @@ from skill_evals_runner.job import Bundle
 from skill_evals_runner.sandbox import bubblewrap_problem
 
 NOTHING_TO_RESUME = "{}: nothing to resume, so this starts anew."
+_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes")
 
 
 async def find_rig(lab: Lab, subject: Subject, manifest: Manifest) -> Rig:
@@ -60,7 +61,7 @@ async def open_bench(
     lab.resources.enter_context(iteration.claimed())
     if resumed:
         _take_up(lab, iteration, rig.provenance)
-        iteration.amend(stopped=None, strict=manifest.strict, thresholds=manifest.thresholds, pin=manifest.pin)
+        iteration.amend(stopped=None, **{name: getattr(manifest, name) for name in _MAY_CHANGE})
     model = await lab.model(subject.settings) if manifest.judge_model else None
     account = Account(lab, subject.settings, manifest.skill, folder, iteration.name)
     return Bench(rig, Assessor(account, iteration, subject.suite.skill, model), past)
@@ -109,6 +110,8 @@ def _changes(was: Manifest, now: Manifest) -> list[str]:
     ]
     # Options and neighbours select the baseline and the suite, so these may differ with no file edited.
     alike = not options and was.neighbours == now.neighbours
+    # One that was unset may be why the runs errored, and setting it is the cure.
+    variables = sorted(was.env_hashes) if alike else []
 
     def hashes(manifest: Manifest) -> dict[str, object]:
         return {
@@ -117,6 +120,7 @@ def _changes(was: Manifest, now: Manifest) -> list[str]:
             "the suite": alike and manifest.suite_hash,
             "the neighbouring skills": manifest.neighbours,
             "the judge": manifest.judge_model,
+            **{f"the value of --env {name}": manifest.env_hashes.get(name) for name in variables},
         }
 
     before = hashes(was)

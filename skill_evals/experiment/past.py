@@ -7,7 +7,6 @@ from statistics import fmean
 
 from skill_evals.experiment.agents import Choice
 from skill_evals.experiment.budget import Work
-from skill_evals.experiment.prices import cost_per_run
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.trials import Trial
 from skill_evals.grading import needs_judge
@@ -60,9 +59,8 @@ class Past:
         seconds = fmean(seconds for _, seconds in runs) if runs else rough.seconds
         if costs:
             return Expected(fmean(costs), seconds)
-        settings, choice = self._subject.settings, self._subject.choice
+        settings, flat = self._subject.settings, self._subject.flat_cost
         judging = ROUGH_QUESTION * settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
-        flat = 0 if choice.name == "local" else cost_per_run(settings.prices, choice.model, choice.name)
         return Expected(judging + (rough.cost if flat is None else flat), seconds, rough=True)
 
     def question(self, role: Role) -> Expected:

@@ -35,7 +35,8 @@ class Plan:
     @property
     def confirms(self) -> bool:
         """A pin is compared with for free, and buys fresh runs only for --strict."""
-        return self.manifest.strict if self.manifest.pin else self.old is not None
+        wanted = self.manifest.strict if self.manifest.pin else self.old is not None
+        return wanted and bool(self.cases) and not self.manifest.no_confirm
 
 
 def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
@@ -48,7 +49,10 @@ def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
     if not cases and not queries:
         return None
 
-    older, pin, notes = _comparison(subject, alone) if cases else (None, None, [])
+    # A pin's trigger accuracy was measured without the competition of --together.
+    older, pin, notes = (
+        _comparison(subject, alone) if cases else (None, None if subject.beside else read_pin(suite), [])
+    )
     old = Arm(OLD_SKILL, older.skill) if older else None
     if older and older.path:
         subject.also_hidden.append(older.path)
@@ -64,6 +68,7 @@ def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
         old_version=older.version if older else None,
         diff=diff(older.skill, subject.skill) if older else None,
         strict=settings.strict,
+        no_confirm=settings.no_confirm,
         thresholds=replace(settings.gate, advisory=settings.gate.advisory or suite.advisory),
         pin=pin,
         notes=tuple(notes),

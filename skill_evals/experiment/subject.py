@@ -9,6 +9,7 @@ from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.experiment.agents import Choice
+from skill_evals.experiment.prices import cost_per_run
 from skill_evals.git import Repository
 from skill_evals.grading import needs_judge
 from skill_evals.llm import model_name
@@ -19,7 +20,7 @@ from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import bundle, find_skills, load_fixtures, read_suite
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import redact
+from skill_evals_runner.environment import named_variables, redact, secrets_in
 from skill_evals_runner.job import Bundle, File, Needs, digest_files
 
 _MEASURED = (
@@ -99,6 +100,12 @@ class Subject:
             self._files[item.fixtures] = files, digest_files(files)
         return self._files[item.fixtures]
 
+    @property
+    def flat_cost(self) -> float | None:
+        """What a run costs, if that is known without its tokens."""
+        choice = self.choice
+        return 0 if choice.name == "local" else cost_per_run(self.settings.prices, choice.model, choice.name)
+
     def case_hash(self, case: Case) -> str:
         return digest(case.prompt, *case.follow_ups, self.fixtures(case)[1])
 
@@ -140,6 +147,7 @@ class Subject:
             runs=settings.runs,
             activation=settings.activation,
             settings={name: list(value) if isinstance(value, tuple) else value for name, value in measured.items()},
+            env_hashes=_env_hashes(settings.env),
             cases=tuple(map(storable, cases)),
             case_hashes={case.key: self.case_hash(case) for case in cases},
             queries=tuple(queries),
@@ -147,6 +155,12 @@ class Subject:
             calibration=read_calibration(self.suite, judge_model),
             **rest,
         )
+
+
+def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:
+    """A key may be renewed without changing what is measured, and not even its hash is stored."""
+    found = named_variables(patterns).items()
+    return {name: "secret" if secrets_in([(name, value)]) else digest(value) for name, value in found}
 
 
 def storable(case: Case) -> Case:

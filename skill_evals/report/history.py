@@ -4,7 +4,7 @@ from tabulate import tabulate
 
 from skill_evals.analysis import wording
 from skill_evals.analysis.history import History, Stability
-from skill_evals.records import OLD_SKILL, Entry
+from skill_evals.records import OLD_SKILL, Entry, Total
 
 _HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
 
@@ -20,7 +20,7 @@ def describe(history: History) -> str:
         blocks.append("Compare scores only where Suite is the same. It changes with an edit, or a choice of cases.")
     if history.use_by_role:
         rows = [
-            (role, wording.number(total.requests), wording.number(total.tokens), wording.dollars(total.cost_usd))
+            (role, f"{total.requests:,}", wording.total(total.tokens, total.known_tokens, wording.number), _cost(total))
             for role, total in history.use_by_role.items()
         ]
         blocks.append(tabulate(rows, ("Role", "Requests", "Tokens", "Cost"), disable_numparse=True))
@@ -43,8 +43,12 @@ def _row(history: History, entry: Entry) -> tuple[str, ...]:
         f"{verdict}{'' if entry.complete else ' (incomplete)'}",
         wording.percent(entry.trigger_accuracy),
         wording.percent(entry.no_trigger_accuracy),
-        wording.dollars(spent.cost_usd) if spent else wording.dollars(0) if entry.complete else wording.NOT_MEASURED,
+        _cost(spent) if spent else wording.dollars(0) if entry.complete else wording.NOT_MEASURED,
     )
+
+
+def _cost(total: Total) -> str:
+    return wording.total(total.cost_usd, total.priced_cost_usd)
 
 
 def _advice(stability: Stability) -> str:

@@ -6,7 +6,18 @@ from pathlib import Path
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.search import PairedVerdict, QueryChange, Search, Side, Tally
-from skill_evals.analysis.wording import NOT_MEASURED, clip, count, dollars, p_value, percent, quote, signed, span
+from skill_evals.analysis.wording import (
+    NOT_MEASURED,
+    clip,
+    count,
+    dollars,
+    p_value,
+    percent,
+    quote,
+    signed,
+    span,
+    total,
+)
 from skill_evals.report import markdown, sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
 
@@ -205,11 +216,11 @@ def _candidates(search: Search) -> list[Block]:
 
 def _cost(search: Search) -> str:
     cost = search.cost
-    runs = count(cost.runs, "run")
+    runs, whole = count(cost.runs, "run"), total(cost.total_usd, cost.priced_cost_usd)
     if search.kind == "optimize":
         parts = f"{runs}: {dollars(cost.agent_usd)}; proposals: {dollars(cost.optimizer_usd)}"
-        return f"Cost: {dollars(cost.total_usd)} ({parts})."
-    return f"Cost: {dollars(cost.total_usd)} for {runs}."
+        return f"Cost: {whole} ({parts})."
+    return f"Cost: {whole} for {runs}."
 
 
 def _provenance(search: Search) -> str:

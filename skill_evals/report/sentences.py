@@ -135,6 +135,8 @@ def unchecked(benchmark: Benchmark) -> str | None:
     if change is None or not change.unchecked or change.fell or change.confirmed:
         return None
     names = wording.some([wording.quote(name, 60) for name in change.unchecked])
+    if change.declined and not change.confirmations:
+        return f"Looked broken, and was not tested; to test it, drop --no-confirm and add --resume: {names}."
     if change.against == "pin" and not benchmark.gate.strict and not change.confirmations:
         return f"Looked broken against the pin, which --strict would test with fresh runs: {names}."
     if change.confirmations or change.fresh:
@@ -187,19 +189,17 @@ def gate(benchmark: Benchmark) -> str:
 
 
 def cost(spend: Spend) -> str:
-    """A partial sum is never passed off as the total."""
-    if spend.cost_usd is not None or spend.unpriced == spend.calls:
-        return wording.dollars(spend.cost_usd)
-    return f"unknown ({wording.dollars(spend.priced_cost_usd)}, plus {count(spend.unpriced, 'unpriced call')})"
+    return wording.total(spend.cost_usd, spend.priced_cost_usd)
 
 
 def spent(benchmark: Benchmark) -> str | None:
-    if benchmark.spend is None:
+    if (spend := benchmark.spend) is None:
         return None
-    roles = ", ".join(f"{spend.role} {wording.dollars(spend.cost_usd)}" for spend in benchmark.spend_by_role)
-    if len(benchmark.spend_by_role) == 1:
-        return f"Cost: {cost(benchmark.spend)}."
-    return f"Cost: {wording.dollars(benchmark.spend.cost_usd)} ({roles})."
+    roles = ", ".join(f"{part.role} {cost(part)}" for part in benchmark.spend_by_role)
+    line = f"Cost: {cost(spend)} ({roles})." if benchmark.spend_by_role[1:] else f"Cost: {cost(spend)}."
+    if spend.cut_off and spend.cost_usd is None:
+        line += f" You may also be billed for {count(spend.cut_off, 'interrupted call')}."
+    return line
 
 
 def accuracy(found: Accuracy) -> str:

@@ -43,7 +43,7 @@ def spans_of(iteration: Iteration, benchmark: Benchmark) -> Iterator[Span]:
     yield whole
     calls = defaultdict(list)
     for call in results.calls:
-        calls[call.run].append(call)
+        calls[None if call.cut_off else call.run].append(call)
     for run in results.runs:
         yield from _RunTrace(iteration, results, run, whole).spans(calls.pop(run.id, []))
     # A run that was interrupted is not stored, but it may have been paid for.

@@ -62,7 +62,8 @@ class Index:
         query = """
             SELECT name AS iteration, role, model, count(*) AS requests,
                 CASE WHEN count(tokens) = count(*) THEN sum(tokens) END AS tokens,
-                CASE WHEN count(cost_usd) = count(*) THEN round(sum(cost_usd), 8) END AS cost_usd
+                CASE WHEN count(cost_usd) = count(*) THEN round(sum(cost_usd), 8) END AS cost_usd,
+                coalesce(sum(tokens), 0) AS known_tokens, round(total(cost_usd), 8) AS priced_cost_usd
             FROM calls WHERE folder = ? GROUP BY name, role, model ORDER BY min(rowid)"""
         return [Use(**row) for row in self._select(folder, query)]
 
@@ -87,6 +88,7 @@ class Index:
 
     def _refresh(self, folder: SkillFolder) -> None:
         key, log = folder.path.name, folder.costs
+        log.settle()
         known = dict(self._db.execute("SELECT name, stamp FROM sources WHERE folder = ?", (key,)).fetchall())
         present = {log.path.name: _stamp(log.path)}
         for it in folder.iterations():

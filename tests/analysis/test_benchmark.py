@@ -185,7 +185,7 @@ def test_a_partial_sum_is_not_the_total():
         (None, None),
         (None, None),
     ]
-    assert "Cost: unknown (agent $0.50, judge unknown)." in terminal.summary(found)
+    assert "Cost: at least $0.50 (agent $0.50, judge unknown)." in terminal.summary(found)
 
 
 def judged(new, old):

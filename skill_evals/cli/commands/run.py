@@ -9,8 +9,8 @@ from skill_evals.errors import Exit
 
 @click.command("run", short_help="Run each case with and without the skill, and the trigger queries.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@options(*AGENT, "baseline", "no_baseline", "activation", "case", "failed", "no_triggers", "changed_since")
-@options(*INPUTS, *JUDGE, "pairwise", *SPENDING, "reuse", "strict", "junit", "otel", *RESULTS)
+@options(*AGENT, "baseline", "no_baseline", "no_confirm", "activation", "case", "failed", "no_triggers")
+@options("changed_since", *INPUTS, *JUDGE, "pairwise", *SPENDING, "reuse", "strict", "junit", "otel", *RESULTS)
 def command(paths: tuple[Path, ...], **given: Any) -> Exit:
     """Run each case with and without the skill, run the trigger queries, grade, and write benchmark.md.
 

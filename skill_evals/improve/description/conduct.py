@@ -87,6 +87,7 @@ class Study:
                 agent_usd=_total([call for call in results.calls if call.role == "agent"]),
                 optimizer_usd=_total([call for call in results.calls if call.role == "optimizer"]),
                 total_usd=_total(results.calls),
+                priced_cost_usd=round(sum(call.cost_usd or 0 for call in results.calls), 6),
             ),
             provenance=manifest.provenance.model_copy(update={"model": model}),
             optimizer_model=manifest.judge_model,
