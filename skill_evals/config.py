@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from skill_evals.errors import InputError
 from skill_evals.settings import Settings
+from skill_evals_runner.environment import at_home
 
 if TYPE_CHECKING:
     from skill_evals.suites.model import Skill
@@ -120,7 +121,7 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
     def anchor(value: Any) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
-        return folder / os.path.expanduser(value)  # noqa: PTH111 - pathlib raises on an unknown user.
+        return folder / at_home(value)
 
     anchored = {name: anchor(value) if name in _PATHS else value for name, value in layer.items()}
     # A baseline may be a git ref too, and a bare word is one unless a skill has that folder.

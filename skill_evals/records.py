@@ -223,6 +223,8 @@ class Manifest(Versioned):
     """The command that made it, or `imported` for another tool's workspace."""
     skill: str
     skill_path: str | None = None
+    evals_file: str | None = None
+    """The suite that `--evals` named, relative to the skill if it is inside."""
     description: str = ""
     version: Version | None = None
     old_version: Version | None = None
@@ -233,6 +235,8 @@ class Manifest(Versioned):
     created_at: datetime
     tool_version: str | None = None
     provenance: Provenance
+    judge: str | None = None
+    """Who answered for `judge_model`, as `--judge` names them."""
     judge_model: str | None = None
     suite_hash: str | None = None
     runs: int

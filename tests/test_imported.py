@@ -80,3 +80,13 @@ def test_a_public_workspace(project):
     assert (third["passed"], third["total"], third["tokens"], third["time_seconds"]) == (5, 5, 51192, 249.6)
     (compared,) = project.cli("compare", "theirs/iteration-1", "theirs/iteration-2", "--json").json
     assert len(compared["cases"]) == 3
+
+
+def test_loading_the_skill_is_no_part_of_the_lift(project):
+    for arm, loaded in (("with_skill", True), ("without_skill", False)):
+        graded = [{"text": "The agent read SKILL.md", "passed": loaded}, *rows(True)]
+        project.write(
+            f"tea-workspace/iteration-1/eval-0/{arm}/grading.json", {"expectations": [], "evaluations": graded}
+        )
+    (benchmark,) = project.cli("report", "tea-workspace", "--json").json
+    assert benchmark["run_summary"]["delta"]["pass_rate"] == "+0.00"

@@ -319,3 +319,26 @@ def test_a_skipped_case_still_counts_in_the_suite_hash(project):
     (both,) = project.cli("grade", "skills/tea", "--json").json
     (one,) = project.cli("run", "skills", *options, "--case", 1).json
     assert both["metadata"]["suite_hash"] != one["metadata"]["suite_hash"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "cost"), [("cost_usd=0.5", 0.5), ("model='claude-sonnet-4-5', total_tokens=900", None)]
+)
+def test_tokens_that_were_not_reported_are_unknown(project, usage, cost):
+    project.skill(cases=[case(1, {"type": "max_tokens", "value": 10})])
+    agent = project.agent(f"emit(type='usage', {usage}); print('tea')")
+    project.cli("run", "skills/tea", "--agent", agent, "--runs", "1", code=3)
+    for path in project.iteration().rglob("with_skill/run-1"):
+        record, grading = project.read(path / "run.json"), project.read(path / "grading.json")
+    assert (record["tokens"], record["cost_usd"], grading["expectations"]) == (None, cost, [])
+
+
+def test_an_answer_keeps_its_indentation_and_a_tilde_may_begin_a_name(project):
+    project.skill(cases=[case(1, {"type": "equals_file", "reference": "evals/table.txt"})])
+    project.write("skills/tea/evals/table.txt", "  1 oolong\n 10 sencha \n")
+    agent = project.agent("print('  1 oolong'); print(' 10 sencha ')")
+    (found,) = project.cli(
+        "run", "skills/tea", "--agent", agent, "--runs", "1", "--workspace", "~results", "--json"
+    ).json
+    assert found["run_summary"]["with_skill"]["pass_rate"]["mean"] == 1
+    assert (project.root / "~results/tea").is_dir()

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 REDACTED = "[redacted]"
 
@@ -77,3 +78,8 @@ class Redactor:
 
 def redact(text: str) -> str:
     return Redactor().text(text)
+
+
+def at_home(path: str | Path) -> Path:
+    """As a shell expands `~`. pathlib raises for `~results`, where there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

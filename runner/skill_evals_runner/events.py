@@ -77,6 +77,11 @@ class Usage(_Event):
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
 
+    @property
+    def measured(self) -> bool:
+        """No real request has no tokens, so one with neither tokens nor a cost went unreported."""
+        return bool(self.total_tokens) or self.cost_usd is not None
+
 
 Event = Annotated[
     UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage,

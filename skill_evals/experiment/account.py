@@ -45,7 +45,8 @@ class Account:
         name = model.name if model else "the judge"
 
         def record(usage: Usage | None) -> None:
-            cost = cost_of(usage, self.settings.prices, name) if usage else cost_per_run(self.settings.prices, name)
+            prices = self.settings.prices
+            cost = cost_of(usage, prices, name) if usage and usage.measured else cost_per_run(prices, name)
             reservation.charge(cost, name)
             self._log(role, run, (usage and usage.model) or name, [usage] if usage else [], cost)
 
@@ -53,7 +54,7 @@ class Account:
 
     def charge_run(self, reservation: Reservation, outcome: Outcome, choice: Choice, run: str) -> float | None:
         """Log one attempt's requests. Returns their cost, or None if any of it is unknown."""
-        prices, usage = self.settings.prices, outcome.usage
+        prices, usage = self.settings.prices, [request for request in outcome.usage if request.measured]
         costs = [cost_of(request, prices, choice.model, choice.name) for request in usage]
         if usage and None not in costs:
             for request, cost in zip(usage, costs, strict=True):
@@ -62,7 +63,7 @@ class Account:
             return sum(cost or 0 for cost in costs)
         if outcome.failure and not usage:
             return None
-        model = next((request.model for request in usage if request.model), choice.model)
+        model = next((request.model for request in outcome.usage if request.model), choice.model)
         flat = cost_per_run(prices, model, choice.model, choice.name)
         if flat is not None:
             reservation.charge(flat, choice.name)
@@ -77,7 +78,7 @@ class Account:
         return flat
 
     def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:
-        used = {"tokens": tokens_of(usage) if usage else None, "cost_usd": cost}
+        used = {"tokens": tokens_of(usage), "cost_usd": cost}
         self.folder.costs.append(self._call(role, run, model).model_copy(update=used))
         self.lab.progress.spent(None if self.lab.budget.unpriced else self.lab.budget.spent)
 

@@ -8,6 +8,7 @@ from skill_evals.experiment.assessor import Assessor
 from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.subject import Subject, require_sound, storable
 from skill_evals.experiment.tasks import gather
+from skill_evals.llm import backend_name
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -29,7 +30,7 @@ async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
     }
     skipped = [
         f"{SKIPPED} {case.id} ({case.name}) "
-        + ("has a different prompt or fixtures now." if case.key in today else "is no longer in the suite.")
+        + ("has a different prompt, fixtures or setup now." if case.key in today else "is no longer in the suite.")
         for case in manifest.cases
         if case.key not in cases
     ]
@@ -59,6 +60,8 @@ async def regrade(lab: Lab, subject: Subject, iteration: Iteration) -> None:
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),
             "suite_hash": suite_hash,
+            "evals_file": subject.chosen_evals or manifest.evals_file,
+            "judge": backend_name(settings) if judge_model else manifest.judge,
             "judge_model": judge_model or manifest.judge_model,
             "calibration": read_calibration(subject.suite, judge_model),
             "settings": manifest.settings | {"judge_votes": settings.judge_votes},

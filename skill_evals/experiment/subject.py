@@ -12,7 +12,7 @@ from skill_evals.experiment.agents import Choice
 from skill_evals.experiment.prices import cost_per_run
 from skill_evals.git import Repository
 from skill_evals.grading import needs_judge
-from skill_evals.llm import model_name
+from skill_evals.llm import backend_name, model_name
 from skill_evals.records import Manifest, Provenance, Version, now
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration
@@ -107,7 +107,14 @@ class Subject:
         return 0 if choice.name == "local" else cost_per_run(self.settings.prices, choice.model, choice.name)
 
     def case_hash(self, case: Case) -> str:
-        return digest(case.prompt, *case.follow_ups, self.fixtures(case)[1])
+        return digest(case.prompt, *case.follow_ups, self.fixtures(case)[1], *filter(None, [case.needs.setup]))
+
+    @property
+    def chosen_evals(self) -> str | None:
+        home, file = self.suite.skill.path, self.suite.evals_file
+        if not (file and self.settings.evals):
+            return None
+        return (file.relative_to(home) if file.is_relative_to(home) else file).as_posix()
 
     def suite_hash(self, cases: Sequence[Case], queries: Sequence[Query]) -> str:
         """The same on every machine, so it leaves out absolute paths."""
@@ -137,11 +144,13 @@ class Subject:
             kind=kind,
             skill=self.skill.name,
             skill_path=str(self.suite.skill.path),
+            evals_file=self.chosen_evals,
             description=self.skill.description,
             version=self.version(),
             created_at=now(),
             tool_version=metadata.version("skill-lift"),
             provenance=Provenance(agent=choice.label, model=choice.model),
+            judge=backend_name(settings) if judge_model else None,
             judge_model=judge_model,
             suite_hash=self.suite_hash(cases, queries),
             runs=settings.runs,

@@ -122,7 +122,7 @@ class Trial(Rig):
             status=outcome.status,
             failure=outcome.failure,
             seconds=round(outcome.seconds, 3),
-            tokens=tokens_of(outcome.usage) if outcome.usage else None,
+            tokens=tokens_of(outcome.usage),
             tool_calls=len(calls),
             tool_errors=sum(result.is_error or result.denied for result in results),
             denied_tools=tuple(dict.fromkeys(names.get(result.id, "unknown") for result in results if result.denied)),
@@ -139,7 +139,9 @@ class Trial(Rig):
         )
 
 
-def tokens_of(usage: Sequence[Usage]) -> Tokens:
+def tokens_of(usage: Sequence[Usage]) -> Tokens | None:
+    if not any(request.total_tokens for request in usage):
+        return None
     return Tokens(
         input=sum(request.input_tokens for request in usage),
         output=sum(request.output_tokens for request in usage),

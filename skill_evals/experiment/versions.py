@@ -11,6 +11,7 @@ from skill_evals.store.committed import pin_path
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites import bundle, find_skills, read_skill
 from skill_evals.suites.model import Suite
+from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
 
 
@@ -42,7 +43,7 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
             if differs and any(not run.record.failure for run in iteration.runs()):
                 return Older.at(suite, iteration.snapshot_path, iteration.name)
         raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
-    place = Path(what).expanduser()
+    place = at_home(what)
     repository = Repository.around(suite.skill.path)
     commit = repository.commit(what) if repository else None
     if commit and (place / "SKILL.md").is_file():

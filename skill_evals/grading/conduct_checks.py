@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from skill_evals.grading.patterns import search
 from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
 from skill_evals.grading.submission import Submission
 from skill_evals.records import RunRecord
+from skill_evals.suites.about_skill import is_skill_tool
 from skill_evals.suites.assertions import Ceiling, ToolOrder, ToolUse
 from skill_evals_runner.events import Event, SkillLoad, ToolCall, Usage
 
@@ -39,13 +40,17 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
-def _calls(events: list[Event]) -> list[ToolCall]:
-    """A skill load counts as a call of `Skill`, however the agent went about it."""
+def _calls(events: list[Event], tools: Sequence[str], by_input: bool = False) -> list[ToolCall]:
+    """A skill load counts as a call of `Skill`, however the agent went about it.
+
+    It is no call of `*` or `Read`: only one arm can make it, so it would decide the lift.
+    """
+    asked_for = any(map(is_skill_tool, tools))
     calls = []
     for event in events:
-        if isinstance(event, SkillLoad):
+        if isinstance(event, SkillLoad) and asked_for:
             calls.append(ToolCall(name="Skill", input={"skill": event.skill}))
-        elif isinstance(event, ToolCall):
+        elif isinstance(event, ToolCall) and (asked_for or by_input or not event.loads_skill):
             calls.append(event)
     return calls
 
@@ -64,7 +69,7 @@ def _inventory(calls: list[ToolCall]) -> str:
 
 
 def tool_use(check: ToolUse, submission: Submission) -> Finding:
-    calls = _calls(submission.events(check.turn))
+    calls = _calls(submission.events(check.turn), [check.tool], by_input=bool(check.pattern))
     for call in calls:
         if same_tool(check.tool, call.name):
             written = json.dumps(call.input, ensure_ascii=False)
@@ -75,7 +80,7 @@ def tool_use(check: ToolUse, submission: Submission) -> Finding:
 
 
 def tool_order(check: ToolOrder, submission: Submission) -> Finding:
-    calls = _calls(submission.events(check.turn))
+    calls = _calls(submission.events(check.turn), check.tools)
     remaining = iter(calls)
     for position, tool in enumerate(check.tools):
         if not any(same_tool(tool, call.name) for call in remaining):

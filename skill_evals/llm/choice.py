@@ -22,7 +22,7 @@ _NO_JUDGE = """No model is available to judge. Any one of these will do:
 
 def model_name(settings: Settings) -> str:
     """The name that the opened model will have. An agent left to its default model goes by its own name."""
-    backend = _backend(settings)
+    backend = backend_name(settings)
     if settings.judge_model:
         return settings.judge_model
     if backend in (None, "api", "claude", "gateway"):
@@ -41,7 +41,7 @@ async def open_model(settings: Settings) -> AsyncIterator[Model]:
         yield model
 
 
-def _backend(settings: Settings) -> str | None:
+def backend_name(settings: Settings) -> str | None:
     if settings.judge != "auto":
         return settings.judge
     if settings.judge_url:
@@ -71,7 +71,7 @@ def _agent_model(settings: Settings, backend: str) -> str | None:
 def _opener(settings: Settings) -> AbstractAsyncContextManager[Model]:
     from skill_evals.llm import agent, api, claude, gateway
 
-    backend, name = _backend(settings), model_name(settings)
+    backend, name = backend_name(settings), model_name(settings)
     match backend:
         case None:
             raise InputError(_NO_JUDGE)

@@ -26,6 +26,7 @@ from skill_evals.records import (
     Ungraded,
 )
 from skill_evals.store.iteration import Iteration, natural
+from skill_evals.suites.about_skill import only_says_skill_was_used
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data
 
@@ -48,9 +49,12 @@ def find_imported(path: Path) -> Iteration | None:
 def read_imported(iteration: Iteration) -> Results:
     cases: list[Case] = []
     runs: list[Run] = []
+    about = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
+    about = about if isinstance(about, dict) else {}
+    skill = _stated(about, "skill_name") or iteration.path.parent.name.removesuffix("-workspace")
     for folder in _case_folders(iteration.path):
         cases.append(case := _case(folder))
-        runs += _runs(iteration, folder, case.key)
+        runs += _runs(iteration, folder, case.key, skill)
     if not any(run.grading for run in runs):
         raise InputError(f"{iteration.path}: no run in it has a grading.json")
     baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if any(run.record.arm == arm for run in runs)]
@@ -59,11 +63,9 @@ def read_imported(iteration: Iteration) -> Results:
         notes.append("It has both baselines. The lift is against old_skill, and without_skill is left out.")
     if unknown := sorted({name for folder in _case_folders(iteration.path) for name in _unknown_arms(folder)}):
         notes.append(f"The grades under {', '.join(unknown)} are left out. The known arms are {', '.join(_ARMS)}.")
-    about = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
-    about = about if isinstance(about, dict) else {}
     manifest = Manifest(
         kind="imported",
-        skill=_stated(about, "skill_name") or iteration.path.parent.name.removesuffix("-workspace"),
+        skill=skill,
         created_at=_date(about, iteration),
         provenance=Provenance(agent="unknown", model=_stated(about, "executor_model")),
         runs=max(Counter((run.record.case, run.record.arm) for run in runs).values()),
@@ -97,7 +99,7 @@ def _case(folder: Path) -> Case:
     )
 
 
-def _runs(iteration: Iteration, case: Path, key: str) -> Iterator[Run]:
+def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Run]:
     if (case / WITH_SKILL).is_dir() and (case / "new_skill").is_dir():
         raise InputError(f"{case}: has both with_skill and new_skill, so it is unclear which is the tested version")
     for written, arm in _ARMS.items():
@@ -117,7 +119,7 @@ def _runs(iteration: Iteration, case: Path, key: str) -> Iterator[Run]:
                 tokens=Tokens(unsplit=int(tokens)) if tokens else None,
                 provenance=Provenance(agent="unknown"),
             )
-            graded = _grading(place / "grading.json", grading) if grading else None
+            graded = _grading(place / "grading.json", grading, skill) if grading else None
             yield Run(place.relative_to(iteration.path).as_posix(), record, graded)
 
 
@@ -126,8 +128,9 @@ def _timing(place: Path, case: Path, arm: str) -> Any:
     return _table(place / "timing.json") or _table(case / "timing.json").get(arm)
 
 
-def _grading(path: Path, table: dict[str, Any]) -> Grading:
-    key = next((key for key in _ROW_KEYS if isinstance(table.get(key), list)), None)
+def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
+    lists = [key for key in _ROW_KEYS if isinstance(table.get(key), list)]
+    key = max(lists, key=lambda key: bool(table[key]), default=None)
     if key is None:
         raise InputError(f"{path}: found the keys {', '.join(table)}; expected a list under {' or '.join(_ROW_KEYS)}")
     grades, ungraded = [], []
@@ -136,10 +139,11 @@ def _grading(path: Path, table: dict[str, Any]) -> Grading:
             row = _Row.model_validate(written)
         except ValidationError as error:
             raise InputError(f"{path}: row {number} of {key} needs `text`, and `passed` as true or false") from error
+        about = only_says_skill_was_used(row.text, skill)
         if row.passed is None:
-            ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict."))
+            ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict.", about_skill=about))
         else:
-            grades.append(Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or "")))
+            grades.append(Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or ""), about_skill=about))
     return Grading.of(grades, ungraded)
 
 

@@ -13,6 +13,7 @@ from skill_evals.store.costs import CostLog
 from skill_evals.store.iteration import COST_LOG, Iteration, natural
 from skill_evals.suites.model import Skill
 from skill_evals_runner.data import digest
+from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
 
 MARKER = "skill-lift.json"
@@ -79,7 +80,7 @@ class Workspace:
     @classmethod
     def chosen(cls, given: Path | None) -> "Workspace":
         """The one asked for, else ./workspaces, unless that would be inside a skill."""
-        path = (given or Path("workspaces")).expanduser().resolve()
+        path = at_home(given or "workspaces").resolve()
         if path.exists() and not path.is_dir():
             raise InputError(f"{path}: not a folder, so it cannot be the workspace")
         skills = [folder for folder in (path, *path.parents) if (folder / "SKILL.md").is_file()]

@@ -59,7 +59,7 @@ CASE = (
 TURN = _table(prompt=f"query content text user {_PROMPTS}", role="") | _CHECKS
 QUERY = _table(query=f"q prompt text {_PROMPTS}", near_miss_of="") | _FILES | _ROUTING
 QUERY["should_trigger"] += ("expect", "expected", "trigger")
-INLINE_FILE = _table(path="name filename", content="contents")
+INLINE_FILE = _table(path="name filename file dest destination target to", content="contents", source="src from")
 
 ASSERTION = _table(
     type="kind",

@@ -7,7 +7,7 @@ from typing import Any
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.assertions import EqualsFile, Unsupported
 from skill_evals.suites.checks import Setting, read_assertion, with_unique_texts, written_assertions
-from skill_evals.suites.entries import Entry, as_text, brief
+from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
 from skill_evals.suites.fixtures import Places, Staging
 from skill_evals.suites.lints import lint_assertion
 from skill_evals.suites.model import Case
@@ -127,7 +127,11 @@ def _conversation(entry: Entry) -> tuple[list[str], list[_Written]]:
     """The user's messages in order: `prompt`, then `turns`, then `user_replies`."""
     written: list[_Written] = [(raw, None) for raw in written_assertions(entry)]
     turns = [prompt] if (prompt := entry.text("prompt")) else []
-    for raw in entry.items("turns") + entry.items("user_replies"):
+    # Beside a prompt, sentences under `expects` are what is expected of the answer.
+    expects = [raw for key in entry.keys("turns") if normal(key) == "expects" for raw in as_list(entry.raw[key])]
+    sentences = [raw for raw in expects if prompt and isinstance(raw, str)]
+    written += [(raw, None) for raw in sentences]
+    for raw in [raw for raw in entry.items("turns") if raw not in sentences] + entry.items("user_replies"):
         log = entry.log.about(f"turn {len(turns) + 1}")
         turn = Entry(raw if isinstance(raw, dict) else {"prompt": raw}, aliases.TURN, log)
         turn.report_unknown()

@@ -9,11 +9,12 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from skill_evals.errors import InputError
-from skill_evals.suites import aliases, assertions
-from skill_evals.suites.about_skill import only_loads_skill, only_says_skill_was_used
+from skill_evals.suites import aliases, assertions, limits
+from skill_evals.suites.about_skill import is_skill_tool, only_loads_skill, only_says_skill_was_used
 from skill_evals.suites.assertions import Assertion, Sentence, Unsupported
 from skill_evals.suites.entries import Entry, Log, as_list, as_text, brief, nearest, normal, quoted
 from skill_evals.suites.operands import check_operands, describe
+from skill_evals.suites.prompts import from_run_folder
 
 CLASSES: dict[str, Any] = {
     name: shape
@@ -93,7 +94,7 @@ def _read(raw: dict[str, Any], setting: Setting, log: Log, turn: int | None) -> 
         raise InputError(f"`turn` is {brief(turn)}, but this case has turns 1 to {setting.turns}")
     about = entry.flag("about_skill")
     if kind in (None, "judged"):
-        text = (as_text(entry.get("value")) if kind else None) or text
+        text = _to_be_judged(text, entry) if kind else text
         if not text:
             raise InputError(entry.lacks("sentence", "text", "type") + _colon_hint(raw))
         if given and not kind:
@@ -105,8 +106,14 @@ def _read(raw: dict[str, Any], setting: Setting, log: Log, turn: int | None) -> 
     typed = _validated(fields | {"text": text or "", "turn": turn})
     check_operands(typed)
     if about is None:
-        about = isinstance(typed, assertions.ToolUse) and only_loads_skill(typed.tool, typed.pattern, setting.skill)
+        about = _needs_the_skill(typed, setting.skill)
     return typed.model_copy(update={"text": text or describe(typed), "about_skill": about})
+
+
+def _needs_the_skill(check: Assertion, skill: str) -> bool:
+    if isinstance(check, assertions.ToolOrder):
+        return any(map(is_skill_tool, check.tools))
+    return isinstance(check, assertions.ToolUse) and only_loads_skill(check.tool, check.pattern, skill)
 
 
 def _sentence(entry: Entry) -> str | None:
@@ -114,6 +121,18 @@ def _sentence(entry: Entry) -> str | None:
     if len(texts) > 1 and " " not in texts[0] and " " in texts[1]:
         return f"{texts[0]}: {texts[1]}"  # A label alone would tell the judge nothing.
     return texts[0] if texts else None
+
+
+def _to_be_judged(text: str | None, entry: Entry) -> str | None:
+    """The operand is the sentence, unless it is the expected answer to one."""
+    value = entry.get("value")
+    if value is None or value is True:
+        return text
+    operand = as_text(value)
+    named_as_answer = normal(entry.keys("value")[0]) in ("expected", "equals")
+    if text and " " in text and (named_as_answer or " " not in (operand or "")):
+        return f"{text} Expected: {operand or brief(value, limits.FILE_BYTES)}"
+    return operand or text
 
 
 def _colon_hint(raw: dict[str, Any]) -> str:
@@ -164,6 +183,8 @@ def _operand(kind: str, name: str, value: Any, log: Log, setting: Setting) -> An
         return [_part(item, aliases.SECTION, log) for item in as_list(value)]
     if name == "facts":
         return [_part(item, aliases.FACT, log) for item in as_list(value)]
+    if name == "path" and isinstance(value, str):
+        return from_run_folder(value)
     if name in _TEXT_FIELDS or (name == "value" and kind in _SEVERAL):
         return as_text(value) or value
     return value

@@ -25,6 +25,7 @@ _SCALARS = {
     "float": r"-?[0-9]+\.[0-9]+",
     "merge": r"<<",
 }
+_NO_TEXT = re.compile("|".join(_SCALARS[tag] for tag in ("bool", "int", "float")))
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -82,7 +83,7 @@ def read_document(path: Path) -> Any:
 def _check_comments(text: str) -> None:
     """YAML reads `prompt: Close issue #12` as `Close issue`."""
     for event in yaml.parse(text, _Loader):
-        plain = isinstance(event, yaml.ScalarEvent) and not event.style and " " in event.value
+        plain = isinstance(event, yaml.ScalarEvent) and not event.style and not _NO_TEXT.fullmatch(event.value)
         if plain and event.end_mark and (rest := _TIGHT_COMMENT.match(text, event.end_mark.index)):
             raise InputError(
                 f"line {event.end_mark.line + 1}: YAML takes `{rest[1]}` for a comment. "

@@ -15,7 +15,11 @@ from skill_evals.suites.paths import shown
 
 _LOOKS_LIKE_CHECKS = re.compile(
     r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|forbid|require|contain|pattern|regex"
+    r"|fail|fixture|(^|_)files?$|(cases|tests|queries|prompts)$"
     r"|facts|success|baseline|^system|^(needs|steps|context|skip|disabled|enabled|weight|timeout|max_turns|model)$"
+)
+_TELLING = frozenset(
+    alias for role in ("prompt", "assertions", "files", "should_trigger") for alias in aliases.CASE[role]
 )
 _PLACES_NAMED = 4
 _Finding = tuple[Literal["error", "warning"], Path, str, str, str | None]
@@ -160,5 +164,11 @@ class Entry:
                 continue
             if close := nearest(name, known):
                 self.log.warn(f"{quoted(keys)} is not understood, and is ignored; did you mean `{close}`?")
-            elif every or _LOOKS_LIKE_CHECKS.search(name):
+            elif every or _LOOKS_LIKE_CHECKS.search(name) or _holds_tests(self.raw[keys[0]]):
                 self.log.warn(f"{quoted(keys)} is not understood, and is ignored")
+
+
+def _holds_tests(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(normal(key) in _TELLING or _holds_tests(inner) for key, inner in value.items())
+    return isinstance(value, list) and any(map(_holds_tests, value))

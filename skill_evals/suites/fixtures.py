@@ -13,7 +13,7 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.bundles import is_secret, load_file
-from skill_evals.suites.entries import Entry, Log, brief, quoted
+from skill_evals.suites.entries import Entry, Log, as_list, brief, quoted
 from skill_evals.suites.model import Fixture, Skill
 from skill_evals.suites.paths import (
     SKILL_FILE,
@@ -25,9 +25,12 @@ from skill_evals.suites.paths import (
     real,
     within,
 )
+from skill_evals.suites.prompts import from_run_folder
 from skill_evals_runner.job import RUN_DIR, File
 
 _SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})
+_FILE_NAME = re.compile(r"[./]|^[A-Z]")
+"""Tells `{"menu.csv": "text"}` and `{"Makefile": "text"}` from the fields of a dialect that we do not know."""
 
 
 def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
@@ -40,6 +43,13 @@ def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
         )
     except OSError as error:
         raise InputError(f"{error.filename}: this fixture cannot be read: {error.strerror}") from error
+
+
+def _in_run_folder(written: str) -> str:
+    path = posixpath.normpath(from_run_folder(written.strip().replace("\\", "/")))
+    if PureWindowsPath(path).anchor or path.split("/")[0] in ("..", "~") or "\0" in path:
+        raise InputError(f"{brief(written)} must be a relative path inside the run folder")
+    return "" if path == "." else path
 
 
 def _same_bytes(one: Path, other: Path) -> bool:
@@ -124,13 +134,14 @@ class Staging:
         self._inputs: dict[str, None] = {}
 
     def read(self, entry: Entry) -> tuple[tuple[Fixture, ...], tuple[str, ...]]:
-        items = entry.items("files")
+        project = entry.get("fixture") if "fixture" in entry.table else None
+        items = entry.items("files") + ([] if isinstance(project, str) else as_list(project))
         for item in items:
             try:
                 self._add(item)
             except (InputError, OSError) as error:
                 self._log.error(f"fixture {error}")
-        if not items and "fixture" in entry.table and isinstance(project := entry.get("fixture"), str) and project:
+        if not items and project and isinstance(project, str):
             self._add_project(project)
         fixtures = tuple(self._fixtures.values())
         try:
@@ -148,26 +159,34 @@ class Staging:
         if not isinstance(item, dict):
             raise InputError(f"{brief(item)} must be a path, or an object with `path` and `content`")
         entry = Entry(item, aliases.INLINE_FILE, self._log)
-        path, content = entry.get("path"), entry.get("content")
-        if path is None and content is None and all(isinstance(value, str) for value in item.values()):
+        path, content, source = (entry.get(role) for role in ("path", "content", "source"))
+        if all(_FILE_NAME.search(name) and isinstance(text, str) for name, text in item.items()) and not (
+            path or content or source
+        ):
             for name, text in item.items():
                 self._add_inline(name, text)
             return None
         entry.report_unknown(every=True)
-        if not isinstance(path, str) or not isinstance(content, str | None):
-            raise InputError(f"needs `path` and `content`, both as text; found {quoted(item)}")
-        return self._add_path(path) if content is None else self._add_inline(path, content)
+        match path, content, source:
+            case str(), str(), None:
+                return self._add_inline(path, content)
+            case str() | None, None, str():
+                return self._add_path(source, path)
+            case str(), None, None:
+                return self._add_path(path)
+        raise InputError(f"needs `path` and either `content` or `source`, all as text; found {quoted(item)}")
 
     def _add_inline(self, written: str, content: str) -> None:
-        path = posixpath.normpath(written.strip().replace("\\", "/"))
-        if PureWindowsPath(path).anchor or path.split("/")[0] in (".", "..", "~") or "\0" in path:
-            raise InputError(f"{brief(written)} must be a relative path inside the run folder")
+        if not (path := _in_run_folder(written)):
+            raise InputError(f"{brief(written)} is not the name of a file")
         if self._put(Fixture(path=path, content=content), written):
             self._inputs[path] = None
 
-    def _add_path(self, written: str) -> None:
+    def _add_path(self, written: str, to: str | None = None) -> None:
         source = self._places.find(written)
-        path = self._destination(written, source)
+        path = self._destination(written, source) if to is None else _in_run_folder(to)
+        if to is not None and source.is_file() and (not path or to.endswith("/")):
+            path = posixpath.join(path, source.name)
         if source.is_dir():
             self._add_folder(written, source, path)
         elif not source.is_file():

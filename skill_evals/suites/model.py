@@ -107,6 +107,7 @@ class Suite(Data):
     cases: tuple[Case, ...] = ()
     queries: tuple[Query, ...] = ()
     needs: Needs = Needs()
+    """Of the queries: the suite's, with a trigger file's own laid over them."""
     advisory: bool = False
     folder: Path
     """Where the suite lives or would live. The pin and calibration labels go here."""

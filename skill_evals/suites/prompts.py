@@ -16,6 +16,10 @@ def fill_placeholders(text: str) -> str:
     return _RUN_FOLDER.sub(RUN_DIR, text)
 
 
+def from_run_folder(path: str) -> str:
+    return fill_placeholders(path).removeprefix(f"{RUN_DIR}/")
+
+
 def own_names(skill: Skill) -> set[str]:
     return {skill.name, skill.path.name, str(skill.frontmatter.get("name", skill.name))}
 

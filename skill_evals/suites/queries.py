@@ -19,6 +19,8 @@ def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
     should_trigger, winner = entry.flag("should_trigger"), entry.text("expected_skill")
     if not entry.keys("expected_skill"):
         return should_trigger, None
+    if winner and "\n" in winner:
+        entry.reject("expected_skill", "the name of one skill", entry.get("expected_skill"))
     ours = winner is not None and winner.lstrip("/").rpartition(":")[2] in own_names(skill)
     if winner and should_trigger is not None and should_trigger != ours:
         entry.log.error(f"`should_trigger` is {brief(should_trigger)}, but `expected_skill` is {brief(winner)}")

@@ -78,9 +78,8 @@ def _read(skill: Skill, log: Log, evals: Path | None, queries: Path | None) -> S
     evals_file = _absolute(evals) if evals else _choose_suite(found, log)
     main = open_suite(evals_file, log) if evals_file else None
     trigger_files = [_absolute(queries)] if queries else [path for path in found.triggers if path != evals_file]
-    triggers = [source for path in trigger_files if (source := open_triggers(path, log, chosen=bool(queries)))]
-    if main and main.queries and not queries:
-        triggers.insert(0, main)
+    own_triggers = [source for path in trigger_files if (source := open_triggers(path, log, chosen=bool(queries)))]
+    triggers = [main, *own_triggers] if main and main.queries and not queries else own_triggers
     folder = evals_file.parent if evals and evals_file else found.folder
     named = [*found.suites, *found.triggers, *trigger_files, *filter(None, [evals_file])]
     answers = tuple(dict.fromkeys(map(real, [*named, *(folder / name for name in sorted(OUR_FILES))])))
@@ -90,7 +89,7 @@ def _read(skill: Skill, log: Log, evals: Path | None, queries: Path | None) -> S
         skill=skill,
         cases=cases,
         queries=_read_queries(triggers, skill, answers),
-        needs=needs if main or not triggers else _needs(triggers[0], skill),
+        needs=_query_needs(needs, own_triggers, skill),
         advisory=any(source.top.flag("advisory") for source in ([main] if main else triggers)),
         folder=folder,
         evals_file=evals_file,
@@ -105,6 +104,8 @@ def _read(skill: Skill, log: Log, evals: Path | None, queries: Path | None) -> S
     for source in filter(None, [main, *triggers]):
         if (name := source.top.get("skill_name")) and str(name) not in own_names(skill):
             source.top.log.warn(f"says that it is for the skill {brief(name)}, but this skill is {skill.name}")
+        if main and not suite.advisory and source.top.flag("advisory"):
+            source.top.log.warn(f"`advisory` is ignored here, as it covers the whole skill; set it in {main.path.name}")
     lints.lint_suite(suite, log)
     return suite.model_copy(update={"problems": log.problems()})
 
@@ -123,14 +124,23 @@ def _choose_suite(found: Candidates, log: Log) -> Path | None:
     return chosen
 
 
-def _needs(source: Source, skill: Skill) -> Needs:
-    return read_needs(source.top, Places(skill, source.path, ()), Needs())
+def _needs(source: Source, skill: Skill, base: Needs) -> Needs:
+    return read_needs(source.top, Places(skill, source.path, ()), base)
+
+
+def _query_needs(base: Needs, sources: list[Source], skill: Skill) -> Needs:
+    """All of a skill's queries run in one setting."""
+    stated = [(source, needs) for source in sources if (needs := _needs(source, skill, base)) != base]
+    for source, needs in stated[1:]:
+        if needs != stated[0][1]:
+            source.top.log.error(f"its `setup`, `env` or tools differ from those of {stated[0][0].path.name}")
+    return stated[0][1] if stated else base
 
 
 def _read_cases(source: Source | None, skill: Skill, answers: tuple[Path, ...]) -> tuple[tuple[Case, ...], Needs, int]:
     if not source or not _within_limit(source, len(source.cases), "cases"):
         return (), Needs(), 0
-    needs = _needs(source, skill)
+    needs = _needs(source, skill, Needs())
     reader = CaseReader(source.top, Places(skill, source.path, answers), needs)
     return tuple(reader.read(source.cases)), needs, reader.assertions_written
 

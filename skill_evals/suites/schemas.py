@@ -28,7 +28,7 @@ def _ref(name: str) -> Schema:
 
 _FILES = _field(
     "Files and folders for the run folder. A path starts from the skill, this file's folder or the repository.",
-    _list({"anyOf": [_TEXT, _object(["path", "content"], path=_TEXT, content={"type": "string"})]}),
+    _list({"anyOf": [_TEXT, _object(["path"], path=_TEXT, content={"type": "string"}, source=_TEXT)]}),
 )
 _DRAFT = _field("A model wrote this. Remove the key once you have reviewed it.", {"type": "boolean"})
 _SPLIT = _field(

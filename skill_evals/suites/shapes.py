@@ -7,7 +7,7 @@ from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
-from skill_evals.suites.documents import read_document
+from skill_evals.suites.documents import read_bytes, read_document
 from skill_evals.suites.entries import Entry, Log, brief, normal
 from skill_evals.suites.queries import Row, query_rows
 
@@ -15,6 +15,8 @@ _PLAINLY_TRIGGERS = re.compile(
     r"((eval|train|validation|trigger)[-_])?queries|trigger(s|ing|[-_](evals?|cases|fixtures|tests?|set))?"
 )
 _NAMED_AS_RESULTS = re.compile(r"result|report|baseline|output|benchmark", re.IGNORECASE)
+_KEY = re.compile(rb"""\b([A-Za-z][\w-]{0,40})[^\w\s:]{0,3}[ \t]*:""")
+_GLANCE = 65_536
 _MARKS_OF_A_CASE = ("assertions", "expected_output", "must_have", "must_not_have", "must_not", "turns", "user_replies")
 
 
@@ -41,12 +43,24 @@ def looks_like_a_suite(path: Path) -> bool:
     try:
         source = _suite(path, read_document(path), Log(path))
     except InputError:
-        return False
+        return _seems_to_have(path, aliases.CASE, ("prompt", "turns"), _MARKS_OF_A_CASE)
     entries = [Entry(row, aliases.CASE, Log(path)) for row in source.cases if isinstance(row, dict)]
     return not _holds_results(source.top, source.cases) and any(
         (entry.values("prompt") or entry.values("turns")) and any(map(entry.values, _MARKS_OF_A_CASE))
         for entry in entries
     )
+
+
+def _seems_to_have(path: Path, table: aliases.Table, *wanted: tuple[str, ...]) -> bool:
+    """Whether a file that cannot be read has a key for one role of each group. A typo must not make tests vanish."""
+    try:
+        head = read_bytes(path)[:_GLANCE].replace(b"\0", b"")
+    except InputError:
+        return False
+    keys = {normal(key.decode()) for key in _KEY.findall(head)}
+    if keys & (aliases.RESULTS - aliases.NOTES):
+        return False
+    return all(any(keys.intersection(table[role]) for role in roles) for roles in wanted)
 
 
 def _suite(path: Path, document: Any, log: Log) -> Source:
@@ -104,7 +118,7 @@ def open_triggers(path: Path, log: Log, chosen: bool) -> Source | None:
         if not certain and rows and not any(label is not None or _is_labelled(row, log) for row, label in rows):
             raise InputError("no entry has `query` and `should_trigger`")
     except InputError as error:
-        if certain:
+        if certain := certain or _seems_to_have(path, aliases.QUERY, ("query",), ("should_trigger", "expected_skill")):
             log.error(str(error))
         else:
             log.warn(f"not read as trigger queries: {error}")

@@ -9,7 +9,7 @@ from skill_evals.experiment.subject import Subject
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.suites import find_skills, read_skill, read_suites
+from skill_evals.suites import find_skills, read_skill, read_suite, read_suites
 from skill_evals.suites.model import Suite
 
 _OWN_REPORTS = {
@@ -60,11 +60,17 @@ def find_any_iteration(path: Path, config: Config) -> Iteration:
 
 def suite_of(iteration: Iteration, config: Config) -> Suite:
     """Today's suite for a stored iteration."""
-    recorded = iteration.manifest().skill_path
+    manifest = iteration.manifest()
+    recorded = manifest.skill_path
     path = SkillFolder(iteration.path.parent).skill_path() or Path(recorded or "")
     if not (path / "SKILL.md").is_file():
         raise InputError(f"{iteration.path}: its skill is no longer at {recorded}")
-    return one_suite(path, config)
+    suite = one_suite(path, config)
+    if not manifest.evals_file or config.sets("evals", suite.skill):
+        return suite
+    if not (file := path / manifest.evals_file).is_file():
+        raise InputError(f"{iteration.path}: its suite is no longer at {file}; name it with --evals")
+    return read_suite(path, evals=file, queries=config.for_skill(suite.skill).queries)
 
 
 def _one_skill(path: Path) -> Path:

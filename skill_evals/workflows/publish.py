@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.errors import Exit
-from skill_evals.records import Results
+from skill_evals.records import Calibration, Results
 from skill_evals.report import html, junit, markdown, terminal
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
@@ -26,9 +26,17 @@ class Published:
     _results: dict[Path, Results] = field(default_factory=dict)
     """Of iterations that ran together, since each one's report needs all the others."""
 
-    def add(self, iteration: Iteration, strict: bool, thresholds: Thresholds | None = None) -> None:
+    def add(
+        self,
+        iteration: Iteration,
+        strict: bool,
+        thresholds: Thresholds | None = None,
+        calibration: Calibration | None = None,
+    ) -> None:
         """The report shows the gate if this command or the one that made the iteration asked for it."""
         results = iteration.results() if iteration.ours else read_imported(iteration)
+        if calibration:
+            results = replace(results, manifest=results.manifest.model_copy(update={"calibration": calibration}))
         if strict:
             # Today's thresholds apply, if there are any. Otherwise those that the iteration was run under do.
             held_to = thresholds if thresholds and thresholds != Thresholds() else results.manifest.thresholds

@@ -14,20 +14,26 @@ from skill_evals.experiment.regrade import regrade
 from skill_evals.experiment.subject import Subject
 from skill_evals.experiment.versions import at_commit
 from skill_evals.git import Repository
+from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
-from skill_evals.records import Pin
-from skill_evals.settings import Thresholds
+from skill_evals.records import Manifest, Pin
+from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import files
-from skill_evals.store.committed import pin_path
+from skill_evals.store.committed import pin_path, read_calibration
 from skill_evals.store.iteration import Iteration
+from skill_evals.suites.model import Suite
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
 from skill_evals.workflows.publish import Published
+
+_JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")
+_ANTHROPIC = {None, "api", "claude"}
+"""Ways to reach the same models. Which one is at hand depends on the machine."""
 
 
 def grade(path: Path, config: Config, progress: Progress) -> Published:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
-    settings = config.for_skill(suite.skill)
+    settings = _with_its_judge(iteration.manifest(), suite, config)
     subject = Subject(suite, settings, choices(settings)[0])
     published = Published()
     try:
@@ -36,27 +42,46 @@ def grade(path: Path, config: Config, progress: Progress) -> Published:
         published.stopped = str(halt)
     except KeyboardInterrupt:
         published.interrupted = True
-    published.add(iteration, settings.strict, _gate_today(iteration, config))
+    published.add(iteration, settings.strict, _gate(suite, settings))
     published.deliver(config.settings)
     return published
+
+
+def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Settings:
+    """Another judge would change grades that no edit touched, so it takes a setting to get one."""
+    settings, unset = config.for_skill(suite.skill), {name for name in _JUDGE if not config.sets(name, suite.skill)}
+    if "judge_votes" in unset:
+        settings = replace(settings, judge_votes=manifest.settings.get("judge_votes", 1))
+    if manifest.judge not in _ANTHROPIC and unset >= {"judge", "judge_model", "judge_url"}:
+        settings = replace(settings, judge=str(manifest.judge))
+    backends = {manifest.judge, backend_name(settings)}
+    if "judge_model" in unset and (len(backends) == 1 or backends <= _ANTHROPIC):
+        settings = replace(settings, judge_model=manifest.judge_model)
+    return settings
 
 
 def report(path: Path, config: Config) -> Published:
     published = Published()
     iteration = find_any_iteration(path, config)
-    published.add(iteration, config.settings.strict, _gate_today(iteration, config))
+    if suite := _suite_if_here(iteration, config):
+        settings = config.for_skill(suite.skill)
+        calibration = read_calibration(suite, iteration.manifest().judge_model)
+        published.add(iteration, settings.strict, _gate(suite, settings), calibration)
+    else:
+        published.add(iteration, config.settings.strict, config.settings.gate)
     published.deliver(config.settings)
     return published
 
 
-def _gate_today(iteration: Iteration, config: Config) -> Thresholds:
+def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
     """Without the skill, as in a CI artifact, only the top of the settings file can apply."""
     with suppress(InputError):
-        if iteration.ours:
-            suite = suite_of(iteration, config)
-            gate = config.for_skill(suite.skill).gate
-            return replace(gate, advisory=gate.advisory or suite.advisory)
-    return config.settings.gate
+        return suite_of(iteration, config) if iteration.ours else None
+    return None
+
+
+def _gate(suite: Suite, settings: Settings) -> Thresholds:
+    return replace(settings.gate, advisory=settings.gate.advisory or suite.advisory)
 
 
 def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:

@@ -318,3 +318,17 @@ def test_the_answer_can_be_named_by_the_file_that_it_is_stored_in(bench):
     assert bench.check(named, "oolong", {"response.md": b"mint"})[0] is False
     assert bench.check(named | {"path": "*.md"}, "oolong")[0] is False
     assert bench.check({"type": "file_exists", "path": "response.md"}, "oolong")[0] is False
+
+
+@pytest.mark.parametrize(
+    ("check", "passed"),
+    [
+        ({"type": "tool_not_called", "tool": "*"}, True),
+        ({"type": "tool_called", "tool": "Read"}, False),
+        ({"type": "tool_called", "tool": "Read", "pattern": "SKILL.md"}, True),
+        ({"type": "tool_called", "tool": "Skill"}, True),
+    ],
+)
+def test_a_skill_load_is_a_call_only_to_those_who_ask_for_it(bench, check, passed):
+    steps = [ToolCall(name="Read", input={"path": "tea/SKILL.md"}, loads_skill=True), SkillLoad(skill="tea")]
+    assert bench.check(check, steps=steps)[0] is passed

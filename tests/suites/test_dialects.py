@@ -33,6 +33,7 @@ def messages(suite, severity):
         {"testCases": [{"Prompt": "Brew", "Expected-Behaviors": CHECK}]},
         {"evals": {"first": {"input": "Brew", "checks": [{"name": "t", "check": CHECK}]}}},
         {"prompt": ["Brew"], "assertions": [CHECK]},
+        {"evals": [{"prompt": "Brew", "expects": [CHECK]}]},
     ],
 )
 @pytest.mark.parametrize("form", ["json", "yaml"])
@@ -152,6 +153,11 @@ def test_needs_of_a_case_are_laid_over_the_suite(read, project):
         ({"prompt": {"a": 1}}, "error: case 1: `prompt` must be text"),
         ({"should_trigger": "maybe"}, "error: case 1: `should_trigger` must be true or false"),
         ({"should_trigger": True, "expected_skill": "coffee"}, "error: case 1: `should_trigger` is true, but"),
+        ({"expected_skill": ["tea", "coffee"]}, "error: case 1: `expected_skill` must be the name of one skill"),
+        ({"evaluation": {"assertions": ["a"]}}, "warning: case 1: `evaluation` is not understood"),
+        ({"fail_if": ["a"]}, "warning: case 1: `fail_if` is not understood"),
+        ({"fixture": ["gone.csv"]}, "error: case 1: fixture gone.csv was not found"),
+        ({"files": [{"url": "a", "save_as": "b"}]}, "error: case 1: fixture needs `path` and either"),
         ({"expected_output": None}, "warning: case 1: nothing to grade"),
     ],
 )
@@ -180,6 +186,11 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"k{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" fo
         ("evals.yaml", "evals: &a [*a]", "levels deep"),
         ("evals.yaml", "evals: []\nevals: []", "line 2: the key `evals` appears twice"),
         ("evals.yaml", "- name: 茶 é\r\n  prompt: Close issue #12", "line 2: YAML takes `#12` for a comment"),
+        ("evals.yaml", "- prompt: Fix #12", "line 1: YAML takes `#12` for a comment"),
+        ("evals.yaml", "- prompt: a\n  expected_output: #fff", "line 2: YAML takes `#fff` for a comment"),
+        ("cases.json", '[{"prompt": "a", "assertions": ["b"]},]', "comma"),
+        ("cases.json", '[{"prompt": "a", "assertions": ["b"]}]'.encode("utf-16"), "UTF-8"),
+        ("tea-triggers.json", '[{"query": "a", "should_trigger": True}]', "not valid JSON"),
         ("evals.yaml", "evals: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("triggers.json", [{"query": "a"}], "query 1: has no label"),
         ("triggers.json", {"prompts": []}, "found `prompts`; expected one of `queries`"),
@@ -232,3 +243,73 @@ def test_any_content_gives_a_suite_and_no_entry_vanishes(read, top, cases, queri
 def test_a_near_miss_of_another_skill_names_the_winner(read):
     rows = [{"query": name, "should_trigger": False, "near_miss_of": name} for name in ("coffee", "tea")]
     assert [query.expected_skill for query in read(rows, "triggers.json").queries] == ["coffee", None]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"defaults": {"assertions": ["a"]}},
+        {"defaultTest": {"assert": [{"type": "contains", "value": "a"}]}},
+        {"files": ["menu.csv"]},
+        {"regression_cases": ["a"]},
+        {"more": [{"query": "a", "should_trigger": True}]},
+    ],
+    ids=str,
+)
+def test_tests_under_an_unknown_key_are_named(read, extra):
+    suite = read({"evals": [{"prompt": "Brew", "assertions": [CHECK]}], "owner": {"team": "tea"}} | extra)
+    assert messages(suite, "warning") == [f"`{next(iter(extra))}` is not understood, and is ignored"]
+
+
+def test_a_broken_data_file_is_not_taken_for_a_suite(read):
+    assert messages(read('{"price": 3,', "menu.json"), "error") == []
+
+
+@pytest.mark.parametrize(
+    ("written", "sentence"),
+    [
+        ({"description": "Is it rude?", "expected": "no"}, "Is it rude? Expected: no"),
+        ({"description": "Is it rude?", "value": False}, "Is it rude? Expected: false"),
+        ({"description": "It is polite", "expected": True}, "It is polite"),
+        ({"description": "The tone", "value": "It is polite"}, "It is polite"),
+    ],
+)
+def test_an_expected_answer_stays_with_its_question(read_case, written, sentence):
+    case, _ = read_case(assertions=[{"type": "llm_judge"} | written])
+    assert case.assertions[0].text == sentence
+
+
+@pytest.mark.parametrize("folder", ["__RUN_DIR__", "{{run_dir}}", "$RUN_DIR"])
+def test_the_run_folder_in_a_check(read_case, folder):
+    case, _ = read_case(assertions=[{"type": "file_exists", "path": f"{folder}/out/a.csv"}])
+    assert case.assertions[0].path == "out/a.csv"
+
+
+@pytest.mark.parametrize(
+    ("item", "path"),
+    [
+        ({"source": "evals/menu.csv", "dest": "data/today.csv"}, "data/today.csv"),
+        ({"src": "evals/menu.csv", "to": "data/"}, "data/menu.csv"),
+        ({"file": "evals/menu.csv"}, "evals/menu.csv"),
+    ],
+)
+def test_a_fixture_given_as_an_object_is_the_file(read_case, project, item, path):
+    source = project.write("skills/tea/evals/menu.csv", "oolong")
+    case, problems = read_case(files=[item])
+    assert ([(file.path, file.source) for file in case.fixtures], problems) == ([(path, source)], [])
+
+
+def test_a_trigger_file_prepares_its_own_queries(read):
+    queries = {"should_trigger": ["a"], "should_not_trigger": ["b"]}
+    read({"env": {"A": "1"}, "evals": [{"prompt": "Brew", "assertions": [CHECK]}]})
+    suite = read({"setup": "git init", "env": {"B": "2"}, "advisory": True} | queries, "triggers.json")
+    assert (suite.needs.setup, suite.needs.env) == ("git init", {"A": "1", "B": "2"})
+    assert suite.cases[0].needs.setup is None
+    assert "`advisory` is ignored here" in messages(suite, "warning")[0]
+    [error] = messages(read({"setup": "make", "should_trigger": ["c"]}, "trigger-set.json"), "error")
+    assert "differ from those of" in error
+
+
+def test_an_order_that_needs_the_skill_is_no_part_of_the_lift(read_case):
+    orders = [{"type": "tool_order", "tools": [first, "Bash"]} for first in ("Skill", "Read")]
+    assert [check.about_skill for check in read_case(assertions=orders)[0].assertions] == [True, False]

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import redact
+from skill_evals_runner.environment import at_home, redact
 from skill_evals_runner.events import AgentText, Answer, Event, UserMessage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 from skill_evals_runner.sandbox import SCRIPTS, named_paths, program_files
@@ -68,8 +68,8 @@ async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
         async with run.spawn(argv, env=env, readable=readable) as child:
             await child.send(prompt)
             code = await log.follow(child)
-            printed = (await child.read()).replace("\r\n", "\n").strip()
-    answer = printed or log.answer
+            printed = (await child.read()).replace("\r\n", "\n").rstrip("\n")
+    answer = printed if printed.strip() else log.answer
     if code != 0:
         if answer:
             run.emit(AgentText(text=answer))
@@ -155,6 +155,6 @@ def _anchored(argument: str) -> str:
     """The program runs elsewhere, so a path from here becomes absolute. `.` and plain words such as `test` stay."""
     option, equals, value = argument.partition("=")
     option, value = (option + equals, value) if option.startswith("-") else ("", argument)
-    path = Path(os.path.expanduser(value))  # noqa: PTH111 (pathlib raises for an unknown user)
+    path = at_home(value)
     is_path = os.path.lexists(path) and path.name and ("/" in value or path.is_file())
     return f"{option}{path.absolute()}" if is_path and not Path(value).is_absolute() else argument

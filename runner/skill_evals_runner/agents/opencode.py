@@ -18,7 +18,7 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import Grants, grants_for
 from skill_evals_runner.agents.headless import Program, Record, pick
 from skill_evals_runner.agents.recorder import Recorder
-from skill_evals_runner.environment import child_environment, conceal
+from skill_evals_runner.environment import at_home, child_environment, conceal
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
@@ -139,7 +139,7 @@ def _resolve(value: Any, folder: Path) -> Any:
     def fill(match: re.Match[str]) -> str:
         if match[1] == "env":
             return os.environ.get(match[2], "")
-        path = folder / Path(match[2]).expanduser()
+        path = folder / at_home(match[2])
         text = str(headless.read_config(path, lambda text: {"text": text.strip()}).get("text", ""))
         conceal(text)
         return text

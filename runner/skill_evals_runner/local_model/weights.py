@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skill_evals_runner.data import digest
+from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import AgentError
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?")
@@ -16,7 +17,7 @@ _DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_
 
 
 def find_weights(model: str) -> Path:
-    path = Path(model).expanduser()
+    path = at_home(model)
     if path.is_file():
         return path
     if path.is_dir():

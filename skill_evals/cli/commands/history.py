@@ -41,10 +41,11 @@ def _show_usage(logs: Path, paths: tuple[Path, ...], given: dict[str, Any]) -> E
     from skill_evals.cli.watching import watching
     from skill_evals.report.usage import describe
     from skill_evals.workflows.logs import usage
+    from skill_evals_runner.environment import at_home
 
     config = configure(given)
     with watching() as progress:
-        found = usage(logs.expanduser(), paths, config, progress)
+        found = usage(at_home(logs), paths, config, progress)
     if config.settings.json:
         show_json(found)
     elif found:

@@ -41,6 +41,7 @@ def command(
     from skill_evals.cli.watching import watching
     from skill_evals.report.additions import describe
     from skill_evals.workflows import init
+    from skill_evals_runner.environment import at_home
 
     if draft and log:
         raise click.UsageError("give --draft or --from-transcript, not both.")
@@ -51,7 +52,7 @@ def command(
         raise click.UsageError("--draft has no dry run, and `dry_run` is set; --budget limits what it spends.")
     with watching() as progress:
         if log:
-            added = init.from_transcript(skill, log.expanduser(), request, kind, config, progress)
+            added = init.from_transcript(skill, at_home(log), request, kind, config, progress)
         else:
             added = init.draft(skill, only or _PARTS, config, progress) if draft else init.start(skill, config)
     if config.settings.json:
