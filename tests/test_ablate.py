@@ -73,3 +73,11 @@ def test_wrong_verdicts_stay_rare_across_all_sections(whole, cut, cases, runs, w
         sections = [(str(n), 100, [(scores, draw(cut)) for scores in full]) for n in range(3)]
         mistakes += any(section.worth in wrong for section in weigh(sections, runs))
     assert mistakes <= 14
+
+
+def test_a_skill_that_passes_nothing_has_no_dead_weight(project):
+    project.skill(body="## Leaves\nBrew mint.\n## Lore\nOld.", cases=[case(n) for n in range(4)])
+    result = project.cli("ablate", "skills/tea", "--agent", "cmd:cat", "--runs", 10, "--json")
+    (found,) = result.json
+    assert {section["worth"] for section in found["sections"]} == {"nothing to lose"}
+    assert (found["pass_rate"], found["provenance"]["agent"]) == (0, "cmd:cat")

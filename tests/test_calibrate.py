@@ -102,3 +102,43 @@ def test_a_judge_that_changes_its_mind_is_seen(project, serve):
     project.cli("run", "skills", "--agent", project.agent(), "--runs", 1)
     (found,) = project.cli("calibrate", "skills/tea", "--from-checks", "--json").json
     assert [found[key] for key in ("source", "labels", "false_passes", "self_agreement")] == ["checks", 2, 1, 0]
+
+
+def test_a_sheet_shows_the_inputs_hides_the_arm_and_tells_work_apart(project, serve):
+    project.use_api(serve(judge(lambda *_: True)))
+    project.skill(cases=[case(1, ASSERTION, files=["evals/menu.txt"], expected_output="A dark tea")])
+    project.write("skills/tea/evals/menu.txt", "Monday: sencha")
+    agent = project.agent("""
+        if skills:
+            emit(type="tool_call", id="1", name="Read", input={"path": ".agents/skills/tea/notes.md"})
+        emit(type="tool_call", id="2", name="Bash", input={"command": "ls" if skills else "rm -r ."})
+        pathlib.Path("cup.bin").write_bytes(b"\\0")
+        print("oolong")
+    """)
+    project.cli("run", "skills", "--agent", agent, "--runs", 1)
+
+    project.cli("calibrate", "skills/tea", "--sheet", "sheet.json")
+
+    sheet = project.read("sheet.json")
+    assert sorted("rm -r" in row["work"] for row in sheet) == [False, True]
+    assert all("Monday: sencha" in row["given"] and "A dark tea" in row["given"] for row in sheet)
+    assert not any(word in str(sheet) for word in ("with_skill", "without_skill", ".agents"))
+    assert project.read(sheet[0]["work"].rpartition("[open ")[2][:-1]) == "\0"
+
+    project.write("sheet.json", [row | {"passed": "rm -r" not in row["work"]} for row in sheet])
+    project.cli("calibrate", "skills/tea", "--labels", "sheet.json")
+    (report,) = project.cli("report", "skills/tea", "--json").json
+    assert report["judging"]["calibration"]["labels"] == 2
+    project.write("skills/tea/evals/menu.txt", "Monday: mint")
+    assert "input files that the suite no longer has" in project.cli("calibrate", "skills/tea", code=2).stderr
+
+
+def test_editing_a_rubric_does_not_change_what_was_labelled(project, serve):
+    project.use_api(serve(judge(lambda *_: True)))
+    rubric = {"type": "rubric", "text": "Tone", "pass_mark": 70, "sections": ["Warmth"]}
+    for assertions in ([rubric], [rubric | {"pass_mark": 95}, ASSERTION]):
+        project.skill(cases=[case(1, *assertions)])
+        project.cli("run", "skills", "--agent", project.agent(), "--runs", 1, "--no-baseline")
+        project.cli("calibrate", "skills/tea", "--sample", 1, stdin="y\n")
+    (labelled,) = project.read("skills/tea/evals/labels.json")["cases"].values()
+    assert [check.get("pass_mark") for check in labelled["assertions"]] == [70, None]

@@ -228,3 +228,18 @@ def test_a_winner_that_is_worse_on_the_held_out_queries_is_not_applied(project, 
 
     assert "Worse on 2 held-out queries" in said and "Trigger accuracy fell from 100%" in said and "Not applied" in said
     assert "On coffee." in project.read("skills/tea/SKILL.md")
+
+
+def test_a_leader_that_takes_a_held_out_query_from_a_neighbour_is_not_applied(project, optimize):
+    rows = [{"query": query, "should_trigger": wanted} for query, wanted in QUERIES.items()]
+    near_miss = {"query": "grind coffee finely", "should_trigger": False, "split": "held-out"}
+    project.write("skills/tea/evals/triggers.json", [*rows, near_miss])
+    project.skill("coffee", description="On coffee.", queries={near_miss["query"]: True})
+
+    result, _ = optimize("--with", "skills", "--apply", "--json", proposing=(GREEDY,))
+
+    (search,) = result.json
+    assert (search["winner"], search["challenger"], search["applied"]) == (None, GREEDY, False)
+    assert search["candidates"][1]["taken"] == [{"query": near_miss["query"], "owner": "coffee"}]
+    assert "Not applied" in result.stderr and "took none" not in result.stderr
+    assert VAGUE in project.read("skills/tea/SKILL.md")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.optimizer_simulation import HIDDEN_LOSS, NO_GAIN, REAL_GAIN, simulate
 from skill_evals.analysis.search import paired_verdict, thefts
 from skill_evals.errors import InputError
+from skill_evals.improve.description.phrases import blanked, words
 from skill_evals.improve.description.queries import MOST_GUARDS, divide, guarded, undivided
 from skill_evals.improve.description.rules import objection
 from skill_evals.improve.description.search import Contest, Effort
@@ -175,3 +176,26 @@ def test_200_searches_claim_little_that_is_false_and_find_what_is_true():
     found = simulate(REAL_GAIN)
     assert found["planted wins"] >= 0.9 and found["better"] >= 0.7
     assert simulate(HIDDEN_LOSS)["better"] <= 0.05
+
+
+def test_queries_that_differ_by_a_sign_are_two():
+    pair = [{"text": f"Review my {name} code", "should_trigger": name == "C++"} for name in ("C++", "C#")]
+    assert len(divide(queries(3, 3, *pair), 0.4, 0).own) == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "secret", "shown"),
+    [
+        ("例如帮我把这份合同翻译成英文等请求", "帮我把这份合同翻译成英文。", "例如…等请求"),
+        ("Etwa: Die Straße ist *groß*, usw.", "die STRASSE ist groß", "Etwa: …*, usw."),
+        ("Brew green teapots", "brew green tea", "Brew green teapots"),
+    ],
+)
+def test_a_held_out_query_is_blanked_in_any_script(text, secret, shown):
+    assert blanked(text, [words(secret)]) == shown
+
+
+def test_pasted_chinese_queries_are_a_list_too():
+    shown = queries(0, 0, *({"text": text, "should_trigger": True} for text in ("帮我翻译这份合同", "把邮件改成英文")))
+    assert "lists the queries" in objection("用于帮我翻译这份合同或把邮件改成英文等请求", "翻译", shown)
+    assert objection("用于翻译合同和邮件", "翻译", shown) is None

@@ -1,6 +1,7 @@
 """`grade` and `report` keep to what the iteration was run with."""
 
 from tests.support.project import case
+from tests.support.scripted_judge import judge
 
 ONCE = ("--runs", "1")
 
@@ -29,3 +30,18 @@ def test_report_obeys_the_strict_of_the_skill(project):
     project.cli("run", "skills/tea", "--agent", project.agent(), *ONCE)
     project.write("skill-lift.toml", "[skills.tea]\nstrict = true\n[skills.tea.gate]\nmin_pass_rate = 0.9\n")
     project.cli("report", "skills/tea", code=1)
+
+
+def test_grade_keeps_the_judge_and_its_votes_unless_told_otherwise(project, serve):
+    project.use_api(api := serve(judge(lambda *_: True)))
+    project.skill(cases=[case(1, "Recommends oolong")])
+    chosen = ("--judge-model", "claude-haiku-4-5", "--judge-votes", 3)
+    project.cli("run", "skills/tea", "--agent", project.agent(), "--no-baseline", *chosen, *ONCE)
+
+    project.cli("grade", "skills/tea")
+
+    grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
+    assert (grading["judge_model"], grading["expectations"][0]["votes"]) == ("claude-haiku-4-5", [True] * 3)
+    assert len(api.requests) == 3
+    project.cli("grade", "skills/tea", "--judge-model", "claude-sonnet-4-5")
+    assert [request.body["model"] for request in api.requests[3:]] == ["claude-sonnet-4-5"] * 3

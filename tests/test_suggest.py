@@ -94,3 +94,18 @@ def test_a_command_that_is_stopped_still_prints_a_json_list(project, serve):
     project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1)
     for command in (["suggest"], ["calibrate", "--from-checks"]):
         assert project.cli(*command, "skills/tea", "--json", code=3).json == []
+
+
+def test_feedback_on_an_error_is_read_and_a_case_held_out_since_is_not(project, serve):
+    project.use_api(api := serve(lambda req: structured(req, {"suggestions": []})))
+    cases = [case(1), case(2, prompt="crash"), case(3, prompt="The hidden one")]
+    project.skill(cases=cases)
+    agent = project.agent("sys.exit(1) if 'crash' in prompt else print('mint')")
+    project.cli("run", "skills", "--agent", agent, "--runs", 1, "--retries", 0, "--no-baseline", code=3)
+    review = {"run_id": "eval-2-with_skill-run-1", "feedback": "The script is broken"}
+    project.write(project.iteration() / "feedback.json", {"reviews": [review]})
+    project.skill(cases=[*cases[:2], cases[2] | {"split": "held-out"}])
+
+    project.cli("suggest", "skills/tea")
+
+    assert ("script is broken" in api.requests[0].prompt, "hidden one" in api.requests[0].prompt) == (True, False)

@@ -7,12 +7,14 @@ from statistics import NormalDist, fmean, variance
 from typing import Literal
 
 from skill_evals.analysis import stats
-from skill_evals.records import Versioned
+from skill_evals.records import Provenance, Versioned
 from skill_evals_runner.data import Data
 
 NEGLIGIBLE = 0.10
 _MOST_RUNS = 1000
-Worth = Literal["earns its place", "does harm", "dead weight", "too few runs to tell", "not measured"]
+Worth = Literal[
+    "earns its place", "does harm", "dead weight", "too few runs to tell", "nothing to lose", "not measured"
+]
 
 
 class SectionWorth(Data):
@@ -45,8 +47,14 @@ class Ablation(Versioned):
     cases: int
     """As planned, as is `runs`."""
     runs: int
+    pass_rate: float | None = None
+    """Of the whole skill."""
     sections: tuple[SectionWorth, ...]
     """Those that add most for their length come first."""
+    provenance: Provenance | None = None
+    judge_model: str | None = None
+    skill_hash: str | None = None
+    suite_hash: str | None = None
 
 
 def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: int) -> tuple[SectionWorth, ...]:
@@ -66,6 +74,8 @@ def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: in
         worth: Worth = "too few runs to tell"
         if p_value <= stats.LEVEL:
             worth = "earns its place" if loss > 0 else "does harm"
+        elif fmean(fmean(whole) for whole, _ in strata) < NEGLIGIBLE:
+            worth = "nothing to lose"
         elif bound < NEGLIGIBLE and len(strata) == len(planned):  # An unmeasured case may be the one that needs it.
             worth = "dead weight"
         found.append(

@@ -109,7 +109,7 @@ class Search(Versioned):
     path: str
     original: str
     challenger: str | None
-    """What `after` stands for everywhere: the winner of a search, or the description that was given."""
+    """What `after` stands for everywhere: the leader of a search, or the description that was given."""
     winner: str | None
     """The candidate that scored best and broke no rule. Null if none beat the original."""
     verdict: PairedVerdict | None
@@ -135,7 +135,7 @@ class Search(Versioned):
 
     @property
     def taken(self) -> tuple[Theft, ...]:
-        """By the challenger, which only a given description can do."""
+        """By the challenger."""
         return next((item.taken for item in self.candidates if item.description == self.challenger), ())
 
     @property

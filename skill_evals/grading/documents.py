@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from skill_evals.grading import word
 from skill_evals.llm.base import PDF, Media
 
 MAX_FILE_BYTES = 50_000_000
@@ -127,10 +128,19 @@ def _open_pdf(content: bytes) -> Any:
 
 
 def _pdf_lines(content: bytes) -> Iterator[str]:
-    empty = True
-    for page in _open_pdf(content).pages:
+    empty, reader = True, _open_pdf(content)
+    for page in reader.pages:
         yield (words := page.extract_text())
         empty = empty and not words.strip()
+    try:
+        fields = reader.get_fields() or {}
+    except Exception:  # pypdf rejects some forms that viewers open, and the pages are still worth reading.
+        fields = {}
+        yield "[Not shown: form fields]"
+    for name, field in fields.items():
+        if "/FT" in field or field.value is not None:
+            yield f"[Field] {name}: {str(field.value or '').removeprefix('/')}"
+            empty = False
     if empty:
         raise Unreadable("has no text that can be extracted")
 
@@ -148,22 +158,7 @@ def _table_lines(table: Any) -> Iterator[str]:
 
 
 def _docx_lines(content: bytes) -> Iterator[str]:
-    import docx
-    from docx.table import Table
-
-    document = docx.Document(_archive(content))
-    for item in document.iter_inner_content():
-        if isinstance(item, Table):
-            yield from _table_lines(item)
-        else:
-            style = item.style.name if item.style is not None else None
-            yield item.text if style in (None, "Normal") else f"[{style}] {item.text}"
-    for section in document.sections:
-        for label, part in (("Header", section.header), ("Footer", section.footer)):
-            if not part.is_linked_to_previous:
-                yield from (f"[{label}] {line.text}" for line in part.paragraphs if line.text)
-    if count := len(document.inline_shapes):
-        yield f"[Pictures, not shown: {count}]"
+    return word.lines(_archive(content))
 
 
 def _xlsx_lines(content: bytes) -> Iterator[str]:

@@ -22,6 +22,9 @@ _RANKS = {"request": 0, "answer": 0, "expected": 0, "file": 1, "input": 3}
 """Who gets room first. The agent's steps come after its files."""
 _STEPS_RANK = 2
 _NOISE = re.compile(r"""[\s*_`~#>|\\•"'“”‘’„«»‐‑–—-]+""")
+_MINUS = re.compile(r"(?<![\w-])[-–](?=[$€£]?\d)")
+_BETWEEN_NUMBERS = re.compile(rf"(?<=[\d.]){_NOISE.pattern}(?=\d)")
+_GIVEN = ("request", "input")
 _ELISION = re.compile(r"\[?(?:\.\.\.|…)\]?")
 
 LAYOUT = """\
@@ -71,7 +74,11 @@ class Exhibit:
 
     def holds(self, quote: str) -> bool:
         """Whether the words are in the run. The expected output is no source: the agent never wrote it."""
-        return found_in(quote, self._sources)
+        return found_in(quote, (text for _, text in self._sources))
+
+    def is_work(self, quote: str) -> bool:
+        """Whether they are in what the agent did, and not only in what it was given."""
+        return found_in(quote, (text for kind, text in self._sources if kind not in _GIVEN))
 
     @property
     def has_pictures(self) -> bool:
@@ -79,8 +86,8 @@ class Exhibit:
         return any(block.media and not block.text for block in self.blocks)
 
     @cached_property
-    def _sources(self) -> list[str]:
-        return [bare(block.labels.get("name", "") + block.text) for block in self.blocks if block.kind != "expected"]
+    def _sources(self) -> list[tuple[str, str]]:
+        return [(b.kind, bare(f"{b.labels.get('name', '')} {b.text}")) for b in self.blocks if b.kind != "expected"]
 
 
 def written(blocks: Sequence[Block]) -> tuple[str | Media, ...]:
@@ -112,12 +119,29 @@ def _digest(blocks: Sequence[Block]) -> str:
 
 
 def found_in(quote: str, bare_texts: Iterable[str]) -> bool:
-    pieces = [bare(piece).strip(".,;:") for piece in _ELISION.split(quote)]
-    return any(all(piece in text for piece in pieces) for text in bare_texts)
+    """Its pieces in their order, and its numbers whole: 5 is not in 15, 5.5 or -5."""
+    pieces = [_whole(bare(piece).strip(".,;:")) for piece in _ELISION.split(quote)]
+    return any(_in_order(pieces, text) for text in bare_texts)
+
+
+def _whole(piece: str) -> re.Pattern[str]:
+    before = r"(?<![\d−])(?<!\d\.)" if piece[:1].isdigit() else ""
+    after = r"(?!\.?\d)" if piece[-1:].isdigit() else ""
+    return re.compile(before + re.escape(piece) + after)
+
+
+def _in_order(pieces: Sequence[re.Pattern[str]], text: str) -> bool:
+    start = 0
+    for piece in pieces:
+        if not (found := piece.search(text, start)):
+            return False
+        start = found.end()
+    return True
 
 
 def bare(text: str) -> str:
-    return _NOISE.sub("", unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold())
+    text = _MINUS.sub("−", unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold())
+    return _NOISE.sub("", _BETWEEN_NUMBERS.sub("␣", text))
 
 
 def _size(block: Block) -> int:

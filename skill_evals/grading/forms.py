@@ -117,14 +117,19 @@ def quote_lists(ruling: Ruling, keys: tuple[str, ...] = ("quotes", "invented")) 
             yield from quote_lists(value, keys)
 
 
-def quoted_grounds(ruling: Ruling) -> Iterator[str]:
-    """Passages in quotation marks within the evidence for a pass. Shorter ones are mostly terms, not claims."""
+def passes(ruling: Ruling) -> Iterator[Ruling]:
+    """The parts of a ruling that are in the agent's favour."""
     if ruling.get("passed") or ruling.get("status") == "stated":
-        passages = (match[0][1:-1] for match in _QUOTATION.finditer(ruling["evidence"]))
-        yield from (passage for passage in passages if len(passage.split()) >= _QUOTED_WORDS)
+        yield ruling
     for part in ruling.values():
         if isinstance(part, dict):
-            yield from quoted_grounds(part)
+            yield from passes(part)
+
+
+def quoted_grounds(ruling: Ruling) -> Iterator[str]:
+    """Passages in quotation marks within the evidence for a pass. Shorter ones are mostly terms, not claims."""
+    passages = (match[0][1:-1] for part in passes(ruling) for match in _QUOTATION.finditer(part["evidence"]))
+    return (passage for passage in passages if len(passage.split()) >= _QUOTED_WORDS)
 
 
 def scored(assertion: Judged, ruling: Ruling) -> Grade:

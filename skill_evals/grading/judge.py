@@ -180,6 +180,9 @@ class _Hearing:
             for quotes in forms.quote_lists(ruling, ("quotes",)):
                 quotes[:] = filter(self.exhibit.holds, quotes)
             return None
+        for part in forms.passes(ruling):
+            if part["quotes"] and not any(map(self.exhibit.is_work, part["quotes"])):
+                return str(part["quotes"][0])
         claimed = [quote for quotes in forms.quote_lists(ruling) for quote in quotes]
         # In its own words, a judge may also cite what it was asked to look for.
         asked = [forms.wording(assertion), *(block.text for block in self.exhibit.blocks if block.kind == "expected")]

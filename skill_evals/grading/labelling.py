@@ -11,18 +11,20 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from skill_evals.errors import InputError
+from skill_evals.grading import blinding, documents
 from skill_evals.records import Run
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelBook, sample_of
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.assertions import Assertion, Facts, Judged, Rubric
-from skill_evals.suites.model import Case
+from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
-from skill_evals_runner.events import Answer, ToolCall
+from skill_evals_runner.events import Answer, SkillLoad, ToolCall
 
 ENOUGH = 30
 SHOWN_CHARS = 20_000
+SHOWN_INPUTS = 10
 
 
 class SheetRow(Data):
@@ -33,6 +35,8 @@ class SheetRow(Data):
     """Yours to fill in: true or false. Leave null to skip."""
     assertion: str = ""
     prompt: str = ""
+    given: str = ""
+    """The input files and the expected output, which the judge sees too."""
     work: str = ""
 
 
@@ -52,19 +56,41 @@ class Item:
     def id(self) -> str:
         return digest(self.sample, self.check.text)
 
-    def row(self) -> SheetRow:
-        folder = self.iteration.folder_of(self.run)
+    def row(self, skill: Skill) -> SheetRow:
+        folder, case = self.iteration.folder_of(self.run), self.case
+        blind = not (isinstance(self.check, Judged) and blinding.is_about_skill(self.check, skill))
         parts = []
-        for event in folder.events():
+        for event in blinding.blind(folder.events(), skill) if blind else folder.events():
             if isinstance(event, Answer):
                 parts.append(f"Answer:\n{event.text}")
-            elif isinstance(event, ToolCall) and not event.loads_skill:
-                parts.append(f"Tool call: {event.name} {json.dumps(event.input, ensure_ascii=False)[:300]}")
-        parts += (f"File {name}:\n{_shown(path)}" for name, path in folder.outputs().items())
-        prompt = "\n\nThen: ".join((self.case.prompt, *self.case.follow_ups))
+            elif isinstance(event, ToolCall):
+                parts.append(f"Tool call: {event.name} {json.dumps(event.input, ensure_ascii=False)[:SHOWN_CHARS]}")
+            elif isinstance(event, SkillLoad):
+                parts.append(f"Loaded the skill {event.skill}")
+        for name, path in folder.outputs().items():
+            if not (blind and blinding.is_staged(name, skill)):
+                parts.append(f"File {name}:\n{_text(name, path) or self._copy(name, path)}")
+        given = [f"Expected output:\n{case.expected_output}"] if case.expected_output else []
+        for file in case.fixtures[:SHOWN_INPUTS]:
+            text = (_text(file.path, file.source) or f"[open {file.source}]") if file.source else file.content
+            given.append(f"Input file {file.path}:\n{text}")
+        if more := case.fixtures[SHOWN_INPUTS:]:
+            given.append(f"[{len(more):,} more input files]")
         turn = f" (turn {self.check.turn})" if self.check.turn else ""
-        assertion = "\n".join([self.check.text + turn, *_terms(self.check)])
-        return SheetRow(id=self.id, assertion=assertion, prompt=prompt, work="\n\n".join(parts))
+        return SheetRow(
+            id=self.id,
+            assertion="\n".join([self.check.text + turn, *_terms(self.check)]),
+            prompt="\n\nThen: ".join((case.prompt, *case.follow_ups)),
+            given="\n\n".join(given),
+            work="\n\n".join(parts),
+        )
+
+    def _copy(self, name: str, path: Path) -> str:
+        """The stored file's own path would name its arm."""
+        copy = SkillFolder(self.iteration.path.parent).cache.path / "shown" / self.sample / name
+        if not copy.exists():
+            files.write(copy, path.read_bytes())
+        return f"[open {copy}]"
 
 
 def _terms(check: Assertion) -> Iterator[str]:
@@ -84,11 +110,12 @@ def graded_items(folder: SkillFolder, wanted: Callable[[Assertion], bool]) -> It
     """Newest iteration first. Identical work comes once."""
     seen = set()
     for iteration in reversed(folder.iterations()):
-        cases = {case.key: case for case in iteration.manifest().cases if any(map(wanted, case.checks))}
+        manifest = iteration.manifest()
+        cases = {case.key: case for case in manifest.cases if any(map(wanted, case.checks))}
         for run in iteration.runs() if cases else ():
             if not (case := cases.get(run.record.case or "")) or not run.grading:
                 continue
-            sample = sample_of(case, iteration.folder_of(run))
+            sample = sample_of(case, manifest.case_hashes[case.key], iteration.folder_of(run))
             grades = {grade.text: grade.passed for grade in run.grading.expectations}
             for check in filter(wanted, case.checks):
                 if check.text in grades and (sample, check.text) not in seen:
@@ -123,12 +150,12 @@ def label(book: LabelBook, item: Item, passed: bool) -> None:
     book.add(item.iteration, item.run, item.case, item.check.text, passed)
 
 
-def write_sheet(path: Path, items: Sequence[Item]) -> int:
+def write_sheet(path: Path, items: Sequence[Item], skill: Skill) -> int:
     if not items:
         raise InputError("No judged assertion is left to label. Run the suite to make some.")
     if path.exists():
         raise InputError(f"{path}: exists already, and may hold your labels; choose another name")
-    files.write(path, TypeAdapter(list[SheetRow]).dump_json([item.row() for item in items], indent=2) + b"\n")
+    files.write(path, TypeAdapter(list[SheetRow]).dump_json([item.row(skill) for item in items], indent=2) + b"\n")
     return len(items)
 
 
@@ -153,8 +180,10 @@ def take_sheet(path: Path, folder: SkillFolder, book: LabelBook) -> int:
     return len(filled)
 
 
-def _shown(path: Path) -> str:
-    content = path.read_bytes()
-    if b"\0" in content or len(content) > SHOWN_CHARS:
-        return f"[open {path}]"
-    return content.decode("utf-8", "replace")
+def _text(name: str, path: Path) -> str | None:
+    """None if it is better opened than printed."""
+    try:
+        text = documents.text(name, documents.load(path))
+    except (documents.Corrupt, documents.Unreadable):
+        return None
+    return None if len(text) > SHOWN_CHARS else text or "[empty]"

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
-from skill_evals.analysis import scores
+from skill_evals.analysis import scores, stats
 from skill_evals.analysis.ablation import Ablation, weigh
 from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.estimate import estimate_plan
@@ -58,6 +59,8 @@ async def ablate(lab: Lab, plan: AblationPlan) -> Ablation:
         (section.title, section.tokens, [(scores.rates(whole[c.key]), scores.rates(less[c.key])) for c in plan.cases])
         for section, less in zip(plan.sections, cut, strict=True)
     ]
+    manifest = bench.iteration.manifest()
+    rates = [fmean(own) for case in plan.cases if (own := scores.rates(whole[case.key]))]
     found = Ablation(
         skill=subject.skill.name,
         path=str(bench.iteration.path),
@@ -65,7 +68,12 @@ async def ablate(lab: Lab, plan: AblationPlan) -> Ablation:
         stopped=stopped,
         cases=len(plan.cases),
         runs=count,
+        pass_rate=stats.tidy(fmean(rates)) if rates else None,
         sections=weigh(measured, count),
+        provenance=runs[0].record.provenance if runs else manifest.provenance,
+        judge_model=manifest.judge_model,
+        skill_hash=subject.skill.hash,
+        suite_hash=manifest.suite_hash,
     )
     files.write(bench.iteration.report_path("ablation.json"), found)
     return found

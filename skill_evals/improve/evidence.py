@@ -24,12 +24,15 @@ _INLINE_SCRIPT = re.compile(r"<<|\b(?:python3?|node|ruby|perl) +-[ce]\b")
 _SHORTEST_SCRIPT_WORDS = 8
 
 
-def gather_evidence(iteration: Iteration, room: int) -> dict[str, Any]:
+def gather_evidence(iteration: Iteration, today: Sequence[Case], room: int) -> dict[str, Any]:
     """The cases that did worst come first. What does not fit in `room` characters is counted, not sent."""
     results = iteration.results()
-    cases = {case.key: case for case in results.manifest.cases if case.split != "held-out"}
-    usable = [run for run in results.runs if run.record.case in cases and not run.record.failure]
-    notes = feedback.read(iteration, usable)
+    secret = [case for case in (*results.manifest.cases, *today) if case.split == "held-out"]
+    keys, prompts = {case.key for case in secret}, {(case.prompt, case.inputs) for case in secret}
+    cases = {c.key: c for c in results.manifest.cases if c.key not in keys and (c.prompt, c.inputs) not in prompts}
+    notes = feedback.read(iteration, results.runs)
+    # An error says nothing about the skill, but what the author wrote on it does.
+    usable = [run for run in results.runs if run.record.case in cases and (run.id in notes or not run.record.failure)]
     by_case = defaultdict(list)
     for run in usable:
         by_case[run.record.case].append(run)

@@ -50,7 +50,7 @@ async def suggest(lab: Lab, subject: Subject, iteration: Iteration) -> Suggestio
     """The stored suggestions stand until there are new runs, grades or feedback, or another model is asked."""
     skill, folder = subject.skill, subject.folder
     model = await lab.model(subject.settings)
-    if not (evidence := gather_evidence(iteration, model.max_chars // 2)):
+    if not (evidence := gather_evidence(iteration, subject.suite.cases, model.max_chars // 2)):
         raise InputError(f"{iteration.path}: no dev case has a finished with-skill run to learn from")
     evidence_hash = digest(iteration.name, json.dumps(evidence), model.name)
     if (earlier := stored.read(folder)) and earlier.evidence_hash == evidence_hash:

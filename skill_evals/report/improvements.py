@@ -11,6 +11,8 @@ from skill_evals.analysis.bisection import Bisection
 from skill_evals.records import Version
 from skill_evals.store.suggestions import Suggestion, Suggestions, Trial
 
+_FLOOR = " That leaves a section nothing to lose, so mend the skill or its cases first."
+
 
 def suggestions(found: Suggestions) -> str:
     blocks = [
@@ -68,13 +70,15 @@ def ablation(found: Ablation) -> str:
         )[: len(headers)]
         for section in found.sections
     ]
+    floored = any(section.worth == "nothing to lose" for section in found.sections)
     basis = "over" if found.complete else "from part of"
     size = f"{wording.count(found.cases, 'case')} and {wording.count(found.runs, 'run')}"
     return "\n\n".join(
         [
             f"{found.skill}: what each section adds to the pass rate, in points, {basis} {size}",
+            f"The whole skill passes {wording.percent(found.pass_rate)}." + (_FLOOR if floored else ""),
             tabulate(rows, headers, disable_numparse=True),
-            f"Dead weight means that any loss is shown to be under {wording.points(NEGLIGIBLE)} on these cases. "
+            f"Dead weight means that any loss is shown to be at most {wording.points(NEGLIGIBLE)} on these cases. "
             "Remove one section at a time:\ntwo that say the same thing each look needless.",
         ]
     )

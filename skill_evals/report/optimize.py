@@ -66,7 +66,7 @@ def applied(search: Search, file: Path) -> str:
 
 
 def next_step(search: Search) -> str | None:
-    if search.kind != "optimize" or not search.verdict or search.verdict.result == "worse":
+    if search.kind != "optimize" or not (search.winner and search.verdict) or search.verdict.result == "worse":
         return None
     return "SKILL.md is unchanged. To use the winner, at no further cost: repeat the command with --resume --apply."
 
@@ -162,7 +162,7 @@ def _scores(search: Search) -> Table:
             rows.append([f"{name} accuracy, {where}", *accuracies])
     scores = {item.description: item.score for item in search.candidates}
     if search.kind == "optimize" and (before := scores.get(search.original)) is not None:
-        after = scores[search.winner] if search.winner else None
+        after = scores[search.challenger] if search.challenger else None
         caveat = " (flatters the winner)" if search.winner else ""
         rows.append([f"Runs right, development{caveat}", percent(before), percent(after)])
     return table(["Score", "Before", search.challenger and "After"], rows)

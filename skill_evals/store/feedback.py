@@ -55,17 +55,23 @@ def start(iteration: Iteration) -> None:
         files.write(_path(iteration), Feedback())
 
 
-def save(iteration: Iteration, run_id: str, text: str) -> None:
-    """Replace one run's feedback. Blank text removes it."""
+def save(iteration: Iteration, run_id: str, text: str, was: str | None = None) -> str:
+    """Replace one run's feedback, and return it. Blank text removes it.
+
+    `was` is what the writer saw there. Words that were saved from elsewhere since then are kept.
+    """
     stored = load(iteration)
     reviews = {review.run_id: review for review in stored.reviews}
     key = review_id(run_id)
+    earlier = reviews.get(key) or Review(run_id=key, feedback="")
+    if was is not None and earlier.feedback.split() != was.split() and earlier.feedback not in text:
+        text = earlier.feedback if text in earlier.feedback else f"{earlier.feedback}\n\n{text}"
     if text.strip():
-        earlier = reviews.get(key) or Review(run_id=key, feedback="")
         reviews[key] = earlier.model_copy(update={"feedback": text, "timestamp": now().isoformat(timespec="seconds")})
     else:
         reviews.pop(key, None)
     files.write(_path(iteration), stored.model_copy(update={"reviews": tuple(reviews.values())}))
+    return text
 
 
 def mark(iteration: Iteration, complete: bool) -> None:

@@ -31,13 +31,16 @@ class Labels(Versioned):
     labels: tuple[Label, ...] = ()
     cases: dict[str, Case] = Field(default_factory=dict)
     """By sample: the case as it was when the run was graded."""
+    input_hashes: dict[str, str] = Field(default_factory=dict)
+    """By sample: of the prompt and the fixtures, which are not copied."""
 
 
-def sample_of(case: Case, run: RunFolder) -> str:
-    """Names a run's work by its content, so that identical outputs are labelled once."""
+def sample_of(case: Case, input_hash: str, run: RunFolder) -> str:
+    """Names a run's work by its content and its inputs, so that identical work is labelled once."""
     outputs = (part for name, path in run.outputs().items() for part in (name, path.read_bytes()))
-    conduct = (e.model_dump_json(include={"type", "name", "text"}) for e in run.events() if e.type != "usage")
-    return digest(case.prompt, *case.follow_ups, run.answer(), *outputs, *conduct)
+    seen = {"type", "name", "text", "input", "output", "is_error", "denied"}
+    conduct = (event.model_dump_json(include=seen) for event in run.events() if event.type != "usage")
+    return digest(input_hash, case.expected_output or "", run.answer(), *outputs, *conduct)
 
 
 @dataclass(frozen=True)
@@ -63,16 +66,20 @@ class LabelBook:
     def add(self, iteration: Iteration, run: Run, case: Case, assertion: str, passed: bool) -> None:
         """Record a verdict on one of a stored run's assertions, in place of any earlier one."""
         source, book = iteration.folder_of(run), self.read()
-        sample = sample_of(case, source)
+        input_hash = iteration.manifest().case_hashes[case.key]
+        sample = sample_of(case, input_hash, source)
         if not self.run_of(sample).record():
             self.run_of(sample).save_copy(source, run.record)
         others = [label for label in book.labels if (label.sample, label.assertion) != (sample, assertion)]
         label = Label(sample=sample, assertion=assertion, passed=passed, at=now())
-        kept = _portable(case, book.cases[sample].checks if sample in book.cases else ())
-        files.write(self.path, Labels(labels=(*others, label), cases=book.cases | {sample: kept}))
+        labelled = {other.assertion for other in others if other.sample == sample}
+        earlier = book.cases[sample].checks if sample in book.cases else ()
+        cases = book.cases | {sample: _portable(case, [check for check in earlier if check.text in labelled])}
+        hashes = book.input_hashes | {sample: input_hash}
+        files.write(self.path, Labels(labels=(*others, label), cases=cases, input_hashes=hashes))
 
 
-def _portable(case: Case, earlier: Sequence[Assertion]) -> Case:
-    """With every assertion that was ever labelled on this sample, and without this machine's paths."""
-    judged = {check.text: check for check in (*earlier, *case.checks) if isinstance(check, Judged)}
+def _portable(case: Case, labelled: Sequence[Assertion]) -> Case:
+    """Without this machine's paths. An assertion stays as it was when it was labelled."""
+    judged = {check.text: check for check in (*case.checks, *labelled) if isinstance(check, Judged)}
     return case.model_copy(update={"assertions": tuple(judged.values()), "fixtures": ()})

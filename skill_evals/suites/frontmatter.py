@@ -17,7 +17,7 @@ from skill_evals.suites.paths import SKILL_FILE, real, safe_name, shown
 _NEWLINE = re.compile(r"\r\n|\n|\r")
 _OPENING = re.compile(r"\s*---[ \t]*(\r\n|\n|\r)")
 _CLOSING = re.compile(r"(?<=[\r\n])---[ \t]*(\r\n|\n|\r|\Z)")
-_KEY = re.compile(r"""(?<![^\r\n])(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?!//)[ \t]*""")
+_KEY = re.compile(r"""(?<![^\r\n])(["']?)([$@\w](?:[\w .$/-]{0,60}[\w-])?)\1[ \t]*:(?!//)[ \t]*""")
 _TOOL = re.compile(r"[^\s,(]+(?:\((?:[^()]|\([^()]*\))*\))?")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from skill_evals.analysis.agreement import calibration
+from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
 from skill_evals.experiment.account import Account
 from skill_evals.experiment.lab import Lab, in_lab
@@ -36,7 +37,7 @@ class _Sample:
 
 def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> Calibration:
     """Against the user's labels or, given a number, against that many results of typed checks."""
-    samples = _checked(subject, from_checks) if from_checks else _labelled(LabelBook(subject.suite))
+    samples = _checked(subject, from_checks) if from_checks else _labelled(subject, progress)
 
     async def work(lab: Lab) -> Calibration:
         model = await lab.model(subject.settings)
@@ -73,27 +74,35 @@ async def _judge_twice(
     return [(label, verdicts[0].get(text), verdicts[1].get(text)) for text, label in sample.labels.items()]
 
 
-def _labelled(book: LabelBook) -> list[_Sample]:
-    cases, labels = book.read().cases, defaultdict[str, dict[str, bool]](dict)
+def _labelled(subject: Subject, progress: Progress) -> list[_Sample]:
+    book = LabelBook(subject.suite)
+    stored, labels = book.read(), defaultdict[str, dict[str, bool]](dict)
     for (sample, text), passed in book.verdicts().items():
         labels[sample][text] = passed
     if not labels:
         raise InputError(
             "There are no labels yet. Run this in a terminal to give some, or use --sheet FILE and then --labels FILE."
         )
-    today = {(case.key, case.prompt): case.fixtures for case in book.suite.cases}
-    samples = []
+    today = {subject.case_hash(case): case.fixtures for case in book.suite.cases}
+    samples, stale = [], 0
     for sample, given in labels.items():
         folder = book.run_of(sample)
-        if not (record := folder.record()) or not (case := cases.get(sample)):
+        if not (record := folder.record()) or not (case := stored.cases.get(sample)):
             raise InputError(f"{book.path}: the run for {sample} is missing from {folder.path.parent}")
-        case = case.model_copy(update={"fixtures": today.get((case.key, case.prompt), ())})
-        samples.append(_Sample(case, folder, record, given))
+        fixtures = today.get(stored.input_hashes.get(sample, ""), ())
+        if case.inputs and not fixtures:
+            stale += len(given)
+        else:
+            samples.append(_Sample(case.model_copy(update={"fixtures": fixtures}), folder, record, given))
+    if not samples:
+        raise InputError(f"{book.path}: every label is about input files that the suite no longer has. Label new runs.")
+    if stale:
+        progress.note(f"Left out, as their case or its input files have changed: {count(stale, 'label')}.")
     return samples
 
 
-def _checked(subject: Subject, count: int) -> Sequence[_Sample]:
-    items = spread(list(graded_items(subject.folder, lambda check: isinstance(check, _READABLE))), count)
+def _checked(subject: Subject, size: int) -> Sequence[_Sample]:
+    items = spread(list(graded_items(subject.folder, lambda check: isinstance(check, _READABLE))), size)
     if not items:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
     samples = []

@@ -114,6 +114,8 @@ def _save(search: Search) -> Search:
 
 def _apply(search: Search, subject: Subject, refusal: Exit) -> Searched:
     """`refusal` is the exit code if the file has changed, which depends on whether this command spent anything."""
+    if search.taken:
+        return Searched(search, Exit.MEASURED, "Not applied: it takes held-out queries from a neighbour.")
     if not search.winner:
         return Searched(search, Exit.MEASURED, "Nothing to apply: the original stays.")
     if search.verdict and search.verdict.result == "worse":

@@ -119,6 +119,22 @@ def test_feedback_survives_a_reload_and_a_restart(project, page):
     assert len(project.read(project.iteration() / "feedback.json")["reviews"]) == 2
 
 
+def test_a_stale_page_does_not_overwrite_newer_feedback(project, page):
+    project.skill(cases=[case(1)])
+    project.cli("run", "skills", "--agent", project.agent(), "--runs", 1)
+    box = shown(page, "textarea").first
+    with viewing(project) as view:
+        page.goto(view.address + "#case/1")
+        expect(box).to_be_visible()
+        newer = {"run": box.get_attribute("data-feedback"), "text": "newer"}
+        assert view.ask("skills/tea/review/iteration-1/feedback", newer)[0] == 200
+        box.fill("older")
+        expect(box).to_have_value("newer\n\nolder")
+        box.fill("settled")
+        expect(page.locator("#saving")).to_have_text("Saved")
+    assert [each["feedback"] for each in project.read(project.iteration() / "feedback.json")["reviews"]] == ["settled"]
+
+
 def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
     project.use_api(serve(judge(lambda assertion, work: "oolong" in work)))
     project.skill(cases=[case(1, "Recommends oolong"), case(2, prompt="other")])

@@ -6,9 +6,13 @@ import docx
 import openpyxl
 import pptx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from pypdf import PdfWriter
+from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
 
 from skill_evals.grading import documents
 from skill_evals.llm.base import Media
@@ -28,6 +32,28 @@ def word():
     left.text, right.text = "oolong", "4"
     document.add_paragraph("Enjoy.")
     return saved(document.save)
+
+
+def revised_word():
+    document = docx.Document()
+    run = "<w:r><w:t>{}</w:t></w:r>".format
+    for xml in (
+        f"<w:p {nsdecls('w')}><w:del><w:r><w:delText>x</w:delText></w:r></w:del><w:ins>{run('oolong')}</w:ins></w:p>",
+        f"<w:sdt {nsdecls('w')}><w:sdtContent><w:p>{run('filled in')}</w:p></w:sdtContent></w:sdt>",
+    ):
+        document.element.body.sectPr.addprevious(parse_xml(xml))
+    document.add_table(1, 1).cell(0, 0).add_table(1, 1).cell(0, 0).text = "nested"
+    document.sections[0].first_page_header.paragraphs[0].text = "Draft"
+    return saved(document.save)
+
+
+def pdf_form(well_formed=True):
+    writer = PdfWriter(io.BytesIO(pdf()))
+    entries = {"/FT": NameObject("/Tx"), "/T": TextStringObject("tea"), "/V": TextStringObject("oolong")}
+    field = DictionaryObject({NameObject(key): value for key, value in entries.items()})
+    fields = ArrayObject([writer._add_object(field) if well_formed else field])
+    writer.root_object[NameObject("/AcroForm")] = DictionaryObject({NameObject("/Fields"): fields})
+    return saved(writer.write)
 
 
 def excel():
@@ -65,6 +91,9 @@ def picture(kind="PNG", size=(4, 4)):
         ("a.XLSX", excel, "[Sheet] Sheet\nA1: oolong | B1: 4 | D1: =B1*2\n[Sheet] Far\nC9: 0"),
         ("a.pptx", slides, "[Slide 1]\noolong\ngrouped\n[Notes] Smile."),
         ("a.pdf", pdf, "oolong"),
+        ("b.docx", revised_word, "oolong\nfilled in\nnested\n[Header] Draft"),
+        ("b.pdf", pdf_form, "oolong\n[Field] tea: oolong"),
+        ("c.pdf", lambda: pdf_form(well_formed=False), "oolong\n[Not shown: form fields]"),
     ],
 )
 def test_documents_are_text_to_checks_and_to_a_text_only_judge(bench, name, make, expected):

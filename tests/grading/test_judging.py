@@ -105,6 +105,10 @@ def test_an_output_cannot_close_its_block(bench):
         ("Brew oolong at 9.0 degrees", False),
         ("Brew oolong … add milk", False),
         ("the ideal reply", False),
+        ("don’t boil … Brew oolong", False),
+        ("Brew oolong at 9", False),
+        ("0 degrees", False),
+        ("What shall I brew?", False),
         ("is right", False),
     ],
 )
@@ -302,3 +306,20 @@ def test_pairs_are_judged_blind_in_both_orders(bench, choose, expected):
     assert not any("skill" in question.system + question.parts[0] for question in judge.model.questions)
     assert compare() == found
     assert len(judge.model.texts) == (2 if expected[0] else 12)
+
+
+@pytest.mark.parametrize(
+    ("answer", "quote", "found"),
+    [
+        ("Growth: -5%", "Growth: 5%", False),
+        ("Growth: -5%", "5%", False),
+        ("Growth: 5%", "Growth: -5%", False),
+        ("Growth: −5%", "growth: -5%", True),
+        ("Total 5.\n2. Next", "Total 5.", True),
+        ("| 1 | 42 |\n- 7 cups", "42 … 7 cups", True),
+        ("On 2024-01-02", "2024–01–02", True),
+    ],
+)
+def test_a_quoted_number_keeps_its_sign_and_its_digits(bench, answer, quote, found):
+    judge = bench.judge(lambda *_: {"quotes": [quote]})
+    assert bench.check("is right", answer, judge=judge)[0] is (found or None)

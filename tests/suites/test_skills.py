@@ -165,3 +165,10 @@ def test_replacing_a_description_changes_nothing_else(description, start, newlin
 def test_a_missing_description_is_added():
     assert replace_description(b"---\nname: a\n---\nB", "New") == b"---\nname: a\ndescription: New\n---\nB"
     assert replace_description(b"B\r\n", "New") == b"---\r\ndescription: New\r\n---\r\nB\r\n"
+
+
+@pytest.mark.parametrize("key", ["metadata.version", "argument hint", "版本", "$schema", "2nd"])
+def test_a_description_with_a_colon_ends_before_any_key(key):
+    rest = f"\n# why\n{key}: 2\n---\nBrew."
+    new = replace_description(f"---\nname: a\ndescription: Use when: tea{rest}".encode(), "New")
+    assert new.decode() == f"---\nname: a\ndescription: New{rest}"

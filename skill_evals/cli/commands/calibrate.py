@@ -41,7 +41,8 @@ def command(
     subject = one_subject(skill, config, any_agent=True)
     book = LabelBook(subject.suite)
     if sheet:
-        count = labelling.write_sheet(sheet, labelling.unlabelled(subject.folder, book, sample or labelling.ENOUGH))
+        items = labelling.unlabelled(subject.folder, book, sample or labelling.ENOUGH)
+        count = labelling.write_sheet(sheet, items, subject.suite.skill)
         say(f"Wrote {count} rows to {sheet}. Set each `passed` to true or false, then use --labels {sheet}.")
         if config.settings.json:
             show_json([])
@@ -63,8 +64,9 @@ def _ask(book: "LabelBook", items: Sequence["Item"]) -> None:
     from skill_evals.grading.labelling import label
 
     for number, item in enumerate(items, 1):
-        row = item.row()
-        say(f"\n── {number} of {len(items)} ──\nPrompt:\n{row.prompt}\n\n{row.work}\n\nAssertion: {row.assertion}")
+        row = item.row(book.suite.skill)
+        parts = (f"Prompt:\n{row.prompt}", row.given, row.work, f"Assertion: {row.assertion}")
+        say(f"\n── {number} of {len(items)} ──\n" + "\n\n".join(filter(None, parts)))
         choices = click.Choice(["y", "n", "s", "q"], case_sensitive=False)
         answer = click.prompt("Does it hold? yes, no, skip or quit", type=choices, err=True)
         if answer == "q":

@@ -52,7 +52,7 @@ class Study:
         asked = defaultdict[tuple[str, int | None], list[Asked]](list)
         for record in usable:
             asked[record.arm, record.query].append(record.triggered)
-        challenger = plan.task if isinstance(plan.task, str) else contest.winner
+        challenger = plan.task if isinstance(plan.task, str) else contest.finalist or contest.winner
         new = arm_name(challenger, contest.original) if challenger else ""
         rows = [
             QueryChange(
@@ -77,7 +77,7 @@ class Study:
             triggers=_accuracy(results, new, plan.division.own) if isinstance(plan.task, str) else None,
             candidates=tuple(contest.candidates.values()),
             queries=tuple(rows),
-            neighbour_queries=len(plan.division.guards),
+            neighbour_queries=len(plan.division.guards) + len(plan.division.last_guards),
             earlier_uses=plan.earlier_uses,
             notes=tuple(dict.fromkeys([*plan.manifest.notes, *self._listing_warnings(challenger)])),
             finished=stopped is None,

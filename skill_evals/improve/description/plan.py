@@ -11,8 +11,9 @@ from skill_evals.experiment.opening import resumable
 from skill_evals.experiment.plan import all_queries
 from skill_evals.experiment.subject import Subject, require_sound
 from skill_evals.improve.description import rules
+from skill_evals.improve.description.phrases import identity
 from skill_evals.improve.description.probes import described
-from skill_evals.improve.description.queries import MORE_QUERIES, Division, divide, guarded, undivided, words
+from skill_evals.improve.description.queries import MORE_QUERIES, Division, divide, guarded, undivided
 from skill_evals.improve.description.search import Effort, held_out_runs
 from skill_evals.llm import model_name
 from skill_evals.records import Estimate, Manifest
@@ -128,10 +129,10 @@ def _manifest(kind: Kind, subject: Subject, division: Division, chosen: Mapping[
 
 
 def _earlier_uses(subject: Subject, division: Division, resumed: Iteration | None) -> int:
-    held_out = {words(query.text) for query in division.held_out}
+    held_out = {identity(query.text) for query in division.held_out}
     searches = (stored_search(it) for kind in KINDS for it in subject.folder.iterations(kind) if it != resumed)
     return sum(
-        any(words(row.query) in held_out for row in search.queries if row.split != "dev")
+        any(identity(row.query) in held_out for row in search.queries if row.split != "dev")
         for search in searches
         if search and search.verdict
     )

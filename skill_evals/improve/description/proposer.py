@@ -1,7 +1,6 @@
 """Asking a model for better descriptions."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from skill_evals.analysis.search import Candidate, marks
 from skill_evals.analysis.wording import clip
 from skill_evals.errors import Halted
 from skill_evals.experiment.bench import Bench
-from skill_evals.improve.description.queries import words
+from skill_evals.improve.description.phrases import blanked, per_word, words
 from skill_evals.improve.description.rules import LONGEST
 from skill_evals.improve.description.search import Briefing
 from skill_evals.llm import Model, Question, Unusable, ask
@@ -93,11 +92,9 @@ class Proposer:
         }
 
     def _censored(self, text: str) -> str:
-        present = f" {' '.join(words(text))} "
-        for parts in (words(query.text) for query in self.secret):
-            if len(parts) > 2 and f" {' '.join(parts)} " in present:  # One or two words are just vocabulary.
-                text = re.sub(r"\W+".join(map(re.escape, parts)), "…", text, flags=re.IGNORECASE)
-        return text
+        phrases = (words(query.text) for query in self.secret)
+        # One or two words are just vocabulary.
+        return blanked(text, (parts for parts in phrases if len(parts) > 2 * per_word(parts)))
 
 
 def _request(skill: str, query: Query, briefing: Briefing) -> dict[str, object]:

@@ -1,13 +1,13 @@
 """Which queries steer a search, which judge it, and which belong to the neighbours."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis.wording import count, quote, some
 from skill_evals.errors import InputError
+from skill_evals.improve.description.phrases import identity, words
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import digest
 
@@ -26,15 +26,13 @@ class Division:
     """From the neighbours' suites, relabelled as queries that this skill must leave."""
     guards: Sequence[Query] = ()
     """The borrowed queries, and the development queries that a staged neighbour should win."""
+    last_guards: Sequence[Query] = ()
+    """The held-out queries that a staged neighbour should win. They can reject a winner, but not choose another."""
     notes: Sequence[str] = ()
 
     @property
     def own(self) -> list[Query]:
         return sorted([*self.dev, *self.held_out], key=lambda query: query.number)
-
-
-def words(text: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"\w+", text.casefold())) or (text,)
 
 
 def divide(queries: Sequence[Query], share: float, seed: int) -> Division:
@@ -68,21 +66,21 @@ def undivided(queries: Sequence[Query]) -> Division:
 def guarded(division: Division, description: str, neighbours: Mapping[str, Sequence[Query]]) -> Division:
     """Add the queries that the staged neighbours should win: an equal number from each, the nearest first."""
     theirs = {name: [query for query in queries if query.should_trigger] for name, queries in neighbours.items()}
-    owners = {words(query.text): name for name, queries in theirs.items() for query in queries}
-    dev = [
-        query
-        if query.should_trigger or query.expected_skill
-        else query.model_copy(update={"expected_skill": owners.get(words(query.text))})
-        for query in division.dev
-    ]
+    owners = {identity(query.text): name for name, queries in theirs.items() for query in queries}
+
+    def owned(query: Query) -> Query:
+        settled = query.should_trigger or query.expected_skill
+        return query if settled else query.model_copy(update={"expected_skill": owners.get(identity(query.text))})
+
+    dev, held_out = list(map(owned, division.dev)), list(map(owned, division.held_out))
     subject = {word for text in (description, *(q.text for q in dev if q.should_trigger)) for word in words(text)}
-    used = {words(query.text) for query in division.own}
+    used = {identity(query.text) for query in division.own}
     numbers = itertools.count(max(query.number for query in division.own) + 1)
     queues = [
         [
             query.model_copy(update={"should_trigger": False, "expected_skill": name, "split": None})
             for query in sorted(queries, key=lambda query: -_overlap(set(words(query.text)), subject))
-            if words(query.text) not in used and query.split != "held-out"
+            if identity(query.text) not in used and query.split != "held-out"
         ]
         for name, queries in theirs.items()
     ]
@@ -90,7 +88,8 @@ def guarded(division: Division, description: str, neighbours: Mapping[str, Seque
     borrowed = [query.model_copy(update={"number": next(numbers)}) for query in in_turn[:MOST_GUARDS]]
     guards = [*(query for query in dev if query.expected_skill in neighbours), *borrowed]
     notes = [*division.notes, *_unguarded(division.own, theirs, len(in_turn))]
-    return Division(dev, division.held_out, borrowed, guards, notes)
+    last_guards = [query for query in held_out if query.expected_skill in neighbours]
+    return Division(dev, held_out, borrowed, guards, last_guards, notes)
 
 
 def _unguarded(own: Sequence[Query], theirs: Mapping[str, Sequence[Query]], available: int) -> Iterator[str]:
@@ -100,8 +99,8 @@ def _unguarded(own: Sequence[Query], theirs: Mapping[str, Sequence[Query]], avai
         yield f"Some neighbours have no should-trigger query, so nothing protects their requests: {some(silent)}."
     if available > MOST_GUARDS:
         yield f"Of the neighbours' {available:,} queries, the {MOST_GUARDS} nearest to this skill are checked."
-    claimed = {words(query.text) for queries in theirs.values() for query in queries}
-    if both := [quote(query.text, 60) for query in own if query.should_trigger and words(query.text) in claimed]:
+    claimed = {identity(query.text) for queries in theirs.values() for query in queries}
+    if both := [quote(query.text, 60) for query in own if query.should_trigger and identity(query.text) in claimed]:
         yield f"A neighbour's suite claims these queries too, and they count as this skill's: {some(both)}."
 
 
@@ -109,7 +108,7 @@ def _grouped(queries: Sequence[Query]) -> list[list[Query]]:
     """Queries of one text. Those with the same files too are one query, which is held out if any copy is."""
     groups = defaultdict[tuple[str, ...], dict[object, Query]](dict)
     for query in queries:
-        group = groups[words(query.text)]
+        group = groups[identity(query.text)]
         first = group.setdefault(query.fixtures, query)
         if first.should_trigger != query.should_trigger:
             raise InputError(f"{quote(query.text)} is listed both as should-trigger and as not. Remove one of the two.")

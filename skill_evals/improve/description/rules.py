@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skill_evals.analysis.wording import quote, some
-from skill_evals.improve.description.queries import words
+from skill_evals.improve.description.phrases import per_word, words
 from skill_evals.suites.model import Query
 
 LONGEST = 1024
@@ -37,6 +37,6 @@ def objection(description: str, original: str, shown: Sequence[Query]) -> str | 
 
 def _phrases(text: str) -> list[str]:
     parts = words(text)
-    size = min(len(parts), _PHRASE)
-    starts = range(len(parts) - size + 1) if size >= _SHORTEST_QUOTE else ()
+    size = min(len(parts), _PHRASE * per_word(parts))
+    starts = range(len(parts) - size + 1) if size >= _SHORTEST_QUOTE * per_word(parts) else ()
     return [f" {' '.join(parts[start : start + size])} " for start in starts]

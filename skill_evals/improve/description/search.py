@@ -64,6 +64,8 @@ class Contest:
     tell: Callable[[str], None]
     candidates: dict[str, Candidate] = field(default_factory=dict)
     winner: str | None = None
+    finalist: str | None = None
+    """The description that went to the held-out queries."""
     verdict: PairedVerdict | None = None
 
     async def try_one(self, description: str, runs: int) -> None:
@@ -77,7 +79,7 @@ class Contest:
         self.verdict = verdict = analysis.paired_verdict(self.skill, queries, before, after)
         self._update(self.original, score=verdict.before, runs=runs)
         self._update(description, score=verdict.after, runs=runs)
-        if not await self._rejected_for_theft(description):
+        if not self._rejected(description, await self._thefts(description)):
             self.winner = description if self._leads(description) else None
             self._update(description, status="winner" if self.winner else "beaten")
 
@@ -99,6 +101,9 @@ class Contest:
             held_out = self.division.held_out
             before, after = await self.measure([self.original, self.winner], held_out, effort.held_out_runs)
             self.verdict = analysis.paired_verdict(self.skill, held_out, before, after)
+            self.finalist = self.winner
+            if self._rejected(self.winner, analysis.thefts(self.skill, self.division.last_guards, before, after)):
+                self.winner = None
 
     @property
     def _leader(self) -> Candidate:
@@ -132,7 +137,7 @@ class Contest:
             await self._score(description, runs)
             if not self._leads(description):
                 self._update(description, status="beaten")
-            elif not await self._rejected_for_theft(description):
+            elif not self._rejected(description, await self._thefts(description)):
                 if self.winner:
                     self._update(self.winner, status="beaten")
                 self.winner = description
@@ -143,8 +148,8 @@ class Contest:
         self._update(description, score=analysis.score(self.skill, self.division.dev, seen), runs=runs)
         return seen
 
-    async def _rejected_for_theft(self, description: str) -> bool:
-        if taken := await self._thefts(description):
+    def _rejected(self, description: str, taken: tuple[Theft, ...]) -> bool:
+        if taken:
             reason = f"it takes queries from {some(sorted({theft.owner for theft in taken}))}"
             self._update(description, status="rejected", reason=reason, taken=taken)
         return bool(taken)

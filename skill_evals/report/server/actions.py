@@ -28,6 +28,7 @@ _writing = threading.Lock()  # Each write reads its file first, and requests are
 class Comment(Data):
     run: str
     text: str
+    was: str | None = None
 
 
 class Completion(Data):
@@ -55,12 +56,12 @@ def _taking(shape: type[B]) -> Callable[[Callable[[Request, B], object]], Endpoi
 
 
 @_taking(Comment)
-def comment(request: Request, body: Comment) -> None:
+def comment(request: Request, body: Comment) -> str:
     iteration = shelf_of(request).iteration(request.path_params["iteration"])
     if not any(run.id == body.run for run in analysed(iteration)[0].runs):
         raise InputError(f"{iteration.name} has no run {body.run}")
     with _writing:
-        feedback.save(iteration, body.run, body.text)
+        return feedback.save(iteration, body.run, body.text, body.was)
 
 
 @_taking(Completion)

@@ -138,7 +138,7 @@ def labels(request: Request) -> Response:
         exhibitor = Exhibitor(shelf.folder.path, lambda _: None, prose, Allowance(_LABEL_BYTES))
         folder = item.iteration.folder_of(item.run)
         if all(map(shelf.holds, (folder.outputs_path, folder.transcript_path))):
-            shown.append((item.row(), exhibitor.outputs(folder)))
+            shown.append((item.row(book.suite.skill), exhibitor.outputs(folder)))
     return _page(request, "labels", items=shown, done=done, enough=labelling.ENOUGH)
 
 

@@ -37,35 +37,49 @@ on("change", "[data-complete]", async (box) => {
 
 // Feedback. One request at a time, so that an older text cannot land after a newer one.
 // Until the server has a text, the browser keeps it, and sends it when this review is next opened.
+// `was` is the text that the edit began from, so that the server can tell when another tab has saved since.
 
 const unsentKey = `skill-lift:unsent:${location.pathname.split("/").slice(2).join("/")}`;
 const unsent = new Map(JSON.parse(remembered(unsentKey) ?? "[]"));
+const keepUnsent = () => remembered(unsentKey, JSON.stringify([...unsent]));
+const stored = new Map();
 let sending = false;
 
 async function sendFeedback() {
-  remembered(unsentKey, JSON.stringify([...unsent]));
   if (sending || !unsent.size) return;
   sending = true;
-  const [[run, text]] = unsent;
-  const done = await saved("feedback", { run, text });
+  const [[run, edit]] = unsent;
+  const done = await saved("feedback", { run, ...edit });
   sending = false;
-  if (unsent.get(run) === text) {
-    unsent.delete(run);
-    if (!done) unsent.set(run, text); // To the back, where it holds up no other.
+  const latest = unsent.get(run);
+  unsent.delete(run);
+  if (!done) {
+    unsent.set(run, latest); // To the back, where it holds up no other.
+    return setTimeout(sendFeedback, 3000);
   }
-  if (done) sendFeedback();
-  else setTimeout(sendFeedback, 3000);
+  if (latest === edit) {
+    stored.set(run, done.answer);
+    showFeedback(document);
+  } else unsent.set(run, { text: latest.text, was: edit.text });
+  keepUnsent();
+  sendFeedback();
+}
+
+function showFeedback(within) {
+  for (const box of all("[data-feedback]", within)) {
+    const text = unsent.get(box.dataset.feedback)?.text ?? stored.get(box.dataset.feedback) ?? box.value;
+    if (box.value !== text) box.value = text;
+  }
 }
 
 on("input", "[data-feedback]", (box) => {
-  unsent.set(box.dataset.feedback, box.value);
+  const run = box.dataset.feedback;
+  unsent.set(run, { text: box.value, was: unsent.get(run)?.was ?? stored.get(run) ?? box.defaultValue });
+  keepUnsent();
   one(".side [aria-current]").classList.toggle("commented", all("textarea", view).some((other) => other.value.trim()));
   sendFeedback();
 });
-const carried = new Map(unsent);
-on("filled", ".pair", (pair) => {
-  for (const box of all("[data-feedback]", pair)) box.value = carried.get(box.dataset.feedback) ?? box.value;
-});
+on("filled", ".pair", showFeedback);
 sendFeedback();
 
 // Queries

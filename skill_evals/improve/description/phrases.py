@@ -1,0 +1,47 @@
+"""Comparing queries and descriptions by their words, in any script."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import regex
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = regex.compile(_UNSPACED)
+_WORD = regex.compile(rf"{_UNSPACED}|[\w--{_UNSPACED}]+", regex.V1)
+_WORD_OR_SIGN = regex.compile(rf"{_WORD.pattern}|[\p{{Sm}}\p{{Sc}}\p{{So}}#%&]", regex.V1)
+
+Words = tuple[str, ...]
+
+
+def words(text: str) -> Words:
+    """In a script without spaces, each character is one."""
+    return tuple(map(_folded, _WORD.findall(text))) or (text,)
+
+
+def identity(text: str) -> Words:
+    """Equal for two copies of a query. Case and punctuation do not count, but C++ is not C#."""
+    return tuple(map(_folded, _WORD_OR_SIGN.findall(text))) or (text,)
+
+
+def per_word(parts: Sequence[str]) -> int:
+    """How many of these say about as much as an English word."""
+    return 2 if 2 * sum(bool(_LETTER.match(part)) for part in parts) > len(parts) else 1
+
+
+def blanked(text: str, phrases: Iterable[Words]) -> str:
+    by_first = defaultdict(list)
+    for phrase in phrases:
+        by_first[phrase[0]].append(phrase)
+    found = list(_WORD.finditer(text))
+    parts, kept, end = tuple(_folded(match[0]) for match in found), [], 0
+    for place, part in enumerate(parts):
+        for phrase in by_first.get(part, ()):
+            if parts[place : place + len(phrase)] == phrase:
+                kept.append(text[end : found[place].start()])
+                end = max(end, found[place + len(phrase) - 1].end())
+    return "…".join([*kept, text[end:]])
+
+
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
