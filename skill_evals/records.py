@@ -231,6 +231,8 @@ class Manifest(Versioned):
     """What `old_skill` runs: the baseline or, with a pin, the pinned version if it could be found."""
     diff: str | None = None
     """From the old version to this one."""
+    frontmatter_changed: bool = False
+    """Since the old version. An agent sees nothing else of a skill before it loads it."""
     baseline_arm: str | None = None
     created_at: datetime
     tool_version: str | None = None

@@ -126,3 +126,63 @@ def test_triggers_alone_are_held_to_the_pin(project):
         "Trigger accuracy fell against the pin: 86% to 0%"
         in project.cli("triggers", *options, "--strict", code=1).stderr
     )
+
+
+LOADS_BY_DESCRIPTION = """
+if "Brew" not in prompt and prompt.split()[0] in skills["tea"].split("description:")[1].splitlines()[0]:
+    emit(type="skill_load", skill="tea")
+print(prompt)
+"""
+QUERIES = {f"{word} {number}": word == "leaves" for word in ("leaves", "beans") for number in range(3)}
+
+
+@pytest.fixture
+def described(project):
+    """Commits a skill that gets all but one query right, and returns the gate against that commit."""
+    project.skill(description="On leaves.", cases=[case(1)], queries=QUERIES | {"always missed": True})
+    project.commit()
+    command = ("run", "skills", "--agent", project.agent(LOADS_BY_DESCRIPTION), "--baseline", "HEAD", "--strict")
+    return lambda *args, code=0: project.cli(*command, "--json", *args, code=code)
+
+
+def old_query_runs(project):
+    return len(list(project.iteration().glob("triggers/*/old_skill/run-*")))
+
+
+@pytest.mark.parametrize(
+    ("description", "fall", "word", "runs"),
+    [
+        ("On nothing.", "Trigger accuracy fell against the old version: 75% to 0%", "leaves", 8),
+        ("On leaves and beans.", "No-trigger accuracy fell against the old version: 100% to 0%", "beans", 14),
+    ],
+)
+def test_a_description_that_breaks_triggers_fails_against_the_old_version(
+    project, described, description, fall, word, runs
+):
+    project.skill(description=description)
+    [found] = described(code=1).json
+    assert found["gate"]["reasons"] == [f"{fall} of runs (one-sided p = 0.005), on “{word} 0”; “{word} 1”; “{word} 2”."]
+    assert old_query_runs(project) == runs
+    assert {row["runs"] for row in found["triggers"]["queries"]} == {2}
+    assert project.cli("report", "skills/tea", "--strict", "--json", code=1).json[0]["gate"] == found["gate"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "runs"),
+    [
+        ({"description": "On leaves.", "body": "Brew oolong, gently."}, 0),
+        ({"description": "All about leaves."}, 8),
+        ({"description": "Always: leaves, always."}, 0),
+    ],
+)
+def test_a_harmless_edit_passes_and_buys_old_queries_only_when_in_doubt(project, described, edit, runs):
+    project.skill(**edit)
+    assert described().json[0]["complete"]
+    assert old_query_runs(project) == runs
+
+
+def test_the_old_versions_queries_can_be_declined_and_bought_later(project, described):
+    project.skill(description="On nothing.")
+    assert "Trigger accuracy was not compared with the old version" in described("--no-confirm").stderr
+    assert old_query_runs(project) == 0
+    described("--resume", code=1)

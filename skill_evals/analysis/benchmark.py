@@ -13,6 +13,7 @@ from skill_evals.analysis.gaps import RunError, Spend
 from skill_evals.analysis.gate import Gate, gate
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.regression import Regression, regression
+from skill_evals.analysis.trigger_change import trigger_changes
 from skill_evals.analysis.triggers import Routing, Triggers, routing, triggers
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
 from skill_evals.records import Results, Version, Versioned
@@ -128,7 +129,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     rows = tuple(case_row(manifest, case) for case in cases)
     summary = run_summary(manifest, cases, overall.lift)
     queries, change, judged = triggers(results), regression(manifest, cases), judging(results, cases)
-    gated = gate(manifest, cases, rows, queries, change)
+    gated = gate(manifest, cases, rows, queries, change, list(trigger_changes(results)))
     errors = tuple(gaps.errors(results, cases))
     absent = sum(case.new.absent + case.base.absent for case in cases) + sum(row.absent for row in queries.queries)
     unchecked = gated.strict and not gated.advisory and not gated.complete

@@ -7,6 +7,7 @@ from skill_evals.analysis import scores, stats, wording
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.analysis.regression import HALF_LEVEL, Confirmation, Regression
 from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.trigger_change import TriggerChange
 from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers
 from skill_evals.records import Manifest
 from skill_evals_runner.data import Data
@@ -18,7 +19,7 @@ class Check(Data):
     name: str
     """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, or a threshold's name."""
     outcome: Literal["passed", "failed", "not_measured", "skipped"]
-    """`skipped` is a threshold on something that this command did not set out to measure."""
+    """`skipped` is a check on something that this command did not set out to measure."""
     message: str
     case: str | None = None
     """The key of the case that it concerns."""
@@ -82,6 +83,21 @@ def _pinned_triggers(manifest: Manifest, triggers: Triggers) -> Iterator[Check]:
             yield Check(name=name, outcome="failed", message=message)
 
 
+def _trigger_change(change: TriggerChange, declined: bool) -> Check:
+    name = "trigger_accuracy" if change.should_trigger else "no_trigger_accuracy"
+    label = "Trigger accuracy" if change.should_trigger else "No-trigger accuracy"
+    rates = f"{wording.percent(change.old_rate)} to {wording.percent(change.new_rate)} of runs"
+    detail = f"against the old version: {rates} (one-sided {wording.p_value(change.p_value)})"
+    if change.p_value <= HALF_LEVEL:
+        lost = wording.some([wording.quote(text) for text in change.worse])
+        return Check(name=name, outcome="failed", message=f"{label} fell {detail}, on {lost}.")
+    if change.complete:
+        return Check(name=name, outcome="passed", message=f"{label} shows no significant fall {detail}.")
+    why = "--no-confirm declined its runs" if declined else "some of its runs are missing"
+    message = f"{label} was not compared with the old version: {why}."
+    return Check(name=name, outcome="skipped" if declined else "not_measured", message=message)
+
+
 def _threshold(
     name: str, label: str, limit: float, value: float | None, show: Callable[[float], str], *, planned: bool
 ) -> Check:
@@ -136,6 +152,7 @@ def gate(
     rows: Sequence[CaseRow],
     triggers: Triggers,
     regression: Regression | None,
+    trigger_changes: Sequence[TriggerChange] = (),
 ) -> Gate:
     basis: list[Basis] = []
     checks: list[Check] = []
@@ -143,6 +160,7 @@ def gate(
     if regression and len(regression.not_compared) < sum(case.in_lift for case in cases):
         basis.append(regression.against)
         checks += [_suite(regression), *map(_confirmation, regression.confirmations)]
+        checks += (_trigger_change(change, manifest.no_confirm) for change in trigger_changes)
         checks += _pinned_triggers(manifest, triggers)
     elif not cases and manifest.pin and manifest.pin.queries_hash == triggers.queries_hash:
         basis.append("pin")

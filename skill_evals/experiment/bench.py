@@ -44,11 +44,13 @@ class Bench:
         done = await gather(partial(self._group, trials[case.key], number, purpose) for number, case in groups)
         return [run for runs in done for run in runs]
 
-    async def run_queries(self, queries: Sequence[Query], arm: Arm, runs: int, settle: bool = True) -> list[Run]:
+    async def run_queries(
+        self, queries: Sequence[Query], arm: Arm, runs: int, settle: bool = True, purpose: Purpose = "requested"
+    ) -> list[Run]:
         """Run each query `runs` times or, with `settle`, only until its majority cannot change."""
         self._lab.state_overrun(self.step_cost(queries, 1))
         trials = [trial for query in queries for trial in self.rig.trials(query, [arm])]
-        done = await gather(partial(self._query, trial, runs, settle) for trial in trials)
+        done = await gather(partial(self._query, trial, runs, settle, purpose) for trial in trials)
         return [run for runs in done for run in runs]
 
     def step_cost(self, items: Sequence[Case | Query], arms: int) -> float:
@@ -58,7 +60,7 @@ class Bench:
         """The longest go first. But a budget is better spent on everything once than on one case thrice."""
         return 0 if self._lab.budget.limit is None else number, -self.past.expected(item).seconds
 
-    async def _query(self, trial: Trial, limit: int, settle: bool) -> list[Run]:
+    async def _query(self, trial: Trial, limit: int, settle: bool, purpose: Purpose) -> list[Run]:
         runs: list[Run] = []
         while True:
             fired = [self.rig.subject.skill.name in run.record.triggered for run in runs if not run.record.failure]
@@ -68,7 +70,7 @@ class Bench:
                 return runs
             self._lab.progress.planned(count)
             numbers = range(len(runs) + 1, len(runs) + 1 + count)
-            for group in await gather(partial(self._group, [trial], number, "requested") for number in numbers):
+            for group in await gather(partial(self._group, [trial], number, purpose) for number in numbers):
                 runs += group
 
     async def _group(self, trials: Sequence[Trial], number: int, purpose: Purpose) -> list[Run]:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import confirmations
+from skill_evals.analysis.trigger_change import compared_runs, in_doubt
 from skill_evals.errors import Halted
 from skill_evals.experiment.bench import Bench
 from skill_evals.experiment.lab import Lab
@@ -46,6 +47,7 @@ async def _conduct(plan: Plan, bench: Bench) -> None:
     ]
     try:
         runs = [run for part in await gather(parts) for run in part]
+        await _old_queries(plan, bench)
     except Halted as halt:
         bench.iteration.amend(stopped=str(halt))
         raise
@@ -71,3 +73,14 @@ async def _cases(plan: Plan, bench: Bench) -> list[Run]:
     if settings.pairwise and plan.manifest.baseline_arm:
         await bench.assessor.compare(plan.cases, runs, plan.manifest.baseline_arm)
     return runs
+
+
+async def _old_queries(plan: Plan, bench: Bench) -> None:
+    """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""
+    if not (plan.confirms and plan.old and plan.manifest.frontmatter_changed):
+        return
+    numbers = {row.number for row in in_doubt(bench.iteration.results())}
+    if queries := [query for query in plan.queries if query.number in numbers]:
+        bench.account.lab.progress.note("Some queries went wrong: the old version will show whether that is new.")
+        runs = compared_runs(plan.subject.settings.runs)
+        await bench.run_queries(queries, plan.old, runs, settle=False, purpose="confirmation")

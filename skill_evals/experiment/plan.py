@@ -14,6 +14,7 @@ from skill_evals.experiment.versions import NoOlderVersion, Older, find_baseline
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Pin
 from skill_evals.store.committed import read_pin
 from skill_evals.store.workspace import ITERATION
+from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Case, Query, Suite
 
 Kind = Literal["run", "triggers"]
@@ -67,6 +68,7 @@ def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
         baseline_arm=arms[1].name if arms[1:] else None,
         old_version=older.version if older else None,
         diff=diff(older.skill, subject.skill) if older else None,
+        frontmatter_changed=older is not None and fields_of(older.skill) != fields_of(subject.skill),
         strict=settings.strict,
         no_confirm=settings.no_confirm,
         thresholds=replace(settings.gate, advisory=settings.gate.advisory or suite.advisory),

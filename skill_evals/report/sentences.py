@@ -182,7 +182,8 @@ def gate(benchmark: Benchmark) -> str:
         gap = " No threshold covers the pass rate: set min_pass_rate, or pin." * (
             unheld and benchmark.pass_rate is not None
         )
-        return f"The gate {state} ({basis}).{gap}"
+        skipped = [c.message for c in found.checks if c.outcome == "skipped" and not c.name.startswith(("min", "max"))]
+        return " ".join([f"The gate {state} ({basis}).{gap}", *skipped])
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"
     return f"The gate {'failed' if found.strict else 'would fail under --strict'} ({basis}):"

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from skill_evals.analysis import Benchmark
-from skill_evals.records import Call, Grade, Results, Run
+from skill_evals.records import WITH_SKILL, Call, Grade, Results, Run
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.data import digest
 from skill_evals_runner.events import Event, ToolCall, ToolResult, Usage
@@ -95,7 +95,8 @@ class _RunTrace:
         self.seconds = (record.seconds or 0) if self.worked else 0
         self.id = digest(whole.trace, run.id, self.start.isoformat())
         item = f"query-{record.query}" if record.case is None else f"eval-{record.case}"
-        kind, part = ("queries", "triggers") if record.case is None else ("cases", record.arm)
+        queried = "triggers" if record.arm == WITH_SKILL else f"triggers {record.arm}"
+        kind, part = ("queries", queried) if record.case is None else ("cases", record.arm)
         self.shared = _identity(results) | {
             "skill_lift.run": run.id,
             "skill_lift.arm": record.arm,

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
@@ -42,6 +43,10 @@ def bundle(folder: Path, *, private: Sequence[Path] = (), name: str | None = Non
     except InputError as error:
         raise InputError(f"{shown(folder / SKILL_FILE)}: {error}") from error
     return _bundle(safe_name(name or text.text("name") or folder.name), text, files)
+
+
+def fields_of(bundle: Bundle) -> dict[str, Any]:
+    return next((frontmatter.parse(file.content).fields for file in bundle.files if file.path == SKILL_FILE), {})
 
 
 def with_text(bundle: Bundle, skill_md: bytes) -> Bundle:
