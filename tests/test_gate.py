@@ -186,3 +186,17 @@ def test_the_old_versions_queries_can_be_declined_and_bought_later(project, desc
     assert "Trigger accuracy was not compared with the old version" in described("--no-confirm").stderr
     assert old_query_runs(project) == 0
     described("--resume", code=1)
+
+
+def test_pinning_a_worse_result_says_so(project):
+    command = ("run", "skills", "--agent", project.agent(), "--runs", 1, "--no-baseline")
+    project.skill(cases=[case(1), case(2, {"type": "contains", "value": "no idea"})], queries={"tea": True})
+    project.cli(*command)
+    assert "lowers" not in project.cli("pin", "skills/tea").stderr + project.cli("pin", "skills/tea").stderr
+
+    project.agent("print('nothing')")
+    project.cli(*command, "--no-triggers")
+    assert "pass rate 50% to 0%; trigger accuracy 100% to unguarded." in project.cli("pin", "skills/tea").stderr
+    project.write("skills/tea/evals/pin.json", "<<<<<<< HEAD")
+    project.cli("pin", "skills/tea")
+    assert project.read("skills/tea/evals/pin.json")["pass_rate"] == 0

@@ -71,3 +71,17 @@ def make_pin(results: Results) -> Pin:
             for case in counted
         },
     )
+
+
+def lowered(old: Pin, new: Pin) -> list[str]:
+    """The rates that a new pin holds lower than the one that it replaces."""
+    rates = (
+        ("pass rate", old.pass_rate, new.pass_rate),
+        ("trigger accuracy", old.trigger_accuracy, new.trigger_accuracy),
+        ("no-trigger accuracy", old.no_trigger_accuracy, new.no_trigger_accuracy),
+    )
+    return [
+        f"{name} {wording.percent(was)} to {'unguarded' if now is None else wording.percent(now)}"
+        for name, was, now in rates
+        if was and (now is None or now < was)
+    ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import anyio
 
+from skill_evals.analysis.wording import dollars
 from skill_evals.errors import Halted
 from skill_evals.experiment.prices import ask_for_price
 
@@ -93,6 +94,6 @@ class Budget:
         if work.own is not None and self.spent + (amount := units * work.own) <= self.limit + 1e-9:
             return True  # Alone too: a cheap case is not refused for what another costs.
         raise Halted(
-            f"The budget of ${self.limit:.2f} ran out: ${self.spent:.2f} is spent, and the next step would cost "
-            f"about ${amount:.2f}. {self._advice if self.spent else 'Raise --budget.'}"
+            f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent, and the next step would "
+            f"cost about {dollars(amount)}. {self._advice if self.spent else 'Raise --budget.'}"
         )

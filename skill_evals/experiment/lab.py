@@ -84,8 +84,8 @@ class Lab:
         if self.budget.limit is not None and not self._overrun_stated:
             self._overrun_stated = True
             self.progress.note(
-                f"Budget ${self.budget.limit:.2f}. Runs that have started always finish, so the possible overrun is "
-                f"one case's arms (about ${step:.2f}), or more if runs suddenly cost more than those before them."
+                f"Budget {dollars(self.budget.limit)}. Runs that have started always finish, so the possible overrun "
+                f"is one case's arms (about {dollars(step)}), or more if runs suddenly cost more than earlier ones."
             )
 
     def note_once(self, text: str) -> None:
@@ -127,6 +127,6 @@ def in_lab(
                 if state_cost and (lab.budget.spent or lab.budget.unpriced):
                     progress.note(f"Cost: {dollars(None if lab.budget.unpriced else lab.budget.spent)}.")
                 if lab.budget.limit is not None and (over := lab.budget.spent - lab.budget.limit) > 0.005:
-                    progress.note(f"Work that was already under way went ${over:.2f} over the budget.")
+                    progress.note(f"Work that was already under way went {dollars(over)} over the budget.")
 
     return drive(main)

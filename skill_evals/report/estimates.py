@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skill_evals.analysis.wording import dollars
 from skill_evals.records import Estimate
 
 _BASIS = {
@@ -14,9 +15,11 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
     blocks = [_one(estimate) for estimate in estimates]
     cost = sum(estimate.cost_usd for estimate in estimates)
     if len(estimates) > 1:
-        blocks.append(f"In all: about ${cost:.2f} and {_duration(sum(estimate.seconds for estimate in estimates))}.")
+        blocks.append(
+            f"In all: about {dollars(cost)} and {_duration(sum(estimate.seconds for estimate in estimates))}."
+        )
     if budget is not None and cost > budget:
-        blocks.append(f"The budget of ${budget:.2f} would run out first.")
+        blocks.append(f"The budget of {dollars(budget)} would run out first.")
     return "\n\n".join(blocks)
 
 
@@ -33,7 +36,7 @@ def _one(estimate: Estimate) -> str:
         lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
     if estimate.may_confirm:
         lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
-    lines.append(f"about ${estimate.cost_usd:.2f} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
+    lines.append(f"about {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
     return "\n  ".join(lines)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import make_pin
+from skill_evals.analysis.pin import lowered
 from skill_evals.config import Config
 from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.agents import choices
@@ -19,7 +20,7 @@ from skill_evals.progress import Progress
 from skill_evals.records import Manifest, Pin
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import files
-from skill_evals.store.committed import pin_path, read_calibration
+from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Suite
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
@@ -101,5 +102,8 @@ def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
         )
     elif repository:
         progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
+    with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
+        if (was := read_pin(suite)) and (lower := lowered(was, made)):
+            progress.note(f"warning: this lowers the bar that the last pin set: {'; '.join(lower)}.")
     files.write(pin_path(suite), made)
     return made, pin_path(suite)
