@@ -190,7 +190,7 @@ class Version(Data):
 
 class PinnedCase(Data):
     input_hash: str
-    """Of the prompt and fixtures."""
+    """Of the prompt, fixtures and setup."""
     runs: tuple[dict[str, bool], ...]
     """For each with-skill run, whether each assertion that counts towards the lift passed."""
 
@@ -249,7 +249,7 @@ class Manifest(Versioned):
     """Of the values that `--env` handed over, by name. A secret's is not kept."""
     cases: tuple[Case, ...] = ()
     case_hashes: dict[str, str] = Field(default_factory=dict)
-    """Of each case's prompt and fixtures, by key."""
+    """Of each case's prompt, fixtures and setup, by key."""
     queries: tuple[Query, ...] = ()
     triggers: bool = True
     """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""

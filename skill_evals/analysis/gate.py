@@ -13,6 +13,8 @@ from skill_evals.records import Manifest
 from skill_evals_runner.data import Data
 
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
+ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
+"""The checks that compare triggers with a pin or an old version, and their labels."""
 
 
 class Check(Data):
@@ -70,22 +72,22 @@ def _pinned_triggers(manifest: Manifest, triggers: Triggers) -> Iterator[Check]:
     pin = manifest.pin
     if pin is None or pin.queries_hash != triggers.queries_hash:
         return
-    for name, label, was, now in (
-        ("trigger_accuracy", "Trigger accuracy", pin.trigger_accuracy, triggers.should_trigger),
-        ("no_trigger_accuracy", "No-trigger accuracy", pin.no_trigger_accuracy, triggers.should_not_trigger),
+    for name, was, now in (
+        ("trigger_accuracy", pin.trigger_accuracy, triggers.should_trigger),
+        ("no_trigger_accuracy", pin.no_trigger_accuracy, triggers.should_not_trigger),
     ):
         if was is None or now is None or not now.queries:
             continue
         new, old = ([float(i < hits) for i in range(now.queries)] for hits in (now.correct, round(was * now.queries)))
         if (p_value := stats.permutation_p([(new, old)], "less")) <= HALF_LEVEL:
             rates = f"{wording.percent(was)} to {wording.percent(now.rate)}"
-            message = f"{label} fell against the pin: {rates} (one-sided {wording.p_value(p_value)})."
+            message = f"{ACCURACIES[name]} fell against the pin: {rates} (one-sided {wording.p_value(p_value)})."
             yield Check(name=name, outcome="failed", message=message)
 
 
 def _trigger_change(change: TriggerChange, declined: bool) -> Check:
     name = "trigger_accuracy" if change.should_trigger else "no_trigger_accuracy"
-    label = "Trigger accuracy" if change.should_trigger else "No-trigger accuracy"
+    label = ACCURACIES[name]
     rates = f"{wording.percent(change.old_rate)} to {wording.percent(change.new_rate)} of runs"
     detail = f"against the old version: {rates} (one-sided {wording.p_value(change.p_value)})"
     if change.p_value <= HALF_LEVEL:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.triggers import QueryRow, query_rows
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Results
+from skill_evals.analysis.triggers import QueryRow, majority, query_rows
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,13 @@ class TriggerChange:
     complete: bool
 
 
-def compared_runs(planned: int) -> int:
-    """The runs that every query gets. Whether it gets more depends on these, which would bias a test."""
-    return planned // 2 + 1
+def compares_triggers(manifest: Manifest) -> bool:
+    return manifest.frontmatter_changed and manifest.baseline_arm == OLD_SKILL
 
 
 def in_doubt(results: Results) -> list[QueryRow]:
     """The queries to put to the old version. An accuracy of 100% has not fallen, so that kind is left out."""
-    if not results.manifest.frontmatter_changed or results.manifest.baseline_arm != OLD_SKILL:
+    if not compares_triggers(results.manifest):
         return []
     rows = query_rows(results)
     kinds = {row.should_trigger for row in rows if row.correct is False}
@@ -37,7 +36,8 @@ def in_doubt(results: Results) -> list[QueryRow]:
 
 
 def trigger_changes(results: Results) -> Iterator[TriggerChange]:
-    rows, wanted_runs = in_doubt(results), compared_runs(results.manifest.runs)
+    # Whether a query gets further runs depends on these, so those would bias the test.
+    rows, wanted_runs = in_doubt(results), majority(results.manifest.runs)
     fired = defaultdict[tuple[str | None, int | None, str], list[bool]](list)
     for run in results.runs if rows else ():
         if (record := run.record).number <= wanted_runs and not scores.errored(run):

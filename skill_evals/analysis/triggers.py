@@ -87,6 +87,11 @@ class Routing(Data):
     """Worst first."""
 
 
+def majority(planned: int) -> int:
+    """How many alike runs settle a query, and so how many every query gets."""
+    return planned // 2 + 1
+
+
 def _row(results: Results, query: Query, runs: Sequence[Run], case: str | None = None) -> QueryRow:
     skill, planned = results.manifest.skill, results.manifest.runs
     usable = [run.record.triggered for run in runs if not scores.errored(run)]

@@ -10,6 +10,7 @@ from itertools import product
 
 import anyio
 
+from skill_evals.analysis.triggers import majority
 from skill_evals.errors import Halted
 from skill_evals.experiment.assessor import Assessor
 from skill_evals.experiment.budget import Reservation
@@ -65,7 +66,7 @@ class Bench:
         while True:
             fired = [self.rig.subject.skill.name in run.record.triggered for run in runs if not run.record.failure]
             lead = max(fired.count(True), fired.count(False))
-            count = min(limit - len(runs), limit // 2 + 1 - lead if settle else limit)
+            count = min(limit - len(runs), majority(limit) - lead if settle else limit)
             if count <= 0:
                 return runs
             self._lab.progress.planned(count)

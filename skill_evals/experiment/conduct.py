@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import confirmations
-from skill_evals.analysis.trigger_change import compared_runs, in_doubt
+from skill_evals.analysis.trigger_change import compares_triggers, in_doubt
+from skill_evals.analysis.triggers import majority
 from skill_evals.errors import Halted
 from skill_evals.experiment.bench import Bench
 from skill_evals.experiment.lab import Lab
@@ -77,10 +78,10 @@ async def _cases(plan: Plan, bench: Bench) -> list[Run]:
 
 async def _old_queries(plan: Plan, bench: Bench) -> None:
     """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""
-    if not (plan.confirms and plan.old and plan.manifest.frontmatter_changed):
+    if not (plan.confirms and plan.old and compares_triggers(plan.manifest)):
         return
     numbers = {row.number for row in in_doubt(bench.iteration.results())}
     if queries := [query for query in plan.queries if query.number in numbers]:
         bench.account.lab.progress.note("Some queries went wrong: the old version will show whether that is new.")
-        runs = compared_runs(plan.subject.settings.runs)
+        runs = majority(plan.subject.settings.runs)
         await bench.run_queries(queries, plan.old, runs, settle=False, purpose="confirmation")

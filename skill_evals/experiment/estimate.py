@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skill_evals.analysis.triggers import majority
 from skill_evals.experiment.lab import Lab
 from skill_evals.experiment.opening import NOTHING_TO_RESUME, find_rig, resumable
 from skill_evals.experiment.past import Past, run_folder
@@ -53,7 +54,7 @@ async def estimate_plan(lab: Lab, plan: Plan) -> Estimate:
                     record = found[2]
                 records += [record] if record and not record.failure else []
             fired = sum(subject.skill.name in record.triggered for record in records)
-            settled = isinstance(item, Query) and max(fired, len(records) - fired) * 2 > settings.runs
+            settled = isinstance(item, Query) and max(fired, len(records) - fired) >= majority(settings.runs)
             runs.append((item, 0 if settled else settings.runs - len(records)))
             stored += len(records)
     pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.manifest.baseline_arm else 0

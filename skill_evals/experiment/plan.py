@@ -1,6 +1,6 @@
 """What `run` or `triggers` will do for one skill on one agent. Planning spends nothing and writes nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from skill_evals.analysis import failed_cases
@@ -8,7 +8,7 @@ from skill_evals.analysis.diff import diff
 from skill_evals.errors import InputError
 from skill_evals.experiment.opening import resumable
 from skill_evals.experiment.past import made_by
-from skill_evals.experiment.subject import Subject, require_sound
+from skill_evals.experiment.subject import Subject, require_sound, thresholds_of
 from skill_evals.experiment.trials import Arm
 from skill_evals.experiment.versions import NoOlderVersion, Older, find_baseline, find_pinned
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Pin
@@ -71,7 +71,7 @@ def make_plan(subject: Subject, kind: Kind, alone: bool) -> Plan | None:
         frontmatter_changed=older is not None and fields_of(older.skill) != fields_of(subject.skill),
         strict=settings.strict,
         no_confirm=settings.no_confirm,
-        thresholds=replace(settings.gate, advisory=settings.gate.advisory or suite.advisory),
+        thresholds=thresholds_of(suite, settings),
         pin=pin,
         notes=tuple(notes),
     )

@@ -1,7 +1,7 @@
 """A skill made ready to test: read once, so that editing it while runs are under way changes nothing."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -14,7 +14,7 @@ from skill_evals.git import Repository
 from skill_evals.grading import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.records import Manifest, Provenance, Version, now
-from skill_evals.settings import Settings
+from skill_evals.settings import Settings, Thresholds
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import bundle, find_skills, load_fixtures, read_suite
@@ -164,6 +164,10 @@ class Subject:
             calibration=read_calibration(self.suite, judge_model),
             **rest,
         )
+
+
+def thresholds_of(suite: Suite, settings: Settings) -> Thresholds:
+    return replace(settings.gate, advisory=settings.gate.advisory or suite.advisory)
 
 
 def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:

@@ -68,7 +68,7 @@ async def ablate(lab: Lab, plan: AblationPlan) -> Ablation:
         stopped=stopped,
         cases=len(plan.cases),
         runs=count,
-        pass_rate=stats.tidy(fmean(rates)) if rates else None,
+        pass_rate=stats.mean(rates),
         sections=weigh(measured, count),
         provenance=runs[0].record.provenance if runs else manifest.provenance,
         judge_model=manifest.judge_model,

@@ -5,6 +5,7 @@ from collections import Counter
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.benchmark import Metadata
 from skill_evals.analysis.gaps import UNGRADED, Spend
+from skill_evals.analysis.gate import ACCURACIES
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
@@ -182,7 +183,7 @@ def gate(benchmark: Benchmark) -> str:
         gap = " No threshold covers the pass rate: set min_pass_rate, or pin." * (
             unheld and benchmark.pass_rate is not None
         )
-        skipped = [c.message for c in found.checks if c.outcome == "skipped" and not c.name.startswith(("min", "max"))]
+        skipped = [c.message for c in found.checks if c.outcome == "skipped" and c.name in ACCURACIES]
         return " ".join([f"The gate {state} ({basis}).{gap}", *skipped])
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"

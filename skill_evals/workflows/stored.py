@@ -12,13 +12,13 @@ from skill_evals.errors import Halted, InputError
 from skill_evals.experiment.agents import choices
 from skill_evals.experiment.lab import in_lab
 from skill_evals.experiment.regrade import regrade
-from skill_evals.experiment.subject import Subject
+from skill_evals.experiment.subject import Subject, thresholds_of
 from skill_evals.experiment.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest, Pin
-from skill_evals.settings import Settings, Thresholds
+from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
@@ -43,7 +43,7 @@ def grade(path: Path, config: Config, progress: Progress) -> Published:
         published.stopped = str(halt)
     except KeyboardInterrupt:
         published.interrupted = True
-    published.add(iteration, settings.strict, _gate(suite, settings))
+    published.add(iteration, settings.strict, thresholds_of(suite, settings))
     published.deliver(config.settings)
     return published
 
@@ -67,7 +67,7 @@ def report(path: Path, config: Config) -> Published:
     if suite := _suite_if_here(iteration, config):
         settings = config.for_skill(suite.skill)
         calibration = read_calibration(suite, iteration.manifest().judge_model)
-        published.add(iteration, settings.strict, _gate(suite, settings), calibration)
+        published.add(iteration, settings.strict, thresholds_of(suite, settings), calibration)
     else:
         published.add(iteration, config.settings.strict, config.settings.gate)
     published.deliver(config.settings)
@@ -79,10 +79,6 @@ def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
     with suppress(InputError):
         return suite_of(iteration, config) if iteration.ours else None
     return None
-
-
-def _gate(suite: Suite, settings: Settings) -> Thresholds:
-    return replace(settings.gate, advisory=settings.gate.advisory or suite.advisory)
 
 
 def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:

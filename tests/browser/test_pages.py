@@ -92,10 +92,15 @@ def test_the_report_and_every_page_of_the_server(project, page):
             assert fits_a_phone(page), name
 
 
-def test_feedback_survives_a_reload_and_a_restart(project, page):
+@pytest.fixture
+def box(project, page):
+    """The first feedback box of one case that has been run once."""
     project.skill(cases=[case(1)])
     project.cli("run", "skills", "--agent", project.agent(), "--runs", 1)
-    box = shown(page, "textarea").first
+    return shown(page, "textarea").first
+
+
+def test_feedback_survives_a_reload_and_a_restart(project, page, box):
     with viewing(project) as view:
         page.goto(view.address + "#case/1")
         expect(box).to_be_visible()
@@ -119,10 +124,7 @@ def test_feedback_survives_a_reload_and_a_restart(project, page):
     assert len(project.read(project.iteration() / "feedback.json")["reviews"]) == 2
 
 
-def test_a_stale_page_does_not_overwrite_newer_feedback(project, page):
-    project.skill(cases=[case(1)])
-    project.cli("run", "skills", "--agent", project.agent(), "--runs", 1)
-    box = shown(page, "textarea").first
+def test_a_stale_page_does_not_overwrite_newer_feedback(project, page, box):
     with viewing(project) as view:
         page.goto(view.address + "#case/1")
         expect(box).to_be_visible()
