@@ -16,9 +16,9 @@ from tabulate import tabulate
 
 from skill_evals.analysis.search import Asked, Seen
 from skill_evals.cli.commands.optimize import command
-from skill_evals.improve.description.queries import divide
-from skill_evals.improve.description.search import Briefing, Contest, Effort, held_out_runs
 from skill_evals.settings import Settings
+from skill_evals.studies.optimize.queries import divide
+from skill_evals.studies.optimize.search import Briefing, DescriptionSearch, Effort, held_out_runs
 from skill_evals.suites.model import Query
 
 SKILL, ORIGINAL, PLANTED = "skill", "The original.", "The planted candidate."
@@ -79,22 +79,22 @@ class World:
         return self.runs[key][:runs]
 
 
-async def search(scenario: Scenario, seed: int) -> tuple[Contest, World]:
+async def search(scenario: Scenario, seed: int) -> tuple[DescriptionSearch, World]:
     queries = [Query(number=n, text=f"query {n}", should_trigger=n % 2 == 0) for n in range(1, scenario.queries + 1)]
     division, world, runs = divide(queries, DEFAULTS["held_out"] / 100, seed), World(scenario, seed), Settings().runs
-    contest = Contest(SKILL, ORIGINAL, division, world.measure, lambda note: None)
+    contest = DescriptionSearch(SKILL, ORIGINAL, division, world.measure, lambda note: None)
     effort = Effort(DEFAULTS["rounds"], DEFAULTS["candidates"], runs, held_out_runs(len(division.held_out), runs))
     await contest.optimize(world.propose, effort)
     return contest, world
 
 
 def simulate(scenario: Scenario, searches: int = 200) -> dict[str, float | None]:
-    async def every() -> list[tuple[Contest, World]]:
+    async def every() -> list[tuple[DescriptionSearch, World]]:
         return [await search(scenario, seed) for seed in range(searches)]
 
     done = asyncio.run(every())
 
-    def share(holds: Callable[[Contest], object]) -> float:
+    def share(holds: Callable[[DescriptionSearch], object]) -> float:
         return fmean(bool(holds(contest)) for contest, _ in done)
 
     return {

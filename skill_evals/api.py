@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from skill_evals.errors import Exit, Halted, InputError
+from skill_evals.errors import CommandStopped, Exit, InputError
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _measure(
         raise InputError(f"this blocks, so in an event loop use `await asyncio.to_thread(skill_evals.{kind}, ...)`")
     try:
         published = measure(kind, [Path(path) for path in paths], config, Progress())
-    except Halted as halt:
+    except CommandStopped as halt:
         return Result(int(Exit.INCOMPLETE), [], str(halt))
     if published.interrupted:
         raise KeyboardInterrupt

@@ -15,5 +15,5 @@ class InputError(Exception):
     """Bad usage or input. The message names the file and the place, and says what to do."""
 
 
-class Halted(Exception):
+class CommandStopped(Exception):
     """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from benchmarks.optimizer_simulation import HIDDEN_LOSS, NO_GAIN, REAL_GAIN, simulate
 from skill_evals.analysis.search import paired_verdict, thefts
 from skill_evals.errors import InputError
-from skill_evals.improve.description.phrases import blanked, words
-from skill_evals.improve.description.queries import MOST_GUARDS, divide, guarded, undivided
-from skill_evals.improve.description.rules import objection
-from skill_evals.improve.description.search import Contest, Effort
+from skill_evals.studies.optimize.phrases import blanked, words
+from skill_evals.studies.optimize.queries import MOST_GUARDS, divide, guarded, undivided
+from skill_evals.studies.optimize.rules import objection
+from skill_evals.studies.optimize.search import DescriptionSearch, Effort
 from skill_evals.suites.model import Query
 
 
@@ -160,7 +160,7 @@ def search(right, *rounds):
         assert not held_out_asked and not texts(briefing.queries) & texts(division.held_out)
         return rounds[briefing.round - 1]
 
-    contest = Contest("tea", "the original", division, measure, lambda note: None)
+    contest = DescriptionSearch("tea", "the original", division, measure, lambda note: None)
     asyncio.run(contest.optimize(propose, Effort(len(rounds), 3, 3, 5)))
     return contest.winner, held_out_asked
 

@@ -73,7 +73,7 @@ class PairedVerdict(Data):
         return any(side and side.harmed for side in (self.should_trigger, self.should_not_trigger))
 
 
-class Theft(Data):
+class RoutingConflict(Data):
     query: str
     owner: str
 
@@ -89,7 +89,7 @@ class Candidate(Data):
     """On the development queries. It chose the winner, so it flatters the winner."""
     runs: int = 0
     """Per development query."""
-    taken: tuple[Theft, ...] = ()
+    taken: tuple[RoutingConflict, ...] = ()
 
 
 class SearchCost(Data):
@@ -134,7 +134,7 @@ class Search(Versioned):
     settings: dict[str, Any]
 
     @property
-    def taken(self) -> tuple[Theft, ...]:
+    def taken(self) -> tuple[RoutingConflict, ...]:
         """By the challenger."""
         return next((item.taken for item in self.candidates if item.description == self.challenger), ())
 
@@ -203,11 +203,13 @@ def came_first(skill: str, query: Query, seen: Seen) -> list[float]:
     return [float(asked[:1] == (skill,)) for asked in seen[query.number]]
 
 
-def thefts(skill: str, suspects: Sequence[Query], before: Seen, after: Seen) -> tuple[Theft, ...]:
+def thefts(skill: str, suspects: Sequence[Query], before: Seen, after: Seen) -> tuple[RoutingConflict, ...]:
     """The neighbours' queries that come here because of the new description: one plainly, or several somewhat."""
     strata = [(came_first(skill, query, after), came_first(skill, query, before)) for query in suspects]
     # The first run made each of them a suspect, so it is no evidence.
     spread = stats.permutation_p([(new[1:], old[1:]) for new, old in strata], "greater") <= stats.LEVEL / 2
     least = stats.TOLERANCE if spread else THEFT_GAP - stats.TOLERANCE
     rises = zip(suspects, stats.differences(strata), strict=True)
-    return tuple(Theft(query=query.text, owner=query.expected_skill or "") for query, rise in rises if rise >= least)
+    return tuple(
+        RoutingConflict(query=query.text, owner=query.expected_skill or "") for query, rise in rises if rise >= least
+    )

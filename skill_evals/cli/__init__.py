@@ -10,7 +10,7 @@ import click
 
 from skill_evals.cli import commands
 from skill_evals.cli.output import say, settle_json
-from skill_evals.errors import Exit, Halted, InputError
+from skill_evals.errors import CommandStopped, Exit, InputError
 
 
 class _Commands(click.Group):
@@ -31,7 +31,7 @@ class _Commands(click.Group):
             code = Exit.BAD_INPUT
         except BrokenPipeError:
             raise
-        except (Halted, OSError) as error:
+        except (CommandStopped, OSError) as error:
             say(f"stopped: {error}")
             code = Exit.INCOMPLETE
         except (KeyboardInterrupt, click.Abort):

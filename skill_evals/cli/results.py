@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skill_evals.cli.output import say, show, show_json
-from skill_evals.cli.watching import watching
+from skill_evals.cli.progress import progress_display
 from skill_evals.config import Config
 from skill_evals.errors import Exit
-from skill_evals.experiment.plan import Kind
+from skill_evals.execution.plan import Kind
 from skill_evals.records import Estimate
 from skill_evals.report.estimates import describe
 from skill_evals.workflows.measure import measure, preview
-from skill_evals.workflows.publish import Published
+from skill_evals.workflows.publish import CommandResult
 
 
 def measure_and_show(kind: Kind, paths: Sequence[Path], config: Config) -> Exit:
     if config.settings.dry_run:
-        with watching() as progress:
+        with progress_display() as progress:
             estimates, readable = preview(kind, paths, config, progress)
         show_estimates(estimates, config)
         return Exit.MEASURED if readable else Exit.INCOMPLETE
-    with watching() as progress:
+    with progress_display() as progress:
         published = measure(kind, paths, config, progress)
     return show_published(published, config)
 
@@ -32,7 +32,7 @@ def show_estimates(estimates: Sequence[Estimate], config: Config) -> None:
         show(f"{describe(estimates, config.settings.budget)}\n\nNothing was run.")
 
 
-def show_published(published: Published, config: Config, advice: str = "go on with --resume") -> Exit:
+def show_published(published: CommandResult, config: Config, advice: str = "go on with --resume") -> Exit:
     if config.settings.json:
         show_json(published.benchmarks)
     if summary := published.summary():

@@ -16,7 +16,7 @@ from skill_evals.grading.material import Block, case_blocks, run_blocks
 from skill_evals.grading.rows import Row, listed, quoted, ungraded
 from skill_evals.grading.submission import Submission
 from skill_evals.llm import ask
-from skill_evals.llm.base import Meter, Model, Question, Unusable
+from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals.records import Grade, RunRecord
 from skill_evals.suites.assertions import Judged
 from skill_evals.suites.model import Case, Skill
@@ -149,7 +149,7 @@ class _Hearing:
                 else:
                     invented[key] = quote
             if pending:
-                raise Unusable(
+                raise InvalidReply(
                     "; ".join(f"{key} quotes {quoted(invented[key])}, which is not in the work" for key in pending)
                 )
 
@@ -161,7 +161,7 @@ class _Hearing:
         shape = forms.reply_form(tuple(map(self._form, assertions)))
         try:
             await ask(self.judge.model, question, shape, self.meter, check=check)
-        except Unusable as error:
+        except InvalidReply as error:
             return {
                 each: f"The judge quoted {quoted(invented[key])}, which is not in the output or transcript."
                 if key in invented

@@ -12,7 +12,7 @@ from skill_evals.grading.material import Block, case_blocks, run_blocks
 from skill_evals.grading.rows import CannotTell
 from skill_evals.grading.submission import Submission
 from skill_evals.llm import ask
-from skill_evals.llm.base import Meter, Model, Question, Unusable
+from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals.records import Preference
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
@@ -59,7 +59,7 @@ async def prefer(
                     await ask(judge.model, Question(SYSTEM, written(exhibit.blocks)), _Choice, meter)
                 ).model_dump()
                 judge.remember(key, ruling)
-        except Unusable as error:
+        except InvalidReply as error:
             ruling = {"winner": None, "reason": f"The judge did not rule: {error}"}
         choices.append(ruling["winner"])
         reasons.append(" ".join([ruling["reason"], *exhibit.notes]))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from skill_evals.llm.base import Meter, Question, Unusable, describe_schema
+from skill_evals.llm.base import InvalidReply, Meter, Question, describe_schema
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import AgentError, AgentSpec, Job, Needs
@@ -42,7 +42,7 @@ class AgentModel:
         if outcome.status == "timeout":
             raise AgentError("hang", f"it was still working after {job.timeout:g} s")
         if outcome.status != "completed":
-            raise Unusable("it called tools and never answered")
+            raise InvalidReply("it called tools and never answered")
         return outcome.answer
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from skill_evals.llm.base import IMAGES, PDF, Media, Meter, Question, Unusable
+from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Media, Meter, Question
 from skill_evals_runner.agents.api_errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
 
@@ -47,7 +47,7 @@ class ApiModel:
         if message.stop_reason is None:
             raise AgentError("server", "the connection closed in the middle of the reply")
         if message.stop_reason in _UNUSABLE:
-            raise Unusable(_UNUSABLE[message.stop_reason])
+            raise InvalidReply(_UNUSABLE[message.stop_reason])
         return "".join(block.text for block in message.content if block.type == "text")
 
     async def close(self) -> None:

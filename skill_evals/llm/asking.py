@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import anyio
 from pydantic import BaseModel, ValidationError
 
-from skill_evals.errors import Halted
-from skill_evals.llm.base import Meter, Model, Question, Unusable
+from skill_evals.errors import CommandStopped
+from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals_runner.environment import redact
 from skill_evals_runner.job import FATAL, TRANSIENT, AgentError
 
@@ -26,7 +26,7 @@ LONGEST_WAIT = 60.0
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
 
 
-class _NoReply(Unusable):
+class _NoReply(InvalidReply):
     """The request itself failed, so rewording it would not help."""
 
 
@@ -40,9 +40,9 @@ async def ask(
     schema: dict[str, Any] | None = None,
     attempts: int = 3,
 ) -> T:
-    """A reply of this shape that passes `check`, which raises `Unusable` to reject one.
+    """A reply of this shape that passes `check`, which raises `InvalidReply` to reject one.
 
-    Raises `Unusable` when there is none to be had, and `Halted` when no other question would fare better.
+    Raises `InvalidReply` when there is none to be had, and `CommandStopped` when no other question would fare better.
     """
     schema = schema or shape.model_json_schema()
     asked = question
@@ -54,7 +54,7 @@ async def ask(
                 check(reply)
         except _NoReply:
             raise
-        except Unusable as error:
+        except InvalidReply as error:
             problem = redact(str(error))
             correction = (
                 f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault."
@@ -62,7 +62,7 @@ async def ask(
             asked = replace(question, parts=(*question.parts, correction))
         else:
             return reply
-    raise Unusable(f"no usable reply from {model.name} in {attempts} attempt{'s' * (attempts != 1)}: {problem}")
+    raise InvalidReply(f"no usable reply from {model.name} in {attempts} attempt{'s' * (attempts != 1)}: {problem}")
 
 
 async def _complete(model: Model, question: Question, schema: dict[str, Any], meter: Meter) -> str:
@@ -73,7 +73,7 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
         except AgentError as error:
             failure, message = error.failure, redact(str(error))
         if failure.kind in FATAL:
-            raise Halted(f"The judge ({model.name}) cannot be used: {message}")
+            raise CommandStopped(f"The judge ({model.name}) cannot be used: {message}")
         tries += 1
         hangs += failure.kind == "hang"
         if failure.kind not in TRANSIENT:
@@ -92,4 +92,4 @@ def _parse(text: str, shape: type[T]) -> T:
         return shape.model_validate_json(fenced[1] if fenced else text, strict=True)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'the reply'}: {fault['msg']}" for fault in error.errors()]
-        raise Unusable(f"it had the wrong shape ({'; '.join(faults[:3])})") from None
+        raise InvalidReply(f"it had the wrong shape ({'; '.join(faults[:3])})") from None

@@ -29,7 +29,7 @@ class Question:
     max_tokens: int = 8000
 
 
-class Unusable(Exception):
+class InvalidReply(Exception):
     """No reply of the right shape could be had. The message says why, for the user."""
 
 
@@ -43,7 +43,7 @@ class Model(Protocol):
     """How much text a question may hold."""
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        """One attempt at JSON that fits `schema`. Raises `Unusable` for a refusal or cut-off, else `AgentError`."""
+        """One attempt at JSON that fits `schema`. Raises `InvalidReply` for a refusal or cut-off, else `AgentError`."""
 
 
 def describe_schema(schema: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.llm.api import content_blocks
-from skill_evals.llm.base import IMAGES, PDF, Meter, Question, Unusable
+from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Meter, Question
 from skill_evals_runner.agents.claude_login import Login
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.events import Usage
@@ -101,10 +101,10 @@ def _reply(result: dict[str, Any], error: str) -> str:
     if not result.get("is_error"):
         return said
     if result.get("stop_reason") == "refusal":
-        raise Unusable("the model declined to answer")
+        raise InvalidReply("the model declined to answer")
     if error == "max_output_tokens":
-        raise Unusable("it was cut off at the limit on its length")
+        raise InvalidReply("it was cut off at the limit on its length")
     if result.get("subtype") == "error_max_structured_output_retries":
-        raise Unusable(f"it had the wrong shape ({said.rpartition('error: ')[2][:500]})")
+        raise InvalidReply(f"it had the wrong shape ({said.rpartition('error: ')[2][:500]})")
     kind = _KINDS.get(error) or kind_of_status(result.get("api_error_status") or 500)
     raise AgentError(kind, f"Claude Code said: {said[:500].rstrip('.')}.{_ADVICE.get(kind, '')}")

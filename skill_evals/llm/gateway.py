@@ -11,7 +11,7 @@ import anyio
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.llm.base import IMAGES, Media, Meter, Question, Unusable, describe_schema
+from skill_evals.llm.base import IMAGES, InvalidReply, Media, Meter, Question, describe_schema
 from skill_evals_runner import local_model
 from skill_evals_runner.agents.api_errors import retry_after
 from skill_evals_runner.events import Usage
@@ -55,9 +55,9 @@ class GatewayModel:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise AgentError("server", f"{self._host} sent no chat completion: {response.text[:200]}") from None
         if refusal or choice.get("finish_reason") == "content_filter":
-            raise Unusable("the model declined to answer")
+            raise InvalidReply("the model declined to answer")
         if choice.get("finish_reason") == "length":
-            raise Unusable("it was cut off at the limit on its length")
+            raise InvalidReply("it was cut off at the limit on its length")
         return str(content or "")
 
     def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from functools import partial
 from skill_evals.analysis.agreement import calibration
 from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
-from skill_evals.experiment.account import Account
-from skill_evals.experiment.lab import Lab, in_lab
-from skill_evals.experiment.subject import Subject
-from skill_evals.experiment.tasks import gather
+from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.session import Session, run_session
+from skill_evals.execution.subject import Subject
+from skill_evals.execution.tasks import gather
 from skill_evals.grading import Judge, grade
 from skill_evals.grading.labelling import graded_items, spread
 from skill_evals.progress import Progress
@@ -39,16 +39,16 @@ def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> 
     """Against the user's labels or, given a number, against that many results of typed checks."""
     samples = _checked(subject, from_checks) if from_checks else _labelled(subject, progress)
 
-    async def work(lab: Lab) -> Calibration:
+    async def work(lab: Session) -> Calibration:
         model = await lab.model(subject.settings)
         folder = subject.workspace.open(subject.suite.skill)
-        account = Account(lab, subject.settings, subject.suite.skill.name, folder)
+        account = CostTracker(lab, subject.settings, subject.suite.skill.name, folder)
         judge = Judge(model, subject.settings.judge_votes, folder.cache)
         progress.note(f"Asking {model.name} about {len(samples)} runs, twice each.")
         judged = await gather(partial(_judge_twice, sample, subject, judge, account) for sample in samples)
         return calibration(model.name, [row for rows in judged for row in rows], from_checks=bool(from_checks))
 
-    found = in_lab("calibrate", subject.settings, progress, work, state_cost=True)
+    found = run_session("calibrate", subject.settings, progress, work, state_cost=True)
     path = calibrations_path(subject.suite)
     stored = (files.read_if_present(path, Calibrations) or Calibrations(judges={})).judges
     outranked = from_checks and (earlier := stored.get(found.judge_model)) and earlier.source == "labels"
@@ -58,7 +58,7 @@ def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> 
 
 
 async def _judge_twice(
-    sample: _Sample, subject: Subject, judge: Judge, account: Account
+    sample: _Sample, subject: Subject, judge: Judge, account: CostTracker
 ) -> list[tuple[bool, bool | None, bool | None]]:
     verdicts = []
     # The cache is by repeat, so a repeat that no run has gets an independent second opinion.

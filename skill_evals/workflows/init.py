@@ -8,17 +8,17 @@ from pathlib import Path
 
 from skill_evals.analysis import wording
 from skill_evals.config import Config
-from skill_evals.errors import Halted, InputError
-from skill_evals.experiment.account import Account
-from skill_evals.experiment.lab import Lab, in_lab
-from skill_evals.experiment.subject import require_sound
-from skill_evals.improve.drafting import Drafter, awaiting_assertions
+from skill_evals.errors import CommandStopped, InputError
+from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.session import Session, run_session
+from skill_evals.execution.subject import require_sound
 from skill_evals.logs.masking import mask
 from skill_evals.logs.requests import Request, requests_in
 from skill_evals.progress import Progress
 from skill_evals.report.additions import Added
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
+from skill_evals.studies.drafting import Drafter, awaiting_assertions
 from skill_evals.suites.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
@@ -103,13 +103,13 @@ def draft(path: Path, parts: Collection[str], config: Config, progress: Progress
     """Each part is written as soon as it is paid for."""
     work = _Work(path, config)
     try:
-        in_lab("init", config.settings, progress, partial(_draft, work=work, parts=parts), state_cost=True)
-    except Halted as halt:
+        run_session("init", config.settings, progress, partial(_draft, work=work, parts=parts), state_cost=True)
+    except CommandStopped as halt:
         return work.result(str(halt))
     return work.result()
 
 
-async def _draft(lab: Lab, work: _Work, parts: Collection[str]) -> None:
+async def _draft(lab: Session, work: _Work, parts: Collection[str]) -> None:
     suite, settings, workspace = work.first, work.settings, Workspace.chosen(work.settings.workspace)
     refusals = []
 
@@ -130,7 +130,7 @@ async def _draft(lab: Lab, work: _Work, parts: Collection[str]) -> None:
     for refusal in dict.fromkeys(refusals):
         lab.progress.note(f"warning: {refusal}")
     model = await lab.model(settings)
-    drafter = Drafter(Account(lab, settings, suite.skill.name, workspace.open(suite.skill)), model, suite)
+    drafter = Drafter(CostTracker(lab, settings, suite.skill.name, workspace.open(suite.skill)), model, suite)
     lab.progress.note(f"Asking {model.name} for drafts.")
     for case, runs in waiting:
         sentences = await drafter.assertions(case, runs)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.experiment.agents import choices, only_choice
-from skill_evals.experiment.subject import Subject
+from skill_evals.execution.agents import choices, only_choice
+from skill_evals.execution.subject import Subject
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace

@@ -7,13 +7,19 @@ from pathlib import Path
 from skill_evals.analysis.search import Search
 from skill_evals.analysis.wording import count
 from skill_evals.config import Config
-from skill_evals.errors import Exit, Halted
-from skill_evals.experiment.lab import Lab, in_lab
-from skill_evals.experiment.opening import resumable
-from skill_evals.experiment.scheduler import default_jobs
-from skill_evals.experiment.subject import Subject
-from skill_evals.improve.description.conduct import Study
-from skill_evals.improve.description.plan import (
+from skill_evals.errors import CommandStopped, Exit
+from skill_evals.execution.resume import resumable
+from skill_evals.execution.scheduler import default_jobs
+from skill_evals.execution.session import Session, run_session
+from skill_evals.execution.subject import Subject
+from skill_evals.progress import Progress
+from skill_evals.records import Estimate
+from skill_evals.report import optimize as report
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.searches import SearchFolder
+from skill_evals.studies.optimize.conduct import Study
+from skill_evals.studies.optimize.plan import (
     SearchOptions,
     SearchPlan,
     estimate_search,
@@ -21,12 +27,6 @@ from skill_evals.improve.description.plan import (
     plan_trial,
     stored_search,
 )
-from skill_evals.progress import Progress
-from skill_evals.records import Estimate
-from skill_evals.report import optimize as report
-from skill_evals.store import files
-from skill_evals.store.iteration import Iteration
-from skill_evals.store.searches import SearchFolder
 from skill_evals.suites import replace_description
 from skill_evals.workflows.locate import one_subject
 
@@ -87,17 +87,19 @@ def _carry_out(plan: SearchPlan, config: Config, reuse: bool, progress: Progress
         return Searched(search, Exit.MEASURED)
     opened: list[Study] = []
 
-    async def work(lab: Lab) -> None:
+    async def work(lab: Session) -> None:
         opened.append(await Study.open(lab, plan, reuse))
         await opened[0].run(lab)
 
     stopped, code = None, Exit.MEASURED
     try:
-        in_lab("optimize" if plan.kind == "optimize" else "triggers", config.settings, progress, work)
-    except (Halted, KeyboardInterrupt) as error:
+        run_session("optimize" if plan.kind == "optimize" else "triggers", config.settings, progress, work)
+    except (CommandStopped, KeyboardInterrupt) as error:
         if not opened:
             raise
-        stopped, code = (str(error), Exit.INCOMPLETE) if isinstance(error, Halted) else (INTERRUPTED, Exit.INTERRUPTED)
+        stopped, code = (
+            (str(error), Exit.INCOMPLETE) if isinstance(error, CommandStopped) else (INTERRUPTED, Exit.INTERRUPTED)
+        )
     opened[0].bench.iteration.amend(stopped=stopped)
     return Searched(_save(opened[0].result(stopped)), code)
 

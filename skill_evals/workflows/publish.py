@@ -15,7 +15,7 @@ from skill_evals.store.iteration import Iteration
 
 
 @dataclass
-class Published:
+class CommandResult:
     """What a command measured."""
 
     benchmarks: list[Benchmark] = field(default_factory=list)

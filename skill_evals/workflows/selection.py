@@ -7,9 +7,9 @@ from pathlib import Path
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.experiment.agents import choices
-from skill_evals.experiment.plan import Kind, Plan, is_named, make_plan
-from skill_evals.experiment.subject import Subject
+from skill_evals.execution.agents import choices
+from skill_evals.execution.plan import Kind, Plan, is_named, make_plan
+from skill_evals.execution.subject import Subject
 from skill_evals.git import Repository
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import identical

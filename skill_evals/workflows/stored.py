@@ -8,12 +8,12 @@ from pathlib import Path
 from skill_evals.analysis import make_pin
 from skill_evals.analysis.pin import lowered
 from skill_evals.config import Config
-from skill_evals.errors import Halted, InputError
-from skill_evals.experiment.agents import choices
-from skill_evals.experiment.lab import in_lab
-from skill_evals.experiment.regrade import regrade
-from skill_evals.experiment.subject import Subject, thresholds_of
-from skill_evals.experiment.versions import at_commit
+from skill_evals.errors import CommandStopped, InputError
+from skill_evals.execution.agents import choices
+from skill_evals.execution.regrade import regrade
+from skill_evals.execution.session import run_session
+from skill_evals.execution.subject import Subject, thresholds_of
+from skill_evals.execution.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
@@ -24,22 +24,22 @@ from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Suite
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
-from skill_evals.workflows.publish import Published
+from skill_evals.workflows.publish import CommandResult
 
 _JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")
 _ANTHROPIC = {None, "api", "claude"}
 """Ways to reach the same models. Which one is at hand depends on the machine."""
 
 
-def grade(path: Path, config: Config, progress: Progress) -> Published:
+def grade(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     settings = _with_its_judge(iteration.manifest(), suite, config)
     subject = Subject(suite, settings, choices(settings)[0])
-    published = Published()
+    published = CommandResult()
     try:
-        in_lab("grade", config.settings, progress, partial(regrade, subject=subject, iteration=iteration))
-    except Halted as halt:
+        run_session("grade", config.settings, progress, partial(regrade, subject=subject, iteration=iteration))
+    except CommandStopped as halt:
         published.stopped = str(halt)
     except KeyboardInterrupt:
         published.interrupted = True
@@ -61,8 +61,8 @@ def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Setting
     return settings
 
 
-def report(path: Path, config: Config) -> Published:
-    published = Published()
+def report(path: Path, config: Config) -> CommandResult:
+    published = CommandResult()
     iteration = find_any_iteration(path, config)
     if suite := _suite_if_here(iteration, config):
         settings = config.for_skill(suite.skill)

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.experiment.estimate import estimate_plan
-from skill_evals.experiment.lab import in_lab
-from skill_evals.experiment.past import made_by
-from skill_evals.experiment.plan import Plan, selected_cases
-from skill_evals.experiment.subject import Subject, require_sound
-from skill_evals.experiment.trials import Arm
-from skill_evals.improve.edits import Inapplicable, edited, write_changes
-from skill_evals.improve.suggestions import suggest
+from skill_evals.execution.estimate import estimate_plan
+from skill_evals.execution.past import made_by
+from skill_evals.execution.plan import Plan, selected_cases
+from skill_evals.execution.run_spec import Arm
+from skill_evals.execution.session import run_session
+from skill_evals.execution.subject import Subject, require_sound
 from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Estimate, Version
 from skill_evals.store import suggestions as stored
 from skill_evals.store.suggestions import Suggestion, Suggestions, Trial
+from skill_evals.studies.edits import Inapplicable, edited, write_changes
+from skill_evals.studies.suggestions import suggest
 from skill_evals.workflows.locate import find_iteration, one_subject
 from skill_evals.workflows.measure import carry_out
-from skill_evals.workflows.publish import Published
+from skill_evals.workflows.publish import CommandResult
 from skill_evals.workflows.selection import Selection
 from skill_evals_runner.job import Bundle
 
@@ -29,17 +29,17 @@ from skill_evals_runner.job import Bundle
 def propose(path: Path, config: Config, progress: Progress) -> Suggestions:
     subject = one_subject(path, config, any_agent=True)
     iteration = find_iteration(subject.suite.skill.path, config, with_cases=True)
-    return in_lab(
+    return run_session(
         "suggest", config.settings, progress, partial(suggest, subject=subject, iteration=iteration), state_cost=True
     )
 
 
 def preview_trial(path: Path, number: int, config: Config, progress: Progress) -> Estimate:
     plan = _trial_plan(_trial_subject(path, config), number)
-    return in_lab("suggest", config.settings, progress, partial(estimate_plan, plan=plan))
+    return run_session("suggest", config.settings, progress, partial(estimate_plan, plan=plan))
 
 
-def try_out(path: Path, number: int, config: Config, progress: Progress) -> Published:
+def try_out(path: Path, number: int, config: Config, progress: Progress) -> CommandResult:
     subject = _trial_subject(path, config)
     plan = _trial_plan(subject, number)
     earlier = _applied(subject, number)[0].trial

@@ -41,7 +41,7 @@ class MemoryCache(dict):
     put = dict.__setitem__
 
 
-class Bench:
+class StoredRuns:
     def __init__(self, folder):
         self.folder, self.numbers = folder, itertools.count()
         (folder / "tea").mkdir()
@@ -81,4 +81,4 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path):
-    return Bench(tmp_path)
+    return StoredRuns(tmp_path)

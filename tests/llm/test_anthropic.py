@@ -8,8 +8,8 @@ import anyio
 import psutil
 import pytest
 
-from skill_evals.errors import Halted
-from skill_evals.llm import Media, Unusable
+from skill_evals.errors import CommandStopped
+from skill_evals.llm import InvalidReply, Media
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Reply, text, tool_use
 
@@ -76,7 +76,7 @@ def test_a_wrong_shape_is_asked_again_with_the_fault_named(judge, consult):
 @pytest.mark.parametrize(("stop_reason", "why"), [("refusal", "declined"), ("max_tokens", "cut off")])
 def test_a_reply_that_ended_early_is_never_used_but_is_paid_for(judge, consult, stop_reason, why):
     api = judge(Reply([text('{"marks": [1]}')], stop_reason=stop_reason))
-    with pytest.raises(Unusable, match=f"3 attempts.*{why}"):
+    with pytest.raises(InvalidReply, match=f"3 attempts.*{why}"):
         consult()
     assert sum(usage.total_tokens for usage in consult.spent) == 120 * len(api.requests)
 
@@ -91,7 +91,7 @@ def test_a_reply_that_ended_early_is_never_used_but_is_paid_for(judge, consult, 
 )
 def test_what_no_retry_can_cure_halts_at_once(judge, consult, error, advice):
     judge(error)
-    with pytest.raises(Halted, match=advice) as raised:
+    with pytest.raises(CommandStopped, match=advice) as raised:
         consult()
     assert DUMMY_KEY not in str(raised.value)
     assert consult.waits == []
@@ -104,7 +104,7 @@ def test_passing_errors_do_not_use_up_attempts(judge, consult):
 
 def test_a_request_that_is_refused_is_not_repeated(project, serve, consult):
     project.use_api(api := serve(in_turn(Error(400, "prompt is too long"))))
-    with pytest.raises(Unusable, match="too long"):
+    with pytest.raises(InvalidReply, match="too long"):
         consult()
     assert len(api.requests) == 1
 
@@ -112,7 +112,7 @@ def test_a_request_that_is_refused_is_not_repeated(project, serve, consult):
 def test_waits_are_as_told_up_to_a_cap(project, serve, consult):
     told = [Error(429, headers={"retry-after": value}) for value in ("7", "86400", "soon", "nan")]
     project.use_api(api := serve(in_turn(*told, Error(500))))
-    with pytest.raises(Unusable, match=r"7 tries.*500"):
+    with pytest.raises(InvalidReply, match=r"7 tries.*500"):
         consult()
     assert consult.waits[:2] == [7, 60]
     assert all(0 < wait <= 8 for wait in consult.waits[2:])
@@ -129,14 +129,14 @@ def test_one_failure_in_five_loses_nothing(project, serve, consult):
 @pytest.mark.parametrize("hang", [Hang(), Hang(send_headers=True)])
 def test_silence_has_a_deadline(judge, consult, hang):
     judge(hang)
-    with pytest.raises(Unusable, match="2 tries"):
+    with pytest.raises(InvalidReply, match="2 tries"):
         consult(timeout=0.5)
 
 
 def test_a_failed_check_is_explained_to_the_model(project, serve, consult):
     def check(reply):
         if reply.marks != [2]:
-            raise Unusable("the mark is odd")
+            raise InvalidReply("the mark is odd")
 
     project.use_api(api := serve(in_turn(marks([1]), Reply([text('Here:\n```json\n{"marks": [2]}\n```')]))))
     assert consult(check=check) == [2]
@@ -158,7 +158,7 @@ def test_the_cli_takes_graded_text_as_text_and_ignores_the_users_setup(project, 
 def test_a_cli_that_is_logged_out_says_how_to_log_in(project, serve, consult):
     project.use_claude(serve())
     del project.env["ANTHROPIC_API_KEY"]
-    with pytest.raises(Halted, match="log in"):
+    with pytest.raises(CommandStopped, match="log in"):
         consult()
 
 

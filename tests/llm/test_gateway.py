@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from skill_evals.errors import Halted, InputError
-from skill_evals.llm import Media, Unusable
+from skill_evals.errors import CommandStopped, InputError
+from skill_evals.llm import InvalidReply, Media
 from tests.support import scripted_api
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Request, ScriptedAPI
@@ -61,7 +61,7 @@ def test_a_settings_file_cannot_direct_the_key(project, gateway, consult, settin
     server = gateway(lambda req: completion() if "authorization" in req.headers else Error(401))
     project.write("skill-lift.toml", setting.format(server.settings["judge_url"]))
     project.env["SKILL_LIFT_JUDGE_KEY"] = KEY
-    with pytest.raises(Halted, match="set SKILL_LIFT_JUDGE_URL"):
+    with pytest.raises(CommandStopped, match="set SKILL_LIFT_JUDGE_URL"):
         consult(**server.settings)
     assert KEY not in repr(server.requests)
 
@@ -73,7 +73,7 @@ def test_the_key_reaches_no_other_host_by_flag_or_by_redirect(project, gateway, 
     other = gateway()
     own = gateway(lambda req: Error(307, headers={"location": f"{other.url}/v1/chat/completions"}))
     project.env |= {"SKILL_LIFT_JUDGE_KEY": KEY, "SKILL_LIFT_JUDGE_URL": own.url}
-    with pytest.raises(Halted, match="redirects"):
+    with pytest.raises(CommandStopped, match="redirects"):
         consult(**own.settings)
     assert consult(**other.settings) == [1]
     assert ["authorization" in request.headers for request in other.requests] == [False]
@@ -90,13 +90,13 @@ def test_parameters_that_a_server_refuses_by_name_are_left_out(gateway, consult)
 @pytest.mark.parametrize(
     ("reply", "raised", "why", "paid"),
     [
-        (completion(finish_reason="length"), Unusable, "cut off", 3),
-        (completion(None, refusal="No."), Unusable, "declined", 3),
-        (completion("Looks fine."), Unusable, "wrong shape", 3),
-        (["not a completion"], Unusable, "no chat completion", 0),
-        (Error(401, f"bad key {KEY}"), Halted, "Check SKILL_LIFT_JUDGE_KEY", 0),
-        (Error(429, "insufficient_quota"), Halted, "Add credit", 0),
-        (Error(404), Halted, "ends in /v1", 0),
+        (completion(finish_reason="length"), InvalidReply, "cut off", 3),
+        (completion(None, refusal="No."), InvalidReply, "declined", 3),
+        (completion("Looks fine."), InvalidReply, "wrong shape", 3),
+        (["not a completion"], InvalidReply, "no chat completion", 0),
+        (Error(401, f"bad key {KEY}"), CommandStopped, "Check SKILL_LIFT_JUDGE_KEY", 0),
+        (Error(429, "insufficient_quota"), CommandStopped, "Add credit", 0),
+        (Error(404), CommandStopped, "ends in /v1", 0),
     ],
 )
 def test_faults(project, gateway, consult, reply, raised, why, paid):
@@ -108,14 +108,14 @@ def test_faults(project, gateway, consult, reply, raised, why, paid):
 
 
 def test_silence_has_a_deadline(gateway, consult):
-    with pytest.raises(Unusable, match="no reply in"):
+    with pytest.raises(InvalidReply, match="no reply in"):
         consult(timeout=0.2, **gateway(lambda req: Hang()).settings)
 
 
 def test_a_server_that_is_not_running_halts(consult):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        with pytest.raises(Halted, match="cannot connect"):
+        with pytest.raises(CommandStopped, match="cannot connect"):
             consult(judge_url=f"http://127.0.0.1:{reserved.getsockname()[1]}", judge_model="small")
 
 

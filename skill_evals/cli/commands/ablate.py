@@ -16,27 +16,27 @@ from skill_evals.errors import Exit
 @options(*AGENT, "case", "evals", *JUDGE, *SPENDING, "reuse", *RESULTS)
 def command(skill: Path, yes: bool, **given: Any) -> Exit:
     """Remove one section of SKILL.md at a time, on a copy, and rank the sections by what they add per token."""
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.results import show_estimates
-    from skill_evals.cli.watching import watching
-    from skill_evals.experiment.lab import in_lab
-    from skill_evals.improve.ablation import AblationPlan, ablate
+    from skill_evals.execution.session import run_session
     from skill_evals.report import estimates, improvements
+    from skill_evals.studies.ablation import AblationPlan, ablate
     from skill_evals.workflows.locate import one_subject
     from skill_evals.workflows.publish import shown
 
     config = configure(given)
     settings = config.settings
     plan = AblationPlan.of(one_subject(skill, config))
-    with watching() as progress:
-        estimate = in_lab("ablate", settings, progress, plan.estimate)
+    with progress_display() as progress:
+        estimate = run_session("ablate", settings, progress, plan.estimate)
     if settings.dry_run:
         show_estimates([estimate], config)
         return Exit.MEASURED
     say(estimates.describe([estimate], settings.budget))
     if not yes and sys.stdin.isatty() and not click.confirm("Start?", default=True, err=True):
         return Exit.INTERRUPTED
-    with watching() as progress:
-        found = in_lab("ablate", settings, progress, partial(ablate, plan=plan), state_cost=True)
+    with progress_display() as progress:
+        found = run_session("ablate", settings, progress, partial(ablate, plan=plan), state_cost=True)
     if settings.json:
         show_json([found])
     else:

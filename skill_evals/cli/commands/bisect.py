@@ -6,7 +6,7 @@ import click
 
 from skill_evals.cli.options import AGENT, JUDGE, PATH, RESULTS, SPENDING, configure, options
 from skill_evals.cli.output import show, show_json
-from skill_evals.errors import Exit, Halted
+from skill_evals.errors import CommandStopped, Exit
 
 
 @click.command("bisect", short_help="Find the commit that broke a case.")
@@ -19,12 +19,12 @@ def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exi
 
     Without --case, it follows the case that fell most.
     """
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.results import show_estimates
-    from skill_evals.cli.watching import watching
-    from skill_evals.experiment.lab import in_lab
-    from skill_evals.experiment.scheduler import default_jobs
-    from skill_evals.improve.bisection import BisectionPlan, bisect
+    from skill_evals.execution.scheduler import default_jobs
+    from skill_evals.execution.session import run_session
     from skill_evals.report import improvements
+    from skill_evals.studies.bisection import BisectionPlan, bisect
     from skill_evals.workflows.locate import one_subject
     from skill_evals.workflows.publish import shown
 
@@ -33,12 +33,12 @@ def command(skill: Path, good: str | None, bad: str | None, **given: Any) -> Exi
     if config.settings.dry_run:
         show_estimates([plan.estimate(config.settings.jobs or default_jobs())], config)
         return Exit.MEASURED
-    with watching() as progress:
-        found = in_lab("bisect", config.settings, progress, partial(bisect, plan=plan), state_cost=True)
+    with progress_display() as progress:
+        found = run_session("bisect", config.settings, progress, partial(bisect, plan=plan), state_cost=True)
     if config.settings.json:
         show_json([found])
     else:
         show(f"\n{improvements.bisection(found)}\n\nRuns: {shown(Path(found.path))}")
     if found.stopped:
-        raise Halted(found.stopped)
+        raise CommandStopped(found.stopped)
     return Exit.MEASURED

@@ -28,7 +28,7 @@ def command(
 
     Labels are kept beside the suite. Run it again with another --judge-model to try that judge on them.
     """
-    from skill_evals.cli.watching import watching
+    from skill_evals.cli.progress import progress_display
     from skill_evals.grading import labelling
     from skill_evals.report.calibration import describe
     from skill_evals.store.labels import LabelBook
@@ -51,7 +51,7 @@ def command(
         say(f"Took {labelling.take_sheet(labels, subject.folder, book)} labels.")
     elif not from_checks and (sample or sys.stdin.isatty()):
         _ask(book, labelling.unlabelled(subject.folder, book, sample))
-    with watching() as progress:
+    with progress_display() as progress:
         found = calibrate(subject, progress, (sample or labelling.ENOUGH) if from_checks else None)
     if config.settings.json:
         show_json([found])

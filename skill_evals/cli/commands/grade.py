@@ -15,11 +15,11 @@ def command(iteration: Path, **given: Any) -> Exit:
 
     ITERATION is an iteration's folder, or a skill's path for its latest one.
     """
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.results import show_published
-    from skill_evals.cli.watching import watching
     from skill_evals.workflows.stored import grade
 
     config = configure(given)
-    with watching() as progress:
+    with progress_display() as progress:
         published = grade(iteration, config, progress)
     return show_published(published, config, "run `grade` again")

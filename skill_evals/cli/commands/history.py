@@ -38,13 +38,13 @@ def command(paths: tuple[Path, ...], rebuild: bool, logs: Path | None, **given: 
 
 def _show_usage(logs: Path, paths: tuple[Path, ...], given: dict[str, Any]) -> Exit:
     from skill_evals.analysis.usage import DAYS
-    from skill_evals.cli.watching import watching
+    from skill_evals.cli.progress import progress_display
     from skill_evals.report.usage import describe
     from skill_evals.workflows.logs import usage
     from skill_evals_runner.environment import at_home
 
     config = configure(given)
-    with watching() as progress:
+    with progress_display() as progress:
         found = usage(at_home(logs), paths, config, progress)
     if config.settings.json:
         show_json(found)

@@ -38,7 +38,7 @@ def command(
 
     Only --draft calls a model.
     """
-    from skill_evals.cli.watching import watching
+    from skill_evals.cli.progress import progress_display
     from skill_evals.report.additions import describe
     from skill_evals.workflows import init
     from skill_evals_runner.environment import at_home
@@ -50,7 +50,7 @@ def command(
     config = configure(given)
     if draft and config.settings.dry_run:
         raise click.UsageError("--draft has no dry run, and `dry_run` is set; --budget limits what it spends.")
-    with watching() as progress:
+    with progress_display() as progress:
         if log:
             added = init.from_transcript(skill, at_home(log), request, kind, config, progress)
         else:

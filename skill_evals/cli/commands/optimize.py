@@ -36,13 +36,13 @@ def command(
     take no part in that: they are run once, at the end, on the original and the winner. Name the neighbouring skills
     with --with, and a candidate that takes their queries is rejected.
     """
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.searches import show_searched
-    from skill_evals.cli.watching import watching
-    from skill_evals.improve.description.plan import SearchOptions
+    from skill_evals.studies.optimize.plan import SearchOptions
     from skill_evals.workflows.optimize import optimize
 
     config = configure(given)
-    with watching() as progress:
+    with progress_display() as progress:
         done = optimize(
             skill, config, SearchOptions(rounds, candidates, held_out, held_out_runs, seed), apply, progress
         )

@@ -16,12 +16,12 @@ def command(iteration: Path, **given: Any) -> Exit:
 
     ITERATION is an iteration's folder, or a skill's path for its latest one.
     """
-    from skill_evals.cli.watching import watching
+    from skill_evals.cli.progress import progress_display
     from skill_evals.workflows.publish import shown
     from skill_evals.workflows.stored import pin
 
     config = configure(given)
-    with watching() as progress:
+    with progress_display() as progress:
         made, path = pin(iteration, config, progress)
     if config.settings.json:
         show_json([made])

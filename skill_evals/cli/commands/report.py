@@ -15,13 +15,13 @@ def command(iteration: Path, **given: Any) -> Exit:
 
     ITERATION is an iteration's folder, or a skill's path for its latest one. It may be one that skill-creator wrote.
     """
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.results import show_published
-    from skill_evals.cli.watching import watching
     from skill_evals.workflows.stored import report
     from skill_evals.workflows.traces import export_stored
 
     config = configure(given)
     published = report(iteration, config)
-    with watching() as progress:
+    with progress_display() as progress:
         export_stored(published.benchmarks, config, progress)
     return show_published(published, config)

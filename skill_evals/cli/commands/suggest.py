@@ -18,8 +18,8 @@ def command(skill: Path, tried: int | None, applied: int | None, **given: Any) -
 
     The judge's model writes them. The skill changes only with --apply.
     """
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.results import show_estimates, show_published
-    from skill_evals.cli.watching import watching
     from skill_evals.report import improvements
     from skill_evals.workflows import suggest
 
@@ -29,15 +29,15 @@ def command(skill: Path, tried: int | None, applied: int | None, **given: Any) -
     if config.settings.dry_run and tried is None:
         raise InputError("--dry-run goes with --try; proposing takes one request, and applying none")
     if tried is not None and config.settings.dry_run:
-        with watching() as progress:
+        with progress_display() as progress:
             estimate = suggest.preview_trial(skill, tried, config, progress)
         show_estimates([estimate], config)
         return Exit.MEASURED
     if tried is not None:
-        with watching() as progress:
+        with progress_display() as progress:
             published = suggest.try_out(skill, tried, config, progress)
         return show_published(published, config)
-    with watching() as progress:
+    with progress_display() as progress:
         found = suggest.propose(skill, config, progress) if applied is None else suggest.apply(skill, applied, config)
     if applied is not None:
         say(improvements.applied(found.suggestions[applied - 1], str(skill)))

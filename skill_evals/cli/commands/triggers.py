@@ -25,11 +25,11 @@ def command(paths: tuple[Path, ...], description: str | None, **given: Any) -> E
     if given["junit"] or given["changed_since"] or given["otel"] not in (None, "off"):
         raise click.UsageError("--description goes with none of --junit, --changed-since and --otel.")
 
+    from skill_evals.cli.progress import progress_display
     from skill_evals.cli.searches import show_searched
-    from skill_evals.cli.watching import watching
     from skill_evals.workflows.optimize import try_description
 
     config = configure(given)
-    with watching() as progress:
+    with progress_display() as progress:
         done = try_description(paths[0], config, description, progress)
     return show_searched(done, config)

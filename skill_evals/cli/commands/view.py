@@ -22,7 +22,7 @@ def command(paths: tuple[Path, ...], port: int | None, no_open: bool, **given: A
     import threading
     import webbrowser
 
-    from skill_evals.report.server.app import serve
+    from skill_evals.server.app import serve
 
     def ready(address: str) -> None:
         show(address)

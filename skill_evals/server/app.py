@@ -1,0 +1,100 @@
+"""The routes, and serving them on loopback."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.report.html.templating import fill
+from skill_evals.server import actions, pages
+from skill_evals.server.guard import Guard
+from skill_evals.server.launcher import Launcher
+from skill_evals.server.library import Library
+from skill_evals.store import files
+
+HOST = "127.0.0.1"
+USUAL_PORT = 8642
+_POST = ["POST"]
+_OF_A_SKILL = [
+    Route("/review", pages.latest_review),
+    Route("/review/{iteration}/", pages.review),
+    Route("/review/{iteration}/case", pages.case),
+    Route("/review/{iteration}/feedback", actions.comment, methods=_POST),
+    Route("/review/{iteration}/complete", actions.complete, methods=_POST),
+    Route("/files/{path:path}", pages.stored_file),
+    Route("/queries", pages.queries),
+    Route("/queries", actions.revise, methods=_POST),
+    Route("/labels", pages.labels),
+    Route("/labels", actions.label, methods=_POST),
+    Route("/run", pages.run),
+    Route("/run", actions.start, methods=_POST),
+    Route("/estimate", actions.estimate, methods=_POST),
+    Route("/progress", actions.progress),
+    Route("/cancel", actions.cancel, methods=_POST),
+    Route("/compare", pages.comparison),
+    Route("/trends", pages.history),
+    Route("/cost", pages.cost),
+    Route("/suggestions", pages.suggested),
+]
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, str(error))
+    if "text/html" in request.headers.get("accept", ""):
+        with suppress(InputError):  # What is wrong may be the list of skills itself.
+            return pages.html(fill("problem.html", live=True, message=message, **pages.frame(request, "")), status)
+    return PlainTextResponse(files.encode(message), status)
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((HOST, USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        raise InputError(f"--port {port}: {os.strerror(error.errno or 0)}; choose another") from error
+
+
+def _first_page(library: Library, paths: Sequence[Path]) -> str:
+    """The review of the one skill or iteration that was asked for, else the list of skills."""
+    shelves = list(library.shelves().values())
+    place = paths[0].resolve() if len(paths) == 1 else None
+    for shelf in shelves:
+        review = f"skills/{quote(shelf.id, safe='')}/review"
+        if place and place in (iteration.path for iteration in shelf.iterations()):
+            return f"{review}/{quote(place.name)}/"
+        if len(shelves) == 1 or (place and place in (shelf.skill_path, shelf.folder.path)):
+            return review
+    return ""
+
+
+def serve(
+    paths: Sequence[Path], config: Config, given: Mapping[str, Any], port: int | None, ready: Callable[[str], None]
+) -> None:
+    """Until it is interrupted. Runs are started with the options in `given`, and `ready` is told the address."""
+    library, token = Library(paths, config), secrets.token_urlsafe(18)
+    routes = [Route("/", pages.skills), Route("/cost", pages.cost), Mount("/skills/{skill}", routes=_OF_A_SKILL)]
+    app = Starlette(
+        routes=[Mount(f"/{token}", routes=routes)],
+        exception_handlers=dict.fromkeys((HTTPException, InputError, OSError), _problem),
+    )
+    settings = uvicorn.Config(
+        Guard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
+    )
+    with _listen(port) as listener, closing(Launcher(given)) as launcher, suppress(KeyboardInterrupt):
+        app.state.library, app.state.launcher, app.state.base = library, launcher, f"/{token}/"
+        ready(f"http://{HOST}:{listener.getsockname()[1]}/{token}/{_first_page(library, paths)}")
+        uvicorn.Server(settings).run([listener])

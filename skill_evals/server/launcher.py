@@ -1,0 +1,169 @@
+"""Starting `skill-lift run` for the browser, which picks from lists and never supplies a command line."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from skill_evals.errors import Exit, InputError
+from skill_evals.records import Estimate
+from skill_evals.server.library import Shelf
+from skill_evals_runner.data import Data
+
+_PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
+_LINES_KEPT = 200
+_ABOUT_CASES = ("--judge", "--activation", "--pairwise")
+_ENDINGS: dict[int, str] = {
+    Exit.MEASURED: "Finished",
+    Exit.FAILED: "Finished, and the gate failed",
+    Exit.BAD_INPUT: "Could not start",
+    Exit.INCOMPLETE: "Not fully measured",
+}
+
+
+class Order(Data):
+    cases: tuple[str, ...]
+    """By key."""
+    baseline: str
+    runs: int = Field(ge=1, le=1000)
+    triggers: bool
+
+
+class Status(Data):
+    skill: str
+    state: str
+    running: bool
+    done: int
+    total: int
+    log: str
+    iteration: str | None
+
+
+def baselines(shelf: Shelf, configured: str) -> dict[str, tuple[str, str]]:
+    """Each choice's label and its flag."""
+    choices = {
+        "none": ("The agent without the skill", "--baseline=none"),
+        "previous": ("The last tested version that differs", "--baseline=previous"),
+        "HEAD": ("The version in git's HEAD", "--baseline=HEAD"),
+        "alone": ("No baseline", "--no-baseline"),
+    }
+    choices.setdefault(configured, (configured, f"--baseline={configured}"))
+    snapshots = {it.name: (f"The version in {it.name}", f"--baseline={it.snapshot_path}") for it in shelf.iterations()}
+    return choices | dict(reversed(snapshots.items()))
+
+
+class Job:
+    def __init__(self, skill: str, arguments: Sequence[str]) -> None:
+        self.skill, self.cancelled = skill, False
+        self.entries: list[dict[str, Any]] = []
+        """What it printed as JSON."""
+        self._lines = deque[str](maxlen=_LINES_KEPT)
+        self._progress = (0, 0)
+        self._stdout = tempfile.TemporaryFile()  # noqa: SIM115  (`_follow` closes it.)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "skill_evals.cli.child_process", *arguments, "--json"],
+            stdin=subprocess.PIPE,
+            stdout=self._stdout,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,  # Or Ctrl-C at the terminal would interrupt it a second time.
+        )
+        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower.start()
+
+    @property
+    def running(self) -> bool:
+        return self._follower.is_alive()
+
+    @property
+    def log(self) -> str:
+        return "".join(self._lines.copy()).strip()
+
+    def cancel(self) -> None:
+        self.cancelled |= self.running
+        if self._process.stdin:
+            self._process.stdin.close()
+
+    def wait(self) -> None:
+        self._follower.join()
+
+    def status(self) -> Status:
+        if running := self.running:
+            state = "Cancelling" if self.cancelled else "Running"
+        else:
+            state = _ENDINGS.get(self._process.returncode, "Cancelled" if self.cancelled else "Stopped")
+        made = [Path(entry["path"]).name for entry in self.entries if entry.get("path")]
+        done, total = self._progress
+        iteration = made[-1] if made else None
+        return Status(
+            skill=self.skill, state=state, running=running, done=done, total=total, log=self.log, iteration=iteration
+        )
+
+    def _follow(self) -> None:
+        with self._stdout, self._process:
+            for line in self._process.stderr or ():
+                self._lines.append(line[:2000])
+                if found := _PROGRESS.match(line):
+                    self._progress = int(found[1]), int(found[2])
+            self._process.wait()
+            self._stdout.seek(0)
+            with suppress(ValueError):  # It printed nothing, and the log says why.
+                self.entries = json.load(self._stdout)
+
+
+class Launcher:
+    """One run at a time, so that a double click cannot spend twice."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.job: Job | None = None
+        self._lock = threading.Lock()
+        self._flags = [
+            f"--{name.rstrip('_').replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, values in given.items()
+            for value in (values if isinstance(values, tuple) else [values])
+            if value not in (None, False)
+        ]
+
+    def estimate(self, shelf: Shelf, order: Order) -> list[Estimate]:
+        job = Job(shelf.id, [*self._arguments(shelf, order), "--dry-run"])
+        job.wait()
+        if not job.entries:
+            raise InputError(job.log.removeprefix("error: "))
+        return [Estimate.model_validate(entry) for entry in job.entries]
+
+    def start(self, shelf: Shelf, order: Order) -> None:
+        with self._lock:
+            if self.job and self.job.running:
+                raise InputError(f"A run of {self.job.skill} is under way. Wait for it, or cancel it.")
+            self.job = Job(shelf.id, self._arguments(shelf, order))
+
+    def close(self) -> None:
+        if self.job:
+            self.job.cancel()
+            self.job.wait()
+
+    def _arguments(self, shelf: Shelf, order: Order) -> list[str]:
+        suite = shelf.suite()
+        cases = {case.key: case for case in suite.cases}
+        offered = baselines(shelf, shelf.config.for_skill(suite.skill).baseline)
+        if order.baseline not in offered or not cases.keys() >= set(order.cases):
+            raise InputError("That case or baseline is not one of this skill's. Reload the page.")
+        if not order.cases and not order.triggers:
+            raise InputError("Choose a case, or the trigger queries.")
+        # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.
+        shared = [*self._flags, f"--runs={order.runs}", f"--workspace={shelf.folder.path.parent}"]
+        skill = str(suite.skill.path / "SKILL.md")
+        if not order.cases:
+            return ["triggers", skill, *(flag for flag in shared if not flag.startswith(_ABOUT_CASES))]
+        chosen = [] if set(order.cases) == cases.keys() else [f"--case={cases[key].id}" for key in order.cases]
+        return ["run", skill, *shared, offered[order.baseline][1], *chosen, *["--no-triggers"] * (not order.triggers)]
