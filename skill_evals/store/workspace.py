@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,8 +54,16 @@ class SkillFolder:
 
     def iterations(self, prefix: str = ITERATION) -> list[Iteration]:
         """Ours, oldest first."""
-        found = (Iteration(path) for path in self.path.glob(f"{prefix}-*"))
-        return sorted((iteration for iteration in found if iteration.ours), key=lambda it: natural(it.name))
+        paths = sorted(self.path.glob(f"{prefix}-*"), key=lambda path: natural(path.name))
+        return [iteration for iteration in map(Iteration, paths) if iteration.ours]
+
+    def readable_iterations(self, prefix: str = ITERATION) -> list[tuple[Iteration, Manifest]]:
+        """Ours with their manifests, newest first. One whose manifest is damaged is left out; `history` names it."""
+        readable = []
+        for iteration in reversed(self.iterations(prefix)):
+            with suppress(InputError):
+                readable.append((iteration, iteration.manifest()))
+        return readable
 
     def create(
         self, manifest: Manifest, skill: Bundle, old: Bundle | None = None, prefix: str = ITERATION
