@@ -23,6 +23,7 @@ from skill_evals.analysis.regression import regression
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import verdict
+from skill_evals.checks import Sentence
 from skill_evals.records import (
     OLD_SKILL,
     WITH_SKILL,
@@ -36,7 +37,6 @@ from skill_evals.records import (
     RunRecord,
     Version,
 )
-from skill_evals.suites.assertions import Sentence
 from skill_evals.suites.model import Case
 
 RUNS = 3

@@ -15,7 +15,7 @@ from skill_evals.analysis.bisection import Bisection
 from skill_evals.analysis.search import Search
 from skill_evals.cli import cli
 from skill_evals.config import COMMAND_WIDE
-from skill_evals.grading.labelling import SheetRow
+from skill_evals.judging.labelling import SheetRow
 from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
 from skill_evals.settings import Settings
 from skill_evals.store.committed import Calibrations

@@ -8,7 +8,7 @@ from skill_evals.execution.plan import Plan
 from skill_evals.execution.resume import NOTHING_TO_RESUME, find_rig, resumable
 from skill_evals.execution.session import Session
 from skill_evals.execution.subject import Subject
-from skill_evals.grading import needs_judge
+from skill_evals.judging import needs_judge
 from skill_evals.records import Estimate, Role
 from skill_evals.suites.model import Case, Query
 

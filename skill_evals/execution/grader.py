@@ -7,7 +7,7 @@ from functools import partial
 from skill_evals.execution.budget import Reservation
 from skill_evals.execution.costs import CostTracker
 from skill_evals.execution.tasks import gather
-from skill_evals.grading import Judge, grade, needs_judge, prefer
+from skill_evals.judging import Judge, grade, needs_judge, prefer
 from skill_evals.llm.base import Meter, Model
 from skill_evals.records import WITH_SKILL, Run
 from skill_evals.store.iteration import Iteration

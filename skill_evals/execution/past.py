@@ -9,7 +9,7 @@ from skill_evals.execution.agents import Choice
 from skill_evals.execution.budget import Work
 from skill_evals.execution.run_spec import Trial
 from skill_evals.execution.subject import Subject
-from skill_evals.grading import needs_judge
+from skill_evals.judging import needs_judge
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Role, RunRecord
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder

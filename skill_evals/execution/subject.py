@@ -11,7 +11,7 @@ from skill_evals.errors import InputError
 from skill_evals.execution.agents import Choice
 from skill_evals.execution.prices import cost_per_run
 from skill_evals.git import Repository
-from skill_evals.grading import needs_judge
+from skill_evals.judging import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.records import Manifest, Provenance, Version, now
 from skill_evals.settings import Settings, Thresholds

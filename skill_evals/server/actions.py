@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from skill_evals.errors import InputError
-from skill_evals.grading import labelling
+from skill_evals.judging import labelling
 from skill_evals.report.estimates import describe
 from skill_evals.server.launcher import Order
 from skill_evals.server.library import analysed

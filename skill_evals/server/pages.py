@@ -14,7 +14,7 @@ from skill_evals.analysis import compare, gaps
 from skill_evals.analysis.diff import diff
 from skill_evals.analysis.trends import spend_by, trends
 from skill_evals.errors import InputError
-from skill_evals.grading import labelling
+from skill_evals.judging import labelling
 from skill_evals.records import Call
 from skill_evals.report import across
 from skill_evals.report.html import charts

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import AliasChoices, Field, ValidationError
 
+from skill_evals.checks.about_skill import only_says_skill_was_used
 from skill_evals.errors import InputError
 from skill_evals.records import (
     OLD_SKILL,
@@ -26,7 +27,6 @@ from skill_evals.records import (
     Ungraded,
 )
 from skill_evals.store.iteration import Iteration, natural
-from skill_evals.suites.about_skill import only_says_skill_was_used
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data
 

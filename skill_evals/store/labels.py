@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from skill_evals.checks import Assertion, Judged
 from skill_evals.errors import InputError
 from skill_evals.records import Run, Versioned, now
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites.assertions import Assertion, Judged
 from skill_evals.suites.model import Case, Suite
 from skill_evals_runner.data import Data, digest
 

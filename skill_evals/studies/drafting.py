@@ -11,7 +11,7 @@ from pydantic import Field
 
 from skill_evals.errors import CommandStopped, InputError
 from skill_evals.execution.costs import CostTracker
-from skill_evals.grading import documents
+from skill_evals.judging import documents
 from skill_evals.llm import InvalidReply, Question, ask
 from skill_evals.llm.base import Model
 from skill_evals.store.runs import RunFolder

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from skill_evals.checks import EqualsFile, Unsupported
 from skill_evals.suites import aliases, limits
-from skill_evals.suites.assertions import EqualsFile, Unsupported
-from skill_evals.suites.checks import Setting, read_assertion, with_unique_texts, written_assertions
+from skill_evals.suites.assertions import Setting, read_assertion, with_unique_texts, written_assertions
 from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
 from skill_evals.suites.fixtures import Places, Staging
 from skill_evals.suites.lints import lint_assertion

@@ -4,9 +4,9 @@ import os
 import re
 from urllib.parse import unquote
 
+from skill_evals.checks import Assertion, Contains, ContainsSome, Regex, Script
 from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
-from skill_evals.suites.assertions import Assertion, Contains, ContainsSome, Regex, Script
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.entries import Log, brief, nearest, quoted
 from skill_evals.suites.frontmatter import SkillText, switch

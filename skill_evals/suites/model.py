@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skill_evals.suites.assertions import Assertion, Sentence
+from skill_evals.checks import Assertion, Sentence
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Needs
 

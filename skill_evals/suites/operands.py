@@ -5,8 +5,8 @@ import re
 from pathlib import PureWindowsPath
 from typing import Any
 
+from skill_evals import checks as a
 from skill_evals.errors import InputError
-from skill_evals.suites import assertions as a
 from skill_evals.suites import limits
 from skill_evals.suites.entries import brief
 

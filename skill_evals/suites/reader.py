@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skill_evals.checks import EqualsFile
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
-from skill_evals.suites.assertions import EqualsFile
 from skill_evals.suites.cases import CaseReader
 from skill_evals.suites.discovery import OUR_FILES, Candidates, find_inputs, find_skills
 from skill_evals.suites.documents import read_bytes

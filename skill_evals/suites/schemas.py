@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skill_evals.suites.checks import CLASSES
+from skill_evals.suites.assertions import CLASSES
 
 Schema = dict[str, Any]
 

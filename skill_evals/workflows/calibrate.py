@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from skill_evals import checks
 from skill_evals.analysis.agreement import calibration
 from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
@@ -12,18 +13,17 @@ from skill_evals.execution.costs import CostTracker
 from skill_evals.execution.session import Session, run_session
 from skill_evals.execution.subject import Subject
 from skill_evals.execution.tasks import gather
-from skill_evals.grading import Judge, grade
-from skill_evals.grading.labelling import graded_items, spread
+from skill_evals.judging import Judge, grade
+from skill_evals.judging.labelling import graded_items, spread
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, RunRecord
 from skill_evals.store import files
 from skill_evals.store.committed import Calibrations, calibrations_path
 from skill_evals.store.labels import LabelBook
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites import assertions
 from skill_evals.suites.model import Case
 
-_READABLE = assertions.Contains | assertions.ContainsSome | assertions.FileExists | assertions.ToolUse
+_READABLE = checks.Contains | checks.ContainsSome | checks.FileExists | checks.ToolUse
 """Checks that a judge could make by reading."""
 
 
@@ -107,7 +107,7 @@ def _checked(subject: Subject, size: int) -> Sequence[_Sample]:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
     samples = []
     for item in items:
-        sentence = assertions.Sentence(text=item.check.text, turn=item.check.turn)
+        sentence = checks.Sentence(text=item.check.text, turn=item.check.turn)
         case = item.case.model_copy(update={"assertions": (sentence,)})
         samples.append(_Sample(case, item.iteration.folder_of(item.run), item.run.record, {sentence.text: item.passed}))
     return samples

@@ -6,6 +6,7 @@ A run `E` errored, and a run `-` has no grading. A query's run is the skills tha
 
 from datetime import UTC, datetime
 
+from skill_evals.checks import Sentence
 from skill_evals.records import (
     Grade,
     Grading,
@@ -18,7 +19,6 @@ from skill_evals.records import (
     Ungraded,
     Version,
 )
-from skill_evals.suites.assertions import Sentence
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.job import Failure
 

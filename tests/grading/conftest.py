@@ -7,10 +7,10 @@ import anyio
 import pytest
 from pydantic import TypeAdapter
 
-from skill_evals.grading import Judge, grade
+from skill_evals.checks import Assertion
+from skill_evals.judging import Judge, grade
 from skill_evals.records import Provenance, RunRecord
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites.assertions import Assertion
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import Answer, UserMessage
 from skill_evals_runner.job import File, Outcome

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals.grading import json_checks, needs_judge, patterns
-from skill_evals.grading.submission import matching
+from skill_evals.judging import json_checks, needs_judge, patterns
+from skill_evals.judging.submission import matching
 from skill_evals.records import Tokens
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, Usage, UserMessage
 

@@ -14,7 +14,7 @@ from PIL import Image
 from pypdf import PdfWriter
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
 
-from skill_evals.grading import documents
+from skill_evals.judging import documents
 from skill_evals.llm.base import Media
 from tests.support.scripted_judge import blocks
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals.grading import prefer
-from skill_evals.grading.exhibit import Exhibit, written
-from skill_evals.grading.material import Block
+from skill_evals.judging import prefer
+from skill_evals.judging.judge_input import Block
+from skill_evals.judging.judge_prompt import Exhibit, written
 from skill_evals.suites.model import Fixture
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult, UserMessage
 from tests.support.scripted_judge import blocks, rulings

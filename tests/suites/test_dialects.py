@@ -3,6 +3,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from skill_evals.checks import spellings
 from skill_evals.suites import aliases
 from skill_evals.suites.model import Suite
 
@@ -213,14 +214,16 @@ def _objects(table, values):
     return st.dictionaries(st.sampled_from([names[0] for names in table.values()]), values, max_size=5)
 
 
-_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *aliases.TYPES])
+_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *spellings.TYPES])
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.just(0.5) | _WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=2),
     max_leaves=4,
 )
 _CHECKS = st.builds(
-    lambda kind, rest: rest | {"type": kind}, st.sampled_from(list(aliases.TYPES)), _objects(aliases.ASSERTION, _VALUES)
+    lambda kind, rest: rest | {"type": kind},
+    st.sampled_from(list(spellings.TYPES)),
+    _objects(spellings.ASSERTION, _VALUES),
 )
 _CASES = st.builds(
     lambda checks, rest: {"prompt": "a", "assertions": checks} | rest,

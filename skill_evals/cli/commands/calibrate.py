@@ -10,7 +10,7 @@ from skill_evals.cli.output import say, show, show_json
 from skill_evals.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from skill_evals.grading.labelling import Item
+    from skill_evals.judging.labelling import Item
     from skill_evals.store.labels import LabelBook
 
 
@@ -29,7 +29,7 @@ def command(
     Labels are kept beside the suite. Run it again with another --judge-model to try that judge on them.
     """
     from skill_evals.cli.progress import progress_display
-    from skill_evals.grading import labelling
+    from skill_evals.judging import labelling
     from skill_evals.report.calibration import describe
     from skill_evals.store.labels import LabelBook
     from skill_evals.workflows.calibrate import calibrate
@@ -61,7 +61,7 @@ def command(
 
 
 def _ask(book: "LabelBook", items: Sequence["Item"]) -> None:
-    from skill_evals.grading.labelling import label
+    from skill_evals.judging.labelling import label
 
     for number, item in enumerate(items, 1):
         row = item.row(book.suite.skill)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from skill_evals.checks import Assertion, Unsupported
 from skill_evals.records import Grade, Ungraded
-from skill_evals.suites.assertions import Assertion, Unsupported
 
 Row = Grade | Ungraded
 Finding = tuple[bool, str]

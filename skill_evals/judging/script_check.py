@@ -8,11 +8,11 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from skill_evals.grading.rows import CannotTell, Finding
-from skill_evals.grading.submission import Submission
+from skill_evals.checks import Script
+from skill_evals.judging.rows import CannotTell, Finding
+from skill_evals.judging.submission import Submission
 from skill_evals.store import files
 from skill_evals.store.runs import ANSWER, RunFolder
-from skill_evals.suites.assertions import Script
 from skill_evals.suites.model import Skill
 from skill_evals_runner.environment import child_environment, redact
 from skill_evals_runner.process import run_command

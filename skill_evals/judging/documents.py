@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from skill_evals.grading import word
+from skill_evals.judging import docx_text
 from skill_evals.llm.base import PDF, Media
 
 MAX_FILE_BYTES = 50_000_000
@@ -158,7 +158,7 @@ def _table_lines(table: Any) -> Iterator[str]:
 
 
 def _docx_lines(content: bytes) -> Iterator[str]:
-    return word.lines(_archive(content))
+    return docx_text.lines(_archive(content))
 
 
 def _xlsx_lines(content: bytes) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Runs a user's regular expression, so that it cannot hang grading. The suite reader has bounded its compiling."""
 
-from skill_evals.grading.rows import CannotTell
+from skill_evals.judging.rows import CannotTell
 
 PATTERN_SECONDS = 5
 

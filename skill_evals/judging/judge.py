@@ -9,16 +9,16 @@ from typing import Protocol
 from anyio import to_thread
 from pydantic import ValidationError
 
-from skill_evals.grading import blinding, forms
-from skill_evals.grading.exhibit import LAYOUT, Exhibit, bare, found_in, size, written
-from skill_evals.grading.forms import Form, Ruling
-from skill_evals.grading.material import Block, case_blocks, run_blocks
-from skill_evals.grading.rows import Row, listed, quoted, ungraded
-from skill_evals.grading.submission import Submission
+from skill_evals.checks import Judged
+from skill_evals.judging import blinding, judge_schemas
+from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
+from skill_evals.judging.judge_prompt import LAYOUT, Exhibit, bare, found_in, size, written
+from skill_evals.judging.judge_schemas import Form, Ruling
+from skill_evals.judging.rows import Row, listed, quoted, ungraded
+from skill_evals.judging.submission import Submission
 from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals.records import Grade, RunRecord
-from skill_evals.suites.assertions import Judged
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import digest
 
@@ -95,14 +95,18 @@ def _exhibit(
     group: list[Judged], case: Case, submission: Submission, skill: Skill, model: Model, blind: bool
 ) -> Exhibit:
     reserved = max(size(_assertion_blocks(group)), model.max_chars // _ASSERTIONS_SHARE)
-    room = model.max_chars - len(SYSTEM + _GAPS + "".join(forms.GUIDES.values())) - reserved
+    room = model.max_chars - len(SYSTEM + _GAPS + "".join(judge_schemas.GUIDES.values())) - reserved
     blocks = [*case_blocks(case, skill, model), *run_blocks(case, submission, skill, model, blind=blind)]
     return Exhibit.fitted(blocks, room)
 
 
 def _assertion_blocks(assertions: list[Judged]) -> list[Block]:
     return [
-        Block("assertion", forms.wording(each), {"id": f"a{number}"} | ({"turn": str(each.turn)} if each.turn else {}))
+        Block(
+            "assertion",
+            judge_schemas.wording(each),
+            {"id": f"a{number}"} | ({"turn": str(each.turn)} if each.turn else {}),
+        )
         for number, each in enumerate(assertions, 1)
     ]
 
@@ -131,11 +135,11 @@ class _Hearing:
         }
 
     def _key(self, assertion: Judged, vote: int) -> str:
-        question = (SYSTEM, forms.GUIDES[assertion.type], forms.wording(assertion), self.exhibit.hash)
+        question = (SYSTEM, judge_schemas.GUIDES[assertion.type], judge_schemas.wording(assertion), self.exhibit.hash)
         return digest(*question, self.judge.model.name, f"{assertion.turn} {self.repeat} {vote}")
 
     def _form(self, assertion: Judged) -> type[Form]:
-        return forms.form(assertion, gaps=bool(self.exhibit.gaps))
+        return judge_schemas.form(assertion, gaps=bool(self.exhibit.gaps))
 
     async def _ask(self, assertions: list[Judged], accept: Callable[[Judged, Ruling], None]) -> dict[Judged, str]:
         """Accepts each assertion's first sound ruling, and says why the others have none."""
@@ -153,12 +157,14 @@ class _Hearing:
                     "; ".join(f"{key} quotes {quoted(invented[key])}, which is not in the work" for key in pending)
                 )
 
-        guides = [guide for kind, guide in forms.GUIDES.items() if any(each.type == kind for each in assertions)]
+        guides = [
+            guide for kind, guide in judge_schemas.GUIDES.items() if any(each.type == kind for each in assertions)
+        ]
         system = "\n\n".join([SYSTEM, *guides, *([_GAPS] if self.exhibit.gaps else [])])
         question = Question(
             system, written([*self.exhibit.blocks, *_assertion_blocks(assertions)]), _tokens(assertions)
         )
-        shape = forms.reply_form(tuple(map(self._form, assertions)))
+        shape = judge_schemas.reply_form(tuple(map(self._form, assertions)))
         try:
             await ask(self.judge.model, question, shape, self.meter, check=check)
         except InvalidReply as error:
@@ -177,26 +183,29 @@ class _Hearing:
             sought = assertion.text.casefold()
             ruling["quotes"] = [q for q in ruling["quotes"] if q.casefold() not in sought or self.exhibit.holds(q)]
         if self.exhibit.has_pictures:
-            for quotes in forms.quote_lists(ruling, ("quotes",)):
+            for quotes in judge_schemas.quote_lists(ruling, ("quotes",)):
                 quotes[:] = filter(self.exhibit.holds, quotes)
             return None
-        for part in forms.passes(ruling):
+        for part in judge_schemas.passes(ruling):
             if part["quotes"] and not any(map(self.exhibit.is_work, part["quotes"])):
                 return str(part["quotes"][0])
-        claimed = [quote for quotes in forms.quote_lists(ruling) for quote in quotes]
+        claimed = [quote for quotes in judge_schemas.quote_lists(ruling) for quote in quotes]
         # In its own words, a judge may also cite what it was asked to look for.
-        asked = [forms.wording(assertion), *(block.text for block in self.exhibit.blocks if block.kind == "expected")]
-        claimed += (quote for quote in forms.quoted_grounds(ruling) if not found_in(quote, map(bare, asked)))
+        asked = [
+            judge_schemas.wording(assertion),
+            *(block.text for block in self.exhibit.blocks if block.kind == "expected"),
+        ]
+        claimed += (quote for quote in judge_schemas.quoted_grounds(ruling) if not found_in(quote, map(bare, asked)))
         return next((quote for quote in claimed if not self.exhibit.holds(quote)), None)
 
     def _row(self, assertion: Judged, ruling: Ruling) -> Row:
         """A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds."""
         unseen = [block.title for block in self.exhibit.gaps]
-        named = [title for title in unseen if _mentions(forms.wording(assertion), title)]
-        if ruling.get("needs_omitted") or (named and not any(forms.quote_lists(ruling))):
+        named = [title for title in unseen if _mentions(judge_schemas.wording(assertion), title)]
+        if ruling.get("needs_omitted") or (named and not any(judge_schemas.quote_lists(ruling))):
             titles = listed(list(dict.fromkeys(named or unseen)))
             return ungraded(assertion, f"It depends on material that the judge was not shown: {titles}.")
-        return forms.scored(assertion, ruling)
+        return judge_schemas.scored(assertion, ruling)
 
 
 def _mentions(text: str, path: str) -> bool:
@@ -206,7 +215,7 @@ def _mentions(text: str, path: str) -> bool:
 
 def _tokens(assertions: list[Judged]) -> int:
     """Room for thinking, and for each statement, section and fact."""
-    entries = sum(forms.wording(each).count("\n") + 1 for each in assertions)
+    entries = sum(judge_schemas.wording(each).count("\n") + 1 for each in assertions)
     return min(max(8000, 4000 + 250 * entries), 21_000)
 
 

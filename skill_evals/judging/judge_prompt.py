@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from skill_evals.grading.material import Block
-from skill_evals.grading.rows import listed
+from skill_evals.judging.judge_input import Block
+from skill_evals.judging.rows import listed
 from skill_evals.llm.base import Media
 from skill_evals_runner.data import digest
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from skill_evals.grading import documents
-from skill_evals.grading.patterns import search
-from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
-from skill_evals.grading.submission import Submission, read
-from skill_evals.suites.assertions import Contains, ContainsSome, EqualsFile, Language, Regex
+from skill_evals.checks import Contains, ContainsSome, EqualsFile, Language, Regex
+from skill_evals.judging import documents
+from skill_evals.judging.patterns import search
+from skill_evals.judging.rows import CannotTell, Finding, listed, quoted
+from skill_evals.judging.submission import Submission, read
 
 MIN_LANGUAGE_BYTES = 20
 MIN_LANGUAGE_CONFIDENCE = 0.5

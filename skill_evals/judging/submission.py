@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from skill_evals.errors import InputError
-from skill_evals.grading import documents
-from skill_evals.grading.rows import CannotTell, Unmet, listed
+from skill_evals.judging import documents
+from skill_evals.judging.rows import CannotTell, Unmet, listed
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals_runner.events import Answer, Event, UserMessage
 from skill_evals_runner.job import RUN_DIR

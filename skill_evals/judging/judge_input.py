@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skill_evals.grading import blinding, documents
-from skill_evals.grading.submission import Submission
+from skill_evals.judging import blinding, documents
+from skill_evals.judging.submission import Submission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult

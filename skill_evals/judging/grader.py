@@ -2,16 +2,16 @@
 
 from anyio import to_thread
 
-from skill_evals.grading import conduct_checks, text_checks
-from skill_evals.grading.json_checks import check_json
-from skill_evals.grading.judge import Judge, judge_run
-from skill_evals.grading.rows import CannotTell, Finding, Row, Unmet, graded, listed, ungraded
-from skill_evals.grading.script_check import check_script
-from skill_evals.grading.submission import Submission
+from skill_evals import checks as kinds
+from skill_evals.judging import conduct_checks, text_checks
+from skill_evals.judging.json_checks import check_json
+from skill_evals.judging.judge import Judge, judge_run
+from skill_evals.judging.rows import CannotTell, Finding, Row, Unmet, graded, listed, ungraded
+from skill_evals.judging.script_check import check_script
+from skill_evals.judging.submission import Submission
 from skill_evals.llm.base import Meter
 from skill_evals.records import Grade, Grading, RunRecord, Ungraded
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites import assertions as kinds
 from skill_evals.suites.model import Case, Skill
 
 _Quick = (

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from skill_evals.grading.patterns import search
-from skill_evals.grading.rows import CannotTell, Finding, listed, quoted
-from skill_evals.grading.submission import Submission
+from skill_evals.checks import Ceiling, ToolOrder, ToolUse
+from skill_evals.checks.about_skill import is_skill_tool
+from skill_evals.judging.patterns import search
+from skill_evals.judging.rows import CannotTell, Finding, listed, quoted
+from skill_evals.judging.submission import Submission
 from skill_evals.records import RunRecord
-from skill_evals.suites.about_skill import is_skill_tool
-from skill_evals.suites.assertions import Ceiling, ToolOrder, ToolUse
 from skill_evals_runner.events import Event, SkillLoad, ToolCall, Usage
 
 _FAMILIES = (

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from skill_evals.suites.assertions import Judged
+from skill_evals.checks import Judged
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult
 

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from anyio import to_thread
 
-from skill_evals.grading.exhibit import LAYOUT, Exhibit, written
-from skill_evals.grading.forms import Form
-from skill_evals.grading.judge import Judge
-from skill_evals.grading.material import Block, case_blocks, run_blocks
-from skill_evals.grading.rows import CannotTell
-from skill_evals.grading.submission import Submission
+from skill_evals.judging.judge import Judge
+from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
+from skill_evals.judging.judge_prompt import LAYOUT, Exhibit, written
+from skill_evals.judging.judge_schemas import Form
+from skill_evals.judging.rows import CannotTell
+from skill_evals.judging.submission import Submission
 from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals.records import Preference

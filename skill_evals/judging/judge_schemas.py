@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, create_model
 
-from skill_evals.grading.rows import graded, listed, quoted
+from skill_evals.checks import Facts, Judged, Rubric
+from skill_evals.judging.rows import graded, listed, quoted
 from skill_evals.records import FactScore, Grade
-from skill_evals.suites.assertions import Facts, Judged, Rubric
 
 _QUOTATION = re.compile(r'"[^"]*"|“[^“”]*”')
 _QUOTED_WORDS = 4

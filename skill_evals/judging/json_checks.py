@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from anyio import to_thread
 
-from skill_evals.grading import json_worker
-from skill_evals.grading.rows import CannotTell, Finding, Unmet, listed
-from skill_evals.grading.submission import Submission
-from skill_evals.suites.assertions import JsonPath, JsonSchema
+from skill_evals.checks import JsonPath, JsonSchema
+from skill_evals.judging import json_worker
+from skill_evals.judging.rows import CannotTell, Finding, Unmet, listed
+from skill_evals.judging.submission import Submission
 from skill_evals_runner.environment import child_environment
 from skill_evals_runner.process import run_command
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from skill_evals.checks import Assertion, Facts, Judged, Rubric
 from skill_evals.errors import InputError
-from skill_evals.grading import blinding, documents
+from skill_evals.judging import blinding, documents
 from skill_evals.records import Run
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelBook, sample_of
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.suites.assertions import Assertion, Facts, Judged, Rubric
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall
