@@ -7,7 +7,7 @@ from unittest import mock
 import anyio
 import pytest
 
-from skill_evals_runner.agents.api_tools import Denied, Toolbox
+from skill_evals_runner.agents.api.tools import Denied, Toolbox
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentSpec, Bundle, File, Job, Needs, Probe

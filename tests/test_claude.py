@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from skill_evals_runner import execute
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.claude import Claude
-from skill_evals_runner.agents.claude_usage import Ledger, Request
+from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
 from skill_evals_runner.job import AgentError, AgentSpec, Needs, Probe
 from tests.runner.jobs import SANDBOXES, bundle, files_of, needs_bubblewrap, of_type, play, running, unique_sleep
 from tests.support.project import DUMMY_KEY
@@ -244,10 +244,10 @@ def test_listing_warnings_agree_with_what_the_model_is_sent(claude, model, skill
 
 @given(st.lists(st.tuples(st.integers(0, 999), st.booleans()), max_size=5), st.integers(1, 5000))
 def test_usage_always_adds_up_to_the_totals(seen, total):
-    ledger = Ledger()
+    tracker = UsageTracker()
     for number, (tokens, final) in enumerate(seen):
-        ledger.open[str(number)] = Request("as-answered", final=final)
-        ledger.open[str(number)].update({"output_tokens": tokens})
-    usage = ledger.settle({"as-asked": {"outputTokens": total, "costUSD": 0.5}})
+        tracker.open[str(number)] = RequestUsage("as-answered", final=final)
+        tracker.open[str(number)].update({"output_tokens": tokens})
+    usage = tracker.settle({"as-asked": {"outputTokens": total, "costUSD": 0.5}})
     assert sum(event.output_tokens for event in usage) == total
     assert sum(event.cost_usd for event in usage) == pytest.approx(0.5)

@@ -8,8 +8,8 @@ from jsonschema import validate
 
 from skill_evals.errors import InputError
 from skill_evals.suites import read_suite
-from skill_evals.suites.extending import with_assertions, with_cases, with_queries
-from skill_evals.suites.splicing import parse, spliced
+from skill_evals.suites.editing.extending import with_assertions, with_cases, with_queries
+from skill_evals.suites.editing.splicing import parse, spliced
 from tests.support.scripted_api import Reply, text
 from tests.support.scripted_judge import is_judge, judge, structured
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skill_evals.errors import InputError
 from skill_evals.suites import read_suite
-from skill_evals.suites.editing import Revision, revise, written_queries
+from skill_evals.suites.editing.revising import Revision, revise, written_queries
 from tests.support.project import Project
 
 SAVE = {"action": "save", "number": 1, "was": "old", "text": "new"}

@@ -115,7 +115,7 @@ def _local(jobs: int) -> Any:
 
 
 @dataclass
-class _Guest:
+class _ClientState:
     """What one command has on this worker."""
 
     agents: dict[str, "asyncio.Future[tuple[AgentSpec, AgentInfo]]"] = field(default_factory=dict)
@@ -145,7 +145,7 @@ class _Guest:
         return task
 
 
-_guests: defaultdict[str, _Guest] = defaultdict(_Guest)
+_clients: defaultdict[str, _ClientState] = defaultdict(_ClientState)
 
 
 async def _hold(spec: AgentSpec, ready: "asyncio.Future[tuple[AgentSpec, AgentInfo]]") -> None:
@@ -161,23 +161,23 @@ async def _hold(spec: AgentSpec, ready: "asyncio.Future[tuple[AgentSpec, AgentIn
 
 
 async def _describe(token: str, spec: str) -> str:
-    return (await _guests[token].agent(AgentSpec.model_validate_json(spec)))[1].model_dump_json()
+    return (await _clients[token].agent(AgentSpec.model_validate_json(spec)))[1].model_dump_json()
 
 
 async def _run(token: str, text: str, version: str | None) -> str:
-    guest, job = _guests[token], Job.model_validate_json(text)
-    spec, info = await guest.agent(job.agent)
+    state, job = _clients[token], Job.model_validate_json(text)
+    spec, info = await state.agent(job.agent)
     if info.version != version:
         raise AgentError(
             "unavailable", f"The workers' agents differ: {version} and {info.version}. Make them the same."
         )
-    outcome = await guest.start(partial(run_job, job.model_copy(update={"agent": spec})))
+    outcome = await state.start(partial(run_job, job.model_copy(update={"agent": spec})))
     return outcome.model_dump_json()
 
 
 async def _release(token: str) -> None:
-    guest = _guests[token]
-    guest.gone = True
-    for scope in guest.tasks.values():
+    state = _clients[token]
+    state.gone = True
+    for scope in state.tasks.values():
         scope.cancel()
-    await asyncio.gather(*guest.tasks, return_exceptions=True)
+    await asyncio.gather(*state.tasks, return_exceptions=True)

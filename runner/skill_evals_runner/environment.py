@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import urlsplit
 
 REDACTED = "[redacted]"
 
@@ -78,6 +79,11 @@ class Redactor:
 
 def redact(text: str) -> str:
     return Redactor().text(text)
+
+
+def endpoint(url: str | None) -> dict[str, str]:
+    """A base URL for `AgentInfo.details`, without the parts that can hold a secret."""
+    return {"endpoint": urlsplit(url).netloc.rpartition("@")[2]} if url else {}
 
 
 def at_home(path: str | Path) -> Path:

@@ -1,8 +1,9 @@
 """The agent-neutral events of a transcript. A `cmd:` agent writes the same ones."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, TypeAdapter
 
 from skill_evals_runner.data import Data
 
@@ -87,3 +88,8 @@ Event = Annotated[
     UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage,
     Field(discriminator="type"),
 ]
+
+
+@cache
+def event_parser() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)

@@ -194,7 +194,7 @@ async def start(
 
 
 @dataclass(frozen=True)
-class Completed:
+class CompletedCommand:
     code: int | None
     """None if time ran out; 127, as in a shell, if the program could not start."""
     stdout: str
@@ -205,7 +205,7 @@ class Completed:
 
 async def run_command(
     argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str], stdin: str = "", timeout: float
-) -> Completed:
+) -> CompletedCommand:
     """Run a program, or a shell for a string, to its end or its deadline. Nothing that it started survives."""
     code = None
     try:
@@ -214,5 +214,5 @@ async def run_command(
             with anyio.move_on_after(timeout):
                 code = await process.wait()
     except NotRunnable as error:
-        return Completed(127, "", str(error))
-    return Completed(code, await process.read(), process.stderr)
+        return CompletedCommand(127, "", str(error))
+    return CompletedCommand(code, await process.read(), process.stderr)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Media, Meter, Question
-from skill_evals_runner.agents.api_errors import LONGEST_SILENCE, explain, usage_of
+from skill_evals_runner.agents.api.errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
 
 if TYPE_CHECKING:

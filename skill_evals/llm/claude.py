@@ -11,7 +11,7 @@ from typing import Any
 
 from skill_evals.llm.api import content_blocks
 from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Meter, Question
-from skill_evals_runner.agents.claude_login import Login
+from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status

@@ -13,7 +13,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.llm.base import IMAGES, InvalidReply, Media, Meter, Question, describe_schema
 from skill_evals_runner import local_model
-from skill_evals_runner.agents.api_errors import retry_after
+from skill_evals_runner.agents.api.errors import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
 
@@ -121,11 +121,13 @@ class LocalModel(GatewayModel):
     reports_cost = True
     media_types = frozenset()
 
-    def __init__(self, name: str, client: "httpx2.AsyncClient", served: local_model.Served, timeout: float) -> None:
-        super().__init__(name, client, f"{served.url}/v1", timeout)
-        self._max_tokens = served.context // 8
+    def __init__(
+        self, name: str, client: "httpx2.AsyncClient", server: local_model.ModelServer, timeout: float
+    ) -> None:
+        super().__init__(name, client, f"{server.url}/v1", timeout)
+        self._max_tokens = server.context // 8
         # Of the context, a quarter is left for the reply and the schema. Code can be as dense as 2 characters a token.
-        self.max_chars = served.context * 3 // 4 * 2
+        self.max_chars = server.context * 3 // 4 * 2
         self._turn = anyio.Lock()
 
     async def _post(self, body: dict[str, Any]) -> "httpx2.Response":
@@ -147,8 +149,8 @@ async def open_gateway(name: str, url: str, timeout: float) -> AsyncIterator[Gat
 
 @asynccontextmanager
 async def open_local(name: str, timeout: float) -> AsyncIterator[LocalModel]:
-    async with local_model.serve(name) as served, _client(trust_env=False) as client:
-        yield LocalModel(name, client, served, timeout)
+    async with local_model.serve(name) as server, _client(trust_env=False) as client:
+        yield LocalModel(name, client, server, timeout)
 
 
 def _client(**options: Any) -> "httpx2.AsyncClient":

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from skill_evals.errors import InputError
-from skill_evals.logs.rows import LogFile, Row
+from skill_evals.logs.records import LogFile, LogRecord
 from skill_evals.suites.model import Skill
 from skill_evals.suites.prompts import own_names, without_invocation
 
@@ -19,11 +19,11 @@ class Request:
 def requests_in(path: Path, skill: Skill) -> list[Request]:
     requests: list[Request] = []
     try:
-        for row in LogFile(path):
-            if row.opens_turn and row.typed and not row.in_subagent:
-                invoked = without_invocation(row.typed, skill) is not None
-                requests.append(Request(len(requests) + 1, row.typed, invoked))
-            elif requests and _loads(row, skill):
+        for record in LogFile(path):
+            if record.opens_turn and record.typed and not record.in_subagent:
+                invoked = without_invocation(record.typed, skill) is not None
+                requests.append(Request(len(requests) + 1, record.typed, invoked))
+            elif requests and _loads(record, skill):
                 requests[-1].loaded = True
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
@@ -35,8 +35,8 @@ def requests_in(path: Path, skill: Skill) -> list[Request]:
     return requests
 
 
-def _loads(row: Row, skill: Skill) -> bool:
-    names = [block.skill.rpartition(":")[2] for block in row.message.content if block.skill]
-    if loaded := row.loaded:
+def _loads(record: LogRecord, skill: Skill) -> bool:
+    names = [block.skill.rpartition(":")[2] for block in record.message.content if block.skill]
+    if loaded := record.loaded:
         names.append(PureWindowsPath(loaded[0]).name)
     return not own_names(skill).isdisjoint(names)

@@ -17,7 +17,7 @@ from skill_evals.server.library import analysed
 from skill_evals.server.pages import shelf_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelBook
-from skill_evals.suites import editing
+from skill_evals.suites.editing import revising
 from skill_evals_runner.data import Data
 
 B = TypeVar("B", bound=Data)
@@ -82,10 +82,10 @@ def label(request: Request, body: Verdict) -> int:
         return len(book.verdicts())
 
 
-@_taking(editing.Revision)
-def revise(request: Request, body: editing.Revision) -> None:
+@_taking(revising.Revision)
+def revise(request: Request, body: revising.Revision) -> None:
     with _writing:
-        editing.revise(shelf_of(request).suite(), body)
+        revising.revise(shelf_of(request).suite(), body)
 
 
 @_taking(Order)

@@ -27,7 +27,8 @@ from skill_evals.server.launcher import baselines
 from skill_evals.server.library import Shelf, analysed, benchmark_of
 from skill_evals.store import feedback, files, suggestions
 from skill_evals.store.labels import LabelBook
-from skill_evals.suites import bundle, editing
+from skill_evals.suites import bundle
+from skill_evals.suites.editing import revising
 
 _RUN_BYTES = 8_000_000
 _LABEL_BYTES = 300_000
@@ -124,7 +125,7 @@ def stored_file(request: Request) -> Response:
 
 def queries(request: Request) -> Response:
     suite = shelf_of(request).suite()
-    return _page(request, "queries", suite=suite, queries=editing.written_queries(suite))
+    return _page(request, "queries", suite=suite, queries=revising.written_queries(suite))
 
 
 def labels(request: Request) -> Response:

@@ -13,7 +13,7 @@ from skill_evals.checks import Assertion, Sentence, Unsupported, spellings
 from skill_evals.checks.about_skill import is_skill_tool, only_loads_skill, only_says_skill_was_used
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases, limits
-from skill_evals.suites.entries import Entry, Log, as_list, as_text, brief, nearest, normal, quoted
+from skill_evals.suites.entries import Entry, ProblemLog, as_list, as_text, brief, nearest, normal, quoted
 from skill_evals.suites.operands import check_operands, describe
 from skill_evals.suites.prompts import from_run_folder
 
@@ -56,7 +56,7 @@ def written_assertions(entry: Entry) -> Iterator[Any]:
             yield f"The result avoids this: {item}" if isinstance(item, str) else {"type": "must_not", "value": item}
 
 
-def read_assertion(raw: Any, setting: Setting, log: Log, turn: int | None = None) -> Assertion | None:
+def read_assertion(raw: Any, setting: Setting, log: ProblemLog, turn: int | None = None) -> Assertion | None:
     try:
         assertion = _read(_as_object(raw), setting, log, turn)
     except InputError as error:
@@ -82,7 +82,7 @@ def _as_object(raw: Any) -> dict[str, Any]:
     return {"text": raw}
 
 
-def _read(raw: dict[str, Any], setting: Setting, log: Log, turn: int | None) -> Assertion:
+def _read(raw: dict[str, Any], setting: Setting, log: ProblemLog, turn: int | None) -> Assertion:
     entry = Entry(raw, spellings.ASSERTION, log)
     written_type = normal(entry.text("type") or "")
     kind, text = _TYPES.get(written_type), _sentence(entry)
@@ -173,7 +173,7 @@ def _fields(kind: str, entry: Entry, given: list[str], setting: Setting) -> dict
     }
 
 
-def _operand(kind: str, name: str, value: Any, log: Log, setting: Setting) -> Any:
+def _operand(kind: str, name: str, value: Any, log: ProblemLog, setting: Setting) -> Any:
     if name == "reference":
         if not isinstance(value, str):
             raise InputError(f"`reference` must be a path, not {brief(value)}")
@@ -191,7 +191,7 @@ def _operand(kind: str, name: str, value: Any, log: Log, setting: Setting) -> An
     return value
 
 
-def _part(raw: Any, table: aliases.Table, log: Log) -> Any:
+def _part(raw: Any, table: aliases.Table, log: ProblemLog) -> Any:
     if not isinstance(raw, dict):
         return {next(iter(table)): raw}
     entry = Entry(raw, table, log)
@@ -212,7 +212,7 @@ def _validated(fields: dict[str, Any]) -> Assertion:
     return typed
 
 
-def with_unique_texts(found: list[Assertion], log: Log) -> tuple[Assertion, ...]:
+def with_unique_texts(found: list[Assertion], log: ProblemLog) -> tuple[Assertion, ...]:
     """Grades are matched to assertions by their text."""
     unique: dict[str, Assertion] = {}
     for assertion in found:

@@ -8,7 +8,7 @@ from skill_evals.checks import EqualsFile, Unsupported
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.assertions import Setting, read_assertion, with_unique_texts, written_assertions
 from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
-from skill_evals.suites.fixtures import Places, Staging
+from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.lints import lint_assertion
 from skill_evals.suites.model import Case
 from skill_evals.suites.needs import read_needs
@@ -22,8 +22,8 @@ _Written = tuple[Any, int | None]
 
 
 class CaseReader:
-    def __init__(self, file: Entry, places: Places, needs: Needs) -> None:
-        self._log, self._places, self._needs = file.log, places, needs
+    def __init__(self, file: Entry, resolver: PathResolver, needs: Needs) -> None:
+        self._log, self._resolver, self._needs = file.log, resolver, needs
         self._draft, self._split = bool(file.flag("draft")), file.split()
         self._keys: set[str] = set()
         self._ids: set[str] = set()
@@ -66,7 +66,7 @@ class CaseReader:
         return key
 
     def _case(self, id: int | str, key: str, entry: Entry) -> Case | None:
-        skill, log = self._places.skill, entry.log
+        skill, log = self._resolver.skill, entry.log
         entry.report_unknown()
         turns, written = _conversation(entry)
         self.assertions_written += len(written)
@@ -83,7 +83,7 @@ class CaseReader:
         turns[0] = request or turns[0]
         for turn in turns:
             lint_prompt(turn, log)
-        setting = Setting(skill.name, len(turns), self._places.find_file)
+        setting = Setting(skill.name, len(turns), self._resolver.find_file)
         found = [
             assertion
             for number, (raw, turn) in enumerate(written, 1)
@@ -92,7 +92,7 @@ class CaseReader:
         for assertion in found:
             lint_assertion(assertion, skill, len(turns), log)
         references = [assertion.reference for assertion in found if isinstance(assertion, EqualsFile)]
-        fixtures, inputs = Staging(self._places, "\n".join(turns), log, references).read(entry)
+        fixtures, inputs = FixtureCollector(self._resolver, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)
         draft = entry.flag("draft")
         case = Case(
@@ -106,7 +106,7 @@ class CaseReader:
             assertions=with_unique_texts(found, log),
             fixtures=fixtures,
             inputs=inputs,
-            needs=read_needs(entry, self._places, self._needs),
+            needs=read_needs(entry, self._resolver, self._needs),
             should_trigger=should_trigger,
             tags=_tags(entry),
             split=entry.split() or self._split,

@@ -84,7 +84,7 @@ def _names(folder: Path) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateFiles:
     """Files that may be a skill's inputs, going by their names. Their shape has the last word."""
 
     folder: Path
@@ -96,7 +96,7 @@ class Candidates:
     """Folders that hold this skill's tests and nothing else."""
 
 
-def find_inputs(skill: Skill) -> Candidates:
+def find_inputs(skill: Skill) -> CandidateFiles:
     """Each kind from the first place that has it: `evals/`, the skill's other test folders, the folders above."""
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
     own = _candidates(skill.path / SUITE_FOLDER, names)
@@ -107,14 +107,14 @@ def find_inputs(skill: Skill) -> Candidates:
     suites = next((place for place in places if place.suites), None)
     suites = suites or next((place for place in places if any(map(looks_like_a_suite, place.others))), triggers)
     private = (*own.private, *suites.private, *triggers.private)
-    return Candidates(suites.folder, suites.suites, triggers.triggers, suites.others, private)
+    return CandidateFiles(suites.folder, suites.suites, triggers.triggers, suites.others, private)
 
 
-def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[Candidates]:
+def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]:
     for name in _OTHER_FOLDERS:
         yield _candidates(skill.path / name / SUITE_FOLDER, names)
         yield _candidates(skill.path / name, (), shared=True)
-    yield Candidates(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)))
+    yield CandidateFiles(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)))
     root = project_root(skill.path)
     levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
     for above in islice(skill.path.parents, levels):
@@ -125,7 +125,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[Candidates]:
                 yield _candidates(tests / name / SUITE_FOLDER, names)
                 yield _candidates(tests / name, names)
             if tests.name == SUITE_FOLDER:
-                yield Candidates(skill.path / SUITE_FOLDER, _named(tests, names))
+                yield CandidateFiles(skill.path / SUITE_FOLDER, _named(tests, names))
                 if _belongs_to(tests, names):
                     yield _candidates(tests, names)
 
@@ -149,7 +149,7 @@ def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
     return tuple(path for stem in stems for suffix in SUFFIXES if os.path.lexists(path := folder / (stem + suffix)))
 
 
-def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> Candidates:
+def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> CandidateFiles:
     files = [
         folder / name
         for name in _names(folder)
@@ -158,4 +158,6 @@ def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> C
     suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
     triggers = [path for path in files if path not in suites and _TRIGGER_NAME.search(path.name)]
     others = [] if shared else [path for path in files if path not in suites and path not in triggers]
-    return Candidates(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), () if shared else (folder,))
+    return CandidateFiles(
+        folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), () if shared else (folder,)
+    )

@@ -26,7 +26,7 @@ _Finding = tuple[Literal["error", "warning"], Path, str, str, str | None]
 
 
 @dataclass(frozen=True)
-class Log:
+class ProblemLog:
     """Where problems go. `at` and `about` give a view of the same log that names a narrower place."""
 
     file: Path
@@ -35,13 +35,13 @@ class Log:
     detail: str = ""
     found: dict[_Finding, list[str]] = field(default_factory=dict)
 
-    def of(self, file: Path) -> "Log":
-        return Log(file, found=self.found)
+    def in_file(self, file: Path) -> "ProblemLog":
+        return ProblemLog(file, found=self.found)
 
-    def at(self, place: str, case: str | None = None) -> "Log":
-        return Log(self.file, place, case, found=self.found)
+    def at(self, place: str, case: str | None = None) -> "ProblemLog":
+        return ProblemLog(self.file, place, case, found=self.found)
 
-    def about(self, detail: str) -> "Log":
+    def about(self, detail: str) -> "ProblemLog":
         return replace(self, detail=f"{self.detail}{detail}: ")
 
     def error(self, message: str) -> None:
@@ -98,7 +98,7 @@ def as_text(value: Any) -> str | None:
 
 
 class Entry:
-    def __init__(self, raw: dict[str, Any], table: aliases.Table, log: Log) -> None:
+    def __init__(self, raw: dict[str, Any], table: aliases.Table, log: ProblemLog) -> None:
         self.raw, self.table, self.log = raw, table, log
         self._keys: dict[str, list[str]] = {}
         for key in raw:

@@ -13,7 +13,7 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.bundles import is_secret, load_file
-from skill_evals.suites.entries import Entry, Log, as_list, brief, quoted
+from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief, quoted
 from skill_evals.suites.model import Fixture, Skill
 from skill_evals.suites.paths import (
     SKILL_FILE,
@@ -60,7 +60,7 @@ def _same_bytes(one: Path, other: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Places:
+class PathResolver:
     """Where the paths in one input file lead."""
 
     skill: Skill
@@ -124,12 +124,12 @@ class Places:
         return sorted(files_under(folder, self.bases, skip))
 
 
-class Staging:
+class FixtureCollector:
     """The inputs of one case or query."""
 
-    def __init__(self, places: Places, prompt: str, log: Log, references: Sequence[Path] = ()) -> None:
-        self._places, self._prompt, self._log = places, prompt, log
-        self._answers = {*places.answers, *references}
+    def __init__(self, resolver: PathResolver, prompt: str, log: ProblemLog, references: Sequence[Path] = ()) -> None:
+        self._resolver, self._prompt, self._log = resolver, prompt, log
+        self._answers = {*resolver.answers, *references}
         self._fixtures: dict[str, Fixture] = {}
         self._inputs: dict[str, None] = {}
 
@@ -183,7 +183,7 @@ class Staging:
             self._inputs[path] = None
 
     def _add_path(self, written: str, to: str | None = None) -> None:
-        source = self._places.find(written)
+        source = self._resolver.find(written)
         path = self._destination(written, source) if to is None else _in_run_folder(to)
         if to is not None and source.is_file() and (not path or to.endswith("/")):
             path = posixpath.join(path, source.name)
@@ -196,7 +196,7 @@ class Staging:
 
     def _add_folder(self, written: str, source: Path, path: str) -> None:
         try:
-            files = self._places.files_in(source)
+            files = self._resolver.files_in(source)
         except InputError as error:
             raise InputError(f"{written}: {error}") from error
         if not files:
@@ -210,7 +210,7 @@ class Staging:
         """`fixture` names a folder whose contents are the run folder."""
         for written in (f"fixtures/{name}", f"scaffolds/{name}", name):
             try:
-                source = self._places.find(written)
+                source = self._resolver.find(written)
             except InputError:
                 continue
             try:
@@ -229,12 +229,12 @@ class Staging:
         if len(placed) == 1 and (only := str(placed.pop())) not in self._fixtures:
             return only
         from_skill = f"{SUITE_FOLDER}/{path}"
-        return from_skill if from_skill in self._prompt and source == self._places.skill.path / from_skill else path
+        return from_skill if from_skill in self._prompt and source == self._resolver.skill.path / from_skill else path
 
     def _put(self, fixture: Fixture, written: str) -> bool:
-        skill = self._places.skill
+        skill = self._resolver.skill
         installed = re.search(rf"(^|/)\.\w+/skills/{re.escape(skill.name)}/", fixture.path)
-        if installed or (fixture.source and self._places.is_own_text(fixture.source)):
+        if installed or (fixture.source and self._resolver.is_own_text(fixture.source)):
             self._log.warn(f"`files` lists the skill's own text in {written}; left out, or the baseline would have it")
             return False
         if fixture.source in self._answers:

@@ -8,7 +8,7 @@ from skill_evals.checks import Assertion, Contains, ContainsSome, Regex, Script
 from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
-from skill_evals.suites.entries import Log, brief, nearest, quoted
+from skill_evals.suites.entries import ProblemLog, brief, nearest, quoted
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Query, Skill, Suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER
@@ -29,7 +29,7 @@ _FORBIDDING = ("not_contains", "contains_none", "not_regex")
 _COMMENT_IN_DESCRIPTION = re.compile(r"^description:[ \t]+[^\s\"'>|#][^\r\n]*?[ \t](#\S[^\r\n]*)", re.MULTILINE)
 
 
-def lint_skill(skill: Skill, text: SkillText, log: Log) -> None:
+def lint_skill(skill: Skill, text: SkillText, log: ProblemLog) -> None:
     if not text.header and not text.body.strip():
         log.error("is empty")
         return
@@ -49,7 +49,7 @@ def lint_skill(skill: Skill, text: SkillText, log: Log) -> None:
     _lint_links(skill, log)
 
 
-def _lint_specification(skill: Skill, text: SkillText, log: Log) -> None:
+def _lint_specification(skill: Skill, text: SkillText, log: ProblemLog) -> None:
     name = text.text("name")
     if not name:
         log.warn(f"has no `name`, so the folder's is used: {skill.name}")
@@ -75,7 +75,7 @@ def _lint_specification(skill: Skill, text: SkillText, log: Log) -> None:
         log.warn(f"frontmatter outside the specification, which some agents ignore or refuse: {quoted(extra)}")
 
 
-def _lint_links(skill: Skill, log: Log) -> None:
+def _lint_links(skill: Skill, log: ProblemLog) -> None:
     links = (bracketed or bare for bracketed, bare in _LINK.findall(_CODE.sub("", skill.body)))
     targets = dict.fromkeys(unquote(re.split(r"[#?]", link)[0]) for link in links)
     broken, unstaged = [], []
@@ -97,7 +97,7 @@ def _some(links: list[str]) -> str:
     return ", ".join(links[:5]) + (f" and {len(links) - 5} more" if len(links) > 5 else "")
 
 
-def lint_query(query: Query, seen: dict[str, Query], log: Log) -> None:
+def lint_query(query: Query, seen: dict[str, Query], log: ProblemLog) -> None:
     first = seen.setdefault(" ".join([*query.text.casefold().split(), *query.inputs]), query)
     if first.should_trigger != query.should_trigger:
         log.warn(f"{brief(query.text)} also appears with the opposite label, so one of the two must miss")
@@ -110,35 +110,37 @@ def lint_query(query: Query, seen: dict[str, Query], log: Log) -> None:
     sensitive.lint_inputs([query.text], query.fixtures, log)
 
 
-def lint_suite(suite: Suite, log: Log) -> None:
+def lint_suite(suite: Suite, log: ProblemLog) -> None:
     try:
         if SKILL_FILE not in skill_files(suite.skill.path, suite.private) and suite.skill.body:
             log.error("is a link to a file that is kept from agents")
     except (InputError, OSError) as error:
-        log.of(suite.skill.path).error(str(error))
+        log.in_file(suite.skill.path).error(str(error))
     for case in suite.cases:
-        case_log = log.of(suite.evals_file or suite.folder).at(f"case {str(case.id)[:80]}", case.key)
+        case_log = log.in_file(suite.evals_file or suite.folder).at(f"case {str(case.id)[:80]}", case.key)
         sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, case_log)
         if case.draft:
             case_log.warn(_DRAFT)
     readable = not any(severity == "error" for severity, *_ in log.found)
     if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files and readable:
-        log.of(suite.evals_file).warn("has no cases")
+        log.in_file(suite.evals_file).warn("has no cases")
     if not suite.evals_file and not suite.query_files:
         log.warn("has no cases and no trigger queries; `skill-lift init` starts a suite")
     if not suite.written.queries and suite.query_files and readable:
-        log.of(suite.query_files[0]).warn("has no queries")
+        log.in_file(suite.query_files[0]).warn("has no queries")
     _lint_triggers(suite, log)
 
 
-def _lint_triggers(suite: Suite, log: Log) -> None:
+def _lint_triggers(suite: Suite, log: ProblemLog) -> None:
     labels = {query.should_trigger for query in suite.queries}
     if labels == {True}:
-        log.of(suite.query_files[0]).warn(
+        log.in_file(suite.query_files[0]).warn(
             "has no query that should not trigger, so a skill that always loads scores 100%"
         )
     elif labels == {False}:
-        log.of(suite.query_files[0]).warn("has no query that should trigger, so a skill that never loads scores 100%")
+        log.in_file(suite.query_files[0]).warn(
+            "has no query that should trigger, so a skill that never loads scores 100%"
+        )
     if True in labels or any(case.should_trigger for case in suite.cases):
         if switch(suite.skill.frontmatter, "disable-model-invocation", False):
             log.warn("`disable-model-invocation` keeps the agent from choosing this skill, so no query can trigger it")
@@ -146,7 +148,7 @@ def _lint_triggers(suite: Suite, log: Log) -> None:
             log.warn("`paths` hides this skill until the agent touches a matching file, so queries may not trigger it")
 
 
-def lint_assertion(check: Assertion, skill: Skill, turns: int, log: Log) -> None:
+def lint_assertion(check: Assertion, skill: Skill, turns: int, log: ProblemLog) -> None:
     """Valid checks that would give a grade that their author does not mean."""
     named = _PROGRAM.match(check.command) if isinstance(check, Script) else None
     if named and not os.path.lexists(skill.path / named[1]):

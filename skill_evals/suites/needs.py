@@ -8,13 +8,13 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites.documents import read_document
 from skill_evals.suites.entries import Entry, as_list, brief
-from skill_evals.suites.fixtures import Places
+from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.frontmatter import tool_names
 from skill_evals.suites.prompts import fill_placeholders
 from skill_evals_runner.job import Needs
 
 
-def read_needs(entry: Entry, places: Places, base: Needs) -> Needs:
+def read_needs(entry: Entry, resolver: PathResolver, base: Needs) -> Needs:
     """`env` adds to that of `base`; the others replace it."""
     given: dict[str, Any] = {}
     if (tools := entry.get("allowed_tools")) is not None:
@@ -22,7 +22,7 @@ def read_needs(entry: Entry, places: Places, base: Needs) -> Needs:
             entry.reject("allowed_tools", "a list of tool names", tools)
         given["allowed_tools"] = tool_names(tools)
     if (config := entry.get("mcp_config")) is not None:
-        given["mcp_config"] = _mcp_config(config, entry, places)
+        given["mcp_config"] = _mcp_config(config, entry, resolver)
     if env := entry.get("env"):
         given["env"] = base.env | _env(env, entry)
     if (setup := entry.get("setup")) is not None:
@@ -30,10 +30,10 @@ def read_needs(entry: Entry, places: Places, base: Needs) -> Needs:
     return base.model_copy(update=given) if given else base
 
 
-def _mcp_config(config: Any, entry: Entry, places: Places) -> dict[str, Any] | None:
+def _mcp_config(config: Any, entry: Entry, resolver: PathResolver) -> dict[str, Any] | None:
     if isinstance(config, str):
         try:
-            config = read_document(places.find_file(config))
+            config = read_document(resolver.find_file(config))
         except InputError as error:
             entry.log.error(f"`mcp_config`: {error}")
             return None

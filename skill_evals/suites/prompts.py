@@ -2,7 +2,7 @@
 
 import re
 
-from skill_evals.suites.entries import Log
+from skill_evals.suites.entries import ProblemLog
 from skill_evals.suites.model import Skill
 from skill_evals_runner.job import RUN_DIR
 
@@ -30,7 +30,7 @@ def without_invocation(prompt: str, skill: Skill) -> str | None:
     return prompt[command.end() :] if command and command[2] in own_names(skill) else None
 
 
-def lint_prompt(prompt: str, log: Log) -> None:
+def lint_prompt(prompt: str, log: ProblemLog) -> None:
     if (command := _COMMAND.match(prompt)) and command[1] == "/":
         log.warn(f"the prompt begins with /{command[2]}, which is not this skill; an agent may take it for a command")
     if variable := _VARIABLE.search(prompt):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from skill_evals.suites import aliases
-from skill_evals.suites.entries import Entry, Log, as_list, brief
-from skill_evals.suites.fixtures import Places, Staging
+from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief
+from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.model import Query, Skill, Split
 from skill_evals.suites.prompts import fill_placeholders, own_names, without_invocation
 
@@ -44,20 +44,22 @@ def query_rows(file: Entry, roles: tuple[str, ...]) -> list[Row]:
     return rows
 
 
-def read_queries(rows: list[Row], file: Entry, places: Places, first: int) -> Iterator[Query]:
-    words = re.split(r"[\W_]+", places.file.stem.lower().replace("held-out", "heldout").replace("held_out", "heldout"))
+def read_queries(rows: list[Row], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
+    words = re.split(
+        r"[\W_]+", resolver.file.stem.lower().replace("held-out", "heldout").replace("held_out", "heldout")
+    )
     # `trigger-test.json` is a test of triggers, not a test split.
     implied = next((aliases.SPLITS[word] for word in words if word in aliases.SPLITS and word != "test"), None)
-    if words[0] == "test" and any(places.file.parent.glob("train*")):
+    if words[0] == "test" and any(resolver.file.parent.glob("train*")):
         implied = "held-out"
     split, draft = file.split() or implied, bool(file.flag("draft"))
     for position, (row, label) in enumerate(rows):
-        if query := _query(row, label, first + position, split, draft, places, file.log.at(f"query {position + 1}")):
+        if query := _query(row, label, first + position, split, draft, resolver, file.log.at(f"query {position + 1}")):
             yield query
 
 
 def _query(
-    row: Any, label: bool | None, number: int, split: Split | None, draft: bool, places: Places, log: Log
+    row: Any, label: bool | None, number: int, split: Split | None, draft: bool, resolver: PathResolver, log: ProblemLog
 ) -> Query | None:
     if not isinstance(row, dict | str):
         log.error(f"must be an object with `query` and `should_trigger`, not {brief(row)}")
@@ -67,8 +69,8 @@ def _query(
     if not (text := entry.text("query")):
         log.error(entry.lacks("text", "query"))
         return None
-    should_trigger, winner = read_routing(entry, places.skill)
-    ours = winner == places.skill.name
+    should_trigger, winner = read_routing(entry, resolver.skill)
+    ours = winner == resolver.skill.name
     labels = {value for value in (should_trigger, label, ours or None) if value is not None}
     if len(labels) != 1:
         if label is not None:
@@ -76,12 +78,12 @@ def _query(
         elif not entry.values("should_trigger"):
             log.error(entry.lacks("label", "should_trigger"))
         return None
-    if labels == {False} and not winner and (near := entry.text("near_miss_of")) not in own_names(places.skill):
+    if labels == {False} and not winner and (near := entry.text("near_miss_of")) not in own_names(resolver.skill):
         winner = near
     text = fill_placeholders(text)
-    if without_invocation(text, places.skill) is not None:
+    if without_invocation(text, resolver.skill) is not None:
         log.warn("invokes the skill by name, which says nothing about its description")
-    fixtures, inputs = Staging(places, text, log).read(entry)
+    fixtures, inputs = FixtureCollector(resolver, text, log).read(entry)
     own_draft = entry.flag("draft")
     return Query(
         number=number,

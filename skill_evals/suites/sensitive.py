@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from skill_evals.suites.entries import Log
+from skill_evals.suites.entries import ProblemLog
 from skill_evals.suites.model import Fixture
 
 _BYTES_SCANNED = 256_000
@@ -36,7 +36,7 @@ def _patterns() -> dict[str, re.Pattern[str]]:
     return {kind: re.compile(pattern, re.ASCII) for kind, pattern in KINDS.items()}
 
 
-def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: Log) -> None:
+def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: ProblemLog) -> None:
     for kind in _kinds_in("\n".join(prompts)):
         log.warn(f"the prompt seems to hold {kind}, which would be sent to the model and stored with the runs")
     for fixture in fixtures:

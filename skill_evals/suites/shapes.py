@@ -8,7 +8,7 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.documents import read_bytes, read_document
-from skill_evals.suites.entries import Entry, Log, brief, normal
+from skill_evals.suites.entries import Entry, ProblemLog, brief, normal
 from skill_evals.suites.queries import Row, query_rows
 
 _PLAINLY_TRIGGERS = re.compile(
@@ -21,7 +21,7 @@ _MARKS_OF_A_CASE = ("assertions", "expected_output", "must_have", "must_not_have
 
 
 @dataclass(frozen=True)
-class Source:
+class RawSuite:
     """One input file."""
 
     path: Path
@@ -30,21 +30,21 @@ class Source:
     queries: list[Row] = field(default_factory=list)
 
 
-def open_suite(path: Path, log: Log) -> Source:
+def open_suite(path: Path, log: ProblemLog) -> RawSuite:
     try:
-        return _suite(path, read_document(path), log.of(path))
+        return _suite(path, read_document(path), log.in_file(path))
     except InputError as error:
-        log.of(path).error(str(error))
-        return Source(path, Entry({}, aliases.FILE, log.of(path)))
+        log.in_file(path).error(str(error))
+        return RawSuite(path, Entry({}, aliases.FILE, log.in_file(path)))
 
 
 def looks_like_a_suite(path: Path) -> bool:
     """For a file whose name says nothing: it has prompts with checks, and no results."""
     try:
-        source = _suite(path, read_document(path), Log(path))
+        source = _suite(path, read_document(path), ProblemLog(path))
     except InputError:
         return _seems_to_have(path, aliases.CASE, ("prompt", "turns"), _MARKS_OF_A_CASE)
-    entries = [Entry(row, aliases.CASE, Log(path)) for row in source.cases if isinstance(row, dict)]
+    entries = [Entry(row, aliases.CASE, ProblemLog(path)) for row in source.cases if isinstance(row, dict)]
     return not _holds_results(source.top, source.cases) and any(
         (entry.values("prompt") or entry.values("turns")) and any(map(entry.values, _MARKS_OF_A_CASE))
         for entry in entries
@@ -63,23 +63,23 @@ def _seems_to_have(path: Path, table: aliases.Table, *wanted: tuple[str, ...]) -
     return all(any(keys.intersection(table[role]) for role in roles) for roles in wanted)
 
 
-def _suite(path: Path, document: Any, log: Log) -> Source:
+def _suite(path: Path, document: Any, log: ProblemLog) -> RawSuite:
     top = _top(document, "evals", log)
     if not top.keys("evals"):
         lone = Entry(top.raw, aliases.CASE, log)
         if lone.values("prompt") or lone.values("turns"):
-            return Source(path, Entry({}, aliases.FILE, log), [top.raw])
+            return RawSuite(path, Entry({}, aliases.FILE, log), [top.raw])
     cases = [row for value in top.values("evals") for row in _rows(value, top)]
     queries = query_rows(top, ("queries",))
     if not top.keys("evals") and not queries:
         raise InputError(top.lacks("list of cases", "evals"))
     top.report_unknown()
     if cases and all(_is_only_a_query(row, log) for row in cases):
-        return Source(path, top, [], [(row, None) for row in cases] + queries)
-    return Source(path, top, cases, queries)
+        return RawSuite(path, top, [], [(row, None) for row in cases] + queries)
+    return RawSuite(path, top, cases, queries)
 
 
-def _top(document: Any, role: str, log: Log) -> Entry:
+def _top(document: Any, role: str, log: ProblemLog) -> Entry:
     if not isinstance(document, dict | list):
         raise InputError(f"must hold a list, or an object with `{role}`, not {brief(document)}")
     return Entry(document if isinstance(document, dict) else {role: document}, aliases.FILE, log)
@@ -95,16 +95,16 @@ def _rows(value: Any, top: Entry) -> list[Any]:
     return [value]
 
 
-def _is_only_a_query(row: Any, log: Log) -> bool:
+def _is_only_a_query(row: Any, log: ProblemLog) -> bool:
     if not isinstance(row, dict):
         return False
     entry = Entry(row, aliases.CASE, log)
     return "query" in row and bool(entry.keys("should_trigger")) and not any(map(entry.values, _MARKS_OF_A_CASE))
 
 
-def open_triggers(path: Path, log: Log, chosen: bool) -> Source | None:
+def open_triggers(path: Path, log: ProblemLog, chosen: bool) -> RawSuite | None:
     """None if this is some other file with a suggestive name. A file `chosen` by the user must be a trigger set."""
-    log = log.of(path)
+    log = log.in_file(path)
     certain = chosen or bool(_PLAINLY_TRIGGERS.fullmatch(path.stem.lower()))
     try:
         top = _top(read_document(path), "queries", log)
@@ -122,12 +122,12 @@ def open_triggers(path: Path, log: Log, chosen: bool) -> Source | None:
             log.error(str(error))
         else:
             log.warn(f"not read as trigger queries: {error}")
-        return Source(path, Entry({}, aliases.FILE, log)) if certain else None
+        return RawSuite(path, Entry({}, aliases.FILE, log)) if certain else None
     top.report_unknown()
-    return Source(path, top, [], rows)
+    return RawSuite(path, top, [], rows)
 
 
-def _is_labelled(row: Any, log: Log) -> bool:
+def _is_labelled(row: Any, log: ProblemLog) -> bool:
     entry = Entry(row if isinstance(row, dict) else {}, aliases.QUERY, log)
     return bool(entry.keys("query") and (entry.keys("should_trigger") or entry.keys("expected_skill")))
 

@@ -19,7 +19,7 @@ from skill_evals.report.additions import Added
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
 from skill_evals.studies.drafting import Drafter, awaiting_assertions
-from skill_evals.suites.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
+from skill_evals.suites.editing.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals.suites.prompts import without_invocation

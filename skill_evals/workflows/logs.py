@@ -13,7 +13,7 @@ from skill_evals.analysis.usage import DAYS, SkillUsage, SkillUse, Source, lates
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
-from skill_evals.logs.rows import LogFile
+from skill_evals.logs.records import LogFile
 from skill_evals.logs.uses import uses_in
 from skill_evals.progress import Progress
 from skill_evals.records import now

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.agents.codex_login import SharedLogin
+from skill_evals_runner.agents.codex.login import SharedLogin
 from skill_evals_runner.job import AgentError, Probe
 from skill_evals_runner.sandbox import bubblewrap_problem
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events

@@ -79,7 +79,9 @@ def test_a_command_is_bounded_in_time_and_output(project, monkeypatch):
     monkeypatch.setattr(process, "MAX_STDOUT", 10)
     run = partial(process.run_command, cwd=project.root, env=project.env, timeout=60)
     mark = unique_sleep()
-    assert anyio.run(partial(run, "cat; echo e >&2; exit 3", stdin="é" * 99)) == process.Completed(3, "é" * 5, "e\n")
+    assert anyio.run(partial(run, "cat; echo e >&2; exit 3", stdin="é" * 99)) == process.CompletedCommand(
+        3, "é" * 5, "e\n"
+    )
     assert anyio.run(partial(run, f"setsid sleep {mark} & wait", timeout=0.5)).code is None
     assert anyio.run(run, ["no-such-program"]).code == 127
     eventually(lambda: not running(mark), seconds=10)

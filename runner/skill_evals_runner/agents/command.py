@@ -8,18 +8,17 @@ import shutil
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cache
 from pathlib import Path
 from secrets import token_hex
 from typing import BinaryIO
 
 import anyio
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.data import digest
 from skill_evals_runner.environment import at_home, redact
-from skill_evals_runner.events import AgentText, Answer, Event, UserMessage
+from skill_evals_runner.events import AgentText, Answer, UserMessage, event_parser
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 from skill_evals_runner.sandbox import SCRIPTS, named_paths, program_files
 
@@ -108,7 +107,7 @@ class _EventLog:
             return
         try:
             written = json.loads(line)
-            event = _event_type().validate_python(written)
+            event = event_parser().validate_python(written)
         except ValidationError as error:
             first = error.errors()[0]
             raise self._bad_line(": ".join([*map(str, first["loc"][1:]), first["msg"]])) from error
@@ -124,11 +123,6 @@ class _EventLog:
     def _bad_line(self, problem: str) -> AgentError:
         # The line may have been a skill load or a tool call, so grading without it could give a wrong result.
         return AgentError("request", f"Line {self._count} of the agent's SKILL_LIFT_EVENTS is no event: {problem}.")
-
-
-@cache
-def _event_type() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
 
 
 def _version(program: Path, arguments: list[str]) -> str:

@@ -13,13 +13,14 @@ import tomli_w
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
-from skill_evals_runner.agents.grants import Grants, grants_for
-from skill_evals_runner.agents.headless import Program, Record, SessionLogs, pick
-from skill_evals_runner.agents.recorder import Recorder
+from skill_evals_runner.agents.grants import ToolGrants, grants_for
+from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick
+from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
-GEMINI = Program(
+GEMINI = AgentCli(
     "Gemini CLI",
     "gemini",
     "@google/gemini-cli",
@@ -58,7 +59,7 @@ class Gemini(Agent):
         kind = _login_type(user)
         if not (kind or url or os.environ.get("GOOGLE_GENAI_USE_GCA") or (_user_home() / ".env").is_file()):
             raise GEMINI.failure("it has no login.", kind="auth")
-        details = headless.endpoint(url) | ({"login": kind} if kind else {})
+        details = endpoint(url) | ({"login": kind} if kind else {})
         model = spec.model or os.environ.get("GEMINI_MODEL") or user.get("model", {}).get("name")
         info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
         yield spec.model_copy(update={"model": model}), info
@@ -106,7 +107,7 @@ def _login_type(user: Record) -> str | None:
     return "gemini-api-key" if os.environ.get("GEMINI_API_KEY") else None
 
 
-def _settings(run: Run, grants: Grants, login: str | None, turns: int) -> Record:
+def _settings(run: Run, grants: ToolGrants, login: str | None, turns: int) -> Record:
     needed = [*run.job.pass_env, *run.job.needs.env]
     security: Record = {"environmentVariableRedaction": {"enabled": True, "allowed": needed}}
     return {
@@ -125,7 +126,7 @@ def _settings(run: Run, grants: Grants, login: str | None, turns: int) -> Record
     }
 
 
-def _rules(grants: Grants) -> list[Record]:
+def _rules(grants: ToolGrants) -> list[Record]:
     allowed = [name for tool in sorted(grants.tools) for name in _TOOLS[tool]] + ["mcp_*"] * bool(grants.servers)
     allow = {"decision": "allow", "priority": 200, "allowRedirection": True, "allowCommandSubstitution": True}
     rules: list[Record] = [{"toolName": "*", "decision": "deny", "priority": 100}]
@@ -138,7 +139,7 @@ class _Session:
     """Gemini CLI's output has no model turns, no tokens for an unfinished run and abridged results; its log has."""
 
     def __init__(self, run: Run, logs: SessionLogs) -> None:
-        self.run, self.logs, self.recorder = run, logs, Recorder(run)
+        self.run, self.logs, self.recorder = run, logs, EventRecorder(run)
         self.id = ""
         self._result: Record = {}
         self._seen: set[tuple[str, str]] = set()
@@ -152,7 +153,7 @@ class _Session:
             self._result = event
 
     def poll(self) -> bool:
-        for record, _ in self.logs.news():
+        for record, _ in self.logs.new_records():
             if record.get("type") == "gemini":
                 self._reply(record)
         return False

@@ -15,7 +15,7 @@ _ALIASES = {"Agent": "Task", "MultiEdit": "Edit", "LS": "Glob"}
 
 
 @dataclass(frozen=True)
-class Grants:
+class ToolGrants:
     tools: frozenset[str]
     """Built-in tools that may be used in full. `Skill` is among them unless there are no tools at all."""
     commands: tuple[str, ...]
@@ -24,11 +24,11 @@ class Grants:
     """The MCP servers to start, as Claude Code configures them. All their tools are allowed."""
 
 
-def grants_for(run: Run, agent: str, known: Collection[str]) -> Grants:
+def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
     """`known` are the tools that the agent has something for. The run gets a note of whatever else is asked."""
     job = run.job
     if job.probe:
-        return Grants(frozenset({*READING, "Skill"}), (), {})
+        return ToolGrants(frozenset({*READING, "Skill"}), (), {})
     asked = [*(job.needs.allowed_tools or ()), *job.extra_tools]
     tools = set(_DEFAULT if job.needs.allowed_tools is None else ())
     commands = []
@@ -46,7 +46,7 @@ def grants_for(run: Run, agent: str, known: Collection[str]) -> Grants:
     if tools or asked:
         tools.add("Skill")
     servers = _expand((job.needs.mcp_config or {}).get("mcpServers", {}), run)
-    return Grants(frozenset(tools), () if "Bash" in tools else tuple(commands), servers)
+    return ToolGrants(frozenset(tools), () if "Bash" in tools else tuple(commands), servers)
 
 
 def _expand(value: Any, run: Run) -> Any:

@@ -10,7 +10,6 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 
@@ -29,7 +28,7 @@ _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh t
 
 
 @dataclass(frozen=True)
-class Program:
+class AgentCli:
     title: str
     command: str
     package: str
@@ -103,11 +102,6 @@ def conceal_keys(config: Record) -> None:
             conceal_keys(value)
 
 
-def endpoint(url: str | None) -> dict[str, str]:
-    """A base URL for `AgentInfo.details`, without the parts that can hold a secret."""
-    return {"endpoint": urlsplit(url).netloc.rpartition("@")[2]} if url else {}
-
-
 def conceal_tokens(login: str) -> None:
     conceal(*_TOKEN.findall(login))
 
@@ -161,7 +155,7 @@ class SessionLogs:
         self._folder, self._pattern = folder, pattern
         self._offsets: dict[Path, int] = {}
 
-    def news(self) -> Iterator[tuple[Record, bool]]:
+    def new_records(self) -> Iterator[tuple[Record, bool]]:
         """Each whole new line, and whether it is from the main conversation rather than a subagent's."""
         for path in sorted(self._folder.glob(self._pattern)):
             with path.open("rb") as file:

@@ -22,16 +22,16 @@ class Local(Agent):
         if options["tools"] not in ("auto", "on", "off"):
             raise AgentError("unavailable", f"--agent-option tools must be auto, on or off, not {options['tools']!r}.")
         model = spec.model or DEFAULT_MODEL
-        async with serve(model, int(options["context"])) as served:
+        async with serve(model, int(options["context"])) as server:
             if options["tools"] == "auto":
-                options["tools"] = "on" if served.calls_tools else "off"
+                options["tools"] = "on" if server.calls_tools else "off"
             if options["tools"] == "off" and "max_tokens" not in spec.options:
                 # A model this small often repeats itself until it is stopped.
                 options["max_tokens"] = "256"
-            details = options | {"context": str(served.context), "weights": served.weights}
-            info = AgentInfo(version=served.version, model=model, reports_cost=True, details=details)
-            self._queues[served.url] = anyio.Lock()
-            yield spec.model_copy(update={"model": model, "options": options | {"url": served.url}}), info
+            details = options | {"context": str(server.context), "weights": server.weights}
+            info = AgentInfo(version=server.version, model=model, reports_cost=True, details=details)
+            self._queues[server.url] = anyio.Lock()
+            yield spec.model_copy(update={"model": model, "options": options | {"url": server.url}}), info
 
     def admit(self, spec: AgentSpec) -> anyio.Lock:
         """The server takes one request at a time."""

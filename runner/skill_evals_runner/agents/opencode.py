@@ -15,14 +15,14 @@ import json5
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
-from skill_evals_runner.agents.grants import Grants, grants_for
-from skill_evals_runner.agents.headless import Program, Record, pick
-from skill_evals_runner.agents.recorder import Recorder
-from skill_evals_runner.environment import at_home, child_environment, conceal
+from skill_evals_runner.agents.grants import ToolGrants, grants_for
+from skill_evals_runner.agents.headless import AgentCli, Record, pick
+from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.environment import at_home, child_environment, conceal, endpoint
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
-OPENCODE = Program(
+OPENCODE = AgentCli(
     "OpenCode",
     "opencode",
     "opencode-ai",
@@ -59,7 +59,7 @@ class OpenCode(Agent):
         model = _model(spec, user)
         provider, _, name = model.partition("/")
         url = user.get("provider", {}).get(provider, {}).get("options", {}).get("baseURL")
-        details = {"provider": provider} | headless.endpoint(url or os.environ.get(f"{_prefix(provider)}_BASE_URL"))
+        details = {"provider": provider} | endpoint(url or os.environ.get(f"{_prefix(provider)}_BASE_URL"))
         yield spec.model_copy(update={"model": model}), AgentInfo(version=version, model=name, details=details)
 
     async def converse(self, run: Run) -> None:
@@ -159,7 +159,7 @@ def _model(spec: AgentSpec, user: Record) -> str:
     return model
 
 
-def _settings(run: Run, grants: Grants) -> Record:
+def _settings(run: Run, grants: ToolGrants) -> Record:
     # The last rule that matches wins. Nothing is left at "ask", which ends a run with no answer and exit 0.
     permission: Record = {"*": "deny"} | {name: "allow" for tool in sorted(grants.tools) for name in _TOOLS[tool]}
     if grants.commands:
@@ -183,7 +183,7 @@ def _server(server: Record) -> Record:
 
 class _Session:
     def __init__(self, run: Run, model: str, data: Path) -> None:
-        self.run, self.model, self.data, self.recorder = run, model, data, Recorder(run)
+        self.run, self.model, self.data, self.recorder = run, model, data, EventRecorder(run)
         self.id = ""
         self._reason: str | None = None
         self._error: Record = {}

@@ -9,7 +9,7 @@ from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, To
 from skill_evals_runner.job import AgentError
 
 
-class Recorder:
+class EventRecorder:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.step = 0

@@ -1,4 +1,4 @@
-"""A llama.cpp model, served on loopback by a child process."""
+"""A llama.cpp model, server on loopback by a child process."""
 
 import importlib.util
 import json
@@ -18,7 +18,7 @@ DEFAULT_CONTEXT = 16384
 
 
 @dataclass(frozen=True)
-class Served:
+class ModelServer:
     url: str
     version: str
     """Of the runtime."""
@@ -36,7 +36,7 @@ def require_runtime() -> None:
 
 
 @asynccontextmanager
-async def serve(model: str, context: int = DEFAULT_CONTEXT) -> AsyncIterator[Served]:
+async def serve(model: str, context: int = DEFAULT_CONTEXT) -> AsyncIterator[ModelServer]:
     """`model` is a GGUF file, a folder or a Hugging Face name. The first use may download and convert it."""
     require_runtime()
     argv = [sys.executable, "-P", "-m", f"{__name__}.server", model, str(context)]
@@ -51,7 +51,7 @@ async def serve(model: str, context: int = DEFAULT_CONTEXT) -> AsyncIterator[Ser
             report = {"error": f"llama.cpp stopped with code {await process.wait()} while loading {model}."}
         if "error" in report:
             raise AgentError("unavailable", report["error"])
-        yield Served(**report)
+        yield ModelServer(**report)
     finally:
         with anyio.CancelScope(shield=True):
             if process.returncode is None:

@@ -10,11 +10,11 @@ from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.discovery import find_inputs
 from skill_evals.suites.documents import read_bytes
-from skill_evals.suites.entries import Entry, Log
+from skill_evals.suites.editing.splicing import Items, KeyPath, parse, spliced
+from skill_evals.suites.editing.starter import Kind, starter_files
+from skill_evals.suites.entries import Entry, ProblemLog
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
-from skill_evals.suites.splicing import Items, Place, parse, spliced
-from skill_evals.suites.starter import Kind, starter_files
 
 Row = dict[str, Any]
 Texts = dict[Path, str]
@@ -32,9 +32,9 @@ class _File:
         else:
             self.texts = starter_files(path, kind, suite.skill.name, with_example=False)
         document = parse(self.texts[path].removeprefix(_BOM), self.is_yaml)
-        self.place: Place = ()
+        self.place: KeyPath = ()
         if isinstance(document, dict):
-            top = Entry(document, aliases.FILE, Log(path))
+            top = Entry(document, aliases.FILE, ProblemLog(path))
             self.place = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
             document = document[self.place[0]] if len(self.place) == 1 else None
         if not isinstance(document, list):
@@ -46,7 +46,7 @@ class _File:
 
     def spelt(self, row: Row, table: aliases.Table) -> Row:
         """With the keys that the file's own entries use."""
-        entries = [Entry(raw, table, Log(self.path)) for raw in self.rows if isinstance(raw, dict)]
+        entries = [Entry(raw, table, ProblemLog(self.path)) for raw in self.rows if isinstance(raw, dict)]
         return {next((key for entry in entries for key in entry.keys(role)), role): row[role] for role in row}
 
     def add(self, items: Items, *within: str | int) -> Texts:
@@ -82,7 +82,7 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
     position = [case.key for case in suite.cases].index(key)
     if not isinstance(row := file.rows[position], dict):
         raise file.refusal(f"case {key} is a bare prompt; make it an object")
-    entry = Entry(row, aliases.CASE, Log(file.path))
+    entry = Entry(row, aliases.CASE, ProblemLog(file.path))
     additions: Row = {} if entry.flag("draft") else {"draft": True}
     if lists := [name for name in entry.keys("assertions") if row[name] == []]:
         file.add(sentences, position, lists[0])

@@ -20,7 +20,7 @@ _COUNTS = (
 
 
 @dataclass
-class Request:
+class RequestUsage:
     model: str
     step: int | None = None
     counts: Counter[str] = field(default_factory=Counter)
@@ -39,9 +39,9 @@ class Request:
         return Usage.model_validate({"model": self.model, "step": self.step, "cost_usd": cost, **self.counts})
 
 
-class Ledger:
+class UsageTracker:
     def __init__(self) -> None:
-        self.open: dict[str, Request] = {}
+        self.open: dict[str, RequestUsage] = {}
         """Requests not yet reported, by message id."""
         self._reported: dict[str, dict[str, Any]] = {}
 
@@ -59,9 +59,9 @@ class Ledger:
             usage += self._share(model, total, own)
         return usage
 
-    def _share(self, model: str, total: dict[str, Any], requests: list[Request]) -> list[Usage]:
+    def _share(self, model: str, total: dict[str, Any], requests: list[RequestUsage]) -> list[Usage]:
         before, self._reported[model] = self._reported.get(model, {}), total
-        unseen = Request(model)
+        unseen = RequestUsage(model)
         for ours, _, theirs, _ in _COUNTS:
             left = max(0, total.get(theirs, 0) - before.get(theirs, 0))
             for request in sorted(requests, key=lambda request: not request.final):
@@ -74,7 +74,7 @@ class Ledger:
         cost, weight = max(0, total["costUSD"] - before.get("costUSD", 0)), sum(r.weight for r in requests)
         return [request.usage(cost * request.weight / weight) for request in requests]
 
-    def _likely_cost(self, request: Request) -> float | None:
+    def _likely_cost(self, request: RequestUsage) -> float | None:
         """For a request that was cut off before the totals took it in: the rate paid so far."""
         total = self._reported.get(request.model, {})
         weight = sum(total.get(theirs, 0) * price for _, _, theirs, price in _COUNTS)

@@ -9,7 +9,7 @@ from typing import Any
 import anthropic
 import httpx2
 
-from skill_evals_runner.agents.api_errors import LONGEST_SILENCE, explain, usage_of
+from skill_evals_runner.agents.api.errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
 
 _TRIES = 3

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
-from skill_evals_runner.agents.claude_usage import Ledger, Request
+from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 
@@ -31,12 +31,12 @@ _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
 _HARMLESS = {"Read", "Glob", "Grep", "Skill"}
 
 
-class Stream:
+class StreamParser:
     """One conversation."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._ledger, self._step = run, Ledger(), 0
-        self._streaming = Request("")
+        self._run, self._tracker, self._step = run, UsageTracker(), 0
+        self._streaming = RequestUsage("")
         self._error: str | None = None
         self._denied: set[str] = set()
         self._asked: dict[str, SkillLoad] = {}
@@ -68,7 +68,7 @@ class Stream:
 
     def close(self) -> None:
         """Emit what was held back, however the conversation ended."""
-        for usage in self._ledger.settle({}):
+        for usage in self._tracker.settle({}):
             self._run.emit(usage)
         self._report_trigger()
 
@@ -95,9 +95,9 @@ class Stream:
         if event["type"] != "ping":
             self._run.progress()
 
-    def _request(self, reply: Message) -> Request:
+    def _request(self, reply: Message) -> RequestUsage:
         self._paid = True
-        request = self._ledger.open.setdefault(reply["id"], Request(reply["model"]))
+        request = self._tracker.open.setdefault(reply["id"], RequestUsage(reply["model"]))
         request.update(reply.get("usage") or {})
         return request
 
@@ -168,7 +168,7 @@ class Stream:
 
     def _result(self, message: Message) -> None:
         totals, said = message.get("modelUsage") or {}, message.get("result") or ""
-        for usage in self._ledger.settle(totals):
+        for usage in self._tracker.settle(totals):
             self._run.emit(usage)
         if self._asked:
             self._report_trigger()

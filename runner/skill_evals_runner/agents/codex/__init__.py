@@ -8,15 +8,17 @@ from pathlib import Path
 
 import tomli_w
 
-from skill_evals_runner.agents import codex_login, headless
+from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
-from skill_evals_runner.agents.grants import READING, Grants, grants_for
-from skill_evals_runner.agents.headless import Program, Record, SessionLogs, pick
-from skill_evals_runner.agents.recorder import Recorder
+from skill_evals_runner.agents.codex.login import ADVICE, find_login, shared_login, user_config, user_home
+from skill_evals_runner.agents.grants import READING, ToolGrants, grants_for
+from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick
+from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import SkillLoad, Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 
-CODEX = Program("Codex", "codex", "@openai/codex", codex_login.ADVICE, switches={})
+CODEX = AgentCli("Codex", "codex", "@openai/codex", ADVICE, switches={})
 _DESCRIPTIONS = "skill_descriptions"
 _LONGEST_DESCRIPTION = 1024
 _FEATURES_OFF = (
@@ -30,7 +32,7 @@ class Codex(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = (await CODEX.ask("--version")).split()[-1]
-        user, login = codex_login.user_config(), codex_login.find_login().config
+        user, login = user_config(), find_login().config
         shown = spec.options.get(_DESCRIPTIONS)
         if shown not in (None, "shown", "hidden"):
             raise AgentError("unavailable", f"--agent-option {_DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
@@ -38,7 +40,7 @@ class Codex(Agent):
             stock = re.search(r"^omit_skill_descriptions\s.*\strue$", await CODEX.ask("features", "list"), re.M)
             shown = "hidden" if stock and user.get("features", {}).get("omit_skill_descriptions", True) else "shown"
         provider = login.get("model_providers", {}).get(login.get("model_provider"), {})
-        details = {_DESCRIPTIONS: shown} | headless.endpoint(provider.get("base_url") or login.get("openai_base_url"))
+        details = {_DESCRIPTIONS: shown} | endpoint(provider.get("base_url") or login.get("openai_base_url"))
         details |= pick(login, "model_reasoning_effort", "model_verbosity")
         model = spec.model or login.get("model")
         ready = spec.model_copy(update={"model": model, "options": spec.options | {_DESCRIPTIONS: shown}})
@@ -60,14 +62,14 @@ class Codex(Agent):
         return [f"Codex cuts the description of {name} at about {_LONGEST_DESCRIPTION} characters." for name in long]
 
     async def converse(self, run: Run) -> None:
-        home, login = run.scratch / "home" / ".codex", codex_login.find_login()
+        home, login = run.scratch / "home" / ".codex", find_login()
         grants = grants_for(run, CODEX.title, _TOOLS)
         config = login.config | _settings(run, grants, [name for name in login.keys if name not in run.job.pass_env])
         headless.write_private(home / "config.toml", tomli_w.dumps(config))
-        shared = codex_login.shared_login(login.file) if run.sandboxed and login.file else None
+        shared = shared_login(login.file) if run.sandboxed and login.file else None
         if login.file:
-            headless.link_files(shared.folder if shared else codex_login.user_home(), home, "auth.json")
-        dotenv = headless.link_files(codex_login.user_home(), home, ".env")
+            headless.link_files(shared.folder if shared else user_home(), home, "auth.json")
+        dotenv = headless.link_files(user_home(), home, ".env")
         env = headless.scratch_variables(home.parent) | login.keys | {"CODEX_HOME": str(home)}
         session = _Session(run, SessionLogs(home / "sessions", "**/*.jsonl"))
 
@@ -86,7 +88,7 @@ class Codex(Agent):
             session.end_turn(child.stderr)
 
 
-def _settings(run: Run, grants: Grants, secret_names: list[str]) -> Record:
+def _settings(run: Run, grants: ToolGrants, secret_names: list[str]) -> Record:
     tools = grants.tools
     shell = bool(tools)  # Codex reads files, and so skills, through its shell alone.
     writes = bool(tools & {"Write", "Edit", "Bash"} or grants.commands)
@@ -129,7 +131,7 @@ class _Session:
     """Codex's output has no model turns, no tokens for an unfinished run and not every command; its log has."""
 
     def __init__(self, run: Run, logs: SessionLogs) -> None:
-        self.run, self.logs, self.recorder = run, logs, Recorder(run)
+        self.run, self.logs, self.recorder = run, logs, EventRecorder(run)
         self.thread = ""
         self._failure: AgentError | None = None
         self._completed = self._responding = self._called = False
@@ -151,7 +153,7 @@ class _Session:
                     self._failure = self._failure or error  # Codex would try five more times.
 
     def poll(self) -> bool:
-        for record, main in self.logs.news():
+        for record, main in self.logs.new_records():
             payload = record.get("payload", {})
             if record.get("type") == "token_usage_record":
                 self._usage(payload, main)

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from skill_evals_runner.agents.api_tools import TOOLS, Denied, Toolbox
+from skill_evals_runner.agents.api.tools import TOOLS, Denied, Toolbox
 from skill_evals_runner.job import AgentError
 
 Json = dict[str, Any]
@@ -137,10 +137,10 @@ def _text(blocks: list[Json]) -> str:
 
 def _connect(conversation: Conversation) -> Client:
     if conversation.task.agent == "local":
-        from skill_evals_runner.agents.local_client import LocalClient
+        from skill_evals_runner.agents.api.local_client import LocalClient
 
         return LocalClient(conversation.task.model, conversation.task.options, conversation.emit)
-    from skill_evals_runner.agents.api_client import SdkClient
+    from skill_evals_runner.agents.api.sdk_client import SdkClient
 
     task = conversation.task
     return SdkClient(task.model, task.options, conversation.emit, task.credentials, task.timeout)

@@ -18,7 +18,7 @@ _NOT_TYPED = ("<local-command-", "<bash-", "<task-notification", "<system-remind
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-class Block(Data):
+class ContentBlock(Data):
     type: str
     text: str = ""
     id: str = ""
@@ -36,9 +36,9 @@ class Block(Data):
 
 class Message(Data):
     id: str = ""
-    """Each block of a reply has a row of its own, and they all repeat its id and its usage."""
+    """Each block of a reply has a record of its own, and they all repeat its id and its usage."""
     model: str | None = None
-    content: list[Block]
+    content: list[ContentBlock]
     usage: dict[str, Any] | None = None
 
     @field_validator("content", mode="before")
@@ -51,7 +51,7 @@ class Message(Data):
         return sum(n for key in _TOKENS if isinstance(n := self.usage.get(key), int)) if self.usage else None
 
 
-class Row(Data):
+class LogRecord(Data):
     type: str
     uuid: str
     timestamp: AwareDatetime
@@ -82,7 +82,7 @@ class Row(Data):
 
     @property
     def loaded(self) -> tuple[str, str] | None:
-        """The folder and the text of the skill that this row hands to the agent."""
+        """The folder and the text of the skill that this record hands to the agent."""
         found = _LOADED.match(self.text) if self.type == "user" and self.is_meta else None
         return (found[1].strip(), found[2]) if found else None
 
@@ -93,7 +93,7 @@ class LogFile:
         self.unreadable = 0
         """Lines that were torn, or of a shape that is not known."""
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[LogRecord]:
         seen = set()
         with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
             for line in filter(str.strip, lines):
@@ -101,11 +101,11 @@ class LogFile:
                     raw = json.loads(line)
                     if not isinstance(raw, dict) or raw.get("type") not in ("user", "assistant"):
                         continue
-                    row = Row.model_validate(raw)
+                    record = LogRecord.model_validate(raw)
                 except (ValueError, RecursionError):
                     self.unreadable += 1
                     continue
                 # The CLI makes up a reply of its own when a conversation is taken up again, perhaps days later.
-                if row.uuid not in seen and row.message.model != "<synthetic>":
-                    seen.add(row.uuid)
-                    yield row
+                if record.uuid not in seen and record.message.model != "<synthetic>":
+                    seen.add(record.uuid)
+                    yield record

@@ -8,15 +8,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 
-from skill_evals_runner.agents import claude_listing
 from skill_evals_runner.agents.base import Agent, Child, Run
-from skill_evals_runner.agents.claude_login import VARIABLES, Login
-from skill_evals_runner.agents.claude_stream import Message, Stream
-from skill_evals_runner.environment import redact
+from skill_evals_runner.agents.claude.listing import listing_warnings
+from skill_evals_runner.agents.claude.login import VARIABLES, Login
+from skill_evals_runner.agents.claude.stream import Message, StreamParser
+from skill_evals_runner.environment import endpoint, redact
 from skill_evals_runner.job import RUN_DIR, AgentError, AgentInfo, AgentSpec, Bundle, Job
 from skill_evals_runner.process import run_command, temporary_root
 from skill_evals_runner.sandbox import program_files
@@ -58,14 +57,13 @@ class Claude(Agent):
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
         details = {"provider": login.clouds[0].rpartition("_")[2].lower()} if login.clouds else {}
-        if url := login.variables.get("ANTHROPIC_BASE_URL"):
-            details["endpoint"] = urlsplit(url).netloc.rpartition("@")[2]
+        details |= endpoint(login.variables.get("ANTHROPIC_BASE_URL"))
         priced = not model or re.search("claude|opus|sonnet|haiku", model)
         version = done.stdout.split()[0]
         yield spec, AgentInfo(version=version, model=model, reports_cost=True if priced else None, details=details)
 
     async def converse(self, run: Run) -> None:
-        stream = Stream(run)
+        stream = StreamParser(run)
         run.own_sandbox = not run.sandboxed and run.job.sandbox != "off" and self.has_own_sandbox()
         try:
             async with _spawn(run) as child:
@@ -94,7 +92,7 @@ class Claude(Agent):
         return sys.platform == "darwin" and shutil.which("sandbox-exec") is not None
 
     def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
-        return claude_listing.listing_warnings(spec.model or Login().variables.get("ANTHROPIC_MODEL"), skills)
+        return listing_warnings(spec.model or Login().variables.get("ANTHROPIC_MODEL"), skills)
 
 
 def _program() -> str:
@@ -193,7 +191,7 @@ async def _send(child: Child, message: Message) -> None:
     await child.send(json.dumps(message) + "\n", close=False)
 
 
-async def _read_turn(child: Child, stream: Stream) -> None:
+async def _read_turn(child: Child, stream: StreamParser) -> None:
     async for line in child.lines():
         message = None
         with suppress(ValueError):  # Wrapper scripts print lines of their own.

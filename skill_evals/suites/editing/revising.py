@@ -19,15 +19,15 @@ import yaml
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.documents import decode, read_bytes, read_document
-from skill_evals.suites.entries import Entry, Log, normal
+from skill_evals.suites.editing.splicing import Items, parse, spliced
+from skill_evals.suites.entries import Entry, ProblemLog, normal
 from skill_evals.suites.model import Query, Suite
 from skill_evals.suites.shapes import open_suite, open_triggers
-from skill_evals.suites.splicing import Items, parse, spliced
 from skill_evals_runner.data import Data
 
 _PAIRS = (("true", "false"), ("yes", "no"), ("1", "0"), ("trigger", "no_trigger"), ("trigger", "not_trigger"))
 _OPPOSITES = {a: b for pair in (("should_trigger", "should_not_trigger"), *_PAIRS[::-1]) for a, b in (pair, pair[::-1])}
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 class Revision(Data):
@@ -41,14 +41,14 @@ class Revision(Data):
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenQuery:
     query: Query
     file: Path
     row: Entry
     """A bare string is shown as an object with only its text."""
     label: bool | None
     """Of the list that it is in."""
-    places: list[Place]
+    places: list[KeyPath]
     """Where it is in the document: more than one place, if a YAML alias repeats it."""
 
     @property
@@ -56,26 +56,26 @@ class Written:
         return self.row.text("query") or ""
 
 
-def written_queries(suite: Suite) -> list[Written]:
+def written_queries(suite: Suite) -> list[WrittenQuery]:
     queries, found, number = {query.number: query for query in suite.queries}, [], 0
     for file in suite.query_files:
-        log = Log(file)
+        log = ProblemLog(file)
         source = open_suite(file, log) if file == suite.evals_file else open_triggers(file, log, chosen=True)
         if not source or not source.queries:
             continue
         top = source.top.raw
-        places: dict[int, list[Place]] = {}
+        places: dict[int, list[KeyPath]] = {}
         for place, value in _walk(top if isinstance(read_document(file), dict) else next(iter(top.values())), ()):
             places.setdefault(id(value), []).append(place)
         for row, label in source.queries:
             number += 1
             if number in queries:
                 entry = Entry(row if isinstance(row, dict) else {"query": row}, aliases.QUERY, log)
-                found.append(Written(queries[number], file, entry, label, places.get(id(row), [])))
+                found.append(WrittenQuery(queries[number], file, entry, label, places.get(id(row), [])))
     return found
 
 
-def _walk(value: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+def _walk(value: Any, place: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     yield place, value
     for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
         yield from _walk(item, (*place, key))
@@ -99,14 +99,14 @@ def revise(suite: Suite, revision: Revision) -> None:
     document.save()
 
 
-def _open(row: Written) -> tuple["_Document", Place]:
+def _open(row: WrittenQuery) -> tuple["_Document", KeyPath]:
     document = _Document(row.file)
     if len(row.places) != 1:
         raise document.refusal(f"query {row.query.number} is written in more than one place")
     return document, row.places[0]
 
 
-def _change(document: "_Document", place: Place, row: Written, text: str, should_trigger: bool) -> None:
+def _change(document: "_Document", place: KeyPath, row: WrittenQuery, text: str, should_trigger: bool) -> None:
     changes: dict[str, Any] = {}
     if text != row.text:
         changes[next(key for key in row.row.keys("query") if row.row.raw[key])] = text
@@ -130,7 +130,7 @@ def _opposite(label: Any) -> Any:
     return label and _OPPOSITES[normal(label)]
 
 
-def _add(suite: Suite, rows: list[Written], text: str, should_trigger: bool) -> None:
+def _add(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool) -> None:
     """Beside the last query that could have this label, in that query's words, and never among the held-out."""
     if not suite.query_files and not (path := suite.folder / "triggers.json").exists():
         path.parent.mkdir(exist_ok=True)
@@ -165,27 +165,27 @@ class _Document:
     def refusal(self, reason: str = "this edit would change something else in it too") -> InputError:
         return InputError(f"{self.path}: {reason}. Nothing was saved; make this edit in the file itself.")
 
-    def at(self, place: Place) -> Any:
+    def at(self, place: KeyPath) -> Any:
         value = self.value
         for key in place:
             value = value[key]
         return value
 
-    def replace(self, place: Place, value: Any) -> None:
+    def replace(self, place: KeyPath, value: Any) -> None:
         self._splice(*self._span(self._node(place)), json.dumps(value, ensure_ascii=False))  # YAML too.
         self.at(place[:-1])[place[-1]] = value
 
-    def put(self, place: Place, key: str, value: Any) -> None:
+    def put(self, place: KeyPath, key: str, value: Any) -> None:
         if key in self.at(place):
             self.replace((*place, key), value)
         else:
             self._extend(place, {key: value})
 
-    def add_beside(self, place: Place, value: Any) -> None:
+    def add_beside(self, place: KeyPath, value: Any) -> None:
         self._list(place)
         self._extend(place[:-1], [value])
 
-    def remove(self, place: Place) -> None:
+    def remove(self, place: KeyPath) -> None:
         rows, index = self._list(place)
         start, end = self._span(rows.value[index])
         if not rows.flow_style:
@@ -214,12 +214,12 @@ class _Document:
         finally:
             Path(name).unlink(missing_ok=True)
 
-    def _list(self, place: Place) -> tuple[Any, int]:
+    def _list(self, place: KeyPath) -> tuple[Any, int]:
         if not place or not isinstance(place[-1], int):
             raise self.refusal("this query is not in a list")
         return self._node(place[:-1]), place[-1]
 
-    def _extend(self, place: Place, items: Items) -> None:
+    def _extend(self, place: KeyPath, items: Items) -> None:
         try:
             self.text = spliced(self.text, self.is_yaml, place, items)
         except InputError as error:
@@ -236,7 +236,7 @@ class _Document:
             last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
         return node.start_mark.index, len(self.text[: last.end_mark.index].rstrip())
 
-    def _node(self, place: Place) -> Any:
+    def _node(self, place: KeyPath) -> Any:
         # JSON is YAML but for tabs and some characters in strings. Blanking those keeps every position.
         blanked = re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: f'"{"x" * (len(found[0]) - 2)}"', self.text)
         value = self.value

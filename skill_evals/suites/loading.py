@@ -10,16 +10,16 @@ from skill_evals.checks import EqualsFile
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
 from skill_evals.suites.cases import CaseReader
-from skill_evals.suites.discovery import OUR_FILES, Candidates, find_inputs, find_skills
+from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, find_inputs, find_skills
 from skill_evals.suites.documents import read_bytes
-from skill_evals.suites.entries import Log, brief
-from skill_evals.suites.fixtures import Places
+from skill_evals.suites.entries import ProblemLog, brief
+from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
 from skill_evals.suites.needs import read_needs
 from skill_evals.suites.paths import SKILL_FILE, real, within
 from skill_evals.suites.prompts import own_names
 from skill_evals.suites.queries import read_queries
-from skill_evals.suites.shapes import Source, looks_like_a_suite, open_suite, open_triggers
+from skill_evals.suites.shapes import RawSuite, looks_like_a_suite, open_suite, open_triggers
 from skill_evals_runner.job import Needs
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
         settings = config.for_skill(skill)
         for name in difflib.get_close_matches(skill.name, strays):
             message = f"[skills.{name}] names no skill here, and is ignored; did you mean {skill.name}?"
-            log.of(config.file or log.file).warn(message)
+            log.in_file(config.file or log.file).warn(message)
         suites.append(_read(skill, log, settings.evals, settings.queries))
     return suites
 
@@ -61,8 +61,8 @@ def read_suite(folder: Path, *, evals: Path | None = None, queries: Path | None 
     return _read(*_open_skill(real(folder)), evals, queries)
 
 
-def _open_skill(folder: Path) -> tuple[Skill, Log]:
-    log = Log(folder / SKILL_FILE)
+def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
+    log = ProblemLog(folder / SKILL_FILE)
     try:
         text = frontmatter.parse(read_bytes(log.file))
     except InputError as error:
@@ -73,7 +73,7 @@ def _open_skill(folder: Path) -> tuple[Skill, Log]:
     return skill, log
 
 
-def _read(skill: Skill, log: Log, evals: Path | None, queries: Path | None) -> Suite:
+def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | None) -> Suite:
     found = find_inputs(skill)
     evals_file = _absolute(evals) if evals else _choose_suite(found, log)
     main = open_suite(evals_file, log) if evals_file else None
@@ -114,21 +114,21 @@ def _absolute(path: Path) -> Path:
     return real(path.parent) / path.name
 
 
-def _choose_suite(found: Candidates, log: Log) -> Path | None:
+def _choose_suite(found: CandidateFiles, log: ProblemLog) -> Path | None:
     unnamed = [path for path in found.others if looks_like_a_suite(path)]
     chosen = found.suites[0] if found.suites else unnamed[0] if len(unnamed) == 1 else None
     for path in (*found.suites, *unnamed):
         if path != chosen:
             reason = f"{chosen.name} is the suite" if chosen else "several files here look like suites"
-            log.of(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
+            log.in_file(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
     return chosen
 
 
-def _needs(source: Source, skill: Skill, base: Needs) -> Needs:
-    return read_needs(source.top, Places(skill, source.path, ()), base)
+def _needs(source: RawSuite, skill: Skill, base: Needs) -> Needs:
+    return read_needs(source.top, PathResolver(skill, source.path, ()), base)
 
 
-def _query_needs(base: Needs, sources: list[Source], skill: Skill) -> Needs:
+def _query_needs(base: Needs, sources: list[RawSuite], skill: Skill) -> Needs:
     """All of a skill's queries run in one setting."""
     stated = [(source, needs) for source in sources if (needs := _needs(source, skill, base)) != base]
     for source, needs in stated[1:]:
@@ -137,42 +137,46 @@ def _query_needs(base: Needs, sources: list[Source], skill: Skill) -> Needs:
     return stated[0][1] if stated else base
 
 
-def _read_cases(source: Source | None, skill: Skill, answers: tuple[Path, ...]) -> tuple[tuple[Case, ...], Needs, int]:
+def _read_cases(
+    source: RawSuite | None, skill: Skill, answers: tuple[Path, ...]
+) -> tuple[tuple[Case, ...], Needs, int]:
     if not source or not _within_limit(source, len(source.cases), "cases"):
         return (), Needs(), 0
     needs = _needs(source, skill, Needs())
-    reader = CaseReader(source.top, Places(skill, source.path, answers), needs)
+    reader = CaseReader(source.top, PathResolver(skill, source.path, answers), needs)
     return tuple(reader.read(source.cases)), needs, reader.assertions_written
 
 
-def _read_queries(sources: list[Source], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
+def _read_queries(sources: list[RawSuite], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
     queries: list[Query] = []
     seen: dict[str, Query] = {}
     written = 0
     for source in sources:
         if not _within_limit(source, written + len(source.queries), "queries"):
             break
-        for query in read_queries(source.queries, source.top, Places(skill, source.path, answers), written + 1):
+        for query in read_queries(source.queries, source.top, PathResolver(skill, source.path, answers), written + 1):
             lints.lint_query(query, seen, source.top.log.at(f"query {query.number - written}"))
             queries.append(query)
         written += len(source.queries)
     return tuple(queries)
 
 
-def _within_limit(source: Source, count: int, noun: str) -> bool:
+def _within_limit(source: RawSuite, count: int, noun: str) -> bool:
     if count > limits.ENTRIES:
         source.top.log.error(f"has {count:,} {noun}, and the limit is {limits.ENTRIES:,}")
     return count <= limits.ENTRIES
 
 
-def _private(skill: Skill, found: Candidates, answers: tuple[Path, ...], cases: tuple[Case, ...]) -> tuple[Path, ...]:
+def _private(
+    skill: Skill, found: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...]
+) -> tuple[Path, ...]:
     folders = [
         path for path in dict.fromkeys(map(real, found.private)) if path.is_dir() and not within(skill.path, [path])
     ]
-    places = Places(skill, skill.path / SKILL_FILE, ())
+    resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
     references = [check.reference for case in cases for check in case.assertions if isinstance(check, EqualsFile)]
     files = []
-    for path in dict.fromkeys([*answers, *(path for path in references if not places.is_own_text(path))]):
+    for path in dict.fromkeys([*answers, *(path for path in references if not resolver.is_own_text(path))]):
         with suppress(OSError):
             if not within(path, folders) and path.is_file():
                 files.append(path)

@@ -13,7 +13,7 @@ import yaml
 from skill_evals.errors import InputError
 from skill_evals.suites.documents import parse_yaml
 
-Place = Sequence[str | int]
+KeyPath = Sequence[str | int]
 Items = list[Any] | dict[str, Any]
 _GAP = re.compile(r"[\s,:]*")
 
@@ -22,7 +22,7 @@ def parse(text: str, is_yaml: bool) -> Any:
     return parse_yaml(text) if is_yaml else json.loads(text)
 
 
-def spliced(text: str, is_yaml: bool, place: Place, items: Items) -> str:
+def spliced(text: str, is_yaml: bool, place: KeyPath, items: Items) -> str:
     """The text with `items` at the end of the container at `place`."""
     # The copy undoes the sharing that YAML's aliases bring, so an addition that shows in two places is caught.
     expected = json.loads(json.dumps(parse(text, is_yaml)))
@@ -57,7 +57,7 @@ def _members(text: str, start: int) -> Iterator[tuple[str | int, int, int]]:
         at, position = skip(end), position + 1
 
 
-def _in_json(text: str, place: Place, items: Items) -> tuple[int, str]:
+def _in_json(text: str, place: KeyPath, items: Items) -> tuple[int, str]:
     start = len(text) - len(text.lstrip())
     for step in place:
         start = next(at for key, at, _ in _members(text, start) if key == step)
@@ -80,7 +80,7 @@ def _margin(text: str, at: int) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def _in_yaml(text: str, place: Place, items: Items) -> tuple[int, str]:
+def _in_yaml(text: str, place: KeyPath, items: Items) -> tuple[int, str]:
     node: Any = yaml.compose(text, yaml.SafeLoader)
     for step in place:
         node = node.value[step] if isinstance(step, int) else {key.value: value for key, value in node.value}[step]

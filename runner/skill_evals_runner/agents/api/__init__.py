@@ -1,6 +1,5 @@
-"""skill-lift's own tool loop, on any endpoint that speaks the Messages API. The loop is in `api_loop`."""
+"""skill-lift's own tool loop, on any endpoint that speaks the Messages API. The loop is in `loop`."""
 
-import importlib.metadata
 import json
 import os
 import site
@@ -10,22 +9,20 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from skill_evals_runner.agents.base import Agent, Child, Run
-from skill_evals_runner.agents.headless import endpoint
-from skill_evals_runner.events import Answer, Event
+from skill_evals_runner.environment import endpoint
+from skill_evals_runner.events import Answer, event_parser
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 DEFAULT_TOOLS = ("Read", "Write", "Bash")
 
-_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
-
 
 class Api(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        import importlib.metadata  # Not at the top: every run starts `loop`, which imports this package first.
+
         options = with_defaults(spec, max_tokens="16000")
         if not any(os.environ.get(f"ANTHROPIC_{name}") for name in ("API_KEY", "AUTH_TOKEN")):
             raise AgentError(
@@ -80,7 +77,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
         "timeout": job.timeout,
     }
     # -P keeps a fixture named like a module from being imported.
-    argv = [sys.executable, "-P", "-m", "skill_evals_runner.agents.api_loop"]
+    argv = [sys.executable, "-P", "-m", "skill_evals_runner.agents.api.loop"]
     async with run.spawn(argv, readable=[Path(site.getusersitepackages())]) as child:
         await child.send(json.dumps(task) + "\n", close=False)
         lines = child.lines()
@@ -107,7 +104,8 @@ async def _relay(run: Run, child: Child, lines: AsyncIterator[str]) -> bool:
                 run.out_of_turns = True
                 return False
             case _:
-                run.emit(event := _EVENT.validate_python(record))
+                event = event_parser().validate_python(record)
+                run.emit(event)
                 if isinstance(event, Answer):
                     return True
     code = await child.wait()

@@ -1,0 +1,1 @@
+"""Changes to the user's own suite and trigger files, which keep their dialect, layout and comments."""
