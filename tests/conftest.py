@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -10,9 +11,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fresh", action="store_true", help="Start a new Python for every command, instead of forking.")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored. Every program that a test starts would inherit that, and a
+    # test that interrupts one would wait for ever. A handler is not inherited.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+def project(request, tmp_path):
+    fresh = request.config.getoption("--fresh") or "fresh_interpreter" in request.keywords
+    return Project(tmp_path, fresh)
 
 
 @pytest.fixture

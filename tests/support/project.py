@@ -10,9 +10,13 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.warm_process import ForkedCommand, startup_variables
+
 ROOT = Path(__file__).parents[2]
 CORPUS = ROOT.parent / "shared" / "corpus"
 DUMMY_KEY = "sk-ant-dummy-key-for-tests"
+# A font cache per test would cost seconds each.
+STARTUP_VARIABLES = {"LANG": "C.UTF-8", "MPLCONFIGDIR": str(ROOT / ".tools" / "matplotlib")}
 
 # Says the secret word only if the skill's body reached it, and loads the skill for prompts about tea.
 TEA_AGENT = """
@@ -61,7 +65,8 @@ class Result:
 class Project:
     """`root` is the working directory. The environment is built from nothing, so no real key or login is in reach."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fresh=False):
+        self.fresh = fresh
         self.root, self.home, self.tools, self.tmp = (folder / name for name in ("project", "home", "tools", "tmp"))
         for path in (self.root, self.home, self.tools, self.tmp):
             path.mkdir(parents=True)
@@ -69,9 +74,7 @@ class Project:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.defpath.split(os.pathsep)]),
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
-            "LANG": "C.UTF-8",
-            # A font cache per test would cost seconds each.
-            "MPLCONFIGDIR": str(ROOT / ".tools" / "matplotlib"),
+            **STARTUP_VARIABLES,
             # Scripted agents keep counters outside their run folder. Tests of the sandbox turn it on.
             "SKILL_LIFT_SANDBOX": "off",
         }
@@ -123,11 +126,20 @@ class Project:
         self.git("commit", "-qm", message)
         return self.git("rev-parse", "HEAD")
 
-    def start(self, *args, cwd=None, env=None):
-        pipe = subprocess.PIPE
-        command = [sys.executable, "-m", "skill_evals", *map(str, args)]
-        options = {"cwd": cwd or self.root, "env": self.env | (env or {}), "encoding": "utf-8"}
-        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, **options)
+    def start(self, *args, cwd=None, env=None, fresh=False):
+        """Starts skill-lift in a session of its own, as a fork of a warm process where that makes no difference.
+
+        With `fresh`, or in a test marked `fresh_interpreter`, it is a new Python. Ask for that to test what is
+        imported, what /proc says of the command, or whether commands with different hash seeds agree.
+        """
+        args, cwd, env = list(map(str, args)), cwd or self.root, self.env | (env or {})
+        # The system libraries of macOS do not survive a fork, and Windows has none.
+        can_fork = sys.platform == "linux" and startup_variables(env) == STARTUP_VARIABLES
+        if can_fork and not (fresh or self.fresh):
+            return ForkedCommand("skill_evals", args, cwd=cwd, env=env)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-m", "skill_evals", *args]
+        return subprocess.Popen(command, cwd=cwd, env=env, encoding="utf-8", start_new_session=True, **pipes)
 
     def cli(self, *args, code=0, stdin="", **options):
         """Runs skill-lift, and checks the exit code (unless `code` is None) and that there is no traceback."""

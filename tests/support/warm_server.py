@@ -1,0 +1,111 @@
+"""A program that imports the product once, then forks a copy of itself for each command that a test runs.
+
+`warm_process.py` starts it and talks to it. Each request and each reply is one JSON message on a socket.
+"""
+
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+PACKAGES = ("skill_evals", "skill_evals_runner")
+# The product imports these inside functions, so importing its modules does not load them.
+LIBRARIES = (
+    "anthropic",
+    "anyio._backends._asyncio",
+    "filelock",
+    "genai_prices.data",
+    "jsonschema",
+    "markdown_it",
+    "matplotlib.backends.backend_svg",
+    "matplotlib.figure",
+    "pygments.formatters.html",
+    "pygments.lexers",
+    "regex",
+    "scipy.special",
+    "tabulate",
+)
+MAX_MESSAGE = 2**20
+
+
+def import_tree(name):
+    # A module that cannot be imported is left for the command that needs it, which then shows the real error.
+    with suppress(Exception):
+        for child in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", ())):
+            if child.name != "__main__":
+                import_tree(f"{name}.{child.name}")
+
+
+def warm_up():
+    for name in LIBRARIES:
+        with suppress(ImportError):
+            importlib.import_module(name)
+    for name in PACKAGES:
+        import_tree(name)
+    gc.freeze()  # Otherwise each copy would visit, and so copy, every object when it collects garbage.
+
+
+def serve(connection):
+    """Answers requests until the tests end. It returns only in a forked copy, with the command for that copy."""
+    children = set()
+    while True:
+        message, pipes, _, _ = socket.recv_fds(connection, MAX_MESSAGE, 3)
+        if not message:
+            break
+        request = json.loads(message)
+        if "poll" in request:
+            pid, status = os.waitpid(request["poll"], os.WNOHANG)
+            children.discard(pid)
+            reply = os.waitstatus_to_exitcode(status) if pid else None
+        else:
+            reply = fork_session()
+            if reply == 0:
+                return request, pipes
+            children.add(reply)
+            for pipe in pipes:
+                os.close(pipe)
+        connection.send(json.dumps(reply).encode())
+    for pid in children:
+        os.killpg(pid, signal.SIGKILL)
+    os._exit(0)
+
+
+def fork_session():
+    """Like `os.fork`, but the child leads its own session by the time anyone can signal its process group."""
+    ready, unready = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        os.setsid()
+    os.close(unready)
+    os.read(ready, 1)
+    os.close(ready)
+    return pid
+
+
+def become(command, pipes):
+    """Turns this copy into `python -m MODULE ARGS`. It ends as any interpreter does, with its exit handlers."""
+    for number, pipe in enumerate(pipes):
+        os.dup2(pipe, number)
+        os.close(pipe)
+    os.chdir(command["cwd"])
+    os.environ.clear()
+    os.environ.update(command["env"])
+    tempfile.tempdir = None
+    sys.path.insert(0, str(Path.cwd()))
+    sys.argv[1:] = command["args"]
+    runpy.run_module(command["module"], run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    warm_up()
+    with socket.socket(fileno=int(sys.argv[1])) as connection:
+        command, pipes = serve(connection)
+    become(command, pipes)
