@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from functools import lru_cache
 from itertools import combinations
@@ -22,6 +23,7 @@ _EXACT_STEPS = 500_000
 _LISTED_SUBSETS = 5_000
 """Up to this many, drawing from a list of a stratum's subsets is quicker than drawing their members."""
 _SEED = 0
+_PI = Decimal("3.14159265358979323846264338328")
 
 
 def tidy(value: float) -> float:
@@ -63,10 +65,25 @@ def wilson(successes: int, trials: int) -> Interval | None:
     return tidy(centre - reach), tidy(centre + reach)
 
 
+@lru_cache(maxsize=256)
 def t_quantile(probability: float, freedom: int) -> float:
-    from scipy.special import stdtrit
+    """Student's t, for a probability from a half up, by Newton's method from the normal quantile.
 
-    return float(stdtrit(freedom, probability))
+    P(|T| < t) is t, times the density of |T| at t, times a hypergeometric series. In floats, its rounding errors would
+    reach the twelfth decimal, which is stored.
+    """
+    with localcontext(Context(prec=30)):
+        ratios = (Decimal(n + 1) / n for n in range(2 - freedom % 2, freedom, 2))
+        peak = math.prod(ratios, start=2 / _PI if freedom % 2 else Decimal(1)) / Decimal(freedom).sqrt()
+        t, step = Decimal(NormalDist().inv_cdf(probability)), Decimal(1)
+        while step > 1e-12:
+            x, terms = t * t / (freedom + t * t), [Decimal(1)]
+            while terms[-1] > 1e-24:
+                terms.append(terms[-1] * x * (freedom - 1 + 2 * len(terms)) / (1 + 2 * len(terms)))
+            density = peak * (1 - x).sqrt() ** (freedom + 1)
+            step = (2 * Decimal(probability) - 1) / density - t * sum(terms)
+            t += step
+    return float(t)
 
 
 def t_interval(differences: Sequence[float]) -> Interval | None:

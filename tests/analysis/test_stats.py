@@ -3,12 +3,14 @@ import random
 from fractions import Fraction
 from statistics import mean
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats as reference
 
 from skill_evals.analysis import stats
+from skill_evals.analysis.usage import median_interval
 
 scores = st.lists(st.builds(Fraction, st.integers(0, 3), st.sampled_from([3, 5, 7])), min_size=1, max_size=3)
 
@@ -62,6 +64,41 @@ def test_wilson_and_the_sign_test_match_scipy(wins, losses):
     test = reference.binomtest(wins, wins + losses)
     assert stats.wilson(wins, wins + losses) == pytest.approx(tuple(test.proportion_ci(method="wilson")), abs=1e-9)
     assert stats.sign_p(wins, losses) == pytest.approx(test.pvalue)
+
+
+@given(st.sampled_from([0.8, 0.975]) | st.floats(0.51, 0.98), st.integers(1, 12) | st.integers(1, 20_000))
+def test_the_t_quantile_matches_scipy(probability, freedom):
+    assert stats.t_quantile(probability, freedom) == pytest.approx(reference.t.ppf(probability, freedom), rel=1e-13)
+
+
+@given(st.lists(st.integers(-15, 15).map(lambda fifteenths: fifteenths / 15), min_size=2, max_size=40))
+def test_the_t_interval_matches_scipy_in_every_stored_decimal(differences):
+    assume(len(set(differences)) > 1)
+    reach = reference.t.ppf(0.975, len(differences) - 1) * stats.stddev(differences) / len(differences) ** 0.5
+    ends = np.clip([np.mean(differences) - reach, np.mean(differences) + reach], -1, 1)
+    assert stats.t_interval(differences) == tuple(round(float(end), 12) for end in ends)
+
+
+samples = st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=2, max_size=5)
+
+
+@given(samples, samples, st.sampled_from(["greater", "less"]))
+def test_the_permutation_test_matches_scipy_on_one_case(new, old, alternative):
+    """One-sided, since scipy doubles the smaller tail for a two-sided test, where ours counts both tails."""
+    test = reference.permutation_test((new, old), lambda a, b, axis: a.sum(axis), alternative=alternative)
+    assert stats.permutation_p([(new, old)], alternative) == pytest.approx(test.pvalue)
+
+
+@given(st.integers(0, 1000), st.integers(20, 60))
+def test_the_bootstrap_matches_scipy_within_the_noise_of_its_draws(seed, cases):
+    differences = np.random.default_rng(seed).uniform(-0.5, 0.5, cases)
+    expected = reference.bootstrap((differences,), np.mean, method="percentile", rng=seed).confidence_interval
+    assert stats.bootstrap_interval(list(differences)) == pytest.approx(tuple(expected), abs=0.01)
+
+
+@given(st.integers(6, 500))
+def test_the_interval_of_a_median_matches_scipy(size):
+    assert median_interval(range(size)) == tuple(reference.quantile_test(np.arange(size)).confidence_interval())
 
 
 def test_the_t_interval_is_clipped_and_absent_without_variation():
