@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from unittest import mock
 
 import anyio
@@ -96,11 +97,19 @@ def test_passing_errors_are_retried_and_a_command_that_was_cut_off_is_not_run(pl
     assert outcome.notes == ("A reply ended early (max_tokens).",)
 
 
+def test_a_wait_that_the_provider_asks_for_is_no_part_of_the_runs_time(play):
+    replies = iter([Error(429, headers={"retry-after": "2"}), Reply([text("Done.")])])
+    started = time.monotonic()
+    outcome, _ = play(lambda req: next(replies))
+    assert (outcome.answer, outcome.throttled) == ("Done.", True)
+    assert 0 < outcome.seconds <= time.monotonic() - started - 2
+
+
 @pytest.mark.parametrize(
     ("reply", "kind", "fields"),
     [
         (Error(401, f"bad key {DUMMY_KEY}"), "auth", {}),
-        (Error(429, headers={"retry-after": "90"}), "rate_limit", {}),
+        (Error(429, headers={"retry-after": "901"}), "rate_limit", {}),
         (Hang(), "hang", {"timeout": 3}),
         (None, "setup", {"needs": Needs(mcp_config={"mcpServers": {"files": {"command": "serve"}}})}),
     ],

@@ -64,7 +64,8 @@ class ActiveRun:
             raise failure
 
     async def _end_on_time(self) -> None:
-        await anyio.sleep(self.job.timeout)
+        while self._elapsed < self.job.timeout:
+            await anyio.sleep(self.job.timeout - self._elapsed)
         self._end("timeout")
 
     def _end(self, status: Status) -> None:
@@ -110,6 +111,9 @@ class ActiveRun:
     def progress(self) -> None:
         if not self.ending:
             self.last_progress = self._elapsed
+
+    def discount(self, seconds: float) -> None:
+        self._started += seconds
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -3,19 +3,17 @@
 import asyncio
 import heapq
 import itertools
-import random
 from collections.abc import Awaitable, Callable
 
 import anyio
 import psutil
 
-from skill_evals_runner.job import TRANSIENT, Failure, Outcome
+from skill_evals_runner.backoff import can_retry, retry_delay
+from skill_evals_runner.job import Failure, Outcome
 
 USUAL_JOBS = 8
 MEMORY_PER_RUN = 600 * 2**20
 """The hungriest agent CLI, with its children."""
-LONGEST_WAIT = 900
-"""A provider that asks for more has a limit that will not lift while the user waits."""
 _GATHERING_SECONDS = 0.02
 
 
@@ -25,6 +23,8 @@ def default_jobs() -> int:
 
 
 class Scheduler:
+    """Hands out slots for runs in order of rank, and slows them all down when the provider asks."""
+
     def __init__(self, jobs: int) -> None:
         self.jobs = jobs
         self.grading = anyio.CapacityLimiter(jobs)
@@ -66,7 +66,7 @@ class Scheduler:
             failure = outcome.failure
             if not failure or attempts > _allowed_retries(failure, retries) or not affordable():
                 return outcome, attempts
-            await anyio.sleep(min(30, 0.25 * 2**attempts) * random.uniform(0.75, 1.25))
+            await anyio.sleep(retry_delay(failure, attempts))
 
     async def _paced(self, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
         async with self._throttle:
@@ -79,7 +79,7 @@ class Scheduler:
 
     def _adapt(self, outcome: Outcome, started: float) -> None:
         failure, width = outcome.failure, self._throttle.total_tokens
-        if failure and failure.retry_after and failure.retry_after <= LONGEST_WAIT:
+        if failure and failure.retry_after and can_retry(failure):
             self._paused_until = max(self._paused_until, anyio.current_time() + failure.retry_after)
         if started < self._narrowed_at:
             return  # It began at the old width, so it says nothing about the new one.
@@ -91,7 +91,7 @@ class Scheduler:
 
 
 def _allowed_retries(failure: Failure, retries: int) -> int:
-    if failure.kind not in TRANSIENT or (failure.retry_after or 0) > LONGEST_WAIT:
+    if not can_retry(failure):
         return 0
     # A refused request is free, so it is worth more patience; a hang costs a whole timeout each time.
     return {"rate_limit": retries * 2, "hang": min(retries, 1)}.get(failure.kind, retries)

@@ -1,6 +1,5 @@
 """Ask until the reply is usable. Every backend gets the same retries and the same checks."""
 
-import random
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from skill_evals.errors import CommandStopped
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question
+from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.environment import redact
-from skill_evals_runner.job import FATAL, TRANSIENT, AgentError
+from skill_evals_runner.job import FATAL, AgentError
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -20,8 +20,6 @@ TRIES = 7
 """With one request in five failing, this loses about one question in 80,000."""
 HANGS = 2
 """Fewer, because each costs a whole deadline."""
-FIRST_WAIT = 0.25
-LONGEST_WAIT = 60.0
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
 
@@ -76,13 +74,12 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
             raise CommandStopped(f"The judge ({model.name}) cannot be used: {message}")
         tries += 1
         hangs += failure.kind == "hang"
-        if failure.kind not in TRANSIENT:
-            raise _NoReply(f"{model.name} refused the request: {message}")
+        if not can_retry(failure):
+            delay = f" for the next {failure.retry_after:,.0f} s" if failure.retry_after else ""
+            raise _NoReply(f"{model.name} refused the request{delay}: {message}")
         if tries == TRIES or hangs == HANGS:
             raise _NoReply(f"no reply from {model.name} in {tries} tries: {message}")
-        # Jitter keeps questions that failed together from coming back together.
-        backoff = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(0.5, 1)
-        await anyio.sleep(min(max(backoff, failure.retry_after or 0), LONGEST_WAIT))
+        await anyio.sleep(retry_delay(failure, tries))
 
 
 def _parse(text: str, shape: type[T]) -> T:

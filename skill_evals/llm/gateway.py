@@ -13,7 +13,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.llm.base import IMAGES, InvalidReply, Media, Meter, Question, describe_schema
 from skill_evals_runner import local_model
-from skill_evals_runner.agents.api.errors import retry_after
+from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
 

@@ -42,6 +42,7 @@ def test_a_rate_limit_pauses_narrows_and_recovers():
         (failed("hang"), True, 2),
         (failed("server"), True, 3),
         (failed("server"), False, 1),
+        (failed("rate_limit", 901), True, 1),
         (failed("rate_limit", 3600), True, 1),
     ],
 )

@@ -109,14 +109,21 @@ def test_a_request_that_is_refused_is_not_repeated(project, serve, consult):
     assert len(api.requests) == 1
 
 
-def test_waits_are_as_told_up_to_a_cap(project, serve, consult):
-    told = [Error(429, headers={"retry-after": value}) for value in ("7", "86400", "soon", "nan")]
+def test_waits_are_as_told(project, serve, consult):
+    told = [Error(429, headers={"retry-after": value}) for value in ("7", "900", "soon", "nan")]
     project.use_api(api := serve(in_turn(*told, Error(500))))
     with pytest.raises(InvalidReply, match=r"7 tries.*500"):
         consult()
-    assert consult.waits[:2] == [7, 60]
+    assert consult.waits[:2] == [7, 900]
     assert all(0 < wait <= 8 for wait in consult.waits[2:])
     assert len(api.requests) == 7
+
+
+def test_a_wait_past_the_limit_is_not_taken(project, serve, consult):
+    project.use_api(api := serve(in_turn(Error(429, headers={"retry-after": "86400"}))))
+    with pytest.raises(InvalidReply, match=r"for the next 86,400 s.*429"):
+        consult()
+    assert (consult.waits, len(api.requests)) == ([], 1)
 
 
 def test_one_failure_in_five_loses_nothing(project, serve, consult):

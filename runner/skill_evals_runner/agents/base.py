@@ -59,6 +59,9 @@ class Run(Protocol):
     def progress(self) -> None:
         """Say that the model is answering though no event is complete, so that a long reply is not taken for a hang."""
 
+    def discount(self, seconds: float) -> None:
+        """Leave a wait before a retry out of the run's time, which also moves its deadline."""
+
     def note(self, text: str) -> None: ...
 
     def spawn(

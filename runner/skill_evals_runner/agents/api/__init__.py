@@ -96,8 +96,9 @@ async def _relay(run: Run, child: Child, lines: AsyncIterator[str]) -> bool:
                 raise AgentError(record["kind"], record["message"], record["retry_after"])
             case "progress":
                 run.progress()
-            case "throttled":
-                run.throttled = True
+            case "backoff":
+                run.throttled |= record["throttled"]
+                run.discount(record["seconds"])
             case "note":
                 run.note(record["text"])
             case "out_of_turns":

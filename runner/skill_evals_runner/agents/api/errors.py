@@ -1,9 +1,8 @@
 """What the `anthropic` SDK's replies and errors mean, for the `api` agent and the judge alike."""
 
-import math
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 
@@ -26,14 +25,6 @@ def usage_of(message: "Message") -> Usage:
         cache_read_tokens=usage.cache_read_input_tokens or 0,
         cache_write_tokens=usage.cache_creation_input_tokens or 0,
     )
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    try:
-        seconds = float(headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return seconds if 0 <= seconds < math.inf else None
 
 
 def explain(error: Exception, model_flag: str) -> AgentError:

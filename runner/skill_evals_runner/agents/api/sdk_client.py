@@ -1,7 +1,6 @@
 """The loop's connection to the Messages API."""
 
 import os
-import random
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,11 +9,10 @@ import anthropic
 import httpx2
 
 from skill_evals_runner.agents.api.errors import LONGEST_SILENCE, explain, usage_of
+from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.job import AgentError
 
 _TRIES = 3
-_LONGEST_WAIT = 30.0
-"""A longer wait is left to the scheduler, so that it does not count as the agent's time."""
 
 
 class SdkClient:
@@ -35,16 +33,16 @@ class SdkClient:
 
     def reply(self, system: str, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> dict[str, Any]:
         # Trying one request again is cheaper than starting the run over.
-        for attempt in range(_TRIES - 1):
+        for attempts in range(1, _TRIES):
             try:
                 return self._request(system, messages, tools)
             except AgentError as error:
-                wait = max(error.failure.retry_after or 0, 2**attempt * random.uniform(0.25, 0.5))
-                if error.failure.kind == "rate_limit":
-                    self._emit("throttled")
-                if error.failure.kind not in ("rate_limit", "server") or wait > _LONGEST_WAIT:
+                # A hang has already taken much of the run's time, so it is the whole run that starts again.
+                if not can_retry(error.failure) or error.failure.kind == "hang":
                     raise
-                time.sleep(wait)
+                seconds = retry_delay(error.failure, attempts)
+                self._emit("backoff", seconds=seconds, throttled=error.failure.kind == "rate_limit")
+                time.sleep(seconds)
         return self._request(system, messages, tools)
 
     def _request(self, system: str, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
