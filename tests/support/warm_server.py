@@ -3,8 +3,10 @@
 `warm_process.py` starts it and talks to it. Each request and each reply is one JSON message on a socket.
 """
 
+import atexit
 import gc
 import importlib
+import io
 import json
 import os
 import pkgutil
@@ -44,12 +46,41 @@ def import_tree(name):
                 import_tree(f"{name}.{child.name}")
 
 
+def compile_ahead():
+    """Does what Jinja, Pydantic and Matplotlib put off until first use. None of it depends on the command."""
+    import jinja2
+    import pydantic
+    from matplotlib.figure import Figure
+
+    modules = [module for name, module in sys.modules.items() if name.startswith(PACKAGES)]
+    for value in [value for module in modules for value in vars(module).values()]:
+        with suppress(Exception):  # As with an import, the command that needs it shows the error.
+            if isinstance(value, type) and issubclass(value, pydantic.BaseModel):
+                value.model_rebuild()
+            elif hasattr(value, "cache_info") and value.__annotations__ == {"return": jinja2.Environment}:
+                environment = value()
+                for template in environment.list_templates():
+                    environment.get_template(template)
+    Figure().add_subplot().figure.savefig(io.BytesIO(), format="svg")
+
+
+def spare_libraries_at_exit():
+    """Python takes every module apart as it exits, and for the libraries that would cost more than most commands."""
+    kept = sys.stdlib_module_names | {"__main__", *PACKAGES}
+    libraries = {name: module for name, module in sys.modules.items() if name.partition(".")[0] not in kept}
+    names = list(libraries)
+    libraries["self"] = libraries  # A cycle that `gc.freeze` has frozen is never freed.
+    atexit.register(lambda: [sys.modules.pop(name, None) for name in names])
+
+
 def warm_up():
     for name in LIBRARIES:
         with suppress(ImportError):
             importlib.import_module(name)
     for name in PACKAGES:
         import_tree(name)
+    compile_ahead()
+    spare_libraries_at_exit()
     gc.freeze()  # Otherwise each copy would visit, and so copy, every object when it collects garbage.
 
 
