@@ -17,6 +17,8 @@ from tests.runner.jobs import SANDBOXES, bundle, files_of, needs_bubblewrap, of_
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 
+pytestmark = pytest.mark.claude_code
+
 PROBE = {"skills": [bundle()], "probe": Probe(skill="tea")}
 MCP_SERVER = """
 import json, sys

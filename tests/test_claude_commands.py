@@ -9,6 +9,8 @@ from tests.runner.jobs import eventually, running, unique_sleep
 from tests.support.project import case
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 
+pytestmark = pytest.mark.claude_code
+
 QUERIES = {f"{topic} question {number}": topic == "tea" for topic in ("tea", "tax") for number in range(10)}
 
 

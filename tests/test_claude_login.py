@@ -15,6 +15,8 @@ from skill_evals_runner.execute import run_job
 from tests.runner.jobs import SANDBOXES, job, of_type, play, within
 from tests.support.scripted_api import Reply, script, tool_use
 
+pytestmark = pytest.mark.claude_code
+
 OLD, NEW = "sk-ant-oat01-made-up-old", "sk-ant-oat01-made-up-new"
 SCOPES = ["user:inference", "user:profile"]
 

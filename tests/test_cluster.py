@@ -12,6 +12,8 @@ import pytest
 
 from tests.support.project import TEA_AGENT, case
 
+pytestmark = pytest.mark.cluster
+
 CASES = [case(1, files=["evals/menu.txt"]), case(2, {"type": "file_exists", "path": "made.bin"})]
 MAKER = "pathlib.Path('made.bin').write_bytes(bytes(range(256)))\n" + TEA_AGENT
 

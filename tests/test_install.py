@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.project import ROOT, case
 
+pytestmark = pytest.mark.install
+
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 

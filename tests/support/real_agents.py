@@ -29,8 +29,9 @@ KEYS = {name: f"dummy-{name}-key-for-tests" for name in NPM_AGENTS} | dict.fromk
 
 
 def each(*names):
-    """Parametrizes `agent`, marking those that come from npm."""
-    marked = [pytest.param(name, marks=[pytest.mark.other_agents] * (name in NPM_AGENTS)) for name in names]
+    """Parametrizes `agent`, marking the real agent programs, which `make check` leaves out."""
+    marks = dict.fromkeys(NPM_AGENTS, pytest.mark.other_agents) | {"claude": pytest.mark.claude_code}
+    marked = [pytest.param(name, marks=marks.get(name, ())) for name in names]
     return pytest.mark.parametrize("agent", marked, indirect=True)
 
 

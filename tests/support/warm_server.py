@@ -29,10 +29,10 @@ LIBRARIES = (
     "markdown_it",
     "matplotlib.backends.backend_svg",
     "matplotlib.figure",
+    "matplotlib.style",
     "pygments.formatters.html",
     "pygments.lexers",
     "regex",
-    "scipy.special",
     "tabulate",
 )
 MAX_MESSAGE = 2**20
