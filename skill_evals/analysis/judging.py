@@ -7,6 +7,7 @@ from skill_evals.analysis import stats
 from skill_evals.analysis.cases import grades_by_assertion
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Accuracy
+from skill_evals.checks import JUDGED_KINDS
 from skill_evals.records import Calibration, Grade, Preference, Results
 from skill_evals_runner.data import Data
 
@@ -135,7 +136,7 @@ def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
     grades = [grade for _, _, new, base in assertions for grade in new + base]
     ballots = [grade.votes for grade in grades if grade.votes and len(grade.votes) > 1]
     return Judging(
-        used=bool(results.preferences) or any(grade.kind in ("judged", "rubric", "facts") for grade in grades),
+        used=bool(results.preferences) or any(grade.kind in JUDGED_KINDS for grade in grades),
         calibration=results.manifest.calibration,
         votes=Votes(grades=len(ballots), split=sum(len(set(votes)) > 1 for votes in ballots)) if ballots else None,
         sections=tuple(row for assertion in assertions for row in _sections(*assertion)),

@@ -116,7 +116,7 @@ class CaseRuns:
     @cached_property
     def graded(self) -> bool:
         """Its runs should have grades. An imported case may have grades and no assertions."""
-        return any(check.type != "unsupported" for check in self.case.checks) or any(
+        return any(check.supported for check in self.case.checks) or any(
             run.grading.expectations for run in self.new.usable + self.base.usable if run.grading
         )
 

@@ -40,14 +40,3 @@ def only_says_skill_was_used(sentence: str, skill: str) -> bool:
         return False
     parts = text.split(skill.lower()) if skill.lower() not in ("skill", "md") else [text]
     return bool(_pattern().fullmatch(text) or _pattern().fullmatch("@".join(parts).replace(" /@", " @")))
-
-
-def is_skill_tool(tool: str) -> bool:
-    return bool(re.fullmatch(r"((activate|load)[-_]?)?skill", tool.lower()))
-
-
-def only_loads_skill(tool: str, pattern: str | None, skill: str) -> bool:
-    literal = (pattern or "").replace("\\", "")
-    if is_skill_tool(tool):
-        return not pattern or skill in literal
-    return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")

@@ -1,10 +1,9 @@
 """Keeps the judge from learning which arm a run belongs to."""
 
 import re
-from pathlib import Path
 from typing import Any
 
-from skill_evals.checks import Judged
+from skill_evals.checks import JudgedCheck
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult
 
@@ -19,16 +18,13 @@ _FILE_NAME = re.compile(r"[\w-]+(?:\.\w+)+")
 _OPENING_CHARS = 200
 
 
-def is_about_skill(assertion: Judged, skill: Skill) -> bool:
+def is_about_skill(assertion: JudgedCheck, skill: Skill) -> bool:
     """One that names a file of the skill, such as "reads references/forms.md", would fail with that step hidden."""
     if assertion.about_skill:
         return True
     names = set(_FILE_NAME.findall(assertion.text))
-    return any(_is_resource(skill.path, name) for name in names)
-
-
-def _is_resource(root: Path, name: str) -> bool:
-    return any(next((root / folder).rglob(name), None) for folder in ("scripts", "references"))
+    folders = [skill.path / "scripts", skill.path / "references"]
+    return any(next(folder.rglob(name), None) for name in names for folder in folders)
 
 
 def is_staged(path: str, skill: Skill) -> bool:

@@ -5,7 +5,7 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -51,6 +51,12 @@ def text(name: str, content: bytes) -> str:
     if b"\0" in content:
         raise Unreadable("is not UTF-8 text")
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def text_if_readable(name: str, path: Path) -> str | None:
+    with suppress(Corrupt, Unreadable):
+        return text(name, load(path))
+    return None
 
 
 def exact(name: str, content: bytes) -> str | bytes:
@@ -153,14 +159,6 @@ def _archive(content: bytes) -> io.BytesIO:
     return io.BytesIO(content)
 
 
-def _table_lines(table: Any) -> Iterator[str]:
-    return (" | ".join(cell.text for cell in row.cells) for row in table.rows)
-
-
-def _docx_lines(content: bytes) -> Iterator[str]:
-    return docx_text.lines(_archive(content))
-
-
 def _xlsx_lines(content: bytes) -> Iterator[str]:
     import openpyxl
 
@@ -204,13 +202,13 @@ def _shape_lines(shapes: Any) -> Iterator[str]:
         elif shape.has_text_frame:
             yield shape.text_frame.text
         elif getattr(shape, "has_table", False):
-            yield from _table_lines(shape.table)
+            yield from (" | ".join(cell.text for cell in row.cells) for row in shape.table.rows)
         else:
             yield f"[Not shown: {shape.name}]"
 
 
 _READERS: dict[str, Callable[[bytes], Iterable[str]]] = {
-    ".docx": _docx_lines,
+    ".docx": lambda content: docx_text.lines(_archive(content)),
     ".xlsx": _xlsx_lines,
     ".xlsm": _xlsx_lines,
     ".pptx": _pptx_lines,

@@ -22,8 +22,8 @@ def lines(file: IO[bytes]) -> Iterator[str]:
     for kind in _OTHER_PARTS:
         for link in document.part.rels.values():
             if link.reltype.endswith(f"/{kind}") and not link.is_external:
-                found = _lines(parse_xml(link.target_part.blob), {})
-                yield from (f"[{kind.capitalize()}] {line}" for line in found if line.strip())
+                part_lines = _lines(parse_xml(link.target_part.blob), {})
+                yield from (f"[{kind.capitalize()}] {line}" for line in part_lines if line.strip())
     if count := len(document.inline_shapes):
         yield f"[Pictures, not shown: {count}]"
 

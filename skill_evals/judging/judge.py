@@ -2,24 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from anyio import to_thread
 from pydantic import ValidationError
 
-from skill_evals.checks import Judged
-from skill_evals.judging import blinding, judge_schemas
+from skill_evals.checks import JUDGED_KINDS
+from skill_evals.checks.judged import JudgedCheck, Reply, ReplySchema, Verdict, numbered, reply_schema
+from skill_evals.checks.wording import listed, quoted
+from skill_evals.judging import blinding
 from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
-from skill_evals.judging.judge_prompt import LAYOUT, Exhibit, bare, found_in, size, written
-from skill_evals.judging.judge_schemas import Form, Ruling
-from skill_evals.judging.rows import Row, listed, quoted, ungraded
-from skill_evals.judging.submission import Submission
+from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, found_in, normalized, render, size
+from skill_evals.judging.judge_schemas import REMARKS, passes, quote_lists, quoted_grounds, verdict_schema
+from skill_evals.judging.rows import Row, graded, ungraded
+from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question
-from skill_evals.records import Grade, RunRecord
-from skill_evals.suites.model import Case, Skill
+from skill_evals.records import Grade
+from skill_evals.store.cache import ReplyCache
+from skill_evals.suites.model import Case
 from skill_evals_runner.data import digest
 
 SYSTEM = f"""\
@@ -42,170 +43,141 @@ _ASSERTIONS_SHARE = 8
 """This part of the room is set aside for assertions, so that editing one leaves the others' material as it was."""
 
 
-class Cache(Protocol):
-    """Keeps the judge's usable replies. Keys are safe as file names."""
-
-    def get(self, key: str) -> str | None: ...
-
-    def put(self, key: str, value: str) -> None: ...
-
-
 @dataclass(frozen=True)
 class Judge:
+    """The model that grades, how many votes it casts, and where its verdicts are kept."""
+
     model: Model
     votes: int = 1
-    cache: Cache | None = None
+    cache: ReplyCache | None = None
 
-    def recall(self, key: str, form: type[Form]) -> Ruling | None:
+    def recall(self, key: str, schema: ReplySchema) -> Verdict | None:
         stored = self.cache.get(key) if self.cache is not None else None
         try:
-            return None if stored is None else form.model_validate_json(stored).model_dump()
+            return None if stored is None else schema.model_validate_json(stored).model_dump()
         except ValidationError:
             return None
 
-    def remember(self, key: str, ruling: Ruling) -> None:
+    def remember(self, key: str, verdict: Verdict) -> None:
         if self.cache is not None:
-            self.cache.put(key, json.dumps(ruling))
+            self.cache.put(key, json.dumps(verdict))
 
 
 async def judge_run(
-    assertions: list[Judged],
-    case: Case,
-    submission: Submission,
-    record: RunRecord,
-    skill: Skill,
-    judge: Judge,
-    meter: Meter,
+    checks: list[JudgedCheck], case: Case, submission: StoredSubmission, repeat: int, judge: Judge, meter: Meter
 ) -> tuple[list[Row], list[str]]:
-    """A row per assertion, and notes for the user. Those about the skill go apart, to keep the rest blind."""
-    blind = await to_thread.run_sync(lambda: [not blinding.is_about_skill(each, skill) for each in assertions])
-    rows: dict[Judged, Row] = {}
+    """A row per check, and notes for the user. Those about the skill go apart, to keep the rest blind."""
+    groups: dict[bool, list[JudgedCheck]] = {}
+    about_skill = await to_thread.run_sync(lambda: {c: blinding.is_about_skill(c, submission.skill) for c in checks})
+    for check, unblinded in about_skill.items():
+        groups.setdefault(not unblinded, []).append(check)
+    rows: dict[JudgedCheck, Row] = {}
     notes: list[str] = []
-    for hidden in dict.fromkeys(blind):
-        group = list(dict.fromkeys(each for each, flag in zip(assertions, blind, strict=True) if flag == hidden))
-        exhibit = await to_thread.run_sync(_exhibit, group, case, submission, skill, judge.model, hidden)
-        hearing = _Hearing(exhibit, judge, meter, record.number)
-        votes = [await hearing.vote(group, number) for number in range(judge.votes)]
-        rows |= {each: _majority(each, [vote[each] for vote in votes]) for each in group}
-        notes += exhibit.notes
-    return [rows[each] for each in assertions], list(dict.fromkeys(notes))
+    for blind, group in groups.items():
+        shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
+        votes = [await _Vote(shown, judge, meter, repeat, number).cast(group) for number in range(judge.votes)]
+        rows |= {check: _majority(check, [vote[check] for vote in votes]) for check in group}
+        notes += shown.notes
+    return [rows[check] for check in checks], list(dict.fromkeys(notes))
 
 
-def _exhibit(
-    group: list[Judged], case: Case, submission: Submission, skill: Skill, model: Model, blind: bool
-) -> Exhibit:
-    reserved = max(size(_assertion_blocks(group)), model.max_chars // _ASSERTIONS_SHARE)
-    room = model.max_chars - len(SYSTEM + _GAPS + "".join(judge_schemas.GUIDES.values())) - reserved
-    blocks = [*case_blocks(case, skill, model), *run_blocks(case, submission, skill, model, blind=blind)]
-    return Exhibit.fitted(blocks, room)
+def _judge_input(
+    checks: list[JudgedCheck], case: Case, submission: StoredSubmission, model: Model, blind: bool
+) -> JudgeInput:
+    reserved = max(sum(map(size, _assertion_blocks(checks))), model.max_chars // _ASSERTIONS_SHARE)
+    room = model.max_chars - len(SYSTEM + _GAPS + "".join(kind.guide for kind in JUDGED_KINDS.values())) - reserved
+    blocks = [*case_blocks(case, submission.skill, model), *run_blocks(case, submission, model, blind=blind)]
+    return JudgeInput.fitted(blocks, room)
 
 
-def _assertion_blocks(assertions: list[Judged]) -> list[Block]:
+def _assertion_blocks(checks: list[JudgedCheck]) -> list[Block]:
     return [
-        Block(
-            "assertion",
-            judge_schemas.wording(each),
-            {"id": f"a{number}"} | ({"turn": str(each.turn)} if each.turn else {}),
-        )
-        for number, each in enumerate(assertions, 1)
+        Block("assertion", check.wording(), {"id": key} | ({"turn": str(check.turn)} if check.turn else {}))
+        for key, check in numbered("a", checks).items()
     ]
 
 
 @dataclass(frozen=True)
-class _Hearing:
-    exhibit: Exhibit
+class _Vote:
+    shown: JudgeInput
     judge: Judge
     meter: Meter
     repeat: int
+    number: int
 
-    async def vote(self, assertions: list[Judged], number: int) -> dict[Judged, Row]:
-        """Asks, in one call, for the rulings that the cache lacks."""
-        keys = {each: self._key(each, number) for each in assertions}
-        rulings = {each: found for each in assertions if (found := self.judge.recall(keys[each], self._form(each)))}
+    async def cast(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
+        """Asks, in one call, for the verdicts that the cache lacks."""
+        cached = {check: self.judge.recall(self._key(check), self._schema(check)) for check in checks}
+        rows = {check: self._row(check, verdict) for check, verdict in cached.items() if verdict}
+        pending = [check for check in checks if check not in rows]
+        return rows | (await self._ask(pending) if pending else {})
 
-        def accept(assertion: Judged, ruling: Ruling) -> None:
-            rulings[assertion] = ruling
-            self.judge.remember(keys[assertion], ruling)
+    def _key(self, check: JudgedCheck) -> str:
+        question = (SYSTEM, check.guide, check.wording(), self.shown.hash)
+        return digest(*question, self.judge.model.name, f"{check.turn} {self.repeat} {self.number}")
 
-        pending = [each for each in assertions if each not in rulings]
-        problems = await self._ask(pending, accept) if pending else {}
-        return {
-            each: self._row(each, rulings[each]) if each in rulings else ungraded(each, problems[each])
-            for each in assertions
-        }
+    def _schema(self, check: JudgedCheck) -> ReplySchema:
+        return verdict_schema(check, gaps=bool(self.shown.gaps))
 
-    def _key(self, assertion: Judged, vote: int) -> str:
-        question = (SYSTEM, judge_schemas.GUIDES[assertion.type], judge_schemas.wording(assertion), self.exhibit.hash)
-        return digest(*question, self.judge.model.name, f"{assertion.turn} {self.repeat} {vote}")
-
-    def _form(self, assertion: Judged) -> type[Form]:
-        return judge_schemas.form(assertion, gaps=bool(self.exhibit.gaps))
-
-    async def _ask(self, assertions: list[Judged], accept: Callable[[Judged, Ruling], None]) -> dict[Judged, str]:
-        """Accepts each assertion's first sound ruling, and says why the others have none."""
-        pending = {f"a{number}": each for number, each in enumerate(assertions, 1)}
+    async def _ask(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
+        """Each check gets its first sound verdict, or is ungraded with the reason why it has none."""
+        pending = numbered("a", checks)
+        rows: dict[JudgedCheck, Row] = {}
         invented: dict[str, str] = {}
 
-        def check(reply: Form) -> None:
-            for key, ruling in reply.model_dump(include=set(pending)).items():
-                if (quote := self._unfound_quote(pending[key], ruling)) is None:
-                    accept(pending.pop(key), ruling)
+        def accept(reply: Reply) -> None:
+            for key, verdict in reply.model_dump(include=set(pending)).items():
+                if (quote := self._unfound_quote(pending[key], verdict)) is None:
+                    check = pending.pop(key)
+                    self.judge.remember(self._key(check), verdict)
+                    rows[check] = self._row(check, verdict)
                 else:
-                    invented[key] = quote
+                    invented[key] = quoted(quote)
             if pending:
                 raise InvalidReply(
-                    "; ".join(f"{key} quotes {quoted(invented[key])}, which is not in the work" for key in pending)
+                    "; ".join(f"{key} quotes {invented[key]}, which is not in the work" for key in pending)
                 )
 
-        guides = [
-            guide for kind, guide in judge_schemas.GUIDES.items() if any(each.type == kind for each in assertions)
-        ]
-        system = "\n\n".join([SYSTEM, *guides, *([_GAPS] if self.exhibit.gaps else [])])
-        question = Question(
-            system, written([*self.exhibit.blocks, *_assertion_blocks(assertions)]), _tokens(assertions)
-        )
-        shape = judge_schemas.reply_form(tuple(map(self._form, assertions)))
+        guides = [kind.guide for name, kind in JUDGED_KINDS.items() if any(check.type == name for check in checks)]
+        system = "\n\n".join([SYSTEM, *guides, *([_GAPS] if self.shown.gaps else [])])
+        question = Question(system, render([*self.shown.blocks, *_assertion_blocks(checks)]), _tokens(checks))
+        schema = reply_schema("Verdicts", **numbered("a", map(self._schema, checks)))
         try:
-            await ask(self.judge.model, question, shape, self.meter, check=check)
+            await ask(self.judge.model, question, schema, self.meter, check=accept)
         except InvalidReply as error:
-            return {
-                each: f"The judge quoted {quoted(invented[key])}, which is not in the output or transcript."
-                if key in invented
-                else f"The judge did not rule: {error}"
-                for key, each in pending.items()
-            }
-        return {}
+            for key, check in pending.items():
+                misquoted = f"The judge quoted {invented.get(key)}, which is not in the output or transcript."
+                rows[check] = ungraded(check, misquoted if key in invented else f"The judge did not rule: {error}")
+        return rows
 
-    def _unfound_quote(self, assertion: Judged, ruling: Ruling) -> str | None:
+    def _unfound_quote(self, check: JudgedCheck, verdict: Verdict) -> str | None:
         """Words that may come from a picture cannot be checked. They are dropped, so that every quote shown is real."""
-        if ruling.get("passed") is False:
+        if verdict.get("passed") is False:
             # In failing an assertion, a judge often quotes the words that it looked for in vain.
-            sought = assertion.text.casefold()
-            ruling["quotes"] = [q for q in ruling["quotes"] if q.casefold() not in sought or self.exhibit.holds(q)]
-        if self.exhibit.has_pictures:
-            for quotes in judge_schemas.quote_lists(ruling, ("quotes",)):
-                quotes[:] = filter(self.exhibit.holds, quotes)
+            sought = check.text.casefold()
+            verdict["quotes"] = [q for q in verdict["quotes"] if q.casefold() not in sought or self.shown.holds(q)]
+        if self.shown.has_pictures:
+            for quotes in quote_lists(verdict, ("quotes",)):
+                quotes[:] = filter(self.shown.holds, quotes)
             return None
-        for part in judge_schemas.passes(ruling):
-            if part["quotes"] and not any(map(self.exhibit.is_work, part["quotes"])):
+        for part in passes(verdict):
+            if part["quotes"] and not any(map(self.shown.is_work, part["quotes"])):
                 return str(part["quotes"][0])
-        claimed = [quote for quotes in judge_schemas.quote_lists(ruling) for quote in quotes]
+        claimed = [quote for quotes in quote_lists(verdict) for quote in quotes]
         # In its own words, a judge may also cite what it was asked to look for.
-        asked = [
-            judge_schemas.wording(assertion),
-            *(block.text for block in self.exhibit.blocks if block.kind == "expected"),
-        ]
-        claimed += (quote for quote in judge_schemas.quoted_grounds(ruling) if not found_in(quote, map(bare, asked)))
-        return next((quote for quote in claimed if not self.exhibit.holds(quote)), None)
+        asked = [check.wording(), *(block.text for block in self.shown.blocks if block.kind == "expected")]
+        claimed += (quote for quote in quoted_grounds(verdict) if not found_in(quote, map(normalized, asked)))
+        return next((quote for quote in claimed if not self.shown.holds(quote)), None)
 
-    def _row(self, assertion: Judged, ruling: Ruling) -> Row:
+    def _row(self, check: JudgedCheck, verdict: Verdict) -> Row:
         """A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds."""
-        unseen = [block.title for block in self.exhibit.gaps]
-        named = [title for title in unseen if _mentions(judge_schemas.wording(assertion), title)]
-        if ruling.get("needs_omitted") or (named and not any(judge_schemas.quote_lists(ruling))):
+        unseen = [block.title for block in self.shown.gaps]
+        named = [title for title in unseen if _mentions(check.wording(), title)]
+        if verdict.get("needs_omitted") or (named and not any(quote_lists(verdict))):
             titles = listed(list(dict.fromkeys(named or unseen)))
-            return ungraded(assertion, f"It depends on material that the judge was not shown: {titles}.")
-        return judge_schemas.scored(assertion, ruling)
+            return ungraded(check, f"It depends on material that the judge was not shown: {titles}.")
+        passed, evidence, details = check.score(verdict)
+        return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
 
 
 def _mentions(text: str, path: str) -> bool:
@@ -213,13 +185,13 @@ def _mentions(text: str, path: str) -> bool:
     return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text))
 
 
-def _tokens(assertions: list[Judged]) -> int:
+def _tokens(checks: list[JudgedCheck]) -> int:
     """Room for thinking, and for each statement, section and fact."""
-    entries = sum(judge_schemas.wording(each).count("\n") + 1 for each in assertions)
+    entries = sum(check.wording().count("\n") + 1 for check in checks)
     return min(max(8000, 4000 + 250 * entries), 21_000)
 
 
-def _majority(assertion: Judged, votes: list[Row]) -> Row:
+def _majority(check: JudgedCheck, votes: list[Row]) -> Row:
     """More than half of the votes asked for must agree, so that no lost vote could have changed the result."""
     if len(votes) == 1:
         return votes[0]
@@ -229,7 +201,7 @@ def _majority(assertion: Judged, votes: list[Row]) -> Row:
             side.sort(key=lambda vote: vote.facts.recall if vote.facts else vote.score or 0)
             remark = next((vote.remark for vote in side if vote.remark), None)
             return side[len(side) // 2].model_copy(update={"votes": tuple(v.passed for v in cast), "remark": remark})
-    passes = sum(vote.passed for vote in cast)
+    in_favour = sum(vote.passed for vote in cast)
     lost = [vote.reason for vote in votes if not isinstance(vote, Grade)]
-    tally = f"No majority in {len(votes)} votes: {passes} for a pass, {len(cast) - passes} against"
-    return ungraded(assertion, f"{tally}, {len(lost)} unusable. {lost[0]}" if lost else f"{tally}.")
+    tally = f"No majority in {len(votes)} votes: {in_favour} for a pass, {len(cast) - in_favour} against"
+    return ungraded(check, f"{tally}, {len(lost)} unusable. {lost[0]}" if lost else f"{tally}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from skill_evals.checks import Assertion, Facts, Judged, Rubric
+from skill_evals.checks import Check, JudgedCheck
 from skill_evals.errors import InputError
 from skill_evals.judging import blinding, documents
 from skill_evals.records import Run
@@ -47,7 +47,7 @@ class Item:
     iteration: Iteration
     run: Run
     case: Case
-    check: Assertion
+    check: Check
     passed: bool
     """Its stored grade."""
     sample: str
@@ -58,7 +58,7 @@ class Item:
 
     def row(self, skill: Skill) -> SheetRow:
         folder, case = self.iteration.folder_of(self.run), self.case
-        blind = not (isinstance(self.check, Judged) and blinding.is_about_skill(self.check, skill))
+        blind = not (isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill))
         parts = []
         for event in blinding.blind(folder.events(), skill) if blind else folder.events():
             if isinstance(event, Answer):
@@ -77,9 +77,10 @@ class Item:
         if more := case.fixtures[SHOWN_INPUTS:]:
             given.append(f"[{len(more):,} more input files]")
         turn = f" (turn {self.check.turn})" if self.check.turn else ""
+        terms = self.check.terms() if isinstance(self.check, JudgedCheck) else ()
         return SheetRow(
             id=self.id,
-            assertion="\n".join([self.check.text + turn, *_terms(self.check)]),
+            assertion="\n".join([self.check.text + turn, *terms]),
             prompt="\n\nThen: ".join((case.prompt, *case.follow_ups)),
             given="\n\n".join(given),
             work="\n\n".join(parts),
@@ -93,20 +94,7 @@ class Item:
         return f"[open {copy}]"
 
 
-def _terms(check: Assertion) -> Iterator[str]:
-    """What it takes to pass, which the name of a rubric or of a list of facts does not say."""
-    if isinstance(check, Rubric):
-        yield f"Passes with a weighted mean of {check.pass_mark:g} out of 100, over:"
-        for section in check.sections:
-            yield f"- {section.name} (weight {section.weight:g}): {section.criteria}".removesuffix(": ")
-    elif isinstance(check, Facts):
-        invented = f", and at most {1 - check.min_precision:.0%} of its claims are invented" * bool(check.min_precision)
-        yield f"Passes if it states {check.min_recall:.0%} of these{invented}:"
-        for fact in check.facts:
-            yield f"- {fact.text}" + (f" (under {fact.category})" if fact.category else "")
-
-
-def graded_items(folder: SkillFolder, wanted: Callable[[Assertion], bool]) -> Iterator[Item]:
+def graded_items(folder: SkillFolder, wanted: Callable[[Check], bool]) -> Iterator[Item]:
     """Newest iteration first. Identical work comes once."""
     seen = set()
     for iteration in reversed(folder.iterations()):
@@ -123,8 +111,8 @@ def graded_items(folder: SkillFolder, wanted: Callable[[Assertion], bool]) -> It
                     yield Item(iteration, run, case, check, grades[check.text], sample)
 
 
-def is_judged(check: Assertion) -> bool:
-    return isinstance(check, Judged)
+def is_judged(check: Check) -> bool:
+    return isinstance(check, JudgedCheck)
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -182,8 +170,5 @@ def take_sheet(path: Path, folder: SkillFolder, book: LabelBook) -> int:
 
 def _text(name: str, path: Path) -> str | None:
     """None if it is better opened than printed."""
-    try:
-        text = documents.text(name, documents.load(path))
-    except (documents.Corrupt, documents.Unreadable):
-        return None
-    return None if len(text) > SHOWN_CHARS else text or "[empty]"
+    text = documents.text_if_readable(name, path)
+    return None if text is None or len(text) > SHOWN_CHARS else text or "[empty]"

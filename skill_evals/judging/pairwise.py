@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from anyio import to_thread
 
+from skill_evals.checks.base import CannotGrade
+from skill_evals.checks.judged import Reply
 from skill_evals.judging.judge import Judge
 from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
-from skill_evals.judging.judge_prompt import LAYOUT, Exhibit, written
-from skill_evals.judging.judge_schemas import Form
-from skill_evals.judging.rows import CannotTell
-from skill_evals.judging.submission import Submission
+from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, render
+from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question
 from skill_evals.records import Preference
@@ -33,7 +33,7 @@ and `file` has a `side`, first or second. Where material is marked `omitted`, do
 Reply with JSON: a short `reason`, then the `winner`, which is `tie` unless one is clearly better."""
 
 
-class _Choice(Form):
+class _Choice(Reply):
     reason: str
     winner: Position
 
@@ -45,24 +45,23 @@ async def prefer(
     try:
         ours = await to_thread.run_sync(_result, case, with_skill, skill, judge.model)
         theirs = await to_thread.run_sync(_result, case, baseline, skill, judge.model)
-    except CannotTell as reason:
+    except CannotGrade as reason:
         unjudged: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
         return Preference(case=case.key, number=number, reasons=(str(reason),), **unjudged)
     choices: list[Position | None] = []
     reasons = []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
-        exhibit = await to_thread.run_sync(_exhibit, case, sides, skill, judge.model)
-        key = digest(SYSTEM, exhibit.hash, judge.model.name, f"{number} {order}")
+        shown = await to_thread.run_sync(_judge_input, case, sides, skill, judge.model)
+        key = digest(SYSTEM, shown.hash, judge.model.name, f"{number} {order}")
         try:
-            if (ruling := judge.recall(key, _Choice)) is None:
-                ruling = (
-                    await ask(judge.model, Question(SYSTEM, written(exhibit.blocks)), _Choice, meter)
-                ).model_dump()
-                judge.remember(key, ruling)
+            if (verdict := judge.recall(key, _Choice)) is None:
+                reply = await ask(judge.model, Question(SYSTEM, render(shown.blocks)), _Choice, meter)
+                verdict = reply.model_dump()
+                judge.remember(key, verdict)
         except InvalidReply as error:
-            ruling = {"winner": None, "reason": f"The judge did not rule: {error}"}
-        choices.append(ruling["winner"])
-        reasons.append(" ".join([ruling["reason"], *exhibit.notes]))
+            verdict = {"winner": None, "reason": f"The judge did not rule: {error}"}
+        choices.append(verdict["winner"])
+        reasons.append(" ".join([verdict["reason"], *shown.notes]))
     return Preference(
         case=case.key,
         number=number,
@@ -75,13 +74,13 @@ async def prefer(
 
 
 def _result(case: Case, run: RunFolder, skill: Skill, model: Model) -> list[Block]:
-    blocks = run_blocks(case, Submission(run), skill, model, blind=True)
+    blocks = run_blocks(case, StoredSubmission(run, run.record(), skill), model, blind=True)
     return [block for block in blocks if block.kind in ("answer", "file")]
 
 
-def _exhibit(case: Case, sides: tuple[list[Block], list[Block]], skill: Skill, model: Model) -> Exhibit:
+def _judge_input(case: Case, sides: tuple[list[Block], list[Block]], skill: Skill, model: Model) -> JudgeInput:
     blocks = [Block("request", text.replace(RUN_DIR, ".")) for text in (case.prompt, *case.follow_ups)]
     blocks += case_blocks(case, skill, model)
     for side, result in zip(("first", "second"), sides, strict=True):
         blocks += [replace(block, labels={"side": side} | block.labels) for block in result]
-    return Exhibit.fitted(blocks, model.max_chars - len(SYSTEM))
+    return JudgeInput.fitted(blocks, model.max_chars - len(SYSTEM))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from skill_evals.checks import Assertion, Judged
+from skill_evals.checks import Assertion, JudgedCheck
 from skill_evals.errors import InputError
 from skill_evals.records import Run, Versioned, now
 from skill_evals.store import files
@@ -81,5 +81,5 @@ class LabelBook:
 
 def _portable(case: Case, labelled: Sequence[Assertion]) -> Case:
     """Without this machine's paths. An assertion stays as it was when it was labelled."""
-    judged = {check.text: check for check in (*case.checks, *labelled) if isinstance(check, Judged)}
+    judged = {check.text: check for check in (*case.checks, *labelled) if isinstance(check, JudgedCheck)}
     return case.model_copy(update={"assertions": tuple(judged.values()), "fixtures": ()})

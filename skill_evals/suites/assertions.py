@@ -1,38 +1,42 @@
-"""Assertions as people write them, into the types of `assertions`."""
+"""Reads assertions, as people write them, into checks. All that it knows of a kind comes from the kind's class."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
-from skill_evals import checks
-from skill_evals.checks import Assertion, Sentence, Unsupported, spellings
-from skill_evals.checks.about_skill import is_skill_tool, only_loads_skill, only_says_skill_was_used
+from skill_evals.checks import REGISTRY, Check, Sentence
+from skill_evals.checks.base import FROM_SUITE, Unsupported
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.entries import Entry, ProblemLog, as_list, as_text, brief, nearest, normal, quoted
-from skill_evals.suites.operands import check_operands, describe
 from skill_evals.suites.prompts import from_run_folder
+from skill_evals_runner.data import Data
 
-CLASSES: dict[str, Any] = {
-    name: shape
-    for shape in get_args(get_args(checks.Assertion)[0])
-    for name in get_args(shape.model_fields["type"].annotation)
-    if shape is not Unsupported
-}
-_TYPES = {alias: name for name, names in spellings.TYPES.items() for alias in names}
+
+def _key_table(*models: type[Data]) -> aliases.Table:
+    """Every key of these models with its spellings. A field that is a spelling of `value` is read as `value`."""
+    spellings = {key: names for model in models for key, names in getattr(model, "key_spellings", {}).items()}
+    table = {key: (key, *names.split()) for key, names in spellings.items()}
+    keys = (field.alias or name for model in models for name, field in model.model_fields.items())
+    return table | {key: (key,) for key in keys if key not in table and key not in table.get("value", ())}
+
+
+KINDS = {name: kind for name, kind in REGISTRY.items() if kind.supported}
+KEYS = _key_table(Check, *KINDS.values())
+_TYPES = {spelling: name for name, kind in KINDS.items() for spelling in (name, *kind.spellings.get(name, "").split())}
+_COMMON = ("type", *Check.model_fields)
+_FOR_A_PERSON = ("human", "manual", "human_review")
+_FOREIGN_PREFIXES = ("json_command", "exit_status", "trajectory_contains", "activation_evidence_contains")
 _PREFIXED = re.compile(r"([a-z]+(?:_[a-z]+)*):(.*)", re.DOTALL)
 _BARE_CODE = re.compile(r"[A-Za-z]{0,3}[-.]?\d+(\.\d+)*[a-z]?")
-_SEVERAL = {"contains": "contains_all", "not_contains": "contains_none"}
-_COMMON = ("type", "text", "turn", "about_skill")
-_TEXT_FIELDS = ("path", "pattern", "query", "command", "tool", "reference")
 
 
 @dataclass(frozen=True)
-class Setting:
+class CaseContext:
     """The case in which an assertion is read."""
 
     skill: str
@@ -43,9 +47,9 @@ class Setting:
 def written_assertions(entry: Entry) -> Iterator[Any]:
     """One item per assertion, whichever of its keys an entry lists them under."""
     for value in entry.values("assertions"):
-        if isinstance(value, dict) and not any(normal(key) in ("type", *spellings.ASSERTION["text"]) for key in value):
+        if isinstance(value, dict) and not any(normal(key) in ("type", *KEYS["text"]) for key in value):
             for key, operand in value.items():
-                many = _TYPES.get(normal(key)) in ("contains", "not_contains", "regex", "not_regex", "file_exists")
+                many = normal(key) in _TYPES and KINDS[_TYPES[normal(key)]].one_per_item
                 yield from ({"type": key, "value": item} for item in (as_list(operand) if many else [operand]))
         else:
             yield from as_list(value)
@@ -56,9 +60,9 @@ def written_assertions(entry: Entry) -> Iterator[Any]:
             yield f"The result avoids this: {item}" if isinstance(item, str) else {"type": "must_not", "value": item}
 
 
-def read_assertion(raw: Any, setting: Setting, log: ProblemLog, turn: int | None = None) -> Assertion | None:
+def read_assertion(raw: Any, context: CaseContext, log: ProblemLog, turn: int | None = None) -> Check | None:
     try:
-        assertion = _read(_as_object(raw), setting, log, turn)
+        assertion = _read(_as_object(raw), context, log, turn)
     except InputError as error:
         log.error(str(error))
         return None
@@ -69,21 +73,21 @@ def read_assertion(raw: Any, setting: Setting, log: ProblemLog, turn: int | None
 
 def _as_object(raw: Any) -> dict[str, Any]:
     if isinstance(raw, dict):
-        if len(raw) == 1 and normal(key := next(iter(raw))) in _TYPES.keys() - {"script"}:
-            return {"type": key, "value": raw[key]}
-        return raw
+        key = next(iter(raw), "")
+        is_shorthand = len(raw) == 1 and normal(key) in _TYPES and KINDS[_TYPES[normal(key)]].shorthand
+        return {"type": key, "value": raw[key]} if is_shorthand else raw
     if not isinstance(raw, str) or not raw.strip():
         raise InputError(f"must be a sentence or an object with `type`, not {brief(raw)}")
     if prefixed := _PREFIXED.fullmatch(raw.strip()):
         prefix, operand = prefixed.groups()
-        known = prefix in spellings.FOREIGN_PREFIXES or ("_" in prefix and prefix in _TYPES)
+        known = prefix in _FOREIGN_PREFIXES or ("_" in prefix and prefix in _TYPES)
         if known or (operand[:1].strip() and ("_" in prefix or prefix in ("contains", "regex"))):
             return {"type": prefix, "value": operand.strip(), "text": raw}
     return {"text": raw}
 
 
-def _read(raw: dict[str, Any], setting: Setting, log: ProblemLog, turn: int | None) -> Assertion:
-    entry = Entry(raw, spellings.ASSERTION, log)
+def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int | None) -> Check:
+    entry = Entry(raw, KEYS, log)
     written_type = normal(entry.text("type") or "")
     kind, text = _TYPES.get(written_type), _sentence(entry)
     given = [role for role in entry.table if role not in _COMMON and entry.values(role)]
@@ -91,30 +95,23 @@ def _read(raw: dict[str, Any], setting: Setting, log: ProblemLog, turn: int | No
         return Unsupported(text=text or brief(raw, 200), reason=reason)
     entry.report_unknown(every=True)
     turn = turn if entry.get("turn") is None else entry.get("turn")
-    if turn is not None and (type(turn) is not int or not 1 <= turn <= setting.turns):
-        raise InputError(f"`turn` is {brief(turn)}, but this case has turns 1 to {setting.turns}")
-    about = entry.flag("about_skill")
-    if kind in (None, "judged"):
+    if turn is not None and (type(turn) is not int or not 1 <= turn <= context.turns):
+        raise InputError(f"`turn` is {brief(turn)}, but this case has turns 1 to {context.turns}")
+    about_skill = entry.flag("about_skill")
+    if kind is None or kind == "judged":
         text = _to_be_judged(text, entry) if kind else text
         if not text:
-            raise InputError(entry.lacks("sentence", "text", "type") + _colon_hint(raw))
+            hint = ". In YAML, quote a sentence that holds `: `" if len(raw) == 1 else ""
+            raise InputError(entry.lacks("sentence", "text", "type") + hint)
         if given and not kind:
             log.warn(f"{quoted(entry.keys(given[0]))} is ignored without a `type` that uses it; the text is judged")
-        about = only_says_skill_was_used(text, setting.skill) if about is None else about
-        return Sentence(text=text, turn=turn, about_skill=about)
-    assert kind is not None
-    fields = _fields(kind, entry, given, setting) | ({"ignore_case": True} if written_type == "icontains" else {})
-    typed = _validated(fields | {"text": text or "", "turn": turn})
-    check_operands(typed)
-    if about is None:
-        about = _needs_the_skill(typed, setting.skill)
-    return typed.model_copy(update={"text": text or describe(typed), "about_skill": about})
-
-
-def _needs_the_skill(check: Assertion, skill: str) -> bool:
-    if isinstance(check, checks.ToolOrder):
-        return any(map(is_skill_tool, check.tools))
-    return isinstance(check, checks.ToolUse) and only_loads_skill(check.tool, check.pattern, skill)
+        check: Check = Sentence(text=text, turn=turn)
+    else:
+        fields = KINDS[kind].adapt(written_type, _written_fields(entry, given) | {"type": kind})
+        check = _validated(fields["type"], _operands(fields, entry, context) | {"text": "", "turn": turn})
+    if about_skill is None:
+        about_skill = check.only_tests_loading(context.skill)
+    return check.model_copy(update={"text": text or check.default_text, "about_skill": about_skill})
 
 
 def _sentence(entry: Entry) -> str | None:
@@ -136,12 +133,8 @@ def _to_be_judged(text: str | None, entry: Entry) -> str | None:
     return operand or text
 
 
-def _colon_hint(raw: dict[str, Any]) -> str:
-    return ". In YAML, quote a sentence that holds `: `" if len(raw) == 1 else ""
-
-
 def _why_unsupported(written_type: str, text: str | None, given: list[str]) -> str | None:
-    if written_type in spellings.FOR_A_PERSON:
+    if written_type in _FOR_A_PERSON:
         return "it is for a person to judge"
     if written_type and written_type not in _TYPES and given:
         close = nearest(written_type, tuple(_TYPES))
@@ -151,71 +144,67 @@ def _why_unsupported(written_type: str, text: str | None, given: list[str]) -> s
     return None
 
 
-def _fields(kind: str, entry: Entry, given: list[str], setting: Setting) -> dict[str, Any]:
-    fields = {role: entry.get(role) for role in given}
-    if kind == "json_path" and entry.keys("value"):
-        fields.setdefault("value", None)
-    if isinstance(fields.get("value"), list):
-        kind = _SEVERAL.get(kind, kind)
-    wanted = {"schema" if name == "json_schema" else name: about for name, about in CLASSES[kind].model_fields.items()}
-    if "value" in fields and "value" not in wanted:
-        # Others call every operand `value`. It is the one that this type still lacks.
-        free = [name for name in wanted if name not in (*_COMMON, *fields) and name != "command"]
-        if target := next((name for name in free if wanted[name].is_required() or name == "pattern"), None):
-            fields[target] = fields.pop("value")
-    if "case_sensitive" in fields:
-        del fields["case_sensitive"]
+def _written_fields(entry: Entry, given: list[str]) -> dict[str, Any]:
+    fields = {key: entry.get(key) for key in given}
+    if fields.pop("case_sensitive", None) is not None:
         fields["ignore_case"] = entry.flag("case_sensitive") is False
-    for name in sorted(fields.keys() - wanted.keys()):
-        entry.log.warn(f"`{name}` means nothing to a `{kind}` check, and is ignored")
-    return {name: _operand(kind, name, fields[name], entry.log, setting) for name in fields if name in wanted} | {
-        "type": kind
+    return fields
+
+
+def _operands(fields: dict[str, Any], entry: Entry, context: CaseContext) -> dict[str, Any]:
+    kind = KINDS[fields["type"]]
+    wanted = {field.alias or name: field for name, field in kind.model_fields.items()}
+    if "value" in wanted and wanted["value"].annotation is Any and entry.keys("value"):
+        fields.setdefault("value", None)
+    if "value" in fields and "value" not in wanted and kind.shorthand:
+        # Others call every operand `value`. It is the one that this type still lacks.
+        free = [key for key in wanted if key not in (*_COMMON, *fields)]
+        if target := next((key for key in free if wanted[key].is_required() or key in KEYS["value"]), None):
+            fields[target] = fields.pop("value")
+    for key in sorted(fields.keys() - wanted.keys()):
+        entry.log.warn(f"`{key}` means nothing to a `{fields['type']}` check, and is ignored")
+    return {
+        key: _operand(key, wanted[key].annotation, fields[key], entry.log, context) for key in fields if key in wanted
     }
 
 
-def _operand(kind: str, name: str, value: Any, log: ProblemLog, setting: Setting) -> Any:
-    if name == "reference":
+def _operand(key: str, annotation: Any, value: Any, log: ProblemLog, context: CaseContext) -> Any:
+    """A written value, in the shape of the field that it is for."""
+    if get_origin(annotation) is tuple:
+        return [_operand(key, get_args(annotation)[0], item, log, context) for item in as_list(value)]
+    while get_args(annotation):  # Looks inside `Annotated[X, ...]` and `X | None`.
+        annotation = get_args(annotation)[0]
+    if annotation is Path:
         if not isinstance(value, str):
-            raise InputError(f"`reference` must be a path, not {brief(value)}")
-        return setting.find_file(value)
-    if name in ("values", "tools"):
-        return [as_text(item) or item for item in as_list(value)]
-    if name == "sections":
-        return [_part(item, spellings.SECTION, log) for item in as_list(value)]
-    if name == "facts":
-        return [_part(item, spellings.FACT, log) for item in as_list(value)]
-    if name == "path" and isinstance(value, str):
+            raise InputError(f"`{key}` must be a path, not {brief(value)}")
+        return context.find_file(value)
+    if isinstance(annotation, type) and issubclass(annotation, Data):
+        if not isinstance(value, dict):
+            return {next(iter(annotation.model_fields)): value}
+        part = Entry(value, _key_table(annotation), log)
+        part.report_unknown(every=True)
+        return {name: part.get(name) for name in part.table if part.values(name)}
+    if key == "path" and isinstance(value, str):
         return from_run_folder(value)
-    if name in _TEXT_FIELDS or (name == "value" and kind in _SEVERAL):
-        return as_text(value) or value
-    return value
+    return as_text(value) or value if annotation is str else value
 
 
-def _part(raw: Any, table: aliases.Table, log: ProblemLog) -> Any:
-    if not isinstance(raw, dict):
-        return {next(iter(table)): raw}
-    entry = Entry(raw, table, log)
-    entry.report_unknown(every=True)
-    return {role: entry.get(role) for role in table if entry.values(role)}
-
-
-def _validated(fields: dict[str, Any]) -> Assertion:
+def _validated(kind: str, fields: dict[str, Any]) -> Check:
     try:
-        typed: Assertion = CLASSES[fields["type"]].model_validate(fields)
+        return KINDS[kind].model_validate(fields, context=FROM_SUITE)
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
         if first["type"] == "missing":
-            raise InputError(f"a `{fields['type']}` check needs `{name}`") from error
+            raise InputError(f"a `{kind}` check needs `{name}`") from error
         reason = first["msg"].replace("Input should", "should").replace("valid string", "text, in quotes")
-        raise InputError(f"`{name}` of a `{fields['type']}` check: {reason} (got {brief(first['input'])})") from error
-    return typed
+        raise InputError(f"`{name}` of a `{kind}` check: {reason} (got {brief(first['input'])})") from error
 
 
-def with_unique_texts(found: list[Assertion], log: ProblemLog) -> tuple[Assertion, ...]:
+def with_unique_texts(checks: list[Check], log: ProblemLog) -> tuple[Check, ...]:
     """Grades are matched to assertions by their text."""
-    unique: dict[str, Assertion] = {}
-    for assertion in found:
+    unique: dict[str, Check] = {}
+    for assertion in checks:
         if unique.get(assertion.text) == assertion:
             log.warn(f"the assertion {brief(assertion.text)} appears more than once, and counts each time")
         text, copy = assertion.text, 1

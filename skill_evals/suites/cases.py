@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skill_evals.checks import EqualsFile, Unsupported
 from skill_evals.suites import aliases, limits
-from skill_evals.suites.assertions import Setting, read_assertion, with_unique_texts, written_assertions
+from skill_evals.suites.assertions import CaseContext, read_assertion, with_unique_texts, written_assertions
 from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
-from skill_evals.suites.lints import lint_assertion
 from skill_evals.suites.model import Case
 from skill_evals.suites.needs import read_needs
 from skill_evals.suites.paths import safe_name
@@ -83,15 +81,16 @@ class CaseReader:
         turns[0] = request or turns[0]
         for turn in turns:
             lint_prompt(turn, log)
-        setting = Setting(skill.name, len(turns), self._resolver.find_file)
+        context = CaseContext(skill.name, len(turns), self._resolver.find_file)
         found = [
             assertion
             for number, (raw, turn) in enumerate(written, 1)
-            if (assertion := read_assertion(raw, setting, log.about(f"assertion {number}"), turn))
+            if (assertion := read_assertion(raw, context, log.about(f"assertion {number}"), turn))
         ]
         for assertion in found:
-            lint_assertion(assertion, skill, len(turns), log)
-        references = [assertion.reference for assertion in found if isinstance(assertion, EqualsFile)]
+            for warning in assertion.warnings(skill.path, len(turns)):
+                log.warn(warning)
+        references = [path for assertion in found for path in assertion.references]
         fixtures, inputs = FixtureCollector(self._resolver, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)
         draft = entry.flag("draft")
@@ -113,7 +112,7 @@ class CaseReader:
             group=entry.text("group"),
             draft=self._draft if draft is None else draft,
         )
-        graded = any(not isinstance(check, Unsupported) for check in case.checks)
+        graded = any(check.supported for check in case.checks)
         if not graded and should_trigger is None and len(found) == len(written):
             log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
         return case

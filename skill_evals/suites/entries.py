@@ -1,7 +1,6 @@
 """Read one object of an input file through a table of aliases, and collect what is wrong with it."""
 
 import difflib
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+from skill_evals.checks.wording import brief as brief
 from skill_evals.suites import aliases
 from skill_evals.suites.model import Problem, Split
 from skill_evals.suites.paths import shown
@@ -76,11 +76,6 @@ def normal(key: str) -> str:
 @lru_cache(maxsize=4096)
 def nearest(word: str, known: tuple[str, ...]) -> str | None:
     return next(iter(difflib.get_close_matches(word[:100], known, 1, 0.8)), None)
-
-
-def brief(value: Any, width: int = 60) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def quoted(keys: Iterable[str]) -> str:

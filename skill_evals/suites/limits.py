@@ -11,7 +11,6 @@ ENTRIES = 10_000
 """Cases in a suite, or queries for a skill."""
 ASSERTIONS = 1_000
 """In one case."""
-REGEX_REPEATS = 1_000_000
 TREE_BYTES = 200 * MB
 """One skill's files, or one case's fixtures."""
 TREE_FILES = 10_000

@@ -4,7 +4,6 @@ import os
 import re
 from urllib.parse import unquote
 
-from skill_evals.checks import Assertion, Contains, ContainsSome, Regex, Script
 from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
@@ -22,10 +21,6 @@ _DRAFT = "written by a model or taken from a conversation, and not yet reviewed;
 _CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _LINK = re.compile(r"\]\((?:<([^<>\n]{1,500})>|([^()\s]{1,500}))(?: +\"[^\"\n]{0,500}\")?\)")
 _NOT_A_FILE = re.compile(r"^[A-Za-z][\w+.-]*:|^[/#~]|[{}$*<>\0]|^[^./]*$|^\.+$")
-_PROGRAM = re.compile(
-    r"\s*(?:uv run +)?(?:(?:python[\d.]*|node|bash|sh|ruby|perl) +)?([\w.][\w./-]*\.(?:py|sh|[cm]?js|ts|rb|pl))(?!\S)"
-)
-_FORBIDDING = ("not_contains", "contains_none", "not_regex")
 _COMMENT_IN_DESCRIPTION = re.compile(r"^description:[ \t]+[^\s\"'>|#][^\r\n]*?[ \t](#\S[^\r\n]*)", re.MULTILINE)
 
 
@@ -146,13 +141,3 @@ def _lint_triggers(suite: Suite, log: ProblemLog) -> None:
             log.warn("`disable-model-invocation` keeps the agent from choosing this skill, so no query can trigger it")
         elif suite.skill.frontmatter.get("paths"):
             log.warn("`paths` hides this skill until the agent touches a matching file, so queries may not trigger it")
-
-
-def lint_assertion(check: Assertion, skill: Skill, turns: int, log: ProblemLog) -> None:
-    """Valid checks that would give a grade that their author does not mean."""
-    named = _PROGRAM.match(check.command) if isinstance(check, Script) else None
-    if named and not os.path.lexists(skill.path / named[1]):
-        log.warn(f"the script {named[1]} does not exist; a script check runs in the skill's folder")
-    forbids = isinstance(check, Contains | ContainsSome | Regex) and check.type in _FORBIDDING and not check.path
-    if forbids and turns > 1 and check.turn is None:
-        log.warn(f"{brief(check.text)} reads the last answer only; give it a `turn`, or repeat it for each")

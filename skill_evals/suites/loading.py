@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skill_evals.checks import EqualsFile
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
 from skill_evals.suites.cases import CaseReader
@@ -174,7 +173,7 @@ def _private(
         path for path in dict.fromkeys(map(real, found.private)) if path.is_dir() and not within(skill.path, [path])
     ]
     resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
-    references = [check.reference for case in cases for check in case.assertions if isinstance(check, EqualsFile)]
+    references = [path for case in cases for check in case.assertions for path in check.references]
     files = []
     for path in dict.fromkeys([*answers, *(path for path in references if not resolver.is_own_text(path))]):
         with suppress(OSError):

@@ -75,7 +75,7 @@ class Case(Data):
     @property
     def scored(self) -> bool:
         """Whether it counts towards the lift."""
-        fair = any(check.type != "unsupported" and not check.about_skill for check in self.checks)
+        fair = any(check.supported and not check.about_skill for check in self.checks)
         return fair and self.should_trigger is not False
 
 

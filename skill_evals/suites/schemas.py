@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skill_evals.suites.assertions import CLASSES
+from skill_evals.suites.assertions import KINDS
 
 Schema = dict[str, Any]
 
@@ -83,18 +83,10 @@ def _evals() -> Schema:
 
 
 def _assertions() -> dict[str, Schema]:
-    definitions: dict[str, Schema] = {}
-    shapes = list(dict.fromkeys(CLASSES.values()))
-    for shape in shapes:
-        schema = shape.model_json_schema()
-        definitions |= schema.pop("$defs", {})
-        judged = shape is CLASSES["judged"]
-        required = [name for name in schema["required"] if name not in ("type", "text")]
-        definitions[shape.__name__] = schema | {"required": ["text"] if judged else ["type", *required]}
-        del schema["properties"]["about_skill"]["default"]
-    definitions["Fact"] = {"anyOf": [_TEXT, definitions["Fact"]]}
+    kinds = {kind.__name__: kind.editor_schema() for kind in KINDS.values()}
+    parts = {name: part for schema in kinds.values() for name, part in schema.pop("$defs", {}).items()}
     sentence = _field("A sentence for the judge.", _TEXT)
-    return {"Assertion": {"anyOf": [sentence, *(_ref(shape.__name__) for shape in shapes)]}, **definitions}
+    return {"Assertion": {"anyOf": [sentence, *map(_ref, kinds)]}, **kinds, **parts}
 
 
 def _triggers() -> Schema:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from skill_evals import checks
 from skill_evals.analysis.agreement import calibration
 from skill_evals.analysis.wording import count
+from skill_evals.checks import Sentence
 from skill_evals.errors import InputError
 from skill_evals.execution.costs import CostTracker
 from skill_evals.execution.session import Session, run_session
@@ -22,9 +22,6 @@ from skill_evals.store.committed import Calibrations, calibrations_path
 from skill_evals.store.labels import LabelBook
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case
-
-_READABLE = checks.Contains | checks.ContainsSome | checks.FileExists | checks.ToolUse
-"""Checks that a judge could make by reading."""
 
 
 @dataclass(frozen=True)
@@ -102,12 +99,12 @@ def _labelled(subject: Subject, progress: Progress) -> list[_Sample]:
 
 
 def _checked(subject: Subject, size: int) -> Sequence[_Sample]:
-    items = spread(list(graded_items(subject.folder, lambda check: isinstance(check, _READABLE))), size)
+    items = spread(list(graded_items(subject.folder, lambda check: check.judge_can_verify)), size)
     if not items:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
     samples = []
     for item in items:
-        sentence = checks.Sentence(text=item.check.text, turn=item.check.turn)
+        sentence = Sentence(text=item.check.text, turn=item.check.turn)
         case = item.case.model_copy(update={"assertions": (sentence,)})
         samples.append(_Sample(case, item.iteration.folder_of(item.run), item.run.record, {sentence.text: item.passed}))
     return samples

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals.judging import json_checks, needs_judge, patterns
+from skill_evals.checks import json_data, patterns
+from skill_evals.judging import needs_judge
 from skill_evals.judging.submission import matching
 from skill_evals.records import Tokens
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, Usage, UserMessage
@@ -134,7 +135,7 @@ HAS_ROWS = {"type": "json_schema", "schema": {"type": "object", "required": ["ro
         ({"type": "json_path", "query": "$[", "value": 1}, ROWS, None),
     ],
 )
-def test_json_checks(bench, assertion, answer, passed):
+def test_json_data(bench, assertion, answer, passed):
     assert bench.check(assertion, answer)[0] is passed
 
 
@@ -165,7 +166,7 @@ def test_a_ref_is_never_fetched(bench, serve):
 )
 def test_no_pattern_hangs_grading(bench, monkeypatch, assertion, answer):
     monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.2)
-    monkeypatch.setattr(json_checks, "WORKER_SECONDS", 1)
+    monkeypatch.setattr(json_data, "WORKER_SECONDS", 1)
     passed, reason = bench.check(assertion, answer, steps=[ToolCall(name="Bash", input={"command": SLOW_TEXT})])
     assert passed is None
     assert "did not finish" in reason

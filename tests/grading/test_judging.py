@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skill_evals.judging import prefer
 from skill_evals.judging.judge_input import Block
-from skill_evals.judging.judge_prompt import Exhibit, written
+from skill_evals.judging.judge_prompt import JudgeInput, render
 from skill_evals.suites.model import Fixture
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult, UserMessage
 from tests.support.scripted_judge import blocks, rulings
@@ -279,10 +279,10 @@ def test_material_that_does_not_fit_is_never_cut_silently(bench):
 )
 def test_an_exhibit_fits_and_accounts_for_every_block(sizes, room):
     whole = [Block(kind, "x" * size, {"name": str(n)}) for n, (kind, size) in enumerate(sizes)]
-    exhibit = Exhibit.fitted(whole, room)
-    assert len(written(exhibit.blocks)[0]) <= room
-    assert {block.title for block in exhibit.gaps} == {block.title for block in whole if block not in exhibit.blocks}
-    assert bool(exhibit.gaps) == ("omitted" in written(exhibit.blocks)[0]) == bool(exhibit.notes)
+    shown = JudgeInput.fitted(whole, room)
+    assert len(render(shown.blocks)[0]) <= room
+    assert {block.title for block in shown.gaps} == {block.title for block in whole if block not in shown.blocks}
+    assert bool(shown.gaps) == ("omitted" in render(shown.blocks)[0]) == bool(shown.notes)
 
 
 @pytest.mark.parametrize(

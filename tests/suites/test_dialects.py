@@ -3,8 +3,8 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from skill_evals.checks import spellings
 from skill_evals.suites import aliases
+from skill_evals.suites.assertions import KEYS, KINDS
 from skill_evals.suites.model import Suite
 
 CHECK = "Gives a temperature"
@@ -214,7 +214,7 @@ def _objects(table, values):
     return st.dictionaries(st.sampled_from([names[0] for names in table.values()]), values, max_size=5)
 
 
-_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *spellings.TYPES])
+_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *KINDS])
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.just(0.5) | _WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=2),
@@ -222,8 +222,8 @@ _VALUES = st.recursive(
 )
 _CHECKS = st.builds(
     lambda kind, rest: rest | {"type": kind},
-    st.sampled_from(list(spellings.TYPES)),
-    _objects(spellings.ASSERTION, _VALUES),
+    st.sampled_from(list(KINDS)),
+    _objects(KEYS, _VALUES),
 )
 _CASES = st.builds(
     lambda checks, rest: {"prompt": "a", "assertions": checks} | rest,

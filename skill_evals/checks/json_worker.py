@@ -24,18 +24,26 @@ def apply(task: dict[str, Any]) -> Result:
         return None, f"{type(error).__name__}: {error}"
 
 
-def _validate(schema: dict[str, Any], document: Any) -> Result:
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
+def schema_validator(schema: dict[str, Any]) -> Any:
+    """Raises `SchemaError`. With a registry of its own, the library does not download what a `$ref` names."""
+    from jsonschema import Draft202012Validator, validators
     from referencing import Registry
+
+    validator = validators.validator_for(schema, default=Draft202012Validator)
+    validator.check_schema(schema)
+    return validator(schema, registry=Registry())
+
+
+def rooted(query: str) -> str:
+    return query if query.startswith("$") else f"${'' if query.startswith(('.', '[')) else '.'}{query}"
+
+
+def _validate(schema: dict[str, Any], document: Any) -> Result:
+    from jsonschema.exceptions import SchemaError, best_match
     from referencing.exceptions import Unresolvable
 
-    validator = validator_for(schema, default=Draft202012Validator)
     try:
-        validator.check_schema(schema)
-        # With a registry of its own, the library does not download what a `$ref` names.
-        error = best_match(validator(schema, registry=Registry()).iter_errors(document))
+        error = best_match(schema_validator(schema).iter_errors(document))
     except SchemaError as problem:
         return None, f"the schema is not valid: {problem.message}"
     except Unresolvable as problem:
@@ -48,19 +56,18 @@ def _validate(schema: dict[str, Any], document: Any) -> Result:
 def _look_up(query: str, expected: Any, document: Any) -> Result:
     import jsonpath_rfc9535 as jsonpath
 
-    rooted = query if query.startswith("$") else f"${'' if query.startswith(('.', '[')) else '.'}{query}"
     try:
-        path = jsonpath.compile(rooted)
+        path = jsonpath.compile(rooted(query))
         values = path.find(document).values()
     except jsonpath.JSONPathError as error:
         return None, f"the JSONPath cannot be used: {error}"
     whole = not path.singular_query() and _same(values, expected)
     if not values and not whole:
         return False, f"there is nothing at {query}"
-    found = f"{query} is {_shown(values[0] if len(values) == 1 else values)}"
+    actual = f"{query} is {_shown(values[0] if len(values) == 1 else values)}"
     if whole or all(_same(value, expected) for value in values):
-        return True, found
-    return False, f"{found}, not {_shown(expected)}"
+        return True, actual
+    return False, f"{actual}, not {_shown(expected)}"
 
 
 def _same(left: Any, right: Any) -> bool:

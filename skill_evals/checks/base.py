@@ -1,0 +1,195 @@
+"""What every kind of check provides, what it is given to grade, and the registry of the kinds."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, get_args
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from skill_evals.checks.wording import brief
+from skill_evals.errors import InputError
+from skill_evals_runner.data import Data
+from skill_evals_runner.events import Event
+
+REGISTRY: dict[str, type["Check"]] = {}
+"""The class of each `type`."""
+FROM_SUITE = "from a suite"
+"""The validation context of a check that is read from a suite, and not from a stored run."""
+Result = tuple[bool, str]
+"""Whether a check passed, and the evidence."""
+
+
+class CheckFailed(Exception):
+    """The agent did not produce what the check would look at, so the assertion fails."""
+
+
+class CannotGrade(Exception):
+    """The check could not be made, through no fault of the agent's, so the assertion is ungraded."""
+
+
+class Submission(Protocol):
+    """What a check may read of a run. A `turn` of None is the whole run, and a `path` of None is the answer."""
+
+    skill_path: Path
+
+    def files(self, pattern: str) -> dict[str, Path]:
+        """The output files that a path or glob means, by name. The check fails if there is none."""
+
+    def texts(self, path: str | None, turn: int | None) -> dict[str, str]:
+        """The answer, or the text of output files, by a name to use in the evidence."""
+
+    def contents(self, path: str | None, turn: int | None) -> Mapping[str, str | bytes]:
+        """Like `texts`, but exact enough to compare, and as bytes where a file is binary."""
+
+    def reference(self, path: Path) -> str | bytes:
+        """A file of the suite, read as `contents` reads one."""
+
+    def events(self, turn: int | None) -> list[Event]:
+        """The transcript."""
+
+    def spent(self, turn: int | None) -> tuple[int | None, float | None, float | None]:
+        """Tokens, dollars and seconds, where they are known."""
+
+    def copy_to(self, folder: Path, turn: int | None) -> tuple[Path, Path]:
+        """Copies the run, and returns the paths of the copy's outputs and transcript."""
+
+
+class Check(Data):
+    """One assertion of a case. A kind declares a `Literal` field `type`, its operands, `describe` and `grade`."""
+
+    text: str
+    """How reports name it. For a judged assertion, the sentence itself."""
+    turn: int | None = Field(default=None, ge=1)
+    """Look at this turn of the conversation only, counting from 1."""
+    about_skill: bool = False
+    """It only says that the skill was used, which no baseline could pass, so it is no part of the lift."""
+    if TYPE_CHECKING:
+        type: str  # Declared here it would move in the stored JSON, and so change every suite's hash.
+
+    spellings: ClassVar[dict[str, str]] = {}
+    """What other tools call each `type`, separated by spaces."""
+    key_spellings: ClassVar[dict[str, str]] = {
+        "type": "kind",
+        "text": "description check assertion criterion expectation statement name",
+        "path": "file",
+        "value": "values pattern patterns regex phrase phrases terms substring expected equals",
+        "ignore_case": "case_insensitive",
+        "case_sensitive": "",
+    }
+    """What they call its keys. These hold for every kind, whatever a kind adds."""
+    supported: ClassVar[bool] = True
+    """It can be written in a suite, and graded."""
+    shorthand: ClassVar[bool] = True
+    """Its main operand may be written as `value`, or as `{type: operand}`."""
+    one_per_item: ClassVar[bool] = False
+    """Where assertions are written as one mapping, `{type: [a, b]}` is a check for each item."""
+    judge_can_verify: ClassVar[bool] = False
+    """A judge could tell the result by reading the run, so the result can calibrate a judge."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """Registers a kind. One that is incomplete is refused now, and not after an agent has been paid."""
+        if "type" not in cls.model_fields and inspect.isabstract(cls):
+            return
+        types = get_args(cls.model_fields["type"].annotation) if "type" in cls.model_fields else ()
+        unset = {name for name in cls.__class_vars__ if not hasattr(cls, name)}
+        missing = sorted(cls.__abstractmethods__ | unset) if types else ["type: Literal[...]"]
+        if missing:
+            raise TypeError(f"The check {cls.__name__} must define {', '.join(missing)}.")
+        if taken := REGISTRY.keys() & types:
+            raise TypeError(f"The check {cls.__name__} has the type {min(taken)}, which another check has.")
+        meanings = {spelling: key for key, names in Check.key_spellings.items() for spelling in names.split()}
+        if len({meanings.get(name, name) for name in cls.model_fields}) < len(cls.model_fields):
+            raise TypeError(f"The check {cls.__name__} has two fields that `Check.key_spellings` reads as one key.")
+        REGISTRY.update(dict.fromkeys(types, cls))
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it asserts, as its name when the suite gives no `text`."""
+
+    @abstractmethod
+    def grade(self, submission: Submission) -> Result | Awaitable[Result]:
+        """Runs in a worker thread, unless it is `async`. It may raise `CheckFailed` or `CannotGrade`."""
+
+    @classmethod
+    def adapt(cls, spelling: str, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields that another tool's way of writing stands for. It may change `type`."""
+        return fields
+
+    @classmethod
+    def editor_schema(cls) -> dict[str, Any]:
+        schema = cls.model_json_schema()
+        del schema["properties"]["about_skill"]["default"]
+        return schema | {"required": ["type", *(key for key in schema["required"] if key not in ("type", "text"))]}
+
+    def only_tests_loading(self, skill: str) -> bool:
+        """The default of `about_skill`."""
+        return False
+
+    def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
+        """Why it would give a grade that its author does not mean, though it is valid."""
+        return iter(())
+
+    @property
+    def default_text(self) -> str:
+        case = ", in any case" if getattr(self, "ignore_case", False) else ""
+        return self.describe() + case + (f" (turn {self.turn})" if self.turn else "")
+
+    @property
+    def references(self) -> list[Path]:
+        """The files of the suite that it reads, which no agent may see. They are its fields of type `Path`."""
+        operands = (value if isinstance(value, tuple) else [value] for _, value in self)
+        return [item for items in operands for item in items if isinstance(item, Path)]
+
+
+def validated_by(validate: Callable[[str, Any], None]) -> AfterValidator:
+    """Annotates an operand. `validate(key, value)` raises `InputError` for what would fail once runs were paid for."""
+
+    def validator(value: Any, info: ValidationInfo) -> Any:
+        if info.context == FROM_SUITE:
+            validate(info.field_name or "", value)
+        return value
+
+    return AfterValidator(validator)
+
+
+def _validate_not_blank(key: str, text: str) -> None:
+    if not text.strip():
+        raise InputError(f"`{key}` is empty")
+
+
+def _validate_path(key: str, path: str) -> None:
+    if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts:
+        raise InputError(f"`{key}` must be inside the run folder, and relative to it, not {brief(path)}")
+
+
+NotBlank = Annotated[str, validated_by(_validate_not_blank)]
+OutputPath = Annotated[NotBlank, validated_by(_validate_path)]
+
+
+class TextCheck(Check):
+    """The base of the checks that read the answer, or the text of output files."""
+
+    path: OutputPath | None = None
+    """The output file to read instead of the answer."""
+
+    @property
+    def subject(self) -> str:
+        return self.path or "The answer"
+
+
+class Unsupported(Check):
+    """Written for another tool or for a person. Reported, never run and never scored."""
+
+    type: Literal["unsupported"] = "unsupported"
+    reason: str
+
+    supported = False
+
+    def describe(self) -> str:
+        return self.text
+
+    def grade(self, submission: Submission) -> Result:
+        raise CannotGrade(self.reason)

@@ -1,0 +1,46 @@
+"""A user's regular expression, bounded so that neither compiling it nor running it can hang."""
+
+import math
+import re
+from typing import Annotated
+
+from skill_evals.checks.base import CannotGrade, validated_by
+from skill_evals.checks.wording import brief
+from skill_evals.errors import InputError
+
+PATTERN_SECONDS = 5
+MAX_REPEATS = 1_000_000
+_REPEAT = re.compile(r"(\)?)\{(\d{1,12})(?:,\d*)?\}")
+
+
+def _validate(key: str, pattern: str) -> None:
+    import regex
+
+    if "\b" in pattern:
+        raise InputError(rf"the {key} holds a backspace character; in JSON, write a word boundary as \\b")
+    # Compiling writes counted repeats out, and those of a group multiply those inside it.
+    counts = [(bool(group), max(1, int(count))) for group, count in _REPEAT.findall(pattern)]
+    inner = max((count for group, count in counts if not group), default=1)
+    if inner * math.prod(count for group, count in counts if group) > MAX_REPEATS:
+        raise InputError(f"the counts in {brief(pattern)} multiply to more than {MAX_REPEATS:,}, the limit")
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
+        raise InputError(f"{brief(pattern)} is not a valid regular expression: {error}") from error
+
+
+Pattern = Annotated[str, validated_by(_validate)]
+
+
+def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
+    """The first match of a user's pattern. Unlike `re`, this engine has a deadline and lets other threads run."""
+    import regex as engine
+
+    flags = engine.MULTILINE | (engine.IGNORECASE if ignore_case else 0)
+    try:
+        match = engine.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
+    except TimeoutError as error:
+        raise CannotGrade(f"The pattern did not finish in {PATTERN_SECONDS} seconds. Simplify it.") from error
+    except (engine.error, RecursionError, MemoryError, OverflowError, ValueError, KeyError) as error:
+        raise CannotGrade(f"The pattern cannot be used: {error}") from error
+    return match[0] if match else None
