@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -8,8 +9,9 @@ from jsonschema import validate
 
 from skill_evals.errors import InputError
 from skill_evals.suites import read_suite
+from skill_evals.suites.documents import parse_document
+from skill_evals.suites.editing.document import Document
 from skill_evals.suites.editing.extending import with_assertions, with_cases, with_queries
-from skill_evals.suites.editing.splicing import parse, spliced
 from tests.support.scripted_api import Reply, text
 from tests.support.scripted_judge import is_judge, judge, structured
 
@@ -145,7 +147,7 @@ def test_a_value_is_never_replaced(project):
     with pytest.raises(InputError, match="already has a value for `draft`"):
         with_assertions(read_suite(skill), "1", ["It is right."])
     with pytest.raises(InputError, match="would change"):
-        spliced("a: &shared [1]\nb: *shared\n", True, ["a"], [2])
+        Document(Path("a.yaml"), "a: &shared [1]\nb: *shared\n").extend(["a"], [2])
 
 
 def test_a_starter_that_would_displace_settings_is_undone(project):
@@ -169,6 +171,8 @@ _LAYOUTS = [
 def test_splicing_adds_and_removes_nothing(old, new, layout):
     is_yaml, write = layout
     before = write({"evals": old, "z": 1})
-    after = spliced(before, is_yaml, ["evals"], new)
-    assert parse(after, is_yaml) == {"evals": old + new, "z": 1}
+    document = Document(Path("evals.yaml" if is_yaml else "evals.json"), before)
+    document.extend(["evals"], new)
+    after = document.content
+    assert parse_document(after, is_yaml) == {"evals": old + new, "z": 1}
     assert keeps(before, after)

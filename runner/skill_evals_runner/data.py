@@ -1,4 +1,4 @@
-"""The base of every value that is stored or sent to another machine."""
+"""The base of every value that is stored or sent to another machine, and helpers for plain values."""
 
 import hashlib
 
@@ -15,6 +15,10 @@ class Data(BaseModel):
         ser_json_bytes="base64",
         val_json_bytes="base64",
     )
+
+
+def first_few(names: list[str], limit: int = 5) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def digest(*parts: str | bytes) -> str:

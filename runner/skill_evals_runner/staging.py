@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from skill_evals_runner.data import first_few
 from skill_evals_runner.job import AgentError, Bundle, File
 
 MAX_FILE_BYTES = 25 * 2**20
@@ -75,7 +76,7 @@ def notes_on(left_out: dict[str, str]) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         by_reason.setdefault(reason, []).append(name)
-    return [f"Left out of the outputs ({reason}): {_some(names)}" for reason, names in by_reason.items()]
+    return [f"Left out of the outputs ({reason}): {first_few(names)}" for reason, names in by_reason.items()]
 
 
 def _reason_to_omit(name: str, status: os.stat_result, room: int, count: int) -> str | None:
@@ -90,10 +91,6 @@ def _reason_to_omit(name: str, status: os.stat_result, room: int, count: int) ->
     if status.st_size > room or count >= MAX_OUTPUT_FILES:
         return f"past the limit of {MAX_OUTPUT_FILES} files and {MAX_OUTPUT_BYTES >> 20} MB for a run"
     return None
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def _entries(folder: Path, skills_folder: str) -> Iterator[tuple[str, Path]]:

@@ -20,6 +20,8 @@ _Written = tuple[Any, int | None]
 
 
 class CaseReader:
+    """Turns the rows of one suite into cases, each with a key of its own."""
+
     def __init__(self, file: Entry, resolver: PathResolver, needs: Needs) -> None:
         self._log, self._resolver, self._needs = file.log, resolver, needs
         self._draft, self._split = bool(file.flag("draft")), file.split()
@@ -93,11 +95,11 @@ class CaseReader:
         references = [path for assertion in found for path in assertion.references]
         fixtures, inputs = FixtureCollector(self._resolver, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)
-        draft = entry.flag("draft")
+        default_name = id if isinstance(id, str) else f"eval-{id}"
         case = Case(
             id=id,
             key=key,
-            name=next(filter(None, map(as_text, entry.values("name"))), None) or _default_name(id),
+            name=next(filter(None, map(as_text, entry.values("name"))), None) or default_name,
             prompt=turns[0],
             follow_ups=tuple(turns[1:]),
             explicit=request is not None,
@@ -110,16 +112,12 @@ class CaseReader:
             tags=_tags(entry),
             split=entry.split() or self._split,
             group=entry.text("group"),
-            draft=self._draft if draft is None else draft,
+            draft=bool(entry.flag("draft", self._draft)),
         )
         graded = any(check.supported for check in case.checks)
         if not graded and should_trigger is None and len(found) == len(written):
             log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
         return case
-
-
-def _default_name(id: int | str) -> str:
-    return id if isinstance(id, str) else f"eval-{id}"
 
 
 def _conversation(entry: Entry) -> tuple[list[str], list[_Written]]:

@@ -12,7 +12,7 @@ from skill_evals.errors import InputError
 from skill_evals.suites.documents import SUFFIXES, read_document
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
-from skill_evals.suites.shapes import looks_like_a_suite
+from skill_evals.suites.readers import foreign_kind, is_suite
 
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
@@ -24,7 +24,7 @@ _LEVELS_WITHOUT_A_REPOSITORY = 3
 
 
 def find_skills(paths: Sequence[Path]) -> list[Path]:
-    found: set[Path] = set()
+    folders: set[Path] = set()
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such folder")
@@ -35,8 +35,8 @@ def find_skills(paths: Sequence[Path]) -> list[Path]:
             near = next((name for name in _names(path) if name.upper().startswith(SKILL_FILE.upper())), None)
             hint = f"; rename {near} to {SKILL_FILE}" if near else ""
             raise InputError(f"{path}: no {SKILL_FILE} here or in any folder below{hint}")
-        found.update(skills)
-    return sorted(found)
+        folders.update(skills)
+    return sorted(folders)
 
 
 def _skills_under(top: Path) -> Iterator[Path]:
@@ -105,7 +105,7 @@ def find_inputs(skill: Skill) -> CandidateFiles:
     places = [own, *_elsewhere(skill, names)]
     triggers = next((place for place in places if place.triggers), own)
     suites = next((place for place in places if place.suites), None)
-    suites = suites or next((place for place in places if any(map(looks_like_a_suite, place.others))), triggers)
+    suites = suites or next((place for place in places if any(map(is_suite, place.others))), triggers)
     private = (*own.private, *suites.private, *triggers.private)
     return CandidateFiles(suites.folder, suites.suites, triggers.triggers, suites.others, private)
 
@@ -150,14 +150,15 @@ def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
 
 
 def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> CandidateFiles:
-    files = [
-        folder / name
-        for name in _names(folder)
-        if name.lower().endswith(SUFFIXES) and name not in OUR_FILES and not _NO_INPUT_NAME.search(name)
-    ]
+    children = [folder / name for name in _names(folder) if name not in OUR_FILES and not _NO_INPUT_NAME.search(name)]
+    foreign = {path: kind for path in (children and [folder, *children]) if (kind := foreign_kind(path))}
+    files = [path for path in children if path.name.lower().endswith(SUFFIXES)]
     suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
-    triggers = [path for path in files if path not in suites and _TRIGGER_NAME.search(path.name)]
-    others = [] if shared else [path for path in files if path not in suites and path not in triggers]
-    return CandidateFiles(
-        folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), () if shared else (folder,)
-    )
+    rest = [path for path in files if path not in suites and path not in foreign]
+    triggers = [path for path in rest if _TRIGGER_NAME.search(path.name)]
+    others = [] if shared else [path for path in rest if path not in triggers]
+    for path, kind in foreign.items():
+        if path not in suites:
+            (others if kind == "evals" else triggers).append(path)
+    private = () if shared else (folder,)
+    return CandidateFiles(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), private)

@@ -67,13 +67,20 @@ def decode(content: bytes) -> str:
     return text
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
 def read_document(path: Path) -> Any:
-    text = decode(read_bytes(path))
+    return parse_document(decode(read_bytes(path)), is_yaml(path))
+
+
+def parse_document(text: str, as_yaml: bool) -> Any:
     if not text.strip():
         raise InputError("is empty")
     if text.lstrip().startswith("```"):
         raise InputError("is wrapped in a Markdown fence; remove the ``` lines")
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if not as_yaml:
         return _parse_json(text)
     value = parse_yaml(text)
     _check_comments(text)

@@ -12,6 +12,7 @@ from skill_evals.checks.wording import brief as brief
 from skill_evals.suites import aliases
 from skill_evals.suites.model import Problem, Split
 from skill_evals.suites.paths import shown
+from skill_evals_runner.data import first_few
 
 _LOOKS_LIKE_CHECKS = re.compile(
     r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|forbid|require|contain|pattern|regex"
@@ -22,6 +23,8 @@ _TELLING = frozenset(
     alias for role in ("prompt", "assertions", "files", "should_trigger") for alias in aliases.CASE[role]
 )
 _PLACES_NAMED = 4
+QueryRow = tuple[Any, bool | None]
+"""A query as written, and the label of the list that it was in."""
 _Finding = tuple[Literal["error", "warning"], Path, str, str, str | None]
 
 
@@ -33,28 +36,28 @@ class ProblemLog:
     place: str = ""
     case: str | None = None
     detail: str = ""
-    found: dict[_Finding, list[str]] = field(default_factory=dict)
+    findings: dict[_Finding, list[str]] = field(default_factory=dict)
 
     def in_file(self, file: Path) -> "ProblemLog":
-        return ProblemLog(file, found=self.found)
+        return ProblemLog(file, findings=self.findings)
 
     def at(self, place: str, case: str | None = None) -> "ProblemLog":
-        return ProblemLog(self.file, place, case, found=self.found)
+        return ProblemLog(self.file, place, case, findings=self.findings)
 
     def about(self, detail: str) -> "ProblemLog":
         return replace(self, detail=f"{self.detail}{detail}: ")
 
     def error(self, message: str) -> None:
-        self.found["error", self.file, self.place, self.detail + message, self.case] = []
+        self.findings["error", self.file, self.place, self.detail + message, self.case] = []
 
     def warn(self, message: str) -> None:
         """One warning that holds for many cases is given once, and names them."""
         kind, _, which = self.place.partition(" ")
-        self.found.setdefault(("warning", self.file, kind, self.detail + message, None), []).append(which)
+        self.findings.setdefault(("warning", self.file, kind, self.detail + message, None), []).append(which)
 
     def problems(self) -> tuple[Problem, ...]:
         problems = []
-        for (severity, file, place, message, case), places in self.found.items():
+        for (severity, file, place, message, case), places in self.findings.items():
             where = _places(place, list(dict.fromkeys(places))) if place and places else place
             text = f"{where}: {message}" if where else message
             problems.append(Problem(severity=severity, file=shown(file), message=text, case=case))
@@ -64,8 +67,7 @@ class ProblemLog:
 def _places(kind: str, which: list[str]) -> str:
     if len(which) == 1:
         return f"{kind} {which[0]}"
-    more = f" and {len(which) - _PLACES_NAMED} more" if len(which) > _PLACES_NAMED else ""
-    return f"{'queries' if kind == 'query' else kind + 's'} {', '.join(which[:_PLACES_NAMED])}{more}"
+    return f"{'queries' if kind == 'query' else kind + 's'} {first_few(which, _PLACES_NAMED)}"
 
 
 @lru_cache(maxsize=4096)
@@ -93,6 +95,8 @@ def as_text(value: Any) -> str | None:
 
 
 class Entry:
+    """One object of an input file, whose keys are looked up by their role, whatever the file calls them."""
+
     def __init__(self, raw: dict[str, Any], table: aliases.Table, log: ProblemLog) -> None:
         self.raw, self.table, self.log = raw, table, log
         self._keys: dict[str, list[str]] = {}
@@ -126,12 +130,12 @@ class Entry:
             return None
         return "\n".join(line or "" for line in lines).strip() or None
 
-    def flag(self, role: str) -> bool | None:
+    def flag(self, role: str, default: bool | None = None) -> bool | None:
         value = self.get(role)
         flag = aliases.BOOLEANS.get(normal(str(value)))
         if flag is None and value is not None:
             self.reject(role, "true or false", value)
-        return flag
+        return default if flag is None else flag
 
     def split(self) -> Split | None:
         value = self.get("split")
@@ -161,6 +165,19 @@ class Entry:
                 self.log.warn(f"{quoted(keys)} is not understood, and is ignored; did you mean `{close}`?")
             elif every or _LOOKS_LIKE_CHECKS.search(name) or _holds_tests(self.raw[keys[0]]):
                 self.log.warn(f"{quoted(keys)} is not understood, and is ignored")
+
+
+@dataclass(frozen=True)
+class RawSuite:
+    """The rows of one suite or trigger set, as written, and the settings at its top."""
+
+    top: Entry
+    cases: list[Any] = field(default_factory=list)
+    queries: list[QueryRow] = field(default_factory=list)
+
+    @property
+    def path(self) -> Path:
+        return self.top.log.file
 
 
 def _holds_tests(value: Any) -> bool:

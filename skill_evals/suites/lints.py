@@ -11,6 +11,7 @@ from skill_evals.suites.entries import ProblemLog, brief, nearest, quoted
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Query, Skill, Suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER
+from skill_evals_runner.data import first_few
 
 _SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _AGENTS_OWN = ("argument-hint", "disable-model-invocation", "user-invocable", "when_to_use")
@@ -81,15 +82,11 @@ def _lint_links(skill: Skill, log: ProblemLog) -> None:
         elif os.path.normpath(link).split(os.sep)[0] in ("..", SUITE_FOLDER):  # noqa: PTH206
             unstaged.append(link)
     if broken:
-        log.warn(f"links to files that do not exist: {_some(broken)}")
+        log.warn(f"links to files that do not exist: {first_few(broken)}")
     if unstaged:
         log.warn(
-            f"links to files outside the skill or in {SUITE_FOLDER}/, which a run will not have: {_some(unstaged)}"
+            f"links to files outside the skill or in {SUITE_FOLDER}/, which a run will not have: {first_few(unstaged)}"
         )
-
-
-def _some(links: list[str]) -> str:
-    return ", ".join(links[:5]) + (f" and {len(links) - 5} more" if len(links) > 5 else "")
 
 
 def lint_query(query: Query, seen: dict[str, Query], log: ProblemLog) -> None:
@@ -116,7 +113,7 @@ def lint_suite(suite: Suite, log: ProblemLog) -> None:
         sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, case_log)
         if case.draft:
             case_log.warn(_DRAFT)
-    readable = not any(severity == "error" for severity, *_ in log.found)
+    readable = not any(severity == "error" for severity, *_ in log.findings)
     if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files and readable:
         log.in_file(suite.evals_file).warn("has no cases")
     if not suite.evals_file and not suite.query_files:

@@ -11,14 +11,14 @@ from skill_evals.suites import frontmatter, limits, lints
 from skill_evals.suites.cases import CaseReader
 from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, find_inputs, find_skills
 from skill_evals.suites.documents import read_bytes
-from skill_evals.suites.entries import ProblemLog, brief
+from skill_evals.suites.entries import ProblemLog, RawSuite, brief
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
 from skill_evals.suites.needs import read_needs
 from skill_evals.suites.paths import SKILL_FILE, real, within
 from skill_evals.suites.prompts import own_names
 from skill_evals.suites.queries import read_queries
-from skill_evals.suites.shapes import RawSuite, looks_like_a_suite, open_suite, open_triggers
+from skill_evals.suites.readers import is_suite, open_suite, open_triggers
 from skill_evals_runner.job import Needs
 
 if TYPE_CHECKING:
@@ -73,14 +73,14 @@ def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
 
 
 def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | None) -> Suite:
-    found = find_inputs(skill)
-    evals_file = _absolute(evals) if evals else _choose_suite(found, log)
+    candidates = find_inputs(skill)
+    evals_file = _absolute(evals) if evals else _choose_suite(candidates, log)
     main = open_suite(evals_file, log) if evals_file else None
-    trigger_files = [_absolute(queries)] if queries else [path for path in found.triggers if path != evals_file]
-    own_triggers = [source for path in trigger_files if (source := open_triggers(path, log, chosen=bool(queries)))]
+    trigger_files = [_absolute(queries)] if queries else [path for path in candidates.triggers if path != evals_file]
+    own_triggers = [raw for path in trigger_files if (raw := open_triggers(path, log, chosen=bool(queries)))]
     triggers = [main, *own_triggers] if main and main.queries and not queries else own_triggers
-    folder = evals_file.parent if evals and evals_file else found.folder
-    named = [*found.suites, *found.triggers, *trigger_files, *filter(None, [evals_file])]
+    folder = evals_file.parent if evals and evals_file else candidates.folder
+    named = [*candidates.suites, *candidates.triggers, *trigger_files, *filter(None, [evals_file])]
     answers = tuple(dict.fromkeys(map(real, [*named, *(folder / name for name in sorted(OUR_FILES))])))
 
     cases, needs, assertions = _read_cases(main, skill, answers)
@@ -89,22 +89,22 @@ def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | Non
         cases=cases,
         queries=_read_queries(triggers, skill, answers),
         needs=_query_needs(needs, own_triggers, skill),
-        advisory=any(source.top.flag("advisory") for source in ([main] if main else triggers)),
+        advisory=any(raw.top.flag("advisory") for raw in ([main] if main else triggers)),
         folder=folder,
         evals_file=evals_file,
-        query_files=tuple(source.path for source in triggers),
-        private=_private(skill, found, answers, cases),
+        query_files=tuple(raw.path for raw in triggers),
+        private=_private(skill, candidates, answers, cases),
         written=Counts(
             cases=len(main.cases) if main else 0,
             assertions=assertions,
-            queries=sum(len(source.queries) for source in triggers),
+            queries=sum(len(raw.queries) for raw in triggers),
         ),
     )
-    for source in filter(None, [main, *triggers]):
-        if (name := source.top.get("skill_name")) and str(name) not in own_names(skill):
-            source.top.log.warn(f"says that it is for the skill {brief(name)}, but this skill is {skill.name}")
-        if main and not suite.advisory and source.top.flag("advisory"):
-            source.top.log.warn(f"`advisory` is ignored here, as it covers the whole skill; set it in {main.path.name}")
+    for raw in filter(None, [main, *triggers]):
+        if (name := raw.top.get("skill_name")) and str(name) not in own_names(skill):
+            raw.top.log.warn(f"says that it is for the skill {brief(name)}, but this skill is {skill.name}")
+        if main and not suite.advisory and raw.top.flag("advisory"):
+            raw.top.log.warn(f"`advisory` is ignored here, as it covers the whole skill; set it in {main.path.name}")
     lints.lint_suite(suite, log)
     return suite.model_copy(update={"problems": log.problems()})
 
@@ -113,70 +113,72 @@ def _absolute(path: Path) -> Path:
     return real(path.parent) / path.name
 
 
-def _choose_suite(found: CandidateFiles, log: ProblemLog) -> Path | None:
-    unnamed = [path for path in found.others if looks_like_a_suite(path)]
-    chosen = found.suites[0] if found.suites else unnamed[0] if len(unnamed) == 1 else None
-    for path in (*found.suites, *unnamed):
+def _choose_suite(candidates: CandidateFiles, log: ProblemLog) -> Path | None:
+    unnamed = [path for path in candidates.others if is_suite(path)]
+    chosen = candidates.suites[0] if candidates.suites else unnamed[0] if len(unnamed) == 1 else None
+    for path in (*candidates.suites, *unnamed):
         if path != chosen:
             reason = f"{chosen.name} is the suite" if chosen else "several files here look like suites"
             log.in_file(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
     return chosen
 
 
-def _needs(source: RawSuite, skill: Skill, base: Needs) -> Needs:
-    return read_needs(source.top, PathResolver(skill, source.path, ()), base)
+def _needs(raw: RawSuite, skill: Skill, base: Needs) -> Needs:
+    return read_needs(raw.top, PathResolver(skill, raw.path, ()), base)
 
 
-def _query_needs(base: Needs, sources: list[RawSuite], skill: Skill) -> Needs:
+def _query_needs(base: Needs, trigger_sets: list[RawSuite], skill: Skill) -> Needs:
     """All of a skill's queries run in one setting."""
-    stated = [(source, needs) for source in sources if (needs := _needs(source, skill, base)) != base]
-    for source, needs in stated[1:]:
+    stated = [(raw, needs) for raw in trigger_sets if (needs := _needs(raw, skill, base)) != base]
+    for raw, needs in stated[1:]:
         if needs != stated[0][1]:
-            source.top.log.error(f"its `setup`, `env` or tools differ from those of {stated[0][0].path.name}")
+            raw.top.log.error(f"its `setup`, `env` or tools differ from those of {stated[0][0].path.name}")
     return stated[0][1] if stated else base
 
 
-def _read_cases(
-    source: RawSuite | None, skill: Skill, answers: tuple[Path, ...]
-) -> tuple[tuple[Case, ...], Needs, int]:
-    if not source or not _within_limit(source, len(source.cases), "cases"):
+def _read_cases(raw: RawSuite | None, skill: Skill, answers: tuple[Path, ...]) -> tuple[tuple[Case, ...], Needs, int]:
+    if not raw or not _within_limit(raw, len(raw.cases), "cases"):
         return (), Needs(), 0
-    needs = _needs(source, skill, Needs())
-    reader = CaseReader(source.top, PathResolver(skill, source.path, answers), needs)
-    return tuple(reader.read(source.cases)), needs, reader.assertions_written
+    needs = _needs(raw, skill, Needs())
+    reader = CaseReader(raw.top, PathResolver(skill, raw.path, answers), needs)
+    return tuple(reader.read(raw.cases)), needs, reader.assertions_written
 
 
-def _read_queries(sources: list[RawSuite], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
+def _read_queries(trigger_sets: list[RawSuite], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
     queries: list[Query] = []
     seen: dict[str, Query] = {}
     written = 0
-    for source in sources:
-        if not _within_limit(source, written + len(source.queries), "queries"):
+    for raw in trigger_sets:
+        if not _within_limit(raw, written + len(raw.queries), "queries"):
             break
-        for query in read_queries(source.queries, source.top, PathResolver(skill, source.path, answers), written + 1):
-            lints.lint_query(query, seen, source.top.log.at(f"query {query.number - written}"))
+        for query in read_queries(raw.queries, raw.top, PathResolver(skill, raw.path, answers), written + 1):
+            lints.lint_query(query, seen, raw.top.log.at(f"query {query.number - written}"))
             queries.append(query)
-        written += len(source.queries)
+        written += len(raw.queries)
     return tuple(queries)
 
 
-def _within_limit(source: RawSuite, count: int, noun: str) -> bool:
+def _within_limit(raw: RawSuite, count: int, noun: str) -> bool:
     if count > limits.ENTRIES:
-        source.top.log.error(f"has {count:,} {noun}, and the limit is {limits.ENTRIES:,}")
+        raw.top.log.error(f"has {count:,} {noun}, and the limit is {limits.ENTRIES:,}")
     return count <= limits.ENTRIES
 
 
 def _private(
-    skill: Skill, found: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...]
+    skill: Skill, candidates: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...]
 ) -> tuple[Path, ...]:
     folders = [
-        path for path in dict.fromkeys(map(real, found.private)) if path.is_dir() and not within(skill.path, [path])
+        path
+        for path in dict.fromkeys(map(real, candidates.private))
+        if path.is_dir() and not within(skill.path, [path])
     ]
     resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
     references = [path for case in cases for check in case.assertions for path in check.references]
     files = []
     for path in dict.fromkeys([*answers, *(path for path in references if not resolver.is_own_text(path))]):
         with suppress(OSError):
-            if not within(path, folders) and path.is_file():
+            if not within(path, folders) and (
+                path.is_file() or (path.is_dir() and path in answers and not within(skill.path, [path]))
+            ):
                 files.append(path)
     return (*folders, *files)

@@ -10,9 +10,12 @@ from skill_evals_runner.data import Data
 from skill_evals_runner.job import Needs
 
 Split = Literal["dev", "held-out"]
+Kind = Literal["evals", "triggers"]
 
 
 class Problem(Data):
+    """An error or a warning about one input file."""
+
     severity: Literal["error", "warning"]
     """Only what prevents a measurement is an error."""
     file: str
@@ -22,6 +25,8 @@ class Problem(Data):
 
 
 class Skill(Data):
+    """A skill's folder, and what its SKILL.md says."""
+
     name: str
     """Safe as a folder name."""
     path: Path
@@ -41,6 +46,8 @@ class Fixture(Data):
 
 
 class Case(Data):
+    """A task for the agent, with the checks that its result must pass."""
+
     id: int | str
     """As written, or the position from 1."""
     key: str
@@ -80,6 +87,8 @@ class Case(Data):
 
 
 class Query(Data):
+    """A request for which the skill should, or should not, load."""
+
     number: int
     """Its position from 1, over all the skill's trigger files."""
     text: str
@@ -112,6 +121,7 @@ class Suite(Data):
     folder: Path
     """Where the suite lives or would live. The pin and calibration labels go here."""
     evals_file: Path | None = None
+    """A folder, in a format that gives each case a file."""
     query_files: tuple[Path, ...] = ()
     private: tuple[Path, ...] = ()
     """Files and folders that hold answers. No agent may see them."""

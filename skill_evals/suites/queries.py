@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from skill_evals.suites import aliases
-from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief
+from skill_evals.suites.entries import Entry, ProblemLog, QueryRow, brief
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.model import Query, Skill, Split
 from skill_evals.suites.prompts import fill_placeholders, own_names, without_invocation
-
-Row = tuple[Any, bool | None]
-"""A query as written, and the label of the list that it was in."""
 
 
 def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
@@ -29,22 +26,7 @@ def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
     return should_trigger or False, winner
 
 
-def query_rows(file: Entry, roles: tuple[str, ...]) -> list[Row]:
-    """From the lists under `roles`, and from a pair of lists that are labelled as a whole."""
-    rows: list[Row] = []
-    for value in (value for role in roles for value in file.values(role)):
-        inner = Entry(value, aliases.FILE, file.log) if isinstance(value, dict) else None
-        if inner and (nested := query_rows(inner, ("queries",))):
-            inner.report_unknown()
-            rows += nested
-        else:
-            rows += [(row, None) for row in as_list(value)]
-    for role, label in (("should_trigger", True), ("should_not_trigger", False)):
-        rows += [(row, label) for value in file.values(role) if not isinstance(value, int) for row in as_list(value)]
-    return rows
-
-
-def read_queries(rows: list[Row], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
+def read_queries(rows: list[QueryRow], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
     words = re.split(
         r"[\W_]+", resolver.file.stem.lower().replace("held-out", "heldout").replace("held_out", "heldout")
     )
@@ -84,7 +66,6 @@ def _query(
     if without_invocation(text, resolver.skill) is not None:
         log.warn("invokes the skill by name, which says nothing about its description")
     fixtures, inputs = FixtureCollector(resolver, text, log).read(entry)
-    own_draft = entry.flag("draft")
     return Query(
         number=number,
         text=text,
@@ -93,5 +74,5 @@ def _query(
         split=entry.split() or split,
         fixtures=fixtures,
         inputs=inputs,
-        draft=draft if own_draft is None else own_draft,
+        draft=bool(entry.flag("draft", draft)),
     )

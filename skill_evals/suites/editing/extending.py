@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,40 +10,29 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases
 from skill_evals.suites.discovery import find_inputs
-from skill_evals.suites.documents import read_bytes
-from skill_evals.suites.editing.splicing import Items, KeyPath, parse, spliced
-from skill_evals.suites.editing.starter import Kind, starter_files
+from skill_evals.suites.editing.document import Document, Items, KeyPath
+from skill_evals.suites.editing.starter import starter_files
 from skill_evals.suites.entries import Entry, ProblemLog
-from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import shown
+from skill_evals.suites.model import Kind, Suite
 
 Row = dict[str, Any]
 Texts = dict[Path, str]
-_BOM = "\ufeff"
 _MORE_QUERIES = "triggers_more.json"
 
 
-class _File:
+class _RowList(Document):
     """A file with one list of entries, or the starter where there is no file yet."""
 
     def __init__(self, path: Path, kind: Kind, suite: Suite) -> None:
-        self.path, self.is_yaml = path, path.suffix.lower() in (".yaml", ".yml")
-        if os.path.lexists(path):
-            self.texts = {path: read_bytes(path).decode("utf-8")}
-        else:
-            self.texts = starter_files(path, kind, suite.skill.name, with_example=False)
-        document = parse(self.texts[path].removeprefix(_BOM), self.is_yaml)
-        self.place: KeyPath = ()
-        if isinstance(document, dict):
-            top = Entry(document, aliases.FILE, ProblemLog(path))
-            self.place = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
-            document = document[self.place[0]] if len(self.place) == 1 else None
-        if not isinstance(document, list):
+        self._new = {} if os.path.lexists(path) else starter_files(path, kind, suite.skill.name, with_example=False)
+        super().__init__(path, self._new.get(path))
+        self._where: KeyPath = ()
+        if isinstance(self.value, dict):
+            top = Entry(self.value, aliases.FILE, ProblemLog(path))
+            self._where = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
+        if len(self._where) > 1 or not isinstance(self.at(self._where), list):
             raise self.refusal("its entries are not in one list")
-        self.rows: list[Any] = document
-
-    def refusal(self, reason: object) -> InputError:
-        return InputError(f"{shown(self.path)} cannot be extended: {reason}")
+        self.rows: list[Any] = self.at(self._where)
 
     def spelt(self, row: Row, table: aliases.Table) -> Row:
         """With the keys that the file's own entries use."""
@@ -50,13 +40,9 @@ class _File:
         return {next((key for entry in entries for key in entry.keys(role)), role): row[role] for role in row}
 
     def add(self, items: Items, *within: str | int) -> Texts:
-        old = self.texts[self.path]
-        try:
-            new = spliced(old.removeprefix(_BOM), self.is_yaml, (*self.place, *within), items)
-        except InputError as reason:
-            raise self.refusal(reason) from reason
-        self.texts[self.path] = _BOM * old.startswith(_BOM) + new
-        return self.texts
+        if items:
+            self.extend((*self._where, *within), items)
+        return self._new | {self.path: self.content}
 
 
 def missing_files(suite: Suite) -> Texts:
@@ -80,7 +66,8 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
     if len(suite.cases) != len(file.rows):
         raise file.refusal("some of its cases cannot be read; `skill-lift check` names them")
     position = [case.key for case in suite.cases].index(key)
-    if not isinstance(row := file.rows[position], dict):
+    row = file.rows[position]
+    if not isinstance(row, dict):
         raise file.refusal(f"case {key} is a bare prompt; make it an object")
     entry = Entry(row, aliases.CASE, ProblemLog(file.path))
     additions: Row = {} if entry.flag("draft") else {"draft": True}
@@ -90,14 +77,14 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
         additions = {"assertions": sentences} | additions
     if taken := [name for role in additions for name in entry.keys(role)]:
         raise file.refusal(f"case {key} already has a value for `{taken[0]}`; remove that key")
-    return file.add(file.spelt(additions, aliases.CASE), position) if additions else file.texts
+    return file.add(file.spelt(additions, aliases.CASE), position)
 
 
 def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Texts:
     """In the `chosen` file, else in the skill's one trigger file, else in a file of their own beside the others."""
 
     def added_to(path: Path) -> Texts:
-        file = _File(path, "triggers", suite)
+        file = _RowList(path, "triggers", suite)
         return file.add([file.spelt(row, aliases.QUERY) for row in rows])
 
     if chosen:
@@ -106,10 +93,8 @@ def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Text
     # A new query must not fall into a split that covers a whole file.
     whole_split = {query.split for query in suite.queries} in ({"dev"}, {"held-out"})
     if len(own) == 1 and not whole_split:
-        try:
+        with suppress(InputError):
             return added_to(own[0])
-        except InputError:
-            pass
     return added_to(_new_query_path(suite))
 
 
@@ -119,12 +104,12 @@ def _suite_path(suite: Suite) -> Path:
 
 def _new_query_path(suite: Suite) -> Path:
     """Only the first folder that has trigger files is read."""
-    found = find_inputs(suite.skill)
-    return found.triggers[0].with_name(_MORE_QUERIES) if found.triggers else found.folder / "triggers.json"
+    inputs = find_inputs(suite.skill)
+    return inputs.triggers[0].with_name(_MORE_QUERIES) if inputs.triggers else inputs.folder / "triggers.json"
 
 
-def _cases_file(suite: Suite) -> _File:
-    file = _File(_suite_path(suite), "evals", suite)
+def _cases_file(suite: Suite) -> _RowList:
+    file = _RowList(_suite_path(suite), "evals", suite)
     if len(file.rows) != suite.written.cases:
         raise file.refusal("it holds trigger queries, and not cases")
     return file

@@ -5,11 +5,10 @@ Their lists are empty and the example is under a key that is not read, so no pla
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from skill_evals.suites.model import Kind
 from skill_evals.suites.schemas import written_schemas
-
-Kind = Literal["evals", "triggers"]
 
 _LISTS = {"evals": "evals", "triggers": "queries"}
 _HELP: dict[Kind, dict[str, Any]] = {
