@@ -283,54 +283,9 @@ class Call(Versioned):
     cut_off: bool = False
     """It stands for a run or a question that was stopped before it reported what it had used."""
 
-
-class Total(Data):
-    requests: int
-    tokens: int | None
-    """Null if any request's is unknown, as is `cost_usd`."""
-    cost_usd: float | None
-    known_tokens: int
-    priced_cost_usd: float
-    """Of the requests whose cost is known."""
-
-
-class Use(Total):
-    """Model requests of one role and model."""
-
-    iteration: str | None
-    role: Role
-    model: str | None
-
-
-class Entry(Data):
-    """One iteration. Its scores are null until it has a report."""
-
-    name: str
-    kind: str
-    created_at: datetime
-    skill_hash: str | None
-    commit: str | None
-    suite_hash: str | None
-    agent: str
-    model: str | None
-    baseline_arm: str | None
-    advisory: bool
-    runs: int
-    complete: bool = False
-    pass_rate: float | None = None
-    verdict: str | None = None
-    lift: float | None = None
-    interval: tuple[float, float] | None = None
-    trigger_accuracy: float | None = None
-    no_trigger_accuracy: float | None = None
-    gate_passed: bool | None = None
-    """Whether `--strict` would have found nothing, were the suite not advisory."""
-
-
-class VersionEntry(Data):
-    hash: str | None
-    first_tested: datetime
-    iterations: int
+    def predates(self, manifest: Manifest) -> bool:
+        """The log outlives a deleted iteration, and the next one to take its number did not make its calls."""
+        return self.at < manifest.created_at
 
 
 class Estimate(Data):

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -139,6 +141,25 @@ def test_a_failing_collector_fails_nothing_and_can_catch_up(project, receiver):
     spans, raw = receiver.take()
     assert cost(spans) == pytest.approx(0.02)
     assert b"PRIVATE-argument" in raw and b"PRIVATE-result" in raw
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "skill_evals.workflows.traces.spans_of",
+        "opentelemetry.exporter.otlp.proto.http.trace_exporter.OTLPSpanExporter.export",
+    ],
+)
+def test_no_exception_of_an_export_changes_the_result(project, receiver, target):
+    project.skill(cases=[case(1)], body="Brew mint.")
+    patch = f"from unittest import mock; mock.patch({target!r}, side_effect=KeyError('bug')).start()"
+    command = [sys.executable, "-c", f"{patch}; from skill_evals.cli import main; main()"]
+    command += ["run", "skills", "--agent", project.agent(), "--runs=1", "--strict", "--json", "--otel=metadata"]
+
+    done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, encoding="utf-8")
+
+    assert (done.returncode, json.loads(done.stdout)[0]["gate"]["failed"]) == (1, True)
+    assert "traces were not delivered" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_asking_without_the_means_is_refused_before_any_run(project, receiver):

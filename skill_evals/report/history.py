@@ -3,8 +3,8 @@
 from tabulate import tabulate
 
 from skill_evals.analysis import wording
-from skill_evals.analysis.history import History, Stability
-from skill_evals.records import OLD_SKILL, Entry, Total
+from skill_evals.analysis.history import History, HistoryEntry, Stability, UsageTotal
+from skill_evals.records import OLD_SKILL
 
 _HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
 
@@ -16,6 +16,7 @@ def describe(history: History) -> str:
     blocks = [wording.clip(f"{history.skill}: {counts}, in {history.path}", 1000)]
     if history.iterations:
         blocks.append(tabulate([_row(history, entry) for entry in history.iterations], _HEADERS, disable_numparse=True))
+    blocks += (wording.clip(f"Left out, because of a damaged file: {message}", 1000) for message in history.damaged)
     if len({entry.suite_hash for entry in history.iterations}) > 1:
         blocks.append("Compare scores only where Suite is the same. It changes with an edit, or a choice of cases.")
     if history.use_by_role:
@@ -29,7 +30,7 @@ def describe(history: History) -> str:
     return "\n\n".join(blocks)
 
 
-def _row(history: History, entry: Entry) -> tuple[str, ...]:
+def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
     spent = history.use_by_iteration.get(entry.name)
     verdict = entry.verdict if entry.lift is not None else wording.NOT_MEASURED
     return (
@@ -47,7 +48,7 @@ def _row(history: History, entry: Entry) -> tuple[str, ...]:
     )
 
 
-def _cost(total: Total) -> str:
+def _cost(total: UsageTotal) -> str:
     return wording.total(total.cost_usd, total.priced_cost_usd)
 
 

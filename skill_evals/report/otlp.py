@@ -22,10 +22,6 @@ TOTAL_SECONDS = 10
 TEXT_CHARS = 16_000
 
 
-class Undelivered(Exception):
-    """The message says why, for the user."""
-
-
 class Collector:
     """The one that the OTEL_EXPORTER_OTLP_* variables name. It gets `TOTAL_SECONDS` of a command's time."""
 
@@ -35,23 +31,32 @@ class Collector:
         self._exporter = OTLPSpanExporter(timeout=REQUEST_SECONDS)
         self._resource = Resource.create({"service.name": "skill-lift"}).merge(OTELResourceDetector().detect())
         self._scope = InstrumentationScope("skill-lift", version("skill-lift"))
-        self._patience: float = TOTAL_SECONDS
+        self._seconds_left: float = TOTAL_SECONDS
 
     def send(self, spans: Sequence[Span], content: bool) -> None:
         batch = [self._readable(span, content) for span in spans]
-        results: list[SpanExportResult] = []
+        results: list[SpanExportResult | str] = []
+
+        def export() -> None:
+            try:
+                results.append(self._exporter.export(batch))
+            except Exception as error:  # Its message may quote a header, which holds the key.
+                results.append(f"the exporter raised {type(error).__name__}")
+
         # The exporter's timeout covers neither a name lookup nor a reply that trickles in.
-        sender = threading.Thread(target=lambda: results.append(self._exporter.export(batch)), daemon=True)
+        sender = threading.Thread(target=export, daemon=True)
         started = time.monotonic()
         sender.start()
-        sender.join(self._patience)
-        self._patience -= time.monotonic() - started
+        sender.join(self._seconds_left)
+        self._seconds_left -= time.monotonic() - started
         if not results:
-            raise Undelivered(f"the collector took more than {TOTAL_SECONDS} seconds")
+            raise TimeoutError(f"the collector took more than {TOTAL_SECONDS} seconds")
+        if isinstance(results[0], str):
+            raise ConnectionError(results[0])
         if results != [SpanExportResult.SUCCESS]:
-            # The library's other loggers may quote a header, which holds the key.
-            said = [entry.getMessage() for entry in self._log.buffer if entry.name.startswith("opentelemetry.exporter")]
-            raise Undelivered(said[0] if said else "the collector refused them")
+            # The library's other loggers may quote a header too.
+            logged = (entry for entry in self._log.buffer if entry.name.startswith("opentelemetry.exporter"))
+            raise ConnectionError(next((entry.getMessage() for entry in logged), "the collector refused them"))
 
     def _readable(self, span: Span, content: bool) -> ReadableSpan:
         def chosen(attributes: Attributes, texts: Attributes) -> Attributes:

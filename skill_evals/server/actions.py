@@ -12,9 +12,9 @@ from starlette.responses import JSONResponse, Response
 from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.report.estimates import describe
-from skill_evals.server.launcher import Order
-from skill_evals.server.library import analysed
-from skill_evals.server.pages import shelf_of
+from skill_evals.server.catalog import analysed
+from skill_evals.server.launcher import RunRequest
+from skill_evals.server.pages import entry_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelBook
 from skill_evals.suites.editing import revising
@@ -26,21 +26,27 @@ _writing = threading.Lock()  # Each write reads its file first, and requests are
 
 
 class Comment(Data):
+    """Feedback on one run. `was` is the text that its writer last saw there."""
+
     run: str
     text: str
     was: str | None = None
 
 
 class Completion(Data):
+    """Whether the author has finished reviewing an iteration."""
+
     complete: bool
 
 
-class Verdict(Data):
+class UserLabel(Data):
+    """The user's own pass or fail for one assertion of one run."""
+
     id: str
     passed: bool
 
 
-def _taking(shape: type[B]) -> Callable[[Callable[[Request, B], object]], Endpoint]:
+def _json_endpoint(shape: type[B]) -> Callable[[Callable[[Request, B], object]], Endpoint]:
     def decorate(act: Callable[[Request, B], object]) -> Endpoint:
         async def endpoint(request: Request) -> Response:
             try:
@@ -55,56 +61,57 @@ def _taking(shape: type[B]) -> Callable[[Callable[[Request, B], object]], Endpoi
     return decorate
 
 
-@_taking(Comment)
+@_json_endpoint(Comment)
 def comment(request: Request, body: Comment) -> str:
-    iteration = shelf_of(request).iteration(request.path_params["iteration"])
+    iteration = entry_of(request).iteration(request.path_params["iteration"])
     if not any(run.id == body.run for run in analysed(iteration)[0].runs):
         raise InputError(f"{iteration.name} has no run {body.run}")
     with _writing:
         return feedback.save(iteration, body.run, body.text, body.was)
 
 
-@_taking(Completion)
+@_json_endpoint(Completion)
 def complete(request: Request, body: Completion) -> None:
     with _writing:
-        feedback.mark(shelf_of(request).iteration(request.path_params["iteration"]), body.complete)
+        feedback.mark(entry_of(request).iteration(request.path_params["iteration"]), body.complete)
 
 
-@_taking(Verdict)
-def label(request: Request, body: Verdict) -> int:
-    shelf = shelf_of(request)
-    items = labelling.graded_items(shelf.folder, labelling.is_judged)
-    if not (item := next((item for item in items if item.id == body.id), None)):
+@_json_endpoint(UserLabel)
+def label(request: Request, body: UserLabel) -> int:
+    entry = entry_of(request)
+    items = labelling.graded_items(entry.folder, labelling.is_judged)
+    item = next((item for item in items if item.id == body.id), None)
+    if not item:
         raise InputError("That run is no longer stored. Reload the page.")
-    book = LabelBook(shelf.suite())
+    book = LabelBook(entry.suite())
     with _writing:
         labelling.label(book, item, body.passed)
         return len(book.verdicts())
 
 
-@_taking(revising.Revision)
+@_json_endpoint(revising.Revision)
 def revise(request: Request, body: revising.Revision) -> None:
     with _writing:
-        revising.revise(shelf_of(request).suite(), body)
+        revising.revise(entry_of(request).suite(), body)
 
 
-@_taking(Order)
-def estimate(request: Request, body: Order) -> str:
-    estimates = request.app.state.launcher.estimate(shelf_of(request), body)
-    return describe(estimates, request.app.state.library.config.settings.budget)
+@_json_endpoint(RunRequest)
+def estimate(request: Request, body: RunRequest) -> str:
+    estimates = request.app.state.launcher.estimate(entry_of(request), body)
+    return describe(estimates, request.app.state.catalog.config.settings.budget)
 
 
-@_taking(Order)
-def start(request: Request, body: Order) -> None:
-    request.app.state.launcher.start(shelf_of(request), body)
+@_json_endpoint(RunRequest)
+def start(request: Request, body: RunRequest) -> None:
+    request.app.state.launcher.start(entry_of(request), body)
 
 
-@_taking(Data)
+@_json_endpoint(Data)
 def cancel(request: Request, body: Data) -> None:
-    if job := request.app.state.launcher.job:
-        job.cancel()
+    if process := request.app.state.launcher.process:
+        process.cancel()
 
 
 def progress(request: Request) -> Response:
-    job = request.app.state.launcher.job
-    return JSONResponse(job.status().model_dump() if job else None)
+    process = request.app.state.launcher.process
+    return JSONResponse(process.status() if process else None)

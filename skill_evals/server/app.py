@@ -18,11 +18,11 @@ from starlette.routing import Mount, Route
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.report.html.templating import fill
+from skill_evals.report.html.templating import render_template
 from skill_evals.server import actions, pages
-from skill_evals.server.guard import Guard
+from skill_evals.server.catalog import SkillCatalog
+from skill_evals.server.guard import RequestGuard
 from skill_evals.server.launcher import Launcher
-from skill_evals.server.library import Library
 from skill_evals.store import files
 
 HOST = "127.0.0.1"
@@ -55,7 +55,9 @@ def _problem(request: Request, error: Exception) -> Response:
     status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, str(error))
     if "text/html" in request.headers.get("accept", ""):
         with suppress(InputError):  # What is wrong may be the list of skills itself.
-            return pages.html(fill("problem.html", live=True, message=message, **pages.frame(request, "")), status)
+            return pages.html(
+                render_template("problem.html", live=True, message=message, **pages.navigation(request, "")), status
+            )
     return PlainTextResponse(files.encode(message), status)
 
 
@@ -68,15 +70,15 @@ def _listen(port: int | None) -> socket.socket:
         raise InputError(f"--port {port}: {os.strerror(error.errno or 0)}; choose another") from error
 
 
-def _first_page(library: Library, paths: Sequence[Path]) -> str:
+def _first_page(catalog: SkillCatalog, paths: Sequence[Path]) -> str:
     """The review of the one skill or iteration that was asked for, else the list of skills."""
-    shelves = list(library.shelves().values())
+    entries = list(catalog.entries().values())
     place = paths[0].resolve() if len(paths) == 1 else None
-    for shelf in shelves:
-        review = f"skills/{quote(shelf.id, safe='')}/review"
-        if place and place in (iteration.path for iteration in shelf.iterations()):
+    for entry in entries:
+        review = f"skills/{quote(entry.id, safe='')}/review"
+        if place and place in (iteration.path for iteration in entry.iterations()):
             return f"{review}/{quote(place.name)}/"
-        if len(shelves) == 1 or (place and place in (shelf.skill_path, shelf.folder.path)):
+        if len(entries) == 1 or (place and place in (entry.skill_path, entry.folder.path)):
             return review
     return ""
 
@@ -85,16 +87,16 @@ def serve(
     paths: Sequence[Path], config: Config, given: Mapping[str, Any], port: int | None, ready: Callable[[str], None]
 ) -> None:
     """Until it is interrupted. Runs are started with the options in `given`, and `ready` is told the address."""
-    library, token = Library(paths, config), secrets.token_urlsafe(18)
+    catalog, token = SkillCatalog(paths, config), secrets.token_urlsafe(18)
     routes = [Route("/", pages.skills), Route("/cost", pages.cost), Mount("/skills/{skill}", routes=_OF_A_SKILL)]
     app = Starlette(
         routes=[Mount(f"/{token}", routes=routes)],
         exception_handlers=dict.fromkeys((HTTPException, InputError, OSError), _problem),
     )
     settings = uvicorn.Config(
-        Guard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
+        RequestGuard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
     )
     with _listen(port) as listener, closing(Launcher(given)) as launcher, suppress(KeyboardInterrupt):
-        app.state.library, app.state.launcher, app.state.base = library, launcher, f"/{token}/"
-        ready(f"http://{HOST}:{listener.getsockname()[1]}/{token}/{_first_page(library, paths)}")
+        app.state.catalog, app.state.launcher, app.state.base = catalog, launcher, f"/{token}/"
+        ready(f"http://{HOST}:{listener.getsockname()[1]}/{token}/{_first_page(catalog, paths)}")
         uvicorn.Server(settings).run([listener])

@@ -14,7 +14,9 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 
 
 @dataclass(frozen=True)
-class Guard:
+class RequestGuard:
+    """Refuses a request that does not come from the server's own pages, and sets the security headers."""
+
     app: ASGIApp
     token: str
     """The first part of every path. A cookie would also go to every other port of this host."""

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
-from skill_evals.server.library import Shelf
+from skill_evals.server.catalog import SkillEntry
 from skill_evals_runner.data import Data
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
@@ -30,7 +30,9 @@ _ENDINGS: dict[int, str] = {
 }
 
 
-class Order(Data):
+class RunRequest(Data):
+    """What the user chose on the page that starts a run."""
+
     cases: tuple[str, ...]
     """By key."""
     baseline: str
@@ -38,17 +40,7 @@ class Order(Data):
     triggers: bool
 
 
-class Status(Data):
-    skill: str
-    state: str
-    running: bool
-    done: int
-    total: int
-    log: str
-    iteration: str | None
-
-
-def baselines(shelf: Shelf, configured: str) -> dict[str, tuple[str, str]]:
+def baselines(entry: SkillEntry, configured: str) -> dict[str, tuple[str, str]]:
     """Each choice's label and its flag."""
     choices = {
         "none": ("The agent without the skill", "--baseline=none"),
@@ -57,14 +49,17 @@ def baselines(shelf: Shelf, configured: str) -> dict[str, tuple[str, str]]:
         "alone": ("No baseline", "--no-baseline"),
     }
     choices.setdefault(configured, (configured, f"--baseline={configured}"))
-    snapshots = {it.name: (f"The version in {it.name}", f"--baseline={it.snapshot_path}") for it in shelf.iterations()}
-    return choices | dict(reversed(snapshots.items()))
+    for iteration in reversed(entry.iterations()):
+        choices[iteration.name] = (f"The version in {iteration.name}", f"--baseline={iteration.snapshot_path}")
+    return choices
 
 
-class Job:
+class RunProcess:
+    """A `skill-lift` command in a process of its own, with its progress and its log."""
+
     def __init__(self, skill: str, arguments: Sequence[str]) -> None:
         self.skill, self.cancelled = skill, False
-        self.entries: list[dict[str, Any]] = []
+        self.printed: list[dict[str, Any]] = []
         """What it printed as JSON."""
         self._lines = deque[str](maxlen=_LINES_KEPT)
         self._progress = (0, 0)
@@ -97,35 +92,34 @@ class Job:
     def wait(self) -> None:
         self._follower.join()
 
-    def status(self) -> Status:
-        if running := self.running:
+    def status(self) -> dict[str, object]:
+        """What the page shows of it."""
+        running, (done, total) = self.running, self._progress
+        if running:
             state = "Cancelling" if self.cancelled else "Running"
         else:
             state = _ENDINGS.get(self._process.returncode, "Cancelled" if self.cancelled else "Stopped")
-        made = [Path(entry["path"]).name for entry in self.entries if entry.get("path")]
-        done, total = self._progress
-        iteration = made[-1] if made else None
-        return Status(
-            skill=self.skill, state=state, running=running, done=done, total=total, log=self.log, iteration=iteration
-        )
+        made = [Path(result["path"]).name for result in self.printed if result.get("path")]
+        progress = {"state": state, "running": running, "done": done, "total": total}
+        return {"skill": self.skill, **progress, "log": self.log, "iteration": made[-1] if made else None}
 
     def _follow(self) -> None:
         with self._stdout, self._process:
             for line in self._process.stderr or ():
                 self._lines.append(line[:2000])
-                if found := _PROGRESS.match(line):
-                    self._progress = int(found[1]), int(found[2])
+                if counts := _PROGRESS.match(line):
+                    self._progress = int(counts[1]), int(counts[2])
             self._process.wait()
             self._stdout.seek(0)
             with suppress(ValueError):  # It printed nothing, and the log says why.
-                self.entries = json.load(self._stdout)
+                self.printed = json.load(self._stdout)
 
 
 class Launcher:
     """One run at a time, so that a double click cannot spend twice."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self.job: Job | None = None
+        self.process: RunProcess | None = None
         self._lock = threading.Lock()
         self._flags = [
             f"--{name.rstrip('_').replace('_', '-')}" + ("" if value is True else f"={value}")
@@ -134,36 +128,43 @@ class Launcher:
             if value not in (None, False)
         ]
 
-    def estimate(self, shelf: Shelf, order: Order) -> list[Estimate]:
-        job = Job(shelf.id, [*self._arguments(shelf, order), "--dry-run"])
-        job.wait()
-        if not job.entries:
-            raise InputError(job.log.removeprefix("error: "))
-        return [Estimate.model_validate(entry) for entry in job.entries]
+    def estimate(self, entry: SkillEntry, request: RunRequest) -> list[Estimate]:
+        process = RunProcess(entry.id, [*self._arguments(entry, request), "--dry-run"])
+        process.wait()
+        if not process.printed:
+            raise InputError(process.log.removeprefix("error: "))
+        return list(map(Estimate.model_validate, process.printed))
 
-    def start(self, shelf: Shelf, order: Order) -> None:
+    def start(self, entry: SkillEntry, request: RunRequest) -> None:
         with self._lock:
-            if self.job and self.job.running:
-                raise InputError(f"A run of {self.job.skill} is under way. Wait for it, or cancel it.")
-            self.job = Job(shelf.id, self._arguments(shelf, order))
+            if self.process and self.process.running:
+                raise InputError(f"A run of {self.process.skill} is under way. Wait for it, or cancel it.")
+            self.process = RunProcess(entry.id, self._arguments(entry, request))
 
     def close(self) -> None:
-        if self.job:
-            self.job.cancel()
-            self.job.wait()
+        if self.process:
+            self.process.cancel()
+            self.process.wait()
 
-    def _arguments(self, shelf: Shelf, order: Order) -> list[str]:
-        suite = shelf.suite()
+    def _arguments(self, entry: SkillEntry, request: RunRequest) -> list[str]:
+        suite = entry.suite()
         cases = {case.key: case for case in suite.cases}
-        offered = baselines(shelf, shelf.config.for_skill(suite.skill).baseline)
-        if order.baseline not in offered or not cases.keys() >= set(order.cases):
+        offered = baselines(entry, entry.config.for_skill(suite.skill).baseline)
+        if request.baseline not in offered or not cases.keys() >= set(request.cases):
             raise InputError("That case or baseline is not one of this skill's. Reload the page.")
-        if not order.cases and not order.triggers:
+        if not request.cases and not request.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.
-        shared = [*self._flags, f"--runs={order.runs}", f"--workspace={shelf.folder.path.parent}"]
+        shared = [*self._flags, f"--runs={request.runs}", f"--workspace={entry.folder.workspace_path}"]
         skill = str(suite.skill.path / "SKILL.md")
-        if not order.cases:
+        if not request.cases:
             return ["triggers", skill, *(flag for flag in shared if not flag.startswith(_ABOUT_CASES))]
-        chosen = [] if set(order.cases) == cases.keys() else [f"--case={cases[key].id}" for key in order.cases]
-        return ["run", skill, *shared, offered[order.baseline][1], *chosen, *["--no-triggers"] * (not order.triggers)]
+        chosen = [] if set(request.cases) == cases.keys() else [f"--case={cases[key].id}" for key in request.cases]
+        return [
+            "run",
+            skill,
+            *shared,
+            offered[request.baseline][1],
+            *chosen,
+            *["--no-triggers"] * (not request.triggers),
+        ]

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from skill_evals.analysis import compare, gaps
+from skill_evals.analysis import Benchmark, compare, gaps
 from skill_evals.analysis.diff import diff
 from skill_evals.analysis.trends import spend_by, trends
 from skill_evals.errors import InputError
@@ -22,9 +22,9 @@ from skill_evals.report.html.exhibits import Exhibitor
 from skill_evals.report.html.previews import IMAGE_TYPES, Allowance
 from skill_evals.report.html.prose import Prose
 from skill_evals.report.html.review import Review
-from skill_evals.report.html.templating import fill
+from skill_evals.report.html.templating import render_template
+from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
-from skill_evals.server.library import Shelf, analysed, benchmark_of
 from skill_evals.store import feedback, files, suggestions
 from skill_evals.store.labels import LabelBook
 from skill_evals.suites import bundle
@@ -37,21 +37,21 @@ _SANDBOXED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src da
 _SHOWN_AS = IMAGE_TYPES | {".html": "text/html", ".htm": "text/html", ".pdf": "application/pdf"}
 
 
-def shelf_of(request: Request) -> Shelf:
-    shelf: Shelf = request.app.state.library.shelf(request.path_params["skill"])
-    return shelf
+def entry_of(request: Request) -> SkillEntry:
+    entry: SkillEntry = request.app.state.catalog.entry(request.path_params["skill"])
+    return entry
 
 
-def _home(request: Request, shelf: Shelf) -> str:
-    return f"{request.app.state.base}skills/{quote(shelf.id, safe='')}/"
+def _home(request: Request, entry: SkillEntry) -> str:
+    return f"{request.app.state.base}skills/{quote(entry.id, safe='')}/"
 
 
-def frame(request: Request, tab: str) -> dict[str, Any]:
+def navigation(request: Request, tab: str) -> dict[str, Any]:
     """What the navigation needs."""
-    shelves = request.app.state.library.shelves()
-    shelf = shelves.get(request.path_params.get("skill"))
-    home = shelf and _home(request, shelf)
-    return {"base": request.app.state.base, "shelves": shelves, "shelf": shelf, "home": home, "tab": tab}
+    entries = request.app.state.catalog.entries()
+    entry = entries.get(request.path_params.get("skill"))
+    home = entry and _home(request, entry)
+    return {"base": request.app.state.base, "entries": entries, "entry": entry, "home": home, "tab": tab}
 
 
 def html(text: str, status: int = 200) -> Response:
@@ -59,17 +59,18 @@ def html(text: str, status: int = 200) -> Response:
 
 
 def _page(request: Request, tab: str, **values: Any) -> Response:
-    return html(fill(f"{tab}.html", live=True, **frame(request, tab), **values))
+    return html(render_template(f"{tab}.html", live=True, **navigation(request, tab), **values))
 
 
-def _link(home: str, shelf: Shelf, path: Path) -> str:
-    return f"{home}files/{quote(files.encode(path.relative_to(shelf.folder.path).as_posix()))}"
+def _link(home: str, entry: SkillEntry, path: Path) -> str:
+    return f"{home}files/{quote(files.encode(path.relative_to(entry.folder.path).as_posix()))}"
 
 
 def skills(request: Request) -> Response:
-    def latest(shelf: Shelf) -> object:
+    def latest(entry: SkillEntry) -> Benchmark | str | None:
         try:
-            return next(map(benchmark_of, reversed(shelf.iterations())), None)
+            entry.folder.owner()  # This is where a damaged marker is named.
+            return next(map(summary_of, reversed(entry.iterations())), None)
         except InputError as error:
             return str(error)
 
@@ -77,40 +78,40 @@ def skills(request: Request) -> Response:
 
 
 def latest_review(request: Request) -> Response:
-    shelf = shelf_of(request)
-    iterations = shelf.iterations()
-    return RedirectResponse(_home(request, shelf) + (f"review/{quote(iterations[-1].name)}/" if iterations else "run"))
+    entry = entry_of(request)
+    iterations = entry.iterations()
+    return RedirectResponse(_home(request, entry) + (f"review/{quote(iterations[-1].name)}/" if iterations else "run"))
 
 
 def _review(request: Request) -> Review:
-    shelf = shelf_of(request)
-    iteration = shelf.iteration(request.path_params["iteration"])
-    return Review(iteration, *analysed(iteration), partial(_link, _home(request, shelf), shelf), live=True)
+    entry = entry_of(request)
+    iteration = entry.iteration(request.path_params["iteration"])
+    return Review(iteration, *analysed(iteration), partial(_link, _home(request, entry), entry), live=True)
 
 
 def review(request: Request) -> Response:
-    found = _review(request)
-    complete = feedback.load(found.iteration).status == "complete"
-    return html(found.page(dict.fromkeys(found.rows), complete=complete, **frame(request, "review")))
+    page = _review(request)
+    complete = feedback.load(page.iteration).status == "complete"
+    return html(page.page(dict.fromkeys(page.rows), complete=complete, **navigation(request, "review")))
 
 
 def case(request: Request) -> Response:
     """A case's section, or with `run` one pair of its runs."""
-    found, key = _review(request), request.query_params.get("key", "")
-    numbers = {str(number): number for number in found.pairs[key]}
+    page, key = _review(request), request.query_params.get("key", "")
+    numbers = {str(number): number for number in page.pairs[key]}
     run = request.query_params.get("run")
-    if key not in found.rows or run not in (None, *numbers):
+    if key not in page.rows or run not in (None, *numbers):
         raise HTTPException(404, "There is no such case or run.")
     if run is None:
-        return html(found.case(found.rows[key], dict.fromkeys(numbers.values())))
-    return html(found.pair(key, numbers[run], _RUN_BYTES))
+        return html(page.case(page.rows[key], dict.fromkeys(numbers.values())))
+    return html(page.pair(key, numbers[run], _RUN_BYTES))
 
 
 def stored_file(request: Request) -> Response:
-    shelf = shelf_of(request)
+    entry = entry_of(request)
     try:
-        path = (shelf.folder.path / request.path_params["path"]).resolve()
-        known = shelf.holds(path) and path.is_file()
+        path = (entry.folder.path / request.path_params["path"]).resolve()
+        known = entry.holds(path) and path.is_file()
     except (OSError, ValueError, RuntimeError):
         known = False
     if not known:
@@ -124,41 +125,41 @@ def stored_file(request: Request) -> Response:
 
 
 def queries(request: Request) -> Response:
-    suite = shelf_of(request).suite()
+    suite = entry_of(request).suite()
     return _page(request, "queries", suite=suite, queries=revising.written_queries(suite))
 
 
 def labels(request: Request) -> Response:
-    shelf = shelf_of(request)
-    book, prose = LabelBook(shelf.suite()), Prose()
+    entry = entry_of(request)
+    book, prose = LabelBook(entry.suite()), Prose()
     done = len(book.verdicts())
-    items = labelling.unlabelled(shelf.folder, book, None if done < labelling.ENOUGH else 10)
+    items = labelling.unlabelled(entry.folder, book, None if done < labelling.ENOUGH else 10)
     shown = []
     for item in items:
         # No links, since a file's path names its arm.
-        exhibitor = Exhibitor(shelf.folder.path, lambda _: None, prose, Allowance(_LABEL_BYTES))
+        exhibitor = Exhibitor(entry.folder.path, lambda _: None, prose, Allowance(_LABEL_BYTES))
         folder = item.iteration.folder_of(item.run)
-        if all(map(shelf.holds, (folder.outputs_path, folder.transcript_path))):
+        if all(map(entry.holds, (folder.outputs_path, folder.transcript_path))):
             shown.append((item.row(book.suite.skill), exhibitor.outputs(folder)))
     return _page(request, "labels", items=shown, done=done, enough=labelling.ENOUGH)
 
 
 def run(request: Request) -> Response:
-    shelf = shelf_of(request)
-    suite = shelf.suite()
-    settings = shelf.config.for_skill(suite.skill)
-    return _page(request, "run", suite=suite, settings=settings, baselines=baselines(shelf, settings.baseline))
+    entry = entry_of(request)
+    suite = entry.suite()
+    settings = entry.config.for_skill(suite.skill)
+    return _page(request, "run", suite=suite, settings=settings, baselines=baselines(entry, settings.baseline))
 
 
 def comparison(request: Request) -> Response:
-    shelf = shelf_of(request)
-    own = [f"{shelf.id}/{iteration.name}" for iteration in shelf.iterations()]
+    entry = entry_of(request)
+    own = [f"{entry.id}/{iteration.name}" for iteration in entry.iterations()]
     defaults = own[-2:] if len(own) > 1 else ["", ""]
     names = [request.query_params.get(side, default) for side, default in zip("ab", defaults, strict=True)]
     if not all(names):
         return _page(request, "compare", chosen=own * 2, page=None)
-    library = request.app.state.library
-    a, b = (library.shelf(skill).iteration(name) for skill, _, name in (text.partition("/") for text in names))
+    catalog = request.app.state.catalog
+    a, b = (catalog.entry(skill).iteration(name) for skill, _, name in (text.partition("/") for text in names))
     snapshots = [side.snapshot_path for side in (a, b)]
     kept = all(path.is_dir() and not any(map(Path.is_symlink, (path, *path.rglob("*")))) for path in snapshots)
     changes = diff(*map(bundle, snapshots)) if kept else None
@@ -167,29 +168,31 @@ def comparison(request: Request) -> Response:
 
 
 def history(request: Request) -> Response:
-    benchmarks = [benchmark_of(iteration) for iteration in shelf_of(request).iterations()]
+    benchmarks, damaged = [], list[str]()
+    for iteration in entry_of(request).iterations():
+        with files.noting_damage(damaged):
+            benchmarks.append(summary_of(iteration))
     recent = benchmarks[-_ITERATIONS_CHARTED:]
     names = [(benchmark.metadata.iteration or "").removeprefix("iteration-") for benchmark in recent]
     figures = [(title, lines, charts.over_time(title, names, lines)) for title, lines in trends(recent).items()]
-    return _page(request, "trends", benchmarks=benchmarks, figures=figures, names=names)
+    return _page(request, "trends", benchmarks=benchmarks, figures=figures, names=names, damaged=damaged)
 
 
 def cost(request: Request) -> Response:
-    shelves = [shelf_of(request)] if "skill" in request.path_params else request.app.state.library.shelves().values()
-    logs = {shelf.id: shelf.folder.costs for shelf in shelves if shelf.holds(shelf.folder.costs.path)}
-    calls = [call.model_copy(update={"skill": name}) for name, log in logs.items() for call in log.read()]
+    entries = [entry_of(request)] if "skill" in request.path_params else request.app.state.catalog.entries().values()
+    logs = {entry.id: entry.folder.calls() for entry in entries if entry.holds(entry.folder.costs.path)}
+    calls = [call.model_copy(update={"skill": name}) for name, log in logs.items() for call in log]
     alone = len(logs) == 1
-    cuts: dict[str, Callable[[Call], str]] = {
+    breakdowns: dict[str, Callable[[Call], str]] = {
         **({} if alone else {"Skill": lambda call: call.skill}),
         "Role": lambda call: call.role,
         "Model": lambda call: call.model or "unknown",
         "Command": lambda call: call.command,
         "Iteration": lambda call: ("" if alone else f"{call.skill}/") + (call.iteration or "none"),
     }
-    tables = {name: spend_by(reversed(calls), key) for name, key in cuts.items()}
+    tables = {name: spend_by(reversed(calls), key) for name, key in breakdowns.items()}
     return _page(request, "cost", total=gaps.total_spend(calls), tables=tables)
 
 
 def suggested(request: Request) -> Response:
-    shelf = shelf_of(request)
-    return _page(request, "suggestions", found=suggestions.read(shelf.folder))
+    return _page(request, "suggestions", stored=suggestions.read(entry_of(request).folder))

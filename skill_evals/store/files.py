@@ -4,13 +4,14 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from skill_evals.errors import InputError
+from skill_evals_runner.data import digest
 from skill_evals_runner.job import File
 
 M = TypeVar("M", bound=BaseModel)
@@ -35,15 +36,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def encode(text: str) -> bytes:
+def encode(content: str | BaseModel) -> bytes:
+    text = content if isinstance(content, str) else content.model_dump_json(indent=2) + "\n"
     return text.encode("utf-8", "replace")
 
 
 def write(path: Path, content: str | bytes | BaseModel) -> None:
-    if isinstance(content, BaseModel):
-        content = content.model_dump_json(indent=2) + "\n"
     with draft(path.parent) as temporary:
-        temporary.write_bytes(encode(content) if isinstance(content, str) else content)
+        temporary.write_bytes(content if isinstance(content, bytes) else encode(content))
         temporary.replace(path)
 
 
@@ -62,6 +62,25 @@ def read(path: Path, shape: type[M]) -> M:
 
 def read_if_present(path: Path, shape: type[M]) -> M | None:
     return read(path, shape) if path.is_file() else None
+
+
+@contextmanager
+def noting_damage(messages: list[str]) -> Iterator[None]:
+    """Ends the block at a file that cannot be read, and adds the message that names it to `messages`."""
+    try:
+        yield
+    except InputError as error:
+        messages.append(str(error))
+
+
+def stamp(*paths: Path) -> str:
+    """Changes when any of these files is written, made or removed."""
+    states = []
+    for path in paths:
+        with suppress(OSError):
+            state = path.stat()
+            states.append(f"{path} {state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}")
+    return digest(*sorted(states))
 
 
 def write_tree(root: Path, files: Iterable[File]) -> None:

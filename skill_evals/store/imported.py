@@ -40,21 +40,30 @@ class _Row(Data):
     evidence: Any = None
 
 
+def imported_iterations(path: Path) -> list[Iteration]:
+    """Its `iteration-*` folders that hold cases, oldest first, and then the folder itself if it does."""
+    candidates = [*sorted(path.glob("iteration-*"), key=lambda folder: natural(folder.name)), path]
+    return [Iteration(folder.resolve()) for folder in candidates if _case_folders(folder)]
+
+
 def find_imported(path: Path) -> Iteration | None:
-    """The folder itself if it holds cases, else the last of its `iteration-*` folders that does."""
-    candidates = [path, *sorted(path.glob("iteration-*"), key=lambda folder: natural(folder.name), reverse=True)]
-    return next((Iteration(folder.resolve()) for folder in candidates if _case_folders(folder)), None)
+    return next(reversed(imported_iterations(path)), None)
+
+
+def read_results(iteration: Iteration) -> Results:
+    """Whichever tool wrote it."""
+    return iteration.results() if iteration.ours else read_imported(iteration)
 
 
 def read_imported(iteration: Iteration) -> Results:
     cases: list[Case] = []
     runs: list[Run] = []
-    about = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
-    about = about if isinstance(about, dict) else {}
-    skill = _stated(about, "skill_name") or iteration.path.parent.name.removesuffix("-workspace")
+    metadata = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    skill = _stated(metadata, "skill_name") or iteration.path.parent.name.removesuffix("-workspace")
     for folder in _case_folders(iteration.path):
-        cases.append(case := _case(folder))
-        runs += _runs(iteration, folder, case.key, skill)
+        cases.append(_case(folder))
+        runs += _runs(iteration, folder, cases[-1].key, skill)
     if not any(run.grading for run in runs):
         raise InputError(f"{iteration.path}: no run in it has a grading.json")
     baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if any(run.record.arm == arm for run in runs)]
@@ -66,8 +75,8 @@ def read_imported(iteration: Iteration) -> Results:
     manifest = Manifest(
         kind="imported",
         skill=skill,
-        created_at=_date(about, iteration),
-        provenance=Provenance(agent="unknown", model=_stated(about, "executor_model")),
+        created_at=_date(metadata, iteration),
+        provenance=Provenance(agent="unknown", model=_stated(metadata, "executor_model")),
         runs=max(Counter((run.record.case, run.record.arm) for run in runs).values()),
         activation="unknown",
         baseline_arm=baselines[0] if baselines else None,
@@ -79,8 +88,8 @@ def read_imported(iteration: Iteration) -> Results:
 
 
 def _case_folders(path: Path) -> list[Path]:
-    found = {arm.parent for name in _ARMS for pattern in ("*", "runs/*") for arm in path.glob(f"{pattern}/{name}/")}
-    return sorted(found, key=lambda folder: natural(folder.name))
+    folders = {arm.parent for name in _ARMS for pattern in ("*", "runs/*") for arm in path.glob(f"{pattern}/{name}/")}
+    return sorted(folders, key=lambda folder: natural(folder.name))
 
 
 def _unknown_arms(case: Path) -> set[str]:
@@ -89,13 +98,13 @@ def _unknown_arms(case: Path) -> set[str]:
 
 
 def _case(folder: Path) -> Case:
-    about, key = _table(folder / "eval_metadata.json"), folder.name.removeprefix("eval-")
-    stated, leading = about.get("eval_id"), re.match(r"\d{1,9}\b", key)
+    metadata, key = _table(folder / "eval_metadata.json"), folder.name.removeprefix("eval-")
+    stated, leading = metadata.get("eval_id"), re.match(r"\d{1,9}\b", key)
     return Case(
         id=stated if isinstance(stated, int | str) else int(leading[0]) if leading else key,
         key=key,
-        name=_stated(about, "eval_name") or key,
-        prompt=str(about.get("prompt") or ""),
+        name=_stated(metadata, "eval_name") or key,
+        prompt=str(metadata.get("prompt") or ""),
     )
 
 
@@ -103,7 +112,8 @@ def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Ru
     if (case / WITH_SKILL).is_dir() and (case / "new_skill").is_dir():
         raise InputError(f"{case}: has both with_skill and new_skill, so it is unclear which is the tested version")
     for written, arm in _ARMS.items():
-        if not (folder := case / written).is_dir():
+        folder = case / written
+        if not folder.is_dir():
             continue
         for number, place in enumerate(sorted(folder.glob("run-*/"), key=lambda p: natural(p.name)) or [folder], 1):
             grading = _table(place / "grading.json")
@@ -139,11 +149,13 @@ def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
             row = _Row.model_validate(written)
         except ValidationError as error:
             raise InputError(f"{path}: row {number} of {key} needs `text`, and `passed` as true or false") from error
-        about = only_says_skill_was_used(row.text, skill)
+        about_skill = only_says_skill_was_used(row.text, skill)
         if row.passed is None:
-            ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict.", about_skill=about))
+            ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict.", about_skill=about_skill))
         else:
-            grades.append(Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or ""), about_skill=about))
+            grades.append(
+                Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or ""), about_skill=about_skill)
+            )
     return Grading.of(grades, ungraded)
 
 
@@ -173,8 +185,8 @@ def _stated(table: dict[str, Any], key: str) -> str | None:
     return value if isinstance(value, str) and not value.startswith("<") else None
 
 
-def _date(about: dict[str, Any], iteration: Iteration) -> datetime:
+def _date(metadata: dict[str, Any], iteration: Iteration) -> datetime:
     try:
-        return datetime.fromisoformat(_stated(about, "timestamp") or "")
+        return datetime.fromisoformat(_stated(metadata, "timestamp") or "")
     except ValueError:
         return datetime.fromtimestamp(_case_folders(iteration.path)[0].stat().st_mtime, UTC)

@@ -1,7 +1,8 @@
 """One iteration's folder. Searches such as `optimize-1` use the same layout, with arms of their own."""
 
 import re
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,14 @@ from skill_evals.errors import InputError
 from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, Run
 from skill_evals.store import files
 from skill_evals.store.costs import CostLog
-from skill_evals.store.runs import RunFolder
+from skill_evals.store.runs import GRADING, RECORD, RunFolder
 from skill_evals.suites.model import Case
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, digest
 
 MANIFEST = "iteration.json"
 COST_LOG = "costs.jsonl"
-_RUN_PATTERNS = ("eval-*/*/run-*/run.json", "triggers/query-*/run-*/run.json", "triggers/query-*/*/run-*/run.json")
+_RUN_FOLDERS = ("eval-*/*/run-*", "triggers/query-*/run-*", "triggers/query-*/*/run-*")
+_PREFERENCES = "eval-*/pairwise-*.json"
 
 
 class EvalMetadata(Data):
@@ -54,6 +56,15 @@ class Iteration:
     def old_snapshot_path(self) -> Path:
         return self.path / "old-skill-snapshot"
 
+    @property
+    def benchmark_path(self) -> Path:
+        return self.report_path("benchmark.json")
+
+    @property
+    def costs(self) -> CostLog:
+        """The log that it shares with the skill's other iterations."""
+        return CostLog(self.path.parent / COST_LOG)
+
     def report_path(self, name: str) -> Path:
         """Where a report goes. Another tool's files are never overwritten."""
         return self.path / name if self.ours else self.path / "skill-lift" / name
@@ -89,17 +100,35 @@ class Iteration:
         files.write(self._preference_path(preference.case, preference.number), preference)
 
     def runs(self) -> list[Run]:
-        folders = (RunFolder(path.parent) for pattern in _RUN_PATTERNS for path in self.path.glob(pattern))
-        runs = [Run(self.id_of(folder), record, folder.grading()) for folder in folders if (record := folder.record())]
-        return sorted(runs, key=lambda run: natural(run.id))
+        runs = (folder.run(self.id_of(folder)) for folder in self._run_folders())
+        return sorted(filter(None, runs), key=lambda run: natural(run.id))
 
     def results(self) -> Results:
         manifest = self.manifest()
-        preferences = [files.read(path, Preference) for path in sorted(self.path.glob("eval-*/pairwise-*.json"))]
-        # The log outlives a deleted iteration whose number was taken again.
-        logged = CostLog(self.path.parent / COST_LOG).read(self.name)
-        calls = [call for call in logged if call.at >= manifest.created_at]
+        preferences = [files.read(path, Preference) for path in sorted(self.path.glob(_PREFERENCES))]
+        calls = [call for call in self.costs.read(self.name) if not call.predates(manifest)]
         return Results(self.name, manifest, self.runs(), preferences, calls)
+
+    def peers(self) -> list["Iteration"]:
+        """The iterations that ran with it under `--together`, and are still there."""
+        places = self.manifest().together if self.ours else ()
+        return [peer for place in places if (peer := Iteration((self.path / place).resolve())).ours]
+
+    def stamp(self) -> str:
+        """Changes with any file that its scores come from. Another tool's iteration never has the same one twice."""
+        if not self.ours:
+            return uuid.uuid4().hex
+        of_runs = (folder.path / name for folder in self._run_folders() for name in (RECORD, GRADING))
+        return files.stamp(self.path / MANIFEST, self.benchmark_path, *self.path.glob(_PREFERENCES), *of_runs)
+
+    def exported_spans(self, collector: str) -> set[str]:
+        """The ids of those that this collector has accepted, so that none is sent to it twice."""
+        path = self._exported_path(collector)
+        return set(path.read_text(encoding="utf-8", errors="replace").split()) if path.is_file() else set()
+
+    def add_exported_spans(self, collector: str, span_ids: Iterable[str]) -> None:
+        with self._exported_path(collector).open("a", encoding="utf-8") as file:
+            file.write("".join(f"\n{span_id}" for span_id in span_ids))
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -118,6 +147,12 @@ class Iteration:
             yield
         finally:
             lock.release()
+
+    def _run_folders(self) -> Iterator[RunFolder]:
+        return (RunFolder(path) for pattern in _RUN_FOLDERS for path in self.path.glob(pattern))
+
+    def _exported_path(self, collector: str) -> Path:
+        return self.path / f".exported-{digest(collector)}"
 
     def _preference_path(self, key: str, number: int) -> Path:
         return self.path / f"eval-{key}" / f"pairwise-{number}.json"

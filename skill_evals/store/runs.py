@@ -9,13 +9,15 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from skill_evals.errors import InputError
-from skill_evals.records import Grading, RunRecord
+from skill_evals.records import Grading, Run, RunRecord
 from skill_evals.store import files
 from skill_evals.store.transcript import transcript_markdown
 from skill_evals_runner.data import Data
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import Outcome
 
+RECORD = "run.json"
+GRADING = "grading.json"
 ANSWER = "response.md"
 DISPLACED_ANSWER = "response.agent-file.md"
 """Where a `response.md` that the agent itself wrote goes, since the answer has that name."""
@@ -74,10 +76,14 @@ class RunFolder:
         return self.path / "transcript.md"
 
     def record(self) -> RunRecord | None:
-        return files.read_if_present(self.path / "run.json", RunRecord)
+        return files.read_if_present(self.path / RECORD, RunRecord)
 
     def grading(self) -> Grading | None:
-        return files.read_if_present(self.path / "grading.json", Grading)
+        return files.read_if_present(self.path / GRADING, Grading)
+
+    def run(self, run_id: str) -> Run | None:
+        record = self.record()
+        return Run(run_id, record, self.grading()) if record else None
 
     def answer(self) -> str:
         path = self.outputs_path / ANSWER
@@ -85,13 +91,13 @@ class RunFolder:
 
     def outputs(self) -> dict[str, Path]:
         """The files that the agent made or changed, by the names it gave them. The answer is not one."""
-        found = {
+        stored = {
             path.relative_to(self.outputs_path).as_posix(): path
             for path in sorted(self.outputs_path.rglob("*"))
             if path.is_file() and not path.is_symlink()
         }
-        found.pop(ANSWER, None)
-        return {_renamed(name, DISPLACED_ANSWER, ANSWER): path for name, path in found.items()}
+        stored.pop(ANSWER, None)
+        return {_renamed(name, DISPLACED_ANSWER, ANSWER): path for name, path in stored.items()}
 
     def events(self) -> list[Event]:
         if not self.transcript_path.is_file():
@@ -108,9 +114,9 @@ class RunFolder:
         """Store a finished run whole or not at all, in place of an earlier attempt that errored."""
         with files.draft(self.path.parent) as new:
             new.mkdir()
-            texts = {
-                "run.json": record.model_dump_json(indent=2) + "\n",
-                "timing.json": Timing.of(record).model_dump_json(indent=2) + "\n",
+            contents: dict[str, str | Data] = {
+                RECORD: record,
+                "timing.json": Timing.of(record),
                 "transcript.jsonl": "".join(e.model_dump_json(exclude_none=True) + "\n" for e in outcome.events),
                 "transcript.md": transcript_markdown(prompt, outcome),
             }
@@ -119,9 +125,9 @@ class RunFolder:
                     f.model_copy(update={"path": _renamed(f.path, ANSWER, DISPLACED_ANSWER)}) for f in outcome.outputs
                 )
                 files.write_tree(new / "outputs", outputs)
-                texts[f"outputs/{ANSWER}"] = outcome.answer
-            for name, text in texts.items():
-                (new / name).write_bytes(files.encode(text))
+                contents[f"outputs/{ANSWER}"] = outcome.answer
+            for name, content in contents.items():
+                (new / name).write_bytes(files.encode(content))
             self._replace_with(new)
 
     def save_copy(self, source: "RunFolder", record: RunRecord) -> None:
@@ -130,13 +136,14 @@ class RunFolder:
             shutil.copytree(source.path, new)
             for stale in new.glob("grading*.json"):
                 stale.unlink()
-            files.write(new / "run.json", record)
+            files.write(new / RECORD, record)
             self._replace_with(new)
 
     def save_grading(self, grading: Grading) -> None:
         """An earlier grading that differs is kept as `grading.N.json`."""
-        current = self.path / "grading.json"
-        if (earlier := self.grading()) == grading:
+        current = self.path / GRADING
+        earlier = self.grading()
+        if earlier == grading:
             return
         if earlier is not None:
             names = (self.path / f"grading.{number}.json" for number in itertools.count(1))

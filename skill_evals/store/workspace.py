@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_evals.errors import InputError
-from skill_evals.records import Manifest, Versioned
+from skill_evals.records import Call, Manifest, Versioned
 from skill_evals.store import files
 from skill_evals.store.cache import ReplyCache
 from skill_evals.store.costs import CostLog
+from skill_evals.store.index import Index
 from skill_evals.store.iteration import COST_LOG, Iteration, natural
 from skill_evals.suites.model import Skill
 from skill_evals_runner.data import digest
@@ -34,6 +35,22 @@ class Owner(Versioned):
 class SkillFolder:
     path: Path
 
+    @classmethod
+    def of(cls, iteration: Iteration) -> "SkillFolder":
+        return cls(iteration.path.parent)
+
+    @property
+    def ours(self) -> bool:
+        return (self.path / MARKER).is_file()
+
+    @property
+    def workspace_path(self) -> Path:
+        return self.path.parent
+
+    @property
+    def index(self) -> Index:
+        return Index(self.workspace_path)
+
     @property
     def costs(self) -> CostLog:
         return CostLog(self.path / COST_LOG)
@@ -47,10 +64,20 @@ class SkillFolder:
 
     def skill_path(self) -> Path | None:
         """Where the skill is today."""
-        if not (owner := self.owner()):
+        owner = self.owner()
+        if not owner:
             return None
         places = [(self.path / place).resolve() for place in (owner.relative_path, owner.path) if place]
         return next((place for place in places if place.is_dir()), None)
+
+    def belongs_to(self, skill: Skill) -> bool:
+        """A damaged marker is an error only for the skill whose results are here."""
+        try:
+            return self.skill_path() == skill.path.resolve()
+        except InputError:
+            if any(manifest.skill_path == str(skill.path) for _, manifest in self.readable_iterations()):
+                raise
+            return False
 
     def iterations(self, prefix: str = ITERATION) -> list[Iteration]:
         """Ours, oldest first."""
@@ -64,6 +91,16 @@ class SkillFolder:
             with suppress(InputError):
                 readable.append((iteration, iteration.manifest()))
         return readable
+
+    def calls(self) -> list[Call]:
+        """All that were logged. Those of a deleted iteration whose number was taken again belong to no iteration."""
+        manifests = {iteration.name: manifest for iteration, manifest in self.readable_iterations("[!.]*")}
+        return [
+            call.model_copy(update={"iteration": None})
+            if call.iteration in manifests and call.predates(manifests[call.iteration])
+            else call
+            for call in self.costs.read()
+        ]
 
     def create(
         self, manifest: Manifest, skill: Bundle, old: Bundle | None = None, prefix: str = ITERATION
@@ -108,7 +145,7 @@ class Workspace:
         plain, suffixed = (SkillFolder(self.path / name) for name in names)
         others = (SkillFolder(path) for path in self.path.glob(f"{skill.name}-??????"))
         for folder in (plain, suffixed, *others):
-            if folder.skill_path() == skill.path.resolve():
+            if folder.belongs_to(skill):
                 return folder
         return suffixed if plain.path.is_file() or any(plain.path.glob("*")) else plain
 
@@ -121,7 +158,8 @@ class Workspace:
             if not self.path.exists():
                 files.write(self.path / ".gitignore", "*\n")
             with FileLock(self.path / ".lock"):  # Or a folder that another command just made would pass for taken.
-                if not (folder := self.folder_of(skill)).owner():
+                folder = self.folder_of(skill)
+                if not folder.owner():
                     with files.draft(self.path) as new:
                         files.write(new / MARKER, owner)
                         if not _moved(new, folder.path):

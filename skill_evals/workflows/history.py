@@ -1,17 +1,24 @@
-"""`history` and `compare`, which read the index."""
+"""`history` and `compare`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
-from skill_evals.analysis import Comparison, compare
-from skill_evals.analysis.history import History, history_of
+from pydantic import ValidationError
+
+from skill_evals.analysis import Benchmark, Comparison, compare
+from skill_evals.analysis.history import History, HistoryEntry, entry_of, history_of
 from skill_evals.config import Config
-from skill_evals.records import Results
-from skill_evals.store.imported import read_imported
-from skill_evals.store.index import open_index
+from skill_evals.store import files
+from skill_evals.store.imported import read_results
+from skill_evals.store.index import Index
+from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_skills, read_skill
 from skill_evals.workflows.locate import find_any_iteration
+
+_TOOL_VERSION = version("skill-lift")  # Another version may analyse the same files differently.
 
 
 def histories(paths: Sequence[Path], config: Config, rebuild: bool) -> list[History]:
@@ -21,25 +28,31 @@ def histories(paths: Sequence[Path], config: Config, rebuild: bool) -> list[Hist
         folders = [Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill) for skill in skills]
     else:
         folders = Workspace.chosen(config.settings.workspace).folders()
-    found = []
-    for workspace in dict.fromkeys(folder.path.parent for folder in folders if folder.owner()):
-        with open_index(Workspace(workspace), rebuild) as index:
-            for folder in folders:
-                if folder.path.parent == workspace and (owner := folder.owner()):
-                    stored = index.entries(folder), index.versions(folder), index.use(folder)
-                    found.append(history_of(owner.skill, str(folder.path), *stored))
-    return found
+    for folder in folders if rebuild else ():
+        folder.index.clear()
+    return [_history(folder, rebuild) for folder in folders if folder.ours]
+
+
+def _history(folder: SkillFolder, rebuild: bool) -> History:
+    skill, entries, damaged = folder.path.name, [], list[str]()
+    with files.noting_damage(damaged):
+        owner = folder.owner()
+        skill = owner.skill if owner else skill
+    for iteration in folder.iterations():
+        with files.noting_damage(damaged):
+            entries.append(_entry(iteration, folder.index, rebuild))
+    return history_of(skill, str(folder.path), entries, folder.calls(), damaged)
+
+
+def _entry(iteration: Iteration, index: Index, rebuild: bool) -> HistoryEntry:
+    stamp = _TOOL_VERSION + iteration.stamp()  # Taken first, so that a file that changes meanwhile is read again.
+    if not rebuild and (indexed := index.get(iteration, stamp)):
+        with suppress(ValidationError):
+            return HistoryEntry.model_validate_json(indexed)
+    entry = entry_of(iteration.results(), files.read_if_present(iteration.benchmark_path, Benchmark))
+    index.put(iteration, stamp, entry.model_dump_json())
+    return entry
 
 
 def comparison(a: Path, b: Path, config: Config) -> Comparison:
-    return compare(_results(a, config), _results(b, config))
-
-
-def _results(path: Path, config: Config) -> Results:
-    iteration = find_any_iteration(path, config)
-    if not iteration.ours:
-        return read_imported(iteration)
-    if not SkillFolder(iteration.path.parent).owner():  # Taken out of its workspace, as a CI artifact is.
-        return iteration.results()
-    with open_index(Workspace(iteration.path.parents[1])) as index:
-        return index.results(iteration)
+    return compare(*(read_results(find_any_iteration(path, config)) for path in (a, b)))

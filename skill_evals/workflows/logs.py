@@ -1,7 +1,6 @@
 """`history --from-logs`. It writes nothing."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -9,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from skill_evals.analysis import wording
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.usage import DAYS, SkillUsage, SkillUse, Source, latest_change, period, ranked, text_changes
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -28,14 +28,13 @@ def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress)
     """Of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
     since = now() - timedelta(DAYS)
     wanted = read_suites(paths, config) if paths else []
-    groups: dict[str, list[SkillUse]] = defaultdict(list)
-    for use in sorted(_uses(logs, since, progress), key=lambda use: use.started):
-        if key := _match(use, wanted) if paths else _place(use):
-            groups[key].append(use)
+    uses = sorted(_uses(logs, since, progress), key=lambda use: use.started)
+    by_skill = grouped(uses, lambda use: _match(use, wanted) if paths else _place(use))
     suites = {str(suite.skill.path): suite for suite in wanted}
     return ranked(
-        _summary(uses, suites.get(key) or _suite_at(uses[-1].folder, config), since, config)
-        for key, uses in groups.items()
+        _summary(own, suites.get(key) or _suite_at(own[-1].folder, config), since, config)
+        for key, own in by_skill.items()
+        if key
     )
 
 
@@ -45,20 +44,20 @@ def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:
     paths = [logs] if logs.is_file() else sorted(path for path in logs.rglob("*.jsonl") if path.is_file())
     if not paths:
         raise InputError(f"--from-logs {logs}: holds no .jsonl file. Claude Code keeps its logs in ~/.claude/projects")
-    found: dict[str, SkillUse] = {}
+    by_id: dict[str, SkillUse] = {}
     unreadable = 0
     for log in map(LogFile, paths):
         try:
             for use in uses_in(log) if log.path.stat().st_mtime >= since.timestamp() else ():
                 # A forked conversation's log repeats the rows of the one that it came from.
-                if use.started >= since and use.ended >= found.get(use.id, use).ended:
-                    found[use.id] = use
+                if use.started >= since and use.ended >= by_id.get(use.id, use).ended:
+                    by_id[use.id] = use
         except OSError as error:
             progress.note(f"warning: {log.path} cannot be read: {error.strerror}")
         unreadable += log.unreadable
     if unreadable:
         progress.note(f"warning: left out {wording.count(unreadable, 'line')} that could not be read.")
-    return list(found.values())
+    return list(by_id.values())
 
 
 def _place(use: SkillUse) -> str:
@@ -70,7 +69,7 @@ def _match(use: SkillUse, suites: Sequence[Suite]) -> str | None:
     named = [str(suite.skill.path) for suite in suites if use.name.rpartition(":")[2] in own_names(suite.skill)]
     if len(named) == 1:
         return named[0]
-    return place if named and (place := _place(use)) in named else None
+    return _place(use) if named and _place(use) in named else None
 
 
 def _suite_at(folder: str, config: Config) -> Suite | None:
@@ -81,7 +80,7 @@ def _suite_at(folder: str, config: Config) -> Suite | None:
 
 
 def _summary(uses: list[SkillUse], suite: Suite | None, since: datetime, config: Config) -> SkillUsage:
-    changes = (latest_change(uses, *found) for found in _change_times(uses, suite, since, config))
+    changes = (latest_change(uses, source, times) for source, times in _change_times(uses, suite, since, config))
     return SkillUsage(
         skill=uses[-1].name,
         path=shown(suite.skill.path) if suite else uses[-1].folder,
@@ -109,6 +108,6 @@ def _change_times(
             times = (datetime.fromtimestamp(int(stamp), UTC) for stamp in stamps)
             yield "git", [time for time in times if time >= since]
     folder = Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill)
-    manifests = (iteration.manifest() for iteration in folder.iterations())
+    manifests = (manifest for _, manifest in reversed(folder.readable_iterations()))
     tested = [(manifest.created_at, manifest.version.hash) for manifest in manifests if manifest.version]
     yield "iterations", [at for (_, old), (at, new) in pairwise(tested) if new != old]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,6 @@ from skill_evals.errors import InputError
 from skill_evals.progress import Progress
 from skill_evals.report.traces import spans_of
 from skill_evals.settings import Settings
-from skill_evals.store.exports import Receipts
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites import read_skill
@@ -26,7 +26,7 @@ BATCH = 200
 
 def open_collector(settings: Iterable[Settings]) -> "Collector | None":
     """None if no skill's settings ask for traces. Sends nothing, so it can be called before anything is spent."""
-    if all(each.otel == "off" for each in settings):
+    if all(of_skill.otel == "off" for of_skill in settings):
         return None
     if not re.match(r"https?://[^/\s]", _variable("ENDPOINT")):
         raise InputError("--otel has no default host: set OTEL_EXPORTER_OTLP_ENDPOINT to your collector's http(s) URL")
@@ -38,30 +38,27 @@ def open_collector(settings: Iterable[Settings]) -> "Collector | None":
         raise InputError("--otel needs an extra: pip install 'skill-lift[otel]'") from error
     try:
         return Collector()
-    except (ValueError, RuntimeError, OSError) as error:
+    except Exception as error:
         raise InputError(f"--otel: the OTEL_EXPORTER_OTLP_* variables cannot be used: {error}") from error
 
 
 def export(collector: "Collector", measured: Iterable[tuple[Benchmark, Settings]], progress: Progress) -> None:
     """Whatever goes wrong here is a warning: the measurement stands."""
-    from skill_evals.report.otlp import Undelivered
-
-    sent = 0
+    sent, address = 0, _variable("ENDPOINT") + _variable("HEADERS")
     try:
         for benchmark, settings in measured:
             if settings.otel == "off":
                 continue
             iteration = Iteration(Path(benchmark.path or ""))
-            receipts = Receipts.of(iteration, _variable("ENDPOINT") + _variable("HEADERS"))
-            accepted = receipts.read()
+            accepted = iteration.exported_spans(address)
             pending = (span for span in spans_of(iteration, benchmark) if span.id not in accepted)
             while batch := list(islice(pending, BATCH)):
                 collector.send(batch, content=settings.otel == "content")
-                receipts.add(span.id for span in batch)
+                iteration.add_exported_spans(address, (span.id for span in batch))
                 sent += len(batch)
-    except (Undelivered, InputError, OSError) as error:
+    except Exception as error:
         progress.note(
-            f"warning: traces were not delivered: {wording.clip(str(error), 300)}\n"
+            f"warning: traces were not delivered: {wording.clip(str(error) or repr(error), 300)}\n"
             "`skill-lift report ITERATION --otel MODE` sends what is missing."
         )
     else:
@@ -72,8 +69,10 @@ def export_stored(benchmarks: Sequence[Benchmark], config: Config, progress: Pro
     measured = []
     for benchmark in benchmarks:
         iteration = Iteration(Path(benchmark.path or ""))
-        skill = SkillFolder(iteration.path.parent).skill_path()
-        settings = config.for_skill(read_skill(skill)) if skill and (skill / "SKILL.md").is_file() else config.settings
+        settings = config.settings
+        with suppress(InputError):  # The report stands even if the skill can no longer be read.
+            if skill := SkillFolder.of(iteration).skill_path():
+                settings = config.for_skill(read_skill(skill))
         if iteration.ours:
             measured.append((benchmark, settings))
         elif settings.otel != "off":

@@ -19,8 +19,8 @@ from skill_evals.report.html import charts
 from skill_evals.report.html.exhibits import Exhibitor, Outputs, Transcript
 from skill_evals.report.html.previews import Allowance
 from skill_evals.report.html.prose import Prose
-from skill_evals.report.html.templating import fill
-from skill_evals.store import feedback
+from skill_evals.report.html.templating import render_template
+from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 
@@ -70,11 +70,17 @@ class Review:
                 self.pairs[run.record.case].setdefault(run.record.number, {})[run.record.arm] = run
             elif run.record.query is not None and run.record.arm == WITH_SKILL:
                 self.query_runs[run.record.query].append(run)
+        self.feedback: dict[str, str] = {}
+        self.damaged: list[str] = []
+        with files.noting_damage(self.damaged):  # Damaged feedback must not cost the report.
+            self.feedback = feedback.read(iteration, results.runs)
+        self.commented = {run.record.case for run in results.runs if run.id in self.feedback}
+        """The keys of the cases that have feedback."""
 
     def page(self, cases: Mapping[str, Markup | None], **more: Any) -> Markup:
         """`cases` holds those that can be opened: each one's section, or None to have it fetched."""
         page = outline.page(self.benchmark)
-        return fill(
+        return render_template(
             "review.html",
             review=self,
             live=self.live,
@@ -90,7 +96,7 @@ class Review:
     def case(self, row: CaseRow, pairs: Mapping[int, Markup | None]) -> Markup:
         """`pairs` is to runs what `cases` is to the page."""
         stored = self.pairs[row.key]
-        return fill(
+        return render_template(
             "case.html",
             review=self,
             row=row,
@@ -109,26 +115,13 @@ class Review:
             names = {arm: name for arm, name in names.items() if arm in runs}
         names |= {arm: arm.replace("_", " ").capitalize() for arm in runs if not names.get(arm)}
         sides = [self._side(name or arm, runs.get(arm), allowance) for arm, name in names.items()]
-        return fill("pair.html", review=self, sides=sides, preference=self._preferences.get((key, number)))
+        return render_template("pair.html", review=self, sides=sides, preference=self._preferences.get((key, number)))
 
     def exhibitor(self, allowance: int) -> Exhibitor:
         return Exhibitor(self._root, self.link, self.prose, Allowance(allowance))
 
     def transcript_link(self, run: Run) -> str | None:
         return self.link(self.iteration.folder_of(run).written_transcript_path)
-
-    @cached_property
-    def feedback(self) -> dict[str, str]:
-        """A damaged file must not cost the report. Saving to it says what is wrong."""
-        try:
-            return feedback.read(self.iteration, self.results.runs)
-        except InputError:
-            return {}
-
-    @cached_property
-    def commented(self) -> set[str | None]:
-        """The keys of the cases that have feedback."""
-        return {run.record.case for run in self.results.runs if run.id in self.feedback}
 
     @cached_property
     def _root(self) -> Path:

@@ -90,5 +90,5 @@ def _environment() -> Environment:
     return environment
 
 
-def fill(template: str, **values: Any) -> Markup:
+def render_template(template: str, **values: Any) -> Markup:
     return Markup(_environment().get_template(template).render(values))

@@ -1,0 +1,130 @@
+"""The skills that the server shows. A request can only name what is listed here."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+
+from skill_evals.analysis import Benchmark, analyse
+from skill_evals.analysis.grouping import grouped
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.records import Results
+from skill_evals.store import files
+from skill_evals.store.imported import imported_iterations, read_results
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.suites import find_skills, read_skill, read_suite
+from skill_evals.suites.model import Suite
+from skill_evals_runner.data import digest
+
+
+@dataclass(frozen=True)
+class SkillEntry:
+    """One skill, and its results if it has any."""
+
+    id: str
+    folder: SkillFolder
+    skill_path: Path | None
+    config: Config
+    loose: tuple[Iteration, ...] = ()
+    """Iterations outside any workspace of ours."""
+
+    def iterations(self) -> list[Iteration]:
+        return [iteration for iteration in self.loose or self.folder.iterations() if self.holds(iteration.path)]
+
+    def iteration(self, name: str) -> Iteration:
+        for iteration in self.iterations():
+            if iteration.name == name:
+                return iteration
+        raise HTTPException(404, f"{self.id} has no {name}.")
+
+    def holds(self, path: Path) -> bool:
+        roots = [iteration.path for iteration in self.loose] or [self.folder.path]
+        return any(path.resolve().is_relative_to(root) for root in roots)
+
+    def suite(self) -> Suite:
+        if self.skill_path is None:
+            self.folder.owner()  # If a damaged marker is the reason, this names it.
+            raise InputError(f"The skill that {self.id} measured is not on this machine, or has moved.")
+        settings = self.config.for_skill(read_skill(self.skill_path))
+        return read_suite(self.skill_path, evals=settings.evals, queries=settings.queries)
+
+
+class SkillCatalog:
+    """The skills of the workspace, and those that the command's paths name."""
+
+    def __init__(self, paths: Sequence[Path], config: Config) -> None:
+        self.config = config
+        self.workspace = Workspace.chosen(config.settings.workspace)
+        self._skills: list[Path] = []
+        self._folders: list[SkillFolder] = []
+        self._loose: list[Iteration] = []
+        for path in paths:
+            self._add(path)
+        if not paths and not self.workspace.folders():
+            try:
+                self._skills = find_skills([Path()])
+            except InputError as error:
+                raise InputError(f"no results in {self.workspace.path}, and no skill here. Give a PATH.") from error
+
+    def _add(self, path: Path) -> None:
+        iteration = Iteration(path.resolve())
+        folder = SkillFolder.of(iteration) if iteration.ours else SkillFolder(iteration.path)
+        if folders := [folder] if folder.ours else Workspace(iteration.path).folders():
+            self._folders += folders
+        elif loose := [iteration] if iteration.ours else imported_iterations(iteration.path):
+            self._loose += loose
+        else:
+            self._skills += find_skills([path])
+
+    def entries(self) -> dict[str, SkillEntry]:
+        """Looked up afresh, since runs add to them."""
+        stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
+        listed = [self._entry(folder) for folder in stored if not folder.path.is_symlink()]
+        for skill in map(read_skill, dict.fromkeys(self._skills)):
+            folder = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
+            if folder not in stored:
+                listed.append(self._entry(folder, skill.path))
+        for folder, loose in grouped(self._loose, SkillFolder.of).items():
+            listed.append(replace(self._entry(folder), loose=tuple(loose)))
+        entries: dict[str, SkillEntry] = {}
+        for entry in listed:
+            suffix = f"-{digest(str(entry.folder.path), str(entry.skill_path))[:6]}" if entry.id in entries else ""
+            entries[entry.id + suffix] = replace(entry, id=entry.id + suffix)
+        return dict(sorted(entries.items()))
+
+    def entry(self, name: str) -> SkillEntry:
+        if entry := self.entries().get(name):
+            return entry
+        raise HTTPException(404, f"There is no skill named {name}.")
+
+    def _entry(self, folder: SkillFolder, skill_path: Path | None = None) -> SkillEntry:
+        with suppress(InputError):  # Its results can be shown without its marker.
+            skill_path = skill_path or folder.skill_path()
+        return SkillEntry(folder.path.name, folder, skill_path, self.config)
+
+
+def analysed(iteration: Iteration) -> tuple[Results, Benchmark]:
+    """From its files as they are now. The analysis is kept for as long as none of them changes."""
+    peers = tuple(iteration.peers())
+    return _analysed(iteration, peers, (*map(Iteration.stamp, (iteration, *peers)), files.stamp(iteration.costs.path)))
+
+
+def summary_of(iteration: Iteration) -> Benchmark:
+    """Without its runs, routing and spend, so that a long history can be kept in memory."""
+    return _summary(iteration, iteration.stamp())
+
+
+@lru_cache(maxsize=3)
+def _analysed(iteration: Iteration, peers: tuple[Iteration, ...], stamp: object) -> tuple[Results, Benchmark]:
+    results = read_results(iteration)
+    return results, analyse(results, together=[peer.results() for peer in peers])
+
+
+@lru_cache(maxsize=512)
+def _summary(iteration: Iteration, stamp: str) -> Benchmark:
+    return analyse(replace(read_results(iteration), calls=[])).model_copy(update={"runs": (), "routing": None})
