@@ -1,6 +1,5 @@
 """Resolve settings: a flag, else `SKILL_LIFT_<NAME>`, else the skill's section, else the top of the file."""
 
-import dataclasses
 import difflib
 import os
 import tomllib
@@ -12,31 +11,30 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from skill_evals.errors import InputError
-from skill_evals.settings import Settings
+from skill_evals.settings import OPTIONS, Settings
 from skill_evals_runner.environment import at_home
 
 if TYPE_CHECKING:
     from skill_evals.suites.model import Skill
 
 FILE_NAME = "skill-lift.toml"
-COMMAND_WIDE = frozenset({"jobs", "budget", "cluster", "dry_run", "json", "junit", "together", "changed_since"})
-
-_FIELDS = {field.name.rstrip("_"): field for field in dataclasses.fields(Settings)}
-_PATHS = frozenset({"workspace", "evals", "queries", "junit", "with_"})
-_COMMA_SEPARATED = frozenset({"case", "env", "model", "with"})
 Layer = dict[str, Any]
 
 
 class Config:
-    def __init__(self, given: Mapping[str, Any] | None = None, folder: Path | None = None) -> None:
+    """The settings from every source. `flags` come from the command line, and `given` from a Python caller."""
+
+    def __init__(self, given: Mapping[str, Any] | None = None, flags: Mapping[str, Any] | None = None) -> None:
         self._adapter = TypeAdapter(Settings)
         self._top: Layer = {}
         self._sections: dict[str, Layer] = {}
-        start = folder or Path.cwd()
+        start = Path.cwd()
         self.file = next((path for place in (start, *start.parents) if (path := place / FILE_NAME).is_file()), None)
         if self.file:
             self._read(self.file)
-        self._overrides = self._environment() | self._layer(given or {}, "--{flag}")
+        self._overrides = self._environment() | self._layer(given or {}, "{flag}")
+        self.flags = flags or {}
+        self._overrides |= self._layer(self.flags, "{flag}", command_line=True)
 
     @cached_property
     def settings(self) -> Settings:
@@ -77,34 +75,38 @@ class Config:
         self._top = _anchored(self._layer(table, f"{where}: {{key}}"), file.parent)
         for name, section in sections.items():
             layer = self._layer(section, f"{where}: skills.{{skill}}.{{key}}", skill=name)
-            if misplaced := sorted(COMMAND_WIDE & layer.keys()):
+            if misplaced := sorted(name for name in layer if OPTIONS[name.rstrip("_")].scope == "command"):
                 raise InputError(f"{file}: skills.{name}.{misplaced[0]} covers a whole command; move it to the top")
             self._sections[name] = _anchored(layer, file.parent)
 
     def _environment(self) -> Layer:
         values: dict[str, Any] = {}
-        for key, field in _FIELDS.items():
-            if field.metadata and (value := os.environ.get(f"SKILL_LIFT_{key.upper()}")):
-                values[key] = [part.strip() for part in value.split(",")] if key in _COMMA_SEPARATED else value
+        for key, option in OPTIONS.items():
+            value = os.environ.get(f"SKILL_LIFT_{key.upper()}")
+            if value and option.commands and option.scope != "flag":
+                values[key] = [part.strip() for part in value.split(",")] if option.commas else value
         return self._layer(values, "SKILL_LIFT_{variable}")
 
-    def _layer(self, values: Mapping[str, Any], where: str, **names: str) -> Layer:
+    def _layer(self, values: Mapping[str, Any], where: str, command_line: bool = False, **names: str) -> Layer:
         """Check one source on its own, so that an error can name it."""
 
         def place(key: str) -> str:
-            return where.format(key=key, flag=key.replace("_", "-"), variable=key.upper(), **names)
+            flag = OPTIONS[key].flag if key in OPTIONS else "--" + key.replace("_", "-")
+            return where.format(key=key, flag=flag, variable=key.upper(), **names)
 
         layer: Layer = {}
         for written, value in values.items():
             key = written.replace("-", "_").rstrip("_")
-            if key not in _FIELDS:
-                close = difflib.get_close_matches(key, _FIELDS, 1)
+            if key not in OPTIONS:
+                close = difflib.get_close_matches(key, OPTIONS, 1)
                 raise InputError(
                     f"{place(written)}: no such setting" + (f"; did you mean {close[0]}?" if close else "")
                 )
-            field = _FIELDS[key]
-            lone = isinstance(field.default, tuple) and not isinstance(value, list | tuple)
-            layer[field.name] = [value] if lone else value
+            option = OPTIONS[key]
+            if option.scope == "flag" and not command_line:
+                raise InputError(f"{place(written)}: this can only be given on the command line, as {option.flag}")
+            lone = option.repeatable and not isinstance(value, list | tuple)
+            layer[option.name] = [value] if lone else value
         try:
             self._adapter.validate_python(layer)
         except ValidationError as error:
@@ -123,7 +125,7 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
             return [anchor(item) for item in value]
         return folder / at_home(value)
 
-    anchored = {name: anchor(value) if name in _PATHS else value for name, value in layer.items()}
+    anchored = {name: anchor(value) if OPTIONS[name.rstrip("_")].is_path else value for name, value in layer.items()}
     # A baseline may be a git ref too, and a bare word is one unless a skill has that folder.
     if baseline := str(layer.get("baseline", "")):
         place = anchor(baseline)

@@ -1,9 +1,11 @@
-"""The two ways a command ends early, and the exit codes."""
+"""The ways a command ends early, and the exit codes."""
 
 from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """What a command exits with."""
+
     MEASURED = 0
     FAILED = 1
     BAD_INPUT = 2
@@ -17,3 +19,7 @@ class InputError(Exception):
 
 class CommandStopped(Exception):
     """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""
+
+
+class Interrupted(CommandStopped):
+    """The user stopped the command, with Ctrl-C or a signal."""

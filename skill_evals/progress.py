@@ -1,9 +1,14 @@
-"""What an experiment tells whoever is watching. This base class tells no one."""
+"""What a command tells whoever is watching."""
 
 from skill_evals.records import Run
 
 
 class Progress:
+    """Hears of a command's progress. This base class tells no one."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
     def planned(self, runs: int) -> None:
         """This many more runs are expected; fewer, if negative."""
 
@@ -16,3 +21,12 @@ class Progress:
         """The command's total so far; None once a price is unknown."""
 
     def note(self, text: str) -> None: ...
+
+    def note_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.note(text)
+
+    def confirm(self, question: str) -> bool:
+        """True where there is nobody to ask."""
+        return True

@@ -262,6 +262,8 @@ class Manifest(Versioned):
     thresholds: Thresholds = Thresholds()
     pin: Pin | None = None
     calibration: Calibration | None = None
+    design: dict[str, Any] = Field(default_factory=dict)
+    """What a study needs, beyond its runs, to rebuild its result."""
     notes: tuple[str, ...] = ()
     stopped: str | None = None
     """Why it ended early."""

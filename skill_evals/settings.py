@@ -3,9 +3,9 @@
 These are plain dataclasses so that `--help` need not import a validation library.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from annotated_types import Ge, Gt, Le
 
@@ -17,9 +17,56 @@ DEFAULT_JUDGE_MODEL = "claude-sonnet-5-5"
 _STRICT = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
 
 
-def option(default: T, help: str, metavar: str | None = None) -> T:
-    metadata: dict[str, Any] = {"help": help, "metavar": metavar}
-    return field(default=default, metadata=metadata)
+@dataclass(frozen=True)
+class Option:
+    """All that is known of one option."""
+
+    name: str
+    type: Any
+    default: Any
+    commands: str
+    """The commands that take it, between spaces. A word in capitals is a group that a command can join: AGENT runs
+    the agent, MODEL asks the judge's model, GRADING grades, CASES runs cases, STUDY stores runs, and RESULTS prints
+    a result from a workspace."""
+    help: str
+    metavar: str | None = None
+    scope: Literal["skill", "command", "flag"] = "skill"
+    """It can be set for each skill, for a whole command only, or on the command line only."""
+    affects: Literal["nothing", "results", "runs"] = "nothing"
+    """`--resume` refuses a change of one that affects results, and `--reuse` too minds one that affects runs."""
+    commas: bool = False
+    """Its variable may hold several values, between commas."""
+    spelling: str | None = None
+    """Its flag, where that is not its name."""
+
+    @property
+    def key(self) -> str:
+        return self.name.rstrip("_")
+
+    @property
+    def flag(self) -> str:
+        return "--" + (self.spelling or self.key).replace("_", "-")
+
+    @property
+    def repeatable(self) -> bool:
+        return isinstance(self.default, tuple)
+
+    @property
+    def is_path(self) -> bool:
+        return Path in get_args(self.type)
+
+    def as_json(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return list(map(self.as_json, value))
+        return str(value) if isinstance(value, Path) else value
+
+    def is_for(self, commands: str) -> bool:
+        return not set(self.commands.split()).isdisjoint(commands.split())
+
+
+def option(default: T, commands: str, help: str, metavar: str | None = None, **traits: Any) -> T:
+    """One row of the table. `traits` are the other fields of `Option`."""
+    return field(default=default, metadata={"commands": commands, "help": help, "metavar": metavar, **traits})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,58 +98,128 @@ class Price:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The value of every option, for one skill or for a whole command. `--help` lists them in this order."""
+
     __pydantic_config__ = _STRICT
 
+    # fmt: off
+    description: str | None = option(
+        None, "triggers", "Compare this description with the current one. Edits nothing.", "TEXT", scope="flag")
+    together: bool = option(
+        False, "triggers", "Stage all the skills at once and report who takes whose queries.", scope="command")
+    apply: bool = option(
+        False, "optimize", "Write the winner to SKILL.md. With --resume, that of the last search.", scope="flag")
+    seed: int = option(0, "optimize", "Draws the held-out queries. Default: 0.", "N", affects="results")
+    held_out: Annotated[int, Ge(10), Le(90)] = option(
+        40, "optimize", "Queries kept for the verdict, unless the suite says which.", "PERCENT", affects="results")
+    held_out_runs: Annotated[int, Ge(1), Le(1000)] | None = option(
+        None, "optimize", "Runs per held-out query and description. Default: --runs, raised to as many as 6 if the "
+        "queries are few.", "N", affects="results")
+    rounds: Annotated[int, Ge(1), Le(20)] = option(3, "optimize", "Rounds of proposals.", "N", affects="results")
+    candidates: Annotated[int, Ge(1), Le(10)] = option(3, "optimize", "Proposals a round.", "N", affects="results")
+    try_suggestion: int | None = option(
+        None, "suggest", "Measure suggestion N on a copy, against the skill.", "N", scope="flag", spelling="try")
+    apply_suggestion: int | None = option(
+        None, "suggest", "Make suggestion N in the skill.", "N", scope="flag", spelling="apply")
+    yes: bool = option(False, "ablate", "In a terminal, start without asking after the estimate.", scope="command")
+    good: str | None = option(
+        None, "bisect", "Where it worked. Default: the pin's commit, else the skill's first.", "REF", scope="flag")
+    bad: str | None = option(None, "bisect", "Where it is broken. Default: the working copy.", "REF", scope="flag")
+    sample: Annotated[int, Ge(0)] | None = option(
+        None, "calibrate", "How many to label. Default: enough to have 30.", "N", scope="flag")
+    sheet: Path | None = option(
+        None, "calibrate", "Write the sample to a JSON file to fill in, and stop.", "FILE", scope="flag")
+    labels: Path | None = option(
+        None, "calibrate", "Take labels from a sheet that you filled in.", "FILE", scope="flag")
+    from_checks: bool = option(False, "calibrate", "Use the results of typed checks as labels.", scope="flag")
+    draft: bool = option(
+        False, "init", "Have the judge's model propose cases, queries and missing assertions.", scope="flag")
+    only: tuple[Literal["cases", "queries", "assertions"], ...] = option(
+        (), "init", "Draft only this part. Repeatable.", "cases|queries|assertions", scope="flag")
+    from_transcript: Path | None = option(
+        None, "init", "Turn a Claude Code conversation's log into a draft.", "FILE", scope="flag")
+    request: Annotated[int, Ge(1)] | None = option(
+        None, "init", "Which of the conversation's requests went wrong.", "N", scope="flag")
+    as_: Literal["case", "trigger", "no-trigger"] | None = option(
+        None, "init", "What the request becomes. Default: a case if the skill loaded, else a query that should "
+        "trigger.", "case|trigger|no-trigger", scope="flag")
+    markdown: bool = option(False, "compare", "Print Markdown, as for a pull request.", scope="flag")
+    rebuild: bool = option(False, "history", "Build the index again from the workspace's files.", scope="flag")
+    from_logs: Path | None = option(
+        None, "history", "Rank skills by their real use in Claude Code's logs instead.", "DIR", scope="flag")
+    port: Annotated[int, Ge(0), Le(65535)] | None = option(
+        None, "view", "Default: 8642, or any free one.", "N", scope="command")
+    no_open: bool = option(False, "view", "Only print the address.", scope="command")
+
     agent: tuple[str, ...] = option(
-        ("claude",),
-        'claude (default), api, local, codex, gemini, opencode or "cmd:PROGRAM ARGS". NAME:MODEL fixes its model. '
-        "Repeat for a matrix.",
-        "NAME",
-    )
-    model: tuple[str, ...] = option((), "The agent's model. Repeat for a matrix.", "NAME")
-    agent_option: tuple[str, ...] = option((), "A setting of the agent's adapter. Repeatable.", "KEY=VALUE")
-    runs: Annotated[int, Ge(1), Le(1000)] = option(3, "Runs per case and arm, and at most per query.", "N")
+        ("claude",), "AGENT", 'claude (default), api, local, codex, gemini, opencode or "cmd:PROGRAM ARGS". '
+        "NAME:MODEL fixes its model. Repeat for a matrix.", "NAME")
+    model: tuple[str, ...] = option((), "AGENT", "The agent's model. Repeat for a matrix.", "NAME", commas=True)
+    agent_option: tuple[str, ...] = option((), "AGENT", "A setting of the agent's adapter. Repeatable.", "KEY=VALUE")
+    runs: Annotated[int, Ge(1), Le(1000)] = option(
+        3, "AGENT", "Runs per case and arm, and at most per query.", "N", affects="results")
     jobs: Annotated[int, Ge(1), Le(1024)] | None = option(
-        None, "Runs at once. Default: 8, or what fits in memory.", "N"
-    )
-    timeout: Annotated[float, Gt(0)] = option(600.0, "The deadline for one run.", "SECONDS")
-    max_turns: Annotated[int, Ge(1)] = option(50, "Model turns that a case may take.", "N")
-    trigger_turns: Annotated[int, Ge(1)] = option(5, "Model turns within which a load counts as a trigger.", "N")
-    retries: Annotated[int, Ge(0), Le(20)] = option(2, "Further attempts after an error that may pass.", "N")
-    activation: Literal["forced", "auto"] = option("forced", "Load the skill for certain, or let the agent choose.")
-    baseline: str = option("none", "none (the agent without the skill), previous, a git ref or a folder.", "WHAT")
-    no_baseline: bool = option(False, "Run the with-skill arm alone.")
-    no_triggers: bool = option(False, "Skip the trigger queries.")
-    no_confirm: bool = option(False, "Buy no extra runs for a case that looks broken.")
-    case: tuple[str, ...] = option((), "Only this case, by id or name; implies --no-triggers. Repeatable.", "ID")
-    failed: bool = option(False, "Only the cases that failed last time.")
-    evals: Path | None = option(None, "The suite, if it is not found by itself.", "FILE")
-    queries: Path | None = option(None, "The trigger queries, if they are not found by themselves.", "FILE")
-    with_: tuple[Path, ...] = option((), "Stage the skills under this path too, in both arms. Repeatable.", "PATH")
-    together: bool = option(False, "Stage all the skills at once and report who takes whose queries.")
-    changed_since: str | None = option(None, "Only skills whose files or suite differ from this git ref.", "REF")
+        None, "AGENT GRADING", "Runs at once. Default: 8, or what fits in memory.", "N", scope="command")
+    timeout: Annotated[float, Gt(0)] = option(600.0, "AGENT", "The deadline for one run.", "SECONDS", affects="runs")
+    max_turns: Annotated[int, Ge(1)] = option(50, "AGENT", "Model turns that a case may take.", "N", affects="runs")
+    trigger_turns: Annotated[int, Ge(1)] = option(
+        5, "AGENT", "Model turns within which a load counts as a trigger.", "N", affects="runs")
+    retries: Annotated[int, Ge(0), Le(20)] = option(2, "AGENT", "Further attempts after an error that may pass.", "N")
+    activation: Literal["forced", "auto"] = option(
+        "forced", "run view", "Load the skill for certain, or let the agent choose.", affects="results")
+    baseline: str = option(
+        "none", "run", "none (the agent without the skill), previous, a git ref or a folder.", "WHAT",
+        affects="results")
+    no_baseline: bool = option(False, "run", "Run the with-skill arm alone.", affects="results")
+    no_triggers: bool = option(False, "run", "Skip the trigger queries.", affects="results")
+    no_confirm: bool = option(False, "run", "Buy no extra runs for a case that looks broken.")
+    case: tuple[str, ...] = option(
+        (), "CASES", "Only this case, by id or name; implies --no-triggers. Repeatable.", "ID", affects="results",
+        commas=True)
+    failed: bool = option(False, "run", "Only the cases that failed last time.", affects="results")
+    changed_since: str | None = option(
+        None, "run triggers", "Only skills whose files or suite differ from this git ref.", "REF", scope="command")
+    evals: Path | None = option(None, "STUDY GRADING check init pin", "The suite, if it is not found by itself.", "FILE")
+    queries: Path | None = option(
+        None, "run triggers optimize check init", "The trigger queries, if they are not found by themselves.", "FILE")
+    with_: tuple[Path, ...] = option(
+        (), "AGENT", "Stage the skills under this path too, in both arms. Repeatable.", "PATH", commas=True)
+    env: tuple[str, ...] = option(
+        (), "AGENT", "Hand this environment variable to the agent. Repeatable.", "NAME", affects="runs", commas=True)
 
     judge: str = option(
-        "auto", "Who answers for the judge: auto, api, claude, gateway, local, codex, gemini or opencode.", "NAME"
-    )
-    judge_model: str | None = option(None, f"The judge's model. Default: {DEFAULT_JUDGE_MODEL}.", "NAME")
-    judge_url: str | None = option(None, "An OpenAI-compatible base URL. Its key is SKILL_LIFT_JUDGE_KEY.", "URL")
-    judge_votes: Annotated[int, Ge(1), Le(15)] = option(1, "Judge each run this many times; the majority wins.", "N")
-    pairwise: bool = option(False, "Also judge the arms side by side, blind and in both orders.")
+        "auto", "MODEL", "Who answers for the judge: auto, api, claude, gateway, local, codex, gemini or opencode.",
+        "NAME")
+    judge_model: str | None = option(None, "MODEL", f"The judge's model. Default: {DEFAULT_JUDGE_MODEL}.", "NAME")
+    judge_url: str | None = option(
+        None, "MODEL", "An OpenAI-compatible base URL. Its key is SKILL_LIFT_JUDGE_KEY.", "URL")
+    judge_votes: Annotated[int, Ge(1), Le(15)] = option(
+        1, "GRADING view", "Judge each run this many times; the majority wins.", "N", affects="results")
+    pairwise: bool = option(
+        False, "run grade view", "Also judge the arms side by side, blind and in both orders.", affects="results")
 
-    budget: Amount | None = option(None, "Stop launching work before this command spends more.", "USD")
-    dry_run: bool = option(False, "Print the plan and an estimate; call nothing.")
-    resume: bool = option(False, "Finish the latest unfinished work instead of starting anew.")
-    reuse: bool = option(False, "Take stored runs whose every input is the same.")
-    sandbox: Literal["auto", "require", "off"] = option("auto", "Confine the agent's commands.")
-    env: tuple[str, ...] = option((), "Hand this environment variable to the agent. Repeatable.", "NAME")
-    cluster: str | None = option(None, "Run on the Dask scheduler at this address, or `local`.", "ADDRESS")
+    budget: Amount | None = option(
+        None, "AGENT MODEL", "Stop launching work before this command spends more.", "USD", scope="command")
+    dry_run: bool = option(False, "STUDY", "Print the plan and an estimate; call nothing.", scope="command")
+    resume: bool = option(False, "STUDY", "Finish the latest unfinished work instead of starting anew.")
+    reuse: bool = option(False, "STUDY", "Take stored runs whose every input is the same.")
+    sandbox: Literal["auto", "require", "off"] = option(
+        "auto", "AGENT", "Confine the agent's commands.", affects="runs")
+    cluster: str | None = option(
+        None, "AGENT", "Run on the Dask scheduler at this address, or `local`.", "ADDRESS", scope="command")
 
-    workspace: Path | None = option(None, "Where results go. Default: ./workspaces.", "DIR")
-    strict: bool = option(False, "Exit 1 on a regression or a missed threshold.")
-    junit: Path | None = option(None, "Write JUnit XML here.", "FILE")
-    otel: Literal["off", "metadata", "content"] = option("off", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
-    json: bool = option(False, "Print one JSON list on stdout, with an entry per skill.")
+    workspace: Path | None = option(None, "RESULTS view", "Where results go. Default: ./workspaces.", "DIR")
+    strict: bool = option(False, "run triggers grade report", "Exit 1 on a regression or a missed threshold.")
+    junit: Path | None = option(None, "run triggers grade report", "Write JUnit XML here.", "FILE", scope="command")
+    otel: Literal["off", "metadata", "content"] = option(
+        "off", "run triggers report", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
+    json: bool = option(
+        False, "RESULTS check", "Print one JSON list on stdout, with an entry per skill.", scope="command")
+    # fmt: on
 
-    gate: Thresholds = Thresholds()
-    prices: dict[str, Price] = field(default_factory=dict)
+    gate: Thresholds = option(Thresholds(), "", "What --strict demands.")
+    prices: dict[str, Price] = field(default_factory=dict, metadata={"commands": "", "help": "By model or agent."})
+
+
+OPTIONS = {row.name.rstrip("_"): Option(row.name, row.type, row.default, **row.metadata) for row in fields(Settings)}
+"""By the key that the settings file uses."""

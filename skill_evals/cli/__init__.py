@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from skill_evals.cli import commands
-from skill_evals.cli.output import say, settle_json
-from skill_evals.errors import CommandStopped, Exit, InputError
+from skill_evals.cli.output import say, settle_json, stop_line
+from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
 
 
 class _Commands(click.Group):
@@ -31,7 +31,10 @@ class _Commands(click.Group):
             code = Exit.BAD_INPUT
         except BrokenPipeError:
             raise
-        except (CommandStopped, OSError) as error:
+        except CommandStopped as stop:
+            say(stop_line(stop))
+            code = Exit.INTERRUPTED if isinstance(stop, Interrupted) else Exit.INCOMPLETE
+        except OSError as error:
             say(f"stopped: {error}")
             code = Exit.INCOMPLETE
         except (KeyboardInterrupt, click.Abort):

@@ -2,13 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from skill_evals.errors import CommandStopped, Exit, Interrupted
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
+
+    from skill_evals.command_result import CommandResult
+    from skill_evals.config import Config
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
@@ -41,3 +46,22 @@ def settle_json() -> None:
 def show_json(entries: Iterable["BaseModel"]) -> None:
     owe_json(False)
     click.echo(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))
+
+
+def run_and_show(config: "Config", work: Callable[..., "CommandResult"], *arguments: Any) -> Exit:
+    """Call `work(*arguments, progress)`, and print what it returns. Under `--json`, its summary goes to stderr."""
+    from skill_evals.cli.progress import progress_display
+
+    with progress_display() as progress:
+        result = work(*arguments, progress)
+    if config.settings.json:
+        show_json(result.entries)
+    if result.summary:
+        (say if config.settings.json else show)("\n" * bool(progress.done) + result.summary)
+    if isinstance(result.stop, Interrupted) or (result.stop and str(result.stop).rstrip(".") not in result.summary):
+        say(f"\n{stop_line(result.stop)}")
+    return result.exit_code
+
+
+def stop_line(stop: CommandStopped) -> str:
+    return str(stop) if isinstance(stop, Interrupted) else f"stopped: {stop}"

@@ -4,17 +4,29 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
+
 from skill_evals.cli.output import plain, say
 from skill_evals.progress import Progress
 from skill_evals.records import Run
 
 
-class _Lines(Progress):
-    def __init__(self) -> None:
-        self.total = self.done = 0
+class LineProgress(Progress):
+    """One line for each finished run."""
+
+    total = done = 0
 
     def planned(self, runs: int) -> None:
         self.total += runs
+
+    def confirm(self, question: str) -> bool:
+        with self.paused():
+            return not sys.stdin.isatty() or click.confirm(question, default=True, err=True)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Around a question to the user."""
+        yield
 
     def finished(self, label: str, run: Run, fresh: bool) -> None:
         self.done += 1
@@ -24,8 +36,9 @@ class _Lines(Progress):
         say(text)
 
 
-class _Bar(Progress):
+class _Bar(LineProgress):
     def __init__(self) -> None:
+        super().__init__()
         from rich import progress
         from rich.console import Console
 
@@ -40,7 +53,7 @@ class _Bar(Progress):
             redirect_stdout=False,
         )
         self.task = self.bar.add_task("starting", total=None)
-        self.total = self.done = self.errors = 0
+        self.errors = 0
         self.running: set[str] = set()
         self.cost: float | None = 0
 
@@ -67,6 +80,12 @@ class _Bar(Progress):
     def note(self, text: str) -> None:
         self.bar.console.print(plain(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.bar.stop()
+        yield
+        self.bar.start()
+
     def _refresh(self) -> None:
         parts = [f"{len(self.running)} running", "cost unknown" if self.cost is None else f"${self.cost:.2f} spent"]
         parts += [f"{self.errors} errored"] if self.errors else []
@@ -74,9 +93,9 @@ class _Bar(Progress):
 
 
 @contextmanager
-def progress_display() -> Iterator[Progress]:
+def progress_display() -> Iterator[LineProgress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield LineProgress()
         return
     live = _Bar()
     with live.bar:

@@ -1,12 +1,14 @@
 """Which agents a command asks for, and where their jobs run."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from skill_evals.errors import InputError
-from skill_evals.records import Provenance
-from skill_evals.settings import Settings
+from skill_evals.execution.prices import cost_per_run
+from skill_evals.records import Manifest, Provenance
+from skill_evals.settings import Price, Settings
 from skill_evals_runner.agents import agent_names, load_agent
 from skill_evals_runner.environment import redact
 from skill_evals_runner.execute import run_job
@@ -14,7 +16,7 @@ from skill_evals_runner.job import AgentInfo, AgentSpec, Job, Outcome
 
 
 @dataclass(frozen=True)
-class Choice:
+class AgentConfig:
     """One agent with one model."""
 
     name: str
@@ -30,19 +32,36 @@ class Choice:
     def spec(self) -> AgentSpec:
         return AgentSpec(name=self.name, command=self.command, model=self.model, options=dict(self.options))
 
-    def provenance(self, info: AgentInfo) -> Provenance:
-        model = info.model or self.model
-        return Provenance(agent=self.label, agent_version=info.version, model=model, details=info.details)
+    def flat_cost(self, prices: Mapping[str, Price]) -> float | None:
+        """What a run costs, if that is known without its tokens."""
+        return 0 if self.name == "local" else cost_per_run(prices, self.model, self.name)
+
+    def made(self, manifest: Manifest) -> bool:
+        return (manifest.settings.get("agent"), manifest.settings.get("model")) == (self.label, self.model)
 
 
-def choices(settings: Settings) -> list[Choice]:
+@dataclass(frozen=True)
+class PreparedAgent:
+    """An agent that was found to work, with what it says of itself."""
+
+    config: AgentConfig
+    spec: AgentSpec
+    info: AgentInfo
+
+    @property
+    def provenance(self) -> Provenance:
+        info, model = self.info, self.info.model or self.config.model
+        return Provenance(agent=self.config.label, agent_version=info.version, model=model, details=info.details)
+
+
+def agent_configs(settings: Settings) -> list[AgentConfig]:
     """Every combination of `--agent` and `--model`."""
     if malformed := [text for text in settings.agent_option if "=" not in text]:
         raise InputError(f"--agent-option {malformed[0]}: write it as KEY=VALUE")
     if valued := [text.partition("=")[0] for text in settings.env if "=" in text]:
         raise InputError(f"--env {valued[0]}: give only the name, and set the variable in your shell")
     options = tuple((key, value) for key, _, value in (text.partition("=") for text in settings.agent_option))
-    found: list[Choice] = []
+    configs: list[AgentConfig] = []
     for text in settings.agent:
         name, _, rest = text.partition(":")
         if name not in agent_names():
@@ -51,26 +70,30 @@ def choices(settings: Settings) -> list[Choice]:
             raise InputError('--agent cmd needs a program, as in --agent "cmd:python agent.py"')
         command = rest if name == "cmd" else None
         models = (rest,) if rest and not command else settings.model or (None,)
-        found += [Choice(name, command, model, options) for model in models]
-    if not found:
+        configs += [AgentConfig(name, command, model, options) for model in models]
+    if not configs:
         raise InputError("`agent` is empty; name at least one")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(configs))
 
 
-def only_choice(settings: Settings) -> Choice:
-    first, *others = choices(settings)
+def only_agent(settings: Settings) -> AgentConfig:
+    first, *others = agent_configs(settings)
     if others:
         raise InputError("this command takes one --agent and one --model")
     return first
 
 
 class Executor(Protocol):
+    """Where jobs run: this machine or a cluster."""
+
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]: ...
 
     async def run(self, job: Job) -> Outcome: ...
 
 
-class ThisMachine:
+class LocalExecutor:
+    """Runs jobs on this machine."""
+
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]:
         return load_agent(spec.name).prepare(spec)
 

@@ -28,6 +28,8 @@ class Work:
 
 @dataclass
 class Reservation:
+    """Room in the budget for work that is under way."""
+
     budget: "Budget"
     per_unit: float
     spent: float = 0
@@ -41,13 +43,20 @@ class Reservation:
 
 
 class Budget:
+    """What a command has spent and reserved, against `--budget`. `advice` says how to go on after a stop."""
+
     def __init__(self, limit: float | None, advice: str) -> None:
-        self.limit, self._advice = limit, advice
+        self.limit, self.advice = limit, advice
         self.spent = 0.0
         self.unpriced: str | None = None
         self._held: list[float] = []
         self._dearest: dict[Hashable, float] = {}
         self._changed = anyio.Event()
+
+    @property
+    def total(self) -> float | None:
+        """What has been spent; None once a price is unknown."""
+        return None if self.unpriced else self.spent
 
     def has_room(self) -> bool:
         return self.limit is None or self.spent < self.limit
@@ -95,5 +104,5 @@ class Budget:
             return True  # Alone too: a cheap case is not refused for what another costs.
         raise CommandStopped(
             f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent, and the next step would "
-            f"cost about {dollars(amount)}. {self._advice if self.spent else 'Raise --budget.'}"
+            f"cost about {dollars(amount)}. {self.advice if self.spent else 'Raise --budget.'}"
         )

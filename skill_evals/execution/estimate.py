@@ -1,74 +1,82 @@
-"""What work would cost, for `--dry-run` and for stating a budget's possible overrun."""
+"""`--dry-run`: the requests that the run loop would get, counted and priced instead of run."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from skill_evals.analysis.triggers import majority
-from skill_evals.execution.past import Past, run_folder
+from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.estimator import CostEstimator
 from skill_evals.execution.plan import Plan
-from skill_evals.execution.resume import NOTHING_TO_RESUME, find_rig, resumable
-from skill_evals.execution.session import Session
-from skill_evals.execution.subject import Subject
+from skill_evals.execution.reuse import RunCache
+from skill_evals.execution.run_spec import RunRequest, RunSpec
+from skill_evals.execution.runner import runs_to_majority
 from skill_evals.judging import needs_judge
 from skill_evals.records import Estimate, Role
+from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Case, Query
 
 
+@dataclass(frozen=True)
+class FurtherWork:
+    """The most that a study may add to its first requests, once it sees their results."""
+
+    runs: Sequence[tuple[Case | Query, int]] = ()
+    """How many runs each item may get, in arms that are not known yet."""
+    questions: int = 0
+    """Requests to the judge's model, beyond grading."""
+    role: Role = "judge"
+    may_confirm: bool = False
+    """Still more runs, which are not estimated, would confirm a result that looks worse."""
+
+
 def estimate(
-    subject: Subject, jobs: int, runs: Sequence[tuple[Case | Query, int]], questions: int = 0, role: Role = "judge"
+    plan: Plan,
+    agent: PreparedAgent,
+    resumed: Iteration | None,
+    requests: Sequence[RunRequest],
+    further: FurtherWork,
+    jobs: int,
 ) -> Estimate:
-    """`runs` says how many runs each item may get; `questions` are model requests beyond their grading."""
-    past = Past(subject)
-    expected = [(past.expected(item), count) for item, count in runs if count]
-    expected += [(past.question(role), questions)] if questions else []
-    seconds = sum(each.seconds * count for each, count in expected)
-    return Estimate(
-        skill=subject.skill.name,
-        agent=subject.choice.label,
-        model=subject.choice.model,
-        case_runs=sum(count for item, count in runs if isinstance(item, Case)),
-        query_runs=sum(count for item, count in runs if isinstance(item, Query)),
-        cost_usd=round(sum(each.cost * count for each, count in expected), 4),
-        seconds=round(max([seconds / jobs, *(each.seconds for each, _ in expected)]), 1),
-        basis="rough" if any(each.rough for each, _ in expected) else "history",
-    )
-
-
-async def estimate_plan(lab: Session, plan: Plan) -> Estimate:
     """Leaves out the runs that `--resume` or `--reuse` would not make."""
-    subject, settings = plan.subject, plan.subject.settings
-    resumed, past = resumable(subject, plan.manifest, plan.prefix), Past(subject, plan.prefix)
-    rig = await find_rig(lab, subject, plan.manifest) if settings.reuse else None
-    if settings.resume and not resumed:
-        lab.note_once(NOTHING_TO_RESUME.format(subject.skill.name))
-    runs: list[tuple[Case | Query, int]] = []
-    stored = 0
-    items: list[Case | Query] = [*plan.cases, *plan.queries]
-    for item in items:
-        arms = plan.arms if isinstance(item, Case) else plan.arms[:1]
-        for index, arm in enumerate(arms):
-            trial = rig.trials(item, arms)[index] if rig else None
-            records = []
-            for number in range(1, settings.runs + 1):
-                record = run_folder(resumed, item, arm.name, number).record() if resumed else None
-                if (not record or record.failure) and trial and (found := past.reusable(trial, number)):
-                    record = found[2]
-                records += [record] if record and not record.failure else []
-            fired = sum(subject.skill.name in record.triggered for record in records)
-            settled = isinstance(item, Query) and max(fired, len(records) - fired) >= majority(settings.runs)
-            runs.append((item, 0 if settled else settings.runs - len(records)))
-            stored += len(records)
-    pairs = len(plan.cases) * settings.runs if settings.pairwise and plan.manifest.baseline_arm else 0
+    cache = RunCache(plan, resumed)
+    finished = [run for run in (resumed.runs() if resumed else ()) if not run.record.failure]
+    unclaimed = Counter[object](run.record.query if run.record.case is None else run.record.case for run in finished)
+    counts: list[tuple[Case | Query, int]] = []
+    reused = 0
+    for request in requests:
+        for arm in request.arms:
+            spec = RunSpec(plan, agent, request, arm)
+            stored = [run for number in request.numbers if (run := cache.find(spec, number))]
+            records, limit = [run.record for run in stored], len(request.numbers)
+            settled = request.until_majority and not runs_to_majority(plan.manifest.skill, records, limit)
+            counts.append((request.item, 0 if settled else limit - len(stored)))
+            reused += sum(run.origin is not None for run in stored)
+            unclaimed[_key(request.item)] -= sum(run.origin is None for run in stored)
+    counts += [(item, max(0, most - unclaimed[_key(item)])) for item, most in further.runs]
+
     judged = {case.key for case in plan.cases if needs_judge(case)}
-    ungraded = sum(
-        run.record.case in judged and not run.record.failure and not (run.grading and run.grading.complete)
-        for run in (resumed.runs() if resumed else ())
+    ungraded = sum(run.record.case in judged and not (run.grading and run.grading.complete) for run in finished)
+    questions = further.questions + ungraded * plan.settings.judge_votes
+    estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
+    steps = [(estimator.expected(item), count) for item, count in counts if count]
+    steps += [(estimator.question(further.role), questions)] if questions else []
+    seconds = sum(step.seconds * count for step, count in steps)
+    return Estimate(
+        skill=plan.manifest.skill,
+        agent=plan.agent.label,
+        model=plan.agent.model,
+        cases=[case.key for case in plan.cases],
+        arms=list(dict.fromkeys(arm.name for request in requests for arm in request.arms)),
+        queries=len(plan.manifest.queries),
+        case_runs=sum(count for item, count in counts if isinstance(item, Case)),
+        query_runs=sum(count for item, count in counts if isinstance(item, Query)),
+        stored_runs=len(finished) + reused,
+        may_confirm=further.may_confirm,
+        cost_usd=round(sum(step.cost * count for step, count in steps), 4),
+        seconds=round(max([seconds / jobs, *(step.seconds for step, _ in steps)]), 1),
+        basis="rough" if any(step.rough for step, _ in steps) else "history",
     )
-    questions = 2 * pairs + ungraded * settings.judge_votes
-    shape = {
-        "cases": [case.key for case in plan.cases],
-        "arms": [arm.name for arm in plan.arms],
-        "queries": len(plan.queries),
-        "stored_runs": stored,
-        "may_confirm": plan.confirms,
-    }
-    return estimate(subject, lab.scheduler.jobs, runs, questions).model_copy(update=shape)
+
+
+def _key(item: Case | Query) -> str | int:
+    return item.key if isinstance(item, Case) else item.number

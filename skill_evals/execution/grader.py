@@ -1,49 +1,48 @@
 """Grading an iteration's stored runs, within the budget."""
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
+from anyio import CapacityLimiter
+
 from skill_evals.execution.budget import Reservation
-from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, needs_judge, prefer
-from skill_evals.llm.base import Meter, Model
+from skill_evals.llm.base import Meter
 from skill_evals.records import WITH_SKILL, Run
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 
 
 @dataclass(frozen=True)
 class IterationGrader:
-    account: CostTracker
+    """Grades the runs of one iteration, and stores the grades."""
+
     iteration: Iteration
     skill: Skill
-    model: Model | None
-
-    @property
-    def judge(self) -> Judge | None:
-        account = self.account
-        return (
-            Judge(model=self.model, votes=account.settings.judge_votes, cache=account.folder.cache)
-            if self.model
-            else None
-        )
+    model: MeteredModel | None
+    votes: int
+    slots: CapacityLimiter
 
     async def grade(self, case: Case, run: Run, reservation: Reservation | None = None) -> Run:
         """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
         if run.record.failure:
             return run
-        model = self.model if needs_judge(case) else None
-        if reservation is None and model:
-            async with self.account.consulting(model, "judge", run.id) as meter:
-                return await self._grade(case, run, meter)
-        async with self.account.lab.scheduler.grading:
-            meter = self.account.meter(reservation, self.model, "judge", run.id) if reservation else lambda _: None
-            if not model:
-                return await self._grade(case, run, meter)
-            with self.account.lab.using(model.name), self.account.under_way("judge", run.id, model.name):
-                return await self._grade(case, run, meter)
+        folder, model = self.iteration.folder_of(run), self.model if needs_judge(case) else None
+        async with AsyncExitStack() as stack:
+            if reservation or not model:  # A call that waits for budget must not hold a slot that would free some.
+                await stack.enter_async_context(self.slots)
+            meter: Meter = lambda _: None  # noqa: E731
+            if model:
+                meter = await stack.enter_async_context(model.metered_call("judge", run.id, reservation))
+            grading = await grade(case, folder, run.record, skill=self.skill, judge=self._judge(), meter=meter)
+            if case.checks or folder.grading():  # skill-creator's aggregator stops at a grading with no pass rate.
+                folder.save_grading(grading)
+        return replace(run, grading=grading)
 
     async def compare(self, cases: Sequence[Case], runs: Sequence[Run], baseline: str) -> None:
         """Judge each pair of requested runs side by side, unless that was done already."""
@@ -59,19 +58,16 @@ class IterationGrader:
             if key is not None and key in by_key and arm == WITH_SKILL and (key, baseline, number) in usable
         )
 
-    async def _grade(self, case: Case, run: Run, meter: Meter) -> Run:
-        folder = self.iteration.folder_of(run)
-        grading = await grade(case, folder, run.record, skill=self.skill, judge=self.judge, meter=meter)
-        if case.checks or folder.grading():  # skill-creator's aggregator stops at a grading with no pass rate.
-            folder.save_grading(grading)
-        return replace(run, grading=grading)
-
     async def _compare(self, case: Case, with_skill: Run, baseline: Run) -> None:
-        number = with_skill.record.number
+        number, judge = with_skill.record.number, self._judge()
         earlier = self.iteration.preference(case.key, number)
-        if not (judge := self.judge) or (earlier and earlier.skill_first and earlier.skill_second):
+        if not (self.model and judge) or (earlier and earlier.skill_first and earlier.skill_second):
             return
         first, second = self.iteration.folder_of(with_skill), self.iteration.folder_of(baseline)
-        async with self.account.consulting(judge.model, "judge", with_skill.id) as meter:
+        async with self.model.metered_call("judge", with_skill.id) as meter:
             preference = await prefer(case, first, second, number, skill=self.skill, judge=judge, meter=meter)
         self.iteration.save_preference(preference)
+
+    def _judge(self) -> Judge | None:
+        cache = SkillFolder(self.iteration.path.parent).cache
+        return Judge(self.model.model, self.votes, cache) if self.model else None

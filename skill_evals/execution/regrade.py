@@ -3,30 +3,32 @@
 from functools import partial
 
 from skill_evals.errors import InputError
-from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.fixtures import FixtureCache
 from skill_evals.execution.grader import IterationGrader
+from skill_evals.execution.plan import chosen_evals, judge_model_for, storable
+from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
-from skill_evals.execution.subject import Subject, require_sound, storable
+from skill_evals.settings import Settings
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.suites.model import Case
+from skill_evals.suites.model import Case, Suite
 from skill_evals_runner.data import digest
 
 SKIPPED = "Not graded again: case"
 UNFINISHED = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
 
 
-async def regrade(lab: Session, subject: Subject, iteration: Iteration) -> None:
-    manifest, settings = iteration.manifest(), subject.settings
+async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
+    manifest, fixtures = iteration.manifest(), FixtureCache()
     if not manifest.cases:
         raise InputError(f"{iteration.path}: has no case to grade")
-    today = {case.key: case for case in subject.suite.cases if case.key in manifest.case_hashes}
-    require_sound(subject.suite, today.values())
+    today = {case.key: case for case in suite.cases if case.key in manifest.case_hashes}
+    require_sound(suite, today.values())
     cases: dict[str | None, Case] = {
-        key: case for key, case in today.items() if subject.case_hash(case) == manifest.case_hashes[key]
+        key: case for key, case in today.items() if fixtures.case_hash(case) == manifest.case_hashes[key]
     }
     skipped = [
         f"{SKIPPED} {case.id} ({case.name}) "
@@ -35,24 +37,24 @@ async def regrade(lab: Session, subject: Subject, iteration: Iteration) -> None:
         if case.key not in cases
     ]
     for note in skipped:
-        lab.progress.note(note)
-    judge_model = subject.judge_model(list(cases.values()))
-    model = await lab.model(settings) if judge_model else None
-    account = CostTracker(lab, settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
-    assessor = IterationGrader(account, iteration, subject.suite.skill, model)
+        session.progress.note(note)
+    judge_model = judge_model_for(list(cases.values()), settings)
+    costs = session.costs(settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
+    model = session.metered(await session.model(settings), costs) if judge_model else None
+    grader = IterationGrader(iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading)
 
     with iteration.claimed():
         stopped = None if manifest.stopped == UNFINISHED else manifest.stopped
         iteration.amend(stopped=stopped or UNFINISHED)
         runs = [run for run in iteration.runs() if run.record.case in cases]
-        await gather(partial(assessor.grade, cases[run.record.case], run) for run in runs)
+        await gather(partial(grader.grade, cases[run.record.case], run) for run in runs)
         if settings.pairwise and manifest.baseline_arm:
-            await assessor.compare(list(cases.values()), runs, manifest.baseline_arm)
+            await grader.compare(list(cases.values()), runs, manifest.baseline_arm)
         graded = [cases.get(case.key, case) for case in manifest.cases]
         # A stored query names its files where they were then, and they may have moved or gone.
-        files = {query.text: query.fixtures for query in subject.suite.queries}
+        files = {query.text: query.fixtures for query in suite.queries}
         queries = [query.model_copy(update={"fixtures": files.get(query.text, ())}) for query in manifest.queries]
-        suite_hash = subject.suite_hash([case for case in graded if case.key in cases], queries)
+        suite_hash = fixtures.suite_hash([case for case in graded if case.key in cases], queries)
         if kept := [manifest.case_hashes[case.key] for case in graded if case.key not in cases]:
             # Skipped cases still count in the scores, so this is not the same suite as one without them.
             suite_hash = digest(suite_hash, *kept)
@@ -60,10 +62,10 @@ async def regrade(lab: Session, subject: Subject, iteration: Iteration) -> None:
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),
             "suite_hash": suite_hash,
-            "evals_file": subject.chosen_evals or manifest.evals_file,
+            "evals_file": chosen_evals(suite, settings) or manifest.evals_file,
             "judge": backend_name(settings) if judge_model else manifest.judge,
             "judge_model": judge_model or manifest.judge_model,
-            "calibration": read_calibration(subject.suite, judge_model),
+            "calibration": read_calibration(suite, judge_model),
             "settings": manifest.settings | {"judge_votes": settings.judge_votes},
             "strict": settings.strict,
             "notes": (*(note for note in manifest.notes if not note.startswith(SKIPPED)), *skipped),

@@ -1,86 +1,46 @@
-"""Starting an iteration, or taking one up again."""
+"""`--resume`: which iteration to take up again, and whether it still measures the same thing."""
 
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import choices
-from skill_evals.execution.costs import CostTracker
-from skill_evals.execution.grader import IterationGrader
-from skill_evals.execution.past import Past, made_by
-from skill_evals.execution.run_spec import Rig
-from skill_evals.execution.runner import UNCONFINED, IterationRunner
-from skill_evals.execution.session import Session
-from skill_evals.execution.subject import Subject
-from skill_evals.records import Manifest, Provenance
+from skill_evals.execution.agents import agent_configs
+from skill_evals.execution.plan import Plan
+from skill_evals.progress import Progress
+from skill_evals.records import Manifest
+from skill_evals.settings import OPTIONS
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import ITERATION
-from skill_evals_runner.agents import load_agent
-from skill_evals_runner.environment import named_variables
-from skill_evals_runner.job import Bundle
-from skill_evals_runner.sandbox import bubblewrap_problem
 
-NOTHING_TO_RESUME = "{}: nothing to resume, so this starts anew."
-_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes")
+_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stopped")
 
 
-async def find_rig(lab: Session, subject: Subject, manifest: Manifest) -> Rig:
-    """Check that the agent and the judge can work. Writes nothing and spends nothing."""
-    spec, info = await lab.agent(subject.choice, subject.settings)
-    if lab.settings.cluster in (None, "local"):
-        _check_this_machine(lab, subject)
-    if manifest.judge_model:
-        await lab.model(subject.settings)
-    return Rig(subject, spec, subject.choice.provenance(info))
-
-
-def _check_this_machine(lab: Session, subject: Subject) -> None:
-    mode = subject.settings.sandbox
-    if mode != "off" and (problem := bubblewrap_problem()) and not load_agent(subject.choice.name).has_own_sandbox():
-        if mode == "require":
-            raise InputError(f"--sandbox require: {problem}")
-        lab.note_once(UNCONFINED)
-    for name in subject.settings.env:
-        if not named_variables([name]):
-            lab.note_once(f"warning: --env {name}: no such variable is set, so the agent does not get it.")
-
-
-async def open_bench(
-    lab: Session, subject: Subject, manifest: Manifest, old: Bundle | None = None, prefix: str = ITERATION
-) -> IterationRunner:
-    """A bench on a new `prefix-N` folder or, with `--resume`, on the latest one if nothing has changed since."""
-    rig = await find_rig(lab, subject, manifest)
-    past = Past(subject, prefix)
-    notes = list(manifest.notes)
-    if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
-        notes += load_agent(rig.spec.name).listing_warnings(rig.spec, [subject.skill, *subject.neighbours])
-    for note in notes:
-        lab.note_once(note)
-    folder = subject.workspace.open(subject.suite.skill)
-    if not (resumed := resumable(subject, manifest, prefix)) and subject.settings.resume:
-        lab.note_once(NOTHING_TO_RESUME.format(manifest.skill))
-    found = {"provenance": rig.provenance, "notes": tuple(notes)}
-    iteration = resumed or folder.create(manifest.model_copy(update=found), subject.skill, old, prefix)
-    lab.resources.enter_context(iteration.claimed())
-    if resumed:
-        _take_up(lab, iteration, rig.provenance)
-        iteration.amend(stopped=None, **{name: getattr(manifest, name) for name in _MAY_CHANGE})
-    model = await lab.model(subject.settings) if manifest.judge_model else None
-    account = CostTracker(lab, subject.settings, manifest.skill, folder, iteration.name)
-    return IterationRunner(rig, IterationGrader(account, iteration, subject.suite.skill, model), past)
-
-
-def resumable(subject: Subject, manifest: Manifest, prefix: str = ITERATION) -> Iteration | None:
-    if not subject.settings.resume:
+def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iteration | None:
+    """Raises `InputError` if the latest one measured something else. `progress` is told if there is none."""
+    if not plan.settings.resume:
         return None
-    found = [
-        (it, was) for it in subject.folder.iterations(prefix)[::-1] if (was := it.manifest()).kind == manifest.kind
-    ]
-    own = [pair for pair in found if made_by(pair[1], subject.choice)]
+    stored = [pair for pair in plan.folder.readable_iterations(plan.prefix) if pair[1].kind == plan.manifest.kind]
+    own = [pair for pair in stored if plan.agent.made(pair[1])]
     # Another agent's iteration shows that --agent changed, unless that agent is in this matrix too.
-    others = [pair for pair in found[:1] if not any(made_by(pair[1], choice) for choice in choices(subject.settings))]
-    for iteration, was in (own or others)[:1]:
-        if changes := _changes(was, manifest):
+    others = [pair for pair in stored[:1] if not any(agent.made(pair[1]) for agent in agent_configs(plan.settings))]
+    for iteration, manifest in (own or others)[:1]:
+        if changes := _changes(manifest, plan.manifest):
             raise _refusal(iteration, "; ".join(changes))
         return iteration
+    if progress:
+        progress.note_once(f"{plan.manifest.skill}: nothing to resume, so this starts anew.")
     return None
+
+
+def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
+    """Check what only the agent itself can say. Agents update themselves, so a new version is noted, not refused."""
+    stored = iteration.manifest()
+    old, new = stored.provenance, planned.provenance
+    if new.model not in (None, old.model):
+        raise _refusal(iteration, f"the agent's model changed from {old.model or 'its default'} to {new.model}")
+    before, after = ({"version": side.agent_version, **side.details} for side in (old, new))
+    changes = [f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)]
+    notes = [f"Resumed with a changed agent ({'; '.join(changes)}), so its runs are not all alike."] if changes else []
+    for note in notes:
+        progress.note_once(note)
+    renewed = {name: getattr(planned, name) for name in _MAY_CHANGE}
+    iteration.amend(notes=tuple(dict.fromkeys([*stored.notes, *notes])), **renewed)
 
 
 def _refusal(iteration: Iteration, reason: str) -> InputError:
@@ -88,30 +48,18 @@ def _refusal(iteration: Iteration, reason: str) -> InputError:
     return InputError(f"cannot resume {iteration.path}: {reason}. {advice}")
 
 
-def _take_up(lab: Session, iteration: Iteration, now: Provenance) -> None:
-    """What only the agent itself can say. Agents update themselves, so a new version is noted and not refused."""
-    manifest = iteration.manifest()
-    was = manifest.provenance
-    if now.model not in (None, was.model):
-        raise _refusal(iteration, f"the agent's model changed from {was.model or 'its default'} to {now.model}")
-    before, after = ({"version": side.agent_version, **side.details} for side in (was, now))
-    if changes := [
-        f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)
-    ]:
-        lab.note_once(note := f"Resumed with a changed agent ({'; '.join(changes)}), so its runs are not all alike.")
-        iteration.amend(notes=tuple(dict.fromkeys([*manifest.notes, note])))
-
-
-def _changes(was: Manifest, now: Manifest) -> list[str]:
+def _changes(stored: Manifest, planned: Manifest) -> list[str]:
+    # An option that an older release did not have was at its default.
+    then = {key: option.as_json(option.default) for key, option in OPTIONS.items()} | stored.settings
     options = [
-        f"--{name.replace('_', '-')} changed from {_shown(was.settings[name])} to {_shown(value)}"
-        for name, value in now.settings.items()
-        if was.settings.get(name, value) != value
+        f"--{name.replace('_', '-')} changed from {_shown(then[name])} to {_shown(value)}"
+        for name, value in planned.settings.items()
+        if then.get(name, value) != value
     ]
     # Options and neighbours select the baseline and the suite, so these may differ with no file edited.
-    alike = not options and was.neighbours == now.neighbours
+    alike = not options and stored.neighbours == planned.neighbours
     # One that was unset may be why the runs errored, and setting it is the cure.
-    variables = sorted(was.env_hashes) if alike else []
+    variables = sorted(stored.env_hashes) if alike else []
 
     def hashes(manifest: Manifest) -> dict[str, object]:
         return {
@@ -123,8 +71,8 @@ def _changes(was: Manifest, now: Manifest) -> list[str]:
             **{f"the value of --env {name}": manifest.env_hashes.get(name) for name in variables},
         }
 
-    before = hashes(was)
-    return [*(f"{what} changed" for what, value in hashes(now).items() if value != before[what]), *options]
+    before = hashes(stored)
+    return [*(f"{what} changed" for what, value in hashes(planned).items() if value != before[what]), *options]
 
 
 def _shown(value: object) -> str:

@@ -6,17 +6,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from skill_evals.execution.subject import Subject
-from skill_evals.records import Provenance, RunRecord, Tokens
+from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.plan import Plan
+from skill_evals.records import Purpose, RunRecord, Tokens
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import digest
 from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult, Usage
-from skill_evals_runner.job import AgentSpec, Bundle, Failure, Job, Outcome, Probe
+from skill_evals_runner.job import Bundle, Failure, Job, Outcome, Probe
 
 
 @dataclass(frozen=True)
 class Arm:
+    """One side of a comparison: a version of the skill, or none."""
+
     name: str
     skill: Bundle | None
 
@@ -26,58 +31,62 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Rig:
-    """A subject, and the agent that was found for it."""
+class RunRequest:
+    """Numbered runs of one case or query, in arms that start together."""
 
-    subject: Subject
-    spec: AgentSpec
-    provenance: Provenance
-
-    def trials(self, item: Case | Query, arms: Sequence[Arm]) -> list["Trial"]:
-        """Whatever tools any version of the skill asks for, every arm gets."""
-        skills = [self.subject.skill, *(arm.skill for arm in arms if arm.skill)]
-        tools = tuple(sorted({tool for skill in skills for tool in skill.allowed_tools}))
-        return [Trial(self.subject, self.spec, self.provenance, item, arm, tools) for arm in arms]
+    item: Case | Query
+    arms: Sequence[Arm]
+    numbers: range
+    purpose: Purpose = "requested"
+    until_majority: bool = False
+    """Stop repeating a query once its majority cannot change."""
+    fresh: bool = False
+    """Take no run from another iteration, even under `--reuse`."""
 
 
 @dataclass(frozen=True)
-class Trial(Rig):
-    """One case or query in one arm. Its runs are repeats of one job."""
+class RunSpec:
+    """One arm of a request. Its runs are repeats of one job."""
 
-    item: Case | Query
+    plan: Plan
+    agent: PreparedAgent
+    request: RunRequest
     arm: Arm
-    extra_tools: tuple[str, ...]
 
     @property
     def prompt(self) -> str:
-        return self.item.prompt if isinstance(self.item, Case) else self.item.text
+        item = self.request.item
+        return item.prompt if isinstance(item, Case) else item.text
 
     @cached_property
     def job(self) -> Job:
-        item, skill, settings = self.item, self.arm.skill, self.subject.settings
+        item, skill, tested, settings = self.request.item, self.arm.skill, self.plan.skill, self.plan.settings
         listing = "".join(f"\n- {path}" for path in item.inputs)
         first = f"{self.prompt}\n\nInput files, in the working directory:{listing}" if listing else self.prompt
         particular: dict[str, Any]
         if isinstance(item, Case):
             forced = item.explicit or (settings.activation == "forced" and item.should_trigger is None)
+            # Whatever tools any version of the skill asks for, every arm gets.
+            versions = [tested.bundle, *(arm.skill for arm in self.request.arms if arm.skill)]
+            tools = sorted({tool for version in versions for tool in version.allowed_tools})
             particular = {
                 "turns": (first, *item.follow_ups),
                 "force": skill.name if skill and forced else None,
                 "needs": item.needs,
-                "extra_tools": self.extra_tools if item.needs.allowed_tools is None else (),
+                "extra_tools": tuple(tools) if item.needs.allowed_tools is None else (),
             }
         else:
-            probe = Probe(skill=self.subject.skill.name, steps=settings.trigger_turns)
-            particular = {"turns": (first,), "probe": probe, "needs": self.subject.suite.needs}
+            probe = Probe(skill=tested.bundle.name, steps=settings.trigger_turns)
+            particular = {"turns": (first,), "probe": probe, "needs": tested.suite.needs}
         return Job(
-            agent=self.spec,
-            skills=((skill,) if skill else ()) + self.subject.neighbours,
-            files=self.subject.fixtures(item)[0],
+            agent=self.agent.spec,
+            skills=((skill,) if skill else ()) + tested.neighbours,
+            files=self.plan.fixtures.files(item),
             timeout=settings.timeout,
             max_turns=settings.max_turns,
             pass_env=settings.env,
             sandbox=settings.sandbox,
-            hidden=self.subject.hidden,
+            hidden=self.plan.hidden,
             **particular,
         )
 
@@ -86,12 +95,12 @@ class Trial(Rig):
         staged = [self.job.files, *(skill.files for skill in self.job.skills)]
         return digest(
             self.job.model_dump_json(exclude={"agent", "skills", "files", "hidden"}),
-            self.subject.choice.spec.model_dump_json(),
-            self.provenance.model_dump_json(),
+            self.agent.config.spec.model_dump_json(),
+            self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
-            self.subject.fixtures(self.item)[1],
-            str(self.subject.settings.trigger_turns),
-            *sorted(self.subject.neighbour_hashes.values()),
+            self.plan.fixtures.hash(self.request.item),
+            str(self.plan.settings.trigger_turns),
+            *sorted(self.plan.skill.neighbour_hashes.values()),
             *(f"{name}={value}" for name, value in sorted(named_variables(self.job.pass_env).items())),
             # A skill's hash leaves these out, so as to be the same on every system.
             *(file.path for files in staged for file in files if file.executable),
@@ -99,14 +108,14 @@ class Trial(Rig):
 
     def identity(self) -> dict[str, Any]:
         """The fields of a record that say where it belongs."""
-        which = {"case": self.item.key} if isinstance(self.item, Case) else {"query": self.item.number}
-        return {**which, "arm": self.arm.name}
+        item = self.request.item
+        return {"arm": self.arm.name, **({"case": item.key} if isinstance(item, Case) else {"query": item.number})}
 
     def screened(self, outcome: Outcome) -> Outcome:
         """A baseline that saw the skill measures nothing."""
-        if self.arm.skill or outcome.failure or not _saw(self.subject.skill, outcome, self.job):
+        if self.arm.skill or outcome.failure or not _saw(self.plan.skill.bundle, outcome, self.job):
             return outcome
-        message = f"the baseline saw {self.subject.skill.name}; remove the copy that the agent can reach"
+        message = f"the baseline saw {self.plan.manifest.skill}; remove the copy that the agent can reach"
         return outcome.model_copy(update={"status": "error", "failure": Failure(kind="isolation", message=message)})
 
     def record(self, outcome: Outcome, **rest: Any) -> RunRecord:
@@ -114,11 +123,12 @@ class Trial(Rig):
         results = [event for event in outcome.events if isinstance(event, ToolResult)]
         names = {call.id: call.name for call in calls}
         loads = [event for event in outcome.events if isinstance(event, SkillLoad)]
-        window = self.subject.settings.trigger_turns
+        window = self.plan.settings.trigger_turns
         models = Counter(usage.model for usage in outcome.usage if usage.model)
-        model = models.most_common(1)[0][0] if models else self.provenance.model
+        model = models.most_common(1)[0][0] if models else self.agent.provenance.model
         return RunRecord(
             **self.identity(),
+            purpose=self.request.purpose,
             status=outcome.status,
             failure=outcome.failure,
             seconds=round(outcome.seconds, 3),
@@ -129,7 +139,7 @@ class Trial(Rig):
             forced=self.job.force is not None,
             triggered=tuple(dict.fromkeys(e.skill for e in loads if not e.forced and (e.step or 1) <= window)),
             loaded=tuple(dict.fromkeys(load.skill for load in loads)),
-            provenance=self.provenance.model_copy(update={"model": model}),
+            provenance=self.agent.provenance.model_copy(update={"model": model}),
             skill_hash=self.arm.hash,
             input_hash=self.input_hash,
             sandbox=outcome.sandbox,
@@ -137,6 +147,12 @@ class Trial(Rig):
             notes=outcome.notes,
             **rest,
         )
+
+
+def run_folder(iteration: Iteration, item: Case | Query, arm: str, number: int) -> RunFolder:
+    if isinstance(item, Case):
+        return iteration.case_run(item.key, arm, number)
+    return iteration.query_run(item.number, arm, number)
 
 
 def tokens_of(usage: Sequence[Usage]) -> Tokens | None:

@@ -20,14 +20,16 @@ class NoOlderVersion(InputError):
 
 
 @dataclass(frozen=True)
-class Older:
+class SkillVersion:
+    """A skill as it was, in a commit, a snapshot or another folder."""
+
     skill: Bundle
     version: Version
     path: Path | None = None
     """Where it lies, if an agent could find it there."""
 
     @classmethod
-    def at(cls, suite: Suite, place: Path, label: str, commit: str | None = None) -> "Older":
+    def at(cls, suite: Suite, place: Path, label: str, commit: str | None = None) -> "SkillVersion":
         """It takes today's name, and leaves out what today's version leaves out."""
         home = suite.skill.path
         private = [place / path.relative_to(home) for path in suite.private if path.is_relative_to(home)]
@@ -35,13 +37,13 @@ class Older:
         return cls(skill, Version(hash=skill.hash, label=label, commit=commit), None if commit else place)
 
 
-def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder) -> Older:
+def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder) -> SkillVersion:
     """Resolve `--baseline previous`, a git ref or a folder."""
     if what == "previous":
-        for iteration in reversed(folder.iterations()):
-            differs = (version := iteration.manifest().version) and version.hash != current.hash
+        for iteration, manifest in folder.readable_iterations():
+            differs = manifest.version and manifest.version.hash != current.hash
             if differs and any(not run.record.failure for run in iteration.runs()):
-                return Older.at(suite, iteration.snapshot_path, iteration.name)
+                return SkillVersion.at(suite, iteration.snapshot_path, iteration.name)
         raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
     place = at_home(what)
     repository = Repository.around(suite.skill.path)
@@ -55,25 +57,25 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     if not place.exists():
         kinds = "`none`, `previous`, a folder, or a git ref of the skill's repository"
         raise InputError(f"--baseline {what}: not {kinds}{repository.hint() if repository else ''}")
-    found = find_skills([place])
+    skills = find_skills([place])
     if not (place / "SKILL.md").is_file() and not place.is_file():
-        found = [path for path in found if read_skill(path).name == current.name]
-    if not found:
+        skills = [path for path in skills if read_skill(path).name == current.name]
+    if not skills:
         raise NoOlderVersion(f"--baseline {what}: holds no skill named {current.name}")
-    if len(found) > 1 and found[0] != place.resolve():
+    if len(skills) > 1 and skills[0] != place.resolve():
         raise InputError(f"--baseline {what}: holds several skills named {current.name}; name one's folder")
-    return Older.at(suite, found[0], what)
+    return SkillVersion.at(suite, skills[0], what)
 
 
-def at_commit(suite: Suite, commit: str, label: str) -> Older | None:
+def at_commit(suite: Suite, commit: str, label: str) -> SkillVersion | None:
     if not (repository := Repository.around(suite.skill.path)):
         return None
     with repository.exported(commit, suite.skill.path) as place, suppress(InputError):
-        return Older.at(suite, place, label, commit) if (place / "SKILL.md").is_file() else None
+        return SkillVersion.at(suite, place, label, commit) if (place / "SKILL.md").is_file() else None
     return None
 
 
-def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> Older | None:
+def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> SkillVersion | None:
     """The pinned version, to the byte. An edit is often committed together with its pin, so look there too."""
     if repository := Repository.around(suite.skill.path):
         for ref in (pin.version.commit, repository.last_change(pin_path(suite))):
@@ -81,7 +83,7 @@ def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> Older | None:
             older = at_commit(suite, commit, "pin") if commit else None
             if older and older.version.hash == pin.version.hash:
                 return older
-    for iteration in reversed(folder.iterations()):
-        if (version := iteration.manifest().version) and version.hash == pin.version.hash:
-            return Older.at(suite, iteration.snapshot_path, "pin")
+    for iteration, manifest in folder.readable_iterations():
+        if manifest.version and manifest.version.hash == pin.version.hash:
+            return SkillVersion.at(suite, iteration.snapshot_path, "pin")
     return None

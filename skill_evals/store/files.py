@@ -41,9 +41,12 @@ def encode(content: str | BaseModel) -> bytes:
     return text.encode("utf-8", "replace")
 
 
-def write(path: Path, content: str | bytes | BaseModel) -> None:
+def write(path: Path, content: str | bytes | BaseModel, *, keep_mode: bool = False) -> None:
+    """`keep_mode` is for a file of the user's, whose permissions are to stay."""
     with draft(path.parent) as temporary:
         temporary.write_bytes(content if isinstance(content, bytes) else encode(content))
+        if keep_mode and path.exists():
+            shutil.copymode(path, temporary)
         temporary.replace(path)
 
 

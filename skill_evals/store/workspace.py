@@ -102,6 +102,13 @@ class SkillFolder:
             for call in self.costs.read()
         ]
 
+    def latest(self, *, with_cases: bool = False) -> Iteration:
+        for iteration in reversed(self.iterations()):
+            if not with_cases or iteration.manifest().cases:
+                return iteration
+        wanted = "iteration with cases" if with_cases else "iteration"
+        raise InputError(f"{self.path.name}: no {wanted} in {self.path.parent}. Run it first, or give --workspace.")
+
     def create(
         self, manifest: Manifest, skill: Bundle, old: Bundle | None = None, prefix: str = ITERATION
     ) -> Iteration:

@@ -1,1 +1,1 @@
-"""Ways to make a skill better. Each is composed of experiments, and none has a run loop of its own."""
+"""Each folder is one study: a question about a skill that runs answer. `base` is the lifecycle that all share."""

@@ -94,3 +94,7 @@ def is_secret(path: Path) -> bool:
 
 def load_file(path: str, source: Path) -> File:
     return File(path=path, content=source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))
+
+
+def skill_text(skill: Bundle) -> str:
+    return next(file.content for file in skill.files if file.path == "SKILL.md").decode("utf-8")

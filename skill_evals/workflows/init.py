@@ -9,27 +9,28 @@ from pathlib import Path
 from skill_evals.analysis import wording
 from skill_evals.config import Config
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.costs import CostTracker
-from skill_evals.execution.session import Session, run_session
-from skill_evals.execution.subject import require_sound
+from skill_evals.command_result import CommandResult
+from skill_evals.execution.session import Session
+from skill_evals.execution.selection import require_sound
 from skill_evals.logs.masking import mask
 from skill_evals.logs.requests import Request, requests_in
 from skill_evals.progress import Progress
-from skill_evals.report.additions import Added
+from skill_evals.report.additions import Added, describe
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
-from skill_evals.studies.drafting import Drafter, awaiting_assertions
+from skill_evals.workflows.drafting import Drafter, awaiting_assertions
 from skill_evals.suites.editing.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals.suites.prompts import without_invocation
 from skill_evals.workflows.locate import one_suite
+from skill_evals_runner.environment import at_home
 
 _REQUESTS_LISTED = 40
 
 
 @dataclass
-class _Work:
+class _SuiteEditor:
     path: Path
     config: Config
 
@@ -51,7 +52,7 @@ class _Work:
         originals = {path: path.read_bytes() if path.exists() else None for path in texts}
         try:
             for path, text in texts.items():
-                _replace(path, files.encode(text))
+                files.write(path, text, keep_mode=True)
             after = one_suite(self.path, self.config)
             grown = len(after.cases) - len(before.cases), len(after.queries) - len(before.queries)
             if grown != (cases, queries) or (after.needs, after.advisory) != (before.needs, before.advisory):
@@ -61,7 +62,7 @@ class _Work:
                 if content is None:
                     path.unlink(missing_ok=True)
                 else:
-                    _replace(path, content)
+                    files.write(path, content, keep_mode=True)
             raise
         self.written += texts
 
@@ -73,44 +74,35 @@ class _Work:
         if rows:
             self.add(partial(with_queries, rows=rows, chosen=self.settings.queries), queries=len(rows))
 
-    def result(self, stopped: str | None = None) -> Added:
+    def result(self, stop: CommandStopped | None = None) -> CommandResult:
         first, last = self.first.written, one_suite(self.path, self.config).written
-        return Added(
+        added = Added(
             skill=self.first.skill.name,
             files=[shown(path) for path in dict.fromkeys(self.written)],
             cases=last.cases - first.cases,
             assertions=last.assertions - first.assertions,
             queries=last.queries - first.queries,
-            stopped=stopped,
+            stopped=str(stop) if stop else None,
         )
+        return CommandResult([added], describe(added, drafting=self.settings.draft), stop=stop)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    with files.draft(path.parent) as new:
-        new.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, new)
-        new.replace(path)
+def init(path: Path, config: Config, progress: Progress) -> CommandResult:
+    editor, settings = _SuiteEditor(path, config), config.settings
+    if settings.from_transcript:
+        _from_transcript(editor, at_home(settings.from_transcript), settings.request, settings.as_, progress)
+    elif settings.draft:
+        session = Session("init", settings, progress)
+        parts = settings.only or ("cases", "queries", "assertions")
+        return editor.result(session.run_until_stopped(partial(_draft, session, editor, parts), state_cost=True))
+    else:
+        editor.add(missing_files)
+    return editor.result()
 
 
-def start(path: Path, config: Config) -> Added:
-    work = _Work(path, config)
-    work.add(missing_files)
-    return work.result()
-
-
-def draft(path: Path, parts: Collection[str], config: Config, progress: Progress) -> Added:
+async def _draft(session: Session, editor: _SuiteEditor, parts: Collection[str]) -> None:
     """Each part is written as soon as it is paid for."""
-    work = _Work(path, config)
-    try:
-        run_session("init", config.settings, progress, partial(_draft, work=work, parts=parts), state_cost=True)
-    except CommandStopped as halt:
-        return work.result(str(halt))
-    return work.result()
-
-
-async def _draft(lab: Session, work: _Work, parts: Collection[str]) -> None:
-    suite, settings, workspace = work.first, work.settings, Workspace.chosen(work.settings.workspace)
+    suite, settings, workspace = editor.first, editor.settings, Workspace.chosen(editor.settings.workspace)
     refusals = []
 
     def can_write(addition: Callable[..., Texts], *sample: object) -> bool:
@@ -128,26 +120,23 @@ async def _draft(lab: Session, work: _Work, parts: Collection[str]) -> None:
     if not (waiting or cases or queries):
         raise InputError("\n".join(refusals) or "no case has stored outputs and no assertions; run the suite first")
     for refusal in dict.fromkeys(refusals):
-        lab.progress.note(f"warning: {refusal}")
-    model = await lab.model(settings)
-    drafter = Drafter(CostTracker(lab, settings, suite.skill.name, workspace.open(suite.skill)), model, suite)
-    lab.progress.note(f"Asking {model.name} for drafts.")
+        session.progress.note(f"warning: {refusal}")
+    model = await session.model(settings)
+    drafter = Drafter(session.metered(model, session.costs(settings, suite.skill.name, workspace.open(suite.skill))), suite)
+    session.progress.note(f"Asking {model.name} for drafts.")
     for case, runs in waiting:
         sentences = await drafter.assertions(case, runs)
-        if sentences and case in work.suite().cases:
-            work.add(partial(with_assertions, key=case.key, sentences=sentences))
+        if sentences and case in editor.suite().cases:
+            editor.add(partial(with_assertions, key=case.key, sentences=sentences))
     if cases:
-        work.add_cases(await drafter.cases())
+        editor.add_cases(await drafter.cases())
     if queries:
-        work.add_queries(await drafter.queries())
+        editor.add_queries(await drafter.queries())
 
 
-def from_transcript(
-    path: Path, log: Path, number: int | None, kind: str | None, config: Config, progress: Progress
-) -> Added:
+def _from_transcript(editor: _SuiteEditor, log: Path, number: int | None, kind: str | None, progress: Progress) -> None:
     """A case if the skill loaded and did badly; a query if it did not load. Calls no model."""
-    work = _Work(path, config)
-    suite = work.first
+    suite = editor.first
     request = _chosen(requests_in(log, suite.skill), number, log)
     kind = kind or ("case" if request.loaded else "trigger")
     text, masked = mask(request.text)
@@ -158,18 +147,17 @@ def from_transcript(
     if (bare or text) in known:
         raise InputError(f"{log}: request {request.number} is in the suite already")
     if kind == "case":
-        work.add_cases([{"prompt": text, "assertions": [], "draft": True}])
+        editor.add_cases([{"prompt": text, "assertions": [], "draft": True}])
     else:
-        work.add_queries([{"query": text, "should_trigger": kind == "trigger", "draft": True}])
+        editor.add_queries([{"query": text, "should_trigger": kind == "trigger", "draft": True}])
     progress.note(f"Request {request.number}, as a {kind} {'' if kind == 'case' else 'query'}".rstrip() + ":")
     progress.note(f"  {wording.quote(text)}")
-    found = ", ".join(what + f" ({times})" * (times > 1) for what, times in masked.items()) or "nothing"
-    progress.note(f"Masked {found}. Masking is best-effort, and misses names and addresses: read it before you commit.")
+    kinds = ", ".join(what + f" ({times})" * (times > 1) for what, times in masked.items()) or "nothing"
+    progress.note(f"Masked {kinds}. Masking is best-effort, and misses names and addresses: read it before you commit.")
     if request.number > 1:
         progress.note("The conversation before this request is not copied; add what the request relies on.")
     if kind == "case":
         progress.note("Add any `files` that it needs, and `assertions` that the bad result would have failed.")
-    return work.result()
 
 
 def _chosen(requests: list[Request], number: int | None, log: Path) -> Request:

@@ -1,69 +1,89 @@
-"""`run` and `triggers`."""
+"""`run` and `triggers`: from the paths that a user gave to plans. One unreadable skill does not stop the others."""
 
-import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
+from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
-from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.conduct import conduct
-from skill_evals.execution.estimate import estimate_plan
-from skill_evals.execution.plan import Kind
-from skill_evals.execution.session import Session, run_session
+from skill_evals.errors import InputError
+from skill_evals.execution.agents import agent_configs
+from skill_evals.execution.plan import Plan
+from skill_evals.execution.selection import require_cases_exist
+from skill_evals.execution.skill import SkillReader
+from skill_evals.git import Repository
 from skill_evals.progress import Progress
-from skill_evals.records import Estimate
-from skill_evals.store.iteration import Iteration
-from skill_evals.workflows.publish import CommandResult
-from skill_evals.workflows.selection import Selection, select
-from skill_evals.workflows.traces import export, open_collector
+from skill_evals.report.sentences import identical
+from skill_evals.store.workspace import Workspace
+from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
+from skill_evals.studies.benchmark.study import run_benchmarks
+from skill_evals.suites import read_suites
+from skill_evals.suites.model import Case, Query, Suite
+
+WARNINGS_SHOWN = 5
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
-    return carry_out(kind, select(kind, paths, config, progress), config, progress)
+    suites, ref = read_suites(paths, config), config.settings.changed_since
+    require_cases_exist(config.settings.case, suites)
+    reader = SkillReader([suite for suite in suites if suite.skill.description] if config.settings.together else [])
+    alone = len(suites) == 1 and not ref
+    plans: list[Plan] = []
+    unreadable: list[tuple[str, str]] = []
+    for suite in _changed(suites, ref) if ref else suites:
+        settings = config.for_skill(suite.skill)
+        # A bad workspace or agent is the command's fault, not this skill's.
+        Workspace.chosen(settings.workspace)
+        agents = agent_configs(settings)
+        try:
+            own = [plan for agent in agents if (plan := plan_benchmark(kind, suite, settings, agent, reader, alone))]
+        except InputError as error:
+            unreadable.append((suite.skill.name, str(error)))
+            continue
+        plans += own
+        if own and (same := identical(own[0].manifest)):
+            progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
+        if own or not (settings.case or settings.failed):
+            _warn(suite, progress)
+    if unreadable and not plans:
+        raise InputError("\n".join(message for _, message in unreadable))
+    for _, message in unreadable:
+        progress.note(f"error: {message}")
+    if not plans:
+        progress.note(_why_nothing(kind, paths, config))
+    unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
+    return run_benchmarks(kind, plans, unmeasured, config.settings, progress)
 
 
-def carry_out(command: str, selection: Selection, config: Config, progress: Progress) -> CommandResult:
-    """However the runs end, what finished is reported."""
-    settings = [plan.subject.settings for plan in selection.plans]
-    collector = open_collector(settings)
-    if config.settings.junit:
-        _require_writable(config.settings.junit)
-    opened: list[Iteration] = []
-    published = CommandResult()
-    try:
-        if selection.plans:
-            run_session(command, config.settings, progress, partial(conduct, plans=selection.plans, opened=opened))
-    except CommandStopped as halt:
-        published.stopped = str(halt)
-    except KeyboardInterrupt:
-        published.interrupted = True
-        progress.note("The runs have been stopped. Writing the report of those that finished.")
-    except OSError as error:
-        raise CommandStopped(f"{error}. Finished runs are kept; once that is mended, go on with --resume.") from error
-    for plan, iteration in zip(selection.plans, opened, strict=False):
-        published.add(iteration, plan.manifest.strict)
-    measured = list(zip(published.benchmarks, settings, strict=False))
-    published.benchmarks += [Benchmark.unmeasured(skill, "input", message) for skill, message in selection.unreadable]
-    published.deliver(config.settings)
-    if collector and not published.interrupted:
-        export(collector, measured, progress)
-    return published
+def _why_nothing(kind: Kind, paths: Sequence[Path], config: Config) -> str:
+    """Having nothing to do is good news under a filter, and a mistake otherwise."""
+    if config.settings.failed:
+        return "No case failed last time."
+    if config.settings.changed_since:
+        return f"No skill with a suite has changed since {config.settings.changed_since}."
+    wanted = "cases or trigger queries to run" if kind == "run" else "trigger queries"
+    raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. `skill-lift init SKILL` starts a suite.")
 
 
-def _require_writable(junit: Path) -> None:
-    nearest = next(folder for folder in junit.absolute().parents if os.path.lexists(folder))
-    if junit.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"--junit {junit}: no file can be written there")
+def _changed(suites: Sequence[Suite], ref: str) -> list[Suite]:
+    changes = cache(lambda repository: repository.changed_since(ref))
+
+    def touched(suite: Suite) -> bool:
+        if not (repository := Repository.around(suite.skill.path)):
+            raise InputError(f"--changed-since: {suite.skill.path} is not in a git repository")
+        items: list[Case | Query] = [*suite.cases, *suite.queries]
+        sources = (fixture.source for item in items for fixture in item.fixtures)
+        linked = (path.resolve() for path in suite.skill.path.rglob("*") if path.is_symlink())
+        places = {suite.skill.path, suite.evals_file, *suite.query_files, *suite.private, *sources, *linked}
+        return any(path in places or not places.isdisjoint(path.parents) for path in changes(repository))
+
+    return [suite for suite in suites if touched(suite)]
 
 
-def preview(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> tuple[list[Estimate], bool]:
-    """The estimates, and whether every skill could be read."""
-    selection = select(kind, paths, config, progress)
-    open_collector(plan.subject.settings for plan in selection.plans)
-
-    async def estimates(lab: Session) -> list[Estimate]:
-        return [await estimate_plan(lab, plan) for plan in selection.plans]
-
-    return run_session(kind, config.settings, progress, estimates), not selection.unreadable
+def _warn(suite: Suite, progress: Progress) -> None:
+    warnings = [problem for problem in suite.problems if problem.severity == "warning"]
+    for problem in warnings[:WARNINGS_SHOWN]:
+        progress.note(f"warning: {problem.file}: {problem.message}")
+    if hidden := len(warnings[WARNINGS_SHOWN:]):
+        progress.note(f"warning: {hidden} more for {suite.skill.name}; `skill-lift check` lists them all.")

@@ -8,11 +8,16 @@ from pathlib import Path
 from skill_evals.analysis import make_pin
 from skill_evals.analysis.pin import lowered
 from skill_evals.config import Config
-from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.agents import choices
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import InputError
+from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.regrade import regrade
-from skill_evals.execution.session import run_session
-from skill_evals.execution.subject import Subject, thresholds_of
+from skill_evals.execution.session import Session
+from skill_evals.studies.base import study_of
+from skill_evals.studies.benchmark.report import BenchmarkReports
+from skill_evals.studies.benchmark.study import BenchmarkStudy
+from skill_evals.studies.benchmark.traces import export_stored
+from skill_evals.suites.paths import shown
 from skill_evals.execution.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
@@ -24,7 +29,6 @@ from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Suite
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
-from skill_evals.workflows.publish import CommandResult
 
 _JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")
 _ANTHROPIC = {None, "api", "claude"}
@@ -35,17 +39,10 @@ def grade(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     settings = _with_its_judge(iteration.manifest(), suite, config)
-    subject = Subject(suite, settings, choices(settings)[0])
-    published = CommandResult()
-    try:
-        run_session("grade", config.settings, progress, partial(regrade, subject=subject, iteration=iteration))
-    except CommandStopped as halt:
-        published.stopped = str(halt)
-    except KeyboardInterrupt:
-        published.interrupted = True
-    published.add(iteration, settings.strict, thresholds_of(suite, settings))
-    published.deliver(config.settings)
-    return published
+    session, reports = Session("grade", settings, progress), BenchmarkReports()
+    stop = session.run_until_stopped(partial(regrade, session, suite, settings, iteration))
+    reports.add(iteration, settings.strict, thresholds_of(suite, settings))
+    return reports.publish(settings, progress, stop)
 
 
 def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Settings:
@@ -61,17 +58,18 @@ def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Setting
     return settings
 
 
-def report(path: Path, config: Config) -> CommandResult:
-    published = CommandResult()
-    iteration = find_any_iteration(path, config)
-    if suite := _suite_if_here(iteration, config):
-        settings = config.for_skill(suite.skill)
+def report(path: Path, config: Config, progress: Progress) -> CommandResult:
+    iteration = Iteration(path.resolve())
+    iteration = iteration if iteration.ours else find_any_iteration(path, config)
+    suite = _suite_if_here(iteration, config)
+    settings = config.for_skill(suite.skill) if suite else config.settings
+    study = study_of(iteration) if iteration.ours else BenchmarkStudy
+    if suite:  # The suite has a say in the gate, and may have had its judge calibrated since.
+        settings = replace(settings, gate=thresholds_of(suite, settings))
         calibration = read_calibration(suite, iteration.manifest().judge_model)
-        published.add(iteration, settings.strict, thresholds_of(suite, settings), calibration)
-    else:
-        published.add(iteration, config.settings.strict, config.settings.gate)
-    published.deliver(config.settings)
-    return published
+        if calibration and calibration != iteration.manifest().calibration:
+            iteration.amend(calibration=calibration)
+    return study.report(iteration, settings, progress)
 
 
 def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
@@ -81,7 +79,7 @@ def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
     return None
 
 
-def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
+def pin(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     made = make_pin(iteration.results())
@@ -99,7 +97,8 @@ def pin(path: Path, config: Config, progress: Progress) -> tuple[Pin, Path]:
     elif repository:
         progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
     with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
-        if (was := read_pin(suite)) and (lower := lowered(was, made)):
+        if (earlier := read_pin(suite)) and (lower := lowered(earlier, made)):
             progress.note(f"warning: this lowers the bar that the last pin set: {'; '.join(lower)}.")
     files.write(pin_path(suite), made)
-    return made, pin_path(suite)
+    advice = f"Commit it, and `run --strict` will hold {made.skill} to these scores."
+    return CommandResult([made], f"Wrote {shown(pin_path(suite))}. {advice}")

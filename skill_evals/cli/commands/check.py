@@ -1,17 +1,20 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from skill_evals.cli.options import INPUTS, PATH, configure, options
-from skill_evals.cli.output import show, show_json
-from skill_evals.errors import Exit
+from skill_evals.cli.options import PATH, options
+from skill_evals.cli.output import run_and_show, say, show, show_json
+from skill_evals.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from skill_evals.config import Config
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@options(*INPUTS, "json")
-def command(paths: tuple[Path, ...], **given: Any) -> Exit:
+@options("check")
+def command(paths: tuple[Path, ...], config: "Config") -> Exit:
     """Read and lint skills, suites and queries. Calls no model.
 
     PATH is a skill's folder, or any folder with skills below it. Exits 2 if something would prevent a measurement;
@@ -20,7 +23,6 @@ def command(paths: tuple[Path, ...], **given: Any) -> Exit:
     from skill_evals.suites import read_suites
     from skill_evals.suites.summary import CheckResult, count_errors, render
 
-    config = configure(given)
     suites = read_suites(paths, config)
     if config.settings.json:
         show_json(map(CheckResult.of, suites))

@@ -1,25 +1,24 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from skill_evals.cli.options import JUDGE, PATH, RESULTS, configure, options
-from skill_evals.errors import Exit
+from skill_evals.cli.options import PATH, options
+from skill_evals.cli.output import run_and_show, say, show, show_json
+from skill_evals.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from skill_evals.config import Config
 
 
 @click.command("grade", short_help="Grade stored runs against today's assertions.")
 @click.argument("iteration", type=PATH)
-@options("evals", *JUDGE, "pairwise", "jobs", "budget", "strict", "junit", *RESULTS)
-def command(iteration: Path, **given: Any) -> Exit:
+@options("grade MODEL GRADING RESULTS")
+def command(iteration: Path, config: "Config") -> Exit:
     """Grade stored runs against today's assertions. No agent runs, and earlier grades are kept.
 
     ITERATION is an iteration's folder, or a skill's path for its latest one.
     """
-    from skill_evals.cli.progress import progress_display
-    from skill_evals.cli.results import show_published
     from skill_evals.workflows.stored import grade
 
-    config = configure(given)
-    with progress_display() as progress:
-        published = grade(iteration, config, progress)
-    return show_published(published, config, "run `grade` again")
+    return run_and_show(config, grade, iteration, config)

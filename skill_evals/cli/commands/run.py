@@ -1,21 +1,24 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from skill_evals.cli.options import AGENT, INPUTS, JUDGE, PATH, RESULTS, SPENDING, configure, options
-from skill_evals.errors import Exit
+from skill_evals.cli.options import PATH, options
+from skill_evals.cli.output import run_and_show, say, show, show_json
+from skill_evals.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from skill_evals.config import Config
 
 
 @click.command("run", short_help="Run each case with and without the skill, and the trigger queries.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@options(*AGENT, "baseline", "no_baseline", "no_confirm", "activation", "case", "failed", "no_triggers")
-@options("changed_since", *INPUTS, *JUDGE, "pairwise", *SPENDING, "reuse", "strict", "junit", "otel", *RESULTS)
-def command(paths: tuple[Path, ...], **given: Any) -> Exit:
+@options("run AGENT MODEL GRADING CASES STUDY RESULTS")
+def command(paths: tuple[Path, ...], config: "Config") -> Exit:
     """Run each case with and without the skill, run the trigger queries, grade, and write benchmark.md.
 
     PATH is a skill's folder, or any folder with skills below it.
     """
-    from skill_evals.cli.results import measure_and_show
+    from skill_evals.workflows.measure import measure
 
-    return measure_and_show("run", paths, configure(given))
+    return run_and_show(config, measure, "run", paths, config)

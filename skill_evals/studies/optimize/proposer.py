@@ -4,16 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
-from skill_evals.analysis.search import Candidate, marks
+from skill_evals.studies.optimize.analysis import Candidate, marks
 from skill_evals.analysis.wording import clip
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.runner import IterationRunner
+from skill_evals.execution.metered_model import MeteredModel
+from skill_evals.execution.opening import UNFINISHED
+from skill_evals.execution.skill import SkillUnderTest
+from skill_evals.records import Versioned
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
 from skill_evals.llm import InvalidReply, Model, Question, ask
-from skill_evals.store.searches import Proposals, SearchFolder
 from skill_evals.studies.optimize.phrases import blanked, per_word, words
 from skill_evals.studies.optimize.rules import LONGEST
 from skill_evals.studies.optimize.search import Briefing
@@ -39,44 +44,59 @@ _LONGEST_BODY = 12_000
 
 
 class Reply(BaseModel):
+    """What the model is asked for."""
+
     model_config = ConfigDict(extra="forbid")
 
     diagnosis: str
     descriptions: list[str]
 
 
+class Proposals(Versioned):
+    """proposals-N.json: what the model answered in one round, so that resuming does not ask again."""
+
+    model: str
+    diagnosis: str
+    descriptions: tuple[str, ...]
+
+
+async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[str]:
+    """A `Propose` for a replay."""
+    if not _path(iteration, briefing).is_file():
+        raise CommandStopped(UNFINISHED)
+    return files.read(_path(iteration, briefing), Proposals).descriptions
+
+
+def _path(iteration: Iteration, briefing: Briefing) -> Path:
+    return iteration.report_path(f"proposals-{briefing.round}.json")
+
+
 @dataclass(frozen=True)
 class Proposer:
-    bench: IterationRunner
-    model: Model
+    """A `Propose` that asks the judge's model, once a round."""
+
+    iteration: Iteration
+    model: MeteredModel
+    skill: SkillUnderTest
     secret: Sequence[Query]
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
     async def __call__(self, briefing: Briefing) -> Sequence[str]:
-        folder = SearchFolder(self.bench.iteration)
-        if stored := folder.proposals(briefing.round):
-            return stored.descriptions
-        question = Question(SYSTEM, (json.dumps(self._material(briefing), ensure_ascii=False, indent=1),))
-        try:
-            async with self.bench.account.consulting(self.model, "optimizer") as meter:
-                reply = await ask(self.model, question, Reply, meter, check=_require_some)
-        except InvalidReply as error:
-            raise CommandStopped(f"No descriptions were proposed: {error}. Go on with --resume.") from error
-        proposals = Proposals(model=self.model.name, diagnosis=reply.diagnosis, descriptions=tuple(reply.descriptions))
-        folder.save_proposals(briefing.round, proposals)
-        return proposals.descriptions
+        if not _path(self.iteration, briefing).is_file():
+            reply = await self.model.propose("descriptions", SYSTEM, self._material(briefing), Reply, _require_some)
+            files.write(_path(self.iteration, briefing), Proposals(model=self.model.name, **dict(reply)))
+        return await stored_proposals(self.iteration, briefing)
 
     def _material(self, briefing: Briefing) -> dict[str, object]:
-        subject = self.bench.rig.subject
-        name = subject.skill.name
+        name = self.skill.bundle.name
         worst_first = sorted(briefing.queries, key=lambda query: fmean(marks(name, query, briefing.seen)))
-        body = self._censored(subject.skill.body)[: min(_LONGEST_BODY, self.model.max_chars // 4)]
+        body = self._censored(self.skill.bundle.body)[: min(_LONGEST_BODY, self.model.max_chars // 4)]
         return {
             "wanted": briefing.wanted,
             "skill": {"name": name, "instructions": body},
             "neighbours": {
                 other.name: clip(self._censored(other.description), 500)
-                for other in subject.neighbours[:_MOST_NEIGHBOURS]
+                for other in self.skill.neighbours[:_MOST_NEIGHBOURS]
             },
             "best_description": self._censored(briefing.leader),
             "requests": [_request(name, query, briefing) for query in worst_first[:_MOST_QUERIES]],
@@ -88,7 +108,7 @@ class Proposer:
             "description": clip(self._censored(candidate.description), LONGEST),
             "share_routed_right": None if candidate.score is None else round(candidate.score, 2),
             "rejected_because": candidate.reason,
-            "took": [{"request": clip(theft.query, 500), "from": theft.owner} for theft in candidate.taken],
+            "took": [{"request": clip(conflict.query, 500), "from": conflict.owner} for conflict in candidate.taken],
         }
 
     def _censored(self, text: str) -> str:

@@ -20,6 +20,8 @@ _LABELS = {True: "should-trigger", False: "should-not-trigger"}
 
 @dataclass(frozen=True)
 class QuerySplit:
+    """The queries of a search, by the part that each plays."""
+
     dev: Sequence[Query]
     held_out: Sequence[Query]
     borrowed: Sequence[Query] = ()
@@ -63,7 +65,7 @@ def undivided(queries: Sequence[Query]) -> QuerySplit:
     return QuerySplit(kept, (), notes=[*_repeats(queries, kept), *lacking])
 
 
-def guarded(division: QuerySplit, description: str, neighbours: Mapping[str, Sequence[Query]]) -> QuerySplit:
+def guarded(split: QuerySplit, description: str, neighbours: Mapping[str, Sequence[Query]]) -> QuerySplit:
     """Add the queries that the staged neighbours should win: an equal number from each, the nearest first."""
     theirs = {name: [query for query in queries if query.should_trigger] for name, queries in neighbours.items()}
     owners = {identity(query.text): name for name, queries in theirs.items() for query in queries}
@@ -72,14 +74,14 @@ def guarded(division: QuerySplit, description: str, neighbours: Mapping[str, Seq
         settled = query.should_trigger or query.expected_skill
         return query if settled else query.model_copy(update={"expected_skill": owners.get(identity(query.text))})
 
-    dev, held_out = list(map(owned, division.dev)), list(map(owned, division.held_out))
-    subject = {word for text in (description, *(q.text for q in dev if q.should_trigger)) for word in words(text)}
-    used = {identity(query.text) for query in division.own}
-    numbers = itertools.count(max(query.number for query in division.own) + 1)
+    dev, held_out = list(map(owned, split.dev)), list(map(owned, split.held_out))
+    topic = {word for text in (description, *(q.text for q in dev if q.should_trigger)) for word in words(text)}
+    used = {identity(query.text) for query in split.own}
+    numbers = itertools.count(max(query.number for query in split.own) + 1)
     queues = [
         [
             query.model_copy(update={"should_trigger": False, "expected_skill": name, "split": None})
-            for query in sorted(queries, key=lambda query: -_overlap(set(words(query.text)), subject))
+            for query in sorted(queries, key=lambda query: -_overlap(set(words(query.text)), topic))
             if identity(query.text) not in used and query.split != "held-out"
         ]
         for name, queries in theirs.items()
@@ -87,7 +89,7 @@ def guarded(division: QuerySplit, description: str, neighbours: Mapping[str, Seq
     in_turn = [query for row in itertools.zip_longest(*queues) for query in row if query]
     borrowed = [query.model_copy(update={"number": next(numbers)}) for query in in_turn[:MOST_GUARDS]]
     guards = [*(query for query in dev if query.expected_skill in neighbours), *borrowed]
-    notes = [*division.notes, *_unguarded(division.own, theirs, len(in_turn))]
+    notes = [*split.notes, *_unguarded(split.own, theirs, len(in_turn))]
     last_guards = [query for query in held_out if query.expected_skill in neighbours]
     return QuerySplit(dev, held_out, borrowed, guards, last_guards, notes)
 
@@ -130,12 +132,12 @@ def _held_out(groups: Sequence[Sequence[Query]], share: float, seed: int) -> set
 def _require_both_sides(name: str, dev: int, held_out: int) -> None:
     if dev and held_out:
         return
-    found = f"The suite has {count(dev + held_out, f'{name} query', f'{name} queries')}"
+    opening = f"The suite has {count(dev + held_out, f'{name} query', f'{name} queries')}"
     if dev + held_out > 1:
         side = "development" if held_out else "held-out"
-        raise InputError(f"{found}, and `split` leaves no {side} query among them. A search needs some on each side.")
+        raise InputError(f"{opening}, and `split` leaves no {side} query among them. A search needs some on each side.")
     raise InputError(
-        f"{found}. A search needs at least 2 of each kind, one to steer it and one to judge it, and about 10 of each "
+        f"{opening}. A search needs at least 2 of each kind, one to steer it and one to judge it, and about 10 of each "
         f"to prove a gain. {MORE_QUERIES}"
     )
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from skill_evals.analysis import search as analysis
-from skill_evals.analysis.search import Candidate, PairedVerdict, RoutingConflict, Seen
+from skill_evals.studies.optimize import analysis
+from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, Seen
 from skill_evals.analysis.wording import clip, count, some
 from skill_evals.errors import CommandStopped
 from skill_evals.studies.optimize import rules
@@ -25,6 +25,8 @@ DEAD = (
 
 @dataclass(frozen=True)
 class Effort:
+    """How hard to search."""
+
     rounds: int
     candidates: int
     runs: int
@@ -59,18 +61,18 @@ class DescriptionSearch:
 
     skill: str
     original: str
-    division: QuerySplit
-    measure: Measure
+    split: QuerySplit
     tell: Callable[[str], None]
     candidates: dict[str, Candidate] = field(default_factory=dict)
     winner: str | None = None
     finalist: str | None = None
     """The description that went to the held-out queries."""
     verdict: PairedVerdict | None = None
+    measure: Measure = field(init=False)
 
-    async def try_one(self, description: str, runs: int) -> None:
+    async def try_one(self, measure: Measure, description: str, runs: int) -> None:
         """Nothing is chosen, so every query judges."""
-        queries = self.division.dev
+        self.measure, queries = measure, self.split.dev
         self._enter(self.original, 0, status="original")
         self._enter(description, 1, status="unfinished")
         before, after = await self.measure([self.original, description], queries, runs)
@@ -79,12 +81,12 @@ class DescriptionSearch:
         self.verdict = verdict = analysis.paired_verdict(self.skill, queries, before, after)
         self._update(self.original, score=verdict.before, runs=runs)
         self._update(description, score=verdict.after, runs=runs)
-        if not self._rejected(description, await self._thefts(description)):
+        if not self._rejected(description, await self._conflicts(description)):
             self.winner = description if self._leads(description) else None
             self._update(description, status="winner" if self.winner else "beaten")
 
-    async def optimize(self, propose: Propose, effort: Effort) -> None:
-        dev = self.division.dev
+    async def optimize(self, measure: Measure, propose: Propose, effort: Effort) -> None:
+        self.measure, dev = measure, self.split.dev
         self._enter(self.original, 0, status="original")
         await self._require_signal(await self._score(self.original, effort.runs))
         for number in range(1, effort.rounds + 1):
@@ -98,11 +100,11 @@ class DescriptionSearch:
             await self._race(self._admit(proposals[: effort.candidates], number), effort.runs)
         if self.winner:
             self.tell("Running the held-out queries on the original and the winner.")
-            held_out = self.division.held_out
+            held_out = self.split.held_out
             before, after = await self.measure([self.original, self.winner], held_out, effort.held_out_runs)
             self.verdict = analysis.paired_verdict(self.skill, held_out, before, after)
             self.finalist = self.winner
-            if self._rejected(self.winner, analysis.thefts(self.skill, self.division.last_guards, before, after)):
+            if self._rejected(self.winner, analysis.conflicts(self.skill, self.split.last_guards, before, after)):
                 self.winner = None
 
     @property
@@ -119,7 +121,7 @@ class DescriptionSearch:
     def _admit(self, proposals: Sequence[str], number: int) -> list[str]:
         known = {" ".join(description.split()) for description in self.candidates}
         fresh = [text for text in dict.fromkeys(" ".join(text.split()) for text in proposals) if text not in known]
-        shown = [*self.division.dev, *self.division.borrowed]
+        shown = [*self.split.dev, *self.split.borrowed]
         for description in fresh:
             reason = rules.objection(description, self.original, shown)
             self._enter(description, number, status="rejected" if reason else "unfinished", reason=reason)
@@ -127,7 +129,7 @@ class DescriptionSearch:
 
     async def _race(self, entrants: Sequence[str], runs: int) -> None:
         """One run a query for all; the rest, most promising first, only for those that would take the lead."""
-        dev = self.division.dev
+        dev = self.split.dev
         for description, seen in zip(entrants, await self.measure(entrants, dev, 1), strict=True):
             self._update(description, score=analysis.score(self.skill, dev, seen), runs=1)
         for description in sorted(entrants, key=self._rank, reverse=True):
@@ -137,35 +139,35 @@ class DescriptionSearch:
             await self._score(description, runs)
             if not self._leads(description):
                 self._update(description, status="beaten")
-            elif not self._rejected(description, await self._thefts(description)):
+            elif not self._rejected(description, await self._conflicts(description)):
                 if self.winner:
                     self._update(self.winner, status="beaten")
                 self.winner = description
                 self._update(description, status="winner")
 
     async def _score(self, description: str, runs: int) -> Seen:
-        (seen,) = await self.measure([description], self.division.dev, runs)
-        self._update(description, score=analysis.score(self.skill, self.division.dev, seen), runs=runs)
+        (seen,) = await self.measure([description], self.split.dev, runs)
+        self._update(description, score=analysis.score(self.skill, self.split.dev, seen), runs=runs)
         return seen
 
     def _rejected(self, description: str, taken: tuple[RoutingConflict, ...]) -> bool:
         if taken:
-            reason = f"it takes queries from {some(sorted({theft.owner for theft in taken}))}"
+            reason = f"it takes queries from {some(sorted({conflict.owner for conflict in taken}))}"
             self._update(description, status="rejected", reason=reason, taken=taken)
         return bool(taken)
 
-    async def _thefts(self, description: str) -> tuple[RoutingConflict, ...]:
+    async def _conflicts(self, description: str) -> tuple[RoutingConflict, ...]:
         """One run on each of the neighbours' queries, and more only where that one came here."""
-        (after,) = await self.measure([description], self.division.guards, 1)
-        suspects = [query for query in self.division.guards if any(analysis.came_first(self.skill, query, after))]
+        (after,) = await self.measure([description], self.split.guards, 1)
+        suspects = [query for query in self.split.guards if any(analysis.came_first(self.skill, query, after))]
         (before,) = await self.measure([self.original], suspects, 1)
         suspects = sorted(suspects, key=lambda query: analysis.came_first(self.skill, query, before))[:SUSPECTS]
         before, after = await self.measure([self.original, description], suspects, SUSPECT_RUNS)
-        return analysis.thefts(self.skill, suspects, before, after)
+        return analysis.conflicts(self.skill, suspects, before, after)
 
     async def _require_signal(self, seen: Seen) -> None:
         """Silence may mean a hopeless description or a deaf agent. One that quotes the request tells which."""
-        wanted = [query for query in self.division.dev if query.should_trigger][:CONTROL_QUERIES]
+        wanted = [query for query in self.split.dev if query.should_trigger][:CONTROL_QUERIES]
         if _loaded_any(seen) or not wanted:
             return
         self.tell("No run loaded any skill, so checking that the agent can.")

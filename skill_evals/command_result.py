@@ -1,0 +1,25 @@
+"""How a command ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skill_evals.errors import CommandStopped, Exit, Interrupted
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """What a command prints, and what decides its exit code."""
+
+    entries: Sequence[Any] = ()
+    """The models that `--json` prints."""
+    summary: str = ""
+    code: Exit = Exit.MEASURED
+    """What the entries alone call for."""
+    stop: CommandStopped | None = None
+
+    @property
+    def exit_code(self) -> Exit:
+        if isinstance(self.stop, Interrupted):
+            return Exit.INTERRUPTED
+        return Exit.INCOMPLETE if self.stop and self.code == Exit.MEASURED else self.code

@@ -1,0 +1,57 @@
+"""Getting an iteration ready to run."""
+
+from skill_evals.errors import InputError
+from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.plan import Plan
+from skill_evals.execution.resume import iteration_to_resume, resume
+from skill_evals.execution.runner import UNCONFINED, IterationRunner
+from skill_evals.execution.session import Session
+from skill_evals.progress import Progress
+from skill_evals.settings import Settings
+from skill_evals.store.workspace import Workspace
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.environment import named_variables
+from skill_evals_runner.sandbox import bubblewrap_problem
+
+UNFINISHED = "The command ended before this iteration did. Go on with --resume."
+
+
+async def prepare(session: Session, plan: Plan) -> PreparedAgent:
+    """Check that the agent and the judge can work. Writes nothing and spends nothing."""
+    agent = await session.agent(plan.agent, plan.settings)
+    if plan.settings.cluster in (None, "local"):
+        _check_this_machine(plan.agent.name, plan.settings, session.progress)
+    if plan.manifest.judge_model:
+        await session.model(plan.settings)
+    return agent
+
+
+async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> IterationRunner:
+    """A runner on a new folder or, with `--resume`, on the latest one if nothing has changed since."""
+    manifest, skill = plan.manifest, plan.skill
+    notes = list(manifest.notes)
+    if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
+        notes += load_agent(agent.spec.name).listing_warnings(agent.spec, [skill.bundle, *skill.neighbours])
+    for note in notes:
+        session.progress.note_once(note)
+    folder = Workspace.chosen(plan.settings.workspace).open(skill.suite.skill)
+    # The mark is written first and cleared last, so that it is true even after kill -9.
+    manifest = manifest.model_copy(update={"provenance": agent.provenance, "notes": tuple(notes), "stopped": UNFINISHED})
+    resumed = iteration_to_resume(plan, session.progress)
+    iteration = resumed or folder.create(manifest, skill.bundle, plan.old.skill if plan.old else None, plan.prefix)
+    session.resources.enter_context(iteration.claimed())
+    if resumed:
+        resume(iteration, manifest, session.progress)
+    model = await session.model(plan.settings) if manifest.judge_model else None
+    return IterationRunner(session, plan, agent, model, iteration)
+
+
+def _check_this_machine(agent: str, settings: Settings, progress: Progress) -> None:
+    problem = settings.sandbox != "off" and bubblewrap_problem()
+    if problem and not load_agent(agent).has_own_sandbox():
+        if settings.sandbox == "require":
+            raise InputError(f"--sandbox require: {problem}")
+        progress.note_once(UNCONFINED)
+    for name in settings.env:
+        if not named_variables([name]):
+            progress.note_once(f"warning: --env {name}: no such variable is set, so the agent does not get it.")

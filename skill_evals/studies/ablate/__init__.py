@@ -1,0 +1,1 @@
+"""`ablate`: what each section of a skill adds."""

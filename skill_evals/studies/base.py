@@ -1,0 +1,209 @@
+"""The one lifecycle of a study: plan, estimate, run, stop, report and resume."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from skill_evals.analysis.wording import dollars
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import CommandStopped, InputError, Interrupted
+from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.estimate import FurtherWork, estimate
+from skill_evals.execution.opening import UNFINISHED, open_runner, prepare
+from skill_evals.execution.plan import Plan
+from skill_evals.execution.resume import iteration_to_resume
+from skill_evals.execution.run_spec import RunRequest, run_folder
+from skill_evals.execution.runner import IterationRunner
+from skill_evals.execution.session import Session
+from skill_evals.execution.tasks import drive, gather
+from skill_evals.progress import Progress
+from skill_evals.records import Estimate, Run
+from skill_evals.report.estimates import describe
+from skill_evals.settings import Settings
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals_runner.data import Data
+from skill_evals_runner.job import AgentInfo
+
+R = TypeVar("R", bound=Data)
+RunSource = Callable[[Sequence[RunRequest]], Awaitable[list[Run]]]
+"""Where a search gets its runs: from the run loop or, to rebuild its result, from the stored ones."""
+
+
+class _Ending(Data):
+    stopped: str | None = None
+
+
+class Study(ABC):
+    """One question about one skill. Making one plans it, which spends nothing and writes nothing."""
+
+    kinds: ClassVar[tuple[str, ...]]
+    """The kinds of manifest that it can report on."""
+    stored_types: ClassVar[dict[str, type[Data]]]
+    """By the name of their schema. The first is its result, which it stores as NAME.json."""
+    states_cost: ClassVar[bool] = True
+    """False if its own report gives the cost."""
+    arm_titles: list[str] | None = None
+    """What an estimate calls its arms, if not by their names."""
+
+    def __init__(self, command: str, plan: Plan) -> None:
+        self.command, self.plan = command, plan
+        self.iteration: Iteration | None = None
+        """Its folder, once it has started."""
+
+    @abstractmethod
+    def requests(self) -> list[RunRequest]:
+        """The runs that it asks for whatever the results are."""
+
+    def further_work(self, resumed: Iteration | None) -> FurtherWork:
+        return FurtherWork()
+
+    def check(self, agent: PreparedAgent) -> None:  # noqa: B027  (Most studies work on any agent.)
+        """Raise `InputError` if this agent cannot answer the question."""
+
+    @abstractmethod
+    async def run(self, runner: IterationRunner) -> None:
+        """Ask for the runs. Raise `CommandStopped` to leave the study unfinished."""
+
+    @classmethod
+    @abstractmethod
+    def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
+        """Write its result from the stored files alone, however far it got."""
+
+    @classmethod
+    def result_path(cls, iteration: Iteration) -> Path:
+        return iteration.report_path(f"{next(iter(cls.stored_types))}.json")
+
+    @classmethod
+    def stored_result(cls, iteration: Iteration, shape: type[R]) -> R:
+        """For a folder whose manifest has no `design`, and so cannot be replayed."""
+        if not cls.result_path(iteration).is_file():
+            raise InputError(f"{iteration.path}: it has no result yet. Repeat its command with --resume.")
+        return files.read(cls.result_path(iteration), shape).model_copy(update={"path": str(iteration.path)})
+
+    @classmethod
+    def is_finished(cls, iteration: Iteration | None) -> bool:
+        """Whether `--resume` has nothing to add."""
+        ending = iteration and files.read_if_present(cls.result_path(iteration), _Ending)
+        return bool(ending and not ending.stopped)
+
+
+def all_studies() -> list[type[Study]]:
+    for package in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if package.ispkg:
+            importlib.import_module(f"{__package__}.{package.name}.study")
+    return Study.__subclasses__()
+
+
+def study_of(iteration: Iteration) -> type[Study]:
+    kind = iteration.manifest().kind
+    for study in all_studies():
+        if kind in study.kinds:
+            return study
+    raise InputError(f"{iteration.path}: written by a newer skill-lift, for `{kind}`; upgrade to read it")
+
+
+def run_study(study: Study, progress: Progress) -> CommandResult:
+    """The whole of a command that is one study."""
+    settings = study.plan.settings
+    if settings.dry_run:
+        return dry_run([study], progress)
+    resumed = iteration_to_resume(study.plan)
+    if resumed and study.is_finished(resumed):
+        progress.note(f"{resumed.name} is finished, so nothing was run.")
+        study.iteration, stop = resumed, None
+    else:
+        stop = execute([study], progress)
+    result = study.report(study.iteration, settings, progress) if study.iteration else CommandResult()
+    return replace(result, stop=stop or result.stop)
+
+
+def dry_run(studies: Sequence[Study], progress: Progress) -> CommandResult:
+    estimates = estimate_all(studies, progress)
+    return CommandResult(estimates, f"{describe(estimates, studies[0].plan.settings.budget)}\n\nNothing was run.")
+
+
+def estimate_all(studies: Sequence[Study], progress: Progress) -> list[Estimate]:
+    session = Session(studies[0].command, studies[0].plan.settings, progress)
+
+    async def estimate_one(study: Study) -> Estimate:
+        plan, resumed = study.plan, iteration_to_resume(study.plan, progress)
+        for note in plan.manifest.notes:
+            progress.note_once(note)
+        # Only --reuse needs the agent's own word on its version, so a plain estimate works without the agent.
+        agent = PreparedAgent(plan.agent, plan.agent.spec, AgentInfo())
+        agent = await prepare(session, plan) if plan.settings.reuse else agent
+        requests, further = ([], FurtherWork()) if study.is_finished(resumed) else (study.requests(), study.further_work(resumed))
+        made = estimate(plan, agent, resumed, requests, further, session.scheduler.jobs)
+        return made if study.arm_titles is None else made.model_copy(update={"arms": study.arm_titles})
+
+    async def work() -> list[Estimate]:
+        return [await estimate_one(study) for study in studies]
+
+    return session.run(work)
+
+
+def execute(studies: Sequence[Study], progress: Progress) -> CommandStopped | None:
+    """Run them side by side, on one budget. Returns what stopped them, which each unfinished manifest records."""
+    session = Session(studies[0].command, studies[0].plan.settings, progress, resumable=True)
+
+    async def work() -> None:
+        agents = [await prepare(session, study.plan) for study in studies]
+        for study, agent in zip(studies, agents, strict=True):
+            study.check(agent)
+        runners = {}
+        for study, agent in zip(studies, agents, strict=True):
+            runners[study] = await open_runner(session, study.plan, agent)
+            study.iteration = runners[study].iteration
+        if session.budget.limit is not None:
+            step = max(runners[study].step_cost(request) for study in studies for request in study.requests())
+            progress.note(
+                f"Budget {dollars(session.budget.limit)}. Runs that have started always finish, so the possible "
+                f"overrun is one case's arms (about {dollars(step)}), or more if runs suddenly cost more than earlier "
+                "ones."
+            )
+        await gather(partial(_run_to_its_end, study, runner) for study, runner in runners.items())
+
+    stop = session.run_until_stopped(work, state_cost=studies[0].states_cost)
+    if isinstance(stop, Interrupted):
+        progress.note("The runs have been stopped. Writing the report of those that finished.")
+    for study in studies if stop else ():
+        if study.iteration and study.iteration.manifest().stopped == UNFINISHED:
+            study.iteration.amend(stopped=str(stop))
+    return stop
+
+
+async def _run_to_its_end(study: Study, runner: IterationRunner) -> None:
+    try:
+        await study.run(runner)
+    except CommandStopped as stop:  # Each study of a matrix may stop for a reason of its own.
+        runner.iteration.amend(stopped=str(stop))
+        raise
+    runner.iteration.amend(stopped=None)
+
+
+def replay(iteration: Iteration, search: Callable[[RunSource], Awaitable[object]]) -> str | None:
+    """Take a search through its stored runs again, as far as they go. Returns why it is unfinished, if it is."""
+    runs = {iteration.folder_of(run): run for run in iteration.runs()}
+
+    async def stored_runs(requests: Sequence[RunRequest]) -> list[Run]:
+        folders = [
+            run_folder(iteration, request.item, arm.name, number)
+            for request in requests
+            for number in request.numbers
+            for arm in request.arms
+        ]
+        if not all(folder in runs for folder in folders):
+            raise CommandStopped(UNFINISHED)
+        return [runs[folder] for folder in folders]
+
+    try:
+        drive(partial(search, stored_runs))
+    except CommandStopped as stop:
+        return iteration.manifest().stopped or str(stop)
+    return None

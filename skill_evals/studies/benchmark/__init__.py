@@ -1,0 +1,1 @@
+"""`run` and `triggers`: the skill against its baseline, and its trigger accuracy."""

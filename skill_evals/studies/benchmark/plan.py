@@ -1,0 +1,76 @@
+"""What `run` or `triggers` will do for one skill on one agent."""
+
+from typing import Literal
+
+from skill_evals.analysis.diff import diff
+from skill_evals.execution.agents import AgentConfig
+from skill_evals.execution.plan import Plan, new_plan, thresholds_of
+from skill_evals.execution.resume import iteration_to_resume
+from skill_evals.execution.selection import all_queries, require_sound, selected_cases
+from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.execution.versions import NoOlderVersion, SkillVersion, find_baseline, find_pinned
+from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin
+from skill_evals.settings import Settings
+from skill_evals.store.committed import read_pin
+from skill_evals.suites.bundles import fields_of
+from skill_evals.suites.model import Case, Query, Suite
+
+Kind = Literal["run", "triggers"]
+
+
+def plan_benchmark(
+    kind: Kind, suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillReader, alone: bool
+) -> Plan | None:
+    """None if nothing is selected. A new skill has no older version, which is an error only if it is `alone`."""
+    cases = selected_cases(suite, settings, agent) if kind == "run" else []
+    triggers = kind == "triggers" or not (settings.no_triggers or settings.case or settings.failed)
+    queries = (list(suite.queries) if kind == "run" else all_queries(suite)) if triggers else []
+    require_sound(suite, cases if kind == "run" else [c for c in suite.cases if c.should_trigger is not None])
+    if not cases and not queries:
+        return None
+    skill = reader.read(suite, settings.with_)
+    # A pin's trigger accuracy was measured without the competition of --together.
+    old, pin, notes = (
+        _comparison(skill, settings, alone) if cases else (None, None if settings.together else read_pin(skill.suite), [])
+    )
+    baseline_arm = OLD_SKILL if old and not pin else WITHOUT_SKILL
+    plan = new_plan(
+        kind,
+        skill,
+        agent,
+        settings,
+        cases,
+        queries,
+        old,
+        triggers=triggers,
+        baseline_arm=baseline_arm if cases and not settings.no_baseline else None,
+        diff=diff(old.skill, skill.bundle) if old else None,
+        frontmatter_changed=old is not None and fields_of(old.skill) != fields_of(skill.bundle),
+        strict=settings.strict,
+        no_confirm=settings.no_confirm,
+        thresholds=thresholds_of(skill.suite, settings),
+        pin=pin,
+        notes=tuple(notes),
+    )
+    iteration_to_resume(plan)  # Refuse now, before another skill's runs are paid for.
+    return plan
+
+
+def _comparison(skill: SkillUnderTest, settings: Settings, alone: bool) -> tuple[SkillVersion | None, Pin | None, list[str]]:
+    """The older version or the pin that this iteration is held to, and what the user should know of it."""
+    suite, folder = skill.suite, results_folder(skill.suite.skill, settings)
+    notes = []
+    if settings.baseline != "none" and not settings.no_baseline:
+        try:
+            return find_baseline(settings.baseline, suite, skill.bundle, folder), None, []
+        except NoOlderVersion as error:
+            if alone:
+                raise
+            notes.append(f"{error}, so it is compared with no skill.")
+    elif settings.baseline != "none":
+        notes.append(f"--no-baseline is set, so this is not compared with --baseline {settings.baseline}.")
+    pin = read_pin(suite)
+    old = find_pinned(pin, suite, folder) if pin else None
+    if pin and not old and settings.strict:
+        notes.append("The pinned version is in neither git nor the workspace, so only its stored scores are used.")
+    return old, pin, notes

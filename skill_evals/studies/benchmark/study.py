@@ -1,0 +1,141 @@
+"""The requested runs, then the extra ones that their results call for."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from skill_evals.analysis import Benchmark, confirmations
+from skill_evals.analysis.trigger_change import compares_triggers, in_doubt
+from skill_evals.analysis.triggers import majority
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import Exit, InputError
+from skill_evals.execution.estimate import FurtherWork
+from skill_evals.execution.plan import Plan
+from skill_evals.execution.run_spec import Arm, RunRequest
+from skill_evals.execution.runner import IterationRunner
+from skill_evals.execution.tasks import gather
+from skill_evals.progress import Progress
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Run
+from skill_evals.settings import Settings
+from skill_evals.store.iteration import Iteration
+from skill_evals.studies.base import Study, dry_run, execute
+from skill_evals.studies.benchmark.report import BenchmarkReports
+from skill_evals.studies.benchmark.traces import export, open_collector
+from skill_evals_runner.data import Data
+
+
+class BenchmarkStudy(Study):
+    """The cases in both arms, and the trigger queries."""
+
+    kinds = ("run", "triggers", "trial")
+    stored_types: ClassVar[dict[str, type[Data]]] = {"benchmark": Benchmark}
+    states_cost = False
+
+    def __init__(self, command: str, plan: Plan) -> None:
+        super().__init__(command, plan)
+        manifest = plan.manifest
+        self.together: Sequence[BenchmarkStudy] = ()
+        """The other skills' studies, under `--together`."""
+        self._own = Arm(WITH_SKILL, plan.skill.bundle)
+        self._old = [Arm(OLD_SKILL, plan.old.skill)] if plan.old else []
+        self._baseline = {OLD_SKILL: self._old, WITHOUT_SKILL: [Arm(WITHOUT_SKILL, None)]}.get(manifest.baseline_arm or "", [])
+        self._numbers = range(1, manifest.runs + 1)
+        # A pin is compared with for free, and buys fresh runs only for --strict.
+        self._confirms = bool((manifest.strict if manifest.pin else self._old) and plan.cases and not manifest.no_confirm)
+
+    def requests(self) -> list[RunRequest]:
+        return self._case_requests() + self._query_requests()
+
+    def further_work(self, resumed: Iteration | None) -> FurtherWork:
+        pairs = len(self.plan.cases) * len(self._numbers) if self.plan.settings.pairwise and self._baseline else 0
+        return FurtherWork(questions=2 * pairs, may_confirm=self._confirms)
+
+    @classmethod
+    def is_finished(cls, iteration: Iteration | None) -> bool:
+        return False  # There may be errors to retry, or confirmation runs that were declined.
+
+    async def run(self, runner: IterationRunner) -> None:
+        iteration = runner.iteration
+        peers = (study.iteration.path for study in self.together if study.iteration)
+        iteration.amend(together=tuple(Path(os.path.relpath(peer, iteration.path)).as_posix() for peer in peers))
+        parts = await gather([partial(self._run_cases, runner), partial(runner.run, self._query_requests())])
+        await self._run_old_queries(runner)
+        provenance = iteration.manifest().provenance
+        models = (run.record.provenance.model for runs in parts for run in runs if not run.record.failure)
+        iteration.amend(provenance=provenance.model_copy(update={"model": provenance.model or next(models, None)}))
+
+    @classmethod
+    def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
+        reports = BenchmarkReports()
+        benchmark = reports.add(iteration, settings.strict, settings.gate)
+        if not iteration.ours and settings.otel != "off":
+            progress.note("warning: another tool wrote this iteration, so it has no traces to send.")
+        elif collector := open_collector([settings]):
+            export(collector, [(benchmark, settings)], progress)
+        return reports.publish(settings, progress)
+
+    def _case_requests(self) -> list[RunRequest]:
+        return [RunRequest(case, [self._own, *self._baseline], self._numbers) for case in self.plan.cases]
+
+    def _query_requests(self) -> list[RunRequest]:
+        queries = self.plan.manifest.queries
+        return [RunRequest(query, [self._own], self._numbers, until_majority=True) for query in queries]
+
+    async def _run_cases(self, runner: IterationRunner) -> list[Run]:
+        runs, cases, first = await runner.run(self._case_requests()), self.plan.cases, self._numbers.stop
+        extra = confirmations(runner.iteration.results()) if self._confirms else {}
+        suspects = [case for case in cases if case.key in extra]
+        for case in suspects:
+            runner.progress.note(f"{case.name} looks broken: {extra[case.key]} more runs an arm will tell.")
+        arms = [self._own, *self._old]
+        await runner.run([RunRequest(c, arms, range(first, first + extra[c.key]), "confirmation") for c in suspects])
+        if self.plan.settings.pairwise and self._baseline:
+            await runner.grader.compare(cases, runs, self._baseline[0].name)
+        return runs
+
+    async def _run_old_queries(self, runner: IterationRunner) -> None:
+        """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""
+        manifest = self.plan.manifest
+        if not (self._confirms and self._old and compares_triggers(manifest)):
+            return
+        doubted = {row.number for row in in_doubt(runner.iteration.results())}
+        if queries := [query for query in manifest.queries if query.number in doubted]:
+            runner.progress.note("Some queries went wrong: the old version will show whether that is new.")
+            numbers = range(1, majority(manifest.runs) + 1)
+            await runner.run([RunRequest(query, self._old, numbers, "confirmation") for query in queries])
+
+
+def run_benchmarks(
+    command: str, plans: Sequence[Plan], unreadable: Sequence[Benchmark], settings: Settings, progress: Progress
+) -> CommandResult:
+    """As `run_study`, for any number of skills and agents. `unreadable` stand for the skills that have no plan."""
+    studies = [BenchmarkStudy(command, plan) for plan in plans]
+    for study in studies if settings.together else ():
+        study.together = [other for other in studies if other is not study and other.plan.agent == study.plan.agent]
+    collector = open_collector(plan.settings for plan in plans)
+    if settings.dry_run:
+        estimates = dry_run(studies, progress) if studies else CommandResult()
+        return replace(estimates, code=Exit.INCOMPLETE if unreadable else Exit.MEASURED)
+    if settings.junit:
+        _require_writable(settings.junit)
+    stop = execute(studies, progress) if studies else None
+    reports = BenchmarkReports()
+    measured = [
+        (reports.add(study.iteration, study.plan.manifest.strict), study.plan.settings)
+        for study in studies
+        if study.iteration
+    ]
+    reports.benchmarks += unreadable
+    result = reports.publish(settings, progress, stop)
+    if collector and result.exit_code != Exit.INTERRUPTED:
+        export(collector, measured, progress)
+    return result
+
+
+def _require_writable(junit: Path) -> None:
+    nearest = next(folder for folder in junit.absolute().parents if os.path.lexists(folder))
+    if junit.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"--junit {junit}: no file can be written there")

@@ -1,0 +1,1 @@
+"""`bisect`: which commit broke a case."""

@@ -1,0 +1,25 @@
+"""What the runs of a study's arms scored."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from skill_evals.analysis import scores
+from skill_evals.records import Run
+
+
+def marks_by_case(runs: Iterable[Run], arm: str) -> defaultdict[str, list[scores.Marks]]:
+    by_case = defaultdict[str, list[scores.Marks]](list)
+    for run in runs:
+        if run.record.arm == arm and run.record.case is not None and (marks := scores.lift_marks(run)):
+            by_case[run.record.case].append(marks)
+    return by_case
+
+
+def first_gap(runs: Iterable[Run]) -> str | None:
+    """Why a run has no score, or only part of one."""
+    for run in runs:
+        if run.record.failure:
+            return f"{run.id}: {run.record.failure.message}"
+        if not run.grading or not run.grading.complete:
+            return f"{run.id}: it could not be graded in full"
+    return None

@@ -1,0 +1,1 @@
+"""`suggest`: propose edits, measure one on a copy, or apply one."""

@@ -1,0 +1,78 @@
+"""The edits that `suggest` last proposed for a skill."""
+
+from datetime import datetime
+from pathlib import Path
+
+from skill_evals.records import Versioned
+from skill_evals.store import files
+from skill_evals.store.workspace import SkillFolder
+from skill_evals_runner.data import Data
+
+
+class SuggestionResult(Data):
+    """A suggestion measured against the skill without it."""
+
+    folder: str
+    verdict: str
+    lift: float | None
+    interval: tuple[float, float] | None
+    complete: bool
+    every_case: bool = True
+    """False under `--case`."""
+
+    @property
+    def whole(self) -> bool:
+        return self.complete and self.every_case
+
+
+class NewFile(Data):
+    path: str
+    content: str
+
+
+class Edit(Data):
+    title: str
+    file: str
+    """Relative to the skill."""
+    quote: str
+    """Occurs exactly once in the file."""
+    diagnosis: str
+    replacement: str
+    new_files: tuple[NewFile, ...] = ()
+    rationale: str
+
+
+class Suggestion(Edit):
+    """An edit that applies, and what became of it."""
+
+    number: int
+    diff: str
+    trial: SuggestionResult | None = None
+    applied: bool = False
+
+
+class Suggestions(Versioned):
+    """suggestions.json."""
+
+    skill: str
+    skill_hash: str
+    iteration: str
+    evidence_hash: str
+    """Of all that the model was shown. The suggestions stand until it changes."""
+    created_at: datetime
+    model: str
+    suggestions: tuple[Suggestion, ...]
+    dropped: tuple[str, ...] = ()
+    """Why other proposals were not kept."""
+
+
+def _path(folder: SkillFolder) -> Path:
+    return folder.path / "suggestions.json"
+
+
+def read(folder: SkillFolder) -> Suggestions | None:
+    return files.read_if_present(_path(folder), Suggestions)
+
+
+def save(folder: SkillFolder, suggestions: Suggestions) -> None:
+    files.write(_path(folder), suggestions)

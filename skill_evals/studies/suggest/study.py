@@ -1,0 +1,125 @@
+"""The three forms of `suggest`. A trial is a benchmark of the edited copy against the skill as it stands."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skill_evals.analysis import Benchmark
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import InputError
+from skill_evals.execution.agents import AgentConfig, only_agent
+from skill_evals.execution.plan import Plan, new_plan
+from skill_evals.execution.selection import require_sound, selected_cases
+from skill_evals.execution.session import Session
+from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.execution.versions import SkillVersion
+from skill_evals.progress import Progress
+from skill_evals.records import OLD_SKILL, Version
+from skill_evals.settings import Settings
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.studies.benchmark.study import run_benchmarks
+from skill_evals.studies.suggest import records, report
+from skill_evals.studies.suggest.edits import Inapplicable, edited, write_changes
+from skill_evals.studies.suggest.proposer import propose_edits
+from skill_evals.studies.suggest.records import Suggestion, SuggestionResult, Suggestions
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals_runner.job import Bundle
+
+
+def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
+    skill, folder = SkillReader().read(suite).bundle, results_folder(suite.skill, settings)
+    iteration = folder.latest(with_cases=True)
+    session = Session("suggest", settings, progress)
+
+    async def work() -> Suggestions:
+        model = session.metered(await session.model(settings), session.costs(settings, skill.name, folder))
+        return await propose_edits(model, skill, suite.cases, iteration, records.read(folder), progress)
+
+    suggestions = session.run(work, state_cost=True)
+    records.save(folder, suggestions)
+    return CommandResult([suggestions], report.summary(suggestions))
+
+
+def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
+    agent, folder = only_agent(settings), results_folder(suite.skill, settings)
+    skill = SkillReader().read(suite, settings.with_)
+    if not agent_was_named:
+        _require_same_agent(folder, agent)
+    suggestion, changed = _edit(folder, skill.bundle, number)
+    plan = _trial_plan(skill, agent, settings, suggestion, changed)
+    result = run_benchmarks("suggest", [plan], [], settings, progress)
+    for benchmark in (entry for entry in result.entries if isinstance(entry, Benchmark)):
+        trial = SuggestionResult(
+            folder=Path(benchmark.path or "").name,
+            verdict=benchmark.verdict.result,
+            lift=benchmark.verdict.lift,
+            interval=benchmark.verdict.interval,
+            complete=benchmark.complete,
+            every_case=len(plan.cases) == len(suite.cases),
+        )
+        if trial.whole or not (suggestion.trial and suggestion.trial.whole):
+            _update(folder, number, trial=trial)
+    return result
+
+
+def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
+    skill, folder = SkillReader().read(suite).bundle, results_folder(suite.skill, settings)
+    suggestion, changed = _edit(folder, skill, number)
+    write_changes(suite.skill.path, skill, changed)
+    progress.note(report.applied(suggestion, shown(suite.skill.path)))
+    return CommandResult([_update(folder, number, applied=True)])
+
+
+def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
+    """Forgetting to repeat --agent must not buy runs on another one."""
+    source = _stored(folder).iteration
+    for iteration, manifest in folder.readable_iterations():
+        if iteration.name == source and not agent.made(manifest):
+            named = {name: manifest.settings.get(name) for name in ("agent", "model")}
+            flags = " ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items() if value)
+            raise InputError(f"these come from {source}; add {flags} to try them on its agent, or name another")
+
+
+def _trial_plan(skill: SkillUnderTest, agent: AgentConfig, settings: Settings, suggestion: Suggestion, changed: Bundle) -> Plan:
+    cases = selected_cases(skill.suite, settings, agent)
+    require_sound(skill.suite, cases)
+    if not cases:
+        raise InputError(f"{skill.suite.skill.path}: no case to try the suggestion on")
+    old = SkillVersion(skill.bundle, Version(hash=skill.bundle.hash, label="the current skill"))
+    version = Version(hash=changed.hash, label=f"suggestion {suggestion.number}")
+    fields: dict[str, Any] = {"triggers": False, "baseline_arm": OLD_SKILL, "diff": suggestion.diff, "version": version}
+    return new_plan("trial", replace(skill, bundle=changed), agent, settings, cases, old=old, **fields)
+
+
+def _stored(folder: SkillFolder) -> Suggestions:
+    if not (suggestions := records.read(folder)):
+        raise InputError(f"{folder.path.name} has no suggestions yet; run `skill-lift suggest` without options first")
+    return suggestions
+
+
+def _edit(folder: SkillFolder, skill: Bundle, number: int) -> tuple[Suggestion, Bundle]:
+    """The suggestion, and the skill as it would leave it."""
+    suggestions = _stored(folder).suggestions
+    if not (suggestion := next((other for other in suggestions if other.number == number), None)):
+        raise InputError(f"there is no suggestion {number}; {skill.name} has {len(suggestions)}")
+    # An addition keeps its quote, so it would apply a second time.
+    is_in = any(
+        f.path == suggestion.file and suggestion.replacement.encode() in f.content.replace(b"\r\n", b"\n")
+        for f in skill.files
+    )
+    if suggestion.applied and is_in and suggestion.quote in suggestion.replacement:
+        raise InputError(f"suggestion {number} is applied already")
+    try:
+        return suggestion, edited(skill, suggestion)
+    except Inapplicable as reason:
+        raise InputError(f"the skill has changed: suggestion {number} {reason}") from reason
+
+
+def _update(folder: SkillFolder, number: int, **changes: object) -> Suggestions:
+    stored = _stored(folder)
+    updated = tuple(old.model_copy(update=changes) if old.number == number else old for old in stored.suggestions)
+    stored = stored.model_copy(update={"suggestions": updated})
+    records.save(folder, stored)
+    return stored
