@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import click
+from skill_evals.analysis.search import Asked, Seen
 from tabulate import tabulate
 
-from skill_evals.analysis.search import Asked, Seen
 from skill_evals.cli.commands.optimize import command
 from skill_evals.settings import Settings
 from skill_evals.studies.optimize.queries import divide

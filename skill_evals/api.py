@@ -6,11 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from skill_evals.errors import CommandStopped, Exit, InputError
+from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
 
 
 @dataclass(frozen=True)
 class Result:
+    """What `run` and `triggers` return."""
+
     exit_code: int
     """What the command would exit with: 0, 1 or 3."""
     benchmarks: list[dict[str, Any]]
@@ -42,6 +44,7 @@ def _measure(
     # Imported here because the command line imports this package before it knows that it needs any of it.
     import asyncio
 
+    from skill_evals.command_result import CommandResult
     from skill_evals.config import Config
     from skill_evals.progress import Progress
     from skill_evals.workflows.measure import measure
@@ -55,12 +58,12 @@ def _measure(
         asyncio.get_running_loop()
         raise InputError(f"this blocks, so in an event loop use `await asyncio.to_thread(skill_evals.{kind}, ...)`")
     try:
-        published = measure(kind, [Path(path) for path in paths], config, Progress())
-    except CommandStopped as halt:
-        return Result(int(Exit.INCOMPLETE), [], str(halt))
-    if published.interrupted:
+        result = measure(kind, [Path(path) for path in paths], config, Progress())
+    except CommandStopped as stop:
+        result = CommandResult(stop=stop)
+    if isinstance(result.stop, Interrupted):
         raise KeyboardInterrupt
-    benchmarks = [benchmark.model_dump(mode="json") for benchmark in published.benchmarks]
+    benchmarks = [benchmark.model_dump(mode="json") for benchmark in result.entries]
     return Result(
-        int(published.exit_code), benchmarks, "\n\n".join(filter(None, [published.summary(), published.stopped]))
+        int(result.exit_code), benchmarks, "\n\n".join(filter(None, [result.summary, str(result.stop or "")]))
     )

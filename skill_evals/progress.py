@@ -1,10 +1,15 @@
 """What a command tells whoever is watching."""
 
+from collections.abc import Sequence
+
 from skill_evals.records import Run
 
 
 class Progress:
     """Hears of a command's progress. This base class tells no one."""
+
+    interactive = False
+    """Whether someone is there to answer a question."""
 
     def __init__(self) -> None:
         self._said: set[str] = set()
@@ -30,3 +35,7 @@ class Progress:
     def confirm(self, question: str) -> bool:
         """True where there is nobody to ask."""
         return True
+
+    def choose(self, question: str, choices: Sequence[str]) -> str:
+        """The last choice where there is nobody to ask."""
+        return choices[-1]

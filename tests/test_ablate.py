@@ -1,9 +1,9 @@
 import random
 
 import pytest
-
 from skill_evals.analysis.ablation import weigh
 from skill_evals.studies.sections import sections_of, skill_text
+
 from skill_evals.suites import bundle
 from tests.support.project import case
 from tests.support.schemas import validate_workspace

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from skill_evals.analysis.search import paired_verdict, thefts
 
 from benchmarks.optimizer_simulation import HIDDEN_LOSS, NO_GAIN, REAL_GAIN, simulate
-from skill_evals.analysis.search import paired_verdict, thefts
 from skill_evals.errors import InputError
 from skill_evals.studies.optimize.phrases import blanked, words
 from skill_evals.studies.optimize.queries import MOST_GUARDS, divide, guarded, undivided

@@ -1,6 +1,5 @@
 """Write schemas/ and docs/commands.md from the code. A test fails when they are stale."""
 
-import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -9,32 +8,24 @@ import click
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from skill_evals.analysis import Benchmark
-from skill_evals.analysis.ablation import Ablation
-from skill_evals.analysis.bisection import Bisection
-from skill_evals.analysis.search import Search
 from skill_evals.cli import cli
-from skill_evals.config import COMMAND_WIDE
 from skill_evals.judging.labelling import SheetRow
 from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
-from skill_evals.settings import Settings
+from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
 from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Timing
-from skill_evals.store.searches import Proposals
-from skill_evals.store.suggestions import Suggestions
 from skill_evals.store.workspace import Owner
+from skill_evals.studies.base import all_studies
+from skill_evals.studies.suggest.records import Suggestions
 from skill_evals.suites import written_schemas
 from skill_evals_runner.events import Event
 
 ROOT = Path(__file__).parents[1]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 STORED: dict[str, Any] = {
-    "ablation": Ablation,
-    "benchmark": Benchmark,
-    "bisection": Bisection,
     "calibration": Calibrations,
     "costs": Call,
     "eval_metadata": EvalMetadata,
@@ -46,9 +37,7 @@ STORED: dict[str, Any] = {
     "suggestions": Suggestions,
     "pairwise": Preference,
     "pin": Pin,
-    "proposals": Proposals,
     "run": RunRecord,
-    "search": Search,
     "skill-lift": Owner,
     "timing": Timing,
 }
@@ -61,14 +50,13 @@ def schema_of(shape: Any, mode: JsonSchemaMode) -> dict[str, Any]:
 def config_schema() -> dict[str, Any]:
     schema = schema_of(Settings, "validation")
     properties = {}
-    for field in dataclasses.fields(Settings):
-        entry = schema["properties"][field.name]
-        if isinstance(field.default, tuple):
-            entry = {"anyOf": [entry, entry["items"]]}
-        help = {"description": field.metadata["help"]} if field.metadata else {}
-        properties[field.name.rstrip("_")] = entry | help
+    for key, option in OPTIONS.items():
+        entry = schema["properties"][option.name]
+        if option.scope != "flag":
+            values = {"anyOf": [entry, entry["items"]]} if option.repeatable else entry
+            properties[key] = values | {"description": option.help}
     closed = {"type": "object", "additionalProperties": False}
-    section = closed | {"properties": {name: entry for name, entry in properties.items() if name not in COMMAND_WIDE}}
+    section = closed | {"properties": {key: properties[key] for key in properties if OPTIONS[key].scope == "skill"}}
     skills = {"type": "object", "additionalProperties": section}
     return closed | {
         "title": "skill-lift.toml",
@@ -78,7 +66,8 @@ def config_schema() -> dict[str, Any]:
 
 
 def schemas() -> dict[str, dict[str, Any]]:
-    stored = {name: schema_of(shape, "serialization") for name, shape in STORED.items()}
+    shapes = STORED | {name: shape for study in all_studies() for name, shape in study.stored_types.items()}
+    stored = {name: schema_of(shape, "serialization") for name, shape in shapes.items()}
     return stored | written_schemas() | {"transcript": schema_of(Event, "validation"), "config": config_schema()}
 
 

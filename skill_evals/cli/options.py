@@ -42,4 +42,6 @@ def _click_option(option: Option) -> Callable[[Callback], Callback]:
         help += f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
     is_flag, multiple = option.type is bool, option.repeatable
     # No default here: an option that was not given must leave room for the environment and the file.
-    return click.option(option.flag, option.name, default=None, is_flag=is_flag, multiple=multiple, metavar=metavar, help=help)
+    return click.option(
+        option.flag, option.name, default=None, is_flag=is_flag, multiple=multiple, metavar=metavar, help=help
+    )

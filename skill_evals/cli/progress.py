@@ -1,7 +1,7 @@
 """Progress on stderr: a live bar on a terminal, and plain lines in a log."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -14,14 +14,21 @@ from skill_evals.records import Run
 class LineProgress(Progress):
     """One line for each finished run."""
 
-    total = done = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.total = self.done = 0
+        self.interactive = sys.stdin.isatty()
 
     def planned(self, runs: int) -> None:
         self.total += runs
 
     def confirm(self, question: str) -> bool:
         with self.paused():
-            return not sys.stdin.isatty() or click.confirm(question, default=True, err=True)
+            return not self.interactive or click.confirm(question, default=True, err=True)
+
+    def choose(self, question: str, choices: Sequence[str]) -> str:
+        with self.paused():
+            return str(click.prompt(question, type=click.Choice(choices, case_sensitive=False), err=True))
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -36,7 +36,9 @@ async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> Ite
         session.progress.note_once(note)
     folder = Workspace.chosen(plan.settings.workspace).open(skill.suite.skill)
     # The mark is written first and cleared last, so that it is true even after kill -9.
-    manifest = manifest.model_copy(update={"provenance": agent.provenance, "notes": tuple(notes), "stopped": UNFINISHED})
+    manifest = manifest.model_copy(
+        update={"provenance": agent.provenance, "notes": tuple(notes), "stopped": UNFINISHED}
+    )
     resumed = iteration_to_resume(plan, session.progress)
     iteration = resumed or folder.create(manifest, skill.bundle, plan.old.skill if plan.old else None, plan.prefix)
     session.resources.enter_context(iteration.claimed())

@@ -8,9 +8,9 @@ from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.plan import chosen_evals, judge_model_for, storable
 from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
-from skill_evals.settings import Settings
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
+from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder

@@ -126,7 +126,9 @@ class IterationRunner:
         async def attempt() -> Outcome:
             nonlocal started_at, cost
             started_at = now()
-            with self._costs.under_way("agent", run_id, agent.provenance.model, agent.config.flat_cost(settings.prices)):
+            with self._costs.under_way(
+                "agent", run_id, agent.provenance.model, agent.config.flat_cost(settings.prices)
+            ):
                 outcome = await self._executor.run(spec.job)
                 cost = self._costs.charge_run(reservation, outcome, agent, run_id)
             return outcome

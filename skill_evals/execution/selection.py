@@ -47,7 +47,9 @@ def scored_cases(suite: Suite, settings: Settings, agent: AgentConfig, *, held_o
     cases = [case for case in selected if case.scored and (held_out or case.split != "held-out")]
     require_sound(suite, cases)
     if not cases:
-        raise InputError(f"{suite.skill.path}: no {'case' if held_out else 'dev case'} has an assertion to measure with")
+        raise InputError(
+            f"{suite.skill.path}: no {'case' if held_out else 'dev case'} has an assertion to measure with"
+        )
     return cases
 
 

@@ -16,7 +16,7 @@ from skill_evals.judging import blinding, documents
 from skill_evals.records import Run
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.labels import LabelBook, sample_of
+from skill_evals.store.labels import LabelStore, sample_of
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
@@ -125,17 +125,17 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return chance.sample(chosen, len(chosen))
 
 
-def unlabelled(folder: SkillFolder, book: LabelBook, count: int | None) -> list[Item]:
+def unlabelled(folder: SkillFolder, store: LabelStore, count: int | None) -> list[Item]:
     """Without a count, as many as it takes to have enough."""
-    done = book.verdicts()
+    done = store.verdicts()
     count = max(0, ENOUGH - len(done)) if count is None else count
     return spread(
         [item for item in graded_items(folder, is_judged) if (item.sample, item.check.text) not in done], count
     )
 
 
-def label(book: LabelBook, item: Item, passed: bool) -> None:
-    book.add(item.iteration, item.run, item.case, item.check.text, passed)
+def label(store: LabelStore, item: Item, passed: bool) -> None:
+    store.add(item.iteration, item.run, item.case, item.check.text, passed)
 
 
 def write_sheet(path: Path, items: Sequence[Item], skill: Skill) -> int:
@@ -147,7 +147,7 @@ def write_sheet(path: Path, items: Sequence[Item], skill: Skill) -> int:
     return len(items)
 
 
-def take_sheet(path: Path, folder: SkillFolder, book: LabelBook) -> int:
+def take_sheet(path: Path, folder: SkillFolder, store: LabelStore) -> int:
     """Records the rows that are filled in, or none of them if one is wrong. Returns how many."""
     try:
         rows = TypeAdapter(list[SheetRow]).validate_json(path.read_text(encoding="utf-8-sig"))
@@ -164,7 +164,7 @@ def take_sheet(path: Path, folder: SkillFolder, book: LabelBook) -> int:
     if not (filled := [(items[row.id], row.passed) for row in rows if row.passed is not None]):
         raise InputError(f"{path}: no row has `passed` set to true or false")
     for item, passed in filled:
-        label(book, item, passed)
+        label(store, item, passed)
     return len(filled)
 
 

@@ -16,7 +16,7 @@ from skill_evals.server.catalog import analysed
 from skill_evals.server.launcher import RunRequest
 from skill_evals.server.pages import entry_of
 from skill_evals.store import feedback
-from skill_evals.store.labels import LabelBook
+from skill_evals.store.labels import LabelStore
 from skill_evals.suites.editing import revising
 from skill_evals_runner.data import Data
 
@@ -83,10 +83,10 @@ def label(request: Request, body: UserLabel) -> int:
     item = next((item for item in items if item.id == body.id), None)
     if not item:
         raise InputError("That run is no longer stored. Reload the page.")
-    book = LabelBook(entry.suite())
+    store = LabelStore(entry.suite())
     with _writing:
-        labelling.label(book, item, body.passed)
-        return len(book.verdicts())
+        labelling.label(store, item, body.passed)
+        return len(store.verdicts())
 
 
 @_json_endpoint(revising.Revision)

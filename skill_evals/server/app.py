@@ -3,10 +3,9 @@
 import os
 import secrets
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import uvicorn
@@ -83,10 +82,8 @@ def _first_page(catalog: SkillCatalog, paths: Sequence[Path]) -> str:
     return ""
 
 
-def serve(
-    paths: Sequence[Path], config: Config, given: Mapping[str, Any], port: int | None, ready: Callable[[str], None]
-) -> None:
-    """Until it is interrupted. Runs are started with the options in `given`, and `ready` is told the address."""
+def serve(paths: Sequence[Path], config: Config, ready: Callable[[str], None]) -> None:
+    """Until it is interrupted. Runs are started with the flags in `config`, and `ready` is told the address."""
     catalog, token = SkillCatalog(paths, config), secrets.token_urlsafe(18)
     routes = [Route("/", pages.skills), Route("/cost", pages.cost), Mount("/skills/{skill}", routes=_OF_A_SKILL)]
     app = Starlette(
@@ -96,7 +93,8 @@ def serve(
     settings = uvicorn.Config(
         RequestGuard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
     )
-    with _listen(port) as listener, closing(Launcher(given)) as launcher, suppress(KeyboardInterrupt):
+    launcher = Launcher(config.flags)
+    with _listen(config.settings.port) as listener, closing(launcher), suppress(KeyboardInterrupt):
         app.state.catalog, app.state.launcher, app.state.base = catalog, launcher, f"/{token}/"
         ready(f"http://{HOST}:{listener.getsockname()[1]}/{token}/{_first_page(catalog, paths)}")
         uvicorn.Server(settings).run([listener])

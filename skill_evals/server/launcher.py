@@ -17,11 +17,11 @@ from pydantic import Field
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
 from skill_evals.server.catalog import SkillEntry
+from skill_evals.settings import OPTIONS
 from skill_evals_runner.data import Data
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 _LINES_KEPT = 200
-_ABOUT_CASES = ("--judge", "--activation", "--pairwise")
 _ENDINGS: dict[int, str] = {
     Exit.MEASURED: "Finished",
     Exit.FAILED: "Finished, and the gate failed",
@@ -118,15 +118,10 @@ class RunProcess:
 class Launcher:
     """One run at a time, so that a double click cannot spend twice."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, flags: Mapping[str, Any]) -> None:
         self.process: RunProcess | None = None
         self._lock = threading.Lock()
-        self._flags = [
-            f"--{name.rstrip('_').replace('_', '-')}" + ("" if value is True else f"={value}")
-            for name, values in given.items()
-            for value in (values if isinstance(values, tuple) else [values])
-            if value not in (None, False)
-        ]
+        self._flags = flags
 
     def estimate(self, entry: SkillEntry, request: RunRequest) -> list[Estimate]:
         process = RunProcess(entry.id, [*self._arguments(entry, request), "--dry-run"])
@@ -155,16 +150,19 @@ class Launcher:
         if not request.cases and not request.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.
-        shared = [*self._flags, f"--runs={request.runs}", f"--workspace={entry.folder.workspace_path}"]
+        shared = [f"--runs={request.runs}", f"--workspace={entry.folder.workspace_path}"]
         skill = str(suite.skill.path / "SKILL.md")
         if not request.cases:
-            return ["triggers", skill, *(flag for flag in shared if not flag.startswith(_ABOUT_CASES))]
+            return ["triggers", skill, *self._flags_for("AGENT"), *shared]
         chosen = [] if set(request.cases) == cases.keys() else [f"--case={cases[key].id}" for key in request.cases]
+        chosen += [offered[request.baseline][1], *["--no-triggers"] * (not request.triggers)]
+        return ["run", skill, *self._flags_for("run AGENT MODEL GRADING"), *shared, *chosen]
+
+    def _flags_for(self, commands: str) -> list[str]:
+        """Those of the flags that `view` was given which these commands take."""
         return [
-            "run",
-            skill,
-            *shared,
-            offered[request.baseline][1],
-            *chosen,
-            *["--no-triggers"] * (not request.triggers),
+            OPTIONS[key].flag + ("" if value is True else f"={value}")
+            for key, values in self._flags.items()
+            for value in (values if isinstance(values, tuple) else [values])
+            if OPTIONS[key].is_for(commands)
         ]

@@ -26,7 +26,7 @@ from skill_evals.report.html.templating import render_template
 from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files, suggestions
-from skill_evals.store.labels import LabelBook
+from skill_evals.store.labels import LabelStore
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
 
@@ -131,16 +131,16 @@ def queries(request: Request) -> Response:
 
 def labels(request: Request) -> Response:
     entry = entry_of(request)
-    book, prose = LabelBook(entry.suite()), Prose()
-    done = len(book.verdicts())
-    items = labelling.unlabelled(entry.folder, book, None if done < labelling.ENOUGH else 10)
+    store, prose = LabelStore(entry.suite()), Prose()
+    done = len(store.verdicts())
+    items = labelling.unlabelled(entry.folder, store, None if done < labelling.ENOUGH else 10)
     shown = []
     for item in items:
         # No links, since a file's path names its arm.
         exhibitor = Exhibitor(entry.folder.path, lambda _: None, prose, Allowance(_LABEL_BYTES))
         folder = item.iteration.folder_of(item.run)
         if all(map(entry.holds, (folder.outputs_path, folder.transcript_path))):
-            shown.append((item.row(book.suite.skill), exhibitor.outputs(folder)))
+            shown.append((item.row(store.suite.skill), exhibitor.outputs(folder)))
     return _page(request, "labels", items=shown, done=done, enough=labelling.ENOUGH)
 
 

@@ -44,7 +44,7 @@ def sample_of(case: Case, input_hash: str, run: RunFolder) -> str:
 
 
 @dataclass(frozen=True)
-class LabelBook:
+class LabelStore:
     suite: Suite
 
     @property
@@ -65,17 +65,17 @@ class LabelBook:
 
     def add(self, iteration: Iteration, run: Run, case: Case, assertion: str, passed: bool) -> None:
         """Record a verdict on one of a stored run's assertions, in place of any earlier one."""
-        source, book = iteration.folder_of(run), self.read()
+        source, stored = iteration.folder_of(run), self.read()
         input_hash = iteration.manifest().case_hashes[case.key]
         sample = sample_of(case, input_hash, source)
         if not self.run_of(sample).record():
             self.run_of(sample).save_copy(source, run.record)
-        others = [label for label in book.labels if (label.sample, label.assertion) != (sample, assertion)]
+        others = [label for label in stored.labels if (label.sample, label.assertion) != (sample, assertion)]
         label = Label(sample=sample, assertion=assertion, passed=passed, at=now())
         labelled = {other.assertion for other in others if other.sample == sample}
-        earlier = book.cases[sample].checks if sample in book.cases else ()
-        cases = book.cases | {sample: _portable(case, [check for check in earlier if check.text in labelled])}
-        hashes = book.input_hashes | {sample: input_hash}
+        earlier = stored.cases[sample].checks if sample in stored.cases else ()
+        cases = stored.cases | {sample: _portable(case, [check for check in earlier if check.text in labelled])}
+        hashes = stored.input_hashes | {sample: input_hash}
         files.write(self.path, Labels(labels=(*others, label), cases=cases, input_hashes=hashes))
 
 

@@ -138,7 +138,9 @@ def estimate_all(studies: Sequence[Study], progress: Progress) -> list[Estimate]
         # Only --reuse needs the agent's own word on its version, so a plain estimate works without the agent.
         agent = PreparedAgent(plan.agent, plan.agent.spec, AgentInfo())
         agent = await prepare(session, plan) if plan.settings.reuse else agent
-        requests, further = ([], FurtherWork()) if study.is_finished(resumed) else (study.requests(), study.further_work(resumed))
+        requests, further = (
+            ([], FurtherWork()) if study.is_finished(resumed) else (study.requests(), study.further_work(resumed))
+        )
         made = estimate(plan, agent, resumed, requests, further, session.scheduler.jobs)
         return made if study.arm_titles is None else made.model_copy(update={"arms": study.arm_titles})
 

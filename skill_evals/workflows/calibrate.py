@@ -4,24 +4,31 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from skill_evals.analysis.agreement import calibration
 from skill_evals.analysis.wording import count
 from skill_evals.checks import Sentence
-from skill_evals.errors import InputError
-from skill_evals.execution.costs import CostTracker
-from skill_evals.execution.session import Session, run_session
-from skill_evals.execution.subject import Subject
+from skill_evals.command_result import CommandResult
+from skill_evals.config import Config
+from skill_evals.errors import Exit, InputError
+from skill_evals.execution.fixtures import FixtureCache
+from skill_evals.execution.metered_model import MeteredModel
+from skill_evals.execution.session import Session
+from skill_evals.execution.skill import results_folder
 from skill_evals.execution.tasks import gather
-from skill_evals.judging import Judge, grade
-from skill_evals.judging.labelling import graded_items, spread
+from skill_evals.judging import Judge, grade, labelling
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, RunRecord
+from skill_evals.report.calibration import describe
+from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.committed import Calibrations, calibrations_path
-from skill_evals.store.labels import LabelBook
+from skill_evals.store.labels import LabelStore
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites.model import Case
+from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.suites.model import Case, Skill, Suite
+from skill_evals.workflows.locate import one_skill
 
 
 @dataclass(frozen=True)
@@ -32,74 +39,108 @@ class _Sample:
     labels: dict[str, bool]
 
 
-def calibrate(subject: Subject, progress: Progress, from_checks: int | None) -> Calibration:
-    """Against the user's labels or, given a number, against that many results of typed checks."""
-    samples = _checked(subject, from_checks) if from_checks else _labelled(subject, progress)
+def calibrate(path: Path, config: Config, progress: Progress) -> CommandResult:
+    """Gather labels in the way that the options ask for, then measure the judge against them."""
+    suite, settings = one_skill(path, config)
+    if sum(map(bool, (settings.sheet, settings.labels, settings.from_checks))) > 1:
+        raise InputError("--sheet, --labels and --from-checks each work alone")
+    folder, store, size = results_folder(suite.skill, settings), LabelStore(suite), settings.sample or labelling.ENOUGH
+    if sheet := settings.sheet:
+        rows = labelling.write_sheet(sheet, labelling.unlabelled(folder, store, size), suite.skill)
+        progress.note(f"Wrote {rows} rows to {sheet}. Set each `passed` to true or false, then use --labels {sheet}.")
+        return CommandResult()
+    if settings.labels:
+        progress.note(f"Took {labelling.take_sheet(settings.labels, folder, store)} labels.")
+    elif not settings.from_checks and (settings.sample or progress.interactive):
+        _ask_for_labels(store, labelling.unlabelled(folder, store, settings.sample), progress)
+    samples = _checked(folder, size) if settings.from_checks else _labelled(store, progress)
+    measured = _measure(samples, suite, settings, progress)
+    _save(measured, calibrations_path(suite))
+    return CommandResult([measured], describe(measured), Exit.INCOMPLETE if measured.ungraded else Exit.MEASURED)
 
-    async def work(lab: Session) -> Calibration:
-        model = await lab.model(subject.settings)
-        folder = subject.workspace.open(subject.suite.skill)
-        account = CostTracker(lab, subject.settings, subject.suite.skill.name, folder)
-        judge = Judge(model, subject.settings.judge_votes, folder.cache)
+
+def _ask_for_labels(store: LabelStore, items: Sequence[labelling.Item], progress: Progress) -> None:
+    for number, item in enumerate(items, 1):
+        row = item.row(store.suite.skill)
+        parts = (f"Prompt:\n{row.prompt}", row.given, row.work, f"Assertion: {row.assertion}")
+        progress.note(f"\n── {number} of {len(items)} ──\n" + "\n\n".join(filter(None, parts)))
+        answer = progress.choose("Does it hold? yes, no, skip or quit", ["y", "n", "s", "q"])
+        if answer == "q":
+            return
+        if answer != "s":
+            labelling.label(store, item, answer == "y")
+
+
+def _measure(samples: Sequence[_Sample], suite: Suite, settings: Settings, progress: Progress) -> Calibration:
+    session, skill = Session("calibrate", settings, progress), suite.skill
+
+    async def work() -> Calibration:
+        model = await session.model(settings)
+        folder = Workspace.chosen(settings.workspace).open(skill)
+        metered = session.metered(model, session.costs(settings, skill.name, folder))
+        judge = Judge(model, settings.judge_votes, folder.cache)
         progress.note(f"Asking {model.name} about {len(samples)} runs, twice each.")
-        judged = await gather(partial(_judge_twice, sample, subject, judge, account) for sample in samples)
-        return calibration(model.name, [row for rows in judged for row in rows], from_checks=bool(from_checks))
+        judged = await gather(partial(_judge_twice, sample, skill, judge, metered, progress) for sample in samples)
+        return calibration(model.name, [row for rows in judged for row in rows], from_checks=settings.from_checks)
 
-    found = run_session("calibrate", subject.settings, progress, work, state_cost=True)
-    path = calibrations_path(subject.suite)
+    return session.run(work, state_cost=True)
+
+
+def _save(measured: Calibration, path: Path) -> None:
+    """A calibration against the user's labels is never replaced by one against typed checks."""
     stored = (files.read_if_present(path, Calibrations) or Calibrations(judges={})).judges
-    outranked = from_checks and (earlier := stored.get(found.judge_model)) and earlier.source == "labels"
-    if not outranked and found.ungraded < found.labels:
-        files.write(path, Calibrations(judges=stored | {found.judge_model: found}))
-    return found
+    earlier = stored.get(measured.judge_model)
+    outranked = measured.source != "labels" and earlier and earlier.source == "labels"
+    if not outranked and measured.ungraded < measured.labels:
+        files.write(path, Calibrations(judges=stored | {measured.judge_model: measured}))
 
 
 async def _judge_twice(
-    sample: _Sample, subject: Subject, judge: Judge, account: CostTracker
+    sample: _Sample, skill: Skill, judge: Judge, model: MeteredModel, progress: Progress
 ) -> list[tuple[bool, bool | None, bool | None]]:
     verdicts = []
     # The cache is by repeat, so a repeat that no run has gets an independent second opinion.
     for number in (sample.record.number, -sample.record.number):
         record = sample.record.model_copy(update={"number": number})
-        async with account.consulting(judge.model, "judge") as meter:
-            grading = await grade(
-                sample.case, sample.folder, record, skill=subject.suite.skill, judge=judge, meter=meter
-            )
+        async with model.metered_call("judge") as meter:
+            grading = await grade(sample.case, sample.folder, record, skill=skill, judge=judge, meter=meter)
         verdicts.append({row.text: row.passed for row in grading.expectations})
         for missing in grading.ungraded[:1]:
-            account.lab.note_once(f"Left ungraded: {missing.reason}")
+            progress.note_once(f"Left ungraded: {missing.reason}")
     return [(label, verdicts[0].get(text), verdicts[1].get(text)) for text, label in sample.labels.items()]
 
 
-def _labelled(subject: Subject, progress: Progress) -> list[_Sample]:
-    book = LabelBook(subject.suite)
-    stored, labels = book.read(), defaultdict[str, dict[str, bool]](dict)
-    for (sample, text), passed in book.verdicts().items():
+def _labelled(store: LabelStore, progress: Progress) -> list[_Sample]:
+    stored, labels = store.read(), defaultdict[str, dict[str, bool]](dict)
+    for (sample, text), passed in store.verdicts().items():
         labels[sample][text] = passed
     if not labels:
         raise InputError(
             "There are no labels yet. Run this in a terminal to give some, or use --sheet FILE and then --labels FILE."
         )
-    today = {subject.case_hash(case): case.fixtures for case in book.suite.cases}
+    cache = FixtureCache()
+    today = {cache.case_hash(case): case.fixtures for case in store.suite.cases}
     samples, stale = [], 0
     for sample, given in labels.items():
-        folder = book.run_of(sample)
+        folder = store.run_of(sample)
         if not (record := folder.record()) or not (case := stored.cases.get(sample)):
-            raise InputError(f"{book.path}: the run for {sample} is missing from {folder.path.parent}")
+            raise InputError(f"{store.path}: the run for {sample} is missing from {folder.path.parent}")
         fixtures = today.get(stored.input_hashes.get(sample, ""), ())
         if case.inputs and not fixtures:
             stale += len(given)
         else:
             samples.append(_Sample(case.model_copy(update={"fixtures": fixtures}), folder, record, given))
     if not samples:
-        raise InputError(f"{book.path}: every label is about input files that the suite no longer has. Label new runs.")
+        raise InputError(
+            f"{store.path}: every label is about input files that the suite no longer has. Label new runs."
+        )
     if stale:
         progress.note(f"Left out, as their case or its input files have changed: {count(stale, 'label')}.")
     return samples
 
 
-def _checked(subject: Subject, size: int) -> Sequence[_Sample]:
-    items = spread(list(graded_items(subject.folder, lambda check: check.judge_can_verify)), size)
+def _checked(folder: SkillFolder, size: int) -> Sequence[_Sample]:
+    items = labelling.spread(list(labelling.graded_items(folder, lambda check: check.judge_can_verify)), size)
     if not items:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
     samples = []

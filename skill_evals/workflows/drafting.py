@@ -1,6 +1,5 @@
 """Ask a model for cases, queries and assertions. All of it is a draft until the user has read it."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +8,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from skill_evals.errors import CommandStopped, InputError
+from skill_evals.errors import InputError
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.judging import documents
-from skill_evals.llm import InvalidReply, Question, ask
-from skill_evals.llm.base import Model
+from skill_evals.llm import InvalidReply
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.editing.extending import Row

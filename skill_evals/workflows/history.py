@@ -9,7 +9,10 @@ from pydantic import ValidationError
 
 from skill_evals.analysis import Benchmark, Comparison, compare
 from skill_evals.analysis.history import History, HistoryEntry, entry_of, history_of
+from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
+from skill_evals.progress import Progress
+from skill_evals.report.history import describe
 from skill_evals.store import files
 from skill_evals.store.imported import read_results
 from skill_evals.store.index import Index
@@ -21,8 +24,9 @@ from skill_evals.workflows.locate import find_any_iteration
 _TOOL_VERSION = version("skill-lift")  # Another version may analyse the same files differently.
 
 
-def histories(paths: Sequence[Path], config: Config, rebuild: bool) -> list[History]:
+def history(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
     """Of the skills under `paths`, or of every skill in the workspace."""
+    rebuild = config.settings.rebuild
     if paths:
         skills = map(read_skill, find_skills(paths))
         folders = [Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill) for skill in skills]
@@ -30,10 +34,13 @@ def histories(paths: Sequence[Path], config: Config, rebuild: bool) -> list[Hist
         folders = Workspace.chosen(config.settings.workspace).folders()
     for folder in folders if rebuild else ():
         folder.index.clear()
-    return [_history(folder, rebuild) for folder in folders if folder.ours]
+    histories = [history_in(folder, rebuild) for folder in folders if folder.ours]
+    if not histories:
+        progress.note("No iterations yet. `skill-lift run PATH` makes the first.")
+    return CommandResult(histories, "\n\n\n".join(map(describe, histories)))
 
 
-def _history(folder: SkillFolder, rebuild: bool) -> History:
+def history_in(folder: SkillFolder, rebuild: bool) -> History:
     skill, entries, damaged = folder.path.name, [], list[str]()
     with files.noting_damage(damaged):
         owner = folder.owner()

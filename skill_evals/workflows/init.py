@@ -1,28 +1,27 @@
 """`init`: start a suite, or add to one. What is there always stays."""
 
-import shutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import wording
+from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.command_result import CommandResult
-from skill_evals.execution.session import Session
 from skill_evals.execution.selection import require_sound
+from skill_evals.execution.session import Session
 from skill_evals.logs.masking import mask
 from skill_evals.logs.requests import Request, requests_in
 from skill_evals.progress import Progress
 from skill_evals.report.additions import Added, describe
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
-from skill_evals.workflows.drafting import Drafter, awaiting_assertions
 from skill_evals.suites.editing.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals.suites.prompts import without_invocation
+from skill_evals.workflows.drafting import Drafter, awaiting_assertions
 from skill_evals.workflows.locate import one_suite
 from skill_evals_runner.environment import at_home
 
@@ -122,7 +121,9 @@ async def _draft(session: Session, editor: _SuiteEditor, parts: Collection[str])
     for refusal in dict.fromkeys(refusals):
         session.progress.note(f"warning: {refusal}")
     model = await session.model(settings)
-    drafter = Drafter(session.metered(model, session.costs(settings, suite.skill.name, workspace.open(suite.skill))), suite)
+    drafter = Drafter(
+        session.metered(model, session.costs(settings, suite.skill.name, workspace.open(suite.skill))), suite
+    )
     session.progress.note(f"Asking {model.name} for drafts.")
     for case, runs in waiting:
         sentences = await drafter.assertions(case, runs)

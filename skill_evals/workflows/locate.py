@@ -8,7 +8,7 @@ from skill_evals.execution.skill import results_folder
 from skill_evals.settings import Settings
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.base import study_of
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites import find_skills, read_skill, read_suite, read_suites

@@ -10,6 +10,7 @@ from pathlib import Path
 from skill_evals.analysis import wording
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.usage import DAYS, SkillUsage, SkillUse, Source, latest_change, period, ranked, text_changes
+from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
@@ -17,25 +18,30 @@ from skill_evals.logs.records import LogFile
 from skill_evals.logs.uses import uses_in
 from skill_evals.progress import Progress
 from skill_evals.records import now
+from skill_evals.report.usage import describe
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, real, shown
 from skill_evals.suites.prompts import own_names
+from skill_evals_runner.environment import at_home
 
 
-def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> list[SkillUsage]:
+def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
     """Of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
     since = now() - timedelta(DAYS)
     wanted = read_suites(paths, config) if paths else []
-    uses = sorted(_uses(logs, since, progress), key=lambda use: use.started)
+    uses = sorted(_uses(at_home(logs), since, progress), key=lambda use: use.started)
     by_skill = grouped(uses, lambda use: _match(use, wanted) if paths else _place(use))
     suites = {str(suite.skill.path): suite for suite in wanted}
-    return ranked(
+    skills = ranked(
         _summary(own, suites.get(key) or _suite_at(own[-1].folder, config), since, config)
         for key, own in by_skill.items()
         if key
     )
+    if not skills:
+        progress.note(f"These logs show no use of {'those skills' if paths else 'a skill'} in the last {DAYS} days.")
+    return CommandResult(skills, describe(skills) if skills else "")
 
 
 def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:

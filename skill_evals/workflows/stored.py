@@ -7,27 +7,26 @@ from pathlib import Path
 
 from skill_evals.analysis import make_pin
 from skill_evals.analysis.pin import lowered
-from skill_evals.config import Config
 from skill_evals.command_result import CommandResult
+from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.regrade import regrade
 from skill_evals.execution.session import Session
-from skill_evals.studies.base import study_of
-from skill_evals.studies.benchmark.report import BenchmarkReports
-from skill_evals.studies.benchmark.study import BenchmarkStudy
-from skill_evals.studies.benchmark.traces import export_stored
-from skill_evals.suites.paths import shown
 from skill_evals.execution.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
-from skill_evals.records import Manifest, Pin
+from skill_evals.records import Manifest
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
+from skill_evals.studies.base import study_of
+from skill_evals.studies.benchmark.report import BenchmarkReports
+from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
 
 _JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")

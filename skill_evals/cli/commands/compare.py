@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 import click
 
 from skill_evals.cli.options import PATH, options
-from skill_evals.cli.output import run_and_show, say, show, show_json
-from skill_evals.errors import Exit, InputError
+from skill_evals.cli.output import say, show, show_json
+from skill_evals.errors import Exit
 
 if TYPE_CHECKING:
     from skill_evals.config import Config

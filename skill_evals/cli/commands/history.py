@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 import click
 
 from skill_evals.cli.options import PATH, options
-from skill_evals.cli.output import run_and_show, say, show, show_json
-from skill_evals.errors import Exit, InputError
+from skill_evals.cli.output import run_and_show
+from skill_evals.errors import Exit
 
 if TYPE_CHECKING:
     from skill_evals.config import Config
@@ -19,6 +19,8 @@ def command(paths: tuple[Path, ...], config: "Config") -> Exit:
     from skill_evals.workflows.history import history
     from skill_evals.workflows.logs import usage
 
-    if config.settings.from_logs and config.settings.rebuild:
+    if not config.settings.from_logs:
+        return run_and_show(config, history, paths, config)
+    if config.settings.rebuild:
         raise click.UsageError("--rebuild does not go with --from-logs, which keeps no index.")
-    return run_and_show(config, usage if config.settings.from_logs else history, paths, config)
+    return run_and_show(config, usage, config.settings.from_logs, paths, config)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skill_evals.cli.options import PATH, options
-from skill_evals.cli.output import run_and_show, say, show, show_json
+from skill_evals.cli.output import run_and_show
 from skill_evals.errors import Exit, InputError
 
 if TYPE_CHECKING:

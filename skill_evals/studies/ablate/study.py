@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from skill_evals.analysis import scores, stats
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
+from skill_evals.errors import CommandStopped, InputError, Interrupted
 from skill_evals.execution.agents import only_agent
 from skill_evals.execution.plan import new_plan
 from skill_evals.execution.run_spec import Arm, RunRequest

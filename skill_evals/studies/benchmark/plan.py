@@ -13,7 +13,7 @@ from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_pin
 from skill_evals.suites.bundles import fields_of
-from skill_evals.suites.model import Case, Query, Suite
+from skill_evals.suites.model import Suite
 
 Kind = Literal["run", "triggers"]
 
@@ -31,7 +31,9 @@ def plan_benchmark(
     skill = reader.read(suite, settings.with_)
     # A pin's trigger accuracy was measured without the competition of --together.
     old, pin, notes = (
-        _comparison(skill, settings, alone) if cases else (None, None if settings.together else read_pin(skill.suite), [])
+        _comparison(skill, settings, alone)
+        if cases
+        else (None, None if settings.together else read_pin(skill.suite), [])
     )
     baseline_arm = OLD_SKILL if old and not pin else WITHOUT_SKILL
     plan = new_plan(
@@ -56,7 +58,9 @@ def plan_benchmark(
     return plan
 
 
-def _comparison(skill: SkillUnderTest, settings: Settings, alone: bool) -> tuple[SkillVersion | None, Pin | None, list[str]]:
+def _comparison(
+    skill: SkillUnderTest, settings: Settings, alone: bool
+) -> tuple[SkillVersion | None, Pin | None, list[str]]:
     """The older version or the pin that this iteration is held to, and what the user should know of it."""
     suite, folder = skill.suite, results_folder(skill.suite.skill, settings)
     notes = []

@@ -8,7 +8,7 @@ from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Exit
 from skill_evals.progress import Progress
-from skill_evals.records import Calibration, Results
+from skill_evals.records import Results
 from skill_evals.report import html, junit, markdown, terminal
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
@@ -59,10 +59,14 @@ class BenchmarkReports:
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             try:
                 with Path(step_summary).open("ab") as file:
-                    file.write(files.encode("".join(f"{page}\n" for page in [*pages, *map(markdown.render, benchmarks)])))
+                    file.write(
+                        files.encode("".join(f"{page}\n" for page in [*pages, *map(markdown.render, benchmarks)]))
+                    )
             except OSError as error:
                 progress.note(f"warning: GITHUB_STEP_SUMMARY ({step_summary}) could not be written: {error.strerror}")
-        blocks = [terminal.summary(benchmark, name_agent=bool(compared)) + _where(benchmark) for benchmark in benchmarks]
+        blocks = [
+            terminal.summary(benchmark, name_agent=bool(compared)) + _where(benchmark) for benchmark in benchmarks
+        ]
         blocks += dict.fromkeys(map(terminal.routing, benchmarks))
         blocks += [terminal.matrix(matrix(compared))] if compared else []
         complete = all(benchmark.complete for benchmark in benchmarks)

@@ -41,10 +41,14 @@ class BenchmarkStudy(Study):
         """The other skills' studies, under `--together`."""
         self._own = Arm(WITH_SKILL, plan.skill.bundle)
         self._old = [Arm(OLD_SKILL, plan.old.skill)] if plan.old else []
-        self._baseline = {OLD_SKILL: self._old, WITHOUT_SKILL: [Arm(WITHOUT_SKILL, None)]}.get(manifest.baseline_arm or "", [])
+        self._baseline = {OLD_SKILL: self._old, WITHOUT_SKILL: [Arm(WITHOUT_SKILL, None)]}.get(
+            manifest.baseline_arm or "", []
+        )
         self._numbers = range(1, manifest.runs + 1)
         # A pin is compared with for free, and buys fresh runs only for --strict.
-        self._confirms = bool((manifest.strict if manifest.pin else self._old) and plan.cases and not manifest.no_confirm)
+        self._confirms = bool(
+            (manifest.strict if manifest.pin else self._old) and plan.cases and not manifest.no_confirm
+        )
 
     def requests(self) -> list[RunRequest]:
         return self._case_requests() + self._query_requests()

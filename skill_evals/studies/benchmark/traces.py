@@ -2,21 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skill_evals.analysis import Benchmark, wording
-from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.progress import Progress
 from skill_evals.report.traces import spans_of
 from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder
-from skill_evals.suites import read_skill
 
 if TYPE_CHECKING:
     from skill_evals.report.otlp import Collector

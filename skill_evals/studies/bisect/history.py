@@ -26,7 +26,9 @@ def history(suite: Suite, current: Bundle, good: str | None, bad: str | None) ->
     lines = repository.git(*log, "-1", first).splitlines() if first else []
     span = f"{first}..{last}" if first else last
     lines += repository.git(*log, "--reverse", span, "--", str(suite.skill.path)).splitlines()
-    entries = [at_commit(suite, commit, title) or commit for commit, _, title in (line.partition(" ") for line in lines)]
+    entries = [
+        at_commit(suite, commit, title) or commit for commit, _, title in (line.partition(" ") for line in lines)
+    ]
     for flag, ref, end in (("--good", good, entries[:1]), ("--bad", bad, entries[-1:])):
         if ref and not any(isinstance(version, SkillVersion) for version in end):
             raise InputError(f"{flag} {ref}: {suite.skill.path} is no readable skill in that commit")

@@ -34,7 +34,9 @@ class Revision(Data):
 class CommitSearch:
     """Finds the first revision in which a case is broken. A replay needs no `skills`, as it makes no run."""
 
-    def __init__(self, cases: Sequence[Case], revisions: Sequence[Revision], runs: int, skills: Sequence[Bundle] = ()) -> None:
+    def __init__(
+        self, cases: Sequence[Case], revisions: Sequence[Revision], runs: int, skills: Sequence[Bundle] = ()
+    ) -> None:
         self._cases, self._revisions, self._runs = cases, revisions, runs
         by_hash = {skill.hash: skill for skill in skills}
         self._arms = [Arm(f"version-{r.version.hash}", by_hash.get(r.version.hash)) for r in revisions]
@@ -70,7 +72,10 @@ class CommitSearch:
         self._seen = {low: good[case.key], high: bad[case.key]}
         self._followed = case, fall
         # A fall that may be chance is not worth a search.
-        if fall.p_value(*self._seen.values()) > stats.LEVEL and await self._confirm(case, fall, low, high) > stats.LEVEL:
+        if (
+            fall.p_value(*self._seen.values()) > stats.LEVEL
+            and await self._confirm(case, fall, low, high) > stats.LEVEL
+        ):
             return {"result": "not_broken"}
         while high - low > 1:
             middle = (low + high) // 2

@@ -9,7 +9,6 @@ from skill_evals.errors import CommandStopped
 from skill_evals.execution.agents import only_agent
 from skill_evals.execution.estimate import FurtherWork
 from skill_evals.execution.plan import new_plan
-from skill_evals.execution.resume import iteration_to_resume
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.selection import scored_cases
@@ -45,7 +44,11 @@ class BisectionStudy(Study):
         versions, untested = distinct(history(suite, skill.bundle, settings.good, settings.bad))
         skills = [version.skill for version in versions]
         revisions = [
-            Revision(version=entry.version, diff=diff(skills[max(place - 1, 0)], entry.skill), untested=untested.get(place, ()))
+            Revision(
+                version=entry.version,
+                diff=diff(skills[max(place - 1, 0)], entry.skill),
+                untested=untested.get(place, ()),
+            )
             for place, entry in enumerate(versions)
         ]
         ends = {"good": skills[0].hash, "bad": skills[-1].hash}
@@ -72,7 +75,9 @@ class BisectionStudy(Study):
         if revisions := [Revision.model_validate(revision) for revision in manifest.design.get("revisions", ())]:
             search = CommitSearch(manifest.cases, revisions, manifest.runs)
             stopped = replay(iteration, search.run)
-            result = Bisection(skill=manifest.skill, path=path, versions=len(revisions), stopped=stopped, **search.findings())
+            result = Bisection(
+                skill=manifest.skill, path=path, versions=len(revisions), stopped=stopped, **search.findings()
+            )
         else:
             result = cls.stored_result(iteration, Bisection)
         files.write(cls.result_path(iteration), result)

@@ -48,7 +48,9 @@ def plan_trial(suite: Suite, settings: Settings, description: str) -> Plan:
         raise InputError(f"--description: {problem}")
     if description.split() == skill.bundle.description.split():
         raise InputError("--description: that is the skill's current description, so there is nothing to compare")
-    return _plan("description", skill, settings, _guarded(skill, undivided(_queries(skill))), {"description": description})
+    return _plan(
+        "description", skill, settings, _guarded(skill, undivided(_queries(skill))), {"description": description}
+    )
 
 
 def split_of(manifest: Manifest) -> QuerySplit:
@@ -56,10 +58,14 @@ def split_of(manifest: Manifest) -> QuerySplit:
     return QuerySplit(**{side: [by_number[number] for number in manifest.design[side]] for side in _SIDES})
 
 
-def _plan(kind: Kind, skill: SkillUnderTest, settings: Settings, split: QuerySplit, must_match: dict[str, object]) -> Plan:
+def _plan(
+    kind: Kind, skill: SkillUnderTest, settings: Settings, split: QuerySplit, must_match: dict[str, object]
+) -> Plan:
     design = {side: [query.number for query in getattr(split, side)] for side in _SIDES}
     queries, notes = [*split.own, *split.borrowed], tuple(split.notes)
-    return new_plan(kind, skill, only_agent(settings), settings, (), queries, None, must_match, design=design, notes=notes)
+    return new_plan(
+        kind, skill, only_agent(settings), settings, (), queries, None, must_match, design=design, notes=notes
+    )
 
 
 def _read(suite: Suite, settings: Settings) -> SkillUnderTest:
@@ -95,7 +101,9 @@ def _about_neighbours(skill: SkillUnderTest) -> Iterator[str]:
 
 def _earlier_uses(plan: Plan, split: QuerySplit) -> int:
     held_out, resumed, uses = {identity(query.text) for query in split.held_out}, iteration_to_resume(plan), 0
-    for iteration in (iteration for kind in KINDS for iteration in plan.folder.iterations(kind) if iteration != resumed):
+    for iteration in (
+        iteration for kind in KINDS for iteration in plan.folder.iterations(kind) if iteration != resumed
+    ):
         with suppress(InputError):  # It has no result, or a damaged one, which must not block a new search.
             search = files.read(iteration.report_path("search.json"), Search)
             judged = (identity(row.query) for row in search.queries if row.split != "dev")

@@ -1,6 +1,5 @@
 """Asking a model for better descriptions."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +8,16 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
-from skill_evals.studies.optimize.analysis import Candidate, marks
 from skill_evals.analysis.wording import clip
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.skill import SkillUnderTest
+from skill_evals.llm import InvalidReply
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.llm import InvalidReply, Model, Question, ask
+from skill_evals.studies.optimize.analysis import Candidate, marks
 from skill_evals.studies.optimize.phrases import blanked, per_word, words
 from skill_evals.studies.optimize.rules import LONGEST
 from skill_evals.studies.optimize.search import Briefing

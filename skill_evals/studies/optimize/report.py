@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skill_evals.analysis import stats
-from skill_evals.studies.optimize.analysis import PairedVerdict, QueryChange, Search, Side, Tally
 from skill_evals.analysis.wording import (
     NOT_MEASURED,
     clip,
@@ -20,6 +19,7 @@ from skill_evals.analysis.wording import (
 )
 from skill_evals.report import markdown, sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
+from skill_evals.studies.optimize.analysis import PairedVerdict, QueryChange, Search, Side, Tally
 
 _SHOWN_QUERIES = 30
 _MORE = "skill-lift init --draft drafts more."

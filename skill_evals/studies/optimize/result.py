@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skill_evals.analysis.gaps import total_spend
 from skill_evals.analysis.triggers import Triggers, triggers
 from skill_evals.records import WITH_SKILL, Call, Results
 from skill_evals.store.iteration import Iteration

@@ -4,11 +4,10 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from skill_evals.studies.optimize import analysis
-from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, Seen
 from skill_evals.analysis.wording import clip, count, some
 from skill_evals.errors import CommandStopped
-from skill_evals.studies.optimize import rules
+from skill_evals.studies.optimize import analysis, rules
+from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, Seen
 from skill_evals.studies.optimize.queries import QuerySplit
 from skill_evals.suites.model import Query
 

@@ -1,6 +1,5 @@
 """`optimize` and `triggers --description`."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import ClassVar
@@ -46,7 +45,9 @@ def optimize(suite: Suite, settings: Settings, progress: Progress) -> CommandRes
     if warnings := sum(problem.severity == "warning" for problem in suite.problems):
         progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
     result = run_study(study, progress)
-    return _apply(study.iteration, suite, Exit.INCOMPLETE) if applies and study.iteration and not result.stop else result
+    return (
+        _apply(study.iteration, suite, Exit.INCOMPLETE) if applies and study.iteration and not result.stop else result
+    )
 
 
 class DescriptionStudy(Study):
@@ -124,7 +125,9 @@ def _effort(manifest: Manifest) -> Effort:
     return Effort(**{name: manifest.settings[name] for name in ("rounds", "candidates", "runs", "held_out_runs")})
 
 
-async def _search(search: DescriptionSearch, manifest: Manifest, skill: Bundle, propose: Propose, source: RunSource) -> None:
+async def _search(
+    search: DescriptionSearch, manifest: Manifest, skill: Bundle, propose: Propose, source: RunSource
+) -> None:
     if given := manifest.settings.get("description"):
         await search.try_one(Probes(skill, source), given, manifest.runs)
     else:

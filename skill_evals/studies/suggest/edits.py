@@ -6,8 +6,8 @@ from pathlib import Path
 from skill_evals.errors import InputError
 from skill_evals.store import files
 from skill_evals.studies.suggest.records import Edit
-from skill_evals.suites.bundles import skill_text
 from skill_evals.suites import with_text
+from skill_evals.suites.bundles import skill_text
 from skill_evals_runner.job import Bundle, File
 
 _NEW_PATH = re.compile(r"(scripts|references|assets)(/\w[\w.-]{0,80}){1,3}")

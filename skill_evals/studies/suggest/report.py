@@ -12,7 +12,9 @@ def summary(stored: Suggestions) -> str:
         f"{stored.skill}: {wording.count(len(stored.suggestions), 'suggestion')} by {stored.model}, from {stored.iteration}"
     ]
     blocks += map(_suggestion, stored.suggestions)
-    blocks += ["\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped)] if stored.dropped else []
+    blocks += (
+        ["\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped)] if stored.dropped else []
+    )
     if stored.suggestions:
         blocks.append("These are a model's proposals. Measure one with --try N, and make it with --apply N.")
     return "\n\n".join(blocks)

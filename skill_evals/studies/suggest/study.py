@@ -82,7 +82,9 @@ def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
             raise InputError(f"these come from {source}; add {flags} to try them on its agent, or name another")
 
 
-def _trial_plan(skill: SkillUnderTest, agent: AgentConfig, settings: Settings, suggestion: Suggestion, changed: Bundle) -> Plan:
+def _trial_plan(
+    skill: SkillUnderTest, agent: AgentConfig, settings: Settings, suggestion: Suggestion, changed: Bundle
+) -> Plan:
     cases = selected_cases(skill.suite, settings, agent)
     require_sound(skill.suite, cases)
     if not cases:
