@@ -12,17 +12,16 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import click
-from skill_evals.analysis.search import Asked, Seen
 from tabulate import tabulate
 
-from skill_evals.cli.commands.optimize import command
 from skill_evals.settings import Settings
+from skill_evals.studies.optimize.analysis import Asked, Seen
 from skill_evals.studies.optimize.queries import divide
 from skill_evals.studies.optimize.search import Briefing, DescriptionSearch, Effort, held_out_runs
 from skill_evals.suites.model import Query
 
 SKILL, ORIGINAL, PLANTED = "skill", "The original.", "The planted candidate."
-DEFAULTS = {parameter.name: parameter.default for parameter in command.params}
+DEFAULTS = Settings()
 Rates = tuple[float, float]
 """The chance of a load on a should-trigger query, and on another."""
 
@@ -56,7 +55,7 @@ SCENARIOS = (
 class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario, self.random = scenario, random.Random(seed)
-        self.proposals = [f"Candidate {number}." for number in range(DEFAULTS["rounds"] * DEFAULTS["candidates"])]
+        self.proposals = [f"Candidate {number}." for number in range(DEFAULTS.rounds * DEFAULTS.candidates)]
         if scenario.planted:
             self.proposals[self.random.randrange(len(self.proposals))] = PLANTED
         self.rates: dict[tuple[str, int], float] = {}
@@ -81,11 +80,11 @@ class World:
 
 async def search(scenario: Scenario, seed: int) -> tuple[DescriptionSearch, World]:
     queries = [Query(number=n, text=f"query {n}", should_trigger=n % 2 == 0) for n in range(1, scenario.queries + 1)]
-    division, world, runs = divide(queries, DEFAULTS["held_out"] / 100, seed), World(scenario, seed), Settings().runs
-    contest = DescriptionSearch(SKILL, ORIGINAL, division, world.measure, lambda note: None)
-    effort = Effort(DEFAULTS["rounds"], DEFAULTS["candidates"], runs, held_out_runs(len(division.held_out), runs))
-    await contest.optimize(world.propose, effort)
-    return contest, world
+    split, world, runs = divide(queries, DEFAULTS.held_out / 100, seed), World(scenario, seed), DEFAULTS.runs
+    found = DescriptionSearch(SKILL, ORIGINAL, split, lambda note: None)
+    effort = Effort(DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs))
+    await found.optimize(world.measure, world.propose, effort)
+    return found, world
 
 
 def simulate(scenario: Scenario, searches: int = 200) -> dict[str, float | None]:
@@ -95,13 +94,13 @@ def simulate(scenario: Scenario, searches: int = 200) -> dict[str, float | None]
     done = asyncio.run(every())
 
     def share(holds: Callable[[DescriptionSearch], object]) -> float:
-        return fmean(bool(holds(contest)) for contest, _ in done)
+        return fmean(bool(holds(found)) for found, _ in done)
 
     return {
-        "planted wins": share(lambda contest: contest.winner == PLANTED) if scenario.planted else None,
-        "better": share(lambda contest: contest.verdict and contest.verdict.result == "better"),
-        "mixed": share(lambda contest: contest.verdict and contest.verdict.result == "mixed"),
-        "original unseated": share(lambda contest: contest.winner),
+        "planted wins": share(lambda found: found.winner == PLANTED) if scenario.planted else None,
+        "better": share(lambda found: found.verdict and found.verdict.result == "better"),
+        "mixed": share(lambda found: found.verdict and found.verdict.result == "mixed"),
+        "original unseated": share(lambda found: found.winner),
         "runs": fmean(sum(map(len, world.runs.values())) for _, world in done),
     }
 

@@ -179,7 +179,8 @@ class Settings:
     failed: bool = option(False, "run", "Only the cases that failed last time.", affects="results")
     changed_since: str | None = option(
         None, "run triggers", "Only skills whose files or suite differ from this git ref.", "REF", scope="command")
-    evals: Path | None = option(None, "STUDY GRADING check init pin", "The suite, if it is not found by itself.", "FILE")
+    evals: Path | None = option(
+        None, "STUDY GRADING check init pin", "The suite, if it is not found by itself.", "FILE")
     queries: Path | None = option(
         None, "run triggers optimize check init", "The trigger queries, if they are not found by themselves.", "FILE")
     with_: tuple[Path, ...] = option(

@@ -1,10 +1,11 @@
 import random
 
 import pytest
-from skill_evals.analysis.ablation import weigh
-from skill_evals.studies.sections import sections_of, skill_text
 
+from skill_evals.studies.ablate.analysis import weigh
+from skill_evals.studies.ablate.sections import sections_of
 from skill_evals.suites import bundle
+from skill_evals.suites.bundles import skill_text
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 

@@ -69,7 +69,7 @@ def test_a_squashed_pin_an_unreadable_commit_and_a_shallow_clone(project):
     assert found["untested"] == [unreadable]
     assert f"cannot be read ({unreadable[:10]}), broke" in project.cli(*COMMAND, "--resume").stdout
     assert "no readable skill" in project.cli(*COMMAND, "--bad", unreadable, code=2).stderr
-    assert "bisection.json" in project.cli("report", found["path"], code=2).stderr
+    assert "bisection.json" in project.cli("pin", found["path"], code=2).stderr
     project.git("clone", "-q", "--depth", "1", project.root.as_uri(), str(clone := project.tmp / "clone"))
     assert "--unshallow" in project.cli(*COMMAND, cwd=clone, code=2).stderr
     assert "--unshallow" in project.cli("run", *COMMAND[1:], "--baseline", "HEAD~1", cwd=clone, code=2).stderr

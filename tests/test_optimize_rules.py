@@ -5,10 +5,10 @@ import asyncio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from skill_evals.analysis.search import paired_verdict, thefts
 
 from benchmarks.optimizer_simulation import HIDDEN_LOSS, NO_GAIN, REAL_GAIN, simulate
 from skill_evals.errors import InputError
+from skill_evals.studies.optimize.analysis import conflicts, paired_verdict
 from skill_evals.studies.optimize.phrases import blanked, words
 from skill_evals.studies.optimize.queries import MOST_GUARDS, divide, guarded, undivided
 from skill_evals.studies.optimize.rules import objection
@@ -34,13 +34,13 @@ def seen(*rows):
 @given(st.integers(2, 30), st.integers(2, 30), st.integers(10, 90), st.integers(), st.randoms(use_true_random=False))
 def test_the_split_is_stratified_and_ignores_the_order_of_the_file(wanted, unwanted, percent, seed, random):
     every = queries(wanted, unwanted)
-    division = divide(every, percent / 100, seed)
+    split = divide(every, percent / 100, seed)
 
-    assert sorted(query.number for query in division.own) == [query.number for query in every]
+    assert sorted(query.number for query in split.own) == [query.number for query in every]
     for label, size in ((True, wanted), (False, unwanted)):
-        held = sum(query.should_trigger == label for query in division.held_out)
+        held = sum(query.should_trigger == label for query in split.held_out)
         assert 0 < held < size and abs(held - size * percent / 100) < 1
-    assert texts(divide(random.sample(every, len(every)), percent / 100, seed).held_out) == texts(division.held_out)
+    assert texts(divide(random.sample(every, len(every)), percent / 100, seed).held_out) == texts(split.held_out)
 
 
 def test_the_seed_changes_the_split():
@@ -49,9 +49,9 @@ def test_the_seed_changes_the_split():
 
 def test_the_file_decides_the_split_and_a_copy_of_a_held_out_query_is_held_out():
     copy = {"text": "Request 0!", "should_trigger": True, "split": "held-out"}
-    division = divide(queries(5, 5, copy), 0.4, 0)
-    assert texts(query for query in division.held_out if query.should_trigger) == {"request 0"}
-    assert len(division.own) == 10 and "Repeated queries count once: “Request 0!”." in division.notes
+    split = divide(queries(5, 5, copy), 0.4, 0)
+    assert texts(query for query in split.held_out if query.should_trigger) == {"request 0"}
+    assert len(split.own) == 10 and "Repeated queries count once: “Request 0!”." in split.notes
 
 
 def test_a_near_copy_across_the_split_is_named():
@@ -81,16 +81,16 @@ def test_a_trial_without_negatives_says_what_it_cannot_see():
 
 
 def test_neighbours_lend_their_queries_evenly_and_never_a_held_out_one():
-    division = divide(queries(5, 5), 0.4, 0)
-    unwanted = [{"text": query.text, "should_trigger": True} for query in division.own if not query.should_trigger]
+    split = divide(queries(5, 5), 0.4, 0)
+    unwanted = [{"text": query.text, "should_trigger": True} for query in split.own if not query.should_trigger]
     theirs = {"text": "their own secret", "should_trigger": True, "split": "held-out"}
     neighbours = {"a": queries(100, topic="a"), "b": queries(3, 3, *unwanted, theirs, topic="b"), "c": []}
 
-    found = guarded(division, "Tea.", neighbours)
+    found = guarded(split, "Tea.", neighbours)
 
     assert len(found.borrowed) == MOST_GUARDS
     assert len({query.number for query in (*found.own, *found.borrowed)}) == 10 + MOST_GUARDS
-    shared = texts(query for query in division.dev if not query.should_trigger)
+    shared = texts(query for query in split.dev if not query.should_trigger)
     assert texts(query for query in found.guards if query.expected_skill == "b") == {"b 0", "b 1", "b 2"} | shared
     assert any("nothing protects their requests: c" in note for note in found.notes)
 
@@ -141,13 +141,13 @@ def test_a_gain_never_hides_a_loss(after, result):
     ],
 )
 def test_what_counts_as_taking_a_query(before, after, taken):
-    assert len(thefts("tea", queries(0, len(before)), seen(*before), seen(*after))) == taken
+    assert len(conflicts("tea", queries(0, len(before)), seen(*before), seen(*after))) == taken
 
 
 def search(right, *rounds):
     """`right` says, for each description, how many of the six should-trigger development queries it loads for."""
-    division = divide(queries(10, 10), 0.4, 0)
-    wanted = [query.number for query in division.dev if query.should_trigger]
+    split = divide(queries(10, 10), 0.4, 0)
+    wanted = [query.number for query in split.dev if query.should_trigger]
     held_out_asked = []
 
     async def measure(descriptions, some, runs):
@@ -157,12 +157,12 @@ def search(right, *rounds):
         ]
 
     async def propose(briefing):
-        assert not held_out_asked and not texts(briefing.queries) & texts(division.held_out)
+        assert not held_out_asked and not texts(briefing.queries) & texts(split.held_out)
         return rounds[briefing.round - 1]
 
-    contest = DescriptionSearch("tea", "the original", division, measure, lambda note: None)
-    asyncio.run(contest.optimize(propose, Effort(len(rounds), 3, 3, 5)))
-    return contest.winner, held_out_asked
+    found = DescriptionSearch("tea", "the original", split, lambda note: None)
+    asyncio.run(found.optimize(measure, propose, Effort(len(rounds), 3, 3, 5)))
+    return found.winner, held_out_asked
 
 
 def test_ties_go_to_the_original_and_then_to_the_shorter():

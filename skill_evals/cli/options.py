@@ -15,7 +15,7 @@ Callback = Callable[..., Any]
 
 
 def options(commands: str) -> Callable[[Callback], Callback]:
-    """Give a command its options, which it receives as `config`. `commands` is its name and the groups that it joins."""
+    """Give a command its options, which it receives as `config`. `commands` is its name and its groups."""
     taken = [option for option in OPTIONS.values() if option.is_for(commands)]
 
     def decorate(function: Callback) -> Callback:

@@ -70,10 +70,15 @@ def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list
     hashes = {case.key: fixtures.case_hash(case) for case in suite.cases}
     for iteration, manifest in earlier:
         today = _keys_today(manifest.case_hashes, hashes)
-        if not undecided.isdisjoint(today.values()):
+        if undecided.isdisjoint(today.values()):
+            continue
+        try:
             results = iteration.results()
-            failed |= undecided.intersection(map(today.get, failed_cases(results)))
-            undecided -= {today.get(run.record.case or "") for run in results.runs if run.record.arm == WITH_SKILL}
+        except InputError:  # A damaged iteration cannot show that its cases passed.
+            failed |= undecided.intersection(today.values())
+            continue
+        failed |= undecided.intersection(map(today.get, failed_cases(results)))
+        undecided -= {today.get(run.record.case or "") for run in results.runs if run.record.arm == WITH_SKILL}
     return [case for case in cases if case.key in failed]
 
 

@@ -42,8 +42,9 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     if what == "previous":
         for iteration, manifest in folder.readable_iterations():
             differs = manifest.version and manifest.version.hash != current.hash
-            if differs and any(not run.record.failure for run in iteration.runs()):
-                return SkillVersion.at(suite, iteration.snapshot_path, iteration.name)
+            with suppress(InputError):
+                if differs and any(not run.record.failure for run in iteration.runs()):
+                    return SkillVersion.at(suite, iteration.snapshot_path, iteration.name)
         raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
     place = at_home(what)
     repository = Repository.around(suite.skill.path)

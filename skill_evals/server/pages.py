@@ -25,8 +25,9 @@ from skill_evals.report.html.review import Review
 from skill_evals.report.html.templating import render_template
 from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
-from skill_evals.store import feedback, files, suggestions
+from skill_evals.store import feedback, files
 from skill_evals.store.labels import LabelStore
+from skill_evals.studies.suggest import records as suggestions
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
 

@@ -103,6 +103,7 @@ class SkillFolder:
         ]
 
     def latest(self, *, with_cases: bool = False) -> Iteration:
+        """A damaged manifest is an error here, since an older iteration must not pass for the latest."""
         for iteration in reversed(self.iterations()):
             if not with_cases or iteration.manifest().cases:
                 return iteration

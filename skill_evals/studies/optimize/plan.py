@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
@@ -55,7 +56,8 @@ def plan_trial(suite: Suite, settings: Settings, description: str) -> Plan:
 
 def split_of(manifest: Manifest) -> QuerySplit:
     by_number = {query.number: query for query in manifest.queries}
-    return QuerySplit(**{side: [by_number[number] for number in manifest.design[side]] for side in _SIDES})
+    sides: dict[str, Any] = {side: [by_number[number] for number in manifest.design[side]] for side in _SIDES}
+    return QuerySplit(**sides)
 
 
 def _plan(

@@ -8,13 +8,11 @@ from skill_evals.studies.suggest.records import Suggestion, SuggestionResult, Su
 
 
 def summary(stored: Suggestions) -> str:
-    blocks = [
-        f"{stored.skill}: {wording.count(len(stored.suggestions), 'suggestion')} by {stored.model}, from {stored.iteration}"
-    ]
+    number = wording.count(len(stored.suggestions), "suggestion")
+    blocks = [f"{stored.skill}: {number} by {stored.model}, from {stored.iteration}"]
     blocks += map(_suggestion, stored.suggestions)
-    blocks += (
-        ["\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped)] if stored.dropped else []
-    )
+    if stored.dropped:
+        blocks.append("\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped))
     if stored.suggestions:
         blocks.append("These are a model's proposals. Measure one with --try N, and make it with --apply N.")
     return "\n\n".join(blocks)
@@ -25,7 +23,8 @@ def _suggestion(suggestion: Suggestion) -> str:
     if trial := suggestion.trial:
         lines.append(f"Tried: {_tried(trial)}")
     body = "\n".join([*(textwrap.fill(line, 100) for line in lines), "", suggestion.diff])
-    return f"{suggestion.number}. {wording.clip(suggestion.title)}{' (applied)' * suggestion.applied}\n{textwrap.indent(body, '   ')}"
+    title = wording.clip(suggestion.title) + " (applied)" * suggestion.applied
+    return f"{suggestion.number}. {title}\n{textwrap.indent(body, '   ')}"
 
 
 def _tried(trial: SuggestionResult) -> str:
