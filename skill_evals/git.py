@@ -14,6 +14,8 @@ from skill_evals.suites import repository_root
 
 @dataclass(frozen=True)
 class Repository:
+    """A git repository, read through the `git` program."""
+
     root: Path
 
     @classmethod

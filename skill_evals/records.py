@@ -30,6 +30,8 @@ class Versioned(Data):
 
 
 class Tokens(Data):
+    """The tokens that a run or a request used, by kind."""
+
     input: int = 0
     output: int = 0
     cache_read: int = 0
@@ -43,6 +45,8 @@ class Tokens(Data):
 
 
 class Provenance(Data):
+    """The agent and model that produced a result."""
+
     agent: str
     """As given to `--agent`."""
     agent_version: str | None = None
@@ -87,6 +91,8 @@ class RunRecord(Versioned):
 
 
 class FactScore(Data):
+    """How well a run stated the facts that a `facts` check expects."""
+
     recall: float
     precision: float | None
     missing: tuple[str, ...] = ()
@@ -95,6 +101,8 @@ class FactScore(Data):
 
 
 class Grade(Data):
+    """Whether one run passed one assertion, and the evidence."""
+
     text: str
     passed: bool
     evidence: str
@@ -112,6 +120,8 @@ class Grade(Data):
 
 
 class Ungraded(Data):
+    """An assertion that could not be graded on a run, and why."""
+
     text: str
     reason: str
     about_skill: bool = False
@@ -120,6 +130,8 @@ class Ungraded(Data):
 
 
 class GradeSummary(Data):
+    """The counts of one run's grades."""
+
     passed: int
     failed: int
     total: int
@@ -189,6 +201,8 @@ class Version(Data):
 
 
 class PinnedCase(Data):
+    """One case's results when the pin was made."""
+
     input_hash: str
     """Of the prompt, fixtures and setup."""
     runs: tuple[dict[str, bool], ...]

@@ -25,6 +25,8 @@ _CONNECT_SECONDS = 10
 
 
 class Cluster:
+    """A connection to a Dask cluster, which prepares agents and runs jobs on its workers."""
+
     def __init__(self, client: Any, threads: int) -> None:
         self.threads = threads
         self._client = client

@@ -37,6 +37,8 @@ class Answer(_Event):
 
 
 class ToolCall(_Event):
+    """The agent asked to use a tool."""
+
     type: Literal["tool_call"] = "tool_call"
     id: str = ""
     name: str
@@ -46,6 +48,8 @@ class ToolCall(_Event):
 
 
 class ToolResult(_Event):
+    """What the tool call with the same `id` returned."""
+
     type: Literal["tool_result"] = "tool_result"
     id: str = ""
     output: str = ""

@@ -22,6 +22,8 @@ TRANSIENT: frozenset[ErrorKind] = frozenset({"rate_limit", "server", "hang", "cr
 
 
 class File(Data):
+    """A file with its content, on its way into or out of a run."""
+
     path: str
     """Relative, with forward slashes."""
     content: bytes
@@ -63,6 +65,8 @@ class Needs(Data):
 
 
 class AgentSpec(Data):
+    """Which agent to run, with which model and options."""
+
     name: str
     """`claude`, `cmd`, or another registered agent."""
     model: str | None = None
@@ -94,6 +98,8 @@ class Probe(Data):
 
 
 class Job(Data):
+    """Everything that is needed to run an agent once."""
+
     agent: AgentSpec
     turns: tuple[str, ...]
     """The user's messages, played in one conversation."""
@@ -124,6 +130,8 @@ class Failure(Data):
 
 
 class Outcome(Data):
+    """How a job ended, with its transcript and the files that the agent made."""
+
     status: Status
     """`timeout` means that the agent was working. One that got nowhere is an `error` of kind `hang`."""
     failure: Failure | None = None

@@ -195,6 +195,8 @@ async def start(
 
 @dataclass(frozen=True)
 class CompletedCommand:
+    """The exit code and output of a command that has ended."""
+
     code: int | None
     """None if time ran out; 127, as in a shell, if the program could not start."""
     stdout: str

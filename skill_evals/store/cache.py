@@ -8,6 +8,8 @@ from skill_evals.store import files
 
 @dataclass(frozen=True)
 class ReplyCache:
+    """A folder with one file for each cached reply."""
+
     path: Path
 
     def get(self, key: str) -> str | None:

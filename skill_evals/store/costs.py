@@ -15,6 +15,8 @@ from skill_evals.records import Call
 
 @dataclass(frozen=True)
 class CostLog:
+    """costs.jsonl, which all the iterations of a skill share."""
+
     path: Path
 
     def append(self, call: Call) -> None:

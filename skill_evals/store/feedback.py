@@ -14,6 +14,8 @@ FILE_NAME = "feedback.json"
 
 
 class Review(Data):
+    """The author's feedback on one run."""
+
     model_config = ConfigDict(extra="allow")
 
     run_id: str
@@ -23,6 +25,8 @@ class Review(Data):
 
 
 class Feedback(Data):
+    """feedback.json: the reviews of one iteration."""
+
     model_config = ConfigDict(extra="allow")
 
     reviews: tuple[Review, ...] = ()

@@ -37,6 +37,8 @@ def natural(text: str) -> list[tuple[int, str]]:
 
 @dataclass(frozen=True)
 class Iteration:
+    """Reads and writes one iteration's manifest, runs and reports."""
+
     path: Path
 
     @property

@@ -18,6 +18,8 @@ from skill_evals_runner.data import Data, digest
 
 
 class Label(Data):
+    """The user's verdict on one assertion of one run."""
+
     sample: str
     """The folder in `labelled/` that holds a copy of the run."""
     assertion: str
@@ -45,6 +47,8 @@ def sample_of(case: Case, input_hash: str, run: RunFolder) -> str:
 
 @dataclass(frozen=True)
 class LabelStore:
+    """Reads and writes a suite's labels, and the copies of the runs that they are about."""
+
     suite: Suite
 
     @property

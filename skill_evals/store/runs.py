@@ -61,6 +61,8 @@ def _event_reader() -> TypeAdapter[Event]:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Reads and writes one run's record, transcript, outputs and grades."""
+
     path: Path
 
     @property

@@ -33,6 +33,8 @@ class Owner(Versioned):
 
 @dataclass(frozen=True)
 class SkillFolder:
+    """One skill's part of a workspace: its iterations, cost log and reply cache."""
+
     path: Path
 
     @classmethod
@@ -129,6 +131,8 @@ class SkillFolder:
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that holds all results, with a `SkillFolder` for each skill."""
+
     path: Path
 
     @classmethod

@@ -23,6 +23,8 @@ _TOOL = re.compile(r"[^\s,(]+(?:\((?:[^()]|\([^()]*\))*\))?")
 
 @dataclass(frozen=True)
 class SkillText:
+    """A SKILL.md, split into its frontmatter and its body."""
+
     fields: dict[str, Any]
     body: str
     header: str = ""

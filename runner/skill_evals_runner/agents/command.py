@@ -26,6 +26,8 @@ MAX_EVENT_BYTES = 64 * 2**20
 
 
 class Command(Agent):
+    """The adapter that starts the user's program once for each user turn."""
+
     reports_progress = False
 
     @asynccontextmanager

@@ -46,6 +46,8 @@ _BAD_LOGIN, _BAD_INPUT, _BAD_SETTINGS, _OUT_OF_TURNS = 41, 42, 52, 53
 
 
 class Gemini(Agent):
+    """The adapter that runs `gemini` once for each user turn."""
+
     variables = (
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_FORCE_*", "GOOGLE_API_KEY"),
         *("GOOGLE_*_BASE_URL", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS"),

@@ -16,6 +16,8 @@ _ALIASES = {"Agent": "Task", "MultiEdit": "Edit", "LS": "Glob"}
 
 @dataclass(frozen=True)
 class ToolGrants:
+    """The tools, shell commands and MCP servers that one run may use."""
+
     tools: frozenset[str]
     """Built-in tools that may be used in full. `Skill` is among them unless there are no tools at all."""
     commands: tuple[str, ...]

@@ -29,6 +29,8 @@ _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh t
 
 @dataclass(frozen=True)
 class AgentCli:
+    """An agent's command-line program: how to find it, and how to explain its failures."""
+
     title: str
     command: str
     package: str

@@ -52,6 +52,8 @@ _VARIABLES = {
 
 
 class OpenCode(Agent):
+    """The adapter that runs `opencode run` once for each user turn."""
+
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = await OPENCODE.ask("--version")

@@ -10,6 +10,8 @@ from skill_evals_runner.job import AgentError
 
 
 class EventRecorder:
+    """Emits a run's events for an adapter, and counts the model turns that they belong to."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.step = 0

@@ -19,6 +19,8 @@ DEFAULT_CONTEXT = 16384
 
 @dataclass(frozen=True)
 class ModelServer:
+    """A running llama.cpp server, and the model that it has loaded."""
+
     url: str
     version: str
     """Of the runtime."""

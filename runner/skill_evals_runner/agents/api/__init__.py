@@ -19,6 +19,8 @@ DEFAULT_TOOLS = ("Read", "Write", "Bash")
 
 
 class Api(Agent):
+    """The `api` agent, which needs only an API key."""
+
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         import importlib.metadata  # Not at the top: every run starts `loop`, which imports this package first.

@@ -14,6 +14,8 @@ _NO_SKILL = "no skill"
 
 
 class LocalClient:
+    """A `Client` for the llama.cpp server on this machine."""
+
     def __init__(self, model: str, options: Mapping[str, str], emit: Callable[..., None]) -> None:
         self._model, self._url, self._max_tokens, self._emit = model, options["url"], int(options["max_tokens"]), emit
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -27,6 +27,8 @@ PLAIN_SYSTEM = "You are a helpful assistant. Answer briefly."
 
 @dataclass(frozen=True)
 class Task:
+    """What the parent tells the loop about a run, on the first line of its input."""
+
     agent: str
     model: str
     options: dict[str, str]
@@ -40,6 +42,8 @@ class Task:
 
 
 class Client(Protocol):
+    """How the loop reaches a model."""
+
     def reply(self, system: str, messages: list[Json], tools: list[Json]) -> Json:
         """The model's next message, in the Messages API's form. Emits the request's usage."""
 
@@ -49,6 +53,8 @@ class _Stop(Exception):
 
 
 class Conversation:
+    """One run's messages, and the loop that answers each user turn."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
         self.step = self._last_step = 0

@@ -16,6 +16,8 @@ _TRIES = 3
 
 
 class SdkClient:
+    """A `Client` that streams replies through the `anthropic` SDK, and retries a failed request."""
+
     def __init__(
         self,
         model: str,

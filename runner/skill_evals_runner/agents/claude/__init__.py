@@ -44,6 +44,8 @@ _EXIT_SECONDS = 3
 
 
 class Claude(Agent):
+    """The adapter for Claude Code, which plays all of a run's turns in one process."""
+
     skills_folder = ".claude/skills"
     variables = VARIABLES
 

@@ -21,6 +21,8 @@ _COUNTS = (
 
 @dataclass
 class RequestUsage:
+    """The tokens seen so far for one model request."""
+
     model: str
     step: int | None = None
     counts: Counter[str] = field(default_factory=Counter)
@@ -40,6 +42,8 @@ class RequestUsage:
 
 
 class UsageTracker:
+    """Shares Claude Code's running totals out among the requests of one conversation."""
+
     def __init__(self) -> None:
         self.open: dict[str, RequestUsage] = {}
         """Requests not yet reported, by message id."""

@@ -29,6 +29,8 @@ _TOOLS = (*READING, "Write", "Edit", "Bash", "TodoWrite", "WebSearch", "Task")
 
 
 class Codex(Agent):
+    """The adapter that runs `codex exec` once for each user turn."""
+
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = (await CODEX.ask("--version")).split()[-1]

@@ -33,6 +33,8 @@ def user_config() -> Record:
 
 @dataclass(frozen=True)
 class Login:
+    """The provider, keys and stored login that a run of Codex is given."""
+
     config: Record
     """The part of the user's configuration that reaches a model."""
     keys: dict[str, str]
