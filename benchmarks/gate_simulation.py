@@ -17,9 +17,9 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from skill_evals.analysis import confirmations, make_pin
 from skill_evals.analysis.gate import gate
-from skill_evals.analysis.regression import regression
+from skill_evals.analysis.pin import make_pin
+from skill_evals.analysis.regression import confirmations, regression
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import verdict

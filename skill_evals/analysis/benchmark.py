@@ -21,6 +21,8 @@ from skill_evals_runner.data import Data
 
 
 class Metadata(Data):
+    """What an iteration tested, and under which conditions."""
+
     skill_name: str
     executor_model: str | None = None
     timestamp: datetime | None = None
@@ -46,6 +48,8 @@ class Metadata(Data):
 
 
 class Benchmark(Versioned):
+    """The figures, findings and gate of one iteration, from which every report is made."""
+
     metadata: Metadata
     path: str | None = None
     """The iteration's folder."""
@@ -133,6 +137,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     errors = tuple(gaps.errors(results, cases))
     absent = sum(case.new.absent + case.base.absent for case in cases) + sum(row.absent for row in queries.queries)
     unchecked = gated.strict and not gated.advisory and not gated.complete
+    unjudged = judged.pairwise and judged.pairwise.unjudged
     found = (
         *(Finding(kind="note", message=note) for note in manifest.notes),
         *findings.about_pin(manifest, cases, change, queries),
@@ -144,9 +149,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     )
     return Benchmark(
         metadata=metadata(results),
-        complete=not (
-            errors or absent or manifest.stopped or unchecked or (judged.pairwise and judged.pairwise.unjudged)
-        ),
+        complete=not (errors or absent or manifest.stopped or unchecked or unjudged),
         stopped=manifest.stopped,
         absent_runs=absent,
         verdict=overall,

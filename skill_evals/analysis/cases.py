@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.scores import CaseRuns, Cell
+from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.verdict import headline_cases
 from skill_evals.records import WITH_SKILL, Grade, Manifest, Purpose, Run, Ungraded
 from skill_evals_runner.data import Data
@@ -19,6 +19,8 @@ Fault = Literal["not_loaded", "tool_failed", "wrong_output"]
 
 
 class RunResult(Data):
+    """One run's grade counts, and what it used."""
+
     pass_rate: float | None
     passed: int | None
     failed: int | None
@@ -32,6 +34,8 @@ class RunResult(Data):
 
 
 class RunRow(Data):
+    """One finished run with its grades, in the shape that skill-creator reads."""
+
     id: str
     """Its folder in the iteration."""
     eval_id: int | str
@@ -51,6 +55,8 @@ class RunRow(Data):
 
 
 class Spread(Data):
+    """The mean, standard deviation and range of the values that were measured."""
+
     mean: float | None = None
     stddev: float | None = None
     min: float | None = None
@@ -65,6 +71,8 @@ class Spread(Data):
 
 
 class ArmSummary(Data):
+    """One arm's pass rate, time, tokens and cost."""
+
     pass_rate: Spread = Spread()
     """Over cases. The other three are over runs."""
     time_seconds: Spread = Spread()
@@ -85,6 +93,8 @@ class Delta(Data):
 
 
 class RunSummary(Data):
+    """Each arm in summary, and the difference between them."""
+
     # skill-creator's viewer takes every key but `delta` for an arm, so an arm that did not run has no key.
     with_skill: ArmSummary = ArmSummary()
     without_skill: ArmSummary | None = Field(default=None, exclude_if=lambda arm: arm is None)
@@ -97,6 +107,8 @@ class RunSummary(Data):
 
 
 class Count(Data):
+    """How many of the graded runs passed an assertion."""
+
     passed: int
     graded: int
 
@@ -114,6 +126,8 @@ class Count(Data):
 
 
 class AssertionRow(Data):
+    """How one assertion of a case fared in each arm."""
+
     text: str
     about_skill: bool
     with_skill: Count
@@ -123,6 +137,8 @@ class AssertionRow(Data):
 
 
 class CaseArm(Data):
+    """How one case scored in one arm."""
+
     pass_rate: float | None
     scores: tuple[float, ...]
     """Each graded run's pass rate."""
@@ -134,6 +150,8 @@ class CaseArm(Data):
 
 
 class CaseRow(Data):
+    """One case, with its scores in each arm and its lift."""
+
     id: int | str
     key: str
     name: str
@@ -193,26 +211,26 @@ def _run_row(manifest: Manifest, case: CaseRuns, run: Run) -> RunRow:
     )
 
 
-def arm_summary(cases: Sequence[CaseRuns], cell: Callable[[CaseRuns], Cell]) -> ArmSummary:
+def _arm_summary(cases: Sequence[CaseRuns], arm: Callable[[CaseRuns], ArmRuns]) -> ArmSummary:
     # A case that only one arm finished would pass its own cost off as a difference between the arms.
     comparable = [case for case in cases if case.new.usable and case.base.usable] or cases
-    runs = [run for case in comparable for run in cell(case).usable]
-    finished = sum(len(cell(case).usable) for case in cases)
+    runs = [run for case in comparable for run in arm(case).usable]
+    finished = sum(len(arm(case).usable) for case in cases)
     return ArmSummary(
-        pass_rate=Spread.of(stats.mean(cell(case).scores) for case in headline_cases(cases)),
+        pass_rate=Spread.of(stats.mean(arm(case).scores) for case in headline_cases(cases)),
         time_seconds=Spread.of(run.record.seconds for run in runs),
         tokens=Spread.of(map(scores.tokens, runs)),
         cost_usd=Spread() if scores.mean_cost(runs) is None else Spread.of(run.record.cost_usd for run in runs),
         runs=finished,
-        errors=sum(len(cell(case).runs) for case in cases) - finished,
+        errors=sum(len(arm(case).runs) for case in cases) - finished,
     )
 
 
 def run_summary(manifest: Manifest, cases: Sequence[CaseRuns], lift: float | None) -> RunSummary:
-    new = arm_summary(cases, lambda case: case.new)
+    new = _arm_summary(cases, lambda case: case.new)
     if not (manifest.baseline_arm and cases):
         return RunSummary(with_skill=new)
-    base = arm_summary(cases, lambda case: case.base)
+    base = _arm_summary(cases, lambda case: case.base)
 
     def signed(value: float | None, digits: int) -> str | None:
         return None if value is None else f"{value:+z.{digits}f}"
@@ -226,28 +244,20 @@ def run_summary(manifest: Manifest, cases: Sequence[CaseRuns], lift: float | Non
     return RunSummary(with_skill=new, delta=delta, **{manifest.baseline_arm: base})
 
 
-def _case_arm(cell: Cell) -> CaseArm:
-    whole = [passed for run in cell.usable if (passed := scores.passed_whole(run)) is not None]
+def _case_arm(arm: ArmRuns) -> CaseArm:
+    whole = [passed for run in arm.usable if (passed := scores.passed_whole(run)) is not None]
     ks = [k for k in _KS if k <= len(whole)]
     return CaseArm(
-        pass_rate=stats.mean(cell.scores),
-        scores=tuple(cell.scores),
-        errors=len(cell.runs) - len(cell.usable),
+        pass_rate=stats.mean(arm.scores),
+        scores=tuple(arm.scores),
+        errors=len(arm.runs) - len(arm.usable),
         pass_at_k={k: stats.pass_at_k(sum(whole), len(whole), k) for k in ks},
         pass_all_k={k: stats.pass_all_k(sum(whole), len(whole), k) for k in ks},
     )
 
 
-def grades_by_assertion(cell: Cell) -> dict[str, list[Grade]]:
-    found: dict[str, list[Grade]] = {}
-    for run in cell.usable:
-        for text, grade in scores.named_grades(run).items():
-            found.setdefault(text, []).append(grade)
-    return found
-
-
 def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
-    new, base = grades_by_assertion(case.new), grades_by_assertion(case.base)
+    new, base = case.new.grades, case.base.grades
     return tuple(
         AssertionRow(
             text=text,

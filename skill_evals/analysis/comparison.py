@@ -6,13 +6,12 @@ from typing import Literal
 
 from skill_evals.analysis import gaps, scores, stats, wording
 from skill_evals.analysis.benchmark import Benchmark, Metadata, metadata
-from skill_evals.analysis.cases import grades_by_assertion
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.pin import Conditions, differing
 from skill_evals.analysis.regression import Change, changes
-from skill_evals.analysis.scores import CaseRuns, Cell
+from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.triggers import Triggers, triggers
-from skill_evals.analysis.verdict import Verdict, decide
+from skill_evals.analysis.verdict import ArmPair, Verdict, decide
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Results, Run, Versioned
 from skill_evals_runner.data import Data
 
@@ -22,6 +21,8 @@ Effect = Literal["helps", "hurts", "no longer needed", "unclear"]
 
 
 class Figure(Data):
+    """One measure in both iterations."""
+
     a: float | None
     b: float | None
     change: float | None
@@ -33,6 +34,8 @@ class Figure(Data):
 
 
 class CaseChange(Data):
+    """One case's pass rate in both iterations."""
+
     key: str
     name: str
     pass_rate: Figure
@@ -41,6 +44,8 @@ class CaseChange(Data):
 
 
 class SectionChange(Data):
+    """One rubric section's mean score in both iterations."""
+
     case: str
     rubric: str
     section: str | None
@@ -49,6 +54,8 @@ class SectionChange(Data):
 
 
 class QueryChange(Data):
+    """A query that one iteration got right and the other got wrong."""
+
     query: str
     should_trigger: bool
     fixed: bool
@@ -77,6 +84,8 @@ class Comparison(Versioned):
 
 
 class MatrixRow(Data):
+    """What one skill does for one agent and model."""
+
     skill: str
     agent: str | None
     model: str | None
@@ -93,6 +102,8 @@ class MatrixRow(Data):
 
 
 class Matrix(Versioned):
+    """Skills across agents and models, with a row for each combination."""
+
     rows: tuple[MatrixRow, ...]
 
 
@@ -113,7 +124,7 @@ def _same_input(a: Results, b: Results, was: CaseRuns, now: CaseRuns) -> bool:
     return before == after if before and after else was.case.prompt == now.case.prompt
 
 
-def _on_shared(cell: Cell, other: Cell) -> Cell:
+def _on_shared(arm: ArmRuns, other: ArmRuns) -> ArmRuns:
     """Without the assertions that the other side never had: a new assertion is not a change in the skill."""
     gradings = [run.grading for run in other.usable if run.grading]
     known = {grade.text for grading in gradings for grade in grading.expectations}
@@ -128,10 +139,10 @@ def _on_shared(cell: Cell, other: Cell) -> Cell:
         }
         return replace(run, grading=run.grading.model_copy(update=kept))
 
-    return Cell(cell.planned, [narrowed(run) for run in cell.runs])
+    return ArmRuns(arm.planned, [narrowed(run) for run in arm.runs])
 
 
-def _case_change(was: CaseRuns | None, now: CaseRuns | None, pair: tuple[Cell, Cell] | None, same: bool) -> CaseChange:
+def _case_change(was: CaseRuns | None, now: CaseRuns | None, pair: ArmPair | None, same: bool) -> CaseChange:
     case = now or was
     assert case is not None
     if pair and pair[0].scores and pair[1].scores:
@@ -147,9 +158,8 @@ def _case_change(was: CaseRuns | None, now: CaseRuns | None, pair: tuple[Cell, C
 
 
 def _sections(was: CaseRuns, now: CaseRuns) -> Iterator[SectionChange]:
-    earlier = grades_by_assertion(was.new)
-    for rubric, grades in grades_by_assertion(now.new).items():
-        before, after = section_scores(earlier.get(rubric, ())), section_scores(grades)
+    for rubric, grades in now.new.grades.items():
+        before, after = section_scores(was.new.grades.get(rubric, ())), section_scores(grades)
         for name in after | before:
             score = Figure.of(before.get(name), after.get(name))
             yield SectionChange(case=now.label, rubric=rubric, section=name, score=score)
@@ -162,10 +172,10 @@ def _queries(a: Triggers, b: Triggers) -> Iterator[QueryChange]:
             yield QueryChange(query=row.query, should_trigger=row.should_trigger, fixed=row.correct)
 
 
-def _holes(name: str, results: Results, cases: Sequence[CaseRuns]) -> Iterator[str]:
-    holes = len({error.run for error in gaps.errors(results, cases) if error.arm == WITH_SKILL})
-    if holes := holes + sum(case.new.absent for case in cases):
-        yield f"in {name}, {wording.count(holes, 'with-skill run')} errored, went ungraded or never ran"
+def _missing_runs(name: str, results: Results, cases: Sequence[CaseRuns]) -> Iterator[str]:
+    failed = {error.run for error in gaps.errors(results, cases) if error.arm == WITH_SKILL}
+    if missing := len(failed) + sum(case.new.absent for case in cases):
+        yield f"in {name}, {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran"
 
 
 def compare(a: Results, b: Results) -> Comparison:
@@ -190,8 +200,8 @@ def compare(a: Results, b: Results) -> Comparison:
         b=about_b,
         warnings=(
             *differing(_conditions(about_a), _conditions(about_b)),
-            *_holes("A", a, list(before.values())),
-            *_holes("B", b, list(after.values())),
+            *_missing_runs("A", a, list(before.values())),
+            *_missing_runs("B", b, list(after.values())),
         ),
         verdict=decide(list(pairs.values())),
         pass_rate=Figure.of(stats.mean(rate.a for rate in counted), stats.mean(rate.b for rate in counted)),

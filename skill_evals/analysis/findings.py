@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from skill_evals.analysis import scores, wording
-from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
+from skill_evals.analysis.cases import CaseRow, RunSummary
 from skill_evals.analysis.judging import Pairwise
-from skill_evals.analysis.pin import differing, pin_conditions, run_conditions
+from skill_evals.analysis.pin import conditions, differing
 from skill_evals.analysis.regression import Regression, pinned_marks
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Triggers
@@ -23,6 +23,8 @@ _FAULTS = {
 
 
 class Finding(Data):
+    """Something that an author should look at, and the items that it concerns."""
+
     kind: str
     message: str
     items: tuple[str, ...] = ()
@@ -53,12 +55,8 @@ def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding
             if row.baseline and (row.lift or 0) < 0
         ),
     )
-    faults = sum((Counter(row.faults) for row in rows), Counter())
-    yield from _listed(
-        "faults",
-        "The first thing that went wrong in failed with-skill runs:",
-        (f"{_FAULTS[fault]} ({wording.count(runs, 'run')})" for fault, runs in faults.most_common()),
-    )
+    faults = (_FAULTS[fault] for row in rows for fault in Counter(row.faults).elements())
+    yield from _listed("faults", "The first thing that went wrong in failed with-skill runs:", _tallied(faults))
     both = [
         (f"{row.name}: {quote(item.text)}", item)
         for row in counted
@@ -84,19 +82,15 @@ def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding
         yield from _listed(
             "passes_in_both",
             "Passed every run of both arms, so it shows nothing about the skill:",
-            (name for name, item in both if _always_passed(item)),
+            (name for name, item in both if all(arm.passed == arm.graded for arm in (item.with_skill, item.baseline))),
         )
     yield from _listed(
         "review", "Nothing to grade, so read the outputs yourself:", (r.name for r in rows if r.excluded == "review")
     )
 
 
-def _always_passed(item: AssertionRow) -> bool:
-    return all(count.passed == count.graded for count in (item.with_skill, item.baseline))
-
-
 def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]:
-    runs = [(case.label, run) for case in cases for cell in case.cells for run in cell.usable]
+    runs = [(case.label, run) for case in cases for arm in case.arms for run in arm.usable]
     limits = {"timeout": "ran out of time", "max_turns": "ran out of turns"}
     yield from _listed(
         "cut_short",
@@ -121,15 +115,11 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
         _tallied(f"{name}: {quote(grade.text)}" for name, grade in grades if len(set(grade.votes or ())) > 1),
     )
     gradings = [(name, run.grading) for name, run in runs if run.grading]
+    unsupported = [(name, item) for name, grading in gradings for item in grading.ungraded if item.unsupported]
     yield from _listed(
         "unsupported",
         "Never graded, and in no rate:",
-        (
-            f"{name}: {quote(item.text)}: {item.reason}"
-            for name, grading in gradings
-            for item in grading.ungraded
-            if item.unsupported
-        ),
+        (f"{name}: {quote(item.text)}: {item.reason}" for name, item in unsupported),
     )
     notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
     notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
@@ -196,11 +186,11 @@ def about_pin(
     pin = manifest.pin
     if pin is None or (regression.against != "pin" if regression else cases):
         return
-    then = {name: was for name, was in pin_conditions(pin).items() if cases or name not in ("judge", "activation")}
+    then = {name: was for name, was in conditions(pin).items() if cases or name not in ("judge", "activation")}
     yield from _listed(
         "pin_differs",
         "The pin was made under other conditions, so a change may not be the skill's:",
-        differing(then, run_conditions(manifest)),
+        differing(then, conditions(manifest)),
     )
     yield from _listed(
         "pin_stale",

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from skill_evals.analysis import scores, stats
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.records import Call, Results, Role
 from skill_evals_runner.data import Data
@@ -13,6 +14,8 @@ _ROLES: tuple[Role, ...] = ("agent", "judge", "optimizer")
 
 
 class RunError(Data):
+    """A run that errored, a missing grade, or a skill that could not be measured."""
+
     run: str | None
     """Its folder in the iteration. Null if the skill as a whole could not be measured."""
     kind: str
@@ -24,6 +27,8 @@ class RunError(Data):
 
 
 class Spend(Data):
+    """The calls, tokens and cost of one role, or of all."""
+
     role: Role | None
     """Null for the total."""
     calls: int
@@ -53,7 +58,9 @@ def errors(results: Results, cases: Sequence[CaseRuns]) -> Iterator[RunError]:
             yield RunError(run=run.id, kind=kind, message=message, arm=record.arm, case=record.case, query=record.query)
 
 
-def _spend(role: Role | None, calls: Sequence[Call]) -> Spend:
+def total_spend(calls: Sequence[Call], role: Role | None = None) -> Spend | None:
+    if not calls:
+        return None
     costs = [call.cost_usd for call in calls if call.cost_usd is not None]
     tokens = [call.tokens.total for call in calls if call.tokens]
     priced = stats.tidy(math.fsum(costs))
@@ -68,9 +75,6 @@ def _spend(role: Role | None, calls: Sequence[Call]) -> Spend:
     )
 
 
-def total_spend(calls: Sequence[Call]) -> Spend | None:
-    return _spend(None, calls) if calls else None
-
-
 def spend_by_role(calls: Sequence[Call]) -> tuple[Spend, ...]:
-    return tuple(_spend(role, own) for role in _ROLES if (own := [call for call in calls if call.role == role]))
+    by_role = grouped(calls, lambda call: call.role)
+    return tuple(spend for role in _ROLES if (spend := total_spend(by_role[role], role)))

@@ -18,6 +18,8 @@ ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No
 
 
 class Check(Data):
+    """One condition of the gate, and whether it was met."""
+
     name: str
     """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, or a threshold's name."""
     outcome: Literal["passed", "failed", "not_measured", "skipped"]
@@ -29,6 +31,8 @@ class Check(Data):
 
 
 class Gate(Data):
+    """Whether a result passes `--strict`, and the checks that decided it."""
+
     failed: bool = False
     """Whether `--strict` exits 1. Never so for an advisory suite."""
     reasons: tuple[str, ...] = ()

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.cases import grades_by_assertion
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.checks import JUDGED_KINDS
@@ -25,6 +24,8 @@ class SectionRow(Data):
 
 
 class FactsArm(Data):
+    """How well one arm's outputs stated the expected facts."""
+
     recall: float | None
     precision: float | None
     missing: dict[str, int]
@@ -34,6 +35,8 @@ class FactsArm(Data):
 
 
 class FactsRow(Data):
+    """One facts assertion of a case, in each arm."""
+
     case: str
     assertion: str
     with_skill: FactsArm | None
@@ -41,12 +44,16 @@ class FactsRow(Data):
 
 
 class Votes(Data):
+    """How often the judge disagreed with itself, among grades that had several votes."""
+
     grades: int
     split: int
     """Those on which the votes disagreed."""
 
 
 class Pairwise(Data):
+    """The judge's side-by-side preferences, and signs of bias in them."""
+
     wins: int
     """Pairs in which the with-skill output was preferred in both orders."""
     ties: int
@@ -61,6 +68,8 @@ class Pairwise(Data):
 
 
 class Judging(Data):
+    """The judge's scores and preferences, and the evidence of its reliability."""
+
     used: bool = False
     """Whether a model graded or compared anything."""
     calibration: Calibration | None = None
@@ -79,13 +88,6 @@ def section_scores(grades: Sequence[Grade]) -> dict[str | None, float | None]:
         for name, score in (grade.sections or {}).items():
             found[name].append(score)
     return {name: stats.mean(values) for name, values in found.items()}
-
-
-def _assertions(cases: Sequence[CaseRuns]) -> Iterator[tuple[str, str, list[Grade], list[Grade]]]:
-    for case in cases:
-        new, base = grades_by_assertion(case.new), grades_by_assertion(case.base)
-        for text in new | base:
-            yield case.label, text, new.get(text, []), base.get(text, [])
 
 
 def _sections(case: str, rubric: str, new: Sequence[Grade], base: Sequence[Grade]) -> Iterator[SectionRow]:
@@ -132,7 +134,11 @@ def _pairwise(preferences: Sequence[Preference]) -> Pairwise:
 
 
 def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
-    assertions = list(_assertions(cases))
+    assertions = [
+        (case.label, text, case.new.grades.get(text, []), case.base.grades.get(text, []))
+        for case in cases
+        for text in case.new.grades | case.base.grades
+    ]
     grades = [grade for _, _, new, base in assertions for grade in new + base]
     ballots = [grade.votes for grade in grades if grade.votes and len(grade.votes) > 1]
     return Judging(

@@ -3,27 +3,19 @@
 from skill_evals.analysis import gaps, scores, wording
 from skill_evals.analysis.triggers import triggers
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Pin, PinnedCase, Provenance, Results
+from skill_evals.records import WITH_SKILL, Manifest, Pin, PinnedCase, Results
 
 Conditions = dict[str, str | None]
 
 
-def _conditions(provenance: Provenance, judge: str | None, activation: str) -> Conditions:
+def conditions(made: Manifest | Pin) -> Conditions:
     return {
-        "agent": provenance.agent,
-        "agent version": provenance.agent_version,
-        "model": provenance.model,
-        "judge": judge,
-        "activation": activation,
+        "agent": made.provenance.agent,
+        "agent version": made.provenance.agent_version,
+        "model": made.provenance.model,
+        "judge": made.judge_model,
+        "activation": made.activation,
     }
-
-
-def run_conditions(manifest: Manifest) -> Conditions:
-    return _conditions(manifest.provenance, manifest.judge_model, manifest.activation)
-
-
-def pin_conditions(pin: Pin) -> Conditions:
-    return _conditions(pin.provenance, pin.judge_model, pin.activation)
 
 
 def differing(before: Conditions, after: Conditions) -> list[str]:
@@ -35,7 +27,7 @@ def differing(before: Conditions, after: Conditions) -> list[str]:
 
 
 def make_pin(results: Results) -> Pin:
-    """Refuses an iteration whose with-skill arm has holes, since they would weaken every later check unseen."""
+    """Refuses an iteration whose with-skill arm lacks runs or grades, which would weaken every later check unseen."""
     manifest, cases = results.manifest, scores.by_case(results)
     refusal = f"{manifest.skill}/{results.name} cannot be pinned"
     if manifest.version is None or manifest.suite_hash is None:
@@ -44,11 +36,11 @@ def make_pin(results: Results) -> Pin:
     if not counted:
         raise InputError(f"{refusal}: it has no case with assertions. Pin a `skill-lift run` that has.")
     confirming = {run.id for case in cases for run in case.fresh_new.runs}
-    holes = len({e.run for e in gaps.errors(results, cases) if e.arm == WITH_SKILL and e.run not in confirming})
-    holes += sum(case.new.absent for case in cases) + sum(query.absent for query in found.queries)
-    if holes:
+    missing = len({e.run for e in gaps.errors(results, cases) if e.arm == WITH_SKILL and e.run not in confirming})
+    missing += sum(case.new.absent for case in cases) + sum(query.absent for query in found.queries)
+    if missing:
         raise InputError(
-            f"{refusal}: {wording.count(holes, 'with-skill run')} errored, went ungraded or never ran. "
+            f"{refusal}: {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran. "
             "Finish it with `skill-lift run --resume`."
         )
     runs = scores.with_skill_runs(cases)

@@ -5,7 +5,7 @@ the user asked for only nominate suspects, which are then tested on fresh runs. 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -40,6 +40,8 @@ class Change(Data):
 
 
 class Confirmation(Data):
+    """The test, on fresh runs, of one case that looked broken."""
+
     key: str
     case: str
     assertions: tuple[str, ...]
@@ -59,6 +61,8 @@ class Confirmation(Data):
 
 
 class Regression(Data):
+    """How this version scored against the old version or the pin."""
+
     against: Literal["old_version", "pin"]
     version: Version | None
     fresh: bool
@@ -88,7 +92,7 @@ class Regression(Data):
 
 
 @dataclass(frozen=True)
-class _Pair:
+class _CasePair:
     """One case's marks in both versions."""
 
     case: CaseRuns
@@ -128,7 +132,7 @@ def changes(case: str, new: Sequence[Marks], old: Sequence[Marks]) -> list[Chang
     return found
 
 
-def shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], list[Marks]]:
+def _shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], list[Marks]]:
     """Both sides, on the assertions that they have in common."""
     common = scores.tally(new).keys() & scores.tally(old).keys()
 
@@ -143,24 +147,24 @@ def pinned_marks(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
     return pinned.runs if pinned and pinned.input_hash == manifest.case_hashes.get(case.case.key) else ()
 
 
-def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_Pair]:
+def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_CasePair]:
     if manifest.baseline_arm == OLD_SKILL:
-        return [_Pair(case, case.new.marks, case.base.marks) for case in cases if case.paired]
-    pairs = (_Pair(case, *shared(case.new.marks, pinned_marks(manifest, case))) for case in cases if case.in_lift)
+        return [_CasePair(case, case.new.marks, case.base.marks) for case in cases if case.paired]
+    pairs = (_CasePair(case, *_shared(case.new.marks, pinned_marks(manifest, case))) for case in cases if case.in_lift)
     return [pair for pair in pairs if pair.new]
 
 
-def _fresh(manifest: Manifest) -> bool:
+def _can_rerun_old(manifest: Manifest) -> bool:
     return manifest.baseline_arm == OLD_SKILL or manifest.old_version is not None
 
 
-def _worst_first(manifest: Manifest, pairs: Sequence[_Pair]) -> list[_Pair]:
+def _worst_first(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[_CasePair]:
     """Those that look broken. Another tool's workspace cannot be given fresh runs, so it has no suspects."""
     looking = (pair for pair in pairs if manifest.kind != "imported" and pair.looks_broken)
     return sorted(looking, key=lambda pair: -pair.fall)
 
 
-def _suspects(manifest: Manifest, pairs: Sequence[_Pair]) -> list[tuple[_Pair, int]]:
+def _suspects(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, int]]:
     """The cases to confirm, worst first, each with its fresh runs per arm."""
     # Only --strict buys fresh runs for a pin. Those that were bought already count whatever the options are now.
     wanted = (manifest.baseline_arm == OLD_SKILL or manifest.strict) and not manifest.no_confirm
@@ -170,9 +174,9 @@ def _suspects(manifest: Manifest, pairs: Sequence[_Pair]) -> list[tuple[_Pair, i
     return [(pair, runs) for pair in worst if (runs := _fresh_runs(manifest, pair, len(pairs)))]
 
 
-def _fresh_runs(manifest: Manifest, pair: _Pair, cases: int) -> int | None:
+def _fresh_runs(manifest: Manifest, pair: _CasePair, cases: int) -> int | None:
     usual = _FRESH_RUNS.get(len(pair.assertions), _USUAL_FRESH_RUNS)
-    if _fresh(manifest):
+    if _can_rerun_old(manifest):
         return usual
     # The old version's share goes to the new one, and no run is bought for a test that could never come out.
     level = HALF_LEVEL / _stored_penalty(cases)
@@ -191,38 +195,34 @@ def confirmations(results: Results) -> dict[str, int]:
     return {pair.case.case.key: runs for pair, runs in _suspects(results.manifest, pairs)}
 
 
-def _fresh_stratum(manifest: Manifest, pair: _Pair) -> stats.Stratum:
-    if _fresh(manifest):
+def _fresh_stratum(manifest: Manifest, pair: _CasePair) -> stats.Stratum:
+    if _can_rerun_old(manifest):
         fallen = set(pair.fallen)
         return scores.rates(pair.case.fresh_new.marks, fallen), scores.rates(pair.case.fresh_old.marks, fallen)
     # The pinned scores helped to pick the fallen assertions, so a test on those alone would be biased.
     return scores.rates(pair.case.fresh_new.marks, pair.assertions), scores.rates(pair.old)
 
 
-def _confirm(manifest: Manifest, pairs: Sequence[_Pair]) -> tuple[Confirmation, ...]:
+def _confirm(manifest: Manifest, pairs: Sequence[_CasePair]) -> Iterator[Confirmation]:
     suspects = _suspects(manifest, pairs)
     strata = [_fresh_stratum(manifest, pair) for pair, _ in suspects]
     raw = [stats.permutation_p([stratum], "less") for stratum in strata]
-    adjusted = stats.holm(raw) if _fresh(manifest) else [min(1.0, p * _stored_penalty(len(pairs))) for p in raw]
-    found = []
+    adjusted = stats.holm(raw) if _can_rerun_old(manifest) else [min(1.0, p * _stored_penalty(len(pairs))) for p in raw]
     for (pair, planned), (new, old), p_value in zip(suspects, strata, adjusted, strict=True):
-        whole = len(new) >= planned and (len(old) >= planned or not _fresh(manifest))
-        found.append(
-            Confirmation(
-                key=pair.case.case.key,
-                case=pair.case.label,
-                assertions=tuple(pair.fallen),
-                fall=pair.fall,
-                planned=planned,
-                new_scores=tuple(new),
-                old_scores=tuple(old),
-                new_rate=stats.mean(new),
-                old_rate=stats.mean(old),
-                p_value=p_value if new and old else None,
-                outcome="confirmed" if p_value <= HALF_LEVEL else "not_confirmed" if whole else "not_measured",
-            )
+        whole = len(new) >= planned and (len(old) >= planned or not _can_rerun_old(manifest))
+        yield Confirmation(
+            key=pair.case.case.key,
+            case=pair.case.label,
+            assertions=tuple(pair.fallen),
+            fall=pair.fall,
+            planned=planned,
+            new_scores=tuple(new),
+            old_scores=tuple(old),
+            new_rate=stats.mean(new),
+            old_rate=stats.mean(old),
+            p_value=p_value if new and old else None,
+            outcome="confirmed" if p_value <= HALF_LEVEL else "not_confirmed" if whole else "not_measured",
         )
-    return tuple(found)
 
 
 def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | None:
@@ -233,13 +233,15 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
     strata = [pair.stratum for pair in pairs]
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
-    confirmed = _confirm(manifest, pairs)
-    suspected, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs}
+    confirmed = tuple(_confirm(manifest, pairs))
+    suspects = [pair.case for pair in _worst_first(manifest, pairs)]
+    tested, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs}
+    unpaired = [case for case in cases if pin and case.in_lift and case.case.key not in compared]
     flipped = [change for pair in pairs for change in changes(pair.case.label, pair.new, pair.old)]
     return Regression(
         against="pin" if pin else "old_version",
         version=pin.version if pin else manifest.old_version,
-        fresh=_fresh(manifest),
+        fresh=_can_rerun_old(manifest),
         cases=len(pairs),
         old_rate=stats.mean(fmean(old) for _, old in strata),
         new_rate=stats.mean(fmean(new) for new, _ in strata),
@@ -248,18 +250,9 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
         p_value=p_value,
         fell=p_value is not None and p_value <= HALF_LEVEL,
         confirmations=confirmed,
-        unchecked=tuple(
-            pair.case.label for pair in _worst_first(manifest, pairs) if pair.case.case.key not in suspected
-        ),
+        unchecked=tuple(case.label for case in suspects if case.case.key not in tested),
         declined=manifest.no_confirm,
         broken=tuple(change for change in flipped if change.broken),
         fixed=tuple(change for change in flipped if not change.broken),
-        not_compared=tuple(
-            case.label
-            for case in cases
-            if pin
-            and case.in_lift
-            and case.case.key not in compared
-            and (case.new.marks or not pinned_marks(manifest, case))
-        ),
+        not_compared=tuple(case.label for case in unpaired if case.new.marks or not pinned_marks(manifest, case)),
     )

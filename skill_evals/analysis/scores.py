@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from skill_evals.analysis import stats
 from skill_evals.records import WITH_SKILL, Grade, Results, Run
 from skill_evals.suites.model import Case
 
+T = TypeVar("T")
 Marks = Mapping[str, bool]
 """Whether each assertion passed in one run."""
 
@@ -22,12 +24,12 @@ def rates(runs: Iterable[Marks], only: Collection[str] | None = None) -> list[fl
     return [value for marks in runs if (value := rate(marks, only)) is not None]
 
 
-def tally(runs: Iterable[Marks]) -> dict[str, list[bool]]:
+def tally(runs: Iterable[Mapping[str, T]]) -> dict[str, list[T]]:
     """Each assertion's results over these runs."""
     results = defaultdict(list)
     for marks in runs:
-        for text, passed in marks.items():
-            results[text].append(passed)
+        for text, result in marks.items():
+            results[text].append(result)
     return dict(results)
 
 
@@ -62,7 +64,7 @@ def _gaps(run: Run) -> int:
 
 
 @dataclass
-class Cell:
+class ArmRuns:
     """The runs of one case in one arm."""
 
     planned: int = 0
@@ -75,6 +77,10 @@ class Cell:
     @cached_property
     def marks(self) -> list[dict[str, bool]]:
         return [marks for run in self.usable if (marks := lift_marks(run))]
+
+    @cached_property
+    def grades(self) -> dict[str, list[Grade]]:
+        return tally(map(named_grades, self.usable))
 
     @cached_property
     def scores(self) -> list[float]:
@@ -97,16 +103,18 @@ class Cell:
 
 @dataclass
 class CaseRuns:
+    """One case with its runs, sorted by arm."""
+
     case: Case
-    new: Cell
+    new: ArmRuns
     """The with-skill runs that the user asked for."""
-    base: Cell
-    fresh_new: Cell = field(default_factory=Cell)
+    base: ArmRuns
+    fresh_new: ArmRuns = field(default_factory=ArmRuns)
     """Confirmation runs, as are `fresh_old`."""
-    fresh_old: Cell = field(default_factory=Cell)
+    fresh_old: ArmRuns = field(default_factory=ArmRuns)
 
     @property
-    def cells(self) -> tuple[Cell, ...]:
+    def arms(self) -> tuple[ArmRuns, ...]:
         return self.new, self.base, self.fresh_new, self.fresh_old
 
     @property
@@ -116,9 +124,7 @@ class CaseRuns:
     @cached_property
     def graded(self) -> bool:
         """Its runs should have grades. An imported case may have grades and no assertions."""
-        return any(check.supported for check in self.case.checks) or any(
-            run.grading.expectations for run in self.new.usable + self.base.usable if run.grading
-        )
+        return any(check.supported for check in self.case.checks) or bool(self.new.grades or self.base.grades)
 
     @cached_property
     def in_lift(self) -> bool:
@@ -133,7 +139,7 @@ def by_case(results: Results) -> list[CaseRuns]:
     manifest = results.manifest
     planned = 0 if manifest.kind == "imported" else manifest.runs
     cases = {
-        case.key: CaseRuns(case, Cell(planned), Cell(planned if manifest.baseline_arm else 0))
+        case.key: CaseRuns(case, ArmRuns(planned), ArmRuns(planned if manifest.baseline_arm else 0))
         for case in manifest.cases
     }
     for run in sorted(results.runs, key=lambda run: run.record.number):

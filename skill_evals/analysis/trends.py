@@ -6,46 +6,49 @@ from dataclasses import dataclass
 
 from skill_evals.analysis import gaps, stats
 from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.grouping import grouped
 from skill_evals.records import OLD_SKILL, Call
 
 
 @dataclass(frozen=True)
-class Reading:
+class TrendPoint:
+    """The value of one measure in one iteration."""
+
     value: float | None = None
     interval: stats.Interval | None = None
 
 
-Lines = dict[str, list[Reading]]
-"""By name, a reading for every iteration. Rates and scores all run from 0 to 1."""
+Lines = dict[str, list[TrendPoint]]
+"""By name, a point for every iteration. Rates and scores all run from 0 to 1."""
 
 
-def _over_cases(values: Sequence[float]) -> Reading:
+def _over_cases(values: Sequence[float]) -> TrendPoint:
     """With a t interval, which speaks of further prompts like these."""
     bounds = stats.t_interval(values)
-    return Reading(stats.mean(values), bounds and (max(0.0, bounds[0]), bounds[1]))
+    return TrendPoint(stats.mean(values), bounds and (max(0.0, bounds[0]), bounds[1]))
 
 
-def _lines(points: Sequence[dict[str, Reading]]) -> Lines:
+def _lines(points: Sequence[dict[str, TrendPoint]]) -> Lines:
     names = dict.fromkeys(name for point in points for name, found in point.items() if found.value is not None)
-    return {name: [point.get(name, Reading()) for point in points] for name in names}
+    return {name: [point.get(name, TrendPoint()) for point in points] for name in names}
 
 
-def _pass_rate(benchmark: Benchmark) -> dict[str, Reading]:
+def _pass_rate(benchmark: Benchmark) -> dict[str, TrendPoint]:
     rates = (case.with_skill.pass_rate for case in benchmark.cases if not case.excluded)
     return {"With skill": _over_cases([rate for rate in rates if rate is not None])}
 
 
-def _lift(benchmark: Benchmark) -> dict[str, Reading]:
+def _lift(benchmark: Benchmark) -> dict[str, TrendPoint]:
     name = "Over the old version" if benchmark.metadata.baseline_arm == OLD_SKILL else "Over no skill"
-    return {name: Reading(benchmark.verdict.lift, benchmark.verdict.interval)}
+    return {name: TrendPoint(benchmark.verdict.lift, benchmark.verdict.interval)}
 
 
-def _triggers(benchmark: Benchmark) -> dict[str, Reading]:
+def _triggers(benchmark: Benchmark) -> dict[str, TrendPoint]:
     found = {"Trigger": benchmark.triggers.should_trigger, "No-trigger": benchmark.triggers.should_not_trigger}
-    return {name: Reading(item.rate, item.interval) for name, item in found.items() if item}
+    return {name: TrendPoint(item.rate, item.interval) for name, item in found.items() if item}
 
 
-def _sections(benchmark: Benchmark) -> dict[str, Reading]:
+def _sections(benchmark: Benchmark) -> dict[str, TrendPoint]:
     scores = defaultdict[str, dict[str, list[float]]](lambda: defaultdict(list))
     for row in benchmark.judging.sections:
         if row.section is not None and row.with_skill is not None:
@@ -65,7 +68,4 @@ def trends(benchmarks: Sequence[Benchmark]) -> dict[str, Lines]:
 
 
 def spend_by(calls: Iterable[Call], key: Callable[[Call], str]) -> dict[str, gaps.Spend]:
-    groups = defaultdict(list)
-    for call in calls:
-        groups[key(call)].append(call)
-    return {name: spend for name, own in groups.items() if (spend := gaps.total_spend(own))}
+    return {name: spend for name, own in grouped(calls, key).items() if (spend := gaps.total_spend(own))}

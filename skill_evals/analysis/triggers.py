@@ -4,12 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from skill_evals.analysis import scores, stats
+from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Results, Run
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data, digest
 
 
 class QueryRow(Data):
+    """Whether one query triggered the skill, over all of its runs."""
+
     query: str
     should_trigger: bool
     triggered: bool | None
@@ -32,6 +35,8 @@ class QueryRow(Data):
 
 
 class Accuracy(Data):
+    """A share of right outcomes, with its interval."""
+
     correct: int
     queries: int
     rate: float | None
@@ -45,6 +50,8 @@ class Accuracy(Data):
 
 
 class Triggers(Data):
+    """Trigger and no-trigger accuracy, and each query's result."""
+
     trigger_accuracy: float | None = None
     no_trigger_accuracy: float | None = None
     queries: tuple[QueryRow, ...] = ()
@@ -67,12 +74,16 @@ class Route(Data):
 
 
 class SkillRouting(Data):
+    """One skill's precision and recall when it competes with others."""
+
     skill: str
     precision: Accuracy
     recall: Accuracy
 
 
 class Collision(Data):
+    """The queries that one skill took from another."""
+
     owner: str
     taken_by: str
     queries: tuple[str, ...]
@@ -81,6 +92,8 @@ class Collision(Data):
 
 
 class Routing(Data):
+    """Which of the competing skills each query went to."""
+
     skills: tuple[SkillRouting, ...]
     routes: tuple[Route, ...]
     collisions: tuple[Collision, ...]
@@ -127,11 +140,8 @@ def query_rows(results: Results) -> list[QueryRow]:
     manifest = results.manifest
     if not manifest.triggers:
         return []
-    runs = defaultdict(list)
-    for run in results.runs:
-        record = run.record
-        if record.arm == WITH_SKILL and record.purpose != "confirmation":
-            runs[record.case, record.query].append(run)
+    requested = (run for run in results.runs if run.record.arm == WITH_SKILL and run.record.purpose != "confirmation")
+    runs = grouped(requested, lambda run: (run.record.case, run.record.query))
     rows = [_row(results, query, runs[None, query.number]) for query in manifest.queries]
     for case in manifest.cases:
         made = runs[case.key, None]
@@ -183,10 +193,7 @@ def routing(results: Results, together: Sequence[Results]) -> Routing | None:
     rows = _destinations([by_skill[name] for name in sorted(by_skill)])
     right, wrong, routes, collisions = Counter[str](), Counter[str](), [], []
     for (skill, wanted), went in rows.items():
-        taken = defaultdict(list)
-        for query, to in went.items():
-            if to is not None:
-                taken[to].append(query)
+        taken = {to: queries for to, queries in grouped(went, went.get).items() if to is not None}
         counts = {to: len(queries) for to, queries in sorted(taken.items())}
         routes.append(Route(skill=skill, wanted=wanted, went_to=counts, nobody=len(went) - sum(counts.values())))
         for to, queries in taken.items():

@@ -1,6 +1,7 @@
 """How a skill fared in real use, and whether that moved when the skill changed."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from statistics import median
 from typing import Literal
 
 from skill_evals.analysis import stats
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.stats import Interval
 from skill_evals_runner.data import Data
 
@@ -19,6 +21,8 @@ Source = Literal["loaded text", "git", "iterations"]
 
 @dataclass
 class SkillUse:
+    """One load of a skill in an agent's logs, and the work that followed."""
+
     id: str
     name: str
     folder: str
@@ -36,6 +40,8 @@ class SkillUse:
 
 
 class Period(Data):
+    """The errors, time and tokens of a set of uses."""
+
     uses: int
     tool_calls: int
     tool_errors: int
@@ -48,7 +54,9 @@ class Period(Data):
     mean_tokens: float | None
 
 
-class Change(Data):
+class VersionChange(Data):
+    """A skill's uses before and after its latest edit."""
+
     at: datetime
     source: Source
     before: Period
@@ -59,12 +67,14 @@ class Change(Data):
 
 
 class SkillUsage(Period):
+    """How one skill fared in real use."""
+
     skill: str
     path: str
     has_suite: bool | None
     """Null if the skill is not on this machine."""
     last_used: datetime
-    change: Change | None
+    change: VersionChange | None
 
 
 def period(uses: Sequence[SkillUse]) -> Period:
@@ -100,12 +110,10 @@ def text_changes(uses: Sequence[SkillUse]) -> list[datetime]:
     return [new.started for old, new in pairwise(known) if new.body_hash != old.body_hash]
 
 
-def latest_change(uses: Sequence[SkillUse], source: Source, times: Iterable[datetime]) -> Change | None:
+def latest_change(uses: Sequence[SkillUse], source: Source, times: Iterable[datetime]) -> VersionChange | None:
     """The last version that was used, against the one that was used before it."""
     edges = sorted(times)
-    versions: dict[int, list[SkillUse]] = {}
-    for use in uses:
-        versions.setdefault(sum(edge <= use.started for edge in edges), []).append(use)
+    versions = grouped(uses, lambda use: bisect_right(edges, use.started))
     if len(versions) < 2:
         return None
     old, new = sorted(versions)[-2:]
@@ -115,7 +123,7 @@ def latest_change(uses: Sequence[SkillUse], source: Source, times: Iterable[date
     (old_low, old_high), (new_low, new_high) = before.error_rate_interval, after.error_rate_interval
     down = math.hypot(after.error_rate - new_low, old_high - before.error_rate)
     up = math.hypot(new_high - after.error_rate, before.error_rate - old_low)
-    return Change(
+    return VersionChange(
         at=edges[new - 1],
         source=source,
         before=before,

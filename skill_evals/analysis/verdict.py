@@ -7,13 +7,16 @@ from statistics import fmean
 from typing import Literal
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.scores import CaseRuns, Cell, passed_whole
+from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.scores import ArmRuns, CaseRuns, passed_whole
 from skill_evals_runner.data import Data
 
 _POWER = 0.8
 _TARGETS = (0.2, 0.1, 0.05)
 _BOOTSTRAP_CASES = 20
-Doubt = Literal["no_baseline", "not_measured", "too_small", "missing_grades", "within_noise"]
+ArmPair = tuple[ArmRuns, ArmRuns]
+"""One case's new runs, and those that they are compared with."""
+InconclusiveReason = Literal["no_baseline", "not_measured", "too_small", "missing_grades", "within_noise"]
 
 
 class McNemar(Data):
@@ -25,6 +28,8 @@ class McNemar(Data):
 
 
 class Verdict(Data):
+    """Whether the skill did better or worse than its baseline, and the evidence."""
+
     result: Literal["better", "worse", "inconclusive"] = "inconclusive"
     """About these cases."""
     lift: float | None = None
@@ -33,7 +38,7 @@ class Verdict(Data):
     """95%, about further prompts like these. Null when the cases' differences do not vary."""
     p_value: float | None = None
     """Two-sided, from permuting arm labels within each case."""
-    reason: Doubt | None = None
+    reason: InconclusiveReason | None = None
     """Why it is inconclusive."""
     cases: int = 0
     bootstrap_interval: stats.Interval | None = None
@@ -51,6 +56,8 @@ class Need(Data):
 
 
 class Sensitivity(Data):
+    """How small a change the suite can detect, and what a smaller one would take."""
+
     noise: float | None
     """The standard deviation of a run's pass rate within one case and arm. Null without repeats."""
     detectable: float | None = None
@@ -85,7 +92,7 @@ class Group(Data):
     spread: float
 
 
-def decide(pairs: Sequence[tuple[Cell, Cell]]) -> Verdict:
+def decide(pairs: Sequence[ArmPair]) -> Verdict:
     """The verdict on each case's new runs against its old ones."""
     measured = [(new, old) for new, old in pairs if new.scores and old.scores]
     if not measured:
@@ -93,7 +100,7 @@ def decide(pairs: Sequence[tuple[Cell, Cell]]) -> Verdict:
     strata = [(new.scores, old.scores) for new, old in measured]
     differences = stats.differences(strata)
     lift, p_value = stats.tidy(fmean(differences)), stats.permutation_p(strata)
-    reason: Doubt | None = None
+    reason: InconclusiveReason | None = None
     if p_value > stats.LEVEL:
         reason = "within_noise" if _can_conclude(_sizes(measured)) else "too_small"
     elif _could_be_overturned(pairs, strata, rose=lift > 0):
@@ -114,7 +121,7 @@ def verdict(cases: Sequence[CaseRuns]) -> Verdict:
     return decide([(case.new, case.base) for case in cases if case.in_lift])
 
 
-def _sizes(pairs: Sequence[tuple[Cell, Cell]]) -> list[tuple[int, int]]:
+def _sizes(pairs: Sequence[ArmPair]) -> list[tuple[int, int]]:
     return [(len(new.scores), len(old.scores)) for new, old in pairs]
 
 
@@ -122,7 +129,7 @@ def _can_conclude(sizes: Sequence[tuple[int, int]]) -> bool:
     return stats.smallest_p(sizes) <= stats.LEVEL
 
 
-def _could_be_overturned(pairs: Sequence[tuple[Cell, Cell]], seen: Sequence[stats.Stratum], *, rose: bool) -> bool:
+def _could_be_overturned(pairs: Sequence[ArmPair], seen: Sequence[stats.Stratum], *, rose: bool) -> bool:
     """Tests again with every missing grade set against the verdict."""
     filled = [(new.filled(not rose), old.filled(rose)) for new, old in pairs]
     worst = [(new, old) for new, old in filled if new and old]
@@ -131,8 +138,8 @@ def _could_be_overturned(pairs: Sequence[tuple[Cell, Cell]], seen: Sequence[stat
     return (fmean(stats.differences(worst)) > 0) != rose or stats.permutation_p(worst) > stats.LEVEL
 
 
-def _mcnemar(pairs: Sequence[tuple[Cell, Cell]]) -> McNemar | None:
-    if any(len(cell.runs) != 1 for pair in pairs for cell in pair):
+def _mcnemar(pairs: Sequence[ArmPair]) -> McNemar | None:
+    if any(len(arm.runs) != 1 for pair in pairs for arm in pair):
         return None
     outcomes = [(passed_whole(new.runs[0]), passed_whole(old.runs[0])) for new, old in pairs]
     gained, lost = outcomes.count((True, False)), outcomes.count((False, True))
@@ -150,7 +157,7 @@ def sensitivity(cases: Sequence[CaseRuns]) -> Sensitivity | None:
         return None
     # Without a baseline, this speaks of a comparison with another arm of the same size.
     sizes = _sizes([(case.new, case.base if case.paired else case.new) for case in counted])
-    samples = [cell.scores for case in counted for cell in (case.new, case.base) if cell.scores]
+    samples = [arm.scores for case in counted for arm in (case.new, case.base) if arm.scores]
     freedom = sum(len(scores) - 1 for scores in samples)
     noise = stats.tidy(math.sqrt(sum(map(stats.squares, samples)) / freedom)) if freedom else None
     if not _can_conclude(sizes):
@@ -199,23 +206,20 @@ def _slice(by: Literal["tag", "split"], name: str, cases: Sequence[CaseRuns]) ->
 
 
 def groups(cases: Sequence[CaseRuns]) -> tuple[Group, ...]:
-    members = defaultdict(list)
-    for case in cases:
-        if case.case.group and case.in_lift and case.new.scores:
-            members[case.case.group].append((stats.tidy(fmean(case.new.scores)), case.label))
-    found = []
-    for name, variants in members.items():
-        (low, low_case), (high, high_case) = min(variants), max(variants)
-        if len(variants) > 1:
-            found.append(
-                Group(
-                    name=name,
-                    cases=len(variants),
-                    lowest=low,
-                    lowest_case=low_case,
-                    highest=high,
-                    highest_case=high_case,
-                    spread=stats.tidy(high - low),
-                )
-            )
+    members = grouped((case for case in cases if case.in_lift and case.new.scores), lambda case: case.case.group)
+    found = [_group(name, variants) for name, variants in members.items() if name and len(variants) > 1]
     return tuple(sorted(found, key=lambda group: -group.spread))
+
+
+def _group(name: str, variants: Sequence[CaseRuns]) -> Group:
+    rates = [(stats.tidy(fmean(case.new.scores)), case.label) for case in variants]
+    (low, low_case), (high, high_case) = min(rates), max(rates)
+    return Group(
+        name=name,
+        cases=len(variants),
+        lowest=low,
+        lowest_case=low_case,
+        highest=high,
+        highest_case=high_case,
+        spread=stats.tidy(high - low),
+    )

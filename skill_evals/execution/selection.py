@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from skill_evals.analysis import failed_cases
+from skill_evals.analysis.scores import failed_cases
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import AgentConfig
 from skill_evals.execution.fixtures import FixtureCache

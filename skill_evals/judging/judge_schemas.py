@@ -8,10 +8,7 @@ from skill_evals.checks.judged import JudgedCheck, ReplySchema, Verdict, reply_s
 
 _QUOTATION = re.compile(r'"[^"]*"|“[^“”]*”')
 _QUOTED_WORDS = 4
-REMARKS = {
-    "trivial": "Almost any output would meet it.",
-    "unverifiable": "It cannot be verified from the run.",
-}
+REMARKS = {"trivial": "Almost any output would meet it.", "unverifiable": "It cannot be verified from the run."}
 
 
 def verdict_schema(check: JudgedCheck, *, gaps: bool) -> ReplySchema:

@@ -41,7 +41,7 @@ class SheetRow(Data):
 
 
 @dataclass(frozen=True)
-class Item:
+class GradedAssertion:
     """One assertion on one stored run."""
 
     iteration: Iteration
@@ -94,7 +94,7 @@ class Item:
         return f"[open {copy}]"
 
 
-def graded_items(folder: SkillFolder, wanted: Callable[[Check], bool]) -> Iterator[Item]:
+def graded_items(folder: SkillFolder, wanted: Callable[[Check], bool]) -> Iterator[GradedAssertion]:
     """Newest iteration first. Identical work comes once."""
     seen = set()
     for iteration in reversed(folder.iterations()):
@@ -108,37 +108,36 @@ def graded_items(folder: SkillFolder, wanted: Callable[[Check], bool]) -> Iterat
             for check in filter(wanted, case.checks):
                 if check.text in grades and (sample, check.text) not in seen:
                     seen.add((sample, check.text))
-                    yield Item(iteration, run, case, check, grades[check.text], sample)
+                    yield GradedAssertion(iteration, run, case, check, grades[check.text], sample)
 
 
 def is_judged(check: Check) -> bool:
     return isinstance(check, JudgedCheck)
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread(items: Sequence[GradedAssertion], count: int) -> list[GradedAssertion]:
     """A seeded sample with passes and fails in equal parts where there are enough, in an order that hides which."""
-    chance = random.Random(0)
+    generator = random.Random(0)
     sides = defaultdict(list)
-    for item in chance.sample(items, len(items)):
+    for item in generator.sample(items, len(items)):
         sides[item.passed].append(item)
     chosen = [item for item in chain(*zip_longest(*sides.values())) if item][:count]
-    return chance.sample(chosen, len(chosen))
+    return generator.sample(chosen, len(chosen))
 
 
-def unlabelled(folder: SkillFolder, store: LabelStore, count: int | None) -> list[Item]:
+def unlabelled(folder: SkillFolder, store: LabelStore, count: int | None) -> list[GradedAssertion]:
     """Without a count, as many as it takes to have enough."""
     done = store.verdicts()
     count = max(0, ENOUGH - len(done)) if count is None else count
-    return spread(
-        [item for item in graded_items(folder, is_judged) if (item.sample, item.check.text) not in done], count
-    )
+    items = [item for item in graded_items(folder, is_judged) if (item.sample, item.check.text) not in done]
+    return spread(items, count)
 
 
-def label(store: LabelStore, item: Item, passed: bool) -> None:
+def label(store: LabelStore, item: GradedAssertion, passed: bool) -> None:
     store.add(item.iteration, item.run, item.case, item.check.text, passed)
 
 
-def write_sheet(path: Path, items: Sequence[Item], skill: Skill) -> int:
+def write_sheet(path: Path, items: Sequence[GradedAssertion], skill: Skill) -> int:
     if not items:
         raise InputError("No judged assertion is left to label. Run the suite to make some.")
     if path.exists():

@@ -19,8 +19,6 @@ from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import RUN_DIR
 
-Position = Literal["first", "second", "tie"]
-
 SYSTEM = f"""\
 You compare two results of the same task, and say which serves the user better. Correctness comes first, then \
 completeness, then clarity. Neither the order nor the length of a result says anything about its quality.
@@ -35,7 +33,7 @@ Reply with JSON: a short `reason`, then the `winner`, which is `tie` unless one 
 
 class _Choice(Reply):
     reason: str
-    winner: Position
+    winner: Literal["first", "second", "tie"]
 
 
 async def prefer(
@@ -48,8 +46,7 @@ async def prefer(
     except CannotGrade as reason:
         unjudged: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
         return Preference(case=case.key, number=number, reasons=(str(reason),), **unjudged)
-    choices: list[Position | None] = []
-    reasons = []
+    choices, reasons = [], []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
         shown = await to_thread.run_sync(_judge_input, case, sides, skill, judge.model)
         key = digest(SYSTEM, shown.hash, judge.model.name, f"{number} {order}")

@@ -13,6 +13,8 @@ _MAX_TURNS = 4
 
 
 class AgentModel:
+    """A `Model` that answers by running an agent."""
+
     media_types: frozenset[str] = frozenset()
     max_chars = 200_000
 

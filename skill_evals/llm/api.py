@@ -1,8 +1,6 @@
 """The Messages API, through the `anthropic` SDK."""
 
 import base64
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -25,6 +23,8 @@ _UNUSABLE = {
 
 
 class ApiModel:
+    """A `Model` that answers through the Messages API."""
+
     reports_cost = False
     media_types = IMAGES | {PDF}
     max_chars = 400_000
@@ -50,9 +50,10 @@ class ApiModel:
             raise InvalidReply(_UNUSABLE[message.stop_reason])
         return "".join(block.text for block in message.content if block.type == "text")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._client:
-            await self._client.close()
+            with anyio.CancelScope(shield=True):
+                await self._client.close()
 
     def _connect(self) -> "AsyncAnthropic":
         from anthropic import AsyncAnthropic
@@ -85,16 +86,6 @@ class ApiModel:
         if message is None:
             raise AgentError("server", "the endpoint sent no message; is ANTHROPIC_BASE_URL right?")
         return message
-
-
-@asynccontextmanager
-async def open_api(name: str, timeout: float) -> AsyncIterator[ApiModel]:
-    model = ApiModel(name, timeout)
-    try:
-        yield model
-    finally:
-        with anyio.CancelScope(shield=True):
-            await model.close()
 
 
 def content_blocks(question: Question) -> list[Any]:

@@ -54,10 +54,8 @@ async def ask(
             raise
         except InvalidReply as error:
             problem = redact(str(error))
-            correction = (
-                f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault."
-            )
-            asked = replace(question, parts=(*question.parts, correction))
+            note = f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault."
+            asked = replace(question, parts=(*question.parts, note))
         else:
             return reply
     raise InvalidReply(f"no usable reply from {model.name} in {attempts} attempt{'s' * (attempts != 1)}: {problem}")

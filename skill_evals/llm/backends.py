@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, nullcontext
 
 from skill_evals.errors import InputError
 from skill_evals.llm.base import Model
@@ -78,9 +78,9 @@ def _opener(settings: Settings) -> AbstractAsyncContextManager[Model]:
         case "api" if not _has_key():
             raise InputError("--judge api needs ANTHROPIC_API_KEY. With a subscription, use --judge claude.")
         case "api":
-            return api.open_api(name, settings.timeout)
+            return aclosing(api.ApiModel(name, settings.timeout))
         case "claude":
-            return claude.open_claude(name, settings.timeout)
+            return nullcontext(claude.ClaudeModel(name, settings.timeout))
         case "gateway" if not (settings.judge_url and settings.judge_model):
             raise InputError("A gateway needs both --judge-url and --judge-model.")
         case "gateway":

@@ -24,6 +24,8 @@ class Media:
 
 @dataclass(frozen=True)
 class Question:
+    """What a model is asked: a system prompt, and one message of text and media."""
+
     system: str
     parts: tuple[str | Media, ...]
     max_tokens: int = 8000
@@ -34,6 +36,8 @@ class InvalidReply(Exception):
 
 
 class Model(Protocol):
+    """What a backend provides in order to serve as the judge or the optimizer."""
+
     name: str
     """The model, as provenance and the price table know it."""
     reports_cost: bool

@@ -3,8 +3,6 @@
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +32,7 @@ _VARIABLES = {
 }
 # The CLI obeys a /command and expands an @file in the last block of a message, so that block is always ours.
 _CLOSING = "Give your reply through the StructuredOutput tool."
+_NOT_INSTALLED = "Claude Code is not on PATH. Install it and log in, or set ANTHROPIC_API_KEY."
 _KINDS: dict[str, ErrorKind] = {"authentication_failed": "auth", "billing_error": "billing", "model_not_found": "model"}
 _ADVICE = {
     "auth": " Run `claude` and log in, or set ANTHROPIC_API_KEY.",
@@ -43,12 +42,16 @@ _ADVICE = {
 
 
 class ClaudeModel:
+    """A `Model` that answers by running the Claude Code CLI."""
+
     reports_cost = True
     media_types = IMAGES | {PDF}
     max_chars = 400_000
 
-    def __init__(self, name: str, program: str, timeout: float) -> None:
-        self.name, self._program, self._timeout = name, program, timeout
+    def __init__(self, name: str, timeout: float) -> None:
+        if not (program := shutil.which("claude")):
+            raise AgentError("unavailable", _NOT_INSTALLED)
+        self.name, self._program, self._timeout = name, str(Path(program).absolute()), timeout
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         content = content_blocks(replace(question, parts=(*question.parts, _CLOSING)))
@@ -74,13 +77,6 @@ class ClaudeModel:
             meter(_usage(model, spent))
         error = next((record["error"] for record in reversed(records) if "error" in record), "")
         return _reply(result, str(error))
-
-
-@asynccontextmanager
-async def open_claude(name: str, timeout: float) -> AsyncIterator[ClaudeModel]:
-    if not (program := shutil.which("claude")):
-        raise AgentError("unavailable", "Claude Code is not on PATH. Install it and log in, or set ANTHROPIC_API_KEY.")
-    yield ClaudeModel(name, str(Path(program).absolute()), timeout)
 
 
 def _usage(model: str, spent: dict[str, Any]) -> Usage:

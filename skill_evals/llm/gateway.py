@@ -27,6 +27,8 @@ _OPTIONAL = ("response_format", "max_tokens")
 
 
 class GatewayModel:
+    """A `Model` that answers through an OpenAI-compatible endpoint."""
+
     reports_cost = False
     media_types = IMAGES
     max_chars = 200_000
@@ -102,9 +104,8 @@ class GatewayModel:
 
     def _explain(self, response: "httpx2.Response") -> AgentError:
         if 300 <= response.status_code < 400:
-            return AgentError(
-                "unavailable", f"{self._host} redirects elsewhere. Give the final address as --judge-url."
-            )
+            message = f"{self._host} redirects elsewhere. Give the final address as --judge-url."
+            return AgentError("unavailable", message)
         kind = "billing" if "insufficient_quota" in response.text else kind_of_status(response.status_code)
         withheld = os.environ.get(KEY) and "authorization" not in self._client.headers
         advice = {
@@ -118,6 +119,8 @@ class GatewayModel:
 
 
 class LocalModel(GatewayModel):
+    """A `Model` that llama.cpp serves on this machine."""
+
     reports_cost = True
     media_types = frozenset()
 

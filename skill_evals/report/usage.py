@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from skill_evals.analysis import wording
-from skill_evals.analysis.usage import DAYS, Change, Period, SkillUsage
+from skill_evals.analysis.usage import DAYS, Period, SkillUsage, VersionChange
 
 _HEADERS = ("Skill", "Uses", "Tool errors", "p95 time", "Mean tokens", "Suite", "Folder")
 _SUITE = {True: "yes", False: "no suite", None: "not found"}
@@ -38,7 +38,7 @@ def _row(usage: SkillUsage) -> tuple[str, ...]:
     )
 
 
-def _change(skill: str, change: Change) -> str:
+def _change(skill: str, change: VersionChange) -> str:
     rows = [("Before", *_period(change.before)), ("After", *_period(change.after))]
     low, high = change.interval
     reading = "more often" if low > 0 else "less often" if high < 0 else "no clear change"

@@ -59,7 +59,7 @@ def calibrate(path: Path, config: Config, progress: Progress) -> CommandResult:
     return CommandResult([measured], describe(measured), Exit.INCOMPLETE if measured.ungraded else Exit.MEASURED)
 
 
-def _ask_for_labels(store: LabelStore, items: Sequence[labelling.Item], progress: Progress) -> None:
+def _ask_for_labels(store: LabelStore, items: Sequence[labelling.GradedAssertion], progress: Progress) -> None:
     for number, item in enumerate(items, 1):
         row = item.row(store.suite.skill)
         parts = (f"Prompt:\n{row.prompt}", row.given, row.work, f"Assertion: {row.assertion}")

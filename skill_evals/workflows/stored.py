@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from skill_evals.analysis import make_pin
-from skill_evals.analysis.pin import lowered
+from skill_evals.analysis.pin import lowered, make_pin
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals.analysis import Benchmark, analyse, compare, failed_cases, make_pin, matrix
+from skill_evals.analysis import Benchmark, analyse, compare, matrix
+from skill_evals.analysis.pin import make_pin
+from skill_evals.analysis.scores import failed_cases
 from skill_evals.errors import InputError
 from skill_evals.records import Call, FactScore, Grade, Grading, Preference, Tokens
 from skill_evals.report import junit, markdown, terminal

@@ -1,7 +1,9 @@
 import pytest
 
 from benchmarks import gate_simulation as simulated
-from skill_evals.analysis import analyse, confirmations, make_pin
+from skill_evals.analysis import analyse
+from skill_evals.analysis.pin import make_pin
+from skill_evals.analysis.regression import confirmations
 from skill_evals.records import Version
 from skill_evals.report import terminal
 from skill_evals.settings import Thresholds

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.cases import CaseRow
-from skill_evals.analysis.trends import Lines, Reading
+from skill_evals.analysis.trends import Lines, TrendPoint
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +86,7 @@ def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
         return Chart(_svg(axes, title), note)
 
 
-def _line(axes: "Axes", line: Sequence[Reading], shift: float, colour: str) -> None:
+def _line(axes: "Axes", line: Sequence[TrendPoint], shift: float, colour: str) -> None:
     points = [(place + shift, 100 * item.value) for place, item in enumerate(line) if item.value is not None]
     axes.plot([x for x, _ in points], [y for _, y in points], "o-", color=colour, linewidth=2, markersize=7)
     for place, item in enumerate(line):

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from skill_evals.analysis import Benchmark, confirmations
+from skill_evals.analysis import Benchmark
+from skill_evals.analysis.regression import confirmations
 from skill_evals.analysis.trigger_change import compares_triggers, in_doubt
 from skill_evals.analysis.triggers import majority
 from skill_evals.command_result import CommandResult
