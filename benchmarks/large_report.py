@@ -33,9 +33,9 @@ def measure(iteration: Iteration) -> dict[str, float]:
     results = iteration.results()
     benchmark = analyse(results)
     memory, start = peak_megabytes(), time.process_time()
-    from skill_evals.report import html
+    from skill_evals.report.html import standalone
 
-    size = len(html.render(iteration, results, benchmark).encode())
+    size = len(standalone.render(iteration, results, benchmark).encode())
     return {"seconds": time.process_time() - start, "memory": peak_megabytes() - memory, "size": size / 1e6}
 
 

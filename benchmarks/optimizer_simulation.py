@@ -15,9 +15,9 @@ import click
 from tabulate import tabulate
 
 from skill_evals.settings import Settings
-from skill_evals.studies.optimize.analysis import Asked, Seen
+from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
 from skill_evals.studies.optimize.queries import divide
-from skill_evals.studies.optimize.search import Briefing, DescriptionSearch, Effort, held_out_runs
+from skill_evals.studies.optimize.search import Briefing, DescriptionSearch, SearchLimits, held_out_runs
 from skill_evals.suites.model import Query
 
 SKILL, ORIGINAL, PLANTED = "skill", "The original.", "The planted candidate."
@@ -59,15 +59,15 @@ class World:
         if scenario.planted:
             self.proposals[self.random.randrange(len(self.proposals))] = PLANTED
         self.rates: dict[tuple[str, int], float] = {}
-        self.runs = defaultdict[tuple[str, int], list[Asked]](list)
+        self.runs = defaultdict[tuple[str, int], list[SkillsAsked]](list)
 
     async def propose(self, briefing: Briefing) -> Sequence[str]:
         return self.proposals[(briefing.round - 1) * briefing.wanted :]
 
-    async def measure(self, descriptions: Sequence[str], queries: Sequence[Query], runs: int) -> list[Seen]:
+    async def measure(self, descriptions: Sequence[str], queries: Sequence[Query], runs: int) -> list[RunsByQuery]:
         return [{query.number: self._run(text, query, runs) for query in queries} for text in descriptions]
 
-    def _run(self, description: str, query: Query, runs: int) -> list[Asked]:
+    def _run(self, description: str, query: Query, runs: int) -> list[SkillsAsked]:
         key, scenario = (description, query.number), self.scenario
         if key not in self.rates:
             rates = scenario.planted if description == PLANTED else scenario.usual
@@ -82,7 +82,7 @@ async def search(scenario: Scenario, seed: int) -> tuple[DescriptionSearch, Worl
     queries = [Query(number=n, text=f"query {n}", should_trigger=n % 2 == 0) for n in range(1, scenario.queries + 1)]
     split, world, runs = divide(queries, DEFAULTS.held_out / 100, seed), World(scenario, seed), DEFAULTS.runs
     found = DescriptionSearch(SKILL, ORIGINAL, split, lambda note: None)
-    effort = Effort(DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs))
+    effort = SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs))
     await found.optimize(world.measure, world.propose, effort)
     return found, world
 

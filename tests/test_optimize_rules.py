@@ -12,7 +12,7 @@ from skill_evals.studies.optimize.analysis import conflicts, paired_verdict
 from skill_evals.studies.optimize.phrases import blanked, words
 from skill_evals.studies.optimize.queries import MOST_GUARDS, divide, guarded, undivided
 from skill_evals.studies.optimize.rules import objection
-from skill_evals.studies.optimize.search import DescriptionSearch, Effort
+from skill_evals.studies.optimize.search import DescriptionSearch, SearchLimits
 from skill_evals.suites.model import Query
 
 
@@ -161,7 +161,7 @@ def search(right, *rounds):
         return rounds[briefing.round - 1]
 
     found = DescriptionSearch("tea", "the original", split, lambda note: None)
-    asyncio.run(found.optimize(measure, propose, Effort(len(rounds), 3, 3, 5)))
+    asyncio.run(found.optimize(measure, propose, SearchLimits(len(rounds), 3, 3, 5)))
     return found.winner, held_out_asked
 
 

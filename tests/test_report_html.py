@@ -3,9 +3,9 @@
 import pytest
 
 from skill_evals.analysis import analyse
-from skill_evals.report.html import render, standalone
-from skill_evals.report.html.previews import Allowance, preview
-from skill_evals.report.html.prose import Prose
+from skill_evals.report.html import standalone
+from skill_evals.report.html.previews import ByteBudget, preview
+from skill_evals.report.html.text import TextRenderer
 from skill_evals.store import feedback
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.job import File
@@ -15,7 +15,7 @@ from tests.support.project import case
 
 def page_of(iteration):
     results = iteration.results()
-    return render(iteration, results, analyse(results))
+    return standalone.render(iteration, results, analyse(results))
 
 
 def test_a_rebuild_keeps_and_shows_feedback_and_errors(project):
@@ -68,5 +68,5 @@ def test_past_the_budget_every_case_keeps_its_first_run(project, monkeypatch):
     ],
 )
 def test_tables_as_they_are_really_saved(project, name, content):
-    table = preview(name, project.write(name, content), None, Allowance(1000), Prose()).table
+    table = preview(name, project.write(name, content), None, ByteBudget(1000), TextRenderer()).table
     assert (table.headers, table.rows) == (["tea", "price"], [["x, y", "2"]])

@@ -19,6 +19,8 @@ _TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cr
 
 
 class ContentBlock(Data):
+    """One part of a message: text, a tool call or its result."""
+
     type: str
     text: str = ""
     id: str = ""
@@ -35,6 +37,8 @@ class ContentBlock(Data):
 
 
 class Message(Data):
+    """What the user or the model sent."""
+
     id: str = ""
     """Each block of a reply has a record of its own, and they all repeat its id and its usage."""
     model: str | None = None
@@ -52,6 +56,8 @@ class Message(Data):
 
 
 class LogRecord(Data):
+    """One line of a log: a message, and where it stands in the conversation."""
+
     type: str
     uuid: str
     timestamp: AwareDatetime
@@ -88,6 +94,8 @@ class LogRecord(Data):
 
 
 class LogFile:
+    """A log on disk. Iterating over it gives each of its records once."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.unreadable = 0

@@ -10,19 +10,21 @@ from skill_evals.suites.prompts import own_names, without_invocation
 
 
 @dataclass
-class Request:
+class UserRequest:
+    """One thing that the user typed, and whether the skill loaded for it."""
+
     number: int
     text: str
     loaded: bool
 
 
-def requests_in(path: Path, skill: Skill) -> list[Request]:
-    requests: list[Request] = []
+def requests_in(path: Path, skill: Skill) -> list[UserRequest]:
+    requests: list[UserRequest] = []
     try:
         for record in LogFile(path):
             if record.opens_turn and record.typed and not record.in_subagent:
                 invoked = without_invocation(record.typed, skill) is not None
-                requests.append(Request(len(requests) + 1, record.typed, invoked))
+                requests.append(UserRequest(len(requests) + 1, record.typed, invoked))
             elif requests and _loads(record, skill):
                 requests[-1].loaded = True
     except OSError as error:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under their headers."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     """The most telling first, since a long table may be cut."""
@@ -13,12 +15,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list, and the line that introduces it."""
+
     lead: str
     items: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Diff:
+    """A unified diff."""
+
     text: str
 
 
@@ -27,6 +33,8 @@ Block = str | Table | Bullets | Diff
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under one title."""
+
     title: str
     blocks: Sequence[Block]
     folded: bool = False
@@ -35,6 +43,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """A whole report: its headline, its first screen and its sections."""
+
     title: str
     headline: str
     opening: Sequence[Block]

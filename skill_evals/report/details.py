@@ -12,9 +12,10 @@ from skill_evals.report import sentences
 from skill_evals.report.blocks import Block, Table, table
 
 
-def score(value: float | None, sign: str = "") -> str:
-    """Of a rubric, which runs from 0 to 100."""
-    return NOT_MEASURED if value is None else f"{value:{sign}z.0f}"
+def scores(first: float | None, second: float | None, change: float | None) -> list[str]:
+    """Two scores of a rubric, which runs from 0 to 100, and their difference."""
+    cells = (first, ""), (second, ""), (change, "+")
+    return [NOT_MEASURED if value is None else f"{value:{sign}z.0f}" for value, sign in cells]
 
 
 def _pairwise(found: Pairwise, subject: str) -> Iterator[Block]:
@@ -48,14 +49,7 @@ def judge(benchmark: Benchmark) -> Iterator[Block | None]:
     yield table(
         ["Case", "Rubric", "Section", new, base, base and "Difference"],
         (
-            [
-                row.case,
-                row.rubric,
-                row.section or "total",
-                score(row.with_skill),
-                score(row.baseline),
-                score(row.change, "+"),
-            ]
+            [row.case, row.rubric, row.section or "total", *scores(row.with_skill, row.baseline, row.change)]
             for row in found.sections
         ),
     )

@@ -15,9 +15,8 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
     blocks = [_one(estimate) for estimate in estimates]
     cost = sum(estimate.cost_usd for estimate in estimates)
     if len(estimates) > 1:
-        blocks.append(
-            f"In all: about {dollars(cost)} and {_duration(sum(estimate.seconds for estimate in estimates))}."
-        )
+        seconds = sum(estimate.seconds for estimate in estimates)
+        blocks.append(f"In all: about {dollars(cost)} and {_duration(seconds)}.")
     if budget is not None and cost > budget:
         blocks.append(f"The budget of {dollars(budget)} would run out first.")
     return "\n\n".join(blocks)
@@ -29,9 +28,8 @@ def _one(estimate: Estimate) -> str:
         which = f": cases {_some(estimate.cases)}; arms {_some(estimate.arms)}" if estimate.cases else ""
         lines.append(f"{estimate.case_runs} case runs{which}")
     if estimate.queries or estimate.query_runs:
-        lines.append(
-            f"up to {estimate.query_runs} query runs" + (f" for {estimate.queries} queries" * bool(estimate.queries))
-        )
+        which = f" for {estimate.queries} queries" if estimate.queries else ""
+        lines.append(f"up to {estimate.query_runs} query runs{which}")
     if estimate.stored_runs:
         lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
     if estimate.may_confirm:

@@ -8,10 +8,8 @@ from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import Check
+from skill_evals.analysis.grouping import grouped
 from skill_evals.report import sentences
-
-_Subject = tuple[str | None, int | None]
-"""A case's key, or a query's number."""
 
 
 def _add(parent: Element, tag: str, lines: Iterable[str] = (), **attributes: str) -> Element:
@@ -44,12 +42,9 @@ def _case_output(case: CaseRow) -> list[str]:
 
 
 def _tests(suite: Element, benchmark: Benchmark, name: str) -> None:
-    checks, errors = defaultdict[_Subject, list[Check]](list), defaultdict[_Subject, list[RunError]](list)
+    checks = grouped(benchmark.gate.checks, lambda check: (check.case, check.query))
+    errors = grouped(benchmark.errors, lambda error: (error.case, error.query))
     seconds, advisory = defaultdict[int | str, float](float), benchmark.gate.advisory
-    for check in benchmark.gate.checks:
-        checks[check.case, check.query].append(check)
-    for error in benchmark.errors:
-        errors[error.case, error.query].append(error)
     for run in benchmark.runs:
         seconds[run.eval_id] += run.result.time_seconds or 0
     for case in benchmark.cases:

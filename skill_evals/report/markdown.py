@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
-from skill_evals.report import across, outline
+from skill_evals.report import comparisons, outline
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Section, Table
 
 MAX_CHARACTERS = 60_000
@@ -92,8 +92,8 @@ def render(benchmark: Benchmark) -> str:
 
 
 def render_comparison(comparison: Comparison) -> str:
-    return render_page(across.comparison(comparison))
+    return render_page(comparisons.comparison(comparison))
 
 
 def render_matrix(matrix: Matrix) -> str:
-    return f"# Agents and models\n\n{_table(across.matrix(matrix), 200)}\n"
+    return f"# Agents and models\n\n{_table(comparisons.matrix(matrix), 200)}\n"

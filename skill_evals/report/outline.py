@@ -54,30 +54,18 @@ def _arms(benchmark: Benchmark) -> Table | None:
     new, base, delta = summary.with_skill, summary.baseline or summary.with_skill, summary.delta
     if not new.runs and not base.runs:
         return None
-    lift = None if benchmark.verdict.lift is None else f"{signed(benchmark.verdict.lift)} points"
+    lift = NOT_MEASURED if benchmark.verdict.lift is None else f"{signed(benchmark.verdict.lift)} points"
     measures = (
         ("Time per run", wording.seconds, new.time_seconds, base.time_seconds, delta.time_seconds),
         ("Tokens per run", wording.number, new.tokens, base.tokens, delta.tokens),
         ("Cost per run", wording.dollars, new.cost_usd, base.cost_usd, delta.cost_usd),
     )
-    rows = [
-        ("Pass rate", percent, new.pass_rate, base.pass_rate, lift),
-        *(
-            (name, show, now, was, change and wording.difference(float(change), show))
-            for name, show, now, was, change in measures
-        ),
-    ]
-    return table(
-        ["", new_name, base_name, base_name and "Difference"],
-        [
-            *([name, show(now.mean), show(was.mean), change or NOT_MEASURED] for name, show, now, was, change in rows),
-            [
-                "Runs finished",
-                *(f"{arm.runs:,}" + (f" ({arm.errors} errored)" if arm.errors else "") for arm in (new, base)),
-                "",
-            ],
-        ],
-    )
+    rows = [["Pass rate", percent(new.pass_rate.mean), percent(base.pass_rate.mean), lift]]
+    for name, show, now, was, change in measures:
+        difference = wording.difference(float(change), show) if change else NOT_MEASURED
+        rows.append([name, show(now.mean), show(was.mean), difference])
+    finished = (f"{arm.runs:,}" + (f" ({arm.errors} errored)" if arm.errors else "") for arm in (new, base))
+    return table(["", new_name, base_name, base_name and "Difference"], [*rows, ["Runs finished", *finished, ""]])
 
 
 def errors(benchmark: Benchmark) -> Iterator[Block]:
@@ -242,11 +230,7 @@ def routing(found: Routing) -> Iterator[Block]:
     yield Table(
         ["Meant for", *(f"to {column}" for column in columns.values()), "to nobody"],
         [
-            [
-                names[route.skill],
-                *(str(route.went_to.get(skill, "·")) for skill in names),
-                str(route.nobody or "·"),
-            ]
+            [names[route.skill], *(str(route.went_to.get(skill, "·")) for skill in names), str(route.nobody or "·")]
             for route in owned
         ],
     )

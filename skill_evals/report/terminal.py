@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
-from skill_evals.report import across, outline, sentences
+from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
@@ -27,7 +27,7 @@ def _block(block: Block, limit: int | None = None) -> str:
     return wording.clip(block, 1000)
 
 
-def render_blocks(blocks: Iterable[Block]) -> str:
+def render_blocks(blocks: Iterable[Block | None]) -> str:
     return "\n\n".join(map(_block, filled(blocks)))
 
 
@@ -48,9 +48,8 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
     about = benchmark.metadata
     agent = wording.clip(" ".join(filter(None, (about.agent, about.executor_model))), 60) if name_agent else ""
-    return "\n  ".join(
-        [_block(f"{about.skill_name}{agent and f' on {agent}'}: {sentences.headline(benchmark)}"), *lines]
-    )
+    headline = _block(f"{about.skill_name}{agent and f' on {agent}'}: {sentences.headline(benchmark)}")
+    return "\n  ".join([headline, *lines])
 
 
 def routing(benchmark: Benchmark) -> str:
@@ -59,11 +58,10 @@ def routing(benchmark: Benchmark) -> str:
 
 
 def matrix(matrix: Matrix) -> str:
-    return _block(across.matrix(matrix))
+    return _block(comparisons.matrix(matrix))
 
 
 def comparison(comparison: Comparison) -> str:
-    page = across.comparison(comparison)
-    return render_blocks(
-        [page.title, page.headline, *page.opening, *(b for part in page.sections for b in part.blocks)]
-    )
+    page = comparisons.comparison(comparison)
+    details = (block for section in page.sections for block in section.blocks)
+    return render_blocks([page.title, page.headline, *page.opening, *details])

@@ -5,13 +5,13 @@ spans of model requests and nowhere else, so that any sum over spans is right.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Call, Grade, Results, Run
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.data import digest
@@ -22,6 +22,8 @@ Attributes = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
+    """One timed step of a trace, in a form that needs no OpenTelemetry library."""
+
     name: str
     trace: str
     id: str
@@ -39,16 +41,14 @@ class Span:
 
 def spans_of(iteration: Iteration, benchmark: Benchmark) -> Iterator[Span]:
     results = iteration.results()
-    whole = _iteration_span(results, benchmark)
-    yield whole
-    calls = defaultdict(list)
-    for call in results.calls:
-        calls[None if call.cut_off else call.run].append(call)
+    iteration_span = _iteration_span(results, benchmark)
+    yield iteration_span
+    calls = grouped(results.calls, lambda call: None if call.cut_off else call.run)
     for run in results.runs:
-        yield from _RunTrace(iteration, results, run, whole).spans(calls.pop(run.id, []))
+        yield from _RunTrace(iteration, results, run, iteration_span).spans(calls.pop(run.id, []))
     # A run that was interrupted is not stored, but it may have been paid for.
     for unstored in calls.values():
-        yield from (_request(call, n, call.at, whole, {}) for n, call in enumerate(unstored))
+        yield from (_request(call, n, call.at, iteration_span, {}) for n, call in enumerate(unstored))
 
 
 def _identity(results: Results) -> Attributes:
@@ -86,22 +86,22 @@ def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
 
 
 class _RunTrace:
-    def __init__(self, iteration: Iteration, results: Results, run: Run, whole: Span) -> None:
-        self.run, self.folder, self.manifest, self.whole = run, iteration.folder_of(run), results.manifest, whole
-        record = run.record
+    def __init__(self, iteration: Iteration, results: Results, run: Run, iteration_span: Span) -> None:
+        self.run, self.folder, self.manifest = run, iteration.folder_of(run), results.manifest
+        self.iteration_span, record = iteration_span, run.record
         # A reused run's work belongs to the iteration that did it.
         self.worked = record.purpose != "reused"
-        self.start = record.started_at if self.worked and record.started_at else whole.start
+        self.start = record.started_at if self.worked and record.started_at else iteration_span.start
         self.seconds = (record.seconds or 0) if self.worked else 0
-        self.id = digest(whole.trace, run.id, self.start.isoformat())
+        self.id = digest(iteration_span.trace, run.id, self.start.isoformat())
         item = f"query-{record.query}" if record.case is None else f"eval-{record.case}"
         queried = "triggers" if record.arm == WITH_SKILL else f"triggers {record.arm}"
         kind, part = ("queries", queried) if record.case is None else ("cases", record.arm)
         self.shared = _identity(results) | {
             "skill_lift.run": run.id,
             "skill_lift.arm": record.arm,
-            "langfuse.experiment.id": digest(whole.trace, part),
-            "langfuse.experiment.name": f"{self.manifest.skill} {results.name} {part} {whole.trace[:6]}",
+            "langfuse.experiment.id": digest(iteration_span.trace, part),
+            "langfuse.experiment.name": f"{self.manifest.skill} {results.name} {part} {iteration_span.trace[:6]}",
             "langfuse.experiment.dataset.id": f"{self.manifest.skill}/{kind}",
             "langfuse.experiment.item.id": f"{self.manifest.skill}/{item}/run-{record.number}",
             "langfuse.experiment.item.root_observation_id": self.id,
@@ -111,9 +111,7 @@ class _RunTrace:
         yield (root := self._root())
         events = self.folder.events() if self.worked else []
         yield from self._tools(events, root)
-        judged = [call for call in calls if call.role != "agent"]
-        judge = self._judge(judged, root)
-        if judge:
+        if judge := self._judge([call for call in calls if call.role != "agent"], root):
             yield judge
         # The cost log has every attempt's requests; the transcript knows when the last attempt's were answered.
         times = iter([event.at for event in events if isinstance(event, Usage)])
@@ -159,14 +157,11 @@ class _RunTrace:
                 "skill_lift.error_message": record.failure.message if record.failure else None,
             },
             error=record.failure.kind if record.failure else None,
-            link=self.whole,
+            link=self.iteration_span,
         )
 
     def _tools(self, events: Sequence[Event], root: Span) -> Iterator[Span]:
-        results = defaultdict(list)
-        for event in events:
-            if isinstance(event, ToolResult):
-                results[event.id].append(event)
+        results = grouped((event for event in events if isinstance(event, ToolResult)), lambda result: result.id)
         for number, call in enumerate(event for event in events if isinstance(event, ToolCall)):
             result = results[call.id].pop(0) if results[call.id] else None
             start = self._time(call.at or 0)

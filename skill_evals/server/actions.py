@@ -13,7 +13,7 @@ from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.report.estimates import describe
 from skill_evals.server.catalog import analysed
-from skill_evals.server.launcher import RunRequest
+from skill_evals.server.launcher import RunForm
 from skill_evals.server.pages import entry_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelStore
@@ -80,8 +80,7 @@ def complete(request: Request, body: Completion) -> None:
 def label(request: Request, body: UserLabel) -> int:
     entry = entry_of(request)
     items = labelling.graded_items(entry.folder, labelling.is_judged)
-    item = next((item for item in items if item.id == body.id), None)
-    if not item:
+    if not (item := next((item for item in items if item.id == body.id), None)):
         raise InputError("That run is no longer stored. Reload the page.")
     store = LabelStore(entry.suite())
     with _writing:
@@ -95,14 +94,14 @@ def revise(request: Request, body: revising.Revision) -> None:
         revising.revise(entry_of(request).suite(), body)
 
 
-@_json_endpoint(RunRequest)
-def estimate(request: Request, body: RunRequest) -> str:
+@_json_endpoint(RunForm)
+def estimate(request: Request, body: RunForm) -> str:
     estimates = request.app.state.launcher.estimate(entry_of(request), body)
     return describe(estimates, request.app.state.catalog.config.settings.budget)
 
 
-@_json_endpoint(RunRequest)
-def start(request: Request, body: RunRequest) -> None:
+@_json_endpoint(RunForm)
+def start(request: Request, body: RunForm) -> None:
     request.app.state.launcher.start(entry_of(request), body)
 
 

@@ -44,9 +44,9 @@ _OF_A_SKILL = [
     Route("/progress", actions.progress),
     Route("/cancel", actions.cancel, methods=_POST),
     Route("/compare", pages.comparison),
-    Route("/trends", pages.history),
+    Route("/trends", pages.trend_charts),
     Route("/cost", pages.cost),
-    Route("/suggestions", pages.suggested),
+    Route("/suggestions", pages.suggested_edits),
 ]
 
 
@@ -54,9 +54,8 @@ def _problem(request: Request, error: Exception) -> Response:
     status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, str(error))
     if "text/html" in request.headers.get("accept", ""):
         with suppress(InputError):  # What is wrong may be the list of skills itself.
-            return pages.html(
-                render_template("problem.html", live=True, message=message, **pages.navigation(request, "")), status
-            )
+            page = render_template("problem.html", live=True, message=message, **pages.navigation(request, ""))
+            return pages.html(page, status)
     return PlainTextResponse(files.encode(message), status)
 
 

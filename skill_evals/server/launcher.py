@@ -30,7 +30,7 @@ _ENDINGS: dict[int, str] = {
 }
 
 
-class RunRequest(Data):
+class RunForm(Data):
     """What the user chose on the page that starts a run."""
 
     cases: tuple[str, ...]
@@ -123,39 +123,39 @@ class Launcher:
         self._lock = threading.Lock()
         self._flags = flags
 
-    def estimate(self, entry: SkillEntry, request: RunRequest) -> list[Estimate]:
-        process = RunProcess(entry.id, [*self._arguments(entry, request), "--dry-run"])
+    def estimate(self, entry: SkillEntry, form: RunForm) -> list[Estimate]:
+        process = RunProcess(entry.id, [*self._arguments(entry, form), "--dry-run"])
         process.wait()
         if not process.printed:
             raise InputError(process.log.removeprefix("error: "))
         return list(map(Estimate.model_validate, process.printed))
 
-    def start(self, entry: SkillEntry, request: RunRequest) -> None:
+    def start(self, entry: SkillEntry, form: RunForm) -> None:
         with self._lock:
             if self.process and self.process.running:
                 raise InputError(f"A run of {self.process.skill} is under way. Wait for it, or cancel it.")
-            self.process = RunProcess(entry.id, self._arguments(entry, request))
+            self.process = RunProcess(entry.id, self._arguments(entry, form))
 
     def close(self) -> None:
         if self.process:
             self.process.cancel()
             self.process.wait()
 
-    def _arguments(self, entry: SkillEntry, request: RunRequest) -> list[str]:
+    def _arguments(self, entry: SkillEntry, form: RunForm) -> list[str]:
         suite = entry.suite()
         cases = {case.key: case for case in suite.cases}
         offered = baselines(entry, entry.config.for_skill(suite.skill).baseline)
-        if request.baseline not in offered or not cases.keys() >= set(request.cases):
+        if form.baseline not in offered or not cases.keys() >= set(form.cases):
             raise InputError("That case or baseline is not one of this skill's. Reload the page.")
-        if not request.cases and not request.triggers:
+        if not form.cases and not form.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.
-        shared = [f"--runs={request.runs}", f"--workspace={entry.folder.workspace_path}"]
+        shared = [f"--runs={form.runs}", f"--workspace={entry.folder.workspace_path}"]
         skill = str(suite.skill.path / "SKILL.md")
-        if not request.cases:
+        if not form.cases:
             return ["triggers", skill, *self._flags_for("AGENT"), *shared]
-        chosen = [] if set(request.cases) == cases.keys() else [f"--case={cases[key].id}" for key in request.cases]
-        chosen += [offered[request.baseline][1], *["--no-triggers"] * (not request.triggers)]
+        chosen = [] if set(form.cases) == cases.keys() else [f"--case={cases[key].id}" for key in form.cases]
+        chosen += [offered[form.baseline][1], *["--no-triggers"] * (not form.triggers)]
         return ["run", skill, *self._flags_for("run AGENT MODEL GRADING"), *shared, *chosen]
 
     def _flags_for(self, commands: str) -> list[str]:

@@ -16,13 +16,13 @@ from skill_evals.analysis.trends import spend_by, trends
 from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.records import Call
-from skill_evals.report import across
+from skill_evals.report import comparisons
 from skill_evals.report.html import charts
-from skill_evals.report.html.exhibits import Exhibitor
-from skill_evals.report.html.previews import IMAGE_TYPES, Allowance
-from skill_evals.report.html.prose import Prose
+from skill_evals.report.html.previews import IMAGE_TYPES, ByteBudget
 from skill_evals.report.html.review import Review
+from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
+from skill_evals.report.html.text import TextRenderer
 from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
@@ -132,16 +132,16 @@ def queries(request: Request) -> Response:
 
 def labels(request: Request) -> Response:
     entry = entry_of(request)
-    store, prose = LabelStore(entry.suite()), Prose()
+    store, renderer = LabelStore(entry.suite()), TextRenderer()
     done = len(store.verdicts())
     items = labelling.unlabelled(entry.folder, store, None if done < labelling.ENOUGH else 10)
     shown = []
     for item in items:
         # No links, since a file's path names its arm.
-        exhibitor = Exhibitor(entry.folder.path, lambda _: None, prose, Allowance(_LABEL_BYTES))
+        reader = RunReader(entry.folder.path, lambda _: None, renderer, ByteBudget(_LABEL_BYTES))
         folder = item.iteration.folder_of(item.run)
         if all(map(entry.holds, (folder.outputs_path, folder.transcript_path))):
-            shown.append((item.row(store.suite.skill), exhibitor.outputs(folder)))
+            shown.append((item.row(store.suite.skill), reader.outputs(folder)))
     return _page(request, "labels", items=shown, done=done, enough=labelling.ENOUGH)
 
 
@@ -164,11 +164,11 @@ def comparison(request: Request) -> Response:
     snapshots = [side.snapshot_path for side in (a, b)]
     kept = all(path.is_dir() and not any(map(Path.is_symlink, (path, *path.rglob("*")))) for path in snapshots)
     changes = diff(*map(bundle, snapshots)) if kept else None
-    page = across.comparison(compare(analysed(a)[0], analysed(b)[0]))
+    page = comparisons.comparison(compare(analysed(a)[0], analysed(b)[0]))
     return _page(request, "compare", chosen=names, page=page, changes=changes)
 
 
-def history(request: Request) -> Response:
+def trend_charts(request: Request) -> Response:
     benchmarks, damaged = [], list[str]()
     for iteration in entry_of(request).iterations():
         with files.noting_damage(damaged):
@@ -195,5 +195,5 @@ def cost(request: Request) -> Response:
     return _page(request, "cost", total=gaps.total_spend(calls), tables=tables)
 
 
-def suggested(request: Request) -> Response:
+def suggested_edits(request: Request) -> Response:
     return _page(request, "suggestions", stored=suggestions.read(entry_of(request).folder))

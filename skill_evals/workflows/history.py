@@ -34,13 +34,13 @@ def history(paths: Sequence[Path], config: Config, progress: Progress) -> Comman
         folders = Workspace.chosen(config.settings.workspace).folders()
     for folder in folders if rebuild else ():
         folder.index.clear()
-    histories = [history_in(folder, rebuild) for folder in folders if folder.ours]
+    histories = [_history_in(folder, rebuild) for folder in folders if folder.ours]
     if not histories:
         progress.note("No iterations yet. `skill-lift run PATH` makes the first.")
     return CommandResult(histories, "\n\n\n".join(map(describe, histories)))
 
 
-def history_in(folder: SkillFolder, rebuild: bool) -> History:
+def _history_in(folder: SkillFolder, rebuild: bool) -> History:
     skill, entries, damaged = folder.path.name, [], list[str]()
     with files.noting_damage(damaged):
         owner = folder.owner()

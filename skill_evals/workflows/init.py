@@ -12,9 +12,9 @@ from skill_evals.errors import CommandStopped, InputError
 from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
 from skill_evals.logs.masking import mask
-from skill_evals.logs.requests import Request, requests_in
+from skill_evals.logs.requests import UserRequest, requests_in
 from skill_evals.progress import Progress
-from skill_evals.report.additions import Added, describe
+from skill_evals.report.init import InitResult, describe
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites.editing.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
@@ -75,7 +75,7 @@ class _SuiteEditor:
 
     def result(self, stop: CommandStopped | None = None) -> CommandResult:
         first, last = self.first.written, one_suite(self.path, self.config).written
-        added = Added(
+        added = InitResult(
             skill=self.first.skill.name,
             files=[shown(path) for path in dict.fromkeys(self.written)],
             cases=last.cases - first.cases,
@@ -121,9 +121,8 @@ async def _draft(session: Session, editor: _SuiteEditor, parts: Collection[str])
     for refusal in dict.fromkeys(refusals):
         session.progress.note(f"warning: {refusal}")
     model = await session.model(settings)
-    drafter = Drafter(
-        session.metered(model, session.costs(settings, suite.skill.name, workspace.open(suite.skill))), suite
-    )
+    costs = session.costs(settings, suite.skill.name, workspace.open(suite.skill))
+    drafter = Drafter(session.metered(model, costs), suite)
     session.progress.note(f"Asking {model.name} for drafts.")
     for case, runs in waiting:
         sentences = await drafter.assertions(case, runs)
@@ -161,7 +160,7 @@ def _from_transcript(editor: _SuiteEditor, log: Path, number: int | None, kind: 
         progress.note("Add any `files` that it needs, and `assertions` that the bad result would have failed.")
 
 
-def _chosen(requests: list[Request], number: int | None, log: Path) -> Request:
+def _chosen(requests: list[UserRequest], number: int | None, log: Path) -> UserRequest:
     likely = [request for request in requests if request.loaded] or requests
     if number is None and len(likely) == 1:
         return likely[0]

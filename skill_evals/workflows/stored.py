@@ -80,23 +80,22 @@ def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
 def pin(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
-    made = make_pin(iteration.results())
-    if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in made.cases]:
+    new_pin = make_pin(iteration.results())
+    if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in new_pin.cases]:
         progress.note(f"warning: the pin has no scores for these cases, so it cannot guard them: {', '.join(left_out)}")
 
     # The skill may have been committed since it was tested.
     repository = Repository.around(suite.skill.path)
     head = repository.commit("HEAD") if repository else None
     committed = at_commit(suite, head, "pin") if head else None
-    if committed and committed.version.hash == made.version.hash:
-        made = made.model_copy(
-            update={"version": made.version.model_copy(update={"commit": head, "uncommitted": False})}
-        )
+    if committed and committed.version.hash == new_pin.version.hash:
+        version = new_pin.version.model_copy(update={"commit": head, "uncommitted": False})
+        new_pin = new_pin.model_copy(update={"version": version})
     elif repository:
         progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
     with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
-        if (earlier := read_pin(suite)) and (lower := lowered(earlier, made)):
+        if (earlier := read_pin(suite)) and (lower := lowered(earlier, new_pin)):
             progress.note(f"warning: this lowers the bar that the last pin set: {'; '.join(lower)}.")
-    files.write(pin_path(suite), made)
-    advice = f"Commit it, and `run --strict` will hold {made.skill} to these scores."
-    return CommandResult([made], f"Wrote {shown(pin_path(suite))}. {advice}")
+    files.write(pin_path(suite), new_pin)
+    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores."
+    return CommandResult([new_pin], f"Wrote {shown(pin_path(suite))}. {advice}")

@@ -32,6 +32,8 @@ _drawing = threading.Lock()  # Matplotlib's settings are global.
 
 @dataclass(frozen=True)
 class Chart:
+    """A drawing, with a note if it leaves something out."""
+
     svg: Markup
     note: str | None = None
 

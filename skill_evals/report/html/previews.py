@@ -1,4 +1,4 @@
-"""How each kind of output file is shown, within an allowance of bytes."""
+"""How each kind of output file is shown, within a budget of bytes."""
 
 import base64
 import csv
@@ -11,7 +11,7 @@ from typing import Literal
 from markupsafe import Markup
 
 from skill_evals.report.blocks import Table
-from skill_evals.report.html.prose import Prose
+from skill_evals.report.html.text import TextRenderer
 
 TEXT_BYTES = 100_000
 _ROWS, _COLUMNS = 100, 40
@@ -32,6 +32,8 @@ Kind = Literal["formatted", "table", "image", "pdf", "page", "binary", "linked"]
 
 @dataclass(frozen=True)
 class Preview:
+    """One output file, and as much of it as the page shows."""
+
     name: str
     size: int
     link: str | None
@@ -45,11 +47,11 @@ class Preview:
     cut: bool = False
 
 
-class Allowance:
+@dataclass
+class ByteBudget:
     """The bytes that one run may still put in the page."""
 
-    def __init__(self, size: int) -> None:
-        self.left = size
+    left: int
 
     def take(self, wanted: int) -> int:
         given = min(wanted, self.left)
@@ -57,41 +59,41 @@ class Allowance:
         return given
 
 
-def preview(name: str, path: Path, link: str | None, allowance: Allowance, prose: Prose) -> Preview:
+def preview(name: str, path: Path, link: str | None, budget: ByteBudget, renderer: TextRenderer) -> Preview:
     suffix = PurePosixPath(name).suffix.lower()
     try:
         file = Preview(name, path.stat().st_size, link)
         with path.open("rb") as stream:
-            head = stream.read(min(TEXT_BYTES, allowance.left))
+            head = stream.read(min(TEXT_BYTES, budget.left))
             kind = _WHOLE.get(suffix) or ("binary" if b"\0" in head else None)
-            if kind and file.size <= allowance.left:
-                return _whole(file, kind, head + stream.read(allowance.take(file.size) - len(head)), suffix, prose)
+            if kind and file.size <= budget.left:
+                return _whole(file, kind, head + stream.read(budget.take(file.size) - len(head)), suffix, renderer)
     except OSError:
         return Preview(name, 0, link)
     if kind or (file.size and not head):
         return file
-    allowance.take(len(head))
-    return _text(replace(file, cut=len(head) < file.size), head.decode("utf-8-sig", "replace"), suffix, prose)
+    budget.take(len(head))
+    return _text(replace(file, cut=len(head) < file.size), head.decode("utf-8-sig", "replace"), suffix, renderer)
 
 
-def _whole(file: Preview, kind: Kind, content: bytes, suffix: str, prose: Prose) -> Preview:
+def _whole(file: Preview, kind: Kind, content: bytes, suffix: str, renderer: TextRenderer) -> Preview:
     if kind == "page":
         text = content.decode("utf-8-sig", "replace")
-        return replace(file, kind=kind, data=text, html=prose.code(text[:TEXT_BYTES], "html"))
+        return replace(file, kind=kind, data=text, html=renderer.code(text[:TEXT_BYTES], "html"))
     media_type = IMAGE_TYPES.get(suffix, file.media_type)
     return replace(file, kind=kind, data=base64.b64encode(content).decode(), media_type=media_type)
 
 
-def _text(file: Preview, text: str, suffix: str, prose: Prose) -> Preview:
+def _text(file: Preview, text: str, suffix: str, renderer: TextRenderer) -> Preview:
     if suffix in (".md", ".markdown"):
-        return replace(file, kind="formatted", html=prose.markdown(text))
+        return replace(file, kind="formatted", html=renderer.markdown(text))
     if suffix in _SEPARATORS and (rows := _rows(text, _SEPARATORS[suffix])):
         whole = rows[:-1] if file.cut and len(rows) > 1 else rows[: _ROWS + 1]
         widest = max(map(len, whole))
         header, *body = ([*row, *[""] * min(widest, _COLUMNS)][: min(widest, _COLUMNS)] for row in whole)
         cut = file.cut or len(whole) < len(rows) or widest > _COLUMNS
         return replace(file, kind="table", table=Table(header, body), cut=cut)
-    return replace(file, kind="formatted", html=prose.code(text, suffix.removeprefix(".")))
+    return replace(file, kind="formatted", html=renderer.code(text, suffix.removeprefix(".")))
 
 
 def _rows(text: str, separators: str) -> list[list[str]]:

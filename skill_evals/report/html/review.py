@@ -13,13 +13,13 @@ from markupsafe import Markup
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, Run
+from skill_evals.records import WITH_SKILL, Manifest, Results, Run
 from skill_evals.report import outline, sentences
 from skill_evals.report.html import charts
-from skill_evals.report.html.exhibits import Exhibitor, Outputs, Transcript
-from skill_evals.report.html.previews import Allowance
-from skill_evals.report.html.prose import Prose
+from skill_evals.report.html.previews import ByteBudget
+from skill_evals.report.html.run_reader import Outputs, RunReader, Transcript
 from skill_evals.report.html.templating import render_template
+from skill_evals.report.html.text import TextRenderer
 from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -29,7 +29,7 @@ _ABOUT_TRIGGERS = ("Triggers", "Routing")
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierRun:
     """The same case in the last iteration that ran it."""
 
     iteration: str
@@ -41,15 +41,19 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Side:
+class ArmColumn:
+    """One arm's column where the arms of a run stand side by side."""
+
     name: str
     run: Run | None
     outputs: Outputs | None = None
     transcript: Transcript | None = None
-    earlier: Earlier | None = None
+    earlier: EarlierRun | None = None
 
 
 class Review:
+    """Renders one iteration's page, its cases and their runs."""
+
     def __init__(
         self,
         iteration: Iteration,
@@ -59,7 +63,8 @@ class Review:
         live: bool = False,
     ) -> None:
         self.iteration, self.results, self.benchmark, self.link, self.live = iteration, results, benchmark, link, live
-        self.prose = Prose()
+        self._renderer, self._root = TextRenderer(), iteration.path.resolve()
+        self._preferences = {(item.case, item.number): item for item in results.preferences}
         self.cases = {case.key: case for case in results.manifest.cases}
         self.rows = {row.key: row for row in benchmark.cases}
         self.pairs = defaultdict[str, dict[int, dict[str, Run]]](dict)
@@ -95,67 +100,57 @@ class Review:
 
     def case(self, row: CaseRow, pairs: Mapping[int, Markup | None]) -> Markup:
         """`pairs` is to runs what `cases` is to the page."""
-        stored = self.pairs[row.key]
         return render_template(
             "case.html",
             review=self,
             row=row,
             case=self.cases[row.key],
             pairs=dict(sorted(pairs.items())),
-            stored=stored,
+            stored=self.pairs[row.key],
             arms=sentences.arm_names(self.benchmark),
         )
 
-    def pair(self, key: str, number: int, allowance: int) -> Markup:
-        """The arms of one run, side by side. Each may show `allowance` bytes."""
+    def pair(self, key: str, number: int, max_bytes: int) -> Markup:
+        """The arms of one run, side by side. Each may show `max_bytes` bytes."""
         runs = self.pairs[key][number]
         new, base = sentences.arm_names(self.benchmark)
         names = {WITH_SKILL: new, **dict.fromkeys(filter(None, [self.results.manifest.baseline_arm]), base)}
         if any(run.record.purpose == "confirmation" for run in runs.values()):
             names = {arm: name for arm, name in names.items() if arm in runs}
         names |= {arm: arm.replace("_", " ").capitalize() for arm in runs if not names.get(arm)}
-        sides = [self._side(name or arm, runs.get(arm), allowance) for arm, name in names.items()]
-        return render_template("pair.html", review=self, sides=sides, preference=self._preferences.get((key, number)))
-
-    def exhibitor(self, allowance: int) -> Exhibitor:
-        return Exhibitor(self._root, self.link, self.prose, Allowance(allowance))
+        columns = [self._column(name or arm, runs.get(arm), max_bytes) for arm, name in names.items()]
+        preference = self._preferences.get((key, number))
+        return render_template("pair.html", review=self, columns=columns, preference=preference)
 
     def transcript_link(self, run: Run) -> str | None:
         return self.link(self.iteration.folder_of(run).written_transcript_path)
 
     @cached_property
-    def _root(self) -> Path:
-        return self.iteration.path.resolve()
-
-    @cached_property
-    def _preferences(self) -> dict[tuple[str, int], Preference]:
-        return {(item.case, item.number): item for item in self.results.preferences}
-
-    @cached_property
-    def _past(self) -> list[tuple[Iteration, Manifest, dict[str, str]]]:
+    def _earlier_iterations(self) -> list[tuple[Iteration, Manifest, dict[str, str]]]:
         """The iterations before this one, latest first, with their feedback."""
         known = SkillFolder(self.iteration.path.parent).iterations()
         before = list(takewhile(lambda other: other != self.iteration, known)) if self.iteration in known else []
-        past = []
+        earlier = []
         for other in reversed(before[-_ITERATIONS_BACK:]):
             try:
-                said = {item.run_id: item.feedback for item in feedback.load(other).reviews}
-                past.append((other, other.manifest(), said))
+                comments = {item.run_id: item.feedback for item in feedback.load(other).reviews}
+                earlier.append((other, other.manifest(), comments))
             except InputError:
                 continue
-        return past
+        return earlier
 
-    def _side(self, name: str, run: Run | None, allowance: int) -> Side:
+    def _column(self, name: str, run: Run | None, max_bytes: int) -> ArmColumn:
         if run is None:
-            return Side(name, None)
-        exhibitor, folder = self.exhibitor(allowance), self.iteration.folder_of(run)
-        outputs = exhibitor.outputs(folder)
-        earlier = self._earlier(run, exhibitor) if run.record.arm == WITH_SKILL else None
-        return Side(name, run, outputs, exhibitor.transcript(folder), earlier)
+            return ArmColumn(name, None)
+        reader = RunReader(self._root, self.link, self._renderer, ByteBudget(max_bytes))
+        folder = self.iteration.folder_of(run)
+        outputs = reader.outputs(folder)
+        earlier = self._earlier(run, reader) if run.record.arm == WITH_SKILL else None
+        return ArmColumn(name, run, outputs, reader.transcript(folder), earlier)
 
-    def _earlier(self, run: Run, exhibitor: Exhibitor) -> Earlier | None:
+    def _earlier(self, run: Run, reader: RunReader) -> EarlierRun | None:
         key = run.record.case or ""
-        for other, manifest, said in self._past:
+        for other, manifest, comments in self._earlier_iterations:
             for number in (run.record.number, 1):
                 folder = other.case_run(key, WITH_SKILL, number)
                 try:
@@ -165,7 +160,7 @@ class Review:
                 if record and record.status != "error":
                     was = Run(other.id_of(folder), record, grading)
                     changed = manifest.case_hashes.get(key) != self.results.manifest.case_hashes.get(key)
-                    comment = said.get(feedback.review_id(was.id))
-                    outputs = replace(exhibitor, root=self._root.with_name(other.name)).outputs(folder)
-                    return Earlier(other.name, was, outputs, comment, changed)
+                    comment = comments.get(feedback.review_id(was.id))
+                    outputs = replace(reader, root=self._root.with_name(other.name)).outputs(folder)
+                    return EarlierRun(other.name, was, outputs, comment, changed)
         return None

@@ -46,13 +46,13 @@ def _embedded(review: Review) -> dict[str, dict[int, Markup]]:
     )
     runs = sum(len(review.pairs[key][number]) for *_, key, number in wanted)
     least, most = _RUN_BYTES
-    allowance = min(most, max(least, _SHARES * BUDGET_BYTES // max(1, runs)))
+    max_bytes = min(most, max(least, _SHARES * BUDGET_BYTES // max(1, runs)))
     pairs = defaultdict[str, dict[int, Markup]](dict)
     size = count = 0
     for *_, key, number in wanted:
         count += len(review.pairs[key][number])
         if size >= BUDGET_BYTES or count > BUDGET_RUNS:
             break
-        pairs[key][number] = review.pair(key, number, allowance)
+        pairs[key][number] = review.pair(key, number, max_bytes)
         size += len(pairs[key][number].encode("utf-8", "replace"))
     return pairs

@@ -9,7 +9,8 @@ from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Exit
 from skill_evals.progress import Progress
 from skill_evals.records import Results
-from skill_evals.report import html, junit, markdown, terminal
+from skill_evals.report import junit, markdown, terminal
+from skill_evals.report.html import standalone
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
 from skill_evals.store.imported import read_imported
@@ -40,7 +41,7 @@ class BenchmarkReports:
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
         feedback.start(iteration)
-        files.write(iteration.report_path("report.html"), html.render(iteration, results, benchmark))
+        files.write(iteration.report_path("report.html"), standalone.render(iteration, results, benchmark))
         self.benchmarks.append(benchmark)
         self._failed |= strict and benchmark.gate.failed
         return benchmark

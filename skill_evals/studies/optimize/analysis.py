@@ -10,9 +10,9 @@ from skill_evals.records import Provenance, Versioned
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data
 
-Asked = tuple[str, ...]
+SkillsAsked = tuple[str, ...]
 """The skills that one run asked for, in order."""
-Seen = Mapping[int, Sequence[Asked]]
+RunsByQuery = Mapping[int, Sequence[SkillsAsked]]
 """One description's runs, by query number."""
 Kind = Literal["optimize", "description"]
 KINDS = get_args(Kind)
@@ -157,20 +157,20 @@ class Search(Versioned):
         return bool(self.taken or (verdict and (verdict.result == "worse" or verdict.harmed)))
 
 
-def marks(skill: str, query: Query, seen: Seen) -> list[float]:
+def marks(skill: str, query: Query, seen: RunsByQuery) -> list[float]:
     """For each run, 1 if it went right."""
     return [float((skill in asked) == query.should_trigger) for asked in seen[query.number]]
 
 
-def score(skill: str, queries: Sequence[Query], seen: Seen) -> float:
+def score(skill: str, queries: Sequence[Query], seen: RunsByQuery) -> float:
     return stats.tidy(fmean(fmean(marks(skill, query, seen)) for query in queries))
 
 
-def tally(skill: str, runs: Sequence[Asked]) -> Tally | None:
+def tally(skill: str, runs: Sequence[SkillsAsked]) -> Tally | None:
     return Tally(runs=len(runs), fired=sum(skill in asked for asked in runs)) if runs else None
 
 
-def paired_verdict(skill: str, queries: Sequence[Query], before: Seen, after: Seen) -> PairedVerdict:
+def paired_verdict(skill: str, queries: Sequence[Query], before: RunsByQuery, after: RunsByQuery) -> PairedVerdict:
     """Sound only for queries that took no part in writing or choosing the new description."""
     strata = [(marks(skill, query, after), marks(skill, query, before)) for query in queries]
     wanted, unwanted = (
@@ -211,12 +211,14 @@ def _side(strata: Sequence[stats.Stratum]) -> Side | None:
     )
 
 
-def came_first(skill: str, query: Query, seen: Seen) -> list[float]:
+def came_first(skill: str, query: Query, seen: RunsByQuery) -> list[float]:
     """For each run, 1 if it asked for this skill before any other."""
     return [float(asked[:1] == (skill,)) for asked in seen[query.number]]
 
 
-def conflicts(skill: str, suspects: Sequence[Query], before: Seen, after: Seen) -> tuple[RoutingConflict, ...]:
+def conflicts(
+    skill: str, suspects: Sequence[Query], before: RunsByQuery, after: RunsByQuery
+) -> tuple[RoutingConflict, ...]:
     """The neighbours' queries that come here because of the new description: one plainly, or several somewhat."""
     strata = [(came_first(skill, query, after), came_first(skill, query, before)) for query in suspects]
     # The first run made each of them a suspect, so it is no evidence.

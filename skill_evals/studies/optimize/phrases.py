@@ -1,10 +1,11 @@
 """Comparing queries and descriptions by their words, in any script."""
 
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import regex
+
+from skill_evals.analysis.grouping import grouped
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = regex.compile(_UNSPACED)
@@ -30,9 +31,7 @@ def per_word(parts: Sequence[str]) -> int:
 
 
 def blanked(text: str, phrases: Iterable[Words]) -> str:
-    by_first = defaultdict(list)
-    for phrase in phrases:
-        by_first[phrase[0]].append(phrase)
+    by_first = grouped(phrases, lambda phrase: phrase[0])
     found = list(_WORD.finditer(text))
     parts, kept, end = tuple(_folded(match[0]) for match in found), [], 0
     for place, part in enumerate(parts):

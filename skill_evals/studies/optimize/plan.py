@@ -18,8 +18,8 @@ from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.studies.optimize import rules
 from skill_evals.studies.optimize.analysis import KINDS, Kind, Search
+from skill_evals.studies.optimize.measuring import described
 from skill_evals.studies.optimize.phrases import identity
-from skill_evals.studies.optimize.probes import described
 from skill_evals.studies.optimize.queries import MORE_QUERIES, QuerySplit, divide, guarded, undivided
 from skill_evals.studies.optimize.search import held_out_runs
 from skill_evals.suites.model import Query, Suite
@@ -49,9 +49,8 @@ def plan_trial(suite: Suite, settings: Settings, description: str) -> Plan:
         raise InputError(f"--description: {problem}")
     if description.split() == skill.bundle.description.split():
         raise InputError("--description: that is the skill's current description, so there is nothing to compare")
-    return _plan(
-        "description", skill, settings, _guarded(skill, undivided(_queries(skill))), {"description": description}
-    )
+    split = _guarded(skill, undivided(_queries(skill)))
+    return _plan("description", skill, settings, split, {"description": description})
 
 
 def split_of(manifest: Manifest) -> QuerySplit:
@@ -64,10 +63,8 @@ def _plan(
     kind: Kind, skill: SkillUnderTest, settings: Settings, split: QuerySplit, must_match: dict[str, object]
 ) -> Plan:
     design = {side: [query.number for query in getattr(split, side)] for side in _SIDES}
-    queries, notes = [*split.own, *split.borrowed], tuple(split.notes)
-    return new_plan(
-        kind, skill, only_agent(settings), settings, (), queries, None, must_match, design=design, notes=notes
-    )
+    agent, queries, notes = only_agent(settings), [*split.own, *split.borrowed], tuple(split.notes)
+    return new_plan(kind, skill, agent, settings, (), queries, None, must_match, design=design, notes=notes)
 
 
 def _read(suite: Suite, settings: Settings) -> SkillUnderTest:
@@ -103,9 +100,7 @@ def _about_neighbours(skill: SkillUnderTest) -> Iterator[str]:
 
 def _earlier_uses(plan: Plan, split: QuerySplit) -> int:
     held_out, resumed, uses = {identity(query.text) for query in split.held_out}, iteration_to_resume(plan), 0
-    for iteration in (
-        iteration for kind in KINDS for iteration in plan.folder.iterations(kind) if iteration != resumed
-    ):
+    for iteration in (other for kind in KINDS for other in plan.folder.iterations(kind) if other != resumed):
         with suppress(InputError):  # It has no result, or a damaged one, which must not block a new search.
             search = files.read(iteration.report_path("search.json"), Search)
             judged = (identity(row.query) for row in search.queries if row.split != "dev")

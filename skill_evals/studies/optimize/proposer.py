@@ -77,7 +77,7 @@ class Proposer:
     iteration: Iteration
     model: MeteredModel
     skill: SkillUnderTest
-    secret: Sequence[Query]
+    held_out: Sequence[Query]
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
     async def __call__(self, briefing: Briefing) -> Sequence[str]:
@@ -111,7 +111,7 @@ class Proposer:
         }
 
     def _censored(self, text: str) -> str:
-        phrases = (words(query.text) for query in self.secret)
+        phrases = (words(query.text) for query in self.held_out)
         # One or two words are just vocabulary.
         return blanked(text, (parts for parts in phrases if len(parts) > 2 * per_word(parts)))
 

@@ -4,24 +4,14 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from skill_evals.analysis import stats
-from skill_evals.analysis.wording import (
-    NOT_MEASURED,
-    clip,
-    count,
-    dollars,
-    p_value,
-    percent,
-    quote,
-    signed,
-    span,
-    total,
-)
+from skill_evals.analysis import stats, wording
+from skill_evals.analysis.wording import NOT_MEASURED, count, dollars, p_value, percent, quote, signed, span, total
 from skill_evals.report import markdown, sentences, terminal
-from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
+from skill_evals.report.blocks import Block, Bullets, Page, Table, section, table
 from skill_evals.studies.optimize.analysis import PairedVerdict, QueryChange, Search, Side, Tally
 
 _SHOWN_QUERIES = 30
+_RESULTS = {"better": "Better", "worse": "Worse", "mixed": "A trade-off", "inconclusive": "No proven difference"}
 _MORE = "skill-lift init --draft drafts more."
 
 
@@ -33,34 +23,30 @@ def render(search: Search) -> str:
         *section("Candidates", _candidates(search)),
         *section("Notes", [*search.notes, _cost(search), _provenance(search)]),
     ]
-    return markdown.render_page(
-        Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections)
-    )
+    page = Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections)
+    return markdown.render_page(page)
 
 
 def summary(search: Search) -> str:
     """For a terminal. Of the queries, only those that changed or are still wrong."""
-    telling = [row for row in search.queries if any(_wrong(row, side) for side in (row.before, row.after))]
+    misrouted = [row for row in search.queries if any(_wrong(row, side) for side in (row.before, row.after))]
     blocks = [
         f"{search.skill}: {_headline(search)}",
         *_reading(search),
         *_texts(search),
         _scores(search),
-        *(["Runs that loaded the skill, where any went wrong:"] if telling else []),
-        _queries(search, telling, _SHOWN_QUERIES),
-        f"And {len(telling) - _SHOWN_QUERIES:,} more in the report." if len(telling) > _SHOWN_QUERIES else None,
+        *(["Runs that loaded the skill, where any went wrong:"] if misrouted else []),
+        _queries(search, misrouted, _SHOWN_QUERIES),
+        f"And {len(misrouted) - _SHOWN_QUERIES:,} more in the report." if len(misrouted) > _SHOWN_QUERIES else None,
         *_candidates(search),
         Bullets("Notes:", search.notes),
         _cost(search),
     ]
-    return terminal.render_blocks(filled(blocks))
+    return terminal.render_blocks(blocks)
 
 
 def applied(search: Search, file: Path) -> str:
-    caveats = {
-        "better": "",
-        "mixed": " It trades one accuracy for the other: see the scores above.",
-    }
+    caveats = {"better": "", "mixed": " It trades one accuracy for the other: see the scores above."}
     caveat = caveats.get(search.verdict.result if search.verdict else "", " The gain is unproven.")
     return f"Applied the new description to {file}.{caveat}"
 
@@ -73,12 +59,7 @@ def next_step(search: Search) -> str | None:
 
 def _headline(search: Search) -> str:
     if verdict := search.verdict:
-        opening = {
-            "better": "Better",
-            "worse": "Worse",
-            "mixed": "A trade-off",
-            "inconclusive": "No proven difference",
-        }[verdict.result]
+        opening = _RESULTS[verdict.result]
         which = "held-out " if search.kind == "optimize" else ""
         return (
             f"{opening} on {count(verdict.queries, f'{which}query', f'{which}queries')}: {percent(verdict.after)} of "
@@ -86,9 +67,8 @@ def _headline(search: Search) -> str:
             f"{p_value(verdict.p_value)})." + (" But it takes its neighbours' queries." if search.taken else "")
         )
     if not search.finished:
-        return "Unfinished. " + (
-            "A candidate leads, but nothing is proven yet." if search.winner else "No verdict yet."
-        )
+        state = "A candidate leads, but nothing is proven yet." if search.winner else "No verdict yet."
+        return f"Unfinished. {state}"
     if search.candidates[0].score == 1:
         return "The description already routes every development query right, so there is nothing to fix."
     return "No candidate beat the current description, which stays."
@@ -109,10 +89,8 @@ def _reading(search: Search) -> Iterator[Block]:
     elif search.finished:
         harder = f" To find its limits, add harder queries: {_MORE}" if search.candidates[0].score == 1 else ""
         yield f"The held-out queries were not run, so they can still judge a later search.{harder}"
-    if search.taken:
-        yield Bullets(
-            "Taken from neighbours:", [f"{quote(item.query, 100)}, from {item.owner}" for item in search.taken]
-        )
+    if taken := [f"{quote(item.query, 100)}, from {item.owner}" for item in search.taken]:
+        yield Bullets("Taken from neighbours:", taken)
 
 
 def _sides(verdict: PairedVerdict) -> list[tuple[str, Side]]:
@@ -141,15 +119,13 @@ def _outlook(verdict: PairedVerdict) -> str:
     return line
 
 
-def _texts(search: Search) -> list[Block]:
-    texts = [("Before" if search.challenger else "Current", search.original)]
-    texts += [("After", search.challenger)] if search.challenger else []
-    # A block holds 1,000 characters, and a description is never shown cut.
-    return [
-        block
-        for label, text in texts
-        for block in (f"{label} ({count(len(text), 'character')}):", *textwrap.wrap(text, 1000, break_on_hyphens=False))
-    ]
+def _texts(search: Search) -> Iterator[Block]:
+    old, new = search.original, search.challenger
+    texts = {"Before": old, "After": new} if new else {"Current": old}
+    for label, text in texts.items():
+        yield f"{label} ({count(len(text), 'character')}):"
+        # A block holds 1,000 characters, and a description is never shown cut.
+        yield from textwrap.wrap(text, 1000, break_on_hyphens=False)
 
 
 def _scores(search: Search) -> Table:
@@ -177,14 +153,9 @@ def _queries(search: Search, rows: list[QueryChange], limit: int | None = None) 
         return f"{tally.fired} of {tally.runs}" if tally else NOT_MEASURED
 
     ordered = sorted(rows, key=lambda row: (row.split != "held-out", not row.should_trigger))[:limit]
+    split = "Split" if search.kind == "optimize" else None
     return table(
-        [
-            "Query",
-            "Split" if search.kind == "optimize" else None,
-            "Should load",
-            "Before",
-            search.challenger and "After",
-        ],
+        ["Query", split, "Should load", "Before", search.challenger and "After"],
         [
             [row.query, row.split or "", "yes" if row.should_trigger else "no", loads(row.before), loads(row.after)]
             for row in ordered
@@ -192,7 +163,7 @@ def _queries(search: Search, rows: list[QueryChange], limit: int | None = None) 
     )
 
 
-def _candidates(search: Search) -> list[Block]:
+def _candidates(search: Search) -> Iterator[Block]:
     proposed = search.candidates[1:] if search.kind == "optimize" else ()
     rows = [[str(item.round), item.description, percent(item.score), item.status] for item in proposed]
     rejections = [
@@ -201,17 +172,11 @@ def _candidates(search: Search) -> list[Block]:
         for item in proposed
         if item.reason
     ]
-    checked = search.challenger and search.finished and search.neighbour_queries and not search.taken
-    neighbours = count(search.neighbour_queries, "query", "queries")
-    return filled(
-        [
-            Table(["Round", "Candidate", "Development", "Outcome"], rows),
-            Bullets("Rejected:", rejections),
-            f"Of {neighbours} of its neighbours, the new description took none that the old one left alone."
-            if checked
-            else None,
-        ]
-    )
+    yield Table(["Round", "Candidate", "Development", "Outcome"], rows)
+    yield Bullets("Rejected:", rejections)
+    if search.challenger and search.finished and search.neighbour_queries and not search.taken:
+        neighbours = count(search.neighbour_queries, "query", "queries")
+        yield f"Of {neighbours} of its neighbours, the new description took none that the old one left alone."
 
 
 def _cost(search: Search) -> str:
@@ -226,7 +191,7 @@ def _cost(search: Search) -> str:
 def _provenance(search: Search) -> str:
     made = search.provenance
     parts = {
-        "Agent": " ".join(filter(None, (clip(made.agent), made.agent_version))),
+        "Agent": " ".join(filter(None, (wording.clip(made.agent), made.agent_version))),
         "model": made.model,
         "proposer": search.optimizer_model,
         "skill": search.skill_hash,

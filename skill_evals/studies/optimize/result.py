@@ -7,8 +7,8 @@ from dataclasses import replace
 from skill_evals.analysis.triggers import Triggers, triggers
 from skill_evals.records import WITH_SKILL, Call, Results
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.optimize.analysis import Asked, QueryChange, Search, SearchCost, tally
-from skill_evals.studies.optimize.probes import ORIGINAL, arm_name
+from skill_evals.studies.optimize.analysis import QueryChange, Search, SearchCost, SkillsAsked, tally
+from skill_evals.studies.optimize.measuring import ORIGINAL, arm_name
 from skill_evals.studies.optimize.search import DescriptionSearch
 from skill_evals.suites.model import Query
 
@@ -17,7 +17,7 @@ def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str 
     results, split = iteration.results(), search.split
     manifest, given = results.manifest, results.manifest.settings.get("description")
     usable = [run.record for run in results.runs if not run.record.failure]
-    asked = defaultdict[tuple[str, int | None], list[Asked]](list)
+    asked = defaultdict[tuple[str, int | None], list[SkillsAsked]](list)
     for record in usable:
         asked[record.arm, record.query].append(record.triggered)
     challenger = given or search.finalist or search.winner

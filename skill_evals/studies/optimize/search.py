@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from skill_evals.analysis.wording import clip, count, some
 from skill_evals.errors import CommandStopped
 from skill_evals.studies.optimize import analysis, rules
-from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, Seen
+from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, RunsByQuery
 from skill_evals.studies.optimize.queries import QuerySplit
 from skill_evals.suites.model import Query
 
@@ -23,8 +23,8 @@ DEAD = (
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How hard to search."""
+class SearchLimits:
+    """How many rounds, candidates and runs a search may use."""
 
     rounds: int
     candidates: int
@@ -45,11 +45,11 @@ class Briefing:
     wanted: int
     leader: str
     queries: Sequence[Query]
-    seen: Seen
+    seen: RunsByQuery
     tried: Sequence[Candidate]
 
 
-Measure = Callable[[Sequence[str], Sequence[Query], int], Awaitable[Sequence[Seen]]]
+Measure = Callable[[Sequence[str], Sequence[Query], int], Awaitable[Sequence[RunsByQuery]]]
 """The first N runs of each description on each query. Runs that were made before are not made again."""
 Propose = Callable[[Briefing], Awaitable[Sequence[str]]]
 
@@ -84,23 +84,23 @@ class DescriptionSearch:
             self.winner = description if self._leads(description) else None
             self._update(description, status="winner" if self.winner else "beaten")
 
-    async def optimize(self, measure: Measure, propose: Propose, effort: Effort) -> None:
+    async def optimize(self, measure: Measure, propose: Propose, limits: SearchLimits) -> None:
         self.measure, dev = measure, self.split.dev
         self._enter(self.original, 0, status="original")
-        await self._require_signal(await self._score(self.original, effort.runs))
-        for number in range(1, effort.rounds + 1):
+        await self._require_signal(await self._score(self.original, limits.runs))
+        for number in range(1, limits.rounds + 1):
             if self._leader.score == 1:
                 break
             leader = self._leader.description
-            (seen,) = await self.measure([leader], dev, effort.runs)
-            self.tell(f"Round {number} of {effort.rounds}: asking for {count(effort.candidates, 'candidate')}.")
+            (seen,) = await self.measure([leader], dev, limits.runs)
+            self.tell(f"Round {number} of {limits.rounds}: asking for {count(limits.candidates, 'candidate')}.")
             tried = list(self.candidates.values())
-            proposals = await propose(Briefing(number, effort.candidates, leader, dev, seen, tried))
-            await self._race(self._admit(proposals[: effort.candidates], number), effort.runs)
+            proposals = await propose(Briefing(number, limits.candidates, leader, dev, seen, tried))
+            await self._race(self._admit(proposals[: limits.candidates], number), limits.runs)
         if self.winner:
             self.tell("Running the held-out queries on the original and the winner.")
             held_out = self.split.held_out
-            before, after = await self.measure([self.original, self.winner], held_out, effort.held_out_runs)
+            before, after = await self.measure([self.original, self.winner], held_out, limits.held_out_runs)
             self.verdict = analysis.paired_verdict(self.skill, held_out, before, after)
             self.finalist = self.winner
             if self._rejected(self.winner, analysis.conflicts(self.skill, self.split.last_guards, before, after)):
@@ -144,7 +144,7 @@ class DescriptionSearch:
                 self.winner = description
                 self._update(description, status="winner")
 
-    async def _score(self, description: str, runs: int) -> Seen:
+    async def _score(self, description: str, runs: int) -> RunsByQuery:
         (seen,) = await self.measure([description], self.split.dev, runs)
         self._update(description, score=analysis.score(self.skill, self.split.dev, seen), runs=runs)
         return seen
@@ -164,7 +164,7 @@ class DescriptionSearch:
         before, after = await self.measure([self.original, description], suspects, SUSPECT_RUNS)
         return analysis.conflicts(self.skill, suspects, before, after)
 
-    async def _require_signal(self, seen: Seen) -> None:
+    async def _require_signal(self, seen: RunsByQuery) -> None:
         """Silence may mean a hopeless description or a deaf agent. One that quotes the request tells which."""
         wanted = [query for query in self.split.dev if query.should_trigger][:CONTROL_QUERIES]
         if _loaded_any(seen) or not wanted:
@@ -182,5 +182,5 @@ class DescriptionSearch:
         self.candidates[description] = self.candidates[description].model_copy(update=changes)
 
 
-def _loaded_any(seen: Seen) -> bool:
+def _loaded_any(seen: RunsByQuery) -> bool:
     return any(asked for runs in seen.values() for asked in runs)

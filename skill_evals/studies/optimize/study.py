@@ -21,11 +21,11 @@ from skill_evals.studies.base import RunSource, Study, replay, run_study
 from skill_evals.studies.optimize import report
 from skill_evals.studies.optimize.analysis import KINDS, Search
 from skill_evals.studies.optimize.apply import apply_winner
+from skill_evals.studies.optimize.measuring import QueryRunner, described, description_arm, query_request
 from skill_evals.studies.optimize.plan import plan_search, plan_trial, split_of
-from skill_evals.studies.optimize.probes import Probes, described, description_arm, query_request
 from skill_evals.studies.optimize.proposer import Proposals, Proposer, stored_proposals
 from skill_evals.studies.optimize.result import search_result
-from skill_evals.studies.optimize.search import DescriptionSearch, Effort, Propose
+from skill_evals.studies.optimize.search import DescriptionSearch, Propose, SearchLimits
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
@@ -45,9 +45,9 @@ def optimize(suite: Suite, settings: Settings, progress: Progress) -> CommandRes
     if warnings := sum(problem.severity == "warning" for problem in suite.problems):
         progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
     result = run_study(study, progress)
-    return (
-        _apply(study.iteration, suite, Exit.INCOMPLETE) if applies and study.iteration and not result.stop else result
-    )
+    if applies and study.iteration and not result.stop:
+        return _apply(study.iteration, suite, Exit.INCOMPLETE)
+    return result
 
 
 class DescriptionStudy(Study):
@@ -76,11 +76,11 @@ class DescriptionStudy(Study):
         split = self._split
         if self._given:
             return FurtherWork(may_confirm=bool(split.borrowed))
-        effort = _effort(self.plan.manifest)
-        tried = effort.rounds * effort.candidates
-        sides = ((split.dev, tried * effort.runs), (split.borrowed, tried), (split.held_out, 2 * effort.held_out_runs))
+        limits = _limits(self.plan.manifest)
+        tried = limits.rounds * limits.candidates
+        sides = ((split.dev, tried * limits.runs), (split.borrowed, tried), (split.held_out, 2 * limits.held_out_runs))
         runs = [(query, most) for queries, most in sides for query in queries]
-        return FurtherWork(runs, effort.rounds, "optimizer", may_confirm=bool(split.borrowed))
+        return FurtherWork(runs, limits.rounds, "optimizer", may_confirm=bool(split.borrowed))
 
     def check(self, agent: PreparedAgent) -> None:
         """A warning that even the shortest description gets is one that no description can cure."""
@@ -121,17 +121,17 @@ class DescriptionStudy(Study):
         return _publish(iteration, result, report.next_step(result), Exit.FAILED if harmful else Exit.MEASURED)
 
 
-def _effort(manifest: Manifest) -> Effort:
-    return Effort(**{name: manifest.settings[name] for name in ("rounds", "candidates", "runs", "held_out_runs")})
+def _limits(manifest: Manifest) -> SearchLimits:
+    return SearchLimits(**{name: manifest.settings[name] for name in ("rounds", "candidates", "runs", "held_out_runs")})
 
 
 async def _search(
     search: DescriptionSearch, manifest: Manifest, skill: Bundle, propose: Propose, source: RunSource
 ) -> None:
     if given := manifest.settings.get("description"):
-        await search.try_one(Probes(skill, source), given, manifest.runs)
+        await search.try_one(QueryRunner(skill, source), given, manifest.runs)
     else:
-        await search.optimize(Probes(skill, source), propose, _effort(manifest))
+        await search.optimize(QueryRunner(skill, source), propose, _limits(manifest))
 
 
 def _apply(iteration: Iteration, suite: Suite, refusal: Exit) -> CommandResult:

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from skill_evals.analysis import wording
+from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Run
 from skill_evals.store import feedback
 from skill_evals.store.iteration import Iteration
@@ -27,15 +28,13 @@ _SHORTEST_SCRIPT_WORDS = 8
 def gather_evidence(iteration: Iteration, today: Sequence[Case], room: int) -> dict[str, Any]:
     """The cases that did worst come first. What does not fit in `room` characters is counted, not sent."""
     results = iteration.results()
-    secret = [case for case in (*results.manifest.cases, *today) if case.split == "held-out"]
-    keys, prompts = {case.key for case in secret}, {(case.prompt, case.inputs) for case in secret}
+    held_out = [case for case in (*results.manifest.cases, *today) if case.split == "held-out"]
+    keys, prompts = {case.key for case in held_out}, {(case.prompt, case.inputs) for case in held_out}
     cases = {c.key: c for c in results.manifest.cases if c.key not in keys and (c.prompt, c.inputs) not in prompts}
     notes = feedback.read(iteration, results.runs)
     # An error says nothing about the skill, but what the author wrote on it does.
     usable = [run for run in results.runs if run.record.case in cases and (run.id in notes or not run.record.failure)]
-    by_case = defaultdict(list)
-    for run in usable:
-        by_case[run.record.case].append(run)
+    by_case = grouped(usable, lambda run: run.record.case)
     own = [run for run in usable if run.record.arm == WITH_SKILL]
     if not own:
         return {}
@@ -64,7 +63,7 @@ def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str
     def interest(run: Run) -> tuple[bool, int, int]:
         return run.id in notes, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
 
-    telling = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
+    shown = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
     return {
         "prompt": case.prompt,
         "failed_assertions": [
@@ -73,7 +72,7 @@ def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str
         ],
         "weakest_rubric_sections": {name: score for score, name in weakest},
         "author_feedback": [{"on": run.record.arm, "text": notes[run.id]} for run in runs if run.id in notes],
-        "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in telling],
+        "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in shown],
     }
 
 

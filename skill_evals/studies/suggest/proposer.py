@@ -65,7 +65,7 @@ async def propose_edits(
         progress.note(f"warning: {evidence['cases_left_out']} cases did not fit in what {model.name} can read.")
     material = {"skill_files": _texts(skill, model.max_chars // 2 - len(SYSTEM)), **evidence}
     reply = await model.propose("edits", SYSTEM, material, _Reply, max_tokens=16_000)
-    kept, dropped = _sifted(reply.suggestions, skill, [case["prompt"] for case in evidence["cases"]])
+    kept, dropped = _keep_applicable(reply.suggestions, skill, [case["prompt"] for case in evidence["cases"]])
     return Suggestions(
         skill=skill.name,
         skill_hash=skill.hash,
@@ -89,7 +89,9 @@ def _texts(skill: Bundle, room: int) -> dict[str, str]:
     return texts
 
 
-def _sifted(edits: Sequence[Edit], skill: Bundle, prompts: Sequence[str]) -> tuple[list[Suggestion], list[str]]:
+def _keep_applicable(
+    edits: Sequence[Edit], skill: Bundle, prompts: Sequence[str]
+) -> tuple[list[Suggestion], list[str]]:
     kept: list[Suggestion] = []
     dropped = []
     for edit in edits:

@@ -26,11 +26,15 @@ class SuggestionResult(Data):
 
 
 class NewFile(Data):
+    """A file that an edit adds to the skill."""
+
     path: str
     content: str
 
 
 class Edit(Data):
+    """One passage of a skill to replace, and why."""
+
     title: str
     file: str
     """Relative to the skill."""

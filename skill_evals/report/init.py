@@ -6,8 +6,8 @@ from skill_evals.analysis.wording import count
 from skill_evals_runner.data import Data
 
 
-class Added(Data):
-    """The counts are of drafts."""
+class InitResult(Data):
+    """The files that `init` wrote, and how many drafts of each kind it added."""
 
     skill: str
     files: list[str] = Field(default_factory=list)
@@ -17,7 +17,7 @@ class Added(Data):
     stopped: str | None = None
 
 
-def describe(added: Added, *, drafting: bool) -> str:
+def describe(added: InitResult, *, drafting: bool) -> str:
     if not added.files:
         return "Nothing was added." if drafting else f"{added.skill} has a suite already. --draft adds to it."
     amounts = (added.cases, "case", None), (added.assertions, "assertion", None), (added.queries, "query", "queries")

@@ -7,7 +7,7 @@ from skill_evals.analysis.wording import clip, quote
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.studies.base import RunSource
-from skill_evals.studies.optimize.analysis import Asked, Seen
+from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
 from skill_evals.suites import replace_description, with_text
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import digest
@@ -35,14 +35,14 @@ def query_request(query: Query, arm: Arm, runs: int) -> RunRequest:
     return RunRequest(query, [arm], range(1, runs + 1), fresh=query.split == "held-out")
 
 
-class Probes:
+class QueryRunner:
     """A `Measure` that gets its runs from `source`."""
 
     def __init__(self, skill: Bundle, source: RunSource) -> None:
         self._skill, self._source = skill, source
-        self._asked = defaultdict[tuple[str, int | None], dict[int, Asked]](dict)  # By arm, query and repeat.
+        self._asked = defaultdict[tuple[str, int | None], dict[int, SkillsAsked]](dict)  # By arm, query and repeat.
 
-    async def __call__(self, descriptions: Sequence[str], queries: Sequence[Query], runs: int) -> list[Seen]:
+    async def __call__(self, descriptions: Sequence[str], queries: Sequence[Query], runs: int) -> list[RunsByQuery]:
         arms = [description_arm(self._skill, description) for description in descriptions]
         # Query by query, so that the descriptions meet the same conditions.
         wanted = [(query, arm) for query in queries for arm in arms if len(self._asked[arm.name, query.number]) < runs]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from skill_evals.analysis import wording
 from skill_evals.errors import InputError
-from skill_evals.report.html.previews import Allowance, Preview, preview
-from skill_evals.report.html.prose import Prose
+from skill_evals.report.html.previews import ByteBudget, Preview, preview
+from skill_evals.report.html.text import TextRenderer
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 
@@ -21,6 +21,8 @@ _TRANSCRIPT_BYTES = 20_000_000
 
 @dataclass(frozen=True)
 class Outputs:
+    """A run's answer and files, and how many more files are not listed."""
+
     answer: Preview | None
     files: list[Preview]
     unlisted: int
@@ -28,6 +30,8 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Step:
+    """One event of a transcript, as the page shows it."""
+
     label: str
     text: str
     tone: str = ""
@@ -36,18 +40,22 @@ class Step:
 
 @dataclass(frozen=True)
 class Transcript:
+    """The steps that fit in the page, and a link to the whole transcript."""
+
     steps: list[Step]
     link: str | None
     note: str | None = None
 
 
 @dataclass(frozen=True)
-class Exhibitor:
+class RunReader:
+    """Reads a stored run's outputs and transcript for a page, within a budget of bytes."""
+
     root: Path
     """Nothing that resolves outside it is read."""
     link: Callable[[Path], str | None]
-    prose: Prose
-    allowance: Allowance
+    renderer: TextRenderer
+    budget: ByteBudget
 
     def outputs(self, folder: RunFolder) -> Outputs:
         if not self._inside(folder.outputs_path):
@@ -69,20 +77,20 @@ class Exhibitor:
             steps = [step for event in folder.events() if (step := _step(event))]
         except InputError:
             return Transcript([], link, "The stored transcript is damaged.")
-        shown = list(self._afforded(steps[:_STEPS]))
+        shown = list(self._within_budget(steps[:_STEPS]))
         more = len(steps) - len(shown)
         return Transcript(shown, link, f"{wording.count(more, 'more step')} did not fit here." if more else None)
 
-    def _afforded(self, steps: list[Step]) -> Iterator[Step]:
+    def _within_budget(self, steps: list[Step]) -> Iterator[Step]:
         for step in steps:
-            if not self.allowance.left:
+            if not self.budget.left:
                 return
-            text = step.text[: self.allowance.take(min(len(step.text), _STEP_CHARACTERS))]
+            text = step.text[: self.budget.take(min(len(step.text), _STEP_CHARACTERS))]
             cut = len(step.text) - len(text)
             yield Step(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
 
     def _preview(self, name: str, path: Path) -> Preview:
-        return preview(name, path, self.link(path), self.allowance, self.prose)
+        return preview(name, path, self.link(path), self.budget, self.renderer)
 
     def _inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.root)

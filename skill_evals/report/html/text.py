@@ -18,8 +18,8 @@ _COLOURED_LINE = 500
 _HEADING_OFFSET = 3
 
 
-class Prose:
-    """One per page, since a page has only so much time for colouring."""
+class TextRenderer:
+    """Turns Markdown and code into HTML. One per page, since a page has only so much time for colouring."""
 
     def __init__(self) -> None:
         self._left = _COLOURED_IN_ALL
@@ -30,24 +30,20 @@ class Prose:
         for token in tokens:
             if token.type in ("heading_open", "heading_close"):  # They rank below the page's own.
                 token.tag = f"h{min(6, int(token.tag[1]) + _HEADING_OFFSET)}"
-        return Markup(parser.renderer.render(tokens, parser.options, {"prose": self}))
+        return Markup(parser.renderer.render(tokens, parser.options, {"renderer": self}))
 
     def code(self, text: str, language: str = "") -> Markup:
         """`language` is a name or a file's suffix, such as `python` or `py`."""
         body = escape(text)
         affordable = len(text) <= min(self._left, _COLOURED_AT_ONCE)
-        if language and affordable and max(map(len, text.split("\n"))) <= _COLOURED_LINE:
-            body = self._coloured(text, language.lower()) or body
+        short_lines = affordable and max(map(len, text.split("\n"))) <= _COLOURED_LINE
+        if language and short_lines and (lexer := _lexer(language.lower())):
+            from pygments import highlight
+            from pygments.formatters.html import HtmlFormatter
+
+            self._left -= len(text)
+            body = Markup(highlight(text, lexer, HtmlFormatter(nowrap=True, classprefix="t-"))) or body
         return Markup('<pre class="code" tabindex="0"><code>{}</code></pre>').format(body)
-
-    def _coloured(self, text: str, language: str) -> Markup | None:
-        if (lexer := _lexer(language)) is None:
-            return None
-        from pygments import highlight
-        from pygments.formatters.html import HtmlFormatter
-
-        self._left -= len(text)
-        return Markup(highlight(text, lexer, HtmlFormatter(nowrap=True, classprefix="t-")))
 
 
 @lru_cache(maxsize=256)
@@ -61,9 +57,9 @@ def _lexer(language: str) -> "Lexer | None":
     return None
 
 
-def _fence(_: Any, tokens: Sequence["Token"], index: int, options: Any, env: dict[str, Prose]) -> str:
+def _fence(_: Any, tokens: Sequence["Token"], index: int, options: Any, env: dict[str, TextRenderer]) -> str:
     token = tokens[index]
-    return str(env["prose"].code(token.content, "".join(token.info.split()[:1])))
+    return str(env["renderer"].code(token.content, "".join(token.info.split()[:1])))
 
 
 def _image(_: Any, tokens: Sequence["Token"], index: int, *rest: Any) -> str:

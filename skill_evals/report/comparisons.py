@@ -7,7 +7,7 @@ from skill_evals.analysis.comparison import Figure
 from skill_evals.analysis.wording import NOT_MEASURED, percent, signed
 from skill_evals.report import outline, sentences
 from skill_evals.report.blocks import Bullets, Page, Table, filled, section, table
-from skill_evals.report.details import score
+from skill_evals.report.details import scores
 
 _LEFT_OUT = {
     "only_in_a": "only in A",
@@ -55,14 +55,7 @@ def comparison(found: Comparison) -> Page:
         ),
     )
     rubrics = [
-        [
-            row.case,
-            row.rubric,
-            row.section or "total",
-            score(row.score.a),
-            score(row.score.b),
-            score(row.score.change, "+"),
-        ]
+        [row.case, row.rubric, row.section or "total", *scores(row.score.a, row.score.b, row.score.change)]
         for row in found.sections
     ]
     queries = [
