@@ -99,9 +99,8 @@ class Config:
             key = written.replace("-", "_").rstrip("_")
             if key not in OPTIONS:
                 close = difflib.get_close_matches(key, OPTIONS, 1)
-                raise InputError(
-                    f"{place(written)}: no such setting" + (f"; did you mean {close[0]}?" if close else "")
-                )
+                hint = f"; did you mean {close[0]}?" if close else ""
+                raise InputError(f"{place(written)}: no such setting{hint}")
             option = OPTIONS[key]
             if option.scope == "flag" and not command_line:
                 raise InputError(f"{place(written)}: this can only be given on the command line, as {option.flag}")

@@ -98,9 +98,8 @@ class ActiveRun:
         too_late = (event.step or 0) - self._steps_before_turn > (probe.steps if probe else self.job.max_turns)
         # What was spent counts whenever it is reported.
         if isinstance(event, Usage) or not (too_late or self.ending in ("triggered", "max_turns")):
-            self.events.append(
-                event if event.at is not None else event.model_copy(update={"at": round(self._elapsed, 3)})
-            )
+            at = round(self._elapsed, 3) if event.at is None else event.at
+            self.events.append(event.model_copy(update={"at": at}))
             self.progress()
             if probe and isinstance(event, SkillLoad) and event.skill == probe.skill and not event.forced:
                 self._end("triggered")

@@ -9,11 +9,7 @@ class Data(BaseModel):
     """Immutable, and built on first use so that commands start quickly."""
 
     model_config = ConfigDict(
-        frozen=True,
-        defer_build=True,
-        use_attribute_docstrings=True,
-        ser_json_bytes="base64",
-        val_json_bytes="base64",
+        frozen=True, defer_build=True, use_attribute_docstrings=True, ser_json_bytes="base64", val_json_bytes="base64"
     )
 
 

@@ -89,8 +89,7 @@ class Usage(_Event):
 
 
 Event = Annotated[
-    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage,
-    Field(discriminator="type"),
+    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage, Field(discriminator="type")
 ]
 
 

@@ -71,7 +71,8 @@ async def _stage(run: ActiveRun) -> staging.Snapshot:
         staging.write_files(run.folder, job.files)
 
     def finish() -> staging.Snapshot:
-        staging.write_skills(run.folder, skills_folder, job.skills)
+        for skill in job.skills:
+            staging.write_files(run.folder, skill.files, f"{skills_folder}/{skill.name}")
         return staging.snapshot(run.folder, skills_folder)
 
     await run_sync(lay_out)
@@ -95,35 +96,35 @@ def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure 
     if before is not None and not run.job.probe:
         outputs, left_out = staging.collect_outputs(run.folder, run.agent.skills_folder, before)
     status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")
-    failure = failure or _breach(run) or (_hang(run, bool(outputs)) if status == "timeout" else None)
+    failure = failure or _isolation_failure(run) or (_hang_failure(run, bool(outputs)) if status == "timeout" else None)
     events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
-    hide = Redactor()
+    redactor = Redactor()
     return Outcome.model_validate(
         {
             "status": "error" if failure else status,
-            "failure": failure and hide.json(failure.model_dump()),
-            "events": [hide.json(event.model_dump()) for event in events],
+            "failure": failure and redactor.json(failure.model_dump()),
+            "events": [redactor.json(event.model_dump()) for event in events],
             "outputs": [
-                File(path=hide.text(file.path), content=hide.content(file.content), executable=file.executable)
+                File(path=redactor.text(file.path), content=redactor.content(file.content), executable=file.executable)
                 for file in outputs
             ],
             "seconds": round(run.seconds, 3),
             "throttled": run.throttled or (failure is not None and failure.kind == "rate_limit"),
             "sandbox": "bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
-            "left_out": hide.json(dict(islice(left_out.items(), 10 * staging.MAX_OUTPUT_FILES))),
-            "notes": hide.json([*run.notes, *staging.notes_on(left_out)]),
+            "left_out": redactor.json(dict(islice(left_out.items(), 10 * staging.MAX_OUTPUT_FILES))),
+            "notes": redactor.json([*run.notes, *staging.notes_on(left_out)]),
         }
     )
 
 
-def _breach(run: ActiveRun) -> Failure | None:
+def _isolation_failure(run: ActiveRun) -> Failure | None:
     if run.sandboxed or not (path := forbidden_read(run.events, run.job.hidden, run.folder, confined=run.own_sandbox)):
         return None
     message = f"The agent read {path}, which no run may see. A sandbox (bubblewrap) prevents this."
     return Failure(kind="isolation", message=message)
 
 
-def _hang(run: ActiveRun, made_files: bool) -> Failure | None:
+def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:
     """Why a run that timed out says nothing about the skill, unless it was working."""
     own = [e for e in run.events if not (isinstance(e, UserMessage) or (isinstance(e, SkillLoad) and e.forced))]
     tool_running = sum(isinstance(e, ToolCall) for e in own) > sum(isinstance(e, ToolResult) for e in own)

@@ -63,10 +63,10 @@ class Process(asyncio.SubprocessProtocol):
         self.mark = f"{temporary_root().name}:{next(_serial)}:"
         self.overflowed = False
         """It printed more than `MAX_STDOUT` bytes, and the rest was dropped."""
-        self._older = frozenset(() if contained else psutil.pids())
+        self._older_pids = frozenset(() if contained else psutil.pids())
         self._unread, self._stderr, self._printed = bytearray(), bytearray(), 0
-        self._news, self._exited, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._swept = False
+        self._changed, self._exited, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._killed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -79,7 +79,7 @@ class Process(asyncio.SubprocessProtocol):
         self._unread += data[: max(0, MAX_STDOUT - self._printed)]
         self._printed += len(data)
         self.overflowed = self._printed > MAX_STDOUT
-        self._news.set()
+        self._changed.set()
 
     def process_exited(self) -> None:
         self.kill()
@@ -93,7 +93,7 @@ class Process(asyncio.SubprocessProtocol):
         self._closing.cancel()
         self._transport.close()
         self._closed.set()
-        self._news.set()
+        self._changed.set()
 
     async def send(self, text: str, *, close: bool = True) -> None:
         stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
@@ -110,8 +110,8 @@ class Process(asyncio.SubprocessProtocol):
                 searched = 0
             elif not self._closed.is_set():
                 searched = len(self._unread)
-                self._news.clear()
-                await self._news.wait()
+                self._changed.clear()
+                await self._changed.wait()
             elif self._unread:
                 yield self._take(len(self._unread))
             else:
@@ -148,11 +148,11 @@ class Process(asyncio.SubprocessProtocol):
 
     def kill(self) -> None:
         """End the program and everything that it started."""
-        if self._swept:
+        if self._killed:
             return
-        self._swept = True
+        self._killed = True
         if not self._contained:
-            watchdog.kill_marked(self.mark, self._older)
+            watchdog.kill_marked(self.mark, self._older_pids)
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
                 self._transport.kill()

@@ -22,16 +22,8 @@ _PRIVATE = ("/home", "/root", "/tmp", "/var/tmp", "/run", "/mnt", "/media")
 # What programs in a `bin` or `shims` folder need from beside it. The whole parent would show too much: ~/.cargo
 # holds a token, and ~/.local/share a keyring.
 _INSTALLATION = (
-    "bin",
-    "lib",
-    "lib64",
-    "libexec",
-    "include",
-    "ssl/cacert.pem",
-    "pyvenv.cfg",
-    "version",
-    "versions",
-    "installs",
+    *("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"),
+    *("version", "versions", "installs"),
 )
 SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
 _PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")

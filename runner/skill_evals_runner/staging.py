@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from skill_evals_runner.data import first_few
-from skill_evals_runner.job import AgentError, Bundle, File
+from skill_evals_runner.job import AgentError, File
 
 MAX_FILE_BYTES = 25 * 2**20
 MAX_OUTPUT_BYTES = 100 * 2**20
@@ -41,11 +41,6 @@ def write_files(folder: Path, files: Iterable[File], below: str = "") -> None:
             raise AgentError("setup", f"Cannot stage {str(Path(below, file.path))!r}: {error}.") from error
         if file.executable:
             target.chmod(0o755)
-
-
-def write_skills(folder: Path, skills_folder: str, skills: Iterable[Bundle]) -> None:
-    for skill in skills:
-        write_files(folder, skill.files, f"{skills_folder}/{skill.name}")
 
 
 def snapshot(folder: Path, skills_folder: str) -> Snapshot:

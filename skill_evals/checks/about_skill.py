@@ -4,7 +4,6 @@ Leaving a real assertion out of the lift is the worse mistake, so the whole sent
 """
 
 import re
-from functools import cache
 
 _LONGEST = 300
 _VERB = (
@@ -21,14 +20,10 @@ _WHEN = (
     r"|based on the (?:explicit )?request|(?:for|on) (?:this|the) (?:request|prompt|question|query|task))"
     r"(?:(?! and | but | then )[^,;:])*))?"
 )
-
-
-@cache
-def _pattern() -> re.Pattern[str]:
-    active = rf"(?:(?:the )?(?:agent|model|assistant|claude) )?{_MANNER}{_VERBS} {_SKILL}{_WHEN}"
-    passive = rf"{_SKILL} {_MANNER}{_VERBS}{_WHEN}"
-    phrasing = rf"(?:{_SKILL} )?(?:triggers|activates) on (?:(?! and )[^,;:])* phrasing"
-    return re.compile(f"{active}|{passive}|{phrasing}")
+_ACTIVE = rf"(?:(?:the )?(?:agent|model|assistant|claude) )?{_MANNER}{_VERBS} {_SKILL}{_WHEN}"
+_PASSIVE = rf"{_SKILL} {_MANNER}{_VERBS}{_WHEN}"
+_PHRASING = rf"(?:{_SKILL} )?(?:triggers|activates) on (?:(?! and )[^,;:])* phrasing"
+_SENTENCE = f"{_ACTIVE}|{_PASSIVE}|{_PHRASING}"
 
 
 def only_says_skill_was_used(sentence: str, skill: str) -> bool:
@@ -39,4 +34,4 @@ def only_says_skill_was_used(sentence: str, skill: str) -> bool:
     if not re.search(r"skill|trigger|activat", text):
         return False
     parts = text.split(skill.lower()) if skill.lower() not in ("skill", "md") else [text]
-    return bool(_pattern().fullmatch(text) or _pattern().fullmatch("@".join(parts).replace(" /@", " @")))
+    return bool(re.fullmatch(_SENTENCE, text) or re.fullmatch(_SENTENCE, "@".join(parts).replace(" /@", " @")))

@@ -34,13 +34,13 @@ Pattern = Annotated[str, validated_by(_validate)]
 
 def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
     """The first match of a user's pattern. Unlike `re`, this engine has a deadline and lets other threads run."""
-    import regex as engine
+    import regex
 
-    flags = engine.MULTILINE | (engine.IGNORECASE if ignore_case else 0)
+    flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
     try:
-        match = engine.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
+        match = regex.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
     except TimeoutError as error:
         raise CannotGrade(f"The pattern did not finish in {PATTERN_SECONDS} seconds. Simplify it.") from error
-    except (engine.error, RecursionError, MemoryError, OverflowError, ValueError, KeyError) as error:
+    except (regex.error, RecursionError, MemoryError, OverflowError, ValueError, KeyError) as error:
         raise CannotGrade(f"The pattern cannot be used: {error}") from error
     return match[0] if match else None

@@ -117,7 +117,8 @@ def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Ru
             continue
         for number, place in enumerate(sorted(folder.glob("run-*/"), key=lambda p: natural(p.name)) or [folder], 1):
             grading = _table(place / "grading.json")
-            timing = _timing(place, case, written) or grading.get("timing")
+            # Beside the arms, a timing counts only where it says which arm it is for.
+            timing = _table(place / "timing.json") or _table(case / "timing.json").get(written) or grading.get("timing")
             timing = timing if isinstance(timing, dict) else {}
             tokens, milliseconds = _positive(timing, "total_tokens"), _positive(timing, "duration_ms")
             record = RunRecord(
@@ -131,11 +132,6 @@ def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Ru
             )
             graded = _grading(place / "grading.json", grading, skill) if grading else None
             yield Run(place.relative_to(iteration.path).as_posix(), record, graded)
-
-
-def _timing(place: Path, case: Path, arm: str) -> Any:
-    """Beside the arms, a timing counts only where it says which arm it is for."""
-    return _table(place / "timing.json") or _table(case / "timing.json").get(arm)
 
 
 def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
@@ -153,9 +149,8 @@ def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
         if row.passed is None:
             ungraded.append(Ungraded(text=row.text, reason="It was stored without a verdict.", about_skill=about_skill))
         else:
-            grades.append(
-                Grade(text=row.text, passed=row.passed, evidence=str(row.evidence or ""), about_skill=about_skill)
-            )
+            evidence = str(row.evidence or "")
+            grades.append(Grade(text=row.text, passed=row.passed, evidence=evidence, about_skill=about_skill))
     return Grading.of(grades, ungraded)
 
 

@@ -41,8 +41,8 @@ def sample_of(case: Case, input_hash: str, run: RunFolder) -> str:
     """Names a run's work by its content and its inputs, so that identical work is labelled once."""
     outputs = (part for name, path in run.outputs().items() for part in (name, path.read_bytes()))
     seen = {"type", "name", "text", "input", "output", "is_error", "denied"}
-    conduct = (event.model_dump_json(include=seen) for event in run.events() if event.type != "usage")
-    return digest(input_hash, case.expected_output or "", run.answer(), *outputs, *conduct)
+    events = (event.model_dump_json(include=seen) for event in run.events() if event.type != "usage")
+    return digest(input_hash, case.expected_output or "", run.answer(), *outputs, *events)
 
 
 @dataclass(frozen=True)

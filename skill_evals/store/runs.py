@@ -3,17 +3,16 @@
 import itertools
 import shutil
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from skill_evals.errors import InputError
 from skill_evals.records import Grading, Run, RunRecord
 from skill_evals.store import files
 from skill_evals.store.transcript import transcript_markdown
 from skill_evals_runner.data import Data
-from skill_evals_runner.events import Event
+from skill_evals_runner.events import Event, event_parser
 from skill_evals_runner.job import Outcome
 
 RECORD = "run.json"
@@ -52,11 +51,6 @@ class Timing(Data):
 
 def _renamed(path: str, old: str, new: str) -> str:
     return new + path.removeprefix(old) if path.partition("/")[0] == old else path
-
-
-@cache
-def _event_reader() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
 
 
 @dataclass(frozen=True)
@@ -107,7 +101,7 @@ class RunFolder:
         events = []
         for number, line in enumerate(self.transcript_path.read_bytes().splitlines(), 1):
             try:
-                events.append(_event_reader().validate_json(line))
+                events.append(event_parser().validate_json(line))
             except ValidationError as error:
                 raise InputError(f"{self.transcript_path}, line {number}: {error.errors()[0]['msg']}") from error
         return events

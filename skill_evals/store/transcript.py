@@ -19,12 +19,9 @@ def transcript_markdown(prompt: str, outcome: Outcome) -> str:
 
 def _block(event: Event) -> str | None:
     match event:
-        case UserMessage():
-            return f"**User**\n\n{_fenced(event.text)}"
-        case AgentText():
-            return f"**Agent**\n\n{_fenced(event.text)}"
-        case Answer():
-            return f"**Answer**\n\n{_fenced(event.text)}"
+        case UserMessage() | AgentText() | Answer():
+            label = {"user": "User", "text": "Agent", "answer": "Answer"}[event.type]
+            return f"**{label}**\n\n{_fenced(event.text)}"
         case ToolCall():
             return f"**Tool call**\n\n{_fenced(f'{event.name} {json.dumps(event.input, ensure_ascii=False)}')}"
         case ToolResult():

@@ -14,11 +14,11 @@ from skill_evals.store.costs import CostLog
 from skill_evals.store.index import Index
 from skill_evals.store.iteration import COST_LOG, Iteration, natural
 from skill_evals.suites.model import Skill
+from skill_evals.suites.paths import WORKSPACE_MARKER
 from skill_evals_runner.data import digest
 from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
 
-MARKER = "skill-lift.json"
 ITERATION = "iteration"
 
 
@@ -43,7 +43,7 @@ class SkillFolder:
 
     @property
     def ours(self) -> bool:
-        return (self.path / MARKER).is_file()
+        return (self.path / WORKSPACE_MARKER).is_file()
 
     @property
     def workspace_path(self) -> Path:
@@ -62,7 +62,7 @@ class SkillFolder:
         return ReplyCache(self.path / ".cache")
 
     def owner(self) -> Owner | None:
-        return files.read_if_present(self.path / MARKER, Owner)
+        return files.read_if_present(self.path / WORKSPACE_MARKER, Owner)
 
     def skill_path(self) -> Path | None:
         """Where the skill is today."""
@@ -149,7 +149,7 @@ class Workspace:
         return cls(skills[-1].with_name(f"{skills[-1].name}-workspace"))
 
     def folders(self) -> list[SkillFolder]:
-        return [SkillFolder(marker.parent) for marker in sorted(self.path.glob(f"[!.]*/{MARKER}"))]
+        return [SkillFolder(marker.parent) for marker in sorted(self.path.glob(f"[!.]*/{WORKSPACE_MARKER}"))]
 
     def folder_of(self, skill: Skill) -> SkillFolder:
         """The skill's folder, which may not exist yet. A second skill of the same name gets a suffix."""
@@ -173,7 +173,7 @@ class Workspace:
                 folder = self.folder_of(skill)
                 if not folder.owner():
                     with files.draft(self.path) as new:
-                        files.write(new / MARKER, owner)
+                        files.write(new / WORKSPACE_MARKER, owner)
                         if not _moved(new, folder.path):
                             raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
         except OSError as error:

@@ -15,10 +15,7 @@ def _table(**rows: str) -> Table:
 _NEEDS = _table(allowed_tools="", mcp_config="mcp_servers", env="", setup="")
 _FILES = _table(files="input_files fixtures attachments")
 _ROUTING = _table(
-    should_trigger="should_activate should_fire expected_trigger expect_trigger",
-    expected_skill="",
-    split="",
-    draft="",
+    should_trigger="should_activate should_fire expected_trigger expect_trigger", expected_skill="", split="", draft=""
 )
 _PROMPTS = "question task input user_prompt user_message"
 _CHECKS = _table(assertions="expectations expected_behavior expected_behaviors checks criteria success_criteria assert")

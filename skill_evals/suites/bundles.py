@@ -97,4 +97,4 @@ def load_file(path: str, source: Path) -> File:
 
 
 def skill_text(skill: Bundle) -> str:
-    return next(file.content for file in skill.files if file.path == "SKILL.md").decode("utf-8")
+    return next(file.content for file in skill.files if file.path == SKILL_FILE).decode("utf-8")

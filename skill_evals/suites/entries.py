@@ -19,7 +19,7 @@ _LOOKS_LIKE_CHECKS = re.compile(
     r"|fail|fixture|(^|_)files?$|(cases|tests|queries|prompts)$"
     r"|facts|success|baseline|^system|^(needs|steps|context|skip|disabled|enabled|weight|timeout|max_turns|model)$"
 )
-_TELLING = frozenset(
+_KEYS_OF_A_TEST = frozenset(
     alias for role in ("prompt", "assertions", "files", "should_trigger") for alias in aliases.CASE[role]
 )
 _PLACES_NAMED = 4
@@ -182,5 +182,5 @@ class RawSuite:
 
 def _holds_tests(value: Any) -> bool:
     if isinstance(value, dict):
-        return any(normal(key) in _TELLING or _holds_tests(inner) for key, inner in value.items())
+        return any(normal(key) in _KEYS_OF_A_TEST or _holds_tests(inner) for key, inner in value.items())
     return isinstance(value, list) and any(map(_holds_tests, value))

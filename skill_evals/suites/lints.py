@@ -125,14 +125,10 @@ def lint_suite(suite: Suite, log: ProblemLog) -> None:
 
 def _lint_triggers(suite: Suite, log: ProblemLog) -> None:
     labels = {query.should_trigger for query in suite.queries}
-    if labels == {True}:
-        log.in_file(suite.query_files[0]).warn(
-            "has no query that should not trigger, so a skill that always loads scores 100%"
-        )
-    elif labels == {False}:
-        log.in_file(suite.query_files[0]).warn(
-            "has no query that should trigger, so a skill that never loads scores 100%"
-        )
+    if len(labels) == 1:
+        should, loads = ("should not", "always") if True in labels else ("should", "never")
+        message = f"has no query that {should} trigger, so a skill that {loads} loads scores 100%"
+        log.in_file(suite.query_files[0]).warn(message)
     if True in labels or any(case.should_trigger for case in suite.cases):
         if switch(suite.skill.frontmatter, "disable-model-invocation", False):
             log.warn("`disable-model-invocation` keeps the agent from choosing this skill, so no query can trigger it")

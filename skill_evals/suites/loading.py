@@ -35,24 +35,24 @@ def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
             )
     suites = []
     opened = list(map(_open_skill, folders))
-    strays = _stray_sections(config, [skill for skill, _ in opened])
+    unmatched = _unmatched_sections(config, [skill for skill, _ in opened])
     for skill, log in opened:
         settings = config.for_skill(skill)
-        for name in difflib.get_close_matches(skill.name, strays):
+        for name in difflib.get_close_matches(skill.name, unmatched):
             message = f"[skills.{name}] names no skill here, and is ignored; did you mean {skill.name}?"
             log.in_file(config.file or log.file).warn(message)
         suites.append(_read(skill, log, settings.evals, settings.queries))
     return suites
 
 
-def _stray_sections(config: "Config", skills: Sequence[Skill]) -> set[str]:
+def _unmatched_sections(config: "Config", skills: Sequence[Skill]) -> set[str]:
     """A misspelt [skills.NAME] leaves a skill without its thresholds, and nothing else would show it."""
-    strays = set(config.section_names).difference(*map(own_names, skills))
-    if config.file and strays:
+    unmatched = set(config.section_names).difference(*map(own_names, skills))
+    if config.file and unmatched:
         with suppress(InputError):
             for folder in find_skills([config.file.parent]):
-                strays -= {*own_names(_open_skill(folder)[0])}
-    return strays
+                unmatched -= {*own_names(_open_skill(folder)[0])}
+    return unmatched
 
 
 def read_suite(folder: Path, *, evals: Path | None = None, queries: Path | None = None) -> Suite:
@@ -167,11 +167,8 @@ def _within_limit(raw: RawSuite, count: int, noun: str) -> bool:
 def _private(
     skill: Skill, candidates: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...]
 ) -> tuple[Path, ...]:
-    folders = [
-        path
-        for path in dict.fromkeys(map(real, candidates.private))
-        if path.is_dir() and not within(skill.path, [path])
-    ]
+    private = dict.fromkeys(map(real, candidates.private))
+    folders = [path for path in private if path.is_dir() and not within(skill.path, [path])]
     resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
     references = [path for case in cases for check in case.assertions for path in check.references]
     files = []

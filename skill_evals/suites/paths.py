@@ -68,7 +68,7 @@ def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) 
     pending: list[tuple[str, Path, tuple[Path, ...]]] = [("", top, ())]
     seen = 0
     while pending:
-        prefix, folder, trail = pending.pop()
+        prefix, folder, ancestors = pending.pop()
         for path in sorted(folder.iterdir()):
             if skip(path):
                 continue
@@ -82,8 +82,8 @@ def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) 
                 continue
             if target.is_file():
                 yield name, target
-            elif target.is_dir() and target not in (*trail, folder):
-                pending.append((f"{name}/", target, (*trail, folder)))
+            elif target.is_dir() and target not in (*ancestors, folder):
+                pending.append((f"{name}/", target, (*ancestors, folder)))
 
 
 def check_size(total: int) -> None:

@@ -27,9 +27,7 @@ def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
 
 
 def read_queries(rows: list[QueryRow], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
-    words = re.split(
-        r"[\W_]+", resolver.file.stem.lower().replace("held-out", "heldout").replace("held_out", "heldout")
-    )
+    words = re.split(r"[\W_]+", re.sub("held[-_]out", "heldout", resolver.file.stem.lower()))
     # `trigger-test.json` is a test of triggers, not a test split.
     implied = next((aliases.SPLITS[word] for word in words if word in aliases.SPLITS and word != "test"), None)
     if words[0] == "test" and any(resolver.file.parent.glob("train*")):

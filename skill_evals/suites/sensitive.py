@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 from skill_evals.suites.entries import ProblemLog
 from skill_evals.suites.model import Fixture
@@ -31,11 +30,6 @@ KINDS = {
 }
 
 
-@cache
-def _patterns() -> dict[str, re.Pattern[str]]:
-    return {kind: re.compile(pattern, re.ASCII) for kind, pattern in KINDS.items()}
-
-
 def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: ProblemLog) -> None:
     for kind in _kinds_in("\n".join(prompts)):
         log.warn(f"the prompt seems to hold {kind}, which would be sent to the model and stored with the runs")
@@ -58,8 +52,8 @@ def _start_of(fixture: Fixture) -> str:
 
 
 def _kinds_in(text: str) -> Iterator[str]:
-    for kind, pattern in _patterns().items():
-        matches = (match[0] for match in pattern.finditer(text) if not _PLACEHOLDER.search(match[0]))
+    for kind, pattern in KINDS.items():
+        matches = (match[0] for match in re.finditer(pattern, text, re.ASCII) if not _PLACEHOLDER.search(match[0]))
         if any(_is_card(match) if "card" in kind else True for match in matches):
             yield kind
 

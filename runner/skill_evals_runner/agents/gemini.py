@@ -14,7 +14,7 @@ import tomli_w
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
-from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick
+from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
 from skill_evals_runner.agents.recorder import EventRecorder
 from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Usage
@@ -160,24 +160,24 @@ class _Session:
                 self._reply(record)
         return False
 
-    def _first(self, kind: str, id: str) -> bool:
+    def _is_new(self, kind: str, id: str) -> bool:
         """The log repeats a message each time that it grows."""
         new = (kind, id) not in self._seen
         self._seen.add((kind, id))
         return new
 
     def _reply(self, message: Record) -> None:
-        if self._first("message", message["id"]):
+        if self._is_new("message", message["id"]):
             self.recorder.begin_step()
-            self.recorder.text(_text(message.get("content")))
-        if message.get("tokens") and self._first("tokens", message["id"]):
+            self.recorder.text(text_of(message.get("content")))
+        if message.get("tokens") and self._is_new("tokens", message["id"]):
             self._usage(message["model"], Counter(pick(message["tokens"], "input", "cached", "total")))
         for call in message.get("toolCalls", []):
             id, name, arguments = call["id"], call["name"], call.get("args", {})
-            if self._first("call", id):
+            if self._is_new("call", id):
                 skill = arguments.get("name") if name == "activate_skill" else None
                 self.recorder.call(id, name, arguments, skill, reads=name in (_SHELL, *_TOOLS["Read"]))
-            if call.get("status") in ("success", "error", "cancelled") and self._first("result", id):
+            if call.get("status") in ("success", "error", "cancelled") and self._is_new("result", id):
                 self._outcome(call)
         self.recorder.announce_loads()
 
@@ -215,10 +215,6 @@ class _Session:
             self.recorder.answer(GEMINI.title)
         else:
             raise _explain(code, result, stderr)
-
-
-def _text(content: str | list[Record] | None) -> str:
-    return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
 
 
 def _explain(code: int, result: Record, stderr: str) -> AgentError:

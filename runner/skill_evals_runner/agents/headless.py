@@ -1,4 +1,4 @@
-"""What Codex, Gemini CLI and OpenCode share: each is one process per user turn, in a home of its own."""
+"""What the adapters of agent CLIs share. All but Claude Code are one process per user turn, in a home of its own."""
 
 import json
 import os
@@ -148,6 +148,10 @@ def parse_line(line: str | bytes) -> Record:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def text_of(content: str | list[Record] | None) -> str:
+    return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
 
 
 class SessionLogs:

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,16 +81,13 @@ class OpenCode(Agent):
         keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
         env = child_environment(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
         env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
-        session = _Session(run, name, data)
+        session, expired = _Session(run, name, data), partial(_expired, data / "auth.json", provider)
         async for prompt in run.turns():
             # Without a title, it asks the model for one and reports no tokens for that.
             thread = ["--session", session.id] if session.id else ["--title", "run"]
             argv = [OPENCODE.locate(), *_RUN, "--dir", str(run.folder), *thread]
             spawn = run.spawn(argv, env=env, readable=[cache], writable=auth)
-            async with (
-                headless.alone_while(lambda: _expired(data / "auth.json", provider), OPENCODE.title),
-                spawn as child,
-            ):
+            async with headless.alone_while(expired, OPENCODE.title), spawn as child:
                 await child.send(prompt)
                 async for line in child.lines():
                     session.on_output(headless.parse_line(line))

@@ -21,10 +21,6 @@ class EventRecorder:
         self._worked = False
         self._loads: list[SkillLoad] = []
 
-    @property
-    def steps_this_turn(self) -> int:
-        return self.step - self._steps_before
-
     def begin_step(self) -> None:
         self.announce_loads()
         self.step += 1
@@ -58,7 +54,7 @@ class EventRecorder:
 
     def stop_at_limit(self) -> None:
         """Call this when the agent is about to ask its model again."""
-        self.run.out_of_turns = self.steps_this_turn >= self.limit
+        self.run.out_of_turns = self.step - self._steps_before >= self.limit
 
     def answer(self, agent: str) -> None:
         """End a user turn that the agent calls a success."""

@@ -1,4 +1,4 @@
-"""A llama.cpp model, server on loopback by a child process."""
+"""A llama.cpp model, served on loopback by a child process."""
 
 import importlib.util
 import json
@@ -32,15 +32,11 @@ class ModelServer:
     """Whether its chat template shows tools to the model."""
 
 
-def require_runtime() -> None:
-    if not all(map(importlib.util.find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
-        raise AgentError("unavailable", "A local model needs an extra. Run: pip install 'skill-lift[local]'")
-
-
 @asynccontextmanager
 async def serve(model: str, context: int = DEFAULT_CONTEXT) -> AsyncIterator[ModelServer]:
     """`model` is a GGUF file, a folder or a Hugging Face name. The first use may download and convert it."""
-    require_runtime()
+    if not all(map(importlib.util.find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
+        raise AgentError("unavailable", "A local model needs an extra. Run: pip install 'skill-lift[local]'")
     argv = [sys.executable, "-P", "-m", f"{__name__}.server", model, str(context)]
     # The child exits when its input closes, which the system sees to even if this process is killed.
     # A session of its own keeps Ctrl-C from reaching it before the runs have been stopped.

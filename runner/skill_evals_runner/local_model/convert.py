@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 
 from skill_evals_runner.job import AgentError
 
-_TYPES = {
-    "BF16": gguf.GGMLQuantizationType.BF16,
-    "F16": gguf.GGMLQuantizationType.F16,
-    "F32": gguf.GGMLQuantizationType.F32,
-}
+_TYPES = {name: gguf.GGMLQuantizationType[name] for name in ("BF16", "F16", "F32")}
 _Q8 = gguf.GGMLQuantizationType.Q8_0
 _Q8_BLOCK = 32
 
@@ -71,10 +67,8 @@ def _add_vocabulary(writer: Any, folder: Path, size: int) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     tokens = {number: (text, gguf.TokenType.NORMAL) for text, number in tokenizer["model"]["vocab"].items()}
     for added in tokenizer["added_tokens"]:
-        tokens[added["id"]] = (
-            added["content"],
-            gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED,
-        )
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]] = (added["content"], kind)
     rows = [tokens.get(number, (f"[PAD{number}]", gguf.TokenType.UNUSED)) for number in range(size)]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")

@@ -33,9 +33,8 @@ def choose_gguf(files: Sequence[str], quantization: str | None) -> list[str]:
     models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file.lower())
     for wanted in [quantization.lower()] if quantization else _USUAL_QUANTIZATIONS:
         # On word boundaries, so that F16 is not BF16.
-        if found := [
-            file for file in models if not wanted or re.search(rf"(?<![a-z]){re.escape(wanted)}", file.lower())
-        ]:
+        pattern = rf"(?<![a-z]){re.escape(wanted)}"
+        if found := [file for file in models if re.search(pattern, file.lower())]:
             first = min(found, key=lambda file: len(_SHARD.sub("", file)))
             return [file for file in found if _SHARD.sub("", file) == _SHARD.sub("", first)]
     if quantization:

@@ -34,7 +34,7 @@ class _RowList(Document):
             raise self.refusal("its entries are not in one list")
         self.rows: list[Any] = self.at(self._where)
 
-    def spelt(self, row: Row, table: aliases.Table) -> Row:
+    def in_own_keys(self, row: Row, table: aliases.Table) -> Row:
         """With the keys that the file's own entries use."""
         entries = [Entry(raw, table, ProblemLog(self.path)) for raw in self.rows if isinstance(raw, dict)]
         return {next((key for entry in entries for key in entry.keys(role)), role): row[role] for role in row}
@@ -57,7 +57,7 @@ def missing_files(suite: Suite) -> Texts:
 def with_cases(suite: Suite, rows: Sequence[Row]) -> Texts:
     file = _cases_file(suite)
     numbered = ({"id": id} | row for id, row in zip(_free_ids(suite), rows, strict=False))
-    return file.add([file.spelt(row, aliases.CASE) for row in numbered])
+    return file.add([file.in_own_keys(row, aliases.CASE) for row in numbered])
 
 
 def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
@@ -77,7 +77,7 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
         additions = {"assertions": sentences} | additions
     if taken := [name for role in additions for name in entry.keys(role)]:
         raise file.refusal(f"case {key} already has a value for `{taken[0]}`; remove that key")
-    return file.add(file.spelt(additions, aliases.CASE), position)
+    return file.add(file.in_own_keys(additions, aliases.CASE), position)
 
 
 def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Texts:
@@ -85,7 +85,7 @@ def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Text
 
     def added_to(path: Path) -> Texts:
         file = _RowList(path, "triggers", suite)
-        return file.add([file.spelt(row, aliases.QUERY) for row in rows])
+        return file.add([file.in_own_keys(row, aliases.QUERY) for row in rows])
 
     if chosen:
         return added_to(suite.query_files[0])

@@ -39,7 +39,7 @@ class WrittenQuery:
 
     query: Query
     file: Path
-    row: Entry
+    entry: Entry
     """A bare string is shown as an object with only its text."""
     label: bool | None
     """Of the list that it is in."""
@@ -48,7 +48,7 @@ class WrittenQuery:
 
     @property
     def text(self) -> str:
-        return self.row.text("query") or ""
+        return self.entry.text("query") or ""
 
 
 def written_queries(suite: Suite) -> list[WrittenQuery]:
@@ -108,18 +108,18 @@ def _open(row: WrittenQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
 def _change(document: Document, where: KeyPath, row: WrittenQuery, text: str, should_trigger: bool) -> None:
     changes: dict[str, Any] = {}
     if text != row.text:
-        changes[next(key for key in row.row.keys("query") if row.row.raw[key])] = text
+        changes[next(key for key in row.entry.keys("query") if row.entry.raw[key])] = text
     if should_trigger != row.query.should_trigger:
-        if row.label is not None or row.row.keys("expected_skill"):
+        if row.label is not None or row.entry.keys("expected_skill"):
             raise document.refusal("this query's label comes from its list, or from `expected_skill`")
-        changes |= {key: _opposite(row.row.raw[key]) for key in row.row.keys("should_trigger")}
+        changes |= {key: _opposite(row.entry.raw[key]) for key in row.entry.keys("should_trigger")}
     if row.query.draft:
-        changes[next(iter(row.row.keys("draft")), "draft")] = False
+        changes[next(iter(row.entry.keys("draft")), "draft")] = False
     if isinstance(document.at(where), str):
         document.replace(where, {"query": text, "draft": False} if row.query.draft else text)
         return
     for key, value in changes.items():
-        if key in row.row.raw:
+        if key in row.entry.raw:
             document.replace((*where, key), value)
         else:
             document.extend(where, {key: value})
@@ -140,18 +140,18 @@ def _add(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool
         path.write_text(content + "\n", encoding="utf-8")
         return
     fitting = [row for row in rows if row.label in (None, should_trigger)]
-    fitting = [row for row in fitting if row.query.split != "held-out" or row.row.keys("split")]
+    fitting = [row for row in fitting if row.query.split != "held-out" or row.entry.keys("split")]
     if not fitting:
         raise InputError(f"{suite.folder}: no list there takes such a query. Add the first one in the file itself.")
-    model = fitting[-1]
-    document, where = _open(model, in_list=True)
-    new: dict[str, Any] = {model.row.keys("query")[0]: text}
-    if model.label is None:
-        key = next(iter(model.row.keys("should_trigger")), "should_trigger")
-        label = model.row.raw.get(key)
-        same = model.query.should_trigger == should_trigger
+    template = fitting[-1]
+    document, where = _open(template, in_list=True)
+    new: dict[str, Any] = {template.entry.keys("query")[0]: text}
+    if template.label is None:
+        key = next(iter(template.entry.keys("should_trigger")), "should_trigger")
+        label = template.entry.raw.get(key)
+        same = template.query.should_trigger == should_trigger
         new[key] = should_trigger if label is None else label if same else _opposite(label)
-    if model.query.draft and not model.row.keys("draft"):  # The whole file is marked as a draft.
+    if template.query.draft and not template.entry.keys("draft"):  # The whole file is marked as a draft.
         new["draft"] = False
     document.extend(where[:-1], [text if len(new) == 1 and isinstance(document.at(where), str) else new])
     _save(document)

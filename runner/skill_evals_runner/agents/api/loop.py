@@ -124,12 +124,8 @@ class Conversation:
         except (OSError, ValueError) as error:
             output, failed, denied = str(error), True, isinstance(error, Denied)
         self.emit("tool_result", id=call["id"], output=output, is_error=failed, denied=denied)
-        return {
-            "type": "tool_result",
-            "tool_use_id": call["id"],
-            "content": output or "(no output)",
-            "is_error": failed,
-        }
+        content = output or "(no output)"
+        return {"type": "tool_result", "tool_use_id": call["id"], "content": content, "is_error": failed}
 
     def _loaded(self, skill: str) -> None:
         self.emit("skill_load", skill=skill)
@@ -142,13 +138,13 @@ def _text(blocks: list[Json]) -> str:
 
 
 def _connect(conversation: Conversation) -> Client:
-    if conversation.task.agent == "local":
+    task = conversation.task
+    if task.agent == "local":
         from skill_evals_runner.agents.api.local_client import LocalClient
 
-        return LocalClient(conversation.task.model, conversation.task.options, conversation.emit)
+        return LocalClient(task.model, task.options, conversation.emit)
     from skill_evals_runner.agents.api.sdk_client import SdkClient
 
-    task = conversation.task
     return SdkClient(task.model, task.options, conversation.emit, task.credentials, task.timeout)
 
 

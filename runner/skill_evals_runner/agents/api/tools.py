@@ -38,11 +38,6 @@ class Denied(PermissionError):
     """The run's permissions refuse the call."""
 
 
-def skill_text(name: str, body: str) -> str:
-    """The path is relative so that repeated runs send the model the same words."""
-    return f"Base directory for this skill: {SKILLS}/{name}\n\n{body.strip()}"
-
-
 class Toolbox:
     """A call that fails raises `OSError` or `ValueError`, with words for the model."""
 
@@ -71,7 +66,8 @@ class Toolbox:
         name = skill.removeprefix("/")
         if name not in self._bodies:
             raise ValueError(f"There is no skill named {name}.")
-        return skill_text(name, self._bodies[name])
+        # The path is relative so that repeated runs send the model the same words.
+        return f"Base directory for this skill: {SKILLS}/{name}\n\n{self._bodies[name].strip()}"
 
     def _read(self, file_path: str) -> str:
         path = self._inside(file_path)

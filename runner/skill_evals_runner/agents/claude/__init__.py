@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.listing import listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, Login
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
+from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.environment import endpoint, redact
 from skill_evals_runner.job import RUN_DIR, AgentError, AgentInfo, AgentSpec, Bundle, Job
 from skill_evals_runner.process import run_command, temporary_root
@@ -195,11 +196,7 @@ async def _send(child: Child, message: Message) -> None:
 
 async def _read_turn(child: Child, stream: StreamParser) -> None:
     async for line in child.lines():
-        message = None
-        with suppress(ValueError):  # Wrapper scripts print lines of their own.
-            message = json.loads(line)
-        if not isinstance(message, dict):
-            continue
+        message = parse_line(line)
         if message.get("type") == "control_request" and message["request"]["subtype"] == "hook_callback":
             decision = stream.decide(message["request"]["input"])
             response = {"subtype": "success", "request_id": message["request_id"], "response": decision}

@@ -1,13 +1,12 @@
 """Carrying the user's Claude Code login, and nothing else of theirs, into an isolated run."""
 
-import json
 import os
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from skill_evals_runner.environment import child_environment, conceal, secrets_in
+from skill_evals_runner.agents.headless import conceal_keys, parse_line, pick
+from skill_evals_runner.environment import child_environment
 
 VARIABLES = (
     "ANTHROPIC_*",
@@ -46,9 +45,9 @@ class Login:
         self.tokens_file = folder / ".credentials.json"
         self.state_file = (folder if moved else Path.home()) / ".claude.json"
         settings, state = _read(folder / "settings.json"), _read(self.state_file)
-        self.helpers = {name: settings[name] for name in _HELPERS if name in settings}
+        self.helpers = pick(settings, *_HELPERS)
         """The settings that fetch keys."""
-        self.account = {name: state[name] for name in _ACCOUNT if name in state}
+        self.account = pick(state, *_ACCOUNT)
         """The part of the state file that a login needs. The rest names the user's projects and servers."""
 
         written = settings["env"] if isinstance(settings.get("env"), dict) else {}
@@ -58,7 +57,7 @@ class Login:
         self.variables = {n: v for n, v in known.items() if any(fnmatchcase(n, pattern) for pattern in patterns)}
         if moved:
             self.variables["CLAUDE_CONFIG_DIR"] = str(folder)
-        conceal(*secrets_in([*self.variables.items(), *_strings(self.account), *_strings(_read(self.tokens_file))]))
+        conceal_keys({"variables": self.variables, "account": self.account, "tokens": _read(self.tokens_file)})
 
     @property
     def is_subscription(self) -> bool:
@@ -79,15 +78,6 @@ class Login:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_line(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):  # Claude Code goes on without such a file too.
         return {}
-    return content if isinstance(content, dict) else {}
-
-
-def _strings(content: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, value in content.items():
-        if isinstance(value, dict):
-            yield from _strings(value)
-        elif isinstance(value, str):
-            yield name, value

@@ -54,7 +54,8 @@ class StreamParser:
             case "result", _:
                 self._result(message)
             case "system", "init":
-                self._start(message)
+                if failed := [item["name"] for item in message.get("mcp_servers", ()) if item["status"] == "failed"]:
+                    raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
             case "system", "api_retry":
                 self._retry(message)
             case "system", "permission_denied":
@@ -81,10 +82,6 @@ class StreamParser:
         # The skill that came first may have granted tools through its `allowed-tools`.
         self._skill_loaded |= hook["tool_name"] == "Skill"
         return refusal if self._skill_loaded and hook["tool_name"] not in _HARMLESS else {}
-
-    def _start(self, message: Message) -> None:
-        if failed := [server["name"] for server in message.get("mcp_servers", ()) if server["status"] == "failed"]:
-            raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
 
     def _partial(self, event: Message) -> None:
         if event["type"] == "message_start":
@@ -139,8 +136,8 @@ class StreamParser:
                 self._check_origin(block["text"])
             elif block["type"] == "tool_result" and block["tool_use_id"] not in self._asked:
                 call, failed = block["tool_use_id"], bool(block.get("is_error"))
-                ruling: Message = next((meta for meta in message.get("tool_result_meta", ()) if meta["id"] == call), {})
-                denied = call in self._denied or ruling.get("non_execution_kind") == "permission-rule"
+                meta: Message = next((item for item in message.get("tool_result_meta", ()) if item["id"] == call), {})
+                denied = call in self._denied or meta.get("non_execution_kind") == "permission-rule"
                 output, step = _text_of(block.get("content")), self._step or None
                 self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))
             elif block["type"] == "tool_result" and not self._stopped:  # The call failed before it reached our hook.
@@ -175,9 +172,8 @@ class StreamParser:
         elif message["subtype"] == "error_max_turns":
             self._run.out_of_turns = True
         elif message["subtype"] != "success":
-            raise AgentError(
-                "crash", f"Claude Code stopped: {'; '.join(message.get('errors') or [message['subtype']])}"
-            )
+            reasons = "; ".join(message.get("errors") or [message["subtype"]])
+            raise AgentError("crash", f"Claude Code stopped: {reasons}")
         elif message.get("is_error"):
             raise _failure(self._error, message.get("api_error_status"), said)
         elif not totals and not self._paid:

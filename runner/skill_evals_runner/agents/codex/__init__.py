@@ -12,7 +12,7 @@ from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.codex.login import ADVICE, find_login, shared_login, user_config, user_home
 from skill_evals_runner.agents.grants import READING, ToolGrants, grants_for
-from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick
+from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
 from skill_evals_runner.agents.recorder import EventRecorder
 from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import SkillLoad, Usage
@@ -39,8 +39,8 @@ class Codex(Agent):
         if shown not in (None, "shown", "hidden"):
             raise AgentError("unavailable", f"--agent-option {_DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
         if shown is None:
-            stock = re.search(r"^omit_skill_descriptions\s.*\strue$", await CODEX.ask("features", "list"), re.M)
-            shown = "hidden" if stock and user.get("features", {}).get("omit_skill_descriptions", True) else "shown"
+            omits = re.search(r"^omit_skill_descriptions\s.*\strue$", await CODEX.ask("features", "list"), re.M)
+            shown = "hidden" if omits and user.get("features", {}).get("omit_skill_descriptions", True) else "shown"
         provider = login.get("model_providers", {}).get(login.get("model_provider"), {})
         details = {_DESCRIPTIONS: shown} | endpoint(provider.get("base_url") or login.get("openai_base_url"))
         details |= pick(login, "model_reasoning_effort", "model_verbosity")
@@ -196,11 +196,11 @@ class _Session:
     def _item(self, item: Record) -> None:
         match item:
             case {"type": "message", "role": "user", "content": content}:
-                if given := re.match(r"<skill>\s*<name>.*</name>\s*<path>(.*)</path>", _text(content)):
+                if given := re.match(r"<skill>\s*<name>.*</name>\s*<path>(.*)</path>", text_of(content)):
                     self._given(Path(given[1]).parent.name)
             case {"type": "message", "role": "assistant", "content": content}:
                 self._respond()
-                self.recorder.text(_text(content))
+                self.recorder.text(text_of(content))
             case {"type": "reasoning"}:
                 self._respond()
             case {"type": "function_call" | "custom_tool_call", "call_id": id, "name": name}:
@@ -215,7 +215,7 @@ class _Session:
                 self.recorder.call(item.get("id", ""), "web_search", item.get("action", {}))
                 self.recorder.result(item.get("id", ""), "")
             case {"type": "function_call_output" | "custom_tool_call_output", "call_id": id, "output": output}:
-                self._result(id, _text(output))
+                self._result(id, text_of(output))
 
     def _given(self, skill: str) -> None:
         if skill == self._awaited_skill:
@@ -227,11 +227,8 @@ class _Session:
         failed = re.search(r'^Process exited with code [^0]|^Script failed|"exit_code": ?[^0n ]', output, re.M)
         denied = re.match(r"unsupported (custom tool )?call|patch rejected", output)
         self.recorder.result(id, output, is_error=bool(failed), denied=bool(denied))
-        if (
-            failed
-            and self.run.own_sandbox
-            and (broken := re.search(r'(?:^|"output": ?")(bwrap: [^\n"]*)', output, re.M))
-        ):
+        broken = re.search(r'(?:^|"output": ?")(bwrap: [^\n"]*)', output, re.M)
+        if failed and broken and self.run.own_sandbox:
             why = f"Codex's sandbox does not start here ({broken[1]}). Allow user namespaces, or use --sandbox off."
             self._failure = AgentError("unavailable", why)
 
@@ -247,10 +244,6 @@ class _Session:
             raise AgentError("unavailable", "Codex logged no tokens. Its provider must report usage; update Codex too.")
         self._completed = False
         self.recorder.answer(CODEX.title)
-
-
-def _text(content: str | list[Record]) -> str:
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
 def _explain(said: str) -> AgentError:

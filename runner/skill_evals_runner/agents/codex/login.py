@@ -87,27 +87,25 @@ class SharedLogin:
     def __init__(self, real: Path) -> None:
         self.folder = temporary_root() / f"login-{digest(str(real))}"
         self._real, self._copy = real, self.folder / "auth.json"
-        self._agreed = real.read_text(encoding="utf-8")
-        headless.write_private(self._copy, self._agreed)
+        self._last_synced = real.read_text(encoding="utf-8")
+        headless.write_private(self._copy, self._last_synced)
 
     def sync(self) -> None:
         if not (self._real.is_file() and self._copy.is_file()):
             return
         theirs, ours = (path.read_text(encoding="utf-8", errors="replace") for path in (self._real, self._copy))
-        if theirs != self._agreed:
-            self._spread(theirs, self._copy)
-        elif ours != self._agreed and _account(ours) and _account(ours) == _account(theirs):
-            self._spread(ours, self._real)
+        if theirs != self._last_synced:
+            self._copy_to(theirs, self._copy)
+        elif ours != self._last_synced and _account(ours) and _account(ours) == _account(theirs):
+            self._copy_to(ours, self._real)
 
-    def _spread(self, login: str, path: Path) -> None:
+    def _copy_to(self, login: str, path: Path) -> None:
         headless.write_private(path, login)
         headless.conceal_tokens(login)
-        self._agreed = login
+        self._last_synced = login
 
 
-@cache
-def shared_login(real: Path) -> SharedLogin:
-    return SharedLogin(real)
+shared_login = cache(SharedLogin)
 
 
 def _account(login: str) -> object:
