@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from skill_evals.errors import InputError
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals_runner.environment import at_home
@@ -25,6 +23,8 @@ class Config:
     """The settings from every source. `flags` come from the command line, and `given` from a Python caller."""
 
     def __init__(self, given: Mapping[str, Any] | None = None, flags: Mapping[str, Any] | None = None) -> None:
+        from pydantic import TypeAdapter  # Not at the top, so that --help starts quickly.
+
         self._adapter = TypeAdapter(Settings)
         self._top: Layer = {}
         self._sections: dict[str, Layer] = {}
@@ -89,6 +89,7 @@ class Config:
 
     def _layer(self, values: Mapping[str, Any], where: str, command_line: bool = False, **names: str) -> Layer:
         """Check one source on its own, so that an error can name it."""
+        from pydantic import ValidationError
 
         def place(key: str) -> str:
             flag = OPTIONS[key].flag if key in OPTIONS else "--" + key.replace("_", "-")

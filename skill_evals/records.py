@@ -317,6 +317,8 @@ class Estimate(Data):
     query_runs: int
     stored_runs: int = 0
     """Already made, and so not in the other figures."""
+    is_search: bool = False
+    """Its later runs depend on its first results, so the counts and the cost are upper bounds."""
     may_confirm: bool = False
     """Confirmation runs may come on top."""
     cost_usd: float

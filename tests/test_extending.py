@@ -78,3 +78,12 @@ def test_a_format_is_one_file(project, add):
     (found,) = project.cli("run", "skills/tea", "--agent", project.agent(), "--runs", 1, "--json").json
 
     assert [found["run_summary"][arm]["pass_rate"]["mean"] for arm in ("with_skill", "without_skill")] == [1, 0]
+
+
+def test_a_bug_in_a_check_leaves_its_assertion_ungraded(project, add):
+    add("max_lines", lambda source: source.replace("lines <= self.value", "1 / 0"))
+    project.skill(cases=[case(1, {"max_lines": 1})])
+
+    project.cli("run", "skills/tea", "--agent", "cmd:cat", "--runs", 1, code=3)
+
+    assert "has a bug: ZeroDivisionError" in project.read(project.iteration() / "benchmark.md")

@@ -103,3 +103,22 @@ def test_a_damaged_iteration_shows_no_case_to_have_passed(project):
     (again,) = project.cli(*command, "--failed").json
 
     assert len(again["runs"]) == 2
+
+
+def test_resume_never_takes_an_older_iteration_for_a_damaged_one(project):
+    project.skill(cases=[case(1)])
+    command = ("run", "skills/tea", "--agent", "cmd:cat", "--runs", 1)
+    project.cli(*command)
+    project.cli(*command)
+    project.write(project.iteration(2) / "iteration.json", "{")
+
+    assert "iteration-2/iteration.json" in project.cli(*command, "--resume", code=2).stderr
+
+
+def test_resume_rebuilds_a_damaged_result(project, calls):
+    command = ("bisect", "skills/tea", "--agent", project.agent(AGENT))
+    assert "up to" in project.cli(*command, "--dry-run").stdout
+    found, made = project.cli(*command, "--json").json, calls()
+    project.write("workspaces/tea/bisect-1/bisection.json", "{")
+
+    assert (project.cli(*command, "--json", "--resume").json, calls()) == (found, made)

@@ -146,7 +146,7 @@ def test_a_failing_collector_fails_nothing_and_can_catch_up(project, receiver):
 @pytest.mark.parametrize(
     "target",
     [
-        "skill_evals.workflows.traces.spans_of",
+        "skill_evals.studies.benchmark.traces.spans_of",
         "opentelemetry.exporter.otlp.proto.http.trace_exporter.OTLPSpanExporter.export",
     ],
 )

@@ -101,8 +101,9 @@ class Check(Data):
         if taken := REGISTRY.keys() & types:
             raise TypeError(f"The check {cls.__name__} has the type {min(taken)}, which another check has.")
         meanings = {spelling: key for key, names in Check.key_spellings.items() for spelling in names.split()}
-        if len({meanings.get(name, name) for name in cls.model_fields}) < len(cls.model_fields):
-            raise TypeError(f"The check {cls.__name__} has two fields that `Check.key_spellings` reads as one key.")
+        for name in cls.model_fields:
+            if (key := meanings.get(name)) and sum(meanings.get(n, n) == key for n in cls.model_fields) > 1:
+                raise TypeError(f"The check {cls.__name__} must rename `{name}`, which suites use to mean `{key}`.")
         REGISTRY.update(dict.fromkeys(types, cls))
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from skill_evals.cli.output import owe_json
+from skill_evals.config import Config
 from skill_evals.settings import OPTIONS, Option
 
 PATH = click.Path(path_type=Path)
@@ -21,8 +22,6 @@ def options(commands: str) -> Callable[[Callback], Callback]:
     def decorate(function: Callback) -> Callback:
         @functools.wraps(function)
         def configured(**arguments: Any) -> Any:
-            from skill_evals.config import Config
-
             flags = {option.key: arguments.pop(option.name) for option in taken}
             config = Config(flags={key: value for key, value in flags.items() if value not in (None, ())})
             owe_json(config.settings.json)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from skill_evals.config import Config
 from skill_evals.errors import CommandStopped, Exit, Interrupted
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from skill_evals.command_result import CommandResult
-    from skill_evals.config import Config
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
@@ -48,7 +48,7 @@ def show_json(entries: Iterable["BaseModel"]) -> None:
     click.echo(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))
 
 
-def run_and_show(config: "Config", work: Callable[..., "CommandResult"], *arguments: Any) -> Exit:
+def run_and_show(config: Config, work: Callable[..., "CommandResult"], *arguments: Any) -> Exit:
     """Call `work(*arguments, progress)`, and print what it returns. Under `--json`, its summary goes to stderr."""
     from skill_evals.cli.progress import progress_display
 

@@ -71,6 +71,7 @@ def estimate(
         case_runs=sum(count for item, count in counts if isinstance(item, Case)),
         query_runs=sum(count for item, count in counts if isinstance(item, Query)),
         stored_runs=len(finished) + reused,
+        is_search=bool(further.runs),
         may_confirm=further.may_confirm,
         cost_usd=round(sum(step.cost * count for step, count in steps), 4),
         seconds=round(max([seconds / jobs, *(step.seconds for step, _ in steps)]), 1),

@@ -1,5 +1,7 @@
 """`--resume`: which iteration to take up again, and whether it still measures the same thing."""
 
+from itertools import takewhile
+
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import agent_configs
 from skill_evals.execution.plan import Plan
@@ -20,6 +22,8 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
     # Another agent's iteration shows that --agent changed, unless that agent is in this matrix too.
     others = [pair for pair in stored[:1] if not any(agent.made(pair[1]) for agent in agent_configs(plan.settings))]
     for iteration, manifest in (own or others)[:1]:
+        for later in takewhile(iteration.__ne__, reversed(plan.folder.iterations(plan.prefix))):
+            later.manifest()  # Raises if it is damaged, since it may be the one that was meant.
         if changes := _changes(manifest, plan.manifest):
             raise _refusal(iteration, "; ".join(changes))
         return iteration

@@ -9,6 +9,7 @@ from anyio import to_thread
 
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.checks.base import CannotGrade, CheckFailed, Result
+from skill_evals.errors import InputError
 from skill_evals.judging.judge import Judge, judge_run
 from skill_evals.judging.rows import Row, graded, ungraded
 from skill_evals.judging.submission import StoredSubmission
@@ -77,3 +78,7 @@ def _early_end(rows: dict[int, Row], place: int, check: Check) -> Iterator[None]
         rows[place] = graded(check, False, str(evidence))
     except CannotGrade as reason:
         rows[place] = ungraded(check, str(reason))
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # The run is paid for, and a crash would exit 1, which means a failed gate.
+        rows[place] = ungraded(check, f"The check `{check.type}` has a bug: {error!r}.")

@@ -26,7 +26,7 @@ def _one(estimate: Estimate) -> str:
     lines = [f"{estimate.skill} on {estimate.agent}" + (f" ({estimate.model})" if estimate.model else "")]
     if estimate.cases or estimate.case_runs:
         which = f": cases {_some(estimate.cases)}; arms {_some(estimate.arms)}" if estimate.cases else ""
-        lines.append(f"{estimate.case_runs} case runs{which}")
+        lines.append(f"{'up to ' * estimate.is_search}{estimate.case_runs} case runs{which}")
     if estimate.queries or estimate.query_runs:
         which = f" for {estimate.queries} queries" if estimate.queries else ""
         lines.append(f"up to {estimate.query_runs} query runs{which}")

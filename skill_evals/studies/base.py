@@ -83,14 +83,21 @@ class Study(ABC):
     def stored_result(cls, iteration: Iteration, shape: type[R]) -> R:
         """For a folder whose manifest has no `design`, and so cannot be replayed."""
         if not cls.result_path(iteration).is_file():
-            raise InputError(f"{iteration.path}: it has no result yet. Repeat its command with --resume.")
+            raise InputError(f"{iteration.path}: its result is missing, and it is too old to be rebuilt.")
         return files.read(cls.result_path(iteration), shape).model_copy(update={"path": str(iteration.path)})
 
     @classmethod
     def is_finished(cls, iteration: Iteration | None) -> bool:
         """Whether `--resume` has nothing to add."""
-        ending = iteration and files.read_if_present(cls.result_path(iteration), _Ending)
-        return bool(ending and not ending.stopped)
+        return bool(iteration and not cls.stored_stop(iteration))
+
+    @classmethod
+    def stored_stop(cls, iteration: Iteration) -> str | None:
+        """Why its stored result is unfinished, if it is. So is one that is missing or damaged."""
+        try:
+            return files.read(cls.result_path(iteration), _Ending).stopped
+        except InputError:
+            return UNFINISHED
 
 
 def all_studies() -> list[type[Study]]:

@@ -37,7 +37,7 @@ def history(paths: Sequence[Path], config: Config, progress: Progress) -> Comman
     histories = [_history_in(folder, rebuild) for folder in folders if folder.ours]
     if not histories:
         progress.note("No iterations yet. `skill-lift run PATH` makes the first.")
-    return CommandResult(histories, "\n\n\n".join(map(describe, histories)))
+    return CommandResult(histories, "" if config.settings.json else "\n\n\n".join(map(describe, histories)))
 
 
 def _history_in(folder: SkillFolder, rebuild: bool) -> History:

@@ -41,7 +41,7 @@ def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress)
     )
     if not skills:
         progress.note(f"These logs show no use of {'those skills' if paths else 'a skill'} in the last {DAYS} days.")
-    return CommandResult(skills, describe(skills) if skills else "")
+    return CommandResult(skills, describe(skills) if skills and not config.settings.json else "")
 
 
 def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from skill_evals.records import now
-from skill_evals.store import suggestions
 from skill_evals.store.workspace import SkillFolder
+from skill_evals.studies.suggest import records as suggestions
 from tests.browser.large import write_large
 from tests.browser.showcase import hostile, varied
 from tests.browser.viewing import viewing

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("ablate", short_help="Measure what each section of a skill adds, against its length.")
 @click.argument("skill", type=PATH)
 @options("ablate AGENT MODEL GRADING CASES STUDY RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Remove one section of SKILL.md at a time, on a copy, and rank the sections by what they add per token."""
     from skill_evals.studies.ablate.study import ablate
     from skill_evals.workflows.locate import one_skill

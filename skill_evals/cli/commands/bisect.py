@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("bisect", short_help="Find the commit that broke a case.")
 @click.argument("skill", type=PATH)
 @options("bisect AGENT MODEL GRADING CASES STUDY RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Find the commit that broke a case, using today's suite. Your working tree is not touched.
 
     Without --case, it follows the case that fell most.

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("calibrate", short_help="Check the judge against your own labels.")
 @click.argument("skill", type=PATH)
 @options("calibrate MODEL GRADING RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Label a sample of graded assertions without seeing the judge's verdicts, then measure the judge against you.
 
     Labels are kept beside the suite. Run it again with another --judge-model to try that judge on them.

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import show, show_json
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @options("check")
-def command(paths: tuple[Path, ...], config: "Config") -> Exit:
+def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Read and lint skills, suites and queries. Calls no model.
 
     PATH is a skill's folder, or any folder with skills below it. Exits 2 if something would prevent a measurement;

@@ -1,21 +1,18 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import say, show, show_json
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("compare", short_help="Compare two iterations, case by case.")
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH)
 @options("compare RESULTS")
-def command(a: Path, b: Path, config: "Config") -> Exit:
+def command(a: Path, b: Path, config: Config) -> Exit:
     """Compare the with-skill runs of two iterations, case by case. Changes are B minus A. Calls no model.
 
     Each is an iteration's folder, or a skill's path for its latest one.

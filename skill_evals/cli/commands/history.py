@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("history", short_help="List past iterations, with their scores and what they cost.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @options("history RESULTS")
-def command(paths: tuple[Path, ...], config: "Config") -> Exit:
+def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """List past iterations, with their scores and what they cost. Without PATH, every skill in the workspace."""
     from skill_evals.workflows.history import history
     from skill_evals.workflows.logs import usage

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("init", short_help="Start or extend a skill's suite.")
 @click.argument("skill", type=PATH)
 @options("init MODEL RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Write a starter suite and trigger file, or add drafts for you to review. Never overwrites.
 
     Only --draft calls a model.

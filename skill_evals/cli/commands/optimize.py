@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("optimize", short_help="Search for a description that triggers better, proven on held-out queries.")
 @click.argument("skill", type=PATH)
 @options("optimize AGENT MODEL STUDY RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Search for a description that makes the agent load the skill for the right requests.
 
     The judge's model reads the misses and proposes descriptions, which are measured on the agent. Held-out queries

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("run", short_help="Run each case with and without the skill, and the trigger queries.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @options("run AGENT MODEL GRADING CASES STUDY RESULTS")
-def command(paths: tuple[Path, ...], config: "Config") -> Exit:
+def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Run each case with and without the skill, run the trigger queries, grade, and write benchmark.md.
 
     PATH is a skill's folder, or any folder with skills below it.

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("suggest", short_help="Propose edits to a skill's body, from its last iteration.")
 @click.argument("skill", type=PATH)
 @options("suggest AGENT MODEL GRADING CASES STUDY RESULTS")
-def command(skill: Path, config: "Config") -> Exit:
+def command(skill: Path, config: Config) -> Exit:
     """Propose exact edits from the failures, feedback and transcripts of the last iteration's dev cases.
 
     The judge's model writes them. The skill changes only with --apply.

@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("triggers", short_help="Measure whether the agent loads the skill for the right requests.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @options("triggers AGENT STUDY RESULTS")
-def command(paths: tuple[Path, ...], config: "Config") -> Exit:
+def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Measure whether the agent loads the skill for the right requests, and only for those.
 
     Runs the trigger queries and the cases that have `should_trigger`.

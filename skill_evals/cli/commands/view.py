@@ -1,20 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import say, show
+from skill_evals.config import Config
 from skill_evals.errors import Exit
-
-if TYPE_CHECKING:
-    from skill_evals.config import Config
 
 
 @click.command("view", short_help="Review results, leave feedback and start runs in the browser.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @options("view AGENT MODEL")
-def command(paths: tuple[Path, ...], config: "Config") -> Exit:
+def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Review outputs, leave feedback, start runs, and see comparisons, trends, cost and suggestions.
 
     It shows every skill in the workspace, and those under PATH. PATH may also be an iteration, or a workspace that

@@ -9,6 +9,7 @@ from skill_evals.analysis import scores, stats
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, InputError, Interrupted
 from skill_evals.execution.agents import only_agent
+from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.plan import new_plan
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
@@ -70,6 +71,8 @@ class AblationStudy(Study):
         skill = bundle(iteration.snapshot_path, name=manifest.skill)
         requests = _requests(skill, manifest.cases, manifest.runs)
         stopped = replay(iteration, partial(_measure, requests))
+        if stopped == UNFINISHED:  # Format 1 kept the reason in the result alone.
+            stopped = cls.stored_stop(iteration) or stopped
         by_arm = (marks_by_case(runs, arm.name) for arm in requests[0].arms)
         whole, *cut = ([scores.rates(marks[case.key]) for case in manifest.cases] for marks in by_arm)
         sections = [
