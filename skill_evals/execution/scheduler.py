@@ -14,7 +14,8 @@ from skill_evals_runner.job import Failure, Outcome
 USUAL_JOBS = 8
 MEMORY_PER_RUN = 600 * 2**20
 """The hungriest agent CLI, with its children."""
-_GATHERING_SECONDS = 0.02
+_GATHERING_TURNS = 8
+"""Turns of the event loop. A study's runs reach the queue within a few, however busy the machine is."""
 
 
 def default_jobs() -> int:
@@ -44,9 +45,15 @@ class Scheduler:
         heapq.heappush(self._waiting, ((*rank, next(self._arrivals)), count, admitted))
         if count <= self._free:
             # Not at once: other skills' runs are about to queue too, and may outrank this one.
-            asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self.release, 0)
+            self._admit_after(_GATHERING_TURNS)
         await admitted.wait()
         return count
+
+    def _admit_after(self, turns: int) -> None:
+        if turns:
+            asyncio.get_running_loop().call_soon(self._admit_after, turns - 1)
+        else:
+            self.release(0)
 
     def release(self, count: int = 1) -> None:
         self._free += count
