@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest -n logical --dist worksteal
 # The markers that `make check` leaves out. pyproject.toml describes them.
-SLOW := browser or claude_code or cluster or install or local_model or other_agents
+SLOW := browser or claude_code or cluster or install or large or local_model or other_agents
 
 .PHONY: demo check test lint generate snapshots
 

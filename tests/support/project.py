@@ -145,7 +145,7 @@ class Project:
         """Runs skill-lift, and checks the exit code (unless `code` is None) and that there is no traceback."""
         with self.start(*args, **options) as process:
             try:
-                stdout, stderr = process.communicate(stdin, timeout=600)
+                stdout, stderr = process.communicate(stdin, timeout=1800)
             finally:
                 process.kill()
         result = Result(process.returncode, stdout, stderr)

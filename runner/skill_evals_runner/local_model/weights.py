@@ -1,9 +1,10 @@
 """From a model's name to a GGUF file on this machine."""
 
+import fnmatch
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skill_evals_runner.data import digest
@@ -60,14 +61,23 @@ def _download(repository: str, quantization: str | None) -> Path:
     hub.logging.set_verbosity(logging.ERROR)
     if not sys.stderr.isatty():
         disable_progress_bars()
+
+    def fetch(names: Iterable[str]) -> Path:
+        """Returns their folder. File by file, as some mirrors cannot list the commit that a snapshot asks for."""
+        folders = [Path(hub.hf_hub_download(repository, name)).parents[name.count("/")] for name in names]
+        if not folders:
+            raise ValueError("It holds no model.")
+        return folders[-1]
+
     try:
-        files = choose_gguf(hub.list_repo_files(repository), quantization)
+        listed = hub.list_repo_files(repository)
+        files = choose_gguf(listed, quantization)
         print(f"Downloading {repository}, once.", file=sys.stderr)
         if not files:
             from skill_evals_runner.local_model.convert import read_config
 
-            read_config(Path(hub.snapshot_download(repository, allow_patterns=list(_DESCRIPTION))))
-        folder = Path(hub.snapshot_download(repository, allow_patterns=files or [*_DESCRIPTION, "model*.safetensors"]))
+            read_config(fetch(name for name in listed if name in _DESCRIPTION))
+        folder = fetch(files or fnmatch.filter(listed, "model*.safetensors"))
     except (OSError, ValueError, httpx2.HTTPError) as error:
         reason = str(error).strip().partition("\n")[0]
         advice = "Check the name and the connection, or give a GGUF file."
