@@ -4,7 +4,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest -n logical --dist worksteal
 # The markers that `make check` leaves out. pyproject.toml describes them.
-SLOW := browser or claude_code or cluster or install or large or local_model or other_agents
+SLOW := browser or claude_code or cluster or install or local_model or other_agents
+# It leaves these out too: they read the corpus, start many new Pythons, or make hundreds of runs.
+SLOW_FILES := conformance support test_api_agent.py test_corpus.py test_extending.py test_optimize.py test_traces.py
 
 .PHONY: demo check test lint generate snapshots
 
@@ -12,7 +14,7 @@ demo: .venv/demo-ready
 	$(BIN)/skill-lift run skills/team-facts --agent local --runs 1
 
 check: .venv/test-ready
-	$(PYTEST) -m 'not ($(SLOW))' $(ARGS)
+	$(PYTEST) $(SLOW_FILES:%=--ignore tests/%) -m 'not ($(SLOW))' $(ARGS)
 
 test: .venv/test-ready lint
 	$(PYTEST) $(ARGS)

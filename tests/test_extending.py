@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.project import ROOT, case
 
-pytestmark = pytest.mark.large
 PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.S))
 

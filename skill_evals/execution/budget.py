@@ -51,7 +51,7 @@ class Budget:
         self.unpriced: str | None = None
         self._held: list[float] = []
         self._dearest: dict[Hashable, float] = {}
-        self._changed = anyio.Event()
+        self._changed, self._queue = anyio.Event(), anyio.Lock()
 
     @property
     def total(self) -> float | None:
@@ -64,8 +64,9 @@ class Budget:
     @asynccontextmanager
     async def reserve(self, work: Work, units: int = 1) -> AsyncIterator[Reservation]:
         """Wait until the work fits beside what is running. Raises `CommandStopped` if it never will."""
-        while not self._admits(work, units):
-            await self._changed.wait()
+        async with self._queue:  # Or a repeat could take the room that a first run is waiting for.
+            while not self._admits(work, units):
+                await self._changed.wait()
         per_unit = self._known(work)
         reservation = Reservation(self, work.rough if per_unit is None else per_unit)
         amount = self._amount(work, units)
