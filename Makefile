@@ -6,7 +6,9 @@ PYTEST := $(BIN)/pytest -n logical --dist worksteal
 # The markers that `make check` leaves out. pyproject.toml describes them.
 SLOW := browser or claude_code or cluster or install or local_model or other_agents
 # It leaves these out too: they read the corpus, start many new Pythons, or make hundreds of runs.
-SLOW_FILES := conformance support test_api_agent.py test_corpus.py test_extending.py test_optimize.py test_traces.py
+SLOW_TESTS := conformance support test_ablate.py test_api_agent.py test_bisect.py test_calibrate.py test_corpus.py \
+	test_extending.py test_optimize.py test_studies.py test_suggest.py test_traces.py test_view.py \
+	test_spending.py::test_an_unusable_model_costs_the_rest_of_a_matrix_nothing
 
 .PHONY: demo check test lint generate snapshots
 
@@ -14,7 +16,7 @@ demo: .venv/demo-ready
 	$(BIN)/skill-lift run skills/team-facts --agent local --runs 1
 
 check: .venv/test-ready
-	$(PYTEST) $(SLOW_FILES:%=--ignore tests/%) -m 'not ($(SLOW))' $(ARGS)
+	$(PYTEST) $(SLOW_TESTS:%=--deselect tests/%) -m 'not ($(SLOW))' $(ARGS)
 
 test: .venv/test-ready lint
 	$(PYTEST) $(ARGS)
