@@ -5,41 +5,24 @@ import re
 import shutil
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 import anyio
 
 from skill_evals_runner.agents.base import Agent, Child, Run
+from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
 from skill_evals_runner.agents.claude.listing import listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, Login
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.environment import endpoint, redact
-from skill_evals_runner.job import RUN_DIR, AgentError, AgentInfo, AgentSpec, Bundle, Job
+from skill_evals_runner.job import RUN_DIR as RUN_DIR
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
+from skill_evals_runner.job import Job as Job
 from skill_evals_runner.process import run_command, temporary_root
-from skill_evals_runner.sandbox import program_files
+from skill_evals_runner.sandbox import program_files as program_files
 
-_FLAGS = (
-    *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
-    *("--include-partial-messages", "--setting-sources", "project", "--strict-mcp-config", "--no-session-persistence"),
-)
-_ENVIRONMENT = {
-    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
-    # These two would tell the model of a path or of the staged files, which differ from run to run.
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "CLAUDE_CODE_MAX_RETRIES": "6",
-    "DISABLE_AUTOUPDATER": "1",
-    "DISABLE_ERROR_REPORTING": "1",
-    "DISABLE_TELEMETRY": "1",
-}
-_PROBE_TOOLS = "Bash,Edit,Read,Skill,WebFetch,WebSearch,Write"
-"""What a model would weigh a skill against. A probe's shell runs only what Claude Code knows to be read-only."""
-_OWN_FILES = "Edit(./**)"
 _HOOK = {"subtype": "initialize", "hooks": {"PreToolUse": [{"hookCallbackIds": ["probe"]}]}}
 _EXIT_SECONDS = 3
 
@@ -53,8 +36,8 @@ class Claude(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         login = Login()
-        env = login.environment() | _ENVIRONMENT
-        done = await run_command([_program(), "--version"], cwd=temporary_root(), env=env, timeout=60)
+        env = login.environment() | ENVIRONMENT
+        done = await run_command([find_program(), "--version"], cwd=temporary_root(), env=env, timeout=60)
         if done.code != 0 or not done.stdout.strip():
             said = redact(done.stderr).strip()[-500:]
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
@@ -69,7 +52,7 @@ class Claude(Agent):
         stream = StreamParser(run)
         run.own_sandbox = not run.sandboxed and run.job.sandbox != "off" and self.has_own_sandbox()
         try:
-            async with _spawn(run) as child:
+            async with spawn(run) as child:
                 if run.job.probe:
                     await _send(child, {"type": "control_request", "request_id": "hook", "request": _HOOK})
                 invokes = _invokes_skill(run)
@@ -98,16 +81,6 @@ class Claude(Agent):
         return listing_warnings(spec.model or Login().variables.get("ANTHROPIC_MODEL"), skills)
 
 
-def _program() -> str:
-    if not (program := shutil.which("claude")):  # On Windows this finds claude.cmd too.
-        raise AgentError(
-            "unavailable",
-            "Claude Code is not installed: there is no `claude` on PATH. "
-            "Install it (npm install -g @anthropic-ai/claude-code), or choose another --agent.",
-        )
-    return str(Path(program).absolute())
-
-
 def _is_command(skill: Bundle) -> bool:
     return skill.user_invocable and re.fullmatch(r"[\w.-]+", skill.name) is not None
 
@@ -119,75 +92,6 @@ def _invokes_skill(run: Run) -> bool:
     if found := re.search(r"(?<!\\)\$\d\b", skill.body):
         run.note(f"Claude Code replaces {found[0]} in the body of {skill.name} with a word of the prompt.")
     return True
-
-
-def _spawn(run: Run) -> AbstractAsyncContextManager[Child]:
-    job, login = run.job, Login()
-    # Files, as claude.cmd would pass quoted JSON through cmd.exe.
-    settings = _write(run.scratch / "settings.json", login.helpers | _settings(run))
-    argv = [_program(), *_FLAGS, "--settings", str(settings)]
-    argv += ["--max-turns", str(job.probe.steps if job.probe else job.max_turns)]
-    argv += ["--permission-mode", "dontAsk" if job.probe or job.needs.allowed_tools is not None else "acceptEdits"]
-    readable = login.readable()
-    if job.probe:
-        argv += ["--tools", _PROBE_TOOLS]
-    if job.agent.model:
-        argv += [f"--model={job.agent.model}"]
-    if job.needs.mcp_config:
-        config = json.loads(json.dumps(job.needs.mcp_config).replace(RUN_DIR, json.dumps(str(run.folder))[1:-1]))
-        argv += ["--mcp-config", str(_write(run.scratch / "mcp.json", config))]
-        for server in _servers(job).values():
-            readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
-    env = login.variables | _ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
-    if not login.is_subscription:
-        # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
-        env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
-    writable, stand_ins = [], {}
-    if run.sandboxed:
-        stand_ins[login.state_file] = _write(run.scratch / "state.json", login.account)
-    if run.sandboxed and login.tokens_file.is_file():
-        # A refresh token works once, so runs must take turns, by the lock that Claude Code keeps beside the tokens.
-        shared = temporary_root() / "claude-login"
-        shared.mkdir(exist_ok=True)
-        env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared)
-        stand_ins[shared / login.tokens_file.name] = login.tokens_file
-        writable = [shared, login.tokens_file]
-    return run.spawn(argv, env=env, readable=readable, writable=writable, stand_ins=stand_ins, interrupt=True)
-
-
-def _servers(job: Job) -> dict[str, Any]:
-    return dict((job.needs.mcp_config or {}).get("mcpServers", {}))
-
-
-def _allowed(job: Job) -> list[str]:
-    if job.probe:
-        return ["Skill", _OWN_FILES]
-    tools = job.needs.allowed_tools
-    if tools is None:
-        tools = ("Bash", *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}" for server in _servers(job)))
-    # A bare Write or Edit would reach every file on the machine.
-    rules = (_OWN_FILES if tool in ("Write", "Edit") else tool for tool in ("Skill", *tools, *job.extra_tools))
-    return list(dict.fromkeys(rules))
-
-
-def _settings(run: Run) -> dict[str, Any]:
-    permissions = {"allow": _allowed(run.job)}
-    if not run.own_sandbox:
-        return {"permissions": permissions, "sandbox": {"enabled": False}}
-    permissions["deny"] = [f"Read(/{path}{below})" for path in run.job.hidden for below in ("", "/**")]
-    sandbox = {
-        "enabled": True,
-        "failIfUnavailable": True,
-        "allowUnsandboxedCommands": False,
-        "autoAllowBashIfSandboxed": False,
-        "filesystem": {"denyRead": run.job.hidden},
-    }
-    return {"permissions": permissions, "sandbox": sandbox}
-
-
-def _write(path: Path, content: object) -> Path:
-    path.write_text(json.dumps(content), encoding="utf-8")
-    return path
 
 
 async def _send(child: Child, message: Message) -> None:
