@@ -27,7 +27,9 @@ inputs:
     description: The version of Claude Code to install. Leave it empty to install no agent.
     default: latest
   artifact:
-    description: The name of the artifact that holds the workspace. Leave it empty to upload none.
+    description: >-
+      The name of the artifact that holds the workspace. Leave it empty to upload none. In a matrix, the job and its
+      values are added to the default. A name that is already taken gets a random ending.
     default: skill-lift
 
 outputs:
@@ -37,6 +39,9 @@ outputs:
   workspace:
     description: The folder with the reports, results.json and junit.xml.
     value: ${{ steps.run.outputs.workspace }}
+  python:
+    description: The Python that skill-lift is installed in, for a later step that imports skill_evals.
+    value: ${{ steps.install.outputs.python }}
 
 runs:
   using: composite
@@ -46,7 +51,8 @@ runs:
       with:
         python-version: "3.12"
         update-environment: false
-    - name: Install
+    - id: install
+      name: Install
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
@@ -56,7 +62,11 @@ runs:
         "$PYTHON" -m venv "$RUNNER_TEMP/skill-lift"
         "$RUNNER_TEMP/skill-lift/bin/pip" install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
           "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
-        echo "$RUNNER_TEMP/skill-lift/bin" >> "$GITHUB_PATH"
+        # Only this one program goes on PATH, so that `python` in a run is the workflow's, with the skill's packages.
+        mkdir -p "$RUNNER_TEMP/skill-lift-command"
+        ln -sf "$RUNNER_TEMP/skill-lift/bin/skill-lift" "$RUNNER_TEMP/skill-lift-command/"
+        echo "$RUNNER_TEMP/skill-lift-command" >> "$GITHUB_PATH"
+        echo "python=$RUNNER_TEMP/skill-lift/bin/python" >> "$GITHUB_OUTPUT"
         if [ -n "$CLAUDE_VERSION" ]; then
           npm install --global "@anthropic-ai/claude-code@$CLAUDE_VERSION"
         fi
@@ -84,8 +94,43 @@ runs:
         "${command[@]}" > "$results/results.json" || code=$?
         printf 'exit-code=%s\nworkspace=%s\n' "$code" "$results" >> "$GITHUB_OUTPUT"
         exit "$code"
-    - if: always() && inputs.artifact != '' && steps.run.outputs.workspace != ''
+    - id: artifact
+      name: Prepare the artifact
+      if: always() && inputs.artifact != '' && steps.run.outputs.workspace != ''
+      shell: bash
+      env:
+        NAME: ${{ inputs.artifact }}
+        MATRIX: ${{ toJSON(matrix) }}
+        RESULTS: ${{ steps.run.outputs.workspace }}
+      run: |
+        if [ "$NAME" = skill-lift ] && [ "$MATRIX" != null ]; then
+          values=$(sed -n 's/^ *"[^"]*": //p' <<< "$MATRIX" | LC_ALL=C tr -cs 'A-Za-z0-9._' '-')
+          values=${values#-}
+          NAME="$NAME-$GITHUB_JOB-${values:0:100}"
+          NAME=${NAME%-}
+        fi
+        folder=$(mktemp -d "$RUNNER_TEMP/skill-lift-artifact.XXXXXX")
+        cp -R "$RESULTS" "$folder/files"
+        cd "$folder/files"
+        # One name that Windows cannot hold would fail the whole upload, so such files travel in an archive.
+        find . -name $'*[":<>|*?\\\\\r\n]*' -prune -print0 > ../refused
+        if [ -s ../refused ]; then
+          tar -czf unusual-names.tar.gz --null -T ../refused
+          xargs -0 rm -rf < ../refused
+        fi
+        printf 'name=%s\nending=%s\npath=%s\n' "$NAME" "${folder##*.}" "$PWD" >> "$GITHUB_OUTPUT"
+    - id: upload
+      if: always() && steps.artifact.outcome == 'success'
+      continue-on-error: true
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.artifact }}
-        path: ${{ steps.run.outputs.workspace }}
+        name: ${{ steps.artifact.outputs.name }}
+        path: ${{ steps.artifact.outputs.path }}
+        include-hidden-files: true
+    # Another job, or an earlier step of this one, may have taken the name, and no step can ask beforehand.
+    - if: always() && steps.upload.outcome == 'failure'
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ steps.artifact.outputs.name }}-${{ steps.artifact.outputs.ending }}
+        path: ${{ steps.artifact.outputs.path }}
+        include-hidden-files: true

@@ -1,8 +1,12 @@
 """The composite action and its example workflows."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
+import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -34,17 +38,73 @@ def test_actionlint_accepts_the_workflows_and_the_action(project):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def run_step(project, id, context, **variables):
+    """Runs a step as GitHub would, with `context` for its expressions. Returns its exit code and its outputs."""
+    step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == id)
+    context = {f"inputs.{name}": spec["default"] for name, spec in ACTION["inputs"].items()} | context
+    env = {name: context[value.strip("${ }")] for name, value in step["env"].items()}
+    output = project.write(project.tmp / "output", "")
+    env |= {"RUNNER_TEMP": str(project.tmp), "GITHUB_OUTPUT": str(output), "GITHUB_JOB": "measure", **variables}
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=project.root, env=project.env | env)
+    return done.returncode, dict(line.split("=", 1) for line in project.read(output).splitlines())
+
+
+def test_the_install_step_leaves_the_workflows_python_first_on_the_path(project):
+    # It stands for Python and pip, and makes the programs that a virtual environment would hold.
+    python = project.write(
+        project.tools / "python",
+        '#!/bin/sh\n[ "$2" = venv ] || exit 0\nmkdir -p "$3/bin"\n'
+        'for name in python python3 pip skill-lift; do cp "$0" "$3/bin/$name"; done\n',
+    )
+    python.chmod(0o755)
+    context = {"steps.python.outputs.python-path": str(python), "inputs.claude-version": ""}
+
+    for _ in range(2):  # A job may use the action twice.
+        variables = {"GITHUB_PATH": str(project.tmp / "path"), "GITHUB_ACTION_PATH": str(ROOT)}
+        code, outputs = run_step(project, "install", context, **variables)
+        assert code == 0
+
+    path = os.pathsep.join([*project.read(project.tmp / "path").splitlines(), project.env["PATH"]])
+    assert Path(shutil.which("skill-lift", path=path)).resolve() == Path(outputs["python"]).with_name("skill-lift")
+    for name in ("python", "python3", "pip"):
+        assert Path(shutil.which(name, path=path)).parent == Path(sys.executable).parent
+
+
 def test_the_run_step_keeps_inputs_as_text_and_passes_on_the_exit_code(project):
     project.skill("my tea", body="Brew mint.", cases=[case(1)]).rename(project.root / "$(touch hacked) tea")
-    step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "run")
-    given = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
-    given |= {"paths": "$(touch hacked) tea\n", "budget": "5", "args": f"--runs=1\n--agent={project.agent()}\n"}
-    env = {name: given[value.split(".")[1].rstrip(" }")] for name, value in step["env"].items()}
-    env |= {"RUNNER_TEMP": str(project.tmp), "GITHUB_OUTPUT": str(project.tmp / "output")}
+    given = {"paths": "$(touch hacked) tea\n", "budget": "5", "args": f"--runs=1\n--agent={project.agent()}\n"}
 
-    done = subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=project.root, env=project.env | env)
+    code, outputs = run_step(project, "run", {f"inputs.{name}": value for name, value in given.items()})
 
-    assert done.returncode == 1
-    assert project.read(project.tmp / "output").startswith("exit-code=1\n")
-    assert project.read(project.tmp / "skill-lift-results/results.json")[0]["gate"]["failed"]
+    assert (code, outputs["exit-code"]) == (1, "1")
+    assert project.read(f"{outputs['workspace']}/results.json")[0]["gate"]["failed"]
     assert not (project.root / "hacked").exists()
+
+
+def test_the_artifact_has_every_file_and_a_name_of_its_own(project):
+    plain = {"results.json", "tea/outputs/.env", "tea/outputs/café [1].txt"}
+    unusual = {"tea/outputs/log-10:30.txt", "tea/why?/inner.txt", *(f"tea/a{mark}n" for mark in '"<>|*\\\r\n')}
+    for name in plain | unusual:
+        project.write(f"results/{name}", name)
+
+    def prepare(matrix=None, name="skill-lift"):
+        context = {"toJSON(matrix)": json.dumps(matrix, indent=2), "inputs.artifact": name}
+        code, outputs = run_step(project, "artifact", context | {"steps.run.outputs.workspace": "results"})
+        assert code == 0
+        return outputs
+
+    def files(folder):
+        return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+
+    first = prepare()
+    assert first["name"] == "skill-lift"
+    assert files(first["path"]) == plain | {"unusual-names.tar.gz"}
+    with tarfile.open(Path(first["path"], "unusual-names.tar.gz")) as archive:
+        assert {member.name.removeprefix("./") for member in archive if member.isfile()} == unusual
+    assert files(project.root / "results") == plain | unusual
+    in_matrix = prepare({"agent": "opencode:openai/gpt-5.5", "runs": 3})
+    assert in_matrix["name"] == "skill-lift-measure-opencode-openai-gpt-5.5-3"
+    assert prepare({"agent": "codex"}, name="mine")["name"] == "mine"
+    assert re.fullmatch(r"\w+", first["ending"]) and first["ending"] != in_matrix["ending"]
+    uploads = [step["with"] for step in ACTION["runs"]["steps"] if "upload-artifact" in step.get("uses", "")]
+    assert [upload["include-hidden-files"] for upload in uploads] == [True, True]

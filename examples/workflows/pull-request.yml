@@ -11,8 +11,8 @@ concurrency:
 
 jobs:
   regressions:
-    # Pull requests from forks get no secrets.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # Pull requests from forks get no secrets, and neither do Dependabot's, though their branches are in this repository.
+    if: github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]'
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
