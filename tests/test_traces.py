@@ -18,7 +18,8 @@ otlp = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service
 AGENT = """
 emit(type="tool_call", id="a", name="Bash", input={"command": "PRIVATE-argument"})
 emit(type="tool_result", id="a", output="PRIVATE-result", is_error=True)
-emit(type="usage", model="small", input_tokens=100, cache_read_tokens=50, output_tokens=20, cost_usd=0.01)
+emit(type="usage", model="small", input_tokens=100, cache_read_tokens=50, cache_write_tokens=7, output_tokens=20,
+     cost_usd=0.01)
 print("PRIVATE-answer", "oolong" if "oolong" in prompt else "", [name for name in os.environ if "OTEL_EXP" in name])
 """
 
@@ -92,7 +93,14 @@ def test_an_iteration_is_sent_once_and_without_its_texts(project, serve, receive
     logged = [json.loads(line) for line in project.read("workspaces/tea/costs.jsonl").splitlines()]
     assert cost(spans) == pytest.approx(sum(call["cost_usd"] for call in logged))
     assert len(named(spans, "chat")) == len(logged) == 5
-    assert attributes(named(spans, "chat small")[0])["gen_ai.usage.input_tokens"] == 150
+    request = attributes(named(spans, "chat small")[0])
+    assert {name.removeprefix("gen_ai.usage."): request[name] for name in request if name.endswith("_tokens")} == {
+        "input_tokens": 157,
+        "output_tokens": 20,
+        "cache_read.input_tokens": 50,
+        "cache_write.input_tokens": 7,
+        "cache_creation.input_tokens": 7,
+    }
     (whole,) = named(spans, "iteration")
     assert attributes(whole)["skill_lift.lift"] == 1
     roots = {attributes(span)["skill_lift.run"]: span for span in named(spans, "invoke_agent")}

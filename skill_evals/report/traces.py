@@ -225,6 +225,8 @@ def _request(call: Call, number: int, at: datetime, parent: Span, shared: Attrib
             "gen_ai.usage.input_tokens": tokens.input + tokens.cache_read + tokens.cache_write,
             "gen_ai.usage.output_tokens": tokens.output,
             "gen_ai.usage.cache_read.input_tokens": tokens.cache_read,
+            "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
+            # The conventions' earlier name for the same count, which dashboards and older collectors still read.
             "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write,
         }
     return Span(
