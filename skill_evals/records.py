@@ -156,6 +156,11 @@ class Grading(Data):
         return cls(expectations=tuple(grades), summary=summary, ungraded=tuple(ungraded), **rest)
 
     @property
+    def rows(self) -> int:
+        """There is one for each assertion of the case, graded or not."""
+        return len(self.expectations) + len(self.ungraded)
+
+    @property
     def complete(self) -> bool:
         return all(item.unsupported for item in self.ungraded)
 

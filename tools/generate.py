@@ -16,7 +16,7 @@ from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
 from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
-from skill_evals.store.runs import Timing
+from skill_evals.store.runs import Checksums, Timing
 from skill_evals.store.workspace import Owner
 from skill_evals.studies.base import all_studies
 from skill_evals.studies.suggest.records import Suggestions
@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 STORED: dict[str, Any] = {
     "calibration": Calibrations,
+    "checksums": Checksums,
     "costs": Call,
     "eval_metadata": EvalMetadata,
     "feedback": Feedback,

@@ -39,7 +39,7 @@ class HistoryEntry(Data):
     trigger_accuracy: float | None = None
     no_trigger_accuracy: float | None = None
     gate_passed: bool | None = None
-    """Whether `--strict` would have found nothing, were the suite not advisory."""
+    """Whether `--strict` would have found nothing, were the suite not advisory. Null if that is not known."""
 
 
 class VersionEntry(Data):
@@ -103,7 +103,8 @@ def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
     if reported:
         benchmark = _current(results, reported)
         scores = {"complete": benchmark.complete, "pass_rate": benchmark.pass_rate}
-        scores |= {"verdict": benchmark.verdict.result, "gate_passed": not benchmark.gate.reasons}
+        passed = False if benchmark.gate.reasons else benchmark.complete or None
+        scores |= {"verdict": benchmark.verdict.result, "gate_passed": passed}
         scores |= benchmark.verdict.model_dump(include={"lift", "interval"})
         scores |= benchmark.triggers.model_dump(include={"trigger_accuracy", "no_trigger_accuracy"})
     return HistoryEntry(

@@ -176,14 +176,3 @@ def tokens(run: Run) -> int | None:
 
 def with_skill_runs(cases: Iterable[CaseRuns]) -> list[Run]:
     return [run for case in cases for run in case.new.usable]
-
-
-def failed_cases(results: Results) -> list[str]:
-    """The keys of the cases whose with-skill runs had a failure or an error."""
-
-    def failed(case: CaseRuns, run: Run) -> bool:
-        wanted = case.case.should_trigger if results.manifest.triggers and not run.record.forced else None
-        misfired = wanted is not None and wanted != (results.manifest.skill in run.record.triggered)
-        return errored(run) or misfired or not all(grade.passed for grade in named_grades(run).values())
-
-    return [case.case.key for case in by_case(results) if any(failed(case, run) for run in case.new.runs)]

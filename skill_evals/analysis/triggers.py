@@ -112,7 +112,7 @@ def _row(results: Results, query: Query, runs: Sequence[Run], case: str | None =
     quiet = len(usable) - fired
     triggered = None if fired == quiet else fired > quiet
     # Repeats stop once the majority is settled, and a case's own runs are counted with the cases.
-    settled = case is not None or results.manifest.kind == "imported" or 2 * max(fired, quiet) >= planned
+    settled = case is not None or results.manifest.kind == "imported" or max(fired, quiet) >= majority(planned)
     absent = 0 if settled else max(0, planned - len(runs))
     undecided = triggered is None and (not usable or len(usable) < planned)
     owner = skill if query.should_trigger else query.expected_skill

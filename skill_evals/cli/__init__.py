@@ -1,15 +1,15 @@
 """The command line. Each module in `commands` defines one `command`, and imports its work only when it runs."""
 
 import importlib
-import io
 import pkgutil
 import sys
+import traceback
 from typing import Any
 
 import click
 
 from skill_evals.cli import commands
-from skill_evals.cli.output import say, settle_json, stop_line
+from skill_evals.cli.output import prepare_streams, say, settle_json, stop_line
 from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
 
 
@@ -29,8 +29,6 @@ class _Commands(click.Group):
         except InputError as error:
             say(f"error: {error}")
             code = Exit.BAD_INPUT
-        except BrokenPipeError:
-            raise
         except CommandStopped as stop:
             say(stop_line(stop))
             code = Exit.INTERRUPTED if isinstance(stop, Interrupted) else Exit.INCOMPLETE
@@ -55,7 +53,12 @@ def cli() -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
-    cli(prog_name="skill-lift")
+    prepare_streams()
+    try:
+        cli(prog_name="skill-lift")
+    except OSError as error:
+        say(f"stopped: {error}")
+        sys.exit(Exit.INCOMPLETE)
+    except Exception:  # Python would exit 1, which means that a gate failed.
+        say(f"{traceback.format_exc()}\nstopped: this is a bug in skill-lift. Finished runs are kept.")
+        sys.exit(Exit.INCOMPLETE)

@@ -1,7 +1,11 @@
 """Results go to stdout and everything else to stderr."""
 
+import errno
+import io
 import json
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +22,37 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
 _OWED = "skill_lift.json_owed"
+_READER_LEFT = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)  # Windows reports a closed pipe as EINVAL.
+
+
+class _Outlet(io.FileIO):
+    """A standard stream that discards what it cannot deliver, so that `| head` changes no result or exit code."""
+
+    _failed = False
+
+    def write(self, data: Any) -> int:
+        if not self._failed:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self._failed = True
+                if self.fileno() == 1 and error.errno not in _READER_LEFT:
+                    raise  # Someone is waiting for this result, in a file on a full disk perhaps.
+        return len(data)
+
+
+def prepare_streams() -> None:
+    """Make the standard streams UTF-8, and safe to use when they are closed or nobody reads them."""
+    if sys.stdin is None:
+        sys.stdin = open(os.devnull, encoding="utf-8")  # noqa: SIM115, PTH123
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115, PTH123
+        if stream in (sys.__stdout__, sys.__stderr__) and not stream.isatty():
+            outlet = _Outlet(stream.fileno(), "w", closefd=False)
+            stream = io.TextIOWrapper(io.BufferedWriter(outlet), encoding="utf-8", line_buffering=True)
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+        setattr(sys, name, stream)
 
 
 def plain(text: str) -> str:

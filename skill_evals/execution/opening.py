@@ -43,6 +43,8 @@ async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> Ite
     iteration = resumed or folder.create(manifest, skill.bundle, plan.old.skill if plan.old else None, plan.prefix)
     session.resources.enter_context(iteration.claimed())
     if resumed:
+        for damage in iteration.set_aside_damaged(runs=True):
+            session.progress.note(f"warning: this is damaged, so it is made again: {damage}")
         resume(iteration, manifest, session.progress)
     model = await session.model(plan.settings) if manifest.judge_model else None
     return IterationRunner(session, plan, agent, model, iteration)

@@ -44,6 +44,8 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     grader = IterationGrader(iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading)
 
     with iteration.claimed():
+        for damage in iteration.set_aside_damaged(runs=False):
+            session.progress.note(f"warning: this is damaged, so it is set aside: {damage}")
         stopped = None if manifest.stopped == UNFINISHED else manifest.stopped
         iteration.amend(stopped=stopped or UNFINISHED)
         runs = [run for run in iteration.runs() if run.record.case in cases]

@@ -44,7 +44,7 @@ class RunCache:
         if self._iteration:
             folder = run_folder(self._iteration, request.item, spec.arm.name, number)
             record = folder.record()
-            if record and not record.failure:
+            if record and not record.failure and not folder.damage():
                 return StoredRun(folder, record)
         for earlier in self._earlier if request.purpose == "requested" and not request.fresh else ():
             for arm in dict.fromkeys((spec.arm.name, WITH_SKILL, WITHOUT_SKILL, OLD_SKILL)):
@@ -55,7 +55,7 @@ class RunCache:
                     if not record or record.failure or record.purpose == "confirmation":
                         continue
                     origin = record.reused_from or f"{earlier.name}/{earlier.id_of(folder)}"
-                    if record.input_hash == spec.input_hash and origin not in self._taken:
+                    if record.input_hash == spec.input_hash and origin not in self._taken and not folder.damage():
                         self._taken.add(origin)
                         return StoredRun(folder, record, origin)
         return None

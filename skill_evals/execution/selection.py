@@ -1,13 +1,13 @@
 """Which of a suite's cases and queries run."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from skill_evals.analysis.scores import failed_cases
+from skill_evals.analysis.gaps import passed_cases
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import AgentConfig
 from skill_evals.execution.fixtures import FixtureCache
 from skill_evals.execution.skill import results_folder
-from skill_evals.records import WITH_SKILL
 from skill_evals.settings import Settings
 from skill_evals.suites.model import Case, Query, Suite
 
@@ -60,26 +60,30 @@ def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list
         return cases
     folder = results_folder(suite.skill, settings)
     earlier = [(iteration, manifest) for iteration, manifest in folder.readable_iterations() if manifest.cases]
+    if (stored := folder.iterations()) and stored[-1] not in dict(folder.readable_iterations()):
+        return cases  # The latest one is damaged, and an older one must not pass for it.
     earlier = [(iteration, manifest) for iteration, manifest in earlier if agent.made(manifest)] or earlier
     if not earlier:
         raise InputError(f"--failed: {suite.skill.name} has no earlier iteration in {folder.path.parent}")
     if settings.resume:
         return [case for case in cases if case.key in earlier[0][1].case_hashes]
-    # A case's last time is when it last ran, as an iteration may cover only some cases, or have been cut short.
-    undecided, failed, fixtures = {case.key for case in cases}, set[str](), FixtureCache()
+    # A case is left out only if it passed, as it is today, in the last iteration that set out to run it.
+    undecided, passed, fixtures = {case.key: case for case in cases}, set[str](), FixtureCache()
     hashes = {case.key: fixtures.case_hash(case) for case in suite.cases}
     for iteration, manifest in earlier:
         today = _keys_today(manifest.case_hashes, hashes)
-        if undecided.isdisjoint(today.values()):
-            continue
-        try:
-            results = iteration.results()
-        except InputError:  # A damaged iteration cannot show that its cases passed.
-            failed |= undecided.intersection(today.values())
-            continue
-        failed |= undecided.intersection(map(today.get, failed_cases(results)))
-        undecided -= {today.get(run.record.case or "") for run in results.runs if run.record.arm == WITH_SKILL}
-    return [case for case in cases if case.key in failed]
+        decided = [
+            (then, undecided.pop(today[then.key])) for then in manifest.cases if today.get(then.key) in undecided
+        ]
+        with suppress(InputError):  # A damaged iteration cannot show that its cases passed.
+            passed_then = passed_cases(iteration.results()) if decided else set()
+            passed |= {
+                now.key
+                for then, now in decided
+                if then.key in passed_then
+                and (manifest.case_hashes[then.key], then.checks) == (hashes[now.key], now.checks)
+            }
+    return [case for case in cases if case.key not in passed]
 
 
 def _is_named(case: Case, names: Sequence[str]) -> bool:

@@ -51,8 +51,6 @@ class Session:
             return drive(main)
         except KeyboardInterrupt:
             raise Interrupted(f"Interrupted. Finished runs are kept; {self._advice}.") from None
-        except BrokenPipeError:
-            raise
         except OSError as error:
             raise CommandStopped(f"{error}. Finished runs are kept; once that is mended, {self._advice}.") from error
         finally:

@@ -13,7 +13,7 @@ from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.records import RunRecord
 from skill_evals.store import files
-from skill_evals.store.runs import ANSWER, RunFolder
+from skill_evals.store.runs import ANSWER, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR
@@ -31,10 +31,12 @@ class StoredSubmission:
 
     @cached_property
     def outputs(self) -> dict[str, Path]:
+        self._require_whole("outputs/")
         return self.run.outputs()
 
     @cached_property
     def turns(self) -> list[list[Event]]:
+        self._require_whole(TRANSCRIPT)
         try:
             events = self.run.events()
         except InputError as error:
@@ -51,6 +53,7 @@ class StoredSubmission:
 
     @cached_property
     def last_answer(self) -> str:
+        self._require_whole(f"outputs/{ANSWER}")
         return self.run.answer()
 
     def events(self, turn: int | None) -> list[Event]:
@@ -102,6 +105,7 @@ class StoredSubmission:
         )
 
     def copy_to(self, folder: Path, turn: int | None) -> tuple[Path, Path]:
+        self._require_whole()
         copy = RunFolder(folder)
         shutil.copytree(self.run.path, folder, symlinks=True, dirs_exist_ok=True)
         if turn is not None:
@@ -109,6 +113,10 @@ class StoredSubmission:
             lines = (event.model_dump_json(exclude_none=True) + "\n" for event in self.events(turn))
             files.write(copy.transcript_path, "".join(lines))
         return copy.outputs_path, copy.transcript_path
+
+    def _require_whole(self, part: str = "") -> None:
+        if damage := self.run.damage(part):
+            raise CannotGrade(f"The stored run is damaged: {damage}.")
 
     def _read(self, path: str | None, turn: int | None, reader: Callable[[str, bytes], T]) -> dict[str, T | str]:
         # Users see the answer stored under this name. A file that the agent itself named so comes first.

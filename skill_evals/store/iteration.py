@@ -1,7 +1,9 @@
 """One iteration's folder. Searches such as `optimize-1` use the same layout, with arms of their own."""
 
+import itertools
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -110,6 +112,29 @@ class Iteration:
         preferences = [files.read(path, Preference) for path in sorted(self.path.glob(_PREFERENCES))]
         calls = [call for call in self.costs.read(self.name) if not call.predates(manifest)]
         return Results(self.name, manifest, self.runs(), preferences, calls)
+
+    def set_aside_damaged(self, *, runs: bool) -> list[str]:
+        """Move damaged grades, and damaged runs if `runs`, to `damaged/`, to be made again. Says what was wrong."""
+        checks = {case.key: len(case.checks) for case in self.manifest().cases}
+        problems: dict[Path, list[str]] = defaultdict(list)
+        for folder in list(self._run_folders()):
+            with files.noting_damage(problems[folder.path] if runs else []):
+                record = folder.record()
+                if damage := runs and folder.damage():
+                    raise InputError(damage)
+                with files.noting_damage(problems[folder.path / GRADING]):
+                    grading = folder.grading()
+                    if record and grading and grading.rows < checks.get(record.case or "", 0):
+                        raise InputError(f"{folder.path / GRADING} lacks some of its grades")
+        for path in self.path.glob(_PREFERENCES):
+            with files.noting_damage(problems[path]):
+                files.read(path, Preference)
+        for path in (path for path, messages in problems.items() if messages):
+            places = (self.path / "damaged" / str(n) / path.relative_to(self.path) for n in itertools.count(1))
+            target = next(place for place in places if not place.exists())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(target)
+        return [message for messages in problems.values() for message in messages]
 
     def peers(self) -> list["Iteration"]:
         """The iterations that ran with it under `--together`, and are still there."""

@@ -8,15 +8,17 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from skill_evals.errors import InputError
-from skill_evals.records import Grading, Run, RunRecord
+from skill_evals.records import Grading, Run, RunRecord, Versioned
 from skill_evals.store import files
 from skill_evals.store.transcript import transcript_markdown
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Event, event_parser
 from skill_evals_runner.job import Outcome
 
 RECORD = "run.json"
 GRADING = "grading.json"
+CHECKSUMS = "checksums.json"
+TRANSCRIPT = "transcript.jsonl"
 ANSWER = "response.md"
 DISPLACED_ANSWER = "response.agent-file.md"
 """Where a `response.md` that the agent itself wrote goes, since the answer has that name."""
@@ -49,6 +51,13 @@ class Timing(Data):
         )
 
 
+class Checksums(Versioned):
+    """checksums.json. Without it, a file that was lost or cut short would be graded as the agent's own work."""
+
+    files: dict[str, str]
+    """The hash of the transcript and of each output, by its path in the run's folder."""
+
+
 def _renamed(path: str, old: str, new: str) -> str:
     return new + path.removeprefix(old) if path.partition("/")[0] == old else path
 
@@ -65,7 +74,7 @@ class RunFolder:
 
     @property
     def transcript_path(self) -> Path:
-        return self.path / "transcript.jsonl"
+        return self.path / TRANSCRIPT
 
     @property
     def written_transcript_path(self) -> Path:
@@ -80,6 +89,27 @@ class RunFolder:
     def run(self, run_id: str) -> Run | None:
         record = self.record()
         return Run(run_id, record, self.grading()) if record else None
+
+    def damage(self, part: str = "") -> str | None:
+        """What is wrong with the transcript and outputs, or with those of them whose path starts with `part`."""
+        try:
+            stored = files.read_if_present(self.path / CHECKSUMS, Checksums)
+            if stored:
+                expected: dict[str, str | None] = dict(stored.files)
+            elif record := self.record():  # An earlier release stored it, so less can be checked.
+                expected = dict.fromkeys([TRANSCRIPT, *([f"outputs/{ANSWER}"] if record.case is not None else [])])
+            else:
+                return None
+        except InputError as error:
+            return str(error)
+        for name, checksum in expected.items():
+            if not name.startswith(part):
+                continue
+            if not (path := self.path / name).is_file():
+                return f"{path} is missing"
+            if checksum and checksum != digest(path.read_bytes()):
+                return f"{path} has changed since it was stored"
+        return None
 
     def answer(self) -> str:
         path = self.outputs_path / ANSWER
@@ -113,7 +143,7 @@ class RunFolder:
             contents: dict[str, str | Data] = {
                 RECORD: record,
                 "timing.json": Timing.of(record),
-                "transcript.jsonl": "".join(e.model_dump_json(exclude_none=True) + "\n" for e in outcome.events),
+                TRANSCRIPT: "".join(e.model_dump_json(exclude_none=True) + "\n" for e in outcome.events),
                 "transcript.md": transcript_markdown(prompt, outcome),
             }
             if record.case is not None:
@@ -124,6 +154,9 @@ class RunFolder:
                 contents[f"outputs/{ANSWER}"] = outcome.answer
             for name, content in contents.items():
                 (new / name).write_bytes(files.encode(content))
+            work = [new / TRANSCRIPT, *sorted(path for path in (new / "outputs").rglob("*") if path.is_file())]
+            checksums = {path.relative_to(new).as_posix(): digest(path.read_bytes()) for path in work}
+            (new / CHECKSUMS).write_bytes(files.encode(Checksums(files=checksums)))
             self._replace_with(new)
 
     def save_copy(self, source: "RunFolder", record: RunRecord) -> None:

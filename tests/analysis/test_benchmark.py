@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals.analysis import Benchmark, analyse, compare, matrix
+from skill_evals.analysis.gaps import passed_cases
 from skill_evals.analysis.pin import make_pin
-from skill_evals.analysis.scores import failed_cases
 from skill_evals.errors import InputError
 from skill_evals.records import Call, FactScore, Grade, Grading, Preference, Tokens
 from skill_evals.report import junit, markdown, terminal
@@ -151,7 +151,8 @@ def test_a_case_with_should_trigger_is_a_query_too():
     case = (*HELPS, {"should_trigger": True})
     assert analyse(results(case, record={"triggered": ("tea",)})).triggers.queries[0].fired == 3
     assert analyse(results(case, triggers=False)).triggers.queries == ()
-    assert failed_cases(results(case, HELPS, ("1 E 1", ""), ("1 1 0", ""))) == ["1", "3", "4"]
+    unproven = ("1 E 1", "0 0 0"), ("1 1 0", "0 0 0"), ("1 1 ?", "0 0 0"), ("1 1", "0 0 0"), ("1 1 1", "0 E 0")
+    assert passed_cases(results(case, HELPS, *unproven)) == {"2"}
 
 
 def test_routing_counts_a_query_for_the_first_skill_asked_for():

@@ -1,8 +1,11 @@
 """What `run` or `triggers` will do for one skill on one agent."""
 
+from dataclasses import replace
 from typing import Literal
 
+from skill_evals.analysis import analyse
 from skill_evals.analysis.diff import diff
+from skill_evals.errors import InputError
 from skill_evals.execution.agents import AgentConfig
 from skill_evals.execution.plan import Plan, new_plan, thresholds_of
 from skill_evals.execution.resume import iteration_to_resume
@@ -11,7 +14,7 @@ from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_fol
 from skill_evals.execution.versions import NoOlderVersion, SkillVersion, find_baseline, find_pinned
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin
 from skill_evals.settings import Settings
-from skill_evals.store.committed import read_pin
+from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Suite
 
@@ -27,6 +30,8 @@ def plan_benchmark(
     queries = (list(suite.queries) if kind == "run" else all_queries(suite)) if triggers else []
     require_sound(suite, cases if kind == "run" else [c for c in suite.cases if c.should_trigger is not None])
     if not cases and not queries:
+        if settings.strict and kind == "run" and not settings.case:
+            _require_nothing_to_guard(suite, settings, agent, reader)
         return None
     skill = reader.read(suite, settings.with_)
     # A pin's trigger accuracy was measured without the competition of --together.
@@ -56,6 +61,30 @@ def plan_benchmark(
     )
     iteration_to_resume(plan)  # Refuse now, before another skill's runs are paid for.
     return plan
+
+
+def _require_nothing_to_guard(suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillReader) -> None:
+    """With nothing to run, `--strict` would exit 0. That is right only if there is no skill left in doubt."""
+    if not suite.cases:
+        if read_pin(suite):
+            raise InputError(f"{pin_path(suite)}: the suite that it pins is gone. Restore it, or delete the pin.")
+        return
+    earlier = [pair for pair in results_folder(suite.skill, settings).readable_iterations() if pair[1].cases]
+    iteration, manifest = next((pair for pair in earlier if agent.made(pair[1])), earlier[0])
+    held = manifest.model_copy(update={"strict": True, "thresholds": thresholds_of(suite, settings)})
+    last = analyse(replace(iteration.results(), manifest=held))
+    edited = not manifest.version or manifest.version.hash != reader.read(suite, settings.with_).bundle.hash
+    for in_doubt, reason in (
+        (edited, "the skill has been edited since"),
+        (not agent.made(manifest), "that was on another agent or model"),
+        (last.gate.failed, f"{iteration.name} fails the gate for another reason"),
+        (not last.complete, f"{iteration.name} was not fully measured"),
+    ):
+        if in_doubt:
+            raise InputError(
+                f"--failed --strict: no case of {suite.skill.name} failed last time, but {reason}. "
+                "Drop --failed to gate it."
+            )
 
 
 def _comparison(
