@@ -14,6 +14,7 @@ from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRec
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
+from skill_evals.store.folder import FolderRecord
 from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Checksums, Timing
@@ -31,6 +32,7 @@ STORED: dict[str, Any] = {
     "costs": Call,
     "eval_metadata": EvalMetadata,
     "feedback": Feedback,
+    "folder": FolderRecord,
     "grading": Grading,
     "iteration": Manifest,
     "labels": Labels,

@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 import anyio
 
-from skill_evals_runner import process, sandbox
+from skill_evals_runner import machine, outside, process, sandbox
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.environment import child_environment
 from skill_evals_runner.events import Event, SkillLoad, Usage, UserMessage
@@ -25,6 +25,13 @@ class ActiveRun:
     def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool) -> None:
         self.job, self.agent, self.sandboxed = job, agent, sandboxed
         self.folder, self.scratch = home / "work", home / "scratch"
+        self._backing = backing = home / "outside"
+        self.places = {self.scratch / "tmp": outside.TEMPORARY, self.scratch / "home": "~/"}
+        """Where else it can write files that only it sees, and the names that it knows those places by."""
+        if sandboxed:
+            known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
+            self.places |= {backing / place[1:]: prefix for place, prefix in known.items()}
+        self.user_packages: list[Path] = []
         self.throttled = self.out_of_turns = self.own_sandbox = False
         self.events: list[Event] = []
         self.notes: list[str] = []
@@ -119,9 +126,14 @@ class ActiveRun:
             self.notes.append(text)
 
     def environment(self, patterns: Sequence[str] = ()) -> dict[str, str]:
-        temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "tmp"))
-        needed = {name: value.replace(RUN_DIR, str(self.folder)) for name, value in self.job.needs.env.items()}
-        return child_environment([*patterns, *self.job.pass_env]) | temporary | needed
+        """The suite's `env` can use every variable but those that `patterns` name, which hold the agent's keys."""
+        own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "tmp"))
+        variables = {"GIT_CONFIG_GLOBAL": str(self.scratch / "gitconfig")} | child_environment(self.job.pass_env) | own
+        for name, value in self.job.needs.env.items():
+            for unknown in machine.withheld(value, variables):
+                self.note(f"`env` gives {name} the text ${unknown}, since a run has no such variable without --env.")
+            variables[name] = machine.expand(value, variables).replace(RUN_DIR, str(self.folder))
+        return child_environment(patterns) | variables
 
     @asynccontextmanager
     async def spawn(
@@ -135,6 +147,8 @@ class ActiveRun:
         stand_ins: Mapping[Path, Path] = MappingProxyType({}),
     ) -> AsyncIterator[process.Process]:
         variables = self.environment(self.agent.variables) | dict(env or {})
+        if self.user_packages and "PYTHONUSERBASE" not in self.job.needs.env:
+            variables["PYTHONUSERBASE"] = str(self.scratch / "python")
         if not (program := shutil.which(argv[0], path=variables.get("PATH", os.defpath))):
             raise AgentError("unavailable", f"Cannot start {argv[0]}: it is not installed, or not executable.")
         argv = [str(Path(program).absolute()), *argv[1:]]
@@ -144,9 +158,10 @@ class ActiveRun:
                 cwd=self.folder,
                 env=variables,
                 hidden=[*map(Path, self.job.hidden), process.temporary_root()],
-                readable=readable,
+                readable=[*readable, *self.user_packages],
                 writable=[self.folder, self.scratch, *writable],
                 stand_ins=stand_ins,
+                backing=self._backing,
             )
         try:
             async with process.start(argv, cwd=self.folder, env=variables, contained=self.sandboxed) as child:

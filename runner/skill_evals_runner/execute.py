@@ -7,14 +7,15 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from skill_evals_runner import staging
+from skill_evals_runner import final_state, machine, outside, staging
 from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.environment import Redactor, redact
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.final_state import Snapshot
 from skill_evals_runner.isolation import forbidden_read
-from skill_evals_runner.job import RUN_DIR, AgentError, Failure, File, Job, Outcome, Status
+from skill_evals_runner.job import RUN_DIR, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
 from skill_evals_runner.process import run_command, temporary_root
 from skill_evals_runner.sandbox import bubblewrap_problem
 from skill_evals_runner.watchdog import remove_tree
@@ -61,19 +62,25 @@ async def _run(run: ActiveRun) -> Outcome:
     return await run_sync(_conclude, run, before, failure)
 
 
-async def _stage(run: ActiveRun) -> staging.Snapshot:
+async def _stage(run: ActiveRun) -> Snapshot:
     job, skills_folder = run.job, run.agent.skills_folder
 
     def lay_out() -> None:
         for folder in (run.folder, run.scratch, run.scratch / "tmp"):
             folder.mkdir()
-        staging.make_git_root(run.folder, skills_folder)
+        machine.write_git_settings(run.scratch / "gitconfig")
+        staging.make_git_root(run.folder)
         staging.write_files(run.folder, job.files)
 
-    def finish() -> staging.Snapshot:
+    def finish() -> Snapshot:
+        before = Snapshot.of(run.folder)
         for skill in job.skills:
             staging.write_files(run.folder, skill.files, f"{skills_folder}/{skill.name}")
-        return staging.snapshot(run.folder, skills_folder)
+        before.add_staged(run.folder)
+        staging.hide_from_git(run.folder, [f"{skills_folder}/{skill.name}" for skill in job.skills], before.staged)
+        run.user_packages = machine.user_packages()
+        machine.layer_over(run.user_packages, run.scratch / "python")
+        return before
 
     await run_sync(lay_out)
     if job.needs.setup:  # Before the skills arrive, so that it does the same in both arms.
@@ -90,11 +97,14 @@ async def _set_up(run: ActiveRun, command: str) -> None:
         raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())
 
 
-def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure | None) -> Outcome:
+def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) -> Outcome:
     outputs: list[File] = []
     left_out: dict[str, str] = {}
+    folder = None
     if before is not None and not run.job.probe:
-        outputs, left_out = staging.collect_outputs(run.folder, run.agent.skills_folder, before)
+        collector = final_state.Collector(run.folder, before, run.job)
+        folder = _with_outside_files(collector.collect(), run, before)
+        outputs, left_out = collector.outputs, collector.left_out
     status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")
     failure = failure or _isolation_failure(run) or (_hang_failure(run, bool(outputs)) if status == "timeout" else None)
     events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
@@ -104,17 +114,32 @@ def _conclude(run: ActiveRun, before: staging.Snapshot | None, failure: Failure 
             "status": "error" if failure else status,
             "failure": failure and redactor.json(failure.model_dump()),
             "events": [redactor.json(event.model_dump()) for event in events],
-            "outputs": [
-                File(path=redactor.text(file.path), content=redactor.content(file.content), executable=file.executable)
-                for file in outputs
-            ],
+            "outputs": [_redacted(file, redactor) for file in outputs],
+            "folder": folder and _redacted_folder(folder, redactor),
             "seconds": round(run.seconds, 3),
             "throttled": run.throttled or (failure is not None and failure.kind == "rate_limit"),
             "sandbox": "bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
-            "left_out": redactor.json(dict(islice(left_out.items(), 10 * staging.MAX_OUTPUT_FILES))),
-            "notes": redactor.json([*run.notes, *staging.notes_on(left_out)]),
+            "left_out": redactor.json(dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES))),
+            "notes": redactor.json([*run.notes, *final_state.notes_on(left_out)]),
         }
     )
+
+
+def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:
+    kept, unkept = outside.collect(run.places, run.job, run.events)
+    if not run.sandboxed:
+        unkept |= outside.named_on_machine(run.events, run.folder, since=before.taken_at)
+    return folder.model_copy(update={"outside": tuple(kept), "outside_unkept": unkept})
+
+
+def _redacted(file: File, redactor: Redactor) -> File:
+    return File(path=redactor.text(file.path), content=redactor.content(file.content), executable=file.executable)
+
+
+def _redacted_folder(folder: FinalFolder, redactor: Redactor) -> object:
+    groups = ("originals", "rest", "outside")
+    files = {group: [_redacted(file, redactor) for file in getattr(folder, group)] for group in groups}
+    return files | {key: redactor.json(value) for key, value in folder.model_dump(exclude=set(groups)).items()}
 
 
 def _isolation_failure(run: ActiveRun) -> Failure | None:

@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skill_evals_runner.events import Event, ToolCall, ToolResult
+from skill_evals_runner.events import Answer, Event, ToolCall, ToolResult
 
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
+_ANSWER_CHARS = 20_000
 _COMMAND_KEYS = {"command", "cmd", "script", "code"}
 _WRITTEN_DOCUMENT = re.compile(r"(\b(?:cat|tee)\b[^\n]*<<-?\s*['\"]?(\w+)['\"]?[^\n]*\n).*?^\s*\2$", re.S | re.M)
 _PRINTED_WORDS = re.compile(r"""\b(?:echo|printf)\s(?:'[^']*'|"(?:(?!\$\()[^"`])*"|(?!\$\()[^'"`;&|<>\n])*""")
@@ -56,6 +57,14 @@ def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
                 yield from ((word, True) for word in _words(text) if "/" in word or "\\" in word)
             elif _PATH_KEY.search(key) or (key == "pattern" and call.name.lower() == "glob"):
                 yield text, False
+
+
+def paths_named(events: Sequence[Event], folder: Path) -> set[Path]:
+    """Every path that a tool call or an answer names."""
+    words = {word for event in events if isinstance(event, ToolCall) for word, _ in _named_paths(event)}
+    answers = (event.text[-_ANSWER_CHARS:] for event in events if isinstance(event, Answer))
+    words |= {word.strip(".*:") for text in answers for word in _WORD_BREAK.split(text) if "/" in word}
+    return {_locate(word, folder) for word in words}
 
 
 def _words(command: str) -> set[str]:

@@ -12,6 +12,7 @@ RUN_DIR = "__RUN_DIR__"
 
 SandboxMode = Literal["auto", "require", "off"]
 Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
+ChangeKind = Literal["added", "edited", "deleted"]
 ErrorKind = Literal[
     "unavailable", "auth", "billing", "model", "rate_limit", "server", "hang", "crash", "request", "setup", "isolation"
 ]
@@ -118,6 +119,8 @@ class Job(Data):
     sandbox: SandboxMode = "auto"
     hidden: tuple[str, ...] = ()
     """Absolute paths that a sandboxed run must not read."""
+    keep_everything: bool = False
+    """Bring back the dependency folders too, and files past the limits on outputs, since a script will want them."""
 
 
 class Failure(Data):
@@ -127,6 +130,44 @@ class Failure(Data):
     message: str
     """What happened and, where the user can fix it, how."""
     retry_after: float | None = None
+
+
+class Commit(Data):
+    """A commit that the agent made."""
+
+    repository: str = ""
+    """Its folder, unless that is the run folder itself."""
+    refs: str = ""
+    """The branches and tags that point to it, as `git log` shows them."""
+    message: str
+    files: tuple[str, ...] = ()
+    """Each with git's letter for what was done to it, as in `M src/app.py`."""
+
+
+class FinalFolder(Data):
+    """The run folder as the agent left it, apart from the outputs and the staged skills."""
+
+    path: str
+    """Where it was."""
+    changes: dict[str, ChangeKind] = Field(default_factory=dict)
+    originals: tuple[File, ...] = ()
+    """What edited and deleted files held before, unless they were large."""
+    rest: tuple[File, ...] = ()
+    """Every file that is not among the outputs, those in `tool_folders` included."""
+    links: dict[str, str] = Field(default_factory=dict)
+    """Where each leads."""
+    empty_folders: tuple[str, ...] = ()
+    tool_folders: tuple[str, ...] = ()
+    """Each `.git` and folder of dependencies. What is in them is not compared, and no glob looks there unasked."""
+    caches: tuple[str, ...] = ()
+    """Files such as those in `__pycache__`, of which only the names are kept."""
+    missing: dict[str, str] = Field(default_factory=dict)
+    """The other files and folders that were there but are not kept, and why."""
+    commits: tuple[Commit, ...] = ()
+    outside: tuple[File, ...] = ()
+    """Files that the agent saved outside the folder, under the paths that it knew them by."""
+    outside_unkept: dict[str, str] = Field(default_factory=dict)
+    """Other such files, and why they are not kept."""
 
 
 class Outcome(Data):
@@ -140,6 +181,8 @@ class Outcome(Data):
     """Files that the agent made or changed."""
     left_out: dict[str, str] = Field(default_factory=dict)
     """Those that are not among the outputs, and why."""
+    folder: FinalFolder | None = None
+    """None for a query, and for a run that never started."""
     seconds: float = 0
     throttled: bool = False
     """The provider answered 429 or 529 along the way, even if the agent recovered."""

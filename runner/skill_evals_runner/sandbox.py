@@ -58,16 +58,22 @@ def confine(
     readable: Iterable[Path],
     writable: Iterable[Path],
     stand_ins: Mapping[Path, Path],
+    backing: Path | None = None,
 ) -> list[str]:
-    """The command that runs `argv`, whose program is an absolute path, in the sandbox."""
+    """The command that runs `argv`, whose program is an absolute path, in the sandbox.
+
+    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded.
+    """
     certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
-    mounts = _tools(env.get("PATH", ""), argv[0]) | _show([*readable, *certificates])
+    # A link that an agent puts in its own folder must not open up the place that it leads to.
+    search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not Path(entry).is_relative_to(cwd))
+    mounts = _tools(os.pathsep.join(search_path), argv[0]) | _show([*readable, *certificates])
     for place in [*_private_places(), *hidden]:
         if os.path.lexists(real := os.path.realpath(place)) and real != "/":
             mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
     mounts |= _show(writable, "--bind")
     mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
-    return [_bubblewrap() or "bwrap", *_BASE, *_arguments(mounts), "--chdir", str(cwd), "--", *argv]
+    return [_bubblewrap() or "bwrap", *_BASE, *_arguments(mounts, backing), "--chdir", str(cwd), "--", *argv]
 
 
 def named_paths(argv: Sequence[str]) -> list[Path]:
@@ -89,17 +95,43 @@ def program_files(argv: Sequence[str], hidden: Iterable[str]) -> Iterator[Path]:
                     yield other
 
 
-def _arguments(mounts: Mounts) -> Iterator[str]:
+def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
     """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
-    enclosing = [("/", True)]
+    kept = {os.path.realpath(place) for place in _private_places()} - {"/run"}
+    enclosing = [("/", True, False)]
     for path in sorted(mounts, key=lambda path: path.split("/")):
         while not path.startswith(enclosing[-1][0]):
             enclosing.pop()
-        mount = mounts[path]
+        mount, (_, around_shows, around_is_kept) = mounts[path], enclosing[-1]
         shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
-        if mount[0] == "--bind" or shows != enclosing[-1][1]:
-            enclosing.append((f"{path}/", shows))
-            yield from (*mount, path)
+        if mount[0] != "--bind" and shows == around_shows:
+            continue
+        is_kept = mount[0] == "--tmpfs" and path in kept
+        enclosing.append((f"{path}/", shows, is_kept))
+        if backing and (is_kept or around_is_kept):
+            place = _cleared(backing, path, mount[1] if mount[0] == "--symlink" else None)
+            if is_kept:
+                place.mkdir(exist_ok=True)
+                mount = ("--bind", str(place))
+            elif mount[0] == "--symlink":
+                continue
+        yield from (*mount, path)
+
+
+def _cleared(backing: Path, path: str, link_to: str | None) -> Path:
+    """The place for a mount or a link. An earlier process of the run may have left a link on the way to it."""
+    place = backing
+    for part in Path(path).parts[1:]:
+        place.mkdir(exist_ok=True)
+        place /= part
+        is_last = place == backing / path[1:]
+        if place.is_symlink() and is_last and str(place.readlink()) == link_to:
+            return place
+        if place.is_symlink() or (place.is_file() and not is_last):
+            place.unlink()
+    if link_to and not place.exists():
+        place.symlink_to(link_to)
+    return place
 
 
 def _private_places() -> list[Path]:

@@ -86,12 +86,17 @@ def stamp(*paths: Path) -> str:
     return digest(*sorted(states))
 
 
+def inside(root: Path, name: str) -> Path:
+    target = Path(os.path.normpath(root / name))
+    if not target.is_relative_to(os.path.normpath(root)):
+        raise InputError(f"{name}: leaves {root}")
+    return target
+
+
 def write_tree(root: Path, files: Iterable[File]) -> None:
     root.mkdir(parents=True, exist_ok=True)
     for file in files:
-        target = Path(os.path.normpath(root / file.path))
-        if not target.is_relative_to(os.path.normpath(root)):
-            raise InputError(f"{file.path}: leaves {root}")
+        target = inside(root, file.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(file.content)
         if file.executable:

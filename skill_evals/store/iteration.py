@@ -13,7 +13,8 @@ from skill_evals.errors import InputError
 from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, Run
 from skill_evals.store import files
 from skill_evals.store.costs import CostLog
-from skill_evals.store.runs import GRADING, RECORD, RunFolder
+from skill_evals.store.folder import Blobs
+from skill_evals.store.runs import BLOBS, GRADING, RECORD, RunFolder
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data, digest
 
@@ -65,6 +66,10 @@ class Iteration:
         return self.report_path("benchmark.json")
 
     @property
+    def blobs(self) -> Blobs:
+        return Blobs(self.path / BLOBS)
+
+    @property
     def costs(self) -> CostLog:
         """The log that it shares with the skill's other iterations."""
         return CostLog(self.path.parent / COST_LOG)
@@ -74,14 +79,14 @@ class Iteration:
         return self.path / name if self.ours else self.path / "skill-lift" / name
 
     def case_run(self, key: str, arm: str, number: int) -> RunFolder:
-        return RunFolder(self.path / f"eval-{key}" / arm / f"run-{number}")
+        return RunFolder(self.path / f"eval-{key}" / arm / f"run-{number}", self.blobs)
 
     def query_run(self, query: int, arm: str, number: int) -> RunFolder:
         folder = self.path / "triggers" / f"query-{query}"
         return RunFolder((folder if arm == WITH_SKILL else folder / arm) / f"run-{number}")
 
     def folder_of(self, run: Run) -> RunFolder:
-        return RunFolder(self.path / run.id)
+        return RunFolder(self.path / run.id, self.blobs)
 
     def id_of(self, folder: RunFolder) -> str:
         return folder.path.relative_to(self.path).as_posix()
@@ -168,7 +173,7 @@ class Iteration:
         except Timeout as error:
             raise InputError(f"{self.path}: another skill-lift command is working on it") from error
         try:
-            for place in ("", "eval-*/*/", "eval-*/*/run-*/", "triggers/*/", "triggers/*/*/"):
+            for place in ("", f"{BLOBS}/", "eval-*/*/", "eval-*/*/run-*/", "triggers/*/", "triggers/*/*/"):
                 for leftover in list(self.path.glob(f"{place}{files.DRAFT_PREFIX}*")):
                     files.remove(leftover)
             yield
@@ -176,7 +181,7 @@ class Iteration:
             lock.release()
 
     def _run_folders(self) -> Iterator[RunFolder]:
-        return (RunFolder(path) for pattern in _RUN_FOLDERS for path in self.path.glob(pattern))
+        return (RunFolder(path, self.blobs) for pattern in _RUN_FOLDERS for path in self.path.glob(pattern))
 
     def _exported_path(self, collector: str) -> Path:
         return self.path / f".exported-{digest(collector)}"

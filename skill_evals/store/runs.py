@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from skill_evals.errors import InputError
 from skill_evals.records import Grading, Run, RunRecord, Versioned
 from skill_evals.store import files
+from skill_evals.store.folder import Blobs, FolderRecord, record_of
 from skill_evals.store.transcript import transcript_markdown
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Event, event_parser
@@ -18,6 +19,9 @@ from skill_evals_runner.job import Outcome
 RECORD = "run.json"
 GRADING = "grading.json"
 CHECKSUMS = "checksums.json"
+FOLDER = "folder.json"
+OUTSIDE = "outside"
+BLOBS = "blobs"
 TRANSCRIPT = "transcript.jsonl"
 ANSWER = "response.md"
 DISPLACED_ANSWER = "response.agent-file.md"
@@ -55,7 +59,7 @@ class Checksums(Versioned):
     """checksums.json. Without it, a file that was lost or cut short would be graded as the agent's own work."""
 
     files: dict[str, str]
-    """The hash of the transcript and of each output, by its path in the run's folder."""
+    """The hash of the transcript, of folder.json and of each output, by its path in the run's folder."""
 
 
 def _renamed(path: str, old: str, new: str) -> str:
@@ -67,6 +71,12 @@ class RunFolder:
     """Reads and writes one run's record, transcript, outputs and grades."""
 
     path: Path
+    shared_blobs: Blobs | None = None
+    """Those of its iteration. A run that belongs to none keeps its own."""
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.shared_blobs or Blobs(self.path / BLOBS)
 
     @property
     def outputs_path(self) -> Path:
@@ -85,6 +95,14 @@ class RunFolder:
 
     def grading(self) -> Grading | None:
         return files.read_if_present(self.path / GRADING, Grading)
+
+    def folder_record(self) -> FolderRecord | None:
+        """None for a run that was stored before these were kept."""
+        return files.read_if_present(self.path / FOLDER, FolderRecord)
+
+    def outside(self, record: FolderRecord) -> dict[str, Path]:
+        """The files that the agent saved outside its folder, by the paths that it knew them by."""
+        return {name: files.inside(self.path / OUTSIDE, place) for name, place in record.outside.items()}
 
     def run(self, run_id: str) -> Run | None:
         record = self.record()
@@ -109,7 +127,15 @@ class RunFolder:
                 return f"{path} is missing"
             if checksum and checksum != digest(path.read_bytes()):
                 return f"{path} has changed since it was stored"
-        return None
+        return self._lost_blob() if not part and self.shared_blobs else None
+
+    def _lost_blob(self) -> str | None:
+        try:
+            record = self.folder_record()
+            paths = (self.blobs.path / key for key in (self.blobs.listing(record).blobs.values() if record else ()))
+            return next((f"{path} is missing" for path in paths if not path.is_file()), None)
+        except InputError as error:
+            return str(error)
 
     def answer(self) -> str:
         path = self.outputs_path / ANSWER
@@ -152,15 +178,26 @@ class RunFolder:
                 )
                 files.write_tree(new / "outputs", outputs)
                 contents[f"outputs/{ANSWER}"] = outcome.answer
+            if outcome.folder:
+                folder = record_of(outcome.folder, outcome.outputs, self.shared_blobs or Blobs(new / BLOBS))
+                contents[FOLDER] = folder
+                for file in outcome.folder.outside:
+                    files.write(files.inside(new / OUTSIDE, folder.outside[file.path]), file.content)
             for name, content in contents.items():
                 (new / name).write_bytes(files.encode(content))
-            work = [new / TRANSCRIPT, *sorted(path for path in (new / "outputs").rglob("*") if path.is_file())]
+            made = sorted(path for place in ("outputs", OUTSIDE) for path in (new / place).rglob("*"))
+            work = [path for path in (new / TRANSCRIPT, new / FOLDER, *made) if path.is_file()]
             checksums = {path.relative_to(new).as_posix(): digest(path.read_bytes()) for path in work}
             (new / CHECKSUMS).write_bytes(files.encode(Checksums(files=checksums)))
             self._replace_with(new)
 
     def save_copy(self, source: "RunFolder", record: RunRecord) -> None:
-        """Store another run's work under a new record. It is graded afresh."""
+        """Store another run's work under a new record. It is graded afresh.
+
+        A copy that belongs to no iteration, such as a labelled one, gets what changed but not the rest of the folder.
+        """
+        if self.shared_blobs and (folder := source.folder_record()):
+            self.shared_blobs.copy(folder, source.blobs)
         with files.draft(self.path.parent) as new:
             shutil.copytree(source.path, new)
             for stale in new.glob("grading*.json"):

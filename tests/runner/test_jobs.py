@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals_runner import staging
+from skill_evals_runner import final_state
 from skill_evals_runner.agents import agent_names, load_agent
 from skill_evals_runner.events import ToolCall, ToolResult
 from skill_evals_runner.execute import run_job
@@ -37,7 +37,7 @@ def test_a_run_gets_its_files_skills_and_setup_and_keeps_what_changed(project):
     assert data == f"{folder}/data"
     assert seen_by_setup.split() == [".git", "edited.txt", "made", "same.txt"]
     assert "same.txt" in status and ".agents" not in status
-    assert files_of(outcome) == {"deep/er/new.txt": b"new", "edited.txt": b"new"}
+    assert files_of(outcome) == dict.fromkeys([".agents/skills/tea/note", "deep/er/new.txt", "edited.txt"], b"new")
     assert [note.rpartition(": ")[2] for note in outcome.notes] == ["link, pipe", "node_modules"]
     assert [(event.type, event.at is not None) for event in outcome.events] == [
         ("user", True), ("skill_load", True), ("answer", True),
@@ -47,7 +47,7 @@ def test_a_run_gets_its_files_skills_and_setup_and_keeps_what_changed(project):
 
 
 def test_outputs_past_a_limit_are_named(project, monkeypatch):
-    monkeypatch.setattr(staging, "MAX_OUTPUT_FILES", 2)
+    monkeypatch.setattr(final_state, "MAX_OUTPUT_FILES", 2)
     outcome = play(project, "cmd:sh -c 'mkdir a; touch a/1 y z; truncate -s 26M big'")
     assert list(files_of(outcome)) == ["y", "z"]
     assert [note.rpartition(": ")[2] for note in outcome.notes] == ["big", "a/1"]

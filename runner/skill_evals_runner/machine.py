@@ -1,0 +1,58 @@
+"""What a run needs in order to behave as the user's own shell does."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)(?::-([^}]*))?\}")
+_GIT_SETTINGS = """\
+[user]
+\tname = Test User
+\temail = user@example.com
+[commit]
+\tgpgsign = false
+[tag]
+\tgpgsign = false
+"""
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """Fills in `$NAME`, `${NAME}` and `${NAME:-default}`. An unknown name stays, since it may be part of a password."""
+
+    def value(match: re.Match[str]) -> str:
+        known = variables.get(match[1] or match[2])
+        return (known or match[3]) if match[3] is not None else match[0] if known is None else known
+
+    return _VARIABLE.sub(value, text)
+
+
+def withheld(text: str, variables: Mapping[str, str]) -> list[str]:
+    """The names in `text` that seem meant to be expanded, but that are not among `variables`."""
+    meant = (m[1] or m[2] for m in _VARIABLE.finditer(text) if m[3] is None and (m[2] or m[1] in os.environ))
+    return [name for name in meant if name not in variables]
+
+
+def write_git_settings(path: Path) -> None:
+    """The user's own, where the run can read them, under an identity that is the same for every run and machine."""
+    shared = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "config")
+    included = (
+        file.as_posix().replace("\\", "\\\\").replace('"', '\\"') for file in (shared, Path.home() / ".gitconfig")
+    )
+    path.write_text("".join(f'[include]\n\tpath = "{file}"\n' for file in included) + _GIT_SETTINGS, encoding="utf-8")
+
+
+def user_packages() -> list[Path]:
+    """Where `pip install --user` has put packages, for each version of Python."""
+    if sys.platform != "linux":  # Elsewhere the layout differs, and no sandbox hides them.
+        return []
+    return sorted(Path(os.environ.get("PYTHONUSERBASE") or Path.home() / ".local").glob("lib*/python*/site-packages"))
+
+
+def layer_over(packages: list[Path], base: Path) -> None:
+    """Makes `base` a PYTHONUSERBASE from which `packages` import, and where the run can install more for itself."""
+    for folder in packages:
+        own = base.joinpath(*folder.parts[-3:])
+        own.mkdir(parents=True, exist_ok=True)
+        (own / "user.pth").write_text(f"import site; site.addsitedir({str(folder)!a})\n", encoding="ascii")
