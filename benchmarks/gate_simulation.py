@@ -9,8 +9,9 @@ one run are correlated, as real ones are.
 
 import argparse
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from statistics import fmean
@@ -87,6 +88,7 @@ def _manifest(cases: int) -> Manifest:
         suite_hash="suite",
         runs=RUNS,
         strict=True,
+        confirmation="sequential",
         cases=[Case(id=key, key=key, name=key, prompt=key, assertions=(Sentence(text="a0"),)) for key in keys],
         case_hashes={key: key for key in keys},
     )
@@ -121,12 +123,15 @@ class Simulation:
             plan["pin"] = make_pin(Results("pinned", manifest, self._arm(rng, WITH_SKILL, old)))
         results = Results("gated", manifest.model_copy(update=plan), runs)
         arms = {WITH_SKILL: new} | ({} if against == STORED_PIN else {OLD_SKILL: old})
-        fresh = [
-            self._run(rng, int(key), arm, RUNS + k + 1, rates[int(key)])
-            for key, count in confirmations(results).items()
-            for arm, rates in arms.items()
-            for k in range(count)
-        ]
+        fresh, made = list[Run](), Counter[str]()
+        while more := Counter(confirmations(replace(results, runs=runs + fresh))) - made:
+            fresh += [
+                self._run(rng, int(key), arm, RUNS + made[key] + k + 1, rates[int(key)])
+                for key, count in more.items()
+                for arm, rates in arms.items()
+                for k in range(count)
+            ]
+            made += more
         # The parts of `analyse` that decide the gate; the rest only fills the report, at twice the time.
         cases = by_case(Results("gated", results.manifest, runs + fresh))
         return gate(results.manifest, cases, (), Triggers(), regression(results.manifest, cases)).failed, len(fresh)
@@ -161,7 +166,7 @@ def _show(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) 
 
 def _gate_table(title: str, both: Sequence[Simulation], columns: dict[str, tuple[int, Range, Change]]) -> None:
     rows = [
-        [against, s.assertions, *("{:.1%} ({:.0f})".format(*s.failures(against, *truth)) for truth in columns.values())]
+        [against, s.assertions, *("{:.1%} ({:.1f})".format(*s.failures(against, *truth)) for truth in columns.values())]
         for against in AGAINST
         for s in both
     ]

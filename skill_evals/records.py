@@ -278,6 +278,8 @@ class Manifest(Versioned):
     """The iterations that ran with this one under `--together`, relative to it."""
     strict: bool = False
     no_confirm: bool = False
+    confirmation: Literal["fixed", "sequential"] = "fixed"
+    """How its suspects are tested. Iterations that do not say bought a fixed number of fresh runs."""
     thresholds: Thresholds = Thresholds()
     pin: Pin | None = None
     calibration: Calibration | None = None

@@ -31,7 +31,7 @@ def test_a_case_broken_since_a_commit_is_confirmed_and_named(project, strict):
     assert [(item["case"], item["outcome"]) for item in found["regression"]["confirmations"]] == [("heat", "confirmed")]
     assert (len(found["runs"]), found["complete"]) == (12, True)
     assert "names the heat" in result.stderr
-    assert project.read(project.iteration() / "eval-2/old_skill/run-13/run.json")["purpose"] == "confirmation"
+    assert project.read(project.iteration() / "eval-2/old_skill/run-7/run.json")["purpose"] == "confirmation"
     report = project.read(project.iteration() / "benchmark.md")
     assert "| broken | heat | names the heat | 3 of 3 | 0 of 3 |" in report
     assert f"-{WHOLE}\n+{BROKEN}" in report
@@ -50,7 +50,7 @@ def test_a_pin_forgives_an_old_failure_and_catches_a_new_one(project, strict):
     project.skill(body="Brew something.")
     [found] = strict(*quick, code=1).json
     [confirmation] = found["regression"]["confirmations"]
-    assert (confirmation["case"], confirmation["old_scores"]) == ("leaf", [1] * 10)
+    assert (confirmation["case"], confirmation["old_scores"]) == ("leaf", [1] * 4)
     assert "old_skill" not in found["run_summary"]
     assert "**The skill has regressed against its pin;" in project.read(project.iteration(3) / "benchmark.md")
 
@@ -81,7 +81,7 @@ def test_a_pin_is_compared_with_for_free_and_only_strict_buys_fresh_runs(project
     assert "which --strict would test with fresh runs: “eval-1”" in broken.stderr
     assert broken.json[0]["spend"]["calls"] == 6
     assert project.cli("report", "skills/tea", "--strict", "--json", code=3).json[0]["gate"]["basis"] == ["pin"]
-    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 26
+    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 14
 
 
 def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
@@ -107,7 +107,23 @@ def test_confirmation_can_be_declined_and_bought_later(project, strict):
 
     assert "drop --no-confirm and add --resume: “heat”" in declined.stderr
     assert declined.json[0]["spend"]["calls"] == 8
-    assert strict(*command, "--resume", code=1).json[0]["spend"]["calls"] == 8 + 20
+    assert strict(*command, "--resume", code=1).json[0]["spend"]["calls"] == 8 + 8
+
+
+def test_resuming_in_mid_confirmation_gives_the_same_decision(project, strict):
+    project.skill(body=WHOLE, cases=CASES[1:])
+    project.commit()
+    project.skill(body=BROKEN)
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 1")
+    command = "--baseline", "HEAD", "--runs", "1"
+    [whole] = strict(*command, code=1).json
+
+    [stopped] = strict(*command, "--budget", 6, code=3).json
+    [resumed] = strict(*command, "--resume", code=1).json
+
+    [waiting] = stopped["regression"]["confirmations"]
+    assert (waiting["outcome"], bool(waiting["new_scores"])) == ("not_measured", True)
+    assert (resumed["regression"], resumed["spend"]["calls"]) == (whole["regression"], whole["spend"]["calls"])
 
 
 def test_triggers_alone_are_held_to_the_pin(project):

@@ -5,7 +5,8 @@ from typing import Literal
 
 from skill_evals.analysis import scores, stats, wording
 from skill_evals.analysis.cases import CaseRow
-from skill_evals.analysis.regression import HALF_LEVEL, Confirmation, Regression
+from skill_evals.analysis.confirmation import HALF_LEVEL
+from skill_evals.analysis.regression import Confirmation, Regression
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.trigger_change import TriggerChange
 from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers

@@ -5,25 +5,20 @@ the user asked for only nominate suspects, which are then tested on fresh runs. 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
-from skill_evals.analysis import scores, stats
+from skill_evals.analysis import confirmation, scores, stats
 from skill_evals.analysis.cases import Count
+from skill_evals.analysis.confirmation import HALF_LEVEL, Decision, Outcome, Suspect
 from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals.records import OLD_SKILL, Manifest, Results, Version
 from skill_evals_runner.data import Data
 
-HALF_LEVEL = stats.LEVEL / 2
-"""The suite test and the confirmations each get half of the allowed false alarms."""
 _SUSPECT_FALL = 0.35
-_FRESH_RUNS = {1: 10, 2: 8}
-"""By the number of assertions: a run that is only a pass or a fail says less."""
-_USUAL_FRESH_RUNS = 6
-_MOST_FRESH_RUNS = 30
 
 
 class Change(Data):
@@ -49,7 +44,7 @@ class Confirmation(Data):
     fall: float
     """Of the case's pass rate, in the requested runs."""
     planned: int
-    """Fresh runs per arm."""
+    """Fresh runs per arm: those that settled it, or that it is waiting for."""
     new_scores: tuple[float, ...]
     old_scores: tuple[float, ...]
     """Of fresh runs or, if the pinned version could not be run, from the pin."""
@@ -57,7 +52,7 @@ class Confirmation(Data):
     old_rate: float | None
     p_value: float | None
     """One-sided, and adjusted for testing several cases."""
-    outcome: Literal["confirmed", "not_confirmed", "not_measured"]
+    outcome: Outcome
 
 
 class Regression(Data):
@@ -148,9 +143,10 @@ def pinned_marks(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
 
 
 def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_CasePair]:
-    if manifest.baseline_arm == OLD_SKILL:
-        return [_CasePair(case, case.new.marks, case.base.marks) for case in cases if case.paired]
-    pairs = (_CasePair(case, *_shared(case.new.marks, pinned_marks(manifest, case))) for case in cases if case.in_lift)
+    def old(case: CaseRuns) -> Sequence[Marks]:
+        return case.base.marks if manifest.baseline_arm == OLD_SKILL else pinned_marks(manifest, case)
+
+    pairs = (_CasePair(case, *_shared(case.new.marks, old(case))) for case in cases if case.in_lift)
     return [pair for pair in pairs if pair.new]
 
 
@@ -164,65 +160,52 @@ def _worst_first(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[_CasePa
     return sorted(looking, key=lambda pair: -pair.fall)
 
 
-def _suspects(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, int]]:
-    """The cases to confirm, worst first, each with its fresh runs per arm."""
+def _decisions(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, Decision]]:
+    """The cases to confirm, worst first, each with how far its test has come."""
     # Only --strict buys fresh runs for a pin. Those that were bought already count whatever the options are now.
     wanted = (manifest.baseline_arm == OLD_SKILL or manifest.strict) and not manifest.no_confirm
     if not wanted and not any(pair.case.fresh_new.marks for pair in pairs):
         return []
     worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
-    return [(pair, runs) for pair in worst if (runs := _fresh_runs(manifest, pair, len(pairs)))]
-
-
-def _fresh_runs(manifest: Manifest, pair: _CasePair, cases: int) -> int | None:
-    usual = _FRESH_RUNS.get(len(pair.assertions), _USUAL_FRESH_RUNS)
-    if _can_rerun_old(manifest):
-        return usual
-    # The old version's share goes to the new one, and no run is bought for a test that could never come out.
-    level = HALF_LEVEL / _stored_penalty(cases)
-    options = range(2 * usual, _MOST_FRESH_RUNS + 1)
-    return next((runs for runs in options if stats.smallest_p([(runs, len(pair.old))], "less") <= level), None)
-
-
-def _stored_penalty(cases: int) -> float:
-    """Lucky pinned scores both nominate a case and then count against it, and every case has a chance to be lucky."""
-    return max(1, cases / 2)
+    suspects = [
+        Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, manifest.runs + 1)
+        for pair in worst
+    ]
+    if manifest.confirmation == "fixed":
+        decisions = confirmation.on_fixed_runs(suspects, len(pairs), reruns_old=_can_rerun_old(manifest))
+    elif _can_rerun_old(manifest):
+        decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
+    else:
+        decisions = [confirmation.against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
+    return [(pair, decision) for pair, decision in zip(worst, decisions, strict=True) if decision]
 
 
 def confirmations(results: Results) -> dict[str, int]:
-    """By case key, how many fresh runs each arm needs. Confirmation runs that exist already change nothing."""
-    pairs = _pairs(results.manifest, scores.by_case(results))
-    return {pair.case.case.key: runs for pair, runs in _suspects(results.manifest, pairs)}
+    """By case key, how many fresh runs each arm should have by now. Make them and ask again, until nothing changes.
+
+    Those that exist are among them, so that one that errored is made again on `--resume`.
+    """
+    manifest, needed = results.manifest, {}
+    for pair, decision in _decisions(manifest, _pairs(manifest, scores.by_case(results))):
+        made = (run.record.number - manifest.runs for run in (*pair.case.fresh_new.runs, *pair.case.fresh_old.runs))
+        needed[pair.case.case.key] = max([decision.runs, *made])
+    return needed
 
 
-def _fresh_stratum(manifest: Manifest, pair: _CasePair) -> stats.Stratum:
-    if _can_rerun_old(manifest):
-        fallen = set(pair.fallen)
-        return scores.rates(pair.case.fresh_new.marks, fallen), scores.rates(pair.case.fresh_old.marks, fallen)
-    # The pinned scores helped to pick the fallen assertions, so a test on those alone would be biased.
-    return scores.rates(pair.case.fresh_new.marks, pair.assertions), scores.rates(pair.old)
-
-
-def _confirm(manifest: Manifest, pairs: Sequence[_CasePair]) -> Iterator[Confirmation]:
-    suspects = _suspects(manifest, pairs)
-    strata = [_fresh_stratum(manifest, pair) for pair, _ in suspects]
-    raw = [stats.permutation_p([stratum], "less") for stratum in strata]
-    adjusted = stats.holm(raw) if _can_rerun_old(manifest) else [min(1.0, p * _stored_penalty(len(pairs))) for p in raw]
-    for (pair, planned), (new, old), p_value in zip(suspects, strata, adjusted, strict=True):
-        whole = len(new) >= planned and (len(old) >= planned or not _can_rerun_old(manifest))
-        yield Confirmation(
-            key=pair.case.case.key,
-            case=pair.case.label,
-            assertions=tuple(pair.fallen),
-            fall=pair.fall,
-            planned=planned,
-            new_scores=tuple(new),
-            old_scores=tuple(old),
-            new_rate=stats.mean(new),
-            old_rate=stats.mean(old),
-            p_value=p_value if new and old else None,
-            outcome="confirmed" if p_value <= HALF_LEVEL else "not_confirmed" if whole else "not_measured",
-        )
+def _confirmation(pair: _CasePair, decision: Decision) -> Confirmation:
+    return Confirmation(
+        key=pair.case.case.key,
+        case=pair.case.label,
+        assertions=tuple(pair.fallen),
+        fall=pair.fall,
+        planned=decision.runs,
+        new_scores=tuple(decision.new),
+        old_scores=tuple(decision.old),
+        new_rate=stats.mean(decision.new),
+        old_rate=stats.mean(decision.old),
+        p_value=decision.p_value if decision.new and decision.old else None,
+        outcome=decision.outcome,
+    )
 
 
 def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | None:
@@ -233,7 +216,7 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
     strata = [pair.stratum for pair in pairs]
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
-    confirmed = tuple(_confirm(manifest, pairs))
+    confirmed = tuple(_confirmation(*tested) for tested in _decisions(manifest, pairs))
     suspects = [pair.case for pair in _worst_first(manifest, pairs)]
     tested, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs}
     unpaired = [case for case in cases if pin and case.in_lift and case.case.key not in compared]

@@ -47,6 +47,10 @@ def errored(run: Run) -> bool:
     return run.record.status == "error"
 
 
+def all_marks(run: Run) -> dict[str, bool]:
+    return {text: grade.passed for text, grade in named_grades(run).items()}
+
+
 def lift_marks(run: Run) -> dict[str, bool]:
     return {text: grade.passed for text, grade in named_grades(run).items() if not grade.about_skill}
 

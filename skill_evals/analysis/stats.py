@@ -200,6 +200,20 @@ def _sampled_null(strata: Sequence[Stratum]) -> list[float]:
     return [float(total) for total in totals]
 
 
+def bet(seen: Stratum, new: float, old: float, most_staked: float) -> float:
+    """What a bet that `new` is below `old` multiplies wealth by. Scores are from 0 to 1, and `seen` are earlier ones.
+
+    If both have the same mean m, the factor's expectation is 1 - (stake * (m - centre))^2, which is at most 1, and it
+    is no more if the new mean is higher. So by Ville's inequality, wealth that starts at 1 ever reaches 1/p with a
+    chance of at most p. The stake approximates Kelly's, from `seen` and half a pass and half a fail on each side.
+    """
+    new_mean, old_mean = ((math.fsum(side) + 0.5) / (len(side) + 1) for side in seen)
+    centre, pooled = (new_mean + old_mean) / 2, [*seen[0], *seen[1], 0, 1]
+    variance = fmean((score - centre) ** 2 for score in pooled)
+    stake = max(0.0, min((old_mean - new_mean) / 2 / variance, most_staked / max(centre, 1 - centre)))
+    return (1 + stake * (old - centre)) * (1 - stake * (new - centre))
+
+
 def sign_p(wins: int, losses: int) -> float:
     """The exact two-sided sign test. On the discordant pairs of pass/fail results it is McNemar's."""
     trials = wins + losses

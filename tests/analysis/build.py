@@ -6,6 +6,7 @@ A run `E` errored, and a run `-` has no grading. A query's run is the skills tha
 
 from datetime import UTC, datetime
 
+from skill_evals.analysis.pin import make_pin
 from skill_evals.checks import Sentence
 from skill_evals.records import (
     Grade,
@@ -59,6 +60,7 @@ def results(*cases, baseline="without_skill", queries=(), record=None, **manifes
         "provenance": AGENT,
         "version": Version(hash="new"),
         "suite_hash": "suite",
+        "confirmation": "sequential",
         "case_hashes": {case.key: case.prompt for case in listed},
     }
     whole = Manifest(created_at=AT, baseline_arm=baseline, cases=listed, queries=asked, **usual | manifest)
@@ -70,3 +72,12 @@ def confirm(found, case, new, old=""):
         numbered = enumerate(marks.split(), found.manifest.runs + 1)
         found.runs.extend(run(case, arm, number, one, purpose="confirmation") for number, one in numbered)
     return found
+
+
+def against_old(*cases, **manifest):
+    return results(*cases, baseline="old_skill", strict=True, **manifest)
+
+
+def against_pin(*cases, **manifest):
+    pin = make_pin(results(*[(old, "") for _, old, *_ in cases], baseline=None))
+    return results(*[(new, "", *rest) for new, _, *rest in cases], baseline=None, strict=True, pin=pin, **manifest)

@@ -7,23 +7,14 @@ from skill_evals.analysis.regression import confirmations
 from skill_evals.records import Version
 from skill_evals.report import terminal
 from skill_evals.settings import Thresholds
-from tests.analysis.build import confirm, results
+from tests.analysis.build import against_old, against_pin, confirm, results
 
 STEADY, BREAKS = ("1 1 1", "1 1 1"), ("0 0 0", "1 1 1")
 
 
-def against_old(*cases, **manifest):
-    return results(*cases, baseline="old_skill", strict=True, **manifest)
-
-
-def against_pin(*cases, **manifest):
-    pin = make_pin(results(*[(old, "") for _, old, *_ in cases], baseline=None))
-    return results(*[(new, "", *rest) for new, _, *rest in cases], baseline=None, strict=True, pin=pin, **manifest)
-
-
 def test_fresh_runs_alone_decide_a_suspect_and_are_in_no_headline_rate():
     suspected = against_old(STEADY, BREAKS)
-    assert confirmations(suspected) == {"2": 10}
+    assert confirmations(suspected) == {"2": 3}
     waiting = analyse(suspected)
     assert (waiting.gate.failed, waiting.complete) == (False, False)
 
@@ -41,9 +32,9 @@ def test_fresh_runs_alone_decide_a_suspect_and_are_in_no_headline_rate():
 
 def test_one_lost_assertion_among_many_is_caught_through_the_others_noise():
     stored = against_old(("01111 01101 01111", "11111 11101 11111"))
-    assert confirmations(stored) == {"1": 6}
+    assert confirmations(stored) == {"1": 3}
     found = analyse(confirm(stored, "1", "01111 00011 01111 01111 01001 01111", "10011 11111 10001 11111 10011 11111"))
-    assert found.gate.reasons == ("Case “case 1” broke: 100% to 0% in 6 fresh runs (p = 0.001), on “a1”.",)
+    assert found.gate.reasons == ("Case “case 1” broke: 100% to 0% in 4 fresh runs (p = 0.009), on “a1”.",)
 
 
 def test_only_the_worst_suspects_get_runs_and_a_significant_fall_needs_none():
@@ -65,9 +56,9 @@ def test_a_pin_counts_for_unchanged_cases_on_shared_assertions():
 
 
 def test_confirmation_against_a_pin():
-    assert confirmations(against_pin(BREAKS, old_version=Version(hash="old"))) == {"1": 10}
+    assert confirmations(against_pin(BREAKS, old_version=Version(hash="old"))) == {"1": 3}
     stored = against_pin(STEADY, BREAKS)
-    assert confirmations(stored) == {"2": 20}
+    assert confirmations(stored) == {"2": 2}
     assert analyse(confirm(stored, "2", "0 " * 20)).gate.failed
     hopeless = against_pin(("1", "1"), ("0", "1"))
     assert confirmations(hopeless) == {}

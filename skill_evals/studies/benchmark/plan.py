@@ -55,6 +55,7 @@ def plan_benchmark(
         frontmatter_changed=old is not None and fields_of(old.skill) != fields_of(skill.bundle),
         strict=settings.strict,
         no_confirm=settings.no_confirm,
+        confirmation="sequential",
         thresholds=thresholds_of(skill.suite, settings),
         pin=pin,
         notes=tuple(notes),

@@ -1,6 +1,7 @@
 """The requested runs, then the extra ones that their results call for."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -90,16 +91,23 @@ class BenchmarkStudy(Study):
         return [RunRequest(query, [self._own], self._numbers, until_majority=True) for query in queries]
 
     async def _run_cases(self, runner: IterationRunner) -> list[Run]:
-        runs, cases, first = await runner.run(self._case_requests()), self.plan.cases, self._numbers.stop
-        extra = confirmations(runner.iteration.results()) if self._confirms else {}
-        suspects = [case for case in cases if case.key in extra]
-        for case in suspects:
-            runner.progress.note(f"{case.name} looks broken: {extra[case.key]} more runs an arm will tell.")
-        arms = [self._own, *self._old]
-        await runner.run([RunRequest(c, arms, range(first, first + extra[c.key]), "confirmation") for c in suspects])
+        runs = await runner.run(self._case_requests())
+        if self._confirms:
+            await self._confirm(runner)
         if self.plan.settings.pairwise and self._baseline:
-            await runner.grader.compare(cases, runs, self._baseline[0].name)
+            await runner.grader.compare(self.plan.cases, runs, self._baseline[0].name)
         return runs
+
+    async def _confirm(self, runner: IterationRunner) -> None:
+        """Fresh runs of the cases that look broken, a few at a time, until each is settled."""
+        cases, arms, first = {case.key: case for case in self.plan.cases}, [self._own, *self._old], self._numbers.stop
+        asked = Counter[str]()
+        while more := Counter(confirmations(runner.iteration.results())) - asked:
+            for key in (key for key in more if key not in asked):
+                runner.progress.note(f"{cases[key].name} looks broken: fresh runs will tell.")
+            numbers = {key: range(first + asked[key], first + asked[key] + runs) for key, runs in more.items()}
+            await runner.run([RunRequest(cases[key], arms, numbers[key], "confirmation") for key in more])
+            asked += more
 
     async def _run_old_queries(self, runner: IterationRunner) -> None:
         """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""

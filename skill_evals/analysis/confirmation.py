@@ -1,0 +1,179 @@
+"""Whether a case that looks broken is broken, on as few fresh runs as will settle it.
+
+Each test reads the fresh runs in the order of their numbers and stops at the first that settles it. So its decision
+does not depend on when the runs finished, on how many more were made, or on whether the command was resumed.
+docs/statistics.md gives the reasoning and the figures.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+from statistics import fmean
+from typing import Literal
+
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.scores import ArmRuns, Marks
+
+HALF_LEVEL = stats.LEVEL / 2
+"""The suite test and the confirmations each get half of the allowed false alarms."""
+MOST_PAIRS = 12
+_FIRST_RUNS = 3
+_MOST_LOST = 3
+"""Buying stops once this many fresh runs have errored or gone ungraded."""
+_MOST_STAKED = 0.9
+_SMALLEST_FALL, _SLACK = 0.3, 0.8
+"""A suspect is let go once the falls of its pairs add up to less than the first for each pair, less the second."""
+_FIXED_RUNS = {1: 10, 2: 8}
+"""By the number of assertions: a run that is only a pass or a fail says less."""
+_USUAL_FIXED_RUNS = 6
+_MOST_RUNS_ALONE = 30
+
+Outcome = Literal["confirmed", "not_confirmed", "not_measured"]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A case that looks broken, with the marks that made it look so, and its fresh runs."""
+
+    new: Sequence[Marks]
+    old: Sequence[Marks]
+    fallen: Sequence[str]
+    fresh_new: ArmRuns
+    fresh_old: ArmRuns
+    first_number: int
+    """Of its fresh runs."""
+
+    @property
+    def assertions(self) -> list[str]:
+        return list(scores.tally(self.old))
+
+    @property
+    def fixed_runs(self) -> int:
+        return _FIXED_RUNS.get(len(self.assertions), _USUAL_FIXED_RUNS)
+
+    def in_order(self, arm: ArmRuns) -> Iterator[Marks]:
+        """Up to the first run that was never made. One that errored or went ungraded has no marks."""
+        runs = {run.record.number: run for run in arm.runs}
+        for number in takewhile(runs.__contains__, count(self.first_number)):
+            yield {} if scores.errored(runs[number]) else scores.all_marks(runs[number])
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How far the test of one suspect has come."""
+
+    outcome: Outcome
+    runs: int
+    """The fresh runs an arm that it has read or, while it is unsettled, wants to read."""
+    new: Sequence[float]
+    old: Sequence[float]
+    p_value: float
+
+
+def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
+    """A test by betting, which may stop at any time: see `stats.bet`. The suspects share the level equally."""
+    new, old, wealth = list(suspect.new), list(suspect.old), 1.0
+    goal, fall, read, pairs = suspects / HALF_LEVEL, 0.0, 0, 0
+
+    def decision(outcome: Outcome, runs: int) -> Decision:
+        fresh = (scores.rates(side, suspect.fallen) for side in (new[len(suspect.new) :], old[len(suspect.old) :]))
+        return Decision(outcome, runs, *fresh, p_value=stats.tidy(min(1.0, suspects / wealth)))
+
+    for now, was in zip(suspect.in_order(suspect.fresh_new), suspect.in_order(suspect.fresh_old), strict=False):
+        read += 1
+        if not (graded := [text for text in suspect.fallen if text in now and text in was]):
+            continue
+        # The weights and the stake come from earlier runs alone, which is what keeps the bet fair.
+        if weights := _weights(new, old, graded):
+            seen = _weighted(new, weights), _weighted(old, weights)
+            (score_now, score_was) = _weighted([now, was], weights)
+            wealth *= stats.bet(seen, score_now, score_was, _MOST_STAKED)
+            fall += score_was - score_now
+        new, old, pairs = [*new, now], [*old, was], pairs + 1
+        if wealth >= goal:
+            return decision("confirmed", read)
+        out_of_reach = wealth * (1 + _MOST_STAKED) ** (2 * (MOST_PAIRS - pairs)) < goal
+        if pairs >= _FIRST_RUNS and (out_of_reach or fall < _SMALLEST_FALL * pairs - _SLACK):
+            return decision("not_confirmed", read)
+    return decision("not_measured", read if read - pairs >= _MOST_LOST else max(_FIRST_RUNS, read + 1))
+
+
+def _weights(new: Sequence[Marks], old: Sequence[Marks], texts: Sequence[str]) -> dict[str, float]:
+    """By the square of each assertion's fall so far, so that those that only wobbled do not blur one that broke."""
+    now, was = scores.tally(new), scores.tally(old)
+    return {text: fall**2 for text in texts if (fall := fmean(was[text]) - fmean(now[text])) > stats.TOLERANCE}
+
+
+def _weighted(runs: Sequence[Marks], weights: dict[str, float]) -> list[float]:
+    graded = ({text: weight for text, weight in weights.items() if text in marks} for marks in runs)
+    return [
+        math.fsum(weight for text, weight in own.items() if marks[text]) / math.fsum(own.values())
+        for marks, own in zip(runs, graded, strict=True)
+        if own
+    ]
+
+
+def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
+    """The permutation test, made once all the runs are in. They stop early only if it can no longer come out.
+
+    None if it never could. Lucky pinned scores both nominate a case and then count against it, so it is on all the
+    assertions and not on those that fell.
+    """
+    old, new, read = scores.rates(suspect.old), list[float](), 0
+    if (most := _runs_alone(suspect, cases)) is None:
+        return None
+
+    def p_value(fresh: Sequence[float]) -> float:
+        return min(1.0, stats.permutation_p([(fresh, old)], "less") * _stored_penalty(cases))
+
+    def out_of_reach() -> bool:
+        return p_value([*new, *[0.0] * (most - len(new))]) > HALF_LEVEL
+
+    if out_of_reach():
+        return None
+    for marks in suspect.in_order(suspect.fresh_new):
+        read += 1
+        new += scores.rates([marks], suspect.assertions)
+        if out_of_reach():
+            return Decision("not_confirmed", read, new, old, p_value(new))
+        if len(new) == most:
+            return Decision("confirmed", read, new, old, p_value(new))
+    wanted = read if read - len(new) >= _MOST_LOST else read + min(2, most - len(new))
+    return Decision("not_measured", wanted, new, old, p_value(new))
+
+
+def _runs_alone(suspect: Suspect, cases: int) -> int | None:
+    """The old version's share goes to the new one, and no run is bought for a test that could never come out."""
+    level, options = HALF_LEVEL / _stored_penalty(cases), range(2 * suspect.fixed_runs, _MOST_RUNS_ALONE + 1)
+    return next((runs for runs in options if stats.smallest_p([(runs, len(suspect.old))], "less") <= level), None)
+
+
+def _stored_penalty(cases: int) -> float:
+    """Every case has a chance to have been pinned on lucky scores."""
+    return max(1, cases / 2)
+
+
+def on_fixed_runs(suspects: Sequence[Suspect], cases: int, *, reruns_old: bool) -> list[Decision | None]:
+    """The rule of iterations that bought a fixed number of runs, which must keep the result that they were given."""
+    if reruns_old:
+        planned: list[int | None] = [suspect.fixed_runs for suspect in suspects]
+        strata = [
+            (scores.rates(each.fresh_new.marks, each.fallen), scores.rates(each.fresh_old.marks, each.fallen))
+            for each in suspects
+        ]
+        p_values = stats.holm([stats.permutation_p([stratum], "less") for stratum in strata])
+    else:
+        planned = [_runs_alone(suspect, cases) for suspect in suspects]
+        strata = [(scores.rates(each.fresh_new.marks, each.assertions), scores.rates(each.old)) for each in suspects]
+        p_values = [min(1.0, stats.permutation_p([stratum], "less") * _stored_penalty(cases)) for stratum in strata]
+
+    def decision(runs: int, new: list[float], old: list[float], p_value: float) -> Decision:
+        whole = len(new) >= runs and (len(old) >= runs or not reruns_old)
+        outcome: Outcome = "confirmed" if p_value <= HALF_LEVEL else "not_confirmed" if whole else "not_measured"
+        return Decision(outcome, runs, new, old, p_value)
+
+    return [
+        decision(runs, *stratum, p_value) if runs else None
+        for runs, stratum, p_value in zip(planned, strata, p_values, strict=True)
+    ]
