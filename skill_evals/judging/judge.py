@@ -17,7 +17,7 @@ from skill_evals.judging.judge_schemas import REMARKS, passes, quote_lists, quot
 from skill_evals.judging.rows import Row, graded, ungraded
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
-from skill_evals.llm.base import InvalidReply, Meter, Model, Question
+from skill_evals.llm.base import InvalidReply, Meter, Model, Question, SchemaTooLarge
 from skill_evals.records import Grade
 from skill_evals.store.cache import ReplyCache
 from skill_evals.suites.model import Case
@@ -143,7 +143,10 @@ class _Vote:
         question = Question(system, render([*self.shown.blocks, *_assertion_blocks(checks)]), _tokens(checks))
         schema = reply_schema("Verdicts", **numbered("a", map(self._schema, checks)))
         try:
-            await ask(self.judge.model, question, schema, self.meter, check=accept)
+            await ask(self.judge.model, question, schema, self.meter, check=accept, can_split=len(checks) > 1)
+        except SchemaTooLarge:
+            half = len(checks) // 2
+            return await self._ask(checks[:half]) | await self._ask(checks[half:])
         except InvalidReply as error:
             for key, check in pending.items():
                 misquoted = f"The judge quoted {invented.get(key)}, which is not in the output or transcript."

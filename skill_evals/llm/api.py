@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Media, Meter, Question
+from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Media, Meter, Question, describe_schema
 from skill_evals_runner.agents.api.errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
 
@@ -14,10 +14,9 @@ if TYPE_CHECKING:
     from anthropic.types import Message
 
 LONGEST_REPLY = 600.0
+_SLOWEST_TOKENS_A_SECOND = 35
 _UNUSABLE = {
     "refusal": "the model declined to answer",
-    "max_tokens": "it was cut off at the limit on its length",
-    "model_context_window_exceeded": "it was cut off at the end of the model's context",
     "schema_enforcement_failed": "it did not fit the schema",
 }
 
@@ -39,13 +38,18 @@ class ApiModel:
         async with self._connecting:
             # The import takes seconds, which the event loop cannot spare while agents run.
             self._client = self._client or await anyio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
+        deadline = max(LONGEST_REPLY, question.max_tokens // _SLOWEST_TOKENS_A_SECOND)
         try:
-            with anyio.fail_after(LONGEST_REPLY):
+            with anyio.fail_after(deadline):
                 message = await self._request(self._client, question, schema, meter)
         except TimeoutError:
-            raise AgentError("hang", f"the reply was still unfinished after {LONGEST_REPLY:g} s") from None
+            raise AgentError("hang", f"the reply was still unfinished after {deadline:g} s") from None
         if message.stop_reason is None:
             raise AgentError("server", "the connection closed in the middle of the reply")
+        if message.stop_reason == "max_tokens":
+            raise CutOff
+        if message.stop_reason == "model_context_window_exceeded":
+            raise CutOff("the end of the model's context", can_raise=False)
         if message.stop_reason in _UNUSABLE:
             raise InvalidReply(_UNUSABLE[message.stop_reason])
         return "".join(block.text for block in message.content if block.type == "text")
@@ -67,13 +71,16 @@ class ApiModel:
         import httpx2
 
         message = None
+        shape: Any = {"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}}
         try:
             async with client.messages.stream(
                 model=self.name,
                 max_tokens=question.max_tokens,
-                system=question.system,
+                system=question.system
+                if question.enforce_schema
+                else f"{question.system}\n\n{describe_schema(schema)}",
                 messages=[{"role": "user", "content": content_blocks(question)}],
-                output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}},
+                output_config=shape if question.enforce_schema else anthropic.omit,
             ) as stream:
                 async for _ in stream:
                     message = stream.current_message_snapshot

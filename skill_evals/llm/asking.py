@@ -1,18 +1,19 @@
 """Ask until the reply is usable. Every backend gets the same retries and the same checks."""
 
-import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import anyio
 from pydantic import BaseModel, ValidationError
 
 from skill_evals.errors import CommandStopped
-from skill_evals.llm.base import InvalidReply, Meter, Model, Question
+from skill_evals.llm.base import CutOff, InvalidReply, Meter, Model, Question, SchemaTooLarge, says_schema_is_too_large
+from skill_evals.llm.final_answer import final_answer
 from skill_evals_runner.backoff import can_retry, retry_delay
-from skill_evals_runner.environment import redact
 from skill_evals_runner.job import FATAL, AgentError
+from skill_evals_runner.redaction import redact
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -20,12 +21,38 @@ TRIES = 7
 """With one request in five failing, this loses about one question in 80,000."""
 HANGS = 2
 """Fewer, because each costs a whole deadline."""
+MOST_TOKENS = 64_000
+"""A reply that needs more is going round in circles."""
 
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
+_needed_limits: WeakKeyDictionary[Model, int] = WeakKeyDictionary()
+"""A model that reasoned past one question's limit will do so again, and each cut-off reply is paid for."""
 
 
 class _NoReply(InvalidReply):
     """The request itself failed, so rewording it would not help."""
+
+
+class _Refused(_NoReply):
+    """The server would not take the request as it was. Nothing was paid."""
+
+
+@dataclass
+class _Limit:
+    """The `max_tokens` of one question. It is never one at which a reply has been cut off already."""
+
+    first: int
+    tokens: int
+    cut_at: int = 0
+    most: int = MOST_TOKENS
+
+    def increase(self) -> bool:
+        self.cut_at, self.tokens = self.tokens, min(4 * self.tokens, self.most)
+        return self.tokens > self.cut_at
+
+    def decrease(self) -> bool:
+        """A model has a highest limit, which only a refusal tells."""
+        self.tokens = self.most = max(self.tokens // 2, self.first)
+        return self.tokens > self.cut_at
 
 
 async def ask(
@@ -37,28 +64,47 @@ async def ask(
     check: Callable[[T], None] | None = None,
     schema: dict[str, Any] | None = None,
     attempts: int = 3,
+    can_split: bool = False,
 ) -> T:
     """A reply of this shape that passes `check`, which raises `InvalidReply` to reject one.
 
     Raises `InvalidReply` when there is none to be had, and `CommandStopped` when no other question would fare better.
+    A caller that `can_split` its question gets `SchemaTooLarge`. Any other's is asked with the schema unenforced.
     """
     schema = schema or shape.model_json_schema()
-    asked = question
-    problem = ""
-    for _ in range(attempts):
+    limit = _Limit(question.max_tokens, max(question.max_tokens, _needed_limits.get(model, 0)))
+    made, problem = 0, ""
+    notes: tuple[str, ...] = ()
+    while made < attempts:
+        raised = limit.tokens > limit.first
+        asked = replace(question, parts=question.parts + notes, max_tokens=limit.tokens, limit_raised=raised)
         try:
-            reply = _parse(await _complete(model, asked, schema, meter), shape)
+            text = await _complete(model, asked, schema, meter)
+            if limit.cut_at:
+                _needed_limits[model] = limit.tokens
+            reply = _parse(text, shape)
             if check:
                 check(reply)
-        except _NoReply:
-            raise
+        except SchemaTooLarge:
+            if can_split:
+                raise
+            question = replace(question, enforce_schema=False)
+        except _NoReply as error:
+            if not (raised and isinstance(error, _Refused)):
+                raise
+            if not limit.decrease():
+                problem = f"it was cut off at {limit.cut_at:,} tokens, and with a higher limit {error}"
+                break
         except InvalidReply as error:
-            problem = redact(str(error))
-            note = f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault."
-            asked = replace(question, parts=(*question.parts, note))
+            made, problem = made + 1, redact(str(error))
+            if isinstance(error, CutOff) and not (error.can_raise and limit.increase()):
+                break
+            notes = (
+                f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault.",
+            )
         else:
             return reply
-    raise InvalidReply(f"no usable reply from {model.name} in {attempts} attempt{'s' * (attempts != 1)}: {problem}")
+    raise InvalidReply(f"no usable reply from {model.name} in {made} attempt{'s' * (made != 1)}: {problem}")
 
 
 async def _complete(model: Model, question: Question, schema: dict[str, Any], meter: Meter) -> str:
@@ -72,6 +118,9 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
             raise CommandStopped(f"The judge ({model.name}) cannot be used: {message}")
         tries += 1
         hangs += failure.kind == "hang"
+        if failure.kind == "request":
+            refusal = SchemaTooLarge if question.enforce_schema and says_schema_is_too_large(message) else _Refused
+            raise refusal(f"{model.name} refused the request: {message}")
         if not can_retry(failure):
             delay = f" for the next {failure.retry_after:,.0f} s" if failure.retry_after else ""
             raise _NoReply(f"{model.name} refused the request{delay}: {message}")
@@ -81,10 +130,8 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
 
 
 def _parse(text: str, shape: type[T]) -> T:
-    """Backends that cannot enforce a schema often put their JSON in a code block."""
-    fenced = _FENCED.search(text) if not text.lstrip().startswith("{") else None
     try:
-        return shape.model_validate_json(fenced[1] if fenced else text, strict=True)
+        return shape.model_validate_json(final_answer(text), strict=True)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'the reply'}: {fault['msg']}" for fault in error.errors()]
         raise InvalidReply(f"it had the wrong shape ({'; '.join(faults[:3])})") from None

@@ -1,6 +1,7 @@
 """The protocol for the models that skill-lift itself consults: the judge and the optimizer."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -12,6 +13,12 @@ Meter = Callable[[Usage | None], None]
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
+# No provider has a code for this. These are the words of Anthropic, OpenAI and Google.
+_TOO_LARGE = re.compile(
+    r"(schema|grammar).{0,200}?(too (large|big|complex|many)|exceeds? (the )?(limit|max))"
+    r"|grammar compilation timed out",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,27 @@ class Question:
     system: str
     parts: tuple[str | Media, ...]
     max_tokens: int = 8000
+    limit_raised: bool = False
+    """`max_tokens` is above what was first asked for, because a reply was cut off."""
+    enforce_schema: bool = True
+    """If not, the model is only told of the schema, which the server would not take."""
 
 
 class InvalidReply(Exception):
     """No reply of the right shape could be had. The message says why, for the user."""
+
+
+class CutOff(InvalidReply):
+    """The reply reached a limit on its length."""
+
+    def __init__(self, where: str = "the limit on its length", *, can_raise: bool = True) -> None:
+        super().__init__(f"it was cut off at {where}")
+        self.can_raise = can_raise
+        """Whether the limit was the question's `max_tokens`."""
+
+
+class SchemaTooLarge(InvalidReply):
+    """The server will not enforce so large a schema. Nothing was paid."""
 
 
 class Model(Protocol):
@@ -47,7 +71,11 @@ class Model(Protocol):
     """How much text a question may hold."""
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        """One attempt at JSON that fits `schema`. Raises `InvalidReply` for a refusal or cut-off, else `AgentError`."""
+        """One attempt at JSON that fits `schema`. Raises `CutOff`, `InvalidReply` for a refusal, or `AgentError`."""
+
+
+def says_schema_is_too_large(error: str) -> bool:
+    return bool(_TOO_LARGE.search(error))
 
 
 def describe_schema(schema: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.llm.api import content_blocks
-from skill_evals.llm.base import IMAGES, PDF, InvalidReply, Meter, Question
+from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Meter, Question, describe_schema
 from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.events import Usage
@@ -54,13 +54,15 @@ class ClaudeModel:
         self.name, self._program, self._timeout = name, str(Path(program).absolute()), timeout
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        content = content_blocks(replace(question, parts=(*question.parts, _CLOSING)))
+        closing = _CLOSING if question.enforce_schema else describe_schema(schema)
+        content = content_blocks(replace(question, parts=(*question.parts, closing)))
+        shape = ["--json-schema", json.dumps(schema)] if question.enforce_schema else []
         login = Login()
         with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
             Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
             Path(folder, "login.json").write_text(json.dumps(login.helpers), encoding="utf-8")
             done = await run_command(
-                [self._program, *_FLAGS, f"--model={self.name}", "--json-schema", json.dumps(schema)],
+                [self._program, *_FLAGS, f"--model={self.name}", *shape],
                 cwd=Path(folder),
                 env=login.environment() | _VARIABLES,
                 stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
@@ -99,7 +101,8 @@ def _reply(result: dict[str, Any], error: str) -> str:
     if result.get("stop_reason") == "refusal":
         raise InvalidReply("the model declined to answer")
     if error == "max_output_tokens":
-        raise InvalidReply("it was cut off at the limit on its length")
+        # The CLI sets the limit itself, far above ours, and has already asked the model to go on.
+        raise CutOff("Claude Code's limit on its length", can_raise=False)
     if result.get("subtype") == "error_max_structured_output_retries":
         raise InvalidReply(f"it had the wrong shape ({said.rpartition('error: ')[2][:500]})")
     kind = _KINDS.get(error) or kind_of_status(result.get("api_error_status") or 500)

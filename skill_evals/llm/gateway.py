@@ -11,7 +11,16 @@ import anyio
 
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.llm.base import IMAGES, InvalidReply, Media, Meter, Question, describe_schema
+from skill_evals.llm.base import (
+    IMAGES,
+    CutOff,
+    InvalidReply,
+    Media,
+    Meter,
+    Question,
+    describe_schema,
+    says_schema_is_too_large,
+)
 from skill_evals_runner import local_model
 from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
@@ -22,8 +31,7 @@ if TYPE_CHECKING:
 
 KEY, URL = "SKILL_LIFT_JUDGE_KEY", "SKILL_LIFT_JUDGE_URL"
 _ROUTE = "/chat/completions"
-_OPTIONAL = ("response_format", "max_tokens")
-"""Some servers refuse one of these by name. `ask` checks the reply either way."""
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 
 
 class GatewayModel:
@@ -42,9 +50,10 @@ class GatewayModel:
         self._reached = False
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        body = {name: value for name, value in self._body(question, schema).items() if name not in self._refused}
+        left_out = self._refused | (set() if question.enforce_schema else {"response_format"})
+        body = {name: value for name, value in self._body(question, schema).items() if name not in left_out}
         response = await self._post(body)
-        if response.status_code in (400, 422) and (named := {n for n in _OPTIONAL if n in body and n in response.text}):
+        if response.status_code in (400, 422) and (named := _unsupported(question, response.text) & body.keys()):
             self._refused |= named
             return await self.complete(question, schema, meter)
         if not response.is_success:
@@ -53,14 +62,21 @@ class GatewayModel:
             reply = response.json()
             meter(self._usage(reply["usage"]) if reply.get("usage") else None)
             choice = reply["choices"][0]
-            content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+            parts, ending = _content_parts(choice["message"]), str(choice.get("finish_reason")).lower()
+            text = "".join(part["text"] for part in parts if _is_answer(part))
+            spent = (reply.get("usage") or {}).get("completion_tokens")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise AgentError("server", f"{self._host} sent no chat completion: {response.text[:200]}") from None
-        if refusal or choice.get("finish_reason") == "content_filter":
+        if ending == "content_filter" or any(part.get("refusal") for part in (choice["message"], *parts)):
             raise InvalidReply("the model declined to answer")
-        if choice.get("finish_reason") == "length":
-            raise InvalidReply("it was cut off at the limit on its length")
-        return str(content or "")
+        if ending == "error":
+            raise AgentError("server", f"{self._host} broke off in the middle of the reply")
+        if ending == "model_length":
+            raise CutOff("the end of the model's context", can_raise=False)
+        # Some servers say `stop` whatever ended the reply.
+        if ending in _CUT_OFF or spent == question.max_tokens:
+            raise CutOff(can_raise="max_tokens" in body)
+        return text
 
     def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:
         texts = [part for part in question.parts if isinstance(part, str)]
@@ -133,10 +149,14 @@ class LocalModel(GatewayModel):
         self.max_chars = server.context * 3 // 4 * 2
         self._turn = anyio.Lock()
 
+    def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:
+        limit = self._max_tokens * (2 if question.limit_raised else 1)
+        return super()._body(question, schema) | {"temperature": 0, "max_tokens": limit}
+
     async def _post(self, body: dict[str, Any]) -> "httpx2.Response":
         # The server takes one request at a time, and waiting for it is no hang.
         async with self._turn:
-            return await super()._post(body | {"temperature": 0, "max_tokens": self._max_tokens})
+            return await super()._post(body)
 
 
 @asynccontextmanager
@@ -176,6 +196,24 @@ def _origin(url: str) -> tuple[str, str, int | None] | None:
         return (parts.scheme, parts.hostname, parts.port) if usable and parts.hostname else None
     except ValueError:
         return None
+
+
+def _unsupported(question: Question, error: str) -> set[str]:
+    """The parameters that a server refuses by name. One that is only too large this time is left to `ask`."""
+    optional = {"response_format": not says_schema_is_too_large(error), "max_tokens": not question.limit_raised}
+    return {name for name, may_drop in optional.items() if may_drop and name in error}
+
+
+def _content_parts(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """Content is a string, a part or a list of either. Reasoning in a field of its own is never read."""
+    content = message.get("content") or []
+    parts = content if isinstance(content, list) else [content]
+    return [{"text": part} if isinstance(part, str) else part for part in parts]
+
+
+def _is_answer(part: dict[str, Any]) -> bool:
+    is_text = part.get("type", "text") in ("text", "output_text") and isinstance(part.get("text"), str)
+    return is_text and not part.get("thought")
 
 
 def _part(part: str | Media) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from skill_evals.judging.judge_input import Block
 from skill_evals.judging.judge_prompt import JudgeInput, render
 from skill_evals.suites.model import Fixture
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.job import AgentError
 from tests.support.scripted_judge import blocks, rulings
 
 
@@ -323,3 +324,19 @@ def test_pairs_are_judged_blind_in_both_orders(bench, choose, expected):
 def test_a_quoted_number_keeps_its_sign_and_its_digits(bench, answer, quote, found):
     judge = bench.judge(lambda *_: {"quotes": [quote]})
     assert bench.check("is right", answer, judge=judge)[0] is (found or None)
+
+
+def test_assertions_are_split_until_their_schema_fits(bench):
+    judge = bench.judge(lambda assertion, work: assertion in work)
+    answer = judge.model.complete
+
+    async def complete(question, schema, meter):
+        if question.enforce_schema and (len(schema["properties"]) > 2 or "Facts1" in schema["$defs"]):
+            raise AgentError("request", "the API answered 400: The compiled grammar is too large.")
+        return await answer(question, schema, meter)
+
+    judge.model.complete = complete
+    facts = {"type": "facts", "text": "facts", "facts": [{"text": "oolong"}]}
+    grading = bench.grade(bench.case("oolong", "coffee", "cup", "milk", facts), bench.run("A cup of oolong."), judge)
+    assert verdicts(grading) == {"oolong": True, "coffee": False, "cup": True, "milk": False, "facts": True}
+    assert [question.enforce_schema for question in judge.model.questions] == [True, True, True, False]

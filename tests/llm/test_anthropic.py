@@ -73,10 +73,9 @@ def test_a_wrong_shape_is_asked_again_with_the_fault_named(judge, consult):
     assert len(consult.spent) == 3
 
 
-@pytest.mark.parametrize(("stop_reason", "why"), [("refusal", "declined"), ("max_tokens", "cut off")])
-def test_a_reply_that_ended_early_is_never_used_but_is_paid_for(judge, consult, stop_reason, why):
-    api = judge(Reply([text('{"marks": [1]}')], stop_reason=stop_reason))
-    with pytest.raises(InvalidReply, match=f"3 attempts.*{why}"):
+def test_a_refusal_is_never_used_but_is_paid_for(judge, consult):
+    api = judge(Reply([text('{"marks": [1]}')], stop_reason="refusal"))
+    with pytest.raises(InvalidReply, match=r"3 attempts.*declined"):
         consult()
     assert sum(usage.total_tokens for usage in consult.spent) == 120 * len(api.requests)
 
@@ -100,6 +99,27 @@ def test_what_no_retry_can_cure_halts_at_once(judge, consult, error, advice):
 def test_passing_errors_do_not_use_up_attempts(judge, consult):
     judge(Error(500), Error(529), Error(429), marks([1], cut_after=3), Error(503), marks([2]))
     assert consult() in ([1], [2])  # The CLI itself asks again for a reply that broke off.
+
+
+def test_a_cut_off_reply_is_never_bought_twice_at_one_limit(judge, consult):
+    api = judge(Reply([text('{"marks": [1]}')], stop_reason="max_tokens"))
+    with pytest.raises(InvalidReply, match="cut off"):
+        consult()
+    limits = [request.body["max_tokens"] for request in api.requests if request.step == 0]
+    assert limits == ([8000, 32_000, 64_000] if judge.backend == "api" else [128_000])
+    assert sum(usage.total_tokens for usage in consult.spent) == 120 * len(api.requests)
+
+
+def test_a_schema_that_is_too_large_goes_in_the_prompt_and_a_draft_is_passed_over(judge, consult):
+    def policy(req):
+        if "format" in req.body.get("output_config", {}) or "StructuredOutput" in req.tools:
+            return Error(400, "Schema is too complex for compilation.")
+        assert "minItems" in json.dumps(req.body)
+        return Reply([text('Perhaps {"marks": [1]}. No:\n'), text('{"marks": [2]}')])
+
+    judge(policy)
+    assert consult() == [2]
+    assert len(consult.spent) == 1
 
 
 def test_a_request_that_is_refused_is_not_repeated(project, serve, consult):

@@ -2,10 +2,13 @@ import json
 import socket
 from contextlib import ExitStack
 
+import anyio
 import pytest
 
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.llm import InvalidReply, Media
+from skill_evals.llm import InvalidReply, Media, Question, ask, open_model
+from skill_evals.settings import Settings
+from tests.llm.conftest import Marks
 from tests.support import scripted_api
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Request, ScriptedAPI
@@ -92,6 +95,12 @@ def test_parameters_that_a_server_refuses_by_name_are_left_out(gateway, consult)
     [
         (completion(finish_reason="length"), InvalidReply, "cut off", 3),
         (completion(None, refusal="No."), InvalidReply, "declined", 3),
+        (completion(finish_reason="model_length"), InvalidReply, "end of the model's context", 1),
+        (completion(finish_reason="error"), InvalidReply, "broke off", 7),
+        (completion([{"type": "refusal", "refusal": "No."}]), InvalidReply, "declined", 3),
+        (completion(None, reasoning_content='{"marks": [1]}'), InvalidReply, "no answer", 3),
+        (completion([{"type": "reasoning", "text": '{"marks": [1]}'}]), InvalidReply, "no answer", 3),
+        (completion([7]), InvalidReply, "no chat completion", 7),
         (completion("Looks fine."), InvalidReply, "wrong shape", 3),
         (["not a completion"], InvalidReply, "no chat completion", 0),
         (Error(401, f"bad key {KEY}"), CommandStopped, "Check SKILL_LIFT_JUDGE_KEY", 0),
@@ -105,6 +114,50 @@ def test_faults(project, gateway, consult, reply, raised, why, paid):
         consult(**gateway(lambda req: reply).settings)
     assert KEY not in str(caught.value)
     assert len(consult.spent) == paid
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"type": "text", "text": '{"mar'}, {"type": "output_text", "text": 'ks": [2]}'}],
+        [{"type": "thinking", "thinking": [{"type": "text", "text": '{"marks": [1]}'}]}, '{"marks": [2]}'],
+        [{"text": '{"marks": [2]}'}, {"type": "text", "text": '{"marks": [1]}', "thought": True}],
+        {"type": "text", "text": '<think>{"marks": [1]}</think>{"marks": [2]}'},
+    ],
+)
+def test_content_may_be_parts(gateway, consult, content):
+    assert consult(**gateway(lambda req: completion(content)).settings) == [2]
+    assert len(consult.spent) == 1
+
+
+@pytest.mark.parametrize(
+    ("highest", "needed", "limits", "answered"),
+    [
+        (99_000, 20_000, [8000, 32_000, 32_000], True),
+        (16_384, 12_000, [8000, 32_000, 16_000, 16_000], True),
+        (8192, 12_000, [8000, 32_000, 16_000], False),
+        (4096, 12_000, [8000, None], False),
+    ],
+)
+def test_the_limit_rises_as_far_as_the_model_allows_and_stays(gateway, consult, highest, needed, limits, answered):
+    def policy(req):
+        limit = req.body.get("max_tokens", highest)
+        if limit > highest:
+            return Error(400, f"max_tokens is too large: {limit}")
+        return completion() if limit >= needed else completion('<think>{"marks": [9]}', "length")
+
+    async def ask_twice():
+        async with open_model(Settings(**server.settings)) as model:
+            return [(await ask(model, Question("Mark.", ("Work.",)), Marks, lambda _: None)).marks for _ in range(2)]
+
+    server = gateway(policy)
+    with consult.environment():
+        if answered:
+            assert anyio.run(ask_twice) == [[1], [1]]
+        else:
+            with pytest.raises(InvalidReply, match=r"1 attempt: it was cut off"):
+                anyio.run(ask_twice)
+    assert [request.body.get("max_tokens") for request in server.requests] == limits
 
 
 def test_silence_has_a_deadline(gateway, consult):
