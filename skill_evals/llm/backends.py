@@ -10,6 +10,7 @@ from skill_evals.llm.base import Model
 from skill_evals.settings import DEFAULT_JUDGE_MODEL, Settings
 from skill_evals_runner import local_model
 from skill_evals_runner.agents import agent_names
+from skill_evals_runner.agents.claude.login import network_settings
 from skill_evals_runner.job import AgentError
 
 _JUDGING_AGENTS = ("codex", "gemini", "opencode")
@@ -47,7 +48,8 @@ def backend_name(settings: Settings) -> str | None:
     if settings.judge_url:
         return "gateway"
     if _has_key():
-        return "api"
+        # A proxy that only Claude Code's settings name may be the one way to the API.
+        return "claude" if network_settings() and shutil.which("claude") else "api"
     # The agent under test is known to be logged in; a CLI that merely is installed may not be.
     tested = [agent.partition(":")[0] for agent in settings.agent]
     if "claude" not in tested and (own := next((name for name in tested if name in _JUDGING_AGENTS), None)):

@@ -3,21 +3,27 @@
 import base64
 import json
 import os
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from skill_evals_runner import renewal
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.agents.codex.login import SharedLogin
 from skill_evals_runner.job import AgentError, Probe
 from skill_evals_runner.sandbox import bubblewrap_problem
+from tests.runner.jobs import eventually, running
+from tests.support.project import case
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error
 from tests.support.scripted_model import Call, Load, Say, Shell, play
+from tests.support.token_server import TokenServer
 
 TEA = bundle()
 SANDBOX = "off" if bubblewrap_problem() else "require"
+TOKEN_URL = "CODEX_REFRESH_TOKEN_URL_OVERRIDE"
 
 
 def stand_in(agent, *printed):
@@ -90,58 +96,116 @@ def test_codex_confines_itself_without_bubblewrap(agent, project, monkeypatch):
     assert "API_KEY" not in events(outcome, "tool_result")[0].output
 
 
+def chatgpt_token(number):
+    """The first has expired."""
+    account = {"chatgpt_account_id": "a", "chatgpt_user_id": "u"}
+    claims = {"exp": int(time.time()) + 3600 * number - 60, "https://api.openai.com/auth": account}
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
+
+
+@pytest.fixture
+def tokens(project, model):
+    """The token server of a ChatGPT login that has expired."""
+    with TokenServer(chatgpt_token) as server:
+        saved = dict.fromkeys(("id_token", "access_token"), server.access_token) | {"account_id": "a"}
+        login = {"tokens": saved | {"refresh_token": server.refresh_token}, "last_refresh": "2020-01-01T00:00:00Z"}
+        project.write(project.home / ".codex/auth.json", login)
+        project.write(
+            project.home / ".codex/config.toml",
+            f'model = "gpt-5.5"\nmodel_provider = "mine"\nchatgpt_base_url = "{model.url}"\n'
+            f'model_providers.mine = {{name = "mine", base_url = "{model.url}/v1", requires_openai_auth = true}}\n'
+            "features = {plugins = false, apps = false, daemon_auto_start = false}\nanalytics.enabled = false\n",
+        )
+        project.env[TOKEN_URL] = f"{server.url}/token"
+        yield server
+
+
+def saved_codex_login(project):
+    return json.loads((project.home / ".codex/auth.json").read_text(encoding="utf-8"))["tokens"]
+
+
+def own_codex(project):
+    command = ["codex", "exec", "--skip-git-repo-check", "Mine."]
+    return subprocess.run(command, env=project.env, cwd=project.tools, input="", text=True, capture_output=True).stdout
+
+
 @each("codex")
-@pytest.mark.parametrize("sandbox", sorted({"off", SANDBOX}))
-def test_codex_refreshes_a_login_once_and_keeps_it(agent, project, model, sandbox):
-    def token(seconds_left):
-        claims = {"exp": int(time.time()) + seconds_left, "https://api.openai.com/auth": {"chatgpt_account_id": "a"}}
-        return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
-
-    old, new = token(-3600), token(3600)
-    tokens = {"id_token": old, "access_token": old, "refresh_token": "first", "account_id": "a"}
-    login = project.write(project.home / ".codex/auth.json", {"tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"})
-    project.write(
-        project.home / ".codex/config.toml",
-        f'model_provider = "mine"\nchatgpt_base_url = "{model.url}"\n'
-        f'model_providers.mine = {{name = "mine", base_url = "{model.url}/v1", requires_openai_auth = true}}\n',
-    )
-    refreshes = []
-
-    def refresh():
-        refreshes.append(None)
-        time.sleep(1)
-        return {"id_token": new, "access_token": new, "refresh_token": "second"}
-
-    model.replies["/token"] = refresh
-    project.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{model.url}/token"
-
+@pytest.mark.parametrize("first", ["runs", "user"])
+def test_codex_runs_and_their_user_that_renew_at_once_stay_logged_in(agent, project, model, tokens, first):
     def script(shown):
-        return Say("done") if shown.headers["authorization"] == f"Bearer {new}" else Error(401)
+        if not tokens.accepts(shown.headers):
+            return Error(401)
+        return Say("done") if "Mine." in shown.text else play(Shell("cat $CODEX_HOME/auth.json"))(shown)
 
-    outcomes = agent.run_several(3, script, sandbox=sandbox, pass_env=("CODEX_REFRESH_TOKEN_URL_OVERRIDE",))
+    def runs():
+        return agent.run_several(2, script, sandbox=SANDBOX, pass_env=(TOKEN_URL,))
 
-    assert [outcome.answer for outcome in outcomes] == ["done"] * 3, outcomes
-    assert len(refreshes) == 1
-    assert json.loads(login.read_text(encoding="utf-8"))["tokens"]["refresh_token"] == "second"
+    model.script = script
+    tokens.may_answer.clear()
+    with ThreadPoolExecutor() as threads:
+        early = threads.submit(own_codex, project) if first == "user" else threads.submit(runs)
+        assert tokens.asked.wait(120)
+        late = threads.submit(runs) if first == "user" else threads.submit(own_codex, project)
+        eventually(lambda: tokens.replays)  # Codex takes no lock, so the later one spends the same token.
+        tokens.may_answer.set()
+    user, outcomes = (early, late) if first == "user" else (late, early)
+
+    assert [user.result().strip(), *(outcome.answer for outcome in outcomes.result())] == ["done"] * 3
+    assert tokens.renewals == 1
+    assert saved_codex_login(project)["refresh_token"] == tokens.refresh_token
+    seen = events(outcomes.result()[0], "tool_result")[0].output
+    assert '"access_token": "[redacted]"' in seen and '"refresh_token": ""' in seen
 
 
-def test_a_run_cannot_put_another_account_in_the_users_codex_login(tmp_path):
-    def login(account, token):
-        return json.dumps({"tokens": {"account_id": account, "refresh_token": token}})
+@each("codex")
+def test_codex_processes_take_turns_to_renew(agent, project, model, tokens):
+    model.script = lambda shown: Say("oolong") if tokens.accepts(shown.headers) else Error(401)
+    skills = [project.skill(name, cases=[case(1)]) for name in ("tea", "coffee")]
+    options = ("--agent", "codex", "--runs", 1, "--no-baseline", "--env", TOKEN_URL, "--json")
+    tokens.may_answer.clear()
 
-    real = tmp_path / "auth.json"
-    real.write_text(login("mine", "first"), encoding="utf-8")
-    shared = SharedLogin(real)
-    copy = shared.folder / "auth.json"
+    def both_wait():
+        return sum(process.environ().get("HOME") == str(project.home) for process in running(renewal.__file__)) == 2
 
-    for written in ("{", login("other", "x")):
-        copy.write_text(written, encoding="utf-8")
-        shared.sync()
-        assert real.read_text(encoding="utf-8") == login("mine", "first")
+    with project.start("run", skills[0], *options) as one, project.start("run", skills[1], *options) as other:
+        eventually(both_wait)
+        tokens.may_answer.set()
+        reports = [json.loads(command.communicate()[0]) for command in (one, other)]
 
-    real.write_text(login("mine", "second"), encoding="utf-8")
-    shared.sync()
-    assert copy.read_text(encoding="utf-8") == login("mine", "second")
+    assert [report["runs"][0]["result"]["pass_rate"] for report in reports] == [1, 1]
+    assert (tokens.renewals, tokens.replays) == (1, [])
+
+
+@each("codex")
+def test_codex_follows_a_renewal_by_its_user_and_never_writes_their_login(agent, project, tokens):
+    def script(shown):
+        if "Mine." in shown.text:
+            return Say("done") if tokens.renewals == 2 else Error(401)
+        if tokens.renewals == 1:
+            own_codex(project)
+        return play(Shell("echo {} > $CODEX_HOME/auth.json"))(shown) if tokens.accepts(shown.headers) else Error(401)
+
+    assert agent.run(script, sandbox=SANDBOX, pass_env=(TOKEN_URL,)).answer == "done"
+    assert (tokens.renewals, tokens.replays) == (2, [])
+    assert saved_codex_login(project)["refresh_token"] == tokens.refresh_token
+
+
+@each("codex")
+def test_codex_saves_a_renewal_that_outlasts_its_run(agent, project, tokens, monkeypatch):
+    tokens.may_answer.clear()
+    agent.time_out_when(monkeypatch, tokens.asked.is_set)
+
+    assert agent.run(play(), pass_env=(TOKEN_URL,)).status == "error"
+    tokens.may_answer.set()
+
+    eventually(lambda: saved_codex_login(project)["refresh_token"] == tokens.refresh_token)
+    assert (tokens.renewals, tokens.replays) == (1, [])
+
+
+@each("codex")
+def test_codex_with_a_login_that_cannot_be_renewed_says_how_to_log_in(agent, tokens):
+    tokens.renewals = 7
+    assert "codex login" in agent.run(lambda _: Error(401), pass_env=(TOKEN_URL,)).failure.message
 
 
 @each("codex", "gemini")

@@ -224,11 +224,9 @@ class _Handler(scripted_api._Handler):
     def do_POST(self):
         route = self.path.split("?")[0]
         api = next((api for ending, api in _STREAMS.items() if route.endswith(ending)), None)
-        if api is None and route not in self.server.replies:
+        if api is None:
             return self._serve()
         raw = self.rfile.read(int(self.headers["content-length"]))
-        if api is None:
-            return self._json(200, self.server.replies[route]())
         action = self.server.decide(api(self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(raw)))
         self.close_connection = True
         if isinstance(action, Error):
@@ -254,7 +252,6 @@ class ScriptedModel(ScriptedAPI):
         self.RequestHandlerClass = _Handler
         self.script = script or play()
         self.shown, self.elsewhere = [], []
-        self.replies = {}  # Other paths that take a POST, such as a login's, each with a function for its JSON.
 
     def decide(self, shown):
         self.shown.append(shown)

@@ -4,9 +4,9 @@ import json
 import os
 import re
 import shutil
+import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,6 @@ from skill_evals_runner.process import run_command
 Record = dict[str, Any]
 
 _POLL_SECONDS = 0.02
-_refreshing: set[str] = set()
 _TOKEN = re.compile(r"""[:=]\s*["']?([\w./+~-]{24,}=*)""")
 _OUT_OF_CREDIT = re.compile(r"insufficient.quota|quota exceeded\. check your plan|credit balance|usage limit", re.I)
 _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh token|token refresh failed", re.I)
@@ -104,10 +103,6 @@ def conceal_keys(config: Record) -> None:
             conceal_keys(value)
 
 
-def conceal_tokens(login: str) -> None:
-    conceal(*_TOKEN.findall(login))
-
-
 def write_private(path: Path, text: str) -> None:
     """Write a file whole or not at all, for its owner's eyes only."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -116,29 +111,27 @@ def write_private(path: Path, text: str) -> None:
     Path(file.name).replace(path)
 
 
+def link(path: Path, file: Path) -> None:
+    """Windows keeps symbolic links for administrators. A hard link does as well for a file that is written in place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if sys.platform != "win32":
+        path.symlink_to(file)
+    elif path.drive.lower() == file.drive.lower():
+        path.hardlink_to(file)
+    else:
+        raise AgentError("unavailable", f"Runs need a link to {file}. Set TEMP to a folder on the same drive.")
+
+
 def link_files(source: Path, target: Path, *names: str) -> list[Path]:
     """Link those of the files that exist into `target`, and return the real ones.
 
     A refresh token may be good for one use only. Refreshed in a copy, it would log the user out.
     """
-    target.mkdir(parents=True, exist_ok=True)
     found = {name: (source / name).resolve() for name in names if (source / name).is_file()}
     for name, real in found.items():
-        (target / name).symlink_to(real)
-        conceal_tokens(real.read_text(encoding="utf-8", errors="replace"))
+        link(target / name, real)
+        conceal(*_TOKEN.findall(real.read_text(encoding="utf-8", errors="replace")))
     return list(found.values())
-
-
-@asynccontextmanager
-async def alone_while(expired: Callable[[], bool], agent: str) -> AsyncIterator[None]:
-    """While a login has expired, one run goes ahead to refresh it. Several would each spend the same refresh token."""
-    while agent in _refreshing and expired():
-        await anyio.sleep(5 * _POLL_SECONDS)
-    with ExitStack() as stack:
-        if expired():
-            _refreshing.add(agent)
-            stack.callback(_refreshing.discard, agent)
-        yield
 
 
 def parse_line(line: str | bytes) -> Record:

@@ -7,11 +7,11 @@ import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
-from functools import partial
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
+import anyio
 import json5
 
 from skill_evals_runner.agents import headless
@@ -50,6 +50,8 @@ _VARIABLES = {
     "amazon-bedrock": ("AWS_*",),
     "azure": ("AZURE_RESOURCE_NAME",),
 }
+_refreshing: set[str] = set()
+"""The providers whose expired login a run of this process is refreshing."""
 
 
 class OpenCode(Agent):
@@ -76,18 +78,18 @@ class OpenCode(Agent):
         data, cache = home / ".local/share/opencode", _user_folder("CACHE", ".cache")
         auth = headless.link_files(_user_folder("DATA", ".local/share"), data, "auth.json")
         _spare_downloads(home, cache)
-        if grants.tools and not (shutil.which("rg") or (cache / "bin/rg").is_file()):
+        if grants.tools and not (shutil.which("rg") or shutil.which("rg", path=cache / "bin")):
             raise AgentError("unavailable", "OpenCode needs ripgrep to load a skill. Install it, so `rg` is on PATH.")
         keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
         env = child_environment(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
         env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
-        session, expired = _Session(run, name, data), partial(_expired, data / "auth.json", provider)
+        session = _Session(run, name, data)
         async for prompt in run.turns():
             # Without a title, it asks the model for one and reports no tokens for that.
             thread = ["--session", session.id] if session.id else ["--title", "run"]
             argv = [OPENCODE.locate(), *_RUN, "--dir", str(run.folder), *thread]
             spawn = run.spawn(argv, env=env, readable=[cache], writable=auth)
-            async with headless.alone_while(expired, OPENCODE.title), spawn as child:
+            async with _alone_while_expired(data / "auth.json", provider), spawn as child:
                 await child.send(prompt)
                 async for line in child.lines():
                     session.on_output(headless.parse_line(line))
@@ -110,12 +112,23 @@ def _expired(auth: Path, provider: str) -> bool:
     return bool(0 < stored.get(provider, {}).get("expires", 0) < time.time() * 1000)
 
 
+@asynccontextmanager
+async def _alone_while_expired(auth: Path, provider: str) -> AsyncIterator[None]:
+    """While a login has expired, one run goes ahead to refresh it. Several would each spend the same refresh token."""
+    while provider in _refreshing and _expired(auth, provider):
+        await anyio.sleep(0.1)
+    with ExitStack() as stack:
+        if _expired(auth, provider):
+            _refreshing.add(provider)
+            stack.callback(_refreshing.discard, provider)
+        yield
+
+
 def _spare_downloads(home: Path, cache: Path) -> None:
     """Each fresh home would fetch the list of models, ripgrep and, even with --pure, the plugin package."""
-    (home / ".cache/opencode/bin").mkdir(parents=True)
-    for name in ("models.json", "bin/rg"):
+    for name in ("models.json", "bin/rg", "bin/rg.exe"):
         if (cache / name).is_file():
-            (home / ".cache/opencode" / name).symlink_to(cache / name)
+            headless.link(home / ".cache/opencode" / name, cache / name)
     (home / ".config/opencode/node_modules").mkdir(parents=True)
     installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
     headless.write_private(home / ".config/opencode/package-lock.json", json.dumps(installed))

@@ -42,7 +42,7 @@ class Claude(Agent):
             said = redact(done.stderr).strip()[-500:]
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
-        details = {"provider": login.clouds[0].rpartition("_")[2].lower()} if login.clouds else {}
+        details = {"provider": login.clouds[0].removeprefix("CLAUDE_CODE_USE_").lower()} if login.clouds else {}
         details |= endpoint(login.variables.get("ANTHROPIC_BASE_URL"))
         priced = not model or re.search("claude|opus|sonnet|haiku", model)
         version = done.stdout.split()[0]

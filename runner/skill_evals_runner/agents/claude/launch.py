@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
-from skill_evals_runner.process import temporary_root
 from skill_evals_runner.sandbox import program_files
 
 _FLAGS = (
@@ -42,7 +42,8 @@ def find_program() -> str:
     return str(Path(program).absolute())
 
 
-def spawn(run: Run) -> AbstractAsyncContextManager[Child]:
+@asynccontextmanager
+async def spawn(run: Run) -> AsyncIterator[Child]:
     job, login = run.job, Login()
     # Files, as claude.cmd would pass quoted JSON through cmd.exe.
     settings = _write(run.scratch / "settings.json", login.helpers | permission_settings(run))
@@ -59,21 +60,22 @@ def spawn(run: Run) -> AbstractAsyncContextManager[Child]:
         argv += ["--mcp-config", str(_write(run.scratch / "mcp.json", config))]
         for server in mcp_servers(job).values():
             readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
-    env = login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
+    env = {name: value for name, value in login.network.items() if name not in job.needs.env}
+    env |= login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
     if not login.is_subscription:
         # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
         env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
-    writable, stand_ins = [], {}
-    if run.sandboxed:
-        stand_ins[login.state_file] = _write(run.scratch / "state.json", login.account)
-    if run.sandboxed and login.tokens_file.is_file():
-        # A refresh token works once, so runs must take turns, by the lock that Claude Code keeps beside the tokens.
-        shared = temporary_root() / "claude-login"
-        shared.mkdir(exist_ok=True)
-        env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared)
-        stand_ins[shared / login.tokens_file.name] = login.tokens_file
-        writable = [shared, login.tokens_file]
-    return run.spawn(argv, env=env, readable=readable, writable=writable, stand_ins=stand_ins, interrupt=True)
+    stand_ins = {login.state_file: _write(run.scratch / "state.json", login.account)} if run.sandboxed else {}
+    # As a mount of its own, the folder that we keep writing to cannot be swapped for a link out of the sandbox.
+    tokens = run.scratch / "login"
+    async with (
+        login.lent(argv[0], tokens, mcp_servers(job)) as (storage, waited),
+        run.spawn(
+            argv, env=env | storage, readable=readable, writable=[tokens], stand_ins=stand_ins, interrupt=True
+        ) as child,
+    ):
+        run.discount(waited)
+        yield child
 
 
 def _write(path: Path, content: object) -> Path:

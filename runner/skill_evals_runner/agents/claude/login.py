@@ -1,11 +1,17 @@
 """Carrying the user's Claude Code login, and nothing else of theirs, into an isolated run."""
 
+import json
+import math
 import os
+import sys
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from skill_evals_runner.agents.headless import conceal_keys, parse_line, pick
+from skill_evals_runner.agents.headless import Record, conceal_keys, parse_line, pick, user_folder
+from skill_evals_runner.agents.lending import SavedLogin, lend
 from skill_evals_runner.environment import child_environment
 
 VARIABLES = (
@@ -17,32 +23,57 @@ VARIABLES = (
     "CLAUDE_CODE_SKIP_*_AUTH",
     "CLAUDE_CODE_CLIENT_*",
     "CLAUDE_CODE_GIT_BASH_PATH",
+    "CLAUDE_CODE_CERT_STORE",
+    "CLAUDE_CODE_PROXY_*",
+    "CLAUDE_CODE_ENABLE_PROXY_AUTH_HELPER",
+    "NODE_TLS_REJECT_UNAUTHORIZED",
+    "NODE_USE_SYSTEM_CA",
+)
+_NETWORK = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
 # Cloud credentials open far more than a model, so a run gets them only when that cloud serves the model.
+_AWS = (("AWS_*",), ".aws")
+_GOOGLE = (
+    ("GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "CLOUD_ML_REGION", "VERTEX_*", "METADATA_SERVER_DETECTION"),
+    ".config/gcloud",
+)
 _CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": (("AWS_*",), ".aws"),
-    "CLAUDE_CODE_USE_VERTEX": (("GOOGLE_*", "GCLOUD_*", "CLOUD_ML_REGION", "VERTEX_*"), ".config/gcloud"),
+    "CLAUDE_CODE_USE_BEDROCK": _AWS,
+    "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
     "CLAUDE_CODE_USE_FOUNDRY": (("AZURE_*",), ".azure"),
+    "CLAUDE_CODE_USE_MANTLE": _AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": _AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE,
 }
 _FILE_VARIABLES = (
+    "AWS_CA_BUNDLE",
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "CLOUDSDK_CONFIG",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "CLAUDE_CODE_CLIENT_CERT",
     "CLAUDE_CODE_CLIENT_KEY",
 )
-_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
+_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper")
 _ACCOUNT = ("oauthAccount", "primaryApiKey", "customApiKeyResponses", "userID")
+_STORAGE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
+# With no prompt it calls no model, yet renews a login that is about to expire. `claude auth status` does that too, but
+# exits after 8 s, and so loses a renewal that a slow server has granted.
+_IDLE = (
+    *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
+    *("--setting-sources", "", "--strict-mcp-config", "--no-session-persistence"),
+)
 
 
 class Login:
     """The login as it is now. Reading it tells `redact` of its secrets."""
 
     def __init__(self) -> None:
-        moved = os.environ.get("CLAUDE_CONFIG_DIR")
-        folder = Path(moved).absolute() if moved else Path.home() / ".claude"
-        self.tokens_file = folder / ".credentials.json"
+        moved, folder = os.environ.get("CLAUDE_CONFIG_DIR"), _user_folder()
+        self.tokens_file = Path(os.environ.get(_STORAGE) or folder).absolute() / ".credentials.json"
         self.state_file = (folder if moved else Path.home()) / ".claude.json"
         settings, state = _read(folder / "settings.json"), _read(self.state_file)
         self.helpers = pick(settings, *_HELPERS)
@@ -50,22 +81,64 @@ class Login:
         self.account = pick(state, *_ACCOUNT)
         """The part of the state file that a login needs. The rest names the user's projects and servers."""
 
-        written = settings["env"] if isinstance(settings.get("env"), dict) else {}
-        known = {**os.environ, **{name: str(value) for name, value in written.items()}}
+        known = {**os.environ, **_written_variables(settings)}
+        self.network = network_settings()
         self.clouds = [name for name in _CLOUDS if known.get(name, "").lower() not in ("", "0", "false")]
         patterns = [*VARIABLES, *(pattern for cloud in self.clouds for pattern in _CLOUDS[cloud][0])]
         self.variables = {n: v for n, v in known.items() if any(fnmatchcase(n, pattern) for pattern in patterns)}
         if moved:
             self.variables["CLAUDE_CONFIG_DIR"] = str(folder)
-        conceal_keys({"variables": self.variables, "account": self.account, "tokens": _read(self.tokens_file)})
+        if os.environ.get(_STORAGE):
+            self.variables[_STORAGE] = str(self.tokens_file.parent)
+        for part in (self.variables, self.network, self.account, _read(self.tokens_file)):
+            conceal_keys(part)
+
+    @property
+    def _has_key(self) -> bool:
+        keys = (self.variables.get("ANTHROPIC_API_KEY"), self.variables.get("ANTHROPIC_AUTH_TOKEN"))
+        return bool(any(keys) or self.clouds or self.helpers.get("apiKeyHelper"))
 
     @property
     def is_subscription(self) -> bool:
-        keys = (self.variables.get("ANTHROPIC_API_KEY"), self.variables.get("ANTHROPIC_AUTH_TOKEN"))
-        return not (any(keys) or self.clouds or self.helpers or self.account.get("primaryApiKey"))
+        return not (self._has_key or self.account.get("primaryApiKey"))
 
     def environment(self) -> dict[str, str]:
-        return child_environment() | self.variables
+        return child_environment() | self.network | self.variables
+
+    @asynccontextmanager
+    async def lent(
+        self, program: str, folder: Path, servers: Mapping[str, Record] | None = None
+    ) -> AsyncIterator[tuple[dict[str, str], float]]:
+        """Lend the saved tokens, in `folder`, to one Claude Code that may connect to these MCP servers.
+
+        Yields the variables that send it there, and the seconds spent waiting for a renewal.
+        """
+        # Elsewhere the tokens may be in a keychain, and with no bubblewrap a run shares the user's own lock.
+        if sys.platform != "linux" or not self.tokens_file.is_file():
+            yield {}, 0
+            return
+        with_login = {entry.get("serverName") for entry in _server_logins(_read(self.tokens_file))}
+        remote = {name: server for name, server in (servers or {}).items() if name in with_login and "url" in server}
+        connect = {"subtype": "mcp_set_servers", "servers": remote}
+        saved = SavedLogin(
+            file=self.tokens_file,
+            without_renewal=_without_refresh_tokens,
+            expiry=lambda tokens: self._expiry(tokens, remote.values()),
+            argv=[program, *_IDLE, "--settings", json.dumps(self.helpers)],
+            env=self.environment() | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
+            requests=[{"type": "control_request", "request_id": "connect", "request": connect}] if remote else [],
+        )
+        folder.mkdir()
+        async with lend(saved, folder / self.tokens_file.name) as waited:
+            yield {_STORAGE: str(folder)}, waited
+
+    def _expiry(self, tokens: Record, servers: Iterable[Record]) -> float:
+        urls = [server["url"] for server in servers]
+        needed = [entry for entry in _server_logins(tokens) if entry.get("serverUrl") in urls]
+        if not (self._has_key or self.variables.get("CLAUDE_CODE_OAUTH_TOKEN")):
+            needed += [tokens.get(name) or {} for name in ("claudeAiOauth", "enterpriseGateway")]
+        renewable = (entry for entry in needed if entry.get("refreshToken") or entry.get("idpRefreshToken"))
+        return min((entry["expiresAt"] / 1000 for entry in renewable if entry.get("expiresAt")), default=math.inf)
 
     def readable(self) -> list[Path]:
         words = [word.strip("'\"") for helper in self.helpers.values() for word in str(helper).split()]
@@ -74,6 +147,33 @@ class Login:
             *(Path(self.variables[name]) for name in _FILE_VARIABLES if name in self.variables),
             *(Path(word).expanduser() for word in words if word.startswith(("/", "~/"))),
         ]
+
+
+def network_settings() -> dict[str, str]:
+    """The proxy and certificate variables that settings.json sets, where the shell does not say the same."""
+    written = _written_variables(_read(_user_folder() / "settings.json"))
+    return {name: value for name, value in written.items() if name.upper() in _NETWORK and value != os.getenv(name)}
+
+
+def _user_folder() -> Path:
+    return user_folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def _written_variables(settings: Record) -> dict[str, str]:
+    written = settings.get("env")
+    return {name: str(value) for name, value in written.items()} if isinstance(written, dict) else {}
+
+
+def _server_logins(tokens: Record) -> list[Record]:
+    return list((tokens.get("mcpOAuth") or {}).values())
+
+
+def _without_refresh_tokens(tokens: Record) -> Record:
+    return {
+        name: _without_refresh_tokens(value) if isinstance(value, dict) else value
+        for name, value in tokens.items()
+        if not name.lower().endswith("refreshtoken")
+    }
 
 
 def _read(path: Path) -> dict[str, Any]:

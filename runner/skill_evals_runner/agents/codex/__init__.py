@@ -10,9 +10,10 @@ import tomli_w
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
-from skill_evals_runner.agents.codex.login import ADVICE, find_login, shared_login, user_config, user_home
+from skill_evals_runner.agents.codex.login import ADVICE, find_login, user_config, user_home
 from skill_evals_runner.agents.grants import READING, ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
+from skill_evals_runner.agents.lending import lend
 from skill_evals_runner.agents.recorder import EventRecorder
 from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import SkillLoad, Usage
@@ -68,26 +69,19 @@ class Codex(Agent):
         grants = grants_for(run, CODEX.title, _TOOLS)
         config = login.config | _settings(run, grants, [name for name in login.keys if name not in run.job.pass_env])
         headless.write_private(home / "config.toml", tomli_w.dumps(config))
-        shared = shared_login(login.file) if run.sandboxed and login.file else None
-        if login.file:
-            headless.link_files(shared.folder if shared else user_home(), home, "auth.json")
         dotenv = headless.link_files(user_home(), home, ".env")
         env = headless.scratch_variables(home.parent) | login.keys | {"CODEX_HOME": str(home)}
-        session = _Session(run, SessionLogs(home / "sessions", "**/*.jsonl"))
-
-        def poll() -> bool:
-            if shared:
-                shared.sync()
-            return session.poll()
-
-        async for prompt in run.turns():
-            resume = ["resume", session.thread] if session.thread else []
-            argv = [CODEX.locate(), "exec", "--json", "--skip-git-repo-check", *resume, "-"]
-            spawn = run.spawn(argv, env=env, readable=dotenv, writable=[shared.folder] if shared else [])
-            async with headless.alone_while(login.expired, CODEX.title), spawn as child:
-                await child.send(prompt)
-                await headless.follow(child, session.on_output, poll)
-            session.end_turn(child.stderr)
+        session = _Session(run, SessionLogs(home / "sessions", "**/*.jsonl"), borrowed=login.file is not None)
+        async with lend(login.saved(CODEX.locate(), run.job.pass_env), home / "auth.json") as waited:
+            run.discount(waited)
+            async for prompt in run.turns():
+                resume = ["resume", session.thread] if session.thread else []
+                argv = [CODEX.locate(), "exec", "--json", "--skip-git-repo-check", *resume, "-"]
+                # As mounts of their own, the folders that we keep writing to cannot be swapped for links.
+                async with run.spawn(argv, env=env, readable=dotenv, writable=[home.parent, home]) as child:
+                    await child.send(prompt)
+                    await headless.follow(child, session.on_output, session.poll)
+                session.end_turn(child.stderr)
 
 
 def _settings(run: Run, grants: ToolGrants, secret_names: list[str]) -> Record:
@@ -132,9 +126,11 @@ def _server(server: Record) -> Record:
 class _Session:
     """Codex's output has no model turns, no tokens for an unfinished run and not every command; its log has."""
 
-    def __init__(self, run: Run, logs: SessionLogs) -> None:
+    def __init__(self, run: Run, logs: SessionLogs, borrowed: bool) -> None:
         self.run, self.logs, self.recorder = run, logs, EventRecorder(run)
         self.thread = ""
+        self._hopeless = ("model",) if borrowed else ("auth", "model")
+        """Failures that no retry mends. A borrowed login may be renewed between two tries."""
         self._failure: AgentError | None = None
         self._completed = self._responding = self._called = False
         self._awaited_skill = run.job.force
@@ -151,7 +147,7 @@ class _Session:
             case {"type": "error", "message": said}:
                 error = _explain(said)
                 self.run.throttled |= error.failure.kind == "rate_limit"
-                if error.failure.kind in ("auth", "model") and not re.search(r"\bwss?://", said):
+                if error.failure.kind in self._hopeless and not re.search(r"\bwss?://", said):
                     self._failure = self._failure or error  # Codex would try five more times.
 
     def poll(self) -> bool:

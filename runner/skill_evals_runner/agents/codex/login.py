@@ -2,18 +2,18 @@
 
 import base64
 import json
+import math
 import os
-import time
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.data import digest
+from skill_evals_runner.agents.lending import SavedLogin
+from skill_evals_runner.environment import child_environment
 from skill_evals_runner.job import AgentError
-from skill_evals_runner.process import temporary_root
 
 ADVICE = "Run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY."
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -21,6 +21,12 @@ _KEPT = (
     *("model", "model_provider", "model_reasoning_effort", "model_verbosity", "model_context_window"),
     *("openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id"),
 )
+_READ_ACCOUNT: tuple[Record, ...] = (
+    {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "skill-lift", "version": "1"}}},
+    {"method": "initialized"},
+    {"id": "account", "method": "account/read", "params": {"refreshToken": False}},
+)
+"""Asked for the account, Codex's app server renews a login that is about to expire, and no other."""
 
 
 def user_home() -> Path:
@@ -41,13 +47,18 @@ class Login:
     file: Path | None
     """The user's auth.json, if runs need it."""
 
-    def expired(self) -> bool:
-        stored = headless.read_config(self.file, json.loads) if self.file else {}
-        try:
-            claims = stored["tokens"]["access_token"].split(".")[1]
-            return bool(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"] < time.time())
-        except (LookupError, TypeError, ValueError):  # An API key, which has no expiry.
-            return False
+    def saved(self, program: str, pass_env: Sequence[str]) -> SavedLogin | None:
+        if self.file is None:
+            return None
+        return SavedLogin(
+            file=self.file,
+            without_renewal=_without_refresh_token,
+            expiry=_expiry,
+            argv=[program, "app-server"],
+            env=child_environment(pass_env) | {"CODEX_HOME": str(user_home())},
+            requests=_READ_ACCOUNT,
+            last_reply='"id":"account"',
+        )
 
 
 def find_login() -> Login:
@@ -77,38 +88,17 @@ def find_login() -> Login:
     raise AgentError("auth", f"Codex has no login in {user_home()}. {ADVICE} {keyring}")
 
 
-class SharedLogin:
-    """One copy of auth.json for all the sandboxed runs of this process, kept equal to the user's.
-
-    Codex saves a refreshed login by renaming a new file over the old. A sandbox allows that only where the whole
-    folder is writable, and the user's folder also holds their hooks and skills.
-    """
-
-    def __init__(self, real: Path) -> None:
-        self.folder = temporary_root() / f"login-{digest(str(real))}"
-        self._real, self._copy = real, self.folder / "auth.json"
-        self._last_synced = real.read_text(encoding="utf-8")
-        headless.write_private(self._copy, self._last_synced)
-
-    def sync(self) -> None:
-        if not (self._real.is_file() and self._copy.is_file()):
-            return
-        theirs, ours = (path.read_text(encoding="utf-8", errors="replace") for path in (self._real, self._copy))
-        if theirs != self._last_synced:
-            self._copy_to(theirs, self._copy)
-        elif ours != self._last_synced and _account(ours) and _account(ours) == _account(theirs):
-            self._copy_to(ours, self._real)
-
-    def _copy_to(self, login: str, path: Path) -> None:
-        headless.write_private(path, login)
-        headless.conceal_tokens(login)
-        self._last_synced = login
+def _without_refresh_token(stored: Record) -> Record:
+    mode = stored.get("auth_mode") or ("apikey" if stored.get("OPENAI_API_KEY") else "chatgpt")
+    if not (mode.startswith("chatgpt") and stored.get("tokens")):
+        return stored | {"tokens": None}
+    # In this mode Codex leaves renewal to its host, and reads the file again after a 401.
+    return stored | {"auth_mode": "chatgptAuthTokens", "tokens": stored["tokens"] | {"refresh_token": ""}}
 
 
-shared_login = cache(SharedLogin)
-
-
-def _account(login: str) -> object:
-    """A run's commands can write to the copy too, so only a login to the same account goes back."""
-    tokens = headless.parse_line(login).get("tokens")
-    return tokens.get("account_id") if isinstance(tokens, dict) else None
+def _expiry(stored: Record) -> float:
+    try:
+        claims = _without_refresh_token(stored)["tokens"]["access_token"].split(".")[1]
+        return float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"])
+    except (LookupError, TypeError, ValueError):  # An API key, which has no expiry.
+        return math.inf
