@@ -77,8 +77,8 @@ def assert_logged_in(project, tokens, renewals=1):
     assert saved(project)["claudeAiOauth"]["refreshToken"] == tokens.refresh_token
 
 
-def assert_graded(benchmark):
-    assert [run["result"]["pass_rate"] for run in benchmark["runs"]] == [1, 1]
+def assert_graded(benchmarks):
+    assert [run["result"]["pass_rate"] for run in benchmarks[0]["runs"]] == [1, 1]
 
 
 def own_terminal(project):

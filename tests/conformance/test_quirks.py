@@ -170,7 +170,7 @@ def test_codex_processes_take_turns_to_renew(agent, project, model, tokens):
     with project.start("run", skills[0], *options) as one, project.start("run", skills[1], *options) as other:
         eventually(both_wait)
         tokens.may_answer.set()
-        reports = [json.loads(command.communicate()[0]) for command in (one, other)]
+        reports = [json.loads(command.communicate()[0])[0] for command in (one, other)]
 
     assert [report["runs"][0]["result"]["pass_rate"] for report in reports] == [1, 1]
     assert (tokens.renewals, tokens.replays) == (1, [])
