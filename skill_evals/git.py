@@ -79,6 +79,11 @@ class Repository:
         status = self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", str(folder))
         return [self.root / line[3:] for line in status.split("\0") if line]
 
+    def untracked(self, folder: Path, *, ignored: bool = False) -> list[Path]:
+        """The new files in `folder` or, with `ignored`, those that git ignores. A whole folder is given as one path."""
+        flags = ("--others", "--exclude-standard", "--directory", "-z", *(["--ignored"] if ignored else []))
+        return [self.root / name for name in self.git("ls-files", *flags, "--", str(folder)).split("\0") if name]
+
     def changed_since(self, ref: str) -> list[Path]:
         """What this branch changed since it left `ref`, with uncommitted and new files."""
         if not (commit := self.commit(ref)):

@@ -74,18 +74,18 @@ def skill_files(folder: Path, private: Sequence[Path]) -> dict[str, Path]:
     hidden = [path for path in map(real, (folder / SUITE_FOLDER, *private)) if not within(folder, [path])]
 
     def skip(path: Path) -> bool:
-        return (
-            path.name == SETTINGS_FILE
-            or is_secret(path)
-            or within(path, hidden)
-            or (path.name == SUITE_FOLDER and os.path.lexists(path.parent / SKILL_FILE))
-            or bool(_STORED_RUNS.search(path.as_posix()))
-            or is_generated(path)
-        )
+        is_suite = path.name == SUITE_FOLDER and os.path.lexists(path.parent / SKILL_FILE)
+        return is_suite or within(path, hidden) or is_withheld(path)
 
     files = dict(sorted(files_under(folder, [project_root(folder) or folder], skip)))
     check_size(sum(source.stat().st_size for source in files.values()))
     return files
+
+
+def is_withheld(path: Path) -> bool:
+    """Whether it is never staged, wherever it lies: our settings and results, a secret, or what a tool wrote."""
+    ours = path.name == SETTINGS_FILE or bool(_STORED_RUNS.search(path.as_posix()))
+    return ours or is_secret(path) or is_generated(path)
 
 
 def is_secret(path: Path) -> bool:

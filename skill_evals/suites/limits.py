@@ -12,5 +12,8 @@ ENTRIES = 10_000
 ASSERTIONS = 1_000
 """In one case."""
 TREE_BYTES = 200 * MB
-"""One skill's files, or one case's fixtures."""
+"""One skill's files, one plugin's, or one case's fixtures."""
 TREE_FILES = 10_000
+LINKED_BYTES = 20 * MB
+"""The files that a skill links to outside its folder. A link past this is named, and not followed."""
+LINKED_FILES = 1_000

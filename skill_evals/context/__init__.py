@@ -1,0 +1,1 @@
+"""Where a skill lives: its plugin, the files that it links to, and which of them a run is given."""

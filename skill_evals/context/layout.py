@@ -1,0 +1,118 @@
+"""Which files on disk are staged for a skill in a context."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from skill_evals.context.links import LinkFollower, Links
+from skill_evals.context.plugin_files import PluginFiles, is_tests, plugin_files
+from skill_evals.context.plugins import MARKETPLACE, Fetch, Part, PluginFolder, find_plugin, marketplace_plugins
+from skill_evals.context.references import PLUGIN_VARIABLE, parts_named, text_of
+from skill_evals.errors import InputError
+from skill_evals.settings import Context, ContextChoice
+from skill_evals.suites import read_suite
+from skill_evals.suites.bundles import is_withheld, skill_files
+from skill_evals.suites.paths import SKILL_FILE, shown, within
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A skill's files and those that go with it, as paths on disk."""
+
+    skill: Path
+    own: dict[str, Path]
+    """Where each of the skill's files comes from, by its path in the skill."""
+    links: Links
+    plugin: PluginFolder | None = None
+    """The plugin that it lives in, whether or not that is staged."""
+    named: Sequence[Part] = ()
+    """The parts of that plugin that the skill names."""
+    plugins: Sequence[PluginFiles] = ()
+    """Those that are staged, without the skill: its own, then the ones that it depends on."""
+    notes: list[str] = field(default_factory=list)
+    """How the runs differ from what the skill's users have."""
+
+    @property
+    def context(self) -> Context:
+        return "plugin" if self.plugins else "skill"
+
+    @property
+    def wants_plugin(self) -> bool:
+        """Whether `auto` means `plugin`."""
+        return self.plugin is not None and bool(self.named or self.plugin.hooks)
+
+    def sources(self) -> set[Path]:
+        """Every file that is staged."""
+        groups = (self.own, self.links.files, *(copy.files for copy in self.plugins))
+        return {source for files in groups for source in files.values()}
+
+    def places(self) -> set[Path]:
+        """The files and folders in which an edit, a new file or a deletion can change what is staged."""
+        plugins = [copy.plugin for copy in self.plugins]
+        marketplaces = (plugin.marketplace / MARKETPLACE for plugin in plugins if plugin.marketplace)
+        folders = [self.skill, *(plugin.root for plugin in plugins)]
+        elsewhere = (source for source in self.sources() if not within(source, folders))
+        return {*folders, *marketplaces, *self.links.targets, *elsewhere}
+
+    def private(self) -> list[Path]:
+        """The other skills' tests and the copies of this one, which were left out of the plugins."""
+        return [path for copy in self.plugins for path in copy.private]
+
+
+class LayoutReader:
+    """Lays out skills, and looks through each plugin once. `suites` are tests that no skill's folder leads to."""
+
+    def __init__(self, suites: Sequence[Path] = (), fetch: Fetch = lambda paths: None) -> None:
+        self._suites, self._fetch = suites, fetch
+        self._plugins: dict[tuple[Path, str], PluginFiles] = {}
+
+    def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
+        """`private` is the suite's. A skill that is in no plugin is laid out alone, whatever `context` says."""
+        try:
+            own = skill_files(skill, private)
+        except (InputError, OSError) as error:
+            raise InputError(f"{shown(skill)}: {error}") from error
+        texts = {path: text_of(source) for path, source in own.items()}
+        expected = context == "plugin" or any(map(PLUGIN_VARIABLE.search, texts.values()))
+        plugin = find_plugin(skill, self._fetch, expected=expected)
+        named = parts_named(plugin, skill, texts) if plugin else []
+        notes: list[str] = []
+        copies = []
+        if plugin and (context == "plugin" or (context == "auto" and (named or plugin.hooks))):
+            copies = [self._files(each).without(skill, name) for each in self._with_dependencies(plugin, notes)]
+        withheld = [*private, *self._suites, *(path for copy in copies for path in copy.private)]
+        links = self._links(skill, name, texts, withheld, plugin.root if plugin and not copies else None)
+        notes += [*(note for copy in copies for note in copy.notes), *links.notes]
+        return Layout(skill, own, links, plugin, named, copies, notes)
+
+    def _files(self, plugin: PluginFolder) -> PluginFiles:
+        key = plugin.root, plugin.name
+        if key not in self._plugins:
+            self._plugins[key] = plugin_files(plugin, self._suites)
+        return self._plugins[key]
+
+    def _with_dependencies(self, plugin: PluginFolder, notes: list[str]) -> list[PluginFolder]:
+        listed = marketplace_plugins(plugin.marketplace) if plugin.marketplace else ()
+        offered, plugins = {str(other.entry.get("name")): other for other in listed}, [plugin]
+        for each in plugins:
+            for name in each.dependencies():
+                if name not in offered:
+                    notes.append(f"The plugin {each.name} depends on {name}, which is elsewhere, so runs lack it.")
+                elif offered[name] not in plugins:
+                    self._fetch([offered[name].root])
+                    plugins.append(offered[name])
+        return plugins
+
+    def _links(
+        self, skill: Path, name: str, texts: dict[str, str], withheld: Sequence[Path], unstaged: Path | None
+    ) -> Links:
+        answers = cache(lambda folder: read_suite(folder).private if (folder / SKILL_FILE).is_file() else ())
+        hidden = {path for path in withheld if not within(skill, [path])}
+
+        def skip(path: Path) -> bool:
+            if path in hidden or is_tests(path) or is_withheld(path) or (unstaged and within(path, [unstaged])):
+                return True
+            return any(path in answers(folder) for folder in path.parents[:2])
+
+        return LinkFollower(skill, name, self._fetch, skip).follow(texts)

@@ -1,0 +1,121 @@
+"""The files elsewhere in its repository that a skill links to."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skill_evals.context.plugins import Fetch, Part, declared_name, folders_above
+from skill_evals.context.references import PROJECT, is_named, modules_beside, paths_named, text_of
+from skill_evals.errors import InputError
+from skill_evals.suites import limits
+from skill_evals.suites.paths import SKILL_FILE, files_under, project_root, real, safe_name, shown
+
+_LEVELS_WITHOUT_A_PROJECT = 3
+
+
+@dataclass
+class Links:
+    """What following a skill's links found."""
+
+    files: dict[str, Path] = field(default_factory=dict)
+    """Where each comes from, by its path from the skill's folder."""
+    targets: set[Path] = field(default_factory=set)
+    """Every file and folder that a link may mean, whether or not it exists."""
+    notes: list[str] = field(default_factory=list)
+
+
+class LinkFollower:
+    """Follows the links in a skill's files, and in the files that those lead to. `skip` says what is never staged."""
+
+    def __init__(self, skill: Path, name: str, fetch: Fetch, skip: Callable[[Path], bool]) -> None:
+        self._skill, self._name, self._fetch, self._skip = skill, name, fetch, skip
+        self._top = project_root(skill) or folders_above(skill)[: _LEVELS_WITHOUT_A_PROJECT + 1][-1]
+        self._in_project = skill.parent.name == "skills" and skill.parent.parent.name.startswith(".")
+        self._links, self._size = Links(), 0
+        self._followed: set[str] = set()
+
+    def follow(self, texts: Mapping[str, str]) -> Links:
+        """`texts` are the skill's own files."""
+        wanted = [way for file, text in texts.items() for way in paths_named(file, text, in_project=self._in_project)]
+        wanted += self._project_subagents(texts.get(SKILL_FILE, ""))
+        direct = True
+        while wanted:
+            places = {place for paths in wanted for path in paths if self._is_elsewhere(place := self._place(path))}
+            self._fetch(places | {place.parent for place in places if direct and place.name == SKILL_FILE})
+            self._links.targets |= places
+            existing = (next((p for p in paths if os.path.lexists(self._place(p))), None) for paths in wanted)
+            added = [file for path in dict.fromkeys(existing) if path for file in self._add(path, direct)]
+            wanted, direct = [paths for file in added for paths in self._onward(file)], False
+        return self._links
+
+    def _place(self, path: str) -> Path:
+        return Path(os.path.normpath(self._skill / path))
+
+    def _is_elsewhere(self, place: Path) -> bool:
+        own = place.is_relative_to(self._skill) or self._skill.is_relative_to(place)
+        return place.is_relative_to(self._top) and not own
+
+    def _project_subagents(self, text: str) -> Iterator[tuple[str, ...]]:
+        folder = self._place(f"{PROJECT}.claude/agents")
+        if self._in_project and folder.is_relative_to(self._top):
+            self._fetch([folder])
+            for path in sorted(folder.glob("*.md")):
+                if is_named(Part("subagent", declared_name(path, path.stem)), "", text):
+                    yield (f"{PROJECT}.claude/agents/{path.name}",)
+
+    def _onward(self, file: str) -> Iterator[tuple[str, ...]]:
+        source, place = self._links.files[file], self._place(file)
+        text = text_of(source)
+        yield from paths_named(file, text, in_project=False)
+        if not file.lower().endswith(".md") and text:
+            self._fetch([place.parent])
+            yield from ((posixpath.join(posixpath.dirname(file), name),) for name in modules_beside(place, text))
+
+    def _add(self, path: str, direct: bool) -> list[str]:
+        """A link to another skill brings all of it, so only the skill's own links may do that."""
+        path = posixpath.dirname(path) if direct and posixpath.basename(path) == SKILL_FILE else path
+        place = self._place(path)
+        if path in self._followed or not self._is_elsewhere(place) or not self._may_stage(place):
+            return []
+        self._followed.add(path)
+        try:
+            files = self._files_at(path, place, direct)
+        except (InputError, OSError) as error:
+            self._links.notes.append(f"The skill links to {shown(place)}, which is not staged: {error}.")
+            return []
+        self._links.files |= files
+        return list(files)
+
+    def _files_at(self, path: str, place: Path, direct: bool) -> dict[str, Path]:
+        if place.is_dir():
+            below = files_under(real(place), [self._top], lambda entry: not self._may_stage(entry))
+            found = {f"{path}/{name}": source for name, source in below}
+        else:
+            found = {path: real(place)} if place.is_file() else {}
+        files = {
+            name: source
+            for name, source in found.items()
+            if name not in self._links.files and (direct or source.name != SKILL_FILE)
+        }
+        size = self._size + sum(source.stat().st_size for source in files.values())
+        if len(files) + len(self._links.files) > limits.LINKED_FILES or size > limits.LINKED_BYTES:
+            most = f"{limits.LINKED_FILES:,} files and {limits.LINKED_BYTES // limits.MB} MB"
+            raise InputError(f"linked files are limited to {most}")
+        self._size = size
+        return files
+
+    def _may_stage(self, place: Path) -> bool:
+        source = real(place)
+        if not source.is_relative_to(self._top) or source.is_relative_to(self._skill):
+            return False
+        # The folders that hold the skill itself are no reason to leave anything out.
+        way = {part for end in (place, source) for part in (end, *end.parents) if not self._skill.is_relative_to(part)}
+        return not any(self._skip(part) or is_copy_of(self._name, part) for part in way)
+
+
+def is_copy_of(name: str, folder: Path) -> bool:
+    """Whether this folder holds a skill of that name, which would give it to the baseline."""
+    path = folder / SKILL_FILE
+    return os.path.lexists(path) and safe_name(declared_name(path, folder.name)) == name
