@@ -12,6 +12,8 @@ from annotated_types import Ge, Gt, Le
 T = TypeVar("T")
 Share = Annotated[float, Ge(0), Le(1)]
 Amount = Annotated[float, Ge(0)]
+Context = Literal["skill", "plugin"]
+ContextChoice = Literal["auto", "skill", "plugin"]
 
 DEFAULT_JUDGE_MODEL = "claude-sonnet-5-5"
 _STRICT = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
@@ -183,6 +185,9 @@ class Settings:
         None, "STUDY GRADING check init pin", "The suite, if it is not found by itself.", "FILE")
     queries: Path | None = option(
         None, "run triggers optimize check init", "The trigger queries, if they are not found by themselves.", "FILE")
+    context: ContextChoice = option(
+        "auto", "AGENT check", "Stage the skill alone, or in its plugin. auto follows the pin, else takes the plugin "
+        "if the skill names a part of it or it has hooks.")
     with_: tuple[Path, ...] = option(
         (), "AGENT", "Stage the skills under this path too, in both arms. Repeatable.", "PATH", commas=True)
     env: tuple[str, ...] = option(

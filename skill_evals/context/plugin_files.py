@@ -66,7 +66,9 @@ class PluginFiles:
     def _run_by_other_parts(self, place: str, own: set[str]) -> str | None:
         """A file of the skill that a hook, a server or a program needs. A hook that lacks one can block every tool."""
         text = json.dumps([self.plugin.hooks, self.plugin.servers], ensure_ascii=False, default=str)
-        others = (path for path in self.files if path not in own and (path in text or _is_below(path, ["hooks", "bin"])))
+        others = (
+            path for path in self.files if path not in own and (path in text or _is_below(path, ["hooks", "bin"]))
+        )
         text += "".join(text_of(self.files[path]) for path in list(others) if not path.lower().endswith(".md"))
         scripts = (path for path in sorted(own) if _is_below(path, [place]) and not path.lower().endswith(".md"))
         named = place == "." or posixpath.basename(place) in text
@@ -133,7 +135,9 @@ def _stray(plugin: PluginFolder) -> set[Path]:
 def _named(stray: set[Path], root: Path, files: Mapping[str, Path]) -> Iterator[Path]:
     """The stray files that the plugin needs all the same, such as a folder of built scripts."""
     candidates = [path for path in stray if not is_withheld(path)]
-    texts = [text_of(source) for path, source in files.items() if candidates and not path.startswith((".git", "README"))]
+    texts = [
+        text_of(source) for path, source in files.items() if candidates and not path.startswith((".git", "README"))
+    ]
     for path in candidates:
         place = path.relative_to(root).as_posix()
         forms = [f"{lead}/{place}" for lead in ("}", '}"', "ROOT", "..")] if path.is_dir() else [path.name]
