@@ -205,6 +205,35 @@ class Version(Data):
     """Its files differ from those of `commit`."""
 
 
+Fingerprint = dict[str, str]
+"""A hash for each part of what something depends on, under a name that fits into a sentence, such as "the prompt"."""
+FILE_MODES = "which files are executable"
+"""The one part that differs between systems, since Windows has no such mode."""
+
+
+def changed_parts(before: Fingerprint, after: Fingerprint) -> list[str]:
+    return [name for name in before | after if before.get(name) != after.get(name)]
+
+
+class CaseDependencies(Data):
+    """What one case's results depend on, apart from the staged skills, the agent, the judge and the options."""
+
+    runs: Fingerprint
+    grades: dict[str, Fingerprint]
+    """By the assertion's text. The name of a typed check is no part of its fingerprint."""
+
+
+class Dependencies(Data):
+    """What an iteration's results depend on. It is the same on every machine and in every checkout."""
+
+    staged: Fingerprint
+    """The skill under test, and all that is staged with it."""
+    cases: dict[str, CaseDependencies]
+    """By key."""
+    queries: dict[str, Fingerprint]
+    """Of each query's runs, by its number."""
+
+
 class PinnedCase(Data):
     """One case's results when the pin was made."""
 
@@ -269,6 +298,8 @@ class Manifest(Versioned):
     cases: tuple[Case, ...] = ()
     case_hashes: dict[str, str] = Field(default_factory=dict)
     """Of each case's prompt, fixtures and setup, by key."""
+    dependencies: Dependencies | None = None
+    """None if it was made before these were recorded."""
     queries: tuple[Query, ...] = ()
     triggers: bool = True
     """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""

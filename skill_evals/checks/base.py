@@ -139,6 +139,11 @@ class Check(Data):
         return self.describe() + case + (f" (turn {self.turn})" if self.turn else "")
 
     @property
+    def commands(self) -> list[str]:
+        """The shell commands that it runs in the skill's folder. Its grade depends on the files that they name."""
+        return []
+
+    @property
     def references(self) -> list[Path]:
         """The files of the suite that it reads, which no agent may see. They are its fields of type `Path`."""
         operands = (value if isinstance(value, tuple) else [value] for _, value in self)

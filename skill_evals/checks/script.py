@@ -26,11 +26,17 @@ class Script(Check):
     type: Literal["script"] = "script"
     command: NotBlank
     timeout: float = Field(default=60, gt=0)
+    depends_on: tuple[NotBlank, ...] = Field(default=(), exclude_if=lambda paths: not paths)
+    """Files, folders or globs that the command reads without naming them."""
 
     shorthand = False  # What another tool's suite calls a script is never run.
 
     def describe(self) -> str:
         return f"`{self.command}` passes"
+
+    @property
+    def commands(self) -> list[str]:
+        return [self.command]
 
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
         program = _PROGRAM.match(self.command)

@@ -7,6 +7,7 @@ from importlib import metadata
 from typing import Any
 
 from skill_evals.execution.agents import AgentConfig
+from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.fixtures import FixtureCache
 from skill_evals.execution.skill import SkillUnderTest, results_folder
 from skill_evals.execution.versions import SkillVersion
@@ -29,10 +30,14 @@ class Plan:
     skill: SkillUnderTest
     agent: AgentConfig
     settings: Settings
-    fixtures: FixtureCache
+    dependencies: DependencyReader
     cases: Sequence[Case]
     manifest: Manifest
     old: SkillVersion | None
+
+    @property
+    def fixtures(self) -> FixtureCache:
+        return self.dependencies.fixtures
 
     @property
     def folder(self) -> SkillFolder:
@@ -62,7 +67,8 @@ def new_plan(
     **manifest_fields: Any,
 ) -> Plan:
     """`must_match` holds what `--resume` must find unchanged, beyond the options that affect results."""
-    fixtures, judge_model = FixtureCache(), judge_model_for(cases, settings)
+    dependencies, judge_model = DependencyReader(skill.suite), judge_model_for(cases, settings)
+    fixtures = dependencies.fixtures
     recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
     recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}
     manifest = Manifest(
@@ -85,11 +91,12 @@ def new_plan(
         env_hashes=_env_hashes(settings.env),
         cases=tuple(map(storable, cases)),
         case_hashes={case.key: fixtures.case_hash(case) for case in cases},
+        dependencies=dependencies.read(skill, cases, queries),
         queries=tuple(queries),
         neighbours=skill.neighbour_hashes,
         calibration=read_calibration(skill.suite, judge_model),
     )
-    return Plan(skill, agent, settings, fixtures, cases, manifest.model_copy(update=manifest_fields), old)
+    return Plan(skill, agent, settings, dependencies, cases, manifest.model_copy(update=manifest_fields), old)
 
 
 def recorded_options(settings: Settings, command: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from skill_evals.errors import InputError
-from skill_evals.execution.fixtures import FixtureCache
+from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.plan import chosen_evals, judge_model_for, storable
 from skill_evals.execution.selection import require_sound
@@ -22,7 +22,8 @@ UNFINISHED = "Grading ended early, so some grades are of older assertions. Run `
 
 
 async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
-    manifest, fixtures = iteration.manifest(), FixtureCache()
+    manifest, reader = iteration.manifest(), DependencyReader(suite)
+    fixtures = reader.fixtures
     if not manifest.cases:
         raise InputError(f"{iteration.path}: has no case to grade")
     today = {case.key: case for case in suite.cases if case.key in manifest.case_hashes}
@@ -38,6 +39,7 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     ]
     for note in skipped:
         session.progress.note(note)
+    dependencies = reader.regraded(manifest.dependencies, cases.values())
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None
@@ -64,6 +66,7 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
             "stopped": stopped,
             "cases": tuple(map(storable, graded)),
             "suite_hash": suite_hash,
+            "dependencies": dependencies,
             "evals_file": chosen_evals(suite, settings) or manifest.evals_file,
             "judge": backend_name(settings) if judge_model else manifest.judge,
             "judge_model": judge_model or manifest.judge_model,

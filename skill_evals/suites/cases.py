@@ -9,7 +9,7 @@ from skill_evals.suites.assertions import CaseContext, read_assertion, with_uniq
 from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.model import Case
-from skill_evals.suites.needs import read_needs
+from skill_evals.suites.needs import read_depends_on, read_needs, warn_of_missing
 from skill_evals.suites.paths import safe_name
 from skill_evals.suites.prompts import fill_placeholders, lint_prompt, without_invocation
 from skill_evals.suites.queries import read_routing
@@ -25,6 +25,7 @@ class CaseReader:
     def __init__(self, file: Entry, resolver: PathResolver, needs: Needs) -> None:
         self._log, self._resolver, self._needs = file.log, resolver, needs
         self._draft, self._split = bool(file.flag("draft")), file.split()
+        self._depends_on = read_depends_on(file, resolver)
         self._keys: set[str] = set()
         self._ids: set[str] = set()
         self.assertions_written = 0
@@ -92,6 +93,7 @@ class CaseReader:
         for assertion in found:
             for warning in assertion.warnings(skill.path, len(turns)):
                 log.warn(warning)
+            warn_of_missing(getattr(assertion, "depends_on", ()), self._resolver, log)
         references = [path for assertion in found for path in assertion.references]
         fixtures, inputs = FixtureCollector(self._resolver, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)
@@ -108,6 +110,7 @@ class CaseReader:
             fixtures=fixtures,
             inputs=inputs,
             needs=read_needs(entry, self._resolver, self._needs),
+            depends_on=self._depends_on + read_depends_on(entry, self._resolver),
             should_trigger=should_trigger,
             tags=_tags(entry),
             split=entry.split() or self._split,

@@ -115,9 +115,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
         yield _candidates(skill.path / name / SUITE_FOLDER, names)
         yield _candidates(skill.path / name, (), shared=True)
     yield CandidateFiles(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)))
-    root = project_root(skill.path)
-    levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
-    for above in islice(skill.path.parents, levels):
+    for above in _above(skill):
         for tests in (above / name for name in (SUITE_FOLDER, *_OTHER_FOLDERS)):
             if not tests.is_dir():
                 continue
@@ -128,6 +126,20 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
                 yield CandidateFiles(skill.path / SUITE_FOLDER, _named(tests, names))
                 if _belongs_to(tests, names):
                     yield _candidates(tests, names)
+
+
+def _above(skill: Skill) -> Iterator[Path]:
+    root = project_root(skill.path)
+    levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
+    return islice(skill.path.parents, levels)
+
+
+def shared_places(skill: Skill) -> Iterator[Path]:
+    """Where tests that go by the skill's name would be found outside its folder, whether or not they are there."""
+    for above in _above(skill):
+        for name in (skill.name, skill.path.name):
+            yield from (above / tests / name for tests in (SUITE_FOLDER, *_OTHER_FOLDERS))
+            yield from (above / SUITE_FOLDER / (name + suffix) for suffix in SUFFIXES)
 
 
 def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:

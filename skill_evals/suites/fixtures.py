@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -66,6 +66,8 @@ class PathResolver:
     skill: Skill
     file: Path
     answers: tuple[Path, ...]
+    consulted: set[Path] = field(default_factory=set)
+    """Collects the paths that are tried."""
 
     @cached_property
     def _home(self) -> Path:
@@ -88,6 +90,7 @@ class PathResolver:
             raise InputError(f"{brief(written)} is not a path")
         if PureWindowsPath(path).anchor or path.startswith("~/"):
             raise InputError(f"{written} is an absolute path; copy it under {SUITE_FOLDER}/ and give a relative one")
+        self.consulted.update(base / path for base in self.bases)
         targets = [real(base / path) for base in self.bases]
         present = [target for target in targets if os.path.exists(target)]  # noqa: PTH110 (never raises)
         if found := next((target for target in present if within(target, self.bases)), None):

@@ -1,7 +1,7 @@
 """A skill and the files that test it, as one `Suite`."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
 from skill_evals.suites.cases import CaseReader
-from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, find_inputs, find_skills
+from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, find_inputs, find_skills, shared_places
 from skill_evals.suites.documents import read_bytes
 from skill_evals.suites.entries import ProblemLog, RawSuite, brief
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
-from skill_evals.suites.needs import read_needs
+from skill_evals.suites.needs import read_depends_on, read_needs
 from skill_evals.suites.paths import SKILL_FILE, real, within
 from skill_evals.suites.prompts import own_names
 from skill_evals.suites.queries import read_queries
@@ -23,6 +23,8 @@ from skill_evals_runner.job import Needs
 
 if TYPE_CHECKING:
     from skill_evals.config import Config
+
+Resolvers = Callable[[RawSuite], PathResolver]
 
 
 def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
@@ -83,12 +85,19 @@ def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | Non
     named = [*candidates.suites, *candidates.triggers, *trigger_files, *filter(None, [evals_file])]
     answers = tuple(dict.fromkeys(map(real, [*named, *(folder / name for name in sorted(OUR_FILES))])))
 
-    cases, needs, assertions = _read_cases(main, skill, answers)
+    consulted = {*named, *shared_places(skill)}
+
+    def resolver(raw: RawSuite) -> PathResolver:
+        return PathResolver(skill, raw.path, answers, consulted)
+
+    cases, needs, assertions = _read_cases(main, resolver)
+    files = filter(None, [main, *own_triggers])
     suite = Suite(
         skill=skill,
         cases=cases,
-        queries=_read_queries(triggers, skill, answers),
-        needs=_query_needs(needs, own_triggers, skill),
+        queries=_read_queries(triggers, resolver),
+        needs=_query_needs(needs, own_triggers, resolver),
+        depends_on=tuple(path for raw in files for path in read_depends_on(raw.top, resolver(raw))),
         advisory=any(raw.top.flag("advisory") for raw in ([main] if main else triggers)),
         folder=folder,
         evals_file=evals_file,
@@ -106,7 +115,7 @@ def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | Non
         if main and not suite.advisory and raw.top.flag("advisory"):
             raw.top.log.warn(f"`advisory` is ignored here, as it covers the whole skill; set it in {main.path.name}")
     lints.lint_suite(suite, log)
-    return suite.model_copy(update={"problems": log.problems()})
+    return suite.model_copy(update={"problems": log.problems(), "consulted": frozenset(consulted)})
 
 
 def _absolute(path: Path) -> Path:
@@ -123,35 +132,31 @@ def _choose_suite(candidates: CandidateFiles, log: ProblemLog) -> Path | None:
     return chosen
 
 
-def _needs(raw: RawSuite, skill: Skill, base: Needs) -> Needs:
-    return read_needs(raw.top, PathResolver(skill, raw.path, ()), base)
-
-
-def _query_needs(base: Needs, trigger_sets: list[RawSuite], skill: Skill) -> Needs:
+def _query_needs(base: Needs, trigger_sets: list[RawSuite], resolver: Resolvers) -> Needs:
     """All of a skill's queries run in one setting."""
-    stated = [(raw, needs) for raw in trigger_sets if (needs := _needs(raw, skill, base)) != base]
+    stated = [(raw, needs) for raw in trigger_sets if (needs := read_needs(raw.top, resolver(raw), base)) != base]
     for raw, needs in stated[1:]:
         if needs != stated[0][1]:
             raw.top.log.error(f"its `setup`, `env` or tools differ from those of {stated[0][0].path.name}")
     return stated[0][1] if stated else base
 
 
-def _read_cases(raw: RawSuite | None, skill: Skill, answers: tuple[Path, ...]) -> tuple[tuple[Case, ...], Needs, int]:
+def _read_cases(raw: RawSuite | None, resolver: Resolvers) -> tuple[tuple[Case, ...], Needs, int]:
     if not raw or not _within_limit(raw, len(raw.cases), "cases"):
         return (), Needs(), 0
-    needs = _needs(raw, skill, Needs())
-    reader = CaseReader(raw.top, PathResolver(skill, raw.path, answers), needs)
+    needs = read_needs(raw.top, resolver(raw), Needs())
+    reader = CaseReader(raw.top, resolver(raw), needs)
     return tuple(reader.read(raw.cases)), needs, reader.assertions_written
 
 
-def _read_queries(trigger_sets: list[RawSuite], skill: Skill, answers: tuple[Path, ...]) -> tuple[Query, ...]:
+def _read_queries(trigger_sets: list[RawSuite], resolver: Resolvers) -> tuple[Query, ...]:
     queries: list[Query] = []
     seen: dict[str, Query] = {}
     written = 0
     for raw in trigger_sets:
         if not _within_limit(raw, written + len(raw.queries), "queries"):
             break
-        for query in read_queries(raw.queries, raw.top, PathResolver(skill, raw.path, answers), written + 1):
+        for query in read_queries(raw.queries, raw.top, resolver(raw), written + 1):
             lints.lint_query(query, seen, raw.top.log.at(f"query {query.number - written}"))
             queries.append(query)
         written += len(raw.queries)

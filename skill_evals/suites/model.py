@@ -66,6 +66,8 @@ class Case(Data):
     """The files and folders that both arms are told about."""
     needs: Needs = Needs()
     """The suite's, with the case's own laid over them."""
+    depends_on: tuple[str, ...] = Field(default=(), exclude_if=lambda paths: not paths)
+    """Further files, folders or globs that its runs depend on: the suite's and its own, as written."""
     should_trigger: bool | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None
@@ -117,6 +119,8 @@ class Suite(Data):
     queries: tuple[Query, ...] = ()
     needs: Needs = Needs()
     """Of the queries: the suite's, with a trigger file's own laid over them."""
+    depends_on: tuple[str, ...] = ()
+    """Of the queries."""
     advisory: bool = False
     folder: Path
     """Where the suite lives or would live. The pin and calibration labels go here."""
@@ -125,5 +129,7 @@ class Suite(Data):
     query_files: tuple[Path, ...] = ()
     private: tuple[Path, ...] = ()
     """Files and folders that hold answers. No agent may see them."""
+    consulted: frozenset[Path] = Field(default=frozenset(), exclude=True)
+    """Every path that reading it tried, as written, whether or not anything was there."""
     problems: tuple[Problem, ...] = ()
     written: Counts = Counts()

@@ -1,13 +1,16 @@
 """What a skill needs in order to work, as a suite or a case sets it."""
 
 import json
+import os
 import re
 import shutil
+from collections.abc import Iterable
+from glob import iglob
 from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites.documents import read_document
-from skill_evals.suites.entries import Entry, as_list, brief
+from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.frontmatter import tool_names
 from skill_evals.suites.prompts import fill_placeholders
@@ -28,6 +31,21 @@ def read_needs(entry: Entry, resolver: PathResolver, base: Needs) -> Needs:
     if (setup := entry.get("setup")) is not None:
         given["setup"] = _setup(setup, entry)
     return base.model_copy(update=given) if given else base
+
+
+def read_depends_on(entry: Entry, resolver: PathResolver) -> tuple[str, ...]:
+    """Other tools list the ids of cases under this key, so nothing in it is an error."""
+    written = tuple(str(item) for item in entry.items("depends_on"))
+    warn_of_missing(written, resolver, entry.log)
+    return written
+
+
+def warn_of_missing(depends_on: Iterable[str], resolver: PathResolver, log: ProblemLog) -> None:
+    for written in depends_on:
+        path = written.replace("\\", "/")
+        matches = (iglob(path, root_dir=base, recursive=True) for base in resolver.bases)  # noqa: PTH207
+        if "\0" in path or not (any(os.path.lexists(base / path) for base in resolver.bases) or any(map(any, matches))):
+            log.warn(f"`depends_on` lists {brief(written)}, which matches no file")
 
 
 def _mcp_config(config: Any, entry: Entry, resolver: PathResolver) -> dict[str, Any] | None:

@@ -42,6 +42,7 @@ _NEEDS = {
     "mcp_config": _field("An object with `mcpServers`, or the path of such a file.", {"type": ["object", "string"]}),
     "env": _field("Variables for the agent.", {"type": "object", "additionalProperties": {"type": "string"}}),
     "setup": _field("A shell command that prepares the run folder.", {"type": "string"}),
+    "depends_on": _field("Further files, folders or globs whose change makes stored runs stale.", _list(_TEXT)),
 }
 
 
