@@ -39,9 +39,9 @@ class NamedFiles:
         self._skill = suite.skill
         self._project = project_root(suite.skill.path) or suite.skill.path
         self._resolver = PathResolver(suite.skill, suite.skill.path / SKILL_FILE, ())
-        # These are read for what they say. As files they would tie every check to every other, and to its own pin.
+        # These count for what they say. As files they would tie a check to every other, to its pin and to the skill.
         suite_files = [suite.evals_file, *suite.query_files, *(suite.folder / name for name in OUR_FILES)]
-        self._left_out = {real(path) for path in suite_files if path}
+        self._left_out = {real(path) for path in (*suite_files, suite.skill.path / SKILL_FILE) if path}
         self._scanned: set[Path] = set()
 
     def add_command(self, command: str, bases: Sequence[Path]) -> None:
@@ -55,6 +55,8 @@ class NamedFiles:
     def add_arguments(self, words: Iterable[str], bases: Sequence[Path]) -> None:
         for word in words:
             word, from_skill = _SKILL_VARIABLE.subn(".", word)
+            if has_magic(word.partition("/")[0] or word):
+                continue  # Such as `*.md` or `"$OUT"/*`, which are about the agent's files.
             for name, path in self._candidates(word, [self._skill.path] if from_skill else bases):
                 if self._is_argument(name, path):
                     self._add(name, path, bases)
@@ -70,8 +72,7 @@ class NamedFiles:
             return
         for base in bases:
             yield word.removeprefix("./"), base / word
-            # In a command, a pattern from the root is the tail of one that began with a variable.
-            if has_magic(word) and not word.startswith("/"):
+            if has_magic(word):
                 self.consulted.add(base / word)
                 for match in sorted(glob(word, root_dir=base, recursive=True)):  # noqa: PTH207 (`..` and `./` stay)
                     if not any(is_generated(base / part) for part in (Path(match), *Path(match).parents[:-1])):
@@ -84,7 +85,7 @@ class NamedFiles:
         if Path(name).is_absolute() and not within(target, [self._project]):
             return target.suffix in _CODE  # The rest belongs to the machine, as /dev/null and /usr/bin/env do.
         # A plain word such as `references` is more likely to be text than the skill's own folder of that name.
-        return "/" in name or not (os.path.isdir(target) and self._resolver.is_own_text(target))  # noqa: PTH112
+        return "/" in name or target.suffix in _CODE or not self._resolver.is_own_text(target)
 
     def _add(self, name: str, path: Path, bases: Sequence[Path]) -> None:
         self.consulted.add(path)
@@ -134,7 +135,7 @@ def _words(command: str) -> list[str]:
     text = _SKILL_VARIABLE.sub(".", command).replace("\\", "/")
     modules = [path for module in re.findall(r"-m +([\w.]+)", text) for path in _module_paths(module)]
     inner = [word for word in _WORD.findall(text) if not has_magic(word)]
-    return list(dict.fromkeys([*(word for word in arguments if word.strip("*?")), *inner, *modules]))
+    return list(dict.fromkeys([*arguments, *inner, *modules]))
 
 
 def _module_paths(module: str) -> list[str]:
