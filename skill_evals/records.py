@@ -54,6 +54,15 @@ class Provenance(Data):
     details: dict[str, str] = Field(default_factory=dict)
 
 
+class Obstacle(Data):
+    """Something that the user has and a run lacked, so that one of its steps failed."""
+
+    kind: str
+    """`file`, `program`, `module`, `variable`, `part` (a skill, subagent or MCP tool), `sandbox` or `load`."""
+    subject: str
+    """Its name or, for the last two kinds, what the agent was told."""
+
+
 class RunRecord(Versioned):
     """run.json. It belongs to a case or to a query."""
 
@@ -74,6 +83,7 @@ class RunRecord(Versioned):
     tool_calls: int | None = None
     tool_errors: int = 0
     denied_tools: tuple[str, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
     forced: bool = False
     """The skill was loaded for certain, so the agent made no choice."""
     triggered: tuple[str, ...] = ()

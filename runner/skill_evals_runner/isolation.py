@@ -22,7 +22,7 @@ def forbidden_read(events: Sequence[Event], hidden: Sequence[str], folder: Path,
     A command can read a file and then fail, so failed commands count too, unless they were `confined`.
     """
     places = [Path(os.path.realpath(place)) for place in hidden]
-    for call, result in _exchanges(events):
+    for call, result in exchanges(events):
         if result and result.denied:
             continue
         failed = result is not None and result.is_error
@@ -35,16 +35,17 @@ def forbidden_read(events: Sequence[Event], hidden: Sequence[str], folder: Path,
     return None
 
 
-def _exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
-    exchanges: list[tuple[ToolCall, ToolResult | None]] = []
+def exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
+    """Each tool call, with its result if it got one."""
+    pairs: list[tuple[ToolCall, ToolResult | None]] = []
     waiting: dict[str, int] = {}
     for event in events:
         if isinstance(event, ToolCall):
-            waiting[event.id] = len(exchanges)
-            exchanges.append((event, None))
+            waiting[event.id] = len(pairs)
+            pairs.append((event, None))
         elif isinstance(event, ToolResult) and (index := waiting.pop(event.id, None)) is not None:
-            exchanges[index] = (exchanges[index][0], event)
-    return exchanges
+            pairs[index] = (pairs[index][0], event)
+    return pairs
 
 
 def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:

@@ -139,6 +139,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     unchecked = gated.strict and not gated.advisory and not gated.complete
     unjudged = judged.pairwise and judged.pairwise.unjudged
     found = (
+        *findings.about_set_up(results),
         *(Finding(kind="note", message=note) for note in manifest.notes),
         *findings.about_pin(manifest, cases, change, queries),
         *findings.about_held_out(cases, overall),

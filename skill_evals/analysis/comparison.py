@@ -6,6 +6,7 @@ from typing import Literal
 
 from skill_evals.analysis import gaps, scores, stats, wording
 from skill_evals.analysis.benchmark import Benchmark, Metadata, metadata
+from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.pin import Conditions, differing
 from skill_evals.analysis.regression import Change, changes
@@ -68,6 +69,8 @@ class Comparison(Versioned):
     a: Metadata
     b: Metadata
     warnings: tuple[str, ...]
+    set_up: tuple[str, ...] = ()
+    """How the set-up of either iteration's runs got in the way."""
     verdict: Verdict
     pass_rate: Figure
     trigger_accuracy: Figure
@@ -98,6 +101,8 @@ class MatrixRow(Data):
     cost_usd: float | None
     """Mean per with-skill run."""
     complete: bool
+    hindered: bool = False
+    """The set-up of its runs got in the way."""
     path: str | None
 
 
@@ -198,6 +203,7 @@ def compare(a: Results, b: Results) -> Comparison:
     return Comparison(
         a=about_a,
         b=about_b,
+        set_up=tuple(f"{name}: {item.line}" for name, side in (("A", a), ("B", b)) for item in about_set_up(side)),
         warnings=(
             *differing(_conditions(about_a), _conditions(about_b)),
             *_missing_runs("A", a, list(before.values())),
@@ -243,6 +249,7 @@ def _matrix_row(benchmark: Benchmark) -> MatrixRow:
         no_trigger_accuracy=benchmark.triggers.no_trigger_accuracy,
         cost_usd=summary.with_skill.cost_usd.mean,
         complete=benchmark.complete,
+        hindered=any(finding.before_verdict for finding in benchmark.findings),
         path=benchmark.path,
     )
 

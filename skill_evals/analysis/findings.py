@@ -20,6 +20,19 @@ _FAULTS = {
     "tool_failed": "a tool failed",
     "wrong_output": "the output was wrong",
 }
+_OBSTACLES = {
+    "load": ("load_failed", "The agent asked for the skill, and got an error instead of its instructions:"),
+    "file": ("missing_files", "You have these files and the runs did not; move them into the skill or a case's files:"),
+    "program": ("missing_programs", "You have these programs and the runs did not; `skill-lift doctor` shows why:"),
+    "module": ("missing_modules", "Your Python has these modules and the runs' did not; install them in `setup`:"),
+    "variable": ("missing_variables", "Your shell has these variables and the runs did not; pass each with --env:"),
+    "part": (
+        "missing_parts",
+        "The skill calls on these and the runs lacked them; use --context plugin, --with or mcp_config:",
+    ),
+    "sandbox": ("sandbox_refusals", "The sandbox refused these; write in the run folder, or use --sandbox off:"),
+}
+"""For each kind of obstacle, the kind and the message of its finding."""
 
 
 class Finding(Data):
@@ -28,6 +41,8 @@ class Finding(Data):
     kind: str
     message: str
     items: tuple[str, ...] = ()
+    before_verdict: bool = False
+    """The set-up of the runs got in the way, so reports say this first."""
 
     @property
     def line(self) -> str:
@@ -41,6 +56,22 @@ def _listed(kind: str, message: str, items: Iterable[str]) -> Iterator[Finding]:
 
 def _tallied(items: Iterable[str]) -> list[str]:
     return [f"{item} ({wording.count(runs, 'run')})" for item, runs in Counter(items).most_common()]
+
+
+def about_set_up(results: Results) -> list[Finding]:
+    """The steps that failed through our staging, sandbox or permissions. Queries are denied tools on purpose."""
+    records = [run.record for run in results.runs if run.record.case is not None and not run.record.failure]
+    found = list(
+        _listed(
+            "denied_tools",
+            "Tool calls were denied; if the skill needs them, add them to allowed_tools:",
+            _tallied(f"{tool} in {record.arm}" for record in records for tool in dict.fromkeys(record.denied_tools)),
+        )
+    )
+    met = [(obstacle, record.arm) for record in records for obstacle in record.obstacles]
+    for kind, (name, message) in _OBSTACLES.items():
+        found += _listed(name, message, _tallied(f"{item.subject} in {arm}" for item, arm in met if item.kind == kind))
+    return [finding.model_copy(update={"before_verdict": True}) for finding in found]
 
 
 def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding]:
@@ -96,11 +127,6 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
         "cut_short",
         "Cut short, and graded on what was left:",
         _tallied(f"{name}, {r.record.arm}: {limits[r.record.status]}" for name, r in runs if r.record.status in limits),
-    )
-    yield from _listed(
-        "denied_tools",
-        "Tool calls were denied; if the skill needs them, add them to allowed_tools:",
-        _tallied(f"{tool} in {r.record.arm}" for _, r in runs for tool in dict.fromkeys(r.record.denied_tools)),
     )
     grades = [(name, grade) for name, run in runs for grade in scores.named_grades(run).values()]
     remarks = {f"{name}: {quote(grade.text)}": grade.remark for name, grade in reversed(grades) if grade.remark}

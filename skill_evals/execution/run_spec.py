@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.obstacles import find_obstacles
 from skill_evals.execution.plan import Plan
 from skill_evals.records import Purpose, RunRecord, Tokens
 from skill_evals.store.iteration import Iteration
@@ -136,6 +137,7 @@ class RunSpec:
             tool_calls=len(calls),
             tool_errors=sum(result.is_error or result.denied for result in results),
             denied_tools=tuple(dict.fromkeys(names.get(result.id, "unknown") for result in results if result.denied)),
+            obstacles=find_obstacles(outcome, self.job, self.plan.skill, self.arm.skill),
             forced=self.job.force is not None,
             triggered=tuple(dict.fromkeys(e.skill for e in loads if not e.forced and (e.step or 1) <= window)),
             loaded=tuple(dict.fromkeys(load.skill for load in loads)),

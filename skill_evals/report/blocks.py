@@ -49,6 +49,8 @@ class Page:
     headline: str
     opening: Sequence[Block]
     sections: Sequence[Section]
+    caveats: Sequence[Block] = ()
+    """What must be read before the headline."""
 
 
 def filled(blocks: Iterable[Block | None]) -> list[Block]:

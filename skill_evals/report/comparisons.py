@@ -65,6 +65,7 @@ def comparison(found: Comparison) -> Page:
     return Page(
         title=f"{found.a.skill_name}/{found.a.iteration} (A) against {found.b.skill_name}/{found.b.iteration} (B)",
         headline=headline,
+        caveats=filled([Bullets(sentences.HINDERED, found.set_up)]),
         opening=filled(
             [
                 sentences.outlook(found.verdict, "change"),
@@ -98,7 +99,7 @@ def matrix(found: Matrix) -> Table:
                 row.skill,
                 row.agent or NOT_MEASURED,
                 row.model or NOT_MEASURED,
-                row.effect + ("" if row.complete else " (incomplete)"),
+                row.effect + ("" if row.complete else " (incomplete)") + " (set-up got in the way)" * row.hindered,
                 percent(row.with_skill),
                 percent(row.baseline),
                 signed(row.verdict.lift),

@@ -84,7 +84,8 @@ def render(benchmarks: Sequence[Benchmark]) -> str:
             name += f" ({' '.join(part for part in (about.agent, about.executor_model) if part)})"
         suite = _add(root, "testsuite", name=name)
         _tests(suite, benchmark, name)
-        _add(suite, "system-out", [sentences.headline(benchmark), *sentences.summary(benchmark)])
+        caveats = [finding.line for finding in benchmark.findings if finding.before_verdict]
+        _add(suite, "system-out", [*caveats, sentences.headline(benchmark), *sentences.summary(benchmark)])
         _count(suite)
     _count(root)
     indent(root)

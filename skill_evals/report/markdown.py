@@ -78,7 +78,8 @@ def _section(section: Section, limit: int) -> str:
 
 
 def render_page(page: Page) -> str:
-    top = [f"# {escape(page.title)}", f"**{escape(page.headline)}**"]
+    top = [f"# {escape(page.title)}", *(_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
+    top += [f"**{escape(page.headline)}**"]
     top += [_block(block, _ROW_LIMITS[0]) for block in page.opening]
     for limit in _ROW_LIMITS:
         text = "\n\n".join([*top, *(_section(section, limit) for section in page.sections)]) + "\n"

@@ -1,10 +1,11 @@
 """The report on one iteration: the verdict, a plain first screen, and then the details."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
+from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.regression import Change
 from skill_evals.analysis.triggers import QueryRow, Routing
 from skill_evals.analysis.wording import NOT_MEASURED, count, percent, signed
@@ -21,6 +22,7 @@ def page(benchmark: Benchmark) -> Page:
     about = benchmark.metadata
     return Page(
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
+        caveats=caveats(benchmark.findings),
         headline=sentences.headline(benchmark),
         opening=filled([*sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
         sections=[
@@ -39,6 +41,10 @@ def page(benchmark: Benchmark) -> Page:
             *section("What made this result", [details.provenance(benchmark)], folded=True),
         ],
     )
+
+
+def caveats(findings: Iterable[Finding]) -> list[Block]:
+    return filled([Bullets(sentences.HINDERED, [finding.line for finding in findings if finding.before_verdict])])
 
 
 def gate(benchmark: Benchmark) -> Block | None:

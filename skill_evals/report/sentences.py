@@ -11,6 +11,7 @@ from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest
 
+HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
 _DOUBTS = {
     "within_noise": "which could be chance",
     "too_small": "but there are too few runs for any result to be significant",

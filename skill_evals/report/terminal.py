@@ -7,7 +7,7 @@ from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
-_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "cut_short", "denied_tools")
+_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "cut_short")
 """The findings that change how the verdict should be read."""
 
 
@@ -48,8 +48,9 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
     about = benchmark.metadata
     agent = wording.clip(" ".join(filter(None, (about.agent, about.executor_model))), 60) if name_agent else ""
-    headline = _block(f"{about.skill_name}{agent and f' on {agent}'}: {sentences.headline(benchmark)}")
-    return "\n  ".join([headline, *lines])
+    first_lines = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), sentences.headline(benchmark)]
+    first_lines[0] = f"{about.skill_name}{agent and f' on {agent}'}: {first_lines[0]}"
+    return "\n  ".join([*map(_block, first_lines), *lines])
 
 
 def routing(benchmark: Benchmark) -> str:
@@ -64,4 +65,4 @@ def matrix(matrix: Matrix) -> str:
 def comparison(comparison: Comparison) -> str:
     page = comparisons.comparison(comparison)
     details = (block for section in page.sections for block in section.blocks)
-    return render_blocks([page.title, page.headline, *page.opening, *details])
+    return render_blocks([page.title, *page.caveats, page.headline, *page.opening, *details])

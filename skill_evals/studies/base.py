@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.wording import dollars
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, InputError, Interrupted
@@ -24,6 +25,9 @@ from skill_evals.execution.tasks import drive, gather
 from skill_evals.progress import Progress
 from skill_evals.records import Estimate, Run
 from skill_evals.report.estimates import describe
+from skill_evals.report.outline import caveats
+from skill_evals.report.sentences import HINDERED
+from skill_evals.report.terminal import render_blocks
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
@@ -126,8 +130,17 @@ def run_study(study: Study, progress: Progress) -> CommandResult:
         study.iteration, stop = resumed, None
     else:
         stop = execute([study], progress)
-    result = study.report(study.iteration, settings, progress) if study.iteration else CommandResult()
+    result = report_on(type(study), study.iteration, settings, progress) if study.iteration else CommandResult()
     return replace(result, stop=stop or result.stop)
+
+
+def report_on(study: type[Study], iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
+    """A study's report, led by whatever in the set-up got in the way of its runs, unless it says that itself."""
+    result = study.report(iteration, settings, progress)
+    if HINDERED in result.summary or not iteration.ours:
+        return result
+    first = render_blocks(caveats(about_set_up(iteration.results())))
+    return replace(result, summary=f"{first}\n\n{result.summary}") if first else result
 
 
 def dry_run(studies: Sequence[Study], progress: Progress) -> CommandResult:

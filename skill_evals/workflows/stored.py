@@ -21,7 +21,7 @@ from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import study_of
+from skill_evals.studies.base import report_on, study_of
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites.model import Suite
@@ -67,7 +67,7 @@ def report(path: Path, config: Config, progress: Progress) -> CommandResult:
         calibration = read_calibration(suite, iteration.manifest().judge_model)
         if calibration and calibration != iteration.manifest().calibration:
             iteration.amend(calibration=calibration)
-    return study.report(iteration, settings, progress)
+    return report_on(study, iteration, settings, progress)
 
 
 def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:

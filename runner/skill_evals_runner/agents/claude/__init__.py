@@ -12,7 +12,7 @@ import anyio
 
 from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
-from skill_evals_runner.agents.claude.listing import listing_warnings
+from skill_evals_runner.agents.claude.listing import frontmatter, listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, Login
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
@@ -55,7 +55,7 @@ class Claude(Agent):
             async with spawn(run) as child:
                 if run.job.probe:
                     await _send(child, {"type": "control_request", "request_id": "hook", "request": _HOOK})
-                invokes = _invokes_skill(run)
+                invokes = stream.awaited_command = _invokes_skill(run)
                 async for prompt in run.turns():
                     message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
                     if prompt.startswith("/") and not invokes:
@@ -63,6 +63,7 @@ class Claude(Agent):
                     invokes = False
                     await _send(child, message)
                     await _read_turn(child, stream)
+                    stream.awaited_command = False
                 await child.send("")
                 with anyio.move_on_after(_EXIT_SECONDS):  # It may be saving a refreshed login.
                     await child.wait()
@@ -82,7 +83,8 @@ class Claude(Agent):
 
 
 def _is_command(skill: Bundle) -> bool:
-    return skill.user_invocable and re.fullmatch(r"[\w.-]+", skill.name) is not None
+    """A skill with `paths` is no command until the agent has touched a matching file."""
+    return skill.user_invocable and bool(re.fullmatch(r"[\w.-]+", skill.name)) and not frontmatter(skill).get("paths")
 
 
 def _invokes_skill(run: Run) -> bool:

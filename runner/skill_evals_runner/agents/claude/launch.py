@@ -15,6 +15,7 @@ from skill_evals_runner.sandbox import program_files
 _FLAGS = (
     *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
     *("--include-partial-messages", "--setting-sources", "project", "--strict-mcp-config", "--no-session-persistence"),
+    "--replay-user-messages",  # Only this shows whether a /command was expanded.
 )
 ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",

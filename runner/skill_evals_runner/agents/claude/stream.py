@@ -28,6 +28,7 @@ _ADVICE = {
     "model": " Check --model.",
 }
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
+_SHELL_FAILED = re.compile(r"Shell command (permission check )?failed for pattern (\".*?\"): (.*)", re.DOTALL)
 _HARMLESS = {"Read", "Glob", "Grep", "Skill"}
 
 
@@ -42,6 +43,8 @@ class StreamParser:
         self._asked: dict[str, SkillLoad] = {}
         """Calls for a probe's skill. Emitting one ends the run, so it waits until the request's cost is known."""
         self._stopped = self._skill_loaded = self._paid = False
+        self.awaited_command = False
+        """The message that was just sent is a /command that must load the forced skill."""
 
     def read(self, message: Message) -> None:
         match message.get("type"), message.get("subtype"):
@@ -131,6 +134,11 @@ class StreamParser:
 
     def _user(self, message: Message) -> None:
         content = message["message"]["content"]
+        if message.get("isReplay"):  # Our own message, as the model got it.
+            awaited, self.awaited_command = self.awaited_command, False
+            if awaited and _text_of(content).startswith("/"):
+                raise self._undelivered(f"Claude Code did not know {_text_of(content).split()[0]} as a command.")
+            return
         for block in content if isinstance(content, list) else ():
             if block["type"] == "text" and message.get("isSynthetic"):
                 self._check_origin(block["text"])
@@ -142,6 +150,16 @@ class StreamParser:
                 self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))
             elif block["type"] == "tool_result" and not self._stopped:  # The call failed before it reached our hook.
                 self._report_trigger()
+
+    def _check_expansion(self, said: str) -> None:
+        """Claude Code runs each !`command` in a skill as it loads it, and gives up on the skill if one fails."""
+        if found := _SHELL_FAILED.match(said):
+            what = "was refused; allow it in allowed_tools" if found[1] else "failed"
+            reason = " ".join(found[3].partition(" IMPORTANT: ")[0].removeprefix("[stderr]").split())[:500]
+            raise self._undelivered(f"The command {found[2]} in it {what}. Claude Code said: {reason}")
+
+    def _undelivered(self, why: str) -> AgentError:
+        return AgentError("setup", f"The skill's instructions never reached the model. {why}")
 
     def _check_origin(self, text: str) -> None:
         if found := _BASE_DIRECTORY.match(text):
@@ -177,6 +195,7 @@ class StreamParser:
         elif message.get("is_error"):
             raise _failure(self._error, message.get("api_error_status"), said)
         elif not totals and not self._paid:
+            self._check_expansion(said)
             raise AgentError("request", f"Claude Code never asked the model. It said: {said.strip()}")
         else:
             self._run.emit(Answer(text=said, step=self._step or None))

@@ -1,0 +1,186 @@
+"""Finding the steps of a run that failed only because the run lacked something that the user has.
+
+An error message alone proves nothing, since agents guess at paths and programs all the time. Each one is checked
+against this machine, which is why this is not done where the run was made.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from skill_evals.execution.skill import SkillUnderTest
+from skill_evals.records import Obstacle
+from skill_evals.suites import repository_root
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.environment import child_environment
+from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.isolation import exchanges
+from skill_evals_runner.job import Bundle, Job, Outcome
+from skill_evals_runner.process import temporary_root
+
+MOST = 20
+"""Kept for one run."""
+_LINES, _LINE_CHARS = 200, 600
+_COMPLAINT = re.compile(r"o such file|not found|annot find module|can't cd|No module named|ead-only file|not permitted")
+_NO_FILE = re.compile(
+    r"(?:such file or directory(?::|, \w+)|find module|can't open file|cannot (?:access|stat|open)) ['‘](.+?)['’]"
+    r"|: (?:can't read |cannot open )?['‘]?([^:'‘]+)['’]?: (?:No such file|not found)"
+    r"|(?:no such file or directory:|can't cd to) (.+)"
+)
+_NO_PROGRAM = re.compile(
+    r"command not found: ([\w.+-]+)|(?:^|: )([\w.+-]+): command not found|: \d+: ([\w.+-]+): not found"
+    r"|env: ['‘]?([\w.+-]+)['’]?: No such file"
+)
+_NO_MODULE = re.compile(r"No module named '?(\w+)(?![\w.])")
+_OWN_ENVIRONMENT = re.compile(r"venv|\b(uvx?|conda|poetry|pipx)\b")
+_NO_PATH = re.compile(r"does not exist|not found|No such file")
+_NO_TOOL = re.compile(r"No such tool available: (mcp__[\w-]+)|Agent type '(.+?)' not found|Unknown skill: ([\w:.-]+)")
+_REFUSALS = {"bubblewrap": "read-only file system", "agent": "operation not permitted"}
+_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b")
+_IN_RUN = re.compile(r".*?[/\\]run-\w{8}[/\\](work|scratch[/\\]home)[/\\](.*)")
+_AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".gemini", ".agents", "opencode"}
+
+
+def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> tuple[Obstacle, ...]:
+    """`staged` is the version of the skill that this arm has."""
+    if job.probe or outcome.failure:
+        return ()
+    return tuple(dict.fromkeys(_Search(outcome, job, tested, staged).obstacles()))[:MOST]
+
+
+class _Search:
+    def __init__(self, outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> None:
+        self.outcome, self.job, self.tested, self.staged = outcome, job, tested, staged
+        self.steps = [(call, result) for call, result in exchanges(outcome.events) if result and not result.denied]
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        yield from self._failed_load()
+        for call, result in self.steps:
+            for line in _complaints(result.output):
+                # A step that worked may have shown a page on troubleshooting, or a log among the input files.
+                if result.is_error or not self._is_quoted(line):
+                    yield from self._explained(line, call)
+            if result.is_error:
+                yield from self._about_failed_call(call, result)
+
+    def _failed_load(self) -> Iterator[Obstacle]:
+        """The agent asked for the skill, and was never shown it."""
+        skill = self.staged
+        loads = [e for e in self.outcome.events if isinstance(e, SkillLoad) and skill and e.skill == skill.name]
+        if not (skill and skill.model_invocable and loads) or any(load.forced for load in loads):
+            return
+        asks = [result for call, result in self.steps if call.loads_skill and skill.name in json.dumps(call.input)]
+        sample = max(skill.body.splitlines() or [""], key=len).strip()[:40]
+        if asks and all(ask.is_error for ask in asks) and not any(sample in result.output for _, result in self.steps):
+            yield Obstacle(kind="load", subject=" ".join(asks[0].output.split())[:200])
+
+    def _explained(self, line: str, call: ToolCall) -> Iterator[Obstacle]:
+        program, module = _captured(_NO_PROGRAM, line), _captured(_NO_MODULE, line)
+        if program and shutil.which(program):
+            yield Obstacle(kind="program", subject=program)
+        elif module and not _OWN_ENVIRONMENT.search(json.dumps(call.input)) and _user_can_import(module):
+            yield Obstacle(kind="module", subject=module)
+        elif path := _captured(_NO_FILE, line):
+            yield from self._missing_file(path)
+        elif (refusal := _REFUSALS.get(self.outcome.sandbox)) and refusal in line.lower():
+            yield Obstacle(kind="sandbox", subject=line.replace(str(Path.home()), "~")[:200])
+
+    def _about_failed_call(self, call: ToolCall, result: ToolResult) -> Iterator[Obstacle]:
+        said = result.output[-_LINES * _LINE_CHARS :]
+        paths = [value for key, value in call.input.items() if key.lower().endswith("path") and isinstance(value, str)]
+        if paths and _NO_PATH.search(said):
+            yield from self._missing_file(paths[0])
+        # A name that the model made up is its own mistake.
+        if (part := _captured(_NO_TOOL, said[:_LINE_CHARS])) and self._skill_names(part.rpartition(":")[2]):
+            yield Obstacle(kind="part", subject=part)
+        expanded = " ".join(re.findall(r"\$\{?(\w+)", json.dumps(call.input)))
+        for name in dict.fromkeys(_VARIABLE.findall(f"{expanded} {said}")):
+            if os.environ.get(name) and name not in self._variables:
+                yield Obstacle(kind="variable", subject=name)
+
+    def _missing_file(self, written: str) -> Iterator[Obstacle]:
+        for place in self._places(written.replace("\0", "")):
+            if os.path.lexists(path := Path(os.path.normpath(place))):
+                # The skill's own files are in every run that should have them, though not at their original place.
+                own = (self.tested.suite.skill.path / file.path for file in self.tested.bundle.files)
+                if str(path) == written or not any(file.is_relative_to(path) for file in own):
+                    yield Obstacle(kind="file", subject=self._shown(path))
+                return
+
+    def _places(self, written: str) -> Iterator[Path]:
+        """Where the user's own agent would have found a path that the run did not."""
+        in_run = _IN_RUN.fullmatch(written)
+        if in_run and in_run[1] != "work":  # Some agents are given a home of their own.
+            yield from self._outside(Path.home() / in_run[2])
+            return
+        if not in_run and Path(written).is_absolute() and self.outcome.sandbox != "none":
+            yield from self._outside(Path(written))
+        relative, home = in_run[2] if in_run else written, self.tested.suite.skill.path
+        if not (self.staged and self._skill_names(Path(relative).name)):
+            return
+        folder = Path(load_agent(self.job.agent.name).skills_folder, self.staged.name)
+        if Path(relative).parts[:1] == folder.parts[:1]:
+            yield home / os.path.relpath(relative, folder)
+        elif relative.startswith(".."):
+            yield home / relative
+        # A path that began with an unset variable, such as ${CLAUDE_PLUGIN_ROOT}, is left with a leading slash.
+        elif "/" in (relative := relative.removeprefix("./").lstrip("/")) and self._skill_names(relative):
+            root = repository_root(home) or home.parent.parent
+            yield from (above / relative for above in (home, *home.parents) if above.is_relative_to(root))
+
+    def _outside(self, path: Path) -> Iterator[Path]:
+        """Keeping the answers and the user's other skills from a run is no fault, unless the skill counts on them."""
+        deliberate = self._is_hidden(path) or not _AGENT_FOLDERS.isdisjoint(path.parts)
+        if not deliberate or self._skill_names("/".join(path.parts[-2:])):
+            yield path
+
+    def _is_hidden(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.job.hidden))
+
+    def _shown(self, path: Path) -> str:
+        """Reports are posted in public, so they name neither the user's home nor where the project is."""
+        home = self.tested.suite.skill.path
+        if path.is_relative_to(root := repository_root(home) or home.parent.parent):
+            return path.relative_to(root).as_posix()
+        return f"~/{path.relative_to(Path.home()).as_posix()}" if path.is_relative_to(Path.home()) else str(path)
+
+    def _skill_names(self, text: str) -> bool:
+        return any(text.encode() in file.content for file in (self.staged.files if self.staged and text else ()))
+
+    def _is_quoted(self, line: str) -> bool:
+        text = re.sub(r"^\d+\W\s*", "", line).encode()  # A tool that reads a file may number its lines.
+        files = [*self.job.files, *(file for skill in self.job.skills for file in skill.files)]
+        return any(text in file.content for file in files)
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        patterns = [*self.job.pass_env, *load_agent(self.job.agent.name).variables]
+        return {*child_environment(patterns), *self.job.needs.env}
+
+
+def _complaints(output: str) -> list[str]:
+    """The lines that may say what was missing. Some agents give a command's output as a JSON string."""
+    lines = output.replace("\\n", "\n").splitlines() if _COMPLAINT.search(output) else ()
+    return list(dict.fromkeys(line.strip()[:_LINE_CHARS] for line in lines if _COMPLAINT.search(line)))[:_LINES]
+
+
+def _captured(pattern: re.Pattern[str], text: str) -> str | None:
+    match = pattern.search(text)
+    return match and next(filter(None, match.groups()))
+
+
+@cache
+def _user_can_import(module: str) -> bool:
+    if not (python := shutil.which("python3") or shutil.which("python")):
+        return False
+    finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+    try:
+        done = subprocess.run([python, "-c", finds, module], cwd=temporary_root(), capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode == 0
