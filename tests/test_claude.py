@@ -200,7 +200,7 @@ def test_running_out_of_turns_keeps_the_last_text(claude):
 
 def test_a_skill_that_never_reaches_the_model_is_an_error(claude):
     outcome, requests = claude(None, skills=[bundle(body="Today: !`false`")], force="tea")
-    assert (outcome.failure.kind, requests) == ("request", [])
+    assert (outcome.failure.kind, requests) == ("setup", [])
 
 
 def test_a_missing_cli_says_how_to_install_it(project):
