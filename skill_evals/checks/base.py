@@ -12,6 +12,7 @@ from skill_evals.checks.wording import brief
 from skill_evals.errors import InputError
 from skill_evals_runner.data import Data
 from skill_evals_runner.events import Event
+from skill_evals_runner.job import ChangeKind
 
 REGISTRY: dict[str, type["Check"]] = {}
 """The class of each `type`."""
@@ -29,13 +30,34 @@ class CannotGrade(Exception):
     """The check could not be made, through no fault of the agent's, so the assertion is ungraded."""
 
 
+class Folder(Protocol):
+    """The whole run folder as the agent left it, without the staged skills."""
+
+    def present(self, pattern: str) -> list[str]:
+        """The names that a path or glob means, whether or not the agent touched them."""
+
+    def given(self, pattern: str) -> dict[str, ChangeKind | None]:
+        """The matching files that were there at the start, and what the agent did to each, if anything."""
+
+    def restore(self, target: Path) -> dict[str, str]:
+        """Makes `target` a copy. Returns what the copy lacks, and why."""
+
+
 class Submission(Protocol):
     """What a check may read of a run. A `turn` of None is the whole run, and a `path` of None is the answer."""
 
     skill_path: Path
 
+    @property
+    def folder(self) -> Folder:
+        """The check is ungraded if the run was stored without it."""
+
+    @property
+    def outside(self) -> dict[str, Path]:
+        """The files that the agent saved outside its folder."""
+
     def files(self, pattern: str) -> dict[str, Path]:
-        """The output files that a path or glob means, by name. The check fails if there is none."""
+        """The files in the check's `scope` that a path or glob means, by name. The check fails if there is none."""
 
     def texts(self, path: str | None, turn: int | None) -> dict[str, str]:
         """The answer, or the text of output files, by a name to use in the evidence."""
@@ -129,6 +151,10 @@ class Check(Data):
         """The default of `about_skill`."""
         return False
 
+    def reads_folder(self, skill_path: Path) -> bool:
+        """Whether it works in a copy of the whole folder, so that a run must keep the installed dependencies too."""
+        return False
+
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
         """Why it would give a grade that its author does not mean, though it is valid."""
         return iter(())
@@ -136,7 +162,8 @@ class Check(Data):
     @property
     def default_text(self) -> str:
         case = ", in any case" if getattr(self, "ignore_case", False) else ""
-        return self.describe() + case + (f" (turn {self.turn})" if self.turn else "")
+        scope = ", in the whole folder" if getattr(self, "scope", None) == "folder" else ""
+        return self.describe() + case + scope + (f" (turn {self.turn})" if self.turn else "")
 
     @property
     def commands(self) -> list[str]:
@@ -173,6 +200,9 @@ def _validate_path(key: str, path: str) -> None:
 
 NotBlank = Annotated[str, validated_by(_validate_not_blank)]
 OutputPath = Annotated[NotBlank, validated_by(_validate_path)]
+SCOPES = ("changed", "folder")
+# The default is not stored, so that a suite which never names it keeps its hash.
+Scope = Annotated[Literal["changed", "folder"], Field(exclude_if=lambda scope: scope == "changed")]
 
 
 class TextCheck(Check):
@@ -180,10 +210,17 @@ class TextCheck(Check):
 
     path: OutputPath | None = None
     """The output file to read instead of the answer."""
+    scope: Scope = "changed"
+    """Where `path` looks: among the files that the agent made or changed, or in the whole folder as it left it."""
 
     @property
     def subject(self) -> str:
         return self.path or "The answer"
+
+    @property
+    def one_file_is_enough(self) -> bool:
+        """Reading more files could not turn a pass into a failure."""
+        return False
 
 
 class Unsupported(Check):

@@ -4,7 +4,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
-from skill_evals.checks.base import Check, OutputPath, Result, Submission, TextCheck
+from skill_evals.checks.base import CannotGrade, Check, OutputPath, Result, Scope, Submission, TextCheck
 from skill_evals.checks.wording import listed
 
 
@@ -13,15 +13,62 @@ class FileExists(Check):
 
     type: Literal["file_exists"] = "file_exists"
     path: OutputPath
-    """A glob over the files that the agent made or changed."""
+    """A file, a folder or a glob."""
+    scope: Scope = "changed"
+    """With `folder`, a file counts whether or not the agent touched it."""
 
     one_per_item = judge_can_verify = True
 
     def describe(self) -> str:
-        return f"A file matching {self.path} is written"
+        return f"A file matching {self.path} {'exists' if self.scope == 'folder' else 'is written'}"
 
     def grade(self, submission: Submission) -> Result:
+        if self.scope == "folder":
+            return _presence(self.path, submission)
         return True, f"The agent made {listed(submission.files(self.path))}."
+
+
+class FileAbsent(Check):
+    """No matching file is in the folder as the agent left it."""
+
+    type: Literal["file_absent"] = "file_absent"
+    path: OutputPath
+    """A file, a folder or a glob."""
+
+    one_per_item = True
+
+    def describe(self) -> str:
+        return f"No file matches {self.path}"
+
+    def grade(self, submission: Submission) -> Result:
+        present, evidence = _presence(self.path, submission)
+        return not present, evidence
+
+
+def _presence(path: str, submission: Submission) -> Result:
+    names = submission.folder.present(path)
+    return bool(names), f"The folder holds {listed(names)}." if names else f"No file in the folder matches {path}."
+
+
+class FileUnchanged(Check):
+    """The agent neither changed nor deleted any matching file that it was given."""
+
+    type: Literal["file_unchanged"] = "file_unchanged"
+    path: OutputPath
+    """A file, a folder or a glob."""
+
+    one_per_item = True
+
+    def describe(self) -> str:
+        return f"{self.path} is left unchanged"
+
+    def grade(self, submission: Submission) -> Result:
+        if not (given := submission.folder.given(self.path)):
+            raise CannotGrade(f"No file matched {self.path} when the agent started, so this could never fail.")
+        touched = {kind: [name for name in given if given[name] == kind] for kind in ("edited", "deleted")}
+        if done := [f"{kind} {listed(names)}" for kind, names in touched.items() if names]:
+            return False, f"The agent {', and '.join(done)}."
+        return True, f"The agent left {listed(given)} unchanged."
 
 
 class EqualsFile(TextCheck):

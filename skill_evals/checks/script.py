@@ -5,15 +5,23 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
+from skill_evals.checks.wording import listed
 from skill_evals_runner.environment import child_environment, redact
 
 MAX_EVIDENCE_CHARS = 4000
+FOLDER = "SKILL_LIFT_FOLDER"
+_NO_FOLDER = "folder-was-not-kept"
+_MAX_SEARCHED = 200
+_MAX_SCRIPT_BYTES = 2**20
+_SKILL = re.compile(r"""\$\{?SKILL_LIFT_SKILL\b\}?["']?""")
+_WORD = re.compile(r"(?<![\w./-])[\w.][\w./-]{0,200}")
 _TRACEBACK = "Traceback (most recent call last)"
 _PROGRAM = re.compile(
     r"\s*(?:uv run +)?(?:(?:python[\d.]*|node|bash|sh|ruby|perl) +)?([\w.][\w./-]*\.(?:py|sh|[cm]?js|ts|rb|pl))(?!\S)"
@@ -43,6 +51,24 @@ class Script(Check):
         if program and not os.path.lexists(skill_path / program[1]):
             yield f"the script {program[1]} does not exist; a script check runs in the skill's folder"
 
+    def reads_folder(self, skill_path: Path) -> bool:
+        """Whether the command names the variable, or a file does that the command leads to."""
+        texts, seen = [self.command], set[Path]()
+        named = (skill_path / word for word in _WORD.findall(_SKILL.sub(".", self.command)))
+        pending = [path for path in named if os.path.lexists(path) and not skill_path.is_relative_to(path.resolve())]
+        for path in pending:
+            if path in seen or len(seen) >= _MAX_SEARCHED or FOLDER in texts[-1]:
+                continue
+            seen.add(path)
+            with suppress(OSError):
+                if path.is_dir():
+                    pending += sorted(path.iterdir())
+                elif path.is_file() and path.stat().st_size < _MAX_SCRIPT_BYTES:
+                    texts.append(path.read_text(encoding="utf-8", errors="replace"))
+                    words = set(re.findall(r"[\w-]+", texts[-1]))  # What it imports or sources is among these.
+                    pending += sorted(other for other in path.parent.glob(f"*{path.suffix}") if other.stem in words)
+        return FOLDER in texts[-1]
+
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
 
@@ -52,34 +78,54 @@ class Script(Check):
         with tempfile.TemporaryDirectory(prefix="skill-lift-check-", ignore_cleanup_errors=True) as folder:
             copy = Path(folder).resolve()
             try:
-                environment = _environment(*await to_thread.run_sync(submission.copy_to, copy, self.turn))
+                environment, missing = await to_thread.run_sync(self._lay_out, submission, copy)
                 done = await run_command(self.command, cwd=submission.skill_path, env=environment, timeout=self.timeout)
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
+            # A script that installs or builds what was missing has lacked nothing.
+            lacking = [f"{name} ({why})" for name, why in missing.items() if not os.path.lexists(copy / "folder" / name)]
         # The scratch folder's name would make every grading differ from the last.
         stdout, stderr = (redact(text).replace(f"{copy}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
         printed = _shortened(f"{stdout}\n{stderr}".strip())
         if done.code is None:
             raise CannotGrade(f"The script did not finish in {self.timeout:g} seconds.\n{printed}".strip())
+        if _NO_FOLDER in stdout + stderr:
+            raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
         if done.code not in (0, 1):
             raise CannotGrade(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
+        if done.code == 1 and lacking:
+            raise CannotGrade(f"The script failed, perhaps because {FOLDER} lacks {listed(lacking, 3)}.\n{printed}".strip())
         if done.code == 1 and _TRACEBACK in stderr:
             cause = _shortened(stderr.rpartition("\n")[2])
-            return False, f"The script ended on an uncaught exception: {cause}\n{printed}"
-        return done.code == 0, printed or f"The script exited with {done.code} and printed nothing."
+            printed = f"The script ended on an uncaught exception: {cause}\n{printed}"
+        printed = printed or f"The script exited with {done.code} and printed nothing."
+        if done.code == 1 and submission.outside:
+            printed += f"\nThe agent also saved {listed(submission.outside, 3)}, outside the run folder."
+        return done.code == 0, printed + (f"\n{FOLDER} lacked {listed(lacking, 3)}." if lacking else "")
 
-
-def _environment(outputs: Path, transcript: Path) -> dict[str, str]:
-    environment = child_environment()
-    # Last on the path, so that `python` works on systems that only have `python3`.
-    path = os.pathsep.join([environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-    return environment | {
-        "PATH": path,
-        "SKILL_LIFT_OUTPUTS": str(outputs),
-        "SKILL_LIFT_TRANSCRIPT": str(transcript),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONUTF8": "1",
-    }
+    def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
+        """The script's variables, and what its copy of the folder lacks, if it reads that."""
+        outputs, transcript = submission.copy_to(copy, self.turn)
+        folder, missing, wanted = copy / "folder", {}, self.reads_folder(submission.skill_path)
+        try:
+            missing = submission.folder.restore(folder)
+        except CannotGrade:
+            if wanted:
+                raise
+            folder = copy / _NO_FOLDER  # Were it unset, `cd $SKILL_LIFT_FOLDER` would lead to the home directory.
+        environment = child_environment()
+        # Last on the path, so that `python` works on systems that only have `python3`.
+        path = os.pathsep.join([environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        environment |= {
+            "PATH": path,
+            "SKILL_LIFT_OUTPUTS": str(outputs),
+            "SKILL_LIFT_TRANSCRIPT": str(transcript),
+            "SKILL_LIFT_SKILL": str(submission.skill_path),
+            FOLDER: str(folder),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUTF8": "1",
+        }
+        return environment, missing if wanted else {}
 
 
 def _shortened(text: str) -> str:

@@ -28,6 +28,10 @@ class _Search(TextCheck):
     def forbids(self) -> bool:
         return self.type in ("not_contains", "contains_none", "not_regex")
 
+    @property
+    def one_file_is_enough(self) -> bool:
+        return not self.forbids
+
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
         if self.forbids and not self.path and turns > 1 and self.turn is None:
             yield f"{brief(self.text)} reads the last answer only; give it a `turn`, or repeat it for each"

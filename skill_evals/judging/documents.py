@@ -31,6 +31,10 @@ class Unreadable(Exception):
     """The file may be fine, but it cannot be read here. The message follows its name."""
 
 
+class NotText(Unreadable):
+    """The file is binary, and not a kind of document that has text."""
+
+
 def load(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -49,7 +53,7 @@ def text(name: str, content: bytes) -> str:
         with _parsing(name):
             return _joined(reader(content))
     if b"\0" in content:
-        raise Unreadable("is not UTF-8 text")
+        raise NotText("is not UTF-8 text")
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 

@@ -36,8 +36,8 @@ async def grade(
         if isinstance(check, JudgedCheck):
             judged[place] = check
         else:
-            with _early_end(rows, place, check):
-                rows[place] = graded(check, *await cast(Awaitable[Result], check.grade(submission)))
+            with _grading(rows, place, check, submission):
+                rows[place] = _row(check, submission, *await cast(Awaitable[Result], check.grade(submission)))
     notes: list[str] = []
     if judged and judge:
         try:
@@ -50,7 +50,7 @@ async def grade(
         [row for row in ordered if isinstance(row, Grade)],
         [row for row in ordered if isinstance(row, Ungraded)],
         judge_model=judge.model.name if judged and judge else None,
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys([*submission.notes, *notes])),
     )
 
 
@@ -59,23 +59,28 @@ def _quick_rows(case: Case, submission: StoredSubmission, has_judge: bool) -> di
     rows: dict[int, Row] = {}
     turns = 1 + len(case.follow_ups)
     for place, check in enumerate(case.checks):
-        with _early_end(rows, place, check):
+        with _grading(rows, place, check, submission):
             if check.turn is not None:
                 if check.turn > turns:
                     raise CannotGrade(f"It is about turn {check.turn}, but the case has only {turns}.")
                 submission.events(check.turn)  # A turn that was never reached fails every kind of assertion.
             if not (iscoroutinefunction(check.grade) or (has_judge and isinstance(check, JudgedCheck))):
-                rows[place] = graded(check, *cast(Result, check.grade(submission)))
+                rows[place] = _row(check, submission, *cast(Result, check.grade(submission)))
     return rows
 
 
+def _row(check: Check, submission: StoredSubmission, passed: bool, evidence: str) -> Grade:
+    return graded(check, passed, submission.explain(passed, evidence))
+
+
 @contextmanager
-def _early_end(rows: dict[int, Row], place: int, check: Check) -> Iterator[None]:
-    """Writes the row of a check that ends by raising."""
+def _grading(rows: dict[int, Row], place: int, check: Check, submission: StoredSubmission) -> Iterator[None]:
+    """Begins a check, and writes its row if it ends by raising."""
+    submission.begin(check)
     try:
         yield
     except CheckFailed as evidence:
-        rows[place] = graded(check, False, str(evidence))
+        rows[place] = _row(check, submission, False, str(evidence))
     except CannotGrade as reason:
         rows[place] = ungraded(check, str(reason))
     except (InputError, OSError):

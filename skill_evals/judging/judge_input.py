@@ -2,15 +2,20 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skill_evals.judging import blinding, documents
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
+from skill_evals.store.folder import Change
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import RUN_DIR
+
+RESULT_KINDS = ("file", "diff", "deleted_files", "commit")
+"""The blocks that show what became of the folder."""
+_SHORT_FILE_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,49 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
             if (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
                 yield Block(*shown, labels)
         yield Block("answer", answers[-1] if answers else "" if case.follow_ups else submission.last_answer, labels)
+    yield from _folder_blocks(case, submission, model, blind)
+
+
+def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind: bool) -> Iterator[Block]:
+    """All that the agent did to its folder. For a run with no record of that, the outputs alone."""
+
+    def visible(name: str) -> bool:
+        return not (blind and blinding.is_staged(name, submission.skill))
+
+    record = submission.folder_record
+    changes = record.changes if record else {}
+    inputs = {fixture.path for fixture in case.fixtures}
     for name, path in submission.outputs.items():
-        if not (blind and blinding.is_staged(name, submission.skill)):
-            yield _file_block("file", name, path, model)
-    yield from (Block("file", labels={"name": name}, gap=why) for name, why in submission.left_out.items())
+        if visible(name):
+            yield from _changed_file(_file_block("file", name, path, model), changes.get(name), name in inputs)
+    for name, why in submission.left_out.items():
+        if visible(name) and name in changes and (link := changes[name].link):
+            yield Block("file", link, {"name": name, "form": "a symbolic link to this path"})
+        elif visible(name):
+            yield Block("file", labels={"name": name}, gap=why)
+    if not record:
+        return
+    if record.deleted:
+        yield Block("deleted_files", "\n".join(record.deleted))
+    for commit in record.commits:
+        places = {"repository": commit.repository, "refs": commit.refs}
+        text = "\n".join([commit.message, "", *filter(visible, commit.files)])
+        yield Block("commit", text, {key: value for key, value in places.items() if value})
+    for name, path in submission.outside.items():
+        yield _file_block("file_outside_folder", name, path, model)
+
+
+def _changed_file(whole: Block, change: Change | None, is_input: bool) -> Iterator[Block]:
+    """A small edit to a long input is shown as a diff alone, and any other edit as the file and its diff."""
+    if not change or change.kind != "edited":
+        yield whole
+        return
+    diff = (change.diff or "").replace("\r\n", "\n")
+    if not (is_input and diff and len(whole.text) > max(_SHORT_FILE_CHARS, 2 * len(diff))):
+        what = "its permissions only" if change.diff == "" else "edited"
+        yield replace(whole, labels=whole.labels | {"change": what})
+    if diff and len(diff) < max(_SHORT_FILE_CHARS, len(whole.text)):
+        yield Block("diff", diff, whole.labels | {"form": "a unified diff of the agent's edits to this file"})
 
 
 def _shown(event: Event) -> tuple[str, str] | None:

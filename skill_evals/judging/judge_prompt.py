@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skill_evals.checks.wording import listed
-from skill_evals.judging.judge_input import Block
+from skill_evals.judging.judge_input import RESULT_KINDS, Block
 from skill_evals.llm.base import Media
 from skill_evals_runner.data import digest
 
@@ -18,7 +18,7 @@ _NOTICE_CHARS = 400
 _TAG_CHARS = 60
 _GAP_CHARS = 150
 _USEFUL_CHARS = 1000
-_RANKS = {"request": 0, "answer": 0, "expected": 0, "file": 1, "input": 3}
+_RANKS = {"request": 0, "answer": 0, "expected": 0, **dict.fromkeys(RESULT_KINDS, 1), "input": 3}
 """Who gets room first. The agent's steps come after its files."""
 _STEPS_RANK = 2
 _NOISE = re.compile(r"""[\s*_`~#>|\\•"'“”‘’„«»‐‑–—-]+""")

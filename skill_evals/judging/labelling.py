@@ -70,6 +70,11 @@ class GradedAssertion:
         for name, path in folder.outputs().items():
             if not (blind and blinding.is_staged(name, skill)):
                 parts.append(f"File {name}:\n{_text(name, path) or self._copy(name, path)}")
+        if record := folder.folder_record():
+            parts += [f"Deleted: {', '.join(record.deleted)}"] * bool(record.deleted)
+            parts += [f"Commit:\n{commit.message}" for commit in record.commits]
+            for name, path in folder.outside(record).items():
+                parts.append(f"File {name}:\n{_text(name, path) or self._copy(path.name, path)}")
         given = [f"Expected output:\n{case.expected_output}"] if case.expected_output else []
         for file in case.fixtures[:SHOWN_INPUTS]:
             text = (_text(file.path, file.source) or f"[open {file.source}]") if file.source else file.content

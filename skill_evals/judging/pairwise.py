@@ -8,7 +8,7 @@ from anyio import to_thread
 from skill_evals.checks.base import CannotGrade
 from skill_evals.checks.judged import Reply
 from skill_evals.judging.judge import Judge
-from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
+from skill_evals.judging.judge_input import RESULT_KINDS, Block, case_blocks, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, render
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
@@ -72,7 +72,7 @@ async def prefer(
 
 def _result(case: Case, run: RunFolder, skill: Skill, model: Model) -> list[Block]:
     blocks = run_blocks(case, StoredSubmission(run, run.record(), skill), model, blind=True)
-    return [block for block in blocks if block.kind in ("answer", "file")]
+    return [block for block in blocks if block.kind in ("answer", "file_outside_folder", *RESULT_KINDS)]
 
 
 def _judge_input(case: Case, sides: tuple[list[Block], list[Block]], skill: Skill, model: Model) -> JudgeInput:

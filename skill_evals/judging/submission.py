@@ -1,24 +1,28 @@
 """A stored run as an assertion sees it: the whole of it, or one turn."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from skill_evals.checks.base import CannotGrade, CheckFailed
-from skill_evals.checks.wording import listed
+from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
+from skill_evals.checks.wording import brief, listed
 from skill_evals.errors import InputError
 from skill_evals.judging import documents
+from skill_evals.judging.paths import matching_outputs, relative
+from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
 from skill_evals.records import RunRecord
 from skill_evals.store import files
-from skill_evals.store.runs import ANSWER, TRANSCRIPT, RunFolder
+from skill_evals.store.folder import FolderRecord
+from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
-from skill_evals_runner.job import RUN_DIR
 
 T = TypeVar("T")
+_NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."
+_WIDEN = 'Add "scope": "folder" to read such files too.'
 
 
 class StoredSubmission:
@@ -28,6 +32,11 @@ class StoredSubmission:
         self.run, self.record, self.skill, self.skill_path = run, record, skill, skill.path
         reasons = record.left_out if record else {}
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
+        self.notes: list[str] = []
+        """What the user should know of how the checks read this run."""
+        self._check: Check | None = None
+        self._remarks: dict[str, None] = {}
+        self._skipped: list[str] = []
 
     @cached_property
     def outputs(self) -> dict[str, Path]:
@@ -71,13 +80,74 @@ class StoredSubmission:
             raise CheckFailed(f"The agent gave no answer in turn {turn}.")
         return answers[-1]
 
+    @cached_property
+    def folder_record(self) -> FolderRecord | None:
+        """None for a run that an earlier release, or another tool, stored."""
+        self._require_whole(FOLDER)
+        with ungraded_if_damaged():
+            return self.run.folder_record()
+
+    @cached_property
+    def folder(self) -> StoredFolder:
+        if not self.folder_record:
+            raise CannotGrade(_NO_FOLDER)
+        return StoredFolder(self.run, self.folder_record, self.outputs)
+
+    @cached_property
+    def outside(self) -> dict[str, Path]:
+        self._require_whole(f"{OUTSIDE}/")
+        with ungraded_if_damaged():
+            return self.run.outside(self.folder_record) if self.folder_record else {}
+
+    def begin(self, check: Check) -> None:
+        """Checks are graded one at a time. The files that this one reads are those of its `scope`."""
+        self._check, self._remarks, self._skipped = check, {}, []
+
+    def explain(self, passed: bool, evidence: str) -> str:
+        """The evidence of the check that was begun, with what a reader must know of the files that it read."""
+        check = self._check
+        if self._skipped:
+            self._remarks[f"It skipped {listed(self._skipped)}, which the agent left untouched. {_WIDEN}"] = None
+            if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
+                self.notes.append(
+                    f"{brief(check.text)} passed without reading the untouched {listed(self._skipped, 3)}. {_WIDEN}"
+                )
+        return " ".join([evidence, *self._remarks])
+
     def files(self, pattern: str) -> dict[str, Path]:
-        if not (names := matching(pattern, list(self.outputs))):
-            if lost := matching(pattern, list(self.left_out)):
-                raise CannotGrade(f"{lost[0]} {self.left_out[lost[0]]}.")
-            made = listed(self.outputs) or "no files"
-            raise CheckFailed(f"No output file matches {pattern}. The agent made {made}.")
-        return {name: self.outputs[name] for name in names}
+        if self._reads_whole_folder:
+            if found := self.folder.files(pattern):
+                return found
+            raise CheckFailed(f"No file in the folder matches {pattern}.")
+        names, lost = matching_outputs(pattern, self.outputs), matching_outputs(pattern, self.left_out)
+        if self.folder_record:
+            with suppress(CannotGrade):  # The grade itself needs only the outputs.
+                self._skipped = self.folder.untouched(pattern, names)
+        if names:
+            if lost and names != [relative(pattern)]:
+                self._remarks[f"It skipped {lost[0]}, which {self.left_out[lost[0]]}."] = None
+            return {name: self.outputs[name] for name in names}
+        if lost:
+            raise CannotGrade(f"{lost[0]} {self.left_out[lost[0]]}.")
+        if not self._skipped and (saved := self._saved_outside(pattern)):
+            return saved
+        made = listed(self.outputs) or "no files"
+        if self.outside:
+            made += f" in its folder, and {listed(self.outside)} outside it"
+        raise CheckFailed(f"No output file matches {pattern}. The agent made {made}.")
+
+    @property
+    def _reads_whole_folder(self) -> bool:
+        return getattr(self._check, "scope", None) == "folder"
+
+    def _saved_outside(self, pattern: str) -> dict[str, Path]:
+        if names := matching_outputs(pattern, self.outside):
+            self.notes.append(f"{listed(names, 3)} was graded, though the agent saved it outside the run folder.")
+            return {name: self.outside[name] for name in names}
+        unkept = self.folder_record.outside_unkept if self.folder_record else {}
+        for name in matching_outputs(pattern, unkept):
+            raise CannotGrade(f"The agent saved {name} outside the run folder, and it was not stored ({unkept[name]}).")
+        return {}
 
     def texts(self, path: str | None, turn: int | None) -> dict[str, str]:
         return self._read(path, turn, documents.text)
@@ -105,7 +175,8 @@ class StoredSubmission:
         )
 
     def copy_to(self, folder: Path, turn: int | None) -> tuple[Path, Path]:
-        self._require_whole()
+        for part in ("outputs/", TRANSCRIPT):
+            self._require_whole(part)
         copy = RunFolder(folder)
         shutil.copytree(self.run.path, folder, symlinks=True, dirs_exist_ok=True)
         if turn is not None:
@@ -114,47 +185,30 @@ class StoredSubmission:
             files.write(copy.transcript_path, "".join(lines))
         return copy.outputs_path, copy.transcript_path
 
-    def _require_whole(self, part: str = "") -> None:
+    def _require_whole(self, part: str) -> None:
         if damage := self.run.damage(part):
             raise CannotGrade(f"The stored run is damaged: {damage}.")
 
     def _read(self, path: str | None, turn: int | None, reader: Callable[[str, bytes], T]) -> dict[str, T | str]:
         # Users see the answer stored under this name. A file that the agent itself named so comes first.
-        names_answer = path in (ANSWER, f"outputs/{ANSWER}")
-        if path is None or (names_answer and not matching(path, [*self.outputs, *self.left_out])):
+        names_answer = path in (ANSWER, f"outputs/{ANSWER}") and not self._reads_whole_folder
+        if path is None or (names_answer and not matching_outputs(path, [*self.outputs, *self.left_out])):
             return {"the answer" if turn is None else f"the answer of turn {turn}": self.answer(turn)}
         contents: dict[str, T | str] = {}
-        for name, file in self.files(path).items():
+        binary: list[str] = []
+        found = self.files(path)
+        for name, file in found.items():
             try:
                 contents[name] = reader(name, documents.load(file))
             except documents.Corrupt as error:
                 raise CheckFailed(f"{name} {error}.") from error
             except documents.Unreadable as error:
-                raise CannotGrade(f"{name} {error}.") from error
+                # A glob over a whole project meets its icons too, which hold no text to check.
+                if not (
+                    self._reads_whole_folder and isinstance(error, documents.NotText) and len(binary) + 1 < len(found)
+                ):
+                    raise CannotGrade(f"{name} {error}.") from error
+                binary.append(name)
+        if binary:
+            self._remarks[f"It skipped the binary {listed(binary)}."] = None
         return contents
-
-
-def matching(pattern: str, names: list[str]) -> list[str]:
-    """The names that a path or glob means. A folder means the files in it, and a bare name may be at any depth."""
-    pattern = pattern.replace("\\", "/").removeprefix(f"{RUN_DIR}/").removeprefix("./").rstrip("/")
-    if pattern in names:
-        return [pattern]
-    parts = pattern.split("/")
-    anchored = parts if len(parts) > 1 else ["**", *parts]
-    matches = [name for name in names if _fits(anchored, name.split("/"))]
-    if not matches and len(parts) > 1 and parts[0] == "outputs":
-        # Suites often name a file by where it is stored, not by where the agent put it.
-        return matching("/".join(parts[1:]), names)
-    return matches
-
-
-def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    reached = {0}
-    for part in pattern:
-        if part == "**":
-            reached = set(range(min(reached), len(path) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(path) and (path[at] == part or fnmatchcase(path[at], part))}
-        if not reached:
-            return False
-    return True

@@ -89,6 +89,10 @@ class Blobs:
             raise InputError(f"{path}: cannot be read: {error.strerror}") from error
         raise InputError(f"{path}: its content is not what was stored")
 
+    def checked_path(self, key: str) -> Path:
+        self.get(key)
+        return self.path / key
+
     def listing(self, record: FolderRecord) -> Listing:
         return Listing.model_validate_json(self.get(record.listing))
 

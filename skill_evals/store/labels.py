@@ -42,7 +42,11 @@ def sample_of(case: Case, input_hash: str, run: RunFolder) -> str:
     outputs = (part for name, path in run.outputs().items() for part in (name, path.read_bytes()))
     seen = {"type", "name", "text", "input", "output", "is_error", "denied"}
     events = (event.model_dump_json(include=seen) for event in run.events() if event.type != "usage")
-    return digest(input_hash, case.expected_output or "", run.answer(), *outputs, *events)
+    rest: list[str | bytes] = []
+    if record := run.folder_record():
+        rest += [*record.deleted, *(commit.model_dump_json() for commit in record.commits)]
+        rest += [part for name, path in run.outside(record).items() for part in (name, path.read_bytes())]
+    return digest(input_hash, case.expected_output or "", run.answer(), *outputs, *events, *rest)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 
 from skill_evals.checks import REGISTRY, Check, Sentence
-from skill_evals.checks.base import FROM_SUITE, Unsupported
+from skill_evals.checks.base import FROM_SUITE, SCOPES, Unsupported
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.entries import Entry, ProblemLog, as_list, as_text, brief, nearest, normal, quoted
@@ -87,6 +87,9 @@ def _as_object(raw: Any) -> dict[str, Any]:
 
 
 def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int | None) -> Check:
+    if raw.get("scope") not in (*SCOPES, None):  # Other tools have keys of this name too.
+        log.warn(f"`scope` is {brief(raw['scope'])}, not `changed` or `folder`, so it is ignored")
+        raw = {key: value for key, value in raw.items() if key != "scope"}
     entry = Entry(raw, KEYS, log)
     written_type = normal(entry.text("type") or "")
     kind, text = _TYPES.get(written_type), _sentence(entry)
@@ -161,6 +164,8 @@ def _operands(fields: dict[str, Any], entry: Entry, context: CaseContext) -> dic
         free = [key for key in wanted if key not in (*_COMMON, *fields)]
         if target := next((key for key in free if wanted[key].is_required() or key in KEYS["value"]), None):
             fields[target] = fields.pop("value")
+    if "path" not in fields and "scope" in wanted and fields.pop("scope", None):
+        entry.log.warn("`scope` means nothing without a `path`, and is ignored")
     for key in sorted(fields.keys() - wanted.keys()):
         entry.log.warn(f"`{key}` means nothing to a `{fields['type']}` check, and is ignored")
     return {

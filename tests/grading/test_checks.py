@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skill_evals.checks import json_data, patterns
 from skill_evals.judging import needs_judge
-from skill_evals.judging.submission import matching
+from skill_evals.judging.paths import matching_outputs as matching
 from skill_evals.records import Tokens
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, Usage, UserMessage
 

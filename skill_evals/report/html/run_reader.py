@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from skill_evals.analysis import wording
 from skill_evals.errors import InputError
-from skill_evals.report.html.previews import ByteBudget, Preview, preview
+from skill_evals.report.html.previews import TEXT_BYTES, ByteBudget, Preview, preview
 from skill_evals.report.html.text import TextRenderer
-from skill_evals.store.runs import ANSWER, RunFolder
+from skill_evals.store.folder import Change
+from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.job import Commit
 
 _FILES = 100
 _STEPS = 400
@@ -20,12 +21,25 @@ _TRANSCRIPT_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
+class ChangedFile:
+    """One file that the agent added, edited or deleted."""
+
+    name: str
+    change: str
+    """In a word or two. Empty for a run that was stored without a record of its folder."""
+    preview: Preview | None = None
+    diff: str | None = None
+
+
+@dataclass(frozen=True)
 class Outputs:
-    """A run's answer and files, and how many more files are not listed."""
+    """A run's answer, files and commits, and how many more files are not listed."""
 
     answer: Preview | None
-    files: list[Preview]
+    files: list[ChangedFile]
     unlisted: int
+    commits: tuple[Commit, ...] = ()
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +76,32 @@ class RunReader:
             return Outputs(None, [], 0)
         answer = folder.outputs_path / ANSWER
         shown = self._preview(ANSWER, answer) if answer.is_file() and self._inside(answer) else None
-        files = folder.outputs()
-        previews = [self._preview(name, path) for name, path in islice(files.items(), _FILES)]
-        return Outputs(shown, previews, len(files) - len(previews))
+        stored = folder.outputs()
+        try:
+            record = folder.folder_record() if self._inside(folder.path / FOLDER) else None
+            outside = {n: p for n, p in folder.outside(record).items() if self._inside(p)} if record else {}
+            problem = None
+        except InputError:
+            record, outside, problem = None, {}, "The record of its edits, deletions and commits is damaged."
+        changes = record.changes if record else {}
+        names = [*sorted({*stored, *changes}), *outside]
+        # Diffs and commits are short and say most, so they take their share of the page first.
+        diffs = {name: self._diff(changes[name].diff) for name in names[:_FILES] if name in changes}
+        commits = tuple(c for c in (record.commits if record else ()) if self._fits(len(c.model_dump_json())))
+        files = []
+        for name in names[:_FILES]:
+            path = stored.get(name) or outside.get(name)
+            what = "saved outside the folder" if name in outside else _in_words(changes.get(name), stored=bool(path))
+            files.append(ChangedFile(name, what, self._preview(name, path) if path else None, diffs.get(name)))
+        if record and len(commits) < len(record.commits):
+            problem = f"{wording.count(len(record.commits) - len(commits), 'more commit')} did not fit here."
+        return Outputs(shown, files, len(names) - len(files), commits, problem)
+
+    def _diff(self, diff: str | None) -> str | None:
+        return diff if diff and self._fits(len(diff)) else None
+
+    def _fits(self, size: int) -> bool:
+        return size <= min(TEXT_BYTES, self.budget.left) and self.budget.take(size) == size
 
     def transcript(self, folder: RunFolder) -> Transcript:
         events, written = folder.transcript_path, folder.written_transcript_path
@@ -94,6 +131,16 @@ class RunReader:
 
     def _inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.root)
+
+
+def _in_words(change: Change | None, stored: bool) -> str:
+    if change is None:
+        return ""
+    if change.link:
+        return f"link to {wording.clip(change.link)}"
+    if change.kind == "edited" and change.diff == "":
+        return "permissions changed"
+    return change.kind if stored or change.kind == "deleted" else f"{change.kind}, not stored"
 
 
 def _step(event: Event) -> Step | None:
