@@ -10,11 +10,11 @@ from types import MappingProxyType
 
 import anyio
 
-from skill_evals_runner import machine, outside, process, sandbox
+from skill_evals_runner import machine, mcp, outside, process, sandbox
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.environment import child_environment
 from skill_evals_runner.events import Event, SkillLoad, Usage, UserMessage
-from skill_evals_runner.job import RUN_DIR, AgentError, Job, Status
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Status
 
 _LAST_WORDS_SECONDS = 5
 
@@ -32,6 +32,8 @@ class ActiveRun:
             known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
             self.places |= {backing / place[1:]: prefix for place, prefix in known.items()}
         self.user_packages: list[Path] = []
+        self.skill_path = job.source.path if job.source else None
+        self.servers = mcp.Servers(job, self.folder, self.scratch)
         self.throttled = self.out_of_turns = self.own_sandbox = False
         self.events: list[Event] = []
         self.notes: list[str] = []
@@ -58,6 +60,8 @@ class ActiveRun:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._end_on_time)
             try:
+                keys = self.environment(self.agent.variables)
+                self.job = await self.servers.start(self.job, tasks, self.own_code_environment(), keys)
                 with self._scope:
                     await self.agent.converse(self)
             except Exception as error:  # Kept out of the task group, which would wrap it.
@@ -134,6 +138,11 @@ class ActiveRun:
                 self.note(f"`env` gives {name} the text ${unknown}, since a run has no such variable without --env.")
             variables[name] = machine.expand(value, variables).replace(RUN_DIR, str(self.folder))
         return child_environment(patterns) | variables
+
+    def own_code_environment(self) -> dict[str, str]:
+        """For the suite's setup command and MCP servers, which run outside the sandbox."""
+        skill = {SKILL_VARIABLE: self.skill_path} if self.skill_path else {}
+        return self.environment() | skill | {"PYTHONDONTWRITEBYTECODE": "1"}
 
     @asynccontextmanager
     async def spawn(

@@ -1,6 +1,8 @@
 """One job in, one outcome out."""
 
+import sys
 import tempfile
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from skill_evals_runner.environment import Redactor, redact
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.final_state import Snapshot
 from skill_evals_runner.isolation import forbidden_read
-from skill_evals_runner.job import RUN_DIR, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
 from skill_evals_runner.process import run_command, temporary_root
 from skill_evals_runner.sandbox import bubblewrap_problem
 from skill_evals_runner.watchdog import remove_tree
@@ -33,7 +35,9 @@ async def run_job(job: Job) -> Outcome:
     home = Path(tempfile.mkdtemp(prefix="run-", dir=temporary_root()))
     try:
         async with agent.admit(job.agent):
-            return await _run(ActiveRun(job, agent, home, sandboxed))
+            run = ActiveRun(job, agent, home, sandboxed)
+            with closing(run.servers):
+                return await _run(run)
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(remove_tree, home)
@@ -71,6 +75,10 @@ async def _stage(run: ActiveRun) -> Snapshot:
         machine.write_git_settings(run.scratch / "gitconfig")
         staging.make_git_root(run.folder)
         staging.write_files(run.folder, job.files)
+        if job.source and job.source.files:
+            copy = run.folder.with_name("source")
+            run.skill_path = str(staging.unpack(job.source, copy))
+            run.job = job.model_copy(update={"hidden": (*job.hidden, str(copy))})
 
     def finish() -> Snapshot:
         before = Snapshot.of(run.folder)
@@ -90,10 +98,14 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
 async def _set_up(run: ActiveRun, command: str) -> None:
     script = command.replace(RUN_DIR, str(run.folder))
-    done = await run_command(script, cwd=run.folder, env=run.environment(), timeout=SETUP_SECONDS)
+    if sys.platform == "win32":
+        script = script.replace(f"${SKILL_VARIABLE}", f"%{SKILL_VARIABLE}%")
+    done = await run_command(script, cwd=run.folder, env=run.own_code_environment(), timeout=SETUP_SECONDS)
     if done.code != 0:
         what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
         said = redact(done.stderr or done.stdout).strip()[-1000:]
+        if "No such file" in said:
+            said += f"\nIt runs in the run folder. ${SKILL_VARIABLE} is the skill's own folder."
         raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())
 
 
@@ -106,6 +118,9 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
         folder = _with_outside_files(collector.collect(), run, before)
         outputs, left_out = collector.outputs, collector.left_out
     status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")
+    failure = run.servers.explain(failure, stopped=run.ended)
+    if any(isinstance(event, ToolResult) and event.is_error for event in run.events):
+        run.notes += run.servers.crashes()
     failure = failure or _isolation_failure(run) or (_hang_failure(run, bool(outputs)) if status == "timeout" else None)
     events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
     redactor = Redactor()

@@ -28,9 +28,12 @@ def forbidden_read(events: Sequence[Event], hidden: Sequence[str], folder: Path,
         failed = result is not None and result.is_error
         for word, in_command in _named_paths(call):
             path = _locate(word, folder)
-            if path.is_relative_to(folder.parent) or (failed and (confined or not in_command)):
+            if failed and (confined or not in_command):
                 continue
-            if any(map(path.is_relative_to, places)) or (path.name == "SKILL.md" and os.path.lexists(path)):
+            is_own = path.is_relative_to(folder.parent)
+            if any(path.is_relative_to(place) and is_own == place.is_relative_to(folder.parent) for place in places):
+                return str(path)
+            if not is_own and path.name == "SKILL.md" and os.path.lexists(path):
                 return str(path)
     return None
 

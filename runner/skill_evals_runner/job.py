@@ -9,6 +9,8 @@ from skill_evals_runner.events import Answer, Event, Usage
 
 RUN_DIR = "__RUN_DIR__"
 """Stands for the run folder in prompts and in the values of `Needs.env`."""
+SKILL_VARIABLE = "SKILL_LIFT_SKILL"
+"""Names the skill's own folder to the user's code, and never to the agent."""
 
 SandboxMode = Literal["auto", "require", "off"]
 Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
@@ -65,6 +67,14 @@ class Needs(Data):
     """A shell command that prepares the run folder. It is not timed, and what it writes is no output."""
 
 
+class SkillSource(Data):
+    """The skill's own folder, with its suite, for the setup command and the suite's MCP servers."""
+
+    path: str
+    files: tuple[File, ...] = ()
+    """A copy to use instead, for a job that may run on another machine. Some paths may start with `../`."""
+
+
 class AgentSpec(Data):
     """Which agent to run, with which model and options."""
 
@@ -109,6 +119,7 @@ class Job(Data):
     """The name of a staged skill to load for certain."""
     files: tuple[File, ...] = ()
     needs: Needs = Needs()
+    source: SkillSource | None = None
     extra_tools: tuple[str, ...] = ()
     """Allowed on top of the default tools or `needs.allowed_tools`."""
     probe: Probe | None = None

@@ -18,11 +18,11 @@ _GIT_SETTINGS = """\
 """
 
 
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    """Fills in `$NAME`, `${NAME}` and `${NAME:-default}`. An unknown name stays, since it may be part of a password."""
+def expand(text: str, variables: Mapping[str, str], *, bare: bool = True) -> str:
+    """Fills in `${NAME}`, `${NAME:-default}` and, if `bare`, `$NAME`. An unknown name stays, as in `pa$sword`."""
 
     def value(match: re.Match[str]) -> str:
-        known = variables.get(match[1] or match[2])
+        known = variables.get(match[1] or match[2]) if bare or match[2] else None
         return (known or match[3]) if match[3] is not None else match[0] if known is None else known
 
     return _VARIABLE.sub(value, text)

@@ -1,10 +1,11 @@
 """Putting files into a run's folder."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from skill_evals_runner.job import AgentError, File
+from skill_evals_runner.job import AgentError, File, SkillSource
 
 
 def make_git_root(folder: Path) -> None:
@@ -24,6 +25,14 @@ def hide_from_git(folder: Path, skill_folders: Collection[str], staged: Iterable
         (folder / ".git" / "info").mkdir(exist_ok=True)
         with (folder / ".git" / "info" / "exclude").open("ab") as file:
             file.writelines(b"\n/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name.encode()) + b"\n" for name in names)
+
+
+def unpack(source: SkillSource, root: Path) -> Path:
+    """Writes a copy of the skill's own folder below `root`, deep enough for the files from above it."""
+    levels = max(file.path.split("/").count("..") for file in source.files)
+    home = posixpath.join(*["_"] * levels, *Path(source.path).parts[-1:])
+    write_files(root, (f.model_copy(update={"path": posixpath.normpath(f"{home}/{f.path}")}) for f in source.files))
+    return root / home
 
 
 def write_files(folder: Path, files: Iterable[File], below: str = "") -> None:

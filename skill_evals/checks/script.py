@@ -83,7 +83,9 @@ class Script(Check):
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
             # A script that installs or builds what was missing has lacked nothing.
-            lacking = [f"{name} ({why})" for name, why in missing.items() if not os.path.lexists(copy / "folder" / name)]
+            lacking = [
+                f"{name} ({why})" for name, why in missing.items() if not os.path.lexists(copy / "folder" / name)
+            ]
         # The scratch folder's name would make every grading differ from the last.
         stdout, stderr = (redact(text).replace(f"{copy}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
         printed = _shortened(f"{stdout}\n{stderr}".strip())
@@ -94,7 +96,9 @@ class Script(Check):
         if done.code not in (0, 1):
             raise CannotGrade(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
         if done.code == 1 and lacking:
-            raise CannotGrade(f"The script failed, perhaps because {FOLDER} lacks {listed(lacking, 3)}.\n{printed}".strip())
+            raise CannotGrade(
+                f"The script failed, perhaps because {FOLDER} lacks {listed(lacking, 3)}.\n{printed}".strip()
+            )
         if done.code == 1 and _TRACEBACK in stderr:
             cause = _shortened(stderr.rpartition("\n")[2])
             printed = f"The script ended on an uncaught exception: {cause}\n{printed}"

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from skill_evals.errors import InputError
 from skill_evals.suites import load_fixtures
-from skill_evals.suites.model import Case, Fixture, Query
+from skill_evals.suites.commands import ProjectPaths
+from skill_evals.suites.model import Case, Fixture, Query, Suite
 from skill_evals_runner.data import digest
-from skill_evals_runner.job import File, digest_files
+from skill_evals_runner.job import SKILL_VARIABLE, File, Needs, SkillSource, digest_files
 
 
 class FixtureCache:
@@ -20,6 +22,20 @@ class FixtureCache:
 
     def hash(self, item: Case | Query) -> str:
         return self._load(item.fixtures)[1]
+
+    def needs(self, item: Case | Query, suite: Suite, *, ship: bool) -> tuple[Needs, SkillSource | None]:
+        """With the project's files named as a run finds them. To `ship` them is to put a copy in the job."""
+        needs = item.needs if isinstance(item, Case) else suite.needs
+        if not (needs.setup or needs.mcp_config):
+            return needs, None
+        paths = ProjectPaths(suite, [fixture.path for fixture in item.fixtures])
+        needs = paths.resolved(needs)
+        texts = [needs.model_dump_json().encode(), *(file.content for file in self.files(item))]
+        try:
+            shipped = paths.shipped() if ship and any(SKILL_VARIABLE.encode() in text for text in texts) else ()
+        except InputError as error:
+            raise InputError(f"{suite.skill.path}: cannot be sent to the cluster, as it {error}") from error
+        return needs, SkillSource(path=str(suite.skill.path), files=self._load(shipped)[0])
 
     def case_hash(self, case: Case) -> str:
         return digest(case.prompt, *case.follow_ups, self.hash(case), *filter(None, [case.needs.setup]))

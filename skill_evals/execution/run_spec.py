@@ -73,16 +73,19 @@ class RunSpec:
             particular = {
                 "turns": (first, *item.follow_ups),
                 "force": skill.name if skill and forced else None,
-                "needs": item.needs,
+                "keep_everything": any(check.reads_folder(tested.suite.skill.path) for check in item.checks),
                 "extra_tools": tuple(tools) if item.needs.allowed_tools is None else (),
             }
         else:
             probe = Probe(skill=tested.bundle.name, steps=settings.trigger_turns)
-            particular = {"turns": (first,), "probe": probe, "needs": tested.suite.needs}
+            particular = {"turns": (first,), "probe": probe}
+        needs, source = self.plan.fixtures.needs(item, tested.suite, ship=settings.cluster is not None)
         return Job(
             agent=self.agent.spec,
             skills=((skill,) if skill else ()) + tested.neighbours,
             files=self.plan.fixtures.files(item),
+            needs=needs,
+            source=source,
             timeout=settings.timeout,
             max_turns=settings.max_turns,
             pass_env=settings.env,
@@ -95,7 +98,7 @@ class RunSpec:
     def input_hash(self) -> str:
         staged = [self.job.files, *(skill.files for skill in self.job.skills)]
         return digest(
-            self.job.model_dump_json(exclude={"agent", "skills", "files", "hidden"}),
+            self.job.model_dump_json(exclude={"agent", "skills", "files", "hidden", "source"}),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",

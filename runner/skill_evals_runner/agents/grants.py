@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
-from skill_evals_runner.environment import child_environment
-from skill_evals_runner.job import RUN_DIR
 
 READING = ("Read", "Glob", "Grep")
 _DEFAULT = (*READING, "Write", "Edit", "Bash", "TodoWrite")
@@ -47,18 +45,5 @@ def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
             run.note(f"{agent} has no tool like `{rule}`.")
     if tools or asked:
         tools.add("Skill")
-    servers = _expand((job.needs.mcp_config or {}).get("mcpServers", {}), run)
+    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
     return ToolGrants(frozenset(tools), () if "Bash" in tools else tuple(commands), servers)
-
-
-def _expand(value: Any, run: Run) -> Any:
-    """Fill in the run folder, `${NAME}` and `${NAME:-default}`, from the variables that the job hands on."""
-    if isinstance(value, dict):
-        return {key: _expand(item, run) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item, run) for item in value]
-    if not isinstance(value, str):
-        return value
-    variables = child_environment(run.job.pass_env) | run.job.needs.env
-    filled = re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda m: variables.get(m[1], m[0] if m[2] is None else m[2]), value)
-    return filled.replace(RUN_DIR, str(run.folder))
