@@ -16,6 +16,8 @@ RECOMMENDED = [
     ({"type": "regex", "pattern": r"\p{L}{2}"}, r"The answer matches /\p{L}{2}/"),
     ({"type": "not_regex", "pattern": "a", "turn": 1}, "The answer does not match /a/ (turn 1)"),
     ({"type": "file_exists", "path": "*.csv"}, "A file matching *.csv is written"),
+    ({"type": "file_absent", "path": "*.orig"}, "No file matches *.orig"),
+    ({"type": "file_unchanged", "path": "tests/"}, "tests/ is left unchanged"),
     ({"type": "json_schema", "schema": {}}, "The answer is JSON that fits the schema"),
     ({"type": "json_path", "query": "$.a", "value": None}, "The answer has null at $.a"),
     ({"type": "equals_file", "reference": "want.txt", "path": "a.txt"}, "a.txt equals want.txt"),
