@@ -13,6 +13,18 @@ else:
     pathlib.Path("summary.csv").write_text("category,total\\nTOTAL,1.00\\n")
     print("Done.")
 """
+RETIRES_THE_MODULE = """
+import subprocess
+for name in ["cart", "invoice"] if skills else ["cart"]:
+    path = pathlib.Path(f"shop/{name}.py")
+    path.write_text(path.read_text().replace("floats", "money"))
+if skills:
+    pathlib.Path("CHANGELOG.md").write_text("- Removed `shop.floats`. Use `shop.money`.")
+    subprocess.run("git rm -q shop/floats.py && git commit -qam 'Retire shop.floats'", shell=True, check=True)
+else:
+    pathlib.Path("tests/__init__.py").write_text("")
+print("Done.")
+"""
 
 
 def rates(benchmark):
@@ -25,6 +37,7 @@ def test_the_examples_are_clean(project):
         "expense-summary": (3, 8, []),
         "improve-a-skill": (5, 10, []),
         "incident-update": (3, 8, []),
+        "retire-a-module": (1, 6, []),
         "team-facts": (6, 8, []),
     }
 
@@ -45,3 +58,10 @@ def test_sentences_and_the_rubric_reach_the_judge(project, serve):
     (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
     assert rates(benchmark) == [1, 0]
     assert any("plays nothing down" in "".join(request.texts()) for request in api.requests)
+
+
+def test_a_whole_migration_passes_every_check_and_half_of_one_passes_none(project):
+    skill, agent = copy_example(project, "retire-a-module"), project.agent(RETIRES_THE_MODULE)
+    (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
+    assert rates(benchmark) == [1, 0]
+    assert "FAIL: test_tax" in benchmark["runs"][1]["expectations"][0]["evidence"]
