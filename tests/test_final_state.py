@@ -63,10 +63,10 @@ def grades(project, field="passed", iteration=1, arm="with_skill"):
 
 @pytest.mark.parametrize("options", [(), pytest.param(("--cluster", "local"), marks=pytest.mark.cluster)])
 def test_checks_read_the_whole_folder_in_both_arms(project, options):
-    done = migrate(project, CHECKS, *options)
+    migrate(project, CHECKS, *options)
     assert grades(project) == grades(project, arm="without_skill") == GRADES
     assert "It skipped src/b.py, which the agent left untouched" in grades(project, "evidence")[0]
-    assert "passed without reading the untouched src/b.py" in " ".join(done.text.split())
+    assert "passed without reading the untouched src/b.py" in project.read(project.iteration() / "benchmark.md")
     stored = [path for path in project.iteration().rglob("*") if path.is_file()]
     assert sum(path.read_bytes() == FILES[1]["content"].encode() for path in stored) == 1
 
@@ -120,9 +120,9 @@ def test_the_judge_and_the_page_see_edits_deletions_and_commits(project, serve):
 def test_a_result_saved_outside_the_folder_is_graded_and_named(project):
     project.skill(cases=[case(1, {"type": "contains", "path": "plan.md", "value": "six"})])
     agent = project.agent("(pathlib.Path.home() / 'plan.md').write_text('six'); print('Saved.')")
-    done = project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--sandbox", "require")
+    project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--sandbox", "require")
     assert grades(project) == [True] and not (project.home / "plan.md").exists()
-    assert "~/plan.md was graded, though the agent saved it outside" in " ".join(done.text.split())
+    assert "plan.md was graded, though the agent saved it outside" in project.read(project.iteration() / "benchmark.md")
 
 
 def test_without_a_sandbox_a_result_saved_outside_is_named_and_ungraded(project):

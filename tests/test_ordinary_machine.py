@@ -12,10 +12,8 @@ from tests.runner.jobs import SANDBOXES, needs_bubblewrap, play
 from tests.support.project import ROOT, case
 from tests.support.scripted_api import Reply, script, tool_use
 
-SHELL = "import subprocess; print(subprocess.getoutput(prompt.splitlines()[0]))"
+SHELL = "import subprocess; print(subprocess.getoutput(prompt.strip().splitlines()[-1]))"
 SERVER = (ROOT / "tests/support/mcp_server.py").read_text(encoding="utf-8")
-# A stand-in for an agent's MCP client would test nothing, so the servers are tested with the real Claude Code.
-with_claude = pytest.mark.claude_code
 
 
 def answers(project, command, *options, env=None, **suite):
@@ -78,20 +76,20 @@ def ask_the_pantry(project, serve, source, *options, code=0):
     return api, project.cli("run", "skills", "--runs", 1, "--no-baseline", *options, code=code)
 
 
-@with_claude
+@pytest.mark.claude_code
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_an_mcp_server_of_the_suite_starts_by_its_relative_path(project, serve, sandbox):
     api, _ = ask_the_pantry(project, serve, SERVER, "--sandbox", sandbox)
     assert "7 tins" in str(api.requests[-1].body["messages"])
 
 
-@with_claude
+@pytest.mark.claude_code
 def test_a_server_of_the_suite_that_fails_gives_its_cause(project, serve):
     _, done = ask_the_pantry(project, serve, "import no_such_package", code=None)
     assert done.code in (2, 3) and "No module named 'no_such_package'" in " ".join(done.text.split())
 
 
-@with_claude
+@pytest.mark.claude_code
 def test_a_server_that_is_not_installed_is_named(project, serve):
     project.use_claude(serve())
     outcome = play(project, "claude", needs=Needs(mcp_config={"mcpServers": {"shop": {"command": "no-such-server"}}}))

@@ -21,6 +21,7 @@ from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, Failure, Job
 _LAUNCHER = ("-I", "-S", mcp_launcher.__file__)
 _SKILL = re.compile(rf"\${SKILL_VARIABLE}\b")
 _MARK = re.compile(r"\0(answered|exited (-?\d+))\n")
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\):\n(?:  (File ".*)\n|  .*\n)+(.*)')
 _LOG_BYTES = 2**20
 _BROKEN = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
 
@@ -103,7 +104,9 @@ class Servers:
         text = log.read(_LOG_BYTES).decode("utf-8", "replace")
         marks = _MARK.findall(text)
         codes = [int(code) for _, code in marks if code]
-        return len(codes) < len(marks), codes[-1] if codes else None, _MARK.sub("", text).strip()[-1000:]
+        # A progress line has room only for the start of this, so the exception goes ahead of its place.
+        said = _TRACEBACK.sub(r"\2 (\1)", _MARK.sub("", text))
+        return len(codes) < len(marks), codes[-1] if codes else None, said.strip()[-1000:]
 
     def _filled(self, value: Any, variables: Mapping[str, str]) -> Any:
         """With the run folder, `${NAME}` and `${NAME:-default}` filled in, as Claude Code would."""

@@ -104,9 +104,10 @@ def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
             enclosing.pop()
         mount, (_, around_shows, around_is_kept) = mounts[path], enclosing[-1]
         shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
-        if mount[0] != "--bind" and shows == around_shows:
-            continue
         is_kept = mount[0] == "--tmpfs" and path in kept
+        # A home directory below /home is already empty, but it must also exist.
+        if mount[0] != "--bind" and shows == around_shows and not is_kept:
+            continue
         enclosing.append((f"{path}/", shows, is_kept))
         if backing and (is_kept or around_is_kept):
             place = _cleared(backing, path, mount[1] if mount[0] == "--symlink" else None)

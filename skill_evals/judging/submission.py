@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
-from skill_evals.checks.wording import brief, listed
+from skill_evals.checks.wording import listed
 from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.judging.paths import matching_outputs, relative
@@ -110,7 +110,7 @@ class StoredSubmission:
             self._remarks[f"It skipped {listed(self._skipped)}, which the agent left untouched. {_WIDEN}"] = None
             if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
                 self.notes.append(
-                    f"{brief(check.text)} passed without reading the untouched {listed(self._skipped, 3)}. {_WIDEN}"
+                    f"“{check.text}” passed without reading the untouched {listed(self._skipped, 3)}. {_WIDEN}"
                 )
         return " ".join([evidence, *self._remarks])
 
