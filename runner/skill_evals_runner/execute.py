@@ -13,12 +13,13 @@ from skill_evals_runner import final_state, machine, outside, staging
 from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.environment import Redactor, redact
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.final_state import Snapshot
 from skill_evals_runner.isolation import forbidden_read
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
 from skill_evals_runner.process import run_command, temporary_root
+from skill_evals_runner.redacted_outcome import redacted
+from skill_evals_runner.redaction import conceal, redact
 from skill_evals_runner.sandbox import bubblewrap_problem
 from skill_evals_runner.watchdog import remove_tree
 
@@ -27,6 +28,7 @@ SETUP_SECONDS = 600
 
 async def run_job(job: Job) -> Outcome:
     """Run an agent once in a fresh folder. Raises only for cancellation and for an `OSError` such as a full disk."""
+    conceal(*job.needs.secrets)
     try:
         agent = load_agent(job.agent.name)
         sandboxed = _use_bubblewrap(job, agent)
@@ -123,21 +125,19 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
         run.notes += run.servers.crashes()
     failure = failure or _isolation_failure(run) or (_hang_failure(run, bool(outputs)) if status == "timeout" else None)
     events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
-    redactor = Redactor()
-    return Outcome.model_validate(
-        {
-            "status": "error" if failure else status,
-            "failure": failure and redactor.json(failure.model_dump()),
-            "events": [redactor.json(event.model_dump()) for event in events],
-            "outputs": [_redacted(file, redactor) for file in outputs],
-            "folder": folder and _redacted_folder(folder, redactor),
-            "seconds": round(run.seconds, 3),
-            "throttled": run.throttled or (failure is not None and failure.kind == "rate_limit"),
-            "sandbox": "bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
-            "left_out": redactor.json(dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES))),
-            "notes": redactor.json([*run.notes, *final_state.notes_on(left_out)]),
-        }
+    outcome = Outcome(
+        status="error" if failure else status,
+        failure=failure,
+        events=tuple(events),
+        outputs=tuple(outputs),
+        folder=folder,
+        seconds=round(run.seconds, 3),
+        throttled=run.throttled or (failure is not None and failure.kind == "rate_limit"),
+        sandbox="bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
+        left_out=dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES)),
+        notes=(*run.notes, *final_state.notes_on(left_out)),
     )
+    return redacted(outcome, [skill.name for skill in run.job.skills])
 
 
 def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:
@@ -145,16 +145,6 @@ def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -
     if not run.sandboxed:
         unkept |= outside.named_on_machine(run.events, run.folder, since=before.taken_at)
     return folder.model_copy(update={"outside": tuple(kept), "outside_unkept": unkept})
-
-
-def _redacted(file: File, redactor: Redactor) -> File:
-    return File(path=redactor.text(file.path), content=redactor.content(file.content), executable=file.executable)
-
-
-def _redacted_folder(folder: FinalFolder, redactor: Redactor) -> object:
-    groups = ("originals", "rest", "outside")
-    files = {group: [_redacted(file, redactor) for file in getattr(folder, group)] for group in groups}
-    return files | {key: redactor.json(value) for key, value in folder.model_dump(exclude=set(groups)).items()}
 
 
 def _isolation_failure(run: ActiveRun) -> Failure | None:

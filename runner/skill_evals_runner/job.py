@@ -6,6 +6,7 @@ from pydantic import Field
 
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Answer, Event, Usage
+from skill_evals_runner.redaction import secrets_in
 
 RUN_DIR = "__RUN_DIR__"
 """Stands for the run folder in prompts and in the values of `Needs.env`."""
@@ -65,6 +66,10 @@ class Needs(Data):
     env: dict[str, str] = Field(default_factory=dict)
     setup: str | None = None
     """A shell command that prepares the run folder. It is not timed, and what it writes is no output."""
+
+    @property
+    def secrets(self) -> set[str]:
+        return secrets_in([*self.env.items(), ("", self.mcp_config), ("", self.setup)])
 
 
 class SkillSource(Data):
@@ -181,6 +186,22 @@ class FinalFolder(Data):
     """Other such files, and why they are not kept."""
 
 
+class Redactions(Data):
+    """For each `[redacted]` in a run, in order, the fingerprint of what it stands for."""
+
+    salt: str
+    answer: tuple[str, ...] = ()
+    transcript: tuple[str, ...] = ()
+    names: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By the redacted name of a file, or other redacted text about the folder."""
+    contents: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By the redacted name of the file that holds them."""
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return set().union(self.answer, self.transcript, *self.names.values(), *self.contents.values())
+
+
 class Outcome(Data):
     """How a job ended, with its transcript and the files that the agent made."""
 
@@ -200,6 +221,7 @@ class Outcome(Data):
     sandbox: Literal["bubblewrap", "agent", "none"] = "none"
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
+    redactions: Redactions | None = None
 
     @property
     def answer(self) -> str:

@@ -16,6 +16,7 @@ from skill_evals.records import WITH_SKILL, Run
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.redaction import conceal
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class IterationGrader:
         """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
         if run.record.failure:
             return run
+        conceal(*case.needs.secrets)
         folder, model = self.iteration.folder_of(run), self.model if needs_judge(case) else None
         async with AsyncExitStack() as stack:
             if reservation or not model:  # A call that waits for budget must not hold a slot that would free some.

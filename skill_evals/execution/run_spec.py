@@ -17,6 +17,7 @@ from skill_evals_runner.data import digest
 from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult, Usage
 from skill_evals_runner.job import Bundle, Failure, Job, Outcome, Probe
+from skill_evals_runner.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def _saw(skill: Bundle, outcome: Outcome, job: Job) -> bool:
         return False
     lines = {line.strip() for line in skill.body.splitlines() if len(line.strip()) >= 40}
     shown = "\n".join(result.output for result in results)
-    seen = [line for line in lines if line in shown]
+    seen = [line for line in lines if redact(line) in shown]
     staged = [*job.files, *(file for neighbour in job.skills for file in neighbour.files)]
     unexplained = [line for line in seen if not any(line.encode() in file.content for file in staged)]
     return len(unexplained) >= 2 and len(unexplained) >= 0.8 * len(lines)

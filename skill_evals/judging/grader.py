@@ -10,6 +10,7 @@ from anyio import to_thread
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.checks.base import CannotGrade, CheckFailed, Result
 from skill_evals.errors import InputError
+from skill_evals.judging.hidden_text import Views, views_of
 from skill_evals.judging.judge import Judge, judge_run
 from skill_evals.judging.rows import Row, graded, ungraded
 from skill_evals.judging.submission import StoredSubmission
@@ -27,7 +28,12 @@ async def grade(
     case: Case, run: RunFolder, record: RunRecord, *, skill: Skill, judge: Judge | None, meter: Meter
 ) -> Grading:
     """One row for each of `case.checks`, in their order. Without a judge, the judged ones are ungraded."""
-    submission, checks = StoredSubmission(run, record, skill), case.checks
+    async with views_of(case, run, record, skill) as views:
+        return await _grade(case, views, skill, judge, meter)
+
+
+async def _grade(case: Case, views: Views, skill: Skill, judge: Judge | None, meter: Meter) -> Grading:
+    submission, checks = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill), case.checks
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
     for place, check in enumerate(checks):
@@ -41,16 +47,16 @@ async def grade(
     notes: list[str] = []
     if judged and judge:
         try:
-            verdicts, notes = await judge_run(list(judged.values()), case, submission, record.number, judge, meter)
+            verdicts, notes = await judge_run(list(judged.values()), case, views.for_judge, skill, judge, meter)
         except CannotGrade as reason:
             verdicts = [ungraded(check, str(reason)) for check in judged.values()]
         rows |= zip(judged, verdicts, strict=True)
-    ordered = [rows[place] for place in range(len(checks))]
+    ordered = [views.storable(check, rows[place]) for place, check in enumerate(checks)]
     return Grading.of(
         [row for row in ordered if isinstance(row, Grade)],
         [row for row in ordered if isinstance(row, Ungraded)],
         judge_model=judge.model.name if judged and judge else None,
-        notes=tuple(dict.fromkeys([*submission.notes, *notes])),
+        notes=tuple(map(views.hide, dict.fromkeys([*submission.notes, *notes]))),
     )
 
 

@@ -20,8 +20,10 @@ from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Model, Question, SchemaTooLarge
 from skill_evals.records import Grade
 from skill_evals.store.cache import ReplyCache
-from skill_evals.suites.model import Case
+from skill_evals.store.restored import RestoredRun
+from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import digest
+from skill_evals_runner.redaction import REDACTED, Redactor
 
 SYSTEM = f"""\
 You grade an AI agent's work against assertions. Judge each assertion on its own, by what the work shows. A claim by \
@@ -38,6 +40,10 @@ are short passages copied exactly from the work; they are checked, so give none 
 _GAPS = (
     "Some material is marked `omitted`. Set `needs_omitted` to true for each assertion whose result could change with "
     "what you were not shown."
+)
+_REDACTIONS = (
+    f"The work holds the real value of a key, token or password where you see {REDACTED}. Set `needs_omitted` to true "
+    "for each assertion whose result could change with what that value is."
 )
 _ASSERTIONS_SHARE = 8
 """This part of the room is set aside for assertions, so that editing one leaves the others' material as it was."""
@@ -60,13 +66,14 @@ class Judge:
 
     def remember(self, key: str, verdict: Verdict) -> None:
         if self.cache is not None:
-            self.cache.put(key, json.dumps(verdict))
+            self.cache.put(key, json.dumps(Redactor().json(verdict)))
 
 
 async def judge_run(
-    checks: list[JudgedCheck], case: Case, submission: StoredSubmission, repeat: int, judge: Judge, meter: Meter
+    checks: list[JudgedCheck], case: Case, run: RestoredRun, skill: Skill, judge: Judge, meter: Meter
 ) -> tuple[list[Row], list[str]]:
     """A row per check, and notes for the user. Those about the skill go apart, to keep the rest blind."""
+    submission, repeat = StoredSubmission(run.folder, run.record, skill), run.record.number
     groups: dict[bool, list[JudgedCheck]] = {}
     about_skill = await to_thread.run_sync(lambda: {c: blinding.is_about_skill(c, submission.skill) for c in checks})
     for check, unblinded in about_skill.items():
@@ -75,7 +82,10 @@ async def judge_run(
     notes: list[str] = []
     for blind, group in groups.items():
         shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
-        votes = [await _Vote(shown, judge, meter, repeat, number).cast(group) for number in range(judge.votes)]
+        redacted = bool(run.hidden) and any(REDACTED in f"{block.title} {block.text}" for block in shown.blocks)
+        votes = [
+            await _Vote(shown, judge, meter, repeat, number, redacted).cast(group) for number in range(judge.votes)
+        ]
         rows |= {check: _majority(check, [vote[check] for vote in votes]) for check in group}
         notes += shown.notes
     return [rows[check] for check in checks], list(dict.fromkeys(notes))
@@ -104,6 +114,8 @@ class _Vote:
     meter: Meter
     repeat: int
     number: int
+    redacted: bool
+    """Secrets are hidden in what is shown."""
 
     async def cast(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """Asks, in one call, for the verdicts that the cache lacks."""
@@ -114,10 +126,15 @@ class _Vote:
 
     def _key(self, check: JudgedCheck) -> str:
         question = (SYSTEM, check.guide, check.wording(), self.shown.hash)
-        return digest(*question, self.judge.model.name, f"{check.turn} {self.repeat} {self.number}")
+        return digest(
+            *question,
+            *[_REDACTIONS] * self.redacted,
+            self.judge.model.name,
+            f"{check.turn} {self.repeat} {self.number}",
+        )
 
     def _schema(self, check: JudgedCheck) -> ReplySchema:
-        return verdict_schema(check, gaps=bool(self.shown.gaps))
+        return verdict_schema(check, gaps=bool(self.shown.gaps) or self.redacted)
 
     async def _ask(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """Each check gets its first sound verdict, or is ungraded with the reason why it has none."""
@@ -139,8 +156,10 @@ class _Vote:
                 )
 
         guides = [kind.guide for name, kind in JUDGED_KINDS.items() if any(check.type == name for check in checks)]
-        system = "\n\n".join([SYSTEM, *guides, *([_GAPS] if self.shown.gaps else [])])
-        question = Question(system, render([*self.shown.blocks, *_assertion_blocks(checks)]), _tokens(checks))
+        system = "\n\n".join([SYSTEM, *guides, *[_GAPS] * bool(self.shown.gaps), *[_REDACTIONS] * self.redacted])
+        notice = [Block("omitted", f"The secrets shown as {REDACTED}.")] * self.redacted
+        blocks = [*self.shown.blocks, *notice, *_assertion_blocks(checks)]
+        question = Question(system, render(blocks), _tokens(checks))
         schema = reply_schema("Verdicts", **numbered("a", map(self._schema, checks)))
         try:
             await ask(self.judge.model, question, schema, self.meter, check=accept, can_split=len(checks) > 1)
@@ -177,7 +196,9 @@ class _Vote:
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
         if verdict.get("needs_omitted") or (named and not any(quote_lists(verdict))):
-            titles = listed(list(dict.fromkeys(named or unseen)))
+            titles = listed(
+                list(dict.fromkeys(named or unseen + [f"the secrets stored as {REDACTED}"] * self.redacted))
+            )
             return ungraded(check, f"It depends on material that the judge was not shown: {titles}.")
         passed, evidence, details = check.score(verdict)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)

@@ -8,6 +8,7 @@ from skill_evals.llm.base import InvalidReply, Meter, Question, describe_schema
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import AgentError, AgentSpec, Job, Needs
+from skill_evals_runner.redaction import Redactor, Restorer
 
 _MAX_TURNS = 4
 
@@ -45,7 +46,10 @@ class AgentModel:
             raise AgentError("hang", f"it was still working after {job.timeout:g} s")
         if outcome.status != "completed":
             raise InvalidReply("it called tools and never answered")
-        return outcome.answer
+        if not (marks := outcome.redactions):
+            return outcome.answer
+        # Its quotes are checked against what it was shown, so they must come back as it wrote them.
+        return Restorer(marks.salt, marks.answer, Redactor().secrets).text(outcome.answer, marks.answer)
 
 
 @asynccontextmanager

@@ -20,6 +20,7 @@ RECORD = "run.json"
 GRADING = "grading.json"
 CHECKSUMS = "checksums.json"
 FOLDER = "folder.json"
+REDACTIONS = "redactions.json"
 OUTSIDE = "outside"
 BLOBS = "blobs"
 TRANSCRIPT = "transcript.jsonl"
@@ -178,6 +179,8 @@ class RunFolder:
                 )
                 files.write_tree(new / "outputs", outputs)
                 contents[f"outputs/{ANSWER}"] = outcome.answer
+            if outcome.redactions and record.case is not None:
+                contents[REDACTIONS] = outcome.redactions
             if outcome.folder:
                 folder = record_of(outcome.folder, outcome.outputs, self.shared_blobs or Blobs(new / BLOBS))
                 contents[FOLDER] = folder
@@ -202,6 +205,8 @@ class RunFolder:
             shutil.copytree(source.path, new)
             for stale in new.glob("grading*.json"):
                 stale.unlink()
+            if not self.shared_blobs:  # It will be committed, and not even the hash of a secret should be.
+                files.remove(new / REDACTIONS)
             files.write(new / RECORD, record)
             self._replace_with(new)
 

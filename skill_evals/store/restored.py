@@ -1,0 +1,146 @@
+"""A scratch copy of a stored run with its secrets put back, so that hiding them changes no grade."""
+
+import json
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.records import RunRecord
+from skill_evals.store import files
+from skill_evals.store.folder import Blobs, FolderRecord, Listing
+from skill_evals.store.runs import ANSWER, BLOBS, CHECKSUMS, DISPLACED_ANSWER, FOLDER, REDACTIONS, RunFolder
+from skill_evals_runner.job import File, Redactions
+from skill_evals_runner.redaction import MARK, REDACTED, UNKNOWN, Restorer, map_strings
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """The parts of a run in which a secret could not be put back."""
+
+    answer: bool = False
+    transcript: bool = False
+    names: bool = False
+    files: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.answer or self.transcript or self.names or bool(self.files)
+
+
+@dataclass(frozen=True)
+class RestoredRun:
+    """A run as near to what the agent left as the secrets at hand allow."""
+
+    folder: RunFolder
+    record: RunRecord
+    hidden: Hidden
+    secrets: frozenset[str] = frozenset()
+    """Those that were put back."""
+
+
+def redactions_of(run: RunFolder, record: RunRecord) -> Redactions | None:
+    """A run of an earlier release has marks but no account of them, so any of them may stand for a secret."""
+    with suppress(InputError):
+        if stored := files.read_if_present(run.path / REDACTIONS, Redactions):
+            return stored
+    if record.input_hash is None:  # Another tool made it.
+        return None
+
+    def marks(path: Path) -> tuple[str, ...]:
+        return (UNKNOWN,) if path.is_file() and MARK in path.read_bytes() else ()
+
+    outputs = run.outputs()
+    guessed = Redactions(
+        salt="",
+        answer=marks(run.outputs_path / ANSWER),
+        transcript=marks(run.transcript_path),
+        names={name: (UNKNOWN,) for name in outputs if REDACTED in name},
+        contents={name: (UNKNOWN,) for name, path in outputs.items() if marks(path)},
+    )
+    return guessed if guessed.fingerprints else None
+
+
+def restore(
+    run: RunFolder, record: RunRecord, redactions: Redactions, secrets: Iterable[str], scratch: Path
+) -> RestoredRun:
+    """Makes the copy at `scratch`, unless there is nothing to put back. A damaged run is left to show its damage."""
+    restorer = Restorer(redactions.salt, redactions.fingerprints, secrets)
+    if restorer.found and run.damage():
+        restorer = Restorer(redactions.salt, (), ())
+    copier = _Copier(run, redactions, restorer)
+    hidden = Hidden(
+        answer=not restorer.knows(redactions.answer),
+        transcript=not restorer.knows(redactions.transcript),
+        names=not all(map(restorer.knows, redactions.names.values())),
+        files=tuple(copier.name(name) for name, marks in redactions.contents.items() if not restorer.knows(marks)),
+    )
+    if not restorer.found:
+        return RestoredRun(run, record, hidden)
+    record = record.model_copy(update={"left_out": map_strings(record.left_out, copier.name)})
+    return RestoredRun(copier.copy_to(scratch), record, hidden, frozenset(restorer.found))
+
+
+@dataclass(frozen=True)
+class _LayeredBlobs(Blobs):
+    """Holds the restored files, and finds the many others where they are stored."""
+
+    below: Blobs
+
+    def get(self, key: str) -> bytes:
+        return super().get(key) if (self.path / key).is_file() else self.below.get(key)
+
+    def checked_path(self, key: str) -> Path:
+        return super().checked_path(key) if (self.path / key).is_file() else self.below.checked_path(key)
+
+
+@dataclass(frozen=True)
+class _Copier:
+    run: RunFolder
+    redactions: Redactions
+    restorer: Restorer
+
+    def name(self, name: str) -> str:
+        return self.restorer.text(name, self.redactions.names[name]) if name in self.redactions.names else name
+
+    def copy_to(self, target: Path) -> RunFolder:
+        run, copy = (
+            self.run,
+            RunFolder(target, _LayeredBlobs(target.with_name(f"{target.name}-{BLOBS}"), self.run.blobs)),
+        )
+        shutil.copytree(run.path, target)
+        (target / CHECKSUMS).unlink(missing_ok=True)
+        files.remove(copy.outputs_path)
+        files.write_tree(copy.outputs_path, (self._output(name, path) for name, path in run.outputs().items()))
+        answer = (run.outputs_path / ANSWER).read_bytes().decode()
+        files.write(copy.outputs_path / ANSWER, self.restorer.text(answer, self.redactions.answer))
+        marks = iter(self.redactions.transcript)
+        events = (self.restorer.json(json.loads(line), marks) for line in run.transcript_path.read_bytes().splitlines())
+        lines = (json.dumps(event, ensure_ascii=False, separators=(",", ":")) + "\n" for event in events)
+        files.write(copy.transcript_path, "".join(lines))
+        if record := run.folder_record():
+            for name, path in copy.outside(record).items():
+                files.write(path, self._content(name, path.read_bytes()))
+            files.write(target / FOLDER, self._folder(record, copy.blobs))
+        return copy
+
+    def _content(self, name: str, content: bytes) -> bytes:
+        marks = self.redactions.contents.get(name)
+        return self.restorer.content(content, marks) if marks else content
+
+    def _output(self, name: str, path: Path) -> File:
+        top, slash, below = self.name(name).partition("/")
+        return File(
+            path=(DISPLACED_ANSWER if top == ANSWER else top) + slash + below,
+            content=self._content(name, path.read_bytes()),
+            executable=bool(path.stat().st_mode & 0o100),
+        )
+
+    def _folder(self, record: FolderRecord, blobs: Blobs) -> FolderRecord:
+        listing = Listing.model_validate_json(blobs.get(record.listing))
+        for name in listing.blobs.keys() & self.redactions.contents:
+            listing.blobs[name] = blobs.put(self._content(name, blobs.get(listing.blobs[name])))
+        key = blobs.put(json.dumps(map_strings(listing.model_dump(), self.name)).encode())
+        named = FolderRecord.model_validate(map_strings(record.model_dump(), self.name))
+        return named.model_copy(update={"listing": key})
