@@ -12,6 +12,8 @@ from typing import ClassVar, TypeVar
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.wording import dollars
 from skill_evals.command_result import CommandResult
+from skill_evals.context.lacks import lacks_of
+from skill_evals.context.layout import LayoutReader
 from skill_evals.errors import CommandStopped, InputError, Interrupted
 from skill_evals.execution.agents import PreparedAgent
 from skill_evals.execution.estimate import FurtherWork, estimate
@@ -144,7 +146,11 @@ def report_on(study: type[Study], iteration: Iteration, settings: Settings, prog
 
 
 def dry_run(studies: Sequence[Study], progress: Progress) -> CommandResult:
-    estimates = estimate_all(studies, progress)
+    estimates, reader = estimate_all(studies, progress), LayoutReader()
+    for plan in (study.plan for study in studies if study.plan.cases):
+        for lack in lacks_of(plan.skill.suite, plan.settings, reader):
+            if not any(lack.detail in note for note in plan.manifest.notes):
+                progress.note_once(f"warning: {plan.manifest.skill}: {lack.message}")
     return CommandResult(estimates, f"{describe(estimates, studies[0].plan.settings.budget)}\n\nNothing was run.")
 
 

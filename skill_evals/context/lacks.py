@@ -1,0 +1,172 @@
+"""What a skill names that its runs will lack, as far as its text and this machine can show before any run.
+
+`execution.obstacles` finds the rest afterwards, from the steps that failed.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from skill_evals.context import mentions
+from skill_evals.context.layout import Layout, LayoutReader
+from skill_evals.context.references import PLUGIN_VARIABLE, text_of
+from skill_evals.errors import InputError
+from skill_evals.settings import Settings
+from skill_evals.suites import find_skills
+from skill_evals.suites.bundles import is_secret
+from skill_evals.suites.model import Problem, Suite
+from skill_evals.suites.paths import SKILL_FILE, project_root, real, shown, within
+from skill_evals_runner.data import first_few
+from skill_evals_runner.environment import at_home, child_environment
+from skill_evals_runner.job import Needs
+from skill_evals_runner.sandbox import SCRIPTS
+
+_SET_FOR_A_RUN = ("ANTHROPIC_", "CLAUDE_", "SKILL_LIFT_", "GIT_CONFIG_", "XDG_")
+_CREDENTIAL = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
+_WEB_TOOLS = ("WebFetch", "WebSearch")
+
+
+@dataclass(frozen=True)
+class Lack:
+    """One kind of thing that runs will be without, and how to give it to them."""
+
+    detail: str
+    remedy: str = ""
+
+    @property
+    def message(self) -> str:
+        return f"{self.detail} {self.remedy}".rstrip()
+
+
+def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = None) -> list[Lack]:
+    """A suite without cases lacks nothing, since a query's run ends before the skill is followed."""
+    if not suite.cases or any(problem.severity == "error" and not problem.case for problem in suite.problems):
+        return []
+    try:
+        layout = (reader or LayoutReader()).read(suite.skill.path, suite.skill.name, suite.private, settings.context)
+        return list(_Search(suite, settings, layout).lacks())
+    except (InputError, OSError) as error:
+        return [Lack(f"{error}.")]
+
+
+def with_lacks(suites: Iterable[Suite], settings_of: Callable[[Suite], Settings]) -> Iterator[Suite]:
+    """The suites, with a warning for each lack."""
+    reader = LayoutReader()
+    for suite in suites:
+        file, lacks = shown(suite.skill.path / SKILL_FILE), lacks_of(suite, settings_of(suite), reader)
+        warnings = (Problem(severity="warning", file=file, message=lack.message) for lack in lacks)
+        yield suite.model_copy(update={"problems": (*suite.problems, *warnings)})
+
+
+def _lack(what: str, names: Iterable[str], remedy: str) -> Iterator[Lack]:
+    if listed := list(dict.fromkeys(names)):
+        yield Lack(f"{what}: {first_few(listed)}.", remedy)
+
+
+class _Search:
+    """What any one case provides counts as provided, since cases may try different parts of a skill."""
+
+    def __init__(self, suite: Suite, settings: Settings, layout: Layout) -> None:
+        self.suite, self.settings, self.layout = suite, settings, layout
+        self.body, self.home = suite.skill.body, suite.skill.path
+        self.needs: list[Needs] = [case.needs for case in suite.cases]
+        self.setups = "\n".join({needs.setup or "" for needs in self.needs})
+
+    def lacks(self) -> Iterator[Lack]:
+        yield from map(Lack, self.layout.notes)
+        yield from _lack(
+            "Runs will lack these parts of the skill's plugin", self._parts(), "Use --context plugin to stage them."
+        )
+        yield from _lack(
+            "The skill is in no plugin, so runs will not set",
+            () if self.layout.plugin else PLUGIN_VARIABLE.findall(self.body),
+            "List it in its plugin, or name its own files from ${CLAUDE_SKILL_DIR}.",
+        )
+        yield from _lack("Runs will lack these skills, which it calls on", self._skills(), "Add each with --with.")
+        yield from _lack("Runs will lack these MCP servers", self._servers(), "Name them in the suite's `mcp_config`.")
+        yield from _lack(
+            "Runs will lack these files, which you have",
+            self._files(),
+            "Move them into the skill, or list them in a case's `files`.",
+        )
+        yield from _lack(
+            "The skill's commands use programs that are not on PATH",
+            self._programs(),
+            "Install those that your cases need, here or in the suite's `setup`.",
+        )
+        yield from _lack(
+            "Runs will lack these variables", self._variables(), "Pass each with --env, or set it in the suite's `env`."
+        )
+        yield from _lack(
+            "Claude Code will be denied these tools", self._tools(), "Add them to the suite's `allowed_tools`."
+        )
+
+    @cached_property
+    def _neighbours(self) -> set[str]:
+        return {folder.name for folder in find_skills(self.settings.with_)} if self.settings.with_ else set()
+
+    def _parts(self) -> Iterator[str]:
+        for part in () if self.layout.plugins else self.layout.named:
+            if part.kind != "server" and not (part.kind == "skill" and part.name in self._neighbours):
+                yield f"the {part.kind} {part.name}"
+
+    def _skills(self) -> Iterator[str]:
+        """Those beside it that are in no plugin with it."""
+        known = self._neighbours | {part.name for part in self.layout.named} | {self.home.name}
+        for name in mentions.skills(self.body):
+            if name not in known and not self.settings.together and (self.home.parent / name / SKILL_FILE).is_file():
+                yield name
+
+    def _servers(self) -> Iterator[str]:
+        configured = (name for needs in self.needs for name in (needs.mcp_config or {}).get("mcpServers", ()))
+        given = [re.sub(r"[^\w-]", "_", name) for name in configured]
+        own = [part.name for part in self.layout.named if part.kind == "server"]
+        # Claude Code calls a plugin's server plugin_PLUGIN_SERVER.
+        others = [name for name in mentions.mcp_servers(self.body) if not name.endswith(tuple(f"_{n}" for n in own))]
+        return (name for name in (*own, *others) if re.sub(r"[^\w-]", "_", name) not in given)
+
+    def _files(self) -> Iterator[str]:
+        staged, root = self.layout.sources(), project_root(self.home)
+        fixtures = {fixture.path for case in self.suite.cases for fixture in case.fixtures}
+        # A skill may well mention its own tests, and its plugin's files have a warning of their own.
+        plugin = self.layout.plugin
+        parts = (plugin.root / part.name for part in self.layout.named if plugin and part.kind == "file")
+        accounted_for = [self.home, self.suite.folder, *self.suite.private, *parts]
+        for written in mentions.files(self.body):
+            if written in fixtures or written in self.setups:
+                continue
+            if written.startswith("~/"):
+                if self.settings.sandbox != "off" and os.path.isfile(at_home(written)):  # noqa: PTH113 (never raises)
+                    yield written
+                continue
+            # A bare name, such as README.md, means a file of whatever project the skill is used on.
+            places = [self.home / written, *([root / written] if root and "/" in written else [])]
+            path = next((real(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
+            if path and path not in staged and (is_secret(path) or not within(path, accounted_for)):
+                yield written
+
+    def _programs(self) -> Iterator[str]:
+        if any("PATH" in needs.env for needs in self.needs) or self.settings.cluster not in (None, "local"):
+            return
+        own = {path.name for path in self.layout.sources()} | {part.name for part in self.layout.named}
+        for name in mentions.programs(self.body):
+            if name not in own and name not in self.setups and not shutil.which(name):
+                yield name
+
+    def _variables(self) -> Iterator[str]:
+        """Those that the user has, and keys that its commands cannot work without. The rest may be placeholders."""
+        given = {*child_environment(self.settings.env), *(name for needs in self.needs for name in needs.env)}
+        in_commands = mentions.shell_variables(self.body)
+        scripts = (text_of(source) for source in self.layout.own.values() if source.suffix in SCRIPTS)
+        for name in (*in_commands, *(name for text in scripts for name in mentions.code_variables(text))):
+            wanted = os.environ.get(name) or (name in in_commands and _CREDENTIAL.search(name))
+            if wanted and name not in given and name not in self.settings.env and not name.startswith(_SET_FOR_A_RUN):
+                yield name
+
+    def _tools(self) -> Iterator[str]:
+        allowed = f"{self.suite.skill.frontmatter.get('allowed-tools')} {[needs.allowed_tools for needs in self.needs]}"
+        if any(agent.partition(":")[0] == "claude" for agent in self.settings.agent):
+            yield from (tool for tool in _WEB_TOOLS if re.search(rf"\b{tool}\b", self.body) and tool not in allowed)
