@@ -152,6 +152,8 @@ class Settings:
     port: Annotated[int, Ge(0), Le(65535)] | None = option(
         None, "view", "Default: 8642, or any free one.", "N", scope="command")
     no_open: bool = option(False, "view", "Only print the address.", scope="command")
+    live: bool = option(
+        False, "doctor", "Also make one small real run and one judged grade, which cost money.", scope="flag")
 
     agent: tuple[str, ...] = option(
         ("claude",), "AGENT", 'claude (default), api, local, codex, gemini, opencode or "cmd:PROGRAM ARGS". '
@@ -182,7 +184,7 @@ class Settings:
     changed_since: str | None = option(
         None, "run triggers", "Only skills whose files or suite differ from this git ref.", "REF", scope="command")
     evals: Path | None = option(
-        None, "STUDY GRADING check init pin", "The suite, if it is not found by itself.", "FILE")
+        None, "STUDY GRADING check doctor init pin", "The suite, if it is not found by itself.", "FILE")
     queries: Path | None = option(
         None, "run triggers optimize check init", "The trigger queries, if they are not found by themselves.", "FILE")
     context: ContextChoice = option(

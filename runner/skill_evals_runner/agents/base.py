@@ -111,6 +111,13 @@ class Agent(ABC):
         """The first message when `skill`, staged in `folder`, must be loaded."""
         return f"Base directory for this skill: {folder}\n\n{skill.body.strip()}\n\n{prompt}"
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str | None:
+        """For `doctor`: say where the login comes from, such as a variable's name. Uses no login and shows no secret.
+
+        Raises `AgentError` for what `prepare` leaves to the first run to find out, such as that there is no login.
+        """
+        return None
+
     def has_own_sandbox(self) -> bool:
         """Whether it confines its commands on this machine when bubblewrap is not at hand."""
         return False

@@ -66,6 +66,13 @@ class Gemini(Agent):
         info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
         yield spec.model_copy(update={"model": model}), info
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str | None:
+        has_key = os.environ.get("GEMINI_API_KEY")
+        saved = [name for name in _LOGIN_FILES if (_user_home() / name).is_file()]
+        if _login_type(_user_settings()) in ("gemini-api-key", "oauth-personal") and not (has_key or saved):
+            raise GEMINI.failure("its settings name a way to log in, but there is no key or saved login.", kind="auth")
+        return None  # `prepare` gives the kind of login among its details.
+
     async def converse(self, run: Run) -> None:
         home = run.scratch / "home"
         session = _Session(run, SessionLogs(home / ".gemini" / "tmp", "*/chats/*.jsonl"))

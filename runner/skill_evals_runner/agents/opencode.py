@@ -19,7 +19,7 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, pick
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.environment import at_home, child_environment, conceal, endpoint
+from skill_evals_runner.environment import at_home, child_environment, conceal, endpoint, named_variables
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
@@ -67,6 +67,18 @@ class OpenCode(Agent):
         details = {"provider": provider} | endpoint(url or os.environ.get(f"{_prefix(provider)}_BASE_URL"))
         yield spec.model_copy(update={"model": model}), AgentInfo(version=version, model=name, details=details)
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str:
+        user = _user_config()
+        provider = _model(spec, user).partition("/")[0]
+        saved = headless.read_config(_user_folder("DATA", ".local/share") / "auth.json", json.loads)
+        sources = [*named_variables([f"{_prefix(provider)}_API_KEY", *_VARIABLES.get(provider, ())])]
+        sources += ["a saved login"] * (provider in saved)
+        sources += ["the provider's configuration"] * (provider in user.get("provider", {}))
+        if not sources and provider != "opencode":  # Its own provider has models that need no key.
+            raise AgentError("auth", f"OpenCode has no login for {provider}. {OPENCODE.login}")
+        _require_ripgrep()
+        return ", ".join(sources)
+
     async def converse(self, run: Run) -> None:
         home, user = run.scratch / "home", _user_config()
         model = _model(run.job.agent, user)
@@ -78,8 +90,8 @@ class OpenCode(Agent):
         data, cache = home / ".local/share/opencode", _user_folder("CACHE", ".cache")
         auth = headless.link_files(_user_folder("DATA", ".local/share"), data, "auth.json")
         _spare_downloads(home, cache)
-        if grants.tools and not (shutil.which("rg") or shutil.which("rg", path=cache / "bin")):
-            raise AgentError("unavailable", "OpenCode needs ripgrep to load a skill. Install it, so `rg` is on PATH.")
+        if grants.tools:
+            _require_ripgrep()
         keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
         env = child_environment(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
         env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
@@ -96,6 +108,11 @@ class OpenCode(Agent):
                     if run.out_of_turns:
                         break
             session.end_turn(child.stderr)
+
+
+def _require_ripgrep() -> None:
+    if not (shutil.which("rg") or shutil.which("rg", path=_user_folder("CACHE", ".cache") / "bin")):
+        raise AgentError("unavailable", "OpenCode needs ripgrep to load a skill. Install it, so `rg` is on PATH.")
 
 
 def _prefix(provider: str) -> str:

@@ -37,6 +37,9 @@ class Api(Agent):
         details = endpoint(os.environ.get("ANTHROPIC_BASE_URL"))
         yield spec, AgentInfo(version=version, model=spec.model, reports_cost=False, details=details)
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str:
+        return ", ".join(name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if os.environ.get(name))
+
     async def converse(self, run: Run) -> None:
         # On standard input, because a shell command can read the environment that its parent started with.
         await play(run, {name: value for name, value in os.environ.items() if name.startswith("ANTHROPIC_")})

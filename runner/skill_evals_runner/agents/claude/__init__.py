@@ -74,6 +74,13 @@ class Claude(Agent):
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
         return f"/{skill.name} {prompt}" if _is_command(skill) else super().forced_prompt(skill, prompt, folder)
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str:
+        # Not `claude auth status`, which would renew an expired login.
+        if source := Login().source:
+            return source
+        advice = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
+        raise AgentError("auth", f"Claude Code has no login. {advice}")
+
     def has_own_sandbox(self) -> bool:
         # On Linux it rests on bubblewrap, and is asked for only where that does not work.
         return sys.platform == "darwin" and shutil.which("sandbox-exec") is not None

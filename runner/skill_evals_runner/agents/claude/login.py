@@ -102,6 +102,22 @@ class Login:
     def is_subscription(self) -> bool:
         return not (self._has_key or self.account.get("primaryApiKey"))
 
+    @property
+    def source(self) -> str | None:
+        """Where the credentials come from, in Claude Code's order of preference."""
+        saved = _read(self.tokens_file)
+        # On macOS the tokens are in the keychain, and only the account is in a file.
+        in_keychain = sys.platform == "darwin" and self.account.get("oauthAccount")
+        sources = {
+            **dict.fromkeys(self.clouds, True),
+            **{name: self.variables.get(name) for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")},
+            "apiKeyHelper in settings.json": self.helpers.get("apiKeyHelper"),
+            "CLAUDE_CODE_OAUTH_TOKEN": self.variables.get("CLAUDE_CODE_OAUTH_TOKEN"),
+            "a saved API key": self.account.get("primaryApiKey"),
+            "a saved login": in_keychain or saved.get("claudeAiOauth") or saved.get("enterpriseGateway"),
+        }
+        return next((name for name, found in sources.items() if found), None)
+
     def environment(self) -> dict[str, str]:
         return child_environment() | self.network | self.variables
 

@@ -49,6 +49,13 @@ class Codex(Agent):
         ready = spec.model_copy(update={"model": model, "options": spec.options | {_DESCRIPTIONS: shown}})
         yield ready, AgentInfo(version=version, model=model, reports_cost=False, details=details)
 
+    async def inspect_set_up(self, spec: AgentSpec) -> str | None:
+        login = find_login()
+        provider = login.config.get("model_providers", {}).get(login.config.get("model_provider"), {})
+        if (key := provider.get("env_key")) and key not in login.keys:
+            raise AgentError("auth", f"Codex's provider takes its key from {key}, which is not set. Export it.")
+        return str(login.file) if login.file else ", ".join(login.keys) or None
+
     def has_own_sandbox(self) -> bool:
         return sys.platform in ("linux", "darwin")
 

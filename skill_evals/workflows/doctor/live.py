@@ -1,0 +1,135 @@
+"""`doctor --live`: one small run of each agent and one judged grade, made by the code that `run` uses.
+
+The judge grades a fixed answer, so that its right grades are known and it is tried even if the agent fails.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from secrets import token_hex
+
+from skill_evals.analysis.findings import about_set_up
+from skill_evals.analysis.wording import count, dollars, quote, seconds
+from skill_evals.errors import InputError, Interrupted
+from skill_evals.execution.agents import AgentConfig
+from skill_evals.execution.estimator import ROUGH_CASE, ROUGH_QUESTION
+from skill_evals.execution.plan import new_plan
+from skill_evals.execution.skill import SkillReader
+from skill_evals.progress import Progress
+from skill_evals.records import Results
+from skill_evals.settings import Settings
+from skill_evals.store.iteration import Iteration
+from skill_evals.studies.base import execute
+from skill_evals.studies.benchmark.study import BenchmarkStudy
+from skill_evals.suites import read_suite
+from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, title, warning
+from skill_evals_runner.events import ToolResult
+
+_MAX_TURNS = 6
+_TRUE, _FALSE = "The answer says that the tea is oolong.", "The answer says that the tea costs nine dollars."
+_FREE = '{"type": "usage", "cost_usd": 0}'
+_FIXED_ANSWER = f"import os; open(os.environ['SKILL_LIFT_EVENTS'], 'a').write({_FREE!r}); print('The tea is oolong.')"
+_AGAIN = "Mend that, and run doctor --live again."
+
+
+def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterator[Diagnosis]:
+    """`agents` and `judge` are those in which the free checks found no problem."""
+    if not (agents or judge):
+        return
+    cost = ROUGH_CASE.cost * sum(agent.name != "local" for agent in agents) + ROUGH_QUESTION * judge
+    work = " and ".join([count(len(agents), "small run")] * bool(agents) + ["one judged grade"] * judge)
+    setup.progress.note(f"--live now makes {work}. At typical prices, expect at most about {dollars(cost)}.")
+    spent: list[float | None] = []
+    with tempfile.TemporaryDirectory(prefix="skill-lift-doctor-") as folder:
+        for number, agent in enumerate([*agents, *[None] * judge]):
+            topic = f"live {title(agent)}" if agent else "live judge"
+            settings = _settings(setup.settings, Path(folder, str(number)), sum(filter(None, spent)))
+            study = _agent_study(agent, settings) if agent else _judge_study(setup, settings)
+            try:
+                # Its own progress would speak of --resume and of folders that are about to be deleted.
+                stop: Exception | None = execute([study], Progress())
+            except InputError as error:
+                stop = error
+            if isinstance(stop, Interrupted):
+                raise Interrupted("Interrupted.")
+            results = study.iteration.results() if study.iteration else None
+            spent += [call.cost_usd for call in results.calls] if results else []
+            if failure := _failure(results, stop):
+                yield problem(topic, failure, _AGAIN)
+            elif study.iteration and results:
+                yield _about_run(topic, study.iteration, results) if agent else _about_grade(topic, results)
+    yield ok("live cost", "unknown" if None in spent else dollars(sum(filter(None, spent))))
+
+
+def _settings(given: Settings, folder: Path, spent: float) -> Settings:
+    """The user's agent, judge and sandbox, with nothing that belongs to their skill or makes more runs."""
+    return replace(
+        given,
+        workspace=folder / "results",
+        budget=given.budget and max(0.0, given.budget - spent),
+        max_turns=min(given.max_turns, _MAX_TURNS),
+        **{name: getattr(Settings, name) for name in ("activation", "judge_votes", "pairwise", "resume", "reuse")},
+        runs=1,
+        retries=0,
+    )
+
+
+def _agent_study(agent: AgentConfig, settings: Settings) -> BenchmarkStudy:
+    word = f"tea-{token_hex(3)}"
+    body = f"Run the shell command `echo {word} > word.txt`. Then reply with the word {word} and nothing else."
+    checks = [{"type": "contains", "value": word}, {"type": "contains", "value": word, "path": "word.txt"}]
+    return _study(agent, settings, body, {"prompt": "Do what the skill says.", "assertions": checks})
+
+
+def _judge_study(setup: Setup, settings: Settings) -> BenchmarkStudy:
+    agent, case = setup.stand_in(_FIXED_ANSWER), {"prompt": "Which tea is it?", "assertions": [_TRUE, _FALSE]}
+    return _study(agent, replace(settings, sandbox="auto" if settings.sandbox != "off" else "off"), "Answer.", case)
+
+
+def _study(agent: AgentConfig, settings: Settings, body: str, case: Mapping[str, object]) -> BenchmarkStudy:
+    folder = Path(settings.workspace or "").with_name("set-up-trial")
+    (folder / "evals").mkdir(parents=True)
+    front = f"name: {folder.name}\ndescription: A trial of whether an agent can follow a skill."
+    (folder / "SKILL.md").write_text(f"---\n{front}\n---\n{body}\n", encoding="utf-8")
+    (folder / "evals" / "evals.json").write_text(json.dumps({"evals": [case]}), encoding="utf-8")
+    suite = read_suite(folder)
+    return BenchmarkStudy("doctor", new_plan("run", SkillReader().read(suite), agent, settings, suite.cases))
+
+
+def _failure(results: Results | None, stop: Exception | None) -> str | None:
+    run = results.runs[0] if results and results.runs else None
+    if run and run.record.failure:
+        return run.record.failure.message
+    if run and run.grading and run.grading.ungraded:
+        return run.grading.ungraded[0].reason
+    return str(stop).removesuffix(" Go on with --resume.") if stop else None
+
+
+def _about_run(topic: str, iteration: Iteration, results: Results) -> Diagnosis:
+    [run] = results.runs
+    said_it, wrote_it = (grade.passed for grade in run.grading.expectations) if run.grading else (False, False)
+    record = run.record
+    facts = (
+        f"{record.provenance.model or 'The agent'} answered in {seconds(record.seconds)} (sandbox: {record.sandbox})"
+    )
+    if wrote_it:
+        return ok(topic, f"{facts}. It got the skill and ran its command, and the file that it made was kept.")
+    if obstacles := about_set_up(results):
+        return problem(topic, f"{facts}. {obstacles[0].line}", _AGAIN)
+    folder = iteration.folder_of(run)
+    errors = [event.output for event in folder.events() if isinstance(event, ToolResult) and event.is_error]
+    if errors:
+        return problem(topic, f"{facts}, but a tool failed: {quote(errors[0], 400)}", "Try --sandbox off.")
+    what = "got the skill, but did not run its command" if said_it else "did not do what the skill said"
+    remedy = "Use a model that can call tools, if your skill needs them."
+    return warning(topic, f"{facts}. It {what}. Its answer: {quote(folder.answer())}", remedy)
+
+
+def _about_grade(topic: str, results: Results) -> Diagnosis:
+    grading, judge = results.runs[0].grading, results.manifest.judge_model
+    if grading and [grade.passed for grade in grading.expectations] == [True, False]:
+        return ok(topic, f"{judge} passed a true assertion and failed a false one.")
+    detail = f"{judge} answered, but did not tell a plainly true assertion from a plainly false one."
+    return problem(topic, detail, "Choose a stronger --judge-model.")
