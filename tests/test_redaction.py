@@ -200,10 +200,15 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
         "file": {"type": "regex", "pattern": r"= zq\d\d", "path": "settings.ini"},
         "name": {"type": "file_exists", "path": "postgres.json"},
         "tool": {"type": "tool_called", "tool": "Bash"},
+        "given": {"type": "contains", "value": "postgres", "path": "postgres/kept.txt", "scope": "folder"},
+        "kept": {"type": "file_unchanged", "path": "postgres/kept.txt"},
+        "git": {"type": "script", "command": 'cd "$SKILL_LIFT_FOLDER" && git fsck && git show HEAD | grep zq81'},
         "script": {"type": "script", "command": 'grep zq81 "$SKILL_LIFT_OUTPUTS/settings.ini"'},
     }
     assertions = [check | {"text": name} for name, check in checks.items()]
-    cases = [case(1, *assertions, setup="echo 'token =' > settings.ini")]
+    cases = [
+        case(1, *assertions, setup="echo 'token =' > settings.ini; mkdir postgres; echo postgres > postgres/kept.txt")
+    ]
     project.skill(cases=cases, env={"SHOP_TOKEN": TOKEN})
     key = "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n-----END KEY-----"
     project.env |= {"POSTGRES_PASSWORD": "postgres", "PRIVATE_KEY": key, "SHOP": "https://shop.example/?key=Yt55Rw20Lb"}
@@ -223,7 +228,7 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
 
     project.skill(cases=cases, env={"SHOP_TOKEN": "a-renewed-token"})
     printed += project.cli("grade", "skills/tea", code=None).text
-    assert results(only_run(project, 2)) == truth | dict.fromkeys(["leak", "file", "script"])
+    assert results(only_run(project, 2)) == truth | dict.fromkeys(["leak", "file", "git", "script"])
     secrets = (TOKEN[5:], "MIIEvQIBADANBg", "kqhkiG9w0BAQEF", "Yt55Rw20Lb")
     assert holders(project.root / "workspaces", *secrets) == holders(project.tmp, *secrets) == []
     assert not any(secret in printed for secret in secrets)

@@ -1,9 +1,11 @@
 """OpenAI-compatible chat completions: a gateway that the user names, or llama.cpp on this machine."""
 
 import base64
+import math
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -74,8 +76,9 @@ class GatewayModel:
         if ending == "model_length":
             raise CutOff("the end of the model's context", can_raise=False)
         # Some servers say `stop` whatever ended the reply.
-        if ending in _CUT_OFF or spent == question.max_tokens:
-            raise CutOff(can_raise="max_tokens" in body)
+        if ending in _CUT_OFF or spent == body.get("max_tokens", question.max_tokens):
+            higher = self._body(replace(question, max_tokens=question.max_tokens + 1, limit_raised=True), schema)
+            raise CutOff(can_raise=higher["max_tokens"] > body.get("max_tokens", math.inf))
         return text
 
     def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:

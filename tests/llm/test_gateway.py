@@ -1,12 +1,15 @@
 import json
 import socket
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import anyio
+import httpx2
 import pytest
 
 from skill_evals.errors import CommandStopped, InputError
 from skill_evals.llm import InvalidReply, Media, Question, ask, open_model
+from skill_evals.llm.gateway import LocalModel
 from skill_evals.settings import Settings
 from tests.llm.conftest import Marks
 from tests.support import scripted_api
@@ -176,3 +179,16 @@ def test_a_server_that_is_not_running_halts(consult):
 def test_an_address_must_be_whole(consult, url):
     with pytest.raises(InputError, match="whole address"):
         consult(judge_url=url, judge_model="small")
+
+
+def test_a_local_model_is_not_asked_twice_at_a_limit_that_cut_it_off(gateway):
+    server = gateway(lambda req: completion('{"marks": [', "length"))
+
+    async def consult_it():
+        async with httpx2.AsyncClient(trust_env=False) as client:
+            model = LocalModel("small", client, SimpleNamespace(url=server.url, context=8192), 60)
+            await ask(model, Question("Mark it.", ("Look.",)), Marks, lambda _: None)
+
+    with pytest.raises(InvalidReply, match="cut off"):
+        anyio.run(consult_it)
+    assert [request.body["max_tokens"] for request in server.requests] == [1024, 2048]
