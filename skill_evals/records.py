@@ -14,6 +14,8 @@ from skill_evals_runner.job import Failure, Status
 WITH_SKILL = "with_skill"
 WITHOUT_SKILL = "without_skill"
 OLD_SKILL = "old_skill"
+UNREAD = "passed without reading the untouched"
+"""Marks the note on a grade that might have failed with `"scope": "folder"`."""
 
 Purpose = Literal["requested", "confirmation", "reused"]
 Role = Literal["agent", "judge", "optimizer"]

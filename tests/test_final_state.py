@@ -1,9 +1,13 @@
 """Grading the folder as the agent left it."""
 
+import re
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from skill_evals.store.folder import unified_diff
 from tests.runner.jobs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_judge import blocks, judge
@@ -63,10 +67,10 @@ def grades(project, field="passed", iteration=1, arm="with_skill"):
 
 @pytest.mark.parametrize("options", [(), pytest.param(("--cluster", "local"), marks=pytest.mark.cluster)])
 def test_checks_read_the_whole_folder_in_both_arms(project, options):
-    migrate(project, CHECKS, *options)
+    done = migrate(project, CHECKS, *options)
     assert grades(project) == grades(project, arm="without_skill") == GRADES
     assert "It skipped src/b.py, which the agent left untouched" in grades(project, "evidence")[0]
-    assert "passed without reading the untouched src/b.py" in project.read(project.iteration() / "benchmark.md")
+    assert "passed without reading the untouched src/b.py" in " ".join(done.stdout.split())
     stored = [path for path in project.iteration().rglob("*") if path.is_file()]
     assert sum(path.read_bytes() == FILES[1]["content"].encode() for path in stored) == 1
 
@@ -134,3 +138,38 @@ def test_without_a_sandbox_a_result_saved_outside_is_named_and_ungraded(project)
     project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", code=3)
     grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
     assert f"The agent saved {target} outside the run folder" in str(grading["ungraded"])
+
+
+def test_a_script_gets_links_modes_dependencies_and_worktrees_as_they_were(project):
+    work = (
+        "mkdir -p node_modules/x empty; echo 1 > node_modules/x/i.js; chmod +x src/a.py; ln -s src/b.py link; "
+        "git worktree add -q side; rm gone.txt; mkdir gone.txt; echo x > gone.txt/inner"
+    )
+    checks = [
+        in_folder("test -x src/a.py -a -L link -a -d empty && cat node_modules/x/i.js && git -C side status"),
+        {"type": "contains", "path": "link", "value": "untouched", "scope": "folder"},
+        {"type": "file_not_exists", "path": "gone.txt"},
+    ]
+    project.skill(cases=[case(1, *checks, files=FILES)], setup=SETUP)
+    project.cli("run", "skills", "--agent", project.agent(f"os.system({work!r})"), "--runs", 1, "--no-baseline")
+    assert grades(project) == [True, True, False]
+
+
+LINES = st.lists(st.sampled_from(["a\n", "a\n", "b\n", "\n", "--- c\n", "@@ 1\r\n"]), max_size=12)
+
+
+@given(LINES, LINES, LINES, LINES)
+def test_a_diff_turns_the_old_file_into_the_new(head, old, new, tail):
+    before, after = head + old + tail, head + new + tail
+    patched, read = [], 0
+    for line in unified_diff("".join(before).encode(), "".join(after).encode()).splitlines(keepends=True):
+        if hunk := re.match(r"@@ -(\d+)(,0)?", line):
+            start = int(hunk[1]) - (not hunk[2])
+            patched, read = patched + before[read:start], start
+            continue
+        if line[0] != "+":
+            assert before[read] == line[1:]
+            read += 1
+        if line[0] != "-":
+            patched.append(line[1:])
+    assert patched + before[read:] == after

@@ -12,7 +12,7 @@ from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.analysis.wording import percent, quote
-from skill_evals.records import OLD_SKILL, Manifest, Pin, Results
+from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Pin, Results
 from skill_evals_runner.data import Data
 
 _FAULTS = {
@@ -149,7 +149,8 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
     )
     notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
     notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
-    yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
+    yield from _listed("unread_files", "Passes in doubt:", _tallied(note for note in notes if UNREAD in note))
+    yield from _listed("run_notes", "Noted during the runs:", _tallied(note for note in notes if UNREAD not in note))
     drafts = [case.label for case in cases if case.case.draft]
     drafts += [quote(query.text) for query in results.manifest.queries if query.draft]
     yield from _listed("drafts", "Drafted by a model or from a conversation, and not yet reviewed:", drafts)

@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from skill_evals.checks.base import CannotGrade, Check, OutputPath, Result, Scope, Submission, TextCheck
 from skill_evals.checks.wording import listed
@@ -35,6 +35,7 @@ class FileAbsent(Check):
     path: OutputPath
     """A file, a folder or a glob."""
 
+    spellings: ClassVar = {"file_absent": "file_not_exists file_does_not_exist"}
     one_per_item = True
 
     def describe(self) -> str:

@@ -45,7 +45,10 @@ class StoredFolder:
 
     def present(self, pattern: str) -> list[str]:
         deleted = set(self._record.deleted)
-        return [name for name in self._matching(pattern) if name not in deleted]
+        names = self._matching(pattern)
+        if names == [relative(pattern)] and names[0] in deleted:  # A folder may have taken the file's place.
+            return [name for name in self._names.get(None, []) if name.startswith(f"{names[0]}/")]
+        return [name for name in names if name not in deleted]
 
     def given(self, pattern: str) -> dict[str, ChangeKind | None]:
         listing, changes = self._listing, self._record.changes

@@ -13,7 +13,7 @@ from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.judging.paths import matching_outputs, relative
 from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
-from skill_evals.records import RunRecord
+from skill_evals.records import UNREAD, RunRecord
 from skill_evals.store import files
 from skill_evals.store.folder import FolderRecord
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
@@ -109,9 +109,7 @@ class StoredSubmission:
         if self._skipped:
             self._remarks[f"It skipped {listed(self._skipped)}, which the agent left untouched. {_WIDEN}"] = None
             if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
-                self.notes.append(
-                    f"“{check.text}” passed without reading the untouched {listed(self._skipped, 3)}. {_WIDEN}"
-                )
+                self.notes.append(f"“{check.text}” {UNREAD} {listed(self._skipped, 3)}. {_WIDEN}")
         return " ".join([evidence, *self._remarks])
 
     def files(self, pattern: str) -> dict[str, Path]:

@@ -7,7 +7,7 @@ import uuid
 import psutil
 import pytest
 
-from skill_evals_runner.job import RUN_DIR, File, Needs, Probe
+from skill_evals_runner.job import RUN_DIR, File, Needs, Probe, SkillSource
 from skill_evals_runner.sandbox import bubblewrap_problem
 from tests.support.project import ROOT
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
@@ -194,6 +194,18 @@ def test_a_rate_limit_is_an_error_that_keeps_its_tokens(agent):
 
     assert (outcome.status, outcome.failure.kind, outcome.throttled) == ("error", "rate_limit", True), outcome.failure
     assert tokens(outcome) == cost_of(1)
+
+
+@each("codex", "gemini", "opencode")
+def test_a_server_of_the_suite_that_fails_is_an_error_with_its_cause(agent, project):
+    project.write("evals/server.py", "raise SystemExit('The pantry is locked.')")
+    server = {"command": sys.executable, "args": ["-S", "$SKILL_LIFT_SKILL/evals/server.py"]}
+    needs, source = Needs(mcp_config={"mcpServers": {"pantry": server}}), SkillSource(path=str(project.root))
+
+    outcome = agent.run(play(), needs=needs, source=source)
+
+    assert outcome.failure.kind == "setup"
+    assert "exited with 1. The pantry is locked." in outcome.failure.message
 
 
 @each(*PROGRAMS)
