@@ -60,7 +60,7 @@ class Obstacle(Data):
     """Something that the user has and a run lacked, so that one of its steps failed."""
 
     kind: str
-    """`file`, `program`, `module`, `variable`, `part` (a skill, subagent or MCP tool), `sandbox` or `load`."""
+    """`file`, `program`, `module`, `variable`, `part` (of a plugin or MCP server), `protected`, `sandbox` or `load`."""
     subject: str
     """Its name or, for the last two kinds, what the agent was told."""
 
@@ -85,6 +85,8 @@ class RunRecord(Versioned):
     tool_calls: int | None = None
     tool_errors: int = 0
     denied_tools: tuple[str, ...] = ()
+    effort: str | None = None
+    """As the agent reported it."""
     obstacles: tuple[Obstacle, ...] = ()
     forced: bool = False
     """The skill was loaded for certain, so the agent made no choice."""

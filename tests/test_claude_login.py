@@ -10,9 +10,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
+from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.job import Needs
 from skill_evals_runner.sandbox import bubblewrap_problem
 from tests.runner.jobs import SANDBOXES, eventually, of_type, play
@@ -256,6 +258,37 @@ def test_other_logins_work(project, api, way):
     outcome = play(project, "claude", sandbox="auto")
     assert outcome.status == "completed", outcome.failure
     assert key in str(api.requests[-1].headers) and key not in repr(outcome)
+
+
+def test_the_proxy_and_certificate_in_the_settings_reach_the_agent_and_the_judge(project, api, tokens):
+    """The API's address is one that knows no API, so only a request through the proxy is answered."""
+    certificate = save(project, "company.pem", (project.tools / "certificate.pem").read_text())
+    for name in tokens.variables:
+        del project.env[name]
+    project.env |= {"ANTHROPIC_API_KEY": DUMMY_KEY, "ANTHROPIC_BASE_URL": tokens.url}
+    network = {"HTTP_PROXY": api.url, "HTTPS_PROXY": api.url, "NODE_EXTRA_CA_CERTS": str(certificate)}
+    save(project, ".claude/settings.json", {"env": network})
+    api.policy = with_judge(script(Reply([tool_use("Bash", command="head -1 $NODE_EXTRA_CA_CERTS")])))
+
+    assert_graded(project.cli(*RUN).json)
+    assert "BEGIN CERTIFICATE" in json.dumps([request.body for request in api.requests])
+
+
+@pytest.mark.parametrize(
+    ("cloud", "variable", "folder"),
+    [
+        ("MANTLE", "AWS_PROFILE", ".aws"),
+        ("ANTHROPIC_AWS", "AWS_PROFILE", ".aws"),
+        ("VERTEX", "GOOGLE_CLOUD_PROJECT", ".config/gcloud"),
+    ],
+)
+def test_a_cloud_brings_its_own_credentials_and_no_others(project, cloud, variable, folder):
+    credentials = {"AWS_PROFILE": "work", "GOOGLE_CLOUD_PROJECT": "work"}
+    save(project, ".claude/settings.json", {"env": {f"CLAUDE_CODE_USE_{cloud}": "1"}, "gcpAuthRefresh": "renew"})
+    with mock.patch.dict(os.environ, project.env | credentials, clear=True):
+        login = Login()
+        assert credentials.keys() & login.environment().keys() == {variable}
+        assert (login.readable(), login.helpers) == ([project.home / folder], {"gcpAuthRefresh": "renew"})
 
 
 def test_no_login_says_how_to_log_in(project, api):

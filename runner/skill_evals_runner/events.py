@@ -7,6 +7,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, TypeAdapter
 
 from skill_evals_runner.data import Data
 
+PROTECTED = "Only a user can approve this, whatever the permission rules allow: "
+"""Opens the output of a call that was denied although its tool is allowed. What it was about follows."""
+
 
 class _Event(Data):
     at: float | None = None
@@ -34,6 +37,8 @@ class Answer(_Event):
 
     type: Literal["answer"] = "answer"
     text: str
+    effort: str | None = None
+    """How hard the model was told to think, if the agent says."""
 
 
 class ToolCall(_Event):

@@ -38,6 +38,7 @@ class Metadata(Data):
     suite_hash: str | None = None
     agent: str | None = None
     agent_version: str | None = None
+    effort: str | None = None
     agent_details: dict[str, str] = Field(default_factory=dict)
     judge_model: str | None = None
     activation: str | None = None
@@ -104,6 +105,7 @@ def metadata(results: Results) -> Metadata:
     return Metadata(
         skill_name=manifest.skill,
         executor_model=models or manifest.provenance.model,
+        effort=", ".join(seen([record.effort for record in records])) or None,
         timestamp=manifest.created_at,
         evals_run=tuple(case.id for case in manifest.cases),
         runs_per_configuration=manifest.runs,

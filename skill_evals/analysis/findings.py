@@ -12,7 +12,7 @@ from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.analysis.wording import percent, quote
-from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Pin, Results
+from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Pin, Results, RunRecord
 from skill_evals_runner.data import Data
 
 _FAULTS = {
@@ -29,6 +29,11 @@ _OBSTACLES = {
     "part": (
         "missing_parts",
         "The skill calls on these and the runs lacked them; use --context plugin, --with or mcp_config:",
+    ),
+    "protected": (
+        "protected_paths",
+        "Claude Code asks a user about these, whatever allowed_tools says. A run agrees only in a sandbox, and for "
+        ".claude/ and .git/ only under bubblewrap:",
     ),
     "sandbox": ("sandbox_refusals", "The sandbox refused these; write in the run folder, or use --sandbox off:"),
 }
@@ -64,14 +69,33 @@ def about_set_up(results: Results) -> list[Finding]:
     found = list(
         _listed(
             "denied_tools",
-            "Tool calls were denied; if the skill needs them, add them to allowed_tools:",
+            "Tool calls were denied; if the skill needs them, add them to allowed_tools "
+            '(["default", "WebFetch"] adds one tool to files and shell):',
             _tallied(f"{tool} in {record.arm}" for record in records for tool in dict.fromkeys(record.denied_tools)),
         )
     )
     met = [(obstacle, record.arm) for record in records for obstacle in record.obstacles]
     for kind, (name, message) in _OBSTACLES.items():
         found += _listed(name, message, _tallied(f"{item.subject} in {arm}" for item, arm in met if item.kind == kind))
+    found += _listed(
+        "unequal_arms",
+        "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:",
+        _unequal_arms(records),
+    )
     return [finding.model_copy(update={"before_verdict": True}) for finding in found]
+
+
+def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
+    # A run with no tokens reported no model, and has only the name that it was asked for.
+    models = [(record.arm, record.provenance.model) for record in records if record.tokens]
+    efforts = [(record.arm, record.effort and f"{record.effort} effort") for record in records]
+    for reported in (models, efforts):
+        seen: dict[str, set[str]] = {}
+        for arm, value in reported:
+            if value:
+                seen.setdefault(arm, set()).add(value)
+        if len({frozenset(values) for values in seen.values()}) > 1:
+            yield from (f"{' and '.join(sorted(values))} in {arm}" for arm, values in sorted(seen.items()))
 
 
 def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding]:

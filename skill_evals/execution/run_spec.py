@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from skill_evals.execution.agents import PreparedAgent
+from skill_evals.execution.equal_arms import SharedModel, shared_tools
 from skill_evals.execution.obstacles import find_obstacles
 from skill_evals.execution.plan import Plan
 from skill_evals.records import Purpose, RunRecord, Tokens
@@ -15,7 +16,7 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import digest
 from skill_evals_runner.environment import named_variables
-from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult, Usage
+from skill_evals_runner.events import PROTECTED, Answer, SkillLoad, ToolCall, ToolResult, Usage
 from skill_evals_runner.job import Bundle, Failure, Job, Outcome, Probe
 from skill_evals_runner.redaction import redact
 
@@ -61,28 +62,34 @@ class RunSpec:
         return item.prompt if isinstance(item, Case) else item.text
 
     @cached_property
+    def _shared(self) -> SharedModel:
+        # A query ends before the skill can switch anything.
+        is_case = isinstance(self.request.item, Case)
+        return SharedModel.of(self.agent, self.plan.skill.bundle) if is_case else SharedModel({}, {})
+
+    @cached_property
     def job(self) -> Job:
-        item, skill, tested, settings = self.request.item, self.arm.skill, self.plan.skill, self.plan.settings
+        item, tested, settings = self.request.item, self.plan.skill, self.plan.settings
+        skill = self.arm.skill and self._shared.staged(self.arm.skill)
         listing = "".join(f"\n- {path}" for path in item.inputs)
         first = f"{self.prompt}\n\nInput files, in the working directory:{listing}" if listing else self.prompt
+        needs, source = self.plan.fixtures.needs(item, tested.suite, ship=settings.cluster is not None)
         particular: dict[str, Any]
         if isinstance(item, Case):
             forced = item.explicit or (settings.activation == "forced" and item.should_trigger is None)
-            # Whatever tools any version of the skill asks for, every arm gets.
             versions = [tested.bundle, *(arm.skill for arm in self.request.arms if arm.skill)]
-            tools = sorted({tool for version in versions for tool in version.allowed_tools})
+            needs, extra_tools = shared_tools(needs, versions)
             particular = {
+                "extra_tools": extra_tools,
                 "turns": (first, *item.follow_ups),
                 "force": skill.name if skill and forced else None,
                 "keep_everything": any(check.reads_folder(tested.suite.skill.path) for check in item.checks),
-                "extra_tools": tuple(tools) if item.needs.allowed_tools is None else (),
             }
         else:
             probe = Probe(skill=tested.bundle.name, steps=settings.trigger_turns)
             particular = {"turns": (first,), "probe": probe}
-        needs, source = self.plan.fixtures.needs(item, tested.suite, ship=settings.cluster is not None)
         return Job(
-            agent=self.agent.spec,
+            agent=self._shared.spec(self.agent.spec),
             skills=((skill,) if skill else ()) + tested.neighbours,
             files=self.plan.fixtures.files(item),
             needs=needs,
@@ -103,6 +110,7 @@ class RunSpec:
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
+            *self._shared.changes(self.arm.skill),
             self.plan.fixtures.hash(self.request.item),
             str(self.plan.settings.trigger_turns),
             *sorted(self.plan.skill.neighbour_hashes.values()),
@@ -131,6 +139,8 @@ class RunSpec:
         window = self.plan.settings.trigger_turns
         models = Counter(usage.model for usage in outcome.usage if usage.model)
         model = models.most_common(1)[0][0] if models else self.agent.provenance.model
+        effort = next((event.effort for event in outcome.events if isinstance(event, Answer)), None)
+        denied = [result for result in results if result.denied and PROTECTED not in result.output]
         return RunRecord(
             **self.identity(),
             purpose=self.request.purpose,
@@ -140,7 +150,8 @@ class RunSpec:
             tokens=tokens_of(outcome.usage),
             tool_calls=len(calls),
             tool_errors=sum(result.is_error or result.denied for result in results),
-            denied_tools=tuple(dict.fromkeys(names.get(result.id, "unknown") for result in results if result.denied)),
+            denied_tools=tuple(dict.fromkeys(names.get(result.id, "unknown") for result in denied)),
+            effort=effort,
             obstacles=find_obstacles(outcome, self.job, self.plan.skill, self.arm.skill),
             forced=self.job.force is not None,
             triggered=tuple(dict.fromkeys(e.skill for e in loads if not e.forced and (e.step or 1) <= window)),
@@ -150,7 +161,7 @@ class RunSpec:
             input_hash=self.input_hash,
             sandbox=outcome.sandbox,
             left_out=outcome.left_out,
-            notes=outcome.notes,
+            notes=(*outcome.notes, *self._shared.notes(self.arm.skill, {"model": model, "effort": effort})),
             **rest,
         )
 

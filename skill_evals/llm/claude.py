@@ -61,13 +61,15 @@ class ClaudeModel:
         with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
             Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
             Path(folder, "login.json").write_text(json.dumps(login.helpers), encoding="utf-8")
-            done = await run_command(
-                [self._program, *_FLAGS, f"--model={self.name}", *shape],
-                cwd=Path(folder),
-                env=login.environment() | _VARIABLES,
-                stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
-                timeout=self._timeout,
-            )
+            # A judge that is ended in the middle of a renewal of its own would log the user out.
+            async with login.lent(self._program, Path(folder, "login")) as (storage, _):
+                done = await run_command(
+                    [self._program, *_FLAGS, f"--model={self.name}", *shape],
+                    cwd=Path(folder),
+                    env=login.environment() | _VARIABLES | storage,
+                    stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
+                    timeout=self._timeout,
+                )
         # Not splitlines, which also splits at characters that JSON may hold unescaped.
         records = [parse_line(line) for line in done.stdout.split("\n")]
         result = next((record for record in records if record.get("type") == "result"), None)

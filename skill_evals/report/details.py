@@ -168,6 +168,7 @@ def provenance(benchmark: Benchmark) -> Table:
         "Agent version": about.agent_version,
         "Agent settings": _pairs(about.agent_details),
         "Model": about.executor_model,
+        "Effort": about.effort,
         "Judge": about.judge_model if benchmark.judging.used else None,
         "Skill": _version(about.version),
         "Compared with": _version(change.version if change else about.old_version),

@@ -123,6 +123,15 @@ def replace_description(skill_md: bytes, description: str) -> bytes:
     return content
 
 
+def replace_setting(skill_md: bytes, key: str, value: str | None) -> bytes:
+    """The same skill with another value for a key that it has, or with an empty one."""
+    text = decode(skill_md)
+    for name, start, stop in reversed(list(_entries(parse(skill_md).header))):
+        if name == key:
+            text = f"{text[:start].rstrip()} {_scalar(value) if value else ''}{text[stop:]}"
+    return text.encode("utf-8", "replace")
+
+
 def _scalar(text: str) -> str:
     """On one line, which every agent's reader takes, and quoted only if YAML needs that."""
     style = None if text.isprintable() and yaml.safe_dump(text, allow_unicode=True)[0] not in "'\"" else '"'

@@ -38,7 +38,10 @@ _SPLIT = _field(
 _WINNER = _field("The skill that should load. Another name, or null, means not this one.", {"type": ["string", "null"]})
 _HEAD = {"$schema": _TEXT, "skill_name": _field("The name in SKILL.md.", _TEXT), "draft": _DRAFT, "split": _SPLIT}
 _NEEDS = {
-    "allowed_tools": _field("Replaces the default tools (files and shell).", {"anyOf": [_list(_TEXT), _TEXT]}),
+    "allowed_tools": _field(
+        "Replaces the default tools (files and shell), unless `default` is among them.",
+        {"anyOf": [_list(_TEXT), _TEXT]},
+    ),
     "mcp_config": _field("An object with `mcpServers`, or the path of such a file.", {"type": ["object", "string"]}),
     "env": _field("Variables for the agent.", {"type": "object", "additionalProperties": {"type": "string"}}),
     "setup": _field("A shell command that prepares the run folder.", {"type": "string"}),

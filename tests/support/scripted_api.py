@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 LISTING_HEADER = "The following skills are available for use with the Skill tool:"
 ERROR_TYPES = {
@@ -199,7 +200,7 @@ class _Handler(BaseHTTPRequestHandler):
         req = Request(self.command, self.path, headers, body, len(raw), time.time())
         self.server.record(req)
 
-        route = (self.command, self.path.split("?")[0])
+        route = (self.command, urlsplit(self.path).path)  # As a proxy, it is sent a whole URL.
         if route == ("POST", "/v1/messages/count_tokens"):
             return self._json(200, {"input_tokens": len(raw) // 4})
         if route != ("POST", "/v1/messages"):

@@ -89,6 +89,8 @@ class Agent(ABC):
     skills_folder: ClassVar[str] = ".agents/skills"
     variables: ClassVar[tuple[str, ...]] = ()
     """Glob patterns for the environment variables that the agent needs, its keys among them."""
+    frontmatter_settings: ClassVar[tuple[str, ...]] = ()
+    """The keys of a SKILL.md that switch the agent's model or effort. All but `model` are also its options."""
     reports_progress: ClassVar[bool] = True
     """Events come as they happen, so silence outside a tool call means waiting for the model."""
 

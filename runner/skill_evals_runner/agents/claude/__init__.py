@@ -14,6 +14,7 @@ from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
 from skill_evals_runner.agents.claude.listing import frontmatter, listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, Login
+from skill_evals_runner.agents.claude.permissions import answer_request
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.environment import endpoint, redact
@@ -23,7 +24,7 @@ from skill_evals_runner.job import Job as Job
 from skill_evals_runner.process import run_command, temporary_root
 from skill_evals_runner.sandbox import program_files as program_files
 
-_HOOK = {"subtype": "initialize", "hooks": {"PreToolUse": [{"hookCallbackIds": ["probe"]}]}}
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _EXIT_SECONDS = 3
 
 
@@ -32,6 +33,7 @@ class Claude(Agent):
 
     skills_folder = ".claude/skills"
     variables = VARIABLES
+    frontmatter_settings = ("model", "effort")
 
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
@@ -44,6 +46,10 @@ class Claude(Agent):
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
         details = {"provider": login.clouds[0].removeprefix("CLAUDE_CODE_USE_").lower()} if login.clouds else {}
         details |= endpoint(login.variables.get("ANTHROPIC_BASE_URL"))
+        if effort := spec.options.get("effort"):
+            if effort not in _EFFORTS:
+                raise AgentError("unavailable", f"--agent-option effort={effort}: choose from {', '.join(_EFFORTS)}.")
+            details["effort"] = effort
         priced = not model or re.search("claude|opus|sonnet|haiku", model)
         version = done.stdout.split()[0]
         yield spec, AgentInfo(version=version, model=model, reports_cost=True if priced else None, details=details)
@@ -53,8 +59,7 @@ class Claude(Agent):
         run.own_sandbox = not run.sandboxed and run.job.sandbox != "off" and self.has_own_sandbox()
         try:
             async with spawn(run) as child:
-                if run.job.probe:
-                    await _send(child, {"type": "control_request", "request_id": "hook", "request": _HOOK})
+                await _send(child, _hook_request(["PreToolUse"] if run.job.probe else ["PermissionRequest", "Stop"]))
                 invokes = stream.awaited_command = _invokes_skill(run)
                 async for prompt in run.turns():
                     message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
@@ -62,7 +67,7 @@ class Claude(Agent):
                         message["client_composed"] = True  # Or it would be run as one of Claude Code's commands.
                     invokes = False
                     await _send(child, message)
-                    await _read_turn(child, stream)
+                    await _read_turn(run, child, stream)
                     stream.awaited_command = False
                 await child.send("")
                 with anyio.move_on_after(_EXIT_SECONDS):  # It may be saving a refreshed login.
@@ -107,11 +112,26 @@ async def _send(child: Child, message: Message) -> None:
     await child.send(json.dumps(message) + "\n", close=False)
 
 
-async def _read_turn(child: Child, stream: StreamParser) -> None:
+def _hook_request(events: Sequence[str]) -> Message:
+    hooks = {event: [{"hookCallbackIds": [event]}] for event in events}
+    return {"type": "control_request", "request_id": "hook", "request": {"subtype": "initialize", "hooks": hooks}}
+
+
+def _hook_output(run: Run, stream: StreamParser, hook: Message) -> Message:
+    match hook["hook_event_name"]:
+        case "PermissionRequest":
+            return answer_request(run, hook["tool_name"], hook["tool_input"])
+        case "Stop":  # Only hooks are told the effort.
+            stream.effort = (hook.get("effort") or {}).get("level")
+            return {}
+    return stream.decide(hook)
+
+
+async def _read_turn(run: Run, child: Child, stream: StreamParser) -> None:
     async for line in child.lines():
         message = parse_line(line)
         if message.get("type") == "control_request" and message["request"]["subtype"] == "hook_callback":
-            decision = stream.decide(message["request"]["input"])
+            decision = _hook_output(run, stream, message["request"]["input"])
             response = {"subtype": "success", "request_id": message["request_id"], "response": decision}
             await _send(child, {"type": "control_response", "response": response})
         stream.read(message)

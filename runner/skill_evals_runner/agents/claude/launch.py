@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import Login
-from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_settings
+from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
 from skill_evals_runner.sandbox import program_files
 
@@ -29,8 +29,6 @@ ENVIRONMENT = {
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",
 }
-_PROBE_TOOLS = "Bash,Edit,Read,Skill,WebFetch,WebSearch,Write"
-"""What a model would weigh a skill against. A probe's shell runs only what Claude Code knows to be read-only."""
 
 
 def find_program() -> str:
@@ -50,10 +48,10 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     settings = _write(run.scratch / "settings.json", login.helpers | permission_settings(run))
     argv = [find_program(), *_FLAGS, "--settings", str(settings)]
     argv += ["--max-turns", str(job.probe.steps if job.probe else job.max_turns)]
-    argv += ["--permission-mode", "dontAsk" if job.probe or job.needs.allowed_tools is not None else "acceptEdits"]
+    argv += permission_flags(job)
     readable = login.readable()
-    if job.probe:
-        argv += ["--tools", _PROBE_TOOLS]
+    if effort := job.agent.options.get("effort"):
+        argv += [f"--effort={effort}"]
     if job.agent.model:
         argv += [f"--model={job.agent.model}"]
     if job.needs.mcp_config:

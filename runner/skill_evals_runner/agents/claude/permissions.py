@@ -1,16 +1,32 @@
-"""What Claude Code may do in a run, as its settings say it."""
+"""What Claude Code may do in a run: its settings, and our answer when it would ask a user."""
 
+import os
 import re
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
+from skill_evals_runner.events import PROTECTED
 from skill_evals_runner.job import Job
 
 _OWN_FILES = "Edit(./**)"
+_PROBE_TOOLS = ("Bash", "Edit", "Read", "Skill", "WebFetch", "WebSearch", "Write")
+"""What a model would weigh a skill against. A probe's shell runs only what Claude Code knows to be read-only."""
+_PATH_ARGUMENTS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
+_UNCONFINED = {".claude", ".git"}
+"""These can name commands that Claude Code runs outside its own sandbox, such as hooks."""
 
 
 def mcp_servers(job: Job) -> dict[str, Any]:
     return dict((job.needs.mcp_config or {}).get("mcpServers", {}))
+
+
+def _with_powershell(rules: list[str]) -> list[str]:
+    """On Windows the shell tool may be PowerShell, so a rule for Bash is one for that too."""
+    shell = [rule for rule in rules if rule.partition("(")[0] == "Bash" and sys.platform == "win32"]
+    return [*rules, *(rule.replace("Bash", "PowerShell", 1) for rule in shell)]
 
 
 def _allowed(job: Job) -> list[str]:
@@ -20,8 +36,15 @@ def _allowed(job: Job) -> list[str]:
     if tools is None:
         tools = ("Bash", *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}" for server in mcp_servers(job)))
     # A bare Write or Edit would reach every file on the machine.
-    rules = (_OWN_FILES if tool in ("Write", "Edit") else tool for tool in ("Skill", *tools, *job.extra_tools))
-    return list(dict.fromkeys(rules))
+    rules = [_OWN_FILES if tool in ("Write", "Edit") else tool for tool in ("Skill", *tools, *job.extra_tools)]
+    return list(dict.fromkeys(_with_powershell(rules)))
+
+
+def permission_flags(job: Job) -> list[str]:
+    if job.probe:
+        return ["--permission-mode", "dontAsk", "--tools", ",".join(_with_powershell([*_PROBE_TOOLS]))]
+    # Not dontAsk, which would refuse a protected path before `answer_request` is asked.
+    return ["--permission-mode", "acceptEdits" if job.needs.allowed_tools is None else "default"]
 
 
 def permission_settings(run: Run) -> dict[str, Any]:
@@ -35,5 +58,41 @@ def permission_settings(run: Run) -> dict[str, Any]:
         "allowUnsandboxedCommands": False,
         "autoAllowBashIfSandboxed": False,
         "filesystem": {"denyRead": run.job.hidden},
+        "network": {"allowedDomains": ["*"], "allowLocalBinding": True},
+        # Lets programs reach the macOS service that verifies certificates, which those written in Go need.
+        "enableWeakerNetworkIsolation": True,
     }
     return {"permissions": permissions, "sandbox": sandbox}
+
+
+def answer_request(run: Run, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The output of the PermissionRequest hook. An empty one leaves the call refused.
+
+    Whatever the rules allow, Claude Code asks before it touches a protected path such as .vscode/ or .mcp.json. A user
+    who had asked for that would agree, and so do we where a sandbox bounds the harm.
+    """
+    rules = _allowed(run.job)
+    if tool in _PATH_ARGUMENTS:
+        path = _in_folder(run.folder, str(arguments.get(_PATH_ARGUMENTS[tool], "")))
+        if path is None or not (run.job.needs.allowed_tools is None or any(_covers(rule, path) for rule in rules)):
+            return {}
+        subject, escapes = path, not _UNCONFINED.isdisjoint(path.lower().split("/"))
+    elif tool in ("Bash", "PowerShell") and {tool, f"{tool}(*)"} & set(rules):
+        subject, escapes = f"the command `{' '.join(str(arguments.get('command')).split())[:100]}`", False
+    else:
+        return {}
+    decision = {"behavior": "allow"}
+    if not (run.sandboxed or (run.own_sandbox and not escapes)):
+        decision = {"behavior": "deny", "message": PROTECTED + subject}
+    return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+
+
+def _in_folder(folder: Path, written: str) -> str | None:
+    root, path = Path(os.path.realpath(folder)), Path(os.path.realpath(folder / written))
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
+
+
+def _covers(rule: str, path: str) -> bool:
+    """Whether a rule such as `Edit(.vscode/**)` names this path of the run folder."""
+    scope = re.fullmatch(r"(?:Edit|Write)\((?:\.?/)?(.+)\)", rule)
+    return scope is not None and fnmatchcase(path, scope[1].removeprefix("**/"))

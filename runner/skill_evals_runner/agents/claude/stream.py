@@ -25,7 +25,7 @@ _KINDS: dict[str | None, ErrorKind] = {
 _ADVICE = {
     "auth": " Check ANTHROPIC_API_KEY, or unset it and log in with `claude auth login`.",
     "billing": " Add credit to the account, or use another key.",
-    "model": " Check --model.",
+    "model": " Check --model, and `model` in the skill's frontmatter.",
 }
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
 _SHELL_FAILED = re.compile(r"Shell command (permission check )?failed for pattern (\".*?\"): (.*)", re.DOTALL)
@@ -39,6 +39,7 @@ class StreamParser:
         self._run, self._tracker, self._step = run, UsageTracker(), 0
         self._streaming = RequestUsage("")
         self._error: str | None = None
+        self.effort: str | None = None
         self._denied: set[str] = set()
         self._asked: dict[str, SkillLoad] = {}
         """Calls for a probe's skill. Emitting one ends the run, so it waits until the request's cost is known."""
@@ -198,7 +199,7 @@ class StreamParser:
             self._check_expansion(said)
             raise AgentError("request", f"Claude Code never asked the model. It said: {said.strip()}")
         else:
-            self._run.emit(Answer(text=said, step=self._step or None))
+            self._run.emit(Answer(text=said, effort=self.effort, step=self._step or None))
 
 
 def _failure(error: str | None, status: int | None, said: str) -> AgentError:
