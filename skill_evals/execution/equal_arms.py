@@ -20,7 +20,7 @@ def shared_tools(needs: Needs, versions: Sequence[Bundle]) -> tuple[Needs, tuple
     """A job's `needs` and `extra_tools`. On top of the default, every arm gets what any version of the skill asks."""
     if needs.allowed_tools is not None and DEFAULT_TOOLS not in needs.allowed_tools:
         return needs, ()
-    tools = {tool for source in (needs, *versions) for tool in source.allowed_tools or ()} - {DEFAULT_TOOLS}
+    tools = set(needs.allowed_tools or ()).union(*(version.allowed_tools for version in versions)) - {DEFAULT_TOOLS}
     return needs.model_copy(update={"allowed_tools": None}), tuple(sorted(tools))
 
 
