@@ -16,6 +16,8 @@ WITHOUT_SKILL = "without_skill"
 OLD_SKILL = "old_skill"
 UNREAD = "passed without reading the untouched"
 """Marks the note on a grade that might have failed with `"scope": "folder"`."""
+UNFINISHED_GRADING = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
+"""What `Manifest.stopped` says while `grade` is at work."""
 
 Purpose = Literal["requested", "confirmation", "reused"]
 Role = Literal["agent", "judge", "optimizer"]
@@ -251,10 +253,26 @@ class Dependencies(Data):
 class PinnedCase(Data):
     """One case's results when the pin was made."""
 
+    name: str | None = None
     input_hash: str
     """Of the prompt, fixtures and setup."""
+    dependencies: CaseDependencies | None = None
+    """None if the pinned iteration did not record them."""
     runs: tuple[dict[str, bool], ...]
-    """For each with-skill run, whether each assertion that counts towards the lift passed."""
+    """For each with-skill run, whether each assertion passed."""
+
+
+class PinnedQuery(Data):
+    """One query's results when the pin was made."""
+
+    text: str
+    should_trigger: bool
+    is_case: bool = False
+    """It is the prompt of a case that has `should_trigger`."""
+    dependencies: Fingerprint | None = None
+    correct: bool
+    runs: tuple[bool, ...]
+    """Whether each of the runs that every query gets was right."""
 
 
 class Pin(Versioned):
@@ -264,8 +282,14 @@ class Pin(Versioned):
     version: Version
     created_at: datetime
     provenance: Provenance
+    models_seen: str | None = None
+    """What its runs reported, which is not what was asked for if that was an alias."""
     judge_model: str | None = None
     activation: str = "forced"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The options that can move a score without changing what a case asks."""
+    staged: Fingerprint = Field(default_factory=dict)
+    """The skill, and all that was staged with it."""
     suite_hash: str
     pass_rate: float | None
     trigger_accuracy: float | None = None
@@ -276,6 +300,16 @@ class Pin(Versioned):
     """Mean per with-skill run, as is `seconds`."""
     seconds: float | None = None
     cases: dict[str, PinnedCase]
+    queries: tuple[PinnedQuery, ...] | None = None
+    """None in a pin that holds only the two accuracies, and only the assertions that count towards the lift."""
+
+
+class Unselected(Data):
+    """What the suite had and the command's options left out."""
+
+    cases: dict[str, str]
+    """Their names, by key."""
+    queries: int
 
 
 class Manifest(Versioned):
@@ -315,6 +349,8 @@ class Manifest(Versioned):
     dependencies: Dependencies | None = None
     """None if it was made before these were recorded."""
     queries: tuple[Query, ...] = ()
+    unselected: Unselected | None = None
+    """None if that was not recorded."""
     triggers: bool = True
     """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""
     neighbours: dict[str, str] = Field(default_factory=dict)

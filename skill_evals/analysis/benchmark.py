@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from skill_evals.analysis import findings, gaps, scores
+from skill_evals.analysis import findings, gaps, pin, scores
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gaps import RunError, Spend
@@ -99,13 +99,11 @@ def metadata(results: Results) -> Metadata:
     def seen(values: list[str | None]) -> tuple[str, ...]:
         return tuple(sorted({value for value in values if value}))
 
-    # The runs know what an alias or a default turned out to be.
-    models = ", ".join(seen([record.provenance.model for record in records if record.status != "error"]))
     versions = ", ".join(seen([record.provenance.agent_version for record in records]))
     return Metadata(
         skill_name=manifest.skill,
-        executor_model=models or manifest.provenance.model,
         effort=", ".join(seen([record.effort for record in records])) or None,
+        executor_model=pin.models_seen(results.runs) or manifest.provenance.model,
         timestamp=manifest.created_at,
         evals_run=tuple(case.id for case in manifest.cases),
         runs_per_configuration=manifest.runs,
@@ -135,7 +133,9 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     rows = tuple(case_row(manifest, case) for case in cases)
     summary = run_summary(manifest, cases, overall.lift)
     queries, change, judged = triggers(results), regression(manifest, cases), judging(results, cases)
-    gated = gate(manifest, cases, rows, queries, change, list(trigger_changes(results)))
+    covered = pin.coverage(manifest, cases, queries)
+    changes = list(trigger_changes(results, covered))
+    gated = gate(manifest, cases, rows, queries, change, changes, covered)
     errors = tuple(gaps.errors(results, cases))
     absent = sum(case.new.absent + case.base.absent for case in cases) + sum(row.absent for row in queries.queries)
     unchecked = gated.strict and not gated.advisory and not gated.complete
@@ -143,7 +143,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     found = (
         *findings.about_set_up(results),
         *(Finding(kind="note", message=note) for note in manifest.notes),
-        *findings.about_pin(manifest, cases, change, queries),
+        *findings.about_pin(results, covered, changes),
         *findings.about_held_out(cases, overall),
         *findings.about_cases(manifest, rows),
         *findings.about_runs(results, cases),

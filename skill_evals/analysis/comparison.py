@@ -1,6 +1,6 @@
 """Two iterations side by side, and many agents and models at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -8,7 +8,8 @@ from skill_evals.analysis import gaps, scores, stats, wording
 from skill_evals.analysis.benchmark import Benchmark, Metadata, metadata
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.judging import section_scores
-from skill_evals.analysis.pin import Conditions, differing
+from skill_evals.analysis.matching import Differences, MeasuredCase, QueryKey, match_cases, match_queries
+from skill_evals.analysis.pin import Conditions, differing, differing_options, measured_cases, measured_queries
 from skill_evals.analysis.regression import Change, changes
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.triggers import Triggers, triggers
@@ -71,6 +72,8 @@ class Comparison(Versioned):
     warnings: tuple[str, ...]
     set_up: tuple[str, ...] = ()
     """How the set-up of either iteration's runs got in the way."""
+    differences: tuple[str, ...] = ()
+    """How B's cases, assertions and queries differ from A's. Those are in no figure."""
     verdict: Verdict
     pass_rate: Figure
     trigger_accuracy: Figure
@@ -124,23 +127,24 @@ def _conditions(side: Metadata) -> Conditions:
     }
 
 
-def _same_input(a: Results, b: Results, was: CaseRuns, now: CaseRuns) -> bool:
-    before, after = (side.manifest.case_hashes.get(now.case.key) for side in (a, b))
-    return before == after if before and after else was.case.prompt == now.case.prompt
+def _measured(side: Results, cases: Mapping[str, CaseRuns], by_prompt: bool) -> dict[str, MeasuredCase]:
+    """Another tool's workspace has no hashes, so only its prompts can show that a case is the same."""
+    measured = measured_cases(side.manifest, cases.values())
+    return {
+        key: replace(case, input_hash=cases[key].case.prompt) if by_prompt else case for key, case in measured.items()
+    }
 
 
-def _on_shared(arm: ArmRuns, other: ArmRuns) -> ArmRuns:
-    """Without the assertions that the other side never had: a new assertion is not a change in the skill."""
-    gradings = [run.grading for run in other.usable if run.grading]
-    known = {grade.text for grading in gradings for grade in grading.expectations}
-    known |= {item.text for grading in gradings for item in grading.ungraded}
+def _on_shared(arm: ArmRuns, names: Mapping[str, str]) -> ArmRuns:
+    """With only the assertions in `names`, under the names given there: an edit of one is not a change in the skill."""
 
     def narrowed(run: Run) -> Run:
-        if run.grading is None or not gradings:
+        if run.grading is None:
             return run
+        grades = scores.named_grades(run).items()
         kept = {
-            "expectations": tuple(grade for grade in run.grading.expectations if grade.text in known),
-            "ungraded": tuple(item for item in run.grading.ungraded if item.text in known),
+            "expectations": tuple(g.model_copy(update={"text": names[name]}) for name, g in grades if name in names),
+            "ungraded": tuple(item for item in run.grading.ungraded if item.text in names),
         }
         return replace(run, grading=run.grading.model_copy(update=kept))
 
@@ -162,19 +166,34 @@ def _case_change(was: CaseRuns | None, now: CaseRuns | None, pair: ArmPair | Non
     )
 
 
-def _sections(was: CaseRuns, now: CaseRuns) -> Iterator[SectionChange]:
-    for rubric, grades in now.new.grades.items():
-        before, after = section_scores(was.new.grades.get(rubric, ())), section_scores(grades)
+def _sections(case: str, new: ArmRuns, old: ArmRuns) -> Iterator[SectionChange]:
+    for rubric, grades in new.grades.items():
+        before, after = section_scores(old.grades.get(rubric, ())), section_scores(grades)
         for name in after | before:
             score = Figure.of(before.get(name), after.get(name))
-            yield SectionChange(case=now.label, rubric=rubric, section=name, score=score)
+            yield SectionChange(case=case, rubric=rubric, section=name, score=score)
 
 
-def _queries(a: Triggers, b: Triggers) -> Iterator[QueryChange]:
-    before = {(row.query, row.should_trigger): row.correct for row in a.queries}
+def _queries(a: Triggers, b: Triggers, same: Collection[QueryKey]) -> Iterator[QueryChange]:
+    before = {row.key: row.correct for row in a.queries if row.key in same}
     for row in b.queries:
-        if row.correct is not None and before.get((row.query, row.should_trigger)) not in (None, row.correct):
+        if row.correct is not None and before.get(row.key) not in (None, row.correct):
             yield QueryChange(query=row.query, should_trigger=row.should_trigger, fixed=row.correct)
+
+
+def _accuracy(a: Triggers, b: Triggers, same: Collection[QueryKey], *, should_trigger: bool) -> Figure:
+    """On the unchanged queries that both measured. Without any, each side's own rate stands with no change."""
+    before, after = (
+        {
+            row.key: row.correct
+            for row in side.queries
+            if row.should_trigger == should_trigger and row.correct is not None
+        }
+        for side in (a, b)
+    )
+    if shared := [key for key in after if key in before and key in same]:
+        return Figure.of(stats.mean(before[key] for key in shared), stats.mean(after[key] for key in shared))
+    return Figure(a=stats.mean(before.values()), b=stats.mean(after.values()), change=None)
 
 
 def _missing_runs(name: str, results: Results, cases: Sequence[CaseRuns]) -> Iterator[str]:
@@ -186,41 +205,54 @@ def _missing_runs(name: str, results: Results, cases: Sequence[CaseRuns]) -> Ite
 def compare(a: Results, b: Results) -> Comparison:
     """B minus A."""
     before, after = ({case.case.key: case for case in scores.by_case(side)} for side in (a, b))
-    same = {
-        key: (before[key], now) for key, now in after.items() if key in before and _same_input(a, b, before[key], now)
-    }
-    pairs = {
-        key: (_on_shared(now.new, was.new), _on_shared(was.new, now.new))
+    differences, by_prompt = Differences(), not (a.manifest.case_hashes and b.manifest.case_hashes)
+    left_out = b.manifest.unselected.cases if b.manifest.unselected else None
+    matches = match_cases(_measured(a, before, by_prompt), _measured(b, after, by_prompt), differences, left_out)
+    earlier = {key: before[match.key] for key, match in matches.items()}
+    same = {key: (earlier[key], after[key]) for key, match in matches.items() if match.same_runs}
+    shared = {
+        key: (
+            _on_shared(now.new, {name: name for name in matches[key].assertions}),
+            _on_shared(was.new, {old: new for new, old in matches[key].assertions.items()}),
+        )
         for key, (was, now) in same.items()
-        if was.in_lift and now.in_lift
+        if matches[key].assertions
     }
-    cases = [_case_change(before.get(key), after.get(key), pairs.get(key), key in same) for key in after | before]
+    pairs = {key: pair for key, pair in shared.items() if all(case.in_lift for case in same[key])}
+    edited = {key for key in matches if key not in shared and (key not in same or after[key].assertions)}
+    cases = [_case_change(earlier.get(key), now, pairs.get(key), key not in edited) for key, now in after.items()]
+    continued = {match.key for match in matches.values()}
+    cases += [_case_change(was, None, None, False) for key, was in before.items() if key not in continued]
     counted = [case.pass_rate for case in cases if case.left_out is None]
     flipped = [item for key, (new, old) in pairs.items() for item in changes(after[key].label, new.marks, old.marks)]
     finished = [(was, now) for was, now in same.values() if was.new.usable and now.new.usable]
     runs = [scores.with_skill_runs(pair[side] for pair in finished) for side in (0, 1)]
     about_a, about_b, queries_a, queries_b = metadata(a), metadata(b), triggers(a), triggers(b)
+    of_a, of_b = measured_queries(a.manifest, queries_a.queries), measured_queries(b.manifest, queries_b.queries)
+    same_queries = match_queries(of_a, of_b, differences) if of_a and of_b else set()
     return Comparison(
         a=about_a,
         b=about_b,
         set_up=tuple(f"{name}: {item.line}" for name, side in (("A", a), ("B", b)) for item in about_set_up(side)),
         warnings=(
             *differing(_conditions(about_a), _conditions(about_b)),
+            *differing_options(a.manifest, b.manifest),
             *_missing_runs("A", a, list(before.values())),
             *_missing_runs("B", b, list(after.values())),
         ),
+        differences=tuple(differences.lines()),
         verdict=decide(list(pairs.values())),
         pass_rate=Figure.of(stats.mean(rate.a for rate in counted), stats.mean(rate.b for rate in counted)),
-        trigger_accuracy=Figure.of(queries_a.trigger_accuracy, queries_b.trigger_accuracy),
-        no_trigger_accuracy=Figure.of(queries_a.no_trigger_accuracy, queries_b.no_trigger_accuracy),
+        trigger_accuracy=_accuracy(queries_a, queries_b, same_queries, should_trigger=True),
+        no_trigger_accuracy=_accuracy(queries_a, queries_b, same_queries, should_trigger=False),
         time_seconds=Figure.of(*map(scores.mean_seconds, runs)),
         tokens=Figure.of(*(stats.mean(map(scores.tokens, side)) for side in runs)),
         cost_usd=Figure.of(*map(scores.mean_cost, runs)),
         cases=tuple(cases),
         broken=tuple(item for item in flipped if item.broken),
         fixed=tuple(item for item in flipped if not item.broken),
-        sections=tuple(section for was, now in same.values() for section in _sections(was, now)),
-        queries=tuple(_queries(queries_a, queries_b)),
+        sections=tuple(section for key, pair in shared.items() for section in _sections(after[key].label, *pair)),
+        queries=tuple(_queries(queries_a, queries_b, same_queries)),
     )
 
 

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from skill_evals.analysis import scores, wording
 from skill_evals.analysis.cases import CaseRow, RunSummary
 from skill_evals.analysis.judging import Pairwise
-from skill_evals.analysis.pin import conditions, differing
-from skill_evals.analysis.regression import Regression, pinned_marks
+from skill_evals.analysis.pin import Coverage, other_conditions
 from skill_evals.analysis.scores import CaseRuns
-from skill_evals.analysis.triggers import Triggers
+from skill_evals.analysis.trigger_change import TriggerChange
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.analysis.wording import percent, quote
-from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Pin, Results, RunRecord
+from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Results, RunRecord
 from skill_evals_runner.data import Data
 
 _FAULTS = {
@@ -221,42 +220,26 @@ def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
             yield Finding(kind=kind, message=message)
 
 
-def _unguarded(manifest: Manifest, pin: Pin, cases: Sequence[CaseRuns], triggers: Triggers) -> Iterator[str]:
-    """What the pin cannot speak for within the cases that it does hold, and beyond them."""
-    for case in cases:
-        known, today = scores.tally(pinned_marks(manifest, case)), scores.tally(case.new.marks)
-        if case.in_lift and known.keys() & today.keys():
-            yield from (f"{case.label}: {quote(text)}" for text in today if text not in known)
-    if triggers.queries and pin.queries_hash != triggers.queries_hash:
-        yield "trigger and no-trigger accuracy"
-
-
-def about_pin(
-    manifest: Manifest, cases: Sequence[CaseRuns], regression: Regression | None, triggers: Triggers
-) -> Iterator[Finding]:
-    pin = manifest.pin
-    if pin is None or (regression.against != "pin" if regression else cases):
+def about_pin(results: Results, covered: Coverage | None, changes: Sequence[TriggerChange]) -> Iterator[Finding]:
+    if covered is None:
         return
-    then = {name: was for name, was in conditions(pin).items() if cases or name not in ("judge", "activation")}
     yield from _listed(
         "pin_differs",
         "The pin was made under other conditions, so a change may not be the skill's:",
-        differing(then, conditions(manifest)),
+        other_conditions(results),
     )
     yield from _listed(
         "pin_stale",
         "The suite has changed since the pin, so these are not held to it; pin again:",
-        (*(regression.not_compared if regression else ()), *_unguarded(manifest, pin, cases, triggers)),
+        covered.differences,
     )
     yield from _listed(
         "pin_triggers",
         "Lower than when pinned:",
         (
-            f"{label}: {percent(was)} to {percent(now)}"
-            for label, was, now in (
-                ("trigger accuracy", pin.trigger_accuracy, triggers.trigger_accuracy),
-                ("no-trigger accuracy", pin.no_trigger_accuracy, triggers.no_trigger_accuracy),
-            )
-            if was is not None and now is not None and now < was
+            f"{'' if item.should_trigger else 'no-'}trigger accuracy: "
+            f"{percent(item.old_rate)} to {percent(item.new_rate)}"
+            for item in changes
+            if (item.new_rate or 0) < (item.old_rate or 0)
         ),
     )

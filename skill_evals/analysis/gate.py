@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from skill_evals.analysis import scores, stats, wording
-from skill_evals.analysis.cases import CaseRow
-from skill_evals.analysis.confirmation import HALF_LEVEL
+from skill_evals.analysis.cases import AssertionRow, CaseRow
+from skill_evals.analysis.pin import Coverage
 from skill_evals.analysis.regression import Confirmation, Regression
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.trigger_change import TriggerChange
 from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers
-from skill_evals.records import Manifest
+from skill_evals.records import OLD_SKILL, Manifest, Pin
 from skill_evals_runner.data import Data
 
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
@@ -22,7 +22,7 @@ class Check(Data):
     """One condition of the gate, and whether it was met."""
 
     name: str
-    """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, or a threshold's name."""
+    """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, `scope`, or a threshold."""
     outcome: Literal["passed", "failed", "not_measured", "skipped"]
     """`skipped` is a check on something that this command did not set out to measure."""
     message: str
@@ -44,6 +44,7 @@ class Gate(Data):
     """Whether `--strict` was given."""
     advisory: bool = False
     basis: tuple[Basis, ...] = ()
+    """Beside another basis, `absolute` is the check of what that one does not cover."""
     checks: tuple[Check, ...] = ()
 
 
@@ -72,32 +73,28 @@ def _confirmation(item: Confirmation) -> Check:
     return Check(name="case", outcome="failed", message=f"{name} broke: {detail}, on {lost}.", case=item.key)
 
 
-def _pinned_triggers(manifest: Manifest, triggers: Triggers) -> Iterator[Check]:
-    """A pin keeps rates and no queries, so this is Fisher's unpaired test, which errs towards passing."""
-    pin = manifest.pin
-    if pin is None or pin.queries_hash != triggers.queries_hash:
-        return
-    for name, was, now in (
-        ("trigger_accuracy", pin.trigger_accuracy, triggers.should_trigger),
-        ("no_trigger_accuracy", pin.no_trigger_accuracy, triggers.should_not_trigger),
-    ):
-        if was is None or now is None or not now.queries:
-            continue
-        new, old = ([float(i < hits) for i in range(now.queries)] for hits in (now.correct, round(was * now.queries)))
-        if (p_value := stats.permutation_p([(new, old)], "less")) <= HALF_LEVEL:
-            rates = f"{wording.percent(was)} to {wording.percent(now.rate)}"
-            message = f"{ACCURACIES[name]} fell against the pin: {rates} (one-sided {wording.p_value(p_value)})."
-            yield Check(name=name, outcome="failed", message=message)
+def _against_older(found: Regression) -> Iterator[Check]:
+    yield _suite(found)
+    yield from map(_confirmation, found.confirmations)
+    for case in found.untestable:
+        message = (
+            f"Case {wording.quote(case)} looks broken, and the pin has too few runs to test it. "
+            "Fetch the pinned commit, or pin an iteration with more runs."
+        )
+        yield Check(name="case", outcome="not_measured", message=message)
 
 
 def _trigger_change(change: TriggerChange, declined: bool) -> Check:
     name = "trigger_accuracy" if change.should_trigger else "no_trigger_accuracy"
-    label = ACCURACIES[name]
-    rates = f"{wording.percent(change.old_rate)} to {wording.percent(change.new_rate)} of runs"
-    detail = f"against the old version: {rates} (one-sided {wording.p_value(change.p_value)})"
-    if change.p_value <= HALF_LEVEL:
-        lost = wording.some([wording.quote(text) for text in change.worse])
-        return Check(name=name, outcome="failed", message=f"{label} fell {detail}, on {lost}.")
+    label, (old, unit) = ACCURACIES[name], ("pin", "") if change.against == "pin" else ("old version", " of runs")
+    rates = f"{wording.percent(change.old_rate)} to {wording.percent(change.new_rate)}{unit}"
+    detail = f"against the {old}: {rates} (one-sided {wording.p_value(change.p_value)})"
+    if change.fell:
+        lost = f", on {wording.some([wording.quote(text) for text in change.worse])}" if change.worse else ""
+        return Check(name=name, outcome="failed", message=f"{label} fell {detail}{lost}.")
+    if change.complete and change.collapsed:
+        message = f"{label} fell {detail}, which is too little evidence either way. Add queries, or raise --runs."
+        return Check(name=name, outcome="not_measured", message=message)
     if change.complete:
         return Check(name=name, outcome="passed", message=f"{label} shows no significant fall {detail}.")
     why = "--no-confirm declined its runs" if declined else "some of its runs are missing"
@@ -138,19 +135,52 @@ def _thresholds(manifest: Manifest, cases: Sequence[CaseRuns], triggers: Trigger
             yield _threshold(name, label, limit, value, show, planned=planned)
 
 
-def _absolute(rows: Sequence[CaseRow], queries: Sequence[QueryRow]) -> Iterator[Check]:
+def _failed_assertions(rows: Sequence[CaseRow], exempt: Callable[[CaseRow, AssertionRow], bool]) -> Iterator[Check]:
     for row in rows:
         for assertion in row.assertions:
-            if (count := assertion.with_skill).mostly_failed:
+            if (count := assertion.with_skill).mostly_failed and not exempt(row, assertion):
                 runs = f"{count.graded - count.passed} of {wording.count(count.graded, 'run')}"
                 message = f"Case {wording.quote(row.name)} failed {wording.quote(assertion.text)} in {runs}."
                 yield Check(name="assertion", outcome="failed", message=message, case=row.key)
+
+
+def _failed_queries(queries: Sequence[QueryRow]) -> Iterator[Check]:
     for query in queries:
         if query.triggered not in (None, query.should_trigger):
             wanted = "should" if query.should_trigger else "should not"
             runs = f"{query.fired} of {wording.count(query.runs, 'run')}"
             message = f"{wording.quote(query.query)} {wanted} trigger, and did in {runs}."
             yield Check(name="query", outcome="failed", message=message, case=query.case, query=query.number)
+
+
+def _assertions_outside(pin: Pin, covered: Coverage, rows: Sequence[CaseRow]) -> Iterator[Check]:
+    """Or an edit of a case would let any edit of the skill through. With the pinned skill, there is none to blame."""
+
+    def exempt(row: CaseRow, assertion: AssertionRow) -> bool:
+        never_held = pin.queries is None and (assertion.about_skill or row.excluded is not None)
+        return covered.same_skill or never_held or assertion.text in covered.assertions.get(row.key, ())
+
+    return _failed_assertions(rows, exempt)
+
+
+def _unguarded_queries(manifest: Manifest, triggers: Triggers, covered: Coverage | None) -> Iterator[Check]:
+    """A few misses are usual, and whoever set another bar did not ask for none. So it takes most of one kind."""
+    if manifest.baseline_arm == OLD_SKILL or (covered and covered.same_skill):
+        return
+    limits = manifest.thresholds
+    for kind, limit in ((True, limits.min_trigger_accuracy), (False, limits.min_no_trigger_accuracy)):
+        rows = [row for row in triggers.queries if row.should_trigger == kind and row.correct is not None]
+        rows = [row for row in rows if not (covered and row.key in covered.queries)]
+        if limit is None and 2 * len(failures := list(_failed_queries(rows))) > len(rows):
+            yield from failures
+
+
+def _scope(manifest: Manifest) -> Iterator[Check]:
+    left_out = manifest.unselected
+    if left_out and manifest.kind == "run" and (left_out.cases or left_out.queries):
+        parts = [wording.count(len(left_out.cases), "case")] if left_out.cases else []
+        parts += [wording.count(left_out.queries, "query", "queries")] if left_out.queries else []
+        yield Check(name="scope", outcome="skipped", message=f"It says nothing of the {' and '.join(parts)} left out.")
 
 
 def gate(
@@ -160,24 +190,39 @@ def gate(
     triggers: Triggers,
     regression: Regression | None,
     trigger_changes: Sequence[TriggerChange] = (),
+    covered: Coverage | None = None,
 ) -> Gate:
+    """What no older result and no threshold covers is held to an absolute check, so that nothing passes unchecked."""
     basis: list[Basis] = []
     checks: list[Check] = []
     # A pin that holds none of today's cases is nothing to compare with.
-    if regression and len(regression.not_compared) < sum(case.in_lift for case in cases):
+    compared = regression is not None and len(regression.not_compared) < sum(case.in_lift for case in cases)
+    if regression and compared:
         basis.append(regression.against)
-        checks += [_suite(regression), *map(_confirmation, regression.confirmations)]
-        checks += (_trigger_change(change, manifest.no_confirm) for change in trigger_changes)
-        checks += _pinned_triggers(manifest, triggers)
-    elif not cases and manifest.pin and manifest.pin.queries_hash == triggers.queries_hash:
+        checks += _against_older(regression)
+    elif covered and covered.queries:
         basis.append("pin")
-        checks += _pinned_triggers(manifest, triggers)
+    checks += (_trigger_change(change, manifest.no_confirm) for change in trigger_changes if basis)
     checks += (thresholds := list(_thresholds(manifest, cases, triggers)))
-    if any(check.outcome != "skipped" for check in thresholds):
+    if applied := {check.name for check in thresholds if check.outcome != "skipped"}:
         basis.append("thresholds")
-    if not basis:
+
+    graded = any(case.graded for case in cases)
+    all_absolute = graded and not compared and "min_pass_rate" not in applied
+    absolute = list(_failed_assertions(rows, lambda *_: False)) if all_absolute else []
+    if all_absolute and applied and regression is None:
+        # Whoever set only other bars did not ask for every assertion to pass, but would not call a collapse a pass.
+        all_absolute = 2 * len(absolute) > sum(bool(item.with_skill.graded) for row in rows for item in row.assertions)
+        absolute = absolute if all_absolute else []
+    if compared and manifest.pin and covered and "min_pass_rate" not in applied:
+        absolute += _assertions_outside(manifest.pin, covered, rows)
+    absolute += _unguarded_queries(manifest, triggers, covered) if basis else _failed_queries(triggers.queries)
+    if not (basis or graded or triggers.queries):
+        message = "No case has an assertion that can be graded, so the gate has nothing to check."
+        absolute.append(Check(name="suite", outcome="not_measured", message=message))
+    if absolute or all_absolute or not basis:
         basis.append("absolute")
-        checks += _absolute(rows, triggers.queries)
+    checks += [*absolute, *_scope(manifest)]
     reasons = tuple(check.message for check in checks if check.outcome == "failed")
     advisory = manifest.thresholds.advisory
     return Gate(

@@ -14,6 +14,7 @@ from typing import Literal
 from skill_evals.analysis import confirmation, scores, stats
 from skill_evals.analysis.cases import Count
 from skill_evals.analysis.confirmation import HALF_LEVEL, Decision, Outcome, Suspect
+from skill_evals.analysis.pin import pinned_marks
 from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals.records import OLD_SKILL, Manifest, Results, Version
 from skill_evals_runner.data import Data
@@ -80,6 +81,8 @@ class Regression(Data):
     fixed: tuple[Change, ...]
     not_compared: tuple[str, ...]
     """Cases that are not in the pin, or have changed since."""
+    untestable: tuple[str, ...] = ()
+    """Those of `unchecked` that lost an assertion outright, with too few pinned runs for any test to confirm it."""
 
     @property
     def confirmed(self) -> list[Confirmation]:
@@ -88,19 +91,22 @@ class Regression(Data):
 
 @dataclass(frozen=True)
 class _CasePair:
-    """One case's marks in both versions."""
+    """One case's marks in both versions, on the assertions that both were graded on."""
 
     case: CaseRuns
     new: Sequence[Marks]
     old: Sequence[Marks]
 
     @cached_property
-    def stratum(self) -> stats.Stratum:
-        return scores.rates(self.new), scores.rates(self.old)
+    def stratum(self) -> stats.Stratum | None:
+        """Its scores in the suite's test. None if nothing in it counts towards the lift."""
+        counted = scores.tally(self.case.new.marks) if self.case.in_lift else {}
+        new, old = scores.rates(self.new, counted), scores.rates(self.old, counted)
+        return (new, old) if new and old else None
 
     @cached_property
     def fall(self) -> float:
-        return stats.tidy(-stats.differences([self.stratum])[0])
+        return stats.tidy(-stats.differences([self.stratum or (scores.rates(self.new), scores.rates(self.old))])[0])
 
     @cached_property
     def assertions(self) -> dict[str, tuple[list[bool], list[bool]]]:
@@ -112,10 +118,13 @@ class _CasePair:
         return [text for text, (new, old) in self.assertions.items() if fmean(new) < fmean(old) - stats.TOLERANCE]
 
     @property
+    def lost_an_assertion(self) -> bool:
+        return any(all(old) and not any(new) for new, old in self.assertions.values())
+
+    @property
     def looks_broken(self) -> bool:
         # One lost assertion among many hardly moves the case's rate, yet it is the commonest way for an edit to break.
-        lost = any(all(old) and not any(new) for new, old in self.assertions.values())
-        return lost or (self.fall >= _SUSPECT_FALL and bool(self.fallen))
+        return self.lost_an_assertion or (self.fall >= _SUSPECT_FALL and bool(self.fallen))
 
 
 def changes(case: str, new: Sequence[Marks], old: Sequence[Marks]) -> list[Change]:
@@ -128,25 +137,26 @@ def changes(case: str, new: Sequence[Marks], old: Sequence[Marks]) -> list[Chang
 
 
 def _shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], list[Marks]]:
-    """Both sides, on the assertions that they have in common."""
-    common = scores.tally(new).keys() & scores.tally(old).keys()
+    """Both sides, on the assertions that they have in common.
+
+    A run that lacks one of those grades has a score on easier or harder ground, so it counts only if none is whole.
+    """
+    common = set[str]().union(*new) & set[str]().union(*old)
 
     def kept(runs: Sequence[Marks]) -> list[Marks]:
-        return [part for marks in runs if (part := {text: marks[text] for text in marks if text in common})]
+        parts: list[Marks] = [part for marks in runs if (part := {t: marks[t] for t in marks if t in common})]
+        return [part for part in parts if len(part) == len(common)] or parts
 
     return kept(new), kept(old)
 
 
-def pinned_marks(manifest: Manifest, case: CaseRuns) -> Sequence[Marks]:
-    pinned = manifest.pin.cases.get(case.case.key) if manifest.pin else None
-    return pinned.runs if pinned and pinned.input_hash == manifest.case_hashes.get(case.case.key) else ()
-
-
 def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_CasePair]:
-    def old(case: CaseRuns) -> Sequence[Marks]:
-        return case.base.marks if manifest.baseline_arm == OLD_SKILL else pinned_marks(manifest, case)
-
-    pairs = (_CasePair(case, *_shared(case.new.marks, old(case))) for case in cases if case.in_lift)
+    pinned, pairs = pinned_marks(manifest, cases), []
+    for case in cases:
+        old = case.base.all_marks if manifest.baseline_arm == OLD_SKILL else pinned.get(case.case.key, [])
+        # Under the fixed rule, nothing outside the lift was a suspect.
+        new = case.new.all_marks if manifest.confirmation != "fixed" else case.new.marks if case.in_lift else []
+        pairs.append(_CasePair(case, *_shared(new, old)))
     return [pair for pair in pairs if pair.new]
 
 
@@ -160,11 +170,11 @@ def _worst_first(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[_CasePa
     return sorted(looking, key=lambda pair: -pair.fall)
 
 
-def _decisions(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, Decision]]:
-    """The cases to confirm, worst first, each with how far its test has come."""
+def _decisions(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, Decision | None]]:
+    """The cases to confirm, worst first, each with how far its test has come. None if no test could confirm it."""
     # Only --strict buys fresh runs for a pin. Those that were bought already count whatever the options are now.
     wanted = (manifest.baseline_arm == OLD_SKILL or manifest.strict) and not manifest.no_confirm
-    if not wanted and not any(pair.case.fresh_new.marks for pair in pairs):
+    if not wanted and not any(pair.case.fresh_new.all_marks for pair in pairs):
         return []
     worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
     suspects = [
@@ -177,7 +187,7 @@ def _decisions(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_Ca
         decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
     else:
         decisions = [confirmation.against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
-    return [(pair, decision) for pair, decision in zip(worst, decisions, strict=True) if decision]
+    return list(zip(worst, decisions, strict=True))
 
 
 def confirmations(results: Results) -> dict[str, int]:
@@ -188,7 +198,8 @@ def confirmations(results: Results) -> dict[str, int]:
     manifest, needed = results.manifest, {}
     for pair, decision in _decisions(manifest, _pairs(manifest, scores.by_case(results))):
         made = (run.record.number - manifest.runs for run in (*pair.case.fresh_new.runs, *pair.case.fresh_old.runs))
-        needed[pair.case.case.key] = max([decision.runs, *made])
+        if decision:
+            needed[pair.case.case.key] = max([decision.runs, *made])
     return needed
 
 
@@ -213,19 +224,22 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
     if not any(case.in_lift for case in cases) or (pin is None and manifest.baseline_arm != OLD_SKILL):
         return None
     pairs = _pairs(manifest, cases)
-    strata = [pair.stratum for pair in pairs]
+    strata = [pair.stratum for pair in pairs if pair.stratum]
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
-    confirmed = tuple(_confirmation(*tested) for tested in _decisions(manifest, pairs))
+    decisions = _decisions(manifest, pairs)
+    confirmed = tuple(_confirmation(pair, decision) for pair, decision in decisions if decision)
+    untestable = (pair for pair, decision in decisions if not decision and manifest.confirmation != "fixed")
     suspects = [pair.case for pair in _worst_first(manifest, pairs)]
-    tested, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs}
+    tested, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs if pair.stratum}
     unpaired = [case for case in cases if pin and case.in_lift and case.case.key not in compared]
+    pinned = pinned_marks(manifest, cases) if unpaired else {}
     flipped = [change for pair in pairs for change in changes(pair.case.label, pair.new, pair.old)]
     return Regression(
         against="pin" if pin else "old_version",
         version=pin.version if pin else manifest.old_version,
         fresh=_can_rerun_old(manifest),
-        cases=len(pairs),
+        cases=len(strata),
         old_rate=stats.mean(fmean(old) for _, old in strata),
         new_rate=stats.mean(fmean(new) for new, _ in strata),
         change=stats.mean(differences),
@@ -237,5 +251,6 @@ def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | No
         declined=manifest.no_confirm,
         broken=tuple(change for change in flipped if change.broken),
         fixed=tuple(change for change in flipped if not change.broken),
-        not_compared=tuple(case.label for case in unpaired if case.new.marks or not pinned_marks(manifest, case)),
+        not_compared=tuple(case.label for case in unpaired if case.new.marks or case.case.key not in pinned),
+        untestable=tuple(pair.case.label for pair in untestable if pair.lost_an_assertion),
     )

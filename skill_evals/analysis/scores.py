@@ -1,5 +1,6 @@
 """Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -33,14 +34,23 @@ def tally(runs: Iterable[Mapping[str, T]]) -> dict[str, list[T]]:
     return dict(results)
 
 
-def named_grades(run: Run) -> dict[str, Grade]:
+def numbered(texts: Iterable[str]) -> list[str]:
     """Assertions are known by their text, so a repeated text gets a number."""
     seen: dict[str, int] = {}
-    named = {}
-    for grade in run.grading.expectations if run.grading else ():
-        seen[grade.text] = place = seen.get(grade.text, 0) + 1
-        named[grade.text if place == 1 else f"{grade.text} ({place})"] = grade
-    return named
+    names = []
+    for text in texts:
+        seen[text] = place = seen.get(text, 0) + 1
+        names.append(text if place == 1 else f"{text} ({place})")
+    return names
+
+
+def unnumbered(name: str) -> str:
+    return re.sub(r" \(\d+\)$", "", name)
+
+
+def named_grades(run: Run) -> dict[str, Grade]:
+    grades = run.grading.expectations if run.grading else ()
+    return dict(zip(numbered(grade.text for grade in grades), grades, strict=True))
 
 
 def errored(run: Run) -> bool:
@@ -81,6 +91,11 @@ class ArmRuns:
     @cached_property
     def marks(self) -> list[dict[str, bool]]:
         return [marks for run in self.usable if (marks := lift_marks(run))]
+
+    @cached_property
+    def all_marks(self) -> list[dict[str, bool]]:
+        """With the assertions that are outside the lift."""
+        return [marks for run in self.usable if (marks := all_marks(run))]
 
     @cached_property
     def grades(self) -> dict[str, list[Grade]]:
@@ -124,6 +139,12 @@ class CaseRuns:
     @property
     def label(self) -> str:
         return self.case.name or str(self.case.id)
+
+    @property
+    def assertions(self) -> list[str]:
+        """The names of those that can be graded. An imported case may have grades and no assertions."""
+        written = numbered(check.text for check in self.case.checks if check.supported)
+        return list(dict.fromkeys([*written, *(name for marks in self.new.all_marks for name in marks)]))
 
     @cached_property
     def graded(self) -> bool:

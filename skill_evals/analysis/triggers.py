@@ -1,7 +1,7 @@
 """Whether the skill loads for the right requests, and which skill takes whose."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.grouping import grouped
@@ -32,6 +32,10 @@ class QueryRow(Data):
     """The key of the case that it is, if it is one."""
     absent: int
     """Runs that it needed and that were never made."""
+
+    @property
+    def key(self) -> tuple[str, bool]:
+        return self.query, self.should_trigger
 
 
 class Accuracy(Data):
@@ -149,6 +153,14 @@ def query_rows(results: Results) -> list[QueryRow]:
             query = Query(number=0, text=case.prompt, should_trigger=case.should_trigger, split=case.split)
             rows.append(_row(results, query, made, case.key))
     return rows
+
+
+def first_marks(results: Results, arm: str) -> Callable[[QueryRow], list[bool]]:
+    """Whether each run that every query gets was right. Further runs depend on these, and would bias a test."""
+    manifest = results.manifest
+    first = (r for r in results.runs if r.record.arm == arm and r.record.number <= majority(manifest.runs))
+    runs = grouped((run.record for run in first if not scores.errored(run)), lambda run: (run.case, run.query))
+    return lambda row: [(manifest.skill in run.triggered) == row.should_trigger for run in runs[row.case, row.number]]
 
 
 def triggers(results: Results) -> Triggers:

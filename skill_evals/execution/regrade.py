@@ -10,6 +10,7 @@ from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
+from skill_evals.records import UNFINISHED_GRADING
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
@@ -18,7 +19,6 @@ from skill_evals.suites.model import Case, Suite
 from skill_evals_runner.data import digest
 
 SKIPPED = "Not graded again: case"
-UNFINISHED = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
 
 
 async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
@@ -48,8 +48,8 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     with iteration.claimed():
         for damage in iteration.set_aside_damaged(runs=False):
             session.progress.note(f"warning: this is damaged, so it is set aside: {damage}")
-        stopped = None if manifest.stopped == UNFINISHED else manifest.stopped
-        iteration.amend(stopped=stopped or UNFINISHED)
+        stopped = None if manifest.stopped == UNFINISHED_GRADING else manifest.stopped
+        iteration.amend(stopped=stopped or UNFINISHED_GRADING)
         runs = [run for run in iteration.runs() if run.record.case in cases]
         await gather(partial(grader.grade, cases[run.record.case], run) for run in runs)
         if settings.pairwise and manifest.baseline_arm:

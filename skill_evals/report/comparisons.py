@@ -70,6 +70,7 @@ def comparison(found: Comparison) -> Page:
             [
                 sentences.outlook(found.verdict, "change"),
                 Bullets("Warning: a change may not be the skill's.", found.warnings),
+                Bullets("These differ between A and B, so they are not compared:", found.differences),
                 _totals(found),
             ]
         ),

@@ -174,17 +174,19 @@ def incomplete(benchmark: Benchmark) -> str | None:
 def gate(benchmark: Benchmark) -> str:
     """To be followed by the gate's reasons, if it has any."""
     found = benchmark.gate
-    if "absolute" in found.basis:
-        basis = "an absolute check, as there is nothing to compare with and no threshold"
-    else:
-        basis = "against " + " and ".join(_BASES[name] for name in found.basis)
+    basis = "an absolute check, as there is nothing to compare with and no threshold"
+    if others := [_BASES[name] for name in found.basis if name != "absolute"]:
+        rest = ", and an absolute check of the rest" if "absolute" in found.basis else ""
+        basis = f"against {' and '.join(others)}{rest}"
+    elif any(item.kind == "pin_stale" for item in benchmark.findings):
+        basis = "an absolute check, as the pin guards nothing of today's suite"
     if not found.reasons:
         state = "passed" if benchmark.complete and found.complete else "found no failure in what was measured"
         unheld = found.basis == ("thresholds",) and "min_pass_rate" not in {check.name for check in found.checks}
         gap = " No threshold covers the pass rate: set min_pass_rate, or pin." * (
             unheld and benchmark.pass_rate is not None
         )
-        skipped = [c.message for c in found.checks if c.outcome == "skipped" and c.name in ACCURACIES]
+        skipped = [c.message for c in found.checks if c.outcome == "skipped" and c.name in (*ACCURACIES, "scope")]
         return " ".join([f"The gate {state} ({basis}).{gap}", *skipped])
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"

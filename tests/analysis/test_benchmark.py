@@ -249,7 +249,10 @@ def test_the_matrix_needs_evidence_for_no_longer_needed():
 
 def test_a_pin_holds_the_scores_and_refuses_holes():
     pin = make_pin(results(("1S 0S", "E E"), ("1 1", "", {"should_trigger": False})))
-    assert {key: case.runs for key, case in pin.cases.items()} == {"1": ({"a1": True}, {"a1": False})}
+    assert {key: case.runs for key, case in pin.cases.items()} == {
+        "1": ({"a1": True, "a2": True}, {"a1": False, "a2": True}),
+        "2": ({"a1": True}, {"a1": True}),
+    }
     assert (pin.pass_rate, pin.cost_usd, pin.seconds) == (0.5, 0.01, 2)
     for unfit in (results(("1 E", "")), results(("1? 11", "")), results(("1", ""), runs=2), results()):
         with pytest.raises(InputError, match="iteration-1 cannot be pinned"):

@@ -118,6 +118,24 @@ def test_thresholds(limits, record, failed, complete):
     assert (found.gate.failed, found.complete, found.gate.basis) == (failed, complete, ("thresholds",))
 
 
+@pytest.mark.parametrize(
+    ("stored", "limits", "failed"),
+    [
+        (("1100 " * 3, [True]), {"max_cost": 1}, False),
+        (("1000 " * 3, [True]), {"max_cost": 1}, True),
+        (("1000 " * 3, [True]), {"min_pass_rate": 0.2}, False),
+        (("1111 " * 3, [True, False]), {"min_pass_rate": 1}, False),
+        (("1111 " * 3, [False, False]), {"min_pass_rate": 1}, True),
+        (("1111 " * 3, [False, False]), {"min_trigger_accuracy": 0}, False),
+    ],
+)
+def test_a_threshold_on_one_thing_does_not_let_another_collapse(stored, limits, failed):
+    marks, fired = stored
+    queries = [(True, ["tea" * each] * 2) for each in fired]
+    found = analyse(results((marks, ""), baseline=None, queries=queries, strict=True, thresholds=Thresholds(**limits)))
+    assert (found.gate.failed, "absolute" in found.gate.basis) == (failed, failed)
+
+
 @pytest.mark.parametrize(("assertions", "caught"), [(5, 0.9), (1, 0.8)])
 def test_a_short_simulation_meets_the_targets(assertions, caught):
     simulation = simulated.Simulation(assertions, trials=150)
@@ -130,7 +148,7 @@ def test_what_the_pin_no_longer_guards_is_named():
     pin = make_pin(results(STEADY, queries=[(True, ["tea"] * 2)] * 10))
     edited = analyse(results(("10 10 10", "0 0 0"), queries=[(True, [""] * 2)] * 11, pin=pin))
     shown = terminal.summary(edited)
-    assert "not held to it; pin again: case 1: “a2”; trigger and no-trigger accuracy" in shown
+    assert "not held to it; pin again: case 1: “a2” is new; “query 11”: the query is new" in shown
     assert "Lower than when pinned: trigger accuracy: 100% to 0%" in shown
     other_cases = analyse(results(STEADY, queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
     assert "Trigger accuracy fell against the pin" in other_cases.gate.reasons[0]

@@ -12,7 +12,7 @@ from skill_evals.execution.resume import iteration_to_resume
 from skill_evals.execution.selection import all_queries, require_sound, selected_cases
 from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.execution.versions import NoOlderVersion, SkillVersion, find_baseline, find_pinned
-from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin
+from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin, Unselected
 from skill_evals.settings import Settings
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.bundles import fields_of
@@ -41,6 +41,8 @@ def plan_benchmark(
         else (None, None if settings.together else read_pin(skill.suite), [])
     )
     baseline_arm = OLD_SKILL if old and not pin else WITHOUT_SKILL
+    selected = {case.key for case in cases}
+    left_out = {case.key: case.name or str(case.id) for case in suite.cases if case.key not in selected}
     plan = new_plan(
         kind,
         skill,
@@ -49,6 +51,7 @@ def plan_benchmark(
         cases,
         queries,
         old,
+        unselected=Unselected(cases=left_out, queries=0 if triggers else len(suite.queries)),
         triggers=triggers,
         baseline_arm=baseline_arm if cases and not settings.no_baseline else None,
         diff=diff(old.skill, skill.bundle) if old else None,
