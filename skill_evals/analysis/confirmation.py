@@ -77,8 +77,9 @@ def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
     goal, fall, read, pairs = suspects / HALF_LEVEL, 0.0, 0, 0
 
     def decision(outcome: Outcome, runs: int) -> Decision:
-        fresh = (scores.rates(side, suspect.fallen) for side in (new[len(suspect.new) :], old[len(suspect.old) :]))
-        return Decision(outcome, runs, *fresh, p_value=stats.tidy(min(1.0, suspects / wealth)))
+        fresh_new = scores.rates(new[len(suspect.new) :], suspect.fallen)
+        fresh_old = scores.rates(old[len(suspect.old) :], suspect.fallen)
+        return Decision(outcome, runs, fresh_new, fresh_old, p_value=stats.tidy(min(1.0, suspects / wealth)))
 
     for now, was in zip(suspect.in_order(suspect.fresh_new), suspect.in_order(suspect.fresh_old), strict=False):
         read += 1
