@@ -327,6 +327,8 @@ class Manifest(Versioned):
     """What `old_skill` runs: the baseline or, with a pin, the pinned version if it could be found."""
     diff: str | None = None
     """From the old version to this one."""
+    suite_edits: tuple[str, ...] = ()
+    """What was edited or removed in the suite since the old version."""
     frontmatter_changed: bool = False
     """Since the old version. An agent sees nothing else of a skill before it loads it."""
     baseline_arm: str | None = None

@@ -91,10 +91,13 @@ def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
     run = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--strict")
     same = "The skill is the same as in HEAD"
 
-    assert "No threshold covers the pass rate" in project.cli(*run).stdout
+    assert "and an absolute check of the rest" in project.cli(*run, code=1).stdout
     assert same in project.cli(*run, "--baseline", "HEAD", "--dry-run").stderr
     assert same in project.cli(*run, "--baseline", "HEAD").stdout
-    assert "not compared with --baseline HEAD" in project.cli(*run, "--baseline", "HEAD", "--no-baseline").stderr
+    project.skill(cases=[case(1)])
+    alone = project.cli(*run, "--baseline", "HEAD", "--no-baseline")
+    assert "not compared with --baseline HEAD" in alone.stderr
+    assert "No threshold covers the pass rate" in alone.stdout
 
 
 def test_confirmation_can_be_declined_and_bought_later(project, strict):

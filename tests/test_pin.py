@@ -105,3 +105,29 @@ def test_a_pin_without_fingerprints_still_guards_and_says_what_it_cannot_show(pr
 
     assert (found["gate"]["basis"], found["regression"]["cases"]) == (["pin"], 3)
     assert named == ["heat: the pin is too old to show whether its typed checks were edited"]
+
+
+def test_a_check_that_was_weakened_since_the_old_version_is_named(project):
+    project.write("shared/check.sh", "true")
+    project.write("shared/menu.txt", "oolong")
+    outside = {"files": ["../../shared/menu.txt"], "assertions": [{**SCRIPT, "command": "sh ../../shared/check.sh"}]}
+    project.skill(body="Brew oolong at 85.", cases=cases(heat=outside), queries={"Tea?": True, "Coffee?": False})
+    project.commit()
+    edited = cases(
+        first={"prompt": "Hello?"},
+        leaf={"assertions": [has("mint"), has("Brew", "is an order")]},
+        heat=outside,
+        cup=None,
+    )
+    project.skill(body="Brew mint at 85.", cases=edited, queries={"Coffee?": False})
+
+    run = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-triggers", "--no-confirm", "--json")
+    result = project.cli(*run, "--baseline", "HEAD")
+
+    [named] = [finding["items"] for finding in result.json[0]["findings"] if finding["kind"] == "suite_edited"]
+    assert named == [
+        "leaf: for “is right”, the assertion changed",
+        "cup: the case was removed",
+        "“Tea?”: the query was removed",
+    ]
+    assert named[0] in result.stderr

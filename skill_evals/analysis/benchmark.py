@@ -143,6 +143,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
     found = (
         *findings.about_set_up(results),
         *(Finding(kind="note", message=note) for note in manifest.notes),
+        *findings.about_old_suite(manifest),
         *findings.about_pin(results, covered, changes),
         *findings.about_held_out(cases, overall),
         *findings.about_cases(manifest, rows),

@@ -220,6 +220,11 @@ def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
             yield Finding(kind=kind, message=message)
 
 
+def about_old_suite(manifest: Manifest) -> Iterator[Finding]:
+    message = "Both versions are graded on today's suite, so no score shows these edits of it:"
+    return _listed("suite_edited", message, manifest.suite_edits)
+
+
 def about_pin(results: Results, covered: Coverage | None, changes: Sequence[TriggerChange]) -> Iterator[Finding]:
     if covered is None:
         return

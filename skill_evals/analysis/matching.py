@@ -46,10 +46,10 @@ class Differences:
     def add(self, subject: str, what: str, *, new: bool = False) -> None:
         self._subjects[new, what].append(subject)
 
-    def lines(self) -> list[str]:
+    def lines(self, *, with_new: bool = True) -> list[str]:
         """What is merely new comes last, since it cannot have weakened a check."""
         ordered = sorted(self._subjects.items(), key=lambda item: item[0][0])
-        return [f"{', '.join(subjects)}: {what}" for (_, what), subjects in ordered]
+        return [f"{', '.join(subjects)}: {what}" for (new, what), subjects in ordered if with_new or not new]
 
 
 @dataclass(frozen=True)

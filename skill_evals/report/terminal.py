@@ -7,7 +7,7 @@ from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
-_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "cut_short", "unread_files")
+_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files")
 """The findings that change how the verdict should be read."""
 
 

@@ -15,6 +15,7 @@ from skill_evals.execution.versions import NoOlderVersion, SkillVersion, find_ba
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin, Unselected
 from skill_evals.settings import Settings
 from skill_evals.store.committed import pin_path, read_pin
+from skill_evals.studies.benchmark.old_suite import suite_edits
 from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Suite
 
@@ -55,6 +56,7 @@ def plan_benchmark(
         triggers=triggers,
         baseline_arm=baseline_arm if cases and not settings.no_baseline else None,
         diff=diff(old.skill, skill.bundle) if old else None,
+        suite_edits=tuple(suite_edits(suite, old)) if old and not pin and not settings.evals else (),
         frontmatter_changed=old is not None and fields_of(old.skill) != fields_of(skill.bundle),
         strict=settings.strict,
         no_confirm=settings.no_confirm,
