@@ -21,5 +21,13 @@ class CommandStopped(Exception):
     """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""
 
 
+class UsageLimitReached(CommandStopped):
+    """The agent or the judge may not be used until a limit resets. `resumable` is whether `--resume` goes on."""
+
+    def __init__(self, message: str, resumable: bool = False) -> None:
+        super().__init__(message)
+        self.resumable = resumable
+
+
 class Interrupted(CommandStopped):
     """The user stopped the command, with Ctrl-C or a signal."""

@@ -208,6 +208,8 @@ class Settings:
 
     budget: Amount | None = option(
         None, "AGENT MODEL", "Stop launching work before this command spends more.", "USD", scope="command")
+    wait: bool = option(
+        False, "AGENT MODEL", "At a usage limit, sleep until it resets and then carry on.", scope="command")
     dry_run: bool = option(False, "STUDY", "Print the plan and an estimate; call nothing.", scope="command")
     resume: bool = option(False, "STUDY", "Finish the latest unfinished work instead of starting anew.")
     reuse: bool = option(False, "STUDY", "Take stored runs whose every input is the same.")

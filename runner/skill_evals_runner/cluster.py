@@ -24,6 +24,14 @@ PATIENCE = 60
 _CONNECT_SECONDS = 10
 
 
+class _ClusterGone(AgentError):
+    """Whatever the workers were doing is lost."""
+
+
+def _lost() -> Outcome:
+    return Outcome(status="error", failure=Failure(kind="crash", message="The worker that ran it died."), lost=True)
+
+
 class Cluster:
     """A connection to a Dask cluster, which prepares agents and runs jobs on its workers."""
 
@@ -41,14 +49,16 @@ class Cluster:
         yield spec, info
 
     async def run(self, job: Job) -> Outcome:
-        from distributed import KilledWorker
+        from distributed import Event, KilledWorker
 
+        version, started = self._versions[job.agent.model_dump_json()], Event(client=self._client)
         try:
-            reply = await self._submit(_run, job.model_dump_json(), self._versions[job.agent.model_dump_json()])
+            reply = await self._submit(_run, job.model_dump_json(), version, started.name)
         except KilledWorker:
-            return Outcome(status="error", failure=Failure(kind="crash", message="Each worker that tried it died."))
+            return _lost()
         except AgentError as error:
-            return Outcome(status="error", failure=error.failure)
+            return Outcome(status="error", failure=error.failure, lost=isinstance(error, _ClusterGone))
+        await started.clear()  # Or the scheduler would keep it for ever.
         return Outcome.model_validate_json(reply)
 
     async def release(self) -> None:
@@ -64,7 +74,7 @@ class Cluster:
                     return str(await future)
                 await self._client.wait_for_workers(1, timeout=PATIENCE)
         except (CancelledError, TimeoutError) as error:
-            raise AgentError("unavailable", "The cluster's scheduler or all of its workers are gone.") from error
+            raise _ClusterGone("unavailable", "The cluster's scheduler or all of its workers are gone.") from error
         finally:
             future.release()
 
@@ -166,7 +176,14 @@ async def _describe(token: str, spec: str) -> str:
     return (await _clients[token].agent(AgentSpec.model_validate_json(spec)))[1].model_dump_json()
 
 
-async def _run(token: str, text: str, version: str | None) -> str:
+async def _run(token: str, text: str, version: str | None, event: str) -> str:
+    from distributed import Event, get_client
+
+    # Dask hands a dead worker's tasks to another. Only the command may repeat a run, since it must count the cost.
+    started = Event(event, client=get_client())
+    if await started.is_set():
+        return _lost().model_dump_json()
+    await started.set()
     state, job = _clients[token], Job.model_validate_json(text)
     spec, info = await state.agent(job.agent)
     if info.version != version:

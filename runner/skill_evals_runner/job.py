@@ -17,8 +17,9 @@ SandboxMode = Literal["auto", "require", "off"]
 Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
 ChangeKind = Literal["added", "edited", "deleted"]
 ErrorKind = Literal[
-    "unavailable", "auth", "billing", "model", "rate_limit", "server", "hang", "crash", "request", "setup", "isolation"
-]
+    "unavailable", "auth", "billing", "model", "rate_limit", "server", "hang", "crash", "request", "setup", "isolation",
+    "usage_limit", "ceiling",
+]  # fmt: skip
 FATAL: frozenset[ErrorKind] = frozenset({"unavailable", "auth", "billing", "model"})
 """Every other run would fail the same way."""
 TRANSIENT: frozenset[ErrorKind] = frozenset({"rate_limit", "server", "hang", "crash"})
@@ -113,6 +114,14 @@ class Probe(Data):
     """End with status `max_turns` after this many model turns."""
 
 
+class Ceiling(Data):
+    """What a run may spend. Once it has, the agent makes no further request, and fails with the kind `ceiling`."""
+
+    usd: float
+    prices: dict[str, float] = Field(default_factory=dict)
+    """For an agent that reports no cost: US dollars a token, by the name of the count in `Usage`."""
+
+
 class Job(Data):
     """Everything that is needed to run an agent once."""
 
@@ -137,6 +146,8 @@ class Job(Data):
     """Absolute paths that a sandboxed run must not read."""
     keep_everything: bool = False
     """Bring back the dependency folders too, and files past the limits on outputs, since a script will want them."""
+    ceiling: Ceiling | None = Field(default=None, exclude_if=lambda ceiling: ceiling is None)
+    """Set for one attempt under a budget. It is no part of what identifies a run."""
 
 
 class Failure(Data):
@@ -146,6 +157,7 @@ class Failure(Data):
     message: str
     """What happened and, where the user can fix it, how."""
     retry_after: float | None = None
+    """Seconds until another attempt may succeed, or until a usage limit resets."""
 
 
 class Commit(Data):
@@ -218,6 +230,8 @@ class Outcome(Data):
     seconds: float = 0
     throttled: bool = False
     """The provider answered 429 or 529 along the way, even if the agent recovered."""
+    lost: bool = False
+    """The machine that ran it is gone, and with it the news of what the run had spent."""
     sandbox: Literal["bubblewrap", "agent", "none"] = "none"
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
@@ -241,6 +255,14 @@ class AgentError(Exception):
 
     def __str__(self) -> str:
         return self.failure.message
+
+
+def ceiling_reached(ceiling: Ceiling) -> AgentError:
+    return AgentError(
+        "ceiling",
+        f"The run was stopped at its ceiling of ${ceiling.usd:.2f}, which was its share of the budget. "
+        "Raise --budget or lower --jobs, and go on with --resume.",
+    )
 
 
 def kind_of_status(status: int) -> ErrorKind:

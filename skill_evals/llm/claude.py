@@ -10,6 +10,7 @@ from typing import Any
 from skill_evals.llm.api import content_blocks
 from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Meter, Question, describe_schema
 from skill_evals_runner.agents.claude.login import Login
+from skill_evals_runner.agents.claude.usage import usage_limit_of
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
@@ -36,7 +37,7 @@ _NOT_INSTALLED = "Claude Code is not on PATH. Install it and log in, or set ANTH
 _KINDS: dict[str, ErrorKind] = {"authentication_failed": "auth", "billing_error": "billing", "model_not_found": "model"}
 _ADVICE = {
     "auth": " Run `claude` and log in, or set ANTHROPIC_API_KEY.",
-    "billing": " Add credit, or wait for the plan's limit to reset.",
+    "billing": " Add credit to the account.",
     "model": " Check --judge-model.",
 }
 
@@ -79,6 +80,9 @@ class ClaudeModel:
             raise AgentError("crash", f"Claude Code exited with code {done.code}: {done.stderr.strip()[-500:]}")
         for model, spent in result.get("modelUsage", {}).items():
             meter(_usage(model, spent))
+        plan = next((record["rate_limit_info"] for record in reversed(records) if "rate_limit_info" in record), {})
+        if result.get("is_error") and (limit := usage_limit_of(result, plan)):
+            raise limit
         error = next((record["error"] for record in reversed(records) if "error" in record), "")
         return _reply(result, str(error))
 

@@ -27,6 +27,7 @@ from skill_evals_runner import local_model
 from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
+from skill_evals_runner.usage_limits import usage_limit_in
 
 if TYPE_CHECKING:
     import httpx2
@@ -134,7 +135,8 @@ class GatewayModel:
         }
         said = " ".join(response.text.split())[:500]
         message = f"{self._host} answered {response.status_code}: {said.rstrip('.')}.{advice.get(kind, '')}"
-        return AgentError(kind, message, retry_after(response.headers))
+        wait = retry_after(response.headers)
+        return usage_limit_in(message, wait) or AgentError(kind, message, wait)
 
 
 class LocalModel(GatewayModel):

@@ -93,6 +93,8 @@ class Agent(ABC):
     """The keys of a SKILL.md that switch the agent's model or effort. All but `model` are also its options."""
     reports_progress: ClassVar[bool] = True
     """Events come as they happen, so silence outside a tool call means waiting for the model."""
+    takes_ceiling: ClassVar[bool] = False
+    """It stops a run at `job.ceiling`."""
 
     @abstractmethod
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]:

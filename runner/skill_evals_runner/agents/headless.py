@@ -17,12 +17,13 @@ from skill_evals_runner.agents.base import Child
 from skill_evals_runner.environment import child_environment, conceal, secrets_in
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 from skill_evals_runner.process import run_command
+from skill_evals_runner.usage_limits import usage_limit_in
 
 Record = dict[str, Any]
 
 _POLL_SECONDS = 0.02
 _TOKEN = re.compile(r"""[:=]\s*["']?([\w./+~-]{24,}=*)""")
-_OUT_OF_CREDIT = re.compile(r"insufficient.quota|quota exceeded\. check your plan|credit balance|usage limit", re.I)
+_OUT_OF_CREDIT = re.compile(r"insufficient.quota|quota exceeded\. check your plan|credit balance", re.I)
 _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh token|token refresh failed", re.I)
 
 
@@ -55,6 +56,8 @@ class AgentCli:
 
     def failure(self, said: str, status: int | None = None, kind: ErrorKind = "crash") -> AgentError:
         """`kind` applies when neither the HTTP status nor the wording tells."""
+        if limit := usage_limit_in(f"{self.title} failed: {said.strip()[-500:]}"):
+            return limit
         if status is not None:
             kind = kind_of_status(status)
         if _OUT_OF_CREDIT.search(said):
@@ -63,7 +66,7 @@ class AgentCli:
             kind = "auth"
         advice = {
             "auth": f" {self.login}",
-            "billing": " Add credit, or wait for the plan's limit to reset.",
+            "billing": " Add credit to the account.",
             "model": " Check --model, and the base URL if one is set.",
         }
         said = said.strip()[-500:].rstrip(".") or "it stopped without a word"

@@ -21,6 +21,8 @@ DEFAULT_TOOLS = ("Read", "Write", "Bash")
 class Api(Agent):
     """The `api` agent, which needs only an API key."""
 
+    takes_ceiling = True
+
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         import importlib.metadata  # Not at the top: every run starts `loop`, which imports this package first.
@@ -80,6 +82,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
         "probe": job.probe and job.probe.skill,
         "steps": job.probe.steps if job.probe else job.max_turns,
         "timeout": job.timeout,
+        "ceiling": job.ceiling and job.ceiling.model_dump(),
     }
     # -P keeps a fixture named like a module from being imported.
     argv = [sys.executable, "-P", "-m", "skill_evals_runner.agents.api.loop"]

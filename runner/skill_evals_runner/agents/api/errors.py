@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
+from skill_evals_runner.usage_limits import usage_limit_in
 
 if TYPE_CHECKING:
     from anthropic.types import Message
@@ -46,4 +47,5 @@ def explain(error: Exception, model_flag: str) -> AgentError:
         "model": f" Check {model_flag}, and ANTHROPIC_BASE_URL if it is set.",
     }
     message = f"the API answered {status}: {said.rstrip('.')}.{advice.get(kind, '')}"
-    return AgentError(kind, message, retry_after(error.response.headers))
+    wait = retry_after(error.response.headers)
+    return usage_limit_in(f"the API answered {status}: {said}", wait) or AgentError(kind, message, wait)

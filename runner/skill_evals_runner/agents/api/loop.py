@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from skill_evals_runner.agents.api.tools import TOOLS, Denied, Toolbox
-from skill_evals_runner.job import AgentError
+from skill_evals_runner.job import AgentError, Ceiling, ceiling_reached
 
 Json = dict[str, Any]
 
@@ -39,6 +39,7 @@ class Task:
     probe: str | None
     steps: int
     timeout: float
+    ceiling: Json | None
 
 
 class Client(Protocol):
@@ -59,9 +60,16 @@ class Conversation:
         self.task = task
         self.step = self._last_step = 0
         self.messages: list[Json] = []
+        self._ceiling, self._spent = Ceiling(**task.ceiling) if task.ceiling else None, 0.0
 
     def emit(self, type: str, **fields: Any) -> None:
+        if type == "usage" and self._ceiling:
+            self._spent += sum(price * fields.get(count, 0) for count, price in self._ceiling.prices.items())
         print(json.dumps({"type": type, "step": self.step or None, **fields}), flush=True)
+
+    def check_ceiling(self) -> None:
+        if self._ceiling and self._spent >= self._ceiling.usd:
+            raise ceiling_reached(self._ceiling)
 
     def answer(self, client: Client, turn: str) -> str:
         self._last_step = self.step + self.task.steps
@@ -100,6 +108,7 @@ class Conversation:
         if self.step >= self._last_step:
             self.emit("out_of_turns")
             raise _Stop
+        self.check_ceiling()
         self.step += 1
         self.messages.append({"role": "user", "content": content})
         message = client.reply(system, self.messages, tools)
@@ -145,7 +154,9 @@ def _connect(conversation: Conversation) -> Client:
         return LocalClient(task.model, task.options, conversation.emit)
     from skill_evals_runner.agents.api.sdk_client import SdkClient
 
-    return SdkClient(task.model, task.options, conversation.emit, task.credentials, task.timeout)
+    return SdkClient(
+        task.model, task.options, conversation.emit, task.credentials, task.timeout, conversation.check_ceiling
+    )
 
 
 def main() -> None:

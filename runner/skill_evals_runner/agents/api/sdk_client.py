@@ -25,7 +25,9 @@ class SdkClient:
         emit: Callable[..., None],
         credentials: Mapping[str, str],
         timeout: float,
+        check_ceiling: Callable[[], None],
     ) -> None:
+        self._check_ceiling = check_ceiling
         self._model, self._max_tokens, self._emit = model, int(options.get("max_tokens", 16000)), emit
         # The SDK reads its variables once, here. A suite's own `env` has no say in them, and commands never see them.
         original = dict(os.environ)
@@ -42,6 +44,7 @@ class SdkClient:
                 # A hang has already taken much of the run's time, so it is the whole run that starts again.
                 if not can_retry(error.failure) or error.failure.kind == "hang":
                     raise
+                self._check_ceiling()  # A reply that broke off was billed too.
                 seconds = retry_delay(error.failure, attempts)
                 self._emit("backoff", seconds=seconds, throttled=error.failure.kind == "rate_limit")
                 time.sleep(seconds)

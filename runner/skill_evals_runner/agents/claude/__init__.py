@@ -34,6 +34,7 @@ class Claude(Agent):
     skills_folder = ".claude/skills"
     variables = VARIABLES
     frontmatter_settings = ("model", "effort")
+    takes_ceiling = True
 
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:

@@ -52,6 +52,8 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     readable = login.readable()
     if effort := job.agent.options.get("effort"):
         argv += [f"--effort={effort}"]
+    if job.ceiling:
+        argv += ["--max-budget-usd", f"{max(job.ceiling.usd, 1e-6):.6f}"]  # It refuses zero.
     if job.agent.model:
         argv += [f"--model={job.agent.model}"]
     if job.needs.mcp_config:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
-from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
+from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker, usage_limit_of
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult
-from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
+from skill_evals_runner.job import AgentError, ErrorKind, ceiling_reached, kind_of_status
 
 Message = dict[str, Any]
 
@@ -40,6 +40,7 @@ class StreamParser:
         self._streaming = RequestUsage("")
         self._error: str | None = None
         self.effort: str | None = None
+        self._plan_limit: Message = {}
         self._denied: set[str] = set()
         self._asked: dict[str, SkillLoad] = {}
         """Calls for a probe's skill. Emitting one ends the run, so it waits until the request's cost is known."""
@@ -57,6 +58,8 @@ class StreamParser:
                 self._user(message)
             case "result", _:
                 self._result(message)
+            case "rate_limit_event", _:
+                self._plan_limit = message.get("rate_limit_info") or {}
             case "system", "init":
                 if failed := [item["name"] for item in message.get("mcp_servers", ()) if item["status"] == "failed"]:
                     raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
@@ -190,11 +193,14 @@ class StreamParser:
             self._report_trigger()
         elif message["subtype"] == "error_max_turns":
             self._run.out_of_turns = True
+        elif message["subtype"] == "error_max_budget_usd" and self._run.job.ceiling:
+            raise ceiling_reached(self._run.job.ceiling)
         elif message["subtype"] != "success":
             reasons = "; ".join(message.get("errors") or [message["subtype"]])
             raise AgentError("crash", f"Claude Code stopped: {reasons}")
         elif message.get("is_error"):
-            raise _failure(self._error, message.get("api_error_status"), said)
+            limit = usage_limit_of(message, self._plan_limit)
+            raise limit or _failure(self._error, message.get("api_error_status"), said)
         elif not totals and not self._paid:
             self._check_expansion(said)
             raise AgentError("request", f"Claude Code never asked the model. It said: {said.strip()}")

@@ -1,14 +1,17 @@
-"""One `Usage` per request, adding up to Claude Code's own totals.
+"""One `Usage` per request, adding up to Claude Code's own totals, and the limits on that usage.
 
 The stream shows most requests' tokens but no cost. The totals come at the end of a turn, by model, and include what
 the stream leaves out, such as a subagent's output.
 """
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError
+from skill_evals_runner.usage_limits import usage_limit_in
 
 # Our name, the API's, the totals', and the usual price relative to input, by which a total cost is shared out.
 _COUNTS = (
@@ -83,6 +86,18 @@ class UsageTracker:
         total = self._reported.get(request.model, {})
         weight = sum(total.get(theirs, 0) * price for _, _, theirs, price in _COUNTS)
         return float(total["costUSD"] * request.weight / weight) if weight and _priced(total) else None
+
+
+def usage_limit_of(result: dict[str, Any], plan: dict[str, Any]) -> AgentError | None:
+    """The limit that ended a turn, if one did. `plan` is the `rate_limit_info` of the last `rate_limit_event`."""
+    said = f"Claude Code: {result.get('result') or 'no reason given'}"
+    # A passing 429 is "rejected" too, but has no time. A plan that is spent may go on with extra usage.
+    spent = plan.get("status") == "rejected" and not plan.get("isUsingOverage")
+    if spent and result.get("api_error_status") in (429, None) and isinstance(plan.get("resetsAt"), int | float):
+        return AgentError("usage_limit", said, plan["resetsAt"] - time.time())
+    if result.get("api_error") == "usage_limit_reached":
+        return AgentError("usage_limit", said)
+    return usage_limit_in(said)
 
 
 def _priced(total: dict[str, Any]) -> bool:
