@@ -299,7 +299,10 @@ def test_a_search_is_estimated_and_reused_from_earlier_searches(project, counted
     agent, launches = counted
     project.skill(cases=CASES[:1], body="## One\nOolong.\n## Two\nHot.")
     command = ("ablate", "skills/tea", "--agent", agent, "--reuse")
-    assert "possible overrun is one case's arms (about $1.20)" in project.cli(*command, "--runs", 1, "--budget", 9).text
+    assert (
+        "possible overrun is 7 runs, whose price is not known yet"
+        in project.cli(*command, "--runs", 1, "--budget", 9).text
+    )
 
     (estimate,) = project.cli(*command, "--runs", 2, "--dry-run", "--json").json
     project.cli(*command, "--runs", 2)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from skill_evals.cli import commands
-from skill_evals.cli.output import prepare_streams, say, settle_json, stop_line
+from skill_evals.cli.output import ARGUMENTS, prepare_streams, say, say_how_to_resume, settle_json, stop_line
 from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
 
 
@@ -23,6 +23,10 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = tuple(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             code = super().invoke(ctx)
@@ -31,6 +35,7 @@ class _Commands(click.Group):
             code = Exit.BAD_INPUT
         except CommandStopped as stop:
             say(stop_line(stop))
+            say_how_to_resume(stop)
             code = Exit.INTERRUPTED if isinstance(stop, Interrupted) else Exit.INCOMPLETE
         except OSError as error:
             say(f"stopped: {error}")

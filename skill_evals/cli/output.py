@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skill_evals.config import Config
-from skill_evals.errors import CommandStopped, Exit, Interrupted
+from skill_evals.errors import CommandStopped, Exit, Interrupted, UsageLimitReached
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
 _OWED = "skill_lift.json_owed"
+ARGUMENTS = "skill_lift.arguments"
+"""Where a command's context keeps its command line."""
 _READER_LEFT = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)  # Windows reports a closed pipe as EINVAL.
 
 
@@ -95,8 +98,21 @@ def run_and_show(config: Config, work: Callable[..., "CommandResult"], *argument
         (say if config.settings.json else show)("\n" * bool(progress.done) + result.summary)
     if isinstance(result.stop, Interrupted) or (result.stop and str(result.stop).rstrip(".") not in result.summary):
         say(f"\n{stop_line(result.stop)}")
+    say_how_to_resume(result.stop)
     return result.exit_code
 
 
 def stop_line(stop: CommandStopped) -> str:
     return str(stop) if isinstance(stop, Interrupted) else f"stopped: {stop}"
+
+
+def say_how_to_resume(stop: CommandStopped | None) -> None:
+    if not isinstance(stop, UsageLimitReached):
+        return
+    from skill_evals_runner.redaction import redact
+
+    words = list(click.get_current_context().meta[ARGUMENTS])
+    if stop.resumable and "--resume" not in words:
+        words.insert(words.index("--") if "--" in words else len(words), "--resume")
+    say("Go on with this command once the limit has reset, or now with --wait added:")
+    say(f"  {redact(shlex.join(['skill-lift', *words]))}")

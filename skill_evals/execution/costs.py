@@ -12,8 +12,14 @@ from skill_evals.llm.base import Meter
 from skill_evals.records import Call, Role, now
 from skill_evals.settings import Price
 from skill_evals.store.costs import CostLog
+from skill_evals_runner.agents import load_agent
 from skill_evals_runner.events import Usage
-from skill_evals_runner.job import Outcome
+from skill_evals_runner.job import FATAL, ErrorKind, Outcome
+
+UNREPORTED = Usage()
+"""Tells a meter of a request that died before it said what it had used."""
+_NEVER_BEGUN: frozenset[ErrorKind] = FATAL | {"rate_limit", "usage_limit", "setup"}
+_NEVER_ANSWERED: frozenset[ErrorKind] = frozenset({"server", "request"})
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,13 @@ class CostTracker:
         self, role: Role, run: str | None, model: str | None, cost: float | None = None
     ) -> AbstractContextManager[None]:
         """Around paid work, so that the log has a line for it even if it is cut off."""
-        return self.log.under_way(self._call(role, run, model).model_copy(update={"cut_off": True, "cost_usd": cost}))
+        return self.log.under_way(self._cut_off(role, run, model, cost))
 
     def meter(self, reservation: Reservation, model: str, role: Role, run: str | None) -> Meter:
         def record(usage: Usage | None) -> None:
+            if usage is UNREPORTED:
+                self._charge_unreported(reservation, role, run, model, cost_per_run(self.prices, model))
+                return
             cost = cost_of(usage, self.prices, model) if usage and usage.measured else cost_per_run(self.prices, model)
             reservation.charge(cost, model)
             self._log(role, run, (usage and usage.model) or model, [usage] if usage else [], cost)
@@ -44,6 +53,7 @@ class CostTracker:
     def charge_run(self, reservation: Reservation, outcome: Outcome, agent: PreparedAgent, run: str) -> float | None:
         """Log one attempt's requests. Returns their cost, or None if any of it is unknown."""
         prices, config = self.prices, agent.config
+        reservation.whole &= not outcome.failure
         usage = [request for request in outcome.usage if request.measured]
         costs = [cost_of(request, prices, config.model, config.name) for request in usage]
         if usage and None not in costs:
@@ -52,20 +62,37 @@ class CostTracker:
                 self._log("agent", run, request.model or config.model, [request], cost)
             return sum(cost or 0 for cost in costs)
         if outcome.failure and not usage:
+            if _may_be_billed(outcome, agent):
+                self._charge_unreported(reservation, "agent", run, agent.provenance.model, config.flat_cost(prices))
             return None
         model = next((request.model for request in outcome.usage if request.model), config.model)
         flat = cost_per_run(prices, model, config.model, config.name)
         if flat is not None:
             reservation.charge(flat, config.name)
             costs = [flat / max(1, len(usage))] * max(1, len(usage))
-        else:
+        elif outcome.status != "completed" and (not usage or agent.info.reports_cost):
             # Agents report tokens or cost at the end. The log says unknown; the budget assumes a usual run.
-            cut_short = outcome.status != "completed" and (not usage or agent.info.reports_cost)
-            assumed = max(reservation.per_unit, sum(cost or 0 for cost in costs))
-            reservation.charge(assumed if cut_short else None, model or config.name)
+            reservation.charge_unreported()
+            if known := sum(cost or 0 for cost in costs):
+                reservation.charge(known, config.name)
+        else:
+            reservation.charge(None, model or config.name)
         for requests, cost in zip([[request] for request in usage] or [[]], costs or [None], strict=True):
             self._log("agent", run, model, requests, cost)
         return flat
+
+    def _charge_unreported(
+        self, reservation: Reservation, role: Role, run: str | None, model: str | None, flat: float | None
+    ) -> None:
+        if flat is None:
+            reservation.charge_unreported()
+        else:
+            reservation.charge(flat, model or role)
+        self.log.append(self._cut_off(role, run, model, flat))
+        self.on_spend()
+
+    def _cut_off(self, role: Role, run: str | None, model: str | None, cost: float | None) -> Call:
+        return self._call(role, run, model).model_copy(update={"cut_off": True, "cost_usd": cost})
 
     def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:
         self.log.append(self._call(role, run, model).model_copy(update={"tokens": tokens_of(usage), "cost_usd": cost}))
@@ -75,3 +102,11 @@ class CostTracker:
         return Call(
             at=now(), command=self.command, role=role, skill=self.skill, iteration=self.iteration, run=run, model=model
         )
+
+
+def _may_be_billed(outcome: Outcome, agent: PreparedAgent) -> bool:
+    """Of a failed attempt that reported no usage. It was free only if it is known that no model answered it."""
+    if outcome.lost or not outcome.failure:
+        return True
+    refused = outcome.failure.kind in _NEVER_ANSWERED and load_agent(agent.config.name).reports_progress
+    return not (refused or outcome.failure.kind in _NEVER_BEGUN)

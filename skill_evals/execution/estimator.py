@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -18,8 +18,30 @@ from skill_evals.suites.model import Case, Query
 
 RECENT = 3
 RECENT_QUESTIONS = 50
-_Sample = tuple[float | None, float]
-"""A run's cost, if it is known, and its seconds."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """An earlier run."""
+
+    case: str | None
+    cost: float | None
+    """The agent's, if it is known."""
+    judging: float
+    judge: str | None
+    seconds: float
+    finished: bool
+    """False if its ceiling stopped it, which shows only that the case costs more than that."""
+
+
+@dataclass
+class _Summary:
+    """The earlier runs of cases, or of queries, whose cost is known. Queries are all under the key None."""
+
+    dearest: dict[str | None, float] = field(default_factory=dict)
+    finished: Counter[str | None] = field(default_factory=Counter)
+    dearest_judging: dict[str | None, float] = field(default_factory=dict)
+    """By the judge's model."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +65,32 @@ class CostEstimator:
 
     def __init__(self, folder: SkillFolder, agent: AgentConfig, settings: Settings) -> None:
         self._folder, self._agent, self._settings = folder, agent, settings
-        self._estimates: dict[str | None, tuple[Expected, Work]] = {}
+        self._expected: dict[str | None, Expected] = {}
 
     def expected(self, item: Case | Query) -> Expected:
-        return self._estimate(item)[0]
+        if (key := _key(item)) not in self._expected:
+            runs = self._samples.get(key) or self._samples.get(type(item), [])
+            self._expected[key] = self._expect(item, [run for run in runs if run.finished])
+        return self._expected[key]
 
-    def work(self, item: Case | Query) -> Work:
-        """What the budget reserves by."""
-        return self._estimate(item)[1]
+    def work(self, item: Case | Query, judge: str | None, grading: Work | None, capped: bool) -> Work:
+        """What the budget reserves by. `grading` is the work of `judge`, if this item needs any."""
+        kind, expected = self._summaries[type(item)], self.expected(item).cost
+        flat = self._agent.flat_cost(self._settings.prices)
+        if grading:
+            rough = ROUGH_QUESTION * self._settings.judge_votes
+            grading = replace(grading, rough=kind.dearest_judging.get(judge, rough))
+        work = Work((self._folder, self._agent, type(item)), expected, _key(item), grading=grading, capped=capped)
+        # A verdict that came from the cache, or from another judge, says nothing about the price of today's.
+        if not kind.dearest or (grading and judge not in kind.dearest_judging):
+            return work if flat is None else replace(work, dearest=expected)
+        judging = grading.rough if grading else 0
+        return replace(
+            work,
+            own=kind.dearest[work.case] + judging if kind.finished[work.case] else None,
+            dearest=max(kind.dearest.values()) + judging,
+            priced=len(kind.finished) if isinstance(item, Case) else kind.finished.total(),
+        )
 
     def question(self, role: Role) -> Expected:
         """One request, by the latest ones in that role."""
@@ -58,24 +98,27 @@ class CostEstimator:
         costs = [call.cost_usd for call in calls if call.cost_usd is not None][-RECENT_QUESTIONS:]
         return Expected(fmean(costs), 0) if costs else Expected(ROUGH_QUESTION, 0, rough=True)
 
-    def _estimate(self, item: Case | Query) -> tuple[Expected, Work]:
-        key = item.key if isinstance(item, Case) else None
-        if key not in self._estimates:
-            own, of_kind = self._samples.get(key, []), self._samples.get(type(item), [])
-            expected = self._expect(item, own or of_kind)
-            work = Work((self._folder, self._agent, type(item)), expected.cost, _dearest(of_kind), _dearest(own))
-            self._estimates[key] = expected, work
-        return self._estimates[key]
-
     def _expect(self, item: Case | Query, samples: list[_Sample]) -> Expected:
         rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
-        costs = [cost for cost, _ in samples if cost is not None]
-        seconds = fmean(seconds for _, seconds in samples) if samples else rough.seconds
+        costs = [run.cost + run.judging for run in samples if run.cost is not None]
+        seconds = fmean(run.seconds for run in samples) if samples else rough.seconds
         if costs:
             return Expected(fmean(costs), seconds)
         flat = self._agent.flat_cost(self._settings.prices)
         judging = ROUGH_QUESTION * self._settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
         return Expected(judging + (rough.cost if flat is None else flat), seconds, rough=True)
+
+    @cached_property
+    def _summaries(self) -> dict[type, _Summary]:
+        summaries: dict[type, _Summary] = {Case: _Summary(), Query: _Summary()}
+        for kind, summary in summaries.items():
+            for run in self._samples.get(kind, []):
+                if run.cost is not None:
+                    summary.dearest[run.case] = max(summary.dearest.get(run.case, 0), run.cost)
+                    summary.finished.update([run.case] if run.finished else [])
+                if run.judging:
+                    summary.dearest_judging[run.judge] = max(summary.dearest_judging.get(run.judge, 0), run.judging)
+        return summaries
 
     @cached_property
     def _samples(self) -> dict[object, list[_Sample]]:
@@ -89,23 +132,25 @@ class CostEstimator:
             if kinds and self._agent.made(manifest):
                 with suppress(InputError):  # An estimate can do without a damaged iteration.
                     runs = [run for run in self._samples_in(iteration.results()) if run[0] in kinds]
-                    for kind, case, sample in runs:
-                        for key in filter(None, (kind, case)):
+                    for kind, sample in runs:
+                        for key in filter(None, (kind, sample.case)):
                             samples[key].append(sample)
-                    taken.update({kind for kind, _, _ in runs})
+                    taken.update({kind for kind, sample in runs if sample.finished})
         return samples
 
-    def _samples_in(self, results: Results) -> Iterator[tuple[type, str | None, _Sample]]:
+    def _samples_in(self, results: Results) -> Iterator[tuple[type, _Sample]]:
         judging: dict[str | None, float] = defaultdict(float)
         votes = self._settings.judge_votes / results.manifest.settings.get("judge_votes", 1)
         for call in results.calls:
             judging[call.run] += votes * (call.cost_usd or 0) if call.role == "judge" else 0
         for run in results.runs:
-            record = run.record
-            if not record.failure and record.seconds is not None:
-                cost = None if record.cost_usd is None else record.cost_usd + judging[run.id]
-                yield Query if record.case is None else Case, record.case, (cost, record.seconds)
+            record, judge = run.record, results.manifest.judge_model
+            if (not record.failure or record.failure.kind == "ceiling") and record.seconds is not None:
+                sample = _Sample(
+                    record.case, record.cost_usd, judging[run.id], judge, record.seconds, not record.failure
+                )
+                yield Query if record.case is None else Case, sample
 
 
-def _dearest(samples: list[_Sample]) -> float | None:
-    return max((cost for cost, _ in samples if cost is not None), default=None)
+def _key(item: Case | Query) -> str | None:
+    return item.key if isinstance(item, Case) else None

@@ -4,20 +4,56 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from anyio import CapacityLimiter
 from pydantic import BaseModel
 
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.budget import Budget, Reservation, Work
+from skill_evals.execution.budget import Reservation, Work
 from skill_evals.execution.circuit_breaker import CircuitBreaker
-from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.costs import UNREPORTED, CostTracker
 from skill_evals.execution.estimator import ROUGH_QUESTION
+from skill_evals.execution.scheduler import QUESTION, Scheduler
+from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.llm import InvalidReply, Meter, Model, Question, ask
 from skill_evals.records import Role
+from skill_evals_runner.events import Usage
+from skill_evals_runner.job import AgentError
+from skill_evals_runner.redaction import redact
+from skill_evals_runner.usage_limits import is_usage_limit
 
 T = TypeVar("T", bound=BaseModel)
+
+
+class WatchedModel:
+    """A `Model` that obeys the command's usage limit, and tells the meter of requests that die without reporting."""
+
+    def __init__(self, model: Model, limit: UsageLimit) -> None:
+        self.name, self.reports_cost = model.name, model.reports_cost
+        self.media_types, self.max_chars = model.media_types, model.max_chars
+        self._model, self._limit = model, limit
+
+    async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+        reports: list[Usage | None] = []
+
+        def report(usage: Usage | None) -> None:
+            reports.append(usage)
+            meter(usage)
+
+        while True:
+            await self._limit.wait()
+            reports.clear()
+            try:
+                return await self._model.complete(question, schema, report)
+            except AgentError as error:
+                failure = error.failure
+                if failure.kind in ("hang", "crash") and not reports:
+                    meter(UNREPORTED)
+                if not is_usage_limit(failure):
+                    raise
+            self._limit.reached(
+                f"The judge ({self.name})", failure.model_copy(update={"message": redact(failure.message)})
+            )
 
 
 @dataclass(frozen=True)
@@ -26,8 +62,7 @@ class MeteredModel:
 
     model: Model
     costs: CostTracker
-    budget: Budget
-    slots: CapacityLimiter
+    scheduler: Scheduler
     breaker: CircuitBreaker
 
     @property
@@ -38,6 +73,9 @@ class MeteredModel:
     def max_chars(self) -> int:
         return self.model.max_chars
 
+    def work(self, role: Role, rough: float = ROUGH_QUESTION) -> Work:
+        return Work((self.costs.log, self.name, role), rough)
+
     @asynccontextmanager
     async def metered_call(
         self, role: Role, run: str | None = None, reservation: Reservation | None = None
@@ -45,11 +83,14 @@ class MeteredModel:
         """Unless a run's reservation covers the call, it waits for a slot and for room in the budget."""
         async with AsyncExitStack() as stack:
             if reservation is None:
-                await stack.enter_async_context(self.slots)
-                work = Work((self.costs.log, self.name, role), ROUGH_QUESTION)
-                reservation = await stack.enter_async_context(self.budget.reserve(work))
+                await stack.enter_async_context(self.scheduler.consulting)
+                (ticket,) = await stack.enter_async_context(self.scheduler.admitted(self.work(role), QUESTION, runs=0))
+                reservation = ticket.reservation
+            before = reservation.spent
             with self.breaker.guard(self.name), self.costs.under_way(role, run, self.name):
                 yield self.costs.meter(reservation, self.name, role, run)
+            if reservation.work.grading and reservation.spent > before:
+                self.scheduler.budget.learn(self.work(role), reservation.spent - before)
 
     async def propose(
         self,
@@ -66,4 +107,4 @@ class MeteredModel:
             async with self.metered_call("optimizer") as meter:
                 return await ask(self.model, question, shape, meter, check=check)
         except InvalidReply as error:
-            raise CommandStopped(f"No {wanted} were proposed: {error}. {self.budget.advice}") from error
+            raise CommandStopped(f"No {wanted} were proposed: {error}. {self.scheduler.budget.advice}") from error

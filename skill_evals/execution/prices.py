@@ -25,6 +25,13 @@ def cost_per_run(prices: Mapping[str, Price], *names: str | None) -> float | Non
     return next((cost for cost in found if cost is not None), None)
 
 
+def token_prices(prices: Mapping[str, Price], *names: str | None) -> dict[str, float] | None:
+    """What one token of each kind costs, by the name of its count in `Usage`."""
+    counts = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    costs = {count: cost_of(Usage.model_validate({count: 1}), prices, *names) for count in counts}
+    return None if None in costs.values() else {count: cost or 0 for count, cost in costs.items()}
+
+
 def is_priced(prices: Mapping[str, Price], *names: str | None) -> bool:
     return cost_per_run(prices, *names) is not None or cost_of(Usage(input_tokens=1), prices, *names) is not None
 

@@ -3,29 +3,35 @@
 A run that is already stored is never made again, so resuming is just asking for the same runs twice.
 """
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from functools import partial
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import cast
 
 import anyio
 
 from skill_evals.analysis.triggers import majority
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.budget import Reservation
+from skill_evals.execution.budget import Reservation, Work
 from skill_evals.execution.estimator import CostEstimator
 from skill_evals.execution.grader import IterationGrader
+from skill_evals.execution.overrun import Step
 from skill_evals.execution.plan import Plan
+from skill_evals.execution.prices import token_prices
 from skill_evals.execution.reuse import RunCache
 from skill_evals.execution.run_spec import RunRequest, RunSpec, run_folder
+from skill_evals.execution.scheduler import Rank, Ticket
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
+from skill_evals.judging import needs_judge
 from skill_evals.llm import Model
 from skill_evals.records import Run, RunRecord, now
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
-from skill_evals_runner.job import FATAL, Outcome
+from skill_evals_runner.agents import load_agent
+from skill_evals_runner.job import FATAL, Ceiling, Job, Outcome
 
 UNCONFINED = (
     "The agent is running without a sandbox, so its commands can reach your files. "
@@ -42,6 +48,8 @@ class IterationRunner:
         self.iteration, self.agent, self.progress = iteration, agent, session.progress
         self._plan, self._settings, self._executor = plan, plan.settings, session.executor
         self._scheduler, self._budget, self._breaker = session.scheduler, session.budget, session.breaker
+        self._state_overrun = session.state_overrun
+        self._works: dict[str | None, Work] = {}
         self._cache = RunCache(plan, iteration)
         self._estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
         self._costs = session.costs(plan.settings, plan.manifest.skill, plan.folder, iteration.name)
@@ -56,20 +64,58 @@ class IterationRunner:
         for request in requests:
             specs = [RunSpec(self._plan, self.agent, request, arm) for arm in request.arms]
             if request.until_majority:
-                steps += [(self._rank(1, request.item), partial(self._run_to_majority, spec)) for spec in specs]
+                steps += [partial(self._run_to_majority, spec) for spec in specs]
             else:
                 self.progress.planned(len(request.numbers) * len(specs))
-                steps += [(self._rank(n, request.item), partial(self._run_arms, specs, n)) for n in request.numbers]
-        steps.sort(key=lambda step: step[0])
-        return [run for runs in await gather(call for _, call in steps) for run in runs]
+                steps += [partial(self._run_arms, specs, number) for number in request.numbers]
+        self._state_overrun(self.budget_steps(requests))
+        with self.expecting(requests):
+            return [run for runs in await gather(steps) for run in runs]
 
-    def step_cost(self, request: RunRequest) -> float:
-        """Of its runs that start together."""
-        return len(request.arms) * self._estimator.expected(request.item).cost
+    def budget_steps(self, requests: Sequence[RunRequest]) -> list[Step]:
+        return [(self._work(request.item), len(request.arms)) for request in requests if self._budget.limit is not None]
 
-    def _rank(self, number: int, item: Case | Query) -> tuple[float, ...]:
+    @contextmanager
+    def expecting(self, requests: Sequence[RunRequest]) -> Iterator[None]:
+        """No work of any skill starts until these have been asked for, so that rank alone decides what goes first."""
+        names = [
+            self._step_name(request, number)
+            for request in requests
+            if request.arms
+            for number in (request.numbers[:1] if request.until_majority else request.numbers)
+        ]
+        self._scheduler.expect(names)
+        try:
+            yield
+        finally:
+            self._scheduler.forget(names)
+
+    def _step_name(self, request: RunRequest, number: int) -> Hashable:
+        item = request.item
+        return self, item.key if isinstance(item, Case) else item.number, number
+
+    def _rank(self, number: int, item: Case | Query) -> Rank:
         """The longest go first. But a budget is better spent on everything once than on one case thrice."""
-        return 0 if self._budget.limit is None else number, -self._estimator.expected(item).seconds
+        return Rank(1 if self._budget.limit is None else number, -self._estimator.expected(item).seconds)
+
+    def _work(self, item: Case | Query) -> Work:
+        key = item.key if isinstance(item, Case) else None
+        if key not in self._works:
+            grading = self.model.work("judge") if self.model and isinstance(item, Case) and needs_judge(item) else None
+            capped = self._token_prices is not None
+            self._works[key] = self._estimator.work(item, self._judge_name, grading, capped)
+        return self._works[key]
+
+    @cached_property
+    def _token_prices(self) -> dict[str, float] | None:
+        """What the agent needs in order to keep to a ceiling; None if it cannot."""
+        agent = self.agent
+        if self._budget.limit is None or not load_agent(agent.spec.name).takes_ceiling:
+            return None
+        if agent.info.reports_cost is None:  # For a model that it does not know, Claude Code makes up a cost.
+            return None
+        names = (agent.provenance.model, agent.config.name)
+        return {} if agent.info.reports_cost else token_prices(self._settings.prices, *names)
 
     async def _run_to_majority(self, spec: RunSpec) -> list[Run]:
         runs: list[Run] = []
@@ -83,6 +129,8 @@ class IterationRunner:
     async def _run_arms(self, specs: Sequence[RunSpec], number: int) -> list[Run]:
         stored = [(spec, self._stored(spec, number)) for spec in specs]
         missing = [spec for spec, run in stored if not run]
+        if not missing:
+            self._scheduler.forget([self._step_name(specs[0].request, number)])
         runs = await self._launch(missing, number) if missing else []
         return runs + [await self._conclude(spec, run, None) for spec, run in stored if run]
 
@@ -97,54 +145,65 @@ class IterationRunner:
         return Run(self.iteration.id_of(folder), record, folder.grading())
 
     async def _launch(self, specs: Sequence[RunSpec], number: int) -> list[Run]:
-        scheduler, item = self._scheduler, specs[0].request.item
-        slots = await scheduler.take(len(specs), self._rank(number, item))
-        lanes = anyio.Semaphore(slots)
-        unfinished = len(specs)
+        scheduler, request = self._scheduler, specs[0].request
 
-        async def run_and_grade(spec: RunSpec, reservation: Reservation) -> Run:
-            nonlocal unfinished
-            async with lanes:
-                with self._breaker.guard(self.agent.config):
-                    run = await self._execute(spec, number, reservation)
-            unfinished -= 1
-            if unfinished < slots:  # No arm is waiting for this slot, and grading needs none.
-                scheduler.release()
-            return await self._conclude(spec, run, reservation)
+        async def run_and_grade(spec: RunSpec, ticket: Ticket) -> Run:
+            try:
+                run = await self._execute(spec, number, ticket)
+                scheduler.agent_ended(ticket)
+                return await self._conclude(spec, run, ticket.reservation)
+            finally:
+                scheduler.release(ticket)
 
-        async with AsyncExitStack() as stack:
-            stack.callback(lambda: scheduler.release(min(slots, unfinished)))
-            reservation = await stack.enter_async_context(self._budget.reserve(self._estimator.work(item), len(specs)))
+        work, rank = self._work(request.item), self._rank(number, request.item)
+        async with scheduler.admitted(work, rank, len(specs), self._step_name(request, number)) as tickets:
             self._breaker.require_usable(self._judge_name)  # No more runs are bought once they cannot be graded.
-            return await gather(partial(run_and_grade, spec, reservation) for spec in specs)
+            return await gather(partial(run_and_grade, *pair) for pair in zip(specs, tickets, strict=True))
 
-    async def _execute(self, spec: RunSpec, number: int, reservation: Reservation) -> Run:
+    async def _execute(self, spec: RunSpec, number: int, ticket: Ticket) -> Run:
         folder, agent, settings = self._folder(spec, number), self.agent, self._settings
         run_id = self.iteration.id_of(folder)
-        started_at, cost = now(), None
+        outcome: Outcome | None = None
+        attempts, started_at, cost, stop = 0, now(), None, None
 
         async def attempt() -> Outcome:
-            nonlocal started_at, cost
-            started_at = now()
+            nonlocal outcome, attempts, started_at, cost
+            self._breaker.require_usable(agent.config)
+            if not attempts:
+                self.progress.started(self._label(run_id))
+            attempts, started_at = attempts + 1, now()
             with self._costs.under_way(
                 "agent", run_id, agent.provenance.model, agent.config.flat_cost(settings.prices)
             ):
-                outcome = await self._executor.run(spec.job)
-                cost = self._costs.charge_run(reservation, outcome, agent, run_id)
+                outcome = await self._executor.run(self._with_ceiling(spec.job, ticket.reservation))
+                cost = self._costs.charge_run(ticket.reservation, outcome, agent, run_id)
+            if outcome.failure and outcome.failure.kind in FATAL:
+                with self._breaker.guard(agent.config):
+                    raise CommandStopped(outcome.failure.message)
             return outcome
 
-        self.progress.started(self._label(run_id))
-        outcome, attempts = await self._scheduler.run_with_retries(attempt, settings.retries, self._budget.has_room)
-        outcome = spec.screened(outcome)
+        try:
+            await self._scheduler.run_with_retries(ticket, agent.config.label, attempt, settings.retries)
+        except CommandStopped as error:
+            if outcome is None:
+                raise
+            stop = error  # The attempt that was made is stored first.
+        outcome = spec.screened(cast(Outcome, outcome))
         record = spec.record(outcome, number=number, attempts=attempts, started_at=started_at, cost_usd=cost)
         with anyio.CancelScope(shield=True):  # It is paid for.
             await anyio.to_thread.run_sync(folder.save, record, spec.prompt, outcome)
-        if outcome.failure and outcome.failure.kind in FATAL:
+        if stop:
             self.progress.finished(self._label(run_id), Run(run_id, record), fresh=True)
-            raise CommandStopped(outcome.failure.message)
+            raise stop
         if outcome.sandbox == "none" and settings.sandbox == "auto" and not outcome.failure:
             self.progress.note_once(UNCONFINED)
         return Run(run_id, record)
+
+    def _with_ceiling(self, job: Job, reservation: Reservation) -> Job:
+        """On a copy, since a ceiling differs from one attempt to the next and must not enter the run's hash."""
+        if reservation.ceiling is None:
+            return job
+        return job.model_copy(update={"ceiling": Ceiling(usd=reservation.ceiling, prices=self._token_prices or {})})
 
     async def _conclude(self, spec: RunSpec, run: Run, reservation: Reservation | None) -> Run:
         item = spec.request.item

@@ -1,21 +1,26 @@
-"""How many runs go at once, and what happens when the provider objects."""
+"""The one queue for paid work: what starts next, how much goes at once, and what happens when a provider objects."""
 
-import asyncio
 import heapq
 import itertools
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import anyio
 import psutil
 
+from skill_evals.errors import CommandStopped
+from skill_evals.execution.budget import Budget, Reservation, Work
+from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.job import Failure, Outcome
+from skill_evals_runner.usage_limits import is_usage_limit
 
 USUAL_JOBS = 8
 MEMORY_PER_RUN = 600 * 2**20
 """The hungriest agent CLI, with its children."""
-_GATHERING_TURNS = 8
-"""Turns of the event loop. A study's runs reach the queue within a few, however busy the machine is."""
 
 
 def default_jobs() -> int:
@@ -23,62 +28,177 @@ def default_jobs() -> int:
     return max(2, min(USUAL_JOBS, psutil.virtual_memory().available // MEMORY_PER_RUN))
 
 
-class Scheduler:
-    """Hands out slots for runs in order of rank, and slows them all down when the provider asks."""
+class Rank(NamedTuple):
+    """The lowest starts first."""
 
-    def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
+    round: int
+    """Nothing of a later round starts while something of an earlier one waits."""
+    order: float
+
+
+QUESTION = Rank(1, -math.inf)
+"""Ahead of every run, since it makes use of runs that are paid for."""
+
+
+@dataclass(eq=False)
+class Ticket:
+    """The place of one run or question. Once admitted, it has a reservation and, if it is a run, a slot."""
+
+    work: Work
+    rank: Rank
+    step: int
+    """The same for arms that start together. It breaks ties in rank by order of arrival."""
+    is_run: bool
+    reservation: Reservation = field(init=False)
+
+
+@dataclass
+class _Waiting:
+    tickets: Sequence[Ticket]
+    decided: anyio.Event = field(default_factory=anyio.Event)
+    refusal: CommandStopped | None = None
+
+
+class Scheduler:
+    """Starts work in order of rank, when it has both slots and room in the budget.
+
+    The order depends on no timing, because nothing starts while a step that is `expect`ed has yet to be queued.
+    """
+
+    def __init__(self, jobs: int, budget: Budget, limit: UsageLimit) -> None:
+        self.jobs, self.budget, self.limit = jobs, budget, limit
         self.grading = anyio.CapacityLimiter(jobs)
         # Apart from `grading`, because these wait for budget that only a finished grading frees.
         self.consulting = anyio.CapacityLimiter(jobs)
-        self._free = jobs
-        self._waiting: list[tuple[tuple[float, ...], int, anyio.Event]] = []
+        self._queue: list[tuple[Rank, int, int, _Waiting]] = []
         self._arrivals = itertools.count()
-        # Slots admit runs in order; the throttle narrows beneath them, so that it holds back retries too.
+        self._expected: set[Hashable] = set()
+        self._admitted: set[Ticket] = set()
+        self._running: set[Ticket] = set()
+        # Beneath the slots, so that it also holds back the arms of a step that has more of them than there are slots.
         self._throttle = anyio.CapacityLimiter(jobs)
         self._paused_until = 0.0
         self._narrowed_at = 0.0
+        self._refused: dict[Hashable, set[str | None]] = {}
+        """By agent, the cases that were refused at every attempt since a run last got through."""
 
-    async def take(self, wanted: int, rank: tuple[float, ...]) -> int:
-        """Wait, lowest rank first, for slots for runs that start together. Returns how many were taken."""
-        count, admitted = min(wanted, self.jobs), anyio.Event()
-        heapq.heappush(self._waiting, ((*rank, next(self._arrivals)), count, admitted))
-        if count <= self._free:
-            # Not at once: other skills' runs are about to queue too, and may outrank this one.
-            self._admit_after(_GATHERING_TURNS)
-        await admitted.wait()
-        return count
+    def expect(self, steps: Iterable[Hashable]) -> None:
+        """Each must soon be `admitted` under this name, or `forget`ten, without waiting for any other work."""
+        self._expected.update(steps)
 
-    def _admit_after(self, turns: int) -> None:
-        if turns:
-            asyncio.get_running_loop().call_soon(self._admit_after, turns - 1)
-        else:
-            self.release(0)
+    def forget(self, steps: Iterable[Hashable]) -> None:
+        if arrived := self._expected.intersection(steps):
+            self._expected -= arrived
+            self._start_what_fits()
 
-    def release(self, count: int = 1) -> None:
-        self._free += count
-        while self._waiting and self._waiting[0][1] <= self._free:
-            _, taken, admitted = heapq.heappop(self._waiting)
-            self._free -= taken
-            admitted.set()
+    @asynccontextmanager
+    async def admitted(
+        self, work: Work, rank: Rank, runs: int, name: Hashable = None
+    ) -> AsyncIterator[Sequence[Ticket]]:
+        """Wait until these runs, or with none a question, can start. Raises `CommandStopped` if they never can."""
+        step = next(self._arrivals)
+        tickets = [Ticket(work, rank, step, is_run=runs > 0) for _ in range(max(runs, 1))]
+        self._expected.discard(name)
+        try:
+            await self._wait_in_queue(tickets)
+            yield tickets
+        finally:
+            for ticket in tickets:
+                self.release(ticket)
+
+    def agent_ended(self, ticket: Ticket) -> None:
+        """Grading needs no slot."""
+        self._running.discard(ticket)
+        self.budget.agent_ended(ticket.reservation)
+        self._start_what_fits()
+
+    def release(self, ticket: Ticket) -> None:
+        if ticket in self._admitted:
+            self._take_back(ticket)
+            self._start_what_fits()
 
     async def run_with_retries(
-        self, attempt: Callable[[], Awaitable[Outcome]], retries: int, affordable: Callable[[], bool]
-    ) -> tuple[Outcome, int]:
-        """Attempt a run until it ends for a reason that will not pass. Returns the outcome and the attempts."""
-        attempts = 0
-        while True:
-            outcome = await self._paced(attempt)
-            attempts += 1
-            failure = outcome.failure
-            if not failure or attempts > _allowed_retries(failure, retries) or not affordable():
-                return outcome, attempts
-            await anyio.sleep(retry_delay(failure, attempts))
+        self, ticket: Ticket, agent: str, attempt: Callable[[], Awaitable[Outcome]], retries: int
+    ) -> None:
+        """Attempt a run until it ends for a reason that will not pass. Each attempt needs room in the budget."""
+        failures = 0
+        while failure := (await self._paced(attempt)).failure:
+            if failure.kind != "rate_limit":
+                self._refused.pop(agent, None)
+            if is_usage_limit(failure):
+                self.limit.reached(f"The agent ({agent})", failure)
+            elif failures < _allowed_retries(failure, retries):
+                failures += 1
+                await anyio.sleep(retry_delay(failure, failures))
+            elif retries and failure.kind == "rate_limit" and self._refuses_everything(agent, ticket):
+                self.limit.reached(f"The agent ({agent})", failure.model_copy(update={"retry_after": None}))
+            else:
+                return
+            self._take_back(ticket)
+            await self._wait_in_queue([ticket])
+        self._refused.pop(agent, None)
+
+    def _refuses_everything(self, agent: str, ticket: Ticket) -> bool:
+        """Some agents pass on neither the provider's words nor its wait. One case may be refused for its size."""
+        refused = self._refused.setdefault(agent, set())
+        refused.add(ticket.work.case or str(ticket.step))
+        return len(refused) > 1
+
+    async def _wait_in_queue(self, tickets: Sequence[Ticket]) -> None:
+        waiting = _Waiting(tickets)
+        heapq.heappush(self._queue, (tickets[0].rank, tickets[0].step, next(self._arrivals), waiting))
+        self._start_what_fits()
+        try:
+            await waiting.decided.wait()
+        finally:
+            waiting.decided.set()  # If it was cancelled, it must not be admitted later.
+        if waiting.refusal:
+            raise waiting.refusal
+
+    def _start_what_fits(self) -> None:
+        starting: list[Reservation] = []
+        passed_over: list[tuple[Rank, int, int, _Waiting]] = []
+        while self._queue and not self._expected:
+            rank, step, _, waiting = self._queue[0]
+            first, size = waiting.tickets[0], len(waiting.tickets)
+            if not waiting.decided.is_set():
+                no_slots = first.is_run and min(size, self.jobs) > self.jobs - len(self._running)
+                if no_slots or (passed_over and rank.round > passed_over[0][0].round):
+                    break
+                if self.budget.awaits_prices(first.work, step, size):  # Another skill's prices may be known.
+                    passed_over.append(heapq.heappop(self._queue))
+                    continue
+                try:
+                    self.limit.require_none()
+                    if not self.budget.fits(first.work, size):
+                        break
+                    starting += map(self._admit, waiting.tickets)
+                except CommandStopped as refusal:
+                    waiting.refusal = refusal
+                waiting.decided.set()
+            heapq.heappop(self._queue)
+        for entry in passed_over:
+            heapq.heappush(self._queue, entry)
+        self.budget.set_ceilings(starting, self.jobs)
+
+    def _admit(self, ticket: Ticket) -> Reservation:
+        ticket.reservation = self.budget.reserve(ticket.work, ticket.step)
+        self._admitted.add(ticket)
+        if ticket.is_run:
+            self._running.add(ticket)
+        return ticket.reservation
+
+    def _take_back(self, ticket: Ticket) -> None:
+        self._admitted.remove(ticket)
+        self._running.discard(ticket)
+        self.budget.close(ticket.reservation)
 
     async def _paced(self, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
         async with self._throttle:
             while anyio.current_time() < self._paused_until:
                 await anyio.sleep_until(self._paused_until)
+            await self.limit.wait()
+            self.limit.require_none()
             started = anyio.current_time()
             outcome = await attempt()
             self._adapt(outcome, started)

@@ -1,19 +1,21 @@
 """What all of a command's work shares, and the one way that it stops."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import TypeVar
 
-from skill_evals.analysis.wording import dollars
+from skill_evals.analysis.wording import count, dollars
 from skill_evals.errors import CommandStopped, InputError, Interrupted
 from skill_evals.execution.agents import AgentConfig, Executor, LocalExecutor, PreparedAgent
 from skill_evals.execution.budget import Budget
 from skill_evals.execution.circuit_breaker import CircuitBreaker
 from skill_evals.execution.costs import CostTracker
-from skill_evals.execution.metered_model import MeteredModel
+from skill_evals.execution.metered_model import MeteredModel, WatchedModel
+from skill_evals.execution.overrun import Step, overrun_in_runs, overrun_of_questions, overrun_of_runs
 from skill_evals.execution.prices import ask_for_price, is_priced
 from skill_evals.execution.scheduler import Scheduler, default_jobs
 from skill_evals.execution.tasks import drive
+from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.llm import Model, open_model
 from skill_evals.progress import Progress
 from skill_evals.settings import Settings
@@ -29,10 +31,13 @@ class Session:
     def __init__(self, command: str, settings: Settings, progress: Progress, resumable: bool = False) -> None:
         self.command, self.progress = command, progress
         self.resources = AsyncExitStack()
-        self.scheduler = Scheduler(settings.jobs or default_jobs())
         self._advice = "go on with --resume" if resumable else "run the command again"
         self.budget = Budget(settings.budget, f"{self._advice.capitalize()}.")
+        self.limit = UsageLimit(settings.wait, resumable, progress)
+        self.scheduler = Scheduler(settings.jobs or default_jobs(), self.budget, self.limit)
         self.breaker = CircuitBreaker()
+        self._overrun_stated = False
+        self._makes_runs = resumable
         self.executor: Executor = LocalExecutor()
         self._agents: dict[AgentConfig, PreparedAgent] = {}
         self._models: dict[object, Model] = {}
@@ -51,12 +56,18 @@ class Session:
             return drive(main)
         except KeyboardInterrupt:
             raise Interrupted(f"Interrupted. Finished runs are kept; {self._advice}.") from None
+        except CommandStopped as stop:  # Of several reasons, this is the one that says when to come back.
+            raise (self.limit.stop or stop) from None
         except OSError as error:
             raise CommandStopped(f"{error}. Finished runs are kept; once that is mended, {self._advice}.") from error
         finally:
             budget = self.budget
             if state_cost and budget.total != 0:
-                self.progress.note(f"Cost: {dollars(budget.total)}.")
+                at_least = "at least " if budget.unreported and budget.total else ""
+                self.progress.note(f"Cost: {at_least}{dollars(budget.total)}.")
+            if budget.limit is not None and budget.unreported:
+                attempts, assumed = count(budget.unreported.total(), "attempt"), budget.spent - budget.reported
+                self.progress.note(f"The budget counted {dollars(assumed)} for {attempts} that reported no cost.")
             if budget.limit is not None and budget.spent - budget.limit > 0.005:
                 over = dollars(budget.spent - budget.limit)
                 self.progress.note(f"Work that was already under way went {over} over the budget.")
@@ -89,7 +100,8 @@ class Session:
         """The judge, which also proposes descriptions and edits."""
         key = (settings.judge, settings.judge_model, settings.judge_url, settings.agent)
         if key not in self._models:
-            self._models[key] = await self.resources.enter_async_context(open_model(settings))
+            opened = await self.resources.enter_async_context(open_model(settings))
+            self._models[key] = WatchedModel(opened, self.limit)
         model = self._models[key]
         if not model.reports_cost:
             _require_price(settings, model.name)
@@ -102,14 +114,26 @@ class Session:
         return CostTracker(folder.costs, settings.prices, self.command, skill, iteration, on_spend)
 
     def metered(self, model: Model, costs: CostTracker) -> MeteredModel:
-        return MeteredModel(model, costs, self.budget, self.scheduler.consulting, self.breaker)
+        if self.budget.limit is not None and not self._makes_runs:
+            self.progress.note_once(overrun_of_questions(self.budget, self.scheduler.jobs))
+        return MeteredModel(model, costs, self.scheduler, self.breaker)
+
+    def state_overrun(self, steps: Sequence[Step]) -> None:
+        """Before these are queued. It is said again only if a search goes on to start more arms together."""
+        budget, jobs = self.budget, self.scheduler.jobs
+        if budget.limit is None or not steps:
+            return
+        if not self._overrun_stated or any(arms > budget.possible_overrun for _, arms in steps):
+            budget.possible_overrun = max(budget.possible_overrun, overrun_in_runs(budget, steps, jobs))
+            self.progress.note_once(overrun_of_runs(budget, steps, jobs, asks_model=bool(self._models)))
+            self._overrun_stated = True
 
     async def _join_cluster(self, address: str, jobs: int | None) -> None:
         from skill_evals_runner.cluster import connect
 
         self.executor = cluster = await self.resources.enter_async_context(connect(address, self.scheduler.jobs))
         if address != "local" and not jobs:
-            self.scheduler = Scheduler(cluster.threads)
+            self.scheduler = Scheduler(cluster.threads, self.budget, self.limit)
 
 
 def _require_price(settings: Settings, model: str, *others: str) -> None:

@@ -4,13 +4,13 @@ import importlib
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from skill_evals.analysis.findings import about_set_up
-from skill_evals.analysis.wording import dollars
 from skill_evals.command_result import CommandResult
 from skill_evals.context.lacks import lacks_of
 from skill_evals.context.layout import LayoutReader
@@ -54,6 +54,8 @@ class Study(ABC):
     """By the name of their schema. The first is its result, which it stores as NAME.json."""
     states_cost: ClassVar[bool] = True
     """False if its own report gives the cost."""
+    asks_at_once: ClassVar[bool] = False
+    """It asks for all of `requests` before it waits for any. Nothing starts until every such study has."""
     arm_titles: list[str] | None = None
     """What an estimate calls its arms, if not by their names."""
 
@@ -188,14 +190,11 @@ def execute(studies: Sequence[Study], progress: Progress) -> CommandStopped | No
         for study, agent in zip(studies, agents, strict=True):
             runners[study] = await open_runner(session, study.plan, agent)
             study.iteration = runners[study].iteration
-        if session.budget.limit is not None:
-            step = max(runners[study].step_cost(request) for study in studies for request in study.requests())
-            progress.note(
-                f"Budget {dollars(session.budget.limit)}. Runs that have started always finish, so the possible "
-                f"overrun is one case's arms (about {dollars(step)}), or more if runs suddenly cost more than earlier "
-                "ones."
-            )
-        await gather(partial(_run_to_its_end, study, runner) for study, runner in runners.items())
+        session.state_overrun([step for study in studies for step in runners[study].budget_steps(study.requests())])
+        expectations = {study: ExitStack() for study in studies}
+        for study in studies:
+            expectations[study].enter_context(runners[study].expecting(study.requests() if study.asks_at_once else ()))
+        await gather(partial(_run_to_its_end, study, runners[study], expectations[study]) for study in studies)
 
     stop = session.run_until_stopped(work, state_cost=studies[0].states_cost)
     if isinstance(stop, Interrupted):
@@ -206,9 +205,10 @@ def execute(studies: Sequence[Study], progress: Progress) -> CommandStopped | No
     return stop
 
 
-async def _run_to_its_end(study: Study, runner: IterationRunner) -> None:
+async def _run_to_its_end(study: Study, runner: IterationRunner, expectation: ExitStack) -> None:
     try:
-        await study.run(runner)
+        with expectation:
+            await study.run(runner)
     except CommandStopped as stop:  # Each study of a matrix may stop for a reason of its own.
         runner.iteration.amend(stopped=str(stop))
         raise

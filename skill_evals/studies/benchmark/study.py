@@ -35,6 +35,7 @@ class BenchmarkStudy(Study):
     kinds = ("run", "triggers", "trial")
     stored_types: ClassVar[dict[str, type[Data]]] = {"benchmark": Benchmark}
     states_cost = False
+    asks_at_once = True
 
     def __init__(self, command: str, plan: Plan) -> None:
         super().__init__(command, plan)
