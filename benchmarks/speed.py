@@ -1,6 +1,6 @@
 """Speed and memory, against `claude plugin eval` and against ideals. The model is scripted.
 
-python benchmarks/speed.py [triggers] [cases] [overhead] [scale] [startup]
+python benchmarks/speed.py [triggers] [cases] [overhead] [budget] [scale] [startup]
 """
 
 import json
@@ -84,6 +84,23 @@ def overhead(project) -> bool:
     return held("of the ideal 25 s", span / 25, 1.15) and len(stored) == 400
 
 
+def budget(project) -> bool:
+    """With a history and five times the money that is needed, on an agent with a ceiling and on one without."""
+    project.skill(cases=[case(n, prompt=f"Brew {n}") for n in range(8)])
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.2")
+    met = []
+    with ScriptedAPI(lambda _: Reply([text("oolong")], input_tokens=100_000), latency=3 * LATENCY) as api:
+        project.use_api(api)
+        for agent in (("cmd:sleep 1",), ("api", "--model", "claude-sonnet-5-5")):
+            command = (COMMAND, "run", "skills", "--agent", *agent, "--jobs", 8, "--json")
+            ample = 5 * 3 * timed(project, *command, "--runs", 1).json[0]["spend"]["cost_usd"]
+            rounds = [[timed(project, *command, *more).seconds for more in ((), ("--budget", ample))] for _ in range(3)]
+            free, limited = map(statistics.median, zip(*rounds, strict=True))
+            print(f"  {agent[0]}, 48 runs, medians of 3: {limited:.1f} s with a budget, {free:.1f} s without")
+            met.append(held("wall time", limited / free, 1.15))
+    return all(met)
+
+
 def scale(project) -> bool:
     measured = []
     for count in (100, 1000):
@@ -105,4 +122,4 @@ def startup(project) -> bool:
 
 
 if __name__ == "__main__":
-    main(triggers, cases, overhead, scale, startup)
+    main(triggers, cases, overhead, budget, scale, startup)

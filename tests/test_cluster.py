@@ -47,10 +47,10 @@ def measured(benchmark):
         (run["eval_id"], run["configuration"], run["expectations"], run["result"]["tokens"])
         for run in benchmark["runs"]
     ]
-    return benchmark["verdict"], benchmark["triggers"], benchmark["spend"], runs
+    return benchmark["verdict"], benchmark["triggers"], runs
 
 
-def test_killing_a_worker_changes_nothing_in_the_report(project):
+def test_killing_a_worker_changes_only_the_cost(project):
     run = ("run", "skills", "--agent", holding(project), "--runs", 1, "--json")
     with project.start(*run, "--cluster", "local") as command:
         agents = held_agents(project, command)
@@ -64,7 +64,10 @@ def test_killing_a_worker_changes_nothing_in_the_report(project):
     assert (command.returncode, listening) == (0, {"127.0.0.1"}), stderr
     assert "Traceback" not in stderr
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
-    assert measured(json.loads(stdout)[0]) == measured(project.cli(*run).json[0])
+    (benchmark,), (undisturbed,) = json.loads(stdout), project.cli(*run).json
+    assert measured(benchmark) == measured(undisturbed)
+    spend = benchmark["spend"]
+    assert spend["calls"] - undisturbed["spend"]["calls"] == spend["cut_off"] > 0
     assert (project.iteration() / "eval-2/with_skill/run-1/outputs/made.bin").read_bytes() == bytes(range(256))
 
 
