@@ -83,7 +83,7 @@ class Iteration:
 
     def query_run(self, query: int, arm: str, number: int) -> RunFolder:
         folder = self.path / "triggers" / f"query-{query}"
-        return RunFolder((folder if arm == WITH_SKILL else folder / arm) / f"run-{number}")
+        return RunFolder((folder if arm == WITH_SKILL else folder / arm) / f"run-{number}", self.blobs)
 
     def folder_of(self, run: Run) -> RunFolder:
         return RunFolder(self.path / run.id, self.blobs)
