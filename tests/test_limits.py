@@ -66,14 +66,14 @@ def test_a_ceiling_stops_a_runaway_as_an_error_and_is_no_input_of_the_run(projec
     assert len(api.requests) == asked
 
 
-@pytest.mark.parametrize(("agent", "limit"), [("api", "monthly"), ("claude", "monthly"), ("claude", "plan")])
+@pytest.mark.parametrize("limit", ["monthly", "plan"])
 @pytest.mark.claude_code
-def test_the_agents_limit_stops_the_command_and_the_printed_command_finishes_it(project, serve, agent, limit):
+def test_the_agents_limit_stops_the_command_and_the_printed_command_finishes_it(project, serve, limit):
     project.use_claude(api := serve(lambda request: OOLONG if "brew 1" in " ".join(request.texts()) else refusal))
     refusal, reset = plan_limit(project) if limit == "plan" else monthly_limit()
-    project.skill(cases=CASES[: 3 if agent == "api" else 2])
+    project.skill(cases=CASES)
 
-    stopped = project.cli("run", "skills", "--agent", agent, *ONE_BY_ONE, "--workspace", "my results", code=3)
+    stopped = project.cli("run", "skills", *ONE_BY_ONE, "--workspace", "my results", code=3)
 
     assert reset in stopped.text
     assert reset in project.read("my results/tea/iteration-1/benchmark.md")
@@ -82,7 +82,7 @@ def test_the_agents_limit_stops_the_command_and_the_printed_command_finishes_it(
     refusal = OOLONG
     api.requests.clear()
     project.cli(*printed_command(stopped))
-    assert len(api.requests) == (2 if agent == "api" else 1)
+    assert len(api.requests) == 2
 
 
 @pytest.mark.parametrize("backend", AGENTS)

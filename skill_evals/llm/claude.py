@@ -80,8 +80,8 @@ class ClaudeModel:
             raise AgentError("crash", f"Claude Code exited with code {done.code}: {done.stderr.strip()[-500:]}")
         for model, spent in result.get("modelUsage", {}).items():
             meter(_usage(model, spent))
-        plan = next((record["rate_limit_info"] for record in reversed(records) if "rate_limit_info" in record), {})
-        if result.get("is_error") and (limit := usage_limit_of(result, plan)):
+        plans = [record["rate_limit_info"] for record in records if "rate_limit_info" in record]
+        if result.get("is_error") and (limit := usage_limit_of(result, plans[-1] if plans else {})):
             raise limit
         error = next((record["error"] for record in reversed(records) if "error" in record), "")
         return _reply(result, str(error))
