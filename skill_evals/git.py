@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,9 +74,11 @@ class Repository:
             return None
         return self.git("log", "-1", "--format=%H", "--", str(path)).strip() or None
 
-    def uncommitted(self, folder: Path) -> list[Path]:
-        """The files in `folder` that differ from HEAD, or that git does not have."""
-        status = self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", str(folder))
+    def uncommitted(self, *places: Path) -> list[Path]:
+        """The files in these places that differ from HEAD, or that git does not have."""
+        status = self.git(
+            "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *map(str, places)
+        )
         return [self.root / line[3:] for line in status.split("\0") if line]
 
     def untracked(self, folder: Path, *, ignored: bool = False) -> list[Path]:
@@ -97,20 +99,28 @@ class Repository:
         return [self.root / name for name in names.split("\0") if name]
 
     @contextmanager
-    def exported(self, commit: str, folder: Path) -> Iterator[Path]:
-        """A temporary copy of `folder` as it was at `commit`. It does not exist if the folder did not."""
+    def exported(self, commit: str, folder: Path) -> Iterator[tuple[Path, Callable[[Iterable[Path]], None]]]:
+        """A temporary copy of `folder` as it was at `commit`, and a function that adds other paths beside it.
+
+        The copy does not exist if the folder did not.
+        """
         with tempfile.TemporaryDirectory(prefix="skill-lift-") as name:
             tree = Path(name).resolve() / self.root.name
             (tree / ".git").mkdir(parents=True)
             env = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
             self.git("read-tree", "--no-sparse-checkout", commit, env=env)
+            seen: set[Path] = set()
+
+            def fetch(paths: Iterable[Path]) -> None:
+                while wanted := {p for p in paths if p.is_relative_to(tree) and seen.isdisjoint((p, *p.parents))}:
+                    seen.update(wanted)
+                    names = self.git("ls-files", "-z", "--", *(str(path.relative_to(tree)) for path in wanted), env=env)
+                    if not names:
+                        return
+                    self.git("checkout-index", "-fz", "--stdin", f"--prefix={tree}/", stdin=names, env=env)
+                    # A skill may link to files shared elsewhere in the repository.
+                    paths = [Path(os.path.realpath(path)) for path in tree.rglob("*") if path.is_symlink()]
+
             copy = tree / folder.relative_to(self.root)
-            wanted, seen = {copy}, set[Path]()
-            while wanted := wanted - seen:
-                seen |= wanted
-                names = self.git("ls-files", "-z", "--", *(str(path.relative_to(tree)) for path in wanted), env=env)
-                self.git("checkout-index", "-fz", "--stdin", f"--prefix={tree}/", stdin=names, env=env)
-                # A skill may link to files shared elsewhere in the repository.
-                targets = (Path(os.path.realpath(path)) for path in tree.rglob("*") if path.is_symlink())
-                wanted = {target for target in targets if target.is_relative_to(tree)}
-            yield copy
+            fetch([copy])
+            yield copy, fetch

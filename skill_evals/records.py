@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skill_evals.settings import Thresholds
+from skill_evals.settings import Context, Thresholds
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Failure, Status
@@ -290,6 +290,7 @@ class Pin(Versioned):
     """The options that can move a score without changing what a case asks."""
     staged: Fingerprint = Field(default_factory=dict)
     """The skill, and all that was staged with it."""
+    context: Context = "skill"
     suite_hash: str
     pass_rate: float | None
     trigger_accuracy: float | None = None
@@ -341,6 +342,7 @@ class Manifest(Versioned):
     suite_hash: str | None = None
     runs: int
     activation: str = "forced"
+    context: Context = "skill"
     settings: dict[str, Any] = Field(default_factory=dict)
     """The options that can change a result."""
     env_hashes: dict[str, str] = Field(default_factory=dict)

@@ -15,6 +15,7 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.environment import child_environment
 from skill_evals_runner.events import Event, SkillLoad, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Status
+from skill_evals_runner.surroundings import SkillStager
 
 _LAST_WORDS_SECONDS = 5
 
@@ -23,8 +24,10 @@ class ActiveRun:
     """Implements `agents.base.Run`."""
 
     def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool) -> None:
-        self.job, self.agent, self.sandboxed = job, agent, sandboxed
         self.folder, self.scratch = home / "work", home / "scratch"
+        self.stager = SkillStager(job, agent, self.folder, self.scratch)
+        job = self.stager.job
+        self.job, self.agent, self.sandboxed = job, agent, sandboxed
         self._backing = backing = home / "outside"
         self.places = {self.scratch / "tmp": outside.TEMPORARY, self.scratch / "home": "~/"}
         """Where else it can write files that only it sees, and the names that it knows those places by."""
@@ -100,7 +103,7 @@ class ActiveRun:
             if index == 0 and self.job.force:
                 skill = next(skill for skill in self.job.skills if skill.name == self.job.force)
                 self.emit(SkillLoad(skill=skill.name, forced=True))
-                prompt = self.agent.forced_prompt(skill, prompt, self.folder / self.agent.skills_folder / skill.name)
+                prompt = self.agent.forced_prompt(skill, prompt, self.stager.folder_of(skill.name))
             yield prompt
 
     def emit(self, event: Event) -> None:

@@ -69,7 +69,7 @@ async def _run(run: ActiveRun) -> Outcome:
 
 
 async def _stage(run: ActiveRun) -> Snapshot:
-    job, skills_folder = run.job, run.agent.skills_folder
+    job = run.job
 
     def lay_out() -> None:
         for folder in (run.folder, run.scratch, run.scratch / "tmp"):
@@ -84,10 +84,9 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
     def finish() -> Snapshot:
         before = Snapshot.of(run.folder)
-        for skill in job.skills:
-            staging.write_files(run.folder, skill.files, f"{skills_folder}/{skill.name}")
+        skill_folders = run.stager.write()
         before.add_staged(run.folder)
-        staging.hide_from_git(run.folder, [f"{skills_folder}/{skill.name}" for skill in job.skills], before.staged)
+        staging.hide_from_git(run.folder, skill_folders, before.staged)
         run.user_packages = machine.user_packages()
         machine.layer_over(run.user_packages, run.scratch / "python")
         return before

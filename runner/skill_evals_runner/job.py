@@ -1,5 +1,6 @@
 """What goes into a run and what comes out. Both hold their files, so neither needs a shared disk."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field
@@ -51,10 +52,66 @@ class Bundle(Data):
     model_invocable: bool = True
     user_invocable: bool = True
     files: tuple[File, ...]
+    command: str | None = None
+    """What the agent calls it, where that is not its name."""
+    surroundings: "Surroundings | None" = Field(default=None, exclude=True)
+    """A job carries these itself, since the baseline has them too."""
 
     @property
     def hash(self) -> str:
-        return digest_files(self.files)
+        """An edit to its plugin, or to a file that it links to, makes a new version."""
+        own = digest_files(self.files)
+        return digest(own, self.surroundings.hash) if self.surroundings else own
+
+
+class Plugin(Data):
+    """A copy of a Claude Code plugin, without any suite and without the skill under test."""
+
+    name: str
+    files: tuple[File, ...]
+    skills: dict[str, Bundle] = Field(default_factory=dict)
+    """By their folders in the plugin. Their files are among the plugin's."""
+
+    def bundles(self) -> Iterator[Bundle]:
+        """Each skill with its files."""
+        for place, skill in self.skills.items():
+            prefix = "" if place == "." else f"{place}/"
+            own = (file for file in self.files if file.path.startswith(prefix))
+            files = tuple(file.model_copy(update={"path": file.path.removeprefix(prefix)}) for file in own)
+            yield skill.model_copy(update={"files": files})
+
+
+class Surroundings(Data):
+    """What is staged around the skill under test."""
+
+    skill: str
+    plugins: tuple[Plugin, ...] = ()
+    """Its own, then those that it depends on."""
+    place: str = "."
+    """The skill's folder in its plugin."""
+    linked: tuple[File, ...] = ()
+    """The files that it links to, by their paths from its folder."""
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return (*self.linked, *(file for plugin in self.plugins for file in plugin.files))
+
+    @property
+    def hash(self) -> str:
+        return digest(self.place, digest_files(self.linked), *(digest_files(plugin.files) for plugin in self.plugins))
+
+    @property
+    def command(self) -> str:
+        """Claude Code names a plugin's skill after its folder."""
+        return f"{self.plugins[0].name}:{self.skill if self.place == '.' else self.place.rpartition('/')[2]}"
+
+    def name_of(self, command: str) -> str:
+        """The name of the skill of this plugin that a command loads. Any other command stays as it is."""
+        plugin, _, asked = command.rpartition(":")
+        if not self.plugins or plugin != self.plugins[0].name:
+            return command
+        names = {place: skill.name for place, skill in self.plugins[0].skills.items()} | {self.place: self.skill}
+        return next((name for place, name in names.items() if place.rpartition("/")[2] == asked), asked)
 
 
 class Needs(Data):
@@ -129,6 +186,7 @@ class Job(Data):
     turns: tuple[str, ...]
     """The user's messages, played in one conversation."""
     skills: tuple[Bundle, ...] = ()
+    surroundings: Surroundings | None = None
     force: str | None = None
     """The name of a staged skill to load for certain."""
     files: tuple[File, ...] = ()

@@ -33,6 +33,7 @@ def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tu
     kept: list[File] = []
     unkept: dict[str, str] = {}
     room = MAX_BYTES
+    staged = [file for group in (*job.skills, job.surroundings) if group for file in group.files]
     for _, name, path in sorted(found, key=lambda item: item[0])[: 4 * MAX_FILES]:
         with suppress(OSError):
             if len(kept) >= MAX_FILES or path.stat().st_size > room:
@@ -40,7 +41,7 @@ def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tu
                 continue
             content = path.read_bytes()
             # A copy of one of the skill's files is no result, and would tell the judge which arm this is.
-            if not any(content == file.content for skill in job.skills for file in skill.files):
+            if not any(content == file.content for file in staged):
                 kept.append(File(path=name, content=content))
                 room -= len(content)
     return kept, unkept

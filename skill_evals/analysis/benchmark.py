@@ -42,6 +42,7 @@ class Metadata(Data):
     agent_details: dict[str, str] = Field(default_factory=dict)
     judge_model: str | None = None
     activation: str | None = None
+    context: str | None = None
     neighbours: dict[str, str] = Field(default_factory=dict)
     sandboxes: tuple[str, ...] = ()
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -119,6 +120,7 @@ def metadata(results: Results) -> Metadata:
         agent_details=manifest.provenance.details,
         judge_model=", ".join(seen([r.grading.judge_model for r in results.runs if r.grading])) or manifest.judge_model,
         activation=manifest.activation,
+        context=manifest.context,
         neighbours=manifest.neighbours,
         sandboxes=seen([record.sandbox for record in records]),
         settings=manifest.settings,

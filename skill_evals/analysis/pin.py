@@ -41,6 +41,7 @@ def _conditions(made: Manifest | Pin) -> Conditions:
         "model": made.provenance.model,
         "judge": made.judge_model,
         "activation": made.activation,
+        "context": made.context,
     }
 
 
@@ -139,6 +140,7 @@ def make_pin(results: Results) -> Pin:
         activation=manifest.activation,
         settings={name: manifest.settings[name] for name in _OPTIONS if name in manifest.settings},
         staged=_staged(manifest),
+        context=manifest.context,
         suite_hash=manifest.suite_hash,
         pass_rate=scores.pass_rate(cases),
         trigger_accuracy=found.trigger_accuracy,

@@ -1,6 +1,7 @@
 """Which files on disk are staged for a skill in a context."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 from skill_evals.context.links import LinkFollower, Links
 from skill_evals.context.plugin_files import PluginFiles, is_tests, plugin_files
 from skill_evals.context.plugins import MARKETPLACE, Fetch, Part, PluginFolder, find_plugin, marketplace_plugins
-from skill_evals.context.references import PLUGIN_VARIABLE, parts_named, text_of
+from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named, text_of
 from skill_evals.errors import InputError
 from skill_evals.settings import Context, ContextChoice
 from skill_evals.suites import read_suite
 from skill_evals.suites.bundles import is_withheld, skill_files
 from skill_evals.suites.paths import SKILL_FILE, shown, within
+
+_AGENT_SETTINGS = re.compile(r"^\.\./\.\./(\.\./\.\w+/)?(settings(\.local)?\.json|config\.toml)$|/opencode\.jsonc?$")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class Layout:
     @property
     def context(self) -> Context:
         return "plugin" if self.plugins else "skill"
+
+    @property
+    def place(self) -> str:
+        """The skill's folder in its plugin, if that is staged."""
+        places = self.plugins[0].plugin.skills.items() if self.plugins else ()
+        return next((place for place, folder in places if folder == self.skill), ".")
 
     @property
     def wants_plugin(self) -> bool:
@@ -61,11 +70,11 @@ class Layout:
 
 
 class LayoutReader:
-    """Lays out skills, and looks through each plugin once. `suites` are tests that no skill's folder leads to."""
+    """Lays out skills, and looks through each plugin once."""
 
-    def __init__(self, suites: Sequence[Path] = (), fetch: Fetch = lambda paths: None) -> None:
-        self._suites, self._fetch = suites, fetch
-        self._plugins: dict[tuple[Path, str], PluginFiles] = {}
+    def __init__(self, fetch: Fetch = lambda paths: None) -> None:
+        self._fetch = fetch
+        self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
 
     def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
         """`private` is the suite's. A skill that is in no plugin is laid out alone, whatever `context` says."""
@@ -79,17 +88,24 @@ class LayoutReader:
         named = parts_named(plugin, skill, texts) if plugin else []
         notes: list[str] = []
         copies = []
+        # The suite may be anywhere, as `--evals` names it. Most lie in the skill, so its siblings share one copy.
+        outside = tuple(path for path in private if not within(path, [skill]))
         if plugin and (context == "plugin" or (context == "auto" and (named or plugin.hooks))):
-            copies = [self._files(each).without(skill, name) for each in self._with_dependencies(plugin, notes)]
-        withheld = [*private, *self._suites, *(path for copy in copies for path in copy.private)]
+            plugins = self._with_dependencies(plugin, notes)
+            copies = [self._files(each, outside).without(skill, name) for each in plugins]
+        withheld = [*private, *(path for copy in copies for path in copy.private)]
         links = self._links(skill, name, texts, withheld, plugin.root if plugin and not copies else None)
+        if context == "plugin" and not plugin:
+            notes.append(f"{name} is in no plugin, so it is staged alone.")
+        if not copies:
+            notes += _drop_unstageable(skill, links)
         notes += [*(note for copy in copies for note in copy.notes), *links.notes]
         return Layout(skill, own, links, plugin, named, copies, notes)
 
-    def _files(self, plugin: PluginFolder) -> PluginFiles:
-        key = plugin.root, plugin.name
+    def _files(self, plugin: PluginFolder, suites: tuple[Path, ...]) -> PluginFiles:
+        key = plugin.root, plugin.name, suites
         if key not in self._plugins:
-            self._plugins[key] = plugin_files(plugin, self._suites)
+            self._plugins[key] = plugin_files(plugin, suites)
         return self._plugins[key]
 
     def _with_dependencies(self, plugin: PluginFolder, notes: list[str]) -> list[PluginFolder]:
@@ -116,3 +132,10 @@ class LayoutReader:
             return any(path in answers(folder) for folder in path.parents[:2])
 
         return LinkFollower(skill, name, self._fetch, skip).follow(texts)
+
+
+def _drop_unstageable(skill: Path, links: Links) -> Iterator[str]:
+    """A lone skill lies three folders below the run folder, where an agent would also obey its own settings files."""
+    for path in [path for path in links.files if path.startswith(f"{PROJECT}../") or _AGENT_SETTINGS.search(path)]:
+        why = "it would configure the agent" if _AGENT_SETTINGS.search(path) else "it would lie outside the run folder"
+        yield f"{skill.name} links to {shown(links.files.pop(path))}, which is not staged because {why}."

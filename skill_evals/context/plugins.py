@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ class PluginFolder:
                     raise InputError("it must be an object with a `name`")
             except InputError as error:
                 raise InputError(f"{shown(path)}: {error}") from error
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
+            raise InputError(f"{shown(path)}: a plugin's `name` may hold only letters, digits, `.`, `_` and `-`")
 
     @cached_property
     def skills(self) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """Getting an iteration ready to run."""
 
+from skill_evals.context.notes import notes_on
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import PreparedAgent
 from skill_evals.execution.plan import Plan
@@ -29,7 +30,11 @@ async def prepare(session: Session, plan: Plan) -> PreparedAgent:
 async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> IterationRunner:
     """A runner on a new folder or, with `--resume`, on the latest one if nothing has changed since."""
     manifest, skill = plan.manifest, plan.skill
-    notes = list(manifest.notes)
+    needs = [case.needs for case in plan.cases] or [skill.suite.needs]
+    notes = [
+        *manifest.notes,
+        *notes_on(skill.layout, needs, agent.spec.name, load_agent(agent.spec.name).loads_plugins),
+    ]
     if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
         notes += load_agent(agent.spec.name).listing_warnings(agent.spec, [skill.bundle, *skill.neighbours])
     for note in notes:

@@ -87,6 +87,7 @@ def new_plan(
         suite_hash=fixtures.suite_hash(cases, queries),
         runs=settings.runs,
         activation=settings.activation,
+        context=skill.layout.context,
         settings=recorded,
         env_hashes=_env_hashes(settings.env),
         cases=tuple(map(storable, cases)),

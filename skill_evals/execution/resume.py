@@ -67,6 +67,7 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
 
     def hashes(manifest: Manifest) -> dict[str, object]:
         return {
+            "the context": manifest.context,
             "the skill": manifest.version and manifest.version.hash,
             "the baseline version": alike and manifest.old_version and manifest.old_version.hash,
             "the suite": alike and manifest.suite_hash,

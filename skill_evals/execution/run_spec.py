@@ -1,11 +1,13 @@
 """From a case or a query to a job, and from the job's outcome to a record."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from skill_evals.context.servers import with_plugin_servers
 from skill_evals.execution.agents import PreparedAgent
 from skill_evals.execution.equal_arms import SharedModel, shared_tools
 from skill_evals.execution.obstacles import find_obstacles
@@ -91,8 +93,9 @@ class RunSpec:
         return Job(
             agent=self._shared.spec(self.agent.spec),
             skills=((skill,) if skill else ()) + tested.neighbours,
+            surroundings=(skill or tested.bundle).surroundings,
             files=self.plan.fixtures.files(item),
-            needs=needs,
+            needs=with_plugin_servers(needs, tested.layout),
             source=source,
             timeout=settings.timeout,
             max_turns=settings.max_turns,
@@ -104,15 +107,17 @@ class RunSpec:
 
     @cached_property
     def input_hash(self) -> str:
-        staged = [self.job.files, *(skill.files for skill in self.job.skills)]
+        around = [self.job.surroundings] if self.job.surroundings else []
+        staged = [self.job.files, *(group.files for group in (*self.job.skills, *around))]
         return digest(
-            self.job.model_dump_json(exclude={"agent", "skills", "files", "hidden", "source"}),
+            self.job.model_dump_json(exclude={"agent", "skills", "surroundings", "files", "hidden", "source"}),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
             *self._shared.changes(self.arm.skill),
             self.plan.fixtures.hash(self.request.item),
             str(self.plan.settings.trigger_turns),
+            *(each.hash for each in around),
             *sorted(self.plan.skill.neighbour_hashes.values()),
             *(f"{name}={value}" for name, value in sorted(named_variables(self.job.pass_env).items())),
             # A skill's hash leaves these out, so as to be the same on every system.
@@ -188,7 +193,10 @@ def _saw(skill: Bundle, outcome: Outcome, job: Job) -> bool:
     results = [event for event in outcome.events if isinstance(event, ToolResult)]
     if any(isinstance(event, SkillLoad) and event.skill == skill.name for event in outcome.events):
         # Asking for a skill that is not there, because the prompt names it, is harmless.
-        asks = {event.id for event in outcome.events if isinstance(event, ToolCall) and event.loads_skill}
+        calls = [event for event in outcome.events if isinstance(event, ToolCall) and event.loads_skill]
+        names = [skill.name, *([job.surroundings.command] if job.surroundings and job.surroundings.plugins else [])]
+        named = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w:-])")
+        asks = {call.id for call in [c for c in calls if named.search(str(c.input.get("skill", c.input)))] or calls}
         if not asks or any(result.id in asks and not result.is_error for result in results):
             return True
     if not results:
@@ -196,6 +204,6 @@ def _saw(skill: Bundle, outcome: Outcome, job: Job) -> bool:
     lines = {line.strip() for line in skill.body.splitlines() if len(line.strip()) >= 40}
     shown = "\n".join(result.output for result in results)
     seen = [line for line in lines if redact(line) in shown]
-    staged = [*job.files, *(file for neighbour in job.skills for file in neighbour.files)]
+    staged = [*job.files, *(file for group in (*job.skills, job.surroundings) if group for file in group.files)]
     unexplained = [line for line in seen if not any(line.encode() in file.content for file in staged)]
     return len(unexplained) >= 2 and len(unexplained) >= 0.8 * len(lines)

@@ -1,14 +1,18 @@
 """A skill made ready to test: read once, so that editing it while runs are under way changes nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from skill_evals.context.layout import Layout, LayoutReader
+from skill_evals.context.loading import BundleLoader
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.records import Version
-from skill_evals.settings import Settings
+from skill_evals.settings import ContextChoice, Settings
+from skill_evals.store.committed import read_pin
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import bundle, find_skills, read_suite
 from skill_evals.suites.model import Skill, Suite
@@ -21,6 +25,8 @@ class SkillUnderTest:
 
     suite: Suite
     bundle: Bundle
+    layout: Layout
+    """Where on disk the staged files come from."""
     neighbour_suites: Sequence[Suite] = ()
     neighbours: tuple[Bundle, ...] = ()
 
@@ -31,6 +37,7 @@ class SkillUnderTest:
     def private_paths(self) -> list[Path]:
         """Wherever the answers or an unstaged copy of the skill can be read; git's objects hold both."""
         paths = [path for suite in (self.suite, *self.neighbour_suites) for path in (suite.skill.path, *suite.private)]
+        paths += self.layout.private()
         repository = Repository.around(self.suite.skill.path)
         return paths + (repository.other_copies(self.suite.skill.path) if repository else [])
 
@@ -40,8 +47,10 @@ class SkillUnderTest:
         commit = repository and repository.commit("HEAD")
         if not (repository and commit):
             return Version(hash=self.bundle.hash)
-        staged = {home / file.path for file in self.bundle.files}
-        changed = any(path in staged or not path.exists() for path in repository.uncommitted(home))
+        staged = {home / file.path for file in self.bundle.files} | self.layout.sources()
+        places = [home, *(copy.plugin.root for copy in self.layout.plugins), *self.layout.links.files.values()]
+        uncommitted = repository.uncommitted(*(place for place in places if place.is_relative_to(repository.root)))
+        changed = any(path in staged or not path.exists() for path in uncommitted)
         return Version(hash=self.bundle.hash, commit=commit, uncommitted=changed)
 
 
@@ -51,18 +60,33 @@ class SkillReader:
     def __init__(self, beside: Sequence[Suite] = ()) -> None:
         self._beside = beside
         self._bundles: dict[Path, Bundle] = {}
+        self._layouts, self._loader = LayoutReader(), BundleLoader()
+        self._tested: dict[tuple[Path, str], tuple[Bundle, Layout]] = {}
 
-    def read(self, suite: Suite, with_paths: Sequence[Path] = ()) -> SkillUnderTest:
+    def layout(self, suite: Suite, context: ContextChoice = "auto") -> Layout:
+        """Which files would be staged. `auto` keeps to the context of the skill's pin."""
+        pinned = None
+        if context == "auto":
+            with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
+                pinned = read_pin(suite)
+        return self._layouts.read(
+            suite.skill.path, suite.skill.name, suite.private, pinned.context if pinned else context
+        )
+
+    def read(self, suite: Suite, with_paths: Sequence[Path] = (), context: ContextChoice = "auto") -> SkillUnderTest:
+        if (key := (suite.skill.path, context)) not in self._tested:
+            layout = self.layout(suite, context)
+            self._tested[key] = self._loader.load(layout, suite.skill.name), layout
         by_name: dict[str, Suite] = {}
         for staged in (suite, *self._beside, *map(read_suite, find_skills(with_paths) if with_paths else ())):
             skill, first = staged.skill, by_name.setdefault(staged.skill.name, staged).skill
             if first.path != skill.path:
                 places = f"{first.path} and {skill.path}"
                 raise InputError(f"{places} are both named {skill.name}, so an agent cannot have both")
-            if skill.path not in self._bundles:
+            if skill.path not in self._bundles and skill.path != suite.skill.path:
                 self._bundles[skill.path] = bundle(skill.path, private=staged.private, name=skill.name)
-        own, *neighbours = (self._bundles[staged.skill.path] for staged in by_name.values())
-        return SkillUnderTest(suite, own, list(by_name.values())[1:], tuple(neighbours))
+        others = list(by_name.values())[1:]
+        return SkillUnderTest(suite, *self._tested[key], others, tuple(self._bundles[o.skill.path] for o in others))
 
 
 def results_folder(skill: Skill, settings: Settings) -> SkillFolder:

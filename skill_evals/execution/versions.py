@@ -1,16 +1,23 @@
 """Finding the older version of a skill that an iteration compares with."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from skill_evals.context.layout import LayoutReader
+from skill_evals.context.loading import BundleLoader
+from skill_evals.context.plugins import Fetch
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.records import Pin, Version
+from skill_evals.settings import Context
 from skill_evals.store.committed import pin_path
+from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites import bundle, find_skills, read_skill
 from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import real
 from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
 
@@ -29,12 +36,33 @@ class SkillVersion:
     """Where it lies, if an agent could find it there."""
 
     @classmethod
-    def at(cls, suite: Suite, place: Path, label: str, commit: str | None = None) -> "SkillVersion":
-        """It takes today's name, and leaves out what today's version leaves out."""
-        home = suite.skill.path
-        private = [place / path.relative_to(home) for path in suite.private if path.is_relative_to(home)]
-        skill = bundle(place, private=private, name=suite.skill.name)
-        return cls(skill, Version(hash=skill.hash, label=label, commit=commit), None if commit else place)
+    def of(cls, skill: Bundle, label: str, path: Path | None = None, commit: str | None = None) -> "SkillVersion":
+        return cls(skill, Version(hash=skill.hash, label=label, commit=commit), path)
+
+    def beside(self, current: Bundle) -> "SkillVersion":
+        """With today's surroundings, unless it has its own of that kind. Or the arms would differ by a whole plugin."""
+        if context_of(self.skill) == context_of(current) and (self.skill.surroundings or self.version.commit):
+            return self
+        skill = self.skill.model_copy(update={"surroundings": current.surroundings})
+        return self.of(skill, self.version.label, self.path, self.version.commit)
+
+
+def context_of(skill: Bundle) -> Context:
+    return "plugin" if skill.surroundings and skill.surroundings.plugins else "skill"
+
+
+def _read(suite: Suite, place: Path, context: Context, fetch: Fetch = lambda paths: None) -> Bundle:
+    """It takes today's name, and leaves out what today's version leaves out."""
+    home, name = suite.skill.path, suite.skill.name
+    moved = (Path(os.path.normpath(place / os.path.relpath(path, home))) for path in suite.private)
+    return BundleLoader().load(LayoutReader(fetch).read(real(place), name, list(moved), context), name)
+
+
+def _stored(iteration: Iteration, suite: Suite, label: str) -> SkillVersion:
+    home, place = suite.skill.path, iteration.snapshot_path
+    private = [place / path.relative_to(home) for path in suite.private if path.is_relative_to(home)]
+    skill = bundle(place, private=private, name=suite.skill.name)
+    return SkillVersion.of(skill.model_copy(update={"surroundings": iteration.surroundings()}), label, place)
 
 
 def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder) -> SkillVersion:
@@ -44,7 +72,9 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
             differs = manifest.version and manifest.version.hash != current.hash
             with suppress(InputError):
                 if differs and any(not run.record.failure for run in iteration.runs()):
-                    return SkillVersion.at(suite, iteration.snapshot_path, iteration.name)
+                    older = _stored(iteration, suite, iteration.name).beside(current)
+                    if older.version.hash != current.hash:
+                        return older
         raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
     place = at_home(what)
     repository = Repository.around(suite.skill.path)
@@ -52,8 +82,8 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     if commit and (place / "SKILL.md").is_file():
         raise InputError(f"--baseline {what} is both a git ref and a folder; write ./{what} or {commit[:12]}")
     if commit:
-        if older := at_commit(suite, commit, what):
-            return older
+        if older := at_commit(suite, commit, what, context_of(current)):
+            return older.beside(current)
         raise NoOlderVersion(f"--baseline {what}: {suite.skill.path} is no readable skill in that commit")
     if not place.exists():
         kinds = "`none`, `previous`, a folder, or a git ref of the skill's repository"
@@ -65,14 +95,15 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
         raise NoOlderVersion(f"--baseline {what}: holds no skill named {current.name}")
     if len(skills) > 1 and skills[0] != place.resolve():
         raise InputError(f"--baseline {what}: holds several skills named {current.name}; name one's folder")
-    return SkillVersion.at(suite, skills[0], what)
+    return SkillVersion.of(_read(suite, skills[0], context_of(current)), what, skills[0]).beside(current)
 
 
-def at_commit(suite: Suite, commit: str, label: str) -> SkillVersion | None:
+def at_commit(suite: Suite, commit: str, label: str, context: Context) -> SkillVersion | None:
     if not (repository := Repository.around(suite.skill.path)):
         return None
-    with repository.exported(commit, suite.skill.path) as place, suppress(InputError):
-        return SkillVersion.at(suite, place, label, commit) if (place / "SKILL.md").is_file() else None
+    with repository.exported(commit, suite.skill.path) as (place, fetch), suppress(InputError):
+        if (place / "SKILL.md").is_file():
+            return SkillVersion.of(_read(suite, place, context, fetch), label, commit=commit)
     return None
 
 
@@ -81,10 +112,12 @@ def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> SkillVersion | N
     if repository := Repository.around(suite.skill.path):
         for ref in (pin.version.commit, repository.last_change(pin_path(suite))):
             commit = repository.commit(ref) if ref else None
-            older = at_commit(suite, commit, "pin") if commit else None
-            if older and older.version.hash == pin.version.hash:
-                return older
+            if commit and (older := at_commit(suite, commit, "pin", pin.context)):
+                # Earlier releases staged no linked files.
+                for skill in (older.skill, older.skill.model_copy(update={"surroundings": None})):
+                    if skill.hash == pin.version.hash:
+                        return SkillVersion.of(skill, "pin", commit=commit)
     for iteration, manifest in folder.readable_iterations():
         if manifest.version and manifest.version.hash == pin.version.hash:
-            return SkillVersion.at(suite, iteration.snapshot_path, "pin")
+            return _stored(iteration, suite, "pin")
     return None

@@ -172,6 +172,7 @@ def provenance(benchmark: Benchmark) -> Table:
         "Judge": about.judge_model if benchmark.judging.used else None,
         "Skill": _version(about.version),
         "Compared with": _version(change.version if change else about.old_version),
+        "Context": "in its plugin, which both arms have" if about.context == "plugin" else None,
         "Neighbours": _pairs(about.neighbours),
         "Suite": about.suite_hash,
         "Runs": about.runs_per_configuration and str(about.runs_per_configuration),

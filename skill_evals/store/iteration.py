@@ -17,6 +17,7 @@ from skill_evals.store.folder import Blobs
 from skill_evals.store.runs import BLOBS, GRADING, RECORD, RunFolder
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data, digest
+from skill_evals_runner.job import Surroundings
 
 MANIFEST = "iteration.json"
 COST_LOG = "costs.jsonl"
@@ -60,6 +61,14 @@ class Iteration:
     @property
     def old_snapshot_path(self) -> Path:
         return self.path / "old-skill-snapshot"
+
+    @property
+    def surroundings_path(self) -> Path:
+        return self.path / "surroundings.json"
+
+    def surroundings(self) -> Surroundings | None:
+        """The plugin and the linked files that were staged with the snapshot."""
+        return files.read_if_present(self.surroundings_path, Surroundings)
 
     @property
     def benchmark_path(self) -> Path:

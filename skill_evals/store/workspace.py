@@ -119,6 +119,8 @@ class SkillFolder:
         with files.draft(self.path) as path:
             new = Iteration(path)
             files.write_tree(new.snapshot_path, skill.files)
+            if skill.surroundings:
+                files.write(new.surroundings_path, skill.surroundings)
             if old:
                 files.write_tree(new.old_snapshot_path, old.files)
             new.save_manifest(manifest)

@@ -31,11 +31,16 @@ _SECRET = re.compile(
 _STORED_RUNS = re.compile(r"workspaces?/(iteration-\d[^/]*|skill-snapshot)$")
 
 
-def bundle(folder: Path, *, private: Sequence[Path] = (), name: str | None = None) -> Bundle:
-    """`name` is for a copy whose folder has another name, or an old version that is to pass for the new one."""
+def bundle(
+    folder: Path, *, private: Sequence[Path] = (), name: str | None = None, sources: dict[str, Path] | None = None
+) -> Bundle:
+    """`name` is for a copy whose folder has another name, or an old version that is to pass for the new one.
+
+    `sources` is what `skill_files` gives, for a caller that has it already.
+    """
     folder = real(folder)
     try:
-        files = tuple(load_file(path, source) for path, source in skill_files(folder, private).items())
+        files = tuple(load_file(path, source) for path, source in (sources or skill_files(folder, private)).items())
     except (InputError, OSError) as error:
         raise InputError(f"{shown(folder)}: {error}") from error
     try:
@@ -53,7 +58,14 @@ def with_text(bundle: Bundle, skill_md: bytes) -> Bundle:
     files = tuple(
         file.model_copy(update={"content": skill_md}) if file.path == SKILL_FILE else file for file in bundle.files
     )
-    return _bundle(bundle.name, frontmatter.parse(skill_md), files)
+    edited = _bundle(bundle.name, frontmatter.parse(skill_md), files)
+    return edited.model_copy(update={"surroundings": bundle.surroundings})
+
+
+def described_by(skill_md: bytes, folder_name: str) -> Bundle:
+    """What a SKILL.md says, without any file."""
+    text = frontmatter.parse(skill_md)
+    return _bundle(safe_name(text.text("name") or folder_name), text, ())
 
 
 def _bundle(name: str, text: frontmatter.SkillText, files: tuple[File, ...]) -> Bundle:

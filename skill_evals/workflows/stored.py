@@ -87,7 +87,7 @@ def pin(path: Path, config: Config, progress: Progress) -> CommandResult:
     # The skill may have been committed since it was tested.
     repository = Repository.around(suite.skill.path)
     head = repository.commit("HEAD") if repository else None
-    committed = at_commit(suite, head, "pin") if head else None
+    committed = at_commit(suite, head, "pin", new_pin.context) if head else None
     if committed and committed.version.hash == new_pin.version.hash:
         version = new_pin.version.model_copy(update={"commit": head, "uncommitted": False})
         new_pin = new_pin.model_copy(update={"version": version})

@@ -87,6 +87,8 @@ class Agent(ABC):
     """An adapter. One instance serves many runs at once, so it keeps no state about a run."""
 
     skills_folder: ClassVar[str] = ".agents/skills"
+    loads_plugins: ClassVar[bool] = False
+    """It loads Claude Code plugins, from `surroundings.plugin_roots`. Others get a plugin's skills as their own."""
     variables: ClassVar[tuple[str, ...]] = ()
     """Glob patterns for the environment variables that the agent needs, its keys among them."""
     frontmatter_settings: ClassVar[tuple[str, ...]] = ()

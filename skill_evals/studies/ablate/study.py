@@ -52,7 +52,7 @@ class AblationStudy(Study):
     def __init__(self, suite: Suite, settings: Settings) -> None:
         agent = only_agent(settings)
         cases = scored_cases(suite, settings, agent, held_out=False)
-        skill = SkillReader().read(suite, settings.with_)
+        skill = SkillReader().read(suite, settings.with_, settings.context)
         sections = sections_of(skill.bundle)
         if len(sections) < 2:
             raise InputError(f"{suite.skill.path / 'SKILL.md'}: needs two sections or more, under headings")

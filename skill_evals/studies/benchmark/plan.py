@@ -34,7 +34,7 @@ def plan_benchmark(
         if settings.strict and kind == "run" and not settings.case:
             _require_nothing_to_guard(suite, settings, agent, reader)
         return None
-    skill = reader.read(suite, settings.with_)
+    skill = reader.read(suite, settings.with_, settings.context)
     # A pin's trigger accuracy was measured without the competition of --together.
     old, pin, notes = (
         _comparison(skill, settings, alone)
@@ -79,7 +79,10 @@ def _require_nothing_to_guard(suite: Suite, settings: Settings, agent: AgentConf
     iteration, manifest = next((pair for pair in earlier if agent.made(pair[1])), earlier[0])
     held = manifest.model_copy(update={"strict": True, "thresholds": thresholds_of(suite, settings)})
     last = analyse(replace(iteration.results(), manifest=held))
-    edited = not manifest.version or manifest.version.hash != reader.read(suite, settings.with_).bundle.hash
+    edited = (
+        not manifest.version
+        or manifest.version.hash != reader.read(suite, settings.with_, settings.context).bundle.hash
+    )
     for in_doubt, reason in (
         (edited, "the skill has been edited since"),
         (not agent.made(manifest), "that was on another agent or model"),

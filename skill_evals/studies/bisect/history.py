@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from skill_evals.errors import InputError
+from skill_evals.execution.skill import SkillUnderTest
 from skill_evals.execution.versions import SkillVersion, at_commit
 from skill_evals.git import Repository
 from skill_evals.records import Version
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.model import Suite
-from skill_evals_runner.job import Bundle
 
 
-def history(suite: Suite, current: Bundle, good: str | None, bad: str | None) -> list[SkillVersion | str]:
+def history(tested: SkillUnderTest, good: str | None, bad: str | None) -> list[SkillVersion | str]:
     """Oldest first. A commit in which the skill cannot be read is given by its hash."""
+    suite, current = tested.suite, tested.bundle
     if not (repository := Repository.around(suite.skill.path)):
         raise InputError(f"{suite.skill.path}: not in a git repository")
     ends = {ref: repository.commit(ref) for ref in filter(None, (good, bad or "HEAD"))}
@@ -25,10 +26,12 @@ def history(suite: Suite, current: Bundle, good: str | None, bad: str | None) ->
     log = ("log", "--first-parent", "--format=%H %s")
     lines = repository.git(*log, "-1", first).splitlines() if first else []
     span = f"{first}..{last}" if first else last
-    lines += repository.git(*log, "--reverse", span, "--", str(suite.skill.path)).splitlines()
-    entries = [
-        at_commit(suite, commit, title) or commit for commit, _, title in (line.partition(" ") for line in lines)
-    ]
+    places = sorted(str(place) for place in tested.layout.places() if place.is_relative_to(repository.root))
+    lines += repository.git(*log, "--reverse", span, "--", *places).splitlines()
+    entries: list[SkillVersion | str] = []
+    for commit, _, title in (line.partition(" ") for line in lines):
+        older = at_commit(suite, commit, title, tested.layout.context)
+        entries.append(older.beside(current) if older else commit)
     for flag, ref, end in (("--good", good, entries[:1]), ("--bad", bad, entries[-1:])):
         if ref and not any(isinstance(version, SkillVersion) for version in end):
             raise InputError(f"{flag} {ref}: {suite.skill.path} is no readable skill in that commit")

@@ -40,8 +40,8 @@ class BisectionStudy(Study):
     def __init__(self, suite: Suite, settings: Settings) -> None:
         agent = only_agent(settings)
         cases = scored_cases(suite, settings, agent, held_out=True)
-        skill = SkillReader().read(suite, settings.with_)
-        versions, untested = distinct(history(suite, skill.bundle, settings.good, settings.bad))
+        skill = SkillReader().read(suite, settings.with_, settings.context)
+        versions, untested = distinct(history(skill, settings.good, settings.bad))
         skills = [version.skill for version in versions]
         revisions = [
             Revision(

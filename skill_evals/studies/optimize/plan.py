@@ -69,7 +69,7 @@ def _plan(
 
 def _read(suite: Suite, settings: Settings) -> SkillUnderTest:
     require_sound(suite, [case for case in suite.cases if case.should_trigger is not None])
-    return SkillReader().read(suite, settings.with_)
+    return SkillReader().read(suite, settings.with_, settings.context)
 
 
 def _queries(skill: SkillUnderTest) -> list[Query]:

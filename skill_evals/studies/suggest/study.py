@@ -29,7 +29,7 @@ from skill_evals_runner.job import Bundle
 
 
 def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    skill, folder = SkillReader().read(suite).bundle, results_folder(suite.skill, settings)
+    skill, folder = SkillReader().read(suite, context=settings.context).bundle, results_folder(suite.skill, settings)
     iteration = folder.latest(with_cases=True)
     session = Session("suggest", settings, progress)
 
@@ -44,7 +44,7 @@ def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResu
 
 def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
     agent, folder = only_agent(settings), results_folder(suite.skill, settings)
-    skill = SkillReader().read(suite, settings.with_)
+    skill = SkillReader().read(suite, settings.with_, settings.context)
     if not agent_was_named:
         _require_same_agent(folder, agent)
     suggestion, changed = _edit(folder, skill.bundle, number)
@@ -65,7 +65,7 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
 
 
 def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    skill, folder = SkillReader().read(suite).bundle, results_folder(suite.skill, settings)
+    skill, folder = SkillReader().read(suite, context=settings.context).bundle, results_folder(suite.skill, settings)
     suggestion, changed = _edit(folder, skill, number)
     write_changes(suite.skill.path, skill, changed)
     progress.note(report.applied(suggestion, shown(suite.skill.path)))

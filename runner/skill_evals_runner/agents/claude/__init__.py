@@ -32,6 +32,7 @@ class Claude(Agent):
     """The adapter for Claude Code, which plays all of a run's turns in one process."""
 
     skills_folder = ".claude/skills"
+    loads_plugins = True
     variables = VARIABLES
     frontmatter_settings = ("model", "effort")
     takes_ceiling = True
@@ -78,7 +79,8 @@ class Claude(Agent):
             Login()  # Tokens that were refreshed during the run are secrets too.
 
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
-        return f"/{skill.name} {prompt}" if _is_command(skill) else super().forced_prompt(skill, prompt, folder)
+        command = f"/{skill.command or skill.name} {prompt}"
+        return command if _is_command(skill) else super().forced_prompt(skill, prompt, folder)
 
     async def inspect_set_up(self, spec: AgentSpec) -> str:
         # Not `claude auth status`, which would renew an expired login.

@@ -11,6 +11,7 @@ from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
 from skill_evals_runner.sandbox import program_files
+from skill_evals_runner.surroundings import plugin_roots, plugins_folder
 
 _FLAGS = (
     *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -63,6 +64,10 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
             readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
     env = {name: value for name, value in login.network.items() if name not in job.needs.env}
     env |= login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
+    if roots := plugin_roots(job, run.scratch):
+        argv += [f"--plugin-dir={root}" for root in roots.values()]
+        # Or all runs would share the data folder of the user's own copy of the plugin.
+        env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
     if not login.is_subscription:
         # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
         env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"

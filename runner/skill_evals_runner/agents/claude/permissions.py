@@ -10,6 +10,7 @@ from typing import Any
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.events import PROTECTED
 from skill_evals_runner.job import Job
+from skill_evals_runner.surroundings import plugin_roots, plugins_folder
 
 _OWN_FILES = "Edit(./**)"
 _PROBE_TOOLS = ("Bash", "Edit", "Read", "Skill", "WebFetch", "WebSearch", "Write")
@@ -47,8 +48,17 @@ def permission_flags(job: Job) -> list[str]:
     return ["--permission-mode", "acceptEdits" if job.needs.allowed_tools is None else "default"]
 
 
+def _plugin_rules(run: Run) -> list[str]:
+    """Plugins lie outside the run folder. A user would say yes to reading one, and to writing its data."""
+    if not plugin_roots(run.job, run.scratch):
+        return []
+    folder = "/" + re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", plugins_folder(run.scratch).as_posix())
+    may_write = run.job.needs.allowed_tools is None or _OWN_FILES in _allowed(run.job)
+    return [f"Read({folder}/**)", *([f"Edit({folder}/data/**)"] if may_write else [])]
+
+
 def permission_settings(run: Run) -> dict[str, Any]:
-    permissions = {"allow": _allowed(run.job)}
+    permissions = {"allow": [*_allowed(run.job), *_plugin_rules(run)]}
     if not run.own_sandbox:
         return {"permissions": permissions, "sandbox": {"enabled": False}}
     permissions["deny"] = [f"Read(/{path}{below})" for path in run.job.hidden for below in ("", "/**")]

@@ -61,6 +61,7 @@ class StreamParser:
             case "rate_limit_event", _:
                 self._plan_limit = message.get("rate_limit_info") or {}
             case "system", "init":
+                self._check_plugins(message)
                 if failed := [item["name"] for item in message.get("mcp_servers", ()) if item["status"] == "failed"]:
                     raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
             case "system", "api_retry":
@@ -131,7 +132,21 @@ class StreamParser:
                 self._run.emit(load)
 
     def _skill_named(self, arguments: Message) -> str:
-        return str(arguments.get("skill", "")).strip().removeprefix("/")
+        command, around = str(arguments.get("skill", "")).strip().removeprefix("/"), self._run.job.surroundings
+        return around.name_of(command) if around else command
+
+    def _check_plugins(self, init: Message) -> None:
+        around, errors = self._run.job.surroundings, init.get("plugin_errors") or ()
+        loaded = {plugin["name"] for plugin in init.get("plugins") or ()}
+        # The baseline lacks the skill's folder, which the manifest may list.
+        said = [error["message"] for error in errors if error.get("type") != "path-not-found"]
+        for plugin in around.plugins if around else ():
+            if plugin.name not in loaded:
+                raise AgentError(
+                    "setup", f"Claude Code did not load the plugin {plugin.name}. {' '.join(said)}".strip()
+                )
+            for message in said:
+                self._run.note(f"Claude Code loaded only part of a plugin: {message}")
 
     def _is_probed(self, arguments: Message) -> bool:
         return self._run.job.probe is not None and self._skill_named(arguments) == self._run.job.probe.skill

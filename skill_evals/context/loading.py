@@ -1,0 +1,62 @@
+"""Reading the files of a layout, so that jobs can carry them."""
+
+import json
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from skill_evals.context.layout import Layout
+from skill_evals.context.plugin_files import PluginFiles
+from skill_evals.context.plugins import MANIFEST
+from skill_evals.errors import InputError
+from skill_evals.suites.bundles import bundle, described_by, load_file
+from skill_evals.suites.paths import SKILL_FILE, shown
+from skill_evals_runner.job import Bundle, File, Plugin, Surroundings
+
+
+class BundleLoader:
+    """Reads each file once, so that the skills of one plugin share its content."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[str, Path], File] = {}
+
+    def load(self, layout: Layout, name: str) -> Bundle:
+        """The skill, with all that is staged around it."""
+        skill = bundle(layout.skill, name=name, sources=layout.own)
+        if not (layout.plugins or layout.links.files):
+            return skill
+        around = Surroundings(
+            skill=skill.name,
+            plugins=tuple(self._plugin(copy, layout) for copy in layout.plugins),
+            place=layout.place,
+            linked=self._read(layout.links.files),
+        )
+        return skill.model_copy(update={"surroundings": around})
+
+    def _plugin(self, copy: PluginFiles, layout: Layout) -> Plugin:
+        plugin, staged = copy.plugin, {other.plugin.name for other in layout.plugins}
+        # Claude Code refuses a plugin that lacks a dependency. A marketplace's entry may stand in for the manifest.
+        manifest = {key: value for key, value in plugin.manifest.items() if key != "dependencies"}
+        if dependencies := [name for name in plugin.dependencies() if name in staged]:
+            manifest["dependencies"] = dependencies
+        files = self._read({path: source for path, source in copy.files.items() if path != MANIFEST})
+        files += (File(path=MANIFEST, content=json.dumps(manifest, indent=2, default=str).encode()),)
+        return Plugin(name=plugin.name, files=files, skills=dict(_other_skills(copy, files)))
+
+    def _read(self, sources: dict[str, Path]) -> tuple[File, ...]:
+        for key in sources.items() - self._files.keys():
+            try:
+                self._files[key] = load_file(*key)
+            except OSError as error:
+                raise InputError(f"{shown(key[1])}: {error.strerror}") from error
+        return tuple(self._files[key] for key in sorted(sources.items()))
+
+
+def _other_skills(copy: PluginFiles, files: tuple[File, ...]) -> Iterator[tuple[str, Bundle]]:
+    contents = {file.path: file.content for file in files}
+    for place in copy.plugin.skills:
+        # One that cannot be read is its own suite's concern.
+        with suppress(InputError, KeyError):
+            text = contents[posixpath.normpath(f"{place}/{SKILL_FILE}")]
+            yield place, described_by(text, (copy.plugin.root / place).name)

@@ -1,0 +1,35 @@
+"""How a skill's runs differ from what its users have, as sentences for the report."""
+
+from collections.abc import Iterator, Sequence
+
+from skill_evals.context.layout import Layout
+from skill_evals.context.plugins import Part
+from skill_evals_runner.data import first_few
+from skill_evals_runner.job import Needs
+
+
+def notes_on(layout: Layout, needs: Sequence[Needs], agent: str, loads_plugins: bool) -> Iterator[str]:
+    """`needs` are those of the cases and queries that will run."""
+    yield from layout.notes
+    if not (plugin := layout.plugin):
+        return
+    if not layout.plugins:
+        if layout.wants_plugin:
+            lacking = _listed(layout.named) or "its hooks"
+            yield f"Runs lack the plugin {plugin.name}, and so {lacking}. --context plugin gives it to them."
+        return
+    started = {name for each in needs for name in (each.mcp_config or {}).get("mcpServers", {})}
+    if idle := sorted(plugin.servers.keys() - started):
+        yield (
+            f"The MCP servers of the plugin {plugin.name} are not started, since they could reach real accounts: "
+            f'{first_few(idle)}. To start one, give the suite "mcp_config": {{"{idle[0]}": {{}}}}.'
+        )
+    if not loads_plugins:
+        parts = [part for copy in layout.plugins for part in copy.plugin.parts if part.kind in ("subagent", "command")]
+        hooks = "its hooks" if any(copy.plugin.hooks for copy in layout.plugins) else ""
+        if lacking := "; ".join(filter(None, [hooks, _listed(parts)])):
+            yield f"{agent} gets the skills and files of the plugin {plugin.name}, but cannot be given {lacking}."
+
+
+def _listed(parts: Sequence[Part]) -> str:
+    return first_few([f"the {part.kind} {part.name}" for part in parts], 10)
