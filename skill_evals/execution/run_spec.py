@@ -108,7 +108,7 @@ class RunSpec:
     @cached_property
     def input_hash(self) -> str:
         around = [self.job.surroundings] if self.job.surroundings else []
-        staged = [self.job.files, *(group.files for group in (*self.job.skills, *around))]
+        staged = [self.job.files, *(skill.files for skill in self.job.skills), *(each.files for each in around)]
         return digest(
             self.job.model_dump_json(exclude={"agent", "skills", "surroundings", "files", "hidden", "source"}),
             self.agent.config.spec.model_dump_json(),

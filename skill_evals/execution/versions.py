@@ -82,8 +82,8 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
     if commit and (place / "SKILL.md").is_file():
         raise InputError(f"--baseline {what} is both a git ref and a folder; write ./{what} or {commit[:12]}")
     if commit:
-        if older := at_commit(suite, commit, what, context_of(current)):
-            return older.beside(current)
+        if committed := at_commit(suite, commit, what, context_of(current)):
+            return committed.beside(current)
         raise NoOlderVersion(f"--baseline {what}: {suite.skill.path} is no readable skill in that commit")
     if not place.exists():
         kinds = "`none`, `previous`, a folder, or a git ref of the skill's repository"

@@ -11,7 +11,7 @@ from skill_evals.execution.versions import SkillVersion
 from skill_evals.git import Repository
 from skill_evals.records import CaseDependencies, Fingerprint
 from skill_evals.suites import read_suite
-from skill_evals.suites.model import Case, Suite
+from skill_evals.suites.model import Case, Query, Suite
 
 
 def suite_edits(suite: Suite, old: SkillVersion) -> list[str]:
@@ -20,7 +20,7 @@ def suite_edits(suite: Suite, old: SkillVersion) -> list[str]:
         if old.path:
             return _edits(old.path, suite)
         if old.version.commit and (repository := Repository.around(suite.skill.path)):
-            with repository.exported(old.version.commit, suite.skill.path) as place:
+            with repository.exported(old.version.commit, suite.skill.path) as (place, _):
                 return _edits(place, suite)
     return []
 
@@ -30,7 +30,8 @@ def _edits(place: Path, suite: Suite) -> list[str]:
     then, today = DependencyReader(old), DependencyReader(suite)
     # The old version may lack what its suite names outside the skill, and that must not read as an edit.
     whole = not any(problem.severity == "error" for problem in old.problems)
-    named = {part for item in (*old.cases, *old.queries) for part in then.of_runs(item)}
+    items: list[Case | Query] = [*old.cases, *old.queries]
+    named = {part for item in items for part in then.of_runs(item)}
     named |= {part for case in old.cases for grade in then.of_grades(case).values() for part in grade}
 
     def comparable(parts: Fingerprint) -> Fingerprint:
