@@ -86,17 +86,37 @@ class Repository:
         flags = ("--others", "--exclude-standard", "--directory", "-z", *(["--ignored"] if ignored else []))
         return [self.root / name for name in self.git("ls-files", *flags, "--", str(folder)).split("\0") if name]
 
-    def changed_since(self, ref: str) -> list[Path]:
-        """What this branch changed since it left `ref`, with uncommitted and new files."""
+    def merge_base(self, ref: str) -> str:
+        """The commit at which this branch left `ref`."""
         if not (commit := self.commit(ref)):
             raise InputError(f"{self.root}: no commit named {ref}{self.hint()}")
         try:
-            commit = self.git("merge-base", commit, "HEAD").strip()
+            return self.git("merge-base", commit, "HEAD").strip()
         except InputError as error:
             raise InputError(f"{self.root}: {ref} and HEAD share no history; fetch the whole history") from error
-        names = self.git("diff", "--name-only", "--no-renames", "-z", commit, "--")
+
+    def changed_since(self, commit: str) -> set[Path]:
+        """With uncommitted and new files."""
+        names = self.git("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", commit, "--")
         names += self.git("ls-files", "--others", "--exclude-standard", "-z")
-        return [self.root / name for name in names.split("\0") if name]
+        return {self.root / name for name in names.split("\0") if name}
+
+    def watched(self) -> set[Path]:
+        """The files and submodules whose edits git notices. It can be told to assume that a file is unchanged."""
+        entries = self.git("ls-files", "-v", "-z").split("\0")
+        return {self.root / entry[2:] for entry in entries if entry.startswith("H ")}
+
+    def files_at(self, commit: str) -> list[Path]:
+        return [self.root / name for name in self.git("ls-tree", "-rz", "--name-only", commit).split("\0") if name]
+
+    def text_at(self, commit: str | None, path: Path) -> str:
+        """A file in a commit or, with None, in the working tree. Empty if there is no such file."""
+        if commit is None:
+            return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+        try:
+            return self.git("cat-file", "blob", f"{commit}:{path.relative_to(self.root).as_posix()}")
+        except InputError:
+            return ""
 
     @contextmanager
     def exported(self, commit: str, folder: Path) -> Iterator[tuple[Path, Callable[[Iterable[Path]], None]]]:

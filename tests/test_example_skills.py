@@ -25,6 +25,15 @@ else:
     pathlib.Path("tests/__init__.py").write_text("")
 print("Done.")
 """
+WRITES_THE_NOTES = """
+import re, subprocess
+notes = pathlib.Path("commits.txt").read_text()
+if skills:
+    script, style = re.search('python3 "(.*?)"', prompt)[1], pathlib.Path(".agents/shared/style.md").read_text()
+    version = subprocess.getoutput(f"{sys.executable} {script} {prompt.split('We are at ')[1][:5]} commits.txt")
+    notes = f"# Version {version} {style}"
+pathlib.Path("NOTES.md").write_text(notes)
+"""
 
 
 def rates(benchmark):
@@ -37,6 +46,7 @@ def test_the_examples_are_clean(project):
         "expense-summary": (3, 8, []),
         "improve-a-skill": (5, 10, []),
         "incident-update": (3, 8, []),
+        "release-notes": (2, 6, []),
         "retire-a-module": (1, 6, []),
         "team-facts": (6, 8, []),
     }
@@ -65,3 +75,10 @@ def test_a_whole_migration_passes_every_check_and_half_of_one_passes_none(projec
     (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
     assert rates(benchmark) == [1, 0]
     assert "FAIL: test_tax" in benchmark["runs"][1]["expectations"][0]["evidence"]
+
+
+def test_the_plugins_script_and_shared_file_reach_the_run(project):
+    agent = project.agent(WRITES_THE_NOTES)
+    skill = copy_example(project, "release-kit")
+    (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
+    assert rates(benchmark) == [1, 0]

@@ -25,6 +25,7 @@ _INSTALLATION = (
     *("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"),
     *("version", "versions", "installs"),
 )
+_MAX_LINKS = 40
 SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
 _PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -183,16 +184,18 @@ def _show(paths: Iterable[Path], option: str = "--ro-bind-try") -> Mounts:
     for path in paths:
         if os.access(path, os.F_OK):
             real = os.path.realpath(path)
-            mounts |= {} if real == str(path) else dict(_links(path.absolute()))
+            if real != str(path):
+                mounts |= {link: ("--symlink", text) for link, text in links_on_the_way(path.absolute())}
             mounts[real] = (option, real)
     return mounts
 
 
-def _links(path: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
+def links_on_the_way(path: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The place and the text of each link that is followed to reach an absolute path."""
     real = Path(path.anchor)
     for index, part in enumerate(path.parts[1:], 2):
         real = real.parent if part == ".." else real / part
-        if real.is_symlink():
-            yield str(real), ("--symlink", str(real.readlink()))
-            yield from _links(real.parent.joinpath(real.readlink(), *path.parts[index:]))
+        if os.path.islink(real) and depth < _MAX_LINKS:  # noqa: PTH114 (never raises)
+            yield str(real), str(real.readlink())
+            yield from links_on_the_way(real.parent.joinpath(real.readlink(), *path.parts[index:]), depth + 1)
             return

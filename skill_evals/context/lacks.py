@@ -46,7 +46,7 @@ def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = Non
     if not suite.cases or any(problem.severity == "error" and not problem.case for problem in suite.problems):
         return []
     try:
-        layout = (reader or LayoutReader()).read(suite.skill.path, suite.skill.name, suite.private, settings.context)
+        layout = (reader or LayoutReader()).of(suite, settings.context)
         return list(_Search(suite, settings, layout).lacks())
     except (InputError, OSError) as error:
         return [Lack(f"{error}.")]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,8 +13,10 @@ from skill_evals.context.plugins import MARKETPLACE, Fetch, Part, PluginFolder, 
 from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named, text_of
 from skill_evals.errors import InputError
 from skill_evals.settings import Context, ContextChoice
+from skill_evals.store.committed import read_pin
 from skill_evals.suites import read_suite
 from skill_evals.suites.bundles import is_withheld, skill_files
+from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SKILL_FILE, shown, within
 
 _AGENT_SETTINGS = re.compile(r"^\.\./\.\./(\.\./\.\w+/)?(settings(\.local)?\.json|config\.toml)$|/opencode\.jsonc?$")
@@ -75,6 +78,13 @@ class LayoutReader:
     def __init__(self, fetch: Fetch = lambda paths: None) -> None:
         self._fetch = fetch
         self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
+
+    def of(self, suite: Suite, context: ContextChoice) -> Layout:
+        """`auto` keeps to the context of the skill's pin."""
+        if context == "auto":
+            with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
+                context = pin.context if (pin := read_pin(suite)) else context
+        return self.read(suite.skill.path, suite.skill.name, suite.private, context)
 
     def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
         """`private` is the suite's. A skill that is in no plugin is laid out alone, whatever `context` says."""

@@ -19,7 +19,7 @@ from skill_evals.records import FILE_MODES, CaseDependencies, Dependencies, Fing
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.named_files import NamedFiles
-from skill_evals.suites.paths import SKILL_FILE, project_root
+from skill_evals.suites.paths import SKILL_FILE, project_root, real
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.job import Needs
 
@@ -73,19 +73,26 @@ class DependencyReader:
         """The part of `of_runs` that a job does not carry."""
         return self._of_files(self._named_by_runs(item))
 
-    def of_command(self, command: str) -> Fingerprint:
-        """The files that a command names from the working directory, as the agent's own does."""
-        return self._of_files(self._named_by([Path.cwd()], [command]))
-
     def paths(self, cases: Sequence[Case], queries: Sequence[Query], commands: Iterable[str]) -> set[Path]:
-        """The paths that their fingerprints come from, as written, with those that were tried and lead nowhere."""
+        """The paths that their fingerprints come from, as written, with those that were tried and lead nowhere.
+
+        `commands` name files from the working directory, as the agent's own does.
+        """
+        named = self._all_named(cases, queries) | {self._named_by([Path.cwd()], [command]) for command in commands}
+        return {*self._suite.consulted, *self.files(cases, queries), *(p for files in named for p in files.consulted)}
+
+    def files(self, cases: Sequence[Case], queries: Sequence[Query]) -> set[Path]:
+        """The files that their fingerprints come from, where they really are."""
         items: list[Case | Query] = [*cases, *queries]
-        named = [
-            *map(self._named_by_runs, items),
-            *(self._named_by_check(check) for case in cases for check in case.checks),
-            *(self._named_by([Path.cwd()], [command]) for command in commands),
-        ]
-        return {*self._suite.consulted, *(path for files in set(named) for path in files.consulted)}
+        fixtures = (fixture.source for item in items for fixture in item.fixtures)
+        references = (path for case in cases for check in case.checks for path in check.references)
+        named = (files.values() for each in self._all_named(cases, queries) for files in each.files.values())
+        paths = {self._suite.evals_file, *self._suite.query_files, *fixtures, *references}.union(*named)
+        return {real(path) for path in paths if path and path.is_file()}
+
+    def _all_named(self, cases: Sequence[Case], queries: Sequence[Query]) -> set[NamedFiles]:
+        items: list[Case | Query] = [*cases, *queries]
+        return {*map(self._named_by_runs, items), *(self._named_by_check(c) for case in cases for c in case.checks)}
 
     def _of_grade(self, case: Case, check: Check) -> Fingerprint:
         judged = isinstance(check, JudgedCheck)

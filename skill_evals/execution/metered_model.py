@@ -29,7 +29,7 @@ class WatchedModel:
     """A `Model` that obeys the command's usage limit, and tells the meter of requests that die without reporting."""
 
     def __init__(self, model: Model, limit: UsageLimit) -> None:
-        self.name, self.reports_cost = model.name, model.reports_cost
+        self.name, self.origin, self.reports_cost = model.name, model.origin, model.reports_cost
         self.media_types, self.max_chars = model.media_types, model.max_chars
         self._model, self._limit = model, limit
 

@@ -6,7 +6,7 @@ from skill_evals.errors import InputError
 from skill_evals.execution.agents import agent_configs
 from skill_evals.execution.plan import Plan
 from skill_evals.progress import Progress
-from skill_evals.records import Manifest
+from skill_evals.records import Dependencies, Fingerprint, Manifest, changed_parts
 from skill_evals.settings import OPTIONS
 from skill_evals.store.iteration import Iteration
 
@@ -33,13 +33,15 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
 
 
 def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
-    """Check what only the agent itself can say. Agents update themselves, so a new version is noted, not refused."""
+    """Check what only the agent itself can say. Agents update themselves, so only a gate refuses a new version."""
     stored = iteration.manifest()
     old, new = stored.provenance, planned.provenance
     if new.model not in (None, old.model):
         raise _refusal(iteration, f"the agent's model changed from {old.model or 'its default'} to {new.model}")
     before, after = ({"version": side.agent_version, **side.details} for side in (old, new))
     changes = [f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)]
+    if changes and planned.strict:
+        raise _refusal(iteration, f"the agent changed ({'; '.join(changes)}), and --strict needs runs that are alike")
     notes = [f"Resumed with a changed agent ({'; '.join(changes)}), so its runs are not all alike."] if changes else []
     for note in notes:
         progress.note_once(note)
@@ -77,7 +79,24 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
         }
 
     before = hashes(stored)
-    return [*(f"{what} changed" for what, value in hashes(planned).items() if value != before[what]), *options]
+    changed = [what for what, value in hashes(planned).items() if value != before[what]]
+    if alike and not changed and stored.dependencies and planned.dependencies:
+        changed = _changed_dependencies(stored.dependencies, planned.dependencies)
+    return [*(f"{what} changed" for what in changed), *options]
+
+
+def _changed_dependencies(then: Dependencies, now: Dependencies) -> list[str]:
+    def parts(dependencies: Dependencies) -> dict[tuple[str, ...], Fingerprint]:
+        found: dict[tuple[str, ...], Fingerprint] = {(): dependencies.staged}
+        for key, case in dependencies.cases.items():
+            found["case", key] = case.runs
+            found.update((("case", key, text), grade) for text, grade in case.grades.items())
+        found.update((("query", number), runs) for number, runs in dependencies.queries.items())
+        return found
+
+    before, after = parts(then), parts(now)
+    names = (name for key in before | after for name in changed_parts(before.get(key, {}), after.get(key, {})))
+    return list(dict.fromkeys(names))
 
 
 def _shown(value: object) -> str:

@@ -116,6 +116,7 @@ class RunSpec:
             self.arm.hash or "",
             *self._shared.changes(self.arm.skill),
             self.plan.fixtures.hash(self.request.item),
+            *(f"{name} {hash}" for name, hash in self.plan.dependencies.of_named_files(self.request.item).items()),
             str(self.plan.settings.trigger_turns),
             *(each.hash for each in around),
             *sorted(self.plan.skill.neighbour_hashes.values()),

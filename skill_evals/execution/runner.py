@@ -51,6 +51,8 @@ class IterationRunner:
         self._state_overrun = session.state_overrun
         self._works: dict[str | None, Work] = {}
         self._cache = RunCache(plan, iteration)
+        # An iteration that did not record what its grades depend on cannot show that they still hold.
+        self._keeps_grades = iteration.manifest().dependencies is not None
         self._estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
         self._costs = session.costs(plan.settings, plan.manifest.skill, plan.folder, iteration.name)
         self._judge_name = model.name if model else None
@@ -142,7 +144,7 @@ class IterationRunner:
         if stored.origin:
             record = record.model_copy(update={**spec.identity(), "purpose": "reused", "reused_from": stored.origin})
             folder.save_copy(stored.folder, record)
-        return Run(self.iteration.id_of(folder), record, folder.grading())
+        return Run(self.iteration.id_of(folder), record, folder.grading() if self._keeps_grades else None)
 
     async def _launch(self, specs: Sequence[RunSpec], number: int) -> list[Run]:
         scheduler, request = self._scheduler, specs[0].request

@@ -1,7 +1,6 @@
 """A skill made ready to test: read once, so that editing it while runs are under way changes nothing."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,6 @@ from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.records import Version
 from skill_evals.settings import ContextChoice, Settings
-from skill_evals.store.committed import read_pin
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import bundle, find_skills, read_suite
 from skill_evals.suites.model import Skill, Suite
@@ -63,19 +61,9 @@ class SkillReader:
         self._layouts, self._loader = LayoutReader(), BundleLoader()
         self._tested: dict[tuple[Path, str], tuple[Bundle, Layout]] = {}
 
-    def layout(self, suite: Suite, context: ContextChoice = "auto") -> Layout:
-        """Which files would be staged. `auto` keeps to the context of the skill's pin."""
-        pinned = None
-        if context == "auto":
-            with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
-                pinned = read_pin(suite)
-        return self._layouts.read(
-            suite.skill.path, suite.skill.name, suite.private, pinned.context if pinned else context
-        )
-
     def read(self, suite: Suite, with_paths: Sequence[Path] = (), context: ContextChoice = "auto") -> SkillUnderTest:
         if (key := (suite.skill.path, context)) not in self._tested:
-            layout = self.layout(suite, context)
+            layout = self._layouts.of(suite, context)
             self._tested[key] = self._loader.load(layout, suite.skill.name), layout
         by_name: dict[str, Suite] = {}
         for staged in (suite, *self._beside, *map(read_suite, find_skills(with_paths) if with_paths else ())):

@@ -1,7 +1,8 @@
 """Finding the older version of a skill that an iteration compares with."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from skill_evals.context.layout import LayoutReader
 from skill_evals.context.loading import BundleLoader
 from skill_evals.context.plugins import Fetch
 from skill_evals.errors import InputError
+from skill_evals.execution.renames import places_at
 from skill_evals.git import Repository
 from skill_evals.records import Pin, Version
 from skill_evals.settings import Context
@@ -17,7 +19,7 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites import bundle, find_skills, read_skill
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import real
+from skill_evals.suites.paths import SKILL_FILE, real
 from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
 
@@ -99,12 +101,21 @@ def find_baseline(what: str, suite: Suite, current: Bundle, folder: SkillFolder)
 
 
 def at_commit(suite: Suite, commit: str, label: str, context: Context) -> SkillVersion | None:
-    if not (repository := Repository.around(suite.skill.path)):
-        return None
-    with repository.exported(commit, suite.skill.path) as (place, fetch), suppress(InputError):
-        if (place / "SKILL.md").is_file():
-            return SkillVersion.of(_read(suite, place, context, fetch), label, commit=commit)
+    with exported_skill(suite, commit) as found, suppress(InputError):
+        return SkillVersion.of(_read(suite, found[0], context, found[1]), label, commit=commit) if found else None
     return None
+
+
+@contextmanager
+def exported_skill(suite: Suite, commit: str) -> Iterator[tuple[Path, Fetch] | None]:
+    """A temporary copy of the skill's folder in that commit, wherever it was then."""
+    if repository := Repository.around(suite.skill.path):
+        for place in places_at(repository, suite.skill.path, commit):
+            with repository.exported(commit, place) as (copy, fetch):
+                if (copy / SKILL_FILE).is_file():
+                    yield copy, fetch
+                    return
+    yield None
 
 
 def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> SkillVersion | None:

@@ -129,7 +129,7 @@ class _Vote:
         return digest(
             *question,
             *[_REDACTIONS] * self.redacted,
-            self.judge.model.name,
+            self.judge.model.name + self.judge.model.origin,
             f"{check.turn} {self.repeat} {self.number}",
         )
 

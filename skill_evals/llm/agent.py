@@ -7,7 +7,7 @@ from typing import Any
 from skill_evals.llm.base import InvalidReply, Meter, Question, describe_schema
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.job import AgentError, AgentSpec, Job, Needs
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Job, Needs
 from skill_evals_runner.redaction import Redactor, Restorer
 
 _MAX_TURNS = 4
@@ -19,8 +19,10 @@ class AgentModel:
     media_types: frozenset[str] = frozenset()
     max_chars = 200_000
 
-    def __init__(self, spec: AgentSpec, settings: Settings, name: str, reports_cost: bool) -> None:
-        self.name, self.reports_cost = name, reports_cost
+    def __init__(self, spec: AgentSpec, settings: Settings, name: str, info: AgentInfo) -> None:
+        self.name, self.origin = name, info.model_dump_json(exclude={"reports_cost"})
+        # Only a reply names an agent's default model, so no price can be asked for before one.
+        self.reports_cost = bool(info.reports_cost) or name == spec.name
         self._spec, self._settings = spec, settings
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
@@ -55,5 +57,4 @@ class AgentModel:
 @asynccontextmanager
 async def open_agent(agent: str, model: str | None, settings: Settings) -> AsyncIterator[AgentModel]:
     async with load_agent(agent).prepare(AgentSpec(name=agent, model=model)) as (spec, info):
-        # Only a reply names an agent's default model, so no price can be asked for before one.
-        yield AgentModel(spec, settings, model or agent, bool(info.reports_cost) or model is None)
+        yield AgentModel(spec, settings, model or agent, info)

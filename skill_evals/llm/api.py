@@ -1,6 +1,7 @@
 """The Messages API, through the `anthropic` SDK."""
 
 import base64
+import os
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -29,7 +30,7 @@ class ApiModel:
     max_chars = 400_000
 
     def __init__(self, name: str, timeout: float) -> None:
-        self.name = name
+        self.name, self.origin = name, "" if name.startswith("claude-") else os.environ.get("ANTHROPIC_BASE_URL", "")
         self._silence = min(timeout, LONGEST_SILENCE)
         self._client: AsyncAnthropic | None = None
         self._connecting = anyio.Lock()

@@ -64,6 +64,8 @@ class Model(Protocol):
 
     name: str
     """The model, as provenance and the price table know it."""
+    origin: str
+    """Whatever else decides which model answers to that name. Its cached verdicts are kept apart by it."""
     reports_cost: bool
     media_types: frozenset[str]
     """The `Media` that it can be sent."""

@@ -53,6 +53,9 @@ class ClaudeModel:
         if not (program := shutil.which("claude")):
             raise AgentError("unavailable", _NOT_INSTALLED)
         self.name, self._program, self._timeout = name, str(Path(program).absolute()), timeout
+        # An alias such as `sonnet` can mean another model after each update of Claude Code.
+        meaning = Login().aliases.get(name) or str(Path(program).stat().st_mtime_ns)
+        self.origin = "" if name.startswith("claude-") else meaning
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         closing = _CLOSING if question.enforce_schema else describe_schema(schema)

@@ -25,6 +25,7 @@ from skill_evals.llm.base import (
 )
 from skill_evals_runner import local_model
 from skill_evals_runner.backoff import retry_after
+from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
 from skill_evals_runner.usage_limits import usage_limit_in
@@ -46,6 +47,7 @@ class GatewayModel:
 
     def __init__(self, name: str, client: "httpx2.AsyncClient", url: str, timeout: float) -> None:
         self.name, self._client, self._timeout = name, client, timeout
+        self.origin = "" if self.reports_cost else endpoint(url)["endpoint"]  # The local one has a new port each time.
         parts = urlsplit(url)
         self._url = parts._replace(path=parts.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE).geturl()
         self._host = parts.netloc.rpartition("@")[2]

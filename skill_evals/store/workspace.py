@@ -161,6 +161,9 @@ class Workspace:
         for folder in (plain, suffixed, *others):
             if folder.belongs_to(skill):
                 return folder
+        with suppress(InputError):
+            if plain.owner() and not plain.skill_path():  # The skill was moved.
+                return plain
         return suffixed if plain.path.is_file() or any(plain.path.glob("*")) else plain
 
     def open(self, skill: Skill) -> SkillFolder:
@@ -178,6 +181,8 @@ class Workspace:
                         files.write(new / WORKSPACE_MARKER, owner)
                         if not _moved(new, folder.path):
                             raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
+                elif not folder.skill_path():
+                    files.write(folder.path / WORKSPACE_MARKER, owner)
         except OSError as error:
             raise InputError(f"{self.path}: cannot write the workspace: {error.strerror}") from error
         return folder

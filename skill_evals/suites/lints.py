@@ -80,14 +80,12 @@ def _lint_links(skill: Skill, log: ProblemLog) -> None:
         path = skill.path / link
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             broken.append(link)
-        elif os.path.normpath(link).split(os.sep)[0] in ("..", SUITE_FOLDER):  # noqa: PTH206
+        elif os.path.normpath(link).split(os.sep)[0] == SUITE_FOLDER:  # noqa: PTH206
             unstaged.append(link)
     if broken:
         log.warn(f"links to files that do not exist: {first_few(broken)}")
     if unstaged:
-        log.warn(
-            f"links to files outside the skill or in {SUITE_FOLDER}/, which a run will not have: {first_few(unstaged)}"
-        )
+        log.warn(f"links to files in {SUITE_FOLDER}/, which a run will not have: {first_few(unstaged)}")
 
 
 def lint_query(query: Query, seen: dict[str, Query], log: ProblemLog) -> None:

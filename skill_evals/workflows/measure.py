@@ -1,7 +1,6 @@
 """`run` and `triggers`: from the paths that a user gave to plans. One unreadable skill does not stop the others."""
 
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
@@ -9,6 +8,7 @@ from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import agent_configs
+from skill_evals.execution.changes import Changes
 from skill_evals.execution.plan import Plan
 from skill_evals.execution.selection import require_cases_exist
 from skill_evals.execution.skill import SkillReader
@@ -19,7 +19,8 @@ from skill_evals.store.workspace import Workspace
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.benchmark.study import run_benchmarks
 from skill_evals.suites import read_suites
-from skill_evals.suites.model import Case, Query, Suite
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
 
 WARNINGS_SHOWN = 5
 
@@ -30,8 +31,8 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     reader = SkillReader([suite for suite in suites if suite.skill.description] if config.settings.together else [])
     alone = len(suites) == 1 and not ref
     plans: list[Plan] = []
-    unreadable: list[tuple[str, str]] = []
-    for suite in _changed(suites, ref) if ref else suites:
+    suites, unreadable = _changed(suites, paths, config, reader, progress) if ref else (suites, [])
+    for suite in suites:
         settings = config.for_skill(suite.skill)
         # A bad workspace or agent is the command's fault, not this skill's.
         Workspace.chosen(settings.workspace)
@@ -66,19 +67,31 @@ def _why_nothing(kind: Kind, paths: Sequence[Path], config: Config) -> str:
     raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. `skill-lift init SKILL` starts a suite.")
 
 
-def _changed(suites: Sequence[Suite], ref: str) -> list[Suite]:
-    changes = cache(lambda repository: repository.changed_since(ref))
-
-    def touched(suite: Suite) -> bool:
+def _changed(
+    suites: Sequence[Suite], paths: Sequence[Path], config: Config, reader: SkillReader, progress: Progress
+) -> tuple[list[Suite], list[tuple[str, str]]]:
+    """The suites that cannot be shown unchanged and, by name, the skills that `--strict` can no longer guard."""
+    ref = str(config.settings.changed_since)
+    repositories: dict[Repository, Changes] = {}
+    changed, unguarded = [], []
+    for suite in suites:
         if not (repository := Repository.around(suite.skill.path)):
             raise InputError(f"--changed-since: {suite.skill.path} is not in a git repository")
-        items: list[Case | Query] = [*suite.cases, *suite.queries]
-        sources = (fixture.source for item in items for fixture in item.fixtures)
-        linked = (path.resolve() for path in suite.skill.path.rglob("*") if path.is_symlink())
-        places = {suite.skill.path, suite.evals_file, *suite.query_files, *suite.private, *sources, *linked}
-        return any(path in places or not places.isdisjoint(path.parents) for path in changes(repository))
-
-    return [suite for suite in suites if touched(suite)]
+        if repository not in repositories:
+            repositories[repository] = Changes(repository, ref, config, reader)
+        changes, name = repositories[repository], suite.skill.name
+        if not (reason := changes.reason_to_run(suite)):
+            continue
+        changed.append(suite)
+        if suite.cases or suite.queries:
+            progress.note(f"{name} is selected, because {reason}.")
+        if not suite.cases and (lost := changes.lost_suite(suite)):
+            unguarded.append((name, f"{name} has no cases now, and {shown(lost)} was removed since {ref}."))
+    for folder in (folder for changes in repositories.values() for folder in changes.lost_skills(paths)):
+        unguarded.append((folder.name, f"{shown(folder)} has tests, but its SKILL.md was removed since {ref}."))
+    for _, message in () if config.settings.strict else unguarded:
+        progress.note(f"warning: {message}")
+    return changed, unguarded if config.settings.strict else []
 
 
 def _warn(suite: Suite, progress: Progress) -> None:

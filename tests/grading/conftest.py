@@ -26,6 +26,7 @@ class ScriptedModel:
     reports_cost = False
     media_types = frozenset({"image/png", "image/jpeg", "application/pdf"})
     max_chars = 200_000
+    origin = ""
 
     def __init__(self, reply):
         self.reply, self.questions, self.texts, self.schemas = reply, [], [], []

@@ -7,8 +7,7 @@ from skill_evals.analysis.matching import Differences, MeasuredCase, MeasuredQue
 from skill_evals.analysis.scores import numbered
 from skill_evals.errors import InputError
 from skill_evals.execution.dependencies import DependencyReader
-from skill_evals.execution.versions import SkillVersion
-from skill_evals.git import Repository
+from skill_evals.execution.versions import SkillVersion, exported_skill
 from skill_evals.records import CaseDependencies, Fingerprint
 from skill_evals.suites import read_suite
 from skill_evals.suites.model import Case, Query, Suite
@@ -19,9 +18,9 @@ def suite_edits(suite: Suite, old: SkillVersion) -> list[str]:
     with suppress(InputError):  # The old suite is not run, so a fault in it must not stop this one.
         if old.path:
             return _edits(old.path, suite)
-        if old.version.commit and (repository := Repository.around(suite.skill.path)):
-            with repository.exported(old.version.commit, suite.skill.path) as (place, _):
-                return _edits(place, suite)
+        if old.version.commit:
+            with exported_skill(suite, old.version.commit) as found:
+                return _edits(found[0], suite) if found else []
     return []
 
 

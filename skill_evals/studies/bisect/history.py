@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from skill_evals.errors import InputError
+from skill_evals.execution.renames import former_places
 from skill_evals.execution.skill import SkillUnderTest
 from skill_evals.execution.versions import SkillVersion, at_commit
 from skill_evals.git import Repository
@@ -26,7 +27,8 @@ def history(tested: SkillUnderTest, good: str | None, bad: str | None) -> list[S
     log = ("log", "--first-parent", "--format=%H %s")
     lines = repository.git(*log, "-1", first).splitlines() if first else []
     span = f"{first}..{last}" if first else last
-    places = sorted(str(place) for place in tested.layout.places() if place.is_relative_to(repository.root))
+    followed = {*tested.layout.places(), *former_places(repository, suite.skill.path)}
+    places = sorted(str(place) for place in followed if place.is_relative_to(repository.root))
     lines += repository.git(*log, "--reverse", span, "--", *places).splitlines()
     entries: list[SkillVersion | str] = []
     for commit, _, title in (line.partition(" ") for line in lines):

@@ -50,7 +50,8 @@ async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
         return
     for lack in lacks_of(suite, setup.settings):
         yield warning("skill", lack.detail, lack.remedy or "Mend that if your cases depend on it.")
-    plan = new_plan("run", SkillReader().read(suite, setup.settings.with_), config, setup.settings, suite.cases)
+    skill = SkillReader().read(suite, setup.settings.with_, setup.settings.context)
+    plan = new_plan("run", skill, config, setup.settings, suite.cases)
     agent, arm = PreparedAgent(config, config.spec, AgentInfo()), Arm(WITH_SKILL, plan.skill.bundle)
     # A program that the user lacks too is among the warnings above, unless the suite's `setup` may provide it.
     programs = [name for name in mentions.programs(suite.skill.body) if shutil.which(name)]

@@ -47,6 +47,8 @@ class Claude(Agent):
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
         details = {"provider": login.clouds[0].removeprefix("CLAUDE_CODE_USE_").lower()} if login.clouds else {}
+        details |= {f"alias {alias}": meant for alias, meant in login.aliases.items()}
+        model = model and login.aliases.get(model, model)
         details |= endpoint(login.variables.get("ANTHROPIC_BASE_URL"))
         if effort := spec.options.get("effort"):
             if effort not in _EFFORTS:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -59,6 +60,7 @@ _FILE_VARIABLES = (
 )
 _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper")
 _ACCOUNT = ("oauthAccount", "primaryApiKey", "customApiKeyResponses", "userID")
+_ALIAS = re.compile(r"ANTHROPIC_DEFAULT_(\w+)_MODEL")
 _STORAGE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
 # With no prompt it calls no model, yet renews a login that is about to expire. `claude auth status` does that too, but
 # exits after 8 s, and so loses a renewal that a slow server has granted.
@@ -117,6 +119,12 @@ class Login:
             "a saved login": in_keychain or saved.get("claudeAiOauth") or saved.get("enterpriseGateway"),
         }
         return next((name for name, found in sources.items() if found), None)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The models that the user has put behind names such as `sonnet`. The rest come with Claude Code's version."""
+        found = (_ALIAS.fullmatch(name) for name, value in self.variables.items() if value)
+        return dict(sorted((match[1].lower(), self.variables[match[0]]) for match in found if match))
 
     def environment(self) -> dict[str, str]:
         return child_environment() | self.network | self.variables

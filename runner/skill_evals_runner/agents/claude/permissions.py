@@ -53,8 +53,7 @@ def _plugin_rules(run: Run) -> list[str]:
     if not plugin_roots(run.job, run.scratch):
         return []
     folder = "/" + re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", plugins_folder(run.scratch).as_posix())
-    may_write = run.job.needs.allowed_tools is None or _OWN_FILES in _allowed(run.job)
-    return [f"Read({folder}/**)", *([f"Edit({folder}/data/**)"] if may_write else [])]
+    return [f"Read({folder}/**)", *([f"Edit({folder}/data/**)"] if _may_write(run.job) else [])]
 
 
 def permission_settings(run: Run) -> dict[str, Any]:
@@ -81,20 +80,33 @@ def answer_request(run: Run, tool: str, arguments: dict[str, Any]) -> dict[str, 
     Whatever the rules allow, Claude Code asks before it touches a protected path such as .vscode/ or .mcp.json. A user
     who had asked for that would agree, and so do we where a sandbox bounds the harm.
     """
-    rules = _allowed(run.job)
+    rules, data = _allowed(run.job), plugins_folder(run.scratch) / "data"
     if tool in _PATH_ARGUMENTS:
-        path = _in_folder(run.folder, str(arguments.get(_PATH_ARGUMENTS[tool], "")))
+        written = str(arguments.get(_PATH_ARGUMENTS[tool], ""))
+        if _in_folder(data, str(run.folder / written)) and _may_write(run.job):
+            return _decision(behavior="allow")
+        path = _in_folder(run.folder, written)
         if path is None or not (run.job.needs.allowed_tools is None or any(_covers(rule, path) for rule in rules)):
             return {}
         subject, escapes = path, not _UNCONFINED.isdisjoint(path.lower().split("/"))
     elif tool in ("Bash", "PowerShell") and {tool, f"{tool}(*)"} & set(rules):
-        subject, escapes = f"the command `{' '.join(str(arguments.get('command')).split())[:100]}`", False
+        command = " ".join(str(arguments.get("command")).split())
+        if data.as_posix() in command:  # A plugin's data is protected too, but each run has its own.
+            return _decision(behavior="allow")
+        subject, escapes = f"the command `{command[:100]}`", False
     else:
         return {}
-    decision = {"behavior": "allow"}
-    if not (run.sandboxed or (run.own_sandbox and not escapes)):
-        decision = {"behavior": "deny", "message": PROTECTED + subject}
+    if run.sandboxed or (run.own_sandbox and not escapes):
+        return _decision(behavior="allow")
+    return _decision(behavior="deny", message=PROTECTED + subject)
+
+
+def _decision(**decision: Any) -> dict[str, Any]:
     return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+
+
+def _may_write(job: Job) -> bool:
+    return job.needs.allowed_tools is None or _OWN_FILES in _allowed(job)
 
 
 def _in_folder(folder: Path, written: str) -> str | None:
