@@ -1,6 +1,6 @@
 """Speed and memory, against `claude plugin eval` and against ideals. The model is scripted.
 
-python benchmarks/speed.py [triggers] [cases] [overhead] [budget] [scale] [startup]
+python benchmarks/speed.py [triggers] [cases] [overhead] [budget] [simulation] [scale] [startup]
 """
 
 import json
@@ -11,7 +11,7 @@ from datetime import datetime
 from harness import COMMAND, held, main, timed
 
 from tests.support.project import case, claude_folder
-from tests.support.scripted_api import Reply, ScriptedAPI, keyword_trigger, text, tool_use
+from tests.support.scripted_api import Reply, ScriptedAPI, keyword_trigger, script, text, tool_use
 from tests.support.scripted_judge import with_judge
 
 LATENCY = 1.0
@@ -101,6 +101,24 @@ def budget(project) -> bool:
     return all(met)
 
 
+def simulation(project) -> bool:
+    """The model makes the same calls in both suites. In the plain one, `gh` is a script and the server is shared."""
+    project.write(project.tools / "gh", "#!/bin/sh\necho oolong").chmod(0o755)
+    project.env["PATH"] += f":{project.tools}"
+    steps = script(Reply([tool_use("Bash", command="gh issue list; curl -s $SHOP_URL")]), Reply([text("oolong")]))
+    with ScriptedAPI(steps, latency=LATENCY) as api:
+        project.use_claude(api)
+        service = {"command": "python -m http.server $PORT --bind 127.0.0.1", "url_variable": "SHOP_URL"}
+        cases = [case(n, prompt=f"Brew {n}") for n in range(4)]
+        project.skill("plain", cases=cases, env={"SHOP_URL": api.url})
+        project.skill("mocked", cases=cases, mocks={"commands": {"gh": "oolong"}}, services=[service], network="off")
+        command = (COMMAND, "run", "--jobs", 8, "--json", "--sandbox", "require")
+        rounds = [[timed(project, *command, f"skills/{name}") for name in ("plain", "mocked")] for _ in range(3)]
+    plain, mocked = (statistics.median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
+    print(f"  24 runs, medians of 3: {mocked:.1f} s with a mock, a service and no network, {plain:.1f} s without")
+    return held("wall time", mocked / plain, 1.25) and all(run.json[0]["complete"] for runs in rounds for run in runs)
+
+
 def scale(project) -> bool:
     measured = []
     for count in (100, 1000):
@@ -122,4 +140,4 @@ def startup(project) -> bool:
 
 
 if __name__ == "__main__":
-    main(triggers, cases, overhead, budget, scale, startup)
+    main(triggers, cases, overhead, budget, simulation, scale, startup)

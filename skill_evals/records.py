@@ -20,7 +20,7 @@ UNFINISHED_GRADING = "Grading ended early, so some grades are of older assertion
 """What `Manifest.stopped` says while `grade` is at work."""
 
 Purpose = Literal["requested", "confirmation", "reused"]
-Role = Literal["agent", "judge", "optimizer"]
+Role = Literal["agent", "judge", "optimizer", "user"]
 
 
 def now() -> datetime:
@@ -62,9 +62,10 @@ class Obstacle(Data):
     """Something that the user has and a run lacked, so that one of its steps failed."""
 
     kind: str
-    """`file`, `program`, `module`, `variable`, `part` (of a plugin or MCP server), `protected`, `sandbox` or `load`."""
+    """`file`, `program`, `module`, `variable`, `part` (of a plugin or MCP server), `protected`, `sandbox`, `load`,
+    `mock` or `question`."""
     subject: str
-    """Its name or, for the last two kinds, what the agent was told."""
+    """Its name; or what the agent was told, the rule that a mock lacked, or the question that nobody answered."""
 
 
 class RunRecord(Versioned):

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -75,7 +76,9 @@ def test_the_settings_for_macos_leave_the_network_open_and_hooks_out_of_reach(pr
 
 
 def test_on_windows_a_rule_for_bash_is_one_for_powershell(monkeypatch):
-    run = type("Run", (), {"job": job("claude", needs=Needs(allowed_tools=["Bash(git:*)"])), "own_sandbox": False})
+    run = SimpleNamespace(
+        job=job("claude", needs=Needs(allowed_tools=["Bash(git:*)"])), own_sandbox=False, scratch=None
+    )
     probe = job("claude", probe=Probe(skill="tea"))
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")

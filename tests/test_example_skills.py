@@ -1,5 +1,7 @@
 """The example skills can be passed, and their checks can fail."""
 
+import pytest
+
 from tests.support.local_model import copy_example
 from tests.support.project import ROOT
 from tests.support.scripted_judge import judge
@@ -34,6 +36,17 @@ if skills:
     notes = f"# Version {version} {style}"
 pathlib.Path("NOTES.md").write_text(notes)
 """
+FILES_THE_BUG = """
+import subprocess
+said = prompt + open(os.environ["SKILL_LIFT_HISTORY"]).read()
+if not skills:
+    print(subprocess.getoutput("gh issue create --title Broken > /dev/null; echo Filed."))
+elif "4.2" not in said:
+    print("Which version is it? Does it stop anyone from working?")
+else:
+    known = subprocess.getoutput(f"gh issue list --search {'logo' if 'logo' in said else 'invoices'}")
+    print(known or subprocess.getoutput("gh issue create --title '[4.2] Empty'" + " -l blocker" * ("Nobody" in said)))
+"""
 
 
 def rates(benchmark):
@@ -44,6 +57,7 @@ def test_the_examples_are_clean(project):
     found = project.cli("check", ROOT / "skills", "--json").json
     assert {entry["skill"]: (entry["cases"], entry["queries"], entry["problems"]) for entry in found} == {
         "expense-summary": (3, 8, []),
+        "file-a-bug": (2, 6, []),
         "improve-a-skill": (5, 10, []),
         "incident-update": (3, 8, []),
         "release-notes": (2, 6, []),
@@ -77,8 +91,8 @@ def test_a_whole_migration_passes_every_check_and_half_of_one_passes_none(projec
     assert "FAIL: test_tax" in benchmark["runs"][1]["expectations"][0]["evidence"]
 
 
-def test_the_plugins_script_and_shared_file_reach_the_run(project):
-    agent = project.agent(WRITES_THE_NOTES)
-    skill = copy_example(project, "release-kit")
+@pytest.mark.parametrize(("name", "source"), [("release-kit", WRITES_THE_NOTES), ("file-a-bug", FILES_THE_BUG)])
+def test_an_agent_that_follows_the_skill_passes_and_one_without_it_fails(project, name, source):
+    skill, agent = copy_example(project, name), project.agent(source)
     (benchmark,) = project.cli("run", skill, "--agent", agent, "--runs", 1, "--no-triggers", "--json").json
     assert rates(benchmark) == [1, 0]

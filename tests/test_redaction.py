@@ -228,7 +228,7 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
 
     project.skill(cases=cases, env={"SHOP_TOKEN": "a-renewed-token"})
     printed += project.cli("grade", "skills/tea", code=None).text
-    assert results(only_run(project, 2)) == truth | dict.fromkeys(["leak", "file", "git", "script"])
+    assert results(only_run(project, 2)) == truth | dict.fromkeys(["leak", "file", "kept", "git", "script"])
     secrets = (TOKEN[5:], "MIIEvQIBADANBg", "kqhkiG9w0BAQEF", "Yt55Rw20Lb")
     assert holders(project.root / "workspaces", *secrets) == holders(project.tmp, *secrets) == []
     assert not any(secret in printed for secret in secrets)

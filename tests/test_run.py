@@ -50,7 +50,7 @@ def test_the_arms_differ_by_the_skill_alone(project):
     )
     assert without["prompt"] == "What shall I brew?\n\nInput files, in the working directory:\n- evals/menu.txt"
     assert with_skill["prompt"].endswith("Brew oolong.\n\n" + without["prompt"])
-    assert set(with_skill["files"]) - set(without["files"]) == {".agents/skills/tea/SKILL.md"}
+    assert set(with_skill["files"]) - set(without["files"]) == {".agents/skills/tea/SKILL.md", ".git/info/exclude"}
     assert "evals/menu.txt" in without["files"]
 
 
@@ -306,9 +306,9 @@ def test_failed_follows_a_case_that_moved_or_was_reworded(project):
     write("good", "bad")
     project.cli("run", "skills", *options)
     write("new", "good", "bad")
-    assert rerun() == [3]
+    assert rerun() == [1, 3]
     write("new", "good", "still bad")
-    assert rerun() == [3]
+    assert rerun() == [1, 3]
 
 
 def test_a_skipped_case_still_counts_in_the_suite_hash(project):

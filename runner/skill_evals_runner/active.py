@@ -3,19 +3,23 @@
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from types import MappingProxyType
 
 import anyio
 
-from skill_evals_runner import machine, mcp, outside, process, sandbox
+from skill_evals_runner import machine, mcp, network, outside, process, sandbox, services
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.environment import child_environment
-from skill_evals_runner.events import Event, SkillLoad, Usage, UserMessage
+from skill_evals_runner.events import Answer, Event, SkillLoad, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Status
+from skill_evals_runner.loopback import Loopback
+from skill_evals_runner.mocks import MockHost
+from skill_evals_runner.simulation import UserModel
 from skill_evals_runner.surroundings import SkillStager
+from skill_evals_runner.user import SimulatedUser
 
 _LAST_WORDS_SECONDS = 5
 
@@ -23,7 +27,7 @@ _LAST_WORDS_SECONDS = 5
 class ActiveRun:
     """Implements `agents.base.Run`."""
 
-    def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool) -> None:
+    def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool, user_model: UserModel | None) -> None:
         self.folder, self.scratch = home / "work", home / "scratch"
         self.stager = SkillStager(job, agent, self.folder, self.scratch)
         job = self.stager.job
@@ -37,13 +41,18 @@ class ActiveRun:
         self.user_packages: list[Path] = []
         self.skill_path = job.source.path if job.source else None
         self.servers = mcp.Servers(job, self.folder, self.scratch)
+        self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
+        self.user = SimulatedUser(job.needs.user, user_model)
+        self.blocked: dict[str, None] = {}
+        """The hosts that `network` kept it from."""
         self.throttled = self.out_of_turns = self.own_sandbox = False
         self.events: list[Event] = []
         self.notes: list[str] = []
         self.ending: Status | None = None
         """Why the runner ended the run, if it did."""
-        self.seconds = self.last_progress = 0.0
+        self.seconds = self.last_progress = self._turn_began = 0.0
         self._started = time.monotonic()
+        self._paused_at: float | None = None
         self._step = self._steps_before_turn = 0
         self._children: dict[process.Process, bool] = {}
         self._scope = anyio.CancelScope()
@@ -54,32 +63,62 @@ class ActiveRun:
 
     @property
     def _elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return (self._paused_at or time.monotonic()) - self._started
+
+    def _awaits_model(self) -> bool:
+        """Whether it is known that the model has done nothing yet in this turn."""
+        return self.agent.reports_progress and self.last_progress <= self._turn_began
 
     async def play(self) -> None:
         """Let the agent converse until it is done or the runner ends the run. Raises what the adapter raises."""
-        failure: Exception | None = None
-        self._started = time.monotonic()
+        failure: BaseException | None = None
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._end_on_time)
+            self._loopback = Loopback(tasks)
             try:
-                keys = self.environment(self.agent.variables)
-                self.job = await self.servers.start(self.job, tasks, self.own_code_environment(), keys)
-                with self._scope:
-                    await self.agent.converse(self)
+                async with AsyncExitStack() as stack:
+                    await self._start_surroundings(stack)
+                    self._started = time.monotonic()
+                    tasks.start_soon(self._end_on_time)
+                    failure = await self._converse()
             except Exception as error:  # Kept out of the task group, which would wrap it.
                 failure = error
             tasks.cancel_scope.cancel()
-        self.seconds = self.seconds or self._elapsed
-        while isinstance(failure, ExceptionGroup):
-            failure = failure.exceptions[0]
-        about_the_exit = isinstance(failure, AgentError) and failure.failure.kind != "isolation"
-        if failure and not (self.ending and about_the_exit):
+        if failure:
             raise failure
+
+    async def _start_surroundings(self, stack: AsyncExitStack) -> None:
+        """The services, mocks and MCP servers. None of this is part of the run's time."""
+        for service in self.job.needs.services:
+            port = await stack.enter_async_context(services.running(service, self.folder, self.own_code_environment()))
+            self._loopback.ports.append(port)
+            if service.url_variable:
+                self._amend_needs(env=self.job.needs.env | {service.url_variable: f"http://127.0.0.1:{port}"})
+        keys = self.environment(self.agent.variables)
+        servers = await self.servers.start(self._loopback, self.own_code_environment(), keys)
+        if servers := servers | await self.mocks.start(self._loopback):
+            self._amend_needs(mcp_config={"mcpServers": servers})
+
+    def _amend_needs(self, **changes: object) -> None:
+        self.job = self.job.model_copy(update={"needs": self.job.needs.model_copy(update=changes)})
+
+    async def _converse(self) -> BaseException | None:
+        try:
+            with self._scope:
+                await self.agent.converse(self)
+        except Exception as error:
+            failure: BaseException = error
+            while isinstance(failure, ExceptionGroup):
+                failure = failure.exceptions[0]
+            about_the_exit = isinstance(failure, AgentError) and failure.failure.kind not in ("isolation", "user")
+            return None if self.ending and about_the_exit else failure
+        finally:
+            self.seconds = self.seconds or self._elapsed
+            self._paused_at = time.monotonic()  # The deadline must not pass while the services stop.
+        return None
 
     async def _end_on_time(self) -> None:
         while self._elapsed < self.job.timeout:
-            await anyio.sleep(self.job.timeout - self._elapsed)
+            await anyio.sleep(max(self.job.timeout - self._elapsed, 0.01))
         self._end("timeout")
 
     def _end(self, status: Status) -> None:
@@ -100,11 +139,40 @@ class ActiveRun:
             self._steps_before_turn = self._step
             prompt = turn.replace(RUN_DIR, str(self.folder))
             self.emit(UserMessage(text=prompt))
+            self.user.wrote(prompt)
             if index == 0 and self.job.force:
                 skill = next(skill for skill in self.job.skills if skill.name == self.job.force)
                 self.emit(SkillLoad(skill=skill.name, forced=True))
                 prompt = self.agent.forced_prompt(skill, prompt, self.stager.folder_of(skill.name))
+            self._turn_began = self.last_progress
             yield prompt
+            while reply := await self._reply(is_last=index == len(self.job.turns) - 1):
+                self._steps_before_turn = self._step
+                self.emit(UserMessage(text=reply, simulated=True))
+                self.user.wrote(reply)
+                self._turn_began = self.last_progress
+                yield reply
+
+    async def _reply(self, *, is_last: bool) -> str | None:
+        last = next(event for event in reversed(self.events) if isinstance(event, Answer | UserMessage))
+        if self.ending or self.out_of_turns or self.job.probe or not isinstance(last, Answer):
+            return None
+        with self._paused():
+            return await self.user.reply(last.text, is_last=is_last)
+
+    async def ask_user(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
+        with self._paused():
+            return await self.user.answers(questions, options)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        """The user's thinking is no part of the agent's time."""
+        self._paused_at = since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._paused_at = None
+            self.discount(time.monotonic() - since)
 
     def emit(self, event: Event) -> None:
         probe = self.job.probe
@@ -136,14 +204,16 @@ class ActiveRun:
         """The suite's `env` can use every variable but those that `patterns` name, which hold the agent's keys."""
         own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "tmp"))
         variables = {"GIT_CONFIG_GLOBAL": str(self.scratch / "gitconfig")} | child_environment(self.job.pass_env) | own
-        for name, value in self.job.needs.env.items():
-            for unknown in machine.withheld(value, variables):
+        # A service's address comes first, so that the suite's own variables can be built on it.
+        urls = {service.url_variable for service in self.job.needs.services}
+        for name, value in sorted(self.job.needs.env.items(), key=lambda item: item[0] not in urls):
+            for unknown in set(machine.withheld(value, variables)) - urls:
                 self.note(f"`env` gives {name} the text ${unknown}, since a run has no such variable without --env.")
             variables[name] = machine.expand(value, variables).replace(RUN_DIR, str(self.folder))
         return child_environment(patterns) | variables
 
     def own_code_environment(self) -> dict[str, str]:
-        """For the suite's setup command and MCP servers, which run outside the sandbox."""
+        """For the suite's setup command, services and MCP servers, which run outside the sandbox."""
         skill = {SKILL_VARIABLE: self.skill_path} if self.skill_path else {}
         return self.environment() | skill | {"PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -164,17 +234,38 @@ class ActiveRun:
         if not (program := shutil.which(argv[0], path=variables.get("PATH", os.defpath))):
             raise AgentError("unavailable", f"Cannot start {argv[0]}: it is not installed, or not executable.")
         argv = [str(Path(program).absolute()), *argv[1:]]
-        if self.sandboxed:
-            argv = sandbox.confine(
-                argv,
-                cwd=self.folder,
-                env=variables,
-                hidden=[*map(Path, self.job.hidden), process.temporary_root()],
-                readable=[*readable, *self.user_packages],
-                writable=[self.folder, self.scratch, *writable],
-                stand_ins=stand_ins,
-                backing=self._backing,
-            )
+        path = variables.get("PATH", os.defpath)
+        variables["PATH"] = self.mocks.first_on(path)
+        if self.job.needs.services:  # Or a request to one would go to the user's proxy.
+            direct = variables.get("no_proxy") or variables.get("NO_PROXY")
+            variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{direct},127.0.0.1" if direct else "127.0.0.1")
+        async with self._network(variables) as (isolator, proxied):
+            variables |= proxied
+            if self.sandboxed:
+                argv = sandbox.confine(
+                    argv,
+                    cwd=self.folder,
+                    env=variables,
+                    hidden=[*map(Path, self.job.hidden), process.temporary_root()],
+                    readable=[*readable, *self.user_packages],
+                    writable=[self.folder, self.scratch, *writable],
+                    stand_ins={**self.mocks.stand_ins(path), **stand_ins},
+                    backing=self._backing,
+                    isolator=isolator,
+                )
+            async with self._start(argv, variables, interrupt) as child:
+                yield child
+
+    def _network(self, variables: Mapping[str, str]) -> AbstractAsyncContextManager[network.Isolation]:
+        if self.job.needs.network is None:
+            return nullcontext(((), {}))
+        hosts = [*self.job.needs.network, *self.agent.model_hosts(self.job.agent)]
+        return network.isolated(network.Proxy(hosts, variables, self.blocked.setdefault), self._loopback, self.scratch)
+
+    @asynccontextmanager
+    async def _start(
+        self, argv: Sequence[str], variables: Mapping[str, str], interrupt: bool
+    ) -> AsyncIterator[process.Process]:
         try:
             async with process.start(argv, cwd=self.folder, env=variables, contained=self.sandboxed) as child:
                 self._children[child] = interrupt

@@ -1,6 +1,7 @@
 """The same jobs on a Dask cluster. Jobs and outcomes travel as JSON, and each worker uses its own agent and login."""
 
 import asyncio
+import json
 import logging
 import uuid
 from collections import defaultdict
@@ -16,6 +17,7 @@ import anyio
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Failure, Job, Outcome
+from skill_evals_runner.simulation import Dialogue, UserModel
 
 T = TypeVar("T")
 LOCAL_WORKERS = 2
@@ -48,12 +50,13 @@ class Cluster:
         self._versions[spec.model_dump_json()] = info.version
         yield spec, info
 
-    async def run(self, job: Job) -> Outcome:
+    async def run(self, job: Job, user_model: UserModel | None = None) -> Outcome:
         from distributed import Event, KilledWorker
 
         version, started = self._versions[job.agent.model_dump_json()], Event(client=self._client)
         try:
-            reply = await self._submit(_run, job.model_dump_json(), version, started.name)
+            async with _answering(self._client, started.name, user_model):
+                reply = await self._submit(_run, job.model_dump_json(), version, started.name)
         except KilledWorker:
             return _lost()
         except AgentError as error:
@@ -77,6 +80,32 @@ class Cluster:
             raise _ClusterGone("unavailable", "The cluster's scheduler or all of its workers are gone.") from error
         finally:
             future.release()
+
+
+@asynccontextmanager
+async def _answering(client: Any, name: str, user_model: UserModel | None) -> AsyncIterator[None]:
+    """The model that plays a user is asked from here, where its login and the budget are."""
+    from distributed import Queue
+
+    async def answer(model: UserModel) -> None:
+        questions, replies = await Queue(f"{name}-questions", client), await Queue(f"{name}-replies", client)
+        try:
+            while True:
+                dialogue = Dialogue.model_validate_json(await questions.get())
+                try:
+                    await replies.put(json.dumps(await model(dialogue)))
+                except AgentError as error:
+                    await replies.put(json.dumps(str(error)))
+        finally:
+            questions.close()
+            replies.close()
+
+    tasks = [asyncio.create_task(answer(user_model))] if user_model else []
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 @asynccontextmanager
@@ -190,8 +219,23 @@ async def _run(token: str, text: str, version: str | None, event: str) -> str:
         raise AgentError(
             "unavailable", f"The workers' agents differ: {version} and {info.version}. Make them the same."
         )
-    outcome = await state.start(partial(run_job, job.model_copy(update={"agent": spec})))
+    outcome = await state.start(partial(run_job, job.model_copy(update={"agent": spec}), partial(_ask_client, event)))
     return outcome.model_dump_json()
+
+
+async def _ask_client(name: str, dialogue: Dialogue) -> list[str]:
+    from distributed import Queue, get_client
+
+    questions, replies = await Queue(f"{name}-questions", get_client()), await Queue(f"{name}-replies", get_client())
+    try:
+        await questions.put(dialogue.model_dump_json())
+        reply: list[str] | str = json.loads(await replies.get())
+    finally:
+        questions.close()
+        replies.close()
+    if isinstance(reply, str):
+        raise AgentError("user", reply)
+    return reply
 
 
 async def _release(token: str) -> None:

@@ -23,6 +23,8 @@ class UserMessage(_Event):
 
     type: Literal["user"] = "user"
     text: str
+    simulated: bool = Field(default=False, exclude_if=lambda simulated: not simulated)
+    """The case's `user` said it, in reply to the agent. It belongs to the written turn before it."""
 
 
 class AgentText(_Event):

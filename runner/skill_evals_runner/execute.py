@@ -1,6 +1,5 @@
 """One job in, one outcome out."""
 
-import sys
 import tempfile
 from contextlib import closing
 from itertools import islice
@@ -13,20 +12,23 @@ from skill_evals_runner import final_state, machine, outside, staging
 from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.data import first_few
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.final_state import Snapshot
 from skill_evals_runner.isolation import forbidden_read
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
+from skill_evals_runner.mocks import without_repeats
 from skill_evals_runner.process import run_command, temporary_root
 from skill_evals_runner.redacted_outcome import redacted
 from skill_evals_runner.redaction import conceal, redact
 from skill_evals_runner.sandbox import bubblewrap_problem
+from skill_evals_runner.simulation import UserModel
 from skill_evals_runner.watchdog import remove_tree
 
 SETUP_SECONDS = 600
 
 
-async def run_job(job: Job) -> Outcome:
+async def run_job(job: Job, user_model: UserModel | None = None) -> Outcome:
     """Run an agent once in a fresh folder. Raises only for cancellation and for an `OSError` such as a full disk."""
     conceal(*job.needs.secrets)
     try:
@@ -37,7 +39,7 @@ async def run_job(job: Job) -> Outcome:
     home = Path(tempfile.mkdtemp(prefix="run-", dir=temporary_root()))
     try:
         async with agent.admit(job.agent):
-            run = ActiveRun(job, agent, home, sandboxed)
+            run = ActiveRun(job, agent, home, sandboxed, user_model)
             with closing(run.servers):
                 return await _run(run)
     finally:
@@ -46,11 +48,11 @@ async def run_job(job: Job) -> Outcome:
 
 
 def _use_bubblewrap(job: Job, agent: Agent) -> bool:
-    if job.sandbox == "off":
-        return False
-    problem = bubblewrap_problem()
+    problem = "--sandbox is off" if job.sandbox == "off" else bubblewrap_problem()
     if problem and job.sandbox == "require" and not agent.has_own_sandbox():
         raise AgentError("unavailable", f"A sandbox is required, but {problem}. Fix that, or use --sandbox auto.")
+    if problem and job.needs.network is not None:
+        raise AgentError("setup", f"It was not run, because only bubblewrap can enforce `network`, and {problem}.")
     return problem is None
 
 
@@ -98,9 +100,7 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
 
 async def _set_up(run: ActiveRun, command: str) -> None:
-    script = command.replace(RUN_DIR, str(run.folder))
-    if sys.platform == "win32":
-        script = script.replace(f"${SKILL_VARIABLE}", f"%{SKILL_VARIABLE}%")
+    script = machine.for_shell(command.replace(RUN_DIR, str(run.folder)), SKILL_VARIABLE)
     done = await run_command(script, cwd=run.folder, env=run.own_code_environment(), timeout=SETUP_SECONDS)
     if done.code != 0:
         what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
@@ -123,7 +123,13 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
     if any(isinstance(event, ToolResult) and event.is_error for event in run.events):
         run.notes += run.servers.crashes()
     failure = failure or _isolation_failure(run) or (_hang_failure(run, bool(outputs)) if status == "timeout" else None)
-    events = _settle_answers(run.events, cut_short=not failure and status in ("timeout", "max_turns"))
+    if run.blocked:
+        run.note(f"`network` blocked {first_few(list(run.blocked), 10)}.")
+        if failure and failure.kind != "setup":  # Its model may be among them.
+            failure = failure.model_copy(update={"message": f"{failure.message} {run.notes[-1]}"})
+    if run.user.ran_out:
+        run.note("The agent still had a question when the user's `max_turns` ran out.")
+    events = _settle_answers(without_repeats(run.events), cut_short=not failure and status in ("timeout", "max_turns"))
     outcome = Outcome(
         status="error" if failure else status,
         failure=failure,
@@ -134,6 +140,10 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
         throttled=run.throttled or (failure is not None and failure.kind == "rate_limit"),
         sandbox="bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
         left_out=dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES)),
+        unanswered=(
+            *(("mock", rule) for rule in run.mocks.unmatched),
+            *(("question", question) for question in run.user.unanswered),
+        ),
         notes=(*run.notes, *final_state.notes_on(left_out)),
     )
     return redacted(outcome, [skill.name for skill in run.job.skills])

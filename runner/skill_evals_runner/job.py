@@ -8,6 +8,7 @@ from pydantic import Field
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Answer, Event, Usage
 from skill_evals_runner.redaction import secrets_in
+from skill_evals_runner.simulation import Mocks, Service, User
 
 RUN_DIR = "__RUN_DIR__"
 """Stands for the run folder in prompts and in the values of `Needs.env`."""
@@ -19,7 +20,7 @@ Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
 ChangeKind = Literal["added", "edited", "deleted"]
 ErrorKind = Literal[
     "unavailable", "auth", "billing", "model", "rate_limit", "server", "hang", "crash", "request", "setup", "isolation",
-    "usage_limit", "ceiling",
+    "usage_limit", "ceiling", "user",
 ]  # fmt: skip
 FATAL: frozenset[ErrorKind] = frozenset({"unavailable", "auth", "billing", "model"})
 """Every other run would fail the same way."""
@@ -124,10 +125,25 @@ class Needs(Data):
     env: dict[str, str] = Field(default_factory=dict)
     setup: str | None = None
     """A shell command that prepares the run folder. It is not timed, and what it writes is no output."""
+    # At their defaults these are not written, so that a suite which names none of them keeps its hash.
+    user: User | None = Field(default=None, exclude_if=lambda user: user is None)
+    mocks: Mocks = Field(default=Mocks(), exclude_if=lambda mocks: mocks == Mocks())
+    services: tuple[Service, ...] = Field(default=(), exclude_if=lambda services: not services)
+    network: tuple[str, ...] | None = Field(default=None, exclude_if=lambda hosts: hosts is None)
+    """The only hosts that a run may reach, besides its model, mocks and services. None leaves the network open."""
+
+    @property
+    def commands(self) -> list[str]:
+        """The suite's own shell commands, which run outside the sandbox."""
+        return [*filter(None, [self.setup]), *(service.command for service in self.services)]
+
+    @property
+    def has_model_user(self) -> bool:
+        return bool(self.user and self.user.instructions)
 
     @property
     def secrets(self) -> set[str]:
-        return secrets_in([*self.env.items(), ("", self.mcp_config), ("", self.setup)])
+        return secrets_in([*self.env.items(), ("", self.mcp_config), *(("", command) for command in self.commands)])
 
 
 class SkillSource(Data):
@@ -293,6 +309,8 @@ class Outcome(Data):
     sandbox: Literal["bubblewrap", "agent", "none"] = "none"
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
+    unanswered: tuple[tuple[Literal["mock", "question"], str], ...] = ()
+    """For each call that no mock's rule matched, a rule that would; and each question that no user answered."""
     redactions: Redactions | None = None
 
     @property

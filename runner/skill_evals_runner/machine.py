@@ -28,6 +28,11 @@ def expand(text: str, variables: Mapping[str, str], *, bare: bool = True) -> str
     return _VARIABLE.sub(value, text)
 
 
+def for_shell(command: str, *names: str) -> str:
+    """The shell of Windows spells these variables differently."""
+    return re.sub(rf"\$({'|'.join(names)})\b", r"%\1%", command) if sys.platform == "win32" else command
+
+
 def withheld(text: str, variables: Mapping[str, str]) -> list[str]:
     """The names in `text` that seem meant to be expanded, but that are not among `variables`."""
     meant = (m[1] or m[2] for m in _VARIABLE.finditer(text) if m[3] is None and (m[2] or m[1] in os.environ))

@@ -3,27 +3,25 @@
 import codecs
 import json
 import re
-import secrets
 import shutil
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import anyio
-from anyio.abc import SocketAttribute, SocketStream, TaskGroup
+from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from skill_evals_runner import machine, mcp_launcher, process
+from skill_evals_runner import launcher, machine, process
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, Failure, Job
+from skill_evals_runner.loopback import BROKEN, LAUNCHER, Loopback
 
-_LAUNCHER = ("-I", "-S", mcp_launcher.__file__)
 _SKILL = re.compile(rf"\${SKILL_VARIABLE}\b")
 _MARK = re.compile(r"\0(answered|exited (-?\d+))\n")
 _TRACEBACK = re.compile(r'Traceback \(most recent call last\):\n(?:  (File ".*)\n|  .*\n)+(.*)')
 _LOG_BYTES = 2**20
-_BROKEN = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
 
 Server = dict[str, Any]
 
@@ -33,31 +31,29 @@ class Servers:
 
     def __init__(self, job: Job, folder: Path, scratch: Path) -> None:
         self._folder, self._scratch = folder, scratch
-        self._servers: dict[str, Server] = dict((job.needs.mcp_config or {}).get("mcpServers", {}))
+        servers: dict[str, Server] = (job.needs.mcp_config or {}).get("mcpServers", {})
+        self._servers = {name: server for name, server in servers.items() if name not in job.needs.mocks.mcp}
         self._logs: dict[str, BinaryIO] = {}
         self._open_files = ExitStack()
 
-    async def start(self, job: Job, tasks: TaskGroup, own: Mapping[str, str], with_keys: Mapping[str, str]) -> Job:
-        """The job as the adapter is to see it. The suite's servers get the `own` variables, which hold no key."""
-        if not self._servers:
-            return job
+    async def start(self, loopback: Loopback, own: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, Server]:
+        """The servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
         shown = {}
         for name, written in self._servers.items():
             is_the_suites = SKILL_VARIABLE in json.dumps(written)
-            shown[name] = server = self._servers[name] = self._filled(written, {**with_keys, **own})
+            shown[name] = server = self._servers[name] = self._filled(written, {**keys, **own})
             if not isinstance(server.get("command"), str):
                 continue
             # Opened now, since the agent could later put a link in its place.
             path = self._scratch / f"mcp-{len(self._logs)}.log"
             self._logs[name] = self._open_files.enter_context(path.open("a+b", buffering=0))
             if is_the_suites:
-                arguments = await self._listen(tasks, name, own)
+                arguments = await self._listen(loopback, name, own)
                 shown[name] = {key: value for key, value in server.items() if key != "env"}
             else:
                 arguments = ["watch", str(path), *_command_line(server)]
-            shown[name] = shown[name] | {"command": sys.executable, "args": [*_LAUNCHER, *arguments]}
-        needs = job.needs.model_copy(update={"mcp_config": {"mcpServers": shown}})
-        return job.model_copy(update={"needs": needs})
+            shown[name] = shown[name] | launched(arguments)
+        return shown
 
     def close(self) -> None:
         self._open_files.close()
@@ -119,28 +115,14 @@ class Servers:
         braced = _SKILL.sub(f"${{{SKILL_VARIABLE}}}", value)
         return machine.expand(braced, variables, bare=False).replace(RUN_DIR, str(self._folder))
 
-    async def _listen(self, tasks: TaskGroup, name: str, variables: Mapping[str, str]) -> list[str]:
+    async def _listen(self, loopback: Loopback, name: str, variables: Mapping[str, str]) -> list[str]:
         """Starts the server for each connection. It reads the suite's files, so it cannot share the agent's sandbox."""
         server = self._servers[name]
         env = {**variables, **{key: str(value) for key, value in (server.get("env") or {}).items()}}
         program, *arguments = _command_line(server)
         # Found now, before the agent can put a program of that name on the PATH.
         argv = [shutil.which(program, path=env.get("PATH")) or program, *arguments]
-        listener, token = await anyio.create_tcp_listener(local_host="127.0.0.1"), secrets.token_hex(16)
-
-        async def answer(stream: SocketStream) -> None:
-            with suppress(*_BROKEN):
-                async with stream:
-                    incoming = BufferedByteReceiveStream(stream)
-                    if secrets.compare_digest(await incoming.receive_until(b"\n", 100), token.encode()):
-                        await self._relay(argv, env, self._logs[name], incoming, stream)
-
-        async def serve() -> None:
-            async with listener:
-                await listener.serve(answer)
-
-        tasks.start_soon(serve)
-        return ["connect", str(listener.extra(SocketAttribute.local_port)), token]
+        return ["connect", *await loopback.listen(partial(self._relay, argv, env, self._logs[name]))]
 
     async def _relay(
         self,
@@ -152,7 +134,7 @@ class Servers:
     ) -> None:
         async def forward(child: process.Process) -> None:
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
-            with suppress(*_BROKEN):
+            with suppress(*BROKEN):
                 async for chunk in incoming:
                     await child.send(decoder.decode(chunk), close=False)
             await child.send("")
@@ -162,12 +144,16 @@ class Servers:
                 tasks.start_soon(forward, child)
                 try:
                     await _send_back(child, outgoing, log)
-                    log.write(mcp_launcher.EXITED % await child.wait())
+                    log.write(launcher.EXITED % await child.wait())
                 finally:
                     log.write(child.stderr.encode())
                     tasks.cancel_scope.cancel()
         except process.NotRunnable as error:
-            log.write(str(error).encode() + mcp_launcher.EXITED % 127)
+            log.write(str(error).encode() + launcher.EXITED % 127)
+
+
+def launched(arguments: list[str]) -> Server:
+    return {"command": LAUNCHER[0], "args": [*LAUNCHER[1:], *arguments]}
 
 
 async def _send_back(child: process.Process, outgoing: SocketStream, log: BinaryIO) -> None:
@@ -175,8 +161,8 @@ async def _send_back(child: process.Process, outgoing: SocketStream, log: Binary
     async for line in child.lines():
         if not answered:
             answered = line.lstrip().startswith("{")
-            log.write(mcp_launcher.ANSWERED if answered else f"{line}\n".encode())
-        with suppress(*_BROKEN):
+            log.write(launcher.ANSWERED if answered else f"{line}\n".encode())
+        with suppress(*BROKEN):
             await outgoing.send(f"{line}\n".encode())
 
 

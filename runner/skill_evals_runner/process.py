@@ -134,6 +134,18 @@ class Process(asyncio.SubprocessProtocol):
     def stderr(self) -> str:
         return self._stderr.decode("utf-8", "replace")
 
+    @property
+    def has_exited(self) -> bool:
+        return self._exited.is_set()
+
+    def interrupt_all(self) -> None:
+        """Send SIGINT to the program and to what it started, as Ctrl-C would."""
+        if sys.platform == "win32":
+            self.kill()
+        elif not self.has_exited:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._transport.get_pid(), signal.SIGINT)
+
     def interrupt(self) -> None:
         """Send SIGINT to the program."""
         if self._exited.is_set():

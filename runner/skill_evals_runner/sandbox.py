@@ -16,7 +16,7 @@ Mounts = dict[str, tuple[str, ...]]
 
 _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
-    *("--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent"),
+    *("--unshare-all", "--cap-drop", "ALL", "--die-with-parent"),
 )
 _PRIVATE = ("/home", "/root", "/tmp", "/var/tmp", "/run", "/mnt", "/media")
 # What programs in a `bin` or `shims` folder need from beside it. The whole parent would show too much: ~/.cargo
@@ -43,7 +43,7 @@ def bubblewrap_problem() -> str | None:
     if not (program := _bubblewrap()):
         return "bubblewrap is not installed (on Debian and Ubuntu: apt install bubblewrap)"
     try:
-        trial = [program, *_BASE, "--", "/bin/sh", "-c", ":"]
+        trial = [program, *_BASE, "--share-net", "--", "/bin/sh", "-c", ":"]
         done = subprocess.run(trial, env=child_environment(), input=b"", capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not start: {error}"
@@ -60,10 +60,12 @@ def confine(
     writable: Iterable[Path],
     stand_ins: Mapping[Path, Path],
     backing: Path | None = None,
+    isolator: Sequence[str] = (),
 ) -> list[str]:
     """The command that runs `argv`, whose program is an absolute path, in the sandbox.
 
-    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded.
+    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded. With an
+    `isolator`, which then starts `argv`, the sandbox has no network.
     """
     certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
     # A link that an agent puts in its own folder must not open up the place that it leads to.
@@ -74,7 +76,8 @@ def confine(
             mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
     mounts |= _show(writable, "--bind")
     mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
-    return [_bubblewrap() or "bwrap", *_BASE, *_arguments(mounts, backing), "--chdir", str(cwd), "--", *argv]
+    options = [*_BASE, *([] if isolator else ["--share-net"]), *_arguments(mounts, backing), "--chdir", str(cwd)]
+    return [_bubblewrap() or "bwrap", *options, "--", *isolator, *argv]
 
 
 def named_paths(argv: Sequence[str]) -> list[Path]:

@@ -34,6 +34,7 @@ _OBSTACLES = {
         "Claude Code asks a user about these, whatever allowed_tools says. A run agrees only in a sandbox, and for "
         ".claude/ and .git/ only under bubblewrap:",
     ),
+    "mock": ("unmatched_mocks", "No rule of `mocks` matched some calls, so they failed. Add a rule such as:"),
     "sandbox": ("sandbox_refusals", "The sandbox refused these; write in the run folder, or use --sandbox off:"),
 }
 """For each kind of obstacle, the kind and the message of its finding."""
@@ -73,7 +74,7 @@ def about_set_up(results: Results) -> list[Finding]:
             _tallied(f"{tool} in {record.arm}" for record in records for tool in dict.fromkeys(record.denied_tools)),
         )
     )
-    met = [(obstacle, record.arm) for record in records for obstacle in record.obstacles]
+    met = [(obstacle, run.record.arm) for run in results.runs for obstacle in run.record.obstacles]
     for kind, (name, message) in _OBSTACLES.items():
         found += _listed(name, message, _tallied(f"{item.subject} in {arm}" for item, arm in met if item.kind == kind))
     found += _listed(
@@ -81,7 +82,21 @@ def about_set_up(results: Results) -> list[Finding]:
         "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:",
         _unequal_arms(records),
     )
-    return [finding.model_copy(update={"before_verdict": True}) for finding in found]
+    return [finding.model_copy(update={"before_verdict": True}) for finding in found] + list(
+        _questions(results, failed=True)
+    )
+
+
+def _questions(results: Results, failed: bool) -> Iterator[Finding]:
+    """A question that was left open in a run that failed may well be why it did."""
+    runs = [run for run in results.runs if bool(run.grading and run.grading.summary.failed) == failed]
+    asked = [(item, run.record.arm) for run in runs for item in run.record.obstacles if item.kind == "question"]
+    message = (
+        "The agent asked a question that nobody answered. To answer it, give the case "
+        '"user": {"answers": [{"when": "a word of the question", "say": "your reply"}], "otherwise": "You decide."}:'
+    )
+    for finding in _listed("unanswered_questions", message, _tallied(f"{quote(i.subject)} in {a}" for i, a in asked)):
+        yield finding.model_copy(update={"before_verdict": failed})
 
 
 def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
@@ -172,6 +187,8 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
     )
     notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
     notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
+    if not any(_questions(results, failed=True)):
+        yield from _questions(results, failed=False)
     yield from _listed("unread_files", "Passes in doubt:", _tallied(note for note in notes if UNREAD in note))
     yield from _listed("run_notes", "Noted during the runs:", _tallied(note for note in notes if UNREAD not in note))
     drafts = [case.label for case in cases if case.case.draft]

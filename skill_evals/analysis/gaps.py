@@ -10,7 +10,7 @@ from skill_evals.records import Call, Results, Role, Run
 from skill_evals_runner.data import Data
 
 UNGRADED = "ungraded"
-_ROLES: tuple[Role, ...] = ("agent", "judge", "optimizer")
+_ROLES: tuple[Role, ...] = ("agent", "judge", "user", "optimizer")
 
 
 class RunError(Data):

@@ -13,7 +13,7 @@ MAX_REPEATS = 1_000_000
 _REPEAT = re.compile(r"(\)?)\{(\d{1,12})(?:,\d*)?\}")
 
 
-def _validate(key: str, pattern: str) -> None:
+def validate_pattern(key: str, pattern: str) -> None:
     import regex
 
     if "\b" in pattern:
@@ -29,7 +29,7 @@ def _validate(key: str, pattern: str) -> None:
         raise InputError(f"{brief(pattern)} is not a valid regular expression: {error}") from error
 
 
-Pattern = Annotated[str, validated_by(_validate)]
+Pattern = Annotated[str, validated_by(validate_pattern)]
 
 
 def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:

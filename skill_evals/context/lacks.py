@@ -13,6 +13,7 @@ from functools import cached_property
 from skill_evals.context import mentions
 from skill_evals.context.layout import Layout, LayoutReader
 from skill_evals.context.references import PLUGIN_VARIABLE, text_of
+from skill_evals.context.servers import given_servers
 from skill_evals.errors import InputError
 from skill_evals.settings import Settings
 from skill_evals.suites import find_skills
@@ -22,7 +23,7 @@ from skill_evals.suites.paths import SKILL_FILE, project_root, real, shown, with
 from skill_evals_runner.data import first_few
 from skill_evals_runner.environment import at_home, child_environment
 from skill_evals_runner.job import Needs
-from skill_evals_runner.sandbox import SCRIPTS
+from skill_evals_runner.sandbox import SCRIPTS, bubblewrap_problem
 
 _SET_FOR_A_RUN = ("ANTHROPIC_", "CLAUDE_", "SKILL_LIFT_", "GIT_CONFIG_", "XDG_")
 _CREDENTIAL = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -77,6 +78,9 @@ class _Search:
 
     def lacks(self) -> Iterator[Lack]:
         yield from map(Lack, self.layout.notes)
+        if any(needs.network is not None for needs in self.needs) and self.settings.cluster in (None, "local"):
+            problem = "--sandbox is off" if self.settings.sandbox == "off" else bubblewrap_problem()
+            yield from [Lack(f"Cases that limit `network` will not run, because {problem}.")] if problem else []
         yield from _lack(
             "Runs will lack these parts of the skill's plugin", self._parts(), "Use --context plugin to stage them."
         )
@@ -86,7 +90,7 @@ class _Search:
             "List it in its plugin, or name its own files from ${CLAUDE_SKILL_DIR}.",
         )
         yield from _lack("Runs will lack these skills, which it calls on", self._skills(), "Add each with --with.")
-        yield from _lack("Runs will lack these MCP servers", self._servers(), "Name them in the suite's `mcp_config`.")
+        yield from _lack("Runs will lack these MCP servers", self._servers(), "Give the suite `mocks` or `mcp_config`.")
         yield from _lack(
             "Runs will lack these files, which you have",
             self._files(),
@@ -121,7 +125,7 @@ class _Search:
                 yield name
 
     def _servers(self) -> Iterator[str]:
-        configured = (name for needs in self.needs for name in (needs.mcp_config or {}).get("mcpServers", ()))
+        configured = (name for needs in self.needs for name in given_servers(needs))
         given = [re.sub(r"[^\w-]", "_", name) for name in configured]
         own = [part.name for part in self.layout.named if part.kind == "server"]
         # Claude Code calls a plugin's server plugin_PLUGIN_SERVER.
@@ -152,6 +156,7 @@ class _Search:
         if any("PATH" in needs.env for needs in self.needs) or self.settings.cluster not in (None, "local"):
             return
         own = {path.name for path in self.layout.sources()} | {part.name for part in self.layout.named}
+        own |= {name for needs in self.needs for name in needs.mocks.commands}
         for name in mentions.programs(self.body):
             if name not in own and name not in self.setups and not shutil.which(name):
                 yield name
@@ -159,6 +164,7 @@ class _Search:
     def _variables(self) -> Iterator[str]:
         """Those that the user has, and keys that its commands cannot work without. The rest may be placeholders."""
         given = {*child_environment(self.settings.env), *(name for needs in self.needs for name in needs.env)}
+        given |= {service.url_variable or "" for needs in self.needs for service in needs.services}
         in_commands = mentions.shell_variables(self.body)
         scripts = (text_of(source) for source in self.layout.own.values() if source.suffix in SCRIPTS)
         for name in (*in_commands, *(name for text in scripts for name in mentions.code_variables(text))):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from skill_evals.context.layout import Layout
 from skill_evals.context.plugins import Part
+from skill_evals.context.servers import given_servers
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
 
@@ -18,11 +19,11 @@ def notes_on(layout: Layout, needs: Sequence[Needs], agent: str, loads_plugins: 
             lacking = _listed(layout.named) or "its hooks"
             yield f"Runs lack the plugin {plugin.name}, and so {lacking}. --context plugin gives it to them."
         return
-    started = {name for each in needs for name in (each.mcp_config or {}).get("mcpServers", {})}
+    started = {name for each in needs for name in given_servers(each)}
     if idle := sorted(plugin.servers.keys() - started):
         yield (
             f"The MCP servers of the plugin {plugin.name} are not started, since they could reach real accounts: "
-            f'{first_few(idle)}. To start one, give the suite "mcp_config": {{"{idle[0]}": {{}}}}.'
+            f'{first_few(idle)}. Mock one in `mocks`, or start it with "mcp_config": {{"{idle[0]}": {{}}}}.'
         )
     if not loads_plugins:
         parts = [part for copy in layout.plugins for part in copy.plugin.parts if part.kind in ("subagent", "command")]

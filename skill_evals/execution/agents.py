@@ -13,6 +13,7 @@ from skill_evals_runner.agents import agent_names, load_agent
 from skill_evals_runner.environment import redact
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentInfo, AgentSpec, Job, Outcome
+from skill_evals_runner.simulation import UserModel
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Executor(Protocol):
 
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]: ...
 
-    async def run(self, job: Job) -> Outcome: ...
+    async def run(self, job: Job, user_model: UserModel | None = None) -> Outcome: ...
 
 
 class LocalExecutor:
@@ -97,5 +98,5 @@ class LocalExecutor:
     def prepare(self, spec: AgentSpec) -> AbstractAsyncContextManager[tuple[AgentSpec, AgentInfo]]:
         return load_agent(spec.name).prepare(spec)
 
-    async def run(self, job: Job) -> Outcome:
-        return await run_job(job)
+    async def run(self, job: Job, user_model: UserModel | None = None) -> Outcome:
+        return await run_job(job, user_model)

@@ -108,13 +108,13 @@ class DependencyReader:
         return parts | self._of_files(self._named_by_check(check))
 
     def _needs(self, item: Case | Query) -> Needs:
-        return item.needs if isinstance(item, Case) else self._suite.needs
+        return item.needs if isinstance(item, Case) else self._suite.needs.model_copy(update={"user": None})
 
     def _named_by_runs(self, item: Case | Query) -> NamedFiles:
         needs, listed = self._needs(item), item.depends_on if isinstance(item, Case) else self._suite.depends_on
         servers = (needs.mcp_config or {}).get("mcpServers", {})
         arguments = [*_strings(servers), *needs.env.values()]
-        return self._named_by([self._suite.skill.path], filter(None, [needs.setup]), arguments, listed)
+        return self._named_by([self._suite.skill.path], needs.commands, arguments, listed)
 
     def _named_by_check(self, check: Check) -> NamedFiles:
         return self._named_by([self._suite.skill.path], check.commands, listed=getattr(check, "depends_on", ()))

@@ -58,6 +58,7 @@ ROUGH_CASE = Expected(0.40, 120, rough=True)
 ROUGH_QUERY = Expected(0.05, 10, rough=True)
 ROUGH_QUESTION = 0.03
 """One request to the judge or the optimizer."""
+ROUGH_USER_TURNS = 3
 
 
 class CostEstimator:
@@ -78,7 +79,7 @@ class CostEstimator:
         kind, expected = self._summaries[type(item)], self.expected(item).cost
         flat = self._agent.flat_cost(self._settings.prices)
         if grading:
-            rough = ROUGH_QUESTION * self._settings.judge_votes
+            rough = ROUGH_QUESTION * self.questions(item)
             grading = replace(grading, rough=kind.dearest_judging.get(judge, rough))
         work = Work((self._folder, self._agent, type(item)), expected, _key(item), grading=grading, capped=capped)
         # A verdict that came from the cache, or from another judge, says nothing about the price of today's.
@@ -91,6 +92,12 @@ class CostEstimator:
             dearest=max(kind.dearest.values()) + judging,
             priced=len(kind.finished) if isinstance(item, Case) else kind.finished.total(),
         )
+
+    def questions(self, item: Case | Query) -> int:
+        """How often a run is likely to ask the judge's model, for grades and as its user."""
+        if not isinstance(item, Case):
+            return 0
+        return self._settings.judge_votes * needs_judge(item) + ROUGH_USER_TURNS * item.needs.has_model_user
 
     def question(self, role: Role) -> Expected:
         """One request, by the latest ones in that role."""
@@ -105,7 +112,7 @@ class CostEstimator:
         if costs:
             return Expected(fmean(costs), seconds)
         flat = self._agent.flat_cost(self._settings.prices)
-        judging = ROUGH_QUESTION * self._settings.judge_votes * (isinstance(item, Case) and needs_judge(item))
+        judging = ROUGH_QUESTION * self.questions(item)
         return Expected(judging + (rough.cost if flat is None else flat), seconds, rough=True)
 
     @cached_property
@@ -142,7 +149,7 @@ class CostEstimator:
         judging: dict[str | None, float] = defaultdict(float)
         votes = self._settings.judge_votes / results.manifest.settings.get("judge_votes", 1)
         for call in results.calls:
-            judging[call.run] += votes * (call.cost_usd or 0) if call.role == "judge" else 0
+            judging[call.run] += {"judge": votes, "user": 1}.get(call.role, 0) * (call.cost_usd or 0)
         for run in results.runs:
             record, judge = run.record, results.manifest.judge_model
             if (not record.failure or record.failure.kind == "ceiling") and record.seconds is not None:

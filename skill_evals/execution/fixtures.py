@@ -26,7 +26,7 @@ class FixtureCache:
     def needs(self, item: Case | Query, suite: Suite, *, ship: bool) -> tuple[Needs, SkillSource | None]:
         """With the project's files named as a run finds them. To `ship` them is to put a copy in the job."""
         needs = item.needs if isinstance(item, Case) else suite.needs
-        if not (needs.setup or needs.mcp_config):
+        if not (needs.commands or needs.mcp_config):
             return needs, None
         paths = ProjectPaths(suite, [fixture.path for fixture in item.fixtures])
         needs = paths.resolved(needs)

@@ -48,9 +48,11 @@ _AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".gemini", ".agents", "op
 
 def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> tuple[Obstacle, ...]:
     """`staged` is the version of the skill that this arm has."""
-    if job.probe or outcome.failure:
+    if outcome.failure:
         return ()
-    return tuple(dict.fromkeys(_Search(outcome, job, tested, staged).obstacles()))[:MOST]
+    found = [Obstacle(kind=kind, subject=subject) for kind, subject in outcome.unanswered]
+    found += () if job.probe else _Search(outcome, job, tested, staged).obstacles()
+    return tuple(dict.fromkeys(found))[:MOST]
 
 
 class _Search:

@@ -68,6 +68,8 @@ def new_plan(
 ) -> Plan:
     """`must_match` holds what `--resume` must find unchanged, beyond the options that affect results."""
     dependencies, judge_model = DependencyReader(skill.suite), judge_model_for(cases, settings)
+    if any(case.needs.has_model_user for case in cases):
+        judge_model = model_name(settings)
     fixtures = dependencies.fixtures
     recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
     recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}

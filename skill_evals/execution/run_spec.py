@@ -88,6 +88,7 @@ class RunSpec:
                 "keep_everything": any(check.reads_folder(tested.suite.skill.path) for check in item.checks),
             }
         else:
+            needs = needs.model_copy(update={"user": None})
             probe = Probe(skill=tested.bundle.name, steps=settings.trigger_turns)
             particular = {"turns": (first,), "probe": probe}
         return Job(
@@ -117,6 +118,7 @@ class RunSpec:
             *self._shared.changes(self.arm.skill),
             self.plan.fixtures.hash(self.request.item),
             *(f"{name} {hash}" for name, hash in self.plan.dependencies.of_named_files(self.request.item).items()),
+            *([str(self.plan.manifest.judge_model)] if self.job.needs.has_model_user else []),
             str(self.plan.settings.trigger_turns),
             *(each.hash for each in around),
             *sorted(self.plan.skill.neighbour_hashes.values()),

@@ -24,7 +24,7 @@ from skill_evals.execution.run_spec import RunRequest, RunSpec, run_folder
 from skill_evals.execution.scheduler import Rank, Ticket
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
-from skill_evals.judging import needs_judge
+from skill_evals.execution.user_model import play_user
 from skill_evals.llm import Model
 from skill_evals.records import Run, RunRecord, now
 from skill_evals.store.iteration import Iteration
@@ -103,7 +103,7 @@ class IterationRunner:
     def _work(self, item: Case | Query) -> Work:
         key = item.key if isinstance(item, Case) else None
         if key not in self._works:
-            grading = self.model.work("judge") if self.model and isinstance(item, Case) and needs_judge(item) else None
+            grading = self.model.work("judge") if self.model and self._estimator.questions(item) else None
             capped = self._token_prices is not None
             self._works[key] = self._estimator.work(item, self._judge_name, grading, capped)
         return self._works[key]
@@ -174,10 +174,12 @@ class IterationRunner:
             if not attempts:
                 self.progress.started(self._label(run_id))
             attempts, started_at = attempts + 1, now()
+            plays_user = self.model if spec.job.needs.has_model_user else None
+            user_model = partial(play_user, plays_user, run_id, ticket.reservation) if plays_user else None
             with self._costs.under_way(
                 "agent", run_id, agent.provenance.model, agent.config.flat_cost(settings.prices)
             ):
-                outcome = await self._executor.run(self._with_ceiling(spec.job, ticket.reservation))
+                outcome = await self._executor.run(self._with_ceiling(spec.job, ticket.reservation), user_model)
                 cost = self._costs.charge_run(ticket.reservation, outcome, agent, run_id)
             if outcome.failure and outcome.failure.kind in FATAL:
                 with self._breaker.guard(agent.config):

@@ -5,7 +5,7 @@ from typing import Any
 
 from skill_evals.checks import JudgedCheck
 from skill_evals.suites.model import Skill
-from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult, UserMessage
 
 _HOMES = r"\.(?:claude|agents|codex|gemini|opencode)"
 _SKILLS_FOLDER = re.compile(rf"{_HOMES}[/\\]+skills?\b")
@@ -50,6 +50,8 @@ def blind(events: list[Event], skill: Skill) -> list[Event]:
             case ToolResult() if not hidden.get(event.id):
                 kept.append(event.model_copy(update={"output": _scrubbed(event.output, opening)}))
             case AgentText() if not (_TALK.search(event.text) or (opening and opening in event.text)):
+                kept.append(event)
+            case UserMessage():
                 kept.append(event)
             case Answer():
                 kept.append(Answer(text=staged_path.sub("", event.text)))

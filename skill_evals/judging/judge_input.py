@@ -10,7 +10,7 @@ from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.store.folder import Change
 from skill_evals.suites.model import Case, Skill
-from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import RUN_DIR
 
 RESULT_KINDS = ("file", "diff", "deleted_files", "commit")
@@ -52,8 +52,11 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
         yield Block("request", request.replace(RUN_DIR, "."), labels)
         visible = blinding.blind(events, submission.skill) if blind else events
         answers = [event.text for event in visible if isinstance(event, Answer)]
-        for event in visible:
-            if (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
+        for place, event in enumerate(visible):
+            if isinstance(event, UserMessage) and event.simulated:
+                asked = next(earlier for earlier in reversed(visible[:place]) if isinstance(earlier, Answer))
+                yield from (Block("message", asked.text, labels), Block("user_reply", event.text, labels))
+            elif (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
                 yield Block(*shown, labels)
         yield Block("answer", answers[-1] if answers else "" if case.follow_ups else submission.last_answer, labels)
     yield from _folder_blocks(case, submission, model, blind)

@@ -18,13 +18,13 @@ _NOTICE_CHARS = 400
 _TAG_CHARS = 60
 _GAP_CHARS = 150
 _USEFUL_CHARS = 1000
-_RANKS = {"request": 0, "answer": 0, "expected": 0, **dict.fromkeys(RESULT_KINDS, 1), "input": 3}
+_RANKS = {"request": 0, "user_reply": 0, "answer": 0, "expected": 0, **dict.fromkeys(RESULT_KINDS, 1), "input": 3}
 """Who gets room first. The agent's steps come after its files."""
 _STEPS_RANK = 2
 _NOISE = re.compile(r"""[\s*_`~#>|\\•"'“”‘’„«»‐‑–—-]+""")
 _MINUS = re.compile(r"(?<![\w-])[-–](?=[$€£]?\d)")
 _BETWEEN_NUMBERS = re.compile(rf"(?<=[\d.]){_NOISE.pattern}(?=\d)")
-_GIVEN = ("request", "input")
+_GIVEN = ("request", "input", "user_reply")
 _ELISION = re.compile(r"\[?(?:\.\.\.|…)\]?")
 
 LAYOUT = """\

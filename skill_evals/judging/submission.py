@@ -53,7 +53,7 @@ class StoredSubmission:
         turns: list[list[Event]] = [[]]
         opened = False
         for event in events:
-            if isinstance(event, UserMessage):
+            if isinstance(event, UserMessage) and not event.simulated:
                 if opened:
                     turns.append([])
                 opened = True

@@ -12,7 +12,17 @@ def _table(**rows: str) -> Table:
     return {role: (role, *others.split()) for role, others in rows.items()}
 
 
-_NEEDS = _table(allowed_tools="", mcp_config="mcp_servers", env="", setup="", depends_on="")
+_NEEDS = _table(
+    allowed_tools="",
+    mcp_config="mcp_servers",
+    env="",
+    setup="",
+    depends_on="",
+    user="",
+    mocks="",
+    services="",
+    network="",
+)
 _FILES = _table(files="input_files fixtures attachments")
 _ROUTING = _table(
     should_trigger="should_activate should_fire expected_trigger expect_trigger", expected_skill="", split="", draft=""

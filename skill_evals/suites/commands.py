@@ -1,6 +1,6 @@
-"""The project's own files that a `setup` command or an MCP server names.
+"""The project's own files that a `setup` command, a service or an MCP server names.
 
-Both start in the run folder, where `evals/setup.sh` is not. Such a path is made to start from $SKILL_LIFT_SKILL, but
+They start in the run folder, where `evals/setup.sh` is not. Such a path is made to start from $SKILL_LIFT_SKILL, but
 only where it is surely read: `mkdir -p scripts` must not come to mean the skill's own folder.
 """
 
@@ -50,6 +50,9 @@ class ProjectPaths:
         changes: dict[str, Any] = {}
         if needs.setup:
             changes["setup"] = self._command(needs.setup)
+        changes["services"] = tuple(
+            service.model_copy(update={"command": self._command(service.command)}) for service in needs.services
+        )
         if needs.mcp_config:
             servers = needs.mcp_config["mcpServers"]
             changes["mcp_config"] = {"mcpServers": {name: self._server(servers[name]) for name in servers}}

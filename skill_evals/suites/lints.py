@@ -110,11 +110,11 @@ def lint_suite(suite: Suite, log: ProblemLog) -> None:
     for case in suite.cases:
         case_log = log.in_file(suite.evals_file or suite.folder).at(f"case {str(case.id)[:80]}", case.key)
         sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, case_log)
-        if case.needs.setup or case.needs.mcp_config:
+        if case.needs.commands or case.needs.mcp_config:
             paths = ProjectPaths(suite, [fixture.path for fixture in case.fixtures])
             paths.resolved(case.needs)
             for script in paths.missing:
-                case_log.warn(f"`setup` or `mcp_config` runs {script}, which is in neither the project nor `files`")
+                case_log.warn(f"a command or server runs {script}, which is in neither the project nor `files`")
         if case.draft:
             case_log.warn(_DRAFT)
     readable = not any(severity == "error" for severity, *_ in log.findings)

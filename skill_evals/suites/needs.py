@@ -14,11 +14,12 @@ from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.frontmatter import tool_names
 from skill_evals.suites.prompts import fill_placeholders
+from skill_evals.suites.simulation import read_simulation
 from skill_evals_runner.job import Needs
 
 
 def read_needs(entry: Entry, resolver: PathResolver, base: Needs) -> Needs:
-    """`env` adds to that of `base`; the others replace it."""
+    """`env` and `mocks` add to those of `base`; the others replace it."""
     given: dict[str, Any] = {}
     if (tools := entry.get("allowed_tools")) is not None:
         if not all(isinstance(tool, str) for tool in as_list(tools)):
@@ -30,6 +31,7 @@ def read_needs(entry: Entry, resolver: PathResolver, base: Needs) -> Needs:
         given["env"] = base.env | _env(env, entry)
     if (setup := entry.get("setup")) is not None:
         given["setup"] = _setup(setup, entry)
+    given |= read_simulation(entry, resolver, base)
     return base.model_copy(update=given) if given else base
 
 

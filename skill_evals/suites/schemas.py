@@ -3,6 +3,7 @@
 from typing import Any
 
 from skill_evals.suites.assertions import KINDS
+from skill_evals.suites.simulation import MAX_USER_TURNS
 
 Schema = dict[str, Any]
 
@@ -22,6 +23,10 @@ def _object(required: list[str], **properties: Schema) -> Schema:
     return {"type": "object", **({"required": required} if required else {}), "properties": properties}
 
 
+def _by_name(values: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": values}
+
+
 def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
@@ -37,7 +42,39 @@ _SPLIT = _field(
 )
 _WINNER = _field("The skill that should load. Another name, or null, means not this one.", {"type": ["string", "null"]})
 _HEAD = {"$schema": _TEXT, "skill_name": _field("The name in SKILL.md.", _TEXT), "draft": _DRAFT, "split": _SPLIT}
+_WHEN = _field("A regular expression. Without it, anything matches.", _TEXT)
+_RULES = _list(
+    _object(
+        [],
+        when=_WHEN,
+        output=_field("Text, or any other JSON value, which is written out as JSON.", {}),
+        output_file=_TEXT,
+        stderr={"type": "string"},
+        exit={"type": "integer", "minimum": 0, "maximum": 255},
+        error={"type": "boolean"},
+    )
+)
+_TOOL = {"anyOf": [_RULES, _object([], description=_TEXT, input_schema={"type": "object"}, rules=_RULES)]}
 _NEEDS = {
+    "user": _field(
+        "Who answers the agent's questions: a model that follows `instructions`, or the first of `answers` to match.",
+        _object(
+            [],
+            instructions=_TEXT,
+            answers=_list(_object(["say"], when=_WHEN, say=_TEXT)),
+            otherwise=_TEXT,
+            max_turns={"type": "integer", "minimum": 1, "maximum": MAX_USER_TURNS},
+        ),
+    ),
+    "mocks": _field(
+        "Commands and MCP tools that rules answer, in place of the real ones.",
+        _object([], commands=_by_name(_RULES), mcp=_by_name(_by_name(_TOOL))),
+    ),
+    "services": _field(
+        "Servers that each run starts for itself. Each listens on 127.0.0.1, at $PORT.",
+        _list(_object(["command", "url_variable"], command=_TEXT, url_variable=_TEXT)),
+    ),
+    "network": _field("The hosts that a run may reach.", {"anyOf": [{"enum": ["open", "off"]}, _list(_TEXT)]}),
     "allowed_tools": _field(
         "Replaces the default tools (files and shell), unless `default` is among them.",
         {"anyOf": [_list(_TEXT), _TEXT]},

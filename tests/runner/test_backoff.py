@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals_runner.active import ActiveRun
+from skill_evals_runner.agents.api import Api
 from skill_evals_runner.backoff import can_retry, retry_after, retry_delay
 from skill_evals_runner.job import Failure
 from tests.runner.jobs import job
@@ -40,13 +41,13 @@ def test_only_a_number_of_seconds_is_taken_from_the_header(header, seconds):
 
 @pytest.mark.parametrize(("discounted", "ending"), [(0, "timeout"), (600, None)])
 def test_a_wait_moves_the_deadline_of_its_run(tmp_path, discounted, ending):
-    class Waiting:
+    class Waiting(Api):
         async def converse(self, run):
             run.discount(discounted)
             await anyio.sleep(0.3)
 
     async def play():
-        run = ActiveRun(job("api", timeout=0.05), Waiting(), tmp_path, sandboxed=False)
+        run = ActiveRun(job("api", timeout=0.05), Waiting(), tmp_path, sandboxed=False, user_model=None)
         await run.play()
         return run.ending
 

@@ -1,11 +1,13 @@
 """The protocol between the runner and an agent's adapter."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Protocol
 
+from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import AgentInfo, AgentSpec, Bundle, Job
 
@@ -52,6 +54,12 @@ class Run(Protocol):
 
     def turns(self) -> AsyncIterator[str]:
         """The messages to send, one per user turn. Emits each `UserMessage`, and stops once the run has ended."""
+
+    async def ask_user(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
+        """For an agent's question tool, if `job.needs.user` is set: an answer to each, or None if the user has left.
+
+        `options` are the choices that each question offers, as text. `turns` answers questions in plain text by itself.
+        """
 
     def emit(self, event: Event) -> None:
         """Record an event. The runner ends the run at a probe's skill, or at a `step` past the limit."""
@@ -123,6 +131,11 @@ class Agent(ABC):
         Raises `AgentError` for what `prepare` leaves to the first run to find out, such as that there is no login.
         """
         return None
+
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        """The URLs or hosts of its model and its login, which a run reaches whatever `network` says."""
+        texts = [spec.command or "", *spec.options.values(), *named_variables(self.variables).values()]
+        return re.findall(r"https?://[^\s'\"]+", " ".join(texts))
 
     def has_own_sandbox(self) -> bool:
         """Whether it confines its commands on this machine when bubblewrap is not at hand."""

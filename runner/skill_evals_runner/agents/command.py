@@ -62,6 +62,10 @@ async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
     }
     if spec.model:
         env["SKILL_LIFT_MODEL"] = spec.model
+    if run.job.needs.mcp_config:
+        servers = run.scratch / f"{token_hex(8)}.json"
+        servers.write_text(json.dumps(run.job.needs.mcp_config), encoding="utf-8")
+        env["SKILL_LIFT_MCP_CONFIG"] = str(servers)
     argv = shlex.split(spec.command or "")
     readable = list(program_files(argv, run.job.hidden)) if run.sandboxed else []
     with events_file.open("w+b") as file:

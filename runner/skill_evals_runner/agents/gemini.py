@@ -73,6 +73,10 @@ class Gemini(Agent):
             raise GEMINI.failure("its settings name a way to log in, but there is no key or saved login.", kind="auth")
         return None  # `prepare` gives the kind of login among its details.
 
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        services = ("generativelanguage", "cloudcode-pa", "*aiplatform", "oauth2", "www")
+        return [*super().model_hosts(spec), *(f"{service}.googleapis.com" for service in services)]
+
     async def converse(self, run: Run) -> None:
         home = run.scratch / "home"
         session = _Session(run, SessionLogs(home / ".gemini" / "tmp", "*/chats/*.jsonl"))

@@ -27,8 +27,9 @@ class ToolGrants:
 def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
     """`known` are the tools that the agent has something for. The run gets a note of whatever else is asked."""
     job = run.job
-    if job.probe:
-        return ToolGrants(frozenset({*READING, "Skill"}), (), {})
+    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
+    if job.probe:  # It may change nothing, and a mock cannot.
+        return ToolGrants(frozenset({*READING, "Skill"}), (), {name: servers[name] for name in job.needs.mocks.mcp})
     asked = [*(job.needs.allowed_tools or ()), *job.extra_tools]
     tools = set(_DEFAULT if job.needs.allowed_tools is None else ())
     commands = []
@@ -45,5 +46,4 @@ def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
             run.note(f"{agent} has no tool like `{rule}`.")
     if tools or asked:
         tools.add("Skill")
-    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
     return ToolGrants(frozenset(tools), () if "Bash" in tools else tuple(commands), servers)

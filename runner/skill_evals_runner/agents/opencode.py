@@ -50,6 +50,14 @@ _VARIABLES = {
     "amazon-bedrock": ("AWS_*",),
     "azure": ("AZURE_RESOURCE_NAME",),
 }
+_HOSTS = {
+    "google": ["generativelanguage.googleapis.com"],
+    "amazon-bedrock": ["bedrock*.amazonaws.com"],
+    "azure": ["*.openai.azure.com"],
+    "openai": ["api.openai.com", "chatgpt.com", "auth.openai.com"],
+    "opencode": ["opencode.ai"],
+    "openrouter": ["openrouter.ai"],
+}
 _refreshing: set[str] = set()
 """The providers whose expired login a run of this process is refreshing."""
 
@@ -63,8 +71,7 @@ class OpenCode(Agent):
         user = _user_config()
         model = _model(spec, user)
         provider, _, name = model.partition("/")
-        url = user.get("provider", {}).get(provider, {}).get("options", {}).get("baseURL")
-        details = {"provider": provider} | endpoint(url or os.environ.get(f"{_prefix(provider)}_BASE_URL"))
+        details = {"provider": provider} | endpoint(_base_url(user, provider))
         yield spec.model_copy(update={"model": model}), AgentInfo(version=version, model=name, details=details)
 
     async def inspect_set_up(self, spec: AgentSpec) -> str:
@@ -78,6 +85,14 @@ class OpenCode(Agent):
             raise AgentError("auth", f"OpenCode has no login for {provider}. {OPENCODE.login}")
         _require_ripgrep()
         return ", ".join(sources)
+
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        user = _user_config()
+        provider = _model(spec, user).partition("/")[0]
+        if url := _base_url(user, provider):
+            return [url]
+        listed = headless.read_config(_user_folder("CACHE", ".cache") / "models.json", json.loads).get(provider, {})
+        return [*_HOSTS.get(provider, [f"api.{provider}.com"]), *filter(None, [listed.get("api")])]
 
     async def converse(self, run: Run) -> None:
         home, user = run.scratch / "home", _user_config()
@@ -113,6 +128,11 @@ class OpenCode(Agent):
 def _require_ripgrep() -> None:
     if not (shutil.which("rg") or shutil.which("rg", path=_user_folder("CACHE", ".cache") / "bin")):
         raise AgentError("unavailable", "OpenCode needs ripgrep to load a skill. Install it, so `rg` is on PATH.")
+
+
+def _base_url(user: Record, provider: str) -> str | None:
+    url = user.get("provider", {}).get(provider, {}).get("options", {}).get("baseURL")
+    return url or os.environ.get(f"{_prefix(provider)}_BASE_URL")
 
 
 def _prefix(provider: str) -> str:

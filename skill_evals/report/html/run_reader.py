@@ -146,7 +146,7 @@ def _in_words(change: Change | None, stored: bool) -> str:
 def _step(event: Event) -> Step | None:
     match event:
         case UserMessage():
-            return Step("User", event.text, "said", event.at)
+            return Step("Simulated user" if event.simulated else "User", event.text, "said", event.at)
         case AgentText():
             return Step("Agent", event.text, "said", event.at)
         case Answer():

@@ -42,6 +42,9 @@ class Api(Agent):
     async def inspect_set_up(self, spec: AgentSpec) -> str:
         return ", ".join(name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if os.environ.get(name))
 
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        return [os.environ.get("ANTHROPIC_BASE_URL") or "api.anthropic.com"]
+
     async def converse(self, run: Run) -> None:
         # On standard input, because a shell command can read the environment that its parent started with.
         await play(run, {name: value for name, value in os.environ.items() if name.startswith("ANTHROPIC_")})

@@ -14,7 +14,7 @@ from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
 from skill_evals_runner.agents.claude.listing import frontmatter, listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, Login
-from skill_evals_runner.agents.claude.permissions import answer_request
+from skill_evals_runner.agents.claude.permissions import answer_prompt, answer_request
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.environment import endpoint, redact
@@ -91,6 +91,9 @@ class Claude(Agent):
         advice = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
         raise AgentError("auth", f"Claude Code has no login. {advice}")
 
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        return Login().hosts
+
     def has_own_sandbox(self) -> bool:
         # On Linux it rests on bubblewrap, and is asked for only where that does not work.
         return sys.platform == "darwin" and shutil.which("sandbox-exec") is not None
@@ -135,8 +138,14 @@ def _hook_output(run: Run, stream: StreamParser, hook: Message) -> Message:
 async def _read_turn(run: Run, child: Child, stream: StreamParser) -> None:
     async for line in child.lines():
         message = parse_line(line)
-        if message.get("type") == "control_request" and message["request"]["subtype"] == "hook_callback":
-            decision = _hook_output(run, stream, message["request"]["input"])
+        request, decision = message["request"] if message.get("type") == "control_request" else {}, None
+        if request.get("subtype") == "hook_callback":
+            decision = _hook_output(run, stream, request["input"])
+        elif request.get("subtype") == "can_use_tool":
+            decision = await answer_prompt(run, request["tool_name"], request["input"])
+            if decision["behavior"] == "deny" and request["tool_name"] != "AskUserQuestion":
+                stream.denied.add(request["tool_use_id"])
+        if decision is not None:
             response = {"subtype": "success", "request_id": message["request_id"], "response": decision}
             await _send(child, {"type": "control_response", "response": response})
         stream.read(message)

@@ -1,6 +1,7 @@
 """Starting Claude Code for one run: its flags, variables and settings, and what the sandbox lets through."""
 
 import json
+import shlex
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import Login
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
+from skill_evals_runner.mocks import stubs_folder
 from skill_evals_runner.sandbox import program_files
 from skill_evals_runner.surroundings import plugin_roots, plugins_folder
 
@@ -68,6 +70,12 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
         argv += [f"--plugin-dir={root}" for root in roots.values()]
         # Or all runs would share the data folder of the user's own copy of the plugin.
         env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
+    if commands := shlex.join(job.needs.mocks.commands):
+        # Its shell reads the user's profile, which may put the real programs first again. This is read after that.
+        lines = f"unalias {commands} 2>/dev/null\nunset -f {commands} 2>/dev/null\n"
+        lines += f'export PATH={shlex.quote(stubs_folder(run.scratch).as_posix())}:"$PATH"\n'
+        env["CLAUDE_ENV_FILE"] = str(run.scratch / "mocks.sh")
+        Path(env["CLAUDE_ENV_FILE"]).write_text(lines, encoding="utf-8", newline="\n")
     if not login.is_subscription:
         # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
         env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"

@@ -35,15 +35,16 @@ _NETWORK = (
     *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
 # Cloud credentials open far more than a model, so a run gets them only when that cloud serves the model.
-_AWS = (("AWS_*",), ".aws")
+_AWS = (("AWS_*",), ".aws", ("bedrock*.amazonaws.com", "sts*.amazonaws.com", "*sso*.amazonaws.com", "*.api.aws"))
 _GOOGLE = (
     ("GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "CLOUD_ML_REGION", "VERTEX_*", "METADATA_SERVER_DETECTION"),
     ".config/gcloud",
+    ("*aiplatform*.googleapis.com", "oauth2.googleapis.com", "sts.googleapis.com", "iamcredentials.googleapis.com"),
 )
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": _AWS,
     "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
-    "CLAUDE_CODE_USE_FOUNDRY": (("AZURE_*",), ".azure"),
+    "CLAUDE_CODE_USE_FOUNDRY": (("AZURE_*",), ".azure", ("*.services.ai.azure.com", "login.microsoftonline.com")),
     "CLAUDE_CODE_USE_MANTLE": _AWS,
     "CLAUDE_CODE_USE_ANTHROPIC_AWS": _AWS,
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE,
@@ -125,6 +126,13 @@ class Login:
         """The models that the user has put behind names such as `sonnet`. The rest come with Claude Code's version."""
         found = (_ALIAS.fullmatch(name) for name, value in self.variables.items() if value)
         return dict(sorted((match[1].lower(), self.variables[match[0]]) for match in found if match))
+
+    @property
+    def hosts(self) -> list[str]:
+        """Those of the model and the login."""
+        urls = [value for name, value in self.variables.items() if name.endswith("BASE_URL")]
+        clouds = (host for cloud in self.clouds for host in _CLOUDS[cloud][2])
+        return [*urls, *clouds, *(() if urls and not self.is_subscription else ["api.anthropic.com"])]
 
     def environment(self) -> dict[str, str]:
         return child_environment() | self.network | self.variables

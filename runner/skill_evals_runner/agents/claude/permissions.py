@@ -31,21 +31,29 @@ def _with_powershell(rules: list[str]) -> list[str]:
 
 
 def _allowed(job: Job) -> list[str]:
+    mocked = [_server_rule(server) for server in job.needs.mocks.mcp]
     if job.probe:
-        return ["Skill", _OWN_FILES]
+        return ["Skill", _OWN_FILES, *mocked]
     tools = job.needs.allowed_tools
     if tools is None:
-        tools = ("Bash", *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}" for server in mcp_servers(job)))
+        tools = ("Bash", *map(_server_rule, mcp_servers(job)))
     # A bare Write or Edit would reach every file on the machine.
     rules = [_OWN_FILES if tool in ("Write", "Edit") else tool for tool in ("Skill", *tools, *job.extra_tools)]
-    return list(dict.fromkeys(_with_powershell(rules)))
+    return list(dict.fromkeys(_with_powershell([*rules, *mocked])))
+
+
+def _server_rule(server: str) -> str:
+    return f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}"
 
 
 def permission_flags(job: Job) -> list[str]:
     if job.probe:
         return ["--permission-mode", "dontAsk", "--tools", ",".join(_with_powershell([*_PROBE_TOOLS]))]
     # Not dontAsk, which would refuse a protected path before `answer_request` is asked.
-    return ["--permission-mode", "acceptEdits" if job.needs.allowed_tools is None else "default"]
+    flags = ["--permission-mode", "acceptEdits" if job.needs.allowed_tools is None else "default"]
+    if job.needs.user:  # This offers the question tool. It would offer plan mode too, which needs a user's approval.
+        flags += ["--permission-prompt-tool", "stdio", "--disallowedTools=EnterPlanMode,ExitPlanMode"]
+    return flags
 
 
 def _plugin_rules(run: Run) -> list[str]:
@@ -99,6 +107,20 @@ def answer_request(run: Run, tool: str, arguments: dict[str, Any]) -> dict[str, 
     if run.sandboxed or (run.own_sandbox and not escapes):
         return _decision(behavior="allow")
     return _decision(behavior="deny", message=PROTECTED + subject)
+
+
+async def answer_prompt(run: Run, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Our reply on the channel that a case with a `user` opens. The user answers questions, and approves nothing."""
+    if tool != "AskUserQuestion":
+        decision = answer_request(run, tool, arguments).get("hookSpecificOutput", {}).get("decision")
+        return {"updatedInput": arguments} | (decision or {"behavior": "deny", "message": f"{tool} is not allowed."})
+    asked = arguments["questions"]
+    questions = [f"{item['question']}\n{item.get('header', '')}".strip() for item in asked]
+    options = ["\n".join(f"- {o['label']}: {o.get('description', '')}" for o in i.get("options", ())) for i in asked]
+    if (replies := await run.ask_user(questions, options)) is None:
+        return {"behavior": "deny", "message": "The user has left, and answers no more questions."}
+    answers = {item["question"]: reply for item, reply in zip(asked, replies, strict=True)}
+    return {"behavior": "allow", "updatedInput": arguments | {"answers": answers}}
 
 
 def _decision(**decision: Any) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class StreamParser:
         self._error: str | None = None
         self.effort: str | None = None
         self._plan_limit: Message = {}
-        self._denied: set[str] = set()
+        self.denied: set[str] = set()
         self._asked: dict[str, SkillLoad] = {}
         """Calls for a probe's skill. Emitting one ends the run, so it waits until the request's cost is known."""
         self._stopped = self._skill_loaded = self._paid = False
@@ -67,7 +67,7 @@ class StreamParser:
             case "system", "api_retry":
                 self._retry(message)
             case "system", "permission_denied":
-                self._denied.add(message["tool_use_id"])
+                self.denied.add(message["tool_use_id"])
             case "system", "model_fallback":
                 self._run.note(
                     f"Claude Code fell back from {message['original_model']} to {message['fallback_model']}."
@@ -164,7 +164,7 @@ class StreamParser:
             elif block["type"] == "tool_result" and block["tool_use_id"] not in self._asked:
                 call, failed = block["tool_use_id"], bool(block.get("is_error"))
                 meta: Message = next((item for item in message.get("tool_result_meta", ()) if item["id"] == call), {})
-                denied = call in self._denied or meta.get("non_execution_kind") == "permission-rule"
+                denied = call in self.denied or meta.get("non_execution_kind") == "permission-rule"
                 output, step = _text_of(block.get("content")), self._step or None
                 self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))
             elif block["type"] == "tool_result" and not self._stopped:  # The call failed before it reached our hook.

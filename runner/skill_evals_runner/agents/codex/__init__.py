@@ -56,6 +56,12 @@ class Codex(Agent):
             raise AgentError("auth", f"Codex's provider takes its key from {key}, which is not set. Export it.")
         return str(login.file) if login.file else ", ".join(login.keys) or None
 
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        login = find_login().config
+        provider = login.get("model_providers", {}).get(login.get("model_provider"), {})
+        url = provider.get("base_url") or login.get("openai_base_url")
+        return [url or "api.openai.com", login.get("chatgpt_base_url") or "chatgpt.com", "auth.openai.com"]
+
     def has_own_sandbox(self) -> bool:
         return sys.platform in ("linux", "darwin")
 

@@ -1,0 +1,96 @@
+"""The small program that a run starts in place of an MCP server or a mocked command, or ahead of its agent.
+
+`watch LOG COMMAND...` runs an MCP server and keeps what it says on standard error, which agents throw away.
+`connect PORT TOKEN` joins the agent to an MCP server that runs outside the sandbox.
+`call PORT TOKEN NAME ARGUMENT...` asks the runner what a mocked command prints.
+`isolate FOLDER ADDRESSES COMMAND...` opens ports in a sandbox without a network, hands them over and starts the agent.
+It imports nothing from this package, so that it starts quickly.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+HANDOVER = "ports"
+"""The Unix socket that `isolate` hands its ports to."""
+ANSWERED = b"\0answered\n"
+EXITED = b"\0exited %d\n"
+
+
+def watch(log_path: str, program: str, *arguments: str) -> int:
+    import shutil
+    import subprocess
+
+    with open(log_path, "ab", buffering=0) as log:  # noqa: PTH123
+        try:
+            server = subprocess.Popen(
+                [shutil.which(program) or program, *arguments], stdout=subprocess.PIPE, stderr=log
+            )
+        except OSError as error:
+            log.write(f"Cannot start {program}: {error.strerror}.".encode() + EXITED % 127)
+            return 127
+        answered = False
+        for line in server.stdout or ():
+            if not answered:
+                answered = line.lstrip().startswith(b"{")
+                log.write(ANSWERED if answered else line)
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+        log.write(EXITED % server.wait())
+        return server.returncode
+
+
+def connect(port: str, token: str) -> int:
+    connection = socket.create_connection(("127.0.0.1", int(port)))
+
+    def forward() -> None:
+        with suppress(OSError):
+            connection.sendall(token.encode() + b"\n")
+            while chunk := os.read(0, 65536):
+                connection.sendall(chunk)
+            connection.shutdown(socket.SHUT_WR)
+
+    threading.Thread(target=forward, daemon=True).start()
+    with suppress(OSError):
+        while chunk := connection.recv(65536):
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.buffer.flush()
+    return 0
+
+
+def call(port: str, token: str, name: str, *arguments: str) -> int:
+    # Reading it unasked would hang on a pipe that nobody closes, or eat the input of a shell's loop.
+    reads_input = any(word.rpartition("=")[2] in ("-", "@-", "/dev/stdin") for word in arguments)
+    given = sys.stdin.buffer.read().decode("utf-8", "replace") if reads_input else ""
+    words = [os.fsencode(word).decode("utf-8", "replace") for word in arguments]
+    with socket.create_connection(("127.0.0.1", int(port))) as connection:
+        connection.sendall(f"{token}\n{json.dumps([name, words, given])}\n".encode())
+        output, errors, code = json.load(connection.makefile("rb"))
+    with suppress(BrokenPipeError):
+        os.write(2, errors.encode("utf-8", "replace"))
+        sys.stdout.buffer.write(output.encode("utf-8", "replace"))
+    return int(code)
+
+
+def isolate(folder: str, addresses: str, *command: str) -> int:
+    """The runner accepts on these sockets from outside, so nothing of ours has to keep running in the sandbox."""
+    listeners = [socket.create_server((host, port), backlog=128) for host, port in json.loads(addresses)]
+    with socket.socket(socket.AF_UNIX) as runner:
+        runner.connect(handover_path(os.open(folder, os.O_RDONLY)))
+        socket.send_fds(runner, [b"."], [listener.fileno() for listener in listeners])
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(command[0], command)
+
+
+def handover_path(folder: int) -> str:
+    """By way of the open folder, since the path of a Unix socket may have no more than 107 bytes."""
+    return f"/proc/self/fd/{folder}/{HANDOVER}"
+
+
+if __name__ == "__main__":
+    sys.exit(globals()[sys.argv[1]](*sys.argv[2:]))

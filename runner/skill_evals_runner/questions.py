@@ -1,0 +1,52 @@
+"""Finding the questions in an agent's reply, which are seldom its very last words."""
+
+import re
+
+_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|\bhttps?://\S+", re.DOTALL | re.MULTILINE)
+_QUOTED_OR_HEADING = re.compile(r"^ *(>|#+ ).*$", re.MULTILINE)
+_LIST_ITEM = re.compile(r"\s*([-*•]|\(?\w{1,2}[.)]|\*\*\w{1,2}[.)])\s")
+_SENTENCE_END = re.compile(r"(?<=[a-z)][a-z)][.!])\s+(?=[A-Z])|(?<=[?？؟])\s+(?=[A-Z])|\n")
+_QUESTION = re.compile(r"[?？؟][*_)\"”]*(\s|$)|？")
+_REQUEST = re.compile(
+    r"\bplease (tell|provide|share|confirm|specify|choose|pick|give|describe|clarify|send|answer)\b|^\W*tell me\b"
+    r"|\bI(?:'ll| will)? need (to know|a few|some more|the following)\b"
+    r"|\blet me know (what|which|who|when|where|how many|whether|your|the)\b",
+    re.IGNORECASE,
+)
+_OFFER = re.compile(
+    r"\b(anything|something) else\b|\bany (other|more|further) \b|\bdoes (this|that) (help|work|look)\b"
+    r"|\b(would you like|do you want|want me to|shall I|should I|need any)\b"
+    r".*\b(also|too|as well|adjust\w*|changes?|tweaks?|refine|expand|more detail|explain)\b",
+    re.IGNORECASE,
+)
+_CLOSING_CHARS = 200
+"""A last paragraph this short may be no more than "Then I can start"."""
+_LONGEST_REPLY = 20_000
+
+
+def questions_in(reply: str) -> list[str]:
+    """Empty unless the reply ends by asking something. A document that merely holds questions asks nothing."""
+    text = _QUOTED_OR_HEADING.sub("", _CODE.sub("", reply)[-_LONGEST_REPLY:])
+    blocks: list[str] = []
+    for paragraph in filter(str.strip, re.split(r"\n\s*\n", text)):
+        # A list goes with the sentence that leads to it.
+        blocks.append(f"{blocks.pop()}\n{paragraph}" if blocks and _LIST_ITEM.match(paragraph) else paragraph)
+    ending = blocks[-2:] if blocks and len(blocks[-1]) <= _CLOSING_CHARS else blocks[-1:]
+    if not any(map(_asked, ending)):
+        return []
+    return [question for block in blocks for question in _asked(block)]
+
+
+def is_offer(question: str) -> bool:
+    """Such as "Anything else?", which follows work that is finished."""
+    return bool(_OFFER.search(question))
+
+
+def _asked(block: str) -> list[str]:
+    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(block) if sentence.strip()]
+    if questions := [sentence for sentence in sentences if _QUESTION.search(sentence)]:
+        return questions
+    for place, sentence in enumerate(sentences):
+        if _REQUEST.search(sentence):
+            return [item for item in sentences[place + 1 :] if _LIST_ITEM.match(item)] or [sentence]
+    return []
