@@ -46,6 +46,20 @@ class Repository:
         except InputError:
             return None
 
+    def as_used_at(self, ref: str, *, branch_point: bool = False) -> str | None:
+        """The commit that `ref` means. For a submodule of the project we are in, the one that the project used then."""
+        outer = Repository.around(self.root.parent)
+        if outer and not Path.cwd().is_relative_to(self.root) and outer.submodules(self.root):
+            commit = outer.merge_base(ref) if branch_point else outer.commit(ref)
+            return self.commit(outer.submodules(self.root, commit).get(self.root, "")) if commit else None
+        return self.commit(ref)
+
+    def submodules(self, place: Path, commit: str = "HEAD") -> dict[Path, str]:
+        """The commit of each submodule at or below `place`."""
+        listing = self.git("ls-tree", "-rz", commit, "--", str(place)) if self.commit(commit) else ""
+        entries = (line.partition("\t") for line in listing.split("\0") if line.startswith("160000 "))
+        return {self.root / name: about.split()[2] for about, _, name in entries}
+
     def hint(self) -> str:
         """Why history may be missing, as the end of a message."""
         try:
@@ -88,8 +102,10 @@ class Repository:
 
     def merge_base(self, ref: str) -> str:
         """The commit at which this branch left `ref`."""
-        if not (commit := self.commit(ref)):
+        if not (commit := self.as_used_at(ref, branch_point=True)):
             raise InputError(f"{self.root}: no commit named {ref}{self.hint()}")
+        if commit != self.commit(ref):  # A submodule may have been moved back, or to another branch.
+            return commit
         try:
             return self.git("merge-base", commit, "HEAD").strip()
         except InputError as error:
@@ -130,11 +146,16 @@ class Repository:
             env = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
             self.git("read-tree", "--no-sparse-checkout", commit, env=env)
             seen: set[Path] = set()
+            submodules = {path.relative_to(self.root): at for path, at in self.submodules(self.root, commit).items()}
 
             def fetch(paths: Iterable[Path]) -> None:
                 while wanted := {p for p in paths if p.is_relative_to(tree) and seen.isdisjoint((p, *p.parents))}:
                     seen.update(wanted)
+                    for inner in list(submodules):
+                        if any(p.is_relative_to(tree / inner) or (tree / inner).is_relative_to(p) for p in wanted):
+                            self._export_submodule(inner, submodules.pop(inner), tree)
                     names = self.git("ls-files", "-z", "--", *(str(path.relative_to(tree)) for path in wanted), env=env)
+                    names = "".join(f"{name}\0" for name in names.split("\0") if name and not (tree / name).is_dir())
                     if not names:
                         return
                     self.git("checkout-index", "-fz", "--stdin", f"--prefix={tree}/", stdin=names, env=env)
@@ -144,3 +165,9 @@ class Repository:
             copy = tree / folder.relative_to(self.root)
             fetch([copy])
             yield copy, fetch
+
+    def _export_submodule(self, place: Path, commit: str, tree: Path) -> None:
+        if os.path.lexists(self.root / place / ".git"):  # One that is not checked out is empty today too.
+            inner, env = Repository(self.root / place), {"GIT_INDEX_FILE": str(tree / ".git" / f"index-{commit}")}
+            inner.git("read-tree", commit, env=env)
+            inner.git("checkout-index", "-af", f"--prefix={tree / place}/", env=env)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ UNFINISHED_GRADING = "Grading ended early, so some grades are of older assertion
 """What `Manifest.stopped` says while `grade` is at work."""
 
 Purpose = Literal["requested", "confirmation", "reused"]
+Weight = Annotated[float, Field(exclude_if=lambda weight: weight == 1)]
 Role = Literal["agent", "judge", "optimizer", "user"]
 
 
@@ -63,7 +64,7 @@ class Obstacle(Data):
 
     kind: str
     """`file`, `program`, `module`, `variable`, `part` (of a plugin or MCP server), `protected`, `sandbox`, `load`,
-    `mock` or `question`."""
+    `hook`, `mock` or `question`."""
     subject: str
     """Its name; or what the agent was told, the rule that a mock lacked, or the question that nobody answered."""
 
@@ -126,6 +127,7 @@ class Grade(Data):
     kind: str = "judged"
     """The assertion's type."""
     about_skill: bool = False
+    weight: Weight = 1
     votes: tuple[bool, ...] | None = None
     """Each vote, under `--judge-votes`."""
     remark: str | None = None
@@ -142,6 +144,7 @@ class Ungraded(Data):
     text: str
     reason: str
     about_skill: bool = False
+    weight: Weight = 1
     unsupported: bool = False
     """No run could be graded on it, so it is no gap in the measurement."""
 
@@ -168,7 +171,7 @@ class Grading(Data):
     @classmethod
     def of(cls, grades: list[Grade], ungraded: list[Ungraded], **rest: Any) -> "Grading":
         passed, total = sum(grade.passed for grade in grades), len(grades)
-        rate = passed / total if total else None
+        rate = sum(g.weight * g.passed for g in grades) / sum(g.weight for g in grades) if total else None
         summary = GradeSummary(passed=passed, failed=total - passed, total=total, pass_rate=rate)
         return cls(expectations=tuple(grades), summary=summary, ungraded=tuple(ungraded), **rest)
 

@@ -152,8 +152,8 @@ def test_a_skill_that_loses_its_suite_or_its_text_does_not_pass(project, lost):
     project.commit()
     (folder / lost).rename(folder / f"{lost}.old")
     run = ["run", "skills", "--agent", "cmd:cat", "--changed-since", "main"]
-    assert "was removed since main" in project.cli(*run).stderr
-    assert "was removed since main" in project.cli(*run, "--strict", code=2).stderr
+    assert "since main." in project.cli(*run).stderr.partition("warning: ")[2]
+    assert "was removed" in project.cli(*run, "--strict", code=2).stderr
 
 
 def test_a_skill_is_followed_across_renames_and_moves(project):
@@ -196,3 +196,92 @@ def test_a_gate_does_not_resume_with_another_agent(project):
     project.agent("print('coffee')")
     assert "the agent changed" in project.cli(*run, "--resume", "--strict", code=None).stderr
     assert "Resumed with a changed agent" in project.cli(*run, "--resume").stderr
+
+
+def test_a_submodule_is_gated_as_the_project_used_it(project):
+    cases = [case(number, prompt=f"Day {number}") for number in range(4)]
+    project.write("vendor/skills/tea/SKILL.md", "---\nname: tea\ndescription: Tea.\n---\nBrew.")
+    project.write("vendor/skills/tea/evals/evals.json", {"evals": cases})
+    project.skill("mate", cases=cases)
+    inner = {"vendor": "skills/tea/leaf.txt", "skills/mate/refs": "leaf.txt"}
+
+    def commit_leaves(text):
+        for folder, file in inner.items():
+            project.write(f"{folder}/{file}", text)
+            for command in (("init", "-qb", "main"), ("add", "-A"), ("commit", "-qm", text)):
+                project.git("-C", folder, *command)
+        project.commit()
+
+    commit_leaves("oolong")
+    project.git("checkout", "-qb", "bump")
+    commit_leaves("coffee")
+    agent = project.agent("print(*(path.read_text() for path in pathlib.Path('.agents').rglob('leaf.txt')))")
+    options = ("--changed-since", "main", "--baseline", "main", "--strict", "--no-confirm", "--json")
+    done = project.cli("run", "vendor/skills", "skills", "--agent", agent, *options, code=1)
+    assert [benchmark["verdict"]["lift"] for benchmark in done.json] == [-1, -1]
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "named"),
+    [
+        ("a.sh", 'cp -r "$(dirname "$0")/seed/." .', "seed/a.txt"),
+        ("a.sh", '. "$HERE/my lib.sh"; cat more/*.txt', "my lib.sh"),
+        ("a.py", 'open(HERE / "data" / "want.txt")', "data/want.txt"),
+        ("a.py", "import package.inner", "package/__init__.py"),
+        ("a.py", "from ..util import z", "../util.py"),
+        ("a.js", 'require("./dir")', "dir/index.js"),
+    ],
+)
+def test_what_a_script_reads_beside_itself_counts(project, script, text, named):
+    project.write(f"tools/checks/{script}", text)
+    project.write(f"tools/checks/{named}", "1")
+    project.skill(cases=[case(1, {"type": "script", "command": f"run ../../tools/checks/{script}"})])
+    project.commit()
+    project.write(f"tools/checks/{named}", "2")
+    assert selected(project) == ["tea"]
+
+
+def test_stored_results_do_not_pass_for_what_has_changed_since(project):
+    check = {"type": "script", "command": "sh evals/check.sh"}
+    project.write("skills/tea/evals/check.sh", "true")
+    project.skill(body="one", cases=[case(1, {"contains": "one"}, check), case(2, {"contains": "two"})])
+    run = ["run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline", "--strict"]
+    project.cli(*run, code=1)
+    project.skill(body="two")
+    project.cli(*run, "--failed")
+    assert "edited since" in project.cli(*run, "--failed", code=2).stderr
+
+    project.skill(body="one two")
+    project.cli(*run)
+    project.write("skills/tea/evals/check.sh", "false")
+    project.cli(*run, "--failed", code=1)
+
+    project.write("skills/tea/evals/check.sh", "true")
+    project.cli(*run)
+    project.skill(body="one two", cases=[case(1, {"contains": "one"}, check), case(2, {"contains": "two"}), case(3)])
+    assert "no runs to grade: 3" in project.cli("grade", "skills/tea", "--strict", code=3).text
+    (project.iteration(5) / "iteration.json").unlink()
+    assert "is missing" in project.cli("report", "skills/tea", "--strict", code=2).stderr
+
+
+def test_an_emptied_suite_or_an_orphaned_section_does_not_pass(project):
+    project.write("skill-lift.toml", "[skills.mate.gate]\nmin_pass_rate = 1\n")
+    project.skill(cases=[case(1)], queries={"tea": True})
+    project.skill("mate", body="Steep the leaves in a gourd.", cases=[case(1)])
+    project.commit()
+    project.skill(cases=[])
+    (project.root / "skills/mate").rename(project.root / "skills/yerba")
+    project.skill("yerba", body="Steep the leaves in a gourd.")
+    said = project.cli("run", "skills", "--agent", project.agent(), "--changed-since", "main", "--strict", code=None)
+    assert said.code and "removed or emptied" in said.stderr and "[skills.mate] no longer applies" in said.stderr
+
+
+def test_a_crash_after_some_usage_counts_as_a_usual_run_and_no_key_of_the_command_is_stored(project):
+    project.skill(cases=[case(number) for number in range(9)])
+    project.env["GIT_URL"] = "https://ghp_0123456789abcdefghijkl@example.com/x"
+    agent = project.agent('emit(type="usage", input_tokens=1, cost_usd=0.001)\nsys.exit(os.environ["GIT_URL"])')
+    options = ("--agent", f"{agent} --api-key hunter2hunter2", "--env", "GIT_URL", "--budget", 2, "--jobs", 2)
+    done = project.cli("run", "skills", *options, code=3)
+    assert "at least" in done.text and project.read("workspaces/tea/costs.jsonl").count('"cut_off":true') <= 7
+    stored = b"".join(path.read_bytes() for path in (project.root / "workspaces").rglob("*") if path.is_file())
+    assert b"hunter2" not in stored and b"ghp_0123" not in stored

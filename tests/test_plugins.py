@@ -207,3 +207,51 @@ def test_outside_a_plugin_a_linked_file_is_where_the_link_expects_it(project):
     agent = project.agent('print(skills and pathlib.Path(".agents/skills/tea/../../docs/leaf.md").read_text())')
     [benchmark] = project.cli("run", "skills", "--agent", agent, "--runs", 1, "--json").json
     assert benchmark["run_summary"]["with_skill"]["pass_rate"]["mean"] == 1
+
+
+@pytest.mark.claude_code
+def test_options_are_filled_in_and_a_hook_that_breaks_is_named_first(project, serve):
+    options = {name: {"type": "string", "title": name, "description": name} for name in ("shop", "town")}
+    options["town"]["default"] = "Uji"
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen", "userConfig": options})
+    project.write("hooks/hooks.json", {"hooks": {"SessionStart": hook('cat "${CLAUDE_PLUGIN_ROOT}/skills/tea/a.md"')}})
+    project.write("skills/tea/a.md", "oolong")
+    body = "Buy at ${user_config.shop} in ${user_config.town}."
+    project.skill(body=body, cases=[case(1)])
+    assert "CLAUDE_PLUGIN_OPTION_SHOP" in project.cli("check", "skills").stdout
+    project.skill(body=body, cases=[case(1)], env={"CLAUDE_PLUGIN_OPTION_SHOP": "the corner"})
+    project.use_claude(api := serve(script()))
+
+    done = project.cli("run", "skills", "--runs", 1)
+
+    assert any("Buy at the corner in Uji." in "".join(request.texts()) for request in api.requests)
+    assert re.search(r"These hooks failed.*SessionStart.*a\.md.* in without_skill", " ".join(done.stdout.split()))
+
+
+def test_no_report_or_stray_suite_is_copied_and_an_old_version_keeps_the_plugin_that_it_needs(project):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.write("templates/evals/form.txt", "oolong")
+    project.write("tests/evals-cups.json", {"evals": [case(1)]})
+    project.skill(body="Read ${CLAUDE_PLUGIN_ROOT}/templates/evals/form.txt.", cases=[case(1)])
+    project.commit()
+    project.skill(body="Read ${CLAUDE_SKILL_DIR}/a.md")
+    agent = project.agent("print(prompt, *(path.name for path in pathlib.Path('.agents').rglob('*.*')))")
+    for _ in range(2):
+        project.cli("run", "skills", "--agent", agent, "--runs", 1, "--baseline", "main", "--junit", "out/junit.xml")
+    new, old = (
+        project.read(project.iteration(2) / f"eval-1/{arm}/run-1/outputs/response.md")
+        for arm in ("with_skill", "old_skill")
+    )
+    assert "/.agents/skills/tea/a.md" in new and old.count("form.txt") == 2
+    assert "junit.xml" not in old and "evals-cups" not in old
+
+
+def test_a_plugin_that_links_to_the_skill_is_found_without_a_marketplace(project):
+    project.write("plugins/kit/.claude-plugin/plugin.json", {"name": "kit"})
+    project.write("plugins/kit/leaf.txt", "oolong")
+    project.skill(body="Read ${CLAUDE_PLUGIN_ROOT}/leaf.txt.", cases=[case(1)])
+    (project.root / "plugins/kit/skills").mkdir()
+    (project.root / "plugins/kit/skills/tea").symlink_to("../../../skills/tea")
+    project.commit()
+    agent = project.agent('print(pathlib.Path(os.environ["CLAUDE_PLUGIN_ROOT"], "leaf.txt").read_text())')
+    project.cli("run", "plugins/kit/skills/tea", "--agent", agent, "--runs", 1, "--strict")

@@ -43,6 +43,7 @@ class ActiveRun:
         self.servers = mcp.Servers(job, self.folder, self.scratch)
         self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
         self.user = SimulatedUser(job.needs.user, user_model)
+        self.failed_hooks: list[str] = []
         self.blocked: dict[str, None] = {}
         """The hosts that `network` kept it from."""
         self.throttled = self.out_of_turns = self.own_sandbox = False

@@ -140,7 +140,8 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
         throttled=run.throttled or (failure is not None and failure.kind == "rate_limit"),
         sandbox="bubblewrap" if run.sandboxed else "agent" if run.own_sandbox else "none",
         left_out=dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES)),
-        unanswered=(
+        obstacles=(
+            *(("hook", error) for error in run.failed_hooks),
             *(("mock", rule) for rule in run.mocks.unmatched),
             *(("question", question) for question in run.user.unanswered),
         ),

@@ -72,6 +72,8 @@ class Plugin(Data):
     files: tuple[File, ...]
     skills: dict[str, Bundle] = Field(default_factory=dict)
     """By their folders in the plugin. Their files are among the plugin's."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Its `userConfig`, with each default. A run's variable CLAUDE_PLUGIN_OPTION_NAME gives another value."""
 
     def bundles(self) -> Iterator[Bundle]:
         """Each skill with its files."""
@@ -86,6 +88,7 @@ class Surroundings(Data):
     """What is staged around the skill under test."""
 
     skill: str
+    """Empty when the whole plugin is under test."""
     plugins: tuple[Plugin, ...] = ()
     """Its own, then those that it depends on."""
     place: str = "."
@@ -309,8 +312,8 @@ class Outcome(Data):
     sandbox: Literal["bubblewrap", "agent", "none"] = "none"
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
-    unanswered: tuple[tuple[Literal["mock", "question"], str], ...] = ()
-    """For each call that no mock's rule matched, a rule that would; and each question that no user answered."""
+    obstacles: tuple[tuple[str, str], ...] = ()
+    """By kind: the rule that a `mock` lacked, a `question` that no user answered, or the error of a `hook`."""
     redactions: Redactions | None = None
 
     @property

@@ -15,7 +15,7 @@ from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from skill_evals_runner import launcher, machine, process
-from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, Failure, Job
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job
 from skill_evals_runner.loopback import BROKEN, LAUNCHER, Loopback
 
 _SKILL = re.compile(rf"\${SKILL_VARIABLE}\b")
@@ -40,6 +40,8 @@ class Servers:
         """The servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
         shown = {}
         for name, written in self._servers.items():
+            if not written:
+                raise AgentError("setup", f"`mcp_config` leaves {name} empty, but no staged plugin has such a server.")
             is_the_suites = SKILL_VARIABLE in json.dumps(written)
             shown[name] = server = self._servers[name] = self._filled(written, {**keys, **own})
             if not isinstance(server.get("command"), str):

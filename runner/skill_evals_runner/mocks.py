@@ -114,18 +114,16 @@ class MockHost:
 
 
 def without_repeats(events: Sequence[Event]) -> list[Event]:
-    """Most agents report a call of an MCP tool too, each under a name of its own. One is kept, under ours."""
-    kept = list(events)
+    """Most agents report a call of an MCP tool too, each under a name of its own. Only our record is kept."""
     calls = {place: event for place, event in enumerate(events) if isinstance(event, ToolCall)}
-    reported = {place: call for place, call in calls.items() if not call.id.startswith(_ID)}
-    repeats = set()
+    reported = {place: call for place, call in calls.items() if call.id and not call.id.startswith(_ID)}
+    repeats: set[str] = set()
     for ours in (call for call in calls.values() if call.id.startswith(_ID) and call.name.startswith("mcp__")):
         for place, theirs in reported.items():
             if theirs.input == ours.input and _letters(ours.name).endswith(_letters(theirs.name)):
-                kept[place] = reported.pop(place).model_copy(update={"name": ours.name})
-                repeats.add(ours.id)
+                repeats.add(reported.pop(place).id)
                 break
-    return [event for event in kept if not (isinstance(event, ToolCall | ToolResult) and event.id in repeats)]
+    return [event for event in events if not (isinstance(event, ToolCall | ToolResult) and event.id in repeats)]
 
 
 def _letters(name: str) -> str:

@@ -31,7 +31,7 @@ class _Redaction:
             "outputs": self._files(outcome.outputs),
             "folder": outcome.folder and self._folder(outcome.folder),
             "left_out": map_strings(outcome.left_out, self._name),
-            "unanswered": [(kind, self._redactor.text(text)) for kind, text in outcome.unanswered],
+            "obstacles": [(kind, self._redactor.text(text)) for kind, text in outcome.obstacles],
             "notes": self._redactor.json(outcome.notes),
         }
         if self._transcript or self._names or self._contents:

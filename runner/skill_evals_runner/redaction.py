@@ -29,6 +29,8 @@ _SECRET_NAME = re.compile(
 _EMBEDDED_SECRET = re.compile(r"://[^/\s:@]*:([^/\s]+)@|(?:bearer |basic |(?:key|token): *)([^\s,\"']+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{1,64})=([^\s&;#\"']+)")
 """As in a URL's query, a connection string or a command's options."""
+_OPTION = re.compile(r"(?<!\S)--([\w-]{1,64}) +[\"']?([^\s\"'$-][^\s\"']*)")
+_TOKEN_AS_USER = re.compile(r"://([^/\s:@]{20,})(?::[^/\s]*)?@")
 _SHORTEST_SECRET = 8  # Shorter values are switches and placeholders, and replacing them would garble answers.
 _SHORTEST_PIECE = 6
 _concealed: set[str] = set()
@@ -52,7 +54,9 @@ def _secrets_of(name: str, value: object) -> Iterator[str]:
         yield from secrets_in(zip([name, *options], value, strict=False))
     elif isinstance(value, str):
         embedded = [match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value)]
-        embedded += (part for key, part in _ASSIGNMENT.findall(value) if _is_secret(key, part))
+        embedded += _TOKEN_AS_USER.findall(value)
+        named = (*_ASSIGNMENT.findall(value), *_OPTION.findall(value))
+        embedded += (part for key, part in named if _is_secret(key, part))
         yield from (*embedded, *map(unquote, embedded))
         if value.startswith("{"):
             with suppress(ValueError, RecursionError):

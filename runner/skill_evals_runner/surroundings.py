@@ -6,9 +6,11 @@ import posixpath
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from skill_evals_runner import staging
 from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.environment import named_variables
 from skill_evals_runner.job import Bundle, File, Job, Plugin
 
 _ROOT, _DATA = "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"
@@ -28,6 +30,23 @@ def plugin_roots(job: Job, scratch: Path) -> dict[str, Path]:
     return {plugin.name: folder / plugin.name for plugin in around.plugins}
 
 
+def option_variable(option: str) -> str:
+    return f"CLAUDE_PLUGIN_OPTION_{re.sub(r'[^A-Z0-9]', '_', option.upper())}"
+
+
+def plugin_options(job: Job) -> dict[str, dict[str, Any]]:
+    """For each plugin, the values that its user would have configured."""
+    given = named_variables(job.pass_env) | job.needs.env
+    return {
+        plugin.name: {
+            name: value
+            for name, default in plugin.options.items()
+            if (value := given.get(option_variable(name), default)) is not None
+        }
+        for plugin in (job.surroundings.plugins if job.surroundings else ())
+    }
+
+
 class SkillStager:
     """An agent that loads plugins gets each whole. Any other gets their skills as its own, and their files."""
 
@@ -36,6 +55,7 @@ class SkillStager:
         self._around = around = job.surroundings
         self._roots = plugin_roots(job, scratch) if agent.loads_plugins else {}
         self._variables: dict[str, str] = {}
+        self._options = {f"user_config.{k}": str(v) for each in plugin_options(job).values() for k, v in each.items()}
         self.job = job
         """As the adapter is to see it."""
         if around and around.plugins:
@@ -44,6 +64,8 @@ class SkillStager:
             self._data = plugins_folder(scratch) / "data" / f"{name}-inline"  # As Claude Code names it.
             self._variables = {_ROOT: self._root.as_posix(), _DATA: self._data.as_posix()}
             self.job = self._adapted(job, around.plugins)
+        if not agent.loads_plugins:
+            self.job = self.job.model_copy(update={"skills": tuple(map(self._with_paths, self.job.skills))})
 
     def folder_of(self, name: str) -> Path:
         if self._roots and self._around and name == self._around.skill:
@@ -93,7 +115,7 @@ class SkillStager:
         if self._roots:
             skills = [self._as_command(skill) if skill.name == self._around.skill else skill for skill in skills]
         else:
-            skills = [self._with_paths(skill) for skill in (*skills, *others.values())]
+            skills += others.values()
             variables = dict(self._variables)
             if any(file.path.startswith("bin/") for file in self._around.plugins[0].files):
                 variables["PATH"] = f"{needs.env.get('PATH', '$PATH')}{os.pathsep}{self._root / 'bin'}"
@@ -107,16 +129,19 @@ class SkillStager:
     def _with_paths(self, skill: Bundle) -> Bundle:
         """Claude Code fills these variables in as it loads a skill, and other agents do not know them."""
 
-        def filled(file: File) -> File:
-            text = self._filled(file.content.decode("utf-8", "surrogateescape"))
+        def filled(text: str) -> str:
+            return self._filled(text.replace("${CLAUDE_SKILL_DIR}", self.folder_of(skill.name).as_posix()))
+
+        def edited(file: File) -> File:
+            text = filled(file.content.decode("utf-8", "surrogateescape"))
             return file.model_copy(update={"content": text.encode("utf-8", "surrogateescape")})
 
-        files = tuple(filled(file) if file.path == "SKILL.md" else file for file in skill.files)
-        return skill.model_copy(update={"body": self._filled(skill.body), "files": files})
+        files = tuple(edited(file) if file.path == "SKILL.md" else file for file in skill.files)
+        return skill.model_copy(update={"body": filled(skill.body), "files": files})
 
     def _filled(self, text: str, *, quoted: bool = False) -> str:
-        values = {name: json.dumps(value)[1:-1] if quoted else value for name, value in self._variables.items()}
-        return re.sub(rf"\$\{{({_ROOT}|{_DATA})\}}", lambda match: values[match[1]], text)
+        values = {name: json.dumps(v)[1:-1] if quoted else v for name, v in (self._variables | self._options).items()}
+        return re.sub(r"\$\{([\w.-]+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 def _add_files(top: Path, files: dict[Path, File]) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
 from skill_evals.analysis import stats
+from skill_evals.checks import Check
 from skill_evals.records import WITH_SKILL, Grade, Results, Run
 from skill_evals.suites.model import Case
 
@@ -16,9 +17,19 @@ Marks = Mapping[str, bool]
 """Whether each assertion passed in one run."""
 
 
+class Weighted(str):
+    """The name of an assertion that has a weight, which so goes wherever its marks do."""
+
+    weight: float
+
+
+def weight_of(name: str) -> float:
+    return name.weight if isinstance(name, Weighted) else 1
+
+
 def rate(marks: Marks, only: Collection[str] | None = None) -> float | None:
-    counted = [passed for text, passed in marks.items() if only is None or text in only]
-    return stats.share(sum(counted), len(counted))
+    counted = [(weight_of(text), passed) for text, passed in marks.items() if only is None or text in only]
+    return sum(weight for weight, passed in counted if passed) / sum(w for w, _ in counted) if counted else None
 
 
 def rates(runs: Iterable[Marks], only: Collection[str] | None = None) -> list[float]:
@@ -44,13 +55,22 @@ def numbered(texts: Iterable[str]) -> list[str]:
     return names
 
 
+def names_of(rows: Sequence[Check | Grade]) -> list[str]:
+    names = numbered(row.text for row in rows)
+    for place, row in enumerate(rows):
+        if row.weight != 1:
+            names[place] = name = Weighted(names[place])
+            name.weight = row.weight
+    return names
+
+
 def unnumbered(name: str) -> str:
     return re.sub(r" \(\d+\)$", "", name)
 
 
 def named_grades(run: Run) -> dict[str, Grade]:
     grades = run.grading.expectations if run.grading else ()
-    return dict(zip(numbered(grade.text for grade in grades), grades, strict=True))
+    return dict(zip(names_of(grades), grades, strict=True))
 
 
 def errored(run: Run) -> bool:
@@ -73,8 +93,9 @@ def passed_whole(run: Run) -> bool | None:
     return True if marks and not _gaps(run) else None
 
 
-def _gaps(run: Run) -> int:
-    return sum(not (item.unsupported or item.about_skill) for item in run.grading.ungraded) if run.grading else 0
+def _gaps(run: Run) -> float:
+    ungraded = run.grading.ungraded if run.grading else ()
+    return sum(item.weight for item in ungraded if not (item.unsupported or item.about_skill))
 
 
 @dataclass
@@ -115,8 +136,8 @@ class ArmRuns:
         for run in self.runs:
             if errored(run) or run.grading is None:
                 scores.append(float(passed))
-            elif total := len(marks := lift_marks(run)) + _gaps(run):
-                scores.append((sum(marks.values()) + passed * _gaps(run)) / total)
+            elif total := sum(map(weight_of, marks := lift_marks(run))) + _gaps(run):
+                scores.append((sum(weight_of(name) for name in marks if marks[name]) + passed * _gaps(run)) / total)
         return scores
 
 
@@ -143,7 +164,7 @@ class CaseRuns:
     @property
     def assertions(self) -> list[str]:
         """The names of those that can be graded. An imported case may have grades and no assertions."""
-        written = numbered(check.text for check in self.case.checks if check.supported)
+        written = names_of([check for check in self.case.checks if check.supported])
         return list(dict.fromkeys([*written, *(name for marks in self.new.all_marks for name in marks)]))
 
     @cached_property

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, get_args
 
-from pydantic import AfterValidator, Field, ValidationInfo
+from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo
 
 from skill_evals.checks.wording import brief
 from skill_evals.errors import InputError
@@ -59,6 +59,9 @@ class Submission(Protocol):
     def files(self, pattern: str) -> dict[str, Path]:
         """The files in the check's `scope` that a path or glob means, by name. The check fails if there is none."""
 
+    def created(self, pattern: str) -> list[str]:
+        """The matching files that the agent made, and that were not there at the start."""
+
     def texts(self, path: str | None, turn: int | None) -> dict[str, str]:
         """The answer, or the text of output files, by a name to use in the evidence."""
 
@@ -87,6 +90,8 @@ class Check(Data):
     """Look at this turn of the conversation only, counting from 1."""
     about_skill: bool = False
     """It only says that the skill was used, which no baseline could pass, so it is no part of the lift."""
+    weight: float = Field(default=1, gt=0, exclude_if=lambda weight: weight == 1)
+    """Its share of the run's score, beside the other assertions' weights."""
     if TYPE_CHECKING:
         type: str  # Declared here it would move in the stored JSON, and so change every suite's hash.
 
@@ -162,7 +167,8 @@ class Check(Data):
     @property
     def default_text(self) -> str:
         case = ", in any case" if getattr(self, "ignore_case", False) else ""
-        scope = ", in the whole folder" if getattr(self, "scope", None) == "folder" else ""
+        written = self.model_dump(include={"scope"}).get("scope", "")
+        scope = {"folder": ", in the whole folder", "created": ", among the new files"}.get(written, "")
         return self.describe() + case + scope + (f" (turn {self.turn})" if self.turn else "")
 
     @property
@@ -194,15 +200,31 @@ def _validate_not_blank(key: str, text: str) -> None:
 
 
 def _validate_path(key: str, path: str) -> None:
-    if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts:
+    place = PureWindowsPath(path.removeprefix("/") if path.count("/") == 1 else path)  # `/a.md` is at the top only.
+    if place.anchor or ".." in place.parts:
         raise InputError(f"`{key}` must be inside the run folder, and relative to it, not {brief(path)}")
 
 
 NotBlank = Annotated[str, validated_by(_validate_not_blank)]
 OutputPath = Annotated[NotBlank, validated_by(_validate_path)]
-SCOPES = ("changed", "folder")
+SCOPES = ("changed", "created", "folder")
 # The default is not stored, so that a suite which never names it keeps its hash.
-Scope = Annotated[Literal["changed", "folder"], Field(exclude_if=lambda scope: scope == "changed")]
+Scope = Annotated[Literal["changed", "created", "folder"], Field(exclude_if=lambda scope: scope == "changed")]
+
+
+Bound = Annotated[NonNegativeInt | None, Field(exclude_if=lambda bound: bound is None)]
+
+
+def within_bounds(count: int, least: int | None, most: int | None) -> bool:
+    """With only a `max`, none at all is within the bounds."""
+    return (int(most is None) if least is None else least) <= count <= (count if most is None else most)
+
+
+def bounds_in_words(least: int | None, most: int | None) -> str:
+    if least is not None and least == most:
+        return f" exactly {least} time{'s' * (least != 1)}"
+    parts = [f"at {word} {bound}" for word, bound in (("least", least), ("most", most)) if bound is not None]
+    return f" {' and '.join(parts)} times" if parts else ""
 
 
 class TextCheck(Check):
@@ -211,11 +233,13 @@ class TextCheck(Check):
     path: OutputPath | None = None
     """The output file to read instead of the answer."""
     scope: Scope = "changed"
-    """Where `path` looks: among the files that the agent made or changed, or in the whole folder as it left it."""
+    """Where `path` looks: among the files that the agent made or changed, those that it made, or all that it left."""
+    target: Literal["created_files", "mock_calls"] | None = Field(default=None, exclude_if=lambda target: not target)
+    """Read the paths of the files that the agent made, or its calls of MCP tools as JSON, one on each line."""
 
     @property
     def subject(self) -> str:
-        return self.path or "The answer"
+        return self.path or (f"The list of {self.target.replace('_', ' ')}" if self.target else "The answer")
 
     @property
     def one_file_is_enough(self) -> bool:

@@ -4,6 +4,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from skill_evals.checks.base import CannotGrade, Check, OutputPath, Result, Scope, Submission, TextCheck
 from skill_evals.checks.wording import listed
 
@@ -25,6 +27,8 @@ class FileExists(Check):
     def grade(self, submission: Submission) -> Result:
         if self.scope == "folder":
             return _presence(self.path, submission)
+        if self.scope == "created":
+            return _creation(self.path, submission)
         return True, f"The agent made {listed(submission.files(self.path))}."
 
 
@@ -34,6 +38,8 @@ class FileAbsent(Check):
     type: Literal["file_absent"] = "file_absent"
     path: OutputPath
     """A file, a folder or a glob."""
+    scope: Literal["folder", "created"] = Field(default="folder", exclude_if=lambda scope: scope == "folder")
+    """With `created`, a file that was there at the start does not count."""
 
     spellings: ClassVar = {"file_absent": "file_not_exists file_does_not_exist"}
     one_per_item = True
@@ -42,8 +48,13 @@ class FileAbsent(Check):
         return f"No file matches {self.path}"
 
     def grade(self, submission: Submission) -> Result:
-        present, evidence = _presence(self.path, submission)
+        present, evidence = (_creation if self.scope == "created" else _presence)(self.path, submission)
         return not present, evidence
+
+
+def _creation(path: str, submission: Submission) -> Result:
+    names = submission.created(path)
+    return bool(names), f"The agent made {listed(names)}." if names else f"The agent made no new file like {path}."
 
 
 def _presence(path: str, submission: Submission) -> Result:

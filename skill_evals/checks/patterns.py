@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Annotated
 
 from skill_evals.checks.base import CannotGrade, validated_by
@@ -33,14 +34,19 @@ Pattern = Annotated[str, validated_by(validate_pattern)]
 
 
 def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
-    """The first match of a user's pattern. Unlike `re`, this engine has a deadline and lets other threads run."""
+    """The first match of a user's pattern."""
+    return next(matches(pattern, text, ignore_case), None)
+
+
+def matches(pattern: str, text: str, ignore_case: bool = False) -> Iterator[str]:
+    """Unlike `re`, this engine has a deadline and lets other threads run."""
     import regex
 
     flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
     try:
-        match = regex.search(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS)
+        for match in regex.finditer(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS):
+            yield match[0]
     except TimeoutError as error:
         raise CannotGrade(f"The pattern did not finish in {PATTERN_SECONDS} seconds. Simplify it.") from error
     except (regex.error, RecursionError, MemoryError, OverflowError, ValueError, KeyError) as error:
         raise CannotGrade(f"The pattern cannot be used: {error}") from error
-    return match[0] if match else None

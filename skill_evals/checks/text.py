@@ -10,8 +10,17 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from skill_evals.checks.base import CannotGrade, Result, Submission, TextCheck, validated_by
-from skill_evals.checks.patterns import Pattern, search
+from skill_evals.checks.base import (
+    Bound,
+    CannotGrade,
+    Result,
+    Submission,
+    TextCheck,
+    bounds_in_words,
+    validated_by,
+    within_bounds,
+)
+from skill_evals.checks.patterns import Pattern, matches, search
 from skill_evals.checks.wording import brief, listed, quoted
 from skill_evals.errors import InputError
 
@@ -103,6 +112,9 @@ class Regex(_Search):
     type: Literal["regex", "not_regex"]
     pattern: Pattern = Field(min_length=1)
     ignore_case: bool = False
+    min: Bound = None
+    """The fewest matches that pass."""
+    max: Bound = None
 
     spellings: ClassVar = {
         "regex": "contains_pattern content_regex response_regex response_matches matches_regex regex_match",
@@ -111,10 +123,22 @@ class Regex(_Search):
     one_per_item = True
 
     def describe(self) -> str:
-        return f"{self.subject} {'does not match' if self.forbids else 'matches'} /{self.pattern}/"
+        return f"{self.subject} {'does not match' if self.forbids else 'matches'} /{self.pattern}/{self._bounds}"
+
+    @property
+    def _bounds(self) -> str:
+        return bounds_in_words(self.min, self.max)
+
+    @property
+    def one_file_is_enough(self) -> bool:
+        return not self.forbids and self.max is None
 
     def grade(self, submission: Submission) -> Result:
         texts = submission.texts(self.path, self.turn)
+        if self._bounds:
+            found = sum(1 for text in texts.values() for _ in matches(self.pattern, text, self.ignore_case))
+            evidence = f"The pattern has {found} match{'es' * (found != 1)} in {listed(texts)}."
+            return within_bounds(found, self.min, self.max) != self.forbids, evidence
         for name, text in texts.items():
             if (match := search(self.pattern, text, self.ignore_case)) is not None:
                 return not self.forbids, f"The pattern matches {quoted(match)} in {name}."

@@ -5,11 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
+from skill_evals.checks.base import (
+    Bound,
+    CannotGrade,
+    Check,
+    NotBlank,
+    Result,
+    Submission,
+    bounds_in_words,
+    within_bounds,
+)
 from skill_evals.checks.patterns import Pattern, search
 from skill_evals.checks.wording import listed, quoted
 from skill_evals_runner.events import Event, SkillLoad, ToolCall
@@ -27,6 +36,9 @@ _FAMILIES = (
     {"skill", "activateskill", "loadskill"},
 )
 """What the agents call the same tool. Codex has one tool for both writing and editing."""
+
+
+InputMatch = Annotated[Pattern | None, Field(exclude_if=lambda pattern: pattern is None)]
 
 
 def same_tool(wanted: str, used: str) -> bool:
@@ -51,13 +63,20 @@ def _calls(events: list[Event], tools: Sequence[str], by_input: bool = False) ->
     It is no call of `*` or `Read`: only one arm can make it, so it would decide the lift.
     """
     asked_for = any(map(_is_skill_tool, tools))
-    calls = []
+    calls: list[ToolCall] = []
     for event in events:
         if isinstance(event, SkillLoad) and asked_for:
-            calls.append(ToolCall(name="Skill", input={"skill": event.skill}))
+            # It shares the id of the call that asked for it, so that the two count once.
+            asking = next((call.id for call in calls[-1:] if call.loads_skill), f"load {len(calls)}")
+            calls.append(ToolCall(id=asking, name="Skill", input={"skill": event.skill}))
         elif isinstance(event, ToolCall) and (asked_for or by_input or not event.loads_skill):
-            calls.append(event)
+            calls.append(event if event.id else event.model_copy(update={"id": f"call {len(calls)}"}))
     return calls
+
+
+def _fits(call: ToolCall, tool: str, input_match: str | None) -> bool:
+    compact = json.dumps(call.input, ensure_ascii=False, separators=(",", ":"))
+    return same_tool(tool, call.name) and (not input_match or search(input_match, compact) is not None)
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -80,28 +99,70 @@ class ToolUse(Check):
     tool: NotBlank
     pattern: Pattern | None = None
     """A regular expression that the call's input must match."""
+    input_match: InputMatch = None
+    """One that its input must match as compact JSON, such as `"skill":"tea"`."""
+    min: Bound = None
+    """The fewest such calls that pass."""
+    max: Bound = None
 
     judge_can_verify = True
 
     def describe(self) -> str:
-        matching = f" with input matching /{self.pattern}/" if self.pattern else ""
-        return f"{self.tool} is {'called' if self.type == 'tool_called' else 'not called'}{matching}"
+        matching = f" with input matching /{found}/" if (found := self.pattern or self.input_match) else ""
+        times = bounds_in_words(self.min, self.max)
+        return f"{self.tool} is {'called' if self.type == 'tool_called' else 'not called'}{times}{matching}"
 
     def only_tests_loading(self, skill: str) -> bool:
-        literal = (self.pattern or "").replace("\\", "")
+        literal = (self.pattern or self.input_match or "").replace("\\", "")
         if _is_skill_tool(self.tool):
-            return not self.pattern or skill in literal
+            return not literal or skill in literal
         return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")
 
     def grade(self, submission: Submission) -> Result:
-        calls = _calls(submission.events(self.turn), [self.tool], by_input=bool(self.pattern))
-        for call in calls:
-            if same_tool(self.tool, call.name):
-                written = json.dumps(call.input, ensure_ascii=False)
-                if not self.pattern or search(self.pattern, "\n".join([*_strings(call.input), written])) is not None:
-                    return self.type == "tool_called", f"The agent called {call.name} with {quoted(written)}."
-        which = f" matches {self.pattern}" if self.pattern else ""
-        return self.type == "tool_not_called", f"No call of {self.tool}{which}. {_inventory(calls)}"
+        pattern = self.pattern or self.input_match
+        calls = _calls(submission.events(self.turn), [self.tool], by_input=bool(pattern))
+        found = [call for call in calls if _fits(call, self.tool, self.input_match) and self._matches(call)]
+        count = len({call.id if call.name == "Skill" else place for place, call in enumerate(found)})
+        passed = within_bounds(count, self.min, self.max) == (self.type == "tool_called")
+        if not found:
+            return passed, f"No call of {self.tool}{f' matches {pattern}' if pattern else ''}. {_inventory(calls)}"
+        times = f" {count} time{'s' * (count != 1)}, first" if bounds_in_words(self.min, self.max) else ""
+        return passed, f"The agent called {found[0].name}{times} with {quoted(_written(found[0]))}."
+
+    def _matches(self, call: ToolCall) -> bool:
+        return not self.pattern or search(self.pattern, "\n".join([*_strings(call.input), _written(call)])) is not None
+
+
+def _written(call: ToolCall) -> str:
+    return json.dumps(call.input, ensure_ascii=False)
+
+
+class ToolBefore(Check):
+    """The agent called two tools, and its first call of one came before its first call of the other."""
+
+    type: Literal["tool_before"] = "tool_before"
+    tool: NotBlank
+    then: NotBlank
+    input_match: InputMatch = None
+    """Only the calls of `tool` whose input, as compact JSON, matches this count."""
+    then_match: InputMatch = None
+
+    shorthand = False
+
+    def describe(self) -> str:
+        return f"{self.tool} is first called before {self.then}"
+
+    def only_tests_loading(self, skill: str) -> bool:
+        return _is_skill_tool(self.tool) or _is_skill_tool(self.then)
+
+    def grade(self, submission: Submission) -> Result:
+        calls, places = _calls(submission.events(self.turn), [self.tool, self.then]), []
+        for tool, input_match in ((self.tool, self.input_match), (self.then, self.then_match)):
+            if (place := next((n for n, call in enumerate(calls) if _fits(call, tool, input_match)), None)) is None:
+                return False, f"No call of {tool}{f' matches {input_match}' * bool(input_match)}. {_inventory(calls)}"
+            places.append(place)
+        first = self.tool if places[0] < places[1] else self.then
+        return places[0] < places[1], f"Of {self.tool} and {self.then}, the agent called {first} first."
 
 
 class ToolOrder(Check):
@@ -128,9 +189,9 @@ class ToolOrder(Check):
 
 
 class Ceiling(Check):
-    """The run took no more than so many tokens, US dollars or seconds."""
+    """The run took no more than so many tokens, US dollars, seconds or model turns."""
 
-    type: Literal["max_tokens", "max_cost", "max_seconds"]
+    type: Literal["max_tokens", "max_cost", "max_seconds", "max_turns"]
     value: float = Field(ge=0)
 
     def describe(self) -> str:
@@ -138,11 +199,14 @@ class Ceiling(Check):
             "max_tokens": "The run uses at most {:,.12g} tokens",
             "max_cost": "The run costs at most ${:,.12g}",
             "max_seconds": "The run takes at most {:,.12g} seconds",
+            "max_turns": "The run takes at most {:,.12g} model turns",
         }[self.type].format(self.value)
 
     def grade(self, submission: Submission) -> Result:
         tokens, cost, seconds = submission.spent(self.turn)
+        steps = {event.step for event in submission.events(self.turn) if event.step} if self.type == "max_turns" else ()
         what, amount, form = {
+            "max_turns": ("number of model turns", len(steps) or None, "{:,.0f} model turns"),
             "max_tokens": ("token count", tokens, "{:,.0f} tokens"),
             "max_cost": ("cost", cost, "${:.4f}"),
             "max_seconds": ("duration", seconds, "{:.2f} s"),

@@ -24,6 +24,7 @@ from skill_evals_runner.data import first_few
 from skill_evals_runner.environment import at_home, child_environment
 from skill_evals_runner.job import Needs
 from skill_evals_runner.sandbox import SCRIPTS, bubblewrap_problem
+from skill_evals_runner.surroundings import option_variable
 
 _SET_FOR_A_RUN = ("ANTHROPIC_", "CLAUDE_", "SKILL_LIFT_", "GIT_CONFIG_", "XDG_")
 _CREDENTIAL = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -165,6 +166,9 @@ class _Search:
         """Those that the user has, and keys that its commands cannot work without. The rest may be placeholders."""
         given = {*child_environment(self.settings.env), *(name for needs in self.needs for name in needs.env)}
         given |= {service.url_variable or "" for needs in self.needs for service in needs.services}
+        options = self.layout.plugin.options if self.layout.plugin and self.layout.plugins else {}
+        unset = (option_variable(name) for name, default in options.items() if default is None)
+        yield from (variable for variable in unset if variable not in given)
         in_commands = mentions.shell_variables(self.body)
         scripts = (text_of(source) for source in self.layout.own.values() if source.suffix in SCRIPTS)
         for name in (*in_commands, *(name for text in scripts for name in mentions.code_variables(text))):

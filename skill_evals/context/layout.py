@@ -17,7 +17,8 @@ from skill_evals.store.committed import read_pin
 from skill_evals.suites import read_suite
 from skill_evals.suites.bundles import is_withheld, skill_files
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import SKILL_FILE, shown, within
+from skill_evals.suites.ownership import SuiteFinder
+from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown, within
 
 _AGENT_SETTINGS = re.compile(r"^\.\./\.\./(\.\./\.\w+/)?(settings(\.local)?\.json|config\.toml)$|/opencode\.jsonc?$")
 
@@ -76,7 +77,7 @@ class LayoutReader:
     """Lays out skills, and looks through each plugin once."""
 
     def __init__(self, fetch: Fetch = lambda paths: None) -> None:
-        self._fetch = fetch
+        self._fetch, self._finder = fetch, SuiteFinder()
         self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
 
     def of(self, suite: Suite, context: ContextChoice) -> Layout:
@@ -84,10 +85,18 @@ class LayoutReader:
         if context == "auto":
             with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
                 context = pin.context if (pin := read_pin(suite)) else context
+        configs = (needs.mcp_config or {} for needs in (suite.needs, *(case.needs for case in suite.cases)))
+        if context == "auto" and any({} in config.get("mcpServers", {}).values() for config in configs):
+            context = "plugin"  # An empty server is one of the plugin's own.
         return self.read(suite.skill.path, suite.skill.name, suite.private, context)
 
     def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
         """`private` is the suite's. A skill that is in no plugin is laid out alone, whatever `context` says."""
+        if is_plugin(skill):
+            whole, notes = PluginFolder(skill), list[str]()
+            copies = [self._files(each, tuple(private)) for each in self._with_dependencies(whole, notes)]
+            notes += [*whole.flaws(), *(note for copy in copies for note in copy.notes)]
+            return Layout(skill, {}, Links(), whole, (), copies, notes)
         try:
             own = skill_files(skill, private)
         except (InputError, OSError) as error:
@@ -96,7 +105,7 @@ class LayoutReader:
         expected = context == "plugin" or any(map(PLUGIN_VARIABLE.search, texts.values()))
         plugin = find_plugin(skill, self._fetch, expected=expected)
         named = parts_named(plugin, skill, texts) if plugin else []
-        notes: list[str] = []
+        notes = list(plugin.flaws()) if plugin else []
         copies = []
         # The suite may be anywhere, as `--evals` names it. Most lie in the skill, so its siblings share one copy.
         outside = tuple(path for path in private if not within(path, [skill]))
@@ -133,7 +142,10 @@ class LayoutReader:
     def _links(
         self, skill: Path, name: str, texts: dict[str, str], withheld: Sequence[Path], unstaged: Path | None
     ) -> Links:
-        answers = cache(lambda folder: read_suite(folder).private if (folder / SKILL_FILE).is_file() else ())
+        @cache
+        def answers(folder: Path) -> tuple[Path, ...]:
+            return read_suite(folder, finder=self._finder).private if (folder / SKILL_FILE).is_file() else ()
+
         hidden = {path for path in withheld if not within(skill, [path])}
 
         def skip(path: Path) -> bool:

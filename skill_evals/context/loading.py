@@ -8,10 +8,9 @@ from pathlib import Path
 
 from skill_evals.context.layout import Layout
 from skill_evals.context.plugin_files import PluginFiles
-from skill_evals.context.plugins import MANIFEST
 from skill_evals.errors import InputError
-from skill_evals.suites.bundles import bundle, described_by, load_file
-from skill_evals.suites.paths import SKILL_FILE, shown
+from skill_evals.suites.bundles import bundle, described_by, load_file, without_files
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, shown
 from skill_evals_runner.job import Bundle, File, Plugin, Surroundings
 
 
@@ -23,11 +22,11 @@ class BundleLoader:
 
     def load(self, layout: Layout, name: str) -> Bundle:
         """The skill, with all that is staged around it."""
-        skill = bundle(layout.skill, name=name, sources=layout.own)
+        skill = bundle(layout.skill, name=name, sources=layout.own) if layout.own else without_files(name)
         if not (layout.plugins or layout.links.files):
             return skill
         around = Surroundings(
-            skill=skill.name,
+            skill=skill.name if layout.own else "",
             plugins=tuple(self._plugin(copy, layout) for copy in layout.plugins),
             place=layout.place,
             linked=self._read(layout.links.files),
@@ -42,7 +41,7 @@ class BundleLoader:
             manifest["dependencies"] = dependencies
         files = self._read({path: source for path, source in copy.files.items() if path != MANIFEST})
         files += (File(path=MANIFEST, content=json.dumps(manifest, indent=2, default=str).encode()),)
-        return Plugin(name=plugin.name, files=files, skills=dict(_other_skills(copy, files)))
+        return Plugin(name=plugin.name, files=files, skills=dict(_other_skills(copy, files)), options=plugin.options)
 
     def _read(self, sources: dict[str, Path]) -> tuple[File, ...]:
         for key in sources.items() - self._files.keys():

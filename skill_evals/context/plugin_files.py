@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skill_evals.context.links import is_copy_of
-from skill_evals.context.plugins import MARKETPLACE, Part, PluginFolder
+from skill_evals.context.plugins import MARKETPLACE, METADATA, Part, PluginFolder
 from skill_evals.context.references import text_of
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
-from skill_evals.suites import find_skills, read_suite
+from skill_evals.suites import find_subjects, read_suite
 from skill_evals.suites.bundles import is_withheld
+from skill_evals.suites.other_runners import holds_answers, tests_in
+from skill_evals.suites.ownership import SuiteFinder
 from skill_evals.suites.paths import (
     SKILL_FILE,
     SUITE_FOLDER,
+    WORKSPACE_MARKER,
     check_size,
     files_under,
     project_root,
@@ -25,6 +28,7 @@ from skill_evals.suites.paths import (
     shown,
     within,
 )
+from skill_evals.suites.readers import is_suite
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def plugin_files(plugin: PluginFolder, suites: Sequence[Path]) -> PluginFiles:
     stray, notes = _stray(plugin), []
 
     def skip(path: Path) -> bool:
-        if is_tests(path) or not private.keys().isdisjoint((path, *path.parents)):
+        if is_tests(path) or holds_answers(path) or not private.keys().isdisjoint((path, *path.parents)):
             private[real(path)] = None
             return True
         if path.name == "node_modules":
@@ -92,7 +96,7 @@ def plugin_files(plugin: PluginFolder, suites: Sequence[Path]) -> PluginFiles:
         elif path.is_symlink() and not within(real(path), [top]):
             notes.append(f"{shown(path)} is a link that leaves the repository, so it is not staged.")
             return True
-        return path in stray or path == root / MARKETPLACE or is_withheld(path)
+        return path in stray or path == root / MARKETPLACE or is_withheld(path) or _is_workspace(path)
 
     try:
         files = dict(sorted(files_under(root, [top], skip)))
@@ -109,16 +113,24 @@ def plugin_files(plugin: PluginFolder, suites: Sequence[Path]) -> PluginFiles:
 
 
 def is_tests(path: Path) -> bool:
-    """A skill may itself be called `evals`."""
-    return path.name == SUITE_FOLDER and not os.path.lexists(path / SKILL_FILE)
+    """A skill may itself be called `evals`, and so may a folder of templates."""
+    if path.name != SUITE_FOLDER or os.path.lexists(path / SKILL_FILE):
+        return False
+    beside = (SKILL_FILE, METADATA, "skills", ".git")
+    return any(os.path.lexists(path.parent / name) for name in beside) or is_suite(path) or any(tests_in(path))
+
+
+def _is_workspace(path: Path) -> bool:
+    return os.path.lexists(path / ".lock") and any(path.glob(f"*/{WORKSPACE_MARKER}"))
 
 
 def _answers(root: Path, skills: Sequence[Path]) -> Iterator[Path]:
     every = set(skills)
     with suppress(InputError):
-        every.update(find_skills([root]))
+        every.update(find_subjects([root]))
+    finder = SuiteFinder()
     for folder in sorted(every):
-        yield from read_suite(folder).private
+        yield from read_suite(folder, finder=finder).private
 
 
 def _stray(plugin: PluginFolder) -> set[Path]:
@@ -141,6 +153,7 @@ def _named(stray: set[Path], root: Path, files: Mapping[str, Path]) -> Iterator[
     for path in candidates:
         place = path.relative_to(root).as_posix()
         forms = [f"{lead}/{place}" for lead in ("}", '}"', "ROOT", "..")] if path.is_dir() else [path.name]
+        forms += [f"{lead}{place}/" for lead in " '\""] if path.is_dir() else []
         if any(form in text for form in forms for text in texts):
             yield path
 

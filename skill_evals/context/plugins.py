@@ -12,16 +12,15 @@ from typing import Any, Literal
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
-from skill_evals.suites.documents import read_bytes, read_document
+from skill_evals.suites.documents import read_bytes, read_document, read_object
 from skill_evals.suites.entries import as_list
-from skill_evals.suites.paths import SKILL_FILE, real, repository_root, safe_name, shown
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, real, repository_root, safe_name, shown
 
 Fetch = Callable[[Iterable[Path]], None]
 """Called with paths before they are looked at, so that an old version need only be checked out in part."""
 PartKind = Literal["skill", "subagent", "command", "program", "server", "file", "variable"]
 
 METADATA = ".claude-plugin"
-MANIFEST = f"{METADATA}/plugin.json"
 MARKETPLACE = f"{METADATA}/marketplace.json"
 DEFAULT_PLACES = {
     "agents": "agents",
@@ -60,7 +59,7 @@ class PluginFolder:
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """Its plugin.json, with what the marketplace adds."""
-        manifest = _object_in(self.root / MANIFEST)
+        manifest = read_object(self.root / MANIFEST)
         for key in (*DEFAULT_PLACES, "skills", "dependencies", "userConfig"):
             if key in self.entry:
                 both = key in manifest and key not in ("settings", "userConfig")
@@ -103,6 +102,22 @@ class PluginFolder:
         groups = (config.get("mcpServers", config) for config in self._configs("mcpServers"))
         return {name: server for group in groups if isinstance(group, dict) for name, server in group.items()}
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """What it asks its users to configure, with each default."""
+        written = self.manifest.get("userConfig")
+        fields = written.items() if isinstance(written, dict) else ()
+        return {name: option.get("default") for name, option in fields if isinstance(option, dict)}
+
+    def flaws(self) -> Iterator[str]:
+        """The files of its hooks and servers that cannot be read, and that Claude Code therefore does without."""
+        for place in (place for key in ("hooks", "mcpServers") for place in (DEFAULT_PLACES[key], *self._listed(key))):
+            try:
+                if place.endswith(".json") and (self.root / place).is_file():
+                    read_document(self.root / place)
+            except InputError as error:
+                yield f"{shown(self.root / place)} cannot be read, so runs lack what it defines: {error}."
+
     @cached_property
     def parts(self) -> dict[Part, Path]:
         """Those that have names, with where each is defined."""
@@ -131,7 +146,7 @@ class PluginFolder:
     def _configs(self, key: str) -> list[dict[str, Any]]:
         inline = [item for item in as_list(self.manifest.get(key)) if isinstance(item, dict)]
         files = dict.fromkeys([DEFAULT_PLACES[key], *self._listed(key)])
-        return [*(_object_in(self.root / place) for place in files), *inline]
+        return [*(read_object(self.root / place) for place in files), *inline]
 
     def _markdown(self, key: str) -> Iterator[Path]:
         for place in list(self._listed(key)) or [DEFAULT_PLACES[key]]:
@@ -149,6 +164,11 @@ def find_plugin(skill: Path, fetch: Fetch, *, expected: bool) -> PluginFolder | 
     # The nearest comes first. A plugin that is not above the skill may still hold a link to it.
     for plugin in sorted(candidates, key=lambda plugin: [*above, plugin.root].index(plugin.root)):
         fetch([plugin.root])
+        if skill in plugin.skills.values():
+            return plugin
+    # Without a marketplace, only a search finds a plugin that holds a link to the skill.
+    manifests = (path for depth in ("*", "*/*") for path in above[-1].glob(f"{depth}/{MANIFEST}"))
+    for plugin in (PluginFolder(path.parents[1]) for path in sorted(manifests)) if expected else ():
         if skill in plugin.skills.values():
             return plugin
     root = skill.parent.parent
@@ -169,7 +189,7 @@ def folders_above(skill: Path) -> list[Path]:
 
 def marketplace_plugins(folder: Path) -> Iterator[PluginFolder]:
     """The plugins that a marketplace in `folder` keeps below itself."""
-    marketplace = _object_in(folder / MARKETPLACE)
+    marketplace = read_object(folder / MARKETPLACE)
     metadata = marketplace.get("metadata")
     base = str(metadata.get("pluginRoot", "")) if isinstance(metadata, dict) else ""
     for entry in as_list(marketplace.get("plugins") or []):
@@ -184,13 +204,6 @@ def declared_name(path: Path, default: str) -> str:
     with suppress(InputError):
         return frontmatter.parse(read_bytes(path)).text("name") or default
     return default
-
-
-def _object_in(path: Path) -> dict[str, Any]:
-    with suppress(InputError):
-        if path.is_file() and isinstance(document := read_document(path), dict):
-            return document
-    return {}
 
 
 def _is_skill(folder: Path) -> bool:

@@ -15,10 +15,9 @@ def with_plugin_servers(needs: Needs, layout: Layout) -> Needs:
     needs = needs.model_copy(update={"mocks": needs.mocks.model_copy(update={"mcp": mocked})})
     if not needs.mcp_config:
         return needs
-    servers = {
-        _known_as(name, owners.get(name)): server or (owners[name].servers[name] if name in owners else server)
-        for name, server in needs.mcp_config.get("mcpServers", {}).items()
-    }
+    defined = {name: plugin.servers[name] for name, plugin in owners.items() if layout.plugins}
+    written = needs.mcp_config.get("mcpServers", {}).items()
+    servers = {_known_as(name, owners.get(name)): server or defined.get(name, {}) for name, server in written}
     return needs.model_copy(update={"mcp_config": {"mcpServers": servers}})
 
 

@@ -10,7 +10,7 @@ from skill_evals.execution.prices import cost_per_run
 from skill_evals.records import Manifest, Provenance
 from skill_evals.settings import Price, Settings
 from skill_evals_runner.agents import agent_names, load_agent
-from skill_evals_runner.environment import redact
+from skill_evals_runner.environment import conceal, redact, secrets_in
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentInfo, AgentSpec, Job, Outcome
 from skill_evals_runner.simulation import UserModel
@@ -70,6 +70,7 @@ def agent_configs(settings: Settings) -> list[AgentConfig]:
         if name == "cmd" and not rest.strip():
             raise InputError('--agent cmd needs a program, as in --agent "cmd:python agent.py"')
         command = rest if name == "cmd" else None
+        conceal(*secrets_in([("", command)]))
         models = (rest,) if rest and not command else settings.model or (None,)
         configs += [AgentConfig(name, command, model, options) for model in models]
     if not configs:

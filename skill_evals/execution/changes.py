@@ -13,6 +13,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import agent_configs
 from skill_evals.execution.dependencies import DependencyReader
+from skill_evals.execution.renames import places_at
 from skill_evals.execution.skill import SkillReader
 from skill_evals.git import Repository
 from skill_evals.suites.discovery import OUR_FILES
@@ -21,6 +22,9 @@ from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SETTINGS_FILE, SKILL_FILE, SUITE_FOLDER, is_generated, real, shown, within
 from skill_evals.suites.prompts import own_names
 from skill_evals_runner.sandbox import links_on_the_way
+
+_ONLY_PACE = ("jobs", "budget", "retries", "wait", "workspace", "junit")
+"""The settings that change neither a result nor the gate."""
 
 
 class Changes:
@@ -59,10 +63,20 @@ class Changes:
         unknown = next((path for path in sorted(files) if not self._is_watched(path)), None)
         return f"git does not follow {shown(unknown)}, which it depends on" if unknown else None
 
-    def lost_suite(self, suite: Suite) -> Path | None:
-        """A file that may have been the suite of a skill that has none now."""
-        gone = (path for path in sorted(self._deleted) if path.suffix in SUFFIXES)
-        return next((path for path in gone if within(path, [suite.folder, *suite.consulted])), None)
+    def lost_guards(self, suite: Suite) -> Iterator[str]:
+        """What guarded the skill at the ref and does no longer: its cases, or the settings under its old name."""
+        home = suite.skill.path
+        places = places_at(self._repository, home, self._base)
+        then = next((place for place in places if self._repository.text_at(self._base, place / SKILL_FILE)), home)
+        if not suite.cases:
+            tests = [then / SUITE_FOLDER, suite.folder, *suite.consulted]
+            edited = (path for path in sorted(self._changed) if path.suffix in SUFFIXES and within(path, tests))
+            for path in edited:
+                was_suite = path.stem in ("evals", "eval", then.name) and self._repository.text_at(self._base, path)
+                if was_suite and (path in self._deleted or path not in suite.query_files):
+                    yield f"{suite.skill.name} has no cases now, and {shown(path)} was removed or emptied"
+        if then.name in self._config.section_names and not own_names(suite.skill) & {*self._config.section_names}:
+            yield f"[skills.{then.name}] no longer applies to {suite.skill.name}, which was renamed"
 
     def lost_skills(self, paths: Sequence[Path]) -> list[Path]:
         """The folders that have kept their tests and lost their SKILL.md, so that no command finds them."""
@@ -111,7 +125,8 @@ def _seen_by(suite: Suite, table: dict[str, Any]) -> dict[str, Any]:
     sections = table.get("skills", {})
     if not isinstance(sections, dict):
         return table
-    return table | {"skills": {name: sections[name] for name in own_names(suite.skill) if name in sections}}
+    kept = {key: value for key, value in table.items() if key not in _ONLY_PACE}
+    return kept | {"skills": {name: sections[name] for name in own_names(suite.skill) if name in sections}}
 
 
 def _with_links(places: Iterable[Path]) -> set[Path]:

@@ -60,6 +60,10 @@ class CostTracker:
             for request, cost in zip(usage, costs, strict=True):
                 reservation.charge(cost, config.name)
                 self._log("agent", run, request.model or config.model, [request], cost)
+            died = outcome.failure and outcome.failure.kind in ("crash", "hang")
+            if died and not load_agent(config.name).reports_progress:
+                # A program that reports when it likes may have died with most of its cost untold.
+                self._charge_unreported(reservation, "agent", run, agent.provenance.model, None)
             return sum(cost or 0 for cost in costs)
         if outcome.failure and not usage:
             if _may_be_billed(outcome, agent):

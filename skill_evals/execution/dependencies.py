@@ -23,7 +23,7 @@ from skill_evals.suites.paths import SKILL_FILE, project_root, real
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.job import Needs
 
-_LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill"}
+_LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill", "skipped"}
 _OF_GRADES = {"assertions", "expected_output"}
 _HASHED_APART = {"prompt", "text", "follow_ups", "fixtures", "inputs", "needs", "depends_on", "should_trigger"}
 
@@ -41,7 +41,7 @@ class DependencyReader:
     def read(self, skill: SkillUnderTest, cases: Sequence[Case], queries: Sequence[Query]) -> Dependencies:
         return Dependencies(
             staged=_staged(skill),
-            cases={case.key: CaseDependencies(runs=self.of_runs(case), grades=self.of_grades(case)) for case in cases},
+            cases={case.key: self.of_case(case) for case in cases},
             queries={str(query.number): self.of_runs(query) for query in queries},
         )
 
@@ -51,6 +51,9 @@ class DependencyReader:
             return None
         graded = {c.key: CaseDependencies(runs=stored.cases[c.key].runs, grades=self.of_grades(c)) for c in cases}
         return stored.model_copy(update={"cases": stored.cases | graded})
+
+    def of_case(self, case: Case) -> CaseDependencies:
+        return CaseDependencies(runs=self.of_runs(case), grades=self.of_grades(case))
 
     def of_runs(self, item: Case | Query) -> Fingerprint:
         """Apart from the skill under test, the agent and the options."""

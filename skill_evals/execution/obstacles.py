@@ -43,6 +43,7 @@ _NO_TOOL = re.compile(r"No such tool available: (mcp__[\w-]+)|Agent type '(.+?)'
 _REFUSALS = {"bubblewrap": "read-only file system", "agent": "operation not permitted"}
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b")
 _IN_RUN = re.compile(r".*?[/\\]run-\w{8}[/\\](work|scratch[/\\]home)[/\\](.*)")
+_IN_PLUGIN = re.compile(r".*?/scratch/plugins/copies/(?:_/)*[^/]+/(.*)")
 _AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".gemini", ".agents", "opencode"}
 
 
@@ -50,7 +51,7 @@ def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: B
     """`staged` is the version of the skill that this arm has."""
     if outcome.failure:
         return ()
-    found = [Obstacle(kind=kind, subject=subject) for kind, subject in outcome.unanswered]
+    found = [Obstacle(kind=kind, subject=subject) for kind, subject in outcome.obstacles]
     found += () if job.probe else _Search(outcome, job, tested, staged).obstacles()
     return tuple(dict.fromkeys(found))[:MOST]
 
@@ -119,6 +120,11 @@ class _Search:
 
     def _places(self, written: str) -> Iterator[Path]:
         """Where the user's own agent would have found a path that the run did not."""
+        if (in_plugin := _IN_PLUGIN.fullmatch(written)) and (plugin := self.tested.layout.plugin):
+            source = Path(os.path.normpath(plugin.root / in_plugin[1]))
+            left_out = not (source.is_dir() or source in self.tested.layout.sources())
+            yield from [source] if left_out else []
+            return
         in_run = _IN_RUN.fullmatch(written)
         if in_run and in_run[1] != "work":  # Some agents are given a home of their own.
             yield from self._outside(Path.home() / in_run[2])

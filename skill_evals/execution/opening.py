@@ -33,7 +33,9 @@ async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> Ite
     needs = [case.needs for case in plan.cases] or [skill.suite.needs]
     notes = [
         *manifest.notes,
-        *notes_on(skill.layout, needs, agent.spec.name, load_agent(agent.spec.name).loads_plugins),
+        *notes_on(
+            skill.layout, needs, list(manifest.env_hashes), agent.spec.name, load_agent(agent.spec.name).loads_plugins
+        ),
     ]
     if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
         notes += load_agent(agent.spec.name).listing_warnings(agent.spec, [skill.bundle, *skill.neighbours])

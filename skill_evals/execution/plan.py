@@ -70,7 +70,7 @@ def new_plan(
     dependencies, judge_model = DependencyReader(skill.suite), judge_model_for(cases, settings)
     if any(case.needs.has_model_user for case in cases):
         judge_model = model_name(settings)
-    fixtures = dependencies.fixtures
+    fixtures, chosen = dependencies.fixtures, cases and all(case.agent_chooses for case in cases)
     recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
     recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}
     manifest = Manifest(
@@ -88,7 +88,7 @@ def new_plan(
         judge_model=judge_model,
         suite_hash=fixtures.suite_hash(cases, queries),
         runs=settings.runs,
-        activation=settings.activation,
+        activation="auto" if skill.suite.skill.is_plugin or chosen else settings.activation,
         context=skill.layout.context,
         settings=recorded,
         env_hashes=_env_hashes(settings.env),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from skill_evals.errors import InputError
+from skill_evals.errors import CommandStopped, InputError
 from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.plan import chosen_evals, judge_model_for, storable
@@ -16,7 +16,7 @@ from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Suite
-from skill_evals_runner.data import digest
+from skill_evals_runner.data import digest, first_few
 
 SKIPPED = "Not graded again: case"
 
@@ -76,3 +76,9 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
             "notes": (*(note for note in manifest.notes if not note.startswith(SKIPPED)), *skipped),
         }
         iteration.save_manifest(manifest.model_copy(update=changes))
+    # An iteration that did not record which cases it left out cannot show that one is new.
+    expected = (case for case in suite.cases if case.key in today or manifest.unselected)
+    left_out = manifest.unselected.cases if manifest.unselected else {}
+    missing = [str(case.id) for case in expected if case.key not in cases and case.key not in left_out]
+    if settings.strict and missing:
+        raise CommandStopped(f"These cases are new or changed, so they have no runs to grade: {first_few(missing)}.")

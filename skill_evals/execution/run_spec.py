@@ -15,7 +15,7 @@ from skill_evals.execution.plan import Plan
 from skill_evals.records import Purpose, RunRecord, Tokens
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites.model import Case, Query
+from skill_evals.suites.model import Case, Limits, Query
 from skill_evals_runner.data import digest
 from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import PROTECTED, Answer, SkillLoad, ToolCall, ToolResult, Usage
@@ -76,9 +76,12 @@ class RunSpec:
         listing = "".join(f"\n- {path}" for path in item.inputs)
         first = f"{self.prompt}\n\nInput files, in the working directory:{listing}" if listing else self.prompt
         needs, source = self.plan.fixtures.needs(item, tested.suite, ship=settings.cluster is not None)
+        whole, limits = tested.suite.skill.is_plugin, item.limits if isinstance(item, Case) else Limits()
+        around = skill or (None if whole else tested.bundle)
         particular: dict[str, Any]
         if isinstance(item, Case):
-            forced = item.explicit or (settings.activation == "forced" and item.should_trigger is None)
+            chooses = settings.activation == "auto" or item.agent_chooses or item.should_trigger is not None
+            forced = not whole and (item.explicit or not chooses)
             versions = [tested.bundle, *(arm.skill for arm in self.request.arms if arm.skill)]
             needs, extra_tools = shared_tools(needs, versions)
             particular = {
@@ -93,13 +96,13 @@ class RunSpec:
             particular = {"turns": (first,), "probe": probe}
         return Job(
             agent=self._shared.spec(self.agent.spec),
-            skills=((skill,) if skill else ()) + tested.neighbours,
-            surroundings=(skill or tested.bundle).surroundings,
+            skills=((skill,) if skill and not whole else ()) + tested.neighbours,
+            surroundings=around.surroundings if around else None,
             files=self.plan.fixtures.files(item),
             needs=with_plugin_servers(needs, tested.layout),
             source=source,
-            timeout=settings.timeout,
-            max_turns=settings.max_turns,
+            timeout=limits.seconds or settings.timeout,
+            max_turns=limits.turns or settings.max_turns,
             pass_env=settings.env,
             sandbox=settings.sandbox,
             hidden=self.plan.hidden,
@@ -144,6 +147,10 @@ class RunSpec:
         results = [event for event in outcome.events if isinstance(event, ToolResult)]
         names = {call.id: call.name for call in calls}
         loads = [event for event in outcome.events if isinstance(event, SkillLoad)]
+        if self.plan.skill.suite.skill.is_plugin and (around := self.job.surroundings):
+            own = {skill.name for skill in around.plugins[0].skills.values()}
+            as_one = {"skill": self.plan.manifest.skill}  # The plugin has loaded once any of its skills has.
+            loads += [load.model_copy(update=as_one) for load in loads if load.skill in own]
         window = self.plan.settings.trigger_turns
         models = Counter(usage.model for usage in outcome.usage if usage.model)
         model = models.most_common(1)[0][0] if models else self.agent.provenance.model

@@ -6,7 +6,7 @@ from contextlib import suppress
 from skill_evals.analysis.gaps import passed_cases
 from skill_evals.errors import InputError
 from skill_evals.execution.agents import AgentConfig
-from skill_evals.execution.fixtures import FixtureCache
+from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.skill import results_folder
 from skill_evals.settings import Settings
 from skill_evals.suites.model import Case, Query, Suite
@@ -55,7 +55,7 @@ def scored_cases(suite: Suite, settings: Settings, agent: AgentConfig, *, held_o
 
 def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list[Case]:
     """By `--case` and `--failed`."""
-    cases = [case for case in suite.cases if not settings.case or _is_named(case, settings.case)]
+    cases = [case for case in suite.cases if (_is_named(case, settings.case) if settings.case else not case.skipped)]
     if not settings.failed or not cases:
         return cases
     folder = results_folder(suite.skill, settings)
@@ -68,8 +68,8 @@ def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list
     if settings.resume:
         return [case for case in cases if case.key in earlier[0][1].case_hashes]
     # A case is left out only if it passed, as it is today, in the last iteration that set out to run it.
-    undecided, passed, fixtures = {case.key: case for case in cases}, set[str](), FixtureCache()
-    hashes = {case.key: fixtures.case_hash(case) for case in suite.cases}
+    undecided, passed, reader = {case.key: case for case in cases}, set[str](), DependencyReader(suite)
+    hashes = {case.key: reader.fixtures.case_hash(case) for case in suite.cases}
     for iteration, manifest in earlier:
         today = _keys_today(manifest.case_hashes, hashes)
         decided = [
@@ -82,6 +82,7 @@ def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list
                 for then, now in decided
                 if then.key in passed_then
                 and (manifest.case_hashes[then.key], then.checks) == (hashes[now.key], now.checks)
+                and (not manifest.dependencies or manifest.dependencies.cases.get(then.key) == reader.of_case(now))
             }
     return [case for case in cases if case.key not in passed]
 

@@ -1,7 +1,7 @@
 """A skill made ready to test: read once, so that editing it while runs are under way changes nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -74,7 +74,22 @@ class SkillReader:
             if skill.path not in self._bundles and skill.path != suite.skill.path:
                 self._bundles[skill.path] = bundle(skill.path, private=staged.private, name=skill.name)
         others = list(by_name.values())[1:]
-        return SkillUnderTest(suite, *self._tested[key], others, tuple(self._bundles[o.skill.path] for o in others))
+        own, layout = self._tested[key]
+        given = [other for other in others if other not in self._beside]
+        layout = replace(layout, notes=[*layout.notes, *self._without_their_plugins(given, suite, layout)])
+        return SkillUnderTest(suite, own, layout, others, tuple(self._bundles[other.skill.path] for other in others))
+
+    def _without_their_plugins(self, neighbours: Sequence[Suite], tested: Suite, layout: Layout) -> Iterator[str]:
+        staged = {copy.plugin.root for copy in layout.plugins}
+        for neighbour in neighbours:
+            theirs, name = self._layouts.of(neighbour, "skill"), neighbour.skill.name
+            if (plugin := theirs.plugin) and plugin.root not in staged:
+                command = f"{plugin.name}:{name}"
+                if theirs.wants_plugin or command in tested.skill.body:
+                    yield (
+                        f"--with stages {name} without its plugin, so neither the name {command} nor that plugin's "
+                        f"other parts work. List {plugin.name} in the `dependencies` of this skill's plugin."
+                    )
 
 
 def results_folder(skill: Skill, settings: Settings) -> SkillFolder:

@@ -32,7 +32,7 @@ class UsageLimit:
             until, reset = now + LONGEST_RETRY_AFTER, "does not say when it resets"
         else:
             until = now + (seconds if seconds > 0 else _LATE_SECONDS)
-            reset = f"resets at {_local_time(until)}"
+            reset = f"resets at {_local_time(until)}" if seconds > 0 else "should have reset by now"
         news = f"{who} has reached a usage limit, which {reset} ({failure.message.rstrip('.')})."
         if not self._wait:
             self.stop = self.stop or UsageLimitReached(f"{news} Nothing more was started.", self._resumable)

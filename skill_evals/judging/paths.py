@@ -15,8 +15,8 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
     pattern = relative(pattern)
     if pattern in names:
         return [pattern]
-    parts = pattern.split("/")
-    anchored = parts if len(parts) > 1 else ["**", *parts]
+    parts = pattern.removeprefix("/").split("/")
+    anchored = parts if "/" in pattern else ["**", *parts]
     return [name for name in names if _fits(anchored, name.split("/"))]
 
 

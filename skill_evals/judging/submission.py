@@ -1,5 +1,6 @@
 """A stored run as an assertion sees it: the whole of it, or one turn."""
 
+import json
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,7 +12,7 @@ from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
 from skill_evals.checks.wording import listed
 from skill_evals.errors import InputError
 from skill_evals.judging import documents
-from skill_evals.judging.paths import matching_outputs, relative
+from skill_evals.judging.paths import matching, matching_outputs, relative
 from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
 from skill_evals.records import UNREAD, RunRecord
 from skill_evals.store import files
@@ -19,6 +20,7 @@ from skill_evals.store.folder import FolderRecord
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
+from skill_evals_runner.isolation import exchanges
 
 T = TypeVar("T")
 _NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."
@@ -118,7 +120,9 @@ class StoredSubmission:
                 return found
             raise CheckFailed(f"No file in the folder matches {pattern}.")
         names, lost = matching_outputs(pattern, self.outputs), matching_outputs(pattern, self.left_out)
-        if self.folder_record:
+        if getattr(self._check, "scope", None) == "created":
+            names = [name for name in self.created(pattern) if name in self.outputs]
+        elif self.folder_record:
             with suppress(CannotGrade):  # The grade itself needs only the outputs.
                 self._skipped = self.folder.untouched(pattern, names)
         if names:
@@ -133,6 +137,27 @@ class StoredSubmission:
         if self.outside:
             made += f" in its folder, and {listed(self.outside)} outside it"
         raise CheckFailed(f"No output file matches {pattern}. The agent made {made}.")
+
+    def created(self, pattern: str) -> list[str]:
+        if not self.folder_record:
+            raise CannotGrade(_NO_FOLDER)
+        changes = self.folder_record.changes
+        return matching(pattern, [name for name in sorted(changes) if changes[name].kind == "added"])
+
+    def _listing(self, target: str, turn: int | None) -> str:
+        if target == "created_files":
+            return "\n".join(self.created("**"))
+        calls = (
+            {
+                "tool": call.name,
+                "input": call.input,
+                "output": result.output,
+                "verdict": "tool_error" if result.is_error else "ok",
+            }
+            for call, result in exchanges(self.events(turn))
+            if result and call.name.startswith("mcp__") and not result.denied
+        )
+        return "\n".join(json.dumps(call, ensure_ascii=False, separators=(",", ":")) for call in calls)
 
     @property
     def _reads_whole_folder(self) -> bool:
@@ -188,6 +213,8 @@ class StoredSubmission:
             raise CannotGrade(f"The stored run is damaged: {damage}.")
 
     def _read(self, path: str | None, turn: int | None, reader: Callable[[str, bytes], T]) -> dict[str, T | str]:
+        if path is None and isinstance(self._check, TextCheck) and (target := self._check.target):
+            return {f"the {target.replace('_', ' ')}": self._listing(target, turn)}
         # Users see the answer stored under this name. A file that the agent itself named so comes first.
         names_answer = path in (ANSWER, f"outputs/{ANSWER}") and not self._reads_whole_folder
         if path is None or (names_answer and not matching_outputs(path, [*self.outputs, *self.left_out])):

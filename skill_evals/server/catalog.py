@@ -17,7 +17,7 @@ from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.suites import find_skills, read_skill, read_suite
+from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.model import Suite
 from skill_evals_runner.data import digest
 
@@ -67,7 +67,7 @@ class SkillCatalog:
             self._add(path)
         if not paths and not self.workspace.folders():
             try:
-                self._skills = find_skills([Path()])
+                self._skills = find_subjects([Path()])
             except InputError as error:
                 raise InputError(f"no results in {self.workspace.path}, and no skill here. Give a PATH.") from error
 
@@ -79,7 +79,7 @@ class SkillCatalog:
         elif loose := [iteration] if iteration.ours else imported_iterations(iteration.path):
             self._loose += loose
         else:
-            self._skills += find_skills([path])
+            self._skills += find_subjects([path])
 
     def entries(self) -> dict[str, SkillEntry]:
         """Looked up afresh, since runs add to them."""

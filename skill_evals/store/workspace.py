@@ -12,7 +12,8 @@ from skill_evals.store import files
 from skill_evals.store.cache import ReplyCache
 from skill_evals.store.costs import CostLog
 from skill_evals.store.index import Index
-from skill_evals.store.iteration import COST_LOG, Iteration, natural
+from skill_evals.store.iteration import COST_LOG, MANIFEST, Iteration, natural
+from skill_evals.store.runs import RECORD
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import WORKSPACE_MARKER
 from skill_evals_runner.data import digest
@@ -106,6 +107,9 @@ class SkillFolder:
 
     def latest(self, *, with_cases: bool = False) -> Iteration:
         """A damaged manifest is an error here, since an older iteration must not pass for the latest."""
+        for path in sorted(self.path.glob(f"{ITERATION}-*"), key=lambda path: natural(path.name))[-1:]:
+            if not Iteration(path).ours and any(path.glob(f"*/*/*/{RECORD}")):
+                raise InputError(f"{path}: its {MANIFEST} is missing. Restore it, or delete the folder.")
         for iteration in reversed(self.iterations()):
             if not with_cases or iteration.manifest().cases:
                 return iteration

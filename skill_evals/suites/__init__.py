@@ -5,12 +5,14 @@ from skill_evals.suites.discovery import find_skills
 from skill_evals.suites.fixtures import load_fixtures
 from skill_evals.suites.frontmatter import read_skill, replace_description
 from skill_evals.suites.loading import read_suite, read_suites
+from skill_evals.suites.ownership import find_subjects
 from skill_evals.suites.paths import repository_root
 from skill_evals.suites.schemas import written_schemas
 
 __all__ = [
     "bundle",
     "find_skills",
+    "find_subjects",
     "load_fixtures",
     "read_skill",
     "read_suite",

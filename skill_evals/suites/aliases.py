@@ -51,7 +51,12 @@ CASE = (
         turns="expects messages conversation",
         user_replies="follow_ups",
         expected_output="ground_truth expected_answer expected_result reference_answer expected",
-        must_not="",
+        prompt_file="prompt_path",
+        limits="",
+        activation="",
+        sentences="rubric rubrics grading_criteria evaluation_criteria acceptance_criteria pass_criteria "
+        "judge_criteria llm_judge judge should must",
+        must_not="should_not",
         must_have="",
         must_not_have="",
         fixture="scaffold",
@@ -84,3 +89,6 @@ BOOLEANS = {
     **dict.fromkeys(("true", "yes", "1", "trigger", "should_trigger"), True),
     **dict.fromkeys(("false", "no", "0", "no_trigger", "not_trigger", "should_not_trigger"), False),
 }
+SOURCE, SKIPPED, REASON = "$source", "$skipped", "$reason"
+"""What only a reader can add. To a case: the file that it came from, whose folder its paths and `SOURCE` in its `setup`
+stand for, and why it cannot be evaluated. To an assertion: why that cannot."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -30,6 +31,8 @@ KEYS = _key_table(Check, *KINDS.values())
 _TYPES = {spelling: name for name, kind in KINDS.items() for spelling in (name, *kind.spellings.get(name, "").split())}
 _COMMON = ("type", *Check.model_fields)
 _FOR_A_PERSON = ("human", "manual", "human_review")
+_FOR_A_JUDGE = ("criteria", "rubric", "prompt", "question", "instruction", "instructions", "claim", "judge", "llm")
+_JUDGED_TYPE = re.compile(r"(^|_)(llm|judge|semantic|rubric|qualitative)(_|$)|^(model|ai)(_grade[dr])?$")
 _FOREIGN_PREFIXES = ("json_command", "exit_status", "trajectory_contains", "activation_evidence_contains")
 _PREFIXED = re.compile(r"([a-z]+(?:_[a-z]+)*):(.*)", re.DOTALL)
 _BARE_CODE = re.compile(r"[A-Za-z]{0,3}[-.]?\d+(\.\d+)*[a-z]?")
@@ -56,6 +59,13 @@ def written_assertions(entry: Entry) -> Iterator[Any]:
     if "must_have" in entry.table:
         yield from ({"type": "regex", "pattern": item} for item in entry.items("must_have"))
         yield from ({"type": "not_regex", "pattern": item} for item in entry.items("must_not_have"))
+        for item in entry.items("sentences"):
+            if (
+                isinstance(item, dict) and any(" " in str(item.get(key, "")) for key in (*KEYS["text"], *_FOR_A_JUDGE))
+            ) or (isinstance(item, str) and " " in item.strip()):
+                yield item
+            else:
+                entry.log.warn(f"{quoted(entry.keys('sentences'))} holds {brief(item)}, which is no sentence to judge")
         for item in entry.items("must_not"):
             yield f"The result avoids this: {item}" if isinstance(item, str) else {"type": "must_not", "value": item}
 
@@ -87,8 +97,11 @@ def _as_object(raw: Any) -> dict[str, Any]:
 
 
 def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int | None) -> Check:
+    if reason := raw.get(aliases.REASON):
+        return Unsupported(text=str(raw.get("text")), reason=str(reason))
+    raw = _with_its_sentence(raw)
     if raw.get("scope") not in (*SCOPES, None):  # Other tools have keys of this name too.
-        log.warn(f"`scope` is {brief(raw['scope'])}, not `changed` or `folder`, so it is ignored")
+        log.warn(f"`scope` is {brief(raw['scope'])}, not one of {quoted(SCOPES)}, so it is ignored")
         raw = {key: value for key, value in raw.items() if key != "scope"}
     entry = Entry(raw, KEYS, log)
     written_type = normal(entry.text("type") or "")
@@ -114,7 +127,31 @@ def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int 
         check = _validated(fields["type"], _operands(fields, entry, context) | {"text": "", "turn": turn})
     if about_skill is None:
         about_skill = check.only_tests_loading(context.skill)
-    return check.model_copy(update={"text": text or check.default_text, "about_skill": about_skill})
+    return check.model_copy(
+        update={"text": text or check.default_text, "about_skill": about_skill, "weight": _weight(entry)}
+    )
+
+
+def _with_its_sentence(raw: dict[str, Any]) -> dict[str, Any]:
+    """A sentence that is plainly meant for a judge is judged, whichever key holds it."""
+    kind = normal(str(raw.get("type") or raw.get("kind") or ""))
+    if kind in _TYPES and not _JUDGED_TYPE.search(kind):
+        return raw
+    keys = [*_FOR_A_JUDGE, *(["value"] if _JUDGED_TYPE.search(kind) and _TYPES.get(kind) != "judged" else [])]
+    key = next((key for key in keys if isinstance(raw.get(key), str) and " " in raw[key].strip()), None)
+    if key is None or (" " in str(raw.get("text", "")).strip() and kind not in _TYPES):
+        return raw
+    labels = (*KEYS["text"], *KEYS["type"], key)
+    return {name: value for name, value in raw.items() if normal(name) not in labels} | {"text": raw[key]}
+
+
+def _weight(entry: Entry) -> float:
+    written = entry.get("weight")
+    with suppress(TypeError, ValueError):
+        if written is None or 0 < float(written) <= limits.WEIGHT:
+            return float(written or 1)
+    entry.log.warn(f"`weight` must be a number above 0, so {brief(written)} is ignored")
+    return 1
 
 
 def _sentence(entry: Entry) -> str | None:

@@ -50,6 +50,11 @@ def bundle(
     return _bundle(safe_name(name or text.text("name") or folder.name), text, files)
 
 
+def without_files(name: str) -> Bundle:
+    """Stands for a whole plugin, all of which is in its surroundings."""
+    return Bundle(name=name, description="", body="", files=())
+
+
 def fields_of(bundle: Bundle) -> dict[str, Any]:
     return next((frontmatter.parse(file.content).fields for file in bundle.files if file.path == SKILL_FILE), {})
 
@@ -97,7 +102,7 @@ def skill_files(folder: Path, private: Sequence[Path]) -> dict[str, Path]:
 def is_withheld(path: Path) -> bool:
     """Whether it is never staged, wherever it lies: our settings and results, a secret, or what a tool wrote."""
     ours = path.name == SETTINGS_FILE or bool(_STORED_RUNS.search(path.as_posix()))
-    return ours or is_secret(path) or is_generated(path)
+    return ours or path.name.endswith((".swp", ".swo", "~")) or is_secret(path) or is_generated(path)
 
 
 def is_secret(path: Path) -> bool:

@@ -1,20 +1,33 @@
 """The cases of a suite."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from skill_evals.checks.base import Unsupported
+from skill_evals.errors import InputError
 from skill_evals.suites import aliases, limits
 from skill_evals.suites.assertions import CaseContext, read_assertion, with_unique_texts, written_assertions
-from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal
+from skill_evals.suites.documents import decode, read_bytes
+from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal, quoted
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
-from skill_evals.suites.model import Case
+from skill_evals.suites.model import Case, Limits
 from skill_evals.suites.needs import read_depends_on, read_needs, warn_of_missing
 from skill_evals.suites.paths import safe_name
 from skill_evals.suites.prompts import fill_placeholders, lint_prompt, without_invocation
 from skill_evals.suites.queries import read_routing
-from skill_evals_runner.job import Needs
+from skill_evals_runner.job import SKILL_VARIABLE, Needs
 
+_PROMPT_PATH = re.compile(r"[\w.][\w./\\-]{0,300}\.(md|txt|prompt)")
+_HOLDS_FILES = re.compile(r"^(input|workspace|context|setup|seed|initial|test|fixture)_(files?|dirs?|data)$")
+_HOLDS_CHECKS = re.compile(r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|contain")
 _Written = tuple[Any, int | None]
 """An assertion as written, and the turn that it was written under."""
 
@@ -38,7 +51,10 @@ class CaseReader:
                 continue
             id = self._id(Entry(raw, aliases.CASE, self._log.at(f"case {position}")), position)
             key = self._key(id)
-            if case := self._case(id, key, Entry(raw, aliases.CASE, self._log.at(f"case {str(id)[:80]}", key))):
+            log, resolver = self._log, self._resolver
+            if isinstance(source := raw.get(aliases.SOURCE), Path):
+                log, resolver = log.in_file(source), replace(resolver, file=source, near_first=True)
+            if case := self._case(id, key, Entry(raw, aliases.CASE, log.at(f"case {str(id)[:80]}", key)), resolver):
                 yield case
 
     def _id(self, entry: Entry, position: int) -> int | str:
@@ -66,10 +82,10 @@ class CaseReader:
         self._ids.add(str(id))
         return key
 
-    def _case(self, id: int | str, key: str, entry: Entry) -> Case | None:
-        skill, log = self._resolver.skill, entry.log
+    def _case(self, id: int | str, key: str, entry: Entry, resolver: PathResolver) -> Case | None:
+        skill, log = resolver.skill, entry.log
         entry.report_unknown()
-        turns, written = _conversation(entry)
+        turns, written = _conversation(entry, resolver)
         self.assertions_written += len(written)
         if not turns:
             log.error(entry.lacks("prompt", "prompt"))
@@ -84,7 +100,7 @@ class CaseReader:
         turns[0] = request or turns[0]
         for turn in turns:
             lint_prompt(turn, log)
-        context = CaseContext(skill.name, len(turns), self._resolver.find_file)
+        context = CaseContext(skill.name, len(turns), resolver.find_file)
         found = [
             assertion
             for number, (raw, turn) in enumerate(written, 1)
@@ -93,9 +109,9 @@ class CaseReader:
         for assertion in found:
             for warning in assertion.warnings(skill.path, len(turns)):
                 log.warn(warning)
-            warn_of_missing(getattr(assertion, "depends_on", ()), self._resolver, log)
+            warn_of_missing(getattr(assertion, "depends_on", ()), resolver, log)
         references = [path for assertion in found for path in assertion.references]
-        fixtures, inputs = FixtureCollector(self._resolver, "\n".join(turns), log, references).read(entry)
+        fixtures, inputs = FixtureCollector(resolver, "\n".join(turns), log, references).read(entry)
         should_trigger, _ = read_routing(entry, skill)
         default_name = id if isinstance(id, str) else f"eval-{id}"
         case = Case(
@@ -109,24 +125,73 @@ class CaseReader:
             assertions=with_unique_texts(found, log),
             fixtures=fixtures,
             inputs=inputs,
-            needs=read_needs(entry, self._resolver, self._needs),
-            depends_on=self._depends_on + read_depends_on(entry, self._resolver),
+            needs=_from_source(read_needs(entry, resolver, self._needs), resolver),
+            limits=_limits(entry),
+            agent_chooses=entry.get("activation") == "auto",
+            depends_on=self._depends_on + read_depends_on(entry, resolver),
             should_trigger=should_trigger,
             tags=_tags(entry),
             split=entry.split() or self._split,
             group=entry.text("group"),
             draft=bool(entry.flag("draft", self._draft)),
         )
-        graded = any(check.supported for check in case.checks)
-        if not graded and should_trigger is None and len(found) == len(written):
+        graded = any(check.supported for check in case.checks) or should_trigger is not None
+        if skipped := _why_not_whole(entry, case, graded):
+            log.warn(f"is not evaluated, unless --case names it: {skipped}")
+        elif not graded and len(found) == len(written):
             log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
-        return case
+        return case.model_copy(update={"skipped": skipped})
 
 
-def _conversation(entry: Entry) -> tuple[list[str], list[_Written]]:
+def _why_not_whole(entry: Entry, case: Case, graded: bool) -> str | None:
+    if reason := entry.raw.get(aliases.SKIPPED):
+        return str(reason)
+    setup = entry.get("setup")
+    if lost := entry.lost(_HOLDS_FILES) + (["setup"] if isinstance(setup, dict) and setup.get("files") else []):
+        return None if case.fixtures else f"its input files are under {quoted(lost)}, which is not read; use `files`"
+    if graded:
+        return None
+    if lost := entry.lost(_HOLDS_CHECKS):
+        return f"all its checks are under {quoted(lost)}, which is not read; use `assertions`"
+    for_review = any(isinstance(check, Unsupported) and "person" in check.reason for check in case.checks)
+    return "none of its checks can be graded" if case.checks and not for_review else None
+
+
+def _from_source(needs: Needs, resolver: PathResolver) -> Needs:
+    if not (needs.setup and resolver.near_first):
+        return needs
+    folder = Path(os.path.relpath(resolver.file.parent, resolver.skill.path)).as_posix()
+    setup = needs.setup.replace(aliases.SOURCE, f"${SKILL_VARIABLE}/{shlex.quote(folder)}")
+    return needs.model_copy(update={"setup": setup.replace(f"${SKILL_VARIABLE}/", f'"${SKILL_VARIABLE}"/')})
+
+
+def _limits(entry: Entry) -> Limits:
+    written = entry.get("limits") or {}
+    if isinstance(written, dict) and written.keys() <= Limits.model_fields.keys():
+        with suppress(ValidationError):
+            return Limits.model_validate(written)
+    entry.log.warn(f"`limits` must give a positive number of `turns` or `seconds`, so {brief(written)} is ignored")
+    return Limits()
+
+
+def _prompt(entry: Entry, resolver: PathResolver) -> str | None:
+    """A prompt that is no more than the path of a text file stands for that text, unless the file is an input."""
+    text = entry.text("prompt")
+    path = entry.text("prompt_file") if text is None else text.removeprefix("file://")
+    if not path or (text and not (_PROMPT_PATH.fullmatch(path) and path not in str(entry.items("files")))):
+        return text
+    try:
+        return decode(read_bytes(resolver.find_file(path))).replace("\r\n", "\n").strip() or None
+    except InputError as error:
+        if text is None or "/" in text:
+            entry.log.error(f"the prompt's file: {error}")
+        return path
+
+
+def _conversation(entry: Entry, resolver: PathResolver) -> tuple[list[str], list[_Written]]:
     """The user's messages in order: `prompt`, then `turns`, then `user_replies`."""
     written: list[_Written] = [(raw, None) for raw in written_assertions(entry)]
-    turns = [prompt] if (prompt := entry.text("prompt")) else []
+    turns = [prompt] if (prompt := _prompt(entry, resolver)) else []
     # Beside a prompt, sentences under `expects` are what is expected of the answer.
     expects = [raw for key in entry.keys("turns") if normal(key) == "expects" for raw in as_list(entry.raw[key])]
     sentences = [raw for raw in expects if prompt and isinstance(raw, str)]

@@ -1,4 +1,4 @@
-"""Find skills, and the files that test them."""
+"""Finds skills, and their tests in the usual places. `ownership` finds those that lie anywhere else."""
 
 import os
 import re
@@ -6,19 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites.documents import SUFFIXES, read_document
+from skill_evals.suites.documents import SUFFIXES, read_object
 from skill_evals.suites.model import Skill
-from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
 from skill_evals.suites.readers import foreign_kind, is_suite
 
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
 OUR_FILES = frozenset({"pin.json", "labels.json", "calibration.json"})
-_TRIGGER_NAME = re.compile(r"trigger|queries", re.IGNORECASE)
-_NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
+TRIGGER_NAME = re.compile(r"trigger|queries", re.IGNORECASE)
+NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
 _OTHER_FOLDERS = ("eval", "tests", "test", "testing")
 _LEVELS_WITHOUT_A_REPOSITORY = 3
 
@@ -30,7 +29,7 @@ def find_skills(paths: Sequence[Path]) -> list[Path]:
             raise InputError(f"{path}: no such folder")
         if path.is_file() and path.name != SKILL_FILE:
             raise InputError(f"{path}: not a skill. Give a skill's folder; --evals and --queries name other files")
-        skills = [real(path.parent)] if path.is_file() else list(_skills_under(real(path)))
+        skills = [real(path.parent)] if path.is_file() else list(skills_under(real(path)))
         if not skills:
             near = next((name for name in _names(path) if name.upper().startswith(SKILL_FILE.upper())), None)
             hint = f"; rename {near} to {SKILL_FILE}" if near else ""
@@ -39,19 +38,19 @@ def find_skills(paths: Sequence[Path]) -> list[Path]:
     return sorted(folders)
 
 
-def _skills_under(top: Path) -> Iterator[Path]:
+def skills_under(top: Path) -> Iterator[Path]:
     pending = [(top, "", False, False)]
     seen: set[Path] = set()
     while pending:
         parent, name, parent_is_skill, in_skill = pending.pop()
         folder = parent / name
-        if name and not _worth_entering(folder, parent_is_skill):
+        if name and not worth_entering(folder, parent_is_skill):
             continue
         folder = real(folder) if folder.is_symlink() else folder
         if folder in seen:
             continue
         seen.add(folder)
-        entries = _entries(folder)
+        entries = entries_of(folder)
         is_skill = any(entry.name == SKILL_FILE for entry in entries)
         # A SKILL.md inside a skill is usually a template or an example.
         stands_alone = parent.name == "skills" or any(entry.name == SUITE_FOLDER for entry in entries)
@@ -61,7 +60,7 @@ def _skills_under(top: Path) -> Iterator[Path]:
         pending += [(folder, child, is_skill, in_skill or is_skill) for child in children]
 
 
-def _worth_entering(folder: Path, parent_is_skill: bool) -> bool:
+def worth_entering(folder: Path, parent_is_skill: bool) -> bool:
     if _STORED_RUNS.fullmatch(folder.name):
         return False
     if folder.name in _NOT_OURS or folder.is_symlink():
@@ -71,7 +70,7 @@ def _worth_entering(folder: Path, parent_is_skill: bool) -> bool:
     return not is_generated(folder)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def entries_of(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             return list(entries)
@@ -80,7 +79,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _names(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in _entries(folder))
+    return sorted(entry.name for entry in entries_of(folder))
 
 
 @dataclass(frozen=True)
@@ -96,11 +95,19 @@ class CandidateFiles:
     """Folders that hold this skill's tests and nothing else."""
 
 
+def suite_folder(folder: Path) -> Path:
+    """A plugin's manifest can name another than `evals`."""
+    experimental = read_object(folder / MANIFEST).get("experimental")
+    named = experimental.get("evals") if isinstance(experimental, dict) else None
+    inside = isinstance(named, str) and "\0" not in named and real(folder) in real(folder / named).parents
+    return folder / (str(named) if inside else SUITE_FOLDER)
+
+
 def find_inputs(skill: Skill) -> CandidateFiles:
     """Each kind from the first place that has it: `evals/`, the skill's other test folders, the folders above."""
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
-    own = _candidates(skill.path / SUITE_FOLDER, names)
-    if own.suites and own.triggers:
+    own = _candidates(suite_folder(skill.path), names)
+    if skill.is_plugin or (own.suites and own.triggers):
         return own
     places = [own, *_elsewhere(skill, names)]
     triggers = next((place for place in places if place.triggers), own)
@@ -115,7 +122,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
         yield _candidates(skill.path / name / SUITE_FOLDER, names)
         yield _candidates(skill.path / name, (), shared=True)
     yield CandidateFiles(skill.path / SUITE_FOLDER, _named(skill.path, ("evals",)))
-    for above in _above(skill):
+    for above in folders_above(skill):
         for tests in (above / name for name in (SUITE_FOLDER, *_OTHER_FOLDERS)):
             if not tests.is_dir():
                 continue
@@ -128,7 +135,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
                     yield _candidates(tests, names)
 
 
-def _above(skill: Skill) -> Iterator[Path]:
+def folders_above(skill: Skill) -> Iterator[Path]:
     root = project_root(skill.path)
     levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
     return islice(skill.path.parents, levels)
@@ -136,7 +143,7 @@ def _above(skill: Skill) -> Iterator[Path]:
 
 def shared_places(skill: Skill) -> Iterator[Path]:
     """Where tests that go by the skill's name would be found outside its folder, whether or not they are there."""
-    for above in _above(skill):
+    for above in folders_above(skill):
         for name in (skill.name, skill.path.name):
             yield from (above / tests / name for tests in (SUITE_FOLDER, *_OTHER_FOLDERS))
             yield from (above / SUITE_FOLDER / (name + suffix) for suffix in SUFFIXES)
@@ -147,14 +154,11 @@ def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:
     if os.path.lexists(folder.parent / SKILL_FILE):
         return False
     for path in _named(folder, ("evals",)):
-        try:
-            document: Any = read_document(path)
-        except InputError:
-            continue
-        if isinstance(document, dict) and (document.get("skill_name") or document.get("skill")) in names:
+        document = read_object(path)
+        if (document.get("skill_name") or document.get("skill")) in names:
             return True
     has_inputs = _named(folder, ("evals", "triggers", "trigger-evals", "trigger-eval", "eval_queries"))
-    return bool(has_inputs) and len(list(islice(_skills_under(folder.parent), 2))) == 1
+    return bool(has_inputs) and len(list(islice(skills_under(folder.parent), 2))) == 1
 
 
 def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
@@ -162,15 +166,17 @@ def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
 
 
 def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> CandidateFiles:
-    children = [folder / name for name in _names(folder) if name not in OUR_FILES and not _NO_INPUT_NAME.search(name)]
+    children = [folder / name for name in _names(folder) if name not in OUR_FILES and not NO_INPUT_NAME.search(name)]
     foreign = {path: kind for path in (children and [folder, *children]) if (kind := foreign_kind(path))}
     files = [path for path in children if path.name.lower().endswith(SUFFIXES)]
     suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
     rest = [path for path in files if path not in suites and path not in foreign]
-    triggers = [path for path in rest if _TRIGGER_NAME.search(path.name)]
+    triggers = [path for path in rest if TRIGGER_NAME.search(path.name)]
     others = [] if shared else [path for path in rest if path not in triggers]
     for path, kind in foreign.items():
-        if path not in suites:
+        # A folder of cases, or a group of them, gives way to the folder around it and to a file.
+        gives_way = path.is_dir() and path != folder and folder in foreign
+        if path not in suites and not gives_way:
             (others if kind == "evals" else triggers).append(path)
     private = () if shared else (folder,)
     return CandidateFiles(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), private)

@@ -4,8 +4,10 @@ An InputError from here gives the place in the file, and the caller adds the fil
 """
 
 import json
+import os
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -73,6 +75,22 @@ def is_yaml(path: Path) -> bool:
 
 def read_document(path: Path) -> Any:
     return parse_document(decode(read_bytes(path)), is_yaml(path))
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """For a look at a file that may be anything. Empty unless it can be read, and holds an object."""
+    with suppress(InputError):
+        if os.path.isfile(path) and isinstance(document := read_document(path), dict):  # noqa: PTH113 (never raises)
+            return document
+    return {}
+
+
+def mentions(path: Path, *words: bytes) -> bool:
+    """Whether a JSON or YAML file is worth parsing in search of these words."""
+    with suppress(InputError):
+        content = read_bytes(path).replace(b"\0", b"") if path.name.lower().endswith(SUFFIXES) else b""
+        return any(word in content for word in words)
+    return False
 
 
 def parse_document(text: str, as_yaml: bool) -> Any:

@@ -60,7 +60,8 @@ class ProblemLog:
         for (severity, file, place, message, case), places in self.findings.items():
             where = _places(place, list(dict.fromkeys(places))) if place and places else place
             text = f"{where}: {message}" if where else message
-            problems.append(Problem(severity=severity, file=shown(file), message=text, case=case))
+            every = tuple(dict.fromkeys(places)) if len(set(places)) > _PLACES_NAMED else ()
+            problems.append(Problem(severity=severity, file=shown(file), message=text, places=every, case=case))
         return tuple(sorted(problems, key=lambda problem: problem.severity))
 
 
@@ -152,6 +153,12 @@ class Entry:
             return f"`{empty[0]}` is empty"
         expected = quoted(alias for role in roles for alias in self.table[role][:4])
         return f"has no {what}: found {quoted(self.raw)}; expected one of {expected}"
+
+    def lost(self, kind: re.Pattern[str]) -> list[str]:
+        """The keys of this kind that hold something and that nothing reads."""
+        known = {alias for names in self.table.values() for alias in names}
+        unknown = (keys[0] for name, keys in self._keys.items() if name not in known and kind.search(name))
+        return [key for key in unknown if isinstance(self.raw[key], list | dict) and self.raw[key]]
 
     def report_unknown(self, every: bool = False) -> None:
         """Unknown keys are people's own notes, unless they are misspelt or look as if they should change a result."""

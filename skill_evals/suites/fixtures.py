@@ -68,6 +68,8 @@ class PathResolver:
     answers: tuple[Path, ...]
     consulted: set[Path] = field(default_factory=set)
     """Collects the paths that are tried."""
+    near_first: bool = False
+    """The file's own folder goes ahead of the skill's."""
 
     @cached_property
     def _home(self) -> Path:
@@ -82,7 +84,7 @@ class PathResolver:
     @cached_property
     def bases(self) -> tuple[Path, ...]:
         root = project_root(self.skill.path) or self._project
-        return tuple(dict.fromkeys([self.skill.path, self._home, root, self._project]))
+        return tuple(dict.fromkeys([*[self._home] * self.near_first, self.skill.path, self._home, root, self._project]))
 
     def find(self, written: str) -> Path:
         path = written.strip().replace("\\", "/")
@@ -220,7 +222,9 @@ class FixtureCollector:
                 return self._add_folder(name, source, "") if source.is_dir() else self._add_path(written)
             except (InputError, OSError) as error:
                 return self._log.error(f"fixture {error}")
-        return self._log.warn(f"no folder was found for the starting project {brief(name)}; list it in `files`")
+        missing = f"no folder was found for the starting project {brief(name)}; list it in `files`"
+        # Some suites describe the project in words here.
+        return self._log.warn(missing) if " " in name.strip() else self._log.error(f"fixture {name}: {missing}")
 
     def _destination(self, written: str, source: Path) -> str:
         """The path as written, unless the prompt has its own idea of where the file is."""

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from skill_evals.errors import InputError
-from skill_evals.suites.documents import decode, parse_yaml, read_bytes
+from skill_evals.suites.documents import decode, parse_yaml, read_bytes, read_object
 from skill_evals.suites.model import Skill
-from skill_evals.suites.paths import SKILL_FILE, real, safe_name, shown
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, safe_name, shown
 
 _NEWLINE = re.compile(r"\r\n|\n|\r")
 _OPENING = re.compile(r"\s*---[ \t]*(\r\n|\n|\r)")
@@ -81,6 +81,9 @@ def _folded(written: str) -> str:
 
 def read_skill(folder: Path) -> Skill:
     folder = real(folder)
+    if is_plugin(folder):
+        name = safe_name(str(read_object(folder / MANIFEST).get("name") or folder.name))
+        return Skill(name=name, path=folder, description="", body="", frontmatter={}, is_plugin=True)
     try:
         return skill_of(folder, parse(read_bytes(folder / SKILL_FILE)))
     except InputError as error:

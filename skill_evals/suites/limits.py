@@ -11,6 +11,7 @@ ENTRIES = 10_000
 """Cases in a suite, or queries for a skill."""
 ASSERTIONS = 1_000
 """In one case."""
+WEIGHT = 1_000_000
 TREE_BYTES = 200 * MB
 """One skill's files, one plugin's, or one case's fixtures."""
 TREE_FILES = 10_000

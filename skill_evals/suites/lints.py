@@ -2,16 +2,20 @@
 
 import os
 import re
+from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import unquote
 
 from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.commands import ProjectPaths
+from skill_evals.suites.discovery import suite_folder
 from skill_evals.suites.entries import ProblemLog, brief, nearest, quoted
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Query, Skill, Suite
-from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin
+from skill_evals.suites.readers import is_suite
 from skill_evals_runner.data import first_few
 
 _SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -103,7 +107,8 @@ def lint_query(query: Query, seen: dict[str, Query], log: ProblemLog) -> None:
 
 def lint_suite(suite: Suite, log: ProblemLog) -> None:
     try:
-        if SKILL_FILE not in skill_files(suite.skill.path, suite.private) and suite.skill.body:
+        staged = [SKILL_FILE] if suite.skill.is_plugin else skill_files(suite.skill.path, suite.private)
+        if SKILL_FILE not in staged and suite.skill.body:
             log.error("is a link to a file that is kept from agents")
     except (InputError, OSError) as error:
         log.in_file(suite.skill.path).error(str(error))
@@ -120,11 +125,20 @@ def lint_suite(suite: Suite, log: ProblemLog) -> None:
     readable = not any(severity == "error" for severity, *_ in log.findings)
     if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files and readable:
         log.in_file(suite.evals_file).warn("has no cases")
-    if not suite.evals_file and not suite.query_files:
-        log.warn("has no cases and no trigger queries; `skill-lift init` starts a suite")
     if not suite.written.queries and suite.query_files and readable:
         log.in_file(suite.query_files[0]).warn("has no queries")
     _lint_triggers(suite, log)
+
+
+def lint_coverage(suite: Suite, of_other_runners: Mapping[Path, str], log: ProblemLog) -> None:
+    first = {runner: path for path, runner in sorted(of_other_runners.items(), reverse=True)}
+    for runner, path in first.items():
+        log.in_file(path).warn(f"is a suite for {runner}, which skill-lift does not read")
+    if suite.evals_file or suite.query_files or any("several suites" in finding[3] for finding in log.findings):
+        return
+    plugins = (folder for folder in suite.skill.path.parents[:4] if is_plugin(folder))
+    if not any(is_suite(suite_folder(plugin)) or (suite_folder(plugin) / "evals.json").is_file() for plugin in plugins):
+        log.warn("has no cases and no trigger queries; `skill-lift init` starts a suite")
 
 
 def _lint_triggers(suite: Suite, log: ProblemLog) -> None:

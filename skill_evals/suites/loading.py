@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
 from skill_evals.suites.cases import CaseReader
-from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, find_inputs, find_skills, shared_places
+from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, shared_places
 from skill_evals.suites.documents import read_bytes
 from skill_evals.suites.entries import ProblemLog, RawSuite, brief
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
 from skill_evals.suites.needs import read_depends_on, read_needs
-from skill_evals.suites.paths import SKILL_FILE, real, within
+from skill_evals.suites.other_runners import other_tests, runner_of, tests_in
+from skill_evals.suites.ownership import SuiteFinder, find_subjects
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, shown, within
 from skill_evals.suites.prompts import own_names
 from skill_evals.suites.queries import read_queries
 from skill_evals.suites.readers import is_suite, open_suite, open_triggers
+from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ Resolvers = Callable[[RawSuite], PathResolver]
 
 
 def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
-    folders = find_skills(paths)
+    folders, finder = find_subjects(paths), SuiteFinder()
     for option in ("evals", "queries"):
         if getattr(config.settings, option) and len(folders) > 1:
             raise InputError(
@@ -43,7 +46,7 @@ def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
         for name in difflib.get_close_matches(skill.name, unmatched):
             message = f"[skills.{name}] names no skill here, and is ignored; did you mean {skill.name}?"
             log.in_file(config.file or log.file).warn(message)
-        suites.append(_read(skill, log, settings.evals, settings.queries))
+        suites.append(_read(skill, log, finder, settings.evals, settings.queries))
     return suites
 
 
@@ -52,17 +55,21 @@ def _unmatched_sections(config: "Config", skills: Sequence[Skill]) -> set[str]:
     unmatched = set(config.section_names).difference(*map(own_names, skills))
     if config.file and unmatched:
         with suppress(InputError):
-            for folder in find_skills([config.file.parent]):
+            for folder in find_subjects([config.file.parent]):
                 unmatched -= {*own_names(_open_skill(folder)[0])}
     return unmatched
 
 
-def read_suite(folder: Path, *, evals: Path | None = None, queries: Path | None = None) -> Suite:
+def read_suite(
+    folder: Path, *, evals: Path | None = None, queries: Path | None = None, finder: SuiteFinder | None = None
+) -> Suite:
     """Never raises for bad content: every lint is in `Suite.problems`."""
-    return _read(*_open_skill(real(folder)), evals, queries)
+    return _read(*_open_skill(real(folder)), finder or SuiteFinder(), evals, queries)
 
 
 def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
+    if is_plugin(folder):
+        return frontmatter.read_skill(folder), ProblemLog(folder / MANIFEST)
     log = ProblemLog(folder / SKILL_FILE)
     try:
         text = frontmatter.parse(read_bytes(log.file))
@@ -74,8 +81,11 @@ def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
     return skill, log
 
 
-def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | None) -> Suite:
-    candidates = find_inputs(skill)
+def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None, queries: Path | None) -> Suite:
+    candidates, elsewhere = finder.find(skill, ProblemLog(log.file) if evals else log)
+    others = {} if skill.is_plugin else other_tests(skill.path, skill.body)
+    others |= {path: [path] for folder in candidates.private for path in tests_in(folder) if runner_of(path)}
+    others |= {path: [path] for path in elsewhere}
     evals_file = _absolute(evals) if evals else _choose_suite(candidates, log)
     main = open_suite(evals_file, log) if evals_file else None
     trigger_files = [_absolute(queries)] if queries else [path for path in candidates.triggers if path != evals_file]
@@ -102,7 +112,7 @@ def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | Non
         folder=folder,
         evals_file=evals_file,
         query_files=tuple(raw.path for raw in triggers),
-        private=_private(skill, candidates, answers, cases),
+        private=_private(skill, candidates, answers, cases, [path for paths in others.values() for path in paths]),
         written=Counts(
             cases=len(main.cases) if main else 0,
             assertions=assertions,
@@ -115,6 +125,7 @@ def _read(skill: Skill, log: ProblemLog, evals: Path | None, queries: Path | Non
         if main and not suite.advisory and raw.top.flag("advisory"):
             raw.top.log.warn(f"`advisory` is ignored here, as it covers the whole skill; set it in {main.path.name}")
     lints.lint_suite(suite, log)
+    lints.lint_coverage(suite, {path: runner for path in others if (runner := runner_of(path))}, log)
     return suite.model_copy(update={"problems": log.problems(), "consulted": frozenset(consulted)})
 
 
@@ -124,11 +135,15 @@ def _absolute(path: Path) -> Path:
 
 def _choose_suite(candidates: CandidateFiles, log: ProblemLog) -> Path | None:
     unnamed = [path for path in candidates.others if is_suite(path)]
-    chosen = candidates.suites[0] if candidates.suites else unnamed[0] if len(unnamed) == 1 else None
+    likeliest = candidates.suites[:1] or [path for path in unnamed if not path.is_dir()] or unnamed
+    if len(likeliest) > 1:
+        names = first_few([shown(path) for path in likeliest])
+        log.error(f"has several suites: {names}. Join them, or choose one with --evals or `evals` in skill-lift.toml")
+        return None
+    chosen = next(iter(likeliest), None)
     for path in (*candidates.suites, *unnamed):
-        if path != chosen:
-            reason = f"{chosen.name} is the suite" if chosen else "several files here look like suites"
-            log.in_file(path).warn(f"not read, because {reason}; to use this one, pass it as --evals")
+        if chosen and path != chosen:
+            log.in_file(path).warn(f"not read, because {chosen.name} is the suite; to use this one, pass it as --evals")
     return chosen
 
 
@@ -170,7 +185,7 @@ def _within_limit(raw: RawSuite, count: int, noun: str) -> bool:
 
 
 def _private(
-    skill: Skill, candidates: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...]
+    skill: Skill, candidates: CandidateFiles, answers: tuple[Path, ...], cases: tuple[Case, ...], others: Sequence[Path]
 ) -> tuple[Path, ...]:
     private = dict.fromkeys(map(real, candidates.private))
     folders = [path for path in private if path.is_dir() and not within(skill.path, [path])]
@@ -183,4 +198,4 @@ def _private(
                 path.is_file() or (path.is_dir() and path in answers and not within(skill.path, [path]))
             ):
                 files.append(path)
-    return (*folders, *files)
+    return (*folders, *files, *(path for path in dict.fromkeys(map(real, others)) if not within(path, folders)))

@@ -20,6 +20,8 @@ class Problem(Data):
     """Only what prevents a measurement is an error."""
     file: str
     message: str
+    places: tuple[str, ...] = Field(default=(), exclude_if=lambda places: not places)
+    """Every case or query that it holds for, where the message names only the first few."""
     case: str | None = Field(default=None, exclude=True)
     """The key of the one case that it concerns, if the others can run regardless."""
 
@@ -34,6 +36,8 @@ class Skill(Data):
     description: str
     body: str
     frontmatter: dict[str, Any]
+    is_plugin: bool = False
+    """It stands for a whole plugin, which has a suite of its own and is measured against none."""
 
 
 class Fixture(Data):
@@ -43,6 +47,13 @@ class Fixture(Data):
     """Its place in the run folder: relative, with forward slashes."""
     source: Path | None = None
     content: str | None = None
+
+
+class Limits(Data):
+    """A case's own `--max-turns` and `--timeout`."""
+
+    turns: int | None = Field(default=None, ge=1, le=10_000)
+    seconds: float | None = Field(default=None, gt=0, le=86_400)
 
 
 class Case(Data):
@@ -68,6 +79,11 @@ class Case(Data):
     """The suite's, with the case's own laid over them."""
     depends_on: tuple[str, ...] = Field(default=(), exclude_if=lambda paths: not paths)
     """Further files, folders or globs that its runs depend on: the suite's and its own, as written."""
+    limits: Limits = Field(default=Limits(), exclude_if=lambda limits: limits == Limits())
+    agent_chooses: bool = Field(default=False, exclude_if=lambda chooses: not chooses)
+    """The skill is not forced, as under `--activation auto`."""
+    skipped: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why it could not be read whole. It then runs only when `--case` names it."""
     should_trigger: bool | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None

@@ -114,7 +114,12 @@ class NamedFiles:
             return
         self._scanned.add(script)
         is_own = self._resolver.is_own_text(script)
-        for word in _mentions(script):
+        text = _source_of(script)
+        for other in () if is_own else _named_beside(script, text):
+            if not (within(self._skill.path, [real(other)]) or self._resolver.is_own_text(real(other))):
+                with suppress(InputError):  # A folder too large to follow is no input of a script.
+                    self._add(os.path.normpath(Path(name).parent / other.name).replace(os.sep, "/"), other, bases)
+        for word in _mentions(text, script.suffix):
             places = {os.path.normpath(Path(name).parent / word).replace(os.sep, "/"): script.parent / word}
             for label, path in (*places.items(), *((os.path.normpath(word), base / word) for base in bases)):
                 target = real(path)
@@ -139,24 +144,38 @@ def _words(command: str) -> list[str]:
 
 
 def _module_paths(module: str) -> list[str]:
-    path = module.strip(".").replace(".", "/")
-    return [f"{path}.py", f"{path}/__init__.py", f"{path}/__main__.py"] if path else []
+    above = "../" * max(0, len(module) - len(module.lstrip(".")) - 1)
+    path = above + module.strip(".").replace(".", "/")
+    return [f"{path}.py", f"{path}/__init__.py", f"{path}/__main__.py"] if module.strip(".") else []
 
 
-def _mentions(script: Path) -> list[str]:
+def _source_of(script: Path) -> str:
+    """Empty for a file that is no script. The files that a shell script writes to are left out."""
     try:
         with script.open("rb") as file:
             start = file.read(2)
             if script.suffix not in _CODE and start != b"#!":
-                return []
+                return ""
             text = (start + file.read(limits.MB)).decode("utf-8", "replace")
     except OSError:
-        return []
-    text = _SKILL_VARIABLE.sub(".", _WRITTEN_TO.sub(" ", text) if script.suffix in (".sh", ".bash", "") else text)
+        return ""
+    return _SKILL_VARIABLE.sub(".", _WRITTEN_TO.sub(" ", text) if script.suffix in (".sh", ".bash", "") else text)
+
+
+def _named_beside(script: Path, text: str) -> Iterator[Path]:
+    """The files and folders beside a script whose names it uses as paths, however it puts a path together."""
+    for other in sorted(script.parent.iterdir()) if text else ():
+        if other.name in text and other != script and not is_generated(other):
+            name = re.escape(other.name)
+            if re.search(rf"""(?:[/"']|(?:import|from) \.?){name}(?:[/"'. ]|$)|(?<![\w./-]){name}/""", text, re.M):
+                yield other
+
+
+def _mentions(text: str, suffix: str) -> list[str]:
     # What follows a variable, as in `$HERE/lib.sh`, is tried as a relative path.
     words = [word.lstrip("/") for word in _WORD.findall(re.sub(r"\$\w+", " ", text)) if not has_magic(word)]
     words = [word for word in words if re.search(r"[./]\w", word) and len(word) <= _LONGEST_PATH]
-    words += [word + suffix for word in words if word.startswith(".") for suffix in (script.suffix, ".js")]
+    words += [word + end for word in words if word.startswith(".") for end in (suffix, ".js")]
     for package, names in _IMPORT.findall(text):
         modules = [package, *(f"{package}.{name}" for name in re.findall(r"[\w.]+", names))]
         words += [path for module in modules for path in _module_paths(module)]

@@ -12,6 +12,7 @@ from skill_evals_runner.data import digest
 
 SKILL_FILE = "SKILL.md"
 SUITE_FOLDER = "evals"
+MANIFEST = ".claude-plugin/plugin.json"
 WORKSPACE_MARKER = "skill-lift.json"
 SETTINGS_FILE = "skill-lift.toml"
 GENERATED = frozenset({
@@ -33,6 +34,11 @@ def project_root(folder: Path) -> Path | None:
     """The repository or, outside one, the folder that holds the settings file."""
     configured = (place for place in (folder, *folder.parents) if os.path.lexists(place / SETTINGS_FILE))
     return repository_root(folder) or next(configured, None)
+
+
+def is_plugin(folder: Path) -> bool:
+    """Whether it is a plugin's root, and not a skill as well."""
+    return os.path.lexists(folder / MANIFEST) and not os.path.lexists(folder / SKILL_FILE)
 
 
 def real(path: Path) -> Path:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from skill_evals.suites.assertions import KINDS
+from skill_evals.suites.model import Limits
 from skill_evals.suites.simulation import MAX_USER_TURNS
 
 Schema = dict[str, Any]
@@ -106,6 +107,9 @@ def _evals() -> Schema:
         assertions=_field("Sentences for the judge, or typed checks.", checks),
         expectations=_field("skill-creator's name for `assertions`.", checks),
         files=_FILES,
+        prompt_file=_field("A file of the suite that holds the prompt.", _TEXT),
+        limits=_field("The case's own --max-turns and --timeout.", Limits.model_json_schema()),
+        activation=_field("Let the agent choose whether to load the skill.", {"const": "auto"}),
         should_trigger=_field("Let the agent choose, and record whether it loads the skill.", {"type": "boolean"}),
         expected_skill=_WINNER,
         tags=_field("Results are also reported by tag.", _list(_TEXT)),
@@ -113,7 +117,7 @@ def _evals() -> Schema:
         group=_field("Cases that share a group are variants of one task.", _TEXT),
         draft=_DRAFT,
         **_NEEDS,
-    ) | {"anyOf": [{"required": ["prompt"]}, {"required": ["turns"]}]}
+    ) | {"anyOf": [{"required": [key]} for key in ("prompt", "prompt_file", "turns")]}
     advisory = _field("Report failures, but never fail --strict.", {"type": "boolean"})
     return {
         "$schema": _DIALECT,

@@ -1,10 +1,14 @@
 """What `check` says about the inputs."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from skill_evals.suites.model import Problem, Suite
 from skill_evals.suites.paths import shown
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, first_few
+
+_PARTICULARS = re.compile(r"""^(cases?|quer(y|ies)) .*?: |(assertion|turn) \d+: |"(\\.|[^"\\])*("|…)""")
+_SHOWN_APART = 3
 
 
 class CheckResult(Data):
@@ -25,6 +29,22 @@ class CheckResult(Data):
 
 def count_errors(suites: Iterable[Suite]) -> int:
     return sum(problem.severity == "error" for suite in suites for problem in suite.problems)
+
+
+def condensed(problems: Iterable[Problem]) -> list[Problem]:
+    """Those that differ only in their place, or in the text that they quote, become one."""
+    alike: dict[tuple[str, str], list[Problem]] = {}
+    for problem in problems:
+        alike.setdefault((problem.severity, _PARTICULARS.sub("", problem.message)), []).append(problem)
+    lines = []
+    for first, *rest in alike.values():
+        if len(rest) < _SHOWN_APART:
+            lines += [first, *rest]
+        else:
+            places = list(dict.fromkeys(each.message.partition(": ")[0] for each in rest))
+            more = f"{first.message} ({len(rest):,} more like this: {first_few(places, 3)}; `check --json` lists them)"
+            lines.append(first.model_copy(update={"message": more}))
+    return lines
 
 
 def render(suites: Sequence[Suite]) -> str:
@@ -51,7 +71,7 @@ def _render_suite(suite: Suite) -> str:
         labels = f" ({wanted} should trigger, {len(suite.queries) - wanted} should not)" if suite.queries else ""
         files = ", ".join(short(shown(file)) for file in suite.query_files)
         lines.append(f"  {_count(suite.written.queries, 'query', 'queries')}{labels} in {files}")
-    for problem in suite.problems:
+    for problem in condensed(suite.problems):
         lines.append(f"  {problem.severity:<8} {short(problem.file)}: {' '.join(problem.message.split())}")
     return "\n".join(lines)
 

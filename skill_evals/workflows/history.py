@@ -18,7 +18,7 @@ from skill_evals.store.imported import read_results
 from skill_evals.store.index import Index
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.suites import find_skills, read_skill
+from skill_evals.suites import find_subjects, read_skill
 from skill_evals.workflows.locate import find_any_iteration
 
 _TOOL_VERSION = version("skill-lift")  # Another version may analyse the same files differently.
@@ -28,7 +28,7 @@ def history(paths: Sequence[Path], config: Config, progress: Progress) -> Comman
     """Of the skills under `paths`, or of every skill in the workspace."""
     rebuild = config.settings.rebuild
     if paths:
-        skills = map(read_skill, find_skills(paths))
+        skills = map(read_skill, find_subjects(paths))
         folders = [Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill) for skill in skills]
     else:
         folders = Workspace.chosen(config.settings.workspace).folders()

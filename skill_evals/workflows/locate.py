@@ -11,16 +11,19 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.base import study_of
 from skill_evals.studies.benchmark.study import BenchmarkStudy
-from skill_evals.suites import find_skills, read_skill, read_suite, read_suites
+from skill_evals.suites import find_subjects, read_skill, read_suite, read_suites
 from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import is_plugin
 
 
 def one_suite(path: Path, config: Config) -> Suite:
     return read_suites([_skill_folder(path)], config)[0]
 
 
-def one_skill(path: Path, config: Config) -> tuple[Suite, Settings]:
+def one_skill(path: Path, config: Config, *, or_plugin: bool = False) -> tuple[Suite, Settings]:
     suite = one_suite(path, config)
+    if suite.skill.is_plugin and not or_plugin:
+        raise InputError(f"{path}: is a whole plugin, and this command works on one skill. Give a skill's folder.")
     return suite, config.for_skill(suite.skill)
 
 
@@ -53,7 +56,7 @@ def suite_of(iteration: Iteration, config: Config) -> Suite:
     manifest = iteration.manifest()
     recorded = manifest.skill_path
     path = SkillFolder(iteration.path.parent).skill_path() or Path(recorded or "")
-    if not (path / "SKILL.md").is_file():
+    if not ((path / "SKILL.md").is_file() or is_plugin(path)):
         raise InputError(f"{iteration.path}: its skill is no longer at {recorded}")
     skill = read_skill(path) if manifest.evals_file else None
     if not (skill and manifest.evals_file) or config.sets("evals", skill):
@@ -64,7 +67,7 @@ def suite_of(iteration: Iteration, config: Config) -> Suite:
 
 
 def _skill_folder(path: Path) -> Path:
-    folders = find_skills([path])
+    folders = find_subjects([path])
     if path.resolve() in folders:
         return path.resolve()
     if len(folders) > 1:

@@ -20,7 +20,8 @@ from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.benchmark.study import run_benchmarks
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import shown
+from skill_evals.suites.paths import is_plugin, shown
+from skill_evals.suites.summary import condensed
 
 WARNINGS_SHOWN = 5
 
@@ -32,6 +33,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     alone = len(suites) == 1 and not ref
     plans: list[Plan] = []
     suites, unreadable = _changed(suites, paths, config, reader, progress) if ref else (suites, [])
+    unreadable += _pins_without_a_skill(paths) if config.settings.strict and not ref else []
     for suite in suites:
         settings = config.for_skill(suite.skill)
         # A bad workspace or agent is the command's fault, not this skill's.
@@ -85,8 +87,7 @@ def _changed(
         changed.append(suite)
         if suite.cases or suite.queries:
             progress.note(f"{name} is selected, because {reason}.")
-        if not suite.cases and (lost := changes.lost_suite(suite)):
-            unguarded.append((name, f"{name} has no cases now, and {shown(lost)} was removed since {ref}."))
+        unguarded += [(name, f"{lost} since {ref}.") for lost in changes.lost_guards(suite)]
     for folder in (folder for changes in repositories.values() for folder in changes.lost_skills(paths)):
         unguarded.append((folder.name, f"{shown(folder)} has tests, but its SKILL.md was removed since {ref}."))
     for _, message in () if config.settings.strict else unguarded:
@@ -94,8 +95,14 @@ def _changed(
     return changed, unguarded if config.settings.strict else []
 
 
+def _pins_without_a_skill(paths: Sequence[Path]) -> list[tuple[str, str]]:
+    pins = (pin for path in paths for depth in ("", "skills/") for pin in path.glob(f"{depth}*/evals/pin.json"))
+    lost = [folder for pin in pins if not ((folder := pin.parents[1]) / "SKILL.md").exists() and not is_plugin(folder)]
+    return [(folder.name, f"{shown(folder)} has a pin, but its SKILL.md is gone.") for folder in lost]
+
+
 def _warn(suite: Suite, progress: Progress) -> None:
-    warnings = [problem for problem in suite.problems if problem.severity == "warning"]
+    warnings = [problem for problem in condensed(suite.problems) if problem.severity == "warning"]
     for problem in warnings[:WARNINGS_SHOWN]:
         progress.note(f"warning: {problem.file}: {problem.message}")
     if hidden := len(warnings[WARNINGS_SHOWN:]):

@@ -12,6 +12,7 @@ from skill_evals.errors import InputError
 from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.regrade import regrade
 from skill_evals.execution.session import Session
+from skill_evals.execution.skill import SkillReader
 from skill_evals.execution.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
@@ -39,8 +40,15 @@ def grade(path: Path, config: Config, progress: Progress) -> CommandResult:
     settings = _with_its_judge(iteration.manifest(), suite, config)
     session, reports = Session("grade", settings, progress), BenchmarkReports()
     stop = session.run_until_stopped(partial(regrade, session, suite, settings, iteration))
+    _warn_if_edited(iteration.manifest(), suite, progress)
     reports.add(iteration, settings.strict, thresholds_of(suite, settings))
     return reports.publish(settings, progress, stop)
+
+
+def _warn_if_edited(manifest: Manifest, suite: Suite, progress: Progress) -> None:
+    with suppress(InputError):
+        if manifest.version and SkillReader().read(suite, (), manifest.context).bundle.hash != manifest.version.hash:
+            progress.note(f"warning: {manifest.skill} has been edited since these runs were made.")
 
 
 def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Settings:
@@ -64,6 +72,8 @@ def report(path: Path, config: Config, progress: Progress) -> CommandResult:
     study = study_of(iteration) if iteration.ours else BenchmarkStudy
     if suite:  # The suite has a say in the gate, and may have had its judge calibrated since.
         settings = replace(settings, gate=thresholds_of(suite, settings))
+        if settings.strict:
+            _warn_if_edited(iteration.manifest(), suite, progress)
         calibration = read_calibration(suite, iteration.manifest().judge_model)
         if calibration and calibration != iteration.manifest().calibration:
             iteration.amend(calibration=calibration)

@@ -28,6 +28,8 @@ RECOMMENDED = [
     ({"type": "tool_order", "tools": ["Read", "Edit"]}, "Tools are called in the order Read, Edit"),
     ({"type": "max_tokens", "value": 2000000}, "The run uses at most 2,000,000 tokens"),
     ({"type": "max_cost", "value": 0.05}, "The run costs at most $0.05"),
+    ({"type": "tool_before", "tool": "Read", "then": "Edit"}, "Read is first called before Edit"),
+    ({"type": "max_turns", "value": 8}, "The run takes at most 8 model turns"),
     ({"type": "max_seconds", "value": 30}, "The run takes at most 30 seconds"),
     ({"type": "rubric", "sections": [{"name": "Tone", "weight": 2}]}, "The rubric score is at least 70"),
     ({"type": "facts", "facts": ["a", {"text": "b", "category": "c"}]}, "The answer holds the expected facts"),

@@ -45,6 +45,8 @@ class Run(Protocol):
     """Set on seeing a 429 or 529."""
     out_of_turns: bool
     """Set when the agent stops itself at its limit on model turns."""
+    failed_hooks: list[str]
+    """Append each hook that broke, with what it said."""
     own_sandbox: bool
     """Set when the agent confines its own commands."""
 

@@ -19,7 +19,7 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, pick
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.environment import at_home, child_environment, conceal, endpoint, named_variables
+from skill_evals_runner.environment import at_home, conceal, endpoint, named_variables
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 
@@ -108,7 +108,7 @@ class OpenCode(Agent):
         if grants.tools:
             _require_ripgrep()
         keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
-        env = child_environment(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
+        env = named_variables(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
         env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
         session = _Session(run, name, data)
         async for prompt in run.turns():

@@ -19,4 +19,4 @@ def command(skill: Path, config: Config) -> Exit:
     from skill_evals.studies.bisect.study import bisect
     from skill_evals.workflows.locate import one_skill
 
-    return run_and_show(config, bisect, *one_skill(skill, config))
+    return run_and_show(config, bisect, *one_skill(skill, config, or_plugin=True))

@@ -1,5 +1,6 @@
 """What `run` or `triggers` will do for one skill on one agent."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -11,13 +12,22 @@ from skill_evals.execution.plan import Plan, new_plan, thresholds_of
 from skill_evals.execution.resume import iteration_to_resume
 from skill_evals.execution.selection import all_queries, require_sound, selected_cases
 from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
-from skill_evals.execution.versions import NoOlderVersion, SkillVersion, find_baseline, find_pinned
+from skill_evals.execution.versions import (
+    NoOlderVersion,
+    SkillVersion,
+    context_of,
+    find_baseline,
+    find_pinned,
+    ignored_files,
+)
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin, Unselected
 from skill_evals.settings import Settings
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.studies.benchmark.old_suite import suite_edits
 from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals_runner.data import first_few
 
 Kind = Literal["run", "triggers"]
 
@@ -30,7 +40,11 @@ def plan_benchmark(
     triggers = kind == "triggers" or not (settings.no_triggers or settings.case or settings.failed)
     queries = (list(suite.queries) if kind == "run" else all_queries(suite)) if triggers else []
     require_sound(suite, cases if kind == "run" else [c for c in suite.cases if c.should_trigger is not None])
+    if settings.strict and kind == "run" and not suite.cases and (pin := read_pin(suite)) and pin.cases:
+        raise InputError(f"{pin_path(suite)}: the suite that it pins is gone. Restore it, or delete the pin.")
     if not cases and not queries:
+        if kind == "run" and not settings.case and suite.cases and all(case.skipped for case in suite.cases):
+            raise InputError(f"{suite.evals_file}: no case can be evaluated: {suite.cases[0].skipped}")
         if settings.strict and kind == "run" and not settings.case:
             _require_nothing_to_guard(suite, settings, agent, reader)
         return None
@@ -41,6 +55,12 @@ def plan_benchmark(
         if cases
         else (None, None if settings.together else read_pin(skill.suite), [])
     )
+    if old and not pin:
+        if context_of(old.skill) == "plugin" and settings.context == "auto" and skill.layout.plugin:
+            skill = reader.read(suite, settings.with_, "plugin")  # The old version needs it, so both get it.
+        old = old.beside(skill.bundle)
+    if skipped := [str(case.id) for case in suite.cases if case.skipped and cases and not settings.case]:
+        notes.append(f"These cases are not evaluated, and `skill-lift check` says why: {first_few(skipped)}.")
     baseline_arm = OLD_SKILL if old and not pin else WITHOUT_SKILL
     selected = {case.key for case in cases}
     left_out = {case.key: case.name or str(case.id) for case in suite.cases if case.key not in selected}
@@ -72,19 +92,20 @@ def plan_benchmark(
 def _require_nothing_to_guard(suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillReader) -> None:
     """With nothing to run, `--strict` would exit 0. That is right only if there is no skill left in doubt."""
     if not suite.cases:
-        if read_pin(suite):
-            raise InputError(f"{pin_path(suite)}: the suite that it pins is gone. Restore it, or delete the pin.")
         return
     earlier = [pair for pair in results_folder(suite.skill, settings).readable_iterations() if pair[1].cases]
     iteration, manifest = next((pair for pair in earlier if agent.made(pair[1])), earlier[0])
     held = manifest.model_copy(update={"strict": True, "thresholds": thresholds_of(suite, settings)})
     last = analyse(replace(iteration.results(), manifest=held))
-    edited = (
-        not manifest.version
-        or manifest.version.hash != reader.read(suite, settings.with_, settings.context).bundle.hash
-    )
+    today = reader.read(suite, settings.with_, settings.context).bundle.hash
+    # Each case passed in the last iteration that had it, which may be older than the last of all.
+    deciding = [next((then for _, then in earlier if case.key in then.case_hashes), manifest) for case in suite.cases]
+    edited = any(not then.version or then.version.hash != today for then in deciding)
+    asked = {(query.text, query.should_trigger) for _, then in earlier for query in then.queries}
+    new_queries = not settings.no_triggers and any((q.text, q.should_trigger) not in asked for q in suite.queries)
     for in_doubt, reason in (
         (edited, "the skill has been edited since"),
+        (new_queries, "some of its queries have never run"),
         (not agent.made(manifest), "that was on another agent or model"),
         (last.gate.failed, f"{iteration.name} fails the gate for another reason"),
         (not last.complete, f"{iteration.name} was not fully measured"),
@@ -104,7 +125,9 @@ def _comparison(
     notes = []
     if settings.baseline != "none" and not settings.no_baseline:
         try:
-            return find_baseline(settings.baseline, suite, skill.bundle, folder), None, []
+            context = "plugin" if skill.layout.plugins else settings.context if skill.layout.plugin else "skill"
+            old = find_baseline(settings.baseline, suite, skill.bundle, folder, context)
+            return old, None, list(_limits_of(old, suite))
         except NoOlderVersion as error:
             if alone:
                 raise
@@ -112,7 +135,14 @@ def _comparison(
     elif settings.baseline != "none":
         notes.append(f"--no-baseline is set, so this is not compared with --baseline {settings.baseline}.")
     pin = read_pin(suite)
-    old = find_pinned(pin, suite, folder) if pin else None
-    if pin and not old and settings.strict:
+    pinned = find_pinned(pin, suite, folder) if pin else None
+    if pin and not pinned and settings.strict:
         notes.append("The pinned version is in neither git nor the workspace, so only its stored scores are used.")
-    return old, pin, notes
+    return pinned, pin, notes
+
+
+def _limits_of(old: SkillVersion, suite: Suite) -> Iterator[str]:
+    if pin_path(suite).exists():
+        yield "warning: --baseline takes the place of the pin, so a case that both versions fail will not be noticed."
+    if ignored := [shown(path) for path in ignored_files(suite)] if old.version.commit else []:
+        yield f"warning: git ignores {first_few(ignored)}, so the old version has today's, and a break there is unseen."

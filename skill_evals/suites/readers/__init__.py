@@ -1,4 +1,4 @@
-"""The formats that suites and trigger sets come in, one to a module. A new module here is a new format.
+"""The formats that suites and trigger sets come in, one to a module or a package. A new one here is a new format.
 
 `evals_json` and `triggers_json` are our own. Every other module is a `ForeignFormat`, and is asked before them.
 """

@@ -9,7 +9,16 @@ from skill_evals.suites.documents import read_document
 from skill_evals.suites.entries import Entry, ProblemLog, RawSuite, brief
 from skill_evals.suites.readers.triggers_json import holds_results, query_rows, seems_to_have, top_level
 
-_MARKS_OF_A_CASE = ("assertions", "expected_output", "must_have", "must_not_have", "must_not", "turns", "user_replies")
+_MARKS_OF_A_CASE = (
+    "assertions",
+    "sentences",
+    "expected_output",
+    "must_have",
+    "must_not_have",
+    "must_not",
+    "turns",
+    "user_replies",
+)
 
 
 def has_shape(path: Path) -> bool:
@@ -39,7 +48,7 @@ def parse(document: Any, log: ProblemLog) -> RawSuite:
 
 
 def _has_prompt(entry: Entry) -> bool:
-    return bool(entry.values("prompt") or entry.values("turns"))
+    return bool(entry.values("prompt") or entry.values("prompt_file") or entry.values("turns"))
 
 
 def _case_rows(value: Any, top: Entry) -> list[Any]:

@@ -13,7 +13,7 @@ from skill_evals_runner.agents.claude.permissions import mcp_servers, permission
 from skill_evals_runner.job import RUN_DIR, AgentError
 from skill_evals_runner.mocks import stubs_folder
 from skill_evals_runner.sandbox import program_files
-from skill_evals_runner.surroundings import plugin_roots, plugins_folder
+from skill_evals_runner.surroundings import plugin_options, plugin_roots, plugins_folder
 
 _FLAGS = (
     *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -48,7 +48,9 @@ def find_program() -> str:
 async def spawn(run: Run) -> AsyncIterator[Child]:
     job, login = run.job, Login()
     # Files, as claude.cmd would pass quoted JSON through cmd.exe.
-    settings = _write(run.scratch / "settings.json", login.helpers | permission_settings(run))
+    options = {f"{name}@inline": {"options": values} for name, values in plugin_options(job).items() if values}
+    chosen = login.helpers | permission_settings(run) | ({"pluginConfigs": options} if options else {})
+    settings = _write(run.scratch / "settings.json", chosen)
     argv = [find_program(), *_FLAGS, "--settings", str(settings)]
     argv += ["--max-turns", str(job.probe.steps if job.probe else job.max_turns)]
     argv += permission_flags(job)
@@ -67,7 +69,7 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     env = {name: value for name, value in login.network.items() if name not in job.needs.env}
     env |= login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
     if roots := plugin_roots(job, run.scratch):
-        argv += [f"--plugin-dir={root}" for root in roots.values()]
+        argv += ["--include-hook-events", *(f"--plugin-dir={root}" for root in roots.values())]
         # Or all runs would share the data folder of the user's own copy of the plugin.
         env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
     if commands := shlex.join(job.needs.mocks.commands):

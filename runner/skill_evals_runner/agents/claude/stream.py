@@ -29,6 +29,7 @@ _ADVICE = {
 }
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
 _SHELL_FAILED = re.compile(r"Shell command (permission check )?failed for pattern (\".*?\"): (.*)", re.DOTALL)
+_BROKEN_HOOK = re.compile(r"No such file|not found|can(no|')t open|Traceback|Syntax error", re.IGNORECASE)
 _HARMLESS = {"Read", "Glob", "Grep", "Skill"}
 
 
@@ -61,9 +62,9 @@ class StreamParser:
             case "rate_limit_event", _:
                 self._plan_limit = message.get("rate_limit_info") or {}
             case "system", "init":
-                self._check_plugins(message)
-                if failed := [item["name"] for item in message.get("mcp_servers", ()) if item["status"] == "failed"]:
-                    raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
+                self._check_start(message)
+            case "system", "hook_response":
+                self._hook(message)
             case "system", "api_retry":
                 self._retry(message)
             case "system", "permission_denied":
@@ -135,7 +136,9 @@ class StreamParser:
         command, around = str(arguments.get("skill", "")).strip().removeprefix("/"), self._run.job.surroundings
         return around.name_of(command) if around else command
 
-    def _check_plugins(self, init: Message) -> None:
+    def _check_start(self, init: Message) -> None:
+        if failed := [item["name"] for item in init.get("mcp_servers", ()) if item["status"] == "failed"]:
+            raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
         around, errors = self._run.job.surroundings, init.get("plugin_errors") or ()
         loaded = {plugin["name"] for plugin in init.get("plugins") or ()}
         # The baseline lacks the skill's folder, which the manifest may list.
@@ -147,6 +150,13 @@ class StreamParser:
                 )
             for message in said:
                 self._run.note(f"Claude Code loaded only part of a plugin: {message}")
+
+    def _hook(self, response: Message) -> None:
+        """Exit code 2 is how a hook blocks on purpose, but also how Python and sh say that its script is missing."""
+        code, said = response.get("exit_code"), " ".join(str(response.get("stderr") or "").split())
+        if code and (code != 2 or _BROKEN_HOOK.search(said)) and not self._run.ended:
+            said = said.replace(str(self._run.scratch), "")[-300:]
+            self._run.failed_hooks.append(f"{response.get('hook_name')} exited with {code}: {said}".removesuffix(": "))
 
     def _is_probed(self, arguments: Message) -> bool:
         return self._run.job.probe is not None and self._skill_named(arguments) == self._run.job.probe.skill

@@ -1,0 +1,71 @@
+"""Suites that were written for other runners. They are not read, but they are named, and kept from agents."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from skill_evals.suites.documents import SUFFIXES, mentions, read_object
+from skill_evals.suites.paths import SKILL_FILE, is_generated, real, within
+from skill_evals.suites.readers import is_suite
+
+TESTS_NAME = re.compile(r"(?<![a-z])(eval(s|uations?)?|test(s|ing)?)(?![a-z])", re.IGNORECASE)
+_OUR_JUNIT = b'<testsuites name="skill-lift"'
+_DEPTH = 3
+
+
+def runner_of(path: Path) -> str | None:
+    """Whose suite this file or folder is."""
+    if path.name.startswith("promptfooconfig."):
+        return "promptfoo"
+    for runner, marks in (("Tessl", ("task.md", "criteria.json")), ("Harbor", ("task.toml", "instruction.md"))):
+        if all(os.path.lexists(path / name) for name in marks):
+            return runner
+    if not (path.stem == "eval" or path.stem.endswith(".eval")) or not mentions(path, b"tasks", b"cases"):
+        return None
+    match read_object(path):
+        case {"tasks": [str(), *_]}:
+            return "waza"
+        case {"tasks": [{"instruction": _}, *_]}:
+            return "skillgrade"
+        case {"cases": {"files": list()}}:
+            return "skill-up"
+    return None
+
+
+def holds_answers(path: Path) -> bool:
+    """Whether it is a suite of any runner's, or a report of ours that quotes one."""
+    if path.suffix == ".xml" and path.is_file():
+        with path.open("rb") as file:
+            return _OUR_JUNIT in file.read(200)
+    is_named_so = any(map(TESTS_NAME.search, path.parts[-3:]))
+    return bool(runner_of(path)) or (is_named_so and path.suffix in SUFFIXES and path.is_file() and is_suite(path))
+
+
+def tests_in(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    """The suites in a folder that is named for tests."""
+    if holds_answers(folder):
+        yield folder
+    elif depth and os.path.isdir(folder) and not (is_generated(folder) or os.path.lexists(folder / SKILL_FILE)):  # noqa: PTH112
+        for child in sorted(folder.iterdir()) if os.access(folder, os.R_OK) else ():
+            yield from tests_in(child, depth - 1)
+
+
+def other_tests(skill: Path, body: str) -> dict[Path, list[Path]]:
+    """The suites in a skill's folder, each with the files and folders that hold its answers."""
+    found: dict[Path, list[Path]] = {}
+    for place in sorted(skill.iterdir()) if os.access(skill, os.R_OK) else ():
+        if place.is_file() or TESTS_NAME.search(place.name):
+            for suite in tests_in(place) if TESTS_NAME.search(place.name) or runner_of(place) else ():
+                whole = runner_of(suite) or place.name.lower().startswith("eval")
+                found[suite] = [place if whole else suite, *(_named_by(suite, body) if suite == place else ())]
+    # What the skill's own text names is its material, such as an example for the agent to follow.
+    return {suite: places for suite, places in found.items() if suite.relative_to(skill).as_posix() not in body}
+
+
+def _named_by(suite: Path, body: str) -> Iterator[Path]:
+    """The graders, tasks and solutions beside SKILL.md that a suite there points to, and the skill does not."""
+    for name in set(re.findall(r"(?<![\w./-])(?:file://|\./)?(\w[\w.-]*)/", str(read_object(suite)))):
+        path = suite.with_name(name)
+        if f"{name}/" not in body and name not in ("scripts", "references", "assets") and path.is_dir():
+            yield from [] if within(suite, [real(path)]) else [path]

@@ -1,0 +1,48 @@
+"""A JavaScript regular expression, rewritten so that our checks give it the same meaning."""
+
+import re
+
+_TOKEN = re.compile(r"\[\^?(?:\\.|[^\]\\])*\]|\\(?:[pP]\{[^}]*\}|u\{\w+\}|k<\w+>|c[A-Za-z]|.)|\{,|.", re.DOTALL)
+_IN_CLASS = re.compile(r"\\(?:[pP]\{[^}]*\}|u\{\w+\}|c[A-Za-z]|.)|.", re.DOTALL)
+_ASCII = {"d": "0-9", "w": "A-Za-z0-9_"}
+_LINE_END = r"\n\r\u2028\u2029"
+_SAME_ESCAPES = "bDWsSfnrtvxu"
+
+
+def translated(pattern: str, flags: str = "") -> str:
+    """The flag `i` is left to the caller."""
+    meanings = {
+        ".": r"[\s\S]" if "s" in flags else f"[^{_LINE_END}]",
+        "^": f"(?<![^{_LINE_END}])" if "m" in flags else r"\A",
+        "$": f"(?![^{_LINE_END}])" if "m" in flags else r"\Z",
+        "[^]": r"[\s\S]",
+        "[]": "(?!)",
+        "{,": r"\{,",
+        **{rf"\{letter}": f"[{members}]" for letter, members in _ASCII.items()},
+        **{rf"\{letter.upper()}": f"[^{members}]" for letter, members in _ASCII.items()},
+        **{rf"\{letter}": rf"(?a:\{letter})" for letter in "bB"},
+    }
+    unicode = "u" in flags or "v" in flags
+    body = "".join(meanings.get(token) or _rewritten(token, unicode) for token in _TOKEN.findall(pattern))
+    return rf"\A(?:{body})" if "y" in flags else body
+
+
+def _rewritten(token: str, unicode: bool) -> str:
+    if token.startswith("[") and len(token) > 1:
+        members = _IN_CLASS.findall(token[1:-1])
+        inner = (_ASCII.get(each[1:]) or (r"\[" if each == "[" else _escape(each, unicode)) for each in members)
+        return f"[{''.join(inner)}]"
+    return rf"\g{token[2:]}" if token.startswith(r"\k<") else _escape(token, unicode)
+
+
+def _escape(token: str, unicode: bool) -> str:
+    """A letter that means nothing after a backslash stands for itself there, as in `\\A`."""
+    letter = token[1:2]
+    if not token.startswith("\\") or not (letter.isascii() and letter.isalpha()):
+        return token
+    if token.startswith(r"\u{") and unicode and re.fullmatch(r"[\da-fA-F]{1,6}", token[3:-1]):
+        return rf"\U{token[3:-1]:0>8}"
+    if letter == "c" and len(token) == 3:
+        return rf"\x{ord(token[2]) % 32:02x}"
+    keeps = (letter in _SAME_ESCAPES and len(token) == 2) or (letter in "pP" and unicode)
+    return token if keeps else re.escape(token[1:])
