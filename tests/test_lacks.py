@@ -40,7 +40,7 @@ def test_check_names_each_lack_with_its_remedy(needy, newline):
 
     assert warnings(needy) == [
         "Runs will lack these skills, which it calls on: kettle. Add each with --with.",
-        "Runs will lack these MCP servers: shop. Name them in the suite's `mcp_config`.",
+        "Runs will lack these MCP servers: shop. Give the suite `mocks` or `mcp_config`.",
         "Runs will lack these files, which you have: ~/notes/teas.txt, docs/house/style.md, .env. "
         "Move them into the skill, or list them in a case's `files`.",
         "The skill's commands use programs that are not on PATH: steep. "

@@ -202,3 +202,19 @@ def test_a_whole_plugin_is_gated_against_its_old_version_and_its_pin_on_any_agen
     for options in ((), ("--baseline", "main"), ("--baseline", "previous", "--reuse")):
         project.cli(*run, "--strict", "--no-confirm", *options, code=1)
     assert "whole plugin" in project.cli("ablate", ".", code=2).stderr
+
+
+@pytest.mark.claude_code
+def test_a_prompt_that_is_a_command_of_the_plugin_is_run_as_one(project, serve):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.skill()
+    project.write("commands/brew.md", "Brew oolong for $ARGUMENTS")
+    for name, prompt in {"skill": "/tea for two", "command": "/kitchen:brew two"}.items():
+        project.write(f"evals/{name}/prompt.md", prompt)
+        project.write(f"evals/{name}/graders/leaf.md", markdown("oolong", type="regex"))
+    project.use_claude(serve(lambda request: Reply([text("oolong" * ("Brew oolong" in str(request.body)) or "No.")])))
+
+    [benchmark] = project.cli("run", ".", "--runs", 1, "--json").json
+
+    assert benchmark["verdict"]["lift"] == 1
+    assert "whole plugin" not in project.cli("doctor", ".", code=None).text

@@ -1,15 +1,18 @@
 """report.html and feedback.json. What needs a browser is in tests/browser/."""
 
+import re
+
 import pytest
 
 from skill_evals.analysis import analyse
 from skill_evals.report.html import standalone
-from skill_evals.report.html.previews import ByteBudget, preview
+from skill_evals.report.html.previews import ByteBudget, Previewer
 from skill_evals.report.html.text import TextRenderer
 from skill_evals.store import feedback
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.job import File
 from tests.browser.large import write_large
+from tests.support import documents
 from tests.support.project import case
 
 
@@ -39,16 +42,18 @@ def test_with_nothing_to_plot_no_plotting_library_is_loaded(project):
     result = project.cli("triggers", "skills", "--agent", project.agent(), env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "jinja2" in result.stderr
     assert "matplotlib" not in result.stderr
-    assert 'href="triggers/query-1/run-1/transcript.md"' in project.read(project.iteration() / "report.html")
+    page = project.read(project.iteration() / "report.html")
+    assert 'class="steps"' in page and "transcript.md" not in page
 
 
-def test_large_files_are_linked_unless_a_browser_would_run_them(project):
-    outputs = [File(path=name, content=b"x" * 2_000_000) for name in ("a b/big.png", "big.html", "big.txt")]
+def test_the_report_links_to_nothing_and_scales_a_large_picture_to_fit(project):
+    outputs = [File(path="big.bin", content=bytes(20_000_000)), File(path="big.txt", content=b"x" * 2_000_000)]
+    outputs.append(File(path="a b/big.png", content=documents.noise(2000)))
     page = page_of(write_large(project.skill(), project.root / "workspaces", 1, 1, outputs))
-    assert len(page) < 400_000
-    assert 'href="eval-1/with_skill/run-1/outputs/a%20b/big.png"' in page
-    assert "Only the start is shown" in page
-    assert "outputs/big.html" not in page
+    assert len(page) < standalone.BUDGET_BYTES
+    assert re.findall(r'href="(?!#|data:)[^"]*', page) == []
+    assert 'alt="a b/big.png" src="data:image/' in page
+    assert "Only the start is shown" in page and "left out of this page" in page
 
 
 def test_past_the_budget_every_case_keeps_its_first_run(project, monkeypatch):
@@ -68,5 +73,6 @@ def test_past_the_budget_every_case_keeps_its_first_run(project, monkeypatch):
     ],
 )
 def test_tables_as_they_are_really_saved(project, name, content):
-    table = preview(name, project.write(name, content), None, ByteBudget(1000), TextRenderer()).table
+    previewer = Previewer({}, ByteBudget(1000), TextRenderer())
+    table = previewer.preview(name, project.write(name, content), None).table
     assert (table.headers, table.rows) == (["tea", "price"], [["x, y", "2"]])

@@ -200,7 +200,7 @@ def test_every_way_to_name_an_older_version(project):
     project.commit()
     command = ("run", "skills/tea", "--agent", project.agent(), "--runs", 1, "--json", "--baseline")
     assert "no earlier iteration" in project.cli(*command, "previous", code=2).stderr
-    assert "not `none`" in project.cli(*command, "nope", code=2).stderr
+    assert "must be `none`" in project.cli(*command, "nope", code=2).stderr
     project.cli(*command, "none")
     project.skill(body="Brew oolong. Never tested.")
     project.cli(*command, "none", "--budget", 0, code=3)

@@ -66,6 +66,19 @@ def findings(benchmark):
         ("Why tea? " + "It is warm. " * 3 + "\n\n" + "And it is cheap. " * 20, []),
         ("Done. Let me know if you need more.", []),
         ("Filed. Anything else?", []),
+        ("Done. How does that sound? Let me know what you think!", []),
+        ("Use `a ? b : c`.", []),
+        ("### 1. Who reads it?\nA team, say.\n\n### 2. When?", ["### 1. Who reads it?", "### 2. When?"]),
+        ("One thing.\n\n> Who reads it?", ["> Who reads it?"]),
+        (
+            "Which?\n\n**A** is short.\n\n**B** is long.\n\nReply with A or B.",
+            ["Which?", "Reply with A or B."],
+        ),
+        ("To write this I need the audience.", ["To write this I need the audience."]),
+        ("Do you want the breaking changes first or last?", ["Do you want the breaking changes first or last?"]),
+        ("Who reads it, and when is it due?", ["Who reads it", "when is it due?"]),
+        ("Could you tell me the following?\n- The audience\n- The date", ["- The audience", "- The date"]),
+        ("**Audience**\nWho will read it?", ["**Audience** Who will read it?"]),
         ("It is drafted. Shall I file it now?", ["Shall I file it now?"]),
     ],
 )
@@ -303,3 +316,24 @@ def test_check_names_the_place_of_each_mistake(project):
         assert problem["file"].endswith("evals.json") and problem["message"].startswith(f"case {number}: ")
         assert wanted in problem["message"]
     assert [problem["severity"] for problem in problems].count("error") == len(mistakes)
+
+
+def test_work_that_ended_on_a_question_is_still_the_answer(project):
+    project.skill(cases=[case(1, user={"otherwise": "You decide."})])
+    agent = "print('OK.' if 'You decide' in prompt else 'Steep the oolong for three minutes. Want me to save that?')"
+    assert [each["result"]["pass_rate"] for each in run(project, agent)["runs"]] == [1, 1]
+    assert answer(project).endswith("save that?\n\nOK.")
+
+
+def test_a_rule_matches_from_the_first_argument_also_in_a_login_shell(project):
+    rules = [{"when": "^issue create", "output": "filed"}, {"when": "^pr comment", "output": "commented"}]
+    prompt = r"""bash -lc "gh pr comment --body \$'Steps:\nissue create is broken'" """
+    project.skill(cases=[case(1, prompt=prompt, mocks={"commands": {"gh": rules}})])
+    run(project, SHELL)
+    assert answer(project).endswith("commented")
+
+
+def test_other_words_under_these_keys_remain_notes(project):
+    notes = {"user": {"role": "admin"}, "mocks": {"api": "returns 500"}, "services": [{"name": "db"}]}
+    project.skill(cases=[case(1, network="restricted", **notes)])
+    assert project.cli("check", "skills").text.count("is only text") == 4

@@ -50,7 +50,7 @@ def test_only_the_edit_changes(project, name, before, revision, old, new):
     [
         (YAML, SAVE | {"was": "older"}, "has changed"),
         (YAML, SAVE | {"text": " "}, "needs some text"),
-        ("positive: [old]", SAVE | {"should_trigger": False}, "comes from its list"),
+        (YAML, ADD | {"text": "Two", "should_trigger": True}, "This is query 2 already"),
         ("- {query: &q old, should_trigger: true, note: *q}", SAVE, "Nothing was saved"),
         ("- &row {query: old, should_trigger: true}\n- *row", SAVE, "more than one place"),
     ],
@@ -67,7 +67,40 @@ def test_any_text_is_read_back_as_typed(tmp_path_factory, text, indent):
     project = Project(tmp_path_factory.mktemp("any"))
     skill = project.skill()
     project.write("skills/tea/evals/triggers.json", json.dumps([{"query": "old", "trigger": True}], indent=indent))
-    for revision in (SAVE, ADD):
-        revise(read_suite(skill), Revision(**revision | {"text": text}))
+    for revision in (SAVE | {"text": text}, ADD | {"text": f"{text} too"}):
+        revise(read_suite(skill), Revision(**revision))
     rows = written_queries(read_suite(skill))
-    assert [(row.text, row.query.should_trigger) for row in rows] == [(text, True), (text, False)]
+    assert [(row.text, row.query.should_trigger) for row in rows] == [(text, True), (f"{text} too", False)]
+
+
+FLIP = SAVE | {"text": "old", "should_trigger": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "revisions", "after"),
+    [
+        ("triggers.json", "[]", [ADD], {"new": False}),
+        ("triggers.json", '[{"query": "old", "should_trigger": true}]', [REMOVE, ADD], {"new": False}),
+        ("triggers.yaml", "- query: old\n  should_trigger: true\n", [REMOVE], {}),
+        ("triggers.yaml", "queries:\n  - query: old\n    should_trigger: true\n", [REMOVE, ADD], {"new": False}),
+        ("triggers.yaml", "positive: [old]", [FLIP], {"old": False}),
+        ("triggers.json", '{"positive": ["old"], "negative": ["two"]}', [FLIP], {"old": False, "two": False}),
+        ("triggers.json", '[{"query": "old", "expected_skill": "tea"}]', [FLIP], {"old": False}),
+        ("triggers.json", '[{"query": "old", "expected_skill": "mate"}]', [SAVE], {"new": True}),
+    ],
+)  # fmt: skip
+def test_a_list_can_be_emptied_and_filled_and_any_label_flipped(project, name, before, revisions, after):
+    skill, _ = project.skill(), project.write(f"skills/tea/evals/{name}", before)
+    for revision in revisions:
+        revise(read_suite(skill), Revision(**revision))
+    assert {query.text: query.should_trigger for query in read_suite(skill).queries} == after
+
+
+def test_a_comment_goes_with_its_query_and_a_new_query_is_not_held_out(project):
+    rows = "  # About old\n  - {query: old, should_trigger: true}\n  - {query: two, should_trigger: true}\n"
+    skill, path = project.skill(), project.write("skills/tea/evals/triggers.yaml", f"split: test\nqueries:\n{rows}")
+    for revision in (REMOVE, ADD):
+        revise(read_suite(skill), Revision(**revision))
+    assert "About old" not in project.read(path)
+    two, new = read_suite(skill).queries
+    assert two.split != new.split

@@ -158,6 +158,10 @@ class ActiveRun:
         last = next(event for event in reversed(self.events) if isinstance(event, Answer | UserMessage))
         if self.ending or self.out_of_turns or self.job.probe or not isinstance(last, Answer):
             return None
+        if earlier := self.user.delivered_before(last.text):
+            place = max(place for place, event in enumerate(self.events) if event is last)
+            self.events[place] = last.model_copy(update={"text": f"{earlier}\n\n{last.text}"})
+            self.note("The agent added little after the user's `otherwise`, so its answer includes the reply before.")
         with self._paused():
             return await self.user.reply(last.text, is_last=is_last)
 
@@ -236,7 +240,7 @@ class ActiveRun:
             raise AgentError("unavailable", f"Cannot start {argv[0]}: it is not installed, or not executable.")
         argv = [str(Path(program).absolute()), *argv[1:]]
         path = variables.get("PATH", os.defpath)
-        variables["PATH"] = self.mocks.first_on(path)
+        variables = self.mocks.put_first(variables | {"PATH": path})
         if self.job.needs.services:  # Or a request to one would go to the user's proxy.
             direct = variables.get("no_proxy") or variables.get("NO_PROXY")
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{direct},127.0.0.1" if direct else "127.0.0.1")

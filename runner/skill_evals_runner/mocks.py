@@ -24,6 +24,7 @@ from skill_evals_runner.mcp import Server, launched
 from skill_evals_runner.simulation import Mocks, MockTool, Rule, first_match
 
 _ID = "mock-"
+_SHELL_FILE = ".path"
 _LONGEST_CALL = 16 * 2**20
 _HOUSEKEEPING = re.compile(r"-c (core\.askPass|safe\.bareRepository)=")
 """Agents ask git about their folder unbidden: Claude Code and Codex in this way, and the others as they start."""
@@ -51,6 +52,7 @@ class MockHost:
         if self._mocks.commands:
             address = await loopback.listen(self._serve_command)
             self._stubs.mkdir()
+            (self._stubs / _SHELL_FILE).write_text(f'PATH={shlex.quote(str(self._stubs))}:"$PATH"\n', encoding="utf-8")
             for name in self._mocks.commands:
                 _write_stub(self._stubs / name, [*LAUNCHER, "call", *address, name])
         if not self._mocks.mcp:
@@ -63,8 +65,12 @@ class MockHost:
             servers[name] = launched(["connect", *address])
         return servers
 
-    def first_on(self, path: str) -> str:
-        return f"{self._stubs}{os.pathsep}{path}" if self._mocks.commands else path
+    def put_first(self, variables: dict[str, str]) -> dict[str, str]:
+        """A login shell sets PATH anew. Bash reads BASH_ENV after that."""
+        if not self._mocks.commands:
+            return variables
+        path = f"{self._stubs}{os.pathsep}{variables['PATH']}"
+        return {"BASH_ENV": str(self._stubs / _SHELL_FILE)} | variables | {"PATH": path}
 
     def stand_ins(self, path: str) -> dict[Path, Path]:
         """The real programs with their stubs, so that in a sandbox not even a full path reaches them."""
@@ -100,7 +106,7 @@ class MockHost:
         tool = self._mocks.mcp[server].get(name, MockTool(rules=()))
         values = [value for value in arguments.values() if isinstance(value, str)]
         written = json.dumps(arguments, ensure_ascii=False)
-        if not (rule := first_match(tool.rules, "\n".join([*values, written]))):
+        if not (rule := first_match(tool.rules, "\n".join([*values, written]), by_line=True)):
             self.unmatched.append(f'{json.dumps(name)}: [{{"output": ""}}] for {server}, which got {written[:200]}')
             rule = Rule(output=f"No mock of {name} answers these arguments.", exit=1)
         output = _TEMPLATE.sub(partial(_filled, arguments, tool.files), rule.output)

@@ -2,21 +2,26 @@
 
 import re
 
-_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|\bhttps?://\S+", re.DOTALL | re.MULTILINE)
-_QUOTED_OR_HEADING = re.compile(r"^ *(>|#+ ).*$", re.MULTILINE)
+_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|\bhttps?://\S+|(?<=`)[^`\n]*\?[^`\n]*(?=`)", re.DOTALL | re.MULTILINE)
+_QUOTED_OR_HEADING = re.compile(r"^ *(?:>|#+ (?!\d+[.)] )).*$(?=\s+[^\s>*-])", re.MULTILINE)
+"""One that ordinary text follows is part of a document. A numbered heading is how some agents list their questions."""
+_LABEL = re.compile(r"^(\*\*[^*\n?]{1,40}\*\*:?)\n", re.MULTILINE)
 _LIST_ITEM = re.compile(r"\s*([-*•]|\(?\w{1,2}[.)]|\*\*\w{1,2}[.)])\s")
 _SENTENCE_END = re.compile(r"(?<=[a-z)][a-z)][.!])\s+(?=[A-Z])|(?<=[?？؟])\s+(?=[A-Z])|\n")
+_SECOND_QUESTION = re.compile(r",? and (?=(?:who|what|when|where|which|how) )")
+_LEADS_TO_A_LIST = re.compile(r"\b(the following|these)\b")
 _QUESTION = re.compile(r"[?？؟][*_)\"”]*(\s|$)|？")
 _REQUEST = re.compile(
     r"\bplease (tell|provide|share|confirm|specify|choose|pick|give|describe|clarify|send|answer)\b|^\W*tell me\b"
-    r"|\bI(?:'ll| will)? need (to know|a few|some more|the following)\b"
-    r"|\blet me know (what|which|who|when|where|how many|whether|your|the)\b",
+    r"|\bI(?:'ll| will)? need (to know|a few|some more|the|your)\b|\b(reply|answer|respond) with\b"
+    r"|\blet me know (what(?! you think)|which|who|when|where|how many|whether|your(?! thoughts)|the)\b",
     re.IGNORECASE,
 )
 _OFFER = re.compile(
-    r"\b(anything|something) else\b|\bany (other|more|further) \b|\bdoes (this|that) (help|work|look)\b"
+    r"\b(anything|something) else\b|\bany (other |more |further )?(questions|thoughts|feedback|changes|help)\b"
+    r"|\bdoes (this|that) (help|work|look|sound)\b|\bwhat do you think\b"
     r"|\b(would you like|do you want|want me to|shall I|should I|need any)\b"
-    r".*\b(also|too|as well|adjust\w*|changes?|tweaks?|refine|expand|more detail|explain)\b",
+    r".*\b(also|too|as well|adjust\w*|(make|some) changes|change any\w*|tweaks?|refine|expand|more detail|explain)\b",
     re.IGNORECASE,
 )
 _CLOSING_CHARS = 200
@@ -26,7 +31,7 @@ _LONGEST_REPLY = 20_000
 
 def questions_in(reply: str) -> list[str]:
     """Empty unless the reply ends by asking something. A document that merely holds questions asks nothing."""
-    text = _QUOTED_OR_HEADING.sub("", _CODE.sub("", reply)[-_LONGEST_REPLY:])
+    text = _LABEL.sub(r"\1 ", _QUOTED_OR_HEADING.sub("", _CODE.sub("", reply)[-_LONGEST_REPLY:]))
     blocks: list[str] = []
     for paragraph in filter(str.strip, re.split(r"\n\s*\n", text)):
         # A list goes with the sentence that leads to it.
@@ -44,9 +49,11 @@ def is_offer(question: str) -> bool:
 
 def _asked(block: str) -> list[str]:
     sentences = [sentence.strip() for sentence in _SENTENCE_END.split(block) if sentence.strip()]
-    if questions := [sentence for sentence in sentences if _QUESTION.search(sentence)]:
-        return questions
+    questions = [sentence for sentence in sentences if _QUESTION.search(sentence)]
+    if questions and not (len(questions) == 1 and _LEADS_TO_A_LIST.search(questions[0])):
+        return [part for question in questions for part in _SECOND_QUESTION.split(question)]
     for place, sentence in enumerate(sentences):
-        if _REQUEST.search(sentence):
-            return [item for item in sentences[place + 1 :] if _LIST_ITEM.match(item)] or [sentence]
+        if sentence in questions or _REQUEST.search(sentence):
+            items = [item for item in sentences[place + 1 :] if _LIST_ITEM.match(item)]
+            return items if items and not re.search(r"\b[Ww]hich\b", sentence) else [sentence]
     return []

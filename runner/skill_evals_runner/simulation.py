@@ -20,12 +20,13 @@ class Conditional(Data):
 C = TypeVar("C", bound=Conditional)
 
 
-def first_match(entries: Iterable[C], text: str) -> C | None:
+def first_match(entries: Iterable[C], text: str, *, by_line: bool = False) -> C | None:
     import regex
 
+    flags = regex.MULTILINE if by_line else 0
     for entry in entries:
         try:
-            if entry.when is None or regex.search(entry.when, text, regex.MULTILINE, timeout=_PATTERN_SECONDS):
+            if entry.when is None or regex.search(entry.when, text, flags, timeout=_PATTERN_SECONDS):
                 return entry
         except TimeoutError:
             return None  # A later, looser entry must not answer in its place.

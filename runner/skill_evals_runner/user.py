@@ -18,12 +18,22 @@ class SimulatedUser:
         self._messages: list[tuple[Literal["user", "agent"], str]] = []
         self._said: set[ScriptedAnswer] = set()
         self._replies = 0
+        self._waved_on = "", 0
+        """A reply that got nothing but `otherwise`, and how many of its characters were no question."""
         self.unanswered: list[str] = []
         self.ran_out = False
         """It had used up `max_turns` when the agent asked again."""
 
     def wrote(self, message: str) -> None:
         self._messages.append(("user", message))
+
+    def delivered_before(self, answer: str) -> str:
+        """The reply before this one, if that was the work and this is little more than "Very well".
+
+        No rule can tell "Shall I make slides of it?" after finished work from a question that holds the work up.
+        """
+        (earlier, length), self._waved_on = self._waved_on, ("", 0)
+        return earlier if length > len(answer) else ""
 
     async def reply(self, answer: str, *, is_last: bool) -> str | None:
         """None ends the exchange. A question before a further written turn is taken to be answered by that."""
@@ -38,6 +48,8 @@ class SimulatedUser:
         else:
             replies = [reply for question in questions if (reply := self._scripted(question, is_offer(question)))]
             self.unanswered += needed[:1] if is_last and not replies else []
+            if set(replies) == {self._user.otherwise}:
+                self._waved_on = answer, len(answer) - sum(map(len, questions))
         self._replies += bool(replies)
         return "\n".join(dict.fromkeys(replies)) or None
 
@@ -59,7 +71,7 @@ class SimulatedUser:
 
     def _scripted(self, question: str, offer: bool) -> str | None:
         """An offer such as "Shall I adjust the audience?" gets only an answer that has not been given yet."""
-        answer = first_match(self._user.answers, question)
+        answer = first_match(self._user.answers, question, by_line=True)
         if answer and not (offer and answer in self._said):
             self._said.add(answer)
             return answer.say

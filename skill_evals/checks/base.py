@@ -169,6 +169,7 @@ class Check(Data):
         case = ", in any case" if getattr(self, "ignore_case", False) else ""
         written = self.model_dump(include={"scope"}).get("scope", "")
         scope = {"folder": ", in the whole folder", "created": ", among the new files"}.get(written, "")
+        scope += ", once it is opened" if getattr(self, "rendered", False) else ""
         return self.describe() + case + scope + (f" (turn {self.turn})" if self.turn else "")
 
     @property
@@ -234,6 +235,8 @@ class TextCheck(Check):
     """The output file to read instead of the answer."""
     scope: Scope = "changed"
     """Where `path` looks: among the files that the agent made or changed, those that it made, or all that it left."""
+    rendered: bool = Field(default=False, exclude_if=lambda rendered: not rendered)
+    """Read the file as it is when opened: a workbook's computed values, or a page's text once its scripts have run."""
     target: Literal["created_files", "mock_calls"] | None = Field(default=None, exclude_if=lambda target: not target)
     """Read the paths of the files that the agent made, or its calls of MCP tools as JSON, one on each line."""
 

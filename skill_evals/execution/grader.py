@@ -13,6 +13,7 @@ from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, needs_judge, prefer
 from skill_evals.llm.base import Meter
 from skill_evals.records import WITH_SKILL, Run
+from skill_evals.rendering.renderer import Renderer
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
@@ -28,6 +29,7 @@ class IterationGrader:
     model: MeteredModel | None
     votes: int
     slots: CapacityLimiter
+    renderer: Renderer
 
     async def grade(self, case: Case, run: Run, reservation: Reservation | None = None) -> Run:
         """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
@@ -35,6 +37,7 @@ class IterationGrader:
             return run
         conceal(*case.needs.secrets)
         folder, model = self.iteration.folder_of(run), self.model if needs_judge(case) else None
+        await self.renderer.render_run(folder, SkillFolder.of(self.iteration).cache.path, case.needs.network or ())
         async with AsyncExitStack() as stack:
             if reservation or not model:  # A call that waits for budget must not hold a slot that would free some.
                 await stack.enter_async_context(self.slots)

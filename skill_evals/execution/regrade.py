@@ -43,7 +43,9 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None
-    grader = IterationGrader(iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading)
+    grader = IterationGrader(
+        iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading, session.renderer
+    )
 
     with iteration.claimed():
         for damage in iteration.set_aside_damaged(runs=False):

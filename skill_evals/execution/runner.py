@@ -58,7 +58,7 @@ class IterationRunner:
         self._judge_name = model.name if model else None
         self.model = session.metered(model, self._costs) if model else None
         skill, votes = plan.skill.suite.skill, plan.settings.judge_votes
-        self.grader = IterationGrader(iteration, skill, self.model, votes, self._scheduler.grading)
+        self.grader = IterationGrader(iteration, skill, self.model, votes, self._scheduler.grading, session.renderer)
 
     async def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         """Every run that was asked for, graded. Those that errored are among them."""

@@ -18,6 +18,7 @@ from skill_evals.execution.tasks import drive
 from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.llm import Model, open_model
 from skill_evals.progress import Progress
+from skill_evals.rendering.renderer import Renderer
 from skill_evals.settings import Settings
 from skill_evals.store.workspace import SkillFolder
 from skill_evals_runner.job import AgentError
@@ -35,6 +36,8 @@ class Session:
         self.budget = Budget(settings.budget, f"{self._advice.capitalize()}.")
         self.limit = UsageLimit(settings.wait, resumable, progress)
         self.scheduler = Scheduler(settings.jobs or default_jobs(), self.budget, self.limit)
+        self.renderer = Renderer()
+        self.resources.push_async_callback(self.renderer.aclose)
         self.breaker = CircuitBreaker()
         self._overrun_stated = False
         self._makes_runs = resumable

@@ -50,6 +50,7 @@ async def _grade(case: Case, views: Views, skill: Skill, judge: Judge | None, me
             verdicts, notes = await judge_run(list(judged.values()), case, views.for_judge, skill, judge, meter)
         except CannotGrade as reason:
             verdicts = [ungraded(check, str(reason)) for check in judged.values()]
+        notes += [f"{name} {each.caveat}." for name, each in submission.renderings.items() if each.problem]
         rows |= zip(judged, verdicts, strict=True)
     ordered = [views.storable(check, rows[place]) for place, check in enumerate(checks)]
     return Grading.of(

@@ -9,11 +9,12 @@ from skill_evals.judging import blinding, documents
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.store.folder import Change
+from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import RUN_DIR
 
-RESULT_KINDS = ("file", "diff", "deleted_files", "commit")
+RESULT_KINDS = ("file", "rendering", "picture", "console_errors", "diff", "deleted_files", "commit")
 """The blocks that show what became of the folder."""
 _SHORT_FILE_CHARS = 4000
 
@@ -73,7 +74,8 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
     inputs = {fixture.path for fixture in case.fixtures}
     for name, path in submission.outputs.items():
         if visible(name):
-            yield from _changed_file(_file_block("file", name, path, model), changes.get(name), name in inputs)
+            source, *opened = _as_opened(_file_block("file", name, path, model), submission, model)
+            yield from (*_changed_file(source, changes.get(name), name in inputs), *opened)
     for name, why in submission.left_out.items():
         if visible(name) and name in changes and (link := changes[name].link):
             yield Block("file", link, {"name": name, "form": "a symbolic link to this path"})
@@ -88,7 +90,31 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
         text = "\n".join([commit.message, "", *filter(visible, commit.files)])
         yield Block("commit", text, {key: value for key, value in places.items() if value})
     for name, path in submission.outside.items():
-        yield _file_block("file_outside_folder", name, path, model)
+        yield from _as_opened(_file_block("file_outside_folder", name, path, model), submission, model)
+
+
+def _as_opened(source: Block, submission: StoredSubmission, model: Model) -> Iterator[Block]:
+    """The file, and then how it looks when it is opened."""
+    name = source.labels["name"]
+    rendering, is_pdf = submission.renderings.get(name), kind_of(name) == "pdf"
+    if not rendering or source.media or "defect" in source.labels:
+        yield source
+        return
+    if rendering.problem:
+        not_seen = "how it looks when it is opened, which is no fault of the agent's"
+        yield replace(source, labels=source.labels | {"not_seen": not_seen})
+        return
+    pictures = Renderings(submission.run.path).pictures(rendering) if "image/png" in model.media_types else []
+    # A scan has no text to extract, and its pictures make up for that.
+    yield replace(source, gap=None) if is_pdf and pictures else source
+    labels = {"name": name, "form": "the text that a reader sees when it is opened, with formulas and scripts run"}
+    gap = rendering.caveat and rendering.caveat + (", so what needed them may be missing" if rendering.blocked else "")
+    if gap or not is_pdf:
+        yield Block("rendering", rendering.text, labels, gap=gap)
+    if rendering.errors and not rendering.blocked:  # Or they may all follow from what we kept from it.
+        yield Block("console_errors", "\n".join(rendering.errors), {"name": name})
+    for number, picture in enumerate(pictures, 1):
+        yield Block("picture", "", {"name": name, "page": str(number)}, Media("image/png", picture.read_bytes()))
 
 
 def _changed_file(whole: Block, change: Change | None, is_input: bool) -> Iterator[Block]:

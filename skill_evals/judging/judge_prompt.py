@@ -173,7 +173,9 @@ def _cut(block: Block, allowance: int) -> Block | None:
 
 def _within_attachment_limits(blocks: list[Block]) -> list[Block]:
     count = total = 0
-    for place, block in sorted(enumerate(blocks), key=lambda item: item[1].kind == "input"):
+    # Every document's first page goes ahead of any second page, and so a pair's sides are treated alike.
+    ranked = sorted(enumerate(blocks), key=lambda item: (item[1].kind == "input", int(item[1].labels.get("page", 0))))
+    for place, block in ranked:
         if block.media is None:
             continue
         if count < MAX_ATTACHMENTS and total + len(block.media.content) <= MAX_ATTACHED_BYTES:

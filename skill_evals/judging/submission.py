@@ -17,6 +17,7 @@ from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
 from skill_evals.records import UNREAD, RunRecord
 from skill_evals.store import files
 from skill_evals.store.folder import FolderRecord
+from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
@@ -100,6 +101,17 @@ class StoredSubmission:
         self._require_whole(f"{OUTSIDE}/")
         with ungraded_if_damaged():
             return self.run.outside(self.folder_record) if self.folder_record else {}
+
+    @cached_property
+    def renderings(self) -> dict[str, Rendering]:
+        return Renderings(self.run.path).read()
+
+    def _rendered_text(self, name: str) -> str:
+        rendering = self.renderings.get(name) or Rendering(problem="only the files that the agent changed are rendered")
+        if rendering.problem or rendering.blocked:
+            raise CannotGrade(f"{name} {rendering.caveat}.")
+        self._remarks.update({f"{name} {rendering.cut}.": None} if rendering.cut else {})
+        return rendering.text
 
     def begin(self, check: Check) -> None:
         """Checks are graded one at a time. The files that this one reads are those of its `scope`."""
@@ -223,6 +235,9 @@ class StoredSubmission:
         binary: list[str] = []
         found = self.files(path)
         for name, file in found.items():
+            if getattr(self._check, "rendered", False) and kind_of(name):
+                contents[name] = self._rendered_text(name)
+                continue
             try:
                 contents[name] = reader(name, documents.load(file))
             except documents.Corrupt as error:

@@ -14,7 +14,7 @@ from skill_evals_runner.agents.claude.login import network_settings
 from skill_evals_runner.job import AgentError
 
 _JUDGING_AGENTS = ("codex", "gemini", "opencode")
-_NO_JUDGE = """No model is available to judge. Any one of these will do:
+_NO_JUDGE = """No model is available to judge, or to play a user. Any one of these will do:
   set ANTHROPIC_API_KEY
   install Claude Code and log in
   --judge codex, gemini or opencode

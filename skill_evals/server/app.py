@@ -22,6 +22,7 @@ from skill_evals.server import actions, pages
 from skill_evals.server.catalog import SkillCatalog
 from skill_evals.server.guard import RequestGuard
 from skill_evals.server.launcher import Launcher
+from skill_evals.server.player import PREFIX, Player
 from skill_evals.store import files
 
 HOST = "127.0.0.1"
@@ -52,7 +53,8 @@ _OF_A_SKILL = [
 
 def _problem(request: Request, error: Exception) -> Response:
     status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, str(error))
-    if "text/html" in request.headers.get("accept", ""):
+    # That page holds the server's secret address, which an agent's frame must not get.
+    if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(PREFIX):
         with suppress(InputError):  # What is wrong may be the list of skills itself.
             page = render_template("problem.html", live=True, message=message, **pages.navigation(request, ""))
             return pages.html(page, status)
@@ -83,10 +85,10 @@ def _first_page(catalog: SkillCatalog, paths: Sequence[Path]) -> str:
 
 def serve(paths: Sequence[Path], config: Config, ready: Callable[[str], None]) -> None:
     """Until it is interrupted. Runs are started with the flags in `config`, and `ready` is told the address."""
-    catalog, token = SkillCatalog(paths, config), secrets.token_urlsafe(18)
+    catalog, token, player = SkillCatalog(paths, config), secrets.token_urlsafe(18), Player()
     routes = [Route("/", pages.skills), Route("/cost", pages.cost), Mount("/skills/{skill}", routes=_OF_A_SKILL)]
     app = Starlette(
-        routes=[Mount(f"/{token}", routes=routes)],
+        routes=[Mount(f"/{token}", routes=routes), Route(PREFIX + "{ticket}/{name:path}", player.serve)],
         exception_handlers=dict.fromkeys((HTTPException, InputError, OSError), _problem),
     )
     settings = uvicorn.Config(
@@ -95,5 +97,6 @@ def serve(paths: Sequence[Path], config: Config, ready: Callable[[str], None]) -
     launcher = Launcher(config.flags)
     with _listen(config.settings.port) as listener, closing(launcher), suppress(KeyboardInterrupt):
         app.state.catalog, app.state.launcher, app.state.base = catalog, launcher, f"/{token}/"
+        app.state.player = player
         ready(f"http://{HOST}:{listener.getsockname()[1]}/{token}/{_first_page(catalog, paths)}")
         uvicorn.Server(settings).run([listener])

@@ -8,6 +8,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skill_evals.report.html.templating import policy
+from skill_evals.server.player import PREFIX
 
 BODY_BYTES = 1_000_000
 _LOOPBACK = ("127.0.0.1", "localhost")
@@ -26,8 +27,8 @@ class RequestGuard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("Content-Security-Policy", policy(live=True))
-                headers["X-Frame-Options"] = "DENY"
-                headers["Cross-Origin-Resource-Policy"] = "same-origin"
+                headers.setdefault("X-Frame-Options", "DENY")
+                headers.setdefault("Cross-Origin-Resource-Policy", "same-origin")
                 headers["X-Content-Type-Options"] = "nosniff"
                 headers["Referrer-Policy"] = "same-origin"
                 headers["Cache-Control"] = "no-store"
@@ -39,7 +40,10 @@ class RequestGuard:
         headers = Headers(scope=scope)
         host, own = headers.get("host", ""), f"http://{headers.get('host')}"
         # A page that has pointed its own name at loopback still sends that name. Any port may be forwarded here.
-        if host.partition(":")[0] not in _LOOPBACK or headers.get("origin", own) != own:
+        is_ours = host.partition(":")[0] in _LOOPBACK
+        if is_ours and scope["path"].startswith(PREFIX) and scope["method"] == "GET":
+            return None  # Its ticket is its secret, and the frame that asks has no origin.
+        if not is_ours or headers.get("origin", own) != own:
             return PlainTextResponse("This server answers only its own pages.", 403)
         token = scope["path"].removeprefix("/").partition("/")[0]
         if not secrets.compare_digest(token.encode(), self.token.encode()):

@@ -30,9 +30,10 @@ from skill_evals.store.labels import LabelStore
 from skill_evals.studies.suggest import records as suggestions
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
+from skill_evals_runner.data import digest
 
 _RUN_BYTES = 8_000_000
-_LABEL_BYTES = 300_000
+_LABEL_BYTES = 600_000
 _ITERATIONS_CHARTED = 40
 _SANDBOXED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _SHOWN_AS = IMAGE_TYPES | {".html": "text/html", ".htm": "text/html", ".pdf": "application/pdf"}
@@ -87,7 +88,8 @@ def latest_review(request: Request) -> Response:
 def _review(request: Request) -> Review:
     entry = entry_of(request)
     iteration = entry.iteration(request.path_params["iteration"])
-    return Review(iteration, *analysed(iteration), partial(_link, _home(request, entry), entry), live=True)
+    link = partial(_link, _home(request, entry), entry)
+    return Review(iteration, *analysed(iteration), link, request.app.state.player.address)
 
 
 def review(request: Request) -> Response:
@@ -133,16 +135,21 @@ def queries(request: Request) -> Response:
 def labels(request: Request) -> Response:
     entry = entry_of(request)
     store, renderer = LabelStore(entry.suite()), TextRenderer()
-    done = len(store.verdicts())
-    items = labelling.unlabelled(entry.folder, store, None if done < labelling.ENOUGH else 10)
+    verdicts = {digest(*key): passed for key, passed in store.verdicts().items()}
+    correcting, address = "given" in request.query_params, request.app.state.player.address
+    if correcting:
+        items = [item for item in labelling.graded_items(entry.folder, labelling.is_judged) if item.id in verdicts]
+    else:
+        items = labelling.unlabelled(entry.folder, store, None if len(verdicts) < labelling.ENOUGH else 10)
     shown = []
     for item in items:
-        # No links, since a file's path names its arm.
-        reader = RunReader(entry.folder.path, lambda _: None, renderer, ByteBudget(_LABEL_BYTES))
         folder = item.iteration.folder_of(item.run)
+        # A file's own path would name its arm.
+        links = {path: address(folder, name) for name, path in folder.outputs().items()}
+        reader = RunReader(entry.folder.path, links.get, renderer, ByteBudget(_LABEL_BYTES), address)
         if all(map(entry.holds, (folder.outputs_path, folder.transcript_path))):
             shown.append((item.row(store.suite.skill), reader.outputs(folder)))
-    return _page(request, "labels", items=shown, done=done, enough=labelling.ENOUGH)
+    return _page(request, "labels", items=shown, verdicts=verdicts, correcting=correcting, enough=labelling.ENOUGH)
 
 
 def run(request: Request) -> Response:

@@ -11,6 +11,7 @@ from skill_evals.errors import InputError
 from skill_evals.records import Grading, Run, RunRecord, Versioned
 from skill_evals.store import files
 from skill_evals.store.folder import Blobs, FolderRecord, record_of
+from skill_evals.store.renderings import RENDERED
 from skill_evals.store.transcript import transcript_markdown
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Event, event_parser
@@ -205,6 +206,8 @@ class RunFolder:
             shutil.copytree(source.path, new)
             for stale in new.glob("grading*.json"):
                 stale.unlink()
+            if self.shared_blobs:  # It is rendered as the other arm is, by what this machine has.
+                files.remove(new / RENDERED)
             if not self.shared_blobs:  # It will be committed, and not even the hash of a secret should be.
                 files.remove(new / REDACTIONS)
             files.write(new / RECORD, record)

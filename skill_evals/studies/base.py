@@ -26,6 +26,7 @@ from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import drive, gather
 from skill_evals.progress import Progress
 from skill_evals.records import Estimate, Run
+from skill_evals.rendering.programs import missing_for
 from skill_evals.report.estimates import describe
 from skill_evals.report.outline import caveats
 from skill_evals.report.sentences import HINDERED
@@ -153,6 +154,8 @@ def dry_run(studies: Sequence[Study], progress: Progress) -> CommandResult:
         for lack in lacks_of(plan.skill.suite, plan.settings, reader):
             if not any(lack.detail in note for note in plan.manifest.notes):
                 progress.note_once(f"warning: {plan.manifest.skill}: {lack.message}")
+        for missing in missing_for(plan.skill.suite):
+            progress.note_once(f"warning: {missing}")
     return CommandResult(estimates, f"{describe(estimates, studies[0].plan.settings.budget)}\n\nNothing was run.")
 
 

@@ -100,9 +100,10 @@ def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int 
     if reason := raw.get(aliases.REASON):
         return Unsupported(text=str(raw.get("text")), reason=str(reason))
     raw = _with_its_sentence(raw)
-    if raw.get("scope") not in (*SCOPES, None):  # Other tools have keys of this name too.
-        log.warn(f"`scope` is {brief(raw['scope'])}, not one of {quoted(SCOPES)}, so it is ignored")
-        raw = {key: value for key, value in raw.items() if key != "scope"}
+    for name, values in (("scope", SCOPES), ("target", ("created_files", "mock_calls"))):
+        if raw.get(name) not in (*values, None):  # Other tools have keys of these names too.
+            log.warn(f"`{name}` is {brief(raw[name])}, not one of {quoted(values)}, so it is ignored")
+            raw = {key: value for key, value in raw.items() if key != name}
     entry = Entry(raw, KEYS, log)
     written_type = normal(entry.text("type") or "")
     kind, text = _TYPES.get(written_type), _sentence(entry)

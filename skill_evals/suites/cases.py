@@ -20,6 +20,7 @@ from skill_evals.suites.entries import Entry, as_list, as_text, brief, normal, q
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.model import Case, Limits
 from skill_evals.suites.needs import read_depends_on, read_needs, warn_of_missing
+from skill_evals.suites.other_runners import TESTS_NAME
 from skill_evals.suites.paths import safe_name
 from skill_evals.suites.prompts import fill_placeholders, lint_prompt, without_invocation
 from skill_evals.suites.queries import read_routing
@@ -93,13 +94,13 @@ class CaseReader:
         if len(written) > limits.ASSERTIONS:
             log.error(f"has {len(written):,} assertions, and the limit is {limits.ASSERTIONS:,}")
             return None
-        request = without_invocation(turns[0], skill)
+        request = None if skill.is_plugin else without_invocation(turns[0], skill)
         if request == "":
             request = skill.name.replace("-", " ")
             log.warn(f"the prompt is only the skill's command, so the request in both arms is {brief(request)}")
         turns[0] = request or turns[0]
         for turn in turns:
-            lint_prompt(turn, log)
+            lint_prompt(turn, skill, log)
         context = CaseContext(skill.name, len(turns), resolver.find_file)
         found = [
             assertion
@@ -181,7 +182,10 @@ def _prompt(entry: Entry, resolver: PathResolver) -> str | None:
     if not path or (text and not (_PROMPT_PATH.fullmatch(path) and path not in str(entry.items("files")))):
         return text
     try:
-        return decode(read_bytes(resolver.find_file(path))).replace("\r\n", "\n").strip() or None
+        file = resolver.find_file(path)
+        if text and not any(map(TESTS_NAME.search, file.parts[-4:-1])) and "prompt" not in path.lower():
+            return text  # Such as README.md, which is what the agent is to work on.
+        return decode(read_bytes(file)).replace("\r\n", "\n").strip() or None
     except InputError as error:
         if text is None or "/" in text:
             entry.log.error(f"the prompt's file: {error}")

@@ -3,15 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from skill_evals.errors import InputError
 from skill_evals.suites.documents import SUFFIXES, read_object
 from skill_evals.suites.model import Skill
-from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_generated, project_root, real
-from skill_evals.suites.readers import foreign_kind, is_suite
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_generated, is_plugin, project_root, real
+from skill_evals.suites.readers import foreign_kind, is_suite, plugin_eval
 
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
@@ -103,18 +103,30 @@ def suite_folder(folder: Path) -> Path:
     return folder / (str(named) if inside else SUITE_FOLDER)
 
 
+def is_plugins_group(path: Path) -> bool:
+    """A group of `claude plugin eval` cases is part of the plugin's suite, even if it is named after a skill."""
+    plugin = next((folder for folder in path.parents[:4] if is_plugin(folder)), None)
+    return bool(plugin and suite_folder(plugin) in path.parents and plugin_eval.claim(path))
+
+
 def find_inputs(skill: Skill) -> CandidateFiles:
     """Each kind from the first place that has it: `evals/`, the skill's other test folders, the folders above."""
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
     own = _candidates(suite_folder(skill.path), names)
-    if skill.is_plugin or (own.suites and own.triggers):
+    if skill.is_plugin:
+        theirs = {folder.name for folder in skills_under(skill.path)}
+        suites, others = (
+            tuple(path for path in paths if path.stem not in theirs) for paths in (own.suites, own.others)
+        )
+        return replace(own, suites=suites, others=others)
+    if own.suites and own.triggers:
         return own
     places = [own, *_elsewhere(skill, names)]
     triggers = next((place for place in places if place.triggers), own)
-    suites = next((place for place in places if place.suites), None)
-    suites = suites or next((place for place in places if any(map(is_suite, place.others))), triggers)
-    private = (*own.private, *suites.private, *triggers.private)
-    return CandidateFiles(suites.folder, suites.suites, triggers.triggers, suites.others, private)
+    cases = next((place for place in places if place.suites), None)
+    cases = cases or next((place for place in places if any(map(is_suite, place.others))), triggers)
+    private = (*own.private, *cases.private, *triggers.private)
+    return CandidateFiles(cases.folder, cases.suites, triggers.triggers, cases.others, private)
 
 
 def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]:
@@ -168,6 +180,7 @@ def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
 def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> CandidateFiles:
     children = [folder / name for name in _names(folder) if name not in OUR_FILES and not NO_INPUT_NAME.search(name)]
     foreign = {path: kind for path in (children and [folder, *children]) if (kind := foreign_kind(path))}
+    foreign = {path: kind for path, kind in foreign.items() if not is_plugins_group(path)}
     files = [path for path in children if path.name.lower().endswith(SUFFIXES)]
     suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
     rest = [path for path in files if path not in suites and path not in foreign]

@@ -158,7 +158,7 @@ class Entry:
         """The keys of this kind that hold something and that nothing reads."""
         known = {alias for names in self.table.values() for alias in names}
         unknown = (keys[0] for name, keys in self._keys.items() if name not in known and kind.search(name))
-        return [key for key in unknown if isinstance(self.raw[key], list | dict) and self.raw[key]]
+        return [key for key in unknown if _holds(key, self.raw[key])]
 
     def report_unknown(self, every: bool = False) -> None:
         """Unknown keys are people's own notes, unless they are misspelt or look as if they should change a result."""
@@ -191,3 +191,8 @@ def _holds_tests(value: Any) -> bool:
     if isinstance(value, dict):
         return any(normal(key) in _KEYS_OF_A_TEST or _holds_tests(inner) for key, inner in value.items())
     return isinstance(value, list) and any(map(_holds_tests, value))
+
+
+def _holds(key: str, value: Any) -> bool:
+    """Text is a note, unless its key says that it is a path."""
+    return bool(value) and (isinstance(value, list | dict) or key.lower().endswith(("dir", "file")))

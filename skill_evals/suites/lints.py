@@ -10,11 +10,11 @@ from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.commands import ProjectPaths
-from skill_evals.suites.discovery import suite_folder
+from skill_evals.suites.discovery import folders_above, suite_folder
 from skill_evals.suites.entries import ProblemLog, brief, nearest, quoted
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Query, Skill, Suite
-from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
 from skill_evals.suites.readers import is_suite
 from skill_evals_runner.data import first_few
 
@@ -136,9 +136,17 @@ def lint_coverage(suite: Suite, of_other_runners: Mapping[Path, str], log: Probl
         log.in_file(path).warn(f"is a suite for {runner}, which skill-lift does not read")
     if suite.evals_file or suite.query_files or any("several suites" in finding[3] for finding in log.findings):
         return
-    plugins = (folder for folder in suite.skill.path.parents[:4] if is_plugin(folder))
-    if not any(is_suite(suite_folder(plugin)) or (suite_folder(plugin) / "evals.json").is_file() for plugin in plugins):
-        log.warn("has no cases and no trigger queries; `skill-lift init` starts a suite")
+    above = list(folders_above(suite.skill))
+    shared = (place for folder in above for place in (suite_folder(folder), suite_folder(folder) / "evals.json"))
+    found = next((place for place in shared if place.exists() and is_suite(place)), None)
+    if found and any(is_plugin(folder) and folder in found.parents for folder in above):
+        return  # The plugin is measured as a whole.
+    start = "`skill-lift init` starts a suite"
+    if found and found.is_dir():
+        start = f"if the cases in {shown(found)} are for it, name that folder with --evals"
+    elif promptfoo := next((path for folder in above for path in folder.glob("promptfooconfig.*")), None):
+        start = f"{shown(promptfoo)} is for promptfoo, and is not read; {start}"
+    log.warn(f"has no cases and no trigger queries; {start}")
 
 
 def _lint_triggers(suite: Suite, log: ProblemLog) -> None:

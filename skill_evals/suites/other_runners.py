@@ -10,6 +10,7 @@ from skill_evals.suites.paths import SKILL_FILE, is_generated, real, within
 from skill_evals.suites.readers import is_suite
 
 TESTS_NAME = re.compile(r"(?<![a-z])(eval(s|uations?)?|test(s|ing)?)(?![a-z])", re.IGNORECASE)
+_NAMED = re.compile(r"(?<![\w./-])(?:file://|\./)?(\w[\w.-]*(?:/|\.(?:ya?ml|jsonl?|csv)\b))")
 _OUR_JUNIT = b'<testsuites name="skill-lift"'
 _DEPTH = 3
 
@@ -39,6 +40,8 @@ def holds_answers(path: Path) -> bool:
         with path.open("rb") as file:
             return _OUR_JUNIT in file.read(200)
     is_named_so = any(map(TESTS_NAME.search, path.parts[-3:]))
+    if is_named_so and (path / "graders").is_dir():  # A case of `claude plugin eval`.
+        return os.path.lexists(path / "prompt.md") or os.path.lexists(path / "case.yaml")
     return bool(runner_of(path)) or (is_named_so and path.suffix in SUFFIXES and path.is_file() and is_suite(path))
 
 
@@ -59,13 +62,17 @@ def other_tests(skill: Path, body: str) -> dict[Path, list[Path]]:
             for suite in tests_in(place) if TESTS_NAME.search(place.name) or runner_of(place) else ():
                 whole = runner_of(suite) or place.name.lower().startswith("eval")
                 found[suite] = [place if whole else suite, *(_named_by(suite, body) if suite == place else ())]
-    # What the skill's own text names is its material, such as an example for the agent to follow.
-    return {suite: places for suite, places in found.items() if suite.relative_to(skill).as_posix() not in body}
+    return {suite: places for suite, places in found.items() if not _is_material(suite.relative_to(skill), body)}
+
+
+def _is_material(suite: Path, body: str) -> bool:
+    """What the skill's text names is an example for the agent to follow, unless it lies among the skill's tests."""
+    return suite.as_posix() in body and not TESTS_NAME.fullmatch(suite.parts[0])
 
 
 def _named_by(suite: Path, body: str) -> Iterator[Path]:
     """The graders, tasks and solutions beside SKILL.md that a suite there points to, and the skill does not."""
-    for name in set(re.findall(r"(?<![\w./-])(?:file://|\./)?(\w[\w.-]*)/", str(read_object(suite)))):
-        path = suite.with_name(name)
-        if f"{name}/" not in body and name not in ("scripts", "references", "assets") and path.is_dir():
+    for name in set(_NAMED.findall(str(read_object(suite)))):
+        path = suite.with_name(name.rstrip("/"))
+        if name not in body and name not in ("scripts/", "references/", "assets/") and path.exists():
             yield from [] if within(suite, [real(path)]) else [path]

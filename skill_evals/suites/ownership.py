@@ -19,6 +19,7 @@ from skill_evals.suites.discovery import (
     find_inputs,
     find_skills,
     folders_above,
+    is_plugins_group,
     skills_under,
     worth_entering,
 )
@@ -34,6 +35,7 @@ from skill_evals.suites.readers.triggers_json import seems_to_have
 
 _DECLARED = re.compile(rb"""^[ \t]{0,4}\{? ?["']?skill(?:[_-]?name)?["']?[ \t]*:[ \t]*["']?([\w.-]+)""", re.M | re.I)
 _AFFIX = re.compile(r"^(evals?|tests?)[-_.]|[-_.](evals?|tests?|cases|triggers?|queries)$")
+_GENERIC = re.compile(r"eval(s|uations?)?|tests?|cases|suites?|scenarios|triggers|v?\d+")
 _HEAD_BYTES = 4096
 
 
@@ -121,9 +123,7 @@ class _Walk:
         starts = tops if whole else [folder for folder in below if TESTS_NAME.search(folder.name)]
         for start in starts:
             for path in self._candidates(start):
-                parts = path.relative_to(start).parts[::-1]
-                stem = path.stem if path.suffix in SUFFIXES else path.name
-                names = [*_declared(path), stem, _AFFIX.sub("", stem), *parts[1:], *([] if whole else [start.name])]
+                names = [*_declared(path), *_names_in(path.relative_to(start if whole else start.parent))]
                 for name in dict.fromkeys(names):
                     self._naming[name].append((path, names))
 
@@ -154,7 +154,7 @@ class _Walk:
         owned, own = Owned(), own_names(skill)
         for path, names in sorted(dict(pair for name in own for pair in self._naming.get(name, ())).items()):
             owners = self._owners(path, names, skill)
-            if skill.path not in owners or within(path, owned.suites):
+            if skill.path not in owners or within(path, owned.suites) or is_plugins_group(path):
                 continue
             if runner_of(path):
                 owned.of_other_runners.append(path)
@@ -180,6 +180,19 @@ class _Walk:
         skills = self._skills.get(name, set()) | ({asking.path} if name in own else set())
         shared = {skill: len(set(skill.parts) & set(path.parts)) for skill in skills}
         return {skill for skill in skills if shared[skill] == max(shared.values())}
+
+
+def _names_in(path: Path) -> list[str]:
+    """A file's own name, then that of the nearest folder which is not merely called `evals` or `cases`."""
+    is_file = path.suffix in SUFFIXES
+    folders, passed = list(path.parts[:-1] if is_file else path.parts), None
+    while folders and _GENERIC.fullmatch(folders[-1]):
+        passed = folders.pop()
+    # `services/api/tests` holds an application's tests, and not those of a skill called `api`.
+    if passed and passed.startswith("test") and not any(map(TESTS_NAME.search, folders)):
+        folders = []
+    nearest = folders[::-1][: 2 if path.name == "eval.json" else 1]  # That file is one case, in a folder of its own.
+    return [form for name in [*[path.stem] * is_file, *nearest] for form in (name, _AFFIX.sub("", name))]
 
 
 def _declared(path: Path) -> list[str]:

@@ -30,8 +30,8 @@ def without_invocation(prompt: str, skill: Skill) -> str | None:
     return prompt[command.end() :] if command and command[2] in own_names(skill) else None
 
 
-def lint_prompt(prompt: str, log: ProblemLog) -> None:
-    if (command := _COMMAND.match(prompt)) and command[1] == "/":
+def lint_prompt(prompt: str, skill: Skill, log: ProblemLog) -> None:
+    if (command := _COMMAND.match(prompt)) and command[1] == "/" and not skill.is_plugin:
         log.warn(f"the prompt begins with /{command[2]}, which is not this skill; an agent may take it for a command")
     if variable := _VARIABLE.search(prompt):
         log.warn(f"the prompt holds {variable[0]}, which nothing fills in")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from skill_evals.suites import aliases
@@ -26,13 +27,16 @@ def read_routing(entry: Entry, skill: Skill) -> tuple[bool | None, str | None]:
     return should_trigger or False, winner
 
 
-def read_queries(rows: list[QueryRow], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
-    words = re.split(r"[\W_]+", re.sub("held[-_]out", "heldout", resolver.file.stem.lower()))
+def split_by_name(file: Path) -> Split | None:
+    words = re.split(r"[\W_]+", re.sub("held[-_]out", "heldout", file.stem.lower()))
+    if words[0] == "test" and any(file.parent.glob("train*")):
+        return "held-out"
     # `trigger-test.json` is a test of triggers, not a test split.
-    implied = next((aliases.SPLITS[word] for word in words if word in aliases.SPLITS and word != "test"), None)
-    if words[0] == "test" and any(resolver.file.parent.glob("train*")):
-        implied = "held-out"
-    split, draft = file.split() or implied, bool(file.flag("draft"))
+    return next((aliases.SPLITS[word] for word in words if word in aliases.SPLITS and word != "test"), None)
+
+
+def read_queries(rows: list[QueryRow], file: Entry, resolver: PathResolver, first: int) -> Iterator[Query]:
+    split, draft = file.split() or split_by_name(resolver.file), bool(file.flag("draft"))
     for position, (row, label) in enumerate(rows):
         if query := _query(row, label, first + position, split, draft, resolver, file.log.at(f"query {position + 1}")):
             yield query

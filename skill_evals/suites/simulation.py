@@ -20,6 +20,12 @@ from skill_evals_runner.simulation import Mocks, MockTool, Rule, ScriptedAnswer,
 MAX_USER_TURNS = 100
 _COMMAND_NAME = re.compile(r"\w[\w.+-]{0,99}")
 _MCP_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_KEYS = {
+    "user": ("instructions", "answers", "otherwise", "max_turns"),
+    "mocks": ("commands", "mcp"),
+    "services": ("command", "url_variable"),
+    "network": ("open", "true", "on", "off", "false", "none"),
+}
 _OF_A_TOOL = ("rules", "description", "input_schema")
 
 
@@ -34,8 +40,7 @@ def read_simulation(entry: Entry, resolver: PathResolver, base: Needs) -> dict[s
     given = {}
     for key, read in readers.items():
         written = entry.get(key)
-        if key in ("user", "mocks", "services") and written and all(isinstance(i, str) for i in as_list(written)):
-            # Suites have long kept notes under these keys.
+        if written and _is_a_note(key, written):
             entry.log.warn(f"`{key}` is only text, so it is ignored; docs/simulation.md shows what it takes")
         elif written is not None:
             try:
@@ -43,6 +48,21 @@ def read_simulation(entry: Entry, resolver: PathResolver, base: Needs) -> dict[s
             except InputError as error:
                 entry.log.error(str(error))
     return given
+
+
+def _is_a_note(key: str, written: Any) -> bool:
+    """Suites have long kept words of their own under these keys. What is close to ours is a mistake, and no note."""
+    ours = _KEYS[key]
+    if key == "network":
+        return isinstance(written, str) and written.isalpha() and not nearest(written.lower(), ours)
+    return all(
+        isinstance(item, str)
+        or (
+            isinstance(item, dict)
+            and not any(isinstance(value, list | dict) or nearest(normal(name), ours) for name, value in item.items())
+        )
+        for item in as_list(written)
+    )
 
 
 def _object(written: Any, place: str, *keys: str) -> dict[str, Any]:
@@ -92,7 +112,7 @@ def _number(fields: dict[str, Any], key: str, place: str, allowed: range, defaul
 def _user(written: Any) -> User | None:
     if written is False:
         return None
-    fields = _object(written, "user", "instructions", "answers", "otherwise", "max_turns")
+    fields = _object(written, "user", *_KEYS["user"])
     if ("instructions" in fields) == bool(fields.get("answers") or "otherwise" in fields):
         raise InputError("`user` takes either `instructions`, which a model plays, or `answers` and `otherwise`")
     answers = []
@@ -110,7 +130,7 @@ def _user(written: Any) -> User | None:
 def _services(written: Any) -> tuple[Service, ...]:
     services: list[Service] = []
     for index, row in enumerate(as_list(written)):
-        fields = _object(row, place := f"services[{index}]", "command", "url_variable")
+        fields = _object(row, place := f"services[{index}]", *_KEYS["services"])
         variable = _text(fields, "url_variable", place, required=True) or ""
         if not re.fullmatch(r"[A-Za-z_]\w*", variable) or any(other.url_variable == variable for other in services):
             raise InputError(f"`{place}.url_variable` must be a variable's name that no other service has")
@@ -121,7 +141,7 @@ def _services(written: Any) -> tuple[Service, ...]:
 
 
 def _network(written: Any) -> tuple[str, ...] | None:
-    if (word := str(written).strip().lower()) in ("open", "true", "on", "off", "false", "none"):
+    if (word := str(written).strip().lower()) in _KEYS["network"]:
         return None if word in ("open", "true", "on") else ()
     hosts = tuple(str(host).strip() for host in as_list(written))
     for host in hosts:
@@ -141,7 +161,7 @@ class _MockReader:
         self._resolver = resolver
 
     def read(self, written: Any, base: Mocks) -> Mocks:
-        fields = _object(written or {}, "mocks", "commands", "mcp")
+        fields = _object(written or {}, "mocks", *_KEYS["mocks"])
         commands = dict(base.commands)
         for name, rules in _named(fields.get("commands", {}), "mocks.commands", _COMMAND_NAME):
             commands[name] = self._rules(rules, f"mocks.commands.{name}") + commands.get(name, ())

@@ -30,6 +30,10 @@ def fits_a_phone(page):
     return fits
 
 
+def forgive(page, *reasons):
+    page.complaints[:] = [text for text in page.complaints if not any(reason in text for reason in reasons)]
+
+
 def walk_the_review(page):
     expect(page.locator(".side [aria-current]")).to_have_text("Summary")
     expect(shown(page, "h1")).to_contain_text("100% with the skill and 33% without")
@@ -47,9 +51,10 @@ def walk_the_review(page):
     expect(shown(page, "h1")).to_have_text("write-a-menu")
     expect(shown(page, ".file td").first).to_have_text("Oolong, roasted")
     expect(shown(page, ".t-nf")).to_have_text("steep")
+    expect(shown(page, "img[alt$='.html, page 1']")).to_have_count(1)
+    shown(page, "summary:has-text('Without its scripts')").click()
     expect(shown(page, "iframe[sandbox]").content_frame.locator("h1")).to_have_text("Today's teas")
-    expect(shown(page, "iframe[src^=blob]")).to_have_count(1)
-    expect(shown(page, "img")).to_have_js_property("naturalWidth", 60)
+    forgive(page, "sandboxed")
     assert fits_a_phone(page)
     page.keyboard.press("/")
     page.keyboard.type("basics")
@@ -115,7 +120,7 @@ def test_feedback_survives_a_reload_and_a_restart(project, page, box):
     shown(page, "textarea").last.fill("typed while it was down")
     expect(page.locator("#saving")).to_contain_text("Not saved")
     page.goto("about:blank")
-    page.complaints[:] = [text for text in page.complaints if "ERR_CONNECTION_REFUSED" not in text]
+    forgive(page, "ERR_CONNECTION_REFUSED")
     with viewing(project, port=urlsplit(view.address).port) as view:
         page.goto(view.address + "#case/1")
         expect(box).to_have_value("\njust </textarea> 茶")
@@ -227,6 +232,7 @@ def test_hostile_outputs_neither_run_nor_fetch(project, page, bait):
             expect(page.locator(".chart a")).to_contain_text("$x^$ #000001 </script>")
             page.keyboard.press("j")
             expect(shown(page, ".prose").first).to_contain_text("</script></textarea>")
+            shown(page, "summary:has-text('Without its scripts')").first.click()
             frame = shown(page, "iframe[sandbox]").first.content_frame
             expect(frame.locator("p").first).to_have_text("plain to see")
             assert page.evaluate("window.pwned") is None
@@ -235,8 +241,7 @@ def test_hostile_outputs_neither_run_nor_fetch(project, page, bait):
             page.goto(f"{view.base}skills/tea/files/iteration-1/eval-1/with_skill/run-1/outputs/{name}")
             assert page.evaluate("[window.pwned ?? null, window.origin]") == [None, "null"]
     assert asked == []
-    blocked = ("Content Security Policy", "sandboxed")
-    page.complaints[:] = [text for text in page.complaints if not any(reason in text for reason in blocked)]
+    forgive(page, "Content Security Policy", "sandboxed")
 
 
 def test_a_thousand_runs_stay_usable(project, page):

@@ -118,7 +118,7 @@ def test_a_command_keeps_within_the_overrun_that_it_states(project, seed):
         number = int(prompt.split()[-1])
         cost, fate = {prices}[number], {fates}[number]
         with open({str(ledger)!r}, "a") as ledger:
-            print(min(cost, {ROUGH}) if fate == "vanishes" else cost, file=ledger)
+            print(min(cost, {ROUGH}) if fate == "vanishes" else cost, fate, file=ledger)
         if fate != "vanishes":
             emit(type="usage", model="m", cost_usd=cost)
         print("oolong")
@@ -128,8 +128,11 @@ def test_a_command_keeps_within_the_overrun_that_it_states(project, seed):
 
     result = project.cli("run", "skills", "--agent", agent, "--budget", budget, "--jobs", jobs, "--retries", 1, code=3)
 
-    bills = sorted(map(float, ledger.read_text().split()))
+    attempts = [line.split() for line in ledger.read_text().splitlines()]
+    bills = sorted(float(bill) for bill, _ in attempts)
     assert "ran out" in result.text
     assert sum(bills) - budget <= sum(bills[-stated_runs(result.stderr) :])
     logged = [json.loads(line) for line in project.read("workspaces/tea/costs.jsonl").splitlines()]
-    assert len(logged) == len(bills)
+    reported = sorted(call["cost_usd"] for call in logged if not call.get("cut_off"))
+    assert reported == sorted(float(bill) for bill, fate in attempts if fate != "vanishes")
+    assert len(logged) - len(reported) == sum(fate != "ends" for _, fate in attempts)

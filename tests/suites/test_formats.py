@@ -159,3 +159,39 @@ def test_weights_count_alike_in_a_run_and_in_its_pin(project):
     assert project.cli(*run).json[0]["verdict"]["lift"] == 0.75
     project.cli("pin", "skills/tea")
     assert project.cli(*run, "--strict").json[0]["regression"]["change"] == 0
+
+
+@pytest.mark.parametrize("place", ["src/tea/tests/chat.json", "tea/examples/evals.json", "tests/tea/b/eval.yaml"])
+def test_a_folder_far_above_a_file_does_not_claim_it(project, place):
+    tea = project.skill()
+    project.skill("mate")
+    project.write(place, SUITE)
+    project.commit()
+    assert not read_suite(tea).cases
+
+
+def test_a_plugins_cases_stay_its_own_beside_a_skills_suite(project):
+    tea, mate = project.skill(), project.skill("mate")
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.write("evals/tea/hot/prompt.md", "Brew.")
+    project.write("evals/tea/hot/graders/g.md", "---\ntype: regex\npattern: oolong\n---\n")
+    project.write("evals/mate.json", SUITE)
+    project.commit()
+    found = [[each.id for each in read_suite(path).cases] for path in (project.root, tea, mate)]
+    assert found == [
+        ["tea/hot"],
+        [],
+        [1],
+    ]
+
+    project.write("evals/tea/cold/case.yaml", "graders:\n\t- type: regex")
+    assert "case.yaml" in project.cli("check", ".", code=2).text
+
+
+def test_answers_that_a_suite_points_to_or_the_skill_mentions_are_not_staged(project):
+    tea = project.skill(body="Maintainers: see tests/eval.yaml.", cases=[case(1)])
+    project.write(tea / "promptfooconfig.yaml", "tests: file://cases.yaml")
+    project.write(tea / "cases.yaml", "- assert: oolong")
+    project.write(tea / "tests/eval.yaml", SUITE)
+    suite = read_suite(tea)
+    assert [file.path for file in bundle(tea, private=suite.private).files] == ["SKILL.md"]

@@ -3,10 +3,12 @@
 import io
 import re
 import threading
+import unicodedata
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -56,6 +58,12 @@ def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
         return Chart(_svg(axes, "Pass rate and lift by case"), note)
 
 
+def _label(name: str) -> str:
+    """Short enough for a narrow page, where the text is largest. Capitals and wide scripts take more room."""
+    widths = accumulate(2 if unicodedata.east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in name)
+    return wording.clip(name, max(2, sum(width <= 34 for width in widths)))
+
+
 def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
     new, old = row.with_skill.pass_rate or 0, row.baseline.pass_rate if row.baseline else None
     tone = _INK["muted" if not row.lift else "good" if row.lift > 0 else "bad"]
@@ -64,7 +72,7 @@ def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
         axes.plot([old, new], [place, place], color=tone, linewidth=3, clip_on=False)
         axes.plot(old, place, "o", color=_INK["muted"], mfc=_INK["card"], mew=2, markersize=15, clip_on=False)
     axes.plot(new, place, "o", color=_INK["accent"], markersize=11, clip_on=False)
-    axes.text(-0.01, place - 0.24, wording.clip(row.name, 48), color=_INK["text"], url=url)
+    axes.text(-0.01, place - 0.24, _label(row.name), color=_INK["text"], url=url)
     figure = wording.signed(row.lift) if row.baseline else wording.percent(new)
     axes.text(1.155, place + 0.11, figure, color=tone, horizontalalignment="right")
 

@@ -3,18 +3,24 @@
 import base64
 import csv
 import io
+import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal
+from urllib.parse import unquote
 
 from markupsafe import Markup
 
+from skill_evals.judging import documents
 from skill_evals.report.blocks import Table
-from skill_evals.report.html.text import TextRenderer
+from skill_evals.report.html.office import COLUMNS, ROWS, parts_of
+from skill_evals.report.html.pictures import data_url
+from skill_evals.report.html.text import Images, TextRenderer
+from skill_evals.store.renderings import Rendering, kind_of
 
 TEXT_BYTES = 100_000
-_ROWS, _COLUMNS = 100, 40
 IMAGE_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -25,7 +31,7 @@ IMAGE_TYPES = {
     ".bmp": "image/bmp",
     ".svg": "image/svg+xml",
 }
-_WHOLE: dict[str, "Kind"] = {**dict.fromkeys(IMAGE_TYPES, "image"), ".pdf": "pdf", ".html": "page", ".htm": "page"}
+_WHOLE: dict[str, "Kind"] = {".pdf": "pdf", ".html": "page", ".htm": "page"}
 _SEPARATORS = {".csv": ",;", ".tsv": "\t"}
 Kind = Literal["formatted", "table", "image", "pdf", "page", "binary", "linked"]
 
@@ -42,9 +48,15 @@ class Preview:
     """The rendering of text, or the source of a page."""
     table: Table | None = None
     data: str = ""
-    """A page's text, or the base64 of anything else that is shown whole."""
-    media_type: str = "application/octet-stream"
+    """A page's text, a picture's data URL, or the base64 of anything else that is shown whole."""
     cut: bool = False
+    parts: tuple[str | Table, ...] = ()
+    """An Office file's paragraphs and tables."""
+    rendering: Rendering | None = None
+    pages: tuple[str, ...] = ()
+    """The rendering's pictures that fit, as data URLs."""
+    player: str | None = None
+    """Where the server runs it, if it is a page."""
 
 
 @dataclass
@@ -58,40 +70,73 @@ class ByteBudget:
         self.left -= given
         return given
 
+    def picture(self, path: Path, shares: int = 1) -> str | None:
+        """As a data URL, scaled down if it is larger than one of so many equal shares of what is left."""
+        media_type = IMAGE_TYPES.get(path.suffix.lower())
+        url = data_url(path.read_bytes(), media_type, self.left // shares) if media_type else None
+        self.take(len(url or "") * 3 // 4)
+        return url
 
-def preview(name: str, path: Path, link: str | None, budget: ByteBudget, renderer: TextRenderer) -> Preview:
-    suffix = PurePosixPath(name).suffix.lower()
-    try:
-        file = Preview(name, path.stat().st_size, link)
-        with path.open("rb") as stream:
-            head = stream.read(min(TEXT_BYTES, budget.left))
-            kind = _WHOLE.get(suffix) or ("binary" if b"\0" in head else None)
-            if kind and file.size <= budget.left:
-                return _whole(file, kind, head + stream.read(budget.take(file.size) - len(head)), suffix, renderer)
-    except OSError:
-        return Preview(name, 0, link)
-    if kind or (file.size and not head):
+
+@dataclass(frozen=True)
+class Previewer:
+    """Shows the files of one run."""
+
+    files: Mapping[str, Path]
+    budget: ByteBudget
+    renderer: TextRenderer
+
+    def preview(self, name: str, path: Path, link: str | None, shares: int = 1) -> Preview:
+        """`shares` is how many pictures, this one included, have yet to be shown."""
+        suffix, budget = PurePosixPath(name).suffix.lower(), self.budget
+        try:
+            file = Preview(name, path.stat().st_size, link)
+            if suffix in IMAGE_TYPES:
+                return replace(file, kind="image", data=url) if (url := budget.picture(path, shares)) else file
+            if kind_of(name) == "office" and (text := documents.text_if_readable(name, path)):
+                file = replace(file, parts=tuple(parts_of(text[: budget.take(min(len(text), TEXT_BYTES))])))
+            with path.open("rb") as stream:
+                head = stream.read(min(TEXT_BYTES, budget.left))
+                kind = _WHOLE.get(suffix) or ("binary" if b"\0" in head or file.parts else None)
+                if kind and file.size <= budget.left // shares:
+                    return self._whole(file, kind, head + stream.read(budget.take(file.size) - len(head)))
+        except OSError:
+            return Preview(name, 0, link)
+        if kind or (file.size and not head):
+            return file
+        budget.take(len(head))
+        text, cut = head.decode("utf-8-sig", "replace"), len(head) < file.size
+        return _text(replace(file, cut=cut), text, suffix, self.renderer, self._images_beside(name))
+
+    def with_rendering(self, file: Preview, rendering: Rendering, pictures: list[Path], shares: int) -> Preview:
+        pages = (self.budget.picture(picture, shares - done) for done, picture in enumerate(pictures))
+        file = replace(file, rendering=rendering, pages=tuple(filter(None, pages)))
+        if rendering.text.startswith("[Sheet] "):  # Computed values in place of formulas.
+            return replace(file, parts=tuple(parts_of(rendering.text[:TEXT_BYTES])))
         return file
-    budget.take(len(head))
-    return _text(replace(file, cut=len(head) < file.size), head.decode("utf-8-sig", "replace"), suffix, renderer)
+
+    def _whole(self, file: Preview, kind: Kind, content: bytes) -> Preview:
+        if kind == "page":
+            text = content.decode("utf-8-sig", "replace")
+            return replace(file, kind=kind, data=text, html=self.renderer.code(text[:TEXT_BYTES], "html"))
+        return replace(file, kind=kind, data=base64.b64encode(content).decode())
+
+    def _images_beside(self, name: str) -> Images:
+        def find(source: str) -> str | None:
+            path = self.files.get(posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(source))))
+            return self.budget.picture(path, shares=4) if path else None
+
+        return find
 
 
-def _whole(file: Preview, kind: Kind, content: bytes, suffix: str, renderer: TextRenderer) -> Preview:
-    if kind == "page":
-        text = content.decode("utf-8-sig", "replace")
-        return replace(file, kind=kind, data=text, html=renderer.code(text[:TEXT_BYTES], "html"))
-    media_type = IMAGE_TYPES.get(suffix, file.media_type)
-    return replace(file, kind=kind, data=base64.b64encode(content).decode(), media_type=media_type)
-
-
-def _text(file: Preview, text: str, suffix: str, renderer: TextRenderer) -> Preview:
+def _text(file: Preview, text: str, suffix: str, renderer: TextRenderer, images: Images) -> Preview:
     if suffix in (".md", ".markdown"):
-        return replace(file, kind="formatted", html=renderer.markdown(text))
+        return replace(file, kind="formatted", html=renderer.markdown(text, images))
     if suffix in _SEPARATORS and (rows := _rows(text, _SEPARATORS[suffix])):
-        whole = rows[:-1] if file.cut and len(rows) > 1 else rows[: _ROWS + 1]
+        whole = rows[:-1] if file.cut and len(rows) > 1 else rows[: ROWS + 1]
         widest = max(map(len, whole))
-        header, *body = ([*row, *[""] * min(widest, _COLUMNS)][: min(widest, _COLUMNS)] for row in whole)
-        cut = file.cut or len(whole) < len(rows) or widest > _COLUMNS
+        header, *body = ([*row, *[""] * min(widest, COLUMNS)][: min(widest, COLUMNS)] for row in whole)
+        cut = file.cut or len(whole) < len(rows) or widest > COLUMNS
         return replace(file, kind="table", table=Table(header, body), cut=cut)
     return replace(file, kind="formatted", html=renderer.code(text, suffix.removeprefix(".")))
 
@@ -101,6 +146,6 @@ def _rows(text: str, separators: str) -> list[list[str]]:
     separator = max(separators, key=text.partition("\n")[0].count)
     try:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        return list(islice(filter(None, rows), _ROWS + 2))
+        return list(islice(filter(None, rows), ROWS + 2))
     except csv.Error:
         return []

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from markupsafe import Markup
 
@@ -22,9 +23,12 @@ from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
 from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
+from skill_evals_runner.data import digest
 
 _ITERATIONS_BACK = 10
+_QUERY_BYTES, _QUERY_RUN_BYTES, _STEP_BYTES = 1_000_000, 6_000, 100
 _ABOUT_TRIGGERS = ("Triggers", "Routing")
 
 
@@ -60,9 +64,13 @@ class Review:
         results: Results,
         benchmark: Benchmark,
         link: Callable[[Path], str | None],
-        live: bool = False,
+        player: Callable[[RunFolder, str], str] | None = None,
     ) -> None:
-        self.iteration, self.results, self.benchmark, self.link, self.live = iteration, results, benchmark, link, live
+        self.iteration, self.results, self.benchmark, self.link = iteration, results, benchmark, link
+        self.live, self._player = player is not None, player
+        self.identity = digest(str(iteration.path.resolve()), str(results.manifest.created_at))
+        """Tells it from an iteration of the same name in another project."""
+        self._query_budget = ByteBudget(0 if self.live else _QUERY_BYTES)
         self._renderer, self._root = TextRenderer(), iteration.path.resolve()
         self._preferences = {(item.case, item.number): item for item in results.preferences}
         self.cases = {case.key: case for case in results.manifest.cases}
@@ -92,6 +100,7 @@ class Review:
             benchmark=self.benchmark,
             page=page,
             cases=cases,
+            links={row.name: f"#case/{quote(row.key, safe='')}" for row in self.benchmark.cases if row.key in cases},
             chart=charts.lift_by_case(self.benchmark, cases.keys()),
             sections=[section for section in page.sections if section.title not in _ABOUT_TRIGGERS],
             trigger_sections=[section for section in page.sections if section.title in _ABOUT_TRIGGERS],
@@ -122,8 +131,13 @@ class Review:
         preference = self._preferences.get((key, number))
         return render_template("pair.html", review=self, columns=columns, preference=preference)
 
-    def transcript_link(self, run: Run) -> str | None:
-        return self.link(self.iteration.folder_of(run).written_transcript_path)
+    def query_transcript(self, run: Run) -> Transcript:
+        """The server links to it, and report.html holds it."""
+        budget = ByteBudget(min(_QUERY_RUN_BYTES, self._query_budget.left))
+        given, folder = budget.left, self.iteration.folder_of(run)
+        transcript = RunReader(self._root, self.link, self._renderer, budget).transcript(folder)
+        self._query_budget.take(given - budget.left + _STEP_BYTES * len(transcript.steps))
+        return transcript
 
     @cached_property
     def _earlier_iterations(self) -> list[tuple[Iteration, Manifest, dict[str, str]]]:
@@ -142,7 +156,7 @@ class Review:
     def _column(self, name: str, run: Run | None, max_bytes: int) -> ArmColumn:
         if run is None:
             return ArmColumn(name, None)
-        reader = RunReader(self._root, self.link, self._renderer, ByteBudget(max_bytes))
+        reader = RunReader(self._root, self.link, self._renderer, ByteBudget(max_bytes), self._player)
         folder = self.iteration.folder_of(run)
         outputs = reader.outputs(folder)
         earlier = self._earlier(run, reader) if run.record.arm == WITH_SKILL else None

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 
 from skill_evals.analysis import wording
 from skill_evals.errors import InputError
-from skill_evals.report.html.previews import TEXT_BYTES, ByteBudget, Preview, preview
+from skill_evals.report.html.previews import IMAGE_TYPES, TEXT_BYTES, ByteBudget, Preview, Previewer
 from skill_evals.report.html.text import TextRenderer
 from skill_evals.store.folder import Change
+from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Commit
@@ -70,13 +71,17 @@ class RunReader:
     link: Callable[[Path], str | None]
     renderer: TextRenderer
     budget: ByteBudget
+    player: Callable[[RunFolder, str], str] | None = None
+    """Gives the address at which the server runs one of a run's pages."""
 
     def outputs(self, folder: RunFolder) -> Outputs:
         if not self._inside(folder.outputs_path):
             return Outputs(None, [], 0)
         answer = folder.outputs_path / ANSWER
-        shown = self._preview(ANSWER, answer) if answer.is_file() and self._inside(answer) else None
         stored = folder.outputs()
+        previewer = Previewer(stored, self.budget, self.renderer)
+        has_answer = answer.is_file() and self._inside(answer)
+        shown = previewer.preview(ANSWER, answer, self.link(answer)) if has_answer else None
         try:
             record = folder.folder_record() if self._inside(folder.path / FOLDER) else None
             outside = {n: p for n, p in folder.outside(record).items() if self._inside(p)} if record else {}
@@ -88,11 +93,12 @@ class RunReader:
         # Diffs and commits are short and say most, so they take their share of the page first.
         diffs = {name: self._diff(changes[name].diff) for name in names[:_FILES] if name in changes}
         commits = tuple(c for c in (record.commits if record else ()) if self._fits(len(c.model_dump_json())))
-        files = []
+        paths = {name: path for name in names[:_FILES] if (path := stored.get(name) or outside.get(name))}
+        previews, files = dict(self._previews(folder, paths, previewer)), []
         for name in names[:_FILES]:
-            path = stored.get(name) or outside.get(name)
+            path = paths.get(name)
             what = "saved outside the folder" if name in outside else _in_words(changes.get(name), stored=bool(path))
-            files.append(ChangedFile(name, what, self._preview(name, path) if path else None, diffs.get(name)))
+            files.append(ChangedFile(name, what, previews.get(name), diffs.get(name)))
         if record and len(commits) < len(record.commits):
             problem = f"{wording.count(len(record.commits) - len(commits), 'more commit')} did not fit here."
         return Outputs(shown, files, len(names) - len(files), commits, problem)
@@ -126,8 +132,23 @@ class RunReader:
             cut = len(step.text) - len(text)
             yield Step(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
 
-    def _preview(self, name: str, path: Path) -> Preview:
-        return preview(name, path, self.link(path), self.budget, self.renderer)
+    def _previews(
+        self, folder: RunFolder, paths: dict[str, Path], previewer: Previewer
+    ) -> Iterator[tuple[str, Preview]]:
+        """Text goes first, since it cannot be scaled. Pictures and downloads then share what is left."""
+        store = Renderings(folder.path)
+        renderings = store.read()
+        pictures = {name: list(filter(self._inside, store.pictures(each))) for name, each in renderings.items()}
+        is_bulky = {name: bool(kind_of(name)) or PurePosixPath(name).suffix.lower() in IMAGE_TYPES for name in paths}
+        shares = 1 + sum(is_bulky[name] + len(pictures.get(name, ())) for name in paths)  # One is the transcript's.
+        for name in sorted(paths, key=is_bulky.__getitem__):
+            file = previewer.preview(name, paths[name], self.link(paths[name]), shares if is_bulky[name] else 1)
+            shares -= is_bulky[name]
+            if name in renderings:
+                file = previewer.with_rendering(file, renderings[name], pictures[name], shares)
+                shares -= len(pictures[name])
+            player = self.player(folder, name) if self.player and kind_of(name) == "page" else None
+            yield name, replace(file, player=player)
 
     def _inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.root)

@@ -1,40 +1,44 @@
-"""report.html: one file that needs no server. What does not fit its budget is linked."""
+"""report.html: one file that needs nothing beside it, since people get it alone. It says what did not fit."""
 
-import os
 from collections import defaultdict
-from functools import partial
+from itertools import islice
 from pathlib import Path
-from urllib.parse import quote
 
 from markupsafe import Markup
 
 from skill_evals.analysis import Benchmark
 from skill_evals.records import Results
-from skill_evals.report.html.previews import IMAGE_TYPES
 from skill_evals.report.html.review import Review
 from skill_evals.store.iteration import Iteration
 
 FILE_NAME = "report.html"
 BUDGET_BYTES = 10_000_000
 BUDGET_RUNS = 1_000
-_RUN_BYTES = (40_000, 1_500_000)
-# Most runs use little of their even share, so each may take several.
-_SHARES = 4
-# From a folder, a browser would run an agent's HTML, SVG or XML with no sandbox. Only these are linked.
-_DOCUMENTS = ".pdf .md .txt .log .csv .tsv .json .jsonl .yaml .yml .toml .py .sql .zip .gz .docx .xlsx .pptx"
-_INERT = {*_DOCUMENTS.split(), *IMAGE_TYPES} - {".svg"}
+_LEAST_RUN_BYTES = 40_000
+_GROWTH = 1.4
+"""What base64 and markup make of a byte."""
 
 
 def render(iteration: Iteration, results: Results, benchmark: Benchmark) -> str:
-    review = Review(iteration, results, benchmark, partial(_link, iteration.report_path(FILE_NAME).parent))
+    review = Review(iteration, results, benchmark, link=lambda path: None)
     pairs = _embedded(review)
     return review.page({row.key: review.case(row, pairs[row.key]) for row in benchmark.cases if row.key in pairs})
 
 
-def _link(home: Path, path: Path) -> str | None:
-    if path.suffix.lower() not in _INERT:
-        return None
-    return quote(os.fsencode(os.path.relpath(path, home).replace(os.sep, "/")))
+def _share(sizes: list[int]) -> int:
+    """The most bytes that a run may use. Small runs take what they have, and the large ones split the rest."""
+    left = BUDGET_BYTES / _GROWTH
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > left:
+            break
+        left -= size
+    else:
+        return int(left) + max(sizes, default=0)
+    return max(_LEAST_RUN_BYTES, int(left / (len(sizes) - done)))
+
+
+def _size(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*"))
 
 
 def _embedded(review: Review) -> dict[str, dict[int, Markup]]:
@@ -44,9 +48,8 @@ def _embedded(review: Review) -> dict[str, dict[int, Markup]]:
         for position, row in enumerate(review.benchmark.cases)
         for turn, number in enumerate(sorted(review.pairs[row.key]))
     )
-    runs = sum(len(review.pairs[key][number]) for *_, key, number in wanted)
-    least, most = _RUN_BYTES
-    max_bytes = min(most, max(least, _SHARES * BUDGET_BYTES // max(1, runs)))
+    runs = (run for *_, key, number in wanted for run in review.pairs[key][number].values())
+    max_bytes = _share([_size(review.iteration.folder_of(run).path) for run in islice(runs, BUDGET_RUNS)])
     pairs = defaultdict[str, dict[int, Markup]](dict)
     size = count = 0
     for *_, key, number in wanted:

@@ -32,7 +32,7 @@ def policy(live: bool) -> str:
         f"script-src 'sha256-{script}'",
         "style-src 'unsafe-inline'",
         "img-src data:",
-        "frame-src blob:",
+        "frame-src blob: 'self'" if live else "frame-src blob:",
         "object-src blob:",  # The browser's PDF viewer.
         "base-uri 'none'",
         *(["connect-src 'self'", "form-action 'self'"] if live else ["form-action 'none'"]),

@@ -1,6 +1,6 @@
 """Markdown and code as HTML. The text is the agent's, so nothing in it may run or be fetched."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,9 @@ _COLOURED_AT_ONCE = 20_000
 _COLOURED_LINE = 500
 _HEADING_OFFSET = 3
 
+Images = Callable[[str], str | None]
+"""Gives a data URL for an image's address, if that is one of the run's own files."""
+
 
 class TextRenderer:
     """Turns Markdown and code into HTML. One per page, since a page has only so much time for colouring."""
@@ -24,13 +27,13 @@ class TextRenderer:
     def __init__(self) -> None:
         self._left = _COLOURED_IN_ALL
 
-    def markdown(self, text: str) -> Markup:
+    def markdown(self, text: str, images: Images) -> Markup:
         parser = _parser()
         tokens = parser.parse(text)
         for token in tokens:
             if token.type in ("heading_open", "heading_close"):  # They rank below the page's own.
                 token.tag = f"h{min(6, int(token.tag[1]) + _HEADING_OFFSET)}"
-        return Markup(parser.renderer.render(tokens, parser.options, {"renderer": self}))
+        return Markup(parser.renderer.render(tokens, parser.options, {"renderer": self, "images": images}))
 
     def code(self, text: str, language: str = "") -> Markup:
         """`language` is a name or a file's suffix, such as `python` or `py`."""
@@ -62,9 +65,11 @@ def _fence(_: Any, tokens: Sequence["Token"], index: int, options: Any, env: dic
     return str(env["renderer"].code(token.content, "".join(token.info.split()[:1])))
 
 
-def _image(_: Any, tokens: Sequence["Token"], index: int, *rest: Any) -> str:
+def _image(_: Any, tokens: Sequence["Token"], index: int, options: Any, env: dict[str, Images]) -> str:
     token = tokens[index]
     label = token.content or str(token.attrGet("src"))[:100]
+    if url := env["images"](str(token.attrGet("src"))):
+        return f'<img class="picture" alt="{escape(label)}" src="{url}">'
     return f'<span class="tag">image: {escape(label)}</span>'
 
 

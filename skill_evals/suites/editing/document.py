@@ -64,6 +64,12 @@ class Document:
             start, end = self._span(rows.value[index])
             if not rows.flow_style:
                 start, end = self._text.rfind("\n", 0, start) + 1, (self._text + "\n").index("\n", end) + 1
+                # The comments just above it are about it, unless they open the file.
+                above = re.search(r"(?:^[ \t]*#.*\n)+\Z", self._text[max(0, start - 5000) : start], re.MULTILINE)
+                start -= len(above[0]) if above and len(above[0]) < start else 0
+                if len(rows.value) == 1:  # A list with no rows must be spelt out.
+                    self._splice(start, start, empty := " " * (rows.start_mark.column + 2 * bool(where)) + "[]\n")
+                    start, end = start + len(empty), end + len(empty)
             elif index + 1 < len(rows.value):
                 end = rows.value[index + 1].start_mark.index
             else:

@@ -1,6 +1,5 @@
 """Editing trigger queries in the user's own file."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from skill_evals.suites.documents import read_document
 from skill_evals.suites.editing.document import Document, KeyPath
 from skill_evals.suites.entries import Entry, ProblemLog, normal
 from skill_evals.suites.model import Query, Suite
+from skill_evals.suites.queries import split_by_name
 from skill_evals.suites.readers import foreign_kind, open_suite, open_triggers
 from skill_evals_runner.data import Data
 
@@ -81,18 +81,42 @@ def revise(suite: Suite, revision: Revision) -> None:
     text, rows = revision.text.strip(), written_queries(suite)
     if revision.action != "remove" and not text:
         raise InputError("A query needs some text.")
-    if revision.action == "add":
-        _add(suite, rows, text, revision.should_trigger)
-        return
     row = next((row for row in rows if (row.query.number, row.text) == (revision.number, revision.was)), None)
+    if revision.action != "remove" and not (row and row.text == text and revision.action == "save"):
+        _require_new(text, [other for other in rows if other is not row])
+    if revision.action == "add":
+        _save(_added(suite, rows, text, revision.should_trigger))
+        return
     if row is None:
         raise InputError("That query has changed in its file. Reload the page.")
-    document, where = _open(row, in_list=revision.action == "remove")
+    moves = row.label is not None and revision.should_trigger != row.label
+    document, where = _open(row, in_list=revision.action == "remove" or moves)
     if revision.action == "remove":
         document.remove(where[:-1], int(where[-1]))
     else:
-        _change(document, where, row, text, revision.should_trigger)
+        _change(document, where, row, text, revision.should_trigger, suite.skill.name)
+        if moves:
+            moved = document.at(where)
+            document.remove(where[:-1], int(where[-1]))
+            _append(document, where[:-2], revision.should_trigger, moved)
     _save(document)
+
+
+def _require_new(text: str, rows: list[WrittenQuery]) -> None:
+    for row in rows:
+        if row.text.casefold().split() == text.casefold().split():
+            label = "should" if row.query.should_trigger else "should not"
+            raise InputError(f"This is query {row.query.number} already, which {label} trigger. Change that one.")
+
+
+def _append(document: Document, holder: KeyPath, should_trigger: bool, row: Any) -> None:
+    """To the one of two lists that has this label."""
+    role = "should_trigger" if should_trigger else "should_not_trigger"
+    lists = Entry(document.at(holder), aliases.FILE, ProblemLog(document.path))
+    if keys := lists.keys(role):
+        document.extend((*holder, keys[0]), [row])
+    else:
+        document.extend(holder, {role: [row]})
 
 
 def _open(row: WrittenQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
@@ -105,13 +129,12 @@ def _open(row: WrittenQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
     return document, where
 
 
-def _change(document: Document, where: KeyPath, row: WrittenQuery, text: str, should_trigger: bool) -> None:
+def _change(document: Document, where: KeyPath, row: WrittenQuery, text: str, should_trigger: bool, skill: str) -> None:
     changes: dict[str, Any] = {}
     if text != row.text:
         changes[next(key for key in row.entry.keys("query") if row.entry.raw[key])] = text
     if should_trigger != row.query.should_trigger:
-        if row.label is not None or row.entry.keys("expected_skill"):
-            raise document.refusal("this query's label comes from its list, or from `expected_skill`")
+        changes |= dict.fromkeys(row.entry.keys("expected_skill"), skill if should_trigger else None)
         changes |= {key: _opposite(row.entry.raw[key]) for key in row.entry.keys("should_trigger")}
     if row.query.draft:
         changes[next(iter(row.entry.keys("draft")), "draft")] = False
@@ -132,17 +155,17 @@ def _opposite(label: Any) -> Any:
     return label and _OPPOSITES[normal(label)]
 
 
-def _add(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool) -> None:
+def _added(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool) -> Document:
     """Beside the last query that could have this label, in that query's words, and never among the held-out."""
-    if not suite.query_files and not (path := suite.folder / "triggers.json").exists():
-        path.parent.mkdir(exist_ok=True)
-        content = json.dumps([{"query": text, "should_trigger": should_trigger}], indent=2, ensure_ascii=False)
-        path.write_text(content + "\n", encoding="utf-8")
-        return
-    fitting = [row for row in rows if row.label in (None, should_trigger)]
-    fitting = [row for row in fitting if row.query.split != "held-out" or row.entry.keys("split")]
+    fitting = [row for row in rows if row.query.split != "held-out" or row.entry.keys("split")]
+    fitting = [row for row in fitting if not foreign_kind(row.file)]
     if not fitting:
-        raise InputError(f"{suite.folder}: no list there takes such a query. Add the first one in the file itself.")
+        return _started(suite, {"query": text, "should_trigger": should_trigger})
+    if (last := fitting[-1]).label == (not should_trigger) and all(row.label != should_trigger for row in fitting):
+        document, where = _open(last, in_list=True)
+        _append(document, where[:-2], should_trigger, text)
+        return document
+    fitting = [row for row in fitting if row.label in (None, should_trigger)]
     template = fitting[-1]
     document, where = _open(template, in_list=True)
     new: dict[str, Any] = {template.entry.keys("query")[0]: text}
@@ -153,8 +176,34 @@ def _add(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool
         new[key] = should_trigger if label is None else label if same else _opposite(label)
     if template.query.draft and not template.entry.keys("draft"):  # The whole file is marked as a draft.
         new["draft"] = False
+    if _is_held_out(document):
+        new["split"] = "dev"
     document.extend(where[:-1], [text if len(new) == 1 and isinstance(document.at(where), str) else new])
-    _save(document)
+    return document
+
+
+def _is_held_out(document: Document) -> bool:
+    """Whether that is what a query of this file is unless it says otherwise."""
+    top = Entry(document.value if isinstance(document.value, dict) else {}, aliases.FILE, ProblemLog(document.path))
+    return (top.split() or split_by_name(document.path)) == "held-out"
+
+
+def _started(suite: Suite, row: dict[str, Any]) -> Document:
+    """With no query to go by: in the first of the skill's own lists, or else in a new file."""
+    for path in (path for path in suite.query_files if path != suite.evals_file and not foreign_kind(path)):
+        document = Document(path)
+        row |= {"split": "dev"} if _is_held_out(document) else {}
+        top = Entry(document.value if isinstance(document.value, dict) else {}, aliases.FILE, ProblemLog(path))
+        if not isinstance(document.value, dict) or (keys := top.keys("queries") + top.keys("evals")):
+            document.extend(keys[:1] if top.raw else (), [row])
+        else:
+            _append(document, (), row.pop("should_trigger"), row if len(row) > 1 else row["query"])
+        return document
+    path = (suite.query_files[0].parent if suite.query_files else suite.folder) / "triggers.json"
+    path.parent.mkdir(exist_ok=True)
+    document = Document(path, None if path.exists() else "[]\n")
+    document.extend((), [row])
+    return document
 
 
 def _save(document: Document) -> None:
@@ -162,5 +211,6 @@ def _save(document: Document) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
         draft = Path(folder, target.name)
         draft.write_bytes(document.content.encode())
-        shutil.copymode(target, draft)
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)

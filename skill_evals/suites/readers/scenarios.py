@@ -64,8 +64,8 @@ def _check(written: Any) -> Any:
     check = meaning | written | ({"type": meaning["type"]} if meaning else {})
     if "output_" in str(written.get("type")) and isinstance(pattern := written.get("pattern"), str):
         # There `^` and `$` mean the ends of the whole answer.
-        anchored = ("^" in pattern or "$" in pattern) and not pattern.startswith("(?")
-        check["pattern"] = f"(?-m:{pattern})" if anchored and "regex" in check["type"] else pattern
+        anchored = ("^" in pattern or "$" in pattern) and "regex" in check["type"]
+        check["pattern"] = f"(?-m:{pattern})" if anchored else pattern
     return check
 
 

@@ -30,6 +30,7 @@ def _checks(setup: Setup) -> list[tuple[str, Check]]:
         ("installation", machine.installation),
         ("workspace", machine.workspace),
         ("sandbox", machine.sandbox),
+        ("rendering", machine.rendering),
         *((f"agent {title(config)}", partial(models.agent, config)) for config in setup.agents),
         ("judge", models.judge),
         ("skill", skill.suite),
@@ -38,7 +39,7 @@ def _checks(setup: Setup) -> list[tuple[str, Check]]:
 
 
 def doctor(path: Path | None, config: Config, progress: Progress) -> CommandResult:
-    suite, settings = one_skill(path, config) if path else (None, config.settings)
+    suite, settings = one_skill(path, config, or_plugin=True) if path else (None, config.settings)
     setup = Setup(settings, agent_configs(settings), suite, progress)
     # Whatever their names, these may be keys, and a failing program may print them.
     conceal(*named_variables(settings.env).values())

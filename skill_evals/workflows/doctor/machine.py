@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from importlib import metadata
 
 from skill_evals.errors import InputError
+from skill_evals.rendering.programs import missing_for
 from skill_evals.store.workspace import Workspace
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, title, warning
 from skill_evals_runner.agents import load_agent
@@ -37,6 +38,14 @@ async def installation(setup: Setup) -> AsyncIterator[Diagnosis]:
     for name in setup.settings.env:
         if not named_variables([name]):
             yield warning("installation", f"--env {name}: no such variable is set.", f"Export {name} in your shell.")
+
+
+async def rendering(setup: Setup) -> AsyncIterator[Diagnosis]:
+    missing = list(missing_for(setup.suite))
+    for sentence in missing:
+        yield warning("rendering", sentence, "Install it if a skill makes such files.")
+    if not missing:
+        yield ok("rendering", "Nothing is missing for documents and pages.")
 
 
 async def workspace(setup: Setup) -> AsyncIterator[Diagnosis]:

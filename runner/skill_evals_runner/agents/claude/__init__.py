@@ -67,7 +67,7 @@ class Claude(Agent):
                 invokes = stream.awaited_command = _invokes_skill(run)
                 async for prompt in run.turns():
                     message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
-                    if prompt.startswith("/") and not invokes:
+                    if prompt.startswith("/") and not (invokes or _invokes_plugin(run, prompt)):
                         message["client_composed"] = True  # Or it would be run as one of Claude Code's commands.
                     invokes = False
                     await _send(child, message)
@@ -114,6 +114,16 @@ def _invokes_skill(run: Run) -> bool:
     if found := re.search(r"(?<!\\)\$\d\b", skill.body):
         run.note(f"Claude Code replaces {found[0]} in the body of {skill.name} with a word of the prompt.")
     return True
+
+
+def _invokes_plugin(run: Run, prompt: str) -> bool:
+    """Whether it is a command of a plugin that is under test as a whole. The baseline gets it as text."""
+    around = run.job.surroundings
+    if not (around and around.plugins) or around.skill:
+        return False
+    plugin, name = around.plugins[0], prompt.split()[0].removeprefix("/").rpartition(":")[2]
+    skills = {place.rpartition("/")[2] for place in plugin.skills}
+    return name in skills or any(f"/{file.path}".endswith(f"/commands/{name}.md") for file in plugin.files)
 
 
 async def _send(child: Child, message: Message) -> None:

@@ -18,7 +18,7 @@ function tell(text, tone = "note") {
   Object.assign(one("#saving"), { textContent: text, className: tone });
 }
 
-async function saved(address, body) {
+async function saved(address, body, refused) {
   tell("Saving…");
   try {
     const answer = await post(address, body);
@@ -26,6 +26,7 @@ async function saved(address, body) {
     return { answer };
   } catch (error) {
     tell(`Not saved. ${error.message}`, "bad");
+    refused?.(error.message);
     return null;
   }
 }
@@ -35,11 +36,20 @@ on("change", "[data-complete]", async (box) => {
   if (!(await saved("complete", { complete: box.checked }))) box.checked = !box.checked;
 });
 
+// The frame has an origin of its own, and an address that opens nothing but this run's files.
+on("click", "[data-play]", (button) => {
+  const frame = Object.assign(document.createElement("iframe"), { title: button.dataset.name });
+  frame.sandbox = "allow-scripts allow-forms";
+  frame.src = button.dataset.play;
+  one(".pages", button.closest(".file"))?.remove();
+  button.parentElement.replaceWith(frame);
+});
+
 // Feedback. One request at a time, so that an older text cannot land after a newer one.
 // Until the server has a text, the browser keeps it, and sends it when this review is next opened.
 // `was` is the text that the edit began from, so that the server can tell when another tab has saved since.
 
-const unsentKey = `skill-lift:unsent:${location.pathname.split("/").slice(2).join("/")}`;
+const unsentKey = `skill-lift:unsent:${one("[data-identity]")?.dataset.identity}`;
 const unsent = new Map(JSON.parse(remembered(unsentKey) ?? "[]"));
 const keepUnsent = () => remembered(unsentKey, JSON.stringify([...unsent]));
 const stored = new Map();
@@ -84,51 +94,93 @@ sendFeedback();
 
 // Queries
 
-on("input", ".query", (form) => (one("button", form).disabled = false));
-on("submit", ".query", async (form, event) => {
-  event.preventDefault();
-  const action = event.submitter.value;
-  if (action === "remove" && !confirm("Remove this query from its file?")) return;
-  const { number = 0, was = '""' } = form.dataset;
-  const [text, wanted] = [form.elements.text.value.trim(), form.elements.should_trigger.value === "true"];
-  if (!(await saved("queries", { action, number, was: JSON.parse(was), text, should_trigger: wanted }))) return;
-  // Take the file's new state, and keep what is being typed in the other rows.
-  const edited = all(".query").filter((other) => other !== form);
+const editedQueries = () => all(".query[data-edited]");
+
+function countEdits() {
+  const count = editedQueries().length;
+  if (count) tell(`${count} ${count === 1 ? "edit is" : "edits are"} not saved`, "warn");
+}
+
+function markEdited(form) {
+  form.dataset.edited = "";
+  one("button", form).disabled = false;
+  countEdits();
+}
+
+// Takes the file's new state, and keeps what is being typed in the other rows.
+async function reloadQueries(done) {
   const page = new DOMParser().parseFromString(await (await fetch("queries")).text(), "text/html");
-  const place = all(".query").indexOf(form);
+  const edited = editedQueries().filter((other) => other !== done);
   one("main").replaceChildren(...one("main", page).childNodes);
   for (const fresh of all(".query")) {
     const old = edited.find((other) => other.dataset.was === fresh.dataset.was);
-    if (!old || one("button", old).disabled) continue;
+    if (!old) continue;
     for (const name of ["text", "should_trigger"]) fresh.elements[name].value = old.elements[name].value;
-    one("button", fresh).disabled = false;
+    markEdited(fresh);
   }
+}
+
+function showRefusal(form, message) {
+  const label = form.elements.should_trigger;
+  if (form.dataset.number) label.value = (one("[selected]", label) ?? label.options[0]).value;
+  form.append(Object.assign(document.createElement("p"), { className: "alert", role: "alert", textContent: message }));
+}
+
+on("input", ".query", markEdited);
+addEventListener("beforeunload", (event) => editedQueries().length && event.preventDefault());
+on("submit", ".query", async (form, event) => {
+  event.preventDefault();
+  const action = event.submitter.value;
+  if (form.ariaBusy || (action === "remove" && !confirm("Remove this query from its file?"))) return;
+  const { number = 0, was = '""' } = form.dataset;
+  const [text, wanted] = [form.elements.text.value.trim(), form.elements.should_trigger.value === "true"];
+  const revision = { action, number, was: JSON.parse(was), text, should_trigger: wanted };
+  one(".alert", form)?.remove();
+  form.ariaBusy = "true";
+  if (!(await saved("queries", revision, (message) => showRefusal(form, message)))) return (form.ariaBusy = null);
+  const place = all(".query").indexOf(form);
+  await reloadQueries(form);
   all(".query")[place + (action === "remove" ? 0 : 1)]?.elements.text.focus();
 });
 
 // Labels
 
 const samples = all(".sample");
-let sample = 0;
 
-function stepSample(by) {
-  sample = Math.max(0, Math.min(samples.length - 1, sample + by));
-  samples[sample].focus({ preventScroll: true });
-  samples[sample].scrollIntoView();
+function choose(card) {
+  for (const other of samples) other.classList.toggle("current", other === card);
 }
 
+// A key never acts on a card that is off screen.
+function currentSample() {
+  const shown = samples.filter((card) => {
+    const { top, bottom } = card.getBoundingClientRect();
+    return bottom > 120 && top < innerHeight - 60;
+  });
+  return shown.find((card) => card.matches(".current")) ?? shown[0];
+}
+
+function stepSample(from, by) {
+  const card = samples[Math.max(0, Math.min(samples.length - 1, samples.indexOf(from) + by))];
+  choose(card);
+  card.focus({ preventScroll: true });
+  card.scrollIntoView();
+}
+
+on("focusin", ".sample", choose);
 on("click", "[data-passed]", async (button) => {
   const card = button.closest(".sample");
   const done = await saved("labels", { id: card.dataset.id, passed: button.dataset.passed === "true" });
   if (!done) return;
   for (const other of all("[data-passed]", card)) other.setAttribute("aria-pressed", other === button);
   one("#labelled").textContent = done.answer;
-  sample = samples.indexOf(card);
-  stepSample(1);
+  if (card === currentSample()) stepSample(card, 1);
 });
 if (samples.length) {
-  const press = (passed) => () => one(`[data-passed="${passed}"]`, samples[sample]).click();
-  listenTo({ y: press(true), n: press(false), j: () => stepSample(1), k: () => stepSample(-1) });
+  const press = (passed) => () => currentSample()?.querySelector(`[data-passed="${passed}"]`).click();
+  const move = (by) => () => stepSample(currentSample(), by);
+  keys = { y: press(true), n: press(false), j: move(1), k: move(-1) };
+  addEventListener("scroll", () => choose(currentSample()), { passive: true });
   samples[0].focus({ preventScroll: true });
 }
 

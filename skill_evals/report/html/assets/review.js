@@ -32,6 +32,7 @@ on("click", "[data-help]", () => one("#keys").showModal());
 function loadFrames(within) {
   const open = (selector) => all(selector, within).filter((frame) => !frame.closest("details:not([open])"));
   for (const frame of open("iframe[data-page]")) {
+    frame.addEventListener("load", () => adopt(frame.contentDocument));
     frame.srcdoc = frame.dataset.page;
     delete frame.dataset.page;
   }
@@ -40,6 +41,20 @@ function loadFrames(within) {
     frame.src = `${URL.createObjectURL(new Blob([bytes], { type: "application/pdf" }))}#navpanes=0`;
     delete frame.dataset.pdf;
   }
+}
+
+// A frame without scripts is open to ours. Its links would lead to an error page, and it would keep the keys to itself.
+function adopt(page) {
+  page?.addEventListener("click", (event) => {
+    const target = event.target.closest?.("a[href]")?.getAttribute("href");
+    if (target === undefined) return;
+    event.preventDefault();
+    if (!target.startsWith("#")) return;
+    const name = decodeURIComponent(target.slice(1));
+    const place = page.getElementById(name) ?? page.getElementsByName(name)[0] ?? page.documentElement;
+    page.defaultView.scrollBy(0, place.getBoundingClientRect().top);
+  });
+  page?.addEventListener("keydown", pressed);
 }
 
 // A section that starts open gets this event too, even in a case that is hidden.
@@ -79,6 +94,18 @@ function unfold(key) {
   for (const details of all(`.pair:not([hidden]) [data-key="${key}"]`, view)) details.open = unfolded[key];
 }
 
+let shownHash = null;
+let typedAhead = null; // What follows `f`, while its case is still loading.
+
+function writeFeedback() {
+  if (shownHash !== location.hash) return (typedAhead ??= "");
+  const box = one(".pair:not([hidden]) textarea", view);
+  box?.focus();
+  box?.setRangeText(typedAhead ?? "", box.value.length, box.value.length, "end");
+  if (typedAhead) box?.dispatchEvent(new Event("input", { bubbles: true }));
+  typedAhead = null;
+}
+
 async function route() {
   const hash = location.hash;
   const [, id, run] = hash.match(/^#(case\/[^/]*|\w*)\/?(\d*)/) ?? [];
@@ -103,6 +130,8 @@ async function route() {
     one(".side [aria-current]")?.scrollIntoView({ block: "nearest" });
     scrollTo(0, 0);
   }
+  shownHash = hash;
+  if (typedAhead !== null) writeFeedback();
 }
 
 // Steps from the address, not from what is on screen, so that quick presses all count.
@@ -131,7 +160,7 @@ function toggle(key) {
   unfold(key);
 }
 
-const keys = {
+const reviewKeys = {
   j: () => stepCase(1),
   k: () => stepCase(-1),
   l: () => stepRun(1),
@@ -139,28 +168,35 @@ const keys = {
   s: () => (location.hash = "summary"),
   t: () => toggle("t"),
   p: () => toggle("p"),
-  f: () => one(".pair:not([hidden]) textarea", view)?.focus(),
+  f: writeFeedback,
   "/": () => one("#filter")?.focus(),
   "?": () => one("#keys").showModal(),
 };
 
-function listenTo(keys) {
-  document.addEventListener("keydown", (event) => {
-    if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
-      if (event.key === "Escape") event.target.blur();
-    } else if (Object.hasOwn(keys, event.key) && !(event.ctrlKey || event.metaKey || event.altKey)) {
-      event.preventDefault();
-      keys[event.key]();
-    }
-  });
+let keys = {};
+
+function pressed(event) {
+  const plain = !(event.ctrlKey || event.metaKey || event.altKey);
+  if (event.target.matches?.("textarea, select, input:not([type=checkbox])")) {
+    if (event.key === "Escape") event.target.blur();
+  } else if (typedAhead !== null && plain) {
+    event.preventDefault();
+    if (event.key === "Backspace") typedAhead = typedAhead.slice(0, -1);
+    else if (event.key === "Escape") typedAhead = null;
+    else typedAhead += event.key === "Enter" ? "\n" : [...event.key].length === 1 ? event.key : "";
+  } else if (Object.hasOwn(keys, event.key) && plain) {
+    event.preventDefault();
+    keys[event.key]();
+  }
 }
+document.addEventListener("keydown", pressed);
 
 if (views.length) {
   for (const other of views) other.hidden = true;
   addEventListener("hashchange", route);
   on("click", "[data-step]", (button) => stepCase(Number(button.dataset.step)));
   on("input", ".filter", filterCases);
-  listenTo(keys);
+  keys = reviewKeys;
   route();
 } else {
   loadFrames(document);

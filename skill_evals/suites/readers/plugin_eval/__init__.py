@@ -8,7 +8,7 @@ from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import aliases, frontmatter
-from skill_evals.suites.documents import decode, read_bytes, read_document, read_object
+from skill_evals.suites.documents import decode, mentions, read_bytes, read_document, read_object
 from skill_evals.suites.entries import ProblemLog, as_list, brief, quoted
 from skill_evals.suites.model import Kind
 from skill_evals.suites.paths import SKILL_FILE, shown
@@ -34,11 +34,8 @@ _READING = ("Read", "Glob", "Grep")
 
 def claim(path: Path) -> Kind | None:
     cases = (case for case in _case_folders(path) if case != path)
-    return (
-        "evals"
-        if any((case / "graders").is_dir() or "graders" in read_object(case / _CASE) for case in cases)
-        else None
-    )
+    graded = ((case / "graders").is_dir() or mentions(case / _CASE, b"graders") for case in cases)
+    return "evals" if any(graded) else None
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:

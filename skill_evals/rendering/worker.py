@@ -1,0 +1,63 @@
+"""A renderer's process, which is started once and again only after a crash or a missed deadline."""
+
+import json
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from skill_evals.store.renderings import Rendering
+from skill_evals_runner import process, sandbox
+from skill_evals_runner.environment import child_environment
+
+DEADLINE_SECONDS = 90
+
+
+class Worker:
+    """Takes one task at a time. Under bubblewrap, a `confined` one has no network and sees no private file."""
+
+    def __init__(self, script: str, program: str | None, *, confined: bool) -> None:
+        self._argv = [sys.executable, "-P", str(Path(__file__).with_name(script)), program or ""]
+        self._confined = confined
+        self._turn = anyio.Lock()
+        self._running = AsyncExitStack()
+        self._child: process.Process | None = None
+
+    @cached_property
+    def home(self) -> Path:
+        """The one folder that it can write to."""
+        return Path(tempfile.mkdtemp(prefix="render-", dir=process.temporary_root()))
+
+    async def render(self, task: dict[str, Any]) -> Rendering:
+        async with self._turn:
+            problem, answered = f"the renderer took more than {DEADLINE_SECONDS} s", False
+            try:
+                with anyio.move_on_after(DEADLINE_SECONDS):
+                    child = self._child = self._child or await self._start()
+                    await child.send(json.dumps(task) + "\n", close=False)
+                    async for line in child.lines():
+                        answered = True
+                        return Rendering.model_validate_json(line)
+                    said = [line for line in child.stderr.splitlines() if "Error" in line] or [""]
+                    problem = f"the renderer stopped. {said[-1][:200]}".strip(". ")
+            finally:
+                if not answered:
+                    await self.aclose()
+            return Rendering(problem=problem)
+
+    async def aclose(self) -> None:
+        self._child = None
+        await self._running.aclose()
+
+    async def _start(self) -> process.Process:
+        env, argv = child_environment(["PLAYWRIGHT_*", "PYTHONPATH"]), self._argv
+        confined = self._confined and not sandbox.bubblewrap_problem()
+        if confined:
+            readable = [Path(argv[2]), *(Path(place) for place in sys.path if place.endswith("site-packages"))]
+            places: dict[str, Any] = {"hidden": [], "readable": readable, "writable": [self.home], "stand_ins": {}}
+            argv = sandbox.confine(argv, cwd=self.home, env=env, isolator=["env"], **places)
+        return await self._running.enter_async_context(process.start(argv, cwd=self.home, env=env, contained=confined))

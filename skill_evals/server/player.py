@@ -1,0 +1,43 @@
+"""Runs an agent's page in a frame, with its run's files and nothing else."""
+
+import mimetypes
+import secrets
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+
+from skill_evals.rendering.renderer import files_of
+from skill_evals.store import files
+from skill_evals.store.runs import RunFolder
+
+PREFIX = "/play/"
+
+
+class Player:
+    """Each run gets an address of its own. That holds neither the server's secret nor the name of an arm."""
+
+    def __init__(self) -> None:
+        self._tickets: dict[RunFolder, str] = {}
+
+    def address(self, run: RunFolder, name: str) -> str:
+        return f"{PREFIX}{self._tickets.setdefault(run, secrets.token_urlsafe(18))}/{quote(files.encode(name))}"
+
+    def serve(self, request: Request) -> Response:
+        ticket, name = request.path_params["ticket"], request.path_params["name"]
+        run = next((run for run, known in list(self._tickets.items()) if known == ticket), None)
+        if not (run and (path := files_of(run).get(name))):
+            raise HTTPException(404, "The run has no such file.")
+        own = f"http://{request.headers['host']}{PREFIX}{ticket}/"
+        # In a tab of its own, a page could leave for any site. A frame is held by the policy of the page around it.
+        scripts = " allow-scripts allow-forms" * (request.headers.get("sec-fetch-dest", "document") != "document")
+        policy = f"sandbox{scripts}; default-src {own} 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'"
+        headers = {
+            "Content-Security-Policy": f"{policy}; frame-ancestors 'self'",
+            "Access-Control-Allow-Origin": "*",
+            "Cross-Origin-Resource-Policy": "cross-origin",
+            "X-Frame-Options": "SAMEORIGIN",
+            "X-DNS-Prefetch-Control": "off",
+        }
+        return FileResponse(path, media_type=mimetypes.guess_type(name)[0] or "text/plain", headers=headers)
