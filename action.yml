@@ -26,6 +26,9 @@ inputs:
   claude-version:
     description: The version of Claude Code to install. Leave it empty to install no agent.
     default: latest
+  comment:
+    description: "Whether to keep the summary in one comment on the pull request. It needs pull-requests: write."
+    default: "false"
   artifact:
     description: >-
       The name of the artifact that holds the workspace. Leave it empty to upload none. In a matrix, the job and its
@@ -92,8 +95,34 @@ runs:
         done <<< "$ARGS"$'\n--\n'"$PATHS"
         code=0
         "${command[@]}" > "$results/results.json" || code=$?
+        [ ! -s "${GITHUB_STEP_SUMMARY:-}" ] || cp "$GITHUB_STEP_SUMMARY" "$RUNNER_TEMP/skill-lift-comment.md"
         printf 'exit-code=%s\nworkspace=%s\n' "$code" "$results" >> "$GITHUB_OUTPUT"
         exit "$code"
+    - id: comment
+      name: Comment on the pull request
+      if: always() && inputs.comment == 'true' && github.event.pull_request.number && steps.run.outputs.workspace != ''
+      shell: bash
+      env:
+        GH_TOKEN: ${{ github.token }}
+        NUMBER: ${{ github.event.pull_request.number }}
+        MATRIX: ${{ toJSON(matrix) }}
+      run: |
+        summary="$RUNNER_TEMP/skill-lift-comment.md"
+        [ -s "$summary" ] || exit 0
+        # Each job of a workflow keeps a comment of its own.
+        mark="<!-- skill-lift $(cksum <<< "$GITHUB_WORKFLOW $GITHUB_JOB $MATRIX") -->"
+        { echo "$mark"; head -c 60000 "$summary"; } > "$summary.body"
+        issues="repos/$GITHUB_REPOSITORY/issues"
+        ours=".[] | select(.user.type == \"Bot\" and (.body | startswith(\"$mark\"))) | .id"
+        post() {
+          ids=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$ours") || return
+          if [ -n "$ids" ]; then
+            gh api --silent --method PATCH "$issues/comments/${ids%%$'\n'*}" --field "body=@$summary.body"
+          else
+            gh api --silent --method POST "$issues/$NUMBER/comments" --field "body=@$summary.body"
+          fi
+        }
+        post || echo "::notice::skill-lift may not comment on this pull request. Its results are in the step summary."
     - id: artifact
       name: Prepare the artifact
       if: always() && inputs.artifact != '' && steps.run.outputs.workspace != ''

@@ -1,5 +1,6 @@
 """Resolve settings: a flag, else `SKILL_LIFT_<NAME>`, else the skill's section, else the top of the file."""
 
+import copy
 import difflib
 import os
 import tomllib
@@ -44,6 +45,14 @@ class Config:
     @property
     def section_names(self) -> list[str]:
         return list(self._sections)
+
+    def beneath(self, flags: Mapping[str, Any]) -> "Config":
+        """With these flags too, wherever this command sets no value of its own."""
+        merged = copy.copy(self)
+        vars(merged).pop("settings", None)
+        merged.flags = {**flags, **self.flags}
+        merged._overrides = self._layer(flags, "{flag}", command_line=True) | self._overrides
+        return merged
 
     def for_skill(self, skill: "Skill") -> Settings:
         return self._merge(section) if (section := self._section(skill)) else self.settings

@@ -365,6 +365,12 @@ class Manifest(Versioned):
     """The other staged skills and their hashes."""
     together: tuple[str, ...] = ()
     """The iterations that ran with this one under `--together`, relative to it."""
+    matrix: tuple[str, ...] = ()
+    """This skill's iterations in a command on several agents or models, in the order that those were given."""
+    fall: str | None = None
+    """How it fell short of the first model of that matrix, if it did so significantly."""
+    flags: dict[str, Any] = Field(default_factory=dict)
+    """Those of the command's flags that `--resume` takes up again."""
     strict: bool = False
     no_confirm: bool = False
     confirmation: Literal["fixed", "sequential"] = "fixed"

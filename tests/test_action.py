@@ -108,3 +108,21 @@ def test_the_artifact_has_every_file_and_a_name_of_its_own(project):
     assert re.fullmatch(r"\w+", first["ending"]) and first["ending"] != in_matrix["ending"]
     uploads = [step["with"] for step in ACTION["runs"]["steps"] if "upload-artifact" in step.get("uses", "")]
     assert [upload["include-hidden-files"] for upload in uploads] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("listing", "wanted"),
+    [("true", "POST repos/o/r/issues/7/comments"), ("echo 41", "PATCH repos/o/r/issues/comments/41"), ("exit 1", None)],
+)
+def test_the_comment_is_made_once_then_updated_and_a_refusal_fails_nothing(project, listing, wanted):
+    log = project.write(project.tmp / "gh.log", "")
+    script = f'#!/bin/sh\nif [ "$2" = --paginate ]; then {listing}; else echo "$4 $5" >> {log}; fi\n'
+    project.write(project.tools / "gh", script).chmod(0o755)
+    project.write(project.tmp / "skill-lift-comment.md", "# Summary\n")
+    context = {"github.token": "dummy", "github.event.pull_request.number": "7", "toJSON(matrix)": "null"}
+    path = f"{project.tools}{os.pathsep}{project.env['PATH']}"
+
+    code, _ = run_step(project, "comment", context, GITHUB_REPOSITORY="o/r", PATH=path)
+
+    assert (code, project.read(log).strip() or None) == (0, wanted)
+    assert project.read(project.tmp / "skill-lift-comment.md.body").endswith("-->\n# Summary\n")

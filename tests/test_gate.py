@@ -52,7 +52,7 @@ def test_a_pin_forgives_an_old_failure_and_catches_a_new_one(project, strict):
     [confirmation] = found["regression"]["confirmations"]
     assert (confirmation["case"], confirmation["old_scores"]) == ("leaf", [1] * 4)
     assert "old_skill" not in found["run_summary"]
-    assert "**The skill has regressed against its pin;" in project.read(project.iteration(3) / "benchmark.md")
+    assert "**Broken: the pass rate fell from 100% (pinned)" in project.read(project.iteration(3) / "benchmark.md")
 
 
 def test_what_could_not_be_measured_exits_3_and_never_1(project, strict):

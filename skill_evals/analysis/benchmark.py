@@ -13,6 +13,7 @@ from skill_evals.analysis.gaps import RunError, Spend
 from skill_evals.analysis.gate import Gate, gate
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.regression import Regression, regression
+from skill_evals.analysis.status import Status, status_of
 from skill_evals.analysis.trigger_change import trigger_changes
 from skill_evals.analysis.triggers import Routing, Triggers, routing, triggers
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
@@ -60,6 +61,7 @@ class Benchmark(Versioned):
     stopped: str | None = None
     absent_runs: int = 0
     """Planned and never made."""
+    status: Status = Status()
     verdict: Verdict
     pass_rate: float | None = None
     """With the skill, over every case that it measured, whether or not the baseline did."""
@@ -85,13 +87,17 @@ class Benchmark(Versioned):
     @classmethod
     def unmeasured(cls, skill: str, kind: str, message: str) -> "Benchmark":
         """The entry for a skill that could not be read or run at all."""
-        return cls(
+        benchmark = cls(
             metadata=Metadata(skill_name=skill),
             complete=False,
             verdict=Verdict(reason="not_measured"),
             gate=Gate(complete=False),
             errors=(RunError(run=None, kind=kind, message=message),),
         )
+        return benchmark.with_status()
+
+    def with_status(self, fall: str | None = None) -> "Benchmark":
+        return self.model_copy(update={"status": status_of(self, fall)})
 
 
 def metadata(results: Results) -> Metadata:
@@ -177,4 +183,4 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
         errors=errors,
         cases=rows,
         runs=run_rows(manifest, cases),
-    )
+    ).with_status(manifest.fall)

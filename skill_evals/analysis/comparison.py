@@ -5,20 +5,19 @@ from dataclasses import replace
 from typing import Literal
 
 from skill_evals.analysis import gaps, scores, stats, wording
-from skill_evals.analysis.benchmark import Benchmark, Metadata, metadata
+from skill_evals.analysis.benchmark import Benchmark, Metadata, analyse
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.matching import Differences, MeasuredCase, QueryKey, match_cases, match_queries
 from skill_evals.analysis.pin import Conditions, differing, differing_options, measured_cases, measured_queries
 from skill_evals.analysis.regression import Change, changes
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
-from skill_evals.analysis.triggers import Triggers, triggers
+from skill_evals.analysis.status import Status, is_unneeded
+from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import ArmPair, Verdict, decide
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Results, Run, Versioned
+from skill_evals.records import WITH_SKILL, Results, Run, Versioned
 from skill_evals_runner.data import Data
 
-_ALREADY_PASSES = 0.9
-_NEGLIGIBLE_LIFT = 0.05
 Effect = Literal["helps", "hurts", "no longer needed", "unclear"]
 
 
@@ -69,6 +68,9 @@ class Comparison(Versioned):
 
     a: Metadata
     b: Metadata
+    status_a: Status = Status()
+    """Its own, as is `status_b`, and so against its own baseline or pin."""
+    status_b: Status = Status()
     warnings: tuple[str, ...]
     set_up: tuple[str, ...] = ()
     """How the set-up of either iteration's runs got in the way."""
@@ -95,6 +97,8 @@ class MatrixRow(Data):
     skill: str
     agent: str | None
     model: str | None
+    status: Status = Status()
+    baseline_arm: str | None = None
     effect: Effect
     with_skill: float | None
     baseline: float | None
@@ -227,12 +231,15 @@ def compare(a: Results, b: Results) -> Comparison:
     flipped = [item for key, (new, old) in pairs.items() for item in changes(after[key].label, new.marks, old.marks)]
     finished = [(was, now) for was, now in same.values() if was.new.usable and now.new.usable]
     runs = [scores.with_skill_runs(pair[side] for pair in finished) for side in (0, 1)]
-    about_a, about_b, queries_a, queries_b = metadata(a), metadata(b), triggers(a), triggers(b)
+    whole_a, whole_b = analyse(a), analyse(b)
+    about_a, about_b, queries_a, queries_b = whole_a.metadata, whole_b.metadata, whole_a.triggers, whole_b.triggers
     of_a, of_b = measured_queries(a.manifest, queries_a.queries), measured_queries(b.manifest, queries_b.queries)
     same_queries = match_queries(of_a, of_b, differences) if of_a and of_b else set()
     return Comparison(
         a=about_a,
         b=about_b,
+        status_a=whole_a.status,
+        status_b=whole_b.status,
         set_up=tuple(f"{name}: {item.line}" for name, side in (("A", a), ("B", b)) for item in about_set_up(side)),
         warnings=(
             *differing(_conditions(about_a), _conditions(about_b)),
@@ -256,14 +263,20 @@ def compare(a: Results, b: Results) -> Comparison:
     )
 
 
-def _effect(benchmark: Benchmark, baseline: float | None) -> Effect:
-    verdict = benchmark.verdict
-    if verdict.result != "inconclusive":
-        return "helps" if verdict.result == "better" else "hurts"
-    # No verdict is not evidence of no need: the agent must be seen to manage without the skill.
-    manages = benchmark.metadata.baseline_arm != OLD_SKILL and (baseline or 0) >= _ALREADY_PASSES
-    negligible = verdict.reason == "within_noise" and (verdict.lift or 0) <= _NEGLIGIBLE_LIFT
-    return "no longer needed" if manages and negligible and benchmark.complete else "unclear"
+def fall_from(first: Results, later: Results) -> str | None:
+    """How a later model of a matrix did significantly worse with the skill than the first, if it did."""
+    compared = compare(first, later)
+    if compared.verdict.result != "worse":
+        return None
+    old, new = (side.manifest.settings.get("model") or "the default model" for side in (first, later))
+    before, after = map(wording.percent, (compared.pass_rate.a, compared.pass_rate.b))
+    return f"The pass rate fell from {before} on {old} to {after} on {new}."
+
+
+def _effect(benchmark: Benchmark) -> Effect:
+    if (result := benchmark.verdict.result) != "inconclusive":
+        return "helps" if result == "better" else "hurts"
+    return "no longer needed" if benchmark.complete and is_unneeded(benchmark) else "unclear"
 
 
 def _matrix_row(benchmark: Benchmark) -> MatrixRow:
@@ -273,7 +286,9 @@ def _matrix_row(benchmark: Benchmark) -> MatrixRow:
         skill=benchmark.metadata.skill_name,
         agent=benchmark.metadata.agent,
         model=benchmark.metadata.executor_model,
-        effect=_effect(benchmark, baseline),
+        status=benchmark.status,
+        baseline_arm=benchmark.metadata.baseline_arm,
+        effect=_effect(benchmark),
         with_skill=summary.with_skill.pass_rate.mean,
         baseline=baseline,
         verdict=benchmark.verdict,

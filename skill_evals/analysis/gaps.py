@@ -38,6 +38,8 @@ class Spend(Data):
     unpriced: int
     priced_cost_usd: float
     """Of the other calls."""
+    known_tokens: int = 0
+    """Of the calls that reported theirs."""
     cut_off: int = 0
     """Calls that were stopped before they reported what they had used."""
 
@@ -89,6 +91,7 @@ def total_spend(calls: Sequence[Call], role: Role | None = None) -> Spend | None
         cost_usd=priced if len(costs) == len(calls) else None,
         unpriced=len(calls) - len(costs),
         priced_cost_usd=priced,
+        known_tokens=sum(tokens),
         cut_off=sum(call.cut_off for call in calls),
     )
 

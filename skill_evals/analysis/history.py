@@ -11,6 +11,7 @@ from pydantic import Field
 from skill_evals.analysis.benchmark import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.stats import Interval
+from skill_evals.analysis.status import Status
 from skill_evals.records import Call, Results, Role
 from skill_evals_runner.data import Data
 
@@ -31,6 +32,7 @@ class HistoryEntry(Data):
     baseline_arm: str | None
     advisory: bool
     runs: int
+    status: Status | None = None
     complete: bool = False
     pass_rate: float | None = None
     verdict: str | None = None
@@ -101,8 +103,8 @@ def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
     manifest = results.manifest
     scores: dict[str, Any] = {}
     if reported:
-        benchmark = _current(results, reported)
-        scores = {"complete": benchmark.complete, "pass_rate": benchmark.pass_rate}
+        benchmark = as_reported(results, reported)
+        scores = {"status": benchmark.status, "complete": benchmark.complete, "pass_rate": benchmark.pass_rate}
         passed = False if benchmark.gate.reasons else benchmark.complete or None
         scores |= {"verdict": benchmark.verdict.result, "gate_passed": passed}
         scores |= benchmark.verdict.model_dump(include={"lift", "interval"})
@@ -123,13 +125,14 @@ def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
     )
 
 
-def _current(results: Results, reported: Benchmark) -> Benchmark:
+def as_reported(results: Results, reported: Benchmark | None) -> Benchmark:
     """`report --strict` may apply thresholds that only its report records, so that stands until a result changes."""
-    if not reported.gate.strict:
+    if not (reported and reported.gate.strict):
         return analyse(results)
     current = analyse(replace(results, manifest=results.manifest.model_copy(update={"strict": True})))
     measured = ("runs", "triggers", "regression", "errors", "stopped")
-    return reported if all(getattr(reported, name) == getattr(current, name) for name in measured) else current
+    stands = all(getattr(reported, name) == getattr(current, name) for name in measured)
+    return reported.with_status(results.manifest.fall) if stands else current
 
 
 def history_of(

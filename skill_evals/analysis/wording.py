@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from skill_evals.analysis.stats import Interval
+from skill_evals.records import OLD_SKILL
 
 NOT_MEASURED = "–"
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -88,3 +89,8 @@ def quote(text: str, limit: int = 160) -> str:
 def some(items: list[str] | tuple[str, ...], limit: int = 3) -> str:
     more = f"; and {len(items) - limit:,} more" if len(items) > limit else ""
     return "; ".join(items[:limit]) + more
+
+
+def lift(value: float | None, baseline_arm: str | None) -> str:
+    over = "old version" if baseline_arm == OLD_SKILL else "no skill"
+    return NOT_MEASURED if value is None else f"{signed(value)} over {over}"

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -20,5 +21,8 @@ def _interrupt_on_close() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it.
-    threading.Thread(target=_interrupt_on_close, daemon=True).start()
-    main()
+    try:
+        threading.Thread(target=_interrupt_on_close, daemon=True).start()
+        main()
+    except KeyboardInterrupt:  # It came before the command had begun.
+        sys.exit(Exit.INTERRUPTED)

@@ -107,12 +107,14 @@ def stop_line(stop: CommandStopped) -> str:
 
 
 def say_how_to_resume(stop: CommandStopped | None) -> None:
-    if not isinstance(stop, UsageLimitReached):
+    context, is_limit = click.get_current_context(), isinstance(stop, UsageLimitReached)
+    resumable = stop.resumable if isinstance(stop, UsageLimitReached) else bool(stop and "resume" in context.params)
+    if not (is_limit or resumable):
         return
     from skill_evals_runner.redaction import redact
 
-    words = list(click.get_current_context().meta[ARGUMENTS])
-    if stop.resumable and "--resume" not in words:
+    words = list(context.meta[ARGUMENTS])
+    if resumable and "--resume" not in words:
         words.insert(words.index("--") if "--" in words else len(words), "--resume")
-    say("Go on with this command once the limit has reset, or now with --wait added:")
+    say(f"Go on with this command{' once the limit has reset, or now with --wait added' * is_limit}:")
     say(f"  {redact(shlex.join(['skill-lift', *words]))}")

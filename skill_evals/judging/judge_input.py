@@ -108,11 +108,12 @@ def _as_opened(source: Block, submission: StoredSubmission, model: Model) -> Ite
     # A scan has no text to extract, and its pictures make up for that.
     yield replace(source, gap=None) if is_pdf and pictures else source
     labels = {"name": name, "form": "the text that a reader sees when it is opened, with formulas and scripts run"}
-    gap = rendering.caveat and rendering.caveat + (", so what needed them may be missing" if rendering.blocked else "")
+    gap = rendering.caveat and rendering.caveat + (", so some of it may be missing" if rendering.blocked else "")
     if gap or not is_pdf:
         yield Block("rendering", rendering.text, labels, gap=gap)
-    if rendering.errors and not rendering.blocked:  # Or they may all follow from what we kept from it.
-        yield Block("console_errors", "\n".join(rendering.errors), {"name": name})
+    if rendering.errors:
+        doubt = {"note": "some may only follow from the hosts that it was denied"} if rendering.blocked else {}
+        yield Block("console_errors", "\n".join(rendering.errors), {"name": name, **doubt})
     for number, picture in enumerate(pictures, 1):
         yield Block("picture", "", {"name": name, "page": str(number)}, Media("image/png", picture.read_bytes()))
 

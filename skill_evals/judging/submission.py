@@ -108,9 +108,8 @@ class StoredSubmission:
 
     def _rendered_text(self, name: str) -> str:
         rendering = self.renderings.get(name) or Rendering(problem="only the files that the agent changed are rendered")
-        if rendering.problem or rendering.blocked:
+        if rendering.problem or rendering.blocked or rendering.unsure:
             raise CannotGrade(f"{name} {rendering.caveat}.")
-        self._remarks.update({f"{name} {rendering.cut}.": None} if rendering.cut else {})
         return rendering.text
 
     def begin(self, check: Check) -> None:

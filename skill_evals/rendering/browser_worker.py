@@ -4,15 +4,18 @@ The browser can resolve no name, so it reaches nothing by itself. Each request i
 a host that the case lists, fetched on its behalf.
 """
 
+import io
 import json
 import mimetypes
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from PIL import Image
 from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Route, ViewportSize, sync_playwright
 from playwright.sync_api import TimeoutError as Timeout
 
@@ -29,11 +32,13 @@ _WINDOW: ViewportSize = {"width": 1280, "height": 800}
 _PICTURE_HEIGHT = 1600
 _MOST_PICTURES = 3
 _STEP_MS = 10_000
-_SETTLE_MS = 1100
-"""Charts are drawn by an animation, which commonly takes a second."""
+_QUIET_MS, _DRAWING_QUIET_MS, _MOST_WAIT_MS = 600, 1100, 5000
+"""How long a page must stay as it is. No change of a canvas shows, and a chart's animation commonly takes a second."""
 _MOST_ERRORS = 20
 _VISIBLE_TEXT = "document.body?.innerText ?? [...document.querySelectorAll('text')].map(t => t.textContent).join('\\n')"
-_HAS_DRAWING = "!!document.querySelector('script') && !!document.querySelector('canvas, svg')"
+_STATE = "document.documentElement.outerHTML"
+_HAS_SCROLLER = """[...document.body.querySelectorAll('*')].some(part =>
+    part.scrollHeight > part.clientHeight + 200 && /auto|scroll/.test(getComputedStyle(part).overflowY))"""
 
 
 class Visit:
@@ -64,18 +69,29 @@ class Visit:
 
     def _look(self, page: Page) -> dict[str, Any]:
         page.goto(f"{ORIGIN}/{quote(self._name)}")
-        page.wait_for_timeout(_SETTLE_MS if _ask(page, _HAS_DRAWING) else 100)
+        gaps = []
+        if _ask(page, "!!document.querySelector('script')") and not _settles(page):
+            gaps.append(f"was still changing after {_MOST_WAIT_MS // 1000} s")
         if _ask(page, "!document.body"):  # An SVG file, whose picture is the drawing alone.
-            page.locator("svg").first.screenshot(path=self._folder / "1.png")
-            return {"pictures": ["1.png"], "text": _ask(page, _VISIBLE_TEXT)}
+            with Image.open(io.BytesIO(page.locator("svg").first.screenshot())) as drawing:
+                drawing.thumbnail((2 * _PICTURE_HEIGHT, 2 * _PICTURE_HEIGHT))
+                drawing.save(self._folder / "1.png")
+            return {"pictures": ["1.png"], "text": _ask(page, _VISIBLE_TEXT), "cut": ", and ".join(gaps) or None}
         height, names = max(_WINDOW["height"], _ask(page, "document.documentElement.scrollHeight")), list[str]()
         for top in range(0, min(height, _MOST_PICTURES * _PICTURE_HEIGHT), _PICTURE_HEIGHT):
             names.append(f"{len(names) + 1}.png")
             area: Any = {"x": 0, "y": top, "width": _WINDOW["width"], "height": min(_PICTURE_HEIGHT, height - top)}
             page.screenshot(path=self._folder / names[-1], full_page=True, clip=area, animations="disabled")
-        shown = len(names) * _PICTURE_HEIGHT
-        cut = f"is pictured as far as {shown:,} of its {height:,} pixels" if height > shown else None
-        return {"pictures": names, "text": _ask(page, _VISIBLE_TEXT), "cut": cut}
+        if height > (shown := len(names) * _PICTURE_HEIGHT):
+            gaps.append(f"is pictured as far as {shown:,} of its {height:,} pixels")
+        if _ask(page, _HAS_SCROLLER):
+            gaps.append("has a part that scrolls by itself, of which only the top is pictured")
+        return {"pictures": names, "text": _ask(page, _VISIBLE_TEXT), "cut": ", and ".join(gaps) or None}
+
+    def _source(self, name: str) -> str | None:
+        """A site that was built into a folder takes that folder for its root."""
+        places = (str(folder / name) for folder in reversed(PurePosixPath(self._name).parents))
+        return next(filter(None, map(self._files.get, places)), None)
 
     def _hear(self, message: ConsoleMessage) -> None:
         # A file that is missing has a plainer line of ours, and a host that is blocked is not the page's error.
@@ -86,7 +102,7 @@ class Visit:
         with suppress(Error):  # The page may have gone.
             if not route.request.url.startswith(f"{ORIGIN}/"):
                 self._fetch(route)
-            elif source := self._files.get(name := unquote(urlsplit(route.request.url).path[1:])):
+            elif source := self._source(name := unquote(urlsplit(route.request.url).path[1:])):
                 kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
                 route.fulfill(body=Path(source).read_bytes(), content_type=f"{kind}; charset=utf-8")
             else:
@@ -109,6 +125,22 @@ class Visit:
         return route.abort("aborted")
 
 
+def _settles(page: Page) -> bool:
+    """Scrolls through the page, since some parts appear only when they are reached, and waits until nothing changes."""
+    height = min(_ask(page, "document.documentElement.scrollHeight"), _MOST_PICTURES * _PICTURE_HEIGHT)
+    for top in (*range(_WINDOW["height"] // 2, height - _WINDOW["height"] // 2, _WINDOW["height"] // 2), 0):
+        _ask(page, f"scrollTo({{top: {top}, behavior: 'instant'}})")
+        page.wait_for_timeout(50)
+    needed = _DRAWING_QUIET_MS if _ask(page, "!!document.querySelector('canvas')") else _QUIET_MS
+    state, quiet = _ask(page, _STATE), 0
+    for _ in range(_MOST_WAIT_MS // 100):
+        page.wait_for_timeout(100)
+        earlier, state = state, _ask(page, _STATE)
+        if (quiet := quiet + 100 if state == earlier else 0) >= needed:
+            return True
+    return False
+
+
 def _ask(page: Page, expression: str) -> Any:
     """Unlike `evaluate`, this has a deadline."""
     return page.wait_for_function(f"() => [{expression}]", polling=100).json_value()[0]
@@ -116,13 +148,12 @@ def _ask(page: Page, expression: str) -> Any:
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:
+        # Chromium keeps a socket in TMPDIR, and does not start if that path is long.
+        env: Any = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
+        launch = partial(playwright.chromium.launch, executable_path=sys.argv[1], args=_FLAGS, env=env)
         try:
-            # It keeps a socket in TMPDIR, and does not start if that path is long.
-            env: Any = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
-            chromium = playwright.chromium.launch(
-                env=env, executable_path=sys.argv[1], args=_FLAGS, chromium_sandbox=True
-            )
+            chromium = launch(chromium_sandbox=True)
         except Error:  # Its sandbox cannot start for root, nor in many containers.
-            chromium = playwright.chromium.launch(executable_path=sys.argv[1], args=_FLAGS)
+            chromium = launch()
         for line in sys.stdin:
             print(json.dumps(Visit(json.loads(line)).make(chromium)), flush=True)

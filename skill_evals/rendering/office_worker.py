@@ -4,12 +4,14 @@ It keeps one LibreOffice running, to which each `soffice --convert-to` hands its
 """
 
 import csv
+import html
 import json
 import re
 import subprocess
 import sys
 import time
 import zipfile
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,10 +23,11 @@ _SETTINGS: dict[str, dict[str, object]] = {
     "Writer/Content/Update": {"Link": 2},
 }
 _EXPORTS = {".docx": "writer", ".pptx": "impress", ".xlsx": "calc", ".xlsm": "calc"}
-_EVERY_SHEET = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,false,false,false,-1"
+_EVERY_SHEET = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,true,false,false,-1"
 _RELATIONSHIP = re.compile(rb"<(?:\w+:)?Relationship\b[^>]*\bTargetMode\s*=\s*[\"']External[^>]*>")
 _MAX_UNPACKED = 100_000_000
 _MAX_ROWS = 5000
+_MAX_PAGES_READ = 200
 _LONG_SIDE = 1400
 
 
@@ -66,7 +69,7 @@ def render(task: dict[str, Any], office: LibreOffice) -> dict[str, Any]:
     if source.suffix == ".pdf":
         return _pictures(source, most)
     source = _without_links(source)
-    options = {"PageRange": {"type": "string", "value": f"1-{most + 1}"}}
+    options = {"PageRange": {"type": "string", "value": f"1-{_MAX_PAGES_READ + 1}"}}
     if is_workbook := _EXPORTS[source.suffix] == "calc":
         options["SinglePageSheets"] = {"type": "boolean", "value": "true"}
     office.convert(source, f"pdf:{_EXPORTS[source.suffix]}_pdf_Export:{json.dumps(options)}")
@@ -75,9 +78,28 @@ def render(task: dict[str, Any], office: LibreOffice) -> dict[str, Any]:
     rendering = _pictures(source.with_suffix(".pdf"), most)
     if is_workbook:
         office.convert(source, _EVERY_SHEET)
-        sheets = sorted(source.parent.glob("*.csv"), key=lambda path: path.stat().st_mtime_ns)
-        rendering["text"] = "\n".join(line for sheet in sheets for line in _cells(sheet, source.stem))
+        rendering |= _workbook(source)
     return rendering
+
+
+def _workbook(source: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(source) as archive:
+        parts = {name: archive.read(name).decode(errors="replace") for name in archive.namelist() if ".xml" in name}
+    tags = re.findall(r"<sheet\b[^>]*state=\"(?:veryH|h)idden[^>]*>", parts.get("xl/workbook.xml", ""))
+    hidden = {html.unescape(name) for tag in tags for name in re.findall(r'\bname="([^"]*)', tag)}
+    lines, unsure = [], None
+    for sheet in sorted(source.parent.glob("*.csv"), key=lambda path: path.stat().st_mtime_ns):
+        name = sheet.stem.removeprefix(source.stem).removeprefix("-")
+        with sheet.open(encoding="utf-8", errors="replace", newline="") as file:
+            rows = csv.reader(file)
+            lines += [f"[Sheet] {name}{' (hidden)' * (name in hidden)}", *_cells(islice(rows, _MAX_ROWS))]
+            unsure = f"is read as far as row {_MAX_ROWS:,}" if any(map(any, rows)) else unsure
+    text = "\n".join(lines)
+    # Excel marks its newer functions in this way, and LibreOffice learns them years later.
+    newer = sorted({name for part in parts.values() for name in re.findall(r"_xlfn\.(?:_xlws\.)?([\w.]+)", part)})
+    if newer and "#NAME?" in text:
+        unsure = f"uses {', '.join(newer[:5])}, which this LibreOffice may lack, so #NAME? may be no fault of the file"
+    return {"text": text, "unsure": unsure}
 
 
 def _without_links(source: Path) -> Path:
@@ -97,14 +119,10 @@ def _disarmed(relationship: re.Match[bytes]) -> bytes:
     return re.sub(rb"""\bTarget\s*=\s*("[^"]*"|'[^']*')""", b'Target="about:blank"', relationship[0])
 
 
-def _cells(sheet: Path, stem: str) -> list[str]:
-    lines = [f"[Sheet] {sheet.stem.removeprefix(stem).removeprefix('-')}"]
-    with sheet.open(encoding="utf-8", errors="replace", newline="") as file:
-        rows = csv.reader(file)
-        for number, row in enumerate(islice(rows, _MAX_ROWS), 1):
-            if cells := [f"{_column(place)}{number}: {value}" for place, value in enumerate(row) if value]:
-                lines.append(" | ".join(cells))
-        return lines + [f"[Not shown: the rows after {_MAX_ROWS}]"] * any(map(any, rows))
+def _cells(rows: Iterable[list[str]]) -> Iterator[str]:
+    for number, row in enumerate(rows, 1):
+        if cells := [f"{_column(place)}{number}: {value}" for place, value in enumerate(row) if value]:
+            yield " | ".join(cells)
 
 
 def _column(place: int) -> str:
@@ -116,14 +134,20 @@ def _pictures(pdf: Path, most: int) -> dict[str, Any]:
 
     with pypdfium2.PdfDocument(pdf) as document:
         document.init_forms()
-        names, texts = [], []
-        for number, page in enumerate(islice(document, most), 1):
-            scale = min(2, _LONG_SIDE / max(page.get_size()))
-            names.append(f"{number}.png")
-            page.render(scale=scale).to_pil().save(pdf.with_name(names[-1]), compress_level=3)
+        names, texts, cut = [], [], None
+        for number, page in enumerate(islice(document, _MAX_PAGES_READ), 1):
             texts += [f"[Page {number}]", page.get_textpage().get_text_bounded().replace("\r\n", "\n")]
-        cut = f"is shown as far as page {most}" if len(document) > most else None
-    return {"pictures": names, "text": "\n".join(texts), "cut": cut}
+            if number <= most:
+                # A whole sheet is one page, and a long one would shrink to a strip.
+                width, height = page.get_size()
+                shown = min(height, max(2 * width, _LONG_SIDE))
+                cut = "is pictured without the lower part of a long page" if shown < height else cut
+                names.append(f"{number}.png")
+                picture = page.render(scale=min(2, _LONG_SIDE / max(width, shown)), crop=(0, height - shown, 0, 0))
+                picture.to_pil().save(pdf.with_name(names[-1]), compress_level=3)
+        cut = f"is pictured as far as page {most}" if len(document) > most else cut
+        unsure = f"is read as far as page {_MAX_PAGES_READ}" if len(document) > _MAX_PAGES_READ else None
+    return {"pictures": names, "text": "\n".join(texts), "cut": cut, "unsure": unsure}
 
 
 if __name__ == "__main__":

@@ -79,7 +79,11 @@ class Renderer:
                     source = shutil.copy(inputs[name], folder / f"file{PurePosixPath(name).suffix.lower()}")
                     task = {"source": str(source)}
                 rendering = await worker.render({**task, "folder": str(folder), "pages": MOST_PAGES})
-                rendering = rendering.model_copy(update={"text": rendering.text[:_MOST_CHARACTERS]})
+                if len(rendering.text) > _MOST_CHARACTERS:
+                    unsure = f"is read as far as {_MOST_CHARACTERS:,} characters"
+                    rendering = rendering.model_copy(
+                        update={"text": rendering.text[:_MOST_CHARACTERS], "unsure": unsure}
+                    )
                 for picture in rendering.pictures:
                     files.write(files.inside(entry, picture), files.inside(folder, picture).read_bytes())
             # What may go better next time is remembered for this command only.

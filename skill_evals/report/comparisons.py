@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from skill_evals.analysis import Comparison, Matrix, wording
 from skill_evals.analysis.comparison import Figure
+from skill_evals.analysis.status import with_evidence
 from skill_evals.analysis.wording import NOT_MEASURED, percent, signed
 from skill_evals.report import outline, sentences
 from skill_evals.report.blocks import Bullets, Page, Table, filled, section, table
@@ -46,7 +47,11 @@ def comparison(found: Comparison) -> Page:
     headline = "There is no verdict, because no case was graded in both iterations."
     if found.verdict.lift is not None:
         rates = f"the pass rate went from {percent(found.pass_rate.a)} to {percent(found.pass_rate.b)}"
-        headline = sentences.finding(found.verdict, ("B is better than A", "B is worse than A"), rates)
+        lead = "From A to B" if found.verdict.reason else f"B is {found.verdict.result} than A:"
+        headline = with_evidence(f"{lead} {rates}", found.verdict)
+    first = [headline, f"A: {found.status_a.line}", f"B: {found.status_b.line}"]
+    if found.status_b.state == "broken":  # Its fresh runs are in no rate, and are the stronger evidence.
+        first.insert(0, first.pop())
     cases = table(
         ["Case", "A", "B", "B minus A", "Left out" if any(case.left_out for case in found.cases) else None],
         (
@@ -64,10 +69,12 @@ def comparison(found: Comparison) -> Page:
     ]
     return Page(
         title=f"{found.a.skill_name}/{found.a.iteration} (A) against {found.b.skill_name}/{found.b.iteration} (B)",
-        headline=headline,
+        headline=first[0],
         caveats=filled([Bullets(sentences.HINDERED, found.set_up)]),
         opening=filled(
             [
+                *first[1:],
+                outline.flips(found.broken, found.fixed, "A", "B"),
                 sentences.outlook(found.verdict, "change"),
                 Bullets("Warning: a change may not be the skill's.", found.warnings),
                 Bullets("These differ between A and B, so they are not compared:", found.differences),
@@ -76,7 +83,6 @@ def comparison(found: Comparison) -> Page:
         ),
         sections=[
             *section("Cases", [cases]),
-            *section("Assertions", [outline.flips(found.broken, found.fixed, "A", "B")]),
             *section("Rubrics", [Table(["Case", "Rubric", "Section", "A", "B", "B minus A"], rubrics)]),
             *section("Queries", [Table(["Now", "Query", "Should trigger"], queries)]),
         ],
@@ -92,7 +98,8 @@ def matrix(found: Matrix) -> Table:
             "Skill",
             "Agent",
             "Model",
-            *(scored and name for name in ("Result", "With skill", "Baseline", "Lift", "Cost per run")),
+            "Status",
+            *(scored and name for name in ("With skill", "Baseline", "Lift", "Cost per run")),
             *(queried and name for name in ("Trigger", "No-trigger")),
         ],
         (
@@ -100,10 +107,10 @@ def matrix(found: Matrix) -> Table:
                 row.skill,
                 row.agent or NOT_MEASURED,
                 row.model or NOT_MEASURED,
-                row.effect + ("" if row.complete else " (incomplete)") + " (set-up got in the way)" * row.hindered,
+                row.status.state + " (set-up got in the way)" * row.hindered,
                 percent(row.with_skill),
                 percent(row.baseline),
-                signed(row.verdict.lift),
+                wording.lift(row.verdict.lift, row.baseline_arm),
                 wording.dollars(row.cost_usd),
                 percent(row.trigger_accuracy),
                 percent(row.no_trigger_accuracy),

@@ -4,9 +4,8 @@ from tabulate import tabulate
 
 from skill_evals.analysis import wording
 from skill_evals.analysis.history import History, HistoryEntry, Stability, UsageTotal
-from skill_evals.records import OLD_SKILL
 
-_HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Verdict", "Trigger", "No-trigger", "Cost")
+_HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Status", "Trigger", "No-trigger", "Cost")
 
 
 def describe(history: History) -> str:
@@ -32,7 +31,6 @@ def describe(history: History) -> str:
 
 def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
     spent = history.use_by_iteration.get(entry.name)
-    verdict = entry.verdict if entry.lift is not None else wording.NOT_MEASURED
     return (
         entry.name.removeprefix("iteration-"),
         f"{entry.created_at.astimezone():%Y-%m-%d %H:%M}",
@@ -40,8 +38,8 @@ def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
         (entry.suite_hash or "")[:4],
         wording.clip(" ".join(filter(None, (entry.agent, entry.model))), 28),
         wording.percent(entry.pass_rate),
-        wording.signed(entry.lift) + (" on old" if entry.baseline_arm == OLD_SKILL else ""),
-        f"{verdict}{'' if entry.complete else ' (incomplete)'}",
+        wording.lift(entry.lift, entry.baseline_arm),
+        entry.status.state if entry.status else "incomplete",
         wording.percent(entry.trigger_accuracy),
         wording.percent(entry.no_trigger_accuracy),
         _cost(spent) if spent else wording.dollars(0) if entry.complete else wording.NOT_MEASURED,

@@ -83,9 +83,12 @@ def render(benchmarks: Sequence[Benchmark]) -> str:
         if skills.count(name) > 1:
             name += f" ({' '.join(part for part in (about.agent, about.executor_model) if part)})"
         suite = _add(root, "testsuite", name=name)
+        properties = _add(suite, "properties")
+        for key, value in benchmark.status:
+            _add(properties, "property", name=key, value=value)
         _tests(suite, benchmark, name)
         caveats = [finding.line for finding in benchmark.findings if finding.before_verdict]
-        _add(suite, "system-out", [*caveats, sentences.headline(benchmark), *sentences.summary(benchmark)])
+        _add(suite, "system-out", [*caveats, benchmark.status.line, *sentences.summary(benchmark)])
         _count(suite)
     _count(root)
     indent(root)

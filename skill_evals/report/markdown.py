@@ -57,7 +57,7 @@ def _diff(text: str, limit: int) -> str:
     return f"{fence}diff\n{shown}\n{fence}{_more(len(lines), limit, 'line')}"
 
 
-def _block(block: Block, limit: int) -> str:
+def render_block(block: Block, limit: int) -> str:
     match block:
         case Table():
             return _table(block, limit)
@@ -71,16 +71,16 @@ def _block(block: Block, limit: int) -> str:
 
 
 def _section(section: Section, limit: int) -> str:
-    body = "\n\n".join(_block(block, limit) for block in section.blocks)
+    body = "\n\n".join(render_block(block, limit) for block in section.blocks)
     if section.folded:
         return f"<details>\n<summary>{section.title}</summary>\n\n{body}\n\n</details>"
     return f"## {section.title}\n\n{body}"
 
 
 def render_page(page: Page) -> str:
-    top = [f"# {escape(page.title)}", *(_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
+    top = [f"# {escape(page.title)}", *(render_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
     top += [f"**{escape(page.headline)}**"]
-    top += [_block(block, _ROW_LIMITS[0]) for block in page.opening]
+    top += [render_block(block, _ROW_LIMITS[0]) for block in page.opening]
     for limit in _ROW_LIMITS:
         text = "\n\n".join([*top, *(_section(section, limit) for section in page.sections)]) + "\n"
         if len(text) <= MAX_CHARACTERS:

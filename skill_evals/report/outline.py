@@ -23,7 +23,7 @@ def page(benchmark: Benchmark) -> Page:
     return Page(
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
         caveats=caveats(benchmark.findings),
-        headline=sentences.headline(benchmark),
+        headline=benchmark.status.line,
         opening=filled([*sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
         sections=[
             *section("Errors", errors(benchmark)),

@@ -1,21 +1,21 @@
 """What a benchmark says, in plain sentences that every format shares."""
 
-from collections import Counter
-
 from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.benchmark import Metadata
-from skill_evals.analysis.gaps import UNGRADED, Spend
+from skill_evals.analysis.gaps import Spend
 from skill_evals.analysis.gate import ACCURACIES
+from skill_evals.analysis.status import measured, triggered, what_is_missing
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest
+from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
 
 HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
-_DOUBTS = {
-    "within_noise": "which could be chance",
-    "too_small": "but there are too few runs for any result to be significant",
-    "missing_grades": "but the missing grades could overturn that",
+_NEXT_STEPS = {
+    "broken": "Read the failed runs in the report, then undo or mend the edit that broke them.",
+    "failing": "Read the failed runs in the report, or ask `skill-lift suggest` for edits.",
+    "hurts": "Compare the two arms in the report, or let `skill-lift ablate` find the section that does harm.",
+    "unneeded": "The agent manages without the skill. Add harder cases, or retire it.",
 }
 _BASES = {"old_version": "the old version", "pin": "the pin", "thresholds": "the thresholds"}
 _TRUST = {"trusted": "It can be trusted", "unproven": "It is not yet proven", "untrusted": "Do not trust it"}
@@ -28,63 +28,34 @@ def arm_names(benchmark: Benchmark) -> tuple[str, str | None]:
     return "With skill", "Without skill" if benchmark.metadata.baseline_arm == WITHOUT_SKILL else None
 
 
-def these(cases: int) -> str:
-    return "this case" if cases == 1 else f"these {cases:,} cases"
+def next_step(benchmark: Benchmark) -> str | None:
+    """What to do about the status."""
+    state, change = benchmark.status.state, benchmark.regression
+    if state == "incomplete" and benchmark.path:
+        return "Mend the cause, then add --resume to make the runs that are missing."
+    if state == "broken" and change and change.against == "pin":
+        return "Undo the edit that did it or, if the fall is intended, run `skill-lift pin` again."
+    return too_small(benchmark) if state == "unclear" else _NEXT_STEPS.get(state)
 
 
-def finding(verdict: Verdict, subjects: tuple[str, str], rates: str) -> str:
-    """A verdict with a lift. `subjects` say that it is better, and that it is worse."""
-    evidence = f"({wording.signed(verdict.lift)} points, {wording.p_value(verdict.p_value)})"
-    if verdict.reason is None:
-        return f"{subjects[verdict.result == 'worse']} on {these(verdict.cases)}: {rates} {evidence}."
-    if not verdict.lift:
-        return f"No difference was seen on {these(verdict.cases)}: {rates}."
-    return f"Inconclusive on {these(verdict.cases)}: {rates} {evidence}, {_DOUBTS[verdict.reason]}."
+def first_error(benchmark: Benchmark) -> str | None:
+    first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
+    return f"First error, in {first.run}: {wording.clip(first.message, 400)}" if first else None
 
 
-def headline(benchmark: Benchmark) -> str:
-    """The verdict, in one sentence. A skill that still helps may yet have got worse, and that must not be missed."""
-    change, sentence = benchmark.regression, _verdict(benchmark)
-    if change and change.against == "pin" and (change.fell or change.confirmed):
-        return f"The skill has regressed against its pin; {sentence[0].lower()}{sentence[1:]}"
-    return sentence
-
-
-def _verdict(benchmark: Benchmark) -> str:
-    summary, verdict, change = benchmark.run_summary, benchmark.verdict, benchmark.regression
-    if verdict.lift is None or summary.baseline is None:
-        return _without_a_lift(benchmark)
-    new, old = percent(summary.with_skill.pass_rate.mean), percent(summary.baseline.pass_rate.mean)
-    if benchmark.metadata.baseline_arm != OLD_SKILL:
-        rates = f"the pass rate is {new} with the skill and {old} without"
-        return finding(verdict, ("The skill helps", "The skill hurts"), rates)
-    rates = f"the pass rate went from {old} to {new}"
-    if change and change.confirmed and verdict.result != "worse":
-        names = " and ".join(wording.quote(item.case, 60) for item in change.confirmed[:2])
-        broken = names if len(change.confirmed) <= 2 else count(len(change.confirmed), "case")
-        overall = "a significant rise" if verdict.result == "better" else "which alone is inconclusive"
-        return f"The new version broke {broken}, as fresh runs confirm; on {these(verdict.cases)} {rates}, {overall}."
-    return finding(verdict, ("The new version is better", "The new version is worse"), rates)
-
-
-def _without_a_lift(benchmark: Benchmark) -> str:
-    if benchmark.pass_rate is not None:
-        why = "no baseline was run" if benchmark.verdict.reason == "no_baseline" else "no case was graded in both arms"
-        return f"The pass rate with the skill is {percent(benchmark.pass_rate)}; {why}, so there is no lift."
-    if not benchmark.cases and (line := triggers(benchmark)):
-        return line
-    if benchmark.cases and all(case.excluded for case in benchmark.cases):
-        return "No case has an assertion that counts towards the lift, so there is no verdict."
-    return "There is no verdict, because no with-skill run was graded." if benchmark.cases else "Nothing was measured."
+def mended(benchmark: Benchmark) -> str | None:
+    if not (change := benchmark.regression) or not change.fixed:
+        return None
+    first, more = change.fixed[0], len(change.fixed) - 1
+    runs = f"{first.new.passed} of {count(first.new.graded, 'run')}, up from {first.old.passed} of {first.old.graded}"
+    others = f", and {count(more, 'other assertion')} improved too" if more else ""
+    return f"{wording.quote(first.assertion, 80)} now passes {runs}{others}."
 
 
 def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
     """The interval. It answers another question than the verdict does, so it has a line of its own."""
-    if verdict.lift is None:
+    if verdict.lift is None or verdict.interval is None:
         return None
-    if verdict.interval is None:
-        why = "there is only one case" if verdict.cases == 1 else f"every case had the same {noun}"
-        return f"There is no interval for further prompts like them, because {why}."
     low, high = verdict.interval
     line = f"On further prompts like them, expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
     return line + ("; more cases would narrow that." if low <= 0 <= high and verdict.reason is None else ".")
@@ -106,30 +77,14 @@ def too_small(benchmark: Benchmark) -> str | None:
     return f"This suite is too small to ever reach significance: use --runs {seen.runs_to_conclude}, or add cases."
 
 
-def triggers(benchmark: Benchmark) -> str | None:
-    found = benchmark.triggers
-    wanted, unwanted = found.should_trigger, found.should_not_trigger
-    parts = []
-    if wanted and wanted.queries:
-        parts.append(f"loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that should trigger")
-    if unwanted and unwanted.queries:
-        queries = str(unwanted.queries) if parts else count(unwanted.queries, "query", "queries")
-        parts.append(f"stayed out of {unwanted.correct} of {queries} that should not{'' if parts else ' trigger'}")
-    if parts:
-        return f"The skill {', and '.join(parts)}."
-    return "No trigger query could be measured." if found.queries else None
-
-
 def pinned(benchmark: Benchmark) -> str | None:
     change = benchmark.regression
-    if change is None or change.against != "pin":
+    if change is None or change.against != "pin" or benchmark.status.state == "held" or change.fell:
         return None
     if change.change is None:
         return "No case could be compared with the pin."
-    rates = f"Against the pin, the pass rate went from {percent(change.old_rate)} to {percent(change.new_rate)}"
-    broken = wording.some([wording.quote(item.case, 60) for item in change.confirmed])
-    ending = f", {'and' if change.fell else 'but'} fresh runs confirm a break in {broken}." if broken else "."
-    return f"{rates} ({'a' if change.fell else 'no'} significant fall){ending}"
+    rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
+    return f"Against the pin, the pass rate went {rates} (no significant fall)."
 
 
 def unchecked(benchmark: Benchmark) -> str | None:
@@ -147,28 +102,7 @@ def unchecked(benchmark: Benchmark) -> str | None:
 
 
 def incomplete(benchmark: Benchmark) -> str | None:
-    if benchmark.complete:
-        return None
-    errors, pairwise = benchmark.errors, benchmark.judging.pairwise
-    arms = Counter(
-        "queries" if error.query is not None else error.arm or WITH_SKILL
-        for error in errors
-        if error.run and error.kind != UNGRADED
-    )
-    parts = [wording.clip(error.message, 300) for error in errors if error.run is None]
-    if arms:
-        where = ", ".join(f"{runs} in {arm}" for arm, runs in sorted(arms.items()))
-        parts.append(f"{count(arms.total(), 'run')} errored ({where})")
-    if ungraded := len({error.run for error in errors if error.kind == UNGRADED}):
-        parts.append(f"grades are missing from {count(ungraded, 'run')}")
-    if benchmark.absent_runs:
-        parts.append(f"{count(benchmark.absent_runs, 'planned run')} never ran")
-    if pairwise and pairwise.unjudged:
-        parts.append(f"{count(pairwise.unjudged, 'pair')} went unjudged")
-    if benchmark.stopped:
-        parts.append(f"it stopped early ({wording.clip(benchmark.stopped, 300).rstrip('.')})")
-    parts = parts or [check.message for check in benchmark.gate.checks if check.outcome == "not_measured"]
-    return f"Not fully measured: {'; '.join(part.rstrip('.') for part in parts)}."
+    return None if benchmark.complete else f"Not fully measured. {what_is_missing(benchmark)}"
 
 
 def gate(benchmark: Benchmark) -> str:
@@ -195,6 +129,10 @@ def gate(benchmark: Benchmark) -> str:
 
 def cost(spend: Spend) -> str:
     return wording.total(spend.cost_usd, spend.priced_cost_usd)
+
+
+def tokens(spend: Spend) -> str:
+    return wording.total(spend.tokens, spend.known_tokens, wording.number)
 
 
 def spent(benchmark: Benchmark) -> str | None:
@@ -235,15 +173,21 @@ def calibration(benchmark: Benchmark) -> str | None:
 def summary(benchmark: Benchmark) -> list[str]:
     """What follows the headline on a first screen."""
     judged = benchmark.judging.calibration
+    state, rates = benchmark.status.state, measured(benchmark)
+    # Against an old version, that reason has given the rates.
+    is_said = rates == benchmark.status.reason or (benchmark.metadata.baseline_arm == OLD_SKILL and state == "held")
     lines = [
+        next_step(benchmark),
+        None if is_said or not (benchmark.cases or benchmark.triggers.queries) else rates,
+        mended(benchmark),
         identical(benchmark.metadata),
         outlook(benchmark.verdict, "change" if benchmark.metadata.baseline_arm == OLD_SKILL else "lift"),
-        too_small(benchmark),
+        None if state == "unclear" else too_small(benchmark),
         *(item.message for item in benchmark.findings if item.kind == "held_out"),
         pinned(benchmark),
         unchecked(benchmark),
-        triggers(benchmark) if benchmark.cases else None,
+        triggered(benchmark.triggers) if benchmark.cases else None,
         calibration(benchmark) if judged and judged.trust == "untrusted" else None,
-        incomplete(benchmark),
+        None if state == "incomplete" else incomplete(benchmark),
     ]
     return [line for line in lines if line]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
+from skill_evals.analysis import Benchmark, Comparison, wording
 from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 
@@ -33,13 +33,12 @@ def render_blocks(blocks: Iterable[Block | None]) -> str:
 
 def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """The verdict, and the few things that a user must not miss."""
-    first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
     wrong = (row for row in benchmark.triggers.queries if row.correct is False)
     missed = [f"{wording.quote(row.query, 80)}: {outline.miss(row)}" for row in wrong]
     listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
     blocks = [
         *sentences.summary(benchmark),
-        f"First error, in {first.run}: {wording.clip(first.message, 400)}" if first else None,
+        sentences.first_error(benchmark),
         None if benchmark.cases or listed else Bullets("Missed:", missed),
         *(finding.line for finding in benchmark.findings if finding.kind in _WARNINGS),
         outline.gate(benchmark),
@@ -48,7 +47,7 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
     about = benchmark.metadata
     agent = wording.clip(" ".join(filter(None, (about.agent, about.executor_model))), 60) if name_agent else ""
-    first_lines = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), sentences.headline(benchmark)]
+    first_lines = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
     first_lines[0] = f"{about.skill_name}{agent and f' on {agent}'}: {first_lines[0]}"
     return "\n  ".join([*map(_block, first_lines), *lines])
 
@@ -56,10 +55,6 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
 def routing(benchmark: Benchmark) -> str:
     """The confusion matrix. Empty if the skill had no competition."""
     return render_blocks(outline.routing(benchmark.routing)) if benchmark.routing else ""
-
-
-def matrix(matrix: Matrix) -> str:
-    return _block(comparisons.matrix(matrix))
 
 
 def comparison(comparison: Comparison) -> str:

@@ -111,6 +111,11 @@ def cancel(request: Request, body: Data) -> None:
         process.cancel()
 
 
+@_json_endpoint(Data)
+def resume(request: Request, body: Data) -> None:
+    request.app.state.launcher.resume()
+
+
 def progress(request: Request) -> Response:
     process = request.app.state.launcher.process
     return JSONResponse(process.status() if process else None)

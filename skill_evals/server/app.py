@@ -43,6 +43,7 @@ _OF_A_SKILL = [
     Route("/run", actions.start, methods=_POST),
     Route("/estimate", actions.estimate, methods=_POST),
     Route("/progress", actions.progress),
+    Route("/resume", actions.resume, methods=_POST),
     Route("/cancel", actions.cancel, methods=_POST),
     Route("/compare", pages.comparison),
     Route("/trends", pages.trend_charts),

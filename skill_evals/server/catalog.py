@@ -10,8 +10,11 @@ from starlette.exceptions import HTTPException
 
 from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.history import as_reported
+from skill_evals.analysis.status import SkillStatus
 from skill_evals.config import Config
 from skill_evals.errors import InputError
+from skill_evals.execution.skill import SkillReader
 from skill_evals.records import Results
 from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
@@ -19,6 +22,9 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.model import Suite
+from skill_evals.suites.ownership import SuiteFinder
+from skill_evals.suites.paths import SKILL_FILE, is_plugin
+from skill_evals.workflows.status import last_report, skill_status
 from skill_evals_runner.data import digest
 
 
@@ -37,8 +43,8 @@ class SkillEntry:
         return [iteration for iteration in self.loose or self.folder.iterations() if self.holds(iteration.path)]
 
     def iteration(self, name: str) -> Iteration:
-        for iteration in self.iterations():
-            if iteration.name == name:
+        for iteration in (*self.iterations(), *self.folder.iterations("trial")):
+            if iteration.name == name and self.holds(iteration.path):
                 return iteration
         raise HTTPException(404, f"{self.id} has no {name}.")
 
@@ -46,12 +52,21 @@ class SkillEntry:
         roots = [iteration.path for iteration in self.loose] or [self.folder.path]
         return any(path.resolve().is_relative_to(root) for root in roots)
 
-    def suite(self) -> Suite:
+    def suite(self, finder: SuiteFinder | None = None) -> Suite:
         if self.skill_path is None:
             self.folder.owner()  # If a damaged marker is the reason, this names it.
             raise InputError(f"The skill that {self.id} measured is not on this machine, or has moved.")
         settings = self.config.for_skill(read_skill(self.skill_path))
-        return read_suite(self.skill_path, evals=settings.evals, queries=settings.queries)
+        return read_suite(self.skill_path, evals=settings.evals, queries=settings.queries, finder=finder)
+
+    def status(self, finder: SuiteFinder, reader: SkillReader) -> SkillStatus:
+        try:
+            suite = self.suite(finder) if self.skill_path else None
+        except InputError as error:
+            return SkillStatus(skill=self.id, state="invalid", reason=str(error))
+        row = skill_status(self.folder, self.iterations(), suite, reader)
+        gone = "" if suite or self.loose or not row.iteration else " The skill has moved, or is not on this machine."
+        return row.model_copy(update={"skill": self.id, "reason": row.reason + gone})
 
 
 class SkillCatalog:
@@ -85,7 +100,8 @@ class SkillCatalog:
         """Looked up afresh, since runs add to them."""
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
         listed = [self._entry(folder) for folder in stored if not folder.path.is_symlink()]
-        for skill in map(read_skill, dict.fromkeys(self._skills)):
+        # A skill that was renamed since the server started is still listed, if it has results.
+        for skill in map(read_skill, filter(_is_there, dict.fromkeys(self._skills))):
             folder = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
             if folder not in stored:
                 listed.append(self._entry(folder, skill.path))
@@ -108,6 +124,10 @@ class SkillCatalog:
         return SkillEntry(folder.path.name, folder, skill_path, self.config)
 
 
+def _is_there(skill: Path) -> bool:
+    return (skill / SKILL_FILE).is_file() or is_plugin(skill)
+
+
 def analysed(iteration: Iteration) -> tuple[Results, Benchmark]:
     """From its files as they are now. The analysis is kept for as long as none of them changes."""
     peers = tuple(iteration.peers())
@@ -122,9 +142,20 @@ def summary_of(iteration: Iteration) -> Benchmark:
 @lru_cache(maxsize=3)
 def _analysed(iteration: Iteration, peers: tuple[Iteration, ...], stamp: object) -> tuple[Results, Benchmark]:
     results = read_results(iteration)
-    return results, analyse(results, together=[peer.results() for peer in peers])
+    benchmark = analyse(results, together=[peer.results() for peer in peers])
+    return results, _with_reported_gate(iteration, results, benchmark)
 
 
 @lru_cache(maxsize=512)
 def _summary(iteration: Iteration, stamp: str) -> Benchmark:
-    return analyse(replace(read_results(iteration), calls=[])).model_copy(update={"runs": (), "routing": None})
+    results = replace(read_results(iteration), calls=[])
+    return _with_reported_gate(iteration, results, analyse(results)).model_copy(update={"runs": (), "routing": None})
+
+
+def _with_reported_gate(iteration: Iteration, results: Results, benchmark: Benchmark) -> Benchmark:
+    """`report --strict` may have applied a gate that only benchmark.json records."""
+    reported = last_report(iteration)
+    if benchmark.gate.strict or not (reported and reported.gate.strict):
+        return benchmark
+    gated = as_reported(results, reported)
+    return benchmark.model_copy(update={"gate": gated.gate, "status": gated.status})

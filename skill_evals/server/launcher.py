@@ -14,8 +14,10 @@ from typing import Any
 
 from pydantic import Field
 
+from skill_evals.analysis import Benchmark
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
+from skill_evals.report.sentences import first_error, next_step
 from skill_evals.server.catalog import SkillEntry
 from skill_evals.settings import OPTIONS
 from skill_evals_runner.data import Data
@@ -38,6 +40,8 @@ class RunForm(Data):
     baseline: str
     runs: int = Field(ge=1, le=1000)
     triggers: bool
+    listed: tuple[str, ...] | None = None
+    """The keys of all the cases that the page showed."""
 
 
 def baselines(entry: SkillEntry, configured: str) -> dict[str, tuple[str, str]]:
@@ -58,7 +62,7 @@ class RunProcess:
     """A `skill-lift` command in a process of its own, with its progress and its log."""
 
     def __init__(self, skill: str, arguments: Sequence[str]) -> None:
-        self.skill, self.cancelled = skill, False
+        self.skill, self.arguments, self.cancelled = skill, arguments, False
         self.printed: list[dict[str, Any]] = []
         """What it printed as JSON."""
         self._lines = deque[str](maxlen=_LINES_KEPT)
@@ -97,10 +101,18 @@ class RunProcess:
         running, (done, total) = self.running, self._progress
         if running:
             state = "Cancelling" if self.cancelled else "Running"
+        elif self.cancelled and not any(result.get("complete") for result in self.printed):
+            state = "Cancelled"
         else:
-            state = _ENDINGS.get(self._process.returncode, "Cancelled" if self.cancelled else "Stopped")
+            state = _ENDINGS.get(self._process.returncode, "Stopped")
+        ended = [Benchmark.model_validate(result) for result in self.printed]
+        gaps = [benchmark for benchmark in ended if not benchmark.complete]
+        said = [line for each in ended for line in (each.status.line, first_error(each), next_step(each)) if line]
+        if gaps:
+            done -= len({(each.path, error.run) for each in gaps for error in each.errors if error.run})
         made = [Path(result["path"]).name for result in self.printed if result.get("path")]
-        progress = {"state": state, "running": running, "done": done, "total": total}
+        progress = {"state": state, "running": running, "done": max(0, done), "total": total}
+        progress |= {"said": " ".join(said), "resumable": bool(made and gaps)}
         return {"skill": self.skill, **progress, "log": self.log, "iteration": made[-1] if made else None}
 
     def _follow(self) -> None:
@@ -131,10 +143,18 @@ class Launcher:
         return list(map(Estimate.model_validate, process.printed))
 
     def start(self, entry: SkillEntry, form: RunForm) -> None:
+        self._launch(entry.id, self._arguments(entry, form))
+
+    def resume(self) -> None:
+        if not self.process:
+            raise InputError("There is no run to go on with.")
+        self._launch(self.process.skill, [*self.process.arguments, "--resume"])
+
+    def _launch(self, skill: str, arguments: Sequence[str]) -> None:
         with self._lock:
             if self.process and self.process.running:
                 raise InputError(f"A run of {self.process.skill} is under way. Wait for it, or cancel it.")
-            self.process = RunProcess(entry.id, self._arguments(entry, form))
+            self.process = RunProcess(skill, arguments)
 
     def close(self) -> None:
         if self.process:
@@ -147,6 +167,8 @@ class Launcher:
         offered = baselines(entry, entry.config.for_skill(suite.skill).baseline)
         if form.baseline not in offered or not cases.keys() >= set(form.cases):
             raise InputError("That case or baseline is not one of this skill's. Reload the page.")
+        if form.listed is not None and set(form.listed) != cases.keys():
+            raise InputError("The suite's cases have changed since this page was opened. Reload it.")
         if not form.cases and not form.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.

@@ -1,6 +1,8 @@
 """What the server shows. Nothing here changes a file."""
 
+import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from skill_evals.analysis import Benchmark, compare, gaps
+from skill_evals.analysis import compare, gaps
 from skill_evals.analysis.diff import diff
 from skill_evals.analysis.trends import spend_by, trends
 from skill_evals.errors import InputError
+from skill_evals.execution.skill import SkillReader
 from skill_evals.judging import labelling
 from skill_evals.records import Call
 from skill_evals.report import comparisons
@@ -23,13 +26,18 @@ from skill_evals.report.html.review import Review
 from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
+from skill_evals.report.summary import counts
 from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
 from skill_evals.store.labels import LabelStore
 from skill_evals.studies.suggest import records as suggestions
+from skill_evals.studies.suggest.edits import standing
+from skill_evals.studies.suggest.study import agent_flags
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
+from skill_evals.suites.ownership import SuiteFinder
+from skill_evals.workflows.history import last_comparable
 from skill_evals_runner.data import digest
 
 _RUN_BYTES = 8_000_000
@@ -69,14 +77,13 @@ def _link(home: str, entry: SkillEntry, path: Path) -> str:
 
 
 def skills(request: Request) -> Response:
-    def latest(entry: SkillEntry) -> Benchmark | str | None:
-        try:
-            entry.folder.owner()  # This is where a damaged marker is named.
-            return next(map(summary_of, reversed(entry.iterations())), None)
-        except InputError as error:
-            return str(error)
-
-    return _page(request, "skills", latest=latest)
+    finder, reader = SuiteFinder(), SkillReader()
+    statuses = (entry.status(finder, reader) for entry in request.app.state.catalog.entries().values())
+    rows = []
+    for row in sorted(statuses, key=lambda row: row.rank):
+        page = f"review/{quote(row.iteration)}/" if row.iteration else "review"
+        rows.append((row, f"skills/{quote(row.skill, safe='')}/{page}"))
+    return _page(request, "skills", rows=rows, counts=counts([row for row, _ in rows]))
 
 
 def latest_review(request: Request) -> Response:
@@ -162,7 +169,8 @@ def run(request: Request) -> Response:
 def comparison(request: Request) -> Response:
     entry = entry_of(request)
     own = [f"{entry.id}/{iteration.name}" for iteration in entry.iterations()]
-    defaults = own[-2:] if len(own) > 1 else ["", ""]
+    comparable = [] if {"a", "b"} <= {*request.query_params} else last_comparable(entry.iterations())
+    defaults = [f"{entry.id}/{iteration.name}" for iteration in comparable] or ["", ""]
     names = [request.query_params.get(side, default) for side, default in zip("ab", defaults, strict=True)]
     if not all(names):
         return _page(request, "compare", chosen=own * 2, page=None)
@@ -199,8 +207,22 @@ def cost(request: Request) -> Response:
         "Iteration": lambda call: ("" if alone else f"{call.skill}/") + (call.iteration or "none"),
     }
     tables = {name: spend_by(reversed(calls), key) for name, key in breakdowns.items()}
+    for name in tables.keys() - {"Iteration"}:
+        tables[name] = dict(sorted(tables[name].items(), key=lambda row: (-row[1].priced_cost_usd, row[0])))
     return _page(request, "cost", total=gaps.total_spend(calls), tables=tables)
 
 
 def suggested_edits(request: Request) -> Response:
-    return _page(request, "suggestions", stored=suggestions.read(entry_of(request).folder))
+    entry = entry_of(request)
+    stored, skill, command = suggestions.read(entry.folder), None, ["skill-lift", "suggest"]
+    with suppress(InputError):  # Without the skill, only what was recorded can be shown.
+        suite = entry.suite()
+        command += [str(suite.skill.path), "--workspace", str(entry.folder.workspace_path)]
+        skill = bundle(suite.skill.path, private=suite.private)
+    for iteration, manifest in entry.folder.readable_iterations():
+        command += agent_flags(manifest) if stored and iteration.name == stored.iteration else []
+
+    def state(item: suggestions.Suggestion) -> str:
+        return standing(item, skill) if skill else "applied" if item.applied else "open"
+
+    return _page(request, "suggestions", stored=stored, standing=state, command=skill and shlex.join(command))

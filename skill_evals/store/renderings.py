@@ -35,7 +35,9 @@ class Rendering(Data):
     blocked: tuple[str, ...] = ()
     """The hosts that a page asked for in vain."""
     cut: str | None = None
-    """What is not shown for a limit."""
+    """What the pictures leave out."""
+    unsure: str | None = None
+    """Why the text may not be all, or not what, a reader sees."""
     problem: str | None = None
     """Why it was not rendered. That is never the agent's failure."""
 
@@ -44,10 +46,9 @@ class Rendering(Data):
         """What a reader must know before trusting it. It follows the file's name."""
         if self.problem:
             return f"was not seen as it looks when opened: {self.problem}"
-        if self.blocked:
-            hosts = ", ".join(self.blocked[:5])
-            return f"could not load from {hosts}, since a page is opened with no network but the hosts in `network`"
-        return self.cut
+        hosts = ", ".join(self.blocked[:5])
+        blocked = hosts and f"could not load from {hosts}, which the case's network does not list"
+        return ", and ".join(filter(None, (blocked, self.unsure, self.cut))) or None
 
 
 class _Index(Versioned):

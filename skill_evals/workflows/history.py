@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import combinations
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,7 +12,9 @@ from skill_evals.analysis import Benchmark, Comparison, compare
 from skill_evals.analysis.history import History, HistoryEntry, entry_of, history_of
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
+from skill_evals.errors import InputError
 from skill_evals.progress import Progress
+from skill_evals.records import WITH_SKILL
 from skill_evals.report.history import describe
 from skill_evals.store import files
 from skill_evals.store.imported import read_results
@@ -20,8 +23,10 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill
 from skill_evals.workflows.locate import find_any_iteration
+from skill_evals_runner.data import digest
 
-_TOOL_VERSION = version("skill-lift")  # Another version may analyse the same files differently.
+_TOOL_VERSION = version("skill-lift") + digest(*HistoryEntry.model_fields)
+"""Another version may analyse the same files differently."""
 
 
 def history(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -61,5 +66,24 @@ def _entry(iteration: Iteration, index: Index, rebuild: bool) -> HistoryEntry:
     return entry
 
 
-def comparison(a: Path, b: Path, config: Config) -> Comparison:
-    return compare(*(read_results(find_any_iteration(path, config)) for path in (a, b)))
+def comparison(a: Path, b: Path | None, config: Config) -> Comparison:
+    """Without `b`, the skill's last two iterations that can be compared."""
+    sides = [find_any_iteration(path, config) for path in (a, b) if path]
+    if not b and not (sides := last_comparable(SkillFolder.of(sides[0]).iterations())):
+        raise InputError(f"{a}: has no two iterations that graded the same case. Edit the skill, and run it again.")
+    return compare(*map(read_results, sides))
+
+
+def last_comparable(iterations: Sequence[Iteration]) -> list[Iteration]:
+    """The latest two that graded a case in common, the older first. One that was stopped is a last resort."""
+    stopped: list[tuple[Iteration, set[str | None]]] = []
+    whole: list[tuple[Iteration, set[str | None]]] = []
+    for iteration in reversed(iterations):
+        with suppress(InputError):
+            results = read_results(iteration)
+            cases = {run.record.case for run in results.runs if run.grading and run.record.arm == WITH_SKILL}
+            if not results.manifest.stopped and (later := next((it for it, its in whole if its & cases), None)):
+                return [iteration, later]
+            (stopped if results.manifest.stopped else whole).append((iteration, cases))
+    pairs = combinations(sorted(whole + stopped, key=lambda pair: -iterations.index(pair[0])), 2)
+    return next(([older, newer] for (newer, its), (older, theirs) in pairs if its & theirs), [])

@@ -1,10 +1,14 @@
 """Finding the skill or the iteration that an argument names."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
-from skill_evals.errors import InputError
+from skill_evals.errors import Exit, InputError
 from skill_evals.execution.skill import results_folder
+from skill_evals.progress import Progress
 from skill_evals.settings import Settings
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
@@ -25,6 +29,29 @@ def one_skill(path: Path, config: Config, *, or_plugin: bool = False) -> tuple[S
     if suite.skill.is_plugin and not or_plugin:
         raise InputError(f"{path}: is a whole plugin, and this command works on one skill. Give a skill's folder.")
     return suite, config.for_skill(suite.skill)
+
+
+def for_each_skill(
+    work: Callable[[Path, Config, Progress], CommandResult], path: Path, config: Config, progress: Progress
+) -> CommandResult:
+    """Lets a command for one skill take a folder of them. One that it cannot work on does not stop the others."""
+    folders: list[Path] = []
+    with suppress(InputError):  # It may be an iteration, and otherwise the command says what is wrong.
+        folders = [] if Iteration(path).ours or SkillFolder(path).ours else find_subjects([path])
+    if len(folders) < 2 or path.resolve() in folders:
+        return work(path, config, progress)
+    results, errors = [], []
+    for folder in folders:
+        try:
+            results.append(work(folder, config, progress))
+        except InputError as error:
+            errors.append(str(error))
+    if not results:
+        raise InputError("\n".join(errors))
+    for message in errors:
+        progress.note(f"error: {message}")
+    entries, summary = [entry for done in results for entry in done.entries], "\n".join(r.summary for r in results)
+    return CommandResult(entries, summary, Exit.INCOMPLETE if errors else Exit.MEASURED)
 
 
 def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> Iteration:

@@ -116,7 +116,7 @@ def test_an_agents_page_follows_anchors_passes_keys_on_and_runs_without_reaching
     shown(page, "summary:has-text('Without its scripts')").click()
     frame = shown(page, "iframe").content_frame
     frame.get_by_text("Down").click()
-    expect(frame.locator("#end")).to_be_in_viewport()
+    assert frame.locator("#end").evaluate("() => scrollY") > 1000
     page.keyboard.press("j")
     expect(shown(page, "h1")).to_have_text("eval-2")
 

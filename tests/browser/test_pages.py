@@ -54,7 +54,6 @@ def walk_the_review(page):
     expect(shown(page, "img[alt$='.html, page 1']")).to_have_count(1)
     shown(page, "summary:has-text('Without its scripts')").click()
     expect(shown(page, "iframe[sandbox]").content_frame.locator("h1")).to_have_text("Today's teas")
-    forgive(page, "sandboxed")
     assert fits_a_phone(page)
     page.keyboard.press("/")
     page.keyboard.type("basics")
@@ -80,7 +79,7 @@ def test_the_report_and_every_page_of_the_server(project, page):
 
     with viewing(project, "skills") as view:
         page.goto(view.address)
-        expect(page.locator("tr", has_text="coffee")).to_contain_text("Not run yet")
+        expect(page.locator("tr", has_text="coffee")).to_contain_text("not been run yet")
         page.get_by_role("link", name="tea").click()
         walk_the_review(page)
         pages = {
@@ -95,6 +94,7 @@ def test_the_report_and_every_page_of_the_server(project, page):
             page.get_by_role("link", name=name, exact=True).click()
             expect(page.locator(selector).first).to_contain_text(text)
             assert fits_a_phone(page), name
+    forgive(page, "sandboxed")
 
 
 @pytest.fixture

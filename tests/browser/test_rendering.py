@@ -6,7 +6,9 @@ import os
 import shutil
 import zipfile
 
+import openpyxl
 import pytest
+from PIL import Image
 
 from tests.support import documents
 from tests.support.project import case
@@ -104,3 +106,38 @@ def test_what_is_rendered_reaches_nothing_and_fails_no_run(project, serve, libre
     (project.iteration() / "eval-1/with_skill/run-1/outputs/a-loops.html").unlink()
     project.cli("grade", "skills/tea", code=None)
     assert (bait.requests, [request.path for request in listed.requests]) == ([], ["/c"])
+
+
+def test_a_page_is_given_time_and_its_own_root_and_a_doubtful_text_grades_nothing(project, libreoffice):
+    book = openpyxl.Workbook()
+    book.active.append([5000])
+    book.active["A1"].number_format = '"$"#,##0.00'
+    for row in range(2, 400):
+        book.active.append([row])
+    book.create_sheet("Notes").sheet_state = "hidden"
+    money = documents._saved(book)
+    book.active["B1"] = "=_xlfn.NOTYETKNOWN(A1)"
+    late = """setTimeout(() => document.body.append("Revenue 42"), 400);
+        new IntersectionObserver(([seen]) => seen.isIntersecting && (end.textContent = "Pricing")).observe(end)"""
+    made = {
+        "dist/index.html": '<p style="height: 2000px"><p id="end">…</p><script src="/app.js"></script>',
+        "dist/app.js": late,
+        "tall.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="600" height="9000"><circle r="9"/></svg>',
+        "money.xlsx": money,
+        "newer.xlsx": documents._saved(book),
+        "long.docx": documents.letter(pages=12),
+    }
+    wanted = {"dist/index.html": ["Revenue 42", "Pricing"], "money.xlsx": ["$5,000.00", "Notes (hidden)"]}
+    wanted |= {"long.docx": ["[Page 12]"], "newer.xlsx": ["#NAME?"]}
+    checks = [
+        {"type": "contains_all", "path": path, "values": texts, "rendered": True} for path, texts in wanted.items()
+    ]
+    project.skill(cases=[case(1, *checks)])
+
+    [benchmark] = project.cli(*RUN, "--no-baseline", "--agent", documents.maker(project, made), code=3).json
+
+    assert [row["passed"] for row in benchmark["runs"][0]["expectations"]] == [True, True, True]
+    assert "NOTYETKNOWN" in benchmark["errors"][0]["message"]
+    folder, found = project.iteration() / "eval-1/with_skill/run-1/rendered", renderings(project)
+    svg, sheet = (Image.open(folder / found[name]["pictures"][0]).size for name in ("tall.svg", "money.xlsx"))
+    assert max(svg) < 8000 and "lower part" in found["money.xlsx"]["cut"] and sheet[0] > 40

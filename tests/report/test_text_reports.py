@@ -22,24 +22,25 @@ PIECES = [*"\\`*_[]()<>|~$&#!-+=.:1a @\n", "&amp;", "@me", "https://a.b/c", "www
     [
         (
             results(HELPS, HELPS),
-            "The skill helps on these 2 cases: the pass rate is 100% with the skill and 0% without "
-            "(+100 points, p = 0.005).",
+            "Helps: the pass rate is 100% with the skill and 0% without, on 2 cases (+100 points, p = 0.005).",
         ),
         (
             results(HELPS[::-1], HELPS[::-1], baseline="old_skill"),
-            "The new version is worse on these 2 cases: the pass rate went from 100% to 0% (-100 points, p = 0.005).",
+            "Broken: the pass rate fell from 100% (old version) to 0%.",
         ),
         (
             confirm(results(HELPS[::-1], baseline="old_skill"), "1", "0 " * 10, "1 " * 10),
-            "The new version broke “case 1”, as fresh runs confirm; on this case the pass rate went from 100% to 0%, "
-            "which alone is inconclusive.",
+            "Broken: fresh runs confirm a break in “case 1”, against the old version.",
         ),
         (
             results(("1 1 0", ""), baseline=None),
-            "The pass rate with the skill is 67%; no baseline was run, so there is no lift.",
+            "Unclear: the pass rate with the skill is 67%; no baseline was run, so there is no lift.",
         ),
-        (results(("E", "E")), "There is no verdict, because no with-skill run was graded."),
-        (results(queries=[(False, ["", ""])]), "The skill stayed out of 1 of 1 query that should not trigger."),
+        (results(("E", "E")), "Incomplete: 2 runs errored (1 in with_skill, 1 in without_skill)."),
+        (
+            results(queries=[(False, ["", ""])]),
+            "Unclear: the skill stayed out of 1 of 1 query that should not trigger.",
+        ),
     ],
 )
 def test_the_verdict_comes_first(stored, headline):

@@ -10,12 +10,13 @@ from skill_evals.errors import Exit
 
 @click.command("compare", short_help="Compare two iterations, case by case.")
 @click.argument("a", type=PATH)
-@click.argument("b", type=PATH)
+@click.argument("b", type=PATH, required=False)
 @options("compare RESULTS")
-def command(a: Path, b: Path, config: Config) -> Exit:
+def command(a: Path, b: Path | None, config: Config) -> Exit:
     """Compare the with-skill runs of two iterations, case by case. Changes are B minus A. Calls no model.
 
-    Each is an iteration's folder, or a skill's path for its latest one.
+    Each is an iteration's folder, or a skill's path for its latest one. Given only a skill, it takes the last two
+    that can be compared.
     """
     from skill_evals.report import markdown, terminal
     from skill_evals.workflows.history import comparison

@@ -14,9 +14,10 @@ from skill_evals.errors import Exit
 def command(skill: Path, config: Config) -> Exit:
     """Write a starter suite and trigger file, or add drafts for you to review. Never overwrites.
 
-    Only --draft calls a model.
+    Only --draft calls a model. Without that or --from-transcript, SKILL may be a folder of skills.
     """
     from skill_evals.workflows.init import init
+    from skill_evals.workflows.locate import for_each_skill
 
     settings = config.settings
     if settings.draft and settings.from_transcript:
@@ -25,4 +26,6 @@ def command(skill: Path, config: Config) -> Exit:
         raise click.UsageError("--only goes with --draft; --request and --as go with --from-transcript.")
     if settings.draft and settings.dry_run:
         raise click.UsageError("--draft has no dry run, and `dry_run` is set; --budget limits what it spends.")
-    return run_and_show(config, init, skill, config)
+    if settings.draft or settings.from_transcript:
+        return run_and_show(config, init, skill, config)
+    return run_and_show(config, for_each_skill, init, skill, config)

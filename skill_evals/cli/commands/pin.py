@@ -14,8 +14,9 @@ from skill_evals.errors import Exit
 def command(iteration: Path, config: Config) -> Exit:
     """Write evals/pin.json: the scores that `run --strict` holds later runs to. Commit it.
 
-    ITERATION is an iteration's folder, or a skill's path for its latest one.
+    ITERATION is an iteration's folder, a skill's path for its latest one, or a folder of skills.
     """
+    from skill_evals.workflows.locate import for_each_skill
     from skill_evals.workflows.stored import pin
 
-    return run_and_show(config, pin, iteration, config)
+    return run_and_show(config, for_each_skill, pin, iteration, config)

@@ -13,6 +13,11 @@ from skill_evals.analysis import wording
 from skill_evals.report import blocks, sentences
 
 TABLE_ROWS = 300
+_TONES = {
+    "bad": ("broken", "failing", "invalid", "hurts", "worse"),
+    "warn": ("incomplete", "unneeded"),
+    "good": ("helps", "improved", "held", "fixed", "better"),
+}
 
 
 @cache
@@ -72,10 +77,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    shared = ("percent", "signed", "span", "dollars", "seconds", "number", "count", "clip", "p_value")
+    shared = ("percent", "signed", "span", "dollars", "seconds", "number", "count", "clip", "p_value", "lift")
     environment.filters |= {name: getattr(wording, name) for name in shared}
     environment.filters |= {
         "size": _size,
+        "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
+        "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",
         "figures": _figures,
         "diff_line": _diff_line,
         "block_kind": lambda block: type(block).__name__,

@@ -1,21 +1,28 @@
 """From stored runs to written reports and an exit code."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
+from skill_evals.analysis.comparison import fall_from
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit
+from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.progress import Progress
 from skill_evals.records import Results
 from skill_evals.report import junit, markdown, terminal
 from skill_evals.report.html import standalone
+from skill_evals.report.html.templating import render_template
+from skill_evals.report.summary import Summary
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
 from skill_evals.store.imported import read_imported
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import Workspace
 from skill_evals.suites.paths import shown
+
+_STEP_SUMMARY_BYTES = 1_000_000
 
 
 class BenchmarkReports:
@@ -28,6 +35,8 @@ class BenchmarkReports:
 
     def add(self, iteration: Iteration, strict: bool, thresholds: Thresholds | None = None) -> Benchmark:
         """Write its reports. They show the gate if this command or the one that made the iteration asked for it."""
+        if iteration.ours:
+            _compare_with_first_model(iteration)
         results = iteration.results() if iteration.ours else read_imported(iteration)
         if strict:
             # Today's thresholds apply, if there are any. Otherwise those that the iteration was run under do.
@@ -54,25 +63,52 @@ class BenchmarkReports:
                 files.write(settings.junit, junit.render(benchmarks))
             except OSError as error:  # A build that reads the file would see no failure, so this must not exit 0.
                 stop = stop or CommandStopped(f"--junit {settings.junit} could not be written: {error.strerror}")
-        pages = [markdown.render_matrix(matrix(compared))] if compared else []
         for benchmark in compared:
-            files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), pages[0])
+            page = markdown.render_matrix(matrix(compared))
+            files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), page)
+        workspace = Workspace.chosen(settings.workspace).path if benchmarks[1:] else Path()
+        summary = Summary.of(benchmarks, workspace, bool(compared)) if benchmarks[1:] else None
+        if summary:
+            files.write(workspace / "summary.md", summary.markdown())
+            files.write(workspace / "summary.html", render_template("summary.html", live=False, summary=summary))
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             try:
                 with Path(step_summary).open("ab") as file:
-                    file.write(
-                        files.encode("".join(f"{page}\n" for page in [*pages, *map(markdown.render, benchmarks)]))
-                    )
+                    file.write(_step_summary(summary, benchmarks, _STEP_SUMMARY_BYTES - file.tell()))
             except OSError as error:
                 progress.note(f"warning: GITHUB_STEP_SUMMARY ({step_summary}) could not be written: {error.strerror}")
         blocks = [
             terminal.summary(benchmark, name_agent=bool(compared)) + _where(benchmark) for benchmark in benchmarks
         ]
         blocks += dict.fromkeys(map(terminal.routing, benchmarks))
-        blocks += [terminal.matrix(matrix(compared))] if compared else []
+        if summary:
+            where = f"Summary: {shown(workspace / 'summary.html')}"
+            blocks += [terminal.render_blocks(summary.blocks), f"{summary.headline}\n{where}"]
         complete = all(benchmark.complete for benchmark in benchmarks)
         code = Exit.FAILED if self._failed else Exit.MEASURED if complete else Exit.INCOMPLETE
         return CommandResult(benchmarks, "\n\n".join(filter(None, blocks)), code, stop)
+
+
+def _compare_with_first_model(iteration: Iteration) -> None:
+    """The finding is stored, so that whatever reads this iteration alone gives it the same status."""
+    manifest = iteration.manifest()
+    with suppress(InputError):  # The first model's iteration may have been deleted.
+        peers = (Iteration(iteration.path.with_name(name)) for name in manifest.matrix)
+        first = next((peer for peer in peers if peer.manifest().provenance.agent == manifest.provenance.agent), None)
+        if first and first != iteration and (fall := fall_from(first.results(), iteration.results())) != manifest.fall:
+            iteration.amend(fall=fall)
+
+
+def _step_summary(summary: Summary | None, benchmarks: list[Benchmark], room: int) -> bytes:
+    """As many reports as GitHub will show, worst first. It shows nothing at all of a file that is too long."""
+    pages = [summary.markdown(linked=False)] if summary else []
+    pages += map(markdown.render, sorted(benchmarks, key=lambda benchmark: benchmark.status.rank))
+    text = b""
+    for page in (files.encode(f"{page}\n") for page in pages):
+        if len(text) + len(page) > room:
+            return text + b"The other reports did not fit here. They are in the workspace.\n"
+        text += page
+    return text
 
 
 def _in_matrix(benchmarks: list[Benchmark]) -> list[Benchmark]:

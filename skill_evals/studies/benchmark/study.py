@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.regression import confirmations
 from skill_evals.analysis.trigger_change import compares_triggers, in_doubt
 from skill_evals.analysis.triggers import majority
@@ -136,6 +137,10 @@ def run_benchmarks(
     if settings.junit:
         _require_writable(settings.junit)
     stop = execute(studies, progress) if studies else None
+    started = (study.iteration for study in studies if study.iteration)
+    for of_skill in grouped(started, lambda iteration: iteration.path.parent).values():
+        for iteration in of_skill if of_skill[1:] else ():
+            iteration.amend(matrix=tuple(peer.name for peer in of_skill))
     reports = BenchmarkReports()
     measured = [
         (reports.add(study.iteration, study.plan.manifest.strict), study.plan.settings)

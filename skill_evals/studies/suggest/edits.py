@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from skill_evals.errors import InputError
 from skill_evals.store import files
-from skill_evals.studies.suggest.records import Edit
+from skill_evals.studies.suggest.records import Edit, Suggestion
 from skill_evals.suites import with_text
 from skill_evals.suites.bundles import skill_text
 from skill_evals_runner.job import Bundle, File
@@ -42,6 +43,19 @@ def edited(skill: Bundle, edit: Edit) -> Bundle:
     if _frontmatter(result) != _frontmatter(skill):
         raise Inapplicable("changes the frontmatter, which `optimize` measures")
     return result
+
+
+def standing(suggestion: Suggestion, skill: Bundle) -> Literal["open", "applied", "reverted", "no longer applies"]:
+    """What has become of it, going by the skill as it is now."""
+    texts = (file.content.replace(b"\r\n", b"\n") for file in skill.files if file.path == suggestion.file)
+    text, new, old = next(texts, b""), files.encode(suggestion.replacement), files.encode(suggestion.quote)
+    if suggestion.applied and new in text and (old in new or old not in text):
+        return "applied"
+    try:
+        edited(skill, suggestion)
+    except Inapplicable:
+        return "reverted" if suggestion.applied and old in text else "no longer applies"
+    return "reverted" if suggestion.applied else "open"
 
 
 def write_changes(folder: Path, before: Bundle, after: Bundle) -> None:

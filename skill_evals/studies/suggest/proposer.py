@@ -75,6 +75,7 @@ async def propose_edits(
         model=model.name,
         suggestions=tuple(kept),
         dropped=tuple(dropped),
+        applied_earlier=(*earlier.applied_earlier, *(s for s in earlier.suggestions if s.applied)) if earlier else (),
     )
 
 

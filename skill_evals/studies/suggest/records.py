@@ -3,6 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
+from skill_evals.analysis.status import Status
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder
@@ -19,6 +20,8 @@ class SuggestionResult(Data):
     complete: bool
     every_case: bool = True
     """False under `--case`."""
+    status: Status | None = None
+    """None if it was tried before statuses were recorded."""
 
     @property
     def whole(self) -> bool:
@@ -68,6 +71,8 @@ class Suggestions(Versioned):
     suggestions: tuple[Suggestion, ...]
     dropped: tuple[str, ...] = ()
     """Why other proposals were not kept."""
+    applied_earlier: tuple[Suggestion, ...] = ()
+    """Those of earlier rounds that were applied."""
 
 
 def _path(folder: SkillFolder) -> Path:

@@ -4,13 +4,15 @@ import shlex
 import textwrap
 
 from skill_evals.analysis import wording
+from skill_evals.studies.suggest.edits import standing
 from skill_evals.studies.suggest.records import Suggestion, SuggestionResult, Suggestions
+from skill_evals_runner.job import Bundle
 
 
-def summary(stored: Suggestions) -> str:
+def summary(stored: Suggestions, skill: Bundle) -> str:
     number = wording.count(len(stored.suggestions), "suggestion")
     blocks = [f"{stored.skill}: {number} by {stored.model}, from {stored.iteration}"]
-    blocks += map(_suggestion, stored.suggestions)
+    blocks += (_suggestion(item, standing(item, skill)) for item in stored.suggestions)
     if stored.dropped:
         blocks.append("\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped))
     if stored.suggestions:
@@ -18,24 +20,25 @@ def summary(stored: Suggestions) -> str:
     return "\n\n".join(blocks)
 
 
-def _suggestion(suggestion: Suggestion) -> str:
+def _suggestion(suggestion: Suggestion, state: str) -> str:
     lines = [f"Diagnosis: {suggestion.diagnosis}", f"Rationale: {suggestion.rationale}"]
     if trial := suggestion.trial:
         lines.append(f"Tried: {_tried(trial)}")
     body = "\n".join([*(textwrap.fill(line, 100) for line in lines), "", suggestion.diff])
-    title = wording.clip(suggestion.title) + " (applied)" * suggestion.applied
+    title = wording.clip(suggestion.title) + f" ({state})" * (state != "open")
     return f"{suggestion.number}. {title}\n{textwrap.indent(body, '   ')}"
 
 
 def _tried(trial: SuggestionResult) -> str:
     limits = ", not fully measured" * (not trial.complete) + ", on some cases only" * (not trial.every_case)
-    return f"{trial.verdict}, {wording.signed(trial.lift)} points{limits} ({trial.folder})"
+    found = trial.status.line.rstrip(".") if trial.status else f"{trial.verdict}, {wording.signed(trial.lift)} points"
+    return f"{found}{limits} ({trial.folder})"
 
 
 def applied(suggestion: Suggestion, skill: str) -> str:
     trial, done = suggestion.trial, f"Applied suggestion {suggestion.number}."
-    if trial and trial.verdict == "worse":
-        return f"{done} Warning: when it was tried, it was {_tried(trial)}."
+    if trial and (trial.verdict == "worse" or (trial.status and trial.status.state == "broken")):
+        return f"{done} Warning: it did harm when it was tried. {_tried(trial)}."
     if trial and trial.verdict == "better" and trial.whole:
         return done
     return f"{done} Its gain is unproven. To measure it: skill-lift run {shlex.quote(skill)} --baseline previous"

@@ -15,12 +15,12 @@ from skill_evals.execution.session import Session
 from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.execution.versions import SkillVersion
 from skill_evals.progress import Progress
-from skill_evals.records import OLD_SKILL, Version
+from skill_evals.records import OLD_SKILL, Manifest, Version
 from skill_evals.settings import Settings
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.benchmark.study import run_benchmarks
 from skill_evals.studies.suggest import records, report
-from skill_evals.studies.suggest.edits import Inapplicable, edited, write_changes
+from skill_evals.studies.suggest.edits import Inapplicable, edited, standing, write_changes
 from skill_evals.studies.suggest.proposer import propose_edits
 from skill_evals.studies.suggest.records import Suggestion, SuggestionResult, Suggestions
 from skill_evals.suites.model import Suite
@@ -39,7 +39,7 @@ def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResu
 
     suggestions = session.run(work, state_cost=True)
     records.save(folder, suggestions)
-    return CommandResult([suggestions], report.summary(suggestions))
+    return CommandResult([suggestions], report.summary(suggestions, skill))
 
 
 def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
@@ -52,6 +52,7 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
     result = run_benchmarks("suggest", [plan], [], settings, progress)
     for benchmark in (entry for entry in result.entries if isinstance(entry, Benchmark)):
         trial = SuggestionResult(
+            status=benchmark.status,
             folder=Path(benchmark.path or "").name,
             verdict=benchmark.verdict.result,
             lift=benchmark.verdict.lift,
@@ -77,9 +78,13 @@ def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
     source = _stored(folder).iteration
     for iteration, manifest in folder.readable_iterations():
         if iteration.name == source and not agent.made(manifest):
-            named = {name: manifest.settings.get(name) for name in ("agent", "model")}
-            flags = " ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items() if value)
+            flags = shlex.join(agent_flags(manifest))
             raise InputError(f"these come from {source}; add {flags} to try them on its agent, or name another")
+
+
+def agent_flags(manifest: Manifest) -> list[str]:
+    named = {name: manifest.settings.get(name) for name in ("agent", "model")}
+    return [word for name, value in named.items() if value for word in (f"--{name}", value)]
 
 
 def _trial_plan(
@@ -107,11 +112,7 @@ def _edit(folder: SkillFolder, skill: Bundle, number: int) -> tuple[Suggestion, 
     if not (suggestion := next((other for other in suggestions if other.number == number), None)):
         raise InputError(f"there is no suggestion {number}; {skill.name} has {len(suggestions)}")
     # An addition keeps its quote, so it would apply a second time.
-    is_in = any(
-        f.path == suggestion.file and suggestion.replacement.encode() in f.content.replace(b"\r\n", b"\n")
-        for f in skill.files
-    )
-    if suggestion.applied and is_in and suggestion.quote in suggestion.replacement:
+    if standing(suggestion, skill) == "applied" and suggestion.quote in suggestion.replacement:
         raise InputError(f"suggestion {number} is applied already")
     try:
         return suggestion, edited(skill, suggestion)

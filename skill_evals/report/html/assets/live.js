@@ -41,7 +41,6 @@ on("click", "[data-play]", (button) => {
   const frame = Object.assign(document.createElement("iframe"), { title: button.dataset.name });
   frame.sandbox = "allow-scripts allow-forms";
   frame.src = button.dataset.play;
-  one(".pages", button.closest(".file"))?.remove();
   button.parentElement.replaceWith(frame);
 });
 
@@ -189,12 +188,14 @@ if (samples.length) {
 const orderForm = one("#order");
 let estimated = null;
 let running = false;
+let shownJob = null;
 let waiting;
 
 function order() {
   const fields = new FormData(orderForm);
   const [baseline, runs] = [fields.get("baseline"), Number(fields.get("runs"))];
-  return { cases: fields.getAll("case"), baseline, runs, triggers: fields.has("triggers") };
+  const listed = all("[name=case]").map((box) => box.value);
+  return { cases: fields.getAll("case"), listed, baseline, runs, triggers: fields.has("triggers") };
 }
 
 // Only what has been priced can be started.
@@ -224,12 +225,25 @@ function orderChanged() {
   waiting = setTimeout(estimate, 300);
 }
 
+// A run adds a baseline to choose, and prices to estimate from.
+async function refreshChoices() {
+  const text = await fetch("run").then((response) => response.text(), () => "");
+  const fresh = one("[name=baseline]", new DOMParser().parseFromString(text, "text/html"));
+  if (fresh) {
+    fresh.value = orderForm.elements.baseline.value;
+    orderForm.elements.baseline.replaceWith(fresh);
+  }
+  orderChanged();
+}
+
 async function follow() {
   const job = await fetch("progress").then(
     (response) => response.json(),
-    () => tell("The server is not running.", "bad"),
+    () => (running ? { ...shownJob, running: false, state: "Stopped, because the server has ended" } : null),
   );
+  if (running && !job?.running) refreshChoices();
   running = Boolean(job?.running);
+  shownJob = job;
   offerStart();
   if (!job) return;
   one("#job").hidden = false;
@@ -238,7 +252,9 @@ async function follow() {
   else one("progress").removeAttribute("value");
   one("#job .log").textContent = job.log;
   one("#job .log").scrollTop = one("#job .log").scrollHeight;
+  one("#said").textContent = job.said;
   one("#cancel").hidden = !running;
+  one("#resume").hidden = !job.resumable;
   const href = `../${encodeURIComponent(job.skill)}/review/${job.iteration}/`;
   Object.assign(one("#result"), { hidden: !job.iteration, href });
   if (running) setTimeout(follow, 500);
@@ -253,6 +269,7 @@ if (orderForm) {
     await post("run", order()).catch((error) => tell(error.message, "bad"));
     follow();
   });
+  on("click", "#resume", () => post("resume", {}).then(follow, (error) => tell(error.message, "bad")));
   on("click", "#cancel", () => post("cancel", {}).catch((error) => tell(error.message, "bad")));
   orderChanged();
   follow();

@@ -26,7 +26,26 @@ on("click", "[data-theme-switch]", () => {
   remembered("skill-lift:theme", root.dataset.theme);
 });
 on("click", "[data-skip]", () => one("main").focus());
+on("click", ".pages", (pages) => pages.classList.toggle("enlarged"));
+on("keydown", ".enlarged", (pages, event) => event.key === "Escape" && pages.classList.remove("enlarged"));
 on("click", "[data-help]", () => one("#keys").showModal());
+
+// The table of skills.
+on("input", "[data-sifts]", (box) => {
+  const words = box.value.toLowerCase().split(/\s+/);
+  for (const row of all(".statuses tbody tr")) {
+    row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
+  }
+});
+on("click", "[data-sort]", (button) => {
+  const header = button.closest("th");
+  const sign = header.ariaSort === "ascending" ? -1 : 1;
+  const key = ({ cells }) => cells[header.cellIndex].dataset.order ?? cells[header.cellIndex].textContent;
+  const rows = all(".statuses tbody tr").sort((a, b) => sign * key(a).localeCompare(key(b), "en", { numeric: true }));
+  for (const other of all(".statuses th")) other.ariaSort = null;
+  header.ariaSort = sign > 0 ? "ascending" : "descending";
+  one(".statuses tbody").append(...rows);
+});
 
 // An agent's page or PDF is loaded only once it is looked at.
 function loadFrames(within) {

@@ -1,0 +1,169 @@
+"""The one status that every surface shows: a state, and a sentence that gives the reason."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, get_args
+
+from skill_evals.analysis import gaps, wording
+from skill_evals.analysis.gate import ACCURACIES
+from skill_evals.analysis.triggers import Triggers
+from skill_evals.analysis.verdict import Verdict
+from skill_evals.analysis.wording import count, percent
+from skill_evals.records import OLD_SKILL, WITH_SKILL
+from skill_evals_runner.data import Data
+
+if TYPE_CHECKING:
+    from skill_evals.analysis.benchmark import Benchmark
+
+State = Literal[
+    "broken", "failing", "invalid", "incomplete", "hurts",
+    "untested", "unneeded", "unclear", "held", "improved", "helps"
+]  # fmt: skip
+WORST_FIRST: tuple[State, ...] = get_args(State)
+NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
+_ALREADY_PASSES = 0.9
+_NEGLIGIBLE_LIFT = 0.05
+_DOUBTS = {
+    "within_noise": "which could be chance",
+    "too_small": "but there are too few runs to be sure",
+    "missing_grades": "but the missing grades could overturn that",
+}
+
+
+class Status(Data):
+    """What state a result is in, and why."""
+
+    state: State = "unclear"
+    reason: str = "Nothing was measured."
+    """One sentence."""
+
+    @property
+    def line(self) -> str:
+        first, _, rest = self.reason.partition(" ")
+        return f"{self.state.capitalize()}: {first.lower() if first.istitle() and first.isalpha() else first} {rest}"
+
+    @property
+    def rank(self) -> int:
+        return WORST_FIRST.index(self.state)
+
+
+class SkillStatus(Status):
+    """Where one skill stands today."""
+
+    skill: str
+    path: str | None = None
+    stale: bool = False
+    """The skill or its suite has changed since."""
+    iteration: str | None = None
+    """The one that the state comes from."""
+
+
+def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
+    """`fall` says how it fell short of the first model of its matrix, if it did."""
+    gate, verdict, change = benchmark.gate, benchmark.verdict, benchmark.regression
+    failed = [check for check in gate.checks if check.outcome == "failed"]
+    if broke := next(_breaks(benchmark), fall):
+        return Status(state="broken", reason=broke)
+    missed = [check for check in failed if check.name.startswith(("min_", "max_"))]
+    if failures := missed or (failed if gate.strict and gate.failed else []):
+        others = f", and {count(len(failures) - 1, 'other check')} failed" if failures[1:] else ""
+        return Status(state="failing", reason=f"{failures[0].message.rstrip('.')}{others}.")
+    if not benchmark.complete:
+        return Status(state="incomplete", reason=what_is_missing(benchmark))
+    state: State = "unclear"
+    if verdict.result != "inconclusive":
+        state = "hurts" if verdict.result == "worse" else "improved" if _is_on_old(benchmark) else "helps"
+    elif change and change.change is not None and not change.unchecked:
+        old = "the pin" if change.against == "pin" else "the old version"
+        rates = f"the pass rate is {percent(change.new_rate)}, and was {percent(change.old_rate)}"
+        return Status(state="held", reason=f"No fall was found against {old}: {rates}.")
+    elif is_unneeded(benchmark):
+        state = "unneeded"
+    return Status(state=state, reason=measured(benchmark))
+
+
+def _breaks(benchmark: "Benchmark") -> Iterator[str]:
+    if change := benchmark.regression:
+        old = "pinned" if change.against == "pin" else "old version"
+        names = wording.some([wording.quote(item.case, 60) for item in change.confirmed])
+        if change.fell or (change.against != "pin" and benchmark.verdict.result == "worse"):
+            fell = f"The pass rate fell from {percent(change.old_rate)} ({old}) to {percent(change.new_rate)}"
+            yield f"{fell}, and fresh runs confirm a break in {names}." if names else f"{fell}."
+        if names:
+            yield f"Fresh runs confirm a break in {names}, against the {'pin' if old == 'pinned' else old}."
+    yield from (c.message for c in benchmark.gate.checks if c.name in ACCURACIES and c.outcome == "failed")
+
+
+def _is_on_old(benchmark: "Benchmark") -> bool:
+    return benchmark.metadata.baseline_arm == OLD_SKILL
+
+
+def is_unneeded(benchmark: "Benchmark") -> bool:
+    """No verdict is not evidence of no need: the agent must be seen to manage without the skill."""
+    verdict, baseline = benchmark.verdict, benchmark.run_summary.baseline
+    manages = not _is_on_old(benchmark) and baseline is not None and (baseline.pass_rate.mean or 0) >= _ALREADY_PASSES
+    return manages and verdict.reason == "within_noise" and (verdict.lift or 0) <= _NEGLIGIBLE_LIFT
+
+
+def with_evidence(rates: str, verdict: Verdict) -> str:
+    """Completes a sentence about two rates, for a verdict that has a lift."""
+    sentence = f"{rates}, on {count(verdict.cases, 'case')}"
+    if not verdict.lift:
+        return f"{sentence}."
+    doubt = f", {_DOUBTS[verdict.reason]}" if verdict.reason else ""
+    return f"{sentence} ({wording.signed(verdict.lift)} points, {wording.p_value(verdict.p_value)}){doubt}."
+
+
+def measured(benchmark: "Benchmark") -> str:
+    """The pass rates or, without cases, the triggers."""
+    summary, verdict = benchmark.run_summary, benchmark.verdict
+    if verdict.lift is not None and summary.baseline:
+        new, old = percent(summary.with_skill.pass_rate.mean), percent(summary.baseline.pass_rate.mean)
+        if _is_on_old(benchmark):
+            return with_evidence(f"The pass rate went from {old} with the old version to {new}", verdict)
+        return with_evidence(f"The pass rate is {new} with the skill and {old} without", verdict)
+    if benchmark.pass_rate is not None:
+        why = "no baseline was run" if verdict.reason == "no_baseline" else "no case was graded in both arms"
+        return f"The pass rate with the skill is {percent(benchmark.pass_rate)}; {why}, so there is no lift."
+    if not benchmark.cases:
+        return triggered(benchmark.triggers) or "Nothing was measured."
+    if all(case.excluded for case in benchmark.cases):
+        return "No case has an assertion that counts towards the lift, so there is no verdict."
+    return "There is no verdict, because no with-skill run was graded."
+
+
+def triggered(found: Triggers) -> str | None:
+    wanted, unwanted = found.should_trigger, found.should_not_trigger
+    parts = []
+    if wanted and wanted.queries:
+        parts.append(f"loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that should trigger")
+    if unwanted and unwanted.queries:
+        queries = str(unwanted.queries) if parts else count(unwanted.queries, "query", "queries")
+        parts.append(f"stayed out of {unwanted.correct} of {queries} that should not{'' if parts else ' trigger'}")
+    if parts:
+        return f"The skill {', and '.join(parts)}."
+    return "No trigger query could be measured." if found.queries else None
+
+
+def what_is_missing(benchmark: "Benchmark") -> str:
+    errors, pairwise = benchmark.errors, benchmark.judging.pairwise
+    arms = Counter(
+        "queries" if error.query is not None else error.arm or WITH_SKILL
+        for error in errors
+        if error.run and error.kind != gaps.UNGRADED
+    )
+    parts = [wording.clip(error.message, 300) for error in errors if error.run is None]
+    if arms:
+        where = ", ".join(f"{runs} in {arm}" for arm, runs in sorted(arms.items()))
+        parts.append(f"{count(arms.total(), 'run')} errored ({where})")
+    if ungraded := len({error.run for error in errors if error.kind == gaps.UNGRADED}):
+        parts.append(f"grades are missing from {count(ungraded, 'run')}")
+    if benchmark.absent_runs:
+        parts.append(f"{count(benchmark.absent_runs, 'planned run')} never ran")
+    if pairwise and pairwise.unjudged:
+        parts.append(f"{count(pairwise.unjudged, 'pair')} went unjudged")
+    if benchmark.stopped:
+        parts.append(f"it stopped early ({wording.clip(benchmark.stopped, 300).rstrip('.')})")
+    parts = parts or [check.message for check in benchmark.gate.checks if check.outcome == "not_measured"]
+    sentence = "; ".join(part.rstrip(".") for part in parts) or "Something was not measured"
+    return f"{sentence[0].upper() if sentence.startswith(('it ', 'grades ')) else sentence[0]}{sentence[1:]}."

@@ -1,0 +1,108 @@
+"""One status for each skill, on every surface."""
+
+import re
+import shlex
+from xml.etree import ElementTree
+
+from tests.browser.viewing import viewing
+from tests.support import states
+from tests.support.project import case
+from tests.support.schemas import validate_workspace
+
+
+def status(project, *paths):
+    return [(row["state"], row["stale"], row["iteration"]) for row in project.cli("status", *paths, "--json").json]
+
+
+def test_every_surface_gives_each_skill_the_same_state(project):
+    step = project.write(project.tmp / "step.md", "")
+    ran = states.every_state(project, "--junit", "junit.xml", env={"GITHUB_STEP_SUMMARY": str(step)})
+
+    rows = project.cli("status", "skills", "--json").json
+    assert [(row["skill"], row["state"], row["stale"]) for row in rows] == [(s, s, False) for s in states.STATES]
+    reasons = {row["skill"]: row["reason"] for row in rows}
+    junit = ElementTree.parse(project.root / "junit.xml")
+    histories = {history["skill"]: history for history in project.cli("history", "--json").json}
+    for summary in (project.read("workspaces/summary.md"), project.read(step)):
+        assert summary.startswith("# Summary") and "Cost: at least $" in summary
+        assert re.findall(r"^\| \S+ \| (\w+) \|", summary, re.M)[1:10] == states.MEASURED
+    for link in re.findall(r'<td><a href="([^"]+)', project.read("workspaces/summary.html")):
+        assert (project.root / "workspaces" / link).is_file()
+
+    with viewing(project, "skills") as view:
+        assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == states.STATES
+        for benchmark in ran.json:
+            state = benchmark["metadata"]["skill_name"]
+            folder, opening, badge = f"workspaces/{state}/iteration-1", f"{state.capitalize()}: ", f'">{state}</span>'
+            assert benchmark["status"] == {"state": state, "reason": reasons[state]}
+            assert histories[state]["iterations"][0]["status"] == benchmark["status"]
+            assert f"{state}: {opening}" in ran.stderr
+            assert f"**{opening}" in project.read(f"{folder}/benchmark.md")
+            assert f"<h1>{opening}" in project.read(f"{folder}/report.html")
+            assert junit.find(f"*[@name='{state}']/properties/*[@name='state']").get("value") == state
+            assert f"B: {opening}" in project.cli("compare", folder, folder).stdout
+            assert all(badge in view.ask(f"skills/{state}/{page}")[1] for page in ("review/iteration-1/", "trends"))
+    validate_workspace(project.root / "workspaces")
+
+
+def test_a_later_run_of_a_part_updates_only_that_part(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 0.9")
+    project.skill(cases=[*states.cases(), case(3, prompt="mint")], queries={"bikes": False})
+    project.cli("run", "skills")
+    project.cli("triggers", "skills")
+    project.cli("run", "skills", "--case", 1)
+    assert status(project) == [("failing", False, "iteration-1")]
+
+    project.skill(cases=[*states.cases(), case(3)])
+    assert status(project) == [("failing", True, "iteration-1")]
+    project.cli("run", "skills", "--case", 3)
+    assert status(project)[0][:2] in (("unclear", False), ("helps", False))
+
+    project.cli("run", "skills")
+    project.cli("run", "skills", "--case", 1)
+    assert status(project) == [("helps", False, "iteration-5")]
+    project.skill(body="Edited.")
+    assert status(project) == [("helps", True, "iteration-5")]
+
+    (project.root / "skills").rename(project.root / "moved")
+    assert "It has moved from" in project.cli("status").stdout
+    project.write("moved/tea/SKILL.md", "---\nname: mate\ndescription: Mate.\n---\n")
+    (project.root / "moved/tea").rename(project.root / "moved/mate")
+    assert [state for state, *_ in status(project)] == ["invalid", "untested"]
+
+
+def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(project):
+    source = """
+        is_new = os.environ.get("SKILL_LIFT_MODEL") == "new"
+        follows = "oolong" in prompt and not (is_new and "Brittle" in prompt)
+        print("oolong" if follows or (is_new and "Easy" in prompt) else "no idea")
+    """
+    for name, day in {"brittle": "Brittle", "sturdy": "Hard", "spare": "Easy"}.items():
+        project.skill(name, cases=states.cases(day))
+    project.cli("run", "skills", "--agent", project.agent(source), "--model", "old", "--model", "new")
+
+    page = project.read("workspaces/summary.md")
+    assert "On new, against old:\n\n- Broke: brittle\n- Held: sturdy\n- No longer needed: spare" in page
+    first = project.cli("status", "--json").json[0]
+    assert (first["skill"], first["reason"]) == ("brittle", "The pass rate fell from 100% on old to 0% on new.")
+
+
+def test_commands_take_a_folder_of_skills_and_go_on_without_their_flags(project):
+    project.skill(), project.skill("mate")
+    assert len(project.cli("init", "skills", "--json").json) == 2
+    for name in ("tea", "mate"):
+        project.skill(name, cases=states.cases(), queries={})
+    run = ("run", "skills", "--agent", project.agent(states.AGENT), "--runs", "2", "--jobs", "1")
+
+    stopped = project.cli(*run, "--budget", "0.05", code=3)
+    assert shlex.split(stopped.stderr.splitlines()[-1]) == ["skill-lift", *run, "--budget", "0.05", "--resume"]
+    resumed = project.cli("run", "skills", "--resume", "--json").json
+    assert [(each["metadata"]["iteration"], len(each["runs"])) for each in resumed] == [("iteration-1", 8)] * 2
+    assert len(project.cli("pin", "skills", "--json").json) == 2
+
+    assert "no two iterations" in project.cli("compare", "skills/tea", code=2).stderr
+    project.cli(*run)
+    project.cli(*run, "--budget", 0, code=3)
+    [compared] = project.cli("compare", "skills/tea", "--json").json
+    assert (compared["a"]["iteration"], compared["b"]["iteration"]) == ("iteration-1", "iteration-2")
