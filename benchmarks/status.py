@@ -12,9 +12,9 @@ from tests.support.project import case
 
 
 def hundred_skills(project) -> bool:
-    """The newest iteration of each skill has only its queries, so at least two are read."""
+    """The slow way: the newest iteration has only queries, and a case fails, so all are searched for a break."""
     for number in range(100):
-        cases = [case(n, prompt=f"Day {n}") for n in range(4)]
+        cases = [case(n, prompt=f"Day {n}") for n in range(3)] + [case(3, {"contains": "never"})]
         project.skill(f"tea-{number}", cases=cases, queries={"bikes": False, "cars": False})
     project.commit()
     options = ("skills", "--agent", "cmd:cat", "--sandbox", "off", "--runs", 1)

@@ -369,6 +369,8 @@ class Manifest(Versioned):
     """This skill's iterations in a command on several agents or models, in the order that those were given."""
     fall: str | None = None
     """How it fell short of the first model of that matrix, if it did so significantly."""
+    lost_cases: tuple[str, ...] = ()
+    """Those with an assertion that always passed on that model, and never on this one."""
     flags: dict[str, Any] = Field(default_factory=dict)
     """Those of the command's flags that `--resume` takes up again."""
     strict: bool = False

@@ -34,7 +34,7 @@ def test_every_surface_gives_each_skill_the_same_state(project):
         for benchmark in ran.json:
             state = benchmark["metadata"]["skill_name"]
             folder, opening, badge = f"workspaces/{state}/iteration-1", f"{state.capitalize()}: ", f'">{state}</span>'
-            assert benchmark["status"] == {"state": state, "reason": reasons[state]}
+            assert benchmark["status"]["state"] == state and reasons[state].startswith(benchmark["status"]["reason"])
             assert histories[state]["iterations"][0]["status"] == benchmark["status"]
             assert f"{state}: {opening}" in ran.stderr
             assert f"**{opening}" in project.read(f"{folder}/benchmark.md")
@@ -53,17 +53,20 @@ def test_a_later_run_of_a_part_updates_only_that_part(project):
     project.cli("triggers", "skills")
     project.cli("run", "skills", "--case", 1)
     assert status(project) == [("failing", False, "iteration-1")]
+    assert "The pass rate is 67%" in project.cli("status").stdout
 
     project.skill(cases=[*states.cases(), case(3)])
     assert status(project) == [("failing", True, "iteration-1")]
     project.cli("run", "skills", "--case", 3)
-    assert status(project)[0][:2] in (("unclear", False), ("helps", False))
+    assert status(project) == [("helps", False, "iteration-1")]
 
     project.cli("run", "skills")
     project.cli("run", "skills", "--case", 1)
     assert status(project) == [("helps", False, "iteration-5")]
     project.skill(body="Edited.")
     assert status(project) == [("helps", True, "iteration-5")]
+    project.cli("run", "skills", "--case", 1)
+    assert status(project) == [("failing", True, "iteration-5")]
 
     (project.root / "skills").rename(project.root / "moved")
     assert "It has moved from" in project.cli("status").stdout
@@ -80,10 +83,12 @@ def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(pr
     """
     for name, day in {"brittle": "Brittle", "sturdy": "Hard", "spare": "Easy"}.items():
         project.skill(name, cases=states.cases(day))
+    project.skill("chipped", cases=[*states.cases(), case(3, prompt="Brittle")])
     project.cli("run", "skills", "--agent", project.agent(source), "--model", "old", "--model", "new")
 
     page = project.read("workspaces/summary.md")
-    assert "On new, against old:\n\n- Broke: brittle\n- Held: sturdy\n- No longer needed: spare" in page
+    assert "“eval-3” passed on the first model and never here" in page
+    assert "against old:\n\n- Broke: brittle\n- Held: sturdy\n- No longer needed: spare\n- Need a look: chipped" in page
     first = project.cli("status", "--json").json[0]
     assert (first["skill"], first["reason"]) == ("brittle", "The pass rate fell from 100% on old to 0% on new.")
 
@@ -106,3 +111,27 @@ def test_commands_take_a_folder_of_skills_and_go_on_without_their_flags(project)
     project.cli(*run, "--budget", 0, code=3)
     [compared] = project.cli("compare", "skills/tea", "--json").json
     assert (compared["a"]["iteration"], compared["b"]["iteration"]) == ("iteration-1", "iteration-2")
+
+
+def test_a_break_stands_until_it_is_mended_or_pinned_and_a_new_bar_applies_at_once(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    project.skill("mate", cases=[*states.cases(), case(3, prompt="mint")], queries={"A cup": True})
+    project.skill(cases=states.cases())
+    project.commit()
+    project.skill(body=states.BAD)
+    project.cli("run", "skills/tea", "--baseline", "main", "--no-confirm")
+    project.cli("run", "skills")
+    assert status(project) == [("broken", False, "iteration-1"), ("helps", False, "iteration-1")]
+    assert "but it loaded for 0 of 1 query" in project.cli("status").stdout
+
+    assert [pin["skill"] for pin in project.cli("pin", "skills", "--json", code=3).json] == ["mate"]
+    project.cli("pin", "skills/tea")
+    project.cli("run", "skills/tea", "--no-baseline")
+    project.write("skill-lift.toml", "[skills.mate.gate]\nmin_pass_rate = 0.9")
+    assert [state for state, *_ in status(project)] == ["failing", "unclear"]
+
+
+def test_going_on_after_a_stop_keeps_the_gate(project):
+    project.skill(body=states.BAD, cases=states.cases())
+    project.cli("run", "skills", "--agent", project.agent(states.AGENT), "--strict", "--budget", 0, code=3)
+    project.cli("run", "skills", "--resume", code=1)

@@ -70,6 +70,8 @@ class Benchmark(Versioned):
     triggers: Triggers = Triggers()
     routing: Routing | None = None
     regression: Regression | None = None
+    lost_cases: tuple[str, ...] = ()
+    """In a matrix, those with an assertion that always passed on the first model, and never on this one."""
     diff: str | None = None
     sensitivity: Sensitivity | None = None
     slices: tuple[Slice, ...] = ()
@@ -171,6 +173,7 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
         triggers=queries,
         routing=routing(results, together),
         regression=change,
+        lost_cases=manifest.lost_cases,
         diff=manifest.diff,
         sensitivity=sensitivity(cases),
         slices=slices(cases),

@@ -263,14 +263,16 @@ def compare(a: Results, b: Results) -> Comparison:
     )
 
 
-def fall_from(first: Results, later: Results) -> str | None:
-    """How a later model of a matrix did significantly worse with the skill than the first, if it did."""
+def fall_from(first: Results, later: Results) -> tuple[str | None, tuple[str, ...]]:
+    """How a later model of a matrix did significantly worse than the first, if it did; and the cases that it lost."""
     compared = compare(first, later)
+    lost = (item.case for item in compared.broken if item.old.passed == item.old.graded and not item.new.passed)
+    cases = tuple(dict.fromkeys(lost))
     if compared.verdict.result != "worse":
-        return None
+        return None, cases
     old, new = (side.manifest.settings.get("model") or "the default model" for side in (first, later))
     before, after = map(wording.percent, (compared.pass_rate.a, compared.pass_rate.b))
-    return f"The pass rate fell from {before} on {old} to {after} on {new}."
+    return f"The pass rate fell from {before} on {old} to {after} on {new}.", cases
 
 
 def _effect(benchmark: Benchmark) -> Effect:

@@ -1,7 +1,8 @@
 """The one status that every surface shows: a state, and a sentence that gives the reason."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 from skill_evals.analysis import gaps, wording
@@ -73,19 +74,36 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     state: State = "unclear"
     if verdict.result != "inconclusive":
         state = "hurts" if verdict.result == "worse" else "improved" if _is_on_old(benchmark) else "helps"
-    elif change and change.change is not None and not change.unchecked:
+    elif change and change.change is not None and change.new_rate and not change.unchecked:
         old = "the pin" if change.against == "pin" else "the old version"
         rates = f"the pass rate is {percent(change.new_rate)}, and was {percent(change.old_rate)}"
-        return Status(state="held", reason=f"No fall was found against {old}: {rates}.")
+        return Status(state="held", reason=_with_doubts(f"No fall was found against {old}: {rates}.", benchmark))
     elif is_unneeded(benchmark):
         state = "unneeded"
-    return Status(state=state, reason=measured(benchmark))
+    return Status(state=state, reason=_with_doubts(measured(benchmark), benchmark))
+
+
+def _with_doubts(reason: str, benchmark: "Benchmark") -> str:
+    """Adds what the state does not go by, and a reader would not want to miss."""
+    lost = _listed(benchmark.lost_cases)
+    doubts = [f"{lost} passed on the first model and never here"] if lost else []
+    wanted, unwanted = benchmark.triggers.should_trigger, benchmark.triggers.should_not_trigger
+    if benchmark.cases and wanted and 2 * wanted.correct < wanted.queries:
+        doubts.append(f"it loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that want it")
+    if benchmark.cases and unwanted and 2 * unwanted.correct < unwanted.queries:
+        doubts.append(f"it loaded for {count(unwanted.queries - unwanted.correct, 'query', 'queries')} wrongly")
+    return f"{reason.rstrip('.')}; but {', and '.join(doubts)}." if doubts else reason
+
+
+def _listed(cases: Sequence[str]) -> str:
+    names = [wording.quote(name, 60) for name in cases]
+    return " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1:,} other cases"
 
 
 def _breaks(benchmark: "Benchmark") -> Iterator[str]:
     if change := benchmark.regression:
         old = "pinned" if change.against == "pin" else "old version"
-        names = wording.some([wording.quote(item.case, 60) for item in change.confirmed])
+        names = _listed([item.case for item in change.confirmed])
         if change.fell or (change.against != "pin" and benchmark.verdict.result == "worse"):
             fell = f"The pass rate fell from {percent(change.old_rate)} ({old}) to {percent(change.new_rate)}"
             yield f"{fell}, and fresh runs confirm a break in {names}." if names else f"{fell}."
@@ -163,7 +181,8 @@ def what_is_missing(benchmark: "Benchmark") -> str:
     if pairwise and pairwise.unjudged:
         parts.append(f"{count(pairwise.unjudged, 'pair')} went unjudged")
     if benchmark.stopped:
-        parts.append(f"it stopped early ({wording.clip(benchmark.stopped, 300).rstrip('.')})")
+        cause = re.split(r"(?<=ran out):|\. ", benchmark.stopped)[0]  # Without the totals and the advice.
+        parts.append(f"it stopped early ({wording.clip(cause, 300).rstrip('.')})")
     parts = parts or [check.message for check in benchmark.gate.checks if check.outcome == "not_measured"]
     sentence = "; ".join(part.rstrip(".") for part in parts) or "Something was not measured"
     return f"{sentence[0].upper() if sentence.startswith(('it ', 'grades ')) else sentence[0]}{sentence[1:]}."

@@ -4,7 +4,7 @@ from skill_evals.analysis import Benchmark, wording
 from skill_evals.analysis.benchmark import Metadata
 from skill_evals.analysis.gaps import Spend
 from skill_evals.analysis.gate import ACCURACIES
-from skill_evals.analysis.status import measured, triggered, what_is_missing
+from skill_evals.analysis.status import measured, status_of, triggered, what_is_missing
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
@@ -28,14 +28,29 @@ def arm_names(benchmark: Benchmark) -> tuple[str, str | None]:
     return "With skill", "Without skill" if benchmark.metadata.baseline_arm == WITHOUT_SKILL else None
 
 
+def runner(benchmark: Benchmark) -> str:
+    """The agent and the model, which a long command must not crowd out."""
+    about = benchmark.metadata
+    model = about.settings.get("model") or about.executor_model
+    return " ".join(filter(None, (wording.clip(about.agent or "", 30), model and wording.clip(model, 60))))
+
+
 def next_step(benchmark: Benchmark) -> str | None:
     """What to do about the status."""
     state, change = benchmark.status.state, benchmark.regression
-    if state == "incomplete" and benchmark.path:
+    if state == "broken" and _only_on_this_model(benchmark):
+        return "Stay on the first model until the skill works on this one; `skill-lift suggest` proposes edits."
+    if state == "incomplete" and benchmark.path and not benchmark.stopped:  # A stop gives its own advice.
         return "Mend the cause, then add --resume to make the runs that are missing."
     if state == "broken" and change and change.against == "pin":
         return "Undo the edit that did it or, if the fall is intended, run `skill-lift pin` again."
+    if state == "unclear" and benchmark.pass_rate == 0:
+        return _NEXT_STEPS["failing"]
     return too_small(benchmark) if state == "unclear" else _NEXT_STEPS.get(state)
+
+
+def _only_on_this_model(benchmark: Benchmark) -> bool:
+    return benchmark.status.state == "broken" and status_of(benchmark).state != "broken"
 
 
 def first_error(benchmark: Benchmark) -> str | None:
@@ -84,7 +99,8 @@ def pinned(benchmark: Benchmark) -> str | None:
     if change.change is None:
         return "No case could be compared with the pin."
     rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
-    return f"Against the pin, the pass rate went {rates} (no significant fall)."
+    doubt = ", though these runs alone cannot show that to be more than chance" * (change.change < 0)
+    return f"Against the pin, the pass rate went {rates}{doubt}."
 
 
 def unchecked(benchmark: Benchmark) -> str | None:
@@ -121,6 +137,7 @@ def gate(benchmark: Benchmark) -> str:
             unheld and benchmark.pass_rate is not None
         )
         skipped = [c.message for c in found.checks if c.outcome == "skipped" and c.name in (*ACCURACIES, "scope")]
+        skipped += ["It does not compare one model with another."] * _only_on_this_model(benchmark)
         return " ".join([f"The gate {state} ({basis}).{gap}", *skipped])
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"
@@ -182,7 +199,7 @@ def summary(benchmark: Benchmark) -> list[str]:
         mended(benchmark),
         identical(benchmark.metadata),
         outlook(benchmark.verdict, "change" if benchmark.metadata.baseline_arm == OLD_SKILL else "lift"),
-        None if state == "unclear" else too_small(benchmark),
+        too_small(benchmark) if next_step(benchmark) != too_small(benchmark) else None,
         *(item.message for item in benchmark.findings if item.kind == "held_out"),
         pinned(benchmark),
         unchecked(benchmark),

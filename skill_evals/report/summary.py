@@ -3,14 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
 from skill_evals.analysis import Benchmark, matrix, wording
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.status import WORST_FIRST, SkillStatus
-from skill_evals.report import comparisons, markdown
+from skill_evals.records import now
+from skill_evals.report import comparisons, markdown, sentences
 from skill_evals.report.blocks import Block, Bullets, filled
 
 _FATES = {
@@ -30,7 +32,9 @@ def counts(rows: Sequence[SkillStatus]) -> str:
 
 
 def for_terminal(rows: Sequence[SkillStatus]) -> str:
-    width = max(len(row.skill) for row in rows)
+    names = Counter(row.skill for row in rows)
+    rows = [row.model_copy(update={"skill": row.path}) if names[row.skill] > 1 and row.path else row for row in rows]
+    width = max((len(row.skill) for row in rows), default=0)
     lines = [
         f"{row.state:<10}  {wording.clip(row.skill):<{width}}  {wording.clip(row.reason, 400)}"
         + " It has changed since." * row.stale
@@ -47,6 +51,7 @@ class Summary:
     """Each with its iteration's folder, as a link from the workspace."""
     headline: str
     blocks: Sequence[Block]
+    written_at: datetime = field(default_factory=now)
 
     @classmethod
     def of(cls, benchmarks: Sequence[Benchmark], workspace: Path, is_matrix: bool) -> "Summary":
@@ -73,14 +78,14 @@ class Summary:
 
 def _row(benchmark: Benchmark, workspace: Path, is_matrix: bool) -> tuple[SkillStatus, str | None]:
     about = benchmark.metadata
-    name = f"{about.skill_name} on {_runner(benchmark)}" if is_matrix and benchmark.path else about.skill_name
+    name = f"{about.skill_name} on {sentences.runner(benchmark)}" if is_matrix and benchmark.path else about.skill_name
     link = benchmark.path and quote(os.fsencode(Path(os.path.relpath(benchmark.path, workspace)).as_posix()))
     return SkillStatus(skill=name, iteration=about.iteration, **dict(benchmark.status)), link
 
 
-def _runner(benchmark: Benchmark) -> str:
-    about = benchmark.metadata
-    return " ".join(filter(None, (wording.clip(about.agent or "", 30), about.settings.get("model"))))
+def _fate(benchmark: Benchmark) -> str:
+    state = benchmark.status.state
+    return "unclear" if benchmark.lost_cases and state != "broken" else state
 
 
 def _by_model(benchmarks: Sequence[Benchmark]) -> list[Bullets]:
@@ -90,7 +95,7 @@ def _by_model(benchmarks: Sequence[Benchmark]) -> list[Bullets]:
         first, *later = grouped(of_agent, lambda each: each.metadata.settings.get("model")).items()
         for model, results in later:
             fates = {
-                fate: [each.metadata.skill_name for each in results if each.status.state in states]
+                fate: [each.metadata.skill_name for each in results if _fate(each) in states]
                 for fate, states in _FATES.items()
             }
             items = [f"{fate}: {', '.join(names)}" for fate, names in fates.items() if names]

@@ -46,7 +46,7 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     ]
     lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
     about = benchmark.metadata
-    agent = wording.clip(" ".join(filter(None, (about.agent, about.executor_model))), 60) if name_agent else ""
+    agent = sentences.runner(benchmark) if name_agent else ""
     first_lines = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
     first_lines[0] = f"{about.skill_name}{agent and f' on {agent}'}: {first_lines[0]}"
     return "\n  ".join([*map(_block, first_lines), *lines])

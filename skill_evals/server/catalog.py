@@ -64,7 +64,7 @@ class SkillEntry:
             suite = self.suite(finder) if self.skill_path else None
         except InputError as error:
             return SkillStatus(skill=self.id, state="invalid", reason=str(error))
-        row = skill_status(self.folder, self.iterations(), suite, reader)
+        row = skill_status(self.folder, self.iterations(), suite, self.config, reader)
         gone = "" if suite or self.loose or not row.iteration else " The skill has moved, or is not on this machine."
         return row.model_copy(update={"skill": self.id, "reason": row.reason + gone})
 

@@ -19,6 +19,8 @@ from skill_evals.suites import find_subjects, read_skill, read_suite, read_suite
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin
 
+Work = Callable[[Path, Config, Progress], CommandResult]
+
 
 def one_suite(path: Path, config: Config) -> Suite:
     return read_suites([_skill_folder(path)], config)[0]
@@ -31,19 +33,17 @@ def one_skill(path: Path, config: Config, *, or_plugin: bool = False) -> tuple[S
     return suite, config.for_skill(suite.skill)
 
 
-def for_each_skill(
-    work: Callable[[Path, Config, Progress], CommandResult], path: Path, config: Config, progress: Progress
-) -> CommandResult:
+def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, progress: Progress) -> CommandResult:
     """Lets a command for one skill take a folder of them. One that it cannot work on does not stop the others."""
     folders: list[Path] = []
     with suppress(InputError):  # It may be an iteration, and otherwise the command says what is wrong.
         folders = [] if Iteration(path).ours or SkillFolder(path).ours else find_subjects([path])
     if len(folders) < 2 or path.resolve() in folders:
-        return work(path, config, progress)
+        return alone(path, config, progress)
     results, errors = [], []
     for folder in folders:
         try:
-            results.append(work(folder, config, progress))
+            results.append(among_many(folder, config, progress))
         except InputError as error:
             errors.append(str(error))
     if not results:

@@ -31,6 +31,8 @@ from skill_evals_runner.environment import redact
 
 WARNINGS_SHOWN = 5
 _CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries")
+_OF_THE_ENDING = ("strict", "junit")
+"""Taken up only by a command that never came to its end, so that its gate is not lost."""
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -68,8 +70,10 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
 
 
 def _kept(config: Config) -> dict[str, Any]:
-    """The flags that `--resume` would refuse to do without, apart from any that holds a secret."""
-    keys = (key for key in config.flags if OPTIONS[key].affects != "nothing" or key in _CHOOSE_THE_WORK)
+    """The flags that `--resume` takes up again, apart from any that holds a secret."""
+    keys = (
+        key for key in config.flags if OPTIONS[key].affects != "nothing" or key in _CHOOSE_THE_WORK + _OF_THE_ENDING
+    )
     return {key: config.flags[key] for key in keys if redact(str(config.flags[key])) == str(config.flags[key])}
 
 
@@ -80,7 +84,9 @@ def _with_earlier_flags(kind: Kind, paths: Sequence[Path], config: Config, progr
         manifests += (manifest for folder in folders for _, manifest in folder.readable_iterations())
     latest = max((each for each in manifests if each.kind == kind), key=lambda each: each.created_at, default=None)
     earlier = {key: value for key, value in (latest.flags if latest else {}).items() if key not in config.flags}
-    if earlier := {key: value for key, value in earlier.items() if key in OPTIONS}:
+    unfinished = any(each.stopped for each in manifests if latest and each.flags == latest.flags)
+    known = OPTIONS.keys() - (() if unfinished else _OF_THE_ENDING)
+    if earlier := {key: value for key, value in earlier.items() if key in known}:
         progress.note(f"Going on with the same {', '.join(OPTIONS[key].flag for key in earlier)} as before.")
     return config.beneath(earlier)
 

@@ -4,18 +4,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_evals.analysis import Benchmark, analyse
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.history import as_reported
-from skill_evals.analysis.status import NEEDS_WORK, SkillStatus, State, Status
+from skill_evals.analysis.status import NEEDS_WORK, SkillStatus, State
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.dependencies import DependencyReader
+from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
-from skill_evals.records import Manifest, Results, Unselected
+from skill_evals.records import WITH_SKILL, Manifest, Results, Run
+from skill_evals.report.sentences import first_error
 from skill_evals.report.summary import for_terminal
+from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.imported import read_results
 from skill_evals.store.iteration import Iteration
@@ -30,14 +35,16 @@ _QUERIES = "/queries"
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
     """Without `paths`: the skills under this folder, and those of the workspace that are no longer anywhere."""
-    reader, suites = SkillReader(), read_suites(paths or [Path()], config)
+    older = {Path(place).resolve() for place in config.in_file("baseline")}
+    reader, suites = SkillReader(), [s for s in read_suites(paths or [Path()], config) if s.skill.path not in older]
     folders = [results_folder(suite.skill, config.for_skill(suite.skill)) for suite in suites]
     rows = [
-        skill_status(folder, folder.iterations(), suite, reader) for folder, suite in zip(folders, suites, strict=True)
+        skill_status(folder, folder.iterations(), suite, config, reader)
+        for folder, suite in zip(folders, suites, strict=True)
     ]
     for folder in () if paths else Workspace.chosen(config.settings.workspace).folders():
         if folder not in folders and not _has_skill(folder):
-            rows.append(skill_status(folder, (), None, reader))
+            rows.append(skill_status(folder, (), None, config, reader))
     rows.sort(key=lambda row: (row.rank, row.skill))
     return CommandResult(rows, "" if config.settings.json else for_terminal(rows))
 
@@ -49,7 +56,7 @@ def _has_skill(folder: SkillFolder) -> bool:
 
 
 def skill_status(
-    folder: SkillFolder, iterations: Sequence[Iteration], suite: Suite | None, reader: SkillReader
+    folder: SkillFolder, iterations: Sequence[Iteration], suite: Suite | None, config: Config, reader: SkillReader
 ) -> SkillStatus:
     """Without a `suite`, the skill is gone, unless another tool's or another machine's iterations stand for it."""
     name, path = (suite.skill.name, shown(suite.skill.path)) if suite else (folder.path.name, None)
@@ -68,18 +75,26 @@ def skill_status(
             if suite and (suite.cases or suite.queries):
                 return row("untested", "It has not been run yet; `skill-lift run` measures it.")
             return row("untested", "It has no suite; `skill-lift init` starts one.")
-        found = [(_status(iteration, keys), iteration) for iteration, keys, _ in parts]
-        worst = min(found, key=lambda pair: pair[0].rank)
-        # A few cases, or the queries, show too little to replace what a run of the whole suite showed.
-        widest = max(zip(found, parts, strict=True), key=lambda pair: len(pair[1][2].cases))[0]
-        shown_status, iteration = worst if worst[0].state in NEEDS_WORK else widest
-        stale = bool(suite and _is_stale(suite, [(keys, manifest) for _, keys, manifest in parts], reader))
+        thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
+        benchmark = _standing(parts, thresholds)
+        if benchmark.status.state not in ("broken", "failing"):
+            benchmark = _unmended_break(iterations, parts[0].manifest, benchmark) or benchmark
+        stale = bool(suite and _is_stale(suite, parts, reader))
     except InputError as error:
         return row("invalid", str(error))
-    moved = f" It has moved from {owner.path}." if suite and owner and not folder.skill_path() else ""
-    return row(shown_status.state, shown_status.reason + moved).model_copy(
-        update={"stale": stale, "iteration": iteration.name}
-    )
+    state, reason = benchmark.status.state, benchmark.status.reason
+    remarks = [first_error(benchmark) if state == "incomplete" else None]
+    remarks += [f"It has moved from {owner.path}."] if suite and owner and not folder.skill_path() else []
+    found = row(state, " ".join([reason, *filter(None, remarks)]))
+    return found.model_copy(update={"stale": stale, "iteration": benchmark.metadata.iteration})
+
+
+class _Part(NamedTuple):
+    """An iteration, with the keys of what no later one has measured again."""
+
+    iteration: Iteration
+    keys: set[str]
+    manifest: Manifest
 
 
 def _keys(of: Manifest | Suite) -> set[str]:
@@ -87,35 +102,95 @@ def _keys(of: Manifest | Suite) -> set[str]:
     return cases | {_QUERIES} if of.queries else cases
 
 
-def _latest(iterations: Sequence[Iteration], suite: Suite | None) -> Iterator[tuple[Iteration, set[str], Manifest]]:
-    """Newest first, each iteration with the keys of what no later one has measured again."""
+def _manifest(iteration: Iteration) -> Manifest:
+    return iteration.manifest() if iteration.ours else read_results(iteration).manifest
+
+
+def _latest(iterations: Sequence[Iteration], suite: Suite | None) -> Iterator[_Part]:
+    """Newest first. The iterations of one matrix measured the same things side by side, so all of them count."""
     seen: set[str] = set()
     peers: dict[str, set[str]] = {}
     for iteration in reversed(iterations):
-        wanted = _keys(suite) - seen if suite and seen else None
-        if wanted == set() and iteration.name not in peers:
+        if suite and _keys(suite) <= seen and iteration.name not in peers:
             return
         try:
-            manifest = iteration.manifest() if iteration.ours else read_results(iteration).manifest
+            manifest = _manifest(iteration)
         except InputError:
             if not seen:  # An older iteration must not pass for the latest.
                 raise
             continue
-        keys = peers.get(iteration.name) or _keys(manifest) - seen
-        keys = keys if wanted is None or iteration.name in peers else keys & wanted
-        if keys:
-            yield iteration, keys, manifest
+        if keys := peers.get(iteration.name) or (_keys(manifest) & _keys(suite or manifest)) - seen:
+            yield _Part(iteration, keys, manifest)
             peers |= dict.fromkeys(manifest.matrix, keys)
             seen |= keys
 
 
-def _status(iteration: Iteration, keys: set[str]) -> Status:
-    """Of the whole iteration, unless what was wrong with it may have been measured again since."""
-    results = read_results(iteration)
-    whole = as_reported(results, last_report(iteration))
-    if whole.status.state not in NEEDS_WORK or keys >= _keys(results.manifest):
-        return whole.status
-    return analyse(_narrowed(results, keys)).status
+def _standing(parts: Sequence[_Part], thresholds: Thresholds) -> Benchmark:
+    """The latest runs of everything as one result, unless a part that is still current found worse by itself."""
+    results = [read_results(part.iteration) for part in parts]
+    alone = {
+        place: as_reported(results[place], last_report(part.iteration))
+        for place, part in enumerate(parts)
+        if part.keys == _keys(part.manifest)
+    }
+    base = max(range(len(parts)), key=lambda place: len(parts[place].manifest.cases))
+    held_to = parts[base].manifest.thresholds if thresholds == Thresholds() else thresholds
+    if len(parts) == 1 and alone and held_to == parts[0].manifest.thresholds:
+        return alone[0]
+    merged = analyse(_merged(parts, results, base, held_to))
+    # A few cases may miss a threshold that the suite meets, but a break or an error is one in any company.
+    worse = [
+        benchmark
+        for place, benchmark in alone.items()
+        if benchmark.status.state in (NEEDS_WORK if parts[place].manifest.matrix else ("broken", "incomplete"))
+        or (benchmark.gate.strict and benchmark.gate.failed)
+    ]
+    return min([merged, *worse], key=lambda benchmark: benchmark.status.rank)
+
+
+def _merged(parts: Sequence[_Part], results: Sequence[Results], base: int, thresholds: Thresholds) -> Results:
+    """Each case's latest runs in each arm, under the baseline and the pin of the iteration that had most cases."""
+    manifest = parts[base].manifest
+    current = set[str]().union(*(part.keys for part in parts))
+    cases = {case.key: case for part in reversed(parts) for case in part.manifest.cases if case.key in current}
+    queries = next((part.manifest.queries for part in parts if _QUERIES in part.keys), ())
+    runs: dict[tuple[str, str | None], list[Run]] = {}
+    for part, own in zip(parts, results, strict=True):
+        arms = grouped(own.runs, lambda run: (run.record.case or _QUERIES, run.record.arm))
+        for (key, arm), made in arms.items():
+            if key in (part.keys if arm == WITH_SKILL else current):
+                runs.setdefault((key, arm), made)
+    changes = {
+        "cases": tuple(cases.values()),
+        "queries": queries,
+        "triggers": manifest.triggers or bool(queries),
+        "runs": min(part.manifest.runs for part in parts),
+        "thresholds": thresholds,
+        "fall": manifest.fall if parts[base].keys >= cases.keys() else None,
+        "stopped": None,
+    }
+    # A case that was added since has no run of that baseline, and is no gap for it.
+    lacks_baseline = any((key, manifest.baseline_arm) not in runs for key in cases.keys() - _keys(manifest))
+    changes |= {"baseline_arm": None} if lacks_baseline else {}
+    kept = [run for made in runs.values() for run in made]
+    return replace(results[base], manifest=manifest.model_copy(update=changes), runs=kept)
+
+
+def _unmended_break(iterations: Sequence[Iteration], latest: Manifest, now: Benchmark) -> Benchmark | None:
+    """A break stands while the skill is the same and scores no better, unless it has become the pin or the baseline."""
+    for iteration in reversed(iterations) if latest.version and now.pass_rate != 1 else ():
+        with suppress(InputError):
+            then = _manifest(iteration)
+            older = then.pin.version if then.pin else then.old_version
+            if not (latest.version and then.version) or latest.version.hash != then.version.hash:
+                return None
+            if older and older.hash == then.version.hash and not then.fall:
+                return None
+            if older or then.fall:
+                found = analyse(read_results(iteration))
+                if found.status.state == "broken":
+                    return found if (now.pass_rate or 0) <= (found.pass_rate or 0) else None
+    return None
 
 
 def last_report(iteration: Iteration) -> Benchmark | None:
@@ -125,27 +200,11 @@ def last_report(iteration: Iteration) -> Benchmark | None:
     return None
 
 
-def _narrowed(results: Results, keys: set[str]) -> Results:
-    manifest = results.manifest
-    left_out = {case.key: case.name or str(case.id) for case in manifest.cases if case.key not in keys}
-    changes = {
-        "cases": tuple(case for case in manifest.cases if case.key in keys),
-        "queries": manifest.queries if _QUERIES in keys else (),
-        "triggers": manifest.triggers and _QUERIES in keys,
-        "unselected": Unselected(
-            queries=0, cases=left_out | (manifest.unselected.cases if manifest.unselected else {})
-        ),
-        "stopped": None,
-    }
-    runs = [run for run in results.runs if (_QUERIES if run.record.query is not None else run.record.case) in keys]
-    return replace(results, manifest=manifest.model_copy(update=changes), runs=runs)
-
-
-def _is_stale(suite: Suite, parts: Sequence[tuple[set[str], Manifest]], reader: SkillReader) -> bool:
-    if _keys(suite) - set[str]().union(*(keys for keys, _ in parts)):
+def _is_stale(suite: Suite, parts: Sequence[_Part], reader: SkillReader) -> bool:
+    if _keys(suite) - set[str]().union(*(part.keys for part in parts)) or _keys(parts[0].manifest) - _keys(suite):
         return True
     dependencies = DependencyReader(suite)
-    for keys, then in parts:
+    for _, keys, then in parts:
         skill, cases = reader.read(suite, (), then.context), [case for case in suite.cases if case.key in keys]
         asked = {(query.text, query.should_trigger) for query in then.queries}
         if _QUERIES in keys and any((query.text, query.should_trigger) not in asked for query in suite.queries):

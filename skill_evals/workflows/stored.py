@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from skill_evals.analysis import analyse
 from skill_evals.analysis.pin import lowered, make_pin
+from skill_evals.analysis.wording import percent
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -87,10 +89,16 @@ def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
     return None
 
 
-def pin(path: Path, config: Config, progress: Progress) -> CommandResult:
+def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False) -> CommandResult:
+    """`only_sound` is for a folder of skills, where nobody has looked at each result."""
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
-    new_pin = make_pin(iteration.results())
+    new_pin, benchmark = make_pin(results := iteration.results()), analyse(results)
+    if benchmark.status.state in ("broken", "failing", "hurts") or benchmark.pass_rate == 0:
+        found = f"{suite.skill.name}: {benchmark.status.line}"
+        if only_sound:
+            raise InputError(f"{found} It was not pinned. To accept these scores, pin {shown(suite.skill.path)} alone.")
+        progress.note(f"warning: {found} A pin accepts these scores.")
     if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in new_pin.cases]:
         progress.note(f"warning: the pin has no scores for these cases, so it cannot guard them: {', '.join(left_out)}")
 
@@ -107,5 +115,6 @@ def pin(path: Path, config: Config, progress: Progress) -> CommandResult:
         if (earlier := read_pin(suite)) and (lower := lowered(earlier, new_pin)):
             progress.note(f"warning: this lowers the bar that the last pin set: {'; '.join(lower)}.")
     files.write(pin_path(suite), new_pin)
-    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores."
+    rate = percent(benchmark.pass_rate)
+    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {rate} in all."
     return CommandResult([new_pin], f"Wrote {shown(pin_path(suite))}. {advice}")

@@ -28,4 +28,4 @@ def command(skill: Path, config: Config) -> Exit:
         raise click.UsageError("--draft has no dry run, and `dry_run` is set; --budget limits what it spends.")
     if settings.draft or settings.from_transcript:
         return run_and_show(config, init, skill, config)
-    return run_and_show(config, for_each_skill, init, skill, config)
+    return run_and_show(config, for_each_skill, init, init, skill, config)

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,4 +20,4 @@ def command(iteration: Path, config: Config) -> Exit:
     from skill_evals.workflows.locate import for_each_skill
     from skill_evals.workflows.stored import pin
 
-    return run_and_show(config, for_each_skill, pin, iteration, config)
+    return run_and_show(config, for_each_skill, pin, partial(pin, only_sound=True), iteration, config)

@@ -95,8 +95,10 @@ def _compare_with_first_model(iteration: Iteration) -> None:
     with suppress(InputError):  # The first model's iteration may have been deleted.
         peers = (Iteration(iteration.path.with_name(name)) for name in manifest.matrix)
         first = next((peer for peer in peers if peer.manifest().provenance.agent == manifest.provenance.agent), None)
-        if first and first != iteration and (fall := fall_from(first.results(), iteration.results())) != manifest.fall:
-            iteration.amend(fall=fall)
+        if first and first != iteration:
+            fall, lost = fall_from(first.results(), iteration.results())
+            if (fall, lost) != (manifest.fall, manifest.lost_cases):
+                iteration.amend(fall=fall, lost_cases=lost)
 
 
 def _step_summary(summary: Summary | None, benchmarks: list[Benchmark], room: int) -> bytes:
