@@ -36,7 +36,8 @@ def holding(project):
 
 
 def held_agents(project, command):
-    while len(pids := list(project.tools.glob("*.pid"))) < 2 or len(list(project.root.rglob("grading.json"))) < 2:
+    graded = "workspaces/tea/iteration-*/eval-1/with*/run-1/grading.json"  # A walk could meet a folder that is moving.
+    while len(pids := list(project.tools.glob("*.pid"))) < 2 or len(list(project.root.glob(graded))) < 2:
         assert command.poll() is None, command.communicate()
         time.sleep(0.05)
     return [psutil.Process(int(path.stem)) for path in pids]

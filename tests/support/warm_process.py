@@ -86,6 +86,11 @@ class ForkedCommand(subprocess.Popen):
     def _execute_child(self, *args):
         """`Popen` would start the program here."""
 
+    def __exit__(self, error_type, *rest):
+        if error_type:  # Or a test that failed would wait for ever for a command that it meant to stop.
+            self.kill()
+        return super().__exit__(error_type, *rest)
+
     def poll(self):
         if self.returncode is None:
             self.returncode = self._parent.ask({"poll": self.pid})
