@@ -52,14 +52,16 @@ def test_a_pin_forgives_an_old_failure_and_catches_a_new_one(project, strict):
     [confirmation] = found["regression"]["confirmations"]
     assert (confirmation["case"], confirmation["old_scores"]) == ("leaf", [1] * 4)
     assert "old_skill" not in found["run_summary"]
-    assert "**Broken: the pass rate fell from 100% (pinned)" in project.read(project.iteration(3) / "benchmark.md")
+    assert "**Broken: fresh runs confirm a break in “leaf”, against the pin." in project.read(
+        project.iteration(3) / "benchmark.md"
+    )
 
 
 def test_what_could_not_be_measured_exits_3_and_never_1(project, strict):
     project.skill(body=WHOLE, cases=CASES[:1])
     quick = "--no-baseline", "--runs", "1", "--retries", "0"
     project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 1\nmax_cost = 0.5\n")
-    assert "The cost per run is unknown" in strict(*quick, code=3).stderr
+    assert "the cost per run is unknown" in strict(*quick, code=3).stderr
 
     project.agent("sys.exit(7)")
     [found] = strict(*quick, code=3).json

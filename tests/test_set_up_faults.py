@@ -58,7 +58,7 @@ def test_what_the_user_has_and_a_run_lacks_is_said_before_the_verdict(project):
     reports = [project.read(project.iteration() / name) for name in ("benchmark.md", "report.html")]
     compared = project.cli("compare", project.iteration(), project.iteration()).stdout
     for report in (done.stderr, *reports, compared):
-        assert report.index("set-up of the runs got in the way") < report.index("steep") < report.index("No difference")
+        assert report.index("set-up of the runs got in the way") < report.index("steep") < report.index("the pass rate")
     assert "steep" in project.read("junit.xml")
     assert project.cli("report", "skills/tea").stdout.count(HINDERED) == 1
 
@@ -85,7 +85,7 @@ def test_ordinary_failures_are_not_put_down_to_the_set_up(project, sandbox):
     done = project.cli("run", "skills", "--agent", project.agent(SHELL_AGENT), "--runs=1", "--sandbox", sandbox)
 
     assert project.read(project.iteration() / "eval-1/with_skill/run-1/run.json")["tool_errors"] >= 5
-    assert done.stdout.strip().startswith("tea: No difference")
+    assert done.stdout.strip().startswith("tea: Unclear")
 
 
 def test_every_study_says_first_that_a_tool_was_denied(project):

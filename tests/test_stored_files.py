@@ -47,7 +47,8 @@ def test_every_command_follows_a_grade_that_changed_on_disk(twice):
 
     def shown():
         pages = ("", "skills/tea/trends", "skills/tea/review/iteration-2/")
-        return [">0%<" in view.ask(page)[1].partition("<body>")[2].partition("Without skill")[0] for page in pages]
+        tops = (view.ask(page)[1].partition("<body>")[2].partition("Without skill")[0] for page in pages)
+        return [">0%<" in top or " 0% with the skill" in top for top in tops]
 
     with viewing(twice) as view:
         assert (compared()["change"], shown()) == (0, [False] * 3)

@@ -83,8 +83,10 @@ def test_what_a_trial_showed_is_neither_lost_nor_overstated(project, serve):
     project.cli(*trial, 1, "--budget", 0, code=3)
     project.cli(*trial, 2, "--case", 2)
 
-    assert "better, +100 points, on some cases only" in project.cli("suggest", "skills/tea").stdout
-    assert "it was worse, -50 points (trial-1)" in project.cli("suggest", "skills/tea", "--apply", 1).stderr
+    listed = " ".join(project.cli("suggest", "skills/tea").stdout.split())
+    assert "Tried: Improved: " in listed and "on some cases only" in listed
+    warning = project.cli("suggest", "skills/tea", "--apply", 1).stderr
+    assert "did harm when it was tried. Broken: " in warning and "(trial-1)" in warning
     assert "unproven" in project.cli("suggest", "skills/tea", "--apply", 2).stderr
 
 

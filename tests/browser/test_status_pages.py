@@ -125,4 +125,6 @@ def test_a_run_that_is_cancelled_fails_or_loses_its_server_says_so(project, page
     while not (project.iteration(3) / "report.html").exists():
         assert time.monotonic() < deadline
         time.sleep(0.1)
+    page.wait_for_timeout(1000)  # The page asks for a last estimate.
+    page.goto("about:blank")
     forgive(page, "400", "ERR_")

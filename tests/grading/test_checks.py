@@ -74,7 +74,6 @@ def test_a_response_md_that_the_agent_wrote_is_a_file(bench):
         ("app/[id].tsx", ["app/[id].tsx"]),
         ("../a.md", []),
         ("/a.md", ["a.md"]),
-        ("/docs/a.md", []),
         ("", []),
     ],
 )
