@@ -17,7 +17,8 @@ from tabulate import tabulate
 from skill_evals.settings import Settings
 from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
 from skill_evals.studies.optimize.queries import divide
-from skill_evals.studies.optimize.search import Briefing, DescriptionSearch, SearchLimits, held_out_runs
+from skill_evals.studies.optimize.search import HELD_OUT_TOTAL, Briefing, DescriptionSearch
+from skill_evals.studies.searching.rounds import SearchLimits, held_out_runs
 from skill_evals.suites.model import Query
 
 SKILL, ORIGINAL, PLANTED = "skill", "The original.", "The planted candidate."
@@ -82,7 +83,9 @@ async def search(scenario: Scenario, seed: int) -> tuple[DescriptionSearch, Worl
     queries = [Query(number=n, text=f"query {n}", should_trigger=n % 2 == 0) for n in range(1, scenario.queries + 1)]
     split, world, runs = divide(queries, DEFAULTS.held_out / 100, seed), World(scenario, seed), DEFAULTS.runs
     found = DescriptionSearch(SKILL, ORIGINAL, split, lambda note: None)
-    effort = SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs))
+    effort = SearchLimits(
+        DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs, HELD_OUT_TOTAL)
+    )
     await found.optimize(world.measure, world.propose, effort)
     return found, world
 

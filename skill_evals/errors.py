@@ -21,6 +21,10 @@ class CommandStopped(Exception):
     """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""
 
 
+class BudgetSpent(CommandStopped):
+    """The next step does not fit in `--budget`."""
+
+
 class UsageLimitReached(CommandStopped):
     """The agent or the judge may not be used until a limit resets. `resumable` is whether `--resume` goes on."""
 

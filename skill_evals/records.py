@@ -425,6 +425,8 @@ class Estimate(Data):
     """Its later runs depend on its first results, so the counts and the cost are upper bounds."""
     may_confirm: bool = False
     """Confirmation runs may come on top."""
+    smallest_gain: float | None = Field(default=None, exclude_if=lambda gain: gain is None)
+    """For `improve`: the gain in pass rate that its final test would prove four times in five. Above 1, none is."""
     cost_usd: float
     seconds: float
     basis: Literal["history", "rough"]

@@ -110,20 +110,27 @@ class Settings:
     together: bool = option(
         False, "triggers", "Stage all the skills at once and report who takes whose queries.", scope="command")
     apply: bool = option(
-        False, "optimize", "Write the winner to SKILL.md. With --resume, that of the last search.", scope="flag")
-    seed: int = option(0, "optimize", "Draws the held-out queries. Default: 0.", "N", affects="results")
+        False, "optimize improve", "Write the winner to the skill. With --resume, that of the last search.",
+        scope="flag")
+    seed: int = option(
+        0, "optimize improve", "Draws the held-out queries or cases. Default: 0.", "N", affects="results")
     held_out: Annotated[int, Ge(10), Le(90)] = option(
-        40, "optimize", "Queries kept for the verdict, unless the suite says which.", "PERCENT", affects="results")
+        40, "optimize improve", "Queries or cases kept for the final test, unless the suite says which.", "PERCENT",
+        affects="results")
     held_out_runs: Annotated[int, Ge(1), Le(1000)] | None = option(
-        None, "optimize", "Runs per held-out query and description. Default: --runs, raised to as many as 6 if the "
-        "queries are few.", "N", affects="results")
-    rounds: Annotated[int, Ge(1), Le(20)] = option(3, "optimize", "Rounds of proposals.", "N", affects="results")
-    candidates: Annotated[int, Ge(1), Le(10)] = option(3, "optimize", "Proposals a round.", "N", affects="results")
+        None, "optimize improve", "Runs of each held-out query or case, on each side. Default: --runs, raised to as "
+        "many as 6 if few are held out.", "N", affects="results")
+    rounds: Annotated[int, Ge(1), Le(20)] = option(
+        3, "optimize improve", "Rounds of proposals.", "N", affects="results")
+    candidates: Annotated[int, Ge(1), Le(10)] = option(
+        3, "optimize improve", "Proposals a round. `improve` takes at most 5.", "N", affects="results")
     try_suggestion: int | None = option(
         None, "suggest", "Measure suggestion N on a copy, against the skill.", "N", scope="flag", spelling="try")
     apply_suggestion: int | None = option(
         None, "suggest", "Make suggestion N in the skill.", "N", scope="flag", spelling="apply")
-    yes: bool = option(False, "ablate", "In a terminal, start without asking after the estimate.", scope="command")
+    yes: bool = option(
+        False, "ablate improve", "In a terminal, start without asking after the estimate.", scope="command")
+    no_files: bool = option(False, "ablate", "Remove sections only, not reference files and scripts.", affects="results")
     good: str | None = option(
         None, "bisect", "Where it worked. Default: the pin's commit, else the skill's first.", "REF", scope="flag")
     bad: str | None = option(None, "bisect", "Where it is broken. Default: the working copy.", "REF", scope="flag")

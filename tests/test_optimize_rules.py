@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from benchmarks.optimizer_simulation import HIDDEN_LOSS, NO_GAIN, REAL_GAIN, simulate
 from skill_evals.errors import InputError
 from skill_evals.studies.optimize.analysis import conflicts, paired_verdict
-from skill_evals.studies.optimize.phrases import blanked, words
 from skill_evals.studies.optimize.queries import MOST_GUARDS, divide, guarded, undivided
 from skill_evals.studies.optimize.rules import objection
-from skill_evals.studies.optimize.search import DescriptionSearch, SearchLimits
+from skill_evals.studies.optimize.search import DescriptionSearch
+from skill_evals.studies.searching.phrases import blanked, words
+from skill_evals.studies.searching.rounds import SearchLimits
 from skill_evals.suites.model import Query
 
 

@@ -1,6 +1,7 @@
 """What changed between two versions of a skill."""
 
 import difflib
+import re
 
 from skill_evals_runner.job import Bundle
 
@@ -30,3 +31,14 @@ def diff(old: Bundle, new: Bundle) -> str:
             was, is_now = (side.decode("utf-8", "replace").splitlines() for side in sides)
             lines += difflib.unified_diff(was, is_now, f"old/{path}", f"new/{path}", lineterm="")
     return "\n".join(lines)
+
+
+def patch(old: Bundle, new: Bundle) -> bytes:
+    """The edits and the new files, exact enough for `patch -p1` or `git apply` in the skill's folder."""
+    before, lines = {file.path: file.content for file in old.files}, list[bytes]()
+    for file in new.files:
+        source = f"old/{file.path}" if file.path in before else "/dev/null"
+        was, is_now = (re.findall(rb"[^\n]*\n|[^\n]+", side) for side in (before.get(file.path, b""), file.content))
+        names = (f"{name}\t".encode() if " " in name else name.encode() for name in (source, f"new/{file.path}"))
+        lines += difflib.diff_bytes(difflib.unified_diff, was, is_now, *names)
+    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)

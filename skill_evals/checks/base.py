@@ -173,6 +173,11 @@ class Check(Data):
         return self.describe() + case + scope + (f" (turn {self.turn})" if self.turn else "")
 
     @property
+    def expected(self) -> list[str]:
+        """The texts that a result must hold in order to pass, which no edit may paste into the skill."""
+        return []
+
+    @property
     def commands(self) -> list[str]:
         """The shell commands that it runs in the skill's folder. Its grade depends on the files that they name."""
         return []

@@ -64,6 +64,10 @@ class JsonPath(TextCheck):
     def describe(self) -> str:
         return f"{self.subject} has {brief(self.value, 120)} at {self.query}"
 
+    @property
+    def expected(self) -> list[str]:
+        return [] if self.value is None or isinstance(self.value, bool) else [str(self.value)]
+
     async def grade(self, submission: Submission) -> Result:
         return await _apply({"query": self.query, "value": self.value}, self, submission)
 

@@ -199,6 +199,10 @@ class Facts(JudgedCheck):
     def describe(self) -> str:
         return "The answer holds the expected facts"
 
+    @property
+    def expected(self) -> list[str]:
+        return [fact.text for fact in self.facts]
+
     def wording(self) -> str:
         lines = (
             f"{key}. {fact.text}" + (f" (category: {fact.category})" if fact.category else "")

@@ -27,6 +27,7 @@ from skill_evals.errors import InputError
 MIN_LANGUAGE_BYTES = 20
 MIN_LANGUAGE_CONFIDENCE = 0.5
 _NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|https?://\S+", re.DOTALL)
+_NO_TEXT = re.compile(r"\(\?[a-z]+\)|\\b|\\?[,.$]\?|(?<!\\)(?:\(\?:|[()^$])")
 _SAME_LANGUAGE = {"nb": "no", "nn": "no", "wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
 """Varieties that the detector tells apart unreliably, and that a two-letter code is meant to cover."""
 _detector_lock = threading.Lock()
@@ -84,6 +85,10 @@ class Contains(_Search):
     def describe(self) -> str:
         return f"{self.subject} {'does not contain' if self.forbids else 'contains'} {brief(self.value, 120)}"
 
+    @property
+    def expected(self) -> list[str]:
+        return [] if self.forbids else [self.value]
+
     def grade(self, submission: Submission) -> Result:
         return self._find([self.value], self.ignore_case, submission)
 
@@ -101,6 +106,10 @@ class ContainsSome(_Search):
     def describe(self) -> str:
         how_many = {"contains_any": "one", "contains_all": "all", "contains_none": "none"}[self.type]
         return f"{self.subject} contains {how_many} of {', '.join(map(brief, self.values))}"
+
+    @property
+    def expected(self) -> list[str]:
+        return [] if self.forbids else list(self.values)
 
     def grade(self, submission: Submission) -> Result:
         return self._find(self.values, self.ignore_case, submission)
@@ -132,6 +141,13 @@ class Regex(_Search):
     @property
     def one_file_is_enough(self) -> bool:
         return not self.forbids and self.max is None
+
+    @property
+    def expected(self) -> list[str]:
+        """Its alternatives that are plain text, apart from anchors, white space and optional signs."""
+        plain = (re.sub(r"\\s[*+?]?", " ", _NO_TEXT.sub("", part)) for part in self.pattern.split("|"))
+        literal = (text for text in plain if not re.search(r"(?<!\\)[][{}*+?]|\\\w", text))
+        return [] if self.forbids else [text.replace("\\", "") for text in literal]
 
     def grade(self, submission: Submission) -> Result:
         texts = submission.texts(self.path, self.turn)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from skill_evals.analysis.wording import dollars
-from skill_evals.errors import CommandStopped
+from skill_evals.errors import BudgetSpent, CommandStopped
 from skill_evals.execution.prices import ask_for_price
 
 HEADROOM = 3
@@ -100,6 +100,8 @@ class Budget:
         """A model whose price nobody knows."""
         self.possible_overrun = 1
         """As told to the user: how many runs or questions with no price yet may be under way."""
+        self.set_aside: Sequence[tuple[Work, int]] = ()
+        """Runs that are to come last, and how many of each. No other work may spend what they will need."""
         self._open: list[Reservation] = []
         self._prices: dict[Hashable, _Prices] = defaultdict(_Prices)
 
@@ -143,7 +145,7 @@ class Budget:
             return True
         if self.unpriced:
             raise CommandStopped(ask_for_price(self.unpriced))
-        left, price = self.limit - self.spent, self.price(work)
+        left, price = self.limit - self.spent - self._kept_back, self.price(work)
         if self._open:
             return self._held + runs * HEADROOM * self.likely_cost(work) <= left + _ROUNDING
         known = self._dearest(work) if price is None else price
@@ -154,9 +156,10 @@ class Budget:
         if known is not None and needed <= left + _ROUNDING:
             return True
         margin = f", or {dollars(needed)} with room under its ceilings" if cost <= left and work.capped else ""
-        raise CommandStopped(
-            f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent, and the next step would "
-            f"cost about {dollars(cost)}{margin}. {self.advice if self.spent else 'Raise --budget.'}"
+        kept = f" {dollars(self._kept_back)} is set aside for the final test," if self._kept_back else ""
+        raise BudgetSpent(
+            f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent,{kept} and the next step "
+            f"would cost about {dollars(cost)}{margin}. {self.advice if self.spent and not kept else 'Raise --budget.'}"
         )
 
     def reserve(self, work: Work, step: Hashable) -> Reservation:
@@ -169,7 +172,7 @@ class Budget:
         capped = [reservation for reservation in starting if reservation.work.capped]
         if self.limit is None or not capped:
             return
-        left, arms = self.limit - self.spent, Counter(reservation.step for reservation in capped)
+        left, arms = self.limit - self.spent - self._kept_back, Counter(reservation.step for reservation in capped)
         reserved = sum(reservation.amount for reservation in capped)
         available = left - self._held + reserved
         for reservation in capped:
@@ -206,6 +209,13 @@ class Budget:
         if whole:
             prices.learnt += work.case is None or self.price(work) is None
             prices.settled.add(work.case)
+
+    @property
+    def _kept_back(self) -> float:
+        """At the dearest price that is known, with room under the ceilings of the last pair of runs."""
+        prices = [(self.price(work) or self._dearest(work) or 0, work, runs) for work, runs in self.set_aside]
+        room = max((2 * (LEAST_CEILING - 1) * price for price, work, _ in prices if work.capped), default=0)
+        return room + sum(price * runs for price, _, runs in prices)
 
     @property
     def _held(self) -> float:

@@ -27,6 +27,7 @@ class FurtherWork:
     role: Role = "judge"
     may_confirm: bool = False
     """Still more runs, which are not estimated, would confirm a result that looks worse."""
+    smallest_gain: float | None = None
 
 
 def estimate(
@@ -73,6 +74,7 @@ def estimate(
         stored_runs=len(finished) + reused,
         is_search=bool(further.runs),
         may_confirm=further.may_confirm,
+        smallest_gain=further.smallest_gain,
         cost_usd=round(sum(step.cost * count for step, count in steps), 4),
         seconds=round(max([seconds / jobs, *(step.seconds for step, _ in steps)]), 1),
         basis="rough" if any(step.rough for step, _ in steps) else "history",

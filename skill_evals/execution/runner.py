@@ -92,6 +92,15 @@ class IterationRunner:
         finally:
             self._scheduler.forget(names)
 
+    @contextmanager
+    def setting_aside(self, requests: Sequence[RunRequest]) -> Iterator[None]:
+        """Other work may not spend the part of the budget that these will need."""
+        self._budget.set_aside = [(self._work(each.item), len(each.arms) * len(each.numbers)) for each in requests]
+        try:
+            yield
+        finally:
+            self._budget.set_aside = ()
+
     def _step_name(self, request: RunRequest, number: int) -> Hashable:
         item = request.item
         return self, item.key if isinstance(item, Case) else item.number, number

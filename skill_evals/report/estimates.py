@@ -35,6 +35,9 @@ def _one(estimate: Estimate) -> str:
     if estimate.may_confirm:
         lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
     lines.append(f"about {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
+    if (gain := estimate.smallest_gain) is not None:
+        reach = f"is about {round(100 * gain)} points, with typical noise" if gain <= 1 else "is more than 100 points"
+        lines.append(f"the smallest gain that the final test is likely to prove {reach}")
     return "\n  ".join(lines)
 
 

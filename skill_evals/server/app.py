@@ -49,6 +49,7 @@ _OF_A_SKILL = [
     Route("/trends", pages.trend_charts),
     Route("/cost", pages.cost),
     Route("/suggestions", pages.suggested_edits),
+    Route("/improve", pages.improvement),
 ]
 
 

@@ -31,6 +31,8 @@ from skill_evals.server.catalog import SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
 from skill_evals.store.labels import LabelStore
+from skill_evals.studies.improve.analysis import Improvement
+from skill_evals.studies.improve.study import BodyStudy
 from skill_evals.studies.suggest import records as suggestions
 from skill_evals.studies.suggest.edits import standing
 from skill_evals.studies.suggest.study import agent_flags
@@ -226,3 +228,24 @@ def suggested_edits(request: Request) -> Response:
         return standing(item, skill) if skill else "applied" if item.applied else "open"
 
     return _page(request, "suggestions", stored=stored, standing=state, command=skill and shlex.join(command))
+
+
+def improvement(request: Request) -> Response:
+    entry = entry_of(request)
+    stored = {
+        search.name: search for search in reversed(entry.folder.iterations("improve")) if entry.holds(search.path)
+    }
+    chosen = request.query_params.get("search") or next(iter(stored), None)
+    if chosen and chosen not in stored:
+        raise HTTPException(404, f"{entry.id} has no {chosen}.")
+    result = files.read_if_present(BodyStudy.result_path(stored[chosen]), Improvement) if chosen else None
+    skill = [str(entry.skill_path or "SKILL"), "--workspace", str(entry.folder.workspace_path)]
+    return _page(
+        request,
+        "improve",
+        searches=list(stored),
+        chosen=chosen,
+        result=result,
+        page=result and BodyStudy.in_words(result)[0],
+        command=shlex.join(["skill-lift", "improve", *skill]),
+    )

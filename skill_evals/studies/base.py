@@ -1,6 +1,7 @@
 """The one lifecycle of a study: plan, estimate, run, stop, report and resume."""
 
 import importlib
+import inspect
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
@@ -75,6 +76,10 @@ class Study(ABC):
     def check(self, agent: PreparedAgent) -> None:  # noqa: B027  (Most studies work on any agent.)
         """Raise `InputError` if this agent cannot answer the question."""
 
+    def asks_first(self) -> bool:
+        """Whether the user sees the estimate, and in a terminal must agree to it, before anything is spent."""
+        return False
+
     @abstractmethod
     async def run(self, runner: IterationRunner) -> None:
         """Ask for the runs. Raise `CommandStopped` to leave the study unfinished."""
@@ -113,7 +118,9 @@ def all_studies() -> list[type[Study]]:
     for package in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if package.ispkg:
             importlib.import_module(f"{__package__}.{package.name}.study")
-    return Study.__subclasses__()
+    found = Study.__subclasses__()
+    found += [kind for study in found for kind in study.__subclasses__()]
+    return [study for study in found if not inspect.isabstract(study)]
 
 
 def study_of(iteration: Iteration) -> type[Study]:
@@ -129,6 +136,10 @@ def run_study(study: Study, progress: Progress) -> CommandResult:
     settings = study.plan.settings
     if settings.dry_run:
         return dry_run([study], progress)
+    if study.asks_first():
+        progress.note(describe(estimate_all([study], progress), settings.budget))
+        if not (settings.yes or progress.confirm("Start?")):
+            raise Interrupted("Nothing was run.")
     resumed = iteration_to_resume(study.plan)
     if resumed and study.is_finished(resumed):
         progress.note(f"{resumed.name} is finished, so nothing was run.")
@@ -218,11 +229,11 @@ async def _run_to_its_end(study: Study, runner: IterationRunner, expectation: Ex
     runner.iteration.amend(stopped=None)
 
 
-def replay(iteration: Iteration, search: Callable[[RunSource], Awaitable[object]]) -> str | None:
-    """Take a search through its stored runs again, as far as they go. Returns why it is unfinished, if it is."""
+def stored_runs(iteration: Iteration) -> RunSource:
+    """A source that makes no run, and stops at the first request that it cannot meet."""
     runs = {iteration.folder_of(run): run for run in iteration.runs()}
 
-    async def stored_runs(requests: Sequence[RunRequest]) -> list[Run]:
+    async def source(requests: Sequence[RunRequest]) -> list[Run]:
         folders = [
             run_folder(iteration, request.item, arm.name, number)
             for request in requests
@@ -233,8 +244,13 @@ def replay(iteration: Iteration, search: Callable[[RunSource], Awaitable[object]
             raise CommandStopped(UNFINISHED)
         return [runs[folder] for folder in folders]
 
+    return source
+
+
+def replay(iteration: Iteration, search: Callable[[RunSource], Awaitable[object]]) -> str | None:
+    """Take a search through its stored runs again, as far as they go. Returns why it is unfinished, if it is."""
     try:
-        drive(partial(search, stored_runs))
+        drive(partial(search, stored_runs(iteration)))
     except CommandStopped as stop:
         return iteration.manifest().stopped or str(stop)
     return None

@@ -1,10 +1,13 @@
 """What the runs of a study's arms scored."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from skill_evals.analysis import scores
+from skill_evals.errors import CommandStopped
+from skill_evals.execution.run_spec import RunRequest
 from skill_evals.records import Run
+from skill_evals.studies.base import RunSource
 
 
 def marks_by_case(runs: Iterable[Run], arm: str) -> defaultdict[str, list[scores.Marks]]:
@@ -23,3 +26,11 @@ def first_gap(runs: Iterable[Run]) -> str | None:
         if not run.grading or not run.grading.complete:
             return f"{run.id}: it could not be graded in full"
     return None
+
+
+async def graded(source: RunSource, requests: Sequence[RunRequest]) -> list[Run]:
+    """Stops unless every run has its whole score. Leaving one out could change a choice, and its retry change it back."""
+    runs = await source(requests)
+    if gap := first_gap(runs):
+        raise CommandStopped(f"{gap.rstrip('.')}. Once that is mended, go on with --resume.")
+    return runs

@@ -8,11 +8,11 @@ from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("ablate", short_help="Measure what each section of a skill adds, against its length.")
+@click.command("ablate", short_help="Measure what each section and file of a skill adds, against its length.")
 @click.argument("skill", type=PATH)
 @options("ablate AGENT MODEL GRADING CASES STUDY RESULTS")
 def command(skill: Path, config: Config) -> Exit:
-    """Remove one section of SKILL.md at a time, on a copy, and rank the sections by what they add per token."""
+    """Remove one section, reference file or script at a time, on a copy, and rank them by what they add per token."""
     from skill_evals.studies.ablate.study import ablate
     from skill_evals.workflows.locate import one_skill
 

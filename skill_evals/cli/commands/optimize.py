@@ -18,7 +18,7 @@ def command(skill: Path, config: Config) -> Exit:
     take no part in that: they are run once, at the end, on the original and the winner. Name the neighbouring skills
     with --with, and a candidate that takes their queries is rejected.
     """
-    from skill_evals.studies.optimize.study import optimize
+    from skill_evals.studies.optimize.study import DescriptionStudy
     from skill_evals.workflows.locate import one_skill
 
-    return run_and_show(config, optimize, *one_skill(skill, config))
+    return run_and_show(config, DescriptionStudy.search, *one_skill(skill, config))

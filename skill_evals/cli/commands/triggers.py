@@ -16,7 +16,7 @@ def command(paths: tuple[Path, ...], config: Config) -> Exit:
 
     Runs the trigger queries and the cases that have `should_trigger`.
     """
-    from skill_evals.studies.optimize.study import optimize
+    from skill_evals.studies.optimize.study import DescriptionStudy
     from skill_evals.workflows.locate import one_skill
     from skill_evals.workflows.measure import measure
 
@@ -27,4 +27,4 @@ def command(paths: tuple[Path, ...], config: Config) -> Exit:
         raise click.UsageError("--description takes one skill. Name its neighbours with --with.")
     if flags.get("junit") or flags.get("changed_since") or flags.get("otel", "off") != "off":
         raise click.UsageError("--description goes with none of --junit, --changed-since and --otel.")
-    return run_and_show(config, optimize, *one_skill(paths[0], config))
+    return run_and_show(config, DescriptionStudy.search, *one_skill(paths[0], config))

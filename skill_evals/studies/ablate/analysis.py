@@ -53,6 +53,8 @@ class Ablation(Versioned):
     """Of the whole skill."""
     sections: tuple[SectionWorth, ...]
     """Those that add most for their length come first."""
+    files: tuple[str, ...] = ()
+    """The titles in `sections` that are files of the skill."""
     provenance: Provenance | None = None
     judge_model: str | None = None
     skill_hash: str | None = None

@@ -6,11 +6,12 @@ from skill_evals.analysis import wording
 from skill_evals.studies.ablate.analysis import NEGLIGIBLE, Ablation, SectionWorth
 
 _FLOOR = " That leaves a section nothing to lose, so mend the skill or its cases first."
+_FILES = "A file's tokens are spent only when the agent reads it. The skill still named each file that was taken out."
 
 
 def summary(ablation: Ablation) -> str:
     headers = (
-        "Section",
+        "Section or file" if ablation.files else "Section",
         "Tokens",
         "Adds",
         "At most",
@@ -20,7 +21,7 @@ def summary(ablation: Ablation) -> str:
     )
     rows = [
         (
-            wording.clip(section.title, 40),
+            wording.clip(section.title, 60),
             f"~{section.tokens:,}",
             wording.signed(section.loss),
             wording.signed(section.loss_at_most),
@@ -41,6 +42,7 @@ def summary(ablation: Ablation) -> str:
             tabulate(rows, headers, disable_numparse=True),
             f"Dead weight means that any loss is shown to be at most {wording.points(NEGLIGIBLE)} on these cases. "
             "Remove one section at a time:\ntwo that say the same thing each look needless.",
+            *[_FILES] * bool(ablation.files),
         ]
     )
 

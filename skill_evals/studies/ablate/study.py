@@ -1,4 +1,4 @@
-"""Run the cases on the skill, and on the skill less each one of its sections."""
+"""Run the cases on the skill, and on the skill less each one of its sections and files."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from skill_evals.analysis import scores, stats
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, InputError, Interrupted
+from skill_evals.errors import CommandStopped, InputError
 from skill_evals.execution.agents import only_agent
 from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.plan import new_plan
@@ -16,16 +16,15 @@ from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.selection import scored_cases
 from skill_evals.execution.skill import SkillReader
 from skill_evals.progress import Progress
-from skill_evals.records import WITH_SKILL
-from skill_evals.report.estimates import describe
+from skill_evals.records import WITH_SKILL, Manifest
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.ablate.analysis import Ablation, weigh
 from skill_evals.studies.ablate.report import summary
-from skill_evals.studies.ablate.sections import sections_of
-from skill_evals.studies.base import RunSource, Study, estimate_all, replay, run_study
-from skill_evals.studies.scores import first_gap, marks_by_case
+from skill_evals.studies.ablate.sections import Section, files_of, sections_of
+from skill_evals.studies.base import Study, replay, run_study
+from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.paths import shown
@@ -34,17 +33,11 @@ from skill_evals_runner.job import Bundle
 
 
 def ablate(suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    """It has many arms, so the user sees the estimate before it starts."""
-    study = AblationStudy(suite, settings)
-    if not settings.dry_run:
-        progress.note(describe(estimate_all([study], progress), settings.budget))
-        if not (settings.yes or progress.confirm("Start?")):
-            raise Interrupted("Nothing was run.")
-    return run_study(study, progress)
+    return run_study(AblationStudy(suite, settings), progress)
 
 
 class AblationStudy(Study):
-    """One arm for the whole skill, and one for each section taken out."""
+    """One arm for the whole skill, and one for each section or file taken out."""
 
     kinds = ("ablate",)
     stored_types: ClassVar[dict[str, type[Data]]] = {"ablation": Ablation}
@@ -53,31 +46,38 @@ class AblationStudy(Study):
         agent = only_agent(settings)
         cases = scored_cases(suite, settings, agent, held_out=False)
         skill = SkillReader().read(suite, settings.with_, settings.context)
-        sections = sections_of(skill.bundle)
-        if len(sections) < 2:
-            raise InputError(f"{suite.skill.path / 'SKILL.md'}: needs two sections or more, under headings")
-        super().__init__("ablate", new_plan("ablate", skill, agent, settings, cases))
-        self.arm_titles = ["the whole skill", *(f"without “{section.title}”" for section in sections)]
+        design = {"split": True, "files": not settings.no_files}
+        super().__init__("ablate", new_plan("ablate", skill, agent, settings, cases, design=design))
+        self._parts = _parts(skill.bundle, self.plan.manifest)
+        if len(self._parts) < 2:
+            needs = "needs two parts or more: sections under headings, reference files or scripts"
+            raise InputError(f"{suite.skill.path / 'SKILL.md'}: {needs}")
+        self.arm_titles = ["the whole skill", *(f"without “{part.title}”" for part in self._parts)]
 
     def requests(self) -> list[RunRequest]:
-        return _requests(self.plan.skill.bundle, self.plan.cases, self.plan.settings.runs)
+        return _requests(self.plan.skill.bundle, self._parts, self.plan.cases, self.plan.settings.runs)
+
+    def asks_first(self) -> bool:
+        """It has many arms."""
+        return True
 
     async def run(self, runner: IterationRunner) -> None:
-        await _measure(self.requests(), runner.run)
+        await graded(runner.run, self.requests())
 
     @classmethod
     def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
         manifest, runs = iteration.manifest(), iteration.runs()
         skill = bundle(iteration.snapshot_path, name=manifest.skill)
-        requests = _requests(skill, manifest.cases, manifest.runs)
-        stopped = replay(iteration, partial(_measure, requests))
+        parts = _parts(skill, manifest)
+        requests = _requests(skill, parts, manifest.cases, manifest.runs)
+        stopped = replay(iteration, partial(graded, requests=requests))
         if stopped == UNFINISHED:  # Format 1 kept the reason in the result alone.
             stopped = cls.stored_stop(iteration) or stopped
         by_arm = (marks_by_case(runs, arm.name) for arm in requests[0].arms)
         whole, *cut = ([scores.rates(marks[case.key]) for case in manifest.cases] for marks in by_arm)
         sections = [
             (section.title, section.tokens, list(zip(whole, without, strict=True)))
-            for section, without in zip(sections_of(skill), cut, strict=True)
+            for section, without in zip(parts, cut, strict=True)
         ]
         ablation = Ablation(
             skill=manifest.skill,
@@ -88,6 +88,7 @@ class AblationStudy(Study):
             runs=manifest.runs,
             pass_rate=stats.mean(fmean(rates) for rates in whole if rates),
             sections=weigh(sections, manifest.runs),
+            files=tuple(part.title for part in parts if part.is_file),
             provenance=runs[0].record.provenance if runs else manifest.provenance,
             judge_model=manifest.judge_model,
             skill_hash=manifest.version.hash if manifest.version else None,
@@ -98,12 +99,12 @@ class AblationStudy(Study):
         return CommandResult([ablation], text, stop=CommandStopped(stopped) if stopped else None)
 
 
-def _requests(skill: Bundle, cases: Sequence[Case], runs: int) -> list[RunRequest]:
-    cut = (Arm(f"without-{number}", section.without) for number, section in enumerate(sections_of(skill), 1))
-    arms = [Arm(WITH_SKILL, skill), *cut]
+def _parts(skill: Bundle, manifest: Manifest) -> list[Section]:
+    """An ablation with no `design` took out whole sections only."""
+    sections = sections_of(skill, split=manifest.design.get("split", False))
+    return sections + (files_of(skill) if manifest.design.get("files") else [])
+
+
+def _requests(skill: Bundle, parts: Sequence[Section], cases: Sequence[Case], runs: int) -> list[RunRequest]:
+    arms = [Arm(WITH_SKILL, skill), *(Arm(part.arm, part.without) for part in parts)]
     return [RunRequest(case, arms, range(1, runs + 1)) for case in cases]
-
-
-async def _measure(requests: Sequence[RunRequest], source: RunSource) -> None:
-    if gap := first_gap(await source(requests)):
-        raise CommandStopped(f"{gap.rstrip('.')}. Once that is mended, go on with --resume.")

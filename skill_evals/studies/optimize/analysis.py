@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.triggers import Accuracy, Triggers
-from skill_evals.records import Provenance, Versioned
+from skill_evals.studies.searching.analysis import Entrant, PairedTest, SearchRecord, paired_test
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data
 
@@ -16,8 +16,6 @@ RunsByQuery = Mapping[int, Sequence[SkillsAsked]]
 """One description's runs, by query number."""
 Kind = Literal["optimize", "description"]
 KINDS = get_args(Kind)
-Result = Literal["better", "worse", "mixed", "inconclusive"]
-Status = Literal["original", "winner", "beaten", "dropped", "rejected", "unfinished"]
 
 HARM_LEVEL = 0.1
 """One-sided, and laxer than the test of a gain, since hiding a loss is the worse mistake."""
@@ -56,22 +54,10 @@ class Side(Data):
     """It fell by more than chance explains."""
 
 
-class PairedVerdict(Data):
+class PairedVerdict(PairedTest):
     """Whether one description routes the same queries better than another."""
 
-    result: Result
-    """`mixed` is better in all, but worse on one of the two sides."""
-    lift: float
-    interval: stats.Interval | None
-    """For further queries like these. Null if every query changed by the same amount."""
-    p_value: float
-    smallest_p: float
-    """The least that this many queries and runs could give."""
-    before: float
-    after: float
     queries: int
-    runs: int
-    """Per query and description."""
     should_trigger: Side | None
     should_not_trigger: Side | None
 
@@ -87,39 +73,17 @@ class RoutingConflict(Data):
     owner: str
 
 
-class Candidate(Data):
+class Candidate(Entrant):
     """One description, and how far it got."""
 
     description: str
-    round: int
-    """0 for the original."""
-    status: Status
-    """`dropped` after one run a query, `beaten` after all its runs, or `rejected` for breaking a rule."""
-    reason: str | None = None
-    score: float | None = None
-    """On the development queries. It chose the winner, so it flatters the winner."""
-    runs: int = 0
-    """Per development query."""
     taken: tuple[RoutingConflict, ...] = ()
 
 
-class SearchCost(Data):
-    """What a search spent."""
-
-    runs: int
-    agent_usd: float | None
-    optimizer_usd: float | None
-    total_usd: float | None
-    priced_cost_usd: float = 0
-    """Of the requests whose cost is known."""
-
-
-class Search(Versioned):
+class Search(SearchRecord):
     """search.json, which is also what `optimize --json` and `triggers --description --json` print."""
 
     kind: Kind
-    skill: str
-    path: str
     original: str
     challenger: str | None
     """What `after` stands for everywhere: the leader of a search, or the description that was given."""
@@ -133,18 +97,6 @@ class Search(Versioned):
     queries: tuple[QueryChange, ...]
     neighbour_queries: int
     """How many queries of other skills a candidate had to leave alone."""
-    earlier_uses: int
-    """Earlier searches and trials that these held-out queries have judged."""
-    notes: tuple[str, ...]
-    finished: bool
-    stopped: str | None
-    applied: bool = False
-    cost: SearchCost
-    provenance: Provenance
-    optimizer_model: str | None
-    skill_hash: str
-    suite_hash: str | None
-    settings: dict[str, Any]
 
     @property
     def taken(self) -> tuple[RoutingConflict, ...]:
@@ -177,22 +129,9 @@ def paired_verdict(skill: str, queries: Sequence[Query], before: RunsByQuery, af
         _side([pair for pair, query in zip(strata, queries, strict=True) if query.should_trigger == label])
         for label in (True, False)
     )
-    differences = stats.differences(strata)
-    lift, p = stats.tidy(fmean(differences)), stats.permutation_p(strata)
-    harmed = any(side and side.harmed for side in (wanted, unwanted))
-    return PairedVerdict(
-        result="inconclusive" if p > stats.LEVEL else "worse" if lift < 0 else "mixed" if harmed else "better",
-        lift=lift,
-        interval=stats.t_interval(differences),
-        p_value=p,
-        smallest_p=stats.smallest_p((len(new), len(old)) for new, old in strata),
-        before=score(skill, queries, before),
-        after=score(skill, queries, after),
-        queries=len(queries),
-        runs=len(strata[0][0]),
-        should_trigger=wanted,
-        should_not_trigger=unwanted,
-    )
+    test = paired_test(strata)
+    verdict = PairedVerdict(**dict(test), queries=len(queries), should_trigger=wanted, should_not_trigger=unwanted)
+    return verdict.model_copy(update={"result": "mixed"}) if test.result == "better" and verdict.harmed else verdict
 
 
 def _side(strata: Sequence[stats.Stratum]) -> Side | None:

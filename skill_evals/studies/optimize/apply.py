@@ -10,7 +10,6 @@ from skill_evals.suites import replace_description
 
 
 def apply_winner(search: Search, snapshot: Path, skill: Path) -> tuple[Search, str]:
-    """Returns the search as it then stands, and what became of it. Raises `InputError` if the skill has changed."""
     if search.taken:
         return search, "Not applied: it takes held-out queries from a neighbour."
     if not search.winner:

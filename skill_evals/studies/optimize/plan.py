@@ -19,9 +19,10 @@ from skill_evals.store import files
 from skill_evals.studies.optimize import rules
 from skill_evals.studies.optimize.analysis import KINDS, Kind, Search
 from skill_evals.studies.optimize.measuring import described
-from skill_evals.studies.optimize.phrases import identity
 from skill_evals.studies.optimize.queries import MORE_QUERIES, QuerySplit, divide, guarded, undivided
-from skill_evals.studies.optimize.search import held_out_runs
+from skill_evals.studies.optimize.search import HELD_OUT_TOTAL
+from skill_evals.studies.searching.phrases import identity
+from skill_evals.studies.searching.rounds import held_out_runs
 from skill_evals.suites.model import Query, Suite
 
 _SIDES = ("dev", "held_out", "borrowed", "guards", "last_guards")
@@ -30,7 +31,7 @@ _SIDES = ("dev", "held_out", "borrowed", "guards", "last_guards")
 def plan_search(suite: Suite, settings: Settings) -> Plan:
     skill = _read(suite, settings)
     split = _guarded(skill, divide(_queries(skill), settings.held_out / 100, settings.seed))
-    last_runs = settings.held_out_runs or held_out_runs(len(split.held_out), settings.runs)
+    last_runs = settings.held_out_runs or held_out_runs(len(split.held_out), settings.runs, HELD_OUT_TOTAL)
     plan = _plan("optimize", skill, settings, split, {"held_out_runs": last_runs})
     manifest = plan.manifest.model_copy(update={"judge_model": model_name(settings)})
     if uses := _earlier_uses(replace(plan, manifest=manifest), split):

@@ -3,24 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
 from skill_evals.analysis.wording import clip
-from skill_evals.errors import CommandStopped
 from skill_evals.execution.metered_model import MeteredModel
-from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.skill import SkillUnderTest
 from skill_evals.llm import InvalidReply
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.optimize.analysis import Candidate, marks
-from skill_evals.studies.optimize.phrases import blanked, per_word, words
 from skill_evals.studies.optimize.rules import LONGEST
 from skill_evals.studies.optimize.search import Briefing
+from skill_evals.studies.searching.phrases import censored
+from skill_evals.studies.searching.study import proposals_path, read_proposals
 from skill_evals.suites.model import Query
 
 SYSTEM = f"""You write the description of an Agent Skill. An agent sees only the name and description of each skill, \
@@ -61,13 +59,7 @@ class Proposals(Versioned):
 
 async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[str]:
     """A `Propose` for a replay."""
-    if not _path(iteration, briefing).is_file():
-        raise CommandStopped(UNFINISHED)
-    return files.read(_path(iteration, briefing), Proposals).descriptions
-
-
-def _path(iteration: Iteration, briefing: Briefing) -> Path:
-    return iteration.report_path(f"proposals-{briefing.round}.json")
+    return read_proposals(iteration, briefing.round, Proposals).descriptions
 
 
 @dataclass(frozen=True)
@@ -81,9 +73,9 @@ class Proposer:
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
     async def __call__(self, briefing: Briefing) -> Sequence[str]:
-        if not _path(self.iteration, briefing).is_file():
+        if not (path := proposals_path(self.iteration, briefing.round)).is_file():
             reply = await self.model.propose("descriptions", SYSTEM, self._material(briefing), Reply, _require_some)
-            files.write(_path(self.iteration, briefing), Proposals(model=self.model.name, **dict(reply)))
+            files.write(path, Proposals(model=self.model.name, **dict(reply)))
         return await stored_proposals(self.iteration, briefing)
 
     def _material(self, briefing: Briefing) -> dict[str, object]:
@@ -111,9 +103,7 @@ class Proposer:
         }
 
     def _censored(self, text: str) -> str:
-        phrases = (words(query.text) for query in self.held_out)
-        # One or two words are just vocabulary.
-        return blanked(text, (parts for parts in phrases if len(parts) > 2 * per_word(parts)))
+        return censored(text, (query.text for query in self.held_out))
 
 
 def _request(skill: str, query: Query, briefing: Briefing) -> dict[str, object]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from skill_evals.analysis.wording import count, quote, some
 from skill_evals.errors import InputError
-from skill_evals.studies.optimize.phrases import identity, words
+from skill_evals.studies.searching.phrases import identity, words
+from skill_evals.studies.searching.split import hold_out
 from skill_evals.suites.model import Query
-from skill_evals_runner.data import digest
 
 MORE_QUERIES = "skill-lift init --draft drafts more for you to review."
 MOST_GUARDS = 40
@@ -42,7 +42,8 @@ def divide(queries: Sequence[Query], share: float, seed: int) -> QuerySplit:
     groups = _grouped(queries)
     held: set[int] = set()
     for label in (True, False):
-        held |= _held_out([group for group in groups if group[0].should_trigger == label], share, seed)
+        labelled = [group for group in groups if group[0].should_trigger == label]
+        held |= {query.number for query in hold_out(labelled, lambda query: words(query.text), share, seed)}
     kept = [
         query.model_copy(update={"split": "held-out" if group[0].number in held else "dev"})
         for group in groups
@@ -117,16 +118,6 @@ def _grouped(queries: Sequence[Query]) -> list[list[Query]]:
         if query.split == "held-out" or not first.split:
             group[query.fixtures] = first.model_copy(update={"split": query.split})
     return [list(group.values()) for group in groups.values()]
-
-
-def _held_out(groups: Sequence[Sequence[Query]], share: float, seed: int) -> set[int]:
-    if named := {group[0].number for group in groups if any(query.split == "held-out" for query in group)}:
-        return named
-    # Ordering by a hash of the text keeps most queries on their side when the file is reordered or extended.
-    free = [group[0] for group in groups if not any(query.split for query in group)]
-    free.sort(key=lambda query: digest(str(seed), *words(query.text)))
-    wanted = min(max(1, round(share * len(groups))), len(groups) - 1)
-    return {query.number for query in free[:wanted]}
 
 
 def _require_both_sides(name: str, dev: int, held_out: int) -> None:

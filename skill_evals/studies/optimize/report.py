@@ -4,27 +4,29 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from skill_evals.analysis import stats, wording
-from skill_evals.analysis.wording import NOT_MEASURED, count, dollars, p_value, percent, quote, signed, span, total
-from skill_evals.report import markdown, sentences, terminal
+from skill_evals.analysis import stats
+from skill_evals.analysis.wording import NOT_MEASURED, count, p_value, percent, quote, signed
+from skill_evals.report import sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, section, table
 from skill_evals.studies.optimize.analysis import PairedVerdict, QueryChange, Search, Side, Tally
+from skill_evals.studies.searching.report import cost, outlook, provenance
 
 _SHOWN_QUERIES = 30
 _RESULTS = {"better": "Better", "worse": "Worse", "mixed": "A trade-off", "inconclusive": "No proven difference"}
 _MORE = "skill-lift init --draft drafts more."
 
 
-def render(search: Search) -> str:
+def page(search: Search) -> Page:
     sections = [
         *section("Description", _texts(search)),
         *section("Scores", [_scores(search)]),
         *section("Queries", ["Runs that loaded the skill:", _queries(search, list(search.queries))]),
         *section("Candidates", _candidates(search)),
-        *section("Notes", [*search.notes, _cost(search), _provenance(search)]),
+        *section(
+            "Notes", [*search.notes, cost(search, proposed=search.kind == "optimize"), provenance(search, "queries")]
+        ),
     ]
-    page = Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections)
-    return markdown.render_page(page)
+    return Page(f"{search.skill}: description", _headline(search), list(_reading(search)), sections)
 
 
 def summary(search: Search) -> str:
@@ -40,7 +42,7 @@ def summary(search: Search) -> str:
         f"And {len(misrouted) - _SHOWN_QUERIES:,} more in the report." if len(misrouted) > _SHOWN_QUERIES else None,
         *_candidates(search),
         Bullets("Notes:", search.notes),
-        _cost(search),
+        cost(search, proposed=search.kind == "optimize"),
     ]
     return terminal.render_blocks(blocks)
 
@@ -85,7 +87,7 @@ def _reading(search: Search) -> Iterator[Block]:
             yield f"No result could be proven with so few queries and runs. Raise {option}, or add queries."
         elif verdict.result == "inconclusive" and verdict.lift:
             yield f"Each query had {count(verdict.runs, 'run')} a description. Raising {option} would tell more."
-        yield _outlook(verdict)
+        yield outlook(verdict, verdict.queries, "query", "queries", _MORE)
     elif search.finished:
         harder = f" To find its limits, add harder queries: {_MORE}" if search.candidates[0].score == 1 else ""
         yield f"The held-out queries were not run, so they can still judge a later search.{harder}"
@@ -106,17 +108,6 @@ def _losses(verdict: PairedVerdict) -> Iterator[str]:
             yield f"{name} accuracy fell from {sentences.accuracy(was)} to {sentences.accuracy(now)}, {chance}."
         elif side.harmed:
             yield f"{name} runs that went right fell from {percent(side.before)} to {percent(side.after)}, {chance}."
-
-
-def _outlook(verdict: PairedVerdict) -> str:
-    if not verdict.interval:
-        few = f" If you expected a difference, add queries: {_MORE}" if verdict.result == "inconclusive" else ""
-        return f"Every query changed by the same amount, so there is no interval for further queries.{few}"
-    low, high = verdict.interval
-    line = f"For further queries like these, the change is {span(verdict.interval)} points (95% interval)."
-    if low <= 0 <= high:
-        return f"{line} That includes zero: {verdict.queries} queries are too few to tell. {_MORE}"
-    return line
 
 
 def _texts(search: Search) -> Iterator[Block]:
@@ -177,24 +168,3 @@ def _candidates(search: Search) -> Iterator[Block]:
     if search.challenger and search.finished and search.neighbour_queries and not search.taken:
         neighbours = count(search.neighbour_queries, "query", "queries")
         yield f"Of {neighbours} of its neighbours, the new description took none that the old one left alone."
-
-
-def _cost(search: Search) -> str:
-    cost = search.cost
-    runs, whole = count(cost.runs, "run"), total(cost.total_usd, cost.priced_cost_usd)
-    if search.kind == "optimize":
-        parts = f"{runs}: {dollars(cost.agent_usd)}; proposals: {dollars(cost.optimizer_usd)}"
-        return f"Cost: {whole} ({parts})."
-    return f"Cost: {whole} for {runs}."
-
-
-def _provenance(search: Search) -> str:
-    made = search.provenance
-    parts = {
-        "Agent": " ".join(filter(None, (wording.clip(made.agent), made.agent_version))),
-        "model": made.model,
-        "proposer": search.optimizer_model,
-        "skill": search.skill_hash,
-        "queries": search.suite_hash,
-    }
-    return "; ".join(f"{name}: {value}" for name, value in parts.items() if value) + "."

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from skill_evals.analysis.triggers import Triggers, triggers
-from skill_evals.records import WITH_SKILL, Call, Results
+from skill_evals.records import WITH_SKILL, Results
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.optimize.analysis import QueryChange, Search, SearchCost, SkillsAsked, tally
+from skill_evals.studies.optimize.analysis import QueryChange, Search, SkillsAsked, tally
 from skill_evals.studies.optimize.measuring import ORIGINAL, arm_name
 from skill_evals.studies.optimize.search import DescriptionSearch
+from skill_evals.studies.searching.analysis import search_record
 from skill_evals.suites.model import Query
 
 
@@ -33,11 +34,9 @@ def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str 
         )
         for query in split.own
     ]
-    model = manifest.provenance.model or next((record.provenance.model for record in usable), None)
     return Search(
+        **dict(search_record(results, str(iteration.path), stopped, applied)),
         kind="description" if given else "optimize",
-        skill=manifest.skill,
-        path=str(iteration.path),
         original=search.original,
         challenger=challenger,
         winner=search.winner,
@@ -46,23 +45,6 @@ def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str 
         candidates=tuple(search.candidates.values()),
         queries=tuple(rows),
         neighbour_queries=len(split.guards) + len(split.last_guards),
-        earlier_uses=manifest.design.get("earlier_uses", 0),
-        notes=tuple(dict.fromkeys(manifest.notes)),
-        finished=stopped is None,
-        stopped=stopped,
-        applied=applied,
-        cost=SearchCost(
-            runs=sum(run.record.purpose != "reused" for run in results.runs),
-            agent_usd=_total([call for call in results.calls if call.role == "agent"]),
-            optimizer_usd=_total([call for call in results.calls if call.role == "optimizer"]),
-            total_usd=_total(results.calls),
-            priced_cost_usd=round(sum(call.cost_usd or 0 for call in results.calls), 6),
-        ),
-        provenance=manifest.provenance.model_copy(update={"model": model}),
-        optimizer_model=manifest.judge_model,
-        skill_hash=manifest.version.hash if manifest.version else "",
-        suite_hash=manifest.suite_hash,
-        settings=manifest.settings,
     )
 
 
@@ -70,8 +52,3 @@ def _accuracy(results: Results, arm: str, queries: Sequence[Query]) -> Triggers:
     own = (run for run in results.runs if run.record.arm == arm)
     runs = [replace(run, record=run.record.model_copy(update={"arm": WITH_SKILL})) for run in own]
     return triggers(Results(results.name, results.manifest.model_copy(update={"queries": tuple(queries)}), runs))
-
-
-def _total(calls: Sequence[Call]) -> float | None:
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    return round(sum(costs), 6) if len(costs) == len(calls) else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skill_evals.analysis.wording import quote, some
-from skill_evals.studies.optimize.phrases import per_word, words
+from skill_evals.studies.searching.phrases import per_word, words
 from skill_evals.suites.model import Query
 
 LONGEST = 1024

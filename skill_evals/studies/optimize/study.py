@@ -1,23 +1,22 @@
 """`optimize` and `triggers --description`."""
 
-from contextlib import suppress
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from skill_evals.analysis.wording import count
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit, InputError
+from skill_evals.errors import Exit, InputError
 from skill_evals.execution.agents import PreparedAgent
 from skill_evals.execution.estimate import FurtherWork
+from skill_evals.execution.plan import Plan
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
-from skill_evals.execution.skill import results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
+from skill_evals.report.blocks import Page
 from skill_evals.settings import Settings
-from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import RunSource, Study, replay, run_study
+from skill_evals.studies.base import RunSource, replay
 from skill_evals.studies.optimize import report
 from skill_evals.studies.optimize.analysis import KINDS, Search
 from skill_evals.studies.optimize.apply import apply_winner
@@ -25,43 +24,31 @@ from skill_evals.studies.optimize.measuring import QueryRunner, described, descr
 from skill_evals.studies.optimize.plan import plan_search, plan_trial, split_of
 from skill_evals.studies.optimize.proposer import Proposals, Proposer, stored_proposals
 from skill_evals.studies.optimize.result import search_result
-from skill_evals.studies.optimize.search import DescriptionSearch, Propose, SearchLimits
+from skill_evals.studies.optimize.search import DescriptionSearch, Propose
+from skill_evals.studies.searching.rounds import SearchLimits
+from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import shown
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Bundle
 
 
-def optimize(suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    """Search for a description or, with `--description`, try that one."""
-    applies = settings.apply and not settings.dry_run
-    latest = results_folder(suite.skill, settings).iterations("optimize")[-1:] if applies and settings.resume else []
-    # Applying a finished search runs nothing, so it does not need that search's options again.
-    if latest and DescriptionStudy.is_finished(latest[0]):
-        return _apply(latest[0], suite, Exit.BAD_INPUT)
-    study = DescriptionStudy(suite, settings)
-    if warnings := sum(problem.severity == "warning" for problem in suite.problems):
-        progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
-    result = run_study(study, progress)
-    if applies and study.iteration and not result.stop:
-        return _apply(study.iteration, suite, Exit.INCOMPLETE)
-    return result
-
-
-class DescriptionStudy(Study):
+class DescriptionStudy(SearchStudy[Search]):
     """One arm for the skill's description, and one for each that challenges it."""
 
     kinds = KINDS
     stored_types: ClassVar[dict[str, type[Data]]] = {"search": Search, "proposals": Proposals}
-    states_cost = False
+    result_type = Search
 
-    def __init__(self, suite: Suite, settings: Settings) -> None:
+    @classmethod
+    def planned(cls, suite: Suite, settings: Settings) -> Self:
         if settings.description is None:
-            super().__init__("optimize", plan_search(suite, settings))
-        else:
-            super().__init__("triggers", plan_trial(suite, settings, settings.description))
+            return cls("optimize", plan_search(suite, settings))
+        return cls("triggers", plan_trial(suite, settings, settings.description))
+
+    def __init__(self, command: str, plan: Plan) -> None:
+        super().__init__(command, plan)
         self.arm_titles = []
         self._split, self._given = split_of(self.plan.manifest), self.plan.manifest.settings.get("description")
 
@@ -76,7 +63,7 @@ class DescriptionStudy(Study):
         split = self._split
         if self._given:
             return FurtherWork(may_confirm=bool(split.borrowed))
-        limits = _limits(self.plan.manifest)
+        limits = SearchLimits.recorded_in(self.plan.manifest.settings)
         tried = limits.rounds * limits.candidates
         sides = ((split.dev, tried * limits.runs), (split.borrowed, tried), (split.held_out, 2 * limits.held_out_runs))
         runs = [(query, most) for queries, most in sides for query in queries]
@@ -107,22 +94,24 @@ class DescriptionStudy(Study):
 
     @classmethod
     def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
-        manifest, applied = iteration.manifest(), False
+        manifest = iteration.manifest()
         if manifest.design:
             skill = bundle(iteration.snapshot_path, name=manifest.skill)
             search = DescriptionSearch(skill.name, skill.description, split_of(manifest), lambda _: None)
             stopped = replay(iteration, partial(_search, search, manifest, skill, partial(stored_proposals, iteration)))
-            with suppress(InputError):  # Only the earlier result knows this.
-                applied = cls.stored_result(iteration, Search).applied
-            result = search_result(iteration, search, stopped, applied)
+            result = search_result(iteration, search, stopped, cls.was_applied(iteration))
         else:
             result = cls.stored_result(iteration, Search)
         harmful = settings.strict and result.kind == "description" and result.harmful
-        return _publish(iteration, result, report.next_step(result), Exit.FAILED if harmful else Exit.MEASURED)
+        return cls.publish(iteration, result, report.next_step(result), Exit.FAILED if harmful else Exit.MEASURED)
 
+    @classmethod
+    def in_words(cls, result: Search) -> tuple[Page, str]:
+        return report.page(result), report.summary(result)
 
-def _limits(manifest: Manifest) -> SearchLimits:
-    return SearchLimits(**{name: manifest.settings[name] for name in ("rounds", "candidates", "runs", "held_out_runs")})
+    @classmethod
+    def apply(cls, result: Search, iteration: Iteration, suite: Suite) -> tuple[Search, str]:
+        return apply_winner(result, iteration.snapshot_path, suite.skill.path)
 
 
 async def _search(
@@ -131,22 +120,4 @@ async def _search(
     if given := manifest.settings.get("description"):
         await search.try_one(QueryRunner(skill, source), given, manifest.runs)
     else:
-        await search.optimize(QueryRunner(skill, source), propose, _limits(manifest))
-
-
-def _apply(iteration: Iteration, suite: Suite, refusal: Exit) -> CommandResult:
-    """`refusal` is the exit code if the file has changed, which depends on whether this command spent anything."""
-    search = DescriptionStudy.stored_result(iteration, Search)
-    try:
-        search, message = apply_winner(search, iteration.snapshot_path, suite.skill.path)
-    except InputError as error:
-        return _publish(iteration, search, str(error), refusal)
-    return _publish(iteration, search, message, Exit.MEASURED)
-
-
-def _publish(iteration: Iteration, search: Search, last_line: str | None, code: Exit) -> CommandResult:
-    page = iteration.report_path("search.md")
-    files.write(DescriptionStudy.result_path(iteration), search)
-    files.write(page, report.render(search))
-    lines = [report.summary(search), f"Report: {shown(page)}", *filter(None, [last_line])]
-    return CommandResult([search], "\n".join(lines), code, CommandStopped(search.stopped) if search.stopped else None)
+        await search.optimize(QueryRunner(skill, source), propose, SearchLimits.recorded_in(manifest.settings))

@@ -1,19 +1,20 @@
-"""What an iteration's dev cases say about a skill's body, written out for a model. Held-out cases stay out."""
+"""What the runs of dev cases say about a skill's body, written out for a model."""
 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any
 
 from skill_evals.analysis import wording
 from skill_evals.analysis.grouping import grouped
-from skill_evals.records import WITH_SKILL, Run
-from skill_evals.store import feedback
+from skill_evals.analysis.scores import all_marks, rate
+from skill_evals.records import Run
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
+from skill_evals.studies.searching.split import held_out_by_suite, request_of
 from skill_evals.suites.model import Case
 from skill_evals_runner.events import Answer, ToolCall, ToolResult
 
@@ -25,22 +26,42 @@ _INLINE_SCRIPT = re.compile(r"<<|\b(?:python3?|node|ruby|perl) +-[ce]\b")
 _SHORTEST_SCRIPT_WORDS = 8
 
 
-def gather_evidence(iteration: Iteration, today: Sequence[Case], room: int) -> dict[str, Any]:
-    """The cases that did worst come first. What does not fit in `room` characters is counted, not sent."""
-    results = iteration.results()
-    held_out = [case for case in (*results.manifest.cases, *today) if case.split == "held-out"]
-    keys, prompts = {case.key for case in held_out}, {(case.prompt, case.inputs) for case in held_out}
-    cases = {c.key: c for c in results.manifest.cases if c.key not in keys and (c.prompt, c.inputs) not in prompts}
-    notes = feedback.read(iteration, results.runs)
-    # An error says nothing about the skill, but what the author wrote on it does.
-    usable = [run for run in results.runs if run.record.case in cases and (run.id in notes or not run.record.failure)]
-    by_case = grouped(usable, lambda run: run.record.case)
-    own = [run for run in usable if run.record.arm == WITH_SKILL]
-    if not own:
-        return {}
-    entries = [_case(iteration, case, by_case[key], notes) for key, case in cases.items() if by_case[key]]
+Feedback = dict[str, str]
+"""What the author wrote about a run, and which arm it was on."""
+
+
+def dev_cases(then: Sequence[Case], today: Sequence[Case]) -> list[Case]:
+    """Those of an iteration that were not held out then, and are not today, under any id."""
+    held_out = [*held_out_by_suite(then), *held_out_by_suite(today)]
+    keys, requests = {case.key for case in held_out}, set(map(request_of, held_out))
+    return [case for case in then if case.key not in keys and request_of(case) not in requests]
+
+
+def feedback_by_case(runs: Sequence[Run], notes: Mapping[str, str]) -> dict[str | None, list[Feedback]]:
+    noted = grouped((run for run in runs if run.id in notes), lambda run: run.record.case)
+    return {key: [{"on": run.record.arm, "text": notes[run.id]} for run in own] for key, own in noted.items()}
+
+
+def gather_evidence(
+    iteration: Iteration,
+    cases: Sequence[Case],
+    runs: Sequence[Run],
+    feedback: Mapping[str | None, Sequence[Feedback]],
+    room: int,
+    noted: Collection[str] = (),
+) -> dict[str, Any]:
+    """From one version's `runs`, worst case first. What does not fit in `room` characters is counted, not sent.
+
+    `noted` are the ids of the runs that the author wrote about, whose transcripts are preferred.
+    """
+    by_case = grouped(runs, lambda run: run.record.case)
+    entries = [
+        _case(iteration, case, by_case[case.key], feedback.get(case.key, ()), noted)
+        for case in cases
+        if by_case[case.key] or case.key in feedback
+    ]
     entries.sort(key=lambda entry: (not entry["author_feedback"], -len(entry["failed_assertions"])))
-    evidence: dict[str, Any] = {"scripts_that_runs_keep_rewriting": _rewritten_scripts(iteration, own), "cases": []}
+    evidence: dict[str, Any] = {"scripts_that_runs_keep_rewriting": _rewritten_scripts(iteration, runs), "cases": []}
     room -= len(json.dumps(evidence))
     for entry in entries:
         if (size := len(json.dumps(entry))) <= room:
@@ -49,8 +70,9 @@ def gather_evidence(iteration: Iteration, today: Sequence[Case], room: int) -> d
     return evidence | {"cases_left_out": len(entries) - len(evidence["cases"])}
 
 
-def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str, str]) -> dict[str, Any]:
-    own = [run for run in runs if run.record.arm == WITH_SKILL]
+def _case(
+    iteration: Iteration, case: Case, own: Sequence[Run], feedback: Sequence[Feedback], noted: Collection[str]
+) -> dict[str, Any]:
     grades = [grade for run in own if run.grading for grade in run.grading.expectations]
     graded, failed = Counter(grade.text for grade in grades), Counter(g.text for g in grades if not g.passed)
     why = {grade.text: grade.evidence for grade in grades if not grade.passed}
@@ -61,9 +83,11 @@ def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str
     weakest = sorted((round(fmean(scores)), name) for name, scores in sections.items())[:3]
 
     def interest(run: Run) -> tuple[bool, int, int]:
-        return run.id in notes, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
+        return run.id in noted, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
 
+    contrast = _contrast(iteration, own)
     shown = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
+    shown = [run for run in shown if run.id in noted or not contrast]
     return {
         "prompt": case.prompt,
         "failed_assertions": [
@@ -71,8 +95,22 @@ def _case(iteration: Iteration, case: Case, runs: Sequence[Run], notes: dict[str
             for text, count in failed.most_common()
         ],
         "weakest_rubric_sections": {name: score for score, name in weakest},
-        "author_feedback": [{"on": run.record.arm, "text": notes[run.id]} for run in runs if run.id in notes],
+        "author_feedback": list(feedback),
         "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in shown],
+        **({"contrast": contrast} if contrast else {}),
+    }
+
+
+def _contrast(iteration: Iteration, runs: Sequence[Run]) -> dict[str, list[str]] | None:
+    """The best run beside the worst, if their grades differ. With one skill and one prompt, the cause is in the steps."""
+    graded = sorted((run for run in runs if all_marks(run)), key=lambda run: rate(all_marks(run)) or 0)
+    bad, good = (all_marks(graded[end]) if graded else {} for end in (0, -1))
+    if not (gained := [text for text, passed in good.items() if passed and bad.get(text) is False]):
+        return None
+    return {
+        "only_the_good_run_passed": gained,
+        "good_run": _steps(iteration.folder_of(graded[-1])),
+        "bad_run": _steps(iteration.folder_of(graded[0])),
     }
 
 

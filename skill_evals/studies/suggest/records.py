@@ -49,6 +49,14 @@ class Edit(Data):
     rationale: str
 
 
+class Proposal(Data):
+    """An edit as the model gave it."""
+
+    edit: Edit
+    objection: str | None
+    """Why it is not worth a run. It completes "the edit …"."""
+
+
 class Suggestion(Edit):
     """An edit that applies, and what became of it."""
 

@@ -1,4 +1,4 @@
-"""Comparing queries and descriptions by their words, in any script."""
+"""Comparing texts by their words, in any script."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -28,6 +28,11 @@ def identity(text: str) -> Words:
 def per_word(parts: Sequence[str]) -> int:
     """How many of these say about as much as an English word."""
     return 2 if 2 * sum(bool(_LETTER.match(part)) for part in parts) > len(parts) else 1
+
+
+def censored(text: str, hidden: Iterable[str]) -> str:
+    """Without any of the `hidden` requests, which a skill may give as examples. One or two words are vocabulary."""
+    return blanked(text, (parts for parts in map(words, hidden) if len(parts) > 2 * per_word(parts)))
 
 
 def blanked(text: str, phrases: Iterable[Words]) -> str:

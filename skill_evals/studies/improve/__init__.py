@@ -1,0 +1,1 @@
+"""`improve`: searching for a better body, and proving the gain."""

@@ -1,0 +1,72 @@
+"""Each round's edits: asked of `suggest`'s proposer once, and then read from their file."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from skill_evals.analysis.wording import clip
+from skill_evals.errors import InputError
+from skill_evals.records import Versioned
+from skill_evals.store import feedback, files
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.studies.improve.analysis import Version
+from skill_evals.studies.improve.search import Briefing
+from skill_evals.studies.searching.split import request_of
+from skill_evals.studies.searching.study import proposals_path, read_proposals
+from skill_evals.studies.suggest.evidence import Feedback, feedback_by_case, gather_evidence
+from skill_evals.studies.suggest.proposer import Proposer
+from skill_evals.studies.suggest.records import Proposal
+from skill_evals.suites.model import Case
+
+_MOST_TRIED = 15
+_OUTCOMES = {"winner": "kept", "dropped": "did not help", "beaten": "did not help"}
+
+
+class EditProposals(Versioned):
+    """proposals-N.json of `improve`: what the model answered in one round."""
+
+    model: str
+    proposals: tuple[Proposal, ...]
+
+
+async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[Proposal]:
+    """A `Propose` for a replay."""
+    return read_proposals(iteration, briefing.round, EditProposals).proposals
+
+
+@dataclass(frozen=True)
+class RoundProposer:
+    """A `Propose` that asks the judge's model."""
+
+    iteration: Iteration
+    proposer: Proposer
+
+    async def __call__(self, briefing: Briefing) -> Sequence[Proposal]:
+        if not (path := proposals_path(self.iteration, briefing.round)).is_file():
+            tried = list(map(_tried, briefing.tried[-_MOST_TRIED:]))
+            notes = _latest_feedback(SkillFolder.of(self.iteration), briefing.cases)
+            room = self.proposer.room - len(str(tried))
+            evidence = gather_evidence(self.iteration, briefing.cases, briefing.runs, notes, room)
+            evidence |= {"tried_edits": tried, "bytes_that_may_be_added": briefing.room}
+            proposals = await self.proposer.propose(briefing.leader, evidence, briefing.wanted)
+            files.write(path, EditProposals(model=self.proposer.model.name, proposals=tuple(proposals)))
+        return await stored_proposals(self.iteration, briefing)
+
+
+def _tried(version: Version) -> dict[str, object]:
+    edit = version.edit.model_dump(include={"title", "file", "quote", "replacement"}) if version.edit else {}
+    outcome = version.reason or _OUTCOMES.get(version.status)
+    return {**{key: clip(text, 300) for key, text in edit.items()}, "outcome": outcome, "pass_rate": version.score}
+
+
+def _latest_feedback(folder: SkillFolder, cases: Sequence[Case]) -> dict[str | None, list[Feedback]]:
+    """By case, from the last iteration that ran it. What was said of an earlier one may have been mended."""
+    waiting, found = {request_of(case): case.key for case in cases}, dict[str | None, list[Feedback]]()
+    for iteration, manifest in folder.readable_iterations():
+        keys = {case.key: key for case in manifest.cases if (key := waiting.pop(request_of(case), None))}
+        with suppress(InputError):  # A damaged iteration must not stop a search that does not rest on it.
+            runs = iteration.runs() if keys else []
+            written = feedback_by_case(runs, feedback.read(iteration, runs))
+            found |= {now: written[then] for then, now in keys.items() if then in written}
+    return found

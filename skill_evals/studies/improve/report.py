@@ -1,0 +1,156 @@
+"""A search for a better body, in words."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from skill_evals.analysis import stats
+from skill_evals.analysis.wording import clip, count, p_value, percent, quote, signed, some
+from skill_evals.report import terminal
+from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, section, table
+from skill_evals.studies.improve.analysis import Improvement, Version
+from skill_evals.studies.searching.report import cost, outlook, provenance
+from skill_evals.suites.paths import shown
+
+CUT_SHORT = "The rounds ended early, to leave the final test its part of the budget."
+_MORE = "`skill-lift init SKILL --draft --only cases` drafts more."
+_OUTCOMES = {"winner": "kept", "rejected": "not run", "unfinished": "not fully measured"}
+
+
+def page(result: Improvement) -> Page:
+    edits = result.versions[1:]
+    sections = [
+        *section("The winner", [Diff(result.diff)] if result.kept else []),
+        *section("The path of the search", [_path(result), _rejections(result), _flattery(result)]),
+        *section("Cases", [_cases(result)]),
+        *section("Kept edits", (block for number in result.kept for block in _edit(result.versions[number]))),
+        *section("Rejected edits", (b for v in edits if v.number not in result.kept for b in _edit(v)), folded=True),
+        *section("Notes", [*result.notes, cost(result), provenance(result, "suite")]),
+    ]
+    return Page(f"{result.skill}: body", _headline(result), list(_reading(result)), sections)
+
+
+def summary(result: Improvement) -> str:
+    blocks = [f"{result.skill}: {_headline(result)}", *_reading(result), _path(result), _rejections(result)]
+    return terminal.render_blocks([*blocks, Bullets("Notes:", result.notes), cost(result)])
+
+
+def next_step(result: Improvement, best: Path, skill: str | None) -> str | None:
+    if not result.kept or result.stopped or result.applied:
+        return None
+    if result.proven:
+        how = "To use it, at no further cost, repeat the command with --resume --apply."
+        return f"The skill is unchanged, and the winner is {shown(best)}. {how}"
+    if result.broken or (result.verdict and result.verdict.result == "worse"):
+        return f"The skill is unchanged. The winner, which does harm, is {shown(best)}."
+    command = f"patch -p1 -d {shlex.quote(shown(Path(skill or '.')))} < {shlex.quote(shown(best))}"
+    return f"The skill is unchanged, as the gain is unproven. If you want the edits regardless: {command}"
+
+
+def patch_heading(result: Improvement) -> str:
+    """`patch` and `git apply` skip what comes before the first file."""
+    edits = filter(None, (result.versions[number].edit for number in result.kept))
+    scripts = [new.path for edit in edits for new in edit.new_files if new.content.startswith("#!")]
+    lines = [_headline(result), *(f"After applying this, make {path} executable." for path in scripts)]
+    return "".join(f"# {clip(line, 1000)}\n" for line in lines)
+
+
+def _headline(result: Improvement) -> str:
+    if verdict := result.verdict:
+        held_out = count(sum(case.split == "held-out" for case in result.cases), "held-out case")
+        figures = (
+            f"the winner passes {percent(verdict.after)} on {held_out}, against {percent(verdict.before)} before "
+            f"({signed(verdict.lift)} points, {p_value(verdict.p_value)})"
+        )
+        if result.proven:
+            return f"Proven gain: {figures}."
+        if result.broken:
+            return f"Unproven, as it breaks {some([quote(case, 60) for case in result.broken])}: {figures}."
+        why = {"worse": ", and worse", "better": ", until a case that looks broken is settled"}.get(verdict.result, "")
+        return f"Unproven{why}: {figures}."
+    if not result.finished:
+        return (
+            "Unproven: an edit leads, but the search is unfinished."
+            if result.kept
+            else "Unfinished. No edit leads yet."
+        )
+    if result.versions[0].score == 1:
+        return "The skill already passes every development case, so there is nothing to learn from."
+    return "No edit helped, so the skill stays as it is." if result.versions[1:] else "No edit was proposed."
+
+
+def _reading(result: Improvement) -> Iterator[Block]:
+    """How far the headline can be believed."""
+    if result.stopped:
+        yield f"Stopped: {result.stopped}"
+    if result.cut_short:
+        yield CUT_SHORT
+    if not (verdict := result.verdict):
+        if result.finished:
+            harder = f" To find its limits, add harder cases: {_MORE}" if result.versions[0].score == 1 else ""
+            yield f"The held-out cases were not run, so they can still judge a later search.{harder}"
+        return
+    uses = count(result.earlier_uses, "earlier search or trial", "earlier searches or trials")
+    yield (
+        f"Each held-out case had {count(verdict.runs, 'fresh run')} of each version, and chose nothing. "
+        f"{uses if result.earlier_uses else 'No earlier search or trial'} had used them."
+    )
+    if verdict.smallest_p > stats.LEVEL:
+        yield "No result could be proven with so few cases and runs. Raise --held-out-runs, or add cases."
+    yield outlook(verdict, sum(case.split == "held-out" for case in result.cases), "case", "cases", _MORE)
+    yield Bullets(
+        "Cases that looked broken, on further runs:",
+        [
+            f"{quote(item.case, 60)} {'is broken' if item.outcome == 'confirmed' else 'is not confirmed as broken'}: "
+            f"{some([quote(text, 60) for text in item.assertions], 2)} passed in {percent(item.new_rate)} of runs, "
+            f"against {percent(item.old_rate)} before."
+            for item in result.confirmations
+        ],
+    )
+    if result.unconfirmed:
+        yield f"These look broken, but got no further runs: {some([quote(case, 60) for case in result.unconfirmed])}."
+
+
+def _path(result: Improvement) -> Table:
+    def row(version: Version) -> list[str]:
+        if not version.edit or version.parent is None:
+            return ["", "The skill as it was", "", percent(version.score), f"{version.size:,}", ""]
+        title, base = (
+            f"{version.number}. {version.edit.title}",
+            f"edit {version.parent}" if version.parent else "original",
+        )
+        size = f"{version.size - result.versions[version.parent].size:+,}" if version.arm else ""
+        return [str(version.round), title, base, percent(version.score) if version.arm else "", size, _outcome(version)]
+
+    return Table(["Round", "Edit", "Made on", "Development", "Bytes", "Outcome"], list(map(row, result.versions)))
+
+
+def _outcome(version: Version) -> str:
+    return _OUTCOMES.get(version.status, f"no better, in {count(version.runs, 'run')} a case")
+
+
+def _rejections(result: Improvement) -> Bullets:
+    return Bullets("Rejected:", [f"Edit {item.number}: {item.reason}." for item in result.versions if item.reason])
+
+
+def _flattery(result: Improvement) -> str | None:
+    return "The development cases chose the winner, so their pass rates flatter it." if result.kept else None
+
+
+def _cases(result: Improvement) -> Table:
+    ordered = sorted(result.cases, key=lambda case: case.split != "held-out")
+    rows = [[case.case, case.split, percent(case.before), percent(case.after)] for case in ordered]
+    return table(["Case", "Split", "Before", "After" if result.kept else None], rows)
+
+
+def _edit(version: Version) -> Iterator[Block]:
+    if edit := version.edit:
+        outcome = f"{_outcome(version)}, as {version.reason}" if version.reason else _outcome(version)
+        lead = f"{version.number}. {edit.title} ({outcome})"
+        yield Bullets(lead, [f"Diagnosis: {edit.diagnosis}", f"Rationale: {edit.rationale}"])
+        lines = [
+            sign + line
+            for sign, text in zip("-+", (edit.quote, edit.replacement), strict=True)
+            for line in text.splitlines()
+        ]
+        yield Diff(version.diff or "\n".join(lines))

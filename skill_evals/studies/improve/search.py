@@ -1,0 +1,213 @@
+"""The search for a better body, and the proof of its winner."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.diff import diff
+from skill_evals.analysis.regression import Regression, confirmations, regression
+from skill_evals.execution.run_spec import Arm, RunRequest
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, Run
+from skill_evals.studies.base import RunSource
+from skill_evals.studies.improve.analysis import Version, standard_error
+from skill_evals.studies.scores import graded, marks_by_case
+from skill_evals.studies.searching.analysis import PairedTest, paired_test
+from skill_evals.studies.searching.rounds import Rounds, SearchLimits
+from skill_evals.studies.suggest.edits import Inapplicable, edited
+from skill_evals.studies.suggest.records import Edit, Proposal
+from skill_evals.suites.model import Case
+from skill_evals_runner.job import Bundle
+
+ORIGINAL = "0"
+HELD_OUT_TOTAL = 24
+GROWTH = 0.25
+LEAST_GROWTH = {"SKILL.md": 2_000, "the other files": 8_000}
+"""In bytes, so that a small skill has room too. The other files cost nothing until they are read."""
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """All that the proposer learns from the search. No held-out case has a way in."""
+
+    round: int
+    wanted: int
+    leader: Bundle
+    cases: Sequence[Case]
+    runs: Sequence[Run]
+    tried: Sequence[Version]
+    room: dict[str, int]
+    """How many more bytes SKILL.md, and the other files, may have."""
+
+
+Propose = Callable[[Briefing], Awaitable[Sequence[Proposal]]]
+
+
+class BodySearch(Rounds[Version]):
+    """Edits against the best version so far. A version's key is its number."""
+
+    source: RunSource
+    propose: Propose
+
+    def __init__(self, manifest: Manifest, skill: Bundle, tell: Callable[[str], None]) -> None:
+        super().__init__(ORIGINAL, tell)
+        self.manifest, self.limits = manifest, SearchLimits.recorded_in(manifest.settings)
+        self.dev, self.held_out = ([c for c in manifest.cases if c.split == side] for side in ("dev", "held-out"))
+        self.candidates[ORIGINAL] = Version(number=0, round=0, status="original", arm=WITH_SKILL, size=_size(skill))
+        self.skills = {ORIGINAL: skill}
+        self.verdict: PairedTest | None = None
+        self.regression: Regression | None = None
+        self._runs: dict[str, Run] = {}
+
+    @property
+    def kept(self) -> list[int]:
+        """The edits that lead from the original to the winner."""
+        path, version = list[int](), self.candidates[self.leader]
+        while version.parent is not None:
+            path, version = [version.number, *path], self.candidates[str(version.parent)]
+        return path
+
+    @property
+    def versions(self) -> list[Version]:
+        """Every edit that the winner holds counts as a winner."""
+        kept = self.kept
+        return [v.model_copy(update={"status": "winner"}) if v.number in kept else v for v in self.candidates.values()]
+
+    @property
+    def proven(self) -> bool:
+        better = self.verdict and self.verdict.result == "better"
+        return bool(better and self.regression and not self.regression.confirmed)
+
+    def first_requests(self) -> list[RunRequest]:
+        return self._dev_requests([ORIGINAL], self.limits.runs)
+
+    def final_requests(self) -> list[RunRequest]:
+        arms, numbers = [self._arm(self.leader), self._arm(ORIGINAL)], range(1, self.limits.held_out_runs + 1)
+        return [RunRequest(case, arms, numbers, fresh=True) for case in self.held_out]
+
+    def rates(self, key: str, cases: Sequence[Case]) -> list[list[float]]:
+        """For each case, the scores of a version's runs so far, apart from those that confirm a break."""
+        runs = (run for run in self._runs.values() if run.record.purpose != "confirmation")
+        marks = marks_by_case(runs, self._arm(key).name)
+        return [scores.rates(marks[case.key]) for case in cases]
+
+    async def prove(self, source: RunSource) -> None:
+        """One test of the winner against the original. If it is better, any case that looks broken gets more runs."""
+        if not self.winner:
+            return
+        self.source = source
+        self.tell("Running the held-out cases on the original and the winner.")
+        await self._run(self.final_requests())
+        self.verdict = paired_test(self._strata(self.winner, ORIGINAL, self.held_out))
+        arms, cases = self.final_requests()[0].arms, {case.key: case for case in self.manifest.cases}
+        made: dict[str, int] = {}
+        while (needed := confirmations(results := self._against_original())) != made:
+            if not made:
+                self.tell("The winner is better, but a case looks broken, so it gets more runs.")
+            first, made = results.manifest.runs + 1, needed
+            await self._run(
+                [
+                    RunRequest(cases[key], arms, range(first, first + n), "confirmation", fresh=True)
+                    for key, n in made.items()
+                ]
+            )
+        self.regression = regression(results.manifest, scores.by_case(results))
+
+    def _against_original(self) -> Results:
+        """As a benchmark against an old version would have them, so that "broken" means what it means to the gate."""
+        arms = {self._arm(self.leader).name: WITH_SKILL, self._arm(ORIGINAL).name: OLD_SKILL}
+        own = (run for run in self._runs.values() if run.record.arm in arms)
+        runs = [replace(run, record=run.record.model_copy(update={"arm": arms[run.record.arm]})) for run in own]
+        changes = {
+            "baseline_arm": OLD_SKILL,
+            "runs": max(self.limits.runs, self.limits.held_out_runs),
+            "confirmation": "sequential",
+            "no_confirm": not (self.verdict and self.verdict.result == "better"),
+        }
+        return Results("", self.manifest.model_copy(update=changes), runs)
+
+    async def _entrants(self, number: int, limits: SearchLimits) -> list[str] | None:
+        leader, arm, entrants = self.skills[self.leader], self._arm(self.leader).name, list[str]()
+        runs = [run for run in self._runs.values() if run.record.arm == arm]
+        tried, room = self.versions[1:], self._room(leader)
+        proposals = await self.propose(Briefing(number, limits.candidates, leader, self.dev, runs, tried, room))
+        for proposal in proposals:
+            if len(entrants) == limits.candidates:
+                break
+            key, parent = str(len(self.candidates)), int(self.leader)
+            version = Version(number=int(key), round=number, status="unfinished", edit=proposal.edit, parent=parent)
+            self.candidates[key] = version
+            if objection := proposal.objection or self._make(key, proposal.edit, f"edit-{key}"):
+                self._update(key, status="rejected", reason=f"it {objection}")
+            else:
+                entrants.append(key)
+        return entrants if proposals else None
+
+    def _make(self, key: str, edit: Edit, arm: str) -> str | None:
+        """Make the edit on the leader. Returns why that cannot be done, if it cannot."""
+        leader = self.skills[self.leader]
+        try:
+            skill = edited(leader, edit)
+        except Inapplicable as reason:
+            return str(reason)
+        if same := next((other for other, known in self.skills.items() if known.files == skill.files), None):
+            return "restores the original" if same == ORIGINAL else f"repeats edit {same}"
+        for part, room in self._room(skill).items():
+            if room < 0:
+                return f"takes {part} {-room:,} bytes past the limit on growth"
+        self.skills[key] = skill
+        self._update(key, parent=int(self.leader), arm=arm, size=_size(skill), diff=diff(leader, skill))
+        return None
+
+    def _room(self, skill: Bundle) -> dict[str, int]:
+        was, now = _sizes(self.skills[ORIGINAL]), _sizes(skill)
+        return {
+            part: was[part] + max(least, int(GROWTH * was[part])) - now[part] for part, least in LEAST_GROWTH.items()
+        }
+
+    async def _promising(self, key: str) -> bool:
+        """Several edits of one round may help, so one that beat its parent is measured on top of the new leader."""
+        version = self.candidates[key]
+        helped = str(version.parent) != self.leader and self._rank(key) > self._rank(str(version.parent))
+        if helped and version.edit and not self._make(key, version.edit, f"edit-{key}-on-{self.leader}"):
+            await self._score([key], 1)
+        return self._leads(key)
+
+    def _rank(self, key: str) -> tuple[float, ...]:
+        """At equal scores the shorter wins, and then the earlier."""
+        version = self.candidates[key]
+        return version.score or 0, -version.size, -version.number
+
+    async def _vetoed(self, key: str) -> bool:
+        """Half of all useless edits score higher by luck, and each would make the skill longer."""
+        strata = self._strata(key, self.leader, self.dev)
+        longer = self.candidates[key].size >= self.candidates[self.leader].size
+        if vetoed := longer and fmean(stats.differences(strata)) <= standard_error(strata):
+            self._update(key, status="beaten", reason="its gain is no more than the noise between runs")
+        return vetoed
+
+    async def _measure(self, keys: Sequence[str], runs: int) -> list[float]:
+        await self._run(self._dev_requests(keys, runs) if keys else [])
+        return [stats.tidy(fmean(map(fmean, self.rates(key, self.dev)))) for key in keys]
+
+    async def _run(self, requests: Sequence[RunRequest]) -> None:
+        self._runs |= {run.id: run for run in await graded(self.source, requests)}
+
+    def _dev_requests(self, keys: Sequence[str], runs: int) -> list[RunRequest]:
+        arms = list(map(self._arm, keys))
+        return [RunRequest(case, [arm], range(1, runs + 1)) for case in self.dev for arm in arms]
+
+    def _strata(self, new: str, old: str, cases: Sequence[Case]) -> list[stats.Stratum]:
+        return list(zip(self.rates(new, cases), self.rates(old, cases), strict=True))
+
+    def _arm(self, key: str) -> Arm:
+        return Arm(self.candidates[key].arm or "", self.skills[key])
+
+
+def _sizes(skill: Bundle) -> dict[str, int]:
+    main = sum(len(file.content) for file in skill.files if file.path == "SKILL.md")
+    return dict(zip(LEAST_GROWTH, (main, _size(skill) - main), strict=True))
+
+
+def _size(skill: Bundle) -> int:
+    return sum(len(file.content) for file in skill.files)

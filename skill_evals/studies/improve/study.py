@@ -1,0 +1,181 @@
+"""`improve`: the search within a budget, its stored result, and `--apply`."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, Self
+
+from skill_evals.analysis import stats
+from skill_evals.analysis.diff import diff, patch
+from skill_evals.analysis.wording import count
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import BudgetSpent, CommandStopped, Exit, InputError
+from skill_evals.execution.estimate import FurtherWork
+from skill_evals.execution.run_spec import RunRequest
+from skill_evals.execution.runner import IterationRunner
+from skill_evals.progress import Progress
+from skill_evals.records import Versioned
+from skill_evals.report.blocks import Page
+from skill_evals.settings import Settings
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals.studies.base import RunSource, replay, stored_runs
+from skill_evals.studies.improve import report
+from skill_evals.studies.improve.analysis import CaseChange, Improvement, smallest_gain
+from skill_evals.studies.improve.plan import USUAL_GAIN, plan_search
+from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, stored_proposals
+from skill_evals.studies.improve.search import ORIGINAL, BodySearch
+from skill_evals.studies.searching.analysis import search_record
+from skill_evals.studies.searching.study import SearchStudy
+from skill_evals.studies.suggest.answers import Answers
+from skill_evals.studies.suggest.edits import edited, write_changes
+from skill_evals.studies.suggest.proposer import Proposer
+from skill_evals.suites import bundle
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals_runner.data import Data
+
+
+class Finalist(Versioned):
+    """finalist.json: the budget ended the rounds. Once the held-out cases may have run, no later round can follow."""
+
+    kept: tuple[int, ...]
+
+
+class BodyStudy(SearchStudy[Improvement]):
+    """One arm for the skill as it is, and one for each edit that is measured."""
+
+    kinds = ("improve",)
+    stored_types: ClassVar[dict[str, type[Data]]] = {
+        "improvement": Improvement,
+        "edit_proposals": EditProposals,
+        "finalist": Finalist,
+    }
+    result_type = Improvement
+
+    @classmethod
+    def planned(cls, suite: Suite, settings: Settings) -> Self:
+        study = cls("improve", plan_search(suite, settings))
+        study.arm_titles = ["the skill as it is", "each edit"]
+        return study
+
+    def _search(self, progress: Progress | None = None) -> BodySearch:
+        # The manifest's cases are without their `env`, which may hold keys.
+        manifest = self.plan.manifest.model_copy(update={"cases": tuple(self.plan.cases)})
+        return BodySearch(manifest, self.plan.skill.bundle, (progress or Progress()).note)
+
+    def requests(self) -> list[RunRequest]:
+        return self._search().first_requests()
+
+    def further_work(self, resumed: Iteration | None) -> FurtherWork:
+        """As if every edit earned all its runs, and all but the first of a round were measured on a new leader."""
+        search = self._search()
+        limits = search.limits
+        each = limits.rounds * (limits.candidates * (limits.runs + 1) - 1)
+        runs = [(case, each) for case in search.dev] + [(case, 2 * limits.held_out_runs) for case in search.held_out]
+        return FurtherWork(runs, limits.rounds, "optimizer", True, smallest_gain(search.held_out, limits.held_out_runs))
+
+    def asks_first(self) -> bool:
+        return not self.plan.settings.resume and (self.further_work(None).smallest_gain or 0) > USUAL_GAIN
+
+    async def run(self, runner: IterationRunner) -> None:
+        search, iteration, skill = self._search(runner.progress), runner.iteration, self.plan.skill
+        steering = count(len(search.dev), "development case")
+        runner.progress.note(f"Searching on {steering}, with {len(search.held_out)} held out for the final test.")
+        if not await _replay_if_closed(search, iteration) and runner.model:
+            proposer = Proposer(runner.model, Answers(search.dev, skill.suite.cases, skill.bundle), search.held_out)
+            search.source, search.propose = runner.run, RoundProposer(iteration, proposer)
+            try:
+                with runner.setting_aside(search.final_requests()):
+                    await search.choose(search.limits)
+            except BudgetSpent:
+                if not search.winner:
+                    raise
+                files.write(_finalist_path(iteration), Finalist(kept=tuple(search.kept)))
+                runner.progress.note(report.CUT_SHORT)
+        await search.prove(runner.run)
+
+    @classmethod
+    def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
+        manifest = iteration.manifest()
+        search = BodySearch(manifest, bundle(iteration.snapshot_path, name=manifest.skill), lambda _: None)
+
+        async def again(source: RunSource) -> None:
+            if not await _replay_if_closed(search, iteration):
+                search.source, search.propose = source, partial(stored_proposals, iteration)
+                await search.choose(search.limits)
+            await search.prove(source)
+
+        result = _result(iteration, search, replay(iteration, again), cls.was_applied(iteration))
+        best = iteration.report_path("best.diff")
+        if search.winner:
+            changes = patch(search.skills[ORIGINAL], search.skills[search.winner])
+            files.write(best, files.encode(report.patch_heading(result)) + changes)
+        return cls.publish(iteration, result, report.next_step(result, best, manifest.skill_path), Exit.MEASURED)
+
+    @classmethod
+    def in_words(cls, result: Improvement) -> tuple[Page, str]:
+        return report.page(result), report.summary(result)
+
+    @classmethod
+    def apply(cls, result: Improvement, iteration: Iteration, suite: Suite) -> tuple[Improvement, str]:
+        folder, best = suite.skill.path, iteration.report_path("best.diff")
+        if not result.kept:
+            return result, "Nothing to apply: the skill stays as it is."
+        if not result.proven:
+            return result, f"Not applied. {report.next_step(result, best, str(folder))}"
+        winner = tested = bundle(iteration.snapshot_path, name=result.skill)
+        for edit in filter(None, (result.versions[number].edit for number in result.kept)):
+            winner = edited(winner, edit)
+        today = bundle(folder, private=suite.private)
+        if diff(today, tested) and diff(today, winner):
+            advice = f"Undo that and use --resume --apply, or take what you want from {shown(best)}."
+            raise InputError(f"Not applied: {shown(folder)} has changed since the search began. {advice}")
+        write_changes(folder, today, winner)
+        return result.model_copy(
+            update={"applied": True}
+        ), f"Applied {count(len(result.kept), 'edit')} to {shown(folder)}."
+
+
+def _finalist_path(iteration: Iteration) -> Path:
+    return iteration.report_path("finalist.json")
+
+
+async def _replay_if_closed(search: BodySearch, iteration: Iteration) -> bool:
+    """If the budget ended the rounds, take them as far as they went then, whatever the budget is now."""
+    if not (finalist := files.read_if_present(_finalist_path(iteration), Finalist)):
+        return False
+    tell, search.tell = search.tell, lambda _: None
+    search.source, search.propose = stored_runs(iteration), partial(stored_proposals, iteration)
+    with suppress(CommandStopped):
+        await search.choose(search.limits)
+    if tuple(search.kept) != finalist.kept:
+        raise CommandStopped(f"{shown(iteration.path)}: runs that chose its winner are missing. Start a new search.")
+    search.tell = tell
+    return True
+
+
+def _result(iteration: Iteration, search: BodySearch, stopped: str | None, applied: bool) -> Improvement:
+    cases, kept, checked = search.manifest.cases, search.kept, search.regression
+    before, after = search.rates(ORIGINAL, cases), search.rates(search.leader, cases)
+    return Improvement(
+        **dict(search_record(iteration.results(), str(iteration.path), stopped, applied)),
+        proven=search.proven,
+        verdict=search.verdict,
+        confirmations=checked.confirmations if checked else (),
+        unconfirmed=checked.unchecked if checked else (),
+        kept=tuple(kept),
+        versions=tuple(search.versions),
+        diff=diff(search.skills[ORIGINAL], search.skills[search.leader]),
+        cases=tuple(
+            CaseChange(
+                key=case.key,
+                case=case.name or str(case.id),
+                split=case.split or "dev",
+                before=stats.mean(old),
+                after=stats.mean(new) if kept else None,
+            )
+            for case, old, new in zip(cases, before, after, strict=True)
+        ),
+        cut_short=_finalist_path(iteration).is_file(),
+    )

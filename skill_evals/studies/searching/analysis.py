@@ -1,0 +1,125 @@
+"""What every search records, and its final test."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, Literal
+
+from skill_evals.analysis import stats
+from skill_evals.records import Call, Provenance, Results, Versioned
+from skill_evals_runner.data import Data
+
+Result = Literal["better", "worse", "mixed", "inconclusive"]
+Status = Literal["original", "winner", "beaten", "dropped", "rejected", "unfinished"]
+
+
+class Entrant(Data):
+    """How far one candidate got."""
+
+    round: int
+    """0 for the original."""
+    status: Status
+    """`dropped` after one run of each case or query, `beaten` after all its runs, or `rejected` for breaking a rule."""
+    reason: str | None = None
+    score: float | None = None
+    """On the development side. It chose the winner, so it flatters the winner."""
+    runs: int = 0
+    """Of each development case or query."""
+
+
+class PairedTest(Data):
+    """Whether a challenger does better than the original, on the same cases or queries."""
+
+    result: Result
+    """`mixed` is better in all, but worse on the queries that should trigger, or on those that should not."""
+    lift: float
+    interval: stats.Interval | None
+    """For further ones like these. Null if every one changed by the same amount."""
+    p_value: float
+    smallest_p: float
+    """The least that a test of this size could give."""
+    before: float
+    after: float
+    runs: int
+    """Of each case or query, on each side."""
+
+
+class SearchCost(Data):
+    """What a search spent."""
+
+    runs: int
+    agent_usd: float | None
+    judge_usd: float | None = 0
+    """For grading, and for playing the user."""
+    optimizer_usd: float | None
+    total_usd: float | None
+    priced_cost_usd: float = 0
+    """Of the requests whose cost is known."""
+
+
+class SearchRecord(Versioned):
+    """The part of a search's result that does not depend on what it searched for."""
+
+    skill: str
+    path: str
+    earlier_uses: int
+    """Earlier searches and trials that used what this one holds out."""
+    notes: tuple[str, ...]
+    finished: bool
+    stopped: str | None
+    applied: bool = False
+    cost: SearchCost
+    provenance: Provenance
+    optimizer_model: str | None
+    skill_hash: str
+    suite_hash: str | None
+    settings: dict[str, Any]
+
+
+def paired_test(strata: Sequence[stats.Stratum]) -> PairedTest:
+    """Sound only for cases or queries that took no part in writing or choosing the challenger."""
+    differences = stats.differences(strata)
+    lift, p = stats.tidy(fmean(differences)), stats.permutation_p(strata)
+    after, before = (stats.tidy(fmean(map(fmean, side))) for side in zip(*strata, strict=True))
+    return PairedTest(
+        result="inconclusive" if p > stats.LEVEL else "worse" if lift < 0 else "better",
+        lift=lift,
+        interval=stats.t_interval(differences),
+        p_value=p,
+        smallest_p=stats.smallest_p((len(new), len(old)) for new, old in strata),
+        before=before,
+        after=after,
+        runs=len(strata[0][0]),
+    )
+
+
+def search_record(results: Results, path: str, stopped: str | None, applied: bool) -> SearchRecord:
+    manifest, calls = results.manifest, results.calls
+    usable = (run.record for run in results.runs if not run.record.failure)
+    model = manifest.provenance.model or next((record.provenance.model for record in usable), None)
+    return SearchRecord(
+        skill=manifest.skill,
+        path=path,
+        earlier_uses=manifest.design.get("earlier_uses", 0),
+        notes=tuple(dict.fromkeys(manifest.notes)),
+        finished=stopped is None,
+        stopped=stopped,
+        applied=applied,
+        cost=SearchCost(
+            runs=sum(run.record.purpose != "reused" for run in results.runs),
+            agent_usd=_total([call for call in calls if call.role == "agent"]),
+            judge_usd=_total([call for call in calls if call.role not in ("agent", "optimizer")]),
+            optimizer_usd=_total([call for call in calls if call.role == "optimizer"]),
+            total_usd=_total(calls),
+            priced_cost_usd=round(sum(call.cost_usd or 0 for call in calls), 6),
+        ),
+        provenance=manifest.provenance.model_copy(update={"model": model}),
+        optimizer_model=manifest.judge_model,
+        skill_hash=manifest.version.hash if manifest.version else "",
+        suite_hash=manifest.suite_hash,
+        settings=manifest.settings,
+    )
+
+
+def _total(calls: Sequence[Call]) -> float | None:
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return round(sum(costs), 6) if len(costs) == len(calls) else None

@@ -1,0 +1,36 @@
+"""What the report of any search says of its final test, its cost and its origin."""
+
+from skill_evals.analysis.wording import clip, count, dollars, span, total
+from skill_evals.studies.searching.analysis import PairedTest, SearchRecord
+
+
+def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
+    """How far the result carries beyond what was tested. `more` is the command that drafts more of them."""
+    if not test.interval:
+        few = f" If you expected a difference, add {many}: {more}" if test.result == "inconclusive" else ""
+        why = f"Every {one} changed by the same amount" if size > 1 else f"This is about one {one}"
+        return f"{why}, so there is no interval for further {many}.{few}"
+    low, high = test.interval
+    line = f"For further {many} like these, the change is {span(test.interval)} points (95% interval)."
+    return f"{line} That includes zero: {size} {many} are too few to tell. {more}" if low <= 0 <= high else line
+
+
+def cost(search: SearchRecord, *, proposed: bool = True) -> str:
+    spent = search.cost
+    runs, whole = count(spent.runs, "run"), total(spent.total_usd, spent.priced_cost_usd)
+    if not proposed:
+        return f"Cost: {whole} for {runs}."
+    grading = f"; grading: {dollars(spent.judge_usd)}" if spent.judge_usd != 0 else ""
+    return f"Cost: {whole} ({runs}: {dollars(spent.agent_usd)}{grading}; proposals: {dollars(spent.optimizer_usd)})."
+
+
+def provenance(search: SearchRecord, suite: str) -> str:
+    made = search.provenance
+    parts = {
+        "Agent": " ".join(filter(None, (clip(made.agent), made.agent_version))),
+        "model": made.model,
+        "proposer": search.optimizer_model,
+        "skill": search.skill_hash,
+        suite: search.suite_hash,
+    }
+    return "; ".join(f"{name}: {value}" for name, value in parts.items() if value) + "."

@@ -1,0 +1,100 @@
+"""A search as a command: running it, storing its report, and `--apply`."""
+
+from abc import abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+from skill_evals.analysis.wording import count
+from skill_evals.command_result import CommandResult
+from skill_evals.errors import CommandStopped, Exit, InputError
+from skill_evals.execution.opening import UNFINISHED
+from skill_evals.execution.skill import results_folder
+from skill_evals.progress import Progress
+from skill_evals.report import markdown
+from skill_evals.report.blocks import Page
+from skill_evals.settings import Settings
+from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
+from skill_evals.studies.base import Study, run_study
+from skill_evals.studies.searching.analysis import SearchRecord
+from skill_evals.suites.model import Suite
+from skill_evals.suites.paths import shown
+from skill_evals_runner.data import Data
+
+R = TypeVar("R", bound=SearchRecord)
+P = TypeVar("P", bound=Data)
+
+
+def proposals_path(iteration: Iteration, round: int) -> Path:
+    """What the model answered in one round is stored, so that resuming does not ask again."""
+    return iteration.report_path(f"proposals-{round}.json")
+
+
+def read_proposals(iteration: Iteration, round: int, shape: type[P]) -> P:
+    if not (proposals := files.read_if_present(proposals_path(iteration, round), shape)):
+        raise CommandStopped(UNFINISHED)
+    return proposals
+
+
+class SearchStudy(Study, Generic[R]):
+    """A study that looks for a better version of the skill. The first of its `kinds` is its command."""
+
+    states_cost = False
+    result_type: type[R]
+
+    @classmethod
+    @abstractmethod
+    def planned(cls, suite: Suite, settings: Settings) -> Self: ...
+
+    @classmethod
+    def search(cls, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
+        applies, folder = settings.apply and not settings.dry_run, results_folder(suite.skill, settings)
+        latest = folder.iterations(cls.kinds[0])[-1:] if applies and settings.resume else []
+        # Applying a finished search runs nothing, so it does not need that search's options again.
+        if latest and cls.is_finished(latest[0]):
+            return cls._apply(latest[0], suite, Exit.BAD_INPUT)
+        study = cls.planned(suite, settings)
+        if warnings := sum(problem.severity == "warning" for problem in suite.problems):
+            progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
+        result = run_study(study, progress)
+        if applies and study.iteration and not result.stop:
+            return cls._apply(study.iteration, suite, Exit.INCOMPLETE)
+        return result
+
+    @classmethod
+    def was_applied(cls, iteration: Iteration) -> bool:
+        """Only the earlier result knows this."""
+        with suppress(InputError):
+            return cls.stored_result(iteration, cls.result_type).applied
+        return False
+
+    @classmethod
+    def publish(cls, iteration: Iteration, result: R, last_line: str | None, code: Exit) -> CommandResult:
+        page, summary = cls.in_words(result)
+        path = cls.result_path(iteration)
+        files.write(path, result)
+        files.write(path.with_suffix(".md"), markdown.render_page(page))
+        lines = [summary, f"Report: {shown(path.with_suffix('.md'))}", *filter(None, [last_line])]
+        stop = CommandStopped(result.stopped) if result.stopped else None
+        return CommandResult([result], "\n".join(lines), code, stop)
+
+    @classmethod
+    def _apply(cls, iteration: Iteration, suite: Suite, refusal: Exit) -> CommandResult:
+        """`refusal` is the exit code if the skill has changed, which depends on whether this command spent anything."""
+        result = cls.stored_result(iteration, cls.result_type)
+        try:
+            result, message = cls.apply(result, iteration, suite)
+        except InputError as error:
+            return cls.publish(iteration, result, str(error), refusal)
+        return cls.publish(iteration, result, message, Exit.MEASURED)
+
+    @classmethod
+    @abstractmethod
+    def in_words(cls, result: R) -> tuple[Page, str]:
+        """Its report, and its summary for a terminal."""
+
+    @classmethod
+    @abstractmethod
+    def apply(cls, result: R, iteration: Iteration, suite: Suite) -> tuple[R, str]:
+        """Returns the result as it then stands, and what became of it. Raises `InputError` if the skill has changed."""
