@@ -8,7 +8,7 @@ SLOW := browser or claude_code or cluster or install or local_model or other_age
 # It leaves these out too: they read the corpus, start many new Pythons, or make hundreds of runs.
 SLOW_TESTS := conformance support test_ablate.py test_api_agent.py test_bisect.py test_calibrate.py test_corpus.py \
 	test_changes.py test_plugins.py test_simulation.py test_status.py test_tutorial.py \
-	test_extending.py test_optimize.py test_studies.py test_suggest.py test_traces.py test_view.py \
+	test_extending.py test_improve.py test_optimize.py test_studies.py test_suggest.py test_traces.py test_view.py \
 	test_spending.py::test_an_unusable_model_costs_the_rest_of_a_matrix_nothing
 
 .PHONY: demo check test lint generate snapshots

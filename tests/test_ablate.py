@@ -82,3 +82,21 @@ def test_a_skill_that_passes_nothing_has_no_dead_weight(project):
     (found,) = result.json
     assert {section["worth"] for section in found["sections"]} == {"nothing to lose"}
     assert (found["pass_rate"], found["provenance"]["agent"]) == (0, "cmd:cat")
+
+
+def test_a_large_section_is_split_and_each_reference_and_script_is_taken_out(project):
+    lore = "Tea is a very old drink. " * 60
+    body = f"## Guide\nRead on.\n### Leaves\nBrew oolong.\n### Lore\n{lore}\n## Water\nSee water.md.\n### Small\nNo."
+    hot = {"type": "contains", "value": "boiling"}
+    folder = project.skill(body=body, cases=[case(n, {"type": "contains", "value": "oolong"}, hot) for n in range(4)])
+    for path, text in {"water.md": "Use boiling water.", "scripts/unused.py": "pass", "LICENSE.txt": "MIT"}.items():
+        project.write(folder / path, text)
+    agent = project.agent("print(prompt, *(p.read_text() for p in pathlib.Path('.agents').rglob('water.md')))")
+    command = ("ablate", "skills/tea", "--agent", agent, "--json")
+
+    (found,) = project.cli(*command, "--runs", 1).json
+
+    losses = {section["title"]: section["loss"] for section in found["sections"]}
+    needed = {"Guide > Leaves": 0.5, "water.md": 0.5}
+    assert losses == needed | dict.fromkeys(("Guide > (opening)", "Guide > Lore", "Water", "scripts/unused.py"), 0)
+    assert project.cli(*command, "--runs", 1, "--no-files", "--dry-run").json[0]["case_runs"] == 4 * 5

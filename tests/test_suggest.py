@@ -3,16 +3,11 @@ import json
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 from tests.support.scripted_api import Error
-from tests.support.scripted_judge import structured
+from tests.support.scripted_judge import edit, structured
 
 PROMPT = "What shall I brew on a rainy afternoon?"
 SKILL = "---\r\nname: tea\r\ndescription: Advice on tea.\r\n---\r\nBrew mint.\r\nServe it hot. Serve it fast.\r\n"
 SCRIPT = "import csv, sys\nrows = list(csv.reader(open(sys.argv[1])))\nprint(sum(float(row[2]) for row in rows))\n"
-
-
-def edit(title, quote, replacement, **rest):
-    fields = {"title": title, "file": "SKILL.md", "quote": quote, "replacement": replacement, "new_files": []}
-    return fields | {"diagnosis": "It names mint.", "rationale": "The house prefers oolong."} | rest
 
 
 EDITS = [

@@ -93,3 +93,9 @@ def with_judge(agent, judge_policy=None):
     """One policy for a server that plays both the agent's model and the judge."""
     judge_policy = judge_policy or judge()
     return lambda req: (judge_policy if is_judge(req) else agent)(req)
+
+
+def edit(title, quote, replacement, **rest):
+    """One of a proposer's `suggestions`."""
+    fields = {"title": title, "file": "SKILL.md", "quote": quote, "replacement": replacement, "new_files": []}
+    return fields | {"diagnosis": "It names mint.", "rationale": "The house prefers oolong."} | rest
