@@ -33,8 +33,9 @@ DEFAULTS = Settings()
 EDITS = range(DEFAULTS.rounds * DEFAULTS.candidates)
 ASSERTIONS, CONCENTRATION = 5, 3
 AGENT = Provenance(agent="simulated")
-TEXT = "---\nname: skill\ndescription: Simulated.\n---\n" + "".join(f"Old line {number}.\n" for number in EDITS)
-SKILL = Bundle(name="skill", description="Simulated.", files=(File(path="SKILL.md", content=TEXT.encode()),))
+BODY = "".join(f"Old line {number}.\n" for number in EDITS)
+TEXT = f"---\nname: skill\ndescription: Simulated.\n---\n{BODY}".encode()
+SKILL = Bundle(name="skill", description="Simulated.", body=BODY, files=(File(path="SKILL.md", content=TEXT),))
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ class World:
 
     def _proposal(self, number: int) -> Proposal:
         new = f"New {number}." if self.scenario.shorter else f"New and longer line {number}."
-        edit = Edit(title=new, file="SKILL.md", quote=f"Old line {number}.", replacement=new, diagnosis="", rationale="")
+        edit = Edit(
+            title=new, file="SKILL.md", quote=f"Old line {number}.", replacement=new, diagnosis="", rationale=""
+        )
         return Proposal(edit=edit, objection=None)
 
     def edits_in(self, skill: Bundle) -> list[int]:
@@ -124,7 +127,9 @@ def _grading(marks: tuple[bool, ...]) -> Grading:
 def _manifest(size: int) -> Manifest:
     assertions = tuple(Sentence(text=f"a{index}") for index in range(ASSERTIONS))
     keys = map(str, range(size))
-    cases = divide([Case(id=key, key=key, prompt=f"task {key}", assertions=assertions) for key in keys], DEFAULTS)
+    cases = divide(
+        [Case(id=key, key=key, name=key, prompt=f"task {key}", assertions=assertions) for key in keys], DEFAULTS
+    )
     final = held_out_runs(sum(case.split == "held-out" for case in cases), DEFAULTS.runs, HELD_OUT_TOTAL)
     limits = SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, DEFAULTS.runs, final)
     made = datetime(2026, 1, 1, tzinfo=UTC)

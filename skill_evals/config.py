@@ -70,7 +70,7 @@ class Config:
 
     def _merge(self, section: Layer) -> Settings:
         tables = {name: self._top.get(name, {}) | section.get(name, {}) for name in ("gate", "prices")}
-        return self._adapter.validate_python(self._top | section | tables | self._overrides)
+        return self._adapter.validate_python(self._top | section | tables | self._overrides | {"flags": self.flags})
 
     def _read(self, file: Path) -> None:
         try:

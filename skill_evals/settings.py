@@ -130,7 +130,8 @@ class Settings:
         None, "suggest", "Make suggestion N in the skill.", "N", scope="flag", spelling="apply")
     yes: bool = option(
         False, "ablate improve", "In a terminal, start without asking after the estimate.", scope="command")
-    no_files: bool = option(False, "ablate", "Remove sections only, not reference files and scripts.", affects="results")
+    no_files: bool = option(
+        False, "ablate", "Remove sections only, not reference files and scripts.", affects="results")
     good: str | None = option(
         None, "bisect", "Where it worked. Default: the pin's commit, else the skill's first.", "REF", scope="flag")
     bad: str | None = option(None, "bisect", "Where it is broken. Default: the working copy.", "REF", scope="flag")
@@ -236,7 +237,13 @@ class Settings:
 
     gate: Thresholds = option(Thresholds(), "", "What --strict demands.")
     prices: dict[str, Price] = field(default_factory=dict, metadata={"commands": "", "help": "By model or agent."})
+    flags: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Those of the options that were given on the command line. It is no option itself."""
 
 
-OPTIONS = {row.name.rstrip("_"): Option(row.name, row.type, row.default, **row.metadata) for row in fields(Settings)}
+OPTIONS = {
+    row.name.rstrip("_"): Option(row.name, row.type, row.default, **row.metadata)
+    for row in fields(Settings)
+    if row.metadata
+}
 """By the key that the settings file uses."""

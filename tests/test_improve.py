@@ -79,7 +79,7 @@ def test_keeps_what_helps_proves_it_and_applies_it_only_when_asked(project, impr
     assert "Serve it hot." in second["skill_files"]["SKILL.md"]
     assert not any("Secret" in request.prompt for request in improve.api.requests)
     folder = project.root / "workspaces/tea/improve-1"
-    assert {"improvement", "edit_proposals"} <= set(validate_workspace(folder))
+    assert {"improvement", "edits"} <= set(validate_workspace(folder))
     assert "Proven gain" in project.read(folder / "improvement.md")
     assert project.cli("report", folder, "--json").json == [found]
 
@@ -126,7 +126,7 @@ def test_a_gain_on_the_development_cases_alone_is_left_unproven(project, improve
 def test_a_winner_that_breaks_a_case_is_not_applied(project, improve):
     no_heat = {"type": "not_contains", "value": "hot"}
     iced = case("iced", no_heat, prompt="Something for a summer day", split="held-out")
-    project.skill(body=BODY, cases=[*cases(held_out=6), iced])
+    project.skill(body=BODY, cases=[*cases(held_out=12), iced])
 
     (found,) = project.cli(*improve([HELP]), "--apply", "--json").json
 
@@ -153,8 +153,8 @@ def test_edits_that_break_a_rule_cost_no_run(project, improve):
 
 def test_the_proposer_sees_feedback_and_a_contrast_but_no_variant_of_a_held_out_task(project, improve):
     variant = case("variant", prompt="Another wording", group="visit")
-    hidden = case("hidden", *holds("sealed"), prompt="Secret visitor", group="visit", split="held-out")
-    project.skill(body=f"{BODY} For example: Secret visitor.", cases=[*cases(held_out=0), variant, hidden])
+    hidden = case("hidden", *holds("sealed"), prompt="Secret visitor arrives", group="visit", split="held-out")
+    project.skill(body=f"{BODY} For example: Secret visitor arrives.", cases=[*cases(held_out=0), variant, hidden])
     project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline")
     reviews = [{"run_id": f"eval-{n}-with_skill-run-1", "feedback": f"Curt in {n}"} for n in (0, "variant", "hidden")]
     project.write(project.iteration() / "feedback.json", {"reviews": reviews})
@@ -165,7 +165,11 @@ def test_the_proposer_sees_feedback_and_a_contrast_but_no_variant_of_a_held_out_
 
     sent = improve.api.requests[0].prompt
     assert "Curt in 0" in sent and "only_the_good_run_passed" in sent
-    assert not [text for text in ("Another wording", "Secret visitor", "sealed", "in variant", "in hidden") if text in sent]
+    assert not [
+        text
+        for text in ("Another wording", "Secret visitor arrives", "sealed", "in variant", "in hidden")
+        if text in sent
+    ]
 
 
 def test_a_suite_with_no_split_gets_the_same_one_in_any_order(project, improve):

@@ -39,6 +39,6 @@ def patch(old: Bundle, new: Bundle) -> bytes:
     for file in new.files:
         source = f"old/{file.path}" if file.path in before else "/dev/null"
         was, is_now = (re.findall(rb"[^\n]*\n|[^\n]+", side) for side in (before.get(file.path, b""), file.content))
-        names = (f"{name}\t".encode() if " " in name else name.encode() for name in (source, f"new/{file.path}"))
-        lines += difflib.diff_bytes(difflib.unified_diff, was, is_now, *names)
+        left, right = (f"{name}\t" if " " in name else name for name in (source, f"new/{file.path}"))
+        lines += difflib.diff_bytes(difflib.unified_diff, was, is_now, left.encode(), right.encode())
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)

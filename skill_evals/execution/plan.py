@@ -22,6 +22,10 @@ from skill_evals_runner.data import digest
 from skill_evals_runner.environment import named_variables, redact, secrets_in
 from skill_evals_runner.job import Needs
 
+_CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries", "good", "bad")
+OF_THE_ENDING = ("strict", "junit")
+"""Flags that `--resume` takes up only for a command that never came to its end, so that its gate is not lost."""
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -45,14 +49,18 @@ class Plan:
 
     @property
     def prefix(self) -> str:
-        """Names its folder, as in `ablate-1`. Only those named `iteration-N` are the skill's history."""
-        return ITERATION if self.manifest.kind in ("run", "triggers") else self.manifest.kind
+        return prefix_of(self.manifest.kind)
 
     @cached_property
     def hidden(self) -> tuple[str, ...]:
         """What no agent may read."""
         paths = [self.folder.path.parent, self.old and self.old.path, *self.skill.private_paths()]
         return tuple(dict.fromkeys(str(path) for path in paths if path))
+
+
+def prefix_of(kind: str) -> str:
+    """Names a study's folder, as in `ablate-1`. Only those named `iteration-N` are the skill's history."""
+    return ITERATION if kind in ("run", "triggers") else kind
 
 
 def new_plan(
@@ -91,6 +99,7 @@ def new_plan(
         activation="auto" if skill.suite.skill.is_plugin or chosen else settings.activation,
         context=skill.layout.context,
         settings=recorded,
+        flags=_kept_flags(settings.flags),
         env_hashes=_env_hashes(settings.env),
         cases=tuple(map(storable, cases)),
         case_hashes={case.key: fixtures.case_hash(case) for case in cases},
@@ -100,6 +109,12 @@ def new_plan(
         calibration=read_calibration(skill.suite, judge_model),
     )
     return Plan(skill, agent, settings, dependencies, cases, manifest.model_copy(update=manifest_fields), old)
+
+
+def _kept_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that `--resume` takes up again, apart from any that holds a secret."""
+    keys = (key for key in flags if OPTIONS[key].affects != "nothing" or key in _CHOOSE_THE_WORK + OF_THE_ENDING)
+    return {key: flags[key] for key in keys if redact(str(flags[key])) == str(flags[key])}
 
 
 def recorded_options(settings: Settings, command: str) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def first_gap(runs: Iterable[Run]) -> str | None:
 
 
 async def graded(source: RunSource, requests: Sequence[RunRequest]) -> list[Run]:
-    """Stops unless every run has its whole score. Leaving one out could change a choice, and its retry change it back."""
+    """Stops unless every run has its score. Leaving one out could change a choice, and its retry change it back."""
     runs = await source(requests)
     if gap := first_gap(runs):
         raise CommandStopped(f"{gap.rstrip('.')}. Once that is mended, go on with --resume.")

@@ -1,15 +1,17 @@
 """Finding the skill or the iteration that an argument names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
+from skill_evals.execution.plan import OF_THE_ENDING, prefix_of
 from skill_evals.execution.skill import results_folder
 from skill_evals.progress import Progress
-from skill_evals.settings import Settings
+from skill_evals.records import Manifest
+from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -31,6 +33,34 @@ def one_skill(path: Path, config: Config, *, or_plugin: bool = False) -> tuple[S
     if suite.skill.is_plugin and not or_plugin:
         raise InputError(f"{path}: is a whole plugin, and this command works on one skill. Give a skill's folder.")
     return suite, config.for_skill(suite.skill)
+
+
+def study_one_skill(
+    kind: str,
+    study: Callable[[Suite, Settings, Progress], CommandResult],
+    path: Path,
+    config: Config,
+    progress: Progress,
+) -> CommandResult:
+    config = with_earlier_flags(kind, [_skill_folder(path)], config, progress)
+    return study(*one_skill(path, config, or_plugin=kind == "bisect"), progress)
+
+
+def with_earlier_flags(kind: str, paths: Sequence[Path], config: Config, progress: Progress) -> Config:
+    """Under `--resume`, the latest command of this kind lends its flags wherever this one gives none."""
+    if not config.settings.resume:
+        return config
+    folders = (results_folder(skill, config.for_skill(skill)) for skill in map(read_skill, find_subjects(paths)))
+    manifests: list[Manifest] = []
+    with suppress(InputError):  # Planning says what is wrong with a skill.
+        manifests += (manifest for folder in folders for _, manifest in folder.readable_iterations(prefix_of(kind)))
+    latest = max((each for each in manifests if each.kind == kind), key=lambda each: each.created_at, default=None)
+    earlier = {key: value for key, value in (latest.flags if latest else {}).items() if key not in config.flags}
+    unfinished = any(each.stopped for each in manifests if latest and each.flags == latest.flags)
+    known = OPTIONS.keys() - (() if unfinished else OF_THE_ENDING)
+    if earlier := {key: value for key, value in earlier.items() if key in known}:
+        progress.note(f"Going on with the same {', '.join(OPTIONS[key].flag for key in earlier)} as before.")
+    return config.beneath(earlier)
 
 
 def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, progress: Progress) -> CommandResult:

@@ -1,10 +1,7 @@
 """`run` and `triggers`: from the paths that a user gave to plans. One unreadable skill does not stop the others."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from skill_evals.analysis import Benchmark
 from skill_evals.command_result import CommandResult
@@ -14,29 +11,24 @@ from skill_evals.execution.agents import agent_configs
 from skill_evals.execution.changes import Changes
 from skill_evals.execution.plan import Plan
 from skill_evals.execution.selection import require_cases_exist
-from skill_evals.execution.skill import SkillReader, results_folder
+from skill_evals.execution.skill import SkillReader
 from skill_evals.git import Repository
 from skill_evals.progress import Progress
-from skill_evals.records import Manifest
 from skill_evals.report.sentences import identical
-from skill_evals.settings import OPTIONS
 from skill_evals.store.workspace import Workspace
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.benchmark.study import run_benchmarks
-from skill_evals.suites import find_subjects, read_skill, read_suites
+from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
-from skill_evals_runner.environment import redact
+from skill_evals.workflows.locate import with_earlier_flags
 
 WARNINGS_SHOWN = 5
-_CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries")
-_OF_THE_ENDING = ("strict", "junit")
-"""Taken up only by a command that never came to its end, so that its gate is not lost."""
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
-    config = _with_earlier_flags(kind, paths, config, progress) if config.settings.resume else config
+    config = with_earlier_flags(kind, paths, config, progress)
     suites, ref = read_suites(paths, config), config.settings.changed_since
     require_cases_exist(config.settings.case, suites)
     reader = SkillReader([suite for suite in suites if suite.skill.description] if config.settings.together else [])
@@ -54,7 +46,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
         except InputError as error:
             unreadable.append((suite.skill.name, str(error)))
             continue
-        plans += (replace(plan, manifest=plan.manifest.model_copy(update={"flags": _kept(config)})) for plan in own)
+        plans += own
         if own and (same := identical(own[0].manifest)):
             progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
         if own or not (settings.case or settings.failed):
@@ -67,28 +59,6 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
         progress.note(_why_nothing(kind, paths, config))
     unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
     return run_benchmarks(kind, plans, unmeasured, config.settings, progress)
-
-
-def _kept(config: Config) -> dict[str, Any]:
-    """The flags that `--resume` takes up again, apart from any that holds a secret."""
-    keys = (
-        key for key in config.flags if OPTIONS[key].affects != "nothing" or key in _CHOOSE_THE_WORK + _OF_THE_ENDING
-    )
-    return {key: config.flags[key] for key in keys if redact(str(config.flags[key])) == str(config.flags[key])}
-
-
-def _with_earlier_flags(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> Config:
-    folders = (results_folder(skill, config.for_skill(skill)) for skill in map(read_skill, find_subjects(paths)))
-    manifests: list[Manifest] = []
-    with suppress(InputError):  # Planning says what is wrong with a skill.
-        manifests += (manifest for folder in folders for _, manifest in folder.readable_iterations())
-    latest = max((each for each in manifests if each.kind == kind), key=lambda each: each.created_at, default=None)
-    earlier = {key: value for key, value in (latest.flags if latest else {}).items() if key not in config.flags}
-    unfinished = any(each.stopped for each in manifests if latest and each.flags == latest.flags)
-    known = OPTIONS.keys() - (() if unfinished else _OF_THE_ENDING)
-    if earlier := {key: value for key, value in earlier.items() if key in known}:
-        progress.note(f"Going on with the same {', '.join(OPTIONS[key].flag for key in earlier)} as before.")
-    return config.beneath(earlier)
 
 
 def _why_nothing(kind: Kind, paths: Sequence[Path], config: Config) -> str:

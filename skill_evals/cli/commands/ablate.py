@@ -14,6 +14,6 @@ from skill_evals.errors import Exit
 def command(skill: Path, config: Config) -> Exit:
     """Remove one section, reference file or script at a time, on a copy, and rank them by what they add per token."""
     from skill_evals.studies.ablate.study import ablate
-    from skill_evals.workflows.locate import one_skill
+    from skill_evals.workflows.locate import study_one_skill
 
-    return run_and_show(config, ablate, *one_skill(skill, config))
+    return run_and_show(config, study_one_skill, "ablate", ablate, skill, config)

@@ -17,6 +17,6 @@ def command(skill: Path, config: Config) -> Exit:
     Without --case, it follows the case that fell most.
     """
     from skill_evals.studies.bisect.study import bisect
-    from skill_evals.workflows.locate import one_skill
+    from skill_evals.workflows.locate import study_one_skill
 
-    return run_and_show(config, bisect, *one_skill(skill, config, or_plugin=True))
+    return run_and_show(config, study_one_skill, "bisect", bisect, skill, config)

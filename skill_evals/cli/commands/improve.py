@@ -19,6 +19,6 @@ def command(skill: Path, config: Config) -> Exit:
     cost and the smallest gain that the suite could prove.
     """
     from skill_evals.studies.improve.study import BodyStudy
-    from skill_evals.workflows.locate import one_skill
+    from skill_evals.workflows.locate import study_one_skill
 
-    return run_and_show(config, BodyStudy.search, *one_skill(skill, config))
+    return run_and_show(config, study_one_skill, "improve", BodyStudy.search, skill, config)

@@ -19,6 +19,6 @@ def command(skill: Path, config: Config) -> Exit:
     with --with, and a candidate that takes their queries is rejected.
     """
     from skill_evals.studies.optimize.study import DescriptionStudy
-    from skill_evals.workflows.locate import one_skill
+    from skill_evals.workflows.locate import study_one_skill
 
-    return run_and_show(config, DescriptionStudy.search, *one_skill(skill, config))
+    return run_and_show(config, study_one_skill, "optimize", DescriptionStudy.search, skill, config)

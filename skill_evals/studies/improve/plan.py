@@ -73,8 +73,9 @@ def _doubts(cases: Sequence[Case], held_out: Sequence[Case], runs: int, uses: in
         size = f"{count(len(held_out), 'held-out case')} and {count(runs, 'run')} of each"
         yield f"This suite is too small to prove much: with {size}, {reach} will probably stay unproven. {more}"
     if uses:
+        earlier = count(uses, "earlier search or trial", "earlier searches or trials")
         yield (
-            f"These held-out cases have been used by {count(uses, 'earlier search or trial', 'earlier searches or trials')}. "
+            f"These held-out cases have been used by {earlier}. "
             f"Each further look makes a false gain likelier, so confirm the result on new cases. {more}"
         )
     if drafts := sum(case.draft for case in cases):

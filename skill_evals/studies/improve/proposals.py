@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from skill_evals.analysis.wording import clip
 from skill_evals.errors import InputError
@@ -13,7 +14,7 @@ from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.improve.analysis import Version
 from skill_evals.studies.improve.search import Briefing
 from skill_evals.studies.searching.split import request_of
-from skill_evals.studies.searching.study import proposals_path, read_proposals
+from skill_evals.studies.searching.study import read_proposals
 from skill_evals.studies.suggest.evidence import Feedback, feedback_by_case, gather_evidence
 from skill_evals.studies.suggest.proposer import Proposer
 from skill_evals.studies.suggest.records import Proposal
@@ -24,7 +25,7 @@ _OUTCOMES = {"winner": "kept", "dropped": "did not help", "beaten": "did not hel
 
 
 class EditProposals(Versioned):
-    """proposals-N.json of `improve`: what the model answered in one round."""
+    """edits-N.json: what the model answered in one round."""
 
     model: str
     proposals: tuple[Proposal, ...]
@@ -32,7 +33,7 @@ class EditProposals(Versioned):
 
 async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[Proposal]:
     """A `Propose` for a replay."""
-    return read_proposals(iteration, briefing.round, EditProposals).proposals
+    return read_proposals(_path(iteration, briefing), EditProposals).proposals
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class RoundProposer:
     proposer: Proposer
 
     async def __call__(self, briefing: Briefing) -> Sequence[Proposal]:
-        if not (path := proposals_path(self.iteration, briefing.round)).is_file():
+        if not (path := _path(self.iteration, briefing)).is_file():
             tried = list(map(_tried, briefing.tried[-_MOST_TRIED:]))
             notes = _latest_feedback(SkillFolder.of(self.iteration), briefing.cases)
             room = self.proposer.room - len(str(tried))
@@ -52,6 +53,10 @@ class RoundProposer:
             proposals = await self.proposer.propose(briefing.leader, evidence, briefing.wanted)
             files.write(path, EditProposals(model=self.proposer.model.name, proposals=tuple(proposals)))
         return await stored_proposals(self.iteration, briefing)
+
+
+def _path(iteration: Iteration, briefing: Briefing) -> Path:
+    return iteration.report_path(f"edits-{briefing.round}.json")
 
 
 def _tried(version: Version) -> dict[str, object]:

@@ -48,7 +48,7 @@ class BodyStudy(SearchStudy[Improvement]):
     kinds = ("improve",)
     stored_types: ClassVar[dict[str, type[Data]]] = {
         "improvement": Improvement,
-        "edit_proposals": EditProposals,
+        "edits": EditProposals,
         "finalist": Finalist,
     }
     result_type = Improvement

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
@@ -18,7 +19,7 @@ from skill_evals.studies.optimize.analysis import Candidate, marks
 from skill_evals.studies.optimize.rules import LONGEST
 from skill_evals.studies.optimize.search import Briefing
 from skill_evals.studies.searching.phrases import censored
-from skill_evals.studies.searching.study import proposals_path, read_proposals
+from skill_evals.studies.searching.study import read_proposals
 from skill_evals.suites.model import Query
 
 SYSTEM = f"""You write the description of an Agent Skill. An agent sees only the name and description of each skill, \
@@ -59,7 +60,11 @@ class Proposals(Versioned):
 
 async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[str]:
     """A `Propose` for a replay."""
-    return read_proposals(iteration, briefing.round, Proposals).descriptions
+    return read_proposals(_path(iteration, briefing), Proposals).descriptions
+
+
+def _path(iteration: Iteration, briefing: Briefing) -> Path:
+    return iteration.report_path(f"proposals-{briefing.round}.json")
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class Proposer:
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
     async def __call__(self, briefing: Briefing) -> Sequence[str]:
-        if not (path := proposals_path(self.iteration, briefing.round)).is_file():
+        if not (path := _path(self.iteration, briefing)).is_file():
             reply = await self.model.propose("descriptions", SYSTEM, self._material(briefing), Reply, _require_some)
             files.write(path, Proposals(model=self.model.name, **dict(reply)))
         return await stored_proposals(self.iteration, briefing)

@@ -26,13 +26,9 @@ R = TypeVar("R", bound=SearchRecord)
 P = TypeVar("P", bound=Data)
 
 
-def proposals_path(iteration: Iteration, round: int) -> Path:
+def read_proposals(path: Path, shape: type[P]) -> P:
     """What the model answered in one round is stored, so that resuming does not ask again."""
-    return iteration.report_path(f"proposals-{round}.json")
-
-
-def read_proposals(iteration: Iteration, round: int, shape: type[P]) -> P:
-    if not (proposals := files.read_if_present(proposals_path(iteration, round), shape)):
+    if not (proposals := files.read_if_present(path, shape)):
         raise CommandStopped(UNFINISHED)
     return proposals
 

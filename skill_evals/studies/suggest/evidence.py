@@ -102,7 +102,7 @@ def _case(
 
 
 def _contrast(iteration: Iteration, runs: Sequence[Run]) -> dict[str, list[str]] | None:
-    """The best run beside the worst, if their grades differ. With one skill and one prompt, the cause is in the steps."""
+    """The best run beside the worst, if their grades differ. With one skill and prompt, the cause is in the steps."""
     graded = sorted((run for run in runs if all_marks(run)), key=lambda run: rate(all_marks(run)) or 0)
     bad, good = (all_marks(graded[end]) if graded else {} for end in (0, -1))
     if not (gained := [text for text, passed in good.items() if passed and bad.get(text) is False]):
