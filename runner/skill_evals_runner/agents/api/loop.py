@@ -94,7 +94,7 @@ class Conversation:
             content = [self._call(toolbox, call) for call in calls]
 
     def _without_tools(self, client: Any, turn: str) -> str:
-        """A model that cannot call tools is asked which skill fits, and then handed it."""
+        """A model that cannot call tools is handed the skill that it finds to fit."""
         if self.task.skills and not self.task.forced and not self.messages:
             self.step += 1
             if skill := client.choose(self.task.skills, turn):
