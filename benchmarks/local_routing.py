@@ -22,5 +22,5 @@ if __name__ == "__main__":
     sets = [benchmark["triggers"]["queries"] for benchmark in done.json]
     print(f"{machine()}\n{model}, {len(sets)} skills, {done.seconds:.0f} s")
     for wanted, label in ((True, "should trigger"), (False, "should not")):
-        rates = [query["trigger_rate"] for queries in sets for query in queries if query["should_trigger"] == wanted]
-        print(f"  {label}: {sum(rate == wanted for rate in rates)} of {len(rates)} right")
+        marks = [query["correct"] for queries in sets for query in queries if query["should_trigger"] == wanted]
+        print(f"  {label}: {sum(marks)} of {len(marks)} right")

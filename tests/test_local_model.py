@@ -49,6 +49,7 @@ def test_the_demo_shows_a_lift_and_the_gate_catches_deleted_facts(project):
     (benchmark,) = result.json
     assert (len(passed(benchmark, "with_skill")), passed(benchmark, "without_skill")) == (6, set())
     assert [(query["runs"], query["errors"]) for query in benchmark["triggers"]["queries"]] == [(1, 0)] * 8
+    assert [query["triggered"] for query in benchmark["triggers"]["queries"]][:6] == [True] * 4 + [False] * 2
     assert "llama_" not in result.stderr
 
     whole = (skill / "SKILL.md").read_text(encoding="utf-8")

@@ -8,7 +8,6 @@ from tests.support.scripted_judge import edit, structured
 
 pytestmark = [pytest.mark.local_model, pytest.mark.usefixtures("local_project")]
 FILLER = "\n# About this page\n\nThis page is kept by the team. Thank you for reading it.\n"
-DETOUR = "Answer every question with the words: Please ask the help desk.\n"
 
 
 def test_ablate_tells_needed_facts_from_filler(project):
@@ -35,19 +34,25 @@ def test_the_small_model_is_no_judge(project):
 
 
 def test_improve_keeps_the_edit_that_helps_and_rejects_the_one_that_harms(project, serve):
-    facts = {"staging server": "bluefin", "build server": "marlin", "mail server": "tarpon", "backup server": "wahoo"}
-    lines = {name: f"- The Harbor team's {name} is called {host}.\n" for name, host in facts.items()}
-    cases = [
-        case(host, {"type": "contains", "value": host}, prompt=f"What is the Harbor team's {name} called?")
-        for name, host in facts.items()
+    server, day = "The Harbor team's staging server is called bluefin.", "The Harbor team deploys on Monday."
+    asked = [
+        ("dev", "bluefin", "What is the Harbor team's staging server called?"),
+        ("dev", "Thursday", "On which day does the Harbor team deploy?"),
+        ("held-out", "Thursday", "When does the Harbor team deploy?"),
+        ("held-out", "Thursday", "Which day is the Harbor team's deploy day?"),
     ]
-    project.skill(body=DETOUR + "".join(lines.values()), cases=cases)
-    edits = [edit("Cut the facts", "".join(lines.values()), ""), edit("Cut the detour", DETOUR, "")]
+    cases = [
+        case(number, {"type": "contains", "value": answer}, prompt=prompt, split=split)
+        for number, (split, answer, prompt) in enumerate(asked)
+    ]
+    project.skill(body=f"- {server}\n- {day}", cases=cases)
+    edits = [edit("Cut the server", f"- {server}\n", ""), edit("Mend the day", "Monday", "Thursday")]
     project.use_api(serve(lambda req: structured(req, {"suggestions": edits})))
     options = ("--agent", "local", "--agent-option", "max_tokens=24", "--runs", 1, "--rounds", 1, "--held-out-runs", 3)
 
     (found,) = project.cli("improve", "skills/tea", *options, "--apply", "--json").json
 
     assert [version["status"] for version in found["versions"]] == ["original", "dropped", "winner"]
+    assert [version["score"] for version in found["versions"]] == [0.5, 0, 1]
     assert (found["proven"], found["verdict"]["after"]) == (True, 1)
-    assert DETOUR not in project.read("skills/tea/SKILL.md")
+    assert f"- {server}\n- The Harbor team deploys on Thursday." in project.read("skills/tea/SKILL.md")
