@@ -15,6 +15,7 @@ from skill_evals.execution.skill import SkillReader
 from skill_evals.llm import model_name
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
+from skill_evals.studies.improve.report import TOO_SMALL
 from skill_evals.studies.improve.search import HELD_OUT_TOTAL
 from skill_evals.studies.searching.phrases import words
 from skill_evals.studies.searching.rounds import held_out_runs
@@ -71,7 +72,7 @@ def _doubts(cases: Sequence[Case], held_out: Sequence[Case], runs: int, uses: in
     if (gain := smallest_gain(held_out, runs)) > USUAL_GAIN:
         reach = f"a gain under {round(100 * gain)} points" if gain <= 1 else "any gain"
         size = f"{count(len(held_out), 'held-out case')} and {count(runs, 'run')} of each"
-        yield f"This suite is too small to prove much: with {size}, {reach} will probably stay unproven. {more}"
+        yield f"{TOO_SMALL}: with {size}, {reach} will probably stay unproven. {more}"
     if uses:
         earlier = count(uses, "earlier search or trial", "earlier searches or trials")
         yield (

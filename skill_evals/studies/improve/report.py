@@ -13,6 +13,7 @@ from skill_evals.studies.searching.report import cost, outlook, provenance
 from skill_evals.suites.paths import shown
 
 CUT_SHORT = "The rounds ended early, to leave the final test its part of the budget."
+TOO_SMALL = "This suite is too small to prove much"
 _MORE = "`skill-lift init SKILL --draft --only cases` drafts more."
 _OUTCOMES = {"winner": "kept", "rejected": "not run", "unfinished": "not fully measured"}
 
@@ -25,14 +26,14 @@ def page(result: Improvement) -> Page:
         *section("Cases", [_cases(result)]),
         *section("Kept edits", (block for number in result.kept for block in _edit(result.versions[number]))),
         *section("Rejected edits", (b for v in edits if v.number not in result.kept for b in _edit(v)), folded=True),
-        *section("Notes", [*result.notes, cost(result), provenance(result, "suite")]),
+        *section("Notes", [*_notes(result), cost(result), provenance(result, "suite")]),
     ]
     return Page(f"{result.skill}: body", _headline(result), list(_reading(result)), sections)
 
 
 def summary(result: Improvement) -> str:
     blocks = [f"{result.skill}: {_headline(result)}", *_reading(result), _path(result), _rejections(result)]
-    return terminal.render_blocks([*blocks, Bullets("Notes:", result.notes), cost(result)])
+    return terminal.render_blocks([*blocks, Bullets("Notes:", _notes(result)), cost(result)])
 
 
 def next_step(result: Improvement, best: Path, skill: str | None) -> str | None:
@@ -98,17 +99,19 @@ def _reading(result: Improvement) -> Iterator[Block]:
     if verdict.smallest_p > stats.LEVEL:
         yield "No result could be proven with so few cases and runs. Raise --held-out-runs, or add cases."
     yield outlook(verdict, sum(case.split == "held-out" for case in result.cases), "case", "cases", _MORE)
-    yield Bullets(
-        "Cases that looked broken, on further runs:",
-        [
+    for item in result.confirmations:
+        yield (
             f"{quote(item.case, 60)} {'is broken' if item.outcome == 'confirmed' else 'is not confirmed as broken'}: "
-            f"{some([quote(text, 60) for text in item.assertions], 2)} passed in {percent(item.new_rate)} of runs, "
-            f"against {percent(item.old_rate)} before."
-            for item in result.confirmations
-        ],
-    )
+            f"{some([quote(text, 60) for text in item.assertions], 2)} passed in {percent(item.new_rate)} of further "
+            f"runs, against {percent(item.old_rate)} for the original."
+        )
     if result.unconfirmed:
         yield f"These look broken, but got no further runs: {some([quote(case, 60) for case in result.unconfirmed])}."
+
+
+def _notes(result: Improvement) -> list[str]:
+    """A forecast that the suite is too small is beside the point once a gain is proven."""
+    return [note for note in result.notes if not (result.proven and note.startswith(TOO_SMALL))]
 
 
 def _path(result: Improvement) -> Table:
@@ -126,7 +129,7 @@ def _path(result: Improvement) -> Table:
 
 
 def _outcome(version: Version) -> str:
-    return _OUTCOMES.get(version.status, f"no better, in {count(version.runs, 'run')} a case")
+    return _OUTCOMES.get(version.status, f"did not help, in {count(version.runs, 'run')} of each case")
 
 
 def _rejections(result: Improvement) -> Bullets:
