@@ -89,7 +89,7 @@ def test_a_large_section_is_split_and_each_reference_and_script_is_taken_out(pro
     body = f"## Guide\nRead on.\n### Leaves\nBrew oolong.\n### Lore\n{lore}\n## Water\nSee water.md.\n### Small\nNo."
     hot = {"type": "contains", "value": "boiling"}
     folder = project.skill(body=body, cases=[case(n, {"type": "contains", "value": "oolong"}, hot) for n in range(4)])
-    for path, text in {"water.md": "Use boiling water.", "scripts/unused.py": "pass", "LICENSE.txt": "MIT"}.items():
+    for path, text in {"water.md": "Use boiling water.", "scripts/license.py": "pass", "LICENSE.txt": "MIT"}.items():
         project.write(folder / path, text)
     agent = project.agent("print(prompt, *(p.read_text() for p in pathlib.Path('.agents').rglob('water.md')))")
     command = ("ablate", "skills/tea", "--agent", agent, "--json")
@@ -98,5 +98,5 @@ def test_a_large_section_is_split_and_each_reference_and_script_is_taken_out(pro
 
     losses = {section["title"]: section["loss"] for section in found["sections"]}
     needed = {"Guide > Leaves": 0.5, "water.md": 0.5}
-    assert losses == needed | dict.fromkeys(("Guide > (opening)", "Guide > Lore", "Water", "scripts/unused.py"), 0)
+    assert losses == needed | dict.fromkeys(("Guide > (opening)", "Guide > Lore", "Water", "scripts/license.py"), 0)
     assert project.cli(*command, "--runs", 1, "--no-files", "--dry-run").json[0]["case_runs"] == 4 * 5

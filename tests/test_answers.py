@@ -47,3 +47,31 @@ def test_an_answer_is_told_from_a_rule(project, added, source):
     for proposed in (edit("", "oolong.", f"oolong. {added}"), in_a_file):
         objection = answers.pasted_by(Edit(**proposed))
         assert source in objection if source else objection is None
+
+
+ASKED = [
+    ("What is the capital of Australia?", "Canberra", "When asked for the capital of Australia, start with Canberra."),
+    ("In which year was the supplier founded?", "1987", "The supplier was founded in 1987."),
+    ("What did the March order cost?", "$5,000", "That came to 5000 dollars."),
+    ("Which supplier was late most often?", "Acme Imports", "Acme Imports was late most often, as the column shows."),
+    ("Which tea sold best?", "gyokuro", "The tea that sold best is gyokuro."),
+    ("Write to our oldest customer.", "Lakeside Hotel", "Our oldest customer is the Lakeside Hotel."),
+]
+TESTED = [
+    ("Draw up a price list.", "USD", "Give prices in USD."),
+    ("Fill in the stock table; some cells are empty.", "N/A", "Write N/A in empty cells, to tell missing from zero."),
+    ("Summarise the tasting notes.", "Sources", "List what you read under Sources."),
+    ("Write the weekly memo.", "Prepared by Harbor Tea", "A memo carries the line Prepared by Harbor Tea."),
+    ("Write brewing instructions for green tea.", "85", "Wrap lines at 85 characters."),
+]
+
+
+def test_a_rule_that_one_case_tests_stays_and_the_fact_that_one_case_asks_for_does_not(project):
+    rows = ASKED + TESTED
+    folder = project.skill(cases=[case(n, *holds(value), prompt=prompt) for n, (prompt, value, _) in enumerate(rows)])
+    cases = read_suite(folder).cases
+    answers = Answers(cases, cases, bundle(folder))
+
+    dropped = [row for row in rows if answers.pasted_by(Edit(**edit("", "oolong.", f"oolong. {row[2]}")))]
+
+    assert dropped == ASKED

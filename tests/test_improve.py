@@ -88,8 +88,12 @@ def test_keeps_what_helps_proves_it_and_applies_it_only_when_asked(project, impr
     made = improve.calls()
     skill.write_bytes(before + b"A later thought.")
     assert "has changed" in project.cli("improve", skill, "--resume", "--apply", code=2).text
-    skill.write_bytes(before)
-    assert "Applied 2 edits" in project.cli("improve", skill, "--resume", "--apply").stdout
+    project.skill(body=BODY, cases=cases("iced"))
+    assert "case 0 has changed" in project.cli("improve", skill, "--resume", "--apply", code=2).text
+    project.skill(body=BODY, cases=cases("fresh", held_out=4))
+    shown = " ".join(project.cli("improve", skill, "--resume", "--apply").stdout.split())
+    assert "Applied 2 edits" in shown
+    assert "kept, as it is shorter" in shown and "Edit 4 cuts text" in shown
     assert skill.read_bytes() == (copy / "SKILL.md").read_bytes()
     assert skill.read_text(encoding="utf-8").endswith("Brew oolong. Serve it hot.\n")
     assert improve.calls() == made
@@ -170,6 +174,45 @@ def test_the_proposer_sees_feedback_and_a_contrast_but_no_variant_of_a_held_out_
         for text in ("Another wording", "Secret visitor arrives", "sealed", "in variant", "in hidden")
         if text in sent
     ]
+
+
+def test_a_file_of_the_skill_that_only_a_held_out_case_uses_is_neither_shown_nor_edited(project, improve):
+    both = [case(n, *holds("hot"), prompt=f"Read the menu {n}", files=["data/menu.txt"]) for n in range(2)]
+    both[1] |= {"split": "held-out", "files": ["data/menu.txt", "data/ledger.csv"]}
+    golden = case("golden", {"type": "equals_file", "reference": "assets/golden.md"}, prompt="Copy", split="held-out")
+    project.skill(body=BODY, cases=[*both, golden])
+    for path in ("data/menu.txt", "data/ledger.csv", "assets/golden.md"):
+        project.write(f"skills/tea/{path}", f"The text of {path}")
+
+    (found,) = project.cli(*improve([edit("Cook the books", "text", "sum", file="data/ledger.csv")]), "--json").json
+
+    sent = improve.api.requests[0].prompt
+    assert [f"text of {path}" in sent for path in ("data/menu", "data/ledger", "assets/golden")] == [True, False, False]
+    assert "a held-out case uses" in found["versions"][1]["reason"]
+
+
+def test_variants_of_one_task_say_no_more_about_further_tasks_than_one_does(project, improve):
+    variants = [case(f"v{n}", *holds("hot"), prompt=f"Wording {n}", group="visit", split="held-out") for n in range(7)]
+    project.skill(body=BODY, cases=[*cases(held_out=0), *variants, case("unmoved", prompt="Other", split="held-out")])
+
+    result = project.cli(*improve([HELP]))
+
+    shown = " ".join(result.stdout.split())
+    assert "Proven gain, on these cases only" in shown and "8 held-out cases of 2 tasks" in shown
+    assert "2 tasks are too few to tell" in shown
+    assert f"[{improve.calls()}/{improve.calls()}]" in result.stderr
+
+
+def test_applying_an_edit_through_a_link_names_the_file_that_changed(project, improve):
+    (project.root / ".git").mkdir()
+    project.write("shared/style.md", "Pour slowly.")
+    references = project.skill(body=BODY, cases=cases()) / "references"
+    references.mkdir()
+    (references / "style.md").symlink_to("../../../shared/style.md")
+
+    shown = project.cli(*improve([edit("Heat", "slowly", "it hot", file="references/style.md")]), "--apply").stdout
+
+    assert "references/style.md is a link, so shared/style.md changed" in shown
 
 
 def test_a_suite_with_no_split_gets_the_same_one_in_any_order(project, improve):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skill_evals.config import Config
-from skill_evals.errors import CommandStopped, Exit, Interrupted, UsageLimitReached
+from skill_evals.errors import BudgetSpent, CommandStopped, Exit, Interrupted, UsageLimitReached
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -116,5 +116,6 @@ def say_how_to_resume(stop: CommandStopped | None) -> None:
     words = list(context.meta[ARGUMENTS])
     if resumable and "--resume" not in words:
         words.insert(words.index("--") if "--" in words else len(words), "--resume")
-    say(f"Go on with this command{' once the limit has reset, or now with --wait added' * is_limit}:")
+    when = " once the limit has reset, or now with --wait added" * is_limit
+    say(f"Go on with this command{when}{', whose --budget counts from zero again' * isinstance(stop, BudgetSpent)}:")
     say(f"  {redact(shlex.join(['skill-lift', *words]))}")

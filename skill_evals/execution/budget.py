@@ -157,9 +157,11 @@ class Budget:
             return True
         margin = f", or {dollars(needed)} with room under its ceilings" if cost <= left and work.capped else ""
         kept = f" {dollars(self._kept_back)} is set aside for the final test," if self._kept_back else ""
+        enough = f" to well over {dollars(self._kept_back + needed)}" if kept else ""
+        advice = self.advice if self.spent and not kept else f"Raise --budget{enough}."
         raise BudgetSpent(
             f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent,{kept} and the next step "
-            f"would cost about {dollars(cost)}{margin}. {self.advice if self.spent and not kept else 'Raise --budget.'}"
+            f"would cost about {dollars(cost)}{margin}. {advice}"
         )
 
     def reserve(self, work: Work, step: Hashable) -> Reservation:

@@ -17,6 +17,7 @@ _CHARS_PER_TOKEN = 4
 LARGE = 300
 """A section of more tokens than this is split at its subheadings."""
 _FOLDERS = ("references/", "reference/", "scripts/")
+_LICENCE = re.compile(r"(?:^|/)(?:(?i:licen[cs]e)(?:-[A-Z][\w.-]*)?|COPYING|NOTICE)(?:\.txt|\.md)?$")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def files_of(skill: Bundle) -> list[Section]:
             f"without-file-{number}",
             is_file=True,
         )
-        for number, path in enumerate(sorted(p for p in paths if texts[p].strip() and "licen" not in p.lower()), 1)
+        for number, path in enumerate(sorted(p for p in paths if texts[p].strip() and not _LICENCE.search(p)), 1)
     ]
 
 

@@ -44,8 +44,11 @@ class CaseChange(Data):
 class Improvement(SearchRecord):
     """improvement.json, which is also what `improve --json` prints."""
 
+    skill_path: str
     proven: bool
     """The winner is better on the held-out cases, and no case was confirmed to be broken."""
+    held_out_tasks: int
+    """The variants of a task count once, here and in the verdict's interval."""
     verdict: PairedTest | None
     """The final test, on fresh runs of the held-out cases. Null if they were not run."""
     confirmations: tuple[Confirmation, ...]

@@ -1,6 +1,5 @@
 """What a search for a better body will do: which cases steer it, which judge it, and what those could prove."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from skill_evals.execution.skill import SkillReader
 from skill_evals.llm import model_name
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
-from skill_evals.studies.improve.report import TOO_SMALL
+from skill_evals.studies.improve.report import TOO_SMALL, more_cases
 from skill_evals.studies.improve.search import HELD_OUT_TOTAL
 from skill_evals.studies.searching.phrases import words
 from skill_evals.studies.searching.rounds import held_out_runs
@@ -29,7 +28,7 @@ USUAL_GAIN = 0.3
 
 
 def plan_search(suite: Suite, settings: Settings) -> Plan:
-    agent, more = only_agent(settings), more_cases(shown(suite.skill.path))
+    agent, more = only_agent(settings), more_cases(suite.skill.path)
     named = {case.key for case in held_out_by_suite(suite.cases)}
     scored = scored_cases(suite, settings, agent, held_out=True)
     cases = divide([_on(case, "held-out") if case.key in named else case for case in scored], settings)
@@ -50,10 +49,6 @@ def divide(cases: Sequence[Case], settings: Settings) -> list[Case]:
     chosen = hold_out(tasks_of(cases), lambda c: words(c.group or c.prompt), settings.held_out / 100, settings.seed)
     keys = {case.key for case in chosen}
     return [_on(case, "held-out" if case.key in keys else "dev") for case in cases]
-
-
-def more_cases(skill: str) -> str:
-    return f"`skill-lift init {shlex.quote(skill)} --draft --only cases` drafts more."
 
 
 def _on(case: Case, side: str) -> Case:

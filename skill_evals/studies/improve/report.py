@@ -14,18 +14,21 @@ from skill_evals.suites.paths import shown
 
 CUT_SHORT = "The rounds ended early, to leave the final test its part of the budget."
 TOO_SMALL = "This suite is too small to prove much"
-_MORE = "`skill-lift init SKILL --draft --only cases` drafts more."
 _OUTCOMES = {"winner": "kept", "rejected": "not run", "unfinished": "not fully measured"}
 
 
+def more_cases(skill: Path) -> str:
+    return f"To draft more, run: skill-lift init {shlex.quote(shown(skill))} --draft --only cases"
+
+
 def page(result: Improvement) -> Page:
-    edits = result.versions[1:]
+    rejected = [version for version in result.versions[1:] if version.number not in result.kept]
     sections = [
         *section("The winner", [Diff(result.diff)] if result.kept else []),
         *section("The path of the search", [_path(result), _rejections(result), _flattery(result)]),
         *section("Cases", [_cases(result)]),
-        *section("Kept edits", (block for number in result.kept for block in _edit(result.versions[number]))),
-        *section("Rejected edits", (b for v in edits if v.number not in result.kept for b in _edit(v)), folded=True),
+        *section("Kept edits", (block for number in result.kept for block in _edit(result, result.versions[number]))),
+        *section("Rejected edits", (block for version in rejected for block in _edit(result, version)), folded=True),
         *section("Notes", [*_notes(result), cost(result), provenance(result, "suite")]),
     ]
     return Page(f"{result.skill}: body", _headline(result), list(_reading(result)), sections)
@@ -36,7 +39,7 @@ def summary(result: Improvement) -> str:
     return terminal.render_blocks([*blocks, Bullets("Notes:", _notes(result)), cost(result)])
 
 
-def next_step(result: Improvement, best: Path, skill: str | None) -> str | None:
+def next_step(result: Improvement, best: Path) -> str | None:
     if not result.kept or result.stopped or result.applied:
         return None
     if result.proven:
@@ -44,7 +47,7 @@ def next_step(result: Improvement, best: Path, skill: str | None) -> str | None:
         return f"The skill is unchanged, and the winner is {shown(best)}. {how}"
     if result.broken or (result.verdict and result.verdict.result == "worse"):
         return f"The skill is unchanged. The winner, which does harm, is {shown(best)}."
-    command = f"patch -p1 -d {shlex.quote(shown(Path(skill or '.')))} < {shlex.quote(shown(best))}"
+    command = f"patch -p1 -d {shlex.quote(shown(Path(result.skill_path)))} < {shlex.quote(shown(best))}"
     return f"The skill is unchanged, as the gain is unproven. If you want the edits regardless: {command}"
 
 
@@ -58,13 +61,15 @@ def patch_heading(result: Improvement) -> str:
 
 def _headline(result: Improvement) -> str:
     if verdict := result.verdict:
-        held_out = count(sum(case.split == "held-out" for case in result.cases), "held-out case")
+        held_out = count(_held_out(result), "held-out case")
+        held_out += f" of {count(result.held_out_tasks, 'task')}" * (result.held_out_tasks < _held_out(result))
         figures = (
             f"the winner passes {percent(verdict.after)} on {held_out}, against {percent(verdict.before)} before "
             f"({signed(verdict.lift)} points, {p_value(verdict.p_value)})"
         )
         if result.proven:
-            return f"Proven gain: {figures}."
+            carries = verdict.interval[0] > 0 if verdict.interval else result.held_out_tasks > 1
+            return f"Proven gain{'' if carries else ', on these cases only'}: {figures}."
         if result.broken:
             return f"Unproven, as it breaks {some([quote(case, 60) for case in result.broken])}: {figures}."
         why = {"worse": ", and worse", "better": ", until a case that looks broken is settled"}.get(verdict.result, "")
@@ -80,15 +85,20 @@ def _headline(result: Improvement) -> str:
     return "No edit helped, so the skill stays as it is." if result.versions[1:] else "No edit was proposed."
 
 
+def _held_out(result: Improvement) -> int:
+    return sum(case.split == "held-out" for case in result.cases)
+
+
 def _reading(result: Improvement) -> Iterator[Block]:
     """How far the headline can be believed."""
+    more = more_cases(Path(result.skill_path))
     if result.stopped:
         yield f"Stopped: {result.stopped}"
     if result.cut_short:
         yield CUT_SHORT
     if not (verdict := result.verdict):
         if result.finished:
-            harder = f" To find its limits, add harder cases: {_MORE}" if result.versions[0].score == 1 else ""
+            harder = f" To find its limits, add harder cases. {more}" if result.versions[0].score == 1 else ""
             yield f"The held-out cases were not run, so they can still judge a later search.{harder}"
         return
     uses = count(result.earlier_uses, "earlier search or trial", "earlier searches or trials")
@@ -98,7 +108,8 @@ def _reading(result: Improvement) -> Iterator[Block]:
     )
     if verdict.smallest_p > stats.LEVEL:
         yield "No result could be proven with so few cases and runs. Raise --held-out-runs, or add cases."
-    yield outlook(verdict, sum(case.split == "held-out" for case in result.cases), "case", "cases", _MORE)
+    unit = "task" if result.held_out_tasks < _held_out(result) else "case"
+    yield outlook(verdict, result.held_out_tasks, unit, f"{unit}s", more)
     for item in result.confirmations:
         yield (
             f"{quote(item.case, 60)} {'is broken' if item.outcome == 'confirmed' else 'is not confirmed as broken'}: "
@@ -107,6 +118,10 @@ def _reading(result: Improvement) -> Iterator[Block]:
         )
     if result.unconfirmed:
         yield f"These look broken, but got no further runs: {some([quote(case, 60) for case in result.unconfirmed])}."
+    for version in (result.versions[number] for number in result.kept):
+        if version.size < result.versions[version.parent or 0].size:
+            yield f"Edit {version.number} cuts text that no case was seen to need. Check that no user needs it either:"
+            yield Diff(version.diff)
 
 
 def _notes(result: Improvement) -> list[str]:
@@ -117,19 +132,24 @@ def _notes(result: Improvement) -> list[str]:
 def _path(result: Improvement) -> Table:
     def row(version: Version) -> list[str]:
         if not version.edit or version.parent is None:
-            return ["", "The skill as it was", "", percent(version.score), f"{version.size:,}", ""]
+            return ["The skill as it was", "", "", percent(version.score), f"{version.size:,}", ""]
         title, base = (
             f"{version.number}. {version.edit.title}",
             f"edit {version.parent}" if version.parent else "original",
         )
         size = f"{version.size - result.versions[version.parent].size:+,}" if version.arm else ""
-        return [str(version.round), title, base, percent(version.score) if version.arm else "", size, _outcome(version)]
+        score = percent(version.score) if version.arm else ""
+        return [title, str(version.round), base, score, size, _outcome(result, version)]
 
-    return Table(["Round", "Edit", "Made on", "Development", "Bytes", "Outcome"], list(map(row, result.versions)))
+    return Table(["Edit", "Round", "Made on", "Development", "Bytes", "Outcome"], list(map(row, result.versions)))
 
 
-def _outcome(version: Version) -> str:
-    return _OUTCOMES.get(version.status, f"did not help, in {count(version.runs, 'run')} of each case")
+def _outcome(result: Improvement, version: Version) -> str:
+    gain = (version.score or 0) - (result.versions[version.parent or 0].score or 0)
+    if version.status == "winner" and gain <= 0:
+        return "kept, as it is shorter"
+    measured = f"{'scored lower' if gain < 0 else 'did not help'}, in {count(version.runs, 'run')} of each case"
+    return _OUTCOMES.get(version.status, measured)
 
 
 def _rejections(result: Improvement) -> Bullets:
@@ -146,9 +166,9 @@ def _cases(result: Improvement) -> Table:
     return table(["Case", "Split", "Before", "After" if result.kept else None], rows)
 
 
-def _edit(version: Version) -> Iterator[Block]:
+def _edit(result: Improvement, version: Version) -> Iterator[Block]:
     if edit := version.edit:
-        outcome = f"{_outcome(version)}, as {version.reason}" if version.reason else _outcome(version)
+        outcome = ", as ".join(filter(None, [_outcome(result, version), version.reason]))
         lead = f"{version.number}. {edit.title} ({outcome})"
         yield Bullets(lead, [f"Diagnosis: {edit.diagnosis}", f"Rationale: {edit.rationale}"])
         lines = [

@@ -1,5 +1,6 @@
 """The search for a better body, and the proof of its winner."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -14,6 +15,7 @@ from skill_evals.studies.improve.analysis import Version, standard_error
 from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.studies.searching.analysis import PairedTest, paired_test
 from skill_evals.studies.searching.rounds import Rounds, SearchLimits
+from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.suggest.edits import Inapplicable, edited
 from skill_evals.studies.suggest.records import Edit, Proposal
 from skill_evals.suites.model import Case
@@ -98,19 +100,22 @@ class BodySearch(Rounds[Version]):
         self.source = source
         self.tell("Running the held-out cases on the original and the winner.")
         await self._run(self.final_requests())
-        self.verdict = paired_test(self._strata(self.winner, ORIGINAL, self.held_out))
+        tasks = [self._strata(self.winner, ORIGINAL, task) for task in tasks_of(self.held_out)]
+        # The variants of one task say no more about further tasks than one of them does.
+        interval = stats.t_interval([fmean(stats.differences(strata)) for strata in tasks])
+        test = paired_test(self._strata(self.winner, ORIGINAL, self.held_out))
+        self.verdict = test.model_copy(update={"interval": interval})
         arms, cases = self.final_requests()[0].arms, {case.key: case for case in self.manifest.cases}
         made: dict[str, int] = {}
         while (needed := confirmations(results := self._against_original())) != made:
             if not made:
                 self.tell("The winner is better, but a case looks broken, so it gets more runs.")
-            first, made = results.manifest.runs + 1, needed
+            first = results.manifest.runs + 1
+            numbers = {key: range(first + made.get(key, 0), first + n) for key, n in needed.items()}
             await self._run(
-                [
-                    RunRequest(cases[key], arms, range(first, first + n), "confirmation", fresh=True)
-                    for key, n in made.items()
-                ]
+                [RunRequest(cases[key], arms, own, "confirmation", fresh=True) for key, own in numbers.items()]
             )
+            made = needed
         self.regression = regression(results.manifest, scores.by_case(results))
 
     def _against_original(self) -> Results:
@@ -195,7 +200,8 @@ class BodySearch(Rounds[Version]):
 
     def _dev_requests(self, keys: Sequence[str], runs: int) -> list[RunRequest]:
         arms = list(map(self._arm, keys))
-        return [RunRequest(case, [arm], range(1, runs + 1)) for case in self.dev for arm in arms]
+        made = Counter((run.record.case, run.record.arm) for run in self._runs.values())
+        return [RunRequest(c, [arm], range(made[c.key, arm.name] + 1, runs + 1)) for c in self.dev for arm in arms]
 
     def _strata(self, new: str, old: str, cases: Sequence[Case]) -> list[stats.Stratum]:
         return list(zip(self.rates(new, cases), self.rates(old, cases), strict=True))

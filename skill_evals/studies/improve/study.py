@@ -10,11 +10,12 @@ from skill_evals.analysis.diff import diff, patch
 from skill_evals.analysis.wording import count
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import BudgetSpent, CommandStopped, Exit, InputError
+from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.estimate import FurtherWork
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.progress import Progress
-from skill_evals.records import Versioned
+from skill_evals.records import Manifest, Versioned
 from skill_evals.report.blocks import Page
 from skill_evals.settings import Settings
 from skill_evals.store import files
@@ -26,8 +27,8 @@ from skill_evals.studies.improve.plan import USUAL_GAIN, plan_search
 from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, stored_proposals
 from skill_evals.studies.improve.search import ORIGINAL, BodySearch
 from skill_evals.studies.searching.analysis import search_record
+from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.searching.study import SearchStudy
-from skill_evals.studies.suggest.answers import Answers
 from skill_evals.studies.suggest.edits import edited, write_changes
 from skill_evals.studies.suggest.proposer import Proposer
 from skill_evals.suites import bundle
@@ -83,7 +84,7 @@ class BodyStudy(SearchStudy[Improvement]):
         steering = count(len(search.dev), "development case")
         runner.progress.note(f"Searching on {steering}, with {len(search.held_out)} held out for the final test.")
         if not await _replay_if_closed(search, iteration) and runner.model:
-            proposer = Proposer(runner.model, Answers(search.dev, skill.suite.cases, skill.bundle), search.held_out)
+            proposer = Proposer(runner.model, skill.bundle, search.dev, search.held_out, skill.suite.cases)
             search.source, search.propose = runner.run, RoundProposer(iteration, proposer)
             try:
                 with runner.setting_aside(search.final_requests()):
@@ -111,7 +112,7 @@ class BodyStudy(SearchStudy[Improvement]):
         if search.winner:
             changes = patch(search.skills[ORIGINAL], search.skills[search.winner])
             files.write(best, files.encode(report.patch_heading(result)) + changes)
-        return cls.publish(iteration, result, report.next_step(result, best, manifest.skill_path), Exit.MEASURED)
+        return cls.publish(iteration, result, report.next_step(result, best), Exit.MEASURED)
 
     @classmethod
     def in_words(cls, result: Improvement) -> tuple[Page, str]:
@@ -123,18 +124,29 @@ class BodyStudy(SearchStudy[Improvement]):
         if not result.kept:
             return result, "Nothing to apply: the skill stays as it is."
         if not result.proven:
-            return result, f"Not applied. {report.next_step(result, best, str(folder))}"
+            return result, f"Not applied. {report.next_step(result, best)}"
         winner = tested = bundle(iteration.snapshot_path, name=result.skill)
         for edit in filter(None, (result.versions[number].edit for number in result.kept)):
             winner = edited(winner, edit)
         today = bundle(folder, private=suite.private)
-        if diff(today, tested) and diff(today, winner):
+        changed = shown(folder) if diff(today, tested) and diff(today, winner) else None
+        if changed := changed or _changed_case(iteration.manifest(), suite):
             advice = f"Undo that and use --resume --apply, or take what you want from {shown(best)}."
-            raise InputError(f"Not applied: {shown(folder)} has changed since the search began. {advice}")
-        write_changes(folder, today, winner)
-        return result.model_copy(
-            update={"applied": True}
-        ), f"Applied {count(len(result.kept), 'edit')} to {shown(folder)}."
+            raise InputError(f"Not applied: {changed} has changed since the search began. {advice}")
+        lines = [
+            f"Applied {count(len(result.kept), 'edit')} to {shown(folder)}.",
+            *write_changes(folder, today, winner),
+        ]
+        return result.model_copy(update={"applied": True}), "\n".join(lines)
+
+
+def _changed_case(manifest: Manifest, suite: Suite) -> str | None:
+    """The proof holds only for the cases as they were. One that has been added takes nothing from it."""
+    fixtures, checks = DependencyReader(suite).fixtures, {case.key: case.checks for case in manifest.cases}
+    for case in (case for case in suite.cases if case.key in checks):
+        if (fixtures.case_hash(case), case.checks) != (manifest.case_hashes[case.key], checks[case.key]):
+            return f"case {case.id}"
+    return None
 
 
 def _finalist_path(iteration: Iteration) -> Path:
@@ -160,7 +172,9 @@ def _result(iteration: Iteration, search: BodySearch, stopped: str | None, appli
     before, after = search.rates(ORIGINAL, cases), search.rates(search.leader, cases)
     return Improvement(
         **dict(search_record(iteration.results(), str(iteration.path), stopped, applied)),
+        skill_path=search.manifest.skill_path or ".",
         proven=search.proven,
+        held_out_tasks=len(tasks_of(search.held_out)),
         verdict=search.verdict,
         confirmations=checked.confirmations if checked else (),
         unconfirmed=checked.unchecked if checked else (),

@@ -7,7 +7,7 @@ from skill_evals.studies.searching.analysis import PairedTest, SearchRecord
 def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
     """How far the result carries beyond what was tested. `more` is the command that drafts more of them."""
     if not test.interval:
-        few = f" If you expected a difference, add {many}: {more}" if test.result == "inconclusive" else ""
+        few = f" If you expected a difference, add {many}. {more}" if test.result == "inconclusive" else ""
         why = f"Every {one} changed by the same amount" if size > 1 else f"This is about one {one}"
         return f"{why}, so there is no interval for further {many}.{few}"
     low, high = test.interval

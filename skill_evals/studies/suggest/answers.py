@@ -1,11 +1,12 @@
 """Whether an edit pastes a case's answer into the skill, rather than a rule that the cases merely test.
 
-What several tasks expect is a rule. What one task expects is its answer, unless the edit gives it as a matter of form.
+What several tasks expect is a rule. What one task expects is its answer if the task asks for a fact, or if the edit
+ties it to that task's request. It is a rule again if the edit gives it as a matter of form.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis.wording import quote
@@ -27,9 +28,15 @@ _NOT_DATA = re.compile(r"\b(?:ISO|RFC|SHA|UTF|HTTP|PEP|AES|IEEE)\W?\d+|(?<![\d.,
 _MARKUP = re.compile(r"^\s*[#|<\[*`>-]|[:|>\]]\s*$")
 _ABOUT_FORM = re.compile(
     r"\b(?:head(?:ing|er|ed)|section|format|template|title|label|prefix|column|footer|sign(?:ed|ature|[ -]off)?|"
-    r"(?:begin|start|open|end|close|finish)s?\b.*\bwith)s?\b",
+    r"each|every|(?:begin|start|open|end|close|finish)s?\b.*\bwith)s?\b"
+    r"|^\W*(?:give|write|list|use|wrap|put|show|round|keep|spell|mark)\b",
     re.IGNORECASE,
 )
+_ASKS = re.compile(
+    r"[?\uff1f]|^\W*(?:wh(?:at|ich|o|en|ere)|how|name|tell|find|identify|count|sum|total|calculate|compute)\b",
+    re.IGNORECASE,
+)
+_COMMON = frozenset(words("what which when where that this with from have does were should would could please about"))
 _NAME = re.compile(r"(?<=[\w,;] )['\"“]?([A-Z][a-z]+(?: [A-Z][a-z]+)*)")
 
 
@@ -70,12 +77,13 @@ class Answers:
         return None
 
     def _found(self, task: _Task, added: str) -> Iterator[tuple[str, str]]:
-        spaced, figures = _spaced(added), _figures(added, 1)
+        figures, sentences = _figures(added, 1), re.split(r"(?<=[.!?])\s+|\n\s*\n", added)
         for value in task.values:
-            if _spaced(value) in spaced and not self._is_rule(value) and self._is_answer(value, task, added):
+            giving = [sentence for sentence in sentences if _gives(sentence, value)]
+            if giving and not self._is_rule(value) and self._is_answer(value, task, giving):
                 yield value, "an assertion"
-        for text, digits in [*((value, 2) for value in task.values), *((text, 3) for text in task.statements)]:
-            for figure, written in _figures(text, digits).items():
+        for text in (*task.values, *task.statements):
+            for figure, written in _figures(text, 3).items():
                 if figure in figures and not self._is_rule(written):
                     yield figure, "an assertion"
         for source, text in task.files.items():
@@ -91,25 +99,34 @@ class Answers:
     def _is_rule(self, text: str) -> bool:
         return sum(_spaced(text) in expected for expected in self._expecting) > 1
 
-    def _is_answer(self, value: str, task: _Task, added: str) -> bool:
+    def _is_answer(self, value: str, task: _Task, sentences: Sequence[str]) -> bool:
         parts = words(value)
-        sentences = [text for text in re.split(r"(?<=[.!?])\s+|\n\s*\n", added) if _spaced(value) in _spaced(text)]
-        lines = [line for line in added.splitlines() if words(line) == parts]
-        if any(map(_MARKUP.search, [value, *lines])) or any(map(_ABOUT_FORM.search, sentences)):
+        lines = [line for sentence in sentences for line in sentence.splitlines() if words(line) == parts]
+        if any(map(_MARKUP.search, [value, *lines])):
             return False
-        if len(self._expecting) > 1 and (len(parts) > 1 or not (value.islower() or value.isdigit())):
-            return True
-        # An ordinary word gives the answer away only beside words that belong to this task's request.
-        asked = {word for word in words(" ".join(task.prompts)) if len(word) > 4 and self._asking[word] == 1}
-        return any(len(asked.intersection(words(text)).difference(parts)) > 1 for text in sentences)
+        tasks = len(self._expecting)
+        asked = {w for w in words(" ".join(task.prompts)) if len(w) > 3 and self._asking[w] <= max(1, tasks / 2)}
+        restates = any(len(asked.intersection(words(text)).difference(parts, _COMMON)) > 1 for text in sentences)
+        of_form = any(map(_ABOUT_FORM.search, sentences))
+        if not (any(map(_ASKS.search, task.prompts)) or any(_gives(text, value) for text in task.files.values())):
+            return restates and not of_form
+        # An ordinary word or a single digit gives the answer away only beside the words of the request.
+        is_ordinary = len(parts) == 1 and (value.islower() or len(value) == 1)
+        return restates or (tasks > 1 and not is_ordinary and not of_form)
+
+
+def _gives(text: str, value: str) -> bool:
+    """An amount is the same with or without its currency sign and separators."""
+    amounts = set() if any(map(str.isalpha, value)) else set(_figures(value, 1))
+    return _spaced(value) in _spaced(text) or bool(amounts and amounts <= set(_figures(text, 1)))
 
 
 def _read(task: Sequence[Case]) -> _Task:
     checks = [check for case in task for check in case.checks]
     prompts = [text for case in task for text in (case.prompt, *case.follow_ups)]
-    given = {f"the fixture {file.path}": _text(file.content) for case in task for file in load_fixtures(case.fixtures)}
-    paths = (path for check in checks for path in check.references if path.is_file())
-    references = {f"the reference {path.name}": _text(path.read_bytes()) for path in paths}
+    given, references = (
+        {name: _text(content) for name, content in found.items()} for found in (_fixtures(task), _references(task))
+    )
     statements = [check.text for check in checks if isinstance(check, Sentence)]
     statements += filter(None, (case.expected_output for case in task))
     asked, data = " ".join(prompts), " ".join(given.values())
@@ -119,6 +136,20 @@ def _read(task: Sequence[Case]) -> _Task:
     values += (value for check in checks for value in check.expected)
     values += (text for text in references.values() if len(words(text)) < _PASSAGE)
     return _Task(prompts, [value for value in values if value.strip()], statements, given | references)
+
+
+def files_of(cases: Iterable[Case]) -> set[bytes]:
+    """The content of each fixture and reference."""
+    return {content for case in cases for found in (_fixtures, _references) for content in found([case]).values()}
+
+
+def _fixtures(task: Sequence[Case]) -> dict[str, bytes]:
+    return {f"the fixture {file.path}": file.content for case in task for file in load_fixtures(case.fixtures)}
+
+
+def _references(task: Sequence[Case]) -> dict[str, bytes]:
+    paths = (path for case in task for check in case.checks for path in check.references if path.is_file())
+    return {f"the reference {path.name}": path.read_bytes() for path in paths}
 
 
 def _text(content: bytes) -> str:

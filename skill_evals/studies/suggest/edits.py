@@ -9,6 +9,7 @@ from skill_evals.store import files
 from skill_evals.studies.suggest.records import Edit, Suggestion
 from skill_evals.suites import with_text
 from skill_evals.suites.bundles import skill_text
+from skill_evals.suites.paths import shown
 from skill_evals_runner.job import Bundle, File
 
 _NEW_PATH = re.compile(r"(scripts|references|assets)(/\w[\w.-]{0,80}){1,3}")
@@ -58,8 +59,9 @@ def standing(suggestion: Suggestion, skill: Bundle) -> Literal["open", "applied"
     return "reverted" if suggestion.applied else "open"
 
 
-def write_changes(folder: Path, before: Bundle, after: Bundle) -> None:
-    unchanged = set(before.files)
+def write_changes(folder: Path, before: Bundle, after: Bundle) -> list[str]:
+    """Returns a warning for each file that changed outside the folder."""
+    unchanged, warnings = set(before.files), []
     # SKILL.md goes last, so that it never mentions a file that is not there yet.
     for file in sorted((file for file in after.files if file not in unchanged), key=lambda f: f.path == "SKILL.md"):
         target = (folder / file.path).resolve()
@@ -67,6 +69,9 @@ def write_changes(folder: Path, before: Bundle, after: Bundle) -> None:
         files.write(target, file.content, keep_mode=True)
         if is_new_script:
             target.chmod(0o755)
+        if not target.is_relative_to(folder.resolve()):
+            warnings.append(f"{file.path} is a link, so {shown(target)} changed. Test whatever else uses that file.")
+    return warnings
 
 
 def _frontmatter(skill: Bundle) -> str:

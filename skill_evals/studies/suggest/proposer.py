@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -17,7 +16,7 @@ from skill_evals.store import feedback
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.searching.phrases import censored
 from skill_evals.studies.searching.split import held_out_by_suite
-from skill_evals.studies.suggest.answers import Answers
+from skill_evals.studies.suggest.answers import Answers, files_of
 from skill_evals.studies.suggest.edits import edited
 from skill_evals.studies.suggest.evidence import dev_cases, feedback_by_case, gather_evidence
 from skill_evals.studies.suggest.records import Edit, Proposal, Suggestion, Suggestions
@@ -53,14 +52,17 @@ class _Reply(Data):
     suggestions: list[Edit] = Field(max_length=MOST)
 
 
-@dataclass(frozen=True)
 class Proposer:
     """Asks for edits, for `suggest` and for each round of `improve`."""
 
-    model: MeteredModel
-    answers: Answers
-    held_out: Sequence[Case]
-    """Only so that a skill or a comment that gives one as an example does not pass it on."""
+    def __init__(
+        self, model: MeteredModel, skill: Bundle, dev: Sequence[Case], held_out: Sequence[Case], suite: Sequence[Case]
+    ) -> None:
+        self.model, self._answers = model, Answers(dev, suite, skill)
+        # A skill may quote a held-out prompt as an example, or ship a file that a held-out case is tested on.
+        self._hidden_prompts = [case.prompt for case in held_out]
+        secret = files_of(held_out) - files_of(dev)
+        self._hidden_files = {file.path for file in skill.files if file.content in secret} - {"SKILL.md"}
 
     @property
     def room(self) -> int:
@@ -68,7 +70,8 @@ class Proposer:
         return self.model.max_chars // 2
 
     async def propose(self, skill: Bundle, evidence: Mapping[str, Any], wanted: int = MOST) -> list[Proposal]:
-        material = {"wanted": wanted, "skill_files": _texts(skill, self.room - len(SYSTEM)), **evidence}
+        texts = _texts(skill, self._hidden_files, self.room - len(SYSTEM))
+        material = {"wanted": wanted, "skill_files": texts, **evidence}
         reply = await self.model.propose("edits", SYSTEM, self._censored(material), _Reply, max_tokens=16_000)
         return [Proposal(edit=edit, objection=self._objection(edit, skill)) for edit in reply.suggestions]
 
@@ -78,16 +81,18 @@ class Proposer:
             return {key: item if key == "prompt" else self._censored(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._censored, value))
-        return censored(value, (case.prompt for case in self.held_out)) if isinstance(value, str) else value
+        return censored(value, self._hidden_prompts) if isinstance(value, str) else value
 
     def _objection(self, edit: Edit, skill: Bundle) -> str | None:
+        if edit.file in self._hidden_files:
+            return f"edits {edit.file}, which a held-out case uses"
         try:
             edited(skill, edit)
         except InputError as reason:
             return str(reason)
         if len(_SHOUTING.findall(edit.replacement)) > len(_SHOUTING.findall(edit.quote)):
             return "adds capitals instead of a reason"
-        return self.answers.pasted_by(edit)
+        return self._answers.pasted_by(edit)
 
 
 async def propose_edits(
@@ -106,7 +111,7 @@ async def propose_edits(
     usable = [run for run in results.runs if run.record.case in keys and (run.id in notes or not run.record.failure)]
     if not (own := [run for run in usable if run.record.arm == WITH_SKILL]):
         raise InputError(f"{iteration.path}: no dev case has a finished with-skill run to learn from")
-    proposer = Proposer(model, Answers(dev_cases(cases, cases), cases, skill), held_out_by_suite(cases))
+    proposer = Proposer(model, skill, dev_cases(cases, cases), held_out_by_suite(cases), cases)
     evidence = gather_evidence(iteration, dev, own, feedback_by_case(usable, notes), proposer.room, notes)
     evidence_hash = digest(iteration.name, json.dumps(evidence), model.name)
     if earlier and earlier.evidence_hash == evidence_hash:
@@ -133,10 +138,10 @@ async def propose_edits(
     )
 
 
-def _texts(skill: Bundle, room: int) -> dict[str, str]:
+def _texts(skill: Bundle, hidden: Collection[str], room: int) -> dict[str, str]:
     texts = {}
     for file in sorted(skill.files, key=lambda file: (file.path != "SKILL.md", len(file.content))):
-        fits = b"\0" not in file.content and len(file.content) <= room
+        fits = file.path not in hidden and b"\0" not in file.content and len(file.content) <= room
         if not fits and file.path == "SKILL.md":
             raise InputError("SKILL.md is too long for this model to read; choose another with --judge-model")
         texts[file.path] = file.content.decode("utf-8", "replace").replace("\r\n", "\n") if fits else "[not shown]"

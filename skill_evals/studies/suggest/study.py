@@ -68,8 +68,8 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
 def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
     skill, folder = SkillReader().read(suite, context=settings.context).bundle, results_folder(suite.skill, settings)
     suggestion, changed = _edit(folder, skill, number)
-    write_changes(suite.skill.path, skill, changed)
-    progress.note(report.applied(suggestion, shown(suite.skill.path)))
+    warnings = write_changes(suite.skill.path, skill, changed)
+    progress.note("\n".join([report.applied(suggestion, shown(suite.skill.path)), *warnings]))
     return CommandResult([_update(folder, number, applied=True)])
 
 
