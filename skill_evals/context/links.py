@@ -41,7 +41,7 @@ class LinkFollower:
         wanted = [way for file, text in texts.items() for way in paths_named(file, text, in_project=self._in_project)]
         wanted += self._project_subagents(texts.get(SKILL_FILE, ""))
         direct = True
-        while wanted:
+        while wanted := list(dict.fromkeys(wanted)):
             places = {place for paths in wanted for path in paths if self._is_elsewhere(place := self._place(path))}
             self._fetch(places | {place.parent for place in places if direct and place.name == SKILL_FILE})
             self._links.targets |= places

@@ -59,7 +59,8 @@ class LibreOffice:
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         # A new profile makes it start over once, and a file that is handed to it meanwhile is lost.
         subprocess.run([*self._command, "--terminate_after_init"], **quiet)
-        self._server = subprocess.Popen([*self._command, "--nodefault"], **quiet)
+        # It quits when its last document closes, so a blank one stays open.
+        self._server = subprocess.Popen([*self._command, "private:factory/swriter"], **quiet)
         while self._server.poll() is None and not (self._profile / ".lock").exists():
             time.sleep(0.02)
 

@@ -7,9 +7,11 @@ import shutil
 import zipfile
 
 import openpyxl
+import psutil
 import pytest
 from PIL import Image
 
+from skill_evals.rendering.office_worker import LibreOffice, render
 from tests.support import documents
 from tests.support.project import case
 from tests.support.scripted_api import Error
@@ -141,3 +143,21 @@ def test_a_page_is_given_time_and_its_own_root_and_a_doubtful_text_grades_nothin
     folder, found = project.iteration() / "eval-1/with_skill/run-1/rendered", renderings(project)
     svg, sheet = (Image.open(folder / found[name]["pictures"][0]).size for name in ("tall.svg", "money.xlsx"))
     assert max(svg) < 8000 and "lower part" in found["money.xlsx"]["cut"] and sheet[0] > 40
+
+
+def test_one_libreoffice_outlives_every_document_that_it_converts(project, libreoffice):
+    def servers():
+        return {child for child in psutil.Process().children(recursive=True) if child.name() == "soffice.bin"}
+
+    office, seen = LibreOffice(shutil.which("soffice"), project.tmp), []
+    made = {"docx": documents.letter("A", 1), "xlsx": documents.workbook(1), "pptx": documents.slides("A")}
+    try:
+        for kind, content in made.items():
+            assert render({"source": str(project.write(f"{kind}/a.{kind}", content)), "pages": 1}, office)["pictures"]
+            seen.append(servers())
+    finally:
+        for server in servers():
+            server.kill()
+
+    assert len(seen[0]) == 1
+    assert seen == [seen[0]] * 3
