@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import textwrap
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_a_check_that_cannot_grade_fails_before_any_run(project, add):
 
 def test_the_option_is_the_real_row():
     (row,) = re.findall(r"^rounds: [^`]*", PAGE, re.M)
-    assert " ".join(row.split()) in " ".join((ROOT / "skill_evals/settings.py").read_text(encoding="utf-8").split())
+    assert textwrap.indent(row, "    ") in (ROOT / "skill_evals/settings.py").read_text(encoding="utf-8")
 
 
 def test_a_study_is_one_folder_and_its_command(project, add):
