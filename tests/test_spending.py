@@ -125,7 +125,9 @@ def test_resume_repeats_no_finished_run(project, counted, sent, code):
         process.communicate()
     assert process.returncode == code
     assert "at least $0.40" in project.cli("history").stdout
-    assert "billed for 2 interrupted calls" in project.cli("report", "skills/tea", code=3).stdout
+    assert (
+        "billed for 2 calls that ended without reporting a cost" in project.cli("report", "skills/tea", code=3).stdout
+    )
     (project.tools / "hold").unlink()
 
     assert "Cost: at least $0.60." in project.cli(*command, "--resume").stdout

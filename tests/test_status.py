@@ -4,6 +4,8 @@ import re
 import shlex
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.browser.viewing import viewing
 from tests.support import states
 from tests.support.project import case
@@ -93,8 +95,41 @@ def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(pr
     assert (first["skill"], first["reason"]) == ("brittle", "The pass rate fell from 100% on old to 0% on new.")
 
 
+@pytest.mark.parametrize("way_out", ["the model recovers", "pinned"])
+def test_a_break_on_one_model_outlasts_runs_on_another(project, way_out):
+    failing = project.write(project.tools / "failing", "new")
+    project.env["SKILL_LIFT_AGENT"] = project.agent(f"""
+        follows = os.environ["SKILL_LIFT_MODEL"] != open({str(failing)!r}).read() or "day 1" in prompt
+        print("oolong" if follows and "oolong" in prompt else "no idea")
+    """)
+    project.skill(cases=[case(number, prompt=f"On day {number}") for number in (1, 2, 3)])
+    project.cli("run", "skills", "--model", "old", "--model", "new")
+    project.cli("run", "skills", "--model", "new", "--case", 1)
+    project.cli("run", "skills", "--model", "old")
+    assert status(project) == [("broken", False, "iteration-2")]
+
+    if way_out == "pinned":
+        project.cli("pin", "skills/tea")
+    else:
+        project.write(failing, "none")
+        project.cli("run", "skills", "--model", "new")
+    project.cli("run", "skills", "--model", "old")
+    assert status(project)[0][0] == "helps"
+
+
+def test_the_summary_names_a_skill_that_has_no_suite(project):
+    project.skill(cases=states.cases()), project.skill("mate")
+
+    ran = project.cli("run", "skills", "--agent", project.agent(states.AGENT), "--json")
+
+    assert len(ran.json) == 1 and "2 skills: 1 untested, 1 helps" in project.read("workspaces/summary.md")
+    assert "| mate | untested | It has no suite" in project.read("workspaces/summary.md")
+
+
 def test_commands_take_a_folder_of_skills_and_go_on_without_their_flags(project):
     project.skill(), project.skill("mate")
+    started = project.cli("init", "skills").stdout.splitlines()
+    assert [line for line in started if not line.startswith("Wrote ")] == started[-1:]
     assert len(project.cli("init", "skills", "--json").json) == 2
     for name in ("tea", "mate"):
         project.skill(name, cases=states.cases(), queries={})

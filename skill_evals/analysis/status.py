@@ -22,6 +22,7 @@ State = Literal[
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
+NO_SUITE = "It has no suite; `skill-lift init` starts one."
 _ALREADY_PASSES = 0.9
 _NEGLIGIBLE_LIFT = 0.05
 _DOUBTS = {

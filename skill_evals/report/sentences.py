@@ -158,7 +158,7 @@ def spent(benchmark: Benchmark) -> str | None:
     roles = ", ".join(f"{part.role} {cost(part)}" for part in benchmark.spend_by_role)
     line = f"Cost: {cost(spend)} ({roles})." if benchmark.spend_by_role[1:] else f"Cost: {cost(spend)}."
     if spend.cut_off and spend.cost_usd is None:
-        line += f" You may also be billed for {count(spend.cut_off, 'interrupted call')}."
+        line += f" You may also be billed for {count(spend.cut_off, 'call')} that ended without reporting a cost."
     return line
 
 

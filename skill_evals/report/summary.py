@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from skill_evals.analysis import Benchmark, matrix, wording
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.status import WORST_FIRST, SkillStatus
+from skill_evals.analysis.status import NO_SUITE, WORST_FIRST, SkillStatus
 from skill_evals.records import now
 from skill_evals.report import comparisons, markdown, sentences
 from skill_evals.report.blocks import Block, Bullets, filled
@@ -54,8 +54,12 @@ class Summary:
     written_at: datetime = field(default_factory=now)
 
     @classmethod
-    def of(cls, benchmarks: Sequence[Benchmark], workspace: Path, is_matrix: bool) -> "Summary":
-        rows = sorted((_row(each, workspace, is_matrix) for each in benchmarks), key=lambda pair: pair[0].rank)
+    def of(
+        cls, benchmarks: Sequence[Benchmark], workspace: Path, is_matrix: bool, untested: Sequence[str]
+    ) -> "Summary":
+        rows = [_row(each, workspace, is_matrix) for each in benchmarks]
+        rows += [(SkillStatus(skill=name, state="untested", reason=NO_SUITE), None) for name in untested]
+        rows.sort(key=lambda pair: pair[0].rank)
         spends = [benchmark.spend for benchmark in benchmarks if benchmark.spend]
         priced = sum(spend.priced_cost_usd for spend in spends)
         cost = wording.total(None if any(spend.cost_usd is None for spend in spends) else priced, priced)

@@ -80,8 +80,10 @@ def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, pr
         raise InputError("\n".join(errors))
     for message in errors:
         progress.note(f"error: {message}")
-    entries, summary = [entry for done in results for entry in done.entries], "\n".join(r.summary for r in results)
-    return CommandResult(entries, summary, Exit.INCOMPLETE if errors else Exit.MEASURED)
+    entries = [entry for done in results for entry in done.entries]
+    lines = [line for done in results for line in done.summary.splitlines()]
+    last_first = dict.fromkeys(reversed(lines))  # Advice that every skill gets is given once, at the end.
+    return CommandResult(entries, "\n".join(reversed(last_first)), Exit.INCOMPLETE if errors else Exit.MEASURED)
 
 
 def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> Iteration:

@@ -58,7 +58,9 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     if not plans:
         progress.note(_why_nothing(kind, paths, config))
     unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
-    return run_benchmarks(kind, plans, unmeasured, config.settings, progress)
+    refused = {name for name, _ in unreadable}
+    untested = [s.skill.name for s in suites if not (s.cases or s.queries or s.skill.name in refused)]
+    return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested)
 
 
 def _why_nothing(kind: Kind, paths: Sequence[Path], config: Config) -> str:

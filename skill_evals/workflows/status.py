@@ -9,7 +9,7 @@ from typing import NamedTuple
 from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.history import as_reported
-from skill_evals.analysis.status import NEEDS_WORK, SkillStatus, State
+from skill_evals.analysis.status import NEEDS_WORK, NO_SUITE, SkillStatus, State
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -18,7 +18,7 @@ from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import WITH_SKILL, Manifest, Results, Run
-from skill_evals.report.sentences import first_error
+from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
 from skill_evals.settings import Thresholds
 from skill_evals.store import files
@@ -74,16 +74,18 @@ def skill_status(
         if not (parts := list(_latest(iterations, suite))):
             if suite and (suite.cases or suite.queries):
                 return row("untested", "It has not been run yet; `skill-lift run` measures it.")
-            return row("untested", "It has no suite; `skill-lift init` starts one.")
+            return row("untested", NO_SUITE)
         thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
         benchmark = _standing(parts, thresholds)
-        if benchmark.status.state not in ("broken", "failing"):
-            benchmark = _unmended_break(iterations, parts[0].manifest, benchmark) or benchmark
+        latest = benchmark
+        if latest.status.state not in ("broken", "failing"):
+            benchmark = _unmended_break(iterations, parts[0].manifest, latest, suite) or latest
         stale = bool(suite and _is_stale(suite, parts, reader))
     except InputError as error:
         return row("invalid", str(error))
     state, reason = benchmark.status.state, benchmark.status.reason
     remarks = [first_error(benchmark) if state == "incomplete" else None]
+    remarks += [f"That was on {runner(benchmark)}."] if runner(benchmark) != runner(latest) else []
     remarks += [f"It has moved from {owner.path}."] if suite and owner and not folder.skill_path() else []
     found = row(state, " ".join([reason, *filter(None, remarks)]))
     return found.model_copy(update={"stale": stale, "iteration": benchmark.metadata.iteration})
@@ -176,20 +178,46 @@ def _merged(parts: Sequence[_Part], results: Sequence[Results], base: int, thres
     return replace(results[base], manifest=manifest.model_copy(update=changes), runs=kept)
 
 
-def _unmended_break(iterations: Sequence[Iteration], latest: Manifest, now: Benchmark) -> Benchmark | None:
-    """A break stands while the skill is the same and scores no better, unless it has become the pin or the baseline."""
-    for iteration in reversed(iterations) if latest.version and now.pass_rate != 1 else ():
+def _unmended_break(
+    iterations: Sequence[Iteration], latest: Manifest, now: Benchmark, suite: Suite | None
+) -> Benchmark | None:
+    """A break stands while the skill is the same and scores no better on the agent and model that it broke on."""
+    for asked, made in grouped(_of_this_version(iterations, latest), lambda part: _asked(part.manifest)).items():
+        is_latest = asked == _asked(latest)
+        with suppress(InputError):
+            if (is_latest and now.pass_rate == 1) or not (found := _last_break(made)):
+                continue
+            parts = [] if is_latest else list(_latest([part.iteration for part in reversed(made)], suite))
+            since = _standing(parts, Thresholds()) if parts else now
+            if (since.pass_rate or 0) <= (found.pass_rate or 0):
+                return found
+    return None
+
+
+def _asked(manifest: Manifest) -> tuple[str, str | None]:
+    return manifest.provenance.agent, manifest.settings.get("model")
+
+
+def _of_this_version(iterations: Sequence[Iteration], latest: Manifest) -> Iterator[_Part]:
+    """Newest first, back to the last edit or to the pinning of this version, which accepts what was known then."""
+    for iteration in reversed(iterations):
         with suppress(InputError):
             then = _manifest(iteration)
-            older = then.pin.version if then.pin else then.old_version
             if not (latest.version and then.version) or latest.version.hash != then.version.hash:
-                return None
-            if older and older.hash == then.version.hash and not then.fall:
-                return None
-            if older or then.fall:
-                found = analyse(read_results(iteration))
-                if found.status.state == "broken":
-                    return found if (now.pass_rate or 0) <= (found.pass_rate or 0) else None
+                return
+            if latest.pin and latest.pin.version.hash == then.version.hash and then.created_at < latest.pin.created_at:
+                return
+            yield _Part(iteration, _keys(then), then)
+
+
+def _last_break(newest_first: Sequence[_Part]) -> Benchmark | None:
+    """None if the version has since become the baseline that it is compared with."""
+    for iteration, _, then in newest_first:
+        older = then.pin.version if then.pin else then.old_version
+        if (older or then.fall) and (found := analyse(read_results(iteration))).status.state == "broken":
+            return found
+        if older and then.version and older.hash == then.version.hash:
+            return None
     return None
 
 

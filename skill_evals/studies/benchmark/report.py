@@ -1,6 +1,7 @@
 """From stored runs to written reports and an exit code."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,8 +29,9 @@ _STEP_SUMMARY_BYTES = 1_000_000
 class BenchmarkReports:
     """The reports of a command's iterations, and what covers them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, untested: Sequence[str] = ()) -> None:
         self.benchmarks: list[Benchmark] = []
+        self._untested = untested
         self._failed = False
         self._peers: dict[Path, Results] = {}  # Of iterations that ran together, since each report needs them all.
 
@@ -66,8 +68,9 @@ class BenchmarkReports:
         for benchmark in compared:
             page = markdown.render_matrix(matrix(compared))
             files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), page)
-        workspace = Workspace.chosen(settings.workspace).path if benchmarks[1:] else Path()
-        summary = Summary.of(benchmarks, workspace, bool(compared)) if benchmarks[1:] else None
+        several = benchmarks[1:] or (benchmarks and self._untested)
+        workspace = Workspace.chosen(settings.workspace).path if several else Path()
+        summary = Summary.of(benchmarks, workspace, bool(compared), self._untested) if several else None
         if summary:
             files.write(workspace / "summary.md", summary.markdown())
             files.write(workspace / "summary.html", render_template("summary.html", live=False, summary=summary))

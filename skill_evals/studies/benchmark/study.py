@@ -124,9 +124,17 @@ class BenchmarkStudy(Study):
 
 
 def run_benchmarks(
-    command: str, plans: Sequence[Plan], unreadable: Sequence[Benchmark], settings: Settings, progress: Progress
+    command: str,
+    plans: Sequence[Plan],
+    unreadable: Sequence[Benchmark],
+    settings: Settings,
+    progress: Progress,
+    untested: Sequence[str] = (),
 ) -> CommandResult:
-    """As `run_study`, for any number of skills and agents. `unreadable` stand for the skills that have no plan."""
+    """As `run_study`, for any number of skills and agents.
+
+    `unreadable` stand for the skills that could not be planned, and `untested` names those that have no suite.
+    """
     studies = [BenchmarkStudy(command, plan) for plan in plans]
     for study in studies if settings.together else ():
         study.together = [other for other in studies if other is not study and other.plan.agent == study.plan.agent]
@@ -141,7 +149,7 @@ def run_benchmarks(
     for of_skill in grouped(started, lambda iteration: iteration.path.parent).values():
         for iteration in of_skill if of_skill[1:] else ():
             iteration.amend(matrix=tuple(peer.name for peer in of_skill))
-    reports = BenchmarkReports()
+    reports = BenchmarkReports(untested)
     measured = [
         (reports.add(study.iteration, study.plan.manifest.strict), study.plan.settings)
         for study in studies
