@@ -9,7 +9,8 @@ import pytest
 from tests.support.project import ROOT, case
 
 PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-EXAMPLES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.S))
+FOLDER = ROOT / "examples/extending"
+EXAMPLES = {f"skill_evals/{p.relative_to(FOLDER)}": p.read_text(encoding="utf-8") for p in FOLDER.rglob("*.py")}
 
 
 @pytest.fixture

@@ -2,7 +2,11 @@
 
 Each test reads the fresh runs in the order of their numbers and stops at the first that settles it. So its decision
 does not depend on when the runs finished, on how many more were made, or on whether the command was resumed.
-docs/statistics.md gives the reasoning and the figures.
+
+Where both versions can be run, pairs of runs are bet on, and a suspect is let go once it could no longer be confirmed.
+Where a pin has only its scores, the new version runs alone and is set against them by the permutation test. Those
+scores also picked the suspect, so the p-value is multiplied by half the number of cases. If an assertion was lost
+outright and the pin has too few runs for any test, the result is incomplete. docs/statistics.md has the figures.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Whether the skill loads for the wrong requests more often than the old version does, or than it did when pinned."""
+"""Whether the skill loads for the wrong requests more often than the old version does, or than it did when pinned.
+
+The old version gets a majority of `--runs` on each query, which is two of three. Those are set against as many of the
+new version's first runs, by the permutation test within queries. A pin's unchanged queries get the same test, or
+Fisher's exact test if a side has one run a query or the pin holds only the accuracies.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

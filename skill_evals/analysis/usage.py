@@ -1,4 +1,11 @@
-"""How a skill fared in real use, and whether that moved when the skill changed."""
+"""How a skill fared in real use, and whether that moved when the skill changed.
+
+The intervals are Wilson's for the share of uses with a tool error, Newcombe's for its difference, and from order
+statistics for the median time. They treat uses as independent. The p95 time is by nearest rank.
+
+The time of a change comes from the first of these that has uses on both sides: the text that was loaded, a git commit
+to the skill apart from its tests, or the first iteration that tested a new version.
+"""
 
 import math
 from bisect import bisect_right

@@ -1,4 +1,9 @@
-"""Ask until the reply is usable. Every backend gets the same retries and the same checks."""
+"""Ask until the reply is usable. Every backend gets the same retries and the same checks.
+
+A reply that has the wrong shape, has no final answer or is a refusal is asked for again, with the fault named. After
+one that was cut off, the limit on tokens is raised, and later questions start there. No attempt follows if the limit
+cannot rise, as under Claude Code, which sets its own.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""Each use of a skill in a log: from its load to the end of the agent's work on that request. No text is kept."""
+"""Each use of a skill in a log: from its load to the end of the agent's work on that request. No text is kept.
+
+Two skills that load for one request share the work that follows. A subagent's calls count only for skills that it
+loaded. Tokens include cached ones.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

@@ -2,6 +2,9 @@
 
 Each run is a trace of its own, which is what Langfuse needs of an experiment's item. Tokens and cost are on the
 spans of model requests and nowhere else, so that any sum over spans is right.
+
+A collector is sent each id once. So after a later `grade` a run's root keeps its first pass rate, while a run that is
+made again gets a second trace, and an iteration whose result has changed gets a second span.
 """
 
 import json

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 
 import pytest
 
@@ -9,24 +10,6 @@ from tests.support.project import ROOT, case
 from tests.support.real_agents import MODELS, NPM_AGENTS, each, log_in
 from tests.support.scripted_judge import rulings
 from tests.support.scripted_model import Say
-
-PLUGIN = """
-from contextlib import asynccontextmanager
-
-from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.events import Answer
-from skill_evals_runner.job import AgentInfo
-
-
-class Parrot(Agent):
-    @asynccontextmanager
-    async def prepare(self, spec):
-        yield spec, AgentInfo(version="7.1")
-
-    async def converse(self, run):
-        async for prompt in run.turns():
-            run.emit(Answer(text=prompt))
-"""
 
 
 @pytest.mark.other_agents
@@ -66,11 +49,11 @@ def test_judges_without_an_anthropic_key(agent, project, model):
 
 def test_another_package_adds_an_agent(project):
     project.skill(cases=[case(1)])
-    project.write(project.tools / "parrot.py", PLUGIN)
+    shutil.copy(ROOT / "examples/parrot/parrot.py", project.tools)
+    declared = tomllib.loads(project.read(ROOT / "examples/parrot/pyproject.toml"))["project"]["entry-points"]
+    [(group, points)] = declared.items()
     project.write(project.tools / "parrot-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: parrot\nVersion: 1\n")
-    project.write(
-        project.tools / "parrot-1.dist-info/entry_points.txt", "[skill_lift.agents]\nparrot = parrot:Parrot\n"
-    )
+    project.write(project.tools / "parrot-1.dist-info/entry_points.txt", f"[{group}]\nparrot = {points['parrot']}\n")
 
     result = project.cli(
         "run", "skills/tea", "--agent=parrot", "--runs=1", "--json", env={"PYTHONPATH": str(project.tools)}
