@@ -39,3 +39,12 @@ def test_json_with_files_named_by_flag_and_by_settings(project):
     assert project.cli("check", "skills", "--evals", "other/suite.yaml", "--json").json == [
         {"skill": "tea", "path": str(folder), "cases": 2, "assertions": 2, "queries": 3, "problems": [problem]}
     ]
+
+
+def test_a_missing_script_is_named_also_by_its_path_from_the_skill(project):
+    service = {"command": "python $SKILL_LIFT_SKILL/evals/api.py $PORT", "url_variable": "SHOP_URL"}
+    skill = project.skill(cases=[case(1, setup="mkdir data", services=[service])])
+    assert "runs $SKILL_LIFT_SKILL/evals/api.py" in project.cli("check", "skills").text
+
+    project.write(skill / "evals/api.py", "")
+    assert "api.py" not in project.cli("check", "skills").text

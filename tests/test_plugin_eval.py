@@ -185,6 +185,18 @@ def test_what_cannot_be_mapped_is_named_and_a_bad_case_is_an_error_in_its_file(p
     assert error.file.endswith("qa/typo/prompt.md") and "has no key `mni`" in error.message
 
 
+def test_a_skill_that_only_its_plugin_tests_is_not_told_to_start_a_suite(project):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.skill()
+    project.write("evals/day/prompt.md", "Brew.")
+    project.write("evals/day/graders/leaf.md", markdown("oolong", type="regex"))
+    project.commit()
+
+    assert "`skill-lift run .` measures" in project.cli("run", "skills/tea", "--agent", "cmd:cat", code=2).stderr
+    assert "untested" not in project.cli("run", ".", "--agent", "cmd:cat", "--runs", 1).text
+    assert "but its plugin has one" in project.cli("status").stdout
+
+
 def test_a_whole_plugin_is_gated_against_its_old_version_and_its_pin_on_any_agent(project):
     project.write(".claude-plugin/plugin.json", {"name": "tea"})
     project.skill()

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 _PLAIN_PATH = re.compile(r"[\w.][\w./@+ -]{0,500}")
+_FROM_THE_SKILL = re.compile(rf"\$\{{?{SKILL_VARIABLE}\}}?/({_PLAIN_PATH.pattern})")
 _BEFORE_A_PROGRAM = re.compile(
     r"(.*/)?((ba|da|z)?sh|python[\d.]*|node|deno|bun|npx|tsx|ruby|perl|php|uv|run|env|exec|source|\.|then|do|else|\{)"
     r"|-.*|\w+=.*"
@@ -104,6 +105,8 @@ class ProjectPaths:
 
     def _find(self, word: str, *, is_program: bool) -> str | None:
         """Its path from the skill's folder. A program may be anywhere in the project, and data must be the suite's."""
+        if is_program and (rooted := _FROM_THE_SKILL.fullmatch(word)) and not os.path.lexists(self._skill / rooted[1]):
+            self.missing.append(word)
         if not _PLAIN_PATH.fullmatch(word) or PureWindowsPath(word).anchor or posixpath.normpath(word) in self._own:
             return None
         for base in self._bases if is_program or "/" in word else ():

@@ -67,6 +67,11 @@ def has_own_suite(plugin: Path) -> bool:
     return True
 
 
+def measured_plugin(skill: Skill) -> Path | None:
+    """The plugin around a skill, if that has a suite of its own."""
+    return next((folder for folder in folders_above(skill) if is_plugin(folder) and has_own_suite(folder)), None)
+
+
 @dataclass
 class Owned:
     """What the walk found for one skill."""

@@ -1,5 +1,6 @@
 """`run` and `triggers`: from the paths that a user gave to plans. One unreadable skill does not stop the others."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.benchmark.study import run_benchmarks
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
+from skill_evals.suites.ownership import measured_plugin
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
 from skill_evals.workflows.locate import with_earlier_flags
@@ -56,21 +58,25 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     for _, message in unreadable:
         progress.note(f"error: {message}")
     if not plans:
-        progress.note(_why_nothing(kind, paths, config))
+        progress.note(_why_nothing(kind, paths, suites, config))
     unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
     refused = {name for name, _ in unreadable}
-    untested = [s.skill.name for s in suites if not (s.cases or s.queries or s.skill.name in refused)]
+    bare = (suite.skill for suite in suites if not (suite.cases or suite.queries))
+    untested = [skill.name for skill in bare if skill.name not in refused and not measured_plugin(skill)]
     return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested)
 
 
-def _why_nothing(kind: Kind, paths: Sequence[Path], config: Config) -> str:
+def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], config: Config) -> str:
     """Having nothing to do is good news under a filter, and a mistake otherwise."""
     if config.settings.failed:
         return "No case failed last time."
     if config.settings.changed_since:
         return f"No skill with a suite has changed since {config.settings.changed_since}."
     wanted = "cases or trigger queries to run" if kind == "run" else "trigger queries"
-    raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. `skill-lift init SKILL` starts a suite.")
+    advice = "`skill-lift init SKILL` starts a suite."
+    if kind == "run" and len(suites) == 1 and (plugin := measured_plugin(suites[0].skill)):
+        advice = f"Its plugin has a suite, which `skill-lift run {shlex.quote(shown(plugin))}` measures."
+    raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. {advice}")
 
 
 def _changed(

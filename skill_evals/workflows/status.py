@@ -27,6 +27,7 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
+from skill_evals.suites.ownership import measured_plugin
 from skill_evals.suites.paths import shown
 
 _QUERIES = "/queries"
@@ -74,6 +75,8 @@ def skill_status(
         if not (parts := list(_latest(iterations, suite))):
             if suite and (suite.cases or suite.queries):
                 return row("untested", "It has not been run yet; `skill-lift run` measures it.")
+            if suite and measured_plugin(suite.skill):
+                return row("untested", "It has no suite of its own, but its plugin has one.")
             return row("untested", NO_SUITE)
         thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
         benchmark = _standing(parts, thresholds)
