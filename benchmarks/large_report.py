@@ -1,5 +1,7 @@
 """What report.html costs in time, memory and size, from a usual iteration to one of 10,000 runs.
 
+Each run has 1 kB of Markdown and one tool call. The time and the memory that it adds include the imports.
+
 Run `python benchmarks/large_report.py` on a quiet machine. It exits 1 if a target is missed.
 """
 

@@ -24,7 +24,6 @@ def add(project):
         paths = [path for path in EXAMPLES if name in path]
         for path in paths:
             project.write(copy / path, edit(EXAMPLES[path]))
-            (copy / path).with_name("__init__.py").touch()
         return len(paths)
 
     return add
@@ -61,7 +60,7 @@ def test_the_option_is_the_real_row():
 
 
 def test_a_study_is_one_folder_and_its_command(project, add):
-    assert add("slowest") == 2
+    assert add("slowest") == 3
     project.skill(cases=[case(1)])
     command = ("slowest", "skills/tea", "--agent", project.agent(), "--json")
 

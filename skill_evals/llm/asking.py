@@ -2,7 +2,7 @@
 
 A reply that has the wrong shape, has no final answer or is a refusal is asked for again, with the fault named. After
 one that was cut off, the limit on tokens is raised, and later questions start there. No attempt follows if the limit
-cannot rise, as under Claude Code, which sets its own.
+cannot rise, as under Claude Code, which sets its own. A local model doubles its limit once.
 """
 
 from collections.abc import Callable

@@ -102,7 +102,10 @@ def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: in
 
 
 def _margin(strata: Sequence[stats.Stratum], level: float, times: float = 1) -> float:
-    """Shaped as Wilson's bound is, so that runs that all agree still leave room for a rare failure."""
+    """Shaped as Wilson's bound is, so that runs that all agree still leave room for a rare failure.
+
+    It is one-sided, from the noise between repeats. The sections share 5% equally as their `level`.
+    """
     cases, cells = len(strata), [cell for stratum in strata for cell in stratum]
     if min(map(len, cells)) > 1:
         noise = sum(variance(cell) / len(cell) for cell in cells) / cases**2

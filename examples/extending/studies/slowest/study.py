@@ -1,4 +1,4 @@
-"""An example of a study. Its folder also needs an `__init__.py`."""
+"""Runs the cases, and reports the time of the slowest run."""
 
 from typing import ClassVar
 
