@@ -31,7 +31,7 @@ def test_every_surface_gives_each_skill_the_same_state(project):
     for link in re.findall(r'<td><a href="([^"]+)', project.read("workspaces/summary.html")):
         assert (project.root / "workspaces" / link).is_file()
 
-    with viewing(project, "skills") as view:
+    with viewing(project) as view:
         assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == states.STATES
         for benchmark in ran.json:
             state = benchmark["metadata"]["skill_name"]
@@ -95,26 +95,87 @@ def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(pr
     assert (first["skill"], first["reason"]) == ("brittle", "The pass rate fell from 100% on old to 0% on new.")
 
 
-@pytest.mark.parametrize("way_out", ["the model recovers", "pinned"])
-def test_a_break_on_one_model_outlasts_runs_on_another(project, way_out):
-    failing = project.write(project.tools / "failing", "new")
+def two_models(project, days=3, lost="day [23]"):
+    """On the model `new`, the cases fail whose prompts match what the returned file holds."""
+    failing = project.write(project.tools / "failing", lost)
     project.env["SKILL_LIFT_AGENT"] = project.agent(f"""
-        follows = os.environ["SKILL_LIFT_MODEL"] != open({str(failing)!r}).read() or "day 1" in prompt
-        print("oolong" if follows and "oolong" in prompt else "no idea")
+        import re
+        fails = os.environ["SKILL_LIFT_MODEL"] == "new" and re.search(open({str(failing)!r}).read(), prompt)
+        print("oolong" if "oolong" in prompt and not fails else "no idea")
     """)
-    project.skill(cases=[case(number, prompt=f"On day {number}") for number in (1, 2, 3)])
-    project.cli("run", "skills", "--model", "old", "--model", "new")
-    project.cli("run", "skills", "--model", "new", "--case", 1)
-    project.cli("run", "skills", "--model", "old")
-    assert status(project) == [("broken", False, "iteration-2")]
+    project.skill(cases=days_cases(days), queries={"bikes": False})
+    project.commit()
+    return failing
 
-    if way_out == "pinned":
-        project.cli("pin", "skills/tea")
-    else:
-        project.write(failing, "none")
-        project.cli("run", "skills", "--model", "new")
-    project.cli("run", "skills", "--model", "old")
+
+def days_cases(days):
+    return [case(number, prompt=f"On day {number}") for number in range(1, days + 1)]
+
+
+def test_a_break_on_one_model_stands_until_what_fell_passes_on_that_model(project):
+    failing = two_models(project)
+    project.cli("run", "skills", "--model", "old", "--model", "new")
+    for later in (
+        "run --model old",
+        "run --model new --case 1",
+        "triggers --model new",
+        "run --model new --baseline main",
+        "run --model old",
+    ):
+        project.cli(*later.split(), "skills")
+        assert status(project) == [("broken", False, "iteration-2")], later
+
+    project.skill(cases=days_cases(4))
+    project.write(failing, "day 3")
+    project.cli("run", "skills", "--model", "new")
+    assert status(project) == [("broken", False, "iteration-2")]
+    project.write(failing, "never")
+    project.cli("run", "skills", "--model", "new", "--budget", 0, code=3)
+    assert status(project)[0][0] == "broken"
+    project.cli("run", "skills", "--model", "new")
     assert status(project)[0][0] == "helps"
+
+
+def test_a_break_that_was_measured_with_other_assertions_is_stale(project):
+    two_models(project)
+    project.cli("run", "skills", "--model", "old", "--model", "new")
+    project.skill(cases=[case(n, {"contains": "o"}, prompt=f"On day {n}") for n in (1, 2, 3)])
+    project.cli("run", "skills", "--model", "old")
+    assert status(project) == [("broken", True, "iteration-2")]
+
+
+@pytest.mark.parametrize("pinned", ["skills/tea", "workspaces/tea/iteration-1"])
+def test_a_pin_accepts_a_break_at_once_but_only_for_a_skill_that_is_named(project, pinned):
+    two_models(project)
+    project.skill("mate")
+    project.cli("run", "skills", "--model", "old", "--model", "new")
+    project.cli("pin", pinned)
+    assert "held" in (said := project.cli("status", "skills/tea").stdout) and "a later pin has accepted" in said
+    project.cli("run", "skills", "--model", "old")
+    assert status(project, "skills/tea")[0][0] == "helps"
+
+    (project.root / "skills/tea/evals/pin.json").unlink()
+    project.cli("run", "skills", "--model", "old")
+    refused = project.cli("pin", "skills", code=3)
+    assert "tea: Broken: " in refused.stderr and "mate has no cases to pin" in refused.stdout
+
+
+def test_a_threshold_that_one_model_misses_outlasts_runs_on_another(project):
+    two_models(project)
+    project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 0.9")
+    for model in ("new", "old"):
+        project.cli("run", "skills", "--model", model)
+    assert status(project) == [("failing", False, "iteration-1")]
+    assert "That was on new." in project.cli("status").stdout
+
+
+@pytest.mark.parametrize("strict", [[], ["--strict"]])
+def test_a_pinned_case_that_a_new_model_loses_is_named(project, strict):
+    two_models(project, days=8, lost="day 2")
+    project.cli("run", "skills", "--model", "old")
+    project.cli("pin", "skills/tea")
+    project.cli("run", "skills", "--model", "new", *strict)
+    assert "but “eval-2” passed when pinned and never here" in project.cli("status").stdout
 
 
 def test_the_summary_names_a_skill_that_has_no_suite(project):
@@ -123,7 +184,7 @@ def test_the_summary_names_a_skill_that_has_no_suite(project):
     ran = project.cli("run", "skills", "--agent", project.agent(states.AGENT), "--json")
 
     assert len(ran.json) == 1 and "2 skills: 1 untested, 1 helps" in project.read("workspaces/summary.md")
-    assert "| mate | untested | It has no suite" in project.read("workspaces/summary.md")
+    assert "| mate | untested | It has no cases or queries" in project.read("workspaces/summary.md")
 
 
 def test_commands_take_a_folder_of_skills_and_go_on_without_their_flags(project):
@@ -170,3 +231,14 @@ def test_going_on_after_a_stop_keeps_the_gate(project):
     project.skill(body=states.BAD, cases=states.cases())
     project.cli("run", "skills", "--agent", project.agent(states.AGENT), "--strict", "--budget", 0, code=3)
     project.cli("run", "skills", "--resume", code=1)
+
+
+def test_a_pull_request_that_changes_only_an_untested_skill_gets_a_summary(project):
+    project.skill(cases=states.cases())
+    project.commit()
+    project.skill("mate")
+    step = project.write(project.tmp / "step.md", "")
+    project.cli(
+        "run", "skills", "--agent", "cmd:cat", "--changed-since", "main", env={"GITHUB_STEP_SUMMARY": str(step)}
+    )
+    assert "1 skill: 1 untested" in project.read(step)

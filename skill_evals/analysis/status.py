@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 from skill_evals.analysis import gaps, wording
-from skill_evals.analysis.gate import ACCURACIES
+from skill_evals.analysis.gate import ACCURACIES, Check
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
@@ -15,6 +15,7 @@ from skill_evals_runner.data import Data
 
 if TYPE_CHECKING:
     from skill_evals.analysis.benchmark import Benchmark
+    from skill_evals.analysis.regression import Regression
 
 State = Literal[
     "broken", "failing", "invalid", "incomplete", "hurts",
@@ -22,7 +23,7 @@ State = Literal[
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
-NO_SUITE = "It has no suite; `skill-lift init` starts one."
+NO_SUITE = "It has no cases or queries; the init command starts a suite, and drafts some with --draft."
 _ALREADY_PASSES = 0.9
 _NEGLIGIBLE_LIFT = 0.05
 _DOUBTS = {
@@ -66,8 +67,7 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     failed = [check for check in gate.checks if check.outcome == "failed"]
     if broke := next(_breaks(benchmark), fall):
         return Status(state="broken", reason=broke)
-    missed = [check for check in failed if check.name.startswith(("min_", "max_"))]
-    if failures := missed or (failed if gate.strict and gate.failed else []):
+    if failures := _missed_thresholds(benchmark) or (failed if gate.strict and gate.failed else []):
         others = f", and {count(len(failures) - 1, 'other check')} failed" if failures[1:] else ""
         return Status(state="failing", reason=f"{failures[0].message.rstrip('.')}{others}.")
     if not benchmark.complete:
@@ -84,10 +84,32 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     return Status(state=state, reason=_with_doubts(measured(benchmark), benchmark))
 
 
+def _missed_thresholds(benchmark: "Benchmark") -> list[Check]:
+    return [c for c in benchmark.gate.checks if c.outcome == "failed" and c.name.startswith(("min_", "max_"))]
+
+
+def accepted(benchmark: "Benchmark") -> "Benchmark":
+    """A result that has been pinned since. That accepts a break, but not a missed threshold."""
+    if benchmark.status.state != "broken" or _missed_thresholds(benchmark):
+        return benchmark
+    reason = f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted."
+    return benchmark.model_copy(update={"status": Status(state="held", reason=reason)})
+
+
+def _lost_outright(change: "Regression") -> list[str]:
+    """The cases with an assertion that always passed on the old side and never here, not even in fresh runs."""
+    cleared = {item.case for item in change.confirmations if item.new_rate}
+    lost = (item.case for item in change.broken if item.old.passed == item.old.graded and not item.new.passed)
+    return [case for case in dict.fromkeys(lost) if case not in cleared]
+
+
 def _with_doubts(reason: str, benchmark: "Benchmark") -> str:
     """Adds what the state does not go by, and a reader would not want to miss."""
     lost = _listed(benchmark.lost_cases)
     doubts = [f"{lost} passed on the first model and never here"] if lost else []
+    if not lost and (change := benchmark.regression) and (lost := _listed(_lost_outright(change))):
+        old = "when pinned" if change.against == "pin" else "on the old version"
+        doubts.append(f"{lost} passed {old} and never here")
     wanted, unwanted = benchmark.triggers.should_trigger, benchmark.triggers.should_not_trigger
     if benchmark.cases and wanted and 2 * wanted.correct < wanted.queries:
         doubts.append(f"it loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that want it")

@@ -43,6 +43,8 @@ def next_step(benchmark: Benchmark) -> str | None:
     if state == "incomplete" and benchmark.path and not benchmark.stopped:  # A stop gives its own advice.
         return "Mend the cause, then add --resume to make the runs that are missing."
     if state == "broken" and change and change.against == "pin":
+        if change.version and benchmark.metadata.version and change.version.hash == benchmark.metadata.version.hash:
+            return "The skill is as it was pinned, so look to the model or the agent; pin again to accept the fall."
         return "Undo the edit that did it or, if the fall is intended, run `skill-lift pin` again."
     if state == "unclear" and benchmark.pass_rate == 0:
         return _NEXT_STEPS["failing"]

@@ -24,7 +24,8 @@ from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.model import Suite
 from skill_evals.suites.ownership import SuiteFinder
 from skill_evals.suites.paths import SKILL_FILE, is_plugin
-from skill_evals.workflows.status import last_report, skill_status
+from skill_evals.workflows.standing import last_report
+from skill_evals.workflows.status import older_versions, skill_status
 from skill_evals_runner.data import digest
 
 
@@ -80,11 +81,13 @@ class SkillCatalog:
         self._loose: list[Iteration] = []
         for path in paths:
             self._add(path)
-        if not paths and not self.workspace.folders():
+        if not paths:
             try:
-                self._skills = find_subjects([Path()])
+                self._skills = sorted(set(find_subjects([Path()])) - older_versions(config))
             except InputError as error:
-                raise InputError(f"no results in {self.workspace.path}, and no skill here. Give a PATH.") from error
+                if not self.workspace.folders():
+                    message = f"no results in {self.workspace.path}, and no skill here. Give a PATH."
+                    raise InputError(message) from error
 
     def _add(self, path: Path) -> None:
         iteration = Iteration(path.resolve())

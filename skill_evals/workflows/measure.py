@@ -63,7 +63,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     refused = {name for name, _ in unreadable}
     bare = (suite.skill for suite in suites if not (suite.cases or suite.queries))
     untested = [skill.name for skill in bare if skill.name not in refused and not measured_plugin(skill)]
-    return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested)
+    return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested if plans or ref else ())
 
 
 def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], config: Config) -> str:

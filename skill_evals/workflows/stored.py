@@ -13,6 +13,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.regrade import regrade
+from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
 from skill_evals.execution.skill import SkillReader
 from skill_evals.execution.versions import at_commit
@@ -20,16 +21,19 @@ from skill_evals.git import Repository
 from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
-from skill_evals.settings import Settings
+from skill_evals.report.sentences import runner
+from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.base import report_on, study_of
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
-from skill_evals.workflows.locate import find_any_iteration, find_iteration, suite_of
+from skill_evals.workflows.locate import find_any_iteration, find_iteration, one_suite, suite_of
+from skill_evals.workflows.standing import standing
 
 _JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")
 _ANTHROPIC = {None, "api", "claude"}
@@ -91,16 +95,22 @@ def _suite_if_here(iteration: Iteration, config: Config) -> Suite | None:
 
 def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False) -> CommandResult:
     """`only_sound` is for a folder of skills, where nobody has looked at each result."""
+    if only_sound and not (listed := one_suite(path, config)).cases:
+        require_sound(listed, cases=())
+        return CommandResult([], f"{listed.skill.name} has no cases to pin.")
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
-    new_pin, benchmark = make_pin(results := iteration.results()), analyse(results)
-    if benchmark.status.state in ("broken", "failing", "hurts") or benchmark.pass_rate == 0:
-        found = f"{suite.skill.name}: {benchmark.status.line}"
+    name, new_pin, benchmark = suite.skill.name, make_pin(results := iteration.results()), analyse(results)
+    stands = None if Iteration(path).ours else standing(SkillFolder.of(iteration).iterations(), suite, Thresholds())
+    status = (stands.benchmark if stands else benchmark).status
+    if status.state in ("broken", "failing", "hurts") or benchmark.pass_rate == 0:
+        found = f"{name}: {status.line}"
         if only_sound:
             raise InputError(f"{found} It was not pinned. To accept these scores, pin {shown(suite.skill.path)} alone.")
         progress.note(f"warning: {found} A pin accepts these scores.")
     if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in new_pin.cases]:
-        progress.note(f"warning: the pin has no scores for these cases, so it cannot guard them: {', '.join(left_out)}")
+        cases = ", ".join(left_out)
+        progress.note(f"warning: {name}: the pin has no scores for these cases, so it cannot guard them: {cases}")
 
     # The skill may have been committed since it was tested.
     repository = Repository.around(suite.skill.path)
@@ -110,11 +120,11 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
         version = new_pin.version.model_copy(update={"commit": head, "uncommitted": False})
         new_pin = new_pin.model_copy(update={"version": version})
     elif repository:
-        progress.note("The tested skill is not what HEAD holds. Commit it together with the pin.")
+        progress.note(f"{name}: the tested skill is not what HEAD holds. Commit it together with the pin.")
     with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
         if (earlier := read_pin(suite)) and (lower := lowered(earlier, new_pin)):
-            progress.note(f"warning: this lowers the bar that the last pin set: {'; '.join(lower)}.")
+            progress.note(f"warning: {name}: this lowers the bar that the last pin set: {'; '.join(lower)}.")
     files.write(pin_path(suite), new_pin)
-    rate = percent(benchmark.pass_rate)
-    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {rate} in all."
+    rate, model = percent(benchmark.pass_rate), f" on {runner(benchmark)}" if results.manifest.matrix else ""
+    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {rate} in all{model}."
     return CommandResult([new_pin], f"Wrote {shown(pin_path(suite))}. {advice}")

@@ -14,8 +14,9 @@ from skill_evals.errors import Exit
 def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Review outputs, leave feedback, start runs, and see comparisons, trends, cost and suggestions.
 
-    It shows every skill in the workspace, and those under PATH. PATH may also be an iteration, or a workspace that
-    skill-creator wrote. The options for the agent, the judge and the budget apply to each run that you start there.
+    It shows every skill in the workspace, and those under PATH or, without one, under this folder. PATH may also be
+    an iteration, or a workspace that skill-creator wrote. The options for the agent, the judge and the budget apply to
+    each run that you start there.
     """
     import threading
     import webbrowser

@@ -68,7 +68,7 @@ class BenchmarkReports:
         for benchmark in compared:
             page = markdown.render_matrix(matrix(compared))
             files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), page)
-        several = benchmarks[1:] or (benchmarks and self._untested)
+        several = benchmarks[1:] or self._untested
         workspace = Workspace.chosen(settings.workspace).path if several else Path()
         summary = Summary.of(benchmarks, workspace, bool(compared), self._untested) if several else None
         if summary:

@@ -1,0 +1,196 @@
+"""Which stored result speaks for a skill today: the latest runs of everything, or a fault that outlives them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from skill_evals.analysis import Benchmark, analyse
+from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.history import as_reported
+from skill_evals.analysis.mending import is_mended
+from skill_evals.analysis.status import NEEDS_WORK, Status, accepted
+from skill_evals.errors import InputError
+from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run
+from skill_evals.settings import Thresholds
+from skill_evals.store import files
+from skill_evals.store.committed import read_pin
+from skill_evals.store.imported import read_results
+from skill_evals.store.iteration import Iteration
+from skill_evals.suites.model import Suite
+from skill_evals_runner.data import Data
+
+QUERIES = "/queries"
+"""Stands for all of a skill's queries among the keys of its cases, none of which has a slash."""
+
+
+class Part(NamedTuple):
+    """An iteration, with the keys of what no later one has measured again."""
+
+    iteration: Iteration
+    keys: set[str]
+    manifest: Manifest
+
+    @property
+    def runner(self) -> tuple[str, str | None]:
+        """The agent and the model that were asked for."""
+        return self.manifest.provenance.agent, self.manifest.settings.get("model")
+
+
+class Standing(NamedTuple):
+    """A result, and the iterations that it rests on."""
+
+    benchmark: Benchmark
+    parts: Sequence[Part]
+    """Newest first."""
+
+
+def standing(iterations: Sequence[Iteration], suite: Suite | None, thresholds: Thresholds) -> Standing | None:
+    """None if nothing was measured. A run on one agent or model says nothing of a fault that another has shown."""
+    if not (parts := list(_latest(iterations, suite))):
+        return None
+    now, pin = _as_one(parts, thresholds), parts[0].manifest.pin
+    with suppress(InputError):  # `run` says what is wrong with it.
+        pin = (suite and read_pin(suite)) or pin
+    tested = list(_of_this_version(iterations, parts[0].manifest))
+    settled = _accepted_by(pin, tested)
+    candidates = [Standing(accepted(now) if now.metadata.iteration in settled else now, parts)]
+    by_runner = grouped((part for part in tested if part.iteration.name not in settled), lambda part: part.runner)
+    for made in by_runner.values():
+        with suppress(InputError):
+            found = _last_break(made)
+            if not (found or len(by_runner) > 1):
+                continue
+            if own := list(_latest([part.iteration for part in reversed(made)], suite)):
+                since, rests_on = _as_one(own, thresholds), [*parts, *own]
+                # A few cases may miss a threshold that the suite meets.
+                is_whole = {case.key for case in now.cases} <= {case.key for case in since.cases}
+                candidates += [Standing(since, rests_on)] if since.status.state == "failing" and is_whole else []
+                candidates += [Standing(found, rests_on)] if found and not is_mended(found, since) else []
+    return min(candidates, key=lambda candidate: candidate.benchmark.status.rank)
+
+
+def _of_this_version(iterations: Sequence[Iteration], latest: Manifest) -> Iterator[Part]:
+    """Newest first, back to the last edit."""
+    for iteration in reversed(iterations):
+        with suppress(InputError):
+            then = _manifest(iteration)
+            if not (latest.version and then.version) or latest.version.hash != then.version.hash:
+                return
+            yield Part(iteration, keys_of(then), then)
+
+
+def _accepted_by(pin: Pin | None, tested: Sequence[Part]) -> set[str]:
+    """The names of the iterations that whoever made the pin could have seen: its own, its matrix, and earlier ones."""
+    if not (pin and tested and (version := tested[0].manifest.version) and version.hash == pin.version.hash):
+        return set()
+    earlier = {part.iteration.name for part in tested if part.manifest.created_at <= pin.created_at}
+    return earlier.union(*(part.manifest.matrix for part in tested if part.manifest.created_at == pin.created_at))
+
+
+class _Reported(Data):
+    """The one field of benchmark.json that saves analysing every iteration. Earlier releases did not write it."""
+
+    status: Status | None = None
+
+
+def _last_break(newest_first: Sequence[Part]) -> Benchmark | None:
+    """A break against an old version is past once this version is itself the baseline, as it is after a merge."""
+    is_baseline = False
+    for iteration, _, then in newest_first:
+        old = None if then.pin else then.old_version
+        is_baseline |= bool(old and then.version and old.hash == then.version.hash)
+        if not (then.pin or then.fall or (old and not is_baseline)):
+            continue
+        with suppress(InputError):
+            if (reported := files.read(iteration.benchmark_path, _Reported).status) and reported.state != "broken":
+                continue
+        if (found := analyse(read_results(iteration))).status.state == "broken":
+            return found
+    return None
+
+
+def keys_of(of: Manifest | Suite) -> set[str]:
+    cases = {case.key for case in of.cases if not case.skipped}
+    return cases | {QUERIES} if of.queries else cases
+
+
+def _manifest(iteration: Iteration) -> Manifest:
+    return iteration.manifest() if iteration.ours else read_results(iteration).manifest
+
+
+def _latest(iterations: Sequence[Iteration], suite: Suite | None) -> Iterator[Part]:
+    """Newest first. The iterations of one matrix measured the same things side by side, so all of them count."""
+    seen: set[str] = set()
+    peers: dict[str, set[str]] = {}
+    for iteration in reversed(iterations):
+        if suite and keys_of(suite) <= seen and iteration.name not in peers:
+            return
+        try:
+            manifest = _manifest(iteration)
+        except InputError:
+            if not seen:  # An older iteration must not pass for the latest.
+                raise
+            continue
+        if keys := peers.get(iteration.name) or (keys_of(manifest) & keys_of(suite or manifest)) - seen:
+            yield Part(iteration, keys, manifest)
+            peers |= dict.fromkeys(manifest.matrix, keys)
+            seen |= keys
+
+
+def _as_one(parts: Sequence[Part], thresholds: Thresholds) -> Benchmark:
+    """The latest runs of everything as one result, unless a part that is still current found worse by itself."""
+    results = [read_results(part.iteration) for part in parts]
+    alone = {
+        place: as_reported(results[place], last_report(part.iteration))
+        for place, part in enumerate(parts)
+        if part.keys == keys_of(part.manifest)
+    }
+    base = max(range(len(parts)), key=lambda place: len(parts[place].manifest.cases))
+    held_to = parts[base].manifest.thresholds if thresholds == Thresholds() else thresholds
+    if len(parts) == 1 and alone and held_to == parts[0].manifest.thresholds:
+        return alone[0]
+    merged = analyse(_merged(parts, results, base, held_to))
+    # A few cases may miss a threshold that the suite meets, but a break or an error is one in any company.
+    worse = [
+        benchmark
+        for place, benchmark in alone.items()
+        if benchmark.status.state in (NEEDS_WORK if parts[place].manifest.matrix else ("broken", "incomplete"))
+        or (benchmark.gate.strict and benchmark.gate.failed)
+    ]
+    return min([merged, *worse], key=lambda benchmark: benchmark.status.rank)
+
+
+def _merged(parts: Sequence[Part], results: Sequence[Results], base: int, thresholds: Thresholds) -> Results:
+    """Each case's latest runs in each arm, under the baseline and the pin of the iteration that had most cases."""
+    manifest = parts[base].manifest
+    current = set[str]().union(*(part.keys for part in parts))
+    cases = {case.key: case for part in reversed(parts) for case in part.manifest.cases if case.key in current}
+    queries = next((part.manifest.queries for part in parts if QUERIES in part.keys), ())
+    runs: dict[tuple[str, str | None], list[Run]] = {}
+    for part, own in zip(parts, results, strict=True):
+        arms = grouped(own.runs, lambda run: (run.record.case or QUERIES, run.record.arm))
+        for (key, arm), made in arms.items():
+            if key in (part.keys if arm == WITH_SKILL else current):
+                runs.setdefault((key, arm), made)
+    changes = {
+        "cases": tuple(cases.values()),
+        "queries": queries,
+        "triggers": manifest.triggers or bool(queries),
+        "runs": min(part.manifest.runs for part in parts),
+        "thresholds": thresholds,
+        "fall": manifest.fall if parts[base].keys >= cases.keys() else None,
+        "stopped": None,
+    }
+    # A case that was added since has no run of that baseline, and is no gap for it.
+    lacks_baseline = any((key, manifest.baseline_arm) not in runs for key in cases.keys() - keys_of(manifest))
+    changes |= {"baseline_arm": None} if lacks_baseline else {}
+    kept = [run for made in runs.values() for run in made]
+    return replace(results[base], manifest=manifest.model_copy(update=changes), runs=kept)
+
+
+def last_report(iteration: Iteration) -> Benchmark | None:
+    """The runs say all that a damaged one would."""
+    with suppress(InputError):
+        return files.read_if_present(iteration.benchmark_path, Benchmark) if iteration.ours else None
+    return None
