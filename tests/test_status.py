@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -130,6 +131,8 @@ def test_a_break_on_one_model_stands_until_what_fell_passes_on_that_model(projec
     project.cli("run", "skills", "--model", "new")
     assert status(project) == [("broken", False, "iteration-2")]
     project.write(failing, "never")
+    project.cli("run", "skills", "--model", "new", "--runs", 1)
+    assert status(project)[0][0] == "broken"
     project.cli("run", "skills", "--model", "new", "--budget", 0, code=3)
     assert status(project)[0][0] == "broken"
     project.cli("run", "skills", "--model", "new")
@@ -165,8 +168,10 @@ def test_a_threshold_that_one_model_misses_outlasts_runs_on_another(project):
     project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 0.9")
     for model in ("new", "old"):
         project.cli("run", "skills", "--model", model)
+    project.skill(cases=days_cases(4))
+    project.cli("run", "skills", "--model", "old")
     assert status(project) == [("failing", False, "iteration-1")]
-    assert "That was on new." in project.cli("status").stdout
+    assert "If you no longer use new, " in project.cli("status").stdout
 
 
 @pytest.mark.parametrize("strict", [[], ["--strict"]])
@@ -242,3 +247,52 @@ def test_a_pull_request_that_changes_only_an_untested_skill_gets_a_summary(proje
         "run", "skills", "--agent", "cmd:cat", "--changed-since", "main", env={"GITHUB_STEP_SUMMARY": str(step)}
     )
     assert "1 skill: 1 untested" in project.read(step)
+
+
+def test_a_break_stays_with_its_version_until_that_is_merged(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    project.skill(cases=states.cases())
+    project.commit()
+    project.git("switch", "-c", "edit")
+    project.skill(body=states.BAD)
+    project.commit()
+    project.cli("run", "skills", "--baseline", "main", "--no-confirm")
+    project.skill(body="Brew oolong again.")
+    project.cli("run", "skills")
+    assert status(project)[0][0] == "helps"
+
+    project.skill(body=states.BAD)
+    project.cli("run", "skills", "--baseline", "HEAD")
+    assert status(project) == [("broken", False, "iteration-1")]
+    project.write(next(project.iteration().glob("*/with_skill/*/run.json")), "{")
+    assert status(project) == [("broken", False, "iteration-1")]
+    project.git("branch", "--force", "main")
+    project.cli("run", "skills", "--baseline", "main")
+    assert status(project)[0][0] != "broken"
+
+
+def test_thresholds_are_todays_and_for_the_whole_suite(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    for name in ("tea", "mate"):
+        project.skill(name, cases=[*states.cases(), case(3, prompt="mint")])
+    project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 0.6")
+    project.cli("run", "skills")
+    project.cli("run", "skills", "--failed", "--strict", code=1)
+    assert "on the chosen cases alone: 2 failing" in project.read("workspaces/summary.md")
+    assert [state for state, *_ in status(project)] == ["helps", "helps"]
+
+    project.cli("run", "skills")
+    project.write("skill-lift.toml", "[skills.tea.gate]\nmin_pass_rate = 0.9")
+    assert [pin["skill"] for pin in project.cli("pin", "skills", "--json", code=3).json] == ["mate"]
+
+
+def test_view_and_status_agree_on_skills_that_were_moved_or_removed(project):
+    for name in ("tea", "mate"):
+        project.skill(name, cases=states.cases())
+    project.cli("run", "skills", "--agent", project.agent(states.AGENT))
+    shutil.rmtree(project.root / "skills/mate")
+    (project.root / "skills").rename(project.root / "moved")
+
+    assert [state for state, *_ in status(project)] == ["invalid", "helps"]
+    with viewing(project) as view:
+        assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == ["invalid", "helps"]

@@ -1,8 +1,11 @@
 """Whether later runs of an unchanged skill have put an end to a break."""
 
 from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.cases import Count
 from skill_evals.analysis.gate import ACCURACIES
 
+_ENOUGH_RUNS = 3
+"""One lucky run must not outweigh the several that showed a break."""
 _Key = tuple[str | None, str]
 """An assertion, by its case and its text; or a query, which has no case."""
 
@@ -12,14 +15,20 @@ def is_mended(broken: Benchmark, since: Benchmark) -> bool:
 
     The skill is the same in both, so a pass rate that is a little higher is more likely luck than a cure.
     """
-    then, now = _shares(broken), _shares(since)
-    return since.complete and all(now[key] > max(then.get(key, 0), 0.5) for key in _fallen(broken) & now.keys())
+    then, now = _counts(broken), _counts(since)
+    asked = _fallen(broken) & now.keys() & then.keys()
+    return since.complete and all(_has_recovered(then[key], now[key]) for key in asked)
+
+
+def _has_recovered(then: Count, now: Count) -> bool:
+    is_better = now.passed * then.graded > then.passed * now.graded
+    return now.mostly_passed and is_better and now.graded >= min(then.graded, _ENOUGH_RUNS)
 
 
 def _fallen(broken: Benchmark) -> set[_Key]:
     """As exactly as the result tells: the assertions that turned, else those that failed in a lost case, else all."""
     change = broken.regression
-    failed = {key for key, share in _shares(broken).items() if share < 1}
+    failed = {key for key, count in _counts(broken).items() if count.passed < count.graded}
     fallen: set[_Key] = {(item.case, item.assertion) for item in (change.broken if change else ())}
     lost: set[str | None] = {*broken.lost_cases, *(item.case for item in (change.confirmed if change else ()))}
     if any(check.name in ACCURACIES and check.outcome == "failed" for check in broken.gate.checks):
@@ -29,10 +38,9 @@ def _fallen(broken: Benchmark) -> set[_Key]:
     return fallen or {(case, text) for case, text in failed if case is not None}
 
 
-def _shares(benchmark: Benchmark) -> dict[_Key, float]:
-    """How often each assertion passed. A query is either right or wrong."""
-    shares: dict[_Key, float] = {(None, row.query): float(bool(row.correct)) for row in benchmark.triggers.queries}
+def _counts(benchmark: Benchmark) -> dict[_Key, Count]:
+    """How often each assertion passed. A query counts once, as right or wrong."""
+    counts: dict[_Key, Count] = {(None, row.query): Count.of([bool(row.correct)]) for row in benchmark.triggers.queries}
     for case in benchmark.cases:
-        counts = {row.text: row.with_skill for row in case.assertions if row.with_skill.graded}
-        shares |= {(case.name, text): count.passed / count.graded for text, count in counts.items()}
-    return shares
+        counts |= {(case.name, row.text): row.with_skill for row in case.assertions if row.with_skill.graded}
+    return counts

@@ -67,7 +67,7 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     failed = [check for check in gate.checks if check.outcome == "failed"]
     if broke := next(_breaks(benchmark), fall):
         return Status(state="broken", reason=broke)
-    if failures := _missed_thresholds(benchmark) or (failed if gate.strict and gate.failed else []):
+    if failures := missed_thresholds(benchmark) or (failed if gate.strict and gate.failed else []):
         others = f", and {count(len(failures) - 1, 'other check')} failed" if failures[1:] else ""
         return Status(state="failing", reason=f"{failures[0].message.rstrip('.')}{others}.")
     if not benchmark.complete:
@@ -84,16 +84,18 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     return Status(state=state, reason=_with_doubts(measured(benchmark), benchmark))
 
 
-def _missed_thresholds(benchmark: "Benchmark") -> list[Check]:
+def missed_thresholds(benchmark: "Benchmark") -> list[Check]:
     return [c for c in benchmark.gate.checks if c.outcome == "failed" and c.name.startswith(("min_", "max_"))]
 
 
 def accepted(benchmark: "Benchmark") -> "Benchmark":
     """A result that has been pinned since. That accepts a break, but not a missed threshold."""
-    if benchmark.status.state != "broken" or _missed_thresholds(benchmark):
+    if benchmark.status.state != "broken":
         return benchmark
-    reason = f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted."
-    return benchmark.model_copy(update={"status": Status(state="held", reason=reason)})
+    status = Status(state="held", reason=f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted.")
+    if missed := missed_thresholds(benchmark):
+        status = Status(state="failing", reason=missed[0].message)
+    return benchmark.model_copy(update={"status": status})
 
 
 def _lost_outright(change: "Regression") -> list[str]:

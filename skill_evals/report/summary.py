@@ -55,7 +55,7 @@ class Summary:
 
     @classmethod
     def of(
-        cls, benchmarks: Sequence[Benchmark], workspace: Path, is_matrix: bool, untested: Sequence[str]
+        cls, benchmarks: Sequence[Benchmark], workspace: Path, is_matrix: bool, untested: Sequence[str], is_part: bool
     ) -> "Summary":
         rows = [_row(each, workspace, is_matrix) for each in benchmarks]
         rows += [(SkillStatus(skill=name, state="untested", reason=NO_SUITE), None) for name in untested]
@@ -66,6 +66,7 @@ class Summary:
         total = wording.count(len(rows), "result" if is_matrix else "skill")
         measured = [benchmark for benchmark in benchmarks if benchmark.path]
         blocks: list[Block] = [*_by_model(measured), comparisons.matrix(matrix(measured))] if is_matrix else []
+        total += ", on the chosen cases alone" * is_part
         return cls(rows, f"{total}: {counts([row for row, _ in rows])}. Cost: {cost}.", filled(blocks))
 
     def markdown(self, *, linked: bool = True) -> str:

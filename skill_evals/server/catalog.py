@@ -39,6 +39,8 @@ class SkillEntry:
     config: Config
     loose: tuple[Iteration, ...] = ()
     """Iterations outside any workspace of ours."""
+    is_expected: bool = False
+    """The skill should be on this machine, so without it the results have lost their subject."""
 
     def iterations(self) -> list[Iteration]:
         return [iteration for iteration in self.loose or self.folder.iterations() if self.holds(iteration.path)]
@@ -65,7 +67,9 @@ class SkillEntry:
             suite = self.suite(finder) if self.skill_path else None
         except InputError as error:
             return SkillStatus(skill=self.id, state="invalid", reason=str(error))
-        row = skill_status(self.folder, self.iterations(), suite, self.config, reader)
+        row = skill_status(
+            self.folder, self.iterations() if suite or not self.is_expected else (), suite, self.config, reader
+        )
         gone = "" if suite or self.loose or not row.iteration else " The skill has moved, or is not on this machine."
         return row.model_copy(update={"skill": self.id, "reason": row.reason + gone})
 
@@ -88,6 +92,7 @@ class SkillCatalog:
                 if not self.workspace.folders():
                     message = f"no results in {self.workspace.path}, and no skill here. Give a PATH."
                     raise InputError(message) from error
+        self._is_at_home = bool(self._skills) and not paths
 
     def _add(self, path: Path) -> None:
         iteration = Iteration(path.resolve())
@@ -102,12 +107,12 @@ class SkillCatalog:
     def entries(self) -> dict[str, SkillEntry]:
         """Looked up afresh, since runs add to them."""
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
-        listed = [self._entry(folder) for folder in stored if not folder.path.is_symlink()]
         # A skill that was renamed since the server started is still listed, if it has results.
-        for skill in map(read_skill, filter(_is_there, dict.fromkeys(self._skills))):
-            folder = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
-            if folder not in stored:
-                listed.append(self._entry(folder, skill.path))
+        skills = map(read_skill, filter(_is_there, dict.fromkeys(self._skills)))
+        homes = {s.path: Workspace.chosen(self.config.for_skill(s).workspace).folder_of(s) for s in skills}
+        owners = {folder: path for path, folder in homes.items()}
+        listed = [self._entry(folder, owners.get(folder)) for folder in stored if not folder.path.is_symlink()]
+        listed += [self._entry(folder, path) for path, folder in homes.items() if folder not in stored]
         for folder, loose in grouped(self._loose, SkillFolder.of).items():
             listed.append(replace(self._entry(folder), loose=tuple(loose)))
         entries: dict[str, SkillEntry] = {}
@@ -124,7 +129,7 @@ class SkillCatalog:
     def _entry(self, folder: SkillFolder, skill_path: Path | None = None) -> SkillEntry:
         with suppress(InputError):  # Its results can be shown without its marker.
             skill_path = skill_path or folder.skill_path()
-        return SkillEntry(folder.path.name, folder, skill_path, self.config)
+        return SkillEntry(folder.path.name, folder, skill_path, self.config, is_expected=self._is_at_home)
 
 
 def _is_there(skill: Path) -> bool:

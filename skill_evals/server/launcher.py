@@ -42,6 +42,8 @@ class RunForm(Data):
     triggers: bool
     listed: tuple[str, ...] | None = None
     """The keys of all the cases that the page showed."""
+    queries: int | None = None
+    """How many it showed."""
 
 
 def baselines(entry: SkillEntry, configured: str) -> dict[str, tuple[str, str]]:
@@ -167,8 +169,8 @@ class Launcher:
         offered = baselines(entry, entry.config.for_skill(suite.skill).baseline)
         if form.baseline not in offered or not cases.keys() >= set(form.cases):
             raise InputError("That case or baseline is not one of this skill's. Reload the page.")
-        if form.listed is not None and set(form.listed) != cases.keys():
-            raise InputError("The suite's cases have changed since this page was opened. Reload it.")
+        if form.listed is not None and (set(form.listed), form.queries) != (set(cases), len(suite.queries)):
+            raise InputError("The cases or the queries have changed since this page was opened. Reload it.")
         if not form.cases and not form.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.

@@ -9,7 +9,7 @@ from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.history import as_reported
 from skill_evals.analysis.mending import is_mended
-from skill_evals.analysis.status import NEEDS_WORK, Status, accepted
+from skill_evals.analysis.status import NEEDS_WORK, Status, accepted, missed_thresholds
 from skill_evals.errors import InputError
 from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run
 from skill_evals.settings import Thresholds
@@ -36,6 +36,11 @@ class Part(NamedTuple):
         """The agent and the model that were asked for."""
         return self.manifest.provenance.agent, self.manifest.settings.get("model")
 
+    @property
+    def left_out_cases(self) -> bool:
+        """A few cases may miss a threshold that the suite meets."""
+        return bool(self.manifest.unselected and self.manifest.unselected.cases)
+
 
 class Standing(NamedTuple):
     """A result, and the iterations that it rests on."""
@@ -57,27 +62,31 @@ def standing(iterations: Sequence[Iteration], suite: Suite | None, thresholds: T
     candidates = [Standing(accepted(now) if now.metadata.iteration in settled else now, parts)]
     by_runner = grouped((part for part in tested if part.iteration.name not in settled), lambda part: part.runner)
     for made in by_runner.values():
-        with suppress(InputError):
-            found = _last_break(made)
-            if not (found or len(by_runner) > 1):
-                continue
-            if own := list(_latest([part.iteration for part in reversed(made)], suite)):
-                since, rests_on = _as_one(own, thresholds), [*parts, *own]
-                # A few cases may miss a threshold that the suite meets.
-                is_whole = {case.key for case in now.cases} <= {case.key for case in since.cases}
-                candidates += [Standing(since, rests_on)] if since.status.state == "failing" and is_whole else []
-                candidates += [Standing(found, rests_on)] if found and not is_mended(found, since) else []
+        found = _last_break(made)
+        own = _on_one_runner(made, suite, thresholds) if found or len(by_runner) > 1 else None
+        rests_on = [*parts, *(own.parts if own else ())]
+        if found and not (own and is_mended(found, own.benchmark)):
+            candidates.append(Standing(found, rests_on))
+        if own and own.benchmark.status.state == "failing" and not all(part.left_out_cases for part in made):
+            candidates.append(Standing(own.benchmark, rests_on))
     return min(candidates, key=lambda candidate: candidate.benchmark.status.rank)
 
 
+def _on_one_runner(newest_first: Sequence[Part], suite: Suite | None, thresholds: Thresholds) -> Standing | None:
+    """None if a damaged file leaves that unknown."""
+    with suppress(InputError):
+        if parts := list(_latest([part.iteration for part in reversed(newest_first)], suite)):
+            return Standing(_as_one(parts, thresholds), parts)
+    return None
+
+
 def _of_this_version(iterations: Sequence[Iteration], latest: Manifest) -> Iterator[Part]:
-    """Newest first, back to the last edit."""
-    for iteration in reversed(iterations):
+    """Newest first. They need not follow one another, since an edit may have been reverted."""
+    for iteration in reversed(iterations) if latest.version else ():
         with suppress(InputError):
             then = _manifest(iteration)
-            if not (latest.version and then.version) or latest.version.hash != then.version.hash:
-                return
-            yield Part(iteration, keys_of(then), then)
+            if latest.version and then.version and latest.version.hash == then.version.hash:
+                yield Part(iteration, keys_of(then), then)
 
 
 def _accepted_by(pin: Pin | None, tested: Sequence[Part]) -> set[str]:
@@ -95,17 +104,22 @@ class _Reported(Data):
 
 
 def _last_break(newest_first: Sequence[Part]) -> Benchmark | None:
-    """A break against an old version is past once this version is itself the baseline, as it is after a merge."""
-    is_baseline = False
+    """A break against a branch is past once a later run has found this version on that branch, as after a merge."""
+    merged_into: set[str] = set()
     for iteration, _, then in newest_first:
         old = None if then.pin else then.old_version
-        is_baseline |= bool(old and then.version and old.hash == then.version.hash)
-        if not (then.pin or then.fall or (old and not is_baseline)):
+        if old and then.version and old.hash == then.version.hash:
+            merged_into.add(old.label)
+        if not (then.pin or then.fall or (old and old.label not in merged_into)):
             continue
         with suppress(InputError):
             if (reported := files.read(iteration.benchmark_path, _Reported).status) and reported.state != "broken":
                 continue
-        if (found := analyse(read_results(iteration))).status.state == "broken":
+        try:
+            found: Benchmark | None = analyse(read_results(iteration))
+        except InputError:  # A damaged run must not pass for a cure.
+            found = last_report(iteration)
+        if found and found.status.state == "broken":
             return found
     return None
 
@@ -151,14 +165,18 @@ def _as_one(parts: Sequence[Part], thresholds: Thresholds) -> Benchmark:
     if len(parts) == 1 and alone and held_to == parts[0].manifest.thresholds:
         return alone[0]
     merged = analyse(_merged(parts, results, base, held_to))
-    # A few cases may miss a threshold that the suite meets, but a break or an error is one in any company.
+    # Thresholds are for the whole, but a break or an error is one in any company.
     worse = [
         benchmark
         for place, benchmark in alone.items()
         if benchmark.status.state in (NEEDS_WORK if parts[place].manifest.matrix else ("broken", "incomplete"))
-        or (benchmark.gate.strict and benchmark.gate.failed)
+        or (_fails_strictly(benchmark) and not (parts[place].left_out_cases and missed_thresholds(benchmark)))
     ]
     return min([merged, *worse], key=lambda benchmark: benchmark.status.rank)
+
+
+def _fails_strictly(benchmark: Benchmark) -> bool:
+    return benchmark.gate.strict and benchmark.gate.failed
 
 
 def _merged(parts: Sequence[Part], results: Sequence[Results], base: int, thresholds: Thresholds) -> Results:

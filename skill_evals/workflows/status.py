@@ -88,12 +88,13 @@ def skill_status(
 
 
 def _on_another(benchmark: Benchmark, latest: Part) -> str | None:
-    """Names the agent or the model of a result, if the last command ran another and its reason does not say."""
+    """Names the agent or the model of a fault, if the last command ran another."""
     (agent, model), own = latest.runner, benchmark.metadata.settings.get("model")
     if benchmark.metadata.agent != agent:
-        return f"That was on another agent ({runner(benchmark)})."
-    said = own == model or benchmark.status.reason.endswith(f" on {own}.")
-    return None if said else f"That was on {own or 'the default model'}."
+        return f"That was on another agent ({runner(benchmark)}); if you no longer use it, pin the skill."
+    return (
+        None if own == model else f"If you no longer use {own or 'the default model'}, where it failed, pin the skill."
+    )
 
 
 def _is_stale(suite: Suite, parts: Sequence[Part], reader: SkillReader) -> bool:

@@ -22,7 +22,7 @@ from skill_evals.llm import backend_name
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.report.sentences import runner
-from skill_evals.settings import Settings, Thresholds
+from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
@@ -101,13 +101,17 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     name, new_pin, benchmark = suite.skill.name, make_pin(results := iteration.results()), analyse(results)
-    stands = None if Iteration(path).ours else standing(SkillFolder.of(iteration).iterations(), suite, Thresholds())
+    thresholds, stored = thresholds_of(suite, config.for_skill(suite.skill)), SkillFolder.of(iteration).iterations()
+    stands = None if Iteration(path).ours else standing(stored, suite, thresholds)
     status = (stands.benchmark if stands else benchmark).status
     if status.state in ("broken", "failing", "hurts") or benchmark.pass_rate == 0:
         found = f"{name}: {status.line}"
         if only_sound:
             raise InputError(f"{found} It was not pinned. To accept these scores, pin {shown(suite.skill.path)} alone.")
-        progress.note(f"warning: {found} A pin accepts these scores.")
+        advice = "A pin accepts these scores, though thresholds still apply."
+        if stands and stands.benchmark.metadata.iteration in [it.name for it in stored[stored.index(iteration) + 1 :]]:
+            advice = f"That was measured after {iteration.name}, which is pinned; to accept it, `run` and pin again."
+        progress.note(f"warning: {found} {advice}")
     if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in new_pin.cases]:
         cases = ", ".join(left_out)
         progress.note(f"warning: {name}: the pin has no scores for these cases, so it cannot guard them: {cases}")

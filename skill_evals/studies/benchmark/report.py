@@ -68,9 +68,9 @@ class BenchmarkReports:
         for benchmark in compared:
             page = markdown.render_matrix(matrix(compared))
             files.write(Iteration(Path(benchmark.path or "")).report_path("matrix.md"), page)
-        several = benchmarks[1:] or self._untested
+        several, is_part = benchmarks[1:] or self._untested, bool(settings.failed or settings.case)
         workspace = Workspace.chosen(settings.workspace).path if several else Path()
-        summary = Summary.of(benchmarks, workspace, bool(compared), self._untested) if several else None
+        summary = Summary.of(benchmarks, workspace, bool(compared), self._untested, is_part) if several else None
         if summary:
             files.write(workspace / "summary.md", summary.markdown())
             files.write(workspace / "summary.html", render_template("summary.html", live=False, summary=summary))

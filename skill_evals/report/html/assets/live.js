@@ -195,7 +195,8 @@ function order() {
   const fields = new FormData(orderForm);
   const [baseline, runs] = [fields.get("baseline"), Number(fields.get("runs"))];
   const listed = all("[name=case]").map((box) => box.value);
-  return { cases: fields.getAll("case"), listed, baseline, runs, triggers: fields.has("triggers") };
+  const queries = Number(one("[name=triggers]").dataset.count);
+  return { cases: fields.getAll("case"), listed, queries, baseline, runs, triggers: fields.has("triggers") };
 }
 
 // Only what has been priced can be started.
