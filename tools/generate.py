@@ -1,6 +1,16 @@
-"""Write schemas/ and docs/commands.md from the code. A test fails when they are stale."""
+"""Write schemas/ and docs/commands.md from the code. A test fails when they are stale.
+
+python tools/generate.py [ROOT]
+"""
+
+# ruff: noqa: E402
+from skill_evals_runner.data import Data
+
+# Before any type is defined, so that every schema has its fields' docstrings. Commands start sooner without them.
+Data.model_config["use_attribute_docstrings"] = True
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +34,7 @@ from skill_evals.studies.suggest.records import Suggestions
 from skill_evals.suites import written_schemas
 from skill_evals_runner.events import Event
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 STORED: dict[str, Any] = {
     "calibration": Calibrations,
@@ -94,4 +104,5 @@ def generated() -> dict[Path, str]:
 
 if __name__ == "__main__":
     for path, text in generated().items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="\n")

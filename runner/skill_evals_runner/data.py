@@ -8,9 +8,16 @@ from pydantic import BaseModel, ConfigDict
 class Data(BaseModel):
     """Immutable, and built on first use so that commands start quickly."""
 
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, use_attribute_docstrings=True, ser_json_bytes="base64", val_json_bytes="base64"
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Described(Data):
+    """For a type whose schema a model or an editor is given at run time, with its fields' docstrings in it.
+
+    Finding those means parsing the source on import, which for every type would add a fifth to a command's start.
+    """
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def first_few(names: list[str], limit: int = 5) -> str:

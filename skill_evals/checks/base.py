@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo
 
 from skill_evals.checks.wording import brief
 from skill_evals.errors import InputError
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Described
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import ChangeKind
 
@@ -81,7 +81,7 @@ class Submission(Protocol):
         """Copies the run, and returns the paths of the copy's outputs and transcript."""
 
 
-class Check(Data):
+class Check(Described):
     """One assertion of a case. A kind declares a `Literal` field `type`, its operands, `describe` and `grade`."""
 
     text: str

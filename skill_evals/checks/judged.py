@@ -14,7 +14,7 @@ from skill_evals.checks.about_skill import only_says_skill_was_used
 from skill_evals.checks.base import CannotGrade, Check, Result, Submission, validated_by
 from skill_evals.checks.wording import listed, quoted
 from skill_evals.errors import InputError
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Described
 
 T = TypeVar("T")
 Verdict = dict[str, Any]
@@ -117,7 +117,7 @@ class Sentence(JudgedCheck):
         return verdict["passed"], _evidence(verdict), {}
 
 
-class Section(Data):
+class Section(Described):
     """One part of a rubric, which the judge scores from 0 to 100."""
 
     name: str
@@ -168,7 +168,7 @@ class Rubric(JudgedCheck):
         return score >= self.pass_mark, "\n".join(lines), {"score": score, "sections": sections}
 
 
-class Fact(Data):
+class Fact(Described):
     """Something that the work should state, perhaps under a category."""
 
     text: str

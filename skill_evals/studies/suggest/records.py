@@ -7,7 +7,7 @@ from skill_evals.analysis.status import Status
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, Described
 
 
 class SuggestionResult(Data):
@@ -35,7 +35,7 @@ class NewFile(Data):
     content: str
 
 
-class Edit(Data):
+class Edit(Described):
     """One passage of a skill to replace, and why."""
 
     title: str
