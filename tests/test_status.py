@@ -286,13 +286,14 @@ def test_thresholds_are_todays_and_for_the_whole_suite(project):
     assert [pin["skill"] for pin in project.cli("pin", "skills", "--json", code=3).json] == ["mate"]
 
 
-def test_view_and_status_agree_on_skills_that_were_moved_or_removed(project):
+def test_view_and_status_agree_on_skills_that_were_moved_removed_or_unreadable(project):
     for name in ("tea", "mate"):
         project.skill(name, cases=states.cases())
     project.cli("run", "skills", "--agent", project.agent(states.AGENT))
     shutil.rmtree(project.root / "skills/mate")
     (project.root / "skills").rename(project.root / "moved")
+    project.write("moved/sage/SKILL.md", b"\xff")
 
-    assert [state for state, *_ in status(project)] == ["invalid", "helps"]
+    assert [state for state, *_ in status(project)] == ["invalid", "invalid", "helps"]
     with viewing(project) as view:
-        assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == ["invalid", "helps"]
+        assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == ["invalid", "invalid", "helps"]

@@ -166,6 +166,7 @@ def test_a_damaged_marker_stops_only_its_own_skill(project, other):
         (1, False),
         (1, True),
     ]
+    assert [marker in row["reason"] for row in project.cli("status", "--json").json] == [True, False]
     with viewing(project) as view:
         status, text, _ = view.ask("")
         assert (status, marker in text, "100%" in text) == (200, True, True)

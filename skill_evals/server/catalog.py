@@ -21,7 +21,7 @@ from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill, read_suite
-from skill_evals.suites.model import Suite
+from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.ownership import SuiteFinder
 from skill_evals.suites.paths import SKILL_FILE, is_plugin
 from skill_evals.workflows.standing import last_report
@@ -108,8 +108,11 @@ class SkillCatalog:
         """Looked up afresh, since runs add to them."""
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
         # A skill that was renamed since the server started is still listed, if it has results.
-        skills = map(read_skill, filter(_is_there, dict.fromkeys(self._skills)))
-        homes = {s.path: Workspace.chosen(self.config.for_skill(s).workspace).folder_of(s) for s in skills}
+        homes: dict[Path, SkillFolder] = {}
+        for place in filter(_is_there, dict.fromkeys(self._skills)):
+            with suppress(InputError):  # A damaged marker is named in the row of its folder.
+                skill = _even_if_unreadable(place)
+                homes[skill.path] = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
         owners = {folder: path for path, folder in homes.items()}
         listed = [self._entry(folder, owners.get(folder)) for folder in stored if not folder.path.is_symlink()]
         listed += [self._entry(folder, path) for path, folder in homes.items() if folder not in stored]
@@ -130,6 +133,13 @@ class SkillCatalog:
         with suppress(InputError):  # Its results can be shown without its marker.
             skill_path = skill_path or folder.skill_path()
         return SkillEntry(folder.path.name, folder, skill_path, self.config, is_expected=self._is_at_home)
+
+
+def _even_if_unreadable(place: Path) -> Skill:
+    try:
+        return read_skill(place)
+    except InputError:
+        return read_suite(place).skill
 
 
 def _is_there(skill: Path) -> bool:

@@ -29,14 +29,19 @@ def status(paths: Sequence[Path], config: Config, progress: Progress) -> Command
     """Without `paths`: the skills under this folder, and those of the workspace that are no longer anywhere."""
     older = older_versions(config)
     reader, suites = SkillReader(), [s for s in read_suites(paths or [Path()], config) if s.skill.path not in older]
-    folders = [results_folder(suite.skill, config.for_skill(suite.skill)) for suite in suites]
-    rows = [
-        skill_status(folder, folder.iterations(), suite, config, reader)
-        for folder, suite in zip(folders, suites, strict=True)
-    ]
+    rows, folders = [], []
+    for suite in suites:
+        try:
+            folders.append(folder := results_folder(suite.skill, config.for_skill(suite.skill)))
+        except InputError as error:  # Its folder's marker is damaged.
+            where = shown(suite.skill.path)
+            rows.append(SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error)))
+        else:
+            rows.append(skill_status(folder, folder.iterations(), suite, config, reader))
     for folder in () if paths else Workspace.chosen(config.settings.workspace).folders():
         if folder not in folders and not _has_skill(folder):
-            rows.append(skill_status(folder, (), None, config, reader))
+            row = skill_status(folder, (), None, config, reader)
+            rows += [] if any(row.reason == other.reason for other in rows) else [row]
     rows.sort(key=lambda row: (row.rank, row.skill))
     return CommandResult(rows, "" if config.settings.json else for_terminal(rows))
 
