@@ -113,6 +113,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
         evals_file=evals_file,
         query_files=tuple(raw.path for raw in triggers),
         private=_private(skill, candidates, answers, cases, [path for paths in others.values() for path in paths]),
+        measured_plugin=None if cases else finder.measured_plugin(skill),
         written=Counts(
             cases=len(main.cases) if main else 0,
             assertions=assertions,

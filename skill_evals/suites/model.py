@@ -147,5 +147,7 @@ class Suite(Data):
     """Files and folders that hold answers. No agent may see them."""
     consulted: frozenset[Path] = Field(default=frozenset(), exclude=True)
     """Every path that reading it tried, as written, whether or not anything was there."""
+    measured_plugin: Path | None = Field(default=None, exclude=True)
+    """For a skill with no cases: the plugin around it, if that has a suite of its own."""
     problems: tuple[Problem, ...] = ()
     written: Counts = Counts()

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from skill_evals.errors import InputError
@@ -67,11 +68,6 @@ def has_own_suite(plugin: Path) -> bool:
     return True
 
 
-def measured_plugin(skill: Skill) -> Path | None:
-    """The plugin around a skill, if that has a suite of its own."""
-    return next((folder for folder in folders_above(skill) if is_plugin(folder) and has_own_suite(folder)), None)
-
-
 @dataclass
 class Owned:
     """What the walk found for one skill."""
@@ -87,6 +83,11 @@ class SuiteFinder:
 
     def __init__(self) -> None:
         self._walks: dict[tuple[Path, ...], _Walk] = {}
+        self._has_own_suite = cache(has_own_suite)  # It looks at every skill of the plugin.
+
+    def measured_plugin(self, skill: Skill) -> Path | None:
+        """The plugin around a skill, if that has a suite of its own."""
+        return next((root for root in folders_above(skill) if is_plugin(root) and self._has_own_suite(root)), None)
 
     def find(self, skill: Skill, log: ProblemLog) -> tuple[CandidateFiles, list[Path]]:
         """The skill's inputs, where those in the usual places win; and the suites that other runners have for it."""

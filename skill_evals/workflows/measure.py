@@ -21,7 +21,6 @@ from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.benchmark.study import run_benchmarks
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
-from skill_evals.suites.ownership import measured_plugin
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
 from skill_evals.workflows.locate import with_earlier_flags
@@ -61,8 +60,8 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
         progress.note(_why_nothing(kind, paths, suites, config))
     unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
     refused = {name for name, _ in unreadable}
-    bare = (suite.skill for suite in suites if not (suite.cases or suite.queries))
-    untested = [skill.name for skill in bare if skill.name not in refused and not measured_plugin(skill)]
+    bare = (suite.skill for suite in suites if not (suite.cases or suite.queries or suite.measured_plugin))
+    untested = [skill.name for skill in bare if skill.name not in refused]
     return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested if plans or ref else ())
 
 
@@ -74,7 +73,7 @@ def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], con
         return f"No skill with a suite has changed since {config.settings.changed_since}."
     wanted = "cases or trigger queries to run" if kind == "run" else "trigger queries"
     advice = "`skill-lift init SKILL` starts a suite."
-    if kind == "run" and len(suites) == 1 and (plugin := measured_plugin(suites[0].skill)):
+    if kind == "run" and len(suites) == 1 and (plugin := suites[0].measured_plugin):
         advice = f"Its plugin has a suite, which `skill-lift run {shlex.quote(shown(plugin))}` measures."
     raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. {advice}")
 

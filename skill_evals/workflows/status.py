@@ -20,7 +20,6 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
-from skill_evals.suites.ownership import measured_plugin
 from skill_evals.suites.paths import shown
 from skill_evals.workflows.standing import QUERIES, Part, keys_of, standing
 
@@ -77,7 +76,7 @@ def skill_status(
         if not (stands := standing(iterations, suite, thresholds)):
             if suite and (suite.cases or suite.queries):
                 return row("untested", "It has not been run yet; `skill-lift run` measures it.")
-            if suite and measured_plugin(suite.skill):
+            if suite and suite.measured_plugin:
                 return row("untested", "It has no suite of its own, but its plugin has one.")
             return row("untested", NO_SUITE)
         benchmark, parts = stands
