@@ -14,7 +14,7 @@ class Data(BaseModel):
 class Described(Data):
     """For a type whose schema a model or an editor is given at run time, with its fields' docstrings in it.
 
-    Finding those means parsing the source on import, which for every type would add a fifth to a command's start.
+    Finding those means parsing the source on import, which for every type would add about 15% to the time of `check`.
     """
 
     model_config = ConfigDict(use_attribute_docstrings=True)

@@ -10,7 +10,7 @@ from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.matching import Differences, MeasuredCase, QueryKey, match_cases, match_queries
 from skill_evals.analysis.pin import Conditions, differing, differing_options, measured_cases, measured_queries
-from skill_evals.analysis.regression import Change, changes
+from skill_evals.analysis.regression import Change, changes, lost_outright
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.status import Status, is_unneeded
 from skill_evals.analysis.triggers import Triggers
@@ -266,8 +266,7 @@ def compare(a: Results, b: Results) -> Comparison:
 def fall_from(first: Results, later: Results) -> tuple[str | None, tuple[str, ...]]:
     """How a later model of a matrix did significantly worse than the first, if it did; and the cases that it lost."""
     compared = compare(first, later)
-    lost = (item.case for item in compared.broken if item.old.passed == item.old.graded and not item.new.passed)
-    cases = tuple(dict.fromkeys(lost))
+    cases = lost_outright(compared.broken)
     if compared.verdict.result != "worse":
         return None, cases
     old, new = (side.manifest.settings.get("model") or "the default model" for side in (first, later))

@@ -47,6 +47,22 @@ class Gate(Data):
     """Beside another basis, `absolute` is the check of what that one does not cover."""
     checks: tuple[Check, ...] = ()
 
+    @property
+    def failed_strictly(self) -> bool:
+        return self.strict and self.failed
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.outcome == "failed"]
+
+    @property
+    def missed_thresholds(self) -> list[Check]:
+        return [check for check in self.failures if check.name.startswith(("min_", "max_"))]
+
+    @property
+    def fallen_accuracies(self) -> list[Check]:
+        return [check for check in self.failures if check.name in ACCURACIES]
+
 
 def _suite(found: Regression) -> Check:
     old = "the pin" if found.against == "pin" else "the old version"

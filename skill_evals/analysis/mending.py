@@ -2,7 +2,6 @@
 
 from skill_evals.analysis.benchmark import Benchmark
 from skill_evals.analysis.cases import Count
-from skill_evals.analysis.gate import ACCURACIES
 
 _ENOUGH_RUNS = 3
 """One lucky run must not outweigh the several that showed a break."""
@@ -31,7 +30,7 @@ def _fallen(broken: Benchmark) -> set[_Key]:
     failed = {key for key, count in _counts(broken).items() if count.passed < count.graded}
     fallen: set[_Key] = {(item.case, item.assertion) for item in (change.broken if change else ())}
     lost: set[str | None] = {*broken.lost_cases, *(item.case for item in (change.confirmed if change else ()))}
-    if any(check.name in ACCURACIES and check.outcome == "failed" for check in broken.gate.checks):
+    if broken.gate.fallen_accuracies:
         lost.add(None)
     lost -= {case for case, _ in fallen}
     fallen |= {(case, text) for case, text in failed if case in lost}

@@ -136,6 +136,13 @@ def changes(case: str, new: Sequence[Marks], old: Sequence[Marks]) -> list[Chang
     return found
 
 
+def lost_outright(broken: Sequence[Change]) -> tuple[str, ...]:
+    """The cases with an assertion that always passed on the old side, and never on the new."""
+    return tuple(
+        dict.fromkeys(item.case for item in broken if item.old.passed == item.old.graded and not item.new.passed)
+    )
+
+
 def _shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], list[Marks]]:
     """Both sides, on the assertions that they have in common.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 from skill_evals.analysis import gaps, wording
-from skill_evals.analysis.gate import ACCURACIES, Check
+from skill_evals.analysis.regression import Regression, lost_outright
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.analysis.wording import count, percent
@@ -15,7 +15,6 @@ from skill_evals_runner.data import Data
 
 if TYPE_CHECKING:
     from skill_evals.analysis.benchmark import Benchmark
-    from skill_evals.analysis.regression import Regression
 
 State = Literal[
     "broken", "failing", "invalid", "incomplete", "hurts",
@@ -64,10 +63,9 @@ class SkillStatus(Status):
 def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     """`fall` says how it fell short of the first model of its matrix, if it did."""
     gate, verdict, change = benchmark.gate, benchmark.verdict, benchmark.regression
-    failed = [check for check in gate.checks if check.outcome == "failed"]
     if broke := next(_breaks(benchmark), fall):
         return Status(state="broken", reason=broke)
-    if failures := missed_thresholds(benchmark) or (failed if gate.strict and gate.failed else []):
+    if failures := gate.missed_thresholds or (gate.failures if gate.failed_strictly else []):
         others = f", and {count(len(failures) - 1, 'other check')} failed" if failures[1:] else ""
         return Status(state="failing", reason=f"{failures[0].message.rstrip('.')}{others}.")
     if not benchmark.complete:
@@ -84,32 +82,26 @@ def status_of(benchmark: "Benchmark", fall: str | None = None) -> Status:
     return Status(state=state, reason=_with_doubts(measured(benchmark), benchmark))
 
 
-def missed_thresholds(benchmark: "Benchmark") -> list[Check]:
-    return [c for c in benchmark.gate.checks if c.outcome == "failed" and c.name.startswith(("min_", "max_"))]
-
-
 def accepted(benchmark: "Benchmark") -> "Benchmark":
     """A result that has been pinned since. That accepts a break, but not a missed threshold."""
     if benchmark.status.state != "broken":
         return benchmark
     status = Status(state="held", reason=f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted.")
-    if missed := missed_thresholds(benchmark):
+    if missed := benchmark.gate.missed_thresholds:
         status = Status(state="failing", reason=missed[0].message)
     return benchmark.model_copy(update={"status": status})
 
 
-def _lost_outright(change: "Regression") -> list[str]:
-    """The cases with an assertion that always passed on the old side and never here, not even in fresh runs."""
+def _lost_in_fresh_runs_too(change: Regression) -> list[str]:
     cleared = {item.case for item in change.confirmations if item.new_rate}
-    lost = (item.case for item in change.broken if item.old.passed == item.old.graded and not item.new.passed)
-    return [case for case in dict.fromkeys(lost) if case not in cleared]
+    return [case for case in lost_outright(change.broken) if case not in cleared]
 
 
 def _with_doubts(reason: str, benchmark: "Benchmark") -> str:
     """Adds what the state does not go by, and a reader would not want to miss."""
     lost = _listed(benchmark.lost_cases)
     doubts = [f"{lost} passed on the first model and never here"] if lost else []
-    if not lost and (change := benchmark.regression) and (lost := _listed(_lost_outright(change))):
+    if not lost and (change := benchmark.regression) and (lost := _listed(_lost_in_fresh_runs_too(change))):
         old = "when pinned" if change.against == "pin" else "on the old version"
         doubts.append(f"{lost} passed {old} and never here")
     wanted, unwanted = benchmark.triggers.should_trigger, benchmark.triggers.should_not_trigger
@@ -134,7 +126,7 @@ def _breaks(benchmark: "Benchmark") -> Iterator[str]:
             yield f"{fell}, and fresh runs confirm a break in {names}." if names else f"{fell}."
         if names:
             yield f"Fresh runs confirm a break in {names}, against the {'pin' if old == 'pinned' else old}."
-    yield from (c.message for c in benchmark.gate.checks if c.name in ACCURACIES and c.outcome == "failed")
+    yield from (check.message for check in benchmark.gate.fallen_accuracies)
 
 
 def _is_on_old(benchmark: "Benchmark") -> bool:

@@ -9,9 +9,9 @@ from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.history import as_reported
 from skill_evals.analysis.mending import is_mended
-from skill_evals.analysis.status import NEEDS_WORK, Status, accepted, missed_thresholds
+from skill_evals.analysis.status import NEEDS_WORK, Status, accepted
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run
+from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run, Version
 from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.committed import read_pin
@@ -57,8 +57,9 @@ def standing(iterations: Sequence[Iteration], suite: Suite | None, thresholds: T
     now, pin = _as_one(parts, thresholds), parts[0].manifest.pin
     with suppress(InputError):  # `run` says what is wrong with it.
         pin = (suite and read_pin(suite)) or pin
-    tested = list(_of_this_version(iterations, parts[0].manifest))
-    settled = _accepted_by(pin, tested)
+    version = parts[0].manifest.version
+    tested = list(_of_version(iterations, version)) if version else []
+    settled = _accepted_by(pin, tested) if pin and version and pin.version.hash == version.hash else set()
     candidates = [Standing(accepted(now) if now.metadata.iteration in settled else now, parts)]
     by_runner = grouped((part for part in tested if part.iteration.name not in settled), lambda part: part.runner)
     for made in by_runner.values():
@@ -80,19 +81,17 @@ def _on_one_runner(newest_first: Sequence[Part], suite: Suite | None, thresholds
     return None
 
 
-def _of_this_version(iterations: Sequence[Iteration], latest: Manifest) -> Iterator[Part]:
+def _of_version(iterations: Sequence[Iteration], version: Version) -> Iterator[Part]:
     """Newest first. They need not follow one another, since an edit may have been reverted."""
-    for iteration in reversed(iterations) if latest.version else ():
+    for iteration in reversed(iterations):
         with suppress(InputError):
             then = _manifest(iteration)
-            if latest.version and then.version and latest.version.hash == then.version.hash:
+            if then.version and then.version.hash == version.hash:
                 yield Part(iteration, keys_of(then), then)
 
 
-def _accepted_by(pin: Pin | None, tested: Sequence[Part]) -> set[str]:
+def _accepted_by(pin: Pin, tested: Sequence[Part]) -> set[str]:
     """The names of the iterations that whoever made the pin could have seen: its own, its matrix, and earlier ones."""
-    if not (pin and tested and (version := tested[0].manifest.version) and version.hash == pin.version.hash):
-        return set()
     earlier = {part.iteration.name for part in tested if part.manifest.created_at <= pin.created_at}
     return earlier.union(*(part.manifest.matrix for part in tested if part.manifest.created_at == pin.created_at))
 
@@ -170,13 +169,9 @@ def _as_one(parts: Sequence[Part], thresholds: Thresholds) -> Benchmark:
         benchmark
         for place, benchmark in alone.items()
         if benchmark.status.state in (NEEDS_WORK if parts[place].manifest.matrix else ("broken", "incomplete"))
-        or (_fails_strictly(benchmark) and not (parts[place].left_out_cases and missed_thresholds(benchmark)))
+        or (benchmark.gate.failed_strictly and not (parts[place].left_out_cases and benchmark.gate.missed_thresholds))
     ]
     return min([merged, *worse], key=lambda benchmark: benchmark.status.rank)
-
-
-def _fails_strictly(benchmark: Benchmark) -> bool:
-    return benchmark.gate.strict and benchmark.gate.failed
 
 
 def _merged(parts: Sequence[Part], results: Sequence[Results], base: int, thresholds: Thresholds) -> Results:
