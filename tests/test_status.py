@@ -297,3 +297,17 @@ def test_view_and_status_agree_on_skills_that_were_moved_removed_or_unreadable(p
     assert [state for state, *_ in status(project)] == ["invalid", "invalid", "helps"]
     with viewing(project) as view:
         assert re.findall(r'class="badge[^>]*>(\w+)', view.ask("")[1]) == ["invalid", "invalid", "helps"]
+
+
+@pytest.mark.parametrize("damaged", ["iteration.json", "eval-1/with_skill/run-1/run.json"])
+def test_a_damaged_latest_result_is_named_with_a_remedy_that_works(project, damaged):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    project.skill(cases=states.cases())
+    project.cli("run", "skills")
+    path = project.root / "workspaces/tea/iteration-1" / damaged
+    path.write_text(path.read_text()[:40])
+
+    (row,) = project.cli("status", "--json").json
+    assert row["state"] == "invalid" and "run the skill again" in row["reason"] and damaged in row["reason"]
+    project.cli("run", "skills")
+    assert status(project) == [("helps", False, "iteration-2")]

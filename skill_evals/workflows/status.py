@@ -73,7 +73,11 @@ def skill_status(
             place = f"at {owner.path}" if owner else "there"
             return row("invalid", f"The skill is no longer {place}; restore it, or delete {shown(folder.path)}.")
         thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
-        if not (stands := standing(iterations, suite, thresholds)):
+        try:
+            stands = standing(iterations, suite, thresholds)
+        except InputError as error:
+            return row("invalid", f"Its latest result cannot be read; run the skill again for a new one. {error}")
+        if not stands:
             if suite and (suite.cases or suite.queries):
                 return row("untested", "It has not been run yet; `skill-lift run` measures it.")
             if suite and suite.measured_plugin:
