@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -31,6 +31,8 @@ def now() -> datetime:
 class Versioned(Data):
     """A file that is ours alone. One written by a newer format is refused, not misread."""
 
+    remedy: ClassVar[str] = ""
+    """What to do about a damaged one."""
     format_version: Literal[1] = 1
 
 
@@ -282,6 +284,7 @@ class PinnedQuery(Data):
 class Pin(Versioned):
     """evals/pin.json: the scores that `--strict` holds later runs to."""
 
+    remedy = "Restore it, or pin the skill again."
     skill: str
     version: Version
     created_at: datetime

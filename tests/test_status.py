@@ -171,7 +171,10 @@ def test_a_threshold_that_one_model_misses_outlasts_runs_on_another(project):
     project.skill(cases=days_cases(4))
     project.cli("run", "skills", "--model", "old")
     assert status(project) == [("failing", False, "iteration-1")]
-    assert "If you no longer use new, " in project.cli("status").stdout
+    assert "no longer use new, where it failed, run the skill without it, and pin" in project.cli("status").stdout
+    project.cli("run", "skills", "--model", "old")
+    project.cli("pin", "skills/tea")
+    assert status(project)[0][0] == "helps"
 
 
 @pytest.mark.parametrize("strict", [[], ["--strict"]])
@@ -311,3 +314,85 @@ def test_a_damaged_latest_result_is_named_with_a_remedy_that_works(project, dama
     assert row["state"] == "invalid" and "run the skill again" in row["reason"] and damaged in row["reason"]
     project.cli("run", "skills")
     assert status(project) == [("helps", False, "iteration-2")]
+
+
+def break_day_3(project):
+    """The skill must name a day for its case to pass, and the edit leaves out the third."""
+    project.env["SKILL_LIFT_AGENT"] = project.agent("""
+        import re
+        print("oolong" if "knows " + re.search(r"On day (.)", prompt)[1] in prompt else "no idea")
+    """)
+    project.skill(body="It knows 1, knows 2, knows 3.", cases=days_cases(3))
+    project.commit()
+    project.skill(body="It knows 1, knows 2.")
+    project.cli("run", "skills", "--baseline", "main")
+
+
+@pytest.mark.parametrize(
+    ("third", "state"),
+    [
+        ([case(3, prompt="On day 3", name="closing")], "broken"),
+        ([case(9, prompt="On day 3")], "broken"),
+        ([case(3, prompt="On day 3, please")], "broken"),
+        ([case(3, {"contains": "oolo"}, prompt="On day 3")], "broken"),
+        ([case(3, {"contains": "idea"}, prompt="On day 3")], "helps"),
+        ([], "helps"),
+    ],
+)
+def test_an_edit_of_the_suite_ends_a_break_only_if_the_case_now_passes_or_is_gone(project, third, state):
+    break_day_3(project)
+    project.skill(body="It knows 1, knows 2.", cases=[*days_cases(2), *third])
+    project.cli("run", "skills")
+    assert status(project)[0][0] == state
+
+
+def test_a_break_outlasts_an_edit_until_its_case_is_run_and_returns_with_a_revert(project):
+    break_day_3(project)
+    project.cli("run", "skills")
+    project.skill(body="It knows 1, knows 2, and now knows 3.")
+    project.cli("run", "skills", "--case", 1)
+    assert status(project) == [("broken", True, "iteration-1")]
+    project.cli("run", "skills", "--case", 3)
+    assert status(project) == [("helps", True, "iteration-2")]
+
+    project.cli("run", "skills")
+    project.skill(body="It knows 1, knows 2.")
+    assert status(project) == [("broken", False, "iteration-1")]
+
+
+def test_a_rerun_of_one_case_does_not_quietly_shrink_a_pin(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    for name in ("tea", "mate"):
+        project.skill(name, cases=states.cases())
+    project.cli("run", "skills")
+    project.cli("pin", "skills")
+    whole = project.read("skills/tea/evals/pin.json")
+    project.cli("run", "skills/tea", "--case", 1)
+
+    assert "left out cases that the last pin guards" in project.cli("pin", "skills", code=3).stderr
+    assert project.read("skills/tea/evals/pin.json") == whole
+    assert "To keep them guarded, run the whole suite" in project.cli("pin", "skills/tea").stderr
+
+
+def test_a_damaged_pin_marker_or_skill_file_makes_the_row_invalid_until_its_remedy_is_followed(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    for name in ("tea", "mate"):
+        project.skill(name, cases=states.cases())
+    project.cli("run", "skills")
+
+    def worst():
+        row = project.cli("status", "--json").json[0]
+        return f"{row['state']}: {row['reason']}"
+
+    project.write("skills/tea/evals/pin.json", "{")
+    assert re.fullmatch(r"invalid: .*pin\.json: .* or pin the skill again\.", worst())
+    project.cli("pin", "skills/tea")
+    marker = project.write("workspaces/tea/skill-lift.json", "{")
+    assert re.fullmatch(r"invalid: .*skill-lift\.json: .* Delete it, .*", worst())
+    marker.unlink()
+    assert status(project) == [("helps", False, "iteration-1")] * 2
+    project.cli("run", "skills/tea")
+    assert marker.is_file() and status(project, "skills/tea")[0][2] == "iteration-2"
+
+    (project.root / "skills/mate/SKILL.md").unlink()
+    assert worst().startswith("invalid: The skill is no longer at ")

@@ -144,7 +144,7 @@ def test_a_damaged_file_is_named_and_costs_only_its_own_iteration(twice, name):
 def test_a_damaged_report_or_feedback_blocks_no_run(twice):
     report, feedback = (twice.write(twice.iteration(1) / name, "") for name in ("benchmark.json", "feedback.json"))
     run(twice)
-    assert str(report) in twice.cli("history").stdout
+    assert str(report) in (said := twice.cli("history").stdout) and "folder to `skill-lift report`" in said
     twice.cli("report", twice.iteration(1))
     assert "damaged" not in twice.cli("history", "--json").json[0]
     assert f"{feedback}: " in twice.read(twice.iteration(1) / "report.html")

@@ -53,6 +53,7 @@ class Metadata(Data):
 class Benchmark(Versioned):
     """The figures, findings and gate of one iteration, from which every report is made."""
 
+    remedy = "Give its folder to `skill-lift report`, which writes it again."
     metadata: Metadata
     path: str | None = None
     """The iteration's folder."""

@@ -1,7 +1,7 @@
 """Whether later runs of an unchanged skill have put an end to a break."""
 
 from skill_evals.analysis.benchmark import Benchmark
-from skill_evals.analysis.cases import Count
+from skill_evals.analysis.cases import CaseRow, Count
 
 _ENOUGH_RUNS = 3
 """One lucky run must not outweigh the several that showed a break."""
@@ -15,8 +15,24 @@ def is_mended(broken: Benchmark, since: Benchmark) -> bool:
     The skill is the same in both, so a pass rate that is a little higher is more likely luck than a cure.
     """
     then, now = _counts(broken), _counts(since)
-    asked = _fallen(broken) & now.keys() & then.keys()
-    return since.complete and all(_has_recovered(then[key], now[key]) for key in asked)
+    pairs = ((then[key], now.get(heir)) for key in _fallen(broken) & then.keys() for heir in _heirs(key, broken, since))
+    return since.complete and all(_has_recovered(was, today) for was, today in pairs if today)
+
+
+def _heirs(key: _Key, broken: Benchmark, since: Benchmark) -> list[_Key]:
+    """What asks the same thing today. Renaming a case or rewording its assertion does not mend the skill."""
+    name, text = key
+    if (was := next((case for case in broken.cases if case.name == name), None)) is None:
+        return [key]
+
+    def likeness(case: CaseRow) -> tuple[bool, ...]:
+        return case.prompt == was.prompt, case.key == was.key, case.name == was.name
+
+    if (case := max(since.cases, key=likeness, default=None)) is None or not any(likeness(case)):
+        return []
+    texts = {row.text for row in case.assertions if row.with_skill.graded}
+    heirs = {text} & texts or texts - {row.text for row in was.assertions}
+    return [(case.name, heir) for heir in heirs]
 
 
 def _has_recovered(then: Count, now: Count) -> bool:

@@ -23,7 +23,7 @@ from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.ownership import SuiteFinder
-from skill_evals.suites.paths import SKILL_FILE, is_plugin
+from skill_evals.suites.paths import is_subject
 from skill_evals.workflows.standing import last_report
 from skill_evals.workflows.status import older_versions, skill_status
 from skill_evals_runner.data import digest
@@ -109,7 +109,7 @@ class SkillCatalog:
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
         # A skill that was renamed since the server started is still listed, if it has results.
         homes: dict[Path, SkillFolder] = {}
-        for place in filter(_is_there, dict.fromkeys(self._skills)):
+        for place in filter(is_subject, dict.fromkeys(self._skills)):
             with suppress(InputError):  # A damaged marker is named in the row of its folder.
                 skill = _even_if_unreadable(place)
                 homes[skill.path] = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
@@ -140,10 +140,6 @@ def _even_if_unreadable(place: Path) -> Skill:
         return read_skill(place)
     except InputError:
         return read_suite(place).skill
-
-
-def _is_there(skill: Path) -> bool:
-    return (skill / SKILL_FILE).is_file() or is_plugin(skill)
 
 
 def analysed(iteration: Iteration) -> tuple[Results, Benchmark]:

@@ -11,6 +11,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from skill_evals.errors import InputError
+from skill_evals.records import Versioned
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import File
 
@@ -60,7 +61,8 @@ def read(path: Path, shape: type[M]) -> M:
             raise InputError(f"{path}: written by a newer skill-lift; upgrade to read it") from error
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path}: {place + ': ' if place else ''}{first['msg']}") from error
+        remedy = f". {shape.remedy}" if issubclass(shape, Versioned) and shape.remedy else ""
+        raise InputError(f"{path}: {place + ': ' if place else ''}{first['msg']}{remedy}") from error
 
 
 def read_if_present(path: Path, shape: type[M]) -> M | None:

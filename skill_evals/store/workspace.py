@@ -26,6 +26,7 @@ ITERATION = "iteration"
 class Owner(Versioned):
     """skill-lift.json: which skill a folder belongs to. Two paths, so that either of the two can move."""
 
+    remedy = "Delete it, and the next run writes it again."
     skill: str
     path: str
     relative_path: str | None
@@ -74,13 +75,16 @@ class SkillFolder:
         return next((place for place in places if place.is_dir()), None)
 
     def belongs_to(self, skill: Skill) -> bool:
-        """A damaged marker is an error only for the skill whose results are here."""
+        """A damaged marker is an error only for the skill whose results are here, and a deleted one is none."""
         try:
-            return self.skill_path() == skill.path.resolve()
+            return self.skill_path() == skill.path.resolve() if self.ours else self._has_results_of(skill)
         except InputError:
-            if any(manifest.skill_path == str(skill.path) for _, manifest in self.readable_iterations()):
+            if self._has_results_of(skill):
                 raise
             return False
+
+    def _has_results_of(self, skill: Skill) -> bool:
+        return any(manifest.skill_path == str(skill.path) for _, manifest in self.readable_iterations())
 
     def iterations(self, prefix: str = ITERATION) -> list[Iteration]:
         """Ours, oldest first."""
@@ -180,7 +184,7 @@ class Workspace:
                 files.write(self.path / ".gitignore", "*\n")
             with FileLock(self.path / ".lock"):  # Or a folder that another command just made would pass for taken.
                 folder = self.folder_of(skill)
-                if not folder.owner():
+                if not folder.owner() and not folder.iterations():
                     with files.draft(self.path) as new:
                         files.write(new / WORKSPACE_MARKER, owner)
                         if not _moved(new, folder.path):

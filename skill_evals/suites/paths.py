@@ -41,6 +41,11 @@ def is_plugin(folder: Path) -> bool:
     return os.path.lexists(folder / MANIFEST) and not os.path.lexists(folder / SKILL_FILE)
 
 
+def is_subject(folder: Path) -> bool:
+    """Whether it is a skill or a plugin, and so can be measured."""
+    return (folder / SKILL_FILE).is_file() or is_plugin(folder)
+
+
 def real(path: Path) -> Path:
     """Like `Path.resolve`, which raises on a loop of links in some versions of Python."""
     return Path(os.path.realpath(path))

@@ -19,7 +19,7 @@ from skill_evals.studies.base import study_of
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites import find_subjects, read_skill, read_suite, read_suites
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import is_plugin
+from skill_evals.suites.paths import is_subject
 
 Work = Callable[[Path, Config, Progress], CommandResult]
 
@@ -115,7 +115,7 @@ def suite_of(iteration: Iteration, config: Config) -> Suite:
     manifest = iteration.manifest()
     recorded = manifest.skill_path
     path = SkillFolder(iteration.path.parent).skill_path() or Path(recorded or "")
-    if not ((path / "SKILL.md").is_file() or is_plugin(path)):
+    if not is_subject(path):
         raise InputError(f"{iteration.path}: its skill is no longer at {recorded}")
     skill = read_skill(path) if manifest.evals_file else None
     if not (skill and manifest.evals_file) or config.sets("evals", skill):

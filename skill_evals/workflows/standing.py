@@ -11,10 +11,10 @@ from skill_evals.analysis.history import as_reported
 from skill_evals.analysis.mending import is_mended
 from skill_evals.analysis.status import NEEDS_WORK, Status, accepted
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run, Version
+from skill_evals.execution.skill import SkillReader
+from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run
 from skill_evals.settings import Thresholds
 from skill_evals.store import files
-from skill_evals.store.committed import read_pin
 from skill_evals.store.imported import read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Suite
@@ -37,6 +37,10 @@ class Part(NamedTuple):
         return self.manifest.provenance.agent, self.manifest.settings.get("model")
 
     @property
+    def version(self) -> str | None:
+        return self.manifest.version.hash if self.manifest.version else None
+
+    @property
     def left_out_cases(self) -> bool:
         """A few cases may miss a threshold that the suite meets."""
         return bool(self.manifest.unselected and self.manifest.unselected.cases)
@@ -50,44 +54,63 @@ class Standing(NamedTuple):
     """Newest first."""
 
 
-def standing(iterations: Sequence[Iteration], suite: Suite | None, thresholds: Thresholds) -> Standing | None:
-    """None if nothing was measured. A run on one agent or model says nothing of a fault that another has shown."""
-    if not (parts := list(_latest(iterations, suite))):
+def standing(
+    iterations: Sequence[Iteration],
+    suite: Suite | None,
+    thresholds: Thresholds,
+    pin: Pin | None,
+    reader: SkillReader | None = None,
+) -> Standing | None:
+    """None if nothing was measured. With a `reader`, a fault also counts if the skill was reverted to its version."""
+    asked = keys_of(suite) if suite else None
+    if not (parts := list(_latest(iterations, asked))):
         return None
-    now, pin = _as_one(parts, thresholds), parts[0].manifest.pin
-    with suppress(InputError):  # `run` says what is wrong with it.
-        pin = (suite and read_pin(suite)) or pin
-    version = parts[0].manifest.version
-    tested = list(_of_version(iterations, version)) if version else []
-    settled = _accepted_by(pin, tested) if pin and version and pin.version.hash == version.hash else set()
-    candidates = [Standing(accepted(now) if now.metadata.iteration in settled else now, parts)]
-    by_runner = grouped((part for part in tested if part.iteration.name not in settled), lambda part: part.runner)
-    for made in by_runner.values():
-        found = _last_break(made)
-        own = _on_one_runner(made, suite, thresholds) if found or len(by_runner) > 1 else None
-        rests_on = [*parts, *(own.parts if own else ())]
-        if found and not (own and is_mended(found, own.benchmark)):
-            candidates.append(Standing(found, rests_on))
-        if own and own.benchmark.status.state == "failing" and not all(part.left_out_cases for part in made):
-            candidates.append(Standing(own.benchmark, rests_on))
+    now, last, pin = _as_one(parts, thresholds), parts[0], pin or parts[0].manifest.pin
+    tested = grouped(_readable(iterations), lambda part: part.version)
+    settled = _accepted_by(pin, tested.get(pin.version.hash, ())) if pin else set()
+    is_accepted = pin and pin.version.hash == last.version and now.metadata.iteration in settled
+    candidates = [Standing(accepted(now) if is_accepted else now, parts)]
+    whole = {last.version}
+    with suppress(InputError):  # The caller says what is wrong with the skill.
+        whole |= {reader.read(suite, (), last.manifest.context).bundle.hash} if suite and reader else set()
+    for version in filter(None, dict.fromkeys([*(part.version for part in parts), *whole])):
+        current = [part for part in parts if part.version == version]
+        # A version that is gone still answers for what has not been run since.
+        keys = asked if version in whole else set[str]().union(*(part.keys for part in current))
+        unsettled = [part for part in tested.get(version, ()) if part.iteration.name not in settled]
+        for fault, own in _faults(unsettled, keys, thresholds):
+            if version in whole or fault.status.state == "broken":
+                candidates.append(Standing(fault, [*current, *own] or unsettled))
     return min(candidates, key=lambda candidate: candidate.benchmark.status.rank)
 
 
-def _on_one_runner(newest_first: Sequence[Part], suite: Suite | None, thresholds: Thresholds) -> Standing | None:
+def _faults(of_one_version: Sequence[Part], keys: set[str] | None, thresholds: Thresholds) -> Iterator[Standing]:
+    """A run on one agent or model says nothing of a fault that another has shown."""
+    relevant = (part for part in of_one_version if keys is None or part.keys & keys)
+    by_runner = grouped(relevant, lambda part: part.runner)
+    for made in by_runner.values():
+        found = _last_break(made)
+        own = _on_one_runner(made, keys, thresholds) if found or len(by_runner) > 1 else None
+        if found and not (own and is_mended(found, own.benchmark)):
+            yield Standing(found, own.parts if own else ())
+        if own and own.benchmark.status.state == "failing" and not all(part.left_out_cases for part in made):
+            yield own
+
+
+def _on_one_runner(newest_first: Sequence[Part], keys: set[str] | None, thresholds: Thresholds) -> Standing | None:
     """None if a damaged file leaves that unknown."""
     with suppress(InputError):
-        if parts := list(_latest([part.iteration for part in reversed(newest_first)], suite)):
+        if parts := list(_latest([part.iteration for part in reversed(newest_first)], keys)):
             return Standing(_as_one(parts, thresholds), parts)
     return None
 
 
-def _of_version(iterations: Sequence[Iteration], version: Version) -> Iterator[Part]:
-    """Newest first. They need not follow one another, since an edit may have been reverted."""
+def _readable(iterations: Sequence[Iteration]) -> Iterator[Part]:
+    """Newest first, each with all that it measured."""
     for iteration in reversed(iterations):
         with suppress(InputError):
             then = _manifest(iteration)
-            if then.version and then.version.hash == version.hash:
-                yield Part(iteration, keys_of(then), then)
+            yield Part(iteration, keys_of(then), then)
 
 
 def _accepted_by(pin: Pin, tested: Sequence[Part]) -> set[str]:
@@ -132,12 +155,12 @@ def _manifest(iteration: Iteration) -> Manifest:
     return iteration.manifest() if iteration.ours else read_results(iteration).manifest
 
 
-def _latest(iterations: Sequence[Iteration], suite: Suite | None) -> Iterator[Part]:
+def _latest(iterations: Sequence[Iteration], asked: set[str] | None) -> Iterator[Part]:
     """Newest first. The iterations of one matrix measured the same things side by side, so all of them count."""
     seen: set[str] = set()
     peers: dict[str, set[str]] = {}
     for iteration in reversed(iterations):
-        if suite and keys_of(suite) <= seen and iteration.name not in peers:
+        if asked is not None and asked <= seen and iteration.name not in peers:
             return
         try:
             manifest = _manifest(iteration)
@@ -145,7 +168,8 @@ def _latest(iterations: Sequence[Iteration], suite: Suite | None) -> Iterator[Pa
             if not seen:  # An older iteration must not pass for the latest.
                 raise
             continue
-        if keys := peers.get(iteration.name) or (keys_of(manifest) & keys_of(suite or manifest)) - seen:
+        relevant = keys_of(manifest) if asked is None else keys_of(manifest) & asked
+        if keys := peers.get(iteration.name) or relevant - seen:
             yield Part(iteration, keys, manifest)
             peers |= dict.fromkeys(manifest.matrix, keys)
             seen |= keys

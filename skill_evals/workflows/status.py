@@ -16,11 +16,12 @@ from skill_evals.progress import Progress
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
 from skill_evals.settings import Thresholds
+from skill_evals.store.committed import read_pin
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import shown
+from skill_evals.suites.paths import is_subject, shown
 from skill_evals.workflows.standing import QUERIES, Part, keys_of, standing
 
 
@@ -52,7 +53,7 @@ def older_versions(config: Config) -> set[Path]:
 
 def _has_skill(folder: SkillFolder) -> bool:
     with suppress(InputError):
-        return folder.skill_path() is not None
+        return (path := folder.skill_path()) is not None and is_subject(path)
     return False
 
 
@@ -73,8 +74,9 @@ def skill_status(
             place = f"at {owner.path}" if owner else "there"
             return row("invalid", f"The skill is no longer {place}; restore it, or delete {shown(folder.path)}.")
         thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
+        pin = read_pin(suite) if suite else None
         try:
-            stands = standing(iterations, suite, thresholds)
+            stands = standing(iterations, suite, thresholds, pin, reader)
         except InputError as error:
             return row("invalid", f"Its latest result cannot be read; run the skill again for a new one. {error}")
         if not stands:
@@ -98,11 +100,11 @@ def skill_status(
 def _on_another(benchmark: Benchmark, latest: Part) -> str | None:
     """Names the agent or the model of a fault, if the last command ran another."""
     (agent, model), own = latest.runner, benchmark.metadata.settings.get("model")
+    # A pin accepts a break by itself, but a missed threshold stands for as long as its runs are the latest.
+    remedy = "pin the skill" if benchmark.status.state == "broken" else "run the skill without it, and pin that"
     if benchmark.metadata.agent != agent:
-        return f"That was on another agent ({runner(benchmark)}); if you no longer use it, pin the skill."
-    return (
-        None if own == model else f"If you no longer use {own or 'the default model'}, where it failed, pin the skill."
-    )
+        return f"That was on another agent ({runner(benchmark)}); if you no longer use it, {remedy}."
+    return None if own == model else f"If you no longer use {own or 'the default model'}, where it failed, {remedy}."
 
 
 def _is_stale(suite: Suite, parts: Sequence[Part], reader: SkillReader) -> bool:

@@ -102,7 +102,10 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
     suite = suite_of(iteration, config)
     name, new_pin, benchmark = suite.skill.name, make_pin(results := iteration.results()), analyse(results)
     thresholds, stored = thresholds_of(suite, config.for_skill(suite.skill)), SkillFolder.of(iteration).iterations()
-    stands = None if Iteration(path).ours else standing(stored, suite, thresholds)
+    earlier = None
+    with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
+        earlier = read_pin(suite)
+    stands = None if Iteration(path).ours else standing(stored, suite, thresholds, earlier)
     status = (stands.benchmark if stands else benchmark).status
     if status.state in ("broken", "failing", "hurts") or benchmark.pass_rate == 0:
         found = f"{name}: {status.line}"
@@ -112,8 +115,13 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
         if stands and stands.benchmark.metadata.iteration in [it.name for it in stored[stored.index(iteration) + 1 :]]:
             advice = f"That was measured after {iteration.name}, which is pinned; to accept it, `run` and pin again."
         progress.note(f"warning: {found} {advice}")
-    if left_out := [str(case.id) for case in suite.cases if case.scored and case.key not in new_pin.cases]:
-        cases = ", ".join(left_out)
+    if left_out := [case for case in suite.cases if case.scored and case.key not in new_pin.cases]:
+        cases = ", ".join(str(case.id) for case in left_out)
+        if earlier and any(case.key in earlier.cases for case in left_out):
+            found = f"{name}: {iteration.name} left out cases that the last pin guards."
+            if only_sound:
+                raise InputError(f"{found} It was not pinned. Run the whole suite, and pin again.")
+            progress.note(f"warning: {found} To keep them guarded, run the whole suite, and pin again.")
         progress.note(f"warning: {name}: the pin has no scores for these cases, so it cannot guard them: {cases}")
 
     # The skill may have been committed since it was tested.
@@ -125,9 +133,8 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
         new_pin = new_pin.model_copy(update={"version": version})
     elif repository:
         progress.note(f"{name}: the tested skill is not what HEAD holds. Commit it together with the pin.")
-    with suppress(InputError):  # Pinning again is the cure for a pin that cannot be read.
-        if (earlier := read_pin(suite)) and (lower := lowered(earlier, new_pin)):
-            progress.note(f"warning: {name}: this lowers the bar that the last pin set: {'; '.join(lower)}.")
+    if earlier and (lower := lowered(earlier, new_pin)):
+        progress.note(f"warning: {name}: this lowers the bar that the last pin set: {'; '.join(lower)}.")
     files.write(pin_path(suite), new_pin)
     rate, model = percent(benchmark.pass_rate), f" on {runner(benchmark)}" if results.manifest.matrix else ""
     advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {rate} in all{model}."
