@@ -173,7 +173,7 @@ def test_a_threshold_that_one_model_misses_outlasts_runs_on_another(project):
     assert status(project) == [("failing", False, "iteration-1")]
     assert "no longer use new, where it failed, run the skill without it, and pin" in project.cli("status").stdout
     project.cli("run", "skills", "--model", "old")
-    project.cli("pin", "skills/tea")
+    assert "in iteration-1; the pin takes the scores of iteration-4" in project.cli("pin", "skills/tea").stderr
     assert status(project)[0][0] == "helps"
 
 

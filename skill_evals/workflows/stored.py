@@ -112,8 +112,11 @@ def pin(path: Path, config: Config, progress: Progress, only_sound: bool = False
         if only_sound:
             raise InputError(f"{found} It was not pinned. To accept these scores, pin {shown(suite.skill.path)} alone.")
         advice = "A pin accepts these scores, though thresholds still apply."
-        if stands and stands.benchmark.metadata.iteration in [it.name for it in stored[stored.index(iteration) + 1 :]]:
-            advice = f"That was measured after {iteration.name}, which is pinned; to accept it, `run` and pin again."
+        source = stands.benchmark.metadata.iteration if stands else iteration.name
+        if source != iteration.name:
+            advice = f"That was measured in {source}; the pin takes the scores of {iteration.name}."
+            if source in [later.name for later in stored[stored.index(iteration) + 1 :]]:
+                advice += " To accept the later ones, `run` and pin again."
         progress.note(f"warning: {found} {advice}")
     if left_out := [case for case in suite.cases if case.scored and case.key not in new_pin.cases]:
         cases = ", ".join(str(case.id) for case in left_out)
