@@ -1,5 +1,6 @@
 """The command line. Each module in `commands` defines one `command`, and imports its work only when it runs."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -58,6 +59,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At the default, reading a workspace spends about 7% of its time in vain collections.
     prepare_streams()
     try:
         cli(prog_name="skill-lift")

@@ -84,7 +84,7 @@ def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
 def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None, queries: Path | None) -> Suite:
     candidates, elsewhere = finder.find(skill, ProblemLog(log.file) if evals else log)
     others = {} if skill.is_plugin else other_tests(skill.path, skill.body)
-    others |= {path: [path] for folder in candidates.private for path in tests_in(folder) if runner_of(path)}
+    others |= {path: [path] for folder in candidates.private for path in tests_in(folder, runner_of)}
     others |= {path: [path] for path in elsewhere}
     evals_file = _absolute(evals) if evals else _choose_suite(candidates, log)
     main = open_suite(evals_file, log) if evals_file else None

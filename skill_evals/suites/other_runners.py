@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from skill_evals.suites.documents import SUFFIXES, mentions, read_object
@@ -45,13 +45,13 @@ def holds_answers(path: Path) -> bool:
     return bool(runner_of(path)) or (is_named_so and path.suffix in SUFFIXES and path.is_file() and is_suite(path))
 
 
-def tests_in(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+def tests_in(folder: Path, is_one: Callable[[Path], object] = holds_answers, depth: int = _DEPTH) -> Iterator[Path]:
     """The suites in a folder that is named for tests."""
-    if holds_answers(folder):
+    if is_one(folder):
         yield folder
     elif depth and os.path.isdir(folder) and not (is_generated(folder) or os.path.lexists(folder / SKILL_FILE)):  # noqa: PTH112
         for child in sorted(folder.iterdir()) if os.access(folder, os.R_OK) else ():
-            yield from tests_in(child, depth - 1)
+            yield from tests_in(child, is_one, depth - 1)
 
 
 def other_tests(skill: Path, body: str) -> dict[Path, list[Path]]:
