@@ -6,10 +6,10 @@ PYTEST := $(BIN)/pytest -n logical --dist worksteal
 # The markers that `make check` leaves out. pyproject.toml describes them.
 SLOW := browser or claude_code or cluster or install or local_model or other_agents
 # It leaves these out too: they read the corpus, start many new Pythons, or make hundreds of runs.
-SLOW_TESTS := conformance support test_ablate.py test_api_agent.py test_bisect.py test_calibrate.py test_corpus.py \
-	test_changes.py test_plugins.py test_simulation.py test_status.py test_tutorial.py \
-	test_extending.py test_improve.py test_optimize.py test_studies.py test_suggest.py test_traces.py test_view.py \
-	test_spending.py::test_an_unusable_model_costs_the_rest_of_a_matrix_nothing
+SLOW_TESTS := conformance support studies/test_ablate.py runner/agents/test_api_agent.py studies/test_bisect.py workflows/test_calibrate.py suites/test_corpus.py \
+	changes/test_changes.py context/test_plugins.py runner/simulation/test_simulation.py workflows/test_status.py project/test_tutorial.py \
+	project/test_extending.py studies/test_improve.py studies/test_optimize.py studies/test_studies.py studies/test_suggest.py report/test_traces.py server/test_view.py \
+	spending/test_spending.py::test_an_unusable_model_costs_the_rest_of_a_matrix_nothing
 
 .PHONY: demo check test lint generate snapshots
 

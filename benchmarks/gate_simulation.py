@@ -21,11 +21,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from skill_evals.analysis import pin
-from skill_evals.analysis.gate import gate
-from skill_evals.analysis.regression import confirmations, regression
+from skill_evals.analysis.gate import pin
+from skill_evals.analysis.gate.regression import confirmations, regression
+from skill_evals.analysis.gate.rule import gate
+from skill_evals.analysis.gate.trigger_change import in_doubt, trigger_changes
 from skill_evals.analysis.scores import by_case
-from skill_evals.analysis.trigger_change import in_doubt, trigger_changes
 from skill_evals.analysis.triggers import majority, triggers
 from skill_evals.analysis.verdict import verdict
 from skill_evals.checks import Sentence
@@ -39,8 +39,8 @@ from skill_evals.records import (
     Manifest,
     Provenance,
     Results,
-    Run,
     RunRecord,
+    StoredRun,
     Version,
 )
 from skill_evals.suites.model import Case, Query
@@ -92,10 +92,10 @@ def _record(case: int, arm: str, number: int) -> RunRecord:
 
 
 @cache
-def _query_run(query: int, arm: str, number: int, fired: bool) -> Run:
+def _query_run(query: int, arm: str, number: int, fired: bool) -> StoredRun:
     place: dict[str, Any] = {"query": query, "arm": arm, "number": number}
     record = RunRecord(**place, status="completed", triggered=("simulated",) * fired, provenance=AGENT)
-    return Run(f"query-{query}/{arm}/{number}", record)
+    return StoredRun(f"query-{query}/{arm}/{number}", record)
 
 
 @cache
@@ -116,7 +116,7 @@ def _manifest(cases: int, queries: int = 0) -> Manifest:
     )
 
 
-def _query_runs(rng: random.Random, queries: Iterable[Query], arm: str, rates: Sequence[float]) -> Iterator[Run]:
+def _query_runs(rng: random.Random, queries: Iterable[Query], arm: str, rates: Sequence[float]) -> Iterator[StoredRun]:
     """As the run loop makes them: a query is repeated until its majority is settled, and not for the old version."""
     for query in queries:
         records: list[RunRecord] = []
@@ -139,7 +139,7 @@ def _alarm(results: Results) -> bool:
 def trigger_alarms(pinned: bool, of_each_kind: int, change: Change, trials: int, seed: int = 0) -> list[bool]:
     """For each trial, whether the queries alone raise an alarm, after an edit of the description."""
     manifest, alarms = _manifest(1, 2 * of_each_kind), []
-    steady = {arm: [Run("", _record(0, arm, k + 1), _grading((True,))) for k in range(RUNS)] for arm in ARMS}
+    steady = {arm: [StoredRun("", _record(0, arm, k + 1), _grading((True,))) for k in range(RUNS)] for arm in ARMS}
     for trial in range(trials):
         rng = random.Random(repr((seed, pinned, of_each_kind, change.__name__, trial)))
         old, new = change([rng.uniform(*QUERIES) for _ in manifest.queries])
@@ -165,12 +165,12 @@ class Simulation:
         """Seeded by scenario, so that a figure does not depend on which others were computed."""
         return (random.Random(repr((self.seed, self.assertions, scenario, trial))) for trial in range(self.trials))
 
-    def _run(self, rng: random.Random, case: int, arm: str, number: int, rate: float) -> Run:
+    def _run(self, rng: random.Random, case: int, arm: str, number: int, rate: float) -> StoredRun:
         chance = rng.betavariate(CONCENTRATION * rate, CONCENTRATION * (1 - rate))
         marks = tuple(rng.random() < chance for _ in range(self.assertions))
-        return Run(f"{case}/{arm}/{number}", _record(case, arm, number), _grading(marks))
+        return StoredRun(f"{case}/{arm}/{number}", _record(case, arm, number), _grading(marks))
 
-    def _arm(self, rng: random.Random, arm: str, rates: Sequence[float]) -> list[Run]:
+    def _arm(self, rng: random.Random, arm: str, rates: Sequence[float]) -> list[StoredRun]:
         return [self._run(rng, case, arm, k + 1, rate) for case, rate in enumerate(rates) for k in range(RUNS)]
 
     def _gated(self, rng: random.Random, against: str, old: list[float], new: list[float]) -> tuple[bool, int]:
@@ -184,7 +184,7 @@ class Simulation:
             plan["pin"] = pin.make_pin(Results("pinned", manifest, self._arm(rng, WITH_SKILL, old)))
         results = Results("gated", manifest.model_copy(update=plan), runs)
         arms = {WITH_SKILL: new} | ({} if against == STORED_PIN else {OLD_SKILL: old})
-        fresh, made = list[Run](), Counter[str]()
+        fresh, made = list[StoredRun](), Counter[str]()
         while more := Counter(confirmations(replace(results, runs=runs + fresh))) - made:
             fresh += [
                 self._run(rng, int(key), arm, RUNS + made[key] + k + 1, rates[int(key)])

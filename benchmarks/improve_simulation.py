@@ -18,11 +18,11 @@ from tabulate import tabulate
 
 from skill_evals.checks import Sentence
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.records import Grade, Grading, Manifest, Provenance, Run, RunRecord
+from skill_evals.records import Grade, Grading, Manifest, Provenance, RunRecord, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
 from skill_evals.studies.improve.plan import divide
-from skill_evals.studies.improve.search import HELD_OUT_TOTAL, BodySearch, Briefing
+from skill_evals.studies.improve.search import HELD_OUT_TOTAL, BodySearch, EditBriefing
 from skill_evals.studies.searching.rounds import SearchLimits, held_out_runs
 from skill_evals.studies.suggest.records import Edit, Proposal
 from skill_evals.suites.bundles import skill_text
@@ -84,9 +84,9 @@ class World:
         if scenario.breaks:
             victim = [case.key for case in cases if case.split == "held-out"][-1]
             self.rates[victim], self.effects[self.planted[0]][victim] = 0.9, -0.8
-        self.runs: dict[str, Run] = {}
+        self.runs: dict[str, StoredRun] = {}
 
-    async def propose(self, briefing: Briefing) -> Sequence[Proposal]:
+    async def propose(self, briefing: EditBriefing) -> Sequence[Proposal]:
         return [self._proposal(number) for number in EDITS[(briefing.round - 1) * briefing.wanted :]]
 
     def _proposal(self, number: int) -> Proposal:
@@ -100,17 +100,17 @@ class World:
         text = skill_text(skill)
         return [number for number in EDITS if f"Old line {number}." not in text]
 
-    async def source(self, requests: Sequence[RunRequest]) -> list[Run]:
+    async def source(self, requests: Sequence[RunRequest]) -> list[StoredRun]:
         return [self._run(each, arm, number) for each in requests for arm in each.arms for number in each.numbers]
 
-    def _run(self, request: RunRequest, arm: Arm, number: int) -> Run:
+    def _run(self, request: RunRequest, arm: Arm, number: int) -> StoredRun:
         key = request.item.key
         if (name := f"{key}/{arm.name}/{number}") not in self.runs:
             rate = self.rates[key] + sum(self.effects[edit][key] for edit in self.edits_in(arm.skill))
             rate = min(0.99, max(0.01, rate))
             chance = self.random.betavariate(CONCENTRATION * rate, CONCENTRATION * (1 - rate))
             marks = tuple(self.random.random() < chance for _ in range(ASSERTIONS))
-            self.runs[name] = Run(name, _record(key, arm.name, number, request.purpose), _grading(marks))
+            self.runs[name] = StoredRun(name, _record(key, arm.name, number, request.purpose), _grading(marks))
         return self.runs[name]
 
 

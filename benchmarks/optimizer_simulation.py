@@ -17,7 +17,7 @@ from tabulate import tabulate
 from skill_evals.settings import Settings
 from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
 from skill_evals.studies.optimize.queries import divide
-from skill_evals.studies.optimize.search import HELD_OUT_TOTAL, Briefing, DescriptionSearch
+from skill_evals.studies.optimize.search import HELD_OUT_TOTAL, DescriptionBriefing, DescriptionSearch
 from skill_evals.studies.searching.rounds import SearchLimits, held_out_runs
 from skill_evals.suites.model import Query
 
@@ -62,7 +62,7 @@ class World:
         self.rates: dict[tuple[str, int], float] = {}
         self.runs = defaultdict[tuple[str, int], list[SkillsAsked]](list)
 
-    async def propose(self, briefing: Briefing) -> Sequence[str]:
+    async def propose(self, briefing: DescriptionBriefing) -> Sequence[str]:
         return self.proposals[(briefing.round - 1) * briefing.wanted :]
 
     async def measure(self, descriptions: Sequence[str], queries: Sequence[Query], runs: int) -> list[RunsByQuery]:

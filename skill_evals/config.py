@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from skill_evals.errors import InputError
 from skill_evals.settings import OPTIONS, Settings
-from skill_evals_runner.environment import at_home
+from skill_evals_runner.processes.environment import at_home
 
 if TYPE_CHECKING:
     from skill_evals.suites.model import Skill

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skill_evals.records import Run
+from skill_evals.records import StoredRun
 
 
 class Progress:
@@ -19,7 +19,7 @@ class Progress:
 
     def started(self, label: str) -> None: ...
 
-    def finished(self, label: str, run: Run, fresh: bool) -> None:
+    def finished(self, label: str, run: StoredRun, fresh: bool) -> None:
         """A run is stored and graded. It is not `fresh` if it was resumed or reused."""
 
     def spent(self, usd: float | None) -> None:

@@ -436,7 +436,7 @@ class Estimate(Data):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class StoredRun:
     """A stored run without its bulk."""
 
     id: str
@@ -452,6 +452,6 @@ class Results:
     name: str
     """Such as `iteration-3`."""
     manifest: Manifest
-    runs: list[Run]
+    runs: list[StoredRun]
     preferences: list[Preference] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)

@@ -10,16 +10,20 @@ from types import MappingProxyType
 
 import anyio
 
-from skill_evals_runner import machine, mcp, network, outside, process, sandbox, services
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.environment import child_environment
+from skill_evals_runner.collecting import outside
+from skill_evals_runner.confinement import bubblewrap, network
 from skill_evals_runner.events import Answer, Event, SkillLoad, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Status
-from skill_evals_runner.loopback import Loopback
-from skill_evals_runner.mocks import MockHost
-from skill_evals_runner.simulation import UserModel
-from skill_evals_runner.surroundings import SkillStager
-from skill_evals_runner.user import SimulatedUser
+from skill_evals_runner.processes import process
+from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.simulation import mcp, services
+from skill_evals_runner.simulation.loopback import Loopback
+from skill_evals_runner.simulation.mocks import MockHost
+from skill_evals_runner.simulation.model import UserModel
+from skill_evals_runner.simulation.user import SimulatedUser
+from skill_evals_runner.staging import machine
+from skill_evals_runner.staging.skills import SkillStager
 
 _LAST_WORDS_SECONDS = 5
 
@@ -247,7 +251,7 @@ class ActiveRun:
         async with self._network(variables) as (isolator, proxied):
             variables |= proxied
             if self.sandboxed:
-                argv = sandbox.confine(
+                argv = bubblewrap.confine(
                     argv,
                     cwd=self.folder,
                     env=variables,

@@ -17,7 +17,7 @@ import anyio
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Failure, Job, Outcome
-from skill_evals_runner.simulation import Dialogue, UserModel
+from skill_evals_runner.simulation.model import Dialogue, UserModel
 
 T = TypeVar("T")
 LOCAL_WORKERS = 2

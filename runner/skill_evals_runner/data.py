@@ -1,6 +1,8 @@
 """The base of every value that is stored or sent to another machine, and helpers for plain values."""
 
 import hashlib
+from collections.abc import Collection
+from itertools import islice
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,8 +22,15 @@ class Described(Data):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-def first_few(names: list[str], limit: int = 5) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+def first_few(items: Collection[str], limit: int = 5, separator: str = ", ") -> str:
+    """The first items of a list and the number of the rest, as in "a, b and 3 more"."""
+    shown = separator.join(islice(items, limit))
+    hidden = len(items) - limit
+    if hidden <= 0:
+        return shown
+    # Items that need a stronger separator than a comma would run into the count without one.
+    before_count = " " if separator == ", " else separator
+    return f"{shown}{before_count}and {hidden:,} more"
 
 
 def digest(*parts: str | bytes) -> str:

@@ -8,22 +8,24 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from skill_evals_runner import final_state, machine, outside, staging
 from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.collecting import final_state, outside
+from skill_evals_runner.collecting.final_state import Snapshot
+from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
+from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
-from skill_evals_runner.final_state import Snapshot
-from skill_evals_runner.isolation import forbidden_read
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, File, FinalFolder, Job, Outcome, Status
-from skill_evals_runner.mocks import without_repeats
-from skill_evals_runner.process import run_command, temporary_root
-from skill_evals_runner.redacted_outcome import redacted
-from skill_evals_runner.redaction import conceal, redact
-from skill_evals_runner.sandbox import bubblewrap_problem
-from skill_evals_runner.simulation import UserModel
-from skill_evals_runner.watchdog import remove_tree
+from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.processes.watchdog import remove_tree
+from skill_evals_runner.secrets.redacted_outcome import redacted
+from skill_evals_runner.secrets.redaction import conceal, redact
+from skill_evals_runner.simulation.mocks import without_repeats
+from skill_evals_runner.simulation.model import UserModel
+from skill_evals_runner.staging import machine
+from skill_evals_runner.staging.files import hide_from_git, make_git_root, unpack, write_files
 
 SETUP_SECONDS = 600
 
@@ -77,18 +79,18 @@ async def _stage(run: ActiveRun) -> Snapshot:
         for folder in (run.folder, run.scratch, run.scratch / "tmp"):
             folder.mkdir()
         machine.write_git_settings(run.scratch / "gitconfig")
-        staging.make_git_root(run.folder)
-        staging.write_files(run.folder, job.files)
+        make_git_root(run.folder)
+        write_files(run.folder, job.files)
         if job.source and job.source.files:
             copy = run.folder.with_name("source")
-            run.skill_path = str(staging.unpack(job.source, copy))
+            run.skill_path = str(unpack(job.source, copy))
             run.job = job.model_copy(update={"hidden": (*job.hidden, str(copy))})
 
     def finish() -> Snapshot:
         before = Snapshot.of(run.folder)
         skill_folders = run.stager.write()
         before.add_staged(run.folder)
-        staging.hide_from_git(run.folder, skill_folders, before.staged)
+        hide_from_git(run.folder, skill_folders, before.staged)
         run.user_packages = machine.user_packages()
         machine.layer_over(run.user_packages, run.scratch / "python")
         return before
@@ -115,7 +117,7 @@ def _conclude(run: ActiveRun, before: Snapshot | None, failure: Failure | None) 
     left_out: dict[str, str] = {}
     folder = None
     if before is not None and not run.job.probe:
-        collector = final_state.Collector(run.folder, before, run.job)
+        collector = final_state.FolderCollector(run.folder, before, run.job)
         folder = _with_outside_files(collector.collect(), run, before)
         outputs, left_out = collector.outputs, collector.left_out
     status: Status = run.ending or ("max_turns" if run.out_of_turns else "completed")

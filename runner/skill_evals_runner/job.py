@@ -7,8 +7,8 @@ from pydantic import Field
 
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Answer, Event, Usage
-from skill_evals_runner.redaction import secrets_in
-from skill_evals_runner.simulation import Mocks, Service, User
+from skill_evals_runner.secrets.redaction import secrets_in
+from skill_evals_runner.simulation.model import Mocks, Service, User
 
 RUN_DIR = "__RUN_DIR__"
 """Stands for the run folder in prompts and in the values of `Needs.env`."""

@@ -6,15 +6,16 @@ from typing import Any
 
 from pydantic import Field
 
-from skill_evals.analysis import findings, gaps, pin, scores
+from skill_evals.analysis import findings, gaps, scores
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gaps import RunError, Spend
-from skill_evals.analysis.gate import Gate, gate
+from skill_evals.analysis.gate import pin
+from skill_evals.analysis.gate.regression import Regression, regression
+from skill_evals.analysis.gate.rule import Gate, gate
+from skill_evals.analysis.gate.trigger_change import trigger_changes
 from skill_evals.analysis.judging import Judging, judging
-from skill_evals.analysis.regression import Regression, regression
-from skill_evals.analysis.status import Status, status_of
-from skill_evals.analysis.trigger_change import trigger_changes
+from skill_evals.analysis.status.state import Status, status_of
 from skill_evals.analysis.triggers import Routing, Triggers, routing, triggers
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
 from skill_evals.records import Results, Version, Versioned

@@ -10,7 +10,7 @@ from pydantic import Field
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.verdict import headline_cases
-from skill_evals.records import WITH_SKILL, Grade, Manifest, Purpose, Run, Ungraded
+from skill_evals.records import WITH_SKILL, Grade, Manifest, Purpose, StoredRun, Ungraded
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Status
 
@@ -168,7 +168,7 @@ class CaseRow(Data):
     assertions: tuple[AssertionRow, ...]
 
 
-def _fault(manifest: Manifest, case: CaseRuns, run: Run) -> Fault | None:
+def _fault(manifest: Manifest, case: CaseRuns, run: StoredRun) -> Fault | None:
     record, wanted = run.record, case.case.should_trigger
     chosen = record.arm == WITH_SKILL and not record.forced and (manifest.activation == "auto" or wanted)
     if not chosen or wanted is False or run.grading is None or not run.grading.summary.failed:
@@ -183,7 +183,7 @@ def run_rows(manifest: Manifest, cases: Sequence[CaseRuns]) -> tuple[RunRow, ...
     return tuple(_run_row(manifest, case, run) for case in cases for run in case.new.usable + case.base.usable)
 
 
-def _run_row(manifest: Manifest, case: CaseRuns, run: Run) -> RunRow:
+def _run_row(manifest: Manifest, case: CaseRuns, run: StoredRun) -> RunRow:
     record, grading = run.record, run.grading
     return RunRow(
         id=run.id,

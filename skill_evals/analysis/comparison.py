@@ -4,18 +4,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from skill_evals.analysis import gaps, scores, stats, wording
+from skill_evals import wording
+from skill_evals.analysis import gaps, scores, stats
 from skill_evals.analysis.benchmark import Benchmark, Metadata, analyse
 from skill_evals.analysis.findings import about_set_up
+from skill_evals.analysis.gate.pin import Conditions, differing, differing_options, measured_cases, measured_queries
+from skill_evals.analysis.gate.regression import Flip, changes, lost_outright
 from skill_evals.analysis.judging import section_scores
-from skill_evals.analysis.matching import Differences, MeasuredCase, QueryKey, match_cases, match_queries
-from skill_evals.analysis.pin import Conditions, differing, differing_options, measured_cases, measured_queries
-from skill_evals.analysis.regression import Change, changes, lost_outright
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
-from skill_evals.analysis.status import Status, is_unneeded
+from skill_evals.analysis.status.state import Status, is_unneeded
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import ArmPair, Verdict, decide
-from skill_evals.records import WITH_SKILL, Results, Run, Versioned
+from skill_evals.changes.suite_diff import Differences, MeasuredCase, QueryKey, match_cases, match_queries
+from skill_evals.records import WITH_SKILL, Results, StoredRun, Versioned
 from skill_evals_runner.data import Data
 
 Effect = Literal["helps", "hurts", "no longer needed", "unclear"]
@@ -85,8 +86,8 @@ class Comparison(Versioned):
     tokens: Figure
     cost_usd: Figure
     cases: tuple[CaseChange, ...]
-    broken: tuple[Change, ...]
-    fixed: tuple[Change, ...]
+    broken: tuple[Flip, ...]
+    fixed: tuple[Flip, ...]
     sections: tuple[SectionChange, ...]
     queries: tuple[QueryChange, ...]
 
@@ -142,7 +143,7 @@ def _measured(side: Results, cases: Mapping[str, CaseRuns], by_prompt: bool) -> 
 def _on_shared(arm: ArmRuns, names: Mapping[str, str]) -> ArmRuns:
     """With only the assertions in `names`, under the names given there: an edit of one is not a change in the skill."""
 
-    def narrowed(run: Run) -> Run:
+    def narrowed(run: StoredRun) -> StoredRun:
         if run.grading is None:
             return run
         grades = scores.named_grades(run).items()

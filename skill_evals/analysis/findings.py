@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from skill_evals.analysis import scores, wording
+from skill_evals import wording
+from skill_evals.analysis import scores
 from skill_evals.analysis.cases import CaseRow, RunSummary
+from skill_evals.analysis.gate.pin import Coverage, other_conditions
+from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.judging import Pairwise
-from skill_evals.analysis.pin import Coverage, other_conditions
 from skill_evals.analysis.scores import CaseRuns
-from skill_evals.analysis.trigger_change import TriggerChange
 from skill_evals.analysis.verdict import Verdict, verdict
-from skill_evals.analysis.wording import percent, quote
 from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Results, RunRecord
+from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
 _FAULTS = {

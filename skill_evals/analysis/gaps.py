@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.scores import CaseRuns
-from skill_evals.records import Call, Results, Role, Run
+from skill_evals.records import Call, Results, Role, StoredRun
 from skill_evals_runner.data import Data
 
 UNGRADED = "ungraded"
@@ -68,7 +68,7 @@ def passed_cases(results: Results) -> set[str]:
     """The keys of the cases that were fully measured, and whose with-skill runs had no failure."""
     manifest, cases = results.manifest, scores.by_case(results)
 
-    def passed(case: CaseRuns, run: Run) -> bool:
+    def passed(case: CaseRuns, run: StoredRun) -> bool:
         wanted = case.case.should_trigger if manifest.triggers and not run.record.forced else None
         loaded_rightly = wanted in (None, manifest.skill in run.record.triggered)
         return loaded_rightly and all(grade.passed for grade in scores.named_grades(run).values())

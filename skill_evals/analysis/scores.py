@@ -1,6 +1,5 @@
 """Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import TypeVar
 
 from skill_evals.analysis import stats
 from skill_evals.checks import Check
-from skill_evals.records import WITH_SKILL, Grade, Results, Run
+from skill_evals.records import WITH_SKILL, Grade, Results, StoredRun
 from skill_evals.suites.model import Case
 
 T = TypeVar("T")
@@ -64,28 +63,24 @@ def names_of(rows: Sequence[Check | Grade]) -> list[str]:
     return names
 
 
-def unnumbered(name: str) -> str:
-    return re.sub(r" \(\d+\)$", "", name)
-
-
-def named_grades(run: Run) -> dict[str, Grade]:
+def named_grades(run: StoredRun) -> dict[str, Grade]:
     grades = run.grading.expectations if run.grading else ()
     return dict(zip(names_of(grades), grades, strict=True))
 
 
-def errored(run: Run) -> bool:
+def errored(run: StoredRun) -> bool:
     return run.record.status == "error"
 
 
-def all_marks(run: Run) -> dict[str, bool]:
+def all_marks(run: StoredRun) -> dict[str, bool]:
     return {text: grade.passed for text, grade in named_grades(run).items()}
 
 
-def lift_marks(run: Run) -> dict[str, bool]:
+def lift_marks(run: StoredRun) -> dict[str, bool]:
     return {text: grade.passed for text, grade in named_grades(run).items() if not grade.about_skill}
 
 
-def passed_whole(run: Run) -> bool | None:
+def passed_whole(run: StoredRun) -> bool | None:
     """Whether every assertion that either arm could pass did. None if a missing grade would decide it."""
     marks = lift_marks(run)
     if not all(marks.values()):
@@ -93,7 +88,7 @@ def passed_whole(run: Run) -> bool | None:
     return True if marks and not _gaps(run) else None
 
 
-def _gaps(run: Run) -> float:
+def _gaps(run: StoredRun) -> float:
     ungraded = run.grading.ungraded if run.grading else ()
     return sum(item.weight for item in ungraded if not (item.unsupported or item.about_skill))
 
@@ -103,10 +98,10 @@ class ArmRuns:
     """The runs of one case in one arm."""
 
     planned: int = 0
-    runs: list[Run] = field(default_factory=list)
+    runs: list[StoredRun] = field(default_factory=list)
 
     @cached_property
-    def usable(self) -> list[Run]:
+    def usable(self) -> list[StoredRun]:
         return [run for run in self.runs if not errored(run)]
 
     @cached_property
@@ -206,19 +201,19 @@ def pass_rate(cases: Iterable[CaseRuns]) -> float | None:
     return stats.mean(stats.mean(case.new.scores) for case in cases if case.in_lift)
 
 
-def mean_cost(runs: Iterable[Run]) -> float | None:
+def mean_cost(runs: Iterable[StoredRun]) -> float | None:
     """Unknown if any run's is: the unpriced ones may be the dear ones."""
     costs = [run.record.cost_usd for run in runs]
     return None if None in costs else stats.mean(costs)
 
 
-def mean_seconds(runs: Iterable[Run]) -> float | None:
+def mean_seconds(runs: Iterable[StoredRun]) -> float | None:
     return stats.mean(run.record.seconds for run in runs)
 
 
-def tokens(run: Run) -> int | None:
+def tokens(run: StoredRun) -> int | None:
     return run.record.tokens.total if run.record.tokens else None
 
 
-def with_skill_runs(cases: Iterable[CaseRuns]) -> list[Run]:
+def with_skill_runs(cases: Iterable[CaseRuns]) -> list[StoredRun]:
     return [run for case in cases for run in case.new.usable]

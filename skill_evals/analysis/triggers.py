@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.grouping import grouped
-from skill_evals.records import WITH_SKILL, Results, Run
+from skill_evals.records import WITH_SKILL, Results, StoredRun
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data, digest
 
@@ -109,7 +109,7 @@ def majority(planned: int) -> int:
     return planned // 2 + 1
 
 
-def _row(results: Results, query: Query, runs: Sequence[Run], case: str | None = None) -> QueryRow:
+def _row(results: Results, query: Query, runs: Sequence[StoredRun], case: str | None = None) -> QueryRow:
     skill, planned = results.manifest.skill, results.manifest.runs
     usable = [run.record.triggered for run in runs if not scores.errored(run)]
     fired, errors = sum(skill in asked for asked in usable), len(runs) - len(usable)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, g
 
 from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo
 
-from skill_evals.checks.wording import brief
 from skill_evals.errors import InputError
+from skill_evals.wording import brief
 from skill_evals_runner.data import Described
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import ChangeKind

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, OutputPath, Result, Scope, Submission, TextCheck
-from skill_evals.checks.wording import listed
+from skill_evals_runner.data import first_few
 
 
 class FileExists(Check):
@@ -29,7 +29,7 @@ class FileExists(Check):
             return _presence(self.path, submission)
         if self.scope == "created":
             return _creation(self.path, submission)
-        return True, f"The agent made {listed(submission.files(self.path))}."
+        return True, f"The agent made {first_few(submission.files(self.path), 10)}."
 
 
 class FileAbsent(Check):
@@ -54,12 +54,16 @@ class FileAbsent(Check):
 
 def _creation(path: str, submission: Submission) -> Result:
     names = submission.created(path)
-    return bool(names), f"The agent made {listed(names)}." if names else f"The agent made no new file like {path}."
+    return bool(
+        names
+    ), f"The agent made {first_few(names, 10)}." if names else f"The agent made no new file like {path}."
 
 
 def _presence(path: str, submission: Submission) -> Result:
     names = submission.folder.present(path)
-    return bool(names), f"The folder holds {listed(names)}." if names else f"No file in the folder matches {path}."
+    return bool(
+        names
+    ), f"The folder holds {first_few(names, 10)}." if names else f"No file in the folder matches {path}."
 
 
 class FileUnchanged(Check):
@@ -78,9 +82,9 @@ class FileUnchanged(Check):
         if not (given := submission.folder.given(self.path)):
             raise CannotGrade(f"No file matched {self.path} when the agent started, so this could never fail.")
         touched = {kind: [name for name in given if given[name] == kind] for kind in ("edited", "deleted")}
-        if done := [f"{kind} {listed(names)}" for kind, names in touched.items() if names]:
+        if done := [f"{kind} {first_few(names, 10)}" for kind, names in touched.items() if names]:
             return False, f"The agent {', and '.join(done)}."
-        return True, f"The agent left {listed(given)} unchanged."
+        return True, f"The agent left {first_few(given, 10)} unchanged."
 
 
 class EqualsFile(TextCheck):
@@ -103,7 +107,7 @@ class EqualsFile(TextCheck):
                         return False, f"Line {number} of {name} is {_line(line)}; in {reference} it is {_line(wanted)}."
             elif content != expected:
                 return False, f"The bytes of {name} differ from {reference}."
-        return True, f"The content of {listed(contents)} equals {reference}."
+        return True, f"The content of {first_few(contents, 10)} equals {reference}."
 
 
 def _lines(text: str) -> list[str]:

@@ -11,8 +11,9 @@ from pydantic import ConfigDict, Field
 
 from skill_evals.checks import json_worker
 from skill_evals.checks.base import CannotGrade, CheckFailed, NotBlank, Result, Submission, TextCheck, validated_by
-from skill_evals.checks.wording import brief, listed
 from skill_evals.errors import InputError
+from skill_evals.wording import brief
+from skill_evals_runner.data import first_few
 
 WORKER_SECONDS = 10
 _MAY_HANG = re.compile(r'"pattern(?:Properties)?"|(?:match|search)\(')
@@ -88,7 +89,7 @@ async def _apply(rule: dict[str, Any], check: TextCheck, submission: Submission)
             raise CannotGrade(f"Could not check {name}: {detail}.")
         if not passed:
             return False, f"In {name}: {detail}."
-    return True, f"In {listed(documents)}: {detail}."
+    return True, f"In {first_few(documents, 10)}: {detail}."
 
 
 def _candidates(name: str, text: str) -> Iterator[str]:
@@ -120,8 +121,8 @@ def _refuse(constant: str) -> NoReturn:
 
 
 async def _in_subprocess(task: dict[str, Any]) -> json_worker.Result:
-    from skill_evals_runner.environment import child_environment
-    from skill_evals_runner.process import run_command
+    from skill_evals_runner.processes.environment import child_environment
+    from skill_evals_runner.processes.process import run_command
 
     program = Path(json_worker.__file__)
     done = await run_command(

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, create_mod
 
 from skill_evals.checks.about_skill import only_says_skill_was_used
 from skill_evals.checks.base import CannotGrade, Check, Result, Submission, validated_by
-from skill_evals.checks.wording import listed, quoted
 from skill_evals.errors import InputError
-from skill_evals_runner.data import Described
+from skill_evals.wording import quote
+from skill_evals_runner.data import Described, first_few
 
 T = TypeVar("T")
 Verdict = dict[str, Any]
@@ -65,7 +65,8 @@ def numbered(letter: str, items: Iterable[T]) -> dict[str, T]:
 
 
 def _evidence(part: Verdict) -> str:
-    return " ".join([part["evidence"], *(quoted(quote, 300) for quote in part["quotes"] if quote.strip())])
+    quotes = [quote(words, 300) for words in part["quotes"] if words.strip()]
+    return " ".join([part["evidence"], *quotes])
 
 
 class JudgedCheck(Check):
@@ -117,7 +118,7 @@ class Sentence(JudgedCheck):
         return verdict["passed"], _evidence(verdict), {}
 
 
-class Section(Described):
+class RubricSection(Described):
     """One part of a rubric, which the judge scores from 0 to 100."""
 
     name: str
@@ -127,7 +128,7 @@ class Section(Described):
     key_spellings: ClassVar = {"name": "title", "criteria": "description"}
 
 
-def _validate_sections(_: str, sections: tuple[Section, ...]) -> None:
+def _validate_sections(_: str, sections: tuple[RubricSection, ...]) -> None:
     if len({section.name for section in sections}) < len(sections):
         raise InputError("each section of a rubric needs a name of its own")
 
@@ -136,7 +137,7 @@ class Rubric(JudgedCheck):
     """The weighted mean of the sections' scores reaches a pass mark."""
 
     type: Literal["rubric"] = "rubric"
-    sections: Annotated[tuple[Section, ...], Field(min_length=1), validated_by(_validate_sections)]
+    sections: Annotated[tuple[RubricSection, ...], Field(min_length=1), validated_by(_validate_sections)]
     pass_mark: float = Field(default=70, ge=0, le=100)
 
     guide = "For a rubric, score each section on its own criteria, from 0 (absent) to 100 (fully met)."
@@ -233,8 +234,8 @@ class Facts(JudgedCheck):
         passed = recall >= self.min_recall and (precision is None or precision >= self.min_precision)
         lines = [f"Holds {right} of {len(parts)} facts."]
         if invented:
-            lines.append(f"Invented: {listed([quoted(claim) for claim in invented])}.")
-        lines += [f"{part['status'].capitalize()}: {quoted(fact.text)}. {_evidence(part)}" for fact, part in parts]
+            lines.append(f"Invented: {first_few([quote(claim) for claim in invented], 10)}.")
+        lines += [f"{part['status'].capitalize()}: {quote(fact.text)}. {_evidence(part)}" for fact, part in parts]
         figures = {"recall": recall, "precision": precision}
         errors = {"missing": missing, "invented": invented, "misplaced": misplaced}
         return passed, "\n".join(lines), {"facts": figures | errors}

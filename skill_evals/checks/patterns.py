@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from skill_evals.checks.base import CannotGrade, validated_by
-from skill_evals.checks.wording import brief
 from skill_evals.errors import InputError
+from skill_evals.wording import brief
 
 PATTERN_SECONDS = 5
 MAX_REPEATS = 1_000_000

@@ -12,8 +12,9 @@ from typing import Literal
 from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
-from skill_evals.checks.wording import listed
-from skill_evals_runner.environment import child_environment, redact
+from skill_evals_runner.data import first_few
+from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.secrets.redaction import redact
 
 MAX_EVIDENCE_CHARS = 4000
 FOLDER = "SKILL_LIFT_FOLDER"
@@ -72,7 +73,7 @@ class Script(Check):
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
 
-        from skill_evals_runner.process import run_command
+        from skill_evals_runner.processes.process import run_command
 
         # Scripts build and test what they check. On a copy, that cannot change the record or a later grade.
         with tempfile.TemporaryDirectory(prefix="skill-lift-check-", ignore_cleanup_errors=True) as folder:
@@ -97,15 +98,15 @@ class Script(Check):
             raise CannotGrade(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
         if done.code == 1 and lacking:
             raise CannotGrade(
-                f"The script failed, perhaps because {FOLDER} lacks {listed(lacking, 3)}.\n{printed}".strip()
+                f"The script failed, perhaps because {FOLDER} lacks {first_few(lacking, 3)}.\n{printed}".strip()
             )
         if done.code == 1 and _TRACEBACK in stderr:
             cause = _shortened(stderr.rpartition("\n")[2])
             printed = f"The script ended on an uncaught exception: {cause}\n{printed}"
         printed = printed or f"The script exited with {done.code} and printed nothing."
         if done.code == 1 and submission.outside:
-            printed += f"\nThe agent also saved {listed(submission.outside, 3)}, outside the run folder."
-        return done.code == 0, printed + (f"\n{FOLDER} lacked {listed(lacking, 3)}." if lacking else "")
+            printed += f"\nThe agent also saved {first_few(submission.outside, 3)}, outside the run folder."
+        return done.code == 0, printed + (f"\n{FOLDER} lacked {first_few(lacking, 3)}." if lacking else "")
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
         """The script's variables, and what its copy of the folder lacks, if it reads that."""

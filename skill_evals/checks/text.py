@@ -21,8 +21,9 @@ from skill_evals.checks.base import (
     within_bounds,
 )
 from skill_evals.checks.patterns import Pattern, matches, search
-from skill_evals.checks.wording import brief, listed, quoted
 from skill_evals.errors import InputError
+from skill_evals.wording import brief, quote
+from skill_evals_runner.data import first_few
 
 MIN_LANGUAGE_BYTES = 20
 MIN_LANGUAGE_CONFIDENCE = 0.5
@@ -58,8 +59,14 @@ class _Search(TextCheck):
             places = {value: name for value in values if comparable(value) in searched} | places
         missing = [value for value in values if value not in places]
         if not places or (missing and self.type == "contains_all"):
-            return self.forbids, f"Did not find {listed([quoted(value) for value in missing])} in {listed(texts)}."
-        return not self.forbids, f"Found {listed([f'{quoted(value)} in {name}' for value, name in places.items()])}."
+            return (
+                self.forbids,
+                f"Did not find {first_few([quote(value) for value in missing], 10)} in {first_few(texts, 10)}.",
+            )
+        return (
+            not self.forbids,
+            f"Found {first_few([f'{quote(value)} in {name}' for value, name in places.items()], 10)}.",
+        )
 
 
 class Contains(_Search):
@@ -153,12 +160,12 @@ class Regex(_Search):
         texts = submission.texts(self.path, self.turn)
         if self._bounds:
             found = sum(1 for text in texts.values() for _ in matches(self.pattern, text, self.ignore_case))
-            evidence = f"The pattern has {found} match{'es' * (found != 1)} in {listed(texts)}."
+            evidence = f"The pattern has {found} match{'es' * (found != 1)} in {first_few(texts, 10)}."
             return within_bounds(found, self.min, self.max) != self.forbids, evidence
         for name, text in texts.items():
             if (match := search(self.pattern, text, self.ignore_case)) is not None:
-                return not self.forbids, f"The pattern matches {quoted(match)} in {name}."
-        return self.forbids, f"Nothing in {listed(texts)} matches {self.pattern}"
+                return not self.forbids, f"The pattern matches {quote(match)} in {name}."
+        return self.forbids, f"Nothing in {first_few(texts, 10)} matches {self.pattern}"
 
 
 def _validate_language(key: str, code: str) -> None:
@@ -189,7 +196,7 @@ class Language(TextCheck):
                 return False, f"There is no text in {name}."
             if (detected := _language_of(name, text, wanted, detector)) != wanted:
                 return False, f"The language of {name} is {detected}, not {self.value}."
-        return True, f"The language of {listed(texts)} is {self.value}."
+        return True, f"The language of {first_few(texts, 10)} is {self.value}."
 
 
 def _language_of(name: str, text: str, wanted: str, detector: Any) -> str:

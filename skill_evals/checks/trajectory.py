@@ -20,7 +20,8 @@ from skill_evals.checks.base import (
     within_bounds,
 )
 from skill_evals.checks.patterns import Pattern, search
-from skill_evals.checks.wording import listed, quoted
+from skill_evals.wording import quote
+from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Event, SkillLoad, ToolCall
 
 _FAMILIES = (
@@ -89,7 +90,7 @@ def _strings(value: object) -> Iterator[str]:
 
 def _inventory(calls: list[ToolCall]) -> str:
     counts = [f"{name} ×{count}" for name, count in Counter(call.name for call in calls).items()]
-    return f"The agent called {listed(counts)}." if calls else "The agent reported no tool calls."
+    return f"The agent called {first_few(counts, 10)}." if calls else "The agent reported no tool calls."
 
 
 class ToolUse(Check):
@@ -127,7 +128,7 @@ class ToolUse(Check):
         if not found:
             return passed, f"No call of {self.tool}{f' matches {pattern}' if pattern else ''}. {_inventory(calls)}"
         times = f" {count} time{'s' * (count != 1)}, first" if bounds_in_words(self.min, self.max) else ""
-        return passed, f"The agent called {found[0].name}{times} with {quoted(_written(found[0]))}."
+        return passed, f"The agent called {found[0].name}{times} with {quote(_written(found[0]))}."
 
     def _matches(self, call: ToolCall) -> bool:
         return not self.pattern or search(self.pattern, "\n".join([*_strings(call.input), _written(call)])) is not None
@@ -188,7 +189,7 @@ class ToolOrder(Check):
         return True, f"The agent called {', then '.join(self.tools)}."
 
 
-class Ceiling(Check):
+class CeilingCheck(Check):
     """The run took no more than so many tokens, US dollars, seconds or model turns."""
 
     type: Literal["max_tokens", "max_cost", "max_seconds", "max_turns"]

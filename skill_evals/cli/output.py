@@ -111,7 +111,7 @@ def say_how_to_resume(stop: CommandStopped | None) -> None:
     resumable = stop.resumable if isinstance(stop, UsageLimitReached) else bool(stop and "resume" in context.params)
     if not (is_limit or resumable):
         return
-    from skill_evals_runner.redaction import redact
+    from skill_evals_runner.secrets.redaction import redact
 
     words = list(context.meta[ARGUMENTS])
     if resumable and "--resume" not in words:

@@ -8,7 +8,7 @@ import click
 
 from skill_evals.cli.output import plain, say
 from skill_evals.progress import Progress
-from skill_evals.records import Run
+from skill_evals.records import StoredRun
 
 
 class LineProgress(Progress):
@@ -35,7 +35,7 @@ class LineProgress(Progress):
         """Around a question to the user."""
         yield
 
-    def finished(self, label: str, run: Run, fresh: bool) -> None:
+    def finished(self, label: str, run: StoredRun, fresh: bool) -> None:
         self.done += 1
         say(f"[{self.done}/{self.total}] {label}: {_describe(run, fresh)}")
 
@@ -72,7 +72,7 @@ class _Bar(LineProgress):
         self.running.add(label)
         self._refresh()
 
-    def finished(self, label: str, run: Run, fresh: bool) -> None:
+    def finished(self, label: str, run: StoredRun, fresh: bool) -> None:
         self.done += 1
         self.running.discard(label)
         if run.record.failure:
@@ -109,7 +109,7 @@ def progress_display() -> Iterator[LineProgress]:
         yield live
 
 
-def _describe(run: Run, fresh: bool) -> str:
+def _describe(run: StoredRun, fresh: bool) -> str:
     record, grading = run.record, run.grading
     if record.failure:
         return f"error ({record.failure.kind}): {' '.join(record.failure.message.split())[:200]}"

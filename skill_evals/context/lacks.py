@@ -20,11 +20,11 @@ from skill_evals.suites import find_skills
 from skill_evals.suites.bundles import is_secret
 from skill_evals.suites.model import Problem, Suite
 from skill_evals.suites.paths import SKILL_FILE, project_root, real, shown, within
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS, bubblewrap_problem
 from skill_evals_runner.data import first_few
-from skill_evals_runner.environment import at_home, child_environment
 from skill_evals_runner.job import Needs
-from skill_evals_runner.sandbox import SCRIPTS, bubblewrap_problem
-from skill_evals_runner.surroundings import option_variable
+from skill_evals_runner.processes.environment import at_home, child_environment
+from skill_evals_runner.staging.skills import option_variable
 
 _SET_FOR_A_RUN = ("ANTHROPIC_", "CLAUDE_", "SKILL_LIFT_", "GIT_CONFIG_", "XDG_")
 _CREDENTIAL = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -49,7 +49,7 @@ def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = Non
         return []
     try:
         layout = (reader or LayoutReader()).of(suite, settings.context)
-        return list(_Search(suite, settings, layout).lacks())
+        return list(_LackSearch(suite, settings, layout).lacks())
     except (InputError, OSError) as error:
         return [Lack(f"{error}.")]
 
@@ -68,7 +68,7 @@ def _lack(what: str, names: Iterable[str], remedy: str) -> Iterator[Lack]:
         yield Lack(f"{what}: {first_few(listed)}.", remedy)
 
 
-class _Search:
+class _LackSearch:
     """What any one case provides counts as provided, since cases may try different parts of a skill."""
 
     def __init__(self, suite: Suite, settings: Settings, layout: Layout) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from skill_evals.context.links import LinkFollower, Links
 from skill_evals.context.plugin_files import PluginFiles, is_tests, plugin_files
-from skill_evals.context.plugins import MARKETPLACE, Fetch, Part, PluginFolder, find_plugin, marketplace_plugins
+from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFolder, PluginPart, find_plugin, marketplace_plugins
 from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named, text_of
 from skill_evals.errors import InputError
 from skill_evals.settings import Context, ContextChoice
 from skill_evals.store.committed import read_pin
 from skill_evals.suites import read_suite
 from skill_evals.suites.bundles import is_withheld, skill_files
+from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Suite
-from skill_evals.suites.ownership import SuiteFinder
 from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown, within
 
 _AGENT_SETTINGS = re.compile(r"^\.\./\.\./(\.\./\.\w+/)?(settings(\.local)?\.json|config\.toml)$|/opencode\.jsonc?$")
@@ -33,7 +33,7 @@ class Layout:
     links: Links
     plugin: PluginFolder | None = None
     """The plugin that it lives in, whether or not that is staged."""
-    named: Sequence[Part] = ()
+    named: Sequence[PluginPart] = ()
     """The parts of that plugin that the skill names."""
     plugins: Sequence[PluginFiles] = ()
     """Those that are staged, without the skill: its own, then the ones that it depends on."""

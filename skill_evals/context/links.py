@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skill_evals.context.plugins import Fetch, Part, declared_name, folders_above
+from skill_evals.context.plugins import Fetch, PluginPart, declared_name, folders_above
 from skill_evals.context.references import PROJECT, is_named, modules_beside, paths_named, text_of
 from skill_evals.errors import InputError
 from skill_evals.suites import limits
@@ -62,7 +62,7 @@ class LinkFollower:
         if self._in_project and folder.is_relative_to(self._top):
             self._fetch([folder])
             for path in sorted(folder.glob("*.md")):
-                if is_named(Part("subagent", declared_name(path, path.stem)), "", text):
+                if is_named(PluginPart("subagent", declared_name(path, path.stem)), "", text):
                     yield (f"{PROJECT}.claude/agents/{path.name}",)
 
     def _onward(self, file: str) -> Iterator[tuple[str, ...]]:

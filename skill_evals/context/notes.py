@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from skill_evals.context.layout import Layout
-from skill_evals.context.plugins import Part
+from skill_evals.context.plugins import PluginPart
 from skill_evals.context.servers import given_servers
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
-from skill_evals_runner.surroundings import option_variable
+from skill_evals_runner.staging.skills import option_variable
 
 
 def notes_on(
@@ -40,5 +40,5 @@ def notes_on(
             yield f"{agent} gets the skills and files of the plugin {plugin.name}, but cannot be given {lacking}."
 
 
-def _listed(parts: Sequence[Part]) -> str:
+def _listed(parts: Sequence[PluginPart]) -> str:
     return first_few([f"the {part.kind} {part.name}" for part in parts], 10)

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skill_evals.context.links import is_copy_of
-from skill_evals.context.plugins import MARKETPLACE, METADATA, Part, PluginFolder
+from skill_evals.context.plugins import MARKETPLACE, METADATA, PluginFolder, PluginPart
 from skill_evals.context.references import text_of
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.suites import find_subjects, read_suite
 from skill_evals.suites.bundles import is_withheld
-from skill_evals.suites.other_runners import holds_answers, tests_in
-from skill_evals.suites.ownership import SuiteFinder
+from skill_evals.suites.finding.other_runners import holds_answers, tests_in
+from skill_evals.suites.finding.ownership import SuiteFinder
+from skill_evals.suites.parsing.readers import is_suite
 from skill_evals.suites.paths import (
     SKILL_FILE,
     SUITE_FOLDER,
@@ -28,7 +29,6 @@ from skill_evals.suites.paths import (
     shown,
     within,
 )
-from skill_evals.suites.readers import is_suite
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class PluginFiles:
         if place and (needed := self._run_by_other_parts(place, gone)):
             gone -= {path for path in gone if _is_below(path, [place]) and not path.lower().endswith(".md")}
             notes.append(f"The plugin itself runs {needed}, so the baseline keeps the skill's files, except Markdown.")
-        command = place and plugin.parts.get(Part("command", posixpath.basename(place).strip(".") or name))
+        command = place and plugin.parts.get(PluginPart("command", posixpath.basename(place).strip(".") or name))
         if isinstance(command, Path):
             gone.add(command.relative_to(plugin.root).as_posix())
             notes.append(

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
-from skill_evals.suites.documents import read_bytes, read_document, read_object
-from skill_evals.suites.entries import as_list
+from skill_evals.suites.parsing.documents import read_bytes, read_document, read_object
+from skill_evals.suites.parsing.entries import as_list
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, real, repository_root, safe_name, shown
 
 Fetch = Callable[[Iterable[Path]], None]
@@ -39,7 +39,7 @@ _LEVELS_WITHOUT_A_REPOSITORY = 5
 
 
 @dataclass(frozen=True)
-class Part:
+class PluginPart:
     """Something of a plugin that a skill can name."""
 
     kind: PartKind
@@ -119,15 +119,15 @@ class PluginFolder:
                 yield f"{shown(self.root / place)} cannot be read, so runs lack what it defines: {error}."
 
     @cached_property
-    def parts(self) -> dict[Part, Path]:
+    def parts(self) -> dict[PluginPart, Path]:
         """Those that have names, with where each is defined."""
-        parts = {Part("server", name): self.root for name in self.servers}
-        parts |= {Part("program", path.name): path for path in _children(self.root / "bin")}
-        parts |= {Part("subagent", declared_name(path, path.stem)): path for path in self._markdown("agents")}
-        parts |= {Part("command", path.stem): path for path in self._markdown("commands")}
+        parts = {PluginPart("server", name): self.root for name in self.servers}
+        parts |= {PluginPart("program", path.name): path for path in _children(self.root / "bin")}
+        parts |= {PluginPart("subagent", declared_name(path, path.stem)): path for path in self._markdown("agents")}
+        parts |= {PluginPart("command", path.stem): path for path in self._markdown("commands")}
         for place, folder in self.skills.items():
             names = {(self.root / place).name, declared_name(folder / SKILL_FILE, folder.name)}
-            parts |= {Part("skill", name): folder for name in sorted(names)}
+            parts |= {PluginPart("skill", name): folder for name in sorted(names)}
         return parts
 
     def places(self) -> list[str]:

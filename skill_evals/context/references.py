@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from skill_evals.context.plugins import Part, PluginFolder
-from skill_evals_runner.sandbox import SCRIPTS
+from skill_evals.context.plugins import PluginFolder, PluginPart
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 
 PLUGIN_VARIABLE = re.compile(r"CLAUDE_PLUGIN_(?:ROOT|DATA|OPTION_\w+)|(?<=\$\{)user_config\.\w+")
 PROJECT = "../../../"
@@ -61,11 +61,11 @@ def modules_beside(script: Path, text: str) -> Iterator[str]:
         yield from (other.name for other in sorted(script.parent.iterdir()) if other.stem in words)
 
 
-def parts_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str]) -> list[Part]:
+def parts_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str]) -> list[PluginPart]:
     """The parts of its plugin that a skill's files name. `texts` are by their paths in the skill."""
     text = "\n".join(texts.values())
     prose = "\n".join(body for file, body in texts.items() if file.lower().endswith(".md"))
-    named = [Part("variable", name) for name in PLUGIN_VARIABLE.findall(text)]
+    named = [PluginPart("variable", name) for name in PLUGIN_VARIABLE.findall(text)]
     for part, place in plugin.parts.items():
         if place != skill and is_named(part, plugin.name, text if part.kind == "program" else prose):
             named.append(part)
@@ -75,11 +75,11 @@ def parts_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str]) -> 
     for target in dict.fromkeys(targets):
         elsewhere = not (target.is_relative_to(skill) or skill.is_relative_to(target))
         if elsewhere and target.is_relative_to(plugin.root) and os.path.lexists(target):
-            named.append(Part("file", target.relative_to(plugin.root).as_posix()))
+            named.append(PluginPart("file", target.relative_to(plugin.root).as_posix()))
     return list(dict.fromkeys(named))
 
 
-def is_named(part: Part, plugin: str, text: str) -> bool:
+def is_named(part: PluginPart, plugin: str, text: str) -> bool:
     """A name that could be an ordinary word counts only where it is marked as a name."""
     if part.name not in text:
         return False

@@ -7,17 +7,17 @@ from functools import partial
 
 from anyio import CapacityLimiter
 
-from skill_evals.execution.budget import Reservation
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, needs_judge, prefer
 from skill_evals.llm.base import Meter
-from skill_evals.records import WITH_SKILL, Run
+from skill_evals.records import WITH_SKILL, StoredRun
 from skill_evals.rendering.renderer import Renderer
+from skill_evals.spending.budget import Reservation
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
-from skill_evals_runner.redaction import conceal
+from skill_evals_runner.secrets.redaction import conceal
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class IterationGrader:
     slots: CapacityLimiter
     renderer: Renderer
 
-    async def grade(self, case: Case, run: Run, reservation: Reservation | None = None) -> Run:
+    async def grade(self, case: Case, run: StoredRun, reservation: Reservation | None = None) -> StoredRun:
         """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
         if run.record.failure:
             return run
@@ -49,7 +49,7 @@ class IterationGrader:
                 folder.save_grading(grading)
         return replace(run, grading=grading)
 
-    async def compare(self, cases: Sequence[Case], runs: Sequence[Run], baseline: str) -> None:
+    async def compare(self, cases: Sequence[Case], runs: Sequence[StoredRun], baseline: str) -> None:
         """Judge each pair of requested runs side by side, unless that was done already."""
         usable = {
             (run.record.case, run.record.arm, run.record.number): run
@@ -63,7 +63,7 @@ class IterationGrader:
             if key is not None and key in by_key and arm == WITH_SKILL and (key, baseline, number) in usable
         )
 
-    async def _compare(self, case: Case, with_skill: Run, baseline: Run) -> None:
+    async def _compare(self, case: Case, with_skill: StoredRun, baseline: StoredRun) -> None:
         number, judge = with_skill.record.number, self._judge()
         earlier = self.iteration.preference(case.key, number)
         if not (self.model and judge) or (earlier and earlier.skill_first and earlier.skill_second):

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.budget import Reservation, Work
 from skill_evals.execution.circuit_breaker import CircuitBreaker
-from skill_evals.execution.costs import UNREPORTED, CostTracker
-from skill_evals.execution.estimator import ROUGH_QUESTION
 from skill_evals.execution.scheduler import QUESTION, Scheduler
 from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.llm import InvalidReply, Meter, Model, Question, ask
 from skill_evals.records import Role
+from skill_evals.spending.budget import Reservation, Work
+from skill_evals.spending.cost_history import ROUGH_QUESTION
+from skill_evals.spending.costs import UNREPORTED, CostTracker
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError
-from skill_evals_runner.redaction import redact
+from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.usage_limits import is_usage_limit
 
 T = TypeVar("T", bound=BaseModel)

@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
-from skill_evals.execution.skill import SkillUnderTest
+from skill_evals.planning.skill import SkillUnderTest
 from skill_evals.records import Obstacle
 from skill_evals.suites import repository_root
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.environment import child_environment
+from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.events import PROTECTED, SkillLoad, ToolCall, ToolResult
-from skill_evals_runner.isolation import exchanges
 from skill_evals_runner.job import Bundle, Job, Outcome
-from skill_evals_runner.process import temporary_root
+from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.processes.process import temporary_root
 
 MOST = 20
 """Kept for one run."""
@@ -52,11 +52,11 @@ def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: B
     if outcome.failure:
         return ()
     found = [Obstacle(kind=kind, subject=subject) for kind, subject in outcome.obstacles]
-    found += () if job.probe else _Search(outcome, job, tested, staged).obstacles()
+    found += () if job.probe else _ObstacleSearch(outcome, job, tested, staged).obstacles()
     return tuple(dict.fromkeys(found))[:MOST]
 
 
-class _Search:
+class _ObstacleSearch:
     def __init__(self, outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> None:
         self.outcome, self.job, self.tested, self.staged = outcome, job, tested, staged
         self.steps = [(call, result) for call, result in exchanges(outcome.events) if result and not result.denied]

@@ -2,17 +2,17 @@
 
 from skill_evals.context.notes import notes_on
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.plan import Plan
-from skill_evals.execution.resume import iteration_to_resume, resume
 from skill_evals.execution.runner import UNCONFINED, IterationRunner
 from skill_evals.execution.session import Session
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.plan import Plan
+from skill_evals.planning.resume import iteration_to_resume, resume
 from skill_evals.progress import Progress
 from skill_evals.settings import Settings
 from skill_evals.store.workspace import Workspace
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.environment import named_variables
-from skill_evals_runner.sandbox import bubblewrap_problem
+from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
+from skill_evals_runner.processes.environment import named_variables
 
 UNFINISHED = "The command ended before this iteration did. Go on with --resume."
 

@@ -2,14 +2,14 @@
 
 from functools import partial
 
+from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.dependencies import DependencyReader
 from skill_evals.execution.grader import IterationGrader
-from skill_evals.execution.plan import chosen_evals, judge_model_for, storable
-from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
+from skill_evals.planning.plan import chosen_evals, judge_model_for, storable
+from skill_evals.planning.selection import require_sound
 from skill_evals.records import UNFINISHED_GRADING
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration

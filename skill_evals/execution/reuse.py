@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from skill_evals.errors import InputError
-from skill_evals.execution.plan import Plan
 from skill_evals.execution.run_spec import RunSpec, run_folder
+from skill_evals.planning.plan import Plan
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, RunRecord
 from skill_evals.settings import OPTIONS
 from skill_evals.store.iteration import Iteration
@@ -14,7 +14,7 @@ from skill_evals.store.workspace import ITERATION
 
 
 @dataclass(frozen=True)
-class StoredRun:
+class CachedRun:
     """A finished run that stands in for one that was asked for."""
 
     folder: RunFolder
@@ -38,14 +38,14 @@ class RunCache:
         ]
         self._taken = {run.record.reused_from for run in iteration.runs()} if iteration and self._earlier else set()
 
-    def find(self, spec: RunSpec, number: int) -> StoredRun | None:
+    def find(self, spec: RunSpec, number: int) -> CachedRun | None:
         """Run K is only ever taken from an earlier run K, and no run is handed out twice."""
         request = spec.request
         if self._iteration:
             folder = run_folder(self._iteration, request.item, spec.arm.name, number)
             record = folder.record()
             if record and not record.failure and not folder.damage():
-                return StoredRun(folder, record)
+                return CachedRun(folder, record)
         for earlier in self._earlier if request.purpose == "requested" and not request.fresh else ():
             for arm in dict.fromkeys((spec.arm.name, WITH_SKILL, WITHOUT_SKILL, OLD_SKILL)):
                 folder = run_folder(earlier, request.item, arm, number)
@@ -57,7 +57,7 @@ class RunCache:
                     origin = record.reused_from or f"{earlier.name}/{earlier.id_of(folder)}"
                     if record.input_hash == spec.input_hash and origin not in self._taken and not folder.damage():
                         self._taken.add(origin)
-                        return StoredRun(folder, record, origin)
+                        return CachedRun(folder, record, origin)
         return None
 
 

@@ -8,19 +8,20 @@ from functools import cached_property
 from typing import Any
 
 from skill_evals.context.servers import with_plugin_servers
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.equal_arms import SharedModel, shared_tools
 from skill_evals.execution.obstacles import find_obstacles
-from skill_evals.execution.plan import Plan
-from skill_evals.records import Purpose, RunRecord, Tokens
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.equal_arms import SharedModel, shared_tools
+from skill_evals.planning.plan import Plan
+from skill_evals.records import Purpose, RunRecord
+from skill_evals.spending.costs import tokens_of
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Limits, Query
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import named_variables
-from skill_evals_runner.events import PROTECTED, Answer, SkillLoad, ToolCall, ToolResult, Usage
+from skill_evals_runner.events import PROTECTED, Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Failure, Job, Outcome, Probe
-from skill_evals_runner.redaction import redact
+from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.secrets.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -185,17 +186,6 @@ def run_folder(iteration: Iteration, item: Case | Query, arm: str, number: int) 
     if isinstance(item, Case):
         return iteration.case_run(item.key, arm, number)
     return iteration.query_run(item.number, arm, number)
-
-
-def tokens_of(usage: Sequence[Usage]) -> Tokens | None:
-    if not any(request.total_tokens for request in usage):
-        return None
-    return Tokens(
-        input=sum(request.input_tokens for request in usage),
-        output=sum(request.output_tokens for request in usage),
-        cache_read=sum(request.cache_read_tokens for request in usage),
-        cache_write=sum(request.cache_write_tokens for request in usage),
-    )
 
 
 def _saw(skill: Bundle, outcome: Outcome, job: Job) -> bool:

@@ -12,13 +12,7 @@ import anyio
 
 from skill_evals.analysis.triggers import majority
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.budget import Reservation, Work
-from skill_evals.execution.estimator import CostEstimator
 from skill_evals.execution.grader import IterationGrader
-from skill_evals.execution.overrun import Step
-from skill_evals.execution.plan import Plan
-from skill_evals.execution.prices import token_prices
 from skill_evals.execution.reuse import RunCache
 from skill_evals.execution.run_spec import RunRequest, RunSpec, run_folder
 from skill_evals.execution.scheduler import Rank, Ticket
@@ -26,7 +20,13 @@ from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.execution.user_model import play_user
 from skill_evals.llm import Model
-from skill_evals.records import Run, RunRecord, now
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.plan import Plan
+from skill_evals.records import RunRecord, StoredRun, now
+from skill_evals.spending.budget import Reservation, Work
+from skill_evals.spending.cost_history import CostEstimator
+from skill_evals.spending.overrun import Step
+from skill_evals.spending.prices import flat_cost, token_prices
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
@@ -60,7 +60,7 @@ class IterationRunner:
         skill, votes = plan.skill.suite.skill, plan.settings.judge_votes
         self.grader = IterationGrader(iteration, skill, self.model, votes, self._scheduler.grading, session.renderer)
 
-    async def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+    async def run(self, requests: Sequence[RunRequest]) -> list[StoredRun]:
         """Every run that was asked for, graded. Those that errored are among them."""
         steps = []
         for request in requests:
@@ -128,8 +128,8 @@ class IterationRunner:
         names = (agent.provenance.model, agent.config.name)
         return {} if agent.info.reports_cost else token_prices(self._settings.prices, *names)
 
-    async def _run_to_majority(self, spec: RunSpec) -> list[Run]:
-        runs: list[Run] = []
+    async def _run_to_majority(self, spec: RunSpec) -> list[StoredRun]:
+        runs: list[StoredRun] = []
         skill, numbers = self._plan.manifest.skill, spec.request.numbers
         while count := runs_to_majority(skill, [run.record for run in runs], len(numbers)):
             self.progress.planned(count)
@@ -137,7 +137,7 @@ class IterationRunner:
                 runs += more
         return runs
 
-    async def _run_arms(self, specs: Sequence[RunSpec], number: int) -> list[Run]:
+    async def _run_arms(self, specs: Sequence[RunSpec], number: int) -> list[StoredRun]:
         stored = [(spec, self._stored(spec, number)) for spec in specs]
         missing = [spec for spec, run in stored if not run]
         if not missing:
@@ -145,7 +145,7 @@ class IterationRunner:
         runs = await self._launch(missing, number) if missing else []
         return runs + [await self._conclude(spec, run, None) for spec, run in stored if run]
 
-    def _stored(self, spec: RunSpec, number: int) -> Run | None:
+    def _stored(self, spec: RunSpec, number: int) -> StoredRun | None:
         stored, folder = self._cache.find(spec, number), self._folder(spec, number)
         if not stored:
             return None
@@ -153,12 +153,12 @@ class IterationRunner:
         if stored.origin:
             record = record.model_copy(update={**spec.identity(), "purpose": "reused", "reused_from": stored.origin})
             folder.save_copy(stored.folder, record)
-        return Run(self.iteration.id_of(folder), record, folder.grading() if self._keeps_grades else None)
+        return StoredRun(self.iteration.id_of(folder), record, folder.grading() if self._keeps_grades else None)
 
-    async def _launch(self, specs: Sequence[RunSpec], number: int) -> list[Run]:
+    async def _launch(self, specs: Sequence[RunSpec], number: int) -> list[StoredRun]:
         scheduler, request = self._scheduler, specs[0].request
 
-        async def run_and_grade(spec: RunSpec, ticket: Ticket) -> Run:
+        async def run_and_grade(spec: RunSpec, ticket: Ticket) -> StoredRun:
             try:
                 run = await self._execute(spec, number, ticket)
                 scheduler.agent_ended(ticket)
@@ -171,7 +171,7 @@ class IterationRunner:
             self._breaker.require_usable(self._judge_name)  # No more runs are bought once they cannot be graded.
             return await gather(partial(run_and_grade, *pair) for pair in zip(specs, tickets, strict=True))
 
-    async def _execute(self, spec: RunSpec, number: int, ticket: Ticket) -> Run:
+    async def _execute(self, spec: RunSpec, number: int, ticket: Ticket) -> StoredRun:
         folder, agent, settings = self._folder(spec, number), self.agent, self._settings
         run_id = self.iteration.id_of(folder)
         outcome: Outcome | None = None
@@ -186,7 +186,7 @@ class IterationRunner:
             plays_user = self.model if spec.job.needs.has_model_user else None
             user_model = partial(play_user, plays_user, run_id, ticket.reservation) if plays_user else None
             with self._costs.under_way(
-                "agent", run_id, agent.provenance.model, agent.config.flat_cost(settings.prices)
+                "agent", run_id, agent.provenance.model, flat_cost(agent.config, settings.prices)
             ):
                 outcome = await self._executor.run(self._with_ceiling(spec.job, ticket.reservation), user_model)
                 cost = self._costs.charge_run(ticket.reservation, outcome, agent, run_id)
@@ -206,11 +206,11 @@ class IterationRunner:
         with anyio.CancelScope(shield=True):  # It is paid for.
             await anyio.to_thread.run_sync(folder.save, record, spec.prompt, outcome)
         if stop:
-            self.progress.finished(self._label(run_id), Run(run_id, record), fresh=True)
+            self.progress.finished(self._label(run_id), StoredRun(run_id, record), fresh=True)
             raise stop
         if outcome.sandbox == "none" and settings.sandbox == "auto" and not outcome.failure:
             self.progress.note_once(UNCONFINED)
-        return Run(run_id, record)
+        return StoredRun(run_id, record)
 
     def _with_ceiling(self, job: Job, reservation: Reservation) -> Job:
         """On a copy, since a ceiling differs from one attempt to the next and must not enter the run's hash."""
@@ -218,7 +218,7 @@ class IterationRunner:
             return job
         return job.model_copy(update={"ceiling": Ceiling(usd=reservation.ceiling, prices=self._token_prices or {})})
 
-    async def _conclude(self, spec: RunSpec, run: Run, reservation: Reservation | None) -> Run:
+    async def _conclude(self, spec: RunSpec, run: StoredRun, reservation: Reservation | None) -> StoredRun:
         item = spec.request.item
         if isinstance(item, Case) and not (run.grading and run.grading.complete):
             run = await self.grader.grade(item, run, reservation)

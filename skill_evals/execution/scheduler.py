@@ -12,8 +12,8 @@ import anyio
 import psutil
 
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.budget import Budget, Reservation, Work
 from skill_evals.execution.usage_limit import UsageLimit
+from skill_evals.spending.budget import Budget, Reservation, Work
 from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.job import Failure, Outcome
 from skill_evals_runner.usage_limits import is_usage_limit

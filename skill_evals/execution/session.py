@@ -4,23 +4,24 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import TypeVar
 
-from skill_evals.analysis.wording import count, dollars
 from skill_evals.errors import CommandStopped, InputError, Interrupted
-from skill_evals.execution.agents import AgentConfig, Executor, LocalExecutor, PreparedAgent
-from skill_evals.execution.budget import Budget
 from skill_evals.execution.circuit_breaker import CircuitBreaker
-from skill_evals.execution.costs import CostTracker
+from skill_evals.execution.executor import Executor, LocalExecutor
 from skill_evals.execution.metered_model import MeteredModel, WatchedModel
-from skill_evals.execution.overrun import Step, overrun_in_runs, overrun_of_questions, overrun_of_runs
-from skill_evals.execution.prices import ask_for_price, is_priced
 from skill_evals.execution.scheduler import Scheduler, default_jobs
 from skill_evals.execution.tasks import drive
 from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.llm import Model, open_model
+from skill_evals.planning.agents import AgentConfig, PreparedAgent
 from skill_evals.progress import Progress
 from skill_evals.rendering.renderer import Renderer
 from skill_evals.settings import Settings
+from skill_evals.spending.budget import Budget
+from skill_evals.spending.costs import CostTracker
+from skill_evals.spending.overrun import Step, overrun_in_runs, overrun_of_questions, overrun_of_runs
+from skill_evals.spending.prices import ask_for_price, is_priced
 from skill_evals.store.workspace import SkillFolder
+from skill_evals.wording import count, dollars
 from skill_evals_runner.job import AgentError
 
 T = TypeVar("T")

@@ -5,12 +5,12 @@ import json
 from pydantic import BaseModel, ConfigDict
 
 from skill_evals.errors import CommandStopped
-from skill_evals.execution.budget import Reservation
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.llm import InvalidReply, Question, ask
+from skill_evals.spending.budget import Reservation
 from skill_evals_runner.job import AgentError
-from skill_evals_runner.redaction import redact
-from skill_evals_runner.simulation import Dialogue
+from skill_evals_runner.secrets.redaction import redact
+from skill_evals_runner.simulation.model import Dialogue
 
 SYSTEM = """\
 You play a person who has asked an AI agent for help. `instructions` says who you are, what you want and what you \
@@ -30,7 +30,7 @@ not thank it."""
 _MAX_TOKENS = 2000
 
 
-class _Reply(BaseModel):
+class _UserReply(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     replies: list[str]
@@ -39,7 +39,7 @@ class _Reply(BaseModel):
 async def play_user(model: MeteredModel, run: str, reservation: Reservation, dialogue: Dialogue) -> list[str]:
     """A `simulation.UserModel`, once it is given all but the dialogue."""
 
-    def check(reply: _Reply) -> None:
+    def check(reply: _UserReply) -> None:
         if dialogue.questions and len(reply.replies) != len(dialogue.questions):
             raise InvalidReply(f"it must have {len(dialogue.questions)} replies, one for each question")
 
@@ -53,7 +53,7 @@ async def play_user(model: MeteredModel, run: str, reservation: Reservation, dia
     question = Question(SYSTEM, (redact(json.dumps(material, ensure_ascii=False, indent=1)),), _MAX_TOKENS)
     try:
         async with model.metered_call("user", run, reservation) as meter:
-            reply = await ask(model.model, question, _Reply, meter, check=check)
+            reply = await ask(model.model, question, _UserReply, meter, check=check)
     except (InvalidReply, CommandStopped) as error:
         raise AgentError("user", f"The model that plays the user failed: {error}") from error
     return reply.replies if dialogue.questions else [text for text in reply.replies if text.strip()]

@@ -12,7 +12,7 @@ from anyio import to_thread
 
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.checks.base import TextCheck
-from skill_evals.checks.trajectory import Ceiling, ToolOrder, ToolUse
+from skill_evals.checks.trajectory import CeilingCheck, ToolOrder, ToolUse
 from skill_evals.judging.paths import matching_outputs
 from skill_evals.judging.rows import Row, ungraded
 from skill_evals.records import FactScore, Grade, RunRecord
@@ -20,7 +20,7 @@ from skill_evals.store.restored import Hidden, RestoredRun, redactions_of, resto
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.job import Redactions
-from skill_evals_runner.redaction import REDACTED, Redactor, map_strings
+from skill_evals_runner.secrets.redaction import REDACTED, Redactor, map_strings
 
 _STILL_HIDDEN = (
     f"It may depend on a secret that is stored as {REDACTED}, and that is not set here. "
@@ -88,7 +88,7 @@ def _restored(
 
 def _depends_on(hidden: Hidden, check: Check, grade: Grade) -> bool:
     """A judge is asked this of its own verdicts. A kind that is not known here may have read anything."""
-    if not hidden or isinstance(check, JudgedCheck | Ceiling | ToolOrder):
+    if not hidden or isinstance(check, JudgedCheck | CeilingCheck | ToolOrder):
         return False
     path = getattr(check, "path", None)
     # A check on files also fails when it finds no such file, or one that cannot be read.

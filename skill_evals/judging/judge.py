@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from skill_evals.checks import JUDGED_KINDS
 from skill_evals.checks.judged import JudgedCheck, Reply, ReplySchema, Verdict, numbered, reply_schema
-from skill_evals.checks.wording import listed, quoted
 from skill_evals.judging import blinding
 from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, found_in, normalized, render, size
@@ -22,8 +21,9 @@ from skill_evals.records import Grade
 from skill_evals.store.cache import ReplyCache
 from skill_evals.store.restored import RestoredRun
 from skill_evals.suites.model import Case, Skill
-from skill_evals_runner.data import digest
-from skill_evals_runner.redaction import REDACTED, Redactor
+from skill_evals.wording import quote
+from skill_evals_runner.data import digest, first_few
+from skill_evals_runner.secrets.redaction import REDACTED, Redactor
 
 SYSTEM = f"""\
 You grade an AI agent's work against assertions. Judge each assertion on its own, by what the work shows. A claim by \
@@ -144,12 +144,12 @@ class _Vote:
 
         def accept(reply: Reply) -> None:
             for key, verdict in reply.model_dump(include=set(pending)).items():
-                if (quote := self._unfound_quote(pending[key], verdict)) is None:
+                if (unfound := self._unfound_quote(pending[key], verdict)) is None:
                     check = pending.pop(key)
                     self.judge.remember(self._key(check), verdict)
                     rows[check] = self._row(check, verdict)
                 else:
-                    invented[key] = quoted(quote)
+                    invented[key] = quote(unfound)
             if pending:
                 raise InvalidReply(
                     "; ".join(f"{key} quotes {invented[key]}, which is not in the work" for key in pending)
@@ -196,8 +196,8 @@ class _Vote:
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
         if verdict.get("needs_omitted") or (named and not any(quote_lists(verdict))):
-            titles = listed(
-                list(dict.fromkeys(named or unseen + [f"the secrets stored as {REDACTED}"] * self.redacted))
+            titles = first_few(
+                list(dict.fromkeys(named or unseen + [f"the secrets stored as {REDACTED}"] * self.redacted)), 10
             )
             return ungraded(check, f"It depends on material that the judge was not shown: {titles}.")
         passed, evidence, details = check.score(verdict)

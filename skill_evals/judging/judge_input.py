@@ -8,7 +8,7 @@ from pathlib import Path
 from skill_evals.judging import blinding, documents
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
-from skill_evals.store.folder import Change
+from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
@@ -118,7 +118,7 @@ def _as_opened(source: Block, submission: StoredSubmission, model: Model) -> Ite
         yield Block("picture", "", {"name": name, "page": str(number)}, Media("image/png", picture.read_bytes()))
 
 
-def _changed_file(whole: Block, change: Change | None, is_input: bool) -> Iterator[Block]:
+def _changed_file(whole: Block, change: FileChange | None, is_input: bool) -> Iterator[Block]:
     """A small edit to a long input is shown as a diff alone, and any other edit as the file and its diff."""
     if not change or change.kind != "edited":
         yield whole

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from skill_evals.checks.wording import listed
 from skill_evals.judging.judge_input import RESULT_KINDS, Block
 from skill_evals.llm.base import Media
-from skill_evals_runner.data import digest
+from skill_evals_runner.data import digest, first_few
 
 MAX_ATTACHMENTS = 20
 MAX_ATTACHED_BYTES = 20_000_000
@@ -59,7 +58,7 @@ class JudgeInput:
         outcome = [sent.get(place) or Block(b.kind, labels=b.labels, gap=unsent) for place, b in enumerate(whole)]
         shown = [sent[place] for place in sorted(sent)]
         if dropped := list(dict.fromkeys(block.title for place, block in enumerate(whole) if place not in sent)):
-            notice = f"{len(whole) - len(sent):,} blocks did not fit: {listed(dropped)}"
+            notice = f"{len(whole) - len(sent):,} blocks did not fit: {first_few(dropped, 10)}"
             shown.append(Block("omitted", notice[: _NOTICE_CHARS - _TAG_CHARS]))
         return cls(tuple(shown), tuple(block for block in outcome if block.gap))
 
@@ -72,7 +71,7 @@ class JudgeInput:
         titles: dict[str | None, dict[str, None]] = {}
         for block in self.gaps:
             titles.setdefault(block.gap, {})[block.title] = None
-        return [f"The judge did not see all of {listed(names)}: it {gap}." for gap, names in titles.items()]
+        return [f"The judge did not see all of {first_few(names, 10)}: it {gap}." for gap, names in titles.items()]
 
     def holds(self, quote: str) -> bool:
         """Whether the words are in the run. The expected output is no source: the agent never wrote it."""

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.errors import InputError
 from skill_evals.judging import blinding, documents
-from skill_evals.records import Run
+from skill_evals.records import StoredRun
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelStore, sample_of
@@ -45,7 +45,7 @@ class GradedAssertion:
     """One assertion on one stored run."""
 
     iteration: Iteration
-    run: Run
+    run: StoredRun
     case: Case
     check: Check
     passed: bool

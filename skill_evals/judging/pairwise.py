@@ -18,7 +18,7 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import RUN_DIR
-from skill_evals_runner.redaction import redact
+from skill_evals_runner.secrets.redaction import redact
 
 SYSTEM = f"""\
 You compare two results of the same task, and say which serves the user better. Correctness comes first, then \

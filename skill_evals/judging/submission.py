@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
-from skill_evals.checks.wording import listed
 from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.judging.paths import matching, matching_outputs, relative
@@ -20,8 +19,9 @@ from skill_evals.store.folder import FolderRecord
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
+from skill_evals_runner.confinement.leak_detection import exchanges
+from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
-from skill_evals_runner.isolation import exchanges
 
 T = TypeVar("T")
 _NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."
@@ -120,9 +120,9 @@ class StoredSubmission:
         """The evidence of the check that was begun, with what a reader must know of the files that it read."""
         check = self._check
         if self._skipped:
-            self._remarks[f"It skipped {listed(self._skipped)}, which the agent left untouched. {_WIDEN}"] = None
+            self._remarks[f"It skipped {first_few(self._skipped, 10)}, which the agent left untouched. {_WIDEN}"] = None
             if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
-                self.notes.append(f"“{check.text}” {UNREAD} {listed(self._skipped, 3)}. {_WIDEN}")
+                self.notes.append(f"“{check.text}” {UNREAD} {first_few(self._skipped, 3)}. {_WIDEN}")
         return " ".join([evidence, *self._remarks])
 
     def files(self, pattern: str) -> dict[str, Path]:
@@ -144,9 +144,9 @@ class StoredSubmission:
             raise CannotGrade(f"{lost[0]} {self.left_out[lost[0]]}.")
         if not self._skipped and (saved := self._saved_outside(pattern)):
             return saved
-        made = listed(self.outputs) or "no files"
+        made = first_few(self.outputs, 10) or "no files"
         if self.outside:
-            made += f" in its folder, and {listed(self.outside)} outside it"
+            made += f" in its folder, and {first_few(self.outside, 10)} outside it"
         raise CheckFailed(f"No output file matches {pattern}. The agent made {made}.")
 
     def created(self, pattern: str) -> list[str]:
@@ -176,7 +176,7 @@ class StoredSubmission:
 
     def _saved_outside(self, pattern: str) -> dict[str, Path]:
         if names := matching_outputs(pattern, self.outside):
-            self.notes.append(f"{listed(names, 3)} was graded, though the agent saved it outside the run folder.")
+            self.notes.append(f"{first_few(names, 3)} was graded, though the agent saved it outside the run folder.")
             return {name: self.outside[name] for name in names}
         unkept = self.folder_record.outside_unkept if self.folder_record else {}
         for name in matching_outputs(pattern, unkept):
@@ -249,5 +249,5 @@ class StoredSubmission:
                     raise CannotGrade(f"{name} {error}.") from error
                 binary.append(name)
         if binary:
-            self._remarks[f"It skipped the binary {listed(binary)}."] = None
+            self._remarks[f"It skipped the binary {first_few(binary, 10)}."] = None
         return contents

@@ -8,7 +8,7 @@ from skill_evals.llm.base import InvalidReply, Meter, Question, describe_schema
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Job, Needs
-from skill_evals_runner.redaction import Redactor, Restorer
+from skill_evals_runner.secrets.redaction import Redactor, Restorer
 
 _MAX_TURNS = 4
 

@@ -18,7 +18,7 @@ from skill_evals.llm.base import CutOff, InvalidReply, Meter, Model, Question, S
 from skill_evals.llm.final_answer import final_answer
 from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.job import FATAL, AgentError
-from skill_evals_runner.redaction import redact
+from skill_evals_runner.secrets.redaction import redact
 
 T = TypeVar("T", bound=BaseModel)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from skill_evals.llm.api import content_blocks
 from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Meter, Question, describe_schema
-from skill_evals_runner.agents.claude.login import Login
+from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.agents.claude.usage import usage_limit_of
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
-from skill_evals_runner.process import run_command, temporary_root
+from skill_evals_runner.processes.process import run_command, temporary_root
 
 _FLAGS = (
     "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--tools", "",
@@ -54,14 +54,14 @@ class ClaudeModel:
             raise AgentError("unavailable", _NOT_INSTALLED)
         self.name, self._program, self._timeout = name, str(Path(program).absolute()), timeout
         # An alias such as `sonnet` can mean another model after each update of Claude Code.
-        meaning = Login().aliases.get(name) or str(Path(program).stat().st_mtime_ns)
+        meaning = ClaudeLogin().aliases.get(name) or str(Path(program).stat().st_mtime_ns)
         self.origin = "" if name.startswith("claude-") else meaning
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         closing = _CLOSING if question.enforce_schema else describe_schema(schema)
         content = content_blocks(replace(question, parts=(*question.parts, closing)))
         shape = ["--json-schema", json.dumps(schema)] if question.enforce_schema else []
-        login = Login()
+        login = ClaudeLogin()
         with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
             Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
             Path(folder, "login.json").write_text(json.dumps(login.helpers), encoding="utf-8")

@@ -25,9 +25,9 @@ from skill_evals.llm.base import (
 )
 from skill_evals_runner import local_model
 from skill_evals_runner.backoff import retry_after
-from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
+from skill_evals_runner.processes.environment import endpoint
 from skill_evals_runner.usage_limits import usage_limit_in
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from skill_evals.suites.sensitive import KINDS
-from skill_evals_runner.environment import redact
+from skill_evals_runner.secrets.redaction import redact
 
 # `check` needs only to notice the start of a secret, so its patterns are carried on to the end.
 _REST = {

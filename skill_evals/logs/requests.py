@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from skill_evals.errors import InputError
 from skill_evals.logs.records import LogFile, LogRecord
 from skill_evals.suites.model import Skill
-from skill_evals.suites.prompts import own_names, without_invocation
+from skill_evals.suites.parsing.prompts import own_names, without_invocation
 
 
 @dataclass

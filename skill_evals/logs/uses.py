@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from skill_evals.analysis.usage import SkillUse
+from skill_evals.analysis.real_use import SkillUse
 from skill_evals.logs.records import LogRecord
 from skill_evals_runner.data import digest
 

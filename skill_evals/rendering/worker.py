@@ -11,8 +11,9 @@ from typing import Any
 import anyio
 
 from skill_evals.store.renderings import Rendering
-from skill_evals_runner import process, sandbox
-from skill_evals_runner.environment import child_environment
+from skill_evals_runner.confinement import bubblewrap
+from skill_evals_runner.processes import process
+from skill_evals_runner.processes.environment import child_environment
 
 DEADLINE_SECONDS = 90
 
@@ -55,9 +56,9 @@ class Worker:
 
     async def _start(self) -> process.Process:
         env, argv = child_environment(["PLAYWRIGHT_*", "PYTHONPATH"]), self._argv
-        confined = self._confined and not sandbox.bubblewrap_problem()
+        confined = self._confined and not bubblewrap.bubblewrap_problem()
         if confined:
             readable = [Path(argv[2]), *(Path(place) for place in sys.path if place.endswith("site-packages"))]
             places: dict[str, Any] = {"hidden": [], "readable": readable, "writable": [self.home], "stand_ins": {}}
-            argv = sandbox.confine(argv, cwd=self.home, env=env, isolator=["env"], **places)
+            argv = bubblewrap.confine(argv, cwd=self.home, env=env, isolator=["env"], **places)
         return await self._running.enter_async_context(process.start(argv, cwd=self.home, env=env, contained=confined))

@@ -1,6 +1,6 @@
 """`calibrate`, for a terminal."""
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.records import Calibration
 
 _HEADLINES = {

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from skill_evals.analysis import Comparison, Matrix, wording
+from skill_evals import wording
+from skill_evals.analysis import Comparison, Matrix
 from skill_evals.analysis.comparison import Figure
-from skill_evals.analysis.status import with_evidence
-from skill_evals.analysis.wording import NOT_MEASURED, percent, signed
+from skill_evals.analysis.status.state import with_evidence
 from skill_evals.report import outline, sentences
 from skill_evals.report.blocks import Bullets, Page, Table, filled, section, table
 from skill_evals.report.details import scores
+from skill_evals.report.sentences import lift_over
+from skill_evals.wording import NOT_MEASURED, percent, signed
 
 _LEFT_OUT = {
     "only_in_a": "only in A",
@@ -110,7 +112,7 @@ def matrix(found: Matrix) -> Table:
                 row.status.state + " (set-up got in the way)" * row.hindered,
                 percent(row.with_skill),
                 percent(row.baseline),
-                wording.lift(row.verdict.lift, row.baseline_arm),
+                lift_over(row.verdict.lift, row.baseline_arm),
                 wording.dollars(row.cost_usd),
                 percent(row.trigger_accuracy),
                 percent(row.no_trigger_accuracy),

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseArm
 from skill_evals.analysis.judging import FactsArm, Pairwise
-from skill_evals.analysis.wording import NOT_MEASURED, count, percent, signed
 from skill_evals.records import Version
 from skill_evals.report import sentences
 from skill_evals.report.blocks import Block, Table, table
+from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 
 def scores(first: float | None, second: float | None, change: float | None) -> list[str]:

@@ -2,8 +2,9 @@
 
 from tabulate import tabulate
 
-from skill_evals.analysis import wording
-from skill_evals.analysis.history import History, HistoryEntry, Stability, UsageTotal
+from skill_evals import wording
+from skill_evals.analysis.status.history import History, HistoryEntry, Stability, UsageTotal
+from skill_evals.report.sentences import lift_over
 
 _HEADERS = ("#", "When", "Version", "Suite", "Agent", "Pass rate", "Lift", "Status", "Trigger", "No-trigger", "Cost")
 
@@ -38,7 +39,7 @@ def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
         (entry.suite_hash or "")[:4],
         wording.clip(" ".join(filter(None, (entry.agent, entry.model))), 28),
         wording.percent(entry.pass_rate),
-        wording.lift(entry.lift, entry.baseline_arm),
+        lift_over(entry.lift, entry.baseline_arm),
         entry.status.state if entry.status else "incomplete",
         wording.percent(entry.trigger_accuracy),
         wording.percent(entry.no_trigger_accuracy),

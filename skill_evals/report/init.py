@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from skill_evals.analysis.wording import count
+from skill_evals.wording import count
 from skill_evals_runner.data import Data
 
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.analysis.gaps import RunError
-from skill_evals.analysis.gate import Check
+from skill_evals.analysis.gate.rule import GateCheck
 from skill_evals.analysis.grouping import grouped
 from skill_evals.report import sentences
 
@@ -18,7 +19,7 @@ def _add(parent: Element, tag: str, lines: Iterable[str] = (), **attributes: str
     return element
 
 
-def _outcome(test: Element, advisory: bool, checks: Sequence[Check], errors: Sequence[RunError] = ()) -> None:
+def _outcome(test: Element, advisory: bool, checks: Sequence[GateCheck], errors: Sequence[RunError] = ()) -> None:
     failures = [check.message for check in checks if check.outcome == "failed"]
     gaps = [f"{error.run}: {error.kind}: {error.message}" for error in errors]
     gaps += [check.message for check in checks if check.outcome == "not_measured"]

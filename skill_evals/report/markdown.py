@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from skill_evals.analysis import Benchmark, Comparison, Matrix, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark, Comparison, Matrix
 from skill_evals.report import comparisons, outline
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Section, Table
 

@@ -22,7 +22,7 @@ TOTAL_SECONDS = 10
 TEXT_CHARS = 16_000
 
 
-class Collector:
+class SpanCollector:
     """The one that the OTEL_EXPORTER_OTLP_* variables name. It gets `TOTAL_SECONDS` of a command's time."""
 
     def __init__(self) -> None:

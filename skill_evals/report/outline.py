@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
 from skill_evals.analysis.findings import Finding
-from skill_evals.analysis.regression import Change
+from skill_evals.analysis.gate.regression import Flip
 from skill_evals.analysis.triggers import QueryRow, Routing
-from skill_evals.analysis.wording import NOT_MEASURED, count, percent, signed
 from skill_evals.report import details, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, filled, section, table
+from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
 _OUTCOMES = {"confirmed": "broken", "not_confirmed": "not confirmed", "not_measured": "not measured"}
@@ -94,7 +95,7 @@ def _of(found: Count) -> str:
     return f"{found.passed} of {found.graded}" if found.graded else NOT_MEASURED
 
 
-def flips(broken: Sequence[Change], fixed: Sequence[Change], old: str, new: str) -> Table:
+def flips(broken: Sequence[Flip], fixed: Sequence[Flip], old: str, new: str) -> Table:
     return Table(
         ["Now", "Case", "Assertion", f"{old} passed", f"{new} passed"],
         [

@@ -1,14 +1,15 @@
 """What a benchmark says, in plain sentences that every format shares."""
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
 from skill_evals.analysis.gaps import Spend
-from skill_evals.analysis.gate import ACCURACIES
-from skill_evals.analysis.status import measured, status_of, triggered, what_is_missing
+from skill_evals.analysis.gate.rule import ACCURACIES
+from skill_evals.analysis.status.state import measured, status_of, triggered, what_is_missing
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
-from skill_evals.analysis.wording import count, percent
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
+from skill_evals.wording import count, percent
 
 HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
 _NEXT_STEPS = {
@@ -210,3 +211,11 @@ def summary(benchmark: Benchmark) -> list[str]:
         None if state == "incomplete" else incomplete(benchmark),
     ]
     return [line for line in lines if line]
+
+
+def lift_over(lift: float | None, baseline_arm: str | None) -> str:
+    """A lift with what it was measured against, as in "+30 over no skill"."""
+    if lift is None:
+        return wording.NOT_MEASURED
+    baseline = "old version" if baseline_arm == OLD_SKILL else "no skill"
+    return f"{wording.signed(lift)} over {baseline}"

@@ -8,9 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from skill_evals.analysis import Benchmark, matrix, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark, matrix
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.status import NO_SUITE, WORST_FIRST, SkillStatus
+from skill_evals.analysis.status.state import NO_SUITE, WORST_FIRST, SkillStatus
 from skill_evals.records import now
 from skill_evals.report import comparisons, markdown, sentences
 from skill_evals.report.blocks import Block, Bullets, filled

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from skill_evals.analysis import Benchmark, Comparison, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark, Comparison
 from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.grouping import grouped
-from skill_evals.records import WITH_SKILL, Call, Grade, Results, Run
+from skill_evals.records import WITH_SKILL, Call, Grade, Results, StoredRun
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.data import digest
 from skill_evals_runner.events import Event, ToolCall, ToolResult, Usage
@@ -89,7 +89,7 @@ def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
 
 
 class _RunTrace:
-    def __init__(self, iteration: Iteration, results: Results, run: Run, iteration_span: Span) -> None:
+    def __init__(self, iteration: Iteration, results: Results, run: StoredRun, iteration_span: Span) -> None:
         self.run, self.folder, self.manifest = run, iteration.folder_of(run), results.manifest
         self.iteration_span, record = iteration_span, run.record
         # A reused run's work belongs to the iteration that did it.

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from skill_evals.errors import InputError
 from skill_evals.judging import labelling
-from skill_evals.report.estimates import describe
+from skill_evals.report.dry_run import describe
 from skill_evals.server.catalog import analysed
 from skill_evals.server.launcher import RunForm
 from skill_evals.server.pages import entry_of
@@ -88,8 +88,8 @@ def label(request: Request, body: UserLabel) -> int:
         return len(store.verdicts())
 
 
-@_json_endpoint(revising.Revision)
-def revise(request: Request, body: revising.Revision) -> None:
+@_json_endpoint(revising.QueryRevision)
+def revise(request: Request, body: revising.QueryRevision) -> None:
     with _writing:
         revising.revise(entry_of(request).suite(), body)
 

@@ -10,19 +10,19 @@ from starlette.exceptions import HTTPException
 
 from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.history import as_reported
-from skill_evals.analysis.status import SkillStatus
+from skill_evals.analysis.status.history import as_reported
+from skill_evals.analysis.status.state import SkillStatus
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.execution.skill import SkillReader
+from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Results
 from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill, read_suite
+from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Skill, Suite
-from skill_evals.suites.ownership import SuiteFinder
 from skill_evals.suites.paths import is_subject
 from skill_evals.workflows.standing import last_report
 from skill_evals.workflows.status import older_versions, skill_status

@@ -13,16 +13,16 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from skill_evals.analysis import compare, gaps
-from skill_evals.analysis.diff import diff
-from skill_evals.analysis.trends import spend_by, trends
+from skill_evals.analysis.status.trends import spend_by, trends
+from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
-from skill_evals.execution.skill import SkillReader
 from skill_evals.judging import labelling
+from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Call
 from skill_evals.report import comparisons
 from skill_evals.report.html import charts
 from skill_evals.report.html.previews import IMAGE_TYPES, ByteBudget
-from skill_evals.report.html.review import Review
+from skill_evals.report.html.review import ReviewPage
 from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
@@ -38,7 +38,7 @@ from skill_evals.studies.suggest.edits import standing
 from skill_evals.studies.suggest.study import agent_flags
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
-from skill_evals.suites.ownership import SuiteFinder
+from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.workflows.history import last_comparable
 from skill_evals_runner.data import digest
 
@@ -94,11 +94,11 @@ def latest_review(request: Request) -> Response:
     return RedirectResponse(_home(request, entry) + (f"review/{quote(iterations[-1].name)}/" if iterations else "run"))
 
 
-def _review(request: Request) -> Review:
+def _review(request: Request) -> ReviewPage:
     entry = entry_of(request)
     iteration = entry.iteration(request.path_params["iteration"])
     link = partial(_link, _home(request, entry), entry)
-    return Review(iteration, *analysed(iteration), link, request.app.state.player.address)
+    return ReviewPage(iteration, *analysed(iteration), link, request.app.state.player.address)
 
 
 def review(request: Request) -> Response:

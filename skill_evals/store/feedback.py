@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ConfigDict
 
-from skill_evals.records import Run, now
+from skill_evals.records import StoredRun, now
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.data import Data
@@ -44,7 +44,7 @@ def load(iteration: Iteration) -> Feedback:
     return next((files.read(path, Feedback) for path in places if path.is_file()), Feedback())
 
 
-def read(iteration: Iteration, runs: Iterable[Run] | None = None) -> dict[str, str]:
+def read(iteration: Iteration, runs: Iterable[StoredRun] | None = None) -> dict[str, str]:
     """The feedback that is not blank, by `Run.id`. Give `runs` if they have been read already."""
     texts = {review.run_id: review.feedback for review in load(iteration).reviews if review.feedback.strip()}
     if not texts:

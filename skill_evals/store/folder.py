@@ -22,7 +22,7 @@ MAX_DIFF_LINES = 10_000
 _CONTEXT_LINES = 3
 
 
-class Change(Data):
+class FileChange(Data):
     """What the agent did to one file."""
 
     kind: ChangeKind
@@ -37,7 +37,7 @@ class FolderRecord(Versioned):
 
     path: str
     """Where the run folder was."""
-    changes: dict[str, Change] = Field(default_factory=dict)
+    changes: dict[str, FileChange] = Field(default_factory=dict)
     commits: tuple[Commit, ...] = ()
     outside: dict[str, str] = Field(default_factory=dict)
     """The files that it saved outside the folder, and the place of each in outside/."""
@@ -118,7 +118,7 @@ def record_of(folder: FinalFolder, outputs: Iterable[File], blobs: Blobs) -> Fol
     return FolderRecord(
         path=folder.path,
         changes={
-            name: Change(
+            name: FileChange(
                 kind=kind,
                 diff=unified_diff(before.get(name), b"" if kind == "deleted" else after.get(name)),
                 link=folder.links.get(name),

@@ -21,8 +21,8 @@ from skill_evals.records import (
     Manifest,
     Provenance,
     Results,
-    Run,
     RunRecord,
+    StoredRun,
     Tokens,
     Ungraded,
 )
@@ -57,7 +57,7 @@ def read_results(iteration: Iteration) -> Results:
 
 def read_imported(iteration: Iteration) -> Results:
     cases: list[Case] = []
-    runs: list[Run] = []
+    runs: list[StoredRun] = []
     metadata = _table(iteration.path / "benchmark.json", lenient=True).get("metadata")
     metadata = metadata if isinstance(metadata, dict) else {}
     skill = _stated(metadata, "skill_name") or iteration.path.parent.name.removesuffix("-workspace")
@@ -108,7 +108,7 @@ def _case(folder: Path) -> Case:
     )
 
 
-def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Run]:
+def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[StoredRun]:
     if (case / WITH_SKILL).is_dir() and (case / "new_skill").is_dir():
         raise InputError(f"{case}: has both with_skill and new_skill, so it is unclear which is the tested version")
     for written, arm in _ARMS.items():
@@ -131,7 +131,7 @@ def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[Ru
                 provenance=Provenance(agent="unknown"),
             )
             graded = _grading(place / "grading.json", grading, skill) if grading else None
-            yield Run(place.relative_to(iteration.path).as_posix(), record, graded)
+            yield StoredRun(place.relative_to(iteration.path).as_posix(), record, graded)
 
 
 def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:

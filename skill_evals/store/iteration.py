@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, Run
+from skill_evals.records import WITH_SKILL, Manifest, Preference, Results, StoredRun
 from skill_evals.store import files
 from skill_evals.store.costs import CostLog
 from skill_evals.store.folder import Blobs
@@ -94,7 +94,7 @@ class Iteration:
         folder = self.path / "triggers" / f"query-{query}"
         return RunFolder((folder if arm == WITH_SKILL else folder / arm) / f"run-{number}", self.blobs)
 
-    def folder_of(self, run: Run) -> RunFolder:
+    def folder_of(self, run: StoredRun) -> RunFolder:
         return RunFolder(self.path / run.id, self.blobs)
 
     def id_of(self, folder: RunFolder) -> str:
@@ -117,7 +117,7 @@ class Iteration:
     def save_preference(self, preference: Preference) -> None:
         files.write(self._preference_path(preference.case, preference.number), preference)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[StoredRun]:
         runs = (folder.run(self.id_of(folder)) for folder in self._run_folders())
         return sorted(filter(None, runs), key=lambda run: natural(run.id))
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from skill_evals.checks import Assertion, JudgedCheck
 from skill_evals.errors import InputError
-from skill_evals.records import Run, Versioned, now
+from skill_evals.records import StoredRun, Versioned, now
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
@@ -71,7 +71,7 @@ class LabelStore:
             raise InputError(f"{self.path}: {sample!r} is not the name of a sample")
         return RunFolder(self.suite.folder / "labelled" / sample)
 
-    def add(self, iteration: Iteration, run: Run, case: Case, assertion: str, passed: bool) -> None:
+    def add(self, iteration: Iteration, run: StoredRun, case: Case, assertion: str, passed: bool) -> None:
         """Record a verdict on one of a stored run's assertions, in place of any earlier one."""
         source, stored = iteration.folder_of(run), self.read()
         input_hash = iteration.manifest().case_hashes[case.key]

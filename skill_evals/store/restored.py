@@ -13,7 +13,7 @@ from skill_evals.store import files
 from skill_evals.store.folder import Blobs, FolderRecord, Listing
 from skill_evals.store.runs import ANSWER, BLOBS, CHECKSUMS, DISPLACED_ANSWER, FOLDER, REDACTIONS, RunFolder
 from skill_evals_runner.job import File, Redactions
-from skill_evals_runner.redaction import MARK, REDACTED, UNKNOWN, Restorer, map_strings
+from skill_evals_runner.secrets.redaction import MARK, REDACTED, UNKNOWN, Restorer, map_strings
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from skill_evals.errors import InputError
-from skill_evals.records import Grading, Run, RunRecord, Versioned
+from skill_evals.records import Grading, RunRecord, StoredRun, Versioned
 from skill_evals.store import files
 from skill_evals.store.folder import Blobs, FolderRecord, record_of
 from skill_evals.store.renderings import RENDERED
@@ -106,9 +106,9 @@ class RunFolder:
         """The files that the agent saved outside its folder, by the paths that it knew them by."""
         return {name: files.inside(self.path / OUTSIDE, place) for name, place in record.outside.items()}
 
-    def run(self, run_id: str) -> Run | None:
+    def run(self, run_id: str) -> StoredRun | None:
         record = self.record()
-        return Run(run_id, record, self.grading()) if record else None
+        return StoredRun(run_id, record, self.grading()) if record else None
 
     def damage(self, part: str = "") -> str | None:
         """What is wrong with the transcript and outputs, or with those of them whose path starts with `part`."""

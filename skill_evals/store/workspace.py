@@ -17,8 +17,8 @@ from skill_evals.store.runs import RECORD
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import WORKSPACE_MARKER
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import Bundle
+from skill_evals_runner.processes.environment import at_home
 
 ITERATION = "iteration"
 

@@ -16,19 +16,19 @@ from skill_evals.command_result import CommandResult
 from skill_evals.context.lacks import lacks_of
 from skill_evals.context.layout import LayoutReader
 from skill_evals.errors import CommandStopped, InputError, Interrupted
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.estimate import FurtherWork, estimate
+from skill_evals.execution.dry_run import FurtherWork, estimate
 from skill_evals.execution.opening import UNFINISHED, open_runner, prepare
-from skill_evals.execution.plan import Plan
-from skill_evals.execution.resume import iteration_to_resume
 from skill_evals.execution.run_spec import RunRequest, run_folder
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import drive, gather
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.plan import Plan
+from skill_evals.planning.resume import iteration_to_resume
 from skill_evals.progress import Progress
-from skill_evals.records import Estimate, Run
+from skill_evals.records import Estimate, StoredRun
 from skill_evals.rendering.programs import missing_for
-from skill_evals.report.estimates import describe
+from skill_evals.report.dry_run import describe
 from skill_evals.report.outline import caveats
 from skill_evals.report.sentences import HINDERED
 from skill_evals.report.terminal import render_blocks
@@ -39,7 +39,7 @@ from skill_evals_runner.data import Data
 from skill_evals_runner.job import AgentInfo
 
 R = TypeVar("R", bound=Data)
-RunSource = Callable[[Sequence[RunRequest]], Awaitable[list[Run]]]
+RunSource = Callable[[Sequence[RunRequest]], Awaitable[list[StoredRun]]]
 """Where a search gets its runs: from the run loop or, to rebuild its result, from the stored ones."""
 
 
@@ -233,7 +233,7 @@ def stored_runs(iteration: Iteration) -> RunSource:
     """A source that makes no run, and stops at the first request that it cannot meet."""
     runs = {iteration.folder_of(run): run for run in iteration.runs()}
 
-    async def source(requests: Sequence[RunRequest]) -> list[Run]:
+    async def source(requests: Sequence[RunRequest]) -> list[StoredRun]:
         folders = [
             run_folder(iteration, request.item, arm.name, number)
             for request in requests

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from skill_evals.analysis import scores
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import RunRequest
-from skill_evals.records import Run
+from skill_evals.records import StoredRun
 from skill_evals.studies.base import RunSource
 
 
-def marks_by_case(runs: Iterable[Run], arm: str) -> defaultdict[str, list[scores.Marks]]:
+def marks_by_case(runs: Iterable[StoredRun], arm: str) -> defaultdict[str, list[scores.Marks]]:
     by_case = defaultdict[str, list[scores.Marks]](list)
     for run in runs:
         if run.record.arm == arm and run.record.case is not None and (marks := scores.lift_marks(run)):
@@ -18,7 +18,7 @@ def marks_by_case(runs: Iterable[Run], arm: str) -> defaultdict[str, list[scores
     return by_case
 
 
-def first_gap(runs: Iterable[Run]) -> str | None:
+def first_gap(runs: Iterable[StoredRun]) -> str | None:
     """Why a run has no score, or only part of one."""
     for run in runs:
         if run.record.failure:
@@ -28,7 +28,7 @@ def first_gap(runs: Iterable[Run]) -> str | None:
     return None
 
 
-async def graded(source: RunSource, requests: Sequence[RunRequest]) -> list[Run]:
+async def graded(source: RunSource, requests: Sequence[RunRequest]) -> list[StoredRun]:
     """Stops unless every run has its score. Leaving one out could change a choice, and its retry change it back."""
     runs = await source(requests)
     if gap := first_gap(runs):

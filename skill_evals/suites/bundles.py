@@ -8,7 +8,7 @@ from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
-from skill_evals.suites.documents import read_bytes
+from skill_evals.suites.parsing.documents import read_bytes
 from skill_evals.suites.paths import (
     SETTINGS_FILE,
     SKILL_FILE,

@@ -14,8 +14,8 @@ from typing import Any
 from skill_evals.suites.bundles import is_secret
 from skill_evals.suites.model import Fixture, Suite
 from skill_evals.suites.paths import SUITE_FOLDER, check_size, files_under, is_generated, project_root, real, within
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 from skill_evals_runner.job import SKILL_VARIABLE, Needs
-from skill_evals_runner.sandbox import SCRIPTS
 
 _TOKEN = re.compile(
     r"""(?P<document><<-?\s*['"]?(?P<end>\w+)['"]?.*?(?:^\s*(?P=end)$|\Z))

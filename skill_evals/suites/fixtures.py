@@ -11,10 +11,11 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites import aliases
 from skill_evals.suites.bundles import is_secret, load_file
-from skill_evals.suites.entries import Entry, ProblemLog, as_list, brief, quoted
 from skill_evals.suites.model import Fixture, Skill
+from skill_evals.suites.parsing import aliases
+from skill_evals.suites.parsing.entries import Entry, ProblemLog, as_list, brief, quoted
+from skill_evals.suites.parsing.prompts import from_run_folder
 from skill_evals.suites.paths import (
     SKILL_FILE,
     SUITE_FOLDER,
@@ -25,7 +26,6 @@ from skill_evals.suites.paths import (
     real,
     within,
 )
-from skill_evals.suites.prompts import from_run_folder
 from skill_evals_runner.job import RUN_DIR, File
 
 _SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})

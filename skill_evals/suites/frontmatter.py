@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from skill_evals.errors import InputError
-from skill_evals.suites.documents import decode, parse_yaml, read_bytes, read_object
 from skill_evals.suites.model import Skill
+from skill_evals.suites.parsing.documents import decode, parse_yaml, read_bytes, read_object
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, safe_name, shown
 
 _NEWLINE = re.compile(r"\r\n|\n|\r")

@@ -10,12 +10,12 @@ from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.commands import ProjectPaths
-from skill_evals.suites.discovery import folders_above, suite_folder
-from skill_evals.suites.entries import ProblemLog, brief, nearest, quoted
+from skill_evals.suites.finding.discovery import folders_above, suite_folder
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Query, Skill, Suite
+from skill_evals.suites.parsing.entries import ProblemLog, brief, nearest, quoted
+from skill_evals.suites.parsing.readers import is_suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
-from skill_evals.suites.readers import is_suite
 from skill_evals_runner.data import first_few
 
 _SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
-from skill_evals.suites.cases import CaseReader
-from skill_evals.suites.discovery import OUR_FILES, CandidateFiles, shared_places
-from skill_evals.suites.documents import read_bytes
-from skill_evals.suites.entries import ProblemLog, RawSuite, brief
+from skill_evals.suites.finding.discovery import OUR_FILES, CandidateFiles, shared_places
+from skill_evals.suites.finding.other_runners import other_tests, runner_of, tests_in
+from skill_evals.suites.finding.ownership import SuiteFinder, find_subjects
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
-from skill_evals.suites.needs import read_depends_on, read_needs
-from skill_evals.suites.other_runners import other_tests, runner_of, tests_in
-from skill_evals.suites.ownership import SuiteFinder, find_subjects
+from skill_evals.suites.parsing.cases import CaseReader
+from skill_evals.suites.parsing.documents import read_bytes
+from skill_evals.suites.parsing.entries import ProblemLog, RawSuite, brief
+from skill_evals.suites.parsing.needs import read_depends_on, read_needs
+from skill_evals.suites.parsing.prompts import own_names
+from skill_evals.suites.parsing.queries import read_queries
+from skill_evals.suites.parsing.readers import is_suite, open_suite, open_triggers
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, shown, within
-from skill_evals.suites.prompts import own_names
-from skill_evals.suites.queries import read_queries
-from skill_evals.suites.readers import is_suite, open_suite, open_triggers
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
 

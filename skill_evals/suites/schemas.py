@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from skill_evals.suites.assertions import KINDS
 from skill_evals.suites.model import Limits
-from skill_evals.suites.simulation import MAX_USER_TURNS
+from skill_evals.suites.parsing.assertions import KINDS
+from skill_evals.suites.parsing.simulation import MAX_USER_TURNS
 
 Schema = dict[str, Any]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from skill_evals.suites.entries import ProblemLog
 from skill_evals.suites.model import Fixture
+from skill_evals.suites.parsing.entries import ProblemLog
 
 _BYTES_SCANNED = 256_000
 _PLACEHOLDER = re.compile(r"example|dummy|fake|placeholder|your|change_?me|xxxx|\*\*\*", re.IGNORECASE)

@@ -7,17 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis.agreement import calibration
-from skill_evals.analysis.wording import count
 from skill_evals.checks import Sentence
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
-from skill_evals.execution.fixtures import FixtureCache
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.session import Session
-from skill_evals.execution.skill import results_folder
 from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, labelling
+from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, RunRecord
 from skill_evals.report.calibration import describe
@@ -27,12 +25,14 @@ from skill_evals.store.committed import Calibrations, calibrations_path
 from skill_evals.store.labels import LabelStore
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.suites.fixture_cache import FixtureCache
 from skill_evals.suites.model import Case, Skill, Suite
+from skill_evals.wording import count
 from skill_evals.workflows.locate import one_skill
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _LabelledSample:
     case: Case
     folder: RunFolder
     record: RunRecord
@@ -71,7 +71,7 @@ def _ask_for_labels(store: LabelStore, items: Sequence[labelling.GradedAssertion
             labelling.label(store, item, answer == "y")
 
 
-def _measure(samples: Sequence[_Sample], suite: Suite, settings: Settings, progress: Progress) -> Calibration:
+def _measure(samples: Sequence[_LabelledSample], suite: Suite, settings: Settings, progress: Progress) -> Calibration:
     session, skill = Session("calibrate", settings, progress), suite.skill
 
     async def work() -> Calibration:
@@ -96,7 +96,7 @@ def _save(measured: Calibration, path: Path) -> None:
 
 
 async def _judge_twice(
-    sample: _Sample, skill: Skill, judge: Judge, model: MeteredModel, progress: Progress
+    sample: _LabelledSample, skill: Skill, judge: Judge, model: MeteredModel, progress: Progress
 ) -> list[tuple[bool, bool | None, bool | None]]:
     verdicts = []
     # The cache is by repeat, so a repeat that no run has gets an independent second opinion.
@@ -110,7 +110,7 @@ async def _judge_twice(
     return [(label, verdicts[0].get(text), verdicts[1].get(text)) for text, label in sample.labels.items()]
 
 
-def _labelled(store: LabelStore, progress: Progress) -> list[_Sample]:
+def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
     stored, labels = store.read(), defaultdict[str, dict[str, bool]](dict)
     for (sample, text), passed in store.verdicts().items():
         labels[sample][text] = passed
@@ -129,7 +129,7 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_Sample]:
         if case.inputs and not fixtures:
             stale += len(given)
         else:
-            samples.append(_Sample(case.model_copy(update={"fixtures": fixtures}), folder, record, given))
+            samples.append(_LabelledSample(case.model_copy(update={"fixtures": fixtures}), folder, record, given))
     if not samples:
         raise InputError(
             f"{store.path}: every label is about input files that the suite no longer has. Label new runs."
@@ -139,7 +139,7 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_Sample]:
     return samples
 
 
-def _checked(folder: SkillFolder, size: int) -> Sequence[_Sample]:
+def _checked(folder: SkillFolder, size: int) -> Sequence[_LabelledSample]:
     items = labelling.spread(list(labelling.graded_items(folder, lambda check: check.judge_can_verify)), size)
     if not items:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
@@ -147,5 +147,7 @@ def _checked(folder: SkillFolder, size: int) -> Sequence[_Sample]:
     for item in items:
         sentence = Sentence(text=item.check.text, turn=item.check.turn)
         case = item.case.model_copy(update={"assertions": (sentence,)})
-        samples.append(_Sample(case, item.iteration.folder_of(item.run), item.run.record, {sentence.text: item.passed}))
+        samples.append(
+            _LabelledSample(case, item.iteration.folder_of(item.run), item.run.record, {sentence.text: item.passed})
+        )
     return samples

@@ -16,7 +16,7 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.editing.extending import Row
 from skill_evals.suites.model import Case, Suite
-from skill_evals.suites.prompts import without_invocation
+from skill_evals.suites.parsing.prompts import without_invocation
 from skill_evals_runner.data import Data
 
 T = TypeVar("T", bound=Data)

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from skill_evals.analysis import Benchmark, Comparison, compare
-from skill_evals.analysis.history import History, HistoryEntry, entry_of, history_of
+from skill_evals.analysis.status.history import History, HistoryEntry, entry_of, history_of
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
 from skill_evals.logs.masking import mask
 from skill_evals.logs.requests import UserRequest, requests_in
+from skill_evals.planning.selection import require_sound
 from skill_evals.progress import Progress
 from skill_evals.report.init import InitResult, describe
 from skill_evals.store import files
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites.editing.extending import Row, Texts, missing_files, with_assertions, with_cases, with_queries
 from skill_evals.suites.model import Suite
+from skill_evals.suites.parsing.prompts import without_invocation
 from skill_evals.suites.paths import shown
-from skill_evals.suites.prompts import without_invocation
 from skill_evals.workflows.drafting import Drafter, awaiting_assertions
 from skill_evals.workflows.locate import one_suite
-from skill_evals_runner.environment import at_home
+from skill_evals_runner.processes.environment import at_home
 
 _REQUESTS_LISTED = 40
 

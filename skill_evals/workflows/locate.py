@@ -7,8 +7,8 @@ from pathlib import Path
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
-from skill_evals.execution.plan import OF_THE_ENDING, prefix_of
-from skill_evals.execution.skill import results_folder
+from skill_evals.planning.plan import OF_THE_ENDING, prefix_of
+from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.settings import OPTIONS, Settings

@@ -7,9 +7,18 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.usage import DAYS, SkillUsage, SkillUse, Source, latest_change, period, ranked, text_changes
+from skill_evals.analysis.real_use import (
+    DAYS,
+    SkillUsage,
+    SkillUse,
+    Source,
+    latest_change,
+    period,
+    ranked,
+    text_changes,
+)
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -18,13 +27,13 @@ from skill_evals.logs.records import LogFile
 from skill_evals.logs.uses import uses_in
 from skill_evals.progress import Progress
 from skill_evals.records import now
-from skill_evals.report.usage import describe
+from skill_evals.report.real_use import describe
 from skill_evals.store.workspace import Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
+from skill_evals.suites.parsing.prompts import own_names
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, real, shown
-from skill_evals.suites.prompts import own_names
-from skill_evals_runner.environment import at_home
+from skill_evals_runner.processes.environment import at_home
 
 
 def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:

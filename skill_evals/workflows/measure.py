@@ -8,12 +8,12 @@ from skill_evals.analysis import Benchmark
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import agent_configs
-from skill_evals.execution.changes import Changes
-from skill_evals.execution.plan import Plan
-from skill_evals.execution.selection import require_cases_exist
-from skill_evals.execution.skill import SkillReader
 from skill_evals.git import Repository
+from skill_evals.planning.agents import agent_configs
+from skill_evals.planning.plan import Plan
+from skill_evals.planning.selection import require_cases_exist
+from skill_evals.planning.since_ref import Changes
+from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import identical
 from skill_evals.store.workspace import Workspace

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.history import as_reported
-from skill_evals.analysis.mending import is_mended
-from skill_evals.analysis.status import NEEDS_WORK, Status, accepted
+from skill_evals.analysis.status.faults import is_mended
+from skill_evals.analysis.status.history import as_reported
+from skill_evals.analysis.status.state import NEEDS_WORK, Status, accepted
 from skill_evals.errors import InputError
-from skill_evals.execution.skill import SkillReader
-from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, Run
+from skill_evals.planning.skill import SkillReader
+from skill_evals.records import WITH_SKILL, Manifest, Pin, Results, StoredRun
 from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.imported import read_results
@@ -204,7 +204,7 @@ def _merged(parts: Sequence[Part], results: Sequence[Results], base: int, thresh
     current = set[str]().union(*(part.keys for part in parts))
     cases = {case.key: case for part in reversed(parts) for case in part.manifest.cases if case.key in current}
     queries = next((part.manifest.queries for part in parts if QUERIES in part.keys), ())
-    runs: dict[tuple[str, str | None], list[Run]] = {}
+    runs: dict[tuple[str, str | None], list[StoredRun]] = {}
     for part, own in zip(parts, results, strict=True):
         arms = grouped(own.runs, lambda run: (run.record.case or QUERIES, run.record.arm))
         for (key, arm), made in arms.items():

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.status import NO_SUITE, SkillStatus, State
+from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
+from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.execution.dependencies import DependencyReader
-from skill_evals.execution.plan import thresholds_of
-from skill_evals.execution.skill import SkillReader, results_folder
+from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
@@ -119,7 +119,7 @@ def _is_stale(suite: Suite, parts: Sequence[Part], reader: SkillReader) -> bool:
         if then.version and then.version.hash != skill.bundle.hash:
             return True
         if then.dependencies:
-            today = dependencies.read(skill, cases, ()).cases
+            today = dependencies.read(skill.bundle, skill.neighbours, cases, ()).cases
             if any(then.dependencies.cases.get(key) != now for key, now in today.items()):
                 return True
         elif any(then.case_hashes.get(case.key) != dependencies.fixtures.case_hash(case) for case in cases):

@@ -6,19 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import analyse
-from skill_evals.analysis.pin import lowered, make_pin
-from skill_evals.analysis.wording import percent
+from skill_evals.analysis.gate.pin import lowered, make_pin
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.execution.plan import thresholds_of
 from skill_evals.execution.regrade import regrade
-from skill_evals.execution.selection import require_sound
 from skill_evals.execution.session import Session
-from skill_evals.execution.skill import SkillReader
-from skill_evals.execution.versions import at_commit
 from skill_evals.git import Repository
 from skill_evals.llm import backend_name
+from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.selection import require_sound
+from skill_evals.planning.skill import SkillReader
+from skill_evals.planning.versions import at_commit
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.report.sentences import runner
@@ -32,6 +31,7 @@ from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
+from skill_evals.wording import percent
 from skill_evals.workflows.locate import find_any_iteration, find_iteration, one_suite, suite_of
 from skill_evals.workflows.standing import standing
 

@@ -6,7 +6,7 @@ A run `E` errored, and a run `-` has no grading. A query's run is the skills tha
 
 from datetime import UTC, datetime
 
-from skill_evals.analysis.pin import make_pin
+from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.checks import Sentence
 from skill_evals.records import (
     Grade,
@@ -14,8 +14,8 @@ from skill_evals.records import (
     Manifest,
     Provenance,
     Results,
-    Run,
     RunRecord,
+    StoredRun,
     Tokens,
     Ungraded,
     Version,
@@ -34,13 +34,13 @@ def run(case, arm, number, marks, **fields):
     named = [(f"a{index}", mark) for index, mark in enumerate(marks, 1)]
     grades = [Grade(text=t, passed=m in "1S", evidence="seen", about_skill=m in "Ss") for t, m in named if m != "?"]
     grading = Grading.of(grades, [Ungraded(text=text, reason="no reply") for text, mark in named if mark == "?"])
-    return Run(f"eval-{case}/{arm}/run-{number}", record, None if marks in ("E", "-") else grading)
+    return StoredRun(f"eval-{case}/{arm}/run-{number}", record, None if marks in ("E", "-") else grading)
 
 
 def query_run(query, number, asked):
     outcome = FAILURE if asked == "E" else {"status": "completed", "triggered": tuple(asked.split())}
     record = RunRecord(query=query, arm="with_skill", number=number, provenance=AGENT, **outcome)
-    return Run(f"triggers/query-{query}/run-{number}", record)
+    return StoredRun(f"triggers/query-{query}/run-{number}", record)
 
 
 def results(*cases, baseline="without_skill", queries=(), record=None, **manifest):

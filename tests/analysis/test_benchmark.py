@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skill_evals.analysis import Benchmark, analyse, compare, matrix
 from skill_evals.analysis.gaps import passed_cases
-from skill_evals.analysis.pin import make_pin
+from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.errors import InputError
 from skill_evals.records import Call, FactScore, Grade, Grading, Preference, Tokens
 from skill_evals.report import junit, markdown, terminal

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats as reference
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.usage import median_interval
+from skill_evals.analysis.real_use import median_interval
 
 scores = st.lists(st.builds(Fraction, st.integers(0, 3), st.sampled_from([3, 5, 7])), min_size=1, max_size=3)
 

@@ -7,8 +7,8 @@ import uuid
 import psutil
 import pytest
 
+from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import RUN_DIR, File, Needs, Probe, SkillSource
-from skill_evals_runner.sandbox import bubblewrap_problem
 from tests.support.project import ROOT
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error, Hang

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skill_evals_runner.job import Needs, Probe
-from skill_evals_runner.simulation import Mocks, MockTool, Rule, ScriptedAnswer, User
+from skill_evals_runner.simulation.model import Mocks, MockTool, Rule, ScriptedAnswer, User
 from tests.runner.jobs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.real_agents import MODELS, NPM_AGENTS, bundle, each, events

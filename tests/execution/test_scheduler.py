@@ -2,11 +2,11 @@ import anyio
 import pytest
 
 from skill_evals.errors import UsageLimitReached
-from skill_evals.execution.budget import Budget, Work
 from skill_evals.execution.scheduler import Rank, Scheduler
 from skill_evals.execution.tasks import gather
 from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.progress import Progress
+from skill_evals.spending.budget import Budget, Work
 from skill_evals_runner.job import Failure, Outcome
 
 DONE = Outcome(status="completed")

@@ -5,7 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from skill_evals.analysis import Benchmark, analyse, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark, analyse
 from skill_evals.records import Calibration
 from skill_evals.report import junit, markdown, sentences, terminal
 from skill_evals.settings import Thresholds

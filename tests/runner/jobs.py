@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentSpec, Bundle, File, Job
-from skill_evals_runner.sandbox import bubblewrap_problem
 
 needs_bubblewrap = pytest.mark.skipif(bubblewrap_problem() is not None, reason="bubblewrap does not work here")
 SANDBOXES = ["off", pytest.param("require", marks=needs_bubblewrap)]

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals_runner import final_state
 from skill_evals_runner.agents import agent_names, load_agent
+from skill_evals_runner.collecting import final_state
+from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.events import ToolCall, ToolResult
 from skill_evals_runner.execute import run_job
-from skill_evals_runner.isolation import forbidden_read
 from skill_evals_runner.job import RUN_DIR, AgentError, File, Needs, Outcome, Probe
 from tests.runner.jobs import bundle, files_of, job, of_type, play, within
 

@@ -3,7 +3,7 @@ from jsonschema import Draft202012Validator
 
 from skill_evals.checks.about_skill import only_says_skill_was_used
 from skill_evals.suites import written_schemas
-from skill_evals.suites.assertions import KINDS
+from skill_evals.suites.parsing.assertions import KINDS
 
 RECOMMENDED = [
     ("Is polite", "Is polite"),

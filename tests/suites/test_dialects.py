@@ -3,9 +3,9 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from skill_evals.suites import aliases
-from skill_evals.suites.assertions import KEYS, KINDS
 from skill_evals.suites.model import Suite
+from skill_evals.suites.parsing import aliases
+from skill_evals.suites.parsing.assertions import KEYS, KINDS
 
 CHECK = "Gives a temperature"
 

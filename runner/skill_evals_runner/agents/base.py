@@ -7,9 +7,9 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from skill_evals_runner.environment import named_variables
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import AgentInfo, AgentSpec, Bundle, Job
+from skill_evals_runner.processes.environment import named_variables
 
 
 class Child(Protocol):

@@ -16,11 +16,12 @@ import anyio
 from pydantic import ValidationError
 
 from skill_evals_runner.agents.base import Agent, Child, Run
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS, named_paths, program_files
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import at_home, redact
 from skill_evals_runner.events import AgentText, Answer, UserMessage, event_parser
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
-from skill_evals_runner.sandbox import SCRIPTS, named_paths, program_files
+from skill_evals_runner.processes.environment import at_home
+from skill_evals_runner.secrets.redaction import redact
 
 MAX_EVENT_BYTES = 64 * 2**20
 

@@ -16,9 +16,9 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+from skill_evals_runner.processes.environment import endpoint
 
 GEMINI = AgentCli(
     "Gemini CLI",
@@ -79,7 +79,7 @@ class Gemini(Agent):
 
     async def converse(self, run: Run) -> None:
         home = run.scratch / "home"
-        session = _Session(run, SessionLogs(home / ".gemini" / "tmp", "*/chats/*.jsonl"))
+        session = _GeminiSession(run, SessionLogs(home / ".gemini" / "tmp", "*/chats/*.jsonl"))
         grants = grants_for(run, GEMINI.title, _TOOLS)
         login = _login_type(_user_settings())
         settings = _settings(run, grants, login, session.recorder.limit)
@@ -148,7 +148,7 @@ def _rules(grants: ToolGrants) -> list[Record]:
     return rules
 
 
-class _Session:
+class _GeminiSession:
     """Gemini CLI's output has no model turns, no tokens for an unfinished run and abridged results; its log has."""
 
     def __init__(self, run: Run, logs: SessionLogs) -> None:

@@ -19,9 +19,10 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, pick
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.environment import at_home, conceal, endpoint, named_variables
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+from skill_evals_runner.processes.environment import at_home, endpoint, named_variables
+from skill_evals_runner.secrets.redaction import conceal
 
 OPENCODE = AgentCli(
     "OpenCode",
@@ -110,7 +111,7 @@ class OpenCode(Agent):
         keys = [f"{_prefix(provider)}_API_KEY", f"{_prefix(provider)}_BASE_URL", *_VARIABLES.get(provider, ())]
         env = named_variables(keys) | headless.scratch_variables(home) | dict(OPENCODE.switches)
         env["OPENCODE_CONFIG"] = str(run.scratch / "opencode.json")
-        session = _Session(run, name, data)
+        session = _OpenCodeSession(run, name, data)
         async for prompt in run.turns():
             # Without a title, it asks the model for one and reports no tokens for that.
             thread = ["--session", session.id] if session.id else ["--title", "run"]
@@ -231,7 +232,7 @@ def _server(server: Record) -> Record:
     return {"type": "local", "command": command, "environment": server.get("env", {})}
 
 
-class _Session:
+class _OpenCodeSession:
     def __init__(self, run: Run, model: str, data: Path) -> None:
         self.run, self.model, self.data, self.recorder = run, model, data, EventRecorder(run)
         self.id = ""

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skill_evals_runner.data import digest
-from skill_evals_runner.environment import at_home
 from skill_evals_runner.job import AgentError
+from skill_evals_runner.processes.environment import at_home
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")

@@ -15,9 +15,10 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
-from skill_evals.analysis.trends import Lines, TrendPoint
+from skill_evals.analysis.status.trends import Lines, TrendPoint
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

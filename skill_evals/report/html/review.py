@@ -14,7 +14,7 @@ from markupsafe import Markup
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Results, Run
+from skill_evals.records import WITH_SKILL, Manifest, Results, StoredRun
 from skill_evals.report import outline, sentences
 from skill_evals.report.html import charts
 from skill_evals.report.html.previews import ByteBudget
@@ -37,7 +37,7 @@ class EarlierRun:
     """The same case in the last iteration that ran it."""
 
     iteration: str
-    run: Run
+    run: StoredRun
     outputs: Outputs
     feedback: str | None
     changed: bool
@@ -49,13 +49,13 @@ class ArmColumn:
     """One arm's column where the arms of a run stand side by side."""
 
     name: str
-    run: Run | None
+    run: StoredRun | None
     outputs: Outputs | None = None
     transcript: Transcript | None = None
     earlier: EarlierRun | None = None
 
 
-class Review:
+class ReviewPage:
     """Renders one iteration's page, its cases and their runs."""
 
     def __init__(
@@ -75,9 +75,9 @@ class Review:
         self._preferences = {(item.case, item.number): item for item in results.preferences}
         self.cases = {case.key: case for case in results.manifest.cases}
         self.rows = {row.key: row for row in benchmark.cases}
-        self.pairs = defaultdict[str, dict[int, dict[str, Run]]](dict)
+        self.pairs = defaultdict[str, dict[int, dict[str, StoredRun]]](dict)
         """By case, then by the run's number, then by arm."""
-        self.query_runs = defaultdict[int, list[Run]](list)
+        self.query_runs = defaultdict[int, list[StoredRun]](list)
         for run in results.runs:
             if run.record.case is not None:
                 self.pairs[run.record.case].setdefault(run.record.number, {})[run.record.arm] = run
@@ -131,7 +131,7 @@ class Review:
         preference = self._preferences.get((key, number))
         return render_template("pair.html", review=self, columns=columns, preference=preference)
 
-    def query_transcript(self, run: Run) -> Transcript:
+    def query_transcript(self, run: StoredRun) -> Transcript:
         """The server links to it, and report.html holds it."""
         budget = ByteBudget(min(_QUERY_RUN_BYTES, self._query_budget.left))
         given, folder = budget.left, self.iteration.folder_of(run)
@@ -153,7 +153,7 @@ class Review:
                 continue
         return earlier
 
-    def _column(self, name: str, run: Run | None, max_bytes: int) -> ArmColumn:
+    def _column(self, name: str, run: StoredRun | None, max_bytes: int) -> ArmColumn:
         if run is None:
             return ArmColumn(name, None)
         reader = RunReader(self._root, self.link, self._renderer, ByteBudget(max_bytes), self._player)
@@ -162,7 +162,7 @@ class Review:
         earlier = self._earlier(run, reader) if run.record.arm == WITH_SKILL else None
         return ArmColumn(name, run, outputs, reader.transcript(folder), earlier)
 
-    def _earlier(self, run: Run, reader: RunReader) -> EarlierRun | None:
+    def _earlier(self, run: StoredRun, reader: RunReader) -> EarlierRun | None:
         key = run.record.case or ""
         for other, manifest, comments in self._earlier_iterations:
             for number in (run.record.number, 1):
@@ -172,7 +172,7 @@ class Review:
                 except InputError:
                     continue
                 if record and record.status != "error":
-                    was = Run(other.id_of(folder), record, grading)
+                    was = StoredRun(other.id_of(folder), record, grading)
                     changed = manifest.case_hashes.get(key) != self.results.manifest.case_hashes.get(key)
                     comment = comments.get(feedback.review_id(was.id))
                     outputs = replace(reader, root=self._root.with_name(other.name)).outputs(folder)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.errors import InputError
 from skill_evals.report.html.previews import IMAGE_TYPES, TEXT_BYTES, ByteBudget, Preview, Previewer
 from skill_evals.report.html.text import TextRenderer
-from skill_evals.store.folder import Change
+from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
@@ -44,7 +44,7 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Step:
+class TranscriptStep:
     """One event of a transcript, as the page shows it."""
 
     label: str
@@ -57,7 +57,7 @@ class Step:
 class Transcript:
     """The steps that fit in the page, and a link to the whole transcript."""
 
-    steps: list[Step]
+    steps: list[TranscriptStep]
     link: str | None
     note: str | None = None
 
@@ -124,13 +124,13 @@ class RunReader:
         more = len(steps) - len(shown)
         return Transcript(shown, link, f"{wording.count(more, 'more step')} did not fit here." if more else None)
 
-    def _within_budget(self, steps: list[Step]) -> Iterator[Step]:
+    def _within_budget(self, steps: list[TranscriptStep]) -> Iterator[TranscriptStep]:
         for step in steps:
             if not self.budget.left:
                 return
             text = step.text[: self.budget.take(min(len(step.text), _STEP_CHARACTERS))]
             cut = len(step.text) - len(text)
-            yield Step(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
+            yield TranscriptStep(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
 
     def _previews(
         self, folder: RunFolder, paths: dict[str, Path], previewer: Previewer
@@ -154,7 +154,7 @@ class RunReader:
         return path.resolve().is_relative_to(self.root)
 
 
-def _in_words(change: Change | None, stored: bool) -> str:
+def _in_words(change: FileChange | None, stored: bool) -> str:
     if change is None:
         return ""
     if change.link:
@@ -164,23 +164,23 @@ def _in_words(change: Change | None, stored: bool) -> str:
     return change.kind if stored or change.kind == "deleted" else f"{change.kind}, not stored"
 
 
-def _step(event: Event) -> Step | None:
+def _step(event: Event) -> TranscriptStep | None:
     match event:
         case UserMessage():
-            return Step("Simulated user" if event.simulated else "User", event.text, "said", event.at)
+            return TranscriptStep("Simulated user" if event.simulated else "User", event.text, "said", event.at)
         case AgentText():
-            return Step("Agent", event.text, "said", event.at)
+            return TranscriptStep("Agent", event.text, "said", event.at)
         case Answer():
-            return Step("Answer", event.text, "said", event.at)
+            return TranscriptStep("Answer", event.text, "said", event.at)
         case ToolCall():
             arguments = (
                 f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
                 for name, value in event.input.items()
             )
-            return Step(wording.clip(event.name, 60), "\n".join(arguments), "call", event.at)
+            return TranscriptStep(wording.clip(event.name, 60), "\n".join(arguments), "call", event.at)
         case ToolResult():
             label = "Denied" if event.denied else "Error" if event.is_error else "Result"
-            return Step(label, event.output, "" if label == "Result" else "bad", event.at)
+            return TranscriptStep(label, event.output, "" if label == "Result" else "bad", event.at)
         case SkillLoad():
-            return Step("Skill given" if event.forced else "Skill loaded", event.skill, "said", event.at)
+            return TranscriptStep("Skill given" if event.forced else "Skill loaded", event.skill, "said", event.at)
     return None

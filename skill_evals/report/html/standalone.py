@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from skill_evals.analysis import Benchmark
 from skill_evals.records import Results
-from skill_evals.report.html.review import Review
+from skill_evals.report.html.review import ReviewPage
 from skill_evals.store.iteration import Iteration
 
 FILE_NAME = "report.html"
@@ -20,7 +20,7 @@ _GROWTH = 1.4
 
 
 def render(iteration: Iteration, results: Results, benchmark: Benchmark) -> str:
-    review = Review(iteration, results, benchmark, link=lambda path: None)
+    review = ReviewPage(iteration, results, benchmark, link=lambda path: None)
     pairs = _embedded(review)
     return review.page({row.key: review.case(row, pairs[row.key]) for row in benchmark.cases if row.key in pairs})
 
@@ -41,7 +41,7 @@ def _size(folder: Path) -> int:
     return sum(path.lstat().st_size for path in folder.rglob("*"))
 
 
-def _embedded(review: Review) -> dict[str, dict[int, Markup]]:
+def _embedded(review: ReviewPage) -> dict[str, dict[int, Markup]]:
     """Every case's first run before any second one, and the worst cases first."""
     wanted = sorted(
         (turn, row.with_skill.pass_rate or 0, position, row.key, number)

@@ -9,8 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.report import blocks, sentences
+from skill_evals.report.sentences import lift_over
 
 TABLE_ROWS = 300
 _TONES = {
@@ -77,9 +78,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    shared = ("percent", "signed", "span", "dollars", "seconds", "number", "count", "clip", "p_value", "lift")
+    shared = ("percent", "signed", "span", "dollars", "seconds", "number", "count", "clip", "p_value")
     environment.filters |= {name: getattr(wording, name) for name in shared}
     environment.filters |= {
+        "lift": lift_over,
         "size": _size,
         "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
         "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",

@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.studies.ablate.analysis import NEGLIGIBLE, Ablation, SectionWorth
 
 _FLOOR = " That leaves a section nothing to lose, so mend the skill or its cases first."

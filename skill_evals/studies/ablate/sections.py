@@ -21,7 +21,7 @@ _LICENCE = re.compile(r"(?:^|/)(?:(?i:licen[cs]e)(?:-[A-Z][\w.-]*)?|COPYING|NOTI
 
 
 @dataclass(frozen=True)
-class Section:
+class SkillSection:
     """The text under one heading, or one file."""
 
     title: str
@@ -40,7 +40,7 @@ class _Heading(NamedTuple):
     title: str
 
 
-def sections_of(skill: Bundle, *, split: bool = True) -> list[Section]:
+def sections_of(skill: Bundle, *, split: bool = True) -> list[SkillSection]:
     """At the highest level of heading that repeats. Text before the first is a section too; a lone title is not."""
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", skill_text(skill))
     first = _body_start(lines)
@@ -50,7 +50,7 @@ def sections_of(skill: Bundle, *, split: bool = True) -> list[Section]:
         if opening.type == "heading_open" and opening.level == 0 and opening.map
     ]
 
-    def cut(start: int, end: int, level: str, prefix: str, arm: str) -> Iterator[Section]:
+    def cut(start: int, end: int, level: str, prefix: str, arm: str) -> Iterator[SkillSection]:
         # A higher heading stays, as it also heads the sections below it. The text straight under it can go.
         inside = [each for each in headings if start <= each.start < end and each.tag <= level]
         cuts = [(start, start, "(opening)")]
@@ -64,20 +64,20 @@ def sections_of(skill: Bundle, *, split: bool = True) -> list[Section]:
                 yield from cut(after, stop, min(below), f"{prefix}{title} > ", f"{arm}{number}.")
             else:
                 rest = "".join(lines[:begin] + lines[stop:]).encode()
-                yield Section(prefix + title, tokens, with_text(skill, rest), f"{arm}{number}")
+                yield SkillSection(prefix + title, tokens, with_text(skill, rest), f"{arm}{number}")
 
     counts = Counter(heading.tag for heading in headings)
     level = min((tag for tag in counts if counts[tag] > 1), default=max(counts, default="h1"))
     return list(cut(first, len(lines), level, "", "without-"))
 
 
-def files_of(skill: Bundle) -> list[Section]:
+def files_of(skill: Bundle) -> list[SkillSection]:
     """The text files in the usual folders, and those that the skill names. Its mention of a file stays."""
     texts = {file.path: file.content.decode("utf-8", "replace") for file in skill.files if b"\0" not in file.content}
     prose = "\n".join(text for path, text in texts.items() if path.endswith(".md"))
     paths = [path for path in texts if path != "SKILL.md" and (path.startswith(_FOLDERS) or path in prose)]
     return [
-        Section(
+        SkillSection(
             path,
             _tokens(texts[path]),
             skill.model_copy(update={"files": tuple(file for file in skill.files if file.path != path)}),

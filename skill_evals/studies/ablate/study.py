@@ -8,13 +8,13 @@ from typing import ClassVar
 from skill_evals.analysis import scores, stats
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.agents import only_agent
 from skill_evals.execution.opening import UNFINISHED
-from skill_evals.execution.plan import new_plan
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
-from skill_evals.execution.selection import scored_cases
-from skill_evals.execution.skill import SkillReader
+from skill_evals.planning.agents import only_agent
+from skill_evals.planning.plan import new_plan
+from skill_evals.planning.selection import scored_cases
+from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.records import WITH_SKILL, Manifest
 from skill_evals.settings import Settings
@@ -22,7 +22,7 @@ from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.ablate.analysis import Ablation, weigh
 from skill_evals.studies.ablate.report import summary
-from skill_evals.studies.ablate.sections import Section, files_of, sections_of
+from skill_evals.studies.ablate.sections import SkillSection, files_of, sections_of
 from skill_evals.studies.base import Study, replay, run_study
 from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.suites import bundle
@@ -99,12 +99,12 @@ class AblationStudy(Study):
         return CommandResult([ablation], text, stop=CommandStopped(stopped) if stopped else None)
 
 
-def _parts(skill: Bundle, manifest: Manifest) -> list[Section]:
+def _parts(skill: Bundle, manifest: Manifest) -> list[SkillSection]:
     """An ablation with no `design` took out whole sections only."""
     sections = sections_of(skill, split=manifest.design.get("split", False))
     return sections + (files_of(skill) if manifest.design.get("files") else [])
 
 
-def _requests(skill: Bundle, parts: Sequence[Section], cases: Sequence[Case], runs: int) -> list[RunRequest]:
+def _requests(skill: Bundle, parts: Sequence[SkillSection], cases: Sequence[Case], runs: int) -> list[RunRequest]:
     arms = [Arm(WITH_SKILL, skill), *(Arm(part.arm, part.without) for part in parts)]
     return [RunRequest(case, arms, range(1, runs + 1)) for case in cases]

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from skill_evals.analysis.matching import Differences, MeasuredCase, MeasuredQuery, match_cases, match_queries
 from skill_evals.analysis.scores import numbered
+from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.suite_diff import Differences, MeasuredCase, MeasuredQuery, match_cases, match_queries
 from skill_evals.errors import InputError
-from skill_evals.execution.dependencies import DependencyReader
-from skill_evals.execution.versions import SkillVersion, exported_skill
+from skill_evals.planning.versions import SkillVersion, exported_skill
 from skill_evals.records import CaseDependencies, Fingerprint
 from skill_evals.suites import read_suite
 from skill_evals.suites.model import Case, Query, Suite

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Literal
 
 from skill_evals.analysis import analyse
-from skill_evals.analysis.diff import diff
+from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import AgentConfig
-from skill_evals.execution.plan import Plan, new_plan, thresholds_of
-from skill_evals.execution.resume import iteration_to_resume
-from skill_evals.execution.selection import all_queries, require_sound, selected_cases
-from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
-from skill_evals.execution.versions import (
+from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.plan import Plan, new_plan, thresholds_of
+from skill_evals.planning.resume import iteration_to_resume
+from skill_evals.planning.selection import all_queries, require_sound, selected_cases
+from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.planning.versions import (
     NoOlderVersion,
     SkillVersion,
     context_of,

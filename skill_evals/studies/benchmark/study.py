@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import ClassVar
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.gate.regression import confirmations
+from skill_evals.analysis.gate.trigger_change import compares_triggers, in_doubt
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.regression import confirmations
-from skill_evals.analysis.trigger_change import compares_triggers, in_doubt
 from skill_evals.analysis.triggers import majority
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import Exit, InputError
-from skill_evals.execution.estimate import FurtherWork
-from skill_evals.execution.plan import Plan
+from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.tasks import gather
+from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Run
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import Study, dry_run, execute
@@ -92,7 +92,7 @@ class BenchmarkStudy(Study):
         queries = self.plan.manifest.queries
         return [RunRequest(query, [self._own], self._numbers, until_majority=True) for query in queries]
 
-    async def _run_cases(self, runner: IterationRunner) -> list[Run]:
+    async def _run_cases(self, runner: IterationRunner) -> list[StoredRun]:
         runs = await runner.run(self._case_requests())
         if self._confirms:
             await self._confirm(runner)

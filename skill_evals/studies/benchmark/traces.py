@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skill_evals.analysis import Benchmark, wording
+from skill_evals import wording
+from skill_evals.analysis import Benchmark
 from skill_evals.errors import InputError
 from skill_evals.progress import Progress
 from skill_evals.report.traces import spans_of
@@ -15,12 +16,12 @@ from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
 
 if TYPE_CHECKING:
-    from skill_evals.report.otlp import Collector
+    from skill_evals.report.otlp import SpanCollector
 
 BATCH = 200
 
 
-def open_collector(settings: Iterable[Settings]) -> "Collector | None":
+def open_collector(settings: Iterable[Settings]) -> "SpanCollector | None":
     """None if no skill's settings ask for traces. Sends nothing, so it can be called before anything is spent."""
     if all(of_skill.otel == "off" for of_skill in settings):
         return None
@@ -29,16 +30,16 @@ def open_collector(settings: Iterable[Settings]) -> "Collector | None":
     if _variable("PROTOCOL") == "grpc":
         raise InputError("--otel does not speak gRPC: set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and an HTTP port")
     try:
-        from skill_evals.report.otlp import Collector
+        from skill_evals.report.otlp import SpanCollector
     except ImportError as error:
         raise InputError("--otel needs an extra: pip install 'skill-lift[otel]'") from error
     try:
-        return Collector()
+        return SpanCollector()
     except Exception as error:
         raise InputError(f"--otel: the OTEL_EXPORTER_OTLP_* variables cannot be used: {error}") from error
 
 
-def export(collector: "Collector", measured: Iterable[tuple[Benchmark, Settings]], progress: Progress) -> None:
+def export(collector: "SpanCollector", measured: Iterable[tuple[Benchmark, Settings]], progress: Progress) -> None:
     """Whatever goes wrong here is a warning: the measurement stands."""
     sent, address = 0, _variable("ENDPOINT") + _variable("HEADERS")
     try:

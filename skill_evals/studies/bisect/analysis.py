@@ -11,7 +11,7 @@ from skill_evals.records import Version, Versioned
 from skill_evals_runner.data import Data
 
 
-class Step(Data):
+class BisectionStep(Data):
     """One version that the search tested."""
 
     version: Version
@@ -38,7 +38,7 @@ class Bisection(Versioned):
     p_value: float | None = None
     """One-sided, on fresh runs of those two."""
     diff: str | None = None
-    steps: tuple[Step, ...] = ()
+    steps: tuple[BisectionStep, ...] = ()
 
 
 @dataclass(frozen=True)

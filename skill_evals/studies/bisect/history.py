@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from skill_evals.changes.renames import former_places
 from skill_evals.errors import InputError
-from skill_evals.execution.renames import former_places
-from skill_evals.execution.skill import SkillUnderTest
-from skill_evals.execution.versions import SkillVersion, at_commit
 from skill_evals.git import Repository
+from skill_evals.planning.skill import SkillUnderTest
+from skill_evals.planning.versions import SkillVersion, at_commit
 from skill_evals.records import Version
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.model import Suite

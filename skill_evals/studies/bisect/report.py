@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.records import Version
 from skill_evals.studies.bisect.analysis import Bisection
 

@@ -10,7 +10,7 @@ from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.records import Purpose, Version
 from skill_evals.studies.base import RunSource
-from skill_evals.studies.bisect.analysis import Fall, Step, worst_fall
+from skill_evals.studies.bisect.analysis import BisectionStep, Fall, worst_fall
 from skill_evals.studies.scores import first_gap, marks_by_case
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data
@@ -57,7 +57,7 @@ class CommitSearch:
             return self._conclusion
         case, fall = self._followed
         steps = [
-            Step(version=self._revisions[place].version, runs=len(marks), pass_rate=fmean(fall.scores(marks)))
+            BisectionStep(version=self._revisions[place].version, runs=len(marks), pass_rate=fmean(fall.scores(marks)))
             for place, marks in sorted(self._seen.items())
             if marks
         ]

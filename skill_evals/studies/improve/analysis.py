@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, variance
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.regression import Confirmation
+from skill_evals.analysis.gate.regression import Confirmation
 from skill_evals.studies.searching.analysis import Entrant, PairedTest, SearchRecord
 from skill_evals.studies.suggest.records import Edit
 from skill_evals.suites.model import Case, Split
@@ -16,7 +16,7 @@ _CORRELATION = 0.25
 """Assumed between the assertions of one run, which tend to fail together."""
 
 
-class Version(Entrant):
+class TriedVersion(Entrant):
     """The original skill, or an earlier version with one more edit."""
 
     number: int
@@ -31,7 +31,7 @@ class Version(Entrant):
     diff: str = ""
 
 
-class CaseChange(Data):
+class CaseGain(Data):
     """One case's pass rate under the original and under the winner."""
 
     key: str
@@ -57,10 +57,10 @@ class Improvement(SearchRecord):
     """Cases that looked broken, and got no further runs."""
     kept: tuple[int, ...]
     """The edits that make up the winner, in the order in which they apply."""
-    versions: tuple[Version, ...]
+    versions: tuple[TriedVersion, ...]
     diff: str
     """From the original to the winner."""
-    cases: tuple[CaseChange, ...]
+    cases: tuple[CaseGain, ...]
     cut_short: bool
     """The rounds ended early, to leave the final test its part of the budget."""
 

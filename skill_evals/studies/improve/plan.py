@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import only_agent
-from skill_evals.execution.plan import Plan, new_plan
-from skill_evals.execution.resume import iteration_to_resume
-from skill_evals.execution.selection import scored_cases
-from skill_evals.execution.skill import SkillReader
 from skill_evals.llm import model_name
+from skill_evals.planning.agents import only_agent
+from skill_evals.planning.plan import Plan, new_plan
+from skill_evals.planning.resume import iteration_to_resume
+from skill_evals.planning.selection import scored_cases
+from skill_evals.planning.skill import SkillReader
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
 from skill_evals.studies.improve.report import TOO_SMALL, more_cases
@@ -22,6 +21,7 @@ from skill_evals.studies.searching.split import held_out_by_suite, hold_out, req
 from skill_evals.studies.suggest.proposer import MOST
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.paths import shown
+from skill_evals.wording import count
 
 USUAL_GAIN = 0.3
 """A suite that could not prove a gain of this size is called too small."""

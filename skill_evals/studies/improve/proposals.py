@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from skill_evals.analysis.wording import clip
 from skill_evals.errors import InputError
 from skill_evals.records import Versioned
 from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.studies.improve.analysis import Version
-from skill_evals.studies.improve.search import Briefing
+from skill_evals.studies.improve.analysis import TriedVersion
+from skill_evals.studies.improve.search import EditBriefing
 from skill_evals.studies.searching.split import request_of
 from skill_evals.studies.searching.study import read_proposals
 from skill_evals.studies.suggest.evidence import Feedback, feedback_by_case, gather_evidence
-from skill_evals.studies.suggest.proposer import Proposer
+from skill_evals.studies.suggest.proposer import EditProposer
 from skill_evals.studies.suggest.records import Proposal
 from skill_evals.suites.model import Case
+from skill_evals.wording import clip
 
 _MOST_TRIED = 15
 _OUTCOMES = {"winner": "kept", "dropped": "did not help", "beaten": "did not help"}
@@ -31,7 +31,7 @@ class EditProposals(Versioned):
     proposals: tuple[Proposal, ...]
 
 
-async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[Proposal]:
+async def stored_proposals(iteration: Iteration, briefing: EditBriefing) -> Sequence[Proposal]:
     """A `Propose` for a replay."""
     return read_proposals(_path(iteration, briefing), EditProposals).proposals
 
@@ -41,9 +41,9 @@ class RoundProposer:
     """A `Propose` that asks the judge's model."""
 
     iteration: Iteration
-    proposer: Proposer
+    proposer: EditProposer
 
-    async def __call__(self, briefing: Briefing) -> Sequence[Proposal]:
+    async def __call__(self, briefing: EditBriefing) -> Sequence[Proposal]:
         if not (path := _path(self.iteration, briefing)).is_file():
             tried = list(map(_tried, briefing.tried[-_MOST_TRIED:]))
             notes = _latest_feedback(SkillFolder.of(self.iteration), briefing.cases)
@@ -55,11 +55,11 @@ class RoundProposer:
         return await stored_proposals(self.iteration, briefing)
 
 
-def _path(iteration: Iteration, briefing: Briefing) -> Path:
+def _path(iteration: Iteration, briefing: EditBriefing) -> Path:
     return iteration.report_path(f"edits-{briefing.round}.json")
 
 
-def _tried(version: Version) -> dict[str, object]:
+def _tried(version: TriedVersion) -> dict[str, object]:
     edit = version.edit.model_dump(include={"title", "file", "quote", "replacement"}) if version.edit else {}
     outcome = version.reason or _OUTCOMES.get(version.status)
     return {**{key: clip(text, 300) for key, text in edit.items()}, "outcome": outcome, "pass_rate": version.score}

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.wording import clip, count, p_value, percent, quote, signed, some
 from skill_evals.report import terminal
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, section, table
-from skill_evals.studies.improve.analysis import Improvement, Version
+from skill_evals.studies.improve.analysis import Improvement, TriedVersion
 from skill_evals.studies.searching.report import cost, outlook, provenance
 from skill_evals.suites.paths import shown
+from skill_evals.wording import clip, count, p_value, percent, quote, signed, some
 
 CUT_SHORT = "The rounds ended early, to leave the final test its part of the budget."
 TOO_SMALL = "This suite is too small to prove much"
@@ -130,7 +130,7 @@ def _notes(result: Improvement) -> list[str]:
 
 
 def _path(result: Improvement) -> Table:
-    def row(version: Version) -> list[str]:
+    def row(version: TriedVersion) -> list[str]:
         if not version.edit or version.parent is None:
             return ["The skill as it was", "", "", percent(version.score), f"{version.size:,}", ""]
         title, base = (
@@ -144,7 +144,7 @@ def _path(result: Improvement) -> Table:
     return Table(["Edit", "Round", "Made on", "Development", "Bytes", "Outcome"], list(map(row, result.versions)))
 
 
-def _outcome(result: Improvement, version: Version) -> str:
+def _outcome(result: Improvement, version: TriedVersion) -> str:
     gain = (version.score or 0) - (result.versions[version.parent or 0].score or 0)
     if version.status == "winner" and gain <= 0:
         return "kept, as it is shorter"
@@ -166,7 +166,7 @@ def _cases(result: Improvement) -> Table:
     return table(["Case", "Split", "Before", "After" if result.kept else None], rows)
 
 
-def _edit(result: Improvement, version: Version) -> Iterator[Block]:
+def _edit(result: Improvement, version: TriedVersion) -> Iterator[Block]:
     if edit := version.edit:
         outcome = ", as ".join(filter(None, [_outcome(result, version), version.reason]))
         lead = f"{version.number}. {edit.title} ({outcome})"

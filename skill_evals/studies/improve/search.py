@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.diff import diff
-from skill_evals.analysis.regression import Regression, confirmations, regression
+from skill_evals.analysis.gate.regression import Regression, confirmations, regression
+from skill_evals.changes.skill_diff import diff
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, Run
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, StoredRun
 from skill_evals.studies.base import RunSource
-from skill_evals.studies.improve.analysis import Version, standard_error
+from skill_evals.studies.improve.analysis import TriedVersion, standard_error
 from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.studies.searching.analysis import PairedTest, paired_test
 from skill_evals.studies.searching.rounds import Rounds, SearchLimits
@@ -29,23 +29,23 @@ LEAST_GROWTH = {"SKILL.md": 2_000, "the other files": 8_000}
 
 
 @dataclass(frozen=True)
-class Briefing:
+class EditBriefing:
     """All that the proposer learns from the search. No held-out case has a way in."""
 
     round: int
     wanted: int
     leader: Bundle
     cases: Sequence[Case]
-    runs: Sequence[Run]
-    tried: Sequence[Version]
+    runs: Sequence[StoredRun]
+    tried: Sequence[TriedVersion]
     room: dict[str, int]
     """How many more bytes SKILL.md, and the other files, may have."""
 
 
-Propose = Callable[[Briefing], Awaitable[Sequence[Proposal]]]
+Propose = Callable[[EditBriefing], Awaitable[Sequence[Proposal]]]
 
 
-class BodySearch(Rounds[Version]):
+class BodySearch(Rounds[TriedVersion]):
     """Edits against the best version so far. A version's key is its number."""
 
     source: RunSource
@@ -55,11 +55,13 @@ class BodySearch(Rounds[Version]):
         super().__init__(ORIGINAL, tell)
         self.manifest, self.limits = manifest, SearchLimits.recorded_in(manifest.settings)
         self.dev, self.held_out = ([c for c in manifest.cases if c.split == side] for side in ("dev", "held-out"))
-        self.candidates[ORIGINAL] = Version(number=0, round=0, status="original", arm=WITH_SKILL, size=_size(skill))
+        self.candidates[ORIGINAL] = TriedVersion(
+            number=0, round=0, status="original", arm=WITH_SKILL, size=_size(skill)
+        )
         self.skills = {ORIGINAL: skill}
         self.verdict: PairedTest | None = None
         self.regression: Regression | None = None
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, StoredRun] = {}
 
     @property
     def kept(self) -> list[int]:
@@ -70,7 +72,7 @@ class BodySearch(Rounds[Version]):
         return path
 
     @property
-    def versions(self) -> list[Version]:
+    def versions(self) -> list[TriedVersion]:
         """Every edit that the winner holds counts as a winner."""
         kept = self.kept
         return [v.model_copy(update={"status": "winner"}) if v.number in kept else v for v in self.candidates.values()]
@@ -135,12 +137,14 @@ class BodySearch(Rounds[Version]):
         leader, arm, entrants = self.skills[self.leader], self._arm(self.leader).name, list[str]()
         runs = [run for run in self._runs.values() if run.record.arm == arm]
         tried, room = self.versions[1:], self._room(leader)
-        proposals = await self.propose(Briefing(number, limits.candidates, leader, self.dev, runs, tried, room))
+        proposals = await self.propose(EditBriefing(number, limits.candidates, leader, self.dev, runs, tried, room))
         for proposal in proposals:
             if len(entrants) == limits.candidates:
                 break
             key, parent = str(len(self.candidates)), int(self.leader)
-            version = Version(number=int(key), round=number, status="unfinished", edit=proposal.edit, parent=parent)
+            version = TriedVersion(
+                number=int(key), round=number, status="unfinished", edit=proposal.edit, parent=parent
+            )
             self.candidates[key] = version
             if objection := proposal.objection or self._make(key, proposal.edit, f"edit-{key}"):
                 self._update(key, status="rejected", reason=f"it {objection}")

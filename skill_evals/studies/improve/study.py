@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.diff import diff, patch
-from skill_evals.analysis.wording import count
+from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.skill_diff import diff, patch
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import BudgetSpent, CommandStopped, Exit, InputError
-from skill_evals.execution.dependencies import DependencyReader
-from skill_evals.execution.estimate import FurtherWork
+from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.progress import Progress
@@ -22,7 +21,7 @@ from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import RunSource, replay, stored_runs
 from skill_evals.studies.improve import report
-from skill_evals.studies.improve.analysis import CaseChange, Improvement, smallest_gain
+from skill_evals.studies.improve.analysis import CaseGain, Improvement, smallest_gain
 from skill_evals.studies.improve.plan import USUAL_GAIN, plan_search
 from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, stored_proposals
 from skill_evals.studies.improve.search import ORIGINAL, BodySearch
@@ -30,10 +29,11 @@ from skill_evals.studies.searching.analysis import search_record
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.studies.suggest.edits import edited, write_changes
-from skill_evals.studies.suggest.proposer import Proposer
+from skill_evals.studies.suggest.proposer import EditProposer
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
+from skill_evals.wording import count
 from skill_evals_runner.data import Data
 
 
@@ -84,7 +84,7 @@ class BodyStudy(SearchStudy[Improvement]):
         steering = count(len(search.dev), "development case")
         runner.progress.note(f"Searching on {steering}, with {len(search.held_out)} held out for the final test.")
         if not await _replay_if_closed(search, iteration) and runner.model:
-            proposer = Proposer(runner.model, skill.bundle, search.dev, search.held_out, skill.suite.cases)
+            proposer = EditProposer(runner.model, skill.bundle, search.dev, search.held_out, skill.suite.cases)
             search.source, search.propose = runner.run, RoundProposer(iteration, proposer)
             try:
                 with runner.setting_aside(search.final_requests()):
@@ -182,7 +182,7 @@ def _result(iteration: Iteration, search: BodySearch, stopped: str | None, appli
         versions=tuple(search.versions),
         diff=diff(search.skills[ORIGINAL], search.skills[search.leader]),
         cases=tuple(
-            CaseChange(
+            CaseGain(
                 key=case.key,
                 case=case.name or str(case.id),
                 split=case.split or "dev",

@@ -30,7 +30,7 @@ class Tally(Data):
     fired: int
 
 
-class QueryChange(Data):
+class QueryGain(Data):
     """One query under the original description and under the challenger."""
 
     number: int
@@ -94,7 +94,7 @@ class Search(SearchRecord):
     triggers: Triggers | None = None
     """For a given description, its accuracy as benchmark.json has it."""
     candidates: tuple[Candidate, ...]
-    queries: tuple[QueryChange, ...]
+    queries: tuple[QueryGain, ...]
     neighbour_queries: int
     """How many queries of other skills a candidate had to leave alone."""
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from skill_evals.analysis.wording import clip, quote
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.studies.base import RunSource
 from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
 from skill_evals.suites import replace_description, with_text
 from skill_evals.suites.model import Query
+from skill_evals.wording import clip, quote
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import Bundle
 

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from skill_evals.analysis.wording import count
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import only_agent
-from skill_evals.execution.plan import Plan, new_plan
-from skill_evals.execution.resume import iteration_to_resume
-from skill_evals.execution.selection import all_queries, require_sound
-from skill_evals.execution.skill import SkillReader, SkillUnderTest
 from skill_evals.llm import model_name
+from skill_evals.planning.agents import only_agent
+from skill_evals.planning.plan import Plan, new_plan
+from skill_evals.planning.resume import iteration_to_resume
+from skill_evals.planning.selection import all_queries, require_sound
+from skill_evals.planning.skill import SkillReader, SkillUnderTest
 from skill_evals.records import Manifest
 from skill_evals.settings import Settings
 from skill_evals.store import files
@@ -24,6 +23,7 @@ from skill_evals.studies.optimize.search import HELD_OUT_TOTAL
 from skill_evals.studies.searching.phrases import identity
 from skill_evals.studies.searching.rounds import held_out_runs
 from skill_evals.suites.model import Query, Suite
+from skill_evals.wording import count
 
 _SIDES = ("dev", "held_out", "borrowed", "guards", "last_guards")
 

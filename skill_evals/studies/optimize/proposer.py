@@ -8,19 +8,19 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
-from skill_evals.analysis.wording import clip
 from skill_evals.execution.metered_model import MeteredModel
-from skill_evals.execution.skill import SkillUnderTest
 from skill_evals.llm import InvalidReply
+from skill_evals.planning.skill import SkillUnderTest
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.optimize.analysis import Candidate, marks
 from skill_evals.studies.optimize.rules import LONGEST
-from skill_evals.studies.optimize.search import Briefing
+from skill_evals.studies.optimize.search import DescriptionBriefing
 from skill_evals.studies.searching.phrases import censored
 from skill_evals.studies.searching.study import read_proposals
 from skill_evals.suites.model import Query
+from skill_evals.wording import clip
 
 SYSTEM = f"""You write the description of an Agent Skill. An agent sees only the name and description of each skill, \
 and from those decides whether to load one for a user's request.
@@ -41,7 +41,7 @@ _MOST_QUERIES, _MOST_NEIGHBOURS, _MOST_TRIED = 60, 30, 15
 _LONGEST_BODY = 12_000
 
 
-class Reply(BaseModel):
+class DescriptionReply(BaseModel):
     """What the model is asked for."""
 
     model_config = ConfigDict(extra="forbid")
@@ -58,17 +58,17 @@ class Proposals(Versioned):
     descriptions: tuple[str, ...]
 
 
-async def stored_proposals(iteration: Iteration, briefing: Briefing) -> Sequence[str]:
+async def stored_proposals(iteration: Iteration, briefing: DescriptionBriefing) -> Sequence[str]:
     """A `Propose` for a replay."""
     return read_proposals(_path(iteration, briefing), Proposals).descriptions
 
 
-def _path(iteration: Iteration, briefing: Briefing) -> Path:
+def _path(iteration: Iteration, briefing: DescriptionBriefing) -> Path:
     return iteration.report_path(f"proposals-{briefing.round}.json")
 
 
 @dataclass(frozen=True)
-class Proposer:
+class DescriptionProposer:
     """A `Propose` that asks the judge's model, once a round."""
 
     iteration: Iteration
@@ -77,13 +77,15 @@ class Proposer:
     held_out: Sequence[Query]
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
-    async def __call__(self, briefing: Briefing) -> Sequence[str]:
+    async def __call__(self, briefing: DescriptionBriefing) -> Sequence[str]:
         if not (path := _path(self.iteration, briefing)).is_file():
-            reply = await self.model.propose("descriptions", SYSTEM, self._material(briefing), Reply, _require_some)
+            reply = await self.model.propose(
+                "descriptions", SYSTEM, self._material(briefing), DescriptionReply, _require_some
+            )
             files.write(path, Proposals(model=self.model.name, **dict(reply)))
         return await stored_proposals(self.iteration, briefing)
 
-    def _material(self, briefing: Briefing) -> dict[str, object]:
+    def _material(self, briefing: DescriptionBriefing) -> dict[str, object]:
         name = self.skill.bundle.name
         worst_first = sorted(briefing.queries, key=lambda query: fmean(marks(name, query, briefing.seen)))
         body = self._censored(self.skill.bundle.body)[: min(_LONGEST_BODY, self.model.max_chars // 4)]
@@ -111,7 +113,7 @@ class Proposer:
         return censored(text, (query.text for query in self.held_out))
 
 
-def _request(skill: str, query: Query, briefing: Briefing) -> dict[str, object]:
+def _request(skill: str, query: Query, briefing: DescriptionBriefing) -> dict[str, object]:
     runs = briefing.seen[query.number]
     others = Counter(asked[0] for asked in runs if asked and asked[0] != skill)
     return {
@@ -124,6 +126,6 @@ def _request(skill: str, query: Query, briefing: Briefing) -> dict[str, object]:
     }
 
 
-def _require_some(reply: Reply) -> None:
+def _require_some(reply: DescriptionReply) -> None:
     if not any(description.strip() for description in reply.descriptions):
         raise InvalidReply("it held no description")

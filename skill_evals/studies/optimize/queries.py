@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis.wording import count, quote, some
 from skill_evals.errors import InputError
 from skill_evals.studies.searching.phrases import identity, words
 from skill_evals.studies.searching.split import hold_out
 from skill_evals.suites.model import Query
+from skill_evals.wording import count, quote, some
 
 MORE_QUERIES = "skill-lift init --draft drafts more for you to review."
 MOST_GUARDS = 40

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skill_evals.analysis import stats
-from skill_evals.analysis.wording import NOT_MEASURED, count, p_value, percent, quote, signed
 from skill_evals.report import sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, section, table
-from skill_evals.studies.optimize.analysis import PairedVerdict, QueryChange, Search, Side, Tally
+from skill_evals.studies.optimize.analysis import PairedVerdict, QueryGain, Search, Side, Tally
 from skill_evals.studies.searching.report import cost, outlook, provenance
+from skill_evals.wording import NOT_MEASURED, count, p_value, percent, quote, signed
 
 _SHOWN_QUERIES = 30
 _RESULTS = {"better": "Better", "worse": "Worse", "mixed": "A trade-off", "inconclusive": "No proven difference"}
@@ -135,11 +135,11 @@ def _scores(search: Search) -> Table:
     return table(["Score", "Before", search.challenger and "After"], rows)
 
 
-def _wrong(row: QueryChange, tally: Tally | None) -> bool:
+def _wrong(row: QueryGain, tally: Tally | None) -> bool:
     return tally is not None and tally.fired != (tally.runs if row.should_trigger else 0)
 
 
-def _queries(search: Search, rows: list[QueryChange], limit: int | None = None) -> Table:
+def _queries(search: Search, rows: list[QueryGain], limit: int | None = None) -> Table:
     def loads(tally: Tally | None) -> str:
         return f"{tally.fired} of {tally.runs}" if tally else NOT_MEASURED
 

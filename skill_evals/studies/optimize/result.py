@@ -7,7 +7,7 @@ from dataclasses import replace
 from skill_evals.analysis.triggers import Triggers, triggers
 from skill_evals.records import WITH_SKILL, Results
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.optimize.analysis import QueryChange, Search, SkillsAsked, tally
+from skill_evals.studies.optimize.analysis import QueryGain, Search, SkillsAsked, tally
 from skill_evals.studies.optimize.measuring import ORIGINAL, arm_name
 from skill_evals.studies.optimize.search import DescriptionSearch
 from skill_evals.studies.searching.analysis import search_record
@@ -24,7 +24,7 @@ def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str 
     challenger = given or search.finalist or search.winner
     new = arm_name(challenger, search.original) if challenger else ""
     rows = [
-        QueryChange(
+        QueryGain(
             number=query.number,
             query=query.text,
             should_trigger=query.should_trigger,

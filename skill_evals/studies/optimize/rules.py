@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from skill_evals.analysis.wording import quote, some
 from skill_evals.studies.searching.phrases import per_word, words
 from skill_evals.suites.model import Query
+from skill_evals.wording import quote, some
 
 LONGEST = 1024
 _PHRASE = 6

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis.wording import clip, some
 from skill_evals.errors import CommandStopped
 from skill_evals.studies.optimize import analysis, rules
 from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, RoutingConflict, RunsByQuery
@@ -11,6 +10,7 @@ from skill_evals.studies.optimize.queries import QuerySplit
 from skill_evals.studies.searching.analysis import Status
 from skill_evals.studies.searching.rounds import Rounds, SearchLimits
 from skill_evals.suites.model import Query
+from skill_evals.wording import clip, some
 
 SUSPECTS = 6
 SUSPECT_RUNS = 5
@@ -24,7 +24,7 @@ DEAD = (
 
 
 @dataclass(frozen=True)
-class Briefing:
+class DescriptionBriefing:
     """All that the proposer learns from the runs. No held-out query has a way in."""
 
     round: int
@@ -37,7 +37,7 @@ class Briefing:
 
 Measure = Callable[[Sequence[str], Sequence[Query], int], Awaitable[Sequence[RunsByQuery]]]
 """The first N runs of each description on each query. Runs that were made before are not made again."""
-Propose = Callable[[Briefing], Awaitable[Sequence[str]]]
+Propose = Callable[[DescriptionBriefing], Awaitable[Sequence[str]]]
 
 
 class DescriptionSearch(Rounds[Candidate]):
@@ -87,7 +87,9 @@ class DescriptionSearch(Rounds[Candidate]):
     async def _entrants(self, number: int, limits: SearchLimits) -> list[str]:
         (seen,) = await self.measure([self.leader], self.split.dev, limits.runs)
         tried = list(self.candidates.values())
-        proposals = await self.propose(Briefing(number, limits.candidates, self.leader, self.split.dev, seen, tried))
+        proposals = await self.propose(
+            DescriptionBriefing(number, limits.candidates, self.leader, self.split.dev, seen, tried)
+        )
         return self._admit(proposals[: limits.candidates], number)
 
     def _admit(self, proposals: Sequence[str], number: int) -> list[str]:

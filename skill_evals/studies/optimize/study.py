@@ -3,14 +3,13 @@
 from functools import partial
 from typing import ClassVar, Self
 
-from skill_evals.analysis.wording import count
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import Exit, InputError
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.estimate import FurtherWork
-from skill_evals.execution.plan import Plan
+from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.report.blocks import Page
@@ -22,13 +21,14 @@ from skill_evals.studies.optimize.analysis import KINDS, Search
 from skill_evals.studies.optimize.apply import apply_winner
 from skill_evals.studies.optimize.measuring import QueryRunner, described, description_arm, query_request
 from skill_evals.studies.optimize.plan import plan_search, plan_trial, split_of
-from skill_evals.studies.optimize.proposer import Proposals, Proposer, stored_proposals
+from skill_evals.studies.optimize.proposer import DescriptionProposer, Proposals, stored_proposals
 from skill_evals.studies.optimize.result import search_result
 from skill_evals.studies.optimize.search import DescriptionSearch, Propose
 from skill_evals.studies.searching.rounds import SearchLimits
 from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Suite
+from skill_evals.wording import count
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Bundle
@@ -82,7 +82,7 @@ class DescriptionStudy(SearchStudy[Search]):
         if runner.model:
             steering = count(len(split.dev), "development query", "development queries")
             runner.progress.note(f"Searching on {steering}; {len(split.held_out)} are held out for the verdict.")
-            propose = Proposer(iteration, runner.model, skill, split.held_out)
+            propose = DescriptionProposer(iteration, runner.model, skill, split.held_out)
         try:
             await _search(search, self.plan.manifest, skill.bundle, propose, runner.run)
         finally:

@@ -1,7 +1,7 @@
 """What the report of any search says of its final test, its cost and its origin."""
 
-from skill_evals.analysis.wording import clip, count, dollars, span, total
 from skill_evals.studies.searching.analysis import PairedTest, SearchRecord
+from skill_evals.wording import clip, count, dollars, span, total
 
 
 def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:

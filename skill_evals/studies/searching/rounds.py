@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Generic, TypeVar
 
-from skill_evals.analysis.wording import count
 from skill_evals.studies.searching.analysis import Entrant
+from skill_evals.wording import count
 
 E = TypeVar("E", bound=Entrant)
 _MOST_HELD_OUT_RUNS = 6

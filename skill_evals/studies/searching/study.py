@@ -5,11 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
-from skill_evals.analysis.wording import count
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.execution.opening import UNFINISHED
-from skill_evals.execution.skill import results_folder
+from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
 from skill_evals.report import markdown
 from skill_evals.report.blocks import Page
@@ -20,6 +19,7 @@ from skill_evals.studies.base import Study, run_study
 from skill_evals.studies.searching.analysis import SearchRecord
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
+from skill_evals.wording import count
 from skill_evals_runner.data import Data
 
 R = TypeVar("R", bound=SearchRecord)

@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis.wording import quote
 from skill_evals.checks.judged import Sentence
 from skill_evals.studies.searching.phrases import per_word, words
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.suggest.records import Edit
 from skill_evals.suites import load_fixtures
 from skill_evals.suites.model import Case
+from skill_evals.wording import quote
 from skill_evals_runner.job import Bundle
 
 _PASSAGE = 8

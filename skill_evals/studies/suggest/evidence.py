@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.scores import all_marks, rate
-from skill_evals.records import Run
+from skill_evals.records import StoredRun
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.studies.searching.split import held_out_by_suite, request_of
@@ -37,7 +37,7 @@ def dev_cases(then: Sequence[Case], today: Sequence[Case]) -> list[Case]:
     return [case for case in then if case.key not in keys and request_of(case) not in requests]
 
 
-def feedback_by_case(runs: Sequence[Run], notes: Mapping[str, str]) -> dict[str | None, list[Feedback]]:
+def feedback_by_case(runs: Sequence[StoredRun], notes: Mapping[str, str]) -> dict[str | None, list[Feedback]]:
     noted = grouped((run for run in runs if run.id in notes), lambda run: run.record.case)
     return {key: [{"on": run.record.arm, "text": notes[run.id]} for run in own] for key, own in noted.items()}
 
@@ -45,7 +45,7 @@ def feedback_by_case(runs: Sequence[Run], notes: Mapping[str, str]) -> dict[str 
 def gather_evidence(
     iteration: Iteration,
     cases: Sequence[Case],
-    runs: Sequence[Run],
+    runs: Sequence[StoredRun],
     feedback: Mapping[str | None, Sequence[Feedback]],
     room: int,
     noted: Collection[str] = (),
@@ -71,7 +71,7 @@ def gather_evidence(
 
 
 def _case(
-    iteration: Iteration, case: Case, own: Sequence[Run], feedback: Sequence[Feedback], noted: Collection[str]
+    iteration: Iteration, case: Case, own: Sequence[StoredRun], feedback: Sequence[Feedback], noted: Collection[str]
 ) -> dict[str, Any]:
     grades = [grade for run in own if run.grading for grade in run.grading.expectations]
     graded, failed = Counter(grade.text for grade in grades), Counter(g.text for g in grades if not g.passed)
@@ -82,7 +82,7 @@ def _case(
             sections[name].append(score)
     weakest = sorted((round(fmean(scores)), name) for name, scores in sections.items())[:3]
 
-    def interest(run: Run) -> tuple[bool, int, int]:
+    def interest(run: StoredRun) -> tuple[bool, int, int]:
         return run.id in noted, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
 
     contrast = _contrast(iteration, own)
@@ -101,7 +101,7 @@ def _case(
     }
 
 
-def _contrast(iteration: Iteration, runs: Sequence[Run]) -> dict[str, list[str]] | None:
+def _contrast(iteration: Iteration, runs: Sequence[StoredRun]) -> dict[str, list[str]] | None:
     """The best run beside the worst, if their grades differ. With one skill and prompt, the cause is in the steps."""
     graded = sorted((run for run in runs if all_marks(run)), key=lambda run: rate(all_marks(run)) or 0)
     bad, good = (all_marks(graded[end]) if graded else {} for end in (0, -1))
@@ -128,7 +128,7 @@ def _steps(folder: RunFolder) -> list[str]:
     return steps
 
 
-def _rewritten_scripts(iteration: Iteration, runs: Sequence[Run]) -> list[dict[str, Any]]:
+def _rewritten_scripts(iteration: Iteration, runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
     """Scripts that share most of their words, written in more than one run."""
     families: list[tuple[set[str], str, set[str]]] = []
     for run in runs:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from skill_evals.analysis.diff import diff
+from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.progress import Progress
@@ -52,7 +52,7 @@ class _Reply(Data):
     suggestions: list[Edit] = Field(max_length=MOST)
 
 
-class Proposer:
+class EditProposer:
     """Asks for edits, for `suggest` and for each round of `improve`."""
 
     def __init__(
@@ -111,7 +111,7 @@ async def propose_edits(
     usable = [run for run in results.runs if run.record.case in keys and (run.id in notes or not run.record.failure)]
     if not (own := [run for run in usable if run.record.arm == WITH_SKILL]):
         raise InputError(f"{iteration.path}: no dev case has a finished with-skill run to learn from")
-    proposer = Proposer(model, skill, dev_cases(cases, cases), held_out_by_suite(cases), cases)
+    proposer = EditProposer(model, skill, dev_cases(cases, cases), held_out_by_suite(cases), cases)
     evidence = gather_evidence(iteration, dev, own, feedback_by_case(usable, notes), proposer.room, notes)
     evidence_hash = digest(iteration.name, json.dumps(evidence), model.name)
     if earlier and earlier.evidence_hash == evidence_hash:

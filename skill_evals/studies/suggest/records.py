@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from skill_evals.analysis.status import Status
+from skill_evals.analysis.status.state import Status
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder

@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 
-from skill_evals.analysis import wording
+from skill_evals import wording
 from skill_evals.studies.suggest.edits import standing
 from skill_evals.studies.suggest.records import Suggestion, SuggestionResult, Suggestions
 from skill_evals_runner.job import Bundle

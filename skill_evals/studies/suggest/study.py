@@ -8,12 +8,12 @@ from typing import Any
 from skill_evals.analysis import Benchmark
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import AgentConfig, only_agent
-from skill_evals.execution.plan import Plan, new_plan
-from skill_evals.execution.selection import require_sound, selected_cases
 from skill_evals.execution.session import Session
-from skill_evals.execution.skill import SkillReader, SkillUnderTest, results_folder
-from skill_evals.execution.versions import SkillVersion
+from skill_evals.planning.agents import AgentConfig, only_agent
+from skill_evals.planning.plan import Plan, new_plan
+from skill_evals.planning.selection import require_sound, selected_cases
+from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.planning.versions import SkillVersion
 from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, Manifest, Version
 from skill_evals.settings import Settings

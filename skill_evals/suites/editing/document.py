@@ -13,9 +13,9 @@ from typing import Any
 import yaml
 
 from skill_evals.errors import InputError
-from skill_evals.suites.documents import is_yaml, parse_document, read_bytes
+from skill_evals.suites.parsing.documents import is_yaml, parse_document, read_bytes
+from skill_evals.suites.parsing.readers import foreign_kind
 from skill_evals.suites.paths import shown
-from skill_evals.suites.readers import foreign_kind
 
 KeyPath = Sequence[str | int]
 Items = list[Any] | dict[str, Any]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites import aliases
-from skill_evals.suites.discovery import find_inputs
 from skill_evals.suites.editing.document import Document, Items, KeyPath
 from skill_evals.suites.editing.starter import starter_files
-from skill_evals.suites.entries import Entry, ProblemLog
+from skill_evals.suites.finding.discovery import find_inputs
 from skill_evals.suites.model import Kind, Suite
+from skill_evals.suites.parsing import aliases
+from skill_evals.suites.parsing.entries import Entry, ProblemLog
 
 Row = dict[str, Any]
 Texts = dict[Path, str]

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skill_evals.errors import InputError
-from skill_evals.suites import aliases
-from skill_evals.suites.documents import read_document
 from skill_evals.suites.editing.document import Document, KeyPath
-from skill_evals.suites.entries import Entry, ProblemLog, normal
 from skill_evals.suites.model import Query, Suite
-from skill_evals.suites.queries import split_by_name
-from skill_evals.suites.readers import foreign_kind, open_suite, open_triggers
+from skill_evals.suites.parsing import aliases
+from skill_evals.suites.parsing.documents import read_document
+from skill_evals.suites.parsing.entries import Entry, ProblemLog, normal
+from skill_evals.suites.parsing.queries import split_by_name
+from skill_evals.suites.parsing.readers import foreign_kind, open_suite, open_triggers
 from skill_evals_runner.data import Data
 
 _PAIRS = (("true", "false"), ("yes", "no"), ("1", "0"), ("trigger", "no_trigger"), ("trigger", "not_trigger"))
 _OPPOSITES = {a: b for pair in (("should_trigger", "should_not_trigger"), *_PAIRS[::-1]) for a, b in (pair, pair[::-1])}
 
 
-class Revision(Data):
+class QueryRevision(Data):
     """One change to a query, as the review page sends it."""
 
     action: Literal["save", "add", "remove"]
@@ -77,7 +77,7 @@ def _walk(value: Any, where: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
         yield from _walk(item, (*where, key))
 
 
-def revise(suite: Suite, revision: Revision) -> None:
+def revise(suite: Suite, revision: QueryRevision) -> None:
     text, rows = revision.text.strip(), written_queries(suite)
     if revision.action != "remove" and not text:
         raise InputError("A query needs some text.")

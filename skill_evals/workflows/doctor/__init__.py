@@ -10,18 +10,19 @@ from pathlib import Path
 
 import anyio
 
-from skill_evals.analysis.wording import count
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
-from skill_evals.execution.agents import agent_configs
 from skill_evals.execution.tasks import drive
+from skill_evals.planning.agents import agent_configs
 from skill_evals.progress import Progress
+from skill_evals.wording import count
 from skill_evals.workflows.doctor import machine, models, skill
 from skill_evals.workflows.doctor.base import Check, Diagnosis, Setup, problem, title
 from skill_evals.workflows.doctor.live import try_live
 from skill_evals.workflows.locate import one_skill
-from skill_evals_runner.environment import conceal, named_variables, redact
+from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.secrets.redaction import conceal, redact
 
 
 def _checks(setup: Setup) -> list[tuple[str, Check]]:

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from skill_evals.execution.agents import AgentConfig
 from skill_evals.execution.session import Session
+from skill_evals.planning.agents import AgentConfig
 from skill_evals.progress import Progress
 from skill_evals.settings import Settings
 from skill_evals.suites.model import Suite

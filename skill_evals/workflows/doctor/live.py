@@ -11,19 +11,19 @@ from pathlib import Path
 from secrets import token_hex
 
 from skill_evals.analysis.findings import about_set_up
-from skill_evals.analysis.wording import count, dollars, quote, seconds
 from skill_evals.errors import InputError, Interrupted
-from skill_evals.execution.agents import AgentConfig
-from skill_evals.execution.estimator import ROUGH_CASE, ROUGH_QUESTION
-from skill_evals.execution.plan import new_plan
-from skill_evals.execution.skill import SkillReader
+from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.plan import new_plan
+from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.records import Results
 from skill_evals.settings import Settings
+from skill_evals.spending.cost_history import ROUGH_CASE, ROUGH_QUESTION
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import execute
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.suites import read_suite
+from skill_evals.wording import count, dollars, quote, seconds
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, title, warning
 from skill_evals_runner.events import ToolResult
 

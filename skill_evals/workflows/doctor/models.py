@@ -4,14 +4,14 @@ import shutil
 from collections.abc import AsyncIterator
 
 from skill_evals.errors import InputError
-from skill_evals.execution.agents import AgentConfig, PreparedAgent
-from skill_evals.execution.plan import judge_model_for
-from skill_evals.execution.prices import is_priced
 from skill_evals.llm import backend_name
+from skill_evals.planning.agents import AgentConfig, PreparedAgent
+from skill_evals.planning.plan import judge_model_for
+from skill_evals.spending.prices import is_priced
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, title, warning
 from skill_evals_runner.agents import agent_names, load_agent
-from skill_evals_runner.environment import endpoint
 from skill_evals_runner.job import AgentError, AgentSpec
+from skill_evals_runner.processes.environment import endpoint
 
 
 async def agent(config: AgentConfig, setup: Setup) -> AsyncIterator[Diagnosis]:

@@ -5,15 +5,15 @@ import shutil
 from collections.abc import AsyncIterator
 from pathlib import PurePosixPath
 
-from skill_evals.analysis.wording import count
 from skill_evals.context import mentions
 from skill_evals.context.lacks import lacks_of
-from skill_evals.execution.agents import PreparedAgent
-from skill_evals.execution.plan import new_plan
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
-from skill_evals.execution.skill import SkillReader
+from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.plan import new_plan
+from skill_evals.planning.skill import SkillReader
 from skill_evals.records import WITH_SKILL
 from skill_evals.suites.model import Case
+from skill_evals.wording import count
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, warning
 from skill_evals_runner.job import AgentInfo, Bundle
 

@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 from skill_evals.command_result import CommandResult
-from skill_evals.execution.agents import only_agent
-from skill_evals.execution.plan import new_plan
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
-from skill_evals.execution.skill import SkillReader
+from skill_evals.planning.agents import only_agent
+from skill_evals.planning.plan import new_plan
+from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.records import WITH_SKILL
 from skill_evals.settings import Settings

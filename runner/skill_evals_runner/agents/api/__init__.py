@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Agent, Child, Run
-from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import Answer, event_parser
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
+from skill_evals_runner.processes.environment import endpoint
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 DEFAULT_TOOLS = ("Read", "Write", "Bash")

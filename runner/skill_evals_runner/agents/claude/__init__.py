@@ -13,16 +13,14 @@ import anyio
 from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
 from skill_evals_runner.agents.claude.listing import frontmatter, listing_warnings
-from skill_evals_runner.agents.claude.login import VARIABLES, Login
+from skill_evals_runner.agents.claude.login import VARIABLES, ClaudeLogin
 from skill_evals_runner.agents.claude.permissions import answer_prompt, answer_request
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
-from skill_evals_runner.environment import endpoint, redact
-from skill_evals_runner.job import RUN_DIR as RUN_DIR
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
-from skill_evals_runner.job import Job as Job
-from skill_evals_runner.process import run_command, temporary_root
-from skill_evals_runner.sandbox import program_files as program_files
+from skill_evals_runner.processes.environment import endpoint
+from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.secrets.redaction import redact
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _EXIT_SECONDS = 3
@@ -39,7 +37,7 @@ class Claude(Agent):
 
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
-        login = Login()
+        login = ClaudeLogin()
         env = login.environment() | ENVIRONMENT
         done = await run_command([find_program(), "--version"], cwd=temporary_root(), env=env, timeout=60)
         if done.code != 0 or not done.stdout.strip():
@@ -78,7 +76,7 @@ class Claude(Agent):
                     await child.wait()
         finally:
             stream.close()
-            Login()  # Tokens that were refreshed during the run are secrets too.
+            ClaudeLogin()  # Tokens that were refreshed during the run are secrets too.
 
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
         command = f"/{skill.command or skill.name} {prompt}"
@@ -86,20 +84,20 @@ class Claude(Agent):
 
     async def inspect_set_up(self, spec: AgentSpec) -> str:
         # Not `claude auth status`, which would renew an expired login.
-        if source := Login().source:
+        if source := ClaudeLogin().source:
             return source
         advice = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
         raise AgentError("auth", f"Claude Code has no login. {advice}")
 
     def model_hosts(self, spec: AgentSpec) -> list[str]:
-        return Login().hosts
+        return ClaudeLogin().hosts
 
     def has_own_sandbox(self) -> bool:
         # On Linux it rests on bubblewrap, and is asked for only where that does not work.
         return sys.platform == "darwin" and shutil.which("sandbox-exec") is not None
 
     def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
-        return listing_warnings(spec.model or Login().variables.get("ANTHROPIC_MODEL"), skills)
+        return listing_warnings(spec.model or ClaudeLogin().variables.get("ANTHROPIC_MODEL"), skills)
 
 
 def _is_command(skill: Bundle) -> bool:

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from skill_evals_runner.agents.base import Child, Run
-from skill_evals_runner.agents.claude.login import Login
+from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
+from skill_evals_runner.confinement.bubblewrap import program_files
 from skill_evals_runner.job import RUN_DIR, AgentError
-from skill_evals_runner.mocks import stubs_folder
-from skill_evals_runner.sandbox import program_files
-from skill_evals_runner.surroundings import plugin_options, plugin_roots, plugins_folder
+from skill_evals_runner.simulation.mocks import stubs_folder
+from skill_evals_runner.staging.skills import plugin_options, plugin_roots, plugins_folder
 
 _FLAGS = (
     *("--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -46,7 +46,7 @@ def find_program() -> str:
 
 @asynccontextmanager
 async def spawn(run: Run) -> AsyncIterator[Child]:
-    job, login = run.job, Login()
+    job, login = run.job, ClaudeLogin()
     # Files, as claude.cmd would pass quoted JSON through cmd.exe.
     options = {f"{name}@inline": {"options": values} for name, values in plugin_options(job).items() if values}
     chosen = login.helpers | permission_settings(run) | ({"pluginConfigs": options} if options else {})

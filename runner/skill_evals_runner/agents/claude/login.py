@@ -13,7 +13,7 @@ from typing import Any
 
 from skill_evals_runner.agents.headless import Record, conceal_keys, parse_line, pick, user_folder
 from skill_evals_runner.agents.lending import SavedLogin, lend
-from skill_evals_runner.environment import child_environment
+from skill_evals_runner.processes.environment import child_environment
 
 VARIABLES = (
     "ANTHROPIC_*",
@@ -71,7 +71,7 @@ _IDLE = (
 )
 
 
-class Login:
+class ClaudeLogin:
     """The login as it is now. Reading it tells `redact` of its secrets."""
 
     def __init__(self) -> None:

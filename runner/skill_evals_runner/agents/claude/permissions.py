@@ -10,7 +10,7 @@ from typing import Any
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.events import PROTECTED
 from skill_evals_runner.job import Job
-from skill_evals_runner.surroundings import plugin_roots, plugins_folder
+from skill_evals_runner.staging.skills import plugin_roots, plugins_folder
 
 _OWN_FILES = "Edit(./**)"
 _PROBE_TOOLS = ("Bash", "Edit", "Read", "Skill", "WebFetch", "WebSearch", "Write")

@@ -15,9 +15,9 @@ from skill_evals_runner.agents.grants import READING, ToolGrants, grants_for
 from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
 from skill_evals_runner.agents.lending import lend
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.environment import endpoint
 from skill_evals_runner.events import SkillLoad, Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
+from skill_evals_runner.processes.environment import endpoint
 
 CODEX = AgentCli("Codex", "codex", "@openai/codex", ADVICE, switches={})
 _DESCRIPTIONS = "skill_descriptions"
@@ -84,7 +84,7 @@ class Codex(Agent):
         headless.write_private(home / "config.toml", tomli_w.dumps(config))
         dotenv = headless.link_files(user_home(), home, ".env")
         env = headless.scratch_variables(home.parent) | login.keys | {"CODEX_HOME": str(home)}
-        session = _Session(run, SessionLogs(home / "sessions", "**/*.jsonl"), borrowed=login.file is not None)
+        session = _CodexSession(run, SessionLogs(home / "sessions", "**/*.jsonl"), borrowed=login.file is not None)
         async with lend(login.saved(CODEX.locate(), run.job.pass_env), home / "auth.json") as waited:
             run.discount(waited)
             async for prompt in run.turns():
@@ -136,7 +136,7 @@ def _server(server: Record) -> Record:
     return pick(server, "command", "args", "env", "url") | headers | always
 
 
-class _Session:
+class _CodexSession:
     """Codex's output has no model turns, no tokens for an unfinished run and not every command; its log has."""
 
     def __init__(self, run: Run, logs: SessionLogs, borrowed: bool) -> None:

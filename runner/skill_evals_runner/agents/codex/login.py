@@ -12,8 +12,8 @@ from pathlib import Path
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.lending import SavedLogin
-from skill_evals_runner.environment import child_environment
 from skill_evals_runner.job import AgentError
+from skill_evals_runner.processes.environment import child_environment
 
 ADVICE = "Run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY."
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -38,7 +38,7 @@ def user_config() -> Record:
 
 
 @dataclass(frozen=True)
-class Login:
+class CodexLogin:
     """The provider, keys and stored login that a run of Codex is given."""
 
     config: Record
@@ -61,7 +61,7 @@ class Login:
         )
 
 
-def find_login() -> Login:
+def find_login() -> CodexLogin:
     user = user_config()
     config = headless.pick(user, *_KEPT)
     name = config.get("model_provider", "openai")
@@ -78,12 +78,12 @@ def find_login() -> Login:
     wanted = [provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()]
     keys = {variable: os.environ[variable] for variable in wanted if variable in os.environ}
     if name != "openai" and not provider.get("requires_openai_auth"):
-        return Login(config, keys, None)
+        return CodexLogin(config, keys, None)
     file = (user_home() / "auth.json").resolve()
     if file.is_file() and key != "CODEX_API_KEY":
-        return Login(config, keys, file)
+        return CodexLogin(config, keys, file)
     if key:
-        return Login(config, keys | {"CODEX_API_KEY": os.environ[key]}, None)
+        return CodexLogin(config, keys | {"CODEX_API_KEY": os.environ[key]}, None)
     keyring = 'A login in the system keyring needs `cli_auth_credentials_store = "file"` in config.toml.'
     raise AgentError("auth", f"Codex has no login in {user_home()}. {ADVICE} {keyring}")
 

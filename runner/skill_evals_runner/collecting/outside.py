@@ -1,0 +1,76 @@
+"""Results that an agent saved outside its folder."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from skill_evals_runner.confinement.leak_detection import paths_named
+from skill_evals_runner.events import Answer, Event, ToolCall
+from skill_evals_runner.job import File, Job
+
+MAX_FILES = 50
+MAX_BYTES = 50 * 2**20
+TEMPORARY = "$TMPDIR/"
+_MAX_SEARCHED = 5000
+_NEVER_RESULTS = {"node_modules", "site-packages", "__pycache__", ".git"}
+
+
+def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tuple[list[File], dict[str, str]]:
+    """The files in `places`, which only this run could write to, and why others there are not kept.
+
+    Each place comes with the prefix by which the agent knew it. A place inside another is searched on its own.
+    """
+    said = "\n".join(_words(event) for event in events)
+    found = [
+        (name not in said, prefix + name, path)
+        for place, prefix in places.items()
+        for name, path in islice(_files(place, places), _MAX_SEARCHED)
+        # Programs keep their own state in hidden folders and in TMPDIR, the agent itself among them.
+        if name in said or not (prefix == TEMPORARY or "/." in f"/{name}")
+    ]
+    kept: list[File] = []
+    unkept: dict[str, str] = {}
+    room = MAX_BYTES
+    staged = [file for group in (*job.skills, job.surroundings) if group for file in group.files]
+    for _, name, path in sorted(found, key=lambda item: item[0])[: 4 * MAX_FILES]:
+        with suppress(OSError):
+            if len(kept) >= MAX_FILES or path.stat().st_size > room:
+                unkept[name] = f"past the limit of {MAX_FILES} files and {MAX_BYTES >> 20} MB outside the run folder"
+                continue
+            content = path.read_bytes()
+            # A copy of one of the skill's files is no result, and would tell the judge which arm this is.
+            if not any(content == file.content for file in staged):
+                kept.append(File(path=name, content=content))
+                room -= len(content)
+    return kept, unkept
+
+
+def named_on_machine(events: Sequence[Event], folder: Path, since: float) -> dict[str, str]:
+    """Without bubblewrap, files that the agent named and that were written during the run. They cannot be kept."""
+    reason = "without bubblewrap, other runs share that place"
+    written = {}
+    for path in paths_named(events, folder):
+        with suppress(OSError):
+            if not path.is_relative_to(folder.parent) and path.is_file() and path.stat().st_mtime >= since:
+                written[path.as_posix()] = reason
+    return dict(sorted(written.items())[:MAX_FILES])
+
+
+def _words(event: Event) -> str:
+    return str(event.input) if isinstance(event, ToolCall) else event.text if isinstance(event, Answer) else ""
+
+
+def _files(place: Path, others: Mapping[Path, str]) -> Iterator[tuple[str, Path]]:
+    """Shallow ones first. No link is followed, and an empty file may be only a mount point of the sandbox."""
+    pending = [("", place)] if os.path.realpath(place) == str(place) else []
+    for prefix, parent in pending:
+        with suppress(OSError), os.scandir(parent) as listing:
+            for entry in sorted(listing, key=lambda entry: entry.name):
+                name, path = prefix + entry.name, parent / entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name not in _NEVER_RESULTS and path not in others:
+                        pending.append((f"{name}/", path))
+                elif entry.is_file(follow_symlinks=False) and entry.stat().st_size and name.isprintable():
+                    yield name, path

@@ -1,0 +1,204 @@
+"""The bubblewrap sandbox: the machine read-only, its private places empty, and one run's folder writable."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from skill_evals_runner.processes.environment import child_environment
+
+Mounts = dict[str, tuple[str, ...]]
+"""For each place in the sandbox, the option that fills it."""
+
+_BASE = (
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--unshare-all", "--cap-drop", "ALL", "--die-with-parent"),
+)
+_PRIVATE = ("/home", "/root", "/tmp", "/var/tmp", "/run", "/mnt", "/media")
+# What programs in a `bin` or `shims` folder need from beside it. The whole parent would show too much: ~/.cargo
+# holds a token, and ~/.local/share a keyring.
+_INSTALLATION = (
+    *("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"),
+    *("version", "versions", "installs"),
+)
+_MAX_LINKS = 40
+SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
+_PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+@cache
+def _bubblewrap() -> str | None:
+    return shutil.which("bwrap")
+
+
+@cache
+def bubblewrap_problem() -> str | None:
+    """Why bubblewrap cannot be used here, or None if it can."""
+    if sys.platform != "linux":
+        return "bubblewrap runs on Linux only"
+    if not (program := _bubblewrap()):
+        return "bubblewrap is not installed (on Debian and Ubuntu: apt install bubblewrap)"
+    try:
+        trial = [program, *_BASE, "--share-net", "--", "/bin/sh", "-c", ":"]
+        done = subprocess.run(trial, env=child_environment(), input=b"", capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not start: {error}"
+    return f"bubblewrap does not work here: {done.stderr.decode(errors='replace').strip()}" if done.returncode else None
+
+
+def confine(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    hidden: Iterable[Path],
+    readable: Iterable[Path],
+    writable: Iterable[Path],
+    stand_ins: Mapping[Path, Path],
+    backing: Path | None = None,
+    isolator: Sequence[str] = (),
+) -> list[str]:
+    """The command that runs `argv`, whose program is an absolute path, in the sandbox.
+
+    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded. With an
+    `isolator`, which then starts `argv`, the sandbox has no network.
+    """
+    certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
+    # A link that an agent puts in its own folder must not open up the place that it leads to.
+    search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not Path(entry).is_relative_to(cwd))
+    mounts = _tools(os.pathsep.join(search_path), argv[0]) | _show([*readable, *certificates])
+    for place in [*_private_places(), *hidden]:
+        if os.path.lexists(real := os.path.realpath(place)) and real != "/":
+            mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
+    mounts |= _show(writable, "--bind")
+    mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
+    options = [*_BASE, *([] if isolator else ["--share-net"]), *_arguments(mounts, backing), "--chdir", str(cwd)]
+    return [_bubblewrap() or "bwrap", *options, "--", *isolator, *argv]
+
+
+def named_paths(argv: Sequence[str]) -> list[Path]:
+    """The existing absolute paths on a command line, also those in the form `--option=PATH`."""
+    paths = (Path(argument.partition("=")[2] if argument.startswith("-") else argument) for argument in argv)
+    return [path for path in paths if path.is_absolute() and os.path.lexists(path)]
+
+
+def program_files(argv: Sequence[str], hidden: Iterable[str]) -> Iterator[Path]:
+    """What a user's program needs to read: the paths on its command line, and the code beside its scripts."""
+    places = [Path(place).resolve() for place in hidden]
+    for path in named_paths(argv):
+        yield from _needs_of(path)
+        script = path.resolve()
+        if script.suffix in SCRIPTS and not any(map(script.is_relative_to, places)):
+            for other in script.parent.iterdir():
+                is_package = other.name in ("node_modules", "package.json") or os.path.lexists(other / "__init__.py")
+                if (is_package or other.suffix == script.suffix) and not other.is_symlink():
+                    yield other
+
+
+def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
+    """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
+    kept = {os.path.realpath(place) for place in _private_places()} - {"/run"}
+    enclosing = [("/", True, False)]
+    for path in sorted(mounts, key=lambda path: path.split("/")):
+        while not path.startswith(enclosing[-1][0]):
+            enclosing.pop()
+        mount, (_, around_shows, around_is_kept) = mounts[path], enclosing[-1]
+        shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
+        is_kept = mount[0] == "--tmpfs" and path in kept
+        # A home directory below /home is already empty, but it must also exist.
+        if mount[0] != "--bind" and shows == around_shows and not is_kept:
+            continue
+        enclosing.append((f"{path}/", shows, is_kept))
+        if backing and (is_kept or around_is_kept):
+            place = _cleared(backing, path, mount[1] if mount[0] == "--symlink" else None)
+            if is_kept:
+                place.mkdir(exist_ok=True)
+                mount = ("--bind", str(place))
+            elif mount[0] == "--symlink":
+                continue
+        yield from (*mount, path)
+
+
+def _cleared(backing: Path, path: str, link_to: str | None) -> Path:
+    """The place for a mount or a link. An earlier process of the run may have left a link on the way to it."""
+    place = backing
+    for part in Path(path).parts[1:]:
+        place.mkdir(exist_ok=True)
+        place /= part
+        is_last = place == backing / path[1:]
+        if place.is_symlink() and is_last and str(place.readlink()) == link_to:
+            return place
+        if place.is_symlink() or (place.is_file() and not is_last):
+            place.unlink()
+    if link_to and not place.exists():
+        place.symlink_to(link_to)
+    return place
+
+
+def _private_places() -> list[Path]:
+    return [*map(Path, _PRIVATE), Path.home(), Path(tempfile.gettempdir())]
+
+
+@cache
+def _tools(search_path: str, program: str) -> Mounts:
+    """What keeps a program, those on PATH, this Python and name resolution working."""
+    wanted = [Path("/etc/resolv.conf"), Path(__file__).parents[1], *_needs_of(Path(sys.executable))]
+    wanted += _needs_of(Path(program))
+    private = [place.resolve() for place in _private_places()]
+    for folder in (Path(entry) for entry in search_path.split(os.pathsep)):
+        if not (folder.is_absolute() and os.access(folder, os.R_OK) and folder.is_dir()):
+            continue
+        wanted += [folder, *_installation(folder)]
+        if any(folder.resolve().is_relative_to(place) for place in private):
+            wanted += [need for link in folder.iterdir() if link.is_symlink() for need in _needs_of(link)]
+    return _show(dict.fromkeys(wanted))
+
+
+@cache
+def _needs_of(program: Path) -> list[Path]:
+    """A program, and the installations around it and around the file that it links to."""
+    real = Path(os.path.realpath(program))
+    packages = [parent for parent in real.parents if parent.name == "node_modules"]
+    return [program, *packages, *_installation(program.parent), *_installation(real.parent)]
+
+
+@cache
+def _installation(folder: Path) -> list[Path]:
+    if folder.name not in ("bin", "shims"):
+        return []
+    parts = [folder.parent / name for name in _INSTALLATION]
+    interpreter = folder / "python"
+    base = Path(os.path.realpath(interpreter)).parent
+    if base != folder.resolve():  # A virtual environment rests on another installation.
+        parts += [interpreter, *_installation(base)]
+    return [part for part in parts if os.path.lexists(part)]
+
+
+def _show(paths: Iterable[Path], option: str = "--ro-bind-try") -> Mounts:
+    """Mounts for each real path, and for every link on the way to it.
+
+    Links are made again, not mounted: a mount at the link's place would show hidden folders under a second name.
+    """
+    mounts: Mounts = {}
+    for path in paths:
+        if os.access(path, os.F_OK):
+            real = os.path.realpath(path)
+            if real != str(path):
+                mounts |= {link: ("--symlink", text) for link, text in links_on_the_way(path.absolute())}
+            mounts[real] = (option, real)
+    return mounts
+
+
+def links_on_the_way(path: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The place and the text of each link that is followed to reach an absolute path."""
+    real = Path(path.anchor)
+    for index, part in enumerate(path.parts[1:], 2):
+        real = real.parent if part == ".." else real / part
+        if os.path.islink(real) and depth < _MAX_LINKS:  # noqa: PTH114 (never raises)
+            yield str(real), str(real.readlink())
+            yield from links_on_the_way(real.parent.joinpath(real.readlink(), *path.parts[index:]), depth + 1)
+            return

@@ -1,0 +1,232 @@
+"""Child processes: bounded output, and nothing left running afterwards."""
+
+import asyncio
+import atexit
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+import anyio
+import psutil
+
+from skill_evals_runner.processes import watchdog
+
+MAX_STDOUT = 64 * 2**20
+_STDERR_TAIL = 64 * 2**10
+_PIPE_SECONDS = 5
+"""How long a pipe may stay open after every process that we know of has gone."""
+_NOT_RUNNABLE = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR}
+_serial = itertools.count(1)
+_starting = threading.Lock()
+
+
+def temporary_root() -> Path:
+    """This process's folder for runs. A watchdog removes it, and ends our children, when this process is gone."""
+    with _starting:
+        return _guarded_root()
+
+
+@cache
+def _guarded_root() -> Path:
+    # Below the home directory, agents would find the user's own skills and memory among the parent folders.
+    places = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
+    outside = (p for p in places if not p.is_relative_to(Path.home().resolve()) and os.access(p, os.W_OK))
+    root = Path(tempfile.mkdtemp(prefix="skill-lift-", dir=next(outside, places[0])))
+    guard = subprocess.Popen(
+        [sys.executable, "-P", watchdog.__file__, str(root)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+    atexit.register(guard.communicate)
+    return root
+
+
+class Process(asyncio.SubprocessProtocol):
+    """A running program. As a protocol it hears of the exit even while a grandchild holds the pipes open."""
+
+    def __init__(self, contained: bool) -> None:
+        self._contained = contained
+        self.mark = f"{temporary_root().name}:{next(_serial)}:"
+        self.overflowed = False
+        """It printed more than `MAX_STDOUT` bytes, and the rest was dropped."""
+        self._older_pids = frozenset(() if contained else psutil.pids())
+        self._unread, self._stderr, self._printed = bytearray(), bytearray(), 0
+        self._changed, self._exited, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._killed = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr += data
+            del self._stderr[:-_STDERR_TAIL]
+            return
+        self._unread += data[: max(0, MAX_STDOUT - self._printed)]
+        self._printed += len(data)
+        self.overflowed = self._printed > MAX_STDOUT
+        self._changed.set()
+
+    def process_exited(self) -> None:
+        self.kill()
+        self._exited.set()
+        self._closing = asyncio.get_running_loop().call_later(_PIPE_SECONDS, self._transport.close)
+        stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        if stdin.get_write_buffer_size():
+            stdin.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closing.cancel()
+        self._transport.close()
+        self._closed.set()
+        self._changed.set()
+
+    async def send(self, text: str, *, close: bool = True) -> None:
+        stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        if not stdin.is_closing():
+            stdin.write(text.encode("utf-8", "replace"))
+            if close:
+                stdin.close()
+
+    async def lines(self) -> AsyncIterator[str]:
+        searched = 0
+        while True:
+            if (end := self._unread.find(b"\n", searched)) >= 0:
+                yield self._take(end + 1).removesuffix("\n").removesuffix("\r")
+                searched = 0
+            elif not self._closed.is_set():
+                searched = len(self._unread)
+                self._changed.clear()
+                await self._changed.wait()
+            elif self._unread:
+                yield self._take(len(self._unread))
+            else:
+                return
+
+    async def read(self) -> str:
+        await self._closed.wait()
+        return self._take(len(self._unread))
+
+    def _take(self, size: int) -> str:
+        text = self._unread[:size].decode("utf-8-sig", "replace")
+        del self._unread[:size]
+        return text
+
+    async def wait(self) -> int:
+        await self._closed.wait()
+        return cast(int, self._transport.get_returncode())
+
+    @property
+    def stderr(self) -> str:
+        return self._stderr.decode("utf-8", "replace")
+
+    @property
+    def has_exited(self) -> bool:
+        return self._exited.is_set()
+
+    def interrupt_all(self) -> None:
+        """Send SIGINT to the program and to what it started, as Ctrl-C would."""
+        if sys.platform == "win32":
+            self.kill()
+        elif not self.has_exited:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._transport.get_pid(), signal.SIGINT)
+
+    def interrupt(self) -> None:
+        """Send SIGINT to the program."""
+        if self._exited.is_set():
+            return
+        try:
+            process = psutil.Process(self._transport.get_pid())
+            for _ in range(2 if self._contained else 0):  # Past bubblewrap and its init process.
+                process = min(process.children(), key=psutil.Process.create_time)
+            process.send_signal(signal.SIGINT)
+        except (psutil.Error, ValueError):  # It has not started yet, or this system has no such signal.
+            self.kill()
+
+    def kill(self) -> None:
+        """End the program and everything that it started."""
+        if self._killed:
+            return
+        self._killed = True
+        if not self._contained:
+            watchdog.kill_marked(self.mark, self._older_pids)
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._transport.kill()
+            else:
+                os.killpg(self._transport.get_pid(), signal.SIGKILL)
+
+
+class NotRunnable(Exception):
+    """The program is missing, or is not one."""
+
+
+@asynccontextmanager
+async def start(
+    argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str], contained: bool = False
+) -> AsyncIterator[Process]:
+    """Start a program, or a shell for a string. Leaving the context ends it and all that it started.
+
+    A `contained` program takes its descendants with it, as bubblewrap does, so they need no search.
+    """
+    process, loop = Process(contained), asyncio.get_running_loop()
+    env = {**env, watchdog.MARK: process.mark}
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    try:
+        with anyio.CancelScope(shield=True):
+            if isinstance(argv, str):
+                await loop.subprocess_shell(lambda: process, argv, cwd=cwd, env=env, start_new_session=True)
+            else:
+                await loop.subprocess_exec(lambda: process, *argv, cwd=cwd, env=env, start_new_session=True)
+    except OSError as error:
+        if error.errno not in _NOT_RUNNABLE:
+            raise
+        raise NotRunnable(f"Cannot start {error.filename or argv[0]}: {error.strerror}.") from error
+    try:
+        yield process
+    finally:
+        process.kill()
+        with anyio.move_on_after(2 * _PIPE_SECONDS, shield=True):
+            await process.wait()
+
+
+@dataclass(frozen=True)
+class CompletedCommand:
+    """The exit code and output of a command that has ended."""
+
+    code: int | None
+    """None if time ran out; 127, as in a shell, if the program could not start."""
+    stdout: str
+    """The first `MAX_STDOUT` bytes."""
+    stderr: str
+    """The end of it."""
+
+
+async def run_command(
+    argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str], stdin: str = "", timeout: float
+) -> CompletedCommand:
+    """Run a program, or a shell for a string, to its end or its deadline. Nothing that it started survives."""
+    code = None
+    try:
+        async with start(argv, cwd=cwd, env=env) as process:
+            await process.send(stdin)
+            with anyio.move_on_after(timeout):
+                code = await process.wait()
+    except NotRunnable as error:
+        return CompletedCommand(127, "", str(error))
+    return CompletedCommand(code, await process.read(), process.stderr)

@@ -1,0 +1,1 @@
+"""What stands in for the world around a run."""

@@ -1,0 +1,187 @@
+"""A run's MCP servers: starting the suite's own where the agent cannot see them, and saying why one failed."""
+
+import codecs
+import json
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import anyio
+from anyio.abc import SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job
+from skill_evals_runner.processes import launcher, process
+from skill_evals_runner.simulation.loopback import BROKEN, LAUNCHER, Loopback
+from skill_evals_runner.staging import machine
+
+_SKILL = re.compile(rf"\${SKILL_VARIABLE}\b")
+_MARK = re.compile(r"\0(answered|exited (-?\d+))\n")
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\):\n(?:  (File ".*)\n|  .*\n)+(.*)')
+_LOG_BYTES = 2**20
+
+Server = dict[str, Any]
+
+
+class Servers:
+    """Stands between the agent and each server of a job that is a program."""
+
+    def __init__(self, job: Job, folder: Path, scratch: Path) -> None:
+        self._folder, self._scratch = folder, scratch
+        servers: dict[str, Server] = (job.needs.mcp_config or {}).get("mcpServers", {})
+        self._servers = {name: server for name, server in servers.items() if name not in job.needs.mocks.mcp}
+        self._logs: dict[str, BinaryIO] = {}
+        self._open_files = ExitStack()
+
+    async def start(self, loopback: Loopback, own: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, Server]:
+        """The servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
+        shown = {}
+        for name, written in self._servers.items():
+            if not written:
+                raise AgentError("setup", f"`mcp_config` leaves {name} empty, but no staged plugin has such a server.")
+            is_the_suites = SKILL_VARIABLE in json.dumps(written)
+            shown[name] = server = self._servers[name] = self._filled(written, {**keys, **own})
+            if not isinstance(server.get("command"), str):
+                continue
+            # Opened now, since the agent could later put a link in its place.
+            path = self._scratch / f"mcp-{len(self._logs)}.log"
+            self._logs[name] = self._open_files.enter_context(path.open("a+b", buffering=0))
+            if is_the_suites:
+                arguments = await self._listen(loopback, name, own)
+                shown[name] = {key: value for key, value in server.items() if key != "env"}
+            else:
+                arguments = ["watch", str(path), *_command_line(server)]
+            shown[name] = shown[name] | launched(arguments)
+        return shown
+
+    def close(self) -> None:
+        self._open_files.close()
+
+    def explain(self, failure: Failure | None, *, stopped: bool) -> Failure | None:
+        """The run's failure, with its cause if that is a server. Some agents carry on without one and say nothing.
+
+        A run that was `stopped` takes its servers with it, so their ends mean nothing.
+        """
+        for name, server in self._servers.items():
+            blamed = failure is not None and "MCP" in failure.message and name in failure.message
+            if failure and not blamed:
+                continue
+            if name in self._logs:
+                cause = self._why_silent(name, blamed=blamed, stopped=stopped)
+            else:
+                cause = _why_unreachable(server) if blamed and "url" in server else None
+            if cause:
+                return Failure(kind="setup", message=f"The MCP server {name} did not start: {cause}".strip())
+        return failure
+
+    def crashes(self) -> list[str]:
+        """A note for each server that worked at first and then ended with an error."""
+        endings = {name: self._ending(name) for name in self._logs}
+        return [
+            f"The MCP server {name} exited with {code} during the run. {said[-300:]}".strip()
+            for name, (answered, code, said) in endings.items()
+            if answered and code is not None and 0 < code < 128
+        ]
+
+    def _why_silent(self, name: str, *, blamed: bool, stopped: bool) -> str | None:
+        answered, code, said = self._ending(name)
+        if not blamed and (answered or stopped or code is None):
+            return None
+        program = f"`{self._servers[name]['command']}`"
+        if code is not None and not (answered and code <= 0):
+            return f"{program} exited with {code}. {said}"
+        return f"{program} {'gave an answer that the agent refused' if answered else 'did not answer in time'}. {said}"
+
+    def _ending(self, name: str) -> tuple[bool, int | None, str]:
+        """Whether it ever answered, its last exit code, and the end of what it said."""
+        log = self._logs[name]
+        log.seek(0)
+        text = log.read(_LOG_BYTES).decode("utf-8", "replace")
+        marks = _MARK.findall(text)
+        codes = [int(code) for _, code in marks if code]
+        # A progress line has room only for the start of this, so the exception goes ahead of its place.
+        said = _TRACEBACK.sub(r"\2 (\1)", _MARK.sub("", text))
+        return len(codes) < len(marks), codes[-1] if codes else None, said.strip()[-1000:]
+
+    def _filled(self, value: Any, variables: Mapping[str, str]) -> Any:
+        """With the run folder, `${NAME}` and `${NAME:-default}` filled in, as Claude Code would."""
+        if isinstance(value, dict):
+            return {key: self._filled(item, variables) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._filled(item, variables) for item in value]
+        if not isinstance(value, str):
+            return value
+        braced = _SKILL.sub(f"${{{SKILL_VARIABLE}}}", value)
+        return machine.expand(braced, variables, bare=False).replace(RUN_DIR, str(self._folder))
+
+    async def _listen(self, loopback: Loopback, name: str, variables: Mapping[str, str]) -> list[str]:
+        """Starts the server for each connection. It reads the suite's files, so it cannot share the agent's sandbox."""
+        server = self._servers[name]
+        env = {**variables, **{key: str(value) for key, value in (server.get("env") or {}).items()}}
+        program, *arguments = _command_line(server)
+        # Found now, before the agent can put a program of that name on the PATH.
+        argv = [shutil.which(program, path=env.get("PATH")) or program, *arguments]
+        return ["connect", *await loopback.listen(partial(self._relay, argv, env, self._logs[name]))]
+
+    async def _relay(
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        log: BinaryIO,
+        incoming: BufferedByteReceiveStream,
+        outgoing: SocketStream,
+    ) -> None:
+        async def forward(child: process.Process) -> None:
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            with suppress(*BROKEN):
+                async for chunk in incoming:
+                    await child.send(decoder.decode(chunk), close=False)
+            await child.send("")
+
+        try:
+            async with process.start(argv, cwd=self._folder, env=env) as child, anyio.create_task_group() as tasks:
+                tasks.start_soon(forward, child)
+                try:
+                    await _send_back(child, outgoing, log)
+                    log.write(launcher.EXITED % await child.wait())
+                finally:
+                    log.write(child.stderr.encode())
+                    tasks.cancel_scope.cancel()
+        except process.NotRunnable as error:
+            log.write(str(error).encode() + launcher.EXITED % 127)
+
+
+def launched(arguments: list[str]) -> Server:
+    return {"command": LAUNCHER[0], "args": [*LAUNCHER[1:], *arguments]}
+
+
+async def _send_back(child: process.Process, outgoing: SocketStream, log: BinaryIO) -> None:
+    answered = False
+    async for line in child.lines():
+        if not answered:
+            answered = line.lstrip().startswith("{")
+            log.write(launcher.ANSWERED if answered else f"{line}\n".encode())
+        with suppress(*BROKEN):
+            await outgoing.send(f"{line}\n".encode())
+
+
+def _command_line(server: Server) -> list[str]:
+    return [server["command"], *map(str, server.get("args") or ())]
+
+
+def _why_unreachable(server: Server) -> str | None:
+    import httpx2
+
+    headers = {"Accept": "application/json, text/event-stream", **(server.get("headers") or {})}
+    method, body = (
+        ("GET", None) if server.get("type") == "sse" else ("POST", {"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    )
+    try:
+        with httpx2.stream(method, str(server["url"]), headers=headers, json=body, timeout=10) as reply:
+            return f"its URL answers {reply.status_code} {reply.reason_phrase}." if reply.is_error else None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return f"its URL cannot be reached: {error}"

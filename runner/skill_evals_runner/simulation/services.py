@@ -1,0 +1,72 @@
+"""The suite's own servers. Each run starts its own, on a port of its own, and they end with it."""
+
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError
+from skill_evals_runner.processes import process
+from skill_evals_runner.secrets.redaction import redact
+from skill_evals_runner.simulation.model import Service
+from skill_evals_runner.staging import machine
+
+START_SECONDS = 60
+_STOP_SECONDS = 1
+_PORTS = range(20000, 32768)
+"""Below those that systems hand out by themselves, so that no connection takes one before its service does."""
+
+
+@asynccontextmanager
+async def running(service: Service, folder: Path, variables: Mapping[str, str]) -> AsyncIterator[int]:
+    """Yields the port once it answers. Raises `AgentError` if the service does not start, or has died by the end."""
+    with _own_port() as port:
+        command = machine.for_shell(service.command.replace(RUN_DIR, str(folder)), SKILL_VARIABLE, "PORT")
+        env = {**variables, "PORT": str(port), "PYTHONUNBUFFERED": "1"}
+        async with process.start(command, cwd=folder, env=env) as child:
+            with anyio.move_on_after(START_SECONDS) as waiting:
+                while not await _answers(port):
+                    if child.has_exited:
+                        raise await _failure(service, child, f"exited with {await child.wait()} before it answered")
+                    await anyio.sleep(0.02)
+            if waiting.cancelled_caught:
+                raise await _failure(service, child, f"did not answer on 127.0.0.1:$PORT within {START_SECONDS} s")
+            yield port
+            if child.has_exited and (code := await child.wait()):
+                raise await _failure(service, child, f"exited with {code} during the run")
+            child.interrupt_all()  # So that it can write what it holds, for the checks to read.
+            with anyio.move_on_after(_STOP_SECONDS):
+                await child.wait()
+
+
+async def _failure(service: Service, child: process.Process, what: str) -> AgentError:
+    child.kill()
+    said = redact(await child.read() + child.stderr).strip()[-1000:]
+    return AgentError("setup", f"The service `{service.command}` {what}. {said}".strip())
+
+
+async def _answers(port: int) -> bool:
+    try:
+        await (await anyio.connect_tcp("127.0.0.1", port)).aclose()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _own_port() -> Iterator[int]:
+    """Holding the UDP port of the same number keeps every other run off it, also those of another command."""
+    for _ in range(200):
+        with socket.socket(type=socket.SOCK_DGRAM) as claim:
+            port, free = secrets.choice(_PORTS), False
+            with suppress(OSError), socket.socket() as trial:
+                claim.bind(("127.0.0.1", port))
+                trial.bind(("127.0.0.1", port))
+                free = True
+            if free:
+                yield port
+                return
+    raise AgentError("setup", f"No port between {_PORTS[0]} and {_PORTS[-1]} is free for a service.")

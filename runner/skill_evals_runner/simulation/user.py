@@ -1,0 +1,86 @@
+"""The user of one run, who answers the agent's question tool and its questions in plain text."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from skill_evals_runner.job import AgentError
+from skill_evals_runner.simulation.model import Dialogue, ScriptedAnswer, User, UserModel, first_match
+from skill_evals_runner.simulation.questions import is_offer, questions_in
+
+_NO_ANSWER = "I have no answer to that."
+
+
+class SimulatedUser:
+    """Without a `user` it says nothing, and only notices the questions that it leaves open."""
+
+    def __init__(self, user: User | None, model: UserModel | None) -> None:
+        self._user, self._model = user or User(), model
+        self._messages: list[tuple[Literal["user", "agent"], str]] = []
+        self._said: set[ScriptedAnswer] = set()
+        self._replies = 0
+        self._waved_on = "", 0
+        """A reply that got nothing but `otherwise`, and how many of its characters were no question."""
+        self.unanswered: list[str] = []
+        self.ran_out = False
+        """It had used up `max_turns` when the agent asked again."""
+
+    def wrote(self, message: str) -> None:
+        self._messages.append(("user", message))
+
+    def delivered_before(self, answer: str) -> str:
+        """The reply before this one, if that was the work and this is little more than "Very well".
+
+        No rule can tell "Shall I make slides of it?" after finished work from a question that holds the work up.
+        """
+        (earlier, length), self._waved_on = self._waved_on, ("", 0)
+        return earlier if length > len(answer) else ""
+
+    async def reply(self, answer: str, *, is_last: bool) -> str | None:
+        """None ends the exchange. A question before a further written turn is taken to be answered by that."""
+        self._messages.append(("agent", answer))
+        questions = questions_in(answer)
+        needed = [question for question in questions if not is_offer(question)]
+        if self._replies >= self._user.max_turns:
+            self.ran_out |= bool(needed)
+            return None
+        if self._user.instructions:
+            replies = await self._ask_model(())
+        else:
+            replies = [reply for question in questions if (reply := self._scripted(question, is_offer(question)))]
+            self.unanswered += needed[:1] if is_last and not replies else []
+            if set(replies) == {self._user.otherwise}:
+                self._waved_on = answer, len(answer) - sum(map(len, questions))
+        self._replies += bool(replies)
+        return "\n".join(dict.fromkeys(replies)) or None
+
+    async def answers(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
+        """For the question tool: one answer to each question, or None if the user has left."""
+        if self._replies >= self._user.max_turns:
+            self.ran_out = True
+            return None
+        self._replies += 1
+        shown = [f"{question}\n{choices}".strip() for question, choices in zip(questions, options, strict=True)]
+        if self._user.instructions:
+            replies = await self._ask_model(shown)
+        else:
+            found = [self._scripted(question, offer=False) for question in questions]
+            self.unanswered += [question for question, reply in zip(questions, found, strict=True) if not reply]
+            replies = [reply or _NO_ANSWER for reply in found]
+        self._messages += [("agent", "\n\n".join(shown)), ("user", "\n".join(replies))]
+        return replies
+
+    def _scripted(self, question: str, offer: bool) -> str | None:
+        """An offer such as "Shall I adjust the audience?" gets only an answer that has not been given yet."""
+        answer = first_match(self._user.answers, question, by_line=True)
+        if answer and not (offer and answer in self._said):
+            self._said.add(answer)
+            return answer.say
+        return None if offer else self._user.otherwise
+
+    async def _ask_model(self, questions: Sequence[str]) -> list[str]:
+        if not (self._model and self._user.instructions):
+            raise AgentError("user", "The case's `user` has `instructions`, but there is no model to play it.")
+        messages = tuple(self._messages)
+        return await self._model(
+            Dialogue(instructions=self._user.instructions, messages=messages, questions=(*questions,))
+        )

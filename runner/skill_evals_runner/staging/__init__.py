@@ -1,0 +1,1 @@
+"""Making a run's folder and surroundings ready."""

@@ -1,0 +1,1 @@
+"""What a result is held to, and whether it passes `--strict`."""

@@ -1,0 +1,1 @@
+"""Where a result, and a skill over all its results, stands."""

@@ -1,0 +1,191 @@
+"""A skill's iterations over time, and whether its suite is steady enough to gate on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import takewhile
+from typing import Any
+
+from pydantic import Field
+
+from skill_evals.analysis.benchmark import Benchmark, analyse
+from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.stats import Interval
+from skill_evals.analysis.status.state import Status
+from skill_evals.records import Call, Results, Role
+from skill_evals_runner.data import Data
+
+STABLE_AFTER = 5
+
+
+class HistoryEntry(Data):
+    """One iteration. Its scores are null until it has a report."""
+
+    name: str
+    kind: str
+    created_at: datetime
+    skill_hash: str | None
+    commit: str | None
+    suite_hash: str | None
+    agent: str
+    model: str | None
+    baseline_arm: str | None
+    advisory: bool
+    runs: int
+    status: Status | None = None
+    complete: bool = False
+    pass_rate: float | None = None
+    verdict: str | None = None
+    lift: float | None = None
+    interval: Interval | None = None
+    trigger_accuracy: float | None = None
+    no_trigger_accuracy: float | None = None
+    gate_passed: bool | None = None
+    """Whether `--strict` would have found nothing, were the suite not advisory. Null if that is not known."""
+
+
+class VersionEntry(Data):
+    """One version of the skill, and how often it was tested."""
+
+    hash: str | None
+    first_tested: datetime
+    iterations: int
+
+
+class UsageTotal(Data):
+    """What some model requests used in all."""
+
+    requests: int
+    tokens: int | None
+    """Null if any request's is unknown, as is `cost_usd`."""
+    cost_usd: float | None
+    known_tokens: int
+    priced_cost_usd: float
+    """Of the requests whose cost is known."""
+
+
+class ModelUsage(UsageTotal):
+    """The model requests of one iteration, role and model."""
+
+    iteration: str | None
+    role: Role
+    model: str | None
+
+
+class Stability(Data):
+    """Whether the suite has passed often enough to be made a gate."""
+
+    advisory: bool
+    streak: int
+    """The latest fully measured iterations in a row, on one suite, agent and model, that the gate would pass."""
+    needed: int = STABLE_AFTER
+    stable: bool
+
+
+class History(Data):
+    """What `history` shows of one skill."""
+
+    skill: str
+    path: str
+    """Its folder in the workspace."""
+    iterations: tuple[HistoryEntry, ...]
+    versions: tuple[VersionEntry, ...]
+    use: tuple[ModelUsage, ...]
+    use_by_role: dict[str, UsageTotal]
+    use_by_iteration: dict[str, UsageTotal]
+    stability: Stability | None
+    damaged: tuple[str, ...] = Field(default=(), exclude_if=lambda damaged: not damaged)
+    """The files that could not be read, each with its fault. Their iterations are left out."""
+
+
+def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
+    """`reported` is the iteration's benchmark.json, which may be older than its runs and grades."""
+    manifest = results.manifest
+    scores: dict[str, Any] = {}
+    if reported:
+        benchmark = as_reported(results, reported)
+        scores = {"status": benchmark.status, "complete": benchmark.complete, "pass_rate": benchmark.pass_rate}
+        passed = False if benchmark.gate.reasons else benchmark.complete or None
+        scores |= {"verdict": benchmark.verdict.result, "gate_passed": passed}
+        scores |= benchmark.verdict.model_dump(include={"lift", "interval"})
+        scores |= benchmark.triggers.model_dump(include={"trigger_accuracy", "no_trigger_accuracy"})
+    return HistoryEntry(
+        name=results.name,
+        kind=manifest.kind,
+        created_at=manifest.created_at,
+        skill_hash=manifest.version.hash if manifest.version else None,
+        commit=manifest.version.commit if manifest.version else None,
+        suite_hash=manifest.suite_hash,
+        agent=manifest.provenance.agent,
+        model=manifest.provenance.model,
+        baseline_arm=manifest.baseline_arm,
+        advisory=manifest.thresholds.advisory,
+        runs=len(results.runs),
+        **scores,
+    )
+
+
+def as_reported(results: Results, reported: Benchmark | None) -> Benchmark:
+    """`report --strict` may apply thresholds that only its report records, so that stands until a result changes."""
+    if not (reported and reported.gate.strict):
+        return analyse(results)
+    current = analyse(replace(results, manifest=results.manifest.model_copy(update={"strict": True})))
+    measured = ("runs", "triggers", "regression", "errors", "stopped")
+    stands = all(getattr(reported, name) == getattr(current, name) for name in measured)
+    return reported.with_status(results.manifest.fall) if stands else current
+
+
+def history_of(
+    skill: str, path: str, entries: Sequence[HistoryEntry], calls: Sequence[Call], damaged: Sequence[str]
+) -> History:
+    by_version = grouped(sorted(entries, key=lambda entry: entry.created_at), lambda entry: entry.skill_hash)
+    use = [_usage(alike) for alike in grouped(calls, lambda call: (call.iteration, call.role, call.model)).values()]
+    return History(
+        skill=skill,
+        path=path,
+        iterations=tuple(entries),
+        versions=tuple(
+            VersionEntry(hash=version, first_tested=tested[0].created_at, iterations=len(tested))
+            for version, tested in by_version.items()
+        ),
+        use=tuple(use),
+        use_by_role={role: _total(rows) for role, rows in grouped(use, lambda row: row.role).items()},
+        use_by_iteration={name: _total(rows) for name, rows in grouped(use, lambda row: row.iteration).items() if name},
+        stability=_stability(entries),
+        damaged=tuple(damaged),
+    )
+
+
+def _usage(calls: Sequence[Call]) -> ModelUsage:
+    tokens = [call.tokens.total for call in calls if call.tokens]
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return ModelUsage(
+        requests=len(calls),
+        tokens=sum(tokens) if len(tokens) == len(calls) else None,
+        cost_usd=round(sum(costs), 8) if len(costs) == len(calls) else None,
+        known_tokens=sum(tokens),
+        priced_cost_usd=round(sum(costs), 8),
+        **calls[0].model_dump(include={"iteration", "role", "model"}),
+    )
+
+
+def _total(uses: Sequence[ModelUsage]) -> UsageTotal:
+    tokens, cost = sum(use.known_tokens for use in uses), round(sum(use.priced_cost_usd for use in uses), 8)
+    return UsageTotal(
+        requests=sum(use.requests for use in uses),
+        tokens=None if any(use.tokens is None for use in uses) else tokens,
+        cost_usd=None if any(use.cost_usd is None for use in uses) else cost,
+        known_tokens=tokens,
+        priced_cost_usd=cost,
+    )
+
+
+def _stability(entries: Sequence[HistoryEntry]) -> Stability | None:
+    """Iterations on other cases or agents, and those with errors, count neither for nor against."""
+    measured = [entry for entry in reversed(entries) if entry.complete]
+    if not measured:
+        return None
+    latest = next((entry for entry in measured if entry.kind == "run"), measured[0])
+    alike = (e for e in measured if (e.suite_hash, e.agent, e.model) == (latest.suite_hash, latest.agent, latest.model))
+    streak = len(list(takewhile(lambda entry: entry.gate_passed, alike)))
+    return Stability(advisory=latest.advisory, streak=streak, stable=streak >= STABLE_AFTER)

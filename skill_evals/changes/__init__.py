@@ -1,0 +1,1 @@
+"""The one answer to "is this the same, and what changed?", for every command that asks."""

@@ -1,0 +1,180 @@
+"""The one answer to "has this changed?": what runs depend on, and what their grades depend on.
+
+`--resume`, `--reuse` and pins compare its fingerprints, and `--changed-since` asks git about the paths behind them.
+A field of a case, a query or a check counts unless it is listed here as making no difference, and one that is at its
+default is left out, so a new field is covered and changes no stored fingerprint.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from skill_evals.changes.named_files import NamedFiles
+from skill_evals.checks import Check, JudgedCheck
+from skill_evals.errors import InputError
+from skill_evals.records import FILE_MODES, CaseDependencies, Dependencies, Fingerprint
+from skill_evals.suites.fixture_cache import FixtureCache
+from skill_evals.suites.fixtures import PathResolver
+from skill_evals.suites.model import Case, Query, Suite
+from skill_evals.suites.paths import SKILL_FILE, project_root, real
+from skill_evals_runner.data import Data, digest
+from skill_evals_runner.job import Bundle, Needs
+
+_LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill", "skipped"}
+_OF_GRADES = {"assertions", "expected_output"}
+_HASHED_APART = {"prompt", "text", "follow_ups", "fixtures", "inputs", "needs", "depends_on", "should_trigger"}
+
+
+class DependencyReader:
+    """Works out the fingerprints of one suite. It reads each file once."""
+
+    def __init__(self, suite: Suite, fixtures: FixtureCache | None = None) -> None:
+        self._suite, self.fixtures = suite, fixtures or FixtureCache()
+        self._bases = PathResolver(suite.skill, suite.evals_file or suite.skill.path / SKILL_FILE, ()).bases
+        self._project = project_root(suite.skill.path) or suite.skill.path
+        self._hashes: dict[Path, str] = {}
+        self._named: dict[tuple[object, ...], NamedFiles] = {}
+
+    def read(
+        self, skill: Bundle, neighbours: Sequence[Bundle], cases: Sequence[Case], queries: Sequence[Query]
+    ) -> Dependencies:
+        return Dependencies(
+            staged=_staged(skill, neighbours),
+            cases={case.key: self.of_case(case) for case in cases},
+            queries={str(query.number): self.of_runs(query) for query in queries},
+        )
+
+    def regraded(self, stored: Dependencies | None, cases: Iterable[Case]) -> Dependencies | None:
+        """What stored runs depend on once these cases are graded again. The runs themselves are as they were."""
+        if not stored:
+            return None
+        graded = {c.key: CaseDependencies(runs=stored.cases[c.key].runs, grades=self.of_grades(c)) for c in cases}
+        return stored.model_copy(update={"cases": stored.cases | graded})
+
+    def of_case(self, case: Case) -> CaseDependencies:
+        return CaseDependencies(runs=self.of_runs(case), grades=self.of_grades(case))
+
+    def of_runs(self, item: Case | Query) -> Fingerprint:
+        """Apart from the skill under test, the agent and the options."""
+        turns = (item.prompt, *item.follow_ups) if isinstance(item, Case) else (item.text,)
+        parts = {"the prompt": digest(*turns)}
+        if item.fixtures:
+            parts["the fixtures"] = digest(self.fixtures.hash(item), *item.inputs)
+        if isinstance(item, Case) and item.should_trigger is not None:
+            parts["`should_trigger`"] = digest("the agent chooses")
+        fields = _fields(item, _LABELS | _OF_GRADES | _HASHED_APART) | _fields(self._needs(item))
+        parts |= {f"`{name}`": self._digest(value) for name, value in fields.items()}
+        executable = [file.path for file in self.fixtures.files(item) if file.executable]
+        return parts | self._of_files(self._named_by_runs(item), executable)
+
+    def of_grades(self, case: Case) -> dict[str, Fingerprint]:
+        """By the text of each assertion, and apart from the run and the judge."""
+        return {check.text: self._of_grade(case, check) for check in case.checks}
+
+    def of_named_files(self, item: Case | Query) -> Fingerprint:
+        """The part of `of_runs` that a job does not carry."""
+        return self._of_files(self._named_by_runs(item))
+
+    def paths(self, cases: Sequence[Case], queries: Sequence[Query], commands: Iterable[str]) -> set[Path]:
+        """The paths that their fingerprints come from, as written, with those that were tried and lead nowhere.
+
+        `commands` name files from the working directory, as the agent's own does.
+        """
+        named = self._all_named(cases, queries) | {self._named_by([Path.cwd()], [command]) for command in commands}
+        return {*self._suite.consulted, *self.files(cases, queries), *(p for files in named for p in files.consulted)}
+
+    def files(self, cases: Sequence[Case], queries: Sequence[Query]) -> set[Path]:
+        """The files that their fingerprints come from, where they really are."""
+        items: list[Case | Query] = [*cases, *queries]
+        fixtures = (fixture.source for item in items for fixture in item.fixtures)
+        references = (path for case in cases for check in case.checks for path in check.references)
+        named = (files.values() for each in self._all_named(cases, queries) for files in each.files.values())
+        paths = {self._suite.evals_file, *self._suite.query_files, *fixtures, *references}.union(*named)
+        return {real(path) for path in paths if path and path.is_file()}
+
+    def _all_named(self, cases: Sequence[Case], queries: Sequence[Query]) -> set[NamedFiles]:
+        items: list[Case | Query] = [*cases, *queries]
+        return {*map(self._named_by_runs, items), *(self._named_by_check(c) for case in cases for c in case.checks)}
+
+    def _of_grade(self, case: Case, check: Check) -> Fingerprint:
+        judged = isinstance(check, JudgedCheck)
+        fields = _fields(check, {"about_skill", "depends_on", *([] if judged else ["text"])})
+        for name, value in check:  # A file counts by its content, wherever it is.
+            if isinstance(value, Path) or (isinstance(value, tuple) and any(isinstance(v, Path) for v in value)):
+                fields.pop(name, None)
+        parts = {"the assertion": self._digest([check.type, fields])}
+        if check.references:
+            parts["the reference file"] = digest(*map(self._hash, check.references))
+        if judged and case.expected_output:
+            parts["`expected_output`"] = digest(case.expected_output)
+        return parts | self._of_files(self._named_by_check(check))
+
+    def _needs(self, item: Case | Query) -> Needs:
+        return item.needs if isinstance(item, Case) else self._suite.needs.model_copy(update={"user": None})
+
+    def _named_by_runs(self, item: Case | Query) -> NamedFiles:
+        needs, listed = self._needs(item), item.depends_on if isinstance(item, Case) else self._suite.depends_on
+        servers = (needs.mcp_config or {}).get("mcpServers", {})
+        arguments = [*_strings(servers), *needs.env.values()]
+        return self._named_by([self._suite.skill.path], needs.commands, arguments, listed)
+
+    def _named_by_check(self, check: Check) -> NamedFiles:
+        return self._named_by([self._suite.skill.path], check.commands, listed=getattr(check, "depends_on", ()))
+
+    def _named_by(
+        self, bases: Sequence[Path], commands: Iterable[str], arguments: Sequence[str] = (), listed: Sequence[str] = ()
+    ) -> NamedFiles:
+        key = (tuple(bases), commands := tuple(commands), tuple(arguments), tuple(listed))
+        if key not in self._named:
+            named = self._named[key] = NamedFiles(self._suite)
+            for command in commands:
+                named.add_command(command, bases)
+            named.add_arguments(arguments, bases)
+            named.add_listed(listed, self._bases)
+        return self._named[key]
+
+    def _of_files(self, named: NamedFiles, executable: Sequence[str] = ()) -> Fingerprint:
+        parts, modes = {}, list(executable)
+        for name, files in sorted(named.files.items()):
+            contents = (part for place, file in sorted(files.items()) for part in (place, self._hash(file)))
+            parts[f"the {'file' if '' in files else 'folder'} {self._portable(name)}"] = digest(*contents)
+            modes += [self._portable(name) + place for place, file in files.items() if file.stat().st_mode & 0o100]
+        return parts | _modes(modes)
+
+    def _hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            try:
+                with path.open("rb") as file:
+                    self._hashes[path] = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError as error:
+                raise InputError(f"{path}: the suite depends on this file: {error.strerror}") from error
+        return self._hashes[path]
+
+    def _digest(self, value: object) -> str:
+        return digest(self._portable(json.dumps(value, sort_keys=True, ensure_ascii=False)))
+
+    def _portable(self, text: str) -> str:
+        """Without the place of this checkout."""
+        return text.replace(f"{self._suite.skill.path}/", "").replace(f"{self._project}/", "")
+
+
+def _staged(skill: Bundle, neighbours: Sequence[Bundle]) -> Fingerprint:
+    bundles = (skill, *neighbours)
+    parts = {"the skill": skill.hash} | {f"the skill {each.name}": each.hash for each in neighbours}
+    return parts | _modes([f"{each.name}/{file.path}" for each in bundles for file in each.files if file.executable])
+
+
+def _modes(executable: Sequence[str]) -> Fingerprint:
+    return {FILE_MODES: digest(*sorted(executable))} if executable else {}
+
+
+def _fields(model: Data, without: set[str] | None = None) -> dict[str, Any]:
+    return model.model_dump(mode="json", exclude=without, exclude_defaults=True)
+
+
+def _strings(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
+    return [value] if isinstance(value, str) else []

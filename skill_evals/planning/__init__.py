@@ -1,0 +1,1 @@
+"""What an iteration will measure. Planning spends nothing and writes nothing."""

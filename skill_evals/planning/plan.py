@@ -1,0 +1,152 @@
+"""What one iteration will measure. Planning spends nothing and writes nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.judging import needs_judge
+from skill_evals.llm import backend_name, model_name
+from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.skill import SkillUnderTest, results_folder
+from skill_evals.planning.versions import SkillVersion
+from skill_evals.records import Manifest, Provenance, now
+from skill_evals.settings import OPTIONS, Settings, Thresholds
+from skill_evals.store.committed import read_calibration
+from skill_evals.store.workspace import ITERATION, SkillFolder
+from skill_evals.suites.fixture_cache import FixtureCache
+from skill_evals.suites.model import Case, Query, Suite
+from skill_evals_runner.data import digest
+from skill_evals_runner.job import Needs
+from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.secrets.redaction import redact, secrets_in
+
+_CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries", "good", "bad")
+OF_THE_ENDING = ("strict", "junit")
+"""Flags that `--resume` takes up only for a command that never came to its end, so that its gate is not lost."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One skill on one agent: the inputs of its runs, and the manifest that will record them."""
+
+    skill: SkillUnderTest
+    agent: AgentConfig
+    settings: Settings
+    dependencies: DependencyReader
+    cases: Sequence[Case]
+    manifest: Manifest
+    old: SkillVersion | None
+
+    @property
+    def fixtures(self) -> FixtureCache:
+        return self.dependencies.fixtures
+
+    @property
+    def folder(self) -> SkillFolder:
+        return results_folder(self.skill.suite.skill, self.settings)
+
+    @property
+    def prefix(self) -> str:
+        return prefix_of(self.manifest.kind)
+
+    @cached_property
+    def hidden(self) -> tuple[str, ...]:
+        """What no agent may read."""
+        paths = [self.folder.path.parent, self.old and self.old.path, *self.skill.private_paths()]
+        return tuple(dict.fromkeys(str(path) for path in paths if path))
+
+
+def prefix_of(kind: str) -> str:
+    """Names a study's folder, as in `ablate-1`. Only those named `iteration-N` are the skill's history."""
+    return ITERATION if kind in ("run", "triggers") else kind
+
+
+def new_plan(
+    kind: str,
+    skill: SkillUnderTest,
+    agent: AgentConfig,
+    settings: Settings,
+    cases: Sequence[Case] = (),
+    queries: Sequence[Query] = (),
+    old: SkillVersion | None = None,
+    must_match: Mapping[str, object] | None = None,
+    **manifest_fields: Any,
+) -> Plan:
+    """`must_match` holds what `--resume` must find unchanged, beyond the options that affect results."""
+    dependencies, judge_model = DependencyReader(skill.suite), judge_model_for(cases, settings)
+    if any(case.needs.has_model_user for case in cases):
+        judge_model = model_name(settings)
+    fixtures, chosen = dependencies.fixtures, cases and all(case.agent_chooses for case in cases)
+    recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
+    recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}
+    manifest = Manifest(
+        kind=kind,
+        skill=skill.bundle.name,
+        skill_path=str(skill.suite.skill.path),
+        evals_file=chosen_evals(skill.suite, settings),
+        description=skill.bundle.description,
+        version=skill.version(),
+        old_version=old.version if old else None,
+        created_at=now(),
+        tool_version=metadata.version("skill-lift"),
+        provenance=Provenance(agent=agent.label, model=agent.model),
+        judge=backend_name(settings) if judge_model else None,
+        judge_model=judge_model,
+        suite_hash=fixtures.suite_hash(cases, queries),
+        runs=settings.runs,
+        activation="auto" if skill.suite.skill.is_plugin or chosen else settings.activation,
+        context=skill.layout.context,
+        settings=recorded,
+        flags=_kept_flags(settings.flags),
+        env_hashes=_env_hashes(settings.env),
+        cases=tuple(map(storable, cases)),
+        case_hashes={case.key: fixtures.case_hash(case) for case in cases},
+        dependencies=dependencies.read(skill.bundle, skill.neighbours, cases, queries),
+        queries=tuple(queries),
+        neighbours=skill.neighbour_hashes,
+        calibration=read_calibration(skill.suite, judge_model),
+    )
+    return Plan(skill, agent, settings, dependencies, cases, manifest.model_copy(update=manifest_fields), old)
+
+
+def _kept_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that `--resume` takes up again, apart from any that holds a secret."""
+    keys = (key for key in flags if OPTIONS[key].affects != "nothing" or key in _CHOOSE_THE_WORK + OF_THE_ENDING)
+    return {key: flags[key] for key in keys if redact(str(flags[key])) == str(flags[key])}
+
+
+def recorded_options(settings: Settings, command: str) -> dict[str, Any]:
+    """The options that affect results, as JSON. Those of `run` apply to every study, since a file can set them."""
+    commands = f"{command} run AGENT GRADING CASES MODEL STUDY"
+    options = [option for option in OPTIONS.values() if option.affects != "nothing" and option.is_for(commands)]
+    return {option.key: option.as_json(getattr(settings, option.name)) for option in options}
+
+
+def judge_model_for(cases: Sequence[Case], settings: Settings) -> str | None:
+    judged = any(map(needs_judge, cases)) or (cases and settings.pairwise)
+    return model_name(settings) if judged else None
+
+
+def chosen_evals(suite: Suite, settings: Settings) -> str | None:
+    home, file = suite.skill.path, suite.evals_file
+    if not (file and settings.evals):
+        return None
+    return (file.relative_to(home) if file.is_relative_to(home) else file).as_posix()
+
+
+def thresholds_of(suite: Suite, settings: Settings) -> Thresholds:
+    return replace(settings.gate, advisory=settings.gate.advisory or suite.advisory)
+
+
+def storable(case: Case) -> Case:
+    """`env` and `mcp_config` may hold keys."""
+    return case.model_copy(update={"needs": Needs()})
+
+
+def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:
+    """A key may be renewed without changing what is measured, and not even its hash is stored."""
+    variables = named_variables(patterns).items()
+    return {name: "secret" if secrets_in([(name, value)]) else digest(value) for name, value in variables}

@@ -1,0 +1,1 @@
+"""What work costs, and whether the budget has room for it."""

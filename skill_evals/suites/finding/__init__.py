@@ -1,0 +1,1 @@
+"""Where skills and the files that test them are."""

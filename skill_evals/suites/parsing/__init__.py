@@ -1,0 +1,1 @@
+"""From a file in any dialect to the typed model of a suite."""

@@ -1,0 +1,172 @@
+"""The suites of `claude plugin eval`: a folder for each case, with a prompt.md or a case.yaml."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from skill_evals.errors import InputError
+from skill_evals.suites import frontmatter
+from skill_evals.suites.model import Kind
+from skill_evals.suites.parsing import aliases
+from skill_evals.suites.parsing.documents import decode, mentions, read_bytes, read_document, read_object
+from skill_evals.suites.parsing.entries import ProblemLog, as_list, brief, quoted
+from skill_evals.suites.parsing.readers.plugin_eval.graders import Grader, assertions_of
+from skill_evals.suites.paths import SKILL_FILE, shown
+
+_PROMPT, _CASE = "prompt.md", "case.yaml"
+_NOT_SEARCHED = ("node_modules", ".git", ".claude", "results", "mocks")
+_DEPTH = 6
+_EXECUTION = (
+    "model",
+    "max_turns",
+    "timeout_seconds",
+    "allowed_tools",
+    "disallowed_tools",
+    "append_system_prompt",
+    "env",
+)
+_IGNORED = ("artifact_publish", "growthbook_overrides")
+_ABOUT = ("schema_version", "name", "description", "expected_outcome", "tags", "plugins", "runs")
+_EXPECT = "a mock's `expect` is not checked; write it as a `tool_used` grader with `input_match`"
+_READING = ("Read", "Glob", "Grep")
+
+
+def claim(path: Path) -> Kind | None:
+    cases = (case for case in _case_folders(path) if case != path)
+    graded = ((case / "graders").is_dir() or mentions(case / _CASE, b"graders") for case in cases)
+    return "evals" if any(graded) else None
+
+
+def read(path: Path, log: ProblemLog) -> dict[str, Any]:
+    cases = []
+    for folder in _case_folders(path):
+        id = folder.relative_to(path).as_posix()
+        source = folder / (_PROMPT if (folder / _PROMPT).exists() else _CASE)
+        case_log = log.in_file(source).at(f"case {id}")
+        try:
+            cases.append({"id": id, aliases.SOURCE: source} | _case(folder, path, case_log))
+        except InputError as error:
+            case_log.error(str(error))
+    return {"evals": cases}
+
+
+def _case_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    if not os.path.isdir(folder) or os.path.lexists(folder / SKILL_FILE):  # noqa: PTH112 (never raises)
+        return
+    if os.path.lexists(folder / _PROMPT) or os.path.lexists(folder / _CASE):
+        yield folder
+    elif depth and os.access(folder, os.R_OK):
+        for child in sorted(folder.iterdir()):
+            yield from () if child.name in _NOT_SEARCHED else _case_folders(child, depth - 1)
+
+
+def _markdown(path: Path) -> frontmatter.SkillText:
+    try:
+        text = frontmatter.parse(read_bytes(path))
+        if text.flaw and ("line by line" in text.flaw or "closing" in text.flaw):
+            raise InputError(text.flaw.replace("was read line by line", "cannot be read"))
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    return text
+
+
+def _object(written: Any, what: str) -> dict[str, Any]:
+    if not isinstance(written or {}, dict):
+        raise InputError(f"{what} must be an object, not {brief(written)}")
+    return dict(written or {})
+
+
+def _fields(folder: Path) -> dict[str, Any]:
+    """Both files as one, with the keys of `execution` at the top."""
+    try:
+        fields = _object(read_document(folder / _CASE), "it") if (folder / _CASE).exists() else {}
+    except InputError as error:
+        raise InputError(f"{_CASE}: {error}") from error
+    fields |= _object(fields.pop("execution", None), "`execution`")
+    if (folder / _PROMPT).exists():
+        text = _markdown(folder / _PROMPT)
+        if unknown := sorted(text.fields.keys() - {*_ABOUT, *_EXECUTION, *_IGNORED}):
+            raise InputError(f"{_PROMPT} takes no key {quoted(unknown)}")
+        barred = [*as_list(fields.get("disallowed_tools")), *as_list(text.fields.get("disallowed_tools"))]
+        fields |= text.fields | {"disallowed_tools": barred} | ({"prompt": text.body} if text.body.strip() else {})
+    return fields
+
+
+def _graders(fields: dict[str, Any], folder: Path) -> Iterator[Grader]:
+    yield from (_object(grader, "a grader") for grader in as_list(fields.get("graders")))
+    for file in sorted(folder.glob("graders/*.md")):
+        if (text := _markdown(file)).header:
+            key = {"regex": "pattern", "llm": "criteria", "baseline": "criteria"}.get(str(text.fields.get("type")))
+            yield {"name": file.stem} | ({key: text.body.strip()} if key else {}) | text.fields
+
+
+def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
+    fields = _fields(folder)
+    context = _object(fields.get("context"), "`context`")
+    if not (assertions := assertions_of(list(_graders(fields, folder)))):
+        raise InputError("has no grader")
+    mocks = _MockFileReader(folder, suite)
+    tools = [*_READING, *frontmatter.tool_names(fields.get("allowed_tools"))]
+    barred = frontmatter.tool_names(fields.get("disallowed_tools"))
+    case = {
+        "name": fields.get("name"),
+        "prompt": fields.get("prompt"),
+        "tags": fields.get("tags"),
+        "activation": "auto",
+        "limits": {"turns": fields.get("max_turns", 10), "seconds": fields.get("timeout_seconds", 300)},
+        "allowed_tools": [tool for tool in dict.fromkeys(tools) if tool.partition("(")[0] not in barred],
+        "env": fields.get("env"),
+        "files": as_list(context.get("add_dirs")),
+        "mocks": {"mcp": mocks.servers},
+        "assertions": assertions + mocks.unchecked,
+    }
+    if script := context.get("scaffold_script"):
+        if not (folder / str(script)).is_file():
+            raise InputError(f"its scaffold_script {brief(script)} was not found")
+        case["setup"] = f"bash {aliases.SOURCE}/{shlex.quote(str(script))}"
+        own = (_PROMPT, _CASE, "graders", "mocks")
+        case["depends_on"] = [path.name for path in sorted(folder.iterdir()) if path.name not in own]
+    for key, instead in (("model", "; use --model"), ("runs", "; use --runs"), *dict.fromkeys(_IGNORED, "").items()):
+        if fields.get(key) not in (None, 3):
+            log.warn(f"`{key}` is ignored{instead}")
+    unmapped = [key for key in ("history_file", "append_system_prompt") if (fields | context).get(key)]
+    unmapped += ["disallowed_tools"] if {*_READING, "Skill"} & set(barred) else []
+    reasons = [*(f"skill-lift has nothing like its `{key}`" for key in unmapped), *mocks.played]
+    return case | ({aliases.SKIPPED: reasons[0]} if reasons else {})
+
+
+class _MockFileReader:
+    """The mocks of one case. For each tool, the innermost folder's wins."""
+
+    def __init__(self, case: Path, suite: Path) -> None:
+        self.servers: dict[str, dict[str, Any]] = {}
+        self.unchecked: list[dict[str, Any]] = []
+        self.played: list[str] = []
+        levels = [level for level in (*reversed(case.parents), case) if level.is_relative_to(suite)]
+        folders = [folder for level in levels for folder in sorted(level.glob("mocks/[!.]*/"))]
+        described = {
+            (folder.name, tool.get("name")): tool
+            for folder in folders
+            for tool in as_list(read_object(folder / "_tools.json").get("tools"))
+            if isinstance(tool, dict)
+        }
+        files = {(folder.name, file.stem): file for folder in folders for file in sorted(folder.glob("*.md"))}
+        for (server, name), file in files.items():
+            self._add(server, name, file, described.get((server, name), {}))
+
+    def _add(self, server: str, name: str, file: Path, described: dict[str, Any]) -> None:
+        text = _markdown(file)
+        if name == "_server" or text.fields.get("type", "fixed") != "fixed":
+            self.played.append(f"a model plays the mock {shown(file)}, and only fixed mocks are read")
+            return
+        if text.fields.get("expect"):
+            self.unchecked.append({"text": f"{server}/{name} gets what it expects", aliases.REASON: _EXPECT})
+        fixtures = [path for path in sorted(file.parent.rglob("*")) if "{{file:" in text.body and path.is_file()]
+        self.servers.setdefault(server, {})[name] = {
+            "rules": [{"output": text.body.strip(), "error": text.fields.get("error")}],
+            "description": described.get("description"),
+            "input_schema": described.get("inputSchema"),
+            "files": {path.relative_to(file.parent).as_posix(): decode(read_bytes(path)) for path in fixtures},
+        }
