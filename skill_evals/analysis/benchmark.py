@@ -9,12 +9,13 @@ from pydantic import Field
 from skill_evals.analysis import findings, gaps, scores
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
 from skill_evals.analysis.findings import Finding
-from skill_evals.analysis.gaps import RunError, Spend
+from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import pin
 from skill_evals.analysis.gate.regression import Regression, regression
 from skill_evals.analysis.gate.rule import Gate, gate
 from skill_evals.analysis.gate.trigger_change import trigger_changes
 from skill_evals.analysis.judging import Judging, judging
+from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
 from skill_evals.analysis.triggers import Routing, Triggers, routing, triggers
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
@@ -181,8 +182,8 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
         slices=slices(cases),
         groups=groups(cases),
         judging=judged,
-        spend=gaps.total_spend(results.calls),
-        spend_by_role=gaps.spend_by_role(results.calls),
+        spend=total_spend(results.calls) if results.calls else None,
+        spend_by_role=spend_by_role(results.calls),
         findings=found,
         notes=tuple(finding.line for finding in found),
         errors=errors,

@@ -3,8 +3,8 @@
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
-from skill_evals.analysis.gaps import Spend
 from skill_evals.analysis.gate.rule import ACCURACIES
+from skill_evals.analysis.spend import Spend
 from skill_evals.analysis.status.state import measured, status_of, triggered, what_is_missing
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, matrix
 from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.spend import add_spends
 from skill_evals.analysis.status.state import NO_SUITE, WORST_FIRST, SkillStatus
 from skill_evals.records import now
 from skill_evals.report import comparisons, markdown, sentences
@@ -61,9 +62,8 @@ class Summary:
         rows = [_row(each, workspace, is_matrix) for each in benchmarks]
         rows += [(SkillStatus(skill=name, state="untested", reason=NO_SUITE), None) for name in untested]
         rows.sort(key=lambda pair: pair[0].rank)
-        spends = [benchmark.spend for benchmark in benchmarks if benchmark.spend]
-        priced = sum(spend.priced_cost_usd for spend in spends)
-        cost = wording.total(None if any(spend.cost_usd is None for spend in spends) else priced, priced)
+        spend = add_spends([benchmark.spend for benchmark in benchmarks if benchmark.spend])
+        cost = sentences.cost(spend)
         total = wording.count(len(rows), "result" if is_matrix else "skill")
         measured = [benchmark for benchmark in benchmarks if benchmark.path]
         blocks: list[Block] = [*_by_model(measured), comparisons.matrix(matrix(measured))] if is_matrix else []

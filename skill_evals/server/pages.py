@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from skill_evals.analysis import compare, gaps
-from skill_evals.analysis.status.trends import spend_by, trends
+from skill_evals.analysis import compare
+from skill_evals.analysis.spend import spend_by, total_spend
+from skill_evals.analysis.status.trends import trends
 from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
 from skill_evals.judging import labelling
@@ -211,7 +212,7 @@ def cost(request: Request) -> Response:
     tables = {name: spend_by(reversed(calls), key) for name, key in breakdowns.items()}
     for name in tables.keys() - {"Iteration"}:
         tables[name] = dict(sorted(tables[name].items(), key=lambda row: (-row[1].priced_cost_usd, row[0])))
-    return _page(request, "cost", total=gaps.total_spend(calls), tables=tables)
+    return _page(request, "cost", total=total_spend(calls) if calls else None, tables=tables)
 
 
 def suggested_edits(request: Request) -> Response:

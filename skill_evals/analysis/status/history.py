@@ -10,6 +10,7 @@ from pydantic import Field
 
 from skill_evals.analysis.benchmark import Benchmark, analyse
 from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.spend import total_spend
 from skill_evals.analysis.stats import Interval
 from skill_evals.analysis.status.state import Status
 from skill_evals.records import Call, Results, Role
@@ -140,6 +141,8 @@ def history_of(
 ) -> History:
     by_version = grouped(sorted(entries, key=lambda entry: entry.created_at), lambda entry: entry.skill_hash)
     use = [_usage(alike) for alike in grouped(calls, lambda call: (call.iteration, call.role, call.model)).values()]
+    by_role = grouped(calls, lambda call: call.role)
+    by_iteration = grouped(calls, lambda call: call.iteration)
     return History(
         skill=skill,
         path=path,
@@ -149,34 +152,28 @@ def history_of(
             for version, tested in by_version.items()
         ),
         use=tuple(use),
-        use_by_role={role: _total(rows) for role, rows in grouped(use, lambda row: row.role).items()},
-        use_by_iteration={name: _total(rows) for name, rows in grouped(use, lambda row: row.iteration).items() if name},
+        use_by_role={role: _total(group) for role, group in by_role.items()},
+        use_by_iteration={name: _total(group) for name, group in by_iteration.items() if name},
         stability=_stability(entries),
         damaged=tuple(damaged),
     )
 
 
 def _usage(calls: Sequence[Call]) -> ModelUsage:
-    tokens = [call.tokens.total for call in calls if call.tokens]
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    return ModelUsage(
-        requests=len(calls),
-        tokens=sum(tokens) if len(tokens) == len(calls) else None,
-        cost_usd=round(sum(costs), 8) if len(costs) == len(calls) else None,
-        known_tokens=sum(tokens),
-        priced_cost_usd=round(sum(costs), 8),
-        **calls[0].model_dump(include={"iteration", "role", "model"}),
-    )
+    """The total of calls that share an iteration, a role and a model."""
+    first = calls[0]
+    return ModelUsage(iteration=first.iteration, role=first.role, model=first.model, **dict(_total(calls)))
 
 
-def _total(uses: Sequence[ModelUsage]) -> UsageTotal:
-    tokens, cost = sum(use.known_tokens for use in uses), round(sum(use.priced_cost_usd for use in uses), 8)
+def _total(calls: Sequence[Call]) -> UsageTotal:
+    """The calls' `Spend`, under the keys that `history` prints."""
+    spend = total_spend(calls)
     return UsageTotal(
-        requests=sum(use.requests for use in uses),
-        tokens=None if any(use.tokens is None for use in uses) else tokens,
-        cost_usd=None if any(use.cost_usd is None for use in uses) else cost,
-        known_tokens=tokens,
-        priced_cost_usd=cost,
+        requests=spend.calls,
+        tokens=spend.tokens,
+        cost_usd=spend.cost_usd,
+        known_tokens=spend.known_tokens,
+        priced_cost_usd=spend.priced_cost_usd,
     )
 
 

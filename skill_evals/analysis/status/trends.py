@@ -1,13 +1,12 @@
-"""A skill's figures from one iteration to the next, and its spending cut several ways."""
+"""A skill's figures from one iteration to the next."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis import gaps, stats
+from skill_evals.analysis import stats
 from skill_evals.analysis.benchmark import Benchmark
-from skill_evals.analysis.grouping import grouped
-from skill_evals.records import OLD_SKILL, Call
+from skill_evals.records import OLD_SKILL
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,3 @@ def trends(benchmarks: Sequence[Benchmark]) -> dict[str, Lines]:
         "Rubric sections, out of 100": _sections,
     }
     return {title: lines for title, read in measures.items() if (lines := _lines(list(map(read, benchmarks))))}
-
-
-def spend_by(calls: Iterable[Call], key: Callable[[Call], str]) -> dict[str, gaps.Spend]:
-    return {name: spend for name, own in grouped(calls, key).items() if (spend := gaps.total_spend(own))}

@@ -5,7 +5,8 @@ from statistics import fmean
 from typing import Any, Literal
 
 from skill_evals.analysis import stats
-from skill_evals.records import Call, Provenance, Results, Versioned
+from skill_evals.analysis.spend import total_spend
+from skill_evals.records import Provenance, Results, Versioned
 from skill_evals_runner.data import Data
 
 Result = Literal["better", "worse", "mixed", "inconclusive"]
@@ -93,7 +94,7 @@ def paired_test(strata: Sequence[stats.Stratum]) -> PairedTest:
 
 
 def search_record(results: Results, path: str, stopped: str | None, applied: bool) -> SearchRecord:
-    manifest, calls = results.manifest, results.calls
+    manifest = results.manifest
     usable = (run.record for run in results.runs if not run.record.failure)
     model = manifest.provenance.model or next((record.provenance.model for record in usable), None)
     return SearchRecord(
@@ -104,14 +105,7 @@ def search_record(results: Results, path: str, stopped: str | None, applied: boo
         finished=stopped is None,
         stopped=stopped,
         applied=applied,
-        cost=SearchCost(
-            runs=sum(run.record.purpose != "reused" for run in results.runs),
-            agent_usd=_total([call for call in calls if call.role == "agent"]),
-            judge_usd=_total([call for call in calls if call.role not in ("agent", "optimizer")]),
-            optimizer_usd=_total([call for call in calls if call.role == "optimizer"]),
-            total_usd=_total(calls),
-            priced_cost_usd=round(sum(call.cost_usd or 0 for call in calls), 6),
-        ),
+        cost=_cost_of(results),
         provenance=manifest.provenance.model_copy(update={"model": model}),
         optimizer_model=manifest.judge_model,
         skill_hash=manifest.version.hash if manifest.version else "",
@@ -120,6 +114,14 @@ def search_record(results: Results, path: str, stopped: str | None, applied: boo
     )
 
 
-def _total(calls: Sequence[Call]) -> float | None:
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    return round(sum(costs), 6) if len(costs) == len(calls) else None
+def _cost_of(results: Results) -> SearchCost:
+    calls = results.calls
+    total = total_spend(calls)
+    return SearchCost(
+        runs=sum(run.record.purpose != "reused" for run in results.runs),
+        agent_usd=total_spend(call for call in calls if call.role == "agent").cost_usd,
+        judge_usd=total_spend(call for call in calls if call.role in ("judge", "user")).cost_usd,
+        optimizer_usd=total_spend(call for call in calls if call.role == "optimizer").cost_usd,
+        total_usd=total.cost_usd,
+        priced_cost_usd=total.priced_cost_usd,
+    )

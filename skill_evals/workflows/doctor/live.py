@@ -11,12 +11,13 @@ from pathlib import Path
 from secrets import token_hex
 
 from skill_evals.analysis.findings import about_set_up
+from skill_evals.analysis.spend import total_spend
 from skill_evals.errors import InputError, Interrupted
 from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.plan import new_plan
 from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
-from skill_evals.records import Results
+from skill_evals.records import Call, Results
 from skill_evals.settings import Settings
 from skill_evals.spending.cost_history import ROUGH_CASE, ROUGH_QUESTION
 from skill_evals.store.iteration import Iteration
@@ -41,11 +42,11 @@ def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterat
     cost = ROUGH_CASE.cost * sum(agent.name != "local" for agent in agents) + ROUGH_QUESTION * judge
     work = " and ".join([count(len(agents), "small run")] * bool(agents) + ["one judged grade"] * judge)
     setup.progress.note(f"--live now makes {work}. At typical prices, expect at most about {dollars(cost)}.")
-    spent: list[float | None] = []
+    calls: list[Call] = []
     with tempfile.TemporaryDirectory(prefix="skill-lift-doctor-") as folder:
         for number, agent in enumerate([*agents, *[None] * judge]):
             topic = f"live {title(agent)}" if agent else "live judge"
-            settings = _settings(setup.settings, Path(folder, str(number)), sum(filter(None, spent)))
+            settings = _settings(setup.settings, Path(folder, str(number)), total_spend(calls).priced_cost_usd)
             study = _agent_study(agent, settings) if agent else _judge_study(setup, settings)
             try:
                 # Its own progress would speak of --resume and of folders that are about to be deleted.
@@ -55,12 +56,14 @@ def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterat
             if isinstance(stop, Interrupted):
                 raise Interrupted("Interrupted.")
             results = study.iteration.results() if study.iteration else None
-            spent += [call.cost_usd for call in results.calls] if results else []
+            if results:
+                calls += results.calls
             if failure := _failure(results, stop):
                 yield problem(topic, failure, _AGAIN)
             elif study.iteration and results:
                 yield _about_run(topic, study.iteration, results) if agent else _about_grade(topic, results)
-    yield ok("live cost", "unknown" if None in spent else dollars(sum(filter(None, spent))))
+    spent = total_spend(calls).cost_usd
+    yield ok("live cost", "unknown" if spent is None else dollars(spent))
 
 
 def _settings(given: Settings, folder: Path, spent: float) -> Settings:
