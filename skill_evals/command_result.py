@@ -17,6 +17,8 @@ class CommandResult:
     code: Exit = Exit.MEASURED
     """What the entries alone call for."""
     stop: CommandStopped | None = None
+    states_stop: bool = False
+    """Whether the summary gives the stop's whole message, which then need not be printed again."""
 
     @property
     def exit_code(self) -> Exit:

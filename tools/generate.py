@@ -29,7 +29,7 @@ from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Checksums, Timing
 from skill_evals.store.workspace import Owner
-from skill_evals.studies.base import all_studies
+from skill_evals.studies.registry import all_studies
 from skill_evals.studies.suggest.records import Suggestions
 from skill_evals.suites import written_schemas
 from skill_evals_runner.events import Event

@@ -95,8 +95,10 @@ def run_and_show(config: Config, work: Callable[..., "CommandResult"], *argument
     if config.settings.json:
         show_json(result.entries)
     if result.summary:
-        (say if config.settings.json else show)("\n" * bool(progress.done) + result.summary)
-    if isinstance(result.stop, Interrupted) or (result.stop and str(result.stop).rstrip(".") not in result.summary):
+        write = say if config.settings.json else show
+        gap_after_progress = "\n" if progress.done else ""
+        write(gap_after_progress + result.summary)
+    if isinstance(result.stop, Interrupted) or (result.stop and not result.states_stop):
         say(f"\n{stop_line(result.stop)}")
     say_how_to_resume(result.stop)
     return result.exit_code

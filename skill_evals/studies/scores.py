@@ -7,7 +7,7 @@ from skill_evals.analysis import scores
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.records import StoredRun
-from skill_evals.studies.base import RunSource
+from skill_evals.studies.replay import RunSource
 
 
 def marks_by_case(runs: Iterable[StoredRun], arm: str) -> defaultdict[str, list[scores.Marks]]:

@@ -15,8 +15,8 @@ from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.studies.base import study_of
 from skill_evals.studies.benchmark.study import BenchmarkStudy
+from skill_evals.studies.registry import study_of
 from skill_evals.suites import find_subjects, read_skill, read_suite, read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject

@@ -17,8 +17,9 @@ from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import identical
 from skill_evals.store.workspace import Workspace
+from skill_evals.studies.benchmark.batch import BenchmarkBatch
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
-from skill_evals.studies.benchmark.study import run_benchmarks
+from skill_evals.studies.lifecycle import run_batch
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
@@ -62,7 +63,8 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     refused = {name for name, _ in unreadable}
     bare = (suite.skill for suite in suites if not (suite.cases or suite.queries or suite.measured_plugin))
     untested = [skill.name for skill in bare if skill.name not in refused]
-    return run_benchmarks(kind, plans, unmeasured, config.settings, progress, untested if plans or ref else ())
+    batch = BenchmarkBatch(kind, plans, config.settings, unmeasured, untested if plans or ref else ())
+    return run_batch(batch, progress)
 
 
 def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], config: Config) -> str:

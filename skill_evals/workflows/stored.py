@@ -26,9 +26,10 @@ from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_calibration, read_pin
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.studies.base import report_on, study_of
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.study import BenchmarkStudy
+from skill_evals.studies.lifecycle import report_on
+from skill_evals.studies.registry import study_of
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals.wording import percent

@@ -23,7 +23,9 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.studies.ablate.analysis import Ablation, weigh
 from skill_evals.studies.ablate.report import summary
 from skill_evals.studies.ablate.sections import SkillSection, files_of, sections_of
-from skill_evals.studies.base import Study, replay, run_study
+from skill_evals.studies.base import Study
+from skill_evals.studies.lifecycle import run_study
+from skill_evals.studies.replay import replay
 from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Case, Suite

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -11,10 +10,8 @@ from typing import ClassVar
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.gate.regression import confirmations
 from skill_evals.analysis.gate.trigger_change import compares_triggers, in_doubt
-from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.triggers import majority
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import Exit, InputError
 from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
@@ -24,7 +21,7 @@ from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import Study, dry_run, execute
+from skill_evals.studies.base import Study
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.traces import export, open_collector
 from skill_evals_runner.data import Data
@@ -36,6 +33,8 @@ class BenchmarkStudy(Study):
     kinds = ("run", "triggers", "trial")
     stored_types: ClassVar[dict[str, type[Data]]] = {"benchmark": Benchmark}
     states_cost = False
+    states_set_up = True
+    always_resumes = True  # There may be errors to retry, or confirmation runs that were declined.
     asks_at_once = True
 
     def __init__(self, command: str, plan: Plan) -> None:
@@ -60,10 +59,6 @@ class BenchmarkStudy(Study):
     def further_work(self, resumed: Iteration | None) -> FurtherWork:
         pairs = len(self.plan.cases) * len(self._numbers) if self.plan.settings.pairwise and self._baseline else 0
         return FurtherWork(questions=2 * pairs, may_confirm=self._confirms)
-
-    @classmethod
-    def is_finished(cls, iteration: Iteration | None) -> bool:
-        return False  # There may be errors to retry, or confirmation runs that were declined.
 
     async def run(self, runner: IterationRunner) -> None:
         iteration = runner.iteration
@@ -121,48 +116,3 @@ class BenchmarkStudy(Study):
             runner.progress.note("Some queries went wrong: the old version will show whether that is new.")
             numbers = range(1, majority(manifest.runs) + 1)
             await runner.run([RunRequest(query, self._old, numbers, "confirmation") for query in queries])
-
-
-def run_benchmarks(
-    command: str,
-    plans: Sequence[Plan],
-    unreadable: Sequence[Benchmark],
-    settings: Settings,
-    progress: Progress,
-    untested: Sequence[str] = (),
-) -> CommandResult:
-    """As `run_study`, for any number of skills and agents.
-
-    `unreadable` stand for the skills that could not be planned, and `untested` names those that have no suite.
-    """
-    studies = [BenchmarkStudy(command, plan) for plan in plans]
-    for study in studies if settings.together else ():
-        study.together = [other for other in studies if other is not study and other.plan.agent == study.plan.agent]
-    collector = open_collector(plan.settings for plan in plans)
-    if settings.dry_run:
-        estimates = dry_run(studies, progress) if studies else CommandResult()
-        return replace(estimates, code=Exit.INCOMPLETE if unreadable else Exit.MEASURED)
-    if settings.junit:
-        _require_writable(settings.junit)
-    stop = execute(studies, progress) if studies else None
-    started = (study.iteration for study in studies if study.iteration)
-    for of_skill in grouped(started, lambda iteration: iteration.path.parent).values():
-        for iteration in of_skill if of_skill[1:] else ():
-            iteration.amend(matrix=tuple(peer.name for peer in of_skill))
-    reports = BenchmarkReports(untested)
-    measured = [
-        (reports.add(study.iteration, study.plan.manifest.strict), study.plan.settings)
-        for study in studies
-        if study.iteration
-    ]
-    reports.benchmarks += unreadable
-    result = reports.publish(settings, progress, stop)
-    if collector and result.exit_code != Exit.INTERRUPTED:
-        export(collector, measured, progress)
-    return result
-
-
-def _require_writable(junit: Path) -> None:
-    nearest = next(folder for folder in junit.absolute().parents if os.path.lexists(folder))
-    if junit.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"--junit {junit}: no file can be written there")

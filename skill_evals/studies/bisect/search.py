@@ -9,8 +9,8 @@ from skill_evals.analysis.scores import Marks
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.records import Purpose, Version
-from skill_evals.studies.base import RunSource
 from skill_evals.studies.bisect.analysis import BisectionStep, Fall, worst_fall
+from skill_evals.studies.replay import RunSource
 from skill_evals.studies.scores import first_gap, marks_by_case
 from skill_evals.suites.model import Case
 from skill_evals_runner.data import Data

@@ -17,11 +17,13 @@ from skill_evals.progress import Progress
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import Study, replay, run_study
+from skill_evals.studies.base import Study
 from skill_evals.studies.bisect.analysis import Bisection
 from skill_evals.studies.bisect.history import distinct, history
 from skill_evals.studies.bisect.report import summary
 from skill_evals.studies.bisect.search import FRESH_RUNS, CommitSearch, Revision
+from skill_evals.studies.lifecycle import run_study
+from skill_evals.studies.replay import replay
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals_runner.data import Data

@@ -10,8 +10,8 @@ from skill_evals.analysis.gate.regression import Regression, confirmations, regr
 from skill_evals.changes.skill_diff import diff
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, StoredRun
-from skill_evals.studies.base import RunSource
 from skill_evals.studies.improve.analysis import TriedVersion, standard_error
+from skill_evals.studies.replay import RunSource
 from skill_evals.studies.scores import graded, marks_by_case
 from skill_evals.studies.searching.analysis import PairedTest, paired_test
 from skill_evals.studies.searching.rounds import Rounds, SearchLimits

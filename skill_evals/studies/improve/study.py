@@ -19,12 +19,12 @@ from skill_evals.report.blocks import Page
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import RunSource, replay, stored_runs
 from skill_evals.studies.improve import report
 from skill_evals.studies.improve.analysis import CaseGain, Improvement, smallest_gain
 from skill_evals.studies.improve.plan import USUAL_GAIN, plan_search
 from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, stored_proposals
 from skill_evals.studies.improve.search import ORIGINAL, BodySearch
+from skill_evals.studies.replay import RunSource, replay, stored_runs
 from skill_evals.studies.searching.analysis import search_record
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.searching.study import SearchStudy

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.studies.base import RunSource
 from skill_evals.studies.optimize.analysis import RunsByQuery, SkillsAsked
+from skill_evals.studies.replay import RunSource
 from skill_evals.suites import replace_description, with_text
 from skill_evals.suites.model import Query
 from skill_evals.wording import clip, quote

@@ -15,7 +15,6 @@ from skill_evals.records import Manifest
 from skill_evals.report.blocks import Page
 from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import RunSource, replay
 from skill_evals.studies.optimize import report
 from skill_evals.studies.optimize.analysis import KINDS, Search
 from skill_evals.studies.optimize.apply import apply_winner
@@ -24,6 +23,7 @@ from skill_evals.studies.optimize.plan import plan_search, plan_trial, split_of
 from skill_evals.studies.optimize.proposer import DescriptionProposer, Proposals, stored_proposals
 from skill_evals.studies.optimize.result import search_result
 from skill_evals.studies.optimize.search import DescriptionSearch, Propose
+from skill_evals.studies.replay import RunSource, replay
 from skill_evals.studies.searching.rounds import SearchLimits
 from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.suites import bundle

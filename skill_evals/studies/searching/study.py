@@ -15,7 +15,8 @@ from skill_evals.report.blocks import Page
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import Study, run_study
+from skill_evals.studies.base import Study
+from skill_evals.studies.lifecycle import run_study
 from skill_evals.studies.searching.analysis import SearchRecord
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
@@ -73,7 +74,7 @@ class SearchStudy(Study, Generic[R]):
         files.write(path.with_suffix(".md"), markdown.render_page(page))
         lines = [summary, f"Report: {shown(path.with_suffix('.md'))}", *filter(None, [last_line])]
         stop = CommandStopped(result.stopped) if result.stopped else None
-        return CommandResult([result], "\n".join(lines), code, stop)
+        return CommandResult([result], "\n".join(lines), code, stop, states_stop=True)
 
     @classmethod
     def _apply(cls, iteration: Iteration, suite: Suite, refusal: Exit) -> CommandResult:

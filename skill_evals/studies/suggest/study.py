@@ -18,7 +18,8 @@ from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, Manifest, Version
 from skill_evals.settings import Settings
 from skill_evals.store.workspace import SkillFolder
-from skill_evals.studies.benchmark.study import run_benchmarks
+from skill_evals.studies.benchmark.batch import BenchmarkBatch
+from skill_evals.studies.lifecycle import run_batch
 from skill_evals.studies.suggest import records, report
 from skill_evals.studies.suggest.edits import Inapplicable, edited, standing, write_changes
 from skill_evals.studies.suggest.proposer import propose_edits
@@ -49,7 +50,7 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
         _require_same_agent(folder, agent)
     suggestion, changed = _edit(folder, skill.bundle, number)
     plan = _trial_plan(skill, agent, settings, suggestion, changed)
-    result = run_benchmarks("suggest", [plan], [], settings, progress)
+    result = run_batch(BenchmarkBatch("suggest", [plan], settings), progress)
     for benchmark in (entry for entry in result.entries if isinstance(entry, Benchmark)):
         trial = SuggestionResult(
             status=benchmark.status,

@@ -21,8 +21,8 @@ from skill_evals.records import Call, Results
 from skill_evals.settings import Settings
 from skill_evals.spending.cost_history import ROUGH_CASE, ROUGH_QUESTION
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.base import execute
 from skill_evals.studies.benchmark.study import BenchmarkStudy
+from skill_evals.studies.lifecycle import execute
 from skill_evals.suites import read_suite
 from skill_evals.wording import count, dollars, quote, seconds
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, title, warning

@@ -15,7 +15,7 @@ from skill_evals.errors import Exit
 @options("slowest AGENT MODEL GRADING STUDY RESULTS")
 def command(skill: Path, config: Config) -> Exit:
     """Find how long the slowest run takes."""
-    from skill_evals.studies.base import run_study
+    from skill_evals.studies.lifecycle import run_study
     from skill_evals.studies.slowest.study import SlowestStudy
     from skill_evals.workflows.locate import one_skill
 
