@@ -16,6 +16,7 @@ Stratum = tuple[Sequence[float], Sequence[float]]
 Alternative = Literal["two-sided", "greater", "less"]
 
 LEVEL = 0.05
+_POWER = 0.8
 TOLERANCE = 1e-9
 """Scores are ratios of small counts, so two that are closer than this differ by rounding alone."""
 DRAWS = 9_999
@@ -27,12 +28,12 @@ _PI = Decimal("3.14159265358979323846264338328")
 
 
 def tidy(value: float) -> float:
-    """Drops rounding dust, and with it the sign of a zero."""
+    """Drop rounding dust, and with it the sign of a zero."""
     return round(value, 12) + 0.0
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """Of those that were measured."""
+    """Return the mean of the values that were measured, or None if none was."""
     known = [value for value in values if value is not None]
     return tidy(fmean(known)) if known else None
 
@@ -75,15 +76,22 @@ def t_quantile(probability: float, freedom: int) -> float:
     with localcontext(Context(prec=30)):
         ratios = (Decimal(n + 1) / n for n in range(2 - freedom % 2, freedom, 2))
         peak = math.prod(ratios, start=2 / _PI if freedom % 2 else Decimal(1)) / Decimal(freedom).sqrt()
-        t, step = Decimal(NormalDist().inv_cdf(probability)), Decimal(1)
+        t = Decimal(NormalDist().inv_cdf(probability))
+        step = Decimal(1)
         while step > 1e-12:
-            x, terms = t * t / (freedom + t * t), [Decimal(1)]
+            x = t * t / (freedom + t * t)
+            terms = [Decimal(1)]
             while terms[-1] > 1e-24:
                 terms.append(terms[-1] * x * (freedom - 1 + 2 * len(terms)) / (1 + 2 * len(terms)))
             density = peak * (1 - x).sqrt() ** (freedom + 1)
             step = (2 * Decimal(probability) - 1) / density - t * sum(terms)
             t += step
     return float(t)
+
+
+def detectable_errors(freedom: int) -> float:
+    """Return how many standard errors a change must measure to get a verdict four times in five."""
+    return t_quantile(1 - LEVEL / 2, freedom) + t_quantile(_POWER, freedom)
 
 
 def t_interval(differences: Sequence[float]) -> Interval | None:
@@ -110,7 +118,13 @@ def bootstrap_interval(differences: Sequence[float]) -> Interval | None:
 
 
 def differences(strata: Iterable[Stratum]) -> list[float]:
+    """Return each stratum's new mean minus its old one."""
     return [fmean(new) - fmean(old) for new, old in strata]
+
+
+def sizes(strata: Iterable[Stratum]) -> list[tuple[int, int]]:
+    """Return the number of scores on each side of each stratum."""
+    return [(len(new), len(old)) for new, old in strata]
 
 
 def permutation_p(strata: Iterable[Stratum], alternative: Alternative = "two-sided") -> float:
@@ -126,17 +140,21 @@ def permutation_p(strata: Iterable[Stratum], alternative: Alternative = "two-sid
             return abs(total) >= abs(observed) - TOLERANCE
         return total >= observed - TOLERANCE if alternative == "greater" else total <= observed + TOLERANCE
 
-    if (exact := _exact_null(informative)) is not None:
-        return min(1.0, float(f"{math.fsum(chance for total, chance in exact if extreme(total)):.12g}"))
+    exact = _exact_null(informative)
+    if exact is not None:
+        tail = math.fsum(chance for total, chance in exact if extreme(total))
+        return min(1.0, float(f"{tail:.12g}"))
     return (1 + sum(map(extreme, _sampled_null(informative)))) / (1 + DRAWS)
 
 
 def smallest_p(sizes: Iterable[tuple[int, int]], alternative: Alternative = "two-sided") -> float:
     """The least that `permutation_p` could give for strata of these sizes, whatever the scores."""
-    least, mirrored = 1.0, alternative == "two-sided"
+    least = 1.0
+    mirrored = alternative == "two-sided"
     for new, old in sizes:
         least *= 1 / math.comb(new + old, new)
-        mirrored &= new == old
+        if new != old:
+            mirrored = False
     return min(1.0, 2 * least if mirrored else least)
 
 
@@ -153,12 +171,18 @@ def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
     unit = math.lcm(*(ratio.denominator for ratio in ratios.values()))
     whole = {value: ratio.numerator * (unit // ratio.denominator) for value, ratio in ratios.items()}
     size = math.lcm(*(len(side) for stratum in strata for side in stratum))
-    null, steps = {0: 1.0}, 0
+    null = {0: 1.0}
+    steps = 0
     for new, old in strata:
         pooled = [whole[value] for value in (*new, *old)]
-        if (sums := _subset_sums(pooled, len(new))) is None or (steps := steps + len(null) * len(sums)) > _EXACT_STEPS:
+        sums = _subset_sums(pooled, len(new))
+        if sums is None:
             return None
-        everything, merged = sum(pooled), defaultdict[int, float](float)
+        steps += len(null) * len(sums)
+        if steps > _EXACT_STEPS:
+            return None
+        everything = sum(pooled)
+        merged = defaultdict[int, float](float)
         for part, chance in sums.items():
             shift = part * (size // len(new)) - (everything - part) * (size // len(old))
             for total, before in null.items():
@@ -169,14 +193,17 @@ def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
 
 def _subset_sums(values: Sequence[int], size: int) -> dict[int, float] | None:
     """The chance of each sum of `size` values drawn without replacement. None if that takes too long."""
-    ways, left, steps = {(0, 0): 1}, len(values), 0
+    ways = {(0, 0): 1}  # By how many values were taken, and their sum.
+    left = len(values)
+    steps = 0
     for value, count in Counter(values).items():
         left -= count
         choices = [math.comb(count, more) for more in range(count + 1)]
         grown = defaultdict[tuple[int, int], int](int)
         for (taken, total), before in ways.items():
             options = range(max(0, size - taken - left), min(count, size - taken) + 1)
-            if (steps := steps + len(options)) > _EXACT_STEPS // 10:
+            steps += len(options)
+            if steps > _EXACT_STEPS // 10:
                 return None
             for more in options:
                 grown[taken + more, total + more * value] += before * choices[more]
@@ -188,7 +215,8 @@ def _subset_sums(values: Sequence[int], size: int) -> dict[int, float] | None:
 def _sampled_null(strata: Sequence[Stratum]) -> list[float]:
     import numpy as np
 
-    generator, totals = np.random.default_rng(_SEED), np.zeros(DRAWS)
+    generator = np.random.default_rng(_SEED)
+    totals = np.zeros(DRAWS)
     for new, old in strata:
         pooled = [*new, *old]
         if math.comb(len(pooled), len(new)) <= _LISTED_SUBSETS:
@@ -208,7 +236,8 @@ def bet(seen: Stratum, new: float, old: float, most_staked: float) -> float:
     chance of at most p. The stake approximates Kelly's, from `seen` and half a pass and half a fail on each side.
     """
     new_mean, old_mean = ((math.fsum(side) + 0.5) / (len(side) + 1) for side in seen)
-    centre, pooled = (new_mean + old_mean) / 2, [*seen[0], *seen[1], 0, 1]
+    centre = (new_mean + old_mean) / 2
+    pooled = [*seen[0], *seen[1], 0, 1]
     variance = fmean((score - centre) ** 2 for score in pooled)
     stake = max(0.0, min((old_mean - new_mean) / 2 / variance, most_staked / max(centre, 1 - centre)))
     return (1 + stake * (old - centre)) * (1 - stake * (new - centre))
@@ -225,8 +254,9 @@ def sign_p(wins: int, losses: int) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted for testing them all, in the order given."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
+    """Adjust the p-values for testing them all, by Holm's method. They keep their order."""
+    adjusted = [1.0] * len(p_values)
+    highest = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
         adjusted[index] = highest

@@ -11,11 +11,11 @@ from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.scores import ArmRuns, CaseRuns, passed_whole
 from skill_evals_runner.data import Data
 
-_POWER = 0.8
 _TARGETS = (0.2, 0.1, 0.05)
 _BOOTSTRAP_CASES = 20
 ArmPair = tuple[ArmRuns, ArmRuns]
 """One case's new runs, and those that they are compared with."""
+Direction = Literal["better", "worse", "inconclusive"]
 InconclusiveReason = Literal["no_baseline", "not_measured", "too_small", "missing_grades", "within_noise"]
 
 
@@ -30,7 +30,7 @@ class McNemar(Data):
 class Verdict(Data):
     """Whether the skill did better or worse than its baseline, and the evidence."""
 
-    result: Literal["better", "worse", "inconclusive"] = "inconclusive"
+    result: Direction = "inconclusive"
     """About these cases."""
     lift: float | None = None
     """With-skill pass rate minus the baseline's, over the cases measured in both arms."""
@@ -92,95 +92,134 @@ class Group(Data):
     spread: float
 
 
-def decide(pairs: Sequence[ArmPair]) -> Verdict:
-    """The verdict on each case's new runs against its old ones."""
-    measured = [(new, old) for new, old in pairs if new.scores and old.scores]
+def direction(lift: float, p_value: float) -> Direction:
+    """Say what a two-sided test shows. `p_value` may have been adjusted for several tests."""
+    if p_value > stats.LEVEL:
+        return "inconclusive"
+    return "better" if lift > 0 else "worse"
+
+
+def decide_on_scores(strata: Sequence[stats.Stratum]) -> Verdict:
+    """Test new scores against old ones, case by case or query by query. Every study's verdict is this one.
+
+    A stratum that lacks either side is left out.
+    """
+    measured = [(new, old) for new, old in strata if new and old]
     if not measured:
         return Verdict(reason="not_measured")
-    strata = [(new.scores, old.scores) for new, old in measured]
-    differences = stats.differences(strata)
-    lift, p_value = stats.tidy(fmean(differences)), stats.permutation_p(strata)
+    differences = stats.differences(measured)
+    lift = stats.tidy(fmean(differences))
+    p_value = stats.permutation_p(measured)
+    result = direction(lift, p_value)
     reason: InconclusiveReason | None = None
-    if p_value > stats.LEVEL:
-        reason = "within_noise" if _can_conclude(_sizes(measured)) else "too_small"
-    elif _could_be_overturned(pairs, strata, rose=lift > 0):
-        reason = "missing_grades"
+    if result == "inconclusive":
+        reason = "within_noise" if _can_conclude(stats.sizes(measured)) else "too_small"
     return Verdict(
-        result="inconclusive" if reason else "better" if lift > 0 else "worse",
+        result=result,
         lift=lift,
         interval=stats.t_interval(differences),
         p_value=p_value,
         reason=reason,
         cases=len(measured),
-        bootstrap_interval=stats.bootstrap_interval(differences) if len(measured) >= _BOOTSTRAP_CASES else None,
-        mcnemar=_mcnemar(measured),
     )
 
 
+def decide(pairs: Sequence[ArmPair]) -> Verdict:
+    """Test each case's new runs against its old ones, and withhold a verdict that missing grades could overturn."""
+    measured = [(new, old) for new, old in pairs if new.scores and old.scores]
+    strata = _strata(measured)
+    found = decide_on_scores(strata)
+    if not measured:
+        return found
+    changes: dict[str, object] = {"mcnemar": _mcnemar(measured)}
+    if len(measured) >= _BOOTSTRAP_CASES:
+        changes["bootstrap_interval"] = stats.bootstrap_interval(stats.differences(strata))
+    if found.result != "inconclusive" and _could_be_overturned(pairs, strata, found.result):
+        changes |= {"result": "inconclusive", "reason": "missing_grades"}
+    return found.model_copy(update=changes)
+
+
 def verdict(cases: Sequence[CaseRuns]) -> Verdict:
+    """Decide on the cases that count towards the lift."""
     return decide([(case.new, case.base) for case in cases if case.in_lift])
 
 
-def _sizes(pairs: Sequence[ArmPair]) -> list[tuple[int, int]]:
-    return [(len(new.scores), len(old.scores)) for new, old in pairs]
+def _strata(pairs: Sequence[ArmPair]) -> list[stats.Stratum]:
+    return [(new.scores, old.scores) for new, old in pairs]
 
 
 def _can_conclude(sizes: Sequence[tuple[int, int]]) -> bool:
     return stats.smallest_p(sizes) <= stats.LEVEL
 
 
-def _could_be_overturned(pairs: Sequence[ArmPair], seen: Sequence[stats.Stratum], *, rose: bool) -> bool:
-    """Tests again with every missing grade set against the verdict."""
+def _could_be_overturned(pairs: Sequence[ArmPair], seen: Sequence[stats.Stratum], result: Direction) -> bool:
+    """Test again with every missing grade set against the verdict, and say whether it then falls."""
+    rose = result == "better"
     filled = [(new.filled(not rose), old.filled(rose)) for new, old in pairs]
     worst = [(new, old) for new, old in filled if new and old]
     if worst == seen:
         return False
-    return (fmean(stats.differences(worst)) > 0) != rose or stats.permutation_p(worst) > stats.LEVEL
+    return decide_on_scores(worst).result != result
 
 
 def _mcnemar(pairs: Sequence[ArmPair]) -> McNemar | None:
     if any(len(arm.runs) != 1 for pair in pairs for arm in pair):
         return None
     outcomes = [(passed_whole(new.runs[0]), passed_whole(old.runs[0])) for new, old in pairs]
-    gained, lost = outcomes.count((True, False)), outcomes.count((False, True))
+    gained = outcomes.count((True, False))
+    lost = outcomes.count((False, True))
     return McNemar(gained=gained, lost=lost, p_value=stats.sign_p(gained, lost))
 
 
 def headline_cases(cases: Sequence[CaseRuns]) -> list[CaseRuns]:
-    """Those that both arms measured, so that the arms' rates differ by the lift; failing that, all that count."""
+    """Return the cases that both arms measured, so that the arms' rates differ by the lift.
+
+    If there are none, return all that count towards the lift.
+    """
     return [case for case in cases if case.paired] or [case for case in cases if case.in_lift]
 
 
 def sensitivity(cases: Sequence[CaseRuns]) -> Sensitivity | None:
+    """Estimate the smallest change that this suite could detect, from the noise between its repeats."""
     counted = [case for case in headline_cases(cases) if case.new.scores]
     if not counted:
         return None
-    # Without a baseline, this speaks of a comparison with another arm of the same size.
-    sizes = _sizes([(case.new, case.base if case.paired else case.new) for case in counted])
-    samples = [arm.scores for case in counted for arm in (case.new, case.base) if arm.scores]
+    sizes = []
+    samples = []
+    for case in counted:
+        # Without a baseline, this speaks of a comparison with another arm of the same size.
+        other = case.base if case.paired else case.new
+        sizes.append((len(case.new.scores), len(other.scores)))
+        samples.append(case.new.scores)
+        if case.base.scores:
+            samples.append(case.base.scores)
     freedom = sum(len(scores) - 1 for scores in samples)
-    noise = stats.tidy(math.sqrt(sum(map(stats.squares, samples)) / freedom)) if freedom else None
+    noise = None
+    if freedom:
+        noise = stats.tidy(math.sqrt(sum(map(stats.squares, samples)) / freedom))
     if not _can_conclude(sizes):
         enough = next(runs for runs in range(1, 10) if _can_conclude([(runs, runs)] * len(sizes)))
         return Sensitivity(noise=noise, can_conclude=False, runs_to_conclude=enough)
     if not noise:
         return Sensitivity(noise=noise, can_conclude=True)
+    return _sensitivity_to_noise(noise, freedom, sizes)
+
+
+def _sensitivity_to_noise(noise: float, freedom: int, sizes: Sequence[tuple[int, int]]) -> Sensitivity:
     weight = fmean(1 / new + 1 / old for new, old in sizes)
-    reach = noise * (stats.t_quantile(1 - stats.LEVEL / 2, freedom) + stats.t_quantile(_POWER, freedom))
+    reach = noise * stats.detectable_errors(freedom)
     detectable = reach * math.sqrt(weight / len(sizes))
-    needs = tuple(
-        Need(
-            change=change,
-            runs=math.ceil(2 * (reach / change) ** 2 / len(sizes)),
-            cases=math.ceil(weight * (reach / change) ** 2),
-        )
-        for change in _TARGETS
-        if change < detectable
-    )
-    return Sensitivity(noise=noise, detectable=min(1.0, stats.tidy(detectable)), needs=needs, can_conclude=True)
+    needs = []
+    for change in _TARGETS:
+        if change < detectable:
+            runs = math.ceil(2 * (reach / change) ** 2 / len(sizes))
+            cases = math.ceil(weight * (reach / change) ** 2)
+            needs.append(Need(change=change, runs=runs, cases=cases))
+    return Sensitivity(noise=noise, detectable=min(1.0, stats.tidy(detectable)), needs=tuple(needs), can_conclude=True)
 
 
 def slices(cases: Sequence[CaseRuns]) -> tuple[Slice, ...]:
+    """Give the rates and the lift for each tag and, if any case has a split, for each split."""
     members = defaultdict[tuple[Literal["tag", "split"], str], list[CaseRuns]](list)
     counted = headline_cases(cases)
     has_split = any(case.case.split for case in counted)
@@ -206,6 +245,7 @@ def _slice(by: Literal["tag", "split"], name: str, cases: Sequence[CaseRuns]) ->
 
 
 def groups(cases: Sequence[CaseRuns]) -> tuple[Group, ...]:
+    """Give the spread among the variants of each task, widest first."""
     members = grouped((case for case in cases if case.in_lift and case.new.scores), lambda case: case.case.group)
     found = [_group(name, variants) for name, variants in members.items() if name and len(variants) > 1]
     return tuple(sorted(found, key=lambda group: -group.spread))
@@ -213,7 +253,8 @@ def groups(cases: Sequence[CaseRuns]) -> tuple[Group, ...]:
 
 def _group(name: str, variants: Sequence[CaseRuns]) -> Group:
     rates = [(stats.tidy(fmean(case.new.scores)), case.label) for case in variants]
-    (low, low_case), (high, high_case) = min(rates), max(rates)
+    low, low_case = min(rates)
+    high, high_case = max(rates)
     return Group(
         name=name,
         cases=len(variants),

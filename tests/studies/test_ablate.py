@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from skill_evals.studies.ablate.analysis import weigh
+from skill_evals.studies.ablate.analysis import SectionScores, weigh
 from skill_evals.studies.ablate.sections import sections_of
 from skill_evals.suites import bundle
 from skill_evals.suites.bundles import skill_text
@@ -72,7 +72,7 @@ def test_wrong_verdicts_stay_rare_across_all_sections(whole, cut, cases, runs, w
     for _ in range(200):
         full = [draw(whole) for _ in range(cases)]
         sections = [(str(n), 100, [(scores, draw(cut)) for scores in full]) for n in range(3)]
-        mistakes += any(section.worth in wrong for section in weigh(sections, runs))
+        mistakes += any(section.worth in wrong for section in weigh([SectionScores(*s) for s in sections], runs))
     assert mistakes <= 14
 
 

@@ -4,9 +4,10 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import NormalDist, fmean, variance
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from skill_evals.analysis import stats
+from skill_evals.analysis.verdict import decide_on_scores, direction
 from skill_evals.records import Provenance, Versioned
 from skill_evals_runner.data import Data
 
@@ -61,52 +62,74 @@ class Ablation(Versioned):
     suite_hash: str | None = None
 
 
-def weigh(sections: Sequence[tuple[str, int, Sequence[stats.Stratum]]], runs: int) -> tuple[SectionWorth, ...]:
-    """Each section is its title, its tokens, and each case's scores with it and without it."""
+class SectionScores(NamedTuple):
+    """What the cases scored with one section and without it."""
+
+    title: str
+    tokens: int
+    strata: Sequence[stats.Stratum]
+    """One for each planned case, even if a side of it has no score."""
+
+
+def weigh(sections: Sequence[SectionScores], runs: int) -> tuple[SectionWorth, ...]:
+    """Say what each section adds, with those that add most for their length first. `runs` is as planned."""
     level = stats.LEVEL / len(sections)
-    paired = [[(new, old) for new, old in strata if new and old] for _, _, strata in sections]
-    adjusted = stats.holm([stats.permutation_p(strata) for strata in paired])
+    verdicts = [decide_on_scores(section.strata) for section in sections]
+    adjusted = stats.holm([1.0 if verdict.p_value is None else verdict.p_value for verdict in verdicts])
     weighed = []
-    for (title, tokens, planned), strata, p_value in zip(sections, paired, adjusted, strict=True):
-        if not strata:
-            weighed.append(SectionWorth(title=title, tokens=tokens, worth="not measured"))
-            continue
-        loss = stats.tidy(fmean(stats.differences(strata)))
-        bound = min(1.0, loss + _margin(strata, level))
-        fewest = min(len(cell) for stratum in strata for cell in stratum)
-        as_planned = (len(strata), fewest) == (len(planned), runs)
-        worth: Worth = "too few runs to tell"
-        if p_value <= stats.LEVEL:
-            worth = "earns its place" if loss > 0 else "does harm"
-        elif fmean(fmean(whole) for whole, _ in strata) < NEGLIGIBLE:
-            worth = "nothing to lose"
-        elif bound < NEGLIGIBLE and len(strata) == len(planned):  # An unmeasured case may be the one that needs it.
-            worth = "dead weight"
-        weighed.append(
-            SectionWorth(
-                title=title,
-                tokens=tokens,
-                worth=worth,
-                cases=len(strata),
-                runs=fewest,
-                loss=loss,
-                loss_at_most=round(bound, 4),
-                p_value=p_value,
-                points_per_1000_tokens=round(100 * loss * 1000 / tokens, 1),
-                runs_needed=_runs_needed(strata, level, loss, runs)
-                if as_planned and worth == "too few runs to tell"
-                else None,
-            )
-        )
-    return tuple(sorted(weighed, key=lambda s: (s.loss is None, -(s.points_per_1000_tokens or 0), s.tokens)))
+    for section, verdict, p_value in zip(sections, verdicts, adjusted, strict=True):
+        if verdict.lift is None:
+            weighed.append(SectionWorth(title=section.title, tokens=section.tokens, worth="not measured"))
+        else:
+            weighed.append(_weigh_one(section, verdict.lift, p_value, level, runs))
+    return tuple(sorted(weighed, key=_place_in_ranking))
+
+
+def _place_in_ranking(section: SectionWorth) -> tuple[bool, float, int]:
+    return section.loss is None, -(section.points_per_1000_tokens or 0), section.tokens
+
+
+def _weigh_one(section: SectionScores, loss: float, p_value: float, level: float, runs: int) -> SectionWorth:
+    strata = [(whole, without) for whole, without in section.strata if whole and without]
+    bound = min(1.0, loss + _margin(strata, level))
+    fewest = min(min(sides) for sides in stats.sizes(strata))
+    has_every_case = len(strata) == len(section.strata)
+    result = direction(loss, p_value)
+    worth: Worth = "too few runs to tell"
+    runs_needed = None
+    if result == "better":
+        worth = "earns its place"
+    elif result == "worse":
+        worth = "does harm"
+    elif fmean(fmean(whole) for whole, _ in strata) < NEGLIGIBLE:
+        worth = "nothing to lose"
+    elif bound < NEGLIGIBLE and has_every_case:  # An unmeasured case may be the one that needs it.
+        worth = "dead weight"
+    elif has_every_case and fewest == runs:
+        runs_needed = _runs_needed(strata, level, loss, runs)
+    return SectionWorth(
+        title=section.title,
+        tokens=section.tokens,
+        worth=worth,
+        cases=len(strata),
+        runs=fewest,
+        loss=loss,
+        loss_at_most=round(bound, 4),
+        p_value=p_value,
+        points_per_1000_tokens=round(100 * loss * 1000 / section.tokens, 1),
+        runs_needed=runs_needed,
+    )
 
 
 def _margin(strata: Sequence[stats.Stratum], level: float, times: float = 1) -> float:
-    """Shaped as Wilson's bound is, so that runs that all agree still leave room for a rare failure.
+    """Return how much more than its measured loss a section may be worth.
 
-    It is one-sided, from the noise between repeats. The sections share 5% equally as their `level`.
+    It is one-sided, from the noise between repeats, and the sections share 5% equally as their `level`. It is shaped as
+    Wilson's bound is, so that runs that all agree still leave room for a rare failure. `times` asks what it would be
+    with that many times the runs.
     """
-    cases, cells = len(strata), [cell for stratum in strata for cell in stratum]
+    cases = len(strata)
+    cells = [cell for stratum in strata for cell in stratum]
     if min(map(len, cells)) > 1:
         noise = sum(variance(cell) / len(cell) for cell in cells) / cases**2
     elif cases > 1:  # Without repeats, the spread between cases has to stand in for the noise.

@@ -5,7 +5,7 @@ from functools import partial
 from statistics import fmean
 from typing import ClassVar
 
-from skill_evals.analysis import scores, stats
+from skill_evals.analysis import stats
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, InputError
 from skill_evals.execution.opening import UNFINISHED
@@ -20,13 +20,13 @@ from skill_evals.records import WITH_SKILL, Manifest
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.ablate.analysis import Ablation, weigh
+from skill_evals.studies.ablate.analysis import Ablation, SectionScores, weigh
 from skill_evals.studies.ablate.report import summary
 from skill_evals.studies.ablate.sections import SkillSection, files_of, sections_of
 from skill_evals.studies.base import Study
 from skill_evals.studies.lifecycle import run_study
 from skill_evals.studies.replay import replay
-from skill_evals.studies.scores import graded, marks_by_case
+from skill_evals.studies.scores import graded, rates_by_case
 from skill_evals.suites import bundle
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.paths import shown
@@ -60,7 +60,7 @@ class AblationStudy(Study):
         return _requests(self.plan.skill.bundle, self._parts, self.plan.cases, self.plan.settings.runs)
 
     def asks_first(self) -> bool:
-        """It has many arms."""
+        """An ablation has many arms, so it always asks."""
         return True
 
     async def run(self, runner: IterationRunner) -> None:
@@ -75,12 +75,11 @@ class AblationStudy(Study):
         stopped = replay(iteration, partial(graded, requests=requests))
         if stopped == UNFINISHED:  # Format 1 kept the reason in the result alone.
             stopped = cls.stored_stop(iteration) or stopped
-        by_arm = (marks_by_case(runs, arm.name) for arm in requests[0].arms)
-        whole, *cut = ([scores.rates(marks[case.key]) for case in manifest.cases] for marks in by_arm)
-        sections = [
-            (section.title, section.tokens, list(zip(whole, without, strict=True)))
-            for section, without in zip(parts, cut, strict=True)
-        ]
+        whole = rates_by_case(runs, WITH_SKILL, manifest.cases)
+        sections = []
+        for part in parts:
+            without = rates_by_case(runs, part.arm, manifest.cases)
+            sections.append(SectionScores(part.title, part.tokens, list(zip(whole, without, strict=True))))
         ablation = Ablation(
             skill=manifest.skill,
             path=str(iteration.path),
@@ -102,9 +101,11 @@ class AblationStudy(Study):
 
 
 def _parts(skill: Bundle, manifest: Manifest) -> list[SkillSection]:
-    """An ablation with no `design` took out whole sections only."""
+    """List the sections and files that this ablation takes out. One with no `design` took out whole sections only."""
     sections = sections_of(skill, split=manifest.design.get("split", False))
-    return sections + (files_of(skill) if manifest.design.get("files") else [])
+    if manifest.design.get("files"):
+        sections += files_of(skill)
+    return sections
 
 
 def _requests(skill: Bundle, parts: Sequence[SkillSection], cases: Sequence[Case], runs: int) -> list[RunRequest]:

@@ -11,7 +11,6 @@ from skill_evals.studies.suggest.records import Edit
 from skill_evals.suites.model import Case, Split
 from skill_evals_runner.data import Data
 
-_POWER = 0.8
 _CORRELATION = 0.25
 """Assumed between the assertions of one run, which tend to fail together."""
 
@@ -70,14 +69,19 @@ class Improvement(SearchRecord):
 
 
 def standard_error(strata: Sequence[stats.Stratum]) -> float:
-    """Of the mean difference, from the noise between repeats. Without repeats, no noise is seen."""
-    return math.sqrt(sum(variance(cell) / len(cell) for pair in strata for cell in pair if len(cell) > 1)) / len(strata)
+    """Return the standard error of the mean difference, from the noise between repeats. Without repeats, it is 0."""
+    cells = [cell for stratum in strata for cell in stratum]
+    noise = sum(variance(cell) / len(cell) for cell in cells if len(cell) > 1)
+    return math.sqrt(noise) / len(strata)
 
 
 def smallest_gain(held_out: Sequence[Case], runs: int) -> float:
-    """What the final test would prove four times in five, if runs pass half of their assertions. It may exceed 1."""
+    """Return the gain that the final test would prove four times in five, if runs pass half of their assertions.
+
+    It may exceed 1.
+    """
     assertions = (sum(check.supported and not check.about_skill for check in case.checks) for case in held_out)
     noise = fmean(0.25 * (_CORRELATION + (1 - _CORRELATION) / number) for number in assertions)
     freedom = max(len(held_out), 2 * len(held_out) * (runs - 1))
-    reach = stats.t_quantile(1 - stats.LEVEL / 2, freedom) + stats.t_quantile(_POWER, freedom)
+    reach = stats.detectable_errors(freedom)
     return round(reach * math.sqrt(2 * noise / (len(held_out) * runs)), 2)

@@ -12,7 +12,7 @@ from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, StoredRun
 from skill_evals.studies.improve.analysis import TriedVersion, standard_error
 from skill_evals.studies.replay import RunSource
-from skill_evals.studies.scores import graded, marks_by_case
+from skill_evals.studies.scores import graded, rates_by_case
 from skill_evals.studies.searching.analysis import PairedTest, paired_test
 from skill_evals.studies.searching.rounds import Rounds, SearchLimits
 from skill_evals.studies.searching.split import tasks_of
@@ -92,8 +92,7 @@ class BodySearch(Rounds[TriedVersion]):
     def rates(self, key: str, cases: Sequence[Case]) -> list[list[float]]:
         """For each case, the scores of a version's runs so far, apart from those that confirm a break."""
         runs = (run for run in self._runs.values() if run.record.purpose != "confirmation")
-        marks = marks_by_case(runs, self._arm(key).name)
-        return [scores.rates(marks[case.key]) for case in cases]
+        return rates_by_case(runs, self._arm(key).name, cases)
 
     async def prove(self, source: RunSource) -> None:
         """One test of the winner against the original. If it is better, any case that looks broken gets more runs."""

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.spend import total_spend
+from skill_evals.analysis.verdict import decide_on_scores
 from skill_evals.records import Provenance, Results, Versioned
 from skill_evals_runner.data import Data
 
@@ -77,18 +78,20 @@ class SearchRecord(Versioned):
 
 
 def paired_test(strata: Sequence[stats.Stratum]) -> PairedTest:
-    """Sound only for cases or queries that took no part in writing or choosing the challenger."""
-    differences = stats.differences(strata)
-    lift, p = stats.tidy(fmean(differences)), stats.permutation_p(strata)
-    after, before = (stats.tidy(fmean(map(fmean, side))) for side in zip(*strata, strict=True))
+    """Give the verdict on a challenger's scores against the original's, with the rates of both.
+
+    It is sound only for cases or queries that took no part in writing or choosing the challenger.
+    """
+    verdict = decide_on_scores(strata)
+    assert verdict.lift is not None and verdict.p_value is not None  # A search stops at a run without a score.
     return PairedTest(
-        result="inconclusive" if p > stats.LEVEL else "worse" if lift < 0 else "better",
-        lift=lift,
-        interval=stats.t_interval(differences),
-        p_value=p,
-        smallest_p=stats.smallest_p((len(new), len(old)) for new, old in strata),
-        before=before,
-        after=after,
+        result=verdict.result,
+        lift=verdict.lift,
+        interval=verdict.interval,
+        p_value=verdict.p_value,
+        smallest_p=stats.smallest_p(stats.sizes(strata)),
+        before=stats.tidy(fmean(fmean(old) for _, old in strata)),
+        after=stats.tidy(fmean(fmean(new) for new, _ in strata)),
         runs=len(strata[0][0]),
     )
 
