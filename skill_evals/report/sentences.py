@@ -1,8 +1,11 @@
 """What a benchmark says, in plain sentences that every format shares."""
 
+from collections.abc import Sequence
+
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
+from skill_evals.analysis.gate.regression import Flip
 from skill_evals.analysis.gate.rule import ACCURACIES
 from skill_evals.analysis.spend import Spend
 from skill_evals.analysis.status.state import measured, status_of, triggered, what_is_missing
@@ -62,12 +65,26 @@ def first_error(benchmark: Benchmark) -> str | None:
 
 
 def mended(benchmark: Benchmark) -> str | None:
-    if not (change := benchmark.regression) or not change.fixed:
+    """Name the first assertion that passes now and did not in the old version or the pin, and count the others."""
+    change = benchmark.regression
+    if not change or not change.fixed:
         return None
-    first, more = change.fixed[0], len(change.fixed) - 1
-    runs = f"{first.new.passed} of {count(first.new.graded, 'run')}, up from {first.old.passed} of {first.old.graded}"
-    others = f", and {count(more, 'other assertion')} improved too" if more else ""
-    return f"{wording.quote(first.assertion, 80)} now passes {runs}{others}."
+    return flipped(change.fixed)
+
+
+def flipped(flips: Sequence[Flip], *, name_case: bool = False) -> str:
+    """Name the first of some assertions that were all mended, or that all broke, and count the others."""
+    first = flips[0]
+    name = wording.quote(first.assertion, 80)
+    if name_case:
+        name += f" in {wording.quote(first.case, 60)}"
+    way = "down" if first.broken else "up"
+    sentence = f"{name} now passes {first.new.passed} of {count(first.new.graded, 'run')}"
+    sentence += f", {way} from {first.old.passed} of {first.old.graded}"
+    if len(flips) > 1:
+        moved = "fell" if first.broken else "improved"
+        sentence += f", and {count(len(flips) - 1, 'other assertion')} {moved} too"
+    return f"{sentence}."
 
 
 def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
