@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from skill_evals.analysis import analyse
 from skill_evals.store.iteration import Iteration
-from tests.browser.large import write_large
+from tests.support.large_iteration import write_large
 
 SIZES = ((6, 3), (100, 5), (1000, 5))
 """Cases, and runs per arm."""

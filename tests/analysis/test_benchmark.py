@@ -12,8 +12,8 @@ from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.errors import InputError
 from skill_evals.records import Call, FactScore, Grade, Grading, Preference, Tokens
 from skill_evals.report import junit, markdown, terminal
-from tests.analysis.build import AT, results
 from tests.support.project import ROOT
+from tests.support.results import AT, results
 
 HELPS = ("1 1 1", "0 0 0")
 
@@ -282,7 +282,7 @@ def test_any_results_give_a_consistent_benchmark_and_reports(cases, baseline):
 
 def test_triggers_alone_import_no_slow_library():
     script = (
-        "import sys; from tests.analysis.build import results; from skill_evals.analysis import analyse;"
+        "import sys; from tests.support.results import results; from skill_evals.analysis import analyse;"
         "analyse(results(queries=[(True, ['tea'] * 2)])); sys.exit(bool({'numpy', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0

@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_pages import forgive, shown
-from tests.browser.viewing import viewing
 from tests.support import documents
+from tests.support.pages import forgive, shown
 from tests.support.project import case
 from tests.support.scripted_api import Error
 from tests.support.scripted_judge import judge
+from tests.support.viewing import viewing
 
 pytestmark = pytest.mark.browser
 

@@ -10,28 +10,14 @@ from playwright.sync_api import expect
 from skill_evals.records import now
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.suggest import records as suggestions
-from tests.browser.large import write_large
-from tests.browser.showcase import hostile, varied
-from tests.browser.viewing import viewing
+from tests.support.large_iteration import write_large
+from tests.support.pages import fits_a_phone, forgive, shown
 from tests.support.project import case
 from tests.support.scripted_judge import judge
+from tests.support.showcase import hostile, varied
+from tests.support.viewing import viewing
 
 pytestmark = pytest.mark.browser
-
-
-def shown(page, selector):
-    return page.locator(f"{selector}:visible")
-
-
-def fits_a_phone(page):
-    page.set_viewport_size({"width": 380, "height": 700})
-    fits = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.set_viewport_size({"width": 1280, "height": 720})
-    return fits
-
-
-def forgive(page, *reasons):
-    page.complaints[:] = [text for text in page.complaints if not any(reason in text for reason in reasons)]
 
 
 def walk_the_review(page):

@@ -7,12 +7,11 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_pages import fits_a_phone, forgive
-from tests.browser.viewing import viewing
-from tests.studies.test_suggest import edit
 from tests.support import states
+from tests.support.pages import fits_a_phone, forgive
 from tests.support.project import case
-from tests.support.scripted_judge import structured
+from tests.support.scripted_judge import edit, structured
+from tests.support.viewing import viewing
 
 pytestmark = pytest.mark.browser
 

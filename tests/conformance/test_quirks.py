@@ -14,7 +14,7 @@ from skill_evals_runner import renewal
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import AgentError, Probe
-from tests.runner.jobs import eventually, running
+from tests.support.jobs import eventually, running
 from tests.support.project import case
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error

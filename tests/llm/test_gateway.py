@@ -11,8 +11,8 @@ from skill_evals.errors import CommandStopped, InputError
 from skill_evals.llm import InvalidReply, Media, Question, ask, open_model
 from skill_evals.llm.gateway import LocalModel
 from skill_evals.settings import Settings
-from tests.llm.conftest import Marks
 from tests.support import scripted_api
+from tests.support.consultation import Marks
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Request, ScriptedAPI
 

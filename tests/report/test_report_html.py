@@ -11,8 +11,8 @@ from skill_evals.report.html.text import TextRenderer
 from skill_evals.store import feedback
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.job import File
-from tests.browser.large import write_large
 from tests.support import documents
+from tests.support.large_iteration import write_large
 from tests.support.project import case
 
 

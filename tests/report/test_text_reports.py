@@ -10,7 +10,7 @@ from skill_evals.analysis import Benchmark, analyse
 from skill_evals.records import Calibration
 from skill_evals.report import junit, markdown, sentences, terminal
 from skill_evals.settings import Thresholds
-from tests.analysis.build import confirm, results
+from tests.support.results import confirm, results
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 HELPS = ("1 1 1", "0 0 0")

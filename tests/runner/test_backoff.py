@@ -9,7 +9,7 @@ from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents.api import Api
 from skill_evals_runner.backoff import can_retry, retry_after, retry_delay
 from skill_evals_runner.job import Failure
-from tests.runner.jobs import job
+from tests.support.jobs import job
 
 
 def failure(kind="rate_limit", seconds=None):

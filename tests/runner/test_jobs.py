@@ -14,7 +14,7 @@ from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.events import ToolCall, ToolResult
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import RUN_DIR, AgentError, File, Needs, Outcome, Probe
-from tests.runner.jobs import bundle, files_of, job, of_type, play, within
+from tests.support.jobs import bundle, files_of, job, of_type, play, within
 
 
 def test_a_run_gets_its_files_skills_and_setup_and_keeps_what_changed(project):

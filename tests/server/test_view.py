@@ -6,8 +6,8 @@ import time
 import psutil
 import pytest
 
-from tests.browser.viewing import viewing
 from tests.support.project import case
+from tests.support.viewing import viewing
 
 REVIEW = "skills/tea/review/iteration-1/"
 COMMENT = {"run": "eval-1/with_skill/run-1", "text": "hello"}

@@ -10,8 +10,8 @@ import pytest
 
 from skill_evals.records import Grading, Preference
 from skill_evals.store.iteration import Iteration
-from tests.browser.viewing import viewing
 from tests.support.project import case
+from tests.support.viewing import viewing
 
 RUN = "eval-1/with_skill/run-1"
 

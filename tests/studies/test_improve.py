@@ -10,10 +10,10 @@ import time
 import pytest
 
 from benchmarks.improve_simulation import BREAK, NO_GAIN, REAL_GAIN, SHORTER, simulate
-from tests.browser.viewing import viewing
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 from tests.support.scripted_judge import edit, structured
+from tests.support.viewing import viewing
 
 BODY = "Brew oolong. Serve it. Tea is a very old drink."
 AGENT = """

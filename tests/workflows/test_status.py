@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.browser.viewing import viewing
 from tests.support import states
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
+from tests.support.viewing import viewing
 
 
 def status(project, *paths):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from skill_evals.analysis import analyse, stats
 from skill_evals.analysis.gate.confirmation import MOST_PAIRS
 from skill_evals.analysis.gate.regression import confirmations
-from tests.analysis.build import against_old, against_pin, confirm
+from tests.support.results import against_old, against_pin, confirm
 
 BREAKS = ("0 0 0", "1 1 1")
 SCORES = st.lists(st.sampled_from([0, 0.2, 0.5, 0.75, 1]), min_size=1, max_size=6)

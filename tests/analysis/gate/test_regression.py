@@ -7,7 +7,7 @@ from skill_evals.analysis.gate.regression import confirmations
 from skill_evals.records import Version
 from skill_evals.report import terminal
 from skill_evals.settings import Thresholds
-from tests.analysis.build import against_old, against_pin, confirm, results
+from tests.support.results import against_old, against_pin, confirm, results
 
 STEADY, BREAKS = ("1 1 1", "1 1 1"), ("0 0 0", "1 1 1")
 

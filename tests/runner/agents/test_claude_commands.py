@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.runner.jobs import eventually, running, unique_sleep
+from tests.support.jobs import eventually, running, unique_sleep
 from tests.support.project import case
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 

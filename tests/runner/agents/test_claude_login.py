@@ -17,7 +17,7 @@ import pytest
 from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import Needs
-from tests.runner.jobs import SANDBOXES, eventually, of_type, play
+from tests.support.jobs import SANDBOXES, eventually, of_type, play
 from tests.support.project import DUMMY_KEY, case, claude_folder
 from tests.support.scripted_api import Error, Reply, script, text, tool_use
 from tests.support.scripted_judge import is_judge, with_judge

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals.store.folder import unified_diff
-from tests.runner.jobs import needs_bubblewrap
+from tests.support.jobs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_judge import blocks, judge
 

@@ -13,7 +13,7 @@ import pytest
 from skill_evals_runner import execute
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.processes.process import temporary_root
-from tests.runner.jobs import files_of, needs_bubblewrap, play
+from tests.support.jobs import files_of, needs_bubblewrap, play
 
 TRY_PATHS = """
 def works(path, mode):

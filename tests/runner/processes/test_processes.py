@@ -12,7 +12,7 @@ import pytest
 
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.processes import process
-from tests.runner.jobs import SANDBOXES, eventually, job, play, running, unique_sleep, within
+from tests.support.jobs import SANDBOXES, eventually, job, play, running, unique_sleep, within
 
 RUNNER = """
 import anyio, sys

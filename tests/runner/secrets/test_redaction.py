@@ -21,9 +21,9 @@ from skill_evals_runner.events import Answer, ToolCall, UserMessage
 from skill_evals_runner.job import File, Needs, Outcome
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, secrets_in
-from tests.judging.conftest import ASSERTION, MemoryCache, ScriptedModel
 from tests.support.project import case
 from tests.support.scripted_judge import rulings
+from tests.support.stored_runs import ASSERTION, MemoryCache, ScriptedModel
 
 TOKEN = "zq81-Kv7w-xj42-Ph9m"
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from skill_evals_runner.simulation.questions import is_offer, questions_in
-from tests.runner.jobs import needs_bubblewrap
+from tests.support.jobs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_api import Error, Reply, text
 from tests.support.scripted_judge import judge

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from skill_evals_runner.job import Needs
-from tests.runner.jobs import SANDBOXES, needs_bubblewrap, play
+from tests.support.jobs import SANDBOXES, needs_bubblewrap, play
 from tests.support.project import ROOT, case
 from tests.support.scripted_api import Reply, script, tool_use
 
