@@ -3,7 +3,8 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,8 @@ class Repository:
         root = repository_root(path)
         return cls(root) if root else None
 
-    def git(self, *args: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
+    def git(self, *args: str, stdin: str = "", env: dict[str, str] | None = None, codes: Container[int] = (0,)) -> str:
+        """What git prints for these arguments. An exit code that is not among `codes` is an error."""
         try:
             done = subprocess.run(
                 ["git", "--literal-pathspecs", "--no-optional-locks", "-c", "log.showSignature=false", *args],
@@ -36,7 +38,7 @@ class Repository:
             )
         except OSError as error:
             raise InputError(f"git is needed for this, and could not be run: {error}") from error
-        if done.returncode:
+        if done.returncode not in codes:
             raise InputError(f"{self.root}: git {args[0]} failed: {done.stderr.strip()}")
         return done.stdout
 
@@ -100,6 +102,44 @@ class Repository:
         flags = ("--others", "--exclude-standard", "--directory", "-z", *(["--ignored"] if ignored else []))
         return [self.root / name for name in self.git("ls-files", *flags, "--", str(folder)).split("\0") if name]
 
+    def ignored(self, paths: Iterable[Path]) -> set[Path]:
+        """Those of these paths that git ignores, here or in a submodule. None may lie beyond a link."""
+        by_folder: dict[Path, list[Path]] = defaultdict(list)
+        for path in paths:
+            if path.is_relative_to(self.root):
+                by_folder[path.parent].append(path)
+        own: list[Path] = []
+        by_submodule: dict[Path, list[Path]] = defaultdict(list)
+        for folder, inside in by_folder.items():
+            submodule = self._submodule_around(folder)
+            if submodule:
+                by_submodule[submodule] += inside
+            else:
+                own += inside
+        if not (own or by_submodule):
+            return set()
+
+        asked = "".join(f"{path}\0" for path in (*own, *by_submodule))
+        # It exits with 1 if none is ignored, and refuses the flag for literal paths.
+        answer = self.git("--no-literal-pathspecs", "check-ignore", "-z", "--stdin", stdin=asked, codes=(0, 1))
+        named = {Path(name) for name in answer.split("\0") if name}
+        ignored = named.intersection(own)
+        for submodule, inside in by_submodule.items():
+            if submodule in named:  # No submodule, but a clone that git ignores as a whole.
+                ignored.update(inside)
+            else:
+                ignored |= Repository(submodule).ignored(inside)
+        return ignored
+
+    def _submodule_around(self, folder: Path) -> Path | None:
+        """The outermost repository inside this one that holds `folder`."""
+        place = self.root
+        for part in folder.relative_to(self.root).parts:
+            place /= part
+            if os.path.lexists(place / ".git"):
+                return place
+        return None
+
     def merge_base(self, ref: str) -> str:
         """The commit at which this branch left `ref`."""
         if not (commit := self.as_used_at(ref, branch_point=True)):
@@ -141,33 +181,57 @@ class Repository:
         The copy does not exist if the folder did not.
         """
         with tempfile.TemporaryDirectory(prefix="skill-lift-") as name:
-            tree = Path(name).resolve() / self.root.name
-            (tree / ".git").mkdir(parents=True)
-            env = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
-            self.git("read-tree", "--no-sparse-checkout", commit, env=env)
-            seen: set[Path] = set()
-            submodules = {path.relative_to(self.root): at for path, at in self.submodules(self.root, commit).items()}
+            export = _Export(self, commit, Path(name).resolve() / self.root.name)
+            copy = export.tree / folder.relative_to(self.root)
+            export.fetch([copy])
+            yield copy, export.fetch
 
-            def fetch(paths: Iterable[Path]) -> None:
-                while wanted := {p for p in paths if p.is_relative_to(tree) and seen.isdisjoint((p, *p.parents))}:
-                    seen.update(wanted)
-                    for inner in list(submodules):
-                        if any(p.is_relative_to(tree / inner) or (tree / inner).is_relative_to(p) for p in wanted):
-                            self._export_submodule(inner, submodules.pop(inner), tree)
-                    names = self.git("ls-files", "-z", "--", *(str(path.relative_to(tree)) for path in wanted), env=env)
-                    names = "".join(f"{name}\0" for name in names.split("\0") if name and not (tree / name).is_dir())
-                    if not names:
-                        return
-                    self.git("checkout-index", "-fz", "--stdin", f"--prefix={tree}/", stdin=names, env=env)
-                    # A skill may link to files shared elsewhere in the repository.
-                    paths = [Path(os.path.realpath(path)) for path in tree.rglob("*") if path.is_symlink()]
 
-            copy = tree / folder.relative_to(self.root)
-            fetch([copy])
-            yield copy, fetch
+class _Export:
+    """Writes the parts of a commit that are asked for into `tree`, through an index of its own."""
 
-    def _export_submodule(self, place: Path, commit: str, tree: Path) -> None:
-        if os.path.lexists(self.root / place / ".git"):  # One that is not checked out is empty today too.
-            inner, env = Repository(self.root / place), {"GIT_INDEX_FILE": str(tree / ".git" / f"index-{commit}")}
-            inner.git("read-tree", commit, env=env)
-            inner.git("checkout-index", "-af", f"--prefix={tree / place}/", env=env)
+    def __init__(self, repository: Repository, commit: str, tree: Path) -> None:
+        self.tree = tree
+        self._repository = repository
+        self._env = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
+        self._fetched: set[Path] = set()
+        self._submodules_left = repository.submodules(repository.root, commit)
+        (tree / ".git").mkdir(parents=True)
+        repository.git("read-tree", "--no-sparse-checkout", commit, env=self._env)
+
+    def fetch(self, paths: Iterable[Path]) -> None:
+        """Writes these files and folders of the tree, and whatever the links among them lead to."""
+        while wanted := {path for path in paths if self._is_new(path)}:
+            self._fetched |= wanted
+            self._write_submodules_touching(wanted)
+            places = [str(path.relative_to(self.tree)) for path in wanted]
+            listed = self._repository.git("ls-files", "-z", "--", *places, env=self._env).split("\0")
+            names = "".join(f"{name}\0" for name in listed if name and not (self.tree / name).is_dir())
+            if not names:
+                return
+            prefix = f"--prefix={self.tree}/"
+            self._repository.git("checkout-index", "-fz", "--stdin", prefix, stdin=names, env=self._env)
+            # A skill may link to files shared elsewhere in the repository.
+            paths = [Path(os.path.realpath(path)) for path in self.tree.rglob("*") if path.is_symlink()]
+
+    def _is_new(self, path: Path) -> bool:
+        return path.is_relative_to(self.tree) and self._fetched.isdisjoint((path, *path.parents))
+
+    def _write_submodules_touching(self, paths: set[Path]) -> None:
+        for place in list(self._submodules_left):
+            copy = self._in_tree(place)
+            if any(path.is_relative_to(copy) or copy.is_relative_to(path) for path in paths):
+                self._write_submodule(place, self._submodules_left.pop(place))
+
+    def _write_submodule(self, place: Path, commit: str) -> None:
+        if not os.path.lexists(place / ".git"):
+            return  # One that is not checked out is empty today too.
+        submodule = Repository(place)
+        env = {"GIT_INDEX_FILE": str(self.tree / ".git" / f"index-{commit}")}
+        submodule.git("read-tree", commit, env=env)
+        submodule.git("checkout-index", "-af", f"--prefix={self._in_tree(place)}/", env=env)
+        for inner, inner_commit in submodule.submodules(place, commit).items():
+            self._write_submodule(inner, inner_commit)
+
+    def _in_tree(self, place: Path) -> Path:
+        return self.tree / place.relative_to(self._repository.root)

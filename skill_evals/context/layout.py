@@ -1,5 +1,6 @@
 """Which files on disk are staged for a skill in a context."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -55,10 +56,21 @@ class Layout:
         """Whether `auto` means `plugin`."""
         return self.plugin is not None and bool(self.named or self.plugin.hooks)
 
+    def files_by_place(self) -> dict[Path, Path]:
+        """Every file that is staged: where it really is, by the place at which it was found, which may be a link."""
+        files = {self.skill / name: source for name, source in self.own.items()}
+        for name, source in self.links.files.items():
+            files[Path(os.path.normpath(self.skill / name))] = source
+        for copy in self.plugins:
+            files |= {copy.plugin.root / name: source for name, source in copy.files.items()}
+        return files
+
     def sources(self) -> set[Path]:
-        """Every file that is staged."""
-        groups = (self.own, self.links.files, *(copy.files for copy in self.plugins))
-        return {source for files in groups for source in files.values()}
+        """Every file that is staged, where it really is."""
+        sources = {*self.own.values(), *self.links.files.values()}
+        for copy in self.plugins:
+            sources.update(copy.files.values())
+        return sources
 
     def places(self) -> set[Path]:
         """The files and folders in which an edit, a new file or a deletion can change what is staged."""

@@ -133,6 +133,11 @@ def _answers(root: Path, skills: Sequence[Path]) -> Iterator[Path]:
         yield from read_suite(folder, finder=finder).private
 
 
+def strays_named_in(plugin: PluginFolder, files: Mapping[str, Path]) -> set[Path]:
+    """The stray files and folders of a plugin that would be staged if it had these files, which name them."""
+    return set(_named(_stray(plugin), plugin.root, files))
+
+
 def _stray(plugin: PluginFolder) -> set[Path]:
     """What users of the plugin do not get: ignored files, and new ones at its top, such as a redirected report."""
     root, entries = plugin.root, list[Path]()

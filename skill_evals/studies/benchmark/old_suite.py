@@ -7,7 +7,8 @@ from skill_evals.analysis.scores import numbered
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.suite_diff import Differences, MeasuredCase, MeasuredQuery, match_cases, match_queries
 from skill_evals.errors import InputError
-from skill_evals.planning.versions import SkillVersion, exported_skill
+from skill_evals.planning.checkout import exported_skill
+from skill_evals.planning.versions import SkillVersion
 from skill_evals.records import CaseDependencies, Fingerprint
 from skill_evals.suites import read_suite
 from skill_evals.suites.model import Case, Query, Suite
@@ -20,7 +21,7 @@ def suite_edits(suite: Suite, old: SkillVersion) -> list[str]:
             return _edits(old.path, suite)
         if old.version.commit:
             with exported_skill(suite, old.version.commit) as found:
-                return _edits(found[0], suite) if found else []
+                return _edits(found.skill, suite) if found else []
     return []
 
 

@@ -8,6 +8,7 @@ from skill_evals.analysis import analyse
 from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
 from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.checkout import ignored_files
 from skill_evals.planning.plan import Plan, new_plan, thresholds_of
 from skill_evals.planning.resume import iteration_to_resume
 from skill_evals.planning.selection import all_queries, require_sound, selected_cases
@@ -18,7 +19,6 @@ from skill_evals.planning.versions import (
     context_of,
     find_baseline,
     find_pinned,
-    ignored_files,
 )
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin, Unselected
 from skill_evals.settings import Settings
@@ -127,7 +127,7 @@ def _comparison(
         try:
             context = "plugin" if skill.layout.plugins else settings.context if skill.layout.plugin else "skill"
             old = find_baseline(settings.baseline, suite, skill.bundle, folder, context)
-            return old, None, list(_limits_of(old, suite))
+            return old, None, list(_limits_of(old, skill))
         except NoOlderVersion as error:
             if alone:
                 raise
@@ -141,8 +141,8 @@ def _comparison(
     return pinned, pin, notes
 
 
-def _limits_of(old: SkillVersion, suite: Suite) -> Iterator[str]:
-    if pin_path(suite).exists():
+def _limits_of(old: SkillVersion, skill: SkillUnderTest) -> Iterator[str]:
+    if pin_path(skill.suite).exists():
         yield "warning: --baseline takes the place of the pin, so a case that both versions fail will not be noticed."
-    if ignored := [shown(path) for path in ignored_files(suite)] if old.version.commit else []:
+    if ignored := [shown(path) for path in ignored_files(skill.layout)] if old.version.commit else []:
         yield f"warning: git ignores {first_few(ignored)}, so the old version has today's, and a break there is unseen."
