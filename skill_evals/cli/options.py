@@ -35,12 +35,13 @@ def options(commands: str) -> Callable[[Callback], Callback]:
 
 
 def _click_option(option: Option) -> Callable[[Callback], Callback]:
-    help, default = option.help, option.default
+    help = option.help
+    default = option.default
     metavar = "|".join(get_args(option.type)) if get_origin(option.type) is Literal else option.metavar
     if default and "efault" not in help:
         help += f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
-    is_flag, multiple = option.type is bool, option.repeatable
+    is_flag = option.type is bool
     # No default here: an option that was not given must leave room for the environment and the file.
     return click.option(
-        option.flag, option.name, default=None, is_flag=is_flag, multiple=multiple, metavar=metavar, help=help
+        option.flag, option.name, default=None, is_flag=is_flag, multiple=option.repeatable, metavar=metavar, help=help
     )

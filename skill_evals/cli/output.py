@@ -59,24 +59,27 @@ def prepare_streams() -> None:
 
 
 def plain(text: str) -> str:
-    """Text from skills and agents must steer neither the terminal nor a CI runner that reads the log."""
+    """Disarm control characters and CI commands, so that text from skills and agents steers no terminal or runner."""
     return _WORKFLOW_COMMAND.sub(r"\1: ", _CONTROL.sub(" ", text))
 
 
 def show(text: str) -> None:
+    """Print a result, on stdout."""
     click.echo(plain(text))
 
 
 def say(text: str) -> None:
+    """Print anything that is not a result, on stderr."""
     click.echo(plain(text), err=True)
 
 
 def owe_json(owed: bool) -> None:
+    """Record whether this command has yet to print its JSON list."""
     click.get_current_context().meta[_OWED] = owed
 
 
 def settle_json() -> None:
-    """A command that was stopped before it had a result still prints a list."""
+    """Print an empty list if JSON is still owed, as it is when a command stops before it has a result."""
     if click.get_current_context().meta.get(_OWED):
         show_json([])
 
@@ -109,15 +112,23 @@ def stop_line(stop: CommandStopped) -> str:
 
 
 def say_how_to_resume(stop: CommandStopped | None) -> None:
-    context, is_limit = click.get_current_context(), isinstance(stop, UsageLimitReached)
-    resumable = stop.resumable if isinstance(stop, UsageLimitReached) else bool(stop and "resume" in context.params)
-    if not (is_limit or resumable):
+    """Print the command that goes on after this stop, if there is one."""
+    if stop is None:
+        return
+    context = click.get_current_context()
+    if isinstance(stop, UsageLimitReached):
+        resumable = stop.resumable
+        remark = " once the limit has reset, or now with --wait added"
+    elif "resume" in context.params:
+        resumable = True
+        remark = ", whose --budget counts from zero again" if isinstance(stop, BudgetSpent) else ""
+    else:
         return
     from skill_evals_runner.secrets.redaction import redact
 
     words = list(context.meta[ARGUMENTS])
     if resumable and "--resume" not in words:
-        words.insert(words.index("--") if "--" in words else len(words), "--resume")
-    when = " once the limit has reset, or now with --wait added" * is_limit
-    say(f"Go on with this command{when}{', whose --budget counts from zero again' * isinstance(stop, BudgetSpent)}:")
+        end_of_options = words.index("--") if "--" in words else len(words)
+        words.insert(end_of_options, "--resume")
+    say(f"Go on with this command{remark}:")
     say(f"  {redact(shlex.join(['skill-lift', *words]))}")

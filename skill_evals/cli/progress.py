@@ -32,7 +32,7 @@ class LineProgress(Progress):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Around a question to the user."""
+        """Keep the display still while the user is asked a question."""
         yield
 
     def finished(self, label: str, run: StoredRun, fresh: bool) -> None:
@@ -95,12 +95,14 @@ class _Bar(LineProgress):
 
     def _refresh(self) -> None:
         parts = [f"{len(self.running)} running", "cost unknown" if self.cost is None else f"${self.cost:.2f} spent"]
-        parts += [f"{self.errors} errored"] if self.errors else []
+        if self.errors:
+            parts.append(f"{self.errors} errored")
         self.bar.update(self.task, total=self.total or None, completed=self.done, description=", ".join(parts))
 
 
 @contextmanager
 def progress_display() -> Iterator[LineProgress]:
+    """Show progress for the length of a command: as a bar on a terminal, and otherwise as lines."""
     if not sys.stderr.isatty():
         yield LineProgress()
         return
@@ -110,16 +112,10 @@ def progress_display() -> Iterator[LineProgress]:
 
 
 def _describe(run: StoredRun, fresh: bool) -> str:
-    record, grading = run.record, run.grading
+    record = run.record
     if record.failure:
         return f"error ({record.failure.kind}): {' '.join(record.failure.message.split())[:200]}"
-    if record.query is not None:
-        parts = [f"loaded {', '.join(record.triggered)}" if record.triggered else "loaded no skill"]
-    elif grading and (grading.expectations or grading.ungraded):
-        parts = [f"{grading.summary.passed} of {grading.summary.total} passed"] if grading.expectations else []
-        parts += [f"{len(grading.ungraded)} ungraded"] if grading.ungraded else []
-    else:
-        parts = ["for review"]
+    parts = [_outcome(run)]
     if record.case is not None and record.status != "completed":
         parts.append("out of time" if record.status == "timeout" else "out of turns")
     if not fresh:
@@ -127,3 +123,16 @@ def _describe(run: StoredRun, fresh: bool) -> str:
     elif record.seconds is not None:
         parts.append(f"{record.seconds:.1f} s")
     return ", ".join(parts)
+
+
+def _outcome(run: StoredRun) -> str:
+    """Say which skills a query's run loaded, or how a case's run was graded."""
+    if run.record.query is not None:
+        return f"loaded {', '.join(run.record.triggered) or 'no skill'}"
+    grading = run.grading
+    parts = []
+    if grading and grading.expectations:
+        parts.append(f"{grading.summary.passed} of {grading.summary.total} passed")
+    if grading and grading.ungraded:
+        parts.append(f"{len(grading.ungraded)} ungraded")
+    return ", ".join(parts) or "for review"

@@ -54,20 +54,25 @@ class Page:
 
 
 def filled(blocks: Iterable[Block | None]) -> list[Block]:
-    """Without those that have nothing to show."""
+    """Return the blocks that have something to show."""
+    return [block for block in blocks if block is not None and _has_content(block)]
 
-    def content(block: Block) -> object:
-        return block.rows if isinstance(block, Table) else block.items if isinstance(block, Bullets) else block
 
-    return [block for block in blocks if block is not None and content(block)]
+def _has_content(block: Block) -> bool:
+    if isinstance(block, Table):
+        return bool(block.rows)
+    if isinstance(block, Bullets):
+        return bool(block.items)
+    return bool(block)
 
 
 def section(title: str, blocks: Iterable[Block | None], *, folded: bool = False) -> list[Section]:
-    """One section, or none if it would be empty."""
-    return [Section(title, kept, folded)] if (kept := filled(blocks)) else []
+    """Return a list of one section, or of none if it would be empty."""
+    kept = filled(blocks)
+    return [Section(title, kept, folded)] if kept else []
 
 
 def table(headers: Sequence[str | None], rows: Iterable[Sequence[str]]) -> Table:
-    """A column whose header is None is left out."""
+    """Make a table, leaving out each column whose header is None."""
     kept = [index for index, header in enumerate(headers) if header is not None]
     return Table([header for header in headers if header is not None], [[row[i] for i in kept] for row in rows])

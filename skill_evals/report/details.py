@@ -1,7 +1,7 @@
 """The sections below a report's first screen."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
@@ -41,7 +41,9 @@ def _facts(arm: FactsArm) -> list[str]:
 
 
 def judge(benchmark: Benchmark) -> Iterator[Block | None]:
-    found, (new, base) = benchmark.judging, sentences.arm_names(benchmark)
+    """Show how reliable the judge is, what it preferred, and its scores of rubrics and facts."""
+    found = benchmark.judging
+    new, base = sentences.arm_names(benchmark)
     yield sentences.calibration(benchmark)
     if found.votes:
         yield f"The judge's votes disagreed on {found.votes.split:,} of {count(found.votes.grades, 'grade')}."
@@ -54,18 +56,16 @@ def judge(benchmark: Benchmark) -> Iterator[Block | None]:
             for row in found.sections
         ),
     )
-    yield Table(
-        ["Case", "Facts", "Arm", "Recall", "Precision", "Missing", "Invented", "Misplaced"],
-        [
-            [row.case, row.assertion, name, *_facts(arm)]
-            for row in found.facts
-            for name, arm in ((new, row.with_skill), (base, row.baseline))
-            if name and arm
-        ],
-    )
+    facts = []
+    for row in found.facts:
+        for name, arm in ((new, row.with_skill), (base, row.baseline)):
+            if name and arm:
+                facts.append([row.case, row.assertion, name, *_facts(arm)])
+    yield Table(["Case", "Facts", "Arm", "Recall", "Precision", "Missing", "Invented", "Misplaced"], facts)
 
 
 def slices(benchmark: Benchmark) -> Iterator[Block]:
+    """Show the rates by tag and split, and the spread within each group of variants."""
     new, base = sentences.arm_names(benchmark)
     yield table(
         ["", "Cases", new, base, base and "Difference", base and "95% interval"],
@@ -117,8 +117,9 @@ def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
 
 
 def sensitivity(benchmark: Benchmark) -> Iterator[Block | None]:
+    """Show the noise, the smallest detectable change, and the further tests that the suite's size allows."""
     yield from _noise(benchmark)
-    verdict, (new, base) = benchmark.verdict, sentences.arm_names(benchmark)
+    verdict = benchmark.verdict
     if test := verdict.mcnemar:
         yield (
             f"Counting only whole passes, {count(test.gained, 'case')} gained and {test.lost} lost "
@@ -126,18 +127,27 @@ def sensitivity(benchmark: Benchmark) -> Iterator[Block | None]:
         )
     if verdict.bootstrap_interval:
         yield f"A paired bootstrap over cases gives {wording.span(verdict.bootstrap_interval)} points (95% interval)."
+    yield from _pass_at_k(benchmark)
+
+
+def _pass_at_k(benchmark: Benchmark) -> Iterator[Block]:
     cases = [case for case in benchmark.cases if case.with_skill.pass_at_k and not case.excluded]
-    k = max((k for case in cases for k in case.with_skill.pass_at_k), default=1)
+    k = max((max(case.with_skill.pass_at_k) for case in cases), default=1)
+    if k <= 1:
+        return
+
+    def headers(arm: str | None) -> Sequence[str | None]:
+        return [f"{arm}: pass@{k}", f"{arm}: pass^{k}"] if arm else [None, None]
 
     def chances(arm: CaseArm | None) -> list[str]:
         return [percent(arm.pass_at_k.get(k)), percent(arm.pass_all_k.get(k))] if arm else ["", ""]
 
-    if k > 1:
-        yield f"pass@{k} is the chance that at least one of {k} runs passes every assertion, and pass^{k} that all do."
-        yield table(
-            ["Case", *(name and f"{name}: pass{sign}{k}" for name in (new, base) for sign in "@^")],
-            ([case.name, *chances(case.with_skill), *chances(case.baseline)] for case in cases),
-        )
+    new, base = sentences.arm_names(benchmark)
+    yield f"pass@{k} is the chance that at least one of {k} runs passes every assertion, and pass^{k} that all do."
+    yield table(
+        ["Case", *headers(new), *headers(base)],
+        ([case.name, *chances(case.with_skill), *chances(case.baseline)] for case in cases),
+    )
 
 
 def spend(benchmark: Benchmark) -> Table:
@@ -154,16 +164,30 @@ def spend(benchmark: Benchmark) -> Table:
 def _version(version: Version | None) -> str | None:
     if version is None:
         return None
-    commit = f", {'changed since ' * version.uncommitted}commit {version.commit[:12]}" if version.commit else ""
-    return f"{version.hash} ({version.label}{commit})"
+    if not version.commit:
+        return f"{version.hash} ({version.label})"
+    relation = "changed since commit" if version.uncommitted else "commit"
+    return f"{version.hash} ({version.label}, {relation} {version.commit[:12]})"
 
 
 def _pairs(values: dict[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
+def _other_settings(settings: Mapping[str, object]) -> str:
+    """List the settings that have a value, and no row of their own."""
+    shown = {}
+    for name, value in settings.items():
+        if value in (None, [], (), {}) or name in ("agent", "runs", "activation"):
+            continue
+        shown[name] = value if isinstance(value, str) else json.dumps(value, default=str)
+    return _pairs(shown)
+
+
 def provenance(benchmark: Benchmark) -> Table:
-    about, change = benchmark.metadata, benchmark.regression
+    """List what made the result: the agent, the models, the versions and the settings."""
+    about = benchmark.metadata
+    change = benchmark.regression
     facts = {
         "Agent": about.agent,
         "Agent version": about.agent_version,
@@ -179,13 +203,7 @@ def provenance(benchmark: Benchmark) -> Table:
         "Runs": about.runs_per_configuration and str(about.runs_per_configuration),
         "Activation": about.activation if about.evals_run and about.kind != "imported" else None,
         "Sandbox": ", ".join(about.sandboxes),
-        "Settings": _pairs(
-            {
-                name: value if isinstance(value, str) else json.dumps(value, default=str)
-                for name, value in about.settings.items()
-                if value not in (None, [], (), {}) and name not in ("agent", "runs", "activation")
-            }
-        ),
+        "Settings": _other_settings(about.settings),
         "Started": about.timestamp and about.timestamp.isoformat(" ", "seconds"),
         "skill-lift": about.tool_version,
     }

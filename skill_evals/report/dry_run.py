@@ -24,12 +24,10 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
 
 
 def _one(estimate: Estimate) -> str:
-    lines = [f"{estimate.skill} on {estimate.agent}" + (f" ({estimate.model})" if estimate.model else "")]
+    subject = f"{estimate.skill} on {estimate.agent}"
+    lines = [f"{subject} ({estimate.model})" if estimate.model else subject]
     if estimate.cases or estimate.case_runs:
-        which = (
-            f": cases {first_few(estimate.cases, 12)}; arms {first_few(estimate.arms, 12)}" if estimate.cases else ""
-        )
-        lines.append(f"{'up to ' * estimate.is_search}{estimate.case_runs} case runs{which}")
+        lines.append(_case_runs(estimate))
     if estimate.queries or estimate.query_runs:
         which = f" for {estimate.queries} queries" if estimate.queries else ""
         lines.append(f"up to {estimate.query_runs} query runs{which}")
@@ -38,10 +36,20 @@ def _one(estimate: Estimate) -> str:
     if estimate.may_confirm:
         lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
     lines.append(f"about {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
-    if (gain := estimate.smallest_gain) is not None:
+    gain = estimate.smallest_gain
+    if gain is not None:
         reach = f"is about {round(100 * gain)} points, with typical noise" if gain <= 1 else "is more than 100 points"
         lines.append(f"the smallest gain that the final test is likely to prove {reach}")
     return "\n  ".join(lines)
+
+
+def _case_runs(estimate: Estimate) -> str:
+    line = f"{estimate.case_runs} case runs"
+    if estimate.is_search:
+        line = f"up to {line}"
+    if estimate.cases:
+        line += f": cases {first_few(estimate.cases, 12)}; arms {first_few(estimate.arms, 12)}"
+    return line
 
 
 def _duration(seconds: float) -> str:

@@ -31,7 +31,12 @@ def describe(history: History) -> str:
 
 
 def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
-    spent = history.use_by_iteration.get(entry.name)
+    if spent := history.use_by_iteration.get(entry.name):
+        cost = _cost(spent)
+    elif entry.complete:
+        cost = wording.dollars(0)
+    else:
+        cost = wording.NOT_MEASURED
     return (
         entry.name.removeprefix("iteration-"),
         f"{entry.created_at.astimezone():%Y-%m-%d %H:%M}",
@@ -43,7 +48,7 @@ def _row(history: History, entry: HistoryEntry) -> tuple[str, ...]:
         entry.status.state if entry.status else "incomplete",
         wording.percent(entry.trigger_accuracy),
         wording.percent(entry.no_trigger_accuracy),
-        _cost(spent) if spent else wording.dollars(0) if entry.complete else wording.NOT_MEASURED,
+        cost,
     )
 
 

@@ -20,9 +20,15 @@ class InitResult(Data):
 def describe(added: InitResult, *, drafting: bool) -> str:
     if not added.files:
         return "Nothing was added." if drafting else f"{added.skill} has a suite already. --draft adds to it."
-    amounts = (added.cases, "case", None), (added.assertions, "assertion", None), (added.queries, "query", "queries")
-    if drafts := ", ".join(count(*amount) for amount in amounts if amount[0]):
-        advice = f'Added {drafts}. Read each entry, mend it, and remove its "draft": true.'
+    drafts = []
+    if added.cases:
+        drafts.append(count(added.cases, "case"))
+    if added.assertions:
+        drafts.append(count(added.assertions, "assertion"))
+    if added.queries:
+        drafts.append(count(added.queries, "query", "queries"))
+    if drafts:
+        advice = f'Added {", ".join(drafts)}. Read each entry, mend it, and remove its "draft": true.'
     else:
         advice = "The new lists are empty. Fill them as `_example` shows, or have a model do it with --draft."
     return "\n".join([*(f"Wrote {file}" for file in added.files), advice])

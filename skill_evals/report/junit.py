@@ -34,18 +34,19 @@ def _outcome(test: Element, advisory: bool, checks: Sequence[GateCheck], errors:
 
 
 def _case_output(case: CaseRow) -> list[str]:
-    return [
-        f"{item.with_skill.passed} of {item.with_skill.graded} passed: {item.text}"
-        + (f" ({item.evidence})" if item.evidence else "")
-        for item in case.assertions
-        if item.with_skill.graded
-    ]
+    lines = []
+    for item in case.assertions:
+        if item.with_skill.graded:
+            line = f"{item.with_skill.passed} of {item.with_skill.graded} passed: {item.text}"
+            lines.append(f"{line} ({item.evidence})" if item.evidence else line)
+    return lines
 
 
 def _tests(suite: Element, benchmark: Benchmark, name: str) -> None:
     checks = grouped(benchmark.gate.checks, lambda check: (check.case, check.query))
     errors = grouped(benchmark.errors, lambda error: (error.case, error.query))
-    seconds, advisory = defaultdict[int | str, float](float), benchmark.gate.advisory
+    advisory = benchmark.gate.advisory
+    seconds = defaultdict[int | str, float](float)
     for run in benchmark.runs:
         seconds[run.eval_id] += run.result.time_seconds or 0
     for case in benchmark.cases:
@@ -76,6 +77,7 @@ def _count(element: Element) -> None:
 
 
 def render(benchmarks: Sequence[Benchmark]) -> str:
+    """Write one test suite for each benchmark, with a test for each case, query and check of the gate."""
     root = Element("testsuites", name="skill-lift")
     skills = [benchmark.metadata.skill_name for benchmark in benchmarks]
     for benchmark in benchmarks:

@@ -30,10 +30,12 @@ _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=>|[-+](?:[ -]|$)))")
 
 
 def escape(text: str, limit: int = 600) -> str:
-    """One line that renders as exactly this text."""
+    """Return one line of Markdown that renders as exactly this text."""
 
     def inert(match: re.Match[str]) -> str:
-        return f"`{match[0]}`" if match["live"] else "&lt;" if match[0] == "<" else f"\\{match[0]}"
+        if match["live"]:
+            return f"`{match[0]}`"
+        return "&lt;" if match[0] == "<" else f"\\{match[0]}"
 
     return _OPENS_BLOCK.sub(r"\1\\", _SPECIAL.sub(inert, wording.clip(text, limit)))
 
@@ -79,6 +81,7 @@ def _section(section: Section, limit: int) -> str:
 
 
 def render_page(page: Page) -> str:
+    """Render a page, showing fewer rows of each table until it fits in a GitHub comment."""
     top = [f"# {escape(page.title)}", *(render_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
     top += [f"**{escape(page.headline)}**"]
     top += [render_block(block, _ROW_LIMITS[0]) for block in page.opening]

@@ -23,7 +23,7 @@ TEXT_CHARS = 16_000
 
 
 class SpanCollector:
-    """The one that the OTEL_EXPORTER_OTLP_* variables name. It gets `TOTAL_SECONDS` of a command's time."""
+    """The collector that the OTEL_EXPORTER_OTLP_* variables name. It gets `TOTAL_SECONDS` of a command's time."""
 
     def __init__(self) -> None:
         self._log = BufferingHandler(100)
@@ -34,6 +34,7 @@ class SpanCollector:
         self._seconds_left: float = TOTAL_SECONDS
 
     def send(self, spans: Sequence[Span], content: bool) -> None:
+        """Send the spans, or raise an error that says why not. With `content`, prompts and answers go too."""
         batch = [self._readable(span, content) for span in spans]
         results: list[SpanExportResult | str] = []
 

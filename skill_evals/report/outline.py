@@ -1,14 +1,14 @@
 """The report on one iteration: the verdict, a plain first screen, and then the details."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gate.regression import Flip
-from skill_evals.analysis.triggers import QueryRow, Routing
+from skill_evals.analysis.triggers import Collision, QueryRow, Route, Routing
 from skill_evals.report import details, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, filled, section, table
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
@@ -20,6 +20,7 @@ _MATRIX_CHARS = 70
 
 
 def page(benchmark: Benchmark) -> Page:
+    """Lay out the report on one iteration. A section with nothing to show is left out."""
     about = benchmark.metadata
     return Page(
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
@@ -32,7 +33,7 @@ def page(benchmark: Benchmark) -> Page:
             *section("Cases", [_cases(benchmark)]),
             *section("Triggers", _triggers(benchmark)),
             *section("Routing", routing(benchmark.routing) if benchmark.routing else ()),
-            *section("Findings", [Bullets(f.message, f.items) if f.items else f.message for f in benchmark.findings]),
+            *section("Findings", map(_finding, benchmark.findings)),
             *section("Judge", details.judge(benchmark)),
             *section("Failed assertions", [_failures(benchmark)], folded=True),
             *section("Diff of the skill", [Diff(benchmark.diff) if benchmark.diff else None], folded=True),
@@ -44,12 +45,17 @@ def page(benchmark: Benchmark) -> Page:
     )
 
 
+def _finding(finding: Finding) -> Block:
+    return Bullets(finding.message, finding.items) if finding.items else finding.message
+
+
 def caveats(findings: Iterable[Finding]) -> list[Block]:
+    """List the findings that must be read before the verdict, if there are any."""
     return filled([Bullets(sentences.HINDERED, [finding.line for finding in findings if finding.before_verdict])])
 
 
 def gate(benchmark: Benchmark) -> Block | None:
-    """Shown when it was asked for, or has found a regression or a missed threshold."""
+    """Give the gate's result if it was asked for, or has found a regression or a missed threshold."""
     found = benchmark.gate
     if found.reasons and (found.strict or "absolute" not in found.basis):
         return Bullets(sentences.gate(benchmark), found.reasons)
@@ -57,8 +63,10 @@ def gate(benchmark: Benchmark) -> Block | None:
 
 
 def _arms(benchmark: Benchmark) -> Table | None:
-    summary, (new_name, base_name) = benchmark.run_summary, sentences.arm_names(benchmark)
-    new, base, delta = summary.with_skill, summary.baseline or summary.with_skill, summary.delta
+    new_name, base_name = sentences.arm_names(benchmark)
+    new = benchmark.run_summary.with_skill
+    base = benchmark.run_summary.baseline or new
+    delta = benchmark.run_summary.delta
     if not new.runs and not base.runs:
         return None
     lift = NOT_MEASURED if benchmark.verdict.lift is None else f"{signed(benchmark.verdict.lift)} points"
@@ -71,11 +79,17 @@ def _arms(benchmark: Benchmark) -> Table | None:
     for name, show, now, was, change in measures:
         difference = wording.difference(float(change), show) if change else NOT_MEASURED
         rows.append([name, show(now.mean), show(was.mean), difference])
-    finished = (f"{arm.runs:,}" + (f" ({arm.errors} errored)" if arm.errors else "") for arm in (new, base))
-    return table(["", new_name, base_name, base_name and "Difference"], [*rows, ["Runs finished", *finished, ""]])
+    finished = [_with_errors(f"{arm.runs:,}", arm.errors) for arm in (new, base)]
+    rows.append(["Runs finished", *finished, ""])
+    return table(["", new_name, base_name, base_name and "Difference"], rows)
+
+
+def _with_errors(figure: str, errors: int) -> str:
+    return f"{figure} ({errors} errored)" if errors else figure
 
 
 def errors(benchmark: Benchmark) -> Iterator[Block]:
+    """List the runs that errored, with those that failed alike in one row."""
     alike = defaultdict(list)
     for error in benchmark.errors:
         if error.run:
@@ -96,6 +110,7 @@ def _of(found: Count) -> str:
 
 
 def flips(broken: Sequence[Flip], fixed: Sequence[Flip], old: str, new: str) -> Table:
+    """List the assertions whose usual result changed, the broken first. `old` and `new` name the two sides."""
     return Table(
         ["Now", "Case", "Assertion", f"{old} passed", f"{new} passed"],
         [
@@ -114,7 +129,8 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
         yield "Assertions whose usual result changed. One of these alone may be noise."
         yield flips(change.broken, change.fixed, old, "New")
     else:
-        yield f"No assertion's usual result differs from the {'pin' if old == 'Pin' else 'old version'}'s."
+        other = "pin" if change.against == "pin" else "old version"
+        yield f"No assertion's usual result differs from the {other}'s."
     if change.confirmations:
         how = "on those alone" if change.fresh else "against the pinned scores, as that version could not be run"
         yield f"Cases that looked broken got fresh runs, which are in no other rate, and were tested {how}."
@@ -138,7 +154,7 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
 def _arm(arm: CaseArm | None) -> str:
     if arm is None:
         return NOT_MEASURED
-    return percent(arm.pass_rate) + (f" ({arm.errors} errored)" if arm.errors else "")
+    return _with_errors(percent(arm.pass_rate), arm.errors)
 
 
 def _cases(benchmark: Benchmark) -> Table:
@@ -165,29 +181,24 @@ def _cases(benchmark: Benchmark) -> Table:
 
 def _failures(benchmark: Benchmark) -> Table:
     new, base = sentences.arm_names(benchmark)
-    return table(
-        ["Case", "Assertion", new, base, "Evidence from a failed run"],
-        (
-            [
-                case.name,
-                item.text + (" (outside the lift)" if item.about_skill else ""),
-                _of(item.with_skill),
-                _of(item.baseline),
-                item.evidence,
-            ]
-            for case in benchmark.cases
-            for item in case.assertions
-            if item.evidence is not None
-        ),
-    )
+    rows = []
+    for case in benchmark.cases:
+        for item in case.assertions:
+            if item.evidence is not None:
+                text = f"{item.text} (outside the lift)" if item.about_skill else item.text
+                rows.append([case.name, text, _of(item.with_skill), _of(item.baseline), item.evidence])
+    return table(["Case", "Assertion", new, base, "Evidence from a failed run"], rows)
 
 
 def miss(row: QueryRow) -> str:
+    """Say in a few words how a query went wrong."""
     if row.correct is None:
         return "not measured"
     if row.triggered is None:
         return "a tie"
-    return "loaded wrongly" if row.triggered else f"went to {row.went_to}" if row.went_to else "did not load"
+    if row.triggered:
+        return "loaded wrongly"
+    return f"went to {row.went_to}" if row.went_to else "did not load"
 
 
 def _misses(benchmark: Benchmark) -> Table:
@@ -209,47 +220,57 @@ def _triggers(benchmark: Benchmark) -> Iterator[Block]:
 
 
 def routing(found: Routing) -> Iterator[Block]:
-    # Where another skill's near miss went is no fault, and would read as one, so those rows give only false loads.
+    """Show which skill each skill's queries went to: the totals, the collisions, a matrix and each skill's accuracy."""
+    # Where another skill's near miss went is no fault, and would read as one, so those count only as false loads.
     owned = [route for route in found.routes if route.wanted]
-    false_loads = {route.skill: route.went_to.get(route.skill) for route in found.routes if not route.wanted}
     if owned:
-        right = sum(item.recall.correct for item in found.skills)
-        taken, unclaimed = sum(len(item.queries) for item in found.collisions), sum(route.nobody for route in owned)
-        yield (
-            f"Of {count(right + taken + unclaimed, 'query', 'queries')} meant for a skill, {right:,} went to it, "
-            f"{taken:,} to another skill and {unclaimed:,} to nobody."
-        )
-    yield Bullets(
-        "Collisions, worst first:",
-        [
-            f"{item.taken_by} took {len(item.queries)} of {count(item.of, 'query', 'queries')} meant for {item.owner}: "
-            + wording.some([wording.quote(query, 80) for query in item.queries], 2)
-            for item in found.collisions
-        ],
-    )
-    names = {item.skill: item.skill for item in found.skills}
-    columns = names
-    if len(" to ".join(names)) > _MATRIX_CHARS:
-        columns = {name: str(number) for number, name in enumerate(names, 1)}
-        names = {name: f"{columns[name]}. {name}" for name in names}
+        yield _routing_totals(found, owned)
+    yield Bullets("Collisions, worst first:", [_collision(item) for item in found.collisions])
+    row_names, column_names = _matrix_names([item.skill for item in found.skills])
     if owned:
         yield "Each skill's queries, by the skill that the agent asked for first:"
-    yield Table(
-        ["Meant for", *(f"to {column}" for column in columns.values()), "to nobody"],
-        [
-            [names[route.skill], *(str(route.went_to.get(skill, "·")) for skill in names), str(route.nobody or "·")]
-            for route in owned
-        ],
+    rows = []
+    for route in owned:
+        went_to = [str(route.went_to.get(skill, "·")) for skill in row_names]
+        rows.append([row_names[route.skill], *went_to, str(route.nobody or "·")])
+    yield Table(["Meant for", *(f"to {name}" for name in column_names), "to nobody"], rows)
+    yield _routing_accuracy(found, row_names)
+
+
+def _routing_totals(found: Routing, owned: Sequence[Route]) -> str:
+    right = sum(item.recall.correct for item in found.skills)
+    taken = sum(len(item.queries) for item in found.collisions)
+    unclaimed = sum(route.nobody for route in owned)
+    return (
+        f"Of {count(right + taken + unclaimed, 'query', 'queries')} meant for a skill, {right:,} went to it, "
+        f"{taken:,} to another skill and {unclaimed:,} to nobody."
     )
-    yield Table(
-        ["Skill", "Precision", "Recall", "Other false loads"],
+
+
+def _collision(item: Collision) -> str:
+    meant = count(item.of, "query", "queries")
+    examples = wording.some([wording.quote(query, 80) for query in item.queries], 2)
+    return f"{item.taken_by} took {len(item.queries)} of {meant} meant for {item.owner}: {examples}"
+
+
+def _matrix_names(skills: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Return what to call each skill's row, and the columns. Both are numbered if the names would be too wide."""
+    names = {skill: skill for skill in skills}
+    if len(" to ".join(names)) <= _MATRIX_CHARS:
+        return names, list(names)
+    numbers = {skill: str(number) for number, skill in enumerate(names, 1)}
+    return {skill: f"{number}. {skill}" for skill, number in numbers.items()}, list(numbers.values())
+
+
+def _routing_accuracy(found: Routing, row_names: Mapping[str, str]) -> Table:
+    false_loads = {route.skill: route.went_to.get(route.skill) for route in found.routes if not route.wanted}
+    rows = [
         [
-            [
-                names[item.skill],
-                sentences.accuracy(item.precision),
-                sentences.accuracy(item.recall),
-                str(false_loads.get(item.skill) or "·"),
-            ]
-            for item in found.skills
-        ],
-    )
+            row_names[item.skill],
+            sentences.accuracy(item.precision),
+            sentences.accuracy(item.recall),
+            str(false_loads.get(item.skill) or "·"),
+        ]
+        for item in found.skills
+    ]
+    return Table(["Skill", "Precision", "Recall", "Other false loads"], rows)

@@ -41,7 +41,12 @@ def _row(usage: SkillUsage) -> tuple[str, ...]:
 def _change(skill: str, change: VersionChange) -> str:
     rows = [("Before", *_period(change.before)), ("After", *_period(change.after))]
     low, high = change.interval
-    reading = "more often" if low > 0 else "less often" if high < 0 else "no clear change"
+    if low > 0:
+        reading = "more often"
+    elif high < 0:
+        reading = "less often"
+    else:
+        reading = "no clear change"
     return "\n".join(
         [
             f"{wording.clip(skill, 64)}: {_SOURCES[change.source]} on {change.at.astimezone():%Y-%m-%d %H:%M}",

@@ -26,22 +26,25 @@ _TRUST = {"trusted": "It can be trusted", "unproven": "It is not yet proven", "u
 
 
 def arm_names(benchmark: Benchmark) -> tuple[str, str | None]:
-    """For the with-skill arm, and for the baseline if there is one."""
+    """Return what to call the with-skill arm, and the baseline if there is one."""
     if benchmark.metadata.baseline_arm == OLD_SKILL:
         return "New version", "Old version"
-    return "With skill", "Without skill" if benchmark.metadata.baseline_arm == WITHOUT_SKILL else None
+    if benchmark.metadata.baseline_arm == WITHOUT_SKILL:
+        return "With skill", "Without skill"
+    return "With skill", None
 
 
 def runner(benchmark: Benchmark) -> str:
-    """The agent and the model, which a long command must not crowd out."""
+    """Name the agent and the model. Each is clipped, so that a long command does not crowd out the model."""
     about = benchmark.metadata
     model = about.settings.get("model") or about.executor_model
     return " ".join(filter(None, (wording.clip(about.agent or "", 30), model and wording.clip(model, 60))))
 
 
 def next_step(benchmark: Benchmark) -> str | None:
-    """What to do about the status."""
-    state, change = benchmark.status.state, benchmark.regression
+    """Say what to do about the status, if there is anything to do."""
+    state = benchmark.status.state
+    change = benchmark.regression
     if state == "broken" and _only_on_this_model(benchmark):
         return "Stay on the first model until the skill works on this one; `skill-lift suggest` proposes edits."
     if state == "incomplete" and benchmark.path and not benchmark.stopped:  # A stop gives its own advice.
@@ -60,6 +63,7 @@ def _only_on_this_model(benchmark: Benchmark) -> bool:
 
 
 def first_error(benchmark: Benchmark) -> str | None:
+    """Give the first error of a run, unless it is only the reason why the command stopped."""
     first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
     return f"First error, in {first.run}: {wording.clip(first.message, 400)}" if first else None
 
@@ -88,15 +92,18 @@ def flipped(flips: Sequence[Flip], *, name_case: bool = False) -> str:
 
 
 def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
-    """The interval. It answers another question than the verdict does, so it has a line of its own."""
+    """Give the interval. It answers another question than the verdict does, so it has a line of its own."""
     if verdict.lift is None or verdict.interval is None:
         return None
     low, high = verdict.interval
     line = f"On further prompts like them, expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
-    return line + ("; more cases would narrow that." if low <= 0 <= high and verdict.reason is None else ".")
+    if low <= 0 <= high and verdict.reason is None:
+        return f"{line}; more cases would narrow that."
+    return f"{line}."
 
 
 def identical(about: Metadata | Manifest) -> str | None:
+    """Say so if the old version is the same as the skill."""
     if about.baseline_arm != OLD_SKILL or not (about.version and about.old_version):
         return None
     same = about.version.hash == about.old_version.hash
@@ -104,6 +111,7 @@ def identical(about: Metadata | Manifest) -> str | None:
 
 
 def too_small(benchmark: Benchmark) -> str | None:
+    """Say so if no result at all could be significant with this many cases and runs."""
     seen = benchmark.sensitivity
     if seen is None or seen.can_conclude or benchmark.verdict.lift is None:
         return None
@@ -113,17 +121,19 @@ def too_small(benchmark: Benchmark) -> str | None:
 
 
 def pinned(benchmark: Benchmark) -> str | None:
+    """Give the pass rate against the pin, unless the status has given it."""
     change = benchmark.regression
     if change is None or change.against != "pin" or benchmark.status.state == "held" or change.fell:
         return None
     if change.change is None:
         return "No case could be compared with the pin."
     rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
-    doubt = ", though these runs alone cannot show that to be more than chance" * (change.change < 0)
+    doubt = ", though these runs alone cannot show that to be more than chance" if change.change < 0 else ""
     return f"Against the pin, the pass rate went {rates}{doubt}."
 
 
 def unchecked(benchmark: Benchmark) -> str | None:
+    """Name the cases that looked broken and got no fresh runs, and say why they got none."""
     change = benchmark.regression
     if change is None or not change.unchecked or change.fell or change.confirmed:
         return None
@@ -142,26 +152,42 @@ def incomplete(benchmark: Benchmark) -> str | None:
 
 
 def gate(benchmark: Benchmark) -> str:
-    """To be followed by the gate's reasons, if it has any."""
+    """Say how the gate came out, and against what. If it has reasons, they are to follow this sentence."""
     found = benchmark.gate
-    basis = "an absolute check, as there is nothing to compare with and no threshold"
-    if others := [_BASES[name] for name in found.basis if name != "absolute"]:
-        rest = ", and an absolute check of the rest" if "absolute" in found.basis else ""
-        basis = f"against {' and '.join(others)}{rest}"
-    elif any(item.kind == "pin_stale" for item in benchmark.findings):
-        basis = "an absolute check, as the pin guards nothing of today's suite"
+    basis = _gate_basis(benchmark)
     if not found.reasons:
         state = "passed" if benchmark.complete and found.complete else "found no failure in what was measured"
-        unheld = found.basis == ("thresholds",) and "min_pass_rate" not in {check.name for check in found.checks}
-        gap = " No threshold covers the pass rate: set min_pass_rate, or pin." * (
-            unheld and benchmark.pass_rate is not None
-        )
-        skipped = [c.message for c in found.checks if c.outcome == "skipped" and c.name in (*ACCURACIES, "scope")]
-        skipped += ["It does not compare one model with another."] * _only_on_this_model(benchmark)
-        return " ".join([f"The gate {state} ({basis}).{gap}", *skipped])
+        return " ".join([f"The gate {state} ({basis}).", *_gate_limits(benchmark)])
     if found.advisory:
         return f"The gate would fail, but the suite is advisory ({basis}):"
-    return f"The gate {'failed' if found.strict else 'would fail under --strict'} ({basis}):"
+    if found.strict:
+        return f"The gate failed ({basis}):"
+    return f"The gate would fail under --strict ({basis}):"
+
+
+def _gate_basis(benchmark: Benchmark) -> str:
+    basis = benchmark.gate.basis
+    if others := [_BASES[name] for name in basis if name != "absolute"]:
+        rest = ", and an absolute check of the rest" if "absolute" in basis else ""
+        return f"against {' and '.join(others)}{rest}"
+    if any(item.kind == "pin_stale" for item in benchmark.findings):
+        return "an absolute check, as the pin guards nothing of today's suite"
+    return "an absolute check, as there is nothing to compare with and no threshold"
+
+
+def _gate_limits(benchmark: Benchmark) -> list[str]:
+    """Say what a gate that found no failure did not look at."""
+    found = benchmark.gate
+    limits = []
+    holds_pass_rate = any(check.name == "min_pass_rate" for check in found.checks)
+    if found.basis == ("thresholds",) and not holds_pass_rate and benchmark.pass_rate is not None:
+        limits.append("No threshold covers the pass rate: set min_pass_rate, or pin.")
+    for check in found.checks:
+        if check.outcome == "skipped" and check.name in (*ACCURACIES, "scope"):
+            limits.append(check.message)
+    if _only_on_this_model(benchmark):
+        limits.append("It does not compare one model with another.")
+    return limits
 
 
 def cost(spend: Spend) -> str:
@@ -173,10 +199,14 @@ def tokens(spend: Spend) -> str:
 
 
 def spent(benchmark: Benchmark) -> str | None:
-    if (spend := benchmark.spend) is None:
+    """Give the cost, by role if there are several."""
+    spend = benchmark.spend
+    if spend is None:
         return None
-    roles = ", ".join(f"{part.role} {cost(part)}" for part in benchmark.spend_by_role)
-    line = f"Cost: {cost(spend)} ({roles})." if benchmark.spend_by_role[1:] else f"Cost: {cost(spend)}."
+    line = f"Cost: {cost(spend)}."
+    if len(benchmark.spend_by_role) > 1:
+        roles = ", ".join(f"{part.role} {cost(part)}" for part in benchmark.spend_by_role)
+        line = f"Cost: {cost(spend)} ({roles})."
     if spend.cut_off and spend.cost_usd is None:
         line += f" You may also be billed for {count(spend.cut_off, 'call')} that ended without reporting a cost."
     return line
@@ -191,6 +221,7 @@ def bounds(found: Accuracy) -> str:
 
 
 def calibration(benchmark: Benchmark) -> str | None:
+    """Say how far the judge can be trusted, if one was used."""
     if not benchmark.judging.used or benchmark.metadata.kind == "imported":
         return None
     found = benchmark.judging.calibration
@@ -208,26 +239,37 @@ def calibration(benchmark: Benchmark) -> str | None:
 
 
 def summary(benchmark: Benchmark) -> list[str]:
-    """What follows the headline on a first screen."""
-    judged = benchmark.judging.calibration
-    state, rates = benchmark.status.state, measured(benchmark)
-    # Against an old version, that reason has given the rates.
-    is_said = rates == benchmark.status.reason or (benchmark.metadata.baseline_arm == OLD_SKILL and state == "held")
+    """Return the sentences that follow the headline on a first screen."""
+    is_on_old = benchmark.metadata.baseline_arm == OLD_SKILL
+    advice = next_step(benchmark)
     lines = [
-        next_step(benchmark),
-        None if is_said or not (benchmark.cases or benchmark.triggers.queries) else rates,
+        advice,
+        _rates_unless_said(benchmark),
         mended(benchmark),
         identical(benchmark.metadata),
-        outlook(benchmark.verdict, "change" if benchmark.metadata.baseline_arm == OLD_SKILL else "lift"),
-        too_small(benchmark) if next_step(benchmark) != too_small(benchmark) else None,
-        *(item.message for item in benchmark.findings if item.kind == "held_out"),
-        pinned(benchmark),
-        unchecked(benchmark),
-        triggered(benchmark.triggers) if benchmark.cases else None,
-        calibration(benchmark) if judged and judged.trust == "untrusted" else None,
-        None if state == "incomplete" else incomplete(benchmark),
+        outlook(benchmark.verdict, "change" if is_on_old else "lift"),
     ]
+    if too_small(benchmark) != advice:
+        lines.append(too_small(benchmark))
+    lines += [item.message for item in benchmark.findings if item.kind == "held_out"]
+    lines += [pinned(benchmark), unchecked(benchmark)]
+    if benchmark.cases:
+        lines.append(triggered(benchmark.triggers))
+    judged = benchmark.judging.calibration
+    if judged and judged.trust == "untrusted":
+        lines.append(calibration(benchmark))
+    if benchmark.status.state != "incomplete":
+        lines.append(incomplete(benchmark))
     return [line for line in lines if line]
+
+
+def _rates_unless_said(benchmark: Benchmark) -> str | None:
+    if not (benchmark.cases or benchmark.triggers.queries):
+        return None
+    if benchmark.metadata.baseline_arm == OLD_SKILL and benchmark.status.state == "held":
+        return None  # The reason for that state gives the rates.
+    rates = measured(benchmark)
+    return None if rates == benchmark.status.reason else rates
 
 
 def lift_over(lift: float | None, baseline_arm: str | None) -> str:

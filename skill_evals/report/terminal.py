@@ -21,8 +21,9 @@ def _block(block: Block, limit: int | None = None) -> str:
             return tabulate(cells, [wording.clip(header) for header in headers], disable_numparse=True)
         case Bullets(lead, items):
             shown = [f"- {wording.clip(item, 400)}" for item in items[:limit]]
-            more = [f"- and {len(items) - len(shown):,} more"] if len(items) > len(shown) else []
-            return "\n".join([wording.clip(lead, 400), *shown, *more])
+            if len(items) > len(shown):
+                shown.append(f"- and {len(items) - len(shown):,} more")
+            return "\n".join([wording.clip(lead, 400), *shown])
         case Diff(text):
             return text
     return wording.clip(block, 1000)
@@ -33,28 +34,36 @@ def render_blocks(blocks: Iterable[Block | None]) -> str:
 
 
 def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
-    """The verdict, and the few things that a user must not miss."""
-    wrong = (row for row in benchmark.triggers.queries if row.correct is False)
-    missed = [f"{wording.quote(row.query, 80)}: {outline.miss(row)}" for row in wrong]
-    listed = benchmark.gate.strict and "absolute" in benchmark.gate.basis
+    """Give the verdict, and the few things that a user must not miss."""
     blocks = [
         *sentences.summary(benchmark),
         sentences.first_error(benchmark),
-        None if benchmark.cases or listed else Bullets("Missed:", missed),
+        _missed_queries(benchmark),
         *(finding.line for finding in benchmark.findings if finding.kind in _WARNINGS),
         outline.gate(benchmark),
         sentences.spent(benchmark),
     ]
-    lines = [line for block in filled(blocks) for line in _block(block, _SUMMARY_ITEMS).splitlines()]
-    about = benchmark.metadata
-    agent = sentences.runner(benchmark) if name_agent else ""
-    first_lines = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
-    first_lines[0] = f"{about.skill_name}{agent and f' on {agent}'}: {first_lines[0]}"
-    return "\n  ".join([*map(_block, first_lines), *lines])
+    subject = benchmark.metadata.skill_name
+    if name_agent and sentences.runner(benchmark):
+        subject += f" on {sentences.runner(benchmark)}"
+    first, *rest = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
+    lines = [_block(line) for line in (f"{subject}: {first}", *rest)]
+    for block in filled(blocks):
+        lines += _block(block, _SUMMARY_ITEMS).splitlines()
+    return "\n  ".join(lines)
+
+
+def _missed_queries(benchmark: Benchmark) -> Bullets | None:
+    """List the queries that went wrong, if they are all that ran and the gate does not list them."""
+    is_listed_by_gate = benchmark.gate.strict and "absolute" in benchmark.gate.basis
+    if benchmark.cases or is_listed_by_gate:
+        return None
+    wrong = [row for row in benchmark.triggers.queries if row.correct is False]
+    return Bullets("Missed:", [f"{wording.quote(row.query, 80)}: {outline.miss(row)}" for row in wrong])
 
 
 def routing(benchmark: Benchmark) -> str:
-    """The confusion matrix. Empty if the skill had no competition."""
+    """Give the confusion matrix, or nothing if the skill had no competition."""
     return render_blocks(outline.routing(benchmark.routing)) if benchmark.routing else ""
 
 

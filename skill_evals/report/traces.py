@@ -43,6 +43,7 @@ class Span:
 
 
 def spans_of(iteration: Iteration, benchmark: Benchmark) -> Iterator[Span]:
+    """Yield the iteration's own span, and then the trace of each of its runs."""
     results = iteration.results()
     iteration_span = _iteration_span(results, benchmark)
     yield iteration_span
@@ -65,7 +66,8 @@ def _identity(results: Results) -> Attributes:
 
 
 def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
-    manifest, verdict = results.manifest, benchmark.verdict
+    manifest = results.manifest
+    verdict = benchmark.verdict
     attributes = _identity(results) | {
         "skill_lift.skill_hash": manifest.version and manifest.version.hash,
         "skill_lift.suite_hash": manifest.suite_hash,
@@ -90,16 +92,24 @@ def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
 
 class _RunTrace:
     def __init__(self, iteration: Iteration, results: Results, run: StoredRun, iteration_span: Span) -> None:
-        self.run, self.folder, self.manifest = run, iteration.folder_of(run), results.manifest
-        self.iteration_span, record = iteration_span, run.record
+        record = run.record
+        self.run = run
+        self.folder = iteration.folder_of(run)
+        self.manifest = results.manifest
+        self.iteration_span = iteration_span
         # A reused run's work belongs to the iteration that did it.
         self.worked = record.purpose != "reused"
         self.start = record.started_at if self.worked and record.started_at else iteration_span.start
         self.seconds = (record.seconds or 0) if self.worked else 0
         self.id = digest(iteration_span.trace, run.id, self.start.isoformat())
-        item = f"query-{record.query}" if record.case is None else f"eval-{record.case}"
-        queried = "triggers" if record.arm == WITH_SKILL else f"triggers {record.arm}"
-        kind, part = ("queries", queried) if record.case is None else ("cases", record.arm)
+        if record.case is None:
+            kind = "queries"
+            item = f"query-{record.query}"
+            part = "triggers" if record.arm == WITH_SKILL else f"triggers {record.arm}"
+        else:
+            kind = "cases"
+            item = f"eval-{record.case}"
+            part = record.arm
         self.shared = _identity(results) | {
             "skill_lift.run": run.id,
             "skill_lift.arm": record.arm,
@@ -111,7 +121,8 @@ class _RunTrace:
         }
 
     def spans(self, calls: Sequence[Call]) -> Iterator[Span]:
-        yield (root := self._root())
+        root = self._root()
+        yield root
         events = self.folder.events() if self.worked else []
         yield from self._tools(events, root)
         if judge := self._judge([call for call in calls if call.role != "agent"], root):
@@ -129,7 +140,8 @@ class _RunTrace:
         return self.start + timedelta(seconds=min(max(0, at), self.seconds))
 
     def _root(self) -> Span:
-        record, grading = self.run.record, self.run.grading
+        record = self.run.record
+        grading = self.run.grading
         case = next((case for case in self.manifest.cases if case.key == record.case), None)
         query = next((query for query in self.manifest.queries if query.number == record.query), None)
         attributes = {
@@ -143,6 +155,11 @@ class _RunTrace:
             "skill_lift.skill_hash": record.skill_hash,
             "skill_lift.pass_rate": grading and grading.summary.pass_rate,
         }
+        prompt = None
+        if case:
+            prompt = case.prompt
+        elif query:
+            prompt = query.text
         if query and not record.failure:
             attributes["skill_lift.should_trigger"] = query.should_trigger
             attributes["skill_lift.triggered"] = self.manifest.skill in record.triggered
@@ -154,7 +171,7 @@ class _RunTrace:
             end=self._time(self.seconds),
             attributes=self.shared | attributes,
             content={
-                "langfuse.observation.input": case.prompt if case else query.text if query else None,
+                "langfuse.observation.input": prompt,
                 "langfuse.observation.output": self.folder.answer() or None,
                 "langfuse.experiment.item.expected_output": case.expected_output if case else None,
                 "skill_lift.error_message": record.failure.message if record.failure else None,
@@ -180,11 +197,12 @@ class _RunTrace:
                     "gen_ai.tool.call.arguments": json.dumps(call.input, ensure_ascii=False),
                     "gen_ai.tool.call.result": result.output if result else None,
                 },
-                error="denied" if result and result.denied else "tool_error" if result and result.is_error else None,
+                error=_tool_error(result),
             )
 
     def _judge(self, calls: Sequence[Call], root: Span) -> Span | None:
-        if not (grading := self.run.grading):
+        grading = self.run.grading
+        if not grading:
             return None
         times = [call.at for call in calls] or [root.end]
         attributes = {
@@ -204,6 +222,14 @@ class _RunTrace:
             attributes=self.shared | attributes,
             grades=[_grade(grade) for grade in grading.expectations],
         )
+
+
+def _tool_error(result: ToolResult | None) -> str | None:
+    if result is None:
+        return None
+    if result.denied:
+        return "denied"
+    return "tool_error" if result.is_error else None
 
 
 def _grade(grade: Grade) -> tuple[Attributes, Attributes]:

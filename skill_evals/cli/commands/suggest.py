@@ -19,7 +19,8 @@ def command(skill: Path, config: Config) -> Exit:
     from skill_evals.studies.suggest.study import apply, propose, try_out
     from skill_evals.workflows.locate import one_skill
 
-    tried, applied = config.settings.try_suggestion, config.settings.apply_suggestion
+    tried = config.settings.try_suggestion
+    applied = config.settings.apply_suggestion
     if tried is not None and applied is not None:
         raise InputError("give --try or --apply, not both")
     if config.settings.dry_run and tried is None:

@@ -23,7 +23,7 @@ def command(paths: tuple[Path, ...], config: Config) -> Exit:
     flags = config.flags
     if "description" not in flags:
         return run_and_show(config, measure, "triggers", paths, config)
-    if paths[1:] or flags.get("together"):
+    if len(paths) > 1 or flags.get("together"):
         raise click.UsageError("--description takes one skill. Name its neighbours with --with.")
     if flags.get("junit") or flags.get("changed_since") or flags.get("otel", "off") != "off":
         raise click.UsageError("--description goes with none of --junit, --changed-since and --otel.")

@@ -29,7 +29,8 @@ _SERIES = ("accent", "muted", "series-3", "series-4", "series-5", "series-6")
 # Matplotlib draws in these stand-ins, and each is then swapped for its variable.
 _INK = {name: f"#0000{number:02x}" for number, name in enumerate((*_SERIES, "text", "line", "good", "bad", "card"), 1)}
 _VARIABLES = {colour: f"var(--{name})" for name, colour in _INK.items()}
-_SVG, _XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
+_SVG = "{http://www.w3.org/2000/svg}"
+_XLINK = "{http://www.w3.org/1999/xlink}"
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 
 
@@ -42,7 +43,7 @@ class Chart:
 
 
 def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
-    """From the baseline's pass rate to the skill's, largest lift first."""
+    """Draw a line for each case from the baseline's pass rate to the skill's, largest lift first."""
     rows = [row for row in benchmark.cases if row.with_skill.pass_rate is not None and not row.excluded]
     if not rows:
         return None
@@ -60,14 +61,25 @@ def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
 
 
 def _label(name: str) -> str:
-    """Short enough for a narrow page, where the text is largest. Capitals and wide scripts take more room."""
-    widths = accumulate(2 if unicodedata.east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in name)
-    return wording.clip(name, max(2, sum(width <= 34 for width in widths)))
+    """Clip a name to fit a narrow page, where the text is largest."""
+    widths = accumulate(map(_width, name))
+    fitting = sum(width <= 34 for width in widths)
+    return wording.clip(name, max(2, fitting))
+
+
+def _width(character: str) -> float:
+    """Return the room that a character takes, as a multiple of a small Latin letter's."""
+    if unicodedata.east_asian_width(character) in "WF":
+        return 2
+    return 1.3 if character.isupper() else 1
 
 
 def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
-    new, old = row.with_skill.pass_rate or 0, row.baseline.pass_rate if row.baseline else None
-    tone = _INK["muted" if not row.lift else "good" if row.lift > 0 else "bad"]
+    new = row.with_skill.pass_rate or 0
+    old = row.baseline.pass_rate if row.baseline else None
+    tone = _INK["muted"]
+    if row.lift:
+        tone = _INK["good" if row.lift > 0 else "bad"]
     axes.plot([0, 1], [place, place], color=_INK["line"], linewidth=1, clip_on=False)
     if old is not None:
         axes.plot([old, new], [place, place], color=tone, linewidth=3, clip_on=False)
@@ -79,7 +91,7 @@ def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
 
 
 def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
-    """One point per iteration, with its interval."""
+    """Draw each line with one point for each iteration, and that point's interval."""
     shown = list(lines.values())[: len(_SERIES)]
     lowest = min(min(item.interval or [item.value or 0]) for line in shown for item in line)
     with _axes(250, (58, 14, 12, 30)) as axes:
@@ -107,7 +119,7 @@ def _line(axes: "Axes", line: Sequence[TrendPoint], shift: float, colour: str) -
 
 @contextmanager
 def _axes(height: int, margins: tuple[int, int, int, int]) -> Iterator["Axes"]:
-    """Sizes are in the SVG's own units. The margins are left, right, top and bottom."""
+    """Open a figure to draw in. Sizes are in the SVG's own units, and the margins are left, right, top and bottom."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -124,7 +136,7 @@ def _axes(height: int, margins: tuple[int, int, int, int]) -> Iterator["Axes"]:
 
 
 def _svg(axes: "Axes", title: str) -> Markup:
-    """Fit for a page: no fixed size, no style sheet of its own, and no fonts or colours but the page's."""
+    """Return the drawing as SVG for a page: with no fixed size, no style sheet, and the page's fonts and colours."""
     drawn = io.BytesIO()
     axes.figure.figure.savefig(drawn, format="svg")
     root = ElementTree.fromstring(drawn.getvalue())

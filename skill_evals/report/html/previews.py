@@ -66,12 +66,13 @@ class ByteBudget:
     left: int
 
     def take(self, wanted: int) -> int:
+        """Spend up to `wanted` bytes, and return how many there were."""
         given = min(wanted, self.left)
         self.left -= given
         return given
 
     def picture(self, path: Path, shares: int = 1) -> str | None:
-        """As a data URL, scaled down if it is larger than one of so many equal shares of what is left."""
+        """Return a picture as a data URL, scaled down to one of `shares` equal shares of what is left."""
         media_type = IMAGE_TYPES.get(path.suffix.lower())
         url = data_url(path.read_bytes(), media_type, self.left // shares) if media_type else None
         self.take(len(url or "") * 3 // 4)
@@ -87,17 +88,21 @@ class Previewer:
     renderer: TextRenderer
 
     def preview(self, name: str, path: Path, link: str | None, shares: int = 1) -> Preview:
-        """`shares` is how many pictures, this one included, have yet to be shown."""
-        suffix, budget = PurePosixPath(name).suffix.lower(), self.budget
+        """Show as much of a file as fits. `shares` is how many pictures, this one included, have yet to be shown."""
+        suffix = PurePosixPath(name).suffix.lower()
+        budget = self.budget
         try:
             file = Preview(name, path.stat().st_size, link)
             if suffix in IMAGE_TYPES:
-                return replace(file, kind="image", data=url) if (url := budget.picture(path, shares)) else file
-            if kind_of(name) == "office" and (text := documents.text_if_readable(name, path)):
-                file = replace(file, parts=tuple(parts_of(text[: budget.take(min(len(text), TEXT_BYTES))])))
+                url = budget.picture(path, shares)
+                return replace(file, kind="image", data=url) if url else file
+            if kind_of(name) == "office":
+                file = replace(file, parts=self._office_parts(name, path))
             with path.open("rb") as stream:
                 head = stream.read(min(TEXT_BYTES, budget.left))
-                kind = _WHOLE.get(suffix) or ("binary" if b"\0" in head or file.parts else None)
+                kind = _WHOLE.get(suffix)
+                if not kind and (b"\0" in head or file.parts):
+                    kind = "binary"
                 if kind and file.size <= budget.left // shares:
                     return self._whole(file, kind, head + stream.read(budget.take(file.size) - len(head)))
         except OSError:
@@ -105,10 +110,17 @@ class Previewer:
         if kind or (file.size and not head):
             return file
         budget.take(len(head))
-        text, cut = head.decode("utf-8-sig", "replace"), len(head) < file.size
-        return _text(replace(file, cut=cut), text, suffix, self.renderer, self._images_beside(name))
+        file = replace(file, cut=len(head) < file.size)
+        return _text(file, head.decode("utf-8-sig", "replace"), suffix, self.renderer, self._images_beside(name))
+
+    def _office_parts(self, name: str, path: Path) -> tuple[str | Table, ...]:
+        text = documents.text_if_readable(name, path)
+        if not text:
+            return ()
+        return tuple(parts_of(text[: self.budget.take(min(len(text), TEXT_BYTES))]))
 
     def with_rendering(self, file: Preview, rendering: Rendering, pictures: list[Path], shares: int) -> Preview:
+        """Add the pictures of a file's pages to its preview, as far as they fit."""
         pages = (self.budget.picture(picture, shares - done) for done, picture in enumerate(pictures))
         file = replace(file, rendering=rendering, pages=tuple(filter(None, pages)))
         if rendering.text.startswith("[Sheet] "):  # Computed values in place of formulas.
@@ -132,17 +144,22 @@ class Previewer:
 def _text(file: Preview, text: str, suffix: str, renderer: TextRenderer, images: Images) -> Preview:
     if suffix in (".md", ".markdown"):
         return replace(file, kind="formatted", html=renderer.markdown(text, images))
-    if suffix in _SEPARATORS and (rows := _rows(text, _SEPARATORS[suffix])):
+    rows = _rows(text, _SEPARATORS[suffix]) if suffix in _SEPARATORS else []
+    if rows:
         whole = rows[:-1] if file.cut and len(rows) > 1 else rows[: ROWS + 1]
         widest = max(map(len, whole))
-        header, *body = ([*row, *[""] * min(widest, COLUMNS)][: min(widest, COLUMNS)] for row in whole)
+        width = min(widest, COLUMNS)
+        header, *body = (row[:width] + [""] * (width - len(row)) for row in whole)
         cut = file.cut or len(whole) < len(rows) or widest > COLUMNS
         return replace(file, kind="table", table=Table(header, body), cut=cut)
     return replace(file, kind="formatted", html=renderer.code(text, suffix.removeprefix(".")))
 
 
 def _rows(text: str, separators: str) -> list[list[str]]:
-    """One row more than is shown, to tell whether there are more. No rows if this is no table after all."""
+    """Read one row more than is shown, to tell whether there are more.
+
+    If this is no table after all, there are none.
+    """
     separator = max(separators, key=text.partition("\n")[0].count)
     try:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)

@@ -66,12 +66,17 @@ class ReviewPage:
         link: Callable[[Path], str | None],
         player: Callable[[RunFolder, str], str] | None = None,
     ) -> None:
-        self.iteration, self.results, self.benchmark, self.link = iteration, results, benchmark, link
-        self.live, self._player = player is not None, player
+        self.iteration = iteration
+        self.results = results
+        self.benchmark = benchmark
+        self.link = link
+        self.live = player is not None
+        self._player = player
         self.identity = digest(str(iteration.path.resolve()), str(results.manifest.created_at))
         """Tells it from an iteration of the same name in another project."""
         self._query_budget = ByteBudget(0 if self.live else _QUERY_BYTES)
-        self._renderer, self._root = TextRenderer(), iteration.path.resolve()
+        self._renderer = TextRenderer()
+        self._root = iteration.path.resolve()
         self._preferences = {(item.case, item.number): item for item in results.preferences}
         self.cases = {case.key: case for case in results.manifest.cases}
         self.rows = {row.key: row for row in benchmark.cases}
@@ -91,7 +96,10 @@ class ReviewPage:
         """The keys of the cases that have feedback."""
 
     def page(self, cases: Mapping[str, Markup | None], **more: Any) -> Markup:
-        """`cases` holds those that can be opened: each one's section, or None to have it fetched."""
+        """Render the whole page.
+
+        `cases` holds those that can be opened: each one's section, or None to have it fetched.
+        """
         page = outline.page(self.benchmark)
         return render_template(
             "review.html",
@@ -108,7 +116,7 @@ class ReviewPage:
         )
 
     def case(self, row: CaseRow, pairs: Mapping[int, Markup | None]) -> Markup:
-        """`pairs` is to runs what `cases` is to the page."""
+        """Render one case's section. `pairs` holds each run's arms by its number, or None to have them fetched."""
         return render_template(
             "case.html",
             review=self,
@@ -120,10 +128,12 @@ class ReviewPage:
         )
 
     def pair(self, key: str, number: int, max_bytes: int) -> Markup:
-        """The arms of one run, side by side. Each may show `max_bytes` bytes."""
+        """Render the arms of one run, side by side. Each may show `max_bytes` bytes."""
         runs = self.pairs[key][number]
         new, base = sentences.arm_names(self.benchmark)
-        names = {WITH_SKILL: new, **dict.fromkeys(filter(None, [self.results.manifest.baseline_arm]), base)}
+        names: dict[str, str | None] = {WITH_SKILL: new}
+        if baseline_arm := self.benchmark.metadata.baseline_arm:
+            names[baseline_arm] = base
         if any(run.record.purpose == "confirmation" for run in runs.values()):
             names = {arm: name for arm, name in names.items() if arm in runs}
         names |= {arm: arm.replace("_", " ").capitalize() for arm in runs if not names.get(arm)}
@@ -132,9 +142,10 @@ class ReviewPage:
         return render_template("pair.html", review=self, columns=columns, preference=preference)
 
     def query_transcript(self, run: StoredRun) -> Transcript:
-        """The server links to it, and report.html holds it."""
+        """Read the transcript of a query's run. report.html holds its steps, and the server only links to it."""
         budget = ByteBudget(min(_QUERY_RUN_BYTES, self._query_budget.left))
-        given, folder = budget.left, self.iteration.folder_of(run)
+        given = budget.left
+        folder = self.iteration.folder_of(run)
         transcript = RunReader(self._root, self.link, self._renderer, budget).transcript(folder)
         self._query_budget.take(given - budget.left + _STEP_BYTES * len(transcript.steps))
         return transcript
@@ -168,7 +179,8 @@ class ReviewPage:
             for number in (run.record.number, 1):
                 folder = other.case_run(key, WITH_SKILL, number)
                 try:
-                    record, grading = folder.record(), folder.grading()
+                    record = folder.record()
+                    grading = folder.grading()
                 except InputError:
                     continue
                 if record and record.status != "error":

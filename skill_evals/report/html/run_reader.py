@@ -1,8 +1,8 @@
 """One stored run, read for display: its answer, its files and its transcript."""
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from skill_evals import wording
@@ -63,6 +63,16 @@ class Transcript:
 
 
 @dataclass(frozen=True)
+class _RecordedEdits:
+    """What a run did to its folder, and the files that it saved outside it."""
+
+    changes: Mapping[str, FileChange] = field(default_factory=dict)
+    outside: dict[str, Path] = field(default_factory=dict)
+    commits: Sequence[Commit] = ()
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
 class RunReader:
     """Reads a stored run's outputs and transcript for a page, within a budget of bytes."""
 
@@ -75,33 +85,50 @@ class RunReader:
     """Gives the address at which the server runs one of a run's pages."""
 
     def outputs(self, folder: RunFolder) -> Outputs:
+        """Read the run's answer, and as many of its files and commits as the budget allows."""
         if not self._inside(folder.outputs_path):
             return Outputs(None, [], 0)
-        answer = folder.outputs_path / ANSWER
         stored = folder.outputs()
         previewer = Previewer(stored, self.budget, self.renderer)
-        has_answer = answer.is_file() and self._inside(answer)
-        shown = previewer.preview(ANSWER, answer, self.link(answer)) if has_answer else None
-        try:
-            record = folder.folder_record() if self._inside(folder.path / FOLDER) else None
-            outside = {n: p for n, p in folder.outside(record).items() if self._inside(p)} if record else {}
-            problem = None
-        except InputError:
-            record, outside, problem = None, {}, "The record of its edits, deletions and commits is damaged."
-        changes = record.changes if record else {}
-        names = [*sorted({*stored, *changes}), *outside]
+        answer = self._answer(folder, previewer)
+        edits = self._edits(folder)
+        names = [*sorted({*stored, *edits.changes}), *edits.outside]
+        listed = names[:_FILES]
         # Diffs and commits are short and say most, so they take their share of the page first.
-        diffs = {name: self._diff(changes[name].diff) for name in names[:_FILES] if name in changes}
-        commits = tuple(c for c in (record.commits if record else ()) if self._fits(len(c.model_dump_json())))
-        paths = {name: path for name in names[:_FILES] if (path := stored.get(name) or outside.get(name))}
-        previews, files = dict(self._previews(folder, paths, previewer)), []
-        for name in names[:_FILES]:
-            path = paths.get(name)
-            what = "saved outside the folder" if name in outside else _in_words(changes.get(name), stored=bool(path))
-            files.append(ChangedFile(name, what, previews.get(name), diffs.get(name)))
-        if record and len(commits) < len(record.commits):
-            problem = f"{wording.count(len(record.commits) - len(commits), 'more commit')} did not fit here."
-        return Outputs(shown, files, len(names) - len(files), commits, problem)
+        diffs = {name: self._diff(edits.changes[name].diff) for name in listed if name in edits.changes}
+        commits = tuple(commit for commit in edits.commits if self._fits(len(commit.model_dump_json())))
+        readable = edits.outside | stored
+        paths = {name: readable[name] for name in listed if name in readable}
+        previews = dict(self._previews(folder, paths, previewer))
+        files = []
+        for name in listed:
+            if name in edits.outside:
+                change = "saved outside the folder"
+            else:
+                change = _in_words(edits.changes.get(name), stored=name in paths)
+            files.append(ChangedFile(name, change, previews.get(name), diffs.get(name)))
+        problem = edits.problem
+        if len(commits) < len(edits.commits):
+            problem = f"{wording.count(len(edits.commits) - len(commits), 'more commit')} did not fit here."
+        return Outputs(answer, files, len(names) - len(files), commits, problem)
+
+    def _answer(self, folder: RunFolder, previewer: Previewer) -> Preview | None:
+        path = folder.outputs_path / ANSWER
+        if not (path.is_file() and self._inside(path)):
+            return None
+        return previewer.preview(ANSWER, path, self.link(path))
+
+    def _edits(self, folder: RunFolder) -> _RecordedEdits:
+        if not self._inside(folder.path / FOLDER):
+            return _RecordedEdits()
+        try:
+            record = folder.folder_record()
+            if not record:
+                return _RecordedEdits()
+            outside = {name: path for name, path in folder.outside(record).items() if self._inside(path)}
+        except InputError:
+            return _RecordedEdits(problem="The record of its edits, deletions and commits is damaged.")
+        return _RecordedEdits(record.changes, outside, record.commits)
 
     def _diff(self, diff: str | None) -> str | None:
         return diff if diff and self._fits(len(diff)) else None
@@ -110,14 +137,16 @@ class RunReader:
         return size <= min(TEXT_BYTES, self.budget.left) and self.budget.take(size) == size
 
     def transcript(self, folder: RunFolder) -> Transcript:
-        events, written = folder.transcript_path, folder.written_transcript_path
+        """Read as many of the run's steps as the budget allows."""
+        events = folder.transcript_path
+        written = folder.written_transcript_path
         link = self.link(written) if written.is_file() and self._inside(written) else None
         if not (events.is_file() and self._inside(events)):
             return Transcript([], link)
         if events.stat().st_size > _TRANSCRIPT_BYTES:
             return Transcript([], link, "It is too long to show here.")
         try:
-            steps = [step for event in folder.events() if (step := _step(event))]
+            steps = list(filter(None, map(_step, folder.events())))
         except InputError:
             return Transcript([], link, "The stored transcript is damaged.")
         shown = list(self._within_budget(steps[:_STEPS]))
@@ -130,20 +159,25 @@ class RunReader:
                 return
             text = step.text[: self.budget.take(min(len(step.text), _STEP_CHARACTERS))]
             cut = len(step.text) - len(text)
-            yield TranscriptStep(step.label, text + (f"… ({cut:,} more characters)" if cut else ""), step.tone, step.at)
+            if cut:
+                text += f"… ({cut:,} more characters)"
+            yield replace(step, text=text)
 
     def _previews(
         self, folder: RunFolder, paths: dict[str, Path], previewer: Previewer
     ) -> Iterator[tuple[str, Preview]]:
-        """Text goes first, since it cannot be scaled. Pictures and downloads then share what is left."""
+        """Preview each file. Text goes first, since it cannot be scaled, and pictures and downloads share the rest."""
         store = Renderings(folder.path)
         renderings = store.read()
         pictures = {name: list(filter(self._inside, store.pictures(each))) for name, each in renderings.items()}
         is_bulky = {name: bool(kind_of(name)) or PurePosixPath(name).suffix.lower() in IMAGE_TYPES for name in paths}
-        shares = 1 + sum(is_bulky[name] + len(pictures.get(name, ())) for name in paths)  # One is the transcript's.
+        bulky = [name for name in paths if is_bulky[name]]
+        page_pictures = sum(len(pictures.get(name, ())) for name in paths)
+        shares = 1 + len(bulky) + page_pictures  # One is the transcript's.
         for name in sorted(paths, key=is_bulky.__getitem__):
             file = previewer.preview(name, paths[name], self.link(paths[name]), shares if is_bulky[name] else 1)
-            shares -= is_bulky[name]
+            if is_bulky[name]:
+                shares -= 1
             if name in renderings:
                 file = previewer.with_rendering(file, renderings[name], pictures[name], shares)
                 shares -= len(pictures[name])
@@ -164,6 +198,14 @@ def _in_words(change: FileChange | None, stored: bool) -> str:
     return change.kind if stored or change.kind == "deleted" else f"{change.kind}, not stored"
 
 
+def _result_step(result: ToolResult) -> TranscriptStep:
+    if result.denied:
+        return TranscriptStep("Denied", result.output, "bad", result.at)
+    if result.is_error:
+        return TranscriptStep("Error", result.output, "bad", result.at)
+    return TranscriptStep("Result", result.output, "", result.at)
+
+
 def _step(event: Event) -> TranscriptStep | None:
     match event:
         case UserMessage():
@@ -179,8 +221,7 @@ def _step(event: Event) -> TranscriptStep | None:
             )
             return TranscriptStep(wording.clip(event.name, 60), "\n".join(arguments), "call", event.at)
         case ToolResult():
-            label = "Denied" if event.denied else "Error" if event.is_error else "Result"
-            return TranscriptStep(label, event.output, "" if label == "Result" else "bad", event.at)
+            return _result_step(event)
         case SkillLoad():
             return TranscriptStep("Skill given" if event.forced else "Skill loaded", event.skill, "said", event.at)
     return None

@@ -26,7 +26,7 @@ def render(iteration: Iteration, results: Results, benchmark: Benchmark) -> str:
 
 
 def _share(sizes: list[int]) -> int:
-    """The most bytes that a run may use. Small runs take what they have, and the large ones split the rest."""
+    """Return the most bytes that a run may use. Small runs take what they have, and the large ones split the rest."""
     left = BUDGET_BYTES / _GROWTH
     for done, size in enumerate(sorted(sizes)):
         if size * (len(sizes) - done) > left:
@@ -42,17 +42,21 @@ def _size(folder: Path) -> int:
 
 
 def _embedded(review: ReviewPage) -> dict[str, dict[int, Markup]]:
-    """Every case's first run before any second one, and the worst cases first."""
-    wanted = sorted(
-        (turn, row.with_skill.pass_rate or 0, position, row.key, number)
-        for position, row in enumerate(review.benchmark.cases)
-        for turn, number in enumerate(sorted(review.pairs[row.key]))
-    )
-    runs = (run for *_, key, number in wanted for run in review.pairs[key][number].values())
+    """Render the runs that fit, by case and number.
+
+    Every case's first run comes before any second one, and the worst cases come first.
+    """
+    ranked = []
+    for position, row in enumerate(review.benchmark.cases):
+        for turn, number in enumerate(sorted(review.pairs[row.key])):
+            urgency = (turn, row.with_skill.pass_rate or 0, position)
+            ranked.append((urgency, row.key, number))
+    wanted = [(key, number) for _, key, number in sorted(ranked)]
+    runs = (run for key, number in wanted for run in review.pairs[key][number].values())
     max_bytes = _share([_size(review.iteration.folder_of(run).path) for run in islice(runs, BUDGET_RUNS)])
     pairs = defaultdict[str, dict[int, Markup]](dict)
     size = count = 0
-    for *_, key, number in wanted:
+    for key, number in wanted:
         count += len(review.pairs[key][number])
         if size >= BUDGET_BYTES or count > BUDGET_RUNS:
             break

@@ -36,11 +36,12 @@ class TextRenderer:
         return Markup(parser.renderer.render(tokens, parser.options, {"renderer": self, "images": images}))
 
     def code(self, text: str, language: str = "") -> Markup:
-        """`language` is a name or a file's suffix, such as `python` or `py`."""
+        """Render code, coloured if there is time. `language` is a name or a suffix, such as `python` or `py`."""
         body = escape(text)
         affordable = len(text) <= min(self._left, _COLOURED_AT_ONCE)
         short_lines = affordable and max(map(len, text.split("\n"))) <= _COLOURED_LINE
-        if language and short_lines and (lexer := _lexer(language.lower())):
+        lexer = _lexer(language.lower()) if language and short_lines else None
+        if lexer:
             from pygments import highlight
             from pygments.formatters.html import HtmlFormatter
 
