@@ -10,8 +10,8 @@ from skill_evals.execution.runner import runs_to_majority
 from skill_evals.judging import needs_judge
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
-from skill_evals.records import Estimate, Role
-from skill_evals.spending.cost_history import CostEstimator
+from skill_evals.records import Estimate, Role, RunRecord, StoredRun
+from skill_evals.spending.cost_history import CostEstimator, Expected
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.model import Case, Query
 
@@ -30,6 +30,18 @@ class FurtherWork:
     smallest_gain: float | None = None
 
 
+@dataclass(frozen=True)
+class _RunCounts:
+    """The runs that a command would make, and those that it would not have to."""
+
+    to_make: list[tuple[Case | Query, int]]
+    reused: int
+    """Taken from other iterations."""
+
+    def of_kind(self, kind: type[Case | Query]) -> int:
+        return sum(count for item, count in self.to_make if isinstance(item, kind))
+
+
 def estimate(
     plan: Plan,
     agent: PreparedAgent,
@@ -38,48 +50,85 @@ def estimate(
     further: FurtherWork,
     jobs: int,
 ) -> Estimate:
-    """Leaves out the runs that `--resume` or `--reuse` would not make."""
-    cache = RunCache(plan, resumed)
-    finished = [run for run in (resumed.runs() if resumed else ()) if not run.record.failure]
-    unclaimed = Counter[object](run.record.query if run.record.case is None else run.record.case for run in finished)
-    counts: list[tuple[Case | Query, int]] = []
-    reused = 0
-    for request in requests:
-        for arm in request.arms:
-            spec = RunSpec(plan, agent, request, arm)
-            stored = [run for number in request.numbers if (run := cache.find(spec, number))]
-            records, limit = [run.record for run in stored], len(request.numbers)
-            settled = request.until_majority and not runs_to_majority(plan.manifest.skill, records, limit)
-            counts.append((request.item, 0 if settled else limit - len(stored)))
-            reused += sum(run.origin is not None for run in stored)
-            unclaimed[_key(request.item)] -= sum(run.origin is None for run in stored)
-    counts += [(item, max(0, most - unclaimed[_key(item)])) for item, most in further.runs]
-
-    judged = {case.key for case in plan.cases if needs_judge(case)}
-    ungraded = sum(run.record.case in judged and not (run.grading and run.grading.complete) for run in finished)
-    questions = further.questions + ungraded * plan.settings.judge_votes
-    estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
-    steps = [(estimator.expected(item), count) for item, count in counts if count]
-    steps += [(estimator.question(further.role), questions)] if questions else []
-    seconds = sum(step.seconds * count for step, count in steps)
+    """Count and price the requests, without the runs that `--resume` or `--reuse` would not make."""
+    stored = resumed.runs() if resumed else []
+    finished = [run for run in stored if not run.record.failure]
+    specs = [RunSpec(plan, agent, request, arm) for request in requests for arm in request.arms]
+    runs = _count_runs(specs, further, RunCache(plan, resumed), finished)
+    questions = further.questions + _count_ungraded(plan, finished) * plan.settings.judge_votes
+    expected = _expect(plan, runs, questions, further.role, jobs)
     return Estimate(
         skill=plan.manifest.skill,
         agent=plan.agent.label,
         model=plan.agent.model,
         cases=[case.key for case in plan.cases],
-        arms=list(dict.fromkeys(arm.name for request in requests for arm in request.arms)),
+        arms=list(dict.fromkeys(spec.arm.name for spec in specs)),
         queries=len(plan.manifest.queries),
-        case_runs=sum(count for item, count in counts if isinstance(item, Case)),
-        query_runs=sum(count for item, count in counts if isinstance(item, Query)),
-        stored_runs=len(finished) + reused,
+        case_runs=runs.of_kind(Case),
+        query_runs=runs.of_kind(Query),
+        stored_runs=len(finished) + runs.reused,
         is_search=bool(further.runs),
         may_confirm=further.may_confirm,
         smallest_gain=further.smallest_gain,
-        cost_usd=round(sum(step.cost * count for step, count in steps), 4),
-        seconds=round(max([seconds / jobs, *(step.seconds for step, _ in steps)]), 1),
-        basis="rough" if any(step.rough for step, _ in steps) else "history",
+        cost_usd=round(expected.cost, 4),
+        seconds=round(expected.seconds, 1),
+        basis="rough" if expected.rough else "history",
+    )
+
+
+def _count_runs(
+    specs: Sequence[RunSpec], further: FurtherWork, cache: RunCache, finished: Sequence[StoredRun]
+) -> _RunCounts:
+    """Count the runs that are missing. A finished run that no request claims was part of the further work."""
+    unclaimed = Counter(_key_of_record(run.record) for run in finished)
+    to_make = []
+    reused = 0
+    for spec in specs:
+        request = spec.request
+        records = []
+        for number in request.numbers:
+            found = cache.find(spec, number)
+            if not found:
+                continue
+            records.append(found.record)
+            if found.origin is None:
+                unclaimed[_key(request.item)] -= 1
+            else:
+                reused += 1
+        wanted = len(request.numbers)
+        settled = request.until_majority and not runs_to_majority(spec.plan.manifest.skill, records, wanted)
+        if not settled:
+            to_make.append((request.item, wanted - len(records)))
+    for item, most in further.runs:
+        to_make.append((item, max(0, most - unclaimed[_key(item)])))
+    return _RunCounts(to_make, reused)
+
+
+def _count_ungraded(plan: Plan, finished: Sequence[StoredRun]) -> int:
+    """How many of the stored runs the judge has yet to grade."""
+    judged_cases = {case.key for case in plan.cases if needs_judge(case)}
+    judged_runs = [run for run in finished if run.record.case in judged_cases]
+    return sum(not (run.grading and run.grading.complete) for run in judged_runs)
+
+
+def _expect(plan: Plan, runs: _RunCounts, questions: int, role: Role, jobs: int) -> Expected:
+    """The cost and time of all the work. However many jobs there are, it takes as long as its longest run."""
+    estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
+    steps = [(estimator.expected(item), count) for item, count in runs.to_make if count]
+    if questions:
+        steps.append((estimator.question(role), questions))
+    total_seconds = sum(step.seconds * count for step, count in steps)
+    longest = max((step.seconds for step, _ in steps), default=0)
+    return Expected(
+        cost=sum(step.cost * count for step, count in steps),
+        seconds=max(total_seconds / jobs, longest),
+        rough=any(step.rough for step, _ in steps),
     )
 
 
 def _key(item: Case | Query) -> str | int:
     return item.key if isinstance(item, Case) else item.number
+
+
+def _key_of_record(record: RunRecord) -> str | int | None:
+    return record.query if record.case is None else record.case

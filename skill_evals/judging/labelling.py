@@ -17,10 +17,11 @@ from skill_evals.records import StoredRun
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelStore, sample_of
+from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
-from skill_evals_runner.events import Answer, SkillLoad, ToolCall
+from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall
 
 ENOUGH = 30
 SHOWN_CHARS = 20_000
@@ -57,63 +58,99 @@ class GradedAssertion:
         return digest(self.sample, self.check.text)
 
     def row(self, skill: Skill) -> SheetRow:
-        folder, case = self.iteration.folder_of(self.run), self.case
-        blind = not (isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill))
-        parts = []
-        for event in blinding.blind(folder.events(), skill) if blind else folder.events():
-            if isinstance(event, Answer):
-                parts.append(f"Answer:\n{event.text}")
-            elif isinstance(event, ToolCall):
-                parts.append(f"Tool call: {event.name} {json.dumps(event.input, ensure_ascii=False)[:SHOWN_CHARS]}")
-            elif isinstance(event, SkillLoad):
-                parts.append(f"Loaded the skill {event.skill}")
-        for name, path in folder.outputs().items():
-            if not (blind and blinding.is_staged(name, skill)):
-                parts.append(f"File {name}:\n{_text(name, path) or self._copy(name, path)}")
-        if record := folder.folder_record():
-            parts += [f"Deleted: {', '.join(record.deleted)}"] * bool(record.deleted)
-            parts += [f"Commit:\n{commit.message}" for commit in record.commits]
-            for name, path in folder.outside(record).items():
-                parts.append(f"File {name}:\n{_text(name, path) or self._copy(path.name, path)}")
-        given = [f"Expected output:\n{case.expected_output}"] if case.expected_output else []
-        for file in case.fixtures[:SHOWN_INPUTS]:
-            text = (_text(file.path, file.source) or f"[open {file.source}]") if file.source else file.content
-            given.append(f"Input file {file.path}:\n{text}")
-        if more := case.fixtures[SHOWN_INPUTS:]:
-            given.append(f"[{len(more):,} more input files]")
-        turn = f" (turn {self.check.turn})" if self.check.turn else ""
-        terms = self.check.terms() if isinstance(self.check, JudgedCheck) else ()
+        """What a person is shown in order to label it. Like the judge, they are not told which arm did the work."""
+        folder = self.iteration.folder_of(self.run)
+        is_about_skill = isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill)
+        events = folder.events()
+        outputs = folder.outputs()
+        if not is_about_skill:
+            events = blinding.blind(events, skill)
+            outputs = {name: path for name, path in outputs.items() if not blinding.is_staged(name, skill)}
         return SheetRow(
             id=self.id,
-            assertion="\n".join([self.check.text + turn, *terms]),
-            prompt="\n\nThen: ".join((case.prompt, *case.follow_ups)),
-            given="\n\n".join(given),
-            work="\n\n".join(parts),
+            assertion=_assertion_text(self.check),
+            prompt="\n\nThen: ".join((self.case.prompt, *self.case.follow_ups)),
+            given="\n\n".join(_given_parts(self.case)),
+            work="\n\n".join([*_event_parts(events), *self._folder_parts(folder, outputs)]),
         )
 
+    def _folder_parts(self, folder: RunFolder, outputs: dict[str, Path]) -> Iterator[str]:
+        """The outputs, and then what else the agent did to its folder or saved outside it."""
+        for name, path in outputs.items():
+            yield f"File {name}:\n{_text(name, path) or self._copy(name, path)}"
+        record = folder.folder_record()
+        if not record:
+            return
+        if record.deleted:
+            yield f"Deleted: {', '.join(record.deleted)}"
+        for commit in record.commits:
+            yield f"Commit:\n{commit.message}"
+        for name, path in folder.outside(record).items():
+            yield f"File {name}:\n{_text(name, path) or self._copy(path.name, path)}"
+
     def _copy(self, name: str, path: Path) -> str:
-        """The stored file's own path would name its arm."""
+        """Point to a copy of the file, because the stored file's own path would name its arm."""
         copy = SkillFolder(self.iteration.path.parent).cache.path / "shown" / self.sample / name
         if not copy.exists():
             files.write(copy, path.read_bytes())
         return f"[open {copy}]"
 
 
+def _assertion_text(check: Check) -> str:
+    lines = [f"{check.text} (turn {check.turn})" if check.turn else check.text]
+    if isinstance(check, JudgedCheck):
+        lines += check.terms()
+    return "\n".join(lines)
+
+
+def _event_parts(events: Sequence[Event]) -> Iterator[str]:
+    for event in events:
+        if isinstance(event, Answer):
+            yield f"Answer:\n{event.text}"
+        elif isinstance(event, ToolCall):
+            arguments = json.dumps(event.input, ensure_ascii=False)
+            yield f"Tool call: {event.name} {arguments[:SHOWN_CHARS]}"
+        elif isinstance(event, SkillLoad):
+            yield f"Loaded the skill {event.skill}"
+
+
+def _given_parts(case: Case) -> Iterator[str]:
+    if case.expected_output:
+        yield f"Expected output:\n{case.expected_output}"
+    for file in case.fixtures[:SHOWN_INPUTS]:
+        text = file.content
+        if file.source:
+            text = _text(file.path, file.source) or f"[open {file.source}]"
+        yield f"Input file {file.path}:\n{text}"
+    not_shown = len(case.fixtures) - SHOWN_INPUTS
+    if not_shown > 0:
+        yield f"[{not_shown:,} more input files]"
+
+
 def graded_items(folder: SkillFolder, wanted: Callable[[Check], bool]) -> Iterator[GradedAssertion]:
-    """Newest iteration first. Identical work comes once."""
+    """The wanted assertions on all of a skill's graded runs, newest iteration first. Identical work comes once."""
     seen = set()
     for iteration in reversed(folder.iterations()):
-        manifest = iteration.manifest()
-        cases = {case.key: case for case in manifest.cases if any(map(wanted, case.checks))}
-        for run in iteration.runs() if cases else ():
-            if not (case := cases.get(run.record.case or "")) or not run.grading:
-                continue
-            sample = sample_of(case, manifest.case_hashes[case.key], iteration.folder_of(run))
-            grades = {grade.text: grade.passed for grade in run.grading.expectations}
-            for check in filter(wanted, case.checks):
-                if check.text in grades and (sample, check.text) not in seen:
-                    seen.add((sample, check.text))
-                    yield GradedAssertion(iteration, run, case, check, grades[check.text], sample)
+        for item in _graded_in(iteration, wanted):
+            if item.id not in seen:
+                seen.add(item.id)
+                yield item
+
+
+def _graded_in(iteration: Iteration, wanted: Callable[[Check], bool]) -> Iterator[GradedAssertion]:
+    manifest = iteration.manifest()
+    cases = {case.key: case for case in manifest.cases if any(map(wanted, case.checks))}
+    if not cases:
+        return
+    for run in iteration.runs():
+        case = cases.get(run.record.case or "")
+        if not (case and run.grading):
+            continue
+        sample = sample_of(case, manifest.case_hashes[case.key], iteration.folder_of(run))
+        grades = {grade.text: grade.passed for grade in run.grading.expectations}
+        for check in case.checks:
+            if wanted(check) and check.text in grades:
+                yield GradedAssertion(iteration, run, case, check, grades[check.text], sample)
 
 
 def is_judged(check: Check) -> bool:
@@ -126,14 +163,16 @@ def spread(items: Sequence[GradedAssertion], count: int) -> list[GradedAssertion
     sides = defaultdict(list)
     for item in generator.sample(items, len(items)):
         sides[item.passed].append(item)
-    chosen = [item for item in chain(*zip_longest(*sides.values())) if item][:count]
+    alternating = chain.from_iterable(zip_longest(*sides.values()))
+    chosen = [item for item in alternating if item][:count]
     return generator.sample(chosen, len(chosen))
 
 
 def unlabelled(folder: SkillFolder, store: LabelStore, count: int | None) -> list[GradedAssertion]:
-    """Without a count, as many as it takes to have enough."""
+    """A sample of the judged assertions that have no label. Without a count, as many as it takes to have enough."""
     done = store.verdicts()
-    count = max(0, ENOUGH - len(done)) if count is None else count
+    if count is None:
+        count = max(0, ENOUGH - len(done))
     items = [item for item in graded_items(folder, is_judged) if (item.sample, item.check.text) not in done]
     return spread(items, count)
 
@@ -143,6 +182,7 @@ def label(store: LabelStore, item: GradedAssertion, passed: bool) -> None:
 
 
 def write_sheet(path: Path, items: Sequence[GradedAssertion], skill: Skill) -> int:
+    """Write the items to a new file for a person to fill in. Returns how many."""
     if not items:
         raise InputError("No judged assertion is left to label. Run the suite to make some.")
     if path.exists():
@@ -152,27 +192,40 @@ def write_sheet(path: Path, items: Sequence[GradedAssertion], skill: Skill) -> i
 
 
 def take_sheet(path: Path, folder: SkillFolder, store: LabelStore) -> int:
-    """Records the rows that are filled in, or none of them if one is wrong. Returns how many."""
-    try:
-        rows = TypeAdapter(list[SheetRow]).validate_json(path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: cannot be read: {error}") from error
-    except ValidationError as error:
-        place = error.errors()[0]["loc"]
-        where = f"row {int(place[0]) + 1}{''.join(f', {key}' for key in place[1:])}: " if place else ""
-        raise InputError(f"{path}: {where}{error.errors()[0]['msg']}") from error
+    """Record the rows that are filled in, or none of them if one is wrong. Returns how many."""
+    rows = _read_sheet(path)
     items = {item.id: item for item in graded_items(folder, is_judged)}
+    filled = []
     for number, row in enumerate(rows, 1):
-        if row.passed is not None and row.id not in items:
+        if row.passed is None:
+            continue
+        if row.id not in items:
             raise InputError(f"{path}: row {number}: no stored run of this skill has the id {row.id!r}")
-    if not (filled := [(items[row.id], row.passed) for row in rows if row.passed is not None]):
+        filled.append((items[row.id], row.passed))
+    if not filled:
         raise InputError(f"{path}: no row has `passed` set to true or false")
     for item, passed in filled:
         label(store, item, passed)
     return len(filled)
 
 
+def _read_sheet(path: Path) -> list[SheetRow]:
+    try:
+        return TypeAdapter(list[SheetRow]).validate_json(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if not fault["loc"]:
+            raise InputError(f"{path}: {fault['msg']}") from error
+        index, *keys = fault["loc"]
+        where = ", ".join([f"row {int(index) + 1}", *map(str, keys)])
+        raise InputError(f"{path}: {where}: {fault['msg']}") from error
+
+
 def _text(name: str, path: Path) -> str | None:
-    """None if it is better opened than printed."""
+    """The file's text, or None if it is better opened than printed."""
     text = documents.text_if_readable(name, path)
-    return None if text is None or len(text) > SHOWN_CHARS else text or "[empty]"
+    if text is None or len(text) > SHOWN_CHARS:
+        return None
+    return text or "[empty]"

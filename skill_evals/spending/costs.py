@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from skill_evals.llm.base import Meter
 from skill_evals.planning.agents import PreparedAgent
@@ -21,6 +22,13 @@ _NEVER_BEGUN: frozenset[ErrorKind] = FATAL | {"rate_limit", "usage_limit", "setu
 _NEVER_ANSWERED: frozenset[ErrorKind] = frozenset({"server", "request"})
 
 
+class _Request(NamedTuple):
+    """What one model request used, and its cost if that is known."""
+
+    usage: Usage
+    cost: float | None
+
+
 @dataclass(frozen=True)
 class CostTracker:
     """Writes the cost log for one command's work on one skill."""
@@ -35,53 +43,75 @@ class CostTracker:
     def under_way(
         self, role: Role, run: str | None, model: str | None, cost: float | None = None
     ) -> AbstractContextManager[None]:
-        """Around paid work, so that the log has a line for it even if it is cut off."""
+        """Wrap paid work, so that the log has a line for it even if it is cut off."""
         return self.log.under_way(self._cut_off(role, run, model, cost))
 
     def meter(self, reservation: Reservation, model: str, role: Role, run: str | None) -> Meter:
+        """A meter that prices each request to `model`, charges it to the reservation and logs it."""
+
         def record(usage: Usage | None) -> None:
+            flat = cost_per_run(self.prices, model)
             if usage is UNREPORTED:
-                self._charge_unreported(reservation, role, run, model, cost_per_run(self.prices, model))
+                self._charge_unreported(reservation, role, run, model, flat)
                 return
-            cost = cost_of(usage, self.prices, model) if usage and usage.measured else cost_per_run(self.prices, model)
+            usage = usage or Usage()
+            cost = cost_of(usage, self.prices, model) if usage.measured else flat
             reservation.charge(cost, model)
-            self._log(role, run, (usage and usage.model) or model, [usage] if usage else [], cost)
+            self._log(role, run, usage.model or model, usage, cost)
 
         return record
 
     def charge_run(self, reservation: Reservation, outcome: Outcome, agent: PreparedAgent, run: str) -> float | None:
-        """Log one attempt's requests. Returns their cost, or None if any of it is unknown."""
-        prices, config = self.prices, agent.config
-        reservation.whole &= not outcome.failure
+        """Charge and log one attempt's requests. Returns their cost, or None if any of it is unknown."""
+        config = agent.config
+        if outcome.failure:
+            reservation.whole = False
         usage = [request for request in outcome.usage if request.measured]
-        costs = [cost_of(request, prices, config.model, config.name) for request in usage]
-        if usage and None not in costs:
-            for request, cost in zip(usage, costs, strict=True):
-                reservation.charge(cost, config.name)
-                self._log("agent", run, request.model or config.model, [request], cost)
-            died = outcome.failure and outcome.failure.kind in ("crash", "hang")
-            if died and not load_agent(config.name).reports_progress:
-                # A program that reports when it likes may have died with most of its cost untold.
-                self._charge_unreported(reservation, "agent", run, agent.provenance.model, None)
-            return sum(cost or 0 for cost in costs)
         if outcome.failure and not usage:
             if _may_be_billed(outcome, agent):
-                self._charge_unreported(reservation, "agent", run, agent.provenance.model, flat_cost(config, prices))
+                flat = flat_cost(config, self.prices)
+                self._charge_unreported(reservation, "agent", run, agent.provenance.model, flat)
             return None
-        model = next((request.model for request in outcome.usage if request.model), config.model)
-        flat = cost_per_run(prices, model, config.model, config.name)
+        requests = [_Request(each, cost_of(each, self.prices, config.model, config.name)) for each in usage]
+        if requests and all(request.cost is not None for request in requests):
+            return self._charge_priced(reservation, outcome, agent, run, requests)
+        return self._charge_unpriced(reservation, outcome, agent, run, requests)
+
+    def _charge_priced(
+        self, reservation: Reservation, outcome: Outcome, agent: PreparedAgent, run: str, requests: list[_Request]
+    ) -> float:
+        """Charge an attempt whose every request has a cost."""
+        config = agent.config
+        for usage, cost in requests:
+            reservation.charge(cost, config.name)
+            self._log("agent", run, usage.model or config.model, usage, cost)
+        died = outcome.failure and outcome.failure.kind in ("crash", "hang")
+        if died and not load_agent(config.name).reports_progress:
+            # A program that reports when it likes may have died with most of its cost untold.
+            self._charge_unreported(reservation, "agent", run, agent.provenance.model, None)
+        return _known_cost(requests)
+
+    def _charge_unpriced(
+        self, reservation: Reservation, outcome: Outcome, agent: PreparedAgent, run: str, requests: list[_Request]
+    ) -> float | None:
+        """Charge an attempt that reported no request, or one without a cost. It costs the price per run, if any."""
+        config = agent.config
+        model = next((usage.model for usage in outcome.usage if usage.model), config.model)
+        flat = cost_per_run(self.prices, model, config.model, config.name)
+        # Agents report tokens or cost at the end, so one that was stopped may not have got that far.
+        stopped_before_report = outcome.status != "completed" and (not requests or agent.info.reports_cost)
+        lines = requests or [_Request(Usage(), None)]
         if flat is not None:
             reservation.charge(flat, config.name)
-            costs = [flat / max(1, len(usage))] * max(1, len(usage))
-        elif outcome.status != "completed" and (not usage or agent.info.reports_cost):
-            # Agents report tokens or cost at the end. The log says unknown; the budget assumes a usual run.
-            reservation.charge_unreported()
-            if known := sum(cost or 0 for cost in costs):
+            lines = [_Request(line.usage, flat / len(lines)) for line in lines]
+        elif stopped_before_report:
+            reservation.charge_unreported()  # The log says unknown, and the budget assumes a usual run.
+            if known := _known_cost(requests):
                 reservation.charge(known, config.name)
         else:
             reservation.charge(None, model or config.name)
-        for requests, cost in zip([[request] for request in usage] or [[]], costs or [None], strict=True):
-            self._log("agent", run, model, requests, cost)
+        for usage, cost in lines:
+            self._log("agent", run, model, usage, cost)
         return flat
 
     def _charge_unreported(
@@ -97,8 +127,9 @@ class CostTracker:
     def _cut_off(self, role: Role, run: str | None, model: str | None, cost: float | None) -> Call:
         return self._call(role, run, model).model_copy(update={"cut_off": True, "cost_usd": cost})
 
-    def _log(self, role: Role, run: str | None, model: str | None, usage: Sequence[Usage], cost: float | None) -> None:
-        self.log.append(self._call(role, run, model).model_copy(update={"tokens": tokens_of(usage), "cost_usd": cost}))
+    def _log(self, role: Role, run: str | None, model: str | None, usage: Usage, cost: float | None) -> None:
+        call = self._call(role, run, model)
+        self.log.append(call.model_copy(update={"tokens": tokens_of([usage]), "cost_usd": cost}))
         self.on_spend()
 
     def _call(self, role: Role, run: str | None, model: str | None) -> Call:
@@ -107,8 +138,12 @@ class CostTracker:
         )
 
 
+def _known_cost(requests: Sequence[_Request]) -> float:
+    return sum(request.cost for request in requests if request.cost is not None)
+
+
 def _may_be_billed(outcome: Outcome, agent: PreparedAgent) -> bool:
-    """Of a failed attempt that reported no usage. It was free only if it is known that no model answered it."""
+    """Whether a failed attempt that reported no usage may have cost money. It did not if no model answered it."""
     if outcome.lost or not outcome.failure:
         return True
     refused = outcome.failure.kind in _NEVER_ANSWERED and load_agent(agent.config.name).reports_progress
@@ -116,6 +151,7 @@ def _may_be_billed(outcome: Outcome, agent: PreparedAgent) -> bool:
 
 
 def tokens_of(usage: Sequence[Usage]) -> Tokens | None:
+    """The sum of the requests' tokens, or None if they reported none."""
     if not any(request.total_tokens for request in usage):
         return None
     return Tokens(

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +26,8 @@ _DEPENDENCIES = {"node_modules", "site-packages", ".venv"}
 _NOT_ASKED_FOR = "no script check read the folder when the run was made"
 
 Kind = Literal["entry", "git", "dependencies", "cache", "empty"]
+_Entry = tuple[str, Path, Kind]
+"""Something in the run folder: its relative name, its path and its kind."""
 
 
 @dataclass
@@ -43,7 +45,8 @@ class Snapshot:
 
     @classmethod
     def of(cls, folder: Path) -> "Snapshot":
-        snapshot, room = cls(folder.parent.stat().st_mtime), MAX_OUTPUT_BYTES
+        snapshot = cls(taken_at=folder.parent.stat().st_mtime)
+        room = MAX_OUTPUT_BYTES
         for name, path, kind in _entries(folder):
             if kind == "git":
                 snapshot.tips[name] = commits.tips(path)
@@ -55,7 +58,7 @@ class Snapshot:
         return snapshot
 
     def add_staged(self, folder: Path) -> None:
-        """Whatever has arrived since the snapshot was taken came with the skills."""
+        """Add whatever has arrived since the snapshot was taken, as files that came with the skills."""
         for name, path, kind in _entries(folder):
             if kind == "entry" and name not in self.fingerprints:
                 self.staged.add(name)
@@ -74,7 +77,8 @@ class _Room:
     def take(self, files: int, size: int) -> bool:
         if files > self.files or size > self.size:
             return False
-        self.files, self.size = self.files - files, self.size - size
+        self.files -= files
+        self.size -= size
         return True
 
 
@@ -85,7 +89,9 @@ class FolderCollector:
         self.outputs: list[File] = []
         self.left_out: dict[str, str] = {}
         """Why each other file that the agent made or changed is not among the outputs."""
-        self._folder, self._before, self._everything = folder, before, job.keep_everything
+        self._folder = folder
+        self._before = before
+        self._everything = job.keep_everything
         self._fixtures = {file.path: file for file in job.files}
         self._output_room = _Room(MAX_OUTPUT_FILES, MAX_OUTPUT_BYTES)
         self._room = _Room(MAX_REST_FILES, MAX_REST_BYTES)
@@ -96,53 +102,72 @@ class FolderCollector:
         self._empty: list[str] = []
 
     def collect(self) -> FinalFolder:
-        before, entries = self._before, list(_entries(self._folder))
-        for name, path, kind in entries:
-            if kind in ("entry", "dependencies"):
-                self._compare(name, path, keep=kind == "entry")
-            elif kind == "empty" and _is_utf8(name):
-                self._empty.append(name)
-        repositories = {name: path for name, path, kind in entries if kind == "git"}
-        dependencies = {name: path for name, path, kind in entries if kind == "dependencies"}
-        for name, path in (repositories | dependencies).items():
-            if name in repositories or self._everything:
+        """Compare the folder with the snapshot, fill `outputs` and `left_out`, and return all the rest."""
+        entries = list(_entries(self._folder))
+        self._compare_all(entries)
+        repositories = _of_kind("git", entries)
+        dependencies = _of_kind("dependencies", entries)
+        for name, path in repositories.items():
+            self._keep_whole(name, path)
+        for name, path in dependencies.items():
+            if self._everything:
                 self._keep_whole(name, path)
             else:
                 self._missing[name] = _NOT_ASKED_FOR
-        present = {name for name, _, kind in entries if kind in ("entry", "dependencies")}
-        self._changes |= dict.fromkeys(before.fingerprints.keys() - present - before.staged, "deleted")
-        self.outputs.sort(key=lambda file: file.path)
-        cached = (inner for name, path, kind in entries if kind == "cache" for inner, _ in _all_below(name, path))
+        originals = self._before.originals
         return FinalFolder(
             path=str(self._folder),
             changes=dict(sorted(self._changes.items())),
-            originals=tuple(File(path=n, content=c) for n, c in before.originals.items() if n in self._changes),
+            originals=tuple(File(path=name, content=originals[name]) for name in originals if name in self._changes),
             rest=tuple(self._rest),
             links=self._links,
             empty_folders=tuple(self._empty),
             tool_folders=(*repositories, *dependencies),
-            caches=tuple(name for name in islice(cached, MAX_OUTPUT_FILES) if not self._is_beside_staged(name)),
+            caches=self._cached_names(_of_kind("cache", entries)),
             missing=self._missing,
-            commits=commits.made_since(repositories, before.tips),
+            commits=commits.made_since(repositories, self._before.tips),
         )
 
+    def _compare_all(self, entries: list[_Entry]) -> None:
+        """Find what was added, edited and deleted."""
+        present = set()
+        for name, path, kind in entries:
+            if kind in ("entry", "dependencies"):
+                present.add(name)
+                self._compare(name, path, keep=kind == "entry")
+            elif kind == "empty" and _is_utf8(name):
+                self._empty.append(name)
+        for name in self._before.fingerprints.keys() - present - self._before.staged:
+            self._changes[name] = "deleted"
+        self.outputs.sort(key=lambda file: file.path)
+
+    def _cached_names(self, caches: dict[str, Path]) -> tuple[str, ...]:
+        """The names of the first files in the cache folders, without those that a staged skill left."""
+        below = chain.from_iterable(_all_below(name, path) for name, path in caches.items())
+        return tuple(name for name, _ in islice(below, MAX_OUTPUT_FILES) if not self._is_beside_staged(name))
+
     def _compare(self, name: str, path: Path, keep: bool) -> None:
+        """Make a changed file an output. With `keep`, one that is no output is kept with the rest of the folder."""
         fingerprint, content = _examine(path)
         known = name in self._before.fingerprints
-        changed = not known or fingerprint != self._before.fingerprints[name]
-        if changed:
-            self._changes[name] = "edited" if known else "added"
-            if not (reason := self._add_output(name, path, content)):
-                return
-            self.left_out[name] = reason
-            if keep and content is not None and not self._everything:
-                self._missing[name] = reason
-                return
-        if keep and (changed or name not in self._before.staged):
+        if known and fingerprint == self._before.fingerprints[name]:
+            if keep and name not in self._before.staged:
+                self._keep(name, path, content)
+            return
+        self._changes[name] = "edited" if known else "added"
+        reason = self._add_output(name, path, content)
+        if not reason:
+            return
+        self.left_out[name] = reason
+        if not keep:
+            return
+        if content is None or self._everything:
             self._keep(name, path, content)
+        else:
+            self._missing[name] = reason
 
     def _add_output(self, name: str, path: Path, content: bytes | None) -> str | None:
-        """Returns why it cannot be one, if so."""
+        """Add the file to the outputs. If it cannot be one, returns why."""
         if not _is_utf8(name):
             return "its name is not UTF-8"
         if content is None:
@@ -153,7 +178,9 @@ class FolderCollector:
         return None
 
     def _keep(self, name: str, path: Path, content: bytes | None) -> None:
+        """Keep a file that is no output with the rest of the folder, or note why it is missing."""
         fixture = self._fixtures.get(name)
+        worth_reading = content is not None or fixture or self._everything
         try:
             status = path.lstat()
             if not _is_utf8(name):
@@ -164,10 +191,11 @@ class FolderCollector:
                     self._links[name] = str(path.readlink())
                 else:
                     self._missing[name] = "a link that leads out of the run folder"
-            elif not stat.S_ISREG(status.st_mode) or not (content is not None or fixture or self._everything):
+            elif not (stat.S_ISREG(status.st_mode) and worth_reading):
                 self._missing[name] = _why_unread(path)
             elif self._room.take(1, status.st_size):
-                content = path.read_bytes() if content is None else content
+                if content is None:
+                    content = path.read_bytes()
                 if fixture and fixture.content == content:
                     content = fixture.content  # One copy in memory serves every run.
                 self._rest.append(File(path=name, content=content, executable=_is_executable(path)))
@@ -177,12 +205,13 @@ class FolderCollector:
             self._missing[name] = "unreadable"
 
     def _keep_whole(self, name: str, path: Path) -> None:
-        """Half of a repository or of an installed package is of no use."""
+        """Keep all of a folder or none of it, since half of a repository or of a package is of no use."""
         files: list[File] = []
         links: dict[str, str] = {}
         empty: list[str] = []
         try:
-            found = [(n, p, p.lstat()) for n, p in islice(_all_below(name, path), self._room.files + 1) if _is_utf8(n)]
+            below = islice(_all_below(name, path), self._room.files + 1)
+            found = [(inner, place, place.lstat()) for inner, place in below if _is_utf8(inner)]
             if not self._room.take(len(found), sum(status.st_size for _, _, status in found)):
                 self._missing[name] = _past_the_limit()
                 return
@@ -201,21 +230,24 @@ class FolderCollector:
         self._empty += empty
 
     def _is_beside_staged(self, name: str) -> bool:
-        """Python leaves a cache beside a skill's script that it imports."""
+        """Whether this is the cache that Python leaves beside a skill's script when it imports it."""
         parent = name.partition("__pycache__/")[0]
         return bool(parent) and any(staged.startswith(parent) for staged in self._before.staged)
 
 
 def notes_on(left_out: Mapping[str, str]) -> list[str]:
+    """One note for each reason why files were left out of the outputs."""
     by_reason: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         by_reason.setdefault(reason, []).append(name)
     return [f"Left out of the outputs ({reason}): {first_few(names)}" for reason, names in by_reason.items()]
 
 
-def _entries(folder: Path) -> Iterator[tuple[str, Path, Kind]]:
+def _entries(folder: Path) -> Iterator[_Entry]:
     """Everything but the folders that are entered. Shallow files come first, as they matter most at a limit."""
-    pending = [("", folder)] if folder.is_dir() and not folder.is_symlink() else []
+    if folder.is_symlink() or not folder.is_dir():
+        return
+    pending = [("", folder)]
     for prefix, parent in pending:
         try:
             with os.scandir(parent) as listing:
@@ -226,26 +258,39 @@ def _entries(folder: Path) -> Iterator[tuple[str, Path, Kind]]:
         if prefix and not entries:
             yield prefix.removesuffix("/"), parent, "empty"
         for entry in entries:
-            name, path = prefix + entry.name, parent / entry.name
-            if entry.name == ".git" and not entry.is_symlink():
-                yield name, path, "git"
-            elif not entry.is_dir(follow_symlinks=False):
-                yield name, path, "entry"
-            elif entry.name in _CACHES:
-                yield name, path, "cache"
-            elif entry.name in _DEPENDENCIES or os.path.lexists(path / "pyvenv.cfg"):
-                yield name, path, "dependencies"
+            name = prefix + entry.name
+            path = parent / entry.name
+            if kind := _kind_of(entry, path):
+                yield name, path, kind
             else:
                 pending.append((f"{name}/", path))
 
 
+def _kind_of(entry: os.DirEntry[str], path: Path) -> Kind | None:
+    """How the entry is treated, or None for an ordinary folder, which is entered."""
+    if entry.name == ".git" and not entry.is_symlink():
+        return "git"
+    if not entry.is_dir(follow_symlinks=False):
+        return "entry"
+    if entry.name in _CACHES:
+        return "cache"
+    if entry.name in _DEPENDENCIES or os.path.lexists(path / "pyvenv.cfg"):
+        return "dependencies"
+    return None
+
+
+def _of_kind(wanted: Kind, entries: list[_Entry]) -> dict[str, Path]:
+    return {name: path for name, path, kind in entries if kind == wanted}
+
+
 def _all_below(name: str, path: Path) -> Iterator[tuple[str, Path]]:
-    """The files, links and empty folders. No link is followed."""
+    """The files, links and empty folders below a folder. No link is followed."""
     pending = [(name, path)]
     for inner, place in pending:
         children = []
         with suppress(OSError):
-            children = [] if place.is_symlink() else sorted(place.iterdir())
+            if not place.is_symlink():
+                children = sorted(place.iterdir())
         pending += [(f"{inner}/{child.name}", child) for child in children]
         if not children:
             yield inner, place
