@@ -14,8 +14,6 @@ from skill_evals_runner.job import Failure, Status
 WITH_SKILL = "with_skill"
 WITHOUT_SKILL = "without_skill"
 OLD_SKILL = "old_skill"
-UNREAD = "passed without reading the untouched"
-"""Marks the note on a grade that might have failed with `"scope": "folder"`."""
 UNFINISHED_GRADING = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
 """What `Manifest.stopped` says while `grade` is at work."""
 
@@ -169,6 +167,8 @@ class Grading(Data):
     judge_model: str | None = None
     notes: tuple[str, ...] = ()
     """What the user should know, such as material that was too large for the judge."""
+    doubts: tuple[str, ...] = Field(default=(), exclude_if=lambda doubts: not doubts)
+    """A note on each pass that might have been a failure with `"scope": "folder"`."""
 
     @classmethod
     def of(cls, grades: list[Grade], ungraded: list[Ungraded], **rest: Any) -> "Grading":

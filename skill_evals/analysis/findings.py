@@ -11,7 +11,7 @@ from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import Verdict, verdict
-from skill_evals.records import OLD_SKILL, UNREAD, Manifest, Results, RunRecord
+from skill_evals.records import OLD_SKILL, Manifest, Results, RunRecord
 from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
@@ -189,10 +189,11 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
     )
     notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
     notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
+    doubts = [doubt for _, grading in gradings for doubt in grading.doubts]
     if not any(_questions(results, failed=True)):
         yield from _questions(results, failed=False)
-    yield from _listed("unread_files", "Passes in doubt:", _tallied(note for note in notes if UNREAD in note))
-    yield from _listed("run_notes", "Noted during the runs:", _tallied(note for note in notes if UNREAD not in note))
+    yield from _listed("unread_files", "Passes in doubt:", _tallied(doubts))
+    yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
     drafts = [case.label for case in cases if case.case.draft]
     drafts += [quote(query.text) for query in results.manifest.queries if query.draft]
     yield from _listed("drafts", "Drafted by a model or from a conversation, and not yet reviewed:", drafts)

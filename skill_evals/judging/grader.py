@@ -33,36 +33,52 @@ async def grade(
 
 
 async def _grade(case: Case, views: Views, skill: Skill, judge: Judge | None, meter: Meter) -> Grading:
-    submission, checks = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill), case.checks
+    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill)
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
-    for place, check in enumerate(checks):
+    for place, check in enumerate(case.checks):
         if place in rows:
             continue
         if isinstance(check, JudgedCheck):
             judged[place] = check
         else:
             with _grading(rows, place, check, submission):
-                rows[place] = _row(check, submission, *await cast(Awaitable[Result], check.grade(submission)))
-    notes: list[str] = []
+                passed, evidence = await cast(Awaitable[Result], check.grade(submission))
+                rows[place] = _row(check, submission, passed, evidence)
+    notes = list(submission.notes)
+    judge_model = None
     if judged and judge:
-        try:
-            verdicts, notes = await judge_run(list(judged.values()), case, views.for_judge, skill, judge, meter)
-        except CannotGrade as reason:
-            verdicts = [ungraded(check, str(reason)) for check in judged.values()]
-        notes += [f"{name} {each.caveat}." for name, each in submission.renderings.items() if each.problem]
+        verdicts, judge_notes = await _judged_rows(list(judged.values()), case, views, skill, judge, meter)
         rows |= zip(judged, verdicts, strict=True)
-    ordered = [views.storable(check, rows[place]) for place, check in enumerate(checks)]
+        notes += judge_notes + _unrendered(submission)
+        judge_model = judge.model.name
+    ordered = [views.storable(check, rows[place]) for place, check in enumerate(case.checks)]
     return Grading.of(
         [row for row in ordered if isinstance(row, Grade)],
         [row for row in ordered if isinstance(row, Ungraded)],
-        judge_model=judge.model.name if judged and judge else None,
-        notes=tuple(map(views.hide, dict.fromkeys([*submission.notes, *notes]))),
+        judge_model=judge_model,
+        notes=tuple(map(views.hide, dict.fromkeys(notes))),
+        doubts=tuple(map(views.hide, dict.fromkeys(submission.doubts))),
     )
 
 
+async def _judged_rows(
+    checks: list[JudgedCheck], case: Case, views: Views, skill: Skill, judge: Judge, meter: Meter
+) -> tuple[list[Row], list[str]]:
+    """The judge's rows and notes. If the run cannot be shown to it, every row is ungraded."""
+    try:
+        return await judge_run(checks, case, views.for_judge, skill, judge, meter)
+    except CannotGrade as reason:
+        return [ungraded(check, str(reason)) for check in checks], []
+
+
+def _unrendered(submission: StoredSubmission) -> list[str]:
+    """A note on each file that the judge could not see as it looks when it is opened."""
+    return [f"{name} {rendering.caveat}." for name, rendering in submission.renderings.items() if rendering.problem]
+
+
 def _quick_rows(case: Case, submission: StoredSubmission, has_judge: bool) -> dict[int, Row]:
-    """All that can be settled with no model and no other process, in one visit to a worker thread."""
+    """The rows, by place, that need no model and no other process. One visit to a worker thread makes them all."""
     rows: dict[int, Row] = {}
     turns = 1 + len(case.follow_ups)
     for place, check in enumerate(case.checks):
@@ -71,8 +87,10 @@ def _quick_rows(case: Case, submission: StoredSubmission, has_judge: bool) -> di
                 if check.turn > turns:
                     raise CannotGrade(f"It is about turn {check.turn}, but the case has only {turns}.")
                 submission.events(check.turn)  # A turn that was never reached fails every kind of assertion.
-            if not (iscoroutinefunction(check.grade) or (has_judge and isinstance(check, JudgedCheck))):
-                rows[place] = _row(check, submission, *cast(Result, check.grade(submission)))
+            is_for_judge = has_judge and isinstance(check, JudgedCheck)
+            if not (is_for_judge or iscoroutinefunction(check.grade)):
+                passed, evidence = cast(Result, check.grade(submission))
+                rows[place] = _row(check, submission, passed, evidence)
     return rows
 
 

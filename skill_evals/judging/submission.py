@@ -13,7 +13,7 @@ from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.judging.paths import matching, matching_outputs, relative
 from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
-from skill_evals.records import UNREAD, RunRecord
+from skill_evals.records import RunRecord
 from skill_evals.store import files
 from skill_evals.store.folder import FolderRecord
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
@@ -37,6 +37,8 @@ class StoredSubmission:
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
         self.notes: list[str] = []
         """What the user should know of how the checks read this run."""
+        self.doubts: list[str] = []
+        """A note on each pass that a file which the check skipped might have turned into a failure."""
         self._check: Check | None = None
         self._remarks: dict[str, None] = {}
         self._skipped: list[str] = []
@@ -122,7 +124,8 @@ class StoredSubmission:
         if self._skipped:
             self._remarks[f"It skipped {first_few(self._skipped, 10)}, which the agent left untouched. {_WIDEN}"] = None
             if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
-                self.notes.append(f"“{check.text}” {UNREAD} {first_few(self._skipped, 3)}. {_WIDEN}")
+                unread = first_few(self._skipped, 3)
+                self.doubts.append(f"“{check.text}” passed without reading the untouched {unread}. {_WIDEN}")
         return " ".join([evidence, *self._remarks])
 
     def files(self, pattern: str) -> dict[str, Path]:

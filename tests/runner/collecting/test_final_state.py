@@ -71,6 +71,9 @@ def test_checks_read_the_whole_folder_in_both_arms(project, options):
     assert grades(project) == grades(project, arm="without_skill") == GRADES
     assert "It skipped src/b.py, which the agent left untouched" in grades(project, "evidence")[0]
     assert "passed without reading the untouched src/b.py" in " ".join(done.stdout.split())
+    grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
+    assert grading["doubts"]
+    assert grading["notes"] == []
     stored = [path for path in project.iteration().rglob("*") if path.is_file()]
     assert sum(path.read_bytes() == FILES[1]["content"].encode() for path in stored) == 1
 
