@@ -14,7 +14,7 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement import bubblewrap, network
 from skill_evals_runner.events import Answer, Event, SkillLoad, Usage, UserMessage
-from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Status
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.simulation import mcp, services
@@ -65,6 +65,13 @@ class ActiveRun:
     @property
     def ended(self) -> bool:
         return self.ending is not None
+
+    @property
+    def sandbox(self) -> SandboxKind:
+        """What confined the agent's commands."""
+        if self.sandboxed:
+            return "bubblewrap"
+        return "agent" if self.own_sandbox else "none"
 
     @property
     def _elapsed(self) -> float:

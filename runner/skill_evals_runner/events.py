@@ -7,9 +7,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, TypeAdapter
 
 from skill_evals_runner.data import Data
 
-PROTECTED = "Only a user can approve this, whatever the permission rules allow: "
-"""Opens the output of a call that was denied although its tool is allowed. What it was about follows."""
-
 
 class _Event(Data):
     at: float | None = None
@@ -63,6 +60,8 @@ class ToolResult(_Event):
     is_error: bool = False
     denied: bool = False
     """The agent's permissions refused the call."""
+    protected: str | None = Field(default=None, exclude_if=lambda subject: subject is None)
+    """The path or command of a call that was denied although its tool is allowed, since only a user can approve it."""
 
 
 class SkillLoad(_Event):
@@ -91,7 +90,7 @@ class Usage(_Event):
 
     @property
     def measured(self) -> bool:
-        """No real request has no tokens, so one with neither tokens nor a cost went unreported."""
+        """Whether it says what the request used. No real request has no tokens, so zero means unreported."""
         return bool(self.total_tokens) or self.cost_usd is not None
 
 

@@ -1,7 +1,7 @@
 """What goes into a run and what comes out. Both hold their files, so neither needs a shared disk."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -10,12 +10,15 @@ from skill_evals_runner.events import Answer, Event, Usage
 from skill_evals_runner.secrets.redaction import secrets_in
 from skill_evals_runner.simulation.model import Mocks, Service, User
 
+_E = TypeVar("_E", bound=Event)
+
 RUN_DIR = "__RUN_DIR__"
 """Stands for the run folder in prompts and in the values of `Needs.env`."""
 SKILL_VARIABLE = "SKILL_LIFT_SKILL"
 """Names the skill's own folder to the user's code, and never to the agent."""
 
 SandboxMode = Literal["auto", "require", "off"]
+SandboxKind = Literal["bubblewrap", "agent", "none"]
 Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
 ChangeKind = Literal["added", "edited", "deleted"]
 ErrorKind = Literal[
@@ -38,7 +41,11 @@ class File(Data):
 
 
 def digest_files(files: tuple[File, ...]) -> str:
-    return digest(*(part for file in sorted(files, key=lambda f: f.path) for part in (file.path, file.content)))
+    """A hash of the files' paths and contents, whatever their order."""
+    parts: list[str | bytes] = []
+    for file in sorted(files, key=lambda file: file.path):
+        parts += [file.path, file.content]
+    return digest(*parts)
 
 
 class Bundle(Data):
@@ -60,7 +67,7 @@ class Bundle(Data):
 
     @property
     def hash(self) -> str:
-        """An edit to its plugin, or to a file that it links to, makes a new version."""
+        """Identifies this version. An edit to its plugin, or to a file that it links to, makes a new one."""
         own = digest_files(self.files)
         return digest(own, self.surroundings.hash) if self.surroundings else own
 
@@ -106,8 +113,9 @@ class Surroundings(Data):
 
     @property
     def command(self) -> str:
-        """Claude Code names a plugin's skill after its folder."""
-        return f"{self.plugins[0].name}:{self.skill if self.place == '.' else self.place.rpartition('/')[2]}"
+        """The command that loads the skill under test. Claude Code names a plugin's skill after its folder."""
+        name = self.skill if self.place == "." else self.place.rpartition("/")[2]
+        return f"{self.plugins[0].name}:{name}"
 
     def name_of(self, command: str) -> str:
         """The name of the skill of this plugin that a command loads. Any other command stays as it is."""
@@ -138,7 +146,8 @@ class Needs(Data):
     @property
     def commands(self) -> list[str]:
         """The suite's own shell commands, which run outside the sandbox."""
-        return [*filter(None, [self.setup]), *(service.command for service in self.services)]
+        setup = [self.setup] if self.setup else []
+        return setup + [service.command for service in self.services]
 
     @property
     def has_model_user(self) -> bool:
@@ -146,7 +155,9 @@ class Needs(Data):
 
     @property
     def secrets(self) -> set[str]:
-        return secrets_in([*self.env.items(), ("", self.mcp_config), *(("", command) for command in self.commands)])
+        """The secrets that are written in the variables, the MCP configuration and the commands."""
+        unnamed = [("", value) for value in (self.mcp_config, *self.commands)]
+        return secrets_in([*self.env.items(), *unnamed])
 
 
 class SkillSource(Data):
@@ -225,6 +236,19 @@ class Job(Data):
     """Bring back the dependency folders too, and files past the limits on outputs, since a script will want them."""
     ceiling: Ceiling | None = Field(default=None, exclude_if=lambda ceiling: ceiling is None)
     """Set for one attempt under a budget. It is no part of what identifies a run."""
+
+    @property
+    def skill_files(self) -> list[File]:
+        """The files of the staged skills, and then those of their surroundings."""
+        files = [file for skill in self.skills for file in skill.files]
+        if self.surroundings:
+            files += self.surroundings.files
+        return files
+
+    @property
+    def step_limit(self) -> int:
+        """How many model turns the agent may take for one user turn."""
+        return self.probe.steps if self.probe else self.max_turns
 
 
 class Failure(Data):
@@ -309,7 +333,7 @@ class Outcome(Data):
     """The provider answered 429 or 529 along the way, even if the agent recovered."""
     lost: bool = False
     """The machine that ran it is gone, and with it the news of what the run had spent."""
-    sandbox: Literal["bubblewrap", "agent", "none"] = "none"
+    sandbox: SandboxKind = "none"
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
     obstacles: tuple[tuple[str, str], ...] = ()
@@ -318,11 +342,16 @@ class Outcome(Data):
 
     @property
     def answer(self) -> str:
+        """The answer to the last turn that got one."""
         return next((event.text for event in reversed(self.events) if isinstance(event, Answer)), "")
 
     @property
     def usage(self) -> list[Usage]:
-        return [event for event in self.events if isinstance(event, Usage)]
+        return self.events_of(Usage)
+
+    def events_of(self, kind: type[_E]) -> list[_E]:
+        """The events of one kind, in order."""
+        return [event for event in self.events if isinstance(event, kind)]
 
 
 class AgentError(Exception):
@@ -336,7 +365,16 @@ class AgentError(Exception):
         return self.failure.message
 
 
+class ServersNotStarted(AgentError):
+    """The agent reported that these MCP servers failed. The runner then looks for the cause."""
+
+    def __init__(self, servers: list[str]) -> None:
+        super().__init__("setup", f"The MCP server {', '.join(servers)} did not start. Check mcp_config.")
+        self.servers = servers
+
+
 def ceiling_reached(ceiling: Ceiling) -> AgentError:
+    """The error for an adapter to raise when a run has spent all that it may."""
     return AgentError(
         "ceiling",
         f"The run was stopped at its ceiling of ${ceiling.usd:.2f}, which was its share of the budget. "

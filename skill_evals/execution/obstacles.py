@@ -18,7 +18,7 @@ from skill_evals.records import Obstacle
 from skill_evals.suites import repository_root
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.leak_detection import exchanges
-from skill_evals_runner.events import PROTECTED, SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Job, Outcome
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import temporary_root
@@ -64,8 +64,8 @@ class _ObstacleSearch:
     def obstacles(self) -> Iterator[Obstacle]:
         yield from self._failed_load()
         for event in self.outcome.events:
-            if isinstance(event, ToolResult) and event.denied and PROTECTED in event.output:
-                yield Obstacle(kind="protected", subject=event.output.partition(PROTECTED)[2].strip())
+            if isinstance(event, ToolResult) and event.protected is not None:
+                yield Obstacle(kind="protected", subject=event.protected)
         for call, result in self.steps:
             for line in _complaints(result.output):
                 # A step that worked may have shown a page on troubleshooting, or a log among the input files.

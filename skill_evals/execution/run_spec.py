@@ -1,27 +1,21 @@
-"""From a case or a query to a job, and from the job's outcome to a record."""
+"""From a case or a query to the job that runs it, and the hash of all that goes into that job."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from skill_evals.context.servers import with_plugin_servers
-from skill_evals.execution.obstacles import find_obstacles
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.equal_arms import SharedModel, shared_tools
 from skill_evals.planning.plan import Plan
-from skill_evals.records import Purpose, RunRecord
-from skill_evals.spending.costs import tokens_of
+from skill_evals.records import Purpose
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
-from skill_evals.suites.model import Case, Limits, Query
+from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import digest
-from skill_evals_runner.events import PROTECTED, Answer, SkillLoad, ToolCall, ToolResult
-from skill_evals_runner.job import Bundle, Failure, Job, Outcome, Probe
+from skill_evals_runner.job import Bundle, Job, Probe, Surroundings
 from skill_evals_runner.processes.environment import named_variables
-from skill_evals_runner.secrets.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -65,145 +59,132 @@ class RunSpec:
         return item.prompt if isinstance(item, Case) else item.text
 
     @cached_property
-    def _shared(self) -> SharedModel:
-        # A query ends before the skill can switch anything.
-        is_case = isinstance(self.request.item, Case)
-        return SharedModel.of(self.agent, self.plan.skill.bundle) if is_case else SharedModel({}, {})
+    def shared_model(self) -> SharedModel:
+        """The model and effort that every arm gets. A query ends before the skill can switch either."""
+        if isinstance(self.request.item, Query):
+            return SharedModel({}, {})
+        return SharedModel.of(self.agent, self.plan.skill.bundle)
 
     @cached_property
     def job(self) -> Job:
-        item, tested, settings = self.request.item, self.plan.skill, self.plan.settings
-        skill = self.arm.skill and self._shared.staged(self.arm.skill)
-        listing = "".join(f"\n- {path}" for path in item.inputs)
-        first = f"{self.prompt}\n\nInput files, in the working directory:{listing}" if listing else self.prompt
+        """What the runner is given for each run of this arm."""
+        item = self.request.item
+        job = self._case_job(item) if isinstance(item, Case) else self._query_job()
+        return job.model_copy(update={"needs": with_plugin_servers(job.needs, self.plan.skill.layout)})
+
+    def _case_job(self, case: Case) -> Job:
+        job = self._common_job()
+        tested = self.plan.skill
+        versions = [arm.skill for arm in self.request.arms if arm.skill]
+        needs, extra_tools = shared_tools(job.needs, [tested.bundle, *versions])
+        changes = {
+            "turns": (*job.turns, *case.follow_ups),
+            "needs": needs,
+            "extra_tools": extra_tools,
+            "force": self._forced_skill(case),
+            "timeout": case.limits.seconds or job.timeout,
+            "max_turns": case.limits.turns or job.max_turns,
+            "keep_everything": any(check.reads_folder(tested.suite.skill.path) for check in case.checks),
+        }
+        # Validated, so that a limit is written in the same way in the input hash whichever type it came as.
+        return Job.model_validate(dict(job) | changes)
+
+    def _query_job(self) -> Job:
+        job = self._common_job()
+        probe = Probe(skill=self.plan.skill.bundle.name, steps=self.plan.settings.trigger_turns)
+        return job.model_copy(update={"probe": probe, "needs": job.needs.model_copy(update={"user": None})})
+
+    def _common_job(self) -> Job:
+        """The part of the job that is made in the same way for a case and for a query."""
+        item = self.request.item
+        tested = self.plan.skill
+        settings = self.plan.settings
         needs, source = self.plan.fixtures.needs(item, tested.suite, ship=settings.cluster is not None)
-        whole, limits = tested.suite.skill.is_plugin, item.limits if isinstance(item, Case) else Limits()
-        around = skill or (None if whole else tested.bundle)
-        particular: dict[str, Any]
-        if isinstance(item, Case):
-            chooses = settings.activation == "auto" or item.agent_chooses or item.should_trigger is not None
-            forced = not whole and (item.explicit or not chooses)
-            versions = [tested.bundle, *(arm.skill for arm in self.request.arms if arm.skill)]
-            needs, extra_tools = shared_tools(needs, versions)
-            particular = {
-                "extra_tools": extra_tools,
-                "turns": (first, *item.follow_ups),
-                "force": skill.name if skill and forced else None,
-                "keep_everything": any(check.reads_folder(tested.suite.skill.path) for check in item.checks),
-            }
-        else:
-            needs = needs.model_copy(update={"user": None})
-            probe = Probe(skill=tested.bundle.name, steps=settings.trigger_turns)
-            particular = {"turns": (first,), "probe": probe}
+        skills = tested.neighbours
+        if self._staged_skill and not self._tests_whole_plugin:
+            skills = (self._staged_skill, *skills)
         return Job(
-            agent=self._shared.spec(self.agent.spec),
-            skills=((skill,) if skill and not whole else ()) + tested.neighbours,
-            surroundings=around.surroundings if around else None,
+            agent=self.shared_model.spec(self.agent.spec),
+            turns=(self._first_message(),),
+            skills=skills,
+            surroundings=self._surroundings(),
             files=self.plan.fixtures.files(item),
-            needs=with_plugin_servers(needs, tested.layout),
+            needs=needs,
             source=source,
-            timeout=limits.seconds or settings.timeout,
-            max_turns=limits.turns or settings.max_turns,
+            timeout=settings.timeout,
+            max_turns=settings.max_turns,
             pass_env=settings.env,
             sandbox=settings.sandbox,
             hidden=self.plan.hidden,
-            **particular,
         )
 
     @cached_property
+    def _staged_skill(self) -> Bundle | None:
+        return self.shared_model.staged(self.arm.skill) if self.arm.skill else None
+
+    @property
+    def _tests_whole_plugin(self) -> bool:
+        return self.plan.skill.suite.skill.is_plugin
+
+    def _first_message(self) -> str:
+        inputs = self.request.item.inputs
+        if not inputs:
+            return self.prompt
+        listing = "".join(f"\n- {path}" for path in inputs)
+        return f"{self.prompt}\n\nInput files, in the working directory:{listing}"
+
+    def _surroundings(self) -> Surroundings | None:
+        """The plugin and the linked files. The baseline has them too, unless the whole plugin is under test."""
+        if self._staged_skill:
+            return self._staged_skill.surroundings
+        if self._tests_whole_plugin:
+            return None
+        return self.plan.skill.bundle.surroundings
+
+    def _forced_skill(self, case: Case) -> str | None:
+        """The name of the skill to load for certain, or None if the choice is left to the agent."""
+        if not self._staged_skill or self._tests_whole_plugin:
+            return None
+        agent_chooses = self.plan.settings.activation == "auto" or case.agent_chooses or case.should_trigger is not None
+        if agent_chooses and not case.explicit:
+            return None
+        return self._staged_skill.name
+
+    @cached_property
     def input_hash(self) -> str:
-        around = [self.job.surroundings] if self.job.surroundings else []
-        staged = [self.job.files, *(skill.files for skill in self.job.skills), *(each.files for each in around)]
-        return digest(
-            self.job.model_dump_json(exclude={"agent", "skills", "surroundings", "files", "hidden", "source"}),
+        """A hash of all that could change a run. It is stored, so its parts and their order must stay as they are."""
+        job = self.job
+        item = self.request.item
+        parts = [
+            job.model_dump_json(exclude={"agent", "skills", "surroundings", "files", "hidden", "source"}),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
-            *self._shared.changes(self.arm.skill),
-            self.plan.fixtures.hash(self.request.item),
-            *(f"{name} {hash}" for name, hash in self.plan.dependencies.of_named_files(self.request.item).items()),
-            *([str(self.plan.manifest.judge_model)] if self.job.needs.has_model_user else []),
-            str(self.plan.settings.trigger_turns),
-            *(each.hash for each in around),
-            *sorted(self.plan.skill.neighbour_hashes.values()),
-            *(f"{name}={value}" for name, value in sorted(named_variables(self.job.pass_env).items())),
-            # A skill's hash leaves these out, so as to be the same on every system.
-            *(file.path for files in staged for file in files if file.executable),
-        )
+            *self.shared_model.changes(self.arm.skill),
+            self.plan.fixtures.hash(item),
+        ]
+        parts += [f"{name} {hash}" for name, hash in self.plan.dependencies.of_named_files(item).items()]
+        if job.needs.has_model_user:
+            parts.append(str(self.plan.manifest.judge_model))
+        parts.append(str(self.plan.settings.trigger_turns))
+        if job.surroundings:
+            parts.append(job.surroundings.hash)
+        parts += sorted(self.plan.skill.neighbour_hashes.values())
+        parts += [f"{name}={value}" for name, value in sorted(named_variables(job.pass_env).items())]
+        # A skill's hash leaves these out, so as to be the same on every system.
+        parts += [file.path for file in (*job.files, *job.skill_files) if file.executable]
+        return digest(*parts)
 
     def identity(self) -> dict[str, Any]:
         """The fields of a record that say where it belongs."""
         item = self.request.item
-        return {"arm": self.arm.name, **({"case": item.key} if isinstance(item, Case) else {"query": item.number})}
-
-    def screened(self, outcome: Outcome) -> Outcome:
-        """A baseline that saw the skill measures nothing."""
-        if self.arm.skill or outcome.failure or not _saw(self.plan.skill.bundle, outcome, self.job):
-            return outcome
-        message = f"the baseline saw {self.plan.manifest.skill}; remove the copy that the agent can reach"
-        return outcome.model_copy(update={"status": "error", "failure": Failure(kind="isolation", message=message)})
-
-    def record(self, outcome: Outcome, **rest: Any) -> RunRecord:
-        calls = [event for event in outcome.events if isinstance(event, ToolCall)]
-        results = [event for event in outcome.events if isinstance(event, ToolResult)]
-        names = {call.id: call.name for call in calls}
-        loads = [event for event in outcome.events if isinstance(event, SkillLoad)]
-        if self.plan.skill.suite.skill.is_plugin and (around := self.job.surroundings):
-            own = {skill.name for skill in around.plugins[0].skills.values()}
-            as_one = {"skill": self.plan.manifest.skill}  # The plugin has loaded once any of its skills has.
-            loads += [load.model_copy(update=as_one) for load in loads if load.skill in own]
-        window = self.plan.settings.trigger_turns
-        models = Counter(usage.model for usage in outcome.usage if usage.model)
-        model = models.most_common(1)[0][0] if models else self.agent.provenance.model
-        effort = next((event.effort for event in outcome.events if isinstance(event, Answer)), None)
-        denied = [result for result in results if result.denied and PROTECTED not in result.output]
-        return RunRecord(
-            **self.identity(),
-            purpose=self.request.purpose,
-            status=outcome.status,
-            failure=outcome.failure,
-            seconds=round(outcome.seconds, 3),
-            tokens=tokens_of(outcome.usage),
-            tool_calls=len(calls),
-            tool_errors=sum(result.is_error or result.denied for result in results),
-            denied_tools=tuple(dict.fromkeys(names.get(result.id, "unknown") for result in denied)),
-            effort=effort,
-            obstacles=find_obstacles(outcome, self.job, self.plan.skill, self.arm.skill),
-            forced=self.job.force is not None,
-            triggered=tuple(dict.fromkeys(e.skill for e in loads if not e.forced and (e.step or 1) <= window)),
-            loaded=tuple(dict.fromkeys(load.skill for load in loads)),
-            provenance=self.agent.provenance.model_copy(update={"model": model}),
-            skill_hash=self.arm.hash,
-            input_hash=self.input_hash,
-            sandbox=outcome.sandbox,
-            left_out=outcome.left_out,
-            notes=(*outcome.notes, *self._shared.notes(self.arm.skill, {"model": model, "effort": effort})),
-            **rest,
-        )
+        if isinstance(item, Case):
+            return {"arm": self.arm.name, "case": item.key}
+        return {"arm": self.arm.name, "query": item.number}
 
 
 def run_folder(iteration: Iteration, item: Case | Query, arm: str, number: int) -> RunFolder:
+    """Where one run of a case or a query is stored."""
     if isinstance(item, Case):
         return iteration.case_run(item.key, arm, number)
     return iteration.query_run(item.number, arm, number)
-
-
-def _saw(skill: Bundle, outcome: Outcome, job: Job) -> bool:
-    """It loaded the skill, or a tool showed it most of the skill's text and no fixture explains that."""
-    results = [event for event in outcome.events if isinstance(event, ToolResult)]
-    if any(isinstance(event, SkillLoad) and event.skill == skill.name for event in outcome.events):
-        # Asking for a skill that is not there, because the prompt names it, is harmless.
-        calls = [event for event in outcome.events if isinstance(event, ToolCall) and event.loads_skill]
-        names = [skill.name, *([job.surroundings.command] if job.surroundings and job.surroundings.plugins else [])]
-        named = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w:-])")
-        asks = {call.id for call in [c for c in calls if named.search(str(c.input.get("skill", c.input)))] or calls}
-        if not asks or any(result.id in asks and not result.is_error for result in results):
-            return True
-    if not results:
-        return False
-    lines = {line.strip() for line in skill.body.splitlines() if len(line.strip()) >= 40}
-    shown = "\n".join(result.output for result in results)
-    seen = [line for line in lines if redact(line) in shown]
-    staged = [*job.files, *(file for group in (*job.skills, job.surroundings) if group for file in group.files)]
-    unexplained = [line for line in seen if not any(line.encode() in file.content for file in staged)]
-    return len(unexplained) >= 2 and len(unexplained) >= 0.8 * len(lines)

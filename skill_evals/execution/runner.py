@@ -5,15 +5,18 @@ A run that is already stored is never made again, so resuming is just asking for
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, partial
-from typing import cast
 
 import anyio
 
 from skill_evals.analysis.triggers import majority
 from skill_evals.errors import CommandStopped
+from skill_evals.execution.baseline_leak import fail_if_leaked
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.reuse import RunCache
+from skill_evals.execution.run_record import record_of
 from skill_evals.execution.run_spec import RunRequest, RunSpec, run_folder
 from skill_evals.execution.scheduler import Rank, Ticket
 from skill_evals.execution.session import Session
@@ -39,15 +42,32 @@ UNCONFINED = (
 )
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """One try at a run."""
+
+    count: int
+    """How many tries there have been, this one included."""
+    started_at: datetime
+    outcome: Outcome
+    cost: float | None
+
+
 class IterationRunner:
     """Makes, stores and grades the runs that a study asks for."""
 
     def __init__(
         self, session: Session, plan: Plan, agent: PreparedAgent, model: Model | None, iteration: Iteration
     ) -> None:
-        self.iteration, self.agent, self.progress = iteration, agent, session.progress
-        self._plan, self._settings, self._executor = plan, plan.settings, session.executor
-        self._scheduler, self._budget, self._breaker = session.scheduler, session.budget, session.breaker
+        self.iteration = iteration
+        self.agent = agent
+        self.progress = session.progress
+        self._plan = plan
+        self._settings = plan.settings
+        self._executor = session.executor
+        self._scheduler = session.scheduler
+        self._budget = session.budget
+        self._breaker = session.breaker
         self._state_overrun = session.state_overrun
         self._works: dict[str | None, Work] = {}
         self._cache = RunCache(plan, iteration)
@@ -57,8 +77,14 @@ class IterationRunner:
         self._costs = session.costs(plan.settings, plan.manifest.skill, plan.folder, iteration.name)
         self._judge_name = model.name if model else None
         self.model = session.metered(model, self._costs) if model else None
-        skill, votes = plan.skill.suite.skill, plan.settings.judge_votes
-        self.grader = IterationGrader(iteration, skill, self.model, votes, self._scheduler.grading, session.renderer)
+        self.grader = IterationGrader(
+            iteration=iteration,
+            skill=plan.skill.suite.skill,
+            model=self.model,
+            votes=plan.settings.judge_votes,
+            slots=self._scheduler.grading,
+            renderer=session.renderer,
+        )
 
     async def run(self, requests: Sequence[RunRequest]) -> list[StoredRun]:
         """Every run that was asked for, graded. Those that errored are among them."""
@@ -75,17 +101,21 @@ class IterationRunner:
             return [run for runs in await gather(steps) for run in runs]
 
     def budget_steps(self, requests: Sequence[RunRequest]) -> list[Step]:
-        return [(self._work(request.item), len(request.arms)) for request in requests if self._budget.limit is not None]
+        """The work that each request starts together, for stating the possible overrun. Empty without a budget."""
+        if self._budget.limit is None:
+            return []
+        return [(self._work(request.item), len(request.arms)) for request in requests]
 
     @contextmanager
     def expecting(self, requests: Sequence[RunRequest]) -> Iterator[None]:
-        """No work of any skill starts until these have been asked for, so that rank alone decides what goes first."""
-        names = [
-            self._step_name(request, number)
-            for request in requests
-            if request.arms
-            for number in (request.numbers[:1] if request.until_majority else request.numbers)
-        ]
+        """Hold back all work until these have been asked for, so that rank alone decides what goes first."""
+        names: list[Hashable] = []
+        for request in requests:
+            if not request.arms:
+                continue
+            # Whether a query is repeated depends on its results, so only its first run is sure to come.
+            numbers = request.numbers[:1] if request.until_majority else request.numbers
+            names += [self._step_name(request, number) for number in numbers]
         self._scheduler.expect(names)
         try:
             yield
@@ -94,7 +124,7 @@ class IterationRunner:
 
     @contextmanager
     def setting_aside(self, requests: Sequence[RunRequest]) -> Iterator[None]:
-        """Other work may not spend the part of the budget that these will need."""
+        """Keep other work from spending the part of the budget that these requests will need."""
         self._budget.set_aside = [(self._work(each.item), len(each.arms) * len(each.numbers)) for each in requests]
         try:
             yield
@@ -103,11 +133,16 @@ class IterationRunner:
 
     def _step_name(self, request: RunRequest, number: int) -> Hashable:
         item = request.item
-        return self, item.key if isinstance(item, Case) else item.number, number
+        key = item.key if isinstance(item, Case) else item.number
+        return self, key, number
 
     def _rank(self, number: int, item: Case | Query) -> Rank:
-        """The longest go first. But a budget is better spent on everything once than on one case thrice."""
-        return Rank(1 if self._budget.limit is None else number, -self._estimator.expected(item).seconds)
+        """The run's place in the queue, where the longest go first.
+
+        Under a budget each run number is a round, as money is better spent on everything once than on one case thrice.
+        """
+        round_number = 1 if self._budget.limit is None else number
+        return Rank(round_number, -self._estimator.expected(item).seconds)
 
     def _work(self, item: Case | Query) -> Work:
         key = item.key if isinstance(item, Case) else None
@@ -125,38 +160,56 @@ class IterationRunner:
             return None
         if agent.info.reports_cost is None:  # For a model that it does not know, Claude Code makes up a cost.
             return None
-        names = (agent.provenance.model, agent.config.name)
-        return {} if agent.info.reports_cost else token_prices(self._settings.prices, *names)
+        if agent.info.reports_cost:
+            return {}
+        return token_prices(self._settings.prices, agent.provenance.model, agent.config.name)
 
     async def _run_to_majority(self, spec: RunSpec) -> list[StoredRun]:
+        """Repeat a query until further runs could not change its majority."""
         runs: list[StoredRun] = []
-        skill, numbers = self._plan.manifest.skill, spec.request.numbers
-        while count := runs_to_majority(skill, [run.record for run in runs], len(numbers)):
+        numbers = spec.request.numbers
+        while count := runs_to_majority(self._plan.manifest.skill, [run.record for run in runs], len(numbers)):
             self.progress.planned(count)
-            for more in await gather(partial(self._run_arms, [spec], n) for n in numbers[len(runs) :][:count]):
+            next_numbers = numbers[len(runs) : len(runs) + count]
+            for more in await gather(partial(self._run_arms, [spec], number) for number in next_numbers):
                 runs += more
         return runs
 
     async def _run_arms(self, specs: Sequence[RunSpec], number: int) -> list[StoredRun]:
-        stored = [(spec, self._stored(spec, number)) for spec in specs]
-        missing = [spec for spec, run in stored if not run]
-        if not missing:
+        """The run with this number in each arm. Those that are not stored yet start together."""
+        stored = []
+        missing = []
+        for spec in specs:
+            if run := self._stored(spec, number):
+                stored.append((spec, run))
+            else:
+                missing.append(spec)
+        runs = []
+        if missing:
+            runs += await self._launch(missing, number)
+        else:
             self._scheduler.forget([self._step_name(specs[0].request, number)])
-        runs = await self._launch(missing, number) if missing else []
-        return runs + [await self._conclude(spec, run, None) for spec, run in stored if run]
+        for spec, run in stored:
+            runs.append(await self._conclude(spec, run, None))
+        return runs
 
     def _stored(self, spec: RunSpec, number: int) -> StoredRun | None:
-        stored, folder = self._cache.find(spec, number), self._folder(spec, number)
+        """The run, if it need not be made again. One from another iteration is copied into this one."""
+        stored = self._cache.find(spec, number)
         if not stored:
             return None
+        folder = self._folder(spec, number)
         record = stored.record
         if stored.origin:
             record = record.model_copy(update={**spec.identity(), "purpose": "reused", "reused_from": stored.origin})
             folder.save_copy(stored.folder, record)
-        return StoredRun(self.iteration.id_of(folder), record, folder.grading() if self._keeps_grades else None)
+        grading = folder.grading() if self._keeps_grades else None
+        return StoredRun(self.iteration.id_of(folder), record, grading)
 
     async def _launch(self, specs: Sequence[RunSpec], number: int) -> list[StoredRun]:
-        scheduler, request = self._scheduler, specs[0].request
+        """Wait for room, then make and grade the run with this number in each arm."""
+        scheduler = self._scheduler
+        request = specs[0].request
 
         async def run_and_grade(spec: RunSpec, ticket: Ticket) -> StoredRun:
             try:
@@ -166,59 +219,74 @@ class IterationRunner:
             finally:
                 scheduler.release(ticket)
 
-        work, rank = self._work(request.item), self._rank(number, request.item)
+        work = self._work(request.item)
+        rank = self._rank(number, request.item)
         async with scheduler.admitted(work, rank, len(specs), self._step_name(request, number)) as tickets:
             self._breaker.require_usable(self._judge_name)  # No more runs are bought once they cannot be graded.
             return await gather(partial(run_and_grade, *pair) for pair in zip(specs, tickets, strict=True))
 
     async def _execute(self, spec: RunSpec, number: int, ticket: Ticket) -> StoredRun:
-        folder, agent, settings = self._folder(spec, number), self.agent, self._settings
+        """Make one run, with its retries, and store its last attempt. That is stored even if the command stops."""
+        folder = self._folder(spec, number)
         run_id = self.iteration.id_of(folder)
-        outcome: Outcome | None = None
-        attempts, started_at, cost, stop = 0, now(), None, None
+        config = self.agent.config
+        last: _Attempt | None = None
 
         async def attempt() -> Outcome:
-            nonlocal outcome, attempts, started_at, cost
-            self._breaker.require_usable(agent.config)
-            if not attempts:
+            nonlocal last
+            self._breaker.require_usable(config)
+            if last is None:
                 self.progress.started(self._label(run_id))
-            attempts, started_at = attempts + 1, now()
-            plays_user = self.model if spec.job.needs.has_model_user else None
-            user_model = partial(play_user, plays_user, run_id, ticket.reservation) if plays_user else None
-            with self._costs.under_way(
-                "agent", run_id, agent.provenance.model, flat_cost(agent.config, settings.prices)
-            ):
-                outcome = await self._executor.run(self._with_ceiling(spec.job, ticket.reservation), user_model)
-                cost = self._costs.charge_run(ticket.reservation, outcome, agent, run_id)
-            if outcome.failure and outcome.failure.kind in FATAL:
-                with self._breaker.guard(agent.config):
-                    raise CommandStopped(outcome.failure.message)
-            return outcome
+            count = last.count + 1 if last else 1
+            last = await self._attempt(spec.job, run_id, ticket.reservation, count)
+            failure = last.outcome.failure
+            if failure and failure.kind in FATAL:
+                with self._breaker.guard(config):
+                    raise CommandStopped(failure.message)
+            return last.outcome
 
+        stop = None
         try:
-            await self._scheduler.run_with_retries(ticket, agent.config.label, attempt, settings.retries)
+            await self._scheduler.run_with_retries(ticket, config.label, attempt, self._settings.retries)
         except CommandStopped as error:
-            if outcome is None:
+            if last is None:
                 raise
-            stop = error  # The attempt that was made is stored first.
-        outcome = spec.screened(cast(Outcome, outcome))
-        record = spec.record(outcome, number=number, attempts=attempts, started_at=started_at, cost_usd=cost)
+            stop = error
+        assert last
+        outcome = fail_if_leaked(spec, last.outcome)
+        record = record_of(
+            spec, outcome, number=number, attempts=last.count, started_at=last.started_at, cost_usd=last.cost
+        )
         with anyio.CancelScope(shield=True):  # It is paid for.
             await anyio.to_thread.run_sync(folder.save, record, spec.prompt, outcome)
+        run = StoredRun(run_id, record)
         if stop:
-            self.progress.finished(self._label(run_id), StoredRun(run_id, record), fresh=True)
+            self.progress.finished(self._label(run_id), run, fresh=True)
             raise stop
-        if outcome.sandbox == "none" and settings.sandbox == "auto" and not outcome.failure:
+        if outcome.sandbox == "none" and self._settings.sandbox == "auto" and not outcome.failure:
             self.progress.note_once(UNCONFINED)
-        return StoredRun(run_id, record)
+        return run
+
+    async def _attempt(self, job: Job, run_id: str, reservation: Reservation, count: int) -> _Attempt:
+        """Run the job once, and charge for it."""
+        started_at = now()
+        user_model = None
+        if self.model and job.needs.has_model_user:
+            user_model = partial(play_user, self.model, run_id, reservation)
+        flat = flat_cost(self.agent.config, self._settings.prices)
+        with self._costs.under_way("agent", run_id, self.agent.provenance.model, flat):
+            outcome = await self._executor.run(self._with_ceiling(job, reservation), user_model)
+            cost = self._costs.charge_run(reservation, outcome, self.agent, run_id)
+        return _Attempt(count, started_at, outcome, cost)
 
     def _with_ceiling(self, job: Job, reservation: Reservation) -> Job:
-        """On a copy, since a ceiling differs from one attempt to the next and must not enter the run's hash."""
+        """A copy of the job with this attempt's ceiling, which varies and so must not enter the run's hash."""
         if reservation.ceiling is None:
             return job
         return job.model_copy(update={"ceiling": Ceiling(usd=reservation.ceiling, prices=self._token_prices or {})})
 
     async def _conclude(self, spec: RunSpec, run: StoredRun, reservation: Reservation | None) -> StoredRun:
+        """Grade the run unless that is done, and report it as finished. Only a fresh run has a reservation."""
         item = spec.request.item
         if isinstance(item, Case) and not (run.grading and run.grading.complete):
             run = await self.grader.grade(item, run, reservation)
@@ -235,4 +303,6 @@ class IterationRunner:
 def runs_to_majority(skill: str, records: Sequence[RunRecord], limit: int) -> int:
     """The fewest further runs of a query that could settle its majority, within `limit` runs in all."""
     fired = [skill in record.triggered for record in records if not record.failure]
-    return max(0, min(limit - len(records), majority(limit) - max(fired.count(True), fired.count(False))))
+    leading = max(fired.count(True), fired.count(False))
+    runs_left = limit - len(records)
+    return max(0, min(runs_left, majority(limit) - leading))

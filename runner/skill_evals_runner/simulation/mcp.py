@@ -14,7 +14,7 @@ import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job
+from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job, ServersNotStarted
 from skill_evals_runner.processes import launcher, process
 from skill_evals_runner.simulation.loopback import BROKEN, LAUNCHER, Loopback
 from skill_evals_runner.staging import machine
@@ -61,22 +61,23 @@ class Servers:
     def close(self) -> None:
         self._open_files.close()
 
-    def explain(self, failure: Failure | None, *, stopped: bool) -> Failure | None:
+    def explain(self, error: AgentError | None, *, stopped: bool) -> Failure | None:
         """The run's failure, with its cause if that is a server. Some agents carry on without one and say nothing.
 
         A run that was `stopped` takes its servers with it, so their ends mean nothing.
         """
         for name, server in self._servers.items():
-            blamed = failure is not None and "MCP" in failure.message and name in failure.message
-            if failure and not blamed:
+            blamed = error is not None and _blames(error, name)
+            if error and not blamed:
                 continue
+            cause = None
             if name in self._logs:
                 cause = self._why_silent(name, blamed=blamed, stopped=stopped)
-            else:
-                cause = _why_unreachable(server) if blamed and "url" in server else None
+            elif blamed and "url" in server:
+                cause = _why_unreachable(server)
             if cause:
                 return Failure(kind="setup", message=f"The MCP server {name} did not start: {cause}".strip())
-        return failure
+        return error.failure if error else None
 
     def crashes(self) -> list[str]:
         """A note for each server that worked at first and then ended with an error."""
@@ -155,7 +156,17 @@ class Servers:
             log.write(str(error).encode() + launcher.EXITED % 127)
 
 
+def _blames(error: AgentError, server: str) -> bool:
+    """Whether the agent holds this server responsible for its failure."""
+    if isinstance(error, ServersNotStarted):
+        return server in error.servers
+    # An agent that just exits says so only in its own words. Those of a `setup` error are ours, and are not read.
+    said = error.failure.message
+    return error.failure.kind != "setup" and "MCP" in said and server in said
+
+
 def launched(arguments: list[str]) -> Server:
+    """The configuration of a server that is our launcher, with these arguments."""
     return {"command": LAUNCHER[0], "args": [*LAUNCHER[1:], *arguments]}
 
 

@@ -14,7 +14,6 @@ from skill_evals_runner.agents.base import Agent, Child, Run
 from skill_evals_runner.agents.claude.launch import ENVIRONMENT, find_program, spawn
 from skill_evals_runner.agents.claude.listing import frontmatter, listing_warnings
 from skill_evals_runner.agents.claude.login import VARIABLES, ClaudeLogin
-from skill_evals_runner.agents.claude.permissions import answer_prompt, answer_request
 from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
@@ -44,9 +43,12 @@ class Claude(Agent):
             said = redact(done.stderr).strip()[-500:]
             raise AgentError("unavailable", f"`claude --version` failed. Reinstall Claude Code. {said}".strip())
         model = spec.model or login.variables.get("ANTHROPIC_MODEL")
-        details = {"provider": login.clouds[0].removeprefix("CLAUDE_CODE_USE_").lower()} if login.clouds else {}
+        if model:
+            model = login.aliases.get(model, model)
+        details = {}
+        if login.clouds:
+            details["provider"] = login.clouds[0].removeprefix("CLAUDE_CODE_USE_").lower()
         details |= {f"alias {alias}": meant for alias, meant in login.aliases.items()}
-        model = model and login.aliases.get(model, model)
         details |= endpoint(login.variables.get("ANTHROPIC_BASE_URL"))
         if effort := spec.options.get("effort"):
             if effort not in _EFFORTS:
@@ -62,15 +64,15 @@ class Claude(Agent):
         try:
             async with spawn(run) as child:
                 await _send(child, _hook_request(["PreToolUse"] if run.job.probe else ["PermissionRequest", "Stop"]))
-                invokes = stream.awaited_command = _invokes_skill(run)
+                invokes = _invokes_skill(run)
                 async for prompt in run.turns():
                     message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
                     if prompt.startswith("/") and not (invokes or _invokes_plugin(run, prompt)):
                         message["client_composed"] = True  # Or it would be run as one of Claude Code's commands.
-                    invokes = False
+                    stream.awaited_command = invokes
                     await _send(child, message)
-                    await _read_turn(run, child, stream)
-                    stream.awaited_command = False
+                    await _read_turn(child, stream)
+                    invokes = stream.awaited_command = False
                 await child.send("")
                 with anyio.move_on_after(_EXIT_SECONDS):  # It may be saving a refreshed login.
                     await child.wait()
@@ -101,11 +103,12 @@ class Claude(Agent):
 
 
 def _is_command(skill: Bundle) -> bool:
-    """A skill with `paths` is no command until the agent has touched a matching file."""
+    """Whether `/name` loads the skill. One with `paths` is no command until the agent has touched a matching file."""
     return skill.user_invocable and bool(re.fullmatch(r"[\w.-]+", skill.name)) and not frontmatter(skill).get("paths")
 
 
 def _invokes_skill(run: Run) -> bool:
+    """Whether the first message is a command that loads the forced skill."""
     skill = next((skill for skill in run.job.skills if skill.name == run.job.force), None)
     if skill is None or not _is_command(skill):
         return False
@@ -119,7 +122,8 @@ def _invokes_plugin(run: Run, prompt: str) -> bool:
     around = run.job.surroundings
     if not (around and around.plugins) or around.skill:
         return False
-    plugin, name = around.plugins[0], prompt.split()[0].removeprefix("/").rpartition(":")[2]
+    plugin = around.plugins[0]
+    name = prompt.split()[0].removeprefix("/").rpartition(":")[2]
     skills = {place.rpartition("/")[2] for place in plugin.skills}
     return name in skills or any(f"/{file.path}".endswith(f"/commands/{name}.md") for file in plugin.files)
 
@@ -133,33 +137,43 @@ def _hook_request(events: Sequence[str]) -> Message:
     return {"type": "control_request", "request_id": "hook", "request": {"subtype": "initialize", "hooks": hooks}}
 
 
-def _hook_output(run: Run, stream: StreamParser, hook: Message) -> Message:
+def _hook_output(stream: StreamParser, hook: Message) -> Message:
     match hook["hook_event_name"]:
         case "PermissionRequest":
-            return answer_request(run, hook["tool_name"], hook["tool_input"])
+            return stream.approver.answer_hook(hook["tool_name"], hook["tool_input"])
         case "Stop":  # Only hooks are told the effort.
             stream.effort = (hook.get("effort") or {}).get("level")
             return {}
     return stream.decide(hook)
 
 
-async def _read_turn(run: Run, child: Child, stream: StreamParser) -> None:
-    async for line in child.lines():
-        message = parse_line(line)
-        request, decision = message["request"] if message.get("type") == "control_request" else {}, None
-        if request.get("subtype") == "hook_callback":
-            decision = _hook_output(run, stream, request["input"])
-        elif request.get("subtype") == "can_use_tool":
-            decision = await answer_prompt(run, request["tool_name"], request["input"])
+async def _response_to(request: Message, stream: StreamParser) -> Message | None:
+    """Our response to one of Claude Code's control requests, or None if it needs none."""
+    match request.get("subtype"):
+        case "hook_callback":
+            return _hook_output(stream, request["input"])
+        case "can_use_tool":
+            decision = await stream.approver.answer_prompt(request["tool_name"], request["input"])
             if decision["behavior"] == "deny" and request["tool_name"] != "AskUserQuestion":
                 stream.denied.add(request["tool_use_id"])
-        if decision is not None:
-            response = {"subtype": "success", "request_id": message["request_id"], "response": decision}
-            await _send(child, {"type": "control_response", "response": response})
+            return decision
+    return None
+
+
+async def _read_turn(child: Child, stream: StreamParser) -> None:
+    """Read Claude Code's output up to the result of one user turn, and answer its requests on the way."""
+    async for line in child.lines():
+        message = parse_line(line)
+        if message.get("type") == "control_request":
+            decision = await _response_to(message["request"], stream)
+            if decision is not None:
+                response = {"subtype": "success", "request_id": message["request_id"], "response": decision}
+                await _send(child, {"type": "control_response", "response": response})
         stream.read(message)
         if message.get("type") == "result":
             return
-    code, said = await child.wait(), redact(child.stderr).strip()[-1000:]
+    code = await child.wait()
+    said = redact(child.stderr).strip()[-1000:]
     if "unknown option" in said:
         raise AgentError("unavailable", f"This Claude Code is too old ({said}). Run `claude update`.")
     raise AgentError("crash", f"Claude Code exited with {code} before it answered. {said}".strip())

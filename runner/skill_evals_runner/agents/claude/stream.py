@@ -1,13 +1,15 @@
 """Claude Code's `stream-json` output, read into events and errors."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
+from skill_evals_runner.agents.claude.permissions import Approver
 from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker, usage_limit_of
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult
-from skill_evals_runner.job import AgentError, ErrorKind, ceiling_reached, kind_of_status
+from skill_evals_runner.job import AgentError, ErrorKind, Plugin, ServersNotStarted, ceiling_reached, kind_of_status
 
 Message = dict[str, Any]
 
@@ -34,10 +36,13 @@ _HARMLESS = {"Read", "Glob", "Grep", "Skill"}
 
 
 class StreamParser:
-    """One conversation."""
+    """Reads the messages of one conversation, emits their events, and raises `AgentError` for a failure."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._tracker, self._step = run, UsageTracker(), 0
+        self._run = run
+        self.approver = Approver(run)
+        self._tracker = UsageTracker()
+        self._step = 0
         self._streaming = RequestUsage("")
         self._error: str | None = None
         self.effort: str | None = None
@@ -108,13 +113,15 @@ class StreamParser:
         return request
 
     def _assistant(self, message: Message) -> None:
-        reply, main = message["message"], not message.get("parent_tool_use_id")
+        reply = message["message"]
+        main = not message.get("parent_tool_use_id")
         if reply["model"] == "<synthetic>":
             self._error = message.get("error")
             return
         request = self._request(reply)
         if request.step is None:  # Counted at its first block, so that a stream that broke off is no model turn.
-            self._step += main
+            if main:
+                self._step += 1
             request.step = self._step or None
         for block in reply["content"]:
             if block["type"] == "text" and main and block["text"].strip():
@@ -123,7 +130,8 @@ class StreamParser:
                 self._call(block, request.step, main)
 
     def _call(self, block: Message, step: int | None, main: bool) -> None:
-        arguments, loads = block["input"] if isinstance(block["input"], dict) else {}, block["name"] == "Skill"
+        arguments = block["input"] if isinstance(block["input"], dict) else {}
+        loads = block["name"] == "Skill"
         self._run.emit(ToolCall(id=block["id"], name=block["name"], input=arguments, loads_skill=loads, step=step))
         if loads:
             load = SkillLoad(skill=self._skill_named(arguments), step=step)
@@ -133,27 +141,37 @@ class StreamParser:
                 self._run.emit(load)
 
     def _skill_named(self, arguments: Message) -> str:
-        command, around = str(arguments.get("skill", "")).strip().removeprefix("/"), self._run.job.surroundings
+        command = str(arguments.get("skill", "")).strip().removeprefix("/")
+        around = self._run.job.surroundings
         return around.name_of(command) if around else command
 
     def _check_start(self, init: Message) -> None:
-        if failed := [item["name"] for item in init.get("mcp_servers", ()) if item["status"] == "failed"]:
-            raise AgentError("setup", f"The MCP server {', '.join(failed)} did not start. Check mcp_config.")
-        around, errors = self._run.job.surroundings, init.get("plugin_errors") or ()
+        """Raise `AgentError` if an MCP server or a plugin did not start."""
+        failed = [item["name"] for item in init.get("mcp_servers", ()) if item["status"] == "failed"]
+        if failed:
+            raise ServersNotStarted(failed)
+        if self._run.job.surroundings:
+            self._check_plugins(init, self._run.job.surroundings.plugins)
+
+    def _check_plugins(self, init: Message, staged: Sequence[Plugin]) -> None:
         loaded = {plugin["name"] for plugin in init.get("plugins") or ()}
+        errors = init.get("plugin_errors") or ()
         # The baseline lacks the skill's folder, which the manifest may list.
         said = [error["message"] for error in errors if error.get("type") != "path-not-found"]
-        for plugin in around.plugins if around else ():
+        for plugin in staged:
             if plugin.name not in loaded:
-                raise AgentError(
-                    "setup", f"Claude Code did not load the plugin {plugin.name}. {' '.join(said)}".strip()
-                )
+                why = " ".join(said)
+                raise AgentError("setup", f"Claude Code did not load the plugin {plugin.name}. {why}".strip())
             for message in said:
                 self._run.note(f"Claude Code loaded only part of a plugin: {message}")
 
     def _hook(self, response: Message) -> None:
-        """Exit code 2 is how a hook blocks on purpose, but also how Python and sh say that its script is missing."""
-        code, said = response.get("exit_code"), " ".join(str(response.get("stderr") or "").split())
+        """Record a hook that broke.
+
+        Exit code 2 is how a hook blocks on purpose, but also how Python and sh say that its script is missing.
+        """
+        code = response.get("exit_code")
+        said = " ".join(str(response.get("stderr") or "").split())
         if code and (code != 2 or _BROKEN_HOOK.search(said)) and not self._run.ended:
             said = said.replace(str(self._run.scratch), "")[-300:]
             self._run.failed_hooks.append(f"{response.get('hook_name')} exited with {code}: {said}".removesuffix(": "))
@@ -164,24 +182,40 @@ class StreamParser:
     def _user(self, message: Message) -> None:
         content = message["message"]["content"]
         if message.get("isReplay"):  # Our own message, as the model got it.
-            awaited, self.awaited_command = self.awaited_command, False
+            awaited = self.awaited_command
+            self.awaited_command = False
             if awaited and _text_of(content).startswith("/"):
                 raise self._undelivered(f"Claude Code did not know {_text_of(content).split()[0]} as a command.")
             return
-        for block in content if isinstance(content, list) else ():
+        if not isinstance(content, list):
+            return
+        for block in content:
             if block["type"] == "text" and message.get("isSynthetic"):
                 self._check_origin(block["text"])
-            elif block["type"] == "tool_result" and block["tool_use_id"] not in self._asked:
-                call, failed = block["tool_use_id"], bool(block.get("is_error"))
-                meta: Message = next((item for item in message.get("tool_result_meta", ()) if item["id"] == call), {})
-                denied = call in self.denied or meta.get("non_execution_kind") == "permission-rule"
-                output, step = _text_of(block.get("content")), self._step or None
-                self._run.emit(ToolResult(id=call, output=output, is_error=failed, denied=denied, step=step))
-            elif block["type"] == "tool_result" and not self._stopped:  # The call failed before it reached our hook.
+            elif block["type"] == "tool_result":
+                self._tool_result(block, message.get("tool_result_meta", ()))
+
+    def _tool_result(self, block: Message, details: Sequence[Message]) -> None:
+        call = block["tool_use_id"]
+        if call in self._asked:
+            if not self._stopped:  # The call failed before it reached our hook.
                 self._report_trigger()
+            return
+        about_call: Message = next((item for item in details if item["id"] == call), {})
+        denied = call in self.denied or about_call.get("non_execution_kind") == "permission-rule"
+        output = _text_of(block.get("content"))
+        result = ToolResult(
+            id=call,
+            output=output,
+            is_error=bool(block.get("is_error")),
+            denied=denied,
+            protected=self.approver.protected_subject(output) if denied else None,
+            step=self._step or None,
+        )
+        self._run.emit(result)
 
     def _check_expansion(self, said: str) -> None:
-        """Claude Code runs each !`command` in a skill as it loads it, and gives up on the skill if one fails."""
+        """Raise `AgentError` if a !`command` in the skill failed, which makes Claude Code give up loading it."""
         if found := _SHELL_FAILED.match(said):
             what = "was refused; allow it in allowed_tools" if found[1] else "failed"
             reason = " ".join(found[3].partition(" IMPORTANT: ")[0].removeprefix("[stderr]").split())[:500]
@@ -197,8 +231,9 @@ class StreamParser:
                 raise AgentError("isolation", f"Claude Code loaded a skill from {origin}, outside the run's folder.")
 
     def _report_trigger(self) -> None:
-        for load in list(self._asked.values())[:1]:
-            self._run.emit(load)
+        if self._asked:
+            first = next(iter(self._asked.values()))
+            self._run.emit(first)
         self._asked.clear()
 
     def _retry(self, message: Message) -> None:
@@ -211,7 +246,8 @@ class StreamParser:
             raise AgentError(kind, str(error), wait)
 
     def _result(self, message: Message) -> None:
-        totals, said = message.get("modelUsage") or {}, message.get("result") or ""
+        totals = message.get("modelUsage") or {}
+        said = message.get("result") or ""
         for usage in self._tracker.settle(totals):
             self._run.emit(usage)
         if self._asked:
@@ -234,9 +270,17 @@ class StreamParser:
 
 
 def _failure(error: str | None, status: int | None, said: str) -> AgentError:
-    kind = "rate_limit" if status == 529 else _KINDS.get(error) or (kind_of_status(status) if status else "server")
+    kind = _kind_of(error, status)
     said = said or "the API cannot be reached. Check the network, and ANTHROPIC_BASE_URL if it is set"
     return AgentError(kind, f"Claude Code: {said.strip().rstrip('.')}.{_ADVICE.get(kind, '')}")
+
+
+def _kind_of(error: str | None, status: int | None) -> ErrorKind:
+    if status == 529:
+        return "rate_limit"
+    if error in _KINDS:
+        return _KINDS[error]
+    return kind_of_status(status) if status else "server"
 
 
 def _text_of(content: str | list[Message] | None) -> str:

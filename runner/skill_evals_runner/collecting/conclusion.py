@@ -1,0 +1,155 @@
+"""From a run that has ended to its outcome: its files, its transcript, and whether it failed."""
+
+from itertools import islice
+
+from skill_evals_runner.active import ActiveRun
+from skill_evals_runner.collecting import final_state, outside
+from skill_evals_runner.collecting.final_state import Snapshot
+from skill_evals_runner.confinement.leak_detection import forbidden_read
+from skill_evals_runner.data import first_few
+from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
+from skill_evals_runner.secrets.redacted_outcome import redacted
+from skill_evals_runner.simulation.mocks import without_repeats
+
+
+def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) -> Outcome:
+    """The run's outcome, with secrets hidden. `before` is None if staging failed, and `error` is what was raised."""
+    outputs: list[File] = []
+    left_out: dict[str, str] = {}
+    folder = None
+    if before is not None and not run.job.probe:
+        collector = final_state.FolderCollector(run.folder, before, run.job)
+        folder = _with_outside_files(collector.collect(), run, before)
+        outputs = collector.outputs
+        left_out = collector.left_out
+    failure = _failure(run, error, made_files=bool(outputs))
+    status = _status(run, failure)
+    _note_surroundings(run)
+    events = _settle_answers(without_repeats(run.events), cut_short=status in ("timeout", "max_turns"))
+    outcome = Outcome(
+        status=status,
+        failure=failure,
+        events=tuple(events),
+        outputs=tuple(outputs),
+        folder=folder,
+        seconds=round(run.seconds, 3),
+        throttled=run.throttled or (failure is not None and failure.kind == "rate_limit"),
+        sandbox=run.sandbox,
+        left_out=dict(islice(left_out.items(), 10 * final_state.MAX_OUTPUT_FILES)),
+        obstacles=_obstacles(run),
+        notes=(*run.notes, *final_state.notes_on(left_out)),
+    )
+    return redacted(outcome, [skill.name for skill in run.job.skills])
+
+
+def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:
+    kept, unkept = outside.collect(run.places, run.job, run.events)
+    if not run.sandboxed:
+        unkept |= outside.named_on_machine(run.events, run.folder, since=before.taken_at)
+    return folder.model_copy(update={"outside": tuple(kept), "outside_unkept": unkept})
+
+
+def _status(run: ActiveRun, failure: Failure | None) -> Status:
+    if failure:
+        return "error"
+    if run.ending:
+        return run.ending
+    return "max_turns" if run.out_of_turns else "completed"
+
+
+def _failure(run: ActiveRun, error: AgentError | None, made_files: bool) -> Failure | None:
+    """Why the run says nothing about the skill, or None if it can be graded."""
+    failure = run.servers.explain(error, stopped=run.ended) or _isolation_failure(run)
+    if not failure and run.ending == "timeout":
+        failure = _hang_failure(run, made_files)
+    if failure and failure.kind != "setup" and run.blocked:  # Its model may be among the blocked hosts.
+        return failure.model_copy(update={"message": f"{failure.message} {_blocked_hosts(run)}"})
+    return failure
+
+
+def _isolation_failure(run: ActiveRun) -> Failure | None:
+    """The failure of a run without bubblewrap that read what no run may see."""
+    if run.sandboxed:
+        return None
+    path = forbidden_read(run.events, run.job.hidden, run.folder, confined=run.own_sandbox)
+    if not path:
+        return None
+    message = f"The agent read {path}, which no run may see. A sandbox (bubblewrap) prevents this."
+    return Failure(kind="isolation", message=message)
+
+
+def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:
+    """The failure of a run that timed out, or None if the agent was working, which counts against the skill."""
+    own_events = [event for event in run.events if not _is_the_runners(event)]
+    calls = sum(isinstance(event, ToolCall) for event in own_events)
+    results = sum(isinstance(event, ToolResult) for event in own_events)
+    tool_running = calls > results
+    silence = run.seconds - run.last_progress
+    if run.agent.reports_progress and not tool_running and silence > run.seconds / 2:
+        what = f"had heard nothing from its model for {silence:.0f} s"
+    elif not own_events and not made_files:
+        what = "had done nothing"
+    elif run.job.probe:
+        what = "had not decided whether to load the skill"
+    else:
+        return None
+    message = f"The agent {what} when its {run.job.timeout:g} s ran out. Check its connection, or raise --timeout."
+    return Failure(kind="hang", message=message)
+
+
+def _is_the_runners(event: Event) -> bool:
+    return isinstance(event, UserMessage) or (isinstance(event, SkillLoad) and event.forced)
+
+
+def _note_surroundings(run: ActiveRun) -> None:
+    """Add notes on what went wrong with the run's MCP servers, its network and its user."""
+    if any(isinstance(event, ToolResult) and event.is_error for event in run.events):
+        run.notes += run.servers.crashes()
+    if run.blocked:
+        run.note(_blocked_hosts(run))
+    if run.user.ran_out:
+        run.note("The agent still had a question when the user's `max_turns` ran out.")
+
+
+def _blocked_hosts(run: ActiveRun) -> str:
+    return f"`network` blocked {first_few(run.blocked, 10)}."
+
+
+def _obstacles(run: ActiveRun) -> tuple[tuple[str, str], ...]:
+    hooks = [("hook", error) for error in run.failed_hooks]
+    mocks = [("mock", rule) for rule in run.mocks.unmatched]
+    questions = [("question", question) for question in run.user.unanswered]
+    return (*hooks, *mocks, *questions)
+
+
+def _settle_answers(events: list[Event], cut_short: bool) -> list[Event]:
+    """The events without any text that its turn's answer repeats.
+
+    If the last turn was cut short, its last text becomes its answer.
+    """
+    settled: list[Event] = []
+    last_text: AgentText | None = None
+    last_text_place = 0
+    answered = False
+    for event in events:
+        if isinstance(event, UserMessage):
+            last_text = None
+            answered = False
+        elif isinstance(event, AgentText):
+            last_text = event
+            last_text_place = len(settled)
+        elif isinstance(event, Answer):
+            if last_text and last_text.text.strip() == event.text.strip():
+                del settled[last_text_place]
+            last_text = None
+            answered = True
+        settled.append(event)
+    if answered or not cut_short:
+        return settled
+    if last_text:
+        del settled[last_text_place]
+        settled.append(Answer(text=last_text.text, at=last_text.at, step=last_text.step))
+    else:
+        settled.append(Answer(text=""))  # This keeps an earlier turn's answer from passing for this one's.
+    return settled
