@@ -15,6 +15,7 @@ from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submis
 from skill_evals_runner.data import first_few
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.secrets.redaction import redact
+from skill_evals_runner.shell import read_commands
 
 MAX_EVIDENCE_CHARS = 4000
 FOLDER = "SKILL_LIFT_FOLDER"
@@ -24,9 +25,7 @@ _MAX_SCRIPT_BYTES = 2**20
 _SKILL = re.compile(r"""\$\{?SKILL_LIFT_SKILL\b\}?["']?""")
 _WORD = re.compile(r"(?<![\w./-])[\w.][\w./-]{0,200}")
 _TRACEBACK = "Traceback (most recent call last)"
-_PROGRAM = re.compile(
-    r"\s*(?:uv run +)?(?:(?:python[\d.]*|node|bash|sh|ruby|perl) +)?([\w.][\w./-]*\.(?:py|sh|[cm]?js|ts|rb|pl))(?!\S)"
-)
+_SCRIPT_PATH = re.compile(r"[\w.][\w./-]*\.(?:py|sh|[cm]?js|ts|rb|pl)")
 
 
 class Script(Check):
@@ -48,9 +47,11 @@ class Script(Check):
         return [self.command]
 
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
-        program = _PROGRAM.match(self.command)
-        if program and not os.path.lexists(skill_path / program[1]):
-            yield f"the script {program[1]} does not exist; a script check runs in the skill's folder"
+        # Only the first command is looked at, since it may change folder, or make what the others run.
+        commands = read_commands(self.command)
+        script = commands[0].launched if commands else None
+        if script and _SCRIPT_PATH.fullmatch(script.text) and not os.path.lexists(skill_path / script.text):
+            yield f"the script {script.text} does not exist; a script check runs in the skill's folder"
 
     def reads_folder(self, skill_path: Path) -> bool:
         """Whether the command names the variable, or a file does that the command leads to."""

@@ -22,6 +22,7 @@ from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Job, Outcome
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.shell import variables_in
 
 MOST = 20
 """Kept for one run."""
@@ -104,7 +105,7 @@ class _ObstacleSearch:
         # A name that the model made up is its own mistake.
         if (part := _captured(_NO_TOOL, said[:_LINE_CHARS])) and self._skill_names(part.rpartition(":")[2]):
             yield Obstacle(kind="part", subject=part)
-        expanded = " ".join(re.findall(r"\$\{?(\w+)", json.dumps(call.input)))
+        expanded = " ".join(variable.name for variable in variables_in(json.dumps(call.input)))
         for name in dict.fromkeys(_VARIABLE.findall(f"{expanded} {said}")):
             if os.environ.get(name) and name not in self._variables:
                 yield Obstacle(kind="variable", subject=name)

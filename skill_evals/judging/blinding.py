@@ -1,18 +1,19 @@
 """Keeps the judge from learning which arm a run belongs to."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from skill_evals.checks import JudgedCheck
 from skill_evals.suites.model import Skill
 from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.shell import is_launcher, read_commands, rewritten
 
 _HOMES = r"\.(?:claude|agents|codex|gemini|opencode)"
 _SKILLS_FOLDER = re.compile(rf"{_HOMES}[/\\]+skills?\b")
 _LISTED = re.compile(rf"{_SKILLS_FOLDER.pattern}|(?<!\w){_HOMES}[/:]?$")
 _UP_TO_SKILLS = rf"""[^\s"'`(]{{0,300}}?{_SKILLS_FOLDER.pattern}"""
-_LAUNCHER = r"\b(?:python[\d.]*|node|deno|bun|tsx|ruby|perl|pwsh|bash|sh|run) +"
-_RUNS_SCRIPT = re.compile(rf"""((?:{_LAUNCHER}|^|[;&|] *)["']?){_UP_TO_SKILLS}/[^/\s]+/(?=scripts/)""")
+_FOLDER_OF_SCRIPTS = re.compile(rf"{_UP_TO_SKILLS}/[^/\s]+/(?=scripts/)")
 _TALK = re.compile(rf"\bskills?\b|{_SKILLS_FOLDER.pattern}", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w-]+(?:\.\w+)+")
 _OPENING_CHARS = 200
@@ -61,8 +62,26 @@ def blind(events: list[Event], skill: Skill) -> list[Event]:
 def _without_folder(arguments: dict[str, Any]) -> dict[str, Any]:
     shown = {key: value for key, value in arguments.items() if not (key == "description" and _TALK.search(str(value)))}
     if isinstance(command := shown.get("command"), str):
-        shown["command"] = _RUNS_SCRIPT.sub(r"\1", command)
+        shown["command"] = _with_bare_scripts(command)
     return shown
+
+
+def _with_bare_scripts(text: str) -> str:
+    """A shell command in which each script of a skill that is run is named from the skill's own folder."""
+    if not _SKILLS_FOLDER.search(text):
+        return text
+    replacements = []
+    for command in read_commands(text, inline_scripts=True):
+        # Another program may start the interpreter, as in `timeout 5 python x.py`.
+        scripts = [word for before, word in pairwise(command.words) if is_launcher(before)]
+        if command.launched:
+            scripts.append(command.launched)
+        for word in scripts:
+            written = text[word.start : word.end]
+            path = written.lstrip("\"'")
+            if folder := _FOLDER_OF_SCRIPTS.match(path):
+                replacements.append((word, written.replace(folder[0], "", 1)))
+    return rewritten(text, replacements)
 
 
 def _scrubbed(output: str, opening: str) -> str:

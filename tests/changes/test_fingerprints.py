@@ -75,6 +75,8 @@ def test_each_edit_changes_its_own_part_and_no_other_checkout_changes_any(projec
         ("sh -c 'python evals/check.py'", {"evals/check.py"}),
         ('python "evals/my check.py" --rules=evals/rules.txt', {"evals/my check.py", "evals/rules.txt"}),
         ("cd evals && python check.py", {"check.py"}),
+        ('cd "$SKILL_LIFT_SKILL"/evals && python check.py', {"check.py"}),
+        ('sh -c "cd evals && python check.py | tee -a rules.txt"', {"check.py"}),
         ("python -m evals.check", {"evals/check.py"}),
         ("pytest evals/tests", {"evals/tests"}),
         ("cat evals/r*.txt", {"evals/rules.txt"}),

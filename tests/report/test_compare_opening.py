@@ -3,8 +3,8 @@
 import html
 
 import pytest
-
 from tests.browser.viewing import viewing
+
 from tests.support.project import case
 
 AGENT = """

@@ -1,18 +1,17 @@
 """Finding, in a run's tool calls, that it read something which spoils the comparison."""
 
 import os
+import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skill_evals_runner.events import Answer, Event, ToolCall, ToolResult
+from skill_evals_runner.shell import Word, read_commands, rewritten
 
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
 _ANSWER_CHARS = 20_000
 _COMMAND_KEYS = {"command", "cmd", "script", "code"}
-_WRITTEN_DOCUMENT = re.compile(r"(\b(?:cat|tee)\b[^\n]*<<-?\s*['\"]?(\w+)['\"]?[^\n]*\n).*?^\s*\2$", re.S | re.M)
-_PRINTED_WORDS = re.compile(r"""\b(?:echo|printf)\s(?:'[^']*'|"(?:(?!\$\()[^"`])*"|(?!\$\()[^'"`;&|<>\n])*""")
 _WORD_BREAK = re.compile(r"""[\s'"`;&|<>()=,]+""")
 
 
@@ -71,13 +70,22 @@ def paths_named(events: Sequence[Event], folder: Path) -> set[Path]:
     return {_locate(word, folder) for word in words}
 
 
-def _words(command: str) -> set[str]:
-    command = _PRINTED_WORDS.sub(" ", _WRITTEN_DOCUMENT.sub(r"\1", command))
-    words = set(_WORD_BREAK.split(command))
-    try:
-        return words.union(shlex.split(command))  # For paths with spaces.
-    except ValueError:
-        return words
+def _words(text: str) -> set[str]:
+    """The words of a command and the words inside those, except what it only prints or writes to a file."""
+    whole: set[str] = set()  # For paths with spaces.
+    printed: list[Word] = []
+    for command in read_commands(text, inline_scripts=True):
+        program = posixpath.basename(command.program)
+        if program in ("echo", "printf"):
+            printed += [word for word in command.arguments if not word.runs_commands]
+        else:
+            whole.update(word.text for word in command.words)
+        for redirection in command.redirections:
+            whole.add(redirection.target.text)
+            if redirection.document and program in ("cat", "tee"):
+                printed.append(redirection.document)
+    rest = rewritten(text, [(word, " ") for word in printed])
+    return whole.union(_WORD_BREAK.split(rest))
 
 
 def _locate(word: str, folder: Path) -> Path:
