@@ -15,19 +15,20 @@ Pair = tuple[bool, bool]
 
 
 def kappa(pairs: Sequence[Pair]) -> float | None:
-    """Cohen's. None when both sides gave one and the same answer throughout, where it is undefined."""
+    """Return Cohen's kappa. It is undefined, and None, if both sides gave one and the same answer throughout."""
     counts = Counter(pairs)
     above, below = _fraction(*(counts[cell] for cell in _CELLS))
     return stats.tidy(above / below) if below else None
 
 
 def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
-    """95%, from seeded draws of the table's posterior.
+    """Return kappa's 95% interval, from seeded draws of the table's posterior.
 
     The usual formula and the bootstrap both collapse to a point when a judge makes no mistake on a few labels. Any one
     prior covers too seldom at these sizes, so each end has its own, which leans outwards.
     """
-    if (estimate := kappa(pairs)) is None:
+    estimate = kappa(pairs)
+    if estimate is None:
         return None
     import numpy as np
 
@@ -38,23 +39,30 @@ def kappa_interval(pairs: Sequence[Pair]) -> stats.Interval | None:
         above, below = _fraction(*np.random.default_rng(0).dirichlet(weights, stats.DRAWS).T)
         return float(np.quantile(np.divide(above, below), share))
 
-    low, high = end(0.25, 0.5, stats.LEVEL / 2), end(0.5, 0.25, 1 - stats.LEVEL / 2)
+    low = end(0.25, 0.5, stats.LEVEL / 2)
+    high = end(0.5, 0.25, 1 - stats.LEVEL / 2)
     return round(min(low, estimate), 4), round(max(high, estimate), 4)
 
 
 def calibration(
     judge_model: str, judged: Sequence[tuple[bool, bool | None, bool | None]], *, from_checks: bool
 ) -> Calibration:
-    """Each of `judged` is a label and two independent verdicts. The first is scored; the second tests consistency."""
+    """Measure a judge against labels, and say whether it can be trusted.
+
+    Each of `judged` is a label and two independent verdicts. The first is scored, and the second tests consistency.
+    """
     pairs = [(label, first) for label, first, _ in judged if first is not None]
     interval = kappa_interval(pairs)
     trust: Literal["trusted", "unproven", "untrusted"] = "unproven"
     if len(pairs) * 2 < len(judged):
         trust = "untrusted"
     elif interval and len({label for label, _ in pairs}) == 2:
+        low, high = interval
         # Getting string checks right says little about harder judgements, so it can only count against a judge.
-        good = interval[0] >= GOOD_KAPPA and not from_checks
-        trust = "untrusted" if interval[1] < GOOD_KAPPA else "trusted" if good else "unproven"
+        if high < GOOD_KAPPA:
+            trust = "untrusted"
+        elif low >= GOOD_KAPPA and not from_checks:
+            trust = "trusted"
     return Calibration(
         judge_model=judge_model,
         source="checks" if from_checks else "labels",

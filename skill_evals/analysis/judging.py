@@ -80,7 +80,7 @@ class Judging(Data):
 
 
 def section_scores(grades: Sequence[Grade]) -> dict[str | None, float | None]:
-    """Mean scores by section name, after the total."""
+    """Return the mean score of each rubric section by its name, and of the weighted total under None."""
     found = defaultdict[str | None, list[float]](list)
     for grade in grades:
         if grade.score is not None:
@@ -91,9 +91,11 @@ def section_scores(grades: Sequence[Grade]) -> dict[str | None, float | None]:
 
 
 def _sections(case: str, rubric: str, new: Sequence[Grade], base: Sequence[Grade]) -> Iterator[SectionRow]:
-    after, before = section_scores(new), section_scores(base)
+    after = section_scores(new)
+    before = section_scores(base)
     for name in after | before:
-        now, was = after.get(name), before.get(name)
+        now = after.get(name)
+        was = before.get(name)
         change = stats.difference(now, was)
         yield SectionRow(case=case, rubric=rubric, section=name, with_skill=now, baseline=was, change=change)
 
@@ -111,45 +113,66 @@ def _facts(grades: Sequence[Grade]) -> FactsArm | None:
     )
 
 
+def _margin(preference: Preference) -> int:
+    """Return 1 if the with-skill output won in both orders, -1 if it lost in both, and otherwise 0."""
+    choices = (preference.skill_first, preference.skill_second)
+    if choices == ("first", "second"):
+        return 1
+    return -1 if choices == ("second", "first") else 0
+
+
 def _pairwise(preferences: Sequence[Preference]) -> Pairwise:
     judged = [item for item in preferences if item.skill_first and item.skill_second]
-    margins = {("first", "second"): 1, ("second", "first"): -1}
-    outcomes = [(item, margins.get((str(item.skill_first), str(item.skill_second)), 0)) for item in judged]
-    by_case = Counter[str]()
-    for item, margin in outcomes:
-        by_case[item.case] += margin
-    counts = Counter(margin for _, margin in outcomes)
-    positions = Counter(choice for item in judged for choice in (item.skill_first, item.skill_second))
-    longer = [lead > 0 for item, margin in outcomes if (lead := margin * (item.skill_length - item.baseline_length))]
-    won, lost = sum(net > 0 for net in by_case.values()), sum(net < 0 for net in by_case.values())
+    margins = Counter[int]()
+    net_by_case = Counter[str]()
+    positions = Counter[str | None]()
+    longer_won = []
+    for item in judged:
+        margin = _margin(item)
+        margins[margin] += 1
+        net_by_case[item.case] += margin
+        positions.update((item.skill_first, item.skill_second))
+        winners_extra_length = margin * (item.skill_length - item.baseline_length)
+        if winners_extra_length:
+            longer_won.append(winners_extra_length > 0)
+    cases_won = sum(net > 0 for net in net_by_case.values())
+    cases_lost = sum(net < 0 for net in net_by_case.values())
     return Pairwise(
-        wins=counts[1],
-        ties=counts[0],
-        losses=counts[-1],
+        wins=margins[1],
+        ties=margins[0],
+        losses=margins[-1],
         unjudged=len(preferences) - len(judged),
-        p_value=stats.sign_p(won, lost) if judged else None,
+        p_value=stats.sign_p(cases_won, cases_lost) if judged else None,
         first_position=Accuracy.of(positions["first"], positions["first"] + positions["second"]),
-        longer_won=Accuracy.of(sum(longer), len(longer)),
+        longer_won=Accuracy.of(longer_won.count(True), len(longer_won)),
     )
 
 
-def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
-    assertions = [
-        (case.label, text, case.new.grades.get(text, []), case.base.grades.get(text, []))
-        for case in cases
-        for text in case.new.grades | case.base.grades
-    ]
-    grades = [grade for _, _, new, base in assertions for grade in new + base]
+def _votes(grades: Sequence[Grade]) -> Votes | None:
     ballots = [grade.votes for grade in grades if grade.votes and len(grade.votes) > 1]
+    if not ballots:
+        return None
+    return Votes(grades=len(ballots), split=sum(len(set(votes)) > 1 for votes in ballots))
+
+
+def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
+    """Gather the judge's rubric scores, facts, votes and preferences over all the cases."""
+    grades: list[Grade] = []
+    sections: list[SectionRow] = []
+    facts = []
+    for case in cases:
+        for text in case.new.grades | case.base.grades:
+            new = case.new.grades.get(text, [])
+            base = case.base.grades.get(text, [])
+            grades += new + base
+            sections += _sections(case.label, text, new, base)
+            if any(grade.facts for grade in new + base):
+                facts.append(FactsRow(case=case.label, assertion=text, with_skill=_facts(new), baseline=_facts(base)))
     return Judging(
         used=bool(results.preferences) or any(grade.kind in JUDGED_KINDS for grade in grades),
         calibration=results.manifest.calibration,
-        votes=Votes(grades=len(ballots), split=sum(len(set(votes)) > 1 for votes in ballots)) if ballots else None,
-        sections=tuple(row for assertion in assertions for row in _sections(*assertion)),
-        facts=tuple(
-            FactsRow(case=case, assertion=text, with_skill=_facts(new), baseline=_facts(base))
-            for case, text, new, base in assertions
-            if any(grade.facts for grade in new + base)
-        ),
+        votes=_votes(grades),
+        sections=tuple(sections),
+        facts=tuple(facts),
         pairwise=_pairwise(results.preferences) if results.preferences else None,
     )

@@ -101,8 +101,11 @@ def period(uses: Sequence[SkillUse]) -> Period:
 
 
 def median_interval(ordered: Sequence[float]) -> Interval | None:
-    """The 95% interval from order statistics, which assumes no distribution. It takes six values."""
-    size, outside, ways, tail = len(ordered), 0, 1, 1
+    """Return the median's 95% interval from order statistics, which assumes no distribution. It takes six values."""
+    size = len(ordered)
+    outside = 0  # How far from each end the interval starts.
+    ways = 1
+    tail = 1
     while 2 * tail / (1 << size) <= stats.LEVEL:
         outside += 1
         ways = ways * (size - outside + 1) // outside
@@ -111,23 +114,25 @@ def median_interval(ordered: Sequence[float]) -> Interval | None:
 
 
 def text_changes(uses: Sequence[SkillUse]) -> list[datetime]:
-    """When a new text was first loaded. One that was seen only once may hold a command's output, and is no version."""
+    """Return when each new text was first loaded. One seen only once may hold a command's output, and is no version."""
     seen = Counter(use.body_hash for use in uses)
     known = [use for use in sorted(uses, key=lambda use: use.started) if use.body_hash and seen[use.body_hash] > 1]
     return [new.started for old, new in pairwise(known) if new.body_hash != old.body_hash]
 
 
 def latest_change(uses: Sequence[SkillUse], source: Source, times: Iterable[datetime]) -> VersionChange | None:
-    """The last version that was used, against the one that was used before it."""
+    """Compare the last version that was used with the one before it. `times` are when the skill changed."""
     edges = sorted(times)
     versions = grouped(uses, lambda use: bisect_right(edges, use.started))
     if len(versions) < 2:
         return None
     old, new = sorted(versions)[-2:]
-    before, after = period(versions[old]), period(versions[new])
+    before = period(versions[old])
+    after = period(versions[new])
     difference = stats.tidy(after.error_rate - before.error_rate)
     # Newcombe's interval for a difference of two proportions, from their Wilson intervals.
-    (old_low, old_high), (new_low, new_high) = before.error_rate_interval, after.error_rate_interval
+    old_low, old_high = before.error_rate_interval
+    new_low, new_high = after.error_rate_interval
     down = math.hypot(after.error_rate - new_low, old_high - before.error_rate)
     up = math.hypot(new_high - after.error_rate, before.error_rate - old_low)
     return VersionChange(

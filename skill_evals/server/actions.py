@@ -80,7 +80,8 @@ def complete(request: Request, body: Completion) -> None:
 def label(request: Request, body: UserLabel) -> int:
     entry = entry_of(request)
     items = labelling.graded_items(entry.folder, labelling.is_judged)
-    if not (item := next((item for item in items if item.id == body.id), None)):
+    item = next((item for item in items if item.id == body.id), None)
+    if not item:
         raise InputError("That run is no longer stored. Reload the page.")
     store = LabelStore(entry.suite())
     with _writing:

@@ -34,11 +34,13 @@ class RequestGuard:
                 headers["Cache-Control"] = "no-store"
             await send(message)
 
-        await (self._refusal(scope) or self.app)(scope, receive, send_guarded)
+        respond = self._refusal(scope) or self.app
+        await respond(scope, receive, send_guarded)
 
     def _refusal(self, scope: Scope) -> PlainTextResponse | None:
         headers = Headers(scope=scope)
-        host, own = headers.get("host", ""), f"http://{headers.get('host')}"
+        host = headers.get("host", "")
+        own = f"http://{headers.get('host')}"
         # A page that has pointed its own name at loopback still sends that name. Any port may be forwarded here.
         is_ours = host.partition(":")[0] in _LOOPBACK
         if is_ours and scope["path"].startswith(PREFIX) and scope["method"] == "GET":

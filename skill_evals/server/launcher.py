@@ -47,7 +47,7 @@ class RunForm(Data):
 
 
 def baselines(entry: SkillEntry, configured: str) -> dict[str, tuple[str, str]]:
-    """Each choice's label and its flag."""
+    """List the baselines that the page offers, each with its label and its flag."""
     choices = {
         "none": ("The agent without the skill", "--baseline=none"),
         "previous": ("The last tested version that differs", "--baseline=previous"),
@@ -64,7 +64,9 @@ class RunProcess:
     """A `skill-lift` command in a process of its own, with its progress and its log."""
 
     def __init__(self, skill: str, arguments: Sequence[str]) -> None:
-        self.skill, self.arguments, self.cancelled = skill, arguments, False
+        self.skill = skill
+        self.arguments = arguments
+        self.cancelled = False
         self.printed: list[dict[str, Any]] = []
         """What it printed as JSON."""
         self._lines = deque[str](maxlen=_LINES_KEPT)
@@ -91,7 +93,9 @@ class RunProcess:
         return "".join(self._lines.copy()).strip()
 
     def cancel(self) -> None:
-        self.cancelled |= self.running
+        """Close its input, which it takes as Ctrl-C."""
+        if self.running:
+            self.cancelled = True
         if self._process.stdin:
             self._process.stdin.close()
 
@@ -99,23 +103,35 @@ class RunProcess:
         self._follower.join()
 
     def status(self) -> dict[str, object]:
-        """What the page shows of it."""
-        running, (done, total) = self.running, self._progress
-        if running:
-            state = "Cancelling" if self.cancelled else "Running"
-        elif self.cancelled and not any(result.get("complete") for result in self.printed):
-            state = "Cancelled"
-        else:
-            state = _ENDINGS.get(self._process.returncode, "Stopped")
+        """Return what the page shows of it."""
+        running = self.running
+        done, total = self._progress
         ended = [Benchmark.model_validate(result) for result in self.printed]
-        gaps = [benchmark for benchmark in ended if not benchmark.complete]
-        said = [line for each in ended for line in (each.status.line, first_error(each), next_step(each)) if line]
-        if gaps:
-            done -= len({(each.path, error.run) for each in gaps for error in each.errors if error.run})
-        made = [Path(result["path"]).name for result in self.printed if result.get("path")]
-        progress = {"state": state, "running": running, "done": max(0, done), "total": total}
-        progress |= {"said": " ".join(said), "resumable": bool(made and gaps)}
-        return {"skill": self.skill, **progress, "log": self.log, "iteration": made[-1] if made else None}
+        incomplete = [benchmark for benchmark in ended if not benchmark.complete]
+        for benchmark in incomplete:
+            done -= len({error.run for error in benchmark.errors if error.run})
+        said: list[str] = []
+        for benchmark in ended:
+            said += filter(None, (benchmark.status.line, first_error(benchmark), next_step(benchmark)))
+        made = [Path(benchmark.path).name for benchmark in ended if benchmark.path]
+        return {
+            "skill": self.skill,
+            "state": self._state(running),
+            "running": running,
+            "done": max(0, done),
+            "total": total,
+            "said": " ".join(said),
+            "resumable": bool(made and incomplete),
+            "log": self.log,
+            "iteration": made[-1] if made else None,
+        }
+
+    def _state(self, running: bool) -> str:
+        if running:
+            return "Cancelling" if self.cancelled else "Running"
+        if self.cancelled and not any(result.get("complete") for result in self.printed):
+            return "Cancelled"
+        return _ENDINGS.get(self._process.returncode, "Stopped")
 
     def _follow(self) -> None:
         with self._stdout, self._process:
@@ -179,14 +195,19 @@ class Launcher:
         if not form.cases:
             return ["triggers", skill, *self._flags_for("AGENT"), *shared]
         chosen = [] if set(form.cases) == cases.keys() else [f"--case={cases[key].id}" for key in form.cases]
-        chosen += [offered[form.baseline][1], *["--no-triggers"] * (not form.triggers)]
+        _, baseline_flag = offered[form.baseline]
+        chosen.append(baseline_flag)
+        if not form.triggers:
+            chosen.append("--no-triggers")
         return ["run", skill, *self._flags_for("run AGENT MODEL GRADING"), *shared, *chosen]
 
     def _flags_for(self, commands: str) -> list[str]:
-        """Those of the flags that `view` was given which these commands take."""
-        return [
-            OPTIONS[key].flag + ("" if value is True else f"={value}")
-            for key, values in self._flags.items()
-            for value in (values if isinstance(values, tuple) else [values])
-            if OPTIONS[key].is_for(commands)
-        ]
+        """Return those of the flags that `view` was given which these commands take."""
+        flags = []
+        for key, given in self._flags.items():
+            option = OPTIONS[key]
+            if not option.is_for(commands):
+                continue
+            values = given if isinstance(given, tuple) else (given,)
+            flags += [option.flag if value is True else f"{option.flag}={value}" for value in values]
+        return flags

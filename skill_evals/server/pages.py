@@ -28,9 +28,10 @@ from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
 from skill_evals.report.summary import counts
-from skill_evals.server.catalog import SkillEntry, analysed, summary_of
+from skill_evals.server.catalog import SkillCatalog, SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
+from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelStore
 from skill_evals.studies.improve.analysis import Improvement
 from skill_evals.studies.improve.study import BodyStudy
@@ -60,7 +61,7 @@ def _home(request: Request, entry: SkillEntry) -> str:
 
 
 def navigation(request: Request, tab: str) -> dict[str, Any]:
-    """What the navigation needs."""
+    """Return the values that the navigation's template needs."""
     entries = request.app.state.catalog.entries()
     entry = entries.get(request.path_params.get("skill"))
     home = entry and _home(request, entry)
@@ -110,7 +111,8 @@ def review(request: Request) -> Response:
 
 def case(request: Request) -> Response:
     """A case's section, or with `run` one pair of its runs."""
-    page, key = _review(request), request.query_params.get("key", "")
+    page = _review(request)
+    key = request.query_params.get("key", "")
     numbers = {str(number): number for number in page.pairs[key]}
     run = request.query_params.get("run")
     if key not in page.rows or run not in (None, *numbers):
@@ -144,9 +146,11 @@ def queries(request: Request) -> Response:
 
 def labels(request: Request) -> Response:
     entry = entry_of(request)
-    store, renderer = LabelStore(entry.suite()), TextRenderer()
+    store = LabelStore(entry.suite())
+    renderer = TextRenderer()
     verdicts = {digest(*key): passed for key, passed in store.verdicts().items()}
-    correcting, address = "given" in request.query_params, request.app.state.player.address
+    correcting = "given" in request.query_params
+    address = request.app.state.player.address
     if correcting:
         items = [item for item in labelling.graded_items(entry.folder, labelling.is_judged) if item.id in verdicts]
     else:
@@ -178,16 +182,27 @@ def comparison(request: Request) -> Response:
     if not all(names):
         return _page(request, "compare", chosen=own * 2, page=None)
     catalog = request.app.state.catalog
-    a, b = (catalog.entry(skill).iteration(name) for skill, _, name in (text.partition("/") for text in names))
-    snapshots = [side.snapshot_path for side in (a, b)]
-    kept = all(path.is_dir() and not any(map(Path.is_symlink, (path, *path.rglob("*")))) for path in snapshots)
-    changes = diff(*map(bundle, snapshots)) if kept else None
+    a, b = (_named_iteration(catalog, name) for name in names)
+    changes = None
+    if _is_plain_folder(a.snapshot_path) and _is_plain_folder(b.snapshot_path):
+        changes = diff(bundle(a.snapshot_path), bundle(b.snapshot_path))
     page = comparisons.comparison(compare(analysed(a)[0], analysed(b)[0]))
     return _page(request, "compare", chosen=names, page=page, changes=changes)
 
 
+def _named_iteration(catalog: SkillCatalog, name: str) -> Iteration:
+    skill, _, iteration = name.partition("/")
+    return catalog.entry(skill).iteration(iteration)
+
+
+def _is_plain_folder(path: Path) -> bool:
+    """Whether it is a folder with no link in it, so that reading it reads nothing outside the workspace."""
+    return path.is_dir() and not any(map(Path.is_symlink, (path, *path.rglob("*"))))
+
+
 def trend_charts(request: Request) -> Response:
-    benchmarks, damaged = [], list[str]()
+    benchmarks = []
+    damaged: list[str] = []
     for iteration in entry_of(request).iterations():
         with files.noting_damage(damaged):
             benchmarks.append(summary_of(iteration))
@@ -217,16 +232,21 @@ def cost(request: Request) -> Response:
 
 def suggested_edits(request: Request) -> Response:
     entry = entry_of(request)
-    stored, skill, command = suggestions.read(entry.folder), None, ["skill-lift", "suggest"]
+    stored = suggestions.read(entry.folder)
+    skill = None
+    command = ["skill-lift", "suggest"]
     with suppress(InputError):  # Without the skill, only what was recorded can be shown.
         suite = entry.suite()
         command += [str(suite.skill.path), "--workspace", str(entry.folder.workspace_path)]
         skill = bundle(suite.skill.path, private=suite.private)
     for iteration, manifest in entry.folder.readable_iterations():
-        command += agent_flags(manifest) if stored and iteration.name == stored.iteration else []
+        if stored and iteration.name == stored.iteration:
+            command += agent_flags(manifest)
 
     def state(item: suggestions.Suggestion) -> str:
-        return standing(item, skill) if skill else "applied" if item.applied else "open"
+        if skill:
+            return standing(item, skill)
+        return "applied" if item.applied else "open"
 
     return _page(request, "suggestions", stored=stored, standing=state, command=skill and shlex.join(command))
 

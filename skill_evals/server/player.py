@@ -16,7 +16,7 @@ PREFIX = "/play/"
 
 
 class Player:
-    """Each run gets an address of its own. That holds neither the server's secret nor the name of an arm."""
+    """Serves each run's files at an address of its own, which holds neither the server's secret nor an arm's name."""
 
     def __init__(self) -> None:
         self._tickets: dict[RunFolder, str] = {}
@@ -25,13 +25,16 @@ class Player:
         return f"{PREFIX}{self._tickets.setdefault(run, secrets.token_urlsafe(18))}/{quote(files.encode(name))}"
 
     def serve(self, request: Request) -> Response:
-        ticket, name = request.path_params["ticket"], request.path_params["name"]
+        ticket = request.path_params["ticket"]
+        name = request.path_params["name"]
         run = next((run for run, known in list(self._tickets.items()) if known == ticket), None)
-        if not (run and (path := files_of(run).get(name))):
+        path = files_of(run).get(name) if run else None
+        if not path:
             raise HTTPException(404, "The run has no such file.")
         own = f"http://{request.headers['host']}{PREFIX}{ticket}/"
         # In a tab of its own, a page could leave for any site. A frame is held by the policy of the page around it.
-        scripts = " allow-scripts allow-forms" * (request.headers.get("sec-fetch-dest", "document") != "document")
+        is_in_own_tab = request.headers.get("sec-fetch-dest", "document") == "document"
+        scripts = "" if is_in_own_tab else " allow-scripts allow-forms"
         policy = f"sandbox{scripts}; default-src {own} 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'"
         headers = {
             "Content-Security-Policy": f"{policy}; frame-ancestors 'self'",

@@ -40,52 +40,101 @@ class _Heading(NamedTuple):
     title: str
 
 
+class _Span(NamedTuple):
+    """The lines that one section would take out."""
+
+    start: int
+    end: int
+    title: str
+
+
 def sections_of(skill: Bundle, *, split: bool = True) -> list[SkillSection]:
-    """At the highest level of heading that repeats. Text before the first is a section too; a lone title is not."""
-    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", skill_text(skill))
-    first = _body_start(lines)
-    headings = [
-        _Heading(first + opening.map[0], first + opening.map[1], opening.tag, inline.content)
-        for opening, inline in pairwise(MarkdownIt().parse("".join(lines[first:])))
-        if opening.type == "heading_open" and opening.level == 0 and opening.map
-    ]
+    """Divide the body at the highest level of heading that repeats. With `split`, divide large sections further.
 
-    def cut(start: int, end: int, level: str, prefix: str, arm: str) -> Iterator[SkillSection]:
-        # A higher heading stays, as it also heads the sections below it. The text straight under it can go.
-        inside = [each for each in headings if start <= each.start < end and each.tag <= level]
-        cuts = [(start, start, "(opening)")]
-        cuts += [(each.start, each.start if each.tag == level else each.end, each.title) for each in inside]
-        spans = [(begin, stop, title) for (_, begin, title), (stop, _, _) in pairwise([*cuts, (end, 0, "")])]
-        for number, (begin, stop, title) in enumerate((s for s in spans if "".join(lines[s[0] : s[1]]).strip()), 1):
-            tokens, own = _tokens("".join(lines[begin:stop]).strip()), [h for h in headings if begin <= h.start < stop]
-            below = [each.tag for each in own if each.tag > level]
-            if split and tokens > LARGE and below:
-                after = own[0].end if own[0].tag == level else begin
-                yield from cut(after, stop, min(below), f"{prefix}{title} > ", f"{arm}{number}.")
+    Text before the first such heading is a section too, but a lone title is not.
+    """
+    return _Outline(skill, split).sections()
+
+
+class _Outline:
+    """The lines of a SKILL.md, and the headings of its body."""
+
+    def __init__(self, skill: Bundle, split: bool) -> None:
+        self._skill = skill
+        self._split = split
+        self._lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", skill_text(skill))
+        self._body_start = _body_start(self._lines)
+        self._headings = _headings(self._lines, self._body_start)
+
+    def sections(self) -> list[SkillSection]:
+        counts = Counter(heading.tag for heading in self._headings)
+        repeated = [tag for tag in counts if counts[tag] > 1]
+        level = min(repeated) if repeated else max(counts, default="h1")
+        return list(self._cut(self._body_start, len(self._lines), level, "", "without-"))
+
+    def _cut(self, start: int, end: int, level: str, title_prefix: str, arm_prefix: str) -> Iterator[SkillSection]:
+        """Yield the sections into which the headings of one level divide these lines."""
+        for number, span in enumerate(self._spans(start, end, level), 1):
+            title = title_prefix + span.title
+            arm = f"{arm_prefix}{number}"
+            tokens = _tokens(self._text(span))
+            own = self._headings_within(span.start, span.end)
+            lower_levels = [heading.tag for heading in own if heading.tag > level]
+            if self._split and tokens > LARGE and lower_levels:
+                below_heading = own[0].end if own[0].tag == level else span.start
+                yield from self._cut(below_heading, span.end, min(lower_levels), f"{title} > ", f"{arm}.")
             else:
-                rest = "".join(lines[:begin] + lines[stop:]).encode()
-                yield SkillSection(prefix + title, tokens, with_text(skill, rest), f"{arm}{number}")
+                rest = "".join(self._lines[: span.start] + self._lines[span.end :])
+                yield SkillSection(title, tokens, with_text(self._skill, rest.encode()), arm)
 
-    counts = Counter(heading.tag for heading in headings)
-    level = min((tag for tag in counts if counts[tag] > 1), default=max(counts, default="h1"))
-    return list(cut(first, len(lines), level, "", "without-"))
+    def _spans(self, start: int, end: int, level: str) -> list[_Span]:
+        """Divide these lines at each heading of this level or a higher one, and leave out the blank parts."""
+        spans = []
+        title = "(opening)"
+        for heading in self._headings_within(start, end):
+            if heading.tag > level:
+                continue
+            spans.append(_Span(start, heading.start, title))
+            # A higher heading stays, as it also heads the sections below it. The text straight under it can go.
+            start = heading.start if heading.tag == level else heading.end
+            title = heading.title
+        spans.append(_Span(start, end, title))
+        return [span for span in spans if self._text(span)]
+
+    def _headings_within(self, start: int, end: int) -> list[_Heading]:
+        return [heading for heading in self._headings if start <= heading.start < end]
+
+    def _text(self, span: _Span) -> str:
+        return "".join(self._lines[span.start : span.end]).strip()
+
+
+def _headings(lines: list[str], body_start: int) -> list[_Heading]:
+    """Find the body's headings, apart from those inside a list or a quotation."""
+    headings = []
+    for opening, inline in pairwise(MarkdownIt().parse("".join(lines[body_start:]))):
+        if opening.type == "heading_open" and opening.level == 0 and opening.map:
+            start, end = opening.map
+            headings.append(_Heading(body_start + start, body_start + end, opening.tag, inline.content))
+    return headings
 
 
 def files_of(skill: Bundle) -> list[SkillSection]:
-    """The text files in the usual folders, and those that the skill names. Its mention of a file stays."""
+    """List the text files in the usual folders, and those that the skill names. Its mention of a file stays."""
     texts = {file.path: file.content.decode("utf-8", "replace") for file in skill.files if b"\0" not in file.content}
     prose = "\n".join(text for path, text in texts.items() if path.endswith(".md"))
-    paths = [path for path in texts if path != "SKILL.md" and (path.startswith(_FOLDERS) or path in prose)]
-    return [
-        SkillSection(
-            path,
-            _tokens(texts[path]),
-            skill.model_copy(update={"files": tuple(file for file in skill.files if file.path != path)}),
-            f"without-file-{number}",
-            is_file=True,
-        )
-        for number, path in enumerate(sorted(p for p in paths if texts[p].strip() and not _LICENCE.search(p)), 1)
-    ]
+    paths = [path for path in sorted(texts) if _is_worth_removing(path, texts[path], prose)]
+    sections = []
+    for number, path in enumerate(paths, 1):
+        others = tuple(file for file in skill.files if file.path != path)
+        without = skill.model_copy(update={"files": others})
+        sections.append(SkillSection(path, _tokens(texts[path]), without, f"without-file-{number}", is_file=True))
+    return sections
+
+
+def _is_worth_removing(path: str, text: str, prose: str) -> bool:
+    if path == "SKILL.md" or not text.strip() or _LICENCE.search(path):
+        return False
+    return path.startswith(_FOLDERS) or path in prose
 
 
 def _tokens(text: str) -> int:

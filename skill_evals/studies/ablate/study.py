@@ -68,7 +68,8 @@ class AblationStudy(Study):
 
     @classmethod
     def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
-        manifest, runs = iteration.manifest(), iteration.runs()
+        manifest = iteration.manifest()
+        runs = iteration.runs()
         skill = bundle(iteration.snapshot_path, name=manifest.skill)
         parts = _parts(skill, manifest)
         requests = _requests(skill, parts, manifest.cases, manifest.runs)

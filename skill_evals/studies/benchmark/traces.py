@@ -22,7 +22,10 @@ BATCH = 200
 
 
 def open_collector(settings: Iterable[Settings]) -> "SpanCollector | None":
-    """None if no skill's settings ask for traces. Sends nothing, so it can be called before anything is spent."""
+    """Return the collector, or None if no skill's settings ask for traces.
+
+    It sends nothing, so it can be called before anything is spent.
+    """
     if all(of_skill.otel == "off" for of_skill in settings):
         return None
     if not re.match(r"https?://[^/\s]", _variable("ENDPOINT")):
@@ -40,8 +43,12 @@ def open_collector(settings: Iterable[Settings]) -> "SpanCollector | None":
 
 
 def export(collector: "SpanCollector", measured: Iterable[tuple[Benchmark, Settings]], progress: Progress) -> None:
-    """Whatever goes wrong here is a warning: the measurement stands."""
-    sent, address = 0, _variable("ENDPOINT") + _variable("HEADERS")
+    """Send the spans that the collector lacks.
+
+    Whatever goes wrong here is only a warning, as the measurement stands.
+    """
+    sent = 0
+    address = _variable("ENDPOINT") + _variable("HEADERS")
     try:
         for benchmark, settings in measured:
             if settings.otel == "off":

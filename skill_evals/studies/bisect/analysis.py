@@ -60,17 +60,23 @@ class Fall:
         return fmean(self.scores(runs)) < (self.good + self.bad) / 2
 
     def is_clear(self, runs: Sequence[Marks]) -> bool:
-        """Much nearer to one end than to the other."""
+        """Whether the runs score much nearer to one end than to the other."""
         return abs(fmean(self.scores(runs)) - (self.good + self.bad) / 2) >= (self.good - self.bad) / 3
 
 
 def worst_fall(good: Mapping[str, Sequence[Marks]], bad: Mapping[str, Sequence[Marks]]) -> Fall | None:
-    falls = []
-    for case, runs in good.items():
-        before, after = scores.tally(runs), scores.tally(bad.get(case, ()))
-        drops = {text: fmean(before[text]) - fmean(after[text]) for text in before if text in after}
-        # Assertions that only wobbled would blur the one that broke.
-        if (worst := max(drops.values(), default=0)) > stats.TOLERANCE:
-            fallen = tuple(text for text, drop in drops.items() if drop >= worst / 2)
-            falls.append(Fall(case, fallen, *(fmean(scores.rates(side, fallen)) for side in (runs, bad[case]))))
-    return max(falls, key=lambda fall: fall.good - fall.bad, default=None)
+    """Find the case that fell most from the good version to the bad one. Each holds its runs by case."""
+    falls = [_fall(case, runs, bad.get(case, ())) for case, runs in good.items()]
+    return max(filter(None, falls), key=lambda fall: fall.good - fall.bad, default=None)
+
+
+def _fall(case: str, good: Sequence[Marks], bad: Sequence[Marks]) -> Fall | None:
+    before = scores.tally(good)
+    after = scores.tally(bad)
+    drops = {text: fmean(before[text]) - fmean(after[text]) for text in before if text in after}
+    worst = max(drops.values(), default=0)
+    if worst <= stats.TOLERANCE:
+        return None
+    # Assertions that only wobbled would blur the one that broke.
+    fallen = tuple(text for text, drop in drops.items() if drop >= worst / 2)
+    return Fall(case, fallen, good=fmean(scores.rates(good, fallen)), bad=fmean(scores.rates(bad, fallen)))

@@ -37,7 +37,9 @@ class CommitSearch:
     def __init__(
         self, cases: Sequence[Case], revisions: Sequence[Revision], runs: int, skills: Sequence[Bundle] = ()
     ) -> None:
-        self._cases, self._revisions, self._runs = cases, revisions, runs
+        self._cases = cases
+        self._revisions = revisions
+        self._runs = runs
         by_hash = {skill.hash: skill for skill in skills}
         self._arms = [Arm(f"version-{r.version.hash}", by_hash.get(r.version.hash)) for r in revisions]
         self._seen: dict[int, list[Marks]] = {}  # The broken case's runs, by revision.
@@ -52,7 +54,7 @@ class CommitSearch:
         self._conclusion = await self._search()
 
     def findings(self) -> dict[str, Any]:
-        """The fields of a `Bisection`, however the search ended."""
+        """Return the fields of a `Bisection`, however the search ended."""
         if not self._followed:
             return self._conclusion
         case, fall = self._followed
@@ -64,23 +66,27 @@ class CommitSearch:
         return self._conclusion | {"case": case.name, "assertions": fall.assertions, "steps": steps}
 
     async def _search(self) -> dict[str, Any]:
-        low, high = 0, len(self._revisions) - 1
+        low = 0
+        high = len(self._revisions) - 1
         good, bad = await self._measure(self._cases, (low, high), range(1, self._runs + 1))
-        if not (fall := worst_fall(good, bad)):
+        fall = worst_fall(good, bad)
+        if not fall:
             return {"result": "not_broken"}
         case = next(case for case in self._cases if case.key == fall.case)
         self._seen = {low: good[case.key], high: bad[case.key]}
         self._followed = case, fall
         # A fall that may be chance is not worth a search.
-        if (
-            fall.p_value(*self._seen.values()) > stats.LEVEL
-            and await self._confirm(case, fall, low, high) > stats.LEVEL
-        ):
+        may_be_chance = fall.p_value(good[case.key], bad[case.key]) > stats.LEVEL
+        if may_be_chance and await self._confirm(case, fall, low, high) > stats.LEVEL:
             return {"result": "not_broken"}
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if await self._is_bad(case, fall, middle) else (middle, high)
-        p_value, first_bad = await self._confirm(case, fall, low, high), self._revisions[high]
+            if await self._is_bad(case, fall, middle):
+                high = middle
+            else:
+                low = middle
+        p_value = await self._confirm(case, fall, low, high)
+        first_bad = self._revisions[high]
         return {
             "result": "found" if p_value <= stats.LEVEL else "unconfirmed",
             "first_bad": first_bad.version,
@@ -91,7 +97,8 @@ class CommitSearch:
         }
 
     async def _is_bad(self, case: Case, fall: Fall, place: int) -> bool:
-        runs, marks = self._runs, self._seen.setdefault(place, [])
+        runs = self._runs
+        marks = self._seen.setdefault(place, [])
         for done in range(0, MOST_ROUNDS * runs, runs):
             (more,) = await self._measure([case], [place], range(done + 1, done + runs + 1))
             marks += more[case.key]
@@ -100,6 +107,7 @@ class CommitSearch:
         return fall.is_bad(marks)
 
     async def _confirm(self, case: Case, fall: Fall, good: int, bad: int) -> float:
+        """Return the p-value of the fall between two revisions, on runs that took no part in the search."""
         first = MOST_ROUNDS * self._runs + 1
         sides = await self._measure([case], (good, bad), range(first, first + FRESH_RUNS), "confirmation")
         return fall.p_value(*(side[case.key] for side in sides))

@@ -73,7 +73,8 @@ class BisectionStudy(Study):
 
     @classmethod
     def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
-        manifest, path = iteration.manifest(), str(iteration.path)
+        manifest = iteration.manifest()
+        path = str(iteration.path)
         if revisions := [Revision.model_validate(revision) for revision in manifest.design.get("revisions", ())]:
             search = CommitSearch(manifest.cases, revisions, manifest.runs)
             stopped = replay(iteration, search.run)

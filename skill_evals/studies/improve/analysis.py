@@ -64,6 +64,11 @@ class Improvement(SearchRecord):
     """The rounds ended early, to leave the final test its part of the budget."""
 
     @property
+    def kept_edits(self) -> list[Edit]:
+        edits = [self.versions[number].edit for number in self.kept]
+        return [edit for edit in edits if edit]
+
+    @property
     def broken(self) -> list[str]:
         return [item.case for item in self.confirmations if item.outcome == "confirmed"]
 

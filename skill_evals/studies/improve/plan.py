@@ -28,7 +28,9 @@ USUAL_GAIN = 0.3
 
 
 def plan_search(suite: Suite, settings: Settings) -> Plan:
-    agent, more = only_agent(settings), more_cases(suite.skill.path)
+    """Plan a search for a better body: divide the cases, and note what may keep its result from being believed."""
+    agent = only_agent(settings)
+    more = more_cases(suite.skill.path)
     named = {case.key for case in held_out_by_suite(suite.cases)}
     scored = scored_cases(suite, settings, agent, held_out=True)
     cases = divide([_on(case, "held-out") if case.key in named else case for case in scored], settings)
@@ -45,7 +47,7 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
 
 
 def divide(cases: Sequence[Case], settings: Settings) -> list[Case]:
-    """Each case with its side. The variants of one task are never on both."""
+    """Return each case with its side. The variants of one task are never on both."""
     chosen = hold_out(tasks_of(cases), lambda c: words(c.group or c.prompt), settings.held_out / 100, settings.seed)
     keys = {case.key for case in chosen}
     return [_on(case, "held-out" if case.key in keys else "dev") for case in cases]
@@ -64,7 +66,8 @@ def _why_undivided(cases: Sequence[Case], held_out: Sequence[Case], more: str) -
 
 
 def _doubts(cases: Sequence[Case], held_out: Sequence[Case], runs: int, uses: int, more: str) -> Iterator[str]:
-    if (gain := smallest_gain(held_out, runs)) > USUAL_GAIN:
+    gain = smallest_gain(held_out, runs)
+    if gain > USUAL_GAIN:
         reach = f"a gain under {round(100 * gain)} points" if gain <= 1 else "any gain"
         size = f"{count(len(held_out), 'held-out case')} and {count(runs, 'run')} of each"
         yield f"{TOO_SMALL}: with {size}, {reach} will probably stay unproven. {more}"
@@ -79,12 +82,14 @@ def _doubts(cases: Sequence[Case], held_out: Sequence[Case], runs: int, uses: in
 
 
 def _earlier_uses(plan: Plan, held_out: Sequence[Case]) -> int:
-    """Any run of one counts, on either side and whether or not its command finished."""
-    requests, resumed, uses = set(map(request_of, held_out)), iteration_to_resume(plan), 0
-    for iteration, manifest in (
-        pair for kind in ("improve", "trial") for pair in plan.folder.readable_iterations(kind)
-    ):
-        keys = {case.key for case in manifest.cases if request_of(case) in requests}
-        with suppress(InputError):  # A damaged one must not block a new search.
-            uses += iteration != resumed and any(run.record.case in keys for run in iteration.runs())
+    """Count the searches and trials that ran one of these cases, on either side and whether or not they finished."""
+    requests = set(map(request_of, held_out))
+    resumed = iteration_to_resume(plan)
+    uses = 0
+    for kind in ("improve", "trial"):
+        for iteration, manifest in plan.folder.readable_iterations(kind):
+            keys = {case.key for case in manifest.cases if request_of(case) in requests}
+            with suppress(InputError):  # A damaged one must not block a new search.
+                if iteration != resumed and any(run.record.case in keys for run in iteration.runs()):
+                    uses += 1
     return uses

@@ -32,7 +32,7 @@ class EditProposals(Versioned):
 
 
 async def stored_proposals(iteration: Iteration, briefing: EditBriefing) -> Sequence[Proposal]:
-    """A `Propose` for a replay."""
+    """Read what was proposed in this round before. It is the `Propose` of a replay."""
     return read_proposals(_path(iteration, briefing), EditProposals).proposals
 
 
@@ -44,7 +44,8 @@ class RoundProposer:
     proposer: EditProposer
 
     async def __call__(self, briefing: EditBriefing) -> Sequence[Proposal]:
-        if not (path := _path(self.iteration, briefing)).is_file():
+        path = _path(self.iteration, briefing)
+        if not path.is_file():
             tried = list(map(_tried, briefing.tried[-_MOST_TRIED:]))
             notes = _latest_feedback(SkillFolder.of(self.iteration), briefing.cases)
             room = self.proposer.room - len(str(tried))
@@ -66,12 +67,18 @@ def _tried(version: TriedVersion) -> dict[str, object]:
 
 
 def _latest_feedback(folder: SkillFolder, cases: Sequence[Case]) -> dict[str | None, list[Feedback]]:
-    """By case, from the last iteration that ran it. What was said of an earlier one may have been mended."""
-    waiting, found = {request_of(case): case.key for case in cases}, dict[str | None, list[Feedback]]()
+    """Read each case's feedback from the last iteration that ran it. What was said earlier may have been mended."""
+    waiting = {request_of(case): case.key for case in cases}
+    found: dict[str | None, list[Feedback]] = {}
     for iteration, manifest in folder.readable_iterations():
-        keys = {case.key: key for case in manifest.cases if (key := waiting.pop(request_of(case), None))}
+        keys_today = {}  # By the key that the case had then.
+        for case in manifest.cases:
+            if key := waiting.pop(request_of(case), None):
+                keys_today[case.key] = key
+        if not keys_today:
+            continue
         with suppress(InputError):  # A damaged iteration must not stop a search that does not rest on it.
-            runs = iteration.runs() if keys else []
+            runs = iteration.runs()
             written = feedback_by_case(runs, feedback.read(iteration, runs))
-            found |= {now: written[then] for then, now in keys.items() if then in written}
+            found |= {today: written[then] for then, today in keys_today.items() if then in written}
     return found

@@ -1,13 +1,14 @@
 """A search for a better body, in words."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skill_evals.analysis import stats
 from skill_evals.report import terminal
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, section, table
 from skill_evals.studies.improve.analysis import Improvement, TriedVersion
+from skill_evals.studies.searching.analysis import PairedTest
 from skill_evals.studies.searching.report import cost, outlook, provenance
 from skill_evals.suites.paths import shown
 from skill_evals.wording import clip, count, p_value, percent, quote, signed, some
@@ -22,13 +23,14 @@ def more_cases(skill: Path) -> str:
 
 
 def page(result: Improvement) -> Page:
+    kept = [result.versions[number] for number in result.kept]
     rejected = [version for version in result.versions[1:] if version.number not in result.kept]
     sections = [
         *section("The winner", [Diff(result.diff)] if result.kept else []),
         *section("The path of the search", [_path(result), _rejections(result), _flattery(result)]),
         *section("Cases", [_cases(result)]),
-        *section("Kept edits", (block for number in result.kept for block in _edit(result, result.versions[number]))),
-        *section("Rejected edits", (block for version in rejected for block in _edit(result, version)), folded=True),
+        *section("Kept edits", _edits(result, kept)),
+        *section("Rejected edits", _edits(result, rejected), folded=True),
         *section("Notes", [*_notes(result), cost(result), provenance(result, "suite")]),
     ]
     return Page(f"{result.skill}: body", _headline(result), list(_reading(result)), sections)
@@ -40,6 +42,7 @@ def summary(result: Improvement) -> str:
 
 
 def next_step(result: Improvement, best: Path) -> str | None:
+    """Say how to use the winner, whose patch is at `best`, if there is one that was not applied."""
     if not result.kept or result.stopped or result.applied:
         return None
     if result.proven:
@@ -52,37 +55,43 @@ def next_step(result: Improvement, best: Path) -> str | None:
 
 
 def patch_heading(result: Improvement) -> str:
-    """`patch` and `git apply` skip what comes before the first file."""
-    edits = filter(None, (result.versions[number].edit for number in result.kept))
-    scripts = [new.path for edit in edits for new in edit.new_files if new.content.startswith("#!")]
-    lines = [_headline(result), *(f"After applying this, make {path} executable." for path in scripts)]
+    """Return the comment that opens best.diff. `patch` and `git apply` skip what comes before the first file."""
+    lines = [_headline(result)]
+    for edit in result.kept_edits:
+        scripts = [new.path for new in edit.new_files if new.content.startswith("#!")]
+        lines += [f"After applying this, make {path} executable." for path in scripts]
     return "".join(f"# {clip(line, 1000)}\n" for line in lines)
 
 
 def _headline(result: Improvement) -> str:
-    if verdict := result.verdict:
-        held_out = count(_held_out(result), "held-out case")
-        held_out += f" of {count(result.held_out_tasks, 'task')}" * (result.held_out_tasks < _held_out(result))
-        figures = (
-            f"the winner passes {percent(verdict.after)} on {held_out}, against {percent(verdict.before)} before "
-            f"({signed(verdict.lift)} points, {p_value(verdict.p_value)})"
-        )
-        if result.proven:
-            carries = verdict.interval[0] > 0 if verdict.interval else result.held_out_tasks > 1
-            return f"Proven gain{'' if carries else ', on these cases only'}: {figures}."
-        if result.broken:
-            return f"Unproven, as it breaks {some([quote(case, 60) for case in result.broken])}: {figures}."
-        why = {"worse": ", and worse", "better": ", until a case that looks broken is settled"}.get(verdict.result, "")
-        return f"Unproven{why}: {figures}."
+    if result.verdict:
+        return _tested_headline(result, result.verdict)
     if not result.finished:
-        return (
-            "Unproven: an edit leads, but the search is unfinished."
-            if result.kept
-            else "Unfinished. No edit leads yet."
-        )
+        if result.kept:
+            return "Unproven: an edit leads, but the search is unfinished."
+        return "Unfinished. No edit leads yet."
     if result.versions[0].score == 1:
         return "The skill already passes every development case, so there is nothing to learn from."
-    return "No edit helped, so the skill stays as it is." if result.versions[1:] else "No edit was proposed."
+    if len(result.versions) == 1:
+        return "No edit was proposed."
+    return "No edit helped, so the skill stays as it is."
+
+
+def _tested_headline(result: Improvement, verdict: PairedTest) -> str:
+    held_out = count(_held_out(result), "held-out case")
+    if result.held_out_tasks < _held_out(result):
+        held_out += f" of {count(result.held_out_tasks, 'task')}"
+    figures = (
+        f"the winner passes {percent(verdict.after)} on {held_out}, against {percent(verdict.before)} before "
+        f"({signed(verdict.lift)} points, {p_value(verdict.p_value)})"
+    )
+    if result.proven:
+        carries = verdict.interval[0] > 0 if verdict.interval else result.held_out_tasks > 1
+        return f"Proven gain{'' if carries else ', on these cases only'}: {figures}."
+    if result.broken:
+        return f"Unproven, as it breaks {some([quote(case, 60) for case in result.broken])}: {figures}."
+    why = {"worse": ", and worse", "better": ", until a case that looks broken is settled"}.get(verdict.result, "")
+    return f"Unproven{why}: {figures}."
 
 
 def _held_out(result: Improvement) -> int:
@@ -90,13 +99,14 @@ def _held_out(result: Improvement) -> int:
 
 
 def _reading(result: Improvement) -> Iterator[Block]:
-    """How far the headline can be believed."""
+    """Say how far the headline can be believed."""
     more = more_cases(Path(result.skill_path))
     if result.stopped:
         yield f"Stopped: {result.stopped}"
     if result.cut_short:
         yield CUT_SHORT
-    if not (verdict := result.verdict):
+    verdict = result.verdict
+    if not verdict:
         if result.finished:
             harder = f" To find its limits, add harder cases. {more}" if result.versions[0].score == 1 else ""
             yield f"The held-out cases were not run, so they can still judge a later search.{harder}"
@@ -110,6 +120,12 @@ def _reading(result: Improvement) -> Iterator[Block]:
         yield "No result could be proven with so few cases and runs. Raise --held-out-runs, or add cases."
     unit = "task" if result.held_out_tasks < _held_out(result) else "case"
     yield outlook(verdict, result.held_out_tasks, unit, f"{unit}s", more)
+    yield from _breaks(result)
+    yield from _cuts(result)
+
+
+def _breaks(result: Improvement) -> Iterator[str]:
+    """Say what became of each case that looked broken by the winner."""
     for item in result.confirmations:
         yield (
             f"{quote(item.case, 60)} {'is broken' if item.outcome == 'confirmed' else 'is not confirmed as broken'}: "
@@ -118,7 +134,12 @@ def _reading(result: Improvement) -> Iterator[Block]:
         )
     if result.unconfirmed:
         yield f"These look broken, but got no further runs: {some([quote(case, 60) for case in result.unconfirmed])}."
-    for version in (result.versions[number] for number in result.kept):
+
+
+def _cuts(result: Improvement) -> Iterator[Block]:
+    """Show each kept edit that made the skill shorter."""
+    for number in result.kept:
+        version = result.versions[number]
         if version.size < result.versions[version.parent or 0].size:
             yield f"Edit {version.number} cuts text that no case was seen to need. Check that no user needs it either:"
             yield Diff(version.diff)
@@ -133,10 +154,8 @@ def _path(result: Improvement) -> Table:
     def row(version: TriedVersion) -> list[str]:
         if not version.edit or version.parent is None:
             return ["The skill as it was", "", "", percent(version.score), f"{version.size:,}", ""]
-        title, base = (
-            f"{version.number}. {version.edit.title}",
-            f"edit {version.parent}" if version.parent else "original",
-        )
+        title = f"{version.number}. {version.edit.title}"
+        base = f"edit {version.parent}" if version.parent else "original"
         size = f"{version.size - result.versions[version.parent].size:+,}" if version.arm else ""
         score = percent(version.score) if version.arm else ""
         return [title, str(version.round), base, score, size, _outcome(result, version)]
@@ -166,14 +185,14 @@ def _cases(result: Improvement) -> Table:
     return table(["Case", "Split", "Before", "After" if result.kept else None], rows)
 
 
-def _edit(result: Improvement, version: TriedVersion) -> Iterator[Block]:
-    if edit := version.edit:
+def _edits(result: Improvement, versions: Sequence[TriedVersion]) -> Iterator[Block]:
+    for version in versions:
+        edit = version.edit
+        if not edit:
+            continue
         outcome = ", as ".join(filter(None, [_outcome(result, version), version.reason]))
         lead = f"{version.number}. {edit.title} ({outcome})"
         yield Bullets(lead, [f"Diagnosis: {edit.diagnosis}", f"Rationale: {edit.rationale}"])
-        lines = [
-            sign + line
-            for sign, text in zip("-+", (edit.quote, edit.replacement), strict=True)
-            for line in text.splitlines()
-        ]
+        lines = [f"-{line}" for line in edit.quote.splitlines()]
+        lines += [f"+{line}" for line in edit.replacement.splitlines()]
         yield Diff(version.diff or "\n".join(lines))

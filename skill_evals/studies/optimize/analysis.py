@@ -1,6 +1,6 @@
 """What a search for a description found, and whether one description is really better than another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal, get_args
 
@@ -100,7 +100,7 @@ class Search(SearchRecord):
 
     @property
     def taken(self) -> tuple[RoutingConflict, ...]:
-        """By the challenger."""
+        """The neighbours' queries that the challenger takes."""
         return next((item.taken for item in self.candidates if item.description == self.challenger), ())
 
     @property
@@ -110,11 +110,12 @@ class Search(SearchRecord):
 
 
 def marks(skill: str, query: Query, seen: RunsByQuery) -> list[float]:
-    """For each run, 1 if it went right."""
+    """Score each run of a query: 1 if it went right, and otherwise 0."""
     return [float((skill in asked) == query.should_trigger) for asked in seen[query.number]]
 
 
 def score(skill: str, queries: Sequence[Query], seen: RunsByQuery) -> float:
+    """Return the share of runs that went right, as a mean over the queries."""
     return stats.tidy(fmean(fmean(marks(skill, query, seen)) for query in queries))
 
 
@@ -123,21 +124,31 @@ def tally(skill: str, runs: Sequence[SkillsAsked]) -> Tally | None:
 
 
 def paired_verdict(skill: str, queries: Sequence[Query], before: RunsByQuery, after: RunsByQuery) -> PairedVerdict:
-    """Sound only for queries that took no part in writing or choosing the new description."""
-    strata = [(marks(skill, query, after), marks(skill, query, before)) for query in queries]
-    wanted, unwanted = (
-        _side([pair for pair, query in zip(strata, queries, strict=True) if query.should_trigger == label])
-        for label in (True, False)
+    """Test a new description against the old one, on all the queries and then on each kind for harm.
+
+    It is sound only for queries that took no part in writing or choosing the new description.
+    """
+
+    def strata(chosen: Iterable[Query]) -> list[stats.Stratum]:
+        return [(marks(skill, query, after), marks(skill, query, before)) for query in chosen]
+
+    verdict = PairedVerdict(
+        **dict(paired_test(strata(queries))),
+        queries=len(queries),
+        should_trigger=_side(strata(query for query in queries if query.should_trigger)),
+        should_not_trigger=_side(strata(query for query in queries if not query.should_trigger)),
     )
-    test = paired_test(strata)
-    verdict = PairedVerdict(**dict(test), queries=len(queries), should_trigger=wanted, should_not_trigger=unwanted)
-    return verdict.model_copy(update={"result": "mixed"}) if test.result == "better" and verdict.harmed else verdict
+    if verdict.result == "better" and verdict.harmed:
+        return verdict.model_copy(update={"result": "mixed"})
+    return verdict
 
 
 def _side(strata: Sequence[stats.Stratum]) -> Side | None:
     if not strata:
         return None
-    after, before = ([fmean(runs) for runs in arm] for arm in zip(*strata, strict=True))
+    after = [fmean(new) for new, _ in strata]
+    before = [fmean(old) for _, old in strata]
+    fell = fmean(after) < fmean(before) - stats.TOLERANCE
     # Noise in the other queries must not drown one that plainly broke.
     broke = any(stats.permutation_p([pair], "less") <= HARM_LEVEL / len(strata) for pair in strata)
     return Side(
@@ -145,20 +156,19 @@ def _side(strata: Sequence[stats.Stratum]) -> Side | None:
         after=stats.tidy(fmean(after)),
         accuracy_before=Accuracy.of(sum(share > 0.5 for share in before), len(strata)),
         accuracy_after=Accuracy.of(sum(share > 0.5 for share in after), len(strata)),
-        harmed=fmean(after) < fmean(before) - stats.TOLERANCE
-        and (broke or stats.permutation_p(strata, "less") <= HARM_LEVEL),
+        harmed=fell and (broke or stats.permutation_p(strata, "less") <= HARM_LEVEL),
     )
 
 
 def came_first(skill: str, query: Query, seen: RunsByQuery) -> list[float]:
-    """For each run, 1 if it asked for this skill before any other."""
+    """Score each run of a query: 1 if it asked for this skill before any other, and otherwise 0."""
     return [float(asked[:1] == (skill,)) for asked in seen[query.number]]
 
 
 def conflicts(
     skill: str, suspects: Sequence[Query], before: RunsByQuery, after: RunsByQuery
 ) -> tuple[RoutingConflict, ...]:
-    """The neighbours' queries that come here because of the new description: one plainly, or several somewhat."""
+    """Find the neighbours' queries that come here because of the new description: one plainly, or several somewhat."""
     strata = [(came_first(skill, query, after), came_first(skill, query, before)) for query in suspects]
     # The first run made each of them a suspect, so it is no evidence.
     spread = stats.permutation_p([(new[1:], old[1:]) for new, old in strata], "greater") <= stats.LEVEL / 2

@@ -10,13 +10,15 @@ from skill_evals.suites import replace_description
 
 
 def apply_winner(search: Search, snapshot: Path, skill: Path) -> tuple[Search, str]:
+    """Write the winner to SKILL.md unless it does harm. Returns the search as it then stands, and what was done."""
     if search.taken:
         return search, "Not applied: it takes held-out queries from a neighbour."
     if not search.winner:
         return search, "Nothing to apply: the original stays."
     if search.verdict and search.verdict.result == "worse":
         return search, "Not applied: the winner is worse on the held-out queries."
-    target, tested = (skill / "SKILL.md").resolve(), (snapshot / "SKILL.md").read_bytes()
+    target = (skill / "SKILL.md").resolve()
+    tested = (snapshot / "SKILL.md").read_bytes()
     edited = replace_description(tested, search.winner)
     if target.read_bytes() not in (tested, edited):
         advice = "Undo that and use --resume --apply, or copy the winner from the report."

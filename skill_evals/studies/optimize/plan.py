@@ -1,7 +1,6 @@
 """What a search, or the trial of one description, will do."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +14,13 @@ from skill_evals.planning.skill import SkillReader, SkillUnderTest
 from skill_evals.records import Manifest
 from skill_evals.settings import Settings
 from skill_evals.store import files
+from skill_evals.store.iteration import Iteration
 from skill_evals.studies.optimize import rules
 from skill_evals.studies.optimize.analysis import KINDS, Kind, Search
 from skill_evals.studies.optimize.measuring import described
 from skill_evals.studies.optimize.queries import MORE_QUERIES, QuerySplit, divide, guarded, undivided
 from skill_evals.studies.optimize.search import HELD_OUT_TOTAL
-from skill_evals.studies.searching.phrases import identity
+from skill_evals.studies.searching.phrases import Words, identity
 from skill_evals.studies.searching.rounds import held_out_runs
 from skill_evals.suites.model import Query, Suite
 from skill_evals.wording import count
@@ -29,6 +29,7 @@ _SIDES = ("dev", "held_out", "borrowed", "guards", "last_guards")
 
 
 def plan_search(suite: Suite, settings: Settings) -> Plan:
+    """Plan a search for a description: divide the queries, and borrow those of the neighbours."""
     skill = _read(suite, settings)
     split = _guarded(skill, divide(_queries(skill), settings.held_out / 100, settings.seed))
     last_runs = settings.held_out_runs or held_out_runs(len(split.held_out), settings.runs, HELD_OUT_TOTAL)
@@ -45,7 +46,9 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
 
 
 def plan_trial(suite: Suite, settings: Settings, description: str) -> Plan:
-    skill, description = _read(suite, settings), description.strip()
+    """Plan the test of one given description against the skill's own."""
+    skill = _read(suite, settings)
+    description = description.strip()
     if problem := rules.malformed(description):
         raise InputError(f"--description: {problem}")
     if description.split() == skill.bundle.description.split():
@@ -55,6 +58,7 @@ def plan_trial(suite: Suite, settings: Settings, description: str) -> Plan:
 
 
 def split_of(manifest: Manifest) -> QuerySplit:
+    """Read back the division of the queries that a plan recorded."""
     by_number = {query.number: query for query in manifest.queries}
     sides: dict[str, Any] = {side: [by_number[number] for number in manifest.design[side]] for side in _SIDES}
     return QuerySplit(**sides)
@@ -64,7 +68,9 @@ def _plan(
     kind: Kind, skill: SkillUnderTest, settings: Settings, split: QuerySplit, must_match: dict[str, object]
 ) -> Plan:
     design = {side: [query.number for query in getattr(split, side)] for side in _SIDES}
-    agent, queries, notes = only_agent(settings), [*split.own, *split.borrowed], tuple(split.notes)
+    agent = only_agent(settings)
+    queries = [*split.own, *split.borrowed]
+    notes = tuple(split.notes)
     return new_plan(kind, skill, agent, settings, (), queries, None, must_match, design=design, notes=notes)
 
 
@@ -74,7 +80,8 @@ def _read(suite: Suite, settings: Settings) -> SkillUnderTest:
 
 
 def _queries(skill: SkillUnderTest) -> list[Query]:
-    if not (queries := all_queries(skill.suite)):
+    queries = all_queries(skill.suite)
+    if not queries:
         raise InputError(f"{skill.suite.skill.path}: no trigger queries. `skill-lift init SKILL --draft` drafts some.")
     described(skill.bundle, "Any text.")  # Frontmatter that cannot be edited is refused before anything is paid for.
     return queries
@@ -100,10 +107,23 @@ def _about_neighbours(skill: SkillUnderTest) -> Iterator[str]:
 
 
 def _earlier_uses(plan: Plan, split: QuerySplit) -> int:
-    held_out, resumed, uses = {identity(query.text) for query in split.held_out}, iteration_to_resume(plan), 0
-    for iteration in (other for kind in KINDS for other in plan.folder.iterations(kind) if other != resumed):
-        with suppress(InputError):  # It has no result, or a damaged one, which must not block a new search.
-            search = files.read(iteration.report_path("search.json"), Search)
-            judged = (identity(row.query) for row in search.queries if row.split != "dev")
-            uses += bool(search.verdict) and not held_out.isdisjoint(judged)
+    """Count the earlier searches whose verdict rested on a query that this one holds out."""
+    held_out = {identity(query.text) for query in split.held_out}
+    resumed = iteration_to_resume(plan)
+    uses = 0
+    for kind in KINDS:
+        for iteration in plan.folder.iterations(kind):
+            if iteration != resumed and held_out & _judged_by(iteration):
+                uses += 1
     return uses
+
+
+def _judged_by(iteration: Iteration) -> set[Words]:
+    """Return the queries that gave an earlier search its verdict, if it had one."""
+    try:
+        search = files.read(iteration.report_path("search.json"), Search)
+    except InputError:  # It has no result, or a damaged one, which must not block a new search.
+        return set()
+    if not search.verdict:
+        return set()
+    return {identity(row.query) for row in search.queries if row.split != "dev"}

@@ -37,7 +37,9 @@ with a different approach. Each must:
 - keep what already works
 - be one paragraph of plain text with no tags, at most {LONGEST} characters; of two that score alike the shorter wins"""
 
-_MOST_QUERIES, _MOST_NEIGHBOURS, _MOST_TRIED = 60, 30, 15
+_MOST_QUERIES = 60
+_MOST_NEIGHBOURS = 30
+_MOST_TRIED = 15
 _LONGEST_BODY = 12_000
 
 
@@ -59,7 +61,7 @@ class Proposals(Versioned):
 
 
 async def stored_proposals(iteration: Iteration, briefing: DescriptionBriefing) -> Sequence[str]:
-    """A `Propose` for a replay."""
+    """Read what was proposed in this round before. It is the `Propose` of a replay."""
     return read_proposals(_path(iteration, briefing), Proposals).descriptions
 
 
@@ -78,7 +80,8 @@ class DescriptionProposer:
     """The held-out queries, only so that a skill that gives one as an example does not pass it on."""
 
     async def __call__(self, briefing: DescriptionBriefing) -> Sequence[str]:
-        if not (path := _path(self.iteration, briefing)).is_file():
+        path = _path(self.iteration, briefing)
+        if not path.is_file():
             reply = await self.model.propose(
                 "descriptions", SYSTEM, self._material(briefing), DescriptionReply, _require_some
             )
@@ -116,14 +119,17 @@ class DescriptionProposer:
 def _request(skill: str, query: Query, briefing: DescriptionBriefing) -> dict[str, object]:
     runs = briefing.seen[query.number]
     others = Counter(asked[0] for asked in runs if asked and asked[0] != skill)
-    return {
+    request: dict[str, object] = {
         "request": clip(query.text, 1000),
         "should_load": query.should_trigger,
         "runs": len(runs),
         "loaded": sum(skill in asked for asked in runs),
-        **({"went_to": dict(others)} if others else {}),
-        **({"belongs_to": query.expected_skill} if query.expected_skill else {}),
     }
+    if others:
+        request["went_to"] = dict(others)
+    if query.expected_skill:
+        request["belongs_to"] = query.expected_skill
+    return request
 
 
 def _require_some(reply: DescriptionReply) -> None:

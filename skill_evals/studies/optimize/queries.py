@@ -2,11 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from skill_evals.errors import InputError
-from skill_evals.studies.searching.phrases import identity, words
+from skill_evals.studies.searching.phrases import Words, identity, words
 from skill_evals.studies.searching.split import hold_out
 from skill_evals.suites.model import Query
 from skill_evals.wording import count, quote, some
@@ -44,55 +44,91 @@ def divide(queries: Sequence[Query], share: float, seed: int) -> QuerySplit:
     for label in (True, False):
         labelled = [group for group in groups if group[0].should_trigger == label]
         held |= {query.number for query in hold_out(labelled, lambda query: words(query.text), share, seed)}
-    kept = [
-        query.model_copy(update={"split": "held-out" if group[0].number in held else "dev"})
-        for group in groups
-        for query in group
-    ]
-    dev, held_out = ([query for query in kept if query.split == split] for split in ("dev", "held-out"))
+    dev: list[Query] = []
+    held_out: list[Query] = []
+    for group in groups:
+        if group[0].number in held:
+            held_out += [query.model_copy(update={"split": "held-out"}) for query in group]
+        else:
+            dev += [query.model_copy(update={"split": "dev"}) for query in group]
     for label, name in _LABELS.items():
-        _require_both_sides(name, *(sum(query.should_trigger == label for query in side) for side in (dev, held_out)))
-    return QuerySplit(dev, held_out, notes=[*_repeats(queries, kept), *_doubts(dev, held_out)])
+        _require_both_sides(name, _count_labelled(dev, label), _count_labelled(held_out, label))
+    return QuerySplit(dev, held_out, notes=[*_repeats(queries, dev + held_out), *_doubts(dev, held_out)])
+
+
+def _count_labelled(queries: Sequence[Query], should_trigger: bool) -> int:
+    return sum(query.should_trigger == should_trigger for query in queries)
 
 
 def undivided(queries: Sequence[Query]) -> QuerySplit:
-    """For a description that was given, so that every query may judge it."""
+    """Hold nothing out. A description that was given was chosen by no query, so every query may judge it."""
     kept = [query for group in _grouped(queries) for query in group]
     lacking = [
         f"There is no {name} query, so a loss on those would go unseen. {MORE_QUERIES}"
         for label, name in _LABELS.items()
-        if all(query.should_trigger != label for query in kept)
+        if not _count_labelled(kept, label)
     ]
     return QuerySplit(kept, (), notes=[*_repeats(queries, kept), *lacking])
 
 
 def guarded(split: QuerySplit, description: str, neighbours: Mapping[str, Sequence[Query]]) -> QuerySplit:
     """Add the queries that the staged neighbours should win: an equal number from each, the nearest first."""
-    theirs = {name: [query for query in queries if query.should_trigger] for name, queries in neighbours.items()}
-    owners = {identity(query.text): name for name, queries in theirs.items() for query in queries}
-
-    def owned(query: Query) -> Query:
-        settled = query.should_trigger or query.expected_skill
-        return query if settled else query.model_copy(update={"expected_skill": owners.get(identity(query.text))})
-
-    dev, held_out = list(map(owned, split.dev)), list(map(owned, split.held_out))
-    topic = {word for text in (description, *(q.text for q in dev if q.should_trigger)) for word in words(text)}
-    used = {identity(query.text) for query in split.own}
-    numbers = itertools.count(max(query.number for query in split.own) + 1)
-    queues = [
-        [
-            query.model_copy(update={"should_trigger": False, "expected_skill": name, "split": None})
-            for query in sorted(queries, key=lambda query: -_overlap(set(words(query.text)), topic))
-            if identity(query.text) not in used and query.split != "held-out"
-        ]
-        for name, queries in theirs.items()
+    theirs = {}
+    owners: dict[Words, str] = {}
+    for name, queries in neighbours.items():
+        theirs[name] = [query for query in queries if query.should_trigger]
+        owners |= {identity(query.text): name for query in theirs[name]}
+    dev = [_with_owner(query, owners) for query in split.dev]
+    held_out = [_with_owner(query, owners) for query in split.held_out]
+    available = _borrowable(theirs, split.own, _topic(description, dev))
+    first_number = max(query.number for query in split.own) + 1
+    borrowed = [
+        query.model_copy(update={"number": number})
+        for number, query in enumerate(available[:MOST_GUARDS], first_number)
     ]
-    in_turn = [query for row in itertools.zip_longest(*queues) for query in row if query]
-    borrowed = [query.model_copy(update={"number": next(numbers)}) for query in in_turn[:MOST_GUARDS]]
-    guards = [*(query for query in dev if query.expected_skill in neighbours), *borrowed]
-    notes = [*split.notes, *_unguarded(split.own, theirs, len(in_turn))]
-    last_guards = [query for query in held_out if query.expected_skill in neighbours]
-    return QuerySplit(dev, held_out, borrowed, guards, last_guards, notes)
+    return QuerySplit(
+        dev,
+        held_out,
+        borrowed,
+        guards=[*_meant_for(neighbours, dev), *borrowed],
+        last_guards=_meant_for(neighbours, held_out),
+        notes=[*split.notes, *_unguarded(split.own, theirs, len(available))],
+    )
+
+
+def _with_owner(query: Query, owners: Mapping[Words, str]) -> Query:
+    """Name the neighbour whose suite claims a should-not-trigger query, unless the query names one itself."""
+    if query.should_trigger or query.expected_skill:
+        return query
+    return query.model_copy(update={"expected_skill": owners.get(identity(query.text))})
+
+
+def _meant_for(skills: Collection[str], queries: Sequence[Query]) -> list[Query]:
+    return [query for query in queries if query.expected_skill in skills]
+
+
+def _topic(description: str, dev: Sequence[Query]) -> set[str]:
+    """Return the words of the skill's description, and of the queries that should load it."""
+    topic = set(words(description))
+    for query in dev:
+        if query.should_trigger:
+            topic.update(words(query.text))
+    return topic
+
+
+def _borrowable(theirs: Mapping[str, Sequence[Query]], own: Sequence[Query], topic: set[str]) -> list[Query]:
+    """Relabel the neighbours' queries as ones to leave alone. The neighbours take turns, each with its nearest."""
+    used = {identity(query.text) for query in own}
+    queues = []
+    for name, queries in theirs.items():
+        free = [query for query in queries if identity(query.text) not in used and query.split != "held-out"]
+        free.sort(key=lambda query: -_overlap(set(words(query.text)), topic))
+        relabelled = {"should_trigger": False, "expected_skill": name, "split": None}
+        queues.append([query.model_copy(update=relabelled) for query in free])
+    in_turn: list[Query] = []
+    for turn in itertools.zip_longest(*queues):
+        in_turn += filter(None, turn)
+    return in_turn
 
 
 def _unguarded(own: Sequence[Query], theirs: Mapping[str, Sequence[Query]], available: int) -> Iterator[str]:
@@ -108,7 +144,7 @@ def _unguarded(own: Sequence[Query], theirs: Mapping[str, Sequence[Query]], avai
 
 
 def _grouped(queries: Sequence[Query]) -> list[list[Query]]:
-    """Queries of one text. Those with the same files too are one query, which is held out if any copy is."""
+    """Group the queries by their text. Those with the same files too are one query, held out if any copy is."""
     groups = defaultdict[tuple[str, ...], dict[object, Query]](dict)
     for query in queries:
         group = groups[identity(query.text)]
@@ -143,8 +179,11 @@ def _doubts(dev: Sequence[Query], held_out: Sequence[Query]) -> Iterator[str]:
     if len(held_out) < ENOUGH_HELD_OUT:
         yield f"Only {len(held_out)} queries are held out, which is too few to tell much. {MORE_QUERIES}"
     shown = [set(words(query.text)) for query in dev]
-    sets = [(query, set(words(query.text))) for query in held_out]
-    twins = [quote(q.text, 60) for q, own in sets if any(_overlap(own, other) >= _NEARLY_SAME for other in shown)]
+    twins = []
+    for query in held_out:
+        own = set(words(query.text))
+        if any(_overlap(own, other) >= _NEARLY_SAME for other in shown):
+            twins.append(quote(query.text, 60))
     if twins:
         yield f"Some held-out queries nearly repeat a development query, which flatters the winner: {some(twins)}."
     if drafts := sum(query.draft for query in (*dev, *held_out)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from skill_evals.analysis import stats
 from skill_evals.report import sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, section, table
-from skill_evals.studies.optimize.analysis import PairedVerdict, QueryGain, Search, Side, Tally
+from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, QueryGain, Search, Side, Tally
 from skill_evals.studies.searching.report import cost, outlook, provenance
 from skill_evals.wording import NOT_MEASURED, count, p_value, percent, quote, signed
 
@@ -30,14 +30,14 @@ def page(search: Search) -> Page:
 
 
 def summary(search: Search) -> str:
-    """For a terminal. Of the queries, only those that changed or are still wrong."""
+    """Report for a terminal. Of the queries, it shows only those that went wrong under either description."""
     misrouted = [row for row in search.queries if any(_wrong(row, side) for side in (row.before, row.after))]
     blocks = [
         f"{search.skill}: {_headline(search)}",
         *_reading(search),
         *_texts(search),
         _scores(search),
-        *(["Runs that loaded the skill, where any went wrong:"] if misrouted else []),
+        "Runs that loaded the skill, where any went wrong:" if misrouted else None,
         _queries(search, misrouted, _SHOWN_QUERIES),
         f"And {len(misrouted) - _SHOWN_QUERIES:,} more in the report." if len(misrouted) > _SHOWN_QUERIES else None,
         *_candidates(search),
@@ -77,7 +77,7 @@ def _headline(search: Search) -> str:
 
 
 def _reading(search: Search) -> Iterator[Block]:
-    """How far the headline can be believed."""
+    """Say how far the headline can be believed."""
     if search.stopped:
         yield f"Stopped: {search.stopped}"
     if verdict := search.verdict:
@@ -102,7 +102,8 @@ def _sides(verdict: PairedVerdict) -> list[tuple[str, Side]]:
 
 def _losses(verdict: PairedVerdict) -> Iterator[str]:
     for name, side in _sides(verdict):
-        was, now = side.accuracy_before, side.accuracy_after
+        was = side.accuracy_before
+        now = side.accuracy_after
         chance = "more than chance explains" if side.harmed else "which may be chance"
         if now.correct < was.correct:
             yield f"{name} accuracy fell from {sentences.accuracy(was)} to {sentences.accuracy(now)}, {chance}."
@@ -111,8 +112,9 @@ def _losses(verdict: PairedVerdict) -> Iterator[str]:
 
 
 def _texts(search: Search) -> Iterator[Block]:
-    old, new = search.original, search.challenger
-    texts = {"Before": old, "After": new} if new else {"Current": old}
+    texts = {"Current": search.original}
+    if search.challenger:
+        texts = {"Before": search.original, "After": search.challenger}
     for label, text in texts.items():
         yield f"{label} ({count(len(text), 'character')}):"
         # A block holds 1,000 characters, and a description is never shown cut.
@@ -128,7 +130,8 @@ def _scores(search: Search) -> Table:
             accuracies = map(sentences.accuracy, (side.accuracy_before, side.accuracy_after))
             rows.append([f"{name} accuracy, {where}", *accuracies])
     scores = {item.description: item.score for item in search.candidates}
-    if search.kind == "optimize" and (before := scores.get(search.original)) is not None:
+    before = scores.get(search.original)
+    if search.kind == "optimize" and before is not None:
         after = scores[search.challenger] if search.challenger else None
         caveat = " (flatters the winner)" if search.winner else ""
         rows.append([f"Runs right, development{caveat}", percent(before), percent(after)])
@@ -154,15 +157,17 @@ def _queries(search: Search, rows: list[QueryGain], limit: int | None = None) ->
     )
 
 
+def _rejection(candidate: Candidate) -> str:
+    line = f"{quote(candidate.description, 60)}: {candidate.reason}"
+    if candidate.taken:
+        line += f", such as {quote(candidate.taken[0].query, 60)}"
+    return line
+
+
 def _candidates(search: Search) -> Iterator[Block]:
     proposed = search.candidates[1:] if search.kind == "optimize" else ()
     rows = [[str(item.round), item.description, percent(item.score), item.status] for item in proposed]
-    rejections = [
-        f"{quote(item.description, 60)}: {item.reason}"
-        + "".join(f", such as {quote(t.query, 60)}" for t in item.taken[:1])
-        for item in proposed
-        if item.reason
-    ]
+    rejections = [_rejection(item) for item in proposed if item.reason]
     yield Table(["Round", "Candidate", "Development", "Outcome"], rows)
     yield Bullets("Rejected:", rejections)
     if search.challenger and search.finished and search.neighbour_queries and not search.taken:

@@ -15,8 +15,11 @@ from skill_evals.suites.model import Query
 
 
 def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str | None, applied: bool) -> Search:
-    results, split = iteration.results(), search.split
-    manifest, given = results.manifest, results.manifest.settings.get("description")
+    """Gather what a search has found so far, with each query's runs under the original and the challenger."""
+    results = iteration.results()
+    manifest = results.manifest
+    split = search.split
+    given = manifest.settings.get("description")
     usable = [run.record for run in results.runs if not run.record.failure]
     asked = defaultdict[tuple[str, int | None], list[SkillsAsked]](list)
     for record in usable:

@@ -48,15 +48,17 @@ class DescriptionSearch(Rounds[Candidate]):
 
     def __init__(self, skill: str, original: str, split: QuerySplit, tell: Callable[[str], None]) -> None:
         super().__init__(original, tell)
-        self.skill, self.split = skill, split
+        self.skill = skill
+        self.split = split
         self.finalist: str | None = None
         """The description that went to the held-out queries."""
         self.verdict: PairedVerdict | None = None
         self._enter(original, 0, status="original")
 
     async def try_one(self, measure: Measure, description: str, runs: int) -> None:
-        """Nothing is chosen, so every query judges."""
-        self.measure, queries = measure, self.split.dev
+        """Test one given description against the original. Nothing is chosen, so every query judges."""
+        self.measure = measure
+        queries = self.split.dev
         self._enter(description, 1, status="unfinished")
         before, after = await self.measure([self.original, description], queries, runs)
         if not _loaded_any(after):
@@ -69,7 +71,9 @@ class DescriptionSearch(Rounds[Candidate]):
             self._update(description, status="winner" if self.winner else "beaten")
 
     async def optimize(self, measure: Measure, propose: Propose, limits: SearchLimits) -> None:
-        self.measure, self.propose = measure, propose
+        """Choose a winner on the development queries, and then test it once on the held-out ones."""
+        self.measure = measure
+        self.propose = propose
         await self.choose(limits)
         if self.winner:
             self.tell("Running the held-out queries on the original and the winner.")
@@ -81,7 +85,7 @@ class DescriptionSearch(Rounds[Candidate]):
                 self.winner = None
 
     def _rank(self, key: str) -> tuple[float, ...]:
-        """Ties go to the original, then to the shorter."""
+        """Rank by score. Ties go to the original, and then to the shorter."""
         return self.candidates[key].score or 0, key == self.original, -len(key)
 
     async def _entrants(self, number: int, limits: SearchLimits) -> list[str]:
@@ -118,7 +122,7 @@ class DescriptionSearch(Rounds[Candidate]):
         return bool(taken)
 
     async def _conflicts(self, description: str) -> tuple[RoutingConflict, ...]:
-        """One run on each of the neighbours' queries, and more only where that one came here."""
+        """Find the neighbours' queries that it takes. Each gets one run, and more only if that one came here."""
         (after,) = await self.measure([description], self.split.guards, 1)
         suspects = [query for query in self.split.guards if any(analysis.came_first(self.skill, query, after))]
         (before,) = await self.measure([self.original], suspects, 1)
@@ -127,7 +131,10 @@ class DescriptionSearch(Rounds[Candidate]):
         return analysis.conflicts(self.skill, suspects, before, after)
 
     async def _require_signal(self, seen: RunsByQuery) -> None:
-        """Silence may mean a hopeless description or a deaf agent. One that quotes the request tells which."""
+        """Stop if the agent can load no skill at all.
+
+        Silence may mean a hopeless description or a deaf agent. A description that quotes the request tells which.
+        """
         wanted = [query for query in self.split.dev if query.should_trigger][:CONTROL_QUERIES]
         if _loaded_any(seen) or not wanted:
             return

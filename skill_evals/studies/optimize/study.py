@@ -50,33 +50,44 @@ class DescriptionStudy(SearchStudy[Search]):
     def __init__(self, command: str, plan: Plan) -> None:
         super().__init__(command, plan)
         self.arm_titles = []
-        self._split, self._given = split_of(self.plan.manifest), self.plan.manifest.settings.get("description")
+        self._split = split_of(self.plan.manifest)
+        self._given = self.plan.manifest.settings.get("description")
 
     def requests(self) -> list[RunRequest]:
-        skill, split = self.plan.skill.bundle, self._split
-        arms = [description_arm(skill, text) for text in (skill.description, *filter(None, [self._given]))]
-        requests = [query_request(query, arm, self.plan.settings.runs) for query in split.dev for arm in arms]
-        return requests + [query_request(query, arm, 1) for query in split.borrowed for arm in arms[1:]]
+        skill = self.plan.skill.bundle
+        original = description_arm(skill, skill.description)
+        runs = self.plan.settings.runs
+        if not self._given:
+            return [query_request(query, original, runs) for query in self._split.dev]
+        given = description_arm(skill, self._given)
+        requests = []
+        for query in self._split.dev:
+            requests += [query_request(query, original, runs), query_request(query, given, runs)]
+        return requests + [query_request(query, given, 1) for query in self._split.borrowed]
 
     def further_work(self, resumed: Iteration | None) -> FurtherWork:
-        """As if no candidate were dropped. Runs that confirm the taking of a neighbour's query come on top."""
+        """Count as if no candidate were dropped. Runs that confirm the taking of a neighbour's query come on top."""
         split = self._split
         if self._given:
             return FurtherWork(may_confirm=bool(split.borrowed))
         limits = SearchLimits.recorded_in(self.plan.manifest.settings)
         tried = limits.rounds * limits.candidates
-        sides = ((split.dev, tried * limits.runs), (split.borrowed, tried), (split.held_out, 2 * limits.held_out_runs))
-        runs = [(query, most) for queries, most in sides for query in queries]
+        runs = [(query, tried * limits.runs) for query in split.dev]
+        runs += [(query, tried) for query in split.borrowed]
+        runs += [(query, 2 * limits.held_out_runs) for query in split.held_out]
         return FurtherWork(runs, limits.rounds, "optimizer", may_confirm=bool(split.borrowed))
 
     def check(self, agent: PreparedAgent) -> None:
-        """A warning that even the shortest description gets is one that no description can cure."""
+        """Refuse an agent that warns of even the shortest description, since no description can cure that."""
         bare = self.plan.skill.bundle.model_copy(update={"description": "x", "files": ()})
         if warnings := load_agent(agent.spec.name).listing_warnings(agent.spec, [bare]):
             raise InputError(f"No description can change what this agent loads. {' '.join(warnings)}")
 
     async def run(self, runner: IterationRunner) -> None:
-        skill, split, iteration, spec = self.plan.skill, self._split, runner.iteration, runner.agent.spec
+        skill = self.plan.skill
+        split = self._split
+        iteration = runner.iteration
+        spec = runner.agent.spec
         search = DescriptionSearch(skill.bundle.name, skill.bundle.description, split, runner.progress.note)
         propose: Propose = partial(stored_proposals, iteration)
         if runner.model:

@@ -5,7 +5,7 @@ from skill_evals.wording import clip, count, dollars, span, total
 
 
 def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
-    """How far the result carries beyond what was tested. `more` is the command that drafts more of them."""
+    """Say how far the result carries beyond what was tested. `more` tells how to draft more cases or queries."""
     if not test.interval:
         few = f" If you expected a difference, add {many}. {more}" if test.result == "inconclusive" else ""
         why = f"Every {one} changed by the same amount" if size > 1 else f"This is about one {one}"
@@ -17,7 +17,8 @@ def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
 
 def cost(search: SearchRecord, *, proposed: bool = True) -> str:
     spent = search.cost
-    runs, whole = count(spent.runs, "run"), total(spent.total_usd, spent.priced_cost_usd)
+    runs = count(spent.runs, "run")
+    whole = total(spent.total_usd, spent.priced_cost_usd)
     if not proposed:
         return f"Cost: {whole} for {runs}."
     grading = f"; grading: {dollars(spent.judge_usd)}" if spent.judge_usd != 0 else ""

@@ -28,7 +28,10 @@ class SearchLimits:
 
 
 def held_out_runs(held_out: int, runs: int, total: int) -> int:
-    """About `total` a side, to show a large gain on a few, and no more than usual when many are held out."""
+    """Return the runs of each held-out case or query.
+
+    A few get about `total` a side between them, so that a large gain can show. Many get the usual `runs` each.
+    """
     return max(runs, min(_MOST_HELD_OUT_RUNS, math.ceil(total / held_out)))
 
 
@@ -36,7 +39,8 @@ class Rounds(ABC, Generic[E]):
     """Candidates against the original, each known by a key. What is known so far stands after `CommandStopped`."""
 
     def __init__(self, original: str, tell: Callable[[str], None]) -> None:
-        self.original, self.tell = original, tell
+        self.original = original
+        self.tell = tell
         self.candidates: dict[str, E] = {}
         self.winner: str | None = None
 
@@ -52,12 +56,13 @@ class Rounds(ABC, Generic[E]):
             if self.candidates[self.leader].score == 1:
                 break
             self.tell(f"Round {number} of {limits.rounds}: asking for {count(limits.candidates, 'candidate')}.")
-            if (entrants := await self._entrants(number, limits)) is None:
+            entrants = await self._entrants(number, limits)
+            if entrants is None:
                 break
             await self._race(entrants, limits.runs)
 
     async def _race(self, entrants: Sequence[str], runs: int) -> None:
-        """One run each for all; the rest, most promising first, only for those that would take the lead."""
+        """Give every entrant one run of each item, and the rest only to those that would take the lead, best first."""
         await self._score(entrants, 1)
         for key in sorted(entrants, key=self._rank, reverse=True):
             if not await self._promising(key):
@@ -91,7 +96,7 @@ class Rounds(ABC, Generic[E]):
 
     @abstractmethod
     async def _measure(self, keys: Sequence[str], runs: int) -> list[float]:
-        """Each one's score, from its first `runs` runs on the development side."""
+        """Return each one's score, from its first `runs` runs on the development side."""
 
     @abstractmethod
     async def _entrants(self, number: int, limits: SearchLimits) -> list[str] | None:
@@ -99,7 +104,7 @@ class Rounds(ABC, Generic[E]):
 
     @abstractmethod
     def _rank(self, key: str) -> tuple[float, ...]:
-        """Its score, and then what settles a tie. The higher wins."""
+        """Return its score, and then what settles a tie. The higher wins."""
 
     @abstractmethod
     async def _vetoed(self, key: str) -> bool:

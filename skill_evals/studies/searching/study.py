@@ -28,8 +28,9 @@ P = TypeVar("P", bound=Data)
 
 
 def read_proposals(path: Path, shape: type[P]) -> P:
-    """What the model answered in one round is stored, so that resuming does not ask again."""
-    if not (proposals := files.read_if_present(path, shape)):
+    """Read what the model answered in one round, or stop if it was never asked. Resuming so asks nothing twice."""
+    proposals = files.read_if_present(path, shape)
+    if not proposals:
         raise CommandStopped(UNFINISHED)
     return proposals
 
@@ -46,11 +47,14 @@ class SearchStudy(Study, Generic[R]):
 
     @classmethod
     def search(cls, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-        applies, folder = settings.apply and not settings.dry_run, results_folder(suite.skill, settings)
-        latest = folder.iterations(cls.kinds[0])[-1:] if applies and settings.resume else []
-        # Applying a finished search runs nothing, so it does not need that search's options again.
-        if latest and cls.is_finished(latest[0]):
-            return cls._apply(latest[0], suite, Exit.BAD_INPUT)
+        """Run the whole command: the search, and then `--apply` if it was given."""
+        applies = settings.apply and not settings.dry_run
+        folder = results_folder(suite.skill, settings)
+        if applies and settings.resume:
+            # Applying a finished search runs nothing, so it does not need that search's options again.
+            earlier = folder.iterations(cls.kinds[0])
+            if earlier and cls.is_finished(earlier[-1]):
+                return cls._apply(earlier[-1], suite, Exit.BAD_INPUT)
         study = cls.planned(suite, settings)
         if warnings := sum(problem.severity == "warning" for problem in suite.problems):
             progress.note(f"`skill-lift check` has {count(warnings, 'warning')} for this skill.")
@@ -61,24 +65,30 @@ class SearchStudy(Study, Generic[R]):
 
     @classmethod
     def was_applied(cls, iteration: Iteration) -> bool:
-        """Only the earlier result knows this."""
+        """Whether its winner was applied. The runs do not show that, so the earlier result is read."""
         with suppress(InputError):
             return cls.stored_result(iteration, cls.result_type).applied
         return False
 
     @classmethod
     def publish(cls, iteration: Iteration, result: R, last_line: str | None, code: Exit) -> CommandResult:
+        """Write the result and its Markdown report, and return the command's result."""
         page, summary = cls.in_words(result)
         path = cls.result_path(iteration)
         files.write(path, result)
         files.write(path.with_suffix(".md"), markdown.render_page(page))
-        lines = [summary, f"Report: {shown(path.with_suffix('.md'))}", *filter(None, [last_line])]
+        lines = [summary, f"Report: {shown(path.with_suffix('.md'))}"]
+        if last_line:
+            lines.append(last_line)
         stop = CommandStopped(result.stopped) if result.stopped else None
         return CommandResult([result], "\n".join(lines), code, stop, states_stop=True)
 
     @classmethod
     def _apply(cls, iteration: Iteration, suite: Suite, refusal: Exit) -> CommandResult:
-        """`refusal` is the exit code if the skill has changed, which depends on whether this command spent anything."""
+        """Apply a finished search's winner.
+
+        `refusal` is the exit code if the skill has changed, which depends on whether this command spent anything.
+        """
         result = cls.stored_result(iteration, cls.result_type)
         try:
             result, message = cls.apply(result, iteration, suite)
@@ -89,9 +99,12 @@ class SearchStudy(Study, Generic[R]):
     @classmethod
     @abstractmethod
     def in_words(cls, result: R) -> tuple[Page, str]:
-        """Its report, and its summary for a terminal."""
+        """Return its report, and its summary for a terminal, which must give the stop if there was one."""
 
     @classmethod
     @abstractmethod
     def apply(cls, result: R, iteration: Iteration, suite: Suite) -> tuple[R, str]:
-        """Returns the result as it then stands, and what became of it. Raises `InputError` if the skill has changed."""
+        """Change the skill if the result allows it, and return the result as it then stands and what was done.
+
+        Raises `InputError` if the skill has changed since the search began.
+        """

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from skill_evals.checks.judged import Sentence
-from skill_evals.studies.searching.phrases import per_word, words
+from skill_evals.studies.searching.phrases import per_word, phrases_of, spaced, words
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.suggest.records import Edit
 from skill_evals.suites import load_fixtures
@@ -54,20 +54,29 @@ class _Task:
 
 
 class Answers:
-    """Those of the cases that a proposer was `shown`. The suite's other cases can only show that a text is a rule."""
+    """The answers of the cases that a proposer was `shown`.
+
+    The suite's other cases can only show that a text is a rule.
+    """
 
     def __init__(self, shown: Sequence[Case], suite: Sequence[Case], skill: Bundle) -> None:
         self._tasks = {str(task[0].id): _read(task) for task in tasks_of(shown)}
         others = [_read(task) for task in tasks_of(suite)]
         self._own = "\n".join(_text(file.content) for file in skill.files)
         self._expecting = [_spaced("\n".join([*task.values, *task.statements])) for task in others]
-        self._texts = [_spaced(text) for text in {text for task in others for text in task.files.values()}]
-        self._asking = Counter(word for task in others for word in set(words(" ".join(task.prompts))))
+        texts: set[str] = set()
+        self._asking = Counter[str]()
+        """In the prompts of how many tasks each word occurs."""
+        for task in others:
+            texts.update(task.files.values())
+            self._asking.update(set(words(" ".join(task.prompts))))
+        self._texts = [_spaced(text) for text in texts]
 
     def pasted_by(self, edit: Edit) -> str | None:
-        """Completes "the edit …"."""
+        """Say which answer an edit pastes in, if any, in words that complete "the edit …"."""
         added = "\n".join([edit.replacement, *(new.content for new in edit.new_files)])
-        own, old_figures = _spaced(self._own), _figures(self._own, 1)
+        own = _spaced(self._own)
+        old_figures = _figures(self._own, 1)
         for name, task in self._tasks.items():
             if any(len(p) >= _COPIED_PROMPT_CHARS and p in added and p not in self._own for p in task.prompts):
                 return "copies a case's prompt into the skill"
@@ -77,70 +86,118 @@ class Answers:
         return None
 
     def _found(self, task: _Task, added: str) -> Iterator[tuple[str, str]]:
-        figures, sentences = _figures(added, 1), re.split(r"(?<=[.!?])\s+|\n\s*\n", added)
+        """Yield each part of the task's answer that the added text holds, with where it comes from."""
+        for text in self._from_assertions(task, added):
+            yield text, "an assertion"
+        for source, content in task.files.items():
+            for text in self._from_file(content, added):
+                yield text, source
+
+    def _from_assertions(self, task: _Task, added: str) -> Iterator[str]:
+        sentences = re.split(r"(?<=[.!?])\s+|\n\s*\n", added)
         for value in task.values:
             giving = [sentence for sentence in sentences if _gives(sentence, value)]
             if giving and not self._is_rule(value) and self._is_answer(value, task, giving):
-                yield value, "an assertion"
+                yield value
+        added_figures = _figures(added, 1)
         for text in (*task.values, *task.statements):
             for figure, written in _figures(text, 3).items():
-                if figure in figures and not self._is_rule(written):
-                    yield figure, "an assertion"
-        for source, text in task.files.items():
-            # Whatever two different files share is their format.
-            for figure, written in _figures(text, 4).items():
-                if figure in figures and sum(_spaced(written) in other for other in self._texts) < 2:
-                    yield figure, source
-            whole = _spaced(text)
-            for passage in _passages(added):
-                if passage in whole and sum(passage in other for other in self._texts) < 2:
-                    yield passage.strip(), source
+                if figure in added_figures and not self._is_rule(written):
+                    yield figure
+
+    def _from_file(self, content: str, added: str) -> Iterator[str]:
+        added_figures = _figures(added, 1)
+        for figure, written in _figures(content, 4).items():
+            if figure in added_figures and not self._is_format(_spaced(written)):
+                yield figure
+        whole = _spaced(content)
+        for passage in _passages(added):
+            if passage in whole and not self._is_format(passage):
+                yield passage.strip()
+
+    def _is_format(self, spaced_text: str) -> bool:
+        """Whether two different files hold this text, which makes it part of their format."""
+        return sum(spaced_text in other for other in self._texts) > 1
 
     def _is_rule(self, text: str) -> bool:
+        """Whether several tasks expect this text."""
         return sum(_spaced(text) in expected for expected in self._expecting) > 1
 
     def _is_answer(self, value: str, task: _Task, sentences: Sequence[str]) -> bool:
-        parts = words(value)
-        lines = [line for sentence in sentences for line in sentence.splitlines() if words(line) == parts]
-        if any(map(_MARKUP.search, [value, *lines])):
+        """Whether the added `sentences`, each of which holds `value`, give it away as this task's answer."""
+        if _is_markup(value, sentences):
             return False
-        tasks = len(self._expecting)
-        asked = {w for w in words(" ".join(task.prompts)) if len(w) > 3 and self._asking[w] <= max(1, tasks / 2)}
-        restates = any(len(asked.intersection(words(text)).difference(parts, _COMMON)) > 1 for text in sentences)
+        restates = self._restates_request(task, value, sentences)
         of_form = any(map(_ABOUT_FORM.search, sentences))
-        if not (any(map(_ASKS.search, task.prompts)) or any(_gives(text, value) for text in task.files.values())):
+        asks_for_a_fact = any(map(_ASKS.search, task.prompts))
+        if not (asks_for_a_fact or any(_gives(text, value) for text in task.files.values())):
             return restates and not of_form
+        if restates:
+            return True
         # An ordinary word or a single digit gives the answer away only beside the words of the request.
-        is_ordinary = len(parts) == 1 and (value.islower() or len(value) == 1)
-        return restates or (tasks > 1 and not is_ordinary and not of_form)
+        is_ordinary = len(words(value)) == 1 and (value.islower() or len(value) == 1)
+        return len(self._expecting) > 1 and not is_ordinary and not of_form
+
+    def _restates_request(self, task: _Task, value: str, sentences: Sequence[str]) -> bool:
+        """Whether a sentence has two or more of the words that set this task's prompts apart from most others."""
+        most_tasks = max(1, len(self._expecting) / 2)
+        telling = {word for word in words(" ".join(task.prompts)) if len(word) > 3 and self._asking[word] <= most_tasks}
+        telling.difference_update(words(value), _COMMON)
+        return any(len(telling.intersection(words(sentence))) > 1 for sentence in sentences)
+
+
+def _is_markup(value: str, sentences: Sequence[str]) -> bool:
+    """Whether the value is a heading, a label or the like, by itself or on a line of its own in these sentences."""
+    parts = words(value)
+    spellings = [value]
+    for sentence in sentences:
+        spellings += [line for line in sentence.splitlines() if words(line) == parts]
+    return any(map(_MARKUP.search, spellings))
 
 
 def _gives(text: str, value: str) -> bool:
-    """An amount is the same with or without its currency sign and separators."""
-    amounts = set() if any(map(str.isalpha, value)) else set(_figures(value, 1))
-    return _spaced(value) in _spaced(text) or bool(amounts and amounts <= set(_figures(text, 1)))
+    """Whether the text holds the value. An amount is the same with or without its currency sign and separators."""
+    if _spaced(value) in _spaced(text):
+        return True
+    if any(map(str.isalpha, value)):
+        return False
+    amounts = set(_figures(value, 1))
+    return bool(amounts) and amounts <= set(_figures(text, 1))
 
 
 def _read(task: Sequence[Case]) -> _Task:
     checks = [check for case in task for check in case.checks]
-    prompts = [text for case in task for text in (case.prompt, *case.follow_ups)]
-    given, references = (
-        {name: _text(content) for name, content in found.items()} for found in (_fixtures(task), _references(task))
-    )
+    prompts = []
+    for case in task:
+        prompts += [case.prompt, *case.follow_ups]
+    given = {name: _text(content) for name, content in _fixtures(task).items()}
+    references = {name: _text(content) for name, content in _references(task).items()}
     statements = [check.text for check in checks if isinstance(check, Sentence)]
-    statements += filter(None, (case.expected_output for case in task))
-    asked, data = " ".join(prompts), " ".join(given.values())
-    # A name that a judge is to look for is the answer if the request is a question, or its files hold that name.
-    names = (name for text in statements for name in _NAME.findall(text) if name not in asked)
-    values = [name for name in names if asked.rstrip().endswith("?") or name in data]
-    values += (value for check in checks for value in check.expected)
-    values += (text for text in references.values() if len(words(text)) < _PASSAGE)
+    statements += [case.expected_output for case in task if case.expected_output]
+    values = _names_to_find(statements, " ".join(prompts), " ".join(given.values()))
+    for check in checks:
+        values += check.expected
+    values += [text for text in references.values() if len(words(text)) < _PASSAGE]
     return _Task(prompts, [value for value in values if value.strip()], statements, given | references)
 
 
+def _names_to_find(statements: Sequence[str], request: str, data: str) -> list[str]:
+    """Return the names that a judge is to look for, if the request is a question or its files hold that name."""
+    is_question = request.rstrip().endswith("?")
+    names = []
+    for statement in statements:
+        for name in _NAME.findall(statement):
+            if name not in request and (is_question or name in data):
+                names.append(name)
+    return names
+
+
 def files_of(cases: Iterable[Case]) -> set[bytes]:
-    """The content of each fixture and reference."""
-    return {content for case in cases for found in (_fixtures, _references) for content in found([case]).values()}
+    """Return the content of each fixture and reference of these cases."""
+    contents: set[bytes] = set()
+    for case in cases:
+        contents.update(_fixtures([case]).values(), _references([case]).values())
+    return contents
 
 
 def _fixtures(task: Sequence[Case]) -> dict[str, bytes]:
@@ -148,8 +205,11 @@ def _fixtures(task: Sequence[Case]) -> dict[str, bytes]:
 
 
 def _references(task: Sequence[Case]) -> dict[str, bytes]:
-    paths = (path for case in task for check in case.checks for path in check.references if path.is_file())
-    return {f"the reference {path.name}": path.read_bytes() for path in paths}
+    found: dict[str, bytes] = {}
+    for case in task:
+        for check in case.checks:
+            found |= {f"the reference {path.name}": path.read_bytes() for path in check.references if path.is_file()}
+    return found
 
 
 def _text(content: bytes) -> str:
@@ -157,18 +217,16 @@ def _text(content: bytes) -> str:
 
 
 def _spaced(text: str) -> str:
-    """So that `in` finds whole words, whatever their case and punctuation."""
-    return f" {' '.join(words(text))} "
+    return spaced(words(text))
 
 
 def _passages(text: str) -> list[str]:
     parts = words(text)
-    size = _PASSAGE * per_word(parts)
-    return [f" {' '.join(parts[start : start + size])} " for start in range(len(parts) - size + 1)]
+    return phrases_of(parts, _PASSAGE * per_word(parts))
 
 
 def _figures(text: str, digits: int) -> dict[str, str]:
-    """The numbers with this many significant digits or more, each in one spelling, and how it was written."""
+    """Find the numbers with this many significant digits or more. Maps one spelling of each to how it was written."""
     found = {}
     for written in _FIGURE.findall(_NOT_DATA.sub(" ", text)):
         figure = written.replace(",", "")

@@ -16,19 +16,19 @@ _NEW_PATH = re.compile(r"(scripts|references|assets)(/\w[\w.-]{0,80}){1,3}")
 
 
 class Inapplicable(InputError):
-    """The message completes "the suggestion …"."""
+    """An edit cannot be made. The message completes "the suggestion …"."""
 
 
 def edited(skill: Bundle, edit: Edit) -> Bundle:
+    """Return the skill with the edit made, or raise `Inapplicable`."""
     held = {file.path: file for file in skill.files}
     if edit.file not in held:
         raise Inapplicable(f"edits {edit.file}, which the skill does not have")
     content = held[edit.file].content
     # A model writes \n whatever the file uses.
     ending = b"\r\n" if b"\r\n" in content else b"\n"
-    quote, replacement = (
-        files.encode(t).replace(b"\r\n", b"\n").replace(b"\n", ending) for t in (edit.quote, edit.replacement)
-    )
+    quote = _with_line_ending(edit.quote, ending)
+    replacement = _with_line_ending(edit.replacement, ending)
     if not quote.strip() or quote not in content:
         raise Inapplicable(f"quotes text that is not in {edit.file}")
     if content.find(quote) != content.rfind(quote):
@@ -47,9 +47,11 @@ def edited(skill: Bundle, edit: Edit) -> Bundle:
 
 
 def standing(suggestion: Suggestion, skill: Bundle) -> Literal["open", "applied", "reverted", "no longer applies"]:
-    """What has become of it, going by the skill as it is now."""
+    """Say what has become of a suggestion, going by the skill as it is now."""
     texts = (file.content.replace(b"\r\n", b"\n") for file in skill.files if file.path == suggestion.file)
-    text, new, old = next(texts, b""), files.encode(suggestion.replacement), files.encode(suggestion.quote)
+    text = next(texts, b"")
+    new = files.encode(suggestion.replacement)
+    old = files.encode(suggestion.quote)
     if suggestion.applied and new in text and (old in new or old not in text):
         return "applied"
     try:
@@ -60,10 +62,12 @@ def standing(suggestion: Suggestion, skill: Bundle) -> Literal["open", "applied"
 
 
 def write_changes(folder: Path, before: Bundle, after: Bundle) -> list[str]:
-    """Returns a warning for each file that changed outside the folder."""
-    unchanged, warnings = set(before.files), []
+    """Write the files that differ, and return a warning for each that a link put outside the folder."""
+    unchanged = set(before.files)
+    changed = [file for file in after.files if file not in unchanged]
+    warnings = []
     # SKILL.md goes last, so that it never mentions a file that is not there yet.
-    for file in sorted((file for file in after.files if file not in unchanged), key=lambda f: f.path == "SKILL.md"):
+    for file in sorted(changed, key=lambda file: file.path == "SKILL.md"):
         target = (folder / file.path).resolve()
         is_new_script = file.executable and not target.exists()
         files.write(target, file.content, keep_mode=True)
@@ -74,11 +78,16 @@ def write_changes(folder: Path, before: Bundle, after: Bundle) -> list[str]:
     return warnings
 
 
+def _with_line_ending(text: str, ending: bytes) -> bytes:
+    return files.encode(text).replace(b"\r\n", b"\n").replace(b"\n", ending)
+
+
 def _frontmatter(skill: Bundle) -> str:
     text = skill_text(skill).replace("\r\n", "\n").rstrip()
     return text.removesuffix(skill.body.replace("\r\n", "\n").strip()).rstrip()
 
 
 def _overlap(one: str, other: str) -> bool:
-    first, second = f"{one.lower()}/", f"{other.lower()}/"
+    first = f"{one.lower()}/"
+    second = f"{other.lower()}/"
     return first.startswith(second) or second.startswith(first)

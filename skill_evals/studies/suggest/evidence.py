@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from skill_evals import wording
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.scores import all_marks, rate
-from skill_evals.records import StoredRun
+from skill_evals.records import Grade, StoredRun
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.studies.searching.split import held_out_by_suite, request_of
@@ -31,9 +31,10 @@ Feedback = dict[str, str]
 
 
 def dev_cases(then: Sequence[Case], today: Sequence[Case]) -> list[Case]:
-    """Those of an iteration that were not held out then, and are not today, under any id."""
+    """Return the cases of an iteration that were not held out then, and are not today, under any id."""
     held_out = [*held_out_by_suite(then), *held_out_by_suite(today)]
-    keys, requests = {case.key for case in held_out}, set(map(request_of, held_out))
+    keys = {case.key for case in held_out}
+    requests = set(map(request_of, held_out))
     return [case for case in then if case.key not in keys and request_of(case) not in requests]
 
 
@@ -50,7 +51,7 @@ def gather_evidence(
     room: int,
     noted: Collection[str] = (),
 ) -> dict[str, Any]:
-    """From one version's `runs`, worst case first. What does not fit in `room` characters is counted, not sent.
+    """Describe one version's `runs`, worst case first. What does not fit in `room` characters is counted, not sent.
 
     `noted` are the ids of the runs that the author wrote about, whose transcripts are preferred.
     """
@@ -64,7 +65,8 @@ def gather_evidence(
     evidence: dict[str, Any] = {"scripts_that_runs_keep_rewriting": _rewritten_scripts(iteration, runs), "cases": []}
     room -= len(json.dumps(evidence))
     for entry in entries:
-        if (size := len(json.dumps(entry))) <= room:
+        size = len(json.dumps(entry))
+        if size <= room:
             evidence["cases"].append(entry)
             room -= size
     return evidence | {"cases_left_out": len(entries) - len(evidence["cases"])}
@@ -73,39 +75,62 @@ def gather_evidence(
 def _case(
     iteration: Iteration, case: Case, own: Sequence[StoredRun], feedback: Sequence[Feedback], noted: Collection[str]
 ) -> dict[str, Any]:
-    grades = [grade for run in own if run.grading for grade in run.grading.expectations]
-    graded, failed = Counter(grade.text for grade in grades), Counter(g.text for g in grades if not g.passed)
-    why = {grade.text: grade.evidence for grade in grades if not grade.passed}
+    grades: list[Grade] = []
+    for run in own:
+        if run.grading:
+            grades += run.grading.expectations
+
+    def interest(run: StoredRun) -> tuple[bool, int, int]:
+        failed = run.grading.summary.failed if run.grading else 0
+        return run.id in noted, failed, run.record.tool_calls or 0
+
+    contrast = _contrast(iteration, own)
+    shown = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
+    if contrast:  # It holds two transcripts already.
+        shown = [run for run in shown if run.id in noted]
+    entry = {
+        "prompt": case.prompt,
+        "failed_assertions": _failed_assertions(grades),
+        "weakest_rubric_sections": _weakest_sections(grades),
+        "author_feedback": list(feedback),
+        "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in shown],
+    }
+    return entry | {"contrast": contrast} if contrast else entry
+
+
+def _failed_assertions(grades: Sequence[Grade]) -> list[dict[str, str]]:
+    """List the assertions that failed, the most frequent first, each with the evidence of its last failure."""
+    graded = Counter(grade.text for grade in grades)
+    failures = [grade for grade in grades if not grade.passed]
+    why = {grade.text: grade.evidence for grade in failures}
+    return [
+        {"assertion": text, "failed": f"{count} of {graded[text]} runs", "evidence": wording.clip(why[text], 500)}
+        for text, count in Counter(grade.text for grade in failures).most_common()
+    ]
+
+
+def _weakest_sections(grades: Sequence[Grade]) -> dict[str, int]:
+    """Return the mean scores of the three rubric sections that scored lowest."""
     sections = defaultdict(list)
     for grade in grades:
         for name, score in (grade.sections or {}).items():
             sections[name].append(score)
     weakest = sorted((round(fmean(scores)), name) for name, scores in sections.items())[:3]
-
-    def interest(run: StoredRun) -> tuple[bool, int, int]:
-        return run.id in noted, run.grading.summary.failed if run.grading else 0, run.record.tool_calls or 0
-
-    contrast = _contrast(iteration, own)
-    shown = sorted(own, key=interest, reverse=True)[:TRANSCRIPTS_PER_CASE]
-    shown = [run for run in shown if run.id in noted or not contrast]
-    return {
-        "prompt": case.prompt,
-        "failed_assertions": [
-            {"assertion": text, "failed": f"{count} of {graded[text]} runs", "evidence": wording.clip(why[text], 500)}
-            for text, count in failed.most_common()
-        ],
-        "weakest_rubric_sections": {name: score for score, name in weakest},
-        "author_feedback": list(feedback),
-        "transcripts": [{"ended": run.record.status, "steps": _steps(iteration.folder_of(run))} for run in shown],
-        **({"contrast": contrast} if contrast else {}),
-    }
+    return {name: score for score, name in weakest}
 
 
 def _contrast(iteration: Iteration, runs: Sequence[StoredRun]) -> dict[str, list[str]] | None:
-    """The best run beside the worst, if their grades differ. With one skill and prompt, the cause is in the steps."""
+    """Set the best run beside the worst, if their grades differ.
+
+    With one skill and prompt, the steps hold the cause.
+    """
     graded = sorted((run for run in runs if all_marks(run)), key=lambda run: rate(all_marks(run)) or 0)
-    bad, good = (all_marks(graded[end]) if graded else {} for end in (0, -1))
-    if not (gained := [text for text, passed in good.items() if passed and bad.get(text) is False]):
+    if not graded:
+        return None
+    bad = all_marks(graded[0])
+    good = all_marks(graded[-1])
+    gained = [text for text, passed in good.items() if passed and bad.get(text) is False]
+    if not gained:
         return None
     return {
         "only_the_good_run_passed": gained,
@@ -123,38 +148,56 @@ def _steps(folder: RunFolder) -> list[str]:
             steps.append(f"error: {wording.clip(event.output, 300)}")
         elif isinstance(event, Answer):
             steps.append(f"answer: {wording.clip(event.text, 2000)}")
-    if (extra := len(steps) - _STEPS_SHOWN) > 0:
+    extra = len(steps) - _STEPS_SHOWN
+    if extra > 0:
         steps[_STEPS_SHOWN // 2 : -_STEPS_SHOWN // 2] = [f"[{extra} more steps]"]
     return steps
 
 
+class _ScriptFamily(NamedTuple):
+    """Scripts that share at least half of their words with the first of them."""
+
+    example: str
+    words: set[str]
+    writers: set[str]
+    """The ids of the runs that wrote one."""
+
+    def admits(self, words: set[str]) -> bool:
+        return 2 * len(words & self.words) >= len(words | self.words)
+
+
 def _rewritten_scripts(iteration: Iteration, runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
-    """Scripts that share most of their words, written in more than one run."""
-    families: list[tuple[set[str], str, set[str]]] = []
+    """Describe the three scripts that were written, in some form, in most runs. One run alone does not count."""
+    families: list[_ScriptFamily] = []
     for run in runs:
         for script in _scripts(iteration.folder_of(run)):
-            if len(words := set(re.findall(r"\w+", script))) < _SHORTEST_SCRIPT_WORDS:
+            words = set(re.findall(r"\w+", script))
+            if len(words) < _SHORTEST_SCRIPT_WORDS:
                 continue
-            if family := next((f for f in families if len(words & f[0]) * 2 >= len(words | f[0])), None):
-                family[2].add(run.id)
+            family = next((known for known in families if known.admits(words)), None)
+            if family:
+                family.writers.add(run.id)
             else:
-                families.append((words, script, {run.id}))
-    repeated = sorted((family for family in families if len(family[2]) > 1), key=lambda family: -len(family[2]))
+                families.append(_ScriptFamily(script, words, {run.id}))
+    repeated = [family for family in families if len(family.writers) > 1]
+    repeated.sort(key=lambda family: -len(family.writers))
     return [
-        {"written_in": f"{len(writers)} of {len(runs)} runs", "example": script[:_SCRIPT_CHARS]}
-        for _, script, writers in repeated[:3]
+        {"written_in": f"{len(family.writers)} of {len(runs)} runs", "example": family.example[:_SCRIPT_CHARS]}
+        for family in repeated[:3]
     ]
 
 
 def _scripts(folder: RunFolder) -> Iterator[str]:
-    """Left among the outputs, written and then deleted, or typed into the shell."""
+    """Yield the scripts that a run left among its outputs, wrote and then deleted, or typed into the shell."""
     for name, path in folder.outputs().items():
         if _is_script(name):
             yield path.read_text(encoding="utf-8", errors="replace")
     for call in (event.input for event in folder.events() if isinstance(event, ToolCall)):
-        if _is_script(str(call.get("file_path") or call.get("filePath") or call.get("path") or "")):
+        written = str(call.get("file_path") or call.get("filePath") or call.get("path") or "")
+        command = str(call.get("command", ""))
+        if _is_script(written):
             yield str(call.get("content", ""))
-        elif _INLINE_SCRIPT.search(command := str(call.get("command", ""))):
+        elif _INLINE_SCRIPT.search(command):
             yield command
 
 

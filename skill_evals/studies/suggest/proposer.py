@@ -58,7 +58,8 @@ class EditProposer:
     def __init__(
         self, model: MeteredModel, skill: Bundle, dev: Sequence[Case], held_out: Sequence[Case], suite: Sequence[Case]
     ) -> None:
-        self.model, self._answers = model, Answers(dev, suite, skill)
+        self.model = model
+        self._answers = Answers(dev, suite, skill)
         # A skill may quote a held-out prompt as an example, or ship a file that a held-out case is tested on.
         self._hidden_prompts = [case.prompt for case in held_out]
         secret = files_of(held_out) - files_of(dev)
@@ -70,13 +71,14 @@ class EditProposer:
         return self.model.max_chars // 2
 
     async def propose(self, skill: Bundle, evidence: Mapping[str, Any], wanted: int = MOST) -> list[Proposal]:
+        """Ask for up to `wanted` edits. Each comes with the objection to it, if there is one."""
         texts = _texts(skill, self._hidden_files, self.room - len(SYSTEM))
         material = {"wanted": wanted, "skill_files": texts, **evidence}
         reply = await self.model.propose("edits", SYSTEM, self._censored(material), _Reply, max_tokens=16_000)
         return [Proposal(edit=edit, objection=self._objection(edit, skill)) for edit in reply.suggestions]
 
     def _censored(self, value: Any) -> Any:
-        """A dev case may ask the same of other files, so its own prompt stays."""
+        """Blank out the held-out prompts. A dev case may ask the same of other files, so its own prompt stays."""
         if isinstance(value, dict):
             return {key: item if key == "prompt" else self._censored(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -103,28 +105,33 @@ async def propose_edits(
     earlier: Suggestions | None,
     progress: Progress,
 ) -> Suggestions:
-    """The `earlier` suggestions stand until there are new runs, grades or feedback, or another model is asked."""
-    results = iteration.results()
-    dev, notes = dev_cases(results.manifest.cases, cases), feedback.read(iteration, results.runs)
-    keys = {case.key for case in dev}
-    # An error says nothing about the skill, but what the author wrote on it does.
-    usable = [run for run in results.runs if run.record.case in keys and (run.id in notes or not run.record.failure)]
-    if not (own := [run for run in usable if run.record.arm == WITH_SKILL]):
-        raise InputError(f"{iteration.path}: no dev case has a finished with-skill run to learn from")
+    """Ask the model for edits, from what an iteration's dev cases showed.
+
+    The `earlier` suggestions stand until there are new runs, grades or feedback, or another model is asked.
+    """
     proposer = EditProposer(model, skill, dev_cases(cases, cases), held_out_by_suite(cases), cases)
-    evidence = gather_evidence(iteration, dev, own, feedback_by_case(usable, notes), proposer.room, notes)
+    evidence = _evidence_of(iteration, cases, proposer.room)
     evidence_hash = digest(iteration.name, json.dumps(evidence), model.name)
     if earlier and earlier.evidence_hash == evidence_hash:
         progress.note(f"Nothing is new since {iteration.name}, so these are the stored suggestions.")
         return earlier
-    if (tested := iteration.manifest().version) and tested.hash != skill.hash:
+    tested = iteration.manifest().version
+    if tested and tested.hash != skill.hash:
         progress.note(f"warning: the skill has changed since {iteration.name}, so some faults may be mended.")
     if evidence["cases_left_out"]:
         progress.note(f"warning: {evidence['cases_left_out']} cases did not fit in what {model.name} can read.")
-    proposals = await proposer.propose(skill, evidence)
-    edits = enumerate((item.edit for item in proposals if not item.objection), 1)
-    kept = [Suggestion(number=number, diff=diff(skill, edited(skill, edit)), **dict(edit)) for number, edit in edits]
-    dropped = [f"“{item.edit.title}” {item.objection}" for item in proposals if item.objection]
+    kept: list[Suggestion] = []
+    dropped = []
+    for proposal in await proposer.propose(skill, evidence):
+        edit = proposal.edit
+        if proposal.objection:
+            dropped.append(f"“{edit.title}” {proposal.objection}")
+        else:
+            kept.append(Suggestion(number=len(kept) + 1, diff=diff(skill, edited(skill, edit)), **dict(edit)))
+    applied: list[Suggestion] = []
+    if earlier:
+        applied += earlier.applied_earlier
+        applied += [suggestion for suggestion in earlier.suggestions if suggestion.applied]
     return Suggestions(
         skill=skill.name,
         skill_hash=skill.hash,
@@ -134,8 +141,22 @@ async def propose_edits(
         model=model.name,
         suggestions=tuple(kept),
         dropped=tuple(dropped),
-        applied_earlier=(*earlier.applied_earlier, *(s for s in earlier.suggestions if s.applied)) if earlier else (),
+        applied_earlier=tuple(applied),
     )
+
+
+def _evidence_of(iteration: Iteration, cases: Sequence[Case], room: int) -> dict[str, Any]:
+    """Gather what the with-skill runs of an iteration's dev cases show. `cases` are today's."""
+    results = iteration.results()
+    dev = dev_cases(results.manifest.cases, cases)
+    notes = feedback.read(iteration, results.runs)
+    keys = {case.key for case in dev}
+    # An error says nothing about the skill, but what the author wrote on it does.
+    usable = [run for run in results.runs if run.record.case in keys and (run.id in notes or not run.record.failure)]
+    own = [run for run in usable if run.record.arm == WITH_SKILL]
+    if not own:
+        raise InputError(f"{iteration.path}: no dev case has a finished with-skill run to learn from")
+    return gather_evidence(iteration, dev, own, feedback_by_case(usable, notes), room, notes)
 
 
 def _texts(skill: Bundle, hidden: Collection[str], room: int) -> dict[str, str]:

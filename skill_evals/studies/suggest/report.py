@@ -25,18 +25,25 @@ def _suggestion(suggestion: Suggestion, state: str) -> str:
     if trial := suggestion.trial:
         lines.append(f"Tried: {_tried(trial)}")
     body = "\n".join([*(textwrap.fill(line, 100) for line in lines), "", suggestion.diff])
-    title = wording.clip(suggestion.title) + f" ({state})" * (state != "open")
+    title = wording.clip(suggestion.title)
+    if state != "open":
+        title += f" ({state})"
     return f"{suggestion.number}. {title}\n{textwrap.indent(body, '   ')}"
 
 
 def _tried(trial: SuggestionResult) -> str:
-    limits = ", not fully measured" * (not trial.complete) + ", on some cases only" * (not trial.every_case)
     found = trial.status.line.rstrip(".") if trial.status else f"{trial.verdict}, {wording.signed(trial.lift)} points"
-    return f"{found}{limits} ({trial.folder})"
+    if not trial.complete:
+        found += ", not fully measured"
+    if not trial.every_case:
+        found += ", on some cases only"
+    return f"{found} ({trial.folder})"
 
 
 def applied(suggestion: Suggestion, skill: str) -> str:
-    trial, done = suggestion.trial, f"Applied suggestion {suggestion.number}."
+    """Say that a suggestion was applied, and warn unless a whole trial found it better."""
+    trial = suggestion.trial
+    done = f"Applied suggestion {suggestion.number}."
     if trial and (trial.verdict == "worse" or (trial.status and trial.status.state == "broken")):
         return f"{done} Warning: it did harm when it was tried. {_tried(trial)}."
     if trial and trial.verdict == "better" and trial.whole:

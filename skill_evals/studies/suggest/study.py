@@ -30,7 +30,9 @@ from skill_evals_runner.job import Bundle
 
 
 def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    skill, folder = SkillReader().read(suite, context=settings.context).bundle, results_folder(suite.skill, settings)
+    """Ask for edits from the skill's last iteration, and store them."""
+    skill = SkillReader().read(suite, context=settings.context).bundle
+    folder = results_folder(suite.skill, settings)
     iteration = folder.latest(with_cases=True)
     session = Session("suggest", settings, progress)
 
@@ -44,7 +46,9 @@ def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResu
 
 
 def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    agent, folder = only_agent(settings), results_folder(suite.skill, settings)
+    """Benchmark one suggestion on a copy of the skill, and store the result beside the suggestion."""
+    agent = only_agent(settings)
+    folder = results_folder(suite.skill, settings)
     skill = SkillReader().read(suite, settings.with_, settings.context)
     if not agent_was_named:
         _require_same_agent(folder, agent)
@@ -67,7 +71,9 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
 
 
 def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> CommandResult:
-    skill, folder = SkillReader().read(suite, context=settings.context).bundle, results_folder(suite.skill, settings)
+    """Make one suggestion's edit in the skill's own folder."""
+    skill = SkillReader().read(suite, context=settings.context).bundle
+    folder = results_folder(suite.skill, settings)
     suggestion, changed = _edit(folder, skill, number)
     warnings = write_changes(suite.skill.path, skill, changed)
     progress.note("\n".join([report.applied(suggestion, shown(suite.skill.path)), *warnings]))
@@ -75,7 +81,7 @@ def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> 
 
 
 def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
-    """Forgetting to repeat --agent must not buy runs on another one."""
+    """Refuse an agent other than the one whose runs led to the suggestions. A forgotten --agent must buy no runs."""
     source = _stored(folder).iteration
     for iteration, manifest in folder.readable_iterations():
         if iteration.name == source and not agent.made(manifest):
@@ -84,8 +90,12 @@ def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
 
 
 def agent_flags(manifest: Manifest) -> list[str]:
-    named = {name: manifest.settings.get(name) for name in ("agent", "model")}
-    return [word for name, value in named.items() if value for word in (f"--{name}", value)]
+    """Return the flags that choose the agent and the model of this iteration."""
+    flags = []
+    for name in ("agent", "model"):
+        if value := manifest.settings.get(name):
+            flags += [f"--{name}", value]
+    return flags
 
 
 def _trial_plan(
@@ -102,15 +112,17 @@ def _trial_plan(
 
 
 def _stored(folder: SkillFolder) -> Suggestions:
-    if not (suggestions := records.read(folder)):
+    suggestions = records.read(folder)
+    if not suggestions:
         raise InputError(f"{folder.path.name} has no suggestions yet; run `skill-lift suggest` without options first")
     return suggestions
 
 
 def _edit(folder: SkillFolder, skill: Bundle, number: int) -> tuple[Suggestion, Bundle]:
-    """The suggestion, and the skill as it would leave it."""
+    """Return the suggestion, and the skill as it would leave it."""
     suggestions = _stored(folder).suggestions
-    if not (suggestion := next((other for other in suggestions if other.number == number), None)):
+    suggestion = next((other for other in suggestions if other.number == number), None)
+    if not suggestion:
         raise InputError(f"there is no suggestion {number}; {skill.name} has {len(suggestions)}")
     # An addition keeps its quote, so it would apply a second time.
     if standing(suggestion, skill) == "applied" and suggestion.quote in suggestion.replacement:
