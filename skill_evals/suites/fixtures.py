@@ -13,9 +13,12 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites.bundles import is_secret, load_file
 from skill_evals.suites.model import Fixture, Skill
-from skill_evals.suites.parsing import aliases
-from skill_evals.suites.parsing.entries import Entry, ProblemLog, as_list, brief, quoted
+from skill_evals.suites.parsing.entries import as_list, quoted
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.prompts import from_run_folder
+from skill_evals.suites.parsing.written.suite import (
+    WrittenFixture,
+)
 from skill_evals.suites.paths import (
     SKILL_FILE,
     SUITE_FOLDER,
@@ -26,6 +29,7 @@ from skill_evals.suites.paths import (
     real,
     within,
 )
+from skill_evals.wording import brief
 from skill_evals_runner.job import RUN_DIR, File
 
 _SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})
@@ -34,15 +38,21 @@ _FILE_NAME = re.compile(r"[./]|^[A-Z]")
 
 
 def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
+    """The fixtures with their contents, as a job carries them."""
     try:
-        return tuple(
-            load_file(fixture.path, fixture.source)
-            if fixture.source
-            else File(path=fixture.path, content=(fixture.content or "").encode())
-            for fixture in fixtures
-        )
+        return tuple(_loaded(fixture) for fixture in fixtures)
     except OSError as error:
         raise InputError(f"{error.filename}: this fixture cannot be read: {error.strerror}") from error
+
+
+def _loaded(fixture: Fixture) -> File:
+    if fixture.source:
+        return load_file(fixture.path, fixture.source)
+    return File(path=fixture.path, content=(fixture.content or "").encode())
+
+
+def _size(fixture: Fixture) -> int:
+    return fixture.source.stat().st_size if fixture.source else len(fixture.content or "")
 
 
 def _in_run_folder(written: str) -> str:
@@ -77,16 +87,21 @@ class PathResolver:
 
     @cached_property
     def _project(self) -> Path:
-        """Of the input file. Outside any project, that is the folder which holds `evals/`."""
+        """The project that the input file is in. Outside any project, that is the folder which holds `evals/`."""
         above = (place.parent for place in (self._home, self._home.parent) if place.name == SUITE_FOLDER)
         return project_root(self._home) or next(above, self._home)
 
     @cached_property
     def bases(self) -> tuple[Path, ...]:
+        """The folders that a relative path is tried against, in order."""
         root = project_root(self.skill.path) or self._project
-        return tuple(dict.fromkeys([*[self._home] * self.near_first, self.skill.path, self._home, root, self._project]))
+        bases = [self.skill.path, self._home, root, self._project]
+        if self.near_first:
+            bases.insert(0, self._home)
+        return tuple(dict.fromkeys(bases))
 
     def find(self, written: str) -> Path:
+        """The file or folder that a path means. Raises `InputError` if it is missing or outside the repository."""
         path = written.strip().replace("\\", "/")
         if not path or "\0" in path:
             raise InputError(f"{brief(written)} is not a path")
@@ -95,19 +110,21 @@ class PathResolver:
         self.consulted.update(base / path for base in self.bases)
         targets = [real(base / path) for base in self.bases]
         present = [target for target in targets if os.path.exists(target)]  # noqa: PTH110 (never raises)
-        if found := next((target for target in present if within(target, self.bases)), None):
-            return found
+        for target in present:
+            if within(target, self.bases):
+                return target
         if present:
             raise InputError(f"{written} leaves the repository; copy it under {SUITE_FOLDER}/")
         raise InputError(f"{written} was not found in the skill's folder, beside {self.file.name} or in the repository")
 
     def find_file(self, written: str) -> Path:
-        if not (found := self.find(written)).is_file():
+        found = self.find(written)
+        if not found.is_file():
             raise InputError(f"{written} is not a file")
         return found
 
     def is_own_text(self, source: Path) -> bool:
-        """Part of what the skill teaches, as opposed to data that merely lives in its folder."""
+        """Whether a file is part of what the skill teaches, as opposed to data that merely lives in its folder."""
         if source.name == SKILL_FILE and _same_bytes(source, self.skill.path / SKILL_FILE):
             return True
         if not within(source, [self.skill.path]):
@@ -119,7 +136,10 @@ class PathResolver:
         return parts[0] in _SKILL_PARTS or bool(mentioned and source.is_file())
 
     def files_in(self, folder: Path) -> list[tuple[str, Path]]:
-        """A folder taken from the wider project leaves the suite and the user's real secrets behind."""
+        """Each file of a fixture folder, by its path there.
+
+        A folder that is taken from the wider project leaves the suite and the user's real secrets behind.
+        """
         suites = [real(self.skill.path / SUITE_FOLDER), self._home]
         made_for_tests = within(folder, [path for path in suites if not within(self.skill.path, [path])])
 
@@ -130,44 +150,51 @@ class PathResolver:
 
 
 class FixtureCollector:
-    """The inputs of one case or query."""
+    """Gathers the input files of one case or query."""
 
     def __init__(self, resolver: PathResolver, prompt: str, log: ProblemLog, references: Sequence[Path] = ()) -> None:
-        self._resolver, self._prompt, self._log = resolver, prompt, log
+        self._resolver = resolver
+        self._prompt = prompt
+        self._log = log
         self._answers = {*resolver.answers, *references}
         self._fixtures: dict[str, Fixture] = {}
         self._inputs: dict[str, None] = {}
 
-    def read(self, entry: Entry) -> tuple[tuple[Fixture, ...], tuple[str, ...]]:
-        project = entry.get("fixture") if "fixture" in entry.table else None
-        items = entry.items("files") + ([] if isinstance(project, str) else as_list(project))
-        for item in items:
+    def read(self, files: list[Any], project: Any = None) -> tuple[tuple[Fixture, ...], tuple[str, ...]]:
+        """The files to stage, and the paths that both arms are told about. `project` is what is under `fixture`."""
+        if not isinstance(project, str):
+            files = files + as_list(project)
+        elif project and not files:
+            self._add_project(project)
+        for item in files:
             try:
                 self._add(item)
             except (InputError, OSError) as error:
                 self._log.error(f"fixture {error}")
-        if not items and project and isinstance(project, str):
-            self._add_project(project)
-        fixtures = tuple(self._fixtures.values())
+        self._check_together()
+        return tuple(self._fixtures.values()), tuple(self._inputs)
+
+    def _check_together(self) -> None:
+        """Reports fixtures that are too large in all, or that could not lie in one folder."""
         try:
-            check_size(sum(file.source.stat().st_size if file.source else len(file.content or "") for file in fixtures))
+            check_size(sum(_size(fixture) for fixture in self._fixtures.values()))
         except InputError as error:
             self._log.error(f"`files` {error}")
         folders = {str(parent) for path in self._fixtures for parent in PurePosixPath(path).parents}
         for path in sorted(folders & self._fixtures.keys()):
             self._log.error(f"fixture {path} is both a file and a folder")
-        return fixtures, tuple(self._inputs)
 
     def _add(self, item: Any) -> None:
         if isinstance(item, str):
             return self._add_path(item)
         if not isinstance(item, dict):
             raise InputError(f"{brief(item)} must be a path, or an object with `path` and `content`")
-        entry = Entry(item, aliases.INLINE_FILE, self._log)
-        path, content, source = (entry.get(role) for role in ("path", "content", "source"))
-        if all(_FILE_NAME.search(name) and isinstance(text, str) for name, text in item.items()) and not (
-            path or content or source
-        ):
+        entry = WrittenFixture(item, self._log)
+        path = entry.path
+        content = entry.content
+        source = entry.source
+        maps_names_to_texts = all(_FILE_NAME.search(name) and isinstance(text, str) for name, text in item.items())
+        if maps_names_to_texts and not (path or content or source):
             for name, text in item.items():
                 self._add_inline(name, text)
             return None
@@ -182,7 +209,8 @@ class FixtureCollector:
         raise InputError(f"needs `path` and either `content` or `source`, all as text; found {quoted(item)}")
 
     def _add_inline(self, written: str, content: str) -> None:
-        if not (path := _in_run_folder(written)):
+        path = _in_run_folder(written)
+        if not path:
             raise InputError(f"{brief(written)} is not the name of a file")
         if self._put(Fixture(path=path, content=content), written):
             self._inputs[path] = None
@@ -212,33 +240,40 @@ class FixtureCollector:
                 self._inputs[f"{path}/" if path else top + slash] = None
 
     def _add_project(self, name: str) -> None:
-        """`fixture` names a folder whose contents are the run folder."""
+        """Adds the starting project that `fixture` names: a folder whose contents are the run folder."""
         for written in (f"fixtures/{name}", f"scaffolds/{name}", name):
             try:
                 source = self._resolver.find(written)
             except InputError:
                 continue
             try:
-                return self._add_folder(name, source, "") if source.is_dir() else self._add_path(written)
+                if source.is_dir():
+                    self._add_folder(name, source, "")
+                else:
+                    self._add_path(written)
             except (InputError, OSError) as error:
-                return self._log.error(f"fixture {error}")
+                self._log.error(f"fixture {error}")
+            return
         missing = f"no folder was found for the starting project {brief(name)}; list it in `files`"
-        # Some suites describe the project in words here.
-        return self._log.warn(missing) if " " in name.strip() else self._log.error(f"fixture {name}: {missing}")
+        if " " in name.strip():  # Some suites describe the project in words here.
+            self._log.warn(missing, kind="project in words")
+        else:
+            self._log.error(f"fixture {name}: {missing}")
 
     def _destination(self, written: str, source: Path) -> str:
-        """The path as written, unless the prompt has its own idea of where the file is."""
+        """Where a file goes in the run folder: at its path as written, unless the prompt says that it is elsewhere."""
         path = re.sub(r"^(\.\.?(/|$))+", "", posixpath.normpath(written.strip().replace("\\", "/")))
         if not path or f"{RUN_DIR}/{path}" in self._prompt:
             return path
         name = re.escape(posixpath.basename(path))
         placed = set(re.findall(rf"{RUN_DIR}/((?:\w[\w.-]*/)*{name})(?![\w-]|\.\w)", self._prompt))
-        if len(placed) == 1 and (only := str(placed.pop())) not in self._fixtures:
-            return only
+        if len(placed) == 1 and placed.isdisjoint(self._fixtures):
+            return str(placed.pop())
         from_skill = f"{SUITE_FOLDER}/{path}"
         return from_skill if from_skill in self._prompt and source == self._resolver.skill.path / from_skill else path
 
     def _put(self, fixture: Fixture, written: str) -> bool:
+        """Adds one file, unless it would give the skill or the answers away. Returns whether it was added."""
         skill = self._resolver.skill
         installed = re.search(rf"(^|/)\.\w+/skills/{re.escape(skill.name)}/", fixture.path)
         if installed or (fixture.source and self._resolver.is_own_text(fixture.source)):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -22,6 +22,16 @@ _TOOL = re.compile(r"[^\s,(]+(?:\((?:[^()]|\([^()]*\))*\))?")
 
 
 @dataclass(frozen=True)
+class FrontmatterFlaw:
+    """Why a strict reader would refuse a file's frontmatter."""
+
+    kind: Literal["absent", "unclosed", "not_yaml", "late"]
+    message: str
+    cause: str = ""
+    """What the YAML parser said, if it refused the text."""
+
+
+@dataclass(frozen=True)
 class SkillText:
     """A SKILL.md, split into its frontmatter and its body."""
 
@@ -29,32 +39,45 @@ class SkillText:
     body: str
     header: str = ""
     """The frontmatter as written, from the top of the file to just before the closing `---`."""
-    flaw: str | None = None
-    """Why a strict reader would refuse it."""
+    flaw: FrontmatterFlaw | None = None
 
     def text(self, key: str) -> str:
+        """The value of a key as text. It is empty if the key is absent, or holds a list or a mapping."""
         value = self.fields.get(key)
         return "" if value is None or isinstance(value, dict | list) else str(value).strip()
 
 
 def parse(content: bytes) -> SkillText:
+    """Splits a SKILL.md. Frontmatter that is not valid YAML is read line by line, as agents read it."""
     text = decode(content)
     opening = _OPENING.match(text)
-    closing = opening and _CLOSING.search(text, opening.end())
-    if not closing:
-        flaw = "the frontmatter has no closing `---`" if opening else "it does not open with frontmatter (`---`)"
+    if not opening:
+        flaw = FrontmatterFlaw("absent", "it does not open with frontmatter (`---`)")
         return SkillText({}, _NEWLINE.sub("\n", text), flaw=flaw)
-    header, body = text[: closing.start()], _NEWLINE.sub("\n", text[closing.end() :])
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        flaw = FrontmatterFlaw("unclosed", "the frontmatter has no closing `---`")
+        return SkillText({}, _NEWLINE.sub("\n", text), flaw=flaw)
+    header = text[: closing.start()]
+    body = _NEWLINE.sub("\n", text[closing.end() :])
     try:
-        fields = parse_yaml(header.lstrip()) or {}
-        if not isinstance(fields, dict):
-            raise InputError("it is not made of `key: value` lines")
+        fields = _yaml_fields(header)
     except InputError as error:
         fields = {key: _loose_value(header[start:end]) for key, start, end in _entries(header)}
-        return SkillText(fields, body, header, f"its frontmatter was read line by line ({error})")
+        flaw = FrontmatterFlaw("not_yaml", f"its frontmatter was read line by line ({error})", cause=str(error))
+        return SkillText(fields, body, header, flaw)
+    if not header.startswith("---"):
+        return SkillText(fields, body, header, FrontmatterFlaw("late", "blank space precedes the frontmatter"))
+    return SkillText(fields, body, header)
+
+
+def _yaml_fields(header: str) -> dict[str, Any]:
+    fields = parse_yaml(header.lstrip()) or {}
+    if not isinstance(fields, dict):
+        raise InputError("it is not made of `key: value` lines")
     if isinstance(fields.get("description"), dict | list):  # `[beta] Does this`, or `Use when: x` on its own line.
         fields |= {key: _folded(header[start:end]) for key, start, end in _entries(header) if key == "description"}
-    return SkillText(fields, body, header, None if header.startswith("---") else "blank space precedes the frontmatter")
+    return fields
 
 
 def _entries(header: str) -> Iterator[tuple[str, int, int]]:
@@ -80,6 +103,7 @@ def _folded(written: str) -> str:
 
 
 def read_skill(folder: Path) -> Skill:
+    """The skill or the plugin in a folder. Raises `InputError` if its SKILL.md cannot be read."""
     folder = real(folder)
     if is_plugin(folder):
         name = safe_name(str(read_object(folder / MANIFEST).get("name") or folder.name))
@@ -91,25 +115,29 @@ def read_skill(folder: Path) -> Skill:
 
 
 def skill_of(folder: Path, text: SkillText) -> Skill:
+    """The skill that a parsed SKILL.md describes. Without a `name`, it has the name of its folder."""
     name = safe_name(text.text("name") or folder.name)
     return Skill(name=name, path=folder, description=text.text("description"), body=text.body, frontmatter=text.fields)
 
 
 def tool_names(written: Any) -> tuple[str, ...]:
-    """A list, or text split at commas and spaces outside brackets: `Read, Bash(git log:*)`."""
+    """The tools in a list, or in text that is split at commas and spaces outside brackets: `Read, Bash(git log:*)`."""
     parts = written if isinstance(written, list) else [written]
     return tuple(tool for part in parts if isinstance(part, str) for tool in _TOOL.findall(part))
 
 
 def switch(fields: dict[str, Any], key: str, default: bool) -> bool:
+    """The value of a key that is true or false, or the default if it holds anything else."""
     return {"true": True, "yes": True, "false": False, "no": False}.get(str(fields.get(key)).lower(), default)
 
 
 def replace_description(skill_md: bytes, description: str) -> bytes:
     """The same file, byte for byte, but for the description's value."""
-    before, text = parse(skill_md), decode(skill_md)
-    newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
-    value, end = _scalar(description), len(before.header)
+    before = parse(skill_md)
+    text = decode(skill_md)
+    first_newline = _NEWLINE.search(text)
+    newline = first_newline[0] if first_newline else "\n"
+    value = _scalar(description)
     spans = [(start, stop) for key, start, stop in _entries(before.header) if key == "description"]
     if spans:
         start, stop = spans[-1]
@@ -117,6 +145,7 @@ def replace_description(skill_md: bytes, description: str) -> bytes:
         gap = " " if text[start - 1] == ":" and not value[0].isspace() else ""
         text = text[:start] + gap + value + text[stop:]
     elif before.header:
+        end = len(before.header)
         text = f"{text[:end]}description: {value}{newline}{text[end:]}"
     else:
         text = f"---{newline}description: {value}{newline}---{newline}{text}"
@@ -136,7 +165,7 @@ def replace_setting(skill_md: bytes, key: str, value: str | None) -> bytes:
 
 
 def _scalar(text: str) -> str:
-    """On one line, which every agent's reader takes, and quoted only if YAML needs that."""
+    """Text as a YAML value on one line, which every agent's reader takes. It is quoted only if YAML needs that."""
     style = None if text.isprintable() and yaml.safe_dump(text, allow_unicode=True)[0] not in "'\"" else '"'
     return yaml.safe_dump([text], default_style=style, allow_unicode=True, width=float("inf"))[2:].rstrip("\n")
 
@@ -152,8 +181,11 @@ def _keeping_comments(written: str, value: str) -> str:
         return value
     if len(tokens) == 1:
         return f"{value} {written}" if written.startswith("#") else value
-    start, end = tokens[1].start_mark.index, tokens[1].end_mark.index
-    before, scalar, after = source[len("key: ") : start], source[start:end], source[end:]
+    start = tokens[1].start_mark.index
+    end = tokens[1].end_mark.index
+    before = source[len("key: ") : start]
+    scalar = source[start:end]
+    after = source[end:]
     if block := re.match(r"[>|]\S*([^\r\n]*)", scalar):
         after = block[1] + scalar[len(scalar.rstrip("\r\n")) :] + after
     return before + value + after

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,11 +11,14 @@ from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.finding.discovery import folders_above, suite_folder
+from skill_evals.suites.finding.other_runners import runner_of
 from skill_evals.suites.frontmatter import SkillText, switch
-from skill_evals.suites.model import Query, Skill, Suite
-from skill_evals.suites.parsing.entries import ProblemLog, brief, nearest, quoted
+from skill_evals.suites.model import Case, Query, Skill, Suite
+from skill_evals.suites.parsing.entries import nearest, quoted
+from skill_evals.suites.parsing.problems import SEVERAL_SUITES, ProblemLog
 from skill_evals.suites.parsing.readers import is_suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
+from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
 
 _SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -31,33 +34,34 @@ _COMMENT_IN_DESCRIPTION = re.compile(r"^description:[ \t]+[^\s\"'>|#][^\r\n]*?[ 
 
 
 def lint_skill(skill: Skill, text: SkillText, log: ProblemLog) -> None:
+    """Reports what in a SKILL.md departs from the specification, or is likely a mistake."""
     if not text.header and not text.body.strip():
         log.error("is empty")
         return
     if text.flaw:
-        log.warn(f"{text.flaw}; some agents will not load it")
+        log.warn(f"{text.flaw.message}; some agents will not load it")
     if text.header:
         _lint_specification(skill, text, log)
-    listed = len(" - ".join(filter(None, [skill.description, text.text("when_to_use")])))
-    if listed > _LISTING_CUT:
-        log.warn(f"Claude Code cuts the description (with `when_to_use`) at {_LISTING_CUT:,} of {listed:,} characters")
-    if (comment := _COMMENT_IN_DESCRIPTION.search(text.header)) and comment[1].strip() not in skill.description:
-        log.warn(f"YAML takes {brief(comment[1])} for a comment, and the description ends before it; add quotes")
+    _lint_description(skill, text, log)
+    lines = skill.body.count("\n")
     if not skill.body.strip():
         log.warn("has no instructions below the frontmatter")
-    elif (lines := skill.body.count("\n")) > _BODY_LINES:
+    elif lines > _BODY_LINES:
         log.warn(f"has {lines:,} lines; the specification advises at most {_BODY_LINES}, with the rest in references")
     _lint_links(skill, log)
 
 
+def _lint_description(skill: Skill, text: SkillText, log: ProblemLog) -> None:
+    listed = len(" - ".join(filter(None, [skill.description, text.text("when_to_use")])))
+    if listed > _LISTING_CUT:
+        log.warn(f"Claude Code cuts the description (with `when_to_use`) at {_LISTING_CUT:,} of {listed:,} characters")
+    comment = _COMMENT_IN_DESCRIPTION.search(text.header)
+    if comment and comment[1].strip() not in skill.description:
+        log.warn(f"YAML takes {brief(comment[1])} for a comment, and the description ends before it; add quotes")
+
+
 def _lint_specification(skill: Skill, text: SkillText, log: ProblemLog) -> None:
-    name = text.text("name")
-    if not name:
-        log.warn(f"has no `name`, so the folder's is used: {skill.name}")
-    elif name != name.lower() or not re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name):
-        log.warn(f"the name {brief(name)} should be lower-case letters and digits, joined by single hyphens")
-    elif name != skill.path.name and not os.path.lexists(skill.path / ".git"):
-        log.warn(f"the name {brief(name)} differs from the folder's, {brief(skill.path.name)}")
+    _lint_name(skill, text.text("name"), log)
     if not skill.description:
         log.warn("has no `description`, which is what an agent chooses a skill by")
     for key, longest in _LONGEST.items():
@@ -66,9 +70,25 @@ def _lint_specification(skill: Skill, text: SkillText, log: ProblemLog) -> None:
     metadata = text.fields.get("metadata") or {}
     if not isinstance(metadata, dict) or not all(isinstance(value, str) for value in metadata.values()):
         log.warn("the specification allows only text values in `metadata`")
+    _lint_unspecified_keys(text, log)
+
+
+def _lint_name(skill: Skill, name: str, log: ProblemLog) -> None:
+    if not name:
+        log.warn(f"has no `name`, so the folder's is used: {skill.name}")
+    elif name != name.lower() or not re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name):
+        log.warn(f"the name {brief(name)} should be lower-case letters and digits, joined by single hyphens")
+    elif name != skill.path.name and not os.path.lexists(skill.path / ".git"):
+        log.warn(f"the name {brief(name)} differs from the folder's, {brief(skill.path.name)}")
+
+
+def _lint_unspecified_keys(text: SkillText, log: ProblemLog) -> None:
     extra = []
-    for key in (key for key in text.fields if key not in _SPECIFIED):
-        if key not in _AGENTS_OWN and (close := nearest(key.lower(), _SPECIFIED + _AGENTS_OWN)):
+    for key in text.fields:
+        if key in _SPECIFIED:
+            continue
+        close = None if key in _AGENTS_OWN else nearest(key.lower(), _SPECIFIED + _AGENTS_OWN)
+        if close:
             log.warn(f"{quoted([key])} is not a key that agents read; did you mean `{close}`?")
         else:
             extra.append(key)
@@ -79,8 +99,11 @@ def _lint_specification(skill: Skill, text: SkillText, log: ProblemLog) -> None:
 def _lint_links(skill: Skill, log: ProblemLog) -> None:
     links = (bracketed or bare for bracketed, bare in _LINK.findall(_CODE.sub("", skill.body)))
     targets = dict.fromkeys(unquote(re.split(r"[#?]", link)[0]) for link in links)
-    broken, unstaged = [], []
-    for link in (link for link in targets if not _NOT_A_FILE.search(link)):
+    broken = []
+    unstaged = []
+    for link in targets:
+        if _NOT_A_FILE.search(link):
+            continue
         path = skill.path / link
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             broken.append(link)
@@ -93,67 +116,101 @@ def _lint_links(skill: Skill, log: ProblemLog) -> None:
 
 
 def lint_query(query: Query, seen: dict[str, Query], log: ProblemLog) -> None:
+    """Reports what is wrong with one query. `seen` holds those before it, and it is added to them."""
     first = seen.setdefault(" ".join([*query.text.casefold().split(), *query.inputs]), query)
     if first.should_trigger != query.should_trigger:
-        log.warn(f"{brief(query.text)} also appears with the opposite label, so one of the two must miss")
+        log.warn(
+            f"{brief(query.text)} also appears with the opposite label, so one of the two must miss", "both labels"
+        )
     elif first.split != query.split:
-        log.warn(f"{brief(query.text)} also appears in another split, so it is not really held out")
+        log.warn(f"{brief(query.text)} also appears in another split, so it is not really held out", "both splits")
     elif first is not query:
-        log.warn(f"{brief(query.text)} appears more than once, and counts each time")
+        log.warn(f"{brief(query.text)} appears more than once, and counts each time", "repeated query")
     if query.draft:
         log.warn(_DRAFT)
     sensitive.lint_inputs([query.text], query.fixtures, log)
 
 
 def lint_suite(suite: Suite, log: ProblemLog) -> None:
-    try:
-        staged = [SKILL_FILE] if suite.skill.is_plugin else skill_files(suite.skill.path, suite.private)
-        if SKILL_FILE not in staged and suite.skill.body:
-            log.error("is a link to a file that is kept from agents")
-    except (InputError, OSError) as error:
-        log.in_file(suite.skill.path).error(str(error))
+    """Reports what shows only once the skill and all its tests have been read."""
+    _lint_staging(suite, log)
     for case in suite.cases:
-        case_log = log.in_file(suite.evals_file or suite.folder).at(f"case {str(case.id)[:80]}", case.key)
-        sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, case_log)
-        if case.needs.commands or case.needs.mcp_config:
-            paths = ProjectPaths(suite, [fixture.path for fixture in case.fixtures])
-            paths.resolved(case.needs)
-            for script in paths.missing:
-                case_log.warn(f"a command or server runs {script}, which is in neither the project nor `files`")
-        if case.draft:
-            case_log.warn(_DRAFT)
-    readable = not any(severity == "error" for severity, *_ in log.findings)
-    if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files and readable:
-        log.in_file(suite.evals_file).warn("has no cases")
-    if not suite.written.queries and suite.query_files and readable:
-        log.in_file(suite.query_files[0]).warn("has no queries")
+        _lint_case(case, suite, log.in_file(suite.evals_file or suite.folder).at("case", case.id, case.key))
+    if not log.has_errors():  # A file that could not be read is not an empty one.
+        if suite.evals_file and not suite.written.cases and suite.evals_file not in suite.query_files:
+            log.in_file(suite.evals_file).warn("has no cases")
+        if suite.query_files and not suite.written.queries:
+            log.in_file(suite.query_files[0]).warn("has no queries")
     _lint_triggers(suite, log)
 
 
-def lint_coverage(suite: Suite, of_other_runners: Mapping[Path, str], log: ProblemLog) -> None:
-    first = {runner: path for path, runner in sorted(of_other_runners.items(), reverse=True)}
+def _lint_staging(suite: Suite, log: ProblemLog) -> None:
+    if suite.skill.is_plugin:
+        return
+    try:
+        staged = skill_files(suite.skill.path, suite.private)
+    except (InputError, OSError) as error:
+        log.in_file(suite.skill.path).error(str(error))
+        return
+    if SKILL_FILE not in staged and suite.skill.body:
+        log.error("is a link to a file that is kept from agents")
+
+
+def _lint_case(case: Case, suite: Suite, log: ProblemLog) -> None:
+    sensitive.lint_inputs([case.prompt, *case.follow_ups], case.fixtures, log)
+    if case.needs.commands or case.needs.mcp_config:
+        paths = ProjectPaths(suite, [fixture.path for fixture in case.fixtures])
+        paths.resolved(case.needs)
+        for script in paths.missing:
+            log.warn(f"a command or server runs {script}, which is in neither the project nor `files`")
+    if case.draft:
+        log.warn(_DRAFT)
+
+
+def lint_coverage(suite: Suite, unread: Iterable[Path], log: ProblemLog) -> None:
+    """Names one suite of each other runner, since none is read, and warns of a skill that has no tests."""
+    first: dict[str, Path] = {}
+    for path in sorted(unread, reverse=True):
+        if runner := runner_of(path):
+            first[runner] = path
     for runner, path in first.items():
         log.in_file(path).warn(f"is a suite for {runner}, which skill-lift does not read")
-    if suite.evals_file or suite.query_files or any("several suites" in finding[3] for finding in log.findings):
+    if suite.evals_file or suite.query_files or log.has(SEVERAL_SUITES):
         return
     above = list(folders_above(suite.skill))
-    shared = (place for folder in above for place in (suite_folder(folder), suite_folder(folder) / "evals.json"))
-    found = next((place for place in shared if place.exists() and is_suite(place)), None)
-    if found and any(is_plugin(folder) and folder in found.parents for folder in above):
+    shared = _shared_suite(above)
+    if shared and any(is_plugin(folder) and folder in shared.parents for folder in above):
         return  # The plugin is measured as a whole.
+    log.warn(f"has no cases and no trigger queries; {_how_to_start(shared, above)}")
+
+
+def _shared_suite(above: list[Path]) -> Path | None:
+    """The nearest suite in the folders above a skill."""
+    for folder in above:
+        tests = suite_folder(folder)
+        for place in (tests, tests / "evals.json"):
+            if place.exists() and is_suite(place):
+                return place
+    return None
+
+
+def _how_to_start(shared: Path | None, above: list[Path]) -> str:
+    if shared and shared.is_dir():
+        return f"if the cases in {shown(shared)} are for it, name that folder with --evals"
     start = "`skill-lift init` starts a suite"
-    if found and found.is_dir():
-        start = f"if the cases in {shown(found)} are for it, name that folder with --evals"
-    elif promptfoo := next((path for folder in above for path in folder.glob("promptfooconfig.*")), None):
-        start = f"{shown(promptfoo)} is for promptfoo, and is not read; {start}"
-    log.warn(f"has no cases and no trigger queries; {start}")
+    for folder in above:
+        for promptfoo in folder.glob("promptfooconfig.*"):
+            return f"{shown(promptfoo)} is for promptfoo, and is not read; {start}"
+    return start
 
 
 def _lint_triggers(suite: Suite, log: ProblemLog) -> None:
     labels = {query.should_trigger for query in suite.queries}
-    if len(labels) == 1:
-        should, loads = ("should not", "always") if True in labels else ("should", "never")
-        message = f"has no query that {should} trigger, so a skill that {loads} loads scores 100%"
+    if labels == {True}:
+        message = "has no query that should not trigger, so a skill that always loads scores 100%"
+        log.in_file(suite.query_files[0]).warn(message)
+    elif labels == {False}:
+        message = "has no query that should trigger, so a skill that never loads scores 100%"
         log.in_file(suite.query_files[0]).warn(message)
     if True in labels or any(case.should_trigger for case in suite.cases):
         if switch(suite.skill.frontmatter, "disable-model-invocation", False):

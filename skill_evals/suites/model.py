@@ -11,12 +11,13 @@ from skill_evals_runner.job import Needs
 
 Split = Literal["dev", "held-out"]
 Kind = Literal["evals", "triggers"]
+Severity = Literal["error", "warning"]
 
 
 class Problem(Data):
     """An error or a warning about one input file."""
 
-    severity: Literal["error", "warning"]
+    severity: Severity
     """Only what prevents a measurement is an error."""
     file: str
     message: str
@@ -24,6 +25,10 @@ class Problem(Data):
     """Every case or query that it holds for, where the message names only the first few."""
     case: str | None = Field(default=None, exclude=True)
     """The key of the one case that it concerns, if the others can run regardless."""
+    kind: str | None = Field(default=None, exclude=True)
+    """Shared by the problems that differ only in their place, or in the text that they quote."""
+    place: str = Field(default="", exclude=True)
+    """The cases or queries that the message opens with, if any."""
 
 
 class Skill(Data):
@@ -93,6 +98,7 @@ class Case(Data):
 
     @property
     def checks(self) -> tuple[Assertion, ...]:
+        """What gets graded: the assertions or, if there are none, the expected output as a sentence."""
         if self.assertions or not self.expected_output:
             return self.assertions
         return (Sentence(text=f"The result matches this expectation: {self.expected_output}"),)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from skill_evals.suites.model import Fixture
-from skill_evals.suites.parsing.entries import ProblemLog
+from skill_evals.suites.parsing.problems import ProblemLog
 
 _BYTES_SCANNED = 256_000
 _PLACEHOLDER = re.compile(r"example|dummy|fake|placeholder|your|change_?me|xxxx|\*\*\*", re.IGNORECASE)
 _TEST_CARDS = ("4111111111111111", "4242424242424242", "5555555555554444", "378282246310005")
+_CARD = "a payment card number"
 KINDS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
     "an access token": (
@@ -21,7 +22,7 @@ KINDS = {
         r"|(?i:password|secret|api_?key)[\"']? ?[:=] ?[\"']?(?=[\w+/!@#-]{0,60}\d)[\w+/!@#-]{12,}(?![\w(.])"
     ),
     "a social security number": r"\b(?!000|666|9|123-45-6789)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])",
-    "a payment card number": r"(?<![\w.-])(?:4\d{3}|5[1-5]\d\d)([ -]?)\d{4}\1\d{4}\1\d{4}(?![\w-]|\.\d)",
+    _CARD: r"(?<![\w.-])(?:4\d{3}|5[1-5]\d\d)([ -]?)\d{4}\1\d{4}\1\d{4}(?![\w-]|\.\d)",
     "a personal email address": r"\w@(?:gmail|yahoo|hotmail|outlook|icloud|aol|protonmail|proton|gmx|qq)\.\w",
     "health data about a person": (
         r"\bMRN[\"']? ?[:#=,] ?[\"']?\w|(?i:\bmedical[ _]record[ _](?:number|no)\b[\"']? ?[:#=,]"
@@ -31,6 +32,7 @@ KINDS = {
 
 
 def lint_inputs(prompts: Sequence[str], fixtures: Sequence[Fixture], log: ProblemLog) -> None:
+    """Warns of each kind of secret or personal data that the prompts or the fixtures seem to hold."""
     for kind in _kinds_in("\n".join(prompts)):
         log.warn(f"the prompt seems to hold {kind}, which would be sent to the model and stored with the runs")
     for fixture in fixtures:
@@ -54,12 +56,17 @@ def _start_of(fixture: Fixture) -> str:
 def _kinds_in(text: str) -> Iterator[str]:
     for kind, pattern in KINDS.items():
         matches = (match[0] for match in re.finditer(pattern, text, re.ASCII) if not _PLACEHOLDER.search(match[0]))
-        if any(_is_card(match) if "card" in kind else True for match in matches):
+        if kind == _CARD:
+            matches = (match for match in matches if _is_card(match))
+        if any(matches):
             yield kind
 
 
 def _is_card(number: str) -> bool:
-    """The Luhn check digit is right, and it is not a number that payment providers publish for tests."""
+    """Whether the Luhn check digit is right, and it is not a number that payment providers publish for tests."""
     digits = re.sub(r"\D", "", number)
-    total = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
+    total = 0
+    for place, digit in enumerate(reversed(digits)):
+        value = 2 * int(digit) if place % 2 else int(digit)
+        total += value // 10 + value % 10
     return total % 10 == 0 and digits not in _TEST_CARDS

@@ -1,13 +1,12 @@
 """What `check` says about the inputs."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from skill_evals.suites.model import Problem, Suite
 from skill_evals.suites.paths import shown
+from skill_evals.wording import count
 from skill_evals_runner.data import Data, first_few
 
-_PARTICULARS = re.compile(r"""^(cases?|quer(y|ies)) .*?: |(assertion|turn) \d+: |"(\\.|[^"\\])*("|…)""")
 _SHOWN_APART = 3
 
 
@@ -32,28 +31,36 @@ def count_errors(suites: Iterable[Suite]) -> int:
 
 
 def condensed(problems: Iterable[Problem]) -> list[Problem]:
-    """Those that differ only in their place, or in the text that they quote, become one."""
+    """The problems, where many of one kind are given as the first, with the number and the places of the rest."""
     alike: dict[tuple[str, str], list[Problem]] = {}
     for problem in problems:
-        alike.setdefault((problem.severity, _PARTICULARS.sub("", problem.message)), []).append(problem)
+        alike.setdefault((problem.severity, problem.kind or problem.message), []).append(problem)
     lines = []
     for first, *rest in alike.values():
         if len(rest) < _SHOWN_APART:
             lines += [first, *rest]
         else:
-            places = list(dict.fromkeys(each.message.partition(": ")[0] for each in rest))
+            places = dict.fromkeys(problem.place or problem.file for problem in rest)
             more = f"{first.message} ({len(rest):,} more like this: {first_few(places, 3)}; `check --json` lists them)"
             lines.append(first.model_copy(update={"message": more}))
     return lines
 
 
 def render(suites: Sequence[Suite]) -> str:
+    """The text that `check` prints: a block for each skill, and then the totals."""
     errors = count_errors(suites)
     warnings = sum(len(suite.problems) for suite in suites) - errors
-    found = " and ".join(_count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n)
-    total = f"{_count(len(suites), 'skill')} checked: {found or 'no problems'}."
-    advice = " Errors must be fixed before a run." if errors else " Warnings do not stop a run." if warnings else ""
-    return "\n\n".join([*map(_render_suite, suites), total + advice])
+    found = []
+    if errors:
+        found.append(count(errors, "error"))
+    if warnings:
+        found.append(count(warnings, "warning"))
+    total = f"{count(len(suites), 'skill')} checked: {' and '.join(found) or 'no problems'}."
+    if errors:
+        total += " Errors must be fixed before a run."
+    elif warnings:
+        total += " Warnings do not stop a run."
+    return "\n\n".join([*map(_render_suite, suites), total])
 
 
 def _render_suite(suite: Suite) -> str:
@@ -64,17 +71,13 @@ def _render_suite(suite: Suite) -> str:
         return file.removeprefix(f"{folder}/")
 
     if suite.evals_file:
-        counts = f"{_count(suite.written.cases, 'case')}, {_count(suite.written.assertions, 'assertion')}"
+        counts = f"{count(suite.written.cases, 'case')}, {count(suite.written.assertions, 'assertion')}"
         lines.append(f"  {counts} in {short(shown(suite.evals_file))}")
     if suite.query_files:
         wanted = sum(query.should_trigger for query in suite.queries)
         labels = f" ({wanted} should trigger, {len(suite.queries) - wanted} should not)" if suite.queries else ""
         files = ", ".join(short(shown(file)) for file in suite.query_files)
-        lines.append(f"  {_count(suite.written.queries, 'query', 'queries')}{labels} in {files}")
+        lines.append(f"  {count(suite.written.queries, 'query', 'queries')}{labels} in {files}")
     for problem in condensed(suite.problems):
         lines.append(f"  {problem.severity:<8} {short(problem.file)}: {' '.join(problem.message.split())}")
     return "\n".join(lines)
-
-
-def _count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,9 +1,9 @@
 import pytest
 from jsonschema import Draft202012Validator
 
+from skill_evals.checks import SUPPORTED_KINDS
 from skill_evals.checks.about_skill import only_says_skill_was_used
 from skill_evals.suites import written_schemas
-from skill_evals.suites.parsing.assertions import KINDS
 
 RECOMMENDED = [
     ("Is polite", "Is polite"),
@@ -43,7 +43,7 @@ def test_every_type_is_read_named_and_valid_in_an_editor(read, project):
     suite = read(document)
     assert suite.problems == ()
     assert [check.text for check in suite.cases[0].assertions] == [text for _, text in RECOMMENDED]
-    assert {check.type for check in suite.cases[0].assertions} == KINDS.keys()
+    assert {check.type for check in suite.cases[0].assertions} == SUPPORTED_KINDS.keys()
     Draft202012Validator(written_schemas()["evals"]).validate(document)
 
 

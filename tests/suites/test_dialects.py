@@ -3,9 +3,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from skill_evals.checks import SUPPORTED_KINDS
 from skill_evals.suites.model import Suite
-from skill_evals.suites.parsing import aliases
-from skill_evals.suites.parsing.assertions import KEYS, KINDS
+from skill_evals.suites.parsing.operands import KEYS
+from skill_evals.suites.parsing.written.suite import WrittenCase, WrittenQuery, WrittenTop
 
 CHECK = "Gives a temperature"
 
@@ -214,7 +215,7 @@ def _objects(table, values):
     return st.dictionaries(st.sampled_from([names[0] for names in table.values()]), values, max_size=5)
 
 
-_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *KINDS])
+_WORDS = st.sampled_from(["tea", "a(", "..", "evals", "", "a\0", "SKILL.md", "$.a", *SUPPORTED_KINDS])
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.just(0.5) | _WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=2),
@@ -222,18 +223,20 @@ _VALUES = st.recursive(
 )
 _CHECKS = st.builds(
     lambda kind, rest: rest | {"type": kind},
-    st.sampled_from(list(KINDS)),
+    st.sampled_from(list(SUPPORTED_KINDS)),
     _objects(KEYS, _VALUES),
 )
 _CASES = st.builds(
     lambda checks, rest: {"prompt": "a", "assertions": checks} | rest,
     st.lists(_CHECKS),
-    _objects(aliases.CASE, _VALUES),
+    _objects(WrittenCase.names, _VALUES),
 )
 
 
 @settings(suppress_health_check=list(HealthCheck))
-@given(_objects(aliases.FILE, _VALUES), st.lists(_CASES, max_size=3), st.lists(_objects(aliases.QUERY, _VALUES)))
+@given(
+    _objects(WrittenTop.names, _VALUES), st.lists(_CASES, max_size=3), st.lists(_objects(WrittenQuery.names, _VALUES))
+)
 def test_any_content_gives_a_suite_and_no_entry_vanishes(read, top, cases, queries):
     read(queries, "triggers.json")
     suite = read(top | {"evals": cases})

@@ -18,7 +18,7 @@ from skill_evals.suites.parsing.readers import foreign_kind
 from skill_evals.suites.paths import shown
 
 KeyPath = Sequence[str | int]
-Items = list[Any] | dict[str, Any]
+Additions = list[Any] | dict[str, Any]
 _BOM = "\ufeff"
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
@@ -49,7 +49,7 @@ class Document:
             self._splice(*self._span(self._node(where)), _as_json(value))  # JSON is YAML too.
             self.at(where[:-1])[where[-1]] = value
 
-    def extend(self, where: KeyPath, items: Items) -> None:
+    def extend(self, where: KeyPath, items: Additions) -> None:
         """Add to the end of the list or object at `where`."""
         with self._edit():
             position, addition = (self._yaml_addition if self._is_yaml else self._json_addition)(where, items)
@@ -107,7 +107,7 @@ class Document:
         """Without the blank lines and comments that a parser counts to the end of a block."""
         return node.start_mark.index, len(self._text[: _last_leaf(node).end_mark.index].rstrip())
 
-    def _json_addition(self, where: KeyPath, items: Items) -> tuple[int, str]:
+    def _json_addition(self, where: KeyPath, items: Additions) -> tuple[int, str]:
         node, text = self._node(where), self._text
         start, indented = node.start_mark.index, re.search(r"\n([ \t]+)\S", text)
         indent = indented[1] if indented else "  "
@@ -122,7 +122,7 @@ class Document:
             lines = _as_json(items, indent)[1:-2].replace(f"\n{indent}", "\n")[1:]
         return end, f",\n{lines}".replace("\n", f"\n{_margin(text, last)}")
 
-    def _yaml_addition(self, where: KeyPath, items: Items) -> tuple[int, str]:
+    def _yaml_addition(self, where: KeyPath, items: Additions) -> tuple[int, str]:
         node = self._node(where)
         if node.flow_style:
             text = _as_json(items)[1:-1]

@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites.editing.document import Document, Items, KeyPath
+from skill_evals.suites.editing.document import Additions, Document, KeyPath
 from skill_evals.suites.editing.starter import starter_files
 from skill_evals.suites.finding.discovery import find_inputs
 from skill_evals.suites.model import Kind, Suite
-from skill_evals.suites.parsing import aliases
-from skill_evals.suites.parsing.entries import Entry, ProblemLog
+from skill_evals.suites.parsing.forms import Form
+from skill_evals.suites.parsing.problems import ProblemLog
+from skill_evals.suites.parsing.written.suite import (
+    WrittenCase,
+    WrittenQuery,
+    WrittenTop,
+)
 
 Row = dict[str, Any]
 Texts = dict[Path, str]
@@ -28,18 +33,22 @@ class _RowList(Document):
         super().__init__(path, self._new.get(path))
         self._where: KeyPath = ()
         if isinstance(self.value, dict):
-            top = Entry(self.value, aliases.FILE, ProblemLog(path))
+            top = WrittenTop(self.value, ProblemLog(path))
             self._where = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
         if len(self._where) > 1 or not isinstance(self.at(self._where), list):
             raise self.refusal("its entries are not in one list")
         self.rows: list[Any] = self.at(self._where)
 
-    def in_own_keys(self, row: Row, table: aliases.Table) -> Row:
-        """With the keys that the file's own entries use."""
-        entries = [Entry(raw, table, ProblemLog(self.path)) for raw in self.rows if isinstance(raw, dict)]
-        return {next((key for entry in entries for key in entry.keys(role)), role): row[role] for role in row}
+    def in_own_keys(self, row: Row, form: type[Form]) -> Row:
+        """The row, with each key called what the file's own entries call it."""
+        entries = [form(raw, ProblemLog(self.path)) for raw in self.rows if isinstance(raw, dict)]
+        renamed = {}
+        for role, value in row.items():
+            in_use = (key for entry in entries for key in entry.keys(role))
+            renamed[next(in_use, role)] = value
+        return renamed
 
-    def add(self, items: Items, *within: str | int) -> Texts:
+    def add(self, items: Additions, *within: str | int) -> Texts:
         if items:
             self.extend((*self._where, *within), items)
         return self._new | {self.path: self.content}
@@ -57,7 +66,7 @@ def missing_files(suite: Suite) -> Texts:
 def with_cases(suite: Suite, rows: Sequence[Row]) -> Texts:
     file = _cases_file(suite)
     numbered = ({"id": id} | row for id, row in zip(_free_ids(suite), rows, strict=False))
-    return file.add([file.in_own_keys(row, aliases.CASE) for row in numbered])
+    return file.add([file.in_own_keys(row, WrittenCase) for row in numbered])
 
 
 def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
@@ -69,15 +78,15 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
     row = file.rows[position]
     if not isinstance(row, dict):
         raise file.refusal(f"case {key} is a bare prompt; make it an object")
-    entry = Entry(row, aliases.CASE, ProblemLog(file.path))
-    additions: Row = {} if entry.flag("draft") else {"draft": True}
+    entry = WrittenCase(row, ProblemLog(file.path))
+    additions: Row = {} if entry.draft else {"draft": True}
     if lists := [name for name in entry.keys("assertions") if row[name] == []]:
         file.add(sentences, position, lists[0])
     else:
         additions = {"assertions": sentences} | additions
     if taken := [name for role in additions for name in entry.keys(role)]:
         raise file.refusal(f"case {key} already has a value for `{taken[0]}`; remove that key")
-    return file.add(file.in_own_keys(additions, aliases.CASE), position)
+    return file.add(file.in_own_keys(additions, WrittenCase), position)
 
 
 def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Texts:
@@ -85,7 +94,7 @@ def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Text
 
     def added_to(path: Path) -> Texts:
         file = _RowList(path, "triggers", suite)
-        return file.add([file.in_own_keys(row, aliases.QUERY) for row in rows])
+        return file.add([file.in_own_keys(row, WrittenQuery) for row in rows])
 
     if chosen:
         return added_to(suite.query_files[0])

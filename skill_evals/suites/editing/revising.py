@@ -10,11 +10,15 @@ from typing import Any, Literal
 from skill_evals.errors import InputError
 from skill_evals.suites.editing.document import Document, KeyPath
 from skill_evals.suites.model import Query, Suite
-from skill_evals.suites.parsing import aliases
 from skill_evals.suites.parsing.documents import read_document
-from skill_evals.suites.parsing.entries import Entry, ProblemLog, normal
+from skill_evals.suites.parsing.entries import normal
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.queries import split_by_name
 from skill_evals.suites.parsing.readers import foreign_kind, open_suite, open_triggers
+from skill_evals.suites.parsing.written.suite import (
+    WrittenQuery,
+    WrittenTop,
+)
 from skill_evals_runner.data import Data
 
 _PAIRS = (("true", "false"), ("yes", "no"), ("1", "0"), ("trigger", "no_trigger"), ("trigger", "not_trigger"))
@@ -34,12 +38,12 @@ class QueryRevision(Data):
 
 
 @dataclass(frozen=True)
-class WrittenQuery:
+class LocatedQuery:
     """A query, with its row and that row's position in its file."""
 
     query: Query
     file: Path
-    entry: Entry
+    entry: WrittenQuery
     """A bare string is shown as an object with only its text."""
     label: bool | None
     """Of the list that it is in."""
@@ -48,10 +52,10 @@ class WrittenQuery:
 
     @property
     def text(self) -> str:
-        return self.entry.text("query") or ""
+        return self.entry.query or ""
 
 
-def written_queries(suite: Suite) -> list[WrittenQuery]:
+def written_queries(suite: Suite) -> list[LocatedQuery]:
     queries, number = {query.number: query for query in suite.queries}, 0
     written = []
     for file in suite.query_files:
@@ -66,8 +70,8 @@ def written_queries(suite: Suite) -> list[WrittenQuery]:
         for row, label in raw.queries:
             number += 1
             if number in queries:
-                entry = Entry(row if isinstance(row, dict) else {"query": row}, aliases.QUERY, log)
-                written.append(WrittenQuery(queries[number], file, entry, label, positions.get(id(row), [])))
+                entry = WrittenQuery(row if isinstance(row, dict) else {"query": row}, log)
+                written.append(LocatedQuery(queries[number], file, entry, label, positions.get(id(row), [])))
     return written
 
 
@@ -102,7 +106,7 @@ def revise(suite: Suite, revision: QueryRevision) -> None:
     _save(document)
 
 
-def _require_new(text: str, rows: list[WrittenQuery]) -> None:
+def _require_new(text: str, rows: list[LocatedQuery]) -> None:
     for row in rows:
         if row.text.casefold().split() == text.casefold().split():
             label = "should" if row.query.should_trigger else "should not"
@@ -112,14 +116,14 @@ def _require_new(text: str, rows: list[WrittenQuery]) -> None:
 def _append(document: Document, holder: KeyPath, should_trigger: bool, row: Any) -> None:
     """To the one of two lists that has this label."""
     role = "should_trigger" if should_trigger else "should_not_trigger"
-    lists = Entry(document.at(holder), aliases.FILE, ProblemLog(document.path))
+    lists = WrittenTop(document.at(holder), ProblemLog(document.path))
     if keys := lists.keys(role):
         document.extend((*holder, keys[0]), [row])
     else:
         document.extend(holder, {role: [row]})
 
 
-def _open(row: WrittenQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
+def _open(row: LocatedQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
     document = Document(row.file)
     if len(row.positions) != 1:
         raise document.refusal(f"query {row.query.number} is written in more than one place")
@@ -129,7 +133,7 @@ def _open(row: WrittenQuery, *, in_list: bool) -> tuple[Document, KeyPath]:
     return document, where
 
 
-def _change(document: Document, where: KeyPath, row: WrittenQuery, text: str, should_trigger: bool, skill: str) -> None:
+def _change(document: Document, where: KeyPath, row: LocatedQuery, text: str, should_trigger: bool, skill: str) -> None:
     changes: dict[str, Any] = {}
     if text != row.text:
         changes[next(key for key in row.entry.keys("query") if row.entry.raw[key])] = text
@@ -155,7 +159,7 @@ def _opposite(label: Any) -> Any:
     return label and _OPPOSITES[normal(label)]
 
 
-def _added(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bool) -> Document:
+def _added(suite: Suite, rows: list[LocatedQuery], text: str, should_trigger: bool) -> Document:
     """Beside the last query that could have this label, in that query's words, and never among the held-out."""
     fitting = [row for row in rows if row.query.split != "held-out" or row.entry.keys("split")]
     fitting = [row for row in fitting if not foreign_kind(row.file)]
@@ -184,8 +188,8 @@ def _added(suite: Suite, rows: list[WrittenQuery], text: str, should_trigger: bo
 
 def _is_held_out(document: Document) -> bool:
     """Whether that is what a query of this file is unless it says otherwise."""
-    top = Entry(document.value if isinstance(document.value, dict) else {}, aliases.FILE, ProblemLog(document.path))
-    return (top.split() or split_by_name(document.path)) == "held-out"
+    top = WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(document.path))
+    return (top.split or split_by_name(document.path)) == "held-out"
 
 
 def _started(suite: Suite, row: dict[str, Any]) -> Document:
@@ -193,7 +197,7 @@ def _started(suite: Suite, row: dict[str, Any]) -> Document:
     for path in (path for path in suite.query_files if path != suite.evals_file and not foreign_kind(path)):
         document = Document(path)
         row |= {"split": "dev"} if _is_held_out(document) else {}
-        top = Entry(document.value if isinstance(document.value, dict) else {}, aliases.FILE, ProblemLog(path))
+        top = WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(path))
         if not isinstance(document.value, dict) or (keys := top.keys("queries") + top.keys("evals")):
             document.extend(keys[:1] if top.raw else (), [row])
         else:

@@ -26,12 +26,11 @@ from skill_evals.suites.finding.discovery import (
 from skill_evals.suites.finding.other_runners import TESTS_NAME, runner_of
 from skill_evals.suites.frontmatter import read_skill
 from skill_evals.suites.model import Skill
-from skill_evals.suites.parsing import aliases
 from skill_evals.suites.parsing.documents import SUFFIXES
-from skill_evals.suites.parsing.entries import ProblemLog
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.prompts import own_names
 from skill_evals.suites.parsing.readers import foreign_kind, is_suite
-from skill_evals.suites.parsing.readers.triggers_json import seems_to_have
+from skill_evals.suites.parsing.readers.triggers_json import seems_to_hold_queries
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, project_root, real, shown, within
 
 _DECLARED = re.compile(rb"""^[ \t]{0,4}\{? ?["']?skill(?:[_-]?name)?["']?[ \t]*:[ \t]*["']?([\w.-]+)""", re.M | re.I)
@@ -208,6 +207,6 @@ def _declared(path: Path) -> list[str]:
 
 
 def _is_trigger_set(path: Path) -> bool:
-    labelled = (("query",), ("should_trigger", "expected_skill"))
-    named = path.is_file() and TRIGGER_NAME.search(path.name)
-    return bool(named and (foreign_kind(path) == "triggers" or seems_to_have(path, aliases.QUERY, *labelled)))
+    if not (path.is_file() and TRIGGER_NAME.search(path.name)):
+        return False
+    return foreign_kind(path) == "triggers" or seems_to_hold_queries(path)

@@ -3,7 +3,7 @@
 import re
 
 from skill_evals.suites.model import Skill
-from skill_evals.suites.parsing.entries import ProblemLog
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals_runner.job import RUN_DIR
 
 _RUN_FOLDER = re.compile(r"__RUN_DIR__|(?i:<run[-_ ]dir>|\{\{\s*run[-_]dir\s*\}\}|\$?\{run[-_]dir\})|\$RUN_DIR\b")

@@ -11,10 +11,23 @@ from typing import Any, Protocol, cast
 
 from skill_evals.errors import InputError
 from skill_evals.suites.model import Kind
-from skill_evals.suites.parsing import aliases
 from skill_evals.suites.parsing.documents import read_document
-from skill_evals.suites.parsing.entries import Entry, ProblemLog, RawSuite
+from skill_evals.suites.parsing.entries import NOTES as NOTES
+from skill_evals.suites.parsing.entries import Entry as Entry
+from skill_evals.suites.parsing.forms import Form as Form
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers import evals_json, triggers_json
+from skill_evals.suites.parsing.written.suite import REASON as REASON
+from skill_evals.suites.parsing.written.suite import RESULTS as RESULTS
+from skill_evals.suites.parsing.written.suite import SKIPPED as SKIPPED
+from skill_evals.suites.parsing.written.suite import SOURCE as SOURCE
+from skill_evals.suites.parsing.written.suite import (
+    RawSuite,
+    WrittenTop,
+)
+from skill_evals.suites.parsing.written.suite import WrittenCase as WrittenCase
+from skill_evals.suites.parsing.written.suite import WrittenFixture as WrittenFixture
+from skill_evals.suites.parsing.written.suite import WrittenQuery as WrittenQuery
 
 
 class ForeignFormat(Protocol):
@@ -34,24 +47,35 @@ def _foreign_formats() -> list[ForeignFormat]:
 
 
 def foreign_kind(path: Path) -> Kind | None:
-    return next(filter(None, (format.claim(path) for format in _foreign_formats())), None)
+    """What a file or folder holds, if it is in another tool's format."""
+    for format in _foreign_formats():
+        if kind := format.claim(path):
+            return kind
+    return None
 
 
 def is_suite(path: Path) -> bool:
-    """For a file or folder whose name says nothing."""
+    """Whether a file or folder has the shape of a suite, whatever its name."""
     return foreign_kind(path) == "evals" or evals_json.has_shape(path)
 
 
 def open_suite(path: Path, log: ProblemLog) -> RawSuite:
+    """The rows of a suite in any format. One that cannot be read has none, and an error in the log."""
     log = log.in_file(path)
     foreign = next((format for format in _foreign_formats() if format.claim(path)), None)
     try:
-        return evals_json.parse(foreign.read(path, log) if foreign else read_document(path), log)
+        document = foreign.read(path, log) if foreign else read_document(path)
+        return evals_json.parse(document, log)
     except InputError as error:
         log.error(str(error))
-        return RawSuite(Entry({}, aliases.FILE, log))
+        return RawSuite(WrittenTop({}, log))
 
 
 def open_triggers(path: Path, log: ProblemLog, chosen: bool) -> RawSuite | None:
-    """None if this is some other file with a suggestive name. A file `chosen` by the user must be a trigger set."""
-    return open_suite(path, log) if foreign_kind(path) else triggers_json.read(path, log.in_file(path), chosen)
+    """The rows of a trigger file, or None if it is some other file with a suggestive name.
+
+    A file that was `chosen` by the user must be a trigger set.
+    """
+    if foreign_kind(path):
+        return open_suite(path, log)
+    return triggers_json.read(path, log.in_file(path), chosen)

@@ -5,9 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.suites.model import Kind
-from skill_evals.suites.parsing import aliases
 from skill_evals.suites.parsing.documents import SUFFIXES, mentions, read_object
-from skill_evals.suites.parsing.entries import ProblemLog, as_list, brief
+from skill_evals.suites.parsing.entries import as_list
+from skill_evals.suites.parsing.problems import ProblemLog
+from skill_evals.suites.parsing.written.suite import (
+    REASON,
+    RESULTS,
+    SOURCE,
+)
+from skill_evals.wording import brief
 
 _CHECKS: dict[str, dict[str, Any]] = {
     "output_contains": {"type": "contains", "ignore_case": True},
@@ -30,7 +36,7 @@ def claim(path: Path) -> Kind | None:
     rows = read_object(path).get("scenarios") if mentions(path, b"scenarios") else None
     cases = [row for row in rows if isinstance(row, dict) and "prompt" in row] if isinstance(rows, list) else []
     has_checks = any(row.keys() & {"rubric", *_TRANSLATED} for row in cases)
-    return "evals" if has_checks and not any(row.keys() & aliases.RESULTS for row in cases) else None
+    return "evals" if has_checks and not any(row.keys() & RESULTS for row in cases) else None
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
@@ -59,7 +65,7 @@ def _check(written: Any) -> Any:
     if not isinstance(written, dict):
         return written
     if written.get("type") == "run_command_and_assert":
-        return {"text": brief(written, 200), aliases.REASON: "its command is not run; write it as a `script` check"}
+        return {"text": brief(written, 200), REASON: "its command is not run; write it as a `script` check"}
     meaning = _CHECKS.get(str(written.get("type")), {})
     check = meaning | written | ({"type": meaning["type"]} if meaning else {})
     if "output_" in str(written.get("type")) and isinstance(pattern := written.get("pattern"), str):
@@ -85,7 +91,7 @@ def _setup(setup: dict[str, Any], path: Path, log: ProblemLog) -> dict[str, Any]
         replaced = {file.get("path") for file in files if isinstance(file, dict)} | {path.name, *_NOT_TEST_FILES}
         beside = (file for file in sorted(path.parent.iterdir()) if file.name not in replaced)
         names = [file.name for file in beside if not (file.suffix in SUFFIXES and "trigger" in file.name)]
-        given = {"files": [{"path": name, "source": name} for name in names] + files, aliases.SOURCE: path}
+        given = {"files": [{"path": name, "source": name} for name in names] + files, SOURCE: path}
     if commands := as_list(setup.get("commands")):
         # One may fail on purpose, such as the build whose log the agent is to explain.
         given["setup"] = "\n".join([*(f"({command}\n)" for command in commands), "true"])

@@ -6,7 +6,9 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites.model import Kind
 from skill_evals.suites.parsing.documents import mentions, read_document
-from skill_evals.suites.parsing.entries import ProblemLog, as_list, brief
+from skill_evals.suites.parsing.entries import as_list
+from skill_evals.suites.parsing.problems import ProblemLog
+from skill_evals.wording import brief
 
 _LISTS = {"should_trigger_prompts": True, "should_not_trigger_prompts": False}
 
@@ -16,7 +18,8 @@ def claim(path: Path) -> Kind | None:
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
-    if not isinstance(document := read_document(path), dict):
+    document = read_document(path)
+    if not isinstance(document, dict):
         raise InputError(f"must hold an object with `should_trigger_prompts`, not {brief(document)}")
     queries = []
     for key, label in _LISTS.items():

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.suites.model import Kind
-from skill_evals.suites.parsing.entries import ProblemLog
+from skill_evals.suites.parsing.problems import ProblemLog
 
 
 def claim(path: Path) -> Kind | None:

@@ -9,11 +9,24 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
 from skill_evals.suites.model import Kind
-from skill_evals.suites.parsing import aliases
 from skill_evals.suites.parsing.documents import decode, mentions, read_bytes, read_document, read_object
-from skill_evals.suites.parsing.entries import ProblemLog, as_list, brief, quoted
+from skill_evals.suites.parsing.entries import NOTES as NOTES
+from skill_evals.suites.parsing.entries import as_list, quoted
+from skill_evals.suites.parsing.forms import Form as Form
+from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers.plugin_eval.graders import Grader, assertions_of
+from skill_evals.suites.parsing.written.suite import (
+    REASON,
+    SKIPPED,
+    SOURCE,
+)
+from skill_evals.suites.parsing.written.suite import RESULTS as RESULTS
+from skill_evals.suites.parsing.written.suite import WrittenCase as WrittenCase
+from skill_evals.suites.parsing.written.suite import WrittenFixture as WrittenFixture
+from skill_evals.suites.parsing.written.suite import WrittenQuery as WrittenQuery
+from skill_evals.suites.parsing.written.suite import WrittenTop as WrittenTop
 from skill_evals.suites.paths import SKILL_FILE, shown
+from skill_evals.wording import brief
 
 _PROMPT, _CASE = "prompt.md", "case.yaml"
 _NOT_SEARCHED = ("node_modules", ".git", ".claude", "results", "mocks")
@@ -44,9 +57,9 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
     for folder in _case_folders(path):
         id = folder.relative_to(path).as_posix()
         source = folder / (_PROMPT if (folder / _PROMPT).exists() else _CASE)
-        case_log = log.in_file(source).at(f"case {id}")
+        case_log = log.in_file(source).at("case", id)
         try:
-            cases.append({"id": id, aliases.SOURCE: source} | _case(folder, path, case_log))
+            cases.append({"id": id, SOURCE: source} | _case(folder, path, case_log))
         except InputError as error:
             case_log.error(str(error))
     return {"evals": cases}
@@ -65,8 +78,10 @@ def _case_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
 def _markdown(path: Path) -> frontmatter.SkillText:
     try:
         text = frontmatter.parse(read_bytes(path))
-        if text.flaw and ("line by line" in text.flaw or "closing" in text.flaw):
-            raise InputError(text.flaw.replace("was read line by line", "cannot be read"))
+        if text.flaw and text.flaw.kind == "not_yaml":
+            raise InputError(f"its frontmatter cannot be read ({text.flaw.cause})")
+        if text.flaw and text.flaw.kind == "unclosed":
+            raise InputError(text.flaw.message)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
     return text
@@ -125,7 +140,7 @@ def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
     if script := context.get("scaffold_script"):
         if not (folder / str(script)).is_file():
             raise InputError(f"its scaffold_script {brief(script)} was not found")
-        case["setup"] = f"bash {aliases.SOURCE}/{shlex.quote(str(script))}"
+        case["setup"] = f"bash {SOURCE}/{shlex.quote(str(script))}"
         own = (_PROMPT, _CASE, "graders", "mocks")
         case["depends_on"] = [path.name for path in sorted(folder.iterdir()) if path.name not in own]
     for key, instead in (("model", "; use --model"), ("runs", "; use --runs"), *dict.fromkeys(_IGNORED, "").items()):
@@ -134,7 +149,7 @@ def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
     unmapped = [key for key in ("history_file", "append_system_prompt") if (fields | context).get(key)]
     unmapped += ["disallowed_tools"] if {*_READING, "Skill"} & set(barred) else []
     reasons = [*(f"skill-lift has nothing like its `{key}`" for key in unmapped), *mocks.played]
-    return case | ({aliases.SKIPPED: reasons[0]} if reasons else {})
+    return case | ({SKIPPED: reasons[0]} if reasons else {})
 
 
 class _MockFileReader:
@@ -162,7 +177,7 @@ class _MockFileReader:
             self.played.append(f"a model plays the mock {shown(file)}, and only fixed mocks are read")
             return
         if text.fields.get("expect"):
-            self.unchecked.append({"text": f"{server}/{name} gets what it expects", aliases.REASON: _EXPECT})
+            self.unchecked.append({"text": f"{server}/{name} gets what it expects", REASON: _EXPECT})
         fixtures = [path for path in sorted(file.parent.rglob("*")) if "{{file:" in text.body and path.is_file()]
         self.servers.setdefault(server, {})[name] = {
             "rules": [{"output": text.body.strip(), "error": text.fields.get("error")}],

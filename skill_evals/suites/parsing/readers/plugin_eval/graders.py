@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites.parsing import aliases
-from skill_evals.suites.parsing.entries import brief, quoted
+from skill_evals.suites.parsing.entries import quoted
 from skill_evals.suites.parsing.readers.plugin_eval.javascript import translated
+from skill_evals.suites.parsing.written.suite import (
+    REASON,
+)
+from skill_evals.wording import brief
 
 Grader = dict[str, Any]
 _COMMON = {"type", "name", "weight", "arm"}
@@ -37,7 +40,7 @@ def _assertion(grader: Grader) -> dict[str, Any]:
     try:
         check = {"text": name} | read(grader)
     except _NotEvaluated as reason:
-        return {"text": name, aliases.REASON: str(reason)}
+        return {"text": name, REASON: str(reason)}
     except InputError as error:
         raise InputError(f"grader {name}: {error}") from error
     if grader.get("arm") not in (None, "with-only", "both"):
