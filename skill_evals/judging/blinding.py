@@ -20,15 +20,19 @@ _OPENING_CHARS = 200
 
 
 def is_about_skill(assertion: JudgedCheck, skill: Skill) -> bool:
-    """One that names a file of the skill, such as "reads references/forms.md", would fail with that step hidden."""
+    """Whether the assertion must be judged with the skill in view.
+
+    That includes one that names a file of the skill, such as "reads references/forms.md", which would fail blind.
+    """
     if assertion.about_skill:
         return True
     names = set(_FILE_NAME.findall(assertion.text))
     folders = [skill.path / "scripts", skill.path / "references"]
-    return any(next(folder.rglob(name), None) for name in names for folder in folders)
+    return any(any(folder.rglob(name)) for name in names for folder in folders)
 
 
 def is_staged(path: str, skill: Skill) -> bool:
+    """Whether the path is inside the copy of the skill that the run was given."""
     return bool(re.search(rf"{_SKILLS_FOLDER.pattern}/{re.escape(skill.name)}/", path))
 
 
@@ -85,7 +89,10 @@ def _with_bare_scripts(text: str) -> str:
 
 
 def _scrubbed(output: str, opening: str) -> str:
-    """`ls -a` and `find` show the staged skill without naming it, and `cat` may reach it by a relative path."""
+    """A tool's output without what would give the skill away.
+
+    `ls -a` and `find` show the staged skill without naming it, and `cat` may reach it by a relative path.
+    """
     if opening and opening in output:
         return ""
     return "\n".join(line for line in output.split("\n") if not _LISTED.search(line))

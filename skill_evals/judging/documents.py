@@ -36,6 +36,7 @@ class NotText(Unreadable):
 
 
 def load(path: Path) -> bytes:
+    """The file's content. Raises `Unreadable` if it is too large or cannot be read."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Unreadable(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB")
@@ -49,6 +50,7 @@ def suffix(name: str) -> str:
 
 
 def text(name: str, content: bytes) -> str:
+    """The text of a document or a plain file. Raises `Corrupt` or `Unreadable` if it has none to give."""
     if reader := _READERS.get(suffix(name)):
         with _parsing(name):
             return _joined(reader(content))
@@ -71,7 +73,7 @@ def exact(name: str, content: bytes) -> str | bytes:
 
 
 def media(name: str, content: bytes) -> Media | None:
-    """One bad attachment makes a provider refuse the whole request, so each is opened first."""
+    """An image or a PDF as an attachment, else None. It is opened first, since a bad one fails the whole request."""
     with _parsing(name):
         if suffix(name) in IMAGE_SUFFIXES:
             return _image(content)
@@ -82,6 +84,7 @@ def media(name: str, content: bytes) -> Media | None:
 
 @contextmanager
 def _parsing(name: str) -> Iterator[None]:
+    """Turn whatever a document library raises into `Corrupt` or `Unreadable`."""
     try:
         yield
     except Unreadable:
@@ -93,10 +96,12 @@ def _parsing(name: str) -> Iterator[None]:
 
 
 def _joined(lines: Iterable[str]) -> str:
-    kept, size = [], 0
+    kept = []
+    size = 0
     for line in lines:
         kept.append(line)
-        if (size := size + len(line) + 1) > MAX_DOCUMENT_CHARS:
+        size += len(line) + 1
+        if size > MAX_DOCUMENT_CHARS:
             raise Unreadable(f"holds more than {MAX_DOCUMENT_CHARS:,} characters")
     return "\n".join(kept)
 
@@ -138,10 +143,13 @@ def _open_pdf(content: bytes) -> Any:
 
 
 def _pdf_lines(content: bytes) -> Iterator[str]:
-    empty, reader = True, _open_pdf(content)
+    reader = _open_pdf(content)
+    empty = True
     for page in reader.pages:
-        yield (words := page.extract_text())
-        empty = empty and not words.strip()
+        words = page.extract_text()
+        yield words
+        if words.strip():
+            empty = False
     try:
         fields = reader.get_fields() or {}
     except Exception:  # pypdf rejects some forms that viewers open, and the pages are still worth reading.
@@ -156,7 +164,7 @@ def _pdf_lines(content: bytes) -> Iterator[str]:
 
 
 def _archive(content: bytes) -> io.BytesIO:
-    """zipfile never yields more than a member's declared size, so their sum bounds the memory."""
+    """The archive as a file, unless it unpacks to too much. zipfile never yields more than the declared sizes."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES // 1_000_000} MB")
@@ -167,9 +175,8 @@ def _xlsx_lines(content: bytes) -> Iterator[str]:
     import openpyxl
 
     warnings.filterwarnings("ignore", module="openpyxl")
-    formulas, values = (
-        openpyxl.load_workbook(_archive(content), read_only=True, data_only=computed) for computed in (False, True)
-    )
+    formulas = openpyxl.load_workbook(_archive(content), read_only=True, data_only=False)
+    values = openpyxl.load_workbook(_archive(content), read_only=True, data_only=True)
     cells = 0
     for sheet, computed in zip(formulas.worksheets, values.worksheets, strict=True):
         yield f"[Sheet] {sheet.title}"
@@ -177,9 +184,11 @@ def _xlsx_lines(content: bytes) -> Iterator[str]:
         sheet.reset_dimensions()
         computed.reset_dimensions()
         for row, results in zip(sheet.iter_rows(), computed.iter_rows(values_only=True), strict=True):
-            if (cells := cells + len(row) + 1) > MAX_CELLS:
+            cells += len(row) + 1
+            if cells > MAX_CELLS:
                 raise Unreadable(f"has more than {MAX_CELLS:,} cells")
-            if shown := [_cell(*pair) for pair in zip(row, results, strict=True) if pair[0].value is not None]:
+            shown = [_cell(cell, result) for cell, result in zip(row, results, strict=True) if cell.value is not None]
+            if shown:
                 yield " | ".join(shown)
 
 
@@ -195,7 +204,8 @@ def _pptx_lines(content: bytes) -> Iterator[str]:
     for number, slide in enumerate(pptx.Presentation(_archive(content)).slides, 1):
         yield f"[Slide {number}]"
         yield from _shape_lines(slide.shapes)
-        if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
+        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
+        if notes is not None:
             yield f"[Notes] {notes.text}"
 
 

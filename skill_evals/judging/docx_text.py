@@ -13,6 +13,7 @@ _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "p": "
 
 
 def lines(file: IO[bytes]) -> Iterator[str]:
+    """Each paragraph and table row of the body, then those of the headers, footers, notes and comments."""
     import docx
     from docx.oxml import parse_xml
 
@@ -29,8 +30,11 @@ def lines(file: IO[bytes]) -> Iterator[str]:
 
 
 def _children(element: Any) -> Iterator[tuple[str, Any]]:
-    named = ((str(child.tag).rpartition("}")[2], child) for child in element)
-    return (pair for pair in named if pair[0] not in _UNREAD)
+    """Each child that is read, with its tag's name without the namespace."""
+    for child in element:
+        name = str(child.tag).rpartition("}")[2]
+        if name not in _UNREAD:
+            yield name, child
 
 
 def _lines(element: Any, styles: dict[str, str]) -> Iterator[str]:
@@ -46,7 +50,10 @@ def _lines(element: Any, styles: dict[str, str]) -> Iterator[str]:
 
 
 def _text(element: Any) -> str:
-    return "".join(
-        child.text or "" if name == "t" else _CHARACTERS.get(name, "") + _text(child)
-        for name, child in _children(element)
-    )
+    pieces = []
+    for name, child in _children(element):
+        if name == "t":
+            pieces.append(child.text or "")
+        else:
+            pieces.append(_CHARACTERS.get(name, "") + _text(child))
+    return "".join(pieces)

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +50,7 @@ class Views:
         return row.model_copy(update={"evidence": self.hide(row.evidence), "facts": facts})
 
     def hide(self, text: str) -> str:
+        """The text without any known secret, and without pieces of those that were put back."""
         return Redactor(self.for_checks.secrets).pieces(self._known.text(text))
 
     @cached_property
@@ -59,6 +60,7 @@ class Views:
 
 @asynccontextmanager
 async def views_of(case: Case, run: RunFolder, record: RunRecord, skill: Skill) -> AsyncIterator[Views]:
+    """The run as checks and the judge may see it. Copies with secrets put back last only as long as the context."""
     redactions = await to_thread.run_sync(redactions_of, run, record)
     if not redactions:
         stored = RestoredRun(run, record, Hidden())
@@ -73,34 +75,62 @@ def _restored(
 ) -> Views:
     # A check that spells out the hidden value needs no variable to tell it.
     wording = " ".join(f"{check.text} {check.describe()}" for check in case.checks)
-    guesses = list(dict.fromkeys(re.findall(r"\w{8,}", wording) + re.findall(r"[\w-]{8,}", wording)))[:_MAX_GUESSES]
+    long_words = re.findall(r"\w{8,}", wording) + re.findall(r"[\w-]{8,}", wording)
+    guesses = list(dict.fromkeys(long_words))[:_MAX_GUESSES]
     for_checks = restore(run, record, redactions, [*Redactor().secrets, *guesses], scratch / "checks")
-    judged = [check.wording() for check in case.checks if isinstance(check, JudgedCheck)]
-    # The judge is sent these words anyway. And a password such as `postgres` is also a word of the task.
-    sent = "\n".join([*judged, case.expected_output or "", case.prompt, *case.follow_ups])
-    told = [
-        secret
-        for secret in (for_checks.secrets if judged else ())
-        if secret in sent or (_PLAIN_WORD.fullmatch(secret) and secret.lower() in f"{sent}\n{skill.body}".lower())
-    ]
+    told = _known_to_judge(for_checks.secrets, case, skill)
     return Views(for_checks, restore(run, record, redactions, told, scratch / "judge"))
 
 
+def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[str]:
+    """The secrets that need not be hidden from the judge, because they are among the words of the task."""
+    judged = [check.wording() for check in case.checks if isinstance(check, JudgedCheck)]
+    if not judged:
+        return []
+    sent = "\n".join([*judged, case.expected_output or "", case.prompt, *case.follow_ups])
+    task_words = f"{sent}\n{skill.body}".lower()
+    known = []
+    for secret in secrets:
+        is_ordinary_word = _PLAIN_WORD.fullmatch(secret) and secret.lower() in task_words  # Such as `postgres`.
+        if secret in sent or is_ordinary_word:
+            known.append(secret)
+    return known
+
+
 def _depends_on(hidden: Hidden, check: Check, grade: Grade) -> bool:
-    """A judge is asked this of its own verdicts. A kind that is not known here may have read anything."""
+    """Whether the secrets that are still hidden could have changed the grade.
+
+    A judge is asked this of its own verdicts. A kind of check that is not known here may have read anything.
+    """
     if not hidden or isinstance(check, JudgedCheck | CeilingCheck | ToolOrder):
         return False
-    path = getattr(check, "path", None)
-    # A check on files also fails when it finds no such file, or one that cannot be read.
-    found = check.type in _PASSES_ON_A_FIND if grade.passed else check.type in _FAILS_ON_A_FIND and not path
-    # Words that were found are there whatever else is hidden. A pattern may have matched the mark itself.
-    if found and not getattr(check, "pattern", None) and "redacted" not in check.describe().lower():
+    if _rests_on_words_found(check, grade):
         return False
     if isinstance(check, ToolUse):
         return hidden.transcript and bool(check.pattern)
-    if not isinstance(check, TextCheck):
-        return hidden.names if check.type in ("file_exists", "file_absent", "file_unchanged") else True
+    if isinstance(check, TextCheck):
+        return _reads_hidden_text(hidden, check)
+    if check.type in ("file_exists", "file_absent", "file_unchanged"):
+        return hidden.names
+    return True
+
+
+def _rests_on_words_found(check: Check, grade: Grade) -> bool:
+    """Whether plain words that were found decided the grade. They are there whatever else is hidden."""
+    if getattr(check, "pattern", None) or "redacted" in check.describe().lower():
+        return False  # It may have matched the mark itself.
+    if grade.passed:
+        return check.type in _PASSES_ON_A_FIND
+    # A check on files also fails when it finds no such file, or one that cannot be read.
+    return check.type in _FAILS_ON_A_FIND and not getattr(check, "path", None)
+
+
+def _reads_hidden_text(hidden: Hidden, check: TextCheck) -> bool:
     in_answer = hidden.transcript if check.turn else hidden.answer
+    path = getattr(check, "path", None)
     if path is None:
         return in_answer
-    return hidden.names or bool(matching_outputs(path, [*hidden.files, *[ANSWER] * in_answer]))
+    files = list(hidden.files)
+    if in_answer:
+        files.append(ANSWER)
+    return hidden.names or bool(matching_outputs(path, files))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anyio import to_thread
@@ -58,13 +59,19 @@ class Judge:
     cache: ReplyCache | None = None
 
     def recall(self, key: str, schema: ReplySchema) -> Verdict | None:
-        stored = self.cache.get(key) if self.cache is not None else None
+        """The cached verdict, or None if there is none that fits the schema."""
+        if self.cache is None:
+            return None
+        stored = self.cache.get(key)
+        if stored is None:
+            return None
         try:
-            return None if stored is None else schema.model_validate_json(stored).model_dump()
+            return schema.model_validate_json(stored).model_dump()
         except ValidationError:
             return None
 
     def remember(self, key: str, verdict: Verdict) -> None:
+        """Put a verdict in the cache, with its secrets hidden."""
         if self.cache is not None:
             self.cache.put(key, json.dumps(Redactor().json(verdict)))
 
@@ -72,23 +79,30 @@ class Judge:
 async def judge_run(
     checks: list[JudgedCheck], case: Case, run: RestoredRun, skill: Skill, judge: Judge, meter: Meter
 ) -> tuple[list[Row], list[str]]:
-    """A row per check, and notes for the user. Those about the skill go apart, to keep the rest blind."""
-    submission, repeat = StoredSubmission(run.folder, run.record, skill), run.record.number
-    groups: dict[bool, list[JudgedCheck]] = {}
-    about_skill = await to_thread.run_sync(lambda: {c: blinding.is_about_skill(c, submission.skill) for c in checks})
-    for check, unblinded in about_skill.items():
-        groups.setdefault(not unblinded, []).append(check)
+    """A row for each check, and notes for the user. Checks about the skill are asked apart, to keep the rest blind."""
+    submission = StoredSubmission(run.folder, run.record, skill)
+    groups = await to_thread.run_sync(_by_blindness, checks, skill)
     rows: dict[JudgedCheck, Row] = {}
     notes: list[str] = []
     for blind, group in groups.items():
         shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
         redacted = bool(run.hidden) and any(REDACTED in f"{block.title} {block.text}" for block in shown.blocks)
-        votes = [
-            await _Vote(shown, judge, meter, repeat, number, redacted).cast(group) for number in range(judge.votes)
-        ]
-        rows |= {check: _majority(check, [vote[check] for vote in votes]) for check in group}
+        votes = []
+        for number in range(judge.votes):
+            votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted).cast(group))
+        for check in group:
+            rows[check] = _majority(check, [vote[check] for vote in votes])
         notes += shown.notes
     return [rows[check] for check in checks], list(dict.fromkeys(notes))
+
+
+def _by_blindness(checks: list[JudgedCheck], skill: Skill) -> dict[bool, list[JudgedCheck]]:
+    """The distinct checks, by whether they are judged blind."""
+    groups: dict[bool, list[JudgedCheck]] = {}
+    for check in dict.fromkeys(checks):
+        blind = not blinding.is_about_skill(check, skill)
+        groups.setdefault(blind, []).append(check)
+    return groups
 
 
 def _judge_input(
@@ -101,14 +115,19 @@ def _judge_input(
 
 
 def _assertion_blocks(checks: list[JudgedCheck]) -> list[Block]:
-    return [
-        Block("assertion", check.wording(), {"id": key} | ({"turn": str(check.turn)} if check.turn else {}))
-        for key, check in numbered("a", checks).items()
-    ]
+    blocks = []
+    for key, check in numbered("a", checks).items():
+        labels = {"id": key}
+        if check.turn:
+            labels["turn"] = str(check.turn)
+        blocks.append(Block("assertion", check.wording(), labels))
+    return blocks
 
 
 @dataclass(frozen=True)
 class _Vote:
+    """One of the judge's votes on the assertions of one run."""
+
     shown: JudgeInput
     judge: Judge
     meter: Meter
@@ -118,20 +137,26 @@ class _Vote:
     """Secrets are hidden in what is shown."""
 
     async def cast(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
-        """Asks, in one call, for the verdicts that the cache lacks."""
-        cached = {check: self.judge.recall(self._key(check), self._schema(check)) for check in checks}
-        rows = {check: self._row(check, verdict) for check, verdict in cached.items() if verdict}
-        pending = [check for check in checks if check not in rows]
-        return rows | (await self._ask(pending) if pending else {})
+        """A row for each check. The verdicts that the cache lacks are asked for in one call."""
+        rows = {}
+        pending = []
+        for check in checks:
+            if verdict := self.judge.recall(self._key(check), self._schema(check)):
+                rows[check] = self._row(check, verdict)
+            else:
+                pending.append(check)
+        if pending:
+            rows |= await self._ask(pending)
+        return rows
 
     def _key(self, check: JudgedCheck) -> str:
-        question = (SYSTEM, check.guide, check.wording(), self.shown.hash)
-        return digest(
-            *question,
-            *[_REDACTIONS] * self.redacted,
-            self.judge.model.name + self.judge.model.origin,
-            f"{check.turn} {self.repeat} {self.number}",
-        )
+        """The verdict's key in the cache. If its parts change, every verdict has to be paid for again."""
+        parts = [SYSTEM, check.guide, check.wording(), self.shown.hash]
+        if self.redacted:
+            parts.append(_REDACTIONS)
+        parts.append(self.judge.model.name + self.judge.model.origin)
+        parts.append(f"{check.turn} {self.repeat} {self.number}")
+        return digest(*parts)
 
     def _schema(self, check: JudgedCheck) -> ReplySchema:
         return verdict_schema(check, gaps=bool(self.shown.gaps) or self.redacted)
@@ -144,22 +169,18 @@ class _Vote:
 
         def accept(reply: Reply) -> None:
             for key, verdict in reply.model_dump(include=set(pending)).items():
-                if (unfound := self._unfound_quote(pending[key], verdict)) is None:
+                unfound = self._unfound_quote(pending[key], verdict)
+                if unfound is None:
                     check = pending.pop(key)
                     self.judge.remember(self._key(check), verdict)
                     rows[check] = self._row(check, verdict)
                 else:
                     invented[key] = quote(unfound)
             if pending:
-                raise InvalidReply(
-                    "; ".join(f"{key} quotes {invented[key]}, which is not in the work" for key in pending)
-                )
+                faults = [f"{key} quotes {invented[key]}, which is not in the work" for key in pending]
+                raise InvalidReply("; ".join(faults))
 
-        guides = [kind.guide for name, kind in JUDGED_KINDS.items() if any(check.type == name for check in checks)]
-        system = "\n\n".join([SYSTEM, *guides, *[_GAPS] * bool(self.shown.gaps), *[_REDACTIONS] * self.redacted])
-        notice = [Block("omitted", f"The secrets shown as {REDACTED}.")] * self.redacted
-        blocks = [*self.shown.blocks, *notice, *_assertion_blocks(checks)]
-        question = Question(system, render(blocks), _tokens(checks))
+        question = self._question(checks)
         schema = reply_schema("Verdicts", **numbered("a", map(self._schema, checks)))
         try:
             await ask(self.judge.model, question, schema, self.meter, check=accept, can_split=len(checks) > 1)
@@ -168,37 +189,69 @@ class _Vote:
             return await self._ask(checks[:half]) | await self._ask(checks[half:])
         except InvalidReply as error:
             for key, check in pending.items():
-                misquoted = f"The judge quoted {invented.get(key)}, which is not in the output or transcript."
-                rows[check] = ungraded(check, misquoted if key in invented else f"The judge did not rule: {error}")
+                if key in invented:
+                    reason = f"The judge quoted {invented[key]}, which is not in the output or transcript."
+                else:
+                    reason = f"The judge did not rule: {error}"
+                rows[check] = ungraded(check, reason)
         return rows
 
+    def _question(self, checks: list[JudgedCheck]) -> Question:
+        kinds = {check.type for check in checks}
+        system = [SYSTEM, *(kind.guide for name, kind in JUDGED_KINDS.items() if name in kinds)]
+        blocks = list(self.shown.blocks)
+        if self.shown.gaps:
+            system.append(_GAPS)
+        if self.redacted:
+            system.append(_REDACTIONS)
+            blocks.append(Block("omitted", f"The secrets shown as {REDACTED}."))
+        blocks += _assertion_blocks(checks)
+        return Question("\n\n".join(system), render(blocks), _tokens(checks))
+
     def _unfound_quote(self, check: JudgedCheck, verdict: Verdict) -> str | None:
-        """Words that may come from a picture cannot be checked. They are dropped, so that every quote shown is real."""
+        """The first of the verdict's quotes that is not in the run. Those that are no fault are dropped from it."""
         if verdict.get("passed") is False:
-            # In failing an assertion, a judge often quotes the words that it looked for in vain.
-            sought = check.text.casefold()
-            verdict["quotes"] = [q for q in verdict["quotes"] if q.casefold() not in sought or self.shown.holds(q)]
+            self._drop_sought_words(check, verdict)
         if self.shown.has_pictures:
+            # Words that may come from a picture cannot be checked. Without them, every quote that is shown is real.
             for quotes in quote_lists(verdict, ("quotes",)):
                 quotes[:] = filter(self.shown.holds, quotes)
             return None
         for part in passes(verdict):
             if part["quotes"] and not any(map(self.shown.is_work, part["quotes"])):
                 return str(part["quotes"][0])
-        claimed = [quote for quotes in quote_lists(verdict) for quote in quotes]
+        for words in self._claimed_quotes(check, verdict):
+            if not self.shown.holds(words):
+                return words
+        return None
+
+    def _drop_sought_words(self, check: JudgedCheck, verdict: Verdict) -> None:
+        """Drop the quotes that only repeat the assertion. A judge often quotes the words that it looked for in vain."""
+        sought = check.text.casefold()
+        verdict["quotes"] = [
+            words for words in verdict["quotes"] if words.casefold() not in sought or self.shown.holds(words)
+        ]
+
+    def _claimed_quotes(self, check: JudgedCheck, verdict: Verdict) -> Iterator[str]:
+        """All that the judge claims to have copied from the run."""
+        for quotes in quote_lists(verdict):
+            yield from quotes
         # In its own words, a judge may also cite what it was asked to look for.
         asked = [check.wording(), *(block.text for block in self.shown.blocks if block.kind == "expected")]
-        claimed += (quote for quote in quoted_grounds(verdict) if not found_in(quote, map(normalized, asked)))
-        return next((quote for quote in claimed if not self.shown.holds(quote)), None)
+        for words in quoted_grounds(verdict):
+            if not found_in(words, map(normalized, asked)):
+                yield words
 
     def _row(self, check: JudgedCheck, verdict: Verdict) -> Row:
-        """A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds."""
+        """The verdict as a row, which is ungraded if it rests on material that the judge was not shown."""
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
-        if verdict.get("needs_omitted") or (named and not any(quote_lists(verdict))):
-            titles = first_few(
-                list(dict.fromkeys(named or unseen + [f"the secrets stored as {REDACTED}"] * self.redacted)), 10
-            )
+        # A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds.
+        groundless = named and not any(quote_lists(verdict))
+        if verdict.get("needs_omitted") or groundless:
+            if self.redacted:
+                unseen.append(f"the secrets stored as {REDACTED}")
+            titles = first_few(dict.fromkeys(named or unseen), 10)
             return ungraded(check, f"It depends on material that the judge was not shown: {titles}.")
         passed, evidence, details = check.score(verdict)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
@@ -210,22 +263,39 @@ def _mentions(text: str, path: str) -> bool:
 
 
 def _tokens(checks: list[JudgedCheck]) -> int:
-    """Room for thinking, and for each statement, section and fact."""
+    """The limit on the reply, with room for thinking and for each statement, section and fact."""
     entries = sum(check.wording().count("\n") + 1 for check in checks)
     return min(max(8000, 4000 + 250 * entries), 21_000)
 
 
 def _majority(check: JudgedCheck, votes: list[Row]) -> Row:
-    """More than half of the votes asked for must agree, so that no lost vote could have changed the result."""
+    """The row that the votes agree on, or an ungraded one.
+
+    More than half of the votes asked for must agree, so that no lost vote could have changed the result.
+    """
     if len(votes) == 1:
         return votes[0]
     cast = [vote for vote in votes if isinstance(vote, Grade)]
-    for passed in (True, False):
-        if len(side := [vote for vote in cast if vote.passed == passed]) * 2 > len(votes):
-            side.sort(key=lambda vote: vote.facts.recall if vote.facts else vote.score or 0)
-            remark = next((vote.remark for vote in side if vote.remark), None)
-            return side[len(side) // 2].model_copy(update={"votes": tuple(v.passed for v in cast), "remark": remark})
-    in_favour = sum(vote.passed for vote in cast)
-    lost = [vote.reason for vote in votes if not isinstance(vote, Grade)]
-    tally = f"No majority in {len(votes)} votes: {in_favour} for a pass, {len(cast) - in_favour} against"
-    return ungraded(check, f"{tally}, {len(lost)} unusable. {lost[0]}" if lost else f"{tally}.")
+    lost = [vote for vote in votes if not isinstance(vote, Grade)]
+    in_favour = [vote for vote in cast if vote.passed]
+    against = [vote for vote in cast if not vote.passed]
+    larger_side = max(in_favour, against, key=len)
+    if 2 * len(larger_side) > len(votes):
+        return _median_vote(larger_side).model_copy(update={"votes": tuple(vote.passed for vote in cast)})
+    tally = f"No majority in {len(votes)} votes: {len(in_favour)} for a pass, {len(against)} against"
+    if lost:
+        return ungraded(check, f"{tally}, {len(lost)} unusable. {lost[0].reason}")
+    return ungraded(check, f"{tally}.")
+
+
+def _median_vote(side: list[Grade]) -> Grade:
+    """The vote with the middle score, with a remark if any of these votes has one."""
+    ranked = sorted(side, key=_score)
+    remark = next((vote.remark for vote in ranked if vote.remark), None)
+    return ranked[len(ranked) // 2].model_copy(update={"remark": remark})
+
+
+def _score(vote: Grade) -> float:
+    if vote.facts:
+        return vote.facts.recall
+    return vote.score or 0

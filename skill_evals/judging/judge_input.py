@@ -9,7 +9,7 @@ from skill_evals.judging import blinding, documents
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.store.folder import FileChange
-from skill_evals.store.renderings import Renderings, kind_of
+from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import RUN_DIR
@@ -37,6 +37,7 @@ class Block:
 
 
 def case_blocks(case: Case, skill: Skill, model: Model) -> Iterator[Block]:
+    """The expected output and the input files."""
     if case.expected_output:
         yield Block("expected", case.expected_output)
     for fixture in case.fixtures:
@@ -48,19 +49,55 @@ def case_blocks(case: Case, skill: Skill, model: Model) -> Iterator[Block]:
 
 def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind: bool) -> Iterator[Block]:
     """The conversation in order, then the files. Requests come from the case, so they are equal in both arms."""
-    for number, (request, events) in enumerate(zip((case.prompt, *case.follow_ups), submission.turns, strict=False), 1):
+    requests = (case.prompt, *case.follow_ups)
+    for number, (request, events) in enumerate(zip(requests, submission.turns, strict=False), 1):
         labels = {"turn": str(number)} if case.follow_ups else {}
         yield Block("request", request.replace(RUN_DIR, "."), labels)
         visible = blinding.blind(events, submission.skill) if blind else events
         answers = [event.text for event in visible if isinstance(event, Answer)]
-        for place, event in enumerate(visible):
-            if isinstance(event, UserMessage) and event.simulated:
-                asked = next(earlier for earlier in reversed(visible[:place]) if isinstance(earlier, Answer))
-                yield from (Block("message", asked.text, labels), Block("user_reply", event.text, labels))
-            elif (shown := _shown(event)) and not (isinstance(event, AgentText) and event.text in answers):
-                yield Block(*shown, labels)
-        yield Block("answer", answers[-1] if answers else "" if case.follow_ups else submission.last_answer, labels)
+        yield from _step_blocks(visible, answers, labels)
+        if answers:
+            yield Block("answer", answers[-1], labels)
+        elif case.follow_ups:
+            yield Block("answer", "", labels)
+        else:
+            yield Block("answer", submission.last_answer, labels)
     yield from _folder_blocks(case, submission, model, blind)
+
+
+def _step_blocks(events: list[Event], answers: list[str], labels: dict[str, str]) -> Iterator[Block]:
+    """What happened in one turn before its last answer. An earlier answer is shown with the user's reply to it."""
+    latest_answer = ""
+    for event in events:
+        match event:
+            case Answer():
+                latest_answer = event.text
+            case UserMessage() if event.simulated:
+                yield Block("message", latest_answer, labels)
+                yield Block("user_reply", event.text, labels)
+            case AgentText() if event.text not in answers:
+                yield Block("message", event.text, labels)
+            case SkillLoad():
+                yield Block("skill_loaded", event.skill, labels)
+            case ToolCall():
+                yield Block("tool_call", _call_text(event), labels)
+            case ToolResult():
+                yield Block(_result_kind(event), event.output, labels)
+
+
+def _call_text(call: ToolCall) -> str:
+    """The tool's name and its arguments. Strings are not escaped, so that a quote finds them as they were written."""
+    lines = [call.name]
+    for key, value in call.input.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{key}: {text}")
+    return "\n".join(lines)
+
+
+def _result_kind(result: ToolResult) -> str:
+    if result.denied:
+        return "tool_denied"
+    return "tool_error" if result.is_error else "tool_result"
 
 
 def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind: bool) -> Iterator[Block]:
@@ -72,15 +109,12 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
     record = submission.folder_record
     changes = record.changes if record else {}
     inputs = {fixture.path for fixture in case.fixtures}
-    for name, path in submission.outputs.items():
-        if visible(name):
-            source, *opened = _as_opened(_file_block("file", name, path, model), submission, model)
-            yield from (*_changed_file(source, changes.get(name), name in inputs), *opened)
-    for name, why in submission.left_out.items():
-        if visible(name) and name in changes and (link := changes[name].link):
-            yield Block("file", link, {"name": name, "form": "a symbolic link to this path"})
-        elif visible(name):
-            yield Block("file", labels={"name": name}, gap=why)
+    for name in filter(visible, submission.outputs):
+        source, *opened = _as_opened(_file_block("file", name, submission.outputs[name], model), submission, model)
+        yield from _changed_file(source, changes.get(name), name in inputs)
+        yield from opened
+    for name in filter(visible, submission.left_out):
+        yield _left_out_block(name, submission.left_out[name], changes.get(name))
     if not record:
         return
     if record.deleted:
@@ -93,10 +127,16 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
         yield from _as_opened(_file_block("file_outside_folder", name, path, model), submission, model)
 
 
+def _left_out_block(name: str, why: str, change: FileChange | None) -> Block:
+    if change and change.link:
+        return Block("file", change.link, {"name": name, "form": "a symbolic link to this path"})
+    return Block("file", labels={"name": name}, gap=why)
+
+
 def _as_opened(source: Block, submission: StoredSubmission, model: Model) -> Iterator[Block]:
     """The file, and then how it looks when it is opened."""
     name = source.labels["name"]
-    rendering, is_pdf = submission.renderings.get(name), kind_of(name) == "pdf"
+    rendering = submission.renderings.get(name)
     if not rendering or source.media or "defect" in source.labels:
         yield source
         return
@@ -104,18 +144,30 @@ def _as_opened(source: Block, submission: StoredSubmission, model: Model) -> Ite
         not_seen = "how it looks when it is opened, which is no fault of the agent's"
         yield replace(source, labels=source.labels | {"not_seen": not_seen})
         return
-    pictures = Renderings(submission.run.path).pictures(rendering) if "image/png" in model.media_types else []
-    # A scan has no text to extract, and its pictures make up for that.
-    yield replace(source, gap=None) if is_pdf and pictures else source
-    labels = {"name": name, "form": "the text that a reader sees when it is opened, with formulas and scripts run"}
-    gap = rendering.caveat and rendering.caveat + (", so some of it may be missing" if rendering.blocked else "")
-    if gap or not is_pdf:
-        yield Block("rendering", rendering.text, labels, gap=gap)
-    if rendering.errors:
-        doubt = {"note": "some may only follow from the hosts that it was denied"} if rendering.blocked else {}
-        yield Block("console_errors", "\n".join(rendering.errors), {"name": name, **doubt})
+    pictures = []
+    if "image/png" in model.media_types:
+        pictures = Renderings(submission.run.path).pictures(rendering)
+    if pictures and kind_of(name) == "pdf":
+        source = replace(source, gap=None)  # A scan has no text to extract, and its pictures make up for that.
+    yield source
+    yield from _rendered_text_blocks(name, rendering)
     for number, picture in enumerate(pictures, 1):
         yield Block("picture", "", {"name": name, "page": str(number)}, Media("image/png", picture.read_bytes()))
+
+
+def _rendered_text_blocks(name: str, rendering: Rendering) -> Iterator[Block]:
+    """The text that a reader sees, and a page's errors. A PDF's own block has its text already."""
+    gap = rendering.caveat
+    if gap and rendering.blocked:
+        gap += ", so some of it may be missing"
+    if gap or kind_of(name) != "pdf":
+        form = "the text that a reader sees when it is opened, with formulas and scripts run"
+        yield Block("rendering", rendering.text, {"name": name, "form": form}, gap=gap)
+    if rendering.errors:
+        labels = {"name": name}
+        if rendering.blocked:
+            labels["note"] = "some may only follow from the hosts that it was denied"
+        yield Block("console_errors", "\n".join(rendering.errors), labels)
 
 
 def _changed_file(whole: Block, change: FileChange | None, is_input: bool) -> Iterator[Block]:
@@ -124,39 +176,30 @@ def _changed_file(whole: Block, change: FileChange | None, is_input: bool) -> It
         yield whole
         return
     diff = (change.diff or "").replace("\r\n", "\n")
-    if not (is_input and diff and len(whole.text) > max(_SHORT_FILE_CHARS, 2 * len(diff))):
+    is_long = len(whole.text) > max(_SHORT_FILE_CHARS, 2 * len(diff))
+    diff_is_enough = is_input and diff and is_long
+    if not diff_is_enough:
         what = "its permissions only" if change.diff == "" else "edited"
         yield replace(whole, labels=whole.labels | {"change": what})
     if diff and len(diff) < max(_SHORT_FILE_CHARS, len(whole.text)):
         yield Block("diff", diff, whole.labels | {"form": "a unified diff of the agent's edits to this file"})
 
 
-def _shown(event: Event) -> tuple[str, str] | None:
-    match event:
-        case AgentText():
-            return "message", event.text
-        case SkillLoad():
-            return "skill_loaded", event.skill
-        case ToolCall():
-            # Unescaped, so that a quoted command is found as the agent wrote it.
-            values = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in event.input.items()}
-            return "tool_call", "\n".join([event.name, *(f"{key}: {value}" for key, value in values.items())])
-        case ToolResult():
-            return "tool_denied" if event.denied else "tool_error" if event.is_error else "tool_result", event.output
-    return None
-
-
 def _file_block(kind: str, name: str, path: Path, model: Model) -> Block:
+    """A file as an attachment if the model takes one, or else as text, or else as the reason why it is not shown."""
     labels = {"name": name}
     try:
         content = documents.load(path)
         is_pdf = documents.suffix(name) == ".pdf"
-        media = None if is_pdf and PDF not in model.media_types else documents.media(name, content)
+        media = None
+        if PDF in model.media_types or not is_pdf:
+            media = documents.media(name, content)
         if media is None:
             return Block(kind, documents.text(name, content), labels)
-        if media.media_type in model.media_types:
-            return Block(kind, (documents.text_if_readable(name, path) or "") if is_pdf else "", labels, media)
-        return Block(kind, labels=labels, gap="is an image that this judge cannot be sent")
+        if media.media_type not in model.media_types:
+            return Block(kind, labels=labels, gap="is an image that this judge cannot be sent")
+        text = documents.text_if_readable(name, path) if is_pdf else None
+        return Block(kind, text or "", labels, media)
     except documents.Corrupt as error:
         return Block(kind, labels=labels | {"defect": f"it {error}"})
     except documents.Unreadable as error:

@@ -43,24 +43,25 @@ class JudgeInput:
 
     @classmethod
     def fitted(cls, blocks: Iterable[Block], room: int) -> "JudgeInput":
+        """Cut the blocks down to `room` characters. A last block names those that had to be left out."""
         whole = _within_attachment_limits(list(blocks))
-        room -= _NOTICE_CHARS
-        ranks = [_RANKS.get(block.kind, _STEPS_RANK) for block in whole]
-        sent: dict[int, Block] = {}
-        for rank in sorted(set(ranks)):
-            # A quarter is held back, so that one huge file does not push out every tool call.
-            later = sum(size(block) for block, other in zip(whole, ranks, strict=True) if other > rank)
-            peers = {place: block for place, block in enumerate(whole) if ranks[place] == rank}
-            shared = _share(peers, room - min(later, room // 4))
-            room -= sum(map(size, shared.values()))
-            sent |= shared
-        unsent = "is left out, as the material is too large for the judge"
-        outcome = [sent.get(place) or Block(b.kind, labels=b.labels, gap=unsent) for place, b in enumerate(whole)]
-        shown = [sent[place] for place in sorted(sent)]
-        if dropped := list(dict.fromkeys(block.title for place, block in enumerate(whole) if place not in sent)):
-            notice = f"{len(whole) - len(sent):,} blocks did not fit: {first_few(dropped, 10)}"
+        sent = _share_by_rank(whole, room - _NOTICE_CHARS)
+        shown = []
+        gaps = []
+        dropped = []
+        for place, block in enumerate(whole):
+            if place in sent:
+                shown.append(sent[place])
+                if sent[place].gap:
+                    gaps.append(sent[place])
+            else:
+                dropped.append(block.title)
+                why = "is left out, as the material is too large for the judge"
+                gaps.append(Block(block.kind, labels=block.labels, gap=why))
+        if dropped:
+            notice = f"{len(dropped):,} blocks did not fit: {first_few(dict.fromkeys(dropped), 10)}"
             shown.append(Block("omitted", notice[: _NOTICE_CHARS - _TAG_CHARS]))
-        return cls(tuple(shown), tuple(block for block in outcome if block.gap))
+        return cls(tuple(shown), tuple(gaps))
 
     @cached_property
     def hash(self) -> str:
@@ -68,6 +69,7 @@ class JudgeInput:
 
     @property
     def notes(self) -> list[str]:
+        """For the user: a sentence for each reason why material was not shown in full."""
         titles: dict[str | None, dict[str, None]] = {}
         for block in self.gaps:
             titles.setdefault(block.gap, {})[block.title] = None
@@ -83,23 +85,32 @@ class JudgeInput:
 
     @property
     def has_pictures(self) -> bool:
-        """A model may read words in these that no text holds."""
+        """Whether any attachment comes without its text. A model may read words there that no quote check can find."""
         return any(block.media and not block.text for block in self.blocks)
 
     @cached_property
     def _sources(self) -> list[tuple[str, str]]:
-        return [
-            (b.kind, normalized(f"{b.labels.get('name', '')} {b.text}")) for b in self.blocks if b.kind != "expected"
-        ]
+        """The kind and the normalized text of each block that may be quoted."""
+        sources = []
+        for block in self.blocks:
+            if block.kind != "expected":
+                name = block.labels.get("name", "")
+                sources.append((block.kind, normalized(f"{name} {block.text}")))
+        return sources
 
 
 def render(blocks: Sequence[Block]) -> tuple[str | Media, ...]:
-    """The mark is a hash of the blocks, so none of them can hold it and close its own tag."""
+    """Write the blocks out as tagged text and attachments.
+
+    Each tag ends in a mark that is a hash of the blocks, so none of them can hold it and close its own tag.
+    """
     mark = _digest(blocks)[:10]
     parts: list[str | Media] = []
     lines = [f"The mark is {mark}."]
     for block in blocks:
-        labels = block.labels | ({"omitted": f"it {block.gap}"} if block.gap else {})
+        labels = dict(block.labels)
+        if block.gap:
+            labels["omitted"] = f"it {block.gap}"
         attributes = "".join(f" {key}={json.dumps(value, ensure_ascii=False)}" for key, value in labels.items())
         lines.append(f"<{block.kind}-{mark}{attributes}>")
         if block.media:
@@ -112,13 +123,15 @@ def render(blocks: Sequence[Block]) -> tuple[str | Media, ...]:
 
 
 def _digest(blocks: Sequence[Block]) -> str:
-    return digest(
-        *(p for b in blocks for p in (json.dumps([b.kind, b.labels, b.gap]), b.media.content if b.media else b.text))
-    )
+    parts: list[str | bytes] = []
+    for block in blocks:
+        parts.append(json.dumps([block.kind, block.labels, block.gap]))
+        parts.append(block.media.content if block.media else block.text)
+    return digest(*parts)
 
 
 def found_in(quote: str, normalized_texts: Iterable[str]) -> bool:
-    """Its pieces in their order, and its numbers whole: 5 is not in 15, 5.5 or -5."""
+    """Whether one text has the quote's pieces in order. Numbers must be whole: 5 is not in 15, 5.5 or -5."""
     pieces = [_whole(normalized(piece).strip(".,;:")) for piece in _ELISION.split(quote)]
     return any(_in_order(pieces, text) for text in normalized_texts)
 
@@ -132,24 +145,41 @@ def _whole(piece: str) -> re.Pattern[str]:
 def _in_order(pieces: Sequence[re.Pattern[str]], text: str) -> bool:
     start = 0
     for piece in pieces:
-        if not (match := piece.search(text, start)):
+        match = piece.search(text, start)
+        if not match:
             return False
         start = match.end()
     return True
 
 
 def normalized(text: str) -> str:
+    """The text without case, spacing and markup, which a judge does not copy faithfully. Minus signs stay."""
     text = _MINUS.sub("−", unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold())
     return _NOISE.sub("", _BETWEEN_NUMBERS.sub("␣", text))
 
 
 def size(block: Block) -> int:
+    """About how many characters the block takes once it is written out."""
     frame = _TAG_CHARS + len(json.dumps(block.labels)) + (_GAP_CHARS if block.gap else 0)
     return frame + (0 if block.media else len(block.text))
 
 
+def _share_by_rank(blocks: list[Block], room: int) -> dict[int, Block]:
+    """What is sent of the blocks, by their places. Each rank takes its room before the next."""
+    ranks = [_RANKS.get(block.kind, _STEPS_RANK) for block in blocks]
+    sent: dict[int, Block] = {}
+    for rank in sorted(set(ranks)):
+        peers = {place: block for place, block in enumerate(blocks) if ranks[place] == rank}
+        later = sum(size(block) for place, block in enumerate(blocks) if ranks[place] > rank)
+        held_back = min(later, room // 4)  # So that one huge file does not push out every tool call.
+        shared = _share(peers, room - held_back)
+        room -= sum(map(size, shared.values()))
+        sent |= shared
+    return sent
+
+
 def _share(blocks: dict[int, Block], room: int) -> dict[int, Block]:
-    """Small blocks go whole, and the large ones split what remains."""
+    """Share the room among blocks of one rank. Small ones go whole, and the large ones split what remains."""
     shared = {}
     for done, (place, block) in enumerate(sorted(blocks.items(), key=lambda item: size(item[1]))):
         allowance = min(room, max(room // (len(blocks) - done), _USEFUL_CHARS))
@@ -160,6 +190,7 @@ def _share(blocks: dict[int, Block], room: int) -> dict[int, Block]:
 
 
 def _cut(block: Block, allowance: int) -> Block | None:
+    """The block, without its middle if it is too large. None if not even its ends fit."""
     if size(block) <= allowance:
         return block
     emptied = replace(block, text="", gap="is too large for the judge, so its middle is left out")
@@ -171,6 +202,7 @@ def _cut(block: Block, allowance: int) -> Block | None:
 
 
 def _within_attachment_limits(blocks: list[Block]) -> list[Block]:
+    """Take the attachment from each block that is past the limits. Its text, if it has any, is sent instead."""
     count = total = 0
     # Every document's first page goes ahead of any second page, and so a pair's sides are treated alike.
     ranked = sorted(enumerate(blocks), key=lambda item: (item[1].kind == "input", int(item[1].labels.get("page", 0))))
@@ -178,7 +210,8 @@ def _within_attachment_limits(blocks: list[Block]) -> list[Block]:
         if block.media is None:
             continue
         if count < MAX_ATTACHMENTS and total + len(block.media.content) <= MAX_ATTACHED_BYTES:
-            count, total = count + 1, total + len(block.media.content)
+            count += 1
+            total += len(block.media.content)
         else:
             limit = f"is past the limit of {MAX_ATTACHMENTS} attachments or {MAX_ATTACHED_BYTES // 1_000_000} MB"
             blocks[place] = replace(block, media=None, gap=None if block.text else limit)

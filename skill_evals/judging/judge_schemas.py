@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from skill_evals.checks.judged import JudgedCheck, ReplySchema, Verdict, reply_schema
 
@@ -12,10 +12,12 @@ REMARKS = {"trivial": "Almost any output would meet it.", "unverifiable": "It ca
 
 
 def verdict_schema(check: JudgedCheck, *, gaps: bool) -> ReplySchema:
-    """The check's own, with a remark and, if material is left out, whether the verdict needs that material."""
+    """The check's own schema, with a remark and, if material is left out, whether the verdict needs that material."""
     own = check.verdict_schema()
-    remark = (Literal["none", "trivial", "unverifiable"], "none")
-    return reply_schema(own.__name__, own, remark=remark, **({"needs_omitted": bool} if gaps else {}))
+    fields: dict[str, Any] = {"remark": (Literal["none", "trivial", "unverifiable"], "none")}
+    if gaps:
+        fields["needs_omitted"] = bool
+    return reply_schema(own.__name__, own, **fields)
 
 
 def _parts(verdict: Verdict) -> list[Verdict]:
@@ -35,5 +37,8 @@ def passes(verdict: Verdict) -> list[Verdict]:
 
 def quoted_grounds(verdict: Verdict) -> Iterator[str]:
     """Passages in quotation marks within the evidence for a pass. Shorter ones are mostly terms, not claims."""
-    passages = (match[0][1:-1] for part in passes(verdict) for match in _QUOTATION.finditer(part["evidence"]))
-    return (passage for passage in passages if len(passage.split()) >= _QUOTED_WORDS)
+    for part in passes(verdict):
+        for quotation in _QUOTATION.findall(part["evidence"]):
+            passage = quotation[1:-1]
+            if len(passage.split()) >= _QUOTED_WORDS:
+                yield passage

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from anyio import to_thread
 
 from skill_evals.checks.base import CannotGrade
-from skill_evals.checks.judged import Reply
+from skill_evals.checks.judged import Reply, Verdict
 from skill_evals.judging.judge import Judge
 from skill_evals.judging.judge_input import RESULT_KINDS, Block, case_blocks, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, render
@@ -40,24 +40,19 @@ class _Choice(Reply):
 async def prefer(
     case: Case, with_skill: RunFolder, baseline: RunFolder, number: int, *, skill: Skill, judge: Judge, meter: Meter
 ) -> Preference:
-    """Asks twice, swapping the sides. Analysis decides what survives the swap."""
+    """Ask which of two runs is better, and then again with the sides swapped. Analysis decides what survives that."""
     try:
         ours = await to_thread.run_sync(_result, case, with_skill, skill, judge.model)
         theirs = await to_thread.run_sync(_result, case, baseline, skill, judge.model)
     except CannotGrade as reason:
         unjudged: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
         return Preference(case=case.key, number=number, reasons=(str(reason),), **unjudged)
-    choices, reasons = [], []
+    choices = []
+    reasons = []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
         shown = await to_thread.run_sync(_judge_input, case, sides, skill, judge.model)
         key = digest(SYSTEM, shown.hash, judge.model.name, f"{number} {order}")
-        try:
-            if (verdict := judge.recall(key, _Choice)) is None:
-                reply = await ask(judge.model, Question(SYSTEM, render(shown.blocks)), _Choice, meter)
-                verdict = reply.model_dump()
-                judge.remember(key, verdict)
-        except InvalidReply as error:
-            verdict = {"winner": None, "reason": f"The judge did not rule: {error}"}
+        verdict = await _verdict(key, shown, judge, meter)
         choices.append(verdict["winner"])
         reasons.append(" ".join([verdict["reason"], *shown.notes]))
     return Preference(
@@ -71,7 +66,21 @@ async def prefer(
     )
 
 
+async def _verdict(key: str, shown: JudgeInput, judge: Judge, meter: Meter) -> Verdict:
+    """The judge's choice, from the cache if it is there. Its winner is None if the judge gave no usable reply."""
+    if cached := judge.recall(key, _Choice):
+        return cached
+    try:
+        reply = await ask(judge.model, Question(SYSTEM, render(shown.blocks)), _Choice, meter)
+    except InvalidReply as error:
+        return {"winner": None, "reason": f"The judge did not rule: {error}"}
+    verdict = reply.model_dump()
+    judge.remember(key, verdict)
+    return verdict
+
+
 def _result(case: Case, run: RunFolder, skill: Skill, model: Model) -> list[Block]:
+    """A run's answers and files, without the steps that led to them."""
     blocks = run_blocks(case, StoredSubmission(run, run.record(), skill), model, blind=True)
     return [block for block in blocks if block.kind in ("answer", "file_outside_folder", *RESULT_KINDS)]
 

@@ -7,6 +7,7 @@ from skill_evals_runner.job import RUN_DIR
 
 
 def relative(pattern: str) -> str:
+    """The path from the run folder, with forward slashes."""
     return pattern.replace("\\", "/").removeprefix(f"{RUN_DIR}/").removeprefix("./").rstrip("/")
 
 
@@ -21,12 +22,17 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
 
 
 def matching_outputs(pattern: str, names: Collection[str]) -> list[str]:
-    """Suites often name an output by where it is stored, not by where the agent put it."""
+    """As `matching`, but a leading `outputs/` is optional. Suites often name an output by where it is stored."""
+    if found := matching(pattern, names):
+        return found
     top, _, below = relative(pattern).partition("/")
-    return matching(pattern, names) or (matching_outputs(below, names) if top == "outputs" and below else [])
+    if top == "outputs" and below:
+        return matching_outputs(below, names)
+    return []
 
 
 def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
+    """Whether the pattern's parts match the start of the path. `reached` holds how far into it they may have got."""
     reached = {0}
     for part in pattern:
         if part == "**":

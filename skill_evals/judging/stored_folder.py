@@ -16,6 +16,7 @@ from skill_evals_runner.job import ChangeKind
 
 @contextmanager
 def ungraded_if_damaged() -> Iterator[None]:
+    """Leave the assertion ungraded if a stored file turns out to be damaged."""
     try:
         yield
     except InputError as error:
@@ -26,7 +27,9 @@ class StoredFolder:
     """A `checks.base.Folder`."""
 
     def __init__(self, run: RunFolder, record: FolderRecord, outputs: dict[str, Path]) -> None:
-        self._run, self._record, self._outputs = run, record, outputs
+        self._run = run
+        self._record = record
+        self._outputs = outputs
 
     @cached_property
     def _listing(self) -> Listing:
@@ -35,7 +38,7 @@ class StoredFolder:
 
     @cached_property
     def _names(self) -> dict[str | None, list[str]]:
-        """By the `.git` or folder of dependencies that they are in. Such a folder is itself one name, under None."""
+        """Every name, by the `.git` or dependency folder that it is in. Such a folder is itself a name, under None."""
         listing = self._listing
         names: dict[str | None, list[str]] = {}
         everything = {*self._outputs, *listing.blobs, *listing.links, *listing.missing, *listing.caches}
@@ -51,12 +54,17 @@ class StoredFolder:
         return [name for name in names if name not in deleted]
 
     def given(self, pattern: str) -> dict[str, ChangeKind | None]:
-        listing, changes = self._listing, self._record.changes
+        listing = self._listing
+        changes = self._record.changes
         if within := listing.tool_folder_of(f"{relative(pattern)}/"):
             raise CannotGrade(f"Changes inside {within} are not recorded.")
         uncompared = {*listing.tool_folders, *listing.caches}.difference(changes)
-        kinds = {name: changes[name].kind if name in changes else None for name in self._matching(pattern)}
-        return {name: kind for name, kind in kinds.items() if kind != "added" and name not in uncompared}
+        given: dict[str, ChangeKind | None] = {}
+        for name in self._matching(pattern):
+            kind = changes[name].kind if name in changes else None
+            if kind != "added" and name not in uncompared:
+                given[name] = kind
+        return given
 
     def untouched(self, pattern: str, changed: list[str]) -> list[str]:
         """The matching files that the agent left alone. `changed` are those of its own that match."""
@@ -71,7 +79,8 @@ class StoredFolder:
 
     def files(self, pattern: str) -> dict[str, Path]:
         """The matching files, or those that they link to. Caches, and tools' folders as a whole, are passed over."""
-        listing, found = self._listing, {}
+        listing = self._listing
+        found = {}
         for name in self.present(pattern):
             target = self._followed(name)
             if target in self._outputs:
@@ -89,7 +98,7 @@ class StoredFolder:
         return self._listing.missing
 
     def _matching(self, pattern: str) -> list[str]:
-        """Deleted files count here, so that the name of one that was moved does not come to mean its new place."""
+        """The matching names. Deleted files count, so that a moved file's name does not come to mean its new place."""
         listing = self._listing
         within = listing.tool_folder_of(relative(pattern))
         if within in listing.missing:
@@ -97,8 +106,10 @@ class StoredFolder:
         return matching(pattern, [*self._names.get(within, []), *self._record.deleted])
 
     def _followed(self, name: str) -> str:
+        """The name that a link leads to in the end, or the name itself if it is no link."""
         for _ in self._listing.links:  # Enough steps for any chain, and an end to a loop.
-            if (leads_to := self._listing.links.get(name)) is None:
+            leads_to = self._listing.links.get(name)
+            if leads_to is None:
                 break
             name = posixpath.normpath(posixpath.join(posixpath.dirname(name), leads_to))
             name = name.removeprefix(f"{self._record.path}/")

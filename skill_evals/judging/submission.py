@@ -32,7 +32,10 @@ class StoredSubmission:
     """A `checks.base.Submission`. Each part is read on first use, so a check on the answer parses no transcript."""
 
     def __init__(self, run: RunFolder, record: RunRecord | None, skill: Skill) -> None:
-        self.run, self.record, self.skill, self.skill_path = run, record, skill, skill.path
+        self.run = run
+        self.record = record
+        self.skill = skill
+        self.skill_path = skill.path
         reasons = record.left_out if record else {}
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
         self.notes: list[str] = []
@@ -40,7 +43,7 @@ class StoredSubmission:
         self.doubts: list[str] = []
         """A note on each pass that a file which the check skipped might have turned into a failure."""
         self._check: Check | None = None
-        self._remarks: dict[str, None] = {}
+        self._remarks: list[str] = []
         self._skipped: list[str] = []
 
     @cached_property
@@ -50,6 +53,7 @@ class StoredSubmission:
 
     @cached_property
     def turns(self) -> list[list[Event]]:
+        """The events of each turn that the case wrote. A simulated user's replies do not begin a new one."""
         self._require_whole(TRANSCRIPT)
         try:
             events = self.run.events()
@@ -115,14 +119,20 @@ class StoredSubmission:
         return rendering.text
 
     def begin(self, check: Check) -> None:
-        """Checks are graded one at a time. The files that this one reads are those of its `scope`."""
-        self._check, self._remarks, self._skipped = check, {}, []
+        """Start on a check. They are graded one at a time, and each reads the files of its own `scope`."""
+        self._check = check
+        self._remarks = []
+        self._skipped = []
+
+    def _remark(self, text: str) -> None:
+        if text not in self._remarks:
+            self._remarks.append(text)
 
     def explain(self, passed: bool, evidence: str) -> str:
         """The evidence of the check that was begun, with what a reader must know of the files that it read."""
         check = self._check
         if self._skipped:
-            self._remarks[f"It skipped {first_few(self._skipped, 10)}, which the agent left untouched. {_WIDEN}"] = None
+            self._remark(f"It skipped {first_few(self._skipped, 10)}, which the agent left untouched. {_WIDEN}")
             if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
                 unread = first_few(self._skipped, 3)
                 self.doubts.append(f"“{check.text}” passed without reading the untouched {unread}. {_WIDEN}")
@@ -133,24 +143,34 @@ class StoredSubmission:
             if found := self.folder.files(pattern):
                 return found
             raise CheckFailed(f"No file in the folder matches {pattern}.")
-        names, lost = matching_outputs(pattern, self.outputs), matching_outputs(pattern, self.left_out)
-        if getattr(self._check, "scope", None) == "created":
-            names = [name for name in self.created(pattern) if name in self.outputs]
-        elif self.folder_record:
-            with suppress(CannotGrade):  # The grade itself needs only the outputs.
-                self._skipped = self.folder.untouched(pattern, names)
+        names = self._output_names(pattern)
+        lost = matching_outputs(pattern, self.left_out)
         if names:
             if lost and names != [relative(pattern)]:
-                self._remarks[f"It skipped {lost[0]}, which {self.left_out[lost[0]]}."] = None
+                self._remark(f"It skipped {lost[0]}, which {self.left_out[lost[0]]}.")
             return {name: self.outputs[name] for name in names}
         if lost:
             raise CannotGrade(f"{lost[0]} {self.left_out[lost[0]]}.")
-        if not self._skipped and (saved := self._saved_outside(pattern)):
+        saved = {} if self._skipped else self._saved_outside(pattern)
+        if saved:
             return saved
+        raise CheckFailed(f"No output file matches {pattern}. The agent made {self._what_was_made()}.")
+
+    def _output_names(self, pattern: str) -> list[str]:
+        """The outputs that the check reads. The untouched files that also match are noted as skipped."""
+        names = matching_outputs(pattern, self.outputs)
+        if getattr(self._check, "scope", None) == "created":
+            return [name for name in self.created(pattern) if name in self.outputs]
+        if self.folder_record:
+            with suppress(CannotGrade):  # The grade itself needs only the outputs.
+                self._skipped = self.folder.untouched(pattern, names)
+        return names
+
+    def _what_was_made(self) -> str:
         made = first_few(self.outputs, 10) or "no files"
         if self.outside:
             made += f" in its folder, and {first_few(self.outside, 10)} outside it"
-        raise CheckFailed(f"No output file matches {pattern}. The agent made {made}.")
+        return made
 
     def created(self, pattern: str) -> list[str]:
         if not self.folder_record:
@@ -159,30 +179,29 @@ class StoredSubmission:
         return matching(pattern, [name for name in sorted(changes) if changes[name].kind == "added"])
 
     def _listing(self, target: str, turn: int | None) -> str:
+        """The text that a check with a `target` reads: the created files' names, or the MCP calls as JSON lines."""
         if target == "created_files":
             return "\n".join(self.created("**"))
-        calls = (
-            {
-                "tool": call.name,
-                "input": call.input,
-                "output": result.output,
-                "verdict": "tool_error" if result.is_error else "ok",
-            }
-            for call, result in exchanges(self.events(turn))
-            if result and call.name.startswith("mcp__") and not result.denied
-        )
-        return "\n".join(json.dumps(call, ensure_ascii=False, separators=(",", ":")) for call in calls)
+        lines = []
+        for call, result in exchanges(self.events(turn)):
+            if result and call.name.startswith("mcp__") and not result.denied:
+                verdict = "tool_error" if result.is_error else "ok"
+                entry = {"tool": call.name, "input": call.input, "output": result.output, "verdict": verdict}
+                lines.append(json.dumps(entry, ensure_ascii=False, separators=(",", ":")))
+        return "\n".join(lines)
 
     @property
     def _reads_whole_folder(self) -> bool:
         return getattr(self._check, "scope", None) == "folder"
 
     def _saved_outside(self, pattern: str) -> dict[str, Path]:
+        """The matching files that the agent saved outside its folder. Using them adds a note."""
         if names := matching_outputs(pattern, self.outside):
             self.notes.append(f"{first_few(names, 3)} was graded, though the agent saved it outside the run folder.")
             return {name: self.outside[name] for name in names}
         unkept = self.folder_record.outside_unkept if self.folder_record else {}
-        for name in matching_outputs(pattern, unkept):
+        if names := matching_outputs(pattern, unkept):
+            name = names[0]
             raise CannotGrade(f"The agent saved {name} outside the run folder, and it was not stored ({unkept[name]}).")
         return {}
 
@@ -200,16 +219,11 @@ class StoredSubmission:
 
     def spent(self, turn: int | None) -> tuple[int | None, float | None, float | None]:
         events = [] if turn is None else self.events(turn)
-        if self.record and (turn is None or len(self.turns) == 1):
-            return self.record.tokens.total if self.record.tokens else None, self.record.cost_usd, self.record.seconds
-        usage = [event for event in events if isinstance(event, Usage)]
-        costs = [item.cost_usd for item in usage if item.cost_usd is not None]
-        times = [event.at for event in events if event.at is not None]
-        return (
-            sum(item.total_tokens for item in usage) or None,
-            sum(costs) if usage and len(costs) == len(usage) else None,
-            max(times) - min(times) if len(times) > 1 else None,
-        )
+        is_whole_run = turn is None or len(self.turns) == 1
+        if not (self.record and is_whole_run):
+            return _spent_in(events)
+        tokens = self.record.tokens.total if self.record.tokens else None
+        return tokens, self.record.cost_usd, self.record.seconds
 
     def copy_to(self, folder: Path, turn: int | None) -> tuple[Path, Path]:
         for part in ("outputs/", TRANSCRIPT):
@@ -227,15 +241,24 @@ class StoredSubmission:
             raise CannotGrade(f"The stored run is damaged: {damage}.")
 
     def _read(self, path: str | None, turn: int | None, reader: Callable[[str, bytes], T]) -> dict[str, T | str]:
-        if path is None and isinstance(self._check, TextCheck) and (target := self._check.target):
+        """What a text check reads, by name: its `target`, the answer, or the files that `path` means."""
+        target = self._check.target if isinstance(self._check, TextCheck) else None
+        if path is None and target:
             return {f"the {target.replace('_', ' ')}": self._listing(target, turn)}
-        # Users see the answer stored under this name. A file that the agent itself named so comes first.
-        names_answer = path in (ANSWER, f"outputs/{ANSWER}") and not self._reads_whole_folder
-        if path is None or (names_answer and not matching_outputs(path, [*self.outputs, *self.left_out])):
-            return {"the answer" if turn is None else f"the answer of turn {turn}": self.answer(turn)}
+        if path is None or self._means_answer(path):
+            name = "the answer" if turn is None else f"the answer of turn {turn}"
+            return {name: self.answer(turn)}
+        return self._read_files(self.files(path), reader)
+
+    def _means_answer(self, path: str) -> bool:
+        """Whether this is the name under which the answer is stored. A file that the agent so named comes first."""
+        if path not in (ANSWER, f"outputs/{ANSWER}") or self._reads_whole_folder:
+            return False
+        return not matching_outputs(path, [*self.outputs, *self.left_out])
+
+    def _read_files(self, found: dict[str, Path], reader: Callable[[str, bytes], T]) -> dict[str, T | str]:
         contents: dict[str, T | str] = {}
         binary: list[str] = []
-        found = self.files(path)
         for name, file in found.items():
             if getattr(self._check, "rendered", False) and kind_of(name):
                 contents[name] = self._rendered_text(name)
@@ -244,13 +267,24 @@ class StoredSubmission:
                 contents[name] = reader(name, documents.load(file))
             except documents.Corrupt as error:
                 raise CheckFailed(f"{name} {error}.") from error
-            except documents.Unreadable as error:
+            except documents.NotText as error:
                 # A glob over a whole project meets its icons too, which hold no text to check.
-                if not (
-                    self._reads_whole_folder and isinstance(error, documents.NotText) and len(binary) + 1 < len(found)
-                ):
-                    raise CannotGrade(f"{name} {error}.") from error
                 binary.append(name)
+                if not self._reads_whole_folder or len(binary) == len(found):
+                    raise CannotGrade(f"{name} {error}.") from error
+            except documents.Unreadable as error:
+                raise CannotGrade(f"{name} {error}.") from error
         if binary:
-            self._remarks[f"It skipped the binary {first_few(binary, 10)}."] = None
+            self._remark(f"It skipped the binary {first_few(binary, 10)}.")
         return contents
+
+
+def _spent_in(events: list[Event]) -> tuple[int | None, float | None, float | None]:
+    """The tokens, cost and seconds that the events show. Each is None if they do not tell it."""
+    requests = [event for event in events if isinstance(event, Usage)]
+    tokens = sum(request.total_tokens for request in requests) or None
+    costs = [request.cost_usd for request in requests if request.cost_usd is not None]
+    cost = sum(costs) if requests and len(costs) == len(requests) else None
+    times = [event.at for event in events if event.at is not None]
+    seconds = max(times) - min(times) if len(times) > 1 else None
+    return tokens, cost, seconds

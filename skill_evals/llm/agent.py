@@ -20,10 +20,12 @@ class AgentModel:
     max_chars = 200_000
 
     def __init__(self, spec: AgentSpec, settings: Settings, name: str, info: AgentInfo) -> None:
-        self.name, self.origin = name, info.model_dump_json(exclude={"reports_cost"})
+        self.name = name
+        self.origin = info.model_dump_json(exclude={"reports_cost"})
         # Only a reply names an agent's default model, so no price can be asked for before one.
         self.reports_cost = bool(info.reports_cost) or name == spec.name
-        self._spec, self._settings = spec, settings
+        self._spec = spec
+        self._settings = settings
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         from skill_evals_runner.execute import run_job
@@ -48,7 +50,8 @@ class AgentModel:
             raise AgentError("hang", f"it was still working after {job.timeout:g} s")
         if outcome.status != "completed":
             raise InvalidReply("it called tools and never answered")
-        if not (marks := outcome.redactions):
+        marks = outcome.redactions
+        if not marks:
             return outcome.answer
         # Its quotes are checked against what it was shown, so they must come back as it wrote them.
         return Restorer(marks.salt, marks.answer, Redactor().secrets).text(outcome.answer, marks.answer)

@@ -30,7 +30,8 @@ class ApiModel:
     max_chars = 400_000
 
     def __init__(self, name: str, timeout: float) -> None:
-        self.name, self.origin = name, "" if name.startswith("claude-") else os.environ.get("ANTHROPIC_BASE_URL", "")
+        self.name = name
+        self.origin = "" if name.startswith("claude-") else os.environ.get("ANTHROPIC_BASE_URL", "")
         self._silence = min(timeout, LONGEST_SILENCE)
         self._client: AsyncAnthropic | None = None
         self._connecting = anyio.Lock()
@@ -72,16 +73,19 @@ class ApiModel:
         import httpx2
 
         message = None
-        shape: Any = {"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}}
+        system = question.system
+        output_config: Any = anthropic.omit
+        if question.enforce_schema:
+            output_config = {"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}}
+        else:
+            system += f"\n\n{describe_schema(schema)}"
         try:
             async with client.messages.stream(
                 model=self.name,
                 max_tokens=question.max_tokens,
-                system=question.system
-                if question.enforce_schema
-                else f"{question.system}\n\n{describe_schema(schema)}",
+                system=system,
                 messages=[{"role": "user", "content": content_blocks(question)}],
-                output_config=shape if question.enforce_schema else anthropic.omit,
+                output_config=output_config,
             ) as stream:
                 async for _ in stream:
                     message = stream.current_message_snapshot
@@ -97,7 +101,7 @@ class ApiModel:
 
 
 def content_blocks(question: Question) -> list[Any]:
-    """The API rejects a text block that is blank."""
+    """The question's parts as the API's blocks, without blank text, which it rejects."""
     return [_block(part) for part in question.parts if isinstance(part, Media) or part.strip()]
 
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 from skill_evals.errors import CommandStopped
 from skill_evals.llm.base import CutOff, InvalidReply, Meter, Model, Question, SchemaTooLarge, says_schema_is_too_large
 from skill_evals.llm.final_answer import final_answer
+from skill_evals.wording import count
 from skill_evals_runner.backoff import can_retry, retry_delay
 from skill_evals_runner.job import FATAL, AgentError
 from skill_evals_runner.secrets.redaction import redact
@@ -50,12 +51,18 @@ class _Limit:
     cut_at: int = 0
     most: int = MOST_TOKENS
 
+    @property
+    def is_raised(self) -> bool:
+        return self.tokens > self.first
+
     def increase(self) -> bool:
-        self.cut_at, self.tokens = self.tokens, min(4 * self.tokens, self.most)
+        """Raise the limit after a reply was cut off. False if it can go no higher."""
+        self.cut_at = self.tokens
+        self.tokens = min(4 * self.tokens, self.most)
         return self.tokens > self.cut_at
 
     def decrease(self) -> bool:
-        """A model has a highest limit, which only a refusal tells."""
+        """Lower a limit that the model refused. False if a reply has been cut off at the lower one already."""
         self.tokens = self.most = max(self.tokens // 2, self.first)
         return self.tokens > self.cut_at
 
@@ -78,11 +85,11 @@ async def ask(
     """
     schema = schema or shape.model_json_schema()
     limit = _Limit(question.max_tokens, max(question.max_tokens, _needed_limits.get(model, 0)))
-    made, problem = 0, ""
+    made = 0
+    problem = ""
     notes: tuple[str, ...] = ()
     while made < attempts:
-        raised = limit.tokens > limit.first
-        asked = replace(question, parts=question.parts + notes, max_tokens=limit.tokens, limit_raised=raised)
+        asked = replace(question, parts=question.parts + notes, max_tokens=limit.tokens, limit_raised=limit.is_raised)
         try:
             text = await _complete(model, asked, schema, meter)
             if limit.cut_at:
@@ -90,39 +97,51 @@ async def ask(
             reply = _parse(text, shape)
             if check:
                 check(reply)
+            return reply
         except SchemaTooLarge:
             if can_split:
                 raise
             question = replace(question, enforce_schema=False)
-        except _NoReply as error:
-            if not (raised and isinstance(error, _Refused)):
+        except _Refused as error:
+            if not limit.is_raised:
                 raise
             if not limit.decrease():
                 problem = f"it was cut off at {limit.cut_at:,} tokens, and with a higher limit {error}"
                 break
+        except _NoReply:
+            raise
         except InvalidReply as error:
-            made, problem = made + 1, redact(str(error))
-            if isinstance(error, CutOff) and not (error.can_raise and limit.increase()):
+            made += 1
+            problem = redact(str(error))
+            if not _may_do_better(error, limit):
                 break
             notes = (
                 f"An earlier reply to this could not be used: {problem}\nReply again, in full, without that fault.",
             )
-        else:
-            return reply
-    raise InvalidReply(f"no usable reply from {model.name} in {made} attempt{'s' * (made != 1)}: {problem}")
+    raise InvalidReply(f"no usable reply from {model.name} in {count(made, 'attempt')}: {problem}")
+
+
+def _may_do_better(error: InvalidReply, limit: _Limit) -> bool:
+    """Whether another attempt is worth paying for. After a reply that was cut off, this raises the limit."""
+    if isinstance(error, CutOff):
+        return error.can_raise and limit.increase()
+    return True
 
 
 async def _complete(model: Model, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+    """The text of one reply. A request that fails for a reason that may pass is tried again."""
     tries = hangs = 0
     while True:
         try:
             return await model.complete(question, schema, meter)
         except AgentError as error:
-            failure, message = error.failure, redact(str(error))
+            failure = error.failure
+        message = redact(failure.message)
         if failure.kind in FATAL:
             raise CommandStopped(f"The judge ({model.name}) cannot be used: {message}")
         tries += 1
-        hangs += failure.kind == "hang"
+        if failure.kind == "hang":
+            hangs += 1
         if failure.kind == "request":
             refusal = SchemaTooLarge if question.enforce_schema and says_schema_is_too_large(message) else _Refused
             raise refusal(f"{model.name} refused the request: {message}")

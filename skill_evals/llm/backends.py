@@ -28,12 +28,14 @@ def model_name(settings: Settings) -> str:
         return settings.judge_model
     if backend in (None, "api", "claude", "gateway"):
         return DEFAULT_JUDGE_MODEL
-    return _agent_model(settings, backend) or (local_model.DEFAULT_MODEL if backend == "local" else backend)
+    if tested := _agent_model(settings, backend):
+        return tested
+    return local_model.DEFAULT_MODEL if backend == "local" else backend
 
 
 @asynccontextmanager
 async def open_model(settings: Settings) -> AsyncIterator[Model]:
-    """Calls no model. Raises `InputError`, saying what to do, when no judge is available."""
+    """Open the judge's model without calling it. Raises `InputError`, saying what to do, if none is available."""
     async with AsyncExitStack() as stack:
         try:
             model = await stack.enter_async_context(_opener(settings))
@@ -43,6 +45,7 @@ async def open_model(settings: Settings) -> AsyncIterator[Model]:
 
 
 def backend_name(settings: Settings) -> str | None:
+    """The backend that `--judge` names or, for `auto`, the best that this machine has. None if it has none."""
     if settings.judge != "auto":
         return settings.judge
     if settings.judge_url:
@@ -52,8 +55,9 @@ def backend_name(settings: Settings) -> str | None:
         return "claude" if network_settings() and shutil.which("claude") else "api"
     # The agent under test is known to be logged in; a CLI that merely is installed may not be.
     tested = [agent.partition(":")[0] for agent in settings.agent]
-    if "claude" not in tested and (own := next((name for name in tested if name in _JUDGING_AGENTS), None)):
-        return own
+    can_judge = [name for name in tested if name in _JUDGING_AGENTS]
+    if can_judge and "claude" not in tested:
+        return can_judge[0]
     return "claude" if shutil.which("claude") else None
 
 

@@ -81,5 +81,5 @@ def says_schema_is_too_large(error: str) -> bool:
 
 
 def describe_schema(schema: dict[str, Any]) -> str:
-    """For a backend that does not show the schema to the model itself."""
+    """The schema as an instruction, for a backend that does not show it to the model itself."""
     return f"Reply with one JSON object and nothing else. It must fit this JSON Schema:\n{json.dumps(schema)}"

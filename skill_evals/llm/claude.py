@@ -11,10 +11,10 @@ from skill_evals.llm.api import content_blocks
 from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Meter, Question, describe_schema
 from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.agents.claude.usage import usage_limit_of
-from skill_evals_runner.agents.headless import parse_line
+from skill_evals_runner.agents.headless import Record, parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
-from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.processes.process import CompletedCommand, run_command, temporary_root
 
 _FLAGS = (
     "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--tools", "",
@@ -50,44 +50,63 @@ class ClaudeModel:
     max_chars = 400_000
 
     def __init__(self, name: str, timeout: float) -> None:
-        if not (program := shutil.which("claude")):
+        program = shutil.which("claude")
+        if not program:
             raise AgentError("unavailable", _NOT_INSTALLED)
-        self.name, self._program, self._timeout = name, str(Path(program).absolute()), timeout
+        self.name = name
+        self._program = str(Path(program).absolute())
+        self._timeout = timeout
         # An alias such as `sonnet` can mean another model after each update of Claude Code.
         meaning = ClaudeLogin().aliases.get(name) or str(Path(program).stat().st_mtime_ns)
         self.origin = "" if name.startswith("claude-") else meaning
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        closing = _CLOSING if question.enforce_schema else describe_schema(schema)
+        done = await self._run(question, schema)
+        # Not splitlines, which also splits at characters that JSON may hold unescaped.
+        records = [parse_line(line) for line in done.stdout.split("\n")]
+        result = self._result_in(records, done)
+        for model, spent in result.get("modelUsage", {}).items():
+            meter(_usage(model, spent))
+        if result.get("is_error"):
+            plan = _last_value(records, "rate_limit_info", {})
+            if limit := usage_limit_of(result, plan):
+                raise limit
+        return _reply(result, str(_last_value(records, "error", "")))
+
+    async def _run(self, question: Question, schema: dict[str, Any]) -> CompletedCommand:
+        argv = [self._program, *_FLAGS, f"--model={self.name}"]
+        if question.enforce_schema:
+            argv += ["--json-schema", json.dumps(schema)]
+            closing = _CLOSING
+        else:
+            closing = describe_schema(schema)
         content = content_blocks(replace(question, parts=(*question.parts, closing)))
-        shape = ["--json-schema", json.dumps(schema)] if question.enforce_schema else []
         login = ClaudeLogin()
         with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
             Path(folder, "system.txt").write_text(question.system, encoding="utf-8")
             Path(folder, "login.json").write_text(json.dumps(login.helpers), encoding="utf-8")
             # A judge that is ended in the middle of a renewal of its own would log the user out.
             async with login.lent(self._program, Path(folder, "login")) as (storage, _):
-                done = await run_command(
-                    [self._program, *_FLAGS, f"--model={self.name}", *shape],
+                return await run_command(
+                    argv,
                     cwd=Path(folder),
                     env=login.environment() | _VARIABLES | storage,
                     stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n",
                     timeout=self._timeout,
                 )
-        # Not splitlines, which also splits at characters that JSON may hold unescaped.
-        records = [parse_line(line) for line in done.stdout.split("\n")]
-        result = next((record for record in records if record.get("type") == "result"), None)
-        if result is None and done.code is None:
+
+    def _result_in(self, records: list[Record], done: CompletedCommand) -> Record:
+        """The record that ends Claude Code's output. Without one, it hung or crashed."""
+        for record in records:
+            if record.get("type") == "result":
+                return record
+        if done.code is None:
             raise AgentError("hang", f"Claude Code gave no reply in {self._timeout:g} s")
-        if result is None:
-            raise AgentError("crash", f"Claude Code exited with code {done.code}: {done.stderr.strip()[-500:]}")
-        for model, spent in result.get("modelUsage", {}).items():
-            meter(_usage(model, spent))
-        plans = [record["rate_limit_info"] for record in records if "rate_limit_info" in record]
-        if result.get("is_error") and (limit := usage_limit_of(result, plans[-1] if plans else {})):
-            raise limit
-        error = next((record["error"] for record in reversed(records) if "error" in record), "")
-        return _reply(result, str(error))
+        raise AgentError("crash", f"Claude Code exited with code {done.code}: {done.stderr.strip()[-500:]}")
+
+
+def _last_value(records: list[Record], key: str, default: object) -> Any:
+    return next((record[key] for record in reversed(records) if key in record), default)
 
 
 def _usage(model: str, spent: dict[str, Any]) -> Usage:
@@ -102,6 +121,7 @@ def _usage(model: str, spent: dict[str, Any]) -> Usage:
 
 
 def _reply(result: dict[str, Any], error: str) -> str:
+    """The text of the reply, or the exception that says why there is none."""
     if "structured_output" in result:
         return json.dumps(result["structured_output"])
     said = str(result.get("result") or "; ".join(result.get("errors", [])))

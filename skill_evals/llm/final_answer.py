@@ -31,8 +31,10 @@ def final_answer(reply: str) -> str:
     """The last JSON object outside the reasoning. An earlier one is a draft, even if the last cannot be used."""
     objects, reasoned = _objects_after_reasoning(reply)
     if not objects:
-        if reasoned or not reply.strip():
-            raise InvalidReply(f"it had no answer{' after its reasoning' * reasoned}")
+        if reasoned:
+            raise InvalidReply("it had no answer after its reasoning")
+        if not reply.strip():
+            raise InvalidReply("it had no answer")
         return reply
     last = objects[-1]
     if last.fault:
@@ -45,21 +47,27 @@ def final_answer(reply: str) -> str:
 
 
 def _objects_after_reasoning(reply: str) -> tuple[list[_Object], bool]:
-    """Also whether any reasoning was marked as such. A tag inside a JSON string is only text."""
+    """The JSON objects after the reasoning, and whether any was marked. A tag inside a JSON string is only text."""
     objects: list[_Object] = []
-    position, reasoning, reasoned = 0, False, False
+    position = 0
+    reasoning = reasoned = False
     while landmark := _LANDMARK.search(reply, position):
         position = landmark.end()
         if landmark["opening"]:
             reasoning = reasoned = True
         elif landmark["closing"]:
             # Many chat templates put the opening tag in the prompt, so the reply has the closing one alone.
-            objects, reasoning, reasoned = [], False, True
+            objects = []
+            reasoning = False
+            reasoned = True
         elif not objects or landmark.start() >= objects[-1].end:
-            objects.append(found := _read_object(reply, landmark.start()))
+            found = _read_object(reply, landmark.start())
+            objects.append(found)
             if not found.fault:
                 position = found.end
-    return [] if reasoning else objects, reasoned
+    if reasoning:  # It never ended, so every object is a draft.
+        return [], reasoned
+    return objects, reasoned
 
 
 def _read_object(reply: str, start: int) -> _Object:

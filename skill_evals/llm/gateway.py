@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -38,6 +38,14 @@ _ROUTE = "/chat/completions"
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 
 
+@dataclass(frozen=True)
+class _Completion:
+    text: str
+    ending: str
+    """The `finish_reason`, in lower case."""
+    tokens: int | None
+
+
 class GatewayModel:
     """A `Model` that answers through an OpenAI-compatible endpoint."""
 
@@ -46,7 +54,9 @@ class GatewayModel:
     max_chars = 200_000
 
     def __init__(self, name: str, client: "httpx2.AsyncClient", url: str, timeout: float) -> None:
-        self.name, self._client, self._timeout = name, client, timeout
+        self.name = name
+        self._client = client
+        self._timeout = timeout
         self.origin = "" if self.reports_cost else endpoint(url)["endpoint"]  # The local one has a new port each time.
         parts = urlsplit(url)
         self._url = parts._replace(path=parts.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE).geturl()
@@ -55,21 +65,35 @@ class GatewayModel:
         self._reached = False
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        left_out = self._refused | (set() if question.enforce_schema else {"response_format"})
+        left_out = set(self._refused)
+        if not question.enforce_schema:
+            left_out.add("response_format")
         body = {name: value for name, value in self._body(question, schema).items() if name not in left_out}
         response = await self._post(body)
-        if response.status_code in (400, 422) and (named := _unsupported(question, response.text) & body.keys()):
-            self._refused |= named
-            return await self.complete(question, schema, meter)
+        if response.status_code in (400, 422):
+            refused = _unsupported(question, response.text) & body.keys()
+            if refused:
+                self._refused |= refused
+                return await self.complete(question, schema, meter)
         if not response.is_success:
             raise self._explain(response)
+        completion = self._read(response, meter)
+        # Some servers say `stop` whatever ended the reply.
+        if completion.ending in _CUT_OFF or completion.tokens == body.get("max_tokens", question.max_tokens):
+            higher = self._body(replace(question, max_tokens=question.max_tokens + 1, limit_raised=True), schema)
+            raise CutOff(can_raise=higher["max_tokens"] > body.get("max_tokens", math.inf))
+        return completion.text
+
+    def _read(self, response: "httpx2.Response", meter: Meter) -> _Completion:
+        """Meter the response and take its completion. Raises for one that no higher limit would mend."""
         try:
             reply = response.json()
-            meter(self._usage(reply["usage"]) if reply.get("usage") else None)
+            usage = reply.get("usage") or {}
+            meter(self._usage(usage) if usage else None)
             choice = reply["choices"][0]
-            parts, ending = _content_parts(choice["message"]), str(choice.get("finish_reason")).lower()
+            parts = _content_parts(choice["message"])
+            ending = str(choice.get("finish_reason")).lower()
             text = "".join(part["text"] for part in parts if _is_answer(part))
-            spent = (reply.get("usage") or {}).get("completion_tokens")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise AgentError("server", f"{self._host} sent no chat completion: {response.text[:200]}") from None
         if ending == "content_filter" or any(part.get("refusal") for part in (choice["message"], *parts)):
@@ -78,11 +102,7 @@ class GatewayModel:
             raise AgentError("server", f"{self._host} broke off in the middle of the reply")
         if ending == "model_length":
             raise CutOff("the end of the model's context", can_raise=False)
-        # Some servers say `stop` whatever ended the reply.
-        if ending in _CUT_OFF or spent == body.get("max_tokens", question.max_tokens):
-            higher = self._body(replace(question, max_tokens=question.max_tokens + 1, limit_raised=True), schema)
-            raise CutOff(can_raise=higher["max_tokens"] > body.get("max_tokens", math.inf))
-        return text
+        return _Completion(text, ending, usage.get("completion_tokens"))
 
     def _body(self, question: Question, schema: dict[str, Any]) -> dict[str, Any]:
         texts = [part for part in question.parts if isinstance(part, str)]
@@ -125,6 +145,7 @@ class GatewayModel:
         return response
 
     def _explain(self, response: "httpx2.Response") -> AgentError:
+        """The error for a response that failed, with advice where the user can mend it."""
         if 300 <= response.status_code < 400:
             message = f"{self._host} redirects elsewhere. Give the final address as --judge-url."
             return AgentError("unavailable", message)
@@ -168,6 +189,7 @@ class LocalModel(GatewayModel):
 
 @asynccontextmanager
 async def open_gateway(name: str, url: str, timeout: float) -> AsyncIterator[GatewayModel]:
+    """A model at the user's endpoint. The key is sent only to an address that it was set for."""
     if _origin(url) is None:
         raise InputError("--judge-url must be a whole address, such as http://localhost:11434/v1.")
     key = os.environ.get(KEY, "").strip() if _is_the_users(url) else ""
@@ -197,10 +219,12 @@ def _is_the_users(url: str) -> bool:
 
 
 def _origin(url: str) -> tuple[str, str, int | None] | None:
+    """The scheme, host and port, or None if this is no whole HTTP address."""
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and url.isprintable()
-        return (parts.scheme, parts.hostname, parts.port) if usable and parts.hostname else None
+        if parts.scheme not in ("http", "https") or not parts.hostname or not url.isprintable():
+            return None
+        return parts.scheme, parts.hostname, parts.port
     except ValueError:
         return None
 
@@ -212,7 +236,7 @@ def _unsupported(question: Question, error: str) -> set[str]:
 
 
 def _content_parts(message: dict[str, Any]) -> list[dict[str, Any]]:
-    """Content is a string, a part or a list of either. Reasoning in a field of its own is never read."""
+    """The content as parts. It may come as a string, a part or a list of either. A reasoning field is never read."""
     content = message.get("content") or []
     parts = content if isinstance(content, list) else [content]
     return [{"text": part} if isinstance(part, str) else part for part in parts]
@@ -231,7 +255,7 @@ def _part(part: str | Media) -> dict[str, Any]:
 
 
 def _strict(schema: dict[str, Any]) -> dict[str, Any]:
-    """Strict mode wants every property required and no others, and takes no default or anything beside a $ref."""
+    """The schema as strict mode takes it: all properties required, no others, no defaults, nothing beside a $ref."""
     if "$ref" in schema and "$defs" not in schema:
         return {"$ref": schema["$ref"]}
     strict = {key: value for key, value in schema.items() if key != "default"}

@@ -44,7 +44,9 @@ def calibrate(path: Path, config: Config, progress: Progress) -> CommandResult:
     suite, settings = one_skill(path, config)
     if sum(map(bool, (settings.sheet, settings.labels, settings.from_checks))) > 1:
         raise InputError("--sheet, --labels and --from-checks each work alone")
-    folder, store, size = results_folder(suite.skill, settings), LabelStore(suite), settings.sample or labelling.ENOUGH
+    folder = results_folder(suite.skill, settings)
+    store = LabelStore(suite)
+    size = settings.sample or labelling.ENOUGH
     if sheet := settings.sheet:
         rows = labelling.write_sheet(sheet, labelling.unlabelled(folder, store, size), suite.skill)
         progress.note(f"Wrote {rows} rows to {sheet}. Set each `passed` to true or false, then use --labels {sheet}.")
@@ -72,7 +74,9 @@ def _ask_for_labels(store: LabelStore, items: Sequence[labelling.GradedAssertion
 
 
 def _measure(samples: Sequence[_LabelledSample], suite: Suite, settings: Settings, progress: Progress) -> Calibration:
-    session, skill = Session("calibrate", settings, progress), suite.skill
+    """Have the judge grade each sample twice, and compare its verdicts with the labels."""
+    session = Session("calibrate", settings, progress)
+    skill = suite.skill
 
     async def work() -> Calibration:
         model = await session.model(settings)
@@ -87,7 +91,7 @@ def _measure(samples: Sequence[_LabelledSample], suite: Suite, settings: Setting
 
 
 def _save(measured: Calibration, path: Path) -> None:
-    """A calibration against the user's labels is never replaced by one against typed checks."""
+    """Store the calibration if anything was graded. One against typed checks never replaces one against labels."""
     stored = (files.read_if_present(path, Calibrations) or Calibrations(judges={})).judges
     earlier = stored.get(measured.judge_model)
     outranked = measured.source != "labels" and earlier and earlier.source == "labels"
@@ -98,6 +102,7 @@ def _save(measured: Calibration, path: Path) -> None:
 async def _judge_twice(
     sample: _LabelledSample, skill: Skill, judge: Judge, model: MeteredModel, progress: Progress
 ) -> list[tuple[bool, bool | None, bool | None]]:
+    """For each of the sample's labels: the label, and the judge's first and second verdicts."""
     verdicts = []
     # The cache is by repeat, so a repeat that no run has gets an independent second opinion.
     for number in (sample.record.number, -sample.record.number):
@@ -105,13 +110,15 @@ async def _judge_twice(
         async with model.metered_call("judge") as meter:
             grading = await grade(sample.case, sample.folder, record, skill=skill, judge=judge, meter=meter)
         verdicts.append({row.text: row.passed for row in grading.expectations})
-        for missing in grading.ungraded[:1]:
-            progress.note_once(f"Left ungraded: {missing.reason}")
+        if grading.ungraded:
+            progress.note_once(f"Left ungraded: {grading.ungraded[0].reason}")
     return [(label, verdicts[0].get(text), verdicts[1].get(text)) for text, label in sample.labels.items()]
 
 
 def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
-    stored, labels = store.read(), defaultdict[str, dict[str, bool]](dict)
+    """The runs that the user has labelled, without those whose input files the suite no longer has."""
+    stored = store.read()
+    labels = defaultdict[str, dict[str, bool]](dict)
     for (sample, text), passed in store.verdicts().items():
         labels[sample][text] = passed
     if not labels:
@@ -120,10 +127,13 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
         )
     cache = FixtureCache()
     today = {cache.case_hash(case): case.fixtures for case in store.suite.cases}
-    samples, stale = [], 0
+    samples = []
+    stale = 0
     for sample, given in labels.items():
         folder = store.run_of(sample)
-        if not (record := folder.record()) or not (case := stored.cases.get(sample)):
+        record = folder.record()
+        case = stored.cases.get(sample)
+        if not (record and case):
             raise InputError(f"{store.path}: the run for {sample} is missing from {folder.path.parent}")
         fixtures = today.get(stored.input_hashes.get(sample, ""), ())
         if case.inputs and not fixtures:
@@ -140,6 +150,7 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
 
 
 def _checked(folder: SkillFolder, size: int) -> Sequence[_LabelledSample]:
+    """A sample of typed checks, each put to the judge as a sentence and labelled with the check's own result."""
     items = labelling.spread(list(labelling.graded_items(folder, lambda check: check.judge_can_verify)), size)
     if not items:
         raise InputError("--from-checks: no stored run has a check on text, files or tools. Run the suite first.")
