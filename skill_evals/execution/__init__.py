@@ -1,1 +1,1 @@
-"""Plan runs, schedule them within a budget, and resume them."""
+"""Make the runs that a plan asks for: schedule them within a budget, store and grade them, and resume them."""

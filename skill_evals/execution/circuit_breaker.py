@@ -13,11 +13,13 @@ class CircuitBreaker:
         self._reasons: dict[Hashable, str] = {}
 
     def require_usable(self, who: Hashable) -> None:
+        """Raise `CommandStopped` if this agent or model has stopped the command before."""
         if who in self._reasons:
             raise CommandStopped(self._reasons[who])
 
     @contextmanager
     def guard(self, who: Hashable) -> Iterator[None]:
+        """Wrap a use of the agent or model, and remember a stop that it causes."""
         self.require_usable(who)
         try:
             yield

@@ -32,11 +32,15 @@ class IterationGrader:
     renderer: Renderer
 
     async def grade(self, case: Case, run: StoredRun, reservation: Reservation | None = None) -> StoredRun:
-        """A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget."""
+        """Render and grade a run, and store its grades. One that errored is returned as it is.
+
+        A fresh run's reservation covers its grading, so that no paid run is left ungraded for lack of budget.
+        """
         if run.record.failure:
             return run
         conceal(*case.needs.secrets)
-        folder, model = self.iteration.folder_of(run), self.model if needs_judge(case) else None
+        folder = self.iteration.folder_of(run)
+        model = self.model if needs_judge(case) else None
         await self.renderer.render_run(folder, SkillFolder.of(self.iteration).cache.path, case.needs.network or ())
         async with AsyncExitStack() as stack:
             if reservation or not model:  # A call that waits for budget must not hold a slot that would free some.
@@ -51,24 +55,26 @@ class IterationGrader:
 
     async def compare(self, cases: Sequence[Case], runs: Sequence[StoredRun], baseline: str) -> None:
         """Judge each pair of requested runs side by side, unless that was done already."""
-        usable = {
-            (run.record.case, run.record.arm, run.record.number): run
-            for run in runs
-            if not run.record.failure and run.record.purpose != "confirmation"
-        }
-        by_key = {case.key: case for case in cases}
-        await gather(
-            partial(self._compare, by_key[key], run, usable[key, baseline, number])
-            for (key, arm, number), run in usable.items()
-            if key is not None and key in by_key and arm == WITH_SKILL and (key, baseline, number) in usable
-        )
+        usable = [run for run in runs if not run.record.failure and run.record.purpose != "confirmation"]
+        with_skill = _by_case_and_number(usable, WITH_SKILL)
+        baselines = _by_case_and_number(usable, baseline)
+        by_key: dict[str | None, Case] = {case.key: case for case in cases}
+        comparisons = []
+        for (key, number), run in with_skill.items():
+            if key in by_key and (key, number) in baselines:
+                comparisons.append(partial(self._compare, by_key[key], run, baselines[key, number]))
+        await gather(comparisons)
 
     async def _compare(self, case: Case, with_skill: StoredRun, baseline: StoredRun) -> None:
-        number, judge = with_skill.record.number, self._judge()
+        number = with_skill.record.number
         earlier = self.iteration.preference(case.key, number)
-        if not (self.model and judge) or (earlier and earlier.skill_first and earlier.skill_second):
+        if earlier and earlier.skill_first and earlier.skill_second:
             return
-        first, second = self.iteration.folder_of(with_skill), self.iteration.folder_of(baseline)
+        judge = self._judge()
+        if not (self.model and judge):
+            return
+        first = self.iteration.folder_of(with_skill)
+        second = self.iteration.folder_of(baseline)
         async with self.model.metered_call("judge", with_skill.id) as meter:
             preference = await prefer(case, first, second, number, skill=self.skill, judge=judge, meter=meter)
         self.iteration.save_preference(preference)
@@ -76,3 +82,7 @@ class IterationGrader:
     def _judge(self) -> Judge | None:
         cache = SkillFolder(self.iteration.path.parent).cache
         return Judge(self.model.model, self.votes, cache) if self.model else None
+
+
+def _by_case_and_number(runs: Sequence[StoredRun], arm: str) -> dict[tuple[str | None, int], StoredRun]:
+    return {(run.record.case, run.record.number): run for run in runs if run.record.arm == arm}

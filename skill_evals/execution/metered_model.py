@@ -29,9 +29,13 @@ class WatchedModel:
     """A `Model` that obeys the command's usage limit, and tells the meter of requests that die without reporting."""
 
     def __init__(self, model: Model, limit: UsageLimit) -> None:
-        self.name, self.origin, self.reports_cost = model.name, model.origin, model.reports_cost
-        self.media_types, self.max_chars = model.media_types, model.max_chars
-        self._model, self._limit = model, limit
+        self.name = model.name
+        self.origin = model.origin
+        self.reports_cost = model.reports_cost
+        self.media_types = model.media_types
+        self.max_chars = model.max_chars
+        self._model = model
+        self._limit = limit
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         reports: list[Usage | None] = []
@@ -51,9 +55,8 @@ class WatchedModel:
                     meter(UNREPORTED)
                 if not is_usage_limit(failure):
                     raise
-            self._limit.reached(
-                f"The judge ({self.name})", failure.model_copy(update={"message": redact(failure.message)})
-            )
+            redacted = failure.model_copy(update={"message": redact(failure.message)})
+            self._limit.reached(f"The judge ({self.name})", redacted)
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,14 @@ class MeteredModel:
         return self.model.max_chars
 
     def work(self, role: Role, rough: float = ROUGH_QUESTION) -> Work:
+        """One question in this role, as the budget knows it."""
         return Work((self.costs.log, self.name, role), rough)
 
     @asynccontextmanager
     async def metered_call(
         self, role: Role, run: str | None = None, reservation: Reservation | None = None
     ) -> AsyncIterator[Meter]:
-        """Unless a run's reservation covers the call, it waits for a slot and for room in the budget."""
+        """Give a meter for one call. Unless a run's reservation covers it, wait for a slot and room in the budget."""
         async with AsyncExitStack() as stack:
             if reservation is None:
                 await stack.enter_async_context(self.scheduler.consulting)

@@ -24,7 +24,7 @@ MEMORY_PER_RUN = 600 * 2**20
 
 
 def default_jobs() -> int:
-    """Runs wait on a network, so memory is the limit and cores are not."""
+    """How many runs go at once without `--jobs`. They wait on a network, so memory is the limit and cores are not."""
     return max(2, min(USUAL_JOBS, psutil.virtual_memory().available // MEMORY_PER_RUN))
 
 
@@ -52,11 +52,16 @@ class Ticket:
     reservation: Reservation = field(init=False)
 
 
-@dataclass
+@dataclass(order=True)
 class _Waiting:
-    tickets: Sequence[Ticket]
-    decided: anyio.Event = field(default_factory=anyio.Event)
-    refusal: CommandStopped | None = None
+    """A step in the queue, which is ordered by the first three fields."""
+
+    rank: Rank
+    step: int
+    arrival: int
+    tickets: Sequence[Ticket] = field(compare=False)
+    decided: anyio.Event = field(default_factory=anyio.Event, compare=False)
+    refusal: CommandStopped | None = field(default=None, compare=False)
 
 
 class Scheduler:
@@ -66,11 +71,13 @@ class Scheduler:
     """
 
     def __init__(self, jobs: int, budget: Budget, limit: UsageLimit) -> None:
-        self.jobs, self.budget, self.limit = jobs, budget, limit
+        self.jobs = jobs
+        self.budget = budget
+        self.limit = limit
         self.grading = anyio.CapacityLimiter(jobs)
         # Apart from `grading`, because these wait for budget that only a finished grading frees.
         self.consulting = anyio.CapacityLimiter(jobs)
-        self._queue: list[tuple[Rank, int, int, _Waiting]] = []
+        self._queue: list[_Waiting] = []
         self._arrivals = itertools.count()
         self._expected: set[Hashable] = set()
         self._admitted: set[Ticket] = set()
@@ -83,10 +90,11 @@ class Scheduler:
         """By agent, the cases that were refused at every attempt since a run last got through."""
 
     def expect(self, steps: Iterable[Hashable]) -> None:
-        """Each must soon be `admitted` under this name, or `forget`ten, without waiting for any other work."""
+        """Start nothing until each step has been `admitted` or given to `forget`. None may wait for other work."""
         self._expected.update(steps)
 
     def forget(self, steps: Iterable[Hashable]) -> None:
+        """Stop waiting for steps that will not be queued after all."""
         if arrived := self._expected.intersection(steps):
             self._expected -= arrived
             self._start_what_fits()
@@ -107,12 +115,13 @@ class Scheduler:
                 self.release(ticket)
 
     def agent_ended(self, ticket: Ticket) -> None:
-        """Grading needs no slot."""
+        """Free the run's slot, which its grading does not need."""
         self._running.discard(ticket)
         self.budget.agent_ended(ticket.reservation)
         self._start_what_fits()
 
     def release(self, ticket: Ticket) -> None:
+        """Free the ticket's slot and its reservation, if it still has them."""
         if ticket in self._admitted:
             self._take_back(ticket)
             self._start_what_fits()
@@ -122,7 +131,11 @@ class Scheduler:
     ) -> None:
         """Attempt a run until it ends for a reason that will not pass. Each attempt needs room in the budget."""
         failures = 0
-        while failure := (await self._paced(attempt)).failure:
+        while True:
+            failure = (await self._paced(attempt)).failure
+            if not failure:
+                self._refused.pop(agent, None)
+                return
             if failure.kind != "rate_limit":
                 self._refused.pop(agent, None)
             if is_usage_limit(failure):
@@ -136,17 +149,19 @@ class Scheduler:
                 return
             self._take_back(ticket)
             await self._wait_in_queue([ticket])
-        self._refused.pop(agent, None)
 
     def _refuses_everything(self, agent: str, ticket: Ticket) -> bool:
-        """Some agents pass on neither the provider's words nor its wait. One case may be refused for its size."""
+        """Note a case that was refused at every attempt, and say whether that amounts to a usage limit.
+
+        Some agents pass on neither the provider's words nor its wait. It takes two cases, since one may be too large.
+        """
         refused = self._refused.setdefault(agent, set())
         refused.add(ticket.work.case or str(ticket.step))
         return len(refused) > 1
 
     async def _wait_in_queue(self, tickets: Sequence[Ticket]) -> None:
-        waiting = _Waiting(tickets)
-        heapq.heappush(self._queue, (tickets[0].rank, tickets[0].step, next(self._arrivals), waiting))
+        waiting = _Waiting(tickets[0].rank, tickets[0].step, next(self._arrivals), tickets)
+        heapq.heappush(self._queue, waiting)
         self._start_what_fits()
         try:
             await waiting.decided.wait()
@@ -156,30 +171,39 @@ class Scheduler:
             raise waiting.refusal
 
     def _start_what_fits(self) -> None:
+        """Go through the queue in order of rank, and admit or refuse each step until one has to wait."""
         starting: list[Reservation] = []
-        passed_over: list[tuple[Rank, int, int, _Waiting]] = []
+        passed_over: list[_Waiting] = []
         while self._queue and not self._expected:
-            rank, step, _, waiting = self._queue[0]
-            first, size = waiting.tickets[0], len(waiting.tickets)
-            if not waiting.decided.is_set():
-                no_slots = first.is_run and min(size, self.jobs) > self.jobs - len(self._running)
-                if no_slots or (passed_over and rank.round > passed_over[0][0].round):
+            waiting = self._queue[0]
+            first = waiting.tickets[0]
+            if waiting.decided.is_set():  # It was cancelled.
+                heapq.heappop(self._queue)
+                continue
+            is_later_round = passed_over and waiting.rank.round > passed_over[0].rank.round
+            if is_later_round or not self._has_slots_for(waiting.tickets):
+                break
+            if self.budget.awaits_prices(first.work, first.step, len(waiting.tickets)):
+                passed_over.append(heapq.heappop(self._queue))  # Another skill's prices may be known.
+                continue
+            try:
+                self.limit.require_none()
+                if not self.budget.fits(first.work, len(waiting.tickets)):
                     break
-                if self.budget.awaits_prices(first.work, step, size):  # Another skill's prices may be known.
-                    passed_over.append(heapq.heappop(self._queue))
-                    continue
-                try:
-                    self.limit.require_none()
-                    if not self.budget.fits(first.work, size):
-                        break
-                    starting += map(self._admit, waiting.tickets)
-                except CommandStopped as refusal:
-                    waiting.refusal = refusal
-                waiting.decided.set()
+                starting += map(self._admit, waiting.tickets)
+            except CommandStopped as refusal:
+                waiting.refusal = refusal
+            waiting.decided.set()
             heapq.heappop(self._queue)
-        for entry in passed_over:
-            heapq.heappush(self._queue, entry)
+        for waiting in passed_over:
+            heapq.heappush(self._queue, waiting)
         self.budget.set_ceilings(starting, self.jobs)
+
+    def _has_slots_for(self, tickets: Sequence[Ticket]) -> bool:
+        """Whether a step's slots are free. A question needs none, and a step with more arms than slots needs all."""
+        if not tickets[0].is_run:
+            return True
+        return min(len(tickets), self.jobs) <= self.jobs - len(self._running)
 
     def _admit(self, ticket: Ticket) -> Reservation:
         ticket.reservation = self.budget.reserve(ticket.work, ticket.step)
@@ -194,6 +218,7 @@ class Scheduler:
         self.budget.close(ticket.reservation)
 
     async def _paced(self, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        """Make an attempt once the throttle, any pause and any usage limit allow it."""
         async with self._throttle:
             while anyio.current_time() < self._paused_until:
                 await anyio.sleep_until(self._paused_until)
@@ -205,7 +230,9 @@ class Scheduler:
         return outcome
 
     def _adapt(self, outcome: Outcome, started: float) -> None:
-        failure, width = outcome.failure, self._throttle.total_tokens
+        """Halve the number of runs at once when the provider objects, and widen it by one after each success."""
+        failure = outcome.failure
+        width = self._throttle.total_tokens
         if failure and failure.retry_after and can_retry(failure):
             self._paused_until = max(self._paused_until, anyio.current_time() + failure.retry_after)
         if started < self._narrowed_at:

@@ -31,7 +31,8 @@ class Session:
     """One command's scheduler, budget, agents and models. Open those from its main task, as they close with it."""
 
     def __init__(self, command: str, settings: Settings, progress: Progress, resumable: bool = False) -> None:
-        self.command, self.progress = command, progress
+        self.command = command
+        self.progress = progress
         self.resources = AsyncExitStack()
         self._advice = "go on with --resume" if resumable else "run the command again"
         self.budget = Budget(settings.budget, f"{self._advice.capitalize()}.")
@@ -65,16 +66,29 @@ class Session:
         except OSError as error:
             raise CommandStopped(f"{error}. Finished runs are kept; once that is mended, {self._advice}.") from error
         finally:
-            budget = self.budget
-            if state_cost and budget.total != 0:
-                at_least = "at least " if budget.unreported and budget.total else ""
-                self.progress.note(f"Cost: {at_least}{dollars(budget.total)}.")
-            if budget.limit is not None and budget.unreported:
-                attempts, assumed = count(budget.unreported.total(), "attempt"), budget.spent - budget.reported
-                self.progress.note(f"The budget counted {dollars(assumed)} for {attempts} that reported no cost.")
-            if budget.limit is not None and budget.spent - budget.limit > 0.005:
-                over = dollars(budget.spent - budget.limit)
-                self.progress.note(f"Work that was already under way went {over} over the budget.")
+            if state_cost:
+                self._state_cost()
+            self._state_budget()
+
+    def _state_cost(self) -> None:
+        total = self.budget.total
+        if total == 0:
+            return
+        at_least = "at least " if self.budget.unreported and total else ""
+        self.progress.note(f"Cost: {at_least}{dollars(total)}.")
+
+    def _state_budget(self) -> None:
+        """Say what the budget had to assume, and by how much it was overrun."""
+        budget = self.budget
+        if budget.limit is None:
+            return
+        if budget.unreported:
+            attempts = count(budget.unreported.total(), "attempt")
+            assumed = dollars(budget.spent - budget.reported)
+            self.progress.note(f"The budget counted {assumed} for {attempts} that reported no cost.")
+        overrun = budget.spent - budget.limit
+        if overrun > 0.005:
+            self.progress.note(f"Work that was already under way went {dollars(overrun)} over the budget.")
 
     def run_until_stopped(
         self, work: Callable[[], Awaitable[object]], *, state_cost: bool = False
@@ -87,6 +101,7 @@ class Session:
         return None
 
     async def agent(self, config: AgentConfig, settings: Settings) -> PreparedAgent:
+        """The agent, prepared once for the whole command. Raises `InputError` if it cannot run or lacks a price."""
         if config not in self._agents:
             try:
                 if settings.cluster and not self._agents:
@@ -118,13 +133,15 @@ class Session:
         return CostTracker(folder.costs, settings.prices, self.command, skill, iteration, on_spend)
 
     def metered(self, model: Model, costs: CostTracker) -> MeteredModel:
+        """The model, with its requests charged to this command's budget."""
         if self.budget.limit is not None and not self._makes_runs:
             self.progress.note_once(overrun_of_questions(self.budget, self.scheduler.jobs))
         return MeteredModel(model, costs, self.scheduler, self.breaker)
 
     def state_overrun(self, steps: Sequence[Step]) -> None:
-        """Before these are queued. It is said again only if a search goes on to start more arms together."""
-        budget, jobs = self.budget, self.scheduler.jobs
+        """Say how far these steps may overrun the budget. It is said again only if more arms start together."""
+        budget = self.budget
+        jobs = self.scheduler.jobs
         if budget.limit is None or not steps:
             return
         if not self._overrun_stated or any(arms > budget.possible_overrun for _, arms in steps):

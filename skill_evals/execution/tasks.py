@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 async def gather(calls: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Results in order. An error cancels the others, but `CommandStopped` lets them finish, as they are paid for."""
+    """Run the calls together, and return their results in order.
+
+    An error cancels the others, but `CommandStopped` lets them finish, as they are paid for.
+    """
     results: dict[int, T] = {}
     refusals: list[CommandStopped] = []
 
@@ -50,6 +53,7 @@ def drive(main: Callable[[], Awaitable[T]]) -> T:
 
 @contextmanager
 def _bare_errors() -> Iterator[None]:
+    """Raise the first error of an exception group in place of the group."""
     try:
         yield
     except BaseExceptionGroup as group:
@@ -61,8 +65,11 @@ def _bare_errors() -> Iterator[None]:
 
 @contextmanager
 def _on_signals(stop: Callable[[], object]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
+    """Call `stop` on Ctrl-C or SIGTERM. Only the main thread can handle signals, so on another this does nothing."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            before[number] = signal.signal(number, lambda *_: stop())
     try:
         yield
     finally:

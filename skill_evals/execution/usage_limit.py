@@ -18,21 +18,28 @@ _LONGEST_LIMIT = 366 * 86400
 
 
 class UsageLimit:
-    """One for the whole command, because an agent, its other models and the judge often share an account."""
+    """Whether a usage limit holds the command up. There is one, as agents and the judge often share an account."""
 
     def __init__(self, wait: bool, resumable: bool, progress: Progress) -> None:
-        self._wait, self._resumable, self._progress = wait, resumable, progress
+        self._wait = wait
+        self._resumable = resumable
+        self._progress = progress
         self._asleep_until = 0.0
         self.stop: UsageLimitReached | None = None
 
     def reached(self, who: str, failure: Failure) -> None:
-        """Raises `UsageLimitReached`, unless the caller is to `wait` and then try again."""
-        now, seconds = time.time(), failure.retry_after
+        """Act on a usage limit. Raises `UsageLimitReached`, unless the caller is to `wait` and then try again."""
+        now = time.time()
+        seconds = failure.retry_after
         if seconds is None or seconds > _LONGEST_LIMIT:
-            until, reset = now + LONGEST_RETRY_AFTER, "does not say when it resets"
+            until = now + LONGEST_RETRY_AFTER
+            reset = "does not say when it resets"
+        elif seconds > 0:
+            until = now + seconds
+            reset = f"resets at {_local_time(until)}"
         else:
-            until = now + (seconds if seconds > 0 else _LATE_SECONDS)
-            reset = f"resets at {_local_time(until)}" if seconds > 0 else "should have reset by now"
+            until = now + _LATE_SECONDS
+            reset = "should have reset by now"
         news = f"{who} has reached a usage limit, which {reset} ({failure.message.rstrip('.')})."
         if not self._wait:
             self.stop = self.stop or UsageLimitReached(f"{news} Nothing more was started.", self._resumable)
@@ -42,11 +49,13 @@ class UsageLimit:
         self._asleep_until = max(self._asleep_until, until)
 
     async def wait(self) -> None:
+        """Sleep until the limit has reset, if one was reached."""
         # By the wall clock and in short sleeps, because the event loop's clock stands still while a laptop sleeps.
-        while (seconds := self._asleep_until - time.time()) > 0:
-            await anyio.sleep(min(seconds, _LONGEST_SLEEP))
+        while time.time() < self._asleep_until:
+            await anyio.sleep(min(self._asleep_until - time.time(), _LONGEST_SLEEP))
 
     def require_none(self) -> None:
+        """Raise `UsageLimitReached` if a limit has stopped the command."""
         if self.stop:
             raise self.stop
 

@@ -37,7 +37,7 @@ class _UserReply(BaseModel):
 
 
 async def play_user(model: MeteredModel, run: str, reservation: Reservation, dialogue: Dialogue) -> list[str]:
-    """A `simulation.UserModel`, once it is given all but the dialogue."""
+    """Ask the model for the user's replies. With all but `dialogue` bound, this is a `simulation.UserModel`."""
 
     def check(reply: _UserReply) -> None:
         if dialogue.questions and len(reply.replies) != len(dialogue.questions):
@@ -45,15 +45,18 @@ async def play_user(model: MeteredModel, run: str, reservation: Reservation, dia
 
     # The end of a message is where its question is.
     room = model.max_chars // (2 * len(dialogue.messages) + 2)
-    material = {
+    material: dict[str, object] = {
         "instructions": dialogue.instructions,
         "conversation": [{"from": who.replace("user", "you"), "text": said[-room:]} for who, said in dialogue.messages],
-        **({"questions": dialogue.questions} if dialogue.questions else {}),
     }
+    if dialogue.questions:
+        material["questions"] = dialogue.questions
     question = Question(SYSTEM, (redact(json.dumps(material, ensure_ascii=False, indent=1)),), _MAX_TOKENS)
     try:
         async with model.metered_call("user", run, reservation) as meter:
             reply = await ask(model.model, question, _UserReply, meter, check=check)
     except (InvalidReply, CommandStopped) as error:
         raise AgentError("user", f"The model that plays the user failed: {error}") from error
-    return reply.replies if dialogue.questions else [text for text in reply.replies if text.strip()]
+    if dialogue.questions:
+        return reply.replies
+    return [text for text in reply.replies if text.strip()]

@@ -59,6 +59,7 @@ class Reservation:
         return max(0, self.amount - self.spent)
 
     def charge(self, cost: float | None, model: str) -> None:
+        """Count a request's cost. An unknown one marks the model as having no price."""
         if cost is None:
             self.budget.unpriced = model
         else:
@@ -67,7 +68,7 @@ class Reservation:
             self.budget.reported += cost
 
     def charge_unreported(self) -> None:
-        """For an attempt that died before it said what it had cost."""
+        """Count an attempt that died before it said what it had cost."""
         self.whole = False
         self.budget.unreported[self.work] += 1
 
@@ -93,7 +94,8 @@ class Budget:
     """
 
     def __init__(self, limit: float | None, advice: str) -> None:
-        self.limit, self.advice = limit, advice
+        self.limit = limit
+        self.advice = advice
         self.reported = 0.0
         self.unreported = Counter[Work]()
         self.unpriced: str | None = None
@@ -112,7 +114,7 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        """An attempt that never reported counts at today's price, which may have been learnt after it died."""
+        """What counts against the limit. An attempt that never reported counts at the latest price for its work."""
         return self.reported + sum(self.likely_cost(work) * number for work, number in self.unreported.items())
 
     def price(self, work: Work) -> float | None:
@@ -121,50 +123,71 @@ class Budget:
         earlier = work.dearest if work.case is None else work.own
         if work.case in prices.settled:
             return max(prices.by_case[work.case], earlier or 0)
-        return None if earlier is None else max(prices.by_case.get(work.case, 0), earlier * prices.rise)
+        if earlier is None:
+            return None
+        return max(prices.by_case.get(work.case, 0), earlier * prices.rise)
 
     def likely_cost(self, work: Work) -> float:
-        """One cheap case says nothing about the next, so a case with no price counts as at least a typical one."""
+        """Its price or, without one, at least a typical cost, since one cheap case says nothing about the next."""
         price = self.price(work)
-        return max(work.rough, self._dearest(work) or 0) if price is None else price
+        if price is not None:
+            return price
+        return max(work.rough, self._dearest(work) or 0)
 
     def awaits_prices(self, work: Work, step: Hashable, runs: int) -> bool:
         """Whether too much work of unknown cost is under way. Each price that is learnt makes room for one more."""
-        if self.limit is None or not self._open or (work.case is not None and self.price(work) is not None):
+        if self.limit is None or not self._open:
+            return False
+        has_price = self.price(work) is not None
+        if has_price and work.case is not None:
             return False
         unpriced = sum(not other.priced for other in self._open)
-        if self.price(work) is None and unpriced + runs > self.possible_overrun:
+        if not has_price and unpriced + runs > self.possible_overrun:
             return True
-        alike = (other for other in self._open if other.work.kind == work.kind)
-        steps = {other.step for other in alike if work.case is None or not other.priced}
-        return len(steps | {step}) > self._width(work)
+        alike = [other for other in self._open if other.work.kind == work.kind]
+        if work.case is not None:
+            alike = [other for other in alike if not other.priced]
+        steps = {step, *(other.step for other in alike)}
+        return len(steps) > self._width(work)
 
     def fits(self, work: Work, runs: int) -> bool:
-        """False if it has to wait for the work under way. Raises `CommandStopped` if it will never fit."""
+        """Whether the work can start now. Raises `CommandStopped` if it never can, even once it is alone."""
         if self.limit is None:
             return True
         if self.unpriced:
             raise CommandStopped(ask_for_price(self.unpriced))
-        left, price = self.limit - self.spent - self._kept_back, self.price(work)
+        left = self.limit - self.spent - self._kept_back
         if self._open:
             return self._held + runs * HEADROOM * self.likely_cost(work) <= left + _ROUNDING
-        known = self._dearest(work) if price is None else price
-        if known is None and left > 0:
-            return True  # It goes alone, to learn the price.
-        cost = runs * (work.rough if known is None else known)
-        needed = cost * (LEAST_CEILING if work.capped else 1)
-        if known is not None and needed <= left + _ROUNDING:
-            return True
-        margin = f", or {dollars(needed)} with room under its ceilings" if cost <= left and work.capped else ""
-        kept = f" {dollars(self._kept_back)} is set aside for the final test," if self._kept_back else ""
-        enough = f" to well over {dollars(self._kept_back + needed)}" if kept else ""
-        advice = self.advice if self.spent and not kept else f"Raise --budget{enough}."
-        raise BudgetSpent(
+        price = self.price(work)
+        if price is None:
+            price = self._dearest(work)
+        if price is None:
+            if left > 0:
+                return True  # It goes alone, to learn the price.
+            raise self._ran_out(work, runs * work.rough, left)
+        if _with_ceilings(work, runs * price) > left + _ROUNDING:
+            raise self._ran_out(work, runs * price, left)
+        return True
+
+    def _ran_out(self, work: Work, cost: float, left: float) -> BudgetSpent:
+        """The stop for a step of this cost that does not fit into what is left."""
+        needed = _with_ceilings(work, cost)
+        margin = ""
+        if work.capped and cost <= left:
+            margin = f", or {dollars(needed)} with room under its ceilings"
+        kept = ""
+        advice = self.advice if self.spent else "Raise --budget."
+        if self._kept_back:
+            kept = f" {dollars(self._kept_back)} is set aside for the final test,"
+            advice = f"Raise --budget to well over {dollars(self._kept_back + needed)}."
+        return BudgetSpent(
             f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent,{kept} and the next step "
             f"would cost about {dollars(cost)}{margin}. {advice}"
         )
 
     def reserve(self, work: Work, step: Hashable) -> Reservation:
+        """Hold room for the work until it is closed."""
         reservation = Reservation(self, work, step, HEADROOM * self.likely_cost(work), self.price(work) is not None)
         self._open.append(reservation)
         return reservation
@@ -174,27 +197,29 @@ class Budget:
         capped = [reservation for reservation in starting if reservation.work.capped]
         if self.limit is None or not capped:
             return
-        left, arms = self.limit - self.spent - self._kept_back, Counter(reservation.step for reservation in capped)
+        left = self.limit - self.spent - self._kept_back
+        arms = Counter(reservation.step for reservation in capped)
         reserved = sum(reservation.amount for reservation in capped)
         available = left - self._held + reserved
         for reservation in capped:
             work = reservation.work
-            share = available * (reservation.amount / reserved if reserved else 1 / len(capped))
+            fraction = reservation.amount / reserved if reserved else 1 / len(capped)
+            share = available * fraction
             # Runs that are asked for later must not have to wait for money that these will never use.
             peers = 2 * jobs if reservation.priced else arms[reservation.step] * self._width(work)
             reservation.amount = min(share, max(reservation.amount, left / peers))
             reservation.ceiling = max(reservation.amount - self._grading_cost(work), reservation.amount / 2)
 
     def agent_ended(self, reservation: Reservation) -> None:
-        """Only its grading is left, so others can use the rest of its ceiling, and know what it cost so far."""
+        """Free what the run's grading will not need, and learn what the run has cost so far."""
         if reservation.ceiling is not None:
-            reservation.amount = min(
-                reservation.amount, reservation.spent + HEADROOM * self._grading_cost(reservation.work)
-            )
+            needed = reservation.spent + HEADROOM * self._grading_cost(reservation.work)
+            reservation.amount = min(reservation.amount, needed)
         if reservation.spent:
             self.learn(reservation.work, reservation.spent, whole=False)
 
     def close(self, reservation: Reservation) -> None:
+        """Give up the room that was held, and learn the price of the work."""
         self._open.remove(reservation)
         # The baseline often ends first and costs least, so it is the last arm to end that settles the price.
         other_arms = [other for other in self._open if other.step == reservation.step]
@@ -204,26 +229,34 @@ class Budget:
             self.learn(reservation.work, reservation.spent, reservation.whole and not other_arms)
 
     def learn(self, work: Work, cost: float, whole: bool = True) -> None:
+        """Note what the work cost. Unless that is the `whole` cost, it is only a lower bound on the price."""
         prices = self._prices[work.kind]
         prices.by_case[work.case] = max(prices.by_case.get(work.case, 0), cost)
         if work.own and cost > HEADROOM * work.own:
             prices.rise = max(prices.rise, cost / work.own)
         if whole:
-            prices.learnt += work.case is None or self.price(work) is None
+            is_new_price = work.case is None or self.price(work) is None
+            if is_new_price:
+                prices.learnt += 1
             prices.settled.add(work.case)
 
     @property
     def _kept_back(self) -> float:
-        """At the dearest price that is known, with room under the ceilings of the last pair of runs."""
-        prices = [(self.price(work) or self._dearest(work) or 0, work, runs) for work, runs in self.set_aside]
-        room = max((2 * (LEAST_CEILING - 1) * price for price, work, _ in prices if work.capped), default=0)
-        return room + sum(price * runs for price, _, runs in prices)
+        """What the runs that are set aside will need, with room under the ceilings of the last pair of them."""
+        total = room = 0.0
+        for work, runs in self.set_aside:
+            price = self.price(work) or self._dearest(work) or 0
+            total += price * runs
+            if work.capped:
+                room = max(room, 2 * (LEAST_CEILING - 1) * price)
+        return room + total
 
     @property
     def _held(self) -> float:
         return sum(reservation.unspent for reservation in self._open)
 
     def _width(self, work: Work) -> int:
+        """How many steps of this kind may be under way with no price of their own."""
         return 1 + work.priced + self._prices[work.kind].learnt
 
     def _dearest(self, work: Work) -> float | None:
@@ -232,3 +265,8 @@ class Budget:
 
     def _grading_cost(self, work: Work) -> float:
         return self.likely_cost(work.grading) if work.grading else 0
+
+
+def _with_ceilings(work: Work, cost: float) -> float:
+    """The room that work of this cost needs when it starts alone."""
+    return cost * LEAST_CEILING if work.capped else cost

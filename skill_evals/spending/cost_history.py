@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -14,6 +13,7 @@ from skill_evals.records import Results, Role
 from skill_evals.settings import Settings
 from skill_evals.spending.budget import Work
 from skill_evals.spending.prices import flat_cost
+from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Query
 
@@ -34,6 +34,10 @@ class _CostSample:
     finished: bool
     """False if its ceiling stopped it, which shows only that the case costs more than that."""
 
+    @property
+    def kind(self) -> type:
+        return Query if self.case is None else Case
+
 
 @dataclass
 class _Summary:
@@ -43,6 +47,18 @@ class _Summary:
     finished: Counter[str | None] = field(default_factory=Counter)
     dearest_judging: dict[str | None, float] = field(default_factory=dict)
     """By the judge's model."""
+
+    @classmethod
+    def of(cls, runs: list[_CostSample]) -> "_Summary":
+        summary = cls()
+        for run in runs:
+            if run.cost is not None:
+                summary.dearest[run.case] = max(summary.dearest.get(run.case, 0), run.cost)
+                if run.finished:
+                    summary.finished[run.case] += 1
+            if run.judging:
+                summary.dearest_judging[run.judge] = max(summary.dearest_judging.get(run.judge, 0), run.judging)
+        return summary
 
 
 @dataclass(frozen=True)
@@ -66,45 +82,56 @@ class CostEstimator:
     """Learns from the recent runs of one skill on one agent, in every study."""
 
     def __init__(self, folder: SkillFolder, agent: AgentConfig, settings: Settings) -> None:
-        self._folder, self._agent, self._settings = folder, agent, settings
+        self._folder = folder
+        self._agent = agent
+        self._settings = settings
         self._expected: dict[str | None, Expected] = {}
 
     def expected(self, item: Case | Query) -> Expected:
-        if (key := _key(item)) not in self._expected:
+        """The likely cost and time of one run, by this case's earlier runs or else by those of its kind."""
+        key = _key(item)
+        if key not in self._expected:
             runs = self._samples.get(key) or self._samples.get(type(item), [])
             self._expected[key] = self._expect(item, [run for run in runs if run.finished])
         return self._expected[key]
 
     def work(self, item: Case | Query, judge: str | None, grading: Work | None, capped: bool) -> Work:
         """What the budget reserves by. `grading` is the work of `judge`, if this item needs any."""
-        kind, expected = self._summaries[type(item)], self.expected(item).cost
-        flat = flat_cost(self._agent, self._settings.prices)
+        history = self._summaries[type(item)]
+        expected = self.expected(item).cost
         if grading:
             rough = ROUGH_QUESTION * self.questions(item)
-            grading = replace(grading, rough=kind.dearest_judging.get(judge, rough))
+            grading = replace(grading, rough=history.dearest_judging.get(judge, rough))
         work = Work((self._folder, self._agent, type(item)), expected, _key(item), grading=grading, capped=capped)
         # A verdict that came from the cache, or from another judge, says nothing about the price of today's.
-        if not kind.dearest or (grading and judge not in kind.dearest_judging):
-            return work if flat is None else replace(work, dearest=expected)
+        judge_is_new = grading is not None and judge not in history.dearest_judging
+        if judge_is_new or not history.dearest:
+            if flat_cost(self._agent, self._settings.prices) is None:
+                return work
+            return replace(work, dearest=expected)
         judging = grading.rough if grading else 0
         return replace(
             work,
-            own=kind.dearest[work.case] + judging if kind.finished[work.case] else None,
-            dearest=max(kind.dearest.values()) + judging,
-            priced=len(kind.finished) if isinstance(item, Case) else kind.finished.total(),
+            own=history.dearest[work.case] + judging if history.finished[work.case] else None,
+            dearest=max(history.dearest.values()) + judging,
+            priced=len(history.finished) if isinstance(item, Case) else history.finished.total(),
         )
 
     def questions(self, item: Case | Query) -> int:
         """How often a run is likely to ask the judge's model, for grades and as its user."""
         if not isinstance(item, Case):
             return 0
-        return self._settings.judge_votes * needs_judge(item) + ROUGH_USER_TURNS * item.needs.has_model_user
+        for_grades = self._settings.judge_votes if needs_judge(item) else 0
+        as_user = ROUGH_USER_TURNS if item.needs.has_model_user else 0
+        return for_grades + as_user
 
     def question(self, role: Role) -> Expected:
-        """One request, by the latest ones in that role."""
+        """The likely cost of one request, by the latest ones in that role."""
         calls = (call for call in self._folder.costs.read() if call.role == role)
-        costs = [call.cost_usd for call in calls if call.cost_usd is not None][-RECENT_QUESTIONS:]
-        return Expected(fmean(costs), 0) if costs else Expected(ROUGH_QUESTION, 0, rough=True)
+        costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+        if not costs:
+            return Expected(ROUGH_QUESTION, 0, rough=True)
+        return Expected(fmean(costs[-RECENT_QUESTIONS:]), 0)
 
     def _expect(self, item: Case | Query, samples: list[_CostSample]) -> Expected:
         rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
@@ -118,46 +145,59 @@ class CostEstimator:
 
     @cached_property
     def _summaries(self) -> dict[type, _Summary]:
-        summaries: dict[type, _Summary] = {Case: _Summary(), Query: _Summary()}
-        for kind, summary in summaries.items():
-            for run in self._samples.get(kind, []):
-                if run.cost is not None:
-                    summary.dearest[run.case] = max(summary.dearest.get(run.case, 0), run.cost)
-                    summary.finished.update([run.case] if run.finished else [])
-                if run.judging:
-                    summary.dearest_judging[run.judge] = max(summary.dearest_judging.get(run.judge, 0), run.judging)
-        return summaries
+        return {kind: _Summary.of(self._samples.get(kind, [])) for kind in (Case, Query)}
 
     @cached_property
     def _samples(self) -> dict[object, list[_CostSample]]:
-        """By case key, and by kind: `Case` or `Query`."""
+        """The runs of the recent iterations, by case key and also by kind: `Case` or `Query`."""
         samples: dict[object, list[_CostSample]] = defaultdict(list)
         taken = Counter[type]()
         stored = self._folder.readable_iterations("[!.]*")
         for iteration, manifest in sorted(stored, key=lambda pair: pair[1].created_at, reverse=True):
             # Each kind has its own window, so that a day's work on triggers does not push the cases out.
             kinds = {type(item) for item in (*manifest.cases, *manifest.queries) if taken[type(item)] < RECENT}
-            if kinds and self._agent.made(manifest):
-                with suppress(InputError):  # An estimate can do without a damaged iteration.
-                    runs = [run for run in self._samples_in(iteration.results()) if run[0] in kinds]
-                    for kind, sample in runs:
-                        for key in filter(None, (kind, sample.case)):
-                            samples[key].append(sample)
-                    taken.update({kind for kind, sample in runs if sample.finished})
+            if not (kinds and self._agent.made(manifest)):
+                continue
+            runs = [run for run in self._samples_in(iteration) if run.kind in kinds]
+            for run in runs:
+                samples[run.kind].append(run)
+                if run.case:
+                    samples[run.case].append(run)
+            taken.update({run.kind for run in runs if run.finished})
         return samples
 
-    def _samples_in(self, results: Results) -> Iterator[tuple[type, _CostSample]]:
-        judging: dict[str | None, float] = defaultdict(float)
-        votes = self._settings.judge_votes / results.manifest.settings.get("judge_votes", 1)
-        for call in results.calls:
-            judging[call.run] += {"judge": votes, "user": 1}.get(call.role, 0) * (call.cost_usd or 0)
+    def _samples_in(self, iteration: Iteration) -> Iterator[_CostSample]:
+        """The iteration's runs that say something about cost. An estimate can do without a damaged iteration."""
+        try:
+            results = iteration.results()
+        except InputError:
+            return
+        judging = self._judging_costs(results)
         for run in results.runs:
-            record, judge = run.record, results.manifest.judge_model
-            if (not record.failure or record.failure.kind == "ceiling") and record.seconds is not None:
-                sample = _CostSample(
-                    record.case, record.cost_usd, judging[run.id], judge, record.seconds, not record.failure
-                )
-                yield Query if record.case is None else Case, sample
+            record = run.record
+            if record.seconds is None or (record.failure and record.failure.kind != "ceiling"):
+                continue
+            yield _CostSample(
+                case=record.case,
+                cost=record.cost_usd,
+                judging=judging[run.id],
+                judge=results.manifest.judge_model,
+                seconds=record.seconds,
+                finished=not record.failure,
+            )
+
+    def _judging_costs(self, results: Results) -> defaultdict[str | None, float]:
+        """What the judge's model is known to have cost for each run, scaled to today's number of votes."""
+        votes = self._settings.judge_votes / results.manifest.settings.get("judge_votes", 1)
+        costs = defaultdict[str | None, float](float)
+        for call in results.calls:
+            if call.cost_usd is None:
+                continue
+            if call.role == "judge":
+                costs[call.run] += votes * call.cost_usd
+            elif call.role == "user":
+                costs[call.run] += call.cost_usd
+        return costs
 
 
 def _key(item: Case | Query) -> str | None:

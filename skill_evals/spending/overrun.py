@@ -1,6 +1,5 @@
 """How far a budget can be overrun, in the words that a command says before it spends anything."""
 
-import math
 from collections.abc import Sequence
 
 from skill_evals.spending.budget import HEADROOM, Budget, Work
@@ -11,13 +10,21 @@ Step = tuple[Work, int]
 
 
 def overrun_in_runs(budget: Budget, steps: Sequence[Step], jobs: int) -> int:
-    """A step that starts alone, or as many runs with no price yet as the budget has room for."""
+    """How many runs may go over: a step that starts alone, or as many with no price yet as the budget has room for."""
+    largest_step = max((arms for _, arms in steps), default=1)
     unpriced = [budget.likely_cost(work) for work, _ in steps if budget.price(work) is None]
-    room = (budget.limit or 0) / (HEADROOM * max(unpriced)) if any(unpriced) else math.inf if unpriced else 0
-    return max(int(min(room, jobs)), *(arms for _, arms in steps), 1)
+    if not unpriced:
+        at_once = 0
+    elif max(unpriced) == 0:
+        at_once = jobs
+    else:
+        room = (budget.limit or 0) / (HEADROOM * max(unpriced))
+        at_once = int(min(room, jobs))
+    return max(at_once, largest_step, 1)
 
 
 def overrun_of_runs(budget: Budget, steps: Sequence[Step], jobs: int, asks_model: bool) -> str:
+    """The warning for a command that makes runs."""
     runs = budget.possible_overrun
     under_way = count(max(jobs, runs), "run")
     judge = " What the judge's model is asked for work that has started comes on top." if asks_model else ""
@@ -38,6 +45,7 @@ def overrun_of_runs(budget: Budget, steps: Sequence[Step], jobs: int, asks_model
 
 
 def overrun_of_questions(budget: Budget, jobs: int) -> str:
+    """The warning for a command that only asks the judge's model."""
     return (
         f"Budget {dollars(budget.limit)}. A question to the model always finishes, so the possible overrun is one "
         f"question. Should prices more than triple, it is all that are under way, which is up to {jobs}."

@@ -8,32 +8,51 @@ from skill_evals_runner.events import Usage
 
 
 def cost_of(usage: Usage, prices: Mapping[str, Price], *names: str | None) -> float | None:
-    """`names` are tried after the model that answered: the model that was asked for, then the agent."""
+    """What one request cost, or None if nobody knows its price.
+
+    `names` are tried after the model that answered: the model that was asked for, then the agent.
+    """
     if usage.cost_usd is not None:
         return usage.cost_usd
     known = [name for name in (usage.model, *names) if name]
     for name in known:
-        if (price := prices.get(name)) and price.input is not None and price.output is not None:
-            read = price.input if price.cache_read is None else price.cache_read
-            write = price.input if price.cache_write is None else price.cache_write
-            total = usage.input_tokens * price.input + usage.output_tokens * price.output
-            return (total + usage.cache_read_tokens * read + usage.cache_write_tokens * write) / 1e6
+        cost = _at_price(usage, prices[name]) if name in prices else None
+        if cost is not None:
+            return cost
     return _listed(usage, known[0]) if known else None
 
 
+def _at_price(usage: Usage, price: Price) -> float | None:
+    """The cost at a price from the settings, or None if that is no price per token."""
+    if price.input is None or price.output is None:
+        return None
+    read = price.input if price.cache_read is None else price.cache_read
+    write = price.input if price.cache_write is None else price.cache_write
+    total = usage.input_tokens * price.input + usage.output_tokens * price.output
+    return (total + usage.cache_read_tokens * read + usage.cache_write_tokens * write) / 1e6
+
+
 def cost_per_run(prices: Mapping[str, Price], *names: str | None) -> float | None:
-    found = (prices[name].per_run for name in names if name and name in prices)
-    return next((cost for cost in found if cost is not None), None)
+    """The user's flat price for the first of these names that has one."""
+    for name in names:
+        if name and name in prices and prices[name].per_run is not None:
+            return prices[name].per_run
+    return None
 
 
 def token_prices(prices: Mapping[str, Price], *names: str | None) -> dict[str, float] | None:
-    """What one token of each kind costs, by the name of its count in `Usage`."""
-    counts = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    costs = {count: cost_of(Usage.model_validate({count: 1}), prices, *names) for count in counts}
-    return None if None in costs.values() else {count: cost or 0 for count, cost in costs.items()}
+    """What one token of each kind costs, by the name of its count in `Usage`. None if that is not known."""
+    costs = {}
+    for count in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"):
+        cost = cost_of(Usage.model_validate({count: 1}), prices, *names)
+        if cost is None:
+            return None
+        costs[count] = cost
+    return costs
 
 
 def is_priced(prices: Mapping[str, Price], *names: str | None) -> bool:
+    """Whether a price is known for any of these names, per run or per token."""
     return cost_per_run(prices, *names) is not None or cost_of(Usage(input_tokens=1), prices, *names) is not None
 
 
@@ -46,6 +65,7 @@ def ask_for_price(name: str) -> str:
 
 
 def _listed(usage: Usage, model: str) -> float | None:
+    """The cost by the bundled table of prices, if that has the model."""
     import genai_prices
 
     counts = genai_prices.Usage(
