@@ -46,12 +46,14 @@ class Visit:
 
     def __init__(self, task: dict[str, Any]) -> None:
         self._files: dict[str, str] = task["files"]
-        self._name, self._folder = task["name"], Path(task["folder"])
+        self._name = task["name"]
+        self._folder = Path(task["folder"])
         self._hosts = [Host.of(host) for host in task["hosts"]]
         self._errors: dict[str, None] = {}
         self._blocked: dict[str, None] = {}
 
     def make(self, browser: Browser) -> dict[str, Any]:
+        """Open the page in a context of its own, and return the fields of its `Rendering`."""
         context = browser.new_context(viewport=_WINDOW, service_workers="block", accept_downloads=False)
         try:
             context.set_default_timeout(_STEP_MS)
@@ -77,21 +79,25 @@ class Visit:
                 drawing.thumbnail((2 * _PICTURE_HEIGHT, 2 * _PICTURE_HEIGHT))
                 drawing.save(self._folder / "1.png")
             return {"pictures": ["1.png"], "text": _ask(page, _VISIBLE_TEXT), "cut": ", and ".join(gaps) or None}
-        height, names = max(_WINDOW["height"], _ask(page, "document.documentElement.scrollHeight")), list[str]()
+        height = max(_WINDOW["height"], _ask(page, "document.documentElement.scrollHeight"))
+        names: list[str] = []
         for top in range(0, min(height, _MOST_PICTURES * _PICTURE_HEIGHT), _PICTURE_HEIGHT):
             names.append(f"{len(names) + 1}.png")
             area: Any = {"x": 0, "y": top, "width": _WINDOW["width"], "height": min(_PICTURE_HEIGHT, height - top)}
             page.screenshot(path=self._folder / names[-1], full_page=True, clip=area, animations="disabled")
-        if height > (shown := len(names) * _PICTURE_HEIGHT):
+        shown = len(names) * _PICTURE_HEIGHT
+        if height > shown:
             gaps.append(f"is pictured as far as {shown:,} of its {height:,} pixels")
         if _ask(page, _HAS_SCROLLER):
             gaps.append("has a part that scrolls by itself, of which only the top is pictured")
         return {"pictures": names, "text": _ask(page, _VISIBLE_TEXT), "cut": ", and ".join(gaps) or None}
 
     def _source(self, name: str) -> str | None:
-        """A site that was built into a folder takes that folder for its root."""
-        places = (str(folder / name) for folder in reversed(PurePosixPath(self._name).parents))
-        return next(filter(None, map(self._files.get, places)), None)
+        """The stored file that a request means. A site that was built into a folder takes that folder for its root."""
+        for folder in reversed(PurePosixPath(self._name).parents):
+            if source := self._files.get(str(folder / name)):
+                return source
+        return None
 
     def _hear(self, message: ConsoleMessage) -> None:
         # A file that is missing has a plainer line of ours, and a host that is blocked is not the page's error.
@@ -102,14 +108,18 @@ class Visit:
         with suppress(Error):  # The page may have gone.
             if not route.request.url.startswith(f"{ORIGIN}/"):
                 self._fetch(route)
-            elif source := self._source(name := unquote(urlsplit(route.request.url).path[1:])):
+                return
+            name = unquote(urlsplit(route.request.url).path[1:])
+            if source := self._source(name):
                 kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
                 route.fulfill(body=Path(source).read_bytes(), content_type=f"{kind}; charset=utf-8")
             else:
-                self._errors.update({} if name == "favicon.ico" else {f"{name[:200]} was not found": None})
+                if name != "favicon.ico":
+                    self._errors.setdefault(f"{name[:200]} was not found")
                 route.fulfill(status=404)
 
     def _fetch(self, route: Route) -> None:
+        """Fetch from an allowed host on the page's behalf, or else block the request and note the host."""
         url = route.request.url
         for _ in range(5):  # Redirects are followed here, so that each host on the way is checked.
             with suppress(Error, ValueError):
@@ -132,17 +142,20 @@ def _settles(page: Page) -> bool:
         _ask(page, f"scrollTo({{top: {top}, behavior: 'instant'}})")
         page.wait_for_timeout(50)
     needed = _DRAWING_QUIET_MS if _ask(page, "!!document.querySelector('canvas')") else _QUIET_MS
-    state, quiet = _ask(page, _STATE), 0
+    state = _ask(page, _STATE)
+    quiet = 0
     for _ in range(_MOST_WAIT_MS // 100):
         page.wait_for_timeout(100)
-        earlier, state = state, _ask(page, _STATE)
-        if (quiet := quiet + 100 if state == earlier else 0) >= needed:
+        earlier = state
+        state = _ask(page, _STATE)
+        quiet = quiet + 100 if state == earlier else 0
+        if quiet >= needed:
             return True
     return False
 
 
 def _ask(page: Page, expression: str) -> Any:
-    """Unlike `evaluate`, this has a deadline."""
+    """The value of a JavaScript expression. Unlike `evaluate`, this has a deadline."""
     return page.wait_for_function(f"() => [{expression}]", polling=100).json_value()[0]
 
 

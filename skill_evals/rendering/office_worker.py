@@ -66,12 +66,15 @@ class LibreOffice:
 
 
 def render(task: dict[str, Any], office: LibreOffice) -> dict[str, Any]:
-    source, most = Path(task["source"]), task["pages"]
+    """The fields of one file's `Rendering`. An Office file is pictured by way of a PDF."""
+    source = Path(task["source"])
+    most = task["pages"]
     if source.suffix == ".pdf":
         return _pictures(source, most)
     source = _without_links(source)
     options = {"PageRange": {"type": "string", "value": f"1-{_MAX_PAGES_READ + 1}"}}
-    if is_workbook := _EXPORTS[source.suffix] == "calc":
+    is_workbook = _EXPORTS[source.suffix] == "calc"
+    if is_workbook:
         options["SinglePageSheets"] = {"type": "boolean", "value": "true"}
     office.convert(source, f"pdf:{_EXPORTS[source.suffix]}_pdf_Export:{json.dumps(options)}")
     if not source.with_suffix(".pdf").is_file():
@@ -84,23 +87,33 @@ def render(task: dict[str, Any], office: LibreOffice) -> dict[str, Any]:
 
 
 def _workbook(source: Path) -> dict[str, Any]:
+    """A workbook's text, from the CSV files that LibreOffice has written beside it."""
     with zipfile.ZipFile(source) as archive:
         parts = {name: archive.read(name).decode(errors="replace") for name in archive.namelist() if ".xml" in name}
-    tags = re.findall(r"<sheet\b[^>]*state=\"(?:veryH|h)idden[^>]*>", parts.get("xl/workbook.xml", ""))
-    hidden = {html.unescape(name) for tag in tags for name in re.findall(r'\bname="([^"]*)', tag)}
-    lines, unsure = [], None
+    hidden = _hidden_sheets(parts.get("xl/workbook.xml", ""))
+    lines = []
+    unsure = None
     for sheet in sorted(source.parent.glob("*.csv"), key=lambda path: path.stat().st_mtime_ns):
         name = sheet.stem.removeprefix(source.stem).removeprefix("-")
+        lines.append(f"[Sheet] {name} (hidden)" if name in hidden else f"[Sheet] {name}")
         with sheet.open(encoding="utf-8", errors="replace", newline="") as file:
             rows = csv.reader(file)
-            lines += [f"[Sheet] {name}{' (hidden)' * (name in hidden)}", *_cells(islice(rows, _MAX_ROWS))]
-            unsure = f"is read as far as row {_MAX_ROWS:,}" if any(map(any, rows)) else unsure
+            lines += _cells(islice(rows, _MAX_ROWS))
+            if any(any(row) for row in rows):
+                unsure = f"is read as far as row {_MAX_ROWS:,}"
     text = "\n".join(lines)
     # Excel marks its newer functions in this way, and LibreOffice learns them years later.
-    newer = sorted({name for part in parts.values() for name in re.findall(r"_xlfn\.(?:_xlws\.)?([\w.]+)", part)})
+    newer = sorted(set(re.findall(r"_xlfn\.(?:_xlws\.)?([\w.]+)", "\n".join(parts.values()))))
     if newer and "#NAME?" in text:
         unsure = f"uses {', '.join(newer[:5])}, which this LibreOffice may lack, so #NAME? may be no fault of the file"
     return {"text": text, "unsure": unsure}
+
+
+def _hidden_sheets(workbook_xml: str) -> set[str]:
+    names: set[str] = set()
+    for tag in re.findall(r"<sheet\b[^>]*state=\"(?:veryH|h)idden[^>]*>", workbook_xml):
+        names.update(map(html.unescape, re.findall(r'\bname="([^"]*)', tag)))
+    return names
 
 
 def _without_links(source: Path) -> Path:
@@ -127,26 +140,32 @@ def _cells(rows: Iterable[list[str]]) -> Iterator[str]:
 
 
 def _column(place: int) -> str:
+    """The letters of a column, counted from 0."""
     return (_column(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
 
 
 def _pictures(pdf: Path, most: int) -> dict[str, Any]:
+    """Save a picture of each of the first `most` pages beside the PDF, and read its text."""
     import pypdfium2
 
     with pypdfium2.PdfDocument(pdf) as document:
         document.init_forms()
-        names, texts, cut = [], [], None
+        names = []
+        texts = []
+        cut = None
         for number, page in enumerate(islice(document, _MAX_PAGES_READ), 1):
             texts += [f"[Page {number}]", page.get_textpage().get_text_bounded().replace("\r\n", "\n")]
             if number <= most:
                 # A whole sheet is one page, and a long one would shrink to a strip.
                 width, height = page.get_size()
                 shown = min(height, max(2 * width, _LONG_SIDE))
-                cut = "is pictured without the lower part of a long page" if shown < height else cut
+                if shown < height:
+                    cut = "is pictured without the lower part of a long page"
                 names.append(f"{number}.png")
                 picture = page.render(scale=min(2, _LONG_SIDE / max(width, shown)), crop=(0, height - shown, 0, 0))
                 picture.to_pil().save(pdf.with_name(names[-1]), compress_level=3)
-        cut = f"is pictured as far as page {most}" if len(document) > most else cut
+        if len(document) > most:
+            cut = f"is pictured as far as page {most}"
         unsure = f"is read as far as page {_MAX_PAGES_READ}" if len(document) > _MAX_PAGES_READ else None
     return {"pictures": names, "text": "\n".join(texts), "cut": cut, "unsure": unsure}
 

@@ -27,8 +27,12 @@ _CHROMIUM = (
 
 
 def program_for(kind: Kind) -> str | None:
+    """The path of the program that opens such files, if it is installed. PDFs need none."""
     names: Iterable[str] = {"office": _LIBREOFFICE, "page": _CHROMIUM}.get(kind, ())
-    return next(filter(None, (shutil.which(os.path.expandvars(name)) for name in names)), None)
+    for name in names:
+        if program := shutil.which(os.path.expandvars(name)):
+            return program
+    return None
 
 
 def what_is_missing(kind: Kind) -> str | None:
@@ -44,9 +48,18 @@ def what_is_missing(kind: Kind) -> str | None:
 
 def missing_for(suite: Suite | None) -> Iterator[str]:
     """A sentence for each renderer that is missing and, given a suite, that its skill seems to need."""
-    cases = suite.cases if suite else ()
-    texts = [suite.skill.body if suite else "", *(case.prompt for case in cases)]
-    texts += [f"{check.text} {check.describe()}" for case in cases for check in case.checks]
+    texts = _texts_of(suite) if suite else ""
     for kind, words in _MENTIONS.items():
-        if (not suite or re.search(rf"\b({words})s?\b", " ".join(texts), re.I)) and (missing := what_is_missing(kind)):
+        if suite and not re.search(rf"\b({words})s?\b", texts, re.IGNORECASE):
+            continue
+        if missing := what_is_missing(kind):
             yield f"The judge and the report will not see how {_TITLES[kind]} look, because {missing}."
+
+
+def _texts_of(suite: Suite) -> str:
+    """The skill's body, and the suite's prompts and assertions."""
+    texts = [suite.skill.body]
+    for case in suite.cases:
+        texts.append(case.prompt)
+        texts += [f"{check.text} {check.describe()}" for check in case.checks]
+    return " ".join(texts)

@@ -34,8 +34,10 @@ class Worker:
         return Path(tempfile.mkdtemp(prefix="render-", dir=process.temporary_root()))
 
     async def render(self, task: dict[str, Any]) -> Rendering:
+        """Do one task. If the process stops or misses the deadline, it is ended and the rendering says so."""
         async with self._turn:
-            problem, answered = f"the renderer took more than {DEADLINE_SECONDS} s", False
+            problem = f"the renderer took more than {DEADLINE_SECONDS} s"
+            answered = False
             try:
                 with anyio.move_on_after(DEADLINE_SECONDS):
                     child = self._child = self._child or await self._start()
@@ -55,7 +57,8 @@ class Worker:
         await self._running.aclose()
 
     async def _start(self) -> process.Process:
-        env, argv = child_environment(["PLAYWRIGHT_*", "PYTHONPATH"]), self._argv
+        env = child_environment(["PLAYWRIGHT_*", "PYTHONPATH"])
+        argv = self._argv
         confined = self._confined and not bubblewrap.bubblewrap_problem()
         if confined:
             readable = [Path(argv[2]), *(Path(place) for place in sys.path if place.endswith("site-packages"))]
