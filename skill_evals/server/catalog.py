@@ -52,26 +52,33 @@ class SkillEntry:
         raise HTTPException(404, f"{self.id} has no {name}.")
 
     def holds(self, path: Path) -> bool:
+        """Whether a path, with its links followed, lies among this skill's results."""
         roots = [iteration.path for iteration in self.loose] or [self.folder.path]
         return any(path.resolve().is_relative_to(root) for root in roots)
 
-    def suite(self, finder: SuiteFinder | None = None) -> Suite:
+    def suite(self) -> Suite:
+        """Read its suite, or raise `InputError` if the skill is gone or cannot be read."""
         if self.skill_path is None:
             self.folder.owner()  # If a damaged marker is the reason, this names it.
             raise InputError(f"The skill that {self.id} measured is not on this machine, or has moved.")
-        settings = self.config.for_skill(read_skill(self.skill_path))
-        return read_suite(self.skill_path, evals=settings.evals, queries=settings.queries, finder=finder)
+        return self._suite_of(read_skill(self.skill_path))
 
     def status(self, finder: SuiteFinder, reader: SkillReader) -> SkillStatus:
+        """Return the row that `status` gives it, under the name that this server knows it by."""
         try:
-            suite = self.suite(finder) if self.skill_path else None
+            suite = self._suite_of(_even_if_unreadable(self.skill_path), finder) if self.skill_path else None
         except InputError as error:
             return SkillStatus(skill=self.id, state="invalid", reason=str(error))
-        row = skill_status(
-            self.folder, self.iterations() if suite or not self.is_expected else (), suite, self.config, reader
-        )
-        gone = "" if suite or self.loose or not row.iteration else " The skill has moved, or is not on this machine."
-        return row.model_copy(update={"skill": self.id, "reason": row.reason + gone})
+        is_lost = self.is_expected and not suite
+        row = skill_status(self.folder, () if is_lost else self.iterations(), suite, self.config, reader)
+        reason = row.reason
+        if row.iteration and not suite and not self.loose:
+            reason += " The skill has moved, or is not on this machine."
+        return row.model_copy(update={"skill": self.id, "reason": reason})
+
+    def _suite_of(self, skill: Skill, finder: SuiteFinder | None = None) -> Suite:
+        settings = self.config.for_skill(skill)
+        return read_suite(skill.path, evals=settings.evals, queries=settings.queries, finder=finder)
 
 
 class SkillCatalog:
@@ -95,17 +102,22 @@ class SkillCatalog:
         self._is_at_home = bool(self._skills) and not paths
 
     def _add(self, path: Path) -> None:
+        """Take a path for results of ours, for loose iterations or, failing both, for a place with skills."""
         iteration = Iteration(path.resolve())
         folder = SkillFolder.of(iteration) if iteration.ours else SkillFolder(iteration.path)
-        if folders := [folder] if folder.ours else Workspace(iteration.path).folders():
+        if folder.ours:
+            self._folders.append(folder)
+        elif folders := Workspace(iteration.path).folders():
             self._folders += folders
-        elif loose := [iteration] if iteration.ours else imported_iterations(iteration.path):
-            self._loose += loose
+        elif iteration.ours:
+            self._loose.append(iteration)
+        elif imported := imported_iterations(iteration.path):
+            self._loose += imported
         else:
             self._skills += find_subjects([path])
 
     def entries(self) -> dict[str, SkillEntry]:
-        """Looked up afresh, since runs add to them."""
+        """List the skills by their ids. They are looked up afresh each time, since runs add to them."""
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
         # A skill that was renamed since the server started is still listed, if it has results.
         homes: dict[Path, SkillFolder] = {}
@@ -143,13 +155,13 @@ def _even_if_unreadable(place: Path) -> Skill:
 
 
 def analysed(iteration: Iteration) -> tuple[Results, Benchmark]:
-    """From its files as they are now. The analysis is kept for as long as none of them changes."""
+    """Read and analyse an iteration as its files are now. The result is kept until one of them changes."""
     peers = tuple(iteration.peers())
     return _analysed(iteration, peers, (*map(Iteration.stamp, (iteration, *peers)), files.stamp(iteration.costs.path)))
 
 
 def summary_of(iteration: Iteration) -> Benchmark:
-    """Without its runs, routing and spend, so that a long history can be kept in memory."""
+    """Analyse an iteration, and keep it without its runs, routing and spend, so that a long history fits in memory."""
     return _summary(iteration, iteration.stamp())
 
 
