@@ -275,3 +275,13 @@ def test_seeded_searches_claim_little_that_is_false_and_prove_what_is_true():
     assert max(simulate(scenario, 60)["proven"] for scenario in (NO_GAIN, SHORTER)) <= 0.05
     assert simulate(REAL_GAIN, 40)["proven"] >= 0.7
     assert simulate(BREAK, 20)["proven"] <= 0.2
+
+
+@pytest.mark.parametrize(("held_out", "proven"), [(1, False), (3, True)])
+def test_a_proven_gain_drops_the_forecast_that_the_suite_is_too_small(project, improve, held_out, proven):
+    project.skill(body=BODY, cases=cases(held_out=held_out))
+
+    (found,) = project.cli(*improve([HELP]), "--json").json
+
+    assert found["proven"] == proven
+    assert ("too small to prove much" in project.read(f"{found['path']}/improvement.md")) != proven

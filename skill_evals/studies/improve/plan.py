@@ -13,7 +13,7 @@ from skill_evals.planning.selection import scored_cases
 from skill_evals.planning.skill import SkillReader
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
-from skill_evals.studies.improve.report import TOO_SMALL, more_cases
+from skill_evals.studies.improve.report import more_cases
 from skill_evals.studies.improve.search import HELD_OUT_TOTAL
 from skill_evals.studies.searching.phrases import words
 from skill_evals.studies.searching.rounds import held_out_runs
@@ -42,7 +42,10 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
     fixed = {"held_out_runs": runs, "candidates": min(settings.candidates, MOST)}
     plan = new_plan("improve", skill, agent, settings, cases, must_match=fixed, judge_model=model_name(settings))
     uses = _earlier_uses(plan, held_out)
-    changes = {"design": {"earlier_uses": uses}, "notes": tuple(_doubts(cases, held_out, runs, uses, more))}
+    forecast = _forecast(held_out, runs, more)
+    notes = [forecast] if forecast else []
+    notes += _doubts(cases, uses, more)
+    changes = {"design": {"earlier_uses": uses, "forecast": forecast}, "notes": tuple(notes)}
     return replace(plan, manifest=plan.manifest.model_copy(update=changes))
 
 
@@ -65,12 +68,17 @@ def _why_undivided(cases: Sequence[Case], held_out: Sequence[Case], more: str) -
     return f"{what}. A search needs one task to steer it and another to judge it, and about 20 to prove much. {more}"
 
 
-def _doubts(cases: Sequence[Case], held_out: Sequence[Case], runs: int, uses: int, more: str) -> Iterator[str]:
+def _forecast(held_out: Sequence[Case], runs: int, more: str) -> str | None:
+    """Warn if the final test is unlikely to prove a gain of the usual size."""
     gain = smallest_gain(held_out, runs)
-    if gain > USUAL_GAIN:
-        reach = f"a gain under {round(100 * gain)} points" if gain <= 1 else "any gain"
-        size = f"{count(len(held_out), 'held-out case')} and {count(runs, 'run')} of each"
-        yield f"{TOO_SMALL}: with {size}, {reach} will probably stay unproven. {more}"
+    if gain <= USUAL_GAIN:
+        return None
+    reach = f"a gain under {round(100 * gain)} points" if gain <= 1 else "any gain"
+    size = f"{count(len(held_out), 'held-out case')} and {count(runs, 'run')} of each"
+    return f"This suite is too small to prove much: with {size}, {reach} will probably stay unproven. {more}"
+
+
+def _doubts(cases: Sequence[Case], uses: int, more: str) -> Iterator[str]:
     if uses:
         earlier = count(uses, "earlier search or trial", "earlier searches or trials")
         yield (

@@ -14,7 +14,6 @@ from skill_evals.suites.paths import shown
 from skill_evals.wording import clip, count, p_value, percent, quote, signed, some
 
 CUT_SHORT = "The rounds ended early, to leave the final test its part of the budget."
-TOO_SMALL = "This suite is too small to prove much"
 _OUTCOMES = {"winner": "kept", "rejected": "not run", "unfinished": "not fully measured"}
 
 
@@ -31,14 +30,14 @@ def page(result: Improvement) -> Page:
         *section("Cases", [_cases(result)]),
         *section("Kept edits", _edits(result, kept)),
         *section("Rejected edits", _edits(result, rejected), folded=True),
-        *section("Notes", [*_notes(result), cost(result), provenance(result, "suite")]),
+        *section("Notes", [*result.notes, cost(result), provenance(result, "suite")]),
     ]
     return Page(f"{result.skill}: body", _headline(result), list(_reading(result)), sections)
 
 
 def summary(result: Improvement) -> str:
     blocks = [f"{result.skill}: {_headline(result)}", *_reading(result), _path(result), _rejections(result)]
-    return terminal.render_blocks([*blocks, Bullets("Notes:", _notes(result)), cost(result)])
+    return terminal.render_blocks([*blocks, Bullets("Notes:", result.notes), cost(result)])
 
 
 def next_step(result: Improvement, best: Path) -> str | None:
@@ -143,11 +142,6 @@ def _cuts(result: Improvement) -> Iterator[Block]:
         if version.size < result.versions[version.parent or 0].size:
             yield f"Edit {version.number} cuts text that no case was seen to need. Check that no user needs it either:"
             yield Diff(version.diff)
-
-
-def _notes(result: Improvement) -> list[str]:
-    """A forecast that the suite is too small is beside the point once a gain is proven."""
-    return [note for note in result.notes if not (result.proven and note.startswith(TOO_SMALL))]
 
 
 def _path(result: Improvement) -> Table:

@@ -69,23 +69,28 @@ class BodyStudy(SearchStudy[Improvement]):
         return self._search().first_requests()
 
     def further_work(self, resumed: Iteration | None) -> FurtherWork:
-        """As if every edit earned all its runs, and all but the first of a round were measured on a new leader."""
+        """Count as if every edit earned all its runs, and all but a round's first were measured on a new leader."""
         search = self._search()
         limits = search.limits
         each = limits.rounds * (limits.candidates * (limits.runs + 1) - 1)
-        runs = [(case, each) for case in search.dev] + [(case, 2 * limits.held_out_runs) for case in search.held_out]
-        return FurtherWork(runs, limits.rounds, "optimizer", True, smallest_gain(search.held_out, limits.held_out_runs))
+        runs = [(case, each) for case in search.dev]
+        runs += [(case, 2 * limits.held_out_runs) for case in search.held_out]
+        gain = smallest_gain(search.held_out, limits.held_out_runs)
+        return FurtherWork(runs, limits.rounds, "optimizer", may_confirm=True, smallest_gain=gain)
 
     def asks_first(self) -> bool:
         return not self.plan.settings.resume and (self.further_work(None).smallest_gain or 0) > USUAL_GAIN
 
     async def run(self, runner: IterationRunner) -> None:
-        search, iteration, skill = self._search(runner.progress), runner.iteration, self.plan.skill
+        search = self._search(runner.progress)
+        iteration = runner.iteration
+        skill = self.plan.skill
         steering = count(len(search.dev), "development case")
         runner.progress.note(f"Searching on {steering}, with {len(search.held_out)} held out for the final test.")
         if not await _replay_if_closed(search, iteration) and runner.model:
             proposer = EditProposer(runner.model, skill.bundle, search.dev, search.held_out, skill.suite.cases)
-            search.source, search.propose = runner.run, RoundProposer(iteration, proposer)
+            search.source = runner.run
+            search.propose = RoundProposer(iteration, proposer)
             try:
                 with runner.setting_aside(search.final_requests()):
                     await search.choose(search.limits)
@@ -103,7 +108,8 @@ class BodyStudy(SearchStudy[Improvement]):
 
         async def again(source: RunSource) -> None:
             if not await _replay_if_closed(search, iteration):
-                search.source, search.propose = source, partial(stored_proposals, iteration)
+                search.source = source
+                search.propose = partial(stored_proposals, iteration)
                 await search.choose(search.limits)
             await search.prove(source)
 
@@ -120,17 +126,19 @@ class BodyStudy(SearchStudy[Improvement]):
 
     @classmethod
     def apply(cls, result: Improvement, iteration: Iteration, suite: Suite) -> tuple[Improvement, str]:
-        folder, best = suite.skill.path, iteration.report_path("best.diff")
+        folder = suite.skill.path
+        best = iteration.report_path("best.diff")
         if not result.kept:
             return result, "Nothing to apply: the skill stays as it is."
         if not result.proven:
             return result, f"Not applied. {report.next_step(result, best)}"
         winner = tested = bundle(iteration.snapshot_path, name=result.skill)
-        for edit in filter(None, (result.versions[number].edit for number in result.kept)):
+        for edit in result.kept_edits:
             winner = edited(winner, edit)
         today = bundle(folder, private=suite.private)
-        changed = shown(folder) if diff(today, tested) and diff(today, winner) else None
-        if changed := changed or _changed_case(iteration.manifest(), suite):
+        skill_changed = diff(today, tested) and diff(today, winner)
+        changed = shown(folder) if skill_changed else _changed_case(iteration.manifest(), suite)
+        if changed:
             advice = f"Undo that and use --resume --apply, or take what you want from {shown(best)}."
             raise InputError(f"Not applied: {changed} has changed since the search began. {advice}")
         lines = [
@@ -141,10 +149,16 @@ class BodyStudy(SearchStudy[Improvement]):
 
 
 def _changed_case(manifest: Manifest, suite: Suite) -> str | None:
-    """The proof holds only for the cases as they were. One that has been added takes nothing from it."""
-    fixtures, checks = DependencyReader(suite).fixtures, {case.key: case.checks for case in manifest.cases}
-    for case in (case for case in suite.cases if case.key in checks):
-        if (fixtures.case_hash(case), case.checks) != (manifest.case_hashes[case.key], checks[case.key]):
+    """Name a case that has been edited since the search, whose proof holds only for the cases as they were.
+
+    A case that has been added takes nothing from the proof.
+    """
+    fixtures = DependencyReader(suite).fixtures
+    checks = {case.key: case.checks for case in manifest.cases}
+    for case in suite.cases:
+        if case.key not in checks:
+            continue
+        if fixtures.case_hash(case) != manifest.case_hashes[case.key] or case.checks != checks[case.key]:
             return f"case {case.id}"
     return None
 
@@ -155,10 +169,13 @@ def _finalist_path(iteration: Iteration) -> Path:
 
 async def _replay_if_closed(search: BodySearch, iteration: Iteration) -> bool:
     """If the budget ended the rounds, take them as far as they went then, whatever the budget is now."""
-    if not (finalist := files.read_if_present(_finalist_path(iteration), Finalist)):
+    finalist = files.read_if_present(_finalist_path(iteration), Finalist)
+    if not finalist:
         return False
-    tell, search.tell = search.tell, lambda _: None
-    search.source, search.propose = stored_runs(iteration), partial(stored_proposals, iteration)
+    tell = search.tell
+    search.tell = lambda _: None
+    search.source = stored_runs(iteration)
+    search.propose = partial(stored_proposals, iteration)
     with suppress(CommandStopped):
         await search.choose(search.limits)
     if tuple(search.kept) != finalist.kept:
@@ -168,10 +185,17 @@ async def _replay_if_closed(search: BodySearch, iteration: Iteration) -> bool:
 
 
 def _result(iteration: Iteration, search: BodySearch, stopped: str | None, applied: bool) -> Improvement:
-    cases, kept, checked = search.manifest.cases, search.kept, search.regression
-    before, after = search.rates(ORIGINAL, cases), search.rates(search.leader, cases)
+    cases = search.manifest.cases
+    kept = search.kept
+    checked = search.regression
+    before = search.rates(ORIGINAL, cases)
+    after = search.rates(search.leader, cases)
+    record = search_record(iteration.results(), str(iteration.path), stopped, applied)
+    if search.proven:  # The forecast that the suite is too small is then beside the point.
+        forecast = search.manifest.design.get("forecast")
+        record = record.model_copy(update={"notes": tuple(note for note in record.notes if note != forecast)})
     return Improvement(
-        **dict(search_record(iteration.results(), str(iteration.path), stopped, applied)),
+        **dict(record),
         skill_path=search.manifest.skill_path or ".",
         proven=search.proven,
         held_out_tasks=len(tasks_of(search.held_out)),
