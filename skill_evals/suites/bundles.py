@@ -34,9 +34,10 @@ _STORED_RUNS = re.compile(r"workspaces?/(iteration-\d[^/]*|skill-snapshot)$")
 def bundle(
     folder: Path, *, private: Sequence[Path] = (), name: str | None = None, sources: dict[str, Path] | None = None
 ) -> Bundle:
-    """`name` is for a copy whose folder has another name, or an old version that is to pass for the new one.
+    """The skill in a folder, with the files that an agent may see.
 
-    `sources` is what `skill_files` gives, for a caller that has it already.
+    `name` is for a copy whose folder has another name, or an old version that is to pass for the new one. `sources` is
+    what `skill_files` gives, for a caller that has it already.
     """
     folder = real(folder)
     try:
@@ -51,15 +52,17 @@ def bundle(
 
 
 def without_files(name: str) -> Bundle:
-    """Stands for a whole plugin, all of which is in its surroundings."""
+    """An empty bundle that stands for a whole plugin, all of which is in its surroundings."""
     return Bundle(name=name, description="", body="", files=())
 
 
 def fields_of(bundle: Bundle) -> dict[str, Any]:
+    """The frontmatter of a bundle's SKILL.md."""
     return next((frontmatter.parse(file.content).fields for file in bundle.files if file.path == SKILL_FILE), {})
 
 
 def with_text(bundle: Bundle, skill_md: bytes) -> Bundle:
+    """The same bundle with another SKILL.md."""
     files = tuple(
         file.model_copy(update={"content": skill_md}) if file.path == SKILL_FILE else file for file in bundle.files
     )

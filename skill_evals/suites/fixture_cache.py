@@ -24,7 +24,10 @@ class FixtureCache:
         return self._load(item.fixtures)[1]
 
     def needs(self, item: Case | Query, suite: Suite, *, ship: bool) -> tuple[Needs, SkillSource | None]:
-        """With the project's files named as a run finds them. To `ship` them is to put a copy in the job."""
+        """What a case or a query needs, with the project's files named as a run finds them, and their source.
+
+        To `ship` them is to put a copy in the job.
+        """
         needs = item.needs if isinstance(item, Case) else suite.needs
         if not (needs.commands or needs.mcp_config):
             return needs, None
@@ -41,7 +44,7 @@ class FixtureCache:
         return digest(case.prompt, *case.follow_ups, self.hash(case), *filter(None, [case.needs.setup]))
 
     def suite_hash(self, cases: Sequence[Case], queries: Sequence[Query]) -> str:
-        """The same on every machine, so it leaves out absolute paths."""
+        """A hash of the cases and queries. It leaves out absolute paths, so that it is the same on every machine."""
         local: Any = {"fixtures": True, "assertions": {"__all__": {"reference"}}}
         items: list[Case | Query] = [*cases, *queries]
         return digest(*(item.model_dump_json(exclude=local) + self.hash(item) for item in items))

@@ -47,11 +47,12 @@ def is_subject(folder: Path) -> bool:
 
 
 def real(path: Path) -> Path:
-    """Like `Path.resolve`, which raises on a loop of links in some versions of Python."""
+    """The path with its links followed. `Path.resolve` would raise on a loop of links in some versions of Python."""
     return Path(os.path.realpath(path))
 
 
 def within(path: Path, folders: Sequence[Path]) -> bool:
+    """Whether a path is one of these folders or lies below one. Links are not followed."""
     return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
@@ -62,7 +63,7 @@ def shown(path: Path) -> str:
 
 
 def safe_name(text: str) -> str:
-    """One path component on any system. Letters of every script are kept."""
+    """The text as a name that any system accepts for a folder. Letters of every script are kept."""
     name = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", text)).strip(".-")
     if name and len(name.encode()) <= _NAME_BYTES and not _WINDOWS_DEVICE.fullmatch(name):
         return name
@@ -83,7 +84,8 @@ def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) 
         for path in sorted(folder.iterdir()):
             if skip(path):
                 continue
-            if (seen := seen + 1) > limits.TREE_FILES:
+            seen += 1
+            if seen > limits.TREE_FILES:
                 raise InputError(f"holds more than {limits.TREE_FILES:,} files, which is the limit")
             name = prefix + path.name
             target = real(path) if path.is_symlink() else path
@@ -98,5 +100,6 @@ def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) 
 
 
 def check_size(total: int) -> None:
+    """Raises `InputError` if so many bytes are more than a skill, or the fixtures of a case, may have."""
     if total > limits.TREE_BYTES:
         raise InputError(f"holds {total / limits.MB:,.0f} MB, and the limit is {limits.TREE_BYTES // limits.MB} MB")

@@ -27,11 +27,14 @@ class Document:
     """One file's text. Each edit is made twice, on the text and on the parsed value, and refused unless they agree."""
 
     def __init__(self, path: Path, content: str | None = None) -> None:
-        self.path, self._is_yaml = path, is_yaml(path)
+        self.path = path
+        self._is_yaml = is_yaml(path)
         if foreign_kind(path):
             raise self.refusal("it is in another tool's format; make the change in that format")
-        content = read_bytes(path).decode("utf-8") if content is None else content
-        self._bom, self._text = _BOM * content.startswith(_BOM), content.removeprefix(_BOM)
+        if content is None:
+            content = read_bytes(path).decode("utf-8")
+        self._bom = _BOM if content.startswith(_BOM) else ""
+        self._text = content.removeprefix(_BOM)
         self.value = parse_document(self._text, self._is_yaml)
 
     @property
@@ -50,32 +53,54 @@ class Document:
             self.at(where[:-1])[where[-1]] = value
 
     def extend(self, where: KeyPath, items: Additions) -> None:
-        """Add to the end of the list or object at `where`."""
+        """Adds to the end of the list or object at `where`."""
         with self._edit():
-            position, addition = (self._yaml_addition if self._is_yaml else self._json_addition)(where, items)
-            self._splice(position, position, addition.replace("\n", "\r\n" if "\r\n" in self._text else "\n"))
-            container = self.at(where)
-            (container.extend if isinstance(items, list) else container.update)(items)
+            if self._is_yaml:
+                position, addition = self._yaml_addition(where, items)
+            else:
+                position, addition = self._json_addition(where, items)
+            if "\r\n" in self._text:
+                addition = addition.replace("\n", "\r\n")
+            self._splice(position, position, addition)
+            if isinstance(items, list):
+                self.at(where).extend(items)
+            else:
+                self.at(where).update(items)
 
     def remove(self, where: KeyPath, index: int) -> None:
-        """Take an item out of the list at `where`."""
+        """Takes an item out of the list at `where`."""
         with self._edit():
             rows = self._node(where)
-            start, end = self._span(rows.value[index])
-            if not rows.flow_style:
-                start, end = self._text.rfind("\n", 0, start) + 1, (self._text + "\n").index("\n", end) + 1
-                # The comments just above it are about it, unless they open the file.
-                above = re.search(r"(?:^[ \t]*#.*\n)+\Z", self._text[max(0, start - 5000) : start], re.MULTILINE)
-                start -= len(above[0]) if above and len(above[0]) < start else 0
-                if len(rows.value) == 1:  # A list with no rows must be spelt out.
-                    self._splice(start, start, empty := " " * (rows.start_mark.column + 2 * bool(where)) + "[]\n")
-                    start, end = start + len(empty), end + len(empty)
-            elif index + 1 < len(rows.value):
-                end = rows.value[index + 1].start_mark.index
+            replacement = ""
+            if rows.flow_style:
+                start, end = self._span_with_comma(rows, index)
             else:
-                start = self._span(rows.value[index - 1])[1] if index else rows.start_mark.index + 1
-            self._splice(start, end, "")
+                start, end = self._span_of_lines(rows.value[index])
+                if len(rows.value) == 1:  # A list with no rows must be spelt out, and be indented under its key.
+                    indent = rows.start_mark.column + 2 if where else rows.start_mark.column
+                    replacement = " " * indent + "[]\n"
+            self._splice(start, end, replacement)
             del self.at(where)[index]
+
+    def _span_with_comma(self, rows: Any, index: int) -> tuple[int, int]:
+        """The text of an item in a bracketed list, with the comma after it or, for the last, before it."""
+        start, end = self._span(rows.value[index])
+        if index + 1 < len(rows.value):
+            return start, rows.value[index + 1].start_mark.index
+        if index == 0:
+            return rows.start_mark.index + 1, end
+        _, previous_end = self._span(rows.value[index - 1])
+        return previous_end, end
+
+    def _span_of_lines(self, node: Any) -> tuple[int, int]:
+        """The whole lines of an item in a YAML list, with the comments just above it unless they open the file."""
+        start, end = self._span(node)
+        start = self._text.rfind("\n", 0, start) + 1
+        end = (self._text + "\n").index("\n", end) + 1
+        above = re.search(r"(?:^[ \t]*#.*\n)+\Z", self._text[max(0, start - 5000) : start], re.MULTILINE)
+        if above and len(above[0]) < start:
+            start -= len(above[0])
+        return start, end
 
     @contextmanager
     def _edit(self) -> Iterator[None]:
@@ -104,12 +129,15 @@ class Document:
         return node
 
     def _span(self, node: Any) -> tuple[int, int]:
-        """Without the blank lines and comments that a parser counts to the end of a block."""
+        """Where a value starts and ends, without the blank lines and comments that a parser counts to a block."""
         return node.start_mark.index, len(self._text[: _last_leaf(node).end_mark.index].rstrip())
 
     def _json_addition(self, where: KeyPath, items: Additions) -> tuple[int, str]:
-        node, text = self._node(where), self._text
-        start, indented = node.start_mark.index, re.search(r"\n([ \t]+)\S", text)
+        """The position and the text to insert there, laid out as the items before it are."""
+        node = self._node(where)
+        text = self._text
+        start = node.start_mark.index
+        indented = re.search(r"\n([ \t]+)\S", text)
         indent = indented[1] if indented else "  "
         if not node.value:
             return start + 1, _as_json(items, indent)[1:-1].replace("\n", f"\n{_margin(text, start)}")
@@ -126,11 +154,15 @@ class Document:
         node = self._node(where)
         if node.flow_style:
             text = _as_json(items)[1:-1]
-            return (_last_child(node).end_mark.index, f", {text}") if node.value else (node.start_mark.index + 1, text)
+            if node.value:
+                return _last_child(node).end_mark.index, f", {text}"
+            return node.start_mark.index + 1, text
         block = yaml.safe_dump(items, allow_unicode=True, sort_keys=False, width=120)
         block = textwrap.indent(block, " " * node.start_mark.column)
         line_end = self._text.find("\n", _last_leaf(node).end_mark.index - 1)
-        return (line_end + 1, block) if line_end >= 0 else (len(self._text), f"\n{block}")
+        if line_end < 0:
+            return len(self._text), f"\n{block}"
+        return line_end + 1, block
 
 
 def _as_json(value: Any, indent: str | None = None) -> str:

@@ -34,7 +34,10 @@ class _RowList(Document):
         self._where: KeyPath = ()
         if isinstance(self.value, dict):
             top = WrittenTop(self.value, ProblemLog(path))
-            self._where = top.keys("evals") + (top.keys("queries") if kind == "triggers" else [])
+            lists = top.keys("evals")
+            if kind == "triggers":
+                lists += top.keys("queries")
+            self._where = lists
         if len(self._where) > 1 or not isinstance(self.at(self._where), list):
             raise self.refusal("its entries are not in one list")
         self.rows: list[Any] = self.at(self._where)
@@ -55,6 +58,7 @@ class _RowList(Document):
 
 
 def missing_files(suite: Suite) -> Texts:
+    """A starter suite and a starter trigger file, each only if the skill has none."""
     texts: Texts = {}
     if not suite.evals_file:
         texts |= starter_files(_suite_path(suite), "evals", suite.skill.name, with_example=True)
@@ -64,13 +68,14 @@ def missing_files(suite: Suite) -> Texts:
 
 
 def with_cases(suite: Suite, rows: Sequence[Row]) -> Texts:
+    """The suite with these cases at its end, each under an id that is free."""
     file = _cases_file(suite)
     numbered = ({"id": id} | row for id, row in zip(_free_ids(suite), rows, strict=False))
     return file.add([file.in_own_keys(row, WrittenCase) for row in numbered])
 
 
 def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
-    """The case becomes a draft, so that it is warned of until the user has read them."""
+    """The suite with sentences added to one case, which becomes a draft so that the user is asked to read them."""
     file = _cases_file(suite)
     if len(suite.cases) != len(file.rows):
         raise file.refusal("some of its cases cannot be read; `skill-lift check` names them")
@@ -90,7 +95,10 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
 
 
 def with_queries(suite: Suite, rows: Sequence[Row], chosen: Path | None) -> Texts:
-    """In the `chosen` file, else in the skill's one trigger file, else in a file of their own beside the others."""
+    """The texts with these queries added.
+
+    They go in the `chosen` file, else in the skill's one trigger file, else in a file of their own beside the others.
+    """
 
     def added_to(path: Path) -> Texts:
         file = _RowList(path, "triggers", suite)
@@ -112,7 +120,7 @@ def _suite_path(suite: Suite) -> Path:
 
 
 def _new_query_path(suite: Suite) -> Path:
-    """Only the first folder that has trigger files is read."""
+    """Where a new trigger file goes: beside the others, since only the first folder that has any is read."""
     inputs = find_inputs(suite.skill)
     return inputs.triggers[0].with_name(_MORE_QUERIES) if inputs.triggers else inputs.folder / "triggers.json"
 
@@ -129,4 +137,5 @@ def _free_ids(suite: Suite) -> Iterable[int | str]:
     numbers = count(max([suite.written.cases, *(id for id in ids if isinstance(id, int))]) + 1)
     if all(isinstance(id, int) for id in ids):
         return numbers
-    return (id for number in numbers if (id := f"case-{number}") not in ids)
+    names = (f"case-{number}" for number in numbers)
+    return (name for name in names if name not in ids)

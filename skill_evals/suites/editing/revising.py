@@ -16,13 +16,25 @@ from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.queries import split_by_name
 from skill_evals.suites.parsing.readers import foreign_kind, open_suite, open_triggers
 from skill_evals.suites.parsing.written.suite import (
+    RawSuite,
     WrittenQuery,
     WrittenTop,
 )
 from skill_evals_runner.data import Data
 
-_PAIRS = (("true", "false"), ("yes", "no"), ("1", "0"), ("trigger", "no_trigger"), ("trigger", "not_trigger"))
-_OPPOSITES = {a: b for pair in (("should_trigger", "should_not_trigger"), *_PAIRS[::-1]) for a, b in (pair, pair[::-1])}
+_OPPOSITES = {
+    "true": "false",
+    "false": "true",
+    "yes": "no",
+    "no": "yes",
+    "1": "0",
+    "0": "1",
+    "trigger": "no_trigger",
+    "no_trigger": "trigger",
+    "not_trigger": "trigger",
+    "should_trigger": "should_not_trigger",
+    "should_not_trigger": "should_trigger",
+}
 
 
 class QueryRevision(Data):
@@ -56,17 +68,16 @@ class LocatedQuery:
 
 
 def written_queries(suite: Suite) -> list[LocatedQuery]:
-    queries, number = {query.number: query for query in suite.queries}, 0
+    """Each query of a suite, with where and how it is written."""
+    queries = {query.number: query for query in suite.queries}
+    number = 0
     written = []
     for file in suite.query_files:
         log = ProblemLog(file)
         raw = open_suite(file, log) if file == suite.evals_file else open_triggers(file, log, chosen=True)
         if not raw or not raw.queries:
             continue
-        is_bare_list = not foreign_kind(file) and isinstance(read_document(file), list)
-        positions: dict[int, list[KeyPath]] = {}
-        for where, value in _walk(next(iter(raw.top.raw.values())) if is_bare_list else raw.top.raw, ()):
-            positions.setdefault(id(value), []).append(where)
+        positions = _positions(raw)
         for row, label in raw.queries:
             number += 1
             if number in queries:
@@ -75,35 +86,68 @@ def written_queries(suite: Suite) -> list[LocatedQuery]:
     return written
 
 
+def _positions(raw: RawSuite) -> dict[int, list[KeyPath]]:
+    """Where each value of a file is, by the value's identity."""
+    document: Any = raw.top.raw
+    if not foreign_kind(raw.path) and isinstance(read_document(raw.path), list):
+        [document] = document.values()  # The reader put the bare list under a key.
+    positions: dict[int, list[KeyPath]] = {}
+    for where, value in _walk(document, ()):
+        positions.setdefault(id(value), []).append(where)
+    return positions
+
+
 def _walk(value: Any, where: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     yield where, value
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
-        yield from _walk(item, (*where, key))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _walk(item, (*where, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _walk(item, (*where, index))
 
 
 def revise(suite: Suite, revision: QueryRevision) -> None:
-    text, rows = revision.text.strip(), written_queries(suite)
-    if revision.action != "remove" and not text:
+    """Makes one change in the user's file. Raises `InputError`, and saves nothing, if it cannot be made safely."""
+    rows = written_queries(suite)
+    row = next((row for row in rows if row.query.number == revision.number and row.text == revision.was), None)
+    if revision.action == "remove":
+        _save(_removed(_require_found(row)))
+        return
+    text = revision.text.strip()
+    if not text:
         raise InputError("A query needs some text.")
-    row = next((row for row in rows if (row.query.number, row.text) == (revision.number, revision.was)), None)
-    if revision.action != "remove" and not (row and row.text == text and revision.action == "save"):
+    keeps_its_text = revision.action == "save" and row is not None and row.text == text
+    if not keeps_its_text:
         _require_new(text, [other for other in rows if other is not row])
     if revision.action == "add":
         _save(_added(suite, rows, text, revision.should_trigger))
-        return
+    else:
+        _save(_changed(_require_found(row), text, revision.should_trigger, suite.skill.name))
+
+
+def _require_found(row: LocatedQuery | None) -> LocatedQuery:
     if row is None:
         raise InputError("That query has changed in its file. Reload the page.")
-    moves = row.label is not None and revision.should_trigger != row.label
-    document, where = _open(row, in_list=revision.action == "remove" or moves)
-    if revision.action == "remove":
+    return row
+
+
+def _removed(row: LocatedQuery) -> Document:
+    document, where = _open(row, in_list=True)
+    document.remove(where[:-1], int(where[-1]))
+    return document
+
+
+def _changed(row: LocatedQuery, text: str, should_trigger: bool, skill: str) -> Document:
+    """The query's file with its new text and label. A query in a labelled list moves to the other list if it must."""
+    moves = row.label is not None and should_trigger != row.label
+    document, where = _open(row, in_list=moves)
+    _change(document, where, row, text, should_trigger, skill)
+    if moves:
+        moved = document.at(where)
         document.remove(where[:-1], int(where[-1]))
-    else:
-        _change(document, where, row, text, revision.should_trigger, suite.skill.name)
-        if moves:
-            moved = document.at(where)
-            document.remove(where[:-1], int(where[-1]))
-            _append(document, where[:-2], revision.should_trigger, moved)
-    _save(document)
+        _append(document, where[:-2], should_trigger, moved)
+    return document
 
 
 def _require_new(text: str, rows: list[LocatedQuery]) -> None:
@@ -114,7 +158,7 @@ def _require_new(text: str, rows: list[LocatedQuery]) -> None:
 
 
 def _append(document: Document, holder: KeyPath, should_trigger: bool, row: Any) -> None:
-    """To the one of two lists that has this label."""
+    """Adds a row to the one of two lists that has this label, and starts that list if it is missing."""
     role = "should_trigger" if should_trigger else "should_not_trigger"
     lists = WrittenTop(document.at(holder), ProblemLog(document.path))
     if keys := lists.keys(role):
@@ -141,7 +185,7 @@ def _change(document: Document, where: KeyPath, row: LocatedQuery, text: str, sh
         changes |= dict.fromkeys(row.entry.keys("expected_skill"), skill if should_trigger else None)
         changes |= {key: _opposite(row.entry.raw[key]) for key in row.entry.keys("should_trigger")}
     if row.query.draft:
-        changes[next(iter(row.entry.keys("draft")), "draft")] = False
+        changes[row.entry.name_of("draft")] = False
     if isinstance(document.at(where), str):
         document.replace(where, {"query": text, "draft": False} if row.query.draft else text)
         return
@@ -153,64 +197,90 @@ def _change(document: Document, where: KeyPath, row: LocatedQuery, text: str, sh
 
 
 def _opposite(label: Any) -> Any:
-    """In the same spelling."""
+    """The other label, in the same spelling."""
     if isinstance(label, int):
         return type(label)(not label)
     return label and _OPPOSITES[normal(label)]
 
 
 def _added(suite: Suite, rows: list[LocatedQuery], text: str, should_trigger: bool) -> Document:
-    """Beside the last query that could have this label, in that query's words, and never among the held-out."""
-    fitting = [row for row in rows if row.query.split != "held-out" or row.entry.keys("split")]
-    fitting = [row for row in fitting if not foreign_kind(row.file)]
-    if not fitting:
-        return _started(suite, {"query": text, "should_trigger": should_trigger})
-    if (last := fitting[-1]).label == (not should_trigger) and all(row.label != should_trigger for row in fitting):
+    """A file with the new query beside the last one that could have this label, and never among the held-out."""
+    neighbours = [row for row in rows if _may_have_a_new_neighbour(row)]
+    if not neighbours:
+        return _started(suite, text, should_trigger)
+    last = neighbours[-1]
+    last_is_in_the_other_list = last.label is not None and last.label != should_trigger
+    if last_is_in_the_other_list and all(row.label != should_trigger for row in neighbours):
         document, where = _open(last, in_list=True)
         _append(document, where[:-2], should_trigger, text)
         return document
-    fitting = [row for row in fitting if row.label in (None, should_trigger)]
-    template = fitting[-1]
+    template = [row for row in neighbours if row.label in (None, should_trigger)][-1]
     document, where = _open(template, in_list=True)
-    new: dict[str, Any] = {template.entry.keys("query")[0]: text}
-    if template.label is None:
-        key = next(iter(template.entry.keys("should_trigger")), "should_trigger")
-        label = template.entry.raw.get(key)
-        same = template.query.should_trigger == should_trigger
-        new[key] = should_trigger if label is None else label if same else _opposite(label)
-    if template.query.draft and not template.entry.keys("draft"):  # The whole file is marked as a draft.
-        new["draft"] = False
+    new = _row_like(template, text, should_trigger)
     if _is_held_out(document):
         new["split"] = "dev"
-    document.extend(where[:-1], [text if len(new) == 1 and isinstance(document.at(where), str) else new])
+    can_be_bare = len(new) == 1 and isinstance(document.at(where), str)
+    document.extend(where[:-1], [text if can_be_bare else new])
     return document
 
 
-def _is_held_out(document: Document) -> bool:
-    """Whether that is what a query of this file is unless it says otherwise."""
-    top = WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(document.path))
-    return (top.split or split_by_name(document.path)) == "held-out"
+def _may_have_a_new_neighbour(row: LocatedQuery) -> bool:
+    whole_file_is_held_out = row.query.split == "held-out" and not row.entry.keys("split")
+    return not whole_file_is_held_out and not foreign_kind(row.file)
 
 
-def _started(suite: Suite, row: dict[str, Any]) -> Document:
-    """With no query to go by: in the first of the skill's own lists, or else in a new file."""
-    for path in (path for path in suite.query_files if path != suite.evals_file and not foreign_kind(path)):
-        document = Document(path)
-        row |= {"split": "dev"} if _is_held_out(document) else {}
-        top = WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(path))
-        if not isinstance(document.value, dict) or (keys := top.keys("queries") + top.keys("evals")):
-            document.extend(keys[:1] if top.raw else (), [row])
+def _row_like(template: LocatedQuery, text: str, should_trigger: bool) -> dict[str, Any]:
+    """A new query, with the keys and the spelling of labels that another one uses."""
+    row: dict[str, Any] = {template.entry.name_of("query"): text}
+    if template.label is None:
+        key = template.entry.name_of("should_trigger")
+        label = template.entry.raw.get(key)
+        if label is None:
+            row[key] = should_trigger
+        elif template.query.should_trigger == should_trigger:
+            row[key] = label
         else:
-            _append(document, (), row.pop("should_trigger"), row if len(row) > 1 else row["query"])
-        return document
-    path = (suite.query_files[0].parent if suite.query_files else suite.folder) / "triggers.json"
-    path.parent.mkdir(exist_ok=True)
+            row[key] = _opposite(label)
+    if template.query.draft and not template.entry.keys("draft"):  # The whole file is marked as a draft.
+        row["draft"] = False
+    return row
+
+
+def _top_of(document: Document) -> WrittenTop:
+    return WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(document.path))
+
+
+def _is_held_out(document: Document) -> bool:
+    """Whether a query of this file is held out unless it says otherwise."""
+    return (_top_of(document).split or split_by_name(document.path)) == "held-out"
+
+
+def _started(suite: Suite, text: str, should_trigger: bool) -> Document:
+    """A file with the new query, when there is none to go by: the skill's first trigger file, or else a new one."""
+    for path in suite.query_files:
+        if path != suite.evals_file and not foreign_kind(path):
+            return _with_first_query(Document(path), text, should_trigger)
+    folder = suite.query_files[0].parent if suite.query_files else suite.folder
+    folder.mkdir(exist_ok=True)
+    path = folder / "triggers.json"
     document = Document(path, None if path.exists() else "[]\n")
-    document.extend((), [row])
+    document.extend((), [{"query": text, "should_trigger": should_trigger}])
+    return document
+
+
+def _with_first_query(document: Document, text: str, should_trigger: bool) -> Document:
+    split = {"split": "dev"} if _is_held_out(document) else {}
+    top = _top_of(document)
+    lists = top.keys("queries") + top.keys("evals")
+    if lists or not isinstance(document.value, dict):
+        document.extend(lists[:1], [{"query": text, "should_trigger": should_trigger} | split])
+    else:
+        _append(document, (), should_trigger, {"query": text} | split if split else text)
     return document
 
 
 def _save(document: Document) -> None:
+    """Replaces the file in one step, keeping its mode and any link that leads to it."""
     target = document.path.resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
         draft = Path(folder, target.name)

@@ -37,7 +37,8 @@ def starter_files(path: Path, kind: Kind, skill: str, *, with_example: bool) -> 
     """The file, and a copy of its schema beside it, which an editor finds on any machine and with no network."""
     schema = path.with_name(f"{kind}.schema.json")
     head = {"$schema": f"./{schema.name}", "skill_name": skill}
-    documents: dict[Path, Any] = {path: head | (_HELP[kind] if with_example else {}) | {_LISTS[kind]: []}}
+    example = _HELP[kind] if with_example else {}
+    documents: dict[Path, Any] = {path: head | example | {_LISTS[kind]: []}}
     if not schema.exists():
         documents[schema] = written_schemas()[kind]
     return {path: json.dumps(value, indent=2, ensure_ascii=False) + "\n" for path, value in documents.items()}

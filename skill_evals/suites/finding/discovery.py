@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_evals.errors import InputError
-from skill_evals.suites.model import Skill
+from skill_evals.suites.model import Kind, Skill
 from skill_evals.suites.parsing.documents import SUFFIXES, read_object
 from skill_evals.suites.parsing.readers import foreign_kind, is_suite, plugin_eval
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_generated, is_plugin, project_root, real
@@ -17,50 +18,67 @@ _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
 OUR_FILES = frozenset({"pin.json", "labels.json", "calibration.json"})
 TRIGGER_NAME = re.compile(r"trigger|queries", re.IGNORECASE)
-NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
+_NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
 _OTHER_FOLDERS = ("eval", "tests", "test", "testing")
 _LEVELS_WITHOUT_A_REPOSITORY = 3
 
 
 def find_skills(paths: Sequence[Path]) -> list[Path]:
+    """The folders of the skills at or under these paths. Raises `InputError` for a path that leads to none."""
     folders: set[Path] = set()
     for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no such folder")
-        if path.is_file() and path.name != SKILL_FILE:
-            raise InputError(f"{path}: not a skill. Give a skill's folder; --evals and --queries name other files")
-        skills = [real(path.parent)] if path.is_file() else list(skills_under(real(path)))
-        if not skills:
-            near = next((name for name in _names(path) if name.upper().startswith(SKILL_FILE.upper())), None)
-            hint = f"; rename {near} to {SKILL_FILE}" if near else ""
-            raise InputError(f"{path}: no {SKILL_FILE} here or in any folder below{hint}")
-        folders.update(skills)
+        folders.update(_skills_at(path))
     return sorted(folders)
 
 
+def _skills_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path}: no such folder")
+    if path.is_file():
+        if path.name != SKILL_FILE:
+            raise InputError(f"{path}: not a skill. Give a skill's folder; --evals and --queries name other files")
+        return [real(path.parent)]
+    if skills := list(skills_under(real(path))):
+        return skills
+    near = [name for name in _names(path) if name.upper().startswith(SKILL_FILE.upper())]
+    hint = f"; rename {near[0]} to {SKILL_FILE}" if near else ""
+    raise InputError(f"{path}: no {SKILL_FILE} here or in any folder below{hint}")
+
+
+class _PendingFolder(NamedTuple):
+    """A folder that the search for skills has yet to look at."""
+
+    path: Path
+    parent_is_skill: bool
+    in_skill: bool
+
+
 def skills_under(top: Path) -> Iterator[Path]:
-    pending = [(top, "", False, False)]
+    """The folders at or below `top` that are skills."""
+    pending = [_PendingFolder(top, parent_is_skill=False, in_skill=False)]
     seen: set[Path] = set()
     while pending:
-        parent, name, parent_is_skill, in_skill = pending.pop()
-        folder = parent / name
-        if name and not worth_entering(folder, parent_is_skill):
+        path, parent_is_skill, in_skill = pending.pop()
+        if path != top and not worth_entering(path, parent_is_skill):
             continue
-        folder = real(folder) if folder.is_symlink() else folder
+        folder = real(path) if path.is_symlink() else path
         if folder in seen:
             continue
         seen.add(folder)
         entries = entries_of(folder)
-        is_skill = any(entry.name == SKILL_FILE for entry in entries)
+        names = {entry.name for entry in entries}
+        is_skill = SKILL_FILE in names
         # A SKILL.md inside a skill is usually a template or an example.
-        stands_alone = parent.name == "skills" or any(entry.name == SUITE_FOLDER for entry in entries)
-        if is_skill and (stands_alone or not in_skill):
+        stands_alone = not in_skill or path.parent.name == "skills" or SUITE_FOLDER in names
+        if is_skill and stands_alone:
             yield folder
-        children = (entry.name for entry in entries if entry.is_symlink() or entry.is_dir())
-        pending += [(folder, child, is_skill, in_skill or is_skill) for child in children]
+        for entry in entries:
+            if entry.is_symlink() or entry.is_dir():
+                pending.append(_PendingFolder(folder / entry.name, is_skill, in_skill or is_skill))
 
 
 def worth_entering(folder: Path, parent_is_skill: bool) -> bool:
+    """Whether a folder may hold a user's skills, unlike stored runs, fixtures and installed dependencies."""
     if _STORED_RUNS.fullmatch(folder.name):
         return False
     if folder.name in _NOT_OURS or folder.is_symlink():
@@ -71,6 +89,7 @@ def worth_entering(folder: Path, parent_is_skill: bool) -> bool:
 
 
 def entries_of(folder: Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, or nothing if it cannot be listed."""
     try:
         with os.scandir(folder) as entries:
             return list(entries)
@@ -96,37 +115,58 @@ class CandidateFiles:
 
 
 def suite_folder(folder: Path) -> Path:
-    """A plugin's manifest can name another than `evals`."""
+    """The folder that holds the tests of a skill or a plugin: `evals`, unless a plugin's manifest names another."""
     experimental = read_object(folder / MANIFEST).get("experimental")
     named = experimental.get("evals") if isinstance(experimental, dict) else None
-    inside = isinstance(named, str) and "\0" not in named and real(folder) in real(folder / named).parents
-    return folder / (str(named) if inside else SUITE_FOLDER)
+    if isinstance(named, str) and "\0" not in named and real(folder) in real(folder / named).parents:
+        return folder / named
+    return folder / SUITE_FOLDER
 
 
 def is_plugins_group(path: Path) -> bool:
-    """A group of `claude plugin eval` cases is part of the plugin's suite, even if it is named after a skill."""
+    """Whether it is a group of `claude plugin eval` cases.
+
+    Such a group is part of the plugin's suite, even if it is named after a skill.
+    """
     plugin = next((folder for folder in path.parents[:4] if is_plugin(folder)), None)
     return bool(plugin and suite_folder(plugin) in path.parents and plugin_eval.claim(path))
 
 
 def find_inputs(skill: Skill) -> CandidateFiles:
-    """Each kind from the first place that has it: `evals/`, the skill's other test folders, the folders above."""
+    """The files that may be a skill's suite and trigger sets, in the usual places.
+
+    Each kind comes from the first place that has it: `evals/`, the skill's other test folders, the folders above.
+    """
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
     own = _candidates(suite_folder(skill.path), names)
     if skill.is_plugin:
-        theirs = {folder.name for folder in skills_under(skill.path)}
-        suites, others = (
-            tuple(path for path in paths if path.stem not in theirs) for paths in (own.suites, own.others)
-        )
-        return replace(own, suites=suites, others=others)
+        return _without_those_of_skills(own, skill.path)
     if own.suites and own.triggers:
         return own
     places = [own, *_elsewhere(skill, names)]
     triggers = next((place for place in places if place.triggers), own)
-    cases = next((place for place in places if place.suites), None)
-    cases = cases or next((place for place in places if any(map(is_suite, place.others))), triggers)
+    cases = _place_of_cases(places) or triggers
     private = (*own.private, *cases.private, *triggers.private)
     return CandidateFiles(cases.folder, cases.suites, triggers.triggers, cases.others, private)
+
+
+def _without_those_of_skills(candidates: CandidateFiles, plugin: Path) -> CandidateFiles:
+    """A plugin's candidates, without those that are named after one of its skills."""
+    skills = {folder.name for folder in skills_under(plugin)}
+    suites = tuple(path for path in candidates.suites if path.stem not in skills)
+    others = tuple(path for path in candidates.others if path.stem not in skills)
+    return replace(candidates, suites=suites, others=others)
+
+
+def _place_of_cases(places: list[CandidateFiles]) -> CandidateFiles | None:
+    """The first place with a file that is named as a suite, or else the first with one that has the shape of one."""
+    for place in places:
+        if place.suites:
+            return place
+    for place in places:
+        if any(map(is_suite, place.others)):
+            return place
+    return None
 
 
 def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]:
@@ -148,6 +188,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
 
 
 def folders_above(skill: Skill) -> Iterator[Path]:
+    """The folders above a skill, nearest first, up to its project or, outside one, for a few levels."""
     root = project_root(skill.path)
     levels = len(skill.path.parts) - len(root.parts) if root else _LEVELS_WITHOUT_A_REPOSITORY
     return islice(skill.path.parents, levels)
@@ -162,7 +203,7 @@ def shared_places(skill: Skill) -> Iterator[Path]:
 
 
 def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:
-    """An `evals/` above a skill is its own if the suite says so, or if there is no other skill to claim it."""
+    """Whether an `evals/` above a skill is its own: the suite says so, or there is no other skill to claim it."""
     if os.path.lexists(folder.parent / SKILL_FILE):
         return False
     for path in _named(folder, ("evals",)):
@@ -174,22 +215,60 @@ def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:
 
 
 def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
-    return tuple(path for stem in stems for suffix in SUFFIXES if os.path.lexists(path := folder / (stem + suffix)))
+    """The JSON and YAML files in a folder that have one of these names."""
+    paths = (folder / (stem + suffix) for stem in stems for suffix in SUFFIXES)
+    return tuple(path for path in paths if os.path.lexists(path))
 
 
 def _candidates(folder: Path, names: tuple[str, ...], shared: bool = False) -> CandidateFiles:
-    children = [folder / name for name in _names(folder) if name not in OUR_FILES and not NO_INPUT_NAME.search(name)]
-    foreign = {path: kind for path in (children and [folder, *children]) if (kind := foreign_kind(path))}
-    foreign = {path: kind for path, kind in foreign.items() if not is_plugins_group(path)}
+    """Sorts what one folder holds. In one that is `shared` with other things, only a name or a format counts."""
+    children = [folder / name for name in _names(folder) if may_be_input(name)]
+    foreign = _in_other_formats(folder, children)
     files = [path for path in children if path.name.lower().endswith(SUFFIXES)]
-    suites = [path for stem in ("evals", *names) for path in files if path.stem.lower() == stem.lower()]
-    rest = [path for path in files if path not in suites and path not in foreign]
-    triggers = [path for path in rest if TRIGGER_NAME.search(path.name)]
-    others = [] if shared else [path for path in rest if path not in triggers]
+    suites = _named_as_suites(files, names)
+    triggers = []
+    others = []
+    for path in files:
+        if path in suites or path in foreign:
+            continue
+        if TRIGGER_NAME.search(path.name):
+            triggers.append(path)
+        elif not shared:
+            others.append(path)
     for path, kind in foreign.items():
-        # A folder of cases, or a group of them, gives way to the folder around it and to a file.
-        gives_way = path.is_dir() and path != folder and folder in foreign
-        if path not in suites and not gives_way:
-            (others if kind == "evals" else triggers).append(path)
+        if path in suites:
+            continue
+        if kind == "evals":
+            others.append(path)
+        else:
+            triggers.append(path)
     private = () if shared else (folder,)
-    return CandidateFiles(folder, tuple(dict.fromkeys(suites)), tuple(triggers), tuple(others), private)
+    return CandidateFiles(folder, suites, tuple(triggers), tuple(others), private)
+
+
+def may_be_input(name: str) -> bool:
+    """Whether a file of this name could hold tests, unlike our own files, schemas, backups and hidden files."""
+    return name not in OUR_FILES and not _NO_INPUT_NAME.search(name)
+
+
+def _named_as_suites(files: list[Path], names: tuple[str, ...]) -> tuple[Path, ...]:
+    """The files that are called `evals`, and then those that have one of the skill's names."""
+    suites = []
+    for stem in ("evals", *names):
+        suites += [path for path in files if path.stem.lower() == stem.lower()]
+    return tuple(dict.fromkeys(suites))
+
+
+def _in_other_formats(folder: Path, children: list[Path]) -> dict[Path, Kind]:
+    """The folder itself and those of its children that are in another tool's format, with what each holds."""
+    if not children:
+        return {}
+    foreign: dict[Path, Kind] = {}
+    for path in (folder, *children):
+        # A folder of cases, or a group of them, gives way to the folder around it.
+        if folder in foreign and path.is_dir():
+            continue
+        kind = foreign_kind(path)
+        if kind and not is_plugins_group(path):
+            foreign[path] = kind
+    return foreign

@@ -50,23 +50,38 @@ def tests_in(folder: Path, is_one: Callable[[Path], object] = holds_answers, dep
     if is_one(folder):
         yield folder
     elif depth and os.path.isdir(folder) and not (is_generated(folder) or os.path.lexists(folder / SKILL_FILE)):  # noqa: PTH112
-        for child in sorted(folder.iterdir()) if os.access(folder, os.R_OK) else ():
+        for child in _children(folder):
             yield from tests_in(child, is_one, depth - 1)
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if os.access(folder, os.R_OK) else []
 
 
 def other_tests(skill: Path, body: str) -> dict[Path, list[Path]]:
     """The suites in a skill's folder, each with the files and folders that hold its answers."""
     found: dict[Path, list[Path]] = {}
-    for place in sorted(skill.iterdir()) if os.access(skill, os.R_OK) else ():
-        if place.is_file() or TESTS_NAME.search(place.name):
-            for suite in tests_in(place) if TESTS_NAME.search(place.name) or runner_of(place) else ():
-                whole = runner_of(suite) or place.name.lower().startswith("eval")
-                found[suite] = [place if whole else suite, *(_named_by(suite, body) if suite == place else ())]
-    return {suite: places for suite, places in found.items() if not _is_material(suite.relative_to(skill), body)}
+    for place in _children(skill):
+        may_hold_tests = TESTS_NAME.search(place.name) or (place.is_file() and runner_of(place))
+        if not may_hold_tests:
+            continue
+        for suite in tests_in(place):
+            if not _is_material(suite.relative_to(skill), body):
+                found[suite] = _answers_of(suite, place, body)
+    return found
+
+
+def _answers_of(suite: Path, place: Path, body: str) -> list[Path]:
+    """What to hide along with a suite. `place` is the file or folder beside SKILL.md in which it was found."""
+    if suite == place:
+        return [suite, *_named_by(suite, body)]
+    if runner_of(suite) or place.name.lower().startswith("eval"):
+        return [place]
+    return [suite]
 
 
 def _is_material(suite: Path, body: str) -> bool:
-    """What the skill's text names is an example for the agent to follow, unless it lies among the skill's tests."""
+    """Whether it is an example for the agent to follow: the skill's text names it, and it is not among the tests."""
     return suite.as_posix() in body and not TESTS_NAME.fullmatch(suite.parts[0])
 
 
@@ -74,5 +89,6 @@ def _named_by(suite: Path, body: str) -> Iterator[Path]:
     """The graders, tasks and solutions beside SKILL.md that a suite there points to, and the skill does not."""
     for name in set(_NAMED.findall(str(read_object(suite)))):
         path = suite.with_name(name.rstrip("/"))
-        if name not in body and name not in ("scripts/", "references/", "assets/") and path.exists():
-            yield from [] if within(suite, [real(path)]) else [path]
+        is_the_skills = name in body or name in ("scripts/", "references/", "assets/")
+        if not is_the_skills and path.exists() and not within(suite, [real(path)]):
+            yield path

@@ -1,5 +1,6 @@
 """Tests outside the usual places: a file with a suite's shape belongs to the skill that it, or its path, names."""
 
+import codecs
 import os
 import re
 from collections import defaultdict
@@ -11,8 +12,6 @@ from pathlib import Path
 
 from skill_evals.errors import InputError
 from skill_evals.suites.finding.discovery import (
-    NO_INPUT_NAME,
-    OUR_FILES,
     TRIGGER_NAME,
     CandidateFiles,
     entries_of,
@@ -20,6 +19,7 @@ from skill_evals.suites.finding.discovery import (
     find_skills,
     folders_above,
     is_plugins_group,
+    may_be_input,
     skills_under,
     worth_entering,
 )
@@ -41,21 +41,32 @@ _HEAD_BYTES = 4096
 
 def find_subjects(paths: Sequence[Path]) -> list[Path]:
     """The skills, and the plugins that have a suite which belongs to no one of their skills."""
-    plugins = {root for path in paths if path.is_dir() for root in _plugins_under(real(path)) if has_own_suite(root)}
-    rest = [path for path in paths if not any(root.is_relative_to(real(path)) for root in plugins)]
-    skills = (skill for path in paths if path not in rest for skill in skills_under(real(path)))
-    return sorted({*plugins, *find_skills(rest), *skills})
+    plugins: set[Path] = set()
+    for path in paths:
+        if path.is_dir():
+            plugins.update(root for root in _plugins_under(real(path)) if has_own_suite(root))
+    skills: set[Path] = set()
+    for path in paths:
+        if any(root.is_relative_to(real(path)) for root in plugins):
+            skills.update(skills_under(real(path)))  # There may be none, and with a plugin that is no error.
+        else:
+            skills.update(find_skills([path]))
+    return sorted(plugins | skills)
 
 
 def _plugins_under(folder: Path) -> Iterator[Path]:
     entries = entries_of(folder)
-    if not any(entry.name == SKILL_FILE for entry in entries):
-        yield from [folder] if is_plugin(folder) else []
-        for child in (folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False)):
-            yield from _plugins_under(child) if worth_entering(child, False) else ()
+    if any(entry.name == SKILL_FILE for entry in entries):
+        return
+    if is_plugin(folder):
+        yield folder
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False) and worth_entering(folder / entry.name, parent_is_skill=False):
+            yield from _plugins_under(folder / entry.name)
 
 
 def has_own_suite(plugin: Path) -> bool:
+    """Whether a plugin has a suite that none of its skills takes for its own."""
     inputs = find_inputs(read_skill(plugin))
     if not (inputs.suites or any(map(is_suite, inputs.others))):
         return False
@@ -76,9 +87,23 @@ class Owned:
     of_other_runners: list[Path] = field(default_factory=list)
     disputes: list[str] = field(default_factory=list)
 
+    def add(self, path: Path, owners: set[Path]) -> None:
+        """Files a path under what it holds, if anything. `owners` are the skills that have an equal claim to it."""
+        if runner_of(path):
+            self.of_other_runners.append(path)
+        elif _is_trigger_set(path):
+            if len(owners) == 1:
+                self.triggers.append(path)
+        elif _holds_cases(path):
+            if len(owners) == 1:
+                self.suites.append(path)
+            else:
+                both = " and ".join(shown(folder / SKILL_FILE) for folder in sorted(owners)[:2])
+                self.disputes.append(f"{shown(path)} could be the suite of both {both}; name it with --evals")
+
 
 class SuiteFinder:
-    """Walks each repository once, however many skills ask."""
+    """Finds the tests of skills. It walks each repository once, however many skills ask."""
 
     def __init__(self) -> None:
         self._walks: dict[tuple[Path, ...], _Walk] = {}
@@ -100,11 +125,10 @@ class SuiteFinder:
             return replace(usual, triggers=triggers), owned.of_other_runners
         for dispute in owned.disputes:
             log.error(dispute)
-        # A pin must not land in a folder that the suites of several skills share.
-        folders = [path if path.is_dir() else path.parent for path in owned.suites[:1]]
-        own = [folder for folder in folders if own_names(skill) & set(folder.parts[-2:]) and folder != skill.path]
-        found = replace(usual, others=tuple(owned.suites), triggers=triggers, folder=next(iter(own), usual.folder))
-        return replace(found, private=(*usual.private, *filter(_is_for_tests, own))), owned.of_other_runners
+        found = replace(usual, others=tuple(owned.suites), triggers=triggers)
+        if owned.suites:
+            found = _with_folder_of(owned.suites[0], found, skill)
+        return found, owned.of_other_runners
 
     def _walk(self, skill: Skill) -> "_Walk":
         root = project_root(skill.path)
@@ -115,66 +139,76 @@ class SuiteFinder:
         return self._walks[tops]
 
 
-def _is_for_tests(folder: Path) -> bool:
-    return any(map(TESTS_NAME.search, folder.parts[-3:]))
+def _with_folder_of(suite: Path, found: CandidateFiles, skill: Skill) -> CandidateFiles:
+    """The candidates with the suite's folder as theirs, if that is named after the skill.
+
+    A pin goes in that folder, and must not land in one that the suites of several skills share.
+    """
+    folder = suite if suite.is_dir() else suite.parent
+    if folder == skill.path or own_names(skill).isdisjoint(folder.parts[-2:]):
+        return found
+    if any(TESTS_NAME.search(name) for name in folder.parts[-3:]):
+        return replace(found, folder=folder, private=(*found.private, folder))
+    return replace(found, folder=folder)
 
 
 class _Walk:
+    """The skills and the possible suites of a whole project or, outside one, of the test folders in `tops`."""
+
     def __init__(self, tops: Sequence[Path], whole: bool) -> None:
         self._skills: dict[str, set[Path]] = defaultdict(set)
         self._naming: dict[str, list[tuple[Path, list[str]]]] = defaultdict(list)
         """By each name that a file or folder gives: that path, and all its names, the strongest first."""
-        below = (top / entry.name for top in tops for entry in entries_of(top) if entry.is_dir(follow_symlinks=False))
-        starts = tops if whole else [folder for folder in below if TESTS_NAME.search(folder.name)]
-        for start in starts:
-            for path in self._candidates(start):
-                names = [*_declared(path), *_names_in(path.relative_to(start if whole else start.parent))]
-                for name in dict.fromkeys(names):
-                    self._naming[name].append((path, names))
+        for top in tops:
+            starts = [top] if whole else _test_folders_in(top)
+            for start in starts:
+                for path in self._candidates(start):
+                    self._add(path, top)
+
+    def _add(self, path: Path, top: Path) -> None:
+        names = _names_in(path.relative_to(top))
+        if declared := _declared(path):
+            names.insert(0, declared)
+        for name in dict.fromkeys(names):
+            self._naming[name].append((path, names))
 
     def _candidates(self, top: Path) -> Iterator[Path]:
+        """The files and folders below `top` that could be suites. The skills that it passes are noted."""
         pending = [top]
         while pending:
             folder = pending.pop()
             entries = entries_of(folder)
             is_skill = any(entry.name == SKILL_FILE for entry in entries)
             if is_skill:
-                with suppress(InputError):
-                    for name in own_names(read_skill(folder)):
-                        self._skills[name].add(folder)
+                self._note_skill(folder)
             elif TESTS_NAME.search(folder.name) or TESTS_NAME.search(folder.parent.name):
                 yield folder
-            for entry in entries:
-                path = folder / entry.name
+            if is_skill and folder != top:
                 # What a skill keeps outside its test folders is its material, such as an example of a suite.
-                if is_skill and folder != top and not TESTS_NAME.search(entry.name):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    is_tests = entry.name == SUITE_FOLDER and not is_skill
-                    pending += [path] if is_tests or worth_entering(path, is_skill) else []
-                elif entry.name.endswith(SUFFIXES) and entry.name not in OUR_FILES:
-                    yield from [] if NO_INPUT_NAME.search(entry.name) else [path]
+                entries = [entry for entry in entries if TESTS_NAME.search(entry.name)]
+            files, folders = _files_and_folders(folder, entries, is_skill)
+            yield from files
+            pending += folders
+
+    def _note_skill(self, folder: Path) -> None:
+        with suppress(InputError):
+            for name in own_names(read_skill(folder)):
+                self._skills[name].add(folder)
 
     def owned_by(self, skill: Skill) -> Owned:
-        owned, own = Owned(), own_names(skill)
-        for path, names in sorted(dict(pair for name in own for pair in self._naming.get(name, ())).items()):
+        """The tests that name this skill, sorted by what they are."""
+        naming: dict[Path, list[str]] = {}
+        for name in own_names(skill):
+            naming.update(self._naming.get(name, ()))
+        owned = Owned()
+        for path, names in sorted(naming.items()):
             owners = self._owners(path, names, skill)
-            if skill.path not in owners or within(path, owned.suites) or is_plugins_group(path):
-                continue
-            if runner_of(path):
-                owned.of_other_runners.append(path)
-            elif _is_trigger_set(path):
-                owned.triggers += [path] if len(owners) == 1 else []
-            elif foreign_kind(path) if path.is_dir() else is_suite(path):
-                if len(owners) == 1:
-                    owned.suites.append(path)
-                else:
-                    both = " and ".join(shown(folder / SKILL_FILE) for folder in sorted(owners)[:2])
-                    owned.disputes.append(f"{shown(path)} could be the suite of both {both}; name it with --evals")
+            if skill.path in owners and not within(path, owned.suites) and not is_plugins_group(path):
+                owned.add(path, owners)
         return owned
 
     def _owners(self, path: Path, names: list[str], asking: Skill) -> set[Path]:
-        """Among skills of one name, those whose path has most in common with the file's."""
+        """The skills that a file belongs to. Among those of one name, those whose path is most like its own."""
         around = next((folder for folder in path.parents if os.path.lexists(folder / SKILL_FILE)), None)
         if around and around != project_root(path):
             return {around}
@@ -182,28 +216,65 @@ class _Walk:
         name = next(name for name in names if name in self._skills or name in own)
         if _declared(path) and name != names[0]:
             return set()  # It says that it is for a skill which is not here.
-        skills = self._skills.get(name, set()) | ({asking.path} if name in own else set())
+        skills = set(self._skills.get(name, ()))
+        if name in own:
+            skills.add(asking.path)
         shared = {skill: len(set(skill.parts) & set(path.parts)) for skill in skills}
         return {skill for skill in skills if shared[skill] == max(shared.values())}
 
 
+def _test_folders_in(top: Path) -> list[Path]:
+    folders = (entry.name for entry in entries_of(top) if entry.is_dir(follow_symlinks=False))
+    return [top / name for name in folders if TESTS_NAME.search(name)]
+
+
+def _files_and_folders(folder: Path, entries: list[os.DirEntry[str]], is_skill: bool) -> tuple[list[Path], list[Path]]:
+    """Among the entries of a folder, the files that could hold tests and the folders to look in."""
+    files = []
+    folders = []
+    for entry in entries:
+        path = folder / entry.name
+        if entry.is_dir(follow_symlinks=False):
+            is_tests = entry.name == SUITE_FOLDER and not is_skill
+            if is_tests or worth_entering(path, is_skill):
+                folders.append(path)
+        elif entry.name.endswith(SUFFIXES) and may_be_input(entry.name):
+            files.append(path)
+    return files, folders
+
+
 def _names_in(path: Path) -> list[str]:
-    """A file's own name, then that of the nearest folder which is not merely called `evals` or `cases`."""
-    is_file = path.suffix in SUFFIXES
-    folders, passed = list(path.parts[:-1] if is_file else path.parts), None
+    """The names of skills that a path may mean, each with and without an affix such as `-evals`.
+
+    A file's own name comes first, then that of the nearest folder which is not merely called `evals` or `cases`.
+    """
+    names = []
+    folders = list(path.parts)
+    if path.suffix in SUFFIXES:
+        names.append(path.stem)
+        folders.pop()
+    passed = ""
     while folders and _GENERIC.fullmatch(folders[-1]):
         passed = folders.pop()
     # `services/api/tests` holds an application's tests, and not those of a skill called `api`.
-    if passed and passed.startswith("test") and not any(map(TESTS_NAME.search, folders)):
-        folders = []
-    nearest = folders[::-1][: 2 if path.name == "eval.json" else 1]  # That file is one case, in a folder of its own.
-    return [form for name in [*[path.stem] * is_file, *nearest] for form in (name, _AFFIX.sub("", name))]
+    is_of_an_application = passed.startswith("test") and not any(map(TESTS_NAME.search, folders))
+    if not is_of_an_application:
+        levels = 2 if path.name == "eval.json" else 1  # That file is one case, in a folder of its own.
+        names += reversed(folders[-levels:])
+    return [form for name in names for form in (name, _AFFIX.sub("", name))]
 
 
-def _declared(path: Path) -> list[str]:
+def _declared(path: Path) -> str | None:
+    """The skill that a file says it is for, near its top."""
     with suppress(OSError), path.open("rb") as file:
-        return [name.decode() for name in _DECLARED.findall(file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf"))[:1]]
-    return []
+        head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+        if declaration := _DECLARED.search(head):
+            return declaration[1].decode()
+    return None
+
+
+def _holds_cases(path: Path) -> bool:
+    return foreign_kind(path) is not None if path.is_dir() else is_suite(path)
 
 
 def _is_trigger_set(path: Path) -> bool:

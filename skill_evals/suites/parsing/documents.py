@@ -48,6 +48,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's content. Raises `InputError` if it is missing, unreadable or over the limit."""
     try:
         if not path.is_file():
             raise InputError("is not a file" if path.exists() else "does not exist")
@@ -59,6 +60,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes) -> str:
+    """UTF-8 as text, without a BOM. Raises `InputError`, with the line, for anything else."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -78,17 +80,22 @@ def read_document(path: Path) -> Any:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    """For a look at a file that may be anything. Empty unless it can be read, and holds an object."""
+    """The object in a file that may be anything. It is empty unless the file can be read, and holds an object."""
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return {}
     with suppress(InputError):
-        if os.path.isfile(path) and isinstance(document := read_document(path), dict):  # noqa: PTH113 (never raises)
+        document = read_document(path)
+        if isinstance(document, dict):
             return document
     return {}
 
 
 def mentions(path: Path, *words: bytes) -> bool:
     """Whether a JSON or YAML file is worth parsing in search of these words."""
+    if not path.name.lower().endswith(SUFFIXES):
+        return False
     with suppress(InputError):
-        content = read_bytes(path).replace(b"\0", b"") if path.name.lower().endswith(SUFFIXES) else b""
+        content = read_bytes(path).replace(b"\0", b"")
         return any(word in content for word in words)
     return False
 
@@ -106,10 +113,12 @@ def parse_document(text: str, as_yaml: bool) -> Any:
 
 
 def _check_comments(text: str) -> None:
-    """YAML reads `prompt: Close issue #12` as `Close issue`."""
+    """Refuses text that a `#` cuts short. YAML would read `prompt: Close issue #12` as `Close issue`."""
     for event in yaml.parse(text, _Loader):
         plain = isinstance(event, yaml.ScalarEvent) and not event.style and not _NO_TEXT.fullmatch(event.value)
-        if plain and event.end_mark and (rest := _TIGHT_COMMENT.match(text, event.end_mark.index)):
+        if not (plain and event.end_mark):
+            continue
+        if rest := _TIGHT_COMMENT.match(text, event.end_mark.index):
             raise InputError(
                 f"line {event.end_mark.line + 1}: YAML takes `{rest[1]}` for a comment. "
                 "Put the whole text in quotes or, if it is a comment, a space after the #"
@@ -130,7 +139,8 @@ def _parse_json(text: str) -> Any:
 
 
 def _cause(error: json.JSONDecodeError) -> str:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    before = error.doc[: error.pos].rstrip()
+    rest = error.doc[error.pos :]
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one, or write the file as YAML"
     if before.endswith(",") and rest.startswith(("]", "}")):
@@ -163,8 +173,11 @@ def _check_values(value: Any, depth: int = 0) -> None:
     if isinstance(value, str):
         if half := _SURROGATE.search(value):
             raise InputError(f"the escape \\u{ord(half[0]):x} is half of a character; complete or remove it")
-    elif isinstance(value, dict | list):
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for item in (*value, *value.values()):
+            _check_values(item, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
             _check_values(item, depth + 1)
     elif not isinstance(value, int | float | None):
         raise InputError(f"holds a YAML {type(value).__name__} value; use text, numbers, lists and mappings")
@@ -191,7 +204,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def _check_expansion(text: str) -> None:
-    """Measured on the parser's events, before anything is built."""
+    """Refuses YAML that is too deep, or too large with its aliases written out, before any of it is built."""
     size = 0
     anchors: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

@@ -13,25 +13,30 @@ _HOME = re.compile(r"(?<![\w.])(/Users/|/home/|[A-Z]:\\Users\\)[\w.-]+")
 
 
 def fill_placeholders(text: str) -> str:
+    """The text with every way of writing "the run folder" replaced by our own."""
     return _RUN_FOLDER.sub(RUN_DIR, text)
 
 
 def from_run_folder(path: str) -> str:
+    """A path as relative to the run folder, if it starts with a placeholder for that folder."""
     return fill_placeholders(path).removeprefix(f"{RUN_DIR}/")
 
 
 def own_names(skill: Skill) -> set[str]:
+    """Every name that a suite may call the skill by."""
     return {skill.name, skill.path.name, str(skill.frontmatter.get("name", skill.name))}
 
 
 def without_invocation(prompt: str, skill: Skill) -> str | None:
-    """What follows a leading `/skill-name`, which a baseline would take for an unknown command."""
+    """What follows a leading `/skill-name`, or None if there is none. A baseline would not know that command."""
     command = _COMMAND.match(prompt)
     return prompt[command.end() :] if command and command[2] in own_names(skill) else None
 
 
 def lint_prompt(prompt: str, skill: Skill, log: ProblemLog) -> None:
-    if (command := _COMMAND.match(prompt)) and command[1] == "/" and not skill.is_plugin:
+    """Warns of what in a prompt would not work as its author means it to."""
+    command = _COMMAND.match(prompt)
+    if command and command[1] == "/" and not skill.is_plugin:
         log.warn(f"the prompt begins with /{command[2]}, which is not this skill; an agent may take it for a command")
     if variable := _VARIABLE.search(prompt):
         log.warn(f"the prompt holds {variable[0]}, which nothing fills in")

@@ -34,7 +34,9 @@ _NOT_TEST_FILES = ("pin.json", "labels.json", "calibration.json")
 
 def claim(path: Path) -> Kind | None:
     rows = read_object(path).get("scenarios") if mentions(path, b"scenarios") else None
-    cases = [row for row in rows if isinstance(row, dict) and "prompt" in row] if isinstance(rows, list) else []
+    if not isinstance(rows, list):
+        return None
+    cases = [row for row in rows if isinstance(row, dict) and "prompt" in row]
     has_checks = any(row.keys() & {"rubric", *_TRANSLATED} for row in cases)
     return "evals" if has_checks and not any(row.keys() & RESULTS for row in cases) else None
 
@@ -48,9 +50,12 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
 def _case(row: dict[str, Any], path: Path, log: ProblemLog) -> dict[str, Any]:
     case = {key: value for key, value in row.items() if key not in _TRANSLATED}
     written = row.get("assertions")
-    checks = [written] if isinstance(written, dict) and "type" not in written else []
-    case["assertions"] = [*map(_check, [] if checks else as_list(written)), *_constraints(row)]
-    case |= {"checks": checks[0]} if checks else {}
+    if isinstance(written, dict) and "type" not in written:
+        # A mapping from type to operand cannot share a list with the constraints, so it goes under another name.
+        case["assertions"] = list(_constraints(row))
+        case["checks"] = written
+    else:
+        case["assertions"] = [*map(_check, as_list(written)), *_constraints(row)]
     if "timeout" in row:
         case["limits"] = {"seconds": row["timeout"]}
     if row.get("expect_activation") is False:
@@ -66,12 +71,15 @@ def _check(written: Any) -> Any:
         return written
     if written.get("type") == "run_command_and_assert":
         return {"text": brief(written, 200), REASON: "its command is not run; write it as a `script` check"}
-    meaning = _CHECKS.get(str(written.get("type")), {})
-    check = meaning | written | ({"type": meaning["type"]} if meaning else {})
-    if "output_" in str(written.get("type")) and isinstance(pattern := written.get("pattern"), str):
-        # There `^` and `$` mean the ends of the whole answer.
-        anchored = ("^" in pattern or "$" in pattern) and "regex" in check["type"]
-        check["pattern"] = f"(?-m:{pattern})" if anchored else pattern
+    written_type = str(written.get("type"))
+    check = dict(written)
+    if meaning := _CHECKS.get(written_type):
+        check = meaning | written | {"type": meaning["type"]}
+    pattern = written.get("pattern")
+    matches_the_answer = "output_" in written_type and "regex" in check["type"]
+    # There `^` and `$` mean the ends of the whole answer.
+    if matches_the_answer and isinstance(pattern, str) and ("^" in pattern or "$" in pattern):
+        check["pattern"] = f"(?-m:{pattern})"
     return check
 
 
@@ -88,10 +96,7 @@ def _setup(setup: dict[str, Any], path: Path, log: ProblemLog) -> dict[str, Any]
     files = as_list(setup.get("files"))
     given: dict[str, Any] = {"files": files}
     if setup.get("copy_test_files"):
-        replaced = {file.get("path") for file in files if isinstance(file, dict)} | {path.name, *_NOT_TEST_FILES}
-        beside = (file for file in sorted(path.parent.iterdir()) if file.name not in replaced)
-        names = [file.name for file in beside if not (file.suffix in SUFFIXES and "trigger" in file.name)]
-        given = {"files": [{"path": name, "source": name} for name in names] + files, SOURCE: path}
+        given = {"files": _test_files(path, files) + files, SOURCE: path}
     if commands := as_list(setup.get("commands")):
         # One may fail on purpose, such as the build whose log the agent is to explain.
         given["setup"] = "\n".join([*(f"({command}\n)" for command in commands), "true"])
@@ -99,3 +104,14 @@ def _setup(setup: dict[str, Any], path: Path, log: ProblemLog) -> dict[str, Any]
         advice = "; use --context plugin" if key.startswith("additional_required") else ""
         log.warn(f"`setup.{key}` is not understood, and is ignored{advice}")
     return given
+
+
+def _test_files(suite: Path, listed: list[Any]) -> list[dict[str, str]]:
+    """The files beside the suite as fixtures, but for those that hold tests or that a `listed` file replaces."""
+    replaced = {file.get("path") for file in listed if isinstance(file, dict)}
+    fixtures = []
+    for file in sorted(suite.parent.iterdir()):
+        holds_queries = file.suffix in SUFFIXES and "trigger" in file.name
+        if file.name not in (*replaced, suite.name, *_NOT_TEST_FILES) and not holds_queries:
+            fixtures.append({"path": file.name, "source": file.name})
+    return fixtures

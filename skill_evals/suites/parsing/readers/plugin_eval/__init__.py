@@ -44,6 +44,8 @@ _IGNORED = ("artifact_publish", "growthbook_overrides")
 _ABOUT = ("schema_version", "name", "description", "expected_outcome", "tags", "plugins", "runs")
 _EXPECT = "a mock's `expect` is not checked; write it as a `tool_used` grader with `input_match`"
 _READING = ("Read", "Glob", "Grep")
+_KEY_OF_THE_BODY = {"regex": "pattern", "llm": "criteria", "baseline": "criteria"}
+"""The key that the body of a grader's Markdown file stands for, by the grader's type."""
 
 
 def claim(path: Path) -> Kind | None:
@@ -72,7 +74,8 @@ def _case_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
         yield folder
     elif depth and os.access(folder, os.R_OK):
         for child in sorted(folder.iterdir()):
-            yield from () if child.name in _NOT_SEARCHED else _case_folders(child, depth - 1)
+            if child.name not in _NOT_SEARCHED:
+                yield from _case_folders(child, depth - 1)
 
 
 def _markdown(path: Path) -> frontmatter.SkillText:
@@ -94,7 +97,7 @@ def _object(written: Any, what: str) -> dict[str, Any]:
 
 
 def _fields(folder: Path) -> dict[str, Any]:
-    """Both files as one, with the keys of `execution` at the top."""
+    """The keys of a case's case.yaml and prompt.md together, with those of `execution` at the top."""
     try:
         fields = _object(read_document(folder / _CASE), "it") if (folder / _CASE).exists() else {}
     except InputError as error:
@@ -105,22 +108,29 @@ def _fields(folder: Path) -> dict[str, Any]:
         if unknown := sorted(text.fields.keys() - {*_ABOUT, *_EXECUTION, *_IGNORED}):
             raise InputError(f"{_PROMPT} takes no key {quoted(unknown)}")
         barred = [*as_list(fields.get("disallowed_tools")), *as_list(text.fields.get("disallowed_tools"))]
-        fields |= text.fields | {"disallowed_tools": barred} | ({"prompt": text.body} if text.body.strip() else {})
+        fields |= text.fields | {"disallowed_tools": barred}
+        if text.body.strip():
+            fields["prompt"] = text.body
     return fields
 
 
 def _graders(fields: dict[str, Any], folder: Path) -> Iterator[Grader]:
     yield from (_object(grader, "a grader") for grader in as_list(fields.get("graders")))
     for file in sorted(folder.glob("graders/*.md")):
-        if (text := _markdown(file)).header:
-            key = {"regex": "pattern", "llm": "criteria", "baseline": "criteria"}.get(str(text.fields.get("type")))
-            yield {"name": file.stem} | ({key: text.body.strip()} if key else {}) | text.fields
+        text = _markdown(file)
+        if not text.header:
+            continue
+        grader = {"name": file.stem}
+        if key := _KEY_OF_THE_BODY.get(str(text.fields.get("type"))):
+            grader[key] = text.body.strip()
+        yield grader | text.fields
 
 
 def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
     fields = _fields(folder)
     context = _object(fields.get("context"), "`context`")
-    if not (assertions := assertions_of(list(_graders(fields, folder)))):
+    assertions = assertions_of(list(_graders(fields, folder)))
+    if not assertions:
         raise InputError("has no grader")
     mocks = _MockFileReader(folder, suite)
     tools = [*_READING, *frontmatter.tool_names(fields.get("allowed_tools"))]
@@ -138,18 +148,39 @@ def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
         "assertions": assertions + mocks.unchecked,
     }
     if script := context.get("scaffold_script"):
-        if not (folder / str(script)).is_file():
-            raise InputError(f"its scaffold_script {brief(script)} was not found")
-        case["setup"] = f"bash {SOURCE}/{shlex.quote(str(script))}"
-        own = (_PROMPT, _CASE, "graders", "mocks")
-        case["depends_on"] = [path.name for path in sorted(folder.iterdir()) if path.name not in own]
-    for key, instead in (("model", "; use --model"), ("runs", "; use --runs"), *dict.fromkeys(_IGNORED, "").items()):
-        if fields.get(key) not in (None, 3):
+        case |= _scaffold(script, folder)
+    _warn_of_ignored(fields, log)
+    reasons = [f"skill-lift has nothing like its `{key}`" for key in _unmapped(fields | context, barred)]
+    reasons += mocks.played
+    if reasons:
+        case[SKIPPED] = reasons[0]
+    return case
+
+
+def _scaffold(script: Any, folder: Path) -> dict[str, Any]:
+    """The keys that run a case's script as its `setup`. The script may read any other file in the case's folder."""
+    if not (folder / str(script)).is_file():
+        raise InputError(f"its scaffold_script {brief(script)} was not found")
+    own = (_PROMPT, _CASE, "graders", "mocks")
+    return {
+        "setup": f"bash {SOURCE}/{shlex.quote(str(script))}",
+        "depends_on": [path.name for path in sorted(folder.iterdir()) if path.name not in own],
+    }
+
+
+def _warn_of_ignored(fields: dict[str, Any], log: ProblemLog) -> None:
+    advice = {"model": "; use --model", "runs": "; use --runs"} | dict.fromkeys(_IGNORED, "")
+    for key, instead in advice.items():
+        if fields.get(key) not in (None, 3):  # Three runs is the default.
             log.warn(f"`{key}` is ignored{instead}")
-    unmapped = [key for key in ("history_file", "append_system_prompt") if (fields | context).get(key)]
-    unmapped += ["disallowed_tools"] if {*_READING, "Skill"} & set(barred) else []
-    reasons = [*(f"skill-lift has nothing like its `{key}`" for key in unmapped), *mocks.played]
-    return case | ({SKIPPED: reasons[0]} if reasons else {})
+
+
+def _unmapped(fields: dict[str, Any], barred: tuple[str, ...]) -> list[str]:
+    """The keys of a case that change what it tests, and that no key of ours can stand for."""
+    keys = [key for key in ("history_file", "append_system_prompt") if fields.get(key)]
+    if {*_READING, "Skill"} & set(barred):
+        keys.append("disallowed_tools")
+    return keys
 
 
 class _MockFileReader:
@@ -160,14 +191,13 @@ class _MockFileReader:
         self.unchecked: list[dict[str, Any]] = []
         self.played: list[str] = []
         levels = [level for level in (*reversed(case.parents), case) if level.is_relative_to(suite)]
-        folders = [folder for level in levels for folder in sorted(level.glob("mocks/[!.]*/"))]
-        described = {
-            (folder.name, tool.get("name")): tool
-            for folder in folders
-            for tool in as_list(read_object(folder / "_tools.json").get("tools"))
-            if isinstance(tool, dict)
-        }
-        files = {(folder.name, file.stem): file for folder in folders for file in sorted(folder.glob("*.md"))}
+        described: dict[tuple[str, Any], dict[str, Any]] = {}
+        files: dict[tuple[str, str], Path] = {}
+        for level in levels:
+            for folder in sorted(level.glob("mocks/[!.]*/")):
+                tools = as_list(read_object(folder / "_tools.json").get("tools"))
+                described |= {(folder.name, tool.get("name")): tool for tool in tools if isinstance(tool, dict)}
+                files |= {(folder.name, file.stem): file for file in sorted(folder.glob("*.md"))}
         for (server, name), file in files.items():
             self._add(server, name, file, described.get((server, name), {}))
 

@@ -21,7 +21,7 @@ class _NotEvaluated(Exception):
 
 
 def assertions_of(graders: list[Grader]) -> list[dict[str, Any]]:
-    """Raises `InputError` for a grader that Claude Code would refuse too."""
+    """The graders as assertions. Raises `InputError` for one that Claude Code would refuse too."""
     assertions = [_assertion(grader) for grader in graders]
     on_mocks = [assertion for assertion in assertions if assertion.get("target") == "mock_calls"]
     if all(assertion.get("about_skill", True) for assertion in assertions):
@@ -31,7 +31,8 @@ def assertions_of(graders: list[Grader]) -> list[dict[str, Any]]:
 
 
 def _assertion(grader: Grader) -> dict[str, Any]:
-    kind, name = str(grader.get("type")), str(grader.get("name"))
+    kind = str(grader.get("type"))
+    name = str(grader.get("name"))
     if kind not in _KINDS:
         raise InputError(f"grader {name}: `type` must be one of {quoted(_KINDS)}, not {brief(grader.get('type'))}")
     read, keys = _KINDS[kind]
@@ -58,7 +59,7 @@ def _text(grader: Grader, key: str) -> str:
 
 
 def _at_top(path: str) -> str:
-    """Their patterns start at the top of the folder, and know no wildcard but `*`."""
+    """Their path pattern as ours. Theirs start at the top of the folder, and know no wildcard but `*`."""
     path = re.sub(r"[?\[]", r"[\g<0>]", path.removeprefix("./"))
     return path if "/" in path else f"/{path}"
 
@@ -77,17 +78,19 @@ def _target(written: Any) -> dict[str, Any]:
 
 
 def _regex(grader: Grader) -> dict[str, Any]:
-    flags, match = str(grader.get("flags") or ""), str(grader.get("match", "contains"))
+    flags = str(grader.get("flags") or "")
+    match = str(grader.get("match", "contains"))
     count = re.fullmatch(r"count:(\d{1,9})", match)
     if not (count or match in ("contains", "not_contains")) or set(flags) - set("dgimsuvy"):
         raise InputError("`match` must be contains, not_contains or count:N, and `flags` must be among dgimsuvy")
     if "v" in flags and re.search(r"\[[^\]]*(\[|--|&&)", _text(grader, "pattern")):
         raise _NotEvaluated("it uses the operations on sets of the flag `v`")
+    bounds = {"min": int(count[1]), "max": int(count[1])} if count else {}
     return {
         "type": "not_regex" if match == "not_contains" else "regex",
         "pattern": translated(_text(grader, "pattern"), flags),
         "ignore_case": "i" in flags,
-        **(dict.fromkeys(("min", "max"), int(count[1])) if count else {}),
+        **bounds,
         **_target(grader.get("target")),
     }
 
@@ -109,7 +112,8 @@ def _tool_order(grader: Grader) -> dict[str, Any]:
 
 
 def _file_exists(grader: Grader) -> dict[str, Any]:
-    if not isinstance(exists := grader.get("exists", True), bool):
+    exists = grader.get("exists", True)
+    if not isinstance(exists, bool):
         raise InputError(f"`exists` must be true or false, not {brief(exists)}")
     return {
         "type": "file_exists" if exists else "file_absent",

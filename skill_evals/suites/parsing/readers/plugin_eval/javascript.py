@@ -10,7 +10,7 @@ _SAME_ESCAPES = "bDWsSfnrtvxu"
 
 
 def translated(pattern: str, flags: str = "") -> str:
-    """The flag `i` is left to the caller."""
+    """The pattern in Python's syntax, with the meaning that these flags give it. The flag `i` is left to the caller."""
     meanings = {
         ".": r"[\s\S]" if "s" in flags else f"[^{_LINE_END}]",
         "^": f"(?<![^{_LINE_END}])" if "m" in flags else r"\A",
@@ -30,13 +30,20 @@ def translated(pattern: str, flags: str = "") -> str:
 def _rewritten(token: str, unicode: bool) -> str:
     if token.startswith("[") and len(token) > 1:
         members = _IN_CLASS.findall(token[1:-1])
-        inner = (_ASCII.get(each[1:]) or (r"\[" if each == "[" else _escape(each, unicode)) for each in members)
-        return f"[{''.join(inner)}]"
-    return rf"\g{token[2:]}" if token.startswith(r"\k<") else _escape(token, unicode)
+        return f"[{''.join(_class_member(member, unicode) for member in members)}]"
+    if token.startswith(r"\k<"):
+        return rf"\g{token[2:]}"
+    return _escape(token, unicode)
+
+
+def _class_member(member: str, unicode: bool) -> str:
+    if member == "[":
+        return r"\["
+    return _ASCII.get(member[1:]) or _escape(member, unicode)
 
 
 def _escape(token: str, unicode: bool) -> str:
-    """A letter that means nothing after a backslash stands for itself there, as in `\\A`."""
+    """An escape as Python writes it. In JavaScript, a letter with no meaning, as in `\\A`, stands for itself."""
     letter = token[1:2]
     if not token.startswith("\\") or not (letter.isascii() and letter.isalpha()):
         return token
