@@ -22,11 +22,12 @@ from typing import Any
 from tabulate import tabulate
 
 from skill_evals.analysis.gate import pin
-from skill_evals.analysis.gate.regression import confirmations, regression
-from skill_evals.analysis.gate.rule import gate
-from skill_evals.analysis.gate.trigger_change import in_doubt, trigger_changes
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.rule import Evidence, confirmations, gate
+from skill_evals.analysis.gate.trigger_change import in_doubt
 from skill_evals.analysis.scores import by_case
-from skill_evals.analysis.triggers import majority, triggers
+from skill_evals.analysis.triggers import majority, query_rows
 from skill_evals.analysis.verdict import verdict
 from skill_evals.checks import Sentence
 from skill_evals.execution.runner import runs_to_majority
@@ -128,10 +129,9 @@ def _query_runs(rng: random.Random, queries: Iterable[Query], arm: str, rates: S
 
 def _alarm(results: Results) -> bool:
     """The parts of `analyse` that decide the gate; the rest only fills the report, at twice the time."""
-    manifest, cases, queries = results.manifest, by_case(results), triggers(results)
-    covered = pin.coverage(manifest, cases, queries)
-    changes = list(trigger_changes(results, covered))
-    gated = gate(manifest, cases, (), queries, regression(manifest, cases), changes, covered)
+    reference = Reference.of(results.manifest)
+    policy = Policy.of(results.manifest)
+    gated = gate(Evidence.of(results, reference, policy), reference, policy)
     return gated.failed or not gated.complete
 
 
@@ -149,7 +149,8 @@ def trigger_alarms(pinned: bool, of_each_kind: int, change: Change, trials: int,
             gated = manifest.model_copy(update={"pin": pin.make_pin(Results("pinned", manifest, then))})
         else:
             gated = manifest.model_copy(update={"baseline_arm": OLD_SKILL, "frontmatter_changed": True})
-            doubted = [manifest.queries[row.number or 0] for row in in_doubt(Results("gated", gated, runs))]
+            rows = in_doubt(query_rows(Results("gated", gated, runs)), Reference.of(gated))
+            doubted = [manifest.queries[row.number or 0] for row in rows]
             runs += [*steady[OLD_SKILL], *_query_runs(rng, doubted, OLD_SKILL, old)]
         alarms.append(_alarm(Results("gated", gated, runs)))
     return alarms

@@ -1,6 +1,9 @@
 """The ways a command ends early, and the exit codes."""
 
 from enum import IntEnum
+from typing import Literal
+
+StopKind = Literal["unfinished", "grading", "budget", "usage_limit", "interrupted", "error"]
 
 
 class Exit(IntEnum):
@@ -18,20 +21,55 @@ class InputError(Exception):
 
 
 class CommandStopped(Exception):
-    """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept."""
+    """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept.
+
+    `cause` is what happened, for a message that goes on to give figures or advice.
+    """
+
+    kind: StopKind = "error"
+
+    def __init__(self, message: str, *, cause: str | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause or message
+
+
+class Unfinished(CommandStopped):
+    """An iteration lacks runs, and its command never said why, as after a kill."""
+
+    kind = "unfinished"
+
+    def __init__(self) -> None:
+        cause = "The command ended before this iteration did"
+        super().__init__(f"{cause}. Go on with --resume.", cause=cause)
+
+
+class GradingUnfinished(CommandStopped):
+    """`grade` began on an iteration, and did not come to its end."""
+
+    kind = "grading"
+
+    def __init__(self) -> None:
+        cause = "Grading ended early, so some grades are of older assertions"
+        super().__init__(f"{cause}. Run `skill-lift grade` again.", cause=cause)
 
 
 class BudgetSpent(CommandStopped):
     """The next step does not fit in `--budget`."""
 
+    kind = "budget"
+
 
 class UsageLimitReached(CommandStopped):
     """The agent or the judge may not be used until a limit resets. `resumable` is whether `--resume` goes on."""
 
-    def __init__(self, message: str, resumable: bool = False) -> None:
-        super().__init__(message)
+    kind = "usage_limit"
+
+    def __init__(self, message: str, resumable: bool = False, *, cause: str | None = None) -> None:
+        super().__init__(message, cause=cause)
         self.resumable = resumable
 
 
 class Interrupted(CommandStopped):
     """The user stopped the command, with Ctrl-C or a signal."""
+
+    kind = "interrupted"

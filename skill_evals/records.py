@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
-from skill_evals.settings import Context, Thresholds
+from skill_evals.errors import CommandStopped, StopKind
+from skill_evals.settings import OPTIONS, Context, Thresholds
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Failure, Status
@@ -14,8 +15,6 @@ from skill_evals_runner.job import Failure, Status
 WITH_SKILL = "with_skill"
 WITHOUT_SKILL = "without_skill"
 OLD_SKILL = "old_skill"
-UNFINISHED_GRADING = "Grading ended early, so some grades are of older assertions. Run `skill-lift grade` again."
-"""What `Manifest.stopped` says while `grade` is at work."""
 
 Purpose = Literal["requested", "confirmation", "reused"]
 Weight = Annotated[float, Field(exclude_if=lambda weight: weight == 1)]
@@ -57,6 +56,12 @@ class Provenance(Data):
     agent_version: str | None = None
     model: str | None = None
     details: dict[str, str] = Field(default_factory=dict)
+
+    def changes_since(self, earlier: "Provenance") -> list[str]:
+        """How the agent's program, or what it talks to, differs from what made an earlier result."""
+        before = {"version": earlier.agent_version, **earlier.details}
+        after = {"version": self.agent_version, **self.details}
+        return [f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)]
 
 
 class Obstacle(Data):
@@ -228,13 +233,7 @@ class Version(Data):
 
 
 Fingerprint = dict[str, str]
-"""A hash for each part of what something depends on, under a name that fits into a sentence, such as "the prompt"."""
-FILE_MODES = "which files are executable"
-"""The one part that differs between systems, since Windows has no such mode."""
-
-
-def changed_parts(before: Fingerprint, after: Fingerprint) -> list[str]:
-    return [name for name in before | after if before.get(name) != after.get(name)]
+"""A hash for each part of what something depends on. `changes.parts` gives the keys."""
 
 
 class CaseDependencies(Data):
@@ -248,12 +247,14 @@ class CaseDependencies(Data):
 class Dependencies(Data):
     """What an iteration's results depend on. It is the same on every machine and in every checkout."""
 
-    staged: Fingerprint
+    staged: Fingerprint = Field(default_factory=dict)
     """The skill under test, and all that is staged with it."""
-    cases: dict[str, CaseDependencies]
-    """By key."""
-    queries: dict[str, Fingerprint]
+    cases: dict[str, CaseDependencies] = Field(default_factory=dict)
+    """By key. A case is missing if the iteration has only its input hash."""
+    queries: dict[str, Fingerprint] = Field(default_factory=dict)
     """Of each query's runs, by its number."""
+    has_modes: bool = True
+    """Whether these say which files are executable."""
 
 
 class PinnedCase(Data):
@@ -285,6 +286,7 @@ class Pin(Versioned):
     """evals/pin.json: the scores that `--strict` holds later runs to."""
 
     remedy = "Restore it, or pin the skill again."
+    format_version: Literal[2] = 2  # type: ignore[assignment]
     skill: str
     version: Version
     created_at: datetime
@@ -315,14 +317,28 @@ class Pin(Versioned):
 class Unselected(Data):
     """What the suite had and the command's options left out."""
 
-    cases: dict[str, str]
+    cases: dict[str, str] = Field(default_factory=dict)
     """Their names, by key."""
-    queries: int
+    queries: int = 0
+
+
+class Stop(Data):
+    """Why an iteration ended early."""
+
+    kind: StopKind
+    cause: str
+    """What happened, without the figures and the advice."""
+    message: str
+
+    @classmethod
+    def of(cls, error: CommandStopped) -> "Stop":
+        return cls(kind=error.kind, cause=error.cause, message=str(error))
 
 
 class Manifest(Versioned):
     """iteration.json: what an iteration set out to measure."""
 
+    format_version: Literal[2] = 2  # type: ignore[assignment]
     kind: str = "run"
     """The command that made it, or `imported` for another tool's workspace."""
     skill: str
@@ -357,11 +373,9 @@ class Manifest(Versioned):
     cases: tuple[Case, ...] = ()
     case_hashes: dict[str, str] = Field(default_factory=dict)
     """Of each case's prompt, fixtures and setup, by key."""
-    dependencies: Dependencies | None = None
-    """None if it was made before these were recorded."""
+    dependencies: Dependencies = Dependencies()
     queries: tuple[Query, ...] = ()
-    unselected: Unselected | None = None
-    """None if that was not recorded."""
+    unselected: Unselected = Unselected()
     triggers: bool = True
     """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""
     neighbours: dict[str, str] = Field(default_factory=dict)
@@ -371,23 +385,42 @@ class Manifest(Versioned):
     matrix: tuple[str, ...] = ()
     """This skill's iterations in a command on several agents or models, in the order that those were given."""
     fall: str | None = None
-    """How it fell short of the first model of that matrix, if it did so significantly."""
+    """How it fell short of the first model of that matrix when it was run. With `lost_cases`, it stands in for that
+    model's runs if they can no longer be read."""
     lost_cases: tuple[str, ...] = ()
     """Those with an assertion that always passed on that model, and never on this one."""
     flags: dict[str, Any] = Field(default_factory=dict)
     """Those of the command's flags that `--resume` takes up again."""
     strict: bool = False
     no_confirm: bool = False
-    confirmation: Literal["fixed", "sequential"] = "fixed"
-    """How its suspects are tested. Iterations that do not say bought a fixed number of fresh runs."""
+    confirmation: Literal["fixed", "sequential"] = "sequential"
+    """How its suspects are tested: on as few fresh runs as will settle them, or on a fixed number."""
     thresholds: Thresholds = Thresholds()
     pin: Pin | None = None
     calibration: Calibration | None = None
     design: dict[str, Any] = Field(default_factory=dict)
     """What a study needs, beyond its runs, to rebuild its result."""
     notes: tuple[str, ...] = ()
-    stopped: str | None = None
-    """Why it ended early."""
+    not_regraded: tuple[str, ...] = ()
+    """A note on each case that the last `grade` had to leave as it was."""
+    stop: Stop | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def stopped(self) -> str | None:
+        """Why it ended early, as its command said it."""
+        return self.stop.message if self.stop else None
+
+    @property
+    def runner(self) -> tuple[str, str | None]:
+        """The agent and the model that were asked for."""
+        return self.provenance.agent, self.settings.get("model")
+
+    def option(self, key: str) -> Any:
+        """The value of an option, as JSON. One that did not exist yet was at its default."""
+        if key in self.settings or key not in OPTIONS:
+            return self.settings.get(key)
+        return OPTIONS[key].as_json(OPTIONS[key].default)
 
 
 class Call(Versioned):
@@ -455,3 +488,5 @@ class Results:
     runs: list[StoredRun]
     preferences: list[Preference] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    first_model: "Results | None" = None
+    """For a later model of a matrix, the results of the same agent's first."""

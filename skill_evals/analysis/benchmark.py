@@ -1,25 +1,27 @@
 """benchmark.json: everything that is known about one iteration, and all that reports show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field
 
-from skill_evals.analysis import findings, gaps, scores
+from skill_evals.analysis import falls, findings, gaps, scores
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
+from skill_evals.analysis.conditions import models_seen
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gaps import RunError
-from skill_evals.analysis.gate import pin
-from skill_evals.analysis.gate.regression import Regression, regression
-from skill_evals.analysis.gate.rule import Gate, gate
-from skill_evals.analysis.gate.trigger_change import trigger_changes
+from skill_evals.analysis.gate.checks import Gate
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.regression import Regression
+from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
-from skill_evals.analysis.triggers import Routing, Triggers, routing, triggers
+from skill_evals.analysis.triggers import Routing, Triggers, routing
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
-from skill_evals.records import Results, Version, Versioned
+from skill_evals.records import Calibration, Results, Stop, Version, Versioned
 from skill_evals_runner.data import Data
 
 
@@ -62,6 +64,7 @@ class Benchmark(Versioned):
     complete: bool
     """False if a run errored or is absent, a grade is missing, or `--strict` could not make one of its checks."""
     stopped: str | None = None
+    stop: Stop | None = None
     absent_runs: int = 0
     """Planned and never made."""
     status: Status = Status()
@@ -73,6 +76,8 @@ class Benchmark(Versioned):
     triggers: Triggers = Triggers()
     routing: Routing | None = None
     regression: Regression | None = None
+    fall: str | None = None
+    """In a matrix, how it fell short of the first model, if it did so significantly."""
     lost_cases: tuple[str, ...] = ()
     """In a matrix, those with an assertion that always passed on the first model, and never on this one."""
     diff: str | None = None
@@ -88,95 +93,90 @@ class Benchmark(Versioned):
     errors: tuple[RunError, ...] = ()
     cases: tuple[CaseRow, ...] = ()
     runs: tuple[RunRow, ...] = ()
+    fallen: tuple[falls.Item, ...] = Field(default=(), exclude=True)
+    """If it is broken, the assertions and queries that fell."""
 
     @classmethod
-    def unmeasured(cls, skill: str, kind: str, message: str) -> "Benchmark":
-        """The entry for a skill that could not be read or run at all."""
+    def unmeasured(cls, skill: str, message: str, *, is_unreadable: bool) -> "Benchmark":
+        """The entry for a skill that could not be run at all. It is `invalid` if its own files are the reason."""
         benchmark = cls(
             metadata=Metadata(skill_name=skill),
             complete=False,
             verdict=Verdict(reason="not_measured"),
             gate=Gate(complete=False),
-            errors=(RunError(run=None, kind=kind, message=message),),
+            errors=(RunError(run=None, kind="input", message=message),),
         )
-        return benchmark.with_status()
+        status = Status(state="invalid" if is_unreadable else "incomplete", reason=status_of(benchmark).reason)
+        return benchmark.model_copy(update={"status": status})
 
-    def with_status(self, fall: str | None = None) -> "Benchmark":
-        return self.model_copy(update={"status": status_of(self, fall)})
+    def with_status(self) -> "Benchmark":
+        return self.model_copy(update={"status": status_of(self)})
 
-
-def metadata(results: Results) -> Metadata:
-    manifest, records = results.manifest, [run.record for run in results.runs]
-
-    def seen(values: list[str | None]) -> tuple[str, ...]:
-        return tuple(sorted({value for value in values if value}))
-
-    versions = ", ".join(seen([record.provenance.agent_version for record in records]))
-    return Metadata(
-        skill_name=manifest.skill,
-        effort=", ".join(seen([record.effort for record in records])) or None,
-        executor_model=pin.models_seen(results.runs) or manifest.provenance.model,
-        timestamp=manifest.created_at,
-        evals_run=tuple(case.id for case in manifest.cases),
-        runs_per_configuration=manifest.runs,
-        iteration=results.name,
-        kind=manifest.kind,
-        skill_path=manifest.skill_path,
-        version=manifest.version,
-        old_version=manifest.old_version,
-        baseline_arm=manifest.baseline_arm,
-        suite_hash=manifest.suite_hash,
-        agent=manifest.provenance.agent,
-        agent_version=versions or manifest.provenance.agent_version,
-        agent_details=manifest.provenance.details,
-        judge_model=", ".join(seen([r.grading.judge_model for r in results.runs if r.grading])) or manifest.judge_model,
-        activation=manifest.activation,
-        context=manifest.context,
-        neighbours=manifest.neighbours,
-        sandboxes=seen([record.sandbox for record in records]),
-        settings=manifest.settings,
-        tool_version=manifest.tool_version,
-    )
+    def with_calibration(self, calibration: Calibration | None) -> "Benchmark":
+        """With a calibration of its judge that was made after its runs, if there is one."""
+        if calibration is None or not self.judging.used:
+            return self
+        return self.model_copy(update={"judging": self.judging.model_copy(update={"calibration": calibration})})
 
 
-def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
-    """`together` holds the iterations of the skills that competed with this one."""
-    manifest, cases = results.manifest, scores.by_case(results)
-    overall = verdict(cases) if manifest.baseline_arm else Verdict(reason="no_baseline" if cases else "not_measured")
+def analyse(
+    results: Results,
+    reference: Reference | None = None,
+    policy: Policy | None = None,
+    *,
+    together: Sequence[Results] = (),
+) -> Benchmark:
+    """Work out all that is known about an iteration.
+
+    It is compared with `reference` and gated by `policy`, which default to those that it was run under. `together`
+    holds the iterations of the skills that competed with it.
+    """
+    manifest = results.manifest
+    reference = reference or Reference.of(manifest, results.first_model)
+    policy = policy or Policy.of(manifest)
+    evidence = Evidence.of(results, reference, policy)
+    cases = evidence.cases
+
+    overall = Verdict(reason="no_baseline" if cases else "not_measured")
+    if manifest.baseline_arm:
+        overall = verdict(cases)
     rows = tuple(case_row(manifest, case) for case in cases)
-    summary = run_summary(manifest, cases, overall.lift)
-    queries, change, judged = triggers(results), regression(manifest, cases), judging(results, cases)
-    covered = pin.coverage(manifest, cases, queries)
-    changes = list(trigger_changes(results, covered))
-    gated = gate(manifest, cases, rows, queries, change, changes, covered)
+    summary = run_summary(manifest.baseline_arm, cases, overall.lift)
+    judged = judging(results, cases)
+    gated = gate(evidence, reference, policy)
+    beside_first_model = falls.from_first_model(results, reference.first_model)
+
     errors = tuple(gaps.errors(results, cases))
-    absent = sum(case.new.absent + case.base.absent for case in cases) + sum(row.absent for row in queries.queries)
-    unchecked = gated.strict and not gated.advisory and not gated.complete
-    unjudged = judged.pairwise and judged.pairwise.unjudged
+    absent = gaps.absent_runs(cases, evidence.triggers)
+    has_unmade_checks = gated.strict and not gated.advisory and not gated.complete
+    has_unjudged_pairs = judged.pairwise is not None and judged.pairwise.unjudged > 0
     found = (
         *findings.about_set_up(results),
-        *(Finding(kind="note", message=note) for note in manifest.notes),
+        *findings.from_notes(manifest),
         *findings.about_old_suite(manifest),
-        *findings.about_pin(results, covered, changes),
+        *findings.about_pin(results, evidence.covered, evidence.trigger_changes),
         *findings.about_held_out(cases, overall),
-        *findings.about_cases(manifest, rows),
+        *findings.about_cases(rows, reference),
         *findings.about_runs(results, cases),
         *findings.about_the_judge(judged.pairwise),
         *findings.about_cost(summary, overall.lift),
     )
     return Benchmark(
         metadata=metadata(results),
-        complete=not (errors or absent or manifest.stopped or unchecked or unjudged),
+        complete=not any([errors, absent, manifest.stop, has_unmade_checks, has_unjudged_pairs]),
         stopped=manifest.stopped,
+        stop=manifest.stop,
         absent_runs=absent,
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
         gate=gated,
         run_summary=summary,
-        triggers=queries,
+        triggers=evidence.triggers,
         routing=routing(results, together),
-        regression=change,
-        lost_cases=manifest.lost_cases,
+        regression=evidence.regression,
+        fall=beside_first_model.sentence,
+        lost_cases=beside_first_model.lost_cases,
+        fallen=(*falls.from_older(evidence, overall, policy), *beside_first_model.items),
         diff=manifest.diff,
         sensitivity=sensitivity(cases),
         slices=slices(cases),
@@ -189,4 +189,64 @@ def analyse(results: Results, *, together: Sequence[Results] = ()) -> Benchmark:
         errors=errors,
         cases=rows,
         runs=run_rows(manifest, cases),
-    ).with_status(manifest.fall)
+    ).with_status()
+
+
+def as_reported(results: Results, reported: Benchmark | None, *, together: Sequence[Results] = ()) -> Benchmark:
+    """Analyse an iteration, keeping what only its benchmark.json records.
+
+    That is the gate of a later `report --strict`, which stands until a result changes, and a later calibration.
+    """
+    if reported is None:
+        return analyse(results, together=together)
+    policy = Policy.of(results.manifest)
+    if reported.gate.strict:
+        policy = policy.made_strict()
+    current = analyse(results, policy=policy, together=together)
+    if reported.metadata.judge_model == current.metadata.judge_model:
+        current = current.with_calibration(reported.judging.calibration)
+    if reported.gate.strict and _what_the_gate_saw(reported) == _what_the_gate_saw(current):
+        return current.model_copy(update={"gate": reported.gate, "complete": reported.complete}).with_status()
+    return current
+
+
+def _what_the_gate_saw(benchmark: Benchmark) -> tuple[object, ...]:
+    regression = benchmark.regression and benchmark.regression.model_dump(exclude={"rose"})
+    return benchmark.runs, benchmark.triggers, regression, benchmark.errors, benchmark.stopped
+
+
+def metadata(results: Results) -> Metadata:
+    """What the manifest says of an iteration and, where they know better, its runs."""
+    manifest = results.manifest
+    records = [run.record for run in results.runs]
+    judge_models = _distinct(run.grading.judge_model for run in results.runs if run.grading)
+    agent_versions = _distinct(record.provenance.agent_version for record in records)
+    return Metadata(
+        skill_name=manifest.skill,
+        effort=", ".join(_distinct(record.effort for record in records)) or None,
+        executor_model=models_seen(results.runs) or manifest.provenance.model,
+        timestamp=manifest.created_at,
+        evals_run=tuple(case.id for case in manifest.cases),
+        runs_per_configuration=manifest.runs,
+        iteration=results.name,
+        kind=manifest.kind,
+        skill_path=manifest.skill_path,
+        version=manifest.version,
+        old_version=manifest.old_version,
+        baseline_arm=manifest.baseline_arm,
+        suite_hash=manifest.suite_hash,
+        agent=manifest.provenance.agent,
+        agent_version=", ".join(agent_versions) or manifest.provenance.agent_version,
+        agent_details=manifest.provenance.details,
+        judge_model=", ".join(judge_models) or manifest.judge_model,
+        activation=manifest.activation,
+        context=manifest.context,
+        neighbours=manifest.neighbours,
+        sandboxes=_distinct(record.sandbox for record in records),
+        settings=manifest.settings,
+        tool_version=manifest.tool_version,
+    )
+
+
+def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(sorted({value for value in values if value}))

@@ -117,6 +117,10 @@ class Count(Data):
         return cls(passed=sum(results), graded=len(results))
 
     @property
+    def all_passed(self) -> bool:
+        return 0 < self.graded == self.passed
+
+    @property
     def mostly_passed(self) -> bool:
         return 2 * self.passed > self.graded
 
@@ -169,7 +173,9 @@ class CaseRow(Data):
 
 
 def _fault(manifest: Manifest, case: CaseRuns, run: StoredRun) -> Fault | None:
-    record, wanted = run.record, case.case.should_trigger
+    """The first thing that went wrong in a failed run in which loading the skill was the agent's choice."""
+    record = run.record
+    wanted = case.case.should_trigger
     chosen = record.arm == WITH_SKILL and not record.forced and (manifest.activation == "auto" or wanted)
     if not chosen or wanted is False or run.grading is None or not run.grading.summary.failed:
         return None
@@ -184,7 +190,8 @@ def run_rows(manifest: Manifest, cases: Sequence[CaseRuns]) -> tuple[RunRow, ...
 
 
 def _run_row(manifest: Manifest, case: CaseRuns, run: StoredRun) -> RunRow:
-    record, grading = run.record, run.grading
+    record = run.record
+    grading = run.grading
     return RunRow(
         id=run.id,
         eval_id=case.case.id,
@@ -226,9 +233,9 @@ def _arm_summary(cases: Sequence[CaseRuns], arm: Callable[[CaseRuns], ArmRuns]) 
     )
 
 
-def run_summary(manifest: Manifest, cases: Sequence[CaseRuns], lift: float | None) -> RunSummary:
+def run_summary(baseline_arm: str | None, cases: Sequence[CaseRuns], lift: float | None) -> RunSummary:
     new = _arm_summary(cases, lambda case: case.new)
-    if not (manifest.baseline_arm and cases):
+    if not baseline_arm or not cases:
         return RunSummary(with_skill=new)
     base = _arm_summary(cases, lambda case: case.base)
 
@@ -241,11 +248,11 @@ def run_summary(manifest: Manifest, cases: Sequence[CaseRuns], lift: float | Non
         tokens=signed(stats.difference(new.tokens.mean, base.tokens.mean), 0),
         cost_usd=signed(stats.difference(new.cost_usd.mean, base.cost_usd.mean), 4),
     )
-    return RunSummary(with_skill=new, delta=delta, **{manifest.baseline_arm: base})
+    return RunSummary(with_skill=new, delta=delta, **{baseline_arm: base})
 
 
 def _case_arm(arm: ArmRuns) -> CaseArm:
-    whole = [passed for run in arm.usable if (passed := scores.passed_whole(run)) is not None]
+    whole = [passed for passed in map(scores.passed_whole, arm.usable) if passed is not None]
     ks = [k for k in _KS if k <= len(whole)]
     return CaseArm(
         pass_rate=stats.mean(arm.scores),
@@ -257,7 +264,8 @@ def _case_arm(arm: ArmRuns) -> CaseArm:
 
 
 def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
-    new, base = case.new.grades, case.base.grades
+    new = case.new.grades
+    base = case.base.grades
     return tuple(
         AssertionRow(
             text=text,
@@ -273,7 +281,9 @@ def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
 def _excluded(case: CaseRuns) -> Literal["negative", "about_skill", "review"] | None:
     if case.in_lift:
         return None
-    return "negative" if case.case.should_trigger is False else "about_skill" if case.graded else "review"
+    if case.case.should_trigger is False:
+        return "negative"
+    return "about_skill" if case.graded else "review"
 
 
 def case_row(manifest: Manifest, case: CaseRuns) -> CaseRow:
@@ -289,6 +299,6 @@ def case_row(manifest: Manifest, case: CaseRuns) -> CaseRow:
         with_skill=_case_arm(case.new),
         baseline=_case_arm(case.base) if manifest.baseline_arm else None,
         lift=stats.tidy(fmean(case.new.scores) - fmean(case.base.scores)) if case.paired else None,
-        faults=Counter(fault for run in case.new.usable if (fault := _fault(manifest, case, run))),
+        faults=Counter(filter(None, (_fault(manifest, case, run) for run in case.new.usable))),
         assertions=_assertion_rows(case),
     )

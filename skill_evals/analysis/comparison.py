@@ -1,24 +1,25 @@
 """Two iterations side by side, and many agents and models at once."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from skill_evals import wording
 from skill_evals.analysis import gaps, scores, stats
 from skill_evals.analysis.benchmark import Benchmark, Metadata, analyse
+from skill_evals.analysis.conditions import Conditions, differing, differing_options
 from skill_evals.analysis.findings import about_set_up
-from skill_evals.analysis.gate.pin import Conditions, differing, differing_options, measured_cases, measured_queries
-from skill_evals.analysis.gate.regression import Flip, changes, lost_outright
+from skill_evals.analysis.gate.regression import Flip
 from skill_evals.analysis.judging import section_scores
-from skill_evals.analysis.scores import ArmRuns, CaseRuns
+from skill_evals.analysis.pairing import Pairing
+from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.status.state import Status, is_unneeded
 from skill_evals.analysis.triggers import Triggers
-from skill_evals.analysis.verdict import ArmPair, Verdict, decide
-from skill_evals.changes.suite_diff import Differences, MeasuredCase, QueryKey, match_cases, match_queries
+from skill_evals.analysis.verdict import Verdict
+from skill_evals.changes.measured import QueryKey
 from skill_evals.records import WITH_SKILL, Results, StoredRun, Versioned
 from skill_evals_runner.data import Data
 
+LeftOut = Literal["only_in_a", "only_in_b", "changed", "not_scored"]
 Effect = Literal["helps", "hurts", "no longer needed", "unclear"]
 
 
@@ -41,7 +42,7 @@ class CaseChange(Data):
     key: str
     name: str
     pass_rate: Figure
-    left_out: Literal["only_in_a", "only_in_b", "changed", "not_scored"] | None
+    left_out: LeftOut | None
     """Why it is no part of the verdict."""
 
 
@@ -128,55 +129,100 @@ def _conditions(side: Metadata) -> Conditions:
         "model": side.executor_model,
         "judge": side.judge_model,
         "activation": side.activation,
-        "suite": side.suite_hash,
     }
 
 
-def _measured(side: Results, cases: Mapping[str, CaseRuns], by_prompt: bool) -> dict[str, MeasuredCase]:
-    """Another tool's workspace has no hashes, so only its prompts can show that a case is the same."""
-    measured = measured_cases(side.manifest, cases.values())
-    return {
-        key: replace(case, input_hash=cases[key].case.prompt) if by_prompt else case for key, case in measured.items()
-    }
+def compare(a: Results, b: Results) -> Comparison:
+    """Set two iterations side by side. Changes are B minus A."""
+    pairing = Pairing.of(a, b)
+    whole_a = analyse(a)
+    whole_b = analyse(b)
+    same_queries = pairing.diff.same_queries
+    flips = [flip for pair in pairing.marks for flip in pair.flips]
+    runs_a, runs_b = _comparable_runs(pairing)
 
+    warnings = differing(_conditions(whole_a.metadata), _conditions(whole_b.metadata))
+    if not pairing.diff.is_unchanged:
+        warnings += differing({"suite": a.manifest.suite_hash}, {"suite": b.manifest.suite_hash})
+    warnings += differing_options(a.manifest, b.manifest)
+    set_up = []
+    for name, side, cases in (("A", a, pairing.before), ("B", b, pairing.after)):
+        warnings += _missing_runs(name, side, list(cases.values()))
+        set_up += [f"{name}: {finding.line}" for finding in about_set_up(side)]
 
-def _on_shared(arm: ArmRuns, names: Mapping[str, str]) -> ArmRuns:
-    """With only the assertions in `names`, under the names given there: an edit of one is not a change in the skill."""
-
-    def narrowed(run: StoredRun) -> StoredRun:
-        if run.grading is None:
-            return run
-        grades = scores.named_grades(run).items()
-        kept = {
-            "expectations": tuple(g.model_copy(update={"text": names[name]}) for name, g in grades if name in names),
-            "ungraded": tuple(item for item in run.grading.ungraded if item.text in names),
-        }
-        return replace(run, grading=run.grading.model_copy(update=kept))
-
-    return ArmRuns(arm.planned, [narrowed(run) for run in arm.runs])
-
-
-def _case_change(was: CaseRuns | None, now: CaseRuns | None, pair: ArmPair | None, same: bool) -> CaseChange:
-    case = now or was
-    assert case is not None
-    if pair and pair[0].scores and pair[1].scores:
-        figure = Figure.of(stats.mean(pair[1].scores), stats.mean(pair[0].scores))
-        return CaseChange(key=case.case.key, name=case.label, pass_rate=figure, left_out=None)
-    a, b = (stats.mean(side.new.scores) if side else None for side in (was, now))
-    return CaseChange(
-        key=case.case.key,
-        name=case.label,
-        pass_rate=Figure(a=a, b=b, change=None),
-        left_out="only_in_b" if not was else "only_in_a" if not now else "not_scored" if same else "changed",
+    return Comparison(
+        a=whole_a.metadata,
+        b=whole_b.metadata,
+        status_a=whole_a.status,
+        status_b=whole_b.status,
+        set_up=tuple(set_up),
+        warnings=tuple(warnings),
+        differences=tuple(pairing.diff.lines()),
+        verdict=pairing.verdict,
+        pass_rate=Figure.of(*pairing.pass_rates),
+        trigger_accuracy=_accuracy(whole_a.triggers, whole_b.triggers, same_queries, should_trigger=True),
+        no_trigger_accuracy=_accuracy(whole_a.triggers, whole_b.triggers, same_queries, should_trigger=False),
+        time_seconds=Figure.of(scores.mean_seconds(runs_a), scores.mean_seconds(runs_b)),
+        tokens=Figure.of(stats.mean(map(scores.tokens, runs_a)), stats.mean(map(scores.tokens, runs_b))),
+        cost_usd=Figure.of(scores.mean_cost(runs_a), scores.mean_cost(runs_b)),
+        cases=tuple(_case_changes(pairing)),
+        broken=tuple(flip for flip in flips if flip.broken),
+        fixed=tuple(flip for flip in flips if not flip.broken),
+        sections=tuple(_sections(pairing)),
+        queries=tuple(_queries(whole_a.triggers, whole_b.triggers, same_queries)),
     )
 
 
-def _sections(case: str, new: ArmRuns, old: ArmRuns) -> Iterator[SectionChange]:
-    for rubric, grades in new.grades.items():
-        before, after = section_scores(old.grades.get(rubric, ())), section_scores(grades)
-        for name in after | before:
-            score = Figure.of(before.get(name), after.get(name))
-            yield SectionChange(case=case, rubric=rubric, section=name, score=score)
+def _comparable_runs(pairing: Pairing) -> tuple[list[StoredRun], list[StoredRun]]:
+    """Each side's with-skill runs of the cases that had the same inputs, and finished in both."""
+    runs_a = []
+    runs_b = []
+    for key, case in pairing.diff.cases.items():
+        was = pairing.before[case.before.key].new.usable
+        now = pairing.after[key].new.usable
+        if was and now and not case.changed_runs:
+            runs_a += was
+            runs_b += now
+    return runs_a, runs_b
+
+
+def _case_changes(pairing: Pairing) -> Iterator[CaseChange]:
+    for key, case in pairing.after.items():
+        pair = pairing.scored.get(key)
+        if pair and all(arm.scores for arm in pair):
+            new, old = pair
+            figure = Figure.of(stats.mean(old.scores), stats.mean(new.scores))
+            yield CaseChange(key=key, name=case.label, pass_rate=figure, left_out=None)
+        else:
+            figure = Figure(a=_pass_rate(pairing.earlier(key)), b=_pass_rate(case), change=None)
+            yield CaseChange(key=key, name=case.label, pass_rate=figure, left_out=_why_left_out(key, pairing))
+    for key, case in pairing.before.items():
+        if key not in pairing.diff.by_earlier_key:
+            figure = Figure(a=_pass_rate(case), b=None, change=None)
+            yield CaseChange(key=key, name=case.label, pass_rate=figure, left_out="only_in_a")
+
+
+def _pass_rate(case: CaseRuns | None) -> float | None:
+    return stats.mean(case.new.scores) if case else None
+
+
+def _why_left_out(key: str, pairing: Pairing) -> LeftOut:
+    case = pairing.diff.cases.get(key)
+    if case is None:
+        return "only_in_b"
+    if case.changed_runs or (case.after.assertions and not case.comparable):
+        return "changed"
+    return "not_scored"
+
+
+def _sections(pairing: Pairing) -> Iterator[SectionChange]:
+    for key, (new, old) in pairing.shared.items():
+        for rubric, grades in new.grades.items():
+            before = section_scores(old.grades.get(rubric, ()))
+            after = section_scores(grades)
+            for name in after | before:
+                score = Figure.of(before.get(name), after.get(name))
+                yield SectionChange(case=pairing.after[key].label, rubric=rubric, section=name, score=score)
 
 
 def _queries(a: Triggers, b: Triggers, same: Collection[QueryKey]) -> Iterator[QueryChange]:
@@ -187,97 +233,33 @@ def _queries(a: Triggers, b: Triggers, same: Collection[QueryKey]) -> Iterator[Q
 
 
 def _accuracy(a: Triggers, b: Triggers, same: Collection[QueryKey], *, should_trigger: bool) -> Figure:
-    """On the unchanged queries that both measured. Without any, each side's own rate stands with no change."""
-    before, after = (
-        {
-            row.key: row.correct
-            for row in side.queries
-            if row.should_trigger == should_trigger and row.correct is not None
-        }
-        for side in (a, b)
-    )
-    if shared := [key for key in after if key in before and key in same]:
-        return Figure.of(stats.mean(before[key] for key in shared), stats.mean(after[key] for key in shared))
-    return Figure(a=stats.mean(before.values()), b=stats.mean(after.values()), change=None)
+    """The accuracy on the unchanged queries that both measured. Without any, each side's own stands with no change."""
+
+    def outcomes(side: Triggers) -> dict[QueryKey, bool]:
+        of_kind = [row for row in side.queries if row.should_trigger == should_trigger]
+        return {row.key: row.correct for row in of_kind if row.correct is not None}
+
+    before = outcomes(a)
+    after = outcomes(b)
+    shared = [key for key in after if key in before and key in same]
+    if not shared:
+        return Figure(a=stats.mean(before.values()), b=stats.mean(after.values()), change=None)
+    return Figure.of(stats.mean(before[key] for key in shared), stats.mean(after[key] for key in shared))
 
 
-def _missing_runs(name: str, results: Results, cases: Sequence[CaseRuns]) -> Iterator[str]:
+def _missing_runs(name: str, results: Results, cases: Sequence[CaseRuns]) -> list[str]:
     failed = {error.run for error in gaps.errors(results, cases) if error.arm == WITH_SKILL}
-    if missing := len(failed) + sum(case.new.absent for case in cases):
-        yield f"in {name}, {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran"
-
-
-def compare(a: Results, b: Results) -> Comparison:
-    """B minus A."""
-    before, after = ({case.case.key: case for case in scores.by_case(side)} for side in (a, b))
-    differences, by_prompt = Differences(), not (a.manifest.case_hashes and b.manifest.case_hashes)
-    left_out = b.manifest.unselected.cases if b.manifest.unselected else None
-    matches = match_cases(_measured(a, before, by_prompt), _measured(b, after, by_prompt), differences, left_out)
-    earlier = {key: before[match.key] for key, match in matches.items()}
-    same = {key: (earlier[key], after[key]) for key, match in matches.items() if match.same_runs}
-    shared = {
-        key: (
-            _on_shared(now.new, {name: name for name in matches[key].assertions}),
-            _on_shared(was.new, {old: new for new, old in matches[key].assertions.items()}),
-        )
-        for key, (was, now) in same.items()
-        if matches[key].assertions
-    }
-    pairs = {key: pair for key, pair in shared.items() if all(case.in_lift for case in same[key])}
-    edited = {key for key in matches if key not in shared and (key not in same or after[key].assertions)}
-    cases = [_case_change(earlier.get(key), now, pairs.get(key), key not in edited) for key, now in after.items()]
-    continued = {match.key for match in matches.values()}
-    cases += [_case_change(was, None, None, False) for key, was in before.items() if key not in continued]
-    counted = [case.pass_rate for case in cases if case.left_out is None]
-    flipped = [item for key, (new, old) in pairs.items() for item in changes(after[key].label, new.marks, old.marks)]
-    finished = [(was, now) for was, now in same.values() if was.new.usable and now.new.usable]
-    runs = [scores.with_skill_runs(pair[side] for pair in finished) for side in (0, 1)]
-    whole_a, whole_b = analyse(a), analyse(b)
-    about_a, about_b, queries_a, queries_b = whole_a.metadata, whole_b.metadata, whole_a.triggers, whole_b.triggers
-    of_a, of_b = measured_queries(a.manifest, queries_a.queries), measured_queries(b.manifest, queries_b.queries)
-    same_queries = match_queries(of_a, of_b, differences) if of_a and of_b else set()
-    return Comparison(
-        a=about_a,
-        b=about_b,
-        status_a=whole_a.status,
-        status_b=whole_b.status,
-        set_up=tuple(f"{name}: {item.line}" for name, side in (("A", a), ("B", b)) for item in about_set_up(side)),
-        warnings=(
-            *differing(_conditions(about_a), _conditions(about_b)),
-            *differing_options(a.manifest, b.manifest),
-            *_missing_runs("A", a, list(before.values())),
-            *_missing_runs("B", b, list(after.values())),
-        ),
-        differences=tuple(differences.lines()),
-        verdict=decide(list(pairs.values())),
-        pass_rate=Figure.of(stats.mean(rate.a for rate in counted), stats.mean(rate.b for rate in counted)),
-        trigger_accuracy=_accuracy(queries_a, queries_b, same_queries, should_trigger=True),
-        no_trigger_accuracy=_accuracy(queries_a, queries_b, same_queries, should_trigger=False),
-        time_seconds=Figure.of(*map(scores.mean_seconds, runs)),
-        tokens=Figure.of(*(stats.mean(map(scores.tokens, side)) for side in runs)),
-        cost_usd=Figure.of(*map(scores.mean_cost, runs)),
-        cases=tuple(cases),
-        broken=tuple(item for item in flipped if item.broken),
-        fixed=tuple(item for item in flipped if not item.broken),
-        sections=tuple(section for key, pair in shared.items() for section in _sections(after[key].label, *pair)),
-        queries=tuple(_queries(queries_a, queries_b, same_queries)),
-    )
-
-
-def fall_from(first: Results, later: Results) -> tuple[str | None, tuple[str, ...]]:
-    """How a later model of a matrix did significantly worse than the first, if it did; and the cases that it lost."""
-    compared = compare(first, later)
-    cases = lost_outright(compared.broken)
-    if compared.verdict.result != "worse":
-        return None, cases
-    old, new = (side.manifest.settings.get("model") or "the default model" for side in (first, later))
-    before, after = map(wording.percent, (compared.pass_rate.a, compared.pass_rate.b))
-    return f"The pass rate fell from {before} on {old} to {after} on {new}.", cases
+    missing = len(failed) + sum(case.new.absent for case in cases)
+    if not missing:
+        return []
+    return [f"in {name}, {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran"]
 
 
 def _effect(benchmark: Benchmark) -> Effect:
-    if (result := benchmark.verdict.result) != "inconclusive":
-        return "helps" if result == "better" else "hurts"
+    if benchmark.verdict.result == "better":
+        return "helps"
+    if benchmark.verdict.result == "worse":
+        return "hurts"
     return "no longer needed" if benchmark.complete and is_unneeded(benchmark) else "unclear"
 
 

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from skill_evals import wording
-from skill_evals.analysis import scores
-from skill_evals.analysis.cases import CaseRow, RunSummary
-from skill_evals.analysis.gate.pin import Coverage, other_conditions
+from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
+from skill_evals.analysis.conditions import differing_from_pin
+from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import Verdict, verdict
-from skill_evals.records import OLD_SKILL, Manifest, Results, RunRecord
+from skill_evals.records import Grading, Manifest, Results, RunRecord, StoredRun
 from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
@@ -114,89 +115,102 @@ def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
             yield from (f"{' and '.join(sorted(values))} in {arm}" for arm, values in sorted(seen.items()))
 
 
-def about_cases(manifest: Manifest, rows: Sequence[CaseRow]) -> Iterator[Finding]:
+def from_notes(manifest: Manifest) -> list[Finding]:
+    return [Finding(kind="note", message=note) for note in (*manifest.notes, *manifest.not_regraded)]
+
+
+def about_cases(rows: Sequence[CaseRow], reference: Reference) -> Iterator[Finding]:
+    """The cases that got worse, and the assertions that are flaky or tell nothing."""
     counted = [row for row in rows if row.excluded is None]
-    old = manifest.baseline_arm == OLD_SKILL
-    yield from _listed(
-        "worse",
-        f"Scored lower {'than the old version' if old else 'with the skill'} (one case alone may be noise):",
-        (
-            f"{row.name}: {percent(row.baseline.pass_rate)} to {percent(row.with_skill.pass_rate)}"
-            for row in sorted(counted, key=lambda row: row.lift or 0)
-            if row.baseline and (row.lift or 0) < 0
-        ),
-    )
+    compared = "than the old version" if reference.is_old_version else "with the skill"
+    yield from _listed("worse", f"Scored lower {compared} (one case alone may be noise):", _worse_cases(counted))
     faults = (_FAULTS[fault] for row in rows for fault in Counter(row.faults).elements())
     yield from _listed("faults", "The first thing that went wrong in failed with-skill runs:", _tallied(faults))
-    both = [
-        (f"{row.name}: {quote(item.text)}", item)
-        for row in counted
-        for item in row.assertions
-        if item.with_skill.graded and item.baseline.graded and not item.about_skill
-    ]
-    yield from _listed(
-        "fails_in_both",
-        "Failed every run of both arms, so the skill does not cover it or the assertion is wrong:",
-        (name for name, item in both if not item.with_skill.passed and not item.baseline.passed),
-    )
-    yield from _listed(
-        "flaky",
-        "Flaky with the skill:",
-        (
-            f"{row.name}: {quote(item.text)} passed {item.with_skill.passed} of {item.with_skill.graded} runs"
-            for row in rows
-            for item in row.assertions
-            if 0 < item.with_skill.passed < item.with_skill.graded
-        ),
-    )
-    if not old:
-        yield from _listed(
-            "passes_in_both",
-            "Passed every run of both arms, so it shows nothing about the skill:",
-            (name for name, item in both if all(arm.passed == arm.graded for arm in (item.with_skill, item.baseline))),
-        )
-    yield from _listed(
-        "review", "Nothing to grade, so read the outputs yourself:", (r.name for r in rows if r.excluded == "review")
-    )
+
+    in_both = _graded_in_both_arms(counted)
+    always_fail = [name for name, item in in_both if not item.with_skill.passed and not item.baseline.passed]
+    message = "Failed every run of both arms, so the skill does not cover it or the assertion is wrong:"
+    yield from _listed("fails_in_both", message, always_fail)
+    yield from _listed("flaky", "Flaky with the skill:", _flaky_assertions(rows))
+    if not reference.is_old_version:
+        always_pass = [name for name, item in in_both if item.with_skill.all_passed and item.baseline.all_passed]
+        message = "Passed every run of both arms, so it shows nothing about the skill:"
+        yield from _listed("passes_in_both", message, always_pass)
+    to_review = [row.name for row in rows if row.excluded == "review"]
+    yield from _listed("review", "Nothing to grade, so read the outputs yourself:", to_review)
+
+
+def _worse_cases(rows: Sequence[CaseRow]) -> Iterator[str]:
+    for row in sorted(rows, key=lambda row: row.lift or 0):
+        if row.baseline and (row.lift or 0) < 0:
+            yield f"{row.name}: {percent(row.baseline.pass_rate)} to {percent(row.with_skill.pass_rate)}"
+
+
+def _graded_in_both_arms(rows: Sequence[CaseRow]) -> list[tuple[str, AssertionRow]]:
+    found = []
+    for row in rows:
+        for item in row.assertions:
+            if item.with_skill.graded and item.baseline.graded and not item.about_skill:
+                found.append((f"{row.name}: {quote(item.text)}", item))
+    return found
+
+
+def _flaky_assertions(rows: Sequence[CaseRow]) -> Iterator[str]:
+    for row in rows:
+        for item in row.assertions:
+            count = item.with_skill
+            if 0 < count.passed < count.graded:
+                yield f"{row.name}: {quote(item.text)} passed {count.passed} of {count.graded} runs"
 
 
 def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]:
+    """What stands out in single runs and their grades, and what is still a draft."""
     runs = [(case.label, run) for case in cases for arm in case.arms for run in arm.usable]
-    limits = {"timeout": "ran out of time", "max_turns": "ran out of turns"}
-    yield from _listed(
-        "cut_short",
-        "Cut short, and graded on what was left:",
-        _tallied(f"{name}, {r.record.arm}: {limits[r.record.status]}" for name, r in runs if r.record.status in limits),
-    )
-    grades = [(name, grade) for name, run in runs for grade in scores.named_grades(run).values()]
-    remarks = {f"{name}: {quote(grade.text)}": grade.remark for name, grade in reversed(grades) if grade.remark}
-    yield from _listed(
-        "remarks",
-        "The judge doubts these assertions:",
-        (f"{name}: {wording.clip(remark)}" for name, remark in reversed(remarks.items())),
-    )
-    yield from _listed(
-        "split_votes",
-        "The judge's votes disagreed on:",
-        _tallied(f"{name}: {quote(grade.text)}" for name, grade in grades if len(set(grade.votes or ())) > 1),
-    )
-    gradings = [(name, run.grading) for name, run in runs if run.grading]
-    unsupported = [(name, item) for name, grading in gradings for item in grading.ungraded if item.unsupported]
-    yield from _listed(
-        "unsupported",
-        "Never graded, and in no rate:",
-        (f"{name}: {quote(item.text)}: {item.reason}" for name, item in unsupported),
-    )
-    notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
-    notes += [note for _, grading in gradings for note in dict.fromkeys(grading.notes)]
-    doubts = [doubt for _, grading in gradings for doubt in grading.doubts]
+    yield from _listed("cut_short", "Cut short, and graded on what was left:", _tallied(_cut_short(runs)))
+    yield from _about_grades(runs)
     if not any(_questions(results, failed=True)):
         yield from _questions(results, failed=False)
-    yield from _listed("unread_files", "Passes in doubt:", _tallied(doubts))
-    yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
+    yield from _about_notes(results, [run.grading for _, run in runs if run.grading])
     drafts = [case.label for case in cases if case.case.draft]
     drafts += [quote(query.text) for query in results.manifest.queries if query.draft]
     yield from _listed("drafts", "Drafted by a model or from a conversation, and not yet reviewed:", drafts)
+
+
+def _cut_short(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[str]:
+    limits = {"timeout": "ran out of time", "max_turns": "ran out of turns"}
+    for case, run in runs:
+        if run.record.status in limits:
+            yield f"{case}, {run.record.arm}: {limits[run.record.status]}"
+
+
+def _about_grades(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[Finding]:
+    remarks: dict[str, str] = {}
+    split_votes = []
+    unsupported = []
+    for case, run in runs:
+        if run.grading is None:
+            continue
+        for grade in run.grading.expectations:
+            name = f"{case}: {quote(grade.text)}"
+            if grade.remark:
+                remarks.setdefault(name, f"{name}: {wording.clip(grade.remark)}")
+            if len(set(grade.votes or ())) > 1:
+                split_votes.append(name)
+        unsupported += [
+            f"{case}: {quote(item.text)}: {item.reason}" for item in run.grading.ungraded if item.unsupported
+        ]
+    yield from _listed("remarks", "The judge doubts these assertions:", remarks.values())
+    yield from _listed("split_votes", "The judge's votes disagreed on:", _tallied(split_votes))
+    yield from _listed("unsupported", "Never graded, and in no rate:", unsupported)
+
+
+def _about_notes(results: Results, gradings: Sequence[Grading]) -> Iterator[Finding]:
+    notes = [note for run in results.runs for note in dict.fromkeys(run.record.notes)]
+    notes += [note for grading in gradings for note in dict.fromkeys(grading.notes)]
+    yield from _listed(
+        "unread_files", "Passes in doubt:", _tallied(doubt for grading in gradings for doubt in grading.doubts)
+    )
+    yield from _listed("run_notes", "Noted during the runs:", _tallied(notes))
 
 
 def about_held_out(cases: Sequence[CaseRuns], overall: Verdict) -> Iterator[Finding]:
@@ -212,7 +226,8 @@ def about_held_out(cases: Sequence[CaseRuns], overall: Verdict) -> Iterator[Find
 
 
 def about_cost(summary: RunSummary, lift: float | None) -> Iterator[Finding]:
-    new, base = summary.with_skill, summary.baseline
+    new = summary.with_skill
+    base = summary.baseline
     if base is None or lift is None:
         return
     parts = []
@@ -251,20 +266,16 @@ def about_pin(results: Results, covered: Coverage | None, changes: Sequence[Trig
     yield from _listed(
         "pin_differs",
         "The pin was made under other conditions, so a change may not be the skill's:",
-        other_conditions(results),
+        differing_from_pin(results, covered.pin),
     )
     yield from _listed(
         "pin_stale",
         "The suite has changed since the pin, so these are not held to it; pin again:",
         covered.differences,
     )
-    yield from _listed(
-        "pin_triggers",
-        "Lower than when pinned:",
-        (
-            f"{'' if item.should_trigger else 'no-'}trigger accuracy: "
-            f"{percent(item.old_rate)} to {percent(item.new_rate)}"
-            for item in changes
-            if (item.new_rate or 0) < (item.old_rate or 0)
-        ),
-    )
+    lower = []
+    for change in changes:
+        if (change.new_rate or 0) < (change.old_rate or 0):
+            name = "trigger accuracy" if change.should_trigger else "no-trigger accuracy"
+            lower.append(f"{name}: {percent(change.old_rate)} to {percent(change.new_rate)}")
+    yield from _listed("pin_triggers", "Lower than when pinned:", lower)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from skill_evals.analysis import scores
 from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.triggers import Triggers
 from skill_evals.records import Results, StoredRun
 from skill_evals_runner.data import Data
 
@@ -24,34 +25,45 @@ class RunError(Data):
 
 
 def errors(results: Results, cases: Sequence[CaseRuns]) -> Iterator[RunError]:
-    graded = {case.case.key for case in cases if case.graded}
-    # Another tool may grade each run on different assertions.
-    checks = {} if results.manifest.kind == "imported" else {case.case.key: len(case.case.checks) for case in cases}
+    """Each run that errored, and each grade that is missing."""
+    by_key: dict[str | None, CaseRuns] = {case.case.key: case for case in cases}
+    is_imported = results.manifest.kind == "imported"
     for run in results.runs:
-        record, problems = run.record, list[tuple[str, str]]()
-        if scores.errored(run):
-            failure = record.failure
-            problems = [(failure.kind, failure.message) if failure else ("error", "The run ended in an error.")]
-        elif run.grading:
-            gaps = (item for item in run.grading.ungraded if not item.unsupported)
-            problems = [(UNGRADED, f"{item.text}: {item.reason}") for item in gaps]
-            if run.grading.rows < checks.get(record.case or "", 0):
-                problems.append((UNGRADED, "Its grading.json lacks some of its grades."))
-        elif record.case in graded:
-            problems = [(UNGRADED, "The run has no grades.")]
-        for kind, message in problems:
+        record = run.record
+        for kind, message in _problems(run, by_key.get(record.case), is_imported):
             yield RunError(run=run.id, kind=kind, message=message, arm=record.arm, case=record.case, query=record.query)
+
+
+def _problems(run: StoredRun, case: CaseRuns | None, is_imported: bool) -> list[tuple[str, str]]:
+    """The kind and the message of each thing that one run lacks."""
+    if scores.errored(run):
+        failure = run.record.failure
+        return [(failure.kind, failure.message) if failure else ("error", "The run ended in an error.")]
+    if run.grading is None:
+        return [(UNGRADED, "The run has no grades.")] if case and case.graded else []
+    problems = [(UNGRADED, f"{item.text}: {item.reason}") for item in run.grading.ungraded if not item.unsupported]
+    # Another tool may grade each run on different assertions.
+    if case and not is_imported and run.grading.rows < len(case.case.checks):
+        problems.append((UNGRADED, "Its grading.json lacks some of its grades."))
+    return problems
+
+
+def absent_runs(cases: Sequence[CaseRuns], triggers: Triggers) -> int:
+    """How many runs were planned and never made."""
+    return sum(case.new.absent + case.base.absent for case in cases) + sum(row.absent for row in triggers.queries)
 
 
 def passed_cases(results: Results) -> set[str]:
     """The keys of the cases that were fully measured, and whose with-skill runs had no failure."""
-    manifest, cases = results.manifest, scores.by_case(results)
+    manifest = results.manifest
+    cases = scores.by_case(results)
 
     def passed(case: CaseRuns, run: StoredRun) -> bool:
         wanted = case.case.should_trigger if manifest.triggers and not run.record.forced else None
         loaded_rightly = wanted in (None, manifest.skill in run.record.triggered)
-        return loaded_rightly and all(grade.passed for grade in scores.named_grades(run).values())
+        return loaded_rightly and all(scores.all_marks(run).values())
 
     unfinished = {error.case for error in errors(results, cases)}
-    whole = (case for case in cases if case.case.key not in unfinished and not (case.new.absent or case.base.absent))
+    unfinished |= {case.case.key for case in cases if case.new.absent or case.base.absent}
+    whole = [case for case in cases if case.case.key not in unfinished]
     return {case.case.key for case in whole if all(passed(case, run) for run in case.new.runs)}

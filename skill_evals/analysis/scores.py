@@ -1,38 +1,66 @@
 """Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, ItemsView, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
 from skill_evals.analysis import stats
-from skill_evals.checks import Check
-from skill_evals.records import WITH_SKILL, Grade, Results, StoredRun
+from skill_evals.changes.measured import MeasuredCase, numbered
+from skill_evals.records import WITH_SKILL, CaseDependencies, Grade, Results, StoredRun
 from skill_evals.suites.model import Case
 
 T = TypeVar("T")
-Marks = Mapping[str, bool]
-"""Whether each assertion passed in one run."""
 
 
-class Weighted(str):
-    """The name of an assertion that has a weight, which so goes wherever its marks do."""
+class Marks(Mapping[str, bool]):
+    """Whether each assertion passed in one run, by its name, and what each weighs in the run's pass rate."""
 
-    weight: float
+    def __init__(self, passed: Mapping[str, bool], weights: Mapping[str, float] | None = None) -> None:
+        self._passed = passed
+        self._weights = weights or {}
 
+    @classmethod
+    def of(cls, grades: Mapping[str, Grade]) -> "Marks":
+        passed = {name: grade.passed for name, grade in grades.items()}
+        weights = {name: grade.weight for name, grade in grades.items()}
+        return cls(passed, weights)
 
-def weight_of(name: str) -> float:
-    return name.weight if isinstance(name, Weighted) else 1
+    def __getitem__(self, name: str) -> bool:
+        return self._passed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._passed)
+
+    def __len__(self) -> int:
+        return len(self._passed)
+
+    def items(self) -> ItemsView[str, bool]:
+        return self._passed.items()
+
+    def only(self, names: Collection[str]) -> "Marks":
+        return Marks({name: passed for name, passed in self.items() if name in names}, self._weights)
+
+    @property
+    def total_weight(self) -> float:
+        return sum(self._weights.get(name, 1) for name in self._passed)
+
+    @property
+    def passed_weight(self) -> float:
+        return sum(self._weights.get(name, 1) for name, passed in self.items() if passed)
 
 
 def rate(marks: Marks, only: Collection[str] | None = None) -> float | None:
-    counted = [(weight_of(text), passed) for text, passed in marks.items() if only is None or text in only]
-    return sum(weight for weight, passed in counted if passed) / sum(w for w, _ in counted) if counted else None
+    """One run's weighted pass rate, over all its assertions or only these. None if it has none of them."""
+    counted = marks if only is None else marks.only(only)
+    return counted.passed_weight / counted.total_weight if counted else None
 
 
 def rates(runs: Iterable[Marks], only: Collection[str] | None = None) -> list[float]:
-    return [value for marks in runs if (value := rate(marks, only)) is not None]
+    """The pass rate of each run that has one."""
+    found = (rate(marks, only) for marks in runs)
+    return [value for value in found if value is not None]
 
 
 def tally(runs: Iterable[Mapping[str, T]]) -> dict[str, list[T]]:
@@ -44,40 +72,22 @@ def tally(runs: Iterable[Mapping[str, T]]) -> dict[str, list[T]]:
     return dict(results)
 
 
-def numbered(texts: Iterable[str]) -> list[str]:
-    """Assertions are known by their text, so a repeated text gets a number."""
-    seen: dict[str, int] = {}
-    names = []
-    for text in texts:
-        seen[text] = place = seen.get(text, 0) + 1
-        names.append(text if place == 1 else f"{text} ({place})")
-    return names
-
-
-def names_of(rows: Sequence[Check | Grade]) -> list[str]:
-    names = numbered(row.text for row in rows)
-    for place, row in enumerate(rows):
-        if row.weight != 1:
-            names[place] = name = Weighted(names[place])
-            name.weight = row.weight
-    return names
-
-
 def named_grades(run: StoredRun) -> dict[str, Grade]:
     grades = run.grading.expectations if run.grading else ()
-    return dict(zip(names_of(grades), grades, strict=True))
+    return dict(zip(numbered(grade.text for grade in grades), grades, strict=True))
 
 
 def errored(run: StoredRun) -> bool:
     return run.record.status == "error"
 
 
-def all_marks(run: StoredRun) -> dict[str, bool]:
-    return {text: grade.passed for text, grade in named_grades(run).items()}
+def all_marks(run: StoredRun) -> Marks:
+    return Marks.of(named_grades(run))
 
 
-def lift_marks(run: StoredRun) -> dict[str, bool]:
-    return {text: grade.passed for text, grade in named_grades(run).items() if not grade.about_skill}
+def lift_marks(run: StoredRun) -> Marks:
+    """A run's marks on the assertions that count towards the lift."""
+    return Marks.of({name: grade for name, grade in named_grades(run).items() if not grade.about_skill})
 
 
 def passed_whole(run: StoredRun) -> bool | None:
@@ -85,10 +95,10 @@ def passed_whole(run: StoredRun) -> bool | None:
     marks = lift_marks(run)
     if not all(marks.values()):
         return False
-    return True if marks and not _gaps(run) else None
+    return True if marks and not _ungraded_weight(run) else None
 
 
-def _gaps(run: StoredRun) -> float:
+def _ungraded_weight(run: StoredRun) -> float:
     ungraded = run.grading.ungraded if run.grading else ()
     return sum(item.weight for item in ungraded if not (item.unsupported or item.about_skill))
 
@@ -105,13 +115,14 @@ class ArmRuns:
         return [run for run in self.runs if not errored(run)]
 
     @cached_property
-    def marks(self) -> list[dict[str, bool]]:
-        return [marks for run in self.usable if (marks := lift_marks(run))]
+    def marks(self) -> list[Marks]:
+        """Of each graded run, on the assertions that count towards the lift."""
+        return [marks for marks in map(lift_marks, self.usable) if marks]
 
     @cached_property
-    def all_marks(self) -> list[dict[str, bool]]:
-        """With the assertions that are outside the lift."""
-        return [marks for run in self.usable if (marks := all_marks(run))]
+    def all_marks(self) -> list[Marks]:
+        """Of each graded run, with the assertions that are outside the lift."""
+        return [marks for marks in map(all_marks, self.usable) if marks]
 
     @cached_property
     def grades(self) -> dict[str, list[Grade]]:
@@ -131,8 +142,12 @@ class ArmRuns:
         for run in self.runs:
             if errored(run) or run.grading is None:
                 scores.append(float(passed))
-            elif total := sum(map(weight_of, marks := lift_marks(run))) + _gaps(run):
-                scores.append((sum(weight_of(name) for name in marks if marks[name]) + passed * _gaps(run)) / total)
+                continue
+            marks = lift_marks(run)
+            ungraded = _ungraded_weight(run)
+            if marks or ungraded:
+                gained = ungraded if passed else 0
+                scores.append((marks.passed_weight + gained) / (marks.total_weight + ungraded))
         return scores
 
 
@@ -147,6 +162,8 @@ class CaseRuns:
     fresh_new: ArmRuns = field(default_factory=ArmRuns)
     """Confirmation runs, as are `fresh_old`."""
     fresh_old: ArmRuns = field(default_factory=ArmRuns)
+    dependencies: CaseDependencies | None = None
+    input_hash: str | None = None
 
     @property
     def arms(self) -> tuple[ArmRuns, ...]:
@@ -156,11 +173,17 @@ class CaseRuns:
     def label(self) -> str:
         return self.case.name or str(self.case.id)
 
+    @cached_property
+    def measured(self) -> MeasuredCase:
+        """What it asked. An imported case may have grades and no assertions, so the grades' names count too."""
+        written = MeasuredCase.of(self.case, self.dependencies, self.input_hash)
+        only_graded = [name for name in self.new.grades if name not in written.assertions]
+        return replace(written, assertions={**written.assertions, **dict.fromkeys(only_graded)})
+
     @property
-    def assertions(self) -> list[str]:
-        """The names of those that can be graded. An imported case may have grades and no assertions."""
-        written = names_of([check for check in self.case.checks if check.supported])
-        return list(dict.fromkeys([*written, *(name for marks in self.new.all_marks for name in marks)]))
+    def weights(self) -> dict[str, float]:
+        """Of its assertions, by name."""
+        return {name: check.weight for name, check in self.measured.assertions.items() if check}
 
     @cached_property
     def graded(self) -> bool:
@@ -169,7 +192,9 @@ class CaseRuns:
 
     @cached_property
     def in_lift(self) -> bool:
-        return self.case.scored or (self.case.should_trigger is not False and bool(self.new.marks or self.base.marks))
+        if self.case.scored:
+            return True
+        return self.case.should_trigger is not False and bool(self.new.marks or self.base.marks)
 
     @property
     def paired(self) -> bool:
@@ -177,23 +202,34 @@ class CaseRuns:
 
 
 def by_case(results: Results) -> list[CaseRuns]:
+    """An iteration's runs, sorted by case and arm."""
     manifest = results.manifest
     planned = 0 if manifest.kind == "imported" else manifest.runs
-    cases = {
-        case.key: CaseRuns(case, ArmRuns(planned), ArmRuns(planned if manifest.baseline_arm else 0))
-        for case in manifest.cases
-    }
-    for run in sorted(results.runs, key=lambda run: run.record.number):
+    cases = sort_runs(manifest.cases, results.runs, planned, WITH_SKILL, manifest.baseline_arm)
+    for case in cases:
+        case.dependencies = manifest.dependencies.cases.get(case.case.key)
+        case.input_hash = manifest.case_hashes.get(case.case.key)
+    return cases
+
+
+def sort_runs(
+    cases: Sequence[Case], runs: Iterable[StoredRun], planned: int, new_arm: str, base_arm: str | None
+) -> list[CaseRuns]:
+    """Sort the runs of two arms by case. `planned` is how many each arm was to get, apart from confirmation."""
+    by_key = {case.key: CaseRuns(case, ArmRuns(planned), ArmRuns(planned if base_arm else 0)) for case in cases}
+    for run in sorted(runs, key=lambda run: run.record.number):
         record = run.record
-        if record.case is None or (case := cases.get(record.case)) is None:
+        if record.case is None or record.case not in by_key:
             continue
+        case = by_key[record.case]
         if record.purpose == "confirmation":
-            (case.fresh_new if record.arm == WITH_SKILL else case.fresh_old).runs.append(run)
-        elif record.arm == WITH_SKILL:
+            arm = case.fresh_new if record.arm == new_arm else case.fresh_old
+            arm.runs.append(run)
+        elif record.arm == new_arm:
             case.new.runs.append(run)
-        elif record.arm == manifest.baseline_arm:
+        elif record.arm == base_arm:
             case.base.runs.append(run)
-    return list(cases.values())
+    return list(by_key.values())
 
 
 def pass_rate(cases: Iterable[CaseRuns]) -> float | None:

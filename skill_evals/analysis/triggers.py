@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.grouping import grouped
-from skill_evals.records import WITH_SKILL, Results, StoredRun
+from skill_evals.records import WITH_SKILL, Manifest, Results, StoredRun
 from skill_evals.suites.model import Query
 from skill_evals_runner.data import Data, digest
 
@@ -62,6 +62,24 @@ class Triggers(Data):
     should_trigger: Accuracy | None = None
     should_not_trigger: Accuracy | None = None
 
+    @classmethod
+    def of(cls, rows: Sequence[QueryRow]) -> "Triggers":
+        def accuracy(should_trigger: bool) -> Accuracy | None:
+            outcomes = [row.correct for row in rows if row.should_trigger == should_trigger]
+            if not outcomes:
+                return None
+            return Accuracy.of(outcomes.count(True), len(outcomes) - outcomes.count(None))
+
+        positive = accuracy(True)
+        negative = accuracy(False)
+        return cls(
+            trigger_accuracy=positive.rate if positive else None,
+            no_trigger_accuracy=negative.rate if negative else None,
+            queries=tuple(rows),
+            should_trigger=positive,
+            should_not_trigger=negative,
+        )
+
     @property
     def queries_hash(self) -> str:
         return digest(*sorted(f"{row.should_trigger} {row.query}" for row in self.queries))
@@ -109,14 +127,16 @@ def majority(planned: int) -> int:
     return planned // 2 + 1
 
 
-def _row(results: Results, query: Query, runs: Sequence[StoredRun], case: str | None = None) -> QueryRow:
-    skill, planned = results.manifest.skill, results.manifest.runs
+def query_row(manifest: Manifest, query: Query, runs: Sequence[StoredRun], case: str | None = None) -> QueryRow:
+    """One query's result over these runs. `case` is the key of the case that it is, if it is one."""
+    skill = manifest.skill
+    planned = manifest.runs
     usable = [run.record.triggered for run in runs if not scores.errored(run)]
-    fired, errors = sum(skill in asked for asked in usable), len(runs) - len(usable)
+    fired = sum(skill in asked for asked in usable)
     quiet = len(usable) - fired
     triggered = None if fired == quiet else fired > quiet
     # Repeats stop once the majority is settled, and a case's own runs are counted with the cases.
-    settled = case is not None or results.manifest.kind == "imported" or max(fired, quiet) >= majority(planned)
+    settled = case is not None or manifest.kind == "imported" or max(fired, quiet) >= majority(planned)
     absent = 0 if settled else max(0, planned - len(runs))
     undecided = triggered is None and (not usable or len(usable) < planned)
     owner = skill if query.should_trigger else query.expected_skill
@@ -129,7 +149,7 @@ def _row(results: Results, query: Query, runs: Sequence[StoredRun], case: str | 
         triggered=triggered,
         runs=len(usable),
         fired=fired,
-        errors=errors,
+        errors=len(runs) - len(usable),
         correct=None if undecided else triggered == query.should_trigger,
         went_to=went_to,
         expected_skill=query.expected_skill,
@@ -146,12 +166,12 @@ def query_rows(results: Results) -> list[QueryRow]:
         return []
     requested = (run for run in results.runs if run.record.arm == WITH_SKILL and run.record.purpose != "confirmation")
     runs = grouped(requested, lambda run: (run.record.case, run.record.query))
-    rows = [_row(results, query, runs[None, query.number]) for query in manifest.queries]
+    rows = [query_row(manifest, query, runs[None, query.number]) for query in manifest.queries]
     for case in manifest.cases:
         made = runs[case.key, None]
         if case.should_trigger is not None and not any(run.record.forced for run in made):
             query = Query(number=0, text=case.prompt, should_trigger=case.should_trigger, split=case.split)
-            rows.append(_row(results, query, made, case.key))
+            rows.append(query_row(manifest, query, made, case.key))
     return rows
 
 
@@ -164,20 +184,7 @@ def first_marks(results: Results, arm: str) -> Callable[[QueryRow], list[bool]]:
 
 
 def triggers(results: Results) -> Triggers:
-    rows = query_rows(results)
-
-    def accuracy(wanted: bool) -> Accuracy | None:
-        outcomes = [row.correct for row in rows if row.should_trigger == wanted]
-        return Accuracy.of(outcomes.count(True), len(outcomes) - outcomes.count(None)) if outcomes else None
-
-    positive, negative = accuracy(True), accuracy(False)
-    return Triggers(
-        trigger_accuracy=positive.rate if positive else None,
-        no_trigger_accuracy=negative.rate if negative else None,
-        queries=tuple(rows),
-        should_trigger=positive,
-        should_not_trigger=negative,
-    )
+    return Triggers.of(query_rows(results))
 
 
 def _destinations(library: Sequence[Results]) -> dict[tuple[str, bool], dict[str, str | None]]:
@@ -203,14 +210,19 @@ def routing(results: Results, together: Sequence[Results]) -> Routing | None:
     if len(by_skill) == 1 and not results.manifest.neighbours:
         return None
     rows = _destinations([by_skill[name] for name in sorted(by_skill)])
-    right, wrong, routes, collisions = Counter[str](), Counter[str](), [], []
+    right = Counter[str]()
+    wrong = Counter[str]()
+    routes = []
+    collisions = []
     for (skill, wanted), went in rows.items():
         taken = {to: queries for to, queries in grouped(went, went.get).items() if to is not None}
         counts = {to: len(queries) for to, queries in sorted(taken.items())}
         routes.append(Route(skill=skill, wanted=wanted, went_to=counts, nobody=len(went) - sum(counts.values())))
         for to, queries in taken.items():
-            if to == skill:
-                (right if wanted else wrong)[to] += len(queries)
+            if to == skill and wanted:
+                right[to] += len(queries)
+            elif to == skill:
+                wrong[to] += len(queries)
             elif wanted:
                 wrong[to] += len(queries)
                 collisions.append(Collision(owner=skill, taken_by=to, queries=tuple(queries), of=len(went)))

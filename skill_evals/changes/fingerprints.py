@@ -1,6 +1,6 @@
-"""The one answer to "has this changed?": what runs depend on, and what their grades depend on.
+"""Fingerprints of what runs depend on, and of what their grades depend on.
 
-`--resume`, `--reuse` and pins compare its fingerprints, and `--changed-since` asks git about the paths behind them.
+`suite_diff` compares them, and `--changed-since` asks git about the paths behind them.
 A field of a case, a query or a check counts unless it is listed here as making no difference, and one that is at its
 default is left out, so a new field is covered and changes no stored fingerprint.
 """
@@ -11,10 +11,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from skill_evals.changes.measured import MeasuredCase, MeasuredSuite, queries_of
 from skill_evals.changes.named_files import NamedFiles
+from skill_evals.changes.parts import Part
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.errors import InputError
-from skill_evals.records import FILE_MODES, CaseDependencies, Dependencies, Fingerprint
+from skill_evals.records import CaseDependencies, Dependencies, Fingerprint
 from skill_evals.suites.fixture_cache import FixtureCache
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.model import Case, Query, Suite
@@ -31,7 +33,8 @@ class DependencyReader:
     """Works out the fingerprints of one suite. It reads each file once."""
 
     def __init__(self, suite: Suite, fixtures: FixtureCache | None = None) -> None:
-        self._suite, self.fixtures = suite, fixtures or FixtureCache()
+        self._suite = suite
+        self.fixtures = fixtures or FixtureCache()
         self._bases = PathResolver(suite.skill, suite.evals_file or suite.skill.path / SKILL_FILE, ()).bases
         self._project = project_root(suite.skill.path) or suite.skill.path
         self._hashes: dict[Path, str] = {}
@@ -41,17 +44,17 @@ class DependencyReader:
         self, skill: Bundle, neighbours: Sequence[Bundle], cases: Sequence[Case], queries: Sequence[Query]
     ) -> Dependencies:
         return Dependencies(
-            staged=_staged(skill, neighbours),
+            staged=staged_fingerprint(skill, neighbours),
             cases={case.key: self.of_case(case) for case in cases},
             queries={str(query.number): self.of_runs(query) for query in queries},
         )
 
-    def regraded(self, stored: Dependencies | None, cases: Iterable[Case]) -> Dependencies | None:
-        """What stored runs depend on once these cases are graded again. The runs themselves are as they were."""
-        if not stored:
-            return None
-        graded = {c.key: CaseDependencies(runs=stored.cases[c.key].runs, grades=self.of_grades(c)) for c in cases}
-        return stored.model_copy(update={"cases": stored.cases | graded})
+    def measured(self) -> MeasuredSuite:
+        """The whole suite as it is today, to be compared with what a result or a pin measured."""
+        suite = self._suite
+        cases = [MeasuredCase.of(case, self.of_case(case), self.fixtures.case_hash(case)) for case in suite.cases]
+        of_queries = {str(query.number): self.of_runs(query) for query in suite.queries}
+        return MeasuredSuite(cases, queries_of(cases, suite.queries, of_queries))
 
     def of_case(self, case: Case) -> CaseDependencies:
         return CaseDependencies(runs=self.of_runs(case), grades=self.of_grades(case))
@@ -59,13 +62,13 @@ class DependencyReader:
     def of_runs(self, item: Case | Query) -> Fingerprint:
         """Apart from the skill under test, the agent and the options."""
         turns = (item.prompt, *item.follow_ups) if isinstance(item, Case) else (item.text,)
-        parts = {"the prompt": digest(*turns)}
+        parts: Fingerprint = {Part.PROMPT: digest(*turns)}
         if item.fixtures:
-            parts["the fixtures"] = digest(self.fixtures.hash(item), *item.inputs)
+            parts[Part.FIXTURES] = digest(self.fixtures.hash(item), *item.inputs)
         if isinstance(item, Case) and item.should_trigger is not None:
-            parts["`should_trigger`"] = digest("the agent chooses")
+            parts[Part.FIELD.named("should_trigger")] = digest("the agent chooses")
         fields = _fields(item, _LABELS | _OF_GRADES | _HASHED_APART) | _fields(self._needs(item))
-        parts |= {f"`{name}`": self._digest(value) for name, value in fields.items()}
+        parts |= {Part.FIELD.named(name): self._digest(value) for name, value in fields.items()}
         executable = [file.path for file in self.fixtures.files(item) if file.executable]
         return parts | self._of_files(self._named_by_runs(item), executable)
 
@@ -100,22 +103,26 @@ class DependencyReader:
 
     def _of_grade(self, case: Case, check: Check) -> Fingerprint:
         judged = isinstance(check, JudgedCheck)
-        fields = _fields(check, {"about_skill", "depends_on", *([] if judged else ["text"])})
+        ignored = {"about_skill", "depends_on"}
+        if not judged:
+            ignored.add("text")  # It is only the name of a typed check.
+        fields = _fields(check, ignored)
         for name, value in check:  # A file counts by its content, wherever it is.
             if isinstance(value, Path) or (isinstance(value, tuple) and any(isinstance(v, Path) for v in value)):
                 fields.pop(name, None)
-        parts = {"the assertion": self._digest([check.type, fields])}
+        parts: Fingerprint = {Part.ASSERTION: self._digest([check.type, fields])}
         if check.references:
-            parts["the reference file"] = digest(*map(self._hash, check.references))
+            parts[Part.REFERENCE] = digest(*map(self._hash, check.references))
         if judged and case.expected_output:
-            parts["`expected_output`"] = digest(case.expected_output)
+            parts[Part.FIELD.named("expected_output")] = digest(case.expected_output)
         return parts | self._of_files(self._named_by_check(check))
 
     def _needs(self, item: Case | Query) -> Needs:
         return item.needs if isinstance(item, Case) else self._suite.needs.model_copy(update={"user": None})
 
     def _named_by_runs(self, item: Case | Query) -> NamedFiles:
-        needs, listed = self._needs(item), item.depends_on if isinstance(item, Case) else self._suite.depends_on
+        needs = self._needs(item)
+        listed = item.depends_on if isinstance(item, Case) else self._suite.depends_on
         servers = (needs.mcp_config or {}).get("mcpServers", {})
         arguments = [*_strings(servers), *needs.env.values()]
         return self._named_by([self._suite.skill.path], needs.commands, arguments, listed)
@@ -126,7 +133,8 @@ class DependencyReader:
     def _named_by(
         self, bases: Sequence[Path], commands: Iterable[str], arguments: Sequence[str] = (), listed: Sequence[str] = ()
     ) -> NamedFiles:
-        key = (tuple(bases), commands := tuple(commands), tuple(arguments), tuple(listed))
+        commands = tuple(commands)
+        key = (tuple(bases), commands, tuple(arguments), tuple(listed))
         if key not in self._named:
             named = self._named[key] = NamedFiles(self._suite)
             for command in commands:
@@ -136,11 +144,16 @@ class DependencyReader:
         return self._named[key]
 
     def _of_files(self, named: NamedFiles, executable: Sequence[str] = ()) -> Fingerprint:
-        parts, modes = {}, list(executable)
+        parts = {}
+        modes = list(executable)
         for name, files in sorted(named.files.items()):
-            contents = (part for place, file in sorted(files.items()) for part in (place, self._hash(file)))
-            parts[f"the {'file' if '' in files else 'folder'} {self._portable(name)}"] = digest(*contents)
-            modes += [self._portable(name) + place for place, file in files.items() if file.stat().st_mode & 0o100]
+            contents = []
+            for place, file in sorted(files.items()):
+                contents += [place, self._hash(file)]
+                if file.stat().st_mode & 0o100:
+                    modes.append(self._portable(name) + place)
+            kind = Part.FILE if "" in files else Part.FOLDER
+            parts[kind.named(self._portable(name))] = digest(*contents)
         return parts | _modes(modes)
 
     def _hash(self, path: Path) -> str:
@@ -160,14 +173,19 @@ class DependencyReader:
         return text.replace(f"{self._suite.skill.path}/", "").replace(f"{self._project}/", "")
 
 
-def _staged(skill: Bundle, neighbours: Sequence[Bundle]) -> Fingerprint:
-    bundles = (skill, *neighbours)
-    parts = {"the skill": skill.hash} | {f"the skill {each.name}": each.hash for each in neighbours}
-    return parts | _modes([f"{each.name}/{file.path}" for each in bundles for file in each.files if file.executable])
+def staged_fingerprint(skill: Bundle, neighbours: Sequence[Bundle] = ()) -> Fingerprint:
+    """Of the skill under test, with its plugin and linked files, and of the skills that are staged beside it."""
+    parts: Fingerprint = {Part.SKILL: skill.hash}
+    for neighbour in neighbours:
+        parts[Part.NEIGHBOUR.named(neighbour.name)] = neighbour.hash
+    executable = []
+    for bundle in (skill, *neighbours):
+        executable += [f"{bundle.name}/{file.path}" for file in bundle.files if file.executable]
+    return parts | _modes(executable)
 
 
 def _modes(executable: Sequence[str]) -> Fingerprint:
-    return {FILE_MODES: digest(*sorted(executable))} if executable else {}
+    return {Part.MODES: digest(*sorted(executable))} if executable else {}
 
 
 def _fields(model: Data, without: set[str] | None = None) -> dict[str, Any]:
@@ -175,6 +193,9 @@ def _fields(model: Data, without: set[str] | None = None) -> dict[str, Any]:
 
 
 def _strings(value: object) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
+    """Every string in a JSON value, apart from its keys."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in _strings(item)]
     return [value] if isinstance(value, str) else []

@@ -1,167 +1,321 @@
-"""Which cases, assertions and queries of two results measured the same thing, and how the rest differ.
+"""The diff of two suites: which cases, assertions and queries are the same, and how the rest differ.
 
-Names and positions do not decide it: a case that was renumbered, or a typed check that was renamed, is the same one.
+Every command that asks whether a stored result still speaks for a case asks here. Names and positions do not decide
+it: a case that was renumbered, or a typed check that was renamed, is the same one.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cached_property
+from typing import Literal
 
-from skill_evals.records import FILE_MODES, CaseDependencies, Fingerprint, changed_parts
+from skill_evals.changes.measured import MeasuredCase, MeasuredQuery, MeasuredSuite, QueryKey
+from skill_evals.changes.parts import Part, changed_parts, describe_change, portable
+from skill_evals.records import Fingerprint
 from skill_evals.wording import quote
 
-K = TypeVar("K")
-QueryKey = tuple[str, bool]
-"""A query's text, and whether it should trigger."""
+CaseDifference = Literal["same", "renumbered", "runs_changed", "grades_changed", "new", "removed"]
+QueryDifference = Literal["same", "runs_changed", "relabelled", "new", "removed"]
 
 
 @dataclass(frozen=True)
-class MeasuredCase:
-    """What one case measured, as far as its result records that."""
+class AssertionDiff:
+    """How the assertions of one case differ."""
 
-    label: str
-    assertions: Sequence[str]
-    """As `scores.numbered` names them."""
-    dependencies: CaseDependencies | None
-    input_hash: str | None = None
-    """Stands in for the dependencies of its runs when either side lacks them."""
+    unchanged: Mapping[str, str] = field(default_factory=dict)
+    """The earlier name of each, by its later name."""
+    edited: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The parts that changed in each one that has kept its name."""
+    new: Sequence[str] = ()
+    removed: Sequence[str] = ()
 
-
-@dataclass(frozen=True)
-class MeasuredQuery:
-    """What the runs of one query depended on."""
-
-    dependencies: Fingerprint | None
-    is_case: bool
-
-
-@dataclass
-class Differences:
-    """Each way in which a later suite differs from an earlier one, with the cases or queries that it concerns."""
-
-    _subjects: dict[tuple[bool, str], list[str]] = field(default_factory=lambda: defaultdict(list))
-
-    def add(self, subject: str, what: str, *, new: bool = False) -> None:
-        self._subjects[new, what].append(subject)
-
-    def lines(self, *, with_new: bool = True) -> list[str]:
-        """What is merely new comes last, since it cannot have weakened a check."""
-        ordered = sorted(self._subjects.items(), key=lambda item: item[0][0])
-        return [f"{', '.join(subjects)}: {what}" for (new, what), subjects in ordered if with_new or not new]
+    def heirs(self, earlier: str) -> list[str]:
+        """The later assertions that stand for an earlier one. One that was reworded looks removed, and then new."""
+        if earlier in self.edited:
+            return [earlier]
+        renamed = [later for later, was in self.unchanged.items() if was == earlier]
+        return renamed or list(self.new)
 
 
 @dataclass(frozen=True)
-class CaseMatch:
-    """The earlier case that a later one continues."""
+class CaseDiff:
+    """A case that both suites have, and how it differs between them."""
 
-    key: str
-    same_runs: bool
-    assertions: dict[str, str]
-    """The earlier name of each assertion that is unchanged, by its later name. Empty unless `same_runs`."""
+    before: MeasuredCase
+    after: MeasuredCase
+    changed_runs: Sequence[str]
+    """The parts that changed among those that its runs depend on."""
+    assertions: AssertionDiff
 
+    @property
+    def kind(self) -> CaseDifference:
+        if self.changed_runs:
+            return "runs_changed"
+        if self.assertions.edited or self.assertions.new or self.assertions.removed or self._is_relabelled:
+            return "grades_changed"
+        return "same" if self.before.key == self.after.key else "renumbered"
 
-def match_cases(
-    before: Mapping[str, MeasuredCase],
-    after: Mapping[str, MeasuredCase],
-    differences: Differences,
-    unselected: Mapping[str, str] | None = None,
-) -> dict[str, CaseMatch]:
-    """By the later key. `unselected` has the names, by key, of the later suite's cases that did not run."""
-    same, edited = _pair_up(before, after, lambda was, now: not _changed_runs(before[was], after[now]))
-    matches = {}
-    for key, now in after.items():
-        if key in same:
-            matches[key] = CaseMatch(same[key], True, _match_assertions(before[same[key]], now, differences))
-        elif key in edited:
-            matches[key] = CaseMatch(key, False, {})
-            differences.add(now.label, _changed(_changed_runs(before[key], now)))
-        elif now.assertions:
-            differences.add(now.label, "the case is new", new=True)
-    left_out = unselected or {}
-    kept = {*left_out, *(match.key for match in matches.values())}
-    for key, was in before.items():
-        if key not in kept and was.label not in left_out.values() and was.assertions:
-            differences.add(was.label, "the case was removed")
-    return matches
+    @property
+    def is_unchanged(self) -> bool:
+        return self.kind in ("same", "renumbered")
+
+    @property
+    def comparable(self) -> Mapping[str, str]:
+        """The assertions whose grades mean the same on both sides: the earlier name of each, by its later name."""
+        return {} if self.changed_runs else self.assertions.unchanged
+
+    @property
+    def _is_relabelled(self) -> bool:
+        return {self.before.should_trigger, self.after.should_trigger} == {True, False}
 
 
-def match_queries(
-    before: Mapping[QueryKey, MeasuredQuery], after: Mapping[QueryKey, MeasuredQuery], differences: Differences
-) -> set[QueryKey]:
-    """Those that are unchanged."""
-    same = set()
-    for key in {**before, **after}:
+@dataclass(frozen=True)
+class QueryDiff:
+    """What became of one query."""
+
+    key: QueryKey
+    kind: QueryDifference
+    changed_runs: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SuiteDiff:
+    """How a later suite differs from an earlier one."""
+
+    cases: Mapping[str, CaseDiff]
+    """Those that both have, by their later keys."""
+    new_cases: Sequence[MeasuredCase]
+    removed_cases: Sequence[MeasuredCase]
+    """Not those that the later side merely left out."""
+    queries: Sequence[QueryDiff]
+
+    @cached_property
+    def by_earlier_key(self) -> dict[str, CaseDiff]:
+        return {case.before.key: case for case in self.cases.values()}
+
+    @cached_property
+    def same_queries(self) -> set[QueryKey]:
+        return {query.key for query in self.queries if query.kind == "same"}
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the two differ at most in the numbering and the order of their cases and queries."""
+        if self.new_cases or self.removed_cases or len(self.same_queries) < len(self.queries):
+            return False
+        return all(case.is_unchanged for case in self.cases.values())
+
+    def edits(self) -> list[str]:
+        """A line for each way in which something was edited or removed, with all that it concerns."""
+        found = [edit for case in self.cases.values() for edit in _edits_of(case)]
+        found += [(case.label, "the case was removed") for case in self.removed_cases if case.assertions]
+        for query in self.queries:
+            if query.kind not in ("same", "new"):
+                found.append((quote(query.key[0], 60), _edit_of(query)))
+        return _lines(found)
+
+    def additions(self) -> list[str]:
+        """The same for what is merely new, which cannot have weakened a check."""
+        found = [(case.label, "the case is new") for case in self.new_cases if case.assertions]
+        for case in self.cases.values():
+            if not case.changed_runs:
+                found += [(case.after.label, f"{quote(name, 80)} is new") for name in case.assertions.new]
+        found += [(quote(query.key[0], 60), "the query is new") for query in self.queries if query.kind == "new"]
+        return _lines(found)
+
+    def lines(self) -> list[str]:
+        return [*self.edits(), *self.additions()]
+
+
+def diff_suites(before: MeasuredSuite, after: MeasuredSuite) -> SuiteDiff:
+    """Pair each case and query with its earlier self, and say what changed in it."""
+    yardstick = _Yardstick.for_both(before, after)
+    pairs = _pair_cases(before, after, yardstick)
+    cases = {}
+    new_cases = []
+    for case in after.cases:
+        if case.key not in pairs:
+            new_cases.append(case)
+            continue
+        earlier = pairs[case.key]
+        changed_runs = changed_parts(yardstick.of_runs(earlier), yardstick.of_runs(case))
+        cases[case.key] = CaseDiff(earlier, case, changed_runs, _diff_assertions(earlier, case, yardstick))
+
+    continued = {case.key for case in pairs.values()}
+    removed_cases = [case for case in before.cases if case.key not in continued and not _is_left_out(case, after)]
+    return SuiteDiff(cases, new_cases, removed_cases, _diff_queries(before.queries, after.queries, yardstick))
+
+
+@dataclass(frozen=True)
+class _Yardstick:
+    """The finest measure that both sides have: fingerprints, else input hashes, else the prompts alone."""
+
+    detail: Literal["fingerprints", "input_hashes", "prompts"]
+    has_modes: bool
+
+    @classmethod
+    def for_both(cls, before: MeasuredSuite, after: MeasuredSuite) -> "_Yardstick":
+        cases = [*before.cases, *after.cases]
+        has_modes = before.has_modes and after.has_modes
+        if all(case.dependencies for case in cases):
+            return cls("fingerprints", has_modes)
+        if all(case.input_hash for case in cases):
+            return cls("input_hashes", has_modes)
+        return cls("prompts", has_modes)
+
+    def counted(self, fingerprint: Fingerprint) -> Fingerprint:
+        return fingerprint if self.has_modes else portable(fingerprint)
+
+    def of_runs(self, case: MeasuredCase) -> Fingerprint:
+        if self.detail == "fingerprints" and case.dependencies:
+            return self.counted(case.dependencies.runs)
+        inputs = case.input_hash if self.detail == "input_hashes" else case.prompt
+        return {Part.INPUTS: inputs or ""}
+
+    def of_prompt(self, case: MeasuredCase) -> str | None:
+        return self.of_runs(case).get(Part.PROMPT, case.prompt)
+
+    def of_grade(self, case: MeasuredCase, name: str) -> Fingerprint:
+        """Without a fingerprint, an assertion is known by its name."""
+        if self.detail == "fingerprints" and case.dependencies:
+            grades = case.dependencies.grades
+            fingerprint = grades.get(name) or grades.get(re.sub(r" \(\d+\)$", "", name))
+            if fingerprint:
+                return self.counted(fingerprint)
+        return {Part.ASSERTION: name}
+
+
+_Trait = Callable[[MeasuredCase], Hashable]
+
+
+def _pair_cases(before: MeasuredSuite, after: MeasuredSuite, yardstick: _Yardstick) -> dict[str, MeasuredCase]:
+    """The earlier case that each later one continues, by the later key. The strongest likeness is tried first."""
+
+    def key(case: MeasuredCase) -> Hashable:
+        return case.key
+
+    def label(case: MeasuredCase) -> Hashable:
+        return case.label
+
+    def runs(case: MeasuredCase) -> Hashable:
+        return frozenset(yardstick.of_runs(case).items())
+
+    def grades(case: MeasuredCase) -> Hashable:
+        return frozenset(frozenset(yardstick.of_grade(case, name).items()) for name in case.assertions)
+
+    prompt = yardstick.of_prompt
+    unedited: list[list[_Trait]] = [[runs, grades, key], [runs, grades], [runs, key], [runs]]
+    edited: list[list[_Trait]] = [[prompt, label], [prompt], [label], [key]]
+
+    pairs: dict[str, MeasuredCase] = {}
+    earlier = list(before.cases)
+    later = list(after.cases)
+    for traits in unedited:
+        earlier, later = _pair_alike(earlier, later, traits, pairs)
+    # A case that the other side left out is known to be another one, whatever it has in common with those that ran.
+    earlier = [case for case in earlier if case.label not in after.left_out.values()]
+    later = [case for case in later if case.label not in before.left_out.values()]
+    for traits in edited:
+        earlier, later = _pair_alike(earlier, later, traits, pairs)
+    return pairs
+
+
+def _pair_alike(
+    earlier: list[MeasuredCase], later: list[MeasuredCase], traits: Sequence[_Trait], pairs: dict[str, MeasuredCase]
+) -> tuple[list[MeasuredCase], list[MeasuredCase]]:
+    """Add to `pairs` the cases that agree in all these traits, and return what is left of each side."""
+    if not earlier or not later:
+        return earlier, later
+    waiting = defaultdict[tuple[Hashable, ...], list[MeasuredCase]](list)
+    for case in earlier:
+        waiting[tuple(trait(case) for trait in traits)].append(case)
+    for case in later:
+        likeness = tuple(trait(case) for trait in traits)
+        if waiting[likeness] and None not in likeness:
+            pairs[case.key] = waiting[likeness].pop(0)
+    taken = {case.key for case in pairs.values()}
+    return [case for case in earlier if case.key not in taken], [case for case in later if case.key not in pairs]
+
+
+def _is_left_out(case: MeasuredCase, suite: MeasuredSuite) -> bool:
+    return case.key in suite.left_out or case.label in suite.left_out.values()
+
+
+def _diff_assertions(before: MeasuredCase, after: MeasuredCase, yardstick: _Yardstick) -> AssertionDiff:
+    def changes(earlier: str, later: str) -> list[str]:
+        parts = changed_parts(yardstick.of_grade(before, earlier), yardstick.of_grade(after, later))
+        if parts or yardstick.detail == "fingerprints":
+            return parts
+        # Without fingerprints, the checks themselves can show an edit, where both sides have them.
+        was = before.assertions[earlier]
+        now = after.assertions[later]
+        return [Part.ASSERTION] if was and now and was != now else []
+
+    unchanged = {name: name for name in after.assertions if name in before.assertions and not changes(name, name)}
+    unclaimed = [name for name in before.assertions if name not in unchanged]
+    for name in after.assertions:
+        if name in unchanged:
+            continue
+        renamed_from = next((earlier for earlier in unclaimed if not changes(earlier, name)), None)
+        if renamed_from is not None:
+            unchanged[name] = renamed_from
+            unclaimed.remove(renamed_from)
+
+    others = [name for name in after.assertions if name not in unchanged]
+    edited = {name: changes(name, name) for name in others if name in unclaimed}
+    new = [name for name in others if name not in edited]
+    removed = [name for name in unclaimed if name not in edited]
+    return AssertionDiff(unchanged, edited, new, removed)
+
+
+def _diff_queries(
+    before: Mapping[QueryKey, MeasuredQuery], after: Mapping[QueryKey, MeasuredQuery], yardstick: _Yardstick
+) -> list[QueryDiff]:
+    found = []
+    for key, earlier in before.items():
         text, should_trigger = key
-        relabelled = (text, not should_trigger) in (after if key in before else before)
-        if key not in after:
-            differences.add(quote(text, 60), "`should_trigger` changed" if relabelled else "the query was removed")
-        elif key not in before:
-            if not relabelled:
-                differences.add(quote(text, 60), "the query is new", new=True)
-        elif parts := _changed_query(before[key], after[key]):
-            differences.add(quote(text, 60), _changed(parts))
+        if key in after:
+            parts = _changed_query(earlier, after[key], yardstick)
+            found.append(QueryDiff(key, "runs_changed" if parts else "same", parts))
+        elif (text, not should_trigger) in after:
+            found.append(QueryDiff(key, "relabelled"))
         else:
-            same.add(key)
-    return same
+            found.append(QueryDiff(key, "removed"))
+    known = {text for text, _ in before}
+    return found + [QueryDiff(key, "new") for key in after if key[0] not in known]
 
 
-def _pair_up(before: Iterable[K], after: Iterable[K], alike: Callable[[K, K], bool]) -> tuple[dict[K, K], set[K]]:
-    """The earlier name of each thing that is unchanged, and the names that now stand for something else."""
-    free, later = dict.fromkeys(before), list(after)
-    same = {name: name for name in later if name in free and alike(name, name)}
-    free = {name: None for name in free if name not in same}
-    for name in (name for name in later if name not in same):
-        if (moved := next((was for was in free if alike(was, name)), None)) is not None:
-            same[name] = moved
-            del free[moved]
-    return same, {name for name in later if name not in same and name in free}
-
-
-def _match_assertions(was: MeasuredCase, now: MeasuredCase, differences: Differences) -> dict[str, str]:
-    def changed(old: str, new: str) -> list[str]:
-        then, today = _of_grade(was, old), _of_grade(now, new)
-        return _parts(then, today) if then and today else [] if old == new else ["the assertion"]
-
-    same, edited = _pair_up(was.assertions, now.assertions, lambda old, new: not changed(old, new))
-    for name in now.assertions:
-        if name in edited:
-            differences.add(now.label, f"for {quote(name, 80)}, {_changed(changed(name, name))}")
-        elif name not in same:
-            differences.add(now.label, f"{quote(name, 80)} is new", new=True)
-    for name in (name for name in was.assertions if name not in edited and name not in same.values()):
-        differences.add(now.label, f"{quote(name, 80)} was removed")
-    return same
-
-
-def _of_grade(case: MeasuredCase, name: str) -> Fingerprint | None:
-    grades = case.dependencies.grades if case.dependencies else {}
-    return grades.get(name) or grades.get(unnumbered(name))
-
-
-def _changed_runs(was: MeasuredCase, now: MeasuredCase) -> list[str]:
-    if was.dependencies and now.dependencies:
-        return _parts(was.dependencies.runs, now.dependencies.runs)
-    return [] if was.input_hash == now.input_hash else ["the prompt, the fixtures or `setup`"]
-
-
-def _changed_query(was: MeasuredQuery, now: MeasuredQuery) -> list[str]:
-    if not (was.dependencies and now.dependencies):
+def _changed_query(before: MeasuredQuery, after: MeasuredQuery, yardstick: _Yardstick) -> list[str]:
+    if not before.dependencies or not after.dependencies:
         return []
-    parts = _parts(was.dependencies, now.dependencies)
+    parts = changed_parts(yardstick.counted(before.dependencies), yardstick.counted(after.dependencies))
+    if before.is_case == after.is_case:
+        return parts
     # `triggers` puts a case's prompt to the agent as a query, with its fixtures and nothing else of the case.
-    return parts if was.is_case == now.is_case else [part for part in parts if part == "the fixtures"]
+    return [part for part in parts if part == Part.FIXTURES]
 
 
-def _parts(before: Fingerprint, after: Fingerprint) -> list[str]:
-    """A pin made on one system must hold on another."""
-    return [part for part in changed_parts(before, after) if part != FILE_MODES]
+def _edits_of(case: CaseDiff) -> list[tuple[str, str]]:
+    label = case.after.label
+    if case.changed_runs:
+        return [(label, describe_change(case.changed_runs))]
+    edited = case.assertions.edited
+    edits = [(label, f"for {quote(name, 80)}, {describe_change(edited[name])}") for name in edited]
+    return edits + [(label, f"{quote(name, 80)} was removed") for name in case.assertions.removed]
 
 
-def _changed(parts: Sequence[str]) -> str:
-    return f"{' and '.join(parts)} changed"
+def _edit_of(query: QueryDiff) -> str:
+    if query.kind == "removed":
+        return "the query was removed"
+    if query.kind == "relabelled":
+        return "`should_trigger` changed"
+    return describe_change(query.changed_runs)
 
 
-def unnumbered(name: str) -> str:
-    return re.sub(r" \(\d+\)$", "", name)
+def _lines(changes: Iterable[tuple[str, str]]) -> list[str]:
+    """One line for each change, led by all the subjects that it happened to."""
+    subjects = defaultdict[str, list[str]](list)
+    for subject, change in changes:
+        subjects[change].append(subject)
+    return [f"{', '.join(names)}: {change}" for change, names in subjects.items()]

@@ -1,20 +1,19 @@
 """Getting an iteration ready to run."""
 
 from skill_evals.context.notes import notes_on
-from skill_evals.errors import InputError
+from skill_evals.errors import InputError, Unfinished
 from skill_evals.execution.runner import UNCONFINED, IterationRunner
 from skill_evals.execution.session import Session
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import iteration_to_resume, resume
 from skill_evals.progress import Progress
+from skill_evals.records import Stop
 from skill_evals.settings import Settings
 from skill_evals.store.workspace import Workspace
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.processes.environment import named_variables
-
-UNFINISHED = "The command ended before this iteration did. Go on with --resume."
 
 
 async def prepare(session: Session, plan: Plan) -> PreparedAgent:
@@ -29,23 +28,14 @@ async def prepare(session: Session, plan: Plan) -> PreparedAgent:
 
 async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> IterationRunner:
     """A runner on a new folder or, with `--resume`, on the latest one if nothing has changed since."""
-    manifest, skill = plan.manifest, plan.skill
-    needs = [case.needs for case in plan.cases] or [skill.suite.needs]
-    notes = [
-        *manifest.notes,
-        *notes_on(
-            skill.layout, needs, list(manifest.env_hashes), agent.spec.name, load_agent(agent.spec.name).loads_plugins
-        ),
-    ]
-    if manifest.queries or manifest.activation == "auto" or any(c.should_trigger is not None for c in manifest.cases):
-        notes += load_agent(agent.spec.name).listing_warnings(agent.spec, [skill.bundle, *skill.neighbours])
+    skill = plan.skill
+    notes = (*plan.manifest.notes, *_notes_on_staging(plan, agent))
     for note in notes:
         session.progress.note_once(note)
     folder = Workspace.chosen(plan.settings.workspace).open(skill.suite.skill)
     # The mark is written first and cleared last, so that it is true even after kill -9.
-    manifest = manifest.model_copy(
-        update={"provenance": agent.provenance, "notes": tuple(notes), "stopped": UNFINISHED}
-    )
+    changes = {"provenance": agent.provenance, "notes": notes, "stop": Stop.of(Unfinished())}
+    manifest = plan.manifest.model_copy(update=changes)
     resumed = iteration_to_resume(plan, session.progress)
     iteration = resumed or folder.create(manifest, skill.bundle, plan.old.skill if plan.old else None, plan.prefix)
     session.resources.enter_context(iteration.claimed())
@@ -55,6 +45,19 @@ async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> Ite
         resume(iteration, manifest, session.progress)
     model = await session.model(plan.settings) if manifest.judge_model else None
     return IterationRunner(session, plan, agent, model, iteration)
+
+
+def _notes_on_staging(plan: Plan, agent: PreparedAgent) -> list[str]:
+    """How the runs will differ from what the skill's users have, on this agent."""
+    manifest = plan.manifest
+    skill = plan.skill
+    adapter = load_agent(agent.spec.name)
+    needs = [case.needs for case in plan.cases] or [skill.suite.needs]
+    notes = list(notes_on(skill.layout, needs, list(manifest.env_hashes), agent.spec.name, adapter.loads_plugins))
+    has_trigger_cases = any(case.should_trigger is not None for case in manifest.cases)
+    if manifest.queries or manifest.activation == "auto" or has_trigger_cases:  # The agent chooses from a listing.
+        notes += adapter.listing_warnings(agent.spec, [skill.bundle, *skill.neighbours])
+    return notes
 
 
 def _check_this_machine(agent: str, settings: Settings, progress: Progress) -> None:

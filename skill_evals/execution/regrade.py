@@ -1,16 +1,23 @@
 """Grading stored runs against today's assertions. No agent runs."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from skill_evals.changes.fingerprints import DependencyReader
-from skill_evals.errors import CommandStopped, InputError
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.numbering import numbered_as
+from skill_evals.changes.parts import describe_change
+from skill_evals.changes.suite_diff import diff_suites
+from skill_evals.errors import CommandStopped, GradingUnfinished, InputError
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
 from skill_evals.planning.plan import chosen_evals, judge_model_for, storable
+from skill_evals.planning.resume import has_failed_strictly
 from skill_evals.planning.selection import require_sound
-from skill_evals.records import UNFINISHED_GRADING
+from skill_evals.records import CaseDependencies, Dependencies, Manifest, Stop
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.iteration import Iteration
@@ -18,30 +25,55 @@ from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Suite
 from skill_evals_runner.data import digest, first_few
 
-SKIPPED = "Not graded again: case"
+
+@dataclass(frozen=True)
+class _Regrading:
+    """Which of an iteration's cases today's suite can grade."""
+
+    suite: Suite
+    """Today's, with the ids that the iteration knew."""
+    reader: DependencyReader
+    cases: Mapping[str, Case]
+    """Those whose stored runs are what today's case would get, by key."""
+    notes: list[str]
+    """On each of the iteration's other cases."""
+    without_runs: list[Case]
+    """Today's cases that are new, or whose runs would differ."""
+
+    @classmethod
+    def of(cls, manifest: Manifest, today: Suite) -> "_Regrading":
+        suite = numbered_as(manifest, today)
+        require_sound(suite, [case for case in suite.cases if case.key in manifest.case_hashes])
+        reader = DependencyReader(suite)
+        diff = diff_suites(MeasuredSuite.of_manifest(manifest), reader.measured())
+        by_key = {case.key: case for case in suite.cases}
+        cases = {}
+        notes = []
+        for stored in manifest.cases:
+            continued = diff.by_earlier_key.get(stored.key)
+            skipped = f"Not graded again: case {stored.id} ({stored.name})"
+            if continued is None:
+                notes.append(f"{skipped} is no longer in the suite.")
+            elif continued.changed_runs:
+                notes.append(f"{skipped} would run differently now: {describe_change(continued.changed_runs)}.")
+            else:
+                cases[stored.key] = by_key[continued.after.key]
+        left_out = manifest.unselected.cases
+        asked = [case for case in suite.cases if case.key in diff.cases or not (case.skipped or case.key in left_out)]
+        return cls(suite, reader, cases, notes, [case for case in asked if case.key not in cases])
 
 
 async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
-    manifest, reader = iteration.manifest(), DependencyReader(suite)
-    fixtures = reader.fixtures
+    """Grade the iteration's runs again. Under `--strict`, it is a stop if one of today's cases has no runs there."""
+    manifest = iteration.manifest()
     if not manifest.cases:
         raise InputError(f"{iteration.path}: has no case to grade")
-    today = {case.key: case for case in suite.cases if case.key in manifest.case_hashes}
-    require_sound(suite, today.values())
-    cases: dict[str | None, Case] = {
-        key: case for key, case in today.items() if fixtures.case_hash(case) == manifest.case_hashes[key]
-    }
-    skipped = [
-        f"{SKIPPED} {case.id} ({case.name}) "
-        + ("has a different prompt, fixtures or setup now." if case.key in today else "is no longer in the suite.")
-        for case in manifest.cases
-        if case.key not in cases
-    ]
-    for note in skipped:
+    regrading = _Regrading.of(manifest, suite)
+    for note in regrading.notes:
         session.progress.note(note)
-    dependencies = reader.regraded(manifest.dependencies, cases.values())
+    cases = regrading.cases
     judge_model = judge_model_for(list(cases.values()), settings)
-    costs = session.costs(settings, manifest.skill, SkillFolder(iteration.path.parent), iteration.name)
+    costs = session.costs(settings, manifest.skill, SkillFolder.of(iteration), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None
     grader = IterationGrader(
         iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading, session.renderer
@@ -50,37 +82,51 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     with iteration.claimed():
         for damage in iteration.set_aside_damaged(runs=False):
             session.progress.note(f"warning: this is damaged, so it is set aside: {damage}")
-        stopped = None if manifest.stopped == UNFINISHED_GRADING else manifest.stopped
-        iteration.amend(stopped=stopped or UNFINISHED_GRADING)
+        strict = settings.strict or has_failed_strictly(iteration)
+        # The mark is written first and cleared last, so that it is true even after kill -9.
+        stop_of_runs = manifest.stop if manifest.stop and manifest.stop.kind != "grading" else None
+        iteration.amend(stop=stop_of_runs or Stop.of(GradingUnfinished()))
         runs = [run for run in iteration.runs() if run.record.case in cases]
-        await gather(partial(grader.grade, cases[run.record.case], run) for run in runs)
+        await gather(partial(grader.grade, cases[str(run.record.case)], run) for run in runs)
         if settings.pairwise and manifest.baseline_arm:
             await grader.compare(list(cases.values()), runs, manifest.baseline_arm)
-        graded = [cases.get(case.key, case) for case in manifest.cases]
-        # A stored query names its files where they were then, and they may have moved or gone.
-        files = {query.text: query.fixtures for query in suite.queries}
-        queries = [query.model_copy(update={"fixtures": files.get(query.text, ())}) for query in manifest.queries]
-        suite_hash = fixtures.suite_hash([case for case in graded if case.key in cases], queries)
-        if kept := [manifest.case_hashes[case.key] for case in graded if case.key not in cases]:
-            # Skipped cases still count in the scores, so this is not the same suite as one without them.
-            suite_hash = digest(suite_hash, *kept)
-        changes = {
-            "stopped": stopped,
-            "cases": tuple(map(storable, graded)),
-            "suite_hash": suite_hash,
-            "dependencies": dependencies,
-            "evals_file": chosen_evals(suite, settings) or manifest.evals_file,
-            "judge": backend_name(settings) if judge_model else manifest.judge,
-            "judge_model": judge_model or manifest.judge_model,
-            "calibration": read_calibration(suite, judge_model),
-            "settings": manifest.settings | {"judge_votes": settings.judge_votes},
-            "strict": settings.strict,
-            "notes": (*(note for note in manifest.notes if not note.startswith(SKIPPED)), *skipped),
-        }
-        iteration.save_manifest(manifest.model_copy(update=changes))
-    # An iteration that did not record which cases it left out cannot show that one is new.
-    expected = (case for case in suite.cases if case.key in today or manifest.unselected)
-    left_out = manifest.unselected.cases if manifest.unselected else {}
-    missing = [str(case.id) for case in expected if case.key not in cases and case.key not in left_out]
-    if settings.strict and missing:
-        raise CommandStopped(f"These cases are new or changed, so they have no runs to grade: {first_few(missing)}.")
+        regraded = _as_regraded(manifest, regrading, settings, judge_model)
+        iteration.save_manifest(regraded.model_copy(update={"stop": stop_of_runs, "strict": strict}))
+
+    if settings.strict and regrading.without_runs:
+        ids = first_few([str(case.id) for case in regrading.without_runs])
+        raise CommandStopped(f"These cases are new or changed, so they have no runs to grade: {ids}.")
+
+
+def _as_regraded(manifest: Manifest, regrading: _Regrading, settings: Settings, judge_model: str | None) -> Manifest:
+    """The manifest with the assertions and the judge that its grades are now of."""
+    changes = {
+        "cases": tuple(storable(regrading.cases.get(case.key, case)) for case in manifest.cases),
+        "suite_hash": _suite_hash(manifest, regrading),
+        "dependencies": _dependencies(manifest.dependencies, regrading),
+        "evals_file": chosen_evals(regrading.suite, settings) or manifest.evals_file,
+        "judge": backend_name(settings) if judge_model else manifest.judge,
+        "judge_model": judge_model or manifest.judge_model,
+        "calibration": read_calibration(regrading.suite, judge_model),
+        "settings": manifest.settings | {"judge_votes": settings.judge_votes},
+        "not_regraded": tuple(regrading.notes),
+    }
+    return manifest.model_copy(update=changes)
+
+
+def _suite_hash(manifest: Manifest, regrading: _Regrading) -> str:
+    # A stored query names its files where they were then, and they may have moved or gone.
+    files = {query.text: query.fixtures for query in regrading.suite.queries}
+    queries = [query.model_copy(update={"fixtures": files.get(query.text, ())}) for query in manifest.queries]
+    suite_hash = regrading.reader.fixtures.suite_hash(list(regrading.cases.values()), queries)
+    # Skipped cases still count in the scores, so this is not the same suite as one without them.
+    skipped = [manifest.case_hashes[case.key] for case in manifest.cases if case.key not in regrading.cases]
+    return digest(suite_hash, *skipped) if skipped else suite_hash
+
+
+def _dependencies(stored: Dependencies, regrading: _Regrading) -> Dependencies:
+    """The grades now depend on today's assertions. The runs themselves are as they were."""
+    cases = dict(stored.cases)
+    for key in cases.keys() & regrading.cases.keys():
+        cases[key] = CaseDependencies(runs=cases[key].runs, grades=regrading.reader.of_grades(regrading.cases[key]))
+    return stored.model_copy(update={"cases": cases})

@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import InputError
 from skill_evals.execution.run_spec import RunSpec, run_folder
 from skill_evals.planning.plan import Plan
@@ -11,6 +14,7 @@ from skill_evals.settings import OPTIONS
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import ITERATION
+from skill_evals.suites.model import Case, Query
 
 
 @dataclass(frozen=True)
@@ -28,43 +32,75 @@ class RunCache:
 
     def __init__(self, plan: Plan, iteration: Iteration | None) -> None:
         self._iteration = iteration
-        # A search for a description takes only its own kind of runs: those that chose a winner must not judge it.
-        prefixes = dict.fromkeys([plan.prefix, ITERATION] if plan.cases else [plan.prefix])
-        self._earlier = [
-            earlier
-            for prefix in (prefixes if plan.settings.reuse else ())
-            for earlier, manifest in plan.folder.readable_iterations(prefix)
-            if earlier != iteration and _same_options(manifest, plan.manifest)
-        ]
-        self._taken = {run.record.reused_from for run in iteration.runs()} if iteration and self._earlier else set()
+        self._earlier = _earlier_iterations(plan, iteration) if plan.settings.reuse else []
+        self._taken: set[str | None] = set()
+        if iteration and self._earlier:
+            self._taken = {run.record.reused_from for run in iteration.runs()}
 
     def find(self, spec: RunSpec, number: int) -> CachedRun | None:
-        """Run K is only ever taken from an earlier run K, and no run is handed out twice."""
+        """A finished run that will do for this one.
+
+        Run K is only ever taken from an earlier run K, and no run is handed out twice.
+        """
         request = spec.request
         if self._iteration:
             folder = run_folder(self._iteration, request.item, spec.arm.name, number)
             record = folder.record()
             if record and not record.failure and not folder.damage():
                 return CachedRun(folder, record)
-        for earlier in self._earlier if request.purpose == "requested" and not request.fresh else ():
-            for arm in dict.fromkeys((spec.arm.name, WITH_SKILL, WITHOUT_SKILL, OLD_SKILL)):
-                folder = run_folder(earlier, request.item, arm, number)
+        if request.purpose != "requested" or request.fresh:
+            return None
+        for earlier in self._earlier:
+            for folder in earlier.candidates(request.item, spec.arm.name, number):
                 with suppress(InputError):  # A damaged run is no evidence, so it is made again.
-                    record = folder.record()
-                    # Confirmation runs exist because a case looked broken, and belong to that one test.
-                    if not record or record.failure or record.purpose == "confirmation":
-                        continue
-                    origin = record.reused_from or f"{earlier.name}/{earlier.id_of(folder)}"
-                    if record.input_hash == spec.input_hash and origin not in self._taken and not folder.damage():
-                        self._taken.add(origin)
-                        return CachedRun(folder, record, origin)
+                    if run := self._take(earlier.iteration, folder, spec):
+                        return run
         return None
 
+    def _take(self, iteration: Iteration, folder: RunFolder, spec: RunSpec) -> CachedRun | None:
+        record = folder.record()
+        # Confirmation runs exist because a case looked broken, and belong to that one test.
+        if not record or record.failure or record.purpose == "confirmation":
+            return None
+        origin = record.reused_from or f"{iteration.name}/{iteration.id_of(folder)}"
+        if record.input_hash != spec.input_hash or origin in self._taken or folder.damage():
+            return None
+        self._taken.add(origin)
+        return CachedRun(folder, record, origin)
 
-def _same_options(earlier: Manifest, planned: Manifest) -> bool:
-    """An option that an older release did not have was at its default."""
-    return all(
-        earlier.settings.get(key, OPTIONS[key].as_json(OPTIONS[key].default)) == value
-        for key, value in planned.settings.items()
-        if key in OPTIONS and OPTIONS[key].affects == "runs"
-    )
+
+@dataclass(frozen=True)
+class _EarlierIteration:
+    """An iteration that runs may be taken from, in which the cases and queries may have had other numbers."""
+
+    iteration: Iteration
+    manifest: Manifest
+    today: MeasuredSuite
+
+    @cached_property
+    def _diff(self) -> SuiteDiff:
+        return diff_suites(MeasuredSuite.of_manifest(self.manifest), self.today)
+
+    def candidates(self, item: Case | Query, own_arm: str, number: int) -> list[RunFolder]:
+        """Where it would have stored this run, in any arm. The run's hash decides whether one of those will do."""
+        arms = dict.fromkeys((own_arm, WITH_SKILL, WITHOUT_SKILL, OLD_SKILL))
+        if isinstance(item, Case):
+            continued = self._diff.cases.get(item.key)
+            key = continued.before.key if continued else item.key
+            return [self.iteration.case_run(key, arm, number) for arm in arms]
+        numbers = [item.number, *(query.number for query in self.manifest.queries if query.text == item.text)]
+        return [self.iteration.query_run(query, arm, number) for query in dict.fromkeys(numbers) for arm in arms]
+
+
+def _earlier_iterations(plan: Plan, own: Iteration | None) -> list[_EarlierIteration]:
+    """The skill's other iterations that were run with the same options, newest first."""
+    # A search for a description takes only its own kind of runs: those that chose a winner must not judge it.
+    prefixes = dict.fromkeys([plan.prefix, ITERATION] if plan.cases else [plan.prefix])
+    options = [key for key in plan.manifest.settings if key in OPTIONS and OPTIONS[key].affects == "runs"]
+    today = MeasuredSuite.of_manifest(plan.manifest)
+    earlier = []
+    for prefix in prefixes:
+        for iteration, manifest in plan.folder.readable_iterations(prefix):
+            if iteration != own and all(manifest.option(key) == plan.manifest.option(key) for key in options):
+                earlier.append(_EarlierIteration(iteration, manifest, today))
+    return earlier

@@ -60,11 +60,12 @@ class Session:
         try:
             return drive(main)
         except KeyboardInterrupt:
-            raise Interrupted(f"Interrupted. Finished runs are kept; {self._advice}.") from None
+            raise Interrupted(f"Interrupted. Finished runs are kept; {self._advice}.", cause="Interrupted") from None
         except CommandStopped as stop:  # Of several reasons, this is the one that says when to come back.
             raise (self.limit.stop or stop) from None
         except OSError as error:
-            raise CommandStopped(f"{error}. Finished runs are kept; once that is mended, {self._advice}.") from error
+            advice = f"Finished runs are kept; once that is mended, {self._advice}."
+            raise CommandStopped(f"{error}. {advice}", cause=str(error)) from error
         finally:
             if state_cost:
                 self._state_cost()

@@ -42,7 +42,7 @@ class UsageLimit:
             reset = "should have reset by now"
         news = f"{who} has reached a usage limit, which {reset} ({failure.message.rstrip('.')})."
         if not self._wait:
-            self.stop = self.stop or UsageLimitReached(f"{news} Nothing more was started.", self._resumable)
+            self.stop = self.stop or UsageLimitReached(f"{news} Nothing more was started.", self._resumable, cause=news)
             raise self.stop
         if until > self._asleep_until + _LATE_SECONDS or now > self._asleep_until:  # Each run under way brings it too.
             self._progress.note(f"{news} Waiting until {_local_time(until)}.")

@@ -75,11 +75,16 @@ def new_plan(
     must_match: Mapping[str, object] | None = None,
     **manifest_fields: Any,
 ) -> Plan:
-    """`must_match` holds what `--resume` must find unchanged, beyond the options that affect results."""
-    dependencies, judge_model = DependencyReader(skill.suite), judge_model_for(cases, settings)
+    """Plan an iteration, and make its manifest.
+
+    `must_match` holds what `--resume` must find unchanged, beyond the options that affect results.
+    """
+    dependencies = DependencyReader(skill.suite)
+    judge_model = judge_model_for(cases, settings)
     if any(case.needs.has_model_user for case in cases):
         judge_model = model_name(settings)
-    fixtures, chosen = dependencies.fixtures, cases and all(case.agent_chooses for case in cases)
+    fixtures = dependencies.fixtures
+    chosen = bool(cases) and all(case.agent_chooses for case in cases)
     recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
     recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}
     manifest = Manifest(
@@ -131,7 +136,9 @@ def judge_model_for(cases: Sequence[Case], settings: Settings) -> str | None:
 
 
 def chosen_evals(suite: Suite, settings: Settings) -> str | None:
-    home, file = suite.skill.path, suite.evals_file
+    """The suite that `--evals` named, relative to the skill if it is inside."""
+    home = suite.skill.path
+    file = suite.evals_file
     if not (file and settings.evals):
         return None
     return (file.relative_to(home) if file.is_relative_to(home) else file).as_posix()
@@ -142,11 +149,11 @@ def thresholds_of(suite: Suite, settings: Settings) -> Thresholds:
 
 
 def storable(case: Case) -> Case:
-    """`env` and `mcp_config` may hold keys."""
+    """The case without its needs, since `env` and `mcp_config` may hold keys."""
     return case.model_copy(update={"needs": Needs()})
 
 
 def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:
-    """A key may be renewed without changing what is measured, and not even its hash is stored."""
+    """The hash of each variable that `--env` hands over, apart from keys: those may be renewed, and are not stored."""
     variables = named_variables(patterns).items()
     return {name: "secret" if secrets_in([(name, value)]) else digest(value) for name, value in variables}

@@ -1,52 +1,113 @@
 """`--resume`: which iteration to take up again, and whether it still measures the same thing."""
 
+from contextlib import suppress
 from itertools import takewhile
 
+from skill_evals.analysis import analyse
+from skill_evals.analysis.conditions import shown
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.numbering import numbered_as
+from skill_evals.changes.parts import changed_staging, describe_change
+from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.errors import InputError
-from skill_evals.planning.agents import agent_configs
-from skill_evals.planning.plan import Plan
+from skill_evals.planning.agents import AgentConfig, agent_configs
+from skill_evals.planning.plan import Plan, prefix_of
+from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
-from skill_evals.records import Dependencies, Fingerprint, Manifest, changed_parts
-from skill_evals.settings import OPTIONS
+from skill_evals.records import Manifest, Pin
+from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites.model import Suite
+from skill_evals.wording import some
 
-_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stopped")
+_MAY_CHANGE = ("no_confirm", "thresholds", "pin", "env_hashes", "design", "stop")
 
 
 def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iteration | None:
-    """Raises `InputError` if the latest one measured something else. `progress` is told if there is none."""
+    """The iteration that `--resume` goes on with. `progress` is told if there is none.
+
+    Raises `InputError` if the latest one measured something else.
+    """
     if not plan.settings.resume:
         return None
-    stored = [pair for pair in plan.folder.readable_iterations(plan.prefix) if pair[1].kind == plan.manifest.kind]
-    own = [pair for pair in stored if plan.agent.made(pair[1])]
-    # Another agent's iteration shows that --agent changed, unless that agent is in this matrix too.
-    others = [pair for pair in stored[:1] if not any(agent.made(pair[1]) for agent in agent_configs(plan.settings))]
-    for iteration, manifest in (own or others)[:1]:
-        for later in takewhile(iteration.__ne__, reversed(plan.folder.iterations(plan.prefix))):
-            later.manifest()  # Raises if it is damaged, since it may be the one that was meant.
-        if changes := _changes(manifest, plan.manifest):
-            raise _refusal(iteration, "; ".join(changes))
-        return iteration
-    if progress:
-        progress.note_once(f"{plan.manifest.skill}: nothing to resume, so this starts anew.")
-    return None
+    found = _latest(plan.folder, plan.manifest.kind, plan.agent, plan.settings)
+    if found is None:
+        if progress:
+            progress.note_once(f"{plan.manifest.skill}: nothing to resume, so this starts anew.")
+        return None
+    iteration, manifest = found
+    for later in takewhile(iteration.__ne__, reversed(plan.folder.iterations(plan.prefix))):
+        later.manifest()  # Raises if it is damaged, since it may be the one that was meant.
+    if changes := _changes(manifest, plan.manifest):
+        raise _refusal(iteration, "; ".join(changes))
+    return iteration
+
+
+def as_resumed(kind: str, suite: Suite, settings: Settings) -> Suite:
+    """Under `--resume`, the suite with the ids and in the order of the iteration that goes on."""
+    if settings.resume:
+        with suppress(InputError):  # Planning says what is wrong with a suite or an agent.
+            folder = results_folder(suite.skill, settings)
+            if found := _latest(folder, kind, agent_configs(settings)[0], settings):
+                return numbered_as(found[1], suite)
+    return suite
+
+
+def pin_when_resumed(kind: str, pin: Pin, folder: SkillFolder, agent: AgentConfig, settings: Settings) -> Pin | None:
+    """The pin to hold a plan to. An iteration that is resumed after it was pinned keeps the one that it had."""
+    found = _latest(folder, kind, agent, settings) if settings.resume else None
+    if found is None:
+        return pin
+    _, manifest = found
+    is_pinned_since = pin.created_at >= manifest.created_at or any(
+        other.name in manifest.matrix and theirs.created_at == pin.created_at
+        for other, theirs in folder.readable_iterations()
+    )
+    is_of_this_version = manifest.version is not None and manifest.version.hash == pin.version.hash
+    return manifest.pin if is_pinned_since and is_of_this_version else pin
 
 
 def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
-    """Check what only the agent itself can say. Agents update themselves, so only a gate refuses a new version."""
+    """Take the iteration up again, after checking what only the agent itself can say.
+
+    Agents update themselves, so only a gate refuses a new version.
+    """
     stored = iteration.manifest()
-    old, new = stored.provenance, planned.provenance
+    old = stored.provenance
+    new = planned.provenance
     if new.model not in (None, old.model):
         raise _refusal(iteration, f"the agent's model changed from {old.model or 'its default'} to {new.model}")
-    before, after = ({"version": side.agent_version, **side.details} for side in (old, new))
-    changes = [f"{name} {value}, was {before.get(name)}" for name, value in after.items() if value != before.get(name)]
-    if changes and planned.strict:
-        raise _refusal(iteration, f"the agent changed ({'; '.join(changes)}), and --strict needs runs that are alike")
-    notes = [f"Resumed with a changed agent ({'; '.join(changes)}), so its runs are not all alike."] if changes else []
-    for note in notes:
-        progress.note_once(note)
+    notes = list(stored.notes)
+    if changes := "; ".join(new.changes_since(old)):
+        if planned.strict:
+            raise _refusal(iteration, f"the agent changed ({changes}), and --strict needs runs that are alike")
+        notes.append(f"Resumed with a changed agent ({changes}), so its runs are not all alike.")
+        progress.note_once(notes[-1])
     renewed = {name: getattr(planned, name) for name in _MAY_CHANGE}
-    iteration.amend(notes=tuple(dict.fromkeys([*stored.notes, *notes])), **renewed)
+    strict = planned.strict or has_failed_strictly(iteration)
+    iteration.amend(notes=tuple(dict.fromkeys(notes)), strict=strict, **renewed)
+
+
+def has_failed_strictly(iteration: Iteration) -> bool:
+    """Whether it was run under `--strict` and failed. Going on with it, or grading it, without that flag is no cure."""
+    with suppress(InputError):  # What is damaged is about to be made again.
+        return iteration.manifest().strict and analyse(iteration.results()).gate.failed
+    return False
+
+
+def _latest(
+    folder: SkillFolder, kind: str, agent: AgentConfig, settings: Settings
+) -> tuple[Iteration, Manifest] | None:
+    """The agent's latest iteration of this kind or, if it has none, the one that shows that `--agent` has changed."""
+    stored = [pair for pair in folder.readable_iterations(prefix_of(kind)) if pair[1].kind == kind]
+    for iteration, manifest in stored:
+        if agent.made(manifest):
+            return iteration, manifest
+    if not stored:
+        return None
+    is_in_this_matrix = any(other.made(stored[0][1]) for other in agent_configs(settings))
+    return None if is_in_this_matrix else stored[0]
 
 
 def _refusal(iteration: Iteration, reason: str) -> InputError:
@@ -55,51 +116,37 @@ def _refusal(iteration: Iteration, reason: str) -> InputError:
 
 
 def _changes(stored: Manifest, planned: Manifest) -> list[str]:
-    # An option that an older release did not have was at its default.
-    then = {key: option.as_json(option.default) for key, option in OPTIONS.items()} | stored.settings
-    options = [
-        f"--{name.replace('_', '-')} changed from {_shown(then[name])} to {_shown(value)}"
-        for name, value in planned.settings.items()
-        if then.get(name, value) != value
-    ]
-    # Options and neighbours select the baseline and the suite, so these may differ with no file edited.
-    alike = not options and stored.neighbours == planned.neighbours
-    # One that was unset may be why the runs errored, and setting it is the cure.
-    variables = sorted(stored.env_hashes) if alike else []
+    """Each way in which the plan differs from what the stored iteration set out to measure."""
+    changes = []
+    if stored.context != planned.context:
+        changes.append("the context changed")
+    if staged := changed_staging(stored.dependencies, planned.dependencies.staged):
+        changes.append(describe_change(staged))
+    if stored.judge_model != planned.judge_model:
+        changes.append("the judge changed")
+    options = _changed_options(stored, planned)
+    # Options and neighbours select the baseline and the suite, so those may differ with no file edited.
+    if options or stored.neighbours != planned.neighbours:
+        return changes + options
 
-    def hashes(manifest: Manifest) -> dict[str, object]:
-        return {
-            "the context": manifest.context,
-            "the skill": manifest.version and manifest.version.hash,
-            "the baseline version": alike and manifest.old_version and manifest.old_version.hash,
-            "the suite": alike and manifest.suite_hash,
-            "the neighbouring skills": manifest.neighbours,
-            "the judge": manifest.judge_model,
-            **{f"the value of --env {name}": manifest.env_hashes.get(name) for name in variables},
-        }
-
-    before = hashes(stored)
-    changed = [what for what, value in hashes(planned).items() if value != before[what]]
-    if alike and not changed and stored.dependencies and planned.dependencies:
-        changed = _changed_dependencies(stored.dependencies, planned.dependencies)
-    return [*(f"{what} changed" for what in changed), *options]
+    old_hashes = [side.old_version and side.old_version.hash for side in (stored, planned)]
+    if old_hashes[0] != old_hashes[1]:
+        changes.append("the baseline version changed")
+    diff = diff_suites(MeasuredSuite.of_manifest(stored), MeasuredSuite.of_manifest(planned))
+    # The stored cases also have labels, such as their splits, that a study goes by and no run depends on.
+    if not diff.is_unchanged or stored.suite_hash != planned.suite_hash:
+        changes.append(f"the suite changed ({some(diff.lines())})" if diff.lines() else "the suite changed")
+    # A variable that was unset may be why the runs errored, and setting it is the cure.
+    for name, value in sorted(stored.env_hashes.items()):
+        if planned.env_hashes.get(name) != value:
+            changes.append(f"the value of --env {name} changed")
+    return changes
 
 
-def _changed_dependencies(then: Dependencies, now: Dependencies) -> list[str]:
-    def parts(dependencies: Dependencies) -> dict[tuple[str, ...], Fingerprint]:
-        found: dict[tuple[str, ...], Fingerprint] = {(): dependencies.staged}
-        for key, case in dependencies.cases.items():
-            found["case", key] = case.runs
-            found.update((("case", key, text), grade) for text, grade in case.grades.items())
-        found.update((("query", number), runs) for number, runs in dependencies.queries.items())
-        return found
-
-    before, after = parts(then), parts(now)
-    names = (name for key in before | after for name in changed_parts(before.get(key, {}), after.get(key, {})))
-    return list(dict.fromkeys(names))
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return (", ".join(value) if isinstance(value, list) else "" if value is None else str(value)) or "unset"
+def _changed_options(stored: Manifest, planned: Manifest) -> list[str]:
+    changes = []
+    for key, value in planned.settings.items():
+        is_known = key in stored.settings or key in OPTIONS
+        if is_known and stored.option(key) != value:
+            changes.append(f"--{key.replace('_', '-')} changed from {shown(stored.option(key))} to {shown(value)}")
+    return changes

@@ -1,14 +1,21 @@
 """Which of a suite's cases and queries run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from skill_evals.analysis.gaps import passed_cases
+from skill_evals.analysis.grouping import grouped
 from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.suite_diff import CaseDiff, diff_suites
 from skill_evals.errors import InputError
 from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.skill import results_folder
+from skill_evals.records import Manifest
 from skill_evals.settings import Settings
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Query, Suite
 
 
@@ -54,47 +61,65 @@ def scored_cases(suite: Suite, settings: Settings, agent: AgentConfig, *, held_o
 
 
 def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list[Case]:
-    """By `--case` and `--failed`."""
-    cases = [case for case in suite.cases if (_is_named(case, settings.case) if settings.case else not case.skipped)]
+    """The cases that `--case` and `--failed` select."""
+    if settings.case:
+        cases = [case for case in suite.cases if _is_named(case, settings.case)]
+    else:
+        cases = [case for case in suite.cases if not case.skipped]
     if not settings.failed or not cases:
         return cases
+    if _is_latest_damaged(results_folder(suite.skill, settings)):  # An older iteration must not pass for it.
+        return cases
+    earlier = iterations_with_cases(suite, settings, agent)
+    if settings.resume:
+        _, resumed = earlier[0]
+        return [case for case in cases if case.key in resumed.case_hashes]
+    passed = _passed_last_time(last_runs(earlier, DependencyReader(suite).measured()))
+    return [case for case in cases if case.key not in passed]
+
+
+def iterations_with_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list[tuple[Iteration, Manifest]]:
+    """What `--failed` goes by, newest first: this agent's iterations or, if it has none, any. There is at least one."""
     folder = results_folder(suite.skill, settings)
     earlier = [(iteration, manifest) for iteration, manifest in folder.readable_iterations() if manifest.cases]
-    if (stored := folder.iterations()) and stored[-1] not in dict(folder.readable_iterations()):
-        return cases  # The latest one is damaged, and an older one must not pass for it.
-    earlier = [(iteration, manifest) for iteration, manifest in earlier if agent.made(manifest)] or earlier
     if not earlier:
         raise InputError(f"--failed: {suite.skill.name} has no earlier iteration in {folder.path.parent}")
-    if settings.resume:
-        return [case for case in cases if case.key in earlier[0][1].case_hashes]
-    # A case is left out only if it passed, as it is today, in the last iteration that set out to run it.
-    undecided, passed, reader = {case.key: case for case in cases}, set[str](), DependencyReader(suite)
-    hashes = {case.key: reader.fixtures.case_hash(case) for case in suite.cases}
-    for iteration, manifest in earlier:
-        today = _keys_today(manifest.case_hashes, hashes)
-        decided = [
-            (then, undecided.pop(today[then.key])) for then in manifest.cases if today.get(then.key) in undecided
-        ]
+    return [(iteration, manifest) for iteration, manifest in earlier if agent.made(manifest)] or earlier
+
+
+@dataclass(frozen=True)
+class LastRun:
+    """The last iteration that set out to run one of today's cases, and how the case has changed since."""
+
+    iteration: Iteration
+    manifest: Manifest
+    case: CaseDiff
+
+
+def last_runs(newest_first: Sequence[tuple[Iteration, Manifest]], today: MeasuredSuite) -> dict[str, LastRun]:
+    """By today's keys. A case that never ran is missing."""
+    found: dict[str, LastRun] = {}
+    for iteration, manifest in newest_first:
+        for key, case in diff_suites(MeasuredSuite.of_manifest(manifest), today).cases.items():
+            found.setdefault(key, LastRun(iteration, manifest, case))
+    return found
+
+
+def _passed_last_time(runs: Mapping[str, LastRun]) -> set[str]:
+    """Today's keys of the cases that passed, as they are today, the last time that they ran."""
+    unchanged = [run for run in runs.values() if run.case.is_unchanged]
+    passed = set()
+    for iteration, own in grouped(unchanged, lambda run: run.iteration).items():
         with suppress(InputError):  # A damaged iteration cannot show that its cases passed.
-            passed_then = passed_cases(iteration.results()) if decided else set()
-            passed |= {
-                now.key
-                for then, now in decided
-                if then.key in passed_then
-                and (manifest.case_hashes[then.key], then.checks) == (hashes[now.key], now.checks)
-                and (not manifest.dependencies or manifest.dependencies.cases.get(then.key) == reader.of_case(now))
-            }
-    return [case for case in cases if case.key not in passed]
+            passed_then = passed_cases(iteration.results())
+            passed |= {run.case.after.key for run in own if run.case.before.key in passed_then}
+    return passed
+
+
+def _is_latest_damaged(folder: SkillFolder) -> bool:
+    stored = folder.iterations()
+    return bool(stored) and stored[-1] not in dict(folder.readable_iterations())
 
 
 def _is_named(case: Case, names: Sequence[str]) -> bool:
     return not {str(case.id), case.key, case.name}.isdisjoint(names)
-
-
-def _keys_today(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
-    """Both give hashes by key. A case with no id changes its key when it moves, and its hash when it is edited."""
-    matched = {key: key for key, hash in then.items() if now.get(key) == hash}
-    moved = {hash: key for key, hash in now.items() if key not in matched}
-    matched |= {key: moved.pop(hash) for key, hash in then.items() if key not in matched and hash in moved}
-    unclaimed = now.keys() - matched.values()
-    return matched | {key: key for key in then if key not in matched and key in unclaimed}

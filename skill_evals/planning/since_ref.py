@@ -15,7 +15,9 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.agents import agent_configs
+from skill_evals.planning.old_suite import is_only_renumbered
 from skill_evals.planning.skill import SkillReader
+from skill_evals.settings import Settings
 from skill_evals.suites.finding.discovery import OUR_FILES
 from skill_evals.suites.model import Suite
 from skill_evals.suites.parsing.documents import SUFFIXES
@@ -27,18 +29,40 @@ _ONLY_PACE = ("jobs", "budget", "retries", "wait", "workspace", "junit")
 """The settings that change neither a result nor the gate."""
 
 
+class _ChangedPaths:
+    """Paths that git says have changed."""
+
+    def __init__(self, paths: set[Path]) -> None:
+        self.paths = paths
+        self._touched = {place for path in paths for place in (path, *path.parents)}
+
+    def first_among(self, places: Iterable[Path]) -> Path | None:
+        """One of these files, folders or globs that has changed, or a path that such a glob matches."""
+        for place in sorted(_with_links(places)):
+            pattern = str(place).replace("**/", "*")
+            if has_magic(pattern):
+                for path in self.paths:
+                    if fnmatchcase(f"{path}/", f"{pattern}/*"):
+                        return path
+            # git names a changed submodule, or a link that replaced a folder, and not what is in it.
+            if place in self._touched or not self.paths.isdisjoint(place.parents):
+                return place
+        return None
+
+
 class Changes:
     """What one repository's branch has changed since it left a ref, with uncommitted and new files."""
 
     def __init__(self, repository: Repository, ref: str, config: Config, reader: SkillReader) -> None:
-        self._repository, self._config, self._reader = repository, config, reader
+        self._repository = repository
+        self._config = config
+        self._reader = reader
         self._base = repository.merge_base(ref)
-        self._changed = repository.changed_since(self._base)
-        self._deleted = {path for path in self._changed if not os.path.lexists(path)}
-        self._touched = {place for path in self._changed for place in (path, *path.parents)}
+        self._changed = _ChangedPaths(repository.changed_since(self._base))
+        self._deleted = {path for path in self._changed.paths if not os.path.lexists(path)}
 
     def reason_to_run(self, suite: Suite) -> str | None:
-        """None only if all that the skill's results depend on is shown to be as it was."""
+        """Why the skill is selected. None only if all that its results depend on is shown to be as it was."""
         settings = self._config.for_skill(suite.skill)
         if self._settings_changed(suite):
             return f"its settings in {SETTINGS_FILE} have changed"
@@ -46,7 +70,8 @@ class Changes:
             return "its suite has errors, which a deleted file may have caused"
         try:
             skill = self._reader.read(suite, settings.with_, settings.context)
-            dependencies, layout = DependencyReader(suite), skill.layout
+            dependencies = DependencyReader(suite)
+            layout = skill.layout
             commands = [agent.command for agent in agent_configs(settings) if agent.command]
             places = dependencies.paths(suite.cases, suite.queries, commands) | layout.places()
             files = dependencies.files(suite.cases, suite.queries) | layout.sources()
@@ -58,7 +83,8 @@ class Changes:
         if layout.plugin and not layout.plugins and settings.context != "skill":
             # It may be staged alone only because the part that it names, or the plugin's hooks, are gone.
             places |= {path for path in self._deleted if within(path, [layout.plugin.root])}
-        if changed := next(self._changed_among(places), None):
+        changed = self._changed.first_among(places)
+        if changed and not self._is_only_renumbered(suite, settings, places):
             return f"{shown(changed)} has changed"
         unknown = next((path for path in sorted(files) if not self._is_watched(path)), None)
         return f"git does not follow {shown(unknown)}, which it depends on" if unknown else None
@@ -70,7 +96,7 @@ class Changes:
         then = next((place for place in places if self._repository.text_at(self._base, place / SKILL_FILE)), home)
         if not suite.cases:
             tests = [then / SUITE_FOLDER, suite.folder, *suite.consulted]
-            edited = (path for path in sorted(self._changed) if path.suffix in SUFFIXES and within(path, tests))
+            edited = (path for path in sorted(self._changed.paths) if path.suffix in SUFFIXES and within(path, tests))
             for path in edited:
                 was_suite = path.stem in ("evals", "eval", then.name) and self._repository.text_at(self._base, path)
                 if was_suite and (path in self._deleted or path not in suite.query_files):
@@ -84,13 +110,13 @@ class Changes:
         named = [real(path) for path in paths]
         return [f for f in folders if within(f, named) and any((f / SUITE_FOLDER).glob("*.*"))]
 
-    def _changed_among(self, places: Iterable[Path]) -> Iterator[Path]:
-        for place in sorted(_with_links(places)):
-            if has_magic(pattern := str(place).replace("**/", "*")):
-                yield from (path for path in self._changed if fnmatchcase(f"{path}/", f"{pattern}/*"))
-            # git names a changed submodule, or a link that replaced a folder, and not what is in it.
-            if place in self._touched or not self._changed.isdisjoint(place.parents):
-                yield place
+    def _is_only_renumbered(self, suite: Suite, settings: Settings, places: set[Path]) -> bool:
+        """Whether only the suite's own files have changed, and in them only the ids, the order or the layout."""
+        if settings.case or settings.evals or settings.queries:  # These select by id, or from files of their own.
+            return False
+        own = {real(path) for path in (suite.evals_file, *suite.query_files) if path}
+        others = _ChangedPaths(self._changed.paths - own)
+        return others.first_among(places) is None and is_only_renumbered(suite, self._base)
 
     def _is_watched(self, path: Path) -> bool:
         return path in self._watched or not self._watched.isdisjoint(path.parents)
@@ -100,7 +126,7 @@ class Changes:
         return self._repository.watched()
 
     def _settings_changed(self, suite: Suite) -> bool:
-        """Another skill's section makes no difference."""
+        """Whether the settings that apply to this skill have changed. Another skill's section makes no difference."""
         return any(_seen_by(suite, then) != _seen_by(suite, now) for then, now in self._settings_files)
 
     @cached_property
@@ -110,7 +136,7 @@ class Changes:
         in_force = candidates[: candidates.index(self._config.file) + 1] if self._config.file else candidates
         return [
             (_table(self._repository.text_at(self._base, path)), _table(self._repository.text_at(None, path)))
-            for path in sorted(_with_links(in_force) & self._changed)
+            for path in sorted(_with_links(in_force) & self._changed.paths)
         ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from skill_evals import wording
 from skill_evals.analysis import Comparison, Matrix
 from skill_evals.analysis.comparison import CaseChange, Figure, QueryChange
-from skill_evals.analysis.status.state import with_evidence
+from skill_evals.analysis.status.reasons import with_evidence
 from skill_evals.report import outline, sentences
 from skill_evals.report.blocks import Bullets, Page, Table, filled, section, table
 from skill_evals.report.details import scores

@@ -8,7 +8,7 @@ from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.analysis.gaps import RunError
-from skill_evals.analysis.gate.rule import GateCheck
+from skill_evals.analysis.gate.checks import GateCheck
 from skill_evals.analysis.grouping import grouped
 from skill_evals.report import sentences
 

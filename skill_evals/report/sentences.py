@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
+from skill_evals.analysis.gate.checks import ACCURACIES
 from skill_evals.analysis.gate.regression import Flip
-from skill_evals.analysis.gate.rule import ACCURACIES
 from skill_evals.analysis.spend import Spend
-from skill_evals.analysis.status.state import measured, status_of, triggered, what_is_missing
+from skill_evals.analysis.status.reasons import measured, triggered, what_is_missing
+from skill_evals.analysis.status.state import break_against_older
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
@@ -59,7 +60,7 @@ def next_step(benchmark: Benchmark) -> str | None:
 
 
 def _only_on_this_model(benchmark: Benchmark) -> bool:
-    return benchmark.status.state == "broken" and status_of(benchmark).state != "broken"
+    return bool(benchmark.fall) and not break_against_older(benchmark)
 
 
 def first_error(benchmark: Benchmark) -> str | None:
@@ -123,7 +124,7 @@ def too_small(benchmark: Benchmark) -> str | None:
 def pinned(benchmark: Benchmark) -> str | None:
     """Give the pass rate against the pin, unless the status has given it."""
     change = benchmark.regression
-    if change is None or change.against != "pin" or benchmark.status.state == "held" or change.fell:
+    if change is None or change.against != "pin" or benchmark.status.state in ("held", "improved") or change.fell:
         return None
     if change.change is None:
         return "No case could be compared with the pin."

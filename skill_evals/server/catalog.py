@@ -8,9 +8,9 @@ from pathlib import Path
 
 from starlette.exceptions import HTTPException
 
-from skill_evals.analysis import Benchmark, analyse
+from skill_evals.analysis import Benchmark
+from skill_evals.analysis.benchmark import as_reported
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.status.history import as_reported
 from skill_evals.analysis.status.state import SkillStatus
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -24,8 +24,7 @@ from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.paths import is_subject
-from skill_evals.workflows.standing import last_report
-from skill_evals.workflows.status import older_versions, skill_status
+from skill_evals.workflows.status import last_report, older_versions, skill_status
 from skill_evals_runner.data import digest
 
 
@@ -168,20 +167,10 @@ def summary_of(iteration: Iteration) -> Benchmark:
 @lru_cache(maxsize=3)
 def _analysed(iteration: Iteration, peers: tuple[Iteration, ...], stamp: object) -> tuple[Results, Benchmark]:
     results = read_results(iteration)
-    benchmark = analyse(results, together=[peer.results() for peer in peers])
-    return results, _with_reported_gate(iteration, results, benchmark)
+    return results, as_reported(results, last_report(iteration), together=[peer.results() for peer in peers])
 
 
 @lru_cache(maxsize=512)
 def _summary(iteration: Iteration, stamp: str) -> Benchmark:
     results = replace(read_results(iteration), calls=[])
-    return _with_reported_gate(iteration, results, analyse(results)).model_copy(update={"runs": (), "routing": None})
-
-
-def _with_reported_gate(iteration: Iteration, results: Results, benchmark: Benchmark) -> Benchmark:
-    """`report --strict` may have applied a gate that only benchmark.json records."""
-    reported = last_report(iteration)
-    if benchmark.gate.strict or not (reported and reported.gate.strict):
-        return benchmark
-    gated = as_reported(results, reported)
-    return benchmark.model_copy(update={"gate": gated.gate, "status": gated.status})
+    return as_reported(results, last_report(iteration)).model_copy(update={"runs": (), "routing": None})

@@ -41,7 +41,7 @@ from skill_evals.studies.suggest.study import agent_flags
 from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
 from skill_evals.suites.finding.ownership import SuiteFinder
-from skill_evals.workflows.history import last_comparable
+from skill_evals.workflows.compare import last_comparable
 from skill_evals_runner.data import digest
 
 _RUN_BYTES = 8_000_000

@@ -183,7 +183,8 @@ class Budget:
             advice = f"Raise --budget to well over {dollars(self._kept_back + needed)}."
         return BudgetSpent(
             f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent,{kept} and the next step "
-            f"would cost about {dollars(cost)}{margin}. {advice}"
+            f"would cost about {dollars(cost)}{margin}. {advice}",
+            cause=f"The budget of {dollars(self.limit)} ran out",
         )
 
     def reserve(self, work: Work, step: Hashable) -> Reservation:

@@ -1,5 +1,6 @@
 """Reading and writing stored files, so that a crash never leaves half of one."""
 
+import json
 import os
 import shutil
 import uuid
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from skill_evals.errors import InputError
 from skill_evals.records import Versioned
+from skill_evals.store.upgrade import upgraded
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import File
 
@@ -52,17 +54,49 @@ def write(path: Path, content: str | bytes | BaseModel, *, keep_mode: bool = Fal
 
 
 def read(path: Path, shape: type[M]) -> M:
+    """A stored file, upgraded if an earlier release wrote it. Raises `InputError`, naming it, if it is damaged."""
     try:
-        return shape.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return _parse(path.read_text(encoding="utf-8-sig"), shape, path)
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}") from error
     except ValidationError as error:
-        if any(item["loc"] == ("format_version",) and isinstance(item["input"], int) for item in error.errors()):
-            raise InputError(f"{path}: written by a newer skill-lift; upgrade to read it") from error
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        remedy = f". {shape.remedy}" if issubclass(shape, Versioned) and shape.remedy else ""
-        raise InputError(f"{path}: {place + ': ' if place else ''}{first['msg']}{remedy}") from error
+        raise InputError(f"{path}: {_fault(error, shape)}") from error
+
+
+def _parse(text: str, shape: type[M], path: Path) -> M:
+    try:
+        return shape.model_validate_json(text)
+    except ValidationError as error:
+        if _other_format(error) is None:
+            raise
+        try:
+            table = upgraded(shape, json.loads(text), path)
+        except (AttributeError, KeyError, TypeError) as damage:
+            raise InputError(f"{path}: a part of it is missing or damaged ({damage}){_remedy(shape)}") from damage
+        if table is None:
+            raise
+        return shape.model_validate(table)
+
+
+def _other_format(error: ValidationError) -> int | None:
+    """The file's format number, if that is not today's."""
+    for item in error.errors():
+        if item["loc"] == ("format_version",) and isinstance(item["input"], int):
+            return item["input"]
+    return None
+
+
+def _fault(error: ValidationError, shape: type[BaseModel]) -> str:
+    if _other_format(error) is not None:
+        return "written by a newer skill-lift; upgrade to read it"
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    fault = f"{place}: {first['msg']}" if place else first["msg"]
+    return fault + _remedy(shape)
+
+
+def _remedy(shape: type[BaseModel]) -> str:
+    return f". {shape.remedy}" if issubclass(shape, Versioned) and shape.remedy else ""
 
 
 def read_if_present(path: Path, shape: type[M]) -> M | None:

@@ -5,7 +5,7 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +53,11 @@ class Iteration:
     def ours(self) -> bool:
         """False for a folder that another tool wrote."""
         return (self.path / MANIFEST).is_file()
+
+    @property
+    def has_lost_its_manifest(self) -> bool:
+        """Whether it holds runs of ours, and no iteration.json."""
+        return not self.ours and any(self.path.glob(f"*/*/*/{RECORD}"))
 
     @property
     def snapshot_path(self) -> Path:
@@ -122,10 +127,29 @@ class Iteration:
         return sorted(filter(None, runs), key=lambda run: natural(run.id))
 
     def results(self) -> Results:
+        """All that analysis reads of it."""
         manifest = self.manifest()
         preferences = [files.read(path, Preference) for path in sorted(self.path.glob(_PREFERENCES))]
         calls = [call for call in self.costs.read(self.name) if not call.predates(manifest)]
-        return Results(self.name, manifest, self.runs(), preferences, calls)
+        first_model = None
+        if first := self._first_model(manifest):
+            with suppress(InputError):  # The manifest has what was found when both could be read.
+                first_model = Results(first.name, first.manifest(), first.runs())
+        return Results(self.name, manifest, self.runs(), preferences, calls, first_model)
+
+    def _first_model(self, manifest: Manifest) -> "Iteration | None":
+        """The iteration of this agent's first model in its matrix, unless that is this one or cannot be read."""
+        for name in manifest.matrix:
+            if name == self.name:
+                return None
+            peer = Iteration(self.path.with_name(name))
+            try:
+                theirs = peer.manifest()
+            except InputError:
+                return None
+            if theirs.provenance.agent == manifest.provenance.agent:
+                return peer
+        return None
 
     def set_aside_damaged(self, *, runs: bool) -> list[str]:
         """Move damaged grades, and damaged runs if `runs`, to `damaged/`, to be made again. Says what was wrong."""
@@ -159,8 +183,15 @@ class Iteration:
         """Changes with any file that its scores come from. Another tool's iteration never has the same one twice."""
         if not self.ours:
             return uuid.uuid4().hex
-        of_runs = (folder.path / name for folder in self._run_folders() for name in (RECORD, GRADING))
-        return files.stamp(self.path / MANIFEST, self.benchmark_path, *self.path.glob(_PREFERENCES), *of_runs)
+        paths = self._scored_files()
+        with suppress(InputError):
+            if first := self._first_model(self.manifest()):
+                paths += first._scored_files()
+        return files.stamp(*paths)
+
+    def _scored_files(self) -> list[Path]:
+        of_runs = [folder.path / name for folder in self._run_folders() for name in (RECORD, GRADING)]
+        return [self.path / MANIFEST, self.benchmark_path, *self.path.glob(_PREFERENCES), *of_runs]
 
     def exported_spans(self, collector: str) -> set[str]:
         """The ids of those that this collector has accepted, so that none is sent to it twice."""

@@ -13,6 +13,7 @@ from skill_evals.store import files
 from skill_evals.store.folder import Blobs, FolderRecord, record_of
 from skill_evals.store.renderings import RENDERED
 from skill_evals.store.transcript import transcript_markdown
+from skill_evals.store.upgrade import upgraded_grading
 from skill_evals_runner.data import Data, digest
 from skill_evals_runner.events import Event, event_parser
 from skill_evals_runner.job import Outcome
@@ -96,7 +97,8 @@ class RunFolder:
         return files.read_if_present(self.path / RECORD, RunRecord)
 
     def grading(self) -> Grading | None:
-        return files.read_if_present(self.path / GRADING, Grading)
+        stored = files.read_if_present(self.path / GRADING, Grading)
+        return stored and upgraded_grading(stored)
 
     def folder_record(self) -> FolderRecord | None:
         """None for a run that was stored before these were kept."""

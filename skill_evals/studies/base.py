@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import InputError
+from skill_evals.errors import InputError, Unfinished
 from skill_evals.execution.dry_run import FurtherWork
-from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.planning.agents import PreparedAgent
@@ -100,4 +99,4 @@ class Study(ABC):
         try:
             return files.read(cls.result_path(iteration), _Ending).stopped
         except InputError:
-            return UNFINISHED
+            return str(Unfinished())

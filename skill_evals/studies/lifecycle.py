@@ -9,12 +9,13 @@ from functools import partial
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Interrupted
-from skill_evals.execution.opening import UNFINISHED, open_runner, prepare
+from skill_evals.execution.opening import open_runner, prepare
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.planning.resume import iteration_to_resume
 from skill_evals.progress import Progress
+from skill_evals.records import Stop
 from skill_evals.report.dry_run import describe
 from skill_evals.report.outline import caveats
 from skill_evals.report.terminal import render_blocks
@@ -104,8 +105,9 @@ def execute(studies: Sequence[Study], progress: Progress) -> CommandStopped | No
     if isinstance(stop, Interrupted):
         progress.note("The runs have been stopped. Writing the report of those that finished.")
     for study in studies:
-        if study.iteration and study.iteration.manifest().stopped == UNFINISHED:
-            study.iteration.amend(stopped=str(stop))
+        recorded = study.iteration.manifest().stop if study.iteration else None
+        if study.iteration and recorded and recorded.kind == "unfinished":
+            study.iteration.amend(stop=Stop.of(stop))
     return stop
 
 
@@ -154,6 +156,6 @@ async def _run_to_its_end(study: Study, runner: IterationRunner, expectation: Ex
         with expectation:
             await study.run(runner)
     except CommandStopped as stop:  # Each study of a matrix may stop for a reason of its own.
-        runner.iteration.amend(stopped=str(stop))
+        runner.iteration.amend(stop=Stop.of(stop))
         raise
-    runner.iteration.amend(stopped=None)
+    runner.iteration.amend(stop=None)

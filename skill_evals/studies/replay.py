@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from skill_evals.errors import CommandStopped
-from skill_evals.execution.opening import UNFINISHED
+from skill_evals.errors import CommandStopped, Unfinished
 from skill_evals.execution.run_spec import RunRequest, run_folder
 from skill_evals.execution.tasks import drive
 from skill_evals.records import StoredRun
@@ -21,7 +20,7 @@ def stored_runs(iteration: Iteration) -> RunSource:
     def stored(request: RunRequest, arm: str, number: int) -> StoredRun:
         folder = run_folder(iteration, request.item, arm, number)
         if folder not in runs:
-            raise CommandStopped(UNFINISHED)
+            raise Unfinished
         return runs[folder]
 
     async def source(requests: Sequence[RunRequest]) -> list[StoredRun]:

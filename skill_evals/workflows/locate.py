@@ -4,22 +4,26 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from skill_evals.changes.fingerprints import staged_fingerprint
+from skill_evals.changes.parts import is_same_skill
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
 from skill_evals.planning.plan import OF_THE_ENDING, prefix_of
-from skill_evals.planning.skill import results_folder
+from skill_evals.planning.resume import as_resumed
+from skill_evals.planning.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.imported import find_imported
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder
+from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.studies.registry import study_of
 from skill_evals.suites import find_subjects, read_skill, read_suite, read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject
+from skill_evals.workflows.summary import with_summary
 
 Work = Callable[[Path, Config, Progress], CommandResult]
 
@@ -43,22 +47,36 @@ def study_one_skill(
     progress: Progress,
 ) -> CommandResult:
     config = with_earlier_flags(kind, [_skill_folder(path)], config, progress)
-    return study(*one_skill(path, config, or_plugin=kind == "bisect"), progress)
+    suite, settings = one_skill(path, config, or_plugin=kind == "bisect")
+    result = study(as_resumed(kind, suite, settings), settings, progress)
+    return after_a_study(result, settings, progress)
+
+
+def after_a_study(result: CommandResult, settings: Settings, progress: Progress) -> CommandResult:
+    """Bring the summary up to date. A study changes no status, but one that edits the skill makes it stale."""
+    if settings.dry_run:
+        return result
+    return with_summary(result, Workspace.chosen(settings.workspace), progress)
 
 
 def with_earlier_flags(kind: str, paths: Sequence[Path], config: Config, progress: Progress) -> Config:
     """Under `--resume`, the latest command of this kind lends its flags wherever this one gives none."""
     if not config.settings.resume:
         return config
-    folders = (results_folder(skill, config.for_skill(skill)) for skill in map(read_skill, find_subjects(paths)))
     manifests: list[Manifest] = []
-    with suppress(InputError):  # Planning says what is wrong with a skill.
-        manifests += (manifest for folder in folders for _, manifest in folder.readable_iterations(prefix_of(kind)))
+    for path in find_subjects(paths):
+        with suppress(InputError):  # Planning says what is wrong with a skill.
+            skill = read_skill(path)
+            folder = results_folder(skill, config.for_skill(skill))
+            manifests += [manifest for _, manifest in folder.readable_iterations(prefix_of(kind))]
     latest = max((each for each in manifests if each.kind == kind), key=lambda each: each.created_at, default=None)
-    earlier = {key: value for key, value in (latest.flags if latest else {}).items() if key not in config.flags}
-    unfinished = any(each.stopped for each in manifests if latest and each.flags == latest.flags)
-    known = OPTIONS.keys() - (() if unfinished else OF_THE_ENDING)
-    if earlier := {key: value for key, value in earlier.items() if key in known}:
+    if latest is None:
+        return config
+    lent = OPTIONS.keys() - config.flags.keys()
+    if not any(each.stop for each in manifests if each.flags == latest.flags):
+        lent -= set(OF_THE_ENDING)
+    earlier = {key: value for key, value in latest.flags.items() if key in lent}
+    if earlier:
         progress.note(f"Going on with the same {', '.join(OPTIONS[key].flag for key in earlier)} as before.")
     return config.beneath(earlier)
 
@@ -70,7 +88,8 @@ def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, pr
         folders = [] if Iteration(path).ours or SkillFolder(path).ours else find_subjects([path])
     if len(folders) < 2 or path.resolve() in folders:
         return alone(path, config, progress)
-    results, errors = [], []
+    results = []
+    errors = []
     for folder in folders:
         try:
             results.append(among_many(folder, config, progress))
@@ -90,8 +109,10 @@ def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> I
     """An iteration's folder, or the latest iteration of a skill or of its folder in a workspace."""
     if not path.exists():
         raise InputError(f"{path}: no such folder")
-    if (iteration := Iteration(path.resolve())).ours:
-        if (study := study_of(iteration)) is not BenchmarkStudy:
+    iteration = Iteration(path.resolve())
+    if iteration.ours:
+        study = study_of(iteration)
+        if study is not BenchmarkStudy:
             result = study.result_path(iteration).name
             raise InputError(f"{path}: not an iteration, but a search among variants; its result is in {result}")
         return iteration
@@ -117,12 +138,28 @@ def suite_of(iteration: Iteration, config: Config) -> Suite:
     path = SkillFolder(iteration.path.parent).skill_path() or Path(recorded or "")
     if not is_subject(path):
         raise InputError(f"{iteration.path}: its skill is no longer at {recorded}")
-    skill = read_skill(path) if manifest.evals_file else None
-    if not (skill and manifest.evals_file) or config.sets("evals", skill):
+    if not manifest.evals_file:
         return one_suite(path, config)
-    if not (file := path / manifest.evals_file).is_file():
+    skill = read_skill(path)
+    if config.sets("evals", skill):
+        return one_suite(path, config)
+    file = path / manifest.evals_file
+    if not file.is_file():
         raise InputError(f"{iteration.path}: its suite is no longer at {file}; name it with --evals")
     return read_suite(path, evals=file, queries=config.for_skill(skill).queries)
+
+
+def workspace_of(iteration: Iteration) -> Workspace | None:
+    """The workspace that holds an iteration. None for one that was copied out on its own."""
+    folder = SkillFolder.of(iteration)
+    return Workspace(folder.workspace_path) if folder.ours else None
+
+
+def warn_if_edited(manifest: Manifest, suite: Suite, progress: Progress) -> None:
+    with suppress(InputError):
+        today = SkillReader().read(suite, (), manifest.context).bundle
+        if not is_same_skill(manifest, staged_fingerprint(today)):
+            progress.note(f"warning: {manifest.skill} has been edited since these runs were made.")
 
 
 def _skill_folder(path: Path) -> Path:

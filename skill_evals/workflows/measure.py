@@ -2,22 +2,27 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.grouping import grouped
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.agents import agent_configs
 from skill_evals.planning.plan import Plan
+from skill_evals.planning.resume import as_resumed
 from skill_evals.planning.selection import require_cases_exist
 from skill_evals.planning.since_ref import Changes
 from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import identical
+from skill_evals.settings import Settings
 from skill_evals.store.workspace import Workspace
 from skill_evals.studies.benchmark.batch import BenchmarkBatch
+from skill_evals.studies.benchmark.nothing_failed import require_nothing_in_doubt
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.lifecycle import run_batch
 from skill_evals.suites import read_suites
@@ -25,46 +30,94 @@ from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
 from skill_evals.workflows.locate import with_earlier_flags
+from skill_evals.workflows.summary import with_summary
 
 WARNINGS_SHOWN = 5
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    """Why one skill cannot be run."""
+
+    skill: str
+    message: str
+    is_unreadable: bool = False
+    """Its own files have errors, as opposed to this command's asking what cannot be done."""
+
+
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
+    """Plan, run and report every skill under `paths`."""
     config = with_earlier_flags(kind, paths, config, progress)
-    suites, ref = read_suites(paths, config), config.settings.changed_since
-    require_cases_exist(config.settings.case, suites)
-    reader = SkillReader([suite for suite in suites if suite.skill.description] if config.settings.together else [])
-    alone = len(suites) == 1 and not ref
+    settings = config.settings
+    suites = [as_resumed(kind, suite, config.for_skill(suite.skill)) for suite in read_suites(paths, config)]
+    require_cases_exist(settings.case, suites)
+    reader = SkillReader([suite for suite in suites if suite.skill.description] if settings.together else [])
+    alone = len(suites) == 1 and not settings.changed_since
+
+    refusals: list[_Refusal] = []
+    if settings.changed_since:
+        suites, refusals = _changed(suites, paths, config, reader, progress)
+    elif settings.strict:
+        refusals = _pins_without_a_skill(paths)
     plans: list[Plan] = []
-    suites, unreadable = _changed(suites, paths, config, reader, progress) if ref else (suites, [])
-    unreadable += _pins_without_a_skill(paths) if config.settings.strict and not ref else []
     for suite in suites:
-        settings = config.for_skill(suite.skill)
-        # A bad workspace or agent is the command's fault, not this skill's.
-        Workspace.chosen(settings.workspace)
-        agents = agent_configs(settings)
-        try:
-            own = [plan for agent in agents if (plan := plan_benchmark(kind, suite, settings, agent, reader, alone))]
-        except InputError as error:
-            unreadable.append((suite.skill.name, str(error)))
-            continue
-        plans += own
-        if own and (same := identical(own[0].manifest)):
-            progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
-        if own or not (settings.case or settings.failed):
-            _warn(suite, progress)
-    if unreadable and not plans:
-        raise InputError("\n".join(message for _, message in unreadable))
-    for _, message in unreadable:
-        progress.note(f"error: {message}")
+        planned = _plan_skill(kind, suite, config.for_skill(suite.skill), reader, alone, progress)
+        if isinstance(planned, _Refusal):
+            refusals.append(planned)
+        else:
+            plans += planned
+
+    if refusals and not plans:
+        raise InputError("\n".join(refusal.message for refusal in refusals))
+    for refusal in refusals:
+        progress.note(f"error: {refusal.message}")
     if not plans:
         progress.note(_why_nothing(kind, paths, suites, config))
-    unmeasured = [Benchmark.unmeasured(skill, "input", message) for skill, message in unreadable]
-    refused = {name for name, _ in unreadable}
-    bare = (suite.skill for suite in suites if not (suite.cases or suite.queries or suite.measured_plugin))
-    untested = [skill.name for skill in bare if skill.name not in refused]
-    batch = BenchmarkBatch(kind, plans, config.settings, unmeasured, untested if plans or ref else ())
-    return run_batch(batch, progress)
+    unmeasured = [Benchmark.unmeasured(each.skill, each.message, is_unreadable=each.is_unreadable) for each in refusals]
+    untested = _untested(suites, refusals) if plans or settings.changed_since else []
+    result = run_batch(BenchmarkBatch(kind, plans, settings, unmeasured, untested), progress)
+    return _with_summaries(result, suites, config, progress) if plans and not settings.dry_run else result
+
+
+def _plan_skill(
+    kind: Kind, suite: Suite, settings: Settings, reader: SkillReader, alone: bool, progress: Progress
+) -> list[Plan] | _Refusal:
+    """A plan for each agent that has something to run."""
+    # A bad workspace or agent is the command's fault, not this skill's.
+    Workspace.chosen(settings.workspace)
+    agents = agent_configs(settings)
+    plans = []
+    try:
+        for agent in agents:
+            if plan := plan_benchmark(kind, suite, settings, agent, reader, alone):
+                plans.append(plan)
+            elif kind == "run" and settings.failed and settings.strict and suite.cases and not settings.case:
+                require_nothing_in_doubt(suite, settings, agent, reader, progress)
+    except InputError as error:
+        is_unreadable = any(problem.severity == "error" for problem in suite.problems)
+        return _Refusal(suite.skill.name, str(error), is_unreadable)
+    if plans and (same := identical(plans[0].manifest)):
+        progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
+    if plans or not (settings.case or settings.failed):
+        _warn(suite, progress)
+    return plans
+
+
+def _untested(suites: Sequence[Suite], refusals: Sequence[_Refusal]) -> list[str]:
+    """The names of the skills that have no suite."""
+    refused = {refusal.skill for refusal in refusals}
+    bare = [suite.skill.name for suite in suites if not (suite.cases or suite.queries or suite.measured_plugin)]
+    return [name for name in bare if name not in refused]
+
+
+def _with_summaries(
+    result: CommandResult, suites: Sequence[Suite], config: Config, progress: Progress
+) -> CommandResult:
+    """Bring up to date the summary of each workspace that the command's skills have."""
+    by_workspace = grouped(suites, lambda suite: Workspace.chosen(config.for_skill(suite.skill).workspace))
+    for workspace, own in by_workspace.items():
+        result = with_summary(result, workspace, progress, [suite.skill.path for suite in own])
+    return result
 
 
 def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], config: Config) -> str:
@@ -82,39 +135,52 @@ def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], con
 
 def _changed(
     suites: Sequence[Suite], paths: Sequence[Path], config: Config, reader: SkillReader, progress: Progress
-) -> tuple[list[Suite], list[tuple[str, str]]]:
-    """The suites that cannot be shown unchanged and, by name, the skills that `--strict` can no longer guard."""
+) -> tuple[list[Suite], list[_Refusal]]:
+    """The suites that cannot be shown unchanged, and the skills that `--strict` can no longer guard."""
     ref = str(config.settings.changed_since)
     repositories: dict[Repository, Changes] = {}
-    changed, unguarded = [], []
+    changed = []
+    unguarded = []
     for suite in suites:
-        if not (repository := Repository.around(suite.skill.path)):
+        repository = Repository.around(suite.skill.path)
+        if not repository:
             raise InputError(f"--changed-since: {suite.skill.path} is not in a git repository")
         if repository not in repositories:
             repositories[repository] = Changes(repository, ref, config, reader)
-        changes, name = repositories[repository], suite.skill.name
-        if not (reason := changes.reason_to_run(suite)):
+        changes = repositories[repository]
+        reason = changes.reason_to_run(suite)
+        if not reason:
             continue
         changed.append(suite)
         if suite.cases or suite.queries:
-            progress.note(f"{name} is selected, because {reason}.")
-        unguarded += [(name, f"{lost} since {ref}.") for lost in changes.lost_guards(suite)]
-    for folder in (folder for changes in repositories.values() for folder in changes.lost_skills(paths)):
-        unguarded.append((folder.name, f"{shown(folder)} has tests, but its SKILL.md was removed since {ref}."))
-    for _, message in () if config.settings.strict else unguarded:
-        progress.note(f"warning: {message}")
-    return changed, unguarded if config.settings.strict else []
+            progress.note(f"{suite.skill.name} is selected, because {reason}.")
+        unguarded += [_Refusal(suite.skill.name, f"{lost} since {ref}.") for lost in changes.lost_guards(suite)]
+    for changes in repositories.values():
+        for folder in changes.lost_skills(paths):
+            message = f"{shown(folder)} has tests, but its SKILL.md was removed since {ref}."
+            unguarded.append(_Refusal(folder.name, message))
+
+    if config.settings.strict:
+        return changed, unguarded
+    for refusal in unguarded:
+        progress.note(f"warning: {refusal.message}")
+    return changed, []
 
 
-def _pins_without_a_skill(paths: Sequence[Path]) -> list[tuple[str, str]]:
-    pins = (pin for path in paths for depth in ("", "skills/") for pin in path.glob(f"{depth}*/evals/pin.json"))
-    lost = [folder for pin in pins if not ((folder := pin.parents[1]) / "SKILL.md").exists() and not is_plugin(folder)]
-    return [(folder.name, f"{shown(folder)} has a pin, but its SKILL.md is gone.") for folder in lost]
+def _pins_without_a_skill(paths: Sequence[Path]) -> list[_Refusal]:
+    refusals = []
+    for path in paths:
+        for pin in (*path.glob("*/evals/pin.json"), *path.glob("skills/*/evals/pin.json")):
+            folder = pin.parents[1]
+            if not (folder / "SKILL.md").exists() and not is_plugin(folder):
+                refusals.append(_Refusal(folder.name, f"{shown(folder)} has a pin, but its SKILL.md is gone."))
+    return refusals
 
 
 def _warn(suite: Suite, progress: Progress) -> None:
     warnings = [problem for problem in condensed(suite.problems) if problem.severity == "warning"]
     for problem in warnings[:WARNINGS_SHOWN]:
         progress.note(f"warning: {problem.file}: {problem.message}")
-    if hidden := len(warnings[WARNINGS_SHOWN:]):
+    hidden = len(warnings) - WARNINGS_SHOWN
+    if hidden > 0:
         progress.note(f"warning: {hidden} more for {suite.skill.name}; `skill-lift check` lists them all.")

@@ -1,49 +1,71 @@
-"""`status`: where each skill stands today, from the latest runs of each of its cases and of its queries."""
+"""`status`: where each skill stands today. This reads the files, and `analysis.status.standing` decides."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
-from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.analysis.status.measurement import Measurement, Today
+from skill_evals.analysis.status.standing import Standing, standing
+from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State, Status
+from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
+from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.planning.plan import thresholds_of
 from skill_evals.planning.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
+from skill_evals.records import Pin
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
-from skill_evals.settings import Thresholds
+from skill_evals.store import files
 from skill_evals.store.committed import read_pin
-from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.store.imported import read_imported
+from skill_evals.store.iteration import MANIFEST, Iteration, natural
+from skill_evals.store.workspace import ITERATION, SkillFolder, Workspace
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject, shown
-from skill_evals.workflows.standing import QUERIES, Part, keys_of, standing
+from skill_evals_runner.data import Data
 
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
-    """Without `paths`: the skills under this folder, and those of the workspace that are no longer anywhere."""
+    """The status of the skills under `paths`.
+
+    Without any, that of the skills under this folder, and of those in the workspace that are no longer anywhere.
+    """
     older = older_versions(config)
-    reader, suites = SkillReader(), [s for s in read_suites(paths or [Path()], config) if s.skill.path not in older]
-    rows, folders = [], []
+    suites = [suite for suite in read_suites(paths or [Path()], config) if suite.skill.path not in older]
+    stored = [] if paths else Workspace.chosen(config.settings.workspace).folders()
+    rows = [row for row, _ in status_rows(suites, stored, config)]
+    return CommandResult(rows, "" if config.settings.json else for_terminal(rows))
+
+
+def status_rows(
+    suites: Sequence[Suite], stored: Sequence[SkillFolder], config: Config
+) -> list[tuple[SkillStatus, SkillFolder | None]]:
+    """A row for each suite, and for each `stored` folder whose skill is gone, worst first and with its folder."""
+    reader = SkillReader()
+    rows: list[tuple[SkillStatus, SkillFolder | None]] = []
     for suite in suites:
         try:
-            folders.append(folder := results_folder(suite.skill, config.for_skill(suite.skill)))
+            folder = results_folder(suite.skill, config.for_skill(suite.skill))
         except InputError as error:  # Its folder's marker is damaged.
             where = shown(suite.skill.path)
-            rows.append(SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error)))
+            rows.append((SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error)), None))
         else:
-            rows.append(skill_status(folder, folder.iterations(), suite, config, reader))
-    for folder in () if paths else Workspace.chosen(config.settings.workspace).folders():
-        if folder not in folders and not _has_skill(folder):
-            row = skill_status(folder, (), None, config, reader)
-            rows += [] if any(row.reason == other.reason for other in rows) else [row]
-    rows.sort(key=lambda row: (row.rank, row.skill))
-    return CommandResult(rows, "" if config.settings.json else for_terminal(rows))
+            rows.append((skill_status(folder, folder.iterations(), suite, config, reader), folder))
+    listed = {folder for _, folder in rows}
+    for folder in stored:
+        if folder in listed or skill_of(folder):
+            continue
+        row = skill_status(folder, (), None, config, reader)
+        if all(row.reason != other.reason for other, _ in rows):  # A damaged marker is named once.
+            rows.append((row, folder))
+    return sorted(rows, key=lambda pair: (pair[0].rank, pair[0].skill))
 
 
 def older_versions(config: Config) -> set[Path]:
@@ -51,77 +73,173 @@ def older_versions(config: Config) -> set[Path]:
     return {Path(place).resolve() for place in config.in_file("baseline")}
 
 
-def _has_skill(folder: SkillFolder) -> bool:
+def skill_of(folder: SkillFolder) -> Path | None:
+    """The skill that a workspace's folder belongs to, if it is still there."""
     with suppress(InputError):
-        return (path := folder.skill_path()) is not None and is_subject(path)
-    return False
+        path = folder.skill_path()
+        if path and is_subject(path):
+            return path
+    return None
 
 
 def skill_status(
     folder: SkillFolder, iterations: Sequence[Iteration], suite: Suite | None, config: Config, reader: SkillReader
 ) -> SkillStatus:
-    """Without a `suite`, the skill is gone, unless another tool's or another machine's iterations stand for it."""
-    name, path = (suite.skill.name, shown(suite.skill.path)) if suite else (folder.path.name, None)
-
-    def row(state: State, reason: str) -> SkillStatus:
-        return SkillStatus(skill=name, path=path, state=state, reason=reason)
-
+    """One skill's row. Without a `suite`, the skill is gone, unless `iterations` from elsewhere stand for it."""
+    row = SkillStatus(skill=folder.path.name)
+    if suite:
+        row = SkillStatus(skill=suite.skill.name, path=shown(suite.skill.path))
     try:
         owner = folder.owner()
-        if error := next((p for p in (suite.problems if suite else ()) if p.severity == "error"), None):
-            return row("invalid", f"{error.file}: {error.message.rstrip('.')}.")
-        if not suite and not iterations:
+        if suite is None and not iterations:
             place = f"at {owner.path}" if owner else "there"
-            return row("invalid", f"The skill is no longer {place}; restore it, or delete {shown(folder.path)}.")
-        thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else Thresholds()
-        pin = read_pin(suite) if suite else None
-        try:
-            stands = standing(iterations, suite, thresholds, pin, reader)
-        except InputError as error:
-            return row("invalid", f"Its latest result cannot be read; run the skill again for a new one. {error}")
-        if not stands:
-            if suite and (suite.cases or suite.queries):
-                return row("untested", "It has not been run yet; `skill-lift run` measures it.")
-            if suite and suite.measured_plugin:
-                return row("untested", "It has no suite of its own, but its plugin has one.")
-            return row("untested", NO_SUITE)
-        benchmark, parts = stands
-        stale = bool(suite and _is_stale(suite, parts, reader))
+            raise InputError(f"The skill is no longer {place}; restore it, or delete {shown(folder.path)}.")
+        _require_readable(suite)
+        stands = standing_of(folder, iterations, suite, read_pin(suite) if suite else None, config, reader)
     except InputError as error:
-        return row("invalid", str(error))
-    state, reason = benchmark.status.state, benchmark.status.reason
-    remarks = [first_error(benchmark) if state == "incomplete" else None]
-    remarks += [_on_another(benchmark, parts[0]) if state in ("broken", "failing") else None]
-    remarks += [f"It has moved from {owner.path}."] if suite and owner and not folder.skill_path() else []
-    found = row(state, " ".join([reason, *filter(None, remarks)]))
-    return found.model_copy(update={"stale": stale, "iteration": benchmark.metadata.iteration})
+        return _with(row, "invalid", str(error))
+    if stands is None:
+        return _with(row, "untested", _why_untested(suite))
+
+    remarks = [_remark(stands)]
+    if suite and owner and not folder.skill_path():
+        remarks.append(f"It has moved from {owner.path}.")
+    row = _with(row, stands.status.state, " ".join([stands.status.reason, *filter(None, remarks)]))
+    return row.model_copy(update={"stale": stands.stale, "iteration": stands.benchmark.metadata.iteration})
 
 
-def _on_another(benchmark: Benchmark, latest: Part) -> str | None:
-    """Names the agent or the model of a fault, if the last command ran another."""
-    (agent, model), own = latest.runner, benchmark.metadata.settings.get("model")
-    # A pin accepts a break by itself, but a missed threshold stands for as long as its runs are the latest.
-    remedy = "pin the skill" if benchmark.status.state == "broken" else "run the skill without it, and pin that"
-    if benchmark.metadata.agent != agent:
-        return f"That was on another agent ({runner(benchmark)}); if you no longer use it, {remedy}."
-    return None if own == model else f"If you no longer use {own or 'the default model'}, where it failed, {remedy}."
+def standing_of(
+    folder: SkillFolder,
+    iterations: Sequence[Iteration],
+    suite: Suite | None,
+    pin: Pin | None,
+    config: Config,
+    reader: SkillReader,
+) -> Standing | None:
+    """Where a skill stands by these iterations. Raises `InputError` if a damaged file could hide something worse."""
+    history, hidden = _read_history(folder, iterations)
+    if not history:
+        return None
+    today = _today(suite, history, pin, config, reader) if suite else _as_last_measured(history)
+    try:
+        stands = standing(history, today)
+    except InputError as error:
+        remedy = "`skill-lift run --resume` makes a damaged run again, or run the skill again for a new one"
+        raise InputError(f"Its latest result cannot be read; {remedy}. {error}") from error
+    if hidden and not (stands and stands.status.state in ("broken", "failing")):
+        raise InputError(
+            f"An earlier result may hold a break, and cannot be read. Restore it, or delete its folder. {hidden[0]}"
+        )
+    return stands
 
 
-def _is_stale(suite: Suite, parts: Sequence[Part], reader: SkillReader) -> bool:
-    if keys_of(suite) - set[str]().union(*(part.keys for part in parts)) or keys_of(parts[0].manifest) - keys_of(suite):
-        return True
-    dependencies = DependencyReader(suite)
-    for _, keys, then in parts:
-        skill, cases = reader.read(suite, (), then.context), [case for case in suite.cases if case.key in keys]
-        asked = {(query.text, query.should_trigger) for query in then.queries}
-        if QUERIES in keys and any((query.text, query.should_trigger) not in asked for query in suite.queries):
-            return True
-        if then.version and then.version.hash != skill.bundle.hash:
-            return True
-        if then.dependencies:
-            today = dependencies.read(skill.bundle, skill.neighbours, cases, ()).cases
-            if any(then.dependencies.cases.get(key) != now for key, now in today.items()):
-                return True
-        elif any(then.case_hashes.get(case.key) != dependencies.fixtures.case_hash(case) for case in cases):
-            return True
-    return False
+def _with(row: SkillStatus, state: State, reason: str) -> SkillStatus:
+    return row.model_copy(update={"state": state, "reason": reason})
+
+
+def _require_readable(suite: Suite | None) -> None:
+    for problem in suite.problems if suite else ():
+        if problem.severity == "error":
+            raise InputError(f"{problem.file}: {problem.message.rstrip('.')}.")
+
+
+def _why_untested(suite: Suite | None) -> str:
+    if suite and (suite.cases or suite.queries):
+        return "It has not been run yet; `skill-lift run` measures it."
+    if suite and suite.measured_plugin:
+        return "It has no suite of its own, but its plugin has one."
+    return NO_SUITE
+
+
+def _remark(stands: Standing) -> str | None:
+    """What the user needs beside the reason: the first error, and whether it happened on another agent or model."""
+    state = stands.status.state
+    remarks = [first_error(stands.benchmark)] if state == "incomplete" else []
+    if state in ("broken", "failing", "incomplete") and stands.runner != stands.last_runner:
+        # A pin accepts a break by itself, but anything else stands for as long as its runs are the latest.
+        remedy = "pin the skill" if state == "broken" else "run the skill without it, and pin that"
+        agent, model = stands.runner
+        if agent != stands.last_runner[0]:
+            remarks.append(
+                f"That was on another agent ({runner(stands.benchmark)}); if you no longer use it, {remedy}."
+            )
+        else:
+            remarks.append(f"If you no longer use {model or 'the default model'}, where it failed, {remedy}.")
+    return " ".join(filter(None, remarks))
+
+
+def _read_history(folder: SkillFolder, iterations: Sequence[Iteration]) -> tuple[list[Measurement], list[str]]:
+    """The readable iterations, oldest first, and the fault of each other one that may have been broken or failing."""
+    known = {iteration.path for iteration in iterations}
+    others = (Iteration(path) for path in folder.path.glob(f"{ITERATION}-*") if path not in known)
+    lost = [iteration for iteration in others if iteration.has_lost_its_manifest]
+    ordered = sorted([*iterations, *lost], key=lambda iteration: natural(iteration.name)) if lost else iterations
+
+    history = []
+    hidden = []
+    for iteration in ordered:
+        try:
+            if iteration in lost:
+                raise InputError(f"{iteration.path}: its {MANIFEST} is missing.")
+            history.append(_measurement(iteration))
+        except InputError as error:
+            if iteration == ordered[-1]:  # An older iteration must not pass for the latest.
+                raise InputError(
+                    f"Its latest result cannot be read; run the skill again for a new one. {error}"
+                ) from error
+            reported = _reported_status(iteration)
+            if reported is None or reported.state in ("broken", "failing"):
+                hidden.append(str(error))
+    return history, hidden
+
+
+def _measurement(iteration: Iteration) -> Measurement:
+    if not iteration.ours:
+        return Measurement.of(read_imported(iteration))
+    report = partial(last_report, iteration)
+    return Measurement(
+        iteration.name, iteration.manifest(), iteration.results, report, partial(_reported_status, iteration)
+    )
+
+
+def last_report(iteration: Iteration) -> Benchmark | None:
+    """The stored benchmark.json, or None if it is missing or damaged."""
+    with suppress(InputError):
+        return files.read_if_present(iteration.benchmark_path, Benchmark) if iteration.ours else None
+    return None
+
+
+class _Reported(Data):
+    """The one field of benchmark.json that saves analysing every iteration."""
+
+    status: Status | None = None
+
+
+def _reported_status(iteration: Iteration) -> Status | None:
+    with suppress(InputError):
+        return files.read(iteration.path / "benchmark.json", _Reported).status
+    return None
+
+
+def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config: Config, reader: SkillReader) -> Today:
+    measured = DependencyReader(suite).measured()
+    skipped = {case.key: case.name for case in suite.cases if case.skipped}
+    asked = replace(measured, cases=[case for case in measured.cases if case.key not in skipped], left_out=skipped)
+    staged = {}
+    for context in {measurement.manifest.context for measurement in history}:
+        try:
+            staged[str(context)] = staged_fingerprint(reader.read(suite, (), context).bundle)
+        except InputError:
+            if context == history[-1].manifest.context:  # An older one may be of a plugin that the skill has left.
+                raise
+    return Today(asked, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin)
+
+
+def _as_last_measured(history: Sequence[Measurement]) -> Today:
+    """Without the skill, the last iteration that ran the whole suite says what that is."""
+    newest_first = list(reversed(history))
+    with_cases = [each for each in newest_first if each.manifest.cases]
+    whole = [each for each in with_cases if not each.manifest.unselected.cases]
+    cases = next((each.suite.cases for each in (*whole, *with_cases)), ())
+    queries = next((each.suite.queries for each in newest_first if each.suite.queries), {})
+    return Today(MeasuredSuite(cases, queries), pin=history[-1].manifest.pin)

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from skill_evals.changes import parts
 from skill_evals.changes.fingerprints import DependencyReader
-from skill_evals.records import FILE_MODES, changed_parts
 from skill_evals.suites import read_suite
 from tests.support.project import case
 
@@ -14,6 +14,10 @@ def fingerprints(skill):
     suite = read_suite(skill)
     reader, (only,) = DependencyReader(suite), suite.cases
     return reader.of_runs(only), *reader.of_grades(only).values()
+
+
+def changed_parts(before, after):
+    return [parts.describe(key) for key in parts.changed_parts(before, after)]
 
 
 def script(command, **rest):
@@ -66,7 +70,7 @@ def test_each_edit_changes_its_own_part_and_no_other_checkout_changes_any(projec
     assert after_editing("skills/tea/evals/want.txt") == [[], [], ["the reference file"]]
     assert after_editing("skills/tea/SKILL.md", "---\nname: tea\ndescription: New.\n---\n") == [[], [], []]
     (project.root / "tools/check.py").chmod(0o755)
-    assert changed_parts(before[1], fingerprints(skill)[1]) == [FILE_MODES]
+    assert changed_parts(before[1], fingerprints(skill)[1]) == ["which files are executable"]
 
 
 @pytest.mark.parametrize(
@@ -95,9 +99,9 @@ def test_the_files_that_a_command_names(project, command, named):
     project.write("skills/tea/scripts/validate.py", "from shared import rules\n")
     project.write("skills/tea/evals/calls_the_skill.py", "run(['python', 'scripts/validate.py'])\n")
 
-    parts = fingerprints(skill)[1].keys() - {"the assertion"}
+    keys = fingerprints(skill)[1].keys() - {parts.Part.ASSERTION}
 
-    assert {part.split(" ", 2)[2] for part in parts} == named
+    assert {key.partition(":")[2] for key in keys} == named
 
 
 def test_labels_are_no_dependency_but_what_the_judge_reads_is(project):

@@ -105,7 +105,11 @@ def test_the_calibration_line():
 def test_junit_keeps_failed_and_errored_apart():
     cases = ("1 1 0", "0 0 0"), ("0 0 0", "0 0 0"), ("E E E", "0 0 0")
     advisory = results(cases[1], skill="advised", thresholds=Thresholds(advisory=True))
-    benchmarks = [analyse(results(*cases)), analyse(advisory), Benchmark.unmeasured("torn", "input", "Not JSON.")]
+    benchmarks = [
+        analyse(results(*cases)),
+        analyse(advisory),
+        Benchmark.unmeasured("torn", "Not JSON.", is_unreadable=True),
+    ]
     root = ElementTree.fromstring(junit.render(benchmarks))
     assert {
         suite.get("name"): [

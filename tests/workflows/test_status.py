@@ -280,8 +280,8 @@ def test_thresholds_are_todays_and_for_the_whole_suite(project):
         project.skill(name, cases=[*states.cases(), case(3, prompt="mint")])
     project.write("skill-lift.toml", "[gate]\nmin_pass_rate = 0.6")
     project.cli("run", "skills")
-    project.cli("run", "skills", "--failed", "--strict", code=1)
-    assert "on the chosen cases alone: 2 failing" in project.read("workspaces/summary.md")
+    assert "on the chosen cases alone: 2 failing" in project.cli("run", "skills", "--failed", "--strict", code=1).stdout
+    assert "2 skills: 2 helps" in project.read("workspaces/summary.md")
     assert [state for state, *_ in status(project)] == ["helps", "helps"]
 
     project.cli("run", "skills")
@@ -369,9 +369,15 @@ def test_a_rerun_of_one_case_does_not_quietly_shrink_a_pin(project):
     whole = project.read("skills/tea/evals/pin.json")
     project.cli("run", "skills/tea", "--case", 1)
 
-    assert "left out cases that the last pin guards" in project.cli("pin", "skills", code=3).stderr
+    project.cli("pin", "skills")
+    assert project.read("skills/tea/evals/pin.json")["cases"] == whole["cases"]
+
+    whole = project.read("skills/tea/evals/pin.json")
+    project.skill(body=states.BAD)
+    project.cli("run", "skills/tea", "--case", 1)
+    assert "left out cases that the last pin guards (2)" in project.cli("pin", "skills", code=3).stderr
+    assert "Run the whole suite, and pin again" in project.cli("pin", "skills/tea", code=2).stderr
     assert project.read("skills/tea/evals/pin.json") == whole
-    assert "To keep them guarded, run the whole suite" in project.cli("pin", "skills/tea").stderr
 
 
 def test_a_damaged_pin_marker_or_skill_file_makes_the_row_invalid_until_its_remedy_is_followed(project):

@@ -26,8 +26,9 @@ _FIRST_RUNS = 3
 _MOST_LOST = 3
 """Buying stops once this many fresh runs have errored or gone ungraded."""
 _MOST_STAKED = 0.9
-_SMALLEST_FALL, _SLACK = 0.3, 0.8
-"""A suspect is let go once the falls of its pairs add up to less than the first for each pair, less the second."""
+_SMALLEST_FALL = 0.3
+_SLACK = 0.8
+"""A suspect is let go once the falls of its pairs add up to less than `_SMALLEST_FALL` for each, less this."""
 _FIXED_RUNS = {1: 10, 2: 8}
 """By the number of assertions: a run that is only a pass or a fail says less."""
 _USUAL_FIXED_RUNS = 6
@@ -60,7 +61,7 @@ class Suspect:
         """Up to the first run that was never made. One that errored or went ungraded has no marks."""
         runs = {run.record.number: run for run in arm.runs}
         for number in takewhile(runs.__contains__, count(self.first_number)):
-            yield {} if scores.errored(runs[number]) else scores.all_marks(runs[number])
+            yield Marks({}) if scores.errored(runs[number]) else scores.all_marks(runs[number])
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,13 @@ class Decision:
 
 def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
     """A test by betting, which may stop at any time: see `stats.bet`. The suspects share the level equally."""
-    new, old, wealth = list(suspect.new), list(suspect.old), 1.0
-    goal, fall, read, pairs = suspects / HALF_LEVEL, 0.0, 0, 0
+    new = list(suspect.new)
+    old = list(suspect.old)
+    goal = suspects / HALF_LEVEL
+    wealth = 1.0
+    fall = 0.0
+    read = 0
+    pairs = 0  # Those of the pairs that were read which have grades on both sides.
 
     def decision(outcome: Outcome, runs: int) -> Decision:
         fresh_new = scores.rates(new[len(suspect.new) :], suspect.fallen)
@@ -87,7 +93,8 @@ def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
 
     for now, was in zip(suspect.in_order(suspect.fresh_new), suspect.in_order(suspect.fresh_old), strict=False):
         read += 1
-        if not (graded := [text for text in suspect.fallen if text in now and text in was]):
+        graded = [text for text in suspect.fallen if text in now and text in was]
+        if not graded:
             continue
         # The weights and the stake come from earlier runs alone, which is what keeps the bet fair.
         if weights := _weights(new, old, graded):
@@ -95,28 +102,36 @@ def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
             (score_now, score_was) = _weighted([now, was], weights)
             wealth *= stats.bet(seen, score_now, score_was, _MOST_STAKED)
             fall += score_was - score_now
-        new, old, pairs = [*new, now], [*old, was], pairs + 1
+        new.append(now)
+        old.append(was)
+        pairs += 1
         if wealth >= goal:
             return decision("confirmed", read)
         out_of_reach = wealth * (1 + _MOST_STAKED) ** (2 * (MOST_PAIRS - pairs)) < goal
         if pairs >= _FIRST_RUNS and (out_of_reach or fall < _SMALLEST_FALL * pairs - _SLACK):
             return decision("not_confirmed", read)
-    return decision("not_measured", read if read - pairs >= _MOST_LOST else max(_FIRST_RUNS, read + 1))
+    if read - pairs >= _MOST_LOST:
+        return decision("not_measured", read)
+    return decision("not_measured", max(_FIRST_RUNS, read + 1))
 
 
 def _weights(new: Sequence[Marks], old: Sequence[Marks], texts: Sequence[str]) -> dict[str, float]:
-    """By the square of each assertion's fall so far, so that those that only wobbled do not blur one that broke."""
-    now, was = scores.tally(new), scores.tally(old)
-    return {text: fall**2 for text in texts if (fall := fmean(was[text]) - fmean(now[text])) > stats.TOLERANCE}
+    """Weigh each assertion by the square of its fall so far, so that those that wobbled do not blur one that broke."""
+    now = scores.tally(new)
+    was = scores.tally(old)
+    falls = {text: fmean(was[text]) - fmean(now[text]) for text in texts}
+    return {text: fall**2 for text, fall in falls.items() if fall > stats.TOLERANCE}
 
 
 def _weighted(runs: Sequence[Marks], weights: dict[str, float]) -> list[float]:
-    graded = ({text: weight for text, weight in weights.items() if text in marks} for marks in runs)
-    return [
-        math.fsum(weight for text, weight in own.items() if marks[text]) / math.fsum(own.values())
-        for marks, own in zip(runs, graded, strict=True)
-        if own
-    ]
+    """The score by these weights of each run that was graded on any of their assertions."""
+    found = []
+    for marks in runs:
+        graded = [text for text in weights if text in marks]
+        if graded:
+            passed = math.fsum(weights[text] for text in graded if marks[text])
+            found.append(passed / math.fsum(weights[text] for text in graded))
+    return found
 
 
 def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
@@ -125,8 +140,11 @@ def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
     None if it never could. Lucky pinned scores both nominate a case and then count against it, so it is on all the
     assertions and not on those that fell.
     """
-    old, new, read = scores.rates(suspect.old), list[float](), 0
-    if (most := _runs_alone(suspect, cases)) is None:
+    old = scores.rates(suspect.old)
+    new: list[float] = []
+    read = 0
+    most = _runs_alone(suspect, cases)
+    if most is None:
         return None
 
     def p_value(fresh: Sequence[float]) -> float:
@@ -149,13 +167,17 @@ def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
 
 
 def _runs_alone(suspect: Suspect, cases: int) -> int | None:
-    """The old version's share goes to the new one, and no run is bought for a test that could never come out."""
-    level, options = HALF_LEVEL / _stored_penalty(cases), range(2 * suspect.fixed_runs, _MOST_RUNS_ALONE + 1)
+    """How many runs the new version needs against pinned scores, or None if no number of them could confirm a break.
+
+    It starts at twice the usual number, since the old version's share goes to the new one.
+    """
+    level = HALF_LEVEL / _stored_penalty(cases)
+    options = range(2 * suspect.fixed_runs, _MOST_RUNS_ALONE + 1)
     return next((runs for runs in options if stats.smallest_p([(runs, len(suspect.old))], "less") <= level), None)
 
 
 def _stored_penalty(cases: int) -> float:
-    """Every case has a chance to have been pinned on lucky scores."""
+    """What a p-value against pinned scores is multiplied by, since any case may have been pinned on lucky ones."""
     return max(1, cases / 2)
 
 
@@ -175,8 +197,9 @@ def on_fixed_runs(suspects: Sequence[Suspect], cases: int, *, reruns_old: bool) 
 
     def decision(runs: int, new: list[float], old: list[float], p_value: float) -> Decision:
         whole = len(new) >= runs and (len(old) >= runs or not reruns_old)
-        outcome: Outcome = "confirmed" if p_value <= HALF_LEVEL else "not_confirmed" if whole else "not_measured"
-        return Decision(outcome, runs, new, old, p_value)
+        if p_value <= HALF_LEVEL:
+            return Decision("confirmed", runs, new, old, p_value)
+        return Decision("not_confirmed" if whole else "not_measured", runs, new, old, p_value)
 
     return [
         decision(runs, *stratum, p_value) if runs else None

@@ -1,136 +1,39 @@
-"""The scores that later runs are held to, and what of today's suite they still speak for."""
+"""Making a pin: the scores that later runs are held to."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from statistics import fmean
 
 from skill_evals import wording
-from skill_evals.analysis import gaps, scores
+from skill_evals.analysis import gaps, scores, stats
+from skill_evals.analysis.conditions import SCORE_OPTIONS, conditions_of, differing_options, models_seen
 from skill_evals.analysis.scores import CaseRuns, Marks
-from skill_evals.analysis.triggers import QueryRow, Triggers, first_marks, triggers
-from skill_evals.changes.suite_diff import (
-    Differences,
-    MeasuredCase,
-    MeasuredQuery,
-    QueryKey,
-    match_cases,
-    match_queries,
-)
-from skill_evals.checks import Check, Sentence
+from skill_evals.analysis.triggers import Triggers, first_marks, triggers
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import portable
+from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.errors import InputError
-from skill_evals.records import (
-    FILE_MODES,
-    UNFINISHED_GRADING,
-    WITH_SKILL,
-    Manifest,
-    Pin,
-    PinnedCase,
-    PinnedQuery,
-    Results,
-    StoredRun,
-    changed_parts,
-)
-
-Conditions = dict[str, str | None]
-_OPTIONS = ("timeout", "max_turns", "trigger_turns", "judge_votes", "env")
-"""Those that can move a score without changing what a case asks."""
-
-
-def _conditions(made: Manifest | Pin) -> Conditions:
-    return {
-        "agent": made.provenance.agent,
-        "agent version": made.provenance.agent_version,
-        "model": made.provenance.model,
-        "judge": made.judge_model,
-        "activation": made.activation,
-        "context": made.context,
-    }
-
-
-def differing(before: Conditions, after: Conditions) -> list[str]:
-    return [
-        f"the {name} differs: {was or 'none recorded'}, then {after[name] or 'none recorded'}"
-        for name, was in before.items()
-        if was != after[name]
-    ]
-
-
-def differing_options(before: Manifest | Pin, after: Manifest) -> Iterator[str]:
-    """With what was staged beside the skill. What either side does not record is not compared."""
-    for name in _OPTIONS:
-        if name in before.settings and (was := before.settings[name]) != (now := after.settings.get(name, was)):
-            shown = (", ".join(value) if isinstance(value, list) else value for value in (was, now))
-            yield "--{} differs: {}, then {}".format(name.replace("_", "-"), *(value or "unset" for value in shown))
-    then, today = (side.staged if isinstance(side, Pin) else _staged(side) for side in (before, after))
-    if then and today:
-        yield from (f"{part} differs" for part in changed_parts(then, today) if part not in ("the skill", FILE_MODES))
-
-
-def other_conditions(results: Results) -> list[str]:
-    """How an iteration was made differently from its pin."""
-    manifest = results.manifest
-    if (pin := manifest.pin) is None:
-        return []
-    then, today = _conditions(pin), _conditions(manifest)
-    if pin.models_seen and (seen := models_seen(results.runs)):
-        then["model"], today["model"] = pin.models_seen, seen
-    if not manifest.cases:
-        del then["judge"], then["activation"]
-    return [*differing(then, today), *differing_options(pin, manifest)]
-
-
-def _staged(manifest: Manifest) -> dict[str, str]:
-    staged = manifest.dependencies.staged if manifest.dependencies else {}
-    return {part: value for part, value in staged.items() if part != FILE_MODES}
-
-
-def models_seen(runs: Iterable[StoredRun]) -> str | None:
-    """The runs know what an alias or a default turned out to be."""
-    models = {run.record.provenance.model for run in runs if not scores.errored(run)}
-    return ", ".join(sorted(filter(None, models))) or None
-
-
-def measured_cases(manifest: Manifest, cases: Iterable[CaseRuns]) -> dict[str, MeasuredCase]:
-    dependencies = manifest.dependencies.cases if manifest.dependencies else {}
-    return {
-        (key := case.case.key): MeasuredCase(
-            case.label, case.assertions, dependencies.get(key), manifest.case_hashes.get(key)
-        )
-        for case in cases
-    }
-
-
-def measured_queries(manifest: Manifest, rows: Iterable[QueryRow]) -> dict[QueryKey, MeasuredQuery]:
-    def measured(row: QueryRow) -> MeasuredQuery:
-        if not (known := manifest.dependencies):
-            return MeasuredQuery(None, row.case is not None)
-        if row.case is None:
-            return MeasuredQuery(known.queries.get(str(row.number)), is_case=False)
-        return MeasuredQuery(known.cases[row.case].runs, is_case=True)
-
-    return {row.key: measured(row) for row in rows}
+from skill_evals.records import WITH_SKILL, Pin, PinnedCase, PinnedQuery, Results
 
 
 def make_pin(results: Results) -> Pin:
-    """Refuses an iteration whose with-skill arm lacks runs or grades, which would weaken every later check unseen."""
-    manifest, cases = results.manifest, scores.by_case(results)
+    """The pin of one iteration. Raises `InputError` if it lacks runs or grades, which would weaken the gate unseen."""
+    manifest = results.manifest
+    cases = scores.by_case(results)
+    found = triggers(results)
     refusal = f"{manifest.skill}/{results.name} cannot be pinned"
     if manifest.version is None or manifest.suite_hash is None:
         raise InputError(f"{refusal}: it does not record the skill and suite that it tested. Pin a `skill-lift run`.")
-    found = triggers(results)
     if not any(case.in_lift for case in cases):
         raise InputError(f"{refusal}: it has no case with assertions. Pin a `skill-lift run` that has.")
-    confirming = {run.id for case in cases for run in case.fresh_new.runs}
-    missing = len({e.run for e in gaps.errors(results, cases) if e.arm == WITH_SKILL and e.run not in confirming})
-    missing += sum(case.new.absent for case in cases) + sum(query.absent for query in found.queries)
-    if missing:
+    if missing := _missing_runs(results, cases, found):
         raise InputError(
             f"{refusal}: {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran. "
             "Finish it with `skill-lift run --resume`."
         )
-    if manifest.stopped == UNFINISHED_GRADING:
-        raise InputError(f"{refusal}. {manifest.stopped}")
-    runs, marks = scores.with_skill_runs(cases), first_marks(results, WITH_SKILL)
-    of_cases, of_queries = measured_cases(manifest, cases), measured_queries(manifest, found.queries)
+    if manifest.stop and manifest.stop.kind == "grading":
+        raise InputError(f"{refusal}. {manifest.stop.message}")
+
+    runs = scores.with_skill_runs(cases)
     return Pin(
         skill=manifest.skill,
         version=manifest.version,
@@ -139,8 +42,8 @@ def make_pin(results: Results) -> Pin:
         models_seen=models_seen(results.runs),
         judge_model=manifest.judge_model,
         activation=manifest.activation,
-        settings={name: manifest.settings[name] for name in _OPTIONS if name in manifest.settings},
-        staged=_staged(manifest),
+        settings={name: manifest.settings[name] for name in SCORE_OPTIONS if name in manifest.settings},
+        staged=portable(manifest.dependencies.staged),
         context=manifest.context,
         suite_hash=manifest.suite_hash,
         pass_rate=scores.pass_rate(cases),
@@ -149,91 +52,89 @@ def make_pin(results: Results) -> Pin:
         queries_hash=found.queries_hash,
         cost_usd=scores.mean_cost(runs),
         seconds=scores.mean_seconds(runs),
-        cases={
-            (key := case.case.key): PinnedCase(
-                name=case.label,
-                input_hash=manifest.case_hashes[key],
-                dependencies=of_cases[key].dependencies,
-                runs=tuple(case.new.all_marks),
-            )
-            for case in cases
-            if case.new.all_marks
-        },
-        queries=tuple(
-            PinnedQuery(
-                text=row.query,
-                should_trigger=row.should_trigger,
-                is_case=row.case is not None,
-                dependencies=of_queries[row.key].dependencies,
-                correct=bool(row.correct),
-                runs=tuple(marks(row)),
-            )
-            for row in found.queries
-        ),
+        cases={case.case.key: _pinned_case(case) for case in cases if case.new.all_marks},
+        queries=_pinned_queries(results, found),
     )
 
 
-def pinned_marks(
-    manifest: Manifest, cases: Sequence[CaseRuns], differences: Differences | None = None
-) -> dict[str, list[Marks]]:
-    """By today's keys and names, the pinned runs' marks on the assertions that still measure the same thing."""
-    if (pin := manifest.pin) is None:
-        return {}
-    before = {
-        key: MeasuredCase(case.name or f"case {key}", list(scores.tally(case.runs)), case.dependencies, case.input_hash)
-        for key, case in pin.cases.items()
-    }
-    unselected = manifest.unselected.cases if manifest.unselected else dict.fromkeys(pin.cases, "")
-    matches = match_cases(before, measured_cases(manifest, cases), differences or Differences(), unselected)
-    return {
-        key: [
-            {now: run[was] for now, was in match.assertions.items() if was in run} for run in pin.cases[match.key].runs
-        ]
-        for key, match in matches.items()
-        if match.assertions
-    }
+def _missing_runs(results: Results, cases: Sequence[CaseRuns], found: Triggers) -> int:
+    """How many of the requested with-skill runs errored, went ungraded or never ran."""
+    confirming = {run.id for case in cases for run in case.fresh_new.runs}
+    faulty = {error.run for error in gaps.errors(results, cases) if error.arm == WITH_SKILL}
+    absent = sum(case.new.absent for case in cases) + sum(query.absent for query in found.queries)
+    return len(faulty - confirming) + absent
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """What of an iteration its pin speaks for."""
-
-    assertions: dict[str, set[str]]
-    """By case key."""
-    queries: set[QueryKey]
-    differences: Sequence[str]
-    """All the rest, and all that the pin holds and the suite no longer has."""
-    same_skill: bool
+def _pinned_case(case: CaseRuns) -> PinnedCase:
+    runs = tuple(dict(marks) for marks in case.new.all_marks)
+    return PinnedCase(name=case.label, input_hash=case.input_hash or "", dependencies=case.dependencies, runs=runs)
 
 
-def coverage(manifest: Manifest, cases: Sequence[CaseRuns], found: Triggers) -> Coverage | None:
-    if (pin := manifest.pin) is None:
-        return None
-    differences, queries = Differences(), set[QueryKey]()
-    marks = pinned_marks(manifest, cases, differences)
-    if pin.queries is not None and manifest.triggers:
-        before = {(q.text, q.should_trigger): MeasuredQuery(q.dependencies, q.is_case) for q in pin.queries}
-        queries = match_queries(before, measured_queries(manifest, found.queries), differences)
-    elif pin.queries_hash == found.queries_hash:
-        queries = {row.key for row in found.queries}
-    elif found.queries or (manifest.triggers and (pin.trigger_accuracy, pin.no_trigger_accuracy) != (None, None)):
-        differences.add("trigger and no-trigger accuracy", "the queries changed")
-    assertions = {key: set(scores.tally(runs)) for key, runs in marks.items()}
-    if not any(case.dependencies for case in pin.cases.values()):
-        for case in cases:
-            if any(_may_differ(manifest, pin, check) for check in case.case.checks) and case.case.key in marks:
-                differences.add(case.label, "the pin is too old to show whether its typed checks were edited")
-    then, today = pin.staged, _staged(manifest)
-    same_skill = (
-        then == today if then and today else bool(manifest.version and manifest.version.hash == pin.version.hash)
+def _pinned_queries(results: Results, found: Triggers) -> tuple[PinnedQuery, ...]:
+    asked = MeasuredSuite.of_manifest(results.manifest).queries
+    marks = first_marks(results, WITH_SKILL)
+    return tuple(
+        PinnedQuery(
+            text=row.query,
+            should_trigger=row.should_trigger,
+            is_case=row.case is not None,
+            dependencies=asked[row.key].dependencies,
+            correct=bool(row.correct),
+            runs=tuple(marks(row)),
+        )
+        for row in found.queries
     )
-    return Coverage(assertions, queries, differences.lines(), same_skill)
 
 
-def _may_differ(manifest: Manifest, pin: Pin, check: Check) -> bool:
-    """Under the same name, when the pin has no fingerprints. The suite's hash covers no file that a check reads."""
-    reads_files = bool(check.commands or check.references)
-    return reads_files or (pin.suite_hash != manifest.suite_hash and not isinstance(check, Sentence))
+def guarded_cases(pin: Pin, today: MeasuredSuite) -> set[str]:
+    """The keys of today's cases in which the pin guards an assertion."""
+    diff = diff_suites(MeasuredSuite.of_pin(pin), today)
+    return {key for key, case in diff.cases.items() if case.comparable}
+
+
+def completed(pin: Pin, other: Pin, today: MeasuredSuite, scored: set[str]) -> Pin:
+    """The pin of a run of some cases, with the other pin's scores for those that it left out.
+
+    Only scores of the same version and conditions are taken: confirmation runs the pinned version again, and would
+    clear a break in a case whose scores came from another. `scored` has the keys of the cases that count in the lift.
+    """
+    if pin.staged != other.staged or conditions_of(pin) != conditions_of(other) or differing_options(other, pin):
+        return pin
+    wanted = guarded_cases(other, today) - guarded_cases(pin, today)
+    if not wanted:
+        return pin
+    cases = _by_todays_keys(pin, today)
+    theirs = _by_todays_keys(other, today)
+    cases |= {key: theirs[key] for key in wanted}
+    cases = {case.key: cases[case.key] for case in today.cases if case.key in cases}
+    # The means of time and cost were of the first pin's runs alone.
+    changes = {"cases": cases, "pass_rate": _pass_rate(cases, today, scored), "cost_usd": None, "seconds": None}
+    return pin.model_copy(update=changes)
+
+
+def _by_todays_keys(pin: Pin, today: MeasuredSuite) -> dict[str, PinnedCase]:
+    diff = diff_suites(MeasuredSuite.of_pin(pin), today)
+    return {key: pin.cases[case.before.key] for key, case in diff.cases.items()}
+
+
+def _pass_rate(cases: dict[str, PinnedCase], today: MeasuredSuite, scored: set[str]) -> float | None:
+    rates = []
+    for case in today.cases:
+        if case.key not in cases or case.key not in scored:
+            continue
+        checks = {name: check for name, check in case.assertions.items() if check}
+        weights = {name: check.weight for name, check in checks.items()}
+        about_skill = {name for name, check in checks.items() if check.about_skill}
+        runs = [Marks(run, weights).only(run.keys() - about_skill) for run in cases[case.key].runs]
+        if of_runs := scores.rates(runs):
+            rates.append(fmean(of_runs))
+    return stats.mean(rates)
+
+
+def with_queries_of(other: Pin, pin: Pin) -> Pin:
+    """The pin of a run without queries, with those of the other pin. They are compared by their scores alone."""
+    names = ("queries", "queries_hash", "trigger_accuracy", "no_trigger_accuracy")
+    return pin.model_copy(update={name: getattr(other, name) for name in names})
 
 
 def lowered(old: Pin, new: Pin) -> list[str]:
@@ -243,8 +144,10 @@ def lowered(old: Pin, new: Pin) -> list[str]:
         ("trigger accuracy", old.trigger_accuracy, new.trigger_accuracy),
         ("no-trigger accuracy", old.no_trigger_accuracy, new.no_trigger_accuracy),
     )
-    return [
-        f"{name} {wording.percent(was)} to {'unguarded' if now is None else wording.percent(now)}"
-        for name, was, now in rates
-        if was and (now is None or now < was)
-    ]
+    lines = []
+    for name, was, now in rates:
+        if was and now is None:
+            lines.append(f"{name} {wording.percent(was)} to unguarded")
+        elif was and now is not None and now < was:
+            lines.append(f"{name} {wording.percent(was)} to {wording.percent(now)}")
+    return lines

@@ -15,9 +15,12 @@ from skill_evals.analysis import scores, stats
 from skill_evals.analysis.cases import Count
 from skill_evals.analysis.gate import confirmation
 from skill_evals.analysis.gate.confirmation import HALF_LEVEL, Decision, Outcome, Suspect
-from skill_evals.analysis.gate.pin import pinned_marks
+from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.scores import CaseRuns, Marks
-from skill_evals.records import OLD_SKILL, Manifest, Results, Version
+from skill_evals.analysis.verdict import decide_on_scores
+from skill_evals.records import Version
 from skill_evals_runner.data import Data
 
 _SUSPECT_FALL = 0.35
@@ -73,6 +76,8 @@ class Regression(Data):
     p_value: float | None
     """One-sided, for a fall."""
     fell: bool
+    rose: bool = False
+    """Whether it is significantly above the pin. Against an old version, the verdict says that."""
     confirmations: tuple[Confirmation, ...]
     unchecked: tuple[str, ...]
     """Cases that looked broken and got no fresh runs."""
@@ -89,9 +94,14 @@ class Regression(Data):
     def confirmed(self) -> list[Confirmation]:
         return [item for item in self.confirmations if item.outcome == "confirmed"]
 
+    @property
+    def has_open_suspects(self) -> bool:
+        """Whether a case looked broken, and no test has settled that."""
+        return bool(self.unchecked) or any(item.outcome == "not_measured" for item in self.confirmations)
+
 
 @dataclass(frozen=True)
-class _CasePair:
+class CasePair:
     """One case's marks in both versions, on the assertions that both were graded on."""
 
     case: CaseRuns
@@ -102,21 +112,36 @@ class _CasePair:
     def stratum(self) -> stats.Stratum | None:
         """Its scores in the suite's test. None if nothing in it counts towards the lift."""
         counted = scores.tally(self.case.new.marks) if self.case.in_lift else {}
-        new, old = scores.rates(self.new, counted), scores.rates(self.old, counted)
+        new = scores.rates(self.new, counted)
+        old = scores.rates(self.old, counted)
         return (new, old) if new and old else None
 
     @cached_property
     def fall(self) -> float:
-        return stats.tidy(-stats.differences([self.stratum or (scores.rates(self.new), scores.rates(self.old))])[0])
+        """How much lower its pass rate is now."""
+        stratum = self.stratum or (scores.rates(self.new), scores.rates(self.old))
+        return stats.tidy(-stats.differences([stratum])[0])
 
     @cached_property
     def assertions(self) -> dict[str, tuple[list[bool], list[bool]]]:
+        """Each assertion's new results and its old ones."""
         old = scores.tally(self.old)
         return {text: (new, old[text]) for text, new in scores.tally(self.new).items() if text in old}
 
     @property
     def fallen(self) -> list[str]:
+        """The assertions that pass less often now."""
         return [text for text, (new, old) in self.assertions.items() if fmean(new) < fmean(old) - stats.TOLERANCE]
+
+    @property
+    def flips(self) -> list[Flip]:
+        found = []
+        for text, (new, old) in self.assertions.items():
+            now = Count.of(new)
+            was = Count.of(old)
+            if (now.mostly_failed and was.mostly_passed) or (now.mostly_passed and was.mostly_failed):
+                found.append(Flip(case=self.case.label, assertion=text, old=was, new=now))
+        return found
 
     @property
     def lost_an_assertion(self) -> bool:
@@ -128,90 +153,141 @@ class _CasePair:
         return self.lost_an_assertion or (self.fall >= _SUSPECT_FALL and bool(self.fallen))
 
 
-def changes(case: str, new: Sequence[Marks], old: Sequence[Marks]) -> list[Flip]:
-    before, found = scores.tally(old), []
-    for text, results in scores.tally(new).items():
-        now, was = Count.of(results), Count.of(before.get(text, ()))
-        if (now.mostly_failed and was.mostly_passed) or (now.mostly_passed and was.mostly_failed):
-            found.append(Flip(case=case, assertion=text, old=was, new=now))
-    return found
-
-
 def lost_outright(broken: Sequence[Flip]) -> tuple[str, ...]:
     """The cases with an assertion that always passed on the old side, and never on the new."""
-    return tuple(
-        dict.fromkeys(item.case for item in broken if item.old.passed == item.old.graded and not item.new.passed)
+    lost = [flip.case for flip in broken if flip.old.passed == flip.old.graded and not flip.new.passed]
+    return tuple(dict.fromkeys(lost))
+
+
+def regression(
+    cases: Sequence[CaseRuns], reference: Reference, policy: Policy, covered: Coverage | None = None
+) -> Regression | None:
+    """Compare these cases with the old version, or with the pin as far as that `covered` them.
+
+    None if there is neither, or no case counts towards the lift.
+    """
+    older = reference.older
+    if older is None or not any(case.in_lift for case in cases):
+        return None
+    pairs = case_pairs(cases, policy, covered)
+    strata = [pair.stratum for pair in pairs if pair.stratum]
+    differences = stats.differences(strata)
+    p_value = stats.permutation_p(strata, "less") if strata else None
+
+    confirmed = []
+    untestable = []
+    for pair, decision in _decisions(pairs, reference, policy):
+        if decision:
+            confirmed.append(_confirmation(pair, decision))
+        elif pair.lost_an_assertion and policy.confirmation != "fixed":
+            untestable.append(pair.case.label)
+    tested = {item.key for item in confirmed}
+    unchecked = [pair.case.label for pair in _suspects(pairs, policy) if pair.case.case.key not in tested]
+    flips = [flip for pair in pairs for flip in pair.flips]
+
+    return Regression(
+        against=older.name,
+        version=older.version,
+        fresh=older.can_run,
+        cases=len(strata),
+        old_rate=stats.mean(fmean(old) for _, old in strata),
+        new_rate=stats.mean(fmean(new) for new, _ in strata),
+        change=stats.mean(differences),
+        interval=stats.t_interval(differences),
+        p_value=p_value,
+        fell=p_value is not None and p_value <= HALF_LEVEL,
+        rose=covered is not None and _rose(strata),
+        confirmations=tuple(confirmed),
+        unchecked=tuple(unchecked),
+        declined=policy.no_confirm,
+        broken=tuple(flip for flip in flips if flip.broken),
+        fixed=tuple(flip for flip in flips if not flip.broken),
+        not_compared=_outside_the_pin(cases, pairs, covered) if covered else (),
+        untestable=tuple(untestable),
     )
 
 
-def _shared(new: Sequence[Marks], old: Sequence[Marks]) -> tuple[list[Marks], list[Marks]]:
-    """Both sides, on the assertions that they have in common.
+def fresh_runs_wanted(
+    cases: Sequence[CaseRuns], reference: Reference, policy: Policy, covered: Coverage | None = None
+) -> dict[str, int]:
+    """By case key, how many fresh runs each arm should have by now. Make them and ask again, until nothing changes.
+
+    Those that exist are among them, so that one that errored is made again on `--resume`.
+    """
+    wanted = {}
+    for pair, decision in _decisions(case_pairs(cases, policy, covered), reference, policy):
+        if decision:
+            case = pair.case
+            made = [run.record.number - case.new.planned for run in (*case.fresh_new.runs, *case.fresh_old.runs)]
+            wanted[case.case.key] = max([decision.runs, *made])
+    return wanted
+
+
+def case_pairs(cases: Sequence[CaseRuns], policy: Policy, covered: Coverage | None) -> list[CasePair]:
+    """The cases that have marks on both sides. The old side is the pin's if there is one, and else the baseline's."""
+    pairs = []
+    for case in cases:
+        old = covered.marks.get(case.case.key, ()) if covered else case.base.all_marks
+        new = case.new.all_marks
+        if policy.confirmation == "fixed":  # Under that rule, nothing outside the lift is a suspect.
+            new = case.new.marks if case.in_lift else []
+        common = set[str]().union(*new) & set[str]().union(*old)
+        if common:
+            pairs.append(CasePair(case, _on_common_ground(new, common), _on_common_ground(old, common)))
+    return pairs
+
+
+def _rose(strata: Sequence[stats.Stratum]) -> bool:
+    return sum(stats.differences(strata)) > 0 and decide_on_scores(strata).result == "better"
+
+
+def _on_common_ground(runs: Sequence[Marks], common: set[str]) -> list[Marks]:
+    """The marks of these runs on the assertions that both sides have.
 
     A run that lacks one of those grades has a score on easier or harder ground, so it counts only if none is whole.
     """
-    common = set[str]().union(*new) & set[str]().union(*old)
-
-    def kept(runs: Sequence[Marks]) -> list[Marks]:
-        parts: list[Marks] = [part for marks in runs if (part := {t: marks[t] for t in marks if t in common})]
-        return [part for part in parts if len(part) == len(common)] or parts
-
-    return kept(new), kept(old)
+    narrowed = [marks.only(common) for marks in runs]
+    whole = [marks for marks in narrowed if len(marks) == len(common)]
+    return whole or [marks for marks in narrowed if marks]
 
 
-def _pairs(manifest: Manifest, cases: Sequence[CaseRuns]) -> list[_CasePair]:
-    pinned, pairs = pinned_marks(manifest, cases), []
-    for case in cases:
-        old = case.base.all_marks if manifest.baseline_arm == OLD_SKILL else pinned.get(case.case.key, [])
-        # Under the fixed rule, nothing outside the lift was a suspect.
-        new = case.new.all_marks if manifest.confirmation != "fixed" else case.new.marks if case.in_lift else []
-        pairs.append(_CasePair(case, *_shared(new, old)))
-    return [pair for pair in pairs if pair.new]
+def _outside_the_pin(cases: Sequence[CaseRuns], pairs: Sequence[CasePair], covered: Coverage) -> tuple[str, ...]:
+    """The cases that the pin has no scores for. One whose own runs all errored is a gap of another kind."""
+    compared = {pair.case.case.key for pair in pairs if pair.stratum}
+    unpaired = [case for case in cases if case.in_lift and case.case.key not in compared]
+    return tuple(case.label for case in unpaired if case.new.marks or case.case.key not in covered.marks)
 
 
-def _can_rerun_old(manifest: Manifest) -> bool:
-    return manifest.baseline_arm == OLD_SKILL or manifest.old_version is not None
-
-
-def _worst_first(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[_CasePair]:
-    """Those that look broken. Another tool's workspace cannot be given fresh runs, so it has no suspects."""
-    looking = (pair for pair in pairs if manifest.kind != "imported" and pair.looks_broken)
-    return sorted(looking, key=lambda pair: -pair.fall)
-
-
-def _decisions(manifest: Manifest, pairs: Sequence[_CasePair]) -> list[tuple[_CasePair, Decision | None]]:
-    """The cases to confirm, worst first, each with how far its test has come. None if no test could confirm it."""
-    # Only --strict buys fresh runs for a pin. Those that were bought already count whatever the options are now.
-    wanted = (manifest.baseline_arm == OLD_SKILL or manifest.strict) and not manifest.no_confirm
-    if not wanted and not any(pair.case.fresh_new.all_marks for pair in pairs):
+def _suspects(pairs: Sequence[CasePair], policy: Policy) -> list[CasePair]:
+    """The cases that look broken, worst first."""
+    if policy.confirmation is None:
         return []
-    worst = _worst_first(manifest, pairs)[: max(2, math.ceil(len(pairs) / 10))]
+    return sorted((pair for pair in pairs if pair.looks_broken), key=lambda pair: -pair.fall)
+
+
+def _decisions(
+    pairs: Sequence[CasePair], reference: Reference, policy: Policy
+) -> list[tuple[CasePair, Decision | None]]:
+    """The cases to confirm, worst first, each with how far its test has come. None if no test could confirm it."""
+    # Fresh runs that were bought already count, whatever the options are now.
+    has_fresh_runs = any(pair.case.fresh_new.all_marks for pair in pairs)
+    if reference.older is None or not (policy.buys_fresh_runs(reference) or has_fresh_runs):
+        return []
+    worst = _suspects(pairs, policy)[: max(2, math.ceil(len(pairs) / 10))]
     suspects = [
-        Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, manifest.runs + 1)
+        Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, pair.case.new.planned + 1)
         for pair in worst
     ]
-    if manifest.confirmation == "fixed":
-        decisions = confirmation.on_fixed_runs(suspects, len(pairs), reruns_old=_can_rerun_old(manifest))
-    elif _can_rerun_old(manifest):
+    if policy.confirmation == "fixed":
+        decisions = confirmation.on_fixed_runs(suspects, len(pairs), reruns_old=reference.older.can_run)
+    elif reference.older.can_run:
         decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
     else:
         decisions = [confirmation.against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
     return list(zip(worst, decisions, strict=True))
 
 
-def confirmations(results: Results) -> dict[str, int]:
-    """By case key, how many fresh runs each arm should have by now. Make them and ask again, until nothing changes.
-
-    Those that exist are among them, so that one that errored is made again on `--resume`.
-    """
-    manifest, needed = results.manifest, {}
-    for pair, decision in _decisions(manifest, _pairs(manifest, scores.by_case(results))):
-        made = (run.record.number - manifest.runs for run in (*pair.case.fresh_new.runs, *pair.case.fresh_old.runs))
-        if decision:
-            needed[pair.case.case.key] = max([decision.runs, *made])
-    return needed
-
-
-def _confirmation(pair: _CasePair, decision: Decision) -> Confirmation:
+def _confirmation(pair: CasePair, decision: Decision) -> Confirmation:
     return Confirmation(
         key=pair.case.case.key,
         case=pair.case.label,
@@ -224,41 +300,4 @@ def _confirmation(pair: _CasePair, decision: Decision) -> Confirmation:
         old_rate=stats.mean(decision.old),
         p_value=decision.p_value if decision.new and decision.old else None,
         outcome=decision.outcome,
-    )
-
-
-def regression(manifest: Manifest, cases: Sequence[CaseRuns]) -> Regression | None:
-    pin = None if manifest.baseline_arm == OLD_SKILL else manifest.pin
-    if not any(case.in_lift for case in cases) or (pin is None and manifest.baseline_arm != OLD_SKILL):
-        return None
-    pairs = _pairs(manifest, cases)
-    strata = [pair.stratum for pair in pairs if pair.stratum]
-    differences = stats.differences(strata)
-    p_value = stats.permutation_p(strata, "less") if strata else None
-    decisions = _decisions(manifest, pairs)
-    confirmed = tuple(_confirmation(pair, decision) for pair, decision in decisions if decision)
-    untestable = (pair for pair, decision in decisions if not decision and manifest.confirmation != "fixed")
-    suspects = [pair.case for pair in _worst_first(manifest, pairs)]
-    tested, compared = {item.key for item in confirmed}, {pair.case.case.key for pair in pairs if pair.stratum}
-    unpaired = [case for case in cases if pin and case.in_lift and case.case.key not in compared]
-    pinned = pinned_marks(manifest, cases) if unpaired else {}
-    flipped = [change for pair in pairs for change in changes(pair.case.label, pair.new, pair.old)]
-    return Regression(
-        against="pin" if pin else "old_version",
-        version=pin.version if pin else manifest.old_version,
-        fresh=_can_rerun_old(manifest),
-        cases=len(strata),
-        old_rate=stats.mean(fmean(old) for _, old in strata),
-        new_rate=stats.mean(fmean(new) for new, _ in strata),
-        change=stats.mean(differences),
-        interval=stats.t_interval(differences),
-        p_value=p_value,
-        fell=p_value is not None and p_value <= HALF_LEVEL,
-        confirmations=confirmed,
-        unchecked=tuple(case.label for case in suspects if case.case.key not in tested),
-        declined=manifest.no_confirm,
-        broken=tuple(change for change in flipped if change.broken),
-        fixed=tuple(change for change in flipped if not change.broken),
-        not_compared=tuple(case.label for case in unpaired if case.new.marks or case.case.key not in pinned),
-        untestable=tuple(pair.case.label for pair in untestable if pair.lost_an_assertion),
     )

@@ -5,15 +5,18 @@ new version's first runs, by the permutation test within queries. A pin's unchan
 Fisher's exact test if a side has one run a query or the pin holds only the accuracies.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.gate.confirmation import HALF_LEVEL
-from skill_evals.analysis.gate.pin import Coverage
-from skill_evals.analysis.triggers import QueryRow, first_marks, majority, query_rows
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Pin, Results
+from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.triggers import QueryRow, first_marks, majority
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Pin, Results
 
 _LEVEL_WITH_REPEATS = 0.005
 """A test on repeated runs uses most of its level, and two of them come on top of the tests of the cases."""
@@ -41,64 +44,71 @@ class TriggerChange:
         return self.p_value <= (_LEVEL_WITH_REPEATS if self.repeated and not self.collapsed else HALF_LEVEL)
 
 
-def compares_triggers(manifest: Manifest) -> bool:
-    return manifest.frontmatter_changed and manifest.baseline_arm == OLD_SKILL
-
-
-def in_doubt(results: Results) -> list[QueryRow]:
+def in_doubt(rows: Sequence[QueryRow], reference: Reference) -> list[QueryRow]:
     """The queries to put to the old version. An accuracy of 100% has not fallen, so that kind is left out."""
-    if not compares_triggers(results.manifest):
+    if not reference.compares_triggers:
         return []
-    rows = query_rows(results)
     kinds = {row.should_trigger for row in rows if row.correct is False}
     return [row for row in rows if row.should_trigger in kinds]
 
 
-def trigger_changes(results: Results, covered: Coverage | None) -> Iterator[TriggerChange]:
-    pin = results.manifest.pin
-    if pin and covered:
-        rows = [row for row in query_rows(results) if row.key in covered.queries and row.correct is not None]
+def trigger_changes(
+    results: Results, rows: Sequence[QueryRow], reference: Reference, policy: Policy, covered: Coverage | None
+) -> list[TriggerChange]:
+    """Compare the queries of each kind with the old version, or with the pin as far as that `covered` them."""
+    if covered:
+        compared = [row for row in rows if row.key in covered.queries and row.correct is not None]
     else:
-        rows = in_doubt(results)
-    for kind in (True, False):
-        if own := [row for row in rows if row.should_trigger == kind]:
-            yield _against_pin(results, pin, own) if pin else _against_old_version(results, own)
+        compared = in_doubt(rows, reference)
+    changes = []
+    for should_trigger in (True, False):
+        of_kind = [row for row in compared if row.should_trigger == should_trigger]
+        if of_kind and covered:
+            changes.append(_against_pin(results, covered.pin, of_kind))
+        elif of_kind:
+            changes.append(_against_old_version(results, of_kind, policy))
+    return changes
 
 
-def _against_old_version(results: Results, rows: Sequence[QueryRow]) -> TriggerChange:
-    now, was = first_marks(results, WITH_SKILL), first_marks(results, OLD_SKILL)
-    paired = [(row.query, now(row), was(row)) for row in rows if now(row) and was(row)]
-    old_rate = stats.mean(stats.mean(old) for _, _, old in paired)
+def _against_old_version(results: Results, rows: Sequence[QueryRow], policy: Policy) -> TriggerChange:
+    now = first_marks(results, WITH_SKILL)
+    was = first_marks(results, OLD_SKILL)
+    paired = [row for row in rows if now(row) and was(row)]
+    old_rate = stats.mean(stats.mean(was(row)) for row in paired)
     return TriggerChange(
         against="old_version",
         should_trigger=rows[0].should_trigger,
         old_rate=old_rate,
-        new_rate=stats.mean(stats.mean(new) for _, new, _ in paired),
-        p_value=stats.permutation_p([(new, old) for _, new, old in paired], "less"),
-        worse=tuple(text for text, new, old in paired if sum(new) / len(new) < sum(old) / len(old)),
+        new_rate=stats.mean(stats.mean(now(row)) for row in paired),
+        p_value=stats.permutation_p([(now(row), was(row)) for row in paired], "less"),
+        worse=tuple(row.query for row in paired if fmean(now(row)) < fmean(was(row))),
         # An iteration that was made under the fixed rule keeps the level that it was gated at.
-        repeated=results.manifest.runs > 1 and results.manifest.confirmation != "fixed",
+        repeated=results.manifest.runs > 1 and policy.confirmation != "fixed",
         collapsed=_collapsed(old_rate, rows),
         complete=all(len(was(row)) == majority(results.manifest.runs) for row in rows),
     )
 
 
 def _against_pin(results: Results, pin: Pin, rows: Sequence[QueryRow]) -> TriggerChange:
-    kind, now = rows[0].should_trigger, first_marks(results, WITH_SKILL)
+    should_trigger = rows[0].should_trigger
     new = [bool(row.correct) for row in rows]
+    worse = []
+    by_query = []
     if pin.queries is None:  # It has only the rates.
-        rate = (pin.trigger_accuracy if kind else pin.no_trigger_accuracy) or 0
-        old, worse, by_query = [place < round(rate * len(rows)) for place in range(len(rows))], [], []
+        rate = pin.trigger_accuracy if should_trigger else pin.no_trigger_accuracy
+        right = round((rate or 0) * len(rows))
+        old = [place < right for place in range(len(rows))]
     else:
-        pinned = {query.text: query for query in pin.queries if query.should_trigger == kind}
+        now = first_marks(results, WITH_SKILL)
+        pinned = {query.text: query for query in pin.queries if query.should_trigger == should_trigger}
         old = [pinned[row.query].correct for row in rows]
         worse = [row.query for row in rows if pinned[row.query].correct and not row.correct]
         by_query = [(now(row), pinned[row.query].runs) for row in rows]
     # Without repeats on both sides, Fisher's unpaired test can tell more than one within queries.
-    repeated = any(min(map(len, sides)) > 1 for sides in by_query)
+    repeated = any(len(new_runs) > 1 and len(old_runs) > 1 for new_runs, old_runs in by_query)
     return TriggerChange(
         against="pin",
-        should_trigger=kind,
+        should_trigger=should_trigger,
         old_rate=stats.mean(old),
         new_rate=stats.mean(new),
         p_value=stats.permutation_p(by_query if repeated else [(new, old)], "less"),

@@ -1,14 +1,12 @@
 """A skill's iterations over time, and whether its suite is steady enough to gate on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
-from typing import Any
 
 from pydantic import Field
 
-from skill_evals.analysis.benchmark import Benchmark, analyse
+from skill_evals.analysis.benchmark import Benchmark, as_reported
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.spend import total_spend
 from skill_evals.analysis.stats import Interval
@@ -100,17 +98,9 @@ class History(Data):
 
 
 def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
-    """`reported` is the iteration's benchmark.json, which may be older than its runs and grades."""
+    """One iteration's line of the history. `reported` is its benchmark.json, which may be older than its runs."""
     manifest = results.manifest
-    scores: dict[str, Any] = {}
-    if reported:
-        benchmark = as_reported(results, reported)
-        scores = {"status": benchmark.status, "complete": benchmark.complete, "pass_rate": benchmark.pass_rate}
-        passed = False if benchmark.gate.reasons else benchmark.complete or None
-        scores |= {"verdict": benchmark.verdict.result, "gate_passed": passed}
-        scores |= benchmark.verdict.model_dump(include={"lift", "interval"})
-        scores |= benchmark.triggers.model_dump(include={"trigger_accuracy", "no_trigger_accuracy"})
-    return HistoryEntry(
+    entry = HistoryEntry(
         name=results.name,
         kind=manifest.kind,
         created_at=manifest.created_at,
@@ -122,18 +112,25 @@ def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
         baseline_arm=manifest.baseline_arm,
         advisory=manifest.thresholds.advisory,
         runs=len(results.runs),
-        **scores,
     )
-
-
-def as_reported(results: Results, reported: Benchmark | None) -> Benchmark:
-    """`report --strict` may apply thresholds that only its report records, so that stands until a result changes."""
-    if not (reported and reported.gate.strict):
-        return analyse(results)
-    current = analyse(replace(results, manifest=results.manifest.model_copy(update={"strict": True})))
-    measured = ("runs", "triggers", "regression", "errors", "stopped")
-    stands = all(getattr(reported, name) == getattr(current, name) for name in measured)
-    return reported.with_status(results.manifest.fall) if stands else current
+    if reported is None:
+        return entry
+    benchmark = as_reported(results, reported)
+    gate_passed = None
+    if benchmark.gate.reasons or benchmark.complete:
+        gate_passed = not benchmark.gate.reasons
+    scores = {
+        "status": benchmark.status,
+        "complete": benchmark.complete,
+        "pass_rate": benchmark.pass_rate,
+        "verdict": benchmark.verdict.result,
+        "lift": benchmark.verdict.lift,
+        "interval": benchmark.verdict.interval,
+        "trigger_accuracy": benchmark.triggers.trigger_accuracy,
+        "no_trigger_accuracy": benchmark.triggers.no_trigger_accuracy,
+        "gate_passed": gate_passed,
+    }
+    return entry.model_copy(update=scores)
 
 
 def history_of(
@@ -178,7 +175,7 @@ def _total(calls: Sequence[Call]) -> UsageTotal:
 
 
 def _stability(entries: Sequence[HistoryEntry]) -> Stability | None:
-    """Iterations on other cases or agents, and those with errors, count neither for nor against."""
+    """Count the latest passes in a row. Iterations on other cases or agents, and those with errors, are skipped."""
     measured = [entry for entry in reversed(entries) if entry.complete]
     if not measured:
         return None

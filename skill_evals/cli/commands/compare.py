@@ -19,7 +19,7 @@ def command(a: Path, b: Path | None, config: Config) -> Exit:
     that can be compared.
     """
     from skill_evals.report import markdown, terminal
-    from skill_evals.workflows.history import comparison
+    from skill_evals.workflows.compare import comparison
 
     compared = comparison(a, b, config)
     if config.settings.json:

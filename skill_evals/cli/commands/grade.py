@@ -16,6 +16,6 @@ def command(iteration: Path, config: Config) -> Exit:
 
     ITERATION is an iteration's folder, or a skill's path for its latest one.
     """
-    from skill_evals.workflows.stored import grade
+    from skill_evals.workflows.grade import grade
 
     return run_and_show(config, grade, iteration, config)

@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import click
@@ -17,7 +16,6 @@ def command(iteration: Path, config: Config) -> Exit:
 
     ITERATION is an iteration's folder, a skill's path for its latest one, or a folder of skills.
     """
-    from skill_evals.workflows.locate import for_each_skill
-    from skill_evals.workflows.stored import pin
+    from skill_evals.workflows.pin import pin
 
-    return run_and_show(config, for_each_skill, pin, partial(pin, only_sound=True), iteration, config)
+    return run_and_show(config, pin, iteration, config)

@@ -16,6 +16,6 @@ def command(iteration: Path, config: Config) -> Exit:
 
     ITERATION is an iteration's folder, or a skill's path for its latest one. It may be one that skill-creator wrote.
     """
-    from skill_evals.workflows.stored import report
+    from skill_evals.workflows.report import report
 
     return run_and_show(config, report, iteration, config)

@@ -16,8 +16,10 @@ def command(skill: Path, config: Config) -> Exit:
 
     The judge's model writes them. The skill changes only with --apply.
     """
+    from skill_evals.command_result import CommandResult
+    from skill_evals.progress import Progress
     from skill_evals.studies.suggest.study import apply, propose, try_out
-    from skill_evals.workflows.locate import one_skill
+    from skill_evals.workflows.locate import after_a_study, one_skill
 
     tried = config.settings.try_suggestion
     applied = config.settings.apply_suggestion
@@ -30,5 +32,9 @@ def command(skill: Path, config: Config) -> Exit:
         agent_was_named = config.sets("agent", suite.skill) or config.sets("model", suite.skill)
         return run_and_show(config, try_out, tried, agent_was_named, suite, settings)
     if applied is not None:
-        return run_and_show(config, apply, applied, suite, settings)
+
+        def apply_it(progress: Progress) -> CommandResult:
+            return after_a_study(apply(applied, suite, settings, progress), settings, progress)
+
+        return run_and_show(config, apply_it)
     return run_and_show(config, propose, suite, settings)

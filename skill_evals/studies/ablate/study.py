@@ -8,7 +8,6 @@ from typing import ClassVar
 from skill_evals.analysis import stats
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, InputError
-from skill_evals.execution.opening import UNFINISHED
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.planning.agents import only_agent
@@ -74,8 +73,6 @@ class AblationStudy(Study):
         parts = _parts(skill, manifest)
         requests = _requests(skill, parts, manifest.cases, manifest.runs)
         stopped = replay(iteration, partial(graded, requests=requests))
-        if stopped == UNFINISHED:  # Format 1 kept the reason in the result alone.
-            stopped = cls.stored_stop(iteration) or stopped
         whole = rates_by_case(runs, WITH_SKILL, manifest.cases)
         sections = []
         for part in parts:

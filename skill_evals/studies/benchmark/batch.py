@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
+from skill_evals.analysis.falls import from_first_model
 from skill_evals.analysis.grouping import grouped
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
 from skill_evals.settings import Settings
+from skill_evals.store.iteration import Iteration
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.studies.benchmark.traces import export, open_collector
@@ -72,6 +75,15 @@ class BenchmarkBatch(StudyBatch):
                 names = tuple(iteration.name for iteration in of_skill)
                 for iteration in of_skill:
                     iteration.amend(matrix=names)
+                    _record_fall(iteration)
+
+
+def _record_fall(iteration: Iteration) -> None:
+    """Store how a later model did beside the first, so that deleting the first one's iteration hides no break."""
+    with suppress(InputError):  # Its report names what is damaged.
+        results = iteration.results()
+        fall = from_first_model(results, results.first_model)
+        iteration.amend(fall=fall.sentence, lost_cases=fall.lost_cases)
 
 
 def _require_writable(junit: Path) -> None:

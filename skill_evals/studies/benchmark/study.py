@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.gate.regression import confirmations
-from skill_evals.analysis.gate.trigger_change import compares_triggers, in_doubt
-from skill_evals.analysis.triggers import majority
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.rule import confirmations
+from skill_evals.analysis.gate.trigger_change import in_doubt
+from skill_evals.analysis.triggers import majority, query_rows
 from skill_evals.command_result import CommandResult
 from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import Arm, RunRequest
@@ -18,7 +20,7 @@ from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.tasks import gather
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Calibration, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import Study
@@ -48,10 +50,8 @@ class BenchmarkStudy(Study):
             manifest.baseline_arm or "", []
         )
         self._numbers = range(1, manifest.runs + 1)
-        # A pin is compared with for free, and buys fresh runs only for --strict.
-        self._confirms = bool(
-            (manifest.strict if manifest.pin else self._old) and plan.cases and not manifest.no_confirm
-        )
+        self._reference = Reference.of(manifest)
+        self._confirms = bool(plan.cases) and Policy.of(manifest).buys_fresh_runs(self._reference)
 
     def requests(self) -> list[RunRequest]:
         return self._case_requests() + self._query_requests()
@@ -71,9 +71,11 @@ class BenchmarkStudy(Study):
         iteration.amend(provenance=provenance.model_copy(update={"model": provenance.model or next(models, None)}))
 
     @classmethod
-    def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
+    def report(
+        cls, iteration: Iteration, settings: Settings, progress: Progress, calibration: Calibration | None = None
+    ) -> CommandResult:
         reports = BenchmarkReports()
-        benchmark = reports.add(iteration, settings.strict, settings.gate)
+        benchmark = reports.add(iteration, settings.strict, settings.gate, calibration)
         if not iteration.ours and settings.otel != "off":
             progress.note("warning: another tool wrote this iteration, so it has no traces to send.")
         elif collector := open_collector([settings]):
@@ -109,9 +111,9 @@ class BenchmarkStudy(Study):
     async def _run_old_queries(self, runner: IterationRunner) -> None:
         """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""
         manifest = self.plan.manifest
-        if not (self._confirms and self._old and compares_triggers(manifest)):
+        if not (self._confirms and self._reference.compares_triggers):
             return
-        doubted = {row.number for row in in_doubt(runner.iteration.results())}
+        doubted = {row.number for row in in_doubt(query_rows(runner.iteration.results()), self._reference)}
         if queries := [query for query in manifest.queries if query.number in doubted]:
             runner.progress.note("Some queries went wrong: the old version will show whether that is new.")
             numbers = range(1, majority(manifest.runs) + 1)

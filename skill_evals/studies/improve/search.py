@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.gate.regression import Regression, confirmations, regression
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import OldVersion, Reference
+from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
 from skill_evals.changes.skill_diff import diff
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results, StoredRun
+from skill_evals.records import WITH_SKILL, Manifest, StoredRun
 from skill_evals.studies.improve.analysis import TriedVersion, standard_error
 from skill_evals.studies.replay import RunSource
 from skill_evals.studies.scores import graded, rates_by_case
@@ -108,29 +110,24 @@ class BodySearch(Rounds[TriedVersion]):
         self.verdict = test.model_copy(update={"interval": interval})
         arms, cases = self.final_requests()[0].arms, {case.key: case for case in self.manifest.cases}
         made: dict[str, int] = {}
-        while (needed := confirmations(results := self._against_original())) != made:
+        reference = Reference(OldVersion())
+        policy = Policy(no_confirm=self.verdict.result != "better")
+        while (needed := fresh_runs_wanted(self._against_original(), reference, policy)) != made:
             if not made:
                 self.tell("The winner is better, but a case looks broken, so it gets more runs.")
-            first = results.manifest.runs + 1
+            first = max(self.limits.runs, self.limits.held_out_runs) + 1
             numbers = {key: range(first + made.get(key, 0), first + n) for key, n in needed.items()}
             await self._run(
                 [RunRequest(cases[key], arms, own, "confirmation", fresh=True) for key, own in numbers.items()]
             )
             made = needed
-        self.regression = regression(results.manifest, scores.by_case(results))
+        self.regression = regression(self._against_original(), reference, policy)
 
-    def _against_original(self) -> Results:
-        """As a benchmark against an old version would have them, so that "broken" means what it means to the gate."""
-        arms = {self._arm(self.leader).name: WITH_SKILL, self._arm(ORIGINAL).name: OLD_SKILL}
-        own = (run for run in self._runs.values() if run.record.arm in arms)
-        runs = [replace(run, record=run.record.model_copy(update={"arm": arms[run.record.arm]})) for run in own]
-        changes = {
-            "baseline_arm": OLD_SKILL,
-            "runs": max(self.limits.runs, self.limits.held_out_runs),
-            "confirmation": "sequential",
-            "no_confirm": not (self.verdict and self.verdict.result == "better"),
-        }
-        return Results("", self.manifest.model_copy(update=changes), runs)
+    def _against_original(self) -> list[scores.CaseRuns]:
+        """The winner's runs and the original's, sorted as the gate would sort a new and an old version's."""
+        arms = (self._arm(self.leader).name, self._arm(ORIGINAL).name)
+        runs = [run for run in self._runs.values() if run.record.arm in arms]
+        return scores.sort_runs(self.manifest.cases, runs, max(self.limits.runs, self.limits.held_out_runs), *arms)
 
     async def _entrants(self, number: int, limits: SearchLimits) -> list[str] | None:
         leader, arm, entrants = self.skills[self.leader], self._arm(self.leader).name, list[str]()

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit, InputError
-from skill_evals.execution.opening import UNFINISHED
+from skill_evals.errors import CommandStopped, Exit, InputError, Unfinished
 from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
 from skill_evals.report import markdown
@@ -31,7 +30,7 @@ def read_proposals(path: Path, shape: type[P]) -> P:
     """Read what the model answered in one round, or stop if it was never asked. Resuming so asks nothing twice."""
     proposals = files.read_if_present(path, shape)
     if not proposals:
-        raise CommandStopped(UNFINISHED)
+        raise Unfinished
     return proposals
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from skill_evals.analysis import analyse, stats
 from skill_evals.analysis.gate.confirmation import MOST_PAIRS
-from skill_evals.analysis.gate.regression import confirmations
+from skill_evals.analysis.gate.rule import confirmations
 from tests.support.results import against_old, against_pin, confirm
 
 BREAKS = ("0 0 0", "1 1 1")

@@ -217,7 +217,11 @@ def test_pinning_a_worse_result_says_so(project):
 
     project.agent("print('nothing')")
     project.cli(*command, "--no-triggers")
-    assert "pass rate 50% to 0%; trigger accuracy 100% to unguarded." in project.cli("pin", "skills/tea").stderr
+    assert "pass rate 50% to 0%." in project.cli("pin", "skills/tea").stderr
+    assert project.read("skills/tea/evals/pin.json")["trigger_accuracy"] == 1
+    project.skill(queries={})
+    project.cli(*command)
+    assert "trigger accuracy 100% to unguarded." in project.cli("pin", "skills/tea").stderr
     project.write("skills/tea/evals/pin.json", "<<<<<<< HEAD")
     project.cli("pin", "skills/tea")
     assert project.read("skills/tea/evals/pin.json")["pass_rate"] == 0

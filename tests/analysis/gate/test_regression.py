@@ -3,7 +3,7 @@ import pytest
 from benchmarks import gate_simulation as simulated
 from skill_evals.analysis import analyse
 from skill_evals.analysis.gate.pin import make_pin
-from skill_evals.analysis.gate.regression import confirmations
+from skill_evals.analysis.gate.rule import confirmations
 from skill_evals.records import Version
 from skill_evals.report import terminal
 from skill_evals.settings import Thresholds

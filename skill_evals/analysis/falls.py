@@ -1,0 +1,72 @@
+"""What exactly fell in a result that is broken. Those are the things that must pass again for the break to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skill_evals import wording
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.regression import CasePair, case_pairs, lost_outright
+from skill_evals.analysis.gate.rule import Evidence
+from skill_evals.analysis.pairing import Pairing
+from skill_evals.analysis.verdict import Verdict
+from skill_evals.records import Results
+
+Item = tuple[str | None, str]
+"""An assertion, by its case's key and its name; or a query, which has no case, by its text."""
+
+
+@dataclass(frozen=True)
+class ModelFall:
+    """How a later model of a matrix did beside the first."""
+
+    sentence: str | None = None
+    """How it did significantly worse, if it did."""
+    lost_cases: tuple[str, ...] = ()
+    """Those with an assertion that always passed on the first model, and never on this one."""
+    items: Sequence[Item] = ()
+
+
+def from_first_model(results: Results, first: Results | None) -> ModelFall:
+    """Compare with the first model's results. Without those, what was found when the matrix ran still stands."""
+    if first is None:
+        return ModelFall(results.manifest.fall, results.manifest.lost_cases)
+    pairing = Pairing.of(first, results)
+    lost = lost_outright([flip for pair in pairing.marks for flip in pair.flips if flip.broken])
+    if pairing.verdict.result != "worse":
+        return ModelFall(lost_cases=lost)
+    before, after = map(wording.percent, pairing.pass_rates)
+    sentence = f"The pass rate fell from {before} on {_model(first)} to {after} on {_model(results)}."
+    return ModelFall(sentence, lost, _behind_a_fall(pairing.marks))
+
+
+def from_older(evidence: Evidence, verdict: Verdict, policy: Policy) -> list[Item]:
+    """What is behind each significant fall from the old version or the pin, and each confirmed break."""
+    items: list[Item] = []
+    if change := evidence.regression:
+        pairs = case_pairs(evidence.cases, policy, evidence.covered)
+        if change.fell or (change.against == "old_version" and verdict.result == "worse"):
+            items += _behind_a_fall(pairs)
+        for confirmed in change.confirmed:
+            items += _behind_a_fall([pair for pair in pairs if pair.case.case.key == confirmed.key])
+    for accuracy in evidence.trigger_changes:
+        if accuracy.fell:
+            of_kind = [row for row in evidence.triggers.queries if row.should_trigger == accuracy.should_trigger]
+            wrong = [row.query for row in of_kind if row.correct is False]
+            worse = [text for text in wrong if text in accuracy.worse]
+            items += [(None, text) for text in worse or wrong]
+    return list(dict.fromkeys(items))
+
+
+def _behind_a_fall(pairs: Sequence[CasePair]) -> list[Item]:
+    """The assertions that turned from passing to failing or, if none did, all that pass less often."""
+    turned: list[Item] = []
+    lower: list[Item] = []
+    for pair in pairs:
+        key = pair.case.case.key
+        turned += [(key, flip.assertion) for flip in pair.flips if flip.broken]
+        lower += [(key, name) for name in pair.fallen]
+    return turned or lower
+
+
+def _model(results: Results) -> str:
+    return results.manifest.runner[1] or "the default model"

@@ -1,0 +1,238 @@
+"""The conditions that the gate can check, each with the words for its outcome. `rule` says which of them apply."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from skill_evals import wording
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.cases import Count
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.regression import Confirmation, Regression
+from skill_evals.analysis.gate.trigger_change import TriggerChange
+from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers
+from skill_evals.records import Unselected
+from skill_evals.settings import Thresholds
+from skill_evals_runner.data import Data
+
+Basis = Literal["old_version", "pin", "thresholds", "absolute"]
+ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
+"""The checks that compare triggers with a pin or an old version, and their labels."""
+
+
+class GateCheck(Data):
+    """One condition of the gate, and whether it was met."""
+
+    name: str
+    """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, `scope`, or a threshold."""
+    outcome: Literal["passed", "failed", "not_measured", "skipped"]
+    """`skipped` is a check on something that this command did not set out to measure."""
+    message: str
+    case: str | None = None
+    """The key of the case that it concerns."""
+    query: int | None = None
+    assertion: str | None = None
+
+
+class Gate(Data):
+    """Whether a result passes `--strict`, and the checks that decided it."""
+
+    failed: bool = False
+    """Whether `--strict` exits 1. Never so for an advisory suite."""
+    reasons: tuple[str, ...] = ()
+    """What failed, in an advisory suite too."""
+    complete: bool = True
+    """False if a check could not be made."""
+    strict: bool = False
+    """Whether `--strict` was given."""
+    advisory: bool = False
+    basis: tuple[Basis, ...] = ()
+    """Beside another basis, `absolute` is the check of what that one does not cover."""
+    checks: tuple[GateCheck, ...] = ()
+
+    @classmethod
+    def of(cls, basis: Sequence[Basis], checks: Sequence[GateCheck], policy: Policy) -> "Gate":
+        reasons = tuple(check.message for check in checks if check.outcome == "failed")
+        advisory = policy.thresholds.advisory
+        return cls(
+            failed=bool(reasons) and not advisory,
+            reasons=reasons,
+            complete=all(check.outcome != "not_measured" for check in checks),
+            strict=policy.strict,
+            advisory=advisory,
+            basis=tuple(basis),
+            checks=tuple(checks),
+        )
+
+    @property
+    def failed_strictly(self) -> bool:
+        return self.strict and self.failed
+
+    @property
+    def failures(self) -> list[GateCheck]:
+        return [check for check in self.checks if check.outcome == "failed"]
+
+    @property
+    def missed_thresholds(self) -> list[GateCheck]:
+        return [check for check in self.failures if check.name.startswith(("min_", "max_"))]
+
+    @property
+    def fallen_accuracies(self) -> list[GateCheck]:
+        return [check for check in self.failures if check.name in ACCURACIES]
+
+
+def against_older(found: Regression) -> list[GateCheck]:
+    """The test of the whole suite, and that of each case that looked broken."""
+    checks = [_suite(found), *map(_confirmation, found.confirmations)]
+    for case in found.untestable:
+        message = (
+            f"Case {wording.quote(case)} looks broken, and the pin has too few runs to test it. "
+            "Fetch the pinned commit, or pin an iteration with more runs."
+        )
+        checks.append(GateCheck(name="case", outcome="not_measured", message=message))
+    return checks
+
+
+def _suite(found: Regression) -> GateCheck:
+    old = "the pin" if found.against == "pin" else "the old version"
+    if found.change is None:
+        return GateCheck(name="suite", outcome="not_measured", message=f"No case could be compared with {old}.")
+    rates = f"{wording.percent(found.old_rate)} to {wording.percent(found.new_rate)}"
+    detail = f"against {old}: {rates} (one-sided {wording.p_value(found.p_value)})."
+    if found.fell:
+        return GateCheck(name="suite", outcome="failed", message=f"The pass rate fell {detail}")
+    return GateCheck(name="suite", outcome="passed", message=f"No significant fall {detail}")
+
+
+def _confirmation(item: Confirmation) -> GateCheck:
+    name = f"Case {wording.quote(item.case)}"
+    if item.outcome == "not_measured":
+        message = f"{name} looks broken, but its confirmation runs are incomplete."
+        return GateCheck(name="case", outcome="not_measured", message=message, case=item.key)
+    rates = f"{wording.percent(item.old_rate)} to {wording.percent(item.new_rate)}"
+    detail = f"{rates} in {wording.count(len(item.new_scores), 'fresh run')} ({wording.p_value(item.p_value)})"
+    if item.outcome == "not_confirmed":
+        message = f"{name} looked broken, but that was not confirmed: {detail}."
+        return GateCheck(name="case", outcome="passed", message=message, case=item.key)
+    lost = wording.some([wording.quote(text) for text in item.assertions])
+    return GateCheck(name="case", outcome="failed", message=f"{name} broke: {detail}, on {lost}.", case=item.key)
+
+
+def trigger_change(change: TriggerChange, declined: bool) -> GateCheck:
+    """Whether one kind of accuracy has fallen. `declined` is whether `--no-confirm` was given."""
+    name = "trigger_accuracy" if change.should_trigger else "no_trigger_accuracy"
+    label = ACCURACIES[name]
+    rates = f"{wording.percent(change.old_rate)} to {wording.percent(change.new_rate)}"
+    compared = f"the pin: {rates}" if change.against == "pin" else f"the old version: {rates} of runs"
+    detail = f"against {compared} (one-sided {wording.p_value(change.p_value)})"
+    if change.fell:
+        if change.worse:
+            detail += f", on {wording.some([wording.quote(text) for text in change.worse])}"
+        return GateCheck(name=name, outcome="failed", message=f"{label} fell {detail}.")
+    if change.complete and change.collapsed:
+        message = f"{label} fell {detail}, which is too little evidence either way. Add queries, or raise --runs."
+        return GateCheck(name=name, outcome="not_measured", message=message)
+    if change.complete:
+        return GateCheck(name=name, outcome="passed", message=f"{label} shows no significant fall {detail}.")
+    not_compared = f"{label} was not compared with the old version"
+    if declined:
+        return GateCheck(name=name, outcome="skipped", message=f"{not_compared}: --no-confirm declined its runs.")
+    return GateCheck(name=name, outcome="not_measured", message=f"{not_compared}: some of its runs are missing.")
+
+
+@dataclass(frozen=True)
+class _Figure:
+    """A figure that a threshold can be set on."""
+
+    label: str
+    value: float | None
+    show: Callable[[float], str]
+    was_planned: bool
+
+    @classmethod
+    def of_accuracy(cls, label: str, accuracy: Accuracy | None) -> "_Figure":
+        return cls(label, accuracy.rate if accuracy else None, wording.percent, was_planned=accuracy is not None)
+
+
+def thresholds(limits: Thresholds, cases: Sequence[CaseRuns], triggers: Triggers) -> list[GateCheck]:
+    """A check for each threshold that is set."""
+    runs = scores.with_skill_runs(cases)
+    has_scored_cases = any(case.in_lift for case in cases)
+    figures = {
+        "min_pass_rate": _Figure("The pass rate", scores.pass_rate(cases), wording.percent, has_scored_cases),
+        "min_trigger_accuracy": _Figure.of_accuracy("Trigger accuracy", triggers.should_trigger),
+        "min_no_trigger_accuracy": _Figure.of_accuracy("No-trigger accuracy", triggers.should_not_trigger),
+        "max_cost": _Figure("The cost per run", scores.mean_cost(runs), wording.dollars, bool(cases)),
+        "max_seconds": _Figure("The time per run", scores.mean_seconds(runs), wording.seconds, bool(cases)),
+    }
+    checks = []
+    for name, figure in figures.items():
+        limit = getattr(limits, name)
+        if limit is not None:
+            checks.append(_threshold(name, limit, figure))
+    return checks
+
+
+def _threshold(name: str, limit: float, figure: _Figure) -> GateCheck:
+    is_minimum = name.startswith("min_")
+    bound = f"the {'minimum' if is_minimum else 'maximum'} of {figure.show(limit)}"
+    if not figure.was_planned:
+        message = f"{figure.label} was no part of this run, so {name} was skipped."
+        return GateCheck(name=name, outcome="skipped", message=message)
+    if figure.value is None:
+        message = f"{figure.label} is unknown, so {bound} could not be checked."
+        return GateCheck(name=name, outcome="not_measured", message=message)
+    found = f"{figure.label} is {figure.show(figure.value)}"
+    shortfall = limit - figure.value if is_minimum else figure.value - limit
+    if shortfall <= stats.TOLERANCE:
+        return GateCheck(name=name, outcome="passed", message=f"{found}, which meets {bound}.")
+    misses = "just misses" if figure.show(figure.value) == figure.show(limit) else "misses"
+    return GateCheck(name=name, outcome="failed", message=f"{found}, which {misses} {bound}.")
+
+
+def failed_assertions(case: CaseRuns) -> list[GateCheck]:
+    """The absolute check of a case: a failure for each assertion that fails in most of its with-skill runs."""
+    checks = []
+    for name, grades in case.new.grades.items():
+        count = Count.of([grade.passed for grade in grades])
+        if count.mostly_failed:
+            runs = f"{count.graded - count.passed} of {wording.count(count.graded, 'run')}"
+            message = f"Case {wording.quote(case.label)} failed {wording.quote(name)} in {runs}."
+            checks.append(
+                GateCheck(name="assertion", outcome="failed", message=message, case=case.case.key, assertion=name)
+            )
+    return checks
+
+
+def failed_queries(queries: Sequence[QueryRow]) -> list[GateCheck]:
+    """The absolute check of queries: a failure for each that goes wrong in most of its runs."""
+    checks = []
+    for query in queries:
+        if query.triggered not in (None, query.should_trigger):
+            wanted = "should" if query.should_trigger else "should not"
+            runs = f"{query.fired} of {wording.count(query.runs, 'run')}"
+            message = f"{wording.quote(query.query)} {wanted} trigger, and did in {runs}."
+            checks.append(
+                GateCheck(name="query", outcome="failed", message=message, case=query.case, query=query.number)
+            )
+    return checks
+
+
+def nothing_to_check() -> GateCheck:
+    message = "No case has an assertion that can be graded, so the gate has nothing to check."
+    return GateCheck(name="suite", outcome="not_measured", message=message)
+
+
+def scope(left_out: Unselected) -> list[GateCheck]:
+    """A reminder of what the command's options left out, if anything."""
+    parts = []
+    if left_out.cases:
+        parts.append(wording.count(len(left_out.cases), "case"))
+    if left_out.queries:
+        parts.append(wording.count(left_out.queries, "query", "queries"))
+    if not parts:
+        return []
+    return [
+        GateCheck(name="scope", outcome="skipped", message=f"It says nothing of the {' and '.join(parts)} left out.")
+    ]

@@ -1,0 +1,93 @@
+"""The with-skill runs of two iterations, case by case, on what the two have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from skill_evals.analysis import scores, stats
+from skill_evals.analysis.gate.regression import CasePair
+from skill_evals.analysis.scores import ArmRuns, CaseRuns
+from skill_evals.analysis.verdict import ArmPair, Verdict, decide
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
+from skill_evals.records import Results, StoredRun
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two iterations, the earlier and the later. Where a mapping is of both, its keys are the later one's."""
+
+    before: Mapping[str, CaseRuns]
+    after: Mapping[str, CaseRuns]
+    diff: SuiteDiff
+
+    @classmethod
+    def of(cls, earlier: Results, later: Results) -> "Pairing":
+        before = {case.case.key: case for case in scores.by_case(earlier)}
+        after = {case.case.key: case for case in scores.by_case(later)}
+        sides = [_measured(earlier, before), _measured(later, after)]
+        if not all(side.queries for side in sides):  # One that ran no queries has not removed them.
+            sides = [replace(side, queries={}) for side in sides]
+        return cls(before, after, diff_suites(*sides))
+
+    def earlier(self, key: str) -> CaseRuns | None:
+        """The earlier case that this later one continues."""
+        return self.before[self.diff.cases[key].before.key] if key in self.diff.cases else None
+
+    @cached_property
+    def shared(self) -> dict[str, ArmPair]:
+        """The later runs and the earlier ones, with only the grades that mean the same in both."""
+        pairs = {}
+        for key, case in self.diff.cases.items():
+            if case.comparable:
+                new = _narrowed(self.after[key].new, {name: name for name in case.comparable})
+                old = _narrowed(self.before[case.before.key].new, {was: now for now, was in case.comparable.items()})
+                pairs[key] = (new, old)
+        return pairs
+
+    @cached_property
+    def scored(self) -> dict[str, ArmPair]:
+        """Those of `shared` that count towards the lift on both sides."""
+        pairs = {}
+        for key, pair in self.shared.items():
+            earlier = self.earlier(key)
+            if earlier and earlier.in_lift and self.after[key].in_lift:
+                pairs[key] = pair
+        return pairs
+
+    @property
+    def marks(self) -> list[CasePair]:
+        return [CasePair(self.after[key], new.marks, old.marks) for key, (new, old) in self.scored.items()]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return decide(list(self.scored.values()))
+
+    @property
+    def pass_rates(self) -> tuple[float | None, float | None]:
+        """The earlier and the later, over the cases that have scores in both."""
+        measured = [(new, old) for new, old in self.scored.values() if new.scores and old.scores]
+        before = stats.mean(stats.mean(old.scores) for _, old in measured)
+        after = stats.mean(stats.mean(new.scores) for new, _ in measured)
+        return before, after
+
+
+def _measured(results: Results, cases: Mapping[str, CaseRuns]) -> MeasuredSuite:
+    """With the assertions that only its grades name, as in another tool's workspace."""
+    return replace(MeasuredSuite.of_manifest(results.manifest), cases=[case.measured for case in cases.values()])
+
+
+def _narrowed(arm: ArmRuns, names: Mapping[str, str]) -> ArmRuns:
+    """The runs with only the assertions in `names`, renamed as given there. Editing one does not change the skill."""
+
+    def narrowed(run: StoredRun) -> StoredRun:
+        if run.grading is None:
+            return run
+        kept = []
+        for name, grade in scores.named_grades(run).items():
+            if name in names:
+                kept.append(grade.model_copy(update={"text": names[name]}))
+        ungraded = tuple(item for item in run.grading.ungraded if item.text in names)
+        return replace(run, grading=run.grading.model_copy(update={"expectations": tuple(kept), "ungraded": ungraded}))
+
+    return ArmRuns(arm.planned, [narrowed(run) for run in arm.runs])

@@ -1,0 +1,187 @@
+"""The latest runs of each of today's cases and of its queries, from however many iterations, as one result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from skill_evals.analysis import gaps, scores
+from skill_evals.analysis.benchmark import Benchmark, analyse, metadata
+from skill_evals.analysis.cases import case_row, run_summary
+from skill_evals.analysis.gaps import RunError
+from skill_evals.analysis.gate import checks
+from skill_evals.analysis.gate.checks import Gate
+from skill_evals.analysis.gate.coverage import coverage
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.regression import regression
+from skill_evals.analysis.scores import ArmRuns, CaseRuns
+from skill_evals.analysis.status.measurement import Measurement, Today
+from skill_evals.analysis.triggers import QueryRow, Triggers, query_rows
+from skill_evals.analysis.verdict import Verdict, verdict
+from skill_evals.changes.measured import QueryKey
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
+from skill_evals.records import WITHOUT_SKILL
+
+QUERIES = "/queries"
+"""Stands for all of a skill's queries among the keys of its cases, none of which has a slash."""
+
+
+@dataclass(eq=False)
+class Matched:
+    """An iteration, set against today's suite."""
+
+    measurement: Measurement
+    today: Today
+
+    @cached_property
+    def diff(self) -> SuiteDiff:
+        return diff_suites(self.measurement.suite, self.today.suite)
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Today's keys for what it measured."""
+        keys = set(self.diff.cases)
+        if self.measurement.manifest.queries and self.today.suite.queries:
+            keys.add(QUERIES)
+        return keys
+
+    @property
+    def asks_more_than_today(self) -> bool:
+        """Whether it has a case or a query that the suite no longer asks."""
+        lost_queries = any(query.kind in ("removed", "relabelled") for query in self.diff.queries)
+        return lost_queries or len(self.diff.cases) < len(self.measurement.suite.cases)
+
+    def is_stale(self, key: str) -> bool:
+        """Whether the skill has changed since, or this case or these queries have."""
+        if not self.today.is_tested_by(self.measurement):
+            return True
+        if key != QUERIES:
+            return not self.diff.cases[key].is_unchanged
+        asked = {key for key, query in self.today.suite.queries.items() if not query.is_case}
+        return not asked <= self.diff.same_queries
+
+    @cached_property
+    def cases(self) -> dict[str, CaseRuns]:
+        """Its runs, by today's keys."""
+        stored = {case.case.key: case for case in scores.by_case(self.measurement.results)}
+        return {key: stored[case.before.key] for key, case in self.diff.cases.items()}
+
+    @cached_property
+    def under_todays_thresholds(self) -> Benchmark:
+        manifest = self.measurement.manifest
+        policy = Policy.of(manifest).held_to(self.today.thresholds)
+        if policy.thresholds == manifest.thresholds and manifest.strict == self.measurement.benchmark.gate.strict:
+            return self.measurement.benchmark
+        return analyse(self.measurement.results, policy=policy)
+
+
+Latest = Mapping[str, Matched]
+"""The iteration that last measured each of today's cases, and the queries. The newest comes last."""
+
+
+def sources_of(latest: Latest) -> list[Matched]:
+    """The iterations in it, newest first."""
+    return list(dict.fromkeys(reversed(list(latest.values()))))
+
+
+def as_one(latest: Latest) -> Benchmark:
+    """These runs as one result, under today's thresholds. Raises `InputError` if one of them is damaged.
+
+    It is compared with the baseline and the pin of the iteration that had the most cases.
+    """
+    sources = sources_of(latest)
+    whole = [source for source in sources if _is_wholly_current(source, latest)]
+    if len(sources) == 1 and whole:
+        return whole[0].under_todays_thresholds
+    combined = _combined(latest, max(sources, key=lambda source: len(source.measurement.manifest.cases)))
+    # What stopped one iteration, or kept its gate from a check, is no gap in any one case.
+    incomplete = [
+        each.measurement.benchmark for each in whole if each.measurement.benchmark.status.state == "incomplete"
+    ]
+    return min([combined, *incomplete], key=lambda benchmark: benchmark.status.rank)
+
+
+def _is_wholly_current(source: Matched, latest: Latest) -> bool:
+    return not source.asks_more_than_today and all(latest.get(key) is source for key in source.keys)
+
+
+def _combined(latest: Latest, main: Matched) -> Benchmark:
+    """Only what a status needs. Each iteration's own gate has said what else it had to, as a fault."""
+    results = main.measurement.results
+    manifest = results.manifest
+    reference = Reference.of(manifest)
+    policy = Policy.of(manifest).held_to(main.today.thresholds)
+    cases = [_beside_baseline_of(main, key, source) for key, source in latest.items() if key != QUERIES]
+    triggers = Triggers.of(_query_rows(latest))
+
+    overall = Verdict(reason="no_baseline" if cases else "not_measured")
+    if manifest.baseline_arm:
+        overall = verdict(cases)
+    covered = coverage(reference.pin, manifest, cases, triggers) if reference.pin else None
+    errors = [error for source in sources_of(latest) for error in _current_errors(source, latest)]
+    absent = gaps.absent_runs(cases, triggers)
+    benchmark = Benchmark(
+        metadata=metadata(results),
+        complete=not errors and not absent,
+        absent_runs=absent,
+        errors=tuple(errors),
+        verdict=overall,
+        pass_rate=scores.pass_rate(cases),
+        gate=Gate.of(["thresholds"], checks.thresholds(policy.thresholds, cases, triggers), policy),
+        run_summary=run_summary(manifest.baseline_arm, cases, overall.lift),
+        triggers=triggers,
+        regression=regression(cases, reference, policy, covered),
+        lost_cases=_still_lost(main, latest),
+        cases=tuple(case_row(manifest, case) for case in cases),
+    )
+    return benchmark.with_status()
+
+
+def _beside_baseline_of(main: Matched, key: str, source: Matched) -> CaseRuns:
+    """A case's latest runs under today's key, with a baseline of the same kind as `main` has, if there is one."""
+    runs = source.cases[key]
+    base = ArmRuns()
+    if _baseline(source) == _baseline(main):
+        base = runs.base
+    elif key in main.cases:
+        base = main.cases[key].base
+    return replace(runs, case=runs.case.model_copy(update={"key": key}), base=base)
+
+
+def _baseline(source: Matched) -> str | None:
+    manifest = source.measurement.manifest
+    if manifest.baseline_arm in (None, WITHOUT_SKILL) or manifest.old_version is None:
+        return manifest.baseline_arm
+    return manifest.old_version.hash
+
+
+def _query_rows(latest: Latest) -> list[QueryRow]:
+    """The latest result of each query that is still asked. A case with `should_trigger` is one too."""
+    rows: dict[QueryKey, QueryRow] = {}
+    for source in sources_of(latest):
+        for row in query_rows(source.measurement.results):
+            if row.key in source.today.suite.queries and _is_current(row.case, source, latest):
+                rows.setdefault(row.key, row)
+    return list(rows.values())
+
+
+def _current_errors(source: Matched, latest: Latest) -> list[RunError]:
+    results = source.measurement.results
+    errors = gaps.errors(results, scores.by_case(results))
+    return [error for error in errors if _is_current(error.case, source, latest)]
+
+
+def _is_current(stored_key: str | None, source: Matched, latest: Latest) -> bool:
+    """Whether this iteration has the latest runs of one of its cases or, for None, of the queries."""
+    if stored_key is None:
+        return latest.get(QUERIES) is source
+    case = source.diff.by_earlier_key.get(stored_key)
+    return case is not None and latest.get(case.after.key) is source
+
+
+def _still_lost(main: Matched, latest: Latest) -> Sequence[str]:
+    """The cases that a later model of a matrix lost, and that have not been run on it since."""
+    if not main.measurement.manifest.matrix:
+        return ()
+    current = {case.label for key, case in main.cases.items() if latest.get(key) is main}
+    return tuple(label for label in main.measurement.benchmark.lost_cases if label in current)

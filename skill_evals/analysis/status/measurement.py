@@ -1,0 +1,91 @@
+"""The two inputs of a skill's standing: each of its iterations, and the skill and suite as they are today."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from skill_evals.analysis.benchmark import Benchmark, as_reported
+from skill_evals.analysis.status.state import Status
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import Part, is_same_skill
+from skill_evals.errors import InputError
+from skill_evals.records import Fingerprint, Manifest, Pin, Results
+from skill_evals.settings import Thresholds
+
+Runner = tuple[str, str | None]
+"""An agent and a model, as they were asked for. A run on one says nothing of another."""
+
+
+@dataclass(eq=False)
+class Measurement:
+    """One iteration. Its runs and its report are read only when they are needed, since most of a long history is not.
+
+    `read_results` raises `InputError` if a file is damaged. The other two give None for a report that cannot be read.
+    """
+
+    name: str
+    manifest: Manifest
+    read_results: Callable[[], Results]
+    read_report: Callable[[], Benchmark | None] = lambda: None
+    read_reported_status: Callable[[], Status | None] = lambda: None
+
+    @classmethod
+    def of(cls, results: Results) -> "Measurement":
+        return cls(results.name, results.manifest, lambda: results)
+
+    @property
+    def runner(self) -> Runner:
+        return self.manifest.runner
+
+    @property
+    def version(self) -> str | None:
+        return self.manifest.version.hash if self.manifest.version else None
+
+    @cached_property
+    def suite(self) -> MeasuredSuite:
+        return MeasuredSuite.of_manifest(self.manifest)
+
+    @cached_property
+    def results(self) -> Results:
+        return self.read_results()
+
+    @cached_property
+    def benchmark(self) -> Benchmark:
+        return as_reported(self.results, self.read_report())
+
+    @cached_property
+    def benchmark_or_report(self) -> Benchmark | None:
+        """Its analysis or, if a run is damaged, its last report. A damaged run must not pass for a cure."""
+        try:
+            return self.benchmark
+        except InputError:
+            return self.read_report()
+
+    @property
+    def may_have_a_fault(self) -> bool:
+        """False if its report shows that it is neither broken nor failing, which saves analysing it."""
+        if self.manifest.stop or self.manifest.matrix:  # The report may be older than its runs, or the first model's.
+            return True
+        reported = self.read_reported_status()
+        return reported is None or reported.state in ("broken", "failing")
+
+
+@dataclass(frozen=True)
+class Today:
+    """What the results are held to now. Of a skill that is not on this machine, only the suite is known."""
+
+    suite: MeasuredSuite
+    staged: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """The skill without neighbours, by each context that it was run in."""
+    thresholds: Thresholds | None = None
+    pin: Pin | None = None
+
+    def is_tested_by(self, measurement: Measurement) -> bool:
+        """Whether the iteration ran the skill as it is today. Where that is unknown, no edit can be shown."""
+        if not self.staged:
+            return True
+        staged = self.staged.get(measurement.manifest.context)
+        return staged is not None and is_same_skill(measurement.manifest, staged)
+
+    def has_version(self, version: str) -> bool:
+        return any(staged[Part.SKILL] == version for staged in self.staged.values())

@@ -1,0 +1,151 @@
+"""Where a skill stands today: a fold of its iterations, oldest to newest, into the latest results and open faults."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+
+from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.status.faults import Fault, faults_found_by, is_undone, pins_that_accept
+from skill_evals.analysis.status.latest import QUERIES, Latest, Matched, as_one, sources_of
+from skill_evals.analysis.status.measurement import Measurement, Runner, Today
+from skill_evals.analysis.status.state import NEEDS_WORK, Status, accepted, status_without_absolute_check
+from skill_evals.errors import InputError
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A skill's status, and the result that it comes from."""
+
+    status: Status
+    benchmark: Benchmark
+    stale: bool
+    """The skill or its suite has changed since the runs that it rests on."""
+    runner: Runner
+    last_runner: Runner
+    """That of the newest iteration. Where it is not `runner`, the user may have moved on from the one at fault."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """All that the iterations so far have shown."""
+
+    latest: Mapping[Runner, Latest] = field(default_factory=dict)
+    """The runner that was used last comes last."""
+    faults: Sequence[Fault] = ()
+
+    def after(self, iteration: Matched) -> "Ledger":
+        """One step of the fold."""
+        measurement = iteration.measurement
+        faults = [fault.after(measurement) for fault in self.faults]
+        faults += faults_found_by(measurement, iteration.today)
+
+        latest = dict(self.latest)
+        earlier = latest.pop(measurement.runner, {})
+        kept = {key: source for key, source in earlier.items() if key not in iteration.keys}
+        latest[measurement.runner] = kept | dict.fromkeys(sorted(iteration.keys), iteration)
+        return Ledger(latest, [fault for fault in faults if fault.items])
+
+
+def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
+    """The worst of the skill's open faults and its latest results. `history` is oldest first.
+
+    None if nothing of today's suite was measured. Raises `InputError` if one of the latest runs is damaged.
+    """
+    iterations = [Matched(measurement, today) for measurement in history if not is_undone(measurement, today)]
+    iterations = [iteration for iteration in iterations if iteration.keys]
+    if not iterations:
+        return None
+    # After a revert, the runs of today's version are the latest again.
+    iterations.sort(key=lambda iteration: today.is_tested_by(iteration.measurement))
+    ledger = reduce(Ledger.after, iterations, Ledger())
+    newest = iterations[-1].measurement
+    is_outdated = iterations[-1].asks_more_than_today or not _is_all_measured(ledger, today)
+
+    def stands(status: Status, benchmark: Benchmark, runner: Runner, latest: Latest) -> Standing:
+        stale = is_outdated or any(source.is_stale(key) for key, source in latest.items())
+        return Standing(status, benchmark, stale, runner, newest.runner)
+
+    candidates = []
+    for fault in reversed(_open_faults(ledger, history, today)):
+        runner = fault.source.runner
+        candidates.append(stands(fault.status, fault.benchmark, runner, ledger.latest[runner]))
+
+    main = _main_runner(ledger, newest)
+    latest = _with_queries(ledger, main)
+    benchmark = as_one(latest)
+    candidates.append(stands(_status_of_latest(benchmark, latest, history, today), benchmark, main, latest))
+
+    for runner, latest in ledger.latest.items():
+        if runner != main and (benchmark_of_other := _still_amiss(latest, newest, history, today)):
+            status = status_without_absolute_check(benchmark_of_other)
+            candidates.append(stands(status, benchmark_of_other, runner, latest))
+    return min(candidates, key=lambda candidate: candidate.status.rank)
+
+
+def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -> list[Fault]:
+    """Those that have not passed again, without what was removed from the suite, pinned or merged."""
+    faults = []
+    for fault in ledger.faults:
+        fault = fault.within(today.suite)
+        is_pinned = any(fault.is_held_by(pin) for pin in pins_that_accept(fault.source, history, today))
+        since = history[history.index(fault.source) + 1 :]
+        if fault.items and not is_pinned and not any(map(fault.is_merged_by, since)):
+            faults.append(fault)
+    return faults
+
+
+def _is_all_measured(ledger: Ledger, today: Today) -> bool:
+    asked = {case.key for case in today.suite.cases}
+    if any(not query.is_case for query in today.suite.queries.values()):
+        asked.add(QUERIES)
+    return asked <= {key for latest in ledger.latest.values() for key in latest}
+
+
+def _main_runner(ledger: Ledger, newest: Measurement) -> Runner:
+    """The agent and model that have run the most cases of the newest version. Of several, the one used last."""
+
+    def cases_run(runner: Runner) -> tuple[int, bool]:
+        sources = [source for key, source in ledger.latest[runner].items() if key != QUERIES]
+        return sum(source.measurement.version == newest.version for source in sources), bool(sources)
+
+    return max(reversed(list(ledger.latest)), key=cases_run)
+
+
+def _with_queries(ledger: Ledger, runner: Runner) -> Latest:
+    """A runner's latest results. If it never ran the queries, those of the last one that did."""
+    latest = ledger.latest[runner]
+    for other in reversed(list(ledger.latest.values())):
+        if QUERIES not in latest and QUERIES in other:
+            return {QUERIES: other[QUERIES], **latest}
+    return latest
+
+
+def _status_of_latest(benchmark: Benchmark, latest: Latest, history: Sequence[Measurement], today: Today) -> Status:
+    """The status of the latest runs. A failure of the absolute check is not part of it, since that is a fault."""
+    status = status_without_absolute_check(benchmark)
+    is_pinned = any(pins_that_accept(source.measurement, history, today) for source in sources_of(latest))
+    return accepted(benchmark) if status.state == "broken" and is_pinned else status
+
+
+def _still_amiss(latest: Latest, newest: Measurement, history: Sequence[Measurement], today: Today) -> Benchmark | None:
+    """The latest result on an agent or model other than the main one, if it needs work and no pin has left it behind.
+
+    That is a missed threshold, runs that all crashed or, in the newest matrix, any state that needs work.
+    """
+    sources = [source.measurement for source in sources_of(latest)]
+    last = sources[0]
+    is_in_newest_matrix = last.name in newest.manifest.matrix or last is newest
+    if last.version != newest.version or (pins_that_accept(last, history, today) and not is_in_newest_matrix):
+        return None
+    with suppress(InputError):  # Only a damaged run of the main one makes the standing unknown.
+        benchmark = as_one(latest)
+        state = status_without_absolute_check(benchmark).state
+        # A few cases may miss a threshold that the suite meets.
+        is_partial = all(source.manifest.unselected.cases for source in sources)
+        has_crashed = bool(benchmark.errors) and benchmark.pass_rate is None
+        if state == "failing":
+            return None if is_partial else benchmark
+        if state != "broken" and state in NEEDS_WORK and (is_in_newest_matrix or has_crashed):
+            return benchmark
+    return None

@@ -1,0 +1,73 @@
+"""`--failed --strict` with no failed case to run. It may pass only if the stored results leave nothing in doubt."""
+
+from functools import partial
+
+from skill_evals.analysis import analyse
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import changed_staging
+from skill_evals.changes.suite_diff import diff_suites
+from skill_evals.errors import InputError
+from skill_evals.execution.session import Session
+from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.selection import iterations_with_cases, last_runs
+from skill_evals.planning.skill import SkillReader, results_folder
+from skill_evals.progress import Progress
+from skill_evals.records import Manifest
+from skill_evals.settings import Settings
+from skill_evals.suites.model import Suite
+
+
+def require_nothing_in_doubt(
+    suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillReader, progress: Progress
+) -> None:
+    """Raise `InputError` unless the stored results pass the gate with today's skill, queries and agent."""
+    if doubt := _doubt(suite, settings, agent, reader, progress):
+        raise InputError(
+            f"--failed --strict: no case of {suite.skill.name} failed last time, but {doubt}. Drop --failed to gate it."
+        )
+
+
+def _doubt(suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillReader, progress: Progress) -> str | None:
+    earlier = iterations_with_cases(suite, settings, agent)
+    iteration, manifest = earlier[0]
+    today = DependencyReader(suite).measured()
+    # Each case passed in the last iteration that had it, which may be older than the last of all.
+    deciding = [run.manifest for run in last_runs(earlier, today).values()]
+
+    skill = reader.read(suite, settings.with_, settings.context)
+    staged = staged_fingerprint(skill.bundle, skill.neighbours)
+    if any(changed_staging(then.dependencies, staged) for then in deciding):
+        return "the skill has been edited since"
+    if not settings.no_triggers and _has_unmeasured_queries(suite, settings, today):
+        return "some of its queries have never run"
+    if not agent.made(manifest):
+        return "that was on another agent or model"
+    if changes := _agent_changes(deciding, agent, settings, progress):
+        return f"the agent has changed since ({'; '.join(changes)})"
+
+    policy = Policy.of(manifest).made_strict().held_to(thresholds_of(suite, settings))
+    last = analyse(iteration.results(), policy=policy)
+    if last.gate.failed:
+        return f"{iteration.name} fails the gate for another reason"
+    if not last.complete:
+        return f"{iteration.name} was not fully measured"
+    return None
+
+
+def _has_unmeasured_queries(suite: Suite, settings: Settings, today: MeasuredSuite) -> bool:
+    unmeasured = {key for key, query in today.queries.items() if not query.is_case}
+    for _, manifest in results_folder(suite.skill, settings).readable_iterations():
+        if manifest.cases:
+            unmeasured -= diff_suites(MeasuredSuite.of_manifest(manifest), today).same_queries
+    return bool(unmeasured)
+
+
+def _agent_changes(deciding: list[Manifest], agent: AgentConfig, settings: Settings, progress: Progress) -> list[str]:
+    """How the agent differs from the one that made these iterations. Asking it for its version costs nothing."""
+    session = Session("run", settings, progress)
+    now = session.run(partial(session.agent, agent, settings)).provenance
+    changes = [change for then in deciding for change in now.changes_since(then.provenance)]
+    return list(dict.fromkeys(changes))

@@ -1,0 +1,76 @@
+"""summary.md and summary.html, which show what `status` shows. Each command that stores a result rewrites them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from skill_evals.analysis import Benchmark
+from skill_evals.analysis.status.state import SkillStatus
+from skill_evals.command_result import CommandResult
+from skill_evals.config import Config
+from skill_evals.errors import InputError
+from skill_evals.progress import Progress
+from skill_evals.report.html.templating import render_template
+from skill_evals.report.summary import Summary
+from skill_evals.store import files
+from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.suites import read_suites
+from skill_evals.suites.paths import shown
+from skill_evals.workflows.status import skill_of, status_rows
+
+Row = tuple[SkillStatus, SkillFolder | None]
+
+
+def with_summary(
+    result: CommandResult, workspace: Workspace, progress: Progress, named: Iterable[Path] = ()
+) -> CommandResult:
+    """Bring a workspace's summary up to date, and add to a command's result what the user should know of it.
+
+    It covers every skill in the workspace, and the `named` ones even if they have no results yet.
+    """
+    if not workspace.path.is_dir():
+        return result
+    benchmarks = [entry for entry in result.entries if isinstance(entry, Benchmark)]
+    try:
+        rows = _rows(workspace, named)
+        summary = Summary.of_workspace([(row, _link(row, folder)) for row, folder in rows], benchmarks)
+        files.write(workspace.path / "summary.md", summary.markdown())
+        files.write(workspace.path / "summary.html", render_template("summary.html", live=False, summary=summary))
+    except (InputError, OSError) as error:  # The command's own result is stored, and must still be shown.
+        progress.note(f"warning: the summary in {shown(workspace.path)} could not be brought up to date: {error}")
+        return result
+
+    lines = _still_standing(rows, benchmarks)
+    if len(benchmarks) > 1:
+        lines.append(f"Summary: {shown(workspace.path / 'summary.html')}")
+    return replace(result, summary="\n".join(filter(None, [result.summary, *lines])))
+
+
+def _rows(workspace: Workspace, named: Iterable[Path]) -> list[Row]:
+    # As `status` would read them, and so without this command's flags.
+    config = Config({"workspace": workspace.path})
+    folders = workspace.folders()
+    paths = dict.fromkeys([*named, *filter(None, map(skill_of, folders))])
+    suites = read_suites(list(paths), config) if paths else []
+    return status_rows([suite for suite in suites if suite.skill.path in paths], folders, config)
+
+
+def _link(row: SkillStatus, folder: SkillFolder | None) -> str | None:
+    if folder is None or row.iteration is None:
+        return None
+    return quote(os.fsencode(f"{folder.path.name}/{row.iteration}"))
+
+
+def _still_standing(rows: Sequence[Row], benchmarks: Sequence[Benchmark]) -> list[str]:
+    """A line for each of the command's skills that an earlier iteration keeps in a worse state than it found."""
+    found = {Path(benchmark.path): benchmark.status for benchmark in benchmarks if benchmark.path}
+    lines = []
+    for row, folder in rows:
+        if folder is None or row.state not in ("broken", "failing"):
+            continue
+        own = [status.rank for path, status in found.items() if path.parent == folder.path]
+        if own and row.rank < min(own) and folder.path / str(row.iteration) not in found:
+            lines.append(f"{row.skill} is still {row.state}, as {row.iteration} found: {row.reason}")
+    return lines
