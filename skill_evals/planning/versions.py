@@ -159,7 +159,10 @@ def _stored(iteration: Iteration, suite: Suite, label: str) -> SkillVersion:
     else:
         private = [place / path.relative_to(home) for path in suite.private if path.is_relative_to(home)]
         skill = bundle(place, private=private, name=suite.skill.name)
-    return SkillVersion.of(skill.model_copy(update={"surroundings": iteration.surroundings()}), label, place)
+    surroundings = iteration.surroundings()
+    if surroundings and surroundings.skill:
+        surroundings = surroundings.model_copy(update={"skill": skill.name})
+    return SkillVersion.of(skill.model_copy(update={"surroundings": surroundings}), label, place)
 
 
 def _committed(suite: Suite, commit: str, label: str, context: ContextChoice, ignored: Sequence[Path]) -> SkillVersion:

@@ -120,15 +120,19 @@ class SkillCatalog:
         stored = dict.fromkeys((*self.workspace.folders(), *self._folders))
         # A skill that was renamed since the server started is still listed, if it has results.
         homes: dict[Path, SkillFolder] = {}
+        names: dict[Path | None, str] = {}
         for place in filter(is_subject, dict.fromkeys(self._skills)):
             with suppress(InputError):  # A damaged marker is named in the row of its folder.
                 skill = _even_if_unreadable(place)
                 homes[skill.path] = Workspace.chosen(self.config.for_skill(skill).workspace).folder_of(skill)
+                if not homes[skill.path].is_named_after(skill):
+                    names[skill.path] = skill.name
         owners = {folder: path for path, folder in homes.items()}
         listed = [self._entry(folder, owners.get(folder)) for folder in stored if not folder.path.is_symlink()]
         listed += [self._entry(folder, path) for path, folder in homes.items() if folder not in stored]
         for folder, loose in grouped(self._loose, SkillFolder.of).items():
             listed.append(replace(self._entry(folder), loose=tuple(loose)))
+        listed = [replace(entry, id=names.get(entry.skill_path, entry.id)) for entry in listed]
         entries: dict[str, SkillEntry] = {}
         for entry in listed:
             suffix = f"-{digest(str(entry.folder.path), str(entry.skill_path))[:6]}" if entry.id in entries else ""

@@ -75,6 +75,8 @@ def test_a_later_run_of_a_part_updates_only_that_part(project):
     assert "It has moved from" in project.cli("status").stdout
     project.write("moved/tea/SKILL.md", "---\nname: mate\ndescription: Mate.\n---\n")
     (project.root / "moved/tea").rename(project.root / "moved/mate")
+    assert [state for state, *_ in status(project)] == ["failing"]  # It is known by its cases.
+    project.write("moved/mate/evals/evals.json", {"evals": [case(1, "It names a gourd.", prompt="Which cup?")]})
     assert [state for state, *_ in status(project)] == ["invalid", "untested"]
 
 
