@@ -29,8 +29,7 @@ class Config:
         self._adapter = TypeAdapter(Settings)
         self._top: Layer = {}
         self._sections: dict[str, Layer] = {}
-        start = Path.cwd()
-        self.file = next((path for place in (start, *start.parents) if (path := place / FILE_NAME).is_file()), None)
+        self.file = _nearest_file(Path.cwd())
         if self.file:
             self._read(self.file)
         self._overrides = self._environment() | self._layer(given or {}, "{flag}")
@@ -39,7 +38,7 @@ class Config:
 
     @cached_property
     def settings(self) -> Settings:
-        """For the command as a whole."""
+        """The settings of the command as a whole, without any skill's section."""
         return self._merge({})
 
     @property
@@ -47,7 +46,7 @@ class Config:
         return list(self._sections)
 
     def beneath(self, flags: Mapping[str, Any]) -> "Config":
-        """With these flags too, wherever this command sets no value of its own."""
+        """A copy that has these flags too, wherever this command sets no value of its own."""
         merged = copy.copy(self)
         vars(merged).pop("settings", None)
         merged.flags = {**flags, **self.flags}
@@ -55,7 +54,9 @@ class Config:
         return merged
 
     def for_skill(self, skill: "Skill") -> Settings:
-        return self._merge(section) if (section := self._section(skill)) else self.settings
+        """The settings with the skill's own section of the file applied."""
+        section = self._section(skill)
+        return self._merge(section) if section else self.settings
 
     def sets(self, name: str, skill: "Skill") -> bool:
         """Whether the user gave this setting a value, anywhere."""
@@ -97,7 +98,10 @@ class Config:
         return self._layer(values, "SKILL_LIFT_{variable}")
 
     def _layer(self, values: Mapping[str, Any], where: str, command_line: bool = False, **names: str) -> Layer:
-        """Check one source on its own, so that an error can name it."""
+        """The values of one source by the options' names, checked on their own so that an error can name the source.
+
+        `where` is the template of that name.
+        """
         from pydantic import ValidationError
 
         def place(key: str) -> str:
@@ -126,8 +130,16 @@ class Config:
         return layer
 
 
+def _nearest_file(start: Path) -> Path | None:
+    """The settings file in this folder, or in the nearest one above it."""
+    for folder in (start, *start.parents):
+        if (folder / FILE_NAME).is_file():
+            return folder / FILE_NAME
+    return None
+
+
 def _anchored(layer: Layer, folder: Path) -> Layer:
-    """Paths in the file are relative to the file, wherever the command runs."""
+    """The layer with its paths taken from the file's folder, so that they mean the same wherever the command runs."""
 
     def anchor(value: Any) -> Any:
         if isinstance(value, list):

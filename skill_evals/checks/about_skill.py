@@ -27,6 +27,7 @@ _SENTENCE = f"{_ACTIVE}|{_PASSIVE}|{_PHRASING}"
 
 
 def only_says_skill_was_used(sentence: str, skill: str) -> bool:
+    """Whether the whole sentence says no more than that the skill was loaded, read or used."""
     if len(sentence) > _LONGEST:
         return False
     text = " ".join(sentence.lower().replace("`", "").split()).rstrip(".")

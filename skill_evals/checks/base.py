@@ -121,17 +121,25 @@ class Check(Described):
         if "type" not in cls.model_fields and inspect.isabstract(cls):
             return
         types = get_args(cls.model_fields["type"].annotation) if "type" in cls.model_fields else ()
+        if not types:
+            raise TypeError(f"The check {cls.__name__} must define type: Literal[...].")
         unset = {name for name in cls.__class_vars__ if not hasattr(cls, name)}
-        missing = sorted(cls.__abstractmethods__ | unset) if types else ["type: Literal[...]"]
-        if missing:
+        if missing := sorted(cls.__abstractmethods__ | unset):
             raise TypeError(f"The check {cls.__name__} must define {', '.join(missing)}.")
         if taken := REGISTRY.keys() & types:
             raise TypeError(f"The check {cls.__name__} has the type {min(taken)}, which another check has.")
-        meanings = {spelling: key for key, names in Check.key_spellings.items() for spelling in names.split()}
-        for name in cls.model_fields:
-            if (key := meanings.get(name)) and sum(meanings.get(n, n) == key for n in cls.model_fields) > 1:
-                raise TypeError(f"The check {cls.__name__} must rename `{name}`, which suites use to mean `{key}`.")
+        cls._refuse_ambiguous_fields()
         REGISTRY.update(dict.fromkeys(types, cls))
+
+    @classmethod
+    def _refuse_ambiguous_fields(cls) -> None:
+        """Raises `TypeError` if two fields have names that a suite may use for the same key."""
+        for key, spellings in Check.key_spellings.items():
+            spelt_so = [name for name in cls.model_fields if name in spellings.split()]
+            if spelt_so and (key in cls.model_fields or len(spelt_so) > 1):
+                raise TypeError(
+                    f"The check {cls.__name__} must rename `{spelt_so[0]}`, which suites use to mean `{key}`."
+                )
 
     @abstractmethod
     def describe(self) -> str:
@@ -139,7 +147,10 @@ class Check(Described):
 
     @abstractmethod
     def grade(self, submission: Submission) -> Result | Awaitable[Result]:
-        """Runs in a worker thread, unless it is `async`. It may raise `CheckFailed` or `CannotGrade`."""
+        """Whether a run passes, and the evidence. It may raise `CheckFailed` or `CannotGrade`.
+
+        It runs in a worker thread, unless it is `async`.
+        """
 
     @classmethod
     def adapt(cls, spelling: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -148,12 +159,13 @@ class Check(Described):
 
     @classmethod
     def editor_schema(cls) -> dict[str, Any]:
+        """The JSON Schema of the check as a suite writes it, where `text` is optional."""
         schema = cls.model_json_schema()
         del schema["properties"]["about_skill"]["default"]
         return schema | {"required": ["type", *(key for key in schema["required"] if key not in ("type", "text"))]}
 
     def only_tests_loading(self, skill: str) -> bool:
-        """The default of `about_skill`."""
+        """Whether it asserts only that the skill was used. This is the default of `about_skill`."""
         return False
 
     def reads_folder(self, skill_path: Path) -> bool:
@@ -166,11 +178,20 @@ class Check(Described):
 
     @property
     def default_text(self) -> str:
-        case = ", in any case" if getattr(self, "ignore_case", False) else ""
-        written = self.model_dump(include={"scope"}).get("scope", "")
-        scope = {"folder": ", in the whole folder", "created": ", among the new files"}.get(written, "")
-        scope += ", once it is opened" if getattr(self, "rendered", False) else ""
-        return self.describe() + case + scope + (f" (turn {self.turn})" if self.turn else "")
+        """How reports name it when the suite gives no `text`: `describe`, and then the options that it sets."""
+        text = self.describe()
+        if getattr(self, "ignore_case", False):
+            text += ", in any case"
+        scope = self.model_dump(include={"scope"}).get("scope")  # A kind's default scope is not dumped.
+        if scope == "folder":
+            text += ", in the whole folder"
+        elif scope == "created":
+            text += ", among the new files"
+        if getattr(self, "rendered", False):
+            text += ", once it is opened"
+        if self.turn:
+            text += f" (turn {self.turn})"
+        return text
 
     @property
     def expected(self) -> list[str]:
@@ -185,8 +206,11 @@ class Check(Described):
     @property
     def references(self) -> list[Path]:
         """The files of the suite that it reads, which no agent may see. They are its fields of type `Path`."""
-        operands = (value if isinstance(value, tuple) else [value] for _, value in self)
-        return [item for items in operands for item in items if isinstance(item, Path)]
+        paths = []
+        for _, value in self:
+            items = value if isinstance(value, tuple) else (value,)
+            paths += [item for item in items if isinstance(item, Path)]
+        return paths
 
 
 def validated_by(validate: Callable[[str, Any], None]) -> AfterValidator:
@@ -222,14 +246,21 @@ Bound = Annotated[NonNegativeInt | None, Field(exclude_if=lambda bound: bound is
 
 
 def within_bounds(count: int, least: int | None, most: int | None) -> bool:
-    """With only a `max`, none at all is within the bounds."""
-    return (int(most is None) if least is None else least) <= count <= (count if most is None else most)
+    """Whether a count is within a `min` and a `max`. With neither, it must be at least one."""
+    if least is None:
+        least = 1 if most is None else 0
+    return count >= least and (most is None or count <= most)
 
 
 def bounds_in_words(least: int | None, most: int | None) -> str:
+    """A `min` and a `max` as the end of a sentence, with a leading space. It is empty if there is neither."""
     if least is not None and least == most:
-        return f" exactly {least} time{'s' * (least != 1)}"
-    parts = [f"at {word} {bound}" for word, bound in (("least", least), ("most", most)) if bound is not None]
+        return " exactly 1 time" if least == 1 else f" exactly {least} times"
+    parts = []
+    if least is not None:
+        parts.append(f"at least {least}")
+    if most is not None:
+        parts.append(f"at most {most}")
     return f" {' and '.join(parts)} times" if parts else ""
 
 
@@ -247,11 +278,16 @@ class TextCheck(Check):
 
     @property
     def subject(self) -> str:
-        return self.path or (f"The list of {self.target.replace('_', ' ')}" if self.target else "The answer")
+        """What it reads, as the start of a sentence."""
+        if self.path:
+            return self.path
+        if self.target:
+            return f"The list of {self.target.replace('_', ' ')}"
+        return "The answer"
 
     @property
     def one_file_is_enough(self) -> bool:
-        """Reading more files could not turn a pass into a failure."""
+        """Whether a pass would stand however many more files were read."""
         return False
 
 

@@ -48,22 +48,21 @@ class FileAbsent(Check):
         return f"No file matches {self.path}"
 
     def grade(self, submission: Submission) -> Result:
-        present, evidence = (_creation if self.scope == "created" else _presence)(self.path, submission)
+        look = _creation if self.scope == "created" else _presence
+        present, evidence = look(self.path, submission)
         return not present, evidence
 
 
 def _creation(path: str, submission: Submission) -> Result:
-    names = submission.created(path)
-    return bool(
-        names
-    ), f"The agent made {first_few(names, 10)}." if names else f"The agent made no new file like {path}."
+    if names := submission.created(path):
+        return True, f"The agent made {first_few(names, 10)}."
+    return False, f"The agent made no new file like {path}."
 
 
 def _presence(path: str, submission: Submission) -> Result:
-    names = submission.folder.present(path)
-    return bool(
-        names
-    ), f"The folder holds {first_few(names, 10)}." if names else f"No file in the folder matches {path}."
+    if names := submission.folder.present(path):
+        return True, f"The folder holds {first_few(names, 10)}."
+    return False, f"No file in the folder matches {path}."
 
 
 class FileUnchanged(Check):
@@ -79,10 +78,14 @@ class FileUnchanged(Check):
         return f"{self.path} is left unchanged"
 
     def grade(self, submission: Submission) -> Result:
-        if not (given := submission.folder.given(self.path)):
+        given = submission.folder.given(self.path)
+        if not given:
             raise CannotGrade(f"No file matched {self.path} when the agent started, so this could never fail.")
-        touched = {kind: [name for name in given if given[name] == kind] for kind in ("edited", "deleted")}
-        if done := [f"{kind} {first_few(names, 10)}" for kind, names in touched.items() if names]:
+        done = []
+        for kind in ("edited", "deleted"):
+            if names := [name for name in given if given[name] == kind]:
+                done.append(f"{kind} {first_few(names, 10)}")
+        if done:
             return False, f"The agent {', and '.join(done)}."
         return True, f"The agent left {first_few(given, 10)} unchanged."
 
@@ -98,7 +101,8 @@ class EqualsFile(TextCheck):
         return f"{self.subject} equals {self.reference.name}"
 
     def grade(self, submission: Submission) -> Result:
-        reference, expected = self.reference.name, submission.reference(self.reference)
+        reference = self.reference.name
+        expected = submission.reference(self.reference)
         contents = submission.contents(self.path, self.turn)
         for name, content in contents.items():
             if isinstance(content, str) and isinstance(expected, str):
@@ -115,5 +119,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _line(line: str | None) -> str:
-    """Spaces are kept, since they may be the difference."""
-    return "missing" if line is None else f"“{line[:300]}{'…' * (len(line) > 300)}”"
+    """A line as the evidence quotes it. Its spaces are kept, since they may be the difference."""
+    if line is None:
+        return "missing"
+    return f"“{line[:300]}…”" if len(line) > 300 else f"“{line}”"

@@ -82,9 +82,10 @@ async def _apply(rule: dict[str, Any], check: TextCheck, submission: Submission)
     detail = ""
     for name, document in documents.items():
         task = json.loads(written) | {"document": document}
-        passed, detail = await (
-            _in_subprocess(task) if _MAY_HANG.search(written) else run_sync(json_worker.apply, task)
-        )
+        if _MAY_HANG.search(written):
+            passed, detail = await _in_subprocess(task)
+        else:
+            passed, detail = await run_sync(json_worker.apply, task)
         if passed is None:
             raise CannotGrade(f"Could not check {name}: {detail}.")
         if not passed:
@@ -101,7 +102,9 @@ def _candidates(name: str, text: str) -> Iterator[str]:
 
         fences = [token for token in MarkdownIt().disable("inline").parse(text) if token.type == "fence"]
         marked = [fence for fence in fences if fence.info.lower().split()[:1] == ["json"]]
-        yield from (fence.content for fence in (marked or [fence for fence in fences if not fence.info.strip()])[-1:])
+        unmarked = [fence for fence in fences if not fence.info.strip()]
+        if blocks := marked or unmarked:
+            yield blocks[-1].content
 
 
 def _parse(name: str, text: str) -> Any:

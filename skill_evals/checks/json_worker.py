@@ -14,6 +14,7 @@ Result = tuple[bool | None, str]
 
 
 def apply(task: dict[str, Any]) -> Result:
+    """Checks the task's `document` against its `schema`, or else its `query` and `value`. It never raises."""
     try:
         if "schema" in task:
             return _validate(task["schema"], task["document"])
@@ -25,7 +26,10 @@ def apply(task: dict[str, Any]) -> Result:
 
 
 def schema_validator(schema: dict[str, Any]) -> Any:
-    """Raises `SchemaError`. With a registry of its own, the library does not download what a `$ref` names."""
+    """A validator for a schema. Raises `SchemaError` if the schema itself is not valid.
+
+    It has a registry of its own, so that the library does not download what a `$ref` names.
+    """
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
@@ -35,7 +39,10 @@ def schema_validator(schema: dict[str, Any]) -> Any:
 
 
 def rooted(query: str) -> str:
-    return query if query.startswith("$") else f"${'' if query.startswith(('.', '[')) else '.'}{query}"
+    """A JSONPath with its leading `$`, which a suite may leave out."""
+    if query.startswith("$"):
+        return query
+    return f"${query}" if query.startswith((".", "[")) else f"$.{query}"
 
 
 def _validate(schema: dict[str, Any], document: Any) -> Result:

@@ -24,7 +24,7 @@ Score = tuple[bool, str, dict[str, Any]]
 
 
 def _all_required(schema: dict[str, Any]) -> None:
-    """Strict providers accept no optional keys. A reply without the minor ones is still read."""
+    """Marks every key as required, as strict providers demand. A reply without the minor ones is still read."""
     schema["required"] = list(schema["properties"])
     schema.pop("description", None)
     for field in schema["properties"].values():
@@ -56,6 +56,7 @@ ReplySchema = type[Reply]
 
 @cache
 def reply_schema(name: str, base: ReplySchema = Reply, /, **fields: Any) -> ReplySchema:
+    """A model of a reply with these fields. It is built once for each shape."""
     return create_model(name, __base__=base, **fields)
 
 
@@ -212,7 +213,9 @@ class Facts(JudgedCheck):
         return "\n".join([self.text, *lines])
 
     def terms(self) -> Iterator[str]:
-        invented = f", and at most {1 - self.min_precision:.0%} of its claims are invented" * bool(self.min_precision)
+        invented = ""
+        if self.min_precision:
+            invented = f", and at most {1 - self.min_precision:.0%} of its claims are invented"
         yield f"Passes if it states {self.min_recall:.0%} of these{invented}:"
         for fact in self.facts:
             yield f"- {fact.text}" + (f" (under {fact.category})" if fact.category else "")
@@ -223,9 +226,7 @@ class Facts(JudgedCheck):
 
     def score(self, verdict: Verdict) -> Score:
         parts = [(fact, verdict[key]) for key, fact in numbered("f", self.facts).items()]
-        missing = tuple(fact.text for fact, part in parts if part["status"] == "missing")
-        # A fact without a category has no wrong place.
-        misplaced = tuple(fact.text for fact, part in parts if part["status"] == "misplaced" and fact.category)
+        missing, misplaced = _not_stated(parts)
         invented = tuple(dict.fromkeys(claim for claim in verdict["invented"] if claim.strip()))
         true_claims = len(parts) - len(missing)
         right = true_claims - len(misplaced)
@@ -239,3 +240,15 @@ class Facts(JudgedCheck):
         figures = {"recall": recall, "precision": precision}
         errors = {"missing": missing, "invented": invented, "misplaced": misplaced}
         return passed, "\n".join(lines), {"facts": figures | errors}
+
+
+def _not_stated(parts: list[tuple[Fact, Verdict]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The facts that the judge found missing, and those that it found under the wrong category."""
+    missing = []
+    misplaced = []
+    for fact, part in parts:
+        if part["status"] == "missing":
+            missing.append(fact.text)
+        elif part["status"] == "misplaced" and fact.category:  # A fact without a category has no wrong place.
+            misplaced.append(fact.text)
+    return tuple(missing), tuple(misplaced)

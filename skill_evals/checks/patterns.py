@@ -15,6 +15,7 @@ _REPEAT = re.compile(r"(\)?)\{(\d{1,12})(?:,\d*)?\}")
 
 
 def validate_pattern(key: str, pattern: str) -> None:
+    """Raises `InputError` for a pattern that is not valid, or that would take too long to compile."""
     import regex
 
     if "\b" in pattern:
@@ -39,10 +40,12 @@ def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
 
 
 def matches(pattern: str, text: str, ignore_case: bool = False) -> Iterator[str]:
-    """Unlike `re`, this engine has a deadline and lets other threads run."""
+    """Each match of a user's pattern. The engine is `regex`, which has a deadline and lets other threads run."""
     import regex
 
-    flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
+    flags = regex.MULTILINE
+    if ignore_case:
+        flags |= regex.IGNORECASE
     try:
         for match in regex.finditer(pattern, text, flags, concurrent=True, timeout=PATTERN_SECONDS):
             yield match[0]

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -55,21 +56,11 @@ class Script(Check):
 
     def reads_folder(self, skill_path: Path) -> bool:
         """Whether the command names the variable, or a file does that the command leads to."""
-        texts, seen = [self.command], set[Path]()
+        if FOLDER in self.command:
+            return True
         named = (skill_path / word for word in _WORD.findall(_SKILL.sub(".", self.command)))
-        pending = [path for path in named if os.path.lexists(path) and not skill_path.is_relative_to(path.resolve())]
-        for path in pending:
-            if path in seen or len(seen) >= _MAX_SEARCHED or FOLDER in texts[-1]:
-                continue
-            seen.add(path)
-            with suppress(OSError):
-                if path.is_dir():
-                    pending += sorted(path.iterdir())
-                elif path.is_file() and path.stat().st_size < _MAX_SCRIPT_BYTES:
-                    texts.append(path.read_text(encoding="utf-8", errors="replace"))
-                    words = set(re.findall(r"[\w-]+", texts[-1]))  # What it imports or sources is among these.
-                    pending += sorted(other for other in path.parent.glob(f"*{path.suffix}") if other.stem in words)
-        return FOLDER in texts[-1]
+        files = [path for path in named if os.path.lexists(path) and not skill_path.is_relative_to(path.resolve())]
+        return any(FOLDER in text for text in _texts_reached(files))
 
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
@@ -95,24 +86,21 @@ class Script(Check):
             raise CannotGrade(f"The script did not finish in {self.timeout:g} seconds.\n{printed}".strip())
         if _NO_FOLDER in stdout + stderr:
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
-        if done.code not in (0, 1):
+        if done.code == 0:
+            return True, _evidence_of_pass(printed, lacking)
+        if done.code != 1:
             raise CannotGrade(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
-        if done.code == 1 and lacking:
-            raise CannotGrade(
-                f"The script failed, perhaps because {FOLDER} lacks {first_few(lacking, 3)}.\n{printed}".strip()
-            )
-        if done.code == 1 and _TRACEBACK in stderr:
-            cause = _shortened(stderr.rpartition("\n")[2])
-            printed = f"The script ended on an uncaught exception: {cause}\n{printed}"
-        printed = printed or f"The script exited with {done.code} and printed nothing."
-        if done.code == 1 and submission.outside:
-            printed += f"\nThe agent also saved {first_few(submission.outside, 3)}, outside the run folder."
-        return done.code == 0, printed + (f"\n{FOLDER} lacked {first_few(lacking, 3)}." if lacking else "")
+        if lacking:
+            doubt = f"The script failed, perhaps because {FOLDER} lacks {first_few(lacking, 3)}."
+            raise CannotGrade(f"{doubt}\n{printed}".strip())
+        return False, _evidence_of_failure(printed, stderr, submission)
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
         """The script's variables, and what its copy of the folder lacks, if it reads that."""
         outputs, transcript = submission.copy_to(copy, self.turn)
-        folder, missing, wanted = copy / "folder", {}, self.reads_folder(submission.skill_path)
+        folder = copy / "folder"
+        wanted = self.reads_folder(submission.skill_path)
+        missing = {}
         try:
             missing = submission.folder.restore(folder)
         except CannotGrade:
@@ -132,6 +120,42 @@ class Script(Check):
             "PYTHONUTF8": "1",
         }
         return environment, missing if wanted else {}
+
+
+def _texts_reached(paths: list[Path]) -> Iterator[str]:
+    """The text of these files, of those in these folders, and of the files beside each that it may import."""
+    pending = deque(paths)
+    seen: set[Path] = set()
+    while pending and len(seen) < _MAX_SEARCHED:
+        path = pending.popleft()
+        if path in seen:
+            continue
+        seen.add(path)
+        with suppress(OSError):
+            if path.is_dir():
+                pending += sorted(path.iterdir())
+            elif path.is_file() and path.stat().st_size < _MAX_SCRIPT_BYTES:
+                text = path.read_text(encoding="utf-8", errors="replace")
+                yield text
+                words = set(re.findall(r"[\w-]+", text))  # What it imports or sources is among these.
+                pending += sorted(other for other in path.parent.glob(f"*{path.suffix}") if other.stem in words)
+
+
+def _evidence_of_pass(printed: str, lacking: list[str]) -> str:
+    evidence = printed or "The script exited with 0 and printed nothing."
+    if lacking:
+        evidence += f"\n{FOLDER} lacked {first_few(lacking, 3)}."
+    return evidence
+
+
+def _evidence_of_failure(printed: str, stderr: str, submission: Submission) -> str:
+    evidence = printed or "The script exited with 1 and printed nothing."
+    if _TRACEBACK in stderr:
+        cause = _shortened(stderr.rpartition("\n")[2])
+        evidence = f"The script ended on an uncaught exception: {cause}\n{evidence}"
+    if submission.outside:
+        evidence += f"\nThe agent also saved {first_few(submission.outside, 3)}, outside the run folder."
+    return evidence
 
 
 def _shortened(text: str) -> str:

@@ -22,7 +22,7 @@ from skill_evals.checks.base import (
 )
 from skill_evals.checks.patterns import Pattern, matches, search
 from skill_evals.errors import InputError
-from skill_evals.wording import brief, quote
+from skill_evals.wording import brief, count, quote
 from skill_evals_runner.data import first_few
 
 MIN_LANGUAGE_BYTES = 20
@@ -59,14 +59,10 @@ class _Search(TextCheck):
             places = {value: name for value in values if comparable(value) in searched} | places
         missing = [value for value in values if value not in places]
         if not places or (missing and self.type == "contains_all"):
-            return (
-                self.forbids,
-                f"Did not find {first_few([quote(value) for value in missing], 10)} in {first_few(texts, 10)}.",
-            )
-        return (
-            not self.forbids,
-            f"Found {first_few([f'{quote(value)} in {name}' for value, name in places.items()], 10)}.",
-        )
+            sought = first_few([quote(value) for value in missing], 10)
+            return self.forbids, f"Did not find {sought} in {first_few(texts, 10)}."
+        found = first_few([f"{quote(value)} in {name}" for value, name in places.items()], 10)
+        return not self.forbids, f"Found {found}."
 
 
 class Contains(_Search):
@@ -87,7 +83,9 @@ class Contains(_Search):
     def adapt(cls, spelling: str, fields: dict[str, Any]) -> dict[str, Any]:
         if isinstance(fields.get("value"), list):
             fields["type"] = "contains_all" if fields["type"] == "contains" else "contains_none"
-        return fields | ({"ignore_case": True} if spelling == "icontains" else {})
+        if spelling == "icontains":
+            fields["ignore_case"] = True
+        return fields
 
     def describe(self) -> str:
         return f"{self.subject} {'does not contain' if self.forbids else 'contains'} {brief(self.value, 120)}"
@@ -139,11 +137,8 @@ class Regex(_Search):
     one_per_item = True
 
     def describe(self) -> str:
-        return f"{self.subject} {'does not match' if self.forbids else 'matches'} /{self.pattern}/{self._bounds}"
-
-    @property
-    def _bounds(self) -> str:
-        return bounds_in_words(self.min, self.max)
+        verb = "does not match" if self.forbids else "matches"
+        return f"{self.subject} {verb} /{self.pattern}/{bounds_in_words(self.min, self.max)}"
 
     @property
     def one_file_is_enough(self) -> bool:
@@ -158,12 +153,13 @@ class Regex(_Search):
 
     def grade(self, submission: Submission) -> Result:
         texts = submission.texts(self.path, self.turn)
-        if self._bounds:
+        if self.min is not None or self.max is not None:
             found = sum(1 for text in texts.values() for _ in matches(self.pattern, text, self.ignore_case))
-            evidence = f"The pattern has {found} match{'es' * (found != 1)} in {first_few(texts, 10)}."
+            evidence = f"The pattern has {count(found, 'match', 'matches')} in {first_few(texts, 10)}."
             return within_bounds(found, self.min, self.max) != self.forbids, evidence
         for name, text in texts.items():
-            if (match := search(self.pattern, text, self.ignore_case)) is not None:
+            match = search(self.pattern, text, self.ignore_case)
+            if match is not None:
                 return not self.forbids, f"The pattern matches {quote(match)} in {name}."
         return self.forbids, f"Nothing in {first_few(texts, 10)} matches {self.pattern}"
 
@@ -194,7 +190,8 @@ class Language(TextCheck):
         for name, text in texts.items():
             if not text.strip():
                 return False, f"There is no text in {name}."
-            if (detected := _language_of(name, text, wanted, detector)) != wanted:
+            detected = _language_of(name, text, wanted, detector)
+            if detected != wanted:
                 return False, f"The language of {name} is {detected}, not {self.value}."
         return True, f"The language of {first_few(texts, 10)} is {self.value}."
 

@@ -20,7 +20,7 @@ from skill_evals.checks.base import (
     within_bounds,
 )
 from skill_evals.checks.patterns import Pattern, search
-from skill_evals.wording import quote
+from skill_evals.wording import count, quote
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Event, SkillLoad, ToolCall
 
@@ -43,7 +43,10 @@ InputMatch = Annotated[Pattern | None, Field(exclude_if=lambda pattern: pattern 
 
 
 def same_tool(wanted: str, used: str) -> bool:
-    """An MCP tool answers to its name without the server, too."""
+    """Whether a tool that the agent used is the one that a check names, or matches its glob.
+
+    Agents' names for the same tool are alike, and an MCP tool answers to its name without the server too.
+    """
     names = {used, used.split("__", 2)[-1]} if used.startswith("mcp__") else {used}
     if any(fnmatchcase(_plain(name), _plain(wanted)) for name in names):
         return True
@@ -59,16 +62,17 @@ def _plain(name: str) -> str:
 
 
 def _calls(events: list[Event], tools: Sequence[str], by_input: bool = False) -> list[ToolCall]:
-    """A skill load counts as a call of `Skill`, however the agent went about it.
+    """The calls that a check on these tools looks at.
 
-    It is no call of `*` or `Read`: only one arm can make it, so it would decide the lift.
+    A skill load counts as a call of `Skill`, however the agent went about it. It is no call of `*` or `Read`: only one
+    arm can make it, so it would decide the lift.
     """
     asked_for = any(map(_is_skill_tool, tools))
     calls: list[ToolCall] = []
     for event in events:
         if isinstance(event, SkillLoad) and asked_for:
             # It shares the id of the call that asked for it, so that the two count once.
-            asking = next((call.id for call in calls[-1:] if call.loads_skill), f"load {len(calls)}")
+            asking = calls[-1].id if calls and calls[-1].loads_skill else f"load {len(calls)}"
             calls.append(ToolCall(id=asking, name="Skill", input={"skill": event.skill}))
         elif isinstance(event, ToolCall) and (asked_for or by_input or not event.loads_skill):
             calls.append(event if event.id else event.model_copy(update={"id": f"call {len(calls)}"}))
@@ -83,14 +87,21 @@ def _fits(call: ToolCall, tool: str, input_match: str | None) -> bool:
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from _strings(item)
 
 
 def _inventory(calls: list[ToolCall]) -> str:
-    counts = [f"{name} ×{count}" for name, count in Counter(call.name for call in calls).items()]
+    counts = [f"{name} ×{times}" for name, times in Counter(call.name for call in calls).items()]
     return f"The agent called {first_few(counts, 10)}." if calls else "The agent reported no tool calls."
+
+
+def _no_call(tool: str, pattern: str | None, calls: list[ToolCall]) -> str:
+    matching = f" matches {pattern}" if pattern else ""
+    return f"No call of {tool}{matching}. {_inventory(calls)}"
 
 
 class ToolUse(Check):
@@ -109,7 +120,8 @@ class ToolUse(Check):
     judge_can_verify = True
 
     def describe(self) -> str:
-        matching = f" with input matching /{found}/" if (found := self.pattern or self.input_match) else ""
+        pattern = self.pattern or self.input_match
+        matching = f" with input matching /{pattern}/" if pattern else ""
         times = bounds_in_words(self.min, self.max)
         return f"{self.tool} is {'called' if self.type == 'tool_called' else 'not called'}{times}{matching}"
 
@@ -123,11 +135,13 @@ class ToolUse(Check):
         pattern = self.pattern or self.input_match
         calls = _calls(submission.events(self.turn), [self.tool], by_input=bool(pattern))
         found = [call for call in calls if _fits(call, self.tool, self.input_match) and self._matches(call)]
-        count = len({call.id if call.name == "Skill" else place for place, call in enumerate(found)})
-        passed = within_bounds(count, self.min, self.max) == (self.type == "tool_called")
+        # A load and the call that asked for it share an id, and count once.
+        distinct = len({call.id if call.name == "Skill" else place for place, call in enumerate(found)})
+        passed = within_bounds(distinct, self.min, self.max) == (self.type == "tool_called")
         if not found:
-            return passed, f"No call of {self.tool}{f' matches {pattern}' if pattern else ''}. {_inventory(calls)}"
-        times = f" {count} time{'s' * (count != 1)}, first" if bounds_in_words(self.min, self.max) else ""
+            return passed, _no_call(self.tool, pattern, calls)
+        is_bounded = self.min is not None or self.max is not None
+        times = f" {count(distinct, 'time')}, first" if is_bounded else ""
         return passed, f"The agent called {found[0].name}{times} with {quote(_written(found[0]))}."
 
     def _matches(self, call: ToolCall) -> bool:
@@ -157,13 +171,16 @@ class ToolBefore(Check):
         return _is_skill_tool(self.tool) or _is_skill_tool(self.then)
 
     def grade(self, submission: Submission) -> Result:
-        calls, places = _calls(submission.events(self.turn), [self.tool, self.then]), []
+        calls = _calls(submission.events(self.turn), [self.tool, self.then])
+        places = []
         for tool, input_match in ((self.tool, self.input_match), (self.then, self.then_match)):
-            if (place := next((n for n, call in enumerate(calls) if _fits(call, tool, input_match)), None)) is None:
-                return False, f"No call of {tool}{f' matches {input_match}' * bool(input_match)}. {_inventory(calls)}"
+            place = next((place for place, call in enumerate(calls) if _fits(call, tool, input_match)), None)
+            if place is None:
+                return False, _no_call(tool, input_match, calls)
             places.append(place)
-        first = self.tool if places[0] < places[1] else self.then
-        return places[0] < places[1], f"Of {self.tool} and {self.then}, the agent called {first} first."
+        in_order = places[0] < places[1]
+        first = self.tool if in_order else self.then
+        return in_order, f"Of {self.tool} and {self.then}, the agent called {first} first."
 
 
 class ToolOrder(Check):

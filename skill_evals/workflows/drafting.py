@@ -12,6 +12,7 @@ from skill_evals.errors import InputError
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.judging import documents
 from skill_evals.llm import InvalidReply
+from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.editing.extending import Row
@@ -88,25 +89,30 @@ class Drafter:
     suite: Suite
 
     async def cases(self) -> list[Row]:
+        """Drafts of new cases. The model is not shown the held-out ones."""
         existing = [case.prompt for case in self.suite.cases]
         shown = [case.prompt for case in self.suite.cases if case.split != "held-out"]
         reply = await self._ask(_CASES, {"existing": self._fitting(shown)}, _Cases, _check_files)
         by_prompt = {case.prompt: case for case in reply.cases}
-        return [
-            {key: value for key, value in by_prompt[prompt].model_dump().items() if value} | {"draft": True}
-            for prompt in self._new(by_prompt, existing)
-        ]
+        rows = []
+        for prompt in self._new(by_prompt, existing):
+            filled = {key: value for key, value in by_prompt[prompt].model_dump().items() if value}
+            rows.append(filled | {"draft": True})
+        return rows
 
     async def queries(self) -> list[Row]:
+        """Drafts of new queries of both labels. The model is not shown the held-out ones."""
         existing = [query.text for query in self.suite.queries]
         shown = [query.text for query in self.suite.queries if query.split != "held-out"]
         reply = await self._ask(_QUERIES, {"existing": self._fitting(shown)}, _Queries)
         wanted = self._new(reply.should_trigger, [*existing, *reply.near_misses])
         unwanted = self._new(reply.near_misses, [*existing, *reply.should_trigger])
-        labelled = ((wanted, True), (unwanted, False))
-        return [{"query": text, "should_trigger": label, "draft": True} for texts, label in labelled for text in texts]
+        rows = [{"query": text, "should_trigger": True, "draft": True} for text in wanted]
+        rows += [{"query": text, "should_trigger": False, "draft": True} for text in unwanted]
+        return rows
 
     async def assertions(self, case: Case, runs: Sequence[tuple[str, RunFolder]]) -> list[str]:
+        """Drafts of a case's assertions, from what its stored runs made. `runs` pairs each with its arm."""
         room = min(_OUTPUT_CHARS, self.model.max_chars // 4 // len(runs))
         material = {
             "request": [case.prompt, *case.follow_ups],
@@ -126,26 +132,41 @@ class Drafter:
         return await self.model.propose("drafts", system, about | material, shape, check)
 
     def _fitting(self, texts: Sequence[str]) -> list[str]:
-        return [text[:300] for text in texts[-max(1, min(100, self.model.max_chars // 1200)) :]]
+        """The starts of the latest texts, as many as fit in a quarter of what the model can read."""
+        room = max(1, min(100, self.model.max_chars // 1200))
+        return [text[:300] for text in texts[-room:]]
 
     def _new(self, texts: Iterable[str], existing: Iterable[str]) -> list[str]:
-        """Without repeats, and without any that calls the skill by name."""
+        """The texts without repeats, without those that exist, and without any that calls the skill by name."""
         taken = {"", *map(_plain, existing)}
         fresh = {_plain(text): text for text in texts if without_invocation(text.strip(), self.suite.skill) is None}
         return [text for plain, text in fresh.items() if plain not in taken]
 
 
 def awaiting_assertions(suite: Suite, folder: SkillFolder) -> Iterator[tuple[Case, list[tuple[str, RunFolder]]]]:
-    """Each case that has none, with its latest stored runs on the prompt that it has today."""
+    """Each case that has no assertions, with its latest stored runs on the prompt that it has today."""
     waiting = {case.key: case for case in suite.cases if not case.assertions and case.should_trigger is not False}
     for iteration, manifest in folder.readable_iterations():
-        if not (stored := [case for case in manifest.cases if case.key in waiting]):
+        keys = [then.key for then in manifest.cases if _asks_the_same(then, waiting.get(then.key))]
+        if not keys:
             continue
-        usable = [run for run in iteration.runs() if not run.record.failure and run.record.number <= _RUNS_PER_ARM]
-        for then in stored:
-            runs = [(run.record.arm, iteration.folder_of(run)) for run in usable if run.record.case == then.key]
-            if runs and (then.prompt, then.follow_ups) == (waiting[then.key].prompt, waiting[then.key].follow_ups):
-                yield waiting.pop(then.key), runs
+        runs = _sample_runs(iteration)
+        for key in keys:
+            if key in runs:
+                yield waiting.pop(key), runs[key]
+
+
+def _asks_the_same(then: Case, today: Case | None) -> bool:
+    return today is not None and then.prompt == today.prompt and then.follow_ups == today.follow_ups
+
+
+def _sample_runs(iteration: Iteration) -> dict[str | None, list[tuple[str, RunFolder]]]:
+    """The first few runs of each arm that ended normally, with their arms, by the key of their case."""
+    runs: dict[str | None, list[tuple[str, RunFolder]]] = {}
+    for run in iteration.runs():
+        if not run.record.failure and run.record.number <= _RUNS_PER_ARM:
+            runs.setdefault(run.record.case, []).append((run.record.arm, iteration.folder_of(run)))
+    return runs
 
 
 def _plain(text: str) -> str:
