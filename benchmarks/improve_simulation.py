@@ -8,8 +8,7 @@ around that rate, so the assertions of one run are correlated, as real ones are.
 import asyncio
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
@@ -18,7 +17,7 @@ from tabulate import tabulate
 
 from skill_evals.checks import Sentence
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.records import Grade, Grading, Manifest, Provenance, RunRecord, StoredRun
+from skill_evals.records import Grade, Grading, Provenance, RunRecord, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.studies.improve.analysis import smallest_gain
 from skill_evals.studies.improve.plan import divide
@@ -124,22 +123,21 @@ def _grading(marks: tuple[bool, ...]) -> Grading:
     return Grading.of([Grade(text=f"a{index}", passed=mark, evidence="") for index, mark in enumerate(marks)], [])
 
 
-def _manifest(size: int) -> Manifest:
+def _design(size: int) -> tuple[list[Case], SearchLimits]:
     assertions = tuple(Sentence(text=f"a{index}") for index in range(ASSERTIONS))
     keys = map(str, range(size))
     cases = divide(
         [Case(id=key, key=key, name=key, prompt=f"task {key}", assertions=assertions) for key in keys], DEFAULTS
     )
     final = held_out_runs(sum(case.split == "held-out" for case in cases), DEFAULTS.runs, HELD_OUT_TOTAL)
-    limits = SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, DEFAULTS.runs, final)
-    made = datetime(2026, 1, 1, tzinfo=UTC)
-    return Manifest(
-        skill="skill", created_at=made, provenance=AGENT, runs=DEFAULTS.runs, cases=cases, settings=asdict(limits)
-    )
+    return cases, SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, DEFAULTS.runs, final)
 
 
-async def search(scenario: Scenario, manifest: Manifest, seed: int) -> tuple[BodySearch, World]:
-    found, world = BodySearch(manifest, SKILL, lambda note: None), World(scenario, manifest.cases, seed)
+async def search(
+    scenario: Scenario, cases: Sequence[Case], limits: SearchLimits, seed: int
+) -> tuple[BodySearch, World]:
+    found = BodySearch(cases, limits, SKILL, lambda note: None)
+    world = World(scenario, cases, seed)
     found.source, found.propose = world.source, world.propose
     await found.choose(found.limits)
     await found.prove(world.source)
@@ -148,8 +146,8 @@ async def search(scenario: Scenario, manifest: Manifest, seed: int) -> tuple[Bod
 
 def simulate(scenario: Scenario, searches: int) -> dict[str, float | None]:
     async def every() -> list[tuple[BodySearch, World]]:
-        manifest = _manifest(scenario.cases)
-        return [await search(scenario, manifest, seed) for seed in range(searches)]
+        cases, limits = _design(scenario.cases)
+        return [await search(scenario, cases, limits, seed) for seed in range(searches)]
 
     done = asyncio.run(every())
 

@@ -285,3 +285,27 @@ def test_a_proven_gain_drops_the_forecast_that_the_suite_is_too_small(project, i
 
     assert found["proven"] == proven
     assert ("too small to prove much" in project.read(f"{found['path']}/improvement.md")) != proven
+
+
+@pytest.mark.parametrize(
+    ("edited", "code"),
+    [({"id": "renamed"}, 0), ({"prompt": "Advise a stranger"}, 2), ({"env": {"CUP": "large"}}, 2)],
+)
+def test_the_proof_holds_for_a_case_that_was_only_renamed(project, improve, edited, code):
+    first, *others = cases()
+    project.skill(body=BODY, cases=[first, *others])
+    project.cli(*improve([HELP]))
+    project.skill(body=BODY, cases=[first | edited, *others])
+
+    said = project.cli("improve", "skills/tea", "--resume", "--apply", code=code).text
+
+    assert ("case 0 has changed" if code else "Applied 1 edit") in said
+
+
+def test_a_stop_is_said_once(project, improve):
+    project.skill(body=BODY, cases=cases())
+
+    stopped = project.cli(*improve([HELP]), "--budget", 1, "--jobs", 1, code=3)
+
+    assert "Stopped: " in stopped.stdout
+    assert "stopped: " not in stopped.stderr

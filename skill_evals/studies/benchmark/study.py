@@ -1,7 +1,6 @@
 """The requested runs, then the extra ones that their results call for."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -26,6 +25,7 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import Study
 from skill_evals.studies.benchmark.report import BenchmarkReports
 from skill_evals.studies.benchmark.traces import export, open_collector
+from skill_evals.studies.confirming import confirm
 from skill_evals_runner.data import Data
 
 
@@ -46,9 +46,11 @@ class BenchmarkStudy(Study):
         """The other skills' studies, under `--together`."""
         self._own = Arm(WITH_SKILL, plan.skill.bundle)
         self._old = [Arm(OLD_SKILL, plan.old.skill)] if plan.old else []
-        self._baseline = {OLD_SKILL: self._old, WITHOUT_SKILL: [Arm(WITHOUT_SKILL, None)]}.get(
-            manifest.baseline_arm or "", []
-        )
+        self._baseline: list[Arm] = []
+        if manifest.baseline_arm == OLD_SKILL:
+            self._baseline = self._old
+        elif manifest.baseline_arm == WITHOUT_SKILL:
+            self._baseline = [Arm(WITHOUT_SKILL, None)]
         self._numbers = range(1, manifest.runs + 1)
         self._reference = Reference.of(manifest)
         self._confirms = bool(plan.cases) and Policy.of(manifest).buys_fresh_runs(self._reference)
@@ -64,10 +66,12 @@ class BenchmarkStudy(Study):
         iteration = runner.iteration
         peers = (study.iteration.path for study in self.together if study.iteration)
         iteration.amend(together=tuple(Path(os.path.relpath(peer, iteration.path)).as_posix() for peer in peers))
-        parts = await gather([partial(self._run_cases, runner), partial(runner.run, self._query_requests())])
+        case_runs, query_runs = await gather(
+            [partial(self._run_cases, runner), partial(runner.run, self._query_requests())]
+        )
         await self._run_old_queries(runner)
         provenance = iteration.manifest().provenance
-        models = (run.record.provenance.model for runs in parts for run in runs if not run.record.failure)
+        models = (run.record.provenance.model for run in (*case_runs, *query_runs) if not run.record.failure)
         iteration.amend(provenance=provenance.model_copy(update={"model": provenance.model or next(models, None)}))
 
     @classmethod
@@ -98,18 +102,21 @@ class BenchmarkStudy(Study):
         return runs
 
     async def _confirm(self, runner: IterationRunner) -> None:
-        """Fresh runs of the cases that look broken, a few at a time, until each is settled."""
-        cases, arms, first = {case.key: case for case in self.plan.cases}, [self._own, *self._old], self._numbers.stop
-        asked = Counter[str]()
-        while more := Counter(confirmations(runner.iteration.results())) - asked:
-            for key in (key for key in more if key not in asked):
-                runner.progress.note(f"{cases[key].name} looks broken: fresh runs will tell.")
-            numbers = {key: range(first + asked[key], first + asked[key] + runs) for key, runs in more.items()}
-            await runner.run([RunRequest(cases[key], arms, numbers[key], "confirmation") for key in more])
-            asked += more
+        """Settle the cases that look broken. Against a pin, the old arm is the pinned version, if that was found."""
+        names = {case.key: case.name for case in self.plan.cases}
+
+        def announce(keys: Sequence[str]) -> None:
+            for key in keys:
+                runner.progress.note(f"{names[key]} looks broken: fresh runs will tell.")
+
+        requested = {case.key: RunRequest(case, [self._own, *self._old], self._numbers) for case in self.plan.cases}
+        await confirm(requested, lambda: confirmations(runner.iteration.results()), runner.run, announce)
 
     async def _run_old_queries(self, runner: IterationRunner) -> None:
-        """Forced cases pass whatever the description says, so only queries can show that an edit of it did harm."""
+        """Put the queries that went wrong to the old version.
+
+        Forced cases pass whatever the description says, so only queries can show that an edit of it did harm.
+        """
         manifest = self.plan.manifest
         if not (self._confirms and self._reference.compares_triggers):
             return

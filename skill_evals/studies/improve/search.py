@@ -11,7 +11,8 @@ from skill_evals.analysis.gate.reference import OldVersion, Reference
 from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
 from skill_evals.changes.skill_diff import diff
 from skill_evals.execution.run_spec import Arm, RunRequest
-from skill_evals.records import WITH_SKILL, Manifest, StoredRun
+from skill_evals.records import WITH_SKILL, StoredRun
+from skill_evals.studies.confirming import confirm
 from skill_evals.studies.improve.analysis import TriedVersion, standard_error
 from skill_evals.studies.replay import RunSource
 from skill_evals.studies.scores import graded, rates_by_case
@@ -53,10 +54,12 @@ class BodySearch(Rounds[TriedVersion]):
     source: RunSource
     propose: Propose
 
-    def __init__(self, manifest: Manifest, skill: Bundle, tell: Callable[[str], None]) -> None:
+    def __init__(self, cases: Sequence[Case], limits: SearchLimits, skill: Bundle, tell: Callable[[str], None]) -> None:
         super().__init__(ORIGINAL, tell)
-        self.manifest, self.limits = manifest, SearchLimits.recorded_in(manifest.settings)
-        self.dev, self.held_out = ([c for c in manifest.cases if c.split == side] for side in ("dev", "held-out"))
+        self.cases = cases
+        self.limits = limits
+        self.dev = [case for case in cases if case.split == "dev"]
+        self.held_out = [case for case in cases if case.split == "held-out"]
         self.candidates[ORIGINAL] = TriedVersion(
             number=0, round=0, status="original", arm=WITH_SKILL, size=_size(skill)
         )
@@ -68,14 +71,16 @@ class BodySearch(Rounds[TriedVersion]):
     @property
     def kept(self) -> list[int]:
         """The edits that lead from the original to the winner."""
-        path, version = list[int](), self.candidates[self.leader]
+        path: list[int] = []
+        version = self.candidates[self.leader]
         while version.parent is not None:
-            path, version = [version.number, *path], self.candidates[str(version.parent)]
+            path.insert(0, version.number)
+            version = self.candidates[str(version.parent)]
         return path
 
     @property
     def versions(self) -> list[TriedVersion]:
-        """Every edit that the winner holds counts as a winner."""
+        """All that were tried, in order. Every edit that the winner holds counts as a winner."""
         kept = self.kept
         return [v.model_copy(update={"status": "winner"}) if v.number in kept else v for v in self.candidates.values()]
 
@@ -88,16 +93,15 @@ class BodySearch(Rounds[TriedVersion]):
         return self._dev_requests([ORIGINAL], self.limits.runs)
 
     def final_requests(self) -> list[RunRequest]:
-        arms, numbers = [self._arm(self.leader), self._arm(ORIGINAL)], range(1, self.limits.held_out_runs + 1)
-        return [RunRequest(case, arms, numbers, fresh=True) for case in self.held_out]
+        return [self._against_original(case, self.limits.held_out_runs) for case in self.held_out]
 
     def rates(self, key: str, cases: Sequence[Case]) -> list[list[float]]:
-        """For each case, the scores of a version's runs so far, apart from those that confirm a break."""
+        """Return, for each case, the scores of a version's runs so far, apart from those that confirm a break."""
         runs = (run for run in self._runs.values() if run.record.purpose != "confirmation")
         return rates_by_case(runs, self._arm(key).name, cases)
 
     async def prove(self, source: RunSource) -> None:
-        """One test of the winner against the original. If it is better, any case that looks broken gets more runs."""
+        """Test the winner once against the original. If it is better, any case that looks broken gets more runs."""
         if not self.winner:
             return
         self.source = source
@@ -108,36 +112,43 @@ class BodySearch(Rounds[TriedVersion]):
         interval = stats.t_interval([fmean(stats.differences(strata)) for strata in tasks])
         test = paired_test(self._strata(self.winner, ORIGINAL, self.held_out))
         self.verdict = test.model_copy(update={"interval": interval})
-        arms, cases = self.final_requests()[0].arms, {case.key: case for case in self.manifest.cases}
-        made: dict[str, int] = {}
-        reference = Reference(OldVersion())
-        policy = Policy(no_confirm=self.verdict.result != "better")
-        while (needed := fresh_runs_wanted(self._against_original(), reference, policy)) != made:
-            if not made:
-                self.tell("The winner is better, but a case looks broken, so it gets more runs.")
-            first = max(self.limits.runs, self.limits.held_out_runs) + 1
-            numbers = {key: range(first + made.get(key, 0), first + n) for key, n in needed.items()}
-            await self._run(
-                [RunRequest(cases[key], arms, own, "confirmation", fresh=True) for key, own in numbers.items()]
-            )
-            made = needed
-        self.regression = regression(self._against_original(), reference, policy)
+        self.regression = await self._look_for_breaks(buy_fresh_runs=test.result == "better")
 
-    def _against_original(self) -> list[scores.CaseRuns]:
-        """The winner's runs and the original's, sorted as the gate would sort a new and an old version's."""
+    async def _look_for_breaks(self, buy_fresh_runs: bool) -> Regression | None:
+        """Judge the winner as the gate would judge a new version, so that "broken" means the same in both."""
+        reference = Reference(OldVersion())
+        policy = Policy(no_confirm=not buy_fresh_runs)
+        planned = max(self.limits.runs, self.limits.held_out_runs)
         arms = (self._arm(self.leader).name, self._arm(ORIGINAL).name)
-        runs = [run for run in self._runs.values() if run.record.arm in arms]
-        return scores.sort_runs(self.manifest.cases, runs, max(self.limits.runs, self.limits.held_out_runs), *arms)
+
+        def by_case() -> list[scores.CaseRuns]:
+            runs = [run for run in self._runs.values() if run.record.arm in arms]
+            return scores.sort_runs(self.cases, runs, planned, *arms)
+
+        await confirm(
+            requested={case.key: self._against_original(case, planned) for case in self.cases},
+            wanted=lambda: fresh_runs_wanted(by_case(), reference, policy),
+            run=self._run,
+            announce=lambda _: self.tell("The winner is better, but a case looks broken, so it gets more runs."),
+        )
+        return regression(by_case(), reference, policy)
+
+    def _against_original(self, case: Case, runs: int) -> RunRequest:
+        return RunRequest(case, [self._arm(self.leader), self._arm(ORIGINAL)], range(1, runs + 1), fresh=True)
 
     async def _entrants(self, number: int, limits: SearchLimits) -> list[str] | None:
-        leader, arm, entrants = self.skills[self.leader], self._arm(self.leader).name, list[str]()
+        leader = self.skills[self.leader]
+        arm = self._arm(self.leader).name
         runs = [run for run in self._runs.values() if run.record.arm == arm]
-        tried, room = self.versions[1:], self._room(leader)
+        tried = self.versions[1:]
+        room = self._room(leader)
         proposals = await self.propose(EditBriefing(number, limits.candidates, leader, self.dev, runs, tried, room))
+        entrants: list[str] = []
         for proposal in proposals:
             if len(entrants) == limits.candidates:
                 break
-            key, parent = str(len(self.candidates)), int(self.leader)
+            key = str(len(self.candidates))
+            parent = int(self.leader)
             version = TriedVersion(
                 number=int(key), round=number, status="unfinished", edit=proposal.edit, parent=parent
             )
@@ -165,13 +176,18 @@ class BodySearch(Rounds[TriedVersion]):
         return None
 
     def _room(self, skill: Bundle) -> dict[str, int]:
-        was, now = _sizes(self.skills[ORIGINAL]), _sizes(skill)
+        """Return how many more bytes SKILL.md, and the other files, may have."""
+        was = _sizes(self.skills[ORIGINAL])
+        now = _sizes(skill)
         return {
             part: was[part] + max(least, int(GROWTH * was[part])) - now[part] for part, least in LEAST_GROWTH.items()
         }
 
     async def _promising(self, key: str) -> bool:
-        """Several edits of one round may help, so one that beat its parent is measured on top of the new leader."""
+        """Whether it would take the lead.
+
+        Several edits of one round may help, so one that beat its parent is first measured on top of the new leader.
+        """
         version = self.candidates[key]
         helped = str(version.parent) != self.leader and self._rank(key) > self._rank(str(version.parent))
         if helped and version.edit and not self._make(key, version.edit, f"edit-{key}-on-{self.leader}"):
@@ -179,15 +195,19 @@ class BodySearch(Rounds[TriedVersion]):
         return self._leads(key)
 
     def _rank(self, key: str) -> tuple[float, ...]:
-        """At equal scores the shorter wins, and then the earlier."""
+        """Rank by score. At equal scores the shorter wins, and then the earlier."""
         version = self.candidates[key]
         return version.score or 0, -version.size, -version.number
 
     async def _vetoed(self, key: str) -> bool:
-        """Half of all useless edits score higher by luck, and each would make the skill longer."""
+        """Refuse an edit that does not shorten the skill, unless its gain is more than the noise.
+
+        Half of all useless edits score higher by luck, and each would make the skill longer.
+        """
         strata = self._strata(key, self.leader, self.dev)
         longer = self.candidates[key].size >= self.candidates[self.leader].size
-        if vetoed := longer and fmean(stats.differences(strata)) <= standard_error(strata):
+        vetoed = longer and fmean(stats.differences(strata)) <= standard_error(strata)
+        if vetoed:
             self._update(key, status="beaten", reason="its gain is no more than the noise between runs")
         return vetoed
 
@@ -201,7 +221,10 @@ class BodySearch(Rounds[TriedVersion]):
     def _dev_requests(self, keys: Sequence[str], runs: int) -> list[RunRequest]:
         arms = list(map(self._arm, keys))
         made = Counter((run.record.case, run.record.arm) for run in self._runs.values())
-        return [RunRequest(c, [arm], range(made[c.key, arm.name] + 1, runs + 1)) for c in self.dev for arm in arms]
+        requests = []
+        for case in self.dev:
+            requests += [RunRequest(case, [arm], range(made[case.key, arm.name] + 1, runs + 1)) for arm in arms]
+        return requests
 
     def _strata(self, new: str, old: str, cases: Sequence[Case]) -> list[stats.Stratum]:
         return list(zip(self.rates(new, cases), self.rates(old, cases), strict=True))

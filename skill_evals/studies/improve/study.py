@@ -7,7 +7,9 @@ from typing import ClassVar, Self
 
 from skill_evals.analysis import stats
 from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.skill_diff import diff, patch
+from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import BudgetSpent, CommandStopped, Exit, InputError
 from skill_evals.execution.dry_run import FurtherWork
@@ -26,6 +28,7 @@ from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, 
 from skill_evals.studies.improve.search import ORIGINAL, BodySearch
 from skill_evals.studies.replay import RunSource, replay, stored_runs
 from skill_evals.studies.searching.analysis import search_record
+from skill_evals.studies.searching.rounds import SearchLimits
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.studies.suggest.edits import edited, write_changes
@@ -61,9 +64,8 @@ class BodyStudy(SearchStudy[Improvement]):
         return study
 
     def _search(self, progress: Progress | None = None) -> BodySearch:
-        # The manifest's cases are without their `env`, which may hold keys.
-        manifest = self.plan.manifest.model_copy(update={"cases": tuple(self.plan.cases)})
-        return BodySearch(manifest, self.plan.skill.bundle, (progress or Progress()).note)
+        limits = SearchLimits.recorded_in(self.plan.manifest.settings)
+        return BodySearch(self.plan.cases, limits, self.plan.skill.bundle, (progress or Progress()).note)
 
     def requests(self) -> list[RunRequest]:
         return self._search().first_requests()
@@ -104,7 +106,8 @@ class BodyStudy(SearchStudy[Improvement]):
     @classmethod
     def report(cls, iteration: Iteration, settings: Settings, progress: Progress) -> CommandResult:
         manifest = iteration.manifest()
-        search = BodySearch(manifest, bundle(iteration.snapshot_path, name=manifest.skill), lambda _: None)
+        skill = bundle(iteration.snapshot_path, name=manifest.skill)
+        search = BodySearch(manifest.cases, SearchLimits.recorded_in(manifest.settings), skill, lambda _: None)
 
         async def again(source: RunSource) -> None:
             if not await _replay_if_closed(search, iteration):
@@ -153,12 +156,9 @@ def _changed_case(manifest: Manifest, suite: Suite) -> str | None:
 
     A case that has been added takes nothing from the proof.
     """
-    fixtures = DependencyReader(suite).fixtures
-    checks = {case.key: case.checks for case in manifest.cases}
+    shared = diff_suites(MeasuredSuite.of_manifest(manifest), DependencyReader(suite).measured()).cases
     for case in suite.cases:
-        if case.key not in checks:
-            continue
-        if fixtures.case_hash(case) != manifest.case_hashes[case.key] or case.checks != checks[case.key]:
+        if case.key in shared and not shared[case.key].is_unchanged:
             return f"case {case.id}"
     return None
 
@@ -185,18 +185,19 @@ async def _replay_if_closed(search: BodySearch, iteration: Iteration) -> bool:
 
 
 def _result(iteration: Iteration, search: BodySearch, stopped: str | None, applied: bool) -> Improvement:
-    cases = search.manifest.cases
+    results = iteration.results()
+    cases = search.cases
     kept = search.kept
     checked = search.regression
     before = search.rates(ORIGINAL, cases)
     after = search.rates(search.leader, cases)
-    record = search_record(iteration.results(), str(iteration.path), stopped, applied)
+    record = search_record(results, str(iteration.path), stopped, applied)
     if search.proven:  # The forecast that the suite is too small is then beside the point.
-        forecast = search.manifest.design.get("forecast")
+        forecast = results.manifest.design.get("forecast")
         record = record.model_copy(update={"notes": tuple(note for note in record.notes if note != forecast)})
     return Improvement(
         **dict(record),
-        skill_path=search.manifest.skill_path or ".",
+        skill_path=results.manifest.skill_path or ".",
         proven=search.proven,
         held_out_tasks=len(tasks_of(search.held_out)),
         verdict=search.verdict,

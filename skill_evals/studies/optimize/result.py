@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
-from skill_evals.analysis.triggers import Triggers, triggers
-from skill_evals.records import WITH_SKILL, Results
+from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.triggers import Triggers, query_row
+from skill_evals.records import Results
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.optimize.analysis import QueryGain, Search, SkillsAsked, tally
 from skill_evals.studies.optimize.measuring import ORIGINAL, arm_name
@@ -52,6 +52,6 @@ def search_result(iteration: Iteration, search: DescriptionSearch, stopped: str 
 
 
 def _accuracy(results: Results, arm: str, queries: Sequence[Query]) -> Triggers:
-    own = (run for run in results.runs if run.record.arm == arm)
-    runs = [replace(run, record=run.record.model_copy(update={"arm": WITH_SKILL})) for run in own]
-    return triggers(Results(results.name, results.manifest.model_copy(update={"queries": tuple(queries)}), runs))
+    """Measure one arm's accuracy on these queries, as a benchmark does for its with-skill arm."""
+    runs = grouped((run for run in results.runs if run.record.arm == arm), lambda run: run.record.query)
+    return Triggers.of([query_row(results.manifest, query, runs[query.number]) for query in queries])
