@@ -3,9 +3,9 @@
 import html
 
 import pytest
-from tests.browser.viewing import viewing
 
 from tests.support.project import case
+from tests.support.viewing import viewing
 
 AGENT = """
 if "cup" in prompt and "cup" in skills.get("tea", ""):
