@@ -143,7 +143,7 @@ def compare(a: Results, b: Results) -> Comparison:
 
     warnings = differing(_conditions(whole_a.metadata), _conditions(whole_b.metadata))
     if not pairing.diff.is_unchanged:
-        warnings += differing({"suite": a.manifest.suite_hash}, {"suite": b.manifest.suite_hash})
+        warnings.append("the suite differs, so only what the two have in common is compared")
     warnings += differing_options(a.manifest, b.manifest)
     set_up = []
     for name, side, cases in (("A", a, pairing.before), ("B", b, pairing.after)):

@@ -6,7 +6,6 @@ Each folder of tests/fixtures/formats is frozen: never regenerate it. tools/free
 import json
 import shutil
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
@@ -59,16 +58,6 @@ def runs_of(project):
     return {path: path.read_bytes() for path in (project.root / "workspaces").rglob("run-*/run.json")}
 
 
-@contextmanager
-def unpinned(skill):
-    """Takes a pin away for a while. A run that was made before its skill had a pin cannot be resumed beside one."""
-    pin = skill / "evals/pin.json"
-    content = pin.read_bytes()
-    pin.unlink()
-    yield
-    pin.write_bytes(content)
-
-
 @pytest.fixture
 def thawed(project, serve, frozen):
     """A project that holds a copy of the frozen one, with its git history and a scripted judge."""
@@ -107,8 +96,7 @@ def test_the_first_format_serves_every_command(thawed, frozen):
 
     (history,) = thawed.cli("history", "--json").json
     (status,) = thawed.cli("status", "--json").json
-    with unpinned(thawed.root / "tea"):
-        (resumed,) = thawed.cli("run", "tea", "--agent", "cmd:cat", "--runs", 1, "--resume", "--json").json
+    (resumed,) = thawed.cli("run", "tea", "--agent", "cmd:cat", "--runs", 1, "--resume", "--json").json
     (graded,) = thawed.cli("grade", "tea", "--json").json
 
     assert [(entry["pass_rate"], entry["runs"]) for entry in history["iterations"]] == [(1, 3)]
@@ -160,8 +148,7 @@ class TestWhatTheRecipeMade:
     def test_resuming_finished_work_runs_nothing(self, thawed, frozen, command, folders):
         runs = runs_of(thawed)
 
-        with unpinned(thawed.root / "kitchen/skills/juice"):
-            results = thawed.cli(*command.split(), "--resume", "--json", code=None).json
+        results = thawed.cli(*command.split(), "--resume", "--json", code=None).json
 
         assert runs_of(thawed) == runs
         assert differences(results, [stored_result(frozen / "results" / folder) for folder in folders]) == []

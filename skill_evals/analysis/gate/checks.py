@@ -78,6 +78,10 @@ class Gate(Data):
         return [check for check in self.failures if check.name.startswith(("min_", "max_"))]
 
     @property
+    def absolute_failures(self) -> list[GateCheck]:
+        return [check for check in self.failures if check.name in ("assertion", "query")]
+
+    @property
     def fallen_accuracies(self) -> list[GateCheck]:
         return [check for check in self.failures if check.name in ACCURACIES]
 

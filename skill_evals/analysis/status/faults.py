@@ -115,7 +115,7 @@ def faults_found_by(measurement: Measurement, today: Today) -> list[Fault]:
         failed = [item for item, count in counts.items() if count.passed < count.graded]
         items = {item: counts[item] for item in benchmark.fallen or failed if item in counts}
         faults.append(Fault(measurement, benchmark, benchmark.status, items))
-    if benchmark.gate.failed_strictly:
+    if benchmark.gate.failed_strictly and benchmark.gate.absolute_failures:
         faults += _strict_failure(measurement, benchmark, today)
     return faults
 
@@ -154,7 +154,7 @@ def _strict_failure(measurement: Measurement, benchmark: Benchmark, today: Today
     policy = Policy.of(measurement.manifest).made_strict().held_to(today.thresholds)
     with suppress(InputError):  # If a run is damaged, its last report stands.
         benchmark = analyse(measurement.results, policy=policy)
-    failures = [check for check in benchmark.gate.failures if check.name in ("assertion", "query")]
+    failures = benchmark.gate.absolute_failures
     if not failures or not benchmark.gate.failed:
         return []
     counts = _counts(benchmark)

@@ -1,0 +1,186 @@
+"""Every kind of edit, against every command that asks what changed. They must all give the same answer."""
+
+import shutil
+
+import pytest
+
+SKILL = "kitchen/skills/tea"
+BODY = "Brew oolong, as ${CLAUDE_PLUGIN_ROOT}/shared/style.md says."
+RUN = ("run", SKILL, "--agent", "cmd:sh agent.sh", "--runs", 1, "--no-baseline", "--json")
+QUERIES = {"Fix my bike": False, "Walk the dog": False}
+
+
+def leaf(**edits):
+    usual = {
+        "id": 1,
+        "name": "leaf",
+        "prompt": "Which leaf?",
+        "files": ["evals/menu.txt"],
+        "env": {"SHOP": "open"},
+        "setup": 'sh "$SKILL_LIFT_SKILL/evals/setup.sh"',
+        "mocks": {"commands": {"gh": [{"output": "one"}]}},
+        "assertions": [{"type": "contains", "value": "oolong", "text": "is right"}],
+    }
+    return usual | edits
+
+
+def cup(**edits):
+    return {"id": 2, "name": "cup", "prompt": "Which cup?", "assertions": [{"contains": "Brew"}]} | edits
+
+
+def suite(*cases, queries=QUERIES):
+    def write(project):
+        project.write(f"{SKILL}/evals/evals.json", {"evals": list(cases)})
+        project.write(f"{SKILL}/evals/triggers.json", [{"query": q, "should_trigger": queries[q]} for q in queries])
+
+    return write
+
+
+def file(path, text):
+    return lambda project: project.write(path, text)
+
+
+def skill(body):
+    return file(f"{SKILL}/SKILL.md", f"---\nname: tea\ndescription: Advice on tea.\n---\n{body}\n")
+
+
+def without_id(case):
+    return {key: value for key, value in case.items() if key != "id"}
+
+
+EDITS = {
+    "prompt": ("runs", suite(leaf(prompt="Which leaf, please?"), cup())),
+    "fixture": ("runs", file(f"{SKILL}/evals/menu.txt", "sencha")),
+    "env": ("runs", suite(leaf(env={"SHOP": "shut"}), cup())),
+    "setup script": ("runs", file(f"{SKILL}/evals/setup.sh", "echo 2 > made.txt")),
+    "mock": ("runs", suite(leaf(mocks={"commands": {"gh": [{"output": "two"}]}}), cup())),
+    "assertion": ("grades", suite(leaf(assertions=[{"type": "contains", "value": "ool", "text": "is right"}]), cup())),
+    "id": ("nothing", suite(leaf(id=11), cup(id=1))),
+    "order": ("nothing", suite(without_id(cup()), without_id(leaf()), queries=dict(reversed(QUERIES.items())))),
+    "id and env": ("runs", suite(leaf(id=2, env={"SHOP": "shut"}), cup(id=1))),
+    "skill": ("skill", skill(f"{BODY} Gently.")),
+    "plugin": ("skill", file("kitchen/shared/style.md", "Be brief.")),
+    "agent": ("agent", file("agent.sh", "cat; true")),
+}
+"""Each edit, with what it changes: the runs of `leaf`, its grades, the skill, the agent, or nothing that counts."""
+
+# The agent's version is known only to a command that starts it, so `grade` and `status` say nothing of it.
+ANSWERS = {
+    #                   nothing     grades      runs        skill       agent
+    "grade":           ["grades",   "grades",   "refuses",  "warns",    "grades"],
+    "status":          ["current",  "stale",    "stale",    "stale",    "current"],
+    "compare":         [[],         ["leaf"],   ["leaf"],   ["skill"],  ["agent"]],
+    "pin":             [[],         ["leaf"],   ["leaf"],   ["skill"],  []],
+    "against the pin": [[],         ["leaf"],   ["leaf"],   ["skill"],  ["agent"]],
+    "--failed":        [[],         ["leaf"],   ["leaf"],   "refuses",  "refuses"],
+    "--resume":        [[],         "refuses",  "refuses",  "refuses",  "refuses"],
+    "--reuse":         [[],         [],         ["leaf"],   "all",      "all"],
+    "--changed-since": ["skips",    "selects",  "selects",  "selects",  "selects"],
+}  # fmt: skip
+CHANGES = ["nothing", "grades", "runs", "skill", "agent"]
+
+
+class Commands:
+    """Puts the question to each command, on a copy of the workspace as the first run left it."""
+
+    def __init__(self, project):
+        self.project = project
+        self.copy = project.root / "workspaces"
+        self.original = shutil.copytree(self.copy, project.tmp / "original")
+
+    def cli(self, *args):
+        shutil.rmtree(self.copy)
+        shutil.copytree(self.original, self.copy)
+        return self.project.cli(*args, code=None)
+
+    def grade(self):
+        done = self.cli("grade", SKILL, "--strict")
+        if done.code == 3 and "Not graded again: case 1 (leaf)" in done.stderr:
+            return "refuses"
+        assert done.code == 0, done.text
+        return "warns" if "has been edited since" in done.stderr else "grades"
+
+    def status(self):
+        (row,) = self.cli("status", SKILL, "--json").json
+        assert row["iteration"] == "iteration-1"
+        return "stale" if row["stale"] else "current"
+
+    def pin(self):
+        before = self.project.read(f"{SKILL}/evals/pin.json")
+        said = self.cli("pin", SKILL).stderr
+        self.project.write(f"{SKILL}/evals/pin.json", before)
+        signs = {"leaf": "cannot guard leaf", "cup": "cup", "skill": "has been edited since"}
+        return [name for name, sign in signs.items() if sign in said]
+
+    def against_the_pin(self):
+        (result,) = self.cli(*RUN).json
+        found = {finding["kind"]: finding["items"] for finding in result["findings"]}
+        versions = result["metadata"]["version"], result["regression"]["version"]
+        return named(found.get("pin_stale", []), found.get("pin_differs", []), *versions)
+
+    def compare(self):
+        self.cli(*RUN)
+        (compared,) = self.project.cli("compare", SKILL, "--json").json
+        assert bool(compared["differences"]) == any("suite" in warning for warning in compared["warnings"])
+        return named(compared["differences"], compared["warnings"], compared["a"]["version"], compared["b"]["version"])
+
+    def bought(self, *options):
+        """The cases that a `run` with these options makes runs of."""
+        done = self.cli(*RUN, "--strict", *options)
+        if done.code == 2:
+            return "refuses"
+        assert done.code == 0, done.text
+        paid = len(self.project.read("workspaces/tea/costs.jsonl").splitlines())
+        paid -= len((self.original / "tea/costs.jsonl").read_bytes().splitlines())
+        if paid == 2 + len(QUERIES):
+            return "all"
+        new = [result for result in done.json if result["metadata"]["iteration"] != "iteration-1"]
+        runs = [run for result in new for run in result["runs"]]
+        names = [run["eval_name"] for run in runs if run["purpose"] != "reused"]
+        assert len(names) == paid
+        return names
+
+    def changed_since(self):
+        done = self.cli(*RUN, "--changed-since", "main", "--dry-run")
+        assert done.code == 0, done.text
+        return "selects" if done.json else "skips"
+
+
+def named(differences, warnings, *versions):
+    """What a comparison says has changed: cases by their names, the skill, or the agent."""
+    names = [line.partition(":")[0] for line in differences]
+    if len({version["hash"] for version in versions}) > 1:
+        names.append("skill")
+    if any("agent version" in warning for warning in warnings):
+        names.append("agent")
+    return names
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_every_command_sees_the_same_change(project, name):
+    project.write("kitchen/.claude-plugin/plugin.json", {"name": "kitchen"})
+    project.write("kitchen/shared/style.md", "Be kind.")
+    project.write(f"{SKILL}/evals/menu.txt", "oolong")
+    project.write(f"{SKILL}/evals/setup.sh", "echo 1 > made.txt")
+    project.write("agent.sh", "cat")
+    skill(BODY)(project)
+    suite(leaf(), cup())(project)
+    project.cli(*RUN)
+    project.cli("pin", SKILL)
+    project.commit()
+    commands = Commands(project)
+    change, edit = EDITS[name]
+
+    edit(project)
+
+    assert {
+        "grade": commands.grade(),
+        "status": commands.status(),
+        "compare": commands.compare(),
+        "against the pin": commands.against_the_pin(),
+        "--failed": commands.bought("--failed"),
+        "--resume": commands.bought("--resume"),
+        "--reuse": commands.bought("--reuse"),
+        "--changed-since": commands.changed_since(),
+        "pin": commands.pin(),
+    } == {command: answers[CHANGES.index(change)] for command, answers in ANSWERS.items()}

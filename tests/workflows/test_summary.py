@@ -1,0 +1,92 @@
+"""summary.md shows what `status` shows, after every command that stores a result."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support import states
+from tests.support.project import case
+
+
+def summary(project):
+    rows = re.findall(r"^\| \[?(\w+)\S* \| (\w+) \| (.*) \|$", project.read("workspaces/summary.md"), re.M)[1:]
+    return [(skill, state, reason.endswith("It has changed since.")) for skill, state, reason in rows]
+
+
+def status(project):
+    return [(row["skill"], row["state"], row["stale"]) for row in project.cli("status", "--json").json]
+
+
+@pytest.fixture
+def broken(project):
+    """`tea` is broken, and `mate` helps."""
+    project.env["SKILL_LIFT_AGENT"] = project.agent(states.AGENT)
+    for name in ("tea", "mate"):
+        project.skill(name, cases=states.cases(), queries={"bikes": False})
+    project.commit()
+    project.cli("run", "skills")
+    project.skill(body=states.BAD)
+    project.cli("run", "skills/tea", "--baseline", "main", "--no-confirm")
+    return project
+
+
+def test_each_command_brings_every_row_up_to_date(broken):
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "helps", False)]
+
+    assert "tea is still broken, as iteration-2 found" in broken.cli("run", "skills/tea", "--no-baseline").stdout
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "helps", False)]
+
+    broken.skill("mate", cases=[case(n, {"contains": "never"}, prompt=f"Hard day {n}") for n in (1, 2)])
+    broken.cli("triggers", "skills/tea")
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "helps", True)]
+
+    broken.cli("grade", "skills/mate")
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "unclear", False)]
+
+    broken.cli("pin", "skills/tea")
+    assert summary(broken) == status(broken) == [("mate", "unclear", False), ("tea", "unclear", False)]
+
+
+def test_an_unreadable_suite_is_invalid_everywhere(broken):
+    broken.write("skills/mate/evals/evals.json", "{")
+
+    done = broken.cli("run", "skills", "--json", code=3)
+
+    assert done.json[-1]["status"]["state"] == "invalid"
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "invalid", False)]
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_text("{"), lambda path: path.unlink()])
+def test_a_damaged_manifest_cannot_hide_a_break(broken, damage):
+    broken.cli("run", "skills/tea")
+    damage(broken.iteration(2) / "iteration.json")
+
+    row = broken.cli("status", "--json").json[0]
+
+    assert row["state"] == "invalid" and "iteration-2" in row["reason"] and "iteration.json" in row["reason"]
+    shutil.rmtree(broken.iteration(2))
+    assert "invalid" not in broken.cli("status").stdout
+
+
+def test_a_report_changes_no_record(project):
+    project.skill(cases=states.cases())
+    agent = project.agent("print(prompt if os.environ['SKILL_LIFT_MODEL'] == 'old' else 'no idea')")
+    project.cli("run", "skills", "--agent", agent, "--model", "old", "--model", "new")
+    records = {path: path.stat().st_mtime_ns for path in project.root.glob("workspaces/tea/*/iteration.json")}
+
+    project.cli("report", "skills/tea", "--strict", code=1)
+
+    assert records == {path: path.stat().st_mtime_ns for path in records}
+    shutil.rmtree(project.iteration(1))
+    assert status(project) == [("tea", "broken", False)]
+
+
+@pytest.mark.parametrize("again", [["grade", "skills/tea"], ["run", "skills/tea", "--resume"]])
+def test_a_strict_failure_outlasts_a_plain_command_on_its_own_iteration(project, again):
+    project.skill(body=states.BAD, cases=states.cases())
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--strict", code=1)
+
+    project.cli(*again)
+
+    assert summary(project) == status(project) == [("tea", "failing", False)]
