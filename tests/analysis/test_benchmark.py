@@ -238,7 +238,10 @@ def test_compare_leaves_out_what_is_not_the_same_test():
     assert (found.verdict.lift, found.pass_rate.change, found.trigger_accuracy.change) == (-0.5, -0.5, -1)
     assert [case.left_out for case in found.cases] == [None, "changed", "only_in_a"]
     assert ([item.assertion for item in found.broken], found.queries[0].fixed) == (["a2"], False)
-    assert found.warnings == ("the judge differs: none recorded, then judge-b", "the suite differs: suite, then edited")
+    assert found.warnings == (
+        "the judge differs: none recorded, then judge-b",
+        "the suite differs, so only what the two have in common is compared",
+    )
 
 
 def test_the_matrix_needs_evidence_for_no_longer_needed():
