@@ -177,14 +177,17 @@ class Grading(Data):
 
     @classmethod
     def of(cls, grades: list[Grade], ungraded: list[Ungraded], **rest: Any) -> "Grading":
-        passed, total = sum(grade.passed for grade in grades), len(grades)
-        rate = sum(g.weight * g.passed for g in grades) / sum(g.weight for g in grades) if total else None
+        passed = sum(grade.passed for grade in grades)
+        total = len(grades)
+        rate = None
+        if grades:
+            rate = sum(grade.weight for grade in grades if grade.passed) / sum(grade.weight for grade in grades)
         summary = GradeSummary(passed=passed, failed=total - passed, total=total, pass_rate=rate)
         return cls(expectations=tuple(grades), summary=summary, ungraded=tuple(ungraded), **rest)
 
     @property
     def rows(self) -> int:
-        """There is one for each assertion of the case, graded or not."""
+        """How many assertions it has a row for, graded or not."""
         return len(self.expectations) + len(self.ungraded)
 
     @property
@@ -440,7 +443,7 @@ class Call(Versioned):
     """It stands for a run or a question that was stopped before it reported what it had used."""
 
     def predates(self, manifest: Manifest) -> bool:
-        """The log outlives a deleted iteration, and the next one to take its number did not make its calls."""
+        """Whether it was made before this iteration, by a deleted one that had the same number."""
         return self.at < manifest.created_at
 
 

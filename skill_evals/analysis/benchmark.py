@@ -17,9 +17,10 @@ from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.judging import Judging, judging
+from skill_evals.analysis.routing import Routing, routing
 from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
-from skill_evals.analysis.triggers import Routing, Triggers, routing
+from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
 from skill_evals.records import Calibration, Results, Stop, Version, Versioned
 from skill_evals_runner.data import Data

@@ -7,7 +7,9 @@ from skill_evals import wording
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.regression import CasePair, case_pairs, lost_outright
 from skill_evals.analysis.gate.rule import Evidence
+from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.pairing import Pairing
+from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import Results
 
@@ -50,11 +52,16 @@ def from_older(evidence: Evidence, verdict: Verdict, policy: Policy) -> list[Ite
             items += _behind_a_fall([pair for pair in pairs if pair.case.case.key == confirmed.key])
     for accuracy in evidence.trigger_changes:
         if accuracy.fell:
-            of_kind = [row for row in evidence.triggers.queries if row.should_trigger == accuracy.should_trigger]
-            wrong = [row.query for row in of_kind if row.correct is False]
-            worse = [text for text in wrong if text in accuracy.worse]
-            items += [(None, text) for text in worse or wrong]
+            items += _behind_a_fallen_accuracy(accuracy, evidence.triggers)
     return list(dict.fromkeys(items))
+
+
+def _behind_a_fallen_accuracy(accuracy: TriggerChange, triggers: Triggers) -> list[Item]:
+    """The queries that go wrong and did better before or, if that is not known, all that go wrong."""
+    of_kind = [row for row in triggers.queries if row.should_trigger == accuracy.should_trigger]
+    wrong = [row.query for row in of_kind if row.correct is False]
+    worse = [text for text in wrong if text in accuracy.worse]
+    return [(None, text) for text in worse or wrong]
 
 
 def _behind_a_fall(pairs: Sequence[CasePair]) -> list[Item]:

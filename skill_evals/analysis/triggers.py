@@ -1,6 +1,6 @@
-"""Whether the skill loads for the right requests, and which skill takes whose."""
+"""Whether the skill loads for the right requests."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from skill_evals.analysis import scores, stats
@@ -85,43 +85,6 @@ class Triggers(Data):
         return digest(*sorted(f"{row.should_trigger} {row.query}" for row in self.queries))
 
 
-class Route(Data):
-    """One row of the confusion matrix."""
-
-    skill: str
-    wanted: bool
-    """True for the queries that this skill should win. False for those that it must leave, and that name no winner."""
-    went_to: dict[str, int]
-    nobody: int
-
-
-class SkillRouting(Data):
-    """One skill's precision and recall when it competes with others."""
-
-    skill: str
-    precision: Accuracy
-    recall: Accuracy
-
-
-class Collision(Data):
-    """The queries that one skill took from another."""
-
-    owner: str
-    taken_by: str
-    queries: tuple[str, ...]
-    of: int
-    """How many queries the owner should have won."""
-
-
-class Routing(Data):
-    """Which of the competing skills each query went to."""
-
-    skills: tuple[SkillRouting, ...]
-    routes: tuple[Route, ...]
-    collisions: tuple[Collision, ...]
-    """Worst first."""
-
-
 def majority(planned: int) -> int:
     """How many alike runs settle a query, and so how many every query gets."""
     return planned // 2 + 1
@@ -185,55 +148,3 @@ def first_marks(results: Results, arm: str) -> Callable[[QueryRow], list[bool]]:
 
 def triggers(results: Results) -> Triggers:
     return Triggers.of(query_rows(results))
-
-
-def _destinations(library: Sequence[Results]) -> dict[tuple[str, bool], dict[str, str | None]]:
-    """Where each query went, by matrix row. A request that several suites list for one winner counts once."""
-    rows = defaultdict[tuple[str, bool], dict[str, str | None]](dict)
-    for results in library:
-        skill = results.manifest.skill
-        for row in query_rows(results):
-            owner = skill if row.should_trigger else row.expected_skill
-            if row.runs:
-                rows[owner or skill, owner is not None].setdefault(row.query, row.went_to)
-    owned = {query for (_, wanted), went in rows.items() if wanted for query in went}
-    kept = {
-        (skill, wanted): {query: to for query, to in rows[skill, wanted].items() if wanted or query not in owned}
-        for skill, wanted in sorted(rows, key=lambda row: (not row[1], row[0]))
-    }
-    return {row: went for row, went in kept.items() if went}
-
-
-def routing(results: Results, together: Sequence[Results]) -> Routing | None:
-    """The confusion matrix, if the skill had any competition."""
-    by_skill = {item.manifest.skill: item for item in (*together, results)}
-    if len(by_skill) == 1 and not results.manifest.neighbours:
-        return None
-    rows = _destinations([by_skill[name] for name in sorted(by_skill)])
-    right = Counter[str]()
-    wrong = Counter[str]()
-    routes = []
-    collisions = []
-    for (skill, wanted), went in rows.items():
-        taken = {to: queries for to, queries in grouped(went, went.get).items() if to is not None}
-        counts = {to: len(queries) for to, queries in sorted(taken.items())}
-        routes.append(Route(skill=skill, wanted=wanted, went_to=counts, nobody=len(went) - sum(counts.values())))
-        for to, queries in taken.items():
-            if to == skill and wanted:
-                right[to] += len(queries)
-            elif to == skill:
-                wrong[to] += len(queries)
-            elif wanted:
-                wrong[to] += len(queries)
-                collisions.append(Collision(owner=skill, taken_by=to, queries=tuple(queries), of=len(went)))
-    names = {*by_skill, *(route.skill for route in routes), *(to for route in routes for to in route.went_to)}
-    skills = tuple(
-        SkillRouting(
-            skill=name,
-            precision=Accuracy.of(right[name], right[name] + wrong[name]),
-            recall=Accuracy.of(right[name], len(rows.get((name, True), ()))),
-        )
-        for name in sorted(names)
-    )
-    collisions.sort(key=lambda item: (-len(item.queries), item.of, item.owner, item.taken_by))
-    return Routing(skills=skills, routes=tuple(routes), collisions=tuple(collisions)) if routes else None

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from skill_evals.changes.measured import MeasuredCase, MeasuredQuery, MeasuredSuite, QueryKey
@@ -243,30 +243,44 @@ def _is_left_out(case: MeasuredCase, suite: MeasuredSuite) -> bool:
 
 
 def _diff_assertions(before: MeasuredCase, after: MeasuredCase, yardstick: _Yardstick) -> AssertionDiff:
-    def changes(earlier: str, later: str) -> list[str]:
-        parts = changed_parts(yardstick.of_grade(before, earlier), yardstick.of_grade(after, later))
-        if parts or yardstick.detail == "fingerprints":
-            return parts
-        # Without fingerprints, the checks themselves can show an edit, where both sides have them.
-        was = before.assertions[earlier]
-        now = after.assertions[later]
-        return [Part.ASSERTION] if was and now and was != now else []
-
+    changes = partial(_changed_grade, before, after, yardstick)
     unchanged = {name: name for name in after.assertions if name in before.assertions and not changes(name, name)}
     unclaimed = [name for name in before.assertions if name not in unchanged]
+
+    # A typed check that was only renamed is unchanged too.
+    others = []
     for name in after.assertions:
         if name in unchanged:
             continue
-        renamed_from = next((earlier for earlier in unclaimed if not changes(earlier, name)), None)
-        if renamed_from is not None:
-            unchanged[name] = renamed_from
-            unclaimed.remove(renamed_from)
+        former_name = next((earlier for earlier in unclaimed if not changes(earlier, name)), None)
+        if former_name is None:
+            others.append(name)
+        else:
+            unchanged[name] = former_name
+            unclaimed.remove(former_name)
 
-    others = [name for name in after.assertions if name not in unchanged]
-    edited = {name: changes(name, name) for name in others if name in unclaimed}
-    new = [name for name in others if name not in edited]
-    removed = [name for name in unclaimed if name not in edited]
-    return AssertionDiff(unchanged, edited, new, removed)
+    edited = {}
+    new = []
+    for name in others:
+        if name in unclaimed:
+            edited[name] = changes(name, name)
+            unclaimed.remove(name)
+        else:
+            new.append(name)
+    return AssertionDiff(unchanged, edited, new, removed=unclaimed)
+
+
+def _changed_grade(
+    before: MeasuredCase, after: MeasuredCase, yardstick: _Yardstick, earlier: str, later: str
+) -> list[str]:
+    """The parts in which an assertion of the later case differs from one of the earlier."""
+    parts = changed_parts(yardstick.of_grade(before, earlier), yardstick.of_grade(after, later))
+    if parts or yardstick.detail == "fingerprints":
+        return parts
+    # Without fingerprints, the checks themselves can show an edit, where both sides have them.
+    was = before.assertions[earlier]
+    now = after.assertions[later]
+    return [Part.ASSERTION] if was and now and was != now else []
 
 
 def _diff_queries(

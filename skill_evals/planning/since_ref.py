@@ -69,25 +69,28 @@ class Changes:
         if any(problem.severity == "error" for problem in suite.problems) and self._deleted:
             return "its suite has errors, which a deleted file may have caused"
         try:
-            skill = self._reader.read(suite, settings.with_, settings.context)
-            dependencies = DependencyReader(suite)
-            layout = skill.layout
-            commands = [agent.command for agent in agent_configs(settings) if agent.command]
-            places = dependencies.paths(suite.cases, suite.queries, commands) | layout.places()
-            files = dependencies.files(suite.cases, suite.queries) | layout.sources()
+            places, files = self._depended_on(suite, settings)
         except InputError:
             return "it cannot be read"  # Planning it gives the message.
-        for other in skill.neighbour_suites:
-            places.add(other.skill.path)
-        places |= {*settings.with_, *suite.private, *(suite.folder / name for name in OUR_FILES)}
-        if layout.plugin and not layout.plugins and settings.context != "skill":
-            # It may be staged alone only because the part that it names, or the plugin's hooks, are gone.
-            places |= {path for path in self._deleted if within(path, [layout.plugin.root])}
         changed = self._changed.first_among(places)
         if changed and not self._is_only_renumbered(suite, settings, places):
             return f"{shown(changed)} has changed"
         unknown = next((path for path in sorted(files) if not self._is_watched(path)), None)
         return f"git does not follow {shown(unknown)}, which it depends on" if unknown else None
+
+    def _depended_on(self, suite: Suite, settings: Settings) -> tuple[set[Path], set[Path]]:
+        """Every place where a change could reach the skill's results, and the files that they now come from."""
+        skill = self._reader.read(suite, settings.with_, settings.context)
+        dependencies = DependencyReader(suite)
+        layout = skill.layout
+        commands = [agent.command for agent in agent_configs(settings) if agent.command]
+        places = dependencies.paths(suite.cases, suite.queries, commands) | layout.places()
+        places |= {other.skill.path for other in skill.neighbour_suites}
+        places |= {*settings.with_, *suite.private, *(suite.folder / name for name in OUR_FILES)}
+        if layout.plugin and not layout.plugins and settings.context != "skill":
+            # It may be staged alone only because the part that it names, or the plugin's hooks, are gone.
+            places |= {path for path in self._deleted if within(path, [layout.plugin.root])}
+        return places, dependencies.files(suite.cases, suite.queries) | layout.sources()
 
     def lost_guards(self, suite: Suite) -> Iterator[str]:
         """What guarded the skill at the ref and does no longer: its cases, or the settings under its old name."""

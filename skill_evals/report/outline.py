@@ -8,7 +8,8 @@ from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gate.regression import Flip
-from skill_evals.analysis.triggers import Collision, QueryRow, Route, Routing
+from skill_evals.analysis.routing import Collision, Route, Routing
+from skill_evals.analysis.triggers import QueryRow
 from skill_evals.report import details, sentences
 from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, filled, section, table
 from skill_evals.wording import NOT_MEASURED, count, percent, signed

@@ -109,7 +109,8 @@ def _key(content: bytes) -> str:
 
 def record_of(folder: FinalFolder, outputs: Iterable[File], blobs: Blobs) -> FolderRecord:
     """Puts the rest of the folder into `blobs`."""
-    before, after = ({file.path: file.content for file in group} for group in (folder.originals, outputs))
+    before = {file.path: file.content for file in folder.originals}
+    after = {file.path: file.content for file in outputs}
     listing = Listing(
         blobs={file.path: blobs.put(file.content) for file in folder.rest},
         executable=tuple(file.path for file in folder.rest if file.executable),
@@ -134,14 +135,17 @@ def record_of(folder: FinalFolder, outputs: Iterable[File], blobs: Blobs) -> Fol
 
 
 def unified_diff(before: bytes | None, after: bytes | None) -> str | None:
-    """None unless both are text, and small enough to compare."""
-    old, new = _lines(before), _lines(after)
+    """The hunks of a diff, or None unless both sides are text and small enough to compare."""
+    old = _lines(before)
+    new = _lines(after)
     if old is None or new is None:
         return None
     head = len(os.path.commonprefix([old, new]))  # noqa: RUF071
     tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
-    head, tail = max(0, head - _CONTEXT_LINES), max(0, tail - _CONTEXT_LINES)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    head = max(0, head - _CONTEXT_LINES)
+    tail = max(0, tail - _CONTEXT_LINES)
+    old = old[head : len(old) - tail]
+    new = new[head : len(new) - tail]
     if max(len(old), len(new)) > MAX_DIFF_LINES:
         return None
     hunks = []

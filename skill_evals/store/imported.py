@@ -51,7 +51,7 @@ def find_imported(path: Path) -> Iteration | None:
 
 
 def read_results(iteration: Iteration) -> Results:
-    """Whichever tool wrote it."""
+    """An iteration's results, whichever tool wrote it."""
     return iteration.results() if iteration.ours else read_imported(iteration)
 
 
@@ -66,11 +66,13 @@ def read_imported(iteration: Iteration) -> Results:
         runs += _runs(iteration, folder, cases[-1].key, skill)
     if not any(run.grading for run in runs):
         raise InputError(f"{iteration.path}: no run in it has a grading.json")
-    baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if any(run.record.arm == arm for run in runs)]
+    arms = {run.record.arm for run in runs}
+    baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if arm in arms]
     notes = ["Another tool wrote this iteration. The totals are recomputed from its grading rows."]
     if len(baselines) > 1:
         notes.append("It has both baselines. The lift is against old_skill, and without_skill is left out.")
-    if unknown := sorted({name for folder in _case_folders(iteration.path) for name in _unknown_arms(folder)}):
+    unknown = sorted(set[str]().union(*map(_unknown_arms, _case_folders(iteration.path))))
+    if unknown:
         notes.append(f"The grades under {', '.join(unknown)} are left out. The known arms are {', '.join(_ARMS)}.")
     manifest = Manifest(
         kind="imported",
@@ -98,14 +100,23 @@ def _unknown_arms(case: Path) -> set[str]:
 
 
 def _case(folder: Path) -> Case:
-    metadata, key = _table(folder / "eval_metadata.json"), folder.name.removeprefix("eval-")
-    stated, leading = metadata.get("eval_id"), re.match(r"\d{1,9}\b", key)
+    metadata = _table(folder / "eval_metadata.json")
+    key = folder.name.removeprefix("eval-")
     return Case(
-        id=stated if isinstance(stated, int | str) else int(leading[0]) if leading else key,
+        id=_case_id(metadata, key),
         key=key,
         name=_stated(metadata, "eval_name") or key,
         prompt=str(metadata.get("prompt") or ""),
     )
+
+
+def _case_id(metadata: dict[str, Any], key: str) -> int | str:
+    """The id that the case states, else the number that its folder's name opens with, else that name."""
+    stated = metadata.get("eval_id")
+    if isinstance(stated, int | str):
+        return stated
+    leading = re.match(r"\d{1,9}\b", key)
+    return int(leading[0]) if leading else key
 
 
 def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[StoredRun]:
@@ -115,23 +126,31 @@ def _runs(iteration: Iteration, case: Path, key: str, skill: str) -> Iterator[St
         folder = case / written
         if not folder.is_dir():
             continue
-        for number, place in enumerate(sorted(folder.glob("run-*/"), key=lambda p: natural(p.name)) or [folder], 1):
+        places = sorted(folder.glob("run-*/"), key=lambda place: natural(place.name)) or [folder]
+        for number, place in enumerate(places, 1):
             grading = _table(place / "grading.json")
             # Beside the arms, a timing counts only where it says which arm it is for.
             timing = _table(place / "timing.json") or _table(case / "timing.json").get(written) or grading.get("timing")
-            timing = timing if isinstance(timing, dict) else {}
-            tokens, milliseconds = _positive(timing, "total_tokens"), _positive(timing, "duration_ms")
-            record = RunRecord(
-                case=key,
-                arm=arm,
-                number=number,
-                status="completed",
-                seconds=_positive(timing, "total_duration_seconds") or (milliseconds and milliseconds / 1000),
-                tokens=Tokens(unsplit=int(tokens)) if tokens else None,
-                provenance=Provenance(agent="unknown"),
-            )
+            record = _record(key, arm, number, timing if isinstance(timing, dict) else {})
             graded = _grading(place / "grading.json", grading, skill) if grading else None
             yield StoredRun(place.relative_to(iteration.path).as_posix(), record, graded)
+
+
+def _record(key: str, arm: str, number: int, timing: dict[str, Any]) -> RunRecord:
+    seconds = _positive(timing, "total_duration_seconds")
+    milliseconds = _positive(timing, "duration_ms")
+    if seconds is None and milliseconds is not None:
+        seconds = milliseconds / 1000
+    tokens = _positive(timing, "total_tokens")
+    return RunRecord(
+        case=key,
+        arm=arm,
+        number=number,
+        status="completed",
+        seconds=seconds,
+        tokens=Tokens(unsplit=int(tokens)) if tokens else None,
+        provenance=Provenance(agent="unknown"),
+    )
 
 
 def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
@@ -139,7 +158,8 @@ def _grading(path: Path, table: dict[str, Any], skill: str) -> Grading:
     key = max(lists, key=lambda key: bool(table[key]), default=None)
     if key is None:
         raise InputError(f"{path}: found the keys {', '.join(table)}; expected a list under {' or '.join(_ROW_KEYS)}")
-    grades, ungraded = [], []
+    grades = []
+    ungraded = []
     for number, written in enumerate(table[key], 1):
         try:
             row = _Row.model_validate(written)
@@ -169,13 +189,13 @@ def _table(path: Path, lenient: bool = False) -> dict[str, Any]:
 
 
 def _positive(table: dict[str, Any], key: str) -> float | None:
-    """These workspaces write 0 for what was not measured."""
+    """The number under `key`, or None. These workspaces write 0 for what was not measured."""
     value = table.get(key)
     return value if isinstance(value, int | float) and 0 < value < float("inf") else None
 
 
 def _stated(table: dict[str, Any], key: str) -> str | None:
-    """Not a placeholder such as `<model-name>`."""
+    """The text under `key`, unless it is a placeholder such as `<model-name>`."""
     value = table.get(key)
     return value if isinstance(value, str) and not value.startswith("<") else None
 

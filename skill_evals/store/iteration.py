@@ -158,26 +158,32 @@ class Iteration:
         for folder in list(self._run_folders()):
             with files.noting_damage(problems[folder.path] if runs else []):
                 record = folder.record()
-                if damage := runs and folder.damage():
+                damage = folder.damage() if runs else None
+                if damage:
                     raise InputError(damage)
                 with files.noting_damage(problems[folder.path / GRADING]):
-                    grading = folder.grading()
-                    if record and grading and grading.rows < checks.get(record.case or "", 0):
-                        raise InputError(f"{folder.path / GRADING} lacks some of its grades")
+                    _require_whole_grading(folder, checks.get(record.case or "", 0) if record else 0)
         for path in self.path.glob(_PREFERENCES):
             with files.noting_damage(problems[path]):
                 files.read(path, Preference)
-        for path in (path for path, messages in problems.items() if messages):
-            places = (self.path / "damaged" / str(n) / path.relative_to(self.path) for n in itertools.count(1))
-            target = next(place for place in places if not place.exists())
-            target.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(target)
-        return [message for messages in problems.values() for message in messages]
+        found = []
+        for path, messages in problems.items():
+            if messages:
+                self._move_to_damaged(path)
+                found += messages
+        return found
+
+    def _move_to_damaged(self, path: Path) -> None:
+        places = (self.path / "damaged" / str(n) / path.relative_to(self.path) for n in itertools.count(1))
+        target = next(place for place in places if not place.exists())
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
 
     def peers(self) -> list["Iteration"]:
         """The iterations that ran with it under `--together`, and are still there."""
         places = self.manifest().together if self.ours else ()
-        return [peer for place in places if (peer := Iteration((self.path / place).resolve())).ours]
+        peers = [Iteration((self.path / place).resolve()) for place in places]
+        return [peer for peer in peers if peer.ours]
 
     def stamp(self) -> str:
         """Changes with any file that its scores come from. Another tool's iteration never has the same one twice."""
@@ -233,3 +239,9 @@ class Iteration:
         texts = tuple(assertion.text for assertion in case.checks)
         metadata = EvalMetadata(eval_id=case.id, eval_name=case.name, prompt=case.prompt, assertions=texts)
         files.write(self.path / f"eval-{case.key}" / "eval_metadata.json", metadata)
+
+
+def _require_whole_grading(folder: RunFolder, assertions: int) -> None:
+    grading = folder.grading()
+    if grading and grading.rows < assertions:
+        raise InputError(f"{folder.path / GRADING} lacks some of its grades")

@@ -41,7 +41,7 @@ class RestoredRun:
 
 
 def redactions_of(run: RunFolder, record: RunRecord) -> Redactions | None:
-    """A run of an earlier release has marks but no account of them, so any of them may stand for a secret."""
+    """Where a run's secrets were hidden. If it has marks and no account of them, any mark may stand for a secret."""
     with suppress(InputError):
         if stored := files.read_if_present(run.path / REDACTIONS, Redactions):
             return stored
@@ -105,10 +105,8 @@ class _Copier:
         return self.restorer.text(name, self.redactions.names[name]) if name in self.redactions.names else name
 
     def copy_to(self, target: Path) -> RunFolder:
-        run, copy = (
-            self.run,
-            RunFolder(target, _LayeredBlobs(target.with_name(f"{target.name}-{BLOBS}"), self.run.blobs)),
-        )
+        run = self.run
+        copy = RunFolder(target, _LayeredBlobs(target.with_name(f"{target.name}-{BLOBS}"), run.blobs))
         shutil.copytree(run.path, target)
         (target / CHECKSUMS).unlink(missing_ok=True)
         files.remove(copy.outputs_path)

@@ -45,7 +45,8 @@ class Timing(Data):
 
     @classmethod
     def of(cls, record: RunRecord) -> "Timing":
-        tokens, seconds = record.tokens, record.seconds
+        tokens = record.tokens
+        seconds = record.seconds
         return cls(
             total_tokens=tokens.total if tokens else None,
             input_tokens=tokens.input if tokens else None,
@@ -118,7 +119,7 @@ class RunFolder:
             stored = files.read_if_present(self.path / CHECKSUMS, Checksums)
             if stored:
                 expected: dict[str, str | None] = dict(stored.files)
-            elif record := self.record():  # An earlier release stored it, so less can be checked.
+            elif record := self.record():  # It has no checksums, so less can be checked.
                 expected = dict.fromkeys([TRANSCRIPT, *([f"outputs/{ANSWER}"] if record.case is not None else [])])
             else:
                 return None
@@ -127,7 +128,8 @@ class RunFolder:
         for name, checksum in expected.items():
             if not name.startswith(part):
                 continue
-            if not (path := self.path / name).is_file():
+            path = self.path / name
+            if not path.is_file():
                 return f"{path} is missing"
             if checksum and checksum != digest(path.read_bytes()):
                 return f"{path} has changed since it was stored"
@@ -136,7 +138,9 @@ class RunFolder:
     def _lost_blob(self) -> str | None:
         try:
             record = self.folder_record()
-            paths = (self.blobs.path / key for key in (self.blobs.listing(record).blobs.values() if record else ()))
+            if record is None:
+                return None
+            paths = (self.blobs.path / key for key in self.blobs.listing(record).blobs.values())
             return next((f"{path} is missing" for path in paths if not path.is_file()), None)
         except InputError as error:
             return str(error)

@@ -1,4 +1,4 @@
-"""Reading what an earlier release stored. Old data is upgraded here, in memory, and nothing else knows its age.
+"""Reading what an earlier release stored. Its fields and sentences are upgraded here, in memory, as it is read.
 
 Format 2 changed the manifest and the pin. Each step works on the JSON as it was, and spells out the old names and
 sentences, so that no later rewording can change how an old file is read.

@@ -67,10 +67,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
         else:
             plans += planned
 
-    if refusals and not plans:
-        raise InputError("\n".join(refusal.message for refusal in refusals))
-    for refusal in refusals:
-        progress.note(f"error: {refusal.message}")
+    _name_refusals(refusals, has_plans=bool(plans), progress=progress)
     if not plans:
         progress.note(_why_nothing(kind, paths, suites, config))
     unmeasured = [Benchmark.unmeasured(each.skill, each.message, is_unreadable=each.is_unreadable) for each in refusals]
@@ -101,6 +98,14 @@ def _plan_skill(
     if plans or not (settings.case or settings.failed):
         _warn(suite, progress)
     return plans
+
+
+def _name_refusals(refusals: Sequence[_Refusal], *, has_plans: bool, progress: Progress) -> None:
+    """Say why these skills cannot be run. That is the command's error only if no other skill can."""
+    if refusals and not has_plans:
+        raise InputError("\n".join(refusal.message for refusal in refusals))
+    for refusal in refusals:
+        progress.note(f"error: {refusal.message}")
 
 
 def _untested(suites: Sequence[Suite], refusals: Sequence[_Refusal]) -> list[str]:

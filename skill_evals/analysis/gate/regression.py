@@ -174,15 +174,7 @@ def regression(
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
 
-    confirmed = []
-    untestable = []
-    for pair, decision in _decisions(pairs, reference, policy):
-        if decision:
-            confirmed.append(_confirmation(pair, decision))
-        elif pair.lost_an_assertion and policy.confirmation != "fixed":
-            untestable.append(pair.case.label)
-    tested = {item.key for item in confirmed}
-    unchecked = [pair.case.label for pair in _suspects(pairs, policy) if pair.case.case.key not in tested]
+    tests = _tests_of_suspects(pairs, reference, policy)
     flips = [flip for pair in pairs for flip in pair.flips]
 
     return Regression(
@@ -197,13 +189,13 @@ def regression(
         p_value=p_value,
         fell=p_value is not None and p_value <= HALF_LEVEL,
         rose=covered is not None and _rose(strata),
-        confirmations=tuple(confirmed),
-        unchecked=tuple(unchecked),
+        confirmations=tests.confirmations,
+        unchecked=tests.unchecked,
         declined=policy.no_confirm,
         broken=tuple(flip for flip in flips if flip.broken),
         fixed=tuple(flip for flip in flips if not flip.broken),
         not_compared=_outside_the_pin(cases, pairs, covered) if covered else (),
-        untestable=tuple(untestable),
+        untestable=tests.untestable,
     )
 
 
@@ -256,6 +248,28 @@ def _outside_the_pin(cases: Sequence[CaseRuns], pairs: Sequence[CasePair], cover
     compared = {pair.case.case.key for pair in pairs if pair.stratum}
     unpaired = [case for case in cases if case.in_lift and case.case.key not in compared]
     return tuple(case.label for case in unpaired if case.new.marks or case.case.key not in covered.marks)
+
+
+@dataclass(frozen=True)
+class _SuspectTests:
+    """What became of the cases that look broken. The fields are those of `Regression`."""
+
+    confirmations: tuple[Confirmation, ...]
+    unchecked: tuple[str, ...]
+    untestable: tuple[str, ...]
+
+
+def _tests_of_suspects(pairs: Sequence[CasePair], reference: Reference, policy: Policy) -> _SuspectTests:
+    confirmations = []
+    untestable = []
+    for pair, decision in _decisions(pairs, reference, policy):
+        if decision:
+            confirmations.append(_confirmation(pair, decision))
+        elif pair.lost_an_assertion and policy.confirmation != "fixed":
+            untestable.append(pair.case.label)
+    tested = {item.key for item in confirmations}
+    unchecked = [pair.case.label for pair in _suspects(pairs, policy) if pair.case.case.key not in tested]
+    return _SuspectTests(tuple(confirmations), tuple(unchecked), tuple(untestable))
 
 
 def _suspects(pairs: Sequence[CasePair], policy: Policy) -> list[CasePair]:
