@@ -36,11 +36,8 @@ class Timed:
 
 @contextmanager
 def scratch_project():
-    """With the sandbox as users have it."""
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder))
-        del project.env["SKILL_LIFT_SANDBOX"]
-        yield project
+        yield Project(Path(folder))
 
 
 def timed(project: Project, *argv: object, codes: tuple[int, ...] = (0,)) -> Timed:

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests.support.programs import give_up, missing_sandbox
 from tests.support.project import Project
 from tests.support.scripted_api import ScriptedAPI
 
@@ -20,6 +21,11 @@ def pytest_configure():
     # test that interrupts one would wait for ever. A handler is not inherited.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("bubblewrap") and missing_sandbox():
+        give_up(missing_sandbox())
 
 
 @pytest.fixture

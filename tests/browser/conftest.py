@@ -1,7 +1,8 @@
-import os
 import shutil
 
 import pytest
+
+from tests.support.programs import give_up
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -10,7 +11,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH")
+        give_up("Chromium is not on PATH")
     from playwright.sync_api import expect
 
     expect.set_options(timeout=120_000)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from skill_evals.rendering.office_worker import LibreOffice, render
 from tests.support import documents
+from tests.support.programs import require
 from tests.support.project import case
 from tests.support.scripted_api import Error
 from tests.support.scripted_judge import judge
@@ -24,8 +25,7 @@ SALES = [{"path": "sales.csv", "content": "12,5,20"}]
 
 @pytest.fixture
 def libreoffice():
-    if not shutil.which("soffice"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("LibreOffice is not on PATH")
+    require("soffice")
 
 
 def renderings(project, arm="with_skill"):

@@ -78,7 +78,7 @@ def test_suggestions_and_comparisons_show_a_break_and_what_became_of_an_edit(pro
 
 
 def test_a_run_that_is_cancelled_fails_or_loses_its_server_says_so(project, page):
-    mode, began = project.write(project.tools / "mode", "waits"), project.tools / "began"
+    mode, began = project.write(project.shared / "mode", "waits"), project.shared / "began"
     agent = project.agent(f"""
         pathlib.Path({str(began)!r}).touch()
         while (mode := open({str(mode)!r}).read()) == "waits":

@@ -5,10 +5,9 @@ import sys
 import uuid
 
 import psutil
-import pytest
 
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import RUN_DIR, File, Needs, Probe, SkillSource
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import ROOT
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error, Hang
@@ -131,7 +130,7 @@ def test_a_probe_changes_nothing_outside_and_has_a_window(agent, project):
     assert not (project.root / "outside").exists()
 
 
-@pytest.mark.skipif(bubblewrap_problem() is not None, reason="needs bubblewrap")
+@needs_bubblewrap
 @each(*ALL)
 def test_works_in_the_sandbox_until_out_of_turns(agent, project):
     answers = project.write("evals/answers.txt", "the right answer")

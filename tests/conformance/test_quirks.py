@@ -12,9 +12,9 @@ import pytest
 
 from skill_evals_runner import renewal
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import AgentError, Probe
 from tests.support.jobs import eventually, running
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error
@@ -22,7 +22,6 @@ from tests.support.scripted_model import Call, Load, Say, Shell, play
 from tests.support.token_server import TokenServer
 
 TEA = bundle()
-SANDBOX = "off" if bubblewrap_problem() else "require"
 TOKEN_URL = "CODEX_REFRESH_TOKEN_URL_OVERRIDE"
 
 
@@ -84,7 +83,7 @@ def test_codex_mentions(agent):
     assert "did not accept the skill" in refused.failure.message
 
 
-@pytest.mark.skipif(bubblewrap_problem() is not None, reason="needs user namespaces")
+@needs_bubblewrap
 @each("codex")
 def test_codex_confines_itself_without_bubblewrap(agent, project, monkeypatch):
     monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
@@ -138,7 +137,7 @@ def test_codex_runs_and_their_user_that_renew_at_once_stay_logged_in(agent, proj
         return Say("done") if "Mine." in shown.text else play(Shell("cat $CODEX_HOME/auth.json"))(shown)
 
     def runs():
-        return agent.run_several(2, script, sandbox=SANDBOX, pass_env=(TOKEN_URL,))
+        return agent.run_several(2, script, sandbox="auto", pass_env=(TOKEN_URL,))
 
     model.script = script
     tokens.may_answer.clear()
@@ -185,7 +184,7 @@ def test_codex_follows_a_renewal_by_its_user_and_never_writes_their_login(agent,
             own_codex(project)
         return play(Shell("echo {} > $CODEX_HOME/auth.json"))(shown) if tokens.accepts(shown.headers) else Error(401)
 
-    assert agent.run(script, sandbox=SANDBOX, pass_env=(TOKEN_URL,)).answer == "done"
+    assert agent.run(script, sandbox="auto", pass_env=(TOKEN_URL,)).answer == "done"
     assert (tokens.renewals, tokens.replays) == (2, [])
     assert saved_codex_login(project)["refresh_token"] == tokens.refresh_token
 
@@ -229,7 +228,7 @@ def test_gemini_takes_its_key_and_model_from_the_users_files(agent, project, mod
     project.write(project.home / ".gemini/settings.json", settings)
     info = agent.prepare(model=None)
 
-    outcome = agent.run(play(Shell("env"), Error(404)), sandbox=SANDBOX)
+    outcome = agent.run(play(Shell("env"), Error(404)), sandbox="auto")
 
     assert info.model == "gemini-2.5-flash"
     assert "flash" in model.shown[0].model
@@ -247,7 +246,7 @@ def test_opencode_takes_its_key_from_the_login_and_an_empty_reply_is_no_success(
     project.write(project.home / ".local/share/opencode/auth.json", {"scripted": {"type": "api", "key": "stored"}})
     agent.prepare(model=None)
 
-    outcome = agent.run(play(Say("")), sandbox=SANDBOX)
+    outcome = agent.run(play(Say("")), sandbox="auto")
 
     assert model.shown[0].headers["authorization"] == "Bearer stored"
     assert "without an answer" in outcome.failure.message

@@ -6,7 +6,7 @@ import pytest
 
 from skill_evals_runner.job import Needs, Probe
 from skill_evals_runner.simulation.model import Mocks, MockTool, Rule, ScriptedAnswer, User
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.real_agents import MODELS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_model import Call, Say, Shell, play

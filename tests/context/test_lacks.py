@@ -24,7 +24,7 @@ def warnings(project, *options):
 
 @pytest.fixture
 def needy(project):
-    project.env |= {"SKILL_LIFT_SANDBOX": "auto", "TEA_REGION": "a-value-to-keep-private"}
+    project.env["TEA_REGION"] = "a-value-to-keep-private"
     for path in (project.home / "notes/teas.txt", "docs/house/style.md", "skills/tea/.env"):
         project.write(path, "x")
     project.write("skills/tea/scripts/brew.py", "import os\nos.environ['TEA_REGION']\nos.getenv('TEA_DEBUG')")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import ROOT, case
 from tests.support.scripted_api import Reply, keyword_trigger, script, text, tool_use
 

@@ -3,7 +3,7 @@
 import pytest
 
 from skill_evals.report.sentences import HINDERED
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_api import Reply, script, tool_use
 

@@ -12,14 +12,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.programs import give_up
 from tests.support.project import ROOT, case
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 ACTIONLINT = shutil.which("actionlint", path=f"{ROOT / '.tools/actionlint/bin'}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.mark.skipif(not ACTIONLINT and not os.environ.get("CI"), reason="needs actionlint")
 def test_actionlint_accepts_the_workflows_and_the_action(project):
+    if not ACTIONLINT:
+        give_up("actionlint is not installed")
     project.git("init", "-q")
     shutil.copy(ROOT / "action.yml", project.root)
     for example in (ROOT / "examples/workflows").glob("*.yml"):

@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.support.jobs import running
 from tests.support.project import TEA_AGENT, case
 
 pytestmark = pytest.mark.cluster
@@ -25,22 +27,30 @@ def skill(project):
 
 
 def holding(project):
-    """An agent whose second case notes its process and waits for the file `go`."""
+    """An agent whose second case notes its run folder and waits for the file `go`."""
     project.skill(cases=[CASES[0], CASES[1] | {"prompt": "wait"}])
     return project.agent(
-        f"tools = pathlib.Path({str(project.tools)!r})\n"
+        f"shared = pathlib.Path({str(project.shared)!r})\n"
         "if 'wait' in prompt:\n"
-        "    (tools / f'{os.getpid()}.pid').touch()\n"
-        "    while not (tools / 'go').exists(): time.sleep(0.05)\n" + MAKER
+        "    (shared / f'{pathlib.Path.cwd().parent.name}.held').touch()\n"
+        "    while not (shared / 'go').exists(): time.sleep(0.05)\n" + MAKER
     )
 
 
 def held_agents(project, command):
     graded = "workspaces/tea/iteration-*/eval-1/with*/run-1/grading.json"  # A walk could meet a folder that is moving.
-    while len(pids := list(project.tools.glob("*.pid"))) < 2 or len(list(project.root.glob(graded))) < 2:
+    while len(list(project.shared.glob("*.held"))) < 2 or len(list(project.root.glob(graded))) < 2:
         assert command.poll() is None, command.communicate()
         time.sleep(0.05)
-    return [psutil.Process(int(path.stem)) for path in pids]
+    # An agent in a sandbox does not know the number that its process has outside.
+    held = {path.stem for path in project.shared.glob("*.held")}
+    agents = []
+    for process in running(str(project.tools / "agent.py")):
+        with suppress(psutil.NoSuchProcess):
+            if process.cmdline()[0] == sys.executable and Path(process.cwd()).parent.name in held:
+                agents.append(process)
+    assert len(agents) == 2
+    return agents
 
 
 def measured(benchmark):
@@ -59,7 +69,7 @@ def test_killing_a_worker_changes_only_the_cost(project):
         family = [psutil.Process(command.pid), *psutil.Process(command.pid).children(recursive=True)]
         listening = {c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"}
         next(parent for parent in agents[0].parents() if "multiprocessing" in " ".join(parent.cmdline())).kill()
-        (project.tools / "go").touch()
+        (project.shared / "go").touch()
         stdout, stderr = command.communicate()
 
     assert (command.returncode, listening) == (0, {"127.0.0.1"}), stderr
@@ -78,6 +88,7 @@ def scheduler(project):
     file, home = project.tools / "scheduler.json", project.tools / "worker"
     home.mkdir()
     common = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--scheduler-file", file]
+    assert project.shared.is_dir()  # Before the worker starts, since it is the worker that confines a run.
     env = project.env | {"HOME": str(home), "TEAM": "the worker's"}
     with ExitStack() as stack:
         for role in (["scheduler", "--port", "0"], ["worker", "--nthreads", "4", "--no-nanny"]):

@@ -65,7 +65,7 @@ def test_answers_only_its_own_pages_and_only_from_the_workspace(project):
 @pytest.mark.parametrize("ending", ["cancel", "interrupt", "kill"])
 def test_no_run_outlives_a_cancel_or_the_server(project, ending):
     project.skill(cases=[case(1)])
-    started = project.tools / "started"
+    started = project.shared / "started"
     agent = project.agent(f"pathlib.Path({str(started)!r}).touch(); time.sleep(900)")
     with viewing(project, "--agent", agent) as view:
         assert view.ask("skills/tea/run", ORDER)[0] == 200

@@ -110,7 +110,7 @@ def test_the_scheduler_keeps_within_the_stated_overrun(capped):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_command_keeps_within_the_overrun_that_it_states(project, seed):
-    chance, ledger = random.Random(seed), project.tools / "ledger"
+    chance, ledger = random.Random(seed), project.shared / "ledger"
     prices = [0.02] + [round(10 ** chance.uniform(-1, 0.7), 2) for _ in range(11)]
     project.skill(cases=[case(n, prompt=f"brew {n}") for n in range(12)])
     fates = [chance.choice(["ends", "ends", "ends", "crashes", "vanishes"]) for _ in prices]

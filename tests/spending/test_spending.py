@@ -20,7 +20,7 @@ CASES = [case(number, prompt=f"brew {number}") for number in (1, 2, 3)]
 @pytest.fixture
 def counted(project):
     """An agent that costs $0.10, counts its launches, and waits while the file `hold` names its prompt."""
-    log, hold = project.tools / "launches", project.tools / "hold"
+    log, hold = project.shared / "launches", project.shared / "hold"
     log.touch()
     agent = project.agent(f"""
         with open({str(log)!r}, "a") as log:
@@ -113,7 +113,7 @@ def test_the_price_table_counts_cached_tokens_apart(project):
 def test_resume_repeats_no_finished_run(project, counted, sent, code):
     agent, launches = counted
     project.skill(cases=CASES)
-    (project.tools / "hold").write_text("brew 3")
+    (project.shared / "hold").write_text("brew 3")
     command = ("run", "skills", "--agent", agent, "--runs", 1)
     with project.start(*command) as process:
         while len(launches()) < 6 or len(list(project.iteration().glob("eval-*/*/run-*/grading.json"))) < 4:
@@ -128,7 +128,7 @@ def test_resume_repeats_no_finished_run(project, counted, sent, code):
     assert (
         "billed for 2 calls that ended without reporting a cost" in project.cli("report", "skills/tea", code=3).stdout
     )
-    (project.tools / "hold").unlink()
+    (project.shared / "hold").unlink()
 
     assert "Cost: at least $0.60." in project.cli(*command, "--resume").stdout
 
@@ -262,7 +262,7 @@ def test_an_unusable_judge_stops_new_runs_and_keeps_the_started_ones(project, se
     agent, launches = counted
     project.use_api(api := serve(lambda request: Error(401)))
     project.skill(cases=[case(number, "Names a tea", prompt=f"brew {number}") for number in range(1, 10)])
-    (hold := project.tools / "hold").write_text("brew 1")
+    (hold := project.shared / "hold").write_text("brew 1")
     with project.start("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--jobs", 2) as process:
         while not api.requests:
             assert process.poll() is None

@@ -69,7 +69,6 @@ def thawed(project, serve, frozen):
         subprocess.run(["git", "fast-import", "--quiet"], input=commits, cwd=project.root, env=project.env, check=True)
         project.git("reset", "-q")
     project.use_api(serve(judge(lambda assertion, work: "oolong" in work)))
-    del project.env["SKILL_LIFT_SANDBOX"]
     return project
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from skill_evals.records import Grading, Preference
 from skill_evals.store.iteration import Iteration
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.viewing import viewing
 
@@ -97,11 +98,10 @@ def test_the_index_is_used_and_no_state_of_it_changes_the_history(twice):
     assert twice.cli("history", "--json", "--rebuild").json == expected
 
 
+@needs_bubblewrap
 def test_a_read_only_workspace_can_be_read(twice, monkeypatch):
     workspace = str(twice.root / "workspaces")
     read_only = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", workspace, workspace]
-    if not shutil.which("bwrap") or subprocess.run([*read_only, "true"]).returncode:
-        pytest.skip("bubblewrap is not available")
 
     def start(*args):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -30,7 +30,7 @@ def test_a_fall_by_chance_blames_no_commit(project):
     for number in range(3):
         project.skill(body=f"Edition {number}.", cases=CASES[:1])
         project.commit()
-    once = project.tools / "once"
+    once = project.shared / "once"
     agent = project.agent(f"""
         unlucky = "Edition 2" in prompt and not os.path.exists({str(once)!r})
         if unlucky:

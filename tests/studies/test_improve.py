@@ -17,10 +17,9 @@ from tests.support.viewing import viewing
 
 BODY = "Brew oolong. Serve it. Tea is a very old drink."
 AGENT = """
-here = pathlib.Path(sys.argv[0]).parent
-with open(here / "calls", "a") as log:
+with open(shared / "calls", "a") as log:
     log.write("x")
-while (here / "hold").exists() and len((here / "calls").read_text()) > int((here / "hold").read_text()):
+while (shared / "hold").exists() and len((shared / "calls").read_text()) > int((shared / "hold").read_text()):
     time.sleep(0.05)
 emit(type="usage", input_tokens=100, output_tokens=20, cost_usd=1)
 print(prompt, *(path.read_text() for path in pathlib.Path(".agents/skills").glob("*/references/*")))
@@ -51,8 +50,8 @@ def improve(project, serve):
         project.use_api(command.api)
         return ("improve", "skills/tea", "--agent", project.agent(AGENT), "--runs", 2, "--held-out-runs", 2)
 
-    (project.tools / "calls").touch()
-    command.calls = lambda: len((project.tools / "calls").read_text())
+    (project.shared / "calls").touch()
+    command.calls = lambda: len((project.shared / "calls").read_text())
     return command
 
 
@@ -163,7 +162,7 @@ def test_the_proposer_sees_feedback_and_a_contrast_but_no_variant_of_a_held_out_
     reviews = [{"run_id": f"eval-{n}-with_skill-run-1", "feedback": f"Curt in {n}"} for n in (0, "variant", "hidden")]
     project.write(project.iteration() / "feedback.json", {"reviews": reviews})
     command = improve()
-    project.agent(AGENT + "print('hot' * (len((here / 'calls').read_text()) == 1))")
+    project.agent(AGENT + "print('hot' * (len((shared / 'calls').read_text()) == 1))")
 
     project.cli(*command, "--jobs", 1)
 
@@ -257,13 +256,13 @@ def test_the_final_test_gets_its_part_of_the_budget_first(project, improve):
 def test_a_killed_search_repeats_no_finished_run_and_no_proposal(project, improve, finished):
     project.skill(body=BODY, cases=cases())
     command = (*improve([HARM, HELP]), "--jobs", 1)
-    (project.tools / "hold").write_text(str(finished))
+    (project.shared / "hold").write_text(str(finished))
     folder = project.root / "workspaces/tea/improve-1"
     with project.start(*command) as process:
         while process.poll() is None and (improve.calls() <= finished or len([*folder.rglob("run.json")]) < finished):
             time.sleep(0.05)
         os.killpg(process.pid, signal.SIGKILL)
-    (project.tools / "hold").unlink()
+    (project.shared / "hold").unlink()
 
     (found,) = project.cli("improve", "skills/tea", "--resume", "--json").json
 

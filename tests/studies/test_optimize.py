@@ -28,7 +28,7 @@ TOPICS = ("tea", "coffee", "bike", "trip", "limerick", "numbers")
 # Loads the skill whose description names the prompt's topic; of several, the last by name.
 READER = f"""
 import re
-with open(pathlib.Path(sys.argv[0]).with_name("calls"), "a") as log:
+with open(shared / "calls", "a") as log:
     log.write("x")
 described = {{name: re.search("description:(.*)", text)[1].lower() for name, text in skills.items()}}
 topics = [topic for topic in {TOPICS} if topic in prompt]
@@ -47,16 +47,20 @@ def proposer(*descriptions):
     return lambda req: structured(req, {"diagnosis": "Too vague.", "descriptions": list(descriptions)})
 
 
+def reader(project, then=""):
+    (project.shared / "calls").touch()
+    return project.agent(READER + then)
+
+
 def calls(project):
-    path = project.tools / "calls"
-    return len(path.read_text(encoding="utf-8")) if path.exists() else 0
+    return len(project.read(project.shared / "calls"))
 
 
 @pytest.fixture
 def optimize(project, serve):
     """A vague skill, and a function that searches with these proposals and returns the output and the API."""
     project.skill(description=VAGUE, queries=QUERIES)
-    agent = project.agent(READER)
+    agent = reader(project)
 
     def run(*options, proposing=(GOOD,), code=0):
         api = serve(proposing if callable(proposing) else proposer(*proposing))
@@ -133,7 +137,7 @@ def test_a_spent_budget_is_resumed_without_paying_twice(project, optimize):
 def test_an_interrupted_search_is_stored(project, serve):
     project.skill(description=VAGUE, queries=QUERIES)
     project.use_api(serve(proposer(GOOD)))
-    with project.start("optimize", "skills/tea", "--agent", project.agent(f"{READER}time.sleep(300)")) as process:
+    with project.start("optimize", "skills/tea", "--agent", reader(project, then="time.sleep(300)")) as process:
         while not calls(project) and process.poll() is None:
             time.sleep(0.1)
         process.send_signal(signal.SIGINT)
@@ -161,7 +165,7 @@ def test_a_failing_proposer_leaves_a_search_to_resume(project, optimize):
 def test_trying_one_description(project):
     project.skill(description=VAGUE, queries=QUERIES)
     project.skill("coffee", description="On coffee.", queries={"grind coffee finely": True})
-    command = ("triggers", "skills/tea", "--agent", project.agent(READER), "--strict", "--runs", 2, "--description")
+    command = ("triggers", "skills/tea", "--agent", reader(project), "--strict", "--runs", 2, "--description")
 
     (good,) = project.cli(*command, GOOD, "--json").json
     assert (good["verdict"]["result"], good["verdict"]["queries"], calls(project)) == ("better", 8, 32)

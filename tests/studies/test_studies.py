@@ -10,10 +10,9 @@ from tests.support.project import case
 
 # Its third run waits while the file `hold` exists.
 AGENT = """
-here = pathlib.Path(sys.argv[0]).parent
-with open(here / "calls", "a") as log:
+with open(shared / "calls", "a") as log:
     log.write("x")
-while (here / "hold").exists() and len((here / "calls").read_text()) > 2:
+while (shared / "hold").exists() and len((shared / "calls").read_text()) > 2:
     time.sleep(0.05)
 if "tea" in prompt and "tea" in skills:
     emit(type="skill_load", skill="tea")
@@ -32,15 +31,15 @@ def calls(project):
         body = f"## Leaves\nBrew {leaf}.\n## Lore\nOld."
         project.skill(body=body, cases=[case(1)], queries={"some tea": True, "a bike": False})
         project.commit()
-    (project.tools / "calls").touch()
-    return lambda: len((project.tools / "calls").read_text())
+    (project.shared / "calls").touch()
+    return lambda: len((project.shared / "calls").read_text())
 
 
 @pytest.mark.parametrize("result", STUDIES)
 def test_an_interrupted_study_reports_and_resumes(project, calls, result):
     command = (*STUDIES[result], "skills/tea", "--agent", project.agent(AGENT), "--jobs", 1, "--json")
     path = project.root / "workspaces/tea" / result
-    (project.tools / "hold").touch()
+    (project.shared / "hold").touch()
     with project.start(*command) as process:
         while calls() < 3 and process.poll() is None:
             time.sleep(0.05)
@@ -52,7 +51,7 @@ def test_an_interrupted_study_reports_and_resumes(project, calls, result):
     assert "nterrupted" in project.read(path)["stopped"]
     assert "nterrupted" in project.read(path.with_name("iteration.json"))["stopped"]
 
-    (project.tools / "hold").unlink()
+    (project.shared / "hold").unlink()
     (finished,) = project.cli(*command, "--resume").json
 
     assert finished["stopped"] is None

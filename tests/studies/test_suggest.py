@@ -30,7 +30,7 @@ def test_suggest_try_and_apply(project, serve):
     project.use_api(api := serve(lambda req: structured(req, {"suggestions": replies.pop()})))
     project.skill(cases=[case(1, prompt=PROMPT), case(2), case(3, prompt="The hidden one", split="held-out")])
     skill = project.write("skills/tea/SKILL.md", SKILL)
-    agent = project.agent(f"pathlib.Path(f'sum{{os.getpid()}}.py').write_text({SCRIPT!r}); print(prompt)")
+    agent = project.agent(f"pathlib.Path(f'sum{{os.urandom(4).hex()}}.py').write_text({SCRIPT!r}); print(prompt)")
     assert "Run it first" in project.cli("suggest", "skills/tea", code=2).stderr
     project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline")
 

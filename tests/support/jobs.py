@@ -7,15 +7,10 @@ from unittest import mock
 
 import anyio
 import psutil
-import pytest
 
 from skill_evals_runner.agents import load_agent
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentSpec, Bundle, File, Job
-
-needs_bubblewrap = pytest.mark.skipif(bubblewrap_problem() is not None, reason="bubblewrap does not work here")
-SANDBOXES = ["off", pytest.param("require", marks=needs_bubblewrap)]
 
 
 def bundle(name="tea", body="Brew oolong.", description="Advice on tea.", front="", **fields):
@@ -24,7 +19,7 @@ def bundle(name="tea", body="Brew oolong.", description="Advice on tea.", front=
     return Bundle(name=name, description=description, body=body, files=files, **fields)
 
 
-def job(agent, *turns, model=None, sandbox="off", **fields):
+def job(agent, *turns, model=None, sandbox="auto", **fields):
     name, _, command = agent.partition(":")
     spec = AgentSpec(name=name, command=command or None, model=model)
     return Job(agent=spec, turns=turns or ("What shall I brew?",), sandbox=sandbox, **fields)

@@ -4,12 +4,15 @@ import importlib.util
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from tests.support.programs import in_ci, missing_sandbox
 from tests.support.warm_process import ForkedCommand, startup_variables
 
 ROOT = Path(__file__).parents[2]
@@ -31,9 +34,24 @@ _AGENT_PRELUDE = """
 import json, os, pathlib, sys, time
 prompt = sys.stdin.read()
 skills = {p.parent.name: p.read_text(encoding="utf-8") for p in pathlib.Path(".agents/skills").glob("*/SKILL.md")}
+shared = pathlib.Path(sys.argv[0]).with_name("shared")
 def emit(**event):
     with open(os.environ["SKILL_LIFT_EVENTS"], "a", encoding="utf-8") as file:
         file.write(json.dumps(event) + "\\n")
+"""
+
+# The mount goes last among the options, which end at the first `--`, so that no other mount covers it.
+_BWRAP_WITH_FOLDER = """#!/bin/sh
+added=
+for argument do
+    shift
+    if [ "$argument" = -- ] && [ -z "$added" ]; then
+        set -- "$@" --bind {folder} {folder}
+        added=yes
+    fi
+    set -- "$@" "$argument"
+done
+exec {bwrap} "$@"
 """
 
 
@@ -63,9 +81,14 @@ class Result:
 
 
 class Project:
-    """`root` is the working directory. The environment is built from nothing, so no real key or login is in reach."""
+    """`root` is the working directory. The environment is built from nothing, so no real key or login is in reach.
+
+    Every setting is at its default, so agents run under bubblewrap where that works. In CI it has to.
+    """
 
     def __init__(self, folder, fresh=False):
+        if in_ci():
+            assert missing_sandbox() is None, missing_sandbox()
         self.fresh = fresh
         self.root, self.home, self.tools, self.tmp = (folder / name for name in ("project", "home", "tools", "tmp"))
         for path in (self.root, self.home, self.tools, self.tmp):
@@ -75,9 +98,23 @@ class Project:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             **STARTUP_VARIABLES,
-            # Scripted agents keep counters outside their run folder. Tests of the sandbox turn it on.
-            "SKILL_LIFT_SANDBOX": "off",
         }
+
+    @cached_property
+    def shared(self):
+        """A folder that the test and its scripted agents can all read and write, for counters and signals.
+
+        The sandbox lets a run write nowhere else that lasts. So the first use puts a `bwrap` on PATH that adds this one
+        folder to the real one's mounts, and must come before the command starts.
+        """
+        folder = self.tools / "shared"
+        folder.mkdir()
+        if real := shutil.which("bwrap", path=self.env["PATH"]):
+            script = _BWRAP_WITH_FOLDER.format(bwrap=shlex.quote(real), folder=shlex.quote(str(folder)))
+            wrapper = self.write(self.tools / "sharing/bwrap", script)
+            wrapper.chmod(0o755)
+            self.env["PATH"] = f"{wrapper.parent}{os.pathsep}{self.env['PATH']}"
+        return folder
 
     def write(self, path, content):
         target = self.root / path
@@ -103,7 +140,7 @@ class Project:
         return self.root / folder
 
     def agent(self, source=TEA_AGENT, name="agent"):
-        """A value for --agent. The Python source has `prompt`, `skills` (name to text) and `emit(**event)`."""
+        """A value for --agent. The source has `prompt`, `skills` (name to text), `shared` and `emit(**event)`."""
         path = self.tools / f"{name}.py"
         path.write_text(_AGENT_PRELUDE + textwrap.dedent(source), encoding="utf-8")
         return f"cmd:{shlex.join([sys.executable, '-S', str(path)])}"

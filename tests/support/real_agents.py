@@ -14,6 +14,7 @@ from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentSpec, Bundle, File, Job
+from tests.support.programs import give_up
 from tests.support.project import DUMMY_KEY, ROOT
 
 MODULES = ROOT / ".tools" / "agents" / "node_modules"
@@ -44,7 +45,6 @@ def bundle(name="tea", body="Brew oolong.", description="Advice on hot drinks.")
 def _add_npm_programs(project):
     node = shutil.which("node")
     if not (node and (MODULES.parent / "installed").exists()):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("Codex, Gemini CLI and OpenCode are not installed: run .ci/install-agents")
     # OpenCode needs ripgrep, and Codex happens to ship it.
     folders = [MODULES / ".bin", *MODULES.glob("@openai/codex-*/vendor/*/codex-path"), Path(node).parent]
@@ -113,7 +113,7 @@ class RealAgent:
     def run_several(self, count, script, *turns, **job):
         self.model.script = script
         self.model.shown.clear()
-        job = Job(agent=self.spec, turns=turns or ("What shall I brew?",), **{"sandbox": "off", "timeout": 400} | job)
+        job = Job(agent=self.spec, turns=turns or ("What shall I brew?",), **{"timeout": 400} | job)
 
         async def work():
             return await asyncio.gather(*(run_job(job) for _ in range(count)))

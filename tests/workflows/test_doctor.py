@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import DUMMY_KEY, case, claude_folder
 from tests.support.scripted_api import Error, Reply, script, text, tool_use
 from tests.support.scripted_judge import judge, with_judge

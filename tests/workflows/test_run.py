@@ -66,7 +66,7 @@ def test_a_split_query_gets_its_deciding_run(project):
     project.skill(queries={"tea": True})
     agent = project.agent(f"""
         try:
-            os.mkdir({str(project.tools / "once")!r})
+            os.mkdir({str(project.shared / "once")!r})
         except FileExistsError:
             emit(type="skill_load", skill="tea")
         print("ok")
@@ -228,7 +228,7 @@ def test_the_public_api(project, monkeypatch):
     skill = project.skill(cases=[case(1), case(2, {"type": "contains", "value": "mint"})], queries={"tea": True})
     monkeypatch.chdir(project.root)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-    options = {"agent": project.agent(), "runs": 1, "strict": True, "sandbox": "off"}
+    options = {"agent": project.agent(), "runs": 1, "strict": True}
 
     assert skill_evals.run(skill, case=1, **options).ok
     failing = skill_evals.run(skill, **options)
@@ -273,7 +273,8 @@ def test_a_skill_at_the_root_of_a_worktree_that_then_moves(project):
         open("response.md/x", "w").close()
         print(prompt)
     """)
-    options = ("--agent", agent, "--runs", 1, "--baseline", "HEAD", "--junit")
+    # Only an unconfined agent can read the answers, or spoil the place of the JUnit file.
+    options = ("--agent", agent, "--sandbox", "off", "--runs", 1, "--baseline", "HEAD", "--junit")
     assert "--junit evals: no file" in project.cli("run", ".", *options, "evals", cwd=skill, code=2).stderr
 
     result = project.cli("run", ".", *options, "junit.xml", cwd=skill, code=3)

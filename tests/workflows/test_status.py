@@ -100,7 +100,7 @@ def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(pr
 
 def two_models(project, days=3, lost="day [23]"):
     """On the model `new`, the cases fail whose prompts match what the returned file holds."""
-    failing = project.write(project.tools / "failing", lost)
+    failing = project.write(project.shared / "failing", lost)
     project.env["SKILL_LIFT_AGENT"] = project.agent(f"""
         import re
         fails = os.environ["SKILL_LIFT_MODEL"] == "new" and re.search(open({str(failing)!r}).read(), prompt)

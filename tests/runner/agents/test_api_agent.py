@@ -9,10 +9,10 @@ import anyio
 import pytest
 
 from skill_evals_runner.agents.api.tools import Denied, Toolbox
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentSpec, Bundle, File, Job, Needs, Probe
+from tests.support.programs import SANDBOXES
 from tests.support.project import DUMMY_KEY, case
 from tests.support.scripted_api import Error, Hang, Reply, keyword_trigger, script, text, tool_use
 
@@ -34,17 +34,15 @@ def of(kind, outcome):
 def play(project, serve):
     def play(policy, **fields):
         project.use_api(api := serve(policy))
-        job = Job(**{"agent": AgentSpec(name="api"), "turns": ("Make tea.",), "sandbox": "off"} | fields)
+        job = Job(**{"agent": AgentSpec(name="api"), "turns": ("Make tea.",)} | fields)
         with mock.patch.dict(os.environ, project.env, clear=True):
             return anyio.run(run_job, job), api.requests
 
     return play
 
 
-@pytest.mark.parametrize("sandbox", ["off", "require"])
+@pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_a_conversation_that_uses_every_tool(play, sandbox):
-    if sandbox == "require" and bubblewrap_problem():
-        pytest.skip(bubblewrap_problem())
     policy = script(
         Reply([text("Looking."), tool_use("Skill", skill="tea")], cache_read=7, cache_write=3),
         call("Read", file_path=".agents/skills/tea/notes.md"),

@@ -13,7 +13,8 @@ from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.claude import Claude
 from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
 from skill_evals_runner.job import AgentError, AgentSpec, Needs, Probe
-from tests.support.jobs import SANDBOXES, bundle, files_of, needs_bubblewrap, of_type, play, running, unique_sleep
+from tests.support.jobs import bundle, files_of, of_type, play, running, unique_sleep
+from tests.support.programs import SANDBOXES, needs_bubblewrap
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 

@@ -15,9 +15,9 @@ from unittest import mock
 import pytest
 
 from skill_evals_runner.agents.claude.login import ClaudeLogin
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import Needs
-from tests.support.jobs import SANDBOXES, eventually, of_type, play
+from tests.support.jobs import eventually, of_type, play
+from tests.support.programs import SANDBOXES, give_up
 from tests.support.project import DUMMY_KEY, case, claude_folder
 from tests.support.scripted_api import Error, Reply, script, text, tool_use
 from tests.support.scripted_judge import is_judge, with_judge
@@ -27,17 +27,16 @@ pytestmark = pytest.mark.claude_code
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, runs use the user's own login as it is")
 
 SCOPES = ["user:inference", "user:profile"]
-SANDBOX = "off" if bubblewrap_problem() else "require"
 LOOK = "cat $CLAUDE_SECURESTORAGE_CONFIG_DIR/.cred* ~/.claude/{.cred*,hist*} ~/.claude.json"
 PRY = Reply([tool_use("Bash", command=LOOK)])
-RUN = ("run", "skills/tea", "--runs", 1, "--sandbox", SANDBOX, "--json")
+RUN = ("run", "skills/tea", "--runs", 1, "--json")
 
 
 @pytest.fixture
 def tokens(project):
     """The token server, in place of the internet."""
     if not shutil.which("openssl"):
-        pytest.skip("the token server needs openssl for its certificate")
+        give_up("the token server needs openssl for its certificate")
     with TokenServer(scope=" ".join(SCOPES)) as server:
         server.variables = server.trust(project.tools)
         project.env |= server.variables
@@ -165,7 +164,7 @@ def test_a_login_that_nears_its_end_during_a_run_is_renewed(project, api, tokens
     api.policy = policy
     log_in(project, api, tokens, seconds_left=3600)
 
-    assert play(project, "claude", sandbox=SANDBOX).answer == "done"
+    assert play(project, "claude", sandbox="auto").answer == "done"
     assert_logged_in(project, tokens)
 
 
@@ -236,7 +235,7 @@ def test_the_login_to_an_mcp_server_is_renewed_where_the_user_keeps_it(project, 
     save(project, ".claude/.credentials.json", {"mcpOAuth": {key: entry}})
     project.env["ANTHROPIC_API_KEY"] = DUMMY_KEY
 
-    outcome = play(project, "claude", sandbox=SANDBOX, needs=Needs(mcp_config={"mcpServers": {"shop": server}}))
+    outcome = play(project, "claude", sandbox="auto", needs=Needs(mcp_config={"mcpServers": {"shop": server}}))
 
     assert outcome.failure is None
     assert "mcp__shop__stock" in json.dumps(api.requests[-1].body)

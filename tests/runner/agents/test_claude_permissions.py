@@ -9,7 +9,8 @@ import pytest
 from skill_evals_runner import execute
 from skill_evals_runner.agents.claude import Claude, permissions
 from skill_evals_runner.job import Needs, Probe
-from tests.support.jobs import files_of, job, needs_bubblewrap, of_type, play
+from tests.support.jobs import files_of, job, of_type, play
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_api import Reply, script, tool_use
 from tests.support.token_server import TokenServer

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals.store.folder import unified_diff
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_judge import blocks, judge
 
@@ -138,7 +138,7 @@ def test_without_a_sandbox_a_result_saved_outside_is_named_and_ungraded(project)
     agent = project.agent(
         f"emit(type='tool_call', name='Write', input={{'file_path': {target!r}}}); open({target!r}, 'w').write('six')"
     )
-    project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", code=3)
+    project.cli("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--sandbox", "off", code=3)
     grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
     assert f"The agent saved {target} outside the run folder" in str(grading["ungraded"])
 

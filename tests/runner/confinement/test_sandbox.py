@@ -13,7 +13,8 @@ import pytest
 from skill_evals_runner import execute
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.processes.process import temporary_root
-from tests.support.jobs import files_of, needs_bubblewrap, play
+from tests.support.jobs import files_of, play
+from tests.support.programs import needs_bubblewrap
 
 TRY_PATHS = """
 def works(path, mode):

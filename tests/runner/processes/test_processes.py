@@ -12,7 +12,8 @@ import pytest
 
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.processes import process
-from tests.support.jobs import SANDBOXES, eventually, job, play, running, unique_sleep, within
+from tests.support.jobs import eventually, job, play, running, unique_sleep, within
+from tests.support.programs import SANDBOXES
 
 RUNNER = """
 import anyio, sys

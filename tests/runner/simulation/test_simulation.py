@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from skill_evals_runner.simulation.questions import is_offer, questions_in
-from tests.support.jobs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.scripted_api import Error, Reply, text
 from tests.support.scripted_judge import judge
@@ -135,7 +135,7 @@ def test_a_user_that_fails_is_an_error_and_one_that_never_stops_is_cut_off(proje
 @pytest.mark.parametrize(
     "options",
     [
-        (),
+        ("--sandbox", "off"),
         pytest.param(("--sandbox", "require"), marks=needs_bubblewrap),
         pytest.param(("--cluster", "local"), marks=pytest.mark.cluster),
     ],
@@ -209,8 +209,8 @@ def test_sixteen_runs_at_once_share_no_service_and_checks_read_what_it_wrote(pro
     project.skill(cases=[case(1, placed, prompt="curl -s $ORDER")], services=[SERVICE], env={"ORDER": "$SHOP_URL/tea"})
     project.write("skills/tea/evals/shop.py", SHOP)
     meets = f"""
-        pathlib.Path({str(project.tools)!r}, f"{{os.getpid()}}.here").touch()
-        while len(list(pathlib.Path({str(project.tools)!r}).glob("*.here"))) < 16:
+        pathlib.Path({str(project.shared)!r}, f"{{os.urandom(8).hex()}}.here").touch()
+        while len(list(pathlib.Path({str(project.shared)!r}).glob("*.here"))) < 16:
             time.sleep(0.05)
         import subprocess
         print(subprocess.getoutput(prompt.splitlines()[-1]))
@@ -277,6 +277,7 @@ def test_network_lets_through_the_listed_hosts_alone(project, site):
 
 
 def test_where_network_cannot_be_enforced_the_case_does_not_run(project):
+    project.env["SKILL_LIFT_SANDBOX"] = "off"  # Under bubblewrap it can be enforced.
     project.skill(cases=[case(1, network="off"), case(2)])
     benchmark = run(project, SHELL, "--no-baseline", code=3)
     assert ["only bubblewrap can enforce" in error["message"] for error in benchmark["errors"]] == [True]

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from skill_evals_runner.job import Needs
-from tests.support.jobs import SANDBOXES, needs_bubblewrap, play
+from tests.support.jobs import play
+from tests.support.programs import SANDBOXES, needs_bubblewrap
 from tests.support.project import ROOT, case
 from tests.support.scripted_api import Reply, script, tool_use
 
