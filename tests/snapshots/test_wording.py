@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 
 CHANGING = {
@@ -21,6 +22,7 @@ def steady(text):
 
 
 @pytest.mark.parametrize("story", ["helps", "broken", "errors"])
+@needs_bubblewrap
 def test_the_summary_and_benchmark_md(project, snapshot, story):
     project.skill(cases=[case(n) for n in range(1, 4)], queries={"some tea": True, "a bike": False})
     agent, options, code = project.agent(), (), 0
