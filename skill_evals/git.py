@@ -21,6 +21,7 @@ class Repository:
 
     @classmethod
     def around(cls, path: Path) -> "Repository | None":
+        """The innermost repository that holds this path, if there is one."""
         root = repository_root(path)
         return cls(root) if root else None
 
@@ -43,6 +44,7 @@ class Repository:
         return done.stdout
 
     def commit(self, ref: str) -> str | None:
+        """The hash of the commit that `ref` names, or None if it names none."""
         try:
             return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").strip()
         except InputError:
@@ -53,14 +55,21 @@ class Repository:
         outer = Repository.around(self.root.parent)
         if outer and not Path.cwd().is_relative_to(self.root) and outer.submodules(self.root):
             commit = outer.merge_base(ref) if branch_point else outer.commit(ref)
-            return self.commit(outer.submodules(self.root, commit).get(self.root, "")) if commit else None
+            if not commit:
+                return None
+            return self.commit(outer.submodules(self.root, commit).get(self.root, ""))
         return self.commit(ref)
 
     def submodules(self, place: Path, commit: str = "HEAD") -> dict[Path, str]:
         """The commit of each submodule at or below `place`."""
-        listing = self.git("ls-tree", "-rz", commit, "--", str(place)) if self.commit(commit) else ""
-        entries = (line.partition("\t") for line in listing.split("\0") if line.startswith("160000 "))
-        return {self.root / name: about.split()[2] for about, _, name in entries}
+        if not self.commit(commit):
+            return {}
+        submodules = {}
+        for entry in self.git("ls-tree", "-rz", commit, "--", str(place)).split("\0"):
+            if entry.startswith("160000 "):
+                about, _, name = entry.partition("\t")
+                submodules[self.root / name] = about.split()[2]
+        return submodules
 
     def hint(self) -> str:
         """Why history may be missing, as the end of a message."""
@@ -86,6 +95,7 @@ class Repository:
         return places
 
     def last_change(self, path: Path) -> str | None:
+        """The latest commit of this branch that changed the path."""
         if not path.is_relative_to(self.root) or not self.commit("HEAD"):
             return None
         return self.git("log", "-1", "--format=%H", "--", str(path)).strip() or None
@@ -99,7 +109,9 @@ class Repository:
 
     def untracked(self, folder: Path, *, ignored: bool = False) -> list[Path]:
         """The new files in `folder` or, with `ignored`, those that git ignores. A whole folder is given as one path."""
-        flags = ("--others", "--exclude-standard", "--directory", "-z", *(["--ignored"] if ignored else []))
+        flags = ["--others", "--exclude-standard", "--directory", "-z"]
+        if ignored:
+            flags.append("--ignored")
         return [self.root / name for name in self.git("ls-files", *flags, "--", str(folder)).split("\0") if name]
 
     def ignored(self, paths: Iterable[Path]) -> set[Path]:
@@ -142,7 +154,8 @@ class Repository:
 
     def merge_base(self, ref: str) -> str:
         """The commit at which this branch left `ref`."""
-        if not (commit := self.as_used_at(ref, branch_point=True)):
+        commit = self.as_used_at(ref, branch_point=True)
+        if not commit:
             raise InputError(f"{self.root}: no commit named {ref}{self.hint()}")
         if commit != self.commit(ref):  # A submodule may have been moved back, or to another branch.
             return commit
@@ -152,7 +165,7 @@ class Repository:
             raise InputError(f"{self.root}: {ref} and HEAD share no history; fetch the whole history") from error
 
     def changed_since(self, commit: str) -> set[Path]:
-        """With uncommitted and new files."""
+        """The files that differ from that commit, uncommitted and new ones included."""
         names = self.git("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", commit, "--")
         names += self.git("ls-files", "--others", "--exclude-standard", "-z")
         return {self.root / name for name in names.split("\0") if name}

@@ -5,40 +5,60 @@ import re
 
 from skill_evals_runner.job import Bundle
 
+_LARGEST_SHOWN = 2**19
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+
 
 def _contents(skill: Bundle) -> dict[str, bytes]:
-    """By each file's path from the skill's folder."""
+    """The content of every staged file, by its path from the skill's folder."""
     contents = {file.path: file.content for file in skill.files}
     if around := skill.surroundings:
         contents |= {file.path: file.content for file in around.linked}
+        up_to_plugin = "" if around.place == "." else "../" * len(around.place.split("/"))
         for plugin in around.plugins:
-            root = "" if around.place == "." else "../" * len(around.place.split("/"))
-            root += "" if plugin is around.plugins[0] else f"../{plugin.name}/"
+            is_own = plugin is around.plugins[0]
+            root = up_to_plugin if is_own else f"{up_to_plugin}../{plugin.name}/"
             contents |= {root + file.path: file.content for file in plugin.files}
     return contents
 
 
 def diff(old: Bundle, new: Bundle) -> str:
-    before, after = _contents(old), _contents(new)
+    """A unified diff for people to read, of the skill and all that is staged with it. SKILL.md comes first."""
+    before = _contents(old)
+    after = _contents(new)
     lines: list[str] = []
     for path in sorted(before.keys() | after.keys(), key=lambda path: (path != "SKILL.md", path)):
-        sides = before.get(path, b""), after.get(path, b"")
-        if sides[0] == sides[1]:
+        was = before.get(path, b"")
+        is_now = after.get(path, b"")
+        if was == is_now:
             continue
-        if any(b"\0" in side or len(side) > 2**19 for side in sides):
-            lines.append(f"{path} differs (binary or large)")
+        if _is_readable(was) and _is_readable(is_now):
+            lines += difflib.unified_diff(_lines(was), _lines(is_now), f"old/{path}", f"new/{path}", lineterm="")
         else:
-            was, is_now = (side.decode("utf-8", "replace").splitlines() for side in sides)
-            lines += difflib.unified_diff(was, is_now, f"old/{path}", f"new/{path}", lineterm="")
+            lines.append(f"{path} differs (binary or large)")
     return "\n".join(lines)
 
 
 def patch(old: Bundle, new: Bundle) -> bytes:
     """The edits and the new files, exact enough for `patch -p1` or `git apply` in the skill's folder."""
-    before, lines = {file.path: file.content for file in old.files}, list[bytes]()
+    before = {file.path: file.content for file in old.files}
+    lines: list[bytes] = []
     for file in new.files:
         source = f"old/{file.path}" if file.path in before else "/dev/null"
-        was, is_now = (re.findall(rb"[^\n]*\n|[^\n]+", side) for side in (before.get(file.path, b""), file.content))
-        left, right = (f"{name}\t" if " " in name else name for name in (source, f"new/{file.path}"))
-        lines += difflib.diff_bytes(difflib.unified_diff, was, is_now, left.encode(), right.encode())
+        was = _LINE.findall(before.get(file.path, b""))
+        is_now = _LINE.findall(file.content)
+        lines += difflib.diff_bytes(difflib.unified_diff, was, is_now, _header(source), _header(f"new/{file.path}"))
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+
+def _is_readable(content: bytes) -> bool:
+    return b"\0" not in content and len(content) <= _LARGEST_SHOWN
+
+
+def _lines(content: bytes) -> list[str]:
+    return content.decode("utf-8", "replace").splitlines()
+
+
+def _header(name: str) -> bytes:
+    """A file's name in a patch, where one that holds a space must end in a tab."""
+    return (f"{name}\t" if " " in name else name).encode()

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from skill_evals.context import mentions
 from skill_evals.context.layout import Layout, LayoutReader
@@ -24,7 +25,6 @@ from skill_evals_runner.confinement.bubblewrap import SCRIPTS, bubblewrap_proble
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
 from skill_evals_runner.processes.environment import at_home, child_environment
-from skill_evals_runner.staging.skills import option_variable
 
 _SET_FOR_A_RUN = ("ANTHROPIC_", "CLAUDE_", "SKILL_LIFT_", "GIT_CONFIG_", "XDG_")
 _CREDENTIAL = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -44,7 +44,10 @@ class Lack:
 
 
 def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = None) -> list[Lack]:
-    """A suite without cases lacks nothing, since a query's run ends before the skill is followed."""
+    """What the runs of a suite's cases will lack.
+
+    A suite without cases lacks nothing, since a query's run ends before the skill is followed.
+    """
     if not suite.cases or any(problem.severity == "error" and not problem.case for problem in suite.problems):
         return []
     try:
@@ -58,7 +61,8 @@ def with_lacks(suites: Iterable[Suite], settings_of: Callable[[Suite], Settings]
     """The suites, with a warning for each lack."""
     reader = LayoutReader()
     for suite in suites:
-        file, lacks = shown(suite.skill.path / SKILL_FILE), lacks_of(suite, settings_of(suite), reader)
+        file = shown(suite.skill.path / SKILL_FILE)
+        lacks = lacks_of(suite, settings_of(suite), reader)
         warnings = (Problem(severity="warning", file=file, message=lack.message) for lack in lacks)
         yield suite.model_copy(update={"problems": (*suite.problems, *warnings)})
 
@@ -69,11 +73,17 @@ def _lack(what: str, names: Iterable[str], remedy: str) -> Iterator[Lack]:
 
 
 class _LackSearch:
-    """What any one case provides counts as provided, since cases may try different parts of a skill."""
+    """Compares what a skill names with what its runs are given.
+
+    What any one case provides counts as provided, since cases may try different parts of a skill.
+    """
 
     def __init__(self, suite: Suite, settings: Settings, layout: Layout) -> None:
-        self.suite, self.settings, self.layout = suite, settings, layout
-        self.body, self.home = suite.skill.body, suite.skill.path
+        self.suite = suite
+        self.settings = settings
+        self.layout = layout
+        self.body = suite.skill.body
+        self.home = suite.skill.path
         self.needs: list[Needs] = [case.needs for case in suite.cases]
         self.setups = "\n".join({needs.setup or "" for needs in self.needs})
 
@@ -81,15 +91,17 @@ class _LackSearch:
         yield from map(Lack, self.layout.notes)
         if any(needs.network is not None for needs in self.needs) and self.settings.cluster in (None, "local"):
             problem = "--sandbox is off" if self.settings.sandbox == "off" else bubblewrap_problem()
-            yield from [Lack(f"Cases that limit `network` will not run, because {problem}.")] if problem else []
+            if problem:
+                yield Lack(f"Cases that limit `network` will not run, because {problem}.")
         yield from _lack(
             "Runs will lack these parts of the skill's plugin", self._parts(), "Use --context plugin to stage them."
         )
-        yield from _lack(
-            "The skill is in no plugin, so runs will not set",
-            () if self.layout.plugin else PLUGIN_VARIABLE.findall(self.body),
-            "List it in its plugin, or name its own files from ${CLAUDE_SKILL_DIR}.",
-        )
+        if not self.layout.plugin:
+            yield from _lack(
+                "The skill is in no plugin, so runs will not set",
+                PLUGIN_VARIABLE.findall(self.body),
+                "List it in its plugin, or name its own files from ${CLAUDE_SKILL_DIR}.",
+            )
         yield from _lack("Runs will lack these skills, which it calls on", self._skills(), "Add each with --with.")
         yield from _lack("Runs will lack these MCP servers", self._servers(), "Give the suite `mocks` or `mcp_config`.")
         yield from _lack(
@@ -114,69 +126,107 @@ class _LackSearch:
         return {folder.name for folder in find_skills(self.settings.with_)} if self.settings.with_ else set()
 
     def _parts(self) -> Iterator[str]:
-        for part in () if self.layout.plugins else self.layout.named:
+        """The parts of its plugin that the skill names, if that is not staged."""
+        if self.layout.plugins:
+            return
+        for part in self.layout.named:
             if part.kind != "server" and not (part.kind == "skill" and part.name in self._neighbours):
                 yield f"the {part.kind} {part.name}"
 
     def _skills(self) -> Iterator[str]:
-        """Those beside it that are in no plugin with it."""
+        """The skills beside it that it calls on, and that are in no plugin with it."""
         known = self._neighbours | {part.name for part in self.layout.named} | {self.home.name}
         for name in mentions.skills(self.body):
             if name not in known and not self.settings.together and (self.home.parent / name / SKILL_FILE).is_file():
                 yield name
 
     def _servers(self) -> Iterator[str]:
-        configured = (name for needs in self.needs for name in given_servers(needs))
-        given = [re.sub(r"[^\w-]", "_", name) for name in configured]
+        """The MCP servers that the skill names, and that no case starts or mocks."""
+        given: set[str] = set()
+        for needs in self.needs:
+            given.update(map(_as_in_tool_names, given_servers(needs)))
         own = [part.name for part in self.layout.named if part.kind == "server"]
         # Claude Code calls a plugin's server plugin_PLUGIN_SERVER.
-        others = [name for name in mentions.mcp_servers(self.body) if not name.endswith(tuple(f"_{n}" for n in own))]
-        return (name for name in (*own, *others) if re.sub(r"[^\w-]", "_", name) not in given)
+        endings = tuple(f"_{name}" for name in own)
+        others = [name for name in mentions.mcp_servers(self.body) if not name.endswith(endings)]
+        return (name for name in (*own, *others) if _as_in_tool_names(name) not in given)
 
     def _files(self) -> Iterator[str]:
-        staged, root = self.layout.sources(), project_root(self.home)
-        fixtures = {fixture.path for case in self.suite.cases for fixture in case.fixtures}
-        # A skill may well mention its own tests, and its plugin's files have a warning of their own.
-        plugin = self.layout.plugin
-        parts = (plugin.root / part.name for part in self.layout.named if plugin and part.kind == "file")
-        accounted_for = [self.home, self.suite.folder, *self.suite.private, *parts]
+        """The files that the skill names and the user has, as the skill writes them."""
+        fixtures: set[str] = set()
+        for case in self.suite.cases:
+            fixtures.update(fixture.path for fixture in case.fixtures)
         for written in mentions.files(self.body):
-            if written in fixtures or written in self.setups:
-                continue
-            if written.startswith("~/"):
-                if self.settings.sandbox != "off" and os.path.isfile(at_home(written)):  # noqa: PTH113 (never raises)
-                    yield written
-                continue
-            # A bare name, such as README.md, means a file of whatever project the skill is used on.
-            places = [self.home / written, *([root / written] if root and "/" in written else [])]
-            path = next((real(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
-            if path and path not in staged and (is_secret(path) or not within(path, accounted_for)):
+            if written not in fixtures and written not in self.setups and self._is_left_behind(written):
                 yield written
 
+    def _is_left_behind(self, written: str) -> bool:
+        """Whether this path leads to a file here, and to none in a run."""
+        if written.startswith("~/"):
+            return self.settings.sandbox != "off" and os.path.isfile(at_home(written))  # noqa: PTH113 (never raises)
+        places = [self.home / written]
+        # A bare name, such as README.md, means a file of whatever project the skill is used on.
+        if self._project and "/" in written:
+            places.append(self._project / written)
+        path = next((real(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
+        if not path or path in self._staged:
+            return False
+        return is_secret(path) or not within(path, self._accounted_for)
+
+    @cached_property
+    def _project(self) -> Path | None:
+        return project_root(self.home)
+
+    @cached_property
+    def _staged(self) -> set[Path]:
+        return self.layout.sources()
+
+    @cached_property
+    def _accounted_for(self) -> list[Path]:
+        """What needs no warning: a skill may well mention its own tests, and its plugin's files have their own."""
+        places = [self.home, self.suite.folder, *self.suite.private]
+        if plugin := self.layout.plugin:
+            places += [plugin.root / part.name for part in self.layout.named if part.kind == "file"]
+        return places
+
     def _programs(self) -> Iterator[str]:
+        """The programs that the skill starts and that are not on PATH, if runs have this machine's PATH."""
         if any("PATH" in needs.env for needs in self.needs) or self.settings.cluster not in (None, "local"):
             return
-        own = {path.name for path in self.layout.sources()} | {part.name for part in self.layout.named}
-        own |= {name for needs in self.needs for name in needs.mocks.commands}
+        own = {path.name for path in self._staged} | {part.name for part in self.layout.named}
+        for needs in self.needs:
+            own.update(needs.mocks.commands)
         for name in mentions.programs(self.body):
             if name not in own and name not in self.setups and not shutil.which(name):
                 yield name
 
     def _variables(self) -> Iterator[str]:
-        """Those that the user has, and keys that its commands cannot work without. The rest may be placeholders."""
-        given = {*child_environment(self.settings.env), *(name for needs in self.needs for name in needs.env)}
-        given |= {service.url_variable or "" for needs in self.needs for service in needs.services}
-        options = self.layout.plugin.options if self.layout.plugin and self.layout.plugins else {}
-        unset = (option_variable(name) for name, default in options.items() if default is None)
-        yield from (variable for variable in unset if variable not in given)
-        in_commands = mentions.shell_variables(self.body)
-        scripts = (text_of(source) for source in self.layout.own.values() if source.suffix in SCRIPTS)
-        for name in (*in_commands, *(name for text in scripts for name in mentions.code_variables(text))):
-            wanted = os.environ.get(name) or (name in in_commands and _CREDENTIAL.search(name))
-            if wanted and name not in given and name not in self.settings.env and not name.startswith(_SET_FOR_A_RUN):
+        """The variables that runs will lack: options of the plugin, and those that the skill needs."""
+        given = set(child_environment(self.settings.env))
+        for needs in self.needs:
+            given.update(needs.env)
+            given.update(service.url_variable for service in needs.services if service.url_variable)
+        if self.layout.plugin and self.layout.plugins:
+            yield from (name for name in self.layout.plugin.required_variables() if name not in given)
+        for name in self._needed_variables():
+            if name not in given and name not in self.settings.env and not name.startswith(_SET_FOR_A_RUN):
                 yield name
 
+    def _needed_variables(self) -> Iterator[str]:
+        """Those that the user has, and keys that its commands cannot work without. The rest may be placeholders."""
+        for name in mentions.shell_variables(self.body):
+            if os.environ.get(name) or _CREDENTIAL.search(name):
+                yield name
+        for source in self.layout.own.values():
+            if source.suffix in SCRIPTS:
+                yield from (name for name in mentions.code_variables(text_of(source)) if os.environ.get(name))
+
     def _tools(self) -> Iterator[str]:
+        """The web tools that the skill names, and that neither it nor a case allows."""
         allowed = f"{self.suite.skill.frontmatter.get('allowed-tools')} {[needs.allowed_tools for needs in self.needs]}"
         if any(agent.partition(":")[0] == "claude" for agent in self.settings.agent):
             yield from (tool for tool in _WEB_TOOLS if re.search(rf"\b{tool}\b", self.body) and tool not in allowed)
+
+
+def _as_in_tool_names(server: str) -> str:
+    return re.sub(r"[^\w-]", "_", server)

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Layout:
     named: Sequence[PluginPart] = ()
     """The parts of that plugin that the skill names."""
     plugins: Sequence[PluginFiles] = ()
-    """Those that are staged, without the skill: its own, then the ones that it depends on."""
+    """The plugins that are staged, without the skill: its own, then the ones that it depends on."""
     notes: list[str] = field(default_factory=list)
     """How the runs differ from what the skill's users have."""
 
@@ -48,12 +48,13 @@ class Layout:
     @property
     def place(self) -> str:
         """The skill's folder in its plugin, if that is staged."""
-        places = self.plugins[0].plugin.skills.items() if self.plugins else ()
-        return next((place for place, folder in places if folder == self.skill), ".")
+        if not self.plugins:
+            return "."
+        return self.plugins[0].plugin.place_of(self.skill) or "."
 
     @property
     def wants_plugin(self) -> bool:
-        """Whether `auto` means `plugin`."""
+        """Whether the skill names a part of its plugin, or that has hooks. `auto` then means `plugin`."""
         return self.plugin is not None and bool(self.named or self.plugin.hooks)
 
     def files_by_place(self) -> dict[Path, Path]:
@@ -89,26 +90,27 @@ class LayoutReader:
     """Lays out skills, and looks through each plugin once."""
 
     def __init__(self, fetch: Fetch = lambda paths: None) -> None:
-        self._fetch, self._finder = fetch, SuiteFinder()
+        self._fetch = fetch
+        self._finder = SuiteFinder()
         self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
 
     def of(self, suite: Suite, context: ContextChoice) -> Layout:
-        """`auto` keeps to the context of the skill's pin."""
+        """The layout of a suite's skill. `auto` keeps to the context of the skill's pin."""
         if context == "auto":
             with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
-                context = pin.context if (pin := read_pin(suite)) else context
-        configs = (needs.mcp_config or {} for needs in (suite.needs, *(case.needs for case in suite.cases)))
-        if context == "auto" and any({} in config.get("mcpServers", {}).values() for config in configs):
-            context = "plugin"  # An empty server is one of the plugin's own.
+                if pin := read_pin(suite):
+                    context = pin.context
+        if context == "auto" and _starts_a_server_of_the_plugin(suite):
+            context = "plugin"
         return self.read(suite.skill.path, suite.skill.name, suite.private, context)
 
     def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
-        """`private` is the suite's. A skill that is in no plugin is laid out alone, whatever `context` says."""
+        """The layout of the skill or the plugin in a folder, without its suite's `private` paths.
+
+        A skill that is in no plugin is laid out alone, whatever `context` says.
+        """
         if is_plugin(skill):
-            whole, notes = PluginFolder(skill), list[str]()
-            copies = [self._files(each, tuple(private)) for each in self._with_dependencies(whole, notes)]
-            notes += [*whole.flaws(), *(note for copy in copies for note in copy.notes)]
-            return Layout(skill, {}, Links(), whole, (), copies, notes)
+            return self._whole_plugin(skill, private)
         try:
             own = skill_files(skill, private)
         except (InputError, OSError) as error:
@@ -116,22 +118,43 @@ class LayoutReader:
         texts = {path: text_of(source) for path, source in own.items()}
         expected = context == "plugin" or any(map(PLUGIN_VARIABLE.search, texts.values()))
         plugin = find_plugin(skill, self._fetch, expected=expected)
-        named = parts_named(plugin, skill, texts) if plugin else []
-        notes = list(plugin.flaws()) if plugin else []
-        copies = []
+
+        layout = Layout(skill, own, Links(), plugin)
+        if plugin:
+            layout = replace(layout, named=parts_named(plugin, skill, texts), notes=list(plugin.flaws()))
+            if context == "plugin" or (context == "auto" and layout.wants_plugin):
+                layout = self._with_plugins(layout, plugin, name, private)
+        elif context == "plugin":
+            layout = replace(layout, notes=[f"{name} is in no plugin, so it is staged alone."])
+        return self._with_links(layout, name, texts, private)
+
+    def _whole_plugin(self, root: Path, private: Sequence[Path]) -> Layout:
+        whole = PluginFolder(root)
+        plugins, notes = self._with_dependencies(whole)
+        copies = [self._files(plugin, tuple(private)) for plugin in plugins]
+        notes += whole.flaws()
+        for copy in copies:
+            notes += copy.notes
+        return Layout(root, {}, Links(), whole, (), copies, notes)
+
+    def _with_plugins(self, layout: Layout, plugin: PluginFolder, name: str, private: Sequence[Path]) -> Layout:
+        """The layout with the skill's plugin staged, and those that it depends on."""
+        plugins, notes = self._with_dependencies(plugin)
         # The suite may be anywhere, as `--evals` names it. Most lie in the skill, so its siblings share one copy.
-        outside = tuple(path for path in private if not within(path, [skill]))
-        if plugin and (context == "plugin" or (context == "auto" and (named or plugin.hooks))):
-            plugins = self._with_dependencies(plugin, notes)
-            copies = [self._files(each, outside).without(skill, name) for each in plugins]
-        withheld = [*private, *(path for copy in copies for path in copy.private)]
-        links = self._links(skill, name, texts, withheld, plugin.root if plugin and not copies else None)
-        if context == "plugin" and not plugin:
-            notes.append(f"{name} is in no plugin, so it is staged alone.")
-        if not copies:
-            notes += _drop_unstageable(skill, links)
-        notes += [*(note for copy in copies for note in copy.notes), *links.notes]
-        return Layout(skill, own, links, plugin, named, copies, notes)
+        outside = tuple(path for path in private if not within(path, [layout.skill]))
+        copies = [self._files(each, outside).without(layout.skill, name) for each in plugins]
+        for copy in copies:
+            notes += copy.notes
+        return replace(layout, plugins=copies, notes=[*layout.notes, *notes])
+
+    def _with_links(self, layout: Layout, name: str, texts: dict[str, str], private: Sequence[Path]) -> Layout:
+        """The layout with the files that the skill links to, except those of a plugin that is not staged."""
+        unstaged = layout.plugin.root if layout.plugin and not layout.plugins else None
+        links = self._links(layout.skill, name, texts, [*private, *layout.private()], unstaged)
+        notes = list(layout.notes)
+        if not layout.plugins:
+            notes += _drop_unstageable(layout.skill, links)
+        return replace(layout, links=links, notes=[*notes, *links.notes])
 
     def _files(self, plugin: PluginFolder, suites: tuple[Path, ...]) -> PluginFiles:
         key = plugin.root, plugin.name, suites
@@ -139,9 +162,12 @@ class LayoutReader:
             self._plugins[key] = plugin_files(plugin, suites)
         return self._plugins[key]
 
-    def _with_dependencies(self, plugin: PluginFolder, notes: list[str]) -> list[PluginFolder]:
+    def _with_dependencies(self, plugin: PluginFolder) -> tuple[list[PluginFolder], list[str]]:
+        """The plugin and those of its marketplace that it depends on, and a note on each one that is elsewhere."""
         listed = marketplace_plugins(plugin.marketplace) if plugin.marketplace else ()
-        offered, plugins = {str(other.entry.get("name")): other for other in listed}, [plugin]
+        offered = {str(other.entry.get("name")): other for other in listed}
+        plugins = [plugin]
+        notes = []
         for each in plugins:
             for name in each.dependencies():
                 if name not in offered:
@@ -149,7 +175,7 @@ class LayoutReader:
                 elif offered[name] not in plugins:
                     self._fetch([offered[name].root])
                     plugins.append(offered[name])
-        return plugins
+        return plugins, notes
 
     def _links(
         self, skill: Path, name: str, texts: dict[str, str], withheld: Sequence[Path], unstaged: Path | None
@@ -168,8 +194,27 @@ class LayoutReader:
         return LinkFollower(skill, name, self._fetch, skip).follow(texts)
 
 
-def _drop_unstageable(skill: Path, links: Links) -> Iterator[str]:
-    """A lone skill lies three folders below the run folder, where an agent would also obey its own settings files."""
-    for path in [path for path in links.files if path.startswith(f"{PROJECT}../") or _AGENT_SETTINGS.search(path)]:
-        why = "it would configure the agent" if _AGENT_SETTINGS.search(path) else "it would lie outside the run folder"
-        yield f"{skill.name} links to {shown(links.files.pop(path))}, which is not staged because {why}."
+def _starts_a_server_of_the_plugin(suite: Suite) -> bool:
+    """Whether the suite has an empty MCP server, which stands for the plugin's own of that name."""
+    for needs in (suite.needs, *(case.needs for case in suite.cases)):
+        if needs.mcp_config and {} in needs.mcp_config.get("mcpServers", {}).values():
+            return True
+    return False
+
+
+def _drop_unstageable(skill: Path, links: Links) -> list[str]:
+    """Removes the linked files that cannot go with a lone skill, and gives a note on each.
+
+    Such a skill lies three folders below the run folder, where an agent would also obey its own settings files.
+    """
+    notes = []
+    for path in list(links.files):
+        if _AGENT_SETTINGS.search(path):
+            why = "it would configure the agent"
+        elif path.startswith(f"{PROJECT}../"):
+            why = "it would lie outside the run folder"
+        else:
+            continue
+        source = links.files.pop(path)
+        notes.append(f"{skill.name} links to {shown(source)}, which is not staged because {why}.")
+    return notes

@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from skill_evals.context.plugins import Fetch, PluginPart, declared_name, folders_above
@@ -30,25 +31,46 @@ class LinkFollower:
     """Follows the links in a skill's files, and in the files that those lead to. `skip` says what is never staged."""
 
     def __init__(self, skill: Path, name: str, fetch: Fetch, skip: Callable[[Path], bool]) -> None:
-        self._skill, self._name, self._fetch, self._skip = skill, name, fetch, skip
+        self._skill = skill
+        self._name = name
+        self._fetch = fetch
+        self._skip = skip
         self._top = project_root(skill) or folders_above(skill)[: _LEVELS_WITHOUT_A_PROJECT + 1][-1]
         self._in_project = skill.parent.name == "skills" and skill.parent.parent.name.startswith(".")
-        self._links, self._size = Links(), 0
+        self._links = Links()
+        self._size = 0
         self._followed: set[str] = set()
 
     def follow(self, texts: Mapping[str, str]) -> Links:
-        """`texts` are the skill's own files."""
-        wanted = [way for file, text in texts.items() for way in paths_named(file, text, in_project=self._in_project)]
+        """Follows the links in the skill's own files, whose `texts` are given by path, for as far as they lead."""
+        wanted: list[tuple[str, ...]] = []
+        for file, text in texts.items():
+            wanted += paths_named(file, text, in_project=self._in_project)
         wanted += self._project_subagents(texts.get(SKILL_FILE, ""))
-        direct = True
-        while wanted := list(dict.fromkeys(wanted)):
-            places = {place for paths in wanted for path in paths if self._is_elsewhere(place := self._place(path))}
-            self._fetch(places | {place.parent for place in places if direct and place.name == SKILL_FILE})
-            self._links.targets |= places
-            existing = (next((p for p in paths if os.path.lexists(self._place(p))), None) for paths in wanted)
-            added = [file for path in dict.fromkeys(existing) if path for file in self._add(path, direct)]
-            wanted, direct = [paths for file in added for paths in self._onward(file)], False
+        added = self._follow_once(wanted, direct=True)
+        while added:
+            wanted = []
+            for file in added:
+                wanted += self._onward(file)
+            added = self._follow_once(wanted, direct=False)
         return self._links
+
+    def _follow_once(self, links: list[tuple[str, ...]], *, direct: bool) -> list[str]:
+        """Adds what each link means, out of the paths that it may mean, and gives the files that are new.
+
+        The links are `direct` if they are in the skill's own files.
+        """
+        links = list(dict.fromkeys(links))
+        places = set(filter(self._is_elsewhere, map(self._place, chain.from_iterable(links))))
+        whole_skills = {place.parent for place in places if direct and place.name == SKILL_FILE}
+        self._fetch(places | whole_skills)
+        self._links.targets |= places
+        added = []
+        for meanings in links:
+            meant = next((path for path in meanings if os.path.lexists(self._place(path))), None)
+            if meant:
+                added += self._add(meant, direct)
+        return added
 
     def _place(self, path: str) -> Path:
         return Path(os.path.normpath(self._skill / path))
@@ -58,6 +80,7 @@ class LinkFollower:
         return place.is_relative_to(self._top) and not own
 
     def _project_subagents(self, text: str) -> Iterator[tuple[str, ...]]:
+        """The project's own subagents that this text names, as links."""
         folder = self._place(f"{PROJECT}.claude/agents")
         if self._in_project and folder.is_relative_to(self._top):
             self._fetch([folder])
@@ -66,16 +89,21 @@ class LinkFollower:
                     yield (f"{PROJECT}.claude/agents/{path.name}",)
 
     def _onward(self, file: str) -> Iterator[tuple[str, ...]]:
-        source, place = self._links.files[file], self._place(file)
-        text = text_of(source)
+        """The links in a linked file and, for a script, the modules beside it that it may import."""
+        place = self._place(file)
+        text = text_of(self._links.files[file])
         yield from paths_named(file, text, in_project=False)
         if not file.lower().endswith(".md") and text:
             self._fetch([place.parent])
             yield from ((posixpath.join(posixpath.dirname(file), name),) for name in modules_beside(place, text))
 
     def _add(self, path: str, direct: bool) -> list[str]:
-        """A link to another skill brings all of it, so only the skill's own links may do that."""
-        path = posixpath.dirname(path) if direct and posixpath.basename(path) == SKILL_FILE else path
+        """Adds the file or the folder at this path, and gives the files that are new.
+
+        A link to another skill brings all of it, so only the skill's own links may do that.
+        """
+        if direct and posixpath.basename(path) == SKILL_FILE:
+            path = posixpath.dirname(path)
         place = self._place(path)
         if path in self._followed or not self._is_elsewhere(place) or not self._may_stage(place):
             return []
@@ -111,7 +139,8 @@ class LinkFollower:
         if not source.is_relative_to(self._top) or source.is_relative_to(self._skill):
             return False
         # The folders that hold the skill itself are no reason to leave anything out.
-        way = {part for end in (place, source) for part in (end, *end.parents) if not self._skill.is_relative_to(part)}
+        parts = {place, *place.parents, source, *source.parents}
+        way = [part for part in parts if not self._skill.is_relative_to(part)]
         return not any(self._skip(part) or is_copy_of(self._name, part) for part in way)
 
 

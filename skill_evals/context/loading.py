@@ -34,7 +34,8 @@ class BundleLoader:
         return skill.model_copy(update={"surroundings": around})
 
     def _plugin(self, copy: PluginFiles, layout: Layout) -> Plugin:
-        plugin, staged = copy.plugin, {other.plugin.name for other in layout.plugins}
+        plugin = copy.plugin
+        staged = {other.plugin.name for other in layout.plugins}
         # Claude Code refuses a plugin that lacks a dependency. A marketplace's entry may stand in for the manifest.
         manifest = {key: value for key, value in plugin.manifest.items() if key != "dependencies"}
         if dependencies := [name for name in plugin.dependencies() if name in staged]:
@@ -53,6 +54,7 @@ class BundleLoader:
 
 
 def _other_skills(copy: PluginFiles, files: tuple[File, ...]) -> Iterator[tuple[str, Bundle]]:
+    """What the SKILL.md of each skill in a plugin's copy says, by the skill's place."""
     contents = {file.path: file.content for file in files}
     for place in copy.plugin.skills:
         # One that cannot be read is its own suite's concern.

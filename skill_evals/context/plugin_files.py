@@ -44,76 +44,110 @@ class PluginFiles:
 
     def without(self, skill: Path, name: str) -> "PluginFiles":
         """The plugin as the baseline has it. The other arms get the skill's own files laid over this."""
-        plugin, notes = self.plugin, list(self.notes)
-        place = next((place for place, folder in plugin.skills.items() if folder == skill), None)
-        folders = (posixpath.dirname(path) for path in self.files if posixpath.basename(path) == SKILL_FILE)
-        copies = [f for f in folders if f not in ("", place) and is_copy_of(name, plugin.root / f)]
-        if place is None:  # Another plugin's skill of the same name is a copy only if it is this very folder.
-            copies = [folder for folder in copies if real(plugin.root / folder) == skill]
-        gone = {path for path in self.files if _is_below(path, [*copies, *filter(None, [place])])}
+        plugin = self.plugin
+        place = plugin.place_of(skill)
+        copies = self._copies_of(skill, name, place)
+        gone = self._files_below([*copies, place] if place else copies)
         if place == ".":
-            gone = {path for path in gone if not _is_below(path, plugin.places())}
-        if place and (needed := self._run_by_other_parts(place, gone)):
-            gone -= {path for path in gone if _is_below(path, [place]) and not path.lower().endswith(".md")}
-            notes.append(f"The plugin itself runs {needed}, so the baseline keeps the skill's files, except Markdown.")
-        command = place and plugin.parts.get(PluginPart("command", posixpath.basename(place).strip(".") or name))
-        if isinstance(command, Path):
-            gone.add(command.relative_to(plugin.root).as_posix())
-            notes.append(
-                f"{shown(command)} has the skill's name, so Claude Code gives users that command in place of the "
-                "skill. Runs leave the command out. Rename or remove it."
-            )
+            gone -= self._files_below(plugin.places())
+
+        notes = list(self.notes)
+        if place:
+            scripts = {path for path in gone if _is_below(path, [place]) and not _is_markdown(path)}
+            if needed := self._run_by_other_parts(place, scripts, gone):
+                gone -= scripts
+                notes.append(
+                    f"The plugin itself runs {needed}, so the baseline keeps the skill's files, except Markdown."
+                )
+            command_name = posixpath.basename(place).strip(".") or name
+            if command := plugin.parts.get(PluginPart("command", command_name)):
+                gone.add(command.relative_to(plugin.root).as_posix())
+                notes.append(
+                    f"{shown(command)} has the skill's name, so Claude Code gives users that command in place of the "
+                    "skill. Runs leave the command out. Rename or remove it."
+                )
         files = {path: source for path, source in self.files.items() if path not in gone}
         private = (*self.private, *(real(plugin.root / folder) for folder in copies))
         return replace(self, files=files, private=private, notes=tuple(notes))
 
-    def _run_by_other_parts(self, place: str, own: set[str]) -> str | None:
-        """A file of the skill that a hook, a server or a program needs. A hook that lacks one can block every tool."""
-        text = json.dumps([self.plugin.hooks, self.plugin.servers], ensure_ascii=False, default=str)
-        others = (
-            path for path in self.files if path not in own and (path in text or _is_below(path, ["hooks", "bin"]))
-        )
-        text += "".join(text_of(self.files[path]) for path in list(others) if not path.lower().endswith(".md"))
-        scripts = (path for path in sorted(own) if _is_below(path, [place]) and not path.lower().endswith(".md"))
-        named = place == "." or posixpath.basename(place) in text
-        return next((path for path in scripts if named and posixpath.basename(path) in text), None)
+    def _copies_of(self, skill: Path, name: str, place: str | None) -> list[str]:
+        """The other folders of the plugin that hold this skill. `place` is its own, if it is this plugin's."""
+        root = self.plugin.root
+        folders = [posixpath.dirname(path) for path in self.files if posixpath.basename(path) == SKILL_FILE]
+        copies = [folder for folder in folders if folder not in ("", place) and is_copy_of(name, root / folder)]
+        if place is None:  # Another plugin's skill of the same name is a copy only if it is this very folder.
+            return [folder for folder in copies if real(root / folder) == skill]
+        return copies
+
+    def _files_below(self, folders: Sequence[str]) -> set[str]:
+        return {path for path in self.files if _is_below(path, folders)}
+
+    def _run_by_other_parts(self, place: str, scripts: set[str], gone: set[str]) -> str | None:
+        """One of a skill's scripts that a hook, a server or a program needs. A hook without it can block every tool."""
+        definitions = json.dumps([self.plugin.hooks, self.plugin.servers], ensure_ascii=False, default=str)
+        texts = [definitions]
+        for path, source in self.files.items():
+            is_run = path in definitions or _is_below(path, ["hooks", "bin"])
+            if is_run and path not in gone and not _is_markdown(path):
+                texts.append(text_of(source))
+        text = "".join(texts)
+        if place != "." and posixpath.basename(place) not in text:
+            return None
+        return next((path for path in sorted(scripts) if posixpath.basename(path) in text), None)
 
 
 def plugin_files(plugin: PluginFolder, suites: Sequence[Path]) -> PluginFiles:
-    """Everything but the tests of any skill, secrets, caches and stray files. `suites` are tests to leave out too."""
+    """A plugin's files, without the tests of any skill, secrets, caches and stray files. `suites` are tests too."""
     plugin.require_readable()
-    root, skills = plugin.root, list(plugin.skills.values())
-    top = project_root(root) or plugin.marketplace or root
-    private = dict.fromkeys(path for path in (*suites, *_answers(root, skills)) if not within(root, [path]))
-    stray, notes = _stray(plugin), []
-
-    def skip(path: Path) -> bool:
-        if is_tests(path) or holds_answers(path) or not private.keys().isdisjoint((path, *path.parents)):
-            private[real(path)] = None
-            return True
-        if path.name == "node_modules":
-            notes.append(f"{shown(path)} is not staged, so the plugin's scripts cannot import from it.")
-        elif path.is_symlink() and not within(real(path), [top]):
-            notes.append(f"{shown(path)} is a link that leaves the repository, so it is not staged.")
-            return True
-        return path in stray or path == root / MARKETPLACE or is_withheld(path) or _is_workspace(path)
-
+    root = plugin.root
+    search = _FileSearch(plugin, suites)
     try:
-        files = dict(sorted(files_under(root, [top], skip)))
-        while named := set(_named(stray, root, files)):
-            stray -= named
-            files = dict(sorted(files_under(root, [top], skip)))
+        files = search.files()
         check_size(sum(source.stat().st_size for source in files.values()))
     except (InputError, OSError) as error:
         raise InputError(f"The plugin {shown(root)} {error}. --context skill measures the skill without it") from error
     # Claude Code would load these from a copy, though the marketplace leaves them out of this plugin.
-    unlisted = {f"skills/{path.name}/{SKILL_FILE}" for path in root.glob("skills/*") if real(path) not in skills}
-    files = {path: source for path, source in files.items() if path not in unlisted}
-    return PluginFiles(plugin, files, tuple(private), tuple(dict.fromkeys(notes)))
+    listed = set(plugin.skills.values())
+    for folder in root.glob("skills/*"):
+        if real(folder) not in listed:
+            files.pop(f"skills/{folder.name}/{SKILL_FILE}", None)
+    return PluginFiles(plugin, files, tuple(search.private), tuple(dict.fromkeys(search.notes)))
+
+
+class _FileSearch:
+    """Walks through a plugin, and records what it leaves out."""
+
+    def __init__(self, plugin: PluginFolder, suites: Sequence[Path]) -> None:
+        self._root = plugin.root
+        self._top = project_root(plugin.root) or plugin.marketplace or plugin.root
+        self._stray = _stray(plugin)
+        tests = [*suites, *_answers(plugin.root, list(plugin.skills.values()))]
+        self.private = dict.fromkeys(path for path in tests if not within(plugin.root, [path]))
+        self.notes: list[str] = []
+
+    def files(self) -> dict[str, Path]:
+        """Where each file comes from, by its path in the plugin. A stray file is taken once another names it."""
+        while True:
+            files = dict(sorted(files_under(self._root, [self._top], self._skip)))
+            named = set(_named(self._stray, self._root, files))
+            if not named:
+                return files
+            self._stray -= named
+
+    def _skip(self, path: Path) -> bool:
+        if is_tests(path) or holds_answers(path) or not self.private.keys().isdisjoint((path, *path.parents)):
+            self.private[real(path)] = None
+            return True
+        if path.name == "node_modules":
+            self.notes.append(f"{shown(path)} is not staged, so the plugin's scripts cannot import from it.")
+        elif path.is_symlink() and not within(real(path), [self._top]):
+            self.notes.append(f"{shown(path)} is a link that leaves the repository, so it is not staged.")
+            return True
+        return path in self._stray or path == self._root / MARKETPLACE or is_withheld(path) or _is_workspace(path)
 
 
 def is_tests(path: Path) -> bool:
-    """A skill may itself be called `evals`, and so may a folder of templates."""
+    """Whether this is a folder of tests. A skill may itself be called `evals`, and so may a folder of templates."""
     if path.name != SUITE_FOLDER or os.path.lexists(path / SKILL_FILE):
         return False
     beside = (SKILL_FILE, METADATA, "skills", ".git")
@@ -125,6 +159,7 @@ def _is_workspace(path: Path) -> bool:
 
 
 def _answers(root: Path, skills: Sequence[Path]) -> Iterator[Path]:
+    """The tests of the plugin and of every skill in its folder, whether or not it loads that skill."""
     every = set(skills)
     with suppress(InputError):
         every.update(find_subjects([root]))
@@ -140,27 +175,45 @@ def strays_named_in(plugin: PluginFolder, files: Mapping[str, Path]) -> set[Path
 
 def _stray(plugin: PluginFolder) -> set[Path]:
     """What users of the plugin do not get: ignored files, and new ones at its top, such as a redirected report."""
-    root, entries = plugin.root, list[Path]()
+    root = plugin.root
+    entries: list[Path] = []
     if repository := Repository.around(root):
         with suppress(InputError):
             new = [path for path in repository.untracked(root) if path.parent == root and path.is_file()]
             entries = [*repository.untracked(root, ignored=True), *new]
     needed = [root / place for place in (*plugin.places(), *plugin.skills)]
-    return {path for path in entries if not within(path, needed) and not any(within(n, [path]) for n in needed)}
+    return {path for path in entries if not within(path, needed) and not _holds_any(path, needed)}
 
 
 def _named(stray: set[Path], root: Path, files: Mapping[str, Path]) -> Iterator[Path]:
     """The stray files that the plugin needs all the same, such as a folder of built scripts."""
     candidates = [path for path in stray if not is_withheld(path)]
-    texts = [
-        text_of(source) for path, source in files.items() if candidates and not path.startswith((".git", "README"))
-    ]
+    if not candidates:
+        return
+    texts = [text_of(source) for path, source in files.items() if not path.startswith((".git", "README"))]
     for path in candidates:
-        place = path.relative_to(root).as_posix()
-        forms = [f"{lead}/{place}" for lead in ("}", '}"', "ROOT", "..")] if path.is_dir() else [path.name]
-        forms += [f"{lead}{place}/" for lead in " '\""] if path.is_dir() else []
-        if any(form in text for form in forms for text in texts):
-            yield path
+        for form in _ways_to_name(path, root):
+            if any(form in text for text in texts):
+                yield path
+                break
+
+
+def _ways_to_name(path: Path, root: Path) -> list[str]:
+    """How a text may name a file or a folder of the plugin. A folder's name counts only as part of a path."""
+    if not path.is_dir():
+        return [path.name]
+    place = path.relative_to(root).as_posix()
+    from_elsewhere = [f"{lead}/{place}" for lead in ("}", '}"', "ROOT", "..")]
+    from_the_root = [f"{lead}{place}/" for lead in " '\""]
+    return from_elsewhere + from_the_root
+
+
+def _holds_any(folder: Path, paths: Sequence[Path]) -> bool:
+    return any(within(path, [folder]) for path in paths)
+
+
+def _is_markdown(path: str) -> bool:
+    return path.lower().endswith(".md")
 
 
 def _is_below(path: str, folders: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from skill_evals.suites import frontmatter
 from skill_evals.suites.parsing.documents import read_bytes, read_document, read_object
 from skill_evals.suites.parsing.entries import as_list
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, real, repository_root, safe_name, shown
+from skill_evals_runner.staging.skills import option_variable
 
 Fetch = Callable[[Iterable[Path]], None]
 """Called with paths before they are looked at, so that an old version need only be checked out in part."""
@@ -61,9 +62,12 @@ class PluginFolder:
         """Its plugin.json, with what the marketplace adds."""
         manifest = read_object(self.root / MANIFEST)
         for key in (*DEFAULT_PLACES, "skills", "dependencies", "userConfig"):
-            if key in self.entry:
-                both = key in manifest and key not in ("settings", "userConfig")
-                manifest[key] = [*as_list(manifest[key]), *as_list(self.entry[key])] if both else self.entry[key]
+            if key not in self.entry:
+                continue
+            if key in manifest and key not in ("settings", "userConfig"):
+                manifest[key] = [*as_list(manifest[key]), *as_list(self.entry[key])]
+            else:
+                manifest[key] = self.entry[key]
         return {"name": self.entry.get("name") or safe_name(self.root.name)} | manifest
 
     @property
@@ -71,7 +75,9 @@ class PluginFolder:
         return str(self.manifest["name"])
 
     def require_readable(self) -> None:
-        if os.path.lexists(path := self.root / MANIFEST):
+        """Raises `InputError` if Claude Code would refuse the manifest."""
+        path = self.root / MANIFEST
+        if os.path.lexists(path):
             try:
                 if not isinstance(read_document(path), dict):
                     raise InputError("it must be an object with a `name`")
@@ -85,22 +91,35 @@ class PluginFolder:
         """Each skill that Claude Code loads, by its folder from the root, with where that folder really is."""
         listed = list(self._listed("skills"))
         shares_root = self.root == self.marketplace and "skills" in self.entry
-        if not (listed and shares_root):
-            listed.append("skills" if listed or (self.root / "skills").is_dir() else ".")
-        places = (self.root / place for place in listed)
-        folders = (folder for place in places for folder in ([place] if _is_skill(place) else _children(place)))
+        if not listed:
+            listed = ["skills" if (self.root / "skills").is_dir() else "."]
+        elif not shares_root:
+            listed.append("skills")
+        folders = []
+        for place in listed:
+            folder = self.root / place
+            folders += [folder] if _is_skill(folder) else _children(folder)
         return {folder.relative_to(self.root).as_posix(): real(folder) for folder in folders if _is_skill(folder)}
+
+    def place_of(self, skill: Path) -> str | None:
+        """A skill's folder from the root, or None if this plugin does not load it."""
+        return next((place for place, folder in self.skills.items() if folder == skill), None)
 
     @cached_property
     def hooks(self) -> list[Any]:
         """The definitions of its hooks, as written."""
-        return [hooks for config in self._configs("hooks") if (hooks := config.get("hooks", config))]
+        definitions = [config.get("hooks", config) for config in self._configs("hooks")]
+        return [hooks for hooks in definitions if hooks]
 
     @cached_property
     def servers(self) -> dict[str, Any]:
         """The definitions of its MCP servers, by name."""
-        groups = (config.get("mcpServers", config) for config in self._configs("mcpServers"))
-        return {name: server for group in groups if isinstance(group, dict) for name, server in group.items()}
+        servers: dict[str, Any] = {}
+        for config in self._configs("mcpServers"):
+            group = config.get("mcpServers", config)
+            if isinstance(group, dict):
+                servers |= group
+        return servers
 
     @property
     def options(self) -> dict[str, Any]:
@@ -109,9 +128,13 @@ class PluginFolder:
         fields = written.items() if isinstance(written, dict) else ()
         return {name: option.get("default") for name, option in fields if isinstance(option, dict)}
 
+    def required_variables(self) -> list[str]:
+        """The variables that give a value to each of its options that has no default."""
+        return [option_variable(name) for name, default in self.options.items() if default is None]
+
     def flaws(self) -> Iterator[str]:
-        """The files of its hooks and servers that cannot be read, and that Claude Code therefore does without."""
-        for place in (place for key in ("hooks", "mcpServers") for place in (DEFAULT_PLACES[key], *self._listed(key))):
+        """A note on each file of hooks or servers that cannot be read, and that Claude Code therefore does without."""
+        for place in (*self._config_files("hooks"), *self._config_files("mcpServers")):
             try:
                 if place.endswith(".json") and (self.root / place).is_file():
                     read_document(self.root / place)
@@ -120,7 +143,7 @@ class PluginFolder:
 
     @cached_property
     def parts(self) -> dict[PluginPart, Path]:
-        """Those that have names, with where each is defined."""
+        """The parts that have names, with where each is defined."""
         parts = {PluginPart("server", name): self.root for name in self.servers}
         parts |= {PluginPart("program", path.name): path for path in _children(self.root / "bin")}
         parts |= {PluginPart("subagent", declared_name(path, path.stem)): path for path in self._markdown("agents")}
@@ -132,52 +155,81 @@ class PluginFolder:
 
     def places(self) -> list[str]:
         """The files and folders, from the root, in which Claude Code looks for anything but skills."""
-        listed = (place for key in DEFAULT_PLACES for place in self._listed(key) if place != ".")
-        return [METADATA, "hooks", *DEFAULT_PLACES.values(), *listed]
+        places = [METADATA, "hooks", *DEFAULT_PLACES.values()]
+        for key in DEFAULT_PLACES:
+            places += [place for place in self._listed(key) if place != "."]
+        return places
 
     def dependencies(self) -> list[str]:
-        written = as_list(self.manifest.get("dependencies") or [])
-        return [str(item.get("name") if isinstance(item, dict) else item).partition("@")[0] for item in written]
+        """The names of the plugins that it depends on, without their marketplaces."""
+        names = []
+        for item in as_list(self.manifest.get("dependencies") or []):
+            written = item.get("name") if isinstance(item, dict) else item
+            names.append(str(written).partition("@")[0])
+        return names
 
     def _listed(self, key: str) -> Iterator[str]:
+        """The paths that the manifest gives under this key, as far as they stay inside the plugin."""
         places = (posixpath.normpath(item) for item in as_list(self.manifest.get(key)) if isinstance(item, str))
         return (place for place in places if not place.startswith(("..", "/")) and "\0" not in place)
 
     def _configs(self, key: str) -> list[dict[str, Any]]:
         inline = [item for item in as_list(self.manifest.get(key)) if isinstance(item, dict)]
-        files = dict.fromkeys([DEFAULT_PLACES[key], *self._listed(key)])
-        return [*(read_object(self.root / place) for place in files), *inline]
+        return [*(read_object(self.root / place) for place in self._config_files(key)), *inline]
+
+    def _config_files(self, key: str) -> list[str]:
+        return list(dict.fromkeys([DEFAULT_PLACES[key], *self._listed(key)]))
 
     def _markdown(self, key: str) -> Iterator[Path]:
         for place in list(self._listed(key)) or [DEFAULT_PLACES[key]]:
             path = self.root / place
-            yield from [path] if path.is_file() else sorted(path.rglob("*.md"))
+            if path.is_file():
+                yield path
+            else:
+                yield from sorted(path.rglob("*.md"))
 
 
 def find_plugin(skill: Path, fetch: Fetch, *, expected: bool) -> PluginFolder | None:
     """The plugin that loads this skill. One without a manifest counts if it has hooks, or if one is `expected`."""
     above = folders_above(skill)
     fetch(folder / METADATA for folder in above)
-    listed = [plugin for folder in above for plugin in marketplace_plugins(folder)]
-    roots = {plugin.root for plugin in listed}
-    candidates = listed + [PluginFolder(root) for root in above if root not in roots and (root / MANIFEST).is_file()]
-    # The nearest comes first. A plugin that is not above the skill may still hold a link to it.
-    for plugin in sorted(candidates, key=lambda plugin: [*above, plugin.root].index(plugin.root)):
+    declared = _declared_in(above)
+    for plugin in declared:
         fetch([plugin.root])
-        if skill in plugin.skills.values():
+        if plugin.place_of(skill):
             return plugin
     # Without a marketplace, only a search finds a plugin that holds a link to the skill.
-    manifests = (path for depth in ("*", "*/*") for path in above[-1].glob(f"{depth}/{MANIFEST}"))
-    for plugin in (PluginFolder(path.parents[1]) for path in sorted(manifests)) if expected else ():
-        if skill in plugin.skills.values():
-            return plugin
+    if expected:
+        for manifest in sorted([*above[-1].glob(f"*/{MANIFEST}"), *above[-1].glob(f"*/*/{MANIFEST}")]):
+            plugin = PluginFolder(manifest.parents[1])
+            if plugin.place_of(skill):
+                return plugin
+
     root = skill.parent.parent
-    if skill.parent.name == "skills" and root in above and not root.name.startswith(".") and root not in roots:
-        fetch([root / DEFAULT_PLACES["hooks"]])
-        if expected or (root / DEFAULT_PLACES["hooks"]).is_file():
-            fetch([root])
-            return PluginFolder(root)
-    return None
+    is_laid_out_as_one = skill.parent.name == "skills" and root in above and not root.name.startswith(".")
+    is_listed = any(plugin.marketplace and plugin.root == root for plugin in declared)
+    if not is_laid_out_as_one or is_listed:
+        return None
+    hooks = root / DEFAULT_PLACES["hooks"]
+    fetch([hooks])
+    if not (expected or hooks.is_file()):
+        return None
+    fetch([root])
+    return PluginFolder(root)
+
+
+def _declared_in(above: list[Path]) -> list[PluginFolder]:
+    """The plugins that these folders declare, in a marketplace or a manifest, the nearest first.
+
+    One that is not among the folders comes last. It may still hold a link to the skill.
+    """
+    plugins: list[PluginFolder] = []
+    for folder in above:
+        plugins += marketplace_plugins(folder)
+    listed = {plugin.root for plugin in plugins}
+    plugins += [PluginFolder(root) for root in above if root not in listed and (root / MANIFEST).is_file()]
+    distances = {folder: distance for distance, folder in enumerate(above)}
+    return sorted(plugins, key=lambda plugin: distances.get(plugin.root, len(above)))
 
 
 def folders_above(skill: Path) -> list[Path]:
@@ -193,10 +245,13 @@ def marketplace_plugins(folder: Path) -> Iterator[PluginFolder]:
     metadata = marketplace.get("metadata")
     base = str(metadata.get("pluginRoot", "")) if isinstance(metadata, dict) else ""
     for entry in as_list(marketplace.get("plugins") or []):
-        if isinstance(entry, dict) and isinstance(source := entry.get("source"), str) and "\0" not in base + source:
-            root = real(folder / ("" if source.startswith(".") else base) / source)
-            if root.is_relative_to(folder):
-                yield PluginFolder(root, entry, folder)
+        source = entry.get("source") if isinstance(entry, dict) else None
+        if not isinstance(source, str) or "\0" in base + source:
+            continue
+        start = folder if source.startswith(".") else folder / base
+        root = real(start / source)
+        if root.is_relative_to(folder):
+            yield PluginFolder(root, entry, folder)
 
 
 def declared_name(path: Path, default: str) -> str:

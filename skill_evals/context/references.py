@@ -25,10 +25,12 @@ _NOUNS = r"(?:skill|sub-?agent|agent|command)"
 
 
 def text_of(path: Path) -> str:
-    """Empty for a file that is binary, large or unreadable."""
+    """The text of a file. It is empty for one that is binary, large or unreadable."""
     with suppress(OSError):
-        if path.stat().st_size <= _LARGEST_TEXT and b"\0" not in (content := path.read_bytes()):
-            return content.decode("utf-8", "replace")
+        if path.stat().st_size <= _LARGEST_TEXT:
+            content = path.read_bytes()
+            if b"\0" not in content:
+                return content.decode("utf-8", "replace")
     return ""
 
 
@@ -42,11 +44,13 @@ def paths_named(file: str, text: str, *, in_project: bool) -> Iterator[tuple[str
         # In `../../styles/{name}.md`, any file of that folder may be meant.
         written = posixpath.dirname(bare) if placeholder else quoted or bare
         yield _meanings(written, folder, "") + _meanings(written.partition(" ")[0], folder, "")
+    starts = [folder, "", PROJECT] if in_project else [folder, ""]
     for written in _LINK.findall(text):
         if written and not written.startswith(("../", "/")):
-            yield _meanings(written, folder, "", *([PROJECT] if in_project else []))
-    for written in _FROM_PROJECT.findall(text) if in_project else ():
-        yield _meanings(written, PROJECT)
+            yield _meanings(written, *starts)
+    if in_project:
+        for written in _FROM_PROJECT.findall(text):
+            yield _meanings(written, PROJECT)
 
 
 def _meanings(written: str, *folders: str) -> tuple[str, ...]:
@@ -69,18 +73,25 @@ def parts_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str]) -> 
     for part, place in plugin.parts.items():
         if place != skill and is_named(part, plugin.name, text if part.kind == "program" else prose):
             named.append(part)
-    meanings = [way for file, body in texts.items() for way in paths_named(file, body, in_project=False)]
-    targets = [Path(os.path.normpath(skill / path)) for paths in meanings for path in paths]
+    named += [PluginPart("file", path) for path in _files_named(plugin, skill, texts, prose)]
+    return list(dict.fromkeys(named))
+
+
+def _files_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str], prose: str) -> Iterator[str]:
+    """The plugin's files and folders outside the skill that the skill names, by their paths in the plugin."""
+    targets = []
+    for file, text in texts.items():
+        for meanings in paths_named(file, text, in_project=False):
+            targets += [Path(os.path.normpath(skill / path)) for path in meanings]
     targets += [plugin.root / path for path in _BARE_PATH.findall(prose) if not os.path.lexists(skill / path)]
     for target in dict.fromkeys(targets):
         elsewhere = not (target.is_relative_to(skill) or skill.is_relative_to(target))
         if elsewhere and target.is_relative_to(plugin.root) and os.path.lexists(target):
-            named.append(PluginPart("file", target.relative_to(plugin.root).as_posix()))
-    return list(dict.fromkeys(named))
+            yield target.relative_to(plugin.root).as_posix()
 
 
 def is_named(part: PluginPart, plugin: str, text: str) -> bool:
-    """A name that could be an ordinary word counts only where it is marked as a name."""
+    """Whether a text names this part. A name that could be an ordinary word counts only where it is marked as one."""
     if part.name not in text:
         return False
     name = re.escape(part.name)

@@ -26,7 +26,8 @@ from skill_evals_runner.shell import variables_in
 
 MOST = 20
 """Kept for one run."""
-_LINES, _LINE_CHARS = 200, 600
+_LINES = 200
+_LINE_CHARS = 600
 _COMPLAINT = re.compile(r"o such file|not found|annot find module|can't cd|No module named|ead-only file|not permitted")
 _NO_FILE = re.compile(
     r"(?:such file or directory(?::|, \w+)|find module|can't open file|cannot (?:access|stat|open)) ['‘](.+?)['’]"
@@ -49,17 +50,23 @@ _AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".gemini", ".agents", "op
 
 
 def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> tuple[Obstacle, ...]:
-    """`staged` is the version of the skill that this arm has."""
+    """What in the set-up got in the way of a run. `staged` is the version of the skill that its arm has."""
     if outcome.failure:
         return ()
     found = [Obstacle(kind=kind, subject=subject) for kind, subject in outcome.obstacles]
-    found += () if job.probe else _ObstacleSearch(outcome, job, tested, staged).obstacles()
+    if not job.probe:
+        found += _ObstacleSearch(outcome, job, tested, staged).obstacles()
     return tuple(dict.fromkeys(found))[:MOST]
 
 
 class _ObstacleSearch:
+    """Goes through the steps of one run."""
+
     def __init__(self, outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> None:
-        self.outcome, self.job, self.tested, self.staged = outcome, job, tested, staged
+        self.outcome = outcome
+        self.job = job
+        self.tested = tested
+        self.staged = staged
         self.steps = [(call, result) for call, result in exchanges(outcome.events) if result and not result.denied]
 
     def obstacles(self) -> Iterator[Obstacle]:
@@ -76,25 +83,35 @@ class _ObstacleSearch:
                 yield from self._about_failed_call(call, result)
 
     def _failed_load(self) -> Iterator[Obstacle]:
-        """The agent asked for the skill, and was never shown it."""
+        """An obstacle if the agent asked for the skill, and was never shown it."""
         skill = self.staged
-        loads = [e for e in self.outcome.events if isinstance(e, SkillLoad) and skill and e.skill == skill.name]
-        if not (skill and skill.model_invocable and loads) or any(load.forced for load in loads):
+        if not skill or not skill.model_invocable:
+            return
+        loads = [load for load in self.outcome.events_of(SkillLoad) if load.skill == skill.name]
+        if not loads or any(load.forced for load in loads):
             return
         asks = [result for call, result in self.steps if call.loads_skill and skill.name in json.dumps(call.input)]
-        sample = max(skill.body.splitlines() or [""], key=len).strip()[:40]
-        if asks and all(ask.is_error for ask in asks) and not any(sample in result.output for _, result in self.steps):
+        if asks and all(ask.is_error for ask in asks) and not self._was_shown(skill):
             yield Obstacle(kind="load", subject=" ".join(asks[0].output.split())[:200])
 
+    def _was_shown(self, skill: Bundle) -> bool:
+        """Whether the output of any step holds the start of the skill's longest line."""
+        sample = max(skill.body.splitlines(), key=len, default="").strip()[:40]
+        return any(sample in result.output for _, result in self.steps)
+
     def _explained(self, line: str, call: ToolCall) -> Iterator[Obstacle]:
-        program, module = _captured(_NO_PROGRAM, line), _captured(_NO_MODULE, line)
+        """The obstacle behind one line of complaint, if the user has what it says is missing."""
+        program = _captured(_NO_PROGRAM, line)
+        module = _captured(_NO_MODULE, line)
+        path = _captured(_NO_FILE, line)
+        refusal = _REFUSALS.get(self.outcome.sandbox)
         if program and shutil.which(program):
             yield Obstacle(kind="program", subject=program)
         elif module and not _OWN_ENVIRONMENT.search(json.dumps(call.input)) and _user_can_import(module):
             yield Obstacle(kind="module", subject=module)
-        elif path := _captured(_NO_FILE, line):
+        elif path:
             yield from self._missing_file(path)
-        elif (refusal := _REFUSALS.get(self.outcome.sandbox)) and refusal in line.lower():
+        elif refusal and refusal in line.lower():
             yield Obstacle(kind="sandbox", subject=line.replace(str(Path.home()), "~")[:200])
 
     def _about_failed_call(self, call: ToolCall, result: ToolResult) -> Iterator[Obstacle]:
@@ -103,7 +120,8 @@ class _ObstacleSearch:
         if paths and _NO_PATH.search(said):
             yield from self._missing_file(paths[0])
         # A name that the model made up is its own mistake.
-        if (part := _captured(_NO_TOOL, said[:_LINE_CHARS])) and self._skill_names(part.rpartition(":")[2]):
+        part = _captured(_NO_TOOL, said[:_LINE_CHARS])
+        if part and self._skill_names(part.rpartition(":")[2]):
             yield Obstacle(kind="part", subject=part)
         expanded = " ".join(variable.name for variable in variables_in(json.dumps(call.input)))
         for name in dict.fromkeys(_VARIABLE.findall(f"{expanded} {said}")):
@@ -112,7 +130,8 @@ class _ObstacleSearch:
 
     def _missing_file(self, written: str) -> Iterator[Obstacle]:
         for place in self._places(written.replace("\0", "")):
-            if os.path.lexists(path := Path(os.path.normpath(place))):
+            path = Path(os.path.normpath(place))
+            if os.path.lexists(path):
                 # The skill's own files are in every run that should have them, though not at their original place.
                 own = (self.tested.suite.skill.path / file.path for file in self.tested.bundle.files)
                 if str(path) == written or not any(file.is_relative_to(path) for file in own):
@@ -121,32 +140,47 @@ class _ObstacleSearch:
 
     def _places(self, written: str) -> Iterator[Path]:
         """Where the user's own agent would have found a path that the run did not."""
-        if (in_plugin := _IN_PLUGIN.fullmatch(written)) and (plugin := self.tested.layout.plugin):
-            source = Path(os.path.normpath(plugin.root / in_plugin[1]))
-            left_out = not (source.is_dir() or source in self.tested.layout.sources())
-            yield from [source] if left_out else []
-            return
+        plugin = self.tested.layout.plugin
+        in_plugin = _IN_PLUGIN.fullmatch(written)
         in_run = _IN_RUN.fullmatch(written)
-        if in_run and in_run[1] != "work":  # Some agents are given a home of their own.
+        if in_plugin and plugin:
+            source = Path(os.path.normpath(plugin.root / in_plugin[1]))
+            if not source.is_dir() and source not in self.tested.layout.sources():
+                yield source
+        elif in_run and in_run[1] == "work":
+            yield from self._around_the_skill(in_run[2])
+        elif in_run:  # Some agents are given a home of their own.
             yield from self._outside(Path.home() / in_run[2])
-            return
-        if not in_run and Path(written).is_absolute() and self.outcome.sandbox != "none":
-            yield from self._outside(Path(written))
-        relative, home = in_run[2] if in_run else written, self.tested.suite.skill.path
+        else:
+            if Path(written).is_absolute() and self.outcome.sandbox != "none":
+                yield from self._outside(Path(written))
+            yield from self._around_the_skill(written)
+
+    def _around_the_skill(self, relative: str) -> Iterator[Path]:
+        """Where a path from the run folder may lead in the skill's own project, if the skill names that file."""
         if not (self.staged and self._skill_names(Path(relative).name)):
             return
+        home = self.tested.suite.skill.path
         folder = Path(load_agent(self.job.agent.name).skills_folder, self.staged.name)
+        # A path that began with an unset variable, such as ${CLAUDE_PLUGIN_ROOT}, is left with a leading slash.
+        bare = relative.removeprefix("./").lstrip("/")
         if Path(relative).parts[:1] == folder.parts[:1]:
             yield home / os.path.relpath(relative, folder)
         elif relative.startswith(".."):
             yield home / relative
-        # A path that began with an unset variable, such as ${CLAUDE_PLUGIN_ROOT}, is left with a leading slash.
-        elif "/" in (relative := relative.removeprefix("./").lstrip("/")) and self._skill_names(relative):
-            root = repository_root(home) or home.parent.parent
-            yield from (above / relative for above in (home, *home.parents) if above.is_relative_to(root))
+        elif "/" in bare and self._skill_names(bare):
+            yield from (above / bare for above in (home, *home.parents) if above.is_relative_to(self._project))
+
+    @cached_property
+    def _project(self) -> Path:
+        home = self.tested.suite.skill.path
+        return repository_root(home) or home.parent.parent
 
     def _outside(self, path: Path) -> Iterator[Path]:
-        """Keeping the answers and the user's other skills from a run is no fault, unless the skill counts on them."""
+        """This path outside the run, unless it was kept from the run on purpose.
+
+        Hiding the answers and the user's other skills is no fault, unless the skill counts on them.
+        """
         deliberate = self._is_hidden(path) or not _AGENT_FOLDERS.isdisjoint(path.parts)
         if not deliberate or self._skill_names("/".join(path.parts[-2:])):
             yield path
@@ -155,18 +189,24 @@ class _ObstacleSearch:
         return any(map(path.is_relative_to, self.job.hidden))
 
     def _shown(self, path: Path) -> str:
-        """Reports are posted in public, so they name neither the user's home nor where the project is."""
-        home = self.tested.suite.skill.path
-        if path.is_relative_to(root := repository_root(home) or home.parent.parent):
-            return path.relative_to(root).as_posix()
-        return f"~/{path.relative_to(Path.home()).as_posix()}" if path.is_relative_to(Path.home()) else str(path)
+        """The path as a report gives it. Those are posted in public, so it shows no home or project folder."""
+        if path.is_relative_to(self._project):
+            return path.relative_to(self._project).as_posix()
+        if path.is_relative_to(Path.home()):
+            return f"~/{path.relative_to(Path.home()).as_posix()}"
+        return str(path)
 
     def _skill_names(self, text: str) -> bool:
-        return any(text.encode() in file.content for file in (self.staged.files if self.staged and text else ()))
+        if not (self.staged and text):
+            return False
+        return any(text.encode() in file.content for file in self.staged.files)
 
     def _is_quoted(self, line: str) -> bool:
+        """Whether this line is in one of the files that the run was given."""
         text = re.sub(r"^\d+\W\s*", "", line).encode()  # A tool that reads a file may number its lines.
-        files = [*self.job.files, *(file for skill in self.job.skills for file in skill.files)]
+        files = list(self.job.files)
+        for skill in self.job.skills:
+            files += skill.files
         return any(text in file.content for file in files)
 
     @cached_property
@@ -177,18 +217,22 @@ class _ObstacleSearch:
 
 def _complaints(output: str) -> list[str]:
     """The lines that may say what was missing. Some agents give a command's output as a JSON string."""
-    lines = output.replace("\\n", "\n").splitlines() if _COMPLAINT.search(output) else ()
+    if not _COMPLAINT.search(output):
+        return []
+    lines = output.replace("\\n", "\n").splitlines()
     return list(dict.fromkeys(line.strip()[:_LINE_CHARS] for line in lines if _COMPLAINT.search(line)))[:_LINES]
 
 
 def _captured(pattern: re.Pattern[str], text: str) -> str | None:
+    """What the first of the pattern's alternatives to match has captured."""
     match = pattern.search(text)
     return match and next(filter(None, match.groups()))
 
 
 @cache
 def _user_can_import(module: str) -> bool:
-    if not (python := shutil.which("python3") or shutil.which("python")):
+    python = shutil.which("python3") or shutil.which("python")
+    if not python:
         return False
     finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
     try:

@@ -29,8 +29,12 @@ _WIDER = {
 def mask(text: str) -> tuple[str, Counter[str]]:
     """The text with a mark in place of each find, and how many there were of each kind."""
     patterns = [*_WIDER.items(), *((kind, f"(?:{start}){_REST.get(kind, '')}") for kind, start in KINDS.items())]
-    finds = [(*match.span(), kind) for kind, pattern in patterns for match in re.finditer(pattern, text)]
-    pieces, done, found = [], 0, Counter[str]()
+    finds = []
+    for kind, pattern in patterns:
+        finds += [(match.start(), match.end(), kind) for match in re.finditer(pattern, text)]
+    pieces = []
+    done = 0
+    found: Counter[str] = Counter()
     for start, end, kind in sorted(finds, key=lambda find: (find[0], -find[1])):
         if start >= done:
             pieces += [text[done:start], f"[masked: {kind}]"]

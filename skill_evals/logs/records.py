@@ -52,7 +52,11 @@ class Message(Data):
 
     @property
     def tokens(self) -> int | None:
-        return sum(n for key in _TOKENS if isinstance(n := self.usage.get(key), int)) if self.usage else None
+        """All that the reply used, cached ones included, or None if the log does not say."""
+        if not self.usage:
+            return None
+        counts = [self.usage.get(key) for key in _TOKENS]
+        return sum(count for count in counts if isinstance(count, int))
 
 
 class LogRecord(Data):
@@ -74,14 +78,15 @@ class LogRecord(Data):
 
     @property
     def opens_turn(self) -> bool:
-        """Whatever the agent was doing for the last request is over."""
+        """Whether this is a new message from the user, which ends the agent's work on the last request."""
         results = any(block.type == "tool_result" for block in self.message.content)
         return self.type == "user" and not (self.is_meta or self.is_summary or results)
 
     @property
     def typed(self) -> str:
         """The request as the user typed it."""
-        if self.text.startswith("<command-") and (command := _COMMAND.search(self.text)):
+        command = _COMMAND.search(self.text) if self.text.startswith("<command-") else None
+        if command:
             arguments = _ARGUMENTS.search(self.text)
             return f"{command[1]} {arguments[1] if arguments else ''}".strip()
         return self.text.strip()

@@ -19,6 +19,7 @@ class UserRequest:
 
 
 def requests_in(path: Path, skill: Skill) -> list[UserRequest]:
+    """What the user typed in this log, in order."""
     requests: list[UserRequest] = []
     try:
         for record in LogFile(path):

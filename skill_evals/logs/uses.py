@@ -15,6 +15,8 @@ from skill_evals_runner.data import digest
 
 @dataclass
 class _Turn:
+    """The agent's work on one request, and the skills that loaded for it."""
+
     calls: dict[str, tuple[str, bool]] = field(default_factory=dict)
     """The name asked for and whether it had arguments, by the id of the Skill call; under "" for a `/name`."""
     uses: dict[str, SkillUse] = field(default_factory=dict)
@@ -25,9 +27,10 @@ class _Turn:
         for block in record.message.content:
             if block.skill:
                 self.calls[block.id] = block.skill, bool(block.input.get("args"))
+        tokens = record.message.tokens
         for use in self.uses.values():
             use.ended = max(use.ended, record.timestamp)
-            if (tokens := record.message.tokens) is not None:
+            if tokens is not None:
                 use.replies[record.message.id] = max(tokens, use.replies.get(record.message.id, 0))
             for block in record.message.content:
                 # A call made beside the load, before the agent had read the skill, is not the skill's doing.
@@ -45,6 +48,7 @@ class _Turn:
 
 
 def uses_in(records: Iterable[LogRecord]) -> Iterator[SkillUse]:
+    """The uses of skills in the records of one log."""
     turn = _Turn()
     for record in records:
         if not record.opens_turn:

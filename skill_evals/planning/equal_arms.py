@@ -29,9 +29,9 @@ class SharedModel:
     """The model and effort of all arms: what the user chose, or else what the skill under test asks for."""
 
     chosen: Mapping[str, str | None]
-    """For each key that the agent would obey in a SKILL.md. None leaves it to the agent."""
+    """The value of each key that the agent would obey in a SKILL.md. None leaves it to the agent."""
     adopted: Mapping[str, str]
-    """Those that were taken from the skill."""
+    """The values that were taken from the skill."""
 
     @classmethod
     def of(cls, agent: PreparedAgent, tested: Bundle) -> "SharedModel":
@@ -41,6 +41,7 @@ class SharedModel:
         return cls({key: given.get(key) or adopted.get(key) for key in keys}, adopted)
 
     def spec(self, spec: AgentSpec) -> AgentSpec:
+        """The agent, with the model and the options that were taken from the skill."""
         options = {**spec.options, **self.adopted}
         return spec.model_copy(update={"model": options.pop("model", spec.model), "options": options})
 
@@ -53,20 +54,24 @@ class SharedModel:
 
     def changes(self, skill: Bundle | None) -> list[str]:
         """What sets this arm's runs apart from those of the command's own settings and an untouched skill."""
-        keys = {*self.adopted, *(self._overruled(skill) if skill else ())}
+        keys = {*self.adopted, *self._overruled(skill)}
         return [f"{key}: {self.chosen[key]}" for key in sorted(keys)]
 
     def notes(self, skill: Bundle | None, reported: Mapping[str, str | None]) -> list[str]:
+        """A sentence on each setting that was taken from the skill, and on each that was set aside."""
         notes = [
             f"Every arm got `{key}: {value}`, as the skill asks; the agent reported {reported.get(key) or 'none'}."
             for key, value in self.adopted.items()
         ]
-        for key, value in self._overruled(skill).items() if skill else ():
+        for key, value in self._overruled(skill).items():
             used = self.chosen[key] or f"the agent's default {key}"
             notes.append(f"`{key}: {value}` in a SKILL.md was set aside, so that every arm ran with {used}.")
         return notes
 
-    def _overruled(self, skill: Bundle) -> dict[str, str]:
+    def _overruled(self, skill: Bundle | None) -> dict[str, str]:
+        """What this version asks for in its frontmatter and does not get."""
+        if not skill:
+            return {}
         return {key: value for key, value in _asked(skill, [*self.chosen]).items() if value != self.chosen[key]}
 
 

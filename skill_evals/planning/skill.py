@@ -34,15 +34,19 @@ class SkillUnderTest:
 
     def private_paths(self) -> list[Path]:
         """Wherever the answers or an unstaged copy of the skill can be read; git's objects hold both."""
-        paths = [path for suite in (self.suite, *self.neighbour_suites) for path in (suite.skill.path, *suite.private)]
+        paths = []
+        for suite in (self.suite, *self.neighbour_suites):
+            paths += [suite.skill.path, *suite.private]
         paths += self.layout.private()
-        repository = Repository.around(self.suite.skill.path)
-        return paths + (repository.other_copies(self.suite.skill.path) if repository else [])
+        if repository := Repository.around(self.suite.skill.path):
+            paths += repository.other_copies(self.suite.skill.path)
+        return paths
 
     def version(self) -> Version:
+        """The hash of what is staged and, in a repository, the commit and whether any of it differs from that."""
         home = self.suite.skill.path
         repository = Repository.around(home)
-        commit = repository and repository.commit("HEAD")
+        commit = repository.commit("HEAD") if repository else None
         if not (repository and commit):
             return Version(hash=self.bundle.hash)
         staged = {home / file.path for file in self.bundle.files} | self.layout.sources()
@@ -58,38 +62,58 @@ class SkillReader:
     def __init__(self, beside: Sequence[Suite] = ()) -> None:
         self._beside = beside
         self._bundles: dict[Path, Bundle] = {}
-        self._layouts, self._loader = LayoutReader(), BundleLoader()
+        self._layouts = LayoutReader()
+        self._loader = BundleLoader()
         self._tested: dict[tuple[Path, str], tuple[Bundle, Layout]] = {}
 
     def read(self, suite: Suite, with_paths: Sequence[Path] = (), context: ContextChoice = "auto") -> SkillUnderTest:
-        if (key := (suite.skill.path, context)) not in self._tested:
+        """A suite's skill in that context, with the skills under `with_paths` as further neighbours."""
+        key = suite.skill.path, context
+        if key not in self._tested:
             layout = self._layouts.of(suite, context)
             self._tested[key] = self._loader.load(layout, suite.skill.name), layout
-        by_name: dict[str, Suite] = {}
-        for staged in (suite, *self._beside, *map(read_suite, find_skills(with_paths) if with_paths else ())):
-            skill, first = staged.skill, by_name.setdefault(staged.skill.name, staged).skill
+        own, layout = self._tested[key]
+        neighbours = self._neighbours(suite, with_paths)
+        given = [other for other in neighbours if other not in self._beside]
+        layout = replace(layout, notes=[*layout.notes, *self._without_their_plugins(given, suite, layout)])
+        return SkillUnderTest(suite, own, layout, neighbours, tuple(map(self._bundle_of, neighbours)))
+
+    def _neighbours(self, suite: Suite, with_paths: Sequence[Path]) -> list[Suite]:
+        """The other skills that are staged with this one, each once."""
+        candidates = list(self._beside)
+        if with_paths:
+            candidates += map(read_suite, find_skills(with_paths))
+        by_name = {suite.skill.name: suite}
+        for candidate in candidates:
+            skill = candidate.skill
+            first = by_name.setdefault(skill.name, candidate).skill
             if first.path != skill.path:
                 places = f"{first.path} and {skill.path}"
                 raise InputError(f"{places} are both named {skill.name}, so an agent cannot have both")
-            if skill.path not in self._bundles and skill.path != suite.skill.path:
-                self._bundles[skill.path] = bundle(skill.path, private=staged.private, name=skill.name)
-        others = list(by_name.values())[1:]
-        own, layout = self._tested[key]
-        given = [other for other in others if other not in self._beside]
-        layout = replace(layout, notes=[*layout.notes, *self._without_their_plugins(given, suite, layout)])
-        return SkillUnderTest(suite, own, layout, others, tuple(self._bundles[other.skill.path] for other in others))
+        del by_name[suite.skill.name]
+        return list(by_name.values())
+
+    def _bundle_of(self, neighbour: Suite) -> Bundle:
+        skill = neighbour.skill
+        if skill.path not in self._bundles:
+            self._bundles[skill.path] = bundle(skill.path, private=neighbour.private, name=skill.name)
+        return self._bundles[skill.path]
 
     def _without_their_plugins(self, neighbours: Sequence[Suite], tested: Suite, layout: Layout) -> Iterator[str]:
+        """A note on each neighbour that is staged without a plugin that it, or the skill under test, counts on."""
         staged = {copy.plugin.root for copy in layout.plugins}
         for neighbour in neighbours:
-            theirs, name = self._layouts.of(neighbour, "skill"), neighbour.skill.name
-            if (plugin := theirs.plugin) and plugin.root not in staged:
-                command = f"{plugin.name}:{name}"
-                if theirs.wants_plugin or command in tested.skill.body:
-                    yield (
-                        f"--with stages {name} without its plugin, so neither the name {command} nor that plugin's "
-                        f"other parts work. List {plugin.name} in the `dependencies` of this skill's plugin."
-                    )
+            theirs = self._layouts.of(neighbour, "skill")
+            plugin = theirs.plugin
+            if not plugin or plugin.root in staged:
+                continue
+            name = neighbour.skill.name
+            command = f"{plugin.name}:{name}"
+            if theirs.wants_plugin or command in tested.skill.body:
+                yield (
+                    f"--with stages {name} without its plugin, so neither the name {command} nor that plugin's "
+                    f"other parts work. List {plugin.name} in the `dependencies` of this skill's plugin."
+                )
 
 
 def results_folder(skill: Skill, settings: Settings) -> SkillFolder:

@@ -64,7 +64,6 @@ async def _estimate_one(study: Study, session: Session) -> Estimate:
 
 def _warn_of_lacks(plan: Plan, reader: LayoutReader, progress: Progress) -> None:
     for lack in lacks_of(plan.skill.suite, plan.settings, reader):
-        if not any(lack.detail in note for note in plan.manifest.notes):
-            progress.note_once(f"warning: {plan.manifest.skill}: {lack.message}")
+        progress.note_once(f"warning: {plan.manifest.skill}: {lack.message}")
     for missing in missing_for(plan.skill.suite):
         progress.note_once(f"warning: {missing}")

@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 ALIKE = 0.6
 """The share of their words that two texts must have in common. Unrelated suites share their keys, about a quarter."""
 _TELLING_WORDS = 30
+_MOST_HOLDERS = 10
+"""A word that more portraits have is too common to point to one of them."""
 
 Key = TypeVar("Key")
 
@@ -54,7 +56,8 @@ class PortraitIndex(Generic[Key]):
             candidates |= self._by_name.get(name, set())
         for text, words in enumerate(portrait.words):
             holders = [self._by_word[text, word] for word in sorted(words) if (text, word) in self._by_word]
-            candidates.update(*sorted(holders, key=len)[:_TELLING_WORDS])
+            rare = [keys for keys in holders if len(keys) <= _MOST_HOLDERS]
+            candidates.update(*sorted(rare, key=len)[:_TELLING_WORDS])
         return [key for key in candidates if self._portraits[key].likeness(portrait) >= ALIKE]
 
 

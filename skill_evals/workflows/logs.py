@@ -1,4 +1,4 @@
-"""`history --from-logs`. It writes nothing."""
+"""`history --from-logs`: how skills fare in real use, from Claude Code's logs. It writes nothing."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -37,23 +37,26 @@ from skill_evals_runner.processes.environment import at_home
 
 
 def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
-    """Of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
+    """The recent use of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
     since = now() - timedelta(DAYS)
     wanted = read_suites(paths, config) if paths else []
     uses = sorted(_uses(at_home(logs), since, progress), key=lambda use: use.started)
     by_skill = grouped(uses, lambda use: _match(use, wanted) if paths else _place(use))
     suites = {str(suite.skill.path): suite for suite in wanted}
-    skills = ranked(
-        _summary(own, suites.get(key) or _suite_at(own[-1].folder, config), since, config)
-        for key, own in by_skill.items()
-        if key
-    )
+    summaries = []
+    for place, own in by_skill.items():
+        if place:
+            suite = suites.get(place) or _suite_at(own[-1].folder, config)
+            summaries.append(_summary(own, suite, since, config))
+    skills = ranked(summaries)
     if not skills:
-        progress.note(f"These logs show no use of {'those skills' if paths else 'a skill'} in the last {DAYS} days.")
+        which = "those skills" if paths else "a skill"
+        progress.note(f"These logs show no use of {which} in the last {DAYS} days.")
     return CommandResult(skills, describe(skills) if skills and not config.settings.json else "")
 
 
 def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:
+    """Each use of a skill since that time, once, from a log or a folder of logs."""
     if not logs.exists():
         raise InputError(f"--from-logs {logs}: no such folder. Claude Code keeps its logs in ~/.claude/projects")
     paths = [logs] if logs.is_file() else sorted(path for path in logs.rglob("*.jsonl") if path.is_file())
@@ -63,7 +66,9 @@ def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:
     unreadable = 0
     for log in map(LogFile, paths):
         try:
-            for use in uses_in(log) if log.path.stat().st_mtime >= since.timestamp() else ():
+            if log.path.stat().st_mtime < since.timestamp():
+                continue
+            for use in uses_in(log):
                 # A forked conversation's log repeats the rows of the one that it came from.
                 if use.started >= since and use.ended >= by_id.get(use.id, use).ended:
                     by_id[use.id] = use
@@ -76,11 +81,12 @@ def _uses(logs: Path, since: datetime, progress: Progress) -> list[SkillUse]:
 
 
 def _place(use: SkillUse) -> str:
-    """A plugin's folder changes with each release. Other skills of one name are told apart by their folders."""
+    """What tells a skill from others: its folder or, in a plugin, whose folder changes with each release, its name."""
     return use.name if ":" in use.name else os.path.realpath(use.folder.replace("\0", ""))
 
 
 def _match(use: SkillUse, suites: Sequence[Suite]) -> str | None:
+    """The folder of the skill, among these, that was used. Only skills of the same name are told apart by place."""
     named = [str(suite.skill.path) for suite in suites if use.name.rpartition(":")[2] in own_names(suite.skill)]
     if len(named) == 1:
         return named[0]
@@ -109,20 +115,31 @@ def _summary(uses: list[SkillUse], suite: Suite | None, since: datetime, config:
 def _change_times(
     uses: list[SkillUse], suite: Suite | None, since: datetime, config: Config
 ) -> Iterator[tuple[Source, list[datetime]]]:
-    """The most exact source first: an edit is often in use before it is committed or tested."""
+    """When the skill changed, according to each source.
+
+    The most exact comes first, since an edit is often in use before it is committed or tested.
+    """
     yield "loaded text", text_changes(uses)
     if not suite:
         return
-    skill = suite.skill
-    if repository := Repository.around(skill.path):
-        tests = (skill.path / SUITE_FOLDER, *suite.private)
-        own = [path for path in skill.path.iterdir() if path not in tests and path.name != ".git"]
-        with suppress(InputError):  # No git, or no commit yet.
-            # The commit that first added the skill changed nothing that was in use.
-            stamps = repository.git("log", "--format=%ct", "--", *map(str, own)).split()[:-1]
-            times = (datetime.fromtimestamp(int(stamp), UTC) for stamp in stamps)
-            yield "git", [time for time in times if time >= since]
-    folder = Workspace.chosen(config.for_skill(skill).workspace).folder_of(skill)
+    yield "git", [time for time in _commit_times(suite) if time >= since]
+    folder = Workspace.chosen(config.for_skill(suite.skill).workspace).folder_of(suite.skill)
     manifests = (manifest for _, manifest in reversed(folder.readable_iterations()))
     tested = [(manifest.created_at, manifest.version.hash) for manifest in manifests if manifest.version]
     yield "iterations", [at for (_, old), (at, new) in pairwise(tested) if new != old]
+
+
+def _commit_times(suite: Suite) -> list[datetime]:
+    """When a commit changed the skill itself, as against its tests."""
+    home = suite.skill.path
+    repository = Repository.around(home)
+    if not repository:
+        return []
+    tests = (home / SUITE_FOLDER, *suite.private)
+    own = [str(path) for path in home.iterdir() if path not in tests and path.name != ".git"]
+    try:
+        stamps = repository.git("log", "--format=%ct", "--", *own).split()
+    except InputError:  # No git, or no commit yet.
+        return []
+    # The commit that first added the skill changed nothing that was in use.
+    return [datetime.fromtimestamp(int(stamp), UTC) for stamp in stamps[:-1]]

@@ -26,7 +26,7 @@ from skill_evals_runner.secrets.redaction import conceal, redact
 
 
 def _checks(setup: Setup) -> list[tuple[str, Check]]:
-    """Each with the topic under which it is reported if it breaks."""
+    """The checks that cost nothing, each with the topic under which it is reported if it breaks."""
     return [
         ("installation", machine.installation),
         ("workspace", machine.workspace),
@@ -40,23 +40,34 @@ def _checks(setup: Setup) -> list[tuple[str, Check]]:
 
 
 def doctor(path: Path | None, config: Config, progress: Progress) -> CommandResult:
-    suite, settings = one_skill(path, config, or_plugin=True) if path else (None, config.settings)
+    """Checks this machine, the agents, the judge and, given a `path`, that skill."""
+    suite = None
+    settings = config.settings
+    if path:
+        suite, settings = one_skill(path, config, or_plugin=True)
     setup = Setup(settings, agent_configs(settings), suite, progress)
     # Whatever their names, these may be keys, and a failing program may print them.
     conceal(*named_variables(settings.env).values())
-    found = [item for topic, check in _checks(setup) for item in drive(partial(_diagnose, topic, check, setup))]
+    found: list[Diagnosis] = []
+    for topic, check in _checks(setup):
+        found += drive(partial(_diagnose, topic, check, setup))
     faulty = {item.topic for item in found if item.state == "problem"}
     if settings.live:
         agents = [agent for agent in setup.agents if f"agent {title(agent)}" not in faulty]
-        found += try_live(setup, agents, judge=any((item.topic, item.state) == ("judge", "ok") for item in found))
+        has_judge = any(item.topic == "judge" and item.state == "ok" for item in found)
+        found += try_live(setup, agents, judge=has_judge)
     found = list(map(_fit_to_share, found))
-    failed_live = any(item.state == "problem" for item in found)
-    code = Exit.BAD_INPUT if faulty else Exit.INCOMPLETE if failed_live else Exit.MEASURED
+
+    code = Exit.MEASURED
+    if faulty:
+        code = Exit.BAD_INPUT
+    elif any(item.state == "problem" for item in found):  # Only the live checks failed.
+        code = Exit.INCOMPLETE
     return CommandResult(found, _render(found, settings.live), code)
 
 
 async def _diagnose(topic: str, check: Check, setup: Setup) -> list[Diagnosis]:
-    """A check that breaks or hangs, as one of another package's adapter may, must not hide the others."""
+    """Runs one check. If it breaks or hangs, as another package's adapter may, that is reported as a problem."""
     found: list[Diagnosis] = []
     with anyio.move_on_after(setup.settings.timeout) as deadline:
         try:
@@ -74,7 +85,7 @@ async def _diagnose(topic: str, check: Check, setup: Setup) -> list[Diagnosis]:
 
 
 def _fit_to_share(item: Diagnosis) -> Diagnosis:
-    """Users paste this into bug reports, so it holds neither a secret nor the path of their home."""
+    """The diagnosis without any secret or the path of the user's home, since it gets pasted into bug reports."""
     home = re.compile(rf"{re.escape(str(Path.home()))}(?![\w.-])")
 
     def cleaned(text: str) -> str:
@@ -87,8 +98,13 @@ def _render(found: Sequence[Diagnosis], live: bool) -> str:
     width = max(len(item.topic) for item in found)
     lines = []
     for item in found:
-        first, *rest = [*item.detail.splitlines(), *([f"Remedy: {item.remedy}"] if item.remedy else [])] or [""]
-        lines += [f"{item.state:<7}  {item.topic:<{width}}  {first}", *(" " * (width + 11) + line for line in rest)]
+        texts = item.detail.splitlines()
+        if item.remedy:
+            texts.append(f"Remedy: {item.remedy}")
+        first, *rest = texts or [""]
+        label = f"{item.state:<7}  {item.topic:<{width}}  "
+        lines.append(label + first)
+        lines += [" " * len(label) + text for text in rest]
     states = [item.state for item in found]
     total = " and ".join(count(states.count(state), state) for state in ("problem", "warning") if state in states)
     untried = "" if live else " No model was called, so no login was tried: --live does that."

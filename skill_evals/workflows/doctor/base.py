@@ -51,12 +51,12 @@ class Setup:
 
     @property
     def is_remote(self) -> bool:
-        """Runs are made on other machines, whose logins and sandbox cannot be seen from here."""
+        """Whether runs are made on other machines, whose logins and sandbox cannot be seen from here."""
         return self.settings.cluster not in (None, "local")
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        """One for each check, so that what a check starts ends with it."""
+        """A new session. Each check has its own, so that what a check starts ends with it."""
         session = Session("doctor", self.settings, self.progress)
         async with session.resources:
             yield session
@@ -77,7 +77,7 @@ class Setup:
 
 
 def title(agent: AgentConfig) -> str:
-    """Without the arguments of a `cmd:` agent, which may hold a key."""
+    """The agent's name and model, without the arguments of a `cmd:` agent, which may hold a key."""
     return f"{agent.name}:{agent.model}" if agent.model else agent.name
 
 

@@ -29,32 +29,32 @@ from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, tit
 from skill_evals_runner.events import ToolResult
 
 _MAX_TURNS = 6
-_TRUE, _FALSE = "The answer says that the tea is oolong.", "The answer says that the tea costs nine dollars."
+_TRUE = "The answer says that the tea is oolong."
+_FALSE = "The answer says that the tea costs nine dollars."
 _FREE = '{"type": "usage", "cost_usd": 0}'
 _FIXED_ANSWER = f"import os; open(os.environ['SKILL_LIFT_EVENTS'], 'a').write({_FREE!r}); print('The tea is oolong.')"
 _AGAIN = "Mend that, and run doctor --live again."
 
 
 def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterator[Diagnosis]:
-    """`agents` and `judge` are those in which the free checks found no problem."""
+    """Tries each of these agents for real, and the judge if `judge`. The free checks found no problem in them."""
     if not (agents or judge):
         return
-    cost = ROUGH_CASE.cost * sum(agent.name != "local" for agent in agents) + ROUGH_QUESTION * judge
-    work = " and ".join([count(len(agents), "small run")] * bool(agents) + ["one judged grade"] * judge)
-    setup.progress.note(f"--live now makes {work}. At typical prices, expect at most about {dollars(cost)}.")
+    setup.progress.note(_announcement(agents, judge))
+    subjects: list[AgentConfig | None] = list(agents)
+    if judge:
+        subjects.append(None)
     calls: list[Call] = []
     with tempfile.TemporaryDirectory(prefix="skill-lift-doctor-") as folder:
-        for number, agent in enumerate([*agents, *[None] * judge]):
-            topic = f"live {title(agent)}" if agent else "live judge"
+        for number, agent in enumerate(subjects):
             settings = _settings(setup.settings, Path(folder, str(number)), total_spend(calls).priced_cost_usd)
-            study = _agent_study(agent, settings) if agent else _judge_study(setup, settings)
-            try:
-                # Its own progress would speak of --resume and of folders that are about to be deleted.
-                stop: Exception | None = execute([study], Progress())
-            except InputError as error:
-                stop = error
-            if isinstance(stop, Interrupted):
-                raise Interrupted("Interrupted.")
+            if agent:
+                topic = f"live {title(agent)}"
+                study = _agent_study(agent, settings)
+            else:
+                topic = "live judge"
+                study = _judge_study(setup, settings)
+            stop = _execute_quietly(study)
             results = study.iteration.results() if study.iteration else None
             if results:
                 calls += results.calls
@@ -62,8 +62,31 @@ def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterat
                 yield problem(topic, failure, _AGAIN)
             elif study.iteration and results:
                 yield _about_run(topic, study.iteration, results) if agent else _about_grade(topic, results)
-    spent = total_spend(calls).cost_usd
-    yield ok("live cost", "unknown" if spent is None else dollars(spent))
+    yield ok("live cost", dollars(total_spend(calls).cost_usd))
+
+
+def _announcement(agents: Sequence[AgentConfig], judge: bool) -> str:
+    """What is about to be done, and what it may cost."""
+    paid_agents = [agent for agent in agents if agent.name != "local"]
+    cost = ROUGH_CASE.cost * len(paid_agents)
+    work = []
+    if agents:
+        work.append(count(len(agents), "small run"))
+    if judge:
+        work.append("one judged grade")
+        cost += ROUGH_QUESTION
+    return f"--live now makes {' and '.join(work)}. At typical prices, expect at most about {dollars(cost)}."
+
+
+def _execute_quietly(study: BenchmarkStudy) -> Exception | None:
+    """Runs a study, and gives what stopped it. Its progress would speak of --resume and of temporary folders."""
+    try:
+        stop = execute([study], Progress())
+    except InputError as error:
+        return error
+    if isinstance(stop, Interrupted):
+        raise Interrupted("Interrupted.")
+    return stop
 
 
 def _settings(given: Settings, folder: Path, spent: float) -> Settings:
@@ -87,8 +110,10 @@ def _agent_study(agent: AgentConfig, settings: Settings) -> BenchmarkStudy:
 
 
 def _judge_study(setup: Setup, settings: Settings) -> BenchmarkStudy:
-    agent, case = setup.stand_in(_FIXED_ANSWER), {"prompt": "Which tea is it?", "assertions": [_TRUE, _FALSE]}
-    return _study(agent, replace(settings, sandbox="auto" if settings.sandbox != "off" else "off"), "Answer.", case)
+    case = {"prompt": "Which tea is it?", "assertions": [_TRUE, _FALSE]}
+    if settings.sandbox != "off":
+        settings = replace(settings, sandbox="auto")
+    return _study(setup.stand_in(_FIXED_ANSWER), settings, "Answer.", case)
 
 
 def _study(agent: AgentConfig, settings: Settings, body: str, case: Mapping[str, object]) -> BenchmarkStudy:
@@ -112,7 +137,9 @@ def _failure(results: Results | None, stop: Exception | None) -> str | None:
 
 def _about_run(topic: str, iteration: Iteration, results: Results) -> Diagnosis:
     [run] = results.runs
-    said_it, wrote_it = (grade.passed for grade in run.grading.expectations) if run.grading else (False, False)
+    said_it = wrote_it = False
+    if run.grading:
+        said_it, wrote_it = (grade.passed for grade in run.grading.expectations)
     record = run.record
     facts = (
         f"{record.provenance.model or 'The agent'} answered in {seconds(record.seconds)} (sandbox: {record.sandbox})"
@@ -131,7 +158,8 @@ def _about_run(topic: str, iteration: Iteration, results: Results) -> Diagnosis:
 
 
 def _about_grade(topic: str, results: Results) -> Diagnosis:
-    grading, judge = results.runs[0].grading, results.manifest.judge_model
+    grading = results.runs[0].grading
+    judge = results.manifest.judge_model
     if grading and [grade.passed for grade in grading.expectations] == [True, False]:
         return ok(topic, f"{judge} passed a true assertion and failed a false one.")
     detail = f"{judge} answered, but did not tell a plainly true assertion from a plainly false one."

@@ -28,6 +28,7 @@ print(json.dumps([name for name in json.load(sys.stdin) if not works(name)]))
 
 
 async def installation(setup: Setup) -> AsyncIterator[Diagnosis]:
+    """The versions in use, and whether git and the variables of --env are there."""
     system = f"{platform.system()} {platform.release()} ({platform.machine()})"
     yield ok(
         "installation", f"skill-lift {metadata.version('skill-lift')}, Python {platform.python_version()}, {system}"
@@ -41,6 +42,7 @@ async def installation(setup: Setup) -> AsyncIterator[Diagnosis]:
 
 
 async def rendering(setup: Setup) -> AsyncIterator[Diagnosis]:
+    """Whether the programs that open documents and pages are installed."""
     missing = list(missing_for(setup.suite))
     for sentence in missing:
         yield warning("rendering", sentence, "Install it if a skill makes such files.")
@@ -49,6 +51,7 @@ async def rendering(setup: Setup) -> AsyncIterator[Diagnosis]:
 
 
 async def workspace(setup: Setup) -> AsyncIterator[Diagnosis]:
+    """Whether the workspace can be written."""
     remedy = "Choose another folder with --workspace."
     try:
         path = Workspace.chosen(setup.settings.workspace).path

@@ -15,6 +15,7 @@ from skill_evals_runner.processes.environment import endpoint
 
 
 async def agent(config: AgentConfig, setup: Setup) -> AsyncIterator[Diagnosis]:
+    """Whether the agent can be started, has a login, and has a known price."""
     topic = f"agent {title(config)}"
     try:
         async with setup.session() as session:
@@ -22,8 +23,10 @@ async def agent(config: AgentConfig, setup: Setup) -> AsyncIterator[Diagnosis]:
             login = None if setup.is_remote else await _login(prepared.spec)
     except (InputError, AgentError) as error:
         others = [name for name in agent_names() if name not in ("cmd", config.name) and shutil.which(name)]
-        instead = f"use an --agent that is on PATH: {', '.join(others)}" if others else ""
-        yield problem(topic, str(error), f"Mend that, or {instead}." if others else "Mend that, and run doctor again.")
+        remedy = "Mend that, and run doctor again."
+        if others:
+            remedy = f"Mend that, or use an --agent that is on PATH: {', '.join(others)}."
+        yield problem(topic, str(error), remedy)
         return
     yield ok(topic, _described(prepared, login))
     model = prepared.provenance.model
@@ -32,7 +35,9 @@ async def agent(config: AgentConfig, setup: Setup) -> AsyncIterator[Diagnosis]:
 
 
 async def judge(setup: Setup) -> AsyncIterator[Diagnosis]:
-    settings, backend = setup.settings, backend_name(setup.settings)
+    """Whether the judge can be set up. If not, that is a problem only for a suite that needs one."""
+    settings = setup.settings
+    backend = backend_name(settings)
     try:
         async with setup.session() as session:
             model = await session.model(settings)
@@ -58,8 +63,10 @@ async def _login(spec: AgentSpec) -> str | None:
 
 
 async def _judges_login(backend: str | None, model: str) -> str | None:
+    if not backend or backend not in agent_names():
+        return None
     try:
-        return await _login(AgentSpec(name=backend, model=model)) if backend and backend in agent_names() else None
+        return await _login(AgentSpec(name=backend, model=model))
     except AgentError as error:
         if error.failure.kind == "auth":
             raise
@@ -68,8 +75,14 @@ async def _judges_login(backend: str | None, model: str) -> str | None:
 
 def _described(prepared: PreparedAgent, login: str | None) -> str:
     made = prepared.provenance
-    parts = [made.agent_version and f"version {made.agent_version}", made.model or "its default model", login]
-    return "; ".join([*filter(None, parts), *(f"{name}: {value}" for name, value in made.details.items())])
+    parts = []
+    if made.agent_version:
+        parts.append(f"version {made.agent_version}")
+    parts.append(made.model or "its default model")
+    if login:
+        parts.append(login)
+    parts += [f"{name}: {value}" for name, value in made.details.items()]
+    return "; ".join(parts)
 
 
 def _unpriced(topic: str, model: str) -> Diagnosis:

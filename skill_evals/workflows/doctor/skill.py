@@ -2,14 +2,15 @@
 
 import json
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from skill_evals.context import mentions
 from skill_evals.context.lacks import lacks_of
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
 from skill_evals.planning.agents import PreparedAgent
-from skill_evals.planning.plan import new_plan
+from skill_evals.planning.plan import Plan, new_plan
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import WITH_SKILL
 from skill_evals.suites.model import Case
@@ -30,7 +31,9 @@ print(json.dumps([[name for name in programs if not shutil.which(name)], modules
 
 
 async def suite(setup: Setup) -> AsyncIterator[Diagnosis]:
-    if not (suite := setup.suite):
+    """Whether the suite can be read, and has anything to run."""
+    suite = setup.suite
+    if not suite:
         return
     errors = [item for item in suite.problems if item.severity == "error"]
     for error in errors:
@@ -39,56 +42,90 @@ async def suite(setup: Setup) -> AsyncIterator[Diagnosis]:
         yield problem("skill", f"{suite.skill.name} has nothing to run.", "Start a suite with `skill-lift init`.")
     elif not errors:
         size = f"{count(len(suite.cases), 'case')} and {count(len(suite.queries), 'query', 'queries')}"
-        hint = "; `skill-lift check` has warnings on how they are written" * bool(suite.problems)
+        hint = "; `skill-lift check` has warnings on how they are written" if suite.problems else ""
         yield ok("skill", f"{suite.skill.name}, with {size}{hint}")
 
 
 async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
     """Stages a case as a run would, with its `setup`, and looks there for the skill's programs and modules."""
-    suite, config = setup.suite, setup.agents[0]
+    suite = setup.suite
     if not suite or not suite.cases or any(item.severity == "error" for item in suite.problems):
         return
     for lack in lacks_of(suite, setup.settings):
         yield warning("skill", lack.detail, lack.remedy or "Mend that if your cases depend on it.")
     skill = SkillReader().read(suite, setup.settings.with_, setup.settings.context)
-    plan = new_plan("run", skill, config, setup.settings, suite.cases)
-    agent, arm = PreparedAgent(config, config.spec, AgentInfo()), Arm(WITH_SKILL, plan.skill.bundle)
+    plan = new_plan("run", skill, setup.agents[0], setup.settings, suite.cases)
     # A program that the user lacks too is among the warnings above, unless the suite's `setup` may provide it.
-    programs = [name for name in mentions.programs(suite.skill.body) if shutil.which(name)]
-    kinds: dict[str, Case] = {}
-    for case in suite.cases:
-        kinds.setdefault(case.needs.model_dump_json(include={"setup", "env"}), case)
-    modules, absent, unimportable = _modules(plan.skill.bundle), set[str](), set[str]()
-    staged = []
-    for case in list(kinds.values())[:_MOST_SETUPS]:
-        job = RunSpec(plan, agent, RunRequest(case, [arm], range(1)), arm).job
-        outcome = await setup.rehearse(_WHICH_ARE_ABSENT, [programs, modules], job)
-        if outcome.status == "completed":
-            lacked_programs, lacked_modules = json.loads(outcome.answer)
-            absent.update(lacked_programs)
-            unimportable.update(lacked_modules)
-            staged.append(case.key)
-        else:
-            said = outcome.failure.message if outcome.failure else "It did not end."
-            yield problem("skill", f"Case {case.key} cannot be started. {said}", "Correct its `setup` or `env`.")
-    if absent:
-        remedy = "If the suite's `env` sets PATH, keep $PATH in it. Otherwise, try --sandbox off."
-        yield warning("skill", f"You have these programs, and a run does not: {', '.join(sorted(absent))}.", remedy)
-    if unimportable:
-        detail = f"The skill's scripts import modules that a run's Python lacks: {', '.join(sorted(unimportable))}."
-        yield warning("skill", detail, "Install them for the `python3` on PATH, or in the suite's `setup`.")
-    if staged and not (absent or unimportable):
-        found = f", and a run finds {', '.join(programs + modules)}" if programs or modules else ""
-        untried = f"; {count(len(kinds) - _MOST_SETUPS, 'other setup')} not tried" * (len(kinds) > _MOST_SETUPS)
-        yield ok("skill", f"case {', '.join(staged)} can be staged{found}{untried}")
+    rehearsal = _Rehearsal(
+        programs=[name for name in mentions.programs(suite.skill.body) if shutil.which(name)],
+        modules=_modules(plan.skill.bundle),
+    )
+    cases = _one_for_each_setup(suite.cases)
+    for case in cases[:_MOST_SETUPS]:
+        if failure := await rehearsal.stage(case, plan, setup):
+            yield problem("skill", f"Case {case.key} cannot be started. {failure}", "Correct its `setup` or `env`.")
+    for diagnosis in rehearsal.diagnoses(untried=len(cases[_MOST_SETUPS:])):
+        yield diagnosis
+
+
+@dataclass
+class _Rehearsal:
+    """The programs and modules that a skill needs, and what staging its cases has shown of them."""
+
+    programs: list[str]
+    modules: list[str]
+    staged: list[str] = field(default_factory=list)
+    """The keys of the cases that could be started."""
+    absent: set[str] = field(default_factory=set)
+    unimportable: set[str] = field(default_factory=set)
+
+    async def stage(self, case: Case, plan: Plan, setup: Setup) -> str | None:
+        """Looks around in a run of this case. If that cannot be started, it gives the reason."""
+        config = setup.agents[0]
+        arm = Arm(WITH_SKILL, plan.skill.bundle)
+        spec = RunSpec(plan, PreparedAgent(config, config.spec, AgentInfo()), RunRequest(case, [arm], range(1)), arm)
+        outcome = await setup.rehearse(_WHICH_ARE_ABSENT, [self.programs, self.modules], spec.job)
+        if outcome.status != "completed":
+            return outcome.failure.message if outcome.failure else "It did not end."
+        absent, unimportable = json.loads(outcome.answer)
+        self.absent.update(absent)
+        self.unimportable.update(unimportable)
+        self.staged.append(case.key)
+        return None
+
+    def diagnoses(self, untried: int) -> Iterator[Diagnosis]:
+        if self.absent:
+            detail = f"You have these programs, and a run does not: {', '.join(sorted(self.absent))}."
+            remedy = "If the suite's `env` sets PATH, keep $PATH in it. Otherwise, try --sandbox off."
+            yield warning("skill", detail, remedy)
+        if self.unimportable:
+            names = ", ".join(sorted(self.unimportable))
+            detail = f"The skill's scripts import modules that a run's Python lacks: {names}."
+            yield warning("skill", detail, "Install them for the `python3` on PATH, or in the suite's `setup`.")
+        if self.staged and not (self.absent or self.unimportable):
+            detail = f"case {', '.join(self.staged)} can be staged"
+            if found := self.programs + self.modules:
+                detail += f", and a run finds {', '.join(found)}"
+            if untried:
+                detail += f"; {count(untried, 'other setup')} not tried"
+            yield ok("skill", detail)
+
+
+def _one_for_each_setup(cases: Iterable[Case]) -> list[Case]:
+    """The first case with each combination of `setup` and `env`."""
+    by_setup: dict[str, Case] = {}
+    for case in cases:
+        by_setup.setdefault(case.needs.model_dump_json(include={"setup", "env"}), case)
+    return list(by_setup.values())
 
 
 def _modules(skill: Bundle) -> list[str]:
-    """Those that its scripts import from elsewhere. Its own tests are not run by an agent."""
-    paths = {PurePosixPath(file.path): file for file in skill.files}
-    own = {name for path in paths for name in (path.stem, *path.parts)}
-    scripts = (file for path, file in paths.items() if path.suffix == ".py" and not path.name.startswith("test_"))
-    imported = (
-        name for file in scripts for name in mentions.python_modules(file.content.decode("utf-8-sig", "replace"))
-    )
-    return sorted(set(imported) - own)
+    """The modules that a skill's scripts import from elsewhere. Its own tests are not run by an agent."""
+    own: set[str] = set()
+    imported: set[str] = set()
+    for file in skill.files:
+        path = PurePosixPath(file.path)
+        own.update([path.stem, *path.parts])
+        if path.suffix == ".py" and not path.name.startswith("test_"):
+            imported.update(mentions.python_modules(file.content.decode("utf-8-sig", "replace")))
+    return sorted(imported - own)
