@@ -37,7 +37,7 @@ from skill_evals_runner.processes.environment import at_home
 
 
 def usage(logs: Path, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
-    """The recent use of the skills under `paths`, wherever they were installed, or of every skill that the logs name."""
+    """The recent use of the skills under `paths`, wherever they were installed, or of every skill in the logs."""
     since = now() - timedelta(DAYS)
     wanted = read_suites(paths, config) if paths else []
     uses = sorted(_uses(at_home(logs), since, progress), key=lambda use: use.started)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -17,12 +18,13 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.studies.searching.split import held_out_by_suite, request_of
 from skill_evals.suites.model import Case
 from skill_evals_runner.events import Answer, ToolCall, ToolResult
+from skill_evals_runner.shell import read_commands
 
 TRANSCRIPTS_PER_CASE = 2
 _STEPS_SHOWN = 40
 _SCRIPT_CHARS = 6000
 _SCRIPT_SUFFIXES = frozenset({".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".r", ".pl"})
-_INLINE_SCRIPT = re.compile(r"<<|\b(?:python3?|node|ruby|perl) +-[ce]\b")
+_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|ruby|perl)")
 _SHORTEST_SCRIPT_WORDS = 8
 
 
@@ -197,8 +199,19 @@ def _scripts(folder: RunFolder) -> Iterator[str]:
         command = str(call.get("command", ""))
         if _is_script(written):
             yield str(call.get("content", ""))
-        elif _INLINE_SCRIPT.search(command):
+        elif _holds_a_script(command):
             yield command
+
+
+def _holds_a_script(text: str) -> bool:
+    """Whether a shell command has a here-document, or gives code to an interpreter, as `python -c` does."""
+    for command in read_commands(text, inline_scripts=True):
+        if any(redirection.operator.startswith("<<") for redirection in command.redirections):
+            return True
+        for program, option in pairwise(command.words):
+            if option.text in ("-c", "-e") and _INTERPRETER.fullmatch(program.text):
+                return True
+    return False
 
 
 def _is_script(name: str) -> bool:

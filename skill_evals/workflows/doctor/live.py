@@ -12,7 +12,7 @@ from secrets import token_hex
 
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.spend import total_spend
-from skill_evals.errors import InputError, Interrupted
+from skill_evals.errors import InputError, Interrupted, Unfinished
 from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.plan import new_plan
 from skill_evals.planning.skill import SkillReader
@@ -132,7 +132,9 @@ def _failure(results: Results | None, stop: Exception | None) -> str | None:
         return run.record.failure.message
     if run and run.grading and run.grading.ungraded:
         return run.grading.ungraded[0].reason
-    return str(stop).removesuffix(" Go on with --resume.") if stop else None
+    if isinstance(stop, Unfinished):
+        return f"{stop.cause}."  # Its advice to resume is no use here.
+    return str(stop) if stop else None
 
 
 def _about_run(topic: str, iteration: Iteration, results: Results) -> Diagnosis:
