@@ -4,12 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest -n logical --dist worksteal
 # The markers that `make check` leaves out. pyproject.toml describes them.
-SLOW := browser or claude_code or cluster or install or local_model or other_agents
-# It leaves these out too: they read the corpus, start many new Pythons, or make hundreds of runs.
-SLOW_TESTS := conformance support studies/test_ablate.py runner/agents/test_api_agent.py studies/test_bisect.py workflows/test_calibrate.py suites/test_corpus.py \
-	changes/test_changes.py context/test_plugins.py runner/simulation/test_simulation.py workflows/test_status.py project/test_tutorial.py \
-	project/test_extending.py studies/test_improve.py studies/test_optimize.py studies/test_studies.py studies/test_suggest.py report/test_traces.py server/test_view.py \
-	spending/test_spending.py::test_an_unusable_model_costs_the_rest_of_a_matrix_nothing
+SLOW := browser or claude_code or cluster or install or local_model or other_agents or slow
 
 .PHONY: demo check test lint generate snapshots
 
@@ -17,7 +12,7 @@ demo: .venv/demo-ready
 	$(BIN)/skill-lift run skills/team-facts --agent local --runs 1
 
 check: .venv/test-ready
-	$(PYTEST) $(SLOW_TESTS:%=--deselect tests/%) -m 'not ($(SLOW))' $(ARGS)
+	$(PYTEST) -m 'not ($(SLOW))' $(ARGS)
 
 test: .venv/test-ready lint
 	$(PYTEST) $(ARGS)

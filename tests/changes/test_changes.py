@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.project import case
 
+pytestmark = pytest.mark.slow
+
 # Says all that it was given, so that any input can change a grade.
 ECHO = """
 files = [p for p in sorted(pathlib.Path(".").rglob("*")) if p.is_file() and ".git" not in p.parts]

@@ -11,6 +11,8 @@ from tests.support.real_agents import MODELS, NPM_AGENTS, each, log_in
 from tests.support.scripted_judge import rulings
 from tests.support.scripted_model import Say
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.other_agents
 def test_one_command_benchmarks_an_example_on_four_programs(project, model):

@@ -5,6 +5,7 @@ import sys
 import uuid
 
 import psutil
+import pytest
 
 from skill_evals_runner.job import RUN_DIR, File, Needs, Probe, SkillSource
 from tests.support.programs import needs_bubblewrap
@@ -12,6 +13,8 @@ from tests.support.project import ROOT
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error, Hang
 from tests.support.scripted_model import CACHED, INPUT, OUTPUT, REASONING, Call, Load, Say, Shell, play
+
+pytestmark = pytest.mark.slow
 
 PROGRAMS = ("claude", *NPM_AGENTS)
 BUILT_IN = ("api", *PROGRAMS)

@@ -21,6 +21,8 @@ from tests.support.scripted_api import Error
 from tests.support.scripted_model import Call, Load, Say, Shell, play
 from tests.support.token_server import TokenServer
 
+pytestmark = pytest.mark.slow
+
 TEA = bundle()
 TOKEN_URL = "CODEX_REFRESH_TOKEN_URL_OVERRIDE"
 

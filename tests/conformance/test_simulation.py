@@ -11,6 +11,8 @@ from tests.support.project import case
 from tests.support.real_agents import MODELS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_model import Call, Say, Shell, play
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = ("claude", *NPM_AGENTS)
 ANSWERS = [{"when": "(?i)audience", "say": "Engineers"}, {"when": "(?i)due", "say": "Friday"}]
 USER = User(answers=[ScriptedAnswer(**answer) for answer in ANSWERS])

@@ -11,6 +11,8 @@ from tests.support.programs import needs_bubblewrap
 from tests.support.project import ROOT, case
 from tests.support.scripted_api import Reply, keyword_trigger, script, text, tool_use
 
+pytestmark = pytest.mark.slow
+
 TEA = """---
 name: tea
 description: Advice on tea.

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.project import ROOT, case
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
 FOLDER = ROOT / "examples/extending"
 EXAMPLES = {f"skill_evals/{p.relative_to(FOLDER)}": p.read_text(encoding="utf-8") for p in FOLDER.rglob("*.py")}

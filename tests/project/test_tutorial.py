@@ -3,9 +3,12 @@
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.project import ROOT
+
+pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 # Each fenced block, with the prose that leads up to it.

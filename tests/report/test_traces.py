@@ -13,6 +13,8 @@ import pytest
 from tests.support.project import case
 from tests.support.scripted_judge import judge
 
+pytestmark = pytest.mark.slow
+
 otlp = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
 
 AGENT = """

@@ -9,6 +9,8 @@ import pytest
 from tests.support.project import case
 from tests.support.viewing import viewing
 
+pytestmark = pytest.mark.slow
+
 REVIEW = "skills/tea/review/iteration-1/"
 COMMENT = {"run": "eval-1/with_skill/run-1", "text": "hello"}
 ORDER = {"cases": ["1"], "baseline": "alone", "runs": 1, "triggers": False}

@@ -246,6 +246,7 @@ def test_one_crash_of_claude_code_does_not_end_a_budget(project, serve):
     assert [call["cost_usd"] is None for call in calls(project)] == [True, False]
 
 
+@pytest.mark.slow
 def test_an_unusable_model_costs_the_rest_of_a_matrix_nothing(project, serve):
     api = serve(lambda request: Error(404) if request.body["model"] == "typo" else Reply([text("oolong")]))
     project.use_api(api)

@@ -9,6 +9,8 @@ from skill_evals.suites.bundles import skill_text
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 
+pytestmark = pytest.mark.slow
+
 BODY = "# Tea\n\nAn opening.\n\n## Leaves\nOolong.\n```sh\n## not a heading\n```\n### Detail\nHot.\n## Lore\nOld."
 
 

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
+
+pytestmark = pytest.mark.slow
 
 CASES = [case("leaf"), case("heat", {"type": "contains", "value": "hot"})]
 COMMAND = ("bisect", "skills/tea", "--agent", "cmd:cat")

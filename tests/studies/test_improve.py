@@ -15,6 +15,8 @@ from tests.support.schemas import validate_workspace
 from tests.support.scripted_judge import edit, structured
 from tests.support.viewing import viewing
 
+pytestmark = pytest.mark.slow
+
 BODY = "Brew oolong. Serve it. Tea is a very old drink."
 AGENT = """
 with open(shared / "calls", "a") as log:

@@ -10,6 +10,8 @@ from tests.support.schemas import validate_workspace
 from tests.support.scripted_api import Error, Reply, text, tool_use
 from tests.support.scripted_judge import structured
 
+pytestmark = pytest.mark.slow
+
 VAGUE = "Helps with drinks."
 GOOD = "Use for brewing tea."
 GREEDY = "Tea or coffee."

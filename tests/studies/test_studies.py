@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.project import case
 
+pytestmark = pytest.mark.slow
+
 # Its third run waits while the file `hold` exists.
 AGENT = """
 with open(shared / "calls", "a") as log:

@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
 from tests.support.scripted_api import Error
 from tests.support.scripted_judge import edit, structured
+
+pytestmark = pytest.mark.slow
 
 PROMPT = "What shall I brew on a rainy afternoon?"
 SKILL = "---\r\nname: tea\r\ndescription: Advice on tea.\r\n---\r\nBrew mint.\r\nServe it hot. Serve it fast.\r\n"

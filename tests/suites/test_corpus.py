@@ -10,7 +10,7 @@ from tests.support.schemas import validate_workspace
 from tests.support.scripted_api import Reply, script, text, tool_use
 from tests.support.scripted_judge import judge, with_judge
 
-pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is not here")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is not here")]
 
 
 def manifest():

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.warm_process import ForkedCommand
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="commands are forked on Linux only")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="commands are forked on Linux only")]
 
 DESCRIBE_SELF = """
 import atexit, json, os, pathlib, signal, stat, subprocess, sys, tempfile, threading

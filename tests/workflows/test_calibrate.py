@@ -9,6 +9,8 @@ from tests.support.project import case
 from tests.support.schemas import validator
 from tests.support.scripted_judge import judge
 
+pytestmark = pytest.mark.slow
+
 ASSERTION = "Recommends oolong"
 
 

@@ -12,6 +12,8 @@ from tests.support.project import case
 from tests.support.schemas import validate_workspace
 from tests.support.viewing import viewing
 
+pytestmark = pytest.mark.slow
+
 
 def status(project, *paths):
     return [(row["state"], row["stale"], row["iteration"]) for row in project.cli("status", *paths, "--json").json]

@@ -16,6 +16,8 @@ from tests.support.programs import SANDBOXES
 from tests.support.project import DUMMY_KEY, case
 from tests.support.scripted_api import Error, Hang, Reply, keyword_trigger, script, text, tool_use
 
+pytestmark = pytest.mark.slow
+
 
 def skill(name, **fields):
     files = (File(path="SKILL.md", content=b"Brew oolong."), File(path="notes.md", content=b"Three minutes."))

@@ -16,6 +16,8 @@ from tests.support.project import case
 from tests.support.scripted_api import Error, Reply, text
 from tests.support.scripted_judge import judge
 
+pytestmark = pytest.mark.slow
+
 INTERVIEWS = """
 turn = int(os.environ["SKILL_LIFT_TURN"])
 said = [m["content"] for m in json.load(open(os.environ["SKILL_LIFT_HISTORY"])) if m["role"] == "user"][1:] + [prompt]
