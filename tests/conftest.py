@@ -1,3 +1,4 @@
+import shutil
 import signal
 from contextlib import ExitStack
 
@@ -7,6 +8,7 @@ from hypothesis import settings
 from tests.support.programs import give_up, missing_sandbox
 from tests.support.project import Project
 from tests.support.scripted_api import ScriptedAPI
+from tests.support.stored_runs import StoredRuns
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,3 +41,20 @@ def serve():
     """`serve(policy)` starts a scripted Messages API for the length of the test."""
     with ExitStack() as stack:
         yield lambda *args, **options: stack.enter_context(ScriptedAPI(*args, **options))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Stores and grades runs in the test's own process."""
+    return StoredRuns(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        give_up("Chromium is not on PATH")
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=120_000)
+    return path

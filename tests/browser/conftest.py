@@ -1,21 +1,6 @@
-import shutil
-
 import pytest
 
-from tests.support.programs import give_up
-
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="session")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        give_up("Chromium is not on PATH")
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=120_000)
-    return path
 
 
 @pytest.fixture
