@@ -29,19 +29,22 @@ _LAST_WORDS_SECONDS = 5
 
 
 class ActiveRun:
-    """Implements `agents.base.Run`."""
+    """One run while it is under way. It is the `agents.base.Run` that the adapter is given."""
 
     def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool, user_model: UserModel | None) -> None:
-        self.folder, self.scratch = home / "work", home / "scratch"
+        self.folder = home / "work"
+        self.scratch = home / "scratch"
         self.stager = SkillStager(job, agent, self.folder, self.scratch)
         job = self.stager.job
-        self.job, self.agent, self.sandboxed = job, agent, sandboxed
-        self._backing = backing = home / "outside"
+        self.job = job
+        self.agent = agent
+        self.sandboxed = sandboxed
+        self._backing = home / "outside"
         self.places = {self.scratch / "tmp": outside.TEMPORARY, self.scratch / "home": "~/"}
         """Where else it can write files that only it sees, and the names that it knows those places by."""
         if sandboxed:
             known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
-            self.places |= {backing / place[1:]: prefix for place, prefix in known.items()}
+            self.places |= {self._backing / place[1:]: prefix for place, prefix in known.items()}
         self.user_packages: list[Path] = []
         self.skill_path = job.source.path if job.source else None
         self.servers = mcp.Servers(job, self.folder, self.scratch)
@@ -99,7 +102,7 @@ class ActiveRun:
             raise failure
 
     async def _start_surroundings(self, stack: AsyncExitStack) -> None:
-        """The services, mocks and MCP servers. None of this is part of the run's time."""
+        """Start the services, mocks and MCP servers. None of this is part of the run's time."""
         for service in self.job.needs.services:
             port = await stack.enter_async_context(services.running(service, self.folder, self.own_code_environment()))
             self._loopback.ports.append(port)
@@ -107,13 +110,15 @@ class ActiveRun:
                 self._amend_needs(env=self.job.needs.env | {service.url_variable: f"http://127.0.0.1:{port}"})
         keys = self.environment(self.agent.variables)
         servers = await self.servers.start(self._loopback, self.own_code_environment(), keys)
-        if servers := servers | await self.mocks.start(self._loopback):
+        servers |= await self.mocks.start(self._loopback)
+        if servers:
             self._amend_needs(mcp_config={"mcpServers": servers})
 
     def _amend_needs(self, **changes: object) -> None:
         self.job = self.job.model_copy(update={"needs": self.job.needs.model_copy(update=changes)})
 
     async def _converse(self) -> BaseException | None:
+        """Let the adapter converse, and return what it raised, if that matters."""
         try:
             with self._scope:
                 await self.agent.converse(self)
@@ -122,7 +127,9 @@ class ActiveRun:
             while isinstance(failure, ExceptionGroup):
                 failure = failure.exceptions[0]
             about_the_exit = isinstance(failure, AgentError) and failure.failure.kind not in ("isolation", "user")
-            return None if self.ending and about_the_exit else failure
+            if self.ending and about_the_exit:
+                return None  # The runner caused that exit itself.
+            return failure
         finally:
             self.seconds = self.seconds or self._elapsed
             self._paused_at = time.monotonic()  # The deadline must not pass while the services stop.
@@ -134,9 +141,11 @@ class ActiveRun:
         self._end("timeout")
 
     def _end(self, status: Status) -> None:
+        """End the run for this reason. Its children get a moment for their last words."""
         if self.ending:
             return
-        self.ending, self.seconds = status, self._elapsed
+        self.ending = status
+        self.seconds = self._elapsed
         for child, interrupt in self._children.items():
             if interrupt:
                 child.interrupt()
@@ -166,6 +175,7 @@ class ActiveRun:
                 yield reply
 
     async def _reply(self, *, is_last: bool) -> str | None:
+        """The simulated user's reply to the agent's last answer, or None if the turn is over."""
         last = next(event for event in reversed(self.events) if isinstance(event, Answer | UserMessage))
         if self.ending or self.out_of_turns or self.job.probe or not isinstance(last, Answer):
             return None
@@ -182,7 +192,7 @@ class ActiveRun:
 
     @contextmanager
     def _paused(self) -> Iterator[None]:
-        """The user's thinking is no part of the agent's time."""
+        """Stop the run's clock, since the user's thinking is no part of the agent's time."""
         self._paused_at = since = time.monotonic()
         try:
             yield
@@ -192,10 +202,11 @@ class ActiveRun:
 
     def emit(self, event: Event) -> None:
         probe = self.job.probe
-        self._step = max(self._step, event.step or 0)
-        too_late = (event.step or 0) - self._steps_before_turn > (probe.steps if probe else self.job.max_turns)
-        # What was spent counts whenever it is reported.
-        if isinstance(event, Usage) or not (too_late or self.ending in ("triggered", "max_turns")):
+        step = event.step or 0
+        self._step = max(self._step, step)
+        too_late = step - self._steps_before_turn > self.job.step_limit
+        is_over = too_late or self.ending in ("triggered", "max_turns")
+        if isinstance(event, Usage) or not is_over:  # What was spent counts whenever it is reported.
             at = round(self._elapsed, 3) if event.at is None else event.at
             self.events.append(event.model_copy(update={"at": at}))
             self.progress()
@@ -217,7 +228,10 @@ class ActiveRun:
             self.notes.append(text)
 
     def environment(self, patterns: Sequence[str] = ()) -> dict[str, str]:
-        """The suite's `env` can use every variable but those that `patterns` name, which hold the agent's keys."""
+        """The run's variables, with those of this machine that `patterns` name.
+
+        Those hold the agent's keys, so they are the only ones that the suite's `env` cannot refer to.
+        """
         own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "tmp"))
         variables = {"GIT_CONFIG_GLOBAL": str(self.scratch / "gitconfig")} | child_environment(self.job.pass_env) | own
         # A service's address comes first, so that the suite's own variables can be built on it.
@@ -229,7 +243,7 @@ class ActiveRun:
         return child_environment(patterns) | variables
 
     def own_code_environment(self) -> dict[str, str]:
-        """For the suite's setup command, services and MCP servers, which run outside the sandbox."""
+        """The variables for the suite's setup command, services and MCP servers, which run outside the sandbox."""
         skill = {SKILL_VARIABLE: self.skill_path} if self.skill_path else {}
         return self.environment() | skill | {"PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -247,10 +261,11 @@ class ActiveRun:
         variables = self.environment(self.agent.variables) | dict(env or {})
         if self.user_packages and "PYTHONUSERBASE" not in self.job.needs.env:
             variables["PYTHONUSERBASE"] = str(self.scratch / "python")
-        if not (program := shutil.which(argv[0], path=variables.get("PATH", os.defpath))):
+        path = variables.get("PATH", os.defpath)
+        program = shutil.which(argv[0], path=path)
+        if not program:
             raise AgentError("unavailable", f"Cannot start {argv[0]}: it is not installed, or not executable.")
         argv = [str(Path(program).absolute()), *argv[1:]]
-        path = variables.get("PATH", os.defpath)
         variables = self.mocks.put_first(variables | {"PATH": path})
         if self.job.needs.services:  # Or a request to one would go to the user's proxy.
             direct = variables.get("no_proxy") or variables.get("NO_PROXY")

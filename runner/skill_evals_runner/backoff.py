@@ -6,12 +6,14 @@ from collections.abc import Mapping
 
 from skill_evals_runner.job import TRANSIENT, Failure
 
-FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 8.0
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 900
 """A provider that asks for more seconds than this has a limit that will not lift while the user waits."""
 
 
 def can_retry(failure: Failure) -> bool:
+    """Whether another attempt may succeed, and soon enough to wait for."""
     return failure.kind in TRANSIENT and (failure.retry_after or 0) <= LONGEST_RETRY_AFTER
 
 
@@ -22,6 +24,7 @@ def retry_delay(failure: Failure, attempts: int) -> float:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a Retry-After header asks for, or None if there is no usable one."""
     try:
         seconds = float(headers.get("retry-after", ""))
     except ValueError:

@@ -45,7 +45,7 @@ class Cluster:
 
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
-        """Jobs keep the spec as it was given, since each worker prepares the agent for itself."""
+        """Have a worker describe the agent. Jobs keep the spec as given, since each worker prepares it for itself."""
         info = AgentInfo.model_validate_json(await self._submit(_describe, spec.model_dump_json()))
         self._versions[spec.model_dump_json()] = info.version
         yield spec, info
@@ -53,7 +53,8 @@ class Cluster:
     async def run(self, job: Job, user_model: UserModel | None = None) -> Outcome:
         from distributed import Event, KilledWorker
 
-        version, started = self._versions[job.agent.model_dump_json()], Event(client=self._client)
+        version = self._versions[job.agent.model_dump_json()]
+        started = Event(client=self._client)
         try:
             async with _answering(self._client, started.name, user_model):
                 reply = await self._submit(_run, job.model_dump_json(), version, started.name)
@@ -65,7 +66,7 @@ class Cluster:
         return Outcome.model_validate_json(reply)
 
     async def release(self) -> None:
-        """Dask cannot interrupt a running task, so ask each worker to end what is ours."""
+        """Ask each worker to end what is ours, since Dask cannot interrupt a running task."""
         with anyio.move_on_after(_CONNECT_SECONDS, shield=True), suppress(OSError):
             await self._client.run(_release, self._token, on_error="ignore")
 
@@ -84,11 +85,12 @@ class Cluster:
 
 @asynccontextmanager
 async def _answering(client: Any, name: str, user_model: UserModel | None) -> AsyncIterator[None]:
-    """The model that plays a user is asked from here, where its login and the budget are."""
+    """Answer a worker's questions to the model that plays a user. Its login and the budget are here."""
     from distributed import Queue
 
     async def answer(model: UserModel) -> None:
-        questions, replies = await Queue(f"{name}-questions", client), await Queue(f"{name}-replies", client)
+        questions = await Queue(f"{name}-questions", client)
+        replies = await Queue(f"{name}-replies", client)
         try:
             while True:
                 dialogue = Dialogue.model_validate_json(await questions.get())
@@ -110,7 +112,7 @@ async def _answering(client: Any, name: str, user_model: UserModel | None) -> As
 
 @asynccontextmanager
 async def connect(address: str, jobs: int) -> AsyncIterator[Cluster]:
-    """`local` starts a cluster with room for `jobs` runs."""
+    """Connect to the scheduler at this address. `local` starts a cluster with room for `jobs` runs."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -164,13 +166,15 @@ class _ClientState:
     gone: bool = False
 
     async def agent(self, spec: AgentSpec) -> tuple[AgentSpec, AgentInfo]:
-        if (key := spec.model_dump_json()) not in self.agents:
+        """The agent as prepared on this worker. The first job to ask has it prepared, and it stays so."""
+        key = spec.model_dump_json()
+        if key not in self.agents:
             self.agents[key] = asyncio.get_running_loop().create_future()
             self.start(partial(_hold, spec, self.agents[key]))
         return await self.agents[key]
 
     def start(self, work: Callable[[], Awaitable[T]]) -> "asyncio.Task[T]":
-        """Under a cancel scope, because a run's clean-up is not shielded from `Task.cancel`."""
+        """Start the work under a cancel scope, because a run's clean-up is not shielded from `Task.cancel`."""
         scope = anyio.CancelScope()
 
         async def scoped() -> T:
@@ -202,7 +206,8 @@ async def _hold(spec: AgentSpec, ready: "asyncio.Future[tuple[AgentSpec, AgentIn
 
 
 async def _describe(token: str, spec: str) -> str:
-    return (await _clients[token].agent(AgentSpec.model_validate_json(spec)))[1].model_dump_json()
+    _, info = await _clients[token].agent(AgentSpec.model_validate_json(spec))
+    return info.model_dump_json()
 
 
 async def _run(token: str, text: str, version: str | None, event: str) -> str:
@@ -213,7 +218,8 @@ async def _run(token: str, text: str, version: str | None, event: str) -> str:
     if await started.is_set():
         return _lost().model_dump_json()
     await started.set()
-    state, job = _clients[token], Job.model_validate_json(text)
+    state = _clients[token]
+    job = Job.model_validate_json(text)
     spec, info = await state.agent(job.agent)
     if info.version != version:
         raise AgentError(
@@ -226,7 +232,8 @@ async def _run(token: str, text: str, version: str | None, event: str) -> str:
 async def _ask_client(name: str, dialogue: Dialogue) -> list[str]:
     from distributed import Queue, get_client
 
-    questions, replies = await Queue(f"{name}-questions", get_client()), await Queue(f"{name}-replies", get_client())
+    questions = await Queue(f"{name}-questions", get_client())
+    replies = await Queue(f"{name}-replies", get_client())
     try:
         await questions.put(dialogue.model_dump_json())
         reply: list[str] | str = json.loads(await replies.get())

@@ -19,7 +19,7 @@ _EXIT_SECONDS = 10
 
 
 def renew(file: str, modified: int, argv: list[str], requests: str, last_reply: str | None) -> None:
-    """`modified` is the file's time when it was found to need renewing."""
+    """Renew the login, unless its file has changed since `modified`, when it was found to need renewing."""
     login = Path(file)
     # Codex takes no lock while it asks, so commands and workers take turns here. In a folder that cannot be written
     # this fails, and no token is spent whose successor could not be saved.

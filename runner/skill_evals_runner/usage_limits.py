@@ -15,7 +15,7 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def is_usage_limit(failure: Failure) -> bool:
-    """A provider that asks for a very long wait has such a limit, whatever it calls it."""
+    """Whether the failure is a usage limit. A provider that asks for a very long wait has one, by any name."""
     too_long = failure.kind in TRANSIENT and (failure.retry_after or 0) > LONGEST_RETRY_AFTER
     return failure.kind == "usage_limit" or too_long
 

@@ -29,7 +29,9 @@ def agent_names() -> list[str]:
 
 @cache
 def load_agent(name: str) -> Agent:
-    if not (place := _BUILT_IN.get(name) or _installed().get(name)):
+    """The one instance of the agent with this name. Raises `AgentError` if there is none, or it cannot be imported."""
+    place = _BUILT_IN.get(name) or _installed().get(name)
+    if not place:
         known = ", ".join('"cmd:PROGRAM ARGS"' if known == "cmd" else known for known in agent_names())
         raise AgentError("unavailable", f"There is no agent named {name!r}. Choose from {known}.")
     try:

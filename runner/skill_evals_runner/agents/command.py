@@ -34,7 +34,8 @@ class Command(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         program, *arguments = _split(spec.command or "")
-        if not (found := shutil.which(Path(program).expanduser() if program.startswith("~/") else program)):
+        found = shutil.which(Path(program).expanduser() if program.startswith("~/") else program)
+        if not found:
             problem = "is not executable" if Path(program).is_file() else "was not found"
             raise AgentError("unavailable", f"The agent's program {program!r} {problem}. Check --agent.")
         # A bare name stays one, so that another machine can find its own copy.
@@ -52,7 +53,9 @@ class Command(Agent):
 
 
 async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
-    spec, number = run.job.agent, len(history) // 2 + 1
+    """Start the program for one user turn, and return its answer."""
+    spec = run.job.agent
+    number = len(history) // 2 + 1
     # Names that cannot be foreseen: a link left there in an earlier turn would have us write outside the sandbox.
     events_file, history_file = (run.scratch / f"{token_hex(8)}.{suffix}" for suffix in ("jsonl", "json"))
     history_file.write_text(json.dumps(history), encoding="utf-8")
@@ -89,10 +92,14 @@ class _EventLog:
     """Hands on the lines that a program writes to SKILL_LIFT_EVENTS, as they come."""
 
     def __init__(self, run: Run, file: BinaryIO) -> None:
-        self._run, self._file, self._rest, self._count = run, file, b"", 0
+        self._run = run
+        self._file = file
+        self._rest = b""
+        self._count = 0
         self.answer = ""
 
     async def follow(self, child: Child) -> int:
+        """Pass on events until the program exits, and return its exit code."""
         code = None
         while code is None:
             with anyio.move_on_after(0.05 if self._run.job.probe else 0.25):  # A probe should stop promptly.
@@ -103,8 +110,9 @@ class _EventLog:
             if status.st_nlink == 0 or status.st_size < self._file.tell():
                 raise AgentError("request", "The agent replaced its SKILL_LIFT_EVENTS file. It must append to it.")
             *lines, self._rest = (self._rest + self._file.read()).split(b"\n")
-            # A program that was stopped may have left half a line.
-            for line in [*lines, self._rest] if code == 0 else lines:
+            if code == 0:  # A program that was stopped may have left half a line.
+                lines.append(self._rest)
+            for line in lines:
                 self._read(line.decode("utf-8-sig", "replace"))
         return code
 
@@ -153,9 +161,17 @@ def _split(command: str) -> list[str]:
 
 
 def _anchored(argument: str) -> str:
-    """The program runs elsewhere, so a path from here becomes absolute. `.` and plain words such as `test` stay."""
-    option, equals, value = argument.partition("=")
-    option, value = (option + equals, value) if option.startswith("-") else ("", argument)
+    """The argument with a path from here made absolute, since the program runs elsewhere.
+
+    `.` and plain words such as `test` stay as they are.
+    """
+    option = ""
+    value = argument
+    if argument.startswith("-"):
+        name, equals, value = argument.partition("=")
+        option = name + equals
     path = at_home(value)
     is_path = os.path.lexists(path) and path.name and ("/" in value or path.is_file())
-    return f"{option}{path.absolute()}" if is_path and not Path(value).is_absolute() else argument
+    if not is_path or Path(value).is_absolute():
+        return argument
+    return f"{option}{path.absolute()}"

@@ -42,7 +42,10 @@ _TOOLS = {
     "Task": ["invoke_agent"],
     "Skill": ["activate_skill"],
 }
-_BAD_LOGIN, _BAD_INPUT, _BAD_SETTINGS, _OUT_OF_TURNS = 41, 42, 52, 53
+_BAD_LOGIN = 41
+_BAD_INPUT = 42
+_BAD_SETTINGS = 52
+_OUT_OF_TURNS = 53
 
 
 class Gemini(Agent):
@@ -61,7 +64,9 @@ class Gemini(Agent):
         kind = _login_type(user)
         if not (kind or url or os.environ.get("GOOGLE_GENAI_USE_GCA") or (_user_home() / ".env").is_file()):
             raise GEMINI.failure("it has no login.", kind="auth")
-        details = endpoint(url) | ({"login": kind} if kind else {})
+        details = endpoint(url)
+        if kind:
+            details["login"] = kind
         model = spec.model or os.environ.get("GEMINI_MODEL") or user.get("model", {}).get("name")
         info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
         yield spec.model_copy(update={"model": model}), info
@@ -112,7 +117,7 @@ def _user_settings() -> Record:
 
 
 def _login_type(user: Record) -> str | None:
-    """None leaves it to Gemini CLI, which also reads its `.env`."""
+    """How the user logs in. None leaves it to Gemini CLI, which also reads its `.env`."""
     if chosen := user.get("security", {}).get("auth", {}).get("selectedType"):
         return str(chosen)
     if os.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
@@ -123,12 +128,14 @@ def _login_type(user: Record) -> str | None:
 def _settings(run: Run, grants: ToolGrants, login: str | None, turns: int) -> Record:
     needed = [*run.job.pass_env, *run.job.needs.env]
     security: Record = {"environmentVariableRedaction": {"enabled": True, "allowed": needed}}
+    if login:
+        security["auth"] = {"selectedType": login}
     return {
         # Ten attempts, the default, take four minutes.
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 3},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
-        "security": security | ({"auth": {"selectedType": login}} if login else {}),
+        "security": security,
         "advanced": {"ignoreLocalEnv": True},
         "model": {"maxSessionTurns": turns},
         "skills": {"disabled": sorted({"skill-creator", "antigravity-support"} - {s.name for s in run.job.skills})},
@@ -140,7 +147,10 @@ def _settings(run: Run, grants: ToolGrants, login: str | None, turns: int) -> Re
 
 
 def _rules(grants: ToolGrants) -> list[Record]:
-    allowed = [name for tool in sorted(grants.tools) for name in _TOOLS[tool]] + ["mcp_*"] * bool(grants.servers)
+    """The policy that denies every tool but those that were granted."""
+    allowed = [name for tool in sorted(grants.tools) for name in _TOOLS[tool]]
+    if grants.servers:
+        allowed.append("mcp_*")
     allow = {"decision": "allow", "priority": 200, "allowRedirection": True, "allowCommandSubstitution": True}
     rules: list[Record] = [{"toolName": "*", "decision": "deny", "priority": 100}]
     rules += [{"toolName": name} | allow for name in allowed]
@@ -149,10 +159,15 @@ def _rules(grants: ToolGrants) -> list[Record]:
 
 
 class _GeminiSession:
-    """Gemini CLI's output has no model turns, no tokens for an unfinished run and abridged results; its log has."""
+    """Turns one run's session log into events.
+
+    Gemini CLI's own output has no model turns, no tokens for an unfinished run, and only abridged results.
+    """
 
     def __init__(self, run: Run, logs: SessionLogs) -> None:
-        self.run, self.logs, self.recorder = run, logs, EventRecorder(run)
+        self.run = run
+        self.logs = logs
+        self.recorder = EventRecorder(run)
         self.id = ""
         self._result: Record = {}
         self._seen: set[tuple[str, str]] = set()
@@ -172,7 +187,7 @@ class _GeminiSession:
         return False
 
     def _is_new(self, kind: str, id: str) -> bool:
-        """The log repeats a message each time that it grows."""
+        """Whether this is seen for the first time. The log repeats a message each time that it grows."""
         new = (kind, id) not in self._seen
         self._seen.add((kind, id))
         return new
@@ -184,7 +199,9 @@ class _GeminiSession:
         if message.get("tokens") and self._is_new("tokens", message["id"]):
             self._usage(message["model"], Counter(pick(message["tokens"], "input", "cached", "total")))
         for call in message.get("toolCalls", []):
-            id, name, arguments = call["id"], call["name"], call.get("args", {})
+            id = call["id"]
+            name = call["name"]
+            arguments = call.get("args", {})
             if self._is_new("call", id):
                 skill = arguments.get("name") if name == "activate_skill" else None
                 self.recorder.call(id, name, arguments, skill, reads=name in (_SHELL, *_TOOLS["Read"]))
@@ -212,7 +229,9 @@ class _GeminiSession:
         self.run.emit(usage)
 
     def end_turn(self, code: int, stderr: str) -> None:
-        result, self._result = self._result, {}
+        """Emit the usage that the log lacked and the turn's answer, or raise the reason why there is none."""
+        result = self._result
+        self._result = {}
         # The router's requests and those of subagents are in the totals alone.
         for model, stats in result.get("stats", {}).get("models", {}).items():
             total = Counter(input=stats["input_tokens"], cached=stats["cached"], total=stats["total_tokens"])

@@ -25,25 +25,36 @@ class ToolGrants:
 
 
 def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
-    """`known` are the tools that the agent has something for. The run gets a note of whatever else is asked."""
+    """What the run may use, of the `known` tools that the agent has. The run gets a note of whatever else is asked."""
     job = run.job
     servers = (job.needs.mcp_config or {}).get("mcpServers", {})
     if job.probe:  # It may change nothing, and a mock cannot.
         return ToolGrants(frozenset({*READING, "Skill"}), (), {name: servers[name] for name in job.needs.mocks.mcp})
     asked = [*(job.needs.allowed_tools or ()), *job.extra_tools]
-    tools = set(_DEFAULT if job.needs.allowed_tools is None else ())
+    tools, commands = _read_rules(asked, run, agent, known)
+    if job.needs.allowed_tools is None:
+        tools.update(_DEFAULT)
+    if tools or asked:
+        tools.add("Skill")
+    if "Bash" in tools:
+        commands = []
+    return ToolGrants(frozenset(tools), tuple(commands), servers)
+
+
+def _read_rules(rules: list[str], run: Run, agent: str, known: Collection[str]) -> tuple[set[str], list[str]]:
+    """The whole tools that the rules allow, and the single shell commands."""
+    tools = set()
     commands = []
-    for rule in asked:
+    for rule in rules:
         name, _, scope = rule.removesuffix(")").partition("(")
         name = _ALIASES.get(name, name)
-        if name == "Bash" and scope not in ("", "*"):
+        is_narrowed = scope not in ("", "*")
+        if name == "Bash" and is_narrowed:
             commands.append(re.sub(r":\*$", " *", scope))
         elif name in known:
             tools.add(name)
-            if scope not in ("", "*"):
+            if is_narrowed:
                 run.note(f"{agent} cannot narrow a tool as `{rule}` does, so all of {name} was allowed.")
         elif name != "Skill" and not name.startswith("mcp__"):
             run.note(f"{agent} has no tool like `{rule}`.")
-    if tools or asked:
-        tools.add("Skill")
-    return ToolGrants(frozenset(tools), () if "Bash" in tools else tuple(commands), servers)
+    return tools, commands

@@ -56,7 +56,7 @@ class AgentCli:
         return done.stdout.strip()
 
     def failure(self, said: str, status: int | None = None, kind: ErrorKind = "crash") -> AgentError:
-        """`kind` applies when neither the HTTP status nor the wording tells."""
+        """The error for what the program said. `kind` applies when neither the HTTP status nor its words tell."""
         if limit := usage_limit_in(f"{self.title} failed: {said.strip()[-500:]}"):
             return limit
         if status is not None:
@@ -75,6 +75,7 @@ class AgentCli:
 
 
 def scratch_variables(home: Path) -> dict[str, str]:
+    """The variables that give a program this folder as its home."""
     folders = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache"}
     xdg = {f"XDG_{name}_HOME": str(home / folder) for name, folder in folders.items()}
     return {"HOME": str(home), "USERPROFILE": str(home), **xdg}
@@ -116,7 +117,10 @@ def write_private(path: Path, text: str) -> None:
 
 
 def link(path: Path, file: Path) -> None:
-    """Windows keeps symbolic links for administrators. A hard link does as well for a file that is written in place."""
+    """Make `path` a link to `file`.
+
+    Windows keeps symbolic links for administrators. A hard link does as well for a file that is written in place.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     if sys.platform != "win32":
         path.symlink_to(file)
@@ -139,7 +143,7 @@ def link_files(source: Path, target: Path, *names: str) -> list[Path]:
 
 
 def parse_line(line: str | bytes) -> Record:
-    """Empty for anything but a JSON object, since wrappers and runtimes print lines of their own."""
+    """The JSON object on a line. Empty for anything else, since wrappers and runtimes print lines of their own."""
     try:
         value = json.loads(line)
     except ValueError:
@@ -148,14 +152,18 @@ def parse_line(line: str | bytes) -> Record:
 
 
 def text_of(content: str | list[Record] | None) -> str:
-    return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
+    """The text of a message's content, which is a string or a list of parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content)
+    return content or ""
 
 
 class SessionLogs:
     """The JSON-lines files in which an agent records a session. Unlike its output, they show each model request."""
 
     def __init__(self, folder: Path, pattern: str) -> None:
-        self._folder, self._pattern = folder, pattern
+        self._folder = folder
+        self._pattern = pattern
         self._offsets: dict[Path, int] = {}
 
     def new_records(self) -> Iterator[tuple[Record, bool]]:
@@ -165,7 +173,9 @@ class SessionLogs:
                 file.seek(self._offsets.setdefault(path, 0))
                 lines = [line for line in file if line.endswith(b"\n")]
             self._offsets[path] += sum(map(len, lines))
-            yield from ((parse_line(line), path == next(iter(self._offsets))) for line in lines)
+            is_main = path == next(iter(self._offsets))  # The first log to appear.
+            for line in lines:
+                yield parse_line(line), is_main
 
 
 async def follow(child: Child, on_output: Callable[[Record], None], poll: Callable[[], bool]) -> None:

@@ -53,7 +53,8 @@ async def lend(login: SavedLogin | None, copy: Path) -> AsyncIterator[float]:
     if login is None:
         yield 0
         return
-    loan, started = _Loan(login, copy), time.monotonic()
+    loan = _Loan(login, copy)
+    started = time.monotonic()
     while loan.update():
         await anyio.sleep(_POLL_SECONDS)
     expiry_at_start = loan.expiry
@@ -79,7 +80,8 @@ _attempts: dict[tuple[int, str], tuple["subprocess.Popen[bytes]", float]] = {}
 
 class _Loan:
     def __init__(self, login: SavedLogin, copy: Path) -> None:
-        self._login, self._copy = login, copy
+        self._login = login
+        self._copy = copy
         self._version = (0, 0, 0)
         self.expiry = math.inf
 
@@ -94,13 +96,16 @@ class _Loan:
             # Opened only when it has changed, since on Windows an open file cannot be replaced.
             status = self._login.file.stat()
             version = (status.st_mtime_ns, status.st_ino, status.st_size)
-            if version != self._version and (tokens := parse_line(self._login.file.read_bytes())):
+            tokens = parse_line(self._login.file.read_bytes()) if version != self._version else {}
+            if tokens:
                 conceal_keys(tokens)
                 write_private(self._copy, json.dumps(self._login.without_renewal(tokens)))
-                self._version, self.expiry = version, self._login.expiry(tokens)
+                self._version = version
+                self.expiry = self._login.expiry(tokens)
         return self.expiry - time.time() < _RENEW_SECONDS and self._renew()
 
     def _renew(self) -> bool:
+        """Start a renewal, unless one was tried a moment ago. True while one is under way."""
         login = self._login
         requests = "".join(json.dumps(request) + "\n" for request in login.requests)
         order = {"file": str(login.file), "argv": login.argv, "requests": requests, "last_reply": login.last_reply}

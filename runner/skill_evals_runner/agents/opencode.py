@@ -80,8 +80,10 @@ class OpenCode(Agent):
         provider = _model(spec, user).partition("/")[0]
         saved = headless.read_config(_user_folder("DATA", ".local/share") / "auth.json", json.loads)
         sources = [*named_variables([f"{_prefix(provider)}_API_KEY", *_VARIABLES.get(provider, ())])]
-        sources += ["a saved login"] * (provider in saved)
-        sources += ["the provider's configuration"] * (provider in user.get("provider", {}))
+        if provider in saved:
+            sources.append("a saved login")
+        if provider in user.get("provider", {}):
+            sources.append("the provider's configuration")
         if not sources and provider != "opencode":  # Its own provider has models that need no key.
             raise AgentError("auth", f"OpenCode has no login for {provider}. {OPENCODE.login}")
         _require_ripgrep()
@@ -93,17 +95,22 @@ class OpenCode(Agent):
         if url := _base_url(user, provider):
             return [url]
         listed = headless.read_config(_user_folder("CACHE", ".cache") / "models.json", json.loads).get(provider, {})
-        return [*_HOSTS.get(provider, [f"api.{provider}.com"]), *filter(None, [listed.get("api")])]
+        hosts = list(_HOSTS.get(provider, [f"api.{provider}.com"]))
+        if listed.get("api"):
+            hosts.append(listed["api"])
+        return hosts
 
     async def converse(self, run: Run) -> None:
-        home, user = run.scratch / "home", _user_config()
+        home = run.scratch / "home"
+        user = _user_config()
         model = _model(run.job.agent, user)
         provider, _, name = model.partition("/")
         grants = grants_for(run, OPENCODE.title, _TOOLS)
         login = {"provider": pick(user.get("provider", {}), provider), "enabled_providers": [provider], "model": model}
         headless.conceal_keys(login)
         headless.write_private(run.scratch / "opencode.json", json.dumps(login | _settings(run, grants)))
-        data, cache = home / ".local/share/opencode", _user_folder("CACHE", ".cache")
+        data = home / ".local/share/opencode"
+        cache = _user_folder("CACHE", ".cache")
         auth = headless.link_files(_user_folder("DATA", ".local/share"), data, "auth.json")
         _spare_downloads(home, cache)
         if grants.tools:
@@ -163,7 +170,7 @@ async def _alone_while_expired(auth: Path, provider: str) -> AsyncIterator[None]
 
 
 def _spare_downloads(home: Path, cache: Path) -> None:
-    """Each fresh home would fetch the list of models, ripgrep and, even with --pure, the plugin package."""
+    """Give a fresh home what it would fetch: the list of models, ripgrep and, even with --pure, the plugin package."""
     for name in ("models.json", "bin/rg", "bin/rg.exe"):
         if (cache / name).is_file():
             headless.link(home / ".cache/opencode" / name, cache / name)
@@ -176,7 +183,8 @@ def _user_config() -> Record:
     """The user's model and providers, from each file that OpenCode would read."""
     folder = _user_folder("CONFIG", ".config")
     paths = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
-    paths += [Path(named)] if (named := os.environ.get("OPENCODE_CONFIG")) else []
+    if named := os.environ.get("OPENCODE_CONFIG"):
+        paths.append(Path(named))
     merged: Record = {}
     for path in paths:
         config = _resolve(pick(headless.read_config(path, json5.loads), "model", "provider"), path.parent)
@@ -201,7 +209,7 @@ def _resolve(value: Any, folder: Path) -> Any:
 
 
 def _model(spec: AgentSpec, user: Record) -> str:
-    """Left to itself, OpenCode would send the skill to whichever hosted model is free."""
+    """The model, which must be named. Left to itself, OpenCode would send the skill to any free hosted model."""
     model = str(spec.model or user.get("model", ""))
     if "/" not in model:
         had = f"not {model!r}" if model else "and its configuration names none"
@@ -233,8 +241,13 @@ def _server(server: Record) -> Record:
 
 
 class _OpenCodeSession:
+    """Turns the output of one run into events."""
+
     def __init__(self, run: Run, model: str, data: Path) -> None:
-        self.run, self.model, self.data, self.recorder = run, model, data, EventRecorder(run)
+        self.run = run
+        self.model = model
+        self.data = data
+        self.recorder = EventRecorder(run)
         self.id = ""
         self._reason: str | None = None
         self._error: Record = {}
@@ -256,7 +269,8 @@ class _OpenCodeSession:
                 self._error = self._error or error
 
     def _call(self, part: Record) -> None:
-        name, arguments = part["tool"], part["state"].get("input", {})
+        name = part["tool"]
+        arguments = part["state"].get("input", {})
         skill = arguments.get("name") if name == "skill" else None
         self.recorder.call(part["callID"], name, arguments, skill, reads=name in ("read", "bash"))
 
@@ -286,7 +300,10 @@ class _OpenCodeSession:
             self.recorder.stop_at_limit()
 
     def _unfinished_calls(self) -> list[Record]:
-        """A call is printed when it ends. Only the database tells a run stuck in a command from a silent model."""
+        """The calls that were still running, from OpenCode's database.
+
+        A call is printed only when it ends, so nothing else tells a run stuck in a command from a silent model.
+        """
         query = "SELECT data FROM part WHERE session_id = ? AND json_extract(data, '$.state.status') = 'running'"
         for path in self.data.glob("opencode*.db"):
             with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
@@ -294,7 +311,9 @@ class _OpenCodeSession:
         return []
 
     def end_turn(self, stderr: str) -> None:
-        reason, self._reason = self._reason, None
+        """Emit the turn's answer, or raise the reason why there is none."""
+        reason = self._reason
+        self._reason = None
         if reason is None:
             for part in self._unfinished_calls():
                 self._call(part)
@@ -312,8 +331,10 @@ class _OpenCodeSession:
 def _explain(error: Record, log: str) -> AgentError:
     data = error.get("data", {})
     said = data.get("message") or error.get("name", "")
-    if "ref" in data and (cause := re.search(rf'ref={re.escape(data["ref"])} error="(?:\w+Error: )?(.*?)" ', log)):
-        said = cause[1]  # The event only says to look in the log.
+    if "ref" in data:  # The event only says to look in the log.
+        cause = re.search(rf'ref={re.escape(data["ref"])} error="(?:\w+Error: )?(.*?)" ', log)
+        if cause:
+            said = cause[1]
     if error.get("name") == "ProviderAuthError":
         return OPENCODE.failure(said, kind="auth")
     if "Model not found" in said:

@@ -15,7 +15,7 @@ class EventRecorder:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.step = 0
-        self.limit = run.job.probe.steps if run.job.probe else run.job.max_turns
+        self.limit = run.job.step_limit
         self._steps_before = 0
         self._texts: list[str] = []
         self._worked = False
@@ -33,27 +33,36 @@ class EventRecorder:
             self.run.emit(AgentText(text=text, step=self.step))
 
     def call(self, id: str, name: str, input: Record, skill: str | None = None, reads: bool = False) -> None:
-        """`skill` is what a skill tool was asked for. A tool that `reads` loads any skill whose SKILL.md it names."""
-        skills = [skill] if skill else self._named_in(json.dumps(input, ensure_ascii=False)) if reads else []
+        """Emit a tool call.
+
+        `skill` is what a skill tool was asked for. A tool that `reads` loads any skill whose SKILL.md it names.
+        """
+        skills = []
+        if skill:
+            skills = [skill]
+        elif reads:
+            skills = self._named_in(json.dumps(input, ensure_ascii=False))
         self._worked = True
         self._loads += [SkillLoad(skill=skill, step=self.step) for skill in skills]
         self.run.emit(ToolCall(id=id, name=name, input=input, loads_skill=bool(skills), step=self.step))
 
     def _named_in(self, request: str) -> list[str]:
-        """The folder and the file may be apart, as in `cd .agents/skills/tea && cat SKILL.md`."""
-        names = [skill.name for skill in self.run.job.skills] if "SKILL.md" in request else []
+        """The skills whose SKILL.md a call names, even apart, as in `cd .agents/skills/tea && cat SKILL.md`."""
+        if "SKILL.md" not in request:
+            return []
+        names = [skill.name for skill in self.run.job.skills]
         return [name for name in names if re.search(rf"(skills|\br\d+)[/\\]+({re.escape(name)}|\*)(?![\w.-])", request)]
 
     def result(self, id: str, output: str, *, is_error: bool = False, denied: bool = False) -> None:
         self.run.emit(ToolResult(id=id, output=output, is_error=is_error or denied, denied=denied, step=self.step))
 
     def announce_loads(self) -> None:
-        """A load ends a probe at once, so call this when the model turn's tokens have been counted."""
+        """Emit the loads so far. One ends a probe at once, so call this when the turn's tokens have been counted."""
         while self._loads:
             self.run.emit(self._loads.pop(0))
 
     def stop_at_limit(self) -> None:
-        """Call this when the agent is about to ask its model again."""
+        """Mark the run as out of turns if it is. Call this when the agent is about to ask its model again."""
         self.run.out_of_turns = self.step - self._steps_before >= self.limit
 
     def answer(self, agent: str) -> None:
@@ -63,4 +72,6 @@ class EventRecorder:
         if not self._texts:
             self.run.note(f"{agent} used tools and then ended without an answer.")
         self.run.emit(Answer(text="\n\n".join(self._texts), step=self.step))
-        self._steps_before, self._texts, self._worked = self.step, [], False
+        self._steps_before = self.step
+        self._texts = []
+        self._worked = False

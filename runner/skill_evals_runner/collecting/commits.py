@@ -26,7 +26,10 @@ def tips(git: Path) -> set[str]:
 
 
 def made_since(repositories: Mapping[str, Path], before: Mapping[str, set[str]]) -> tuple[Commit, ...]:
-    """Oldest first. `repositories` and `before`, which holds their earlier `tips`, go by the name of each `.git`."""
+    """The commits that the agent made, oldest first.
+
+    `repositories` and `before`, which holds their earlier `tips`, go by the name of each `.git`.
+    """
     made: list[Commit] = []
     for name, git in list(repositories.items())[:_MAX_REPOSITORIES]:
         if tips(git) - before.get(name, set()):
@@ -47,11 +50,13 @@ def _references(git: Path) -> dict[str, bytes]:
 
 
 def _log(git: Path, earlier: list[str]) -> str:
-    """Git runs outside the sandbox here, so it is given the objects and references alone.
+    """The `git log` of what `earlier` does not reach, or nothing if git cannot give it.
 
-    The repository's own configuration is the agent's to write, and can name programs for git to start.
+    Git runs outside the sandbox here, so it is given the objects and references alone. The repository's own
+    configuration is the agent's to write, and can name programs for git to start.
     """
-    if not (program := shutil.which("git")):
+    program = shutil.which("git")
+    if not program:
         return ""
     with tempfile.TemporaryDirectory(prefix="skill-lift-git-") as bare, suppress(OSError, subprocess.TimeoutExpired):
         Path(bare, "refs").mkdir()

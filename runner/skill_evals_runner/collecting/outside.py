@@ -22,19 +22,11 @@ def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tu
 
     Each place comes with the prefix by which the agent knew it. A place inside another is searched on its own.
     """
-    said = "\n".join(_words(event) for event in events)
-    found = [
-        (name not in said, prefix + name, path)
-        for place, prefix in places.items()
-        for name, path in islice(_files(place, places), _MAX_SEARCHED)
-        # Programs keep their own state in hidden folders and in TMPDIR, the agent itself among them.
-        if name in said or not (prefix == TEMPORARY or "/." in f"/{name}")
-    ]
     kept: list[File] = []
     unkept: dict[str, str] = {}
     room = MAX_BYTES
-    staged = [file for group in (*job.skills, job.surroundings) if group for file in group.files]
-    for _, name, path in sorted(found, key=lambda item: item[0])[: 4 * MAX_FILES]:
+    staged = job.skill_files
+    for name, path in _candidates(places, events)[: 4 * MAX_FILES]:
         with suppress(OSError):
             if len(kept) >= MAX_FILES or path.stat().st_size > room:
                 unkept[name] = f"past the limit of {MAX_FILES} files and {MAX_BYTES >> 20} MB outside the run folder"
@@ -45,6 +37,22 @@ def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tu
                 kept.append(File(path=name, content=content))
                 room -= len(content)
     return kept, unkept
+
+
+def _candidates(places: Mapping[Path, str], events: Sequence[Event]) -> list[tuple[str, Path]]:
+    """The files that may be results, each under the name that the agent knew. Those that it mentioned come first."""
+    said = "\n".join(_words(event) for event in events)
+    mentioned = []
+    others = []
+    for place, prefix in places.items():
+        for name, path in islice(_files(place, places), _MAX_SEARCHED):
+            # Programs keep their own state in hidden folders and in TMPDIR, the agent itself among them.
+            is_state = prefix == TEMPORARY or "/." in f"/{name}"
+            if name in said:
+                mentioned.append((prefix + name, path))
+            elif not is_state:
+                others.append((prefix + name, path))
+    return mentioned + others
 
 
 def named_on_machine(events: Sequence[Event], folder: Path, since: float) -> dict[str, str]:
@@ -59,16 +67,26 @@ def named_on_machine(events: Sequence[Event], folder: Path, since: float) -> dic
 
 
 def _words(event: Event) -> str:
-    return str(event.input) if isinstance(event, ToolCall) else event.text if isinstance(event, Answer) else ""
+    if isinstance(event, ToolCall):
+        return str(event.input)
+    if isinstance(event, Answer):
+        return event.text
+    return ""
 
 
 def _files(place: Path, others: Mapping[Path, str]) -> Iterator[tuple[str, Path]]:
-    """Shallow ones first. No link is followed, and an empty file may be only a mount point of the sandbox."""
-    pending = [("", place)] if os.path.realpath(place) == str(place) else []
+    """The files below a place, shallow ones first.
+
+    No link is followed. An empty file is left out, since it may be only a mount point of the sandbox.
+    """
+    if os.path.realpath(place) != str(place):
+        return
+    pending = [("", place)]
     for prefix, parent in pending:
         with suppress(OSError), os.scandir(parent) as listing:
             for entry in sorted(listing, key=lambda entry: entry.name):
-                name, path = prefix + entry.name, parent / entry.name
+                name = prefix + entry.name
+                path = parent / entry.name
                 if entry.is_dir(follow_symlinks=False):
                     if entry.name not in _NEVER_RESULTS and path not in others:
                         pending.append((f"{name}/", path))

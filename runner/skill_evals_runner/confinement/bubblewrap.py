@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_evals_runner.processes.environment import child_environment
 
@@ -30,6 +31,16 @@ SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh")
 _PATH_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
+class _Enclosing(NamedTuple):
+    """A mount that others may lie in."""
+
+    prefix: str
+    shows: bool
+    """The machine's files are visible in it."""
+    is_kept: bool
+    """It is a private place, and what is written there can be kept."""
+
+
 @cache
 def _bubblewrap() -> str | None:
     return shutil.which("bwrap")
@@ -40,14 +51,17 @@ def bubblewrap_problem() -> str | None:
     """Why bubblewrap cannot be used here, or None if it can."""
     if sys.platform != "linux":
         return "bubblewrap runs on Linux only"
-    if not (program := _bubblewrap()):
+    program = _bubblewrap()
+    if not program:
         return "bubblewrap is not installed (on Debian and Ubuntu: apt install bubblewrap)"
     try:
         trial = [program, *_BASE, "--share-net", "--", "/bin/sh", "-c", ":"]
         done = subprocess.run(trial, env=child_environment(), input=b"", capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not start: {error}"
-    return f"bubblewrap does not work here: {done.stderr.decode(errors='replace').strip()}" if done.returncode else None
+    if done.returncode:
+        return f"bubblewrap does not work here: {done.stderr.decode(errors='replace').strip()}"
+    return None
 
 
 def confine(
@@ -72,11 +86,13 @@ def confine(
     search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not Path(entry).is_relative_to(cwd))
     mounts = _tools(os.pathsep.join(search_path), argv[0]) | _show([*readable, *certificates])
     for place in [*_private_places(), *hidden]:
-        if os.path.lexists(real := os.path.realpath(place)) and real != "/":
+        real = os.path.realpath(place)
+        if os.path.lexists(real) and real != "/":
             mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
     mounts |= _show(writable, "--bind")
     mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
-    options = [*_BASE, *([] if isolator else ["--share-net"]), *_arguments(mounts, backing), "--chdir", str(cwd)]
+    network = [] if isolator else ["--share-net"]
+    options = [*_BASE, *network, *_arguments(mounts, backing), "--chdir", str(cwd)]
     return [_bubblewrap() or "bwrap", *options, "--", *isolator, *argv]
 
 
@@ -100,31 +116,44 @@ def program_files(argv: Sequence[str], hidden: Iterable[str]) -> Iterator[Path]:
 
 
 def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
-    """Outer mounts come first, so the most specific rule for a path wins. Those that change nothing are left out."""
+    """The mounts as bubblewrap's options, without those that change nothing.
+
+    Outer mounts come first, so the most specific rule for a path wins.
+    """
     kept = {os.path.realpath(place) for place in _private_places()} - {"/run"}
-    enclosing = [("/", True, False)]
+    enclosing = [_Enclosing("/", shows=True, is_kept=False)]
     for path in sorted(mounts, key=lambda path: path.split("/")):
-        while not path.startswith(enclosing[-1][0]):
+        while not path.startswith(enclosing[-1].prefix):
             enclosing.pop()
-        mount, (_, around_shows, around_is_kept) = mounts[path], enclosing[-1]
-        shows = mount[0] != "--tmpfs" and mount[-1] != os.devnull
-        is_kept = mount[0] == "--tmpfs" and path in kept
+        around = enclosing[-1]
+        mount = mounts[path]
+        option = mount[0]
+        shows = option != "--tmpfs" and mount[-1] != os.devnull
+        is_kept = option == "--tmpfs" and path in kept
         # A home directory below /home is already empty, but it must also exist.
-        if mount[0] != "--bind" and shows == around_shows and not is_kept:
+        if option != "--bind" and shows == around.shows and not is_kept:
             continue
-        enclosing.append((f"{path}/", shows, is_kept))
-        if backing and (is_kept or around_is_kept):
-            place = _cleared(backing, path, mount[1] if mount[0] == "--symlink" else None)
-            if is_kept:
-                place.mkdir(exist_ok=True)
-                mount = ("--bind", str(place))
-            elif mount[0] == "--symlink":
-                continue
-        yield from (*mount, path)
+        enclosing.append(_Enclosing(f"{path}/", shows, is_kept))
+        if backing and (is_kept or around.is_kept):
+            yield from _backed(backing, path, mount, is_kept)
+        else:
+            yield from (*mount, path)
+
+
+def _backed(backing: Path, path: str, mount: tuple[str, ...], is_kept: bool) -> tuple[str, ...]:
+    """The options for a mount at or in a place whose content is kept below `backing`. A link is made there instead."""
+    if mount[0] == "--symlink":
+        _cleared(backing, path, link_to=mount[1])
+        return ()
+    place = _cleared(backing, path, link_to=None)
+    if not is_kept:
+        return (*mount, path)
+    place.mkdir(exist_ok=True)
+    return ("--bind", str(place), path)
 
 
 def _cleared(backing: Path, path: str, link_to: str | None) -> Path:
-    """The place for a mount or a link. An earlier process of the run may have left a link on the way to it."""
+    """Make way below `backing` for a mount or a link. An earlier process of the run may have left a link there."""
     place = backing
     for part in Path(path).parts[1:]:
         place.mkdir(exist_ok=True)

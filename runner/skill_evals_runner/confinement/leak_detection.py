@@ -26,15 +26,21 @@ def forbidden_read(events: Sequence[Event], hidden: Sequence[str], folder: Path,
             continue
         failed = result is not None and result.is_error
         for word, in_command in _named_paths(call):
-            path = _locate(word, folder)
             if failed and (confined or not in_command):
                 continue
-            is_own = path.is_relative_to(folder.parent)
-            if any(path.is_relative_to(place) and is_own == place.is_relative_to(folder.parent) for place in places):
-                return str(path)
-            if not is_own and path.name == "SKILL.md" and os.path.lexists(path):
+            path = _locate(word, folder)
+            if _is_forbidden(path, places, folder.parent):
                 return str(path)
     return None
+
+
+def _is_forbidden(path: Path, hidden: Sequence[Path], run_home: Path) -> bool:
+    """Whether no run may read the path. A hidden place that holds the run's own folder does not hide that."""
+    is_own = path.is_relative_to(run_home)
+    for place in hidden:
+        if path.is_relative_to(place) and is_own == place.is_relative_to(run_home):
+            return True
+    return not is_own and path.name == "SKILL.md" and os.path.lexists(path)
 
 
 def exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
@@ -45,15 +51,21 @@ def exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None
         if isinstance(event, ToolCall):
             waiting[event.id] = len(pairs)
             pairs.append((event, None))
-        elif isinstance(event, ToolResult) and (index := waiting.pop(event.id, None)) is not None:
-            pairs[index] = (pairs[index][0], event)
+        elif isinstance(event, ToolResult) and event.id in waiting:
+            index = waiting.pop(event.id)
+            call, _ = pairs[index]
+            pairs[index] = (call, event)
     return pairs
 
 
 def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
-    """Only arguments that say where to look count. Text that a call writes or passes on may mention any path."""
+    """Each path that a call names, and whether it is in a command.
+
+    Only arguments that say where to look count. Text that a call writes or passes on may mention any path.
+    """
     for key, value in call.input.items():
-        for text in value if isinstance(value, list) else [value]:
+        items = value if isinstance(value, list) else [value]
+        for text in items:
             if not isinstance(text, str):
                 continue
             if key in _COMMAND_KEYS:
@@ -64,9 +76,13 @@ def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
 
 def paths_named(events: Sequence[Event], folder: Path) -> set[Path]:
     """Every path that a tool call or an answer names."""
-    words = {word for event in events if isinstance(event, ToolCall) for word, _ in _named_paths(event)}
-    answers = (event.text[-_ANSWER_CHARS:] for event in events if isinstance(event, Answer))
-    words |= {word.strip(".*:") for text in answers for word in _WORD_BREAK.split(text) if "/" in word}
+    words: set[str] = set()
+    for event in events:
+        if isinstance(event, ToolCall):
+            words.update(word for word, _ in _named_paths(event))
+        elif isinstance(event, Answer):
+            ending = event.text[-_ANSWER_CHARS:]
+            words.update(word.strip(".*:") for word in _WORD_BREAK.split(ending) if "/" in word)
     return {_locate(word, folder) for word in words}
 
 

@@ -44,7 +44,7 @@ class Host:
 
     @classmethod
     def of(cls, written: str) -> "Host":
-        """From `example.com`, `example.com:8443` or a URL. Raises `ValueError` for anything else."""
+        """Read `example.com`, `example.com:8443` or a URL. Raises `ValueError` for anything else."""
         parts = urlsplit(written if "://" in written else f"//{written}")
         if not re.fullmatch(r"[\w.*:-]+", parts.hostname or ""):
             raise ValueError(written)
@@ -66,6 +66,7 @@ class Proxy:
         self._on_refusal = on_refusal
 
     async def serve(self, client: SocketStream) -> None:
+        """Handle one connection from the sandbox."""
         with suppress(*BROKEN, ValueError):
             async with client:
                 incoming = BufferedByteReceiveStream(client)
@@ -90,6 +91,7 @@ class Proxy:
                     await _join(incoming, client, server)
 
     def _upstream(self, host: Host, variable: str) -> SplitResult | None:
+        """The user's own proxy for this host, if one applies."""
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
         url = self._variables.get(variable) or self._variables.get("ALL_PROXY")
@@ -101,11 +103,13 @@ class Proxy:
 
 @asynccontextmanager
 async def isolated(proxy: Proxy, loopback: Loopback, scratch: Path) -> AsyncIterator[Isolation]:
+    """Serve the proxy and the allowed loopback ports to one sandbox that has no network of its own."""
     proxy.hosts += [Host(name, port) for name in _OWN_NAMES for port in loopback.ports]
     handlers: dict[tuple[str, int], Callable[[SocketStream], Awaitable[None]]] = {_PROXY: proxy.serve}
-    for host in (host for host in proxy.hosts if _is_loopback(host.name) and host.port):
-        address = (host.name.replace("localhost", "127.0.0.1"), host.port or 0)
-        handlers.setdefault(address, partial(_forward, host))
+    for host in proxy.hosts:
+        if _is_loopback(host.name) and host.port:
+            address = (host.name.replace("localhost", "127.0.0.1"), host.port)
+            handlers.setdefault(address, partial(_forward, host))
     # What the agent starts for itself is on the sandbox's own loopback, unless the machine's is allowed as a whole.
     direct = ",".join(name for name in _OWN_NAMES if Host(name) not in proxy.hosts)
     variables = dict.fromkeys(_PROXY_VARIABLES, "http://{}:{}".format(*_PROXY)) | {"NO_PROXY": direct}
@@ -157,6 +161,7 @@ async def _connect(host: Host, upstream: SplitResult | None) -> SocketStream:
 
 
 def _head(method: str, target: str, version: str, headers: list[bytes], upstream: SplitResult | None) -> bytes:
+    """The head of a request as it is passed on, to the server itself or to the user's proxy."""
     lines = [header for header in headers if not _HOP_HEADER.match(header)]
     if not upstream:
         target = urlsplit(target)._replace(scheme="", netloc="").geturl() or "/"

@@ -34,7 +34,7 @@ class ModelServer:
 
 @asynccontextmanager
 async def serve(model: str, context: int = DEFAULT_CONTEXT) -> AsyncIterator[ModelServer]:
-    """`model` is a GGUF file, a folder or a Hugging Face name. The first use may download and convert it."""
+    """Serve a GGUF file, a folder or a Hugging Face name. The first use may download and convert it."""
     if not all(map(importlib.util.find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
         raise AgentError("unavailable", "A local model needs an extra. Run: pip install 'skill-lift[local]'")
     argv = [sys.executable, "-P", "-m", f"{__name__}.server", model, str(context)]

@@ -43,11 +43,14 @@ def _start(weights: Path, context: int) -> Any:
             raise AgentError("model", f"{weights} is not a GGUF file.")
     params = xllamacpp.CommonParams()
     params.model.path = str(weights)
-    params.hostnames, params.port = ["127.0.0.1"], 0
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
     params.ui = params.endpoint_slots = False
     params.n_ctx = context
     # Requests that share a batch or a cached prefix are rounded differently, so a reply would depend on its neighbours.
-    params.n_parallel, params.cache_prompt, params.cache_ram_mib = 1, False, 0
+    params.n_parallel = 1
+    params.cache_prompt = False
+    params.cache_ram_mib = 0
     # Its threads spin while they wait for each other, which is ruinous once they compete with the runs for a core.
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(1, (psutil.cpu_count(logical=False) or 2) - 1)
     params.verbosity = 1

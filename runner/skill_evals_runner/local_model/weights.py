@@ -18,6 +18,7 @@ _DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_
 
 
 def find_weights(model: str) -> Path:
+    """The GGUF file for a path or a Hugging Face name, downloaded and converted if need be."""
     path = at_home(model)
     if path.is_file():
         return path
@@ -32,7 +33,8 @@ def find_weights(model: str) -> Path:
 def choose_gguf(files: Sequence[str], quantization: str | None) -> list[str]:
     """The file to load, then its other shards. Empty if there is no GGUF file at all."""
     models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file.lower())
-    for wanted in [quantization.lower()] if quantization else _USUAL_QUANTIZATIONS:
+    preferences = (quantization.lower(),) if quantization else _USUAL_QUANTIZATIONS
+    for wanted in preferences:
         # On word boundaries, so that F16 is not BF16.
         pattern = rf"(?<![a-z]){re.escape(wanted)}"
         if found := [file for file in models if re.search(pattern, file.lower())]:
@@ -50,20 +52,25 @@ def _in_folder(folder: Path, quantization: str | None) -> Path:
 
 
 def _download(repository: str, quantization: str | None) -> Path:
-    """A finished download is never refreshed: a model that changed by itself would look like a change in the skill."""
+    """The folder of a model from Hugging Face, which is downloaded once.
+
+    It is never refreshed, since a model that changed by itself would look like a change in the skill.
+    """
     import httpx2
     import huggingface_hub as hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     record = hub.cached_assets_path("skill-lift", repository, quantization or "default") / "snapshot.txt"
-    if record.is_file() and (folder := Path(record.read_text(encoding="utf-8"))).is_dir():
-        return folder
+    if record.is_file():
+        folder = Path(record.read_text(encoding="utf-8"))
+        if folder.is_dir():
+            return folder
     hub.logging.set_verbosity(logging.ERROR)
     if not sys.stderr.isatty():
         disable_progress_bars()
 
     def fetch(names: Iterable[str]) -> Path:
-        """Returns their folder. File by file, as some mirrors cannot list the commit that a snapshot asks for."""
+        """Download the files and return their folder. One by one, as some mirrors cannot serve a snapshot."""
         folders = [Path(hub.hf_hub_download(repository, name)).parents[name.count("/")] for name in names]
         if not folders:
             raise ValueError("It holds no model.")

@@ -23,7 +23,11 @@ def child_environment(patterns: Iterable[str] = ()) -> dict[str, str]:
 
 
 def named_variables(patterns: Iterable[str]) -> dict[str, str]:
-    return {name: os.environ[name] for pattern in patterns for name in os.environ if fnmatchcase(name, pattern)}
+    """The variables of this process whose names match the glob patterns."""
+    named: dict[str, str] = {}
+    for pattern in patterns:
+        named |= {name: os.environ[name] for name in os.environ if fnmatchcase(name, pattern)}
+    return named
 
 
 def endpoint(url: str | None) -> dict[str, str]:
@@ -32,5 +36,5 @@ def endpoint(url: str | None) -> dict[str, str]:
 
 
 def at_home(path: str | Path) -> Path:
-    """As a shell expands `~`. pathlib raises for `~results`, where there is no such user."""
+    """The path with `~` expanded as a shell would. pathlib raises for `~results`, where there is no such user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

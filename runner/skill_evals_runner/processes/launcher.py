@@ -22,6 +22,7 @@ EXITED = b"\0exited %d\n"
 
 
 def watch(log_path: str, program: str, *arguments: str) -> int:
+    """Run an MCP server, and log its standard error, whether it ever answered, and its exit code."""
     import shutil
     import subprocess
 
@@ -45,6 +46,7 @@ def watch(log_path: str, program: str, *arguments: str) -> int:
 
 
 def connect(port: str, token: str) -> int:
+    """Join standard input and output to the runner's port."""
     connection = socket.create_connection(("127.0.0.1", int(port)))
 
     def forward() -> None:
@@ -63,6 +65,7 @@ def connect(port: str, token: str) -> int:
 
 
 def call(port: str, token: str, name: str, *arguments: str) -> int:
+    """Ask the runner what a mocked command prints, print that, and return its exit code."""
     # Reading it unasked would hang on a pipe that nobody closes, or eat the input of a shell's loop.
     reads_input = any(word.rpartition("=")[2] in ("-", "@-", "/dev/stdin") for word in arguments)
     given = sys.stdin.buffer.read().decode("utf-8", "replace") if reads_input else ""
@@ -77,7 +80,10 @@ def call(port: str, token: str, name: str, *arguments: str) -> int:
 
 
 def isolate(folder: str, addresses: str, *command: str) -> int:
-    """The runner accepts on these sockets from outside, so nothing of ours has to keep running in the sandbox."""
+    """Open the ports, hand them to the runner, and become the command.
+
+    The runner accepts on them from outside, so nothing of ours has to keep running in the sandbox.
+    """
     listeners = [socket.create_server((host, port), backlog=128) for host, port in json.loads(addresses)]
     with socket.socket(socket.AF_UNIX) as runner:
         runner.connect(handover_path(os.open(folder, os.O_RDONLY)))
@@ -88,7 +94,7 @@ def isolate(folder: str, addresses: str, *command: str) -> int:
 
 
 def handover_path(folder: int) -> str:
-    """By way of the open folder, since the path of a Unix socket may have no more than 107 bytes."""
+    """The socket's path by way of its open folder, since such a path may have no more than 107 bytes."""
     return f"/proc/self/fd/{folder}/{HANDOVER}"
 
 

@@ -41,7 +41,8 @@ def temporary_root() -> Path:
 def _guarded_root() -> Path:
     # Below the home directory, agents would find the user's own skills and memory among the parent folders.
     places = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
-    outside = (p for p in places if not p.is_relative_to(Path.home().resolve()) and os.access(p, os.W_OK))
+    home = Path.home().resolve()
+    outside = (place for place in places if not place.is_relative_to(home) and os.access(place, os.W_OK))
     root = Path(tempfile.mkdtemp(prefix="skill-lift-", dir=next(outside, places[0])))
     guard = subprocess.Popen(
         [sys.executable, "-P", watchdog.__file__, str(root)],
@@ -64,8 +65,12 @@ class Process(asyncio.SubprocessProtocol):
         self.overflowed = False
         """It printed more than `MAX_STDOUT` bytes, and the rest was dropped."""
         self._older_pids = frozenset(() if contained else psutil.pids())
-        self._unread, self._stderr, self._printed = bytearray(), bytearray(), 0
-        self._changed, self._exited, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._unread = bytearray()
+        self._stderr = bytearray()
+        self._printed = 0
+        self._changed = asyncio.Event()
+        self._exited = asyncio.Event()
+        self._closed = asyncio.Event()
         self._killed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -105,7 +110,8 @@ class Process(asyncio.SubprocessProtocol):
     async def lines(self) -> AsyncIterator[str]:
         searched = 0
         while True:
-            if (end := self._unread.find(b"\n", searched)) >= 0:
+            end = self._unread.find(b"\n", searched)
+            if end >= 0:
                 yield self._take(end + 1).removesuffix("\n").removesuffix("\r")
                 searched = 0
             elif not self._closed.is_set():
@@ -152,8 +158,8 @@ class Process(asyncio.SubprocessProtocol):
             return
         try:
             process = psutil.Process(self._transport.get_pid())
-            for _ in range(2 if self._contained else 0):  # Past bubblewrap and its init process.
-                process = min(process.children(), key=psutil.Process.create_time)
+            if self._contained:  # The program is below bubblewrap and its init process.
+                process = _oldest_child(_oldest_child(process))
             process.send_signal(signal.SIGINT)
         except (psutil.Error, ValueError):  # It has not started yet, or this system has no such signal.
             self.kill()
@@ -172,6 +178,10 @@ class Process(asyncio.SubprocessProtocol):
                 os.killpg(self._transport.get_pid(), signal.SIGKILL)
 
 
+def _oldest_child(process: psutil.Process) -> psutil.Process:
+    return min(process.children(), key=psutil.Process.create_time)
+
+
 class NotRunnable(Exception):
     """The program is missing, or is not one."""
 
@@ -184,7 +194,8 @@ async def start(
 
     A `contained` program takes its descendants with it, as bubblewrap does, so they need no search.
     """
-    process, loop = Process(contained), asyncio.get_running_loop()
+    process = Process(contained)
+    loop = asyncio.get_running_loop()
     env = {**env, watchdog.MARK: process.mark}
     await anyio.lowlevel.checkpoint_if_cancelled()
     try:

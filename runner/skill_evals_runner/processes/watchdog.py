@@ -22,7 +22,8 @@ MARK = "SKILL_LIFT_PROCESS"
 def kill_marked(prefix: str, older: Collection[int] = ()) -> None:
     """Kill the processes whose mark starts with `prefix`, and their descendants. `older` pids need no look."""
     for _ in range(200):
-        marked = [process for pid in psutil.pids() if pid not in older and (process := _if_marked(pid, prefix))]
+        looked_at = (_if_marked(pid, prefix) for pid in psutil.pids() if pid not in older)
+        marked = [process for process in looked_at if process]
         if not marked:
             return
         for process in [*marked, *_descendants(marked, older)]:

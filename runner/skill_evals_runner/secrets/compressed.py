@@ -11,16 +11,23 @@ _WINDOW_BITS = {b"\x1f\x8b": 31, b"x\x01": 15, b"x^": 15, b"x\x9c": 15, b"x\xda"
 
 
 def rewrite(content: bytes, change: Callable[[bytes], bytes]) -> bytes:
-    """A file that `change` leaves alone comes back byte for byte. One that cannot be unpacked is taken as it is."""
-    if content.startswith(b"PK\x03\x04") and (members := _unzipped(content)):
+    """Apply `change` to what the file holds, and pack it again.
+
+    A file that `change` leaves alone comes back byte for byte. One that cannot be unpacked is taken as it is.
+    """
+    members = _unzipped(content) if content.startswith(b"PK\x03\x04") else []
+    if members:
         changed = [(info, change(plain)) for info, plain in members]
         if changed == members:
             return content
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
             for info, plain in changed:
                 archive.writestr(info, plain)
         return packed.getvalue()
-    if (bits := _WINDOW_BITS.get(content[:2])) and (inflated := _inflated(content, bits)):
+    bits = _WINDOW_BITS.get(content[:2], 0)
+    inflated = _inflated(content, bits) if bits else None
+    if inflated:
         new = change(inflated)
         return content if new == inflated else zlib.compress(new, wbits=bits)
     return change(content)

@@ -11,19 +11,21 @@ _FILE_GROUPS = {"originals", "rest", "outside"}
 
 
 def redacted(outcome: Outcome, skills: Collection[str]) -> Outcome:
-    """The names of the staged `skills` stay in their loads, since triggers are counted by them."""
+    """The outcome without secrets. The names of the staged `skills` stay in their loads, as triggers count by them."""
     return _Redaction(skills).of(outcome)
 
 
 class _Redaction:
     def __init__(self, skills: Collection[str]) -> None:
-        self._redactor, self._skills = Redactor(), skills
+        self._redactor = Redactor()
+        self._skills = skills
         self._transcript: list[str] = []
         self._names: dict[str, tuple[str, ...]] = {}
         self._contents: dict[str, tuple[str, ...]] = {}
 
     def of(self, outcome: Outcome) -> Outcome:
-        failure, answer = outcome.failure, list[str]()
+        failure = outcome.failure
+        answer: list[str] = []
         self._redactor.text(outcome.answer, answer)
         fields = dict(outcome) | {
             "failure": failure and failure.model_copy(update={"message": self._redactor.text(failure.message)}),
@@ -48,9 +50,8 @@ class _Redaction:
         if isinstance(event, SkillLoad) and event.skill in self._skills:
             return event
         fields = event.model_dump(exclude={"type"})
-        return {key: self._redactor.json(value, self._transcript) for key, value in fields.items()} | {
-            "type": event.type
-        }
+        hidden = {key: self._redactor.json(value, self._transcript) for key, value in fields.items()}
+        return hidden | {"type": event.type}
 
     def _name(self, name: str) -> str:
         marks: list[str] = []
@@ -63,7 +64,8 @@ class _Redaction:
         hidden = []
         for file in files:
             marks: list[str] = []
-            name, content = self._name(file.path), self._redactor.content(file.content, marks)
+            name = self._name(file.path)
+            content = self._redactor.content(file.content, marks)
             if marks and graded:
                 self._contents[name] = tuple(marks)
             hidden.append(File(path=name, content=content, executable=file.executable))

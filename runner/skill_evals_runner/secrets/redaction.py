@@ -77,8 +77,11 @@ def _forms(secret: str) -> frozenset[bytes]:
     # A key's armour and the lines of a JSON document say nothing secret. The document's values are found by name.
     parts = {secret, *(line.strip() for line in lines if not line.lstrip().startswith(("-----", '"')))}
     forms: set[bytes] = set()
-    for part in (part for part in parts if len(part) >= _SHORTEST_SECRET):
-        raw, escaped = part.encode("utf-8", "replace"), json.dumps(part)[1:-1]
+    for part in parts:
+        if len(part) < _SHORTEST_SECRET:
+            continue
+        raw = part.encode("utf-8", "replace")
+        escaped = json.dumps(part)[1:-1]
         spellings = (
             *(part, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1], repr(part)[1:-1]),
             *(json.dumps(part, ensure_ascii=False)[1:-1], html.escape(part), html.escape(part, quote=False)),
@@ -106,7 +109,7 @@ class Redactor:
         self.forms = sorted(forms, key=lambda form: (-len(form), form))
 
     def text(self, text: str, marks: list[str] | None = None) -> str:
-        """`marks` is given the fingerprint of what each mark in the result stands for, in order."""
+        """The text with its secrets hidden. `marks` is given the fingerprint of what each mark stands for, in order."""
         # JSON may carry half a surrogate pair, which no UTF-8 file can hold.
         return self._hide(text.encode("utf-8", "replace"), marks).decode("utf-8", "replace")
 
@@ -118,12 +121,14 @@ class Redactor:
 
     def pieces(self, text: str) -> str:
         """Also hides parts of the secrets, for a text that quotes others and may cut a secret short."""
-        size, text = _SHORTEST_PIECE, self.text(text)
+        size = _SHORTEST_PIECE
+        text = self.text(text)
         if not self.forms:
             return text
         spelt = [form.decode("utf-8", "replace") for form in self.forms]
         pieces = {form[at : at + size] for form in spelt for at in range(len(form) - size + 1)}
-        kept, end = list[str](), 0
+        kept: list[str] = []
+        end = 0
         for at in range(len(text) - size + 1):
             if text[at : at + size] in pieces:
                 if at > end or not kept:
@@ -139,7 +144,9 @@ class Redactor:
                 marks.append(NO_SECRET if match[0] == MARK else fingerprint(match[0], SALT))
             return MARK
 
-        return re.sub(b"|".join(map(re.escape, present)), mark, content) if present else content
+        if not present:
+            return content
+        return re.sub(b"|".join(map(re.escape, present)), mark, content)
 
 
 class Restorer:
@@ -150,13 +157,17 @@ class Restorer:
         self._forms = {NO_SECRET: MARK}
         self.found: set[str] = set()
         for secret in secrets:
-            for form in _forms(secret) if wanted else ():
-                if (known := fingerprint(form, salt)) in wanted:
+            if not wanted:
+                break
+            for form in _forms(secret):
+                known = fingerprint(form, salt)
+                if known in wanted:
                     wanted.remove(known)
                     self._forms[known] = form
                     self.found.add(secret)
 
     def knows(self, marks: Iterable[str]) -> bool:
+        """Whether every one of these marks can be undone."""
         return all(mark in self._forms for mark in marks)
 
     def content(self, content: bytes, marks: Iterable[str]) -> bytes:
@@ -186,4 +197,5 @@ def map_strings(value: object, change: Callable[[str], str]) -> object:
 
 
 def redact(text: str) -> str:
+    """The text with every secret that is known now hidden."""
     return Redactor().text(text)

@@ -19,7 +19,7 @@ Handler = Callable[[BufferedByteReceiveStream, SocketStream], Awaitable[None]]
 
 
 class Loopback:
-    """Serves for as long as `tasks` lasts."""
+    """Opens a run's ports, and serves them for as long as `tasks` lasts."""
 
     def __init__(self, tasks: TaskGroup) -> None:
         self.tasks = tasks
@@ -27,8 +27,9 @@ class Loopback:
         """A run without a network is let through to these."""
 
     async def listen(self, handle: Handler) -> list[str]:
-        """Returns the port and the token that the launcher needs. The token keeps other runs out."""
-        listener, token = await anyio.create_tcp_listener(local_host="127.0.0.1"), secrets.token_hex(16)
+        """Open a port, and return it with the token that the launcher needs. The token keeps other runs out."""
+        listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
+        token = secrets.token_hex(16)
 
         async def answer(stream: SocketStream) -> None:
             with suppress(*BROKEN):

@@ -31,20 +31,23 @@ class Servers:
     """Stands between the agent and each server of a job that is a program."""
 
     def __init__(self, job: Job, folder: Path, scratch: Path) -> None:
-        self._folder, self._scratch = folder, scratch
+        self._folder = folder
+        self._scratch = scratch
         servers: dict[str, Server] = (job.needs.mcp_config or {}).get("mcpServers", {})
         self._servers = {name: server for name, server in servers.items() if name not in job.needs.mocks.mcp}
         self._logs: dict[str, BinaryIO] = {}
         self._open_files = ExitStack()
 
     async def start(self, loopback: Loopback, own: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, Server]:
-        """The servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
+        """Return the servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
         shown = {}
         for name, written in self._servers.items():
             if not written:
                 raise AgentError("setup", f"`mcp_config` leaves {name} empty, but no staged plugin has such a server.")
             is_the_suites = SKILL_VARIABLE in json.dumps(written)
-            shown[name] = server = self._servers[name] = self._filled(written, {**keys, **own})
+            server = self._filled(written, {**keys, **own})
+            self._servers[name] = server
+            shown[name] = server
             if not isinstance(server.get("command"), str):
                 continue
             # Opened now, since the agent could later put a link in its place.
@@ -89,13 +92,16 @@ class Servers:
         ]
 
     def _why_silent(self, name: str, *, blamed: bool, stopped: bool) -> str | None:
+        """Why a server that is a program did not serve the agent, or None if nothing shows that it failed."""
         answered, code, said = self._ending(name)
         if not blamed and (answered or stopped or code is None):
             return None
         program = f"`{self._servers[name]['command']}`"
         if code is not None and not (answered and code <= 0):
             return f"{program} exited with {code}. {said}"
-        return f"{program} {'gave an answer that the agent refused' if answered else 'did not answer in time'}. {said}"
+        if answered:
+            return f"{program} gave an answer that the agent refused. {said}"
+        return f"{program} did not answer in time. {said}"
 
     def _ending(self, name: str) -> tuple[bool, int | None, str]:
         """Whether it ever answered, its last exit code, and the end of what it said."""
@@ -106,10 +112,12 @@ class Servers:
         codes = [int(code) for _, code in marks if code]
         # A progress line has room only for the start of this, so the exception goes ahead of its place.
         said = _TRACEBACK.sub(r"\2 (\1)", _MARK.sub("", text))
-        return len(codes) < len(marks), codes[-1] if codes else None, said.strip()[-1000:]
+        answered = len(codes) < len(marks)
+        last_code = codes[-1] if codes else None
+        return answered, last_code, said.strip()[-1000:]
 
     def _filled(self, value: Any, variables: Mapping[str, str]) -> Any:
-        """With the run folder, `${NAME}` and `${NAME:-default}` filled in, as Claude Code would."""
+        """The value with the run folder, `${NAME}` and `${NAME:-default}` filled in, as Claude Code would."""
         if isinstance(value, dict):
             return {key: self._filled(item, variables) for key, item in value.items()}
         if isinstance(value, list):
@@ -188,9 +196,9 @@ def _why_unreachable(server: Server) -> str | None:
     import httpx2
 
     headers = {"Accept": "application/json, text/event-stream", **(server.get("headers") or {})}
-    method, body = (
-        ("GET", None) if server.get("type") == "sse" else ("POST", {"jsonrpc": "2.0", "id": 1, "method": "ping"})
-    )
+    is_sse = server.get("type") == "sse"
+    method = "GET" if is_sse else "POST"
+    body = None if is_sse else {"jsonrpc": "2.0", "id": 1, "method": "ping"}
     try:
         with httpx2.stream(method, str(server["url"]), headers=headers, json=body, timeout=10) as reply:
             return f"its URL answers {reply.status_code} {reply.reason_phrase}." if reply.is_error else None

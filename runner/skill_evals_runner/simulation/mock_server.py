@@ -20,7 +20,8 @@ class _Connection:
     """As much of a text file as the SDK's transport uses."""
 
     def __init__(self, incoming: BufferedByteReceiveStream, outgoing: SocketStream) -> None:
-        self._incoming, self._outgoing = incoming, outgoing
+        self._incoming = incoming
+        self._outgoing = outgoing
 
     async def __aiter__(self) -> AsyncIterator[str]:
         with suppress(*BROKEN):
@@ -42,7 +43,7 @@ async def serve(
     incoming: BufferedByteReceiveStream,
     outgoing: SocketStream,
 ) -> None:
-    """`answer` gives a tool's output, and whether that is an error."""
+    """Serve one connection. `answer` gives a tool's output, and whether that is an error."""
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         listed = (types.Tool(name=n, description=t.description, input_schema=t.input_schema) for n, t in tools.items())

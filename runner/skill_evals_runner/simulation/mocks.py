@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,10 @@ class MockHost:
     def __init__(
         self, mocks: Mocks, scratch: Path, emit: Callable[[Event], None], awaits_model: Callable[[], bool]
     ) -> None:
-        self._mocks, self._stubs = mocks, stubs_folder(scratch)
-        self._emit, self._awaits_model = emit, awaits_model
+        self._mocks = mocks
+        self._stubs = stubs_folder(scratch)
+        self._emit = emit
+        self._awaits_model = awaits_model
         self._numbers = count(1)
         self.unmatched: list[str] = []
         """For each call that no rule matched, one that would."""
@@ -66,7 +68,7 @@ class MockHost:
         return servers
 
     def put_first(self, variables: dict[str, str]) -> dict[str, str]:
-        """A login shell sets PATH anew. Bash reads BASH_ENV after that."""
+        """The variables with the stubs first on PATH. A login shell sets PATH anew, and reads BASH_ENV after that."""
         if not self._mocks.commands:
             return variables
         path = f"{self._stubs}{os.pathsep}{variables['PATH']}"
@@ -75,29 +77,43 @@ class MockHost:
     def stand_ins(self, path: str) -> dict[Path, Path]:
         """The real programs with their stubs, so that in a sandbox not even a full path reaches them."""
         needed = {Path(program).resolve() for program in (sys.executable, "/bin/sh")}
-        found = ((name, shutil.which(name, path=at)) for name in self._mocks.commands for at in path.split(os.pathsep))
-        real = ((name, Path(program).resolve()) for name, program in found if program)
-        # A program of another name, such as busybox, serves other commands too.
-        return {place: self._stubs / name for name, place in real if place.stem == name and place not in needed}
+        stubs = {}
+        for name, folder in product(self._mocks.commands, path.split(os.pathsep)):
+            if program := shutil.which(name, path=folder):
+                real = Path(program).resolve()
+                # A program of another name, such as busybox, serves other commands too.
+                if real.stem == name and real not in needed:
+                    stubs[real] = self._stubs / name
+        return stubs
 
     async def _serve_command(self, incoming: BufferedByteReceiveStream, outgoing: SocketStream) -> None:
         try:
             name, words, given = json.loads(await incoming.receive_until(b"\n", _LONGEST_CALL))
-            rules, arguments = self._mocks.commands[name], " ".join(words)
+            rules = self._mocks.commands[name]
+            arguments = " ".join(words)
         except (ValueError, KeyError, TypeError):
             return None
         if name == "git" and (_HOUSEKEEPING.match(arguments) or await self._precedes_model()):
             return await outgoing.send(json.dumps(["", "fatal: not a git repository", 128]).encode())
-        if not (rule := first_match(rules, arguments)):
-            start = re.match(r"(?:[a-z][a-z-]*(?: |$)){1,2}|\S*", arguments)
-            suggestion = {"when": "^" + re.sub(r"([^\w /-])", r"\\\1", start[0].strip() if start else ""), "output": ""}
-            self.unmatched.append(f"{json.dumps(name)}: [{json.dumps(suggestion, ensure_ascii=False)}]")
-            rule = Rule(stderr=f"{name}: no mock answers these arguments: {arguments}", exit=1)
-        output, errors = (text if text[-1:] in "\n" else f"{text}\n" for text in (rule.output, rule.stderr))
-        self._record(name, {"arguments": arguments} | ({"stdin": given} if given else {}), output + errors, rule)
+        rule = first_match(rules, arguments) or self._unmatched_command(name, arguments)
+        output = _as_lines(rule.output)
+        errors = _as_lines(rule.stderr)
+        call = {"arguments": arguments}
+        if given:
+            call["stdin"] = given
+        self._record(name, call, output + errors, rule)
         return await outgoing.send(json.dumps([output, errors, rule.exit]).encode())
 
+    def _unmatched_command(self, name: str, arguments: str) -> Rule:
+        """Note a rule that would match the call, and return one that fails it."""
+        start = re.match(r"(?:[a-z][a-z-]*(?: |$)){1,2}|\S*", arguments)
+        first_words = start[0].strip() if start else ""
+        suggestion = {"when": "^" + re.sub(r"([^\w /-])", r"\\\1", first_words), "output": ""}
+        self.unmatched.append(f"{json.dumps(name)}: [{json.dumps(suggestion, ensure_ascii=False)}]")
+        return Rule(stderr=f"{name}: no mock answers these arguments: {arguments}", exit=1)
+
     async def _precedes_model(self) -> bool:
+        """Whether a call comes before the model has done anything in this turn, and so is the agent's own."""
         if self._awaits_model():
             await anyio.sleep(0.1)  # Some adapters learn of a model's turn from a log that they poll.
         return self._awaits_model()
@@ -106,7 +122,8 @@ class MockHost:
         tool = self._mocks.mcp[server].get(name, MockTool(rules=()))
         values = [value for value in arguments.values() if isinstance(value, str)]
         written = json.dumps(arguments, ensure_ascii=False)
-        if not (rule := first_match(tool.rules, "\n".join([*values, written]), by_line=True)):
+        rule = first_match(tool.rules, "\n".join([*values, written]), by_line=True)
+        if not rule:
             self.unmatched.append(f'{json.dumps(name)}: [{{"output": ""}}] for {server}, which got {written[:200]}')
             rule = Rule(output=f"No mock of {name} answers these arguments.", exit=1)
         output = _TEMPLATE.sub(partial(_filled, arguments, tool.files), rule.output)
@@ -120,33 +137,57 @@ class MockHost:
 
 
 def without_repeats(events: Sequence[Event]) -> list[Event]:
-    """Most agents report a call of an MCP tool too, each under a name of its own. Only our record is kept."""
-    calls = {place: event for place, event in enumerate(events) if isinstance(event, ToolCall)}
-    reported = {place: call for place, call in calls.items() if call.id and not call.id.startswith(_ID)}
-    repeats: set[str] = set()
-    for ours in (call for call in calls.values() if call.id.startswith(_ID) and call.name.startswith("mcp__")):
-        for place, theirs in reported.items():
-            if theirs.input == ours.input and _letters(ours.name).endswith(_letters(theirs.name)):
-                repeats.add(reported.pop(place).id)
-                break
+    """The events without the agent's own reports of mocked MCP calls, which most give under names of their own."""
+    calls = [event for event in events if isinstance(event, ToolCall)]
+    repeats = _repeated_ids(calls)
     return [event for event in events if not (isinstance(event, ToolCall | ToolResult) and event.id in repeats)]
+
+
+def _repeated_ids(calls: list[ToolCall]) -> set[str]:
+    """For each MCP call that we recorded, the id of the agent's first report of the same."""
+    recorded = [call for call in calls if call.id.startswith(_ID) and call.name.startswith("mcp__")]
+    reported = [call for call in calls if call.id and not call.id.startswith(_ID)]
+    repeats = set()
+    for ours in recorded:
+        for theirs in reported:
+            if theirs.input == ours.input and _letters(ours.name).endswith(_letters(theirs.name)):
+                repeats.add(theirs.id)
+                reported.remove(theirs)
+                break
+    return repeats
 
 
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name)
 
 
-def _filled(arguments: dict[str, Any], files: dict[str, str], template: re.Match[str]) -> str:
-    def field(path: str) -> str:
-        value: Any = arguments
-        for key in path.split("."):
-            items = dict(enumerate(value)) if isinstance(value, list) else value if isinstance(value, dict) else {}
-            value = items.get(key, items.get(int(key)) if key.isdecimal() else None)
-        return value if isinstance(value, str) else "" if value is None else json.dumps(value, separators=(",", ":"))
+def _as_lines(text: str) -> str:
+    """The text with a final line end, unless it is empty."""
+    return f"{text}\n" if text and not text.endswith("\n") else text
 
-    if template[1]:
-        return field(template[1])
-    return files.get(re.sub(r"\{input\.([\w.-]+)\}", lambda inner: field(inner[1]), template[2]), "")
+
+def _filled(arguments: dict[str, Any], files: dict[str, str], template: re.Match[str]) -> str:
+    """What `{{input.PATH}}` or `{{file:NAME}}` stands for in a call with these arguments."""
+    input_path, file_name = template.groups()
+    if input_path:
+        return _field(arguments, input_path)
+    file_name = re.sub(r"\{input\.([\w.-]+)\}", lambda inner: _field(arguments, inner[1]), file_name)
+    return files.get(file_name, "")
+
+
+def _field(arguments: dict[str, Any], path: str) -> str:
+    """The value at a dotted path, as text. Empty if there is none."""
+    value: Any = arguments
+    for key in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return ""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _write_stub(path: Path, argv: list[str]) -> None:

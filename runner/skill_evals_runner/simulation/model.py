@@ -21,6 +21,7 @@ C = TypeVar("C", bound=Conditional)
 
 
 def first_match(entries: Iterable[C], text: str, *, by_line: bool = False) -> C | None:
+    """The first entry whose `when` is found in the text. None if there is none, or a pattern takes too long."""
     import regex
 
     flags = regex.MULTILINE if by_line else 0

@@ -30,12 +30,14 @@ _LONGEST_REPLY = 20_000
 
 
 def questions_in(reply: str) -> list[str]:
-    """Empty unless the reply ends by asking something. A document that merely holds questions asks nothing."""
+    """The reply's questions, if it ends by asking something. A document that merely holds some asks nothing."""
     text = _LABEL.sub(r"\1 ", _QUOTED_OR_HEADING.sub("", _CODE.sub("", reply)[-_LONGEST_REPLY:]))
     blocks: list[str] = []
     for paragraph in filter(str.strip, re.split(r"\n\s*\n", text)):
-        # A list goes with the sentence that leads to it.
-        blocks.append(f"{blocks.pop()}\n{paragraph}" if blocks and _LIST_ITEM.match(paragraph) else paragraph)
+        if blocks and _LIST_ITEM.match(paragraph):  # A list goes with the sentence that leads to it.
+            blocks[-1] += f"\n{paragraph}"
+        else:
+            blocks.append(paragraph)
     ending = blocks[-2:] if blocks and len(blocks[-1]) <= _CLOSING_CHARS else blocks[-1:]
     if not any(map(_asked, ending)):
         return []
@@ -43,17 +45,26 @@ def questions_in(reply: str) -> list[str]:
 
 
 def is_offer(question: str) -> bool:
-    """Such as "Anything else?", which follows work that is finished."""
+    """Whether it only offers more after work that is finished, as "Anything else?" does."""
     return bool(_OFFER.search(question))
 
 
 def _asked(block: str) -> list[str]:
+    """What one paragraph asks: its questions, or else what it requests."""
     sentences = [sentence.strip() for sentence in _SENTENCE_END.split(block) if sentence.strip()]
     questions = [sentence for sentence in sentences if _QUESTION.search(sentence)]
-    if questions and not (len(questions) == 1 and _LEADS_TO_A_LIST.search(questions[0])):
+    leads_to_a_list = len(questions) == 1 and _LEADS_TO_A_LIST.search(questions[0])
+    if questions and not leads_to_a_list:
         return [part for question in questions for part in _SECOND_QUESTION.split(question)]
     for place, sentence in enumerate(sentences):
         if sentence in questions or _REQUEST.search(sentence):
-            items = [item for item in sentences[place + 1 :] if _LIST_ITEM.match(item)]
-            return items if items and not re.search(r"\b[Ww]hich\b", sentence) else [sentence]
+            return _requested(sentence, following=sentences[place + 1 :])
     return []
+
+
+def _requested(request: str, following: list[str]) -> list[str]:
+    """The items of the list after a request, or the request itself. After "which", a list only gives the choices."""
+    items = [sentence for sentence in following if _LIST_ITEM.match(sentence)]
+    if not items or re.search(r"\b[Ww]hich\b", request):
+        return [request]
+    return items

@@ -22,7 +22,7 @@ _PORTS = range(20000, 32768)
 
 @asynccontextmanager
 async def running(service: Service, folder: Path, variables: Mapping[str, str]) -> AsyncIterator[int]:
-    """Yields the port once it answers. Raises `AgentError` if the service does not start, or has died by the end."""
+    """Start a service and yield its port once it answers. Raises `AgentError` if it does not, or dies later."""
     with _own_port() as port:
         command = machine.for_shell(service.command.replace(RUN_DIR, str(folder)), SKILL_VARIABLE, "PORT")
         env = {**variables, "PORT": str(port), "PYTHONUNBUFFERED": "1"}
@@ -35,7 +35,8 @@ async def running(service: Service, folder: Path, variables: Mapping[str, str]) 
             if waiting.cancelled_caught:
                 raise await _failure(service, child, f"did not answer on 127.0.0.1:$PORT within {START_SECONDS} s")
             yield port
-            if child.has_exited and (code := await child.wait()):
+            code = await child.wait() if child.has_exited else 0
+            if code:
                 raise await _failure(service, child, f"exited with {code} during the run")
             child.interrupt_all()  # So that it can write what it holds, for the checks to read.
             with anyio.move_on_after(_STOP_SECONDS):
@@ -58,10 +59,11 @@ async def _answers(port: int) -> bool:
 
 @contextmanager
 def _own_port() -> Iterator[int]:
-    """Holding the UDP port of the same number keeps every other run off it, also those of another command."""
+    """A free TCP port. Holding the UDP port of the same number keeps all other runs off it, of any command."""
     for _ in range(200):
         with socket.socket(type=socket.SOCK_DGRAM) as claim:
-            port, free = secrets.choice(_PORTS), False
+            port = secrets.choice(_PORTS)
+            free = False
             with suppress(OSError), socket.socket() as trial:
                 claim.bind(("127.0.0.1", port))
                 trial.bind(("127.0.0.1", port))

@@ -11,10 +11,11 @@ _NO_ANSWER = "I have no answer to that."
 
 
 class SimulatedUser:
-    """Without a `user` it says nothing, and only notices the questions that it leaves open."""
+    """Replies for a case's `user`. Without one it says nothing, and only notices the questions that stay open."""
 
     def __init__(self, user: User | None, model: UserModel | None) -> None:
-        self._user, self._model = user or User(), model
+        self._user = user or User()
+        self._model = model
         self._messages: list[tuple[Literal["user", "agent"], str]] = []
         self._said: set[ScriptedAnswer] = set()
         self._replies = 0
@@ -32,25 +33,30 @@ class SimulatedUser:
 
         No rule can tell "Shall I make slides of it?" after finished work from a question that holds the work up.
         """
-        (earlier, length), self._waved_on = self._waved_on, ("", 0)
+        earlier, length = self._waved_on
+        self._waved_on = "", 0
         return earlier if length > len(answer) else ""
 
     async def reply(self, answer: str, *, is_last: bool) -> str | None:
-        """None ends the exchange. A question before a further written turn is taken to be answered by that."""
+        """The user's reply to an answer, or None to end the exchange.
+
+        A question before a further written turn is taken to be answered by that turn.
+        """
         self._messages.append(("agent", answer))
         questions = questions_in(answer)
         needed = [question for question in questions if not is_offer(question)]
         if self._replies >= self._user.max_turns:
-            self.ran_out |= bool(needed)
+            if needed:
+                self.ran_out = True
             return None
         if self._user.instructions:
             replies = await self._ask_model(())
         else:
-            replies = [reply for question in questions if (reply := self._scripted(question, is_offer(question)))]
-            self.unanswered += needed[:1] if is_last and not replies else []
-            if set(replies) == {self._user.otherwise}:
-                self._waved_on = answer, len(answer) - sum(map(len, questions))
-        self._replies += bool(replies)
+            replies = self._scripted_replies(answer, questions)
+            if needed and is_last and not replies:
+                self.unanswered.append(needed[0])
+        if replies:
+            self._replies += 1
         return "\n".join(dict.fromkeys(replies)) or None
 
     async def answers(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
@@ -69,8 +75,16 @@ class SimulatedUser:
         self._messages += [("agent", "\n\n".join(shown)), ("user", "\n".join(replies))]
         return replies
 
+    def _scripted_replies(self, answer: str, questions: list[str]) -> list[str]:
+        """The script's replies to the questions in an answer. One that gets only `otherwise` is remembered."""
+        found = [self._scripted(question, is_offer(question)) for question in questions]
+        replies = [reply for reply in found if reply]
+        if set(replies) == {self._user.otherwise}:
+            self._waved_on = answer, len(answer) - sum(map(len, questions))
+        return replies
+
     def _scripted(self, question: str, offer: bool) -> str | None:
-        """An offer such as "Shall I adjust the audience?" gets only an answer that has not been given yet."""
+        """The script's answer. An offer such as "Shall I adjust the audience?" gets only one that is still unsaid."""
         answer = first_match(self._user.answers, question, by_line=True)
         if answer and not (offer and answer in self._said):
             self._said.add(answer)

@@ -9,7 +9,7 @@ from skill_evals_runner.job import AgentError, File, SkillSource
 
 
 def make_git_root(folder: Path) -> None:
-    """An empty repository, where agents stop looking upwards for skills."""
+    """Make the folder an empty repository, where agents stop looking upwards for skills."""
     git = folder / ".git"
     git.mkdir()
     for name in ("objects", "refs", "info"):
@@ -18,7 +18,7 @@ def make_git_root(folder: Path) -> None:
 
 
 def hide_from_git(folder: Path, skill_folders: Collection[str], staged: Iterable[str]) -> None:
-    """Makes `git status` the same in both arms. A skill that the agent writes beside these can still be committed."""
+    """Exclude the staged files, so that `git status` is the same in both arms. A new skill can still be committed."""
     prefixes = tuple(f"{name}/" for name in skill_folders)
     names = [*prefixes, *sorted(name for name in staged if not name.startswith(prefixes))]
     if names and (folder / ".git").is_dir():
@@ -36,6 +36,7 @@ def unpack(source: SkillSource, root: Path) -> Path:
 
 
 def write_files(folder: Path, files: Iterable[File], below: str = "") -> None:
+    """Write the files into `folder`, or its subfolder `below`. Raises `AgentError` for one that would lie outside."""
     for file in files:
         try:
             base = (folder / below).resolve()

@@ -22,25 +22,36 @@ def expand(text: str, variables: Mapping[str, str], *, bare: bool = True) -> str
     """Fills in `${NAME}`, `${NAME:-default}` and, if `bare`, `$NAME`. An unknown name stays, as in `pa$sword`."""
 
     def value(match: re.Match[str]) -> str:
-        known = variables.get(match[1] or match[2]) if bare or match[2] else None
-        return (known or match[3]) if match[3] is not None else match[0] if known is None else known
+        written, bare_name, braced_name, default = match.group(0, 1, 2, 3)
+        if bare_name and not bare:
+            return written
+        known = variables.get(bare_name or braced_name)
+        if default is not None:
+            return known or default
+        return written if known is None else known
 
     return _VARIABLE.sub(value, text)
 
 
 def for_shell(command: str, *names: str) -> str:
-    """The shell of Windows spells these variables differently."""
+    """The command with these variables spelt as this system's shell spells them."""
     return re.sub(rf"\$({'|'.join(names)})\b", r"%\1%", command) if sys.platform == "win32" else command
 
 
 def withheld(text: str, variables: Mapping[str, str]) -> list[str]:
     """The names in `text` that seem meant to be expanded, but that are not among `variables`."""
-    meant = (m[1] or m[2] for m in _VARIABLE.finditer(text) if m[3] is None and (m[2] or m[1] in os.environ))
+    meant = []
+    for match in _VARIABLE.finditer(text):
+        bare_name, braced_name, default = match.groups()
+        if braced_name and default is None:
+            meant.append(braced_name)
+        elif bare_name and bare_name in os.environ:
+            meant.append(bare_name)
     return [name for name in meant if name not in variables]
 
 
 def write_git_settings(path: Path) -> None:
-    """The user's own, where the run can read them, under an identity that is the same for every run and machine."""
+    """Write git settings that include the user's own, under an identity that is the same everywhere."""
     shared = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "config")
     included = (
         file.as_posix().replace("\\", "\\\\").replace('"', '\\"') for file in (shared, Path.home() / ".gitconfig")

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.job import Bundle, File, Job, Plugin
+from skill_evals_runner.job import Bundle, File, Job, Plugin, Surroundings
 from skill_evals_runner.processes.environment import named_variables
 from skill_evals_runner.staging.files import write_files
 
-_ROOT, _DATA = "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"
+_ROOT = "CLAUDE_PLUGIN_ROOT"
+_DATA = "CLAUDE_PLUGIN_DATA"
 
 
 def plugins_folder(scratch: Path) -> Path:
@@ -23,7 +24,8 @@ def plugins_folder(scratch: Path) -> Path:
 
 def plugin_roots(job: Job, scratch: Path) -> dict[str, Path]:
     """Where such an agent finds each plugin, by name. They lie deep enough for the links that leave them."""
-    if not (around := job.surroundings):
+    around = job.surroundings
+    if not around:
         return {}
     depth = max((posixpath.normpath(f"{around.place}/{file.path}").count("../") for file in around.linked), default=0)
     folder = plugins_folder(scratch).joinpath("copies", *["_"] * depth)
@@ -37,25 +39,29 @@ def option_variable(option: str) -> str:
 def plugin_options(job: Job) -> dict[str, dict[str, Any]]:
     """For each plugin, the values that its user would have configured."""
     given = named_variables(job.pass_env) | job.needs.env
-    return {
-        plugin.name: {
-            name: value
-            for name, default in plugin.options.items()
-            if (value := given.get(option_variable(name), default)) is not None
-        }
-        for plugin in (job.surroundings.plugins if job.surroundings else ())
-    }
+    plugins = job.surroundings.plugins if job.surroundings else ()
+    options = {}
+    for plugin in plugins:
+        values = {name: given.get(option_variable(name), default) for name, default in plugin.options.items()}
+        options[plugin.name] = {name: value for name, value in values.items() if value is not None}
+    return options
 
 
 class SkillStager:
-    """An agent that loads plugins gets each whole. Any other gets their skills as its own, and their files."""
+    """Puts one job's skills and plugins where its agent will find them.
+
+    An agent that loads plugins gets each whole. Any other gets their skills as its own, and their files.
+    """
 
     def __init__(self, job: Job, agent: Agent, folder: Path, scratch: Path) -> None:
-        self._folder, self._skills_folder = folder, agent.skills_folder
+        self._folder = folder
+        self._skills_folder = agent.skills_folder
         self._around = around = job.surroundings
         self._roots = plugin_roots(job, scratch) if agent.loads_plugins else {}
         self._variables: dict[str, str] = {}
-        self._options = {f"user_config.{k}": str(v) for each in plugin_options(job).values() for k, v in each.items()}
+        self._options: dict[str, str] = {}
+        for options in plugin_options(job).values():
+            self._options |= {f"user_config.{name}": str(value) for name, value in options.items()}
         self.job = job
         """As the adapter is to see it."""
         if around and around.plugins:
@@ -68,15 +74,16 @@ class SkillStager:
             self.job = self.job.model_copy(update={"skills": tuple(map(self._with_paths, self.job.skills))})
 
     def folder_of(self, name: str) -> Path:
+        """Where the skill of this name is staged."""
         if self._roots and self._around and name == self._around.skill:
             return self._root / self._around.place
         return self._folder / self._skills_folder / name
 
     def write(self) -> list[str]:
-        """Returns the skills' folders in the run folder."""
-        for plugin in self._around.plugins if self._around else ():
-            if root := self._roots.get(plugin.name):
-                write_files(root, plugin.files)
+        """Write everything, and return those of the skills' folders that are in the run folder."""
+        if self._around and self._roots:
+            for plugin in self._around.plugins:
+                write_files(self._roots[plugin.name], plugin.files)
         folders = [self.folder_of(skill.name) for skill in self.job.skills]
         for skill, folder in zip(self.job.skills, folders, strict=True):
             top = self._folder if folder.is_relative_to(self._folder) else self._root
@@ -84,25 +91,33 @@ class SkillStager:
         if self._variables:
             self._data.mkdir(parents=True)
         if self._around:
-            self._write_others()
+            self._write_others(self._around)
         return [folder.relative_to(self._folder).as_posix() for folder in folders if self._folder in folder.parents]
 
-    def _write_others(self) -> None:
-        assert self._around
-        around, home = self._around, self.folder_of(self._around.skill)
-        linked = {Path(posixpath.normpath(f"{home.as_posix()}/{file.path}")): file for file in around.linked}
+    def _write_others(self, around: Surroundings) -> None:
+        """Write the files that the skill links to and, for an agent that loads no plugin, the plugin's files."""
+        home = self.folder_of(around.skill)
+        files = {Path(posixpath.normpath(f"{home.as_posix()}/{file.path}")): file for file in around.linked}
         if self._roots:
             top = next(folder for folder in self._root.parents if folder.name == "copies")
-            return _add_files(top, {path: file for path, file in linked.items() if self._root not in path.parents})
+            _add_files(top, {path: file for path, file in files.items() if self._root not in path.parents})
+            return
         if around.plugins:
+            files = self._plugin_files(around) | files
             # Another SKILL.md would offer a skill twice, or offer this one to the baseline.
-            own = (file for skill in self.job.skills if skill.name == around.skill for file in skill.files)
-            shared = {self._root / file.path: file for file in around.plugins[0].files}
-            shared |= {self._root / around.place / file.path: file for file in own}
-            linked = {path: file for path, file in (shared | linked).items() if path.name != "SKILL.md"}
-        return _add_files(self._folder, linked)
+            files = {path: file for path, file in files.items() if path.name != "SKILL.md"}
+        _add_files(self._folder, files)
+
+    def _plugin_files(self, around: Surroundings) -> dict[Path, File]:
+        """The files of the skill's plugin by their places, with the skill's own if this arm has it."""
+        files = {self._root / file.path: file for file in around.plugins[0].files}
+        for skill in self.job.skills:
+            if skill.name == around.skill:
+                files |= {self._root / around.place / file.path: file for file in skill.files}
+        return files
 
     def _adapted(self, job: Job, plugins: Iterable[Plugin]) -> Job:
+        """The job with its plugins' skills, variables and MCP paths as this agent needs them."""
         assert self._around
         others = {skill.name: skill for plugin in reversed([*plugins]) for skill in plugin.bundles()}
         others.pop(self._around.skill, None)
@@ -127,7 +142,7 @@ class SkillStager:
         return skill.model_copy(update={"command": self._around.command, "body": self._filled(skill.body)})
 
     def _with_paths(self, skill: Bundle) -> Bundle:
-        """Claude Code fills these variables in as it loads a skill, and other agents do not know them."""
+        """The skill with the variables filled in that Claude Code fills as it loads one, and other agents do not."""
 
         def filled(text: str) -> str:
             return self._filled(text.replace("${CLAUDE_SKILL_DIR}", self.folder_of(skill.name).as_posix()))
@@ -140,11 +155,17 @@ class SkillStager:
         return skill.model_copy(update={"body": filled(skill.body), "files": files})
 
     def _filled(self, text: str, *, quoted: bool = False) -> str:
-        values = {name: json.dumps(v)[1:-1] if quoted else v for name, v in (self._variables | self._options).items()}
+        """The text with the plugin's variables and options filled in. `quoted` escapes them for a JSON string."""
+        values = self._variables | self._options
+        if quoted:
+            values = {name: json.dumps(value)[1:-1] for name, value in values.items()}
         return re.sub(r"\$\{([\w.-]+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 def _add_files(top: Path, files: dict[Path, File]) -> None:
-    """Fixtures and skills keep their places."""
-    free = {path: file for path, file in files.items() if top in path.parents and not os.path.lexists(path)}
-    write_files(top, (f.model_copy(update={"path": p.relative_to(top).as_posix()}) for p, f in free.items()))
+    """Write those of the files that lie below `top` and whose places are free, so fixtures and skills keep theirs."""
+    free = []
+    for path, file in files.items():
+        if top in path.parents and not os.path.lexists(path):
+            free.append(file.model_copy(update={"path": path.relative_to(top).as_posix()}))
+    write_files(top, free)

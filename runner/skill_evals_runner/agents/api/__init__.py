@@ -83,7 +83,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
         "forced": job.force,
         "allowed": ["Read"] if job.probe else [*allowed, *job.extra_tools],
         "probe": job.probe and job.probe.skill,
-        "steps": job.probe.steps if job.probe else job.max_turns,
+        "steps": job.step_limit,
         "timeout": job.timeout,
         "ceiling": job.ceiling and job.ceiling.model_dump(),
     }
@@ -99,7 +99,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
 
 
 async def _relay(run: Run, child: Child, lines: AsyncIterator[str]) -> bool:
-    """One user turn. Returns whether it ended in an answer."""
+    """Pass on the events of one user turn. Returns whether it ended in an answer."""
     async for line in lines:
         record: dict[str, Any] = json.loads(line)
         match record["type"]:

@@ -29,7 +29,7 @@ def usage_of(message: "Message") -> Usage:
 
 
 def explain(error: Exception, model_flag: str) -> AgentError:
-    """`error` came from the SDK or from its HTTP client. `model_flag` is the option that names the model."""
+    """What an error of the SDK or its HTTP client means. `model_flag` is the option that names the model."""
     import anthropic
     import httpx2
 
@@ -37,7 +37,8 @@ def explain(error: Exception, model_flag: str) -> AgentError:
         return AgentError("hang", "the API stopped answering")
     if not isinstance(error, anthropic.APIStatusError):
         return AgentError("server", f"the connection to the API failed ({error.__cause__ or error})")
-    status, said = error.status_code, (error.api_message or error.message)[:500]
+    status = error.status_code
+    said = (error.api_message or error.message)[:500]
     kind = _KIND_OF_TYPE.get(error.type, "server") if status < 300 else kind_of_status(status)
     if error.type == "billing_error" or "credit balance" in said.lower():
         kind = "billing"

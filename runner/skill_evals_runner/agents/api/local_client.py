@@ -22,7 +22,10 @@ class LocalClient:
     """A `Client` for the llama.cpp server on this machine."""
 
     def __init__(self, model: str, options: Mapping[str, str], emit: Callable[..., None]) -> None:
-        self._model, self._url, self._max_tokens, self._emit = model, options["url"], int(options["max_tokens"]), emit
+        self._model = model
+        self._url = options["url"]
+        self._max_tokens = int(options["max_tokens"])
+        self._emit = emit
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def reply(self, system: str, messages: list[Json], tools: list[Json]) -> Json:
@@ -37,13 +40,17 @@ class LocalClient:
         """
         tokens = self._post("tokenize", content=request.strip())["tokens"][:_REQUEST_TOKENS]
         *scores, without = (self._likelihood(skill, tokens) for skill in (*skills, _NO_SKILL))
-        return skills[scores.index(max(scores))] if max(scores) > without + _MARGIN else None
+        best = max(scores)
+        if best <= without + _MARGIN:
+            return None
+        return skills[scores.index(best)]
 
     def _likelihood(self, skill: dict[str, str], tokens: list[int]) -> float:
         """The mean log probability of the tokens, as an example of a request for this skill."""
         description = " ".join(skill["description"].split())
         text = f'Skill: {skill["name"]}\nDescription: {description}\nExample of a request for this skill: "'
-        opening, found = self._post("tokenize", content=text, add_special=True)["tokens"], list[float]()
+        opening = self._post("tokenize", content=text, add_special=True)["tokens"]
+        found: list[float] = []
         # The server scores only what it writes, so it is made to write each token. It scores no part of a character.
         for place, token in enumerate(tokens):
             forced = {"logit_bias": [[token, 1000]], "n_predict": 1, "n_probs": 1, "cache_prompt": place > 0}

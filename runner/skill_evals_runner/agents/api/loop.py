@@ -60,7 +60,8 @@ class Conversation:
         self.task = task
         self.step = self._last_step = 0
         self.messages: list[Json] = []
-        self._ceiling, self._spent = Ceiling(**task.ceiling) if task.ceiling else None, 0.0
+        self._ceiling = Ceiling(**task.ceiling) if task.ceiling else None
+        self._spent = 0.0
 
     def emit(self, type: str, **fields: Any) -> None:
         if type == "usage" and self._ceiling:
@@ -72,8 +73,11 @@ class Conversation:
             raise ceiling_reached(self._ceiling)
 
     def answer(self, client: Client, turn: str) -> str:
+        """The answer to one user turn."""
         self._last_step = self.step + self.task.steps
-        return (self._without_tools if self.task.options.get("tools") == "off" else self._with_tools)(client, turn)
+        if self.task.options.get("tools") == "off":
+            return self._without_tools(client, turn)
+        return self._with_tools(client, turn)
 
     def _with_tools(self, client: Client, turn: str) -> str:
         toolbox = Toolbox(self.task.skills, self.task.allowed)
@@ -94,7 +98,7 @@ class Conversation:
             content = [self._call(toolbox, call) for call in calls]
 
     def _without_tools(self, client: Any, turn: str) -> str:
-        """A model that cannot call tools is handed the skill that it finds to fit."""
+        """Answer in one request. A model that cannot call tools is handed the skill that it finds to fit."""
         if self.task.skills and not self.task.forced and not self.messages:
             self.step += 1
             if skill := client.choose(self.task.skills, turn):
@@ -105,6 +109,7 @@ class Conversation:
         return _text(self._exchange(client, PLAIN_SYSTEM, [{"type": "text", "text": turn}], []))
 
     def _exchange(self, client: Client, system: str, content: list[Json], tools: list[Json]) -> list[Json]:
+        """Send one message, and return the blocks of the model's reply."""
         if self.step >= self._last_step:
             self.emit("out_of_turns")
             raise _Stop
@@ -123,6 +128,7 @@ class Conversation:
         return blocks
 
     def _call(self, toolbox: Toolbox, call: Json) -> Json:
+        """Make one tool call, and return its result as a block for the model."""
         skill = toolbox.skill_loaded_by(call["name"], call["input"])
         self.emit("tool_call", id=call["id"], name=call["name"], input=call["input"], loads_skill=bool(skill))
         if skill:
@@ -131,7 +137,9 @@ class Conversation:
         try:
             output = toolbox.use(call["name"], call["input"])
         except (OSError, ValueError) as error:
-            output, failed, denied = str(error), True, isinstance(error, Denied)
+            output = str(error)
+            failed = True
+            denied = isinstance(error, Denied)
         self.emit("tool_result", id=call["id"], output=output, is_error=failed, denied=denied)
         content = output or "(no output)"
         return {"type": "tool_result", "tool_use_id": call["id"], "content": content, "is_error": failed}

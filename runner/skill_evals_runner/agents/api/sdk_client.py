@@ -28,7 +28,9 @@ class SdkClient:
         check_ceiling: Callable[[], None],
     ) -> None:
         self._check_ceiling = check_ceiling
-        self._model, self._max_tokens, self._emit = model, int(options.get("max_tokens", 16000)), emit
+        self._model = model
+        self._max_tokens = int(options.get("max_tokens", 16000))
+        self._emit = emit
         # The SDK reads its variables once, here. A suite's own `env` has no say in them, and commands never see them.
         original = dict(os.environ)
         _replace_environment({k: v for k, v in original.items() if not k.startswith("ANTHROPIC_")} | dict(credentials))

@@ -39,14 +39,16 @@ class Denied(PermissionError):
 
 
 class Toolbox:
-    """A call that fails raises `OSError` or `ValueError`, with words for the model."""
+    """Runs one conversation's tool calls. One that fails raises `OSError` or `ValueError`, with words for the model."""
 
     def __init__(self, skills: Sequence[dict[str, str]], allowed: Sequence[str]) -> None:
         self._bodies = {skill["name"]: skill["body"] for skill in skills}
-        self._rules = [(rule[1], rule[2] or "*") for text in allowed if (rule := _RULE.fullmatch(text.strip()))]
+        rules = (_RULE.fullmatch(text.strip()) for text in allowed)
+        self._rules = [(rule[1], rule[2] or "*") for rule in rules if rule]
         self._folder = Path.cwd().resolve()
 
     def skill_loaded_by(self, tool: str, arguments: dict[str, Any]) -> str | None:
+        """The skill that this call loads, by its name or by reading its SKILL.md."""
         if tool == "Skill":
             name = str(arguments.get("skill")).removeprefix("/")
             return name if name in self._bodies else None
@@ -108,6 +110,7 @@ class Toolbox:
         return path.relative_to(self._folder)
 
     def _permit(self, tools: list[str], target: str) -> None:
+        """Raise `Denied` unless a rule for one of these tools covers the path or command."""
         for tool, pattern in self._rules:
             glob = re.sub(r":\*$", " *", pattern) if tool == "Bash" else pattern.removeprefix("./")
             if tool in tools and (fnmatchcase(target, glob) or target == glob.removesuffix(" *")):

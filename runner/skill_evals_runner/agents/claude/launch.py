@@ -6,6 +6,7 @@ import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import ClaudeLogin
@@ -35,7 +36,8 @@ ENVIRONMENT = {
 
 
 def find_program() -> str:
-    if not (program := shutil.which("claude")):  # On Windows this finds claude.cmd too.
+    program = shutil.which("claude")  # On Windows this finds claude.cmd too.
+    if not program:
         raise AgentError(
             "unavailable",
             "Claude Code is not installed: there is no `claude` on PATH. "
@@ -46,41 +48,14 @@ def find_program() -> str:
 
 @asynccontextmanager
 async def spawn(run: Run) -> AsyncIterator[Child]:
-    job, login = run.job, ClaudeLogin()
-    # Files, as claude.cmd would pass quoted JSON through cmd.exe.
-    options = {f"{name}@inline": {"options": values} for name, values in plugin_options(job).items() if values}
-    chosen = login.helpers | permission_settings(run) | ({"pluginConfigs": options} if options else {})
-    settings = _write(run.scratch / "settings.json", chosen)
-    argv = [find_program(), *_FLAGS, "--settings", str(settings)]
-    argv += ["--max-turns", str(job.probe.steps if job.probe else job.max_turns)]
-    argv += permission_flags(job)
+    """Start Claude Code for one run, with the user's login lent to it."""
+    job = run.job
+    login = ClaudeLogin()
+    argv = _command_line(run, login)
+    env = _variables(run, login)
     readable = login.readable()
-    if effort := job.agent.options.get("effort"):
-        argv += [f"--effort={effort}"]
-    if job.ceiling:
-        argv += ["--max-budget-usd", f"{max(job.ceiling.usd, 1e-6):.6f}"]  # It refuses zero.
-    if job.agent.model:
-        argv += [f"--model={job.agent.model}"]
-    if job.needs.mcp_config:
-        config = json.loads(json.dumps(job.needs.mcp_config).replace(RUN_DIR, json.dumps(str(run.folder))[1:-1]))
-        argv += ["--mcp-config", str(_write(run.scratch / "mcp.json", config))]
-        for server in mcp_servers(job).values():
-            readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
-    env = {name: value for name, value in login.network.items() if name not in job.needs.env}
-    env |= login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
-    if roots := plugin_roots(job, run.scratch):
-        argv += ["--include-hook-events", *(f"--plugin-dir={root}" for root in roots.values())]
-        # Or all runs would share the data folder of the user's own copy of the plugin.
-        env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
-    if commands := shlex.join(job.needs.mocks.commands):
-        # Its shell reads the user's profile, which may put the real programs first again. This is read after that.
-        lines = f"unalias {commands} 2>/dev/null\nunset -f {commands} 2>/dev/null\n"
-        lines += f'export PATH={shlex.quote(stubs_folder(run.scratch).as_posix())}:"$PATH"\n'
-        env["CLAUDE_ENV_FILE"] = str(run.scratch / "mocks.sh")
-        Path(env["CLAUDE_ENV_FILE"]).write_text(lines, encoding="utf-8", newline="\n")
-    if not login.is_subscription:
-        # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
-        env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
+    for server in mcp_servers(job).values():
+        readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
     stand_ins = {login.state_file: _write(run.scratch / "state.json", login.account)} if run.sandboxed else {}
     # As a mount of its own, the folder that we keep writing to cannot be swapped for a link out of the sandbox.
     tokens = run.scratch / "login"
@@ -92,6 +67,60 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     ):
         run.discount(waited)
         yield child
+
+
+def _command_line(run: Run, login: ClaudeLogin) -> list[str]:
+    """Claude Code's arguments. JSON is passed in files, since claude.cmd would send its quotes through cmd.exe."""
+    job = run.job
+    settings = _write(run.scratch / "settings.json", _settings(run, login))
+    argv = [find_program(), *_FLAGS, "--settings", str(settings), "--max-turns", str(job.step_limit)]
+    argv += permission_flags(job)
+    if effort := job.agent.options.get("effort"):
+        argv += [f"--effort={effort}"]
+    if job.ceiling:
+        argv += ["--max-budget-usd", f"{max(job.ceiling.usd, 1e-6):.6f}"]  # It refuses zero.
+    if job.agent.model:
+        argv += [f"--model={job.agent.model}"]
+    if job.needs.mcp_config:
+        folder_in_json = json.dumps(str(run.folder))[1:-1]
+        config = json.loads(json.dumps(job.needs.mcp_config).replace(RUN_DIR, folder_in_json))
+        argv += ["--mcp-config", str(_write(run.scratch / "mcp.json", config))]
+    if roots := plugin_roots(job, run.scratch):
+        argv += ["--include-hook-events", *(f"--plugin-dir={root}" for root in roots.values())]
+    return argv
+
+
+def _settings(run: Run, login: ClaudeLogin) -> dict[str, Any]:
+    settings = login.helpers | permission_settings(run)
+    options = {f"{name}@inline": {"options": values} for name, values in plugin_options(run.job).items() if values}
+    if options:
+        settings["pluginConfigs"] = options
+    return settings
+
+
+def _variables(run: Run, login: ClaudeLogin) -> dict[str, str]:
+    job = run.job
+    env = {name: value for name, value in login.network.items() if name not in job.needs.env}
+    env |= login.variables | ENVIRONMENT | {"CLAUDE_CODE_TMPDIR": str(run.scratch / "tmp")}
+    if plugin_roots(job, run.scratch):
+        # Or all runs would share the data folder of the user's own copy of the plugin.
+        env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
+    if job.needs.mocks.commands:
+        env["CLAUDE_ENV_FILE"] = str(_write_mocks_script(run))
+    if not login.is_subscription:
+        # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
+        env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
+    return env
+
+
+def _write_mocks_script(run: Run) -> Path:
+    """Write a script that puts the mocked commands first. The shell reads it after the user's profile."""
+    commands = shlex.join(run.job.needs.mocks.commands)
+    lines = f"unalias {commands} 2>/dev/null\nunset -f {commands} 2>/dev/null\n"
+    lines += f'export PATH={shlex.quote(stubs_folder(run.scratch).as_posix())}:"$PATH"\n'
+    path = run.scratch / "mocks.sh"
+    path.write_text(lines, encoding="utf-8", newline="\n")
+    return path
 
 
 def _write(path: Path, content: object) -> Path:

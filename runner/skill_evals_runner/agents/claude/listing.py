@@ -8,12 +8,15 @@ from skill_evals_runner.job import Bundle
 
 _LONGEST_ENTRY = 1536
 _BUILT_IN_SKILLS = 6500
-_ROOM, _SMALL_ROOM = 30_000, 8000
+_ROOM = 30_000
+_SMALL_ROOM = 8000
 _SMALL_CONTEXT = re.compile(r"haiku|claude-3|-4-([0-5]\b|\d{8})")
 
 
 def listing_warnings(model: str | None, skills: Sequence[Bundle]) -> list[str]:
-    warnings, size = [], 0
+    """The ways in which Claude Code would not show its model these skills' descriptions whole."""
+    warnings = []
+    size = 0
     for skill in skills:
         fields = frontmatter(skill)
         entry = " - ".join(str(part) for part in (skill.description, fields.get("when_to_use")) if part)
@@ -41,6 +44,7 @@ def listing_warnings(model: str | None, skills: Sequence[Bundle]) -> list[str]:
 
 
 def frontmatter(skill: Bundle) -> dict[str, Any]:
+    """The fields of the skill's SKILL.md, with every value as text. Empty if they cannot be read."""
     import yaml
 
     text = next((file.content for file in skill.files if file.path == "SKILL.md"), b"").decode("utf-8-sig", "replace")

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skill_evals_runner.agents.headless import Record, conceal_keys, parse_line, pick, user_folder
 from skill_evals_runner.agents.lending import SavedLogin, lend
@@ -34,9 +34,20 @@ _NETWORK = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
+
+
+class _Cloud(NamedTuple):
+    """What a run needs in order to reach a model that a cloud serves."""
+
+    variables: tuple[str, ...]
+    folder: str
+    """Holds its credentials, below the home folder."""
+    hosts: tuple[str, ...]
+
+
 # Cloud credentials open far more than a model, so a run gets them only when that cloud serves the model.
-_AWS = (("AWS_*",), ".aws", ("bedrock*.amazonaws.com", "sts*.amazonaws.com", "*sso*.amazonaws.com", "*.api.aws"))
-_GOOGLE = (
+_AWS = _Cloud(("AWS_*",), ".aws", ("bedrock*.amazonaws.com", "sts*.amazonaws.com", "*sso*.amazonaws.com", "*.api.aws"))
+_GOOGLE = _Cloud(
     ("GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "CLOUD_ML_REGION", "VERTEX_*", "METADATA_SERVER_DETECTION"),
     ".config/gcloud",
     ("*aiplatform*.googleapis.com", "oauth2.googleapis.com", "sts.googleapis.com", "iamcredentials.googleapis.com"),
@@ -44,7 +55,7 @@ _GOOGLE = (
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": _AWS,
     "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
-    "CLAUDE_CODE_USE_FOUNDRY": (("AZURE_*",), ".azure", ("*.services.ai.azure.com", "login.microsoftonline.com")),
+    "CLAUDE_CODE_USE_FOUNDRY": _Cloud(("AZURE_*",), ".azure", ("*.services.ai.azure.com", "login.microsoftonline.com")),
     "CLAUDE_CODE_USE_MANTLE": _AWS,
     "CLAUDE_CODE_USE_ANTHROPIC_AWS": _AWS,
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE,
@@ -75,10 +86,12 @@ class ClaudeLogin:
     """The login as it is now. Reading it tells `redact` of its secrets."""
 
     def __init__(self) -> None:
-        moved, folder = os.environ.get("CLAUDE_CONFIG_DIR"), _user_folder()
+        moved = os.environ.get("CLAUDE_CONFIG_DIR")
+        folder = _user_folder()
         self.tokens_file = Path(os.environ.get(_STORAGE) or folder).absolute() / ".credentials.json"
         self.state_file = (folder if moved else Path.home()) / ".claude.json"
-        settings, state = _read(folder / "settings.json"), _read(self.state_file)
+        settings = _read(folder / "settings.json")
+        state = _read(self.state_file)
         self.helpers = pick(settings, *_HELPERS)
         """The settings that fetch keys."""
         self.account = pick(state, *_ACCOUNT)
@@ -87,8 +100,10 @@ class ClaudeLogin:
         known = {**os.environ, **_written_variables(settings)}
         self.network = network_settings()
         self.clouds = [name for name in _CLOUDS if known.get(name, "").lower() not in ("", "0", "false")]
-        patterns = [*VARIABLES, *(pattern for cloud in self.clouds for pattern in _CLOUDS[cloud][0])]
-        self.variables = {n: v for n, v in known.items() if any(fnmatchcase(n, pattern) for pattern in patterns)}
+        patterns = list(VARIABLES)
+        for cloud in self.clouds:
+            patterns += _CLOUDS[cloud].variables
+        self.variables = {name: value for name, value in known.items() if _matches_any(name, patterns)}
         if moved:
             self.variables["CLAUDE_CONFIG_DIR"] = str(folder)
         if os.environ.get(_STORAGE):
@@ -124,15 +139,23 @@ class ClaudeLogin:
     @property
     def aliases(self) -> dict[str, str]:
         """The models that the user has put behind names such as `sonnet`. The rest come with Claude Code's version."""
-        found = (_ALIAS.fullmatch(name) for name, value in self.variables.items() if value)
-        return dict(sorted((match[1].lower(), self.variables[match[0]]) for match in found if match))
+        aliases = {}
+        for name, model in self.variables.items():
+            match = _ALIAS.fullmatch(name)
+            if match and model:
+                aliases[match[1].lower()] = model
+        return dict(sorted(aliases.items()))
 
     @property
     def hosts(self) -> list[str]:
-        """Those of the model and the login."""
+        """The URLs and hosts of the model and the login."""
         urls = [value for name, value in self.variables.items() if name.endswith("BASE_URL")]
-        clouds = (host for cloud in self.clouds for host in _CLOUDS[cloud][2])
-        return [*urls, *clouds, *(() if urls and not self.is_subscription else ["api.anthropic.com"])]
+        hosts = list(urls)
+        for cloud in self.clouds:
+            hosts += _CLOUDS[cloud].hosts
+        if self.is_subscription or not urls:
+            hosts.append("api.anthropic.com")
+        return hosts
 
     def environment(self) -> dict[str, str]:
         return child_environment() | self.network | self.variables
@@ -165,6 +188,7 @@ class ClaudeLogin:
             yield {_STORAGE: str(folder)}, waited
 
     def _expiry(self, tokens: Record, servers: Iterable[Record]) -> float:
+        """When the first renewable token that a run needs expires. Infinite if there is none."""
         urls = [server["url"] for server in servers]
         needed = [entry for entry in _server_logins(tokens) if entry.get("serverUrl") in urls]
         if not (self._has_key or self.variables.get("CLAUDE_CODE_OAUTH_TOKEN")):
@@ -173,9 +197,10 @@ class ClaudeLogin:
         return min((entry["expiresAt"] / 1000 for entry in renewable if entry.get("expiresAt")), default=math.inf)
 
     def readable(self) -> list[Path]:
+        """The files of the login that the sandbox must let through."""
         words = [word.strip("'\"") for helper in self.helpers.values() for word in str(helper).split()]
         return [
-            *(Path.home() / _CLOUDS[cloud][1] for cloud in self.clouds),
+            *(Path.home() / _CLOUDS[cloud].folder for cloud in self.clouds),
             *(Path(self.variables[name]) for name in _FILE_VARIABLES if name in self.variables),
             *(Path(word).expanduser() for word in words if word.startswith(("/", "~/"))),
         ]
@@ -185,6 +210,10 @@ def network_settings() -> dict[str, str]:
     """The proxy and certificate variables that settings.json sets, where the shell does not say the same."""
     written = _written_variables(_read(_user_folder() / "settings.json"))
     return {name: value for name, value in written.items() if name.upper() in _NETWORK and value != os.getenv(name)}
+
+
+def _matches_any(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _user_folder() -> Path:

@@ -256,17 +256,21 @@ class StreamParser:
             self._run.out_of_turns = True
         elif message["subtype"] == "error_max_budget_usd" and self._run.job.ceiling:
             raise ceiling_reached(self._run.job.ceiling)
-        elif message["subtype"] != "success":
-            reasons = "; ".join(message.get("errors") or [message["subtype"]])
+        else:
+            self._require_success(message, said, asked_model=bool(totals) or self._paid)
+            self._run.emit(Answer(text=said, effort=self.effort, step=self._step or None))
+
+    def _require_success(self, result: Message, said: str, asked_model: bool) -> None:
+        """Raise `AgentError` unless the result that ends a turn holds the model's answer."""
+        if result["subtype"] != "success":
+            reasons = "; ".join(result.get("errors") or [result["subtype"]])
             raise AgentError("crash", f"Claude Code stopped: {reasons}")
-        elif message.get("is_error"):
-            limit = usage_limit_of(message, self._plan_limit)
-            raise limit or _failure(self._error, message.get("api_error_status"), said)
-        elif not totals and not self._paid:
+        if result.get("is_error"):
+            limit = usage_limit_of(result, self._plan_limit)
+            raise limit or _failure(self._error, result.get("api_error_status"), said)
+        if not asked_model:
             self._check_expansion(said)
             raise AgentError("request", f"Claude Code never asked the model. It said: {said.strip()}")
-        else:
-            self._run.emit(Answer(text=said, effort=self.effort, step=self._step or None))
 
 
 def _failure(error: str | None, status: int | None, said: str) -> AgentError:

@@ -54,7 +54,8 @@ class UsageTracker:
 
     def settle(self, totals: dict[str, dict[str, Any]]) -> list[Usage]:
         """Report the open requests. `totals` is `modelUsage`, which accumulates over a conversation."""
-        requests, self.open = list(self.open.values()), {}
+        requests = list(self.open.values())
+        self.open = {}
         grown = {model: total for model, total in totals.items() if total != self._reported.get(model)}
         if not grown:
             return [request.usage(self._likely_cost(request)) for request in requests]
@@ -67,25 +68,31 @@ class UsageTracker:
         return usage
 
     def _share(self, model: str, total: dict[str, Any], requests: list[RequestUsage]) -> list[Usage]:
-        before, self._reported[model] = self._reported.get(model, {}), total
+        """Share what one model's total has grown by among its requests. What none accounts for becomes one more."""
+        before = self._reported.get(model, {})
+        self._reported[model] = total
         unseen = RequestUsage(model)
         for ours, _, theirs, _ in _COUNTS:
             left = max(0, total.get(theirs, 0) - before.get(theirs, 0))
             for request in sorted(requests, key=lambda request: not request.final):
                 request.counts[ours] = min(request.counts[ours], left)
                 left -= request.counts[ours]
-            next((request for request in requests if not request.final), unseen).counts[ours] += left
+            takes_the_rest = next((request for request in requests if not request.final), unseen)
+            takes_the_rest.counts[ours] += left
         requests = [request for request in [*requests, unseen] if request.weight]
         if not _priced(total):
             return [request.usage(None) for request in requests]
-        cost, weight = max(0, total["costUSD"] - before.get("costUSD", 0)), sum(r.weight for r in requests)
+        cost = max(0, total["costUSD"] - before.get("costUSD", 0))
+        weight = sum(request.weight for request in requests)
         return [request.usage(cost * request.weight / weight) for request in requests]
 
     def _likely_cost(self, request: RequestUsage) -> float | None:
-        """For a request that was cut off before the totals took it in: the rate paid so far."""
+        """The cost of a request that was cut off before the totals took it in, at the rate paid so far."""
         total = self._reported.get(request.model, {})
         weight = sum(total.get(theirs, 0) * price for _, _, theirs, price in _COUNTS)
-        return float(total["costUSD"] * request.weight / weight) if weight and _priced(total) else None
+        if not (weight and _priced(total)):
+            return None
+        return float(total["costUSD"] * request.weight / weight)
 
 
 def usage_limit_of(result: dict[str, Any], plan: dict[str, Any]) -> AgentError | None:
@@ -101,5 +108,5 @@ def usage_limit_of(result: dict[str, Any], plan: dict[str, Any]) -> AgentError |
 
 
 def _priced(total: dict[str, Any]) -> bool:
-    """For a model that it does not know, Claude Code makes up a cost from another model's price."""
+    """Whether the total has a true cost. For a model that it does not know, Claude Code makes one up."""
     return "costUSD" in total and total.get("costBasis") != "unknown"

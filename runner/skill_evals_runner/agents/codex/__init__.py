@@ -35,15 +35,15 @@ class Codex(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = (await CODEX.ask("--version")).split()[-1]
-        user, login = user_config(), find_login().config
+        user = user_config()
+        login = find_login().config
         shown = spec.options.get(_DESCRIPTIONS)
         if shown not in (None, "shown", "hidden"):
             raise AgentError("unavailable", f"--agent-option {_DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
         if shown is None:
             omits = re.search(r"^omit_skill_descriptions\s.*\strue$", await CODEX.ask("features", "list"), re.M)
             shown = "hidden" if omits and user.get("features", {}).get("omit_skill_descriptions", True) else "shown"
-        provider = login.get("model_providers", {}).get(login.get("model_provider"), {})
-        details = {_DESCRIPTIONS: shown} | endpoint(provider.get("base_url") or login.get("openai_base_url"))
+        details = {_DESCRIPTIONS: shown} | endpoint(_base_url(login))
         details |= pick(login, "model_reasoning_effort", "model_verbosity")
         model = spec.model or login.get("model")
         ready = spec.model_copy(update={"model": model, "options": spec.options | {_DESCRIPTIONS: shown}})
@@ -51,16 +51,16 @@ class Codex(Agent):
 
     async def inspect_set_up(self, spec: AgentSpec) -> str | None:
         login = find_login()
-        provider = login.config.get("model_providers", {}).get(login.config.get("model_provider"), {})
-        if (key := provider.get("env_key")) and key not in login.keys:
+        key = _provider(login.config).get("env_key")
+        if key and key not in login.keys:
             raise AgentError("auth", f"Codex's provider takes its key from {key}, which is not set. Export it.")
-        return str(login.file) if login.file else ", ".join(login.keys) or None
+        if login.file:
+            return str(login.file)
+        return ", ".join(login.keys) or None
 
     def model_hosts(self, spec: AgentSpec) -> list[str]:
         login = find_login().config
-        provider = login.get("model_providers", {}).get(login.get("model_provider"), {})
-        url = provider.get("base_url") or login.get("openai_base_url")
-        return [url or "api.openai.com", login.get("chatgpt_base_url") or "chatgpt.com", "auth.openai.com"]
+        return [_base_url(login) or "api.openai.com", login.get("chatgpt_base_url") or "chatgpt.com", "auth.openai.com"]
 
     def has_own_sandbox(self) -> bool:
         return sys.platform in ("linux", "darwin")
@@ -78,7 +78,8 @@ class Codex(Agent):
         return [f"Codex cuts the description of {name} at about {_LONGEST_DESCRIPTION} characters." for name in long]
 
     async def converse(self, run: Run) -> None:
-        home, login = run.scratch / "home" / ".codex", find_login()
+        home = run.scratch / "home" / ".codex"
+        login = find_login()
         grants = grants_for(run, CODEX.title, _TOOLS)
         config = login.config | _settings(run, grants, [name for name in login.keys if name not in run.job.pass_env])
         headless.write_private(home / "config.toml", tomli_w.dumps(config))
@@ -97,7 +98,17 @@ class Codex(Agent):
                 session.end_turn(child.stderr)
 
 
+def _provider(config: Record) -> Record:
+    provider: Record = config.get("model_providers", {}).get(config.get("model_provider"), {})
+    return provider
+
+
+def _base_url(config: Record) -> str | None:
+    return _provider(config).get("base_url") or config.get("openai_base_url")
+
+
 def _settings(run: Run, grants: ToolGrants, secret_names: list[str]) -> Record:
+    """Codex's config.toml for one run. Its shell is not given the variables in `secret_names`."""
     tools = grants.tools
     shell = bool(tools)  # Codex reads files, and so skills, through its shell alone.
     writes = bool(tools & {"Write", "Edit", "Bash"} or grants.commands)
@@ -106,11 +117,13 @@ def _settings(run: Run, grants: ToolGrants, secret_names: list[str]) -> Record:
     if shell and (run.sandboxed or (writes and run.job.sandbox == "off")):
         sandbox = "danger-full-access"  # Its own sandbox cannot start inside ours.
     else:
-        sandbox, run.own_sandbox = "workspace-write" if writes else "read-only", True
+        sandbox = "workspace-write" if writes else "read-only"
+        run.own_sandbox = True
     features = dict.fromkeys(_FEATURES_OFF, False) | {"shell_tool": shell, "view_image": shell}
     if shown := run.job.agent.options.get(_DESCRIPTIONS):
         features["omit_skill_descriptions"] = shown == "hidden"
-    return ({"model": run.job.agent.model} if run.job.agent.model else {}) | {
+    model: Record = {"model": run.job.agent.model} if run.job.agent.model else {}
+    return model | {
         "approval_policy": "never",
         "sandbox_mode": sandbox,
         "sandbox_workspace_write": {"exclude_slash_tmp": True, "network_access": True},
@@ -137,10 +150,15 @@ def _server(server: Record) -> Record:
 
 
 class _CodexSession:
-    """Codex's output has no model turns, no tokens for an unfinished run and not every command; its log has."""
+    """Turns one run's session log into events.
+
+    Codex's own output has no model turns, no tokens for an unfinished run, and not every command.
+    """
 
     def __init__(self, run: Run, logs: SessionLogs, borrowed: bool) -> None:
-        self.run, self.logs, self.recorder = run, logs, EventRecorder(run)
+        self.run = run
+        self.logs = logs
+        self.recorder = EventRecorder(run)
         self.thread = ""
         self._hopeless = ("model",) if borrowed else ("auth", "model")
         """Failures that no retry mends. A borrowed login may be renewed between two tries."""
@@ -164,6 +182,7 @@ class _CodexSession:
                     self._failure = self._failure or error  # Codex would try five more times.
 
     def poll(self) -> bool:
+        """Read what is new in the logs. True once Codex should be stopped."""
         for record, main in self.logs.new_records():
             payload = record.get("payload", {})
             if record.get("type") == "token_usage_record":
@@ -182,7 +201,8 @@ class _CodexSession:
             self._respond()
             self._responding = False
         used = record["usage"]
-        read, written = used.get("cached_input_tokens", 0), used.get("cache_write_input_tokens", 0)
+        read = used.get("cached_input_tokens", 0)
+        written = used.get("cache_write_input_tokens", 0)
         usage = Usage(
             model=record.get("model"),
             input_tokens=max(0, used["input_tokens"] - read - written),
@@ -195,8 +215,10 @@ class _CodexSession:
         self.recorder.announce_loads()
 
     def _respond(self) -> None:
+        """Begin a model turn, unless one is under way. By now the forced skill must have been given."""
         if not self._responding:
-            self._responding, self._called = True, False
+            self._responding = True
+            self._called = False
             self.recorder.begin_step()
         if self._awaited_skill:
             why = f"Codex did not accept the skill {self._awaited_skill}. It needs a name and a description."
@@ -242,6 +264,7 @@ class _CodexSession:
             self._failure = AgentError("unavailable", why)
 
     def end_turn(self, stderr: str) -> None:
+        """Emit the turn's answer, or raise the reason why there is none."""
         self.recorder.announce_loads()
         if self._failure:
             raise self._failure

@@ -48,6 +48,7 @@ class CodexLogin:
     """The user's auth.json, if runs need it."""
 
     def saved(self, program: str, pass_env: Sequence[str]) -> SavedLogin | None:
+        """The stored login as something to lend to a run, if runs need it."""
         if self.file is None:
             return None
         return SavedLogin(
@@ -62,13 +63,17 @@ class CodexLogin:
 
 
 def find_login() -> CodexLogin:
+    """The login that Codex itself would use. Raises `AgentError` if it has none."""
     user = user_config()
     config = headless.pick(user, *_KEPT)
     name = config.get("model_provider", "openai")
     key = next(filter(os.environ.get, _KEYS), None)
-    if name == "openai" and (url := os.environ.get("OPENAI_BASE_URL")):
+    url = os.environ.get("OPENAI_BASE_URL")
+    if name == "openai" and url:
         # As a provider of its own, a gateway is not sent the ChatGPT login, nor asked for WebSockets.
-        provider: Record = {"name": "gateway", "base_url": url} | ({"env_key": key} if key else {})
+        provider: Record = {"name": "gateway", "base_url": url}
+        if key:
+            provider["env_key"] = key
         name = config["model_provider"] = "gateway"
     else:
         provider = user.get("model_providers", {}).get(name, {})
