@@ -78,6 +78,23 @@ def test_checks_read_the_whole_folder_in_both_arms(project, options):
     assert sum(path.read_bytes() == FILES[1]["content"].encode() for path in stored) == 1
 
 
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [
+        ({"doubts": ["Any words at all."]}, "unread_files"),
+        ({"notes": ["Any words at all."]}, "run_notes"),
+        ({"notes": ["“No old” passed without reading the untouched src/b.py."]}, "unread_files"),
+    ],
+    ids=["a doubt", "a note", "a doubt as it was stored among the notes"],
+)
+def test_a_pass_in_doubt_is_known_by_its_field(project, stored, kind):
+    migrate(project, [NO_OLD | {"scope": "folder"}], "--no-baseline")
+    path = project.iteration() / "eval-1/with_skill/run-1/grading.json"
+    project.write(path, project.read(path) | stored)
+    (report,) = project.cli("report", project.iteration(), "--json").json
+    assert {finding["kind"] for finding in report["findings"]} & {"unread_files", "run_notes"} == {kind}
+
+
 def test_checks_that_are_written_after_the_run_can_grade_it(project):
     migrate(project, [{"type": "contains", "value": "Done"}])
     project.skill(cases=[case(1, *CHECKS, files=FILES)], setup=SETUP)
