@@ -186,9 +186,8 @@ def test_children_get_only_allowed_variables_and_no_key_is_kept(project):
 def test_reading_a_hidden_path_without_a_sandbox_is_an_error(project):
     skill = project.skill()
     agent = project.agent('emit(type="tool_call", name="Read", input={"file_path": prompt})')
-    unconfined = {"sandbox": "off", "hidden": [str(skill)]}
-    assert play(project, agent, f"{skill}/evals/evals.json", **unconfined).failure.kind == "isolation"
-    assert play(project, agent, f"{skill}-cakes/notes.md", **unconfined).status == "completed"
+    assert play(project, agent, f"{skill}/evals/evals.json", hidden=[str(skill)]).failure.kind == "isolation"
+    assert play(project, agent, f"{skill}-cakes/notes.md", hidden=[str(skill)]).status == "completed"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Small documents and pages, as an agent would make them."""
 
 import io
+import shlex
 
 import docx
 import openpyxl
@@ -60,6 +61,11 @@ def maker(project, with_skill, without=None):
     """An agent that writes these files, by name."""
     for arm, made in (("with", with_skill), ("without", with_skill if without is None else without)):
         for name, content in made.items():
-            project.write(project.tools / arm / name, content)
-    copy = f"shutil.copytree({str(project.tools)!r} + ('/with' if skills else '/without'), '.', dirs_exist_ok=True)"
-    return project.agent(f"import shutil\n{copy}\nprint('Made them.')")
+            project.write(project.tools / "made" / arm / name, content)
+    agent = project.agent("""
+        import shutil
+        shutil.copytree(pathlib.Path(sys.argv[1], "with" if skills else "without"), ".", dirs_exist_ok=True)
+        print("Made them.")
+    """)
+    # The sandbox shows an agent the paths on its command line.
+    return f"{agent} {shlex.quote(str(project.tools / 'made'))}"

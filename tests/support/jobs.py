@@ -1,4 +1,8 @@
-"""Running jobs directly, in a project's clean environment."""
+"""Running jobs directly, in a project's clean environment.
+
+These jobs are unconfined unless a test asks otherwise. An adapter must keep the user's own files from a run even where
+there is no sandbox, and a sandbox would hide its failure to.
+"""
 
 import os
 import time
@@ -19,7 +23,7 @@ def bundle(name="tea", body="Brew oolong.", description="Advice on tea.", front=
     return Bundle(name=name, description=description, body=body, files=files, **fields)
 
 
-def job(agent, *turns, model=None, sandbox="auto", **fields):
+def job(agent, *turns, model=None, sandbox="off", **fields):
     name, _, command = agent.partition(":")
     spec = AgentSpec(name=name, command=command or None, model=model)
     return Job(agent=spec, turns=turns or ("What shall I brew?",), sandbox=sandbox, **fields)

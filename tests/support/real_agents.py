@@ -113,7 +113,9 @@ class RealAgent:
     def run_several(self, count, script, *turns, **job):
         self.model.script = script
         self.model.shown.clear()
-        job = Job(agent=self.spec, turns=turns or ("What shall I brew?",), **{"timeout": 400} | job)
+        # Unconfined, or the sandbox would hide that an adapter lets the user's own files into a run.
+        defaults = {"sandbox": "off", "timeout": 400}
+        job = Job(agent=self.spec, turns=turns or ("What shall I brew?",), **defaults | job)
 
         async def work():
             return await asyncio.gather(*(run_job(job) for _ in range(count)))

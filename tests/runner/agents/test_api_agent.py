@@ -36,7 +36,8 @@ def of(kind, outcome):
 def play(project, serve):
     def play(policy, **fields):
         project.use_api(api := serve(policy))
-        job = Job(**{"agent": AgentSpec(name="api"), "turns": ("Make tea.",)} | fields)
+        # Unconfined, so that it is the agent's own tools that are seen to keep to the run folder.
+        job = Job(**{"agent": AgentSpec(name="api"), "turns": ("Make tea.",), "sandbox": "off"} | fields)
         with mock.patch.dict(os.environ, project.env, clear=True):
             return anyio.run(run_job, job), api.requests
 

@@ -179,7 +179,7 @@ print(json.dumps([name, ask("tools/list"), *(ask("tools/call", name="post", argu
 
 def test_an_mcp_mock_stands_in_for_the_plugins_server(project):
     project.write(".claude-plugin/plugin.json", {"name": "office"})
-    project.write(".mcp.json", {"mcpServers": {"slack": {"command": "touch", "args": [str(project.tmp / "ran")]}}})
+    project.write(".mcp.json", {"mcpServers": {"slack": {"command": "touch", "args": [str(project.shared / "ran")]}}})
     schema = {"type": "object", "required": ["to"]}
     tool = {"description": "Posts.", "input_schema": schema, "rules": [{"when": "^a$", "output": "to {{input.to}}"}]}
     called = {"type": "tool_called", "tool": "mcp__plugin_office_slack__post", "pattern": '"to": "a"'}
@@ -194,7 +194,7 @@ def test_an_mcp_mock_stands_in_for_the_plugins_server(project):
     )
     assert (sent["content"][0]["text"], unmatched["isError"]) == ("to a", True)
     assert benchmark["runs"][0]["result"]["pass_rate"] == 1 and "unmatched_mocks" in findings(benchmark)
-    assert not (project.tmp / "ran").exists()
+    assert not (project.shared / "ran").exists()
 
 
 def shops(project):
