@@ -1,7 +1,6 @@
 """Suites written for `claude plugin eval`. The real command, against the same scripted model, is the reference."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 
 from skill_evals.suites import read_suite
 from skill_evals.suites.parsing.readers.plugin_eval.javascript import translated
+from tests.support.programs import require
 from tests.support.scripted_api import Reply, script, text, tool_use
 
 POST = "mcp__plugin_kitchen_shop__order"
@@ -146,8 +146,8 @@ PIECES = [
 
 
 @pytest.mark.other_agents
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_a_translated_expression_matches_what_javascript_matches():
+    require("node")
     trials = []
 
     patterns = st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join)

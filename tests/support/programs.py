@@ -22,9 +22,10 @@ def give_up(reason):
     pytest.skip(reason)
 
 
-def require(program):
-    if not shutil.which(program):
-        give_up(f"{program} is not on PATH")
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            give_up(f"{program} is not on PATH")
 
 
 def missing_sandbox():

@@ -1,7 +1,6 @@
 """The real Claude Code against a scripted API, one job at a time."""
 
 import json
-import shutil
 import sys
 
 import pytest
@@ -14,7 +13,7 @@ from skill_evals_runner.agents.claude import Claude
 from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
 from skill_evals_runner.job import AgentError, AgentSpec, Needs, Probe
 from tests.support.jobs import bundle, files_of, of_type, play, running, unique_sleep
-from tests.support.programs import SANDBOXES, needs_bubblewrap
+from tests.support.programs import SANDBOXES, needs_bubblewrap, require
 from tests.support.project import DUMMY_KEY
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 
@@ -211,9 +210,9 @@ def test_a_missing_cli_says_how_to_install_it(project):
 
 
 @needs_bubblewrap
-@pytest.mark.skipif(not shutil.which("socat"), reason="its sandbox needs socat")
 def test_claude_codes_own_sandbox_stands_in_for_ours(claude, project, monkeypatch):
     """It is meant for macOS. On Linux the same settings drive Claude Code's own use of bubblewrap."""
+    require("socat")
     monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap runs on Linux only")
     monkeypatch.setattr(Claude, "has_own_sandbox", lambda _: True)
     skill = project.skill()

@@ -1,6 +1,5 @@
 """Protected paths, Claude Code's own sandbox and its Windows shell."""
 
-import shutil
 import sys
 from types import SimpleNamespace
 
@@ -10,7 +9,7 @@ from skill_evals_runner import execute
 from skill_evals_runner.agents.claude import Claude, permissions
 from skill_evals_runner.job import Needs, Probe
 from tests.support.jobs import files_of, job, of_type, play
-from tests.support.programs import needs_bubblewrap
+from tests.support.programs import needs_bubblewrap, require
 from tests.support.project import case
 from tests.support.scripted_api import Reply, script, tool_use
 from tests.support.token_server import TokenServer
@@ -59,9 +58,9 @@ def test_without_a_sandbox_the_report_gives_the_true_cause(project, serve):
 
 
 @needs_bubblewrap
-@pytest.mark.skipif(not (shutil.which("socat") and shutil.which("curl")), reason="it needs socat and curl")
 def test_the_settings_for_macos_leave_the_network_open_and_hooks_out_of_reach(project, serve, monkeypatch):
     """On Linux a command has a loopback of its own, so it reaches ours as any other host: by the sandbox's proxy."""
+    require("socat", "curl")
     monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap runs on Linux only")
     monkeypatch.setattr(Claude, "has_own_sandbox", lambda _: True)
     (project.root / "outside").mkdir()
