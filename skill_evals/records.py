@@ -406,6 +406,8 @@ class Manifest(Versioned):
     notes: tuple[str, ...] = ()
     not_regraded: tuple[str, ...] = ()
     """A note on each case that the last `grade` had to leave as it was."""
+    reworded_falls: tuple[tuple[str, str], ...] = ()
+    """The assertions, by case key and name, that `grade` put in the place of ones that had broken against the pin."""
     stop: Stop | None = None
 
     @computed_field  # type: ignore[prop-decorator]

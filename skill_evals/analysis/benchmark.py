@@ -81,6 +81,8 @@ class Benchmark(Versioned):
     """In a matrix, how it fell short of the first model, if it did so significantly."""
     lost_cases: tuple[str, ...] = ()
     """In a matrix, those with an assertion that always passed on the first model, and never on this one."""
+    reworded_falls: tuple[str, ...] = ()
+    """Assertions that broke against the pin before they were reworded, and still fail."""
     diff: str | None = None
     sensitivity: Sensitivity | None = None
     slices: tuple[Slice, ...] = ()
@@ -146,6 +148,7 @@ def analyse(
     judged = judging(results, cases)
     gated = gate(evidence, reference, policy)
     beside_first_model = falls.from_first_model(results, reference.first_model)
+    reworded = falls.reworded(results, cases)
 
     errors = tuple(gaps.errors(results, cases))
     absent = gaps.absent_runs(cases, evidence.triggers)
@@ -177,7 +180,8 @@ def analyse(
         regression=evidence.regression,
         fall=beside_first_model.sentence,
         lost_cases=beside_first_model.lost_cases,
-        fallen=(*falls.from_older(evidence, overall, policy), *beside_first_model.items),
+        reworded_falls=tuple(name for _, name in reworded),
+        fallen=(*falls.from_older(evidence, overall, policy), *reworded, *beside_first_model.items),
         diff=manifest.diff,
         sensitivity=sensitivity(cases),
         slices=slices(cases),

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skill_evals import wording
+from skill_evals.analysis.cases import Count
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.regression import CasePair, case_pairs, lost_outright
 from skill_evals.analysis.gate.rule import Evidence
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.pairing import Pairing
+from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import Results
@@ -39,6 +41,16 @@ def from_first_model(results: Results, first: Results | None) -> ModelFall:
     before, after = map(wording.percent, pairing.pass_rates)
     sentence = f"The pass rate fell from {before} on {_model(first)} to {after} on {_model(results)}."
     return ModelFall(sentence, lost, _behind_a_fall(pairing.marks))
+
+
+def reworded(results: Results, cases: Sequence[CaseRuns]) -> list[Item]:
+    """What broke against the pin, was reworded and graded again, and still fails. The pin has no scores for it."""
+    grades = {case.case.key: case.new.grades for case in cases}
+    failing: list[Item] = []
+    for key, name in results.manifest.reworded_falls:
+        if Count.of([grade.passed for grade in grades.get(key, {}).get(name, ())]).mostly_failed:
+            failing.append((key, name))
+    return failing
 
 
 def from_older(evidence: Evidence, verdict: Verdict, policy: Policy) -> list[Item]:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.gate.regression import CasePair
-from skill_evals.analysis.scores import ArmRuns, CaseRuns
+from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import ArmPair, Verdict, decide
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
-from skill_evals.records import Results, StoredRun
+from skill_evals.records import Results
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Pairing:
         pairs = {}
         for key, case in self.diff.cases.items():
             if case.comparable:
-                new = _narrowed(self.after[key].new, {name: name for name in case.comparable})
-                old = _narrowed(self.before[case.before.key].new, {was: now for now, was in case.comparable.items()})
+                new = self.after[key].new.narrowed({name: name for name in case.comparable})
+                old = self.before[case.before.key].new.narrowed({was: now for now, was in case.comparable.items()})
                 pairs[key] = (new, old)
         return pairs
 
@@ -75,19 +75,3 @@ class Pairing:
 def _measured(results: Results, cases: Mapping[str, CaseRuns]) -> MeasuredSuite:
     """With the assertions that only its grades name, as in another tool's workspace."""
     return replace(MeasuredSuite.of_manifest(results.manifest), cases=[case.measured for case in cases.values()])
-
-
-def _narrowed(arm: ArmRuns, names: Mapping[str, str]) -> ArmRuns:
-    """The runs with only the assertions in `names`, renamed as given there. Editing one does not change the skill."""
-
-    def narrowed(run: StoredRun) -> StoredRun:
-        if run.grading is None:
-            return run
-        kept = []
-        for name, grade in scores.named_grades(run).items():
-            if name in names:
-                kept.append(grade.model_copy(update={"text": names[name]}))
-        ungraded = tuple(item for item in run.grading.ungraded if item.text in names)
-        return replace(run, grading=run.grading.model_copy(update={"expectations": tuple(kept), "ungraded": ungraded}))
-
-    return ArmRuns(arm.planned, [narrowed(run) for run in arm.runs])

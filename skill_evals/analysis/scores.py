@@ -136,6 +136,22 @@ class ArmRuns:
     def absent(self) -> int:
         return max(0, self.planned - len(self.runs))
 
+    def narrowed(self, names: Mapping[str, str]) -> "ArmRuns":
+        """The same runs with only the assertions in `names`, renamed as given there."""
+
+        def narrowed(run: StoredRun) -> StoredRun:
+            if run.grading is None:
+                return run
+            kept = []
+            for name, grade in named_grades(run).items():
+                if name in names:
+                    kept.append(grade.model_copy(update={"text": names[name]}))
+            ungraded = tuple(item for item in run.grading.ungraded if item.text in names)
+            grading = run.grading.model_copy(update={"expectations": tuple(kept), "ungraded": ungraded})
+            return replace(run, grading=grading)
+
+        return ArmRuns(self.planned, [narrowed(run) for run in self.runs])
+
     def filled(self, passed: bool) -> list[float]:
         """The scores if every missing grade, and every run that errored or was never made, had gone one way."""
         scores = [float(passed)] * self.absent
@@ -179,6 +195,12 @@ class CaseRuns:
         written = MeasuredCase.of(self.case, self.dependencies, self.input_hash)
         only_graded = [name for name in self.new.grades if name not in written.assertions]
         return replace(written, assertions={**written.assertions, **dict.fromkeys(only_graded)})
+
+    def without(self, assertions: Collection[str]) -> "CaseRuns":
+        """The same runs, as if these assertions had never been graded."""
+        names = {name: name for name in self.measured.assertions if name not in assertions}
+        new, base, fresh_new, fresh_old = (arm.narrowed(names) for arm in self.arms)
+        return replace(self, new=new, base=base, fresh_new=fresh_new, fresh_old=fresh_old)
 
     @property
     def weights(self) -> dict[str, float]:

@@ -4,6 +4,7 @@ Every command that asks whether a stored result still speaks for a case asks her
 it: a case that was renumbered, or a typed check that was renamed, is the same one.
 """
 
+import difflib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -15,6 +16,9 @@ from skill_evals.changes.measured import MeasuredCase, MeasuredQuery, MeasuredSu
 from skill_evals.changes.parts import Part, changed_parts, describe_change, portable
 from skill_evals.records import Fingerprint
 from skill_evals.wording import quote
+
+_REWORDED = 0.7
+"""How alike two texts must be for one query to pass for the other, reworded."""
 
 CaseDifference = Literal["same", "renumbered", "runs_changed", "grades_changed", "new", "removed"]
 QueryDifference = Literal["same", "runs_changed", "relabelled", "new", "removed"]
@@ -48,6 +52,8 @@ class CaseDiff:
     changed_runs: Sequence[str]
     """The parts that changed among those that its runs depend on."""
     assertions: AssertionDiff
+    has_same_prompt: bool
+    """If not, only its name or its id says that it is the same case."""
 
     @property
     def kind(self) -> CaseDifference:
@@ -106,6 +112,16 @@ class SuiteDiff:
             return False
         return all(case.is_unchanged for case in self.cases.values())
 
+    def heirs_of_query(self, text: str) -> list[str]:
+        """The later queries that stand for an earlier one: itself or, if it is gone, new ones in nearly its words."""
+        earlier = next((query for query in self.queries if query.key[0] == text and query.kind != "new"), None)
+        if earlier is None or earlier.kind == "relabelled":
+            return []
+        if earlier.kind != "removed":
+            return [text]
+        new = [query.key[0] for query in self.queries if query.kind == "new" and query.key[1] == earlier.key[1]]
+        return difflib.get_close_matches(text, new, cutoff=_REWORDED)
+
     def edits(self) -> list[str]:
         """A line for each way in which something was edited or removed, with all that it concerns."""
         found = [edit for case in self.cases.values() for edit in _edits_of(case)]
@@ -128,10 +144,13 @@ class SuiteDiff:
         return [*self.edits(), *self.additions()]
 
 
-def diff_suites(before: MeasuredSuite, after: MeasuredSuite) -> SuiteDiff:
-    """Pair each case and query with its earlier self, and say what changed in it."""
+def diff_suites(before: MeasuredSuite, after: MeasuredSuite, *, share_ids: bool = True) -> SuiteDiff:
+    """Pair each case and query with its earlier self, and say what changed in it.
+
+    Two suites from different files do not `share_ids`, so only their content can pair their cases.
+    """
     yardstick = _Yardstick.for_both(before, after)
-    pairs = _pair_cases(before, after, yardstick)
+    pairs = _pair_cases(before, after, yardstick, share_ids)
     cases = {}
     new_cases = []
     for case in after.cases:
@@ -140,7 +159,9 @@ def diff_suites(before: MeasuredSuite, after: MeasuredSuite) -> SuiteDiff:
             continue
         earlier = pairs[case.key]
         changed_runs = changed_parts(yardstick.of_runs(earlier), yardstick.of_runs(case))
-        cases[case.key] = CaseDiff(earlier, case, changed_runs, _diff_assertions(earlier, case, yardstick))
+        has_same_prompt = not changed_runs or yardstick.of_prompt(earlier) == yardstick.of_prompt(case)
+        assertions = _diff_assertions(earlier, case, yardstick)
+        cases[case.key] = CaseDiff(earlier, case, changed_runs, assertions, has_same_prompt)
 
     continued = {case.key for case in pairs.values()}
     removed_cases = [case for case in before.cases if case.key not in continued and not _is_left_out(case, after)]
@@ -189,7 +210,9 @@ class _Yardstick:
 _Trait = Callable[[MeasuredCase], Hashable]
 
 
-def _pair_cases(before: MeasuredSuite, after: MeasuredSuite, yardstick: _Yardstick) -> dict[str, MeasuredCase]:
+def _pair_cases(
+    before: MeasuredSuite, after: MeasuredSuite, yardstick: _Yardstick, share_ids: bool
+) -> dict[str, MeasuredCase]:
     """The earlier case that each later one continues, by the later key. The strongest likeness is tried first."""
 
     def key(case: MeasuredCase) -> Hashable:
@@ -206,7 +229,9 @@ def _pair_cases(before: MeasuredSuite, after: MeasuredSuite, yardstick: _Yardsti
 
     prompt = yardstick.of_prompt
     unedited: list[list[_Trait]] = [[runs, grades, key], [runs, grades], [runs, key], [runs]]
-    edited: list[list[_Trait]] = [[prompt, label], [prompt], [label], [key]]
+    edited: list[list[_Trait]] = [[prompt, label], [prompt]]
+    if share_ids:
+        edited += [[label], [key]]
 
     pairs: dict[str, MeasuredCase] = {}
     earlier = list(before.cases)

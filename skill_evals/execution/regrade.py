@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from skill_evals.analysis import analyse
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.numbering import numbered_as
 from skill_evals.changes.parts import describe_change
-from skill_evals.changes.suite_diff import diff_suites
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import CommandStopped, GradingUnfinished, InputError
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.llm import backend_name
 from skill_evals.planning.plan import chosen_evals, judge_model_for, storable
-from skill_evals.planning.resume import has_failed_strictly
 from skill_evals.planning.selection import require_sound
 from skill_evals.records import CaseDependencies, Dependencies, Manifest, Stop
 from skill_evals.settings import Settings
@@ -33,6 +33,7 @@ class _Regrading:
     suite: Suite
     """Today's, with the ids that the iteration knew."""
     reader: DependencyReader
+    diff: SuiteDiff
     cases: Mapping[str, Case]
     """Those whose stored runs are what today's case would get, by key."""
     notes: list[str]
@@ -60,7 +61,7 @@ class _Regrading:
                 cases[stored.key] = by_key[continued.after.key]
         left_out = manifest.unselected.cases
         asked = [case for case in suite.cases if case.key in diff.cases or not (case.skipped or case.key in left_out)]
-        return cls(suite, reader, cases, notes, [case for case in asked if case.key not in cases])
+        return cls(suite, reader, diff, cases, notes, [case for case in asked if case.key not in cases])
 
 
 async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
@@ -82,7 +83,7 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     with iteration.claimed():
         for damage in iteration.set_aside_damaged(runs=False):
             session.progress.note(f"warning: this is damaged, so it is set aside: {damage}")
-        strict = settings.strict or has_failed_strictly(iteration)
+        reworded_falls = _reworded_falls(iteration, regrading.diff)
         # The mark is written first and cleared last, so that it is true even after kill -9.
         stop_of_runs = manifest.stop if manifest.stop and manifest.stop.kind != "grading" else None
         iteration.amend(stop=stop_of_runs or Stop.of(GradingUnfinished()))
@@ -91,11 +92,27 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
         if settings.pairwise and manifest.baseline_arm:
             await grader.compare(list(cases.values()), runs, manifest.baseline_arm)
         regraded = _as_regraded(manifest, regrading, settings, judge_model)
-        iteration.save_manifest(regraded.model_copy(update={"stop": stop_of_runs, "strict": strict}))
+        iteration.save_manifest(regraded.model_copy(update={"stop": stop_of_runs, "reworded_falls": reworded_falls}))
 
     if settings.strict and regrading.without_runs:
         ids = first_few([str(case.id) for case in regrading.without_runs])
         raise CommandStopped(f"These cases are new or changed, so they have no runs to grade: {ids}.")
+
+
+def _reworded_falls(iteration: Iteration, diff: SuiteDiff) -> tuple[tuple[str, str], ...]:
+    """Today's assertions that take the place of ones that broke against the pin. Grading must not erase the break."""
+    manifest = iteration.manifest()
+    if manifest.pin is None:  # An old version or a first model has runs, which are graded again too.
+        return ()
+    falls = []
+    for key, name in analyse(iteration.results()).fallen:
+        case = diff.by_earlier_key.get(key or "")
+        if case is None or case.changed_runs:
+            continue
+        is_still_pinned = name in case.comparable.values() and (key, name) not in manifest.reworded_falls
+        if not is_still_pinned:
+            falls += [(case.before.key, heir) for heir in case.assertions.heirs(name)]
+    return tuple(falls)
 
 
 def _as_regraded(manifest: Manifest, regrading: _Regrading, settings: Settings, judge_model: str | None) -> Manifest:
@@ -109,6 +126,7 @@ def _as_regraded(manifest: Manifest, regrading: _Regrading, settings: Settings, 
         "judge_model": judge_model or manifest.judge_model,
         "calibration": read_calibration(regrading.suite, judge_model),
         "settings": manifest.settings | {"judge_votes": settings.judge_votes},
+        "strict": settings.strict,
         "not_regraded": tuple(regrading.notes),
     }
     return manifest.model_copy(update=changes)

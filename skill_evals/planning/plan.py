@@ -136,12 +136,18 @@ def judge_model_for(cases: Sequence[Case], settings: Settings) -> str | None:
 
 
 def chosen_evals(suite: Suite, settings: Settings) -> str | None:
-    """The suite that `--evals` named, relative to the skill if it is inside."""
-    home = suite.skill.path
+    """The suite's file, if `--evals` named it."""
+    return suite_file(suite) if settings.evals else None
+
+
+def suite_file(suite: Suite) -> str | None:
+    """The suite's file, relative to the skill if it is inside."""
     file = suite.evals_file
-    if not (file and settings.evals):
+    if file is None:
         return None
-    return (file.relative_to(home) if file.is_relative_to(home) else file).as_posix()
+    if file.is_relative_to(suite.skill.path):
+        file = file.relative_to(suite.skill.path)
+    return file.as_posix()
 
 
 def thresholds_of(suite: Suite, settings: Settings) -> Thresholds:

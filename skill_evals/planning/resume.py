@@ -3,7 +3,6 @@
 from contextlib import suppress
 from itertools import takewhile
 
-from skill_evals.analysis import analyse
 from skill_evals.analysis.conditions import shown
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.numbering import numbered_as
@@ -21,7 +20,7 @@ from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Suite
 from skill_evals.wording import some
 
-_MAY_CHANGE = ("no_confirm", "thresholds", "pin", "env_hashes", "design", "stop")
+_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stop")
 
 
 def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iteration | None:
@@ -85,15 +84,7 @@ def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
         notes.append(f"Resumed with a changed agent ({changes}), so its runs are not all alike.")
         progress.note_once(notes[-1])
     renewed = {name: getattr(planned, name) for name in _MAY_CHANGE}
-    strict = planned.strict or has_failed_strictly(iteration)
-    iteration.amend(notes=tuple(dict.fromkeys(notes)), strict=strict, **renewed)
-
-
-def has_failed_strictly(iteration: Iteration) -> bool:
-    """Whether it was run under `--strict` and failed. Going on with it, or grading it, without that flag is no cure."""
-    with suppress(InputError):  # What is damaged is about to be made again.
-        return iteration.manifest().strict and analyse(iteration.results()).gate.failed
-    return False
+    iteration.amend(notes=tuple(dict.fromkeys(notes)), **renewed)
 
 
 def _latest(

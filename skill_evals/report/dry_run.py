@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from skill_evals.records import Estimate
-from skill_evals.wording import dollars
+from skill_evals.wording import count, dollars
 from skill_evals_runner.data import first_few
 
 _BASIS = {
@@ -44,7 +44,7 @@ def _one(estimate: Estimate) -> str:
 
 
 def _case_runs(estimate: Estimate) -> str:
-    line = f"{estimate.case_runs} case runs"
+    line = count(estimate.case_runs, "case run")
     if estimate.is_search:
         line = f"up to {line}"
     if estimate.cases:

@@ -20,11 +20,12 @@ from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.studies.benchmark.report import last_report
 from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.paths import is_subject
-from skill_evals.workflows.status import last_report, older_versions, skill_status
+from skill_evals.workflows.status import older_versions, skill_status
 from skill_evals_runner.data import digest
 
 

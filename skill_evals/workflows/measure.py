@@ -19,10 +19,8 @@ from skill_evals.planning.since_ref import Changes
 from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
 from skill_evals.report.sentences import identical
-from skill_evals.settings import Settings
 from skill_evals.store.workspace import Workspace
 from skill_evals.studies.benchmark.batch import BenchmarkBatch
-from skill_evals.studies.benchmark.nothing_failed import require_nothing_in_doubt
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.lifecycle import run_batch
 from skill_evals.suites import read_suites
@@ -30,6 +28,7 @@ from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
 from skill_evals.workflows.locate import with_earlier_flags
+from skill_evals.workflows.nothing_failed import require_nothing_in_doubt
 from skill_evals.workflows.summary import with_summary
 
 WARNINGS_SHOWN = 5
@@ -61,7 +60,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
         refusals = _pins_without_a_skill(paths)
     plans: list[Plan] = []
     for suite in suites:
-        planned = _plan_skill(kind, suite, config.for_skill(suite.skill), reader, alone, progress)
+        planned = _plan_skill(kind, suite, config, reader, alone, progress)
         if isinstance(planned, _Refusal):
             refusals.append(planned)
         else:
@@ -77,9 +76,10 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
 
 
 def _plan_skill(
-    kind: Kind, suite: Suite, settings: Settings, reader: SkillReader, alone: bool, progress: Progress
+    kind: Kind, suite: Suite, config: Config, reader: SkillReader, alone: bool, progress: Progress
 ) -> list[Plan] | _Refusal:
     """A plan for each agent that has something to run."""
+    settings = config.for_skill(suite.skill)
     # A bad workspace or agent is the command's fault, not this skill's.
     Workspace.chosen(settings.workspace)
     agents = agent_configs(settings)
@@ -89,7 +89,7 @@ def _plan_skill(
             if plan := plan_benchmark(kind, suite, settings, agent, reader, alone):
                 plans.append(plan)
             elif kind == "run" and settings.failed and settings.strict and suite.cases and not settings.case:
-                require_nothing_in_doubt(suite, settings, agent, reader, progress)
+                require_nothing_in_doubt(suite, config, agent, reader, progress)
     except InputError as error:
         is_unreadable = any(problem.severity == "error" for problem in suite.problems)
         return _Refusal(suite.skill.name, str(error), is_unreadable)

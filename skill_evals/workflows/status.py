@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from skill_evals.analysis import Benchmark
 from skill_evals.analysis.status.measurement import Measurement, Today
 from skill_evals.analysis.status.standing import Standing, standing
 from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State, Status
@@ -15,7 +14,7 @@ from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.plan import suite_file, thresholds_of
 from skill_evals.planning.skill import SkillReader, results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Pin
@@ -26,9 +25,11 @@ from skill_evals.store.committed import read_pin
 from skill_evals.store.imported import read_imported
 from skill_evals.store.iteration import MANIFEST, Iteration, natural
 from skill_evals.store.workspace import ITERATION, SkillFolder, Workspace
-from skill_evals.suites import read_suites
+from skill_evals.studies.benchmark.report import last_report
+from skill_evals.suites import read_suite, read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject, shown
+from skill_evals.wording import quote
 from skill_evals_runner.data import Data
 
 
@@ -94,12 +95,14 @@ def skill_status(
         if suite is None and not iterations:
             place = f"at {owner.path}" if owner else "there"
             raise InputError(f"The skill is no longer {place}; restore it, or delete {shown(folder.path)}.")
+        if suite and not suite.cases:
+            suite = _suite_last_named(suite, iterations) or suite
         _require_readable(suite)
         stands = standing_of(folder, iterations, suite, read_pin(suite) if suite else None, config, reader)
     except InputError as error:
         return _with(row, "invalid", str(error))
     if stands is None:
-        return _with(row, "untested", _why_untested(suite))
+        return _with(row, "untested", _why_untested(suite, iterations))
 
     remarks = [_remark(stands)]
     if suite and owner and not folder.skill_path():
@@ -126,6 +129,7 @@ def standing_of(
     except InputError as error:
         remedy = "`skill-lift run --resume` makes a damaged run again, or run the skill again for a new one"
         raise InputError(f"Its latest result cannot be read; {remedy}. {error}") from error
+    hidden += filter(None, (measurement.unknown_fault for measurement in history))
     if hidden and not (stands and stands.status.state in ("broken", "failing")):
         raise InputError(
             f"An earlier result may hold a break, and cannot be read. Restore it, or delete its folder. {hidden[0]}"
@@ -143,7 +147,18 @@ def _require_readable(suite: Suite | None) -> None:
             raise InputError(f"{problem.file}: {problem.message.rstrip('.')}.")
 
 
-def _why_untested(suite: Suite | None) -> str:
+def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | None:
+    """For a skill with no cases of its own, the suite that `--evals` named for its last iteration."""
+    with suppress(InputError):  # Reading its history names a damaged manifest.
+        named = iterations[-1].manifest().evals_file if iterations else None
+        if named and suite.evals_file is None and (suite.skill.path / named).is_file():
+            return read_suite(suite.skill.path, evals=suite.skill.path / named)
+    return None
+
+
+def _why_untested(suite: Suite | None, iterations: Sequence[Iteration]) -> str:
+    if suite and (suite.cases or suite.queries) and iterations:
+        return "None of its results is of today's skill and suite; `skill-lift run` measures them."
     if suite and (suite.cases or suite.queries):
         return "It has not been run yet; `skill-lift run` measures it."
     if suite and suite.measured_plugin:
@@ -155,6 +170,7 @@ def _remark(stands: Standing) -> str | None:
     """What the user needs beside the reason: the first error, and whether it happened on another agent or model."""
     state = stands.status.state
     remarks = [first_error(stands.benchmark)] if state == "incomplete" else []
+    remarks += [f"{quote(then, 60)} is now {quote(now, 60)}." for then, now in stands.renamed_cases.items()]
     if state in ("broken", "failing", "incomplete") and stands.runner != stands.last_runner:
         # A pin accepts a break by itself, but anything else stands for as long as its runs are the latest.
         remedy = "pin the skill" if state == "broken" else "run the skill without it, and pin that"
@@ -202,13 +218,6 @@ def _measurement(iteration: Iteration) -> Measurement:
     )
 
 
-def last_report(iteration: Iteration) -> Benchmark | None:
-    """The stored benchmark.json, or None if it is missing or damaged."""
-    with suppress(InputError):
-        return files.read_if_present(iteration.benchmark_path, Benchmark) if iteration.ours else None
-    return None
-
-
 class _Reported(Data):
     """The one field of benchmark.json that saves analysing every iteration."""
 
@@ -232,7 +241,7 @@ def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config
         except InputError:
             if context == history[-1].manifest.context:  # An older one may be of a plugin that the skill has left.
                 raise
-    return Today(asked, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin)
+    return Today(asked, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin, suite_file(suite))
 
 
 def _as_last_measured(history: Sequence[Measurement]) -> Today:

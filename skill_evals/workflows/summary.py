@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -16,7 +17,7 @@ from skill_evals.report.html.templating import render_template
 from skill_evals.report.summary import Summary
 from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.suites import read_suites
+from skill_evals.suites import find_subjects, read_skill, read_suites
 from skill_evals.suites.paths import shown
 from skill_evals.workflows.status import skill_of, status_rows
 
@@ -53,8 +54,25 @@ def _rows(workspace: Workspace, named: Iterable[Path]) -> list[Row]:
     config = Config({"workspace": workspace.path})
     folders = workspace.folders()
     paths = dict.fromkeys([*named, *filter(None, map(skill_of, folders))])
+    lost = [folder for folder in folders if not skill_of(folder)]
+    paths |= dict.fromkeys(_moved_skills(workspace, lost))
     suites = read_suites(list(paths), config) if paths else []
     return status_rows([suite for suite in suites if suite.skill.path in paths], folders, config)
+
+
+def _moved_skills(workspace: Workspace, lost: Sequence[SkillFolder]) -> list[Path]:
+    """The skills under this folder that have the results of those that are no longer where they were."""
+    if not lost:
+        return []
+    found: list[Path] = []
+    with suppress(InputError):  # There may be no skill here.
+        found = find_subjects([Path()])
+    moved = []
+    for path in found:
+        with suppress(InputError):  # An unreadable skill cannot be recognised.
+            if workspace.folder_of(read_skill(path)) in lost:
+                moved.append(path)
+    return moved
 
 
 def _link(row: SkillStatus, folder: SkillFolder | None) -> str | None:

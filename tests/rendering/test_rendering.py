@@ -104,9 +104,8 @@ def test_what_is_rendered_reaches_nothing_and_fails_no_run(project, serve, libre
     assert "the-secret-text" not in json.dumps(found) and bait.requests == listed.requests == []
 
     project.skill(cases=[case(1, {"contains": "Made"}, network=[listed.url])])
-    shutil.rmtree(project.iteration() / "eval-1/with_skill/run-1/rendered")
-    (project.iteration() / "eval-1/with_skill/run-1/outputs/a-loops.html").unlink()
-    project.cli("grade", "skills/tea", code=None)
+    del made["a-loops.html"]
+    project.cli(*RUN, "--no-baseline", "--agent", documents.maker(project, made))
     assert (bait.requests, [request.path for request in listed.requests]) == ([], ["/c"])
 
 

@@ -90,3 +90,64 @@ def test_a_strict_failure_outlasts_a_plain_command_on_its_own_iteration(project,
     project.cli(*again)
 
     assert summary(project) == status(project) == [("tea", "failing", False)]
+
+
+def test_a_plain_report_keeps_what_a_strict_one_found(project):
+    project.skill(body=states.BAD, cases=states.cases())
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1)
+    project.cli("report", "skills/tea", "--strict", code=1)
+
+    project.cli("report", "skills/tea")
+
+    assert summary(project) == status(project) == [("tea", "failing", False)]
+
+
+def test_a_skill_that_has_moved_keeps_its_row(broken):
+    (broken.root / "moved").mkdir()
+    (broken.root / "skills/tea").rename(broken.root / "moved/tea")
+
+    broken.cli("triggers", "skills/mate")
+
+    assert summary(broken) == status(broken) == [("tea", "broken", False), ("mate", "helps", False)]
+
+
+def test_a_suite_that_only_a_flag_named_still_gives_the_state(project):
+    project.skill()
+    project.write("other.json", states.cases())
+
+    project.cli("run", "skills/tea", "--agent", "cmd:cat", "--evals", "other.json")
+
+    assert summary(project) == status(project) == [("tea", "helps", False)]
+
+
+def test_grading_a_reworded_assertion_does_not_erase_its_break_against_the_pin(project):
+    def suite(body, wanted):
+        checks = [{"contains": "Brew"}, {"contains": wanted}]
+        project.skill(body=body, cases=[case(number, *checks, prompt=f"Day {number}") for number in (1, 2, 3)])
+
+    run = ("run", "skills", "--agent", "cmd:cat", "--no-baseline")
+    suite("Brew oolong.", "oolong")
+    project.cli(*run)
+    project.cli("pin", "skills/tea")
+    suite("Brew mint.", "oolong")
+    project.cli(*run)
+
+    for wanted, state in (("oolong.", "broken"), ("oolong", "broken"), ("mint", "held")):
+        suite("Brew mint.", wanted)
+        project.cli("grade", "skills/tea")
+        assert summary(project) == status(project) == [("tea", state, False)]
+
+
+def test_a_break_is_named_by_its_new_id_too(broken):
+    broken.skill(body=states.BAD, cases=[case(number + 10, prompt=f"Hard day {number}") for number in (1, 2)])
+
+    assert "“eval-1” is now “eval-11”." in broken.cli("status").stdout
+
+
+def test_nothing_failed_does_not_pass_while_the_queries_are_failing(project):
+    project.skill(cases=states.cases(), queries={"A cup": True})
+    run = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline", "--strict")
+    project.cli(*run, code=1)
+    project.cli(*run, "--no-triggers")
+
+    assert "it is still failing, as iteration-1 found" in project.cli(*run, "--failed", code=2).stderr

@@ -1,11 +1,10 @@
 """The latest runs of each of today's cases and of its queries, from however many iterations, as one result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from skill_evals.analysis import gaps, scores
-from skill_evals.analysis.benchmark import Benchmark, analyse, metadata
+from skill_evals.analysis.benchmark import Benchmark, metadata
 from skill_evals.analysis.cases import case_row, run_summary
 from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import checks
@@ -15,65 +14,11 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import regression
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
-from skill_evals.analysis.status.measurement import Measurement, Today
+from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.triggers import QueryRow, Triggers, query_rows
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.changes.measured import QueryKey
-from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.records import WITHOUT_SKILL
-
-QUERIES = "/queries"
-"""Stands for all of a skill's queries among the keys of its cases, none of which has a slash."""
-
-
-@dataclass(eq=False)
-class Matched:
-    """An iteration, set against today's suite."""
-
-    measurement: Measurement
-    today: Today
-
-    @cached_property
-    def diff(self) -> SuiteDiff:
-        return diff_suites(self.measurement.suite, self.today.suite)
-
-    @cached_property
-    def keys(self) -> set[str]:
-        """Today's keys for what it measured."""
-        keys = set(self.diff.cases)
-        if self.measurement.manifest.queries and self.today.suite.queries:
-            keys.add(QUERIES)
-        return keys
-
-    @property
-    def asks_more_than_today(self) -> bool:
-        """Whether it has a case or a query that the suite no longer asks."""
-        lost_queries = any(query.kind in ("removed", "relabelled") for query in self.diff.queries)
-        return lost_queries or len(self.diff.cases) < len(self.measurement.suite.cases)
-
-    def is_stale(self, key: str) -> bool:
-        """Whether the skill has changed since, or this case or these queries have."""
-        if not self.today.is_tested_by(self.measurement):
-            return True
-        if key != QUERIES:
-            return not self.diff.cases[key].is_unchanged
-        asked = {key for key, query in self.today.suite.queries.items() if not query.is_case}
-        return not asked <= self.diff.same_queries
-
-    @cached_property
-    def cases(self) -> dict[str, CaseRuns]:
-        """Its runs, by today's keys."""
-        stored = {case.case.key: case for case in scores.by_case(self.measurement.results)}
-        return {key: stored[case.before.key] for key, case in self.diff.cases.items()}
-
-    @cached_property
-    def under_todays_thresholds(self) -> Benchmark:
-        manifest = self.measurement.manifest
-        policy = Policy.of(manifest).held_to(self.today.thresholds)
-        if policy.thresholds == manifest.thresholds and manifest.strict == self.measurement.benchmark.gate.strict:
-            return self.measurement.benchmark
-        return analyse(self.measurement.results, policy=policy)
-
 
 Latest = Mapping[str, Matched]
 """The iteration that last measured each of today's cases, and the queries. The newest comes last."""

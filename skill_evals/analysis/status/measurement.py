@@ -55,19 +55,37 @@ class Measurement:
 
     @cached_property
     def benchmark_or_report(self) -> Benchmark | None:
-        """Its analysis or, if a run is damaged, its last report. A damaged run must not pass for a cure."""
+        """Its analysis or, if runs are damaged or lost, its last report. That must not pass for a cure."""
         try:
-            return self.benchmark
+            benchmark = self.benchmark
         except InputError:
             return self.read_report()
+        has_gaps = not benchmark.complete or (benchmark.regression and benchmark.regression.has_open_suspects)
+        report = self.read_report() if has_gaps else None
+        if report and report.status.state in ("broken", "failing") and report.status.rank < benchmark.status.rank:
+            return report
+        return benchmark
 
-    @property
+    @cached_property
     def may_have_a_fault(self) -> bool:
-        """False if its report shows that it is neither broken nor failing, which saves analysing it."""
+        """False if its report shows that it is complete and neither broken nor failing, which saves analysing it."""
         if self.manifest.stop or self.manifest.matrix:  # The report may be older than its runs, or the first model's.
             return True
         reported = self.read_reported_status()
-        return reported is None or reported.state in ("broken", "failing")
+        return reported is None or reported.state in ("broken", "failing", "incomplete")
+
+    @property
+    def unknown_fault(self) -> str | None:
+        """What is damaged, if it was held to something and neither its runs nor its report can say how it did."""
+        manifest = self.manifest
+        was_gated = manifest.strict or manifest.pin or manifest.old_version or manifest.matrix
+        if not was_gated or not self.may_have_a_fault or self.benchmark_or_report:
+            return None
+        try:
+            self.read_results()
+        except InputError as error:
+            return str(error)
+        return None
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,8 @@ class Today:
     """The skill without neighbours, by each context that it was run in."""
     thresholds: Thresholds | None = None
     pin: Pin | None = None
+    suite_file: str | None = None
+    """As a manifest would name it."""
 
     def is_tested_by(self, measurement: Measurement) -> bool:
         """Whether the iteration ran the skill as it is today. Where that is unknown, no edit can be shown."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from skill_evals.analysis.benchmark import Benchmark
 from skill_evals.analysis.status.faults import Fault, faults_found_by, is_undone, pins_that_accept
-from skill_evals.analysis.status.latest import QUERIES, Latest, Matched, as_one, sources_of
+from skill_evals.analysis.status.latest import Latest, as_one, sources_of
+from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.status.measurement import Measurement, Runner, Today
 from skill_evals.analysis.status.state import NEEDS_WORK, Status, accepted, status_without_absolute_check
 from skill_evals.errors import InputError
@@ -24,6 +25,8 @@ class Standing:
     runner: Runner
     last_runner: Runner
     """That of the newest iteration. Where it is not `runner`, the user may have moved on from the one at fault."""
+    renamed_cases: Mapping[str, str] = field(default_factory=dict)
+    """Today's name for each case at fault that the reason calls by another."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Ledger:
     def after(self, iteration: Matched) -> "Ledger":
         """One step of the fold."""
         measurement = iteration.measurement
-        faults = [fault.after(measurement) for fault in self.faults]
-        faults += faults_found_by(measurement, iteration.today)
+        faults = [fault.after(iteration) for fault in self.faults]
+        faults += faults_found_by(iteration)
 
         latest = dict(self.latest)
         earlier = latest.pop(measurement.runner, {})
@@ -69,7 +72,8 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
     candidates = []
     for fault in reversed(_open_faults(ledger, history, today)):
         runner = fault.source.runner
-        candidates.append(stands(fault.status, fault.benchmark, runner, ledger.latest[runner]))
+        found = stands(fault.status, fault.benchmark, runner, ledger.latest[runner])
+        candidates.append(replace(found, renamed_cases=fault.renamed_cases))
 
     main = _main_runner(ledger, newest)
     latest = _with_queries(ledger, main)
@@ -87,8 +91,8 @@ def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -
     """Those that have not passed again, without what was removed from the suite, pinned or merged."""
     faults = []
     for fault in ledger.faults:
-        fault = fault.within(today.suite)
-        is_pinned = any(fault.is_held_by(pin) for pin in pins_that_accept(fault.source, history, today))
+        fault = fault.still_asked()
+        is_pinned = any(fault.is_accepted_by(pin) for pin in pins_that_accept(fault.source, history, today))
         since = history[history.index(fault.source) + 1 :]
         if fault.items and not is_pinned and not any(map(fault.is_merged_by, since)):
             faults.append(fault)

@@ -102,6 +102,8 @@ def break_against_older(benchmark: "Benchmark") -> str | None:
             return f"{fell}, and fresh runs confirm a break in {names}." if names else f"{fell}."
         if names:
             return f"Fresh runs confirm a break in {names}, against {_older(change)}."
+    if benchmark.reworded_falls:
+        return f"What broke against the pin was reworded, and still fails: {_listed(benchmark.reworded_falls)}."
     return next((check.message for check in benchmark.gate.fallen_accuracies), None)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
+from skill_evals.git import Repository
 from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.checkout import ignored_files
 from skill_evals.planning.old_suite import suite_edits
@@ -169,11 +171,21 @@ def _limits_of(old: SkillVersion, skill: SkillUnderTest) -> list[str]:
         warnings.append(
             "warning: --baseline takes the place of the pin, so a case that both versions fail will not be noticed."
         )
-    ignored = ignored_files(skill.layout) if old.version.commit else []
-    if ignored:
+    if ignored := _lent_files(old, skill):
         names = first_few([shown(path) for path in ignored])
         warnings.append(f"warning: git ignores {names}, so the old version has today's, and a break there is unseen.")
     return warnings
+
+
+def _lent_files(old: SkillVersion, skill: SkillUnderTest) -> list[Path]:
+    """The ignored files that a version from git is given from today's, since its commit has none of its own."""
+    commit = old.version.commit
+    ignored = ignored_files(skill.layout) if commit else []
+    repository = Repository.around(skill.suite.skill.path)
+    if not (commit and ignored and repository):
+        return []
+    tracked = set(repository.files_at(commit))
+    return [path for path in ignored if path not in tracked]
 
 
 def _notes_on_skipped(suite: Suite, selection: _Selection, settings: Settings) -> list[str]:

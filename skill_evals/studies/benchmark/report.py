@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
+from skill_evals.analysis.benchmark import as_reported
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit
+from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, Results
 from skill_evals.report import junit, markdown, terminal
@@ -43,12 +45,16 @@ class BenchmarkReports:
         A `strict` command holds it to today's `thresholds`, where those are known.
         """
         results = read_results(iteration)
-        policy = Policy.of(results.manifest)
-        if strict:
-            policy = policy.made_strict().held_to(thresholds)
         together = [self._results_of(peer) for peer in iteration.peers()]
-        benchmark = analyse(results, policy=policy, together=together).with_calibration(calibration)
-        benchmark = benchmark.model_copy(update={"path": str(iteration.path)})
+        earlier = last_report(iteration)
+        if strict:
+            policy = Policy.of(results.manifest).made_strict().held_to(thresholds)
+            benchmark = analyse(results, policy=policy, together=together)
+        elif earlier and earlier.gate.failed_strictly and earlier.gate.absolute_failures:
+            benchmark = as_reported(results, earlier, together=together)  # Leaving out the flag is no cure.
+        else:
+            benchmark = analyse(results, together=together)
+        benchmark = benchmark.with_calibration(calibration).model_copy(update={"path": str(iteration.path)})
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
         feedback.start(iteration)
@@ -90,6 +96,13 @@ class BenchmarkReports:
         if peer not in self._peers:
             self._peers[peer] = peer.results()
         return self._peers[peer]
+
+
+def last_report(iteration: Iteration) -> Benchmark | None:
+    """The stored benchmark.json, or None if it is missing or damaged."""
+    with suppress(InputError):
+        return files.read_if_present(iteration.benchmark_path, Benchmark) if iteration.ours else None
+    return None
 
 
 def _add_to_step_summary(summary: Summary | None, benchmarks: list[Benchmark], progress: Progress) -> None:

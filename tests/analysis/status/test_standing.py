@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from skill_evals.analysis.gate.pin import make_pin
+from skill_evals.analysis.gate.pin import make_pin, with_queries_of
 from skill_evals.analysis.status.measurement import Measurement, Today
 from skill_evals.analysis.status.standing import standing
 from skill_evals.changes.measured import MeasuredSuite
@@ -237,3 +237,75 @@ def test_a_damaged_run_does_not_pass_for_a_cure():
     past[0] = Measurement(past[0].name, past[0].manifest, damaged, lambda: report)
 
     assert standing(past, Today(past[1].suite)).status.state == "broken"
+
+
+def test_a_new_case_that_takes_its_id_does_not_end_a_break():
+    first_broke = iteration("bad", FAILS, PASSES, old=("good", PASSES, PASSES))
+    tried_alone = iteration("bad", PASSES, FAILS, PASSES, prompts="zpq", only=1)
+    whole = iteration("bad", PASSES, FAILS, PASSES, prompts="zpq")
+
+    assert stands(first_broke, tried_alone, whole, suite=whole) == "broken 1"
+
+
+def test_a_run_of_another_suite_file_speaks_for_no_case_that_only_shares_an_id():
+    smoke = iteration("bad", PASSES, PASSES, PASSES, prompts="xyz", evals_file="smoke.json")
+
+    assert stands(BREAK, smoke) == "broken 1"
+
+
+def test_the_pin_of_a_mended_version_does_not_accept_the_break_when_it_returns():
+    assert stands(BREAK, iteration("mended", PASSES, PASSES, PASSES), pin=2, version="bad") == "broken 1"
+
+
+def test_removing_the_assertion_that_fell_ends_its_break():
+    both = {"assertions": (Sentence(text="a1"), Sentence(text="a2"))}
+    staged = Dependencies(staged={"skill": "new"})
+    fell = results(*[("10 10 10", "11 11 11", both)] * 3, baseline="old_skill", dependencies=staged)
+
+    assert stands(fell) == "broken 1"
+    assert stands(fell, suite=results(*[(PASSES, PASSES)] * 3)) == "held 1 stale"
+
+
+def test_a_suspect_whose_test_never_finished_outlasts_a_plain_rerun():
+    unfinished = replace(BREAK, runs=[run for run in BREAK.runs if run.record.purpose != "confirmation"])
+    confirm(unfinished, "3", "E E E", "1 1 1")
+
+    assert stands(unfinished, iteration("bad", *STILL_BAD)) == "incomplete 1"
+    assert stands(unfinished, iteration("bad", PASSES, PASSES, PASSES)) == "helps 2"
+
+
+def test_lost_runs_do_not_end_a_break_that_its_report_shows():
+    past = history(BREAK, iteration("bad", *STILL_BAD))
+    report = past[0].benchmark
+    left = replace(past[0].results, runs=[run for run in BREAK.runs if run.record.purpose != "confirmation"])
+    past[0] = Measurement(past[0].name, past[0].manifest, lambda: left, lambda: report)
+
+    assert standing(past, Today(past[1].suite)).status.state == "broken"
+
+
+def with_queries(version, loads, text="Which tea suits a rainy day", **manifest):
+    queries = [(True, ["tea" if loads else ""] * 2, {"text": f"{text}, {number}"}) for number in range(6)]
+    return iteration(version, PASSES, PASSES, queries=queries, **manifest)
+
+
+def test_rewording_a_query_does_not_end_its_failure():
+    reworded = with_queries("bad", False, text="Which tea suits a rainy day, please")
+    replaced = with_queries("bad", False, text="Plan my holiday in the Alps")
+
+    assert stands(with_queries("bad", False, strict=True), reworded, suite=reworded) == "failing 1"
+    assert stands(with_queries("bad", False, strict=True), replaced, suite=replaced) == "helps 2"
+
+
+def test_a_pin_accepts_fallen_queries_only_by_taking_their_scores():
+    good = make_pin(with_queries("good", True))
+    past = history(with_queries("bad", False, pin=good), iteration("edited", PASSES, PASSES, triggers=False))
+    kept_the_old_scores = with_queries_of(good, make_pin(past[1].results))
+
+    def state(pin):
+        return standing(past, Today(past[0].suite, pin=pin)).status.state
+
+    assert (state(kept_the_old_scores), state(make_pin(past[0].results))) == ("broken", "helps")
+
+
+def test_a_break_is_merged_into_the_remote_copy_of_its_branch_too():
+    assert stands(BREAK, iteration("edited", *STILL_BAD, old=("bad", *STILL_BAD), branch="origin/main")) == "held 2"

@@ -1,0 +1,75 @@
+"""An iteration set against today's suite: which of today's cases it speaks for, and whether it is stale."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from skill_evals.analysis import scores
+from skill_evals.analysis.benchmark import Benchmark, analyse
+from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.status.measurement import Measurement, Today
+from skill_evals.changes.suite_diff import CaseDiff, SuiteDiff, diff_suites
+
+QUERIES = "/queries"
+"""Stands for all of a skill's queries among the keys of its cases, none of which has a slash."""
+
+
+@dataclass(eq=False)
+class Matched:
+    """An iteration, set against today's suite."""
+
+    measurement: Measurement
+    today: Today
+
+    @cached_property
+    def diff(self) -> SuiteDiff:
+        is_same_file = self.measurement.manifest.evals_file in (None, self.today.suite_file)
+        return diff_suites(self.measurement.suite, self.today.suite, share_ids=is_same_file)
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Today's keys for what it measured."""
+        keys = set(self.diff.cases)
+        if self.measurement.manifest.queries and self.today.suite.queries:
+            keys.add(QUERIES)
+        return keys
+
+    @property
+    def asks_more_than_today(self) -> bool:
+        """Whether it has a case, an assertion or a query that the suite no longer asks."""
+        lost_queries = any(query.kind in ("removed", "relabelled") for query in self.diff.queries)
+        lost_assertions = any(map(_dropped_assertions, self.diff.cases.values()))
+        return lost_queries or lost_assertions or len(self.diff.cases) < len(self.measurement.suite.cases)
+
+    def is_stale(self, key: str) -> bool:
+        """Whether the skill has changed since, or this case or these queries have."""
+        if not self.today.is_tested_by(self.measurement):
+            return True
+        if key != QUERIES:
+            return not self.diff.cases[key].is_unchanged
+        asked = {key for key, query in self.today.suite.queries.items() if not query.is_case}
+        return not asked <= self.diff.same_queries
+
+    @cached_property
+    def cases(self) -> dict[str, CaseRuns]:
+        """Its runs by today's keys, with the grades of the assertions that are still asked."""
+        stored = {case.case.key: case for case in scores.by_case(self.measurement.results)}
+        cases = {}
+        for key, case in self.diff.cases.items():
+            runs = stored[case.before.key]
+            dropped = _dropped_assertions(case)
+            cases[key] = runs.without(dropped) if dropped else runs
+        return cases
+
+    @cached_property
+    def under_todays_thresholds(self) -> Benchmark:
+        manifest = self.measurement.manifest
+        policy = Policy.of(manifest).held_to(self.today.thresholds)
+        if policy.thresholds == manifest.thresholds and manifest.strict == self.measurement.benchmark.gate.strict:
+            return self.measurement.benchmark
+        return analyse(self.measurement.results, policy=policy)
+
+
+def _dropped_assertions(case: CaseDiff) -> list[str]:
+    """Those that were removed from the case, with nothing in their place."""
+    return [name for name in case.assertions.removed if not case.assertions.heirs(name)]
