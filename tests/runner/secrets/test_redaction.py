@@ -209,10 +209,11 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
     cases = [
         case(1, *assertions, setup="echo 'token =' > settings.ini; mkdir postgres; echo postgres > postgres/kept.txt")
     ]
-    project.skill(cases=cases, env={"SHOP_TOKEN": TOKEN})
+    project.skill(cases=cases, env={"TILL_TOKEN": "Hk42Vb97Qx31Lm"})
+    project.env["SHOP_TOKEN"] = TOKEN
     key = "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n-----END KEY-----"
     project.env |= {"POSTGRES_PASSWORD": "postgres", "PRIVATE_KEY": key, "SHOP": "https://shop.example/?key=Yt55Rw20Lb"}
-    command = ("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--env", "PRIVATE_KEY", "--env", "SHOP")
+    command = ("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--env", "PRIVATE_KEY", "--env", "SHOP*")
     truth = dict.fromkeys(checks, True) | {"leak": False}
 
     printed = project.cli(*command).text
@@ -226,10 +227,10 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
     printed += project.cli("grade", "skills/tea").text
     assert results(only_run(project, 2)) == truth
 
-    project.skill(cases=cases, env={"SHOP_TOKEN": "a-renewed-token"})
+    project.env["SHOP_TOKEN"] = "a-renewed-token"
     printed += project.cli("grade", "skills/tea", code=None).text
     assert results(only_run(project, 2)) == truth | dict.fromkeys(["leak", "file", "kept", "git", "script"])
-    secrets = (TOKEN[5:], "MIIEvQIBADANBg", "kqhkiG9w0BAQEF", "Yt55Rw20Lb")
+    secrets = (TOKEN[5:], "MIIEvQIBADANBg", "kqhkiG9w0BAQEF", "Yt55Rw20Lb", "Hk42Vb97Qx31Lm")
     assert holders(project.root / "workspaces", *secrets) == holders(project.tmp, *secrets) == []
     assert not any(secret in printed for secret in secrets)
 
