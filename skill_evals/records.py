@@ -322,6 +322,8 @@ class Unselected(Data):
 
     cases: dict[str, str] = Field(default_factory=dict)
     """Their names, by key."""
+    prompts: tuple[str, ...] = ()
+    """The hashes of their prompts, by which they are known once they are renumbered."""
     queries: int = 0
 
 

@@ -59,9 +59,14 @@ class _Regrading:
                 notes.append(f"{skipped} would run differently now: {describe_change(continued.changed_runs)}.")
             else:
                 cases[stored.key] = by_key[continued.after.key]
-        left_out = manifest.unselected.cases
-        asked = [case for case in suite.cases if case.key in diff.cases or not (case.skipped or case.key in left_out)]
+        asked = [case for case in suite.cases if case.key in diff.cases or not _was_left_out(case, manifest)]
         return cls(suite, reader, diff, cases, notes, [case for case in asked if case.key not in cases])
+
+
+def _was_left_out(case: Case, manifest: Manifest) -> bool:
+    """Whether a case that the iteration did not run was in its suite, or cannot be run at all."""
+    unselected = manifest.unselected
+    return bool(case.skipped) or case.key in unselected.cases or digest(case.prompt) in unselected.prompts
 
 
 async def regrade(session: Session, suite: Suite, settings: Settings, iteration: Iteration) -> None:
@@ -107,10 +112,11 @@ def _reworded_falls(iteration: Iteration, diff: SuiteDiff) -> tuple[tuple[str, s
     falls = []
     for key, name in analyse(iteration.results()).fallen:
         case = diff.by_earlier_key.get(key or "")
-        if case is None or case.changed_runs:
-            continue
-        is_still_pinned = name in case.comparable.values() and (key, name) not in manifest.reworded_falls
-        if not is_still_pinned:
+        was_reworded = (key, name) in manifest.reworded_falls
+        if case is None or case.changed_runs:  # Its grades stay as they are.
+            if was_reworded:
+                falls.append((str(key), name))
+        elif was_reworded or name not in case.comparable.values():
             falls += [(case.before.key, heir) for heir in case.assertions.heirs(name)]
     return tuple(falls)
 

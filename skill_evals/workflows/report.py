@@ -1,4 +1,4 @@
-"""`report`: an iteration's or a study's reports, written again from its stored runs. It changes no record."""
+"""`report`: an iteration's or a study's reports, written again from its stored runs. Those stay as they are."""
 
 from contextlib import suppress
 from dataclasses import replace

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -232,8 +231,7 @@ def _reported_status(iteration: Iteration) -> Status | None:
 
 def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config: Config, reader: SkillReader) -> Today:
     measured = DependencyReader(suite).measured()
-    skipped = {case.key: case.name for case in suite.cases if case.skipped}
-    asked = replace(measured, cases=[case for case in measured.cases if case.key not in skipped], left_out=skipped)
+    skipped = frozenset(case.key for case in suite.cases if case.skipped)
     staged = {}
     for context in {measurement.manifest.context for measurement in history}:
         try:
@@ -241,7 +239,7 @@ def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config
         except InputError:
             if context == history[-1].manifest.context:  # An older one may be of a plugin that the skill has left.
                 raise
-    return Today(asked, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin, suite_file(suite))
+    return Today(measured, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin, skipped, suite_file(suite))
 
 
 def _as_last_measured(history: Sequence[Measurement]) -> Today:

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.support.project import case
+
 SKILL = "kitchen/skills/tea"
 BODY = "Brew oolong, as ${CLAUDE_PLUGIN_ROOT}/shared/style.md says."
 RUN = ("run", SKILL, "--agent", "cmd:sh agent.sh", "--runs", 1, "--no-baseline", "--json")
@@ -44,8 +46,8 @@ def skill(body):
     return file(f"{SKILL}/SKILL.md", f"---\nname: tea\ndescription: Advice on tea.\n---\n{body}\n")
 
 
-def without_id(case):
-    return {key: value for key, value in case.items() if key != "id"}
+def without_id(written):
+    return {key: value for key, value in written.items() if key != "id"}
 
 
 EDITS = {
@@ -184,3 +186,24 @@ def test_every_command_sees_the_same_change(project, name):
         "--changed-since": commands.changed_since(),
         "pin": commands.pin(),
     } == {command: answers[CHANGES.index(change)] for command, answers in ANSWERS.items()}
+
+
+def test_renumbering_is_no_change_for_the_cases_that_a_run_left_out(project):
+    project.skill(cases=[case(1, prompt="Which leaf?"), case(2, prompt="Which cup?")])
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--case", 2)
+
+    project.skill(cases=[case(11, prompt="Which leaf?"), case(12, prompt="Which cup?")])
+
+    assert project.cli("grade", "skills/tea", "--strict", "--json").json[0]["complete"]
+
+
+def test_a_report_shows_the_earlier_output_of_the_same_case(project):
+    run = ("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--no-baseline")
+    project.skill(cases=[case(1, prompt="Which leaf?"), case(2, prompt="Which cup?")])
+    project.cli(*run)
+
+    project.skill(cases=[case(1, prompt="Which cup?")])
+    project.cli(*run)
+
+    page = project.read(project.iteration(2) / "report.html")
+    assert "Output in iteration-1" in page and "Which leaf?" not in page

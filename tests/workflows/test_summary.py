@@ -121,9 +121,9 @@ def test_a_suite_that_only_a_flag_named_still_gives_the_state(project):
 
 
 def test_grading_a_reworded_assertion_does_not_erase_its_break_against_the_pin(project):
-    def suite(body, wanted):
+    def suite(body, wanted, day="Day"):
         checks = [{"contains": "Brew"}, {"contains": wanted}]
-        project.skill(body=body, cases=[case(number, *checks, prompt=f"Day {number}") for number in (1, 2, 3)])
+        project.skill(body=body, cases=[case(number, *checks, prompt=f"{day} {number}") for number in (1, 2, 3)])
 
     run = ("run", "skills", "--agent", "cmd:cat", "--no-baseline")
     suite("Brew oolong.", "oolong")
@@ -136,6 +136,10 @@ def test_grading_a_reworded_assertion_does_not_erase_its_break_against_the_pin(p
         suite("Brew mint.", wanted)
         project.cli("grade", "skills/tea")
         assert summary(project) == status(project) == [("tea", state, False)]
+        if state == "broken":  # Nor does a `grade` that has to skip those cases.
+            suite("Brew mint.", wanted, day="Another day")
+            project.cli("grade", "skills/tea")
+            assert status(project) == [("tea", "broken", True)]
 
 
 def test_a_break_is_named_by_its_new_id_too(broken):
@@ -151,3 +155,13 @@ def test_nothing_failed_does_not_pass_while_the_queries_are_failing(project):
     project.cli(*run, "--no-triggers")
 
     assert "it is still failing, as iteration-1 found" in project.cli(*run, "--failed", code=2).stderr
+
+
+def test_a_case_that_can_no_longer_be_run_keeps_its_failure(project):
+    failing = case(2, {"contains": "never"}, prompt="Which cup?")
+    project.skill(cases=[case(1), failing])
+    project.cli("run", "skills", "--agent", "cmd:cat", "--runs", 1, "--strict", code=1)
+
+    project.skill(cases=[case(1), failing | {"workspace_files": ["a.csv"]}])
+
+    assert status(project) == [("tea", "failing", True)]

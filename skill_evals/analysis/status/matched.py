@@ -29,7 +29,7 @@ class Matched:
     @cached_property
     def keys(self) -> set[str]:
         """Today's keys for what it measured."""
-        keys = set(self.diff.cases)
+        keys = set(self.diff.cases) - self.today.skipped
         if self.measurement.manifest.queries and self.today.suite.queries:
             keys.add(QUERIES)
         return keys
@@ -39,7 +39,7 @@ class Matched:
         """Whether it has a case, an assertion or a query that the suite no longer asks."""
         lost_queries = any(query.kind in ("removed", "relabelled") for query in self.diff.queries)
         lost_assertions = any(map(_dropped_assertions, self.diff.cases.values()))
-        return lost_queries or lost_assertions or len(self.diff.cases) < len(self.measurement.suite.cases)
+        return lost_queries or lost_assertions or len(self.keys - {QUERIES}) < len(self.measurement.suite.cases)
 
     def is_stale(self, key: str) -> bool:
         """Whether the skill has changed since, or this case or these queries have."""

@@ -97,6 +97,8 @@ class Today:
     """The skill without neighbours, by each context that it was run in."""
     thresholds: Thresholds | None = None
     pin: Pin | None = None
+    skipped: frozenset[str] = frozenset()
+    """The keys of the cases that cannot be run today. Their old scores do not count, but their faults stay."""
     suite_file: str | None = None
     """As a manifest would name it."""
 

@@ -100,7 +100,7 @@ def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -
 
 
 def _is_all_measured(ledger: Ledger, today: Today) -> bool:
-    asked = {case.key for case in today.suite.cases}
+    asked = {case.key for case in today.suite.cases} - today.skipped
     if any(not query.is_case for query in today.suite.queries.values()):
         asked.add(QUERIES)
     return asked <= {key for latest in ledger.latest.values() for key in latest}

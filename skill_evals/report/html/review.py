@@ -13,8 +13,10 @@ from markupsafe import Markup
 
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Manifest, Results, StoredRun
+from skill_evals.records import WITH_SKILL, Results, StoredRun
 from skill_evals.report import outline, sentences
 from skill_evals.report.html import charts
 from skill_evals.report.html.previews import ByteBudget
@@ -151,15 +153,16 @@ class ReviewPage:
         return transcript
 
     @cached_property
-    def _earlier_iterations(self) -> list[tuple[Iteration, Manifest, dict[str, str]]]:
-        """The iterations before this one, latest first, with their feedback."""
+    def _earlier_iterations(self) -> list[tuple[Iteration, SuiteDiff, dict[str, str]]]:
+        """The iterations before this one, latest first, with how the suite has changed since and their feedback."""
         known = SkillFolder(self.iteration.path.parent).iterations()
         before = list(takewhile(lambda other: other != self.iteration, known)) if self.iteration in known else []
+        measured = MeasuredSuite.of_manifest(self.results.manifest)
         earlier = []
         for other in reversed(before[-_ITERATIONS_BACK:]):
             try:
                 comments = {item.run_id: item.feedback for item in feedback.load(other).reviews}
-                earlier.append((other, other.manifest(), comments))
+                earlier.append((other, diff_suites(MeasuredSuite.of_manifest(other.manifest()), measured), comments))
             except InputError:
                 continue
         return earlier
@@ -174,10 +177,12 @@ class ReviewPage:
         return ArmColumn(name, run, outputs, reader.transcript(folder), earlier)
 
     def _earlier(self, run: StoredRun, reader: RunReader) -> EarlierRun | None:
-        key = run.record.case or ""
-        for other, manifest, comments in self._earlier_iterations:
+        for other, diff, comments in self._earlier_iterations:
+            case = diff.cases.get(run.record.case or "")
+            if case is None:
+                continue
             for number in (run.record.number, 1):
-                folder = other.case_run(key, WITH_SKILL, number)
+                folder = other.case_run(case.before.key, WITH_SKILL, number)
                 try:
                     record = folder.record()
                     grading = folder.grading()
@@ -185,8 +190,7 @@ class ReviewPage:
                     continue
                 if record and record.status != "error":
                     was = StoredRun(other.id_of(folder), record, grading)
-                    changed = manifest.case_hashes.get(key) != self.results.manifest.case_hashes.get(key)
                     comment = comments.get(feedback.review_id(was.id))
                     outputs = replace(reader, root=self._root.with_name(other.name)).outputs(folder)
-                    return EarlierRun(other.name, was, outputs, comment, changed)
+                    return EarlierRun(other.name, was, outputs, comment, bool(case.changed_runs))
         return None

@@ -22,7 +22,7 @@ from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import shown
-from skill_evals_runner.data import first_few
+from skill_evals_runner.data import digest, first_few
 
 Kind = Literal["run", "triggers"]
 
@@ -102,18 +102,20 @@ def _for_run(suite: Suite, settings: Settings, agent: AgentConfig) -> _Selection
     is_all_skipped = bool(suite.cases) and all(case.skipped for case in suite.cases)
     if is_all_skipped and not queries and not settings.case:
         raise InputError(f"{suite.evals_file}: no case can be evaluated: {suite.cases[0].skipped}")
-    unselected = Unselected(cases=_names_outside(suite, cases), queries=len(suite.queries) - len(queries))
+    unselected = _unselected(suite, cases, queries=len(suite.queries) - len(queries))
     return _Selection(cases, queries, measures_triggers, unselected)
 
 
 def _for_triggers(suite: Suite) -> _Selection:
     require_sound(suite, [case for case in suite.cases if case.should_trigger is not None])
-    return _Selection((), all_queries(suite), True, Unselected(cases=_names_outside(suite, ())))
+    return _Selection((), all_queries(suite), True, _unselected(suite, ()))
 
 
-def _names_outside(suite: Suite, selected: Sequence[Case]) -> dict[str, str]:
+def _unselected(suite: Suite, selected: Sequence[Case], queries: int = 0) -> Unselected:
     keys = {case.key for case in selected}
-    return {case.key: case.name or str(case.id) for case in suite.cases if case.key not in keys}
+    others = [case for case in suite.cases if case.key not in keys]
+    names = {case.key: case.name or str(case.id) for case in others}
+    return Unselected(cases=names, prompts=tuple(digest(case.prompt) for case in others), queries=queries)
 
 
 def _baseline_arm(older: _Older, selection: _Selection, settings: Settings) -> str | None:

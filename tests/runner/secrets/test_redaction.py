@@ -213,7 +213,19 @@ def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
     project.env["SHOP_TOKEN"] = TOKEN
     key = "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n-----END KEY-----"
     project.env |= {"POSTGRES_PASSWORD": "postgres", "PRIVATE_KEY": key, "SHOP": "https://shop.example/?key=Yt55Rw20Lb"}
-    command = ("run", "skills", "--agent", agent, "--runs", 1, "--no-baseline", "--env", "PRIVATE_KEY", "--env", "SHOP*")
+    command = (
+        "run",
+        "skills",
+        "--agent",
+        agent,
+        "--runs",
+        1,
+        "--no-baseline",
+        "--env",
+        "PRIVATE_KEY",
+        "--env",
+        "SHOP*",
+    )
     truth = dict.fromkeys(checks, True) | {"leak": False}
 
     printed = project.cli(*command).text
