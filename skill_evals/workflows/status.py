@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from skill_evals.analysis.status.measurement import Measurement, Today
+from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
-from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State, Status
+from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
 from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.command_result import CommandResult
@@ -29,7 +29,6 @@ from skill_evals.suites import read_suite, read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject, shown
 from skill_evals.wording import quote
-from skill_evals_runner.data import Data
 
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -202,7 +201,7 @@ def _read_history(folder: SkillFolder, iterations: Sequence[Iteration]) -> tuple
                 raise InputError(
                     f"Its latest result cannot be read; run the skill again for a new one. {error}"
                 ) from error
-            reported = _reported_status(iteration)
+            reported = _report_in_brief(iteration).status
             if reported is None or reported.state in ("broken", "failing"):
                 hidden.append(str(error))
     return history, hidden
@@ -213,20 +212,14 @@ def _measurement(iteration: Iteration) -> Measurement:
         return Measurement.of(read_imported(iteration))
     report = partial(last_report, iteration)
     return Measurement(
-        iteration.name, iteration.manifest(), iteration.results, report, partial(_reported_status, iteration)
+        iteration.name, iteration.manifest(), iteration.results, report, partial(_report_in_brief, iteration)
     )
 
 
-class _Reported(Data):
-    """The one field of benchmark.json that saves analysing every iteration."""
-
-    status: Status | None = None
-
-
-def _reported_status(iteration: Iteration) -> Status | None:
+def _report_in_brief(iteration: Iteration) -> ReportInBrief:
     with suppress(InputError):
-        return files.read(iteration.path / "benchmark.json", _Reported).status
-    return None
+        return files.read(iteration.path / "benchmark.json", ReportInBrief)
+    return ReportInBrief()
 
 
 def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config: Config, reader: SkillReader) -> Today:

@@ -11,23 +11,39 @@ from skill_evals.changes.parts import Part, is_same_skill
 from skill_evals.errors import InputError
 from skill_evals.records import Fingerprint, Manifest, Pin, Results
 from skill_evals.settings import Thresholds
+from skill_evals_runner.data import Data
 
 Runner = tuple[str, str | None]
 """An agent and a model, as they were asked for. A run on one says nothing of another."""
+
+
+class _GateInBrief(Data):
+    strict: bool = False
+
+
+class ReportInBrief(Data):
+    """The few fields of a benchmark.json that say whether the rest, or the iteration's runs, need reading."""
+
+    status: Status | None = None
+    gate: _GateInBrief = _GateInBrief()
+
+    @property
+    def rules_out_a_fault(self) -> bool:
+        return self.status is not None and self.status.state not in ("broken", "failing", "incomplete")
 
 
 @dataclass(eq=False)
 class Measurement:
     """One iteration. Its runs and its report are read only when they are needed, since most of a long history is not.
 
-    `read_results` raises `InputError` if a file is damaged. The other two give None for a report that cannot be read.
+    `read_results` raises `InputError` if a file is damaged. A report that cannot be read is None, and its brief empty.
     """
 
     name: str
     manifest: Manifest
     read_results: Callable[[], Results]
     read_report: Callable[[], Benchmark | None] = lambda: None
-    read_reported_status: Callable[[], Status | None] = lambda: None
+    read_brief: Callable[[], ReportInBrief] = ReportInBrief
 
     @classmethod
     def of(cls, results: Results) -> "Measurement":
@@ -51,7 +67,12 @@ class Measurement:
 
     @cached_property
     def benchmark(self) -> Benchmark:
-        return as_reported(self.results, self.read_report())
+        """Its analysis, under the gate of a later `report --strict` if there was one."""
+        return as_reported(self.results, self.read_report() if self._brief.gate.strict else None)
+
+    @cached_property
+    def _brief(self) -> ReportInBrief:
+        return self.read_brief()
 
     @cached_property
     def benchmark_or_report(self) -> Benchmark | None:
@@ -66,13 +87,12 @@ class Measurement:
             return report
         return benchmark
 
-    @cached_property
+    @property
     def may_have_a_fault(self) -> bool:
         """False if its report shows that it is complete and neither broken nor failing, which saves analysing it."""
         if self.manifest.stop or self.manifest.matrix:  # The report may be older than its runs, or the first model's.
             return True
-        reported = self.read_reported_status()
-        return reported is None or reported.state in ("broken", "failing", "incomplete")
+        return not self._brief.rules_out_a_fault
 
     @property
     def unknown_fault(self) -> str | None:
