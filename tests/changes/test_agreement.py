@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.project import case
 
+pytestmark = pytest.mark.slow
+
 SKILL = "kitchen/skills/tea"
 BODY = "Brew oolong, as ${CLAUDE_PLUGIN_ROOT}/shared/style.md says."
 RUN = ("run", SKILL, "--agent", "cmd:sh agent.sh", "--runs", 1, "--no-baseline", "--json")

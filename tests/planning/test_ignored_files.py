@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.project import case
 
+pytestmark = pytest.mark.slow
+
 # Prints the file that the skill's line "READ path" names.
 AGENT = """
 for line in prompt.splitlines():

@@ -13,6 +13,8 @@ from tests.support.project import case
 from tests.support.scripted_api import Error, Reply, text, tool_use
 from tests.support.scripted_judge import judge
 
+pytestmark = pytest.mark.slow
+
 AGENTS = ["api", pytest.param("claude", marks=pytest.mark.claude_code)]
 MONTHLY = "You have reached your specified API usage limits. You will regain access on {} at 00:00 UTC."
 CASES = [case(number, prompt=f"brew {number}") for number in (1, 2, 3)]

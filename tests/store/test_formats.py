@@ -12,6 +12,8 @@ import pytest
 from tests.support.project import ROOT
 from tests.support.scripted_judge import judge
 
+pytestmark = pytest.mark.slow
+
 FORMATS = ROOT / "tests/fixtures/formats"
 # The first holds one run of one skill, `tea`. The others hold what the recipe makes.
 FIRST = FORMATS / "1"

@@ -9,6 +9,8 @@ from skill_evals.suites.likeness import Portrait, PortraitIndex
 from tests.support.project import case
 from tests.support.viewing import viewing
 
+pytestmark = pytest.mark.slow
+
 BODY = "Warm the pot, rinse the leaves once, and brew oolong for three minutes just below the boil."
 CASES = [case(1, prompt="What shall I brew this afternoon?")]
 OTHER_BODY = "Fill a gourd two thirds full with yerba, and never stir."

@@ -14,6 +14,8 @@ from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.viewing import viewing
 
+pytestmark = pytest.mark.slow
+
 RUN = "eval-1/with_skill/run-1"
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support import states
 from tests.support.project import case
 
+pytestmark = pytest.mark.slow
+
 
 def summary(project):
     rows = re.findall(r"^\| \[?(\w+)\S* \| (\w+) \| (.*) \|$", project.read("workspaces/summary.md"), re.M)[1:]
