@@ -21,7 +21,16 @@ from skill_evals.analysis.routing import Routing, routing
 from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
 from skill_evals.analysis.triggers import Triggers
-from skill_evals.analysis.verdict import Group, Sensitivity, Slice, Verdict, groups, sensitivity, slices, verdict
+from skill_evals.analysis.verdict import (
+    Group,
+    Sensitivity,
+    Slice,
+    Verdict,
+    groups,
+    overall_verdict,
+    sensitivity,
+    slices,
+)
 from skill_evals.records import Calibration, Results, Stop, Version, Versioned
 from skill_evals_runner.data import Data
 
@@ -140,9 +149,7 @@ def analyse(
     evidence = Evidence.of(results, reference, policy)
     cases = evidence.cases
 
-    overall = Verdict(reason="no_baseline" if cases else "not_measured")
-    if manifest.baseline_arm:
-        overall = verdict(cases)
+    overall = overall_verdict(cases, manifest.baseline_arm)
     rows = tuple(case_row(manifest, case) for case in cases)
     summary = run_summary(manifest.baseline_arm, cases, overall.lift)
     judged = judging(results, cases)

@@ -187,7 +187,7 @@ class CaseRuns:
 
     @property
     def label(self) -> str:
-        return self.case.name or str(self.case.id)
+        return self.case.label
 
     @cached_property
     def measured(self) -> MeasuredCase:

@@ -144,6 +144,13 @@ def verdict(cases: Sequence[CaseRuns]) -> Verdict:
     return decide([(case.new, case.base) for case in cases if case.in_lift])
 
 
+def overall_verdict(cases: Sequence[CaseRuns], baseline_arm: str | None) -> Verdict:
+    """Decide on a whole result, or say why there is nothing to decide if it had no baseline."""
+    if baseline_arm:
+        return verdict(cases)
+    return Verdict(reason="no_baseline" if cases else "not_measured")
+
+
 def _strata(pairs: Sequence[ArmPair]) -> list[stats.Stratum]:
     return [(new.scores, old.scores) for new, old in pairs]
 

@@ -39,8 +39,7 @@ class MeasuredCase:
     def of(cls, case: Case, dependencies: CaseDependencies | None, input_hash: str | None) -> "MeasuredCase":
         checks = [check for check in case.checks if check.supported]
         assertions = dict(zip(numbered(check.text for check in checks), checks, strict=True))
-        label = case.name or str(case.id)
-        return cls(case.key, label, assertions, dependencies, input_hash, case.prompt, case.should_trigger)
+        return cls(case.key, case.label, assertions, dependencies, input_hash, case.prompt, case.should_trigger)
 
 
 @dataclass(frozen=True)

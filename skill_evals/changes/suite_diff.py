@@ -20,7 +20,7 @@ from skill_evals.wording import quote
 _REWORDED = 0.7
 """How alike two texts must be for one query to pass for the other, reworded."""
 
-CaseDifference = Literal["same", "renumbered", "runs_changed", "grades_changed", "new", "removed"]
+CaseDifference = Literal["same", "renumbered", "runs_changed", "grades_changed"]
 QueryDifference = Literal["same", "runs_changed", "relabelled", "new", "removed"]
 
 

@@ -48,7 +48,7 @@ def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = Non
 
     A suite without cases lacks nothing, since a query's run ends before the skill is followed.
     """
-    if not suite.cases or any(problem.severity == "error" and not problem.case for problem in suite.problems):
+    if not suite.cases or any(not problem.case for problem in suite.errors):
         return []
     try:
         layout = (reader or LayoutReader()).of(suite, settings.context)

@@ -36,7 +36,7 @@ def is_only_renumbered(suite: Suite, commit: str) -> bool:
         if checkout is None:
             return False
         old = read_suite(checkout.skill)
-        if _has_errors(old) or _has_errors(suite) or _how_it_counts(old) != _how_it_counts(suite):
+        if old.errors or suite.errors or _how_it_counts(old) != _how_it_counts(suite):
             return False
         return diff_suites(*_comparable(old, suite)).is_unchanged
     return False
@@ -50,7 +50,7 @@ def _comparable(old: Suite, suite: Suite) -> tuple[MeasuredSuite, MeasuredSuite]
     """Both suites, without the files that the old one may lack, being outside its skill. That is no edit."""
     before = DependencyReader(old).measured()
     known = _parts_of(before)
-    unreadable = (Part.FIXTURES, Part.REFERENCE) if _has_errors(old) else ()
+    unreadable = (Part.FIXTURES, Part.REFERENCE) if old.errors else ()
 
     def is_comparable(key: str) -> bool:
         if kind_of(key) in (Part.FILE, Part.FOLDER):
@@ -84,10 +84,6 @@ def _parts_of(suite: MeasuredSuite) -> set[str]:
         if case.dependencies:
             fingerprints += [case.dependencies.runs, *case.dependencies.grades.values()]
     return {key for fingerprint in fingerprints for key in fingerprint}
-
-
-def _has_errors(suite: Suite) -> bool:
-    return any(problem.severity == "error" for problem in suite.problems)
 
 
 def _how_it_counts(suite: Suite) -> object:

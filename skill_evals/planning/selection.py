@@ -22,14 +22,14 @@ from skill_evals.suites.model import Case, Query, Suite
 def require_sound(suite: Suite, cases: Iterable[Case]) -> None:
     """Refuse a suite with errors, except those that concern only cases that will not run."""
     keys = {None, *(case.key for case in cases)}
-    errors = [problem for problem in suite.problems if problem.severity == "error" and problem.case in keys]
+    errors = [problem for problem in suite.errors if problem.case in keys]
     if errors:
         raise InputError("\n".join(f"{problem.file}: {problem.message}" for problem in errors))
 
 
 def require_cases_exist(names: Sequence[str], suites: Sequence[Suite]) -> None:
     cases = [case for suite in suites for case in suite.cases]
-    if not cases and any(problem.severity == "error" for suite in suites for problem in suite.problems):
+    if not cases and any(suite.errors for suite in suites):
         return  # The unreadable file is the better message.
     for name in names:
         if not any(_is_named(case, [name]) for case in cases):

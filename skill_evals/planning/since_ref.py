@@ -66,7 +66,7 @@ class Changes:
         settings = self._config.for_skill(suite.skill)
         if self._settings_changed(suite):
             return f"its settings in {SETTINGS_FILE} have changed"
-        if any(problem.severity == "error" for problem in suite.problems) and self._deleted:
+        if suite.errors and self._deleted:
             return "its suite has errors, which a deleted file may have caused"
         try:
             places, files = self._depended_on(suite, settings)

@@ -14,7 +14,6 @@ from skill_evals.store.costs import CostLog
 from skill_evals.store.index import Index
 from skill_evals.store.iteration import COST_LOG, MANIFEST, Iteration, natural
 from skill_evals.store.renamed import folder_under_another_name
-from skill_evals.store.runs import RECORD
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import WORKSPACE_MARKER
 from skill_evals_runner.data import digest
@@ -134,7 +133,7 @@ class SkillFolder:
     def latest(self, *, with_cases: bool = False) -> Iteration:
         """The newest iteration. A damaged manifest is an error here, since an older one must not pass for it."""
         newest = max(self.path.glob(f"{ITERATION}-*"), key=lambda path: natural(path.name), default=None)
-        if newest and not Iteration(newest).ours and any(newest.glob(f"*/*/*/{RECORD}")):
+        if newest and Iteration(newest).has_lost_its_manifest:
             raise InputError(f"{newest}: its {MANIFEST} is missing. Restore it, or delete the folder.")
         for iteration in reversed(self.iterations()):
             if not with_cases or iteration.manifest().cases:

@@ -97,6 +97,11 @@ class Case(Data):
     """A model wrote it, and the user has not reviewed it."""
 
     @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.name or str(self.id)
+
+    @property
     def checks(self) -> tuple[Assertion, ...]:
         """What gets graded: the assertions or, if there are none, the expected output as a sentence."""
         if self.assertions or not self.expected_output:
@@ -157,3 +162,7 @@ class Suite(Data):
     """For a skill with no cases: the plugin around it, if that has a suite of its own."""
     problems: tuple[Problem, ...] = ()
     written: Counts = Counts()
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]

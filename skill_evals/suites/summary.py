@@ -27,7 +27,7 @@ class CheckResult(Data):
 
 
 def count_errors(suites: Iterable[Suite]) -> int:
-    return sum(problem.severity == "error" for suite in suites for problem in suite.problems)
+    return sum(len(suite.errors) for suite in suites)
 
 
 def condensed(problems: Iterable[Problem]) -> list[Problem]:

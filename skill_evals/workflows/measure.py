@@ -91,8 +91,7 @@ def _plan_skill(
             elif kind == "run" and settings.failed and settings.strict and suite.cases and not settings.case:
                 require_nothing_in_doubt(suite, config, agent, reader, progress)
     except InputError as error:
-        is_unreadable = any(problem.severity == "error" for problem in suite.problems)
-        return _Refusal(suite.skill.name, str(error), is_unreadable)
+        return _Refusal(suite.skill.name, str(error), is_unreadable=bool(suite.errors))
     if plans and (same := identical(plans[0].manifest)):
         progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
     if plans or not (settings.case or settings.failed):

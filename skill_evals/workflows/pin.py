@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from skill_evals.analysis import analyse
+from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.gate.pin import completed, guarded_cases, lowered, make_pin, with_queries_of
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
@@ -72,7 +72,8 @@ def _pin_one(
     today = DependencyReader(suite).measured()
     new_pin = _whole_pin(iteration, results, earlier, suite, today)
 
-    if finding := _what_is_wrong(path, iteration, suite, earlier, config):
+    benchmark = analyse(results)
+    if finding := _what_is_wrong(path, iteration, benchmark, suite, earlier, config):
         line, advice = finding
         if only_sound:
             raise InputError(
@@ -89,7 +90,7 @@ def _pin_one(
     workspaces.add(workspace_of(iteration))
     scores = f"{percent(new_pin.pass_rate)} in all"
     if results.manifest.matrix:
-        scores += f" on {runner(analyse(results))}"
+        scores += f" on {runner(benchmark)}"
     advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {scores}."
     return CommandResult([new_pin], f"Wrote {shown(pin_path(suite))}. {advice}")
 
@@ -132,12 +133,11 @@ def _other_pins(iteration: Iteration, results: Results, earlier: Pin | None) -> 
 
 
 def _what_is_wrong(
-    path: Path, iteration: Iteration, suite: Suite, earlier: Pin | None, config: Config
+    path: Path, iteration: Iteration, benchmark: Benchmark, suite: Suite, earlier: Pin | None, config: Config
 ) -> tuple[str, str] | None:
     """The status that the pin would accept, and advice, if the scores are poor."""
     folder = SkillFolder.of(iteration)
     stored = folder.iterations()
-    benchmark = analyse(iteration.results())
     status = benchmark.status
     source = iteration.name
     if not Iteration(path).ours:  # The skill was named, and not one of its iterations.

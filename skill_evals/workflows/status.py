@@ -140,9 +140,9 @@ def _with(row: SkillStatus, state: State, reason: str) -> SkillStatus:
 
 
 def _require_readable(suite: Suite | None) -> None:
-    for problem in suite.problems if suite else ():
-        if problem.severity == "error":
-            raise InputError(f"{problem.file}: {problem.message.rstrip('.')}.")
+    if suite and suite.errors:
+        first = suite.errors[0]
+        raise InputError(f"{first.file}: {first.message.rstrip('.')}.")
 
 
 def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | None:

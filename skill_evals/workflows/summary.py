@@ -53,9 +53,9 @@ def _rows(workspace: Workspace, named: Iterable[Path]) -> list[Row]:
     # As `status` would read them, and so without this command's flags.
     config = Config({"workspace": workspace.path})
     folders = workspace.folders()
-    paths = dict.fromkeys([*named, *filter(None, map(skill_of, folders))])
-    lost = [folder for folder in folders if not skill_of(folder)]
-    paths |= dict.fromkeys(_moved_skills(workspace, lost))
+    skills = {folder: skill_of(folder) for folder in folders}
+    lost = [folder for folder, skill in skills.items() if skill is None]
+    paths = dict.fromkeys([*named, *filter(None, skills.values()), *_moved_skills(workspace, lost)])
     suites = read_suites(list(paths), config) if paths else []
     return status_rows([suite for suite in suites if suite.skill.path in paths], folders, config)
 

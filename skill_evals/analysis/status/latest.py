@@ -16,7 +16,7 @@ from skill_evals.analysis.gate.regression import regression
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.triggers import QueryRow, Triggers, query_rows
-from skill_evals.analysis.verdict import Verdict, verdict
+from skill_evals.analysis.verdict import overall_verdict
 from skill_evals.changes.measured import QueryKey
 from skill_evals.records import WITHOUT_SKILL
 
@@ -59,9 +59,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
     cases = [_beside_baseline_of(main, key, source) for key, source in latest.items() if key != QUERIES]
     triggers = Triggers.of(_query_rows(latest))
 
-    overall = Verdict(reason="no_baseline" if cases else "not_measured")
-    if manifest.baseline_arm:
-        overall = verdict(cases)
+    overall = overall_verdict(cases, manifest.baseline_arm)
     covered = coverage(reference.pin, manifest, cases, triggers) if reference.pin else None
     errors = [error for source in sources_of(latest) for error in _current_errors(source, latest)]
     absent = gaps.absent_runs(cases, triggers)

@@ -114,7 +114,7 @@ def _for_triggers(suite: Suite) -> _Selection:
 def _unselected(suite: Suite, selected: Sequence[Case], queries: int = 0) -> Unselected:
     keys = {case.key for case in selected}
     others = [case for case in suite.cases if case.key not in keys]
-    names = {case.key: case.name or str(case.id) for case in others}
+    names = {case.key: case.label for case in others}
     return Unselected(cases=names, prompts=tuple(digest(case.prompt) for case in others), queries=queries)
 
 

@@ -209,7 +209,7 @@ def _result(iteration: Iteration, search: BodySearch, stopped: str | None, appli
         cases=tuple(
             CaseGain(
                 key=case.key,
-                case=case.name or str(case.id),
+                case=case.label,
                 split=case.split or "dev",
                 before=stats.mean(old),
                 after=stats.mean(new) if kept else None,

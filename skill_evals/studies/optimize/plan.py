@@ -95,7 +95,7 @@ def _guarded(skill: SkillUnderTest, split: QuerySplit) -> QuerySplit:
 
 def _about_neighbours(skill: SkillUnderTest) -> Iterator[str]:
     for suite in skill.neighbour_suites:
-        if error := next((problem for problem in suite.problems if problem.severity == "error"), None):
+        if error := next(iter(suite.errors), None):
             yield f"Queries of {suite.skill.name} may be missing from the check: {error.file}: {error.message}"
     path = skill.suite.skill.path
     siblings = [file for file in path.parent.glob("*/SKILL.md") if file.parent != path]

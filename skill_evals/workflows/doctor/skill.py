@@ -35,7 +35,7 @@ async def suite(setup: Setup) -> AsyncIterator[Diagnosis]:
     suite = setup.suite
     if not suite:
         return
-    errors = [item for item in suite.problems if item.severity == "error"]
+    errors = suite.errors
     for error in errors:
         yield problem("skill", f"{error.file}: {error.message}", "Correct that file.")
     if not (errors or suite.cases or suite.queries):
@@ -49,7 +49,7 @@ async def suite(setup: Setup) -> AsyncIterator[Diagnosis]:
 async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
     """Stages a case as a run would, with its `setup`, and looks there for the skill's programs and modules."""
     suite = setup.suite
-    if not suite or not suite.cases or any(item.severity == "error" for item in suite.problems):
+    if not suite or not suite.cases or suite.errors:
         return
     for lack in lacks_of(suite, setup.settings):
         yield warning("skill", lack.detail, lack.remedy or "Mend that if your cases depend on it.")
