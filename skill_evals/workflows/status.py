@@ -146,9 +146,10 @@ def _require_readable(suite: Suite | None) -> None:
 
 
 def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | None:
-    """For a skill with no cases of its own, the suite that `--evals` named for its last iteration."""
+    """For a skill with no cases of its own, the suite that `--evals` named for its last iteration with cases."""
     with suppress(InputError):  # Reading its history names a damaged manifest.
-        named = iterations[-1].manifest().evals_file if iterations else None
+        manifests = (iteration.manifest() for iteration in reversed(iterations))
+        named = next((manifest.evals_file for manifest in manifests if manifest.cases), None)
         if named and suite.evals_file is None and (suite.skill.path / named).is_file():
             return read_suite(suite.skill.path, evals=suite.skill.path / named)
     return None

@@ -167,3 +167,13 @@ def test_a_case_that_can_no_longer_be_run_keeps_its_failure(project):
     project.skill(cases=[case(1), failing | {"workspace_files": ["a.csv"]}])
 
     assert status(project) == [("tea", "failing", True)]
+
+
+def test_a_run_of_the_queries_does_not_hide_a_failure_in_a_suite_that_a_flag_named(project):
+    project.skill(body=states.BAD, queries={"bikes": False})
+    project.write("other.json", states.cases())
+    project.cli("run", "skills/tea", "--agent", "cmd:cat", "--evals", "other.json", "--runs", 1, "--strict", code=1)
+
+    project.cli("triggers", "skills/tea", "--agent", "cmd:cat")
+
+    assert summary(project) == status(project) == [("tea", "failing", False)]
