@@ -13,19 +13,16 @@ from typing import Literal
 from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
-from skill_evals_runner.data import first_few
+from skill_evals.checks.script_verdict import FOLDER, ScriptEnding, verdict
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.shell import read_commands
 
-MAX_EVIDENCE_CHARS = 4000
-FOLDER = "SKILL_LIFT_FOLDER"
 _NO_FOLDER = "folder-was-not-kept"
 _MAX_SEARCHED = 200
 _MAX_SCRIPT_BYTES = 2**20
 _SKILL = re.compile(r"""\$\{?SKILL_LIFT_SKILL\b\}?["']?""")
 _WORD = re.compile(r"(?<![\w./-])[\w.][\w./-]{0,200}")
-_TRACEBACK = "Traceback (most recent call last)"
 _SCRIPT_PATH = re.compile(r"[\w.][\w./-]*\.(?:py|sh|[cm]?js|ts|rb|pl)")
 
 
@@ -81,19 +78,9 @@ class Script(Check):
             ]
         # The scratch folder's name would make every grading differ from the last.
         stdout, stderr = (redact(text).replace(f"{copy}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
-        printed = _shortened(f"{stdout}\n{stderr}".strip())
-        if done.code is None:
-            raise CannotGrade(f"The script did not finish in {self.timeout:g} seconds.\n{printed}".strip())
-        if _NO_FOLDER in stdout + stderr:
+        if done.code is not None and _NO_FOLDER in stdout + stderr:
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
-        if done.code == 0:
-            return True, _evidence_of_pass(printed, lacking)
-        if done.code != 1:
-            raise CannotGrade(f"The script exited with {done.code}; only 0 and 1 are grades.\n{printed}".strip())
-        if lacking:
-            doubt = f"The script failed, perhaps because {FOLDER} lacks {first_few(lacking, 3)}."
-            raise CannotGrade(f"{doubt}\n{printed}".strip())
-        return False, _evidence_of_failure(printed, stderr, submission)
+        return verdict(ScriptEnding(done.code, stdout, stderr, tuple(lacking)), self.timeout, submission)
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
         """The script's variables, and what its copy of the folder lacks, if it reads that."""
@@ -139,27 +126,3 @@ def _texts_reached(paths: list[Path]) -> Iterator[str]:
                 yield text
                 words = set(re.findall(r"[\w-]+", text))  # What it imports or sources is among these.
                 pending += sorted(other for other in path.parent.glob(f"*{path.suffix}") if other.stem in words)
-
-
-def _evidence_of_pass(printed: str, lacking: list[str]) -> str:
-    evidence = printed or "The script exited with 0 and printed nothing."
-    if lacking:
-        evidence += f"\n{FOLDER} lacked {first_few(lacking, 3)}."
-    return evidence
-
-
-def _evidence_of_failure(printed: str, stderr: str, submission: Submission) -> str:
-    evidence = printed or "The script exited with 1 and printed nothing."
-    if _TRACEBACK in stderr:
-        cause = _shortened(stderr.rpartition("\n")[2])
-        evidence = f"The script ended on an uncaught exception: {cause}\n{evidence}"
-    if submission.outside:
-        evidence += f"\nThe agent also saved {first_few(submission.outside, 3)}, outside the run folder."
-    return evidence
-
-
-def _shortened(text: str) -> str:
-    if len(text) <= MAX_EVIDENCE_CHARS:
-        return text
-    half = MAX_EVIDENCE_CHARS // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"

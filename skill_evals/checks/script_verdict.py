@@ -1,0 +1,66 @@
+"""What the ending of a script check means: a pass, a failure of the agent's work, or a check that is broken."""
+
+from dataclasses import dataclass
+
+from skill_evals.checks.base import CannotGrade, Result, Submission
+from skill_evals_runner.data import first_few
+
+MAX_EVIDENCE_CHARS = 4000
+FOLDER = "SKILL_LIFT_FOLDER"
+_TRACEBACK = "Traceback (most recent call last)"
+
+
+@dataclass(frozen=True)
+class ScriptEnding:
+    """How a script ended. Paths in its output start from its scratch copy, as in `folder/` and `outputs/`."""
+
+    code: int | None
+    """None if it missed its deadline."""
+    stdout: str
+    stderr: str
+    lacking: tuple[str, ...] = ()
+    """What its copy of the final folder did not have."""
+
+    @property
+    def printed(self) -> str:
+        """Its output, short enough to be evidence."""
+        return _shortened(f"{self.stdout}\n{self.stderr}".strip())
+
+
+def verdict(ending: ScriptEnding, timeout: float, submission: Submission) -> Result:
+    """The grade and its evidence. Raises `CannotGrade` if the ending says nothing about the agent's work."""
+    printed = ending.printed
+    if ending.code is None:
+        raise CannotGrade(f"The script did not finish in {timeout:g} seconds.\n{printed}".strip())
+    if ending.code == 0:
+        return True, _evidence_of_pass(ending)
+    if ending.code != 1:
+        raise CannotGrade(f"The script exited with {ending.code}; only 0 and 1 are grades.\n{printed}".strip())
+    if ending.lacking:
+        doubt = f"The script failed, perhaps because {FOLDER} lacks {first_few(ending.lacking, 3)}."
+        raise CannotGrade(f"{doubt}\n{printed}".strip())
+    return False, _evidence_of_failure(ending, submission)
+
+
+def _evidence_of_pass(ending: ScriptEnding) -> str:
+    evidence = ending.printed or "The script exited with 0 and printed nothing."
+    if ending.lacking:
+        evidence += f"\n{FOLDER} lacked {first_few(ending.lacking, 3)}."
+    return evidence
+
+
+def _evidence_of_failure(ending: ScriptEnding, submission: Submission) -> str:
+    evidence = ending.printed or "The script exited with 1 and printed nothing."
+    if _TRACEBACK in ending.stderr:
+        cause = _shortened(ending.stderr.rpartition("\n")[2])
+        evidence = f"The script ended on an uncaught exception: {cause}\n{evidence}"
+    if submission.outside:
+        evidence += f"\nThe agent also saved {first_few(submission.outside, 3)}, outside the run folder."
+    return evidence
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= MAX_EVIDENCE_CHARS:
+        return text
+    half = MAX_EVIDENCE_CHARS // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
