@@ -11,6 +11,7 @@ from types import MappingProxyType
 import anyio
 
 from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.answering import answer_of, last_turn
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement import bubblewrap, network
 from skill_evals_runner.events import Answer, Event, SkillLoad, Usage, UserMessage
@@ -189,6 +190,13 @@ class ActiveRun:
     async def ask_user(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
         with self._paused():
             return await self.user.answers(questions, options)
+
+    def ask_user_later(self, questions: Sequence[str], options: Sequence[str]) -> None:
+        self.user.waiting += zip(questions, options, strict=True)
+
+    def end_turn(self, *, effort: str | None = None, models: Sequence[str] = ()) -> None:
+        answer = answer_of(last_turn(self.events))
+        self.emit(answer.model_copy(update={"effort": effort, "models": tuple(models), "step": self._step or None}))
 
     @contextmanager
     def _paused(self) -> Iterator[None]:

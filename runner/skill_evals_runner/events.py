@@ -24,11 +24,18 @@ class UserMessage(_Event):
     """The case's `user` said it, in reply to the agent. It belongs to the written turn before it."""
 
 
+TextRole = Literal["commentary", "final", "housekeeping", "subagent"]
+
+
 class AgentText(_Event):
     """Something the agent said while it worked."""
 
     type: Literal["text"] = "text"
     text: str
+    role: TextRole | None = Field(default=None, exclude_if=lambda role: role is None)
+    """What the agent's program says that it is. `housekeeping` is prompted by the program, as after a compaction."""
+    continues: bool = Field(default=False, exclude_if=lambda continues: not continues)
+    """It goes on where the message before it broke off, as at the limit on a reply's length."""
 
 
 class Answer(_Event):
@@ -38,6 +45,10 @@ class Answer(_Event):
     text: str
     effort: str | None = None
     """How hard the model was told to think, if the agent says."""
+    models: tuple[str, ...] = Field(default=(), exclude_if=lambda models: not models)
+    """The models that wrote this turn, if the agent says. Those of subagents and of chores are left out."""
+    alternative: str | None = Field(default=None, exclude_if=lambda text: text is None)
+    """Another message that a user might take for the answer, where that is unclear."""
 
 
 class ToolCall(_Event):

@@ -63,6 +63,12 @@ class Run(Protocol):
         `options` are the choices that each question offers, as text. `turns` answers questions in plain text by itself.
         """
 
+    def ask_user_later(self, questions: Sequence[str], options: Sequence[str]) -> None:
+        """For a question tool that cannot wait for an answer. `turns` yields the user's reply after this turn."""
+
+    def end_turn(self, *, effort: str | None = None, models: Sequence[str] = ()) -> None:
+        """Emit the `Answer` that a user would take from this turn's `AgentText`s."""
+
     def emit(self, event: Event) -> None:
         """Record an event. The runner ends the run at a probe's skill, or at a `step` past the limit."""
 

@@ -242,7 +242,7 @@ class _GeminiSession:
         if code == _OUT_OF_TURNS:
             self.run.out_of_turns = True
         elif result.get("status") == "success":
-            self.recorder.answer(GEMINI.title)
+            self.recorder.end_turn()
         else:
             raise _explain(code, result, stderr)
 

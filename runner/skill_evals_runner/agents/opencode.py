@@ -325,7 +325,7 @@ class _OpenCodeSession:
             raise _explain(self._error, stderr)
         if reason not in ("stop", "length"):
             raise OPENCODE.failure(f"it ended before its model had answered. {stderr}")
-        self.recorder.answer(OPENCODE.title)
+        self.recorder.end_turn()
 
 
 def _explain(error: Record, log: str) -> AgentError:

@@ -5,7 +5,7 @@ import re
 
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, SkillLoad, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
 
 
@@ -17,20 +17,32 @@ class EventRecorder:
         self.step = 0
         self.limit = run.job.step_limit
         self._steps_before = 0
-        self._texts: list[str] = []
-        self._worked = False
+        self._cut_off = False
+        self._models: dict[str, None] = {}
         self._loads: list[SkillLoad] = []
 
     def begin_step(self) -> None:
         self.announce_loads()
         self.step += 1
-        self._texts = []
         self.run.progress()
 
-    def text(self, text: str) -> None:
-        if text.strip():
-            self._texts.append(text)
-            self.run.emit(AgentText(text=text, step=self.step))
+    def text(self, text: str, role: TextRole | None = None, *, continues: bool = False) -> None:
+        """Emit one message, exactly as the model wrote it. Give a `role` only if the program tells it."""
+        if not text.strip():
+            return
+        if role not in ("housekeeping", "subagent"):
+            continues = continues or self._cut_off
+            self._cut_off = False
+        self.run.emit(AgentText(text=text, role=role, continues=continues, step=self.step or None))
+
+    def cut_off(self) -> None:
+        """Say that the reply ended at the output limit, so that the next message continues it."""
+        self._cut_off = True
+
+    def answered_by(self, model: str | None) -> None:
+        """Name the model that wrote a reply of the main conversation."""
+        if model:
+            self._models[model] = None
 
     def call(self, id: str, name: str, input: Record, skill: str | None = None, reads: bool = False) -> None:
         """Emit a tool call.
@@ -42,7 +54,7 @@ class EventRecorder:
             skills = [skill]
         elif reads:
             skills = self._named_in(json.dumps(input, ensure_ascii=False))
-        self._worked = True
+        self._cut_off = False
         self._loads += [SkillLoad(skill=skill, step=self.step) for skill in skills]
         self.run.emit(ToolCall(id=id, name=name, input=input, loads_skill=bool(skills), step=self.step))
 
@@ -65,13 +77,17 @@ class EventRecorder:
         """Mark the run as out of turns if it is. Call this when the agent is about to ask its model again."""
         self.run.out_of_turns = self.step - self._steps_before >= self.limit
 
-    def answer(self, agent: str) -> None:
-        """End a user turn that the agent calls a success."""
-        if not (self._texts or self._worked):
-            raise AgentError("crash", f"{agent} ended without an answer or a tool call.")
-        if not self._texts:
-            self.run.note(f"{agent} used tools and then ended without an answer.")
-        self.run.emit(Answer(text="\n\n".join(self._texts), step=self.step))
+    def end_turn(self, effort: str | None = None) -> None:
+        """End a user turn that the agent calls a success. The runner works out its answer."""
+        if self._cut_off:
+            self.run.note("A reply reached the model's output limit and was not continued, so it is cut short.")
+        self.run.end_turn(effort=effort, models=tuple(self._models))
         self._steps_before = self.step
-        self._texts = []
-        self._worked = False
+        self._cut_off = False
+        self._models = {}
+
+
+def model_refused(reason: str = "") -> AgentError:
+    """The error for a turn that ended because the provider's safeguards stopped the reply."""
+    reason = " ".join(reason.split())[:500].rstrip(".") or "no reason was given"
+    return AgentError("request", f"The model refused to answer, or its reply was blocked: {reason}.")

@@ -63,6 +63,8 @@ def _failure(run: ActiveRun, error: AgentError | None, made_files: bool) -> Fail
     failure = run.servers.explain(error, stopped=run.ended) or _isolation_failure(run)
     if not failure and run.ending == "timeout":
         failure = _hang_failure(run, made_files)
+    if not (failure or run.ending or run.out_of_turns or made_files or run.job.probe):
+        failure = _empty_failure(run)
     if failure and failure.kind != "setup" and run.blocked:  # Its model may be among the blocked hosts.
         return failure.model_copy(update={"message": f"{failure.message} {_blocked_hosts(run)}"})
     return failure
@@ -77,6 +79,14 @@ def _isolation_failure(run: ActiveRun) -> Failure | None:
         return None
     message = f"The agent read {path}, which no run may see. A sandbox (bubblewrap) prevents this."
     return Failure(kind="isolation", message=message)
+
+
+def _empty_failure(run: ActiveRun) -> Failure | None:
+    """The failure of a run that ended by itself with no answer and no work."""
+    for event in run.events:
+        if isinstance(event, ToolCall) or (isinstance(event, Answer) and event.text.strip()):
+            return None
+    return Failure(kind="crash", message="The agent ended without an answer or a tool call.")
 
 
 def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:

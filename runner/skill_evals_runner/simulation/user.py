@@ -21,6 +21,8 @@ class SimulatedUser:
         self._replies = 0
         self._waved_on = "", 0
         """A reply that got nothing but `otherwise`, and how many of its characters were no question."""
+        self.waiting: list[tuple[str, str]] = []
+        """Each question, with its choices, that a tool has put and that the next reply is to answer."""
         self.unanswered: list[str] = []
         self.ran_out = False
         """It had used up `max_turns` when the agent asked again."""
@@ -43,7 +45,9 @@ class SimulatedUser:
         A question before a further written turn is taken to be answered by that turn.
         """
         self._messages.append(("agent", answer))
-        questions = questions_in(answer)
+        questions = [question for question, _ in self.waiting] or questions_in(answer)
+        self._messages += [("agent", f"{question}\n{choices}".strip()) for question, choices in self.waiting]
+        self.waiting = []
         needed = [question for question in questions if not is_offer(question)]
         if self._replies >= self._user.max_turns:
             if needed:

@@ -275,7 +275,7 @@ class _CodexSession:
         if not self._counted:
             raise AgentError("unavailable", "Codex logged no tokens. Its provider must report usage; update Codex too.")
         self._completed = False
-        self.recorder.answer(CODEX.title)
+        self.recorder.end_turn()
 
 
 def _explain(said: str) -> AgentError:
