@@ -52,7 +52,7 @@ def finished(workspace) -> dict:
 def leftovers(project) -> list:
     """Processes with this project's home, and run folders, once they have had a moment to go."""
     for _ in range(100):
-        found = list(project.tmp.glob("skill-lift-*"))
+        found = list(project.tmp.glob("skill-lift-*")) + list(project.tmp.glob("tmp.*"))
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 if process.environ().get("HOME") == str(project.home):

@@ -43,7 +43,8 @@ def _guarded_root() -> Path:
     places = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
     home = Path.home().resolve()
     outside = (place for place in places if not place.is_relative_to(home) and os.access(place, os.W_OK))
-    root = Path(tempfile.mkdtemp(prefix="skill-lift-", dir=next(outside, places[0])))
+    # Agents tell their model the working directory, and a model that knows of a test behaves differently.
+    root = Path(tempfile.mkdtemp(prefix="tmp.", dir=next(outside, places[0])))
     guard = subprocess.Popen(
         [sys.executable, "-P", watchdog.__file__, str(root)],
         stdin=subprocess.PIPE,

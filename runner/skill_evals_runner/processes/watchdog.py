@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-MARK = "SKILL_LIFT_PROCESS"
+MARK = "PROCESS_FAMILY"
 """Every child gets this variable and hands it down, even to processes that leave its session."""
 
 

@@ -177,7 +177,7 @@ def test_a_renewal_is_saved_though_the_command_is_killed(project, api, tokens):
         assert tokens.asked.wait(120)
         os.killpg(command.pid, signal.SIGKILL)
         command.communicate()
-    eventually(lambda: not list(project.tmp.glob("skill-lift-*")))  # The watchdog has ended all that it knows of.
+    eventually(lambda: not list(project.tmp.glob("tmp.*")))  # The watchdog has ended all that it knows of.
     tokens.may_answer.set()
 
     eventually(lambda: tokens.refresh_token in (project.home / ".claude/.credentials.json").read_text())
