@@ -53,6 +53,10 @@ class Submission(Protocol):
         """The check is ungraded if the run was stored without it."""
 
     @property
+    def outputs(self) -> dict[str, Path]:
+        """The files that the agent made or changed."""
+
+    @property
     def outside(self) -> dict[str, Path]:
         """The files that the agent saved outside its folder."""
 
