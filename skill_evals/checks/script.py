@@ -80,7 +80,8 @@ class Script(Check):
         stdout, stderr = (redact(text).replace(f"{copy}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
         if done.code is not None and _NO_FOLDER in stdout + stderr:
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
-        return verdict(ScriptEnding(done.code, stdout, stderr, tuple(lacking)), self.timeout, submission)
+        ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
+        return verdict(ending, self.timeout, submission)
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
         """The script's variables, and what its copy of the folder lacks, if it reads that."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from skill_evals.checks.base import CannotGrade, Result, Submission
+from skill_evals.checks.script_blame import Blame
+from skill_evals.checks.script_output import plain_lines
 from skill_evals_runner.data import first_few
 
 MAX_EVIDENCE_CHARS = 4000
@@ -14,6 +16,7 @@ _TRACEBACK = "Traceback (most recent call last)"
 class ScriptEnding:
     """How a script ended. Paths in its output start from its scratch copy, as in `folder/` and `outputs/`."""
 
+    command: str
     code: int | None
     """None if it missed its deadline."""
     stdout: str
@@ -32,13 +35,20 @@ def verdict(ending: ScriptEnding, timeout: float, submission: Submission) -> Res
     printed = ending.printed
     if ending.code is None:
         raise CannotGrade(f"The script did not finish in {timeout:g} seconds.\n{printed}".strip())
+    blame = Blame(ending.command, plain_lines(f"{ending.stdout}\n{ending.stderr}"), submission)
     if ending.code == 0:
+        # What a passing test prints is its own business, but only a shell says this of a program on standard error.
+        if fault := Blame(ending.command, plain_lines(ending.stderr), submission).missing_program():
+            raise CannotGrade(f"{fault}\n{printed}")
         return True, _evidence_of_pass(ending)
-    if ending.code != 1:
-        raise CannotGrade(f"The script exited with {ending.code}; only 0 and 1 are grades.\n{printed}".strip())
     if ending.lacking:
         doubt = f"The script failed, perhaps because {FOLDER} lacks {first_few(ending.lacking, 3)}."
         raise CannotGrade(f"{doubt}\n{printed}".strip())
+    if fault := blame.fault_of_check():
+        raise CannotGrade(f"{fault}\n{printed}")
+    if ending.code != 1 and not blame.shows_fault_of_work():
+        doubt = f"The script exited with {ending.code}, and nothing that it printed blames the agent's work."
+        raise CannotGrade(f"{doubt} Exit with 1 to fail.\n{printed}".strip())
     return False, _evidence_of_failure(ending, submission)
 
 
@@ -50,7 +60,7 @@ def _evidence_of_pass(ending: ScriptEnding) -> str:
 
 
 def _evidence_of_failure(ending: ScriptEnding, submission: Submission) -> str:
-    evidence = ending.printed or "The script exited with 1 and printed nothing."
+    evidence = ending.printed or f"The script exited with {ending.code} and printed nothing."
     if _TRACEBACK in ending.stderr:
         cause = _shortened(ending.stderr.rpartition("\n")[2])
         evidence = f"The script ended on an uncaught exception: {cause}\n{evidence}"

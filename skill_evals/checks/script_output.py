@@ -1,0 +1,131 @@
+"""Reading what interpreters, shells and test runners print when they fail.
+
+An exit code cannot say whose fault a failure is: Python exits 1 for a checker that lacks a module, and pytest exits 2
+for an agent's syntax error. The messages can, since they name the module, the program or the file.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+_LONGEST_LINE = 1000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FRAME = re.compile(
+    r'^(?:E)?\s*File "(?P<python>[^"]+)", line (?P<python_line>\d+)'
+    r"|^\s*at (?:[^(]*\()?(?:file://)?(?P<node>[^()]+?):(?P<node_line>\d+):\d+\)?$"
+    r"|^\s*(?:--> |# |from |file://)?(?P<plain>(?:/[^:()]+|[^\s:()]+)\.\w+)[:(](?P<plain_line>\d+)\b"
+)
+_MODULE = re.compile(
+    r"(?:^|Error: |/python[\d.]*: |^python[\d.]*: )No module named '?([\w.]+)"
+    r"|Cannot find (?:module|package) '([^']+)'"
+    r"|cannot load such file -- (\S+)"
+    r"|^Can't locate (\S+)\.pm in @INC"
+)
+_IMPORTER = re.compile(r"imported from (.+)|^Require stack:\n(?:# )?- (.+)| at (\S+) line \d+\.$|' from '(.+)'", re.M)
+_PROGRAM = re.compile(
+    r"^[^:]*: (?:line )?\d+: (?:exec: )?([^:]+): (?:command )?not found$"
+    r"|^\w+: (?:\d+: )?command not found: (\S+)"
+    r"|^(?:\w+(?:\[\d+\])?: )([^:\s]+): (?:command )?not found$"
+    r"|^(?:/usr/bin/)?env: ['‘]?([\w.+-]+)['’]?: No such file"
+    r"|^make(?:\[\d+\])?: ([\w.+-]+): No such file"
+    r"|^error: no such command: `([\w-]+)`"
+)
+_FILE = re.compile(
+    r"(?:No such file or directory|Permission denied): '([^']+)'"
+    r"|no such file or directory, \w+ '([^']+)'"
+    r"|(?:can't open file|cannot access|cannot stat|cannot open) ['‘]?(.+?)['’]?: (?:\[Errno 2\] )?No such file"
+    r"|file or directory not found: (.+)"
+    r"|: ([^:]+): (?:No such file or directory|Permission denied)$"
+)
+_MISTAKE = re.compile(r"^(?:E +)?(?:Syntax|Indentation|Tab|Name|UnboundLocal|Import|Reference)Error: ")
+_VARIABLE = re.compile(r'(?:<frozen os>|/os\.py)", line \d+, in __getitem__\n(?:.*\n){0,2}KeyError: (.+)')
+_FAILED_TESTS = re.compile(
+    r"Interrupted: \d+ errors? during collection"  # pytest
+    r"|^ImportError while loading conftest"
+    r"|^(?:=+ )?no tests ran in "
+    r"|^NO TESTS RAN$|^FAILED \((?:failures|errors)="  # unittest
+    r"|^test result: FAILED|^error: could not compile |^error: (?:test|doctest) failed"  # cargo
+    r"|^FAIL\s+\S+ \[(?:build|setup) failed\]|^--- FAIL: "  # go
+    r"|\): error TS\d+: "  # tsc
+    r"|^ +\d+ failing$"  # Mocha, whose exit code is the number of failures
+    r"|^\d+ (?:tests?|examples?), [1-9]\d* failures?|^Result: FAIL$",  # ExUnit, RSpec and prove
+    re.MULTILINE,
+)
+_MAKE_FAILED = re.compile(r"^g?make(?:\[\d+\])?: \*\*\* \[.*\] Error (\d+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    """A line of a file that a traceback or a compiler points to."""
+
+    path: str
+    number: int | None = None
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """One thing that kept a program from running."""
+
+    kind: Literal["module", "program", "file", "variable", "mistake"]
+    """What was missing, or else `mistake`, for code that does not parse or that uses a name which it lacks."""
+    subject: str
+    """The name of what was missing, or the message about the mistake."""
+    places: tuple[SourceLine, ...] = ()
+    """Where it may have been raised, with the innermost frame first."""
+
+
+def plain_lines(output: str) -> list[str]:
+    """The lines without their colours. A very long one is data, and no program's message."""
+    return [line.rstrip() for line in _COLOUR.sub("", output).splitlines() if len(line) <= _LONGEST_LINE]
+
+
+def source_lines(lines: list[str]) -> list[SourceLine]:
+    """The places that the lines point to, in the order in which they are printed."""
+    found = []
+    for line in lines:
+        match = _FRAME.match(line)
+        if match:
+            path, number = filter(None, match.groups())
+            found.append(SourceLine(path, int(number)))
+    return found
+
+
+def complaints(lines: list[str]) -> Iterator[Complaint]:
+    """What the lines say was missing or mistaken."""
+    for index, line in enumerate(lines):
+        if module := _captured(_MODULE, line):
+            yield Complaint("module", module, _importer(lines, index) or _frames(lines, index))
+        elif program := _captured(_PROGRAM, line):
+            caller = SourceLine(line.partition(":")[0])  # A shell begins with the name of its script.
+            yield Complaint("program", program, (caller,))
+        elif file := _captured(_FILE, line):
+            yield Complaint("file", file, _frames(lines, index))
+        elif _MISTAKE.match(line):
+            yield Complaint("mistake", line.removeprefix("E").strip(), _frames(lines, index))
+        elif line.startswith("KeyError: "):
+            variable = _captured(_VARIABLE, "\n".join(lines[max(index - 3, 0) : index + 1]))
+            if variable:
+                yield Complaint("variable", variable.strip("'"), _frames(lines, index))
+
+
+def reports_failed_tests(lines: list[str]) -> bool:
+    """Whether a test runner or a compiler says that the code which it was given fails, whatever its exit code."""
+    text = "\n".join(lines)
+    return bool(_FAILED_TESTS.search(text)) or "1" in _MAKE_FAILED.findall(text)
+
+
+def _importer(lines: list[str], index: int) -> tuple[SourceLine, ...]:
+    """The file that asked for a module, where the message itself names it."""
+    path = _captured(_IMPORTER, "\n".join(lines[index : index + 3]))
+    return (SourceLine(path),) if path else ()
+
+
+def _frames(lines: list[str], index: int) -> tuple[SourceLine, ...]:
+    """The frames of the error on this line. Python prints them above it with the innermost last, as Node does one."""
+    return tuple(reversed(source_lines(lines[max(index - 60, 0) : index + 1])))
+
+
+def _captured(pattern: re.Pattern[str], text: str) -> str | None:
+    match = pattern.search(text)
+    return match and next(filter(None, match.groups()))
