@@ -14,7 +14,7 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.answering import answer_of, last_turn
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement import bubblewrap, network
-from skill_evals_runner.events import Answer, Event, SkillLoad, Usage, UserMessage
+from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
@@ -23,8 +23,10 @@ from skill_evals_runner.simulation.loopback import Loopback
 from skill_evals_runner.simulation.mocks import MockHost
 from skill_evals_runner.simulation.model import UserModel
 from skill_evals_runner.simulation.user import SimulatedUser
+from skill_evals_runner.skill_loads import SkillLoads
 from skill_evals_runner.staging import machine
 from skill_evals_runner.staging.skills import SkillStager
+from skill_evals_runner.translation import actions_of
 
 _LAST_WORDS_SECONDS = 5
 
@@ -65,6 +67,7 @@ class ActiveRun:
         self._step = self._steps_before_turn = 0
         self._children: dict[process.Process, bool] = {}
         self._scope = anyio.CancelScope()
+        self._loads = SkillLoads(job, self.folder, self.stager.folder_of)
 
     @property
     def ended(self) -> bool:
@@ -132,6 +135,7 @@ class ActiveRun:
                 return None  # The runner caused that exit itself.
             return failure
         finally:
+            self.announce_loads()
             self.seconds = self.seconds or self._elapsed
             self._paused_at = time.monotonic()  # The deadline must not pass while the services stop.
         return None
@@ -209,12 +213,32 @@ class ActiveRun:
             self.discount(time.monotonic() - since)
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Answer):
+            self.announce_loads()
+        elif event.step:
+            for load in self._loads.release(before_step=event.step):
+                self._record(load)
+        if isinstance(event, ToolCall):
+            event = self._loads.marked(event.model_copy(update={"actions": actions_of(event)}))
+        if isinstance(event, SkillLoad) and self._loads.is_repeat(event):
+            self.announce_loads()
+        else:
+            self._record(event)
+
+    def announce_loads(self) -> None:
+        for load in self._loads.release():
+            self._record(load)
+
+    def unknown_event(self, event: str) -> None:
+        self.note(f"The agent's program reported an event that skill-lift does not know: {event[:100]}.")
+
+    def _record(self, event: Event) -> None:
         probe = self.job.probe
         step = event.step or 0
         self._step = max(self._step, step)
         too_late = step - self._steps_before_turn > self.job.step_limit
         is_over = too_late or self.ending in ("triggered", "max_turns")
-        if isinstance(event, Usage) or not is_over:  # What was spent counts whenever it is reported.
+        if isinstance(event, Usage | Gap) or not is_over:  # What was spent counts whenever it is reported.
             at = round(self._elapsed, 3) if event.at is None else event.at
             self.events.append(event.model_copy(update={"at": at}))
             self.progress()

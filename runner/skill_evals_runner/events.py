@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, TypeAdapter
 
+from skill_evals_runner.actions import Action
 from skill_evals_runner.data import Data
 
 
@@ -51,8 +52,11 @@ class Answer(_Event):
     """Another message that a user might take for the answer, where that is unclear."""
 
 
+Caller = Literal["agent", "hook"]
+
+
 class ToolCall(_Event):
-    """The agent asked to use a tool."""
+    """The agent asked to use a tool. `name` and `input` are its own, and `actions` mean the same on every agent."""
 
     type: Literal["tool_call"] = "tool_call"
     id: str = ""
@@ -60,6 +64,12 @@ class ToolCall(_Event):
     input: dict[str, Any] = Field(default_factory=dict)
     loads_skill: bool = False
     """This call is how the agent loaded a skill, so a blind judge must see neither it nor its result."""
+    actions: tuple[Action, ...] = Field(default=(), exclude_if=lambda actions: not actions)
+    """What it does. Read them with `translation.actions_of`, since an older run was stored without them."""
+    by: Caller = Field(default="agent", exclude_if=lambda caller: caller == "agent")
+    """Who made it. Only the agent's calls are graded, and its subagents' are among them."""
+    parent: str | None = Field(default=None, exclude_if=lambda parent: parent is None)
+    """The id of the call under which it belongs: the one that started its subagent, or the command that ran a mock."""
 
 
 class ToolResult(_Event):
@@ -81,6 +91,19 @@ class SkillLoad(_Event):
     type: Literal["skill_load"] = "skill_load"
     skill: str
     forced: bool = False
+
+
+GapKind = Literal["calls", "results", "text"]
+
+
+class Gap(_Event):
+    """The record of this turn lacks something, so a check that depends on it is ungraded."""
+
+    type: Literal["gap"] = "gap"
+    of: GapKind
+    """Tool calls, what tools returned, or what the agent said."""
+    reason: str
+    """Why, as a sentence."""
 
 
 class Usage(_Event):
@@ -106,7 +129,7 @@ class Usage(_Event):
 
 
 Event = Annotated[
-    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Usage, Field(discriminator="type")
+    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Gap | Usage, Field(discriminator="type")
 ]
 
 

@@ -72,6 +72,15 @@ class Run(Protocol):
     def emit(self, event: Event) -> None:
         """Record an event. The runner ends the run at a probe's skill, or at a `step` past the limit."""
 
+    def announce_loads(self) -> None:
+        """Emit a `SkillLoad` for each skill that the calls so far have loaded. One ends a probe at once.
+
+        The runner does this by itself at the next model turn, which may be one request too late.
+        """
+
+    def unknown_event(self, event: str) -> None:
+        """Note the type of an event of the agent's program that the adapter does not know."""
+
     def progress(self) -> None:
         """Say that the model is answering though no event is complete, so that a long reply is not taken for a hang."""
 

@@ -203,8 +203,7 @@ class _GeminiSession:
             name = call["name"]
             arguments = call.get("args", {})
             if self._is_new("call", id):
-                skill = arguments.get("name") if name == "activate_skill" else None
-                self.recorder.call(id, name, arguments, skill, reads=name in (_SHELL, *_TOOLS["Read"]))
+                self.recorder.call(id, name, arguments)
             if call.get("status") in ("success", "error", "cancelled") and self._is_new("result", id):
                 self._outcome(call)
         self.recorder.announce_loads()

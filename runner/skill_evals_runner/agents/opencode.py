@@ -271,8 +271,7 @@ class _OpenCodeSession:
     def _call(self, part: Record) -> None:
         name = part["tool"]
         arguments = part["state"].get("input", {})
-        skill = arguments.get("name") if name == "skill" else None
-        self.recorder.call(part["callID"], name, arguments, skill, reads=name in ("read", "bash"))
+        self.recorder.call(part["callID"], name, arguments)
 
     def _result(self, part: Record) -> None:
         state = part["state"]

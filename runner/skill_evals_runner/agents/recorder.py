@@ -1,11 +1,11 @@
-"""Turns what an agent reports into neutral events: it numbers the model turns and recognises skill loads."""
+"""Turns what an agent reports into neutral events, and numbers the model turns."""
 
-import json
-import re
+from collections.abc import Sequence
 
+from skill_evals_runner.actions import Action
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.events import AgentText, SkillLoad, TextRole, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, Caller, Gap, GapKind, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
 
 
@@ -19,7 +19,6 @@ class EventRecorder:
         self._steps_before = 0
         self._cut_off = False
         self._models: dict[str, None] = {}
-        self._loads: list[SkillLoad] = []
 
     def begin_step(self) -> None:
         self.announce_loads()
@@ -44,34 +43,35 @@ class EventRecorder:
         if model:
             self._models[model] = None
 
-    def call(self, id: str, name: str, input: Record, skill: str | None = None, reads: bool = False) -> None:
-        """Emit a tool call.
-
-        `skill` is what a skill tool was asked for. A tool that `reads` loads any skill whose SKILL.md it names.
-        """
-        skills = []
-        if skill:
-            skills = [skill]
-        elif reads:
-            skills = self._named_in(json.dumps(input, ensure_ascii=False))
+    def call(
+        self,
+        id: str,
+        name: str,
+        input: Record,
+        actions: Sequence[Action] = (),
+        *,
+        by: Caller = "agent",
+        parent: str | None = None,
+    ) -> None:
+        """Emit a tool call, with the agent's own name and input and with what it does."""
         self._cut_off = False
-        self._loads += [SkillLoad(skill=skill, step=self.step) for skill in skills]
-        self.run.emit(ToolCall(id=id, name=name, input=input, loads_skill=bool(skills), step=self.step))
-
-    def _named_in(self, request: str) -> list[str]:
-        """The skills whose SKILL.md a call names, even apart, as in `cd .agents/skills/tea && cat SKILL.md`."""
-        if "SKILL.md" not in request:
-            return []
-        names = [skill.name for skill in self.run.job.skills]
-        return [name for name in names if re.search(rf"(skills|\br\d+)[/\\]+({re.escape(name)}|\*)(?![\w.-])", request)]
+        step = self.step or None
+        self.run.emit(ToolCall(id=id, name=name, input=input, actions=tuple(actions), by=by, parent=parent, step=step))
 
     def result(self, id: str, output: str, *, is_error: bool = False, denied: bool = False) -> None:
         self.run.emit(ToolResult(id=id, output=output, is_error=is_error or denied, denied=denied, step=self.step))
 
+    def gap(self, of: GapKind, reason: str) -> None:
+        """Say that this turn's record lacks something, and why, in a sentence."""
+        self.run.emit(Gap(of=of, reason=reason))
+
+    def unknown(self, event: str) -> None:
+        """Note the type of an event that the adapter neither reads nor knowingly ignores."""
+        self.run.unknown_event(event)
+
     def announce_loads(self) -> None:
         """Emit the loads so far. One ends a probe at once, so call this when the turn's tokens have been counted."""
-        while self._loads:
-            self.run.emit(self._loads.pop(0))
+        self.run.announce_loads()
 
     def stop_at_limit(self) -> None:
         """Mark the run as out of turns if it is. Call this when the agent is about to ask its model again."""

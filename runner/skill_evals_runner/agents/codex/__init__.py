@@ -240,7 +240,7 @@ class _CodexSession:
                 arguments = headless.parse_line(item.get("arguments", ""))
                 if "input" in item:
                     arguments = {"code" if name == "exec" else "input": item["input"]}
-                self.recorder.call(id, name, arguments, reads=name != "apply_patch")
+                self.recorder.call(id, name, arguments)
             case {"type": "web_search_call"}:  # The provider runs it, and shows no result.
                 self._respond()
                 self.recorder.call(item.get("id", ""), "web_search", item.get("action", {}))
