@@ -1,4 +1,8 @@
-"""Recognising a usage limit, such as a plan's five hours or a monthly spending limit, and when it resets."""
+"""Recognising that an account can go no further, for every agent and judge.
+
+A usage limit, such as a plan's five hours, resets by itself. Spent credit lasts until someone pays. Providers send
+both under the statuses of other faults, mostly 429, so only their words tell.
+"""
 
 import re
 from contextlib import suppress
@@ -7,6 +11,22 @@ from datetime import UTC, datetime, timedelta
 from skill_evals_runner.backoff import LONGEST_RETRY_AFTER
 from skill_evals_runner.job import TRANSIENT, AgentError, Failure
 
+BILLING_ADVICE = " Add credit to the account, or raise its spending cap."
+
+_SPENT_CREDIT = re.compile(
+    r"""
+    insufficient[ _](quota|credits?|balance|funds)      # OpenAI, OpenRouter, DeepSeek and others
+    | exceeded[ ]your[ ]current[ ]quota.*platform\.openai\.com  # Google opens a limit per minute with the same words.
+    | quota[ ]exceeded\.[ ]check[ ]your[ ]plan | out[ ]of[ ]credits | upgrade[ ]to[ ]plus  # Codex
+    | credit[ _]balance | billing_(error|hard_limit|not_active|disabled) | payment[ ]required
+    | credits[ _](are[ ])?depleted | used[ ]all[ ]available[ ]credits | requires[ ]more[ ]credits
+    | (hit|reached|exceeded)[ ](your|its)[ ](monthly[ ])?spend(ing)?[ ]cap
+    | reached[ ]its[ ]spend[ ]limit | spend_limit_exceeded
+    | budget[ ]has[ ]been[ ]exceeded | key[ ]limit[ ]exceeded  # LiteLLM and OpenRouter
+    | requires[ ]billing[ ]to[ ]be[ ]enabled
+    """,
+    re.I | re.S | re.X,
+)
 _LIMIT = re.compile(r"(?<!not your )usage[ _]limit|exhausted your (capacity|daily quota)|spend_limit_reached", re.I)
 _ANTHROPIC_DATE = re.compile(r"regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d) UTC")
 _CODEX_TIME = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.I)
@@ -20,8 +40,13 @@ def is_usage_limit(failure: Failure) -> bool:
     return failure.kind == "usage_limit" or too_long
 
 
-def usage_limit_in(message: str, retry_after: float | None = None) -> AgentError | None:
-    """The error to raise, if this message of a provider's tells of a usage limit. Its status may be 400, 403 or 429."""
+def account_limit_in(message: str, retry_after: float | None = None, body: str = "") -> AgentError | None:
+    """The error to raise, if this message of a provider's tells of spent credit or a usage limit.
+
+    `body` is the rest of the provider's reply, where a code may say what the message does not.
+    """
+    if _SPENT_CREDIT.search(message) or _SPENT_CREDIT.search(body):
+        return AgentError("billing", f"{message.rstrip('.')}.{BILLING_ADVICE}")
     if not _LIMIT.search(message):
         return None
     if delay := _DELAY.search(message):

@@ -28,7 +28,7 @@ from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, kind_of_status
 from skill_evals_runner.processes.environment import endpoint
-from skill_evals_runner.usage_limits import usage_limit_in
+from skill_evals_runner.usage_limits import BILLING_ADVICE, account_limit_in
 
 if TYPE_CHECKING:
     import httpx2
@@ -149,17 +149,17 @@ class GatewayModel:
         if 300 <= response.status_code < 400:
             message = f"{self._host} redirects elsewhere. Give the final address as --judge-url."
             return AgentError("unavailable", message)
-        kind = "billing" if "insufficient_quota" in response.text else kind_of_status(response.status_code)
+        kind = kind_of_status(response.status_code)
         withheld = os.environ.get(KEY) and "authorization" not in self._client.headers
         advice = {
             "auth": f" {KEY} was not sent; if it is for this host, set {URL} to it." if withheld else f" Check {KEY}.",
-            "billing": " Add credit to the account.",
+            "billing": BILLING_ADVICE,
             "model": " Check --judge-model, and --judge-url, which usually ends in /v1.",
         }
         said = " ".join(response.text.split())[:500]
-        message = f"{self._host} answered {response.status_code}: {said.rstrip('.')}.{advice.get(kind, '')}"
+        message = f"{self._host} answered {response.status_code}: {said.rstrip('.')}."
         wait = retry_after(response.headers)
-        return usage_limit_in(message, wait) or AgentError(kind, message, wait)
+        return account_limit_in(message, wait, response.text) or AgentError(kind, message + advice.get(kind, ""), wait)
 
 
 class LocalModel(GatewayModel):

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from skill_evals_runner.agents.codex import CODEX
-from skill_evals_runner.usage_limits import usage_limit_in
+from skill_evals_runner.usage_limits import account_limit_in
 from tests.support.project import case
 from tests.support.scripted_api import Error, Reply, text, tool_use
 from tests.support.scripted_judge import judge
@@ -138,4 +138,4 @@ def test_another_agents_words_give_the_limit_and_its_reset(said, kind, seconds):
 
 
 def test_a_busy_server_is_no_usage_limit():
-    assert usage_limit_in("Server is temporarily limiting requests (not your usage limit)") is None
+    assert account_limit_in("Server is temporarily limiting requests (not your usage limit)") is None

@@ -22,6 +22,7 @@ from skill_evals_runner.events import AgentText, Answer, UserMessage, event_pars
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 from skill_evals_runner.processes.environment import at_home
 from skill_evals_runner.secrets.redaction import redact
+from skill_evals_runner.usage_limits import account_limit_in
 
 MAX_EVENT_BYTES = 64 * 2**20
 
@@ -83,7 +84,9 @@ async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
         if answer:
             run.emit(AgentText(text=answer))
         said = redact(child.stderr or printed).strip()[-1000:]
-        raise AgentError("crash", f"The agent's program exited with {code}. {said}".strip())
+        exited = f"The agent's program exited with {code}."
+        last_line = said.rpartition("\n")[2]  # What comes before may be the task's own words.
+        raise account_limit_in(f"{exited} {last_line}") or AgentError("crash", f"{exited} {said}".strip())
     run.emit(Answer(text=answer))
     return answer
 

@@ -18,13 +18,12 @@ from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import run_command
 from skill_evals_runner.secrets.redaction import conceal, secrets_in
-from skill_evals_runner.usage_limits import usage_limit_in
+from skill_evals_runner.usage_limits import BILLING_ADVICE, account_limit_in
 
 Record = dict[str, Any]
 
 _POLL_SECONDS = 0.02
 _TOKEN = re.compile(r"""[:=]\s*["']?([\w./+~-]{24,}=*)""")
-_OUT_OF_CREDIT = re.compile(r"insufficient.quota|quota exceeded\. check your plan|credit balance", re.I)
 _BAD_KEY = re.compile(r"API.key.(not valid|invalid|expired|is missing)|refresh token|token refresh failed", re.I)
 
 
@@ -55,19 +54,20 @@ class AgentCli:
             raise AgentError("unavailable", f"`{self.command} {' '.join(args)}` failed: {done.stderr.strip()[-500:]}")
         return done.stdout.strip()
 
-    def failure(self, said: str, status: int | None = None, kind: ErrorKind = "crash") -> AgentError:
-        """The error for what the program said. `kind` applies when neither the HTTP status nor its words tell."""
-        if limit := usage_limit_in(f"{self.title} failed: {said.strip()[-500:]}"):
+    def failure(self, said: str, status: int | None = None, kind: ErrorKind = "crash", body: str = "") -> AgentError:
+        """The error for what the program said. `kind` applies when neither the HTTP status nor its words tell.
+
+        `body` is the provider's reply, if the program passes it on.
+        """
+        if limit := account_limit_in(f"{self.title} failed: {said.strip()[-500:]}", body=body or said):
             return limit
         if status is not None:
             kind = kind_of_status(status)
-        if _OUT_OF_CREDIT.search(said):
-            kind = "billing"
-        elif _BAD_KEY.search(said):  # Google answers a bad key with 400.
+        if _BAD_KEY.search(said):  # Google answers a bad key with 400.
             kind = "auth"
         advice = {
             "auth": f" {self.login}",
-            "billing": " Add credit to the account.",
+            "billing": BILLING_ADVICE,
             "model": " Check --model, and the base URL if one is set.",
         }
         said = said.strip()[-500:].rstrip(".") or "it stopped without a word"

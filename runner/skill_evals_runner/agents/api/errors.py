@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from skill_evals_runner.backoff import retry_after
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
-from skill_evals_runner.usage_limits import usage_limit_in
+from skill_evals_runner.usage_limits import BILLING_ADVICE, account_limit_in
 
 if TYPE_CHECKING:
     from anthropic.types import Message
@@ -40,13 +40,12 @@ def explain(error: Exception, model_flag: str) -> AgentError:
     status = error.status_code
     said = (error.api_message or error.message)[:500]
     kind = _KIND_OF_TYPE.get(error.type, "server") if status < 300 else kind_of_status(status)
-    if error.type == "billing_error" or "credit balance" in said.lower():
-        kind = "billing"
     advice = {
         "auth": " Check ANTHROPIC_API_KEY.",
-        "billing": " Add credit to the account, or use another key.",
+        "billing": BILLING_ADVICE,
         "model": f" Check {model_flag}, and ANTHROPIC_BASE_URL if it is set.",
     }
     message = f"the API answered {status}: {said.rstrip('.')}.{advice.get(kind, '')}"
     wait = retry_after(error.response.headers)
-    return usage_limit_in(f"the API answered {status}: {said}", wait) or AgentError(kind, message, wait)
+    limit = account_limit_in(f"the API answered {status}: {said}", wait, str(error.body))
+    return limit or AgentError(kind, message, wait)

@@ -11,7 +11,7 @@ from typing import Any
 
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError
-from skill_evals_runner.usage_limits import usage_limit_in
+from skill_evals_runner.usage_limits import account_limit_in
 
 # Our name, the API's, the totals', and the usual price relative to input, by which a total cost is shared out.
 _COUNTS = (
@@ -104,7 +104,7 @@ def usage_limit_of(result: dict[str, Any], plan: dict[str, Any]) -> AgentError |
         return AgentError("usage_limit", said, plan["resetsAt"] - time.time())
     if result.get("api_error") == "usage_limit_reached":
         return AgentError("usage_limit", said)
-    return usage_limit_in(said)
+    return account_limit_in(said)
 
 
 def _priced(total: dict[str, Any]) -> bool:
