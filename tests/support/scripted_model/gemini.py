@@ -1,6 +1,8 @@
 """Google's Gemini API, with the tools of Gemini CLI."""
 
+import json
 import re
+from dataclasses import dataclass, field
 
 from tests.support.scripted_model.actions import Call, Rejection, Say
 from tests.support.scripted_model.shown import CACHED, INPUT, OUTPUT, REASONING, Shown
@@ -65,3 +67,37 @@ class Gemini(Shown):
                 content.append({"text": part.text})
         candidate = {"content": {"role": "model", "parts": content or [{"text": ""}]}, "finishReason": STOPS[stop]}
         return [{"candidates": [candidate], "usageMetadata": USAGE, "modelVersion": self.model}]
+
+
+class GeminiAtOnce(Gemini):
+    """A request that is not streamed. Gemini CLI makes these for its own purposes, such as a summary."""
+
+    @property
+    def is_routing(self):
+        schema = self.body.get("generationConfig", {}).get("responseJsonSchema", {})
+        return "complexity_score" in schema.get("properties", {})
+
+    def reply(self, parts, stop):
+        return super().reply(parts, stop)[0]
+
+
+@dataclass
+class Router:
+    """Answers the request by which Gemini CLI, on its default model, chooses between Flash and Pro.
+
+    These requests are kept apart from `shown` and cost nothing unless `is_billed`, so that one test serves every agent.
+    """
+
+    complexity: int = 10
+    """From 1 to 100. A high score gets Pro."""
+    is_billed: bool = False
+    shown: list = field(default_factory=list)
+
+    def answer(self, shown):
+        self.shown.append(shown)
+        reply = shown.answer(
+            Say(json.dumps({"complexity_reasoning": "Scripted.", "complexity_score": self.complexity}))
+        )
+        if not self.is_billed:
+            del reply["usageMetadata"]
+        return reply

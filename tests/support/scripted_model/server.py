@@ -6,11 +6,12 @@ from tests.support import scripted_api
 from tests.support.scripted_api import Error, Hang, ScriptedAPI
 from tests.support.scripted_model.actions import Rejection, play
 from tests.support.scripted_model.chat import Chat
-from tests.support.scripted_model.gemini import Gemini
+from tests.support.scripted_model.gemini import Gemini, GeminiAtOnce, Router
 from tests.support.scripted_model.messages import Messages
 from tests.support.scripted_model.responses import Responses
 
 _STREAMS = {"/responses": Responses, "/chat/completions": Chat, ":streamGenerateContent": Gemini}
+_AT_ONCE = {":generateContent": GeminiAtOnce}
 
 
 class _Handler(scripted_api._Handler):
@@ -20,7 +21,7 @@ class _Handler(scripted_api._Handler):
 
     def do_POST(self):
         route = self.path.split("?")[0]
-        api = next((api for ending, api in _STREAMS.items() if route.endswith(ending)), None)
+        api = next((api for ending, api in (_STREAMS | _AT_ONCE).items() if route.endswith(ending)), None)
         if api is None:
             return self._serve()
         raw = self.rfile.read(int(self.headers["content-length"]))
@@ -32,6 +33,8 @@ class _Handler(scripted_api._Handler):
             return self._json(action.status, {"error": action.error}, action.headers)
         if isinstance(action, Hang):
             return self.server.stopping.wait()
+        if isinstance(action, dict):
+            return self._json(200, action, {})
         self._start_stream()
         for event in action:
             data = f"data: {json.dumps(event)}\n\n".encode()
@@ -50,7 +53,10 @@ class ScriptedModel(ScriptedAPI):
         self.RequestHandlerClass = _Handler
         self.script = script or play()
         self.shown, self.elsewhere = [], []
+        self.router = Router()
 
     def decide(self, shown):
+        if isinstance(shown, GeminiAtOnce) and shown.is_routing:
+            return self.router.answer(shown)
         self.shown.append(shown)
         return shown.answer(self.script(shown))
