@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAME = re.compile(
     r'^(?:E)?\s*File "(?P<python>[^"]+)", line (?P<python_line>\d+)'
     r"|^\s*at (?:[^(]*\()?(?:file://)?(?P<node>[^()]+?):(?P<node_line>\d+):\d+\)?$"
-    r"|^\s*(?:--> |# |from |file://)?(?P<plain>(?:/[^:()]+|[^\s:()]+)\.\w+)[:(](?P<plain_line>\d+)\b"
+    r"|^\s*(?:--> |# |from |file://)?(?P<plain>(?:/[^:()]+|[^\s:()]+)\.\w+):(?P<plain_line>\d+)\b"
 )
 _MODULE = re.compile(
     r"(?:^|Error: |/python[\d.]*: |^python[\d.]*: )No module named '?([\w.]+)"

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from anyio import to_thread
 from pydantic import ValidationError
@@ -17,7 +19,7 @@ from skill_evals.judging.judge_schemas import REMARKS, passes, quote_lists, quot
 from skill_evals.judging.rows import Row, graded, ungraded
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
-from skill_evals.llm.base import InvalidReply, Meter, Model, Question, SchemaTooLarge
+from skill_evals.llm.base import InvalidReply, MediaRefused, Meter, Model, Question, SchemaTooLarge
 from skill_evals.records import Grade
 from skill_evals.store.cache import ReplyCache
 from skill_evals.store.restored import RestoredRun
@@ -46,6 +48,7 @@ _REDACTIONS = (
     f"The work holds the real value of a key, token or password where you see {REDACTED}. Set `needs_omitted` to true "
     "for each assertion whose result could change with what that value is."
 )
+_WITHOUT_PICTURES = "The judge's server refused the pictures, so it was asked without them."
 _ASSERTIONS_SHARE = 8
 """This part of the room is set aside for assertions, so that editing one leaves the others' material as it was."""
 
@@ -57,6 +60,13 @@ class Judge:
     model: Model
     votes: int = 1
     cache: ReplyCache | None = None
+
+    @cached_property
+    def text_only(self) -> "Judge":
+        """The same judge, to be shown no media. It is asked when its server has refused a question with some."""
+        model = copy(self.model)
+        model.media_types = frozenset()
+        return replace(self, model=model)
 
     def recall(self, key: str, schema: ReplySchema) -> Verdict | None:
         """The cached verdict, or None if there is none that fits the schema."""
@@ -88,8 +98,12 @@ async def judge_run(
         shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
         redacted = bool(run.hidden) and any(REDACTED in f"{block.title} {block.text}" for block in shown.blocks)
         votes = []
-        for number in range(judge.votes):
-            votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted).cast(group))
+        try:
+            for number in range(judge.votes):
+                votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted).cast(group))
+        except MediaRefused:
+            all_rows, notes = await judge_run(checks, case, run, skill, judge.text_only, meter)
+            return all_rows, [_WITHOUT_PICTURES, *notes]
         for check in group:
             rows[check] = _majority(check, [vote[check] for vote in votes])
         notes += shown.notes

@@ -12,7 +12,7 @@ from skill_evals.judging.judge_input import RESULT_KINDS, Block, case_blocks, ru
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, render
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
-from skill_evals.llm.base import InvalidReply, Meter, Model, Question
+from skill_evals.llm.base import InvalidReply, MediaRefused, Meter, Model, Question
 from skill_evals.records import Preference
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
@@ -52,7 +52,10 @@ async def prefer(
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
         shown = await to_thread.run_sync(_judge_input, case, sides, skill, judge.model)
         key = digest(SYSTEM, shown.hash, judge.model.name, f"{number} {order}")
-        verdict = await _verdict(key, shown, judge, meter)
+        try:
+            verdict = await _verdict(key, shown, judge, meter)
+        except MediaRefused:
+            return await prefer(case, with_skill, baseline, number, skill=skill, judge=judge.text_only, meter=meter)
         choices.append(verdict["winner"])
         reasons.append(" ".join([verdict["reason"], *shown.notes]))
     return Preference(

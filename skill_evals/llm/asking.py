@@ -16,8 +16,10 @@ from pydantic import BaseModel, ValidationError
 from skill_evals.errors import CommandStopped
 from skill_evals.llm.base import CutOff, InvalidReply, Meter, Model, Question, SchemaTooLarge, says_schema_is_too_large
 from skill_evals.llm.final_answer import final_answer
+from skill_evals.llm.truncation import require_whole_prompt
 from skill_evals.wording import count
 from skill_evals_runner.backoff import can_retry, retry_delay
+from skill_evals_runner.events import Usage
 from skill_evals_runner.job import FATAL, AgentError
 from skill_evals_runner.secrets.redaction import redact
 
@@ -133,7 +135,7 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
     tries = hangs = 0
     while True:
         try:
-            return await model.complete(question, schema, meter)
+            return await _complete_once(model, question, schema, meter)
         except AgentError as error:
             failure = error.failure
         message = redact(failure.message)
@@ -151,6 +153,20 @@ async def _complete(model: Model, question: Question, schema: dict[str, Any], me
         if tries == TRIES or hangs == HANGS:
             raise _NoReply(f"no reply from {model.name} in {tries} tries: {message}")
         await anyio.sleep(retry_delay(failure, tries))
+
+
+async def _complete_once(model: Model, question: Question, schema: dict[str, Any], meter: Meter) -> str:
+    """The text of a reply to the whole question."""
+    requests: list[Usage] = []
+
+    def report(usage: Usage | None) -> None:
+        if usage:
+            requests.append(usage)
+        meter(usage)
+
+    text = await model.complete(question, schema, report)
+    require_whole_prompt(question, requests)
+    return text
 
 
 def _parse(text: str, shape: type[T]) -> T:

@@ -59,6 +59,10 @@ class SchemaTooLarge(InvalidReply):
     """The server will not enforce so large a schema. Nothing was paid."""
 
 
+class MediaRefused(Exception):
+    """The server would not take a question with media, so it should be put again without. Nothing was paid."""
+
+
 class Model(Protocol):
     """What a backend provides in order to serve as the judge or the optimizer."""
 

@@ -3,6 +3,7 @@
 import base64
 import math
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from skill_evals.llm.base import (
     CutOff,
     InvalidReply,
     Media,
+    MediaRefused,
     Meter,
     Question,
     describe_schema,
@@ -36,6 +38,9 @@ if TYPE_CHECKING:
 KEY, URL = "SKILL_LIFT_JUDGE_KEY", "SKILL_LIFT_JUDGE_URL"
 _ROUTE = "/chat/completions"
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+"""Most servers know only the first, and OpenAI's reasoning models take only the second."""
+_ABOUT_PICTURES = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,24 +70,31 @@ class GatewayModel:
         self._reached = False
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
-        left_out = set(self._refused)
-        if not question.enforce_schema:
-            left_out.add("response_format")
-        body = {name: value for name, value in self._body(question, schema).items() if name not in left_out}
+        body = self._accepted(self._body(question, schema), question)
         response = await self._post(body)
-        if response.status_code in (400, 422):
-            refused = _unsupported(question, response.text) & body.keys()
-            if refused:
-                self._refused |= refused
-                return await self.complete(question, schema, meter)
+        refused = _unsupported(question, response) & body.keys()
+        if refused:
+            self._refused |= refused
+            return await self.complete(question, schema, meter)
+        if _refuses_media(question, response):
+            raise MediaRefused
         if not response.is_success:
             raise self._explain(response)
         completion = self._read(response, meter)
+        limit = next((body[name] for name in _LIMIT_NAMES if name in body), None)
         # Some servers say `stop` whatever ended the reply.
-        if completion.ending in _CUT_OFF or completion.tokens == body.get("max_tokens", question.max_tokens):
+        if completion.ending in _CUT_OFF or completion.tokens == (limit or question.max_tokens):
             higher = self._body(replace(question, max_tokens=question.max_tokens + 1, limit_raised=True), schema)
-            raise CutOff(can_raise=higher["max_tokens"] > body.get("max_tokens", math.inf))
+            raise CutOff(can_raise=higher["max_tokens"] > (limit or math.inf))
         return completion.text
+
+    def _accepted(self, body: dict[str, Any], question: Question) -> dict[str, Any]:
+        """The body without what the server has refused, and with the limit under a name that it takes."""
+        if not question.enforce_schema:
+            del body["response_format"]
+        if "max_tokens" in self._refused:
+            body["max_completion_tokens"] = body["max_tokens"]
+        return {name: value for name, value in body.items() if name not in self._refused}
 
     def _read(self, response: "httpx2.Response", meter: Meter) -> _Completion:
         """Meter the response and take its completion. Raises for one that no higher limit would mend."""
@@ -229,10 +241,27 @@ def _origin(url: str) -> tuple[str, str, int | None] | None:
         return None
 
 
-def _unsupported(question: Question, error: str) -> set[str]:
+def _unsupported(question: Question, response: "httpx2.Response") -> set[str]:
     """The parameters that a server refuses by name. One that is only too large this time is left to `ask`."""
-    optional = {"response_format": not says_schema_is_too_large(error), "max_tokens": not question.limit_raised}
-    return {name for name, may_drop in optional.items() if may_drop and name in error}
+    refused: set[str] = set()
+    if response.status_code not in (400, 422):
+        return refused
+    error = response.text
+    if "response_format" in error and not says_schema_is_too_large(error):
+        refused.add("response_format")
+    # A server may complain of the limit by the name that it was not sent under.
+    if any(name in error for name in _LIMIT_NAMES) and not question.limit_raised:
+        refused.update(_LIMIT_NAMES)
+    return refused
+
+
+def _refuses_media(question: Question, response: "httpx2.Response") -> bool:
+    """Whether the pictures may be why the request failed. Servers have no common status or words for that."""
+    if all(isinstance(part, str) for part in question.parts) or response.is_success:
+        return False
+    if response.status_code in (400, 404, 413, 415, 422):
+        return not says_schema_is_too_large(response.text)
+    return response.is_server_error and bool(_ABOUT_PICTURES.search(response.text))
 
 
 def _content_parts(message: dict[str, Any]) -> list[dict[str, Any]]:

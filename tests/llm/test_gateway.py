@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 from contextlib import ExitStack
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import anyio
 import httpx2
 import pytest
+from PIL import Image
 
 from skill_evals.errors import CommandStopped, InputError
 from skill_evals.llm import InvalidReply, Media, Question, ask, open_model
@@ -13,7 +15,7 @@ from skill_evals.llm.gateway import LocalModel
 from skill_evals.settings import Settings
 from tests.support import scripted_api
 from tests.support.consultation import Marks
-from tests.support.project import DUMMY_KEY
+from tests.support.project import DUMMY_KEY, case
 from tests.support.scripted_api import Error, Hang, Request, ScriptedAPI
 
 KEY = "gateway-dummy-key"
@@ -33,6 +35,10 @@ class ChatHandler(scripted_api._Handler):
 def completion(content='{"marks": [1]}', finish_reason="stop", **message):
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 30}}
     return {"choices": [{"message": {"content": content, **message}, "finish_reason": finish_reason}], "usage": usage}
+
+
+def limit_of(request):
+    return request.body.get("max_tokens") or request.body.get("max_completion_tokens")
 
 
 @pytest.fixture
@@ -139,12 +145,12 @@ def test_content_may_be_parts(gateway, consult, content):
         (99_000, 20_000, [8000, 32_000, 32_000], True),
         (16_384, 12_000, [8000, 32_000, 16_000, 16_000], True),
         (8192, 12_000, [8000, 32_000, 16_000], False),
-        (4096, 12_000, [8000, None], False),
+        (4096, 12_000, [8000, 8000, None], False),
     ],
 )
 def test_the_limit_rises_as_far_as_the_model_allows_and_stays(gateway, consult, highest, needed, limits, answered):
     def policy(req):
-        limit = req.body.get("max_tokens", highest)
+        limit = limit_of(req) or highest
         if limit > highest:
             return Error(400, f"max_tokens is too large: {limit}")
         return completion() if limit >= needed else completion('<think>{"marks": [9]}', "length")
@@ -160,7 +166,7 @@ def test_the_limit_rises_as_far_as_the_model_allows_and_stays(gateway, consult, 
         else:
             with pytest.raises(InvalidReply, match=r"1 attempt: it was cut off"):
                 anyio.run(ask_twice)
-    assert [request.body.get("max_tokens") for request in server.requests] == limits
+    assert [limit_of(request) for request in server.requests] == limits
 
 
 def test_silence_has_a_deadline(gateway, consult):
@@ -192,3 +198,71 @@ def test_a_local_model_is_not_asked_twice_at_a_limit_that_cut_it_off(gateway):
     with pytest.raises(InvalidReply, match="cut off"):
         anyio.run(consult_it)
     assert [request.body["max_tokens"] for request in server.requests] == [1024, 2048]
+
+
+def test_a_server_that_refuses_max_tokens_is_sent_the_newer_name(gateway, consult):
+    refusal = Error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    server = gateway(lambda req: refusal if "max_tokens" in req.body else completion())
+
+    assert consult(**server.settings) == [1]
+    assert server.requests[-1].body["max_completion_tokens"] == 8000
+
+
+@pytest.mark.parametrize(
+    ("words", "counts", "answered"),
+    [
+        (9000, [4096], False),
+        (9000, [5000], False),
+        (3000, [4096, 4096, 4096], False),
+        (3000, [4095, 4095, 4095], False),
+        (3000, [4096, 4130], True),
+        (3000, [4500], True),
+        (9000, [12], True),
+        (10, [4096], True),
+    ],
+)
+def test_a_reply_to_a_prompt_that_was_cut_is_not_used(gateway, consult, words, counts, answered):
+    remaining = iter(counts)
+    server = gateway(lambda req: completion() | {"usage": {"prompt_tokens": next(remaining), "completion_tokens": 9}})
+
+    if answered:
+        assert consult("kiln " * words, **server.settings) == [1]
+    else:
+        with pytest.raises(InvalidReply, match="OLLAMA_CONTEXT_LENGTH"):
+            consult("kiln " * words, **server.settings)
+    assert len(server.requests) == len(counts)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Error(404, "No endpoints found that support image input"),
+        Error(400, "messages[1].content must be a string"),
+        Error(500, "image input is not supported"),
+    ],
+)
+def test_a_judge_that_refuses_pictures_is_asked_without_them(project, gateway, refusal):
+    def policy(request):
+        if "image_url" in json.dumps(request.body["messages"]):
+            return refusal
+        if "winner" in request.body["response_format"]["json_schema"]["schema"]["properties"]:
+            return completion(json.dumps({"reason": "Alike.", "winner": "tie"}))
+        verdict = {"evidence": "Read it.", "quotes": ["oolong"], "passed": True, "remark": "none"}
+        verdicts = {"a1": verdict | {"needs_omitted": False}, "a2": verdict | {"needs_omitted": True}}
+        return completion(json.dumps(verdicts))
+
+    server = gateway(policy)
+    picture = io.BytesIO()
+    Image.new("RGB", (4, 4)).save(picture, "PNG")
+    project.skill(cases=[case(1, "The answer names a tea", "The chart is blue")])
+    agent = project.agent(f"pathlib.Path('chart.png').write_bytes({picture.getvalue()!r})\nprint('oolong')")
+    judge = ["--judge-url", server.settings["judge_url"], "--judge-model", "small"]
+
+    project.cli("run", "skills/tea", "--agent", agent, "--runs", 1, "--pairwise", *judge, code=3)
+
+    (path,) = project.iteration().glob("eval-*/with_skill/run-1/grading.json")
+    grading = project.read(path)
+    assert [(row["text"], row["passed"]) for row in grading["expectations"]] == [("The answer names a tea", True)]
+    assert "was not shown: chart.png" in grading["ungraded"][0]["reason"]
+    assert "refused the pictures" in " ".join(grading["notes"])
+    assert sum("winner" in json.dumps(request.body) for request in server.requests) == 3
