@@ -50,7 +50,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -72,6 +72,31 @@ runs:
         echo "python=$RUNNER_TEMP/skill-lift/bin/python" >> "$GITHUB_OUTPUT"
         if [ -n "$CLAUDE_VERSION" ]; then
           npm install --global "@anthropic-ai/claude-code@$CLAUDE_VERSION"
+        fi
+    - id: sandbox
+      name: Set up the sandbox
+      if: runner.os == 'Linux'
+      shell: bash
+      env:
+        RUNNER_KIND: ${{ runner.environment }}
+      run: |
+        as_root() {
+          if [ "$(id -u)" = 0 ]; then "$@"; else sudo --non-interactive "$@"; fi
+        }
+        works() {
+          bwrap --ro-bind / / --dev /dev --proc /proc --unshare-all true
+        }
+        if ! command -v bwrap > /dev/null; then
+          # One unreachable source fails the update, and the package may still be had from the others.
+          as_root apt-get update -qq || true
+          as_root apt-get install --yes -qq --no-install-recommends bubblewrap || true
+        fi
+        # Ubuntu 24.04 refuses user namespaces. A hosted runner is thrown away, but your own is not ours to change.
+        if [ "$RUNNER_KIND" = github-hosted ] && ! works 2> /dev/null; then
+          as_root sysctl --write kernel.apparmor_restrict_unprivileged_userns=0 || true
+        fi
+        if ! works; then
+          echo "::warning::bubblewrap does not work on this runner, so runs have no sandbox. See docs/ci.md."
         fi
     - id: run
       name: Run
@@ -151,14 +176,14 @@ runs:
     - id: upload
       if: always() && steps.artifact.outcome == 'success'
       continue-on-error: true
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.artifact.outputs.name }}
         path: ${{ steps.artifact.outputs.path }}
         include-hidden-files: true
     # Another job, or an earlier step of this one, may have taken the name, and no step can ask beforehand.
     - if: always() && steps.upload.outcome == 'failure'
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.artifact.outputs.name }}-${{ steps.artifact.outputs.ending }}
         path: ${{ steps.artifact.outputs.path }}

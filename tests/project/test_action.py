@@ -72,6 +72,41 @@ def test_the_install_step_leaves_the_workflows_python_first_on_the_path(project)
         assert Path(shutil.which(name, path=path)).parent == Path(sys.executable).parent
 
 
+@pytest.mark.parametrize(
+    ("runner", "state", "commands", "works"),
+    [
+        ("github-hosted", ["installed", "allowed"], [], True),
+        ("github-hosted", ["allowed"], ["apt-get update", "apt-get install"], True),
+        ("github-hosted", [], ["apt-get update", "apt-get install", "sysctl --write"], True),
+        ("self-hosted", ["installed"], [], False),
+        ("self-hosted", ["no-root"], [], False),
+    ],
+)
+def test_the_sandbox_step_does_only_what_the_runner_lacks(project, capfd, runner, state, commands, works):
+    # PATH holds only these stand-ins, so the step cannot reach the machine's own sudo, apt-get or sysctl.
+    tools = project.tools
+    log = project.write(tools / "log", "")
+    stand_ins = {
+        "id": "echo 1001",
+        "sudo": f'[ ! -e {tools}/no-root ] || exit 1; shift; echo "$1 $2" >> {log}; "$@"',
+        "apt-get": f'[ "$1" != install ] || /bin/cp {tools}/bin/package {tools}/bin/bwrap',
+        "sysctl": f": > {tools}/allowed",
+        "package": f"[ -e {tools}/allowed ]",
+    }
+    if "installed" in state:
+        stand_ins["bwrap"] = stand_ins["package"]
+    for name, script in stand_ins.items():
+        project.write(tools / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+    (tools / "bin/bash").symlink_to(shutil.which("bash"))
+    for name in state:
+        (tools / name).touch()
+
+    code, _ = run_step(project, "sandbox", {"runner.environment": runner}, PATH=str(tools / "bin"))
+
+    assert (code, project.read(log).splitlines()) == (0, commands)
+    assert ("::warning::" not in capfd.readouterr().out) is works
+
+
 def test_the_run_step_keeps_inputs_as_text_and_passes_on_the_exit_code(project):
     project.skill("my tea", body="Brew mint.", cases=[case(1)]).rename(project.root / "$(touch hacked) tea")
     given = {"paths": "$(touch hacked) tea\n", "budget": "5", "args": f"--runs=1\n--agent={project.agent()}\n"}
