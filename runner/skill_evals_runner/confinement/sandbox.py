@@ -1,0 +1,144 @@
+"""The one way in which a run's programs are started: the agent, and the code that its suite brought."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skill_evals_runner.confinement import bubblewrap, network
+from skill_evals_runner.processes import process
+from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.simulation.loopback import Loopback
+from skill_evals_runner.staging import machine
+
+if TYPE_CHECKING:
+    from skill_evals_runner.simulation.mocks import MockHost
+
+
+@dataclass(frozen=True)
+class Space:
+    """The folders in which one run, or one script check, keeps what its programs write."""
+
+    root: Path
+
+    @property
+    def scratch(self) -> Path:
+        """Holds our own files for the agent. The suite's code cannot write here, or it could leave a link for us."""
+        return self.root / "scratch"
+
+    @property
+    def temporary(self) -> Path:
+        """Every program's TMPDIR."""
+        return self.scratch / "tmp"
+
+    @property
+    def tools(self) -> Path:
+        """Holds what tools would write to the user's home, such as settings and installed packages."""
+        return self.scratch / "user"
+
+    @property
+    def backing(self) -> Path:
+        """Holds what is written to the places that bubblewrap shows empty, such as /tmp."""
+        return self.root / "outside"
+
+    def make(self) -> None:
+        """Make the folders and fill them. No program has run yet, so no link can lead these writes elsewhere."""
+        for folder in (self.scratch, self.temporary, self.tools):
+            folder.mkdir()
+        machine.write_git_settings(self.tools / "gitconfig")
+        machine.layer_over(machine.user_packages(), self.tools / "python")
+
+    def variables(self, patterns: Sequence[str] = ()) -> dict[str, str]:
+        """The variables that every program starts from, with those of this machine that `patterns` name."""
+        variables = {"GIT_CONFIG_GLOBAL": str(self.tools / "gitconfig")} | child_environment(patterns)
+        variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temporary))
+        if machine.user_packages():
+            variables["PYTHONUSERBASE"] = str(self.tools / "python")
+        return variables
+
+
+@dataclass(frozen=True)
+class ClosedNetwork:
+    """A network that leads only to some hosts, and to the run's own ports."""
+
+    hosts: Sequence[str]
+    loopback: Loopback
+    on_refusal: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """Where a program starts, and what it can reach. One that is not `confined` still has the mocks."""
+
+    space: Space
+    cwd: Path
+    confined: bool
+    hidden: Sequence[Path] = ()
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    """Besides the space's `temporary` and `tools`."""
+    stand_ins: Mapping[Path, Path] = field(default_factory=dict)
+    """The files that take the places of others."""
+    mocks: "MockHost | None" = None
+    network: ClosedNetwork | None = None
+
+    @asynccontextmanager
+    async def start(self, argv: Sequence[str] | str, variables: Mapping[str, str]) -> AsyncIterator[process.Process]:
+        """Start a program, or a shell for a string. Raises `process.NotRunnable` if there is no such program."""
+        path = variables.get("PATH", os.defpath)
+        if not isinstance(argv, str):
+            argv = [self._find(argv[0], path), *argv[1:]]
+        env = {**variables, "PATH": path}
+        if self.mocks:
+            env = self.mocks.put_first(env)
+        async with self._isolation(env) as (isolator, proxied):
+            env |= proxied
+            if self.confined:
+                argv = self._confine(argv, env, path, isolator)
+            async with process.start(argv, cwd=self.cwd, env=env, contained=self.confined) as child:
+                yield child
+
+    async def run(
+        self, argv: Sequence[str] | str, variables: Mapping[str, str], *, timeout: float
+    ) -> process.CompletedCommand:
+        """Run a program, or a shell for a string, to its end or its deadline."""
+        return await process.completed(self.start(argv, variables), timeout=timeout)
+
+    def _find(self, name: str, path: str) -> str:
+        written = str(self.cwd / name) if Path(name).name != name else name
+        program = shutil.which(written, path=path)
+        if not program:
+            raise process.NotRunnable(f"Cannot start {name}: it is not installed, or not executable.")
+        return str(Path(program).absolute())
+
+    def _isolation(self, variables: Mapping[str, str]) -> AbstractAsyncContextManager[network.Isolation]:
+        if not (self.confined and self.network):
+            return nullcontext(((), {}))
+        proxy = network.Proxy(self.network.hosts, variables, self.network.on_refusal)
+        return network.isolated(proxy, self.network.loopback, self.space.temporary)
+
+    def _confine(
+        self, argv: Sequence[str] | str, variables: Mapping[str, str], path: str, isolator: Sequence[str]
+    ) -> list[str]:
+        """The command that runs `argv` under bubblewrap. `path` is the PATH on which the real programs are."""
+        if isinstance(argv, str):
+            argv = ["/bin/sh", "-c", argv]
+        stand_ins = dict(self.stand_ins)
+        if self.mocks:
+            stand_ins = self.mocks.stand_ins(path) | stand_ins
+        return bubblewrap.confine(
+            argv,
+            cwd=self.cwd,
+            env=variables,
+            hidden=[*self.hidden, process.temporary_root()],
+            readable=[*self.readable, *machine.user_packages()],
+            # Each is a mount of its own in every sandbox of the run, so that none can swap it for a link.
+            writable=[*self.writable, self.space.temporary, self.space.tools],
+            sealed=[self.space.scratch / "mocks"],
+            stand_ins=stand_ins,
+            backing=self.space.backing,
+            isolator=isolator,
+        )
