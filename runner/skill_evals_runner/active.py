@@ -1,10 +1,9 @@
 """A run in progress: what an adapter talks to, and what decides that the run is over."""
 
 import os
-import shutil
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from types import MappingProxyType
 
@@ -13,7 +12,7 @@ import anyio
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.answering import answer_of, last_turn
 from skill_evals_runner.collecting import outside
-from skill_evals_runner.confinement import bubblewrap, network
+from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
@@ -36,19 +35,18 @@ class ActiveRun:
 
     def __init__(self, job: Job, agent: Agent, home: Path, sandboxed: bool, user_model: UserModel | None) -> None:
         self.folder = home / "work"
-        self.scratch = home / "scratch"
+        self.space = Space(home)
+        self.scratch = self.space.scratch
         self.stager = SkillStager(job, agent, self.folder, self.scratch)
         job = self.stager.job
         self.job = job
         self.agent = agent
         self.sandboxed = sandboxed
-        self._backing = home / "outside"
-        self.places = {self.scratch / "tmp": outside.TEMPORARY, self.scratch / "home": "~/"}
+        self.places = {self.space.temporary: outside.TEMPORARY, self.scratch / "home": "~/"}
         """Where else it can write files that only it sees, and the names that it knows those places by."""
         if sandboxed:
             known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
-            self.places |= {self._backing / place[1:]: prefix for place, prefix in known.items()}
-        self.user_packages: list[Path] = []
+            self.places |= {self.space.backing / place[1:]: prefix for place, prefix in known.items()}
         self.skill_path = job.source.path if job.source else None
         self.servers = mcp.Servers(job, self.folder, self.scratch)
         self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
@@ -264,8 +262,7 @@ class ActiveRun:
 
         Those hold the agent's keys, so they are the only ones that the suite's `env` cannot refer to.
         """
-        own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "tmp"))
-        variables = {"GIT_CONFIG_GLOBAL": str(self.scratch / "gitconfig")} | child_environment(self.job.pass_env) | own
+        variables = self.space.variables(self.job.pass_env)
         # A service's address comes first, so that the suite's own variables can be built on it.
         urls = {service.url_variable for service in self.job.needs.services}
         for name, value in sorted(self.job.needs.env.items(), key=lambda item: item[0] not in urls):
@@ -279,6 +276,12 @@ class ActiveRun:
         skill = {SKILL_VARIABLE: self.skill_path} if self.skill_path else {}
         return self.environment() | skill | {"PYTHONDONTWRITEBYTECODE": "1"}
 
+    def _network(self, also: Iterable[str] = ()) -> ClosedNetwork | None:
+        """The case's `network` with these further hosts, or None if it is open."""
+        if self.job.needs.network is None:
+            return None
+        return ClosedNetwork([*self.job.needs.network, *also], self._loopback, self.blocked.setdefault)
+
     @asynccontextmanager
     async def spawn(
         self,
@@ -291,46 +294,22 @@ class ActiveRun:
         stand_ins: Mapping[Path, Path] = MappingProxyType({}),
     ) -> AsyncIterator[process.Process]:
         variables = self.environment(self.agent.variables) | dict(env or {})
-        if self.user_packages and "PYTHONUSERBASE" not in self.job.needs.env:
-            variables["PYTHONUSERBASE"] = str(self.scratch / "python")
-        path = variables.get("PATH", os.defpath)
-        program = shutil.which(argv[0], path=path)
-        if not program:
-            raise AgentError("unavailable", f"Cannot start {argv[0]}: it is not installed, or not executable.")
-        argv = [str(Path(program).absolute()), *argv[1:]]
-        variables = self.mocks.put_first(variables | {"PATH": path})
         if self.job.needs.services:  # Or a request to one would go to the user's proxy.
             direct = variables.get("no_proxy") or variables.get("NO_PROXY")
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{direct},127.0.0.1" if direct else "127.0.0.1")
-        async with self._network(variables) as (isolator, proxied):
-            variables |= proxied
-            if self.sandboxed:
-                argv = bubblewrap.confine(
-                    argv,
-                    cwd=self.folder,
-                    env=variables,
-                    hidden=[*map(Path, self.job.hidden), process.temporary_root()],
-                    readable=[*readable, *self.user_packages],
-                    writable=[self.folder, self.scratch, *writable],
-                    stand_ins={**self.mocks.stand_ins(path), **stand_ins},
-                    backing=self._backing,
-                    isolator=isolator,
-                )
-            async with self._start(argv, variables, interrupt) as child:
-                yield child
-
-    def _network(self, variables: Mapping[str, str]) -> AbstractAsyncContextManager[network.Isolation]:
-        if self.job.needs.network is None:
-            return nullcontext(((), {}))
-        hosts = [*self.job.needs.network, *self.agent.model_hosts(self.job.agent)]
-        return network.isolated(network.Proxy(hosts, variables, self.blocked.setdefault), self._loopback, self.scratch)
-
-    @asynccontextmanager
-    async def _start(
-        self, argv: Sequence[str], variables: Mapping[str, str], interrupt: bool
-    ) -> AsyncIterator[process.Process]:
+        sandbox = Sandbox(
+            self.space,
+            self.folder,
+            confined=self.sandboxed,
+            hidden=[Path(path) for path in self.job.hidden],
+            readable=readable,
+            writable=[self.folder, self.scratch, *writable],
+            stand_ins=stand_ins,
+            mocks=self.mocks,
+            network=self._network(self.agent.model_hosts(self.job.agent)),
+        )
         try:
-            async with process.start(argv, cwd=self.folder, env=variables, contained=self.sandboxed) as child:
+            async with sandbox.start(argv, variables) as child:
                 self._children[child] = interrupt
                 if self.ending:
                     child.kill()

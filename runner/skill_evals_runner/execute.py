@@ -73,9 +73,8 @@ async def _stage(run: ActiveRun) -> Snapshot:
     job = run.job
 
     def lay_out() -> None:
-        for folder in (run.folder, run.scratch, run.scratch / "tmp"):
-            folder.mkdir()
-        machine.write_git_settings(run.scratch / "gitconfig")
+        run.folder.mkdir()
+        run.space.make()
         make_git_root(run.folder)
         write_files(run.folder, job.files)
         if job.source and job.source.files:
@@ -88,8 +87,6 @@ async def _stage(run: ActiveRun) -> Snapshot:
         skill_folders = run.stager.write()
         before.add_staged(run.folder)
         hide_from_git(run.folder, skill_folders, before.staged)
-        run.user_packages = machine.user_packages()
-        machine.layer_over(run.user_packages, run.scratch / "python")
         return before
 
     await run_sync(lay_out)

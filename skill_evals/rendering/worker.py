@@ -62,6 +62,6 @@ class Worker:
         confined = self._confined and not bubblewrap.bubblewrap_problem()
         if confined:
             readable = [Path(argv[2]), *(Path(place) for place in sys.path if place.endswith("site-packages"))]
-            places: dict[str, Any] = {"hidden": [], "readable": readable, "writable": [self.home], "stand_ins": {}}
-            argv = bubblewrap.confine(argv, cwd=self.home, env=env, isolator=["env"], **places)
+            mounts = bubblewrap.mounts_for(argv[0], env=env, readable=readable, writable=[self.home])
+            argv = bubblewrap.confine(argv, mounts, cwd=self.home, isolator=["env"])
         return await self._running.enter_async_context(process.start(argv, cwd=self.home, env=env, contained=confined))

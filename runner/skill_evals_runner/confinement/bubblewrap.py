@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from skill_evals_runner.processes.environment import child_environment
@@ -64,36 +65,64 @@ def bubblewrap_problem() -> str | None:
     return None
 
 
-def confine(
-    argv: Sequence[str],
+def mounts_for(
+    program: str,
     *,
-    cwd: Path,
     env: Mapping[str, str],
-    hidden: Iterable[Path],
-    readable: Iterable[Path],
-    writable: Iterable[Path],
-    stand_ins: Mapping[Path, Path],
-    backing: Path | None = None,
-    isolator: Sequence[str] = (),
-) -> list[str]:
-    """The command that runs `argv`, whose program is an absolute path, in the sandbox.
-
-    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded. With an
-    `isolator`, which then starts `argv`, the sandbox has no network.
-    """
+    hidden: Iterable[Path] = (),
+    readable: Iterable[Path] = (),
+    writable: Sequence[Path] = (),
+    sealed: Sequence[Path] = (),
+    stand_ins: Mapping[Path, Path] = MappingProxyType({}),
+) -> Mounts:
+    """What the program at this absolute path is to see. What is `sealed` is read-only even in a writable folder."""
     certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
-    # A link that an agent puts in its own folder must not open up the place that it leads to.
-    search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not Path(entry).is_relative_to(cwd))
-    mounts = _tools(os.pathsep.join(search_path), argv[0]) | _show([*readable, *certificates])
+    # A link that a run puts in its own folders must not open up the place that it leads to.
+    own = [*writable, *sealed]
+    search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not lies_in(Path(entry), own))
+    if lies_in(Path(program), own):
+        program = sys.executable
+    wanted = (path for path in (*readable, *certificates) if not lies_in(path, own))
+    mounts = _tools(os.pathsep.join(search_path), program) | _show(wanted)
     for place in [*_private_places(), *hidden]:
         real = os.path.realpath(place)
         if os.path.lexists(real) and real != "/":
             mounts[real] = ("--tmpfs",) if os.path.isdir(real) else ("--ro-bind", os.devnull)  # noqa: PTH112
     mounts |= _show(writable, "--bind")
-    mounts |= {os.path.realpath(path): ("--bind", str(source)) for path, source in stand_ins.items()}
+    mounts |= _show(sealed, "--ro-bind")
+    for path, source in stand_ins.items():
+        if not source.is_symlink():
+            mounts[os.path.realpath(path)] = ("--ro-bind" if lies_in(source, sealed) else "--bind", str(source))
+    return mounts
+
+
+def is_shown(mounts: Mounts, path: Path) -> bool:
+    """Whether this file or folder of the machine can be read in a sandbox with these mounts."""
+    real = Path(os.path.realpath(path))
+    for place in (real, *real.parents):
+        if mount := mounts.get(str(place)):
+            return _shows(mount)
+    return True
+
+
+def confine(
+    argv: Sequence[str], mounts: Mounts, *, cwd: Path, backing: Path | None = None, isolator: Sequence[str] = ()
+) -> list[str]:
+    """The command that runs `argv` in the sandbox.
+
+    What it writes to a private place such as /tmp goes to that path below `backing`, or else is discarded. With an
+    `isolator`, which then starts `argv`, the sandbox has no network.
+    """
     network = [] if isolator else ["--share-net"]
     options = [*_BASE, *network, *_arguments(mounts, backing), "--chdir", str(cwd)]
     return [_bubblewrap() or "bwrap", *options, "--", *isolator, *argv]
+
+
+def lies_in(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether a path is in one of these folders as it is written, or once its `..` are taken out."""
+    spellings = (f"{path}/", f"{os.path.normpath(path)}/")
+    prefixes = tuple(f"{folder}/" for folder in folders)
+    return any(spelling.startswith(prefixes) for spelling in spellings)
 
 
 def named_paths(argv: Sequence[str]) -> list[Path]:
@@ -128,16 +157,24 @@ def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
         around = enclosing[-1]
         mount = mounts[path]
         option = mount[0]
-        shows = option != "--tmpfs" and mount[-1] != os.devnull
+        shows = _shows(mount)
         is_kept = option == "--tmpfs" and path in kept
+        replaces = shows and option in ("--bind", "--ro-bind")
         # A home directory below /home is already empty, but it must also exist.
-        if option != "--bind" and shows == around.shows and not is_kept:
+        if not replaces and shows == around.shows and not is_kept:
             continue
         enclosing.append(_Enclosing(f"{path}/", shows, is_kept))
-        if backing and (is_kept or around.is_kept):
+        if backing and is_kept and around.is_kept:
+            # It is not mounted again, since a program of the run that is under way could swap it for a link.
+            _cleared(backing, path, link_to=None).mkdir(exist_ok=True)
+        elif backing and (is_kept or around.is_kept):
             yield from _backed(backing, path, mount, is_kept)
         else:
             yield from (*mount, path)
+
+
+def _shows(mount: tuple[str, ...]) -> bool:
+    return mount[0] != "--tmpfs" and mount[-1] != os.devnull
 
 
 def _backed(backing: Path, path: str, mount: tuple[str, ...], is_kept: bool) -> tuple[str, ...]:

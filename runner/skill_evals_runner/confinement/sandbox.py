@@ -17,6 +17,8 @@ from skill_evals_runner.staging import machine
 if TYPE_CHECKING:
     from skill_evals_runner.simulation.mocks import MockHost
 
+_SHELL = "/bin/sh"
+
 
 @dataclass(frozen=True)
 class Space:
@@ -97,7 +99,9 @@ class Sandbox:
         async with self._isolation(env) as (isolator, proxied):
             env |= proxied
             if self.confined:
-                argv = self._confine(argv, env, path, isolator)
+                words = [_SHELL, "-c", argv] if isinstance(argv, str) else argv
+                mounts = self._mounts(words[0], variables)
+                argv = bubblewrap.confine(words, mounts, cwd=self.cwd, backing=self.space.backing, isolator=isolator)
             async with process.start(argv, cwd=self.cwd, env=env, contained=self.confined) as child:
                 yield child
 
@@ -106,6 +110,13 @@ class Sandbox:
     ) -> process.CompletedCommand:
         """Run a program, or a shell for a string, to its end or its deadline."""
         return await process.completed(self.start(argv, variables), timeout=timeout)
+
+    def hides(self, path: Path, variables: Mapping[str, str]) -> bool:
+        """Whether the user has this absolute path, and a program that was started with these variables did not."""
+        if not (self.confined and os.path.lexists(path)):
+            return False
+        has_its_own = os.path.lexists(self.space.backing / os.path.realpath(path)[1:])
+        return not (has_its_own or bubblewrap.is_shown(self._mounts(_SHELL, variables), path))
 
     def _find(self, name: str, path: str) -> str:
         written = str(self.cwd / name) if Path(name).name != name else name
@@ -120,18 +131,13 @@ class Sandbox:
         proxy = network.Proxy(self.network.hosts, variables, self.network.on_refusal)
         return network.isolated(proxy, self.network.loopback, self.space.temporary)
 
-    def _confine(
-        self, argv: Sequence[str] | str, variables: Mapping[str, str], path: str, isolator: Sequence[str]
-    ) -> list[str]:
-        """The command that runs `argv` under bubblewrap. `path` is the PATH on which the real programs are."""
-        if isinstance(argv, str):
-            argv = ["/bin/sh", "-c", argv]
+    def _mounts(self, program: str, variables: Mapping[str, str]) -> bubblewrap.Mounts:
+        """What the program sees under bubblewrap. `variables` are without the mocks."""
         stand_ins = dict(self.stand_ins)
         if self.mocks:
-            stand_ins = self.mocks.stand_ins(path) | stand_ins
-        return bubblewrap.confine(
-            argv,
-            cwd=self.cwd,
+            stand_ins = self.mocks.stand_ins(variables.get("PATH", os.defpath)) | stand_ins
+        return bubblewrap.mounts_for(
+            program,
             env=variables,
             hidden=[*self.hidden, process.temporary_root()],
             readable=[*self.readable, *machine.user_packages()],
@@ -139,6 +145,4 @@ class Sandbox:
             writable=[*self.writable, self.space.temporary, self.space.tools],
             sealed=[self.space.scratch / "mocks"],
             stand_ins=stand_ins,
-            backing=self.space.backing,
-            isolator=isolator,
         )

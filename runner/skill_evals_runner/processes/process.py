@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -149,7 +149,14 @@ class Process(asyncio.SubprocessProtocol):
         """Send SIGINT to the program and to what it started, as Ctrl-C would."""
         if sys.platform == "win32":
             self.kill()
-        elif not self.has_exited:
+        elif self.has_exited:
+            return
+        elif self._contained:  # Bubblewrap itself would end at once, and take the program with it.
+            with suppress(psutil.Error, ValueError):
+                for process in _oldest_child(psutil.Process(self._transport.get_pid())).children(recursive=True):
+                    with suppress(psutil.Error):
+                        process.send_signal(signal.SIGINT)
+        else:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._transport.get_pid(), signal.SIGINT)
 
@@ -233,9 +240,16 @@ async def run_command(
     argv: Sequence[str] | str, *, cwd: Path, env: Mapping[str, str], stdin: str = "", timeout: float
 ) -> CompletedCommand:
     """Run a program, or a shell for a string, to its end or its deadline. Nothing that it started survives."""
+    return await completed(start(argv, cwd=cwd, env=env), stdin=stdin, timeout=timeout)
+
+
+async def completed(
+    starting: AbstractAsyncContextManager[Process], *, stdin: str = "", timeout: float
+) -> CompletedCommand:
+    """Start a program in this way, and wait for its end or its deadline."""
     code = None
     try:
-        async with start(argv, cwd=cwd, env=env) as process:
+        async with starting as process:
             await process.send(stdin)
             with anyio.move_on_after(timeout):
                 code = await process.wait()

@@ -1,0 +1,104 @@
+"""Whether the sandbox is why a suite's own code failed. That is no fault of the skill's, so it is never a grade."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS, lies_in
+from skill_evals_runner.confinement.sandbox import Sandbox
+from skill_evals_runner.shell import read_commands
+from skill_evals_runner.staging import machine
+
+REMEDY = "--trust-suite runs it outside the sandbox."
+
+_CANNOT_WRITE = re.compile(r"read-only file system|readonly database|\bEROFS\b", re.IGNORECASE)
+_CANNOT_READ = re.compile(
+    r"no such|not found|denied|can(?:no|')t|could ?n[o']t|unable|failed to|missing|not exist|nonexistent|not an? "
+    r"|\bENOENT\b|\bEACCES\b",
+    re.IGNORECASE,
+)
+_WRITTEN = re.compile(
+    r"""cannot create (?:(?:regular )?file |directory )?['‘]?(.+?)['’]?: |['"‘](.+?)['"’]|: (.+?): """
+)
+_PATH = re.compile(r"""(?=(?<![\w.~/-])((?:~|[\w.-]*)/[^'"`‘’:\n]+))""")
+_LOOKED_UP = re.compile(
+    r"""(?:\s-[defrsxS]|\b(?:cat|cd|ls|source|stat|cmp|diff)(?: -\w+)*|<"""
+    r"""|\b(?:exists|existsSync|isfile|isdir|expanduser|open|Path)\()\s*["']?(~?/[^'"`;|&\n]+)"""
+)
+"""A path that code reads or tests, often in silence. One that it only searches for, as `grep` may, is not."""
+_SSH = re.compile(r"Permission denied \(publickey|Host key verification failed")
+_MAX_LINE_CHARS = 1000
+_MAX_PATHS = 200
+_MAX_SCRIPT_BYTES = 2**20
+
+
+def hindrance(sandbox: Sandbox, variables: Mapping[str, str], command: str, printed: str) -> str | None:
+    """What the sandbox kept a failed command from doing, with the remedy. None if nothing points to the sandbox."""
+    if not sandbox.confined:
+        return None
+    # A tool that cannot write its cache warns of that and goes on, as pytest does.
+    lines = [line[:_MAX_LINE_CHARS] for line in printed.splitlines() if "warning" not in line.lower()]
+    for line in lines:
+        if _CANNOT_WRITE.search(line):
+            return f"The sandbox keeps it from writing to {_shown(_written(line, sandbox))}. {REMEDY}"
+    for written in islice(dict.fromkeys(_suspects(lines, command, sandbox, variables)), _MAX_PATHS):
+        path = _absolute(written, sandbox)
+        if sandbox.hides(path, variables):
+            return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+    return None
+
+
+def _written(line: str, sandbox: Sandbox) -> Path:
+    """The path that a line says could not be written. If it names none, the folder in which the command began."""
+    match = _WRITTEN.search(line)
+    if not match:
+        return sandbox.cwd
+    return _absolute(next(filter(None, match.groups())), sandbox)
+
+
+def _suspects(lines: list[str], command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
+    """The paths that the output complains of, and then those that the command and its scripts look up."""
+    for line in lines:
+        if _SSH.search(line):
+            yield "~/.ssh"
+        if _CANNOT_READ.search(line):
+            for text in _PATH.findall(line.replace("://", ": ")):
+                yield from _readings(text)
+    for code in (command, *_scripts(command, sandbox, variables)):
+        for text in _LOOKED_UP.findall(machine.expand(code, variables).replace('"/', "/")):
+            yield from _readings(text)
+
+
+def _readings(text: str) -> Iterator[str]:
+    """What a path at the start of this text may be. It may hold spaces, so there is no telling where it ends."""
+    words = text.replace("\0", "").split(" ")
+    for count in range(min(len(words), 8), 0, -1):
+        yield " ".join(words[:count]).rstrip(".,;)] ")
+
+
+def _scripts(command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
+    """The text of the suite's scripts that the command starts. What the agent wrote is not among them."""
+    for part in read_commands(command):
+        if not part.launched:
+            continue
+        path = Path(os.path.realpath(_absolute(machine.expand(part.launched.text, variables), sandbox)))
+        with suppress(OSError):
+            is_script = path.suffix in SCRIPTS and path.is_file() and path.stat().st_size < _MAX_SCRIPT_BYTES
+            if is_script and lies_in(path, sandbox.readable):
+                yield path.read_text(encoding="utf-8", errors="replace")
+
+
+def _absolute(written: str, sandbox: Sandbox) -> Path:
+    if written.startswith("~/"):
+        written = f"{Path.home()}{written[1:]}"
+    return Path(os.path.normpath(sandbox.cwd / written))
+
+
+def _shown(path: Path) -> str:
+    """The path as a message gives it. Reports are posted in public, so it does not spell out the home folder."""
+    if path.is_relative_to(Path.home()):
+        return f"~/{path.relative_to(Path.home()).as_posix()}"
+    return str(path)

@@ -1,0 +1,87 @@
+"""Runs a script check's command as the case's own code: in the sandbox, with the case's mocks and its `network`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+
+from skill_evals.checks.base import CannotGrade
+from skill_evals_runner.confinement.hindrance import REMEDY, hindrance
+from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
+from skill_evals_runner.confinement.suite_code import refusal, suite_sandbox, why_unconfined
+from skill_evals_runner.data import first_few
+from skill_evals_runner.job import Needs, SandboxMode, SuiteRights
+from skill_evals_runner.processes.process import CompletedCommand
+from skill_evals_runner.simulation.loopback import Loopback
+from skill_evals_runner.simulation.mocks import MockHost
+
+_CACHES = ("RUFF_CACHE_DIR", "MYPY_CACHE_DIR", "COVERAGE_FILE")
+"""These tools keep their state where they start, and fail if they cannot. A script starts in a read-only folder."""
+
+
+@dataclass(frozen=True)
+class ScriptRunner:
+    """Where the scripts of one case run."""
+
+    mode: SandboxMode
+    rights: SuiteRights
+    needs: Needs
+
+    async def run(
+        self, command: str, variables: Mapping[str, str], *, cwd: Path, copy: Path, timeout: float
+    ) -> tuple[CompletedCommand, str | None]:
+        """How the command ended and, if it failed because of the sandbox, what that kept it from.
+
+        It can write to `copy`, beside which its own scratch folders are made.
+        """
+        space = Space(copy.parent)
+        sandbox = await anyio.to_thread.run_sync(self._sandbox, space, cwd, copy)
+        environment = _environment(space, sandbox.confined) | dict(variables)
+        blocked: dict[str, None] = {}
+        failure = None
+        async with anyio.create_task_group() as tasks:
+            try:
+                sandbox = await self._with_surroundings(sandbox, Loopback(tasks), blocked)
+                done = await sandbox.run(command, environment, timeout=timeout)
+            except OSError as error:  # Kept out of the task group, which would wrap it.
+                failure = error
+            tasks.cancel_scope.cancel()
+        if failure:
+            raise failure
+        if done.code == 0:
+            return done, None
+        if blocked:
+            return done, f"The case's `network` blocked {first_few(blocked, 10)}. {REMEDY}"
+        printed = f"{done.stdout}\n{done.stderr}"
+        return done, await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed)
+
+    def _sandbox(self, space: Space, cwd: Path, copy: Path) -> Sandbox:
+        """Raises `CannotGrade` if the script may run only under bubblewrap, and cannot."""
+        problem = why_unconfined(self.mode)
+        if refused := refusal(self.mode, self.rights, problem):
+            raise CannotGrade(str(refused))
+        if problem and self.needs.network is not None and not self.rights.trusted:
+            raise CannotGrade(f"The script was not run, because only bubblewrap can enforce `network`, and {problem}.")
+        space.make()
+        return suite_sandbox(space, cwd, self.rights, sandboxed=not problem, writable=[copy])
+
+    async def _with_surroundings(self, sandbox: Sandbox, loopback: Loopback, blocked: dict[str, None]) -> Sandbox:
+        """The sandbox with the case's mocked commands and its network. A script's calls are no part of the record."""
+        commands = self.needs.mocks.model_copy(update={"mcp": {}})
+        mocks = MockHost(commands, sandbox.space.scratch, lambda event: None, lambda: False)
+        await mocks.start(loopback)
+        if self.needs.network is None:
+            return replace(sandbox, mocks=mocks)
+        return replace(sandbox, mocks=mocks, network=ClosedNetwork(self.needs.network, loopback, blocked.setdefault))
+
+
+def _environment(space: Space, confined: bool) -> dict[str, str]:
+    environment = space.variables() | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
+    # Last on the path, so that `python` works on systems that only have `python3`.
+    environment["PATH"] = os.pathsep.join([environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    if confined:
+        environment |= {name: str(space.tools / name.lower()) for name in _CACHES}
+    return environment

@@ -1,0 +1,112 @@
+"""What a suite's own code may read: the skill, its suite and its repository, less the results and the secrets."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from skill_evals.errors import InputError
+from skill_evals.git import Repository
+from skill_evals.settings import Settings
+from skill_evals.suites.bundles import is_secret
+from skill_evals.suites.model import Case, Suite
+from skill_evals.suites.paths import GENERATED, MANIFEST, SUITE_FOLDER, project_root, real, within
+from skill_evals_runner.job import SuiteRights
+
+_BUILT_FOLDERS = GENERATED | {"bin", "build", "dist", "lib", "obj", "out", "target", "vendor"}
+_BUILT_SUFFIXES = {".a", ".class", ".dll", ".dylib", ".egg-info", ".jar", ".node", ".o", ".pyc", ".so", ".wasm"}
+_LOGIN = re.compile(r"(?<=://)[^/\s@]+@|^\s*(?:extraheader|helper|\w*password|\w*token)\s*=.*", re.I | re.MULTILINE)
+"""What a repository's git settings may hold of a login. GitHub's checkout action leaves its token there."""
+_MAX_HIDDEN = 200
+"""Each is a mount, and bubblewrap slows down with their number."""
+
+
+def suite_rights(suite: Suite, cases: Iterable[Case], settings: Settings, workspace: Path) -> SuiteRights:
+    """The rights of the code that these cases, and the suite's queries, bring with them."""
+    if settings.trust_suite or not brings_code(suite, cases):
+        return SuiteRights(trusted=settings.trust_suite)
+    own = [real(suite.skill.path)]
+    if suite.evals_file:
+        own.append(real(suite.evals_file))
+    tests = [real(suite.folder)] if not within(own[0], [real(suite.folder)]) else []
+    own += filter(_is_narrow, tests)
+    roots = list(dict.fromkeys(filter(_is_narrow, map(_project_of, own))))
+    readable = [*own, *roots]
+    secrets = list(_named_as_secrets([own[0], *roots]))
+    replaced: dict[str, str] = {}
+    for root in roots:
+        if os.path.lexists(root / ".git"):
+            repository = Repository(root)
+            secrets += _kept_out_of_git(repository, own)
+            folder = repository.common_folder()
+            readable.append(folder)
+            replaced |= _without_logins(folder)
+    made_for_tests = [own[0] / SUITE_FOLDER, *tests]
+    hidden = _few([path for path in secrets if not (path.is_symlink() or within(path, made_for_tests))])
+    return SuiteRights(
+        readable=tuple(map(str, dict.fromkeys(readable))),
+        hidden=tuple(str(path) for path in (real(workspace), *hidden) if path not in own),
+        replaced={path: text for path, text in replaced.items() if not within(Path(path), hidden)},
+    )
+
+
+def brings_code(suite: Suite, cases: Iterable[Case]) -> bool:
+    """Whether these cases, or the suite's queries, run a command or a server of the suite's."""
+    every_needs = [suite.needs]
+    for case in cases:
+        every_needs.append(case.needs)
+        if any(check.commands for check in case.checks):
+            return True
+    return any(needs.commands or needs.mcp_config for needs in every_needs)
+
+
+def _project_of(path: Path) -> Path:
+    """The repository around a path. Outside one, the folder of the settings file or of the plugin, or the path."""
+    plugins = (folder for folder in path.parents if os.path.lexists(folder / MANIFEST))
+    return project_root(path) or next(plugins, path)
+
+
+def _is_narrow(folder: Path) -> bool:
+    """Whether a folder can be opened without the whole home folder, which some people keep in git."""
+    return not within(real(Path.home()), [folder])
+
+
+def _named_as_secrets(folders: Iterable[Path]) -> Iterator[Path]:
+    """The files such as `.env` at the top of these folders. No run is given those, whatever git knows of them."""
+    for folder in folders:
+        with suppress(OSError):
+            yield from filter(is_secret, sorted(folder.iterdir()))
+
+
+def _kept_out_of_git(repository: Repository, own: list[Path]) -> Iterator[Path]:
+    """What git ignores outside the skill and its suite. Dependencies and builds stay, since scripts run those."""
+    try:
+        ignored = repository.untracked(repository.root, ignored=True)
+    except InputError:  # Without git, there is no telling which of the repository's files are private.
+        ignored = [repository.root]
+    for path in ignored:
+        is_built = path.suffix in _BUILT_SUFFIXES or os.path.lexists(path / "pyvenv.cfg")
+        if not (is_built or within(path, own) or _BUILT_FOLDERS.intersection(path.relative_to(repository.root).parts)):
+            yield path
+
+
+def _few(paths: list[Path]) -> list[Path]:
+    """The paths to hide. If they are too many, the folders that hold most of them are hidden whole."""
+    paths = list(dict.fromkeys(paths))
+    while len(paths) > _MAX_HIDDEN:
+        [(fullest, _)] = Counter(path.parent for path in paths).most_common(1)
+        paths = [fullest, *(path for path in paths if not within(path, [fullest]))]
+    return paths
+
+
+def _without_logins(git_folder: Path) -> dict[str, str]:
+    """Those settings files of a repository and its submodules that hold a login, each with its text without that."""
+    cleaned = {}
+    for file in (git_folder / "config", *git_folder.glob("modules/*/config")):
+        with suppress(OSError):
+            text = file.read_text(encoding="utf-8", errors="replace")
+            if _LOGIN.search(text):
+                cleaned[str(file)] = _LOGIN.sub("", text)
+    return cleaned
