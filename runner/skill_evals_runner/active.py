@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
@@ -13,6 +15,7 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.answering import answer_of, last_turn
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
+from skill_evals_runner.confinement.suite_code import suite_sandbox
 from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
@@ -47,7 +50,11 @@ class ActiveRun:
         if sandboxed:
             known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
             self.places |= {self.space.backing / place[1:]: prefix for place, prefix in known.items()}
+        self.prepared: set[outside.Version] = set()
+        """The files that `setup` left in those places. They are no results."""
         self.skill_path = job.source.path if job.source else None
+        self.source_copy = home / "source"
+        """Holds the skill's own folder, if the job brought a copy."""
         self.servers = mcp.Servers(job, self.folder, self.scratch)
         self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
         self.user = SimulatedUser(job.needs.user, user_model)
@@ -106,12 +113,16 @@ class ActiveRun:
     async def _start_surroundings(self, stack: AsyncExitStack) -> None:
         """Start the services, mocks and MCP servers. None of this is part of the run's time."""
         for service in self.job.needs.services:
-            port = await stack.enter_async_context(services.running(service, self.folder, self.own_code_environment()))
+            running = services.running(service, self.suite_sandbox, self.own_code_environment())
+            port = await stack.enter_async_context(running)
             self._loopback.ports.append(port)
             if service.url_variable:
                 self._amend_needs(env=self.job.needs.env | {service.url_variable: f"http://127.0.0.1:{port}"})
         keys = self.environment(self.agent.variables)
-        servers = await self.servers.start(self._loopback, self.own_code_environment(), keys)
+        # The agent calls these servers, so they must not be its way round its mocks and its network.
+        sandbox = replace(self.suite_sandbox, mocks=self.mocks, network=self._network())
+        own = self._with_direct_services(self.own_code_environment())
+        servers = await self.servers.start(self._loopback, sandbox, own, keys)
         servers |= await self.mocks.start(self._loopback)
         if servers:
             self._amend_needs(mcp_config={"mcpServers": servers})
@@ -272,9 +283,24 @@ class ActiveRun:
         return child_environment(patterns) | variables
 
     def own_code_environment(self) -> dict[str, str]:
-        """The variables for the suite's setup command, services and MCP servers, which run outside the sandbox."""
+        """The variables for the suite's setup command, services and MCP servers."""
         skill = {SKILL_VARIABLE: self.skill_path} if self.skill_path else {}
         return self.environment() | skill | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+    @cached_property
+    def suite_sandbox(self) -> Sandbox:
+        """Where the suite's setup command and services start. They share the agent's folder, home and /tmp."""
+        rights = self.job.suite_rights
+        if self.skill_path:
+            rights = rights.model_copy(update={"readable": (*rights.readable, self.skill_path, str(self.source_copy))})
+        return suite_sandbox(self.space, self.folder, rights, sandboxed=self.sandboxed, writable=[self.folder])
+
+    def _with_direct_services(self, variables: dict[str, str]) -> dict[str, str]:
+        """The variables, such that a request to a service does not go to the user's proxy."""
+        if not self.job.needs.services:
+            return variables
+        direct = variables.get("no_proxy") or variables.get("NO_PROXY")
+        return variables | dict.fromkeys(("NO_PROXY", "no_proxy"), f"{direct},127.0.0.1" if direct else "127.0.0.1")
 
     def _network(self, also: Iterable[str] = ()) -> ClosedNetwork | None:
         """The case's `network` with these further hosts, or None if it is open."""
@@ -293,21 +319,19 @@ class ActiveRun:
         interrupt: bool = False,
         stand_ins: Mapping[Path, Path] = MappingProxyType({}),
     ) -> AsyncIterator[process.Process]:
-        variables = self.environment(self.agent.variables) | dict(env or {})
-        if self.job.needs.services:  # Or a request to one would go to the user's proxy.
-            direct = variables.get("no_proxy") or variables.get("NO_PROXY")
-            variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{direct},127.0.0.1" if direct else "127.0.0.1")
+        variables = self._with_direct_services(self.environment(self.agent.variables) | dict(env or {}))
         sandbox = Sandbox(
             self.space,
             self.folder,
             confined=self.sandboxed,
             hidden=[Path(path) for path in self.job.hidden],
-            readable=readable,
+            readable=[*readable, *self.servers.files],
             writable=[self.folder, self.scratch, *writable],
             stand_ins=stand_ins,
             mocks=self.mocks,
             network=self._network(self.agent.model_hosts(self.job.agent)),
         )
+        self.servers.note_agent(sandbox, variables)
         try:
             async with sandbox.start(argv, variables) as child:
                 self._children[child] = interrupt

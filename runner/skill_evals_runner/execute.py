@@ -10,13 +10,17 @@ from anyio.to_thread import run_sync
 from skill_evals_runner.active import ActiveRun
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.base import Agent
+from skill_evals_runner.collecting import outside
 from skill_evals_runner.collecting.conclusion import conclude
 from skill_evals_runner.collecting.final_state import Snapshot
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
+from skill_evals_runner.confinement.hindrance import hindrance
+from skill_evals_runner.confinement.suite_code import refusal
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Outcome
-from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.processes.watchdog import remove_tree
 from skill_evals_runner.secrets.redaction import conceal, redact
+from skill_evals_runner.simulation import mcp
 from skill_evals_runner.simulation.model import UserModel
 from skill_evals_runner.staging import machine
 from skill_evals_runner.staging.files import hide_from_git, make_git_root, unpack, write_files
@@ -50,6 +54,9 @@ def _use_bubblewrap(job: Job, agent: Agent) -> bool:
         raise AgentError("unavailable", f"A sandbox is required, but {problem}. Fix that, or use --sandbox auto.")
     if problem and job.needs.network is not None:
         raise AgentError("setup", f"It was not run, because only bubblewrap can enforce `network`, and {problem}.")
+    brings_code = job.needs.commands or mcp.programs(job)
+    if brings_code and (refused := refusal(job.sandbox, job.suite_rights, problem)):
+        raise refused
     return problem is None
 
 
@@ -78,15 +85,16 @@ async def _stage(run: ActiveRun) -> Snapshot:
         make_git_root(run.folder)
         write_files(run.folder, job.files)
         if job.source and job.source.files:
-            copy = run.folder.with_name("source")
-            run.skill_path = str(unpack(job.source, copy))
-            run.job = job.model_copy(update={"hidden": (*job.hidden, str(copy))})
+            run.skill_path = str(unpack(job.source, run.source_copy))
+            run.job = job.model_copy(update={"hidden": (*job.hidden, str(run.source_copy))})
 
     def finish() -> Snapshot:
         before = Snapshot.of(run.folder)
         skill_folders = run.stager.write()
         before.add_staged(run.folder)
         hide_from_git(run.folder, skill_folders, before.staged)
+        if job.needs.setup:
+            run.prepared = outside.versions(run.places)
         return before
 
     await run_sync(lay_out)
@@ -97,10 +105,14 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
 async def _set_up(run: ActiveRun, command: str) -> None:
     script = machine.for_shell(command.replace(RUN_DIR, str(run.folder)), SKILL_VARIABLE)
-    done = await run_command(script, cwd=run.folder, env=run.own_code_environment(), timeout=SETUP_SECONDS)
-    if done.code != 0:
-        what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
-        said = redact(done.stderr or done.stdout).strip()[-1000:]
-        if "No such file" in said:
-            said += f"\nIt runs in the run folder. ${SKILL_VARIABLE} is the skill's own folder."
-        raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())
+    variables = run.own_code_environment()
+    done = await run.suite_sandbox.run(script, variables, timeout=SETUP_SECONDS)
+    if done.code == 0:
+        return
+    what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
+    said = redact(done.stderr or done.stdout).strip()[-1000:]
+    if cause := hindrance(run.suite_sandbox, variables, script, f"{done.stdout}\n{done.stderr}"):
+        said = f"{redact(cause)}\n{said}"
+    elif "No such file" in said:
+        said += f"\nIt runs in the run folder. ${SKILL_VARIABLE} is the skill's own folder."
+    raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())

@@ -145,7 +145,7 @@ class Needs(Data):
 
     @property
     def commands(self) -> list[str]:
-        """The suite's own shell commands, which run outside the sandbox."""
+        """The suite's own shell commands."""
         setup = [self.setup] if self.setup else []
         return setup + [service.command for service in self.services]
 
@@ -166,6 +166,19 @@ class SkillSource(Data):
     path: str
     files: tuple[File, ...] = ()
     """A copy to use instead, for a job that may run on another machine. Some paths may start with `../`."""
+
+
+class SuiteRights(Data):
+    """What a suite's own code may do that the agent may not. Paths are absolute."""
+
+    trusted: bool = False
+    """It runs outside the sandbox."""
+    readable: tuple[str, ...] = ()
+    """The skill, its suite and its repository."""
+    hidden: tuple[str, ...] = ()
+    """What it must not read even so."""
+    replaced: dict[str, str] = Field(default_factory=dict)
+    """The text that it reads in place of each of these files."""
 
 
 class AgentSpec(Data):
@@ -232,6 +245,7 @@ class Job(Data):
     sandbox: SandboxMode = "auto"
     hidden: tuple[str, ...] = ()
     """Absolute paths that a sandboxed run must not read."""
+    suite_rights: SuiteRights = SuiteRights()
     keep_everything: bool = False
     """Bring back the dependency folders too, and files past the limits on outputs, since a script will want them."""
     ceiling: Ceiling | None = Field(default=None, exclude_if=lambda ceiling: ceiling is None)

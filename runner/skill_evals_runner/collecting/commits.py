@@ -56,7 +56,8 @@ def _log(git: Path, earlier: list[str]) -> str:
     configuration is the agent's to write, and can name programs for git to start.
     """
     program = shutil.which("git")
-    if not program:
+    # As a link, either could lead git to another repository of the user's.
+    if not program or (git / "objects").is_symlink() or (git / "refs").is_symlink():
         return ""
     with tempfile.TemporaryDirectory(prefix="skill-lift-git-") as bare, suppress(OSError, subprocess.TimeoutExpired):
         Path(bare, "refs").mkdir()

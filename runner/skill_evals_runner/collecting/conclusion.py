@@ -44,7 +44,7 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
 
 
 def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:
-    kept, unkept = outside.collect(run.places, run.job, run.events)
+    kept, unkept = outside.collect(run.places, run.job, run.events, run.prepared)
     if not run.sandboxed:
         unkept |= outside.named_on_machine(run.events, run.folder, since=before.taken_at)
     return folder.model_copy(update={"outside": tuple(kept), "outside_unkept": unkept})

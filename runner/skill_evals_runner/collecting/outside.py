@@ -1,7 +1,7 @@
 """Results that an agent saved outside its folder."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,17 +16,33 @@ TEMPORARY = "$TMPDIR/"
 _MAX_SEARCHED = 5000
 _NEVER_RESULTS = {"node_modules", "site-packages", "__pycache__", ".git"}
 
+Version = tuple[Path, int, int]
+"""A file, with its size and the time of its last change."""
 
-def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tuple[list[File], dict[str, str]]:
+
+def versions(places: Mapping[Path, str]) -> set[Version]:
+    """The files that are in these places now."""
+    return {_version(path) for place in places for _, path in _files(place, places)}
+
+
+def _version(path: Path) -> Version:
+    status = path.lstat()
+    return path, status.st_size, status.st_mtime_ns
+
+
+def collect(
+    places: Mapping[Path, str], job: Job, events: Sequence[Event], prepared: Container[Version]
+) -> tuple[list[File], dict[str, str]]:
     """The files in `places`, which only this run could write to, and why others there are not kept.
 
     Each place comes with the prefix by which the agent knew it. A place inside another is searched on its own.
+    What was `prepared` before the agent began is no result.
     """
     kept: list[File] = []
     unkept: dict[str, str] = {}
     room = MAX_BYTES
     staged = job.skill_files
-    for name, path in _candidates(places, events)[: 4 * MAX_FILES]:
+    for name, path in _candidates(places, events, prepared)[: 4 * MAX_FILES]:
         with suppress(OSError):
             if len(kept) >= MAX_FILES or path.stat().st_size > room:
                 unkept[name] = f"past the limit of {MAX_FILES} files and {MAX_BYTES >> 20} MB outside the run folder"
@@ -39,13 +55,16 @@ def collect(places: Mapping[Path, str], job: Job, events: Sequence[Event]) -> tu
     return kept, unkept
 
 
-def _candidates(places: Mapping[Path, str], events: Sequence[Event]) -> list[tuple[str, Path]]:
+def _candidates(
+    places: Mapping[Path, str], events: Sequence[Event], prepared: Container[Version]
+) -> list[tuple[str, Path]]:
     """The files that may be results, each under the name that the agent knew. Those that it mentioned come first."""
     said = "\n".join(_words(event) for event in events)
     mentioned = []
     others = []
     for place, prefix in places.items():
-        for name, path in islice(_files(place, places), _MAX_SEARCHED):
+        new = ((name, path) for name, path in _files(place, places) if _version(path) not in prepared)
+        for name, path in islice(new, _MAX_SEARCHED):
             # Programs keep their own state in hidden folders and in TMPDIR, the agent itself among them.
             is_state = prefix == TEMPORARY or "/." in f"/{name}"
             if name in said:

@@ -3,9 +3,11 @@
 import codecs
 import json
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +16,9 @@ import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from skill_evals_runner.confinement.bubblewrap import lies_in, program_files
+from skill_evals_runner.confinement.hindrance import hindrance
+from skill_evals_runner.confinement.sandbox import Sandbox
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job, ServersNotStarted
 from skill_evals_runner.processes import launcher, process
 from skill_evals_runner.simulation.loopback import BROKEN, LAUNCHER, Loopback
@@ -31,20 +36,31 @@ class Servers:
     """Stands between the agent and each server of a job that is a program."""
 
     def __init__(self, job: Job, folder: Path, scratch: Path) -> None:
+        self.files: list[Path] = []
+        """What the servers that the agent starts for itself need to read."""
+        self._job = job
         self._folder = folder
         self._scratch = scratch
         servers: dict[str, Server] = (job.needs.mcp_config or {}).get("mcpServers", {})
         self._servers = {name: server for name, server in servers.items() if name not in job.needs.mocks.mcp}
         self._logs: dict[str, BinaryIO] = {}
         self._open_files = ExitStack()
+        self._started_in: dict[str, tuple[Sandbox, Mapping[str, str]]] = {}
+        """The sandbox and the variables of each server that is a program."""
 
-    async def start(self, loopback: Loopback, own: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, Server]:
-        """Return the servers as the adapter is to see them. The suite's get the `own` variables, which hold no key."""
+    async def start(
+        self, loopback: Loopback, sandbox: Sandbox, own: Mapping[str, str], keys: Mapping[str, str]
+    ) -> dict[str, Server]:
+        """Return the servers as the adapter is to see them.
+
+        The suite's start in `sandbox` with the `own` variables, which hold no key. The agent starts the others in its
+        own sandbox, unless the suite is trusted.
+        """
         shown = {}
         for name, written in self._servers.items():
             if not written:
                 raise AgentError("setup", f"`mcp_config` leaves {name} empty, but no staged plugin has such a server.")
-            is_the_suites = SKILL_VARIABLE in json.dumps(written)
+            is_the_suites = SKILL_VARIABLE in json.dumps(written) or self._job.suite_rights.trusted
             server = self._filled(written, {**keys, **own})
             self._servers[name] = server
             shown[name] = server
@@ -54,12 +70,18 @@ class Servers:
             path = self._scratch / f"mcp-{len(self._logs)}.log"
             self._logs[name] = self._open_files.enter_context(path.open("a+b", buffering=0))
             if is_the_suites:
-                arguments = await self._listen(loopback, name, own)
+                arguments = await self._listen(loopback, name, sandbox, own)
                 shown[name] = {key: value for key, value in server.items() if key != "env"}
             else:
                 arguments = ["watch", str(path), *_command_line(server)]
+                self.files += self._files_of(server)
             shown[name] = shown[name] | launched(arguments)
         return shown
+
+    def note_agent(self, sandbox: Sandbox, variables: Mapping[str, str]) -> None:
+        """Take note of where the agent starts, since so do the servers that are not the suite's."""
+        for name in self._logs:
+            self._started_in.setdefault(name, (sandbox, variables))
 
     def close(self) -> None:
         self._open_files.close()
@@ -86,7 +108,7 @@ class Servers:
         """A note for each server that worked at first and then ended with an error."""
         endings = {name: self._ending(name) for name in self._logs}
         return [
-            f"The MCP server {name} exited with {code} during the run. {said[-300:]}".strip()
+            f"The MCP server {name} exited with {code} during the run. {self._with_cause(name, said[-300:])}".strip()
             for name, (answered, code, said) in endings.items()
             if answered and code is not None and 0 < code < 128
         ]
@@ -98,10 +120,25 @@ class Servers:
             return None
         program = f"`{self._servers[name]['command']}`"
         if code is not None and not (answered and code <= 0):
+            said = self._with_cause(name, said)
             return f"{program} exited with {code}. {said}"
         if answered:
             return f"{program} gave an answer that the agent refused. {said}"
         return f"{program} did not answer in time. {said}"
+
+    def _with_cause(self, name: str, said: str) -> str:
+        """What a server said as it failed, after what the sandbox kept from it, if that is why."""
+        if name not in self._started_in:
+            return said
+        sandbox, variables = self._started_in[name]
+        cause = hindrance(sandbox, variables, shlex.join(_command_line(self._servers[name])), said)
+        return f"{cause}\n{said}" if cause else said
+
+    def _files_of(self, server: Server) -> list[Path]:
+        """The files that a server's command line names. A link in the run's own folders opens nothing."""
+        own = [self._folder, self._scratch]
+        words = [word for word in _command_line(server) if not lies_in(Path(word.rpartition("=")[2]), own)]
+        return list(program_files(words, self._job.hidden))
 
     def _ending(self, name: str) -> tuple[bool, int | None, str]:
         """Whether it ever answered, its last exit code, and the end of what it said."""
@@ -127,17 +164,20 @@ class Servers:
         braced = _SKILL.sub(f"${{{SKILL_VARIABLE}}}", value)
         return machine.expand(braced, variables, bare=False).replace(RUN_DIR, str(self._folder))
 
-    async def _listen(self, loopback: Loopback, name: str, variables: Mapping[str, str]) -> list[str]:
+    async def _listen(self, loopback: Loopback, name: str, sandbox: Sandbox, variables: Mapping[str, str]) -> list[str]:
         """Starts the server for each connection. It reads the suite's files, so it cannot share the agent's sandbox."""
         server = self._servers[name]
         env = {**variables, **{key: str(value) for key, value in (server.get("env") or {}).items()}}
         program, *arguments = _command_line(server)
         # Found now, before the agent can put a program of that name on the PATH.
         argv = [shutil.which(program, path=env.get("PATH")) or program, *arguments]
-        return ["connect", *await loopback.listen(partial(self._relay, argv, env, self._logs[name]))]
+        sandbox = replace(sandbox, readable=[*sandbox.readable, *self._files_of(server)])
+        self._started_in[name] = sandbox, env
+        return ["connect", *await loopback.listen(partial(self._relay, sandbox, argv, env, self._logs[name]))]
 
     async def _relay(
         self,
+        sandbox: Sandbox,
         argv: list[str],
         env: dict[str, str],
         log: BinaryIO,
@@ -152,7 +192,7 @@ class Servers:
             await child.send("")
 
         try:
-            async with process.start(argv, cwd=self._folder, env=env) as child, anyio.create_task_group() as tasks:
+            async with sandbox.start(argv, env) as child, anyio.create_task_group() as tasks:
                 tasks.start_soon(forward, child)
                 try:
                     await _send_back(child, outgoing, log)
@@ -162,6 +202,12 @@ class Servers:
                     tasks.cancel_scope.cancel()
         except process.NotRunnable as error:
             log.write(str(error).encode() + launcher.EXITED % 127)
+
+
+def programs(job: Job) -> list[str]:
+    """The names of the job's servers that are programs, and that no mock replaces."""
+    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
+    return [name for name, server in servers.items() if "command" in server and name not in job.needs.mocks.mcp]
 
 
 def _blames(error: AgentError, server: str) -> bool:

@@ -4,12 +4,12 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
 
 import anyio
 
+from skill_evals_runner.confinement.hindrance import hindrance
+from skill_evals_runner.confinement.sandbox import Sandbox
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError
-from skill_evals_runner.processes import process
 from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.simulation.model import Service
 from skill_evals_runner.staging import machine
@@ -21,32 +21,34 @@ _PORTS = range(20000, 32768)
 
 
 @asynccontextmanager
-async def running(service: Service, folder: Path, variables: Mapping[str, str]) -> AsyncIterator[int]:
+async def running(service: Service, sandbox: Sandbox, variables: Mapping[str, str]) -> AsyncIterator[int]:
     """Start a service and yield its port once it answers. Raises `AgentError` if it does not, or dies later."""
     with _own_port() as port:
-        command = machine.for_shell(service.command.replace(RUN_DIR, str(folder)), SKILL_VARIABLE, "PORT")
+        command = machine.for_shell(service.command.replace(RUN_DIR, str(sandbox.cwd)), SKILL_VARIABLE, "PORT")
         env = {**variables, "PORT": str(port), "PYTHONUNBUFFERED": "1"}
-        async with process.start(command, cwd=folder, env=env) as child:
+
+        async def failure(what: str) -> AgentError:
+            child.kill()
+            printed = redact(await child.read() + child.stderr).strip()
+            if cause := hindrance(sandbox, env, command, printed):
+                what += f". {redact(cause).removesuffix('.')}"
+            return AgentError("setup", f"The service `{service.command}` {what}. {printed[-1000:]}".strip())
+
+        async with sandbox.start(command, env) as child:
             with anyio.move_on_after(START_SECONDS) as waiting:
                 while not await _answers(port):
                     if child.has_exited:
-                        raise await _failure(service, child, f"exited with {await child.wait()} before it answered")
+                        raise await failure(f"exited with {await child.wait()} before it answered")
                     await anyio.sleep(0.02)
             if waiting.cancelled_caught:
-                raise await _failure(service, child, f"did not answer on 127.0.0.1:$PORT within {START_SECONDS} s")
+                raise await failure(f"did not answer on 127.0.0.1:$PORT within {START_SECONDS} s")
             yield port
             code = await child.wait() if child.has_exited else 0
             if code:
-                raise await _failure(service, child, f"exited with {code} during the run")
+                raise await failure(f"exited with {code} during the run")
             child.interrupt_all()  # So that it can write what it holds, for the checks to read.
             with anyio.move_on_after(_STOP_SECONDS):
                 await child.wait()
-
-
-async def _failure(service: Service, child: process.Process, what: str) -> AgentError:
-    child.kill()
-    said = redact(await child.read() + child.stderr).strip()[-1000:]
-    return AgentError("setup", f"The service `{service.command}` {what}. {said}".strip())
 
 
 async def _answers(port: int) -> bool:

@@ -1,5 +1,6 @@
 """Putting files into a run's folder."""
 
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable
@@ -21,9 +22,13 @@ def hide_from_git(folder: Path, skill_folders: Collection[str], staged: Iterable
     """Exclude the staged files, so that `git status` is the same in both arms. A new skill can still be committed."""
     prefixes = tuple(f"{name}/" for name in skill_folders)
     names = [*prefixes, *sorted(name for name in staged if not name.startswith(prefixes))]
+    exclude = folder / ".git" / "info" / "exclude"
     if names and (folder / ".git").is_dir():
-        (folder / ".git" / "info").mkdir(exist_ok=True)
-        with (folder / ".git" / "info" / "exclude").open("ab") as file:
+        # We write with the user's rights, and `setup` may have left a link on the way.
+        if not Path(os.path.realpath(exclude)).is_relative_to(folder):
+            raise AgentError("setup", "Cannot stage the skill: .git/info/exclude leads out of the run folder.")
+        exclude.parent.mkdir(exist_ok=True)
+        with exclude.open("ab") as file:
             file.writelines(b"\n/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name.encode()) + b"\n" for name in names)
 
 
