@@ -12,6 +12,9 @@ from pathlib import Path
 from skill_evals.errors import InputError
 from skill_evals.suites import repository_root
 
+_NO_PROGRAMS = ("-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+"""A repository's settings can name programs for git to start, and reading its history needs none of these."""
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -29,7 +32,7 @@ class Repository:
         """What git prints for these arguments. An exit code that is not among `codes` is an error."""
         try:
             done = subprocess.run(
-                ["git", "--literal-pathspecs", "--no-optional-locks", "-c", "log.showSignature=false", *args],
+                ["git", "--literal-pathspecs", "--no-optional-locks", *_NO_PROGRAMS, *args],
                 cwd=self.root,
                 env=os.environ | (env or {}),
                 input=stdin,
@@ -84,11 +87,16 @@ class Repository:
     def is_ancestor(self, commit: str, of: str) -> bool:
         return not self.git("rev-list", "-1", commit, f"^{of}")
 
+    def common_folder(self) -> Path:
+        """The folder with its objects and settings. That of a worktree or a submodule lies outside it."""
+        with suppress(InputError):
+            return Path(os.path.realpath(self.root / self.git("rev-parse", "--git-common-dir").rstrip("\n")))
+        return self.root / ".git"
+
     def other_copies(self, folder: Path) -> list[Path]:
         """Where else git keeps the files of `folder`: among its objects, and in the other worktrees."""
-        places = [self.root / ".git"]
+        places = [self.root / ".git", self.common_folder()]
         with suppress(InputError):
-            places.append(self.root / self.git("rev-parse", "--git-common-dir").rstrip("\n"))
             for line in self.git("worktree", "list", "--porcelain").splitlines():
                 if line.startswith("worktree "):
                     places.append(Path(line.removeprefix("worktree ")) / folder.relative_to(self.root))

@@ -14,6 +14,9 @@ from skill_evals_runner.data import Described
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import ChangeKind
 
+if TYPE_CHECKING:
+    from skill_evals_runner.processes.process import CompletedCommand
+
 REGISTRY: dict[str, type["Check"]] = {}
 """The class of each `type`."""
 FROM_SUITE = "from a suite"
@@ -83,6 +86,14 @@ class Submission(Protocol):
 
     def copy_to(self, folder: Path, turn: int | None) -> tuple[Path, Path]:
         """Copies the run, and returns the paths of the copy's outputs and transcript."""
+
+    async def run_script(
+        self, command: str, variables: Mapping[str, str], *, copy: Path, timeout: float
+    ) -> tuple["CompletedCommand", str | None]:
+        """Runs a command in the skill's folder, as the case's own code. It can write only to `copy`.
+
+        Returns how it ended and, if it failed because of the sandbox, what that kept it from.
+        """
 
 
 class Check(Described):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +13,6 @@ from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
 from skill_evals.checks.script_verdict import FOLDER, ScriptEnding, verdict
-from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.shell import read_commands
 
@@ -62,14 +60,14 @@ class Script(Check):
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
 
-        from skill_evals_runner.processes.process import run_command
+        from skill_evals_runner.processes.process import temporary_root
 
         # Scripts build and test what they check. On a copy, that cannot change the record or a later grade.
-        with tempfile.TemporaryDirectory(prefix="skill-lift-check-", ignore_cleanup_errors=True) as folder:
-            copy = Path(folder).resolve()
+        with tempfile.TemporaryDirectory(dir=temporary_root(), ignore_cleanup_errors=True) as folder:
+            copy = Path(folder, "copy")
             try:
-                environment, missing = await to_thread.run_sync(self._lay_out, submission, copy)
-                done = await run_command(self.command, cwd=submission.skill_path, env=environment, timeout=self.timeout)
+                variables, missing = await to_thread.run_sync(self._lay_out, submission, copy)
+                done, hindrance = await submission.run_script(self.command, variables, copy=copy, timeout=self.timeout)
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
             # A script that installs or builds what was missing has lacked nothing.
@@ -81,6 +79,8 @@ class Script(Check):
         if done.code is not None and _NO_FOLDER in stdout + stderr:
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
         ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
+        if hindrance:
+            raise CannotGrade(f"The script failed. {redact(hindrance)}\n{ending.printed}".strip())
         return verdict(ending, self.timeout, submission)
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
@@ -95,19 +95,13 @@ class Script(Check):
             if wanted:
                 raise
             folder = copy / _NO_FOLDER  # Were it unset, `cd $SKILL_LIFT_FOLDER` would lead to the home directory.
-        environment = child_environment()
-        # Last on the path, so that `python` works on systems that only have `python3`.
-        path = os.pathsep.join([environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        environment |= {
-            "PATH": path,
+        variables = {
             "SKILL_LIFT_OUTPUTS": str(outputs),
             "SKILL_LIFT_TRANSCRIPT": str(transcript),
             "SKILL_LIFT_SKILL": str(submission.skill_path),
             FOLDER: str(folder),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONUTF8": "1",
         }
-        return environment, missing if wanted else {}
+        return variables, missing if wanted else {}
 
 
 def _texts_reached(paths: list[Path]) -> Iterator[str]:

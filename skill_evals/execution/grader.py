@@ -10,6 +10,7 @@ from anyio import CapacityLimiter
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, needs_judge, prefer
+from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.llm.base import Meter
 from skill_evals.records import WITH_SKILL, StoredRun
 from skill_evals.rendering.renderer import Renderer
@@ -17,6 +18,7 @@ from skill_evals.spending.budget import Reservation
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.job import SandboxMode, SuiteRights
 from skill_evals_runner.secrets.redaction import conceal
 
 
@@ -30,6 +32,8 @@ class IterationGrader:
     votes: int
     slots: CapacityLimiter
     renderer: Renderer
+    sandbox: SandboxMode
+    suite_rights: SuiteRights
 
     async def grade(self, case: Case, run: StoredRun, reservation: Reservation | None = None) -> StoredRun:
         """Render and grade a run, and store its grades. One that errored is returned as it is.
@@ -48,7 +52,10 @@ class IterationGrader:
             meter: Meter = lambda _: None  # noqa: E731
             if model:
                 meter = await stack.enter_async_context(model.metered_call("judge", run.id, reservation))
-            grading = await grade(case, folder, run.record, skill=self.skill, judge=self._judge(), meter=meter)
+            scripts = ScriptRunner(self.sandbox, self.suite_rights, case.needs)
+            grading = await grade(
+                case, folder, run.record, skill=self.skill, scripts=scripts, judge=self._judge(), meter=meter
+            )
             if case.checks or folder.grading():  # skill-creator's aggregator stops at a grading with no pass rate.
                 folder.save_grading(grading)
         return replace(run, grading=grading)

@@ -2,14 +2,15 @@
 
 from skill_evals.context.notes import notes_on
 from skill_evals.errors import InputError, Unfinished
-from skill_evals.execution.runner import UNCONFINED, IterationRunner
+from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
+from skill_evals.execution.unconfined import check_scripts, refuse_unconfined_code, warn_if_unconfined
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import iteration_to_resume, resume
+from skill_evals.planning.suite_rights import brings_code
 from skill_evals.progress import Progress
 from skill_evals.records import Stop
-from skill_evals.settings import Settings
 from skill_evals.store.workspace import Workspace
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
@@ -20,7 +21,9 @@ async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
     agent = await session.agent(plan.agent, plan.settings)
     if plan.settings.cluster in (None, "local"):
-        _check_this_machine(plan.agent.name, plan.settings, session.progress)
+        _check_this_machine(plan, session.progress)
+    else:  # Grading is done here, wherever the runs are.
+        check_scripts(plan.cases, plan.settings, session.progress)
     if plan.manifest.judge_model:
         await session.model(plan.settings)
     return agent
@@ -60,12 +63,16 @@ def _notes_on_staging(plan: Plan, agent: PreparedAgent) -> list[str]:
     return notes
 
 
-def _check_this_machine(agent: str, settings: Settings, progress: Progress) -> None:
+def _check_this_machine(plan: Plan, progress: Progress) -> None:
+    settings = plan.settings
     problem = settings.sandbox != "off" and bubblewrap_problem()
-    if problem and not load_agent(agent).has_own_sandbox():
-        if settings.sandbox == "require":
+    if problem:
+        has_own_sandbox = load_agent(plan.agent.name).has_own_sandbox()
+        if settings.sandbox == "require" and not has_own_sandbox:
             raise InputError(f"--sandbox require: {problem}")
-        progress.note_once(UNCONFINED)
+        if brings_code(plan.skill.suite, plan.cases):
+            refuse_unconfined_code(settings, problem)
+        warn_if_unconfined("agent" if has_own_sandbox else "none", plan, progress)
     for name in settings.env:
         if not named_variables([name]):
             progress.note_once(f"warning: --env {name}: no such variable is set, so the agent does not get it.")

@@ -14,9 +14,11 @@ from skill_evals.errors import CommandStopped, GradingUnfinished, InputError
 from skill_evals.execution.grader import IterationGrader
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
+from skill_evals.execution.unconfined import check_scripts
 from skill_evals.llm import backend_name
 from skill_evals.planning.plan import chosen_evals, judge_model_for, storable
 from skill_evals.planning.selection import require_sound
+from skill_evals.planning.suite_rights import suite_rights
 from skill_evals.records import CaseDependencies, Dependencies, Manifest, Stop
 from skill_evals.settings import Settings
 from skill_evals.store.committed import read_calibration
@@ -78,11 +80,19 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     for note in regrading.notes:
         session.progress.note(note)
     cases = regrading.cases
+    check_scripts(cases.values(), settings, session.progress)
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder.of(iteration), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None
     grader = IterationGrader(
-        iteration, suite.skill, model, settings.judge_votes, session.scheduler.grading, session.renderer
+        iteration=iteration,
+        skill=suite.skill,
+        model=model,
+        votes=settings.judge_votes,
+        slots=session.scheduler.grading,
+        renderer=session.renderer,
+        sandbox=settings.sandbox,
+        suite_rights=suite_rights(suite, settings, SkillFolder.of(iteration).path),
     )
 
     with iteration.claimed():

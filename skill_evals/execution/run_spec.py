@@ -116,6 +116,7 @@ class RunSpec:
             pass_env=settings.env,
             sandbox=settings.sandbox,
             hidden=self.plan.hidden,
+            suite_rights=self.plan.suite_rights,
         )
 
     @cached_property
@@ -156,7 +157,9 @@ class RunSpec:
         job = self.job
         item = self.request.item
         parts = [
-            job.model_dump_json(exclude={"agent", "skills", "surroundings", "files", "hidden", "source"}),
+            job.model_dump_json(
+                exclude={"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights"}
+            ),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
@@ -173,6 +176,8 @@ class RunSpec:
         parts += [f"{name}={value}" for name, value in sorted(named_variables(job.pass_env).items())]
         # A skill's hash leaves these out, so as to be the same on every system.
         parts += [file.path for file in (*job.files, *job.skill_files) if file.executable]
+        if job.suite_rights.trusted:
+            parts.append("trusted")
         return digest(*parts)
 
     def identity(self) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from skill_evals.execution.run_spec import RunRequest, RunSpec, run_folder
 from skill_evals.execution.scheduler import Rank, Ticket
 from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
+from skill_evals.execution.unconfined import warn_if_unconfined
 from skill_evals.execution.user_model import play_user
 from skill_evals.llm import Model
 from skill_evals.planning.agents import PreparedAgent
@@ -35,11 +36,6 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import FATAL, Ceiling, Job, Outcome
-
-UNCONFINED = (
-    "The agent is running without a sandbox, so its commands can reach your files. "
-    "Install bubblewrap, or accept this with --sandbox off."
-)
 
 
 @dataclass(frozen=True)
@@ -84,6 +80,8 @@ class IterationRunner:
             votes=plan.settings.judge_votes,
             slots=self._scheduler.grading,
             renderer=session.renderer,
+            sandbox=plan.settings.sandbox,
+            suite_rights=plan.suite_rights,
         )
 
     async def run(self, requests: Sequence[RunRequest]) -> list[StoredRun]:
@@ -263,8 +261,8 @@ class IterationRunner:
         if stop:
             self.progress.finished(self._label(run_id), run, fresh=True)
             raise stop
-        if outcome.sandbox == "none" and self._settings.sandbox == "auto" and not outcome.failure:
-            self.progress.note_once(UNCONFINED)
+        if self._settings.sandbox == "auto" and not outcome.failure:
+            warn_if_unconfined(outcome.sandbox, self._plan, self.progress)
         return run
 
     async def _attempt(self, job: Job, run_id: str, reservation: Reservation, count: int) -> _Attempt:

@@ -13,6 +13,7 @@ from skill_evals.errors import InputError
 from skill_evals.judging.hidden_text import Views, views_of
 from skill_evals.judging.judge import Judge, judge_run
 from skill_evals.judging.rows import Row, graded, ungraded
+from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import Meter
 from skill_evals.records import Grade, Grading, RunRecord, Ungraded
@@ -25,15 +26,27 @@ def needs_judge(case: Case) -> bool:
 
 
 async def grade(
-    case: Case, run: RunFolder, record: RunRecord, *, skill: Skill, judge: Judge | None, meter: Meter
+    case: Case,
+    run: RunFolder,
+    record: RunRecord,
+    *,
+    skill: Skill,
+    judge: Judge | None,
+    meter: Meter,
+    scripts: ScriptRunner | None = None,
 ) -> Grading:
-    """One row for each of `case.checks`, in their order. Without a judge, the judged ones are ungraded."""
+    """One row for each of `case.checks`, in their order. Without a judge, the judged ones are ungraded.
+
+    Without `scripts`, so are the script checks.
+    """
     async with views_of(case, run, record, skill) as views:
-        return await _grade(case, views, skill, judge, meter)
+        return await _grade(case, views, skill, scripts, judge, meter)
 
 
-async def _grade(case: Case, views: Views, skill: Skill, judge: Judge | None, meter: Meter) -> Grading:
-    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill)
+async def _grade(
+    case: Case, views: Views, skill: Skill, scripts: ScriptRunner | None, judge: Judge | None, meter: Meter
+) -> Grading:
+    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill, scripts)
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
     for place, check in enumerate(case.checks):

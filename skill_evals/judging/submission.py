@@ -12,6 +12,7 @@ from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
 from skill_evals.errors import InputError
 from skill_evals.judging import documents
 from skill_evals.judging.paths import matching, matching_outputs, relative
+from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
 from skill_evals.records import RunRecord
 from skill_evals.store import files
@@ -22,6 +23,7 @@ from skill_evals.suites.model import Skill
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
+from skill_evals_runner.processes.process import CompletedCommand
 
 T = TypeVar("T")
 _NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."
@@ -31,11 +33,14 @@ _WIDEN = 'Add "scope": "folder" to read such files too.'
 class StoredSubmission:
     """A `checks.base.Submission`. Each part is read on first use, so a check on the answer parses no transcript."""
 
-    def __init__(self, run: RunFolder, record: RunRecord | None, skill: Skill) -> None:
+    def __init__(
+        self, run: RunFolder, record: RunRecord | None, skill: Skill, scripts: ScriptRunner | None = None
+    ) -> None:
         self.run = run
         self.record = record
         self.skill = skill
         self.skill_path = skill.path
+        self._scripts = scripts
         reasons = record.left_out if record else {}
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
         self.notes: list[str] = []
@@ -235,6 +240,13 @@ class StoredSubmission:
             lines = (event.model_dump_json(exclude_none=True) + "\n" for event in self.events(turn))
             files.write(copy.transcript_path, "".join(lines))
         return copy.outputs_path, copy.transcript_path
+
+    async def run_script(
+        self, command: str, variables: Mapping[str, str], *, copy: Path, timeout: float
+    ) -> tuple[CompletedCommand, str | None]:
+        if not self._scripts:
+            raise CannotGrade("This command runs no script.")
+        return await self._scripts.run(command, variables, cwd=self.skill_path, copy=copy, timeout=timeout)
 
     def _require_whole(self, part: str) -> None:
         if damage := self.run.damage(part):

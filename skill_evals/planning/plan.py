@@ -11,6 +11,7 @@ from skill_evals.judging import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.skill import SkillUnderTest, results_folder
+from skill_evals.planning.suite_rights import suite_rights
 from skill_evals.planning.versions import SkillVersion
 from skill_evals.records import Manifest, Provenance, now
 from skill_evals.settings import OPTIONS, Settings, Thresholds
@@ -19,7 +20,7 @@ from skill_evals.store.workspace import ITERATION, SkillFolder
 from skill_evals.suites.fixture_cache import FixtureCache
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals_runner.data import digest
-from skill_evals_runner.job import Needs
+from skill_evals_runner.job import Needs, SuiteRights
 from skill_evals_runner.processes.environment import named_variables
 from skill_evals_runner.secrets.redaction import redact, secrets_in
 
@@ -57,6 +58,10 @@ class Plan:
         """What no agent may read."""
         paths = [self.folder.path.parent, self.old and self.old.path, *self.skill.private_paths()]
         return tuple(dict.fromkeys(str(path) for path in paths if path))
+
+    @cached_property
+    def suite_rights(self) -> SuiteRights:
+        return suite_rights(self.skill.suite, self.settings, self.folder.path)
 
 
 def prefix_of(kind: str) -> str:

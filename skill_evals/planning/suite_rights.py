@@ -23,9 +23,9 @@ _MAX_HIDDEN = 200
 """Each is a mount, and bubblewrap slows down with their number."""
 
 
-def suite_rights(suite: Suite, cases: Iterable[Case], settings: Settings, workspace: Path) -> SuiteRights:
-    """The rights of the code that these cases, and the suite's queries, bring with them."""
-    if settings.trust_suite or not brings_code(suite, cases):
+def suite_rights(suite: Suite, settings: Settings, results: Path) -> SuiteRights:
+    """The rights of the code that the suite brings with it. `results` is the skill's folder in its workspace."""
+    if settings.trust_suite or not brings_code(suite, suite.cases):
         return SuiteRights(trusted=settings.trust_suite)
     own = [real(suite.skill.path)]
     if suite.evals_file:
@@ -45,9 +45,11 @@ def suite_rights(suite: Suite, cases: Iterable[Case], settings: Settings, worksp
             replaced |= _without_logins(folder)
     made_for_tests = [own[0] / SUITE_FOLDER, *tests]
     hidden = _few([path for path in secrets if not (path.is_symlink() or within(path, made_for_tests))])
+    workspace = real(results).parent
+    hidden.append(real(results) if within(own[0], [workspace]) else workspace)
     return SuiteRights(
         readable=tuple(map(str, dict.fromkeys(readable))),
-        hidden=tuple(str(path) for path in (real(workspace), *hidden) if path not in own),
+        hidden=tuple(str(path) for path in hidden if path not in own),
         replaced={path: text for path, text in replaced.items() if not within(Path(path), hidden)},
     )
 

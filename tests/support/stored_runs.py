@@ -8,11 +8,12 @@ from pydantic import TypeAdapter
 
 from skill_evals.checks import Assertion
 from skill_evals.judging import Judge, grade
+from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.records import Provenance, RunRecord
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import Answer, UserMessage
-from skill_evals_runner.job import File, Outcome
+from skill_evals_runner.job import File, Outcome, SuiteRights
 from tests.support.scripted_judge import rulings
 
 ASSERTION = TypeAdapter(Assertion)
@@ -69,7 +70,9 @@ class StoredRuns:
         return run
 
     def grade(self, case, run, judge=None):
-        return anyio.run(lambda: grade(case, run, run.record(), skill=self.skill, judge=judge, meter=lambda _: None))
+        scripts = ScriptRunner("auto", SuiteRights(readable=(str(self.skill.path),)), case.needs)
+        how = {"skill": self.skill, "scripts": scripts, "judge": judge, "meter": lambda _: None}
+        return anyio.run(lambda: grade(case, run, run.record(), **how))
 
     def check(self, assertion, *args, case=None, judge=None, **run):
         """One assertion on one run: (True, False or None for ungraded; the evidence or the reason)."""

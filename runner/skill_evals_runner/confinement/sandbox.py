@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skill_evals_runner.confinement import bubblewrap, network
+from skill_evals_runner.confinement import bubblewrap
+from skill_evals_runner.confinement.network import Isolation, Proxy, isolated
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.simulation.loopback import Loopback
@@ -125,11 +126,11 @@ class Sandbox:
             raise process.NotRunnable(f"Cannot start {name}: it is not installed, or not executable.")
         return str(Path(program).absolute())
 
-    def _isolation(self, variables: Mapping[str, str]) -> AbstractAsyncContextManager[network.Isolation]:
+    def _isolation(self, variables: Mapping[str, str]) -> AbstractAsyncContextManager[Isolation]:
         if not (self.confined and self.network):
             return nullcontext(((), {}))
-        proxy = network.Proxy(self.network.hosts, variables, self.network.on_refusal)
-        return network.isolated(proxy, self.network.loopback, self.space.temporary)
+        proxy = Proxy(self.network.hosts, variables, self.network.on_refusal)
+        return isolated(proxy, self.network.loopback, self.space.temporary)
 
     def _mounts(self, program: str, variables: Mapping[str, str]) -> bubblewrap.Mounts:
         """What the program sees under bubblewrap. `variables` are without the mocks."""

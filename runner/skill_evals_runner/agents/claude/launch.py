@@ -11,7 +11,6 @@ from typing import Any
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
-from skill_evals_runner.confinement.bubblewrap import program_files
 from skill_evals_runner.job import RUN_DIR, AgentError
 from skill_evals_runner.simulation.mocks import stubs_folder
 from skill_evals_runner.staging.skills import plugin_options, plugin_roots, plugins_folder
@@ -54,8 +53,6 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     argv = _command_line(run, login)
     env = _variables(run, login)
     readable = login.readable()
-    for server in mcp_servers(job).values():
-        readable += program_files([str(server.get("command")), *map(str, server.get("args", ()))], job.hidden)
     stand_ins = {login.state_file: _write(run.scratch / "state.json", login.account)} if run.sandboxed else {}
     # As a mount of its own, the folder that we keep writing to cannot be swapped for a link out of the sandbox.
     tokens = run.scratch / "login"
