@@ -69,7 +69,7 @@ class Obstacle(Data):
 
     kind: str
     """`file`, `program`, `module`, `variable`, `part` (of a plugin or MCP server), `protected`, `sandbox`, `load`,
-    `hook`, `mock` or `question`."""
+    `hook`, `mock` or `question`. It is `edit` for a file of the skill that the run changed, perhaps to repair it."""
     subject: str
     """Its name; or what the agent was told, the rule that a mock lacked, or the question that nobody answered."""
 

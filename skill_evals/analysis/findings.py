@@ -22,6 +22,10 @@ _FAULTS = {
     "wrong_output": "the output was wrong",
 }
 _OBSTACLES = {
+    "edit": (
+        "skill_edited",
+        "A run changed its copy of the skill, so its grades may not be those of the skill as you ship it:",
+    ),
     "load": ("load_failed", "The agent asked for the skill, and got an error instead of its instructions:"),
     "file": ("missing_files", "You have these files and the runs did not; move them into the skill or a case's files:"),
     "program": ("missing_programs", "You have these programs and the runs did not; `skill-lift doctor` shows why:"),

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from skill_evals_runner.active import ActiveRun
-from skill_evals_runner.collecting import final_state, outside
+from skill_evals_runner.collecting import final_state, outside, skill_edits
 from skill_evals_runner.collecting.final_state import Snapshot
 from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.data import first_few
@@ -11,6 +11,9 @@ from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolC
 from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.simulation.mocks import without_repeats
+
+_MOST_EDITS = 5
+"""Edits of the staged skill that are named. A run that deletes the whole of it must not crowd out the rest."""
 
 
 def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) -> Outcome:
@@ -130,7 +133,9 @@ def _obstacles(run: ActiveRun) -> tuple[tuple[str, str], ...]:
     hooks = [("hook", error) for error in run.failed_hooks]
     mocks = [("mock", rule) for rule in run.mocks.unmatched]
     questions = [("question", question) for question in run.user.unanswered]
-    return (*hooks, *mocks, *questions)
+    folders = {run.stager.folder_of(skill.name): skill for skill in run.job.skills}
+    edits = [("edit", edit) for edit in islice(skill_edits.edits(run.stager.written, folders), _MOST_EDITS)]
+    return (*edits, *hooks, *mocks, *questions)
 
 
 def _settle_answers(events: list[Event], cut_short: bool) -> list[Event]:

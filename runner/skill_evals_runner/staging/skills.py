@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,8 @@ class SkillStager:
         self._options: dict[str, str] = {}
         for options in plugin_options(job).values():
             self._options |= {f"user_config.{name}": str(value) for name, value in options.items()}
+        self.written: dict[Path, File] = {}
+        """Each file that has been staged, by its place."""
         self.job = job
         """As the adapter is to see it."""
         if around and around.plugins:
@@ -83,16 +85,28 @@ class SkillStager:
         """Write everything, and return those of the skills' folders that are in the run folder."""
         if self._around and self._roots:
             for plugin in self._around.plugins:
-                write_files(self._roots[plugin.name], plugin.files)
+                self._write(self._roots[plugin.name], plugin.files)
         folders = [self.folder_of(skill.name) for skill in self.job.skills]
         for skill, folder in zip(self.job.skills, folders, strict=True):
             top = self._folder if folder.is_relative_to(self._folder) else self._root
-            write_files(top, skill.files, folder.relative_to(top).as_posix())
+            self._write(top, skill.files, folder.relative_to(top).as_posix())
         if self._variables:
             self._data.mkdir(parents=True)
         if self._around:
             self._write_others(self._around)
         return [folder.relative_to(self._folder).as_posix() for folder in folders if self._folder in folder.parents]
+
+    def _write(self, top: Path, files: Sequence[File], below: str = "") -> None:
+        write_files(top, files, below)
+        self.written |= {top / below / file.path: file for file in files}
+
+    def _add_files(self, top: Path, files: dict[Path, File]) -> None:
+        """Write the files that lie below `top` and whose places are free, so fixtures and skills keep theirs."""
+        free = []
+        for path, file in files.items():
+            if top in path.parents and not os.path.lexists(path):
+                free.append(file.model_copy(update={"path": path.relative_to(top).as_posix()}))
+        self._write(top, free)
 
     def _write_others(self, around: Surroundings) -> None:
         """Write the files that the skill links to and, for an agent that loads no plugin, the plugin's files."""
@@ -100,13 +114,13 @@ class SkillStager:
         files = {Path(posixpath.normpath(f"{home.as_posix()}/{file.path}")): file for file in around.linked}
         if self._roots:
             top = next(folder for folder in self._root.parents if folder.name == "copies")
-            _add_files(top, {path: file for path, file in files.items() if self._root not in path.parents})
+            self._add_files(top, {path: file for path, file in files.items() if self._root not in path.parents})
             return
         if around.plugins:
             files = self._plugin_files(around) | files
             # Another SKILL.md would offer a skill twice, or offer this one to the baseline.
             files = {path: file for path, file in files.items() if path.name != "SKILL.md"}
-        _add_files(self._folder, files)
+        self._add_files(self._folder, files)
 
     def _plugin_files(self, around: Surroundings) -> dict[Path, File]:
         """The files of the skill's plugin by their places, with the skill's own if this arm has it."""
@@ -160,12 +174,3 @@ class SkillStager:
         if quoted:
             values = {name: json.dumps(value)[1:-1] for name, value in values.items()}
         return re.sub(r"\$\{([\w.-]+)\}", lambda match: values.get(match[1], match[0]), text)
-
-
-def _add_files(top: Path, files: dict[Path, File]) -> None:
-    """Write those of the files that lie below `top` and whose places are free, so fixtures and skills keep theirs."""
-    free = []
-    for path, file in files.items():
-        if top in path.parents and not os.path.lexists(path):
-            free.append(file.model_copy(update={"path": path.relative_to(top).as_posix()}))
-    write_files(top, free)
