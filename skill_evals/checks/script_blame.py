@@ -4,13 +4,16 @@ import posixpath
 import re
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from skill_evals.checks.base import CannotGrade, Submission
 from skill_evals.checks.script_output import Complaint, SourceLine, complaints, reports_failed_tests, source_lines
-from skill_evals_runner.events import Event, UserMessage
+from skill_evals_runner.actions import Shell
+from skill_evals_runner.events import Event, ToolCall, UserMessage
 from skill_evals_runner.shell import read_commands
+from skill_evals_runner.translation import actions_of
 
 Owner = Literal["agent", "project", "checker", "machine"]
 """The agent made or changed a file, it was given to the agent, it is in the skill's folder, or it is a library's."""
@@ -19,7 +22,7 @@ _COPIES = ("folder/", "outputs/")
 _RUN_VARIABLE = re.compile(r"SKILL_LIFT_(?:FOLDER|OUTPUTS)")
 _ENTERS_RUN = re.compile(r"""(?:\bcd|\bpushd|PATH=|-C)[ "'${]*SKILL_LIFT_(?:FOLDER|OUTPUTS)""")
 _EXTENDS_PATH = re.compile(r"sys\.path|\$LOAD_PATH|\$:")
-_INSTALLS = re.compile(r"\b(?:install|add|npm i)\b")
+_INSTALLS = re.compile(r"\b(?:install|(?:uv|poetry|yarn|pnpm|bundle) add|npm i)\b")
 
 
 class Blame:
@@ -157,9 +160,9 @@ class Blame:
 
     def _was_installed(self, name: str) -> bool:
         """Whether the agent installed this. What it installs outside its folder is not kept for the check."""
-        for event in self._events:
-            command = str(getattr(event, "input", ""))
-            if _INSTALLS.search(command) and name.lower() in command.lower():
+        calls = [event for event in self._events if isinstance(event, ToolCall)]
+        for action in chain.from_iterable(map(actions_of, calls)):
+            if isinstance(action, Shell) and _INSTALLS.search(action.command) and name in action.command.lower():
                 return True
         return False
 
