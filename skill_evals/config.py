@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skill_evals.errors import InputError
-from skill_evals.settings import OPTIONS, Settings
+from skill_evals.settings import OPTIONS, Option, Settings
 from skill_evals_runner.processes.environment import at_home
 
 if TYPE_CHECKING:
@@ -29,12 +29,15 @@ class Config:
         self._adapter = TypeAdapter(Settings)
         self._top: Layer = {}
         self._sections: dict[str, Layer] = {}
+        self.notes: dict[str, str] = {}
+        """What the user should know of the file's say over the sandbox, by the key of the option."""
         self.file = _nearest_file(Path.cwd())
         if self.file:
             self._read(self.file)
         self._overrides = self._environment() | self._layer(given or {}, "{flag}")
         self.flags = flags or {}
         self._overrides |= self._layer(self.flags, "{flag}", command_line=True)
+        self.notes = {key: note for key, note in self.notes.items() if OPTIONS[key].name not in self._overrides}
 
     @cached_property
     def settings(self) -> Settings:
@@ -88,6 +91,35 @@ class Config:
             if misplaced := sorted(name for name in layer if OPTIONS[name.rstrip("_")].scope == "command"):
                 raise InputError(f"{file}: skills.{name}.{misplaced[0]} covers a whole command; move it to the top")
             self._sections[name] = _anchored(layer, file.parent)
+        for option in OPTIONS.values():
+            if option.unconfines is not None:
+                self._keep_confined(option, file)
+
+    def _keep_confined(self, option: Option, file: Path) -> None:
+        """Drop the option's value that lets code out of the sandbox, if a clone brought it.
+
+        Otherwise a stranger's repository could grant its own suite the user's rights.
+        """
+        layers = [layer for layer in (self._top, *self._sections.values()) if self._unconfines(option, layer)]
+        if not layers:
+            return
+        from skill_evals.git import as_cloned
+
+        flag = option.flag if option.type is bool else f"{option.flag} {option.unconfines}"
+        if _may_set(option, as_cloned(file)):
+            for layer in layers:
+                del layer[option.name]
+            self.notes[option.key] = (
+                f"warning: {file}: `{option.key}` is ignored, because a file that came with a clone cannot let code "
+                f"out of the sandbox. If you trust it, add {flag} or set SKILL_LIFT_{option.key.upper()}."
+            )
+        elif option.type is bool:
+            self.notes[option.key] = f"{file} sets `{option.key}`, so the suite's own code runs outside the sandbox."
+
+    def _unconfines(self, option: Option, layer: Layer) -> bool:
+        if option.name not in layer:
+            return False
+        return bool(getattr(self._adapter.validate_python(layer), option.name) == option.unconfines)
 
     def _environment(self) -> Layer:
         values: dict[str, Any] = {}
@@ -128,6 +160,17 @@ class Config:
             reason = "no such setting" if first["type"] == "unexpected_keyword_argument" else first["msg"]
             raise InputError(f"{place(key)}: {reason} (got {first['input']!r})") from error
         return layer
+
+
+def _may_set(option: Option, text: str | None) -> bool:
+    """Whether a settings file with this text gives the option anything but its default. A damaged one may."""
+    try:
+        table = tomllib.loads((text or "").removeprefix("\ufeff"))
+        layers = [table, *table.get("skills", {}).values()]
+        written = [(key.replace("-", "_").rstrip("_"), value) for layer in layers for key, value in layer.items()]
+    except (ValueError, AttributeError, RecursionError):
+        return True
+    return any(key == option.key and value != option.default for key, value in written)
 
 
 def _nearest_file(start: Path) -> Path | None:

@@ -208,6 +208,23 @@ class Repository:
             yield copy, export.fetch
 
 
+def as_cloned(file: Path) -> str | None:
+    """A file's text as others may have written it: as it is committed, in a repository that has a remote.
+
+    None if it is the user's own. For a link or where git cannot tell, it is all that the file says now.
+    """
+    repository = Repository.around(file.parent)
+    if not repository:
+        return None
+    path = Path(os.path.realpath(file.parent)) / file.name
+    with suppress(InputError):
+        if not (repository.git("remote") and repository.git("ls-files", "--", str(path))):
+            return None
+        if not path.is_symlink():
+            return repository.text_at("HEAD", path)
+    return repository.text_at(None, path)
+
+
 class _Export:
     """Writes the parts of a commit that are asked for into `tree`, through an index of its own."""
 

@@ -16,8 +16,9 @@ from skill_evals_runner.collecting.final_state import Snapshot
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.confinement.hindrance import hindrance
 from skill_evals_runner.confinement.suite_code import refusal
-from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, Outcome
+from skill_evals_runner.job import SKILL_VARIABLE, AgentError, Job, Outcome
 from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.processes.quoting import with_whole_paths
 from skill_evals_runner.processes.watchdog import remove_tree
 from skill_evals_runner.secrets.redaction import conceal, redact
 from skill_evals_runner.simulation import mcp
@@ -104,8 +105,8 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
 
 async def _set_up(run: ActiveRun, command: str) -> None:
-    script = machine.for_shell(command.replace(RUN_DIR, str(run.folder)), SKILL_VARIABLE)
     variables = run.own_code_environment()
+    script = machine.for_shell(with_whole_paths(command, variables, run.folder), SKILL_VARIABLE)
     done = await run.suite_sandbox.run(script, variables, timeout=SETUP_SECONDS)
     if done.code == 0:
         return

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
 from skill_evals.checks.script_verdict import FOLDER, ScriptEnding, verdict
+from skill_evals_runner.processes.quoting import with_whole_paths
 from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.shell import read_commands
 
@@ -67,7 +68,8 @@ class Script(Check):
             copy = Path(folder, "copy")
             try:
                 variables, missing = await to_thread.run_sync(self._lay_out, submission, copy)
-                done, hindrance = await submission.run_script(self.command, variables, copy=copy, timeout=self.timeout)
+                command = with_whole_paths(self.command, variables)
+                done, hindrance = await submission.run_script(command, variables, copy=copy, timeout=self.timeout)
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
             # A script that installs or builds what was missing has lacked nothing.

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from skill_evals.cli.output import owe_json
+from skill_evals.cli.output import owe_json, say
 from skill_evals.config import Config
 from skill_evals.settings import OPTIONS, Option
 
@@ -25,6 +25,9 @@ def options(commands: str) -> Callable[[Callback], Callback]:
             flags = {option.key: arguments.pop(option.name) for option in taken}
             config = Config(flags={key: value for key, value in flags.items() if value not in (None, ())})
             owe_json(config.settings.json)
+            for option in taken:
+                if option.key in config.notes:
+                    say(config.notes[option.key])
             return function(config=config, **arguments)
 
         for option in reversed(taken):

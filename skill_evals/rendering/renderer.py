@@ -47,10 +47,12 @@ class _Source:
         return digest(*parts)
 
     def task(self, folder: Path) -> dict[str, Any]:
-        """The worker's task. A document is copied into `folder`, since its worker can see nothing else."""
+        """The worker's task. Its files are copied into `folder`, since its worker can see nothing else."""
         task: dict[str, Any] = {"folder": str(folder), "pages": MOST_PAGES}
         if self.kind == "page":
-            paths = {name: str(path) for name, path in self.inputs.items()}
+            paths = {}
+            for number, (name, path) in enumerate(self.inputs.items()):
+                paths[name] = str(shutil.copyfile(path, folder / f"file-{number}"))
             return task | {"name": self.name, "files": paths, "hosts": self.hosts}
         copy = shutil.copy(self.inputs[self.name], folder / f"file{PurePosixPath(self.name).suffix.lower()}")
         return task | {"source": str(copy)}
@@ -113,7 +115,7 @@ class Renderer:
         worker = self._worker(source.kind)
         with files.draft(worker.home) as folder:
             folder.mkdir()
-            rendering = _shortened(await worker.render(source.task(folder)))
+            rendering = _shortened(await worker.render(await to_thread.run_sync(source.task, folder)))
             for picture in rendering.pictures:
                 files.write(files.inside(entry, picture), files.inside(folder, picture).read_bytes())
         if _is_final(rendering, source.hosts):
@@ -128,7 +130,7 @@ class Renderer:
             kind = "office"
         if kind not in self._workers:
             script = "browser_worker.py" if kind == "page" else "office_worker.py"
-            self._workers[kind] = Worker(script, program_for(kind), confined=kind == "office")
+            self._workers[kind] = Worker(script, program_for(kind), online=kind == "page")
         return self._workers[kind]
 
 

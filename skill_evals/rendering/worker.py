@@ -19,11 +19,13 @@ DEADLINE_SECONDS = 90
 
 
 class Worker:
-    """Takes one task at a time. Under bubblewrap, a `confined` one has no network and sees no private file."""
+    """Takes one task at a time. Under bubblewrap it sees no private file, and has no network unless it is `online`."""
 
-    def __init__(self, script: str, program: str | None, *, confined: bool) -> None:
+    def __init__(self, script: str, program: str | None, *, online: bool) -> None:
         self._argv = [sys.executable, "-P", str(Path(__file__).with_name(script)), program or ""]
-        self._confined = confined
+        self._online = online
+        # A snap confines itself, and cannot start under bubblewrap.
+        self._is_snap = bool(program) and Path("/snap/bin", Path(program or "").name.removesuffix("-browser")).exists()
         self._turn = anyio.Lock()
         self._running = AsyncExitStack()
         self._child: process.Process | None = None
@@ -59,9 +61,11 @@ class Worker:
     async def _start(self) -> process.Process:
         env = child_environment(["PLAYWRIGHT_*", "PYTHONPATH"])
         argv = self._argv
-        confined = self._confined and not bubblewrap.bubblewrap_problem()
+        confined = not (self._is_snap or bubblewrap.bubblewrap_problem())
         if confined:
             readable = [Path(argv[2]), *(Path(place) for place in sys.path if place.endswith("site-packages"))]
+            if argv[3]:
+                readable.append(Path(argv[3]).resolve().parent)
             mounts = bubblewrap.mounts_for(argv[0], env=env, readable=readable, writable=[self.home])
-            argv = bubblewrap.confine(argv, mounts, cwd=self.home, isolator=["env"])
+            argv = bubblewrap.confine(argv, mounts, cwd=self.home, isolator=[] if self._online else ["env"])
         return await self._running.enter_async_context(process.start(argv, cwd=self.home, env=env, contained=confined))

@@ -9,6 +9,7 @@ from skill_evals.changes.parts import is_same_skill
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
+from skill_evals.git import as_cloned
 from skill_evals.planning.plan import OF_THE_ENDING, prefix_of
 from skill_evals.planning.resume import as_resumed
 from skill_evals.planning.skill import SkillReader, results_folder
@@ -16,7 +17,7 @@ from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.imported import find_imported
-from skill_evals.store.iteration import Iteration
+from skill_evals.store.iteration import MANIFEST, Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.studies.benchmark.study import BenchmarkStudy
 from skill_evals.studies.registry import study_of
@@ -68,7 +69,8 @@ def with_earlier_flags(kind: str, paths: Sequence[Path], config: Config, progres
         with suppress(InputError):  # Planning says what is wrong with a skill.
             skill = read_skill(path)
             folder = results_folder(skill, config.for_skill(skill))
-            manifests += [manifest for _, manifest in folder.readable_iterations(prefix_of(kind))]
+            for iteration, manifest in folder.readable_iterations(prefix_of(kind)):
+                manifests.append(_without_borrowed_rights(iteration, manifest))
     latest = max((each for each in manifests if each.kind == kind), key=lambda each: each.created_at, default=None)
     if latest is None:
         return config
@@ -79,6 +81,16 @@ def with_earlier_flags(kind: str, paths: Sequence[Path], config: Config, progres
     if earlier:
         progress.note(f"Going on with the same {', '.join(OPTIONS[key].flag for key in earlier)} as before.")
     return config.beneath(earlier)
+
+
+def _without_borrowed_rights(iteration: Iteration, manifest: Manifest) -> Manifest:
+    """The manifest without the flags that let code out of the sandbox, if it came with a clone."""
+    flags = {
+        key: value for key, value in manifest.flags.items() if key not in OPTIONS or OPTIONS[key].unconfines is None
+    }
+    if flags == manifest.flags or as_cloned(iteration.path / MANIFEST) is None:
+        return manifest
+    return manifest.model_copy(update={"flags": flags})
 
 
 def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, progress: Progress) -> CommandResult:

@@ -9,7 +9,8 @@ import anyio
 
 from skill_evals_runner.confinement.hindrance import hindrance
 from skill_evals_runner.confinement.sandbox import Sandbox
-from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError
+from skill_evals_runner.job import SKILL_VARIABLE, AgentError
+from skill_evals_runner.processes.quoting import with_whole_paths
 from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.simulation.model import Service
 from skill_evals_runner.staging import machine
@@ -24,7 +25,7 @@ _PORTS = range(20000, 32768)
 async def running(service: Service, sandbox: Sandbox, variables: Mapping[str, str]) -> AsyncIterator[int]:
     """Start a service and yield its port once it answers. Raises `AgentError` if it does not, or dies later."""
     with _own_port() as port:
-        command = machine.for_shell(service.command.replace(RUN_DIR, str(sandbox.cwd)), SKILL_VARIABLE, "PORT")
+        command = machine.for_shell(with_whole_paths(service.command, variables, sandbox.cwd), SKILL_VARIABLE, "PORT")
         env = {**variables, "PORT": str(port), "PYTHONUNBUFFERED": "1"}
 
         async def failure(what: str) -> AgentError:
