@@ -1,4 +1,4 @@
-"""Finding the questions in an agent's reply, which are seldom its very last words."""
+"""Finding the questions in an agent's reply, wherever they stand."""
 
 import re
 
@@ -26,27 +26,66 @@ _OFFER = re.compile(
 )
 _CLOSING_CHARS = 200
 """A last paragraph this short may be no more than "Then I can start"."""
+_WAITS = re.compile(
+    r"\bbefore (I|we) \w+|\b(once|when|as soon as|after|until) (I (know|have|hear)|you (answer|reply|confirm|tell))\b"
+    r"|\byour (answers?|reply|go-ahead)\b|\bI(?:'ll| will)? (wait|need to know)\b|\bI(?:'m| am) asking\b|\bI ask\b",
+    re.IGNORECASE,
+)
+_DOCUMENT = re.compile(r"^ *(#+ |\W*(Q\d*|Question|Subject)\W*:|(Hi|Hello|Dear)\b[^\n.?!]{0,40},$)", re.MULTILINE)
+_ADDRESSES = re.compile(r"\b(you|your|(should|shall|may|can) I)\b", re.IGNORECASE)
 _LONGEST_REPLY = 20_000
+"""Of a longer reply, so many characters are searched at each end."""
 
 
 def questions_in(reply: str) -> list[str]:
-    """The reply's questions, if it ends by asking something. A document that merely holds some asks nothing."""
-    text = _LABEL.sub(r"\1 ", _QUOTED_OR_HEADING.sub("", _CODE.sub("", reply)[-_LONGEST_REPLY:]))
+    """The questions that a reply puts to its user, wherever they stand. A document that holds some asks nothing."""
+    blocks = _blocks(reply)
+    ending = blocks[-2:] if blocks and len(blocks[-1]) <= _CLOSING_CHARS else blocks[-1:]
+    asked_last = [question for block in ending for question in _asked(block)]
+    if not all(map(is_offer, asked_last)) or _WAITS.search("\n".join(blocks)):
+        return possible_questions_in(reply)
+    earlier = blocks[: len(blocks) - len(ending)]
+    if _DOCUMENT.search(_CODE.sub("", reply)) or sum(map(_is_title, earlier)) > 1:
+        return asked_last
+    return [question for block in earlier if _is_left_open(block) for question in _asked(block)] + asked_last
+
+
+def possible_questions_in(reply: str) -> list[str]:
+    """All that reads as a question, even if it is rhetorical or part of a document."""
+    return [question for block in _blocks(reply) for question in _asked(block)]
+
+
+def is_offer(question: str) -> bool:
+    """Whether it only offers more after work that is finished, as "Anything else?" does."""
+    return bool(_OFFER.search(question))
+
+
+def _blocks(reply: str) -> list[str]:
+    """The paragraphs of a reply, without its code and what it quotes."""
+    text = _CODE.sub("", reply)
+    if len(text) > 2 * _LONGEST_REPLY:
+        text = f"{text[:_LONGEST_REPLY]}\n\n{text[-_LONGEST_REPLY:]}"
+    text = _LABEL.sub(r"\1 ", _QUOTED_OR_HEADING.sub("", text))
     blocks: list[str] = []
     for paragraph in filter(str.strip, re.split(r"\n\s*\n", text)):
         if blocks and _LIST_ITEM.match(paragraph):  # A list goes with the sentence that leads to it.
             blocks[-1] += f"\n{paragraph}"
         else:
             blocks.append(paragraph)
-    ending = blocks[-2:] if blocks and len(blocks[-1]) <= _CLOSING_CHARS else blocks[-1:]
-    if not any(map(_asked, ending)):
-        return []
-    return [question for block in blocks for question in _asked(block)]
+    return blocks
 
 
-def is_offer(question: str) -> bool:
-    """Whether it only offers more after work that is finished, as "Anything else?" does."""
-    return bool(_OFFER.search(question))
+def _is_title(block: str) -> bool:
+    """Whether a paragraph opens with a question in bold, as each entry of a list of common questions does."""
+    return block.startswith("**") and block.partition("\n")[0].rstrip().endswith("?**")
+
+
+def _is_left_open(block: str) -> bool:
+    """Whether a paragraph leaves a question to its reader. A rhetorical one is answered on the same line."""
+    for line in block.splitlines():
+        if line.rstrip("*_) ").endswith(("?", "？", "؟")) or (_QUESTION.search(line) and _ADDRESSES.search(line)):
+            return True
+    return bool(re.search(r"\b(please (tell|confirm|specify|clarify)|let me know)\b", block, re.IGNORECASE))
 
 
 def _asked(block: str) -> list[str]:

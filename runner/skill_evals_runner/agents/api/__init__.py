@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals_runner.agents.base import Agent, Child, Run
-from skill_evals_runner.events import Answer, event_parser
+from skill_evals_runner.agents.recorder import EventRecorder, model_refused
+from skill_evals_runner.events import event_parser
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec
 from skill_evals_runner.processes.environment import endpoint
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 DEFAULT_TOOLS = ("Read", "Write", "Bash")
+WHOLE_REPLY = ("end_turn", "tool_use", "stop_sequence")
+"""The stop reasons of a reply that the model itself ended."""
 
 
 class Api(Agent):
@@ -82,8 +85,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
         ],
         "forced": job.force,
         "allowed": ["Read"] if job.probe else [*allowed, *job.extra_tools],
-        "probe": job.probe and job.probe.skill,
-        "steps": job.step_limit,
+        "is_probe": job.probe is not None,
         "timeout": job.timeout,
         "ceiling": job.ceiling and job.ceiling.model_dump(),
     }
@@ -92,34 +94,53 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
     async with run.spawn(argv, readable=[Path(site.getusersitepackages())]) as child:
         await child.send(json.dumps(task) + "\n", close=False)
         lines = child.lines()
+        recorder = EventRecorder(run)
         async for turn in run.turns():
             await child.send(json.dumps(turn) + "\n", close=False)
-            if not await _relay(run, child, lines):
+            if not await _relay(recorder, child, lines):
                 return
 
 
-async def _relay(run: Run, child: Child, lines: AsyncIterator[str]) -> bool:
+async def _relay(recorder: EventRecorder, child: Child, lines: AsyncIterator[str]) -> bool:
     """Pass on the events of one user turn. Returns whether it ended in an answer."""
+    run = recorder.run
     async for line in lines:
         record: dict[str, Any] = json.loads(line)
-        match record["type"]:
-            case "failure":
-                raise AgentError(record["kind"], record["message"], record["retry_after"])
-            case "progress":
-                run.progress()
-            case "backoff":
-                run.throttled |= record["throttled"]
-                run.discount(record["seconds"])
-            case "note":
-                run.note(record["text"])
-            case "out_of_turns":
-                run.out_of_turns = True
-                return False
-            case _:
-                event = event_parser().validate_python(record)
-                run.emit(event)
-                if isinstance(event, Answer):
-                    return True
+        if record["type"] == "end_turn":
+            recorder.end_turn()
+            return True
+        if record["type"] != "step":
+            _record(recorder, record)
+            continue
+        recorder.stop_at_limit()
+        if run.out_of_turns or run.ended:
+            return False
+        recorder.begin_step()
+        await child.send("\n", close=False)
     code = await child.wait()
     last_words = child.stderr.strip().rpartition("\n")[2]
     raise AgentError("crash", f"The agent's loop exited with code {code}. {last_words}".strip())
+
+
+def _record(recorder: EventRecorder, record: dict[str, Any]) -> None:
+    run = recorder.run
+    match record["type"]:
+        case "failure":
+            raise AgentError(record["kind"], record["message"], record["retry_after"])
+        case "progress":
+            run.progress()
+        case "backoff":
+            run.throttled |= record["throttled"]
+            run.discount(record["seconds"])
+        case "reply":
+            recorder.answered_by(record["model"])
+            recorder.text(record["text"])
+            if record["stop"] == "refusal":
+                raise model_refused(record["reason"] or "")
+            if record["stop"] not in WHOLE_REPLY:
+                run.note(f"A reply ended early ({record['stop']}).")
+        case "tool_call":
+            recorder.call(record["id"], record["name"], record["input"])
+            recorder.announce_loads()
+        case _:
+            run.emit(event_parser().validate_python(record | {"step": recorder.step}))

@@ -1,7 +1,8 @@
 """The child process of the `api` and `local` agents.
 
-It reads a task and then each user turn as lines of JSON, and prints events the same way. It starts once per run,
-so it imports the SDK only when it will use it.
+It reads a task and then each user turn as lines of JSON, and prints what happens the same way. Before each model turn
+it waits for a line from its parent, which keeps the count. It starts once per run, so it imports the SDK only when it
+will use it.
 """
 
 import json
@@ -9,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from skill_evals_runner.agents.api import WHOLE_REPLY
 from skill_evals_runner.agents.api.tools import TOOLS, Denied, Toolbox
 from skill_evals_runner.job import AgentError, Ceiling, ceiling_reached
 
@@ -36,8 +38,7 @@ class Task:
     skills: list[dict[str, str]]
     forced: str | None
     allowed: list[str]
-    probe: str | None
-    steps: int
+    is_probe: bool
     timeout: float
     ceiling: Json | None
 
@@ -49,16 +50,11 @@ class Client(Protocol):
         """The model's next message, in the Messages API's form. Emits the request's usage."""
 
 
-class _Stop(Exception):
-    """The run is over, and the parent has been told why."""
-
-
 class Conversation:
     """One run's messages, and the loop that answers each user turn."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.step = self._last_step = 0
         self.messages: list[Json] = []
         self._ceiling = Ceiling(**task.ceiling) if task.ceiling else None
         self._spent = 0.0
@@ -66,20 +62,27 @@ class Conversation:
     def emit(self, type: str, **fields: Any) -> None:
         if type == "usage" and self._ceiling:
             self._spent += sum(price * fields.get(count, 0) for count, price in self._ceiling.prices.items())
-        print(json.dumps({"type": type, "step": self.step or None, **fields}), flush=True)
+        print(json.dumps({"type": type, **fields}), flush=True)
 
     def check_ceiling(self) -> None:
         if self._ceiling and self._spent >= self._ceiling.usd:
             raise ceiling_reached(self._ceiling)
 
-    def answer(self, client: Client, turn: str) -> str:
-        """The answer to one user turn."""
-        self._last_step = self.step + self.task.steps
+    def answer(self, client: Client, turn: str) -> None:
+        """Play one user turn."""
         if self.task.options.get("tools") == "off":
-            return self._without_tools(client, turn)
-        return self._with_tools(client, turn)
+            self._without_tools(client, turn)
+        else:
+            self._with_tools(client, turn)
+        self.emit("end_turn")
 
-    def _with_tools(self, client: Client, turn: str) -> str:
+    def _begin_step(self) -> None:
+        """Wait until the parent allows another model turn. It ends this process if the run is over."""
+        self.emit("step")
+        if not sys.stdin.readline():
+            sys.exit()
+
+    def _with_tools(self, client: Client, turn: str) -> None:
         toolbox = Toolbox(self.task.skills, self.task.allowed)
         listing = "\n".join(
             f"- {skill['name']}: {' '.join(skill['description'].split())}" for skill in self.task.skills
@@ -92,35 +95,34 @@ class Conversation:
             blocks = self._exchange(client, SYSTEM, content, TOOLS)
             calls = [block for block in blocks if block["type"] == "tool_use"]
             if not calls:
-                return _text(blocks)
-            if _text(blocks):
-                self.emit("text", text=_text(blocks))
+                return
             content = [self._call(toolbox, call) for call in calls]
 
-    def _without_tools(self, client: Any, turn: str) -> str:
+    def _without_tools(self, client: Any, turn: str) -> None:
         """Answer in one request. A model that cannot call tools is handed the skill that it finds to fit."""
         if self.task.skills and not self.task.forced and not self.messages:
-            self.step += 1
+            self._begin_step()
             if skill := client.choose(self.task.skills, turn):
-                self._loaded(skill["name"])
+                self.emit("skill_load", skill=skill["name"])
                 turn = f"{skill['body'].strip()}\n\n{turn}"
-            if self.task.probe:
-                return f"Chose {skill['name'] if skill else 'no skill'}."
-        return _text(self._exchange(client, PLAIN_SYSTEM, [{"type": "text", "text": turn}], []))
+            if self.task.is_probe:
+                self.emit("reply", text=f"Chose {skill['name'] if skill else 'no skill'}.", model=None, stop="end_turn")
+                return
+        self._exchange(client, PLAIN_SYSTEM, [{"type": "text", "text": turn}], [])
 
     def _exchange(self, client: Client, system: str, content: list[Json], tools: list[Json]) -> list[Json]:
         """Send one message, and return the blocks of the model's reply."""
-        if self.step >= self._last_step:
-            self.emit("out_of_turns")
-            raise _Stop
+        self._begin_step()
         self.check_ceiling()
-        self.step += 1
         self.messages.append({"role": "user", "content": content})
         message = client.reply(system, self.messages, tools)
         # The API rejects a blank text block, even one of its own.
         blocks = [block for block in message["content"] if block["type"] != "text" or block["text"].strip()]
-        if message["stop_reason"] not in ("end_turn", "tool_use", "stop_sequence"):
-            self.emit("note", text=f"A reply ended early ({message['stop_reason']}).")
+        text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
+        stop = message["stop_reason"]
+        reason = (message.get("stop_details") or {}).get("explanation")
+        self.emit("reply", text=text, model=message.get("model"), stop=stop, reason=reason)
+        if stop not in WHOLE_REPLY:
             # Half a command must not run.
             blocks = [block for block in blocks if block["type"] != "tool_use"]
         if blocks:
@@ -129,10 +131,7 @@ class Conversation:
 
     def _call(self, toolbox: Toolbox, call: Json) -> Json:
         """Make one tool call, and return its result as a block for the model."""
-        skill = toolbox.skill_loaded_by(call["name"], call["input"])
-        self.emit("tool_call", id=call["id"], name=call["name"], input=call["input"], loads_skill=bool(skill))
-        if skill:
-            self._loaded(skill)
+        self.emit("tool_call", id=call["id"], name=call["name"], input=call["input"])
         denied = failed = False
         try:
             output = toolbox.use(call["name"], call["input"])
@@ -143,15 +142,6 @@ class Conversation:
         self.emit("tool_result", id=call["id"], output=output, is_error=failed, denied=denied)
         content = output or "(no output)"
         return {"type": "tool_result", "tool_use_id": call["id"], "content": content, "is_error": failed}
-
-    def _loaded(self, skill: str) -> None:
-        self.emit("skill_load", skill=skill)
-        if skill == self.task.probe:
-            raise _Stop
-
-
-def _text(blocks: list[Json]) -> str:
-    return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
 def _connect(conversation: Conversation) -> Client:
@@ -172,11 +162,9 @@ def main() -> None:
     try:
         client = _connect(conversation)
         for line in sys.stdin:
-            conversation.emit("answer", text=conversation.answer(client, json.loads(line)))
+            conversation.answer(client, json.loads(line))
     except AgentError as error:
         conversation.emit("failure", **error.failure.model_dump())
-    except _Stop:
-        pass
 
 
 if __name__ == "__main__":

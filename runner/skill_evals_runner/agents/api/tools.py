@@ -47,14 +47,6 @@ class Toolbox:
         self._rules = [(rule[1], rule[2] or "*") for rule in rules if rule]
         self._folder = Path.cwd().resolve()
 
-    def skill_loaded_by(self, tool: str, arguments: dict[str, Any]) -> str | None:
-        """The skill that this call loads, by its name or by reading its SKILL.md."""
-        if tool == "Skill":
-            name = str(arguments.get("skill")).removeprefix("/")
-            return name if name in self._bodies else None
-        target = str(arguments.get({"Read": "file_path", "Bash": "command"}.get(tool, ""))).replace("\\", "/")
-        return next((name for name in self._bodies if f"{SKILLS}/{name}/SKILL.md" in target), None)
-
     def use(self, tool: str, arguments: dict[str, Any]) -> str:
         if tool not in _PARAMETERS:
             raise ValueError(f"There is no tool named {tool}.")

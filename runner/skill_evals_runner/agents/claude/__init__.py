@@ -64,15 +64,14 @@ class Claude(Agent):
         try:
             async with spawn(run) as child:
                 await _send(child, _hook_request(["PreToolUse"] if run.job.probe else ["PermissionRequest", "Stop"]))
-                invokes = _invokes_skill(run)
+                invoked = _invoked_skill(run)
                 async for prompt in run.turns():
-                    message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
-                    if prompt.startswith("/") and not (invokes or _invokes_plugin(run, prompt)):
-                        message["client_composed"] = True  # Or it would be run as one of Claude Code's commands.
-                    stream.awaited_command = invokes
+                    message = _user_message(run, prompt, invoked)
+                    stream.awaited_command = invoked is not None
                     await _send(child, message)
                     await _read_turn(child, stream)
-                    invokes = stream.awaited_command = False
+                    stream.awaited_command = False
+                    invoked = None
                 await child.send("")
                 with anyio.move_on_after(_EXIT_SECONDS):  # It may be saving a refreshed login.
                     await child.wait()
@@ -81,8 +80,10 @@ class Claude(Agent):
             ClaudeLogin()  # Tokens that were refreshed during the run are secrets too.
 
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
-        command = f"/{skill.command or skill.name} {prompt}"
-        return command if _is_command(skill) else super().forced_prompt(skill, prompt, folder)
+        if _is_command(skill):
+            return f"/{skill.command or skill.name} {prompt}"
+        body = skill.body.replace("${CLAUDE_SKILL_DIR}", folder.as_posix())
+        return super().forced_prompt(skill.model_copy(update={"body": body}), prompt, folder)
 
     async def inspect_set_up(self, spec: AgentSpec) -> str:
         # Not `claude auth status`, which would renew an expired login.
@@ -107,14 +108,34 @@ def _is_command(skill: Bundle) -> bool:
     return skill.user_invocable and bool(re.fullmatch(r"[\w.-]+", skill.name)) and not frontmatter(skill).get("paths")
 
 
-def _invokes_skill(run: Run) -> bool:
-    """Whether the first message is a command that loads the forced skill."""
-    skill = next((skill for skill in run.job.skills if skill.name == run.job.force), None)
-    if skill is None or not _is_command(skill):
-        return False
-    if found := re.search(r"(?<!\\)\$\d\b", skill.body):
-        run.note(f"Claude Code replaces {found[0]} in the body of {skill.name} with a word of the prompt.")
-    return True
+def _invoked_skill(run: Run) -> Bundle | None:
+    """The forced skill, if the first message is a command that loads it."""
+    return next((skill for skill in run.job.skills if skill.name == run.job.force and _is_command(skill)), None)
+
+
+def _user_message(run: Run, prompt: str, invoked: Bundle | None) -> Message:
+    """One user turn as Claude Code takes it. `invoked` is the skill whose command the prompt begins with."""
+    message: Message = {"type": "user", "message": {"role": "user", "content": prompt}}
+    if invoked:
+        message["message"]["content"] = _command_content(run, invoked, prompt)
+    elif prompt.startswith("/") and not _invokes_plugin(run, prompt):
+        message["client_composed"] = True  # Or it would be run as one of Claude Code's commands.
+    return message
+
+
+def _command_content(run: Run, skill: Bundle, line: str) -> str | list[Message]:
+    """A command and its prompt, in a form that changes the skill's body only if the skill asks for arguments.
+
+    Claude Code fills `$1` with a word of what follows the command. It fills nothing from a block before the command.
+    """
+    numbered = re.search(r"\$\d+", skill.body)
+    command, _, prompt = line.partition(" ")
+    if not (numbered and prompt.strip()):
+        return line
+    if "$ARGUMENTS" in skill.body or frontmatter(skill).keys() & {"argument-hint", "arguments"}:
+        run.note(f"{skill.name} asks for arguments, so Claude Code may replace {numbered[0]} with a word of the prompt.")
+        return line
+    return [{"type": "text", "text": prompt}, {"type": "text", "text": command}]
 
 
 def _invokes_plugin(run: Run, prompt: str) -> bool:
@@ -134,7 +155,8 @@ async def _send(child: Child, message: Message) -> None:
 
 def _hook_request(events: Sequence[str]) -> Message:
     hooks = {event: [{"hookCallbackIds": [event]}] for event in events}
-    return {"type": "control_request", "request_id": "hook", "request": {"subtype": "initialize", "hooks": hooks}}
+    request = {"subtype": "initialize", "hooks": hooks, "forwardSubagentText": True}
+    return {"type": "control_request", "request_id": "hook", "request": request}
 
 
 def _hook_output(stream: StreamParser, hook: Message) -> Message:

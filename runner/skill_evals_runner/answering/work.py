@@ -1,0 +1,42 @@
+"""Whether a run that gave no answer did any work. One that did neither says nothing about the skill."""
+
+import posixpath
+from collections.abc import Sequence
+
+from skill_evals_runner import actions
+from skill_evals_runner.events import Event, ToolCall, ToolResult
+from skill_evals_runner.job import FinalFolder
+from skill_evals_runner.shell import read_commands
+from skill_evals_runner.translation import actions_of
+
+_PREPARATIONS = (
+    actions.ReadFile,
+    actions.SearchFiles,
+    actions.ListFiles,
+    actions.WebFetch,
+    actions.WebSearch,
+    actions.UseSkill,
+    actions.UpdatePlan,
+)
+_CHANGES_NOTHING = frozenset(": true false cd pwd ls cat head tail wc grep rg echo printf sleep test which".split())
+
+
+def did_work(events: Sequence[Event], folder: FinalFolder | None) -> bool:
+    """Whether the run changed a file, or made a call that may have changed anything else."""
+    if folder and (folder.changes or folder.commits or folder.outside or folder.outside_unkept):
+        return True
+    denied = {event.id for event in events if isinstance(event, ToolResult) and event.denied}
+    calls = [event for event in events if isinstance(event, ToolCall) and event.by == "agent"]
+    for call in calls:
+        if call.id not in denied and not all(map(_only_prepares, actions_of(call))):
+            return True
+    return False
+
+
+def _only_prepares(action: actions.Action) -> bool:
+    if not isinstance(action, actions.Shell):
+        return isinstance(action, _PREPARATIONS)
+    for command in read_commands(action.command, inline_scripts=True):
+        if command.redirections or posixpath.basename(command.program) not in _CHANGES_NOTHING:
+            return False
+    return True
