@@ -12,7 +12,7 @@ from types import MappingProxyType
 import anyio
 
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.answering import answer_of, last_turn
+from skill_evals_runner.answering.choice import answer_of, last_turn
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import suite_sandbox
@@ -59,6 +59,7 @@ class ActiveRun:
         self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
         self.user = SimulatedUser(job.needs.user, user_model)
         self.failed_hooks: list[str] = []
+        self.models: list[str] = []
         self.blocked: dict[str, None] = {}
         """The hosts that `network` kept it from."""
         self.throttled = self.out_of_turns = self.own_sandbox = False
@@ -193,10 +194,6 @@ class ActiveRun:
         last = next(event for event in reversed(self.events) if isinstance(event, Answer | UserMessage))
         if self.ending or self.out_of_turns or self.job.probe or not isinstance(last, Answer):
             return None
-        if earlier := self.user.delivered_before(last.text):
-            place = max(place for place, event in enumerate(self.events) if event is last)
-            self.events[place] = last.model_copy(update={"text": f"{earlier}\n\n{last.text}"})
-            self.note("The agent added little after the user's `otherwise`, so its answer includes the reply before.")
         with self._paused():
             return await self.user.reply(last.text, is_last=is_last)
 
@@ -207,9 +204,9 @@ class ActiveRun:
     def ask_user_later(self, questions: Sequence[str], options: Sequence[str]) -> None:
         self.user.waiting += zip(questions, options, strict=True)
 
-    def end_turn(self, *, effort: str | None = None, models: Sequence[str] = ()) -> None:
+    def end_turn(self, *, effort: str | None = None) -> None:
         answer = answer_of(last_turn(self.events))
-        self.emit(answer.model_copy(update={"effort": effort, "models": tuple(models), "step": self._step or None}))
+        self.emit(answer.model_copy(update={"effort": effort, "step": self._step or None}))
 
     @contextmanager
     def _paused(self) -> Iterator[None]:

@@ -232,6 +232,8 @@ class Job(Data):
     surroundings: Surroundings | None = None
     force: str | None = None
     """The name of a staged skill to load for certain."""
+    tested: str | None = None
+    """The name of the skill under test, even in an arm without it. The agent may have a built-in skill of that name."""
     files: tuple[File, ...] = ()
     needs: Needs = Needs()
     source: SkillSource | None = None
@@ -342,6 +344,8 @@ class Outcome(Data):
     """Those that are not among the outputs, and why."""
     folder: FinalFolder | None = None
     """None for a query, and for a run that never started."""
+    models: tuple[str, ...] = ()
+    """The models that wrote the agent's replies, most frequent first."""
     seconds: float = 0
     throttled: bool = False
     """The provider answered 429 or 529 along the way, even if the agent recovered."""

@@ -27,7 +27,7 @@ class SkillLoads:
     """
 
     def __init__(self, job: Job, folder: Path, folder_of: Callable[[str], Path]) -> None:
-        self._around = job.surroundings
+        self._job = job
         self._folder = folder.as_posix()
         self._staged = {skill.name: folder_of(skill.name).as_posix() for skill in job.skills}
         self._fixtures = {self._absolute(file.path) for file in job.files}
@@ -60,9 +60,8 @@ class SkillLoads:
 
     def _loaded_by(self, action: Action) -> list[str]:
         match action:
-            case UseSkill(built_in=False) if action.skill.strip():
-                command = action.skill.strip().removeprefix("/")
-                return [self._around.name_of(command) if self._around else command]
+            case UseSkill() if action.skill.strip():
+                return [skill_named(action, self._job)]
             case ReadFile() | SearchFiles():
                 return self._read_at(action.path, self._folder)
             case Shell():
@@ -104,6 +103,18 @@ class SkillLoads:
 
     def _absolute(self, path: str, start: str | None = None) -> str:
         return posixpath.normpath(posixpath.join(start or self._folder, path.replace("\\", "/")))
+
+
+def skill_named(use: UseSkill, job: Job) -> str:
+    """The skill that a call asks for. An agent's built-in skill never goes by the name of one of ours."""
+    command = use.skill.strip().removeprefix("/")
+    around = job.surroundings
+    if not use.built_in:
+        return around.name_of(command) if around else command
+    ours = {job.tested, *(skill.name for skill in job.skills)}
+    for plugin in around.plugins if around else ():
+        ours.update(skill.name for skill in plugin.skills.values())
+    return f"{command} (built in)" if command in ours else command
 
 
 def _words_read(command: SimpleCommand, is_passed_on: bool) -> list[str]:

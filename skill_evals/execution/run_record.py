@@ -1,6 +1,5 @@
 """From a job's outcome to the record that is stored as run.json."""
 
-from collections import Counter
 from datetime import datetime
 
 from skill_evals.execution.obstacles import find_obstacles
@@ -16,7 +15,7 @@ def record_of(
 ) -> RunRecord:
     """Sum up a run. `outcome`, `started_at` and `cost_usd` are those of its last attempt."""
     provenance = spec.agent.provenance
-    model = _main_model(outcome) or provenance.model
+    model = outcome.models[0] if outcome.models else provenance.model
     answers = outcome.events_of(Answer)
     effort = answers[0].effort if answers else None
     loads = _skill_loads(spec, outcome)
@@ -36,6 +35,7 @@ def record_of(
         tool_errors=sum(result.is_error or result.denied for result in outcome.events_of(ToolResult)),
         denied_tools=_denied_tools(outcome),
         effort=effort,
+        other_models=outcome.models[1:],
         obstacles=find_obstacles(outcome, spec.job, spec.plan.skill, spec.arm.skill),
         forced=spec.job.force is not None,
         triggered=_triggered(loads, spec.plan.settings.trigger_turns),
@@ -47,15 +47,6 @@ def record_of(
         left_out=outcome.left_out,
         notes=(*outcome.notes, *model_notes),
     )
-
-
-def _main_model(outcome: Outcome) -> str | None:
-    """The model that answered the most requests, if the agent named any."""
-    requests = Counter(usage.model for usage in outcome.usage if usage.model)
-    if not requests:
-        return None
-    model, _ = requests.most_common(1)[0]
-    return model
 
 
 def _skill_loads(spec: RunSpec, outcome: Outcome) -> list[SkillLoad]:

@@ -107,6 +107,7 @@ class RunSpec:
             agent=self.shared_model.spec(self.agent.spec),
             turns=(self._first_message(),),
             skills=skills,
+            tested=tested.bundle.name,
             surroundings=self._surroundings(),
             files=self.plan.fixtures.files(item),
             needs=needs,
@@ -158,7 +159,7 @@ class RunSpec:
         item = self.request.item
         parts = [
             job.model_dump_json(
-                exclude={"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights"}
+                exclude={"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights", "tested"}
             ),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),

@@ -47,6 +47,8 @@ class Run(Protocol):
     """Set when the agent stops itself at its limit on model turns."""
     failed_hooks: list[str]
     """Append each hook that broke, with what it said."""
+    models: list[str]
+    """Append the model that wrote each reply of the main conversation, and none that only serves it."""
     own_sandbox: bool
     """Set when the agent confines its own commands."""
 
@@ -66,7 +68,7 @@ class Run(Protocol):
     def ask_user_later(self, questions: Sequence[str], options: Sequence[str]) -> None:
         """For a question tool that cannot wait for an answer. `turns` yields the user's reply after this turn."""
 
-    def end_turn(self, *, effort: str | None = None, models: Sequence[str] = ()) -> None:
+    def end_turn(self, *, effort: str | None = None) -> None:
         """Emit the `Answer` that a user would take from this turn's `AgentText`s."""
 
     def emit(self, event: Event) -> None:

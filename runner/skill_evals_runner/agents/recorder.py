@@ -1,10 +1,10 @@
 """Turns what an agent reports into neutral events, and numbers the model turns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from skill_evals_runner.actions import Action
 from skill_evals_runner.agents.base import Run
-from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.events import AgentText, Caller, Gap, GapKind, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
 
@@ -18,7 +18,6 @@ class EventRecorder:
         self.limit = run.job.step_limit
         self._steps_before = 0
         self._cut_off = False
-        self._models: dict[str, None] = {}
 
     def begin_step(self) -> None:
         self.announce_loads()
@@ -29,10 +28,11 @@ class EventRecorder:
         """Emit one message, exactly as the model wrote it. Give a `role` only if the program tells it."""
         if not text.strip():
             return
-        if role not in ("housekeeping", "subagent"):
-            continues = continues or self._cut_off
+        message = AgentText(text=text, role=role, step=self.step or None)
+        if not message.is_aside:
+            message = message.model_copy(update={"continues": continues or self._cut_off})
             self._cut_off = False
-        self.run.emit(AgentText(text=text, role=role, continues=continues, step=self.step or None))
+        self.run.emit(message)
 
     def cut_off(self) -> None:
         """Say that the reply ended at the output limit, so that the next message continues it."""
@@ -41,13 +41,13 @@ class EventRecorder:
     def answered_by(self, model: str | None) -> None:
         """Name the model that wrote a reply of the main conversation."""
         if model:
-            self._models[model] = None
+            self.run.models.append(model)
 
     def call(
         self,
         id: str,
         name: str,
-        input: Record,
+        input: dict[str, Any],
         actions: Sequence[Action] = (),
         *,
         by: Caller = "agent",
@@ -58,8 +58,12 @@ class EventRecorder:
         step = self.step or None
         self.run.emit(ToolCall(id=id, name=name, input=input, actions=tuple(actions), by=by, parent=parent, step=step))
 
-    def result(self, id: str, output: str, *, is_error: bool = False, denied: bool = False) -> None:
-        self.run.emit(ToolResult(id=id, output=output, is_error=is_error or denied, denied=denied, step=self.step))
+    def result(
+        self, id: str, output: str, *, is_error: bool = False, denied: bool = False, protected: str | None = None
+    ) -> None:
+        failed = is_error or denied
+        step = self.step or None
+        self.run.emit(ToolResult(id=id, output=output, is_error=failed, denied=denied, protected=protected, step=step))
 
     def gap(self, of: GapKind, reason: str) -> None:
         """Say that this turn's record lacks something, and why, in a sentence."""
@@ -81,10 +85,9 @@ class EventRecorder:
         """End a user turn that the agent calls a success. The runner works out its answer."""
         if self._cut_off:
             self.run.note("A reply reached the model's output limit and was not continued, so it is cut short.")
-        self.run.end_turn(effort=effort, models=tuple(self._models))
+        self.run.end_turn(effort=effort)
         self._steps_before = self.step
         self._cut_off = False
-        self._models = {}
 
 
 def model_refused(reason: str = "") -> AgentError:

@@ -45,6 +45,8 @@ def answer_of(turn: Sequence[Event]) -> Answer:
     """The answer that a user would take from the events of one finished turn. Its text is empty if there is none."""
     messages = _messages(turn)
     replies = [message for message in messages if not message.is_commentary]
+    if any(piece.role == "partial" for message in replies for piece in message.pieces):
+        return Answer(text="\n\n".join(message.text for message in replies))
     while replies and replies[-1].leads_to_call and not substance(replies[-1].text):
         replies.pop()  # "Let me save that" is no answer, even if nothing was said after it.
     last = replies.pop() if replies else None

@@ -1,13 +1,16 @@
 """From a run that has ended to its outcome: its files, its transcript, and whether it failed."""
 
+from collections import Counter
 from itertools import islice
 
 from skill_evals_runner.active import ActiveRun
+from skill_evals_runner.answering.choice import settled
+from skill_evals_runner.answering.work import did_work
 from skill_evals_runner.collecting import final_state, outside, skill_edits
 from skill_evals_runner.collecting.final_state import Snapshot
 from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.data import first_few
-from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall, ToolResult, Usage, UserMessage
 from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.simulation.mocks import without_repeats
@@ -26,16 +29,21 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
         folder = _with_outside_files(collector.collect(), run, before)
         outputs = collector.outputs
         left_out = collector.left_out
-    failure = _failure(run, error, made_files=bool(outputs))
+    failure = _failure(run, error, folder, made_files=bool(outputs))
     status = _status(run, failure)
     _note_surroundings(run)
-    events = _settle_answers(without_repeats(run.events), cut_short=status in ("timeout", "max_turns"))
+    otherwise = run.job.needs.user.otherwise if run.job.needs.user else None
+    events = settled(without_repeats(run.events), cut_short=status in ("timeout", "max_turns"), otherwise=otherwise)
+    answers = [event.text for event in events if isinstance(event, Answer)]
+    if status == "completed" and not run.job.probe and answers and not answers[-1].strip():
+        run.note("The agent's last reply was empty, so checks on the answer read nothing.")
     outcome = Outcome(
         status=status,
         failure=failure,
         events=tuple(events),
         outputs=tuple(outputs),
         folder=folder,
+        models=_models(run),
         seconds=round(run.seconds, 3),
         throttled=run.throttled or (failure is not None and failure.kind == "rate_limit"),
         sandbox=run.sandbox,
@@ -61,13 +69,13 @@ def _status(run: ActiveRun, failure: Failure | None) -> Status:
     return "max_turns" if run.out_of_turns else "completed"
 
 
-def _failure(run: ActiveRun, error: AgentError | None, made_files: bool) -> Failure | None:
+def _failure(run: ActiveRun, error: AgentError | None, folder: FinalFolder | None, made_files: bool) -> Failure | None:
     """Why the run says nothing about the skill, or None if it can be graded."""
     failure = run.servers.explain(error, stopped=run.ended) or _isolation_failure(run)
     if not failure and run.ending == "timeout":
         failure = _hang_failure(run, made_files)
-    if not (failure or run.ending or run.out_of_turns or made_files or run.job.probe):
-        failure = _empty_failure(run)
+    if not (failure or run.ending or run.out_of_turns):
+        failure = _empty_failure(run, folder)
     if failure and failure.kind != "setup" and run.blocked:  # Its model may be among the blocked hosts.
         return failure.model_copy(update={"message": f"{failure.message} {_blocked_hosts(run)}"})
     return failure
@@ -84,12 +92,23 @@ def _isolation_failure(run: ActiveRun) -> Failure | None:
     return Failure(kind="isolation", message=message)
 
 
-def _empty_failure(run: ActiveRun) -> Failure | None:
-    """The failure of a run that ended by itself with no answer and no work."""
-    for event in run.events:
-        if isinstance(event, ToolCall) or (isinstance(event, Answer) and event.text.strip()):
+def _empty_failure(run: ActiveRun, folder: FinalFolder | None) -> Failure | None:
+    """The failure of a run that ended by itself with no answer and no work. Every negative check would pass on it."""
+    answered = any(isinstance(event, Answer) and event.text.strip() for event in run.events)
+    if answered or run.user.unanswered or did_work(run.events, folder):
+        return None
+    if run.job.probe:  # A query asks only for a decision, and a program need not put that into words.
+        decided = any(isinstance(event, ToolCall | SkillLoad) for event in run.events)
+        if decided or not run.agent.reports_progress:
             return None
-    return Failure(kind="crash", message="The agent ended without an answer or a tool call.")
+    message = "The agent ended without an answer and changed nothing. Its model may have sent an empty reply."
+    return Failure(kind="crash", message=message)
+
+
+def _models(run: ActiveRun) -> tuple[str, ...]:
+    """The models that answered. If the agent does not say which those are, any that it used may have."""
+    named = run.models or [event.model for event in run.events if isinstance(event, Usage) and event.model]
+    return tuple(model for model, _ in Counter(named).most_common())
 
 
 def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:
@@ -136,35 +155,3 @@ def _obstacles(run: ActiveRun) -> tuple[tuple[str, str], ...]:
     folders = {run.stager.folder_of(skill.name): skill for skill in run.job.skills}
     edits = [("edit", edit) for edit in islice(skill_edits.edits(run.stager.written, folders), _MOST_EDITS)]
     return (*edits, *hooks, *mocks, *questions)
-
-
-def _settle_answers(events: list[Event], cut_short: bool) -> list[Event]:
-    """The events without any text that its turn's answer repeats.
-
-    If the last turn was cut short, its last text becomes its answer.
-    """
-    settled: list[Event] = []
-    last_text: AgentText | None = None
-    last_text_place = 0
-    answered = False
-    for event in events:
-        if isinstance(event, UserMessage):
-            last_text = None
-            answered = False
-        elif isinstance(event, AgentText):
-            last_text = event
-            last_text_place = len(settled)
-        elif isinstance(event, Answer):
-            if last_text and last_text.text.strip() == event.text.strip():
-                del settled[last_text_place]
-            last_text = None
-            answered = True
-        settled.append(event)
-    if answered or not cut_short:
-        return settled
-    if last_text:
-        del settled[last_text_place]
-        settled.append(Answer(text=last_text.text, at=last_text.at, step=last_text.step))
-    else:
-        settled.append(Answer(text=""))  # This keeps an earlier turn's answer from passing for this one's.
-    return settled

@@ -5,7 +5,7 @@ from typing import Literal
 
 from skill_evals_runner.job import AgentError
 from skill_evals_runner.simulation.model import Dialogue, ScriptedAnswer, User, UserModel, first_match
-from skill_evals_runner.simulation.questions import is_offer, questions_in
+from skill_evals_runner.simulation.questions import is_offer, possible_questions_in, questions_in
 
 _NO_ANSWER = "I have no answer to that."
 
@@ -19,8 +19,6 @@ class SimulatedUser:
         self._messages: list[tuple[Literal["user", "agent"], str]] = []
         self._said: set[ScriptedAnswer] = set()
         self._replies = 0
-        self._waved_on = "", 0
-        """A reply that got nothing but `otherwise`, and how many of its characters were no question."""
         self.waiting: list[tuple[str, str]] = []
         """Each question, with its choices, that a tool has put and that the next reply is to answer."""
         self.unanswered: list[str] = []
@@ -30,25 +28,16 @@ class SimulatedUser:
     def wrote(self, message: str) -> None:
         self._messages.append(("user", message))
 
-    def delivered_before(self, answer: str) -> str:
-        """The reply before this one, if that was the work and this is little more than "Very well".
-
-        No rule can tell "Shall I make slides of it?" after finished work from a question that holds the work up.
-        """
-        earlier, length = self._waved_on
-        self._waved_on = "", 0
-        return earlier if length > len(answer) else ""
-
     async def reply(self, answer: str, *, is_last: bool) -> str | None:
         """The user's reply to an answer, or None to end the exchange.
 
         A question before a further written turn is taken to be answered by that turn.
         """
         self._messages.append(("agent", answer))
-        questions = [question for question, _ in self.waiting] or questions_in(answer)
+        through_a_tool = [question for question, _ in self.waiting]
         self._messages += [("agent", f"{question}\n{choices}".strip()) for question, choices in self.waiting]
         self.waiting = []
-        needed = [question for question in questions if not is_offer(question)]
+        needed = through_a_tool or [question for question in questions_in(answer) if not is_offer(question)]
         if self._replies >= self._user.max_turns:
             if needed:
                 self.ran_out = True
@@ -56,7 +45,7 @@ class SimulatedUser:
         if self._user.instructions:
             replies = await self._ask_model(())
         else:
-            replies = self._scripted_replies(answer, questions)
+            replies = self._scripted_replies(through_a_tool or possible_questions_in(answer), needed)
             if needed and is_last and not replies:
                 self.unanswered.append(needed[0])
         if replies:
@@ -73,27 +62,27 @@ class SimulatedUser:
         if self._user.instructions:
             replies = await self._ask_model(shown)
         else:
-            found = [self._scripted(question, offer=False) for question in questions]
+            found = [self._scripted(question, is_needed=True) for question in questions]
             self.unanswered += [question for question, reply in zip(questions, found, strict=True) if not reply]
             replies = [reply or _NO_ANSWER for reply in found]
         self._messages += [("agent", "\n\n".join(shown)), ("user", "\n".join(replies))]
         return replies
 
-    def _scripted_replies(self, answer: str, questions: list[str]) -> list[str]:
-        """The script's replies to the questions in an answer. One that gets only `otherwise` is remembered."""
-        found = [self._scripted(question, is_offer(question)) for question in questions]
-        replies = [reply for reply in found if reply]
-        if set(replies) == {self._user.otherwise}:
-            self._waved_on = answer, len(answer) - sum(map(len, questions))
-        return replies
+    def _scripted_replies(self, questions: list[str], needed: list[str]) -> list[str]:
+        found = [self._scripted(question, is_needed=question in needed) for question in questions]
+        return [reply for reply in found if reply]
 
-    def _scripted(self, question: str, offer: bool) -> str | None:
-        """The script's answer. An offer such as "Shall I adjust the audience?" gets only one that is still unsaid."""
+    def _scripted(self, question: str, *, is_needed: bool) -> str | None:
+        """The script's answer to a question.
+
+        One that the agent may not wait for, such as "Shall I adjust the audience?", gets only an answer whose `when`
+        matches and that is still unsaid.
+        """
         answer = first_match(self._user.answers, question, by_line=True)
-        if answer and not (offer and answer in self._said):
+        if answer and (is_needed or (answer.when and answer not in self._said)):
             self._said.add(answer)
             return answer.say
-        return None if offer else self._user.otherwise
+        return self._user.otherwise if is_needed else None
 
     async def _ask_model(self, questions: Sequence[str]) -> list[str]:
         if not (self._model and self._user.instructions):

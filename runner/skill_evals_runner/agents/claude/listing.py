@@ -11,6 +11,32 @@ _BUILT_IN_SKILLS = 6500
 _ROOM = 30_000
 _SMALL_ROOM = 8000
 _SMALL_CONTEXT = re.compile(r"haiku|claude-3|-4-([0-5]\b|\d{8})")
+_OFFERED_BUILT_INS = (
+    "claude-api code-review dataviz fewer-permission-prompts init keybindings-help loop plugin-authoring run "
+    "security-review simplify update-config workflow-authoring"
+)
+
+
+class BuiltInSkills:
+    """The names for which Claude Code gives its model a skill of its own."""
+
+    def __init__(self, staged: Sequence[Bundle]) -> None:
+        ours = {skill.name for skill in staged if skill.model_invocable and not skill.command}
+        # Its list of commands is the user's. That lacks a built-in skill which only the model gets.
+        self._names = set(_OFFERED_BUILT_INS.split()) - ours
+        self._only_for_the_user = {skill.name for skill in staged if not skill.model_invocable}
+
+    def learn(self, message: dict[str, Any]) -> None:
+        """Take in the list of commands that a message holds. It tells which of two namesakes has the name."""
+        for command in message.get("commands") or ():
+            if command.get("builtin"):
+                self._names.add(command["name"])
+            elif command["name"] not in self._only_for_the_user:
+                self._names.discard(command["name"])
+
+    def answers(self, asked: str) -> bool:
+        """Whether a built-in skill answers a call of the Skill tool."""
+        return asked.strip().removeprefix("/") in self._names
 
 
 def listing_warnings(model: str | None, skills: Sequence[Bundle]) -> list[str]:
