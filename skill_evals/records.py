@@ -96,6 +96,8 @@ class RunRecord(Versioned):
     denied_tools: tuple[str, ...] = ()
     effort: str | None = None
     """As the agent reported it."""
+    other_models: tuple[str, ...] = Field(default=(), exclude_if=lambda models: not models)
+    """Those that wrote some of its replies, besides the model in `provenance`."""
     obstacles: tuple[Obstacle, ...] = ()
     forced: bool = False
     """The skill was loaded for certain, so the agent made no choice."""
@@ -111,6 +113,11 @@ class RunRecord(Versioned):
     left_out: dict[str, str] = Field(default_factory=dict)
     """Files that the agent made but that are not stored, and why."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def models(self) -> set[str]:
+        """Every model that is known to have answered."""
+        return set(filter(None, (self.provenance.model, *self.other_models)))
 
 
 class FactScore(Data):
@@ -174,6 +181,8 @@ class Grading(Data):
     """What the user should know, such as material that was too large for the judge."""
     doubts: tuple[str, ...] = Field(default=(), exclude_if=lambda doubts: not doubts)
     """A note on each pass that might have been a failure with `"scope": "folder"`."""
+    unclear: tuple[str, ...] = Field(default=(), exclude_if=lambda unclear: not unclear)
+    """The assertions whose grade would differ on another message that may be the answer."""
 
     @classmethod
     def of(cls, grades: list[Grade], ungraded: list[Ungraded], **rest: Any) -> "Grading":

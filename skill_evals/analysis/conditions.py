@@ -13,8 +13,8 @@ SCORE_OPTIONS = ("timeout", "max_turns", "trigger_turns", "judge_votes", "env")
 
 def models_seen(runs: Iterable[StoredRun]) -> str | None:
     """The models that the runs reported. Only they know what an alias or a default turned out to be."""
-    models = {run.record.provenance.model for run in runs if not scores.errored(run)}
-    return ", ".join(sorted(filter(None, models))) or None
+    models = {model for run in runs if not scores.errored(run) for model in run.record.models}
+    return ", ".join(sorted(models)) or None
 
 
 def conditions_of(made: Manifest | Pin) -> Conditions:

@@ -84,11 +84,9 @@ def about_set_up(results: Results) -> list[Finding]:
     met = [(obstacle, run.record.arm) for run in results.runs for obstacle in run.record.obstacles]
     for kind, (name, message) in _OBSTACLES.items():
         found += _listed(name, message, _tallied(f"{item.subject} in {arm}" for item, arm in met if item.kind == kind))
-    found += _listed(
-        "unequal_arms",
-        "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:",
-        _unequal_arms(records),
-    )
+    message = "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:"
+    unequal = list(_listed("unequal_arms", message, _unequal_arms(records)))
+    found += unequal or _mixed_models(results)
     return [finding.model_copy(update={"before_verdict": True}) for finding in found] + list(
         _questions(results, failed=True)
     )
@@ -106,9 +104,22 @@ def _questions(results: Results, failed: bool) -> Iterator[Finding]:
         yield finding.model_copy(update={"before_verdict": failed})
 
 
+def _mixed_models(results: Results) -> Iterator[Finding]:
+    """Even where every arm had the same models, they may have had them in different cases or shares."""
+    records = [run.record for run in results.runs if run.record.tokens and not run.record.failure]
+    of_cases = [record for record in records if record.case is not None]
+    of_queries = [record for record in records if record.case is None]
+    answered = []
+    for group in (of_cases, of_queries):  # A skill's own `model` applies to its cases only.
+        if len({model for record in group for model in record.models}) > 1:
+            answered += [f"{model} in {record.arm}" for record in group for model in sorted(record.models)]
+    message = "More than one model answered, so a difference between runs may not be the skill's:"
+    return _listed("mixed_models", message, _tallied(answered))
+
+
 def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
     # A run with no tokens reported no model, and has only the name that it was asked for.
-    models = [(record.arm, record.provenance.model) for record in records if record.tokens]
+    models = [(record.arm, model) for record in records if record.tokens for model in record.models]
     efforts = [(record.arm, record.effort and f"{record.effort} effort") for record in records]
     for reported in (models, efforts):
         seen: dict[str, set[str]] = {}
@@ -191,6 +202,7 @@ def _about_grades(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[Finding]:
     remarks: dict[str, str] = {}
     split_votes = []
     unsupported = []
+    unclear = []
     for case, run in runs:
         if run.grading is None:
             continue
@@ -200,9 +212,12 @@ def _about_grades(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[Finding]:
                 remarks.setdefault(name, f"{name}: {wording.clip(grade.remark)}")
             if len(set(grade.votes or ())) > 1:
                 split_votes.append(name)
+        unclear += [f"{case}, {run.record.arm}: {quote(text)}" for text in run.grading.unclear]
         unsupported += [
             f"{case}: {quote(item.text)}: {item.reason}" for item in run.grading.ungraded if item.unsupported
         ]
+    message = "It is unclear which message is the answer, and another message would be graded differently on:"
+    yield from _listed("unclear_answer", message, _tallied(unclear))
     yield from _listed("remarks", "The judge doubts these assertions:", remarks.values())
     yield from _listed("split_votes", "The judge's votes disagreed on:", _tallied(split_votes))
     yield from _listed("unsupported", "Never graded, and in no rate:", unsupported)

@@ -5,6 +5,7 @@ from typing import Any
 
 from skill_evals_runner.actions import Action
 from skill_evals_runner.agents.base import Run
+from skill_evals_runner.answering.choice import ASIDES
 from skill_evals_runner.events import AgentText, Caller, Gap, GapKind, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
 
@@ -28,11 +29,10 @@ class EventRecorder:
         """Emit one message, exactly as the model wrote it. Give a `role` only if the program tells it."""
         if not text.strip():
             return
-        message = AgentText(text=text, role=role, step=self.step or None)
-        if not message.is_aside:
-            message = message.model_copy(update={"continues": continues or self._cut_off})
+        if role not in ASIDES:
+            continues = continues or self._cut_off
             self._cut_off = False
-        self.run.emit(message)
+        self.run.emit(AgentText(text=text, role=role, continues=continues, step=self.step or None))
 
     def cut_off(self) -> None:
         """Say that the reply ended at the output limit, so that the next message continues it."""

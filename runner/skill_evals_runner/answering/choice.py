@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from skill_evals_runner.answering.remarks import is_remark, only_agrees, substance
 from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, UserMessage
 
+ASIDES = ("housekeeping", "subagent")
+"""The roles of what is said to the agent's program or to another agent, and not to the user."""
 _WHOLE_ANSWER = 120
 """A message with less substance than this may be no more than an observation along the way."""
 _LAST_STEPS = 2
@@ -134,7 +136,7 @@ def _messages(turn: Sequence[Event]) -> list[_Message]:
     for event in turn:
         if isinstance(event, ToolCall) and event.by == "agent" and messages:
             messages[-1].leads_to_call = True
-        if not isinstance(event, AgentText) or event.is_aside:
+        if not isinstance(event, AgentText) or event.role in ASIDES:
             continue
         joiner = _joiner(messages[-1], event) if messages else None
         if joiner is None:

@@ -22,9 +22,9 @@ _DONE = re.compile(
 )
 _CLOSING = re.compile(
     r"\b(that|this)('s| is| was| should be) (all|it|everything)\W*($|(for|from|I)\b)|\blet me know\b|\bfeel free\b"
-    r"|\bhope (this|that|it) helps\b|\b(anything|nothing) (else|more|further)\b|\bno (further |more )?(changes?|edits?)\b"
+    r"|\bhope (this|that|it) helps\b|\b(anything|nothing) (else|more|further)\b"
     r"|\b(stands|above|unchanged|is final)\W*$|\bas (is|it is|written|drafted)\b|\bI('ll| will) (keep|leave)\b"
-    r"|^\w+ it is\W*$",
+    r"|\bno (further |more )?(changes?|edits?)\b|^\w+ it is\W*$",
     re.IGNORECASE,
 )
 _CONTENT = re.compile(r"[\d`{}\[\]=|/]|:\s")

@@ -1,6 +1,6 @@
 """Whether a run that gave no answer did any work. One that did neither says nothing about the skill."""
 
-import posixpath
+import re
 from collections.abc import Sequence
 
 from skill_evals_runner import actions
@@ -18,7 +18,7 @@ _PREPARATIONS = (
     actions.UseSkill,
     actions.UpdatePlan,
 )
-_CHANGES_NOTHING = frozenset(": true false cd pwd ls cat head tail wc grep rg echo printf sleep test which".split())
+_CHANGES_NOTHING = re.compile(r":|true|false|cd|pwd|ls|cat|head|tail|wc|grep|rg|echo|printf|sleep|test|which")
 
 
 def did_work(events: Sequence[Event], folder: FinalFolder | None) -> bool:
@@ -27,16 +27,14 @@ def did_work(events: Sequence[Event], folder: FinalFolder | None) -> bool:
         return True
     denied = {event.id for event in events if isinstance(event, ToolResult) and event.denied}
     calls = [event for event in events if isinstance(event, ToolCall) and event.by == "agent"]
-    for call in calls:
-        if call.id not in denied and not all(map(_only_prepares, actions_of(call))):
-            return True
-    return False
+    made = [action for call in calls if call.id not in denied for action in actions_of(call)]
+    return not all(map(_only_prepares, made))
 
 
 def _only_prepares(action: actions.Action) -> bool:
     if not isinstance(action, actions.Shell):
         return isinstance(action, _PREPARATIONS)
     for command in read_commands(action.command, inline_scripts=True):
-        if command.redirections or posixpath.basename(command.program) not in _CHANGES_NOTHING:
+        if command.redirections or not _CHANGES_NOTHING.fullmatch(command.program):
             return False
     return True

@@ -37,7 +37,8 @@ class SimulatedUser:
         through_a_tool = [question for question, _ in self.waiting]
         self._messages += [("agent", f"{question}\n{choices}".strip()) for question, choices in self.waiting]
         self.waiting = []
-        needed = through_a_tool or [question for question in questions_in(answer) if not is_offer(question)]
+        questions = questions_in(answer)
+        needed = through_a_tool or [question for question in questions if not is_offer(question)]
         if self._replies >= self._user.max_turns:
             if needed:
                 self.ran_out = True
@@ -45,7 +46,7 @@ class SimulatedUser:
         if self._user.instructions:
             replies = await self._ask_model(())
         else:
-            replies = self._scripted_replies(through_a_tool or possible_questions_in(answer), needed)
+            replies = self._scripted_replies(through_a_tool or self._with_foreseen(questions, answer), needed)
             if needed and is_last and not replies:
                 self.unanswered.append(needed[0])
         if replies:
@@ -68,18 +69,20 @@ class SimulatedUser:
         self._messages += [("agent", "\n\n".join(shown)), ("user", "\n".join(replies))]
         return replies
 
+    def _with_foreseen(self, questions: list[str], answer: str) -> list[str]:
+        """An answer's questions, and any that seems rhetorical but that the script's author has foreseen."""
+        foreseen = [entry for entry in self._user.answers if entry.when]
+        possible = possible_questions_in(answer)
+        return [item for item in possible if item in questions or first_match(foreseen, item, by_line=True)]
+
     def _scripted_replies(self, questions: list[str], needed: list[str]) -> list[str]:
         found = [self._scripted(question, is_needed=question in needed) for question in questions]
         return [reply for reply in found if reply]
 
     def _scripted(self, question: str, *, is_needed: bool) -> str | None:
-        """The script's answer to a question.
-
-        One that the agent may not wait for, such as "Shall I adjust the audience?", gets only an answer whose `when`
-        matches and that is still unsaid.
-        """
+        """The script's answer. An offer such as "Shall I adjust the audience?" gets only one that is still unsaid."""
         answer = first_match(self._user.answers, question, by_line=True)
-        if answer and (is_needed or (answer.when and answer not in self._said)):
+        if answer and (is_needed or answer not in self._said):
             self._said.add(answer)
             return answer.say
         return self._user.otherwise if is_needed else None

@@ -133,7 +133,9 @@ def _command_content(run: Run, skill: Bundle, line: str) -> str | list[Message]:
     if not (numbered and prompt.strip()):
         return line
     if "$ARGUMENTS" in skill.body or frontmatter(skill).keys() & {"argument-hint", "arguments"}:
-        run.note(f"{skill.name} asks for arguments, so Claude Code may replace {numbered[0]} with a word of the prompt.")
+        run.note(
+            f"{skill.name} asks for arguments, so Claude Code may replace {numbered[0]} with a word of the prompt."
+        )
         return line
     return [{"type": "text", "text": prompt}, {"type": "text", "text": command}]
 

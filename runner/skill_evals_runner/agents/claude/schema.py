@@ -18,12 +18,10 @@ _SYSTEM = (
     # The storage of sessions, which a run does without.
     "files_persisted mirror_error session_writes_lost worker_shutting_down",
 )
-IGNORED_EVENTS = frozenset(
-    [
-        *"control_request control_cancel_request keep_alive auth_status tool_progress tool_use_summary".split(),
-        *"prompt_suggestion active_goal command_lifecycle conversation_reset".split(),
-        *(f"system/{subtype}" for group in _SYSTEM for subtype in group.split()),
-    ]
+_OTHERS = (
+    "control_request control_cancel_request keep_alive auth_status tool_progress tool_use_summary prompt_suggestion "
+    "active_goal command_lifecycle conversation_reset"
 )
+IGNORED_EVENTS = {*_OTHERS.split(), *(f"system/{subtype}" for group in _SYSTEM for subtype in group.split())}
 """None of these says what the agent said or did."""
 IGNORED_BLOCKS = frozenset({"thinking", "redacted_thinking"})
