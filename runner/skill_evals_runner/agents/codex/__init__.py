@@ -1,7 +1,9 @@
 """OpenAI's Codex CLI."""
 
+import os
 import re
 import sys
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -10,22 +12,18 @@ import tomli_w
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
-from skill_evals_runner.agents.codex.login import ADVICE, find_login, user_config, user_home
-from skill_evals_runner.agents.grants import READING, ToolGrants, grants_for
-from skill_evals_runner.agents.headless import AgentCli, Record, SessionLogs, pick, text_of
+from skill_evals_runner.agents.codex import trace
+from skill_evals_runner.agents.codex.configuration import DESCRIPTIONS, CodexSandbox, sandbox_for, settings_for
+from skill_evals_runner.agents.codex.login import CodexLogin, find_login, user_config, user_home
+from skill_evals_runner.agents.codex.program import CODEX
+from skill_evals_runner.agents.codex.session import CodexSession
+from skill_evals_runner.agents.grants import READING, grants_for
+from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.agents.lending import lend
-from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.events import SkillLoad, Usage
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 from skill_evals_runner.processes.environment import endpoint
 
-CODEX = AgentCli("Codex", "codex", "@openai/codex", ADVICE, switches={})
-_DESCRIPTIONS = "skill_descriptions"
 _LONGEST_DESCRIPTION = 1024
-_FEATURES_OFF = (
-    *("plugins", "apps", "hooks", "memories", "goals", "daemon_auto_start", "api_key_model_discovery"),
-    *("image_generation", "skill_mcp_dependency_install", "unbounded_connection_retries"),
-)
 _TOOLS = (*READING, "Write", "Edit", "Bash", "TodoWrite", "WebSearch", "Task")
 
 
@@ -37,16 +35,16 @@ class Codex(Agent):
         version = (await CODEX.ask("--version")).split()[-1]
         user = user_config()
         login = find_login().config
-        shown = spec.options.get(_DESCRIPTIONS)
+        shown = spec.options.get(DESCRIPTIONS)
         if shown not in (None, "shown", "hidden"):
-            raise AgentError("unavailable", f"--agent-option {_DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
+            raise AgentError("unavailable", f"--agent-option {DESCRIPTIONS} is `shown` or `hidden`, not {shown!r}.")
         if shown is None:
             omits = re.search(r"^omit_skill_descriptions\s.*\strue$", await CODEX.ask("features", "list"), re.M)
             shown = "hidden" if omits and user.get("features", {}).get("omit_skill_descriptions", True) else "shown"
-        details = {_DESCRIPTIONS: shown} | endpoint(_base_url(login))
+        details = {DESCRIPTIONS: shown} | endpoint(_base_url(login))
         details |= pick(login, "model_reasoning_effort", "model_verbosity")
         model = spec.model or login.get("model")
-        ready = spec.model_copy(update={"model": model, "options": spec.options | {_DESCRIPTIONS: shown}})
+        ready = spec.model_copy(update={"model": model, "options": spec.options | {DESCRIPTIONS: shown}})
         yield ready, AgentInfo(version=version, model=model, reports_cost=False, details=details)
 
     async def inspect_set_up(self, spec: AgentSpec) -> str | None:
@@ -69,10 +67,10 @@ class Codex(Agent):
         return f"[${skill.name}]({folder / 'SKILL.md'}) {prompt}"
 
     def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
-        if spec.options.get(_DESCRIPTIONS) != "shown":
+        if spec.options.get(DESCRIPTIONS) != "shown":
             return [
                 "Codex shows its model each skill's name but not its description, so no description affects what "
-                f"loads. To measure the description, add --agent-option {_DESCRIPTIONS}=shown."
+                f"loads. To measure the description, add --agent-option {DESCRIPTIONS}=shown."
             ]
         long = [skill.name for skill in skills if len(skill.description) > _LONGEST_DESCRIPTION]
         return [f"Codex cuts the description of {name} at about {_LONGEST_DESCRIPTION} characters." for name in long]
@@ -80,12 +78,15 @@ class Codex(Agent):
     async def converse(self, run: Run) -> None:
         home = run.scratch / "home" / ".codex"
         login = find_login()
-        grants = grants_for(run, CODEX.title, _TOOLS)
-        config = login.config | _settings(run, grants, [name for name in login.keys if name not in run.job.pass_env])
-        headless.write_private(home / "config.toml", tomli_w.dumps(config))
+        # Codex runs `git status` outside its sandbox, and git would obey settings that the agent wrote inside it.
+        own = {trace.VARIABLE: str(home / "traces"), "GIT_DIR": os.devnull}
+        env = headless.scratch_variables(home.parent) | login.keys | own | {"CODEX_HOME": str(home)}
+        withheld = [*own, *(name for name in login.keys if name not in run.job.pass_env)]
+        broken_sandbox = await _configure(run, login, home, env, withheld)
         dotenv = headless.link_files(user_home(), home, ".env")
-        env = headless.scratch_variables(home.parent) | login.keys | {"CODEX_HOME": str(home)}
-        session = _CodexSession(run, SessionLogs(home / "sessions", "**/*.jsonl"), borrowed=login.file is not None)
+        session = CodexSession(
+            run, home / "sessions", home / "traces", borrowed=login.file is not None, broken_sandbox=broken_sandbox
+        )
         async with lend(login.saved(CODEX.locate(), run.job.pass_env), home / "auth.json") as waited:
             run.discount(waited)
             async for prompt in run.turns():
@@ -94,8 +95,45 @@ class Codex(Agent):
                 # As mounts of their own, the folders that we keep writing to cannot be swapped for links.
                 async with run.spawn(argv, env=env, readable=dotenv, writable=[home.parent, home]) as child:
                     await child.send(prompt)
-                    await headless.follow(child, session.on_output, session.poll)
+                    try:
+                        await headless.follow(child, session.on_output, session.poll)
+                    finally:
+                        session.close()
                 session.end_turn(child.stderr)
+
+
+async def _configure(run: Run, login: CodexLogin, home: Path, env: dict[str, str], withheld: list[str]) -> str | None:
+    """Write the run's config.toml. Returns why Codex's own sandbox does not start, if the run relies on it."""
+    grants = grants_for(run, CODEX.title, _TOOLS)
+    if grants.tools and "Bash" not in grants.tools and not run.job.probe:
+        run.note("Codex reads files through its shell and cannot narrow it, so any command was allowed.")
+
+    def write(sandbox: CodexSandbox) -> None:
+        settings = login.config | settings_for(run, grants, sandbox, withheld)
+        headless.write_private(home / "config.toml", tomli_w.dumps(settings))
+        run.own_sandbox = sandbox != "danger-full-access"
+
+    write(sandbox_for(run, grants))
+    if not (run.own_sandbox and grants.tools):
+        return None
+    problem = await _sandbox_problem(run, env)
+    if problem and run.job.sandbox == "off":
+        run.note(f"Codex's read-only sandbox does not start here ({problem}), so its commands were not confined.")
+        write("danger-full-access")
+        return None
+    return problem
+
+
+async def _sandbox_problem(run: Run, env: dict[str, str]) -> str | None:
+    """Why Codex's sandbox does not start, if it does not. In a run, Codex would only tell its model."""
+    began = time.monotonic()
+    async with run.spawn([CODEX.locate(), "sandbox", "--", sys.executable, "-Sc", ""], env=env) as child:
+        await child.send("")
+        code = await child.wait()
+    run.discount(time.monotonic() - began)
+    if code == 0:
+        return None
+    return child.stderr.strip().rpartition("\n")[2] or f"it exited with {code}"
 
 
 def _provider(config: Record) -> Record:
@@ -105,184 +143,3 @@ def _provider(config: Record) -> Record:
 
 def _base_url(config: Record) -> str | None:
     return _provider(config).get("base_url") or config.get("openai_base_url")
-
-
-def _settings(run: Run, grants: ToolGrants, secret_names: list[str]) -> Record:
-    """Codex's config.toml for one run. Its shell is not given the variables in `secret_names`."""
-    tools = grants.tools
-    shell = bool(tools)  # Codex reads files, and so skills, through its shell alone.
-    writes = bool(tools & {"Write", "Edit", "Bash"} or grants.commands)
-    if shell and "Bash" not in tools and not run.job.probe:
-        run.note("Codex reads files through its shell and cannot narrow it, so any command was allowed.")
-    if shell and (run.sandboxed or (writes and run.job.sandbox == "off")):
-        sandbox = "danger-full-access"  # Its own sandbox cannot start inside ours.
-    else:
-        sandbox = "workspace-write" if writes else "read-only"
-        run.own_sandbox = True
-    features = dict.fromkeys(_FEATURES_OFF, False) | {"shell_tool": shell, "view_image": shell}
-    if shown := run.job.agent.options.get(_DESCRIPTIONS):
-        features["omit_skill_descriptions"] = shown == "hidden"
-    model: Record = {"model": run.job.agent.model} if run.job.agent.model else {}
-    return model | {
-        "approval_policy": "never",
-        "sandbox_mode": sandbox,
-        "sandbox_workspace_write": {"exclude_slash_tmp": True, "network_access": True},
-        "shell_environment_policy": {"ignore_default_excludes": True, "exclude": secret_names},
-        "allow_login_shell": False,  # A login shell would replace PATH.
-        "web_search": "live" if "WebSearch" in tools else "disabled",
-        "agents": {"enabled": "Task" in tools},
-        "mcp_servers": {name: _server(server) for name, server in grants.servers.items()},
-        "skills": {"bundled": {"enabled": False}},
-        "features": features,
-        "cli_auth_credentials_store": "file",
-        "check_for_update_on_startup": False,
-        "analytics": {"enabled": False},
-        "feedback": {"enabled": False},
-    }
-
-
-def _server(server: Record) -> Record:
-    if server.get("type") == "sse":
-        raise AgentError("setup", "Codex cannot reach an MCP server of type `sse`. Use `http` or a command.")
-    headers = {"http_headers": server["headers"]} if "headers" in server else {}
-    always = {"required": True, "default_tools_approval_mode": "approve"}
-    return pick(server, "command", "args", "env", "url") | headers | always
-
-
-class _CodexSession:
-    """Turns one run's session log into events.
-
-    Codex's own output has no model turns, no tokens for an unfinished run, and not every command.
-    """
-
-    def __init__(self, run: Run, logs: SessionLogs, borrowed: bool) -> None:
-        self.run = run
-        self.logs = logs
-        self.recorder = EventRecorder(run)
-        self.thread = ""
-        self._hopeless = ("model",) if borrowed else ("auth", "model")
-        """Failures that no retry mends. A borrowed login may be renewed between two tries."""
-        self._failure: AgentError | None = None
-        self._completed = self._responding = self._called = False
-        self._awaited_skill = run.job.force
-        self._counted: set[str] = set()
-
-    def on_output(self, event: Record) -> None:
-        match event:
-            case {"type": "thread.started", "thread_id": thread}:
-                self.thread = thread
-            case {"type": "turn.completed"}:
-                self._completed = True
-            case {"type": "turn.failed", "error": {"message": said}}:
-                self._failure = self._failure or _explain(said)
-            case {"type": "error", "message": said}:
-                error = _explain(said)
-                self.run.throttled |= error.failure.kind == "rate_limit"
-                if error.failure.kind in self._hopeless and not re.search(r"\bwss?://", said):
-                    self._failure = self._failure or error  # Codex would try five more times.
-
-    def poll(self) -> bool:
-        """Read what is new in the logs. True once Codex should be stopped."""
-        for record, main in self.logs.new_records():
-            payload = record.get("payload", {})
-            if record.get("type") == "token_usage_record":
-                self._usage(payload, main)
-            elif main and record.get("type") == "response_item":
-                self._item(payload)
-            elif main and payload.get("type") == "token_count" and self._called and not self.run.out_of_turns:
-                self.recorder.stop_at_limit()
-        return self.run.out_of_turns or self._failure is not None
-
-    def _usage(self, record: Record, main: bool) -> None:
-        if record["response_id"] in self._counted:  # A subagent's log may open with its parent's history.
-            return
-        self._counted.add(record["response_id"])
-        if main:
-            self._respond()
-            self._responding = False
-        used = record["usage"]
-        read = used.get("cached_input_tokens", 0)
-        written = used.get("cache_write_input_tokens", 0)
-        usage = Usage(
-            model=record.get("model"),
-            input_tokens=max(0, used["input_tokens"] - read - written),
-            output_tokens=used["output_tokens"],
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            step=self.recorder.step,
-        )
-        self.run.emit(usage)
-        self.recorder.announce_loads()
-
-    def _respond(self) -> None:
-        """Begin a model turn, unless one is under way. By now the forced skill must have been given."""
-        if not self._responding:
-            self._responding = True
-            self._called = False
-            self.recorder.begin_step()
-        if self._awaited_skill:
-            why = f"Codex did not accept the skill {self._awaited_skill}. It needs a name and a description."
-            self._failure = self._failure or AgentError("setup", why)
-
-    def _item(self, item: Record) -> None:
-        match item:
-            case {"type": "message", "role": "user", "content": content}:
-                if given := re.match(r"<skill>\s*<name>.*</name>\s*<path>(.*)</path>", text_of(content)):
-                    self._given(Path(given[1]).parent.name)
-            case {"type": "message", "role": "assistant", "content": content}:
-                self._respond()
-                self.recorder.text(text_of(content))
-            case {"type": "reasoning"}:
-                self._respond()
-            case {"type": "function_call" | "custom_tool_call", "call_id": id, "name": name}:
-                self._respond()
-                self._called = True
-                arguments = headless.parse_line(item.get("arguments", ""))
-                if "input" in item:
-                    arguments = {"code" if name == "exec" else "input": item["input"]}
-                self.recorder.call(id, name, arguments)
-            case {"type": "web_search_call"}:  # The provider runs it, and shows no result.
-                self._respond()
-                self.recorder.call(item.get("id", ""), "web_search", item.get("action", {}))
-                self.recorder.result(item.get("id", ""), "")
-            case {"type": "function_call_output" | "custom_tool_call_output", "call_id": id, "output": output}:
-                self._result(id, text_of(output))
-
-    def _given(self, skill: str) -> None:
-        if skill == self._awaited_skill:
-            self._awaited_skill = None
-        else:  # The prompt itself says `$skill`.
-            self.run.emit(SkillLoad(skill=skill, step=self.recorder.step + 1))
-
-    def _result(self, id: str, output: str) -> None:
-        failed = re.search(r'^Process exited with code [^0]|^Script failed|"exit_code": ?[^0n ]', output, re.M)
-        denied = re.match(r"unsupported (custom tool )?call|patch rejected", output)
-        self.recorder.result(id, output, is_error=bool(failed), denied=bool(denied))
-        broken = re.search(r'(?:^|"output": ?")(bwrap: [^\n"]*)', output, re.M)
-        if failed and broken and self.run.own_sandbox:
-            why = f"Codex's sandbox does not start here ({broken[1]}). Allow user namespaces, or use --sandbox off."
-            self._failure = AgentError("unavailable", why)
-
-    def end_turn(self, stderr: str) -> None:
-        """Emit the turn's answer, or raise the reason why there is none."""
-        self.recorder.announce_loads()
-        if self._failure:
-            raise self._failure
-        if self.run.out_of_turns:
-            return
-        if not self._completed:
-            raise CODEX.failure(stderr)
-        if not self._counted:
-            raise AgentError("unavailable", "Codex logged no tokens. Its provider must report usage; update Codex too.")
-        self._completed = False
-        self.recorder.end_turn()
-
-
-def _explain(said: str) -> AgentError:
-    said = re.sub(r"^Reconnecting\S* \S+ \((.*)\)$", r"\1", said, flags=re.S)
-    status = re.search(r"status:? (\d{3})", said)
-    if re.search(r"model.{0,60}(not supported|does not exist)", said):
-        return CODEX.failure(said, kind="model")
-    # A 400 arrives as its bare body; a 500 or a lost connection as prose.
-    refused = said.startswith("{") or "context window" in said
-    return CODEX.failure(said, int(status[1]) if status else None, "request" if refused else "server")
