@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from tests.support.project import ROOT, case
-from tests.support.real_agents import MODELS, NPM_AGENTS, each, log_in
+from tests.support.real_agents import MODELS, NPM_AGENTS, choice, each, log_in
 from tests.support.scripted_judge import rulings
 from tests.support.scripted_model import Say
 
@@ -22,7 +22,7 @@ def test_one_command_benchmarks_an_example_on_four_programs(project, model):
     shutil.copytree(ROOT / "skills" / "team-facts", project.root / "team-facts")
     # This Gemini model knows the answer anyway, so the matrix has a row that differs.
     model.script = lambda shown: Say("bluefin" if "bluefin" in shown.text or "gemini" in shown.model else "No idea.")
-    choices = [f"--agent={name}:{MODELS[name]}" for name in agents]
+    choices = [f"--agent={choice(name)}" for name in agents]
 
     result = project.cli("run", "team-facts", *choices, "--case=1", "--runs=1", "--jobs=2", "--sandbox=auto")
 
@@ -40,7 +40,9 @@ def test_one_command_benchmarks_an_example_on_four_programs(project, model):
 def test_judges_without_an_anthropic_key(agent, project, model):
     project.skill(cases=[case(1, "It names a tea.")])
     model.script = lambda shown: Say(json.dumps(rulings(shown.text, lambda assertion, work: "oolong" in work)))
-    judge = ["--judge", agent.name, "--judge-model", MODELS[agent.name]]
+    judge = ["--judge", agent.name]
+    if MODELS[agent.name]:
+        judge += ["--judge-model", MODELS[agent.name]]
 
     project.cli("run", "skills/tea", "--agent", project.agent(), "--runs=1", "--no-baseline", *judge)
 

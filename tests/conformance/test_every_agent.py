@@ -219,8 +219,6 @@ def test_allowed_tools_and_mcp_servers(agent, project):
         env={"LEFT": "three"},
     )
     stock = {"gemini": "mcp_pantry_stock", "opencode": "pantry_stock"}.get(agent.name, "mcp__pantry__stock")
-    if agent.name == "codex":
-        agent.spec = agent.spec.model_copy(update={"model": None})  # Its default calls tools from JavaScript.
     script = play(Call(stock), Shell("echo fine"), Shell(f"touch {project.root / 'made'}"))
 
     outcome = agent.run(script, needs=needs, files=(File(path="server.py", content=MCP_SERVER.read_bytes()),))

@@ -69,12 +69,10 @@ def test_codex_hides_descriptions_unless_asked(agent, model):
         (Shell("ls .agents/skills/tea"), []),
     ],
 )
-def test_codex_loads_by_reading_also_from_javascript(agent, action, loads):
-    agent.spec = agent.spec.model_copy(update={"model": None})
-
+def test_codex_loads_by_reading(agent, action, loads):
     outcome = agent.run(play(action), skills=(TEA, bundle("tea-party")))
 
-    assert [call.name for call in events(outcome, "tool_call")] == ["exec"]
+    assert [call.name for call in events(outcome, "tool_call")] == ["exec_command"]
     assert [load.skill for load in events(outcome, "skill_load")] == loads
 
 

@@ -8,7 +8,7 @@ from skill_evals_runner.job import Needs, Probe
 from skill_evals_runner.simulation.model import Mocks, MockTool, Rule, ScriptedAnswer, User
 from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
-from tests.support.real_agents import MODELS, NPM_AGENTS, bundle, each, events
+from tests.support.real_agents import NPM_AGENTS, bundle, choice, each, events
 from tests.support.scripted_model import Call, Say, Shell, play
 
 pytestmark = pytest.mark.slow
@@ -51,8 +51,7 @@ def test_questions_in_either_order_mocks_and_a_service_work_without_a_network(ag
     project.skill(cases=[case(1, *checks)], user={"answers": ANSWERS}, mocks=mocks, services=[service], network="off")
     project.write("skills/tea/evals/stock.txt", "three tins")
     agent.model.script = policy
-    # Codex's default model calls tools from JavaScript.
-    chosen = agent.name if agent.name == "codex" else f"{agent.name}:{MODELS[agent.name]}"
+    chosen = choice(agent.name)
 
     [benchmark] = project.cli("run", "skills", "--agent", chosen, "--runs", 1, "--sandbox", "require", "--json").json
 
@@ -69,8 +68,6 @@ def test_questions_in_either_order_mocks_and_a_service_work_without_a_network(ag
 
 @each(*PROGRAMS)
 def test_a_query_is_offered_the_mocked_tools(agent):
-    if agent.name == "codex":
-        agent.spec = agent.spec.model_copy(update={"model": None})
     mocks = Mocks(mcp={"slack": {"post": MockTool(rules=[Rule(output="sent it")], description="Posts.")}})
     outcome = agent.run(play(post(agent)), needs=Needs(mocks=mocks), skills=(bundle(),), probe=Probe(skill="tea"))
     assert "sent it" in agent.model.shown[-1].text, outcome

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.real_agents import MODELS, NPM_AGENTS, log_in
+from tests.support.real_agents import MODELS, NPM_AGENTS, choice, log_in
 from tests.support.scripted_model import Say, ScriptedModel
 
 
@@ -14,7 +14,7 @@ def test_the_agent_under_test_judges(project, consult, name):
 
     with ScriptedModel(script) as model:
         log_in(project, model, name)
-        assert consult(agent=(f"{name}:{MODELS[name]}",), sandbox="off") == [4]
-    assert consult.model.name == MODELS[name]
+        assert consult(agent=(choice(name),), sandbox="off") == [4]
+    assert consult.model.name == (MODELS[name] or name)
     assert len(consult.spent) == len(model.shown) == 2
     assert all(part in model.shown[0].text for part in ("Mark the work.", "The work.", '"marks"'))

@@ -4,7 +4,7 @@ import pytest
 
 from skill_evals_runner.usage_limits import account_limit_in
 from tests.support.project import case
-from tests.support.real_agents import MODELS, log_in
+from tests.support.real_agents import choice, log_in
 from tests.support.scripted_api import Error
 from tests.support.scripted_model import Rejection, ScriptedModel, SpentCredit
 
@@ -65,10 +65,9 @@ def on(name, *rest):
 )
 def test_the_first_run_without_credit_is_the_last(project, name, rejection):
     project.skill(cases=[case(number, prompt=f"brew {number}") for number in (1, 2, 3)])
-    agent = ":".join(filter(None, [name, MODELS[name]]))
     with ScriptedModel(lambda shown: rejection) as model:
         log_in(project, model, name)
-        stopped = project.cli("run", "skills", "--agent", agent, *ONE_BY_ONE, "--wait", code=3)
+        stopped = project.cli("run", "skills", "--agent", choice(name), *ONE_BY_ONE, "--wait", code=3)
 
     assert "Add credit" in stopped.text
     (record,) = project.iteration().rglob("run.json")

@@ -22,11 +22,16 @@ NPM_AGENTS = ("codex", "gemini", "opencode")
 MODELS = {
     "claude": "claude-sonnet-5-5",
     "api": "claude-sonnet-5-5",
-    "codex": "gpt-5.5",
+    "codex": None,
     "gemini": "gemini-2.5-pro",
     "opencode": "scripted/model",
 }
 KEYS = {name: f"dummy-{name}-key-for-tests" for name in NPM_AGENTS} | dict.fromkeys(("claude", "api"), DUMMY_KEY)
+
+
+def choice(name):
+    """The value of `--agent` for a program. One with no model in `MODELS` runs on its own default."""
+    return f"{name}:{MODELS[name]}" if MODELS[name] else name
 
 
 def each(*names):

@@ -25,11 +25,15 @@ class Responses(Shown):
         offered = [*self.body.get("tools", []), *added]
         return [tool.get("name", tool["type"]) for group in offered for tool in group.get("tools", [group])]
 
+    @property
+    def asks_for_summary(self):
+        return json.loads(self.headers.get("x-codex-turn-metadata", "{}")).get("request_kind") == "compaction"
+
     def is_model(self, item):
         return super().is_model(item) or item.get("type") in ("function_call", "custom_tool_call")
 
     def shell(self, command):
-        return Call("exec_command", {"cmd": command, "login": False})
+        return Call("exec_command", {"cmd": command})
 
     def load(self, skill):
         return self.read(f".agents/skills/{skill}/SKILL.md")
@@ -44,10 +48,10 @@ class Responses(Shown):
     def ask(self, question, options):
         if "request_user_input_async" not in self.tools:
             return Say(question)
-        return Call("request_user_input_async", {"questions": [{"title": question}]})
+        return Call("request_user_input_async", {"questions": [{"title": question, "options": list(options)}]})
 
     def use_server(self, server, tool, arguments):
-        return Call(f"mcp__{server}__{tool}", arguments)
+        return Call(f"mcp__{server}__{tool}".replace("-", "_"), arguments)
 
     def overflow(self):
         message = "Your input exceeds the context window of this model. Please adjust your input and try again."
@@ -64,18 +68,28 @@ class Responses(Shown):
             content = [{"type": "output_text", "text": part.text}]
             return {"type": "message", "role": "assistant", "phase": phase, "content": content}
         call = {"call_id": new_id("call"), "name": part.name}
-        if part.name not in self.tools and "exec" in self.tools:
-            # Newer models reach every tool from JavaScript.
-            source = f"text(await tools.{part.name}({json.dumps(part.arguments)}))"
-            return call | {"type": "custom_tool_call", "name": "exec", "input": source}
+        namespace, _, name = part.name.rpartition("__")
+        if namespace:
+            call |= {"namespace": namespace, "name": name}
         if isinstance(part.arguments, str):
             return call | {"type": "custom_tool_call", "input": part.arguments}
         return call | {"type": "function_call", "arguments": json.dumps(part.arguments)}
 
+    def scripted(self, parts):
+        """The parts, with one script in place of the calls that this model can make only from JavaScript."""
+        if "exec" not in self.tools:
+            return parts
+        inner = [part for part in parts if isinstance(part, Call) and part.name.split("__")[-1] not in self.tools]
+        if not inner:
+            return parts
+        calls = ", ".join(f"tools.{call.name}({json.dumps(call.arguments)})" for call in inner)
+        script = Call("exec", f"for (const result of await Promise.all([{calls}])) text(result)")
+        return [*(part for part in parts if part not in inner), script]
+
     def reply(self, parts, stop):
         response = {"id": new_id("resp")}
         events = [{"type": "response.created", "response": response}]
-        for part in parts:
+        for part in self.scripted(parts):
             events.append({"type": "response.output_item.done", "item": {"id": new_id("item")} | self.item(part)})
         if stop is None:
             return [*events, {"type": "response.completed", "response": response | {"usage": USAGE}}]

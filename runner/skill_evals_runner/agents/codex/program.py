@@ -12,13 +12,18 @@ CODEX = AgentCli("Codex", "codex", "@openai/codex", ADVICE, switches={})
 _REFUSALS = ("cyber_policy", "bio_policy", "misalignment_policy_violation", "inference_hook_denied")
 
 
+def is_output_limit(said: str) -> bool:
+    """Whether a turn failed because a reply reached the model's output limit. Codex never asks for the rest."""
+    return said.endswith("reason: max_output_tokens")
+
+
 def explain(said: str, code: str = "") -> AgentError:
     """The error for a request that failed. `code` is Codex's own name for the cause, which only its log gives."""
     said = re.sub(r"^Reconnecting\S* \S+ \((.*)\)$", r"\1", said, flags=re.S)
     if code in _REFUSALS or said.endswith("reason: content_filter"):
         return model_refused(said)
-    if said.endswith("reason: max_output_tokens"):
-        return AgentError("request", "A reply reached the model's output limit, and Codex does not continue it.")
+    if is_output_limit(said):
+        return AgentError("request", "The model reached its output limit before it answered, and Codex gave up.")
     if re.search(r"model.{0,60}(not supported|does not exist)", said):
         return CODEX.failure(said, kind="model")
     status = re.search(r"status:? (\d{3})", said)

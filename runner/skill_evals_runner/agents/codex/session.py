@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.codex.calls import CallRecorder
-from skill_evals_runner.agents.codex.program import CODEX, explain
+from skill_evals_runner.agents.codex.program import CODEX, explain, is_output_limit
 from skill_evals_runner.agents.headless import Record, SessionLogs, text_of
 from skill_evals_runner.agents.recorder import EventRecorder
 from skill_evals_runner.events import SkillLoad, TextRole, Usage
@@ -53,6 +53,8 @@ class CodexSession:
         self._responding = False
         self._compacting = False
         self._called = False
+        self._answering = False
+        """The latest reply ends in words that are no commentary."""
         self._awaited_skill = run.job.force
         self._counted: set[str] = set()
 
@@ -100,13 +102,16 @@ class CodexSession:
             raise self._failure
         if self._run.out_of_turns:
             return
-        if self._last_words:
+        if self._answering and is_output_limit(self._last_words):
+            self._recorder.cut_off()
+        elif self._last_words:
             raise explain(self._last_words, self._error_code)
-        if not self._completed:
+        elif not self._completed:
             raise CODEX.failure(stderr)
         if not self._counted:
             raise AgentError("unavailable", "Codex logged no tokens. Its provider must report usage; update Codex too.")
         self._completed = False
+        self._last_words = ""
         self._rerouted_to = None
         self._recorder.end_turn()
 
@@ -158,12 +163,14 @@ class CodexSession:
                     self._given(Path(given[1]).parent.name)
             case {"type": "message", "role": "assistant", "content": content}:
                 self._respond()
+                self._answering = item.get("phase") != "commentary"
                 self._recorder.text(text_of(content), _ROLES.get(item.get("phase")))
             case {"type": "reasoning"}:
                 self._respond()
             case {"type": "function_call" | "custom_tool_call" | "tool_search_call", "call_id": _}:
                 self._respond()
                 self._called = True
+                self._answering = False
                 self._calls.asked(item)
             case {"type": "function_call_output" | "custom_tool_call_output" | "tool_search_output", "call_id": _}:
                 self._calls.answered(item)
@@ -202,6 +209,7 @@ class CodexSession:
         if not self._responding:
             self._responding = True
             self._called = False
+            self._answering = False
             self._recorder.begin_step()
         if self._awaited_skill:
             why = f"Codex did not accept the skill {self._awaited_skill}. It needs a name and a description."
