@@ -20,6 +20,7 @@ from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall, U
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.processes.shell_start import Withheld
 from skill_evals_runner.simulation import mcp, services
 from skill_evals_runner.simulation.loopback import Loopback
 from skill_evals_runner.simulation.mocks import MockHost
@@ -315,8 +316,11 @@ class ActiveRun:
         writable: Sequence[Path] = (),
         interrupt: bool = False,
         stand_ins: Mapping[Path, Path] = MappingProxyType({}),
+        withheld: Withheld | None = None,
     ) -> AsyncIterator[process.Process]:
         variables = self._with_direct_services(self.environment(self.agent.variables) | dict(env or {}))
+        if withheld:
+            variables = withheld.applied(variables, self.environment(), self.scratch / "bash-start")
         sandbox = Sandbox(
             self.space,
             self.folder,

@@ -10,6 +10,7 @@ from typing import ClassVar, Protocol
 from skill_evals_runner.events import Event
 from skill_evals_runner.job import AgentInfo, AgentSpec, Bundle, Job
 from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.processes.shell_start import Withheld
 
 
 class Child(Protocol):
@@ -100,13 +101,15 @@ class Run(Protocol):
         writable: Sequence[Path] = (),
         interrupt: bool = False,
         stand_ins: Mapping[Path, Path] = ...,
+        withheld: Withheld | None = None,
     ) -> AbstractAsyncContextManager[Child]:
         """Start a program in the run folder, with the allowed variables plus `env`.
 
         `readable` and `writable` are what the sandbox must let through, such as a login; `stand_ins` maps a
         path to the file that a sandboxed program finds there instead. With `interrupt`,
         ending the run sends SIGINT first and allows a moment for last words. Once the runner has ended a run,
-        it ignores whatever `AgentError` the adapter raises about the exit.
+        it ignores whatever `AgentError` the adapter raises about the exit. The program's bash commands lack the
+        variables that are `withheld`.
         """
 
 
