@@ -2,13 +2,18 @@
 
 import os
 import re
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS, lies_in
 from skill_evals_runner.confinement.sandbox import Sandbox
+from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.shell import read_commands
 from skill_evals_runner.staging import machine
 
@@ -20,9 +25,14 @@ _CANNOT_READ = re.compile(
     r"|\bENOENT\b|\bEACCES\b",
     re.IGNORECASE,
 )
-_WRITTEN = re.compile(
-    r"""cannot create (?:(?:regular )?file |directory )?['‘]?(.+?)['’]?: |['"‘](.+?)['"’]|: (.+?): """
+_WRITTEN = (
+    re.compile(r"""(?<!\w)['"‘](.+?)['"’]"""),
+    re.compile(r"cannot create (.+?): "),
+    re.compile(r"([^\s:][^:]*): Read-only"),
 )
+"""How programs name the path, with the surest way first."""
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+_FINDS_MODULE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin)"
 _PATH = re.compile(r"""(?=(?<![\w.~/-])((?:~|[\w.-]*)/[^'"`‘’:\n]+))""")
 _LOOKED_UP = re.compile(
     r"""(?:\s-[defrsxS]|\b(?:cat|cd|ls|source|stat|cmp|diff)(?: -\w+)*|<"""
@@ -53,10 +63,10 @@ def hindrance(sandbox: Sandbox, variables: Mapping[str, str], command: str, prin
 
 def _written(line: str, sandbox: Sandbox) -> Path:
     """The path that a line says could not be written. If it names none, the folder in which the command began."""
-    match = _WRITTEN.search(line)
-    if not match:
-        return sandbox.cwd
-    return _absolute(next(filter(None, match.groups())), sandbox)
+    for pattern in _WRITTEN:
+        if match := pattern.search(line):
+            return _absolute(match[1], sandbox)
+    return sandbox.cwd
 
 
 def _suspects(lines: list[str], command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
@@ -64,12 +74,24 @@ def _suspects(lines: list[str], command: str, sandbox: Sandbox, variables: Mappi
     for line in lines:
         if _SSH.search(line):
             yield "~/.ssh"
+        if missing := _NO_MODULE.search(line):
+            yield from _where_the_user_has(missing[1])
         if _CANNOT_READ.search(line):
             for text in _PATH.findall(line.replace("://", ": ")):
                 yield from _readings(text)
     for code in (command, *_scripts(command, sandbox, variables)):
         for text in _LOOKED_UP.findall(machine.expand(code, variables).replace('"/', "/")):
             yield from _readings(text)
+
+
+@cache
+def _where_the_user_has(module: str) -> list[str]:
+    """The file of a module of the user's Python, which for an editable install may be anywhere. It is not imported."""
+    argv = [shutil.which("python3") or sys.executable, "-c", _FINDS_MODULE, module]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(argv, cwd="/", env=child_environment(), capture_output=True, text=True, timeout=10)
+        return done.stdout.splitlines()
+    return []
 
 
 def _readings(text: str) -> Iterator[str]:
