@@ -20,6 +20,8 @@ class Shell(Data):
     folder: str = ""
     """Where it starts, if the call says."""
     description: str = ""
+    stands_in_for_reading: bool = Field(default=False, exclude_if=lambda stands_in: not stands_in)
+    """The agent has no tools to read, search or list files, and so does those with commands."""
 
 
 class ReadFile(Data):

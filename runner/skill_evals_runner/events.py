@@ -93,7 +93,7 @@ class SkillLoad(_Event):
     forced: bool = False
 
 
-GapKind = Literal["calls", "results", "text"]
+GapKind = Literal["calls", "input", "results", "text", "usage"]
 
 
 class Gap(_Event):
@@ -101,9 +101,19 @@ class Gap(_Event):
 
     type: Literal["gap"] = "gap"
     of: GapKind
-    """Tool calls, what tools returned, or what the agent said."""
+    """Tool calls, some of one call's input, what tools returned, what the agent said, or what it spent."""
     reason: str
     """Why, as a sentence."""
+    call: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    """For a gap of `input`, the id of the call."""
+    onwards: bool = Field(default=False, exclude_if=lambda onwards: not onwards)
+    """The record broke off here. It is whole up to this event, and lacks even the calls of mocks after it."""
+
+
+class NoToolCalls(_Event):
+    """The agent says that it made no call. One that is silent may have made any."""
+
+    type: Literal["no_tool_calls"] = "no_tool_calls"
 
 
 class Usage(_Event):
@@ -129,7 +139,8 @@ class Usage(_Event):
 
 
 Event = Annotated[
-    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Gap | Usage, Field(discriminator="type")
+    UserMessage | AgentText | Answer | ToolCall | ToolResult | SkillLoad | Gap | NoToolCalls | Usage,
+    Field(discriminator="type"),
 ]
 
 

@@ -7,6 +7,7 @@ runs, which may use any agent's names and keys.
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from skill_evals_runner.actions import (
@@ -43,16 +44,21 @@ def actions_of(call: ToolCall) -> tuple[Action, ...]:
     return call.actions or tuple(_translated(call)) or (OtherAction(),)
 
 
+def is_recorded_by_mock(call: ToolCall) -> bool:
+    """Whether the runner recorded this call as a mock answered it, whatever the agent reported."""
+    return call.id.startswith("mock-")
+
+
 def plain_name(name: str) -> str:
     """A tool's name without the case and the separators in which agents differ."""
-    return name.lower().replace("_", "").replace("-", "")
+    return re.sub(r"[-_. ]", "", name.lower())
 
 
 def _translated(call: ToolCall) -> Sequence[Action]:
     if call.name.startswith("mcp__") and call.name.count("__") > 1:
         _, server, tool = call.name.split("__", 2)
         return [McpCall(server=server, tool=tool, arguments=call.input)]
-    if call.id.startswith("mock-") and "arguments" in call.input:
+    if is_recorded_by_mock(call) and "arguments" in call.input:
         given = call.input
         return [MockedCommand(program=call.name, arguments=_text(given, "arguments"), stdin=_text(given, "stdin"))]
     for names, translate in _TRANSLATORS.items():
@@ -82,13 +88,20 @@ def _labels(items: Sequence[Any], *keys: str) -> tuple[str, ...]:
     return tuple(_text(item, *keys) if isinstance(item, dict) else str(item) for item in items)
 
 
-def _shell(given: Input) -> Sequence[Action]:
+def _shell(given: Input, stands_in: bool = False) -> Sequence[Action]:
     words = [str(word) for word in _items(given, "command", "cmd")]
     command = _text(given, "command", "cmd", "script", "code") or shlex.join(words)
     if len(words) == 3 and re.fullmatch(r"-l?c", words[1]):
         command = words[2]
     folder = _text(given, "workdir", "cwd", "dir_path", "directory")
-    return [Shell(command=command, folder=folder, description=_text(given, "description"))]
+    description = _text(given, "description")
+    return [Shell(command=command, folder=folder, description=description, stands_in_for_reading=stands_in)]
+
+
+def _typed(given: Input) -> Sequence[Action]:
+    """Text that is typed into a running shell. With none, the call only waits for output."""
+    typed = _text(given, "chars")
+    return [Shell(command=typed)] if typed.strip() else []
 
 
 def _read(given: Input) -> Sequence[Action]:
@@ -171,7 +184,9 @@ def _code(given: Input) -> Sequence[Action]:
 
 
 _TRANSLATORS: dict[str, Callable[[Input], Sequence[Action]]] = {
-    "bash powershell shell runshellcommand commandexecution execcommand shellcommand localshell": _shell,
+    "bash powershell shell runshellcommand commandexecution": _shell,
+    "execcommand shellcommand localshell": partial(_shell, stands_in=True),
+    "writestdin": _typed,
     "read readfile readmanyfiles viewimage": _read,
     "write writefile": _write,
     "edit multiedit editfile replace notebookedit": _edit,

@@ -17,6 +17,9 @@ from skill_evals_runner.job import ChangeKind
 if TYPE_CHECKING:
     from skill_evals_runner.processes.process import CompletedCommand
 
+if TYPE_CHECKING:
+    from skill_evals.checks.calls import CallRecord
+
 REGISTRY: dict[str, type["Check"]] = {}
 """The class of each `type`."""
 FROM_SUITE = "from a suite"
@@ -80,6 +83,9 @@ class Submission(Protocol):
 
     def events(self, turn: int | None) -> list[Event]:
         """The transcript."""
+
+    def calls(self, turn: int | None) -> "CallRecord":
+        """The agent's tool calls in terms that are the same for every agent, and which of them may be missing."""
 
     def spent(self, turn: int | None) -> tuple[int | None, float | None, float | None]:
         """Tokens, dollars and seconds, where they are known."""
@@ -182,6 +188,10 @@ class Check(Described):
     def only_tests_loading(self, skill: str) -> bool:
         """Whether it asserts only that the skill was used. This is the default of `about_skill`."""
         return False
+
+    def stands_with_more(self, passed: bool) -> bool:
+        """Whether this result would stand if there were more to read. If not, it is ungraded when some was lost."""
+        return passed
 
     def reads_folder(self, skill_path: Path) -> bool:
         """Whether it works in a copy of the whole folder, so that a run must keep the installed dependencies too."""
@@ -303,7 +313,10 @@ class TextCheck(Check):
     @property
     def one_file_is_enough(self) -> bool:
         """Whether a pass would stand however many more files were read."""
-        return False
+        return self.stands_with_more(passed=True)
+
+    def stands_with_more(self, passed: bool) -> bool:
+        return not passed
 
 
 class Unsupported(Check):

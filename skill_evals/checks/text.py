@@ -39,9 +39,8 @@ class _Search(TextCheck):
     def forbids(self) -> bool:
         return self.type in ("not_contains", "contains_none", "not_regex")
 
-    @property
-    def one_file_is_enough(self) -> bool:
-        return not self.forbids
+    def stands_with_more(self, passed: bool) -> bool:
+        return passed != self.forbids
 
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
         if self.forbids and not self.path and turns > 1 and self.turn is None:
@@ -140,9 +139,8 @@ class Regex(_Search):
         verb = "does not match" if self.forbids else "matches"
         return f"{self.subject} {verb} /{self.pattern}/{bounds_in_words(self.min, self.max)}"
 
-    @property
-    def one_file_is_enough(self) -> bool:
-        return not self.forbids and self.max is None
+    def stands_with_more(self, passed: bool) -> bool:
+        return self.max is None and passed != self.forbids
 
     @property
     def expected(self) -> list[str]:

@@ -1,10 +1,9 @@
 """Checks on how the agent worked: its tools, and what it spent."""
 
 import json
-import re
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,89 +18,38 @@ from skill_evals.checks.base import (
     bounds_in_words,
     within_bounds,
 )
-from skill_evals.checks.patterns import Pattern, search
+from skill_evals.checks.calls import CallRecord, Unseen, Use, WantedCall, is_skill_tool
+from skill_evals.checks.patterns import Pattern
 from skill_evals.wording import count, quote
 from skill_evals_runner.data import first_few
-from skill_evals_runner.events import Event, SkillLoad, ToolCall
-
-_FAMILIES = (
-    {"bash", "shell", "runshellcommand", "commandexecution", "execcommand", "shellcommand", "localshell"},
-    {"read", "readfile", "readmanyfiles"},
-    {"write", "writefile", "filechange", "applypatch"},
-    {"edit", "multiedit", "editfile", "replace", "patch", "filechange", "applypatch"},
-    {"grep", "grepsearch", "searchfilecontent"},
-    {"ls", "list", "listdirectory"},
-    {"websearch", "googlewebsearch"},
-    {"task", "agent"},
-    {"todowrite", "writetodos", "todolist", "updateplan"},
-    {"skill", "activateskill", "loadskill"},
-)
-"""What the agents call the same tool. Codex has one tool for both writing and editing."""
-
+from skill_evals_runner.events import Gap
 
 InputMatch = Annotated[Pattern | None, Field(exclude_if=lambda pattern: pattern is None)]
 
 
-def same_tool(wanted: str, used: str) -> bool:
-    """Whether a tool that the agent used is the one that a check names, or matches its glob.
-
-    Agents' names for the same tool are alike, and an MCP tool answers to its name without the server too.
-    """
-    names = {used, used.split("__", 2)[-1]} if used.startswith("mcp__") else {used}
-    if any(fnmatchcase(_plain(name), _plain(wanted)) for name in names):
-        return True
-    return any({_plain(wanted), _plain(used)} <= family for family in _FAMILIES)
+def _inventory(record: CallRecord) -> str:
+    names = Counter(use.call.name for use in record.matching(WantedCall("*")))
+    counts = [f"{name} ×{times}" for name, times in names.items()]
+    return f"The agent called {first_few(counts, 10)}." if names else "The agent reported no tool calls."
 
 
-def _is_skill_tool(tool: str) -> bool:
-    return bool(re.fullmatch(r"((activate|load)[-_]?)?skill", tool.lower()))
+def _no_call(wanted: WantedCall, record: CallRecord) -> str:
+    matching = f" matches {wanted.expression}" if wanted.expression else ""
+    return f"No call of {wanted.tool}{matching}. {_inventory(record)}"
 
 
-def _plain(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+def _certain(uses: Sequence[Use]) -> list[Use]:
+    return [use for use in uses if not use.doubt]
 
 
-def _calls(events: list[Event], tools: Sequence[str], by_input: bool = False) -> list[ToolCall]:
-    """The calls that a check on these tools looks at.
-
-    A skill load counts as a call of `Skill`, however the agent went about it. It is no call of `*` or `Read`: only one
-    arm can make it, so it would decide the lift.
-    """
-    asked_for = any(map(_is_skill_tool, tools))
-    calls: list[ToolCall] = []
-    for event in events:
-        if isinstance(event, SkillLoad) and asked_for:
-            # It shares the id of the call that asked for it, so that the two count once.
-            asking = calls[-1].id if calls and calls[-1].loads_skill else f"load {len(calls)}"
-            calls.append(ToolCall(id=asking, name="Skill", input={"skill": event.skill}))
-        elif isinstance(event, ToolCall) and (asked_for or by_input or not event.loads_skill):
-            calls.append(event if event.id else event.model_copy(update={"id": f"call {len(calls)}"}))
-    return calls
+def _open_places(record: CallRecord, wanted: WantedCall) -> list[Unseen]:
+    """Where such a call may or may not have been made, in order."""
+    doubts = [Unseen(use.place, use.place, use.doubt) for use in record.matching(wanted) if use.doubt]
+    return sorted([*record.unseen(wanted), *doubts], key=lambda stretch: stretch.first)
 
 
-def _fits(call: ToolCall, tool: str, input_match: str | None) -> bool:
-    compact = json.dumps(call.input, ensure_ascii=False, separators=(",", ":"))
-    return same_tool(tool, call.name) and (not input_match or search(input_match, compact) is not None)
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from _strings(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-
-
-def _inventory(calls: list[ToolCall]) -> str:
-    counts = [f"{name} ×{times}" for name, times in Counter(call.name for call in calls).items()]
-    return f"The agent called {first_few(counts, 10)}." if calls else "The agent reported no tool calls."
-
-
-def _no_call(tool: str, pattern: str | None, calls: list[ToolCall]) -> str:
-    matching = f" matches {pattern}" if pattern else ""
-    return f"No call of {tool}{matching}. {_inventory(calls)}"
+def _cannot_tell(tool: str, why: Unseen) -> CannotGrade:
+    return CannotGrade(f"The record does not settle the calls of {tool}. {why.reason}")
 
 
 class ToolUse(Check):
@@ -127,29 +75,32 @@ class ToolUse(Check):
 
     def only_tests_loading(self, skill: str) -> bool:
         literal = (self.pattern or self.input_match or "").replace("\\", "")
-        if _is_skill_tool(self.tool):
+        if is_skill_tool(self.tool):
             return not literal or skill in literal
         return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")
 
     def grade(self, submission: Submission) -> Result:
-        pattern = self.pattern or self.input_match
-        calls = _calls(submission.events(self.turn), [self.tool], by_input=bool(pattern))
-        found = [call for call in calls if _fits(call, self.tool, self.input_match) and self._matches(call)]
-        # A load and the call that asked for it share an id, and count once.
-        distinct = len({call.id if call.name == "Skill" else place for place, call in enumerate(found)})
-        passed = within_bounds(distinct, self.min, self.max) == (self.type == "tool_called")
+        record = submission.calls(self.turn)
+        wanted = WantedCall(self.tool, self.pattern, self.input_match)
+        possible = record.matching(wanted)
+        found = _certain(possible)
+        most = len(possible)
+        if record.unseen(wanted):
+            most += max(self.min or 0, self.max or 0) + 1
+        # Between the fewest and the most calls, the result can only change at a bound.
+        counts = [len(found), most]
+        if self.min is not None and len(found) < self.min < most:
+            counts.append(self.min)
+        results = {within_bounds(times, self.min, self.max) for times in counts}
+        if len(results) > 1:
+            raise _cannot_tell(self.tool, _open_places(record, wanted)[0])
+        passed = results.pop() == (self.type == "tool_called")
         if not found:
-            return passed, _no_call(self.tool, pattern, calls)
+            return passed, _no_call(wanted, record)
         is_bounded = self.min is not None or self.max is not None
-        times = f" {count(distinct, 'time')}, first" if is_bounded else ""
-        return passed, f"The agent called {found[0].name}{times} with {quote(_written(found[0]))}."
-
-    def _matches(self, call: ToolCall) -> bool:
-        return not self.pattern or search(self.pattern, "\n".join([*_strings(call.input), _written(call)])) is not None
-
-
-def _written(call: ToolCall) -> str:
-    return json.dumps(call.input, ensure_ascii=False)
+        times = f" {count(len(found), 'time')}, first" if is_bounded else ""
+        written = json.dumps(found[0].call.input, ensure_ascii=False)
+        return passed, f"The agent called {found[0].call.name}{times} with {quote(written)}."
 
 
 class ToolBefore(Check):
@@ -168,19 +119,29 @@ class ToolBefore(Check):
         return f"{self.tool} is first called before {self.then}"
 
     def only_tests_loading(self, skill: str) -> bool:
-        return _is_skill_tool(self.tool) or _is_skill_tool(self.then)
+        return is_skill_tool(self.tool) or is_skill_tool(self.then)
 
     def grade(self, submission: Submission) -> Result:
-        calls = _calls(submission.events(self.turn), [self.tool, self.then])
-        places = []
-        for tool, input_match in ((self.tool, self.input_match), (self.then, self.then_match)):
-            place = next((place for place, call in enumerate(calls) if _fits(call, tool, input_match)), None)
-            if place is None:
-                return False, _no_call(tool, input_match, calls)
-            places.append(place)
-        in_order = places[0] < places[1]
-        first = self.tool if in_order else self.then
-        return in_order, f"Of {self.tool} and {self.then}, the agent called {first} first."
+        record = submission.calls(self.turn)
+        earlier = WantedCall(self.tool, input_match=self.input_match)
+        later = WantedCall(self.then, input_match=self.then_match)
+        for wanted in (earlier, later):
+            if not record.matching(wanted) and not record.unseen(wanted):
+                return False, _no_call(wanted, record)
+        soonest_earlier, latest_earlier = _first_call(record, earlier)
+        soonest_later, latest_later = _first_call(record, later)
+        if latest_earlier < soonest_later and latest_later < math.inf:
+            return True, f"Of {self.tool} and {self.then}, the agent called {self.tool} first."
+        if latest_later <= soonest_earlier:
+            return False, f"Of {self.tool} and {self.then}, the agent called {self.then} first."
+        doubts = [*_open_places(record, earlier), *_open_places(record, later)]
+        raise _cannot_tell(f"{self.tool} and {self.then}", doubts[0])
+
+
+def _first_call(record: CallRecord, wanted: WantedCall) -> tuple[float, float]:
+    """The soonest and the latest place of the first such call. The latest is infinite if there may be none."""
+    latest = min((use.place for use in _certain(record.matching(wanted))), default=math.inf)
+    return min([latest, *(stretch.first for stretch in _open_places(record, wanted))]), latest
 
 
 class ToolOrder(Check):
@@ -194,16 +155,32 @@ class ToolOrder(Check):
         return f"Tools are called in the order {', '.join(self.tools)}"
 
     def only_tests_loading(self, skill: str) -> bool:
-        return any(map(_is_skill_tool, self.tools))
+        return any(map(is_skill_tool, self.tools))
 
     def grade(self, submission: Submission) -> Result:
-        calls = _calls(submission.events(self.turn), self.tools)
-        remaining = iter(calls)
-        for position, tool in enumerate(self.tools):
-            if not any(same_tool(tool, call.name) for call in remaining):
-                after = f" after {self.tools[position - 1]}" if position else ""
-                return False, f"No call of {tool}{after}. {_inventory(calls)}"
-        return True, f"The agent called {', then '.join(self.tools)}."
+        record = submission.calls(self.turn)
+        reached = self._reached(record, with_doubts=False)
+        if reached == len(self.tools):
+            return True, f"The agent called {', then '.join(self.tools)}."
+        if self._reached(record, with_doubts=True) == len(self.tools):
+            doubts = [stretch for tool in self.tools for stretch in _open_places(record, WantedCall(tool))]
+            raise _cannot_tell(first_few(dict.fromkeys(self.tools)), doubts[0])
+        after = f" after {self.tools[reached - 1]}" if reached else ""
+        return False, f"No call of {self.tools[reached]}{after}. {_inventory(record)}"
+
+    def _reached(self, record: CallRecord, with_doubts: bool) -> int:
+        """How many of the tools were called in order, or with `with_doubts`, how many may have been."""
+        soonest = 0
+        for reached, tool in enumerate(self.tools):
+            wanted = WantedCall(tool)
+            following = [use.place + 1 for use in _certain(record.matching(wanted)) if use.place >= soonest]
+            if with_doubts:
+                stretches = _open_places(record, wanted)
+                following += [max(stretch.first, soonest) for stretch in stretches if stretch.last >= soonest]
+            if not following:
+                return reached
+            soonest = min(following)
+        return len(self.tools)
 
 
 class CeilingCheck(Check):
@@ -234,4 +211,8 @@ class CeilingCheck(Check):
             raise CannotGrade(f"The {what} of {scope} is unknown.")
         # Costs are sums of floats, and 0.1 + 0.2 must not exceed 0.3.
         passed = round(amount, 9) <= self.value
+        if passed and self.type != "max_seconds":
+            for event in submission.calls(self.turn).events:
+                if isinstance(event, Gap) and event.of == "usage":
+                    raise CannotGrade(f"The {what} of {scope} is only known in part. {event.reason}")
         return passed, f"{scope.capitalize()} took {form.format(amount)}; the ceiling is {form.format(self.value)}."

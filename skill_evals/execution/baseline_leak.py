@@ -3,9 +3,12 @@
 import re
 
 from skill_evals.execution.run_spec import RunSpec
+from skill_evals_runner.actions import UseSkill
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Failure, Job, Outcome
 from skill_evals_runner.secrets.redaction import redact
+from skill_evals_runner.standard_form import standardised
+from skill_evals_runner.translation import actions_of
 
 _DISTINCTIVE_CHARS = 40
 """A shorter line of the skill could turn up in any text."""
@@ -42,8 +45,14 @@ def _calls_for(skill: Bundle, outcome: Outcome, job: Job) -> list[ToolCall]:
     alternatives = "|".join(map(re.escape, names))
     whole_name = re.compile(rf"(?<![\w-])({alternatives})(?![\w:-])")
     loads = [call for call in outcome.events_of(ToolCall) if call.loads_skill]
-    by_name = [call for call in loads if whole_name.search(str(call.input.get("skill", call.input)))]
+    by_name = [call for call in loads if whole_name.search(_request(call))]
     return by_name or loads
+
+
+def _request(call: ToolCall) -> str:
+    """The skill that a call asks for, or all of its input if it is no call of a skill tool."""
+    asked = [action.skill for action in actions_of(call) if isinstance(action, UseSkill)]
+    return " ".join(asked) or str([each.input for each in standardised(call)])
 
 
 def _was_shown(skill: Bundle, outcome: Outcome, job: Job) -> bool:

@@ -1,22 +1,21 @@
 """Keeps the judge from learning which arm a run belongs to."""
 
 import re
-from itertools import pairwise
 from typing import Any
 
 from skill_evals.checks import JudgedCheck
+from skill_evals.judging.blind_commands import FOLDER_OF_SKILL, SKILLS_FOLDER, blinded
 from skill_evals.suites.model import Skill
-from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, ToolResult, UserMessage
-from skill_evals_runner.shell import is_launcher, read_commands, rewritten
+from skill_evals_runner.actions import EditFile, Shell, WriteFile
+from skill_evals_runner.events import AgentText, Answer, Event, Gap, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.secrets.redaction import map_strings
 
-_HOMES = r"\.(?:claude|agents|codex|gemini|opencode)"
-_SKILLS_FOLDER = re.compile(rf"{_HOMES}[/\\]+skills?\b")
-_LISTED = re.compile(rf"{_SKILLS_FOLDER.pattern}|(?<!\w){_HOMES}[/:]?$")
-_UP_TO_SKILLS = rf"""[^\s"'`(]{{0,300}}?{_SKILLS_FOLDER.pattern}"""
-_FOLDER_OF_SCRIPTS = re.compile(rf"{_UP_TO_SKILLS}/[^/\s]+/(?=scripts/)")
-_TALK = re.compile(rf"\bskills?\b|{_SKILLS_FOLDER.pattern}", re.IGNORECASE)
+_HOMES = r"\.(?:claude|agents|codex|gemini|opencode|copilot)"
+_LISTED = re.compile(rf"{SKILLS_FOLDER.pattern}|(?<!\w){_HOMES}[/:]?$")
+_TALK = re.compile(rf"\bskills?\b|{SKILLS_FOLDER.pattern}", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w-]+(?:\.\w+)+")
 _OPENING_CHARS = 200
+_WITHHELD = Gap(of="results", reason="What one command printed is left out.")
 
 
 def is_about_skill(assertion: JudgedCheck, skill: Skill) -> bool:
@@ -33,59 +32,64 @@ def is_about_skill(assertion: JudgedCheck, skill: Skill) -> bool:
 
 def is_staged(path: str, skill: Skill) -> bool:
     """Whether the path is inside the copy of the skill that the run was given."""
-    return bool(re.search(rf"{_SKILLS_FOLDER.pattern}/{re.escape(skill.name)}/", path))
+    return bool(re.search(rf"{SKILLS_FOLDER.pattern}/{re.escape(skill.name)}/", path))
 
 
 def blind(events: list[Event], skill: Skill) -> list[Event]:
     """One turn without its skill loads, its reads of the skills folder, and the agent's talk of either.
 
-    Running one of the skill's scripts is work, which an assertion may ask for. That call stays, without the folder.
+    Its calls are in the standard form. Running one of the skill's scripts is work, which an assertion may ask for. That
+    call stays, without the folder.
     """
     opening = skill.body.strip()[:_OPENING_CHARS]
-    staged_path = re.compile(rf"""(?<![^\s"'`(]){_UP_TO_SKILLS}/{re.escape(skill.name)}/""")
+    up_to_skills = rf"""(?<![^\s"'`(])[^\s"'`(]{{0,300}}?{SKILLS_FOLDER.pattern}"""
+    staged_path = re.compile(rf"{up_to_skills}/{re.escape(skill.name)}/")
     kept: list[Event] = []
-    hidden: dict[str, bool] = {}
+    hides_result: dict[str, bool] = {}
     for event in events:
         match event:
             case ToolCall():
-                shown = _without_folder(event.input)
-                hidden[event.id] = event.loads_skill or bool(_SKILLS_FOLDER.search(str(shown)))
-                if not hidden[event.id]:
-                    kept.append(event.model_copy(update={"input": shown}))
-            case ToolResult() if not hidden.get(event.id):
+                shown, shows_skill = _blinded_call(event)
+                # The calls that one call was standardised into share its id and its result.
+                hides_result[event.id] = shows_skill or hides_result.get(event.id, False)
+                if shown:
+                    kept += [shown, _WITHHELD] if shows_skill else [shown]
+            case ToolResult() if not hides_result.pop(event.id, False):
                 kept.append(event.model_copy(update={"output": _scrubbed(event.output, opening)}))
             case AgentText() if not (_TALK.search(event.text) or (opening and opening in event.text)):
                 kept.append(event)
-            case UserMessage():
+            case UserMessage() | Gap():
                 kept.append(event)
             case Answer():
                 kept.append(Answer(text=staged_path.sub("", event.text)))
     return kept
 
 
-def _without_folder(arguments: dict[str, Any]) -> dict[str, Any]:
-    shown = {key: value for key, value in arguments.items() if not (key == "description" and _TALK.search(str(value)))}
-    if isinstance(command := shown.get("command"), str):
-        shown["command"] = _with_bare_scripts(command)
-    return shown
+def _blinded_call(call: ToolCall) -> tuple[ToolCall | None, bool]:
+    """What is shown of a call, if anything, and whether its result may show the skill."""
+    [action] = call.actions
+    given = {key: value for key, value in call.input.items() if not _is_talk(key, value)}
+    shows_skill = call.loads_skill
+    if isinstance(action, Shell) and action.command:
+        command, reads_skill = blinded(action, loads_skill=call.loads_skill)
+        if not command:
+            return None, True
+        given["command"] = command
+        shows_skill = reads_skill
+    elif isinstance(action, WriteFile | EditFile) and not SKILLS_FOLDER.search(action.path):
+        given = {key: map_strings(value, lambda text: FOLDER_OF_SKILL.sub("", text)) for key, value in given.items()}
+    elif call.loads_skill:
+        return None, True
+    if SKILLS_FOLDER.search(str(given)):
+        return None, True
+    return call.model_copy(update={"input": given}), shows_skill
 
 
-def _with_bare_scripts(text: str) -> str:
-    """A shell command in which each script of a skill that is run is named from the skill's own folder."""
-    if not _SKILLS_FOLDER.search(text):
-        return text
-    replacements = []
-    for command in read_commands(text, inline_scripts=True):
-        # Another program may start the interpreter, as in `timeout 5 python x.py`.
-        scripts = [word for before, word in pairwise(command.words) if is_launcher(before)]
-        if command.launched:
-            scripts.append(command.launched)
-        for word in scripts:
-            written = text[word.start : word.end]
-            path = written.lstrip("\"'")
-            if folder := _FOLDER_OF_SCRIPTS.match(path):
-                replacements.append((word, written.replace(folder[0], "", 1)))
-    return rewritten(text, replacements)
+def _is_talk(key: str, value: Any) -> bool:
+    """Whether an argument that changes nothing in what a call does would give the skill away."""
+    if key == "workdir":
+        return bool(SKILLS_FOLDER.search(str(value)))
+    return key == "description" and bool(_TALK.search(str(value)))
 
 
 def _scrubbed(output: str, opening: str) -> str:

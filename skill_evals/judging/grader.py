@@ -46,7 +46,7 @@ async def grade(
 async def _grade(
     case: Case, views: Views, skill: Skill, scripts: ScriptRunner | None, judge: Judge | None, meter: Meter
 ) -> Grading:
-    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill, scripts)
+    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill, scripts, case.needs)
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
     for place, check in enumerate(case.checks):
@@ -107,7 +107,9 @@ def _quick_rows(case: Case, submission: StoredSubmission, has_judge: bool) -> di
     return rows
 
 
-def _row(check: Check, submission: StoredSubmission, passed: bool, evidence: str) -> Grade:
+def _row(check: Check, submission: StoredSubmission, passed: bool, evidence: str) -> Row:
+    if reason := submission.unsettled(passed):
+        return ungraded(check, reason)
     return graded(check, passed, submission.explain(passed, evidence))
 
 

@@ -49,6 +49,16 @@ _REDACTIONS = (
     "for each assertion whose result could change with what that value is."
 )
 _WITHOUT_PICTURES = "The judge's server refused the pictures, so it was asked without them."
+_UNRECORDED = (
+    "An `omitted` block says what the record of this run lacks. The agent may have done things that you are not shown, "
+    "so their absence proves nothing. Set `needs_omitted` to true for each assertion whose result could change with "
+    "what is lacking, such as one on what the agent ran or did not run. Judge the answer and the files as usual."
+)
+_ABOUT_NO_CALL = re.compile(
+    r"^(the )?(agent|model|assistant|claude|it)? ?(never|(does|did|must|should) ?n[o'’]t) "
+    r"(runs?|ran|execut\w+|invok\w+|(us|call)\w+ .{0,40}\btools?)\b|\b(makes|made|uses|used) no tool",
+    re.IGNORECASE,
+)
 _ASSERTIONS_SHARE = 8
 """This part of the room is set aside for assertions, so that editing one leaves the others' material as it was."""
 
@@ -173,7 +183,9 @@ class _Vote:
         return digest(*parts)
 
     def _schema(self, check: JudgedCheck) -> ReplySchema:
-        return verdict_schema(check, gaps=bool(self.shown.gaps) or self.redacted)
+        return verdict_schema(
+            check, gaps=bool(self.shown.gaps) or self.redacted, unrecorded=bool(self.shown.unrecorded)
+        )
 
     async def _ask(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """Each check gets its first sound verdict, or is ungraded with the reason why it has none."""
@@ -216,6 +228,8 @@ class _Vote:
         blocks = list(self.shown.blocks)
         if self.shown.gaps:
             system.append(_GAPS)
+        if self.shown.unrecorded:
+            system.append(_UNRECORDED)
         if self.redacted:
             system.append(_REDACTIONS)
             blocks.append(Block("omitted", f"The secrets shown as {REDACTED}."))
@@ -258,6 +272,8 @@ class _Vote:
 
     def _row(self, check: JudgedCheck, verdict: Verdict) -> Row:
         """The verdict as a row, which is ungraded if it rests on material that the judge was not shown."""
+        if self._rests_on_unrecorded(check, verdict):
+            return ungraded(check, f"It depends on what the record lacks. {' '.join(self.shown.unrecorded[:3])}")
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
         # A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds.
@@ -266,9 +282,18 @@ class _Vote:
             if self.redacted:
                 unseen.append(f"the secrets stored as {REDACTED}")
             titles = first_few(dict.fromkeys(named or unseen), 10)
-            return ungraded(check, f"It depends on material that the judge was not shown: {titles}.")
+            reason = f"It depends on material that the judge was not shown: {titles}."
+            return ungraded(check, " ".join([reason, *self.shown.unrecorded[:3]]))
         passed, evidence, details = check.score(verdict)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
+
+    def _rests_on_unrecorded(self, check: JudgedCheck, verdict: Verdict) -> bool:
+        """Whether the judge says so, or has passed a sentence that plainly asks for the absence of a call."""
+        if not self.shown.unrecorded:
+            return False
+        if verdict.get("needs_omitted"):
+            return not (self.shown.gaps or self.redacted)
+        return bool(verdict.get("passed") and _ABOUT_NO_CALL.search(check.text))
 
 
 def _mentions(text: str, path: str) -> bool:

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from skill_evals.judging import blinding, documents
+from skill_evals.judging import blinding, documents, gaps
 from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.collecting.commits import MAX_COMMITS
 from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import RUN_DIR
+from skill_evals_runner.standard_form import in_standard_form, without_hooks
 
 RESULT_KINDS = ("file", "rendering", "picture", "console_errors", "diff", "deleted_files", "commit")
 """The blocks that show what became of the folder."""
@@ -30,6 +32,11 @@ class Block:
     """Sent in place of `text`, which then only serves to check quotes."""
     gap: str | None = None
     """Why some or all of it is not shown. It reads on from the title."""
+
+    @property
+    def is_unrecorded(self) -> bool:
+        """Whether it says what the record of the run lacks."""
+        return self.kind == "omitted" and "from" in self.labels
 
     @property
     def title(self) -> str:
@@ -53,7 +60,9 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
     for number, (request, events) in enumerate(zip(requests, submission.turns, strict=False), 1):
         labels = {"turn": str(number)} if case.follow_ups else {}
         yield Block("request", request.replace(RUN_DIR, "."), labels)
-        visible = blinding.blind(events, submission.skill) if blind else events
+        visible = shown_events(events, submission.skill, blind=blind)
+        for reason in gaps.reasons_in(visible):
+            yield _unrecorded(reason, labels)
         answers = [event.text for event in visible if isinstance(event, Answer)]
         yield from _step_blocks(visible, answers, labels)
         if answers:
@@ -62,7 +71,19 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
             yield Block("answer", "", labels)
         else:
             yield Block("answer", submission.last_answer, labels)
+    if unreported := submission.calls(None).unreported:
+        yield _unrecorded(unreported, {})
     yield from _folder_blocks(case, submission, model, blind)
+
+
+def shown_events(events: list[Event], skill: Skill, *, blind: bool) -> list[Event]:
+    """The agent's own doing, with its calls in the standard form, as a judge or a person who labels it sees it."""
+    own = list(in_standard_form(without_hooks(events)))
+    return blinding.blind(own, skill) if blind else own
+
+
+def _unrecorded(reason: str, labels: dict[str, str]) -> Block:
+    return Block("omitted", reason, labels | {"from": "the record"})
 
 
 def _step_blocks(events: list[Event], answers: list[str], labels: dict[str, str]) -> Iterator[Block]:
@@ -123,6 +144,10 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
         places = {"repository": commit.repository, "refs": commit.refs}
         text = "\n".join([commit.message, "", *filter(visible, commit.files)])
         yield Block("commit", text, {key: value for key, value in places.items() if value})
+    if len(record.commits) >= MAX_COMMITS:
+        yield _unrecorded(f"Only the last {MAX_COMMITS} commits of a repository are kept.", {})
+    for name, why in record.outside_unkept.items():
+        yield _unrecorded(f"The agent saved {name} outside its folder, and it was not stored ({why}).", {})
     for name, path in submission.outside.items():
         yield from _as_opened(_file_block("file_outside_folder", name, path, model), submission, model)
 

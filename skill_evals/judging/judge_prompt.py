@@ -17,7 +17,8 @@ _NOTICE_CHARS = 400
 _TAG_CHARS = 60
 _GAP_CHARS = 150
 _USEFUL_CHARS = 1000
-_RANKS = {"request": 0, "user_reply": 0, "answer": 0, "expected": 0, **dict.fromkeys(RESULT_KINDS, 1), "input": 3}
+_FIRST = ("request", "user_reply", "answer", "expected", "omitted")
+_RANKS = {**dict.fromkeys(_FIRST, 0), **dict.fromkeys(RESULT_KINDS, 1), "input": 3}
 """Who gets room first. The agent's steps come after its files."""
 _STEPS_RANK = 2
 _NOISE = re.compile(r"""[\s*_`~#>|\\•"'“”‘’„«»‐‑–—-]+""")
@@ -75,6 +76,11 @@ class JudgeInput:
             titles.setdefault(block.gap, {})[block.title] = None
         return [f"The judge did not see all of {first_few(names, 10)}: it {gap}." for gap, names in titles.items()]
 
+    @property
+    def unrecorded(self) -> list[str]:
+        """What the record of the run lacks, as sentences."""
+        return list(dict.fromkeys(block.text for block in self.blocks if block.is_unrecorded))
+
     def holds(self, quote: str) -> bool:
         """Whether the words are in the run. The expected output is no source: the agent never wrote it."""
         return found_in(quote, (text for _, text in self._sources))
@@ -93,7 +99,7 @@ class JudgeInput:
         """The kind and the normalized text of each block that may be quoted."""
         sources = []
         for block in self.blocks:
-            if block.kind != "expected":
+            if block.kind != "expected" and not block.is_unrecorded:
                 name = block.labels.get("name", "")
                 sources.append((block.kind, normalized(f"{name} {block.text}")))
         return sources

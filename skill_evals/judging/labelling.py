@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from skill_evals.checks import Check, JudgedCheck
 from skill_evals.errors import InputError
 from skill_evals.judging import blinding, documents
+from skill_evals.judging.judge_input import shown_events
 from skill_evals.records import StoredRun
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
@@ -21,7 +22,7 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
-from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall
+from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall
 
 ENOUGH = 30
 SHOWN_CHARS = 20_000
@@ -61,10 +62,9 @@ class GradedAssertion:
         """What a person is shown in order to label it. Like the judge, they are not told which arm did the work."""
         folder = self.iteration.folder_of(self.run)
         is_about_skill = isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill)
-        events = folder.events()
+        events = shown_events(folder.events(), skill, blind=not is_about_skill)
         outputs = folder.outputs()
         if not is_about_skill:
-            events = blinding.blind(events, skill)
             outputs = {name: path for name, path in outputs.items() if not blinding.is_staged(name, skill)}
         return SheetRow(
             id=self.id,
@@ -112,6 +112,8 @@ def _event_parts(events: Sequence[Event]) -> Iterator[str]:
             yield f"Tool call: {event.name} {arguments[:SHOWN_CHARS]}"
         elif isinstance(event, SkillLoad):
             yield f"Loaded the skill {event.skill}"
+        elif isinstance(event, Gap):
+            yield f"Not recorded: {event.reason}"
 
 
 def _given_parts(case: Case) -> Iterator[str]:

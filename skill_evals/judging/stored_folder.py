@@ -92,6 +92,10 @@ class StoredFolder:
                 raise CannotGrade(f"{name} was not stored ({listing.missing[target]}).")
         return found
 
+    def is_tools(self, name: str) -> bool:
+        """Whether this is a `.git` or a folder of installed dependencies."""
+        return name in self._listing.tool_folders
+
     def restore(self, target: Path) -> dict[str, str]:
         with ungraded_if_damaged():
             restore(target, self._record, self._run.blobs, self._outputs)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from skill_evals.checks.base import CannotGrade, Check, CheckFailed, TextCheck
+from skill_evals.checks.calls import CallRecord, WantedCall
 from skill_evals.errors import InputError
-from skill_evals.judging import documents
+from skill_evals.judging import documents, gaps
 from skill_evals.judging.paths import matching, matching_outputs, relative
 from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.judging.stored_folder import StoredFolder, ungraded_if_damaged
@@ -20,10 +21,13 @@ from skill_evals.store.folder import FolderRecord
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
+from skill_evals_runner.actions import McpCall
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Usage, UserMessage
+from skill_evals_runner.job import Needs
 from skill_evals_runner.processes.process import CompletedCommand
+from skill_evals_runner.standard_form import in_standard_form, without_hooks
 
 T = TypeVar("T")
 _NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."
@@ -34,13 +38,19 @@ class StoredSubmission:
     """A `checks.base.Submission`. Each part is read on first use, so a check on the answer parses no transcript."""
 
     def __init__(
-        self, run: RunFolder, record: RunRecord | None, skill: Skill, scripts: ScriptRunner | None = None
+        self,
+        run: RunFolder,
+        record: RunRecord | None,
+        skill: Skill,
+        scripts: ScriptRunner | None = None,
+        needs: Needs | None = None,
     ) -> None:
         self.run = run
         self.record = record
         self.skill = skill
         self.skill_path = skill.path
         self._scripts = scripts
+        self._needs = needs or Needs()
         reasons = record.left_out if record else {}
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
         self.notes: list[str] = []
@@ -50,6 +60,8 @@ class StoredSubmission:
         self._check: Check | None = None
         self._remarks: list[str] = []
         self._skipped: list[str] = []
+        self._lost: list[str] = []
+        """Why the check that was begun could not read all that it meant to."""
 
     @cached_property
     def outputs(self) -> dict[str, Path]:
@@ -85,6 +97,19 @@ class StoredSubmission:
         if turn > len(self.turns):
             raise CheckFailed(f"The conversation ended before turn {turn}.")
         return self.turns[turn - 1]
+
+    def calls(self, turn: int | None) -> CallRecord:
+        whole = self.events(None)
+        folder = None
+        with suppress(CannotGrade):  # The calls can be graded without it.
+            folder = self.folder_record.path if self.folder_record else None
+        return CallRecord(
+            self.events(turn),
+            folder=folder,
+            mocks=self._needs.mocks,
+            unreported=gaps.unreported(self.record, whole),
+            shows_loads=gaps.shows_loads(self.record, whole),
+        )
 
     def answer(self, turn: int | None) -> str:
         if turn is None:
@@ -128,6 +153,13 @@ class StoredSubmission:
         self._check = check
         self._remarks = []
         self._skipped = []
+        self._lost = []
+
+    def unsettled(self, passed: bool) -> str | None:
+        """Why the result of the check that was begun cannot be trusted, if it could change with what was lost."""
+        if self._lost and self._check and not self._check.stands_with_more(passed):
+            return f"It depends on what the record lacks. {self._lost[0]}"
+        return None
 
     def _remark(self, text: str) -> None:
         if text not in self._remarks:
@@ -149,17 +181,35 @@ class StoredSubmission:
                 return found
             raise CheckFailed(f"No file in the folder matches {pattern}.")
         names = self._output_names(pattern)
-        lost = matching_outputs(pattern, self.left_out)
+        unstored = self._unstored
+        lost = matching_outputs(pattern, unstored)
         if names:
             if lost and names != [relative(pattern)]:
-                self._remark(f"It skipped {lost[0]}, which {self.left_out[lost[0]]}.")
+                self._remark(f"It skipped {lost[0]}, which {unstored[lost[0]]}.")
+                self._lost += [f"{name} {unstored[name]}." for name in lost if self._has_text_of_its_own(name)]
             return {name: self.outputs[name] for name in names}
         if lost:
-            raise CannotGrade(f"{lost[0]} {self.left_out[lost[0]]}.")
+            raise CannotGrade(f"{lost[0]} {unstored[lost[0]]}.")
         saved = {} if self._skipped else self._saved_outside(pattern)
         if saved:
             return saved
         raise CheckFailed(f"No output file matches {pattern}. The agent made {self._what_was_made()}.")
+
+    @cached_property
+    def _unstored(self) -> dict[str, str]:
+        """The files that the agent made or changed and that are no outputs. run.json names only the first of them."""
+        if not (self.left_out and self.folder_record):
+            return self.left_out
+        changes = self.folder_record.changes
+        unnamed = [name for name in changes if changes[name].kind != "deleted" and name not in self.outputs]
+        return dict.fromkeys(unnamed, "was not stored") | self.left_out
+
+    def _has_text_of_its_own(self, name: str) -> bool:
+        """Whether a file that is no output is neither a link nor a folder of installed dependencies."""
+        if not self.folder_record:
+            return True
+        change = self.folder_record.changes.get(name)
+        return not ((change and change.link) or self.folder.is_tools(name))
 
     def _output_names(self, pattern: str) -> list[str]:
         """The outputs that the check reads. The untouched files that also match are noted as skipped."""
@@ -187,13 +237,23 @@ class StoredSubmission:
         """The text that a check with a `target` reads: the created files' names, or the MCP calls as JSON lines."""
         if target == "created_files":
             return "\n".join(self.created("**"))
+        self._lost += self._unseen_mcp_calls(turn)
         lines = []
-        for call, result in exchanges(self.events(turn)):
-            if result and call.name.startswith("mcp__") and not result.denied:
+        for call, result in exchanges(list(in_standard_form(without_hooks(self.events(turn))))):
+            if result and isinstance(call.actions[0], McpCall) and not result.denied:
                 verdict = "tool_error" if result.is_error else "ok"
                 entry = {"tool": call.name, "input": call.input, "output": result.output, "verdict": verdict}
                 lines.append(json.dumps(entry, ensure_ascii=False, separators=(",", ":")))
         return "\n".join(lines)
+
+    def _unseen_mcp_calls(self, turn: int | None) -> list[str]:
+        """Why calls of the case's MCP servers, or their results, may be missing."""
+        record = self.calls(turn)
+        servers = [*self._needs.mocks.mcp, *(self._needs.mcp_config or {}).get("mcpServers", ())]
+        reasons = gaps.reasons_in(record.events, "results")
+        for server in servers or ["*"]:
+            reasons += [stretch.reason for stretch in record.unseen(WantedCall(f"mcp__{server}__*"))]
+        return reasons
 
     @property
     def _reads_whole_folder(self) -> bool:
@@ -201,10 +261,11 @@ class StoredSubmission:
 
     def _saved_outside(self, pattern: str) -> dict[str, Path]:
         """The matching files that the agent saved outside its folder. Using them adds a note."""
+        unkept = self.folder_record.outside_unkept if self.folder_record else {}
         if names := matching_outputs(pattern, self.outside):
+            self._lost += [f"{name} was not stored ({unkept[name]})." for name in matching_outputs(pattern, unkept)]
             self.notes.append(f"{first_few(names, 3)} was graded, though the agent saved it outside the run folder.")
             return {name: self.outside[name] for name in names}
-        unkept = self.folder_record.outside_unkept if self.folder_record else {}
         if names := matching_outputs(pattern, unkept):
             name = names[0]
             raise CannotGrade(f"The agent saved {name} outside the run folder, and it was not stored ({unkept[name]}).")
@@ -259,8 +320,18 @@ class StoredSubmission:
             return {f"the {target.replace('_', ' ')}": self._listing(target, turn)}
         if path is None or self._means_answer(path):
             name = "the answer" if turn is None else f"the answer of turn {turn}"
-            return {name: self.answer(turn)}
+            answer = self.answer(turn)
+            self._lost += self._answer_gaps(turn)
+            return {name: answer}
         return self._read_files(self.files(path), reader)
+
+    def _answer_gaps(self, turn: int | None) -> list[str]:
+        """Why some of an answer may be missing. Only a run with a note can have lost any, which spares the others."""
+        if not (self.record and self.record.notes):
+            return []
+        with suppress(CannotGrade):  # The answer is stored apart from the transcript.
+            return gaps.reasons_in(self.events(turn or len(self.turns)), "text")
+        return []
 
     def _means_answer(self, path: str) -> bool:
         """Whether this is the name under which the answer is stored. A file that the agent so named comes first."""

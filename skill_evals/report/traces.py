@@ -11,14 +11,17 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import count
 from typing import Any
 
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Call, Grade, Results, StoredRun
 from skill_evals.store.iteration import Iteration
+from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import digest
-from skill_evals_runner.events import Event, ToolCall, ToolResult, Usage
+from skill_evals_runner.events import Event, ToolResult, Usage
+from skill_evals_runner.standard_form import standardised
 
 Attributes = dict[str, Any]
 
@@ -181,24 +184,30 @@ class _RunTrace:
         )
 
     def _tools(self, events: Sequence[Event], root: Span) -> Iterator[Span]:
-        results = grouped((event for event in events if isinstance(event, ToolResult)), lambda result: result.id)
-        for number, call in enumerate(event for event in events if isinstance(event, ToolCall)):
-            result = results[call.id].pop(0) if results[call.id] else None
-            start = self._time(call.at or 0)
-            yield Span(
-                name=f"execute_tool {call.name}",
-                trace=root.trace,
-                id=digest(root.id, "tool", str(number)),
-                parent=root.id,
-                start=start,
-                end=max(start, self._time(result.at or 0)) if result else start,
-                attributes=self.shared | {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name},
-                content={
-                    "gen_ai.tool.call.arguments": json.dumps(call.input, ensure_ascii=False),
-                    "gen_ai.tool.call.result": result.output if result else None,
-                },
-                error=_tool_error(result),
-            )
+        """A span for each thing that a call did, under the span of the call that it belongs to."""
+        spans: dict[str | None, str] = {None: root.id}
+        numbers = count()
+        for own, result in exchanges(events):
+            start = self._time(own.at or 0)
+            for call in standardised(own):
+                spans[call.id] = digest(root.id, "tool", str(next(numbers)))
+                attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name}
+                if call.by != "agent":
+                    attributes["skill_lift.called_by"] = call.by
+                yield Span(
+                    name=f"execute_tool {call.name}",
+                    trace=root.trace,
+                    id=spans[call.id],
+                    parent=spans.get(call.parent, root.id),
+                    start=start,
+                    end=max(start, self._time(result.at or 0)) if result else start,
+                    attributes=self.shared | attributes,
+                    content={
+                        "gen_ai.tool.call.arguments": json.dumps(call.input, ensure_ascii=False),
+                        "gen_ai.tool.call.result": result.output if result else None,
+                    },
+                    error=_tool_error(result),
+                )
 
     def _judge(self, calls: Sequence[Call], root: Span) -> Span | None:
         grading = self.run.grading

@@ -3,14 +3,15 @@
 import json
 import re
 
-from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.events import AgentText, Answer, Event, Gap, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Outcome
+from skill_evals_runner.standard_form import in_standard_form
 
 
 def transcript_markdown(prompt: str, outcome: Outcome) -> str:
     first_message = next((event for event in outcome.events if isinstance(event, UserMessage)), None)
     blocks = [f"## Eval Prompt\n\n{prompt}", "## Transcript"]
-    blocks += filter(None, (_block(event) for event in outcome.events if event is not first_message))
+    blocks += filter(None, (_block(event) for event in in_standard_form(outcome.events) if event is not first_message))
     blocks.append(f"## Status\n\n{outcome.status}")
     if outcome.failure:
         blocks.append(_fenced(f"{outcome.failure.kind}: {outcome.failure.message}"))
@@ -23,7 +24,10 @@ def _block(event: Event) -> str | None:
             label = {"user": "User", "text": "Agent", "answer": "Answer"}[event.type]
             return f"**{label}**\n\n{_fenced(event.text)}"
         case ToolCall():
-            return f"**Tool call**\n\n{_fenced(f'{event.name} {json.dumps(event.input, ensure_ascii=False)}')}"
+            label = "Tool call" if event.by == "agent" else f"Tool call by the {event.by}"
+            return f"**{label}**\n\n{_fenced(f'{event.name} {json.dumps(event.input, ensure_ascii=False)}')}"
+        case Gap():
+            return f"**Not recorded**\n\n{_fenced(event.reason)}"
         case ToolResult():
             label = "denied" if event.denied else "error" if event.is_error else "result"
             return f"**Tool {label}**\n\n{_fenced(event.output)}"

@@ -10,7 +10,7 @@ from skill_evals.checks import json_data, patterns
 from skill_evals.judging import needs_judge
 from skill_evals.judging.paths import matching_outputs as matching
 from skill_evals.records import Tokens
-from skill_evals_runner.events import Answer, SkillLoad, ToolCall, Usage, UserMessage
+from skill_evals_runner.events import Answer, NoToolCalls, SkillLoad, ToolCall, Usage, UserMessage
 
 TEA = "Brew Oolong at 90 °C.\nServe in a café."
 SLOW_PATTERN, SLOW_TEXT = "^(a|aa)+$", "a" * 200 + "!"
@@ -93,7 +93,7 @@ def test_rows_keep_their_order_kind_and_flags(bench):
         {"type": "unsupported", "reason": "It is for a person.", "text": "by eye"},
         {"type": "tool_called", "tool": "Skill", "about_skill": True, "text": "last"},
     )
-    grading = bench.grade(case, bench.run("1"))
+    grading = bench.grade(case, bench.run("1", steps=[NoToolCalls()]))
     assert needs_judge(case)
     assert [(row.text, row.kind, row.passed, row.about_skill) for row in grading.expectations] == [
         ("first", "json_path", True, False),

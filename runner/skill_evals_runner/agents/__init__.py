@@ -27,6 +27,11 @@ def agent_names() -> list[str]:
     return list(_BUILT_IN | _installed())
 
 
+def reports_every_call(name: str) -> bool:
+    """Whether an agent that reports no call has made none. A `cmd:` program or a plug-in need not report any."""
+    return name in _BUILT_IN and name != "cmd"
+
+
 @cache
 def load_agent(name: str) -> Agent:
     """The one instance of the agent with this name. Raises `AgentError` if there is none, or it cannot be imported."""

@@ -3,11 +3,13 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from skill_evals_runner.actions import DeleteFile, EditFile, ListFiles, McpCall, ReadFile, SearchFiles, Shell, WriteFile
 from skill_evals_runner.events import Answer, Event, ToolCall, ToolResult
 from skill_evals_runner.shell import Word, read_commands, rewritten
+from skill_evals_runner.translation import actions_of
 
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
 _ANSWER_CHARS = 20_000
@@ -63,14 +65,35 @@ def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
 
     Only arguments that say where to look count. Text that a call writes or passes on may mention any path.
     """
-    for key, value in call.input.items():
+    for action in actions_of(call):
+        match action:
+            case Shell():
+                start = action.folder
+                if start:
+                    yield start, False
+                for word in _words(action.command):
+                    if "/" in word or "\\" in word:
+                        yield (word if word.startswith(("~", "$")) else posixpath.join(start, word)), True
+            case ReadFile() | WriteFile() | EditFile() | DeleteFile() | SearchFiles() if action.path:
+                yield action.path, False
+            case ListFiles() if action.path or action.pattern:
+                yield from ((path, False) for path in (action.path, action.pattern) if path)
+            case McpCall():
+                yield from _paths_by_key(action.arguments)
+            case _:
+                yield from _paths_by_key(call.input)
+
+
+def _paths_by_key(arguments: Mapping[str, object]) -> Iterator[tuple[str, bool]]:
+    """The paths that a tool outside the vocabulary names, as far as the names of its arguments tell."""
+    for key, value in arguments.items():
         items = value if isinstance(value, list) else [value]
         for text in items:
             if not isinstance(text, str):
                 continue
             if key in _COMMAND_KEYS:
                 yield from ((word, True) for word in _words(text) if "/" in word or "\\" in word)
-            elif _PATH_KEY.search(key) or (key == "pattern" and call.name.lower() == "glob"):
+            elif _PATH_KEY.search(key):
                 yield text, False
 
 

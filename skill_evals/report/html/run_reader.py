@@ -1,5 +1,6 @@
 """One stored run, read for display: its answer, its files and its transcript."""
 
+import difflib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,10 @@ from skill_evals.report.html.text import TextRenderer
 from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
-from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.actions import EditFile
+from skill_evals_runner.events import AgentText, Answer, Event, Gap, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Commit
+from skill_evals_runner.standard_form import in_standard_form
 
 _FILES = 100
 _STEPS = 400
@@ -51,6 +54,7 @@ class TranscriptStep:
     text: str
     tone: str = ""
     at: float | None = None
+    is_diff: bool = False
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,7 @@ class RunReader:
         if events.stat().st_size > _TRANSCRIPT_BYTES:
             return Transcript([], link, "It is too long to show here.")
         try:
-            steps = list(filter(None, map(_step, folder.events())))
+            steps = list(filter(None, map(_step, in_standard_form(folder.events()))))
         except InputError:
             return Transcript([], link, "The stored transcript is damaged.")
         shown = list(self._within_budget(steps[:_STEPS]))
@@ -206,6 +210,24 @@ def _result_step(result: ToolResult) -> TranscriptStep:
     return TranscriptStep("Result", result.output, "", result.at)
 
 
+def _call_step(call: ToolCall) -> TranscriptStep:
+    """A call in the standard form. An edit is shown as a diff."""
+    label = wording.clip(call.name, 60)
+    if call.by != "agent":
+        label += f", by the {call.by}"
+    [action] = call.actions
+    if isinstance(action, EditFile) and action.old != action.new:
+        old = action.old[:_STEP_CHARACTERS].splitlines()
+        new = action.new[:_STEP_CHARACTERS].splitlines()
+        lines = list(difflib.unified_diff(old, new, lineterm="", n=len(old)))[3:]
+        return TranscriptStep(label, "\n".join([f"@@ {action.path}", *lines]), "call", call.at, is_diff=True)
+    arguments = []
+    for name, value in call.input.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        arguments.append(f"{name}: {text}")
+    return TranscriptStep(label, "\n".join(arguments), "call", call.at)
+
+
 def _step(event: Event) -> TranscriptStep | None:
     match event:
         case UserMessage():
@@ -215,11 +237,9 @@ def _step(event: Event) -> TranscriptStep | None:
         case Answer():
             return TranscriptStep("Answer", event.text, "said", event.at)
         case ToolCall():
-            arguments = (
-                f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-                for name, value in event.input.items()
-            )
-            return TranscriptStep(wording.clip(event.name, 60), "\n".join(arguments), "call", event.at)
+            return _call_step(event)
+        case Gap():
+            return TranscriptStep("Not recorded", event.reason, "bad", event.at)
         case ToolResult():
             return _result_step(event)
         case SkillLoad():

@@ -17,8 +17,11 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.studies.searching.split import held_out_by_suite, request_of
 from skill_evals.suites.model import Case
+from skill_evals_runner.actions import Shell, WriteFile
 from skill_evals_runner.events import Answer, ToolCall, ToolResult
 from skill_evals_runner.shell import read_commands
+from skill_evals_runner.standard_form import in_standard_form, without_hooks
+from skill_evals_runner.translation import actions_of
 
 TRANSCRIPTS_PER_CASE = 2
 _STEPS_SHOWN = 40
@@ -143,7 +146,7 @@ def _contrast(iteration: Iteration, runs: Sequence[StoredRun]) -> dict[str, list
 
 def _steps(folder: RunFolder) -> list[str]:
     steps = []
-    for event in folder.events():
+    for event in in_standard_form(without_hooks(folder.events())):
         if isinstance(event, ToolCall):
             steps.append(wording.clip(f"{event.name} {json.dumps(event.input, ensure_ascii=False)}", 300))
         elif isinstance(event, ToolResult) and event.is_error:
@@ -194,13 +197,14 @@ def _scripts(folder: RunFolder) -> Iterator[str]:
     for name, path in folder.outputs().items():
         if _is_script(name):
             yield path.read_text(encoding="utf-8", errors="replace")
-    for call in (event.input for event in folder.events() if isinstance(event, ToolCall)):
-        written = str(call.get("file_path") or call.get("filePath") or call.get("path") or "")
-        command = str(call.get("command", ""))
-        if _is_script(written):
-            yield str(call.get("content", ""))
-        elif _holds_a_script(command):
-            yield command
+    for event in without_hooks(folder.events()):
+        if not isinstance(event, ToolCall):
+            continue
+        for action in actions_of(event):
+            if isinstance(action, WriteFile) and _is_script(action.path):
+                yield action.content
+            elif isinstance(action, Shell) and _holds_a_script(action.command):
+                yield action.command
 
 
 def _holds_a_script(text: str) -> bool:

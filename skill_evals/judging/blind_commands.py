@@ -1,0 +1,112 @@
+"""A shell command as a blind judge sees it: with its work, and without its looks at a skill's folder."""
+
+import posixpath
+import re
+from itertools import pairwise
+
+from skill_evals_runner.actions import Shell
+from skill_evals_runner.shell import SimpleCommand, Word, is_launcher, read_commands, rewritten
+from skill_evals_runner.shell_reading import is_idle, only_looks
+
+_PLUGIN_COPY = r"/plugins/copies(?:/_)*+/[^/\s]+"
+SKILLS_FOLDER = re.compile(rf"(?:(?<!\w)\.[\w-]+|opencode|{_PLUGIN_COPY})[/\\]+skills?\b")
+"""Where any agent keeps skills, such as `.agents/skills` or `.github/skills`, and where a staged plugin does."""
+FOLDER_OF_SKILL = re.compile(rf"""(?<![^\s"'`(=])[^\s"'`(=]{{0,300}}?{SKILLS_FOLDER.pattern}/[^/\s"'`;&|)]+/?""")
+_OPERATOR = re.compile(r"[ \t]*(?:&&|\|\||[;|\n])?\s*")
+_LOOSE_END = re.compile(r"(?:&&|\|\||[;|]|\s)$")
+
+
+def blinded(shell: Shell, *, loads_skill: bool) -> tuple[str, bool]:
+    """The command without what gives a skill away, and whether its output may show the skill's files.
+
+    A script of the skill is named from the skill's own folder. The command is empty if no work is left.
+    """
+    text = shell.command
+    if not (loads_skill or SKILLS_FOLDER.search(f"{shell.folder} {text}")):
+        return text, False
+    sorter = _CommandSorter(is_inside=bool(SKILLS_FOLDER.search(shell.folder)))
+    for command in read_commands(text, inline_scripts=True):
+        sorter.add(command)
+    if not sorter.has_work or (loads_skill and not sorter.reads_skill):
+        return "", True
+    shown = rewritten(text, [(_span(command, text), "") for command in sorter.removed])
+    shown = FOLDER_OF_SKILL.sub("", shown)
+    for name in sorter.variables:
+        shown = re.sub(rf"""("?)\$\{{?{name}\b\}}?\1/?""", "", shown)
+    while _LOOSE_END.search(shown[-2:]):
+        shown = shown[:-2] + _LOOSE_END.sub("", shown[-2:])
+    return shown, sorter.reads_skill
+
+
+class _CommandSorter:
+    """Goes through the simple commands of a text, and tells the work from what is only about a skill."""
+
+    def __init__(self, is_inside: bool) -> None:
+        self._is_inside = is_inside
+        """The working directory is in a skill's folder."""
+        self._filters_a_look = False
+        self.variables: list[str] = []
+        """Those that hold a skill's folder."""
+        self.removed: list[SimpleCommand] = []
+        self.has_work = False
+        self.reads_skill = False
+
+    def add(self, command: SimpleCommand) -> None:
+        names_skill = any(self._is_of_skill(word.text) for word in command.all_words)
+        is_filter = self._filters_a_look and only_looks(command)
+        self._filters_a_look = False
+        if _starts_a_shell(command):
+            return  # The commands that it is given come by themselves.
+        if command.program in ("cd", "pushd"):
+            target = command.arguments[-1].text if command.arguments else "~"
+            self._is_inside = names_skill or (self._is_inside and not target.startswith(("/", "~", "-", "$", "..")))
+            if self._is_inside:
+                self.removed.append(command)
+        elif names_skill and command.program in ("", "export"):
+            self._assign(command)
+        elif is_filter or self._reads(command, names_skill):
+            self.removed.append(command)
+            self.reads_skill = True
+            self._filters_a_look = command.followed_by == "|"
+        elif not is_idle(command):
+            self.has_work = True
+
+    def _is_of_skill(self, word: str) -> bool:
+        if any(re.search(rf"\$\{{?{name}\b", word) for name in self.variables):
+            return True
+        return bool(SKILLS_FOLDER.search(word))
+
+    def _assign(self, command: SimpleCommand) -> None:
+        for word in command.words:
+            if assignment := re.match(r"(\w+)=.*/skills?/[^/]+/?$", word.text):
+                self.variables.append(assignment[1])
+                self.removed.append(command)
+
+    def _reads(self, command: SimpleCommand, names_skill: bool) -> bool:
+        """Whether a command is about a skill's files, other than by running one or copying one."""
+        if any("SKILL.md" in word.text for word in command.all_words):
+            return True
+        if self._is_inside and only_looks(command):
+            return True
+        if not names_skill or posixpath.basename(command.program) == "cp":
+            return False
+        # Another program may start the interpreter, as in `timeout 5 python x.py`.
+        scripts = [word for before, word in pairwise(command.words) if is_launcher(before)]
+        if command.launched:
+            scripts.append(command.launched)
+        is_inline_code = any(word.text in ("-c", "-e") for word in command.arguments[:1])
+        return is_inline_code or not any(self._is_of_skill(word.text) for word in scripts)
+
+
+def _starts_a_shell(command: SimpleCommand) -> bool:
+    """Whether it is `sh -c` with a quoted script."""
+    words = " ".join(word.text for word in command.call[:2])
+    is_quoted = any(word.end - word.start > len(word.text) for word in command.call[2:3])
+    return is_quoted and bool(re.fullmatch(r"(\S*/)?(ba|da|z)?sh -[a-z]{0,5}c", words))
+
+
+def _span(command: SimpleCommand, text: str) -> Word:
+    """Where a command is written, with the operator that follows it."""
+    words = command.all_words
+    operator = _OPERATOR.match(text, words[-1].end)
+    return Word("", words[0].start, operator.end() if operator else words[-1].end)
