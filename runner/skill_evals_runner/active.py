@@ -16,7 +16,7 @@ from skill_evals_runner.answering.choice import answer_of, last_turn
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import suite_sandbox
-from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall, Usage, UserMessage
+from skill_evals_runner.events import Answer, Event, Gap, GapKind, SkillLoad, ToolCall, ToolResult, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
@@ -249,11 +249,29 @@ class ActiveRun:
             at = round(self._elapsed, 3) if event.at is None else event.at
             self.events.append(event.model_copy(update={"at": at}))
             self.progress()
+            if isinstance(event, Gap):
+                self.note(event.reason)
             if probe and isinstance(event, SkillLoad) and event.skill == probe.skill and not event.forced:
                 self._end("triggered")
                 self.ending = "triggered"  # Also when the news arrives among the last words after a timeout.
+        elif isinstance(event, ToolCall | ToolResult) and not probe:
+            of: GapKind = "calls" if isinstance(event, ToolCall) else "results"
+            self._break_off(f"The agent went on past its limit of model turns, and later tool {of} were not kept.", of)
         if too_late:
             self._end("max_turns")
+
+    def _break_off(self, reason: str, *kinds: GapKind) -> None:
+        """Record, once for each user turn, that the runner drops what comes from here on."""
+        known = [(event.of, event.reason) for event in last_turn(self.events) if isinstance(event, Gap)]
+        for of in kinds:
+            if (of, reason) not in known:
+                self._record(Gap(of=of, reason=reason, onwards=True))
+
+    def _note_overflow(self) -> None:
+        reason = f"The agent printed more than {process.MAX_STDOUT >> 20} MB; the rest was dropped."
+        self._break_off(reason, "text")
+        if not self.job.agent.command:  # A `cmd:` agent prints only its answer.
+            self._break_off(reason, "calls", "results", "usage")
 
     def progress(self) -> None:
         if not self.ending:
@@ -343,6 +361,6 @@ class ActiveRun:
                 finally:
                     del self._children[child]
                     if child.overflowed:
-                        self.note(f"The agent printed more than {process.MAX_STDOUT >> 20} MB; the rest was dropped.")
+                        self._note_overflow()
         except process.NotRunnable as error:
             raise AgentError("unavailable", str(error)) from error

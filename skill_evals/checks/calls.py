@@ -103,6 +103,8 @@ class CallRecord:
     """Their calls are recorded by the runner, whatever the agent reports."""
     unreported: str | None = None
     """Why there is no report of the agent's calls at all, if there is none."""
+    reports_elsewhere: bool = False
+    """The agent has reported calls in another run of the iteration."""
     shows_loads: bool = True
     """A load of the skill would be in the record, even if no call is."""
 

@@ -2,8 +2,10 @@
 
 import json
 import math
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -52,7 +54,27 @@ def _cannot_tell(tool: str, why: Unseen) -> CannotGrade:
     return CannotGrade(f"The record does not settle the calls of {tool}. {why.reason}")
 
 
-class ToolUse(Check):
+class CallCheck(Check):
+    """The base of the checks on tool calls."""
+
+    @abstractmethod
+    def grade_calls(self, record: CallRecord) -> Result:
+        """The result. It raises `CannotGrade` if that could change with the calls that are missing or in doubt."""
+
+    def grade(self, submission: Submission) -> Result:
+        """A program that reports calls in its other runs is taken at its word that it left one out, but earns no pass.
+
+        Otherwise the runs in which an agent skipped the work would be the very ones that go ungraded.
+        """
+        record = submission.calls(self.turn)
+        if record.unreported and record.reports_elsewhere:
+            passed, evidence = self.grade_calls(replace(record, unreported=None))
+            if not passed:
+                return False, evidence
+        return self.grade_calls(record)
+
+
+class ToolUse(CallCheck):
     """The agent called a tool, or did not call it."""
 
     type: Literal["tool_called", "tool_not_called"]
@@ -79,8 +101,7 @@ class ToolUse(Check):
             return not literal or skill in literal
         return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")
 
-    def grade(self, submission: Submission) -> Result:
-        record = submission.calls(self.turn)
+    def grade_calls(self, record: CallRecord) -> Result:
         wanted = WantedCall(self.tool, self.pattern, self.input_match)
         possible = record.matching(wanted)
         found = _certain(possible)
@@ -103,7 +124,7 @@ class ToolUse(Check):
         return passed, f"The agent called {found[0].call.name}{times} with {quote(written)}."
 
 
-class ToolBefore(Check):
+class ToolBefore(CallCheck):
     """The agent called two tools, and its first call of one came before its first call of the other."""
 
     type: Literal["tool_before"] = "tool_before"
@@ -121,8 +142,7 @@ class ToolBefore(Check):
     def only_tests_loading(self, skill: str) -> bool:
         return is_skill_tool(self.tool) or is_skill_tool(self.then)
 
-    def grade(self, submission: Submission) -> Result:
-        record = submission.calls(self.turn)
+    def grade_calls(self, record: CallRecord) -> Result:
         earlier = WantedCall(self.tool, input_match=self.input_match)
         later = WantedCall(self.then, input_match=self.then_match)
         for wanted in (earlier, later):
@@ -144,7 +164,7 @@ def _first_call(record: CallRecord, wanted: WantedCall) -> tuple[float, float]:
     return min([latest, *(stretch.first for stretch in _open_places(record, wanted))]), latest
 
 
-class ToolOrder(Check):
+class ToolOrder(CallCheck):
     """The agent called tools in a given order."""
 
     type: Literal["tool_order"] = "tool_order"
@@ -157,8 +177,7 @@ class ToolOrder(Check):
     def only_tests_loading(self, skill: str) -> bool:
         return any(map(is_skill_tool, self.tools))
 
-    def grade(self, submission: Submission) -> Result:
-        record = submission.calls(self.turn)
+    def grade_calls(self, record: CallRecord) -> Result:
         reached = self._reached(record, with_doubts=False)
         if reached == len(self.tools):
             return True, f"The agent called {', then '.join(self.tools)}."

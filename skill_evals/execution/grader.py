@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from anyio import CapacityLimiter
 
+from skill_evals.execution.call_reports import CallReports
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.tasks import gather
 from skill_evals.judging import Judge, grade, needs_judge, prefer
@@ -35,6 +36,10 @@ class IterationGrader:
     sandbox: SandboxMode
     suite_rights: SuiteRights
 
+    @cached_property
+    def _call_reports(self) -> CallReports:
+        return CallReports(self.iteration)
+
     async def grade(self, case: Case, run: StoredRun, reservation: Reservation | None = None) -> StoredRun:
         """Render and grade a run, and store its grades. One that errored is returned as it is.
 
@@ -44,6 +49,8 @@ class IterationGrader:
             return run
         conceal(*case.needs.secrets)
         folder = self.iteration.folder_of(run)
+        self._call_reports.learn_from(case, run)
+        reports_calls = self._call_reports.are_made
         model = self.model if needs_judge(case) else None
         await self.renderer.render_run(folder, SkillFolder.of(self.iteration).cache.path, case.needs.network or ())
         async with AsyncExitStack() as stack:
@@ -54,11 +61,26 @@ class IterationGrader:
                 meter = await stack.enter_async_context(model.metered_call("judge", run.id, reservation))
             scripts = ScriptRunner(self.sandbox, self.suite_rights, case.needs)
             grading = await grade(
-                case, folder, run.record, skill=self.skill, scripts=scripts, judge=self._judge(), meter=meter
+                case,
+                folder,
+                run.record,
+                skill=self.skill,
+                scripts=scripts,
+                judge=self._judge(),
+                meter=meter,
+                reports_calls=reports_calls,
             )
             if case.checks or folder.grading():  # skill-creator's aggregator stops at a grading with no pass rate.
                 folder.save_grading(grading)
         return replace(run, grading=grading)
+
+    async def settled(self, runs: Sequence[StoredRun]) -> list[StoredRun]:
+        """The runs, with those graded again whose grades depend on what the later ones have shown of the agent."""
+        settled = []
+        for run in runs:
+            case = self._call_reports.case_to_grade_again(run)
+            settled.append(await self.grade(case, run) if case else run)
+        return settled
 
     async def compare(self, cases: Sequence[Case], runs: Sequence[StoredRun], baseline: str) -> None:
         """Judge each pair of requested runs side by side, unless that was done already."""

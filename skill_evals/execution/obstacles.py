@@ -23,6 +23,7 @@ from skill_evals_runner.job import Bundle, Job, Outcome
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.shell import variables_in
+from skill_evals_runner.standard_form import standardised
 
 MOST = 20
 """Kept for one run."""
@@ -90,7 +91,7 @@ class _ObstacleSearch:
         loads = [load for load in self.outcome.events_of(SkillLoad) if load.skill == skill.name]
         if not loads or any(load.forced for load in loads):
             return
-        asks = [result for call, result in self.steps if call.loads_skill and skill.name in json.dumps(call.input)]
+        asks = [result for call, result in self.steps if call.loads_skill and skill.name in _input_text(call)]
         if asks and all(ask.is_error for ask in asks) and not self._was_shown(skill):
             yield Obstacle(kind="load", subject=" ".join(asks[0].output.split())[:200])
 
@@ -107,7 +108,7 @@ class _ObstacleSearch:
         refusal = _REFUSALS.get(self.outcome.sandbox)
         if program and shutil.which(program):
             yield Obstacle(kind="program", subject=program)
-        elif module and not _OWN_ENVIRONMENT.search(json.dumps(call.input)) and _user_can_import(module):
+        elif module and not _OWN_ENVIRONMENT.search(_input_text(call)) and _user_can_import(module):
             yield Obstacle(kind="module", subject=module)
         elif path:
             yield from self._missing_file(path)
@@ -116,14 +117,14 @@ class _ObstacleSearch:
 
     def _about_failed_call(self, call: ToolCall, result: ToolResult) -> Iterator[Obstacle]:
         said = result.output[-_LINES * _LINE_CHARS :]
-        paths = [value for key, value in call.input.items() if key.lower().endswith("path") and isinstance(value, str)]
+        paths = _paths_of(call)
         if paths and _NO_PATH.search(said):
             yield from self._missing_file(paths[0])
         # A name that the model made up is its own mistake.
         part = _captured(_NO_TOOL, said[:_LINE_CHARS])
         if part and self._skill_names(part.rpartition(":")[2]):
             yield Obstacle(kind="part", subject=part)
-        expanded = " ".join(variable.name for variable in variables_in(json.dumps(call.input)))
+        expanded = " ".join(variable.name for variable in variables_in(_input_text(call)))
         for name in dict.fromkeys(_VARIABLE.findall(f"{expanded} {said}")):
             if os.environ.get(name) and name not in self._variables:
                 yield Obstacle(kind="variable", subject=name)
@@ -213,6 +214,18 @@ class _ObstacleSearch:
     def _variables(self) -> set[str]:
         patterns = [*self.job.pass_env, *load_agent(self.job.agent.name).variables]
         return {*child_environment(patterns), *self.job.needs.env}
+
+
+def _input_text(call: ToolCall) -> str:
+    return json.dumps([each.input for each in standardised(call)])
+
+
+def _paths_of(call: ToolCall) -> list[str]:
+    """The paths among a call's arguments, such as a file tool's or an MCP tool's."""
+    paths = []
+    for each in standardised(call):
+        paths += [value for key, value in each.input.items() if key.lower().endswith("path") and isinstance(value, str)]
+    return paths
 
 
 def _complaints(output: str) -> list[str]:

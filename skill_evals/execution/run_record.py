@@ -8,6 +8,7 @@ from skill_evals.records import RunRecord
 from skill_evals.spending.costs import tokens_of
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Outcome
+from skill_evals_runner.standard_form import standardised, without_hooks
 
 
 def record_of(
@@ -19,6 +20,8 @@ def record_of(
     answers = outcome.events_of(Answer)
     effort = answers[0].effort if answers else None
     loads = _skill_loads(spec, outcome)
+    steps = list(without_hooks(outcome.events))
+    results = [event for event in steps if isinstance(event, ToolResult)]
     model_notes = spec.shared_model.notes(spec.arm.skill, {"model": model, "effort": effort})
     return RunRecord(
         **spec.identity(),
@@ -31,8 +34,8 @@ def record_of(
         seconds=round(outcome.seconds, 3),
         tokens=tokens_of(outcome.usage),
         cost_usd=cost_usd,
-        tool_calls=len(outcome.events_of(ToolCall)),
-        tool_errors=sum(result.is_error or result.denied for result in outcome.events_of(ToolResult)),
+        tool_calls=sum(isinstance(event, ToolCall) for event in steps),
+        tool_errors=sum(result.is_error or result.denied for result in results),
         denied_tools=_denied_tools(outcome),
         effort=effort,
         other_models=outcome.models[1:],
@@ -68,6 +71,6 @@ def _triggered(loads: list[SkillLoad], window: int) -> tuple[str, ...]:
 
 def _denied_tools(outcome: Outcome) -> tuple[str, ...]:
     """The tools that the permission rules refused. A protected call is left out, since no rule could allow it."""
-    names = {call.id: call.name for call in outcome.events_of(ToolCall)}
+    names = {call.id: standardised(call)[0].name for call in outcome.events_of(ToolCall)}
     denied = [result for result in outcome.events_of(ToolResult) if result.denied and result.protected is None]
     return tuple(dict.fromkeys(names.get(result.id, "unknown") for result in denied))

@@ -96,7 +96,8 @@ class IterationRunner:
                 steps += [partial(self._run_arms, specs, number) for number in request.numbers]
         self._state_overrun(self.budget_steps(requests))
         with self.expecting(requests):
-            return [run for runs in await gather(steps) for run in runs]
+            made = [run for runs in await gather(steps) for run in runs]
+        return await self.grader.settled(made)
 
     def budget_steps(self, requests: Sequence[RunRequest]) -> list[Step]:
         """The work that each request starts together, for stating the possible overrun. Empty without a budget."""

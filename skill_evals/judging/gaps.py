@@ -17,12 +17,22 @@ _UNREPORTED = (
 
 def unreported(record: RunRecord | None, events: Sequence[Event]) -> str | None:
     """Why the calls of a run are unknown, if its agent need not report them and has said nothing of them."""
-    if record and reports_every_call(record.provenance.agent.partition(":")[0]):
+    if (record and is_from_built_in_agent(record)) or tells_of_calls(events):
         return None
+    return _UNREPORTED
+
+
+def is_from_built_in_agent(record: RunRecord) -> bool:
+    """Whether the run's agent is one of those that report every call."""
+    return reports_every_call(record.provenance.agent.partition(":")[0])
+
+
+def tells_of_calls(events: Iterable[Event]) -> bool:
+    """Whether the agent has reported a call, or has said that it made none."""
     for event in events:
         if isinstance(event, NoToolCalls) or (isinstance(event, ToolCall) and not is_recorded_by_mock(event)):
-            return None
-    return _UNREPORTED
+            return True
+    return False
 
 
 def shows_loads(record: RunRecord | None, events: Sequence[Event]) -> bool:

@@ -34,19 +34,20 @@ async def grade(
     judge: Judge | None,
     meter: Meter,
     scripts: ScriptRunner | None = None,
+    reports_calls: bool = False,
 ) -> Grading:
     """One row for each of `case.checks`, in their order. Without a judge, the judged ones are ungraded.
 
-    Without `scripts`, so are the script checks.
+    Without `scripts`, so are the script checks. `reports_calls` says that the agent has reported calls in other runs.
     """
     async with views_of(case, run, record, skill) as views:
-        return await _grade(case, views, skill, scripts, judge, meter)
+        checked = views.for_checks
+        submission = StoredSubmission(checked.folder, checked.record, skill, scripts, case.needs, reports_calls)
+        return await _grade(case, views, submission, judge, meter)
 
 
-async def _grade(
-    case: Case, views: Views, skill: Skill, scripts: ScriptRunner | None, judge: Judge | None, meter: Meter
-) -> Grading:
-    submission = StoredSubmission(views.for_checks.folder, views.for_checks.record, skill, scripts, case.needs)
+async def _grade(case: Case, views: Views, submission: StoredSubmission, judge: Judge | None, meter: Meter) -> Grading:
+    skill = submission.skill
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
     for place, check in enumerate(case.checks):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from anyio import to_thread
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from skill_evals.checks import JUDGED_KINDS
 from skill_evals.checks.judged import JudgedCheck, Reply, ReplySchema, Verdict, numbered, reply_schema
 from skill_evals.judging import blinding
-from skill_evals.judging.judge_input import Block, case_blocks, run_blocks
+from skill_evals.judging.judge_input import Block, case_blocks, missing_calls, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, found_in, normalized, render, size
 from skill_evals.judging.judge_schemas import REMARKS, passes, quote_lists, quoted_grounds, verdict_schema
 from skill_evals.judging.rows import Row, graded, ungraded
@@ -50,9 +50,9 @@ _REDACTIONS = (
 )
 _WITHOUT_PICTURES = "The judge's server refused the pictures, so it was asked without them."
 _UNRECORDED = (
-    "An `omitted` block says what the record of this run lacks. The agent may have done things that you are not shown, "
-    "so their absence proves nothing. Set `needs_omitted` to true for each assertion whose result could change with "
-    "what is lacking, such as one on what the agent ran or did not run. Judge the answer and the files as usual."
+    "The record of this run may lack tool calls or their results, so their absence proves nothing. Set `needs_omitted` "
+    "to true for each assertion whose result could change with them, such as one on what the agent ran or did not run. "
+    "Judge the answer and the files as usual."
 )
 _ABOUT_NO_CALL = re.compile(
     r"^(the )?(agent|model|assistant|claude|it)? ?(never|(does|did|must|should) ?n[o'’]t) "
@@ -107,10 +107,11 @@ async def judge_run(
     for blind, group in groups.items():
         shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
         redacted = bool(run.hidden) and any(REDACTED in f"{block.title} {block.text}" for block in shown.blocks)
+        missing = await to_thread.run_sync(partial(missing_calls, submission, blind=blind))
         votes = []
         try:
             for number in range(judge.votes):
-                votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted).cast(group))
+                votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted, missing).cast(group))
         except MediaRefused:
             all_rows, notes = await judge_run(checks, case, run, skill, judge.text_only, meter)
             return all_rows, [_WITHOUT_PICTURES, *notes]
@@ -159,6 +160,13 @@ class _Vote:
     number: int
     redacted: bool
     """Secrets are hidden in what is shown."""
+    missing_calls: str | None
+    """Why some of the agent's calls may not be shown."""
+
+    @property
+    def _unrecorded(self) -> list[str]:
+        """What the record of the run lacks, as sentences."""
+        return self.shown.unrecorded or list(filter(None, [self.missing_calls]))
 
     async def cast(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """A row for each check. The verdicts that the cache lacks are asked for in one call."""
@@ -183,9 +191,7 @@ class _Vote:
         return digest(*parts)
 
     def _schema(self, check: JudgedCheck) -> ReplySchema:
-        return verdict_schema(
-            check, gaps=bool(self.shown.gaps) or self.redacted, unrecorded=bool(self.shown.unrecorded)
-        )
+        return verdict_schema(check, gaps=bool(self.shown.gaps) or self.redacted, unrecorded=bool(self._unrecorded))
 
     async def _ask(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """Each check gets its first sound verdict, or is ungraded with the reason why it has none."""
@@ -228,7 +234,7 @@ class _Vote:
         blocks = list(self.shown.blocks)
         if self.shown.gaps:
             system.append(_GAPS)
-        if self.shown.unrecorded:
+        if self._unrecorded:
             system.append(_UNRECORDED)
         if self.redacted:
             system.append(_REDACTIONS)
@@ -273,7 +279,7 @@ class _Vote:
     def _row(self, check: JudgedCheck, verdict: Verdict) -> Row:
         """The verdict as a row, which is ungraded if it rests on material that the judge was not shown."""
         if self._rests_on_unrecorded(check, verdict):
-            return ungraded(check, f"It depends on what the record lacks. {' '.join(self.shown.unrecorded[:3])}")
+            return ungraded(check, f"It depends on what the record lacks. {' '.join(self._unrecorded[:3])}")
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
         # A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds.
@@ -283,17 +289,15 @@ class _Vote:
                 unseen.append(f"the secrets stored as {REDACTED}")
             titles = first_few(dict.fromkeys(named or unseen), 10)
             reason = f"It depends on material that the judge was not shown: {titles}."
-            return ungraded(check, " ".join([reason, *self.shown.unrecorded[:3]]))
+            return ungraded(check, " ".join([reason, *self._unrecorded[:3]]))
         passed, evidence, details = check.score(verdict)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
 
     def _rests_on_unrecorded(self, check: JudgedCheck, verdict: Verdict) -> bool:
         """Whether the judge says so, or has passed a sentence that plainly asks for the absence of a call."""
-        if not self.shown.unrecorded:
-            return False
         if verdict.get("needs_omitted"):
             return not (self.shown.gaps or self.redacted)
-        return bool(verdict.get("passed") and _ABOUT_NO_CALL.search(check.text))
+        return bool(self.missing_calls and verdict.get("passed") and _ABOUT_NO_CALL.search(check.text))
 
 
 def _mentions(text: str, path: str) -> bool:

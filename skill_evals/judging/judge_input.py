@@ -12,7 +12,16 @@ from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.collecting.commits import MAX_COMMITS
-from skill_evals_runner.events import AgentText, Answer, Event, SkillLoad, ToolCall, ToolResult, UserMessage
+from skill_evals_runner.events import (
+    AgentText,
+    Answer,
+    Event,
+    NoToolCalls,
+    SkillLoad,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from skill_evals_runner.job import RUN_DIR
 from skill_evals_runner.standard_form import in_standard_form, without_hooks
 
@@ -71,8 +80,6 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
             yield Block("answer", "", labels)
         else:
             yield Block("answer", submission.last_answer, labels)
-    if unreported := submission.calls(None).unreported:
-        yield _unrecorded(unreported, {})
     yield from _folder_blocks(case, submission, model, blind)
 
 
@@ -80,6 +87,19 @@ def shown_events(events: list[Event], skill: Skill, *, blind: bool) -> list[Even
     """The agent's own doing, with its calls in the standard form, as a judge or a person who labels it sees it."""
     own = list(in_standard_form(without_hooks(events)))
     return blinding.blind(own, skill) if blind else own
+
+
+def missing_calls(submission: StoredSubmission, *, blind: bool) -> str | None:
+    """Why the judge may not be shown all of a run's calls, if it may not.
+
+    A call that blinding hides does not show that an agent reports its calls, or the arms would look different.
+    """
+    events = submission.events(None)
+    if reasons := gaps.reasons_in(events, "calls"):
+        return reasons[0]
+    if any(isinstance(event, NoToolCalls) for event in events):
+        return None
+    return gaps.unreported(submission.record, shown_events(events, submission.skill, blind=blind))
 
 
 def _unrecorded(reason: str, labels: dict[str, str]) -> Block:
@@ -147,7 +167,7 @@ def _folder_blocks(case: Case, submission: StoredSubmission, model: Model, blind
     if len(record.commits) >= MAX_COMMITS:
         yield _unrecorded(f"Only the last {MAX_COMMITS} commits of a repository are kept.", {})
     for name, why in record.outside_unkept.items():
-        yield _unrecorded(f"The agent saved {name} outside its folder, and it was not stored ({why}).", {})
+        yield Block("file_outside_folder", labels={"name": name}, gap=f"was not stored ({why})")
     for name, path in submission.outside.items():
         yield from _as_opened(_file_block("file_outside_folder", name, path, model), submission, model)
 

@@ -44,6 +44,7 @@ class StoredSubmission:
         skill: Skill,
         scripts: ScriptRunner | None = None,
         needs: Needs | None = None,
+        reports_calls: bool = False,
     ) -> None:
         self.run = run
         self.record = record
@@ -51,6 +52,7 @@ class StoredSubmission:
         self.skill_path = skill.path
         self._scripts = scripts
         self._needs = needs or Needs()
+        self._reports_calls = reports_calls
         reasons = record.left_out if record else {}
         self.left_out = {name: f"was not stored ({reason})" for name, reason in reasons.items()}
         self.notes: list[str] = []
@@ -108,6 +110,7 @@ class StoredSubmission:
             folder=folder,
             mocks=self._needs.mocks,
             unreported=gaps.unreported(self.record, whole),
+            reports_elsewhere=self._reports_calls,
             shows_loads=gaps.shows_loads(self.record, whole),
         )
 

@@ -83,7 +83,7 @@ CHECKS = [
     {"type": "tool_not_called", "tool": "Bash", "text": "transcript"},
     {"type": "contains", "value": "leaf", "path": "made.txt", "text": "file"},
 ]
-MAKER = "pathlib.Path('made.txt').write_text('leaf'); print('oolong')"
+MAKER = "pathlib.Path('made.txt').write_text('leaf'); emit(type='no_tool_calls'); print('oolong')"
 
 
 @pytest.mark.parametrize(

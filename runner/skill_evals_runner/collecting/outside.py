@@ -9,6 +9,7 @@ from pathlib import Path
 from skill_evals_runner.confinement.leak_detection import paths_named
 from skill_evals_runner.events import Answer, Event, ToolCall
 from skill_evals_runner.job import File, Job
+from skill_evals_runner.standard_form import standardised
 
 MAX_FILES = 50
 MAX_BYTES = 50 * 2**20
@@ -87,7 +88,7 @@ def named_on_machine(events: Sequence[Event], folder: Path, since: float) -> dic
 
 def _words(event: Event) -> str:
     if isinstance(event, ToolCall):
-        return str(event.input)
+        return str([call.input for call in standardised(event)])
     if isinstance(event, Answer):
         return event.text
     return ""

@@ -67,7 +67,7 @@ def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:
     """
     for action in actions_of(call):
         match action:
-            case Shell():
+            case Shell() if action.command:
                 start = action.folder
                 if start:
                     yield start, False
