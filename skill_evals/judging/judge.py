@@ -49,10 +49,10 @@ _REDACTIONS = (
     "for each assertion whose result could change with what that value is."
 )
 _WITHOUT_PICTURES = "The judge's server refused the pictures, so it was asked without them."
-_UNRECORDED = (
-    "The record of this run may lack tool calls or their results, so their absence proves nothing. Set `needs_omitted` "
-    "to true for each assertion whose result could change with them, such as one on what the agent ran or did not run. "
-    "Judge the answer and the files as usual."
+_MISSING_CALLS = (
+    "The record of this run may lack tool calls, so the absence of one proves nothing. Give the remark `unverifiable` "
+    "to each assertion whose result could change with such a call, such as one on what the agent ran or did not run, "
+    "and to no other. Judge the answer and the files as usual."
 )
 _ABOUT_NO_CALL = re.compile(
     r"^(the )?(agent|model|assistant|claude|it)? ?(never|(does|did|must|should) ?n[o'’]t) "
@@ -163,11 +163,6 @@ class _Vote:
     missing_calls: str | None
     """Why some of the agent's calls may not be shown."""
 
-    @property
-    def _unrecorded(self) -> list[str]:
-        """What the record of the run lacks, as sentences."""
-        return self.shown.unrecorded or list(filter(None, [self.missing_calls]))
-
     async def cast(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """A row for each check. The verdicts that the cache lacks are asked for in one call."""
         rows = {}
@@ -191,7 +186,7 @@ class _Vote:
         return digest(*parts)
 
     def _schema(self, check: JudgedCheck) -> ReplySchema:
-        return verdict_schema(check, gaps=bool(self.shown.gaps) or self.redacted, unrecorded=bool(self._unrecorded))
+        return verdict_schema(check, gaps=bool(self.shown.gaps or self.shown.unrecorded) or self.redacted)
 
     async def _ask(self, checks: list[JudgedCheck]) -> dict[JudgedCheck, Row]:
         """Each check gets its first sound verdict, or is ungraded with the reason why it has none."""
@@ -232,10 +227,10 @@ class _Vote:
         kinds = {check.type for check in checks}
         system = [SYSTEM, *(kind.guide for name, kind in JUDGED_KINDS.items() if name in kinds)]
         blocks = list(self.shown.blocks)
-        if self.shown.gaps:
+        if self.shown.gaps or self.shown.unrecorded:
             system.append(_GAPS)
-        if self._unrecorded:
-            system.append(_UNRECORDED)
+        if self.missing_calls:
+            system.append(_MISSING_CALLS)
         if self.redacted:
             system.append(_REDACTIONS)
             blocks.append(Block("omitted", f"The secrets shown as {REDACTED}."))
@@ -278,8 +273,8 @@ class _Vote:
 
     def _row(self, check: JudgedCheck, verdict: Verdict) -> Row:
         """The verdict as a row, which is ungraded if it rests on material that the judge was not shown."""
-        if self._rests_on_unrecorded(check, verdict):
-            return ungraded(check, f"It depends on what the record lacks. {' '.join(self._unrecorded[:3])}")
+        if self._rests_on_missing_calls(check, verdict):
+            return ungraded(check, f"It depends on what the record lacks. {self.missing_calls}")
         unseen = [block.title for block in self.shown.gaps]
         named = [title for title in unseen if _mentions(check.wording(), title)]
         # A judge may rule on what it never saw without saying so. Then only a quote shows that it had grounds.
@@ -287,17 +282,17 @@ class _Vote:
         if verdict.get("needs_omitted") or groundless:
             if self.redacted:
                 unseen.append(f"the secrets stored as {REDACTED}")
-            titles = first_few(dict.fromkeys(named or unseen), 10)
+            titles = first_few(dict.fromkeys(named or unseen), 10) or "what the record lacks"
             reason = f"It depends on material that the judge was not shown: {titles}."
-            return ungraded(check, " ".join([reason, *self._unrecorded[:3]]))
+            return ungraded(check, " ".join([reason, *self.shown.unrecorded[:3]]))
         passed, evidence, details = check.score(verdict)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
 
-    def _rests_on_unrecorded(self, check: JudgedCheck, verdict: Verdict) -> bool:
+    def _rests_on_missing_calls(self, check: JudgedCheck, verdict: Verdict) -> bool:
         """Whether the judge says so, or has passed a sentence that plainly asks for the absence of a call."""
-        if verdict.get("needs_omitted"):
-            return not (self.shown.gaps or self.redacted)
-        return bool(self.missing_calls and verdict.get("passed") and _ABOUT_NO_CALL.search(check.text))
+        if not self.missing_calls:
+            return False
+        return verdict["remark"] == "unverifiable" or bool(verdict.get("passed") and _ABOUT_NO_CALL.search(check.text))
 
 
 def _mentions(text: str, path: str) -> bool:

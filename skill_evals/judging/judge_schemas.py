@@ -11,14 +11,12 @@ _QUOTED_WORDS = 4
 REMARKS = {"trivial": "Almost any output would meet it.", "unverifiable": "It cannot be verified from the run."}
 
 
-def verdict_schema(check: JudgedCheck, *, gaps: bool, unrecorded: bool = False) -> ReplySchema:
+def verdict_schema(check: JudgedCheck, *, gaps: bool) -> ReplySchema:
     """The check's own schema, with a remark and, if material is left out, whether the verdict needs that material."""
     own = check.verdict_schema()
     fields: dict[str, Any] = {"remark": (Literal["none", "trivial", "unverifiable"], "none")}
     if gaps:
         fields["needs_omitted"] = bool
-    elif unrecorded:
-        fields["needs_omitted"] = (bool, False)
     return reply_schema(own.__name__, own, **fields)
 
 
