@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import dataclass
 
 from tests.support.scripted_model.actions import Call, Comment, Rejection, Say
 from tests.support.scripted_model.shown import CACHED, INPUT, OUTPUT, REASONING, Shown, new_id
@@ -14,6 +15,23 @@ USAGE = {
     "output_tokens_details": {"reasoning_tokens": REASONING},
     "total_tokens": INPUT + CACHED + OUTPUT + REASONING,
 }
+
+
+@dataclass
+class Native:
+    """A part of a reply, as this API writes it."""
+
+    item: dict
+
+
+@dataclass
+class Reported:
+    """An action, and what the provider reports with it: the prompt's size, another model, or an error's code."""
+
+    action: object
+    input_tokens: int | None = None
+    model: str | None = None
+    error: str | None = None
 
 
 class Responses(Shown):
@@ -62,7 +80,22 @@ class Responses(Shown):
         message = "You exceeded your current quota, please check your plan and billing details."
         return Rejection(429, {"type": "insufficient_quota", "code": "insufficient_quota", "message": message})
 
+    def answer(self, action):
+        if not isinstance(action, Reported):
+            return super().answer(action)
+        first, *items, last = super().answer(action.action)
+        if action.input_tokens:
+            total = action.input_tokens + USAGE["output_tokens"]
+            last["response"]["usage"] = USAGE | {"input_tokens": action.input_tokens, "total_tokens": total}
+        if action.model:
+            first["response"]["headers"] = {"openai-model": action.model}
+        if action.error:
+            last = {"type": "response.failed", "response": {"error": {"code": action.error, "message": "Stopped."}}}
+        return [first, *items, last]
+
     def item(self, part):
+        if isinstance(part, Native):
+            return part.item
         if not isinstance(part, Call):
             phase = "commentary" if isinstance(part, Comment) else "final_answer"
             content = [{"type": "output_text", "text": part.text}]
