@@ -37,8 +37,8 @@ _OBSTACLES = {
     ),
     "protected": (
         "protected_paths",
-        "Claude Code asks a user about these, whatever allowed_tools says. A run agrees only in a sandbox, and for "
-        ".claude/ and .git/ only under bubblewrap:",
+        "The agent asks a user about these, whatever allowed_tools says. A run of Claude Code agrees only in a "
+        "sandbox, and for .claude/ and .git/ only under bubblewrap:",
     ),
     "hook": ("failed_hooks", "These hooks failed, perhaps for lack of a file that the run or its baseline has not:"),
     "mock": ("unmatched_mocks", "No rule of `mocks` matched some calls, so they failed. Add a rule such as:"),

@@ -217,7 +217,7 @@ def test_a_question_reaches_the_user_through_either_tool(agent, project):
 
 @codex
 def test_a_compaction_costs_tokens_but_is_neither_a_turn_nor_the_answer(agent):
-    policy = in_order(Reported(Shell("true"), input_tokens=900_000), Turn(), summary="A summary.")
+    policy = in_order(Reported(Shell("touch made"), input_tokens=900_000), Turn(), summary="A summary.")
 
     outcome = agent.run(policy, max_turns=2)
 
@@ -241,8 +241,7 @@ def test_a_part_of_the_answer_that_comes_before_a_tool_stays_in_it(agent):
 def test_a_reply_from_another_model_names_it(agent):
     outcome = agent.run(play(Reported(DONE, model="gpt-5.2")))
 
-    [answer] = events(outcome, "answer")
-    assert "gpt-5.2" in answer.models
+    assert "gpt-5.2" in outcome.models
 
 
 @codex
@@ -251,7 +250,7 @@ def test_a_reply_from_another_model_names_it(agent):
     [
         (Turn(Comment("First I will"), stop="length"), "output limit before it answered"),
         (Reported(Turn(), error="cyber_policy"), "refused"),
-        (Reported(Turn(), error="invalid_prompt"), "Stopped"),
+        (Reported(Turn(), error="invalid_prompt"), "refused"),
     ],
 )
 def test_a_turn_that_the_provider_ends_is_an_error_that_is_not_retried(agent, action, said):

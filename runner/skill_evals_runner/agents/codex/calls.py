@@ -42,6 +42,8 @@ class CallRecorder:
         if call := self._logged.get(item["call_id"]):
             call.ended = True
             call.result = {"response_item": item}
+            if not self._trace.exists:
+                self._emit_untraced(self._logged.pop(call.id))
 
     def finished(self, id: str) -> None:
         """Take note of a command, patch or MCP call that the log shows as done. The trace must have it too."""
@@ -67,10 +69,8 @@ class CallRecorder:
             self._emit(*self._waiting.popleft())
         for call in self._logged.values():
             if call.ended and call.id not in self._trace.calls:
-                hides_calls = call.name in ("exec", "spawn_agent")
-                self._start(call, [Opaque(code=str((call.input or {}).get("code", "")))] if hides_calls else None)
-                self._end(call)
-        if self._finished - self._trace.calls.keys() - self._logged.keys():
+                self._emit_untraced(call)
+        if self._finished - self._trace.calls.keys():
             self._recorder.gap("calls", _UNTRACED)
         self._logged = {}
         self._finished = set()
@@ -93,6 +93,15 @@ class CallRecorder:
             self._end(call)
         else:
             self._start(call)
+
+    def _emit_untraced(self, call: CodexCall) -> None:
+        """Emit a call as the session log has it, which does not show what a script or a subagent did."""
+        self._finished.discard(call.id)
+        if call.name in ("exec", "spawn_agent"):
+            self._start(call, [Opaque(code=str((call.input or {}).get("code", "")))])
+        else:
+            self._start(call)
+        self._end(call)
 
     def _tell_user(self, message: str) -> None:
         self._recorder.text(message)

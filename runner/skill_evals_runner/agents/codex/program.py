@@ -9,7 +9,7 @@ from skill_evals_runner.job import AgentError
 
 CODEX = AgentCli("Codex", "codex", "@openai/codex", ADVICE, switches={})
 
-_REFUSALS = ("cyber_policy", "bio_policy", "misalignment_policy_violation", "inference_hook_denied")
+_REFUSALS = ("invalid_prompt", "cyber_policy", "bio_policy", "misalignment_policy_violation", "inference_hook_denied")
 
 
 def is_output_limit(said: str) -> bool:

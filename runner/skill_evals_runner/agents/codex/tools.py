@@ -29,7 +29,7 @@ from skill_evals_runner.shell import read_commands
 
 _OTHER_TOOLS = frozenset(
     {
-        *("exec", "tool_search", "sleep", "curr_time"),
+        *("exec", "wait", "tool_search", "sleep", "curr_time"),
         *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
         *("wait_agent", "list_agents", "list_agent_models", "send_message", "send_input", "followup_task"),
         *("interrupt_agent", "close_agent", "resume_agent"),

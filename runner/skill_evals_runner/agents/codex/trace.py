@@ -79,6 +79,11 @@ class Trace:
         self.started_by: dict[str, str] = {}
         """For the thread of each subagent, the id of the call that started it."""
 
+    @property
+    def exists(self) -> bool:
+        """Whether Codex has begun a trace, which it does before it asks its model."""
+        return bool(self._folders)
+
     def news(self) -> Iterator[tuple[CodexCall, bool]]:
         """Each call that has started or ended since the last look, and whether this is its end."""
         for folder in sorted(self._root.glob("trace-*")):
