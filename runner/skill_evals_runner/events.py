@@ -25,7 +25,7 @@ class UserMessage(_Event):
     """The case's `user` said it, in reply to the agent. It belongs to the written turn before it."""
 
 
-TextRole = Literal["commentary", "final", "housekeeping", "subagent"]
+TextRole = Literal["commentary", "partial", "final", "housekeeping", "subagent"]
 
 
 class AgentText(_Event):

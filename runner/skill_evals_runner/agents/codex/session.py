@@ -11,7 +11,7 @@ from skill_evals_runner.agents.recorder import EventRecorder
 from skill_evals_runner.events import SkillLoad, TextRole, Usage
 from skill_evals_runner.job import AgentError
 
-_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "partial_answer": "final", "final_answer": "final"}
+_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "partial_answer": "partial", "final_answer": "final"}
 
 # What we knowingly ignore, because it is a setting or bookkeeping, or because we read the same news elsewhere.
 _IGNORED_OUTPUT = ("turn.started", "item.started", "item.updated", "item.completed")

@@ -119,7 +119,7 @@ def _returned(value: Any) -> str:
 
 def _command(command: str, folder: str = "") -> list[Action]:
     """A shell command, and the edits of any patch in it, since Codex gives its shell an `apply_patch` too."""
-    actions: list[Action] = [Shell(command=command, folder=folder)]
+    actions: list[Action] = [Shell(command=command, folder=folder, stands_in_for_reading=True)]
     for part in read_commands(command):
         if part.program == "cd" and part.arguments:
             folder = posixpath.join(folder, part.arguments[-1].text)
