@@ -85,6 +85,7 @@ class Reply:
     cache_write: int = 0
     stop_reason: str | None = None
     cut_after: int | None = None
+    stop_details: dict | None = None
 
 
 @dataclass
@@ -141,6 +142,7 @@ def _message(reply: Reply, model: str) -> dict:
         "model": model,
         "content": reply.content,
         "stop_reason": reply.stop_reason or ("tool_use" if uses_tool else "end_turn"),
+        "stop_details": reply.stop_details,
         "stop_sequence": None,
         "usage": {
             "input_tokens": reply.input_tokens,
@@ -170,7 +172,11 @@ def _events(message: dict, chunk: int = 16) -> Iterator[dict]:
         yield {"type": "content_block_stop", "index": index}
     yield {
         "type": "message_delta",
-        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+        "delta": {
+            "stop_reason": message["stop_reason"],
+            "stop_sequence": None,
+            "stop_details": message["stop_details"],
+        },
         "usage": {"output_tokens": message["usage"]["output_tokens"]},
     }
     yield {"type": "message_stop"}

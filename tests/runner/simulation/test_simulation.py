@@ -25,6 +25,7 @@ emit(type="usage", input_tokens=1, cost_usd=0.01)
 print("1. When is it due?\\n2. Who is the audience?\\n\\nThen I can start." if turn == 1 else "Which font?" if turn == 2
       else f"A brief for {' / '.join(said)}. Shall I also adjust the audience?")
 """
+LONG = "The tone and the length depend on it. " * 8
 SHELL = "import subprocess\nprint(subprocess.getoutput(prompt.splitlines()[-1]))"
 ANSWERS = [{"when": "(?i)audience", "say": "Engineers"}, {"when": "due", "say": "Friday"}]
 SHOP = """
@@ -82,6 +83,16 @@ def findings(benchmark):
         ("Could you tell me the following?\n- The audience\n- The date", ["- The audience", "- The date"]),
         ("**Audience**\nWho will read it?", ["**Audience** Who will read it?"]),
         ("It is drafted. Shall I file it now?", ["Shall I file it now?"]),
+        (f"Who is it for?\n\n{LONG}", ["Who is it for?"]),
+        (f"Für wen ist es?\n\n{LONG}\n\n{LONG}\n\nAnything else?", ["Für wen ist es?"]),
+        (f"Which do you prefer? Both work.\n\n{LONG}", ["Which do you prefer?"]),
+        (f"# Plan\n\nWho reads it? It matters.\n\n{LONG}Once I know, I will start.", ["Who reads it?"]),
+        (f"1. Who reads it?\n2. When?\n\n{LONG}", ["1. Who reads it?", "2. When?"]),
+        (f"Please tell me the date.\n\n{LONG}", ["Please tell me the date."]),
+        pytest.param(f"Who is it for?\n\n{LONG * 300}", ["Who is it for?"], id="a very long reply"),
+        (f"# Survey\n\nDo you like tea?\n\n{LONG}", []),
+        (f"**Why tea?**\n\n{LONG}\n\n**Why milk?**\n\n{LONG}", []),
+        (f"Hi Sam,\n\nCan you come on Friday?\n\n{LONG}", []),
     ],
 )
 def test_which_replies_wait_for_an_answer(reply, asked):
@@ -100,6 +111,21 @@ def test_scripted_answers_reach_the_agent_the_judge_and_the_report(project, serv
     shown = "".join(api.requests[0].texts())
     assert shown.index("When is it due?") < shown.index("<user_reply") < shown.index("Which font?")
     assert "Simulated user" in project.read(project.iteration() / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("Brew oolong, at ninety degrees.\n\nIs this right for your audience?", "Good, then it stands."),
+        (f"Who is the audience?\n\n{LONG}", "Brew oolong."),
+        (f"# Outline\n\nWho is the audience? It matters.\n\n{LONG}", "Brew oolong."),
+    ],
+)
+def test_the_work_is_graded_whether_it_comes_before_the_reply_or_after(project, first, then):
+    project.skill(cases=[case(1, user={"answers": ANSWERS})])
+    agent = f"print({then!r} if prompt == 'Engineers' else {first!r})"
+    [graded] = run(project, agent, "--no-baseline")["runs"]
+    assert graded["result"]["pass_rate"] == 1 and answer(project).endswith(then)
 
 
 @pytest.mark.parametrize(("user", "asked"), [({}, "When is it due?"), ({"user": {"answers": ANSWERS}}, "Which font?")])
