@@ -19,7 +19,11 @@ def said(text, step=1, **marks):
 @pytest.mark.parametrize(
     ("turn", "answer", "alternative"),
     [
-        ([said("The wo"), said("rd is ", 2, continues=True), said("otter", 3, continues=True)], "The word is otter", None),
+        (
+            [said("The wo"), said("rd is ", 2, continues=True), said("otter", 3, continues=True)],
+            "The word is otter",
+            None,
+        ),
         ([said("Writing it."), CALL, said("otter", 2, continues=True)], "otter", None),
         ([said("One."), said("Two.")], "One.\n\nTwo.", None),
         ([said("I am using the kiln skill.", role="commentary"), said("feat: x", role="final")], "feat: x", None),
@@ -28,7 +32,11 @@ def said(text, step=1, **marks):
         ([said("otter"), said("Nothing more to do.", 2, role="housekeeping")], "otter", None),
         ([said("otter"), CALL, said(PLAN, role="subagent")], "otter", None),
         ([said(PLAN), CALL, said("That is all.", 2)], PLAN, "That is all."),
-        ([said(PLAN), CALL, said("Done! Let me know if you need more.", 2)], PLAN, "Done! Let me know if you need more."),
+        (
+            [said(PLAN), CALL, said("Done! Let me know if you need more.", 2)],
+            PLAN,
+            "Done! Let me know if you need more.",
+        ),
         ([said(PLAN), CALL], PLAN, None),
         ([said(PLAN), CALL, said("Let me save it.", 2), CALL], PLAN, None),
         ([said(PLAN), CALL, said("Done.", 9)], "Done.", PLAN),
@@ -39,7 +47,7 @@ def said(text, step=1, **marks):
         ([said("Let me write it."), CALL], "", None),
         ([], "", None),
     ],
-)  # fmt: skip
+)
 def test_the_answer_of_a_turn(turn, answer, alternative):
     assert answer_of(turn) == Answer(text=answer, alternative=alternative)
 
@@ -51,7 +59,13 @@ ASKS = "Who is it for?\n\nEngineers want the numbers, while executives want the 
 @pytest.mark.parametrize(
     ("first", "reply", "then", "answer", "alternative"),
     [
-        (WORK, "Yes", [Answer(text="Good, then it stands.")], f"{WORK}\n\nGood, then it stands.", "Good, then it stands."),
+        (
+            WORK,
+            "Yes",
+            [Answer(text="Good, then it stands.")],
+            f"{WORK}\n\nGood, then it stands.",
+            "Good, then it stands.",
+        ),
         (WORK, "Yes", [Answer(text="Engineers it is.")], f"{WORK}\n\nEngineers it is.", "Engineers it is."),
         (WORK, "Yes", [Answer(text="")], WORK, None),
         (WORK, "You decide.", [Answer(text="Sehr wohl.")], f"{WORK}\n\nSehr wohl.", "Sehr wohl."),
@@ -61,7 +75,7 @@ ASKS = "Who is it for?\n\nEngineers want the numbers, while executives want the 
         (ASKS, "Engineers", [Answer(text="Done.")], "Done.", ASKS),
         ("Who is it for?", "Engineers", [Answer(text="Thanks.")], "Thanks.", None),
     ],
-)  # fmt: skip
+)
 def test_the_answer_after_a_simulated_reply(first, reply, then, answer, alternative):
     events = [UserMessage(text="Write."), Answer(text=first), UserMessage(text=reply, simulated=True), *then]
     assert settled(events, cut_short=False, otherwise="You decide.")[-1] == Answer(text=answer, alternative=alternative)
