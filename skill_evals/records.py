@@ -98,6 +98,8 @@ class RunRecord(Versioned):
     """As the agent reported it."""
     other_models: tuple[str, ...] = Field(default=(), exclude_if=lambda models: not models)
     """Those that wrote some of its replies, besides the model in `provenance`."""
+    unclear_answer: bool = Field(default=False, exclude_if=lambda unclear: not unclear)
+    """An answer in its transcript has an `alternative`."""
     obstacles: tuple[Obstacle, ...] = ()
     forced: bool = False
     """The skill was loaded for certain, so the agent made no choice."""

@@ -38,6 +38,7 @@ def record_of(
         tool_errors=sum(result.is_error or result.denied for result in results),
         denied_tools=_denied_tools(outcome),
         effort=effort,
+        unclear_answer=any(answer.alternative for answer in answers),
         other_models=outcome.models[1:],
         obstacles=find_obstacles(outcome, spec.job, spec.plan.skill, spec.arm.skill),
         forced=spec.job.force is not None,

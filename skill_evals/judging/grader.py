@@ -15,6 +15,7 @@ from skill_evals.judging.judge import Judge, judge_run
 from skill_evals.judging.rows import Row, graded, ungraded
 from skill_evals.judging.script_runner import ScriptRunner
 from skill_evals.judging.submission import StoredSubmission
+from skill_evals.judging.unclear_answer import WithAnswer, doubted_rows
 from skill_evals.llm.base import Meter
 from skill_evals.records import Grade, Grading, RunRecord, Ungraded
 from skill_evals.store.runs import RunFolder
@@ -42,11 +43,13 @@ async def grade(
     """
     async with views_of(case, run, record, skill) as views:
         checked = views.for_checks
-        submission = StoredSubmission(checked.folder, checked.record, skill, scripts, case.needs, reports_calls)
-        return await _grade(case, views, submission, judge, meter)
+        parts = (checked.folder, checked.record, skill, scripts, case.needs, reports_calls)
+        return await _grade(case, views, StoredSubmission(*parts), WithAnswer(*parts), judge, meter)
 
 
-async def _grade(case: Case, views: Views, submission: StoredSubmission, judge: Judge | None, meter: Meter) -> Grading:
+async def _grade(
+    case: Case, views: Views, submission: StoredSubmission, with_answer: WithAnswer, judge: Judge | None, meter: Meter
+) -> Grading:
     skill = submission.skill
     rows = await to_thread.run_sync(_quick_rows, case, submission, judge is not None)
     judged: dict[int, JudgedCheck] = {}
@@ -59,6 +62,8 @@ async def _grade(case: Case, views: Views, submission: StoredSubmission, judge: 
             with _grading(rows, place, check, submission):
                 passed, evidence = await cast(Awaitable[Result], check.grade(submission))
                 rows[place] = _row(check, submission, passed, evidence)
+    unclear = await doubted_rows(case.checks, rows, with_answer)
+    rows.update(unclear)
     notes = list(submission.notes)
     judge_model = None
     if judged and judge:
@@ -73,6 +78,7 @@ async def _grade(case: Case, views: Views, submission: StoredSubmission, judge: 
         judge_model=judge_model,
         notes=tuple(map(views.hide, dict.fromkeys(notes))),
         doubts=tuple(map(views.hide, dict.fromkeys(submission.doubts))),
+        unclear=tuple(row.text for row in unclear.values()),
     )
 
 

@@ -1,6 +1,6 @@
 """Finding the grades that rest on which of two messages was taken for the answer."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import cast
@@ -32,7 +32,18 @@ class WithAnswer(StoredSubmission):
         return outputs, transcript
 
 
-async def doubted(check: Check, row: Row, run: WithAnswer) -> Grade | None:
+async def doubted_rows(checks: Sequence[Check], rows: Mapping[int, Row], run: WithAnswer) -> dict[int, Grade]:
+    """Those of the rows, by their checks' places, that rest on an unclear answer. Each says so in its evidence."""
+    if not (run.record and run.record.unclear_answer):
+        return {}
+    doubted = {}
+    for place, row in sorted(rows.items()):
+        if grade := await _doubted(checks[place], row, run):
+            doubted[place] = grade
+    return doubted
+
+
+async def _doubted(check: Check, row: Row, run: WithAnswer) -> Grade | None:
     """The row with a warning in its evidence, if the answer's alternative would be graded differently.
 
     A grade that an empty text would get as well does not count. Nearly every check fails on "That is all.", or passes
