@@ -16,8 +16,9 @@ import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from skill_evals_runner.confinement.bubblewrap import lies_in, program_files
+from skill_evals_runner.confinement.bubblewrap import lies_in, named_paths, program_files
 from skill_evals_runner.confinement.hindrance import hindrance
+from skill_evals_runner.confinement.openings import suite_may_open
 from skill_evals_runner.confinement.sandbox import Sandbox
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Failure, Job, ServersNotStarted
 from skill_evals_runner.processes import launcher, process
@@ -137,8 +138,8 @@ class Servers:
     def _files_of(self, server: Server) -> list[Path]:
         """The files that a server's command line names. A link in the run's own folders opens nothing."""
         own = [self._folder, self._scratch]
-        words = [word for word in _command_line(server) if not lies_in(Path(word.rpartition("=")[2]), own)]
-        return list(program_files(words, self._job.hidden))
+        named = filter(suite_may_open, named_paths(_command_line(server)))
+        return list(program_files([str(path) for path in named if not lies_in(path, own)], self._job.hidden))
 
     def _ending(self, name: str) -> tuple[bool, int | None, str]:
         """Whether it ever answered, its last exit code, and the end of what it said."""

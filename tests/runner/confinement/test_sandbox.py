@@ -103,7 +103,7 @@ def test_programs_installed_in_the_home_directory_work(project):
 
 def test_without_bubblewrap_auto_goes_on_and_require_refuses(project, monkeypatch):
     monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap is not installed")
-    outcome = play(project, "cmd:true", sandbox="auto")
+    outcome = play(project, "cmd:cat", sandbox="auto")
     assert (outcome.status, outcome.sandbox) == ("completed", "none")
     failure = play(project, "cmd:true", sandbox="require").failure
     assert failure.kind == "unavailable" and "bubblewrap is not installed" in failure.message

@@ -262,6 +262,25 @@ def test_a_link_that_setup_leaves_leads_neither_us_nor_the_agent_to_the_users_fi
     assert "diary" not in transcript.read_text()
 
 
+@pytest.mark.parametrize(
+    ("needs", "opened"),
+    [
+        ({"args": ["${HOME}/.ssh", "${HOME}/.ssh/key"]}, []),
+        ({"args": ["${HOME}/.shop/server.py", "--data=${HOME}/stock.csv"]}, ["server.py", "stock.csv"]),
+        ({"env": {"PATH": "$PATH:$HOME/.ssh", "SSL_CERT_FILE": "$HOME/.ssh/key"}}, []),
+    ],
+    ids=str,
+)
+def test_a_suite_opens_programs_and_data_by_naming_them_but_no_login(project, needs, opened):
+    files = [project.home / name for name in (".ssh/key", ".shop/server.py", "stock.csv")]
+    for file in files:
+        project.write(file, file.name)
+    server = {"command": "echo", "args": ["{}", *needs.get("args", [])]}
+    project.skill(cases=[case("agent", mcp_config={"mcpServers": {"shop": server}}, env=needs.get("env", {}))])
+    run(project, agent=f"print('oolong', *(open(p).read() for p in {list(map(str, files))} if os.path.exists(p)))")
+    assert seen(project, "agent").split() == opened
+
+
 def test_our_own_git_calls_start_nothing_that_the_agent_configured(project):
     project.skill(cases=[case(1, script('cd "$SKILL_LIFT_FOLDER" && git status && git log -p'))])
     touch = f"touch {project.home}/notes-git"
