@@ -10,10 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_evals.errors import InputError
-from skill_evals.suites import repository_root
 
 _NO_PROGRAMS = ("-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 """A repository's settings can name programs for git to start, and reading its history needs none of these."""
+
+
+def repository_root(path: Path) -> Path | None:
+    path = Path(os.path.realpath(path))
+    return next((place for place in (path, *path.parents) if os.path.lexists(place / ".git")), None)
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,22 @@ class Repository:
             else:
                 ignored |= Repository(submodule).ignored(inside)
         return ignored
+
+    def rule_that_ignores(self, path: Path) -> tuple[Path, int] | None:
+        """The file and the line of the rule by which git ignores a path, if it does."""
+        asked = ("--no-literal-pathspecs", "check-ignore", "--verbose", "-z", "--stdin")
+        answer = self.git(*asked, stdin=f"{path}\0", codes=(0, 1))
+        if not answer:
+            return None
+        source, line, pattern, *_ = answer.split("\0")
+        return None if pattern.startswith("!") else (self.root / source, int(line))
+
+    def exclude_files(self) -> list[Path]:
+        """The files of rules that apply to the whole repository: the user's, and then its own. They may not exist."""
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        users = self.git("config", "--path", "--get", "core.excludesFile", codes=(0, 1)).rstrip("\n")
+        own = self.git("rev-parse", "--git-path", "info/exclude").rstrip("\n")
+        return [self.root / (users or settings / "git" / "ignore"), self.root / own]
 
     def _submodule_around(self, folder: Path) -> Path | None:
         """The outermost repository inside this one that holds `folder`."""

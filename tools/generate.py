@@ -28,11 +28,13 @@ from skill_evals.store.folder import FolderRecord
 from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Checksums, Timing
+from skill_evals.store.snapshots import NotStored
 from skill_evals.store.workspace import Owner
 from skill_evals.studies.registry import all_studies
 from skill_evals.studies.suggest.records import Suggestions
 from skill_evals.suites import written_schemas
 from skill_evals_runner.events import Event
+from skill_evals_runner.job import Redactions, Surroundings
 
 ROOT = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -47,11 +49,14 @@ STORED: dict[str, Any] = {
     "iteration": Manifest,
     "labels": Labels,
     "label_sheet": list[SheetRow],
+    "not-stored": NotStored,
     "suggestions": Suggestions,
     "pairwise": Preference,
     "pin": Pin,
+    "redactions": Redactions,
     "run": RunRecord,
     "skill-lift": Owner,
+    "surroundings": Surroundings,
     "timing": Timing,
 }
 

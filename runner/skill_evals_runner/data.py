@@ -2,9 +2,13 @@
 
 import hashlib
 from collections.abc import Collection
+from functools import lru_cache
 from itertools import islice
 
 from pydantic import BaseModel, ConfigDict
+
+_SEALED = "s"
+"""Begins a sealed hash. No other begins with it, as it is no hexadecimal digit."""
 
 
 class Data(BaseModel):
@@ -41,3 +45,20 @@ def digest(*parts: str | bytes) -> str:
         state.update(b"%d:" % len(raw))
         state.update(raw)
     return state.hexdigest()[:16]
+
+
+@lru_cache(maxsize=4096)
+def sealed(plain: str) -> str:
+    """The hash to store in place of one that covers a private file. It is slow to make, so guesses are slow to test.
+
+    It has no random salt, since a pin must hold on every machine.
+    """
+    slow = hashlib.scrypt(plain.encode(), salt=b"skill-lift", n=2**14, r=8, p=1, dklen=8)
+    return _SEALED + slow.hex()[1:]
+
+
+def is_same_hash(one: str | None, other: str | None) -> bool:
+    """Whether two hashes are of the same content. It may have been private when only one of them was made."""
+    if one and other and one.startswith(_SEALED) != other.startswith(_SEALED):
+        return one == sealed(other) if one.startswith(_SEALED) else sealed(one) == other
+    return one == other

@@ -20,7 +20,8 @@ from skill_evals_runner.job import SKILL_VARIABLE, AgentError, Job, Outcome
 from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.processes.quoting import with_whole_paths
 from skill_evals_runner.processes.watchdog import remove_tree
-from skill_evals_runner.secrets.redaction import conceal, redact
+from skill_evals_runner.secrets.given import conceal_given
+from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.simulation import mcp
 from skill_evals_runner.simulation.model import UserModel
 from skill_evals_runner.staging import machine
@@ -31,7 +32,7 @@ SETUP_SECONDS = 600
 
 async def run_job(job: Job, user_model: UserModel | None = None) -> Outcome:
     """Run an agent once in a fresh folder. Raises only for cancellation and for an `OSError` such as a full disk."""
-    conceal(*job.needs.secrets)
+    conceal_given(job)
     try:
         agent = load_agent(job.agent.name)
         sandboxed = _use_bubblewrap(job, agent)

@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from skill_evals_runner.data import Data, digest
+from skill_evals_runner.data import Data, digest, sealed
 from skill_evals_runner.events import Answer, Event, Usage
-from skill_evals_runner.secrets.redaction import secrets_in
+from skill_evals_runner.secrets.credentials import secrets_in
 from skill_evals_runner.simulation.model import Mocks, Service, User
 
 _E = TypeVar("_E", bound=Event)
@@ -38,6 +38,8 @@ class File(Data):
     """Relative, with forward slashes."""
     content: bytes
     executable: bool = False
+    ignored: bool = Field(default=False, exclude_if=lambda ignored: not ignored)
+    """Its author keeps it out of git. It is staged, but never stored or shown to a model that we ask."""
 
 
 def digest_files(files: tuple[File, ...]) -> str:
@@ -46,6 +48,11 @@ def digest_files(files: tuple[File, ...]) -> str:
     for file in sorted(files, key=lambda file: file.path):
         parts += [file.path, file.content]
     return digest(*parts)
+
+
+def _storable(plain: str, files: tuple[File, ...]) -> str:
+    """A hash that covers these files, sealed if git ignores one of them."""
+    return sealed(plain) if any(file.ignored for file in files) else plain
 
 
 class Bundle(Data):
@@ -68,8 +75,12 @@ class Bundle(Data):
     @property
     def hash(self) -> str:
         """Identifies this version. An edit to its plugin, or to a file that it links to, makes a new one."""
-        own = digest_files(self.files)
-        return digest(own, self.surroundings.hash) if self.surroundings else own
+        plain = digest_files(self.files)
+        files = self.files
+        if self.surroundings:
+            plain = digest(plain, self.surroundings.plain_hash)
+            files += self.surroundings.files
+        return _storable(plain, files)
 
 
 class Plugin(Data):
@@ -109,6 +120,11 @@ class Surroundings(Data):
 
     @property
     def hash(self) -> str:
+        return _storable(self.plain_hash, self.files)
+
+    @property
+    def plain_hash(self) -> str:
+        """A hash that is quick to make, and so is not to be stored."""
         return digest(self.place, digest_files(self.linked), *(digest_files(plugin.files) for plugin in self.plugins))
 
     @property
@@ -325,6 +341,8 @@ class Redactions(Data):
     """By the redacted name of a file, or other redacted text about the folder."""
     contents: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """By the redacted name of the file that holds them."""
+    set_aside: tuple[File, ...] = Field(default=(), exclude_if=lambda files: not files)
+    """The binary outputs that hiding a secret corrupted. Checks get them with the secret put back."""
 
     @property
     def fingerprints(self) -> set[str]:

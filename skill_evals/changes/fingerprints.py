@@ -8,6 +8,7 @@ default is left out, so a new field is covered and changes no stored fingerprint
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ from skill_evals.errors import InputError
 from skill_evals.records import CaseDependencies, Dependencies, Fingerprint
 from skill_evals.suites.fixture_cache import FixtureCache
 from skill_evals.suites.fixtures import PathResolver
+from skill_evals.suites.ignore_rules import IgnoreRules
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import SKILL_FILE, project_root, real
-from skill_evals_runner.data import Data, digest
+from skill_evals_runner.data import Data, digest, sealed
 from skill_evals_runner.job import Bundle, Needs
 
 _LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill", "skipped"}
@@ -37,6 +39,7 @@ class DependencyReader:
         self.fixtures = fixtures or FixtureCache()
         self._bases = PathResolver(suite.skill, suite.evals_file or suite.skill.path / SKILL_FILE, ()).bases
         self._project = project_root(suite.skill.path) or suite.skill.path
+        self.ignore_rules = IgnoreRules(suite.skill.path, suite.evals_file)
         self._hashes: dict[Path, str] = {}
         self._named: dict[tuple[object, ...], NamedFiles] = {}
 
@@ -64,11 +67,13 @@ class DependencyReader:
         turns = (item.prompt, *item.follow_ups) if isinstance(item, Case) else (item.text,)
         parts: Fingerprint = {Part.PROMPT: digest(*turns)}
         if item.fixtures:
-            parts[Part.FIXTURES] = digest(self.fixtures.hash(item), *item.inputs)
+            parts[Part.FIXTURES] = self.fixtures.fingerprint(item)
         if isinstance(item, Case) and item.should_trigger is not None:
             parts[Part.FIELD.named("should_trigger")] = digest("the agent chooses")
         fields = _fields(item, _LABELS | _OF_GRADES | _HASHED_APART) | _fields(self._needs(item))
         parts |= {Part.FIELD.named(name): self._digest(value) for name, value in fields.items()}
+        if "mcp_config" in fields and self._needs(item).secrets:  # It may come from a file that git ignores.
+            parts[Part.FIELD.named("mcp_config")] = sealed(parts[Part.FIELD.named("mcp_config")])
         executable = [file.path for file in self.fixtures.files(item) if file.executable]
         return parts | self._of_files(self._named_by_runs(item), executable)
 
@@ -112,7 +117,7 @@ class DependencyReader:
                 fields.pop(name, None)
         parts: Fingerprint = {Part.ASSERTION: self._digest([check.type, fields])}
         if check.references:
-            parts[Part.REFERENCE] = digest(*map(self._hash, check.references))
+            parts[Part.REFERENCE] = self._storable(digest(*map(self._hash, check.references)), check.references)
         if judged and case.expected_output:
             parts[Part.FIELD.named("expected_output")] = digest(case.expected_output)
         return parts | self._of_files(self._named_by_check(check))
@@ -153,8 +158,19 @@ class DependencyReader:
                 if file.stat().st_mode & 0o100:
                     modes.append(self._portable(name) + place)
             kind = Part.FILE if "" in files else Part.FOLDER
-            parts[kind.named(self._portable(name))] = digest(*contents)
+            parts[kind.named(self._portable(name))] = self._storable(digest(*contents), files.values())
         return parts | _modes(modes)
+
+    def _storable(self, plain: str, files: Iterable[Path]) -> str:
+        """A hash that covers these files, sealed if git ignores one of them."""
+        files = set(files)
+        # Every reference goes into the first question, so that git is asked once for all of them.
+        ignored = self.ignore_rules.among(files | self._references, made_for_tests=True)
+        return plain if files.isdisjoint(ignored) else sealed(plain)
+
+    @cached_property
+    def _references(self) -> set[Path]:
+        return {path for case in self._suite.cases for check in case.checks for path in check.references}
 
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:

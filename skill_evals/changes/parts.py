@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from skill_evals.records import Dependencies, Fingerprint, Manifest
+from skill_evals_runner.data import is_same_hash
 
 
 class Part(StrEnum):
@@ -61,7 +62,7 @@ def describe_change(keys: Iterable[str]) -> str:
 
 def changed_parts(before: Fingerprint, after: Fingerprint) -> list[str]:
     """The keys of the parts that differ, or that only one side has."""
-    return [key for key in before | after if before.get(key) != after.get(key)]
+    return [key for key in before | after if not is_same_hash(before.get(key), after.get(key))]
 
 
 def portable(fingerprint: Fingerprint) -> Fingerprint:
@@ -81,5 +82,5 @@ def is_same_skill(manifest: Manifest, today: Fingerprint) -> bool:
     if manifest.version is None:  # Another tool made it, so no edit can be shown.
         return True
     if manifest.neighbours:  # The file modes that it recorded are theirs too.
-        return manifest.version.hash == today[Part.SKILL]
+        return is_same_hash(manifest.version.hash, today[Part.SKILL])
     return not changed_staging(manifest.dependencies, today)

@@ -3,37 +3,41 @@
 import difflib
 import re
 
-from skill_evals_runner.job import Bundle
+from skill_evals_runner.job import Bundle, File
 
 _LARGEST_SHOWN = 2**19
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
-def _contents(skill: Bundle) -> dict[str, bytes]:
-    """The content of every staged file, by its path from the skill's folder."""
-    contents = {file.path: file.content for file in skill.files}
+def _files(skill: Bundle) -> dict[str, File]:
+    """Every staged file, by its path from the skill's folder."""
+    files = {file.path: file for file in skill.files}
     if around := skill.surroundings:
-        contents |= {file.path: file.content for file in around.linked}
+        files |= {file.path: file for file in around.linked}
         up_to_plugin = "" if around.place == "." else "../" * len(around.place.split("/"))
         for plugin in around.plugins:
             is_own = plugin is around.plugins[0]
             root = up_to_plugin if is_own else f"{up_to_plugin}../{plugin.name}/"
-            contents |= {root + file.path: file.content for file in plugin.files}
-    return contents
+            files |= {root + file.path: file for file in plugin.files}
+    return files
 
 
 def diff(old: Bundle, new: Bundle) -> str:
     """A unified diff for people to read, of the skill and all that is staged with it. SKILL.md comes first."""
-    before = _contents(old)
-    after = _contents(new)
+    before = _files(old)
+    after = _files(new)
+    absent = File(path="", content=b"")
     lines: list[str] = []
     for path in sorted(before.keys() | after.keys(), key=lambda path: (path != "SKILL.md", path)):
-        was = before.get(path, b"")
-        is_now = after.get(path, b"")
-        if was == is_now:
+        was = before.get(path, absent)
+        is_now = after.get(path, absent)
+        if was.content == is_now.content:
             continue
-        if _is_readable(was) and _is_readable(is_now):
-            lines += difflib.unified_diff(_lines(was), _lines(is_now), f"old/{path}", f"new/{path}", lineterm="")
+        if was.ignored or is_now.ignored:
+            lines.append(f"{path} differs (kept out of git, so not shown)")
+        elif _is_readable(was.content) and _is_readable(is_now.content):
+            sides = _lines(was.content), _lines(is_now.content)
+            lines += difflib.unified_diff(*sides, f"old/{path}", f"new/{path}", lineterm="")
         else:
             lines.append(f"{path} differs (binary or large)")
     return "\n".join(lines)

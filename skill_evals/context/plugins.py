@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skill_evals.errors import InputError
+from skill_evals.git import repository_root
 from skill_evals.suites import frontmatter
 from skill_evals.suites.parsing.documents import read_bytes, read_document, read_object
 from skill_evals.suites.parsing.entries import as_list
-from skill_evals.suites.paths import MANIFEST, SKILL_FILE, real, repository_root, safe_name, shown
+from skill_evals.suites.paths import MANIFEST, SKILL_FILE, real, safe_name, shown
 from skill_evals_runner.staging.skills import option_variable
 
 Fetch = Callable[[Iterable[Path]], None]

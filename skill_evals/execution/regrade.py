@@ -1,6 +1,7 @@
 """Grading stored runs against today's assertions. No agent runs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,8 +17,10 @@ from skill_evals.execution.session import Session
 from skill_evals.execution.tasks import gather
 from skill_evals.execution.unconfined import check_scripts
 from skill_evals.llm import backend_name
+from skill_evals.planning.ignored_files import conceal_inputs
 from skill_evals.planning.plan import chosen_evals, judge_model_for, storable
 from skill_evals.planning.selection import require_sound
+from skill_evals.planning.skill import SkillReader
 from skill_evals.planning.suite_rights import suite_rights
 from skill_evals.records import CaseDependencies, Dependencies, Manifest, Stop
 from skill_evals.settings import Settings
@@ -80,6 +83,10 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     for note in regrading.notes:
         session.progress.note(note)
     cases = regrading.cases
+    skills = []
+    with suppress(InputError):  # What rests on one of the skill's ignored files is then ungraded.
+        skills.append(SkillReader().read(suite, context=manifest.context).bundle)
+    conceal_inputs(regrading.suite, regrading.reader, skills, list(cases.values()), ())
     check_scripts(cases.values(), settings, session.progress)
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder.of(iteration), iteration.name)

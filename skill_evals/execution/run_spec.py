@@ -13,7 +13,7 @@ from skill_evals.records import Purpose
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
-from skill_evals_runner.data import digest
+from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import Bundle, Job, Probe, Surroundings
 from skill_evals_runner.processes.environment import named_variables
 
@@ -158,9 +158,7 @@ class RunSpec:
         job = self.job
         item = self.request.item
         parts = [
-            job.model_dump_json(
-                exclude={"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights", "tested"}
-            ),
+            self._job_to_hash(),
             self.agent.config.spec.model_dump_json(),
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
@@ -180,6 +178,14 @@ class RunSpec:
         if job.suite_rights.trusted:
             parts.append("trusted")
         return digest(*parts)
+
+    def _job_to_hash(self) -> str:
+        """The fields of the job that are not hashed apart. An `mcp_config` may come from a file that git ignores."""
+        job = self.job
+        apart = {"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights", "tested"}
+        if job.needs.mcp_config and job.needs.secrets:
+            return job.model_dump_json(exclude={*apart, "needs"}) + sealed(digest(job.needs.model_dump_json()))
+        return job.model_dump_json(exclude=apart)
 
     def identity(self) -> dict[str, Any]:
         """The fields of a record that say where it belongs."""

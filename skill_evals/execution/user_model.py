@@ -45,13 +45,14 @@ async def play_user(model: MeteredModel, run: str, reservation: Reservation, dia
 
     # The end of a message is where its question is.
     room = model.max_chars // (2 * len(dialogue.messages) + 2)
-    material: dict[str, object] = {
-        "instructions": dialogue.instructions,
-        "conversation": [{"from": who.replace("user", "you"), "text": said[-room:]} for who, said in dialogue.messages],
-    }
+    # Secrets are hidden first, since one that was cut or escaped might not be found.
+    conversation = [
+        {"from": who.replace("user", "you"), "text": redact(said)[-room:]} for who, said in dialogue.messages
+    ]
+    material: dict[str, object] = {"instructions": redact(dialogue.instructions), "conversation": conversation}
     if dialogue.questions:
-        material["questions"] = dialogue.questions
-    question = Question(SYSTEM, (redact(json.dumps(material, ensure_ascii=False, indent=1)),), _MAX_TOKENS)
+        material["questions"] = [redact(question) for question in dialogue.questions]
+    question = Question(SYSTEM, (json.dumps(material, ensure_ascii=False, indent=1),), _MAX_TOKENS)
     try:
         async with model.metered_call("user", run, reservation) as meter:
             reply = await ask(model.model, question, _UserReply, meter, check=check)

@@ -1,5 +1,6 @@
 """Grading a run in which secrets were hidden: checks get them back, the judge does not, and no grade repeats one."""
 
+import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Collection
@@ -20,16 +21,17 @@ from skill_evals.store.restored import Hidden, RestoredRun, redactions_of, resto
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.job import Redactions
-from skill_evals_runner.secrets.redaction import REDACTED, Redactor, map_strings
+from skill_evals_runner.secrets.credentials import handed_over, is_ordinary_word
+from skill_evals_runner.secrets.redaction import REDACTED, Redactor, concealed_files, map_strings
 
 _STILL_HIDDEN = (
     f"It may depend on a secret that is stored as {REDACTED}, and that is not set here. "
-    "Set the variables that the run had and grade it again, or run the case again."
+    "Grade it again with the variables and the git-ignored files that the run had, or run the case again."
 )
+_RENDERED_WITHOUT = f"It may depend on a secret, and the file was rendered with {REDACTED} in its place."
 _PASSES_ON_A_FIND = {"contains", "contains_any", "contains_all", "regex", "tool_called", "file_exists"}
 _FAILS_ON_A_FIND = {"not_contains", "contains_none", "not_regex", "tool_not_called"}
 _MAX_GUESSES = 50
-_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{7,13}")
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,15 @@ class Views:
 
     for_checks: RestoredRun
     for_judge: RestoredRun
+    altered: tuple[str, ...] = ()
+    """The files that are stored with something hidden, and so were rendered without it."""
 
     def storable(self, check: Check, row: Row) -> Row:
         """The row without secrets. It is ungraded if what is still hidden could have changed it."""
         if isinstance(row, Grade) and _depends_on(self.for_checks.hidden, check, row):
             return ungraded(check, _STILL_HIDDEN)
+        if isinstance(row, Grade) and self._read_altered_rendering(check) and not _rests_on_words_found(check, row):
+            return ungraded(check, _RENDERED_WITHOUT)
         # Its name stays as the suite has it, since pins and comparisons know an assertion by its name.
         if not isinstance(row, Grade):
             return row.model_copy(update={"reason": self.hide(row.reason)})
@@ -51,7 +57,11 @@ class Views:
 
     def hide(self, text: str) -> str:
         """The text without any known secret, and without pieces of those that were put back."""
-        return Redactor(self.for_checks.secrets).pieces(self._known.text(text))
+        return self._known.pieces(text, self.for_checks.secrets)
+
+    def _read_altered_rendering(self, check: Check) -> bool:
+        path = getattr(check, "path", None)
+        return bool(getattr(check, "rendered", False) and path and matching_outputs(path, self.altered))
 
     @cached_property
     def _known(self) -> Redactor:
@@ -77,9 +87,12 @@ def _restored(
     wording = " ".join(f"{check.text} {check.describe()}" for check in case.checks)
     long_words = re.findall(r"\w{8,}", wording) + re.findall(r"[\w-]{8,}", wording)
     guesses = list(dict.fromkeys(long_words))[:_MAX_GUESSES]
-    for_checks = restore(run, record, redactions, [*Redactor().secrets, *guesses], scratch / "checks")
+    # Any variable may have been handed to the run, since `grade` takes no --env.
+    secrets = [*Redactor().secrets, *handed_over(os.environ), *guesses]
+    for_checks = restore(run, record, redactions, secrets, concealed_files(), scratch / "checks")
     told = _known_to_judge(for_checks.secrets, case, skill)
-    return Views(for_checks, restore(run, record, redactions, told, scratch / "judge"))
+    for_judge = restore(run, record, redactions, told, (), scratch / "judge")
+    return Views(for_checks, for_judge, tuple(redactions.contents))
 
 
 def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[str]:
@@ -91,8 +104,8 @@ def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[
     task_words = f"{sent}\n{skill.body}".lower()
     known = []
     for secret in secrets:
-        is_ordinary_word = _PLAIN_WORD.fullmatch(secret) and secret.lower() in task_words  # Such as `postgres`.
-        if secret in sent or is_ordinary_word:
+        is_word_of_the_task = is_ordinary_word(secret) and secret.lower() in task_words  # Such as `postgres`.
+        if secret in sent or is_word_of_the_task:
             known.append(secret)
     return known
 

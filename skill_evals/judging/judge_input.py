@@ -59,6 +59,8 @@ def case_blocks(case: Case, skill: Skill, model: Model) -> Iterator[Block]:
     for fixture in case.fixtures:
         if fixture.source is None:
             yield Block("input", fixture.content or "", {"name": fixture.path})
+        elif fixture.ignored:
+            yield Block("input", labels={"name": fixture.path}, gap="is kept out of git, so it is sent to no judge")
         elif fixture.source != skill.path / "SKILL.md":
             yield _file_block("input", fixture.path, fixture.source, model)
 

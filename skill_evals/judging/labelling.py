@@ -121,7 +121,9 @@ def _given_parts(case: Case) -> Iterator[str]:
         yield f"Expected output:\n{case.expected_output}"
     for file in case.fixtures[:SHOWN_INPUTS]:
         text = file.content
-        if file.source:
+        if file.source and file.ignored:
+            text = f"[kept out of git; open {file.source}]"
+        elif file.source:
             text = _text(file.path, file.source) or f"[open {file.source}]"
         yield f"Input file {file.path}:\n{text}"
     not_shown = len(case.fixtures) - SHOWN_INPUTS

@@ -8,7 +8,8 @@ from skill_evals.records import Manifest, Provenance
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import agent_names
 from skill_evals_runner.job import AgentInfo, AgentSpec
-from skill_evals_runner.secrets.redaction import conceal, redact, secrets_in
+from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.redaction import conceal, redact
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ class Checkout:
         """The skill's folder in the copy."""
         self.root = repository_root(skill) or skill
         """What stands for the top of the repository."""
+        self.lent: set[Path] = set()
+        """The ignored files of the working tree that it has been given, where they lie in the copy."""
         self._suite = suite
         self._repository = repository
         self._fetch = fetch
@@ -105,6 +107,7 @@ class Checkout:
                 target.symlink_to(destination)
             else:
                 shutil.copy(path, target)
+                self.lent.add(real(target))
             added = True
         return added
 

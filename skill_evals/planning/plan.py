@@ -10,6 +10,7 @@ from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.judging import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.ignored_files import conceal_inputs
 from skill_evals.planning.skill import SkillUnderTest, results_folder
 from skill_evals.planning.suite_rights import suite_rights
 from skill_evals.planning.versions import SkillVersion
@@ -22,7 +23,8 @@ from skill_evals.suites.model import Case, Query, Suite
 from skill_evals_runner.data import digest
 from skill_evals_runner.job import Needs, SuiteRights
 from skill_evals_runner.processes.environment import named_variables
-from skill_evals_runner.secrets.redaction import redact, secrets_in
+from skill_evals_runner.secrets.credentials import handed_over
+from skill_evals_runner.secrets.redaction import conceal, redact
 
 _CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries", "good", "bad")
 OF_THE_ENDING = ("strict", "junit")
@@ -85,6 +87,9 @@ def new_plan(
     `must_match` holds what `--resume` must find unchanged, beyond the options that affect results.
     """
     dependencies = DependencyReader(skill.suite)
+    versions = [skill.bundle, old.skill] if old else [skill.bundle]
+    conceal_inputs(skill.suite, dependencies, [*versions, *skill.neighbours], cases, queries)
+    conceal(*handed_over(named_variables(settings.env)))
     judge_model = judge_model_for(cases, settings)
     if any(case.needs.has_model_user for case in cases):
         judge_model = model_name(settings)
@@ -167,4 +172,4 @@ def storable(case: Case) -> Case:
 def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:
     """The hash of each variable that `--env` hands over, apart from keys: those may be renewed, and are not stored."""
     variables = named_variables(patterns).items()
-    return {name: "secret" if secrets_in([(name, value)]) else digest(value) for name, value in variables}
+    return {name: "secret" if handed_over({name: value}) else digest(value) for name, value in variables}

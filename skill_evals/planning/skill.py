@@ -12,7 +12,8 @@ from skill_evals.git import Repository
 from skill_evals.records import Version
 from skill_evals.settings import ContextChoice, Settings
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.suites import bundle, find_skills, read_suite
+from skill_evals.suites import find_skills, read_suite
+from skill_evals.suites.bundles import working_copy
 from skill_evals.suites.model import Skill, Suite
 from skill_evals_runner.job import Bundle
 
@@ -96,7 +97,7 @@ class SkillReader:
     def _bundle_of(self, neighbour: Suite) -> Bundle:
         skill = neighbour.skill
         if skill.path not in self._bundles:
-            self._bundles[skill.path] = bundle(skill.path, private=neighbour.private, name=skill.name)
+            self._bundles[skill.path] = working_copy(skill.path, private=neighbour.private, name=skill.name)
         return self._bundles[skill.path]
 
     def _without_their_plugins(self, neighbours: Sequence[Suite], tested: Suite, layout: Layout) -> Iterator[str]:

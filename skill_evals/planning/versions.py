@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from skill_evals.context.loading import BundleLoader
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.checkout import exported_skill, layout_at, todays_ignored_files
+from skill_evals.planning.ignored_files import completed, marked_like, refilled
 from skill_evals.records import Pin, Version
 from skill_evals.settings import Context, ContextChoice
 from skill_evals.store.committed import pin_path
 from skill_evals.store.iteration import Iteration
+from skill_evals.store.snapshots import not_stored
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites import bundle, find_subjects, read_skill
 from skill_evals.suites.bundles import without_files
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown
+from skill_evals_runner.data import is_same_hash
 from skill_evals_runner.job import Bundle
 from skill_evals_runner.processes.environment import at_home
 
@@ -40,16 +44,18 @@ class SkillVersion:
         return cls(skill, Version(hash=skill.hash, label=label, commit=commit), path)
 
     def beside(self, current: Bundle) -> "SkillVersion":
-        """This version with today's surroundings, unless it has its own of the same kind.
+        """This version with today's ignored files, and with today's surroundings unless it has its own of that kind.
 
-        Otherwise the arms would differ by a whole plugin.
+        Otherwise the arms would differ by a key, a build or a whole plugin.
         """
         is_same_context = context_of(self.skill) == context_of(current)
         # Only a commit shows that a version without surroundings had none. A folder may be a copy of the skill alone.
         has_own = self.skill.surroundings is not None or self.version.commit is not None
-        if is_same_context and has_own:
-            return self
-        skill = self.skill.model_copy(update={"surroundings": current.surroundings})
+        skill = marked_like(self.skill, current)
+        if self.version.commit is None:  # A commit's version was given them when it was checked out.
+            skill = completed(skill, current)
+        if not (is_same_context and has_own):
+            skill = skill.model_copy(update={"surroundings": current.surroundings})
         return self.of(skill, self.version.label, self.path, self.version.commit)
 
 
@@ -89,15 +95,21 @@ def at_commit(suite: Suite, commit: str, label: str, context: Context) -> SkillV
     return None
 
 
-def find_pinned(pin: Pin, suite: Suite, folder: SkillFolder) -> SkillVersion | None:
+def find_pinned(pin: Pin, suite: Suite, current: Bundle, folder: SkillFolder) -> SkillVersion | None:
     """The pinned version, to the byte, from git or else from the workspace."""
-    for candidate in _committed_with(pin, suite):
-        if candidate.version.hash == pin.version.hash:
-            return candidate
+    for candidate in chain(_committed_with(pin, suite), _stored_with(pin, suite, current, folder)):
+        if is_same_hash(candidate.version.hash, pin.version.hash):
+            version = candidate.version.model_copy(update={"hash": pin.version.hash})
+            return replace(candidate, skill=marked_like(candidate.skill, current), version=version)
+    return None
+
+
+def _stored_with(pin: Pin, suite: Suite, current: Bundle, folder: SkillFolder) -> Iterator[SkillVersion]:
+    """The version that an iteration ran under the pin's hash. It has another if an ignored file was edited since."""
     for iteration, manifest in folder.readable_iterations():
         if manifest.version and manifest.version.hash == pin.version.hash:
-            return _stored(iteration, suite, "pin")
-    return None
+            yield _stored(iteration, suite, current, "pin")
+            return
 
 
 def _committed_with(pin: Pin, suite: Suite) -> Iterator[SkillVersion]:
@@ -125,14 +137,14 @@ def _committed_with(pin: Pin, suite: Suite) -> Iterator[SkillVersion]:
 def _previous(suite: Suite, current: Bundle, folder: SkillFolder) -> SkillVersion:
     """The latest version that an iteration tested, and that differs from today's."""
     for iteration, manifest in folder.readable_iterations():
-        if not manifest.version or manifest.version.hash == current.hash:
+        if not manifest.version or is_same_hash(manifest.version.hash, current.hash):
             continue
         with suppress(InputError):
             # A version whose runs all errored, or never began, was not tested.
             if all(run.record.failure for run in iteration.runs()):
                 continue
-            older = _stored(iteration, suite, iteration.name)
-            if older.beside(current).version.hash != current.hash:
+            older = _stored(iteration, suite, current, iteration.name)
+            if not is_same_hash(older.beside(current).version.hash, current.hash):
                 return older
     raise NoOlderVersion(f"--baseline previous: no earlier iteration tested another version of {current.name}")
 
@@ -150,8 +162,8 @@ def _skill_in(place: Path, what: str, name: str, wants_plugin: bool) -> Path:
     return skills[0]
 
 
-def _stored(iteration: Iteration, suite: Suite, label: str) -> SkillVersion:
-    """The version in an iteration's snapshot, under today's name."""
+def _stored(iteration: Iteration, suite: Suite, current: Bundle, label: str) -> SkillVersion:
+    """The version in an iteration's snapshot, under today's name and with today's copy of what was not stored."""
     home = suite.skill.path
     place = iteration.snapshot_path
     if suite.skill.is_plugin:
@@ -162,7 +174,8 @@ def _stored(iteration: Iteration, suite: Suite, label: str) -> SkillVersion:
     surroundings = iteration.surroundings()
     if surroundings and surroundings.skill:
         surroundings = surroundings.model_copy(update={"skill": skill.name})
-    return SkillVersion.of(skill.model_copy(update={"surroundings": surroundings}), label, place)
+    stored = skill.model_copy(update={"files": skill.files + not_stored(iteration), "surroundings": surroundings})
+    return SkillVersion.of(refilled(stored, current), label, place)
 
 
 def _committed(suite: Suite, commit: str, label: str, context: ContextChoice, ignored: Sequence[Path]) -> SkillVersion:
@@ -172,7 +185,7 @@ def _committed(suite: Suite, commit: str, label: str, context: ContextChoice, ig
         if not checkout:
             raise NoOlderVersion(problem)
         try:
-            skill = BundleLoader().load(checkout.layout(context), suite.skill.name)
+            skill = BundleLoader().load(checkout.layout(context), suite.skill.name, checkout.lent)
         except InputError as error:
             why = str(error).replace(f"{shown(checkout.root)}/", "")
             raise NoOlderVersion(f"{problem} ({why})") from error

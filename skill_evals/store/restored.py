@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from skill_evals.errors import InputError
@@ -13,6 +14,7 @@ from skill_evals.store import files
 from skill_evals.store.folder import Blobs, FolderRecord, Listing
 from skill_evals.store.runs import ANSWER, BLOBS, CHECKSUMS, DISPLACED_ANSWER, FOLDER, REDACTIONS, RunFolder
 from skill_evals_runner.job import File, Redactions
+from skill_evals_runner.secrets.ignored_files import IgnoredFile
 from skill_evals_runner.secrets.redaction import MARK, REDACTED, UNKNOWN, Restorer, map_strings
 
 
@@ -63,11 +65,16 @@ def redactions_of(run: RunFolder, record: RunRecord) -> Redactions | None:
 
 
 def restore(
-    run: RunFolder, record: RunRecord, redactions: Redactions, secrets: Iterable[str], scratch: Path
+    run: RunFolder,
+    record: RunRecord,
+    redactions: Redactions,
+    secrets: Iterable[str],
+    ignored: Iterable[IgnoredFile],
+    scratch: Path,
 ) -> RestoredRun:
     """Makes the copy at `scratch`, unless there is nothing to put back. A damaged run is left to show its damage."""
-    restorer = Restorer(redactions.salt, redactions.fingerprints, secrets)
-    if restorer.found and run.damage():
+    restorer = Restorer(redactions.salt, redactions.fingerprints, secrets, ignored)
+    if restorer.can_restore and run.damage():
         restorer = Restorer(redactions.salt, (), ())
     copier = _Copier(run, redactions, restorer)
     hidden = Hidden(
@@ -76,9 +83,11 @@ def restore(
         names=not all(map(restorer.knows, redactions.names.values())),
         files=tuple(copier.name(name) for name, marks in redactions.contents.items() if not restorer.knows(marks)),
     )
-    if not restorer.found:
+    if not restorer.can_restore:
         return RestoredRun(run, record, hidden)
-    record = record.model_copy(update={"left_out": map_strings(record.left_out, copier.name)})
+    put_back = {file.path for file in copier.repairable()}
+    left_out = {name: why for name, why in record.left_out.items() if name not in put_back}
+    record = record.model_copy(update={"left_out": map_strings(left_out, copier.name)})
     return RestoredRun(copier.copy_to(scratch), record, hidden, frozenset(restorer.found))
 
 
@@ -104,13 +113,19 @@ class _Copier:
     def name(self, name: str) -> str:
         return self.restorer.text(name, self.redactions.names[name]) if name in self.redactions.names else name
 
+    def repairable(self) -> list[File]:
+        """The outputs that were set aside as corrupt, and whose secrets can all be put back."""
+        marks = self.redactions.contents
+        return [file for file in self.redactions.set_aside if self.restorer.knows(marks.get(file.path, [UNKNOWN]))]
+
     def copy_to(self, target: Path) -> RunFolder:
         run = self.run
         copy = RunFolder(target, _LayeredBlobs(target.with_name(f"{target.name}-{BLOBS}"), run.blobs))
         shutil.copytree(run.path, target)
         (target / CHECKSUMS).unlink(missing_ok=True)
         files.remove(copy.outputs_path)
-        files.write_tree(copy.outputs_path, (self._output(name, path) for name, path in run.outputs().items()))
+        stored = (_file_at(name, path) for name, path in run.outputs().items())
+        files.write_tree(copy.outputs_path, map(self._output, chain(stored, self.repairable())))
         answer = (run.outputs_path / ANSWER).read_bytes().decode()
         files.write(copy.outputs_path / ANSWER, self.restorer.text(answer, self.redactions.answer))
         marks = iter(self.redactions.transcript)
@@ -127,12 +142,12 @@ class _Copier:
         marks = self.redactions.contents.get(name)
         return self.restorer.content(content, marks) if marks else content
 
-    def _output(self, name: str, path: Path) -> File:
-        top, slash, below = self.name(name).partition("/")
+    def _output(self, file: File) -> File:
+        top, slash, below = self.name(file.path).partition("/")
         return File(
             path=(DISPLACED_ANSWER if top == ANSWER else top) + slash + below,
-            content=self._content(name, path.read_bytes()),
-            executable=bool(path.stat().st_mode & 0o100),
+            content=self._content(file.path, file.content),
+            executable=file.executable,
         )
 
     def _folder(self, record: FolderRecord, blobs: Blobs) -> FolderRecord:
@@ -142,3 +157,7 @@ class _Copier:
         key = blobs.put(json.dumps(map_strings(listing.model_dump(), self.name)).encode())
         named = FolderRecord.model_validate(map_strings(record.model_dump(), self.name))
         return named.model_copy(update={"listing": key})
+
+
+def _file_at(name: str, path: Path) -> File:
+    return File(path=name, content=path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))

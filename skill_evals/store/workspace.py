@@ -14,6 +14,7 @@ from skill_evals.store.costs import CostLog
 from skill_evals.store.index import Index
 from skill_evals.store.iteration import COST_LOG, MANIFEST, Iteration, natural
 from skill_evals.store.renamed import folder_under_another_name
+from skill_evals.store.snapshots import save_versions
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import WORKSPACE_MARKER
 from skill_evals_runner.data import digest
@@ -147,11 +148,7 @@ class SkillFolder:
         """Makes the next iteration. It appears whole, and a rename settles which of two commands gets a number."""
         with files.draft(self.path) as path:
             new = Iteration(path)
-            files.write_tree(new.snapshot_path, skill.files)
-            if skill.surroundings:
-                files.write(new.surroundings_path, skill.surroundings)
-            if old:
-                files.write_tree(new.old_snapshot_path, old.files)
+            save_versions(new, skill, old)
             new.save_manifest(manifest)
             while True:
                 target = self.path / f"{prefix}-{self._highest_number(prefix) + 1}"

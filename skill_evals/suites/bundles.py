@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
+from skill_evals.suites.ignore_rules import IgnoreRules
 from skill_evals.suites.parsing.documents import read_bytes
 from skill_evals.suites.paths import (
     SETTINGS_FILE,
@@ -32,16 +33,22 @@ _STORED_RUNS = re.compile(r"workspaces?/(iteration-\d[^/]*|skill-snapshot)$")
 
 
 def bundle(
-    folder: Path, *, private: Sequence[Path] = (), name: str | None = None, sources: dict[str, Path] | None = None
+    folder: Path,
+    *,
+    private: Sequence[Path] = (),
+    name: str | None = None,
+    sources: dict[str, Path] | None = None,
+    ignored: Container[Path] = (),
 ) -> Bundle:
     """The skill in a folder, with the files that an agent may see.
 
     `name` is for a copy whose folder has another name, or an old version that is to pass for the new one. `sources` is
-    what `skill_files` gives, for a caller that has it already.
+    what `skill_files` gives, for a caller that has it already. `ignored` are those of them that are kept out of git.
     """
     folder = real(folder)
     try:
-        files = tuple(load_file(path, source) for path, source in (sources or skill_files(folder, private)).items())
+        sources = sources or skill_files(folder, private)
+        files = tuple(load_file(path, source, ignored=source in ignored) for path, source in sources.items())
     except (InputError, OSError) as error:
         raise InputError(f"{shown(folder)}: {error}") from error
     try:
@@ -49,6 +56,16 @@ def bundle(
     except InputError as error:
         raise InputError(f"{shown(folder / SKILL_FILE)}: {error}") from error
     return _bundle(safe_name(name or text.text("name") or folder.name), text, files)
+
+
+def working_copy(folder: Path, *, private: Sequence[Path], name: str | None = None) -> Bundle:
+    """The skill in its author's own folder, with the files marked that are kept out of git."""
+    folder = real(folder)
+    try:
+        sources = skill_files(folder, private)
+    except (InputError, OSError) as error:
+        raise InputError(f"{shown(folder)}: {error}") from error
+    return bundle(folder, name=name, sources=sources, ignored=IgnoreRules(folder).among(sources.values()))
 
 
 def without_files(name: str) -> Bundle:
@@ -112,8 +129,9 @@ def is_secret(path: Path) -> bool:
     return bool(_SECRET.fullmatch(path.name))
 
 
-def load_file(path: str, source: Path) -> File:
-    return File(path=path, content=source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))
+def load_file(path: str, source: Path, *, ignored: bool = False) -> File:
+    executable = bool(source.stat().st_mode & 0o100)
+    return File(path=path, content=source.read_bytes(), executable=executable, ignored=ignored)
 
 
 def skill_text(skill: Bundle) -> str:

@@ -7,8 +7,9 @@ from skill_evals.errors import InputError
 from skill_evals.suites import load_fixtures
 from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.model import Case, Fixture, Query, Suite
-from skill_evals_runner.data import digest
+from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import SKILL_VARIABLE, File, Needs, SkillSource, digest_files
+from skill_evals_runner.secrets.redaction import is_concealed
 
 
 class FixtureCache:
@@ -21,7 +22,11 @@ class FixtureCache:
         return self._load(item.fixtures)[0]
 
     def hash(self, item: Case | Query) -> str:
-        return self._load(item.fixtures)[1]
+        return _storable(self._load(item.fixtures)[1], item)
+
+    def fingerprint(self, item: Case | Query) -> str:
+        """A hash of the fixtures, and of which of them the agent is told about."""
+        return _storable(digest(self._load(item.fixtures)[1], *item.inputs), item)
 
     def needs(self, item: Case | Query, suite: Suite, *, ship: bool) -> tuple[Needs, SkillSource | None]:
         """What a case or a query needs, with the project's files named as a run finds them, and their source.
@@ -38,10 +43,16 @@ class FixtureCache:
             shipped = paths.shipped() if ship and any(SKILL_VARIABLE.encode() in text for text in texts) else ()
         except InputError as error:
             raise InputError(f"{suite.skill.path}: cannot be sent to the cluster, as it {error}") from error
-        return needs, SkillSource(path=str(suite.skill.path), files=self._load(shipped)[0])
+        # The other machine has no repository to ask which of them to hide.
+        files = [file.model_copy(update={"ignored": is_concealed(file.content)}) for file in self._load(shipped)[0]]
+        return needs, SkillSource(path=str(suite.skill.path), files=tuple(files))
 
     def case_hash(self, case: Case) -> str:
-        return digest(case.prompt, *case.follow_ups, self.hash(case), *filter(None, [case.needs.setup]))
+        return _case_hash(case, self.hash(case))
+
+    def unsealed_case_hash(self, case: Case) -> str:
+        """What `case_hash` was while none of the fixtures counted as private. It is for comparing, not for storing."""
+        return _case_hash(case, self._load(case.fixtures)[1])
 
     def suite_hash(self, cases: Sequence[Case], queries: Sequence[Query]) -> str:
         """A hash of the cases and queries. It leaves out absolute paths, so that it is the same on every machine."""
@@ -54,3 +65,12 @@ class FixtureCache:
             files = load_fixtures(fixtures)
             self._loaded[fixtures] = files, digest_files(files)
         return self._loaded[fixtures]
+
+
+def _storable(plain: str, item: Case | Query) -> str:
+    """A hash that covers the fixtures, sealed if git ignores one of them."""
+    return sealed(plain) if any(fixture.ignored for fixture in item.fixtures) else plain
+
+
+def _case_hash(case: Case, of_fixtures: str) -> str:
+    return digest(case.prompt, *case.follow_ups, of_fixtures, *filter(None, [case.needs.setup]))

@@ -47,7 +47,7 @@ def load_fixtures(fixtures: Iterable[Fixture]) -> tuple[File, ...]:
 
 def _loaded(fixture: Fixture) -> File:
     if fixture.source:
-        return load_file(fixture.path, fixture.source)
+        return load_file(fixture.path, fixture.source, ignored=fixture.ignored)
     return File(path=fixture.path, content=(fixture.content or "").encode())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
@@ -13,6 +13,7 @@ from skill_evals.suites.finding.discovery import OUR_FILES, CandidateFiles, shar
 from skill_evals.suites.finding.other_runners import other_tests, runner_of, tests_in
 from skill_evals.suites.finding.ownership import SuiteFinder, find_subjects
 from skill_evals.suites.fixtures import PathResolver
+from skill_evals.suites.ignore_rules import IgnoreRules
 from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
 from skill_evals.suites.parsing.cases import CaseReader
 from skill_evals.suites.parsing.documents import read_bytes
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from skill_evals.config import Config
 
 Resolvers = Callable[[RawSuite], PathResolver]
+_Item = TypeVar("_Item", Case, Query)
 
 
 @dataclass(frozen=True)
@@ -129,10 +131,14 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
 
     main = files.main
     cases, needs, assertions = _read_cases(main, resolver)
+    query_list = _read_queries(files.query_sets, resolver)
+    items: list[Case | Query] = [*cases, *query_list]
+    sources = [fixture.source for item in items for fixture in item.fixtures if fixture.source]
+    ignored = IgnoreRules(skill.path, main.path if main else None).among(sources, made_for_tests=True)
     suite = Suite(
         skill=skill,
-        cases=cases,
-        queries=_read_queries(files.query_sets, resolver),
+        cases=tuple(_with_ignored_marked(case, ignored) for case in cases),
+        queries=tuple(_with_ignored_marked(query, ignored) for query in query_list),
         needs=_query_needs(needs, files.trigger_files, resolver),
         depends_on=_query_depends_on(files, resolver),
         advisory=_is_advisory(files),
@@ -151,6 +157,13 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
     lints.lint_suite(suite, log)
     lints.lint_coverage(suite, others, log)
     return suite.model_copy(update={"problems": log.problems(), "consulted": frozenset(consulted)})
+
+
+def _with_ignored_marked(item: _Item, ignored: set[Path]) -> _Item:
+    if not ignored:
+        return item
+    fixtures = tuple(fixture.model_copy(update={"ignored": fixture.source in ignored}) for fixture in item.fixtures)
+    return item.model_copy(update={"fixtures": fixtures})
 
 
 def _tests_of_other_runners(skill: Skill, candidates: CandidateFiles, elsewhere: list[Path]) -> dict[Path, list[Path]]:

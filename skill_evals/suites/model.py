@@ -52,6 +52,8 @@ class Fixture(Data):
     """Its place in the run folder: relative, with forward slashes."""
     source: Path | None = None
     content: str | None = None
+    ignored: bool = Field(default=False, exclude_if=lambda ignored: not ignored)
+    """Git ignores its source. Runs are given it, and a judge is not."""
 
 
 class Limits(Data):

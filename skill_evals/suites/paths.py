@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from skill_evals.errors import InputError
+from skill_evals.git import repository_root
 from skill_evals.suites import limits
 from skill_evals_runner.data import digest
 
@@ -23,11 +24,6 @@ GENERATED = frozenset({
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _NAME_BYTES = 100
-
-
-def repository_root(path: Path) -> Path | None:
-    path = real(path)
-    return next((place for place in (path, *path.parents) if os.path.lexists(place / ".git")), None)
 
 
 def project_root(folder: Path) -> Path | None:

@@ -127,6 +127,7 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
         )
     cache = FixtureCache()
     today = {cache.case_hash(case): case.fixtures for case in store.suite.cases}
+    today |= {cache.unsealed_case_hash(case): case.fixtures for case in store.suite.cases}
     samples = []
     stale = 0
     for sample, given in labels.items():

@@ -1,182 +1,213 @@
-"""An old version from git gets today's git-ignored files, or it would fail and let any edit pass."""
+"""A file that git ignores is given to every run, counts as a change, and is stored nowhere."""
 
+import json
 import shutil
 
 import pytest
 
+from tests.support.markers import holders
 from tests.support.project import case
+from tests.support.schemas import validate_workspace
+from tests.support.scripted_judge import judge
 
-pytestmark = pytest.mark.slow
-
-# Prints the file that the skill's line "READ path" names.
+KEY = "Zk41q7Xv0933bRt5Wm"
+NOTE = "The cellar opens with the brass key."
+# Says what it finds in the skill's private files.
 AGENT = """
-for line in prompt.splitlines():
-    if line.startswith("READ "):
-        path = pathlib.Path(".agents/skills/tea", line.removeprefix("READ "))
-        print(path.read_text() if path.exists() else "missing")
+for name in ("notes.txt", "credentials.json", "dist/menu.txt"):
+    for path in pathlib.Path(".agents/skills").glob(f"*/{name}"):
+        print(path.read_text())
+print("oolong" if "oolong" in prompt else "mint")
 """
-CASES = [case(number, prompt=f"Day {number}") for number in range(2)]
-MANIFEST = ".claude-plugin/plugin.json"
+HAS_NOTE = {"type": "regex", "text": "Has the note", "pattern": "cellar.*key"}
 
 
-def commit_inside(project, folder):
-    for command in (("init", "-qb", "main"), ("add", "-A"), ("commit", "-qm", "inner")):
-        project.git("-C", folder, *command)
+def run(project, *flags, agent=AGENT, skill="skills/tea", code=0):
+    return project.cli("run", skill, "--agent", project.agent(agent), "--runs", 1, *flags, code=code)
 
 
-def in_the_skill(project):
-    project.write("skills/tea/dist/leaf.txt", "oolong")
-    return "dist/leaf.txt"
+def grades(project, number=1, arm="with_skill"):
+    grading = project.read(project.iteration(number) / f"eval-1/{arm}/run-1/grading.json")
+    return [row["passed"] for row in grading["expectations"]] + [None] * len(grading["ungraded"])
 
 
-def in_its_plugin(project):
-    project.write(MANIFEST, {"name": "shop"})
-    project.write("dist/leaf.txt", "oolong")
-    return "${CLAUDE_PLUGIN_ROOT}/dist/leaf.txt"
+def snapshot(project, number=1):
+    top = project.iteration(number) / "skill-snapshot"
+    return {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_file()}
 
 
-def linked(project):
-    project.write("dist/leaf.txt", "oolong")
-    return "../../dist/leaf.txt"
-
-
-def behind_a_link(project):
-    project.write("dist/leaf.txt", "oolong")
-    (project.root / "skills/tea/leaves").symlink_to("../../dist")
-    return "leaves/leaf.txt"
-
-
-def behind_an_ignored_link(project):
-    project.write("shared/leaf.txt", "oolong")
-    (project.root / "skills/tea/dist").symlink_to("../../shared")
-    return "dist/leaf.txt"
-
-
-def in_a_submodule(project):
-    project.write("skills/tea/refs/.gitignore", "made\n")
-    project.write("skills/tea/refs/made/leaf.txt", "oolong")
-    commit_inside(project, "skills/tea/refs")
-    return "refs/made/leaf.txt"
-
-
-def in_a_submodule_of_a_submodule(project):
-    project.write("skills/tea/refs/inner/.gitignore", "made\n")
-    project.write("skills/tea/refs/inner/made/leaf.txt", "oolong")
-    commit_inside(project, "skills/tea/refs/inner")
-    commit_inside(project, "skills/tea/refs")
-    return "refs/inner/made/leaf.txt"
-
-
-def in_an_ignored_clone(project):
-    project.write("skills/tea/dist/leaf.txt", "oolong")
-    commit_inside(project, "skills/tea/dist")
-    return "dist/leaf.txt"
-
-
-def commit_good_version(project, arrange):
-    project.write(".gitignore", "dist\nworkspaces\n")
-    project.skill(cases=CASES)
-    path = arrange(project)
-    project.skill(body=f"READ {path}")
-    return path, project.commit("good")
-
-
-def lift_against_main(project, path="skills/tea"):
-    options = ("--baseline", "main", "--runs", 1, "--no-confirm", "--json")
-    done = project.cli("run", path, "--agent", project.agent(AGENT), *options, code=None)
-    return done.json[0]["verdict"]["lift"], done.stderr
+@pytest.fixture
+def private(project):
+    """A committed skill with an ignored note."""
+    project.skill(cases=[case(1, HAS_NOTE)])
+    project.write(".gitignore", "notes.txt\nworkspaces/\n")
+    project.write("skills/tea/notes.txt", NOTE)
+    project.commit()
 
 
 @pytest.mark.parametrize(
-    "arrange",
+    ("rules", "in_git", "stored"),
     [
-        in_the_skill,
-        in_its_plugin,
-        linked,
-        behind_a_link,
-        behind_an_ignored_link,
-        in_a_submodule,
-        in_a_submodule_of_a_submodule,
-        in_an_ignored_clone,
+        ({".gitignore": "notes.txt\ncredentials.json"}, True, set()),
+        ({"skills/tea/.gitignore": "*.txt\n*.json\n!credentials.json"}, True, {".gitignore", "credentials.json"}),
+        ({".gitignore": "skills/\n/skills/tea/notes.txt"}, True, set()),
+        ({".gitignore": "*\nnotes.txt"}, True, set()),
+        ({".gitignore": "skills/", "../home/.config/git/ignore": "*.txt"}, True, set()),
+        ({".gitignore": "skills/"}, True, {"notes.txt"}),
+        ({".gitignore": "notes.txt"}, False, set()),
+        ({}, False, {"notes.txt"}),
     ],
 )
-def test_a_break_shows_against_a_ref(project, arrange):
-    path, _ = commit_good_version(project, arrange)
-    project.skill(body=f"Never read {path}")
-
-    lift, warnings = lift_against_main(project)
-
-    assert lift == -1
-    assert "git ignores" in warnings
-
-
-@pytest.mark.parametrize("arrange", [in_its_plugin, linked])
-def test_the_old_version_gets_what_only_it_still_names(project, arrange):
-    path, _ = commit_good_version(project, arrange)
-    project.skill(body=f"READ {path.replace('dist', 'dust')}")
-
-    assert lift_against_main(project)[0] == -1
-
-
-def test_the_old_version_keeps_its_own_file_behind_an_ignored_link(project):
-    commit_good_version(project, behind_an_ignored_link)
-    project.write("shared/leaf.txt", "coffee")
-
-    assert lift_against_main(project)[0] == -1
-
-
-def test_a_build_moves_with_its_plugin(project):
-    path, _ = commit_good_version(project, in_its_plugin)
-    project.skill(body=f"Never read {path}")
-    (project.root / "shop").mkdir()
-    for name in (".claude-plugin", "skills", "dist"):
-        (project.root / name).rename(project.root / "shop" / name)
-
-    assert lift_against_main(project, "shop/skills/tea")[0] == -1
-
-
-@pytest.mark.parametrize("subject", ["shop/skills/tea", "shop"])
-def test_a_committed_version_is_recognised_with_the_builds_of_its_plugins(project, subject):
-    plugins = [{"name": name, "source": f"./{name}"} for name in ("shop", "pantry")]
-    for path, content in {
-        ".gitignore": "dist\n*.log\nworkspaces\n",
-        ".claude-plugin/marketplace.json": {"name": "market", "plugins": plugins},
-        f"shop/{MANIFEST}": {"name": "shop", "dependencies": ["pantry"]},
-        "shop/skills/tea/SKILL.md": "---\nname: tea\ndescription: Tea.\n---\n${CLAUDE_PLUGIN_ROOT}/dist/brew.sh",
-        "shop/dist/brew.sh": "echo oolong",
-        "shop/stray.log": "No user of the plugin gets this.",
-        f"pantry/{MANIFEST}": {"name": "pantry"},
-        "pantry/bin/fill": "sh ${CLAUDE_PLUGIN_ROOT}/dist/fill.sh",
-        "pantry/dist/fill.sh": "echo full",
-        f"{subject}/evals/evals.json": {"evals": CASES},
-    }.items():
+def test_which_files_a_snapshot_has(project, rules, in_git, stored):
+    project.skill(cases=[case(1, HAS_NOTE)])
+    files = {"notes.txt": NOTE, "credentials.json": {"api_token": KEY}, "references/leaves.md": "Oolong."}
+    for path, content in ({f"skills/tea/{name}": text for name, text in files.items()} | rules).items():
         project.write(path, content)
+    if in_git:
+        project.git("init", "-q")
+
+    run(project, "--no-baseline")
+
+    assert snapshot(project) == {"SKILL.md", "references/leaves.md"} | stored
+    assert grades(project) == [True]
+    private = [marker for name, marker in (("notes.txt", NOTE), ("credentials.json", KEY)) if name not in stored]
+    assert holders(project.root / "workspaces", private) == {}
+
+
+def test_a_tracked_file_is_stored_though_a_rule_matches_it(project, private):
+    project.git("add", "-f", "skills/tea/notes.txt")
+    run(project, "--no-baseline")
+    assert "notes.txt" in snapshot(project)
+
+
+@pytest.mark.parametrize("baseline", ["previous", "HEAD", "snapshot", "copy"])
+def test_both_versions_get_it(project, private, baseline):
+    run(project, "--no-baseline")
+    copy = shutil.copytree(project.root / "skills/tea", project.tools / "tea")
+    project.skill(body="Brew more oolong.")
+    places = {"snapshot": project.iteration() / "skill-snapshot", "copy": copy}
+
+    printed = run(project, "--baseline", places.get(baseline, baseline)).stderr
+
+    assert grades(project, 2) == grades(project, 2, "old_skill") == [True]
+    assert ("git ignores skills/tea/notes.txt" in printed) == (baseline != "copy")
+    assert holders(project.root / "workspaces", [NOTE]) == {}
+
+
+def test_a_file_that_was_once_committed_is_not_shown_in_a_diff(project, private):
+    project.git("add", "-f", "skills/tea/notes.txt")
+    then = project.commit()
+    project.git("rm", "--cached", "skills/tea/notes.txt")
+    project.write("skills/tea/notes.txt", "The cellar has a new key now.")
     project.commit()
-    project.cli("run", subject, "--agent", "cmd:echo oolong", "--runs", 1, "--no-baseline")
 
-    assert "not what HEAD holds" not in project.cli("pin", subject).stderr
+    run(project, "--baseline", then)
 
-
-@pytest.mark.parametrize("built_since", [False, True])
-def test_the_pinned_version_is_found_in_git(project, built_since):
-    path, _ = commit_good_version(project, in_its_plugin)
-    run = ("run", "skills/tea", "--agent", project.agent(AGENT), "--runs", 2, "--no-baseline")
-    project.cli(*run)
-    assert "not what HEAD holds" not in project.cli("pin", "skills/tea").stderr
-    project.commit("pin")
-    shutil.rmtree(project.root / "workspaces")
-    project.skill(body=f"READ {path}\nPour.")
-    if built_since:
-        project.write("skills/tea/dist/new.txt", "mint")
-
-    assert "neither git nor the workspace" not in project.cli(*run, "--strict").stderr
+    assert project.read(project.iteration() / "iteration.json")["diff"].startswith("notes.txt differs")
+    assert holders(project.root / "workspaces", [NOTE, "a new key"]) == {}
 
 
-def test_bisect_blames_the_commit_that_broke_it(project):
-    path, good = commit_good_version(project, in_its_plugin)
-    project.skill(body=f"Never read {path}")
-    bad = project.commit("bad")
+def test_an_edit_counts_as_a_change_and_turns_no_grade(project, private):
+    run(project, "--no-baseline")
+    run(project, "--no-baseline", "--reuse")
+    project.cli("grade", "skills/tea")
+    assert grades(project, 2) == [True]
+    project.write("skills/tea/notes.txt", "The cellar is shut for good.")
 
-    (found,) = project.cli("bisect", "skills/tea", "--agent", project.agent(AGENT), "--json").json
+    assert "the skill changed" in run(project, "--no-baseline", "--resume", code=2).stderr
+    project.cli("grade", "skills/tea", code=None)
+    assert grades(project, 2) == [None]
+    run(project, "--no-baseline", "--reuse")
+    assert grades(project, 3) == [False]
 
-    assert (found["last_good"]["commit"], found["first_bad"]["commit"]) == (good, bad)
+
+def test_no_quick_hash_of_it_is_stored(project):
+    """The hashes that cover a tracked file would let a guess of a private one be tested at once."""
+    script = {"type": "script", "command": "test -f evals/key.txt"}
+    project.skill(cases=[case(1, script, files=["evals/pin.txt"])])
+    for name in ("notes.txt", "evals/pin.txt", "evals/key.txt"):
+        project.write(f"skills/tea/{name}", "4711")
+
+    def hashes(number):
+        manifest = project.read(project.iteration(number) / "iteration.json")
+        (parts,) = manifest["dependencies"]["cases"].values()
+        (of_script,) = parts["grades"].values()
+        record = project.read(project.iteration(number) / "eval-1/with_skill/run-1/run.json")
+        covering = [manifest["version"]["hash"], manifest["suite_hash"], manifest["case_hashes"]["1"]]
+        return [*covering, parts["runs"]["fixtures"], of_script["file:evals/key.txt"], record["input_hash"]]
+
+    project.git("init", "-q")
+    run(project, "--no-baseline")
+    project.write(".gitignore", "*.txt\n")
+    run(project, "--no-baseline")
+
+    everything = [path.read_bytes() for path in project.iteration(2).rglob("*") if path.is_file()]
+    assert b"4711" not in everything
+    assert [quick for quick in hashes(1) if quick.encode() in b"".join(everything)] == []
+    assert "not-stored" in validate_workspace(project.iteration(2))
+
+
+def test_a_pin_still_guards_once_a_fixture_has_become_private(project):
+    project.skill(cases=[case(1, files=["evals/guests.txt"])])
+    project.write("skills/tea/evals/guests.txt", "Ann and Bo")
+    project.git("init", "-q")
+    run(project, "--no-baseline")
+    project.cli("pin", "skills/tea")
+    project.write(".gitignore", "guests.txt\n")
+
+    run(project, "--no-baseline", "--strict")
+    project.skill(body="Brew mint.")
+    assert "oolong" in run(project, "--no-baseline", "--strict", code=1).stdout
+
+
+def test_a_build_is_not_stored_and_wrecks_no_output(project):
+    project.skill(cases=[case(1, files=[{"source": "evals/app", "path": "app"}])])
+    project.write("skills/tea/dist/menu.txt", "Today we pour a fine oolong.")
+    project.write("skills/tea/evals/app/build/app.js", "export function pour() { return 'a cup of tea'; }\n")
+    project.write(".gitignore", "dist/\nbuild/\n")
+    project.commit()
+
+    run(project, "--no-baseline", agent=AGENT + 'print("It returns a cup of tea.")')
+
+    answer = project.read(project.iteration() / "eval-1/with_skill/run-1/outputs/response.md")
+    assert answer.splitlines() == ["Today we pour a fine oolong.", "oolong", "It returns a cup of tea."]
+    assert snapshot(project) == {"SKILL.md"}
+    assert holders(project.root / "workspaces", ["export function"]) == {}
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("--cluster", "local"), marks=pytest.mark.cluster)])
+def test_checks_get_what_is_not_stored(project, serve, flags):
+    api = serve(judge())
+    project.use_api(api)
+    agent = """
+        import shutil, sqlite3
+        shutil.copy("guests.txt", "copy.txt")
+        with sqlite3.connect("shop.db") as db:
+            db.execute("create table t (v)").execute("insert into t values (?)", [open("key.txt").read()])
+        print("Done.")
+    """
+    query = "import sqlite3, sys; [[v]] = sqlite3.connect(sys.argv[1]).execute('select v from t'); assert len(v) == 18"
+    checks = [
+        {"type": "contains", "value": "brass", "path": "copy.txt"},
+        {"type": "contains", "value": "brass", "path": "guests.txt", "scope": "folder"},
+        {"type": "file_unchanged", "path": "guests.txt"},
+        {"type": "file_exists", "path": "shop.db"},
+        {"type": "script", "command": f'python -c "{query}" "$SKILL_LIFT_FOLDER/shop.db"'},
+        "Says that it is done",
+    ]
+    files = [{"source": "evals/guests.txt", "path": "guests.txt"}]
+    project.skill(cases=[case(1, *checks, files=files, setup='cp "$SKILL_LIFT_SKILL/evals/key.txt" .')])
+    project.write("skills/tea/evals/guests.txt", NOTE)
+    project.write("skills/tea/evals/key.txt", KEY)
+    project.write(".gitignore", "*.txt\n")
+    project.commit()
+
+    run(project, "--no-baseline", *flags, agent=agent)
+    assert grades(project) == [True] * 6
+    project.cli("grade", "skills/tea")
+    assert grades(project) == [True] * 6
+
+    assert "would corrupt it): shop.db" in project.read(project.iteration() / "benchmark.md")
+    assert not list(project.iteration().rglob("shop.db"))
+    assert holders(project.root / "workspaces", [NOTE, KEY]) == {}
+    assert NOTE not in json.dumps([request.body for request in api.requests])

@@ -17,7 +17,8 @@ from skill_evals_runner.agents.base import Child
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import run_command
-from skill_evals_runner.secrets.redaction import conceal, secrets_in
+from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.redaction import conceal
 from skill_evals_runner.usage_limits import BILLING_ADVICE, account_limit_in
 
 Record = dict[str, Any]

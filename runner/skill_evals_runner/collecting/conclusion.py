@@ -12,6 +12,7 @@ from skill_evals_runner.confinement.leak_detection import forbidden_read
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall, ToolResult, Usage, UserMessage
 from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
+from skill_evals_runner.secrets.given import has_secrets
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.simulation.mocks import without_repeats
 
@@ -51,7 +52,7 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
         obstacles=_obstacles(run),
         notes=(*run.notes, *final_state.notes_on(left_out)),
     )
-    return redacted(outcome, [skill.name for skill in run.job.skills])
+    return redacted(outcome, [skill.name for skill in run.job.skills], had_secrets=has_secrets(run.job))
 
 
 def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:

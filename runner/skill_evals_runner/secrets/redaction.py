@@ -1,17 +1,26 @@
-"""Keeps secrets out of what is stored and printed, in a way that whoever still has them can undo."""
+"""Keeps secrets out of what is stored and printed, in a way that whoever still has them can undo.
 
-import base64
+Each `[redacted]` has a mark, which is kept apart from the text and says what stood there:
+
+| Mark | What stood there |
+|---|---|
+| `FINGERPRINT` | The form of a secret that has this fingerprint |
+| `FINGERPRINT/TAG` | The line or value with this tag, of the ignored file that has this fingerprint |
+| Either, with `:START:END` | That part of it |
+"""
+
 import hashlib
-import html
-import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import quote, quote_plus, unquote
+from itertools import islice
 
-from skill_evals_runner.secrets.compressed import rewrite
+from skill_evals_runner.secrets.archives import Rewriter
+from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.forms import FormFinder, Span, forms_of, is_hidden_by_place, password_spans, places_of
+from skill_evals_runner.secrets.ignored_files import IgnoredFile, LineFinder
 
 REDACTED = "[redacted]"
 MARK = REDACTED.encode()
@@ -21,19 +30,13 @@ UNKNOWN = "?"
 """In place of a fingerprint, for a mark that can never be undone."""
 SALT = os.urandom(8).hex()
 
-_SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|$)"
-    r"|(^|_)(AUTH|AUTHORIZATION|PAT|PASS|SIG|SIGNATURE|COOKIE)(_|$)|._PWD$",
-    re.IGNORECASE,
-)
-_EMBEDDED_SECRET = re.compile(r"://[^/\s:@]*:([^/\s]+)@|(?:bearer |basic |(?:key|token): *)([^\s,\"']+)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{1,64})=([^\s&;#\"']+)")
-"""As in a URL's query, a connection string or a command's options."""
-_OPTION = re.compile(r"(?<!\S)--([\w-]{1,64}) +[\"']?([^\s\"'$-][^\s\"']*)")
-_TOKEN_AS_USER = re.compile(r"://([^/\s:@]{20,})(?::[^/\s]*)?@")
-_SHORTEST_SECRET = 8  # Shorter values are switches and placeholders, and replacing them would garble answers.
 _SHORTEST_PIECE = 6
+_SHORTEST_PIECE_OF_A_FILE = 16
+_MOST_VALUES_OF_A_FILE = 200
+_MOST_VALUES = 2000
+"""Of all ignored files together. Their other lines are still found as they are written."""
 _concealed: set[str] = set()
+_ignored: dict[bytes, IgnoredFile] = {}
 
 
 def conceal(*values: str) -> None:
@@ -41,138 +44,229 @@ def conceal(*values: str) -> None:
     _concealed.update(values)
 
 
-def secrets_in(variables: Iterable[tuple[str, object]]) -> set[str]:
-    """The secrets among named values, which may be nested, as those of an MCP configuration are."""
-    return {secret for name, value in variables for secret in _secrets_of(name, value)}
+def conceal_files(files: Iterable[IgnoredFile]) -> None:
+    """Have `redact` hide what these files hold."""
+    for file in files:
+        known = _ignored.get(file.content)
+        if file.content.strip() and (known is None or (known.is_built and not file.is_built)):
+            _ignored[file.content] = file
 
 
-def _secrets_of(name: str, value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from secrets_in(value.items())
-    elif isinstance(value, list):  # In a command's arguments, an option names the value after it.
-        options = (item if str(item).startswith("-") else "" for item in value)
-        yield from secrets_in(zip([name, *options], value, strict=False))
-    elif isinstance(value, str):
-        embedded = [match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value)]
-        embedded += _TOKEN_AS_USER.findall(value)
-        named = (*_ASSIGNMENT.findall(value), *_OPTION.findall(value))
-        embedded += (part for key, part in named if _is_secret(key, part))
-        yield from (*embedded, *map(unquote, embedded))
-        if value.startswith("{"):
-            with suppress(ValueError, RecursionError):
-                yield from _secrets_of(name, json.loads(value))
-        if _is_secret(name, value):
-            yield value.strip()
+def is_concealed(content: bytes) -> bool:
+    return content in _ignored
 
 
-def _is_secret(name: str, value: str) -> bool:
-    names_a_file = value.startswith(("/", "~")) and os.path.lexists(value)
-    return bool(_SECRET_NAME.search(name.replace("-", "_"))) and not names_a_file
+def concealed_files() -> tuple[IgnoredFile, ...]:
+    return tuple(_ignored.values())
 
 
-@lru_cache(maxsize=4096)
-def _forms(secret: str) -> frozenset[bytes]:
-    """The ways in which programs print a value. Lines count apart, since tools number, indent and cut them."""
-    lines = re.split(r"[\r\n]+|\\n", secret)
-    # A key's armour and the lines of a JSON document say nothing secret. The document's values are found by name.
-    parts = {secret, *(line.strip() for line in lines if not line.lstrip().startswith(("-----", '"')))}
-    forms: set[bytes] = set()
-    for part in parts:
-        if len(part) < _SHORTEST_SECRET:
-            continue
-        raw = part.encode("utf-8", "replace")
-        escaped = json.dumps(part)[1:-1]
-        spellings = (
-            *(part, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1], repr(part)[1:-1]),
-            *(json.dumps(part, ensure_ascii=False)[1:-1], html.escape(part), html.escape(part, quote=False)),
-            *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
-            *(part.replace("'", "'\\''"), part.replace("'", "'\"'\"'"), re.sub(r'(["$`\\])', r"\\\1", part)),
-        )
-        forms.update(spelling.encode("utf-8", "replace") for spelling in spellings)
-        forms.update(part.encode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be"))
-        forms.add(base64.b64encode(raw[: len(raw) // 3 * 3]))  # The last characters depend on what follows.
-    return frozenset(forms)
-
-
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)
 def fingerprint(form: bytes, salt: str) -> str:
     """Tells whether a value is the one that was hidden. It is salted and slow, as a password's hash is."""
     return hashlib.pbkdf2_hmac("sha256", form, salt.encode(), 20_000, 8).hex()
 
 
+def _tag(form: bytes, file: IgnoredFile, salt: str) -> str:
+    """Tells the parts of one file apart. It is quick, but only for those who have the whole file."""
+    key = fingerprint(file.content, f"{salt} key")
+    return hashlib.blake2s(form, key=key.encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class HiddenContent:
+    """A file's content with its secrets hidden, and what that did to it."""
+
+    content: bytes
+    corrupted: bool
+    """It is of no use until its secrets are put back."""
+    still_secret: bool
+    """It holds a secret in a place that cannot be changed."""
+    closed: bool
+    """It is or holds an archive that could not be searched."""
+
+
+class _Search:
+    """Finds the forms of some secrets and ignored files. Making one takes a while, so each is kept for its next use."""
+
+    def __init__(self, secrets: frozenset[str], files: Sequence[IgnoredFile]) -> None:
+        self.copies = {file.content: file for file in files}
+        self._sources: dict[bytes, IgnoredFile | None] = {}
+        self._passwords: dict[bytes, IgnoredFile | None] = {}
+        for file in files:
+            self._sources |= dict.fromkeys(file.whole_forms, file)
+        for value, file in islice(_values_of(files), _MOST_VALUES):
+            self._add(value, file)
+        for secret in secrets:
+            self._add(secret, None)
+        self._forms = FormFinder(self._sources)
+        self._lines = LineFinder(files)
+
+    def _add(self, secret: str, source: IgnoredFile | None) -> None:
+        self._sources |= dict.fromkeys(forms_of(secret), source)
+        if is_hidden_by_place(secret):
+            self._passwords[secret.encode("utf-8", "replace")] = source
+
+    def spans(self, text: bytes, *, is_name: bool = False) -> list[Span]:
+        spans = [*self._forms.spans(text), *self._lines.spans(text)]
+        for password in self._passwords:
+            spans += password_spans(password, text, alone=not is_name)
+        return spans
+
+    def mark_of(self, span: Span) -> str:
+        form = span.form
+        mark = NO_SECRET
+        if form != MARK:
+            file = self._source_of(form)
+            mark = f"{fingerprint(file.content, SALT)}/{_tag(form, file, SALT)}" if file else fingerprint(form, SALT)
+        length = span.end - span.start
+        return mark if length == len(form) else f"{mark}:{span.offset}:{span.offset + length}"
+
+    def _source_of(self, form: bytes) -> IgnoredFile | None:
+        """The file that a form is from, or None if it is a secret's."""
+        for sources in (self._sources, self._passwords):
+            if form in sources:
+                return sources[form]
+        return self.copies.get(form) or self._lines.file_of(form)
+
+
+_search_for = lru_cache(maxsize=8)(_Search)
+
+
+def _values_of(files: Sequence[IgnoredFile]) -> Iterator[tuple[str, IgnoredFile]]:
+    """The values to hide of these files: all credentials, and then the others, from the smallest file on."""
+    by_size = sorted(files, key=lambda file: len(file.content))
+    for file in by_size:
+        for value in file.credentials[:_MOST_VALUES_OF_A_FILE]:
+            yield value, file
+    for file in by_size:
+        for value in file.values[:_MOST_VALUES_OF_A_FILE]:
+            if not file.is_public(value):
+                yield value, file
+
+
 class Redactor:
-    """Hides the given secrets or, by default, all that are known when it is made."""
+    """Hides the given secrets or, by default, all secrets and ignored files that are known when it is made."""
 
     def __init__(self, secrets: Iterable[str] | None = None) -> None:
-        self.secrets = set(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
-        forms = {form for secret in self.secrets for form in _forms(secret)}
-        self.forms = sorted(forms, key=lambda form: (-len(form), form))
+        self.secrets = frozenset(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
+        self._files = concealed_files() if secrets is None else ()
+        self._search = _search_for(self.secrets, self._files)
 
-    def text(self, text: str, marks: list[str] | None = None) -> str:
-        """The text with its secrets hidden. `marks` is given the fingerprint of what each mark stands for, in order."""
+    def text(self, text: str, marks: list[str] | None = None, *, is_name: bool = False) -> str:
+        """The text with its secrets hidden. `marks` is given the mark of each `[redacted]`, in order."""
         # JSON may carry half a surrogate pair, which no UTF-8 file can hold.
-        return self._hide(text.encode("utf-8", "replace"), marks).decode("utf-8", "replace")
+        raw = text.encode("utf-8", "replace")
+        return self._hide(raw, self._search.spans(raw, is_name=is_name), marks).decode("utf-8", "replace")
 
-    def content(self, content: bytes, marks: list[str] | None = None) -> bytes:
-        return rewrite(content, lambda plain: self._hide(plain, marks))
+    def content(self, content: bytes, marks: list[str] | None = None, *, is_given: bool = False) -> HiddenContent:
+        """A file with its secrets hidden. If it `is_given` to the run, even a build's file is hidden whole."""
+
+        def is_copy(plain: bytes) -> bool:
+            file = self._search.copies.get(plain)
+            return file is not None and (is_given or bool(file.whole_forms))
+
+        def hide(plain: bytes) -> bytes:
+            spans = [Span(0, len(plain), plain)] if is_copy(plain) else self._search.spans(plain)
+            return self._hide(plain, spans, marks)
+
+        rewriter = Rewriter(hide, is_copy)
+        hidden = rewriter.rewrite(content)
+        still_secret = any(self._search.spans(part, is_name=True) for part in rewriter.unchangeable)
+        return HiddenContent(hidden, rewriter.corrupted, still_secret, rewriter.closed)
 
     def json(self, value: object, marks: list[str] | None = None) -> object:
         return map_strings(value, lambda text: self.text(text, marks))
 
-    def pieces(self, text: str) -> str:
-        """Also hides parts of the secrets, for a text that quotes others and may cut a secret short."""
+    def pieces(self, text: str, secrets: Iterable[str]) -> str:
+        """Also hides parts of these secrets and of the ignored files, for a text that may quote one cut short."""
+        text = Redactor(secrets).text(self.text(text))
         size = _SHORTEST_PIECE
-        text = self.text(text)
-        if not self.forms:
-            return text
-        spelt = [form.decode("utf-8", "replace") for form in self.forms]
+        spelt = [form.decode("utf-8", "replace") for secret in secrets for form in forms_of(secret)]
         pieces = {form[at : at + size] for form in spelt for at in range(len(form) - size + 1)}
-        kept: list[str] = []
+        text = _without_pieces(text, size, pieces.__contains__)
+        for file in self._files:
+            if file.whole_forms and file.text:
+                text = _without_pieces(text, _SHORTEST_PIECE_OF_A_FILE, file.text[: 2**20].__contains__)
+        return text
+
+    def _hide(self, content: bytes, spans: list[Span], marks: list[str] | None) -> bytes:
+        spans = spans + [Span(start, start + len(MARK), MARK) for start in places_of(MARK, content)]
+        kept = []
         end = 0
-        for at in range(len(text) - size + 1):
-            if text[at : at + size] in pieces:
-                if at > end or not kept:
-                    kept += [text[end:at], REDACTED]
-                end = at + size
-        return "".join(kept) + text[end:]
-
-    def _hide(self, content: bytes, marks: list[str] | None) -> bytes:
-        present = [form for form in (MARK, *self.forms) if form in content]
-
-        def mark(match: re.Match[bytes]) -> bytes:
+        for span in sorted(spans, key=lambda span: (span.start, -span.end, span.offset, len(span.form), span.form)):
+            if span.end <= end:
+                continue
+            kept += [content[end : span.start], MARK]
             if marks is not None:
-                marks.append(NO_SECRET if match[0] == MARK else fingerprint(match[0], SALT))
-            return MARK
+                overlap = max(0, end - span.start)
+                rest = Span(span.start + overlap, span.end, span.form, span.offset + overlap)
+                marks.append(self._search.mark_of(rest))
+            end = span.end
+        return b"".join(kept) + content[end:]
 
-        if not present:
-            return content
-        return re.sub(b"|".join(map(re.escape, present)), mark, content)
+
+def _without_pieces(text: str, size: int, is_piece: Callable[[str], bool]) -> str:
+    """The text with a mark in place of each run of pieces of this size."""
+    kept: list[str] = []
+    end = 0
+    for at in range(len(text) - size + 1):
+        if is_piece(text[at : at + size]):
+            if at > end or not kept:
+                kept += [text[end:at], REDACTED]
+            end = at + size
+    return "".join(kept) + text[end:]
 
 
 class Restorer:
-    """Undoes the marks whose secrets are among `secrets`, and leaves the others."""
+    """Undoes the marks that stand for one of `secrets` or for a part of one of `files`, and leaves the others."""
 
-    def __init__(self, salt: str, fingerprints: Iterable[str], secrets: Iterable[str]) -> None:
-        wanted = set(fingerprints) - {NO_SECRET, UNKNOWN}
+    def __init__(
+        self, salt: str, marks: Iterable[str], secrets: Iterable[str], files: Iterable[IgnoredFile] = ()
+    ) -> None:
+        self._salt = salt
         self._forms = {NO_SECRET: MARK}
         self.found: set[str] = set()
-        for secret in secrets:
+        """The secrets that some mark stands for."""
+        wanted = {mark.partition(":")[0] for mark in marks} - {NO_SECRET, UNKNOWN}
+        of_files = {mark for mark in wanted if "/" in mark}
+        self._find_secrets(wanted - of_files, secrets)
+        self._find_files(of_files, files)
+
+    def _find_secrets(self, wanted: set[str], secrets: Iterable[str]) -> None:
+        # Each try is slow, so the likeliest forms go first.
+        candidates = [(secret.encode("utf-8", "replace"), secret) for secret in secrets]
+        candidates += [(form, secret) for _, secret in candidates for form in forms_of(secret)]
+        for form, secret in candidates:
             if not wanted:
-                break
-            for form in _forms(secret):
-                known = fingerprint(form, salt)
-                if known in wanted:
-                    wanted.remove(known)
-                    self._forms[known] = form
-                    self.found.add(secret)
+                return
+            known = fingerprint(form, self._salt)
+            if known in wanted:
+                wanted.remove(known)
+                self._forms[known] = form
+                self.found.add(secret)
+
+    def _find_files(self, wanted: set[str], files: Iterable[IgnoredFile]) -> None:
+        sources = {mark.partition("/")[0] for mark in wanted}
+        for file in files:
+            if not sources:
+                return
+            known = fingerprint(file.content, self._salt)
+            if known in sources:
+                sources.remove(known)
+                self._forms |= _forms_by_mark(file, self._salt)
+
+    @property
+    def can_restore(self) -> bool:
+        """Whether there is any mark that it can undo."""
+        return len(self._forms) > 1
 
     def knows(self, marks: Iterable[str]) -> bool:
         """Whether every one of these marks can be undone."""
-        return all(mark in self._forms for mark in marks)
+        return all(mark.partition(":")[0] in self._forms for mark in marks)
 
     def content(self, content: bytes, marks: Iterable[str]) -> bytes:
         remaining = iter(marks)
-        return rewrite(content, lambda plain: self._restore(plain, remaining))
+        return Rewriter(lambda plain: self._restore(plain, remaining)).rewrite(content)
 
     def text(self, text: str, marks: Iterable[str]) -> str:
         return self._restore(text.encode(), iter(marks)).decode("utf-8", "replace")
@@ -182,7 +276,24 @@ class Restorer:
         return map_strings(value, lambda text: self.text(text, remaining))
 
     def _restore(self, content: bytes, marks: Iterator[str]) -> bytes:
-        return re.sub(re.escape(MARK), lambda _: self._forms.get(next(marks, UNKNOWN), MARK), content)
+        return re.sub(re.escape(MARK), lambda _: self._undone(next(marks, UNKNOWN)), content)
+
+    def _undone(self, mark: str) -> bytes:
+        name, *bounds = mark.split(":")
+        if name not in self._forms:
+            return MARK
+        form = self._forms[name]
+        return form[int(bounds[0]) : int(bounds[1])] if bounds else form
+
+
+@lru_cache(maxsize=256)
+def _forms_by_mark(file: IgnoredFile, salt: str) -> dict[str, bytes]:
+    """Whatever may have been hidden of a file, whichever texts were public then."""
+    unshared = IgnoredFile(file.path, file.content)
+    forms = {file.content, *unshared.whole_forms, *unshared.lines}
+    for value in unshared.values[:_MOST_VALUES_OF_A_FILE]:
+        forms |= {value.encode("utf-8", "replace"), *forms_of(value)}
+    return {f"{fingerprint(file.content, salt)}/{_tag(form, file, salt)}": form for form in forms}
 
 
 def map_strings(value: object, change: Callable[[str], str]) -> object:

@@ -120,7 +120,9 @@ def _headings(lines: list[str], body_start: int) -> list[_Heading]:
 
 def files_of(skill: Bundle) -> list[SkillSection]:
     """List the text files in the usual folders, and those that the skill names. Its mention of a file stays."""
-    texts = {file.path: file.content.decode("utf-8", "replace") for file in skill.files if b"\0" not in file.content}
+    # The report is made from the snapshot, which has no file that git ignores.
+    stored = [file for file in skill.files if not file.ignored]
+    texts = {file.path: file.content.decode("utf-8", "replace") for file in stored if b"\0" not in file.content}
     prose = "\n".join(text for path, text in texts.items() if path.endswith(".md"))
     paths = [path for path in sorted(texts) if _is_worth_removing(path, texts[path], prose)]
     sections = []

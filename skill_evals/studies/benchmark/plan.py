@@ -136,7 +136,7 @@ def _find_older(
     if pin := read_pin(skill.suite):
         older.pin = pin_when_resumed(kind, pin, folder, agent, settings)
     if older.pin and selection.cases:
-        older.pinned = find_pinned(older.pin, skill.suite, folder)
+        older.pinned = find_pinned(older.pin, skill.suite, skill.bundle, folder)
         if not older.pinned and settings.strict:
             older.notes.append(
                 "The pinned version is in neither git nor the workspace, so only its stored scores are used."
@@ -156,7 +156,7 @@ def _named_baseline(skill: SkillUnderTest, settings: Settings, alone: bool) -> _
         if alone:
             raise
         return _Older(notes=[f"{error}, so it is compared with no skill."])
-    return _Older(baseline=old, notes=_limits_of(old, skill))
+    return _Older(baseline=old, notes=_limits_of(old.beside(skill.bundle), skill))
 
 
 def _context_for_old(skill: SkillUnderTest, settings: Settings) -> ContextChoice:
@@ -180,11 +180,14 @@ def _limits_of(old: SkillVersion, skill: SkillUnderTest) -> list[str]:
 
 
 def _lent_files(old: SkillVersion, skill: SkillUnderTest) -> list[Path]:
-    """The ignored files that a version from git is given from today's, since its commit has none of its own."""
+    """The ignored files that an old version is given from today's, since git and snapshots hold none."""
     commit = old.version.commit
-    ignored = ignored_files(skill.layout) if commit else []
+    if not commit:
+        names = [file.path for file in old.skill.files if file.ignored]
+        return [skill.suite.skill.path / name for name in names if not (old.path and (old.path / name).exists())]
+    ignored = ignored_files(skill.layout)
     repository = Repository.around(skill.suite.skill.path)
-    if not (commit and ignored and repository):
+    if not (ignored and repository):
         return []
     tracked = set(repository.files_at(commit))
     return [path for path in ignored if path not in tracked]

@@ -239,4 +239,5 @@ def _sizes(skill: Bundle) -> dict[str, int]:
 
 
 def _size(skill: Bundle) -> int:
-    return sum(len(file.content) for file in skill.files)
+    """The bytes of the files that can be edited."""
+    return sum(len(file.content) for file in skill.files if not file.ignored)

@@ -34,6 +34,7 @@ from skill_evals.studies.searching.study import SearchStudy
 from skill_evals.studies.suggest.edits import edited, write_changes
 from skill_evals.studies.suggest.proposer import EditProposer
 from skill_evals.suites import bundle
+from skill_evals.suites.bundles import working_copy
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import shown
 from skill_evals.wording import count
@@ -138,7 +139,8 @@ class BodyStudy(SearchStudy[Improvement]):
         winner = tested = bundle(iteration.snapshot_path, name=result.skill)
         for edit in result.kept_edits:
             winner = edited(winner, edit)
-        today = bundle(folder, private=suite.private)
+        today = working_copy(folder, private=suite.private)
+        today = today.model_copy(update={"files": tuple(file for file in today.files if not file.ignored)})
         skill_changed = diff(today, tested) and diff(today, winner)
         changed = shown(folder) if skill_changed else _changed_case(iteration.manifest(), suite)
         if changed:

@@ -24,6 +24,8 @@ def edited(skill: Bundle, edit: Edit) -> Bundle:
     held = {file.path: file for file in skill.files}
     if edit.file not in held:
         raise Inapplicable(f"edits {edit.file}, which the skill does not have")
+    if held[edit.file].ignored:
+        raise Inapplicable(f"edits {edit.file}, which is kept out of git")
     content = held[edit.file].content
     # A model writes \n whatever the file uses.
     ending = b"\r\n" if b"\r\n" in content else b"\n"

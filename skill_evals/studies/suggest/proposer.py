@@ -162,7 +162,8 @@ def _evidence_of(iteration: Iteration, cases: Sequence[Case], room: int) -> dict
 def _texts(skill: Bundle, hidden: Collection[str], room: int) -> dict[str, str]:
     texts = {}
     for file in sorted(skill.files, key=lambda file: (file.path != "SKILL.md", len(file.content))):
-        fits = file.path not in hidden and b"\0" not in file.content and len(file.content) <= room
+        is_private = file.ignored or file.path in hidden
+        fits = not is_private and b"\0" not in file.content and len(file.content) <= room
         if not fits and file.path == "SKILL.md":
             raise InputError("SKILL.md is too long for this model to read; choose another with --judge-model")
         texts[file.path] = file.content.decode("utf-8", "replace").replace("\r\n", "\n") if fits else "[not shown]"

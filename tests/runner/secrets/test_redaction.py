@@ -19,8 +19,9 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.events import Answer, ToolCall, UserMessage
 from skill_evals_runner.job import File, Needs, Outcome
+from skill_evals_runner.secrets.credentials import secrets_in
 from skill_evals_runner.secrets.redacted_outcome import redacted
-from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, secrets_in
+from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer
 from tests.support.project import case
 from tests.support.scripted_judge import rulings
 from tests.support.stored_runs import ASSERTION, MemoryCache, ScriptedModel
@@ -90,7 +91,7 @@ def test_any_spelling_of_any_secret_is_hidden_and_can_be_put_back(seed):
     text = " [redacted] ".join(spell(secret) for spell in rng.sample(spellings, 4)).encode()
     content, marks = rng.choice([bytes, gzip.compress, zlib.compress, zipped])(text), []
 
-    hidden = Redactor([secret]).content(content, marks)
+    hidden = Redactor([secret]).content(content, marks).content
     assert not any(core.encode() in unpacked(hidden) for core in cores)
     assert unpacked(Restorer(SALT, marks, [secret]).content(hidden, marks)) == text
     assert not Restorer(SALT, marks, ["another-value"]).knows(marks)

@@ -1,0 +1,125 @@
+"""Tells which values are secrets: by their names, by their place in an address, or by how they look."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from urllib.parse import unquote
+
+SECRET_NAME = (
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?![a-z0-9])"
+    r"|(?<![a-z0-9])(?:AUTH|AUTHORIZATION|PAT|PASS|SIG|SIGNATURE|COOKIE)(?![a-z0-9])|(?<=\w[_-])PWD(?![\w-])"
+)
+"""A pattern for the part of a name that says that its value is secret. Case is to be ignored."""
+
+_SECRET_NAME = re.compile(SECRET_NAME, re.IGNORECASE)
+_HOOK_NAME = re.compile(r"HOOK(_?(URL|URI|ENDPOINT|ADDRESS))?S?$|WEBHOOK_(?!.*(DOC|BASE|HOST|API))", re.IGNORECASE)
+_LABEL_NAME = re.compile(
+    r"(?<!SESSION)(^|_)(U?U?ID|ARN|SHA\d*|COMMIT|REV|REVISION|REF|BRANCH|TAG|HASH|DIGEST|CHECKSUM|VERSION|NAME|MODEL"
+    r"|IMAGE|PROJECT|TENANT|ACCOUNT|BUCKET|HOST|PATH|DIR|FILE)S?$",
+    re.IGNORECASE,
+)
+"""Of a value that names something. It may look random, but it opens nothing."""
+_EMBEDDED_SECRET = re.compile(r"://[^/\s:@]*:([^/\s]+)@|(?:bearer |basic |(?:key|token): *)([^\s,\"']+)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{1,64})=([^\s&;#\"']+)")
+"""As in a URL's query, a connection string or a command's options."""
+_OPTION = re.compile(r"(?<!\S)--([\w-]{1,64}) +[\"']?([^\s\"'$-][^\s\"']*)")
+_TOKEN_AS_USER = re.compile(r"://([^/\s:@]{20,})(?::[^/\s]*)?@")
+_ADDRESS = re.compile(r"(?:https?|wss?)://(?P<host>[^/?\s\"'<>,]+)(?P<path>[^\s\"'<>,]*)")
+_HOOK_ADDRESS = re.compile(r"(://hooks?\.[^/]+|hook\w{0,3})/.*\d", re.IGNORECASE)
+_THIS_MACHINE = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_LONG_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_LONGEST_ORDINARY_WORD = 14
+
+
+def secrets_in(variables: Iterable[tuple[str, object]]) -> set[str]:
+    """The secrets among named values, which may be nested, as those of an MCP configuration are."""
+    return {secret for name, value in variables for secret in _secrets_of(name, value)}
+
+
+def handed_over(variables: Mapping[str, str]) -> set[str]:
+    """The secrets among variables that a run is given with `--env`.
+
+    Those are often credentials, so one that looks like a token counts whatever its name, as does an address with one.
+    """
+    secrets = secrets_in(variables.items())
+    for name, value in variables.items():
+        if _LABEL_NAME.search(name) or _names_a_file(value):
+            continue
+        for address in _ADDRESS.finditer(value):
+            if tokens := tokens_in(address["path"]):
+                secrets.update([address[0], *tokens])
+        if "://" not in value and (tokens := tokens_in(value)):
+            secrets.update(tokens)
+            if len(value.split()) == 1:
+                secrets.add(value.strip())
+    return secrets
+
+
+def tokens_in(text: str) -> list[str]:
+    """The words of a text that look random, as keys do. A commit's hash is none."""
+    return [word for word in _LONG_WORD.findall(text) if _looks_random(word) and not _COMMIT.fullmatch(word)]
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_ordinary_word(text: str) -> bool:
+    """Whether it reads as a word, such as `postgres`. No dictionary is asked: it is enough that it can be spoken."""
+    if len(text) > _LONGEST_ORDINARY_WORD or not _WORD.fullmatch(text):
+        return False
+    consonants = re.findall(r"[^aeiouy]+", text.lower())
+    return all(len(run) <= 4 for run in consonants) and sum(map(len, consonants)) <= 0.8 * len(text)
+
+
+def _secrets_of(name: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from secrets_in(value.items())
+    elif isinstance(value, list):  # In a command's arguments, an option names the value after it.
+        options = (item if str(item).startswith("-") else "" for item in value)
+        yield from secrets_in(zip([name, *options], value, strict=False))
+    elif isinstance(value, str):
+        embedded = [match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value)]
+        embedded += _TOKEN_AS_USER.findall(value)
+        named = (*_ASSIGNMENT.findall(value), *_OPTION.findall(value))
+        embedded += (part for key, part in named if _is_secret(key, part))
+        yield from (*embedded, *map(unquote, embedded))
+        yield from _webhooks(name, value)
+        if value.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                yield from _secrets_of(name, json.loads(value))
+        if _is_secret(name, value):
+            yield value.strip()
+
+
+def _webhooks(name: str, value: str) -> Iterator[str]:
+    """The addresses of webhooks in a value, and the tokens in them. Whoever knows such an address can post to it."""
+    for address in _ADDRESS.finditer(value):
+        if not (_HOOK_NAME.search(name.replace("-", "_")) or _HOOK_ADDRESS.search(address[0])):
+            continue
+        tokens = tokens_in(address[0])
+        if tokens or not _THIS_MACHINE.fullmatch(address["host"]):
+            yield from (address[0], *tokens)
+            if re.search(r"\d", address["path"]):  # A request shows the path apart from the host.
+                yield address["path"]
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return is_secret_name(name) and not _names_a_file(value)
+
+
+def _names_a_file(value: str) -> bool:
+    return value.startswith(("/", "~")) and os.path.lexists(value)
+
+
+def _looks_random(word: str) -> bool:
+    """Whether letters, digits and capitals are mixed as they are in no name."""
+    groups = re.split(r"[_-]", word)
+    mixed = [group for group in groups if len(group) >= 4 and re.search(r"\d", group) and not group.isdigit()]
+    if len(mixed) > 1 or any(len(group) >= 16 for group in mixed):
+        return True
+    return any(len(group) >= 16 and len(_WORD.findall(group)) > len(group) / 3 for group in groups)

@@ -1,0 +1,40 @@
+"""The secrets that a run is given: in its variables, its needs and its git-ignored files."""
+
+from collections.abc import Iterable
+
+from skill_evals_runner.job import File, Job
+from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.secrets.credentials import handed_over
+from skill_evals_runner.secrets.ignored_files import IgnoredFile
+from skill_evals_runner.secrets.redaction import conceal, conceal_files, concealed_files
+
+_LARGEST_PUBLIC_FILE = 2**20
+
+
+def conceal_given(job: Job) -> None:
+    """Have `redact` hide all the secrets of a job."""
+    conceal(*_values(job))
+    shipped = job.source.files if job.source else ()
+    conceal_ignored([*job.files, *job.skill_files, *shipped], job.turns)
+
+
+def conceal_ignored(files: Iterable[File], texts: Iterable[str]) -> None:
+    """Have `redact` hide what the git-ignored ones among these files hold, unless the rest or `texts` say it too."""
+    ignored = []
+    public = {text.encode("utf-8", "replace") for text in texts}
+    for file in files:
+        if file.ignored:
+            ignored.append(file)
+        elif len(file.content) <= _LARGEST_PUBLIC_FILE:
+            public.add(file.content)
+    shared = tuple(public)
+    conceal_files(IgnoredFile(file.path, file.content, shared) for file in ignored)
+
+
+def has_secrets(job: Job) -> bool:
+    """Whether a run may have come by a secret other than its agent's own key."""
+    return bool(_values(job)) or any(file.whole_forms or file.credentials for file in concealed_files())
+
+
+def _values(job: Job) -> set[str]:
+    return job.needs.secrets | handed_over(named_variables(job.pass_env))

@@ -1,0 +1,244 @@
+"""What is hidden in a text or a file, and what is left as it is."""
+
+import base64
+import bz2
+import gzip
+import io
+import json
+import lzma
+import random
+import sqlite3
+import tarfile
+import textwrap
+import zipfile
+import zlib
+
+import pytest
+
+from skill_evals_runner.job import File, Outcome
+from skill_evals_runner.secrets import redaction
+from skill_evals_runner.secrets.credentials import handed_over
+from skill_evals_runner.secrets.ignored_files import IgnoredFile
+from skill_evals_runner.secrets.redacted_outcome import redacted
+from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, conceal_files, concealed_files
+from tests.support.markers import found_in, readings
+
+TOKEN = "zq81Kv7wxj42Ph9mTT07"
+
+
+@pytest.fixture(autouse=True)
+def nothing_concealed(monkeypatch):
+    monkeypatch.setattr(redaction, "_concealed", set())
+    monkeypatch.setattr(redaction, "_ignored", {})
+
+
+def hidden_and_undone(text, secrets=None):
+    """The text as it is stored, after checking that it can be put back."""
+    marks = []
+    stored = Redactor(secrets).text(text, marks)
+    assert Restorer(SALT, marks, secrets or (), concealed_files()).text(stored, marks) == text
+    return stored
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_secret_is_hidden_anywhere_in_base64(seed):
+    rng = random.Random(seed)
+    secret = "".join(rng.choices("bcdfg0123456789?>~", k=rng.randrange(12, 130)))
+    raw = rng.randbytes(rng.randrange(90)) + secret.encode() + rng.randbytes(rng.randrange(9))
+    encoded = rng.choice([base64.b64encode, base64.urlsafe_b64encode])(raw).decode()
+    width = rng.choice([60, 64, 76, 1000])
+    between = rng.choice(["\n", "\r\n", "\\n", "\n    ", "\n    12\t", " "])
+    lines = [encoded[at : at + width] for at in range(0, len(encoded), width)]
+    others = [f"other-secret-{number}" for number in range(rng.choice([0, 9]))]  # Many are sought in another way.
+
+    stored = hidden_and_undone(between.join(lines), [secret, *others])
+
+    left = stored.replace(between, "").replace("[redacted]", "")
+    assert len(left) <= len(encoded) - len(secret) * 4 // 3 + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("SLACK_WEBHOOK_URL", f"https://hooks.example.invalid/services/T01/B02/{TOKEN}"),
+        ("ALERT_HOOK", "https://push.example.invalid/my-topic"),
+        ("ZAP", "https://hooks.example.invalid/hooks/catch/123456/b1c2d3e/"),
+        ("CHAT", f"https://chat.example.invalid/api/webhooks/1234/{TOKEN}"),
+        ("BOT", f"https://api.example.invalid/bot12345:{TOKEN}/send"),
+        ("PING", "https://ping.example.invalid/5f2b9c1e-7a3d-4e8f-b6c0-91d2e3f4a5b6"),
+        ("STRIPE", f"sk_live_{TOKEN}"),
+        ("SESSION_ID", TOKEN),
+    ],
+)
+def test_a_credential_that_is_handed_over_is_hidden(name, value):
+    assert hidden_and_undone(f"Used {value} today.", handed_over({name: value})) == "Used [redacted] today."
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("API_URL", "https://api.example.invalid/v1/orders?page=2"),
+        ("WEBHOOK_DOCS_URL", "https://docs.example.invalid/webhooks"),
+        ("WEBHOOK_URL", "http://localhost:8080/hook"),
+        ("SOURCE", "https://git.example.invalid/tea/shop/commit/0123456789abcdef0123456789abcdef01234567"),
+        ("RELEASE", "0123456789abcdef0123456789abcdef01234567"),
+        ("TENANT_ID", "5f2b9c1e-7a3d-4e8f-b6c0-91d2e3f4a5b6"),
+        ("ENGINE", "claude-sonnet-4-5-20250929"),
+        ("AWS_REGION", "ap-southeast-2"),
+        ("HANDLER", "DefaultOrderProcessingHandler"),
+    ],
+)
+def test_a_harmless_value_that_is_handed_over_stays(name, value):
+    assert Redactor(handed_over({name: value})).text(value) == value
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "postgres://postgres:[redacted]@db/postgres",
+        "POSTGRES_PASSWORD: [redacted]",
+        'PGPASSWORD="[redacted]" psql -U postgres',
+        '{"user": "postgres", "password": "[redacted]"}',
+        "The password is `[redacted]`.",
+        "login --password [redacted]; curl -u postgres:[redacted] db; mysql -p[redacted]",
+        "CREATE USER shop WITH PASSWORD '[redacted]';",
+        "The value:\n[redacted]\n",
+        "image: postgres:16",
+        "depends_on:\n  - postgres\nUse postgres, or postgresql.",
+    ],
+)
+def test_a_password_that_is_an_ordinary_word_is_hidden_only_as_a_password(stored):
+    assert hidden_and_undone(stored.replace("[redacted]", "postgres"), ["postgres"]) == stored
+
+
+def test_a_short_password_is_hidden_in_an_address_only():
+    assert hidden_and_undone("mysql://root:root@db as root", ["root"]) == "mysql://root:[redacted]@db as root"
+
+
+def tarred(content, name="site/a.txt"):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for member, data in ((name, content), ("site/" + "b" * 120, b"The second file.")):
+            info = tarfile.TarInfo(member)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def zipped(content, name="a.txt"):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def in_two_streams(content):
+    return gzip.compress(content[:9]) + gzip.compress(content[9:])
+
+
+def database(content):
+    with sqlite3.connect(":memory:") as connection:
+        connection.execute("create table keys (value)").execute("insert into keys values (?)", [content.decode()])
+    return connection.serialize()
+
+
+def stored_as(content, had_secrets=True):
+    redaction.conceal(TOKEN)
+    outcome = Outcome(status="completed", outputs=(File(path="out", content=content),))
+    return redacted(outcome, [], had_secrets=had_secrets)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_archive_is_stored_whole_and_readable(seed):
+    rng = random.Random(seed)
+    content = f"key = {TOKEN}; and the rest\n".encode()
+    for _ in range(rng.randrange(1, 4)):
+        content = rng.choice([tarred, zipped, gzip.compress, bz2.compress, lzma.compress, in_two_streams])(content)
+
+    outcome = stored_as(content)
+
+    (stored,) = outcome.outputs
+    assert b"key = [redacted]; and the rest\n" in readings(stored.content)
+    assert not found_in(stored.content, [TOKEN])
+    marks = outcome.redactions.contents["out"]
+    undone = Restorer(SALT, marks, [TOKEN]).content(stored.content, marks)
+    assert f"key = {TOKEN}; and the rest\n".encode() in readings(undone)
+
+
+@pytest.mark.parametrize("pack", [tarred, zipped])
+def test_a_secret_is_hidden_in_the_name_of_a_member(pack):
+    (stored,) = stored_as(pack(b"Tea.", f"{'long/' * 30}{TOKEN}.txt")).outputs
+    assert b"Tea." in readings(stored.content)
+    assert not found_in(stored.content, [TOKEN])
+
+
+def test_a_text_in_utf_16_stays_readable():
+    (stored,) = stored_as(f"key = {TOKEN}.".encode("utf-16")).outputs
+    assert stored.content.decode("utf-16") == "key = [redacted]."
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        database,
+        lambda secret: zipped(database(secret)),
+        lambda secret: b"%PDF-1.4\n(" + secret + b") Tj",
+        lambda secret: b"%PDF-1.4\nstream\n" + zlib.compress(b"(" + secret * 9 + b") Tj") + b"\nendstream",
+        lambda secret: gzip.compress(secret * 9 + random.Random(0).randbytes(500))[:-100],
+        lambda secret: b"7z\xbc\xaf\x27\x1c\0\x04",
+    ],
+    ids=["database", "zipped database", "PDF", "compressed PDF", "cut gzip", "7z"],
+)
+def test_a_file_that_hiding_would_corrupt_is_left_out_and_named(make):
+    outcome = stored_as(make(TOKEN.encode()))
+    assert (outcome.outputs, list(outcome.left_out)) == ((), ["out"])
+    assert outcome.notes[0].endswith(": out")
+    assert not found_in(outcome.model_dump_json(), [TOKEN])
+
+
+@pytest.mark.parametrize(
+    "content", [tarred(b"Tea."), zipped(database(b"Tea.")), b"7z\xbc\xaf\x27\x1c\0", b"PK\x03\x04"]
+)
+def test_a_file_without_a_secret_is_stored_byte_for_byte(content):
+    assert stored_as(content, had_secrets=False).outputs[0].content == content
+
+
+SETTINGS = "PORT=5432\nMODE=production\nPASSWORD=tea42\nDOOR=green-door-at-the-back\nSHOP_TOKEN=abcd1234\n"
+SERVERS = json.dumps({"mcpServers": {"shop": {"type": "stdio", "args": ["--api-key", "first-one"]}}}, indent=2)
+CODE = textwrap.dedent(f"""
+    import json
+    API_KEY = "{TOKEN}"
+    def price_of(order, discount_for_regulars):
+        total = sum(line.price * line.count for line in order)
+        return total * (1 - discount_for_regulars)
+    if __name__ == "__main__":
+        print("Order placed")
+""")
+TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number in range(20_000))
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "printed", "stored"),
+    [
+        ("prod.env", SETTINGS, f"It says:\n{SETTINGS}Done.", "It says:\n[redacted]\nDone."),
+        ("prod.env", SETTINGS, "prod.env:3:PASSWORD=tea42\n", "prod.env:3:[redacted]\n"),
+        ("prod.env", SETTINGS, "Use abcd1234 at green-door-at-the-back.", "Use [redacted] at [redacted]."),
+        ("prod.env", SETTINGS, "PORT=5432\nMODE=production\nIn production.", None),
+        ("prod.env", SETTINGS, "1\tMODE=production\n2\tPASSWORD=tea42", "1\t[redacted]\n2\t[redacted]"),
+        (".mcp.json", SERVERS, "The key is first-one.", "The key is [redacted]."),
+        (".mcp.json", SERVERS, '{\n  "mcpServers": {\n    "till": {\n      "type": "stdio",\n', None),
+        ("notes.md", "## Overview\nAnn owes us 40 pounds.\nTea\n", "## Overview\nTea", None),
+        ("notes.md", "## Overview\nAnn owes us 40 pounds.\n", "Note: Ann owes us 40 pounds. OK", "Note: [redacted] OK"),
+        ("local.py", CODE, 'import json\nif __name__ == "__main__":\nOrder placed', None),
+        ("local.py", CODE, "\n".join(CODE.splitlines()[3:6]), "[redacted]\n    [redacted]\n    [redacted]"),
+        ("dist/shop.py", CODE, CODE, CODE.replace(TOKEN, "[redacted]")),
+        ("guests.csv", TABLE, "> 19999,Guest 19999,Mill Lane 139993\nGuest 7", "> [redacted]\nGuest 7"),
+    ],
+    ids=range(13),
+)
+def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
+    conceal_files([IgnoredFile(path, content.encode())])
+    assert hidden_and_undone(printed) == (stored or printed)
+
+
+def test_what_the_author_also_shares_is_not_hidden_unless_it_is_a_credential():
+    conceal_files([IgnoredFile("prod.env", SETTINGS.encode(), [b"DOOR=green-door-at-the-back\nTry abcd1234."])])
+    assert hidden_and_undone("DOOR=green-door-at-the-back\nabcd1234") == "DOOR=green-door-at-the-back\n[redacted]"
