@@ -11,6 +11,7 @@ from skill_evals.llm.base import PDF, Media, Model
 from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.answering.choice import ASIDES
 from skill_evals_runner.collecting.commits import MAX_COMMITS
 from skill_evals_runner.events import (
     AgentText,
@@ -118,7 +119,7 @@ def _step_blocks(events: list[Event], answers: list[str], labels: dict[str, str]
             case UserMessage() if event.simulated:
                 yield Block("message", latest_answer, labels)
                 yield Block("user_reply", event.text, labels)
-            case AgentText() if event.text not in answers:
+            case AgentText() if event.text not in answers and event.role not in ASIDES:
                 yield Block("message", event.text, labels)
             case SkillLoad():
                 yield Block("skill_loaded", event.skill, labels)

@@ -20,6 +20,8 @@ def transcript_markdown(prompt: str, outcome: Outcome) -> str:
 
 def _block(event: Event) -> str | None:
     match event:
+        case AgentText(role="subagent" | "housekeeping" as role):
+            return f"**{role.capitalize()}**\n\n{_fenced(event.text)}"
         case UserMessage() | AgentText() | Answer():
             label = {"user": "User", "text": "Agent", "answer": "Answer"}[event.type]
             return f"**{label}**\n\n{_fenced(event.text)}"

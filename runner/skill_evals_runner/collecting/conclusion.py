@@ -35,9 +35,8 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
     _note_surroundings(run)
     otherwise = run.job.needs.user.otherwise if run.job.needs.user else None
     events = settled(without_repeats(run.events), cut_short=status in ("timeout", "max_turns"), otherwise=otherwise)
-    answers = [event.text for event in events if isinstance(event, Answer)]
-    if status == "completed" and not run.job.probe and answers and not answers[-1].strip():
-        run.note("The agent's last reply was empty, so checks on the answer read nothing.")
+    if status == "completed" and not run.job.probe:
+        _note_empty_answer(run, events, made_files=bool(outputs))
     outcome = Outcome(
         status=status,
         failure=failure,
@@ -98,12 +97,21 @@ def _empty_failure(run: ActiveRun, folder: FinalFolder | None) -> Failure | None
     answered = any(isinstance(event, Answer) and event.text.strip() for event in run.events)
     if answered or run.user.unanswered or did_work(run.events, folder):
         return None
-    if run.job.probe:  # A query asks only for a decision, and a program need not put that into words.
-        decided = any(isinstance(event, ToolCall | SkillLoad) for event in run.events)
-        if decided or not run.agent.reports_progress:
-            return None
+    called = any(isinstance(event, ToolCall | SkillLoad) and not _is_the_runners(event) for event in run.events)
+    is_program = not run.agent.reports_progress  # Unlike a model, it may be silent by design.
+    if called and (run.job.probe or is_program):
+        return None
+    if run.job.probe and is_program:
+        return None
     message = "The agent ended without an answer and changed nothing. Its model may have sent an empty reply."
     return Failure(kind="crash", message=message)
+
+
+def _note_empty_answer(run: ActiveRun, events: list[Event], made_files: bool) -> None:
+    """Add a note if the last answer is empty, unless the agent is a program whose result is its files."""
+    answers = [event.text for event in events if isinstance(event, Answer)]
+    if answers and not answers[-1].strip() and (run.agent.reports_progress or not made_files):
+        run.note("The agent's last reply was empty, so checks on the answer read nothing.")
 
 
 def _models(run: ActiveRun) -> tuple[str, ...]:

@@ -31,7 +31,8 @@ _WAITS = re.compile(
     r"|\byour (answers?|reply|go-ahead)\b|\bI(?:'ll| will)? (wait|need to know)\b|\bI(?:'m| am) asking\b|\bI ask\b",
     re.IGNORECASE,
 )
-_DOCUMENT = re.compile(r"^ *(#+ |\W*(Q\d*|Question|Subject)\W*:|(Hi|Hello|Dear)\b[^\n.?!]{0,40},$)", re.MULTILINE)
+_DOCUMENT = re.compile(r"^(#+ |\**(Q\d*|Question|Subject)\**:|(Hi|Hello|Dear)\b[^\n.?!]{0,40},$)", re.MULTILINE)
+"""A heading, a list of common questions or a letter."""
 _ADDRESSES = re.compile(r"\b(you|your|(should|shall|may|can) I)\b", re.IGNORECASE)
 _LONGEST_REPLY = 20_000
 """Of a longer reply, so many characters are searched at each end."""

@@ -232,6 +232,8 @@ def _step(event: Event) -> TranscriptStep | None:
     match event:
         case UserMessage():
             return TranscriptStep("Simulated user" if event.simulated else "User", event.text, "said", event.at)
+        case AgentText(role="subagent" | "housekeeping" as role):
+            return TranscriptStep(role.capitalize(), event.text, "", event.at)
         case AgentText():
             return TranscriptStep("Agent", event.text, "said", event.at)
         case Answer():

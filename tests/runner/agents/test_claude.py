@@ -14,7 +14,7 @@ from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
 from skill_evals_runner.job import AgentError, AgentSpec, Needs, Probe
 from tests.support.jobs import bundle, files_of, of_type, play, running, unique_sleep
 from tests.support.programs import SANDBOXES, needs_bubblewrap, require
-from tests.support.project import DUMMY_KEY
+from tests.support.project import DUMMY_KEY, claude_folder
 from tests.support.scripted_api import Error, Hang, Reply, script, text, tool_use
 
 pytestmark = pytest.mark.claude_code
@@ -253,3 +253,20 @@ def test_usage_always_adds_up_to_the_totals(seen, total):
     usage = tracker.settle({"as-asked": {"outputTokens": total, "costUSD": 0.5}})
     assert sum(event.output_tokens for event in usage) == total
     assert sum(event.cost_usd for event in usage) == pytest.approx(0.5)
+
+
+def test_an_event_that_is_not_known_is_noted(project, serve):
+    project.use_claude(serve(None))
+    news = "\n".join(json.dumps(event) for event in ({"type": "omen"}, {"type": "system", "subtype": "sign"}))
+    wrapper = f'#!/bin/sh\n[ "$1" = --version ] || echo \'{news}\'\nexec {claude_folder()}/claude "$@"\n'
+    project.write(project.tools / "wrapped/claude", wrapper).chmod(0o755)
+    project.env["PATH"] = f"{project.tools / 'wrapped'}:{project.env['PATH']}"
+    outcome = play(project, "claude")
+    assert outcome.answer == "done"
+    assert [note.rpartition(": ")[2] for note in outcome.notes] == ["omen.", "system/sign."]
+
+
+def test_a_reply_that_never_ends_is_graded_as_cut_short(claude):
+    outcome, requests = claude(lambda _: Reply([text("tea ")], stop_reason="max_tokens"))
+    assert (outcome.status, outcome.answer) == ("completed", "tea " * len(requests))
+    assert ["cut short" in note for note in outcome.notes] == [True]

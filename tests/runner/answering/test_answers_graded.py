@@ -94,7 +94,7 @@ def test_a_silent_program_is_graded_only_if_it_did_something(project, program, c
     options = ("--agent", project.agent(program), "--runs", 1, "--retries", 0, "--no-baseline", "--json")
     [result] = project.cli("run", "skills", *options, code=code).json
     assert grades(result) == ([] if code else [True])
-    assert ("last reply was empty" in str(result["findings"])) == (code == 0)
+    assert ("last reply was empty" in str(result["findings"])) == ("remove" in program)
 
 
 @pytest.mark.parametrize(("when", "kind"), [("'oolong' in prompt", "unequal_arms"), ("True", "mixed_models")])

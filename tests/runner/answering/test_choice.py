@@ -25,6 +25,7 @@ def said(text, step=1, **marks):
             None,
         ),
         ([said("Writing it."), CALL, said("otter", 2, continues=True)], "otter", None),
+        ([said("One.", role="partial"), CALL, said("Two.", 2, role="final")], "One.\n\nTwo.", None),
         ([said("One."), said("Two.")], "One.\n\nTwo.", None),
         ([said("I am using the kiln skill.", role="commentary"), said("feat: x", role="final")], "feat: x", None),
         ([said("The kiln skill fits.", role="commentary"), CALL, said("Done.", 2, role="final")], "Done.", None),

@@ -54,6 +54,8 @@ class StreamParser:
         self._recorder = EventRecorder(run)
         self._built_in = BuiltInSkills(run.job.skills)
         self._streaming = RequestUsage("")
+        self._writes_call = False
+        """The block that is being streamed is a tool call, so a reply that breaks off has finished its text."""
         self._failed: Message = {}
         """The message in which Claude Code said why the last request failed, if it did."""
         self._ends_in_text: str | None = None
@@ -126,6 +128,9 @@ class StreamParser:
     def _partial(self, event: Message) -> None:
         if event["type"] == "message_start":
             self._streaming = self._request(event["message"])
+            self._writes_call = False
+        elif event["type"] == "content_block_start":
+            self._writes_call = event["content_block"]["type"] == "tool_use"
         elif event["type"] == "message_delta":
             self._streaming.update(event.get("usage") or {})
             self._streaming.final = True
@@ -134,7 +139,7 @@ class StreamParser:
             self._run.progress()
 
     def _stop(self, reason: str | None) -> None:
-        if reason in ("max_tokens", "model_context_window_exceeded"):
+        if reason in ("max_tokens", "model_context_window_exceeded") and not self._writes_call:
             self._recorder.cut_off()
         elif reason == "refusal":
             self._run.note("The provider's safeguards stopped a reply.")
