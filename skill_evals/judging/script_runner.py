@@ -71,7 +71,7 @@ class ScriptRunner:
     async def _with_surroundings(self, sandbox: Sandbox, loopback: Loopback, blocked: dict[str, None]) -> Sandbox:
         """The sandbox with the case's mocked commands and its network. A script's calls are no part of the record."""
         commands = self.needs.mocks.model_copy(update={"mcp": {}})
-        mocks = MockHost(commands, sandbox.space.scratch, lambda event: None, lambda: False)
+        mocks = MockHost(commands, sandbox.space.scratch)
         await mocks.start(loopback)
         if self.needs.network is None:
             return replace(sandbox, mocks=mocks)

@@ -75,6 +75,7 @@ async def _turn(run: Run, prompt: str, history: list[dict[str, str]]) -> str:
     readable = list(program_files(argv, run.job.hidden)) if run.sandboxed else []
     with events_file.open("w+b") as file:
         log = _EventLog(run, file)
+        run.catch_up = log.catch_up
         async with run.spawn(argv, env=env, readable=readable) as child:
             await child.send(prompt)
             code = await log.follow(child)
@@ -99,6 +100,7 @@ class _EventLog:
         self._file = file
         self._rest = b""
         self._count = 0
+        self._failure: AgentError | None = None
         self.answer = ""
 
     async def follow(self, child: Child) -> int:
@@ -107,17 +109,31 @@ class _EventLog:
         while code is None:
             with anyio.move_on_after(0.05 if self._run.job.probe else 0.25):  # A probe should stop promptly.
                 code = await child.wait()
-            status = os.fstat(self._file.fileno())
-            if status.st_size > MAX_EVENT_BYTES:
-                raise AgentError("request", f"The agent wrote more than {MAX_EVENT_BYTES >> 20} MB of events.")
-            if status.st_nlink == 0 or status.st_size < self._file.tell():
-                raise AgentError("request", "The agent replaced its SKILL_LIFT_EVENTS file. It must append to it.")
-            *lines, self._rest = (self._rest + self._file.read()).split(b"\n")
-            if code == 0:  # A program that was stopped may have left half a line.
-                lines.append(self._rest)
-            for line in lines:
-                self._read(line.decode("utf-8-sig", "replace"))
+            self.catch_up()
+            if self._failure:
+                raise self._failure
+        if code == 0:  # A program that was stopped may have left half a line.
+            self._read(self._rest.decode("utf-8-sig", "replace"))
         return code
+
+    def catch_up(self) -> None:
+        """Pass on the whole lines that have been written so far. A fault in them is kept for `follow` to raise."""
+        if self._failure or self._file.closed:
+            return
+        try:
+            self._read_new_lines()
+        except AgentError as error:
+            self._failure = error
+
+    def _read_new_lines(self) -> None:
+        status = os.fstat(self._file.fileno())
+        if status.st_size > MAX_EVENT_BYTES:
+            raise AgentError("request", f"The agent wrote more than {MAX_EVENT_BYTES >> 20} MB of events.")
+        if status.st_nlink == 0 or status.st_size < self._file.tell():
+            raise AgentError("request", "The agent replaced its SKILL_LIFT_EVENTS file. It must append to it.")
+        *lines, self._rest = (self._rest + self._file.read()).split(b"\n")
+        for line in lines:
+            self._read(line.decode("utf-8-sig", "replace"))
 
     def _read(self, line: str) -> None:
         self._count += 1

@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.processes.process import temporary_root
 
 Mounts = dict[str, tuple[str, ...]]
 """For each place in the sandbox, the option that fills it."""
@@ -74,8 +75,12 @@ def mounts_for(
     writable: Sequence[Path] = (),
     sealed: Sequence[Path] = (),
     stand_ins: Mapping[Path, Path] = MappingProxyType({}),
+    layers: Mapping[str, tuple[str, ...]] = MappingProxyType({}),
 ) -> Mounts:
-    """What the program at this absolute path is to see. What is `sealed` is read-only even in a writable folder."""
+    """What the program at this absolute path is to see.
+
+    What is `sealed` is read-only even in a writable folder. `layers` are further mounts, which yield to `hidden`.
+    """
     certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
     # A link that a run puts in its own folders must not open up the place that it leads to.
     own = [*writable, *sealed]
@@ -83,7 +88,7 @@ def mounts_for(
     if lies_in(Path(program), own):
         program = sys.executable
     wanted = (path for path in (*readable, *certificates) if not lies_in(path, own))
-    mounts = _tools(os.pathsep.join(search_path), program) | _show(wanted)
+    mounts = _tools(os.pathsep.join(search_path), program) | _show(wanted) | dict(layers)
     for place in [*_private_places(), *hidden]:
         real = os.path.realpath(place)
         if os.path.lexists(real) and real != "/":
@@ -92,8 +97,30 @@ def mounts_for(
     mounts |= _show(sealed, "--ro-bind")
     for path, source in stand_ins.items():
         if not source.is_symlink():
-            mounts[os.path.realpath(path)] = ("--ro-bind" if lies_in(source, sealed) else "--bind", str(source))
+            is_sealed = lies_in(source, sealed) or lies_in(path, sealed)
+            mounts[os.path.realpath(path)] = ("--ro-bind" if is_sealed else "--bind", str(source))
     return mounts
+
+
+def overlay(folder: Path, written: Path) -> tuple[str, ...] | None:
+    """The mount that shows a folder and keeps changes to it in `written`, or None where that is not possible."""
+    return _overlay(folder, written) if _can_overlay(folder, temporary_root()) else None
+
+
+def _overlay(folder: Path, written: Path) -> tuple[str, ...]:
+    # Sandboxes of one run share what is written, but the kernel needs a folder of its own for each to work in.
+    work = tempfile.mkdtemp(dir=written.parent)
+    return ("--overlay-src", str(folder), "--overlay", str(written), work)
+
+
+@cache
+def _can_overlay(folder: Path, temporary: Path) -> bool:
+    """It takes bubblewrap 0.11 and Linux 5.11, and not every file system serves on either side."""
+    written = Path(tempfile.mkdtemp(dir=temporary), "written")
+    written.mkdir()
+    options = [*_BASE, "--share-net", *_overlay(folder, written), str(folder)]
+    trial = [_bubblewrap() or "bwrap", *options, "--", "/bin/sh", "-c", ":"]
+    return subprocess.run(trial, env=child_environment(), input=b"", capture_output=True).returncode == 0
 
 
 def is_shown(mounts: Mounts, path: Path) -> bool:
@@ -159,7 +186,7 @@ def _arguments(mounts: Mounts, backing: Path | None) -> Iterator[str]:
         option = mount[0]
         shows = _shows(mount)
         is_kept = option == "--tmpfs" and path in kept
-        replaces = shows and option in ("--bind", "--ro-bind")
+        replaces = shows and option in ("--bind", "--ro-bind", "--overlay-src")
         # A home directory below /home is already empty, but it must also exist.
         if not replaces and shows == around.shows and not is_kept:
             continue

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.confinement.network import Isolation, Proxy, isolated
+from skill_evals_runner.confinement.toolchains import mount_toolchains, with_toolchains
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.simulation.loopback import Loopback
+from skill_evals_runner.simulation.stubs import stubs_folder
 from skill_evals_runner.staging import machine
 
 if TYPE_CHECKING:
@@ -47,9 +49,14 @@ class Space:
         """Holds what is written to the places that bubblewrap shows empty, such as /tmp."""
         return self.root / "outside"
 
+    @property
+    def layers(self) -> Path:
+        """Holds what sandboxes show over the machine's own files, such as the run's changes to a toolchain."""
+        return self.root / "layers"
+
     def make(self) -> None:
         """Make the folders and fill them. No program has run yet, so no link can lead these writes elsewhere."""
-        for folder in (self.scratch, self.temporary, self.tools):
+        for folder in (self.scratch, self.temporary, self.tools, self.layers):
             folder.mkdir()
         machine.write_git_settings(self.tools / "gitconfig")
         machine.layer_over(machine.user_packages(), self.tools / "python")
@@ -94,16 +101,18 @@ class Sandbox:
         path = variables.get("PATH", os.defpath)
         if not isinstance(argv, str):
             argv = [self._find(argv[0], path), *argv[1:]]
-        env = {**variables, "PATH": path}
+        env = with_toolchains({**variables, "PATH": path}, self.space.tools, confined=self.confined)
         if self.mocks:
-            env = self.mocks.put_first(env)
+            env = self.mocks.stubs.put_first(env, confined=self.confined)
         async with self._isolation(env) as (isolator, proxied):
             env |= proxied
             if self.confined:
                 words = [_SHELL, "-c", argv] if isinstance(argv, str) else argv
-                mounts = self._mounts(words[0], variables)
+                mounts = self._mounts(words[0], variables) | machine.login_profile(self.space.layers, env["PATH"])
                 argv = bubblewrap.confine(words, mounts, cwd=self.cwd, backing=self.space.backing, isolator=isolator)
             async with process.start(argv, cwd=self.cwd, env=env, contained=self.confined) as child:
+                if self.mocks:
+                    self.mocks.inputs.own_pipes.add(child.input_inode)
                 yield child
 
     async def run(
@@ -134,16 +143,20 @@ class Sandbox:
 
     def _mounts(self, program: str, variables: Mapping[str, str]) -> bubblewrap.Mounts:
         """What the program sees under bubblewrap. `variables` are without the mocks."""
+        path = variables.get("PATH", os.defpath)
+        # Each is a mount of its own in every sandbox of the run, so that none can swap it for a link.
+        writable = [*self.writable, self.space.temporary, self.space.tools]
+        toolchains = mount_toolchains(self.space.layers, path, writable, offline=self.network is not None)
         stand_ins = dict(self.stand_ins)
         if self.mocks:
-            stand_ins = self.mocks.stand_ins(variables.get("PATH", os.defpath)) | stand_ins
+            stand_ins = self.mocks.stubs.stand_ins(path, writable) | stand_ins
         return bubblewrap.mounts_for(
             program,
             env=variables,
             hidden=[*self.hidden, process.temporary_root()],
-            readable=[*self.readable, *machine.user_packages()],
-            # Each is a mount of its own in every sandbox of the run, so that none can swap it for a link.
-            writable=[*self.writable, self.space.temporary, self.space.tools],
-            sealed=[self.space.scratch / "mocks"],
+            readable=[*self.readable, *machine.user_packages(), *toolchains.readable],
+            writable=writable,
+            sealed=[stubs_folder(self.space.scratch)],
             stand_ins=stand_ins,
+            layers=toolchains.mounts,
         )

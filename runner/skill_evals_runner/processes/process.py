@@ -65,6 +65,8 @@ class Process(asyncio.SubprocessProtocol):
         self.mark = f"{temporary_root().name}:{next(_serial)}:"
         self.overflowed = False
         """It printed more than `MAX_STDOUT` bytes, and the rest was dropped."""
+        self.input_inode = 0
+        """Identifies the pipe that is its standard input."""
         self._older_pids = frozenset(() if contained else psutil.pids())
         self._unread = bytearray()
         self._stderr = bytearray()
@@ -76,6 +78,9 @@ class Process(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
+        stdin = self._transport.get_pipe_transport(0)
+        if stdin and not stdin.is_closing() and sys.platform != "win32":
+            self.input_inode = os.fstat(stdin.get_extra_info("pipe").fileno()).st_ino
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:

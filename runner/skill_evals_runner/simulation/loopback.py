@@ -12,6 +12,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from skill_evals_runner.processes import launcher
 
 LAUNCHER = (sys.executable, "-I", "-S", launcher.__file__)
+LONGEST_MESSAGE = 16 * 2**20
 BROKEN = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
 """What a connection raises when its other end goes away."""
 

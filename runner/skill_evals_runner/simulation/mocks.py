@@ -2,107 +2,126 @@
 
 import importlib
 import json
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count, product
 from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
+from pydantic import ValidationError
 
-from skill_evals_runner.events import Event, ToolCall, ToolResult
-from skill_evals_runner.simulation.loopback import LAUNCHER, Loopback
+from skill_evals_runner.actions import Action, McpCall, MockedCommand
+from skill_evals_runner.data import Data
+from skill_evals_runner.events import Caller, Event, Gap, ToolCall, ToolResult
+from skill_evals_runner.processes.launcher import TOOL_MARK
+from skill_evals_runner.simulation.loopback import LONGEST_MESSAGE, Loopback
 from skill_evals_runner.simulation.mcp import Server, launched
+from skill_evals_runner.simulation.mock_record import MockCall
 from skill_evals_runner.simulation.model import Mocks, MockTool, Rule, first_match
+from skill_evals_runner.simulation.piped_input import InputCollector, PipedInput
+from skill_evals_runner.simulation.stubs import Stubs
 
-_ID = "mock-"
-_SHELL_FILE = ".path"
-_LONGEST_CALL = 16 * 2**20
 _HOUSEKEEPING = re.compile(r"-c (core\.askPass|safe\.bareRepository)=")
 """Agents ask git about their folder unbidden: Claude Code and Codex in this way, and the others as they start."""
 _TEMPLATE = re.compile(r"\{\{\s*(?:input\.([\w.-]+)|file:((?:[^{}]|\{input\.[\w.-]+\})+?))\s*\}\}")
 
 
-def stubs_folder(scratch: Path) -> Path:
-    return scratch / "mocks"
+class _StubRequest(Data):
+    """What the stub of a command tells the runner."""
+
+    name: str
+    words: tuple[str, ...]
+    variables: frozenset[str]
+    """The names of those that it was started with."""
+    asks_for_input: bool
+    input_key: str | None = None
+    """The key under which it has tried to hand over its standard input."""
+    input: str = ""
+    """What it has read itself, where it could not."""
 
 
 class MockHost:
-    """Answers one run's calls, and records each as a tool call."""
+    """Answers one run's calls, and records each as a tool call.
+
+    `awaits_model` tells whether the model has done nothing yet in this turn. `hook_variable` is one that the agent's
+    program sets for its hooks.
+    """
 
     def __init__(
-        self, mocks: Mocks, scratch: Path, emit: Callable[[Event], None], awaits_model: Callable[[], bool]
+        self,
+        mocks: Mocks,
+        scratch: Path,
+        emit: Callable[[Sequence[Event]], None] = lambda events: None,
+        awaits_model: Callable[[], bool] = lambda: False,
+        hook_variable: str | None = None,
     ) -> None:
         self._mocks = mocks
-        self._stubs = stubs_folder(scratch)
         self._emit = emit
         self._awaits_model = awaits_model
-        self._numbers = count(1)
+        self._hook_variable = hook_variable
+        self.stubs = Stubs(list(mocks.commands), scratch)
+        self.inputs = InputCollector()
+        self.calls: dict[str, MockCall] = {}
+        """Those that it has answered, by their ids."""
         self.unmatched: list[str] = []
         """For each call that no rule matched, one that would."""
 
     async def start(self, loopback: Loopback) -> dict[str, Server]:
         """Writes the commands' stubs, and returns the MCP servers."""
         if self._mocks.commands:
-            address = await loopback.listen(self._serve_command)
-            self._stubs.mkdir()
-            (self._stubs / _SHELL_FILE).write_text(f'PATH={shlex.quote(str(self._stubs))}:"$PATH"\n', encoding="utf-8")
-            for name in self._mocks.commands:
-                _write_stub(self._stubs / name, [*LAUNCHER, "call", *address, name])
+            self.stubs.write(await loopback.listen(self._serve_command))
+            await loopback.tasks.start(self.inputs.serve, self.stubs.folder)
         if not self._mocks.mcp:
             return {}
         # The SDK takes a second or two to import, which must hold up neither this run's clock nor other runs.
         sdk = await anyio.to_thread.run_sync(importlib.import_module, "skill_evals_runner.simulation.mock_server")
         servers = {}
         for name, tools in self._mocks.mcp.items():
-            address = await loopback.listen(partial(sdk.serve, name, tools, partial(self._call_tool, name)))
-            servers[name] = launched(["connect", *address])
+            serve = partial(sdk.serve, name, tools, partial(self._call_tool, name), self._drop_call)
+            servers[name] = launched(["connect", *await loopback.listen(serve)])
         return servers
-
-    def put_first(self, variables: dict[str, str]) -> dict[str, str]:
-        """The variables with the stubs first on PATH. A login shell sets PATH anew, and reads BASH_ENV after that."""
-        if not self._mocks.commands:
-            return variables
-        path = f"{self._stubs}{os.pathsep}{variables['PATH']}"
-        return {"BASH_ENV": str(self._stubs / _SHELL_FILE)} | variables | {"PATH": path}
-
-    def stand_ins(self, path: str) -> dict[Path, Path]:
-        """The real programs with their stubs, so that in a sandbox not even a full path reaches them."""
-        needed = {Path(program).resolve() for program in (sys.executable, "/bin/sh")}
-        stubs = {}
-        for name, folder in product(self._mocks.commands, path.split(os.pathsep)):
-            if program := shutil.which(name, path=folder):
-                real = Path(program).resolve()
-                # A program of another name, such as busybox, serves other commands too.
-                if real.stem == name and real not in needed:
-                    stubs[real] = self._stubs / name
-        return stubs
 
     async def _serve_command(self, incoming: BufferedByteReceiveStream, outgoing: SocketStream) -> None:
         try:
-            name, words, given = json.loads(await incoming.receive_until(b"\n", _LONGEST_CALL))
-            rules = self._mocks.commands[name]
-            arguments = " ".join(words)
-        except (ValueError, KeyError, TypeError):
-            return None
-        if name == "git" and (_HOUSEKEEPING.match(arguments) or await self._precedes_model()):
-            return await outgoing.send(json.dumps(["", "fatal: not a git repository", 128]).encode())
-        rule = first_match(rules, arguments) or self._unmatched_command(name, arguments)
-        output = _as_lines(rule.output)
-        errors = _as_lines(rule.stderr)
-        call = {"arguments": arguments}
-        if given:
-            call["stdin"] = given
-        self._record(name, call, output + errors, rule)
-        return await outgoing.send(json.dumps([output, errors, rule.exit]).encode())
+            request = _StubRequest.model_validate_json(await incoming.receive_until(b"\n", LONGEST_MESSAGE))
+        except anyio.DelimiterNotFound:
+            self._drop_call()
+            return
+        except ValidationError:
+            return
+        if request.name in self._mocks.commands:
+            rule = await self._call_command(request)
+            await outgoing.send(json.dumps([_as_lines(rule.output), _as_lines(rule.stderr), rule.exit]).encode())
+
+    async def _call_command(self, request: _StubRequest) -> Rule:
+        """Record a call, and return the rule that answers it."""
+        name = request.name
+        arguments = " ".join(request.words)
+        given = PipedInput(request.asks_for_input, request.input.encode())
+        if request.input_key:
+            self.inputs.take(request.input_key, given)
+        caller = await self._caller_of(request)
+        from_tool = TOOL_MARK in request.variables
+        if name == "git" and not from_tool and (caller == "program" or _HOUSEKEEPING.match(arguments)):
+            return Rule(stderr="fatal: not a git repository", exit=128)
+        rule = first_match(self._mocks.commands[name], arguments) or self._unmatched_command(name, arguments)
+        call = self._new_call(name, {"arguments": arguments}, MockedCommand(program=name, arguments=arguments))
+        self.calls[call.id] = MockCall(given, from_tool)
+        output = _as_lines(rule.output) + _as_lines(rule.stderr)
+        result = ToolResult(id=call.id, output=output, is_error=rule.exit != 0)
+        self._emit([call.model_copy(update={"by": caller}), result])
+        return rule
+
+    async def _caller_of(self, request: _StubRequest) -> Caller:
+        """Who made a call, as far as that is known at once. `mock_record` looks again with the whole transcript."""
+        if self._hook_variable in request.variables and TOOL_MARK not in request.variables:
+            return "hook"
+        if self._awaits_model():
+            await anyio.sleep(0.1)  # Some adapters learn of a model's turn from a log that they poll.
+        return "program" if self._awaits_model() else "agent"
 
     def _unmatched_command(self, name: str, arguments: str) -> Rule:
         """Note a rule that would match the call, and return one that fails it."""
@@ -111,12 +130,6 @@ class MockHost:
         suggestion = {"when": "^" + re.sub(r"([^\w /-])", r"\\\1", first_words), "output": ""}
         self.unmatched.append(f"{json.dumps(name)}: [{json.dumps(suggestion, ensure_ascii=False)}]")
         return Rule(stderr=f"{name}: no mock answers these arguments: {arguments}", exit=1)
-
-    async def _precedes_model(self) -> bool:
-        """Whether a call comes before the model has done anything in this turn, and so is the agent's own."""
-        if self._awaits_model():
-            await anyio.sleep(0.1)  # Some adapters learn of a model's turn from a log that they poll.
-        return self._awaits_model()
 
     def _call_tool(self, server: str, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         tool = self._mocks.mcp[server].get(name, MockTool(rules=()))
@@ -127,38 +140,17 @@ class MockHost:
             self.unmatched.append(f'{json.dumps(name)}: [{{"output": ""}}] for {server}, which got {written[:200]}')
             rule = Rule(output=f"No mock of {name} answers these arguments.", exit=1)
         output = _TEMPLATE.sub(partial(_filled, arguments, tool.files), rule.output)
-        self._record(f"mcp__{server}__{name}", arguments, output, rule)
+        action = McpCall(server=server, tool=name, arguments=arguments)
+        call = self._new_call(f"mcp__{server}__{name}", arguments, action)
+        self.calls[call.id] = MockCall()
+        self._emit([call, ToolResult(id=call.id, output=output, is_error=rule.exit != 0)])
         return output, rule.exit != 0
 
-    def _record(self, name: str, arguments: dict[str, Any], output: str, rule: Rule) -> None:
-        id = f"{_ID}{next(self._numbers)}"
-        self._emit(ToolCall(id=id, name=name, input=arguments))
-        self._emit(ToolResult(id=id, output=output, is_error=rule.exit != 0))
+    def _new_call(self, name: str, arguments: dict[str, Any], action: Action) -> ToolCall:
+        return ToolCall(id=f"mock-{len(self.calls) + 1}", name=name, input=arguments, actions=(action,))
 
-
-def without_repeats(events: Sequence[Event]) -> list[Event]:
-    """The events without the agent's own reports of mocked MCP calls, which most give under names of their own."""
-    calls = [event for event in events if isinstance(event, ToolCall)]
-    repeats = _repeated_ids(calls)
-    return [event for event in events if not (isinstance(event, ToolCall | ToolResult) and event.id in repeats)]
-
-
-def _repeated_ids(calls: list[ToolCall]) -> set[str]:
-    """For each MCP call that we recorded, the id of the agent's first report of the same."""
-    recorded = [call for call in calls if call.id.startswith(_ID) and call.name.startswith("mcp__")]
-    reported = [call for call in calls if call.id and not call.id.startswith(_ID)]
-    repeats = set()
-    for ours in recorded:
-        for theirs in reported:
-            if theirs.input == ours.input and _letters(ours.name).endswith(_letters(theirs.name)):
-                repeats.add(theirs.id)
-                reported.remove(theirs)
-                break
-    return repeats
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name)
+    def _drop_call(self) -> None:
+        self._emit([Gap(of="calls", reason=f"A call to a mock was over {LONGEST_MESSAGE >> 20} MB, and was dropped.")])
 
 
 def _as_lines(text: str) -> str:
@@ -188,10 +180,3 @@ def _field(arguments: dict[str, Any], path: str) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
-def _write_stub(path: Path, argv: list[str]) -> None:
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n', encoding="utf-8", newline="\n")
-    path.chmod(0o755)
-    if sys.platform == "win32":
-        path.with_name(f"{path.name}.cmd").write_text(f"@{subprocess.list2cmdline(argv)} %*\n", encoding="utf-8")

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -57,6 +59,19 @@ def write_git_settings(path: Path) -> None:
         file.as_posix().replace("\\", "\\\\").replace('"', '\\"') for file in (shared, Path.home() / ".gitconfig")
     )
     path.write_text("".join(f'[include]\n\tpath = "{file}"\n' for file in included) + _GIT_SETTINGS, encoding="utf-8")
+
+
+def login_profile(store: Path, path: str) -> dict[str, tuple[str, ...]]:
+    """The mount for a copy of /etc/profile, written in `store`, after which PATH starts with `path` again.
+
+    A login shell sets PATH anew, and the user's own profile, which would complete it, is not in the sandbox.
+    """
+    original = Path("/etc/profile").resolve()
+    if not os.access(original, os.R_OK):
+        return {}
+    with tempfile.NamedTemporaryFile(dir=store, delete=False) as copy:
+        copy.write(original.read_bytes() + os.fsencode(f'\nexport PATH={shlex.quote(path)}:"$PATH"\n'))
+    return {str(original): ("--ro-bind", copy.name)}
 
 
 def user_packages() -> list[Path]:

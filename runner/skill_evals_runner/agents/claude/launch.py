@@ -1,7 +1,6 @@
 """Starting Claude Code for one run: its flags, variables and settings, and what the sandbox lets through."""
 
 import json
-import shlex
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,7 +11,7 @@ from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import ClaudeLogin
 from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
-from skill_evals_runner.simulation.mocks import stubs_folder
+from skill_evals_runner.simulation.stubs import tool_shell_file
 from skill_evals_runner.staging.skills import plugin_options, plugin_roots, plugins_folder
 
 _FLAGS = (
@@ -103,21 +102,11 @@ def _variables(run: Run, login: ClaudeLogin) -> dict[str, str]:
         # Or all runs would share the data folder of the user's own copy of the plugin.
         env["CLAUDE_CODE_PLUGIN_CACHE_DIR"] = str(plugins_folder(run.scratch))
     if job.needs.mocks.commands:
-        env["CLAUDE_ENV_FILE"] = str(_write_mocks_script(run))
+        env["CLAUDE_ENV_FILE"] = str(tool_shell_file(run.scratch))  # Its shell reads this after the user's profile.
     if not login.is_subscription:
         # The system prompt would open with a tag made from the user's prompt. A subscription's billing may need it.
         env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
     return env
-
-
-def _write_mocks_script(run: Run) -> Path:
-    """Write a script that puts the mocked commands first. The shell reads it after the user's profile."""
-    commands = shlex.join(run.job.needs.mocks.commands)
-    lines = f"unalias {commands} 2>/dev/null\nunset -f {commands} 2>/dev/null\n"
-    lines += f'export PATH={shlex.quote(stubs_folder(run.scratch).as_posix())}:"$PATH"\n'
-    path = run.scratch / "mocks.sh"
-    path.write_text(lines, encoding="utf-8", newline="\n")
-    return path
 
 
 def _write(path: Path, content: object) -> Path:
