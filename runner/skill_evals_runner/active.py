@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -23,8 +23,10 @@ from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.shell_start import Withheld
 from skill_evals_runner.simulation import mcp, services
 from skill_evals_runner.simulation.loopback import Loopback
+from skill_evals_runner.simulation.mock_record import with_mocks_in_place
 from skill_evals_runner.simulation.mocks import MockHost
 from skill_evals_runner.simulation.model import UserModel
+from skill_evals_runner.simulation.stubs import linked_home
 from skill_evals_runner.simulation.user import SimulatedUser
 from skill_evals_runner.skill_loads import SkillLoads
 from skill_evals_runner.staging import machine
@@ -48,6 +50,7 @@ class ActiveRun:
         self.sandboxed = sandboxed
         self.places = {self.space.temporary: outside.TEMPORARY, self.scratch / "home": "~/"}
         """Where else it can write files that only it sees, and the names that it knows those places by."""
+        self.places[linked_home(self.scratch)] = "~/"
         if sandboxed:
             known = {"/": "/", os.path.realpath(Path.home()): "~/", str(home): "../"}
             self.places |= {self.space.backing / place[1:]: prefix for place, prefix in known.items()}
@@ -57,7 +60,10 @@ class ActiveRun:
         self.source_copy = home / "source"
         """Holds the skill's own folder, if the job brought a copy."""
         self.servers = mcp.Servers(job, self.folder, self.scratch)
-        self.mocks = MockHost(job.needs.mocks, self.scratch, self.emit, self._awaits_model)
+        self.mocks = MockHost(
+            job.needs.mocks, self.scratch, self._emit_for_mock, self._awaits_model, agent.hook_variable
+        )
+        self.catch_up: Callable[[], None] = lambda: None
         self.user = SimulatedUser(job.needs.user, user_model)
         self.failed_hooks: list[str] = []
         self.models: list[str] = []
@@ -95,6 +101,15 @@ class ActiveRun:
         """Whether it is known that the model has done nothing yet in this turn."""
         return self.agent.reports_progress and self.last_progress <= self._turn_began
 
+    def _emit_for_mock(self, events: Sequence[Event]) -> None:
+        """Record a call to a mock, after what the agent has reported. Only the agent's own calls show progress."""
+        self.catch_up()
+        progress = self.last_progress
+        for event in events:
+            self.emit(event)
+        if not any(isinstance(event, ToolCall) and event.by == "agent" for event in events):
+            self.last_progress = progress
+
     async def play(self) -> None:
         """Let the agent converse until it is done or the runner ends the run. Raises what the adapter raises."""
         failure: BaseException | None = None
@@ -109,6 +124,8 @@ class ActiveRun:
             except Exception as error:  # Kept out of the task group, which would wrap it.
                 failure = error
             tasks.cancel_scope.cancel()
+        if self.mocks.calls:
+            self.events = with_mocks_in_place(self.events, self.mocks.calls, self.job)
         if failure:
             raise failure
 

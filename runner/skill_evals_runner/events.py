@@ -52,7 +52,8 @@ class Answer(_Event):
     """Another message that a user might take for the answer, where that is unclear."""
 
 
-Caller = Literal["agent", "hook"]
+Caller = Literal["agent", "hook", "skill", "program"]
+"""`skill` is a !`command` in a skill's text. `program` is the agent's program or a server, before the model acted."""
 
 
 class ToolCall(_Event):

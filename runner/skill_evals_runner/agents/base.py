@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -52,6 +52,8 @@ class Run(Protocol):
     """Append the model that wrote each reply of the main conversation, and none that only serves it."""
     own_sandbox: bool
     """Set when the agent confines its own commands."""
+    catch_up: Callable[[], None]
+    """An adapter that polls for events may set this to emit what is new. It is called ahead of each call to a mock."""
 
     @property
     def ended(self) -> bool:
@@ -125,6 +127,8 @@ class Agent(ABC):
     """The keys of a SKILL.md that switch the agent's model or effort. All but `model` are also its options."""
     reports_progress: ClassVar[bool] = True
     """Events come as they happen, so silence outside a tool call means waiting for the model."""
+    hook_variable: ClassVar[str | None] = None
+    """A variable that its program sets for hooks and not for its shell tool, by which a mock knows a hook's call."""
     takes_ceiling: ClassVar[bool] = False
     """It stops a run at `job.ceiling`."""
 

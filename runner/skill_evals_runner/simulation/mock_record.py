@@ -153,7 +153,8 @@ class _Turn:
             events[0] = call.model_copy(update={"input": call.input | {"stdin": text}, "actions": (action,)})
         if given and not given.is_complete and call.by == "agent":
             what = f"over {MAX_BYTES >> 20} MB, and the rest was dropped" if given.content else "out of reach"
-            events.append(Gap(of="calls", reason=f"What was piped to the mock of {call.name} was {what}.", at=call.at))
+            reason = f"What was piped to the mock of {call.name} was {what}."
+            events.append(Gap(of="input", call=call.id, reason=reason, at=call.at))
         return events
 
     def _place_tool(self, call: ToolCall, arrival: int) -> tuple[ToolCall, int]:

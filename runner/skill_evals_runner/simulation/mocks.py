@@ -150,7 +150,12 @@ class MockHost:
         return ToolCall(id=f"mock-{len(self.calls) + 1}", name=name, input=arguments, actions=(action,))
 
     def _drop_call(self) -> None:
-        self._emit([Gap(of="calls", reason=f"A call to a mock was over {LONGEST_MESSAGE >> 20} MB, and was dropped.")])
+        reason = f"A call to a mock was over {LONGEST_MESSAGE >> 20} MB, and was dropped."
+        self._emit([Gap(of="calls", reason=reason, onwards=True)])
+
+
+def without_repeats(events: Sequence[Event]) -> list[Event]:
+    return list(events)
 
 
 def _as_lines(text: str) -> str:

@@ -57,7 +57,7 @@ def _reading_zsh_file(name: str, users: Path, ours: Path) -> str:
         f"_user_zdotdir=${{_user_zdotdir:-{shlex.quote(str(users))}}}",
         "ZDOTDIR=$_user_zdotdir",
         f'if [ -r "$ZDOTDIR/{name}" ]; then . "$ZDOTDIR/{name}"; fi',
-        "_user_zdotdir=$ZDOTDIR",
+        f'if [ ! "$ZDOTDIR" -ef {shlex.quote(str(ours))} ]; then _user_zdotdir=$ZDOTDIR; fi',
         f"ZDOTDIR={shlex.quote(str(ours))}",
     ]
     return "\n".join(lines) + "\n"

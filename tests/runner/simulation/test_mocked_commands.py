@@ -140,8 +140,8 @@ def test_input_past_the_limit_leaves_a_check_on_it_ungraded(project):
     never = {"type": "tool_not_called", "tool": "gh", "pattern": "DROP"}
     scripts = {"early": "(echo DROP; yes) | gh", "late": "(yes | head -c 6000000; echo DROP) | gh", "none": "echo | gh"}
     run(project, scripts, checks=[never], code=None)
-    passed = {key: stored(project, key, "grading.json")["expectations"][0]["passed"] for key in scripts}
-    assert passed == {"early": False, "late": None, "none": True}
+    graded = {key: [each["passed"] for each in stored(project, key, "grading.json")["expectations"]] for key in scripts}
+    assert graded == {"early": [False], "late": [], "none": [True]}
 
 
 REPORTS = """

@@ -32,6 +32,7 @@ class Claude(Agent):
     loads_plugins = True
     variables = VARIABLES
     frontmatter_settings = ("model", "effort")
+    hook_variable = "CLAUDE_PROJECT_DIR"
     takes_ceiling = True
 
     @asynccontextmanager
