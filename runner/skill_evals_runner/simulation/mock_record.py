@@ -74,7 +74,7 @@ def with_mocks_in_place(events: Sequence[Event], mocked: dict[str, MockCall], jo
         turns[-1].append(event)
     placed = []
     for turn in turns:
-        placed += _Turn(turn, mocked, job).arranged()
+        placed += _MockPlacer(turn, mocked, job).arranged()
     return placed
 
 
@@ -92,8 +92,8 @@ def real_program_started(events: Sequence[Event], commands: Collection[str], run
     return None
 
 
-class _Turn:
-    """The events from one message of the user to the next."""
+class _MockPlacer:
+    """Arranges the events from one message of the user to the next."""
 
     def __init__(self, events: Sequence[Event], mocked: dict[str, MockCall], job: Job) -> None:
         self._mocked = mocked
