@@ -288,6 +288,16 @@ def test_its_own_sandbox_allows_a_commit_and_runs_no_filter_outside(agent, proje
     assert not outside.exists()
 
 
+@needs_bubblewrap
+@codex
+def test_its_own_sandbox_lets_the_baseline_write_a_skill_too(agent, monkeypatch):
+    monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
+
+    outcome = agent.run(play(Write(".agents/skills/new/SKILL.md", "New.")), sandbox="auto")
+
+    assert [file.path for file in outcome.outputs] == [".agents/skills/new/SKILL.md"]
+
+
 def refuse_namespaces(agent):
     real = shutil.which("bwrap")
     refusal = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1"

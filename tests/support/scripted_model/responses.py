@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import dataclass
+from itertools import groupby
 
 from tests.support.scripted_model.actions import Call, Comment, Rejection, Say
 from tests.support.scripted_model.shown import CACHED, INPUT, OUTPUT, REASONING, Shown, new_id
@@ -115,9 +116,12 @@ class Responses(Shown):
         inner = [part for part in parts if isinstance(part, Call) and part.name.split("__")[-1] not in self.tools]
         if not inner:
             return parts
-        calls = ", ".join(f"tools.{call.name}({json.dumps(call.arguments)})" for call in inner)
-        script = Call("exec", f"for (const result of await Promise.all([{calls}])) text(result)")
-        return [*(part for part in parts if part not in inner), script]
+        lines = []
+        # Calls that are awaited together start in any order, so only those to one tool are.
+        for name, group in groupby(inner, lambda call: call.name):
+            calls = ", ".join(f"tools.{name}({json.dumps(call.arguments)})" for call in group)
+            lines.append(f"for (const result of await Promise.all([{calls}])) text(result);")
+        return [*(part for part in parts if part not in inner), Call("exec", "\n".join(lines))]
 
     def reply(self, parts, stop):
         response = {"id": new_id("resp")}

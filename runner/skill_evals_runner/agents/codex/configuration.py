@@ -37,7 +37,7 @@ def settings_for(run: Run, grants: ToolGrants, sandbox: CodexSandbox, withheld: 
     if shown := run.job.agent.options.get(DESCRIPTIONS):
         features["omit_skill_descriptions"] = shown == "hidden"
     # Codex keeps these read-only until a user approves, and a run has nobody to ask.
-    opened = [str(run.folder / name) for name in (".git", ".agents") if (run.folder / name).is_dir()]
+    opened = [str(run.folder / name) for name in (".git", ".agents")]
     model: Record = {"model": run.job.agent.model} if run.job.agent.model else {}
     return model | {
         "approval_policy": "never",
