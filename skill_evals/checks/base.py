@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo
 from skill_evals.errors import InputError
 from skill_evals.wording import brief
 from skill_evals_runner.data import Described
-from skill_evals_runner.events import Event
+from skill_evals_runner.events import Event, Gap
 from skill_evals_runner.job import ChangeKind
 
 if TYPE_CHECKING:
@@ -86,6 +86,13 @@ class Submission(Protocol):
 
     def calls(self, turn: int | None) -> "CallRecord":
         """The agent's tool calls in terms that are the same for every agent, and which of them may be missing."""
+
+    def gaps(self, turn: int | None) -> list[Gap]:
+        """What the transcript says that it lacks."""
+
+    @property
+    def lost_files(self) -> dict[str, str]:
+        """The files that the agent made or changed and that were too large or too many to store, each with why."""
 
     def spent(self, turn: int | None) -> tuple[int | None, float | None, float | None]:
         """Tokens, dollars and seconds, where they are known."""

@@ -27,7 +27,7 @@ from skill_evals_runner.shell import read_commands
 from skill_evals_runner.shell_reading import is_idle, looks_in, only_looks
 from skill_evals_runner.simulation.model import Mocks
 from skill_evals_runner.standard_form import standardised, without_hooks
-from skill_evals_runner.translation import plain_name
+from skill_evals_runner.translation import actions_of, plain_name
 
 OPAQUE = "The agent reached its tools through code, and the record does not show which it used."
 _OTHER_NAMES = {
@@ -72,7 +72,7 @@ class Use:
     """One thing that a call did, or may have done."""
 
     place: int
-    """Of its event in the transcript."""
+    """In the transcript, where each action of a call has a place of its own."""
     call: ToolCall
     """In the standard form."""
     own: ToolCall
@@ -112,16 +112,24 @@ class CallRecord:
     def uses(self) -> list[Use]:
         """In order. A skill load is a use of `Skill`, in the place of the call that brought it about."""
         uses: list[Use] = []
-        for place, event in enumerate(self._own_events):
+        for place, (event, own) in enumerate(self._steps):
             if isinstance(event, ToolCall):
-                uses += _uses_of(event, place)
+                uses += _uses_of(event, place, own)
             elif isinstance(event, SkillLoad):
                 uses.append(_load(event, place, uses))
         return sorted(uses, key=lambda use: use.place)
 
     @cached_property
-    def _own_events(self) -> list[Event]:
-        return list(without_hooks(self.events))
+    def _steps(self) -> list[tuple[Event, ToolCall]]:
+        """The agent's events in the standard form, each with the call that it comes from, if any."""
+        steps: list[tuple[Event, ToolCall]] = []
+        for event in without_hooks(self.events):
+            if isinstance(event, ToolCall):
+                own = event.model_copy(update={"actions": actions_of(event)})
+                steps += [(call, own) for call in standardised(own)]
+            else:
+                steps.append((event, ToolCall(name="")))
+        return steps
 
     @cached_property
     def _partial_inputs(self) -> dict[str | None, str]:
@@ -139,22 +147,21 @@ class CallRecord:
         for use in self.uses:
             if not (_is_named(wanted.tool, use) and _is_visible(use, wanted)):
                 continue
-            key = (use.place, _subject(use.call.actions[0]))
             if self._fits(use, wanted):
-                found.setdefault(key, use)
+                found.setdefault(_identity(use), use)
             elif use.own.id in self._partial_inputs:
                 partial.append(replace(use, doubt=self._partial_inputs[use.own.id]))
         return _without_needless_doubt(list(found.values()), wanted) + partial
 
     def unseen(self, wanted: WantedCall) -> list[Unseen]:
         """Where calls of this tool may be missing."""
-        end = len(self._own_events)
+        end = len(self._steps)
         is_mocked = self._is_mocked(wanted.tool)
         is_skill = is_skill_tool(wanted.tool)
         stretches = []
         if self.unreported and not is_mocked and not (is_skill and self.shows_loads):
             stretches.append(Unseen(-1, end, self.unreported))
-        for place, event in enumerate(self._own_events):
+        for place, (event, _) in enumerate(self._steps):
             if isinstance(event, Gap) and event.of == "calls" and event.onwards:
                 stretches.append(Unseen(place, end, event.reason))
             elif isinstance(event, Gap) and event.of == "calls" and not is_mocked:
@@ -204,11 +211,12 @@ class CallRecord:
             yield given | {key: f"/./{path}"}
 
 
-def _subject(action: Action) -> str:
-    """What tells one call's uses apart. The hunks of one file are one use, and so are a load and its request."""
-    if isinstance(action, EditFile | WriteFile | DeleteFile | ReadFile):
-        return action.path
-    return "" if isinstance(action, UseSkill) else action.model_dump_json()
+def _identity(use: Use) -> tuple[int, str]:
+    """What tells uses apart. One call's hunks for one file are one use, and so are a load and its request."""
+    action = use.call.actions[0]
+    if isinstance(action, EditFile | WriteFile):
+        return id(use.own), action.path
+    return use.place, "" if isinstance(action, UseSkill) else action.model_dump_json()
 
 
 def _is_part_of_command(key: str, value: object) -> bool:
@@ -270,18 +278,16 @@ def _without_needless_doubt(found: list[Use], wanted: WantedCall) -> list[Use]:
     return kept
 
 
-def _uses_of(own: ToolCall, place: int) -> Iterator[Use]:
-    calls = standardised(own)
-    for call in calls:
-        action = call.actions[0]
-        if isinstance(action, Shell):
-            yield from _shell_uses(Use(place, call, own), action)
-            continue
-        is_other_file = isinstance(action, ReadFile) and len(calls) > 1 and "SKILL.md" not in action.path
-        yield Use(place, call, own, is_load=own.loads_skill and not is_other_file)
-        if isinstance(action, DeleteFile):
-            doubt = f"The agent deleted {action.path} with a tool, where other agents would use the shell."
-            yield Use(place, _call_of(Shell(command=f"rm {shlex.quote(action.path)}")), own, doubt=doubt)
+def _uses_of(call: ToolCall, place: int, own: ToolCall) -> Iterator[Use]:
+    [action] = call.actions
+    if isinstance(action, Shell):
+        yield from _shell_uses(Use(place, call, own), action)
+        return
+    is_other_file = isinstance(action, ReadFile) and len(own.actions) > 1 and "SKILL.md" not in action.path
+    yield Use(place, call, own, is_load=own.loads_skill and not is_other_file)
+    if isinstance(action, DeleteFile):
+        doubt = f"The agent deleted {action.path} with a tool, where other agents would use the shell."
+        yield Use(place, _call_of(Shell(command=f"rm {shlex.quote(action.path)}")), own, doubt=doubt)
 
 
 def _shell_uses(use: Use, shell: Shell) -> Iterator[Use]:

@@ -12,6 +12,7 @@ from typing import Literal
 from pydantic import Field
 
 from skill_evals.checks.base import CannotGrade, Check, NotBlank, Result, Submission
+from skill_evals.checks.script_gaps import lost_to_script
 from skill_evals.checks.script_verdict import FOLDER, ScriptEnding, verdict
 from skill_evals_runner.processes.quoting import with_whole_paths
 from skill_evals_runner.secrets.redaction import redact
@@ -52,11 +53,14 @@ class Script(Check):
 
     def reads_folder(self, skill_path: Path) -> bool:
         """Whether the command names the variable, or a file does that the command leads to."""
-        if FOLDER in self.command:
-            return True
+        return any(FOLDER in text for text in self._texts(skill_path))
+
+    def _texts(self, skill_path: Path) -> Iterator[str]:
+        """The command, and then the text of the files that it leads to."""
+        yield self.command
         named = (skill_path / word for word in _WORD.findall(_SKILL.sub(".", self.command)))
         files = [path for path in named if os.path.lexists(path) and not skill_path.is_relative_to(path.resolve())]
-        return any(FOLDER in text for text in _texts_reached(files))
+        yield from _texts_reached(files)
 
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
@@ -83,7 +87,10 @@ class Script(Check):
         ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
         if hindrance:
             raise CannotGrade(f"The script failed. {redact(hindrance)}\n{ending.printed}".strip())
-        return verdict(ending, self.timeout, submission)
+        passed, evidence = verdict(ending, self.timeout, submission)
+        if lost := lost_to_script(self._texts(submission.skill_path), passed, submission, self.turn):
+            raise CannotGrade(f"The script may depend on what the record lacks. {lost}\n{ending.printed}".strip())
+        return passed, evidence
 
     def _lay_out(self, submission: Submission, copy: Path) -> tuple[dict[str, str], dict[str, str]]:
         """The script's variables, and what its copy of the folder lacks, if it reads that."""

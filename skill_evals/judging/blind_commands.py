@@ -29,7 +29,10 @@ def blinded(shell: Shell, *, loads_skill: bool) -> tuple[str, bool]:
         sorter.add(command)
     if not sorter.has_work or (loads_skill and not sorter.reads_skill):
         return "", True
-    shown = rewritten(text, [(_span(command, text), "") for command in sorter.removed])
+    spans = []
+    for command in sorter.removed:
+        spans += [_span(command, text), *(each.document for each in command.redirections if each.document)]
+    shown = rewritten(text, [(span, "") for span in spans])
     shown = FOLDER_OF_SKILL.sub("", shown)
     for name in sorter.variables:
         shown = re.sub(rf"""("?)\$\{{?{name}\b\}}?\1/?""", "", shown)
@@ -47,12 +50,14 @@ class _CommandSorter:
         self._filters_a_look = False
         self.variables: list[str] = []
         """Those that hold a skill's folder."""
+        self._pointers: list[str] = []
+        """The variables that hold a path inside it."""
         self.removed: list[SimpleCommand] = []
         self.has_work = False
         self.reads_skill = False
 
     def add(self, command: SimpleCommand) -> None:
-        names_skill = any(self._is_of_skill(word.text) for word in command.all_words)
+        names_skill = any(self._is_of_skill(word.text) for word in _words(command))
         is_filter = self._filters_a_look and only_looks(command)
         self._filters_a_look = False
         if _starts_a_shell(command):
@@ -62,7 +67,7 @@ class _CommandSorter:
             self._is_inside = names_skill or (self._is_inside and not target.startswith(("/", "~", "-", "$", "..")))
             if self._is_inside:
                 self.removed.append(command)
-        elif names_skill and command.program in ("", "export"):
+        elif names_skill and command.program in ("", "export", "for"):
             self._assign(command)
         elif is_filter or self._reads(command, names_skill):
             self.removed.append(command)
@@ -72,15 +77,19 @@ class _CommandSorter:
             self.has_work = True
 
     def _is_of_skill(self, word: str) -> bool:
-        if any(re.search(rf"\$\{{?{name}\b", word) for name in self.variables):
+        if any(re.search(rf"\$\{{?{name}\b", word) for name in self.variables + self._pointers):
             return True
         return bool(SKILLS_FOLDER.search(word))
 
     def _assign(self, command: SimpleCommand) -> None:
+        if command.program == "for" and command.arguments:
+            self._pointers.append(re.escape(command.arguments[0].text))
         for word in command.words:
             if assignment := re.match(r"(\w+)=.*/skills?/[^/]+/?$", word.text):
                 self.variables.append(assignment[1])
                 self.removed.append(command)
+            elif assignment := re.match(r"(\w+)=", word.text):
+                self._pointers.append(assignment[1])
 
     def _reads(self, command: SimpleCommand, names_skill: bool) -> bool:
         """Whether a command is about a skill's files, other than by running one or copying one."""
@@ -94,8 +103,15 @@ class _CommandSorter:
         scripts = [word for before, word in pairwise(command.words) if is_launcher(before)]
         if command.launched:
             scripts.append(command.launched)
-        is_inline_code = any(word.text in ("-c", "-e") for word in command.arguments[:1])
-        return is_inline_code or not any(self._is_of_skill(word.text) for word in scripts)
+        if any(word.text in ("-c", "-e", "-") for word in command.arguments[:1]):  # Code may import a script.
+            return not any("/scripts" in word.text for word in _words(command))
+        return not any(self._is_of_skill(word.text) for word in scripts)
+
+
+def _words(command: SimpleCommand) -> list[Word]:
+    """Its words, with the here-documents that it runs as code."""
+    documents = [each.document for each in command.redirections if each.document]
+    return command.all_words + (documents if command.call and is_launcher(command.call[0]) else [])
 
 
 def _starts_a_shell(command: SimpleCommand) -> bool:

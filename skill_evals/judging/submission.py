@@ -24,7 +24,7 @@ from skill_evals.suites.model import Skill
 from skill_evals_runner.actions import McpCall
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
-from skill_evals_runner.events import Answer, Event, Usage, UserMessage
+from skill_evals_runner.events import Answer, Event, Gap, Usage, UserMessage
 from skill_evals_runner.job import Needs
 from skill_evals_runner.processes.process import CompletedCommand
 from skill_evals_runner.standard_form import in_standard_form, without_hooks
@@ -114,6 +114,24 @@ class StoredSubmission:
             shows_loads=gaps.shows_loads(self.record, whole),
         )
 
+    def gaps(self, turn: int | None) -> list[Gap]:
+        # Each gap is among a run's notes too, so that most checks on the answer need not parse the transcript.
+        if not (self.record and self.record.notes):
+            return []
+        with suppress(CannotGrade):
+            return [event for event in self.events(turn) if isinstance(event, Gap)]
+        return []
+
+    def _answer_gaps(self, turn: int | None) -> list[str]:
+        """Why some of the answer to this turn, or to the last, may be missing."""
+        if not self.gaps(turn):
+            return []
+        return [gap.reason for gap in self.gaps(turn or len(self.turns)) if gap.of == "text"]
+
+    @cached_property
+    def lost_files(self) -> dict[str, str]:
+        return {name: why for name, why in self._unstored.items() if self._has_text_of_its_own(name)}
+
     def answer(self, turn: int | None) -> str:
         if turn is None:
             return self.last_answer
@@ -189,7 +207,7 @@ class StoredSubmission:
         if names:
             if lost and names != [relative(pattern)]:
                 self._remark(f"It skipped {lost[0]}, which {unstored[lost[0]]}.")
-                self._lost += [f"{name} {unstored[name]}." for name in lost if self._has_text_of_its_own(name)]
+                self._lost += [f"{name} {unstored[name]}." for name in lost if name in self.lost_files]
             return {name: self.outputs[name] for name in names}
         if lost:
             raise CannotGrade(f"{lost[0]} {unstored[lost[0]]}.")
@@ -327,14 +345,6 @@ class StoredSubmission:
             self._lost += self._answer_gaps(turn)
             return {name: answer}
         return self._read_files(self.files(path), reader)
-
-    def _answer_gaps(self, turn: int | None) -> list[str]:
-        """Why some of an answer may be missing. Only a run with a note can have lost any, which spares the others."""
-        if not (self.record and self.record.notes):
-            return []
-        with suppress(CannotGrade):  # The answer is stored apart from the transcript.
-            return gaps.reasons_in(self.events(turn or len(self.turns)), "text")
-        return []
 
     def _means_answer(self, path: str) -> bool:
         """Whether this is the name under which the answer is stored. A file that the agent so named comes first."""

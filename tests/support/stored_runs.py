@@ -62,7 +62,7 @@ class StoredRuns:
     def run(self, answer="", files=None, steps=(), events=None, **fields):
         """Stores a run. `steps` are the events between the prompt and the answer."""
         basics = {"case": "1", "arm": "with_skill", "number": 1, "status": "completed"}
-        record = RunRecord(provenance=Provenance(agent="cmd"), **basics | fields)
+        record = RunRecord(**basics | {"provenance": Provenance(agent="cmd")} | fields)
         outputs = [File(path=name, content=content) for name, content in (files or {}).items()]
         events = events or [UserMessage(text="What shall I brew?"), *steps, Answer(text=answer)]
         run = RunFolder(self.folder / "with_skill" / f"run-{next(self.numbers)}")
