@@ -108,6 +108,8 @@ async def judge_run(
         shown = await to_thread.run_sync(_judge_input, group, case, submission, judge.model, blind)
         redacted = bool(run.hidden) and any(REDACTED in f"{block.title} {block.text}" for block in shown.blocks)
         missing = await to_thread.run_sync(partial(missing_calls, submission, blind=blind))
+        if not missing and any(block.kind == "tool_call" for block in shown.gaps):
+            missing = "The judge was not shown all of the tool calls, as they are too large for it."
         votes = []
         try:
             for number in range(judge.votes):

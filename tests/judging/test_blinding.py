@@ -82,6 +82,7 @@ def test_a_patch_is_shown_as_writes_and_edits_and_nobody_elses_doing_is(bench):
         ("cmd", [NoToolCalls()], True),
         ("codex", [], True),
         ("codex", [ToolCall(name="exec", input={"code": "run()"})], False),
+        ("claude", [ToolCall(name="Bash", input={"command": "make " * 50_000})], False),
         ("claude", [Gap(of="calls", reason="Dropped.")], False),
     ],
 )
