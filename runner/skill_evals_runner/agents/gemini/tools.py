@@ -1,0 +1,97 @@
+"""Gemini CLI's tools: which of them a run may use, and what a call of each does."""
+
+import re
+
+from skill_evals_runner.actions import Action, Delegate, McpCall, UseSkill
+from skill_evals_runner.agents.grants import ToolGrants
+from skill_evals_runner.agents.headless import Record
+from skill_evals_runner.agents.mcp_names import mcp_call
+from skill_evals_runner.job import Job
+
+SHELL = "run_shell_command"
+DELEGATE = "invoke_agent"
+QUESTION = "ask_user"
+TOOLS = {
+    "Read": ["read_file", "read_many_files"],
+    "Glob": ["glob", "list_directory"],
+    "Grep": ["grep_search"],
+    "Write": ["write_file"],
+    "Edit": ["replace"],
+    "Bash": [SHELL, "list_background_processes", "read_background_output"],
+    "TodoWrite": ["write_todos", "update_topic"],
+    "WebFetch": ["web_fetch"],
+    "WebSearch": ["google_web_search"],
+    "Task": [DELEGATE, "complete_task"],
+    "Skill": ["activate_skill"],
+}
+_MCP_TOOLS = ("mcp_*", "list_mcp_resources", "read_mcp_resource")
+_BUILT_IN_SKILLS = frozenset({"skill-creator", "antigravity-support"})
+_LONGEST_NAME = 63
+_MCP_TITLE = re.compile(r"(?P<tool>.+) \((?P<server>.+) MCP Server\)")
+
+
+def rules(grants: ToolGrants) -> list[Record]:
+    """The policy that denies every tool but those that were granted."""
+    allowed = [name for tool in sorted(grants.tools) for name in TOOLS[tool]]
+    if grants.servers:
+        allowed += _MCP_TOOLS
+    allow = {"decision": "allow", "priority": 200, "allowRedirection": True, "allowCommandSubstitution": True}
+    policy: list[Record] = [{"toolName": "*", "decision": "deny", "priority": 100}]
+    policy += [{"toolName": name} | allow for name in allowed]
+    policy += [{"toolName": SHELL, "commandPrefix": rule.partition("*")[0].strip()} | allow for rule in grants.commands]
+    return policy
+
+
+def hidden_skills(job: Job) -> list[str]:
+    """The built-in skills to turn off. A staged skill of the same name takes the built-in one's place."""
+    return sorted(_BUILT_IN_SKILLS - {skill.name for skill in job.skills})
+
+
+def actions(job: Job, name: str, arguments: Record, title: str) -> list[Action]:
+    """What a call does, where its name and arguments do not tell the shared translation. `title` is from the log."""
+    if name == DELEGATE:
+        return [Delegate(prompt=str(arguments.get("prompt", "")), agent=str(arguments.get("agent_name", "")))]
+    if name == "activate_skill" and arguments.get("name") in hidden_skills(job):
+        return [UseSkill(skill=arguments["name"], built_in=True)]
+    if named := _MCP_TITLE.fullmatch(title):
+        return [McpCall(server=named["server"], tool=named["tool"], arguments=arguments)]
+    if call := mcp_call(job, name, arguments, _mcp_name):
+        return [call]
+    return []
+
+
+def _mcp_name(server: str, tool: str) -> str:
+    name = re.sub(r"[^\w.:-]", "_", f"mcp_{server.removeprefix('mcp_')}_{tool}", flags=re.ASCII)
+    if len(name) > _LONGEST_NAME:
+        return f"{name[:30]}...{name[-30:]}"
+    return name
+
+
+def outcome(call: Record) -> tuple[str, bool, bool]:
+    """What a finished call in the log returned, whether that is an error, and whether the call was denied."""
+    outputs = []
+    for part in call.get("result") or []:
+        reply = part.get("functionResponse", {}).get("response", {})
+        outputs.append(str(reply.get("output") or reply.get("error") or part.get("text") or ""))
+    output = "\n".join(outputs)
+    refused = call["status"] != "success"
+    denied = refused and re.match(r'Tool "\S+" not found|Tool execution denied|Path not in workspace', output)
+    failed = call["name"] == SHELL and re.search(r"^Exit Code: [^0]", output, re.M)
+    return output, refused or bool(failed), bool(denied)
+
+
+def questions(arguments: Record) -> tuple[list[str], list[str]]:
+    """The questions in a call of the question tool, and the choices that each offers."""
+    asked = []
+    choices = []
+    for question in _objects(arguments.get("questions")):
+        asked.append(str(question.get("question", "")))
+        choices.append("\n".join(f"- {option.get('label')}" for option in _objects(question.get("options"))))
+    return asked, choices
+
+
+def _objects(value: object) -> list[Record]:
+    """The objects in a list. A model's arguments need not fit the tool's schema."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
