@@ -179,7 +179,7 @@ def test_a_call_of_its_question_tool_reaches_the_user(agent):
 
 def test_an_mcp_call_has_the_names_that_the_suite_gave(agent, model):
     program = (ROOT / "tests/support/mcp_server.py").read_text(encoding="utf-8")
-    server = {"command": sys.executable, "args": ["-S", "-c", program]}
+    server = {"command": sys.executable, "args": ["-S", "-c", program], "env": {"STOCK": "tins"}}
     needs = Needs(mcp_config={"mcpServers": {"my_pantry/a": server}})
 
     outcome = agent.run(play(Call("mcp_my_pantry_a_stock")), needs=needs)

@@ -100,7 +100,7 @@ def test_a_patch_and_an_mcp_call_are_translated(agent):
     configure(agent, "scripted", model="gpt-5.5", options={"apiKey": "dummy"})
     patch = "*** Begin Patch\n*** Add File: new.txt\n+tea\n*** Update File: old.txt\n@@\n-cold\n+hot\n*** End Patch"
     program = (ROOT / "tests/support/mcp_server.py").read_text(encoding="utf-8")
-    server = {"command": sys.executable, "args": ["-S", "-c", program]}
+    server = {"command": sys.executable, "args": ["-S", "-c", program], "env": {"STOCK": "tins"}}
     script = play(Call("apply_patch", {"patchText": patch}), Call("my_pantry_stock"))
 
     outcome = agent.run(
