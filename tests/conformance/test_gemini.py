@@ -40,12 +40,12 @@ def test_words_arrive_as_written_and_each_request_counts_once_under_the_model_th
     outcome = agent.run(play(Turn(Say(ODD), Shell("echo a"), Shell("exit 3")), Turn(Say(ODD), stop="length")))
 
     told = [event for event in outcome.events if event.type not in ("user", "usage")]
-    assert [event.type for event in told] == ["text", *["tool_call"] * 2, *["tool_result"] * 2, "text", "answer"]
-    assert [event.text for event in events(outcome, "text")] == [ODD, ODD]
+    assert [event.type for event in told] == ["text", *["tool_call"] * 2, *["tool_result"] * 2, "answer"]
+    assert (told[0].text, outcome.answer) == (ODD, ODD)
     assert [result.is_error for result in events(outcome, "tool_result")] == [False, True]
     asked = [f"{shown.model}-001" for shown in (*model.router.shown, *model.shown)]
     assert requests_of(outcome) == [(name, INPUT + CACHED) for name in asked]
-    assert told[-1].models == (asked[-1],)
+    assert outcome.models == (asked[-1],)
     [note] = outcome.notes
     assert "output limit" in note
 
@@ -95,35 +95,37 @@ def test_a_compressed_history_adds_no_words_and_no_steps(agent, model, monkeypat
     monkeypatch.setattr(
         "tests.support.scripted_model.gemini.USAGE", {"promptTokenCount": 900_000, "totalTokenCount": 900_050}
     )
-    script = in_order(Turn(Say("Counting."), Shell("seq 2000")), Shell("true"), Say("Counted."))
+    script = in_order(Turn(Say("Counting."), Shell("seq 2000")), Say("Counted."), Shell("true"), Say("Yes."))
 
-    outcome = agent.run(script)
+    outcome = agent.run(script, "Count", "Sure?")
 
     assert any(shown.asks_for_summary for shown in model.shown)
-    assert [(event.text, event.step) for event in events(outcome, "text")] == [("Counting.", 1), ("Counted.", 3)]
+    said = [(event.text, event.step) for event in outcome.events if event.type in ("text", "answer")]
+    assert said == [("Counting.", 1), ("Counted.", 2), ("Yes.", 4)]
     assert (len(outcome.usage), outcome.notes) == (len(model.shown), ())
 
 
 def test_a_fallback_to_another_model_is_recorded_and_the_conversation_goes_on(agent, model):
-    model.router.complexity = 95
+    agent.spec = agent.spec.model_copy(update={"model": "flash-lite"})
     script = play(Say("one"), Say("two"))
 
-    def busy(shown):
-        if "pro" in shown.model and "Second" not in shown.text:
-            return Error(429, "Please retry in 0.01s")
+    def at_first_without_lite(shown):
+        if "lite" in shown.model and "Second" not in shown.text:
+            return Error(404)
         return script(shown)
 
-    first, second = events(agent.run(busy, "First", "Second"), "answer")
+    outcome = agent.run(at_first_without_lite, "First", "Second")
 
-    assert (first.text, second.text) == ("one", "two")
-    assert ["flash" in first.models[0], "pro" in second.models[0]] == [True, True]
+    assert [answer.text for answer in events(outcome, "answer")] == ["one", "two"], outcome.failure
+    assert set(outcome.models) == {shown.model for shown in model.shown}
+    assert len(outcome.models) == 2
 
 
 def test_its_shell_has_the_runs_variables_and_mocks_but_not_its_own_key(agent, project):
     project.env |= {"SHOP_TOKEN": "dummy-shop-0123456789", "GOOGLE_CLOUD_PROJECT": "mine"}
     given = {"KILN_API_KEY": "fixture", "AUTHOR": "ann", "DATABASE_URL": "https://ann:secret-word@db.example/kiln"}
     needs = Needs(env=given, mocks=Mocks.model_validate({"commands": {"gh": [{"output": "the mock"}]}}))
-    command = Shell("env | cut -d= -f1; bash -lc 'gh status'")
+    command = Shell("env | cut -d= -f1; gh status")
 
     outcome = agent.run(play(command), needs=needs, pass_env=("SHOP_*", "GOOGLE_CLOUD_PROJECT"), sandbox="auto")
 
@@ -192,10 +194,10 @@ def test_an_mcp_call_has_the_names_that_the_suite_gave(agent, model):
 def test_a_built_in_skill_of_the_same_name_is_never_ours(agent, model, is_staged):
     ours = bundle("skill-creator")
 
-    outcome = agent.run(play(Load("skill-creator")), skills=(ours,) if is_staged else ())
+    outcome = agent.run(play(Load("skill-creator")), skills=(ours,) if is_staged else (), tested=ours.name)
 
     assert outcome.status == "completed", outcome.failure
-    assert len(events(outcome, "skill_load")) == is_staged
+    assert (ours.name in [load.skill for load in events(outcome, "skill_load")]) == is_staged
     assert (ours.body in model.shown[1].text) == is_staged
     assert events(outcome, "tool_result")[0].is_error != is_staged
 

@@ -78,7 +78,7 @@ def test_calls_are_in_the_order_in_which_they_began_and_a_subagents_are_under_it
     waits = Shell("until [ -e brewed ]; do sleep 0.1; done")
 
     def script(shown):
-        if "task" in shown.tools:
+        if "What shall I brew?" in shown.text:
             return play(Turn(Say("Two things."), waits, task))(shown)
         return play(Load("tea"), Shell("touch brewed"), Say("Brewed."))(shown)
 
@@ -122,10 +122,10 @@ def test_a_patch_and_an_mcp_call_are_translated(agent):
 def test_a_built_in_skill_of_the_same_name_is_never_ours(agent, model, is_staged):
     ours = bundle("customize-opencode")
 
-    outcome = agent.run(play(Load(ours.name)), skills=(ours,) if is_staged else ())
+    outcome = agent.run(play(Load(ours.name)), skills=(ours,) if is_staged else (), tested=ours.name)
 
     assert outcome.status == "completed", outcome.failure
-    assert len(events(outcome, "skill_load")) == is_staged
+    assert (ours.name in [load.skill for load in events(outcome, "skill_load")]) == is_staged
     assert (ours.body in model.shown[1].text) == is_staged
     assert events(outcome, "tool_result")[0].is_error != is_staged
 

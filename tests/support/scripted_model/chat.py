@@ -46,7 +46,10 @@ class Chat(Shown):
         return Rejection(400, {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message})
 
     def spent_credit(self):
-        message = "You exceeded your current quota, please check your plan and billing details."
+        message = (
+            "You exceeded your current quota, please check your plan and billing details. For more information on "
+            "this error, read the docs: https://platform.openai.com/docs/guides/error-codes/api-errors."
+        )
         return Rejection(429, {"type": "insufficient_quota", "code": "insufficient_quota", "message": message})
 
     def reply(self, parts, stop):

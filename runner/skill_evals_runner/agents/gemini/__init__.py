@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import json5
@@ -13,7 +14,7 @@ import tomli_w
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.gemini import tools, usage
-from skill_evals_runner.agents.gemini.program import GEMINI
+from skill_evals_runner.agents.gemini.program import GEMINI, MOST_ATTEMPTS, tries_too_often
 from skill_evals_runner.agents.gemini.session import GeminiSession
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
 from skill_evals_runner.agents.headless import Record, pick
@@ -72,7 +73,7 @@ class Gemini(Agent):
         login = _login_type(_user_settings())
         settings = _settings(run, grants, login)
         headless.write_private(home / ".gemini" / "settings.json", json.dumps(settings))
-        policy = tomli_w.dumps({"rule": tools.rules(grants)})
+        policy = tomli_w.dumps({"rule": tools.rules(run.job, grants)})
         headless.write_private(home / ".gemini" / "policies" / "tools.toml", policy)
         # Google's refresh tokens can be used again, so a run need not write a refreshed login back.
         files = headless.link_files(_user_home(), home / ".gemini", *_LOGIN_FILES)
@@ -89,8 +90,8 @@ class Gemini(Agent):
             try:
                 async with run.spawn(argv, env=env, readable=files, withheld=withheld) as child:
                     await child.send(prompt)
-                    await headless.follow(child, session.on_output, session.poll)
-                    code = await child.wait()
+                    await headless.follow(child, session.on_output, partial(session.poll, child))
+                    code = 1 if tries_too_often(child.stderr) else await child.wait()
             finally:
                 session.wind_up()
             session.end_turn(code, child.stderr)
@@ -148,8 +149,7 @@ def _settings(run: Run, grants: ToolGrants, login: str | None) -> Record:
     if login:
         security["auth"] = {"selectedType": login}
     return {
-        # Ten attempts, the default, take four minutes.
-        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 3},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": MOST_ATTEMPTS},
         "privacy": {"usageStatisticsEnabled": False},
         "security": security,
         "advanced": {"ignoreLocalEnv": True},

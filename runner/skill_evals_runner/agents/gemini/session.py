@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skill_evals_runner.agents.base import Run
+from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.gemini import tools, usage
 from skill_evals_runner.agents.gemini.chats import Call, Chats, Finished, Reply, as_written
-from skill_evals_runner.agents.gemini.program import GEMINI, OUT_OF_TURNS, explain
+from skill_evals_runner.agents.gemini.program import GEMINI, OUT_OF_TURNS, explain, tries_too_often
 from skill_evals_runner.agents.headless import Record, text_of
 from skill_evals_runner.agents.recorder import EventRecorder, model_refused
 
@@ -84,9 +84,10 @@ class GeminiSession:
             case {"type": unknown}:
                 self.recorder.unknown(str(unknown))
 
-    def poll(self) -> bool:
+    def poll(self, child: Child) -> bool:
+        """Read the logs, and say whether to stop Gemini CLI."""
         self._catch_up(wait_for_log=True)
-        return False
+        return tries_too_often(child.stderr)
 
     def _enter_step(self) -> None:
         if not self._turn.in_step:
@@ -196,7 +197,7 @@ class GeminiSession:
         """End the turn, or raise the reason why it failed."""
         turn = self._turn
         self._turn = _Turn(first_step=self.recorder.step + 1)
-        self.run.throttled |= bool(re.search(r"status:? (429|529)\b", stderr))
+        self.run.throttled |= bool(re.search(r"status:? (429|529)\b|Retrying after \d", stderr))
         if code == OUT_OF_TURNS:
             self.run.out_of_turns = True
             return

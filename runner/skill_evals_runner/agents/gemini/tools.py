@@ -11,6 +11,7 @@ from skill_evals_runner.job import Job
 SHELL = "run_shell_command"
 DELEGATE = "invoke_agent"
 QUESTION = "ask_user"
+_SKILL = "activate_skill"
 TOOLS = {
     "Read": ["read_file", "read_many_files"],
     "Glob": ["glob", "list_directory"],
@@ -22,7 +23,7 @@ TOOLS = {
     "WebFetch": ["web_fetch"],
     "WebSearch": ["google_web_search"],
     "Task": [DELEGATE, "complete_task"],
-    "Skill": ["activate_skill"],
+    "Skill": [_SKILL],
 }
 _MCP_TOOLS = ("mcp_*", "list_mcp_resources", "read_mcp_resource")
 _BUILT_IN_SKILLS = frozenset({"skill-creator", "antigravity-support"})
@@ -30,7 +31,7 @@ _LONGEST_NAME = 63
 _MCP_TITLE = re.compile(r"(?P<tool>.+) \((?P<server>.+) MCP Server\)")
 
 
-def rules(grants: ToolGrants) -> list[Record]:
+def rules(job: Job, grants: ToolGrants) -> list[Record]:
     """The policy that denies every tool but those that were granted."""
     allowed = [name for tool in sorted(grants.tools) for name in TOOLS[tool]]
     if grants.servers:
@@ -39,6 +40,8 @@ def rules(grants: ToolGrants) -> list[Record]:
     policy: list[Record] = [{"toolName": "*", "decision": "deny", "priority": 100}]
     policy += [{"toolName": name} | allow for name in allowed]
     policy += [{"toolName": SHELL, "commandPrefix": rule.partition("*")[0].strip()} | allow for rule in grants.commands]
+    for skill in hidden_skills(job):  # One that is turned off is not listed, but can still be loaded by its name.
+        policy.append({"toolName": _SKILL, "argsPattern": f'"name":"{skill}"', "decision": "deny", "priority": 300})
     return policy
 
 
@@ -51,7 +54,7 @@ def actions(job: Job, name: str, arguments: Record, title: str) -> list[Action]:
     """What a call does, where its name and arguments do not tell the shared translation. `title` is from the log."""
     if name == DELEGATE:
         return [Delegate(prompt=str(arguments.get("prompt", "")), agent=str(arguments.get("agent_name", "")))]
-    if name == "activate_skill" and arguments.get("name") in hidden_skills(job):
+    if name == _SKILL and arguments.get("name") in hidden_skills(job):
         return [UseSkill(skill=arguments["name"], built_in=True)]
     if named := _MCP_TITLE.fullmatch(title):
         return [McpCall(server=named["server"], tool=named["tool"], arguments=arguments)]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
@@ -76,7 +77,7 @@ class OpenCode(Agent):
                 try:
                     async with login.alone_while_expired(data / "auth.json", provider.name), spawn as child:
                         await child.send(prompt)
-                        await headless.follow(child, session.on_output, session.poll)
+                        await headless.follow(child, session.on_output, partial(session.poll, child))
                 finally:
                     session.wind_up()
                 session.end_turn(child.stderr)

@@ -57,7 +57,8 @@ class Provider:
     @property
     def key_names(self) -> list[str]:
         """The variables in which OpenCode looks for its login."""
-        return list(self.configured.get("env", _entries.get(self.name, {}).get("env", ())))
+        described = _entries.get(self.name, {}) | self.configured
+        return list(described.get("env", ()))
 
     def variables(self, *, has_saved_login: bool) -> dict[str, str]:
         """The user's variables that a run needs for this provider."""

@@ -44,6 +44,15 @@ def spare_downloads(home: Path) -> None:
     headless.write_private(home / ".config/opencode/package-lock.json", json.dumps(installed))
 
 
+def lasting_failure(log: str) -> AgentError | None:
+    """A failure in the log that no retry mends, such as spent credit. OpenCode would try for over a minute."""
+    for said in re.findall(r'message="stream error".*APICallError: (.*)"', log):
+        error = OPENCODE.failure(said)
+        if error.failure.kind in ("billing", "usage_limit"):
+            return error
+    return None
+
+
 def explain(error: Record, log: str) -> AgentError:
     """The error for one of OpenCode's error events. `log` is its standard error."""
     name = error.get("name", "")

@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
-from skill_evals_runner.agents.base import Run
+from skill_evals_runner.actions import AskUser, OtherAction
+from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.opencode import tools
 from skill_evals_runner.agents.opencode.journal import Journal
-from skill_evals_runner.agents.opencode.program import OPENCODE, OVERFLOW, explain
+from skill_evals_runner.agents.opencode.program import OPENCODE, OVERFLOW, explain, lasting_failure
 from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.events import TextRole, Usage
+from skill_evals_runner.events import Gap, TextRole, Usage
 
 _PRINTED_PARTS = ("step_start", "step_finish", "text", "reasoning", "tool_use")
 _IGNORED_EVENTS = frozenset(
@@ -70,10 +71,11 @@ class OpenCodeSession:
         elif kind and not self._messages:
             self._take({"type": kind.replace("_", "-")} | event.get("part", {}))
 
-    def poll(self) -> bool:
+    def poll(self, child: Child) -> bool:
         """Read the journal, and say whether to stop OpenCode, which has no limit on turns or compactions itself."""
         self._read_journal()
-        return self.run.out_of_turns or self._turn.overflows >= _MOST_OVERFLOWS
+        is_stuck = self._turn.overflows >= _MOST_OVERFLOWS or lasting_failure(child.stderr) is not None
+        return self.run.out_of_turns or is_stuck
 
     def _read_journal(self) -> None:
         for kind, event in self._journal.new_events():
@@ -182,6 +184,8 @@ class OpenCodeSession:
         self.recorder.call(part["id"], name, arguments, actions, parent=self._parents.get(part["sessionID"]))
         if name == "task" and not self._messages:
             self.recorder.gap("calls", "OpenCode's database could not be read, and only it has a subagent's calls.")
+        if name == tools.INVALID and not isinstance(actions[0], AskUser | OtherAction):
+            self.recorder.gap("calls", "OpenCode turned a call away, and did not keep its arguments.")
 
     def _on_finish(self, part: Record) -> None:
         turn = self._turn
@@ -223,6 +227,9 @@ class OpenCodeSession:
         while self._waiting:
             self._emit(self._waiting.pop(0))
         self.recorder.announce_loads()
+        if self.run.ended and not self._messages:
+            reason = "The run was stopped, and OpenCode prints a call only once it has ended."
+            self.run.emit(Gap(of="calls", reason=reason, onwards=True))
 
     def end_turn(self, stderr: str) -> None:
         """End the turn, or raise the reason why it failed."""
@@ -238,6 +245,8 @@ class OpenCodeSession:
         elif others:
             raise explain(others[0], stderr)
         elif not turn.has_ended:
+            if lasting := lasting_failure(stderr):
+                raise lasting
             if turn.errors:
                 raise explain(turn.errors[-1], stderr)
             raise OPENCODE.failure(f"it ended before its model had answered. {stderr}")
