@@ -46,8 +46,6 @@ class Answer(_Event):
     text: str
     effort: str | None = None
     """How hard the model was told to think, if the agent says."""
-    models: tuple[str, ...] = Field(default=(), exclude_if=lambda models: not models)
-    """The models that wrote this turn, if the agent says. Those of subagents and of chores are left out."""
     alternative: str | None = Field(default=None, exclude_if=lambda text: text is None)
     """Another message that a user might take for the answer, where that is unclear."""
 
