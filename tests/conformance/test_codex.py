@@ -17,6 +17,7 @@ from skill_evals_runner.actions import (
     Opaque,
     OtherAction,
     ReadFile,
+    WebSearch,
     WriteFile,
 )
 from skill_evals_runner.job import RUN_DIR, File, Needs, Probe
@@ -131,6 +132,20 @@ def test_a_script_that_uses_no_tool_or_goes_on_after_its_turn(agent):
     computed, broken, *_ = events(outcome, "tool_result")
     assert computed.output.endswith("42")
     assert (computed.is_error, broken.is_error) == (False, True)
+
+
+@codex
+def test_a_search_by_the_provider_and_calls_that_share_an_id_are_each_recorded(agent):
+    use(agent, "gpt-5.5")
+    search = Native({"type": "web_search_call", "action": {"type": "search", "query": "oolong"}})
+    call = {"type": "function_call", "call_id": "call_0", "name": "exec_command"}
+    first, second = (Native(call | {"arguments": json.dumps({"cmd": f"echo {n}"})}) for n in (1, 2))
+
+    outcome = agent.run(in_order(Turn(search, first), second, DONE), extra_tools=("WebSearch",))
+
+    assert actions(outcome) == [WebSearch(query="oolong"), "echo 1", "echo 2"]
+    outputs = {result.id: result.output for result in events(outcome, "tool_result")}
+    assert [outputs[call.id][-2:] for call in events(outcome, "tool_call")] == ["", "1\n", "2\n"]
 
 
 @codex

@@ -60,7 +60,7 @@ class AgentCli:
 
         `body` is the provider's reply, if the program passes it on.
         """
-        if limit := account_limit_in(f"{self.title} failed: {said.strip()[-500:]}", body=body or said):
+        if limit := account_limit_in(f"{self.title} failed: {said.strip()[-500:]}", body=said + body):
             return limit
         if status is not None:
             kind = kind_of_status(status)

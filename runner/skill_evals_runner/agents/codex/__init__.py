@@ -87,6 +87,7 @@ class Codex(Agent):
         session = CodexSession(
             run, home / "sessions", home / "traces", borrowed=login.file is not None, broken_sandbox=broken_sandbox
         )
+        run.catch_up = session.catch_up
         async with lend(login.saved(CODEX.locate(), run.job.pass_env), home / "auth.json") as waited:
             run.discount(waited)
             async for prompt in run.turns():

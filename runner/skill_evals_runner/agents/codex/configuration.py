@@ -36,8 +36,8 @@ def settings_for(run: Run, grants: ToolGrants, sandbox: CodexSandbox, withheld: 
     features = dict.fromkeys(_FEATURES_OFF, False) | {"shell_tool": has_shell, "view_image": has_shell}
     if shown := run.job.agent.options.get(DESCRIPTIONS):
         features["omit_skill_descriptions"] = shown == "hidden"
-    # Codex keeps these read-only until a user approves, and a run has nobody to ask.
-    opened = [str(run.folder / name) for name in (".git", ".agents")]
+    # Codex keeps these read-only until a user approves, and a run has nobody to ask. A link could lead anywhere.
+    opened = [str(run.folder / name) for name in (".git", ".agents") if not (run.folder / name).is_symlink()]
     model: Record = {"model": run.job.agent.model} if run.job.agent.model else {}
     return model | {
         "approval_policy": "never",

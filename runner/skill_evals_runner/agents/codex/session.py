@@ -79,7 +79,12 @@ class CodexSession:
                 self._recorder.unknown(str(kind))
 
     def poll(self) -> bool:
-        """Read what is new in the logs. True once Codex should be stopped."""
+        """Catch up, and say whether Codex should be stopped."""
+        self.catch_up()
+        return self._run.out_of_turns or self._failure is not None
+
+    def catch_up(self) -> None:
+        """Emit what is new in the logs."""
         for record, is_main in self._logs.new_records():
             self._read(record, is_main)
             self._calls.catch_up()
@@ -89,7 +94,6 @@ class CodexSession:
         if self._broken_sandbox and self._calls.needed_sandbox:
             why = f"Codex's sandbox does not start here ({self._broken_sandbox})."
             self._failure = AgentError("unavailable", f"{why} Allow user namespaces, or use --sandbox off.")
-        return self._run.out_of_turns or self._failure is not None
 
     def close(self) -> None:
         """Emit what was held back, however the process ended."""
