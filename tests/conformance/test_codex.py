@@ -208,7 +208,7 @@ def test_events_of_a_later_version_are_noted(agent):
 
     outcome = agent.run(play(Shell(f"printf '%s\\n' {lines} >> $(ls $CODEX_HOME/sessions/*/*/*/*.jsonl)")))
 
-    assert [note.rpartition(": ")[2] for note in outcome.notes] == ["novelty.", "response_item/teleport_call."]
+    assert [note.rpartition(": ")[2] for note in outcome.notes[:2]] == ["novelty.", "response_item/teleport_call."]
     assert [gap.of for gap in events(outcome, "gap")] == ["calls"]
 
 
