@@ -1,0 +1,131 @@
+"""GitHub's Copilot CLI."""
+
+import json
+import os
+import re
+import shlex
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from skill_evals_runner.agents import headless
+from skill_evals_runner.agents.base import Agent, Run
+from skill_evals_runner.agents.copilot import tools
+from skill_evals_runner.agents.copilot.login import BASE_URL, find_login, github_host, user_settings
+from skill_evals_runner.agents.copilot.program import CACHE_VARIABLE, COPILOT, package_cache, unpack
+from skill_evals_runner.agents.copilot.session import CopilotSession
+from skill_evals_runner.agents.grants import ToolGrants, grants_for
+from skill_evals_runner.agents.headless import Record, pick
+from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
+from skill_evals_runner.processes.environment import endpoint, named_variables
+
+_OPTIONS = (
+    *("--output-format=json", "--bash-env=on", "--disable-builtin-mcps"),
+    *("--disable-client-telemetry", "--no-remote-export"),
+)
+_BUILT_IN_SKILLS = {"customize-cloud-agent", "discover-resources", "github-pr-media"}
+_MODEL_SETTINGS = ("effortLevel", "contextTier")
+_USER_IS_THERE = "A user reads your reply and can answer it. To ask them something, end your reply with the question.\n"
+
+
+class Copilot(Agent):
+    """The adapter that runs `copilot` once for each user turn."""
+
+    @asynccontextmanager
+    async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
+        version = await unpack()
+        await find_login()
+        model = _model(spec)
+        details = endpoint(os.environ.get(BASE_URL))
+        details |= {name: str(value) for name, value in pick(user_settings(), *_MODEL_SETTINGS).items()}
+        info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
+        yield spec.model_copy(update={"model": model}), info
+
+    async def inspect_set_up(self, spec: AgentSpec) -> str:
+        return (await find_login()).source
+
+    def model_hosts(self, spec: AgentSpec) -> list[str]:
+        if url := os.environ.get(BASE_URL):
+            return [url]
+        host = github_host()
+        return [f"api.{host}", f"copilot-api.{host}", "*.githubcopilot.com"]
+
+    def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
+        """The skill as the program's own tool delivers it. Headless, it does not expand `/NAME`."""
+        parts = [f"Base directory for this skill: {folder}"]
+        related = sorted(file.path for file in skill.files if file.path != "SKILL.md")
+        if related:
+            parts.append("\n".join(["Related files (use view tool to read):", *(f"  - {folder / p}" for p in related)]))
+        context = "\n\n".join([*parts, skill.body.strip()])
+        return f'<skill-context name="{skill.name}">\n{context}\n\n</skill-context>\n\n{prompt}'
+
+    async def converse(self, run: Run) -> None:
+        home = run.scratch / "home" / ".copilot"
+        grants = grants_for(run, COPILOT.title, tools.TOOLS)
+        session = CopilotSession(run, home, tools.offered_tools(grants))
+        _configure(run, home, grants)
+        env = headless.scratch_variables(home.parent) | dict(COPILOT.switches) | session.requests.variables
+        env |= {"COPILOT_HOME": str(home), CACHE_VARIABLE: str(package_cache()), "BASH_ENV": _shell_start(run, home)}
+        if os.environ.get(BASE_URL) and "WebFetch" not in grants.tools:
+            env["COPILOT_OFFLINE"] = "true"
+        argv = [COPILOT.locate(), *_OPTIONS, f"--session-id={uuid.uuid4()}", *tools.permission_options(run, grants)]
+        if model := _model(run.job.agent):
+            argv.append(f"--model={model}")
+        login = await find_login()
+        async for prompt in run.turns():
+            async with run.spawn(argv, env=env | login.variables, readable=[package_cache() / "pkg"]) as child:
+                await child.send(prompt)
+                try:
+                    async for line in child.lines():
+                        await session.on_output(headless.parse_line(line))
+                        if run.out_of_turns:
+                            break
+                finally:
+                    session.close()
+            session.end_turn(child.stderr)
+
+
+def _model(spec: AgentSpec) -> str | None:
+    """The model to ask for. None leaves the choice to the program, which only a GitHub login can."""
+    model = spec.model or os.environ.get("COPILOT_MODEL")
+    if not os.environ.get(BASE_URL):
+        return model or user_settings().get("model")
+    model = model or os.environ.get("COPILOT_PROVIDER_MODEL_ID")
+    if not model:
+        advice = "Try --agent copilot:MODEL, or set COPILOT_MODEL."
+        raise AgentError("model", f"Copilot CLI needs a model for the provider in {BASE_URL}. {advice}")
+    return model
+
+
+def _configure(run: Run, home: Path, grants: ToolGrants) -> None:
+    """Write the run's settings, its MCP servers and its instructions."""
+    settings = pick(user_settings(), *_MODEL_SETTINGS, "proxyUrl")
+    settings["disabledSkills"] = sorted(_BUILT_IN_SKILLS - {skill.name for skill in run.job.skills})
+    headless.write_private(home / "settings.json", json.dumps(settings))
+    servers = {name: _server(server) for name, server in grants.servers.items()}
+    headless.write_private(home / "mcp-config.json", json.dumps({"mcpServers": servers}))
+    if run.job.needs.user:  # Headless, the program tells its model that nobody can be asked.
+        headless.write_private(home / "copilot-instructions.md", _USER_IS_THERE)
+
+
+def _server(server: Record) -> Record:
+    if "url" in server:
+        return {"type": "http", "tools": ["*"]} | pick(server, "type", "url", "headers")
+    return {"type": "stdio", "args": [], "tools": ["*"]} | pick(server, "command", "args", "env")
+
+
+def _shell_start(run: Run, home: Path) -> str:
+    """A file for bash to read first, with the variables that the case and `--env` give to the agent's commands.
+
+    The program drops some from its shell by their names, such as OPENAI_API_KEY.
+    """
+    variables = run.environment()
+    lines = []
+    for name in (*named_variables(run.job.pass_env), *run.job.needs.env):
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            lines.append(f'[ -n "${{{name}+set}}" ] || export {name}={shlex.quote(variables[name])}')
+    if theirs := variables.get("BASH_ENV"):
+        lines.append(f". {shlex.quote(theirs)}")
+    headless.write_private(home / "bash-start", "\n".join(lines) + "\n")
+    return str(home / "bash-start")
