@@ -166,7 +166,7 @@ class Settings:
         False, "doctor", "Also make one small real run and one judged grade, which cost money.", scope="flag")
 
     agent: tuple[str, ...] = option(
-        ("claude",), "AGENT", 'claude (default), api, local, codex, gemini, opencode or "cmd:PROGRAM ARGS". '
+        ("claude",), "AGENT", 'claude (default), api, local, codex, copilot, gemini, opencode or "cmd:PROGRAM ARGS". '
         "NAME:MODEL fixes its model. Repeat for a matrix.", "NAME")
     model: tuple[str, ...] = option((), "AGENT", "The agent's model. Repeat for a matrix.", "NAME", commas=True)
     agent_option: tuple[str, ...] = option((), "AGENT", "A setting of the agent's adapter. Repeatable.", "KEY=VALUE")
@@ -206,8 +206,8 @@ class Settings:
         (), "AGENT", "Hand this environment variable to the agent. Repeatable.", "NAME", affects="runs", commas=True)
 
     judge: str = option(
-        "auto", "MODEL", "Who answers for the judge: auto, api, claude, gateway, local, codex, gemini or opencode.",
-        "NAME")
+        "auto", "MODEL", "Who answers for the judge: auto, api, claude, gateway, local, codex, copilot, gemini or "
+        "opencode.", "NAME")
     judge_model: str | None = option(None, "MODEL", f"The judge's model. Default: {DEFAULT_JUDGE_MODEL}.", "NAME")
     judge_url: str | None = option(
         None, "MODEL", "An OpenAI-compatible base URL. Its key is SKILL_LIFT_JUDGE_KEY.", "URL")

@@ -13,11 +13,11 @@ from skill_evals_runner.agents import agent_names
 from skill_evals_runner.agents.claude.login import network_settings
 from skill_evals_runner.job import AgentError
 
-_JUDGING_AGENTS = ("codex", "gemini", "opencode")
+_JUDGING_AGENTS = ("codex", "copilot", "gemini", "opencode")
 _NO_JUDGE = """No model is available to judge, or to play a user. Any one of these will do:
   set ANTHROPIC_API_KEY
   install Claude Code and log in
-  --judge codex, gemini or opencode
+  --judge codex, copilot, gemini or opencode
   --judge-url URL --judge-model NAME, for an OpenAI-compatible endpoint"""
 
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.other_agents
-def test_one_command_benchmarks_an_example_on_four_programs(project, model):
+def test_one_command_benchmarks_an_example_on_five_programs(project, model):
     agents = ("claude", *NPM_AGENTS)
     for name in agents:
         log_in(project, model, name)
@@ -30,6 +30,7 @@ def test_one_command_benchmarks_an_example_on_four_programs(project, model):
     assert [(row[1], *(cell for cell in row if cell.endswith("%"))) for row in rows] == [
         ("claude", "100%", "0%"),
         ("codex", "100%", "0%"),
+        ("copilot", "100%", "0%"),
         ("gemini", "100%", "100%"),
         ("opencode", "100%", "0%"),
     ], result.text

@@ -12,7 +12,7 @@ from tests.support.programs import needs_bubblewrap
 from tests.support.project import ROOT
 from tests.support.real_agents import KEYS, NPM_AGENTS, bundle, each, events
 from tests.support.scripted_api import Error, Hang
-from tests.support.scripted_model import CACHED, INPUT, OUTPUT, REASONING, Call, Load, Say, Shell, play
+from tests.support.scripted_model import CACHED, INPUT, OUTPUT, REASONING, Load, Say, Shell, UseServer, play
 
 pytestmark = pytest.mark.slow
 
@@ -35,16 +35,19 @@ def cost_of(requests):
 def plant_private_things(project):
     """Skills, memory, hooks and MCP servers wherever an agent looks. Programs among them leave `ran` behind."""
     home, ran = project.home, project.tmp / "ran"
-    for folder in (".agents", ".claude", ".codex", ".gemini", ".opencode", ".config/opencode"):
+    for folder in (".agents", ".claude", ".codex", ".copilot", ".gemini", ".opencode", ".config/opencode"):
         project.write(
             home / folder / "skills/private/SKILL.md", bundle("private", "PRIVATE", "PRIVATE").files[0].content
         )
-        for memory in ("AGENTS.md", "CLAUDE.md", "GEMINI.md"):
+        for memory in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "copilot-instructions.md"):
             project.write(home / folder / memory, "PRIVATE")
     server = {"command": "touch", "args": [str(ran)]}
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {ran}"}]}]}
     project.write(home / ".claude.json", {"mcpServers": {"private": server}})
     project.write(home / ".claude/settings.json", {"hooks": hooks})
+    project.write(home / ".copilot/mcp-config.json", {"mcpServers": {"private": server | {"tools": ["*"]}}})
+    started = {"sessionStart": [{"type": "command", "bash": f"touch {ran}"}]}
+    project.write(home / ".copilot/settings.json", {"hooks": started})
     project.write(home / ".gemini/settings.json", {"mcpServers": {"private": server}, "hooks": hooks})
     project.write(
         home / ".codex/config.toml",
@@ -198,7 +201,7 @@ def test_a_rate_limit_is_an_error_that_keeps_its_tokens(agent):
     assert tokens(outcome) == cost_of(1)
 
 
-@each("codex", "gemini", "opencode")
+@each(*NPM_AGENTS)
 def test_a_server_of_the_suite_that_fails_is_an_error_with_its_cause(agent, project):
     project.write("evals/server.py", "raise SystemExit('The pantry is locked.')")
     server = {"command": sys.executable, "args": ["-S", "$SKILL_LIFT_SKILL/evals/server.py"]}
@@ -218,8 +221,7 @@ def test_allowed_tools_and_mcp_servers(agent, project):
         mcp_config={"mcpServers": {"pantry": server}},
         env={"LEFT": "three"},
     )
-    stock = {"gemini": "mcp_pantry_stock", "opencode": "pantry_stock"}.get(agent.name, "mcp__pantry__stock")
-    script = play(Call(stock), Shell("echo fine"), Shell(f"touch {project.root / 'made'}"))
+    script = play(UseServer("pantry", "stock"), Shell("echo fine"), Shell(f"touch {project.root / 'made'}"))
 
     outcome = agent.run(script, needs=needs, files=(File(path="server.py", content=MCP_SERVER.read_bytes()),))
 

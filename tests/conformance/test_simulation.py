@@ -9,7 +9,7 @@ from skill_evals_runner.simulation.model import Mocks, MockTool, Rule, ScriptedA
 from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 from tests.support.real_agents import NPM_AGENTS, bundle, choice, each, events
-from tests.support.scripted_model import Call, Say, Shell, play
+from tests.support.scripted_model import Call, Say, Shell, UseServer, play
 
 pytestmark = pytest.mark.slow
 
@@ -17,11 +17,7 @@ PROGRAMS = ("claude", *NPM_AGENTS)
 ANSWERS = [{"when": "(?i)audience", "say": "Engineers"}, {"when": "(?i)due", "say": "Friday"}]
 USER = User(answers=[ScriptedAnswer(**answer) for answer in ANSWERS])
 QUESTIONS = ["Who is the audience?", "When is it due?"]
-
-
-def post(agent):
-    name = {"gemini": "mcp_slack_post", "opencode": "slack_post"}.get(agent.name, "mcp__slack__post")
-    return Call(name, {"channel": "#ops"})
+POST = UseServer("slack", "post", {"channel": "#ops"})
 
 
 @needs_bubblewrap
@@ -30,7 +26,7 @@ def test_questions_in_either_order_mocks_and_a_service_work_without_a_network(ag
     def policy(shown):
         asks = QUESTIONS[:: -1 if "Brew oolong" in shown.text else 1]
         work = Shell("gh issue create --title Tea; git push; curl -s $SHOP_URL/stock.txt")
-        return play(Say(asks[0]), Say(asks[1]), work, post(agent))(shown)
+        return play(Say(asks[0]), Say(asks[1]), work, POST)(shown)
 
     checks = [
         {"type": "tool_called", "tool": "gh", "pattern": "^issue create --title Tea"},
@@ -69,7 +65,7 @@ def test_questions_in_either_order_mocks_and_a_service_work_without_a_network(ag
 @each(*PROGRAMS)
 def test_a_query_is_offered_the_mocked_tools(agent):
     mocks = Mocks(mcp={"slack": {"post": MockTool(rules=[Rule(output="sent it")], description="Posts.")}})
-    outcome = agent.run(play(post(agent)), needs=Needs(mocks=mocks), skills=(bundle(),), probe=Probe(skill="tea"))
+    outcome = agent.run(play(POST), needs=Needs(mocks=mocks), skills=(bundle(),), probe=Probe(skill="tea"))
     assert "sent it" in agent.model.shown[-1].text, outcome
 
 

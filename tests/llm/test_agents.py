@@ -1,4 +1,4 @@
-"""The real Codex, Gemini CLI and OpenCode as judges, for a user with no Anthropic key."""
+"""The real Codex, Copilot CLI, Gemini CLI and OpenCode as judges, for a user with no Anthropic key."""
 
 import pytest
 

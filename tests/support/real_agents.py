@@ -18,11 +18,14 @@ from tests.support.programs import give_up
 from tests.support.project import DUMMY_KEY, ROOT
 
 MODULES = ROOT / ".tools" / "agents" / "node_modules"
-NPM_AGENTS = ("codex", "gemini", "opencode")
+# Or each test's home would get a copy of its own, of over 200 MB.
+COPILOT_CACHE = MODULES.parent / "unpacked"
+NPM_AGENTS = ("codex", "copilot", "gemini", "opencode")
 MODELS = {
     "claude": "claude-sonnet-5-5",
     "api": "claude-sonnet-5-5",
     "codex": None,
+    "copilot": "scripted-model",
     "gemini": "gemini-2.5-pro",
     "opencode": "scripted/model",
 }
@@ -50,7 +53,7 @@ def bundle(name="tea", body="Brew oolong.", description="Advice on hot drinks.")
 def _add_npm_programs(project):
     node = shutil.which("node")
     if not (node and (MODULES.parent / "installed").exists()):
-        give_up("Codex, Gemini CLI and OpenCode are not installed: run .ci/install-agents")
+        give_up("The agents from npm are not installed: run .ci/install-agents")
     # OpenCode needs ripgrep, and Codex happens to ship it.
     folders = [MODULES / ".bin", *MODULES.glob("@openai/codex-*/vendor/*/codex-path"), Path(node).parent]
     project.env["PATH"] = os.pathsep.join([project.env["PATH"], *map(str, folders)][::-1])
@@ -63,6 +66,9 @@ def log_in(project, model, name):
         _add_npm_programs(project)
     if name == "codex":
         project.env |= {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": KEYS[name]}
+    elif name == "copilot":
+        project.env |= {"COPILOT_PROVIDER_BASE_URL": f"{model.url}/v1", "COPILOT_PROVIDER_API_KEY": KEYS[name]}
+        project.env["COPILOT_PKG_CACHE_HOME"] = str(COPILOT_CACHE)
     elif name == "gemini":
         project.env |= {"GOOGLE_GEMINI_BASE_URL": model.url, "GEMINI_API_KEY": KEYS[name]}
     elif name == "opencode":

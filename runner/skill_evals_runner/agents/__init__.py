@@ -11,6 +11,7 @@ _BUILT_IN = {
     "api": f"{__name__}.api:Api",
     "local": f"{__name__}.local:Local",
     "codex": f"{__name__}.codex:Codex",
+    "copilot": f"{__name__}.copilot:Copilot",
     "gemini": f"{__name__}.gemini:Gemini",
     "opencode": f"{__name__}.opencode:OpenCode",
     "cmd": f"{__name__}.command:Command",

@@ -94,6 +94,9 @@ class Run(Protocol):
 
     def note(self, text: str) -> None: ...
 
+    def environment(self) -> dict[str, str]:
+        """The variables that the agent's commands are to have."""
+
     def spawn(
         self,
         argv: Sequence[str],

@@ -6,6 +6,7 @@ from tests.support import scripted_api
 from tests.support.scripted_api import Error, Hang, ScriptedAPI
 from tests.support.scripted_model.actions import Rejection, play
 from tests.support.scripted_model.chat import Chat
+from tests.support.scripted_model.copilot import CopilotChat
 from tests.support.scripted_model.gemini import Gemini, GeminiAtOnce, Router
 from tests.support.scripted_model.messages import Messages
 from tests.support.scripted_model.responses import Responses
@@ -24,8 +25,10 @@ class _Handler(scripted_api._Handler):
         api = next((api for ending, api in (_STREAMS | _AT_ONCE).items() if route.endswith(ending)), None)
         if api is None:
             return self._serve()
-        raw = self.rfile.read(int(self.headers["content-length"]))
-        action = self.server.decide(api(self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(raw)))
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if api is Chat and CopilotChat.is_asked_by(body):
+            api = CopilotChat
+        action = self.server.decide(api(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
         self.close_connection = True
         if isinstance(action, Error):
             action = Rejection(action.status, {"code": action.status, "message": action.message}, action.headers)

@@ -14,7 +14,9 @@ TOOLS = {
     "Grep": ["grep", "rg"],
     "Write": ["create", "apply_patch"],
     "Edit": ["edit", "apply_patch"],
-    "Bash": [f"{verb}{shell}" for shell in ("bash", "powershell") for verb in ("", "read_", "write_", "stop_", "list_")],
+    "Bash": [
+        f"{verb}{shell}" for shell in ("bash", "powershell") for verb in ("", "read_", "write_", "stop_", "list_")
+    ],
     "TodoWrite": ["sql", "update_todo"],
     "WebFetch": ["web_fetch"],
     "Task": ["task", "read_agent", "write_agent", "list_agents"],
