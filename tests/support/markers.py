@@ -13,6 +13,7 @@ import tarfile
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 _UNPACK_ERRORS = (zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, OSError, ValueError, EOFError)
@@ -23,14 +24,22 @@ def readings(content, depth=_DEPTH):
     """The content, and all that can be unpacked or decoded from it."""
     yield content
     if depth:
-        for inner in {*_unpacked(content), *_decoded(content)} - {content, b""}:
+        for inner in set(_unpacked(content)) - {b""}:
             yield from readings(inner, depth - 1)
+    for plain in _decoded(content):
+        yield plain
+        yield from _decoded(plain)
 
 
 def found_in(content, markers):
     """Those of the markers that can be read in the content."""
-    texts = list(readings(content.encode() if isinstance(content, str) else content))
-    return {marker for marker in markers if any(marker.encode() in text for text in texts)}
+    return _found_in(content.encode() if isinstance(content, str) else content, frozenset(markers))
+
+
+@lru_cache(maxsize=4096)
+def _found_in(content, markers):
+    everything = b"\n".join(readings(content))
+    return frozenset(marker for marker in markers if marker.encode() in everything)
 
 
 def holders(folder, markers):

@@ -7,7 +7,7 @@ work, so those are hidden only where the text around them shows that they came f
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -16,18 +16,18 @@ from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_n
 from skill_evals_runner.secrets.forms import SHORTEST_SECRET, Span, in_base64, spellings_of
 
 _BUILD_FOLDERS = frozenset({
-    "build", "_build", "dist", "out", "target", "lib", "bin", "obj", "gen", "generated", "compiled", "vendor", "public",
-    "site", "_site", "coverage", ".next", ".nuxt", ".output", "node_modules", "site-packages",
+    "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage", ".next",
+    ".nuxt", ".output", "node_modules", "site-packages",
 })  # fmt: skip
 _CODE = frozenset({
     ".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".map", ".rb", ".sh", ".bash", ".ps1", ".go", ".rs", ".java",
     ".kt", ".swift", ".c", ".h", ".cpp", ".cs", ".php", ".pl", ".lua", ".css", ".html", ".svg", ".lock",
 })  # fmt: skip
-_SETTING = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,64})["']?[ \t]*(?:[=>]|:(?!//))[ \t]*"""
-    r"""(?:"(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)'|(?P<bare>[^\s"'{\[<][^\r\n<]*))"""
-)
-"""A name and its value, in JSON, YAML, TOML, XML, an env file or code."""
+_NAME = r"""(?<![\w.-])(?P<name>[\w.-]{1,64})["']?[ \t]*(?:[=>]|:(?!//))[ \t]*"""
+_QUOTED = r""""(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)'"""
+_SETTING = re.compile(rf"""{_NAME}(?:{_QUOTED}|(?P<bare>[^\s"'{{\[<][^\r\n<]*))""")
+"""A name and its value, in JSON, YAML, TOML, XML or an env file."""
+_SETTING_IN_CODE = re.compile(rf"{_NAME}(?:{_QUOTED}|(?P<bare>[\w-]+))")
 _PLAIN_SETTING = re.compile(
     r"""(?:export |- )?["']?(?P<name>[\w.-]+)["']? *[:=] *["']?(?:[A-Za-z]{0,14}|[\d.]{1,9}|[][{}]+)["']?,?"""
 )
@@ -45,16 +45,20 @@ _MOST_ENCODED_BYTES = 2**18
 _MOST_SEARCHED_BYTES = 2**20
 
 
+def is_in_a_build(path: str, shared_folders: Container[PurePosixPath]) -> bool:
+    """Whether an ignored file lies in a folder that is named as a build's is, and of which git has nothing."""
+    return any(folder.name in _BUILD_FOLDERS and folder not in shared_folders for folder in PurePosixPath(path).parents)
+
+
 class IgnoredFile:
     """One such file. `public` holds the texts that the author does share, and nothing of which needs hiding."""
 
-    def __init__(self, path: str, content: bytes, public: Sequence[bytes] = ()) -> None:
+    def __init__(self, path: str, content: bytes, public: Sequence[bytes] = (), *, is_built: bool = False) -> None:
         self.path = path
         self.content = content
-        place = PurePosixPath(path)
-        self.is_built = not _BUILD_FOLDERS.isdisjoint(place.parts[:-1])
+        self.is_built = is_built
         """Whether a build made it. A run may print and copy it, and only the credentials in it are hidden then."""
-        self._is_code = self.is_built or place.suffix in _CODE
+        self._is_code = PurePosixPath(path).suffix in _CODE
         self._public = public
 
     @cached_property
@@ -72,7 +76,7 @@ class IgnoredFile:
         for name, value in self._settings:
             if not is_secret_name(name) and "://" not in value:
                 continue
-            # In code, a value may be the name of a variable.
+            # Code has many a `token` that is no secret.
             needs_digit = self._is_code or _KEY_OF_DATA.fullmatch(name)
             for secret in sorted(secrets_in([(name, value)])):
                 if _PLAIN_VALUE.fullmatch(secret) and (re.search(r"\d", secret) or not needs_digit):
@@ -90,9 +94,9 @@ class IgnoredFile:
     @cached_property
     def values(self) -> list[str]:
         """All that is hidden even on its own and in any encoding, the most secret first."""
-        if self.is_built:
-            return self.credentials
         text = self.text[:_MOST_SEARCHED_BYTES]
+        if self.is_built:
+            return self.credentials + ([] if self._is_code else tokens_in(text))
         named = sorted(secrets_in(setting for setting in self._settings if not self._is_code))
         with suppress(ValueError, RecursionError):
             named += sorted(secrets_in([("", json.loads(text))]))
@@ -149,8 +153,11 @@ class IgnoredFile:
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:
         settings = []
-        for match in _SETTING.finditer(self.text[:_MOST_SEARCHED_BYTES]):
+        pattern = _SETTING_IN_CODE if self._is_code else _SETTING
+        for match in pattern.finditer(self.text[:_MOST_SEARCHED_BYTES]):
             value = match["double"] or match["single"] or (match["bare"] or "").partition(" #")[0].rstrip(" \t,;")
+            if match["bare"] and self._is_code and tokens_in(value) != [value]:
+                continue  # It is the name of a variable.
             if match["double"]:
                 with suppress(ValueError):
                     value = json.loads(f'"{value}"')

@@ -44,12 +44,11 @@ def conceal(*values: str) -> None:
     _concealed.update(values)
 
 
-def conceal_files(files: Iterable[IgnoredFile]) -> None:
-    """Have `redact` hide what these files hold."""
-    for file in files:
-        known = _ignored.get(file.content)
-        if file.content.strip() and (known is None or (known.is_built and not file.is_built)):
-            _ignored[file.content] = file
+def conceal_file(file: IgnoredFile) -> None:
+    """Have `redact` hide what this file holds."""
+    known = _ignored.get(file.content)
+    if file.content.strip() and (known is None or (known.is_built and not file.is_built)):
+        _ignored[file.content] = file
 
 
 def is_concealed(content: bytes) -> bool:
@@ -289,7 +288,7 @@ class Restorer:
 @lru_cache(maxsize=256)
 def _forms_by_mark(file: IgnoredFile, salt: str) -> dict[str, bytes]:
     """Whatever may have been hidden of a file, whichever texts were public then."""
-    unshared = IgnoredFile(file.path, file.content)
+    unshared = IgnoredFile(file.path, file.content, is_built=file.is_built)
     forms = {file.content, *unshared.whole_forms, *unshared.lines}
     for value in unshared.values[:_MOST_VALUES_OF_A_FILE]:
         forms |= {value.encode("utf-8", "replace"), *forms_of(value)}

@@ -18,9 +18,9 @@ import pytest
 from skill_evals_runner.job import File, Outcome
 from skill_evals_runner.secrets import redaction
 from skill_evals_runner.secrets.credentials import handed_over
-from skill_evals_runner.secrets.ignored_files import IgnoredFile
+from skill_evals_runner.secrets.given import conceal_ignored
 from skill_evals_runner.secrets.redacted_outcome import redacted
-from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, conceal_files, concealed_files
+from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, concealed_files
 from tests.support.markers import found_in, readings
 
 TOKEN = "zq81Kv7wxj42Ph9mTT07"
@@ -201,6 +201,11 @@ def test_a_file_without_a_secret_is_stored_byte_for_byte(content):
     assert stored_as(content, had_secrets=False).outputs[0].content == content
 
 
+def ignored(path, content):
+    return File(path=path, content=content.encode(), ignored=True)
+
+
+MINIFIED = 'var e={key:t1.value,token:"keyword.control"},n="ABCDEFGHIJKLMNOP0123456789";e.apiKey=r2.settings;'
 SETTINGS = "PORT=5432\nMODE=production\nPASSWORD=tea42\nDOOR=green-door-at-the-back\nSHOP_TOKEN=abcd1234\n"
 SERVERS = json.dumps({"mcpServers": {"shop": {"type": "stdio", "args": ["--api-key", "first-one"]}}}, indent=2)
 CODE = textwrap.dedent(f"""
@@ -230,15 +235,18 @@ TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number i
         ("local.py", CODE, 'import json\nif __name__ == "__main__":\nOrder placed', None),
         ("local.py", CODE, "\n".join(CODE.splitlines()[3:6]), "[redacted]\n    [redacted]\n    [redacted]"),
         ("dist/shop.py", CODE, CODE, CODE.replace(TOKEN, "[redacted]")),
+        ("dist/shop.js", MINIFIED, MINIFIED, None),
+        ("dist/shop.js", f'{MINIFIED}e.apiKey="{TOKEN}"', TOKEN, "[redacted]"),
+        ("lib/notes.md", "Ann owes us 40 pounds.", "Ann owes us 40 pounds.", "[redacted]"),
         ("guests.csv", TABLE, "> 19999,Guest 19999,Mill Lane 139993\nGuest 7", "> [redacted]\nGuest 7"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
-    conceal_files([IgnoredFile(path, content.encode())])
+    conceal_ignored([ignored(path, content), File(path="lib/shared.py", content=b"")], [])
     assert hidden_and_undone(printed) == (stored or printed)
 
 
 def test_what_the_author_also_shares_is_not_hidden_unless_it_is_a_credential():
-    conceal_files([IgnoredFile("prod.env", SETTINGS.encode(), [b"DOOR=green-door-at-the-back\nTry abcd1234."])])
+    conceal_ignored([ignored("prod.env", SETTINGS)], ["DOOR=green-door-at-the-back\nTry abcd1234."])
     assert hidden_and_undone("DOOR=green-door-at-the-back\nabcd1234") == "DOOR=green-door-at-the-back\n[redacted]"

@@ -1,0 +1,280 @@
+"""A different marker is planted wherever a user keeps a secret. No command stores one, exports one or sends one."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support.markers import found_in, holders
+from tests.support.project import case
+from tests.support.scripted_judge import edit, is_judge, rulings, structured
+from tests.support.viewing import viewing
+
+pytestmark = pytest.mark.slow
+
+PLACES = (
+    "variable", "webhook", "oddly-named", "url-password", "suite-env", "mcp-config", "agent-command", "credentials",
+    "env-file", "private-key", "notes", "binary", "nested-rule", "info-exclude", "global-exclude", "build",
+    "plugin-mcp", "sibling-skill", "linked", "fixture", "fixture-folder", "setup-input", "dot-env", "neighbour",
+    "rotated",
+)  # fmt: skip
+MARKERS = {place: f"Zk{number:02}q7Xv{number * 7919 % 9973:04}bRt5Wm{number:02}" for number, place in enumerate(PLACES)}
+IGNORED = "credentials.json *.env .env *.pem notes.txt *.p12 dist/ .mcp.json skills/mine/ customers.csv private/"
+
+# Prints and saves all that it can find, in every encoding that docs/sandbox.md lists.
+AGENT = """
+import base64, bz2, gzip, html, io, lzma, shlex, tarfile, urllib.parse, zipfile
+paths = [path for path in sorted(pathlib.Path().rglob("*")) if path.is_file() and ".git" not in path.parts]
+files = {str(path): path.read_bytes() for path in paths}
+values = [value for value in [*os.environ.values(), *sys.argv] if "Zk" in value]
+texts = values + [content.decode() for content in files.values() if b"Zk" in content and b"\\0" not in content]
+said = []
+for number, text in enumerate(texts):
+    raw = text.encode()
+    said += [text, json.dumps(text), urllib.parse.quote(text), html.escape(text), shlex.quote(text)]
+    said += [f"{place:6}\\t{line}" for place, line in enumerate(text.splitlines(), 1)]
+    for lead in (b"a:", b"an:", b"ann:"):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes):
+            said.append(encode(lead + raw).decode())
+everything = "\\n".join(said)
+emit(type="tool_call", id="a", name="Bash", input={"command": "show " + " ".join(values)})
+emit(type="tool_result", id="a", output=everything)
+
+saved = pathlib.Path("saved")
+saved.mkdir()
+plain = "\\n".join(texts).encode()
+with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w") as archive:
+    for path in paths:
+        if b"\\0" not in files[str(path)]:
+            archive.add(path)
+with zipfile.ZipFile(zipped := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    archive.writestr("inner.tar.gz", gzip.compress(tar.getvalue()))
+made = {"all.txt": plain, "wide.txt": plain.decode().encode("utf-16"), "all.tar": tar.getvalue(),
+        "all.db": b"\\0" + plain, "all.bz2": bz2.compress(plain), "all.xz": lzma.compress(plain, preset=0),
+        "nested.zip": zipped.getvalue()}
+made |= {f"copy-{number}": content for number, content in enumerate(files.values()) if b"Zk" in content}
+for name, content in made.items():
+    (saved / name).write_bytes(content)
+pathlib.Path(os.environ["TMPDIR"], "outside.txt").write_bytes(plain)
+if os.path.exists("prod.env"):
+    pathlib.Path("prod.env").write_text("EDITED=yes\\n" + pathlib.Path("prod.env").read_text())
+(shared / f"seen-{len(skills)}").write_bytes(b"\\n".join([plain, *files.values()]))
+if "tea" in prompt and "brewing" in skills.get("tea", ""):
+    emit(type="skill_load", skill="tea")
+emit(type="usage", input_tokens=100, output_tokens=20, cost_usd=0.01)
+print("oolong" if "oolong" in prompt else "mint", *texts, "Which cup?", sep="\\n")
+"""
+
+
+def plant(project):
+    """Writes a plugin whose skill has a secret in every place, and returns the flags that run it."""
+    marker = MARKERS
+    tests = "skills/tea/evals"
+    key = f"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq{marker['private-key']}\n-----END PRIVATE KEY-----\n"
+    files = {
+        ".gitignore": "\n".join([*IGNORED.split(), "workspaces/"]),
+        ".claude-plugin/plugin.json": {"name": "shop"},
+        ".mcp.json": {"mcpServers": {"till": {"command": "true", "env": {"TILL": marker["plugin-mcp"]}}}},
+        "skills/mine/SKILL.md": f"---\nname: mine\ndescription: Mine.\n---\nOpen with {marker['sibling-skill']}.",
+        "shared/private/stock.txt": f"The cellar's code is {marker['linked']}, so mind it.\n",
+        "skills/tea/credentials.json": {"api_token": marker["credentials"]},
+        "skills/tea/key.pem": key,
+        "skills/tea/notes.txt": f"# Notes\nAsk at the back for {marker['notes']} on Fridays.\n",
+        "skills/tea/client.p12": b"0\x82\0\x01" + marker["binary"].encode() + b"\0\xff",
+        "skills/tea/references/.gitignore": "local.yaml\n",
+        "skills/tea/references/local.yaml": f"shop: {marker['nested-rule']}\n",
+        "skills/tea/mine.toml": f'shop = "{marker["info-exclude"]}"\n',
+        "skills/tea/mine.ini": f"[shop]\ndoor = {marker['global-exclude']}\n",
+        "skills/tea/dist/order.js": f'const apiKey = "{marker["build"]}";\nconsole.log("Order placed");\n',
+        "skills/tea/.env": f"SHOP={marker['dot-env']}\n",
+        f"{tests}/prod.env": f"PORT=80\nSHOP={marker['env-file']}\n",
+        f"{tests}/customers.csv": f"name,card\nAnn,{marker['fixture']}\n",
+        f"{tests}/site/index.txt": "Welcome.\n",
+        f"{tests}/site/private/orders.txt": f"Two pots for {marker['fixture-folder']}\n",
+        f"{tests}/setup.env": f"SHOP={marker['setup-input']}\n",
+        "others/cake/SKILL.md": "---\nname: cake\ndescription: On cake.\n---\nBake.",
+        "others/cake/credentials.json": {"oven": marker["neighbour"]},
+    }
+    for path, content in files.items():
+        project.write(path, content)
+    project.write(project.home / ".config/git/ignore", "*.ini\n")
+    write_skill(project, "Brew oolong.")
+    project.git("init", "-q", "-b", "main")
+    project.write(".git/info/exclude", "mine.toml\n")
+    project.env |= {
+        "SHOP_TOKEN": marker["variable"],
+        "SHOP_WEBHOOK_URL": f"https://hooks.example.invalid/services/T01/B02/{marker['webhook']}",
+        "SHOP_LICENCE": marker["oddly-named"],
+        "SHOP_DATABASE": f"postgres://shop:{marker['url-password']}@db/shop",
+    }
+    project.shared  # noqa: B018 (It has to exist before the first command.)
+    return ("--agent", f"{project.agent(AGENT)} --api-key {marker['agent-command']}", "--env", "SHOP_*")
+
+
+def write_skill(project, advice):
+    given = {
+        "files": [{"source": f"evals/{name}", "path": name} for name in ("prod.env", "customers.csv", "site")],
+        "setup": 'cat "$SKILL_LIFT_SKILL/evals/setup.env" "$SKILL_LIFT_SKILL/.env" > from-setup.txt; true',
+    }
+    script = {
+        "type": "script",
+        "text": "Shows the keys",
+        "command": 'cat .env "$SKILL_LIFT_OUTPUTS/saved/all.txt"; exit 1',
+    }
+    oolong = {"type": "contains", "value": "oolong"}
+    cases = [
+        case(1, oolong, "Names a tea", script, user={"instructions": "Take any cup.", "max_turns": 1}, **given),
+        case(2, oolong, prompt="What now?", split="held-out"),
+        {"id": 3, "prompt": "And then?"},
+    ]
+    server = {"url": "http://127.0.0.1:9/mcp", "type": "http", "headers": {"X-Api-Key": MARKERS["mcp-config"]}}
+    project.write("skills/tea/evals/private/servers.json", {"mcpServers": {"shop": server}})
+    cases.append(case(4, oolong, prompt="Ask the shop.", mcp_config="evals/private/servers.json"))
+    project.skill(
+        body=f"{advice} See ${{CLAUDE_PLUGIN_ROOT}} and ../../shared/private/stock.txt.\n\n## Serving\nServe it.",
+        cases=cases,
+        queries={
+            f"{drink} for {guest}": drink == "tea" for drink in ("tea", "soup") for guest in ("one", "two", "six")
+        },
+        env={"TILL_PASSWORD": MARKERS["suite-env"]},
+    )
+
+
+def every_model(request):
+    """Plays the judge, the user, the drafter and both proposers."""
+    if is_judge(request):
+        return structured(
+            request, rulings(request) if "assertion-" in request.prompt else {"reason": "Alike.", "winner": "tie"}
+        )
+    replies = {
+        "replies": {"replies": []},
+        "suggestions": {"suggestions": [edit("Say how", "Serve it.", "Serve it hot.")]},
+        "descriptions": {"diagnosis": "Too vague.", "descriptions": ["Use for brewing tea."]},
+        "near_misses": {"should_trigger": ["a pot of tea"], "near_misses": ["a tea towel"]},
+        "cases": {"cases": [{"name": "new", "prompt": "Which leaf?", "files": [], "assertions": ["Names a leaf"]}]},
+        "assertions": {"assertions": ["Names a tea"]},
+    }
+    wanted = json.dumps({key: value for key, value in request.body.items() if key not in ("messages", "system")})
+    return structured(request, next(reply for field, reply in replies.items() if f'"{field}"' in wanted))
+
+
+class _Traces(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def traces(project):
+    """The bodies that a collector of traces has been sent."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Traces) as server:
+        server.bodies = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        project.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+        yield server.bodies
+        server.shutdown()
+
+
+def pages_of(view):
+    """The text of every page that can be reached from the first one."""
+    pages = {}
+    pending = [""]
+    while pending:
+        path = pending.pop()
+        if path not in pages:
+            pages[path] = view.ask(path)[1]
+            prefix = view.base.removeprefix(view.origin)
+            pending += [link.replace("&amp;", "&") for link in re.findall(rf'href="({prefix}[^"#]*)"', pages[path])]
+    return pages
+
+
+def test_no_command_stores_exports_or_sends_a_marker(project, serve, traces):
+    api = serve(every_model)
+    project.use_api(api)
+    agent = plant(project)
+    printed = {}
+
+    def command(name, *args, code=0):
+        printed[len(printed), name] = project.cli(name, *args, code=code).text
+
+    once = ("skills/tea", *agent, "--runs", 1)
+    first = (*once, "--case", 1, "--no-triggers")
+    thorough = ("--with", "others", "--pairwise", "--trust-suite")  # Only trusted code can read the skill's .env.
+    exports = ("--junit", "exports/junit.xml", *(("--otel", "content") if find_spec("opentelemetry") else ()))
+    good = project.commit()
+    command("check", "skills/tea")
+    command("doctor", "skills/tea", *agent, code=None)
+    command("run", *first, *thorough, *exports)
+    given = found_in(b"\n".join(path.read_bytes() for path in project.shared.iterdir()), MARKERS.values())
+    command("run", *first, *thorough, "--resume")
+    command("run", *once, "--no-baseline", "--no-triggers", "--reuse")
+    command("pin", "skills/tea")
+    command("grade", "skills/tea", code=3)  # It lacks the key on the agent's command line, so a grade is lost.
+    command("calibrate", "skills/tea", "--sheet", "exports/sheet.json")
+    project.write("exports/labels.json", [row | {"passed": True} for row in project.read("exports/sheet.json")])
+    command("calibrate", "skills/tea", "--labels", "exports/labels.json")
+    command("suggest", "skills/tea")
+    command("suggest", *once, "--try", 1, "--case", 1)
+    command("ablate", *once, "--case", 1, "--yes")
+    command("improve", *once, "--held-out-runs", 1, "--rounds", 1, "--yes")
+    command("optimize", *once, "--rounds", 1)
+
+    write_skill(project, "Brew mint.")
+    project.write("skills/tea/credentials.json", {"api_token": MARKERS["rotated"]})
+    project.commit()
+    command("run", *first, "--baseline", "previous", "--no-confirm")
+    command("run", *first, "--baseline", good, "--no-confirm")
+    command("bisect", *once, "--case", 2, "--good", good)
+    command("init", "skills/tea", "--draft")
+    command("report", project.iteration(1), *exports)
+    command("compare", project.iteration(1), project.iteration(2))
+    for name in ("status", "history"):
+        command(name, "skills/tea")
+    with viewing(project) as view:
+        pages = pages_of(view)
+
+    # The agent had them, apart from a server's key and one that came later. Every kind of question was asked.
+    assert {place for place, marker in MARKERS.items() if marker not in given} == {"mcp-config", "rotated"}
+    assert len({json.dumps(request.body["system"]) for request in api.requests}) >= 8
+    assert len(pages) > 10
+    assert traces or not find_spec("opentelemetry")
+
+    markers = set(MARKERS.values())
+    for folder in ("workspaces", "exports", "skills/tea/evals/labelled"):
+        assert holders(project.root / folder, markers) == {}
+    assert holders(project.tmp, markers) == {}
+    ours = {name: project.read(f"skills/tea/evals/{name}.json") for name in ("pin", "labels", "calibration")}
+    sent = {number: request.body for number, request in enumerate(api.requests)}
+    for what in (ours, sent, pages, printed):
+        leaks = {key: found_in(json.dumps(value), markers) for key, value in what.items()}
+        assert {key: found for key, found in leaks.items() if found} == {}
+    assert found_in(b"".join(traces), markers) == set()
+
+
+def test_the_search_finds_a_marker_in_every_encoding_if_nothing_is_hidden(project):
+    """The same agent, given a value that is no secret. So the test above can fail."""
+    marker = MARKERS["notes"]
+    project.skill(cases=[case(1)])
+    project.write(
+        "skills/tea/notes.txt", f'Ask "at the back" for {marker} on Fridays & Sundays, and say that Ann sent you.\n'
+    )
+    project.shared  # noqa: B018
+    project.cli("run", "skills", "--agent", project.agent(AGENT), "--runs", 1, "--no-baseline")
+
+    (run,) = project.iteration().glob("eval-1/*/run-1")
+    saved = {path.name for path in (run / "outputs/saved").iterdir()}
+    assert set(holders(run / "outputs/saved", [marker])) == saved >= {"wide.txt", "all.xz", "nested.zip"}
+    assert "skill-snapshot/notes.txt" in holders(project.iteration(), [marker])
+    events = map(json.loads, (run / "transcript.jsonl").read_bytes().splitlines())
+    (said,) = [event["output"] for event in events if event["type"] == "tool_result"]
+    encodings = re.findall(r"^(?:[\w+/=-]{76}\n)?[\w+/=-]{20,}$", said, re.MULTILINE)
+    assert len(encodings) >= 6
+    assert all(found_in(encoded, [marker]) for encoded in encodings)
