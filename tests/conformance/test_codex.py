@@ -305,11 +305,14 @@ def test_its_own_sandbox_allows_a_commit_and_runs_no_filter_outside(agent, proje
 
 @needs_bubblewrap
 @codex
-def test_its_own_sandbox_lets_the_baseline_write_a_skill_too(agent, monkeypatch):
+def test_its_own_sandbox_lets_the_baseline_write_a_skill_and_a_cache_but_no_start_up_file(agent, monkeypatch):
     monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
 
-    outcome = agent.run(play(Write(".agents/skills/new/SKILL.md", "New.")), sandbox="auto")
+    turns = [Write(".agents/skills/new/SKILL.md", "New."), Shell("mkdir -p ~/.npm/_cacache"), Shell("touch ~/.bashrc")]
 
+    outcome = agent.run(play(*turns), sandbox="auto")
+
+    assert [result.is_error for result in events(outcome, "tool_result")] == [False, False, True]
     assert [file.path for file in outcome.outputs] == [".agents/skills/new/SKILL.md"]
 
 

@@ -114,10 +114,7 @@ async def _configure(run: Run, login: CodexLogin, home: Path, env: dict[str, str
         headless.write_private(home / "config.toml", tomli_w.dumps(settings))
         run.own_sandbox = sandbox != "danger-full-access"
 
-    sandbox = sandbox_for(run, grants)
-    if sandbox == "workspace-write":
-        (run.folder / ".agents").mkdir(exist_ok=True)  # Only a folder that exists can be opened, and in both arms.
-    write(sandbox)
+    write(sandbox_for(run, grants))
     if not (run.own_sandbox and grants.tools):
         return None
     problem = await _sandbox_problem(run, env)

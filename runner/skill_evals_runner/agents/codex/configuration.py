@@ -17,6 +17,8 @@ _FEATURES_OFF = (
     *("plugins", "apps", "hooks", "memories", "goals", "daemon_auto_start", "api_key_model_discovery"),
     *("image_generation", "skill_mcp_dependency_install", "unbounded_connection_retries"),
 )
+_CACHES = (".cache", ".local", ".npm", ".cargo", ".m2", ".gradle", "go", "Library/Caches")
+"""Where package managers write below a home."""
 
 
 def sandbox_for(run: Run, grants: ToolGrants) -> CodexSandbox:
@@ -36,8 +38,7 @@ def settings_for(run: Run, grants: ToolGrants, sandbox: CodexSandbox, withheld: 
     features = dict.fromkeys(_FEATURES_OFF, False) | {"shell_tool": has_shell, "view_image": has_shell}
     if shown := run.job.agent.options.get(DESCRIPTIONS):
         features["omit_skill_descriptions"] = shown == "hidden"
-    # Codex keeps these read-only until a user approves, and a run has nobody to ask. A link could lead anywhere.
-    opened = [str(run.folder / name) for name in (".git", ".agents") if not (run.folder / name).is_symlink()]
+    opened = _open_folders(run) if sandbox == "workspace-write" else []
     model: Record = {"model": run.job.agent.model} if run.job.agent.model else {}
     return model | {
         "approval_policy": "never",
@@ -55,6 +56,22 @@ def settings_for(run: Run, grants: ToolGrants, sandbox: CodexSandbox, withheld: 
         "analytics": {"enabled": False},
         "feedback": {"enabled": False},
     }
+
+
+def _open_folders(run: Run) -> list[str]:
+    """Make and list the folders that Codex keeps read-only until a user approves, since a run has nobody to ask.
+
+    The rest of the run's home stays closed, because Codex runs the shell's start-up files outside its sandbox.
+    """
+    folders = [run.folder / ".git", run.folder / ".agents", *(run.scratch / "home" / name for name in _CACHES)]
+    opened = []
+    for folder in folders:
+        if folder.is_symlink():  # A link could lead anywhere.
+            continue
+        if not folder.exists():
+            folder.mkdir(parents=True)
+        opened.append(str(folder))
+    return opened
 
 
 def _server(server: Record) -> Record:
