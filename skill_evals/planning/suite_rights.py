@@ -89,9 +89,13 @@ def _kept_out_of_git(repository: Repository, own: list[Path]) -> Iterator[Path]:
     except InputError:  # Without git, there is no telling which of the repository's files are private.
         ignored = [repository.root]
     for path in ignored:
-        is_built = path.suffix in _BUILT_SUFFIXES or os.path.lexists(path / "pyvenv.cfg")
-        if not (is_built or within(path, own) or _BUILT_FOLDERS.intersection(path.relative_to(repository.root).parts)):
+        is_built = path.name in _BUILT_FOLDERS or path.suffix in _BUILT_SUFFIXES
+        if not (is_built or within(path, own) or os.path.lexists(path / "pyvenv.cfg")):
             yield path
+    with suppress(InputError):
+        for submodule in repository.submodules(repository.root):
+            if os.path.lexists(submodule / ".git"):
+                yield from _kept_out_of_git(Repository(submodule), own)
 
 
 def _few(paths: list[Path]) -> list[Path]:
