@@ -88,9 +88,11 @@ def _kept_out_of_git(repository: Repository, own: list[Path]) -> Iterator[Path]:
         ignored = repository.untracked(repository.root, ignored=True)
     except InputError:  # Without git, there is no telling which of the repository's files are private.
         ignored = [repository.root]
-    for path in ignored:
-        is_built = path.name in _BUILT_FOLDERS or path.suffix in _BUILT_SUFFIXES
-        if not (is_built or within(path, own) or os.path.lexists(path / "pyvenv.cfg")):
+    shown = set(own)
+    for path in sorted(ignored):  # Git may list both a folder and what is in it.
+        if path.name in _BUILT_FOLDERS or path.suffix in _BUILT_SUFFIXES or os.path.lexists(path / "pyvenv.cfg"):
+            shown.add(path)
+        elif shown.isdisjoint((path, *path.parents)):
             yield path
     with suppress(InputError):
         for submodule in repository.submodules(repository.root):

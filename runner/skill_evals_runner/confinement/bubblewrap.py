@@ -11,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from skill_evals_runner.confinement.openings import suite_may_open
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import temporary_root
 
@@ -81,10 +82,10 @@ def mounts_for(
 
     What is `sealed` is read-only even in a writable folder. `layers` are further mounts, which yield to `hidden`.
     """
-    certificates = (Path(env[name]) for name in _PATH_VARIABLES if name in env)
+    certificates = [Path(entry) for name in _PATH_VARIABLES for entry in _openable(name, env)]
     # A link that a run puts in its own folders must not open up the place that it leads to.
     own = [*writable, *sealed]
-    search_path = (entry for entry in env.get("PATH", "").split(os.pathsep) if not lies_in(Path(entry), own))
+    search_path = (entry for entry in _openable("PATH", env) if not lies_in(Path(entry), own))
     if lies_in(Path(program), own):
         program = sys.executable
     wanted = (path for path in (*readable, *certificates) if not lies_in(path, own))
@@ -121,6 +122,13 @@ def _can_overlay(folder: Path, temporary: Path) -> bool:
     options = [*_BASE, "--share-net", *_overlay(folder, written), str(folder)]
     trial = [_bubblewrap() or "bwrap", *options, "--", "/bin/sh", "-c", ":"]
     return subprocess.run(trial, env=child_environment(), input=b"", capture_output=True).returncode == 0
+
+
+def _openable(name: str, env: Mapping[str, str]) -> list[str]:
+    """The paths in a variable that are to be readable: the user's own, and those that a suite's `env` may add."""
+    users = os.environ.get(name, "").split(os.pathsep)
+    entries = filter(None, env.get(name, "").split(os.pathsep))
+    return [entry for entry in entries if entry in users or suite_may_open(Path(entry))]
 
 
 def is_shown(mounts: Mounts, path: Path) -> bool:

@@ -133,13 +133,20 @@ def test_doctor_confines_setup_unless_it_is_trusted(project, probed):
 
 
 def test_they_read_the_repository_without_its_secrets_or_results_and_the_agent_reads_none_of_it(project):
-    files = ["tools/shared.txt", "dist/built.js", "node_modules/a/index.js", "skills/tea/evals/local.txt"]
+    files = [
+        "tools/shared.txt",
+        "dist/built.js",
+        "py/pyvenv.cfg",
+        "node_modules/a/index.js",
+        "skills/tea/evals/local.txt",
+    ]
     private = ["prod.env", "keys/deploy.pem", "lib/prod.env", ".env", "skills/tea/.env", "workspaces/earlier.txt"]
     project.write(".gitignore", "dist\nnode_modules\nlocal.txt\nprod.env\nkeys\n")
     paths = " ".join(f"'{project.root / name}'" for name in files + private)
     command = f"cat {paths} 2> /dev/null; git -C '{project.root}' config --local --get-regexp 'http|remote.*url'; true"
     project.skill(cases=[case_of(kind, command) for kind in KINDS] + [case("agent")])
     project.write("lib/tracked.py", "")
+    project.write("py/.gitignore", "*")
     project.commit()
     project.git("config", "http.extraheader", "AUTHORIZATION: basic c2VjcmV0")
     project.git("remote", "add", "origin", "https://me:hunter2@example.invalid/tea")
