@@ -77,12 +77,17 @@ def _blinded_call(call: ToolCall) -> tuple[ToolCall | None, bool]:
         given["command"] = command
         shows_skill = reads_skill
     elif isinstance(action, WriteFile | EditFile) and not SKILLS_FOLDER.search(action.path):
-        given = {key: map_strings(value, lambda text: FOLDER_OF_SKILL.sub("", text)) for key, value in given.items()}
+        given = {key: map_strings(value, _without_folder) for key, value in given.items()}
     elif call.loads_skill:
         return None, True
     if SKILLS_FOLDER.search(str(given)):
         return None, True
     return call.model_copy(update={"input": given}), shows_skill
+
+
+def _without_folder(text: str) -> str:
+    """The search comes first because it is much the quicker on a large file."""
+    return FOLDER_OF_SKILL.sub("", text) if SKILLS_FOLDER.search(text) else text
 
 
 def _is_talk(key: str, value: Any) -> bool:

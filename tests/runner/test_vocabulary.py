@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from skill_evals_runner.actions import DeleteFile, EditFile, WriteFile
+from skill_evals_runner.actions import Delegate, DeleteFile, EditFile, WriteFile
 from skill_evals_runner.events import ToolCall
-from skill_evals_runner.job import File
+from skill_evals_runner.job import File, Needs
 from skill_evals_runner.patches import patch_actions
+from skill_evals_runner.processes import process
 from skill_evals_runner.skill_loads import SkillLoads
 from skill_evals_runner.translation import actions_of
-from tests.support.jobs import bundle, job
+from tests.support.jobs import bundle, job, of_type, play
 from tests.support.project import case
 
 TEA = ".agents/skills/tea"
@@ -56,6 +57,21 @@ def test_a_patch_is_read_file_by_file():
         *(EditFile(path="b", old="x\ny", new="x\nz"), EditFile(path="b", new="w")),
         *(DeleteFile(path="c"), WriteFile(path="d e", content="*** Add File: f\n")),
     ]
+
+
+def test_output_past_the_limit_is_a_gap_in_a_programs_answer_alone(project, monkeypatch):
+    monkeypatch.setattr(process, "MAX_STDOUT", 6)
+    outcome = play(project, project.agent("print('oolong and mint')"))
+    assert (outcome.answer, [gap.of for gap in of_type(outcome, "gap")]) == ("oolong", ["text"])
+    assert outcome.notes == (of_type(outcome, "gap")[0].reason,)
+
+
+def test_a_password_that_is_a_word_of_the_vocabulary_is_hidden_and_harms_no_action(project):
+    agent = project.agent(
+        "emit(type='tool_call', name='Task', input={'prompt': 'Log in with subagent'}); print('Done.')"
+    )
+    outcome = play(project, agent, needs=Needs(env={"DB_PASSWORD": "subagent"}))
+    assert of_type(outcome, "tool_call")[0].actions == (Delegate(prompt="Log in with [redacted]"),)
 
 
 AGENT = """

@@ -93,6 +93,14 @@ def test_a_probe_stops_before_the_next_request_and_has_its_cost(claude, sandbox)
     assert [(usage.total_tokens, bool(usage.cost_usd)) for usage in outcome.usage] == [(120, True)] * 3
 
 
+@pytest.mark.parametrize(
+    "read", [tool_use("Read", file_path=".claude/skills/tea/SKILL.md"), bash("cat .claude/skills/tea/SKILL.md")]
+)
+def test_reading_the_staged_skill_is_a_trigger(claude, read):
+    outcome, _ = claude(script(Reply([read])), **PROBE)
+    assert (outcome.status, [event.skill for event in of_type(outcome, "skill_load")]) == ("triggered", ["tea"])
+
+
 def test_a_probe_changes_nothing_outside_even_when_another_skill_grants_tools(claude, project):
     target = project.root / "changed"
     attempts = [[bash(f"touch {target}"), tool_use("Write", file_path=str(target), content="x")] for _ in range(2)]
