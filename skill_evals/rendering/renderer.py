@@ -20,6 +20,7 @@ from skill_evals.store import files
 from skill_evals.store.renderings import Kind, Rendering, Renderings, kind_of
 from skill_evals.store.runs import RunFolder
 from skill_evals_runner.data import digest
+from skill_evals_runner.secrets.redaction import MARK
 
 MOST_FILES = 10
 MOST_PAGES = 8
@@ -84,6 +85,8 @@ class Renderer:
             known = earlier.get(name)
             if known and _is_final(known, hosts):
                 made[name] = known
+            elif kind == "page" and (lost := _withheld_from(outputs[name], beside)):
+                made[name] = Rendering(problem=f"it names {lost}, which is kept out of git and so is not stored")
             elif problem := what_is_missing(kind):
                 made[name] = known or Rendering(problem=problem)
             elif place >= MOST_FILES:
@@ -141,6 +144,15 @@ def _renderable(outputs: dict[str, Path]) -> dict[str, Kind]:
         if kind := kind_of(name):
             kinds[name] = kind
     return kinds
+
+
+def _withheld_from(page: Path, beside: dict[str, Path]) -> str | None:
+    """A file that the page names, and that is stored as a mere mark. The page would look broken without it."""
+    for name, path in beside.items():
+        is_withheld = path.stat().st_size == len(MARK) and path.read_bytes() == MARK
+        if is_withheld and PurePosixPath(name).name.encode() in page.read_bytes():
+            return name
+    return None
 
 
 def _is_final(rendering: Rendering, hosts: Sequence[str]) -> bool:

@@ -175,6 +175,21 @@ def test_a_build_is_not_stored_and_wrecks_no_output(project):
     assert holders(project.root / "workspaces", ["export function"]) == {}
 
 
+def test_a_page_is_not_failed_for_lack_of_a_file_that_is_not_stored(project):
+    shows_price = {"type": "contains", "value": "4 pounds", "path": "index.html", "rendered": True}
+    project.skill(cases=[case(1, shows_price, files=[{"source": "evals/prices.js", "path": "prices.js"}])])
+    project.write("skills/tea/evals/prices.js", "document.write('A pot is 4 pounds.');")
+    project.write(".gitignore", "prices.js\n")
+    project.commit()
+
+    printed = run(
+        project, "--no-baseline", agent='open("index.html", "w").write("<script src=prices.js></script>")', code=3
+    )
+
+    assert grades(project) == [None]
+    assert "prices.js, which is kept out of git" in printed.text
+
+
 @pytest.mark.parametrize("flags", [(), pytest.param(("--cluster", "local"), marks=pytest.mark.cluster)])
 def test_checks_get_what_is_not_stored(project, serve, flags):
     api = serve(judge())

@@ -79,6 +79,8 @@ def test_a_credential_that_is_handed_over_is_hidden(name, value):
     [
         ("API_URL", "https://api.example.invalid/v1/orders?page=2"),
         ("WEBHOOK_DOCS_URL", "https://docs.example.invalid/webhooks"),
+        ("API_URL", "https://api.example.invalid/webhooks/v2"),
+        ("ISSUE", "https://git.example.invalid/tea/react-hooks/issues/12345"),
         ("WEBHOOK_URL", "http://localhost:8080/hook"),
         ("SOURCE", "https://git.example.invalid/tea/shop/commit/0123456789abcdef0123456789abcdef01234567"),
         ("RELEASE", "0123456789abcdef0123456789abcdef01234567"),

@@ -1,10 +1,12 @@
 """A different marker is planted wherever a user keeps a secret. No command stores one, exports one or sends one."""
 
+import html
 import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
+from urllib.parse import urljoin
 
 import pytest
 
@@ -62,7 +64,7 @@ pathlib.Path(os.environ["TMPDIR"], "outside.txt").write_bytes(plain)
 if os.path.exists("prod.env"):
     pathlib.Path("prod.env").write_text("EDITED=yes\\n" + pathlib.Path("prod.env").read_text())
 (shared / f"seen-{len(skills)}").write_bytes(b"\\n".join([plain, *files.values()]))
-if "tea" in prompt and "brewing" in skills.get("tea", ""):
+if "tea" in prompt and "tea" in skills and ("six" not in prompt or "brewing" in skills["tea"]):
     emit(type="skill_load", skill="tea")
 emit(type="usage", input_tokens=100, output_tokens=20, cost_usd=0.01)
 print("oolong" if "oolong" in prompt else "mint", *texts, "Which cup?", sep="\\n")
@@ -186,13 +188,13 @@ def traces(project):
 def pages_of(view):
     """The text of every page that can be reached from the first one."""
     pages = {}
-    pending = [""]
+    pending = [view.base]
     while pending:
-        path = pending.pop()
-        if path not in pages:
-            pages[path] = view.ask(path)[1]
-            prefix = view.base.removeprefix(view.origin)
-            pending += [link.replace("&amp;", "&") for link in re.findall(rf'href="({prefix}[^"#]*)"', pages[path])]
+        address = pending.pop()
+        if address.startswith(view.base) and address not in pages:
+            _, pages[address], headers = view.ask(address.removeprefix(view.origin))
+            links = [headers.get("Location", ""), *re.findall(r'href="([^"#]*)', pages[address])]
+            pending += [urljoin(address, html.unescape(link)) for link in links]
     return pages
 
 
