@@ -20,7 +20,9 @@ from tests.support.programs import give_up
 from tests.support.project import ROOT
 
 LOGIN = "the-users-own-login"
-_SEARCHED = os.pathsep.join([os.environ.get("PATH", ""), *map(str, ROOT.glob(".tools/*/bin"))])
+_SEARCHED = os.pathsep.join(
+    [*(str(ROOT / ".tools" / name / "bin") for name in ("uv", "rust")), os.environ.get("PATH", "")]
+)
 
 
 @dataclass
@@ -36,7 +38,7 @@ def _program(name):
     return Path(shutil.which(name, path=_SEARCHED) or give_up(f"{name} is not installed: see .ci/run")).resolve()
 
 
-def _copy(source, target):
+def _copy(source, target, without=()):
     """Copies a file or a folder, by hard links where that works."""
 
     def copy_file(original, copy):
@@ -47,7 +49,7 @@ def _copy(source, target):
 
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        shutil.copytree(source, target, symlinks=True, copy_function=copy_file)
+        shutil.copytree(source, target, symlinks=True, copy_function=copy_file, ignore=shutil.ignore_patterns(*without))
     else:
         copy_file(source, target)
 
@@ -93,9 +95,10 @@ def python_with_uv(project):
     _copy(_program("uv"), project.home / ".local/bin/uv")
     version = "{}.{}.{}".format(*sys.version_info)
     pythons = _place(project, "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python")
-    interpreter = pythons / f"cpython-{version}-linux-{os.uname().machine}-gnu/bin/python{version.rpartition('.')[0]}"
-    interpreter.parent.mkdir(parents=True)
-    interpreter.symlink_to(os.path.realpath(sys.executable))
+    python = pythons / f"cpython-{version}-linux-{os.uname().machine}-gnu"
+    library = Path(os.__file__).parent
+    _copy(Path(sys.executable).resolve(), python / "bin" / library.name)
+    _copy(library, python / "lib" / library.name, without=("site-packages", "test", "config-*", "*.opt-?.pyc"))
     project.write(project.home / ".local/share/uv/credentials/credentials.toml", f"# {LOGIN}\n")
     wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w") as archive:
@@ -110,10 +113,11 @@ def python_with_uv(project):
     }
     with _registry(project) as (folder, url):
         project.write(folder / "leaves/leaves-1.0-py3-none-any.whl", wheel.getvalue())
-        settings = f'python-preference = "only-managed"\nindex-url = "{url.replace("//", f"//me:{LOGIN}@")}"\n'
+        settings = 'python-preference = "only-managed"\npython-downloads = "never"\n'
+        settings += f'index-url = "{url.replace("//", f"//me:{LOGIN}@")}"\n'
         project.write(project.home / ".config/uv/uv.toml", settings)
         _prepare(project, project.home / ".local/bin", files, "uv sync && rm -r .venv")
-    return Fixture("kettle.py", "rm -rf .venv && uv run --offline --frozen --managed-python python test_kettle.py")
+    return Fixture("kettle.py", "rm -rf .venv && uv run --offline --frozen python test_kettle.py")
 
 
 def node_with_nvm(project):

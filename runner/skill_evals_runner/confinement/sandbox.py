@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.confinement.network import Isolation, Proxy, isolated
-from skill_evals_runner.confinement.toolchains import mount_toolchains, with_toolchains
+from skill_evals_runner.confinement.toolchains import WITHOUT_NETWORK, mount_toolchains, with_toolchains
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.simulation.loopback import Loopback
@@ -102,6 +102,8 @@ class Sandbox:
         if not isinstance(argv, str):
             argv = [self._find(argv[0], path), *argv[1:]]
         env = with_toolchains({**variables, "PATH": path}, self.space.tools, confined=self.confined)
+        if self.confined and self.network:
+            env = WITHOUT_NETWORK | env
         if self.mocks:
             env = self.mocks.stubs.put_first(env, confined=self.confined)
         async with self._isolation(env) as (isolator, proxied):

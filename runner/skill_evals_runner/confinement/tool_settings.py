@@ -28,7 +28,8 @@ def rustup(text: str) -> str:
 
 
 def uv(text: str) -> str:
-    return _toml(text, "index", "index-url", "extra-index-url", "native-tls", "offline", "python-preference")
+    indexes = ("index", "index-url", "extra-index-url")
+    return _toml(text, *indexes, "native-tls", "offline", "python-downloads", "python-preference")
 
 
 def mise(text: str) -> str:

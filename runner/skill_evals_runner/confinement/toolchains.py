@@ -85,6 +85,9 @@ TOOLCHAINS = (
     Toolchain(None, "$HOME/.tool-versions", settings={".": str}),
 )
 
+WITHOUT_NETWORK = {"npm_config_audit": "false", "npm_config_update_notifier": "false"}
+"""These errands of npm's would be blocked, and a script whose tests fail would then seem to have needed the network."""
+
 _AROUND_PROGRAMS = {
     "go": ("VERSION", "go.env", "api", "pkg", "src"),
     "java": ("release", "conf", "jmods"),

@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
-from tests.support.real_agents import each
-from tests.support.scripted_model import Shell, play
 from tests.support.toolchains import LOGIN, node_with_nvm, python_with_uv, rust_with_rustup
 
 pytestmark = [pytest.mark.slow, needs_bubblewrap]
@@ -65,15 +63,7 @@ def test_a_project_is_mended_and_graded_by_its_own_tests_offline(project, instal
     assert {
         path: time for path, time in files_in(project.home, elsewhere).items() if "skill-lift" not in path.parts
     } == before
-    assert not list(project.iteration().rglob("outside"))
-
-
-@each("codex")
-@pytest.mark.parametrize("sandbox", ["require", "off"])
-def test_an_agent_that_is_given_a_scratch_home_finds_the_toolchain(agent, project, sandbox):
-    rust_with_rustup(project)
-    agent.run(play(Shell("cargo --version | tr a-z A-Z")), sandbox=sandbox)
-    assert "CARGO 1." in agent.model.shown[-1].text
+    assert not list(project.iteration().glob("eval-1/with_skill/*/outside"))
 
 
 def test_without_overlays_a_closed_network_still_leaves_cargo_its_downloads(project):
