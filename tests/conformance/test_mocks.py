@@ -30,7 +30,7 @@ def test_each_call_stands_under_its_command_with_its_input(agent, project):
     mocks = Mocks(commands={name: [Rule(output="mocked")] for name in ("gh", "git")})
     script = play(Shell("git push; gh one"), Shell("echo Leaks | /bin/sh -lc 'gh two'"))
 
-    outcome = agent.run(script, needs=Needs(mocks=mocks))
+    outcome = agent.run(script, needs=Needs(mocks=mocks, env={"PATH": f"{project.tools}:$PATH"}))
 
     first, *_, second, _ = calls = events(outcome, "tool_call")
     assert [(call.parent, call.by) for call in calls] == [

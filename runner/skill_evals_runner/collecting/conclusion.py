@@ -14,7 +14,7 @@ from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall, ToolRe
 from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
 from skill_evals_runner.secrets.given import has_secrets
 from skill_evals_runner.secrets.redacted_outcome import redacted
-from skill_evals_runner.simulation.mocks import without_repeats
+from skill_evals_runner.simulation.mock_record import real_program_started
 
 _MOST_EDITS = 5
 """Edits of the staged skill that are named. A run that deletes the whole of it must not crowd out the rest."""
@@ -34,7 +34,7 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
     status = _status(run, failure)
     _note_surroundings(run)
     otherwise = run.job.needs.user.otherwise if run.job.needs.user else None
-    events = settled(without_repeats(run.events), cut_short=status in ("timeout", "max_turns"), otherwise=otherwise)
+    events = settled(run.events, cut_short=status in ("timeout", "max_turns"), otherwise=otherwise)
     if status == "completed" and not run.job.probe:
         _note_empty_answer(run, events, made_files=bool(outputs))
     outcome = Outcome(
@@ -82,9 +82,12 @@ def _failure(run: ActiveRun, error: AgentError | None, folder: FinalFolder | Non
 
 
 def _isolation_failure(run: ActiveRun) -> Failure | None:
-    """The failure of a run without bubblewrap that read what no run may see."""
+    """The failure of a run without bubblewrap that read what no run may see, or got past a mock."""
     if run.sandboxed:
         return None
+    if program := real_program_started(run.events, run.job.needs.mocks.commands, run.space.root):
+        message = f"The agent started {program}, and not its mock. A sandbox (bubblewrap) prevents this."
+        return Failure(kind="isolation", message=message)
     path = forbidden_read(run.events, run.job.hidden, run.folder, confined=run.own_sandbox)
     if not path:
         return None
@@ -122,7 +125,11 @@ def _models(run: ActiveRun) -> tuple[str, ...]:
 
 def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:
     """The failure of a run that timed out, or None if the agent was working, which counts against the skill."""
-    own_events = [event for event in run.events if not _is_the_runners(event)]
+    others = {event.id for event in run.events if isinstance(event, ToolCall) and event.by != "agent"}
+    own_events = []
+    for event in run.events:
+        if not (_is_the_runners(event) or (isinstance(event, ToolResult) and event.id in others)):
+            own_events.append(event)
     calls = sum(isinstance(event, ToolCall) for event in own_events)
     results = sum(isinstance(event, ToolResult) for event in own_events)
     tool_running = calls > results
@@ -140,6 +147,8 @@ def _hang_failure(run: ActiveRun, made_files: bool) -> Failure | None:
 
 
 def _is_the_runners(event: Event) -> bool:
+    if isinstance(event, ToolCall):
+        return event.by != "agent"
     return isinstance(event, UserMessage) or (isinstance(event, SkillLoad) and event.forced)
 
 

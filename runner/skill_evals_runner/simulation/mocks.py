@@ -154,10 +154,6 @@ class MockHost:
         self._emit([Gap(of="calls", reason=reason, onwards=True)])
 
 
-def without_repeats(events: Sequence[Event]) -> list[Event]:
-    return list(events)
-
-
 def _as_lines(text: str) -> str:
     """The text with a final line end, unless it is empty."""
     return f"{text}\n" if text and not text.endswith("\n") else text

@@ -31,6 +31,7 @@ _MENTION = re.compile(r"""(?<!\\)@([^\s,;!?()\[\]{}"'`]+)""")
 class Gemini(Agent):
     """The adapter that runs `gemini` once for each user turn."""
 
+    hook_variable = "GEMINI_PROJECT_DIR"
     variables = (
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_FORCE_*", "GOOGLE_API_KEY"),
         *("GOOGLE_*_BASE_URL", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS"),
