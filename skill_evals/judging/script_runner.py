@@ -9,10 +9,9 @@ from pathlib import Path
 import anyio
 
 from skill_evals.checks.base import CannotGrade
-from skill_evals_runner.confinement.hindrance import REMEDY, hindrance
+from skill_evals_runner.confinement.hindrance import hindrance, network_hindrance
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import refusal, suite_sandbox, why_unconfined
-from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs, SandboxMode, SuiteRights
 from skill_evals_runner.processes.process import CompletedCommand
 from skill_evals_runner.simulation.loopback import Loopback
@@ -53,9 +52,9 @@ class ScriptRunner:
             raise failure
         if done.code == 0:
             return done, None
-        if blocked:
-            return done, f"The case's `network` blocked {first_few(blocked, 10)}. {REMEDY}"
         printed = f"{done.stdout}\n{done.stderr}"
+        if cause := network_hindrance(blocked, printed):
+            return done, cause
         return done, await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed)
 
     def _sandbox(self, space: Space, cwd: Path, copy: Path) -> Sandbox:

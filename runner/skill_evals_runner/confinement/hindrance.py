@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS, lies_in
 from skill_evals_runner.confinement.sandbox import Sandbox
+from skill_evals_runner.data import first_few
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.shell import read_commands
 from skill_evals_runner.staging import machine
@@ -40,6 +41,7 @@ _LOOKED_UP = re.compile(
 )
 """A path that code reads or tests, often in silence. One that it only searches for, as `grep` may, is not."""
 _SSH = re.compile(r"Permission denied \(publickey|Host key verification failed")
+_REFUSED = re.compile(r"(?<![\w.:])403(?![\w.])|forbidden|proxy|tunnel|fetch failed", re.IGNORECASE)
 _MAX_LINE_CHARS = 1000
 _MAX_PATHS = 200
 _MAX_SCRIPT_BYTES = 2**20
@@ -58,6 +60,17 @@ def hindrance(sandbox: Sandbox, variables: Mapping[str, str], command: str, prin
         path = _absolute(written, sandbox)
         if sandbox.hides(path, variables):
             return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+    return None
+
+
+def network_hindrance(blocked: Collection[str], printed: str) -> str | None:
+    """The hosts that `network` kept a failed command from, unless it went on to fail for another reason.
+
+    Many tools look for an update as they start, and do without one.
+    """
+    names_a_host = any(host.partition(":")[0] in printed for host in blocked)
+    if blocked and (names_a_host or not printed.strip() or _REFUSED.search(printed)):
+        return f"The case's `network` blocked {first_few(blocked, 10)}. {REMEDY}"
     return None
 
 

@@ -11,7 +11,7 @@ from tests.support.project import case
 pytestmark = [needs_bubblewrap, pytest.mark.slow]
 
 PROBE = """
-echo theirs > "$HOME/notes-$1.txt"
+mkdir -p "$HOME/desk" && echo theirs > "$HOME/desk/notes-$1.txt"
 (echo theirs > "$SKILL_LIFT_SKILL/notes-$1.txt") 2> /dev/null
 gh release create
 for file in "$HOME/diary.txt" "$SKILL_LIFT_SKILL/evals/answer.txt"; do cat "$file" 2> /dev/null; done
@@ -74,6 +74,7 @@ def probed(project):
     project.write(project.tools / "bin/gh", "#!/bin/sh\necho real").chmod(0o755)
     project.env["PATH"] = f"{project.tools / 'bin'}:{project.env['PATH']}"
     project.write(project.home / "diary.txt", "diary\n")
+    (project.home / "desk").mkdir()
     cases = [case_of(kind, f'sh "$SKILL_LIFT_SKILL/evals/probe.sh" {kind}') for kind in KINDS]
     skill = project.skill(cases=cases, mocks={"commands": {"gh": "mock"}})
     project.write(skill / "evals/probe.sh", PROBE)
@@ -82,7 +83,7 @@ def probed(project):
 
 
 def written_in(folder):
-    return {path.stem.removeprefix("notes-") for path in folder.glob("notes-*")}
+    return {path.stem.removeprefix("notes-") for path in folder.rglob("notes-*")}
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_each_kind_tries_to_write_to_the_home_folder_and_calls_a_mocked_command(
 @pytest.mark.parametrize(("flags", "written"), [((), set()), ((TRUST,), {"script"})], ids=str)
 def test_grade_has_its_own_flags_whatever_the_run_had(project, probed, flags, written):
     run(project, "--case", "script", *(() if flags else (TRUST,)))
-    (project.home / "notes-script.txt").unlink(missing_ok=True)
+    (project.home / "desk/notes-script.txt").unlink(missing_ok=True)
     project.cli("grade", "skills/tea", *flags)
     assert (seen(project, "script").split()[0], written_in(project.home)) == ("mock", written)
 
@@ -143,7 +144,8 @@ def test_they_read_the_repository_without_its_secrets_or_results_and_the_agent_r
     private = ["prod.env", "keys/deploy.pem", "lib/prod.env", ".env", "skills/tea/.env", "workspaces/earlier.txt"]
     project.write(".gitignore", "dist\nnode_modules\nlocal.txt\nprod.env\nkeys\n")
     paths = " ".join(f"'{project.root / name}'" for name in files + private)
-    command = f"cat {paths} 2> /dev/null; git -C '{project.root}' config --local --get-regexp 'http|remote.*url'; true"
+    command = f"grep -ls x {paths} | sed 's|.*/project/||'"
+    command += f"; git -C '{project.root}' config --local --get-regexp 'http|remote.*url'; true"
     project.skill(cases=[case_of(kind, command) for kind in KINDS] + [case("agent")])
     project.write("lib/tracked.py", "")
     project.write("py/.gitignore", "*")
@@ -151,7 +153,7 @@ def test_they_read_the_repository_without_its_secrets_or_results_and_the_agent_r
     project.git("config", "http.extraheader", "AUTHORIZATION: basic c2VjcmV0")
     project.git("remote", "add", "origin", "https://me:hunter2@example.invalid/tea")
     for name in files + private:
-        project.write(name, f"{name}\n")
+        project.write(name, "x")
     peeks = f"\nprint(subprocess.run({command!r}, shell=True, capture_output=True, text=True).stdout)"
     run(project, agent=AGENT + peeks)
     for kind in KINDS:
@@ -226,7 +228,9 @@ def test_scripts_and_servers_have_the_cases_network_and_setup_and_services_an_op
     cases = [case_of(kind, connect, network="off") for kind in KINDS]
     cases.append(case_of("script", connect, "script-listed", network=[f"127.0.0.1:{port}"]))
     fetch = "python -S -c \"import urllib.request as u; u.urlopen('http://shop.invalid/')\""
-    project.skill(cases=[*cases, case_of("script", fetch, "script-blocked", network="off")])
+    cases.append(case_of("script", fetch, "script-blocked", network="off"))
+    cases.append(case_of("script", f"{fetch} 2> /dev/null; echo Wrong total; false", "script-wrong", network="off"))
+    project.skill(cases=cases)
     run(project, code=3)
     reached = {id: seen(project, id) for id in (*KINDS, "script-listed")}
     assert reached == {
@@ -237,6 +241,7 @@ def test_scripts_and_servers_have_the_cases_network_and_setup_and_services_an_op
         "script-listed": "True",
     }
     assert "ungraded: The script failed. The case's `network` blocked shop.invalid" in seen(project, "script-blocked")
+    assert seen(project, "script-wrong") == "Wrong total"
 
 
 def test_what_setup_leaves_in_the_runs_home_reaches_the_agent_and_is_no_result(project):
