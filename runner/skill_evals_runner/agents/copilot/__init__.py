@@ -5,14 +5,14 @@ import os
 import re
 import shlex
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from skill_evals_runner.agents import headless
 from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.copilot import tools
-from skill_evals_runner.agents.copilot.login import BASE_URL, find_login, github_host, user_settings
+from skill_evals_runner.agents.copilot.login import BASE_URL, MODEL_VARIABLES, find_login, github_host, user_settings
 from skill_evals_runner.agents.copilot.program import CACHE_VARIABLE, COPILOT, package_cache, unpack
 from skill_evals_runner.agents.copilot.session import CopilotSession
 from skill_evals_runner.agents.grants import ToolGrants, grants_for
@@ -26,6 +26,9 @@ _OPTIONS = (
 )
 _BUILT_IN_SKILLS = {"customize-cloud-agent", "discover-resources", "github-pr-media"}
 _MODEL_SETTINGS = ("effortLevel", "contextTier")
+_LONGEST_DESCRIPTION = 1024
+_LISTING_CHARACTERS = 14_000
+_MOST_RELATED_FILES = 100
 _USER_IS_THERE = "A user reads your reply and can answer it. To ask them something, end your reply with the question.\n"
 
 
@@ -35,15 +38,15 @@ class Copilot(Agent):
     @asynccontextmanager
     async def prepare(self, spec: AgentSpec) -> AsyncIterator[tuple[AgentSpec, AgentInfo]]:
         version = await unpack()
-        await find_login()
         model = _model(spec)
-        details = endpoint(os.environ.get(BASE_URL))
+        login = await find_login(model)
+        details = endpoint(os.environ.get(BASE_URL)) | pick(login.variables, *MODEL_VARIABLES)
         details |= {name: str(value) for name, value in pick(user_settings(), *_MODEL_SETTINGS).items()}
         info = AgentInfo(version=version, model=model, reports_cost=False, details=details)
         yield spec.model_copy(update={"model": model}), info
 
     async def inspect_set_up(self, spec: AgentSpec) -> str:
-        return (await find_login()).source
+        return (await find_login(spec.model)).source
 
     def model_hosts(self, spec: AgentSpec) -> list[str]:
         if url := os.environ.get(BASE_URL):
@@ -54,25 +57,38 @@ class Copilot(Agent):
     def forced_prompt(self, skill: Bundle, prompt: str, folder: Path) -> str:
         """The skill as the program's own tool delivers it. Headless, it does not expand `/NAME`."""
         parts = [f"Base directory for this skill: {folder}"]
-        related = sorted(file.path for file in skill.files if file.path != "SKILL.md")
+        related = sorted(f"  - {folder / file.path}" for file in skill.files if file.path != "SKILL.md")
+        if len(related) > _MOST_RELATED_FILES:
+            related[_MOST_RELATED_FILES:] = ["  ...and more files (listing truncated)"]
         if related:
-            parts.append("\n".join(["Related files (use view tool to read):", *(f"  - {folder / p}" for p in related)]))
+            parts.append("\n".join(["Related files (use view tool to read):", *related]))
         context = "\n\n".join([*parts, skill.body.strip()])
         return f'<skill-context name="{skill.name}">\n{context}\n\n</skill-context>\n\n{prompt}'
+
+    def listing_warnings(self, spec: AgentSpec, skills: Sequence[Bundle]) -> list[str]:
+        warnings = []
+        for skill in skills:
+            if len(skill.description) > _LONGEST_DESCRIPTION:
+                limit = f"{_LONGEST_DESCRIPTION} characters"
+                warnings.append(f"Copilot CLI does not load {skill.name}, since its description is over {limit}.")
+        if sum(len(skill.description) for skill in skills) > _LISTING_CHARACTERS:
+            warnings.append("Copilot CLI has no room for all the descriptions, and lists some skills by name alone.")
+        return warnings
 
     async def converse(self, run: Run) -> None:
         home = run.scratch / "home" / ".copilot"
         grants = grants_for(run, COPILOT.title, tools.TOOLS)
-        session = CopilotSession(run, home, tools.offered_tools(grants))
+        session = CopilotSession(run, home, grants)
         _configure(run, home, grants)
         env = headless.scratch_variables(home.parent) | dict(COPILOT.switches) | session.requests.variables
         env |= {"COPILOT_HOME": str(home), CACHE_VARIABLE: str(package_cache()), "BASH_ENV": _shell_start(run, home)}
         if os.environ.get(BASE_URL) and "WebFetch" not in grants.tools:
             env["COPILOT_OFFLINE"] = "true"
         argv = [COPILOT.locate(), *_OPTIONS, f"--session-id={uuid.uuid4()}", *tools.permission_options(run, grants)]
-        if model := _model(run.job.agent):
+        model = _model(run.job.agent)
+        if model:
             argv.append(f"--model={model}")
-        login = await find_login()
+        login = await find_login(model)
         async for prompt in run.turns():
             async with run.spawn(argv, env=env | login.variables, readable=[package_cache() / "pkg"]) as child:
                 await child.send(prompt)

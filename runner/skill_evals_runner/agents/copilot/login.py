@@ -17,12 +17,17 @@ from skill_evals_runner.processes.process import run_command
 from skill_evals_runner.secrets.redaction import conceal
 
 BASE_URL = "COPILOT_PROVIDER_BASE_URL"
-TOKEN = "COPILOT_GITHUB_TOKEN"
+MODEL_VARIABLES = ("COPILOT_PROVIDER_MODEL_ID", "COPILOT_PROVIDER_WIRE_MODEL")
+"""What a custom provider's model is known as. They outrank `--model`."""
 
+_TOKEN = "COPILOT_GITHUB_TOKEN"
 _KEY = "COPILOT_PROVIDER_API_KEY"
 _KEY_COMMAND = "COPILOT_PROVIDER_API_KEY_COMMAND"
 _KEYCHAIN_SERVICE = "copilot-cli"
 _COMMAND_SECONDS = 60
+
+_from_keychain: dict[str, str] = {}
+"""The token of each account that has been looked up. The system may ask the user's leave for every look-up."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +50,23 @@ def github_host() -> str:
     return str(urlsplit(host).netloc or host)
 
 
-async def find_login() -> CopilotLogin:
+async def find_login(model: str | None) -> CopilotLogin:
     """The login that Copilot CLI would use in the user's terminal. Raises `AgentError` if there is none.
 
     It is looked up here because a run has neither the user's home nor their keychain.
     """
     if os.environ.get(BASE_URL):
-        return await _custom_provider()
+        return await _custom_provider(model)
     source, token = await _github_token()
     conceal(token)
-    return CopilotLogin({TOKEN: token, "COPILOT_GH_HOST": github_host()}, source)
+    return CopilotLogin({_TOKEN: token, "COPILOT_GH_HOST": github_host()}, source)
 
 
-async def _custom_provider() -> CopilotLogin:
+async def _custom_provider(model: str | None) -> CopilotLogin:
     variables = named_variables(["COPILOT_PROVIDER_*"])
+    usual_model = os.environ.get("COPILOT_MODEL") or variables.get("COPILOT_PROVIDER_MODEL_ID")
+    if usual_model and model != usual_model:  # Or the usual model would answer under this one's name.
+        variables = {name: value for name, value in variables.items() if name not in MODEL_VARIABLES}
     headers = variables.get("COPILOT_PROVIDER_HEADERS", "").replace("\\n", "\n").splitlines()
     headless.conceal_keys({name: value.strip() for name, _, value in (header.partition(":") for header in headers)})
     if command := variables.pop(_KEY_COMMAND, None):
@@ -73,7 +81,7 @@ async def _custom_provider() -> CopilotLogin:
 
 async def _github_token() -> tuple[str, str]:
     """Where the token is, and the token. The places are tried in Copilot CLI's own order."""
-    for name in (TOKEN, "GH_TOKEN", "GITHUB_TOKEN"):
+    for name in (_TOKEN, "GH_TOKEN", "GITHUB_TOKEN"):
         if token := os.environ.get(name):
             return name, token
     config = _user_file("config.json")
@@ -81,7 +89,9 @@ async def _github_token() -> tuple[str, str]:
         account = f"{user.get('host')}:{user.get('login')}"
         if token := config.get("authTokens", {}).get(account, {}).get("token"):
             return str(_user_home() / "config.json"), token
-        if token := await _printed_by(_keychain_command(account)):
+        if account not in _from_keychain:
+            _from_keychain[account] = await _printed_by(_keychain_command(account))
+        if token := _from_keychain[account]:
             return "the system's keychain", token
     if token := await _printed_by(["gh", "auth", "token", "--hostname", github_host()]):
         return "the GitHub CLI's login", token

@@ -1,14 +1,15 @@
 """Translates what Copilot CLI prints in its JSON mode."""
 
 import json
-from collections.abc import Collection
+import re
 from pathlib import Path
 
 from skill_evals_runner.actions import AskUser
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.copilot.logs import MASK, ModelReply, RequestLog, UnmaskedEvents
 from skill_evals_runner.agents.copilot.program import COPILOT
-from skill_evals_runner.agents.copilot.tools import TOOLS, actions_of_call
+from skill_evals_runner.agents.copilot.tools import TOOLS, actions_of_call, offered_tools
+from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.recorder import EventRecorder, model_refused
 from skill_evals_runner.events import Gap, TextRole
@@ -35,7 +36,7 @@ IGNORED = frozenset({
 })  # fmt: skip
 """The events that say nothing about the run that the others and the logs do not."""
 
-_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "final_answer": "final"}
+_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "partial_answer": "partial", "final_answer": "final"}
 _KINDS: dict[str | None, ErrorKind] = {
     "authentication": "auth",
     "authorization": "auth",
@@ -51,12 +52,14 @@ _MASKED = "Copilot CLI masked some text that looked like a secret."
 class CopilotSession:
     """Turns the output and the logs of one run into events."""
 
-    def __init__(self, run: Run, home: Path, offered: Collection[str]) -> None:
+    def __init__(self, run: Run, home: Path, grants: ToolGrants) -> None:
         self.run = run
         self.recorder = EventRecorder(run)
         self.requests = RequestLog(home / "requests")
         self._unmasked = UnmaskedEvents(home)
-        self._refused_tools = {name for names in TOOLS.values() for name in names} - set(offered)
+        self._refused_tools = {name for names in TOOLS.values() for name in names} - set(offered_tools(grants))
+        self._servers = grants.servers
+        self._missing_servers: list[str] = []
         self._calls: dict[str, tuple[str, str]] = {}
         """Our id and the tool's name, by the model's id. Some models use an id more than once."""
         self._call_count = 0
@@ -67,6 +70,7 @@ class CopilotSession:
         self._reply: ModelReply | None = None
         self._error: Record = {}
         self._failure: Record = {}
+        """The last request of this model turn that failed, with the provider's own words."""
         self._exit_code: int | None = None
 
     async def on_output(self, event: Record) -> None:
@@ -102,27 +106,33 @@ class CopilotSession:
         elif kind == "model.call_failure":
             self._request_failed(data)
         elif kind == "session.warning":
-            self.run.note(f"Copilot CLI warned: {data.get('message')}")
+            if self._servers or data.get("warningType") not in ("mcp", "policy"):
+                self.run.note(f"Copilot CLI warned: {data.get('message')}")
         elif kind == "session.skills_loaded":
             self._check_skills(data["skills"])
         elif kind == "session.mcp_servers_loaded":
-            self._check_servers(data["servers"])
+            running = {server["name"] for server in data["servers"] if server["status"] in ("connected", "pending")}
+            self._missing_servers = [name for name in self._servers if name not in running]
         elif kind not in IGNORED:
             self.recorder.unknown(kind)
 
     def _check_skills(self, skills: list[Record]) -> None:
-        for skill in skills:
-            path = Path(skill.get("path") or self.run.folder).resolve()
-            if skill["source"] != "builtin" and not path.is_relative_to(self.run.folder.resolve()):
+        """Compare the skills that the program found with those that were staged. It drops one without a word."""
+        paths = [Path(skill["path"]).resolve() for skill in skills if skill["source"] != "builtin" and "path" in skill]
+        for path in paths:
+            if not path.is_relative_to(self.run.folder.resolve()):
                 raise AgentError("isolation", f"Copilot CLI found a skill outside the run's folder: {path}.")
-
-    def _check_servers(self, servers: list[Record]) -> None:
-        wanted = (self.run.job.needs.mcp_config or {}).get("mcpServers", {})
-        failed = [server["name"] for server in servers if server["status"] in ("failed", "needs-auth")]
-        if ours := [name for name in failed if name in wanted]:
-            raise ServersNotStarted(ours)
+        found = {path.parent.name for path in paths}
+        for skill in self.run.job.skills:
+            if skill.name not in found:
+                self.run.note(
+                    f"Copilot CLI does not accept the skill {skill.name}, so its model cannot choose it. "
+                    "Check that its frontmatter is valid YAML, and its name and description within the limits."
+                )
 
     def _begin_step(self, turn: str) -> None:
+        if self._missing_servers:
+            raise ServersNotStarted(self._missing_servers)
         self._turn = turn
         self._reply = None
         self._has_spoken = False
@@ -157,8 +167,7 @@ class CopilotSession:
         self._said = []
         reply = self._reply
         # The output runs a comment and the answer together, and drops a reply that is to be continued.
-        is_logged_better = reply and not self._has_spoken and (not said or len(reply.messages) > len(said))
-        if reply and is_logged_better:
+        if reply and not self._has_spoken and len(reply.messages) > len(said):
             said = reply.messages
             if any(MASK in text for text, _ in said):
                 self.recorder.gap("text", _MASKED)
@@ -176,7 +185,8 @@ class CopilotSession:
             self.recorder.stop_at_limit()
 
     def _call(self, event: Record) -> None:
-        self._record_reply()
+        if "agentId" not in event:
+            self._record_reply()
         call = event["data"]
         given = call.get("arguments") or {}
         if not isinstance(given, dict):  # A patch is plain text.
@@ -222,6 +232,7 @@ class CopilotSession:
         exit_code = self._exit_code
         self._exit_code = None
         reply = self._reply
+        self._reply = None
         if self.run.out_of_turns:
             return
         if reply and reply.refusal is not None and not reply.has_calls:
@@ -241,8 +252,8 @@ class CopilotSession:
 def _explain_exit(stderr: str) -> AgentError:
     """The error for a program that ended with no event to say why."""
     first_line = stderr.strip().partition("\n")[0]
-    if "authenticat" in first_line.lower() or "Access denied" in first_line:
+    if re.search("authenticat|access token|access denied", first_line, re.I):
         return COPILOT.failure(first_line, kind="auth")
-    if "model" in first_line.lower() and "not available" in first_line:
+    if re.search("model .* not available", first_line, re.I):
         return COPILOT.failure(first_line, kind="model")
     return COPILOT.failure(stderr)
