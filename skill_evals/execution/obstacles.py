@@ -47,7 +47,7 @@ _REFUSALS = {"bubblewrap": "read-only file system", "agent": "operation not perm
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b")
 _IN_RUN = re.compile(r".*?[/\\]run-\w{8}[/\\](work|scratch[/\\]home)[/\\](.*)")
 _IN_PLUGIN = re.compile(r".*?/scratch/plugins/copies/(?:_/)*[^/]+/(.*)")
-_AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".gemini", ".agents", "opencode"}
+_AGENT_FOLDERS = {".claude", ".claude.json", ".codex", ".copilot", ".gemini", ".agents", "opencode"}
 
 
 def find_obstacles(outcome: Outcome, job: Job, tested: SkillUnderTest, staged: Bundle | None) -> tuple[Obstacle, ...]:
