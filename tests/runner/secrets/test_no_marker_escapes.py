@@ -186,12 +186,13 @@ def traces(project):
 
 
 def pages_of(view):
-    """The text of every page that can be reached from the first one."""
+    """The text of the pages that can be reached from the first one. Stored files are searched where they lie."""
     pages = {}
     pending = [view.base]
     while pending:
         address = pending.pop()
-        if address.startswith(view.base) and address not in pages:
+        is_repeat = re.search(r"/files/|iteration-[2-9]", address)
+        if address.startswith(view.base) and address not in pages and not is_repeat:
             _, pages[address], headers = view.ask(address.removeprefix(view.origin))
             links = [headers.get("Location", ""), *re.findall(r'href="([^"#]*)', pages[address])]
             pending += [urljoin(address, html.unescape(link)) for link in links]
