@@ -26,7 +26,7 @@ MODELS = {
     "api": "claude-sonnet-5-5",
     "codex": None,
     "copilot": "scripted-model",
-    "gemini": "gemini-2.5-pro",
+    "gemini": None,
     "opencode": "scripted/model",
 }
 KEYS = {name: f"dummy-{name}-key-for-tests" for name in NPM_AGENTS} | dict.fromkeys(("claude", "api"), DUMMY_KEY)
