@@ -154,7 +154,8 @@ def _settings(run: Run, grants: ToolGrants, login: str | None) -> Record:
         "privacy": {"usageStatisticsEnabled": False},
         "security": security,
         "advanced": {"ignoreLocalEnv": True},
-        "model": {"maxSessionTurns": run.job.step_limit},
+        # With no tools there is nothing to loop over, and a judge's rulings are alike enough to be taken for a loop.
+        "model": {"maxSessionTurns": run.job.step_limit, "disableLoopDetection": not grants.tools},
         "skills": {"disabled": tools.hidden_skills(run.job)},
         "mcpServers": {
             name: pick(server, "type", "command", "args", "env", "url", "headers")
