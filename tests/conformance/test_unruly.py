@@ -245,6 +245,8 @@ def test_every_check_gives_the_right_grade(agent, project, name):
     assert sum(run["tokens"].values()) == len(replies) * (INPUT + CACHED + OUTPUT + REASONING)
     if scenario.ending and not table.said(scenario.ending):
         assert any("output limit" in note for note in run["notes"])
+    elif not answer:
+        assert ["last reply was empty" in note for note in run["notes"]] == [True]
     else:
         assert not run["notes"]
 
