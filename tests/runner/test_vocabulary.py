@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from skill_evals_runner.actions import Delegate, DeleteFile, EditFile, WriteFile
+from skill_evals_runner.actions import DeleteFile, EditFile, WriteFile
 from skill_evals_runner.events import ToolCall
-from skill_evals_runner.job import File, Needs
+from skill_evals_runner.job import File
 from skill_evals_runner.patches import patch_actions
 from skill_evals_runner.processes import process
 from skill_evals_runner.skill_loads import SkillLoads
@@ -64,14 +64,6 @@ def test_output_past_the_limit_is_a_gap_in_a_programs_answer_alone(project, monk
     outcome = play(project, project.agent("print('oolong and mint')"))
     assert (outcome.answer, [gap.of for gap in of_type(outcome, "gap")]) == ("oolong", ["text"])
     assert outcome.notes == (of_type(outcome, "gap")[0].reason,)
-
-
-def test_a_password_that_is_a_word_of_the_vocabulary_is_hidden_and_harms_no_action(project):
-    agent = project.agent(
-        "emit(type='tool_call', name='Task', input={'prompt': 'Log in with subagent'}); print('Done.')"
-    )
-    outcome = play(project, agent, needs=Needs(env={"DB_PASSWORD": "subagent"}))
-    assert of_type(outcome, "tool_call")[0].actions == (Delegate(prompt="Log in with [redacted]"),)
 
 
 AGENT = """

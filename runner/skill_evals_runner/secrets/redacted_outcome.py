@@ -8,7 +8,6 @@ from skill_evals_runner.events import Event, SkillLoad
 from skill_evals_runner.job import File, FinalFolder, Outcome, Redactions
 from skill_evals_runner.secrets.redaction import MARK, SALT, UNKNOWN, HiddenContent, Redactor, map_strings
 
-_FIXED_WORDS = {"type", "kind", "role", "by", "of"}
 _FILE_GROUPS = {"originals", "rest", "outside"}
 _HOLDS_A_SECRET = "it holds a secret, and hiding that would corrupt it"
 _MAY_HOLD_A_SECRET = "an archive that cannot be searched for the run's secrets"
@@ -60,19 +59,9 @@ class _Redaction:
     def _event(self, event: Event) -> object:
         if isinstance(event, SkillLoad) and event.skill in self._skills:
             return event
-        return self._fields(event.model_dump())
-
-    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """An event's or an action's fields. Its keys and fixed words stay, even if a password is one of them."""
-        hidden: dict[str, Any] = {}
-        for key, value in fields.items():
-            if key == "actions":
-                hidden[key] = [self._fields(action) for action in value]
-            elif key in _FIXED_WORDS:
-                hidden[key] = value
-            else:
-                hidden[key] = self._redactor.json(value, self._transcript)
-        return hidden
+        fields = event.model_dump(exclude={"type"})
+        hidden = {key: self._redactor.json(value, self._transcript) for key, value in fields.items()}
+        return hidden | {"type": event.type}
 
     def _name(self, name: str) -> str:
         marks: list[str] = []
