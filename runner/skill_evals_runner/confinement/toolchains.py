@@ -63,6 +63,7 @@ TOOLCHAINS = (
     Toolchain("PNPM_HOME", "$XDG_DATA_HOME/pnpm", (".",)),
     Toolchain("GOPATH", "$HOME/go"),
     Toolchain("GOMODCACHE", "$GOPATH/pkg/mod", caches=(".",), reads_frozen_cache=True),
+    Toolchain("GOCACHE", "$XDG_CACHE_HOME/go-build", caches=(".",)),
     Toolchain("GOENV", "$XDG_CONFIG_HOME/go/env", settings={".": tool_settings.go}),
     Toolchain(
         "MAVEN_USER_HOME",
