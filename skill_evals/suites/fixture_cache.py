@@ -7,6 +7,7 @@ from skill_evals.errors import InputError
 from skill_evals.suites import load_fixtures
 from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.model import Case, Fixture, Query, Suite
+from skill_evals.suites.query_needs import needs_of_query
 from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import SKILL_VARIABLE, File, Needs, SkillSource, digest_files
 from skill_evals_runner.secrets.redaction import is_concealed
@@ -33,7 +34,7 @@ class FixtureCache:
 
         To `ship` them is to put a copy in the job.
         """
-        needs = item.needs if isinstance(item, Case) else suite.needs
+        needs = item.needs if isinstance(item, Case) else needs_of_query(item, suite)
         if not (needs.commands or needs.mcp_config):
             return needs, None
         paths = ProjectPaths(suite, [fixture.path for fixture in item.fixtures])

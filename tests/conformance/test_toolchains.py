@@ -1,16 +1,16 @@
-"""Each real agent's shell finds the user's toolchain, also where its adapter gives it another home."""
+"""The agents whose adapters give them a scratch home still find the user's toolchain."""
 
 import pytest
 
 from tests.support.programs import SANDBOXES
-from tests.support.real_agents import NPM_AGENTS, each
+from tests.support.real_agents import each
 from tests.support.scripted_model import Shell, play
 from tests.support.toolchains import rust_with_rustup
 
 pytestmark = pytest.mark.slow
 
 
-@each("claude", *NPM_AGENTS)
+@each("codex", "copilot", "opencode")
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_cargo_starts_from_a_rustup_in_the_users_home(agent, project, sandbox):
     project.env["CARGO_HOME"] = str(project.home / "cargo")

@@ -144,6 +144,19 @@ def test_input_past_the_limit_leaves_a_check_on_it_ungraded(project):
     assert graded == {"early": [False], "late": [], "none": [True]}
 
 
+def test_a_query_does_not_reach_a_program_that_only_a_case_mocks(project):
+    install(project, "gh")
+    cases = [
+        case(name, prompt=f"Run: gh {name}", should_trigger=False, mocks={"commands": {"gh": name}}) for name in "ab"
+    ]
+    project.skill(cases=cases, queries={"Run: gh query": False})
+
+    project.cli("triggers", "skills", "--agent", project.agent(SHELL), "--runs", 1)
+
+    transcripts = sorted(project.iteration().glob("triggers/*/run-1/transcript.jsonl"))
+    assert [json.loads(project.read(path).splitlines()[-1])["text"].strip() for path in transcripts] == ["a", "a", "b"]
+
+
 REPORTS = """
 import subprocess
 for word in prompt.partition("Run: ")[2].split():
