@@ -36,7 +36,7 @@ _AFTER_ITS_NAME = re.compile(
 _LONGEST_LEAD = 100
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     """A place in a text that holds a form, or the part of it that begins at `offset`."""
 
     start: int
@@ -113,22 +113,22 @@ class FormFinder:
                     self._by_group[_groups(form[at : at + _GRAM])[0]].append(form)
         self._always = [form for form in self._always if len(form) < 2 * _GRAM]
 
-    def spans(self, text: bytes) -> Iterator[Span]:
+    def spans(self, text: bytes) -> Iterator[SecretSpan]:
         """Every place that holds a form. One that is wrapped gives a span for each of its lines."""
         if self._always or self._by_group:
             yield from self._unbroken(text)
             yield from self._wrapped(text)
 
-    def _unbroken(self, text: bytes) -> Iterator[Span]:
+    def _unbroken(self, text: bytes) -> Iterator[SecretSpan]:
         candidates = set(self._always)
         if self._by_group:
             for group in filter(self._by_group.__contains__, _groups(text)):
                 candidates.update(self._by_group[group])
         for form in candidates:
             for start in places_of(form, text):
-                yield Span(start, start + len(form), form)
+                yield SecretSpan(start, start + len(form), form)
 
-    def _wrapped(self, text: bytes) -> Iterator[Span]:
+    def _wrapped(self, text: bytes) -> Iterator[SecretSpan]:
         lines = []
         starts_in_text = [0]
         starts_in_joined = [0]
@@ -145,11 +145,11 @@ class FormFinder:
                 line = bisect_right(starts_in_joined, at) - 1
                 length = min(found.end, starts_in_joined[line] + len(lines[line])) - at
                 start = starts_in_text[line] + at - starts_in_joined[line]
-                yield Span(start, start + length, found.form, at - found.start)
+                yield SecretSpan(start, start + length, found.form, at - found.start)
                 at += length
 
 
-def password_spans(password: bytes, text: bytes, *, alone: bool) -> Iterator[Span]:
+def password_spans(password: bytes, text: bytes, *, alone: bool) -> Iterator[SecretSpan]:
     """The places where a short or ordinary value stands as a password.
 
     That is in an address and, unless it is short, after a name such as `password`. With `alone`, a line of its own
@@ -164,7 +164,7 @@ def password_spans(password: bytes, text: bytes, *, alone: bool) -> Iterator[Spa
             is_alone = lead[-1:] in (b"", b"\n") and following in (b"", b"\r", b"\n")
             is_password = (alone and is_alone) or bool(_AFTER_ITS_NAME.search(lead))
         if is_password:
-            yield Span(start, end, password)
+            yield SecretSpan(start, end, password)
 
 
 def places_of(form: bytes, text: bytes) -> Iterator[int]:

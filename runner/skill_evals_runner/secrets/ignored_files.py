@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, secrets_in, tokens_in
-from skill_evals_runner.secrets.forms import SHORTEST_SECRET, Span, in_base64, spellings_of
+from skill_evals_runner.secrets.forms import SHORTEST_SECRET, SecretSpan, in_base64, spellings_of
 
 _BUILD_FOLDERS = frozenset({
     "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage", ".next",
@@ -190,10 +190,10 @@ class LineFinder:
     def file_of(self, line: bytes) -> IgnoredFile | None:
         return next((file for file in self._files if line in file.private_lines), None)
 
-    def spans(self, text: bytes) -> Iterator[Span]:
+    def spans(self, text: bytes) -> Iterator[SecretSpan]:
         if not self._files:
             return
-        passage: list[Span] = []
+        passage: list[SecretSpan] = []
         line_start = 0
         for line_end in _LINE_END.finditer(text):
             line = text[line_start : line_end.start()].rstrip()
@@ -205,13 +205,13 @@ class LineFinder:
             line_start = line_end.end()
         yield from self._worth_hiding(passage)
 
-    def _line_ending_at(self, text: bytes, end: int) -> Span | None:
+    def _line_ending_at(self, text: bytes, end: int) -> SecretSpan | None:
         for length in sorted(self._lengths.get(text[max(0, end - _TAIL) : end], ()), reverse=True):
             if length <= end and text[end - length : end] in self._is_telling:
-                return Span(end - length, end, text[end - length : end])
+                return SecretSpan(end - length, end, text[end - length : end])
         return None
 
-    def _worth_hiding(self, passage: list[Span]) -> list[Span]:
+    def _worth_hiding(self, passage: list[SecretSpan]) -> list[SecretSpan]:
         is_long = sum(len(span.form) for span in passage) >= _SHORTEST_PASSAGE
         return passage if is_long or any(self._is_telling[span.form] for span in passage) else []
 

@@ -19,7 +19,14 @@ from itertools import islice
 
 from skill_evals_runner.secrets.archives import Rewriter
 from skill_evals_runner.secrets.credentials import secrets_in
-from skill_evals_runner.secrets.forms import FormFinder, Span, forms_of, is_hidden_by_place, password_spans, places_of
+from skill_evals_runner.secrets.forms import (
+    FormFinder,
+    SecretSpan,
+    forms_of,
+    is_hidden_by_place,
+    password_spans,
+    places_of,
+)
 from skill_evals_runner.secrets.ignored_files import IgnoredFile, LineFinder
 
 REDACTED = "[redacted]"
@@ -105,13 +112,13 @@ class _Search:
         if is_hidden_by_place(secret):
             self._passwords[secret.encode("utf-8", "replace")] = source
 
-    def spans(self, text: bytes, *, is_name: bool = False) -> list[Span]:
+    def spans(self, text: bytes, *, is_name: bool = False) -> list[SecretSpan]:
         spans = [*self._forms.spans(text), *self._lines.spans(text)]
         for password in self._passwords:
             spans += password_spans(password, text, alone=not is_name)
         return spans
 
-    def mark_of(self, span: Span) -> str:
+    def mark_of(self, span: SecretSpan) -> str:
         form = span.form
         mark = NO_SECRET
         if form != MARK:
@@ -165,7 +172,7 @@ class Redactor:
             return file is not None and (is_given or bool(file.whole_forms))
 
         def hide(plain: bytes) -> bytes:
-            spans = [Span(0, len(plain), plain)] if is_copy(plain) else self._search.spans(plain)
+            spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._search.spans(plain)
             return self._hide(plain, spans, marks)
 
         rewriter = Rewriter(hide, is_copy)
@@ -188,8 +195,8 @@ class Redactor:
                 text = _without_pieces(text, _SHORTEST_PIECE_OF_A_FILE, file.text[: 2**20].__contains__)
         return text
 
-    def _hide(self, content: bytes, spans: list[Span], marks: list[str] | None) -> bytes:
-        spans = spans + [Span(start, start + len(MARK), MARK) for start in places_of(MARK, content)]
+    def _hide(self, content: bytes, spans: list[SecretSpan], marks: list[str] | None) -> bytes:
+        spans = spans + [SecretSpan(start, start + len(MARK), MARK) for start in places_of(MARK, content)]
         kept = []
         end = 0
         for span in sorted(spans, key=lambda span: (span.start, -span.end, span.offset, len(span.form), span.form)):
@@ -198,7 +205,7 @@ class Redactor:
             kept += [content[end : span.start], MARK]
             if marks is not None:
                 overlap = max(0, end - span.start)
-                rest = Span(span.start + overlap, span.end, span.form, span.offset + overlap)
+                rest = SecretSpan(span.start + overlap, span.end, span.form, span.offset + overlap)
                 marks.append(self._search.mark_of(rest))
             end = span.end
         return b"".join(kept) + content[end:]
