@@ -91,7 +91,7 @@ class HiddenContent:
     """It is or holds an archive that could not be searched."""
 
 
-class _Search:
+class _SecretFinder:
     """Finds the forms of some secrets and ignored files. Making one takes a while, so each is kept for its next use."""
 
     def __init__(self, secrets: frozenset[str], files: Sequence[IgnoredFile]) -> None:
@@ -135,7 +135,7 @@ class _Search:
         return self.copies.get(form) or self._lines.file_of(form)
 
 
-_search_for = lru_cache(maxsize=8)(_Search)
+_finder_for = lru_cache(maxsize=8)(_SecretFinder)
 
 
 def _values_of(files: Sequence[IgnoredFile]) -> Iterator[tuple[str, IgnoredFile]]:
@@ -156,28 +156,28 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] | None = None) -> None:
         self.secrets = frozenset(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
         self._files = concealed_files() if secrets is None else ()
-        self._search = _search_for(self.secrets, self._files)
+        self._finder = _finder_for(self.secrets, self._files)
 
     def text(self, text: str, marks: list[str] | None = None, *, is_name: bool = False) -> str:
         """The text with its secrets hidden. `marks` is given the mark of each `[redacted]`, in order."""
         # JSON may carry half a surrogate pair, which no UTF-8 file can hold.
         raw = text.encode("utf-8", "replace")
-        return self._hide(raw, self._search.spans(raw, is_name=is_name), marks).decode("utf-8", "replace")
+        return self._hide(raw, self._finder.spans(raw, is_name=is_name), marks).decode("utf-8", "replace")
 
     def content(self, content: bytes, marks: list[str] | None = None, *, is_given: bool = False) -> HiddenContent:
         """A file with its secrets hidden. If it `is_given` to the run, even a build's file is hidden whole."""
 
         def is_copy(plain: bytes) -> bool:
-            file = self._search.copies.get(plain)
+            file = self._finder.copies.get(plain)
             return file is not None and (is_given or bool(file.whole_forms))
 
         def hide(plain: bytes) -> bytes:
-            spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._search.spans(plain)
+            spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._finder.spans(plain)
             return self._hide(plain, spans, marks)
 
         rewriter = Rewriter(hide, is_copy)
         hidden = rewriter.rewrite(content)
-        still_secret = any(self._search.spans(part, is_name=True) for part in rewriter.unchangeable)
+        still_secret = any(self._finder.spans(part, is_name=True) for part in rewriter.unchangeable)
         return HiddenContent(hidden, rewriter.corrupted, still_secret, rewriter.closed)
 
     def json(self, value: object, marks: list[str] | None = None) -> object:
@@ -206,7 +206,7 @@ class Redactor:
             if marks is not None:
                 overlap = max(0, end - span.start)
                 rest = SecretSpan(span.start + overlap, span.end, span.form, span.offset + overlap)
-                marks.append(self._search.mark_of(rest))
+                marks.append(self._finder.mark_of(rest))
             end = span.end
         return b"".join(kept) + content[end:]
 
