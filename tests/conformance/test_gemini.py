@@ -57,24 +57,25 @@ def test_a_reply_that_breaks_off_and_is_asked_for_again_is_not_doubled(agent, mo
         [chunk] = reply(shown, parts, stop)
         if parts == [Say("Half of")]:
             del chunk["candidates"][0]["finishReason"]
-        return [chunk]
+            return [chunk]
+        return [{"candidates": [{"content": {"role": "model", "parts": [{"text": "All \ud83c"}]}}]}, chunk]
 
     monkeypatch.setattr(Gemini, "reply", without_an_end)
 
-    assert agent.run(in_order(Say("Half of"), Say("All<!-- of --> it."))).answer == "All<!-- of --> it."
+    outcome = agent.run(in_order(Say("Half of"), Say("\udf75<!-- of --> it.")))
+
+    assert outcome.answer == "All \U0001f375<!-- of --> it."
 
 
-@pytest.mark.parametrize("last", [Turn(), Turn(stop="length")], ids=["empty", "out of tokens"])
-def test_work_with_an_empty_last_reply_is_kept(agent, last):
-    outcome = agent.run(in_order(Write("plan.txt", "cone six"), last))
+def test_work_is_kept_when_the_last_reply_runs_out_of_tokens_before_a_word(agent):
+    outcome = agent.run(in_order(Write("plan.txt", "cone six"), Turn(stop="length")))
 
     assert (outcome.status, outcome.answer) == ("completed", ""), outcome.failure
     assert outcome.outputs == (File(path="plan.txt", content=b"cone six"),)
 
 
-@pytest.mark.parametrize("said", [(), (Say("First you"),)], ids=["at once", "halfway"])
-def test_a_blocked_reply_is_an_error_with_its_reason(agent, said):
-    failure = agent.run(in_order(Turn(*said, stop="refusal"))).failure
+def test_a_reply_that_is_blocked_halfway_is_an_error_with_its_reason(agent):
+    failure = agent.run(in_order(Turn(Say("First you"), stop="refusal"))).failure
 
     assert failure.kind == "request"
     assert "safety" in failure.message

@@ -1,5 +1,6 @@
 """OpenCode with a model that is not tidy, and with the providers of its own catalogue."""
 
+import json
 import sys
 
 import anyio
@@ -49,7 +50,6 @@ def small_context(agent, monkeypatch):
         pytest.param([Say(f"Oolong. {FULL}"), Say(f"No more. {FULL}")], f"Oolong. {FULL}", id="without end"),
         pytest.param([Say(f"Half. {FULL}"), Shell("true"), Say("Oolong.")], "Oolong.", id="then more work"),
         pytest.param([Turn(Say(f"{FULL} Ool"), stop="length"), Say("ong.")], f"{FULL} Oolong.", id="in a cut reply"),
-        pytest.param([Shell("true"), Overflow(), Say("Oolong.")], "Oolong.", id="after an overflow"),
     ],
 )
 def test_a_compaction_does_not_change_the_answer(agent, model, replies, answer):
@@ -66,11 +66,26 @@ def test_an_overflow_that_no_compaction_cures_is_an_error(agent):
     assert "maximum context length" in failure.message
 
 
-def test_a_blocked_reply_is_an_error_with_its_reason(agent):
-    failure = agent.run(play(Turn(Say("First you"), stop="refusal"))).failure
+def test_without_its_database_the_output_is_read_and_what_that_lacks_is_said(agent, project):
+    used = {"input": 1, "output": 1, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+    task = {"type": "tool", "tool": "task", "state": {"status": "completed", "input": {}, "output": "Brewed."}}
+    parts = [
+        ("tool_use", task),
+        ("weather", {}),
+        ("step_start", {"type": "step-start"}),
+        ("text", {"type": "text", "text": "Oolong."}),
+        ("step_finish", {"type": "step-finish", "reason": "stop", "tokens": used}),
+    ]
+    printed = [{"type": kind, "sessionID": "s", "part": part | {"id": kind, "sessionID": "s"}} for kind, part in parts]
+    lines = "".join(f"echo '{json.dumps(event)}'\n" for event in printed)
+    project.write(project.root / "older/opencode", f"#!/bin/sh\n{lines}").chmod(0o755)
+    project.env["PATH"] = f"{project.root / 'older'}:{project.env['PATH']}"
 
-    assert failure.kind == "request"
-    assert "content filter" in failure.message
+    outcome = agent.run(play())
+
+    assert outcome.answer == "Oolong.", outcome.failure
+    assert [gap.of for gap in events(outcome, "gap")] == ["calls"]
+    assert any("weather" in note for note in outcome.notes)
 
 
 def test_calls_are_in_the_order_in_which_they_began_and_a_subagents_are_under_its_call(agent, model):

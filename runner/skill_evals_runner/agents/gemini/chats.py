@@ -97,14 +97,19 @@ def as_written(pieces: list[str], logged: str | None) -> str:
     When a reply breaks off and is asked for again, the pieces of both tries are printed with nothing between them.
     The log has only the last try, without its comments and invisible marks, so it tells where that try began.
     """
-    whole = "".join(pieces)
+    whole = _joined(pieces)
     if not logged or _as_logged(whole) == logged.strip():
         return whole
     for start in range(1, len(pieces)):
-        rest = "".join(pieces[start:])
+        rest = _joined(pieces[start:])
         if _as_logged(rest) == logged.strip():
             return rest
     return whole
+
+
+def _joined(pieces: list[str]) -> str:
+    """The pieces as one text. JavaScript's strings can be cut between the two halves of an emoji."""
+    return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _as_logged(text: str) -> str:
