@@ -6,9 +6,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from skill_evals_runner.confinement.bubblewrap import lies_in
 from skill_evals_runner.confinement.leak_detection import paths_named
+from skill_evals_runner.confinement.toolchains import find_toolchains
 from skill_evals_runner.events import Answer, Event, ToolCall
 from skill_evals_runner.job import File, Job
+from skill_evals_runner.processes.environment import at_home
 from skill_evals_runner.standard_form import standardised
 
 MAX_FILES = 50
@@ -61,13 +64,14 @@ def _candidates(
 ) -> list[tuple[str, Path]]:
     """The files that may be results, each under the name that the agent knew. Those that it mentioned come first."""
     said = "\n".join(_words(event) for event in events)
+    toolchains = [place.resolve() for toolchain, place in find_toolchains() if toolchain.has_parts]
     mentioned = []
     others = []
     for place, prefix in places.items():
         new = ((name, path) for name, path in _files(place, places) if _version(path) not in prepared)
         for name, path in islice(new, _MAX_SEARCHED):
-            # Programs keep their own state in hidden folders and in TMPDIR, the agent itself among them.
-            is_state = prefix == TEMPORARY or "/." in f"/{name}"
+            # Programs keep their own state in hidden folders, in TMPDIR and in their toolchain's folder.
+            is_state = prefix == TEMPORARY or "/." in f"/{name}" or lies_in(at_home(prefix + name), toolchains)
             if name in said:
                 mentioned.append((prefix + name, path))
             elif not is_state:

@@ -35,6 +35,10 @@ class Toolchain:
     reads_frozen_cache: bool = False
     """It can work offline from a cache that it cannot write to."""
 
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.installed or self.caches or self.settings)
+
 
 TOOLCHAINS = (
     Toolchain("RUSTUP_HOME", "$HOME/.rustup", ("toolchains",), settings={"settings.toml": tool_settings.rustup}),
@@ -174,7 +178,7 @@ def mount_toolchains(store: Path, search_path: str, writable: Sequence[Path], *,
     folders = [entry for entry in search_path.split(os.pathsep) if not bubblewrap.lies_in(Path(entry), writable)]
     result = ToolchainMounts(readable=list(_around_programs(os.pathsep.join(folders))))
     for number, (toolchain, place) in enumerate(find_toolchains()):
-        if not (toolchain.installed or toolchain.caches or toolchain.settings):
+        if not toolchain.has_parts:
             continue
         own = store / str(number)
         result.readable.append(place)  # For the links on the way to it. What follows covers the place itself.
