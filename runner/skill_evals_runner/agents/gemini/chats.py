@@ -15,14 +15,14 @@ _FINISHED = ("success", "error", "cancelled")
 
 
 @dataclass
-class Reply:
+class LoggedReply:
     """One reply of the model."""
 
     message: Record
 
 
 @dataclass
-class Call:
+class LoggedCall:
     """A tool call that is about to run."""
 
     call: Record
@@ -45,7 +45,7 @@ class ChatLog:
     """What the user, or the agent that delegated, wrote last."""
     _seen: set[tuple[str, ...]] = field(default_factory=set)
 
-    def news(self) -> Iterator[Reply | Call | Finished]:
+    def news(self) -> Iterator[LoggedReply | LoggedCall | Finished]:
         for record, _ in self.files.new_records():
             kind = record.get("type")
             if kind == "gemini":
@@ -58,13 +58,13 @@ class ChatLog:
             elif kind not in _IGNORED_MESSAGES:
                 self.recorder.unknown(f"chat/{kind}")
 
-    def _in_message(self, message: Record) -> Iterator[Reply | Call | Finished]:
+    def _in_message(self, message: Record) -> Iterator[LoggedReply | LoggedCall | Finished]:
         # One with neither is Gemini CLI's own, such as the copy that it makes of a reply when it compresses the chat.
         if (message.get("model") or message.get("tokens")) and self._is_new("reply", message["id"]):
-            yield Reply(message)
+            yield LoggedReply(message)
         for call in message.get("toolCalls", []):
             if self._is_new("call", call["id"]):
-                yield Call(call)
+                yield LoggedCall(call)
             if call.get("status") in _FINISHED and self._is_new("result", call["id"], call.get("timestamp", "")):
                 yield Finished(call)
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.gemini import tools, usage
-from skill_evals_runner.agents.gemini.chats import Call, Chats, Finished, Reply, as_written
+from skill_evals_runner.agents.gemini.chats import Chats, Finished, LoggedCall, LoggedReply, as_written
 from skill_evals_runner.agents.gemini.program import GEMINI, OUT_OF_TURNS, explain, tries_too_often
 from skill_evals_runner.agents.headless import Record, text_of
 from skill_evals_runner.agents.recorder import EventRecorder, model_refused
 
 
 @dataclass
-class _Turn:
+class _GeminiTurn:
     """What is known of the process that plays one user turn."""
 
     first_step: int
@@ -45,7 +45,7 @@ class GeminiSession:
         self.id = ""
         self.telemetry = run.scratch / "gemini-requests.log"
         self._chats = Chats(home, self.recorder)
-        self._turn = _Turn(first_step=1)
+        self._turn = _GeminiTurn(first_step=1)
         self._titles: dict[str, str] = {}
         """The calls that the log has, with the title of each one's tool."""
         self._finished: dict[str, Record] = {}
@@ -111,11 +111,11 @@ class GeminiSession:
         turn = self._turn
         for news in self._chats.main.news():
             match news:
-                case Reply(message):
+                case LoggedReply(message):
                     step = turn.first_step + len(turn.texts)
                     turn.texts[step] = text_of(message.get("content"))
                     turn.logged.append(usage.logged_request(message, is_main=True, step=step))
-                case Call(call):
+                case LoggedCall(call):
                     self._titles[call["id"]] = call.get("displayName", "")
                 case Finished(call):
                     self._finished[call["id"]] = call
@@ -157,10 +157,10 @@ class GeminiSession:
                 self.run.progress()
                 parent = self._parent_of(agent, log.prompt)
                 match news:
-                    case Reply(message):
+                    case LoggedReply(message):
                         self.recorder.text(text_of(message.get("content")), "subagent")
                         self._turn.logged.append(usage.logged_request(message, is_main=False, step=self.recorder.step))
-                    case Call(call):
+                    case LoggedCall(call):
                         title = call.get("displayName", "")
                         self._emit_call(f"{agent}/{call['id']}", call["name"], call.get("args", {}), title, parent)
                     case Finished(call):
@@ -196,7 +196,7 @@ class GeminiSession:
     def end_turn(self, code: int, stderr: str) -> None:
         """End the turn, or raise the reason why it failed."""
         turn = self._turn
-        self._turn = _Turn(first_step=self.recorder.step + 1)
+        self._turn = _GeminiTurn(first_step=self.recorder.step + 1)
         self.run.throttled |= bool(re.search(r"status:? (429|529)\b|Retrying after \d", stderr))
         if code == OUT_OF_TURNS:
             self.run.out_of_turns = True
@@ -219,7 +219,7 @@ class GeminiSession:
         self.recorder.end_turn()
 
 
-def _was_never_sent(turn: _Turn) -> bool:
+def _was_never_sent(turn: _GeminiTurn) -> bool:
     """Whether the last prompt or tool result never went to the model. Gemini CLI calls that a success."""
     if turn.in_step or turn.warning:  # It warns when it stops a model that goes round in circles.
         return False

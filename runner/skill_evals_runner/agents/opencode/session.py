@@ -24,7 +24,7 @@ _MOST_OVERFLOWS = 3
 
 
 @dataclass
-class _Turn:
+class _OpenCodeTurn:
     """What is known of the main conversation in one user turn."""
 
     reason: str | None = None
@@ -52,7 +52,7 @@ class OpenCodeSession:
         self.id = ""
         self._model = model
         self._journal = journal
-        self._turn = _Turn()
+        self._turn = _OpenCodeTurn()
         self._messages: dict[str, Record] = {}
         self._parents: dict[str, str] = {}
         """The call that started each subagent's session."""
@@ -234,7 +234,7 @@ class OpenCodeSession:
     def end_turn(self, stderr: str) -> None:
         """End the turn, or raise the reason why it failed."""
         turn = self._turn
-        self._turn = _Turn()
+        self._turn = _OpenCodeTurn()
         self.run.throttled |= bool(re.search(r"APICallError: .*(rate.limit|too many|overloaded)", stderr, re.I))
         if self.run.out_of_turns:
             return
