@@ -13,6 +13,8 @@ import anyio
 
 from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.answering.choice import answer_of, last_turn
+from skill_evals_runner.calls.skill_loads import SkillLoads
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import suite_sandbox
@@ -28,10 +30,8 @@ from skill_evals_runner.simulation.mocks import MockHost
 from skill_evals_runner.simulation.model import UserModel
 from skill_evals_runner.simulation.stubs import linked_home
 from skill_evals_runner.simulation.user import SimulatedUser
-from skill_evals_runner.skill_loads import SkillLoads
 from skill_evals_runner.staging import machine
 from skill_evals_runner.staging.skills import SkillStager
-from skill_evals_runner.translation import actions_of
 
 _LAST_WORDS_SECONDS = 5
 

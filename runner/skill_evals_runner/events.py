@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, TypeAdapter
 
-from skill_evals_runner.actions import Action
+from skill_evals_runner.calls.actions import Action
 from skill_evals_runner.data import Data
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from skill_evals.checks.patterns import search
 from skill_evals.wording import quote
-from skill_evals_runner.actions import (
+from skill_evals_runner.calls.actions import (
     Action,
     DeleteFile,
     EditFile,
@@ -22,12 +22,12 @@ from skill_evals_runner.actions import (
     UseSkill,
     WriteFile,
 )
+from skill_evals_runner.calls.shell_reading import is_idle, looks_in, only_looks
+from skill_evals_runner.calls.standard_form import standardised, without_hooks
+from skill_evals_runner.calls.translation import actions_of, plain_name
 from skill_evals_runner.events import Event, Gap, SkillLoad, ToolCall
 from skill_evals_runner.shell import read_commands
-from skill_evals_runner.shell_reading import is_idle, looks_in, only_looks
 from skill_evals_runner.simulation.model import Mocks
-from skill_evals_runner.standard_form import standardised, without_hooks
-from skill_evals_runner.translation import actions_of, plain_name
 
 OPAQUE = "The agent reached its tools through code, and the record does not show which it used."
 _OTHER_NAMES = {

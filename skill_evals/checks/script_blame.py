@@ -10,10 +10,10 @@ from typing import Literal
 
 from skill_evals.checks.base import CannotGrade, Submission
 from skill_evals.checks.script_output import Complaint, SourceLine, complaints, reports_failed_tests, source_lines
-from skill_evals_runner.actions import Shell
+from skill_evals_runner.calls.actions import Shell
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Event, ToolCall, UserMessage
 from skill_evals_runner.shell import read_commands
-from skill_evals_runner.translation import actions_of
 
 Owner = Literal["agent", "project", "checker", "machine"]
 """The agent made or changed a file, it was given to the agent, it is in the skill's folder, or it is a library's."""

@@ -3,12 +3,12 @@
 import re
 
 from skill_evals.execution.run_spec import RunSpec
-from skill_evals_runner.actions import UseSkill
+from skill_evals_runner.calls.actions import UseSkill
+from skill_evals_runner.calls.standard_form import standardised
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Failure, Job, Outcome
 from skill_evals_runner.secrets.redaction import redact
-from skill_evals_runner.standard_form import standardised
-from skill_evals_runner.translation import actions_of
 
 _DISTINCTIVE_CHARS = 40
 """A shorter line of the skill could turn up in any text."""

@@ -17,13 +17,13 @@ from skill_evals.planning.skill import SkillUnderTest
 from skill_evals.records import Obstacle
 from skill_evals.suites import repository_root
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.calls.standard_form import standardised
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Job, Outcome
 from skill_evals_runner.processes.environment import child_environment
 from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.shell import variables_in
-from skill_evals_runner.standard_form import standardised
 
 MOST = 20
 """Kept for one run."""

@@ -6,9 +6,9 @@ from skill_evals.execution.obstacles import find_obstacles
 from skill_evals.execution.run_spec import RunSpec
 from skill_evals.records import RunRecord
 from skill_evals.spending.costs import tokens_of
+from skill_evals_runner.calls.standard_form import standardised, without_hooks
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Outcome
-from skill_evals_runner.standard_form import standardised, without_hooks
 
 
 def record_of(

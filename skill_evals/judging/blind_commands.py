@@ -4,9 +4,9 @@ import posixpath
 import re
 from itertools import pairwise
 
-from skill_evals_runner.actions import Shell
+from skill_evals_runner.calls.actions import Shell
+from skill_evals_runner.calls.shell_reading import is_idle, only_looks
 from skill_evals_runner.shell import SimpleCommand, Word, is_launcher, read_commands, rewritten
-from skill_evals_runner.shell_reading import is_idle, only_looks
 
 _PLUGIN_COPY = r"/plugins/copies(?:/_)*+/[^/\s]+"
 SKILLS_FOLDER = re.compile(rf"(?:(?<!\w)\.[\w-]+|opencode|{_PLUGIN_COPY})[/\\]+skills?\b")

@@ -6,7 +6,7 @@ from typing import Any
 from skill_evals.checks import JudgedCheck
 from skill_evals.judging.blind_commands import FOLDER_OF_SKILL, SKILLS_FOLDER, blinded
 from skill_evals.suites.model import Skill
-from skill_evals_runner.actions import EditFile, Shell, WriteFile
+from skill_evals_runner.calls.actions import EditFile, Shell, WriteFile
 from skill_evals_runner.events import AgentText, Answer, Event, Gap, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.secrets.redaction import map_strings
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from skill_evals.checks.calls import OPAQUE
 from skill_evals.records import RunRecord
-from skill_evals_runner.actions import Opaque
 from skill_evals_runner.agents import reports_every_call
+from skill_evals_runner.calls.actions import Opaque
+from skill_evals_runner.calls.translation import actions_of, is_recorded_by_mock
 from skill_evals_runner.events import Event, Gap, GapKind, NoToolCalls, SkillLoad, ToolCall
-from skill_evals_runner.translation import actions_of, is_recorded_by_mock
 
 _UNREPORTED = (
     "The agent reported no tool calls, so it may have made any. "

@@ -12,6 +12,7 @@ from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.answering.choice import ASIDES
+from skill_evals_runner.calls.standard_form import in_standard_form, without_hooks
 from skill_evals_runner.collecting.commits import MAX_COMMITS
 from skill_evals_runner.events import (
     AgentText,
@@ -24,7 +25,6 @@ from skill_evals_runner.events import (
     UserMessage,
 )
 from skill_evals_runner.job import RUN_DIR
-from skill_evals_runner.standard_form import in_standard_form, without_hooks
 
 RESULT_KINDS = ("file", "rendering", "picture", "console_errors", "diff", "deleted_files", "commit")
 """The blocks that show what became of the folder."""

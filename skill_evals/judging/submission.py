@@ -21,13 +21,13 @@ from skill_evals.store.folder import FolderRecord
 from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
-from skill_evals_runner.actions import McpCall
+from skill_evals_runner.calls.actions import McpCall
+from skill_evals_runner.calls.standard_form import in_standard_form, without_hooks
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Gap, Usage, UserMessage
 from skill_evals_runner.job import Needs
 from skill_evals_runner.processes.process import CompletedCommand
-from skill_evals_runner.standard_form import in_standard_form, without_hooks
 
 T = TypeVar("T")
 _NO_FOLDER = "It needs the whole run folder, which was not kept when this run was made. Run the case again."

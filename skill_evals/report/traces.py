@@ -18,10 +18,10 @@ from skill_evals.analysis import Benchmark
 from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Call, Grade, Results, StoredRun
 from skill_evals.store.iteration import Iteration
+from skill_evals_runner.calls.standard_form import standardised
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import digest
 from skill_evals_runner.events import Event, ToolResult, Usage
-from skill_evals_runner.standard_form import standardised
 
 Attributes = dict[str, Any]
 

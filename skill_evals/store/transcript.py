@@ -3,9 +3,9 @@
 import json
 import re
 
+from skill_evals_runner.calls.standard_form import in_standard_form
 from skill_evals_runner.events import AgentText, Answer, Event, Gap, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Outcome
-from skill_evals_runner.standard_form import in_standard_form
 
 
 def transcript_markdown(prompt: str, outcome: Outcome) -> str:

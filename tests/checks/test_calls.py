@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from skill_evals.checks.base import CannotGrade
 from skill_evals.checks.calls import CallRecord
 from skill_evals.records import Provenance
-from skill_evals_runner.actions import McpCall, Shell
+from skill_evals_runner.calls.actions import McpCall, Shell
 from skill_evals_runner.events import Answer, Gap, NoToolCalls, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Needs
 from skill_evals_runner.simulation.model import Mocks, MockTool, Rule

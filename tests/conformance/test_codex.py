@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from skill_evals_runner.actions import (
+from skill_evals_runner.calls.actions import (
     AskUser,
     Delegate,
     DeleteFile,

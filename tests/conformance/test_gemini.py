@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from skill_evals_runner.actions import AskUser, Delegate, McpCall
+from skill_evals_runner.calls.actions import AskUser, Delegate, McpCall
 from skill_evals_runner.job import File, Needs
 from skill_evals_runner.simulation.model import Mocks, ScriptedAnswer, User
 from tests.support.project import ROOT

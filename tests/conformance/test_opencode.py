@@ -6,8 +6,8 @@ import sys
 import anyio
 import pytest
 
-from skill_evals_runner.actions import EditFile, McpCall, WriteFile
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.calls.actions import EditFile, McpCall, WriteFile
 from skill_evals_runner.job import AgentError, File, Needs
 from tests.support.project import ROOT
 from tests.support.real_agents import bundle, each, events

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from skill_evals_runner.actions import DeleteFile, EditFile, WriteFile
+from skill_evals_runner.calls.actions import DeleteFile, EditFile, WriteFile
+from skill_evals_runner.calls.patches import patch_actions
+from skill_evals_runner.calls.skill_loads import SkillLoads
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import ToolCall
 from skill_evals_runner.job import File
-from skill_evals_runner.patches import patch_actions
 from skill_evals_runner.processes import process
-from skill_evals_runner.skill_loads import SkillLoads
-from skill_evals_runner.translation import actions_of
 from tests.support.jobs import bundle, job, of_type, play
 from tests.support.project import case
 

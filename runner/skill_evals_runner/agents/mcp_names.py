@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from skill_evals_runner.actions import McpCall
 from skill_evals_runner.agents.headless import Record
+from skill_evals_runner.calls.actions import McpCall
 from skill_evals_runner.job import Job
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skill_evals_runner.actions import Action
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.answering.choice import ASIDES
+from skill_evals_runner.calls.actions import Action
 from skill_evals_runner.events import AgentText, Caller, Gap, GapKind, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from skill_evals_runner import actions
+from skill_evals_runner.calls import actions
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Event, ToolCall, ToolResult
 from skill_evals_runner.job import FinalFolder
 from skill_evals_runner.shell import read_commands
-from skill_evals_runner.translation import actions_of
 
 _PREPARATIONS = (
     actions.ReadFile,

@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from skill_evals_runner.calls.standard_form import standardised
 from skill_evals_runner.confinement.bubblewrap import lies_in
 from skill_evals_runner.confinement.leak_detection import paths_named
 from skill_evals_runner.confinement.toolchains import find_toolchains
 from skill_evals_runner.events import Answer, Event, ToolCall
 from skill_evals_runner.job import File, Job
 from skill_evals_runner.processes.environment import at_home
-from skill_evals_runner.standard_form import standardised
 
 MAX_FILES = 50
 MAX_BYTES = 50 * 2**20

@@ -6,10 +6,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from skill_evals_runner.actions import DeleteFile, EditFile, ListFiles, McpCall, ReadFile, SearchFiles, Shell, WriteFile
+from skill_evals_runner.calls.actions import (
+    DeleteFile,
+    EditFile,
+    ListFiles,
+    McpCall,
+    ReadFile,
+    SearchFiles,
+    Shell,
+    WriteFile,
+)
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Answer, Event, ToolCall, ToolResult
 from skill_evals_runner.shell import Word, read_commands, rewritten
-from skill_evals_runner.translation import actions_of
 
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
 _ANSWER_CHARS = 20_000

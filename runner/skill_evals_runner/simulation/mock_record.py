@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from skill_evals_runner.actions import McpCall, MockedCommand, Opaque, Shell, UseSkill
+from skill_evals_runner.calls.actions import McpCall, MockedCommand, Opaque, Shell, UseSkill
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Caller, Event, Gap, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Job
 from skill_evals_runner.processes.environment import at_home
 from skill_evals_runner.shell import read_commands
 from skill_evals_runner.simulation.piped_input import MAX_BYTES, PipedInput
-from skill_evals_runner.translation import actions_of
 
 _SKILL_COMMAND = re.compile(r"!`([^`]+)`|^```!\s*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _FORKS = re.compile(r"^context:\W*fork", re.MULTILINE)

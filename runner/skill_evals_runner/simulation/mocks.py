@@ -13,7 +13,7 @@ from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from pydantic import ValidationError
 
-from skill_evals_runner.actions import Action, McpCall, MockedCommand
+from skill_evals_runner.calls.actions import Action, McpCall, MockedCommand
 from skill_evals_runner.data import Data
 from skill_evals_runner.events import Caller, Event, Gap, ToolCall, ToolResult
 from skill_evals_runner.processes.launcher import TOOL_MARK

@@ -13,10 +13,10 @@ from skill_evals.report.html.text import TextRenderer
 from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
-from skill_evals_runner.actions import EditFile
+from skill_evals_runner.calls.actions import EditFile
+from skill_evals_runner.calls.standard_form import in_standard_form
 from skill_evals_runner.events import AgentText, Answer, Event, Gap, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Commit
-from skill_evals_runner.standard_form import in_standard_form
 
 _FILES = 100
 _STEPS = 400

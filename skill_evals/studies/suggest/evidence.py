@@ -17,11 +17,11 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.studies.searching.split import held_out_by_suite, request_of
 from skill_evals.suites.model import Case
-from skill_evals_runner.actions import Shell, WriteFile
+from skill_evals_runner.calls.actions import Shell, WriteFile
+from skill_evals_runner.calls.standard_form import in_standard_form, without_hooks
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Answer, ToolCall, ToolResult
 from skill_evals_runner.shell import read_commands
-from skill_evals_runner.standard_form import in_standard_form, without_hooks
-from skill_evals_runner.translation import actions_of
 
 TRANSCRIPTS_PER_CASE = 2
 _STEPS_SHOWN = 40

@@ -10,9 +10,9 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skill_evals_runner.actions import Opaque
 from skill_evals_runner.agents.codex.tools import actions_in
 from skill_evals_runner.agents.codex.trace import CodexCall, Trace
+from skill_evals_runner.calls.actions import Opaque
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text(max_size=8),

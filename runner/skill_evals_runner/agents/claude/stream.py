@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from skill_evals_runner.actions import UseSkill
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.claude.listing import BuiltInSkills
 from skill_evals_runner.agents.claude.permissions import Approver
 from skill_evals_runner.agents.claude.schema import IGNORED_BLOCKS, IGNORED_EVENTS, MODEL_SWITCHES
 from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker, usage_limit_of
 from skill_evals_runner.agents.recorder import EventRecorder, model_refused
+from skill_evals_runner.calls.actions import UseSkill
+from skill_evals_runner.calls.skill_loads import skill_named
 from skill_evals_runner.job import AgentError, ErrorKind, Plugin, ServersNotStarted, ceiling_reached, kind_of_status
-from skill_evals_runner.skill_loads import skill_named
 
 Message = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from collections import Counter, deque
 from pathlib import Path
 
-from skill_evals_runner.actions import Action, Opaque, OtherAction
 from skill_evals_runner.agents.codex import tools
 from skill_evals_runner.agents.codex.trace import CodexCall, Trace, input_of, tool_name
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.calls.actions import Action, Opaque, OtherAction
 from skill_evals_runner.simulation.questions import questions_in
 
 _SANDBOXED_TOOLS = ("exec_command", "apply_patch", "view_image")

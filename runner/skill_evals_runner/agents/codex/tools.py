@@ -5,7 +5,9 @@ import posixpath
 import re
 from typing import Any
 
-from skill_evals_runner.actions import (
+from skill_evals_runner.agents.codex.trace import CodexCall
+from skill_evals_runner.agents.headless import Record, text_of
+from skill_evals_runner.calls.actions import (
     Action,
     AskUser,
     Delegate,
@@ -21,10 +23,8 @@ from skill_evals_runner.actions import (
     WebSearch,
     WriteFile,
 )
-from skill_evals_runner.agents.codex.trace import CodexCall
-from skill_evals_runner.agents.headless import Record, text_of
+from skill_evals_runner.calls.patches import patch_actions
 from skill_evals_runner.events import ToolResult
-from skill_evals_runner.patches import patch_actions
 from skill_evals_runner.shell import read_commands
 
 _OTHER_TOOLS = frozenset(

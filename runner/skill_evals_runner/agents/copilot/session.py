@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-from skill_evals_runner.actions import AskUser
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.copilot.logs import MASK, ModelReply, RequestLog, UnmaskedEvents
 from skill_evals_runner.agents.copilot.program import COPILOT
@@ -12,6 +11,7 @@ from skill_evals_runner.agents.copilot.tools import TOOLS, actions_of_call, offe
 from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.recorder import EventRecorder, model_refused
+from skill_evals_runner.calls.actions import AskUser
 from skill_evals_runner.events import Gap, TextRole
 from skill_evals_runner.job import FATAL, AgentError, ErrorKind, ServersNotStarted
 

@@ -1,11 +1,11 @@
 """Copilot CLI's tools: which of them a run may use, and what a call of each does."""
 
-from skill_evals_runner import actions
-from skill_evals_runner.actions import Action
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.patches import patch_actions
+from skill_evals_runner.calls import actions
+from skill_evals_runner.calls.actions import Action
+from skill_evals_runner.calls.patches import patch_actions
 
 # The program offers each family of models its own tools for editing and searching.
 TOOLS = {

@@ -2,10 +2,10 @@
 
 import re
 
-from skill_evals_runner.actions import Action, Delegate, McpCall, UseSkill
 from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.mcp_names import mcp_call
+from skill_evals_runner.calls.actions import Action, Delegate, McpCall, UseSkill
 from skill_evals_runner.job import Job
 
 SHELL = "run_shell_command"

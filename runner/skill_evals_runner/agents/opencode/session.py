@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
-from skill_evals_runner.actions import AskUser, OtherAction
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.opencode import tools
 from skill_evals_runner.agents.opencode.journal import Journal
 from skill_evals_runner.agents.opencode.program import OPENCODE, OVERFLOW, explain, lasting_failure
 from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.calls.actions import AskUser, OtherAction
 from skill_evals_runner.events import Gap, TextRole, Usage
 
 _PRINTED_PARTS = ("step_start", "step_finish", "text", "reasoning", "tool_use")

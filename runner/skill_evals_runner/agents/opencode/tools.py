@@ -2,13 +2,13 @@
 
 import re
 
-from skill_evals_runner.actions import Action, UseSkill
 from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.agents.mcp_names import mcp_call
+from skill_evals_runner.calls.actions import Action, UseSkill
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import ToolCall
 from skill_evals_runner.job import Job
-from skill_evals_runner.translation import actions_of
 
 TOOLS = {
     "Read": ["read"],

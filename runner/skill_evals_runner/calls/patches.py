@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from skill_evals_runner.actions import Action, DeleteFile, EditFile, WriteFile
+from skill_evals_runner.calls.actions import Action, DeleteFile, EditFile, WriteFile
 
 _HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
 

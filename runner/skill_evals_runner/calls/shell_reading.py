@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from skill_evals_runner.actions import ListFiles, ReadFile, SearchFiles
+from skill_evals_runner.calls.actions import ListFiles, ReadFile, SearchFiles
 from skill_evals_runner.shell import SimpleCommand, read_commands
 
 _READERS = {"cat", "sed", "head", "tail", "nl", "less", "more", "bat", "awk", "Get-Content", "type"}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from skill_evals_runner.actions import Action, Opaque, ReadFile, SearchFiles, Shell, UseSkill
+from skill_evals_runner.calls.actions import Action, Opaque, ReadFile, SearchFiles, Shell, UseSkill
 from skill_evals_runner.events import SkillLoad, ToolCall
 from skill_evals_runner.job import Job
 from skill_evals_runner.shell import SimpleCommand, read_commands

@@ -6,9 +6,9 @@ Checks, the judge and pages all see a call in this form, whichever agent made it
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from skill_evals_runner import actions
+from skill_evals_runner.calls import actions
+from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Event, ToolCall, ToolResult
-from skill_evals_runner.translation import actions_of
 
 _NAMES = {
     "shell": "Bash",

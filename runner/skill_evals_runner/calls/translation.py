@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from skill_evals_runner.actions import (
+from skill_evals_runner.calls.actions import (
     Action,
     AskUser,
     Delegate,
@@ -30,8 +30,8 @@ from skill_evals_runner.actions import (
     WebSearch,
     WriteFile,
 )
+from skill_evals_runner.calls.patches import patch_actions
 from skill_evals_runner.events import ToolCall
-from skill_evals_runner.patches import patch_actions
 
 Input = Mapping[str, Any]
 
