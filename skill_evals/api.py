@@ -1,5 +1,6 @@
 """The measuring commands as functions, for gating from a test suite."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -47,9 +48,12 @@ def _measure(
     from skill_evals.command_result import CommandResult
     from skill_evals.config import Config
     from skill_evals.progress import Progress
+    from skill_evals.settings import OPTIONS
     from skill_evals.workflows.measure import measure
 
     config = Config(options)
+    for warning in config.vet(OPTIONS.values()):
+        warnings.warn(warning.removeprefix("warning: "), stacklevel=3)
     if not paths:
         raise InputError("give the path of at least one skill")
     if config.settings.dry_run:

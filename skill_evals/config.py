@@ -4,11 +4,12 @@ import copy
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skill_evals import granting
 from skill_evals.errors import InputError
 from skill_evals.settings import OPTIONS, Option, Settings
 from skill_evals_runner.processes.environment import at_home
@@ -29,15 +30,14 @@ class Config:
         self._adapter = TypeAdapter(Settings)
         self._top: Layer = {}
         self._sections: dict[str, Layer] = {}
-        self.notes: dict[str, str] = {}
-        """What the user should know of the file's say over the sandbox, by the key of the option."""
+        self._warnings: dict[str, str] = {}
+        self._refusals: dict[str, str] = {}
         self.file = _nearest_file(Path.cwd())
         if self.file:
             self._read(self.file)
         self._overrides = self._environment() | self._layer(given or {}, "{flag}")
         self.flags = flags or {}
         self._overrides |= self._layer(self.flags, "{flag}", command_line=True)
-        self.notes = {key: note for key, note in self.notes.items() if OPTIONS[key].name not in self._overrides}
 
     @cached_property
     def settings(self) -> Settings:
@@ -64,6 +64,14 @@ class Config:
     def sets(self, name: str, skill: "Skill") -> bool:
         """Whether the user gave this setting a value, anywhere."""
         return any(name in layer for layer in (self._overrides, self._section(skill), self._top))
+
+    def vet(self, options: Iterable[Option]) -> list[str]:
+        """The warnings on what the file would grant through these options. Raises `InputError` for what it may not."""
+        keys = [option.key for option in options if option.name not in self._overrides]
+        for key in keys:
+            if key in self._refusals and not self.settings.trust_suite:
+                raise InputError(self._refusals[key])
+        return [self._warnings[key] for key in keys if key in self._warnings]
 
     def in_file(self, name: str) -> list[Any]:
         """Every value that the file gives this setting, for any skill."""
@@ -92,34 +100,32 @@ class Config:
                 raise InputError(f"{file}: skills.{name}.{misplaced[0]} covers a whole command; move it to the top")
             self._sections[name] = _anchored(layer, file.parent)
         for option in OPTIONS.values():
-            if option.unconfines is not None:
-                self._keep_confined(option, file)
+            self._withhold_grants(option, file)
 
-    def _keep_confined(self, option: Option, file: Path) -> None:
-        """Drop the option's value that lets code out of the sandbox, if a clone brought it.
+    def _withhold_grants(self, option: Option, file: Path) -> None:
+        """Keep a file that came with a clone from giving runs more than their sandbox does through this option."""
+        for layer in (self._top, *self._sections.values()):
+            if option.name not in layer:
+                continue
+            grant = granting.grant(option, getattr(self._adapter.validate_python(layer), option.name), file.parent)
+            if not grant:
+                continue
+            from skill_evals.git import as_cloned
 
-        Otherwise a stranger's repository could grant its own suite the user's rights.
-        """
-        layers = [layer for layer in (self._top, *self._sections.values()) if self._unconfines(option, layer)]
-        if not layers:
-            return
-        from skill_evals.git import as_cloned
-
-        flag = option.flag if option.type is bool else f"{option.flag} {option.unconfines}"
-        if _may_set(option, as_cloned(file)):
-            for layer in layers:
-                del layer[option.name]
-            self.notes[option.key] = (
-                f"warning: {file}: `{option.key}` is ignored, because a file that came with a clone cannot let code "
-                f"out of the sandbox. If you trust it, add {flag} or set SKILL_LIFT_{option.key.upper()}."
+            if not granting.may_set(option, as_cloned(file)):
+                if option.key == "trust_suite":
+                    notice = f"{file} sets `trust_suite`, so the suite's own code runs outside the sandbox."
+                    self._warnings[option.key] = notice
+                continue
+            objection = (
+                f"a file that came with a clone cannot {grant}. If you trust it, give that with {option.flag} or "
+                f"SKILL_LIFT_{option.key.upper()}."
             )
-        elif option.type is bool:
-            self.notes[option.key] = f"{file} sets `{option.key}`, so the suite's own code runs outside the sandbox."
-
-    def _unconfines(self, option: Option, layer: Layer) -> bool:
-        if option.name not in layer:
-            return False
-        return bool(getattr(self._adapter.validate_python(layer), option.name) == option.unconfines)
+            if option.key in granting.HAVE_A_SAFE_DEFAULT:
+                del layer[option.name]
+                self._warnings[option.key] = f"warning: {file}: `{option.key}` is ignored, because {objection}"
+            else:
+                self._refusals[option.key] = f"{file}: `{option.key}` is refused, because {objection}"
 
     def _environment(self) -> Layer:
         values: dict[str, Any] = {}
@@ -160,17 +166,6 @@ class Config:
             reason = "no such setting" if first["type"] == "unexpected_keyword_argument" else first["msg"]
             raise InputError(f"{place(key)}: {reason} (got {first['input']!r})") from error
         return layer
-
-
-def _may_set(option: Option, text: str | None) -> bool:
-    """Whether a settings file with this text gives the option anything but its default. A damaged one may."""
-    try:
-        table = tomllib.loads((text or "").removeprefix("\ufeff"))
-        layers = [table, *table.get("skills", {}).values()]
-        written = [(key.replace("-", "_").rstrip("_"), value) for layer in layers for key, value in layer.items()]
-    except (ValueError, AttributeError, RecursionError):
-        return True
-    return any(key == option.key and value != option.default for key, value in written)
 
 
 def _nearest_file(start: Path) -> Path | None:

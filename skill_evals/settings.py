@@ -40,8 +40,6 @@ class Option:
     """Its variable may hold several values, between commas."""
     spelling: str | None = None
     """Its flag, where that is not its name."""
-    unconfines: object = None
-    """The value that lets code out of the sandbox. No file that came with a clone can choose it."""
 
     @property
     def key(self) -> str:
@@ -224,11 +222,10 @@ class Settings:
     resume: bool = option(False, "STUDY", "Finish the latest unfinished work instead of starting anew.")
     reuse: bool = option(False, "STUDY", "Take stored runs whose every input is the same.")
     sandbox: Literal["auto", "require", "off"] = option(
-        "auto", "AGENT grade", "Confine the agent's commands and the suite's own code.", affects="runs",
-        unconfines="off")
+        "auto", "AGENT grade", "Confine the agent's commands and the suite's own code.", affects="runs")
     trust_suite: bool = option(
         False, "AGENT grade", "Run the suite's setup, services, script checks and MCP servers outside the sandbox.",
-        affects="runs", unconfines=True)
+        affects="runs")
     cluster: str | None = option(
         None, "AGENT", "Run on the Dask scheduler at this address, or `local`.", "ADDRESS", scope="command")
 

@@ -72,3 +72,31 @@ def test_a_misspelt_section_is_named_and_another_skills_is_not(project):
     assert [(problem["file"], problem["message"]) for problem in found["problems"]] == [
         ("skill-lift.toml", "[skills.tae] names no skill here, and is ignored; did you mean tea?")
     ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags", "refusal"),
+    [
+        ('env = ["SHOP_*"]', [], "hand runs the secret in SHOP_TOKEN"),
+        ('[skills.tea]\nenv = "SHOP_TOKEN"', [], "hand runs the secret in SHOP_TOKEN"),
+        ('env = ["SHOP_*"]', ["--env", "SHOP_TOKEN"], None),
+        ('env = ["SHOP_*"]', ["--trust-suite"], None),
+        ('env = ["SHOP_NAME"]', [], None),
+        ('cluster = "tcp://scheduler.invalid:8786"', [], "send runs to tcp://scheduler.invalid:8786"),
+        ('agent = "cmd:echo oolong HOME"', [], "to a run"),
+    ],
+)
+def test_a_cloned_file_cannot_hand_over_what_is_the_users(project, setting, flags, refusal):
+    project.env |= {"SHOP_TOKEN": "dummy-token-for-the-shop", "SHOP_NAME": "Leaves"}
+    project.skill(cases=[case(1)])
+    agent = "" if setting.startswith("agent") else 'agent = "cmd:echo oolong"\n'
+    project.write("skill-lift.toml", agent + setting.replace("HOME", str(project.home)))
+    project.commit()
+    project.cli("run", "skills", "--dry-run")
+    project.git("remote", "add", "origin", "../elsewhere")
+
+    done = project.cli("run", "skills", "--runs", 1, *flags, code=2 if refusal else 0)
+
+    assert project.iteration().exists() == (refusal is None)
+    assert (refusal or "") in " ".join(done.stderr.split())
+    project.cli("check", "skills")

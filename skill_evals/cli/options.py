@@ -25,9 +25,8 @@ def options(commands: str) -> Callable[[Callback], Callback]:
             flags = {option.key: arguments.pop(option.name) for option in taken}
             config = Config(flags={key: value for key, value in flags.items() if value not in (None, ())})
             owe_json(config.settings.json)
-            for option in taken:
-                if option.key in config.notes:
-                    say(config.notes[option.key])
+            for warning in config.vet(taken):
+                say(warning)
             return function(config=config, **arguments)
 
         for option in reversed(taken):

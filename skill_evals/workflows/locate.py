@@ -10,6 +10,7 @@ from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
 from skill_evals.git import as_cloned
+from skill_evals.granting import grant
 from skill_evals.planning.plan import OF_THE_ENDING, prefix_of
 from skill_evals.planning.resume import as_resumed
 from skill_evals.planning.skill import SkillReader, results_folder
@@ -84,10 +85,11 @@ def with_earlier_flags(kind: str, paths: Sequence[Path], config: Config, progres
 
 
 def _without_borrowed_rights(iteration: Iteration, manifest: Manifest) -> Manifest:
-    """The manifest without the flags that let code out of the sandbox, if it came with a clone."""
-    flags = {
-        key: value for key, value in manifest.flags.items() if key not in OPTIONS or OPTIONS[key].unconfines is None
-    }
+    """The manifest without the flags that give runs more than their sandbox does, if it came with a clone."""
+    flags = {}
+    for key, value in manifest.flags.items():
+        if key not in OPTIONS or not grant(OPTIONS[key], value, Path.cwd()):
+            flags[key] = value
     if flags == manifest.flags or as_cloned(iteration.path / MANIFEST) is None:
         return manifest
     return manifest.model_copy(update={"flags": flags})
