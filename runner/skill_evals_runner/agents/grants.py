@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
+from skill_evals_runner.job import Job
 
 READING = ("Read", "Glob", "Grep")
 _DEFAULT = (*READING, "Write", "Edit", "Bash", "TodoWrite")
@@ -39,6 +40,11 @@ def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
     if "Bash" in tools:
         commands = []
     return ToolGrants(frozenset(tools), tuple(commands), servers)
+
+
+def skills_to_turn_off(job: Job, built_in: Collection[str]) -> list[str]:
+    """The agent's own skills that a run must not have. A staged skill of the same name takes one's place."""
+    return sorted(set(built_in) - {skill.name for skill in job.skills})
 
 
 def _read_rules(rules: list[str], run: Run, agent: str, known: Collection[str]) -> tuple[set[str], list[str]]:

@@ -86,14 +86,22 @@ def user_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
 
 
-def read_config(path: Path, parse: Callable[[str], Any]) -> Record:
-    """One of the user's configuration files; empty if there is none."""
+def read_text(path: Path) -> str:
+    """The text of one of the user's configuration files; empty if there is none."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        return dict(parse(text)) if text.strip() else {}
+        return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
-        return {}
-    except (OSError, TypeError, ValueError) as error:
+        return ""
+    except (OSError, ValueError) as error:
+        raise AgentError("unavailable", f"cannot read {path}: {error}") from error
+
+
+def read_config(path: Path, parse: Callable[[str], Any]) -> Record:
+    """The settings in such a file."""
+    text = read_text(path)
+    try:
+        return dict(parse(text)) if text.strip() else {}
+    except (TypeError, ValueError) as error:
         raise AgentError("unavailable", f"cannot read {path}: {error}") from error
 
 

@@ -1,13 +1,37 @@
 """Turns what an agent reports into neutral events, and numbers the model turns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from skill_evals_runner.agents.base import Run
 from skill_evals_runner.answering.choice import ASIDES
 from skill_evals_runner.calls.actions import Action
-from skill_evals_runner.events import AgentText, Caller, Gap, GapKind, TextRole, ToolCall, ToolResult
+from skill_evals_runner.events import AgentText, Gap, GapKind, TextRole, ToolCall, ToolResult
 from skill_evals_runner.job import AgentError
+
+ROLES_OF_PHASES: dict[str | None, TextRole] = {
+    "commentary": "commentary",
+    "partial_answer": "partial",
+    "final_answer": "final",
+}
+"""By the `phase` that OpenAI's Responses API gives a message."""
+
+
+class CallIds:
+    """Gives each call of a run an id of its own. Some models and gateways number the calls of each reply afresh."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def new(self, id: str) -> str:
+        """Our id for a call that begins under this one."""
+        self._uses[id] += 1
+        return self.latest(id)
+
+    def latest(self, id: str) -> str:
+        """Our id for the last call that began under this one."""
+        return id if self._uses[id] <= 1 else f"{id}-{self._uses[id]}"
 
 
 class EventRecorder:
@@ -50,13 +74,12 @@ class EventRecorder:
         input: dict[str, Any],
         actions: Sequence[Action] = (),
         *,
-        by: Caller = "agent",
         parent: str | None = None,
     ) -> None:
         """Emit a tool call, with the agent's own name and input and with what it does."""
         self._cut_off = False
         step = self.step or None
-        self.run.emit(ToolCall(id=id, name=name, input=input, actions=tuple(actions), by=by, parent=parent, step=step))
+        self.run.emit(ToolCall(id=id, name=name, input=input, actions=tuple(actions), parent=parent, step=step))
 
     def result(
         self, id: str, output: str, *, is_error: bool = False, denied: bool = False, protected: str | None = None

@@ -1,12 +1,12 @@
 """Records Codex's tool calls from its trace, in step with the messages in its session log."""
 
-from collections import Counter, deque
+from collections import deque
 from pathlib import Path
 
 from skill_evals_runner.agents.codex import tools
 from skill_evals_runner.agents.codex.trace import CodexCall, Trace, input_of, tool_name
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.agents.recorder import EventRecorder
+from skill_evals_runner.agents.recorder import CallIds, EventRecorder
 from skill_evals_runner.calls.actions import Action, Opaque, OtherAction
 from skill_evals_runner.simulation.questions import questions_in
 
@@ -27,7 +27,7 @@ class CallRecorder:
         self._logged: dict[str, CodexCall] = {}
         """The calls in this turn's replies, as the session log has them."""
         self._finished: set[str] = set()
-        self._uses: Counter[str] = Counter()
+        self._ids = CallIds()
         self.needed_sandbox = False
         """A call has gone to a tool that Codex runs in its sandbox, if it has one."""
 
@@ -109,16 +109,17 @@ class CallRecorder:
         self._recorder.run.ask_user_later(questions, [""] * len(questions))
 
     def _start(self, call: CodexCall, actions: list[Action] | None = None) -> None:
-        self._uses[call.id] += 1
         self.needed_sandbox |= call.name in _SANDBOXED_TOOLS
         actions = actions or tools.actions_in(call) or [OtherAction()]
         spawner = self._trace.started_by.get(call.thread)
-        parent = self._unique(spawner) if spawner else None
-        self._recorder.call(self._unique(call.id), call.name, call.input or {}, actions, parent=parent)
+        parent = self._ids.latest(spawner) if spawner else None
+        self._recorder.call(self._ids.new(call.id), call.name, call.input or {}, actions, parent=parent)
 
     def _end(self, call: CodexCall) -> None:
         result = tools.result_of(call)
-        self._recorder.run.emit(result.model_copy(update={"id": self._unique(call.id), "step": self._recorder.step}))
+        self._recorder.run.emit(
+            result.model_copy(update={"id": self._ids.latest(call.id), "step": self._recorder.step})
+        )
         if result.is_error:
             return
         if call.result is None:
@@ -128,7 +129,3 @@ class CallRecorder:
         if call.name == "request_user_input_async":
             for question, choices in tools.questions_of(call):
                 self._recorder.run.ask_user_later([question], ["\n".join(choices)])
-
-    def _unique(self, id: str) -> str:
-        """The id for the latest call that has this one. Some gateways number the calls of each reply afresh."""
-        return id if self._uses[id] <= 1 else f"{id}-{self._uses[id]}"

@@ -7,11 +7,9 @@ from skill_evals_runner.agents.base import Run
 from skill_evals_runner.agents.codex.calls import CallRecorder
 from skill_evals_runner.agents.codex.program import CODEX, explain, is_output_limit
 from skill_evals_runner.agents.headless import Record, SessionLogs, text_of
-from skill_evals_runner.agents.recorder import EventRecorder
-from skill_evals_runner.events import SkillLoad, TextRole, Usage
+from skill_evals_runner.agents.recorder import ROLES_OF_PHASES, EventRecorder
+from skill_evals_runner.events import SkillLoad, Usage
 from skill_evals_runner.job import AgentError
-
-_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "partial_answer": "partial", "final_answer": "final"}
 
 # What we knowingly ignore, because it is a setting or bookkeeping, or because we read the same news elsewhere.
 _IGNORED_OUTPUT = ("turn.started", "item.started", "item.updated", "item.completed")
@@ -168,7 +166,7 @@ class CodexSession:
             case {"type": "message", "role": "assistant", "content": content}:
                 self._respond()
                 self._answering = item.get("phase") != "commentary"
-                self._recorder.text(text_of(content), _ROLES.get(item.get("phase")))
+                self._recorder.text(text_of(content), ROLES_OF_PHASES.get(item.get("phase")))
             case {"type": "reasoning"}:
                 self._respond()
             case {"type": "function_call" | "custom_tool_call" | "tool_search_call", "call_id": _}:

@@ -16,14 +16,14 @@ from skill_evals_runner.calls.actions import (
     McpCall,
     Opaque,
     OtherAction,
-    ReadFile,
     Shell,
-    UpdatePlan,
     WebFetch,
     WebSearch,
     WriteFile,
 )
+from skill_evals_runner.calls.arguments import labels_of, list_in, objects_in, text_in
 from skill_evals_runner.calls.patches import patch_actions
+from skill_evals_runner.calls.translation import translated_as
 from skill_evals_runner.events import ToolResult
 from skill_evals_runner.shell import read_commands
 
@@ -49,39 +49,36 @@ def actions_in(call: CodexCall) -> list[Action] | None:
         return [McpCall(server=server, tool=tool, arguments=given)]
     match call.name:
         case "exec_command":
-            return _command(_text(given, "cmd"), _text(given, "workdir"))
+            return _command(text_in(given, "cmd"), text_in(given, "workdir"))
         case "write_stdin":
-            typed = _text(given, "chars")
+            typed = text_in(given, "chars")
             return _command(typed) if re.search(r"\w", typed) else [OtherAction()]
         case "apply_patch":
-            return patch_actions(_text(given, "input")) or [OtherAction()]
-        case "view_image":
-            return [ReadFile(path=_text(given, "path"))]
+            return patch_actions(text_in(given, "input")) or [OtherAction()]
+        case "view_image" | "update_plan":
+            return translated_as(call.name, given)
         case "web_search":
             return [_on_the_web(given)]
         case "web__run":
-            searches: list[Action] = [WebSearch(query=_text(one, "q")) for one in _objects(given, "search_query")]
-            pages = [WebFetch(url=_text(one, "ref_id")) for one in _objects(given, "open")]
+            searches: list[Action] = [WebSearch(query=text_in(one, "q")) for one in objects_in(given, "search_query")]
+            pages = [WebFetch(url=text_in(one, "ref_id")) for one in objects_in(given, "open")]
             return [*searches, *pages] or [OtherAction()]
         case "spawn_agent":
-            task = _text(given, "task_name")
-            return [Delegate(prompt=_text(given, "message"), agent=_text(given, "agent_type"), description=task)]
+            task = text_in(given, "task_name")
+            return [Delegate(prompt=text_in(given, "message"), agent=text_in(given, "agent_type"), description=task)]
         case "request_user_input" | "request_user_input_async":
             asked = questions_of(call)
             options = [option for _, choices in asked for option in choices]
             return [AskUser(questions=tuple(question for question, _ in asked), options=tuple(options))]
-        case "update_plan":
-            return [UpdatePlan(steps=tuple(_text(step, "step") for step in _objects(given, "plan")))]
     return [OtherAction()] if call.name in _OTHER_TOOLS else None
 
 
 def questions_of(call: CodexCall) -> list[tuple[str, list[str]]]:
     """Each question that a call puts to the user, with its choices."""
     asked = []
-    for question in _objects(call.input or {}, "questions"):
-        options = _list(question, "options")
-        choices = [_text(option, "label") if isinstance(option, dict) else str(option) for option in options]
-        asked.append((_text(question, "title") or _text(question, "question"), choices))
+    for question in objects_in(call.input or {}, "questions"):
+        choices = list(labels_of(list_in(question, "options"), "label"))
+        asked.append((text_in(question, "title") or text_in(question, "question"), choices))
     return asked
 
 
@@ -90,7 +87,7 @@ def result_of(call: CodexCall) -> ToolResult:
     match call.result:
         case {"error": str(error)}:
             is_protected = bool(_NEEDS_APPROVAL.match(error))
-            command = _text(call.input or {}, "cmd") if is_protected else None
+            command = text_in(call.input or {}, "cmd") if is_protected else None
             denied = is_protected or bool(_NOT_ALLOWED.match(error))
             return ToolResult(output=error, is_error=True, denied=denied, protected=command)
         case {"response_item": item}:
@@ -135,22 +132,5 @@ def _command(command: str, folder: str = "") -> list[Action]:
 
 def _on_the_web(action: Record) -> Action:
     if "url" in action:
-        return WebFetch(url=_text(action, "url"), prompt=_text(action, "pattern"))
-    return WebSearch(query=_text(action, "query") or "\n".join(map(str, _list(action, "queries"))))
-
-
-# A model may give any value for any argument.
-
-
-def _text(given: Record, key: str) -> str:
-    value = given.get(key)
-    return value if isinstance(value, str) else ""
-
-
-def _list(given: Record, key: str) -> list[Any]:
-    value = given.get(key)
-    return value if isinstance(value, list) else []
-
-
-def _objects(given: Record, key: str) -> list[Record]:
-    return [item for item in _list(given, key) if isinstance(item, dict)]
+        return WebFetch(url=text_in(action, "url"), prompt=text_in(action, "pattern"))
+    return WebSearch(query=text_in(action, "query") or "\n".join(map(str, list_in(action, "queries"))))

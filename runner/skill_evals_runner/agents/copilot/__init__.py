@@ -15,7 +15,7 @@ from skill_evals_runner.agents.copilot import tools
 from skill_evals_runner.agents.copilot.login import BASE_URL, MODEL_VARIABLES, find_login, github_host, user_settings
 from skill_evals_runner.agents.copilot.program import CACHE_VARIABLE, COPILOT, package_cache, unpack
 from skill_evals_runner.agents.copilot.session import CopilotSession
-from skill_evals_runner.agents.grants import ToolGrants, grants_for
+from skill_evals_runner.agents.grants import ToolGrants, grants_for, skills_to_turn_off
 from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 from skill_evals_runner.processes.environment import endpoint, named_variables
@@ -117,7 +117,7 @@ def _model(spec: AgentSpec) -> str | None:
 def _configure(run: Run, home: Path, grants: ToolGrants) -> None:
     """Write the run's settings, its MCP servers and its instructions."""
     settings = pick(user_settings(), *_MODEL_SETTINGS, "proxyUrl")
-    settings["disabledSkills"] = sorted(_BUILT_IN_SKILLS - {skill.name for skill in run.job.skills})
+    settings["disabledSkills"] = skills_to_turn_off(run.job, _BUILT_IN_SKILLS)
     headless.write_private(home / "settings.json", json.dumps(settings))
     servers = {name: _server(server) for name, server in grants.servers.items()}
     headless.write_private(home / "mcp-config.json", json.dumps({"mcpServers": servers}))

@@ -10,9 +10,9 @@ from skill_evals_runner.agents.copilot.program import COPILOT
 from skill_evals_runner.agents.copilot.tools import TOOLS, actions_of_call, offered_tools
 from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
-from skill_evals_runner.agents.recorder import EventRecorder, model_refused
+from skill_evals_runner.agents.recorder import ROLES_OF_PHASES, CallIds, EventRecorder, model_refused
 from skill_evals_runner.calls.actions import AskUser
-from skill_evals_runner.events import Gap, TextRole
+from skill_evals_runner.events import Gap
 from skill_evals_runner.job import FATAL, AgentError, ErrorKind, ServersNotStarted
 
 STREAMING = frozenset({
@@ -36,7 +36,6 @@ IGNORED = frozenset({
 })  # fmt: skip
 """The events that say nothing about the run that the others and the logs do not."""
 
-_ROLES: dict[str | None, TextRole] = {"commentary": "commentary", "partial_answer": "partial", "final_answer": "final"}
 _KINDS: dict[str | None, ErrorKind] = {
     "authentication": "auth",
     "authorization": "auth",
@@ -60,9 +59,9 @@ class CopilotSession:
         self._refused_tools = {name for names in TOOLS.values() for name in names} - set(offered_tools(grants))
         self._servers = grants.servers
         self._missing_servers: list[str] = []
-        self._calls: dict[str, tuple[str, str]] = {}
-        """Our id and the tool's name, by the model's id. Some models use an id more than once."""
-        self._call_count = 0
+        self._ids = CallIds()
+        self._tools: dict[str, str] = {}
+        """The name of each call's tool, by our id."""
         self._said: list[tuple[str, str | None]] = []
         """The messages of this model turn that are not yet recorded."""
         self._has_spoken = False
@@ -173,7 +172,7 @@ class CopilotSession:
                 self.recorder.gap("text", _MASKED)
         self._has_spoken = True
         for text, phase in said:
-            self.recorder.text(text, _ROLES.get(phase))
+            self.recorder.text(text, ROLES_OF_PHASES.get(phase))
 
     def _end_step(self) -> None:
         self._record_reply()
@@ -191,10 +190,10 @@ class CopilotSession:
         given = call.get("arguments") or {}
         if not isinstance(given, dict):  # A patch is plain text.
             given = {"input": given}
-        self._call_count += 1
-        id = f"{call['toolCallId']}-{self._call_count}"
-        self._calls[call["toolCallId"]] = id, call["toolName"]
-        parent, _ = self._calls.get(call.get("parentToolCallId", ""), (None, None))
+        delegation = call.get("parentToolCallId")
+        parent = self._ids.latest(delegation) if delegation else None
+        id = self._ids.new(call["toolCallId"])
+        self._tools[id] = call["toolName"]
         actions = actions_of_call(call, given)
         self.recorder.call(id, call["toolName"], given, actions, parent=parent)
         if event.get("masked"):
@@ -204,11 +203,11 @@ class CopilotSession:
                 self.run.ask_user_later(action.questions, ["\n".join(action.options)])
 
     def _result(self, data: Record) -> None:
-        id, name = self._calls.get(data["toolCallId"], (data["toolCallId"], ""))
+        id = self._ids.latest(data["toolCallId"])
         error = data.get("error") or {}
         output = error.get("message") or (data.get("result") or {}).get("content", "")
         failed = not data["success"] or bool(data.get("shellExecution", {}).get("exitCode"))
-        denied = error.get("code") in ("denied", "rejected") or (failed and name in self._refused_tools)
+        denied = error.get("code") in ("denied", "rejected") or (failed and self._tools.get(id) in self._refused_tools)
         self.recorder.result(id, output, is_error=failed, denied=denied)
 
     def _request_failed(self, failure: Record) -> None:

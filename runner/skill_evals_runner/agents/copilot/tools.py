@@ -5,7 +5,9 @@ from skill_evals_runner.agents.grants import ToolGrants
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.calls import actions
 from skill_evals_runner.calls.actions import Action
+from skill_evals_runner.calls.arguments import labels_of, list_in, text_in
 from skill_evals_runner.calls.patches import patch_actions
+from skill_evals_runner.calls.translation import translated_as
 
 # The program offers each family of models its own tools for editing and searching.
 TOOLS = {
@@ -64,54 +66,29 @@ def actions_of_call(call: Record, given: Record) -> list[Action]:
     if "mcpToolName" in call:
         server = call.get("mcpConfigServerName") or call["mcpServerName"]
         return [actions.McpCall(server=server, tool=call["mcpToolName"], arguments=given)]
-    if name == "apply_patch":
-        return patch_actions(_text(given, "input")) or [actions.OtherAction()]
-    if action := _file_action(name, given) or _other_action(name, given):
-        return [action]
+    match name:
+        case "bash" | "powershell" | "edit" | "skill" | "task" | "web_fetch":
+            return translated_as(name, given)
+        case "view":
+            return translated_as("Read", given)
+        case "create":
+            return translated_as("Write", given)
+        case "grep" | "rg":
+            return translated_as("Grep", given | {"path": _places(given)})
+        case "glob":
+            return translated_as("Glob", given | {"path": _places(given)})
+        case "apply_patch":
+            return patch_actions(text_in(given, "input")) or [actions.OtherAction()]
+        case "write_bash" | "write_powershell":
+            return [actions.Shell(command=text_in(given, "input"))]
+        case "sql" | "update_todo":  # The list of things to do is a table in the session's own database.
+            return [actions.UpdatePlan(steps=(text_in(given, "query", "todos"),))]
+        case "ask_user":
+            choices = labels_of(list_in(given, "choices"), "label")
+            return [actions.AskUser(questions=(text_in(given, "question", "message"),), options=choices)]
     return [actions.OtherAction()] if any(name in names for names in TOOLS.values()) else []
 
 
-def _file_action(name: str, given: Record) -> Action | None:
-    path = _text(given, "path") or _text(given, "paths")
-    match name:
-        case "view":
-            return actions.ReadFile(path=path)
-        case "create":
-            return actions.WriteFile(path=path, content=_text(given, "file_text"))
-        case "edit":
-            return actions.EditFile(path=path, old=_text(given, "old_str"), new=_text(given, "new_str"))
-        case "grep" | "rg":
-            return actions.SearchFiles(pattern=_text(given, "pattern"), path=path, glob=_text(given, "glob"))
-        case "glob":
-            return actions.ListFiles(path=path, pattern=_text(given, "pattern"))
-    return None
-
-
-def _other_action(name: str, given: Record) -> Action | None:
-    description = _text(given, "description")
-    match name:
-        case "bash" | "powershell":
-            return actions.Shell(command=_text(given, "command"), description=description)
-        case "write_bash" | "write_powershell":
-            return actions.Shell(command=_text(given, "input"))
-        case "skill":
-            return actions.UseSkill(skill=_text(given, "skill"))
-        case "task":
-            prompt = _text(given, "prompt")
-            return actions.Delegate(prompt=prompt, agent=_text(given, "agent_type"), description=description)
-        case "web_fetch":
-            return actions.WebFetch(url=_text(given, "url"))
-        case "sql" | "update_todo":  # The list of things to do is a table in the session's own database.
-            return actions.UpdatePlan(steps=(_text(given, "query") or _text(given, "todos"),))
-        case "ask_user":
-            question = _text(given, "question") or _text(given, "message")
-            return actions.AskUser(questions=(question,), options=tuple(_text(given, "choices", "\n").splitlines()))
-    return None
-
-
-def _text(given: Record, key: str, separator: str = " ") -> str:
-    """An argument as text. The model writes the arguments, so they may be of any type."""
-    value = given.get(key)
-    if isinstance(value, list):
-        return separator.join(map(str, value))
-    return "" if value is None else str(value)
+def _places(given: Record) -> str:
+    """Where a search looks, which may be one path or a list of them."""
+    return text_in(given, "path", "paths") or " ".join(labels_of(list_in(given, "paths")))

@@ -16,7 +16,7 @@ from skill_evals_runner.agents.base import Agent, Run
 from skill_evals_runner.agents.gemini import tools, usage
 from skill_evals_runner.agents.gemini.program import GEMINI, MOST_ATTEMPTS, tries_too_often
 from skill_evals_runner.agents.gemini.session import GeminiSession
-from skill_evals_runner.agents.grants import ToolGrants, grants_for
+from skill_evals_runner.agents.grants import ToolGrants, grants_for, skills_to_turn_off
 from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.job import AgentInfo, AgentSpec, Bundle
 from skill_evals_runner.processes.environment import endpoint, named_variables
@@ -119,7 +119,7 @@ def _escape_mentions(body: str, run_folder: Path) -> str:
 
 def _dotenv_names() -> list[str]:
     """The variables that Gemini CLI loads from the user's `.env`."""
-    text = headless.read_config(_user_home() / ".env", lambda text: {"text": text}).get("text", "")
+    text = headless.read_text(_user_home() / ".env")
     return re.findall(r"^\s*(?:export\s+)?(\w+)\s*=", text, re.M)
 
 
@@ -156,7 +156,7 @@ def _settings(run: Run, grants: ToolGrants, login: str | None) -> Record:
         "advanced": {"ignoreLocalEnv": True},
         # With no tools there is nothing to loop over, and a judge's rulings are alike enough to be taken for a loop.
         "model": {"maxSessionTurns": run.job.step_limit, "disableLoopDetection": not grants.tools},
-        "skills": {"disabled": tools.hidden_skills(run.job)},
+        "skills": {"disabled": skills_to_turn_off(run.job, tools.BUILT_IN_SKILLS)},
         "mcpServers": {
             name: pick(server, "type", "command", "args", "env", "url", "headers")
             for name, server in grants.servers.items()

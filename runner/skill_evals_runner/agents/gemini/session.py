@@ -12,7 +12,8 @@ from skill_evals_runner.agents.gemini import tools, usage
 from skill_evals_runner.agents.gemini.chats import Chats, Finished, LoggedCall, LoggedReply, as_written
 from skill_evals_runner.agents.gemini.program import GEMINI, OUT_OF_TURNS, explain, tries_too_often
 from skill_evals_runner.agents.headless import Record, text_of
-from skill_evals_runner.agents.recorder import EventRecorder, model_refused
+from skill_evals_runner.agents.recorder import CallIds, EventRecorder, model_refused
+from skill_evals_runner.calls.arguments import text_in
 
 
 @dataclass
@@ -49,9 +50,7 @@ class GeminiSession:
         self._titles: dict[str, str] = {}
         """The calls that the log has, with the title of each one's tool."""
         self._finished: dict[str, Record] = {}
-        self._ids: dict[str, str] = {}
-        """Our id for each of Gemini CLI's, which a gateway may use more than once."""
-        self._calls = 0
+        self._ids = CallIds()
         self._delegations: dict[str, str] = {}
         """The prompt of each call whose subagent is at work."""
         self._parents: dict[str, str] = {}
@@ -130,12 +129,11 @@ class GeminiSession:
         turn.calls = []
 
     def _emit_call(self, id: str, name: str, arguments: Record, title: str, parent: str | None = None) -> None:
-        self._calls += 1
-        self._ids[id] = f"{id}-{self._calls}"
+        ours = self._ids.new(id)
         actions = tools.actions(self.run.job, name, arguments, title)
-        self.recorder.call(self._ids[id], name, arguments, actions, parent=parent)
+        self.recorder.call(ours, name, arguments, actions, parent=parent)
         if name == tools.DELEGATE:
-            self._delegations[self._ids[id]] = str(arguments.get("prompt", ""))
+            self._delegations[ours] = text_in(arguments, "prompt")
         elif name == tools.QUESTION and parent is None:  # Without a terminal, Gemini CLI refuses the call.
             self.run.ask_user_later(*tools.questions(arguments))
 
@@ -146,8 +144,8 @@ class GeminiSession:
         denied = False
         if id in self._finished:
             output, is_error, denied = tools.outcome(self._finished.pop(id))
-        self._delegations.pop(self._ids[id], None)
-        self.recorder.result(self._ids[id], output, is_error=is_error, denied=denied)
+        self._delegations.pop(self._ids.latest(id), None)
+        self.recorder.result(self._ids.latest(id), output, is_error=is_error, denied=denied)
 
     def _emit_subagents(self) -> None:
         if not self._delegations:
@@ -165,7 +163,7 @@ class GeminiSession:
                         self._emit_call(f"{agent}/{call['id']}", call["name"], call.get("args", {}), title, parent)
                     case Finished(call):
                         output, is_error, denied = tools.outcome(call)
-                        id = self._ids[f"{agent}/{call['id']}"]
+                        id = self._ids.latest(f"{agent}/{call['id']}")
                         self.recorder.result(id, output, is_error=is_error, denied=denied)
 
     def _parent_of(self, agent: str, prompt: str) -> str:

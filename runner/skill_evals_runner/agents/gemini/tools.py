@@ -2,10 +2,11 @@
 
 import re
 
-from skill_evals_runner.agents.grants import ToolGrants
+from skill_evals_runner.agents.grants import ToolGrants, skills_to_turn_off
 from skill_evals_runner.agents.headless import Record
 from skill_evals_runner.agents.mcp_names import mcp_call
 from skill_evals_runner.calls.actions import Action, Delegate, McpCall, UseSkill
+from skill_evals_runner.calls.arguments import labels_of, list_in, objects_in, text_in
 from skill_evals_runner.job import Job
 
 SHELL = "run_shell_command"
@@ -26,7 +27,7 @@ TOOLS = {
     "Skill": [_SKILL],
 }
 _MCP_TOOLS = ("mcp_*", "list_mcp_resources", "read_mcp_resource")
-_BUILT_IN_SKILLS = frozenset({"skill-creator", "antigravity-support"})
+BUILT_IN_SKILLS = frozenset({"skill-creator", "antigravity-support"})
 _LONGEST_NAME = 63
 _MCP_TITLE = re.compile(r"(?P<tool>.+) \((?P<server>.+) MCP Server\)")
 
@@ -40,21 +41,17 @@ def rules(job: Job, grants: ToolGrants) -> list[Record]:
     policy: list[Record] = [{"toolName": "*", "decision": "deny", "priority": 100}]
     policy += [{"toolName": name} | allow for name in allowed]
     policy += [{"toolName": SHELL, "commandPrefix": rule.partition("*")[0].strip()} | allow for rule in grants.commands]
-    for skill in hidden_skills(job):  # One that is turned off is not listed, but can still be loaded by its name.
+    # A skill that is turned off is not listed, but can still be loaded by its name.
+    for skill in skills_to_turn_off(job, BUILT_IN_SKILLS):
         policy.append({"toolName": _SKILL, "argsPattern": f'"name":"{skill}"', "decision": "deny", "priority": 300})
     return policy
-
-
-def hidden_skills(job: Job) -> list[str]:
-    """The built-in skills to turn off. A staged skill of the same name takes the built-in one's place."""
-    return sorted(_BUILT_IN_SKILLS - {skill.name for skill in job.skills})
 
 
 def actions(job: Job, name: str, arguments: Record, title: str) -> list[Action]:
     """What a call does, where its name and arguments do not tell the shared translation. `title` is from the log."""
     if name == DELEGATE:
-        return [Delegate(prompt=str(arguments.get("prompt", "")), agent=str(arguments.get("agent_name", "")))]
-    if name == _SKILL and arguments.get("name") in hidden_skills(job):
+        return [Delegate(prompt=text_in(arguments, "prompt"), agent=text_in(arguments, "agent_name"))]
+    if name == _SKILL and arguments.get("name") in skills_to_turn_off(job, BUILT_IN_SKILLS):
         return [UseSkill(skill=arguments["name"], built_in=True)]
     if named := _MCP_TITLE.fullmatch(title):
         return [McpCall(server=named["server"], tool=named["tool"], arguments=arguments)]
@@ -87,14 +84,8 @@ def questions(arguments: Record) -> tuple[list[str], list[str]]:
     """The questions in a call of the question tool, and the choices that each offers."""
     asked = []
     choices = []
-    for question in _objects(arguments.get("questions")):
-        asked.append(str(question.get("question", "")))
-        choices.append("\n".join(f"- {option.get('label')}" for option in _objects(question.get("options"))))
+    for question in objects_in(arguments, "questions"):
+        asked.append(text_in(question, "question"))
+        labels = labels_of(list_in(question, "options"), "label")
+        choices.append("\n".join(f"- {label}" for label in labels))
     return asked, choices
-
-
-def _objects(value: object) -> list[Record]:
-    """The objects in a list. A model's arguments need not fit the tool's schema."""
-    if not isinstance(value, list):
-        return []
-    return [item for item in value if isinstance(item, dict)]

@@ -43,7 +43,7 @@ def _resolve(value: Any, folder: Path) -> Any:
         if match[1] == "env":
             return os.environ.get(match[2], "")
         path = folder / at_home(match[2])
-        text = str(headless.read_config(path, lambda text: {"text": text.strip()}).get("text", ""))
+        text = headless.read_text(path).strip()
         conceal(text)
         return text
 

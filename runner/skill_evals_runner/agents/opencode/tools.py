@@ -2,7 +2,7 @@
 
 import re
 
-from skill_evals_runner.agents.grants import ToolGrants
+from skill_evals_runner.agents.grants import ToolGrants, skills_to_turn_off
 from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.agents.mcp_names import mcp_call
 from skill_evals_runner.calls.actions import Action, UseSkill
@@ -36,16 +36,11 @@ def settings(job: Job, grants: ToolGrants) -> Record:
     if grants.commands:
         permission["bash"] = {"*": "deny"} | dict.fromkeys(grants.commands, "allow")
     if grants.tools:
-        skills = {"*": "allow"} | dict.fromkeys(_hidden_skills(job), "deny")
+        skills = {"*": "allow"} | dict.fromkeys(skills_to_turn_off(job, _BUILT_IN_SKILLS), "deny")
         permission |= {"skill": skills, INVALID: "allow", "doom_loop": "allow"}
         permission["external_directory"] = "allow" if "Bash" in grants.tools else "deny"
     permission |= {_mcp_name(name, "") + "*": "allow" for name in grants.servers}
     return {"permission": permission, "mcp": {name: _server(server) for name, server in grants.servers.items()}}
-
-
-def _hidden_skills(job: Job) -> list[str]:
-    """The built-in skills to turn off. A staged skill of the same name takes the built-in one's place."""
-    return sorted(_BUILT_IN_SKILLS - {skill.name for skill in job.skills})
 
 
 def _server(server: Record) -> Record:
@@ -64,7 +59,7 @@ def actions(job: Job, name: str, arguments: Record) -> list[Action]:
     if name == INVALID:
         name = str(arguments.get("tool", ""))
         arguments = {}
-    if name == "skill" and arguments.get("name") in _hidden_skills(job):
+    if name == "skill" and arguments.get("name") in skills_to_turn_off(job, _BUILT_IN_SKILLS):
         return [UseSkill(skill=arguments["name"], built_in=True)]
     if name not in _LIKE_MCP_NAMES and (call := mcp_call(job, name, arguments, _mcp_name)):
         return [call]
