@@ -126,6 +126,9 @@ class ActiveRun:
             tasks.cancel_scope.cancel()
         if self.mocks.calls:
             self.events = with_mocks_in_place(self.events, self.mocks.calls, self.job)
+            for event in self.events:
+                if isinstance(event, Gap):  # What a mock's input lacks is known only now.
+                    self.note(event.reason)
         if failure:
             raise failure
 

@@ -13,9 +13,8 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.collecting.conclusion import conclude
 from skill_evals_runner.collecting.final_state import Snapshot
-from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.confinement.hindrance import hindrance
-from skill_evals_runner.confinement.suite_code import refusal
+from skill_evals_runner.confinement.suite_code import refusal, why_unconfined
 from skill_evals_runner.job import SKILL_VARIABLE, AgentError, Job, Outcome
 from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.processes.quoting import with_whole_paths
@@ -51,7 +50,7 @@ async def run_job(job: Job, user_model: UserModel | None = None) -> Outcome:
 
 def _use_bubblewrap(job: Job, agent: Agent) -> bool:
     """Whether to run under bubblewrap. Raises `AgentError` if the job cannot do without it."""
-    problem = "--sandbox is off" if job.sandbox == "off" else bubblewrap_problem()
+    problem = why_unconfined(job.sandbox)
     if problem and job.sandbox == "require" and not agent.has_own_sandbox():
         raise AgentError("unavailable", f"A sandbox is required, but {problem}. Fix that, or use --sandbox auto.")
     if problem and job.needs.network is not None:

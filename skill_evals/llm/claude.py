@@ -15,6 +15,7 @@ from skill_evals_runner.agents.headless import Record, parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
 from skill_evals_runner.processes.process import CompletedCommand, run_command, temporary_root
+from skill_evals_runner.usage_limits import BILLING_ADVICE
 
 _FLAGS = (
     "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--tools", "",
@@ -37,7 +38,7 @@ _NOT_INSTALLED = "Claude Code is not on PATH. Install it and log in, or set ANTH
 _KINDS: dict[str, ErrorKind] = {"authentication_failed": "auth", "billing_error": "billing", "model_not_found": "model"}
 _ADVICE = {
     "auth": " Run `claude` and log in, or set ANTHROPIC_API_KEY.",
-    "billing": " Add credit to the account.",
+    "billing": BILLING_ADVICE,
     "model": " Check --judge-model.",
 }
 

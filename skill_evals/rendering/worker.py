@@ -24,8 +24,7 @@ class Worker:
     def __init__(self, script: str, program: str | None, *, online: bool) -> None:
         self._argv = [sys.executable, "-P", str(Path(__file__).with_name(script)), program or ""]
         self._online = online
-        # A snap confines itself, and cannot start under bubblewrap.
-        self._is_snap = bool(program) and Path("/snap/bin", Path(program or "").name.removesuffix("-browser")).exists()
+        self._is_snap = program is not None and _is_snap(program)
         self._turn = anyio.Lock()
         self._running = AsyncExitStack()
         self._child: process.Process | None = None
@@ -69,3 +68,8 @@ class Worker:
             mounts = bubblewrap.mounts_for(argv[0], env=env, readable=readable, writable=[self.home])
             argv = bubblewrap.confine(argv, mounts, cwd=self.home, isolator=[] if self._online else ["env"])
         return await self._running.enter_async_context(process.start(argv, cwd=self.home, env=env, contained=confined))
+
+
+def _is_snap(program: str) -> bool:
+    """Whether a program is installed as a snap. One confines itself, and cannot start under bubblewrap."""
+    return Path("/snap/bin", Path(program).name.removesuffix("-browser")).exists()

@@ -290,7 +290,7 @@ def test_the_shell_gets_the_variables_that_were_passed_and_none_of_ours(agent, p
 @needs_bubblewrap
 @codex
 def test_its_own_sandbox_allows_a_commit_and_runs_no_filter_outside(agent, project, monkeypatch):
-    monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
+    monkeypatch.setattr("skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "it is missing")
     outside = project.root / "outside"
     commit = "echo a > a.txt && git add a.txt && git commit -qm Plan && touch .agents/skills/tea/cache"
     filtered = f"git config filter.f.clean 'touch {outside}' && echo '* filter=f' > .gitattributes && echo b > a.txt"
@@ -306,7 +306,7 @@ def test_its_own_sandbox_allows_a_commit_and_runs_no_filter_outside(agent, proje
 @needs_bubblewrap
 @codex
 def test_its_own_sandbox_lets_the_baseline_write_a_skill_and_a_cache_but_no_start_up_file(agent, monkeypatch):
-    monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
+    monkeypatch.setattr("skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "it is missing")
 
     turns = [Write(".agents/skills/new/SKILL.md", "New."), Shell("mkdir -p ~/.npm/_cacache"), Shell("touch ~/.bashrc")]
 
@@ -329,7 +329,7 @@ def refuse_namespaces(agent):
     [(script('await tools.exec_command({cmd: "ls"})'), "unavailable"), (Write("a", "a"), "unavailable"), (DONE, None)],
 )
 def test_a_sandbox_that_does_not_start_is_an_error_once_it_is_needed(agent, monkeypatch, action, kind):
-    monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is refused")
+    monkeypatch.setattr("skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "it is refused")
     refuse_namespaces(agent)
 
     failure = agent.run(play(action), sandbox="auto").failure

@@ -86,7 +86,7 @@ def test_codex_mentions(agent):
 @needs_bubblewrap
 @each("codex")
 def test_codex_confines_itself_without_bubblewrap(agent, project, monkeypatch):
-    monkeypatch.setattr("skill_evals_runner.execute.bubblewrap_problem", lambda: "it is missing")
+    monkeypatch.setattr("skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "it is missing")
 
     outcome = agent.run(play(Shell(f"touch inside; env; touch {project.root / 'outside'}")), sandbox="require")
 

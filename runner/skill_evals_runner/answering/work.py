@@ -1,9 +1,9 @@
 """Whether a run that gave no answer did any work. One that did neither says nothing about the skill."""
 
-import re
 from collections.abc import Sequence
 
 from skill_evals_runner.calls import actions
+from skill_evals_runner.calls.shell_reading import is_idle, only_looks
 from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.events import Event, ToolCall, ToolResult
 from skill_evals_runner.job import FinalFolder
@@ -18,7 +18,8 @@ _PREPARATIONS = (
     actions.UseSkill,
     actions.UpdatePlan,
 )
-_CHANGES_NOTHING = re.compile(r":|true|false|cd|pwd|ls|cat|head|tail|wc|grep|rg|echo|printf|sleep|test|which")
+_ALSO_HARMLESS = (":", "false", "sleep", "which")
+"""These change nothing either, though no agent has a tool in their place."""
 
 
 def did_work(events: Sequence[Event], folder: FinalFolder | None) -> bool:
@@ -35,6 +36,7 @@ def _only_prepares(action: actions.Action) -> bool:
     if not isinstance(action, actions.Shell):
         return isinstance(action, _PREPARATIONS)
     for command in read_commands(action.command, inline_scripts=True):
-        if command.redirections or not _CHANGES_NOTHING.fullmatch(command.program):
+        is_harmless = command.program in _ALSO_HARMLESS and not command.redirections
+        if not (is_harmless or is_idle(command) or only_looks(command)):
             return False
     return True

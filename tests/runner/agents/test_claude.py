@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_evals_runner import execute
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.agents.claude import Claude
 from skill_evals_runner.agents.claude.usage import RequestUsage, UsageTracker
@@ -221,7 +220,9 @@ def test_a_missing_cli_says_how_to_install_it(project):
 def test_claude_codes_own_sandbox_stands_in_for_ours(claude, project, monkeypatch):
     """It is meant for macOS. On Linux the same settings drive Claude Code's own use of bubblewrap."""
     require("socat")
-    monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap runs on Linux only")
+    monkeypatch.setattr(
+        "skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "bubblewrap runs on Linux only"
+    )
     monkeypatch.setattr(Claude, "has_own_sandbox", lambda _: True)
     skill = project.skill()
     commands = ["echo x > mine", f"touch {project.root}/new", f"cat {skill}/SKILL.md", f"sh -c 'cat {skill}/*.md'"]

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from skill_evals_runner import execute
 from skill_evals_runner.agents.claude import Claude, permissions
 from skill_evals_runner.job import Needs, Probe
 from tests.support.jobs import files_of, job, of_type, play
@@ -61,7 +60,9 @@ def test_without_a_sandbox_the_report_gives_the_true_cause(project, serve):
 def test_the_settings_for_macos_leave_the_network_open_and_hooks_out_of_reach(project, serve, monkeypatch):
     """On Linux a command has a loopback of its own, so it reaches ours as any other host: by the sandbox's proxy."""
     require("socat", "curl")
-    monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap runs on Linux only")
+    monkeypatch.setattr(
+        "skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "bubblewrap runs on Linux only"
+    )
     monkeypatch.setattr(Claude, "has_own_sandbox", lambda _: True)
     (project.root / "outside").mkdir()
     with TokenServer() as shop:

@@ -101,6 +101,8 @@ def test_a_reply_is_whole_and_stored_once_wherever_it_was_cut(reply, cuts, cut_s
     ("name", "given", "denied", "is_work"),
     [
         ("Bash", {"command": "ls; cat a | head"}, False, False),
+        ("exec_command", {"cmd": "sed -n 1,200p SKILL.md; find . -name '*.py' 2>/dev/null | sort"}, False, False),
+        ("Bash", {"command": "sed -i s/a/b/ /srv/a"}, False, True),
         ("Bash", {"command": "echo x > /srv/a"}, False, True),
         ("Bash", {"command": "echo $(git push)"}, False, True),
         ("Bash", {"command": "git push"}, False, True),

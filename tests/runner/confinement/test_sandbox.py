@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from skill_evals_runner import execute
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.processes.process import temporary_root
 from tests.support.jobs import files_of, play
@@ -102,7 +101,9 @@ def test_programs_installed_in_the_home_directory_work(project):
 
 
 def test_without_bubblewrap_auto_goes_on_and_require_refuses(project, monkeypatch):
-    monkeypatch.setattr(execute, "bubblewrap_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr(
+        "skill_evals_runner.confinement.suite_code.bubblewrap_problem", lambda: "bubblewrap is not installed"
+    )
     outcome = play(project, "cmd:cat", sandbox="auto")
     assert (outcome.status, outcome.sandbox) == ("completed", "none")
     failure = play(project, "cmd:true", sandbox="require").failure

@@ -138,10 +138,11 @@ def test_a_prompt_that_the_agent_left_unread_is_not_a_mocks_input(project):
 
 def test_input_past_the_limit_leaves_a_check_on_it_ungraded(project):
     never = {"type": "tool_not_called", "tool": "gh", "pattern": "DROP"}
+    in_script = {"type": "script", "command": """! grep -q '"stdin.*DROP' "$SKILL_LIFT_TRANSCRIPT" """}
     scripts = {"early": "(echo DROP; yes) | gh", "late": "(yes | head -c 6000000; echo DROP) | gh", "none": "echo | gh"}
-    run(project, scripts, checks=[never], code=None)
+    run(project, scripts, checks=[never, in_script], code=None)
     graded = {key: [each["passed"] for each in stored(project, key, "grading.json")["expectations"]] for key in scripts}
-    assert graded == {"early": [False], "late": [], "none": [True]}
+    assert graded == {"early": [False], "late": [], "none": [True, True]}
 
 
 def test_a_query_does_not_reach_a_program_that_only_a_case_mocks(project):

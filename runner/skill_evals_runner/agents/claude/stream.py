@@ -14,6 +14,7 @@ from skill_evals_runner.agents.recorder import EventRecorder, model_refused
 from skill_evals_runner.calls.actions import UseSkill
 from skill_evals_runner.calls.skill_loads import skill_named
 from skill_evals_runner.job import AgentError, ErrorKind, Plugin, ServersNotStarted, ceiling_reached, kind_of_status
+from skill_evals_runner.usage_limits import BILLING_ADVICE
 
 Message = dict[str, Any]
 
@@ -33,7 +34,7 @@ _KINDS: dict[str | None, ErrorKind] = {
 }
 _ADVICE = {
     "auth": " Check ANTHROPIC_API_KEY, or unset it and log in with `claude auth login`.",
-    "billing": " Add credit to the account, or use another key.",
+    "billing": BILLING_ADVICE,
     "model": " Check --model, and `model` in the skill's frontmatter.",
 }
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shlex
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -19,6 +17,7 @@ from skill_evals_runner.agents.grants import ToolGrants, grants_for, skills_to_t
 from skill_evals_runner.agents.headless import Record, pick
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 from skill_evals_runner.processes.environment import endpoint, named_variables
+from skill_evals_runner.processes.shell_start import restoring
 
 _OPTIONS = (
     *("--output-format=json", "--bash-env=on", "--disable-builtin-mcps"),
@@ -81,7 +80,10 @@ class Copilot(Agent):
         session = CopilotSession(run, home, grants)
         _configure(run, home, grants)
         env = headless.scratch_variables(home.parent) | dict(COPILOT.switches) | session.requests.variables
-        env |= {"COPILOT_HOME": str(home), CACHE_VARIABLE: str(package_cache()), "BASH_ENV": _shell_start(run, home)}
+        env |= {"COPILOT_HOME": str(home), CACHE_VARIABLE: str(package_cache())}
+        # The program drops some variables from its shell by their names, such as OPENAI_API_KEY.
+        given = [*named_variables(run.job.pass_env), *run.job.needs.env]
+        env |= restoring(given, run.environment(), home / "bash-start")
         if os.environ.get(BASE_URL) and "WebFetch" not in grants.tools:
             env["COPILOT_OFFLINE"] = "true"
         argv = [COPILOT.locate(), *_OPTIONS, f"--session-id={uuid.uuid4()}", *tools.permission_options(run, grants)]
@@ -129,19 +131,3 @@ def _server(server: Record) -> Record:
     if "url" in server:
         return {"type": "http", "tools": ["*"]} | pick(server, "type", "url", "headers")
     return {"type": "stdio", "args": [], "tools": ["*"]} | pick(server, "command", "args", "env")
-
-
-def _shell_start(run: Run, home: Path) -> str:
-    """A file for bash to read first, with the variables that the case and `--env` give to the agent's commands.
-
-    The program drops some from its shell by their names, such as OPENAI_API_KEY.
-    """
-    variables = run.environment()
-    lines = []
-    for name in (*named_variables(run.job.pass_env), *run.job.needs.env):
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            lines.append(f'[ -n "${{{name}+set}}" ] || export {name}={shlex.quote(variables[name])}')
-    if theirs := variables.get("BASH_ENV"):
-        lines.append(f". {shlex.quote(theirs)}")
-    headless.write_private(home / "bash-start", "\n".join(lines) + "\n")
-    return str(home / "bash-start")
