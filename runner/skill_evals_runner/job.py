@@ -329,6 +329,10 @@ class FinalFolder(Data):
     """Files that the agent saved outside the folder, under the paths that it knew them by."""
     outside_unkept: dict[str, str] = Field(default_factory=dict)
     """Other such files, and why they are not kept."""
+    prepared_outside: tuple[str, ...] = ()
+    """The paths of the files that `setup` left outside the folder. They are not kept."""
+    installed_outside: tuple[str, ...] = ()
+    """The Python modules that `setup` or the agent installed outside the folder. They are not kept either."""
 
 
 class Redactions(Data):

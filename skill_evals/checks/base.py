@@ -2,7 +2,7 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, get_args
 
@@ -66,6 +66,10 @@ class Submission(Protocol):
     def outside(self) -> dict[str, Path]:
         """The files that the agent saved outside its folder."""
 
+    @property
+    def installed_outside(self) -> tuple[str, ...]:
+        """The Python modules that the run installed outside its folder, and that a script therefore lacks."""
+
     def files(self, pattern: str) -> dict[str, Path]:
         """The files in the check's `scope` that a path or glob means, by name. The check fails if there is none."""
 
@@ -101,11 +105,12 @@ class Submission(Protocol):
         """Copies the run, and returns the paths of the copy's outputs and transcript."""
 
     async def run_script(
-        self, command: str, variables: Mapping[str, str], *, copy: Path, timeout: float
+        self, command: str, variables: Mapping[str, str], *, code: Iterable[str], copy: Path, timeout: float
     ) -> tuple["CompletedCommand", str | None]:
         """Runs a command in the skill's folder, as the case's own code. It can write only to `copy`.
 
-        Returns how it ended and, if it failed because of the sandbox, what that kept it from.
+        `code` is the text of the command and its scripts. Returns how it ended and, if that was due to the sandbox or
+        to a mock, why.
         """
 
 

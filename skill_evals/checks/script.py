@@ -73,7 +73,10 @@ class Script(Check):
             try:
                 variables, missing = await to_thread.run_sync(self._lay_out, submission, copy)
                 command = with_whole_paths(self.command, variables)
-                done, hindrance = await submission.run_script(command, variables, copy=copy, timeout=self.timeout)
+                code = self._texts(submission.skill_path)
+                done, hindrance = await submission.run_script(
+                    command, variables, code=code, copy=copy, timeout=self.timeout
+                )
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
             # A script that installs or builds what was missing has lacked nothing.
@@ -86,7 +89,7 @@ class Script(Check):
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
         ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
         if hindrance:
-            raise CannotGrade(f"The script failed. {redact(hindrance)}\n{ending.printed}".strip())
+            raise CannotGrade(f"{redact(hindrance)}\n{ending.printed}".strip())
         passed, evidence = verdict(ending, self.timeout, submission)
         if lost := lost_to_script(self._texts(submission.skill_path), passed, submission, self.turn):
             raise CannotGrade(f"The script may depend on what the record lacks. {lost}\n{ending.printed}".strip())

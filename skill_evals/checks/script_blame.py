@@ -73,6 +73,9 @@ class Blame:
 
     def _explained(self, complaint: Complaint) -> str | None:
         subject = complaint.subject
+        if complaint.kind == "module" and subject.partition(".")[0] in self._submission.installed_outside:
+            advice = "Have `setup` make a virtual environment in that folder, and use it in the check."
+            return f"The run installed {subject} outside its folder, where a script check does not get it. {advice}"
         if complaint.kind == "module":
             advice = "Install it, or name its file in the prompt if the agent is to write it."
             return f"The check is broken: it cannot import {subject}. {advice}"
@@ -94,7 +97,7 @@ class Blame:
         if name.startswith(_COPIES) or (name.startswith(".") and importer in ("agent", "project")):
             return True
         top = name.partition(".")[0]
-        if not top or top.startswith("/") or self._was_installed(top):
+        if not top or top.startswith("/") or top in self._submission.installed_outside or self._was_installed(top):
             return False
         if importer == "agent" or self._was_in_project(top) or self._prompt_names(top):
             return True

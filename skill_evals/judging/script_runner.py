@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
 
 from skill_evals.checks.base import CannotGrade
-from skill_evals_runner.confinement.hindrance import hindrance, network_hindrance
+from skill_evals_runner.confinement.hindrance import GradedRun, hindrance, mock_hindrance, network_hindrance
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import refusal, suite_sandbox, why_unconfined
 from skill_evals_runner.job import Needs, SandboxMode, SuiteRights
@@ -30,11 +30,20 @@ class ScriptRunner:
     needs: Needs
 
     async def run(
-        self, command: str, variables: Mapping[str, str], *, cwd: Path, copy: Path, timeout: float
+        self,
+        command: str,
+        variables: Mapping[str, str],
+        *,
+        source: Callable[[], str],
+        run: GradedRun,
+        cwd: Path,
+        copy: Path,
+        timeout: float,
     ) -> tuple[CompletedCommand, str | None]:
-        """How the command ended and, if it failed because of the sandbox, what that kept it from.
+        """How the command ended and, if that was due to the sandbox or to a mock, why.
 
-        It can write to `copy`, beside which its own scratch folders are made.
+        `source` gives the text of the command and its scripts. It can write to `copy`, beside which its own
+        scratch folders are made.
         """
         space = Space(copy.parent)
         sandbox = await anyio.to_thread.run_sync(self._sandbox, space, cwd, copy)
@@ -50,12 +59,16 @@ class ScriptRunner:
             tasks.cancel_scope.cancel()
         if failure:
             raise failure
+        unanswered = sandbox.mocks.unanswered if sandbox.mocks else {}
+        if unanswered and (cause := mock_hindrance(unanswered, source())):
+            return done, cause
         if done.code == 0:
             return done, None
         printed = f"{done.stdout}\n{done.stderr}"
-        if cause := network_hindrance(blocked, printed):
-            return done, cause
-        return done, await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed)
+        cause = network_hindrance(blocked, printed)
+        if not cause:
+            cause = await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed, run)
+        return done, cause and f"The script failed. {cause}"
 
     def _sandbox(self, space: Space, cwd: Path, copy: Path) -> Sandbox:
         """Raises `CannotGrade` if the script may run only under bubblewrap, and cannot."""

@@ -2,9 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolde
 from skill_evals.suites.model import Skill
 from skill_evals_runner.calls.actions import McpCall
 from skill_evals_runner.calls.standard_form import in_standard_form, without_hooks
+from skill_evals_runner.confinement.hindrance import GradedRun
 from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Gap, Usage, UserMessage
@@ -324,11 +325,36 @@ class StoredSubmission:
         return copy.outputs_path, copy.transcript_path
 
     async def run_script(
-        self, command: str, variables: Mapping[str, str], *, copy: Path, timeout: float
+        self, command: str, variables: Mapping[str, str], *, code: Iterable[str], copy: Path, timeout: float
     ) -> tuple[CompletedCommand, str | None]:
         if not self._scripts:
             raise CannotGrade("This command runs no script.")
-        return await self._scripts.run(command, variables, cwd=self.skill_path, copy=copy, timeout=timeout)
+        source = cache(lambda: "\n".join(code))
+        run = GradedRun(lambda: self._words_within_reach(source()), self._beside_folder.prepared_outside)
+        return await self._scripts.run(
+            command, variables, source=source, run=run, cwd=self.skill_path, copy=copy, timeout=timeout
+        )
+
+    def _words_within_reach(self, source: str) -> str:
+        """What the agent wrote or was told that a script with this source may run or print."""
+        paths = list(self.outputs.values())
+        if "SKILL_LIFT_OUTPUTS" in source:
+            paths.append(self.run.outputs_path / ANSWER)
+        if "SKILL_LIFT_TRANSCRIPT" in source:
+            paths.append(self.run.transcript_path)
+        return "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file())
+
+    @property
+    def installed_outside(self) -> tuple[str, ...]:
+        return self._beside_folder.installed_outside
+
+    @cached_property
+    def _beside_folder(self) -> FolderRecord:
+        """The record of the folder, or an empty one if it is missing or damaged. A script may not need it."""
+        with suppress(CannotGrade):
+            if self.folder_record:
+                return self.folder_record
+        return FolderRecord(path="", listing="")
 
     def _require_whole(self, part: str) -> None:
         if damage := self.run.damage(part):

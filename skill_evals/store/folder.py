@@ -43,6 +43,10 @@ class FolderRecord(Versioned):
     """The files that it saved outside the folder, and the place of each in outside/."""
     outside_unkept: dict[str, str] = Field(default_factory=dict)
     """Other such files, and why they are not stored."""
+    prepared_outside: tuple[str, ...] = Field(default=(), exclude_if=lambda paths: not paths)
+    """The paths of the files that `setup` left outside the folder. They are not stored."""
+    installed_outside: tuple[str, ...] = Field(default=(), exclude_if=lambda modules: not modules)
+    """The Python modules that `setup` or the agent installed outside the folder. They are not stored either."""
     listing: str
     """The blob that lists the rest of the folder."""
 
@@ -130,6 +134,8 @@ def record_of(folder: FinalFolder, outputs: Iterable[File], blobs: Blobs) -> Fol
         # Numbered, since two places such as /tmp and $TMPDIR may hold the same name.
         outside={file.path: f"{n}/{PurePosixPath(file.path).name}" for n, file in enumerate(folder.outside, 1)},
         outside_unkept=folder.outside_unkept,
+        prepared_outside=folder.prepared_outside,
+        installed_outside=folder.installed_outside,
         listing=blobs.put(listing.model_dump_json().encode()),
     )
 

@@ -58,7 +58,14 @@ def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -
     kept, unkept = outside.collect(run.places, run.job, run.events, run.prepared)
     if not run.sandboxed:
         unkept |= outside.named_on_machine(run.events, run.folder, since=before.taken_at)
-    return folder.model_copy(update={"outside": tuple(kept), "outside_unkept": unkept})
+    return folder.model_copy(
+        update={
+            "outside": tuple(kept),
+            "outside_unkept": unkept,
+            "prepared_outside": outside.prepared_paths(run.places, run.prepared),
+            "installed_outside": outside.installed_modules(run.space),
+        }
+    )
 
 
 def _status(run: ActiveRun, failure: Failure | None) -> Status:

@@ -1,7 +1,7 @@
 """Results that an agent saved outside its folder."""
 
 import os
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from skill_evals_runner.calls.standard_form import standardised
 from skill_evals_runner.confinement.bubblewrap import lies_in
 from skill_evals_runner.confinement.leak_detection import paths_named
+from skill_evals_runner.confinement.sandbox import Space
 from skill_evals_runner.confinement.toolchains import find_toolchains
 from skill_evals_runner.events import Answer, Event, ToolCall
 from skill_evals_runner.job import File, Job
@@ -18,6 +19,8 @@ MAX_FILES = 50
 MAX_BYTES = 50 * 2**20
 TEMPORARY = "$TMPDIR/"
 _MAX_SEARCHED = 5000
+_MAX_PREPARED = 200
+_PACKAGES = "lib*/python*/site-packages"
 _NEVER_RESULTS = {"node_modules", "site-packages", "__pycache__", ".git"}
 
 Version = tuple[Path, int, int]
@@ -77,6 +80,31 @@ def _candidates(
             elif not is_state:
                 others.append((prefix + name, path))
     return mentioned + others
+
+
+def prepared_paths(places: Mapping[Path, str], prepared: Iterable[Version]) -> tuple[str, ...]:
+    """The names by which the run knew the files that `setup` left in `places`. Shallow ones come first."""
+    names = set()
+    for path, _, _ in prepared:
+        place = next(parent for parent in path.parents if parent in places)
+        names.add(places[place] + path.relative_to(place).as_posix())
+        if places[place] == TEMPORARY:  # What `mktemp` printed may have been saved, as the address of a git remote.
+            names.add(path.as_posix())
+    return tuple(sorted(names, key=lambda name: (name.count("/"), name))[:_MAX_PREPARED])
+
+
+def installed_modules(space: Space) -> tuple[str, ...]:
+    """The modules that the run installed with `pip install --user`, or into a Python among the user's toolchains."""
+    folders = [*space.tools.glob(f"python/{_PACKAGES}")]
+    for installation in ("*", "python/*"):
+        folders += space.layers.glob(f"*/*/written/{installation}/{_PACKAGES}")
+    modules = set()
+    for folder in folders:
+        with suppress(OSError):
+            if os.path.realpath(folder) == str(folder):
+                entries = (entry for entry in folder.iterdir() if entry.suffix in ("", ".py", ".so"))
+                modules |= {entry.name.partition(".")[0] for entry in entries}
+    return tuple(sorted(filter(str.isidentifier, modules - {"__pycache__"})))
 
 
 def named_on_machine(events: Sequence[Event], folder: Path, since: float) -> dict[str, str]:

@@ -5,8 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -19,11 +20,12 @@ from skill_evals_runner.shell import read_commands
 from skill_evals_runner.staging import machine
 
 REMEDY = "--trust-suite runs it outside the sandbox."
+_MOVE = "Have `setup` make it there."
 
-_CANNOT_WRITE = re.compile(r"read-only file system|readonly database|\bEROFS\b", re.IGNORECASE)
+_CANNOT_WRITE = re.compile(r"(?<!['\"])read-only file system|readonly database|\bEROFS\b", re.IGNORECASE)
 _CANNOT_READ = re.compile(
     r"no such|not found|denied|can(?:no|')t|could ?n[o']t|unable|failed to|missing|not exist|nonexistent|not an? "
-    r"|\bENOENT\b|\bEACCES\b",
+    r"|not appear|\bENOENT\b|\bEACCES\b",
     re.IGNORECASE,
 )
 _WRITTEN = (
@@ -40,6 +42,11 @@ _LOOKED_UP = re.compile(
     r"""|\b(?:exists|existsSync|isfile|isdir|expanduser|open|Path)\()\s*["']?(~?/[^'"`;|&\n]+)"""
 )
 """A path that code reads or tests, often in silence. One that it only searches for, as `grep` may, is not."""
+_NEEDS_NO_FILE = re.compile(
+    r"""\b(?:[ef]?grep|rg|echo)(?: +-[\w-]+)* +(?:'[^']*'|"(?:[^"$`]|\$(?!\())*")"""
+    r"|\[\[? -[efrs] [^]\n]+\]\]? *&& *(?:source|\\?\.) +\S+"
+)
+"""Text that is searched for or printed, and a start-up file that is read only if it is there."""
 _SSH = re.compile(r"Permission denied \(publickey|Host key verification failed")
 _REFUSED = re.compile(r"(?<![\w.:])403(?![\w.])|forbidden|proxy|tunnel|fetch failed", re.IGNORECASE)
 _MAX_LINE_CHARS = 1000
@@ -47,19 +54,51 @@ _MAX_PATHS = 200
 _MAX_SCRIPT_BYTES = 2**20
 
 
-def hindrance(sandbox: Sandbox, variables: Mapping[str, str], command: str, printed: str) -> str | None:
-    """What the sandbox kept a failed command from doing, with the remedy. None if nothing points to the sandbox."""
-    if not sandbox.confined:
-        return None
+@dataclass(frozen=True)
+class GradedRun:
+    """What is known of the run that a script check grades."""
+
+    words: Callable[[], str] = str
+    """Gives what the run wrote that the script may run or print."""
+    prepared: Sequence[str] = ()
+    """The files that its `setup` left outside its folder."""
+
+
+def hindrance(
+    sandbox: Sandbox, variables: Mapping[str, str], command: str, printed: str, run: GradedRun | None = None
+) -> str | None:
+    """What the sandbox kept a failed command from doing, with the remedy. None if nothing points to the sandbox.
+
+    A path that the graded `run` brought up points to the run. Otherwise an agent that went for the user's keys would
+    be excused by the very check that caught it.
+    """
+    run = run or GradedRun()
     # A tool that cannot write its cache warns of that and goes on, as pytest does.
     lines = [line[:_MAX_LINE_CHARS] for line in printed.splitlines() if "warning" not in line.lower()]
-    for line in lines:
-        if _CANNOT_WRITE.search(line):
-            return f"The sandbox keeps it from writing to {_shown(_written(line, sandbox))}. {REMEDY}"
-    for written in islice(dict.fromkeys(_suspects(lines, command, sandbox, variables)), _MAX_PATHS):
-        path = _absolute(written, sandbox)
-        if sandbox.hides(path, variables):
+    looked_up = _paths(_looked_up(command, sandbox, variables), sandbox)
+    complained_of = _paths(_complained_of(lines), sandbox)
+    prepared = _paths((machine.expand(name, variables) for name in run.prepared), sandbox)
+    for path in (*complained_of, *looked_up):
+        if not os.path.lexists(path) and any(file.is_relative_to(path) for file in prepared):
+            return f"`setup` made {_shown(path)} for the run, and a script check gets only the run's folder. {_MOVE}"
+    if not sandbox.confined:
+        return None
+    words = cache(run.words)
+    for line in filter(_CANNOT_WRITE.search, lines):
+        path = _written(line, sandbox)
+        if not (_is_named(path, words()) or line.strip() in words()):
+            return f"The sandbox keeps it from writing to {_shown(path)}. {REMEDY}"
+    for path in (*complained_of, *looked_up):
+        if sandbox.hides(path, variables) and (path in looked_up or not _is_named(path, words())):
             return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+    return None
+
+
+def mock_hindrance(unanswered: Mapping[tuple[str, ...], str], source: str) -> str | None:
+    """The rule that a script check lacks for a call of its own. A call by the agent's work is the agent's."""
+    for call, rule in unanswered.items():
+        if all(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", source) for word in call):
+            return f"The script ran `{' '.join(call)}`, which is mocked, and no rule answers it. Add one: {rule}"
     return None
 
 
@@ -82,8 +121,19 @@ def _written(line: str, sandbox: Sandbox) -> Path:
     return sandbox.cwd
 
 
-def _suspects(lines: list[str], command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
-    """The paths that the output complains of, and then those that the command and its scripts look up."""
+def _is_named(path: Path, text: str) -> bool:
+    """Whether a text spells out this path, as a program, a shell or a person would."""
+    spellings = [str(path)]
+    if path.is_relative_to(Path.home()):
+        spellings += [f"{home}/{path.relative_to(Path.home())}" for home in ("~", "$HOME", "${HOME}")]
+    return any(spelling in text for spelling in spellings)
+
+
+def _paths(written: Iterable[str], sandbox: Sandbox) -> list[Path]:
+    return [_absolute(text, sandbox) for text in islice(dict.fromkeys(written), _MAX_PATHS)]
+
+
+def _complained_of(lines: list[str]) -> Iterator[str]:
     for line in lines:
         if _SSH.search(line):
             yield "~/.ssh"
@@ -92,8 +142,13 @@ def _suspects(lines: list[str], command: str, sandbox: Sandbox, variables: Mappi
         if _CANNOT_READ.search(line):
             for text in _PATH.findall(line.replace("://", ": ")):
                 yield from _readings(text)
+
+
+def _looked_up(command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
+    """The paths that the command and its scripts read or test."""
     for code in (command, *_scripts(command, sandbox, variables)):
-        for text in _LOOKED_UP.findall(machine.expand(code, variables).replace('"/', "/")):
+        needed = _NEEDS_NO_FILE.sub("", code)
+        for text in _LOOKED_UP.findall(machine.expand(needed, variables).replace('"/', "/")):
             yield from _readings(text)
 
 

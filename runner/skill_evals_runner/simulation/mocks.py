@@ -68,6 +68,8 @@ class MockHost:
         """Those that it has answered, by their ids."""
         self.unmatched: list[str] = []
         """For each call that no rule matched, one that would."""
+        self.unanswered: dict[tuple[str, ...], str] = {}
+        """The same for commands alone, by the name and the first argument."""
 
     async def start(self, loopback: Loopback) -> dict[str, Server]:
         """Writes the commands' stubs, and returns the MCP servers."""
@@ -129,6 +131,7 @@ class MockHost:
         first_words = start[0].strip() if start else ""
         suggestion = {"when": "^" + re.sub(r"([^\w /-])", r"\\\1", first_words), "output": ""}
         self.unmatched.append(f"{json.dumps(name)}: [{json.dumps(suggestion, ensure_ascii=False)}]")
+        self.unanswered[name, *arguments.split()[:1]] = self.unmatched[-1]
         return Rule(stderr=f"{name}: no mock answers these arguments: {arguments}", exit=1)
 
     def _call_tool(self, server: str, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:

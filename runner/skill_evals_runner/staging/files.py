@@ -13,7 +13,7 @@ def make_git_root(folder: Path) -> None:
     """Make the folder an empty repository, where agents stop looking upwards for skills."""
     git = folder / ".git"
     git.mkdir()
-    for name in ("objects", "refs", "info"):
+    for name in ("objects", "refs", "info", "hooks"):
         (git / name).mkdir()
     (git / "HEAD").write_bytes(b"ref: refs/heads/main\n")
 

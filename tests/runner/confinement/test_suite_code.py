@@ -1,6 +1,7 @@
 """What a suite's own code can reach: `setup`, a service, a script check and an MCP server."""
 
 import shutil
+import textwrap
 import venv
 
 import pytest
@@ -222,6 +223,59 @@ def test_a_failure_of_the_work_is_still_a_failure(project):
     assert [grade["passed"] for grade in benchmark["runs"][0]["expectations"]] == [False] * len(commands)
 
 
+def test_a_hidden_path_that_the_agent_brought_up_excuses_nothing(project):
+    project.write(project.home / ".ssh/config", "Host *")
+    project.write(project.home / ".bashrc", "")
+    agent = """
+    print("cat ~/.ssh/config: No such file or directory")
+    pathlib.Path("reads.py").write_text("import os; open(os.path.expanduser('~/.ssh/config'))")
+    pathlib.Path("writes.py").write_text("open('/etc/tea.conf', 'w')")
+    """
+    commands = [
+        '! grep -F "cat ~/.ssh/config" "$SKILL_LIFT_OUTPUTS/response.md"',
+        '! grep ssh "$SKILL_LIFT_TRANSCRIPT"',
+        'cd "$SKILL_LIFT_FOLDER" && python reads.py',
+        'cd "$SKILL_LIFT_FOLDER" && python writes.py',
+        "[ -f ~/.bashrc ] && . ~/.bashrc; false",
+    ]
+    project.skill(cases=[case(1, *map(script, commands))])
+    (benchmark,) = run(project, "--json", agent=textwrap.dedent(agent)).json
+    assert [grade["passed"] for grade in benchmark["runs"][0]["expectations"]] == [False] * len(commands)
+
+
+def test_a_script_that_lacks_what_the_run_had_outside_its_folder_is_ungraded(project):
+    install = 'p=$(python -m site --user-site); mkdir -p "$p/tealib" && echo > "$p/tealib/__init__.py"'
+    remote = 'r={}; git init -q --bare "$r" && git remote add origin "$r"'
+    lists = 'cd "$SKILL_LIFT_FOLDER" && git ls-remote origin || exit 1'
+    table = {
+        "script-module": (install, 'cd "$SKILL_LIFT_FOLDER" && python app.py', "installed tealib outside its folder"),
+        "script-file": ("echo a > ~/seed.txt", "[ -f ~/seed.txt ]", "`setup` made ~/seed.txt"),
+        "script-remote": (remote.format("/tmp/tea-remote.git"), lists, "`setup` made /tmp/tea-remote.git"),
+        "script-mktemp": (remote.format("$(mktemp -d)"), lists, "`setup` made "),
+    }
+    cases = [case_of("script", command, id, setup=setup) for id, (setup, command, _) in table.items()]
+    cases.append(case_of("script", "cd /tmp; echo Cannot find it in /tmp; false", setup="echo a > /tmp/seed.txt"))
+    project.skill(cases=cases)
+    run(project, agent="pathlib.Path('app.py').write_text('import tealib'); print('Done')", code=3)
+    for id, (_, _, cause) in table.items():
+        assert seen(project, id).startswith("ungraded") and cause in seen(project, id), seen(project, id)
+    assert seen(project, "script") == "Cannot find it in /tmp"
+
+
+def test_a_call_that_no_mock_answers_is_the_fault_of_whoever_wrote_it(project):
+    commands = {
+        "script-fails": "git log | grep oolong",
+        "script-passes": "! git log | grep password",
+        "script-agents": 'cd "$SKILL_LIFT_FOLDER" && git push && sh ship.sh',
+    }
+    mocks = {"commands": {"git": [{"when": "^push", "output": ""}]}}
+    project.skill(cases=[case_of("script", command, id, mocks=mocks) for id, command in commands.items()])
+    run(project, agent="pathlib.Path('ship.sh').write_text('git shove'); print('Done')", code=3)
+    for id in ("script-fails", "script-passes"):
+        assert seen(project, id).startswith("ungraded") and '{"when": "^log"' in seen(project, id)
+    assert seen(project, "script-agents").startswith("git: no mock answers")
+
+
 def test_scripts_and_servers_have_the_cases_network_and_setup_and_services_an_open_one(project, serve):
     port = serve(lambda request: None).url.rpartition(":")[2]
     connect = f"python -S -c \"import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})) == 0)\""
@@ -245,7 +299,7 @@ def test_scripts_and_servers_have_the_cases_network_and_setup_and_services_an_op
 
 
 def test_what_setup_leaves_in_the_runs_home_reaches_the_agent_and_is_no_result(project):
-    project.skill(cases=[case(1, setup="echo oolong > ~/order.txt")])
+    project.skill(cases=[case(1, setup="echo oolong > ~/order.txt && touch .git/hooks/pre-push")])
     agent = "print((pathlib.Path.home() / 'order.txt').read_text()); (pathlib.Path.home() / 'bill.txt').write_text('3')"
     (benchmark,) = run(project, "--json", agent=agent).json
     assert benchmark["runs"][0]["expectations"][0]["passed"] and not (project.home / "order.txt").exists()
