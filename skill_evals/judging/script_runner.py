@@ -9,7 +9,14 @@ from pathlib import Path
 import anyio
 
 from skill_evals.checks.base import CannotGrade
-from skill_evals_runner.confinement.hindrance import GradedRun, hindrance, mock_hindrance, network_hindrance
+from skill_evals_runner.confinement.hindrance import (
+    NO_FILE,
+    GradedRun,
+    hindrance,
+    hindrance_of_pass,
+    mock_hindrance,
+    network_hindrance,
+)
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
 from skill_evals_runner.confinement.suite_code import refusal, suite_sandbox, why_unconfined
 from skill_evals_runner.job import Needs, SandboxMode, SuiteRights
@@ -62,6 +69,8 @@ class ScriptRunner:
         unanswered = sandbox.mocks.unanswered if sandbox.mocks else {}
         if unanswered and (cause := mock_hindrance(unanswered, source())):
             return done, cause
+        if done.code == 0 and NO_FILE in done.stderr:
+            return done, await anyio.to_thread.run_sync(hindrance_of_pass, sandbox, environment, source(), done.stderr)
         if done.code == 0:
             return done, None
         printed = f"{done.stdout}\n{done.stderr}"

@@ -20,9 +20,10 @@ from skill_evals_runner.shell import read_commands
 from skill_evals_runner.staging import machine
 
 REMEDY = "--trust-suite runs it outside the sandbox."
+NO_FILE = "No such file"
 _MOVE = "Have `setup` make it there."
 
-_CANNOT_WRITE = re.compile(r"(?<!['\"])read-only file system|readonly database|\bEROFS\b", re.IGNORECASE)
+_CANNOT_WRITE = re.compile(r"[]:(] ?read-only file system|\(os error 30\)|readonly database|\bEROFS\b", re.IGNORECASE)
 _CANNOT_READ = re.compile(
     r"no such|not found|denied|can(?:no|')t|could ?n[o']t|unable|failed to|missing|not exist|nonexistent|not an? "
     r"|not appear|\bENOENT\b|\bEACCES\b",
@@ -91,6 +92,15 @@ def hindrance(
     for path in (*complained_of, *looked_up):
         if sandbox.hides(path, variables) and (path in looked_up or not _is_named(path, words())):
             return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+    return None
+
+
+def hindrance_of_pass(sandbox: Sandbox, variables: Mapping[str, str], source: str, stderr: str) -> str | None:
+    """The hidden file without which a script check passed, as `! grep -f ~/names.txt` does. It proves nothing then."""
+    lines = [line[:_MAX_LINE_CHARS] for line in stderr.splitlines() if NO_FILE in line]
+    for path in _paths(_complained_of(lines), sandbox):
+        if _is_named(path, source) and sandbox.hides(path, variables):
+            return f"The script passed without {_shown(path)}, which the sandbox hides from it. {REMEDY}"
     return None
 
 

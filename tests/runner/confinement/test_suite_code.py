@@ -188,6 +188,7 @@ def test_when_the_sandbox_is_why_it_failed_the_message_names_the_path_and_the_fl
     table = {f"{kind}-{name}": (kind, *row) for kind in KINDS for name, row in (("reads", reads), ("writes", writes))}
     table |= {
         "script-tests": ("script", 'test -f "$HOME/my notes/list.txt"', reads[1]),
+        "script-passes": ("script", '! grep -qFf "$HOME/my notes/list.txt" SKILL.md', "passed without ~/my notes/list"),
         "script-file": ("script", "sh evals/quiet.sh", reads[1]),
         "script-python": ("script", "python evals/opens.py", reads[1]),
         "script-module": ("script", "python -c 'import teapot'", "hides ~/src/teapot.py from"),
