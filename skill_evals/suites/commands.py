@@ -79,6 +79,7 @@ class ProjectPaths:
             script = _script_of(command)
             inputs = _inputs_of(command)
             for word in command.all_words:
+                self._note_if_rooted(word.text)
                 place = None
                 # On Windows a backslash is no escape, so there is no telling which file such a word means.
                 if (word == script or word in inputs) and "\\" not in text[word.start : word.end]:
@@ -98,6 +99,7 @@ class ProjectPaths:
         words: list[str] = []
         is_the_projects = False
         for index, word in enumerate(map(str, [server["command"], *server.get("args", [])])):
+            self._note_if_rooted(word)
             is_program = "/" in word if index == 0 else word.endswith(SCRIPTS)
             # Someone else's server, such as one for files or SQLite, would change the suite's data in place.
             place = self._find(word, is_program=is_program) if is_program or is_the_projects else None
@@ -107,6 +109,16 @@ class ProjectPaths:
             else:
                 words.append(word)
         return server | {"command": words[0], "args": words[1:]}
+
+    def _note_if_rooted(self, word: str) -> None:
+        """Count a path of the project that already starts from the skill's folder among those that are named."""
+        rooted = _FROM_THE_SKILL.fullmatch(word)
+        if not rooted:
+            return
+        path = Path(os.path.normpath(self._skill / rooted[1]))
+        holds_the_skill = self._skill.is_relative_to(path)
+        if os.path.lexists(path) and within(real(path), self._bases) and not holds_the_skill:
+            self.named.append(path)
 
     def _find(self, word: str, *, is_program: bool) -> str | None:
         """The path from the skill's folder to the project's file that a word names. A missing script is noted."""

@@ -117,3 +117,15 @@ def test_workers_use_their_own_variables_and_stop_on_ctrl_c(project, scheduler):
 
     assert command.returncode == 130
     assert psutil.wait_procs(agents, timeout=20)[1] == []
+
+
+def test_setup_gets_the_repositorys_files_that_it_names_and_stays_confined(project):
+    project.write("tools/lib.sh", "echo oolong > menu.txt")
+    setup = '. "$SKILL_LIFT_SKILL/../../tools/lib.sh"; touch "$HOME/escaped"'
+    project.skill(cases=[case(1, setup=setup)], queries={})
+    project.commit()
+
+    result = project.cli("run", "skills", "--agent", "cmd:cat menu.txt", "--runs", 1, "--cluster", "local", "--json")
+
+    assert result.json[0]["run_summary"]["with_skill"]["pass_rate"]["mean"] == 1
+    assert not (project.home / "escaped").exists()
