@@ -16,6 +16,7 @@ from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import Bundle, Job, Probe, Surroundings
 from skill_evals_runner.processes.environment import named_variables
+from skill_evals_runner.secrets.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -157,9 +158,10 @@ class RunSpec:
         """A hash of all that could change a run. It is stored, so its parts and their order must stay as they are."""
         job = self.job
         item = self.request.item
+        agent = self.agent.config.spec.model_dump_json()
         parts = [
             self._job_to_hash(),
-            self.agent.config.spec.model_dump_json(),
+            agent if redact(agent) == agent else sealed(digest(agent)),  # Its command may hold a key.
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
             *self.shared_model.changes(self.arm.skill),
@@ -172,7 +174,8 @@ class RunSpec:
         if job.surroundings:
             parts.append(job.surroundings.hash)
         parts += sorted(self.plan.skill.neighbour_hashes.values())
-        parts += [f"{name}={value}" for name, value in sorted(named_variables(job.pass_env).items())]
+        # Any of these may be a weak password, whatever it is called.
+        parts += [f"{name}={sealed(digest(value))}" for name, value in sorted(named_variables(job.pass_env).items())]
         # A skill's hash leaves these out, so as to be the same on every system.
         parts += [file.path for file in (*job.files, *job.skill_files) if file.executable]
         if job.suite_rights.trusted:

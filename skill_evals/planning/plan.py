@@ -20,7 +20,7 @@ from skill_evals.store.committed import read_calibration
 from skill_evals.store.workspace import ITERATION, SkillFolder
 from skill_evals.suites.fixture_cache import FixtureCache
 from skill_evals.suites.model import Case, Query, Suite
-from skill_evals_runner.data import digest
+from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import Needs, SuiteRights
 from skill_evals_runner.processes.environment import named_variables
 from skill_evals_runner.secrets.credentials import handed_over
@@ -172,4 +172,4 @@ def storable(case: Case) -> Case:
 def _env_hashes(patterns: Iterable[str]) -> dict[str, str]:
     """The hash of each variable that `--env` hands over, apart from keys: those may be renewed, and are not stored."""
     variables = named_variables(patterns).items()
-    return {name: "secret" if handed_over({name: value}) else digest(value) for name, value in variables}
+    return {name: "secret" if handed_over({name: value}) else sealed(digest(value)) for name, value in variables}

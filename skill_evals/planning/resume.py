@@ -19,6 +19,7 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Suite
 from skill_evals.wording import some
+from skill_evals_runner.data import is_same_hash
 
 _MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stop")
 
@@ -130,7 +131,7 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
         changes.append(f"the suite changed ({details})")
     # A variable that was unset may be why the runs errored, and setting it is the cure.
     for name, value in sorted(stored.env_hashes.items()):
-        if planned.env_hashes.get(name) != value:
+        if not is_same_hash(planned.env_hashes.get(name), value):
             changes.append(f"the value of --env {name} changed")
     return changes
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from skill_evals_runner.data import digest, sealed
 from tests.support.markers import holders
 from tests.support.project import case
 from tests.support.schemas import validate_workspace
@@ -226,3 +227,34 @@ def test_checks_get_what_is_not_stored(project, serve, flags):
     assert not list(project.iteration().rglob("shop.db"))
     assert holders(project.root / "workspaces", [NOTE, KEY]) == {}
     assert NOTE not in json.dumps([request.body for request in api.requests])
+
+
+def test_the_log_of_an_earlier_try_hides_no_answer_from_the_judge(project, serve):
+    project.use_api(serve(judge(lambda assertion, work: work.count("Steep it for three minutes.") == 2)))
+    project.skill(cases=[case(1, "Says how long")])
+    project.write("skills/tea/tries.log", "Tried on Friday\nSteep it for three minutes.\n")
+    project.write(".gitignore", "*.log\n")
+    project.commit()
+    agent = """
+        emit(type="no_tool_calls")
+        print("Steep it for three minutes.", file=open("advice.txt", "w"))
+        print("Steep it for three minutes.")
+    """
+
+    run(project, agent=agent)
+
+    assert grades(project) == grades(project, arm="without_skill") == [True]
+    assert holders(project.root / "workspaces", ["Tried on Friday"]) == {}
+
+
+def test_a_value_from_env_counts_as_a_change_and_has_no_quick_hash(project):
+    project.skill(cases=[case(1)])
+    flags = ("--no-baseline", "--env", "DOOR")
+    project.env["DOOR"] = "tea42"
+    run(project, *flags)
+    assert project.read(project.iteration() / "iteration.json")["env_hashes"] == {"DOOR": sealed(digest("tea42"))}
+    assert "reused" in run(project, *flags, "--reuse").stderr
+
+    project.env["DOOR"] = "tea43"
+    assert "--env DOOR changed" in run(project, *flags, "--resume", code=2).stderr
+    assert "reused" not in run(project, *flags, "--reuse").stderr

@@ -21,6 +21,12 @@ _LABEL_NAME = re.compile(
     re.IGNORECASE,
 )
 """Of a value that names something. It may look random, but it opens nothing."""
+_PLAIN_SETTING = re.compile(
+    r"\w*TOKENS=\d+|(\w+_)?(SORT|PARTITION|PRIMARY|FOREIGN|RANGE|CACHE|PROJECT)_KEY=[A-Za-z_]{1,20}"
+    r"|\w*(AUTH|AUTHORIZATION|TOKEN)_(URL|URI|ENDPOINT)=https?://[^?#@\s]+",
+    re.IGNORECASE,
+)
+"""A name that sounds secret, with a value that shows it to be a count, a field or the place where one logs in."""
 _EMBEDDED_SECRET = re.compile(r"://[^/\s:@]*:([^/\s]+)@|(?:bearer |basic |(?:key|token): *)([^\s,\"']+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{1,64})=([^\s&;#\"']+)")
 """As in a URL's query, a connection string or a command's options."""
@@ -31,6 +37,9 @@ _HOOK_ADDRESS = re.compile(r"(://hooks?\.[^/]+|/(web)?hook\w{0,3})/(.*/)?(?=[\w-
 _THIS_MACHINE = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _LONG_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
+_FIELD = re.compile(r"[^\s\"'`,;:|=<>()\[\]{}]{8,}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}")
+_KINDS_IN_A_PASSWORD = tuple(map(re.compile, (r"\d", r"[a-z]", r"[A-Z]", r"[!#$%&*+?^~]|\d[A-Za-z]|[A-Za-z]\d{2,}$")))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _LONGEST_ORDINARY_WORD = 14
 
@@ -62,6 +71,19 @@ def handed_over(variables: Mapping[str, str]) -> set[str]:
 def tokens_in(text: str) -> list[str]:
     """The words of a text that look random, as keys do. A commit's hash is none."""
     return [word for word in _LONG_WORD.findall(text) if _looks_random(word) and not _COMMIT.fullmatch(word)]
+
+
+def passwords_in(text: str) -> list[str]:
+    """The fields of a text that look like a password or a key, though no name says so and they are no `tokens_in`."""
+    found = []
+    for field in _FIELD.findall(text):
+        if _COMMIT.fullmatch(field):  # Many services issue keys of this form.
+            found.append(field)
+        elif "/" in field and not _BASE64.fullmatch(field):
+            continue
+        elif all(kind.search(field) for kind in _KINDS_IN_A_PASSWORD):
+            found.append(field)
+    return found
 
 
 def is_secret_name(name: str) -> bool:
@@ -109,7 +131,9 @@ def _webhooks(name: str, value: str) -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return is_secret_name(name) and not _names_a_file(value)
+    if not is_secret_name(name) or _names_a_file(value):
+        return False
+    return not _PLAIN_SETTING.fullmatch(f"{name}={value}") or bool(tokens_in(value))
 
 
 def _names_a_file(value: str) -> bool:

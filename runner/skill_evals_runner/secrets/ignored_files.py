@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, secrets_in, tokens_in
+from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, passwords_in, secrets_in, tokens_in
 from skill_evals_runner.secrets.forms import SHORTEST_SECRET, SecretSpan, in_base64, spellings_of
 
 _BUILD_FOLDERS = frozenset({
@@ -23,6 +23,8 @@ _CODE = frozenset({
     ".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".map", ".rb", ".sh", ".bash", ".ps1", ".go", ".rs", ".java",
     ".kt", ".swift", ".c", ".h", ".cpp", ".cs", ".php", ".pl", ".lua", ".css", ".html", ".svg", ".lock",
 })  # fmt: skip
+_SHELL = frozenset({".sh", ".bash"})
+"""In these a bare value is meant as it stands. In other code it is the name of a variable."""
 _NAME = r"""(?<![\w.-])(?P<name>[\w.-]{1,64})["']?[ \t]*(?:[=>]|:(?!//))[ \t]*"""
 _QUOTED = r""""(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)'"""
 _SETTING = re.compile(rf"""{_NAME}(?:{_QUOTED}|(?P<bare>[^\s"'{{\[<][^\r\n<]*))""")
@@ -34,6 +36,7 @@ _PLAIN_SETTING = re.compile(
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+[\w+/:,=\s\\-]{20,}?-----END")
 _KEY_OF_DATA = re.compile(r"(?!.*(api|access|secret|private|licen)).*keys?", re.IGNORECASE)
 """Such as `key` or `sort_key`, whose value is often the name of a field."""
+_PASSWORD_NAME = re.compile(r".*(pass(word|wd|phrase)?|secret)", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[^\s$<{(][^\s(]{7,}")
 _PLACEHOLDER = re.compile(r"example|placeholder|your|change_?me|xxxx|\*\*\*|\.\.\.", re.IGNORECASE)
 _LINE_END = re.compile(rb"[\r\n]|\\[rn]|\Z")
@@ -76,8 +79,9 @@ class IgnoredFile:
         for name, value in self._settings:
             if not is_secret_name(name) and "://" not in value:
                 continue
-            # Code has many a `token` that is no secret.
-            needs_digit = self._is_code or _KEY_OF_DATA.fullmatch(name)
+            # Code has many a `token` that is no secret, and a build has many a `password` too.
+            is_password = not self.is_built and _PASSWORD_NAME.fullmatch(name)
+            needs_digit = (self._is_code and not is_password) or _KEY_OF_DATA.fullmatch(name)
             for secret in sorted(secrets_in([(name, value)])):
                 if _PLAIN_VALUE.fullmatch(secret) and (re.search(r"\d", secret) or not needs_digit):
                     found.append(secret)
@@ -96,12 +100,13 @@ class IgnoredFile:
         """All that is hidden even on its own and in any encoding, the most secret first."""
         text = self.text[:_MOST_SEARCHED_BYTES]
         if self.is_built:
-            return self.credentials + ([] if self._is_code else tokens_in(text))
+            return self.credentials + ([] if self._is_code else tokens_in(text) + passwords_in(text))
         named = sorted(secrets_in(setting for setting in self._settings if not self._is_code))
         with suppress(ValueError, RecursionError):
             named += sorted(secrets_in([("", json.loads(text))]))
         others = tokens_in(text)
         if not self._is_code:
+            others += passwords_in(text)
             others += [value for _, value in self._settings if len(value) >= _SHORTEST_VALUE and "/" not in value]
             others += [line.strip() for line in text.splitlines() if self._is_telling(line.strip())]
         others = [value for value in others if not is_ordinary_word(value)]
@@ -111,6 +116,12 @@ class IgnoredFile:
         """Whether the author shares this value elsewhere. A credential is hidden all the same."""
         raw = value.encode("utf-8", "replace")
         return any(raw in text for text in self._public) and value not in self.credentials
+
+    @cached_property
+    def is_imported(self) -> bool:
+        """Whether a public text names it after an `@`, which has an agent's program read it."""
+        mention = re.compile(rb"@\S{0,200}" + re.escape(PurePosixPath(self.path).name.encode("utf-8", "replace")))
+        return any(map(mention.search, self._public))
 
     @cached_property
     def whole_forms(self) -> set[bytes]:
@@ -153,10 +164,11 @@ class IgnoredFile:
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:
         settings = []
-        pattern = _SETTING_IN_CODE if self._is_code else _SETTING
+        has_variables = self._is_code and PurePosixPath(self.path).suffix not in _SHELL
+        pattern = _SETTING_IN_CODE if has_variables else _SETTING
         for match in pattern.finditer(self.text[:_MOST_SEARCHED_BYTES]):
             value = match["double"] or match["single"] or (match["bare"] or "").partition(" #")[0].rstrip(" \t,;")
-            if match["bare"] and self._is_code and tokens_in(value) != [value]:
+            if match["bare"] and has_variables and tokens_in(value) != [value]:
                 continue  # It is the name of a variable.
             if match["double"]:
                 with suppress(ValueError):

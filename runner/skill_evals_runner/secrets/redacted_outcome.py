@@ -1,6 +1,6 @@
 """Hides the secrets in all that a run brings back, and notes where they stood so that it can be graded."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import Any
 
 from skill_evals_runner.collecting.final_state import notes_on
@@ -13,17 +13,20 @@ _HOLDS_A_SECRET = "it holds a secret, and hiding that would corrupt it"
 _MAY_HOLD_A_SECRET = "an archive that cannot be searched for the run's secrets"
 
 
-def redacted(outcome: Outcome, skills: Collection[str], *, had_secrets: bool = False) -> Outcome:
+def redacted(
+    outcome: Outcome, skills: Collection[str], *, had_secrets: bool = False, spared: Container[bytes] = ()
+) -> Outcome:
     """The outcome without secrets. The names of the staged `skills` stay in their loads, as triggers count by them.
 
-    If the run `had_secrets` besides its agent's own key, an archive that cannot be searched is not kept.
+    If the run `had_secrets` besides its agent's own key, an archive that cannot be searched is not kept. The `spared`
+    lines and values of ignored files stay.
     """
-    return _Redaction(skills, had_secrets).of(outcome)
+    return _Redaction(skills, had_secrets, spared).of(outcome)
 
 
 class _Redaction:
-    def __init__(self, skills: Collection[str], had_secrets: bool) -> None:
-        self._redactor = Redactor()
+    def __init__(self, skills: Collection[str], had_secrets: bool, spared: Container[bytes]) -> None:
+        self._redactor = Redactor(spared=spared)
         self._skills = skills
         self._had_secrets = had_secrets
         self._transcript: list[str] = []

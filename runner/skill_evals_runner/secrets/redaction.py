@@ -12,7 +12,7 @@ Each `[redacted]` has a mark, which is kept apart from the text and says what st
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -122,12 +122,12 @@ class _SecretFinder:
         form = span.form
         mark = NO_SECRET
         if form != MARK:
-            file = self._source_of(form)
+            file = self.source_of(form)
             mark = f"{fingerprint(file.content, SALT)}/{_tag(form, file, SALT)}" if file else fingerprint(form, SALT)
         length = span.end - span.start
         return mark if length == len(form) else f"{mark}:{span.offset}:{span.offset + length}"
 
-    def _source_of(self, form: bytes) -> IgnoredFile | None:
+    def source_of(self, form: bytes) -> IgnoredFile | None:
         """The file that a form is from, or None if it is a secret's."""
         for sources in (self._sources, self._passwords):
             if form in sources:
@@ -151,9 +151,13 @@ def _values_of(files: Sequence[IgnoredFile]) -> Iterator[tuple[str, IgnoredFile]
 
 
 class Redactor:
-    """Hides the given secrets or, by default, all secrets and ignored files that are known when it is made."""
+    """Hides the given secrets or, by default, all secrets and ignored files that are known when it is made.
 
-    def __init__(self, secrets: Iterable[str] | None = None) -> None:
+    The `spared` lines and values of ignored files stay as they are.
+    """
+
+    def __init__(self, secrets: Iterable[str] | None = None, spared: Container[bytes] = ()) -> None:
+        self._spared = spared
         self.secrets = frozenset(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
         self._files = concealed_files() if secrets is None else ()
         self._finder = _finder_for(self.secrets, self._files)
@@ -162,22 +166,30 @@ class Redactor:
         """The text with its secrets hidden. `marks` is given the mark of each `[redacted]`, in order."""
         # JSON may carry half a surrogate pair, which no UTF-8 file can hold.
         raw = text.encode("utf-8", "replace")
-        return self._hide(raw, self._finder.spans(raw, is_name=is_name), marks).decode("utf-8", "replace")
+        return self._hide(raw, self._spans(raw, is_name=is_name), marks).decode("utf-8", "replace")
+
+    def forms_in(self, text: str) -> dict[bytes, IgnoredFile]:
+        """What the text has in common with ignored files, each with a file that holds it."""
+        found = {}
+        for span in self._finder.spans(text.encode("utf-8", "replace")):
+            if file := self._finder.source_of(span.form):
+                found[span.form] = file
+        return found
 
     def content(self, content: bytes, marks: list[str] | None = None, *, is_given: bool = False) -> HiddenContent:
         """A file with its secrets hidden. If it `is_given` to the run, even a build's file is hidden whole."""
 
         def is_copy(plain: bytes) -> bool:
             file = self._finder.copies.get(plain)
-            return file is not None and (is_given or bool(file.whole_forms))
+            return file is not None and (is_given or (bool(file.whole_forms) and plain.strip() not in self._spared))
 
         def hide(plain: bytes) -> bytes:
-            spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._finder.spans(plain)
+            spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._spans(plain)
             return self._hide(plain, spans, marks)
 
         rewriter = Rewriter(hide, is_copy)
         hidden = rewriter.rewrite(content)
-        still_secret = any(self._finder.spans(part, is_name=True) for part in rewriter.unchangeable)
+        still_secret = any(self._spans(part, is_name=True) for part in rewriter.unchangeable)
         return HiddenContent(hidden, rewriter.corrupted, still_secret, rewriter.closed)
 
     def json(self, value: object, marks: list[str] | None = None) -> object:
@@ -194,6 +206,9 @@ class Redactor:
             if file.whole_forms and file.text:
                 text = _without_pieces(text, _SHORTEST_PIECE_OF_A_FILE, file.text[: 2**20].__contains__)
         return text
+
+    def _spans(self, text: bytes, *, is_name: bool = False) -> list[SecretSpan]:
+        return [span for span in self._finder.spans(text, is_name=is_name) if span.form not in self._spared]
 
     def _hide(self, content: bytes, spans: list[SecretSpan], marks: list[str] | None) -> bytes:
         spans = spans + [SecretSpan(start, start + len(MARK), MARK) for start in places_of(MARK, content)]

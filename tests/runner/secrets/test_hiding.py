@@ -15,10 +15,12 @@ import zlib
 
 import pytest
 
-from skill_evals_runner.job import File, Outcome
+from skill_evals_runner.events import AgentText, Answer, Gap, NoToolCalls, ToolCall, ToolResult
+from skill_evals_runner.job import AgentSpec, File, Job, Outcome
 from skill_evals_runner.secrets import redaction
 from skill_evals_runner.secrets.credentials import handed_over
 from skill_evals_runner.secrets.given import conceal_ignored
+from skill_evals_runner.secrets.own_words import own_words
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer, concealed_files
 from tests.support.markers import found_in, readings
@@ -68,6 +70,8 @@ def test_a_secret_is_hidden_anywhere_in_base64(seed):
         ("PING", "https://ping.example.invalid/5f2b9c1e-7a3d-4e8f-b6c0-91d2e3f4a5b6"),
         ("STRIPE", f"sk_live_{TOKEN}"),
         ("SESSION_ID", TOKEN),
+        ("PRIMARY_KEY", TOKEN),
+        ("AUTH_URL", f"https://example.invalid/login/{TOKEN}"),
     ],
 )
 def test_a_credential_that_is_handed_over_is_hidden(name, value):
@@ -87,6 +91,9 @@ def test_a_credential_that_is_handed_over_is_hidden(name, value):
         ("TENANT_ID", "5f2b9c1e-7a3d-4e8f-b6c0-91d2e3f4a5b6"),
         ("ENGINE", "claude-sonnet-4-5-20250929"),
         ("AWS_REGION", "ap-southeast-2"),
+        ("MAX_TOKENS", "10000000"),
+        ("SORT_KEY", "created_at"),
+        ("AUTH_URL", "http://localhost:3000/login"),
         ("HANDLER", "DefaultOrderProcessingHandler"),
     ],
 )
@@ -252,3 +259,57 @@ def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
 def test_what_the_author_also_shares_is_not_hidden_unless_it_is_a_credential():
     conceal_ignored([ignored("prod.env", SETTINGS)], ["DOOR=green-door-at-the-back\nTry abcd1234."])
     assert hidden_and_undone("DOOR=green-door-at-the-back\nabcd1234") == "DOOR=green-door-at-the-back\n[redacted]"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "secret"),
+    [
+        ("shop.sh", "set -a\nexport SHOP_PASSWORD={}\n", "summer2024x"),
+        ("local_settings.py", 'DEBUG = True\nDB_PASSWORD = "{}"\n', "blue-kettle-song"),
+        ("account.yml", "id: 1\naws: {}\n", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYzq81mKEY0a"),
+        ("logins.csv", "user,password\nann,{}\n", "Xy7!pq2#Lm"),
+        ("pgpass", "db:5432:shop:ann:{}\n", "Wint3r-is-here"),
+        ("login.json", '{{"user": "ann", "pw": "{}"}}', "S3cr3t!9"),
+        ("keys.txt", "Use {} in CI.\n", "3f786850e387550fdab836ed7e6dc881de23001b"),
+    ],
+)
+def test_a_password_from_an_ignored_file_is_hidden_on_its_own(path, content, secret):
+    conceal_ignored([ignored(path, content.format(secret))], [])
+    assert hidden_and_undone(f"Signed in with {secret} today.") == "Signed in with [redacted] today."
+
+
+SUBJECT = "fix(api): Handle a missing user"
+NO_CALLS = [NoToolCalls()]
+
+
+def shell(command, output=None):
+    call = ToolCall(id=command, name="Bash", input={"command": command})
+    return [call] if output is None else [call, ToolResult(id=command, output=output)]
+
+
+@pytest.mark.parametrize(
+    ("path", "instructions", "events", "is_spared"),
+    [
+        ("last.log", "Append to last.log.", NO_CALLS, True),
+        ("last.log", "", shell(f"git commit -m '{SUBJECT}'", f"[main] {SUBJECT}"), True),
+        ("last.log", "", shell("grep -r fix .", SUBJECT), False),
+        ("last.log", "", shell("grep -r Second .", "Second try, on Friday"), False),
+        ("last.log", "", shell("rev last.log", "resu gnissim"), False),
+        ("last.log", "", shell("ls"), False),
+        ("last.log", "", [], False),
+        ("last.log", "", [*NO_CALLS, Gap(of="calls", reason="Lost.")], False),
+        ("last.log", "", [*NO_CALLS, AgentText(text=TOKEN)], False),
+        ("last.log", "So far: !`cat *.log`", NO_CALLS, False),
+        ("last.log", "See @logs/last.log", NO_CALLS, False),
+        ("CLAUDE.local.md", "", NO_CALLS, False),
+    ],
+)
+def test_a_line_is_spared_only_if_the_model_cannot_have_seen_the_file(path, instructions, events, is_spared):
+    log = ignored(path, f"Second try, on Friday\n{SUBJECT}\n{TOKEN}\n")
+    files = (log, File(path="SKILL.md", content=instructions.encode()))
+    conceal_ignored(files, [])
+    job = Job(agent=AgentSpec(name="cmd"), turns=("Commit.",), files=files)
+
+    spared = own_words(job, [*events, Answer(text=SUBJECT)])
+
+    assert Redactor(spared=spared).text(f"{SUBJECT} {TOKEN}") == f"{SUBJECT if is_spared else '[redacted]'} [redacted]"
