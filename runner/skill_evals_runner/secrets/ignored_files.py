@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, passwords_in, secrets_in, tokens_in
@@ -62,7 +62,7 @@ class IgnoredFile:
         self.is_built = is_built
         """Whether a build made it. A run may print and copy it, and only the credentials in it are hidden then."""
         self._is_code = PurePosixPath(path).suffix in _CODE
-        self._public = public
+        self._public = tuple(public)
 
     @cached_property
     def text(self) -> str:
@@ -155,11 +155,8 @@ class IgnoredFile:
     @cached_property
     def private_lines(self) -> dict[bytes, bool]:
         """Those of its `lines` that no public text has."""
-        lines = dict(self.lines)
-        for text in self._public if lines else ():
-            for line in text.splitlines():
-                lines.pop(line.strip(), None)
-        return lines
+        public = _lines_of(self._public)
+        return {line: is_telling for line, is_telling in self.lines.items() if line not in public}
 
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:
@@ -231,3 +228,9 @@ class LineFinder:
 def _is_filler(line: bytes) -> bool:
     """Whether a line is too short to be looked up, and so does not end a passage."""
     return len(line.strip(b"0123456789 \t")) < _TAIL
+
+
+@lru_cache(maxsize=4)
+def _lines_of(texts: tuple[bytes, ...]) -> frozenset[bytes]:
+    """The lines of the public texts, which all the ignored files of a skill are compared with."""
+    return frozenset(line.strip() for text in texts for line in text.splitlines())
