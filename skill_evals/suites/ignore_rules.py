@@ -19,8 +19,8 @@ class IgnoreRules:
     """The rules that apply to one skill, and to its suite if `suite_file` is given.
 
     A rule that ignores SKILL.md or the suite's file says nothing of which files are private, so it is set aside. Then,
-    and outside a repository, the author may have had no cause to write a rule. So a file of settings counts too if it
-    holds a credential.
+    and outside a repository, the author may have had no cause to write a rule. So a file counts too if it holds a
+    credential.
     """
 
     def __init__(self, skill: Path, suite_file: Path | None = None) -> None:
@@ -102,7 +102,7 @@ class _CopyOfRules:
 
 
 def holds_credentials(file: Path) -> bool:
-    """Whether it is a file of settings with a credential in it, as opposed to a skill's instructions or code."""
+    """Whether it has a credential in it, and is none of a skill's instructions."""
     with suppress(OSError):
         if file.suffix.lower() != ".md" and file.stat().st_size <= _LARGEST_SETTINGS_FILE:
             return IgnoredFile(file.name, file.read_bytes()).holds_credentials

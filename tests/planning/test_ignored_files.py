@@ -258,3 +258,21 @@ def test_a_value_from_env_counts_as_a_change_and_has_no_quick_hash(project):
     project.env["DOOR"] = "tea43"
     assert "--env DOOR changed" in run(project, *flags, "--resume", code=2).stderr
     assert "reused" not in run(project, *flags, "--reuse").stderr
+
+
+def test_a_skill_that_is_ignored_as_a_whole_keeps_its_tokens_out_of_the_snapshot(project):
+    project.skill(cases=[case(1)])
+    files = {
+        "door.dat": f"{KEY}\n",
+        "login.sh": f"export SHOP_TOKEN={KEY}\n",
+        "local.py": f'API_KEY = "{KEY}"\n',
+        "order.py": 'token = os.environ["SHOP_TOKEN"]\npassword = "ask-the-user"\n',
+    }
+    for name, content in files.items():
+        project.write(f"skills/tea/{name}", content)
+    project.write(".gitignore", "skills/\n")
+    project.commit()
+
+    run(project, "--no-baseline")
+
+    assert snapshot(project) == {"SKILL.md", "order.py"}

@@ -89,10 +89,12 @@ class IgnoredFile:
 
     @property
     def holds_credentials(self) -> bool:
-        """Whether it is no code, and holds a credential that is no placeholder."""
-        if self._is_code:
-            return False
+        """Whether it holds a credential that is no placeholder, or is one. In code, only a token counts."""
         real = [secret for secret in self.credentials if not (is_ordinary_word(secret) or secret.isdigit())]
+        if self._is_code:
+            real = list(filter(tokens_in, real))
+        if tokens_in(self.text) == [self.text.strip()]:
+            real.append(self.text)
         return any(not _PLACEHOLDER.search(secret) for secret in real)
 
     @cached_property
