@@ -13,6 +13,7 @@ from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, SkillLoad, ToolCall, ToolResult, Usage, UserMessage
 from skill_evals_runner.job import AgentError, Failure, File, FinalFolder, Outcome, Status
 from skill_evals_runner.secrets.given import has_secrets
+from skill_evals_runner.secrets.own_words import own_words
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.simulation.mock_record import real_program_started
 
@@ -51,7 +52,8 @@ def conclude(run: ActiveRun, before: Snapshot | None, error: AgentError | None) 
         obstacles=_obstacles(run),
         notes=(*run.notes, *final_state.notes_on(left_out)),
     )
-    return redacted(outcome, [skill.name for skill in run.job.skills], had_secrets=has_secrets(run.job))
+    skills = [skill.name for skill in run.job.skills]
+    return redacted(outcome, skills, had_secrets=has_secrets(run.job), spared=own_words(run.job, run.events))
 
 
 def _with_outside_files(folder: FinalFolder, run: ActiveRun, before: Snapshot) -> FinalFolder:
