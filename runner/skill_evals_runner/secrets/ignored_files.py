@@ -224,7 +224,12 @@ class LineFinder:
 
     def _worth_hiding(self, passage: list[SecretSpan]) -> list[SecretSpan]:
         is_long = sum(len(span.form) for span in passage) >= _SHORTEST_PASSAGE
-        return passage if is_long or any(self._is_telling[span.form] for span in passage) else []
+        return passage if is_long or any(self._gives_away(span.form) for span in passage) else []
+
+    def _gives_away(self, line: bytes) -> bool:
+        """Whether the line is telling, and is not a part of some public line either."""
+        file = self._is_telling[line] and self.file_of(line)
+        return bool(file and not file.is_public(line.decode("utf-8", "replace")))
 
 
 def _is_filler(line: bytes) -> bool:

@@ -58,14 +58,18 @@ class _Reader:
 
     def __init__(self, job: Job) -> None:
         self.own: set[bytes] = set()
+        self._written = bytearray()
         self._redactor = Redactor()
         loaded = {file.content for file in (*job.files, *job.skill_files) if _LOADED_UNASKED.search(file.path)}
         self._needs = job.needs.model_dump_json()
         self._seen = {file for file in concealed_files() if file.content in loaded}
 
     def was_shown(self, text: str) -> None:
-        for form, file in self._redactor.forms_in(text).items():
-            if form not in self.own:  # A tool may repeat what the model gave it.
+        forms = self._redactor.forms_in(text)
+        # A tool may repeat what the model gave it. Some lines are found only now, when they stand alone.
+        self._claim({form: file for form, file in forms.items() if form in self._written})
+        for form, file in forms.items():
+            if form not in self.own:
                 self._seen |= {file, *_holders_of(form)}
 
     def called(self, call: ToolCall) -> None:
@@ -77,7 +81,11 @@ class _Reader:
         self._seen.update(file for file in concealed_files() if PurePosixPath(file.path).name in text)
 
     def wrote(self, text: str) -> None:
-        forms = self._redactor.forms_in(text)
+        self._written += text.encode("utf-8", "replace") + b"\0"
+        self._claim(self._redactor.forms_in(text))
+
+    def _claim(self, forms: dict[bytes, IgnoredFile]) -> None:
+        """Take these forms, which the model wrote, as its own unless it may have seen a file that holds them."""
         for form, file in forms.items():
             if _is_unguessable(form, file):  # So it has come by the file in some way.
                 self._seen |= {file, *_holders_of(form)}

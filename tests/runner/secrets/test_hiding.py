@@ -313,3 +313,8 @@ def test_a_line_is_spared_only_if_the_model_cannot_have_seen_the_file(path, inst
     spared = own_words(job, [*events, Answer(text=SUBJECT)])
 
     assert Redactor(spared=spared).text(f"{SUBJECT} {TOKEN}") == f"{SUBJECT if is_spared else '[redacted]'} [redacted]"
+
+
+def test_a_line_that_is_part_of_a_shared_line_is_not_hidden():
+    conceal_ignored([ignored("last.log", f"Second try\n{SUBJECT}\n")], [f"For example: git commit -m '{SUBJECT}'"])
+    assert hidden_and_undone(SUBJECT) == SUBJECT
