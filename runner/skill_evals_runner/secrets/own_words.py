@@ -70,7 +70,7 @@ class _Reader:
         self._claim({form: file for form, file in forms.items() if form in self._written})
         for form, file in forms.items():
             if form not in self.own:
-                self._seen |= {file, *_holders_of(form)}
+                self._seen.add(file)
 
     def called(self, call: ToolCall) -> None:
         text = "\n".join(_strings_in(call.input))
@@ -87,10 +87,10 @@ class _Reader:
     def _claim(self, forms: dict[bytes, IgnoredFile]) -> None:
         """Take these forms, which the model wrote, as its own unless it may have seen a file that holds them."""
         for form, file in forms.items():
-            if _is_unguessable(form, file):  # So it has come by the file in some way.
-                self._seen |= {file, *_holders_of(form)}
+            if file not in self._seen and _is_unguessable(form, file):  # It has come by the file in some way.
+                self._seen.add(file)
         for form in forms.keys() - self.own:
-            if not any(map(self._may_have_seen, {forms[form], *_holders_of(form)})):
+            if not (self._may_have_seen(forms[form]) or any(map(self._may_have_seen, _holders_of(form)))):
                 self.own.add(form)
 
     def _may_have_seen(self, file: IgnoredFile) -> bool:
