@@ -166,6 +166,11 @@ class Needs(Data):
         return setup + [service.command for service in self.services]
 
     @property
+    def servers(self) -> dict[str, dict[str, Any]]:
+        """The MCP servers of `mcp_config`, by name."""
+        return dict((self.mcp_config or {}).get("mcpServers", {}))
+
+    @property
     def has_model_user(self) -> bool:
         return bool(self.user and self.user.instructions)
 
@@ -377,7 +382,7 @@ class Outcome(Data):
     notes: tuple[str, ...] = ()
     """What the user should know, such as an output left out for its size."""
     obstacles: tuple[tuple[str, str], ...] = ()
-    """By kind: the rule that a `mock` lacked, a `question` that no user answered, or the error of a `hook`."""
+    """By kind: an `edit` of the skill, the error of a `hook`, the rule that a `mock` lacked, or an open `question`."""
     redactions: Redactions | None = None
 
     @property

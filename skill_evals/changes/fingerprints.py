@@ -128,7 +128,7 @@ class DependencyReader:
     def _named_by_runs(self, item: Case | Query) -> NamedFiles:
         needs = self._needs(item)
         listed = item.depends_on if isinstance(item, Case) else self._suite.depends_on
-        servers = (needs.mcp_config or {}).get("mcpServers", {})
+        servers = needs.servers
         arguments = [*_strings(servers), *needs.env.values()]
         return self._named_by([self._suite.skill.path], needs.commands, arguments, listed)
 

@@ -15,10 +15,8 @@ from skill_evals_runner.events import Event, Gap
 from skill_evals_runner.job import ChangeKind
 
 if TYPE_CHECKING:
-    from skill_evals_runner.processes.process import CompletedCommand
-
-if TYPE_CHECKING:
     from skill_evals.checks.calls import CallRecord
+    from skill_evals_runner.processes.process import CompletedCommand
 
 REGISTRY: dict[str, type["Check"]] = {}
 """The class of each `type`."""
@@ -321,11 +319,6 @@ class TextCheck(Check):
         if self.target:
             return f"The list of {self.target.replace('_', ' ')}"
         return "The answer"
-
-    @property
-    def one_file_is_enough(self) -> bool:
-        """Whether a pass would stand however many more files were read."""
-        return self.stands_with_more(passed=True)
 
     def stands_with_more(self, passed: bool) -> bool:
         return not passed

@@ -196,10 +196,8 @@ class LayoutReader:
 
 def _starts_a_server_of_the_plugin(suite: Suite) -> bool:
     """Whether the suite has an empty MCP server, which stands for the plugin's own of that name."""
-    for needs in (suite.needs, *(case.needs for case in suite.cases)):
-        if needs.mcp_config and {} in needs.mcp_config.get("mcpServers", {}).values():
-            return True
-    return False
+    every_needs = [suite.needs, *(case.needs for case in suite.cases)]
+    return any({} in needs.servers.values() for needs in every_needs)
 
 
 def _drop_unstageable(skill: Path, links: Links) -> list[str]:

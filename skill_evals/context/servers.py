@@ -24,7 +24,7 @@ def with_plugin_servers(needs: Needs, layout: Layout) -> Needs:
     if not needs.mcp_config:
         return needs
     defined = {name: plugin.servers[name] for name, plugin in owners.items() if layout.plugins}
-    written = needs.mcp_config.get("mcpServers", {}).items()
+    written = needs.servers.items()
     servers = {_known_as(name, owners.get(name)): server or defined.get(name, {}) for name, server in written}
     return needs.model_copy(update={"mcp_config": {"mcpServers": servers}})
 
@@ -36,4 +36,4 @@ def _known_as(name: str, plugin: PluginFolder | None) -> str:
 
 def given_servers(needs: Needs) -> list[str]:
     """The names of the servers that these needs start or mock."""
-    return [*(needs.mcp_config or {}).get("mcpServers", {}), *needs.mocks.mcp]
+    return [*needs.servers, *needs.mocks.mcp]

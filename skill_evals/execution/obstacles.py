@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -17,13 +16,13 @@ from skill_evals.planning.skill import SkillUnderTest
 from skill_evals.records import Obstacle
 from skill_evals.suites import repository_root
 from skill_evals_runner.agents import load_agent
+from skill_evals_runner.calls.exchanges import exchanges
 from skill_evals_runner.calls.standard_form import standardised
-from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.events import SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Bundle, Job, Outcome
 from skill_evals_runner.processes.environment import child_environment
-from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.shell import variables_in
+from skill_evals_runner.staging.machine import origin_of_module
 
 MOST = 20
 """Kept for one run."""
@@ -244,12 +243,4 @@ def _captured(pattern: re.Pattern[str], text: str) -> str | None:
 
 @cache
 def _user_can_import(module: str) -> bool:
-    python = shutil.which("python3") or shutil.which("python")
-    if not python:
-        return False
-    finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
-    try:
-        done = subprocess.run([python, "-c", finds, module], cwd=temporary_root(), capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    return done.returncode == 0
+    return origin_of_module(module, os.environ) is not None

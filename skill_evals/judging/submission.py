@@ -22,9 +22,9 @@ from skill_evals.store.renderings import Rendering, Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, OUTSIDE, TRANSCRIPT, RunFolder
 from skill_evals.suites.model import Skill
 from skill_evals_runner.calls.actions import McpCall
+from skill_evals_runner.calls.exchanges import exchanges
 from skill_evals_runner.calls.standard_form import in_standard_form, without_hooks
 from skill_evals_runner.confinement.hindrance import GradedRun
-from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, Event, Gap, Usage, UserMessage
 from skill_evals_runner.job import Needs
@@ -192,7 +192,7 @@ class StoredSubmission:
         check = self._check
         if self._skipped:
             self._remark(f"It skipped {first_few(self._skipped, 10)}, which the agent left untouched. {_WIDEN}")
-            if passed and isinstance(check, TextCheck) and not check.one_file_is_enough:
+            if passed and isinstance(check, TextCheck) and not check.stands_with_more(passed):
                 unread = first_few(self._skipped, 3)
                 self.doubts.append(f"“{check.text}” passed without reading the untouched {unread}. {_WIDEN}")
         return " ".join([evidence, *self._remarks])
@@ -261,7 +261,7 @@ class StoredSubmission:
             return "\n".join(self.created("**"))
         self._lost += self._unseen_mcp_calls(turn)
         lines = []
-        for call, result in exchanges(list(in_standard_form(without_hooks(self.events(turn))))):
+        for call, result in exchanges(in_standard_form(without_hooks(self.events(turn)))):
             if result and isinstance(call.actions[0], McpCall) and not result.denied:
                 verdict = "tool_error" if result.is_error else "ok"
                 entry = {"tool": call.name, "input": call.input, "output": result.output, "verdict": verdict}
@@ -271,7 +271,7 @@ class StoredSubmission:
     def _unseen_mcp_calls(self, turn: int | None) -> list[str]:
         """Why calls of the case's MCP servers, or their results, may be missing."""
         record = self.calls(turn)
-        servers = [*self._needs.mocks.mcp, *(self._needs.mcp_config or {}).get("mcpServers", ())]
+        servers = [*self._needs.mocks.mcp, *self._needs.servers]
         reasons = gaps.reasons_in(record.events, "results")
         for server in servers or ["*"]:
             reasons += [stretch.reason for stretch in record.unseen(WantedCall(f"mcp__{server}__*"))]

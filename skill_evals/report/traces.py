@@ -18,8 +18,8 @@ from skill_evals.analysis import Benchmark
 from skill_evals.analysis.grouping import grouped
 from skill_evals.records import WITH_SKILL, Call, Grade, Results, StoredRun
 from skill_evals.store.iteration import Iteration
+from skill_evals_runner.calls.exchanges import exchanges
 from skill_evals_runner.calls.standard_form import standardised
-from skill_evals_runner.confinement.leak_detection import exchanges
 from skill_evals_runner.data import digest
 from skill_evals_runner.events import Event, ToolResult, Usage
 

@@ -12,13 +12,12 @@ def needs_of_query(query: Query, suite: Suite) -> Needs:
     query that is a case's prompt has that case's own mocks.
     """
     own = next((case.needs.mocks for case in suite.cases if case.prompt == query.text), suite.needs.mocks)
-    real_servers = (suite.needs.mcp_config or {}).get("mcpServers", {})
     commands = dict(own.commands)
     servers = dict(own.mcp)
     for case in suite.cases:
         for name, rules in case.needs.mocks.commands.items():
             commands.setdefault(name, rules)
         for name, tools in case.needs.mocks.mcp.items():
-            if name in real_servers:
+            if name in suite.needs.servers:
                 servers.setdefault(name, tools)
     return suite.needs.model_copy(update={"mocks": Mocks(commands=commands, mcp=servers)})

@@ -16,8 +16,8 @@ def mcp_call(job: Job, name: str, arguments: Record, join: Callable[[str, str], 
         for tool in tools:
             if join(server, tool) == name:
                 return McpCall(server=server, tool=tool, arguments=arguments)
-    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
-    for server in sorted(servers, key=len, reverse=True):  # The tools of `git_hub` also begin as those of `git` do.
+    # The tools of `git_hub` also begin as those of `git` do.
+    for server in sorted(job.needs.servers, key=len, reverse=True):
         prefix = join(server, "")
         if name.startswith(prefix):
             return McpCall(server=server, tool=name.removeprefix(prefix), arguments=arguments)

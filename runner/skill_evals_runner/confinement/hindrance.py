@@ -2,9 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,7 +33,6 @@ _WRITTEN = (
 )
 """How programs name the path, with the surest way first."""
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
-_FINDS_MODULE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin)"
 _PATH = re.compile(r"""(?=(?<![\w.~/-])((?:~|[\w.-]*)/[^'"`‘’:\n]+))""")
 _LOOKED_UP = re.compile(
     r"""(?:\s-[defrsxS]|\b(?:cat|cd|ls|source|stat|cmp|diff)(?: -\w+)*|<"""
@@ -164,12 +160,9 @@ def _looked_up(command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> 
 
 @cache
 def _where_the_user_has(module: str) -> list[str]:
-    """The file of a module of the user's Python, which for an editable install may be anywhere. It is not imported."""
-    argv = [shutil.which("python3") or sys.executable, "-c", _FINDS_MODULE, module]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(argv, cwd="/", env=child_environment(), capture_output=True, text=True, timeout=10)
-        return done.stdout.splitlines()
-    return []
+    """The file of a module of the user's Python, if it has one. That of an editable install may be anywhere."""
+    origin = machine.origin_of_module(module, child_environment())
+    return [origin] if origin else []
 
 
 def _readings(text: str) -> Iterator[str]:

@@ -16,8 +16,9 @@ from skill_evals_runner.calls.actions import (
     Shell,
     WriteFile,
 )
+from skill_evals_runner.calls.exchanges import exchanges
 from skill_evals_runner.calls.translation import actions_of
-from skill_evals_runner.events import Answer, Event, ToolCall, ToolResult
+from skill_evals_runner.events import Answer, Event, ToolCall
 from skill_evals_runner.shell import Word, read_commands, rewritten
 
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|cwd)s?$", re.IGNORECASE)
@@ -52,21 +53,6 @@ def _is_forbidden(path: Path, hidden: Sequence[Path], run_home: Path) -> bool:
         if path.is_relative_to(place) and is_own == place.is_relative_to(run_home):
             return True
     return not is_own and path.name == "SKILL.md" and os.path.lexists(path)
-
-
-def exchanges(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
-    """Each tool call, with its result if it got one."""
-    pairs: list[tuple[ToolCall, ToolResult | None]] = []
-    waiting: dict[str, int] = {}
-    for event in events:
-        if isinstance(event, ToolCall):
-            waiting[event.id] = len(pairs)
-            pairs.append((event, None))
-        elif isinstance(event, ToolResult) and event.id in waiting:
-            index = waiting.pop(event.id)
-            call, _ = pairs[index]
-            pairs[index] = (call, event)
-    return pairs
 
 
 def _named_paths(call: ToolCall) -> Iterator[tuple[str, bool]]:

@@ -42,8 +42,7 @@ class Servers:
         self._job = job
         self._folder = folder
         self._scratch = scratch
-        servers: dict[str, Server] = (job.needs.mcp_config or {}).get("mcpServers", {})
-        self._servers = {name: server for name, server in servers.items() if name not in job.needs.mocks.mcp}
+        self._servers = {name: server for name, server in job.needs.servers.items() if name not in job.needs.mocks.mcp}
         self._logs: dict[str, BinaryIO] = {}
         self._open_files = ExitStack()
         self._started_in: dict[str, tuple[Sandbox, Mapping[str, str]]] = {}
@@ -207,7 +206,7 @@ class Servers:
 
 def programs(job: Job) -> list[str]:
     """The names of the job's servers that are programs, and that no mock replaces."""
-    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
+    servers = job.needs.servers
     return [name for name, server in servers.items() if "command" in server and name not in job.needs.mocks.mcp]
 
 

@@ -3,12 +3,17 @@
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from skill_evals_runner.processes.process import temporary_root
+
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)(?::-([^}]*))?\}")
+_FINDS_MODULE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin)"
 _GIT_SETTINGS = """\
 [user]
 \tname = Test User
@@ -79,6 +84,17 @@ def user_packages() -> list[Path]:
     if sys.platform != "linux":  # Elsewhere the layout differs, and no sandbox hides them.
         return []
     return sorted(Path(os.environ.get("PYTHONUSERBASE") or Path.home() / ".local").glob("lib*/python*/site-packages"))
+
+
+def origin_of_module(module: str, variables: Mapping[str, str]) -> str | None:
+    """Where the user's Python finds a module, or None if it does not. The module is not imported."""
+    python = shutil.which("python3") or shutil.which("python") or sys.executable
+    argv = [python, "-c", _FINDS_MODULE, module]
+    try:
+        done = subprocess.run(argv, cwd=temporary_root(), env=variables, capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
 
 
 def layer_over(packages: list[Path], base: Path) -> None:

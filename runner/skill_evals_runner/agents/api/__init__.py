@@ -68,7 +68,7 @@ def with_defaults(spec: AgentSpec, **defaults: str) -> dict[str, str]:
 async def play(run: Run, credentials: Mapping[str, str]) -> None:
     """Run the loop in a child process, and relay its events."""
     job = run.job
-    if job.needs.mcp_config and job.needs.mcp_config.get("mcpServers"):
+    if job.needs.servers:
         raise AgentError(
             "setup", f"This case needs MCP servers, which the {job.agent.name} agent lacks. Use --agent claude."
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from skill_evals_runner.agents.base import Child, Run
 from skill_evals_runner.agents.claude.login import ClaudeLogin
-from skill_evals_runner.agents.claude.permissions import mcp_servers, permission_flags, permission_settings
+from skill_evals_runner.agents.claude.permissions import permission_flags, permission_settings
 from skill_evals_runner.job import RUN_DIR, AgentError
 from skill_evals_runner.simulation.stubs import tool_shell_file
 from skill_evals_runner.staging.skills import plugin_options, plugin_roots, plugins_folder
@@ -56,7 +56,7 @@ async def spawn(run: Run) -> AsyncIterator[Child]:
     # As a mount of its own, the folder that we keep writing to cannot be swapped for a link out of the sandbox.
     tokens = run.scratch / "login"
     async with (
-        login.lent(argv[0], tokens, mcp_servers(job)) as (storage, waited),
+        login.lent(argv[0], tokens, job.needs.servers) as (storage, waited),
         run.spawn(
             argv, env=env | storage, readable=readable, writable=[tokens], stand_ins=stand_ins, interrupt=True
         ) as child,

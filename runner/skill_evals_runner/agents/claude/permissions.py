@@ -21,10 +21,6 @@ _Decision = dict[str, str]
 _ALLOW: _Decision = {"behavior": "allow"}
 
 
-def mcp_servers(job: Job) -> dict[str, Any]:
-    return dict((job.needs.mcp_config or {}).get("mcpServers", {}))
-
-
 def _with_powershell(rules: list[str]) -> list[str]:
     """The rules and, on Windows, each rule for Bash again for PowerShell, which may be the shell tool there."""
     if sys.platform != "win32":
@@ -39,7 +35,7 @@ def _allowed(job: Job) -> list[str]:
         return ["Skill", _OWN_FILES, *mocked]
     tools = job.needs.allowed_tools
     if tools is None:
-        tools = ("Bash", *map(_server_rule, mcp_servers(job)))
+        tools = ("Bash", *map(_server_rule, job.needs.servers))
     # A bare Write or Edit would reach every file on the machine.
     rules = [_OWN_FILES if tool in ("Write", "Edit") else tool for tool in ("Skill", *tools, *job.extra_tools)]
     return list(dict.fromkeys(_with_powershell([*rules, *mocked])))
