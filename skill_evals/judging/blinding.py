@@ -12,7 +12,13 @@ from skill_evals_runner.secrets.redaction import map_strings
 
 _HOMES = r"\.(?:claude|agents|codex|gemini|opencode|copilot)"
 _LISTED = re.compile(rf"{SKILLS_FOLDER.pattern}|(?<!\w){_HOMES}[/:]?$")
-_TALK = re.compile(rf"\bskills?\b|{SKILLS_FOLDER.pattern}", re.IGNORECASE)
+_LISTING_OF_FOLDER = re.compile(
+    rf"^\n?(?:\S*/)?{_HOMES}(?:/skills?(?:/.*)?)?:\n(?:total \d+\n|(?:[-dl][-rwx]{{9}}.*|\S+)(?:\n|\Z))*",
+    re.MULTILINE,
+)
+"""What `ls -R` prints of a folder with skills: its name, and then one entry to a line."""
+_TALK = re.compile(rf"(?<![a-z_])skills?(?![a-z_])|{SKILLS_FOLDER.pattern}", re.IGNORECASE)
+_GUIDANCE = r"(?:guidelines|guidance|guide|instructions|playbook|workflow|checklist)"
 _FILE_NAME = re.compile(r"[\w-]+(?:\.\w+)+")
 _OPENING_CHARS = 200
 _WITHHELD = Gap(of="results", reason="What one command printed is left out.")
@@ -44,6 +50,7 @@ def blind(events: list[Event], skill: Skill) -> list[Event]:
     opening = skill.body.strip()[:_OPENING_CHARS]
     up_to_skills = rf"""(?<![^\s"'`(])[^\s"'`(]{{0,300}}?{SKILLS_FOLDER.pattern}"""
     staged_path = re.compile(rf"{up_to_skills}/{re.escape(skill.name)}/")
+    alternatives = [event.alternative for event in events if isinstance(event, Answer) and event.alternative]
     kept: list[Event] = []
     hides_result: dict[str, bool] = {}
     for event in events:
@@ -56,13 +63,23 @@ def blind(events: list[Event], skill: Skill) -> list[Event]:
                     kept += [shown, _WITHHELD] if shows_skill else [shown]
             case ToolResult() if not hides_result.pop(event.id, False):
                 kept.append(event.model_copy(update={"output": _scrubbed(event.output, opening)}))
-            case AgentText() if not (_TALK.search(event.text) or (opening and opening in event.text)):
-                kept.append(event)
+            case AgentText() if not (opening and opening in event.text):
+                may_be_answer = any(event.text in alternative for alternative in alternatives)
+                if text := _without_talk(event.text, skill, may_be_answer=may_be_answer):
+                    kept.append(event.model_copy(update={"text": text}))
             case UserMessage() | Gap():
                 kept.append(event)
             case Answer():
                 kept.append(Answer(text=staged_path.sub("", event.text)))
     return kept
+
+
+def _without_talk(text: str, skill: Skill, *, may_be_answer: bool) -> str:
+    """Nothing of an aside that speaks of a skill. A message that may be the answer is work, so it loses only lines."""
+    name = re.escape(skill.name)
+    talk = re.compile(rf"{_TALK.pattern}|(?<![\w./])[$/]{name}\b|\b{name}\W{{1,3}}{_GUIDANCE}\b", re.IGNORECASE)
+    parts = text.split("\n") if may_be_answer else [text]
+    return "\n".join(part for part in parts if not talk.search(part))
 
 
 def _blinded_call(call: ToolCall) -> tuple[ToolCall | None, bool]:
@@ -104,4 +121,5 @@ def _scrubbed(output: str, opening: str) -> str:
     """
     if opening and opening in output:
         return ""
-    return "\n".join(line for line in output.split("\n") if not _LISTED.search(line))
+    lines = _LISTING_OF_FOLDER.sub("", output).split("\n")
+    return "\n".join(line for line in lines if not _LISTED.search(line))

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals.judging import prefer
+from skill_evals.judging.blinding import blind
 from skill_evals.judging.judge_input import Block
 from skill_evals.judging.judge_prompt import JudgeInput, render
 from skill_evals.suites.model import Fixture
@@ -43,6 +44,8 @@ def skill_steps(bench):
     return [
         SkillLoad(skill="tea", forced=True),
         AgentText(text="I will use the tea skill."),
+        AgentText(text="Following the `tea` guidelines, I look first."),
+        AgentText(text="このskillを使います。"),
         ToolCall(id="1", name="Skill", input={"skill": "tea"}, loads_skill=True),
         ToolResult(id="1", output="Launching tea"),
         ToolCall(name="Bash", input={"command": "cat .claude/skills/tea/scripts/steep.py"}),
@@ -53,6 +56,8 @@ def skill_steps(bench):
         ToolResult(id="3", output=bench.skill.body),
         ToolCall(name="Bash", input={"command": "find ."}),
         ToolResult(output="./.agents\n./.agents/skills/tea/SKILL.md\n./menu.txt"),
+        ToolCall(name="Bash", input={"command": "ls -AR"}),
+        ToolResult(output=".:\n.agents\n\n./.agents:\nskills\n\n./.agents/skills:\ntea\n\n./pots:\nred"),
     ]
 
 
@@ -69,9 +74,16 @@ def test_both_arms_look_the_same_to_the_judge(bench):
     plain = [
         *(ToolCall(name="Bash", input={"command": "python3 'scripts/pour.py' cup"}), ToolResult(output="poured")),
         *(ToolCall(name="Bash", input={"command": "find ."}), ToolResult(output="./menu.txt")),
+        *(ToolCall(name="Bash", input={"command": "ls -AR"}), ToolResult(output=".:\n\n./pots:\nred")),
     ]
     bench.grade(case, bench.run("See `menu.md`.", steps=plain, arm="without_skill"), judge)
     assert judge.model.questions[0] == judge.model.questions[1]
+
+
+def test_a_message_that_may_be_the_answer_loses_only_its_talk_of_the_skill(bench):
+    work = "Here is what the tea skill gives.\nBrew oolong."
+    events = [AgentText(text=work), Answer(text="The pot is clean.", alternative=work)]
+    assert [event.text for event in blind(events, bench.skill)] == ["Brew oolong.", "The pot is clean."]
 
 
 def test_assertions_about_the_skill_are_judged_apart(bench):

@@ -7,7 +7,7 @@ though nothing shows that it is, it is kept as the answer's `alternative`, and g
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skill_evals_runner.answering.remarks import is_remark, only_agrees, substance
+from skill_evals_runner.answering.remarks import asks, is_remark, only_agrees, only_closes, substance
 from skill_evals_runner.events import AgentText, Answer, Event, ToolCall, UserMessage
 
 ASIDES = ("housekeeping", "subagent")
@@ -54,10 +54,12 @@ def answer_of(turn: Sequence[Event]) -> Answer:
     last = replies.pop() if replies else None
     text = last.text if last else ""
     rivals = [message.text for message in replies]
+    follows_closely = last and replies and last.step - replies[-1].step <= _LAST_STEPS
+    if follows_closely and only_closes(text) and substance(rivals[-1]) >= _WHOLE_ANSWER:
+        # A question stays in the answer, where the case's user looks for it.
+        return Answer(text=f"{rivals[-1]}\n\n{text}" if asks(text) else rivals[-1], alternative=text)
     if not is_remark(text):
         return Answer(text=text, alternative=_fullest(rivals, more_than=len(text)))
-    if last and replies and last.step - replies[-1].step <= _LAST_STEPS and substance(rivals[-1]) >= _WHOLE_ANSWER:
-        return Answer(text=rivals[-1], alternative=text)
     commentary = [message.text for message in messages if message.is_commentary]
     return Answer(text=text, alternative=_fullest(rivals, more_than=0) or _fullest(commentary, _WHOLE_ANSWER))
 

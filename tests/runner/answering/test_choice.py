@@ -53,6 +53,29 @@ def test_the_answer_of_a_turn(turn, answer, alternative):
     assert answer_of(turn) == Answer(text=answer, alternative=alternative)
 
 
+@pytest.mark.parametrize(
+    ("last", "answer"),
+    [
+        ("Review complete.", PLAN),
+        ("The review above is complete.", PLAN),
+        ("Great, that completes the code review. Let me know if you want more, or less.", PLAN),
+        ("I've marked all tasks as complete.", PLAN),
+        ("My plan is above. Want me to apply it?", f"{PLAN}\n\nMy plan is above. Want me to apply it?"),
+        ("Shall I push it?", None),
+        ("OK", None),
+        ("No changes needed.", None),
+        ("Good to merge.", None),
+        ("False alarm, the code is safe as written.", None),
+        ("The input is cleaned in the middleware above.", None),
+        ("I could not run the tests, so let me know how to install them.", None),
+        ("The review is complete, and it is unsafe.", None),
+    ],
+)
+def test_only_a_message_that_tells_nothing_gives_way_to_the_one_before(last, answer):
+    found = answer_of([said(PLAN), CALL, said(last, 2)])
+    assert (found.text, found.alternative) == ((answer, last) if answer else (last, PLAN))
+
+
 WORK = "ALPHA ships in May, and needs no downtime.\n\nIs this the right depth?"
 ASKS = "Who is it for?\n\nEngineers want the numbers, while executives want the decision."
 
