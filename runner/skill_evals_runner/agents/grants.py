@@ -9,7 +9,7 @@ from skill_evals_runner.agents.base import Run
 from skill_evals_runner.job import Job
 
 READING = ("Read", "Glob", "Grep")
-_DEFAULT = (*READING, "Write", "Edit", "Bash", "TodoWrite")
+_DEFAULT = (*READING, "Write", "Edit", "Bash", "TodoWrite", "Task")
 _ALIASES = {"Agent": "Task", "MultiEdit": "Edit", "LS": "Glob"}
 
 
