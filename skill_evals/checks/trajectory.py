@@ -119,9 +119,12 @@ class ToolUse(CallCheck):
         if not found:
             return passed, _no_call(wanted, record)
         is_bounded = self.min is not None or self.max is not None
+        name = found[0].call.name
+        written = quote(json.dumps(found[0].call.input, ensure_ascii=False))
+        if is_bounded and any(use.call.name != name for use in found):
+            return passed, f"The agent made {count(len(found), 'such call')}, first of {name} with {written}."
         times = f" {count(len(found), 'time')}, first" if is_bounded else ""
-        written = json.dumps(found[0].call.input, ensure_ascii=False)
-        return passed, f"The agent called {found[0].call.name}{times} with {quote(written)}."
+        return passed, f"The agent called {name}{times} with {written}."
 
 
 class ToolBefore(CallCheck):
