@@ -12,7 +12,7 @@ from types import MappingProxyType
 import anyio
 
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.answering.choice import answer_of, last_turn
+from skill_evals_runner.answering.choice import all_said, answer_of, last_turn
 from skill_evals_runner.calls.skill_loads import SkillLoads
 from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.collecting import outside
@@ -28,6 +28,7 @@ from skill_evals_runner.simulation.loopback import Loopback
 from skill_evals_runner.simulation.mock_record import with_mocks_in_place
 from skill_evals_runner.simulation.mocks import MockHost
 from skill_evals_runner.simulation.model import UserModel
+from skill_evals_runner.simulation.questions import only_waits
 from skill_evals_runner.simulation.stubs import linked_home
 from skill_evals_runner.simulation.user import SimulatedUser
 from skill_evals_runner.staging import machine
@@ -215,8 +216,11 @@ class ActiveRun:
         last = next(event for event in reversed(self.events) if isinstance(event, Answer | UserMessage))
         if self.ending or self.out_of_turns or self.job.probe or not isinstance(last, Answer):
             return None
+        said = last.text
+        if only_waits(said):  # It asked before its last calls.
+            said = all_said(last_turn(self.events)) or said
         with self._paused():
-            return await self.user.reply(last.text, is_last=is_last)
+            return await self.user.reply(said, is_last=is_last)
 
     async def ask_user(self, questions: Sequence[str], options: Sequence[str]) -> list[str] | None:
         with self._paused():

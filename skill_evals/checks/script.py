@@ -90,7 +90,7 @@ class Script(Check):
         ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
         if hindrance:
             raise CannotGrade(f"{redact(hindrance)}\n{ending.printed}".strip())
-        passed, evidence = verdict(ending, self.timeout, submission)
+        passed, evidence = verdict(ending, "\n".join(self._texts(submission.skill_path)), self.timeout, submission)
         if lost := lost_to_script(self._texts(submission.skill_path), passed, submission, self.turn):
             raise CannotGrade(f"The script may depend on what the record lacks. {lost}\n{ending.printed}".strip())
         return passed, evidence

@@ -20,16 +20,21 @@ Owner = Literal["agent", "project", "checker", "machine"]
 
 _COPIES = ("folder/", "outputs/")
 _RUN_VARIABLE = re.compile(r"SKILL_LIFT_(?:FOLDER|OUTPUTS)")
-_ENTERS_RUN = re.compile(r"""(?:\bcd|\bpushd|PATH=|-C)[ "'${]*SKILL_LIFT_(?:FOLDER|OUTPUTS)""")
+_ENTERS_RUN = re.compile(r"""(?:\bcd|\bpushd|(?<!_)PATH=|NODE_PATH=|-C)[ "'${]*SKILL_LIFT_(?:FOLDER|OUTPUTS)""")
 _EXTENDS_PATH = re.compile(r"sys\.path|\$LOAD_PATH|\$:")
+_INLINE_PATHS = ("<string>", "<stdin>", "[eval]", "[stdin]")
+_INLINE_CODE = re.compile(r"""\b(?:python[\d.]*|node) (?:-[ce] ["'](?!\$\()|(?:- )?<<)""")
+_TAKES_IN_CODE = re.compile(r"(?<![\w.])(?:exec|eval|compile)\(|\bimport \*")
 _INSTALLS = re.compile(r"\b(?:install|(?:uv|poetry|yarn|pnpm|bundle) add|npm i)\b")
 
 
 class Blame:
     """Sets what a script printed against the run's files, to tell who wrote or lacks each thing that it names."""
 
-    def __init__(self, command: str, lines: list[str], submission: Submission) -> None:
+    def __init__(self, command: str, code: str, lines: list[str], submission: Submission) -> None:
         self._command = command
+        self._code = code
+        """The text of the command and of its scripts."""
         self._lines = lines
         self._submission = submission
 
@@ -43,11 +48,11 @@ class Blame:
             return None
         return next(filter(None, map(self._explained, found)), None)
 
-    def missing_program(self) -> str | None:
-        """Why a pass proves nothing, as with `! grep ...` where there is no such program, or None."""
+    def fault_in_pass(self) -> str | None:
+        """Why a pass proves nothing, as with `! linter` where the linter could not start, or None."""
         for complaint in complaints(self._lines):
-            if complaint.kind == "program" and not self._is_about_work(complaint):
-                return self._explained(complaint)
+            if not self._is_about_work(complaint) and (fault := self._explained(complaint)):
+                return fault
         return None
 
     def shows_fault_of_work(self) -> bool:
@@ -67,6 +72,8 @@ class Blame:
             return True
         if complaint.kind == "mistake" and self._names_file_of_run(complaint.subject):
             return True
+        if complaint.subject.startswith(("NameError", "ReferenceError")) and _TAKES_IN_CODE.search(self._code):
+            return True  # The check looks for a name among those that the agent's code defines.
         if complaint.kind == "program":
             return self._raised_by(complaint) == "agent" and not self._was_installed(complaint.subject)
         return complaint.kind in ("mistake", "file") and self._raised_by(complaint) in ("agent", "project")
@@ -85,9 +92,13 @@ class Blame:
             return f"The check is broken: it reads the variable {subject}, which a script check is not given."
         if complaint.kind == "file" and self._is_checkers_file(subject):
             return f"The check is broken: it cannot open {subject}, which is no file of the run."
+        if complaint.kind == "pattern":
+            return f"The check is broken: “{subject}”."
         is_in_checker = bool(complaint.places) and self._owner(complaint.places[0].path) == "checker"
         if complaint.kind == "mistake" and is_in_checker:
-            return f"The check is broken: {Path(complaint.places[0].path).name} has the mistake “{subject}”."
+            path = complaint.places[0].path
+            name = "its command" if path in _INLINE_PATHS else Path(path).name
+            return f"The check is broken: {name} has the mistake “{subject}”."
         return None
 
     def _module_is_owed(self, complaint: Complaint) -> bool:
@@ -112,6 +123,8 @@ class Blame:
         return "machine"
 
     def _owner(self, path: str) -> Owner:
+        if path in _INLINE_PATHS and _INLINE_CODE.search(self._command) and not _TAKES_IN_CODE.search(self._code):
+            return "checker"
         skill = self._submission.skill_path
         name = self._name_in_run(path)
         if name is not None and {"node_modules", "site-packages"}.isdisjoint(name.split("/")):
@@ -137,7 +150,7 @@ class Blame:
         path = complaint.subject
         if path.startswith(_COPIES):
             return True
-        is_relative_path = not posixpath.isabs(path) and ("/" in path or "." in path)
+        is_relative_path = not posixpath.isabs(path) and (complaint.kind == "file" or "/" in path or "." in path)
         return is_relative_path and self._enters_run and not path.startswith("evals/")
 
     def _is_checkers_file(self, path: str) -> bool:
@@ -173,13 +186,15 @@ class Blame:
         """Whether this line of the checker comes after it has put the run's files on its search path."""
         if self._owner(place.path) != "checker" or place.number is None:
             return False
-        text = (self._submission.skill_path / place.path).read_text(encoding="utf-8", errors="replace")
-        above = "\n".join(text.splitlines()[: place.number])
+        above = self._command
+        if place.path not in _INLINE_PATHS:
+            text = (self._submission.skill_path / place.path).read_text(encoding="utf-8", errors="replace")
+            above = "\n".join(text.splitlines()[: place.number])
         return bool(_EXTENDS_PATH.search(above) and _RUN_VARIABLE.search(above))
 
     @cached_property
     def _enters_run(self) -> bool:
-        return bool(_ENTERS_RUN.search(self._command))
+        return bool(_ENTERS_RUN.search(self._code))
 
     @cached_property
     def _given(self) -> set[str]:

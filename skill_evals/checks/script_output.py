@@ -15,6 +15,7 @@ _FRAME = re.compile(
     r'^(?:E)?\s*File "(?P<python>[^"]+)", line (?P<python_line>\d+)'
     r"|^\s*at (?:[^(]*\()?(?:file://)?(?P<node>[^()]+?):(?P<node_line>\d+):\d+\)?$"
     r"|^\s*(?:--> |# |from |file://)?(?P<plain>(?:/[^:()]+|[^\s:()]+)\.\w+):(?P<plain_line>\d+)\b"
+    r"|^(?P<bare>Makefile|\[eval\]|\[stdin\]):(?P<bare_line>\d+)\b"
 )
 _MODULE = re.compile(
     r"(?:^|Error: |/python[\d.]*: |^python[\d.]*: )No module named '?([\w.]+)"
@@ -31,11 +32,16 @@ _PROGRAM = re.compile(
     r"|^make(?:\[\d+\])?: ([\w.+-]+): No such file"
     r"|^error: no such command: `([\w-]+)`"
 )
+_NOT_SPAWNED = re.compile(r"Error: spawn(?:Sync)? (\S+) ENOENT$")
+_UNSET = re.compile(r"^[^:]*: (?:line )?\d+: ([A-Za-z_]\w*: (?:unbound variable|parameter not set))$")
+_BAD_PATTERN = re.compile(r"^([ef]?grep: (?:Unmatched|Invalid|invalid|unrecognized|Trailing|missing) .*)")
+_FROM_A_PROGRAM = re.compile(r"(?:[a-z./][^:]*|\S+\.\w+): ")
 _FILE = re.compile(
     r"(?:No such file or directory|Permission denied): '([^']+)'"
     r"|no such file or directory, \w+ '([^']+)'"
     r"|(?:can't open file|cannot access|cannot stat|cannot open) ['‘]?(.+?)['’]?: (?:\[Errno 2\] )?No such file"
-    r"|file or directory not found: (.+)"
+    r"|(?:file or directory not found:|can't cd to) (.+)"
+    r"|Could not open (?:file )?(.+?): No such file"
     r"|: ([^:]+): (?:No such file or directory|Permission denied)$"
 )
 _MISTAKE = re.compile(r"^(?:E +)?(?:Syntax|Indentation|Tab|Name|UnboundLocal|Import|Reference)Error: ")
@@ -48,6 +54,9 @@ _FAILED_TESTS = re.compile(
     r"|^test result: FAILED|^error: could not compile |^error: (?:test|doctest) failed"  # cargo
     r"|^FAIL\s+\S+ \[(?:build|setup) failed\]|^--- FAIL: "  # go
     r"|\): error TS\d+: "  # tsc
+    r"|^jq: error \(at |^(?:jq: )?parse error: "  # What jq read is not JSON, or has another shape.
+    r"|^fatal: .*(?:any commits yet|unknown revision|single revision|bad revision|valid object name|not exist in)"
+    r"|\bSegmentation fault\b|\bAborted \(core dumped\)"
     r"|^ +\d+ failing$"  # Mocha, whose exit code is the number of failures
     r"|^\d+ (?:tests?|examples?), [1-9]\d* failures?|^Result: FAIL$",  # ExUnit, RSpec and prove
     re.MULTILINE,
@@ -67,8 +76,9 @@ class SourceLine:
 class Complaint:
     """One thing that kept a program from running."""
 
-    kind: Literal["module", "program", "file", "variable", "mistake"]
-    """What was missing, or else `mistake`, for code that does not parse or that uses a name which it lacks."""
+    kind: Literal["module", "program", "file", "variable", "mistake", "pattern"]
+    """What was missing. A `mistake` is code that does not parse or that uses a name which it lacks, and a `pattern`
+    is one that grep refused."""
     subject: str
     """The name of what was missing, or the message about the mistake."""
     places: tuple[SourceLine, ...] = ()
@@ -78,6 +88,11 @@ class Complaint:
 def plain_lines(output: str) -> list[str]:
     """The lines without their colours. A very long one is data, and no program's message."""
     return [line.rstrip() for line in _COLOUR.sub("", output).splitlines() if len(line) <= _LONGEST_LINE]
+
+
+def from_programs(lines: list[str]) -> list[str]:
+    """The lines in which a shell or a program says, under its own name, why it could not go on."""
+    return list(filter(_FROM_A_PROGRAM.match, lines))
 
 
 def source_lines(lines: list[str]) -> list[SourceLine]:
@@ -97,10 +112,16 @@ def complaints(lines: list[str]) -> Iterator[Complaint]:
         if module := _captured(_MODULE, line):
             yield Complaint("module", module, _importer(lines, index) or _frames(lines, index))
         elif program := _captured(_PROGRAM, line):
-            caller = SourceLine(line.partition(":")[0])  # A shell begins with the name of its script.
-            yield Complaint("program", program, (caller,))
+            yield Complaint("program", program, _shell_script(line))
+        elif program := _captured(_NOT_SPAWNED, line):
+            yield Complaint("program", program, tuple(source_lines(lines[index : index + 12])))
+        elif unset := _captured(_UNSET, line):
+            yield Complaint("mistake", unset, _shell_script(line))
+        elif refusal := _captured(_BAD_PATTERN, line):
+            yield Complaint("pattern", refusal)
         elif file := _captured(_FILE, line):
-            yield Complaint("file", file, _frames(lines, index))
+            was_started = any(above.endswith(" in _execute_child") for above in lines[max(index - 3, 0) : index])
+            yield Complaint("program" if was_started else "file", file, _frames(lines, index))
         elif _MISTAKE.match(line):
             yield Complaint("mistake", line.removeprefix("E").strip(), _frames(lines, index))
         elif line.startswith("KeyError: "):
@@ -122,8 +143,19 @@ def _importer(lines: list[str], index: int) -> tuple[SourceLine, ...]:
 
 
 def _frames(lines: list[str], index: int) -> tuple[SourceLine, ...]:
-    """The frames of the error on this line. Python prints them above it with the innermost last, as Node does one."""
-    return tuple(reversed(source_lines(lines[max(index - 60, 0) : index + 1])))
+    """The frames of the error on this line. Python prints them above it with the innermost last, as Node does one.
+
+    pytest prints the innermost below it, with the name of the error.
+    """
+    above = lines[max(index - 60, 0) : index + 1]
+    error = lines[index].removeprefix("E").strip().partition(":")[0]
+    below = [line for line in lines[index + 1 : index + 4] if line.endswith(f": {error}")]
+    return tuple(reversed(source_lines(above + below)))
+
+
+def _shell_script(line: str) -> tuple[SourceLine, ...]:
+    """A shell begins its message with the name of its script."""
+    return (SourceLine(line.partition(":")[0]),)
 
 
 def _captured(pattern: re.Pattern[str], text: str) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from skill_evals.checks.base import CannotGrade, Result, Submission
 from skill_evals.checks.script_blame import Blame
-from skill_evals.checks.script_output import plain_lines
+from skill_evals.checks.script_output import from_programs, plain_lines
 from skill_evals_runner.data import first_few
 
 MAX_EVIDENCE_CHARS = 4000
@@ -30,15 +30,18 @@ class ScriptEnding:
         return _shortened(f"{self.stdout}\n{self.stderr}".strip())
 
 
-def verdict(ending: ScriptEnding, timeout: float, submission: Submission) -> Result:
-    """The grade and its evidence. Raises `CannotGrade` if the ending says nothing about the agent's work."""
+def verdict(ending: ScriptEnding, code: str, timeout: float, submission: Submission) -> Result:
+    """The grade and its evidence. Raises `CannotGrade` if the ending says nothing about the agent's work.
+
+    `code` is the text of the command and of its scripts.
+    """
     printed = ending.printed
     if ending.code is None:
         raise CannotGrade(f"The script did not finish in {timeout:g} seconds.\n{printed}".strip())
-    blame = Blame(ending.command, plain_lines(f"{ending.stdout}\n{ending.stderr}"), submission)
+    blame = Blame(ending.command, code, plain_lines(f"{ending.stdout}\n{ending.stderr}"), submission)
     if ending.code == 0:
-        # What a passing test prints is its own business, but only a shell says this of a program on standard error.
-        if fault := Blame(ending.command, plain_lines(ending.stderr), submission).missing_program():
+        # What a passing test prints is its own business, but not what a program says on standard error as it stops.
+        if fault := Blame(ending.command, code, from_programs(plain_lines(ending.stderr)), submission).fault_in_pass():
             raise CannotGrade(f"{fault}\n{printed}")
         return True, _evidence_of_pass(ending)
     if ending.lacking:

@@ -12,6 +12,7 @@ _PLUGIN_COPY = r"/plugins/copies(?:/_)*+/[^/\s]+"
 SKILLS_FOLDER = re.compile(rf"(?:(?<!\w)\.[\w-]+|opencode|{_PLUGIN_COPY})[/\\]+skills?\b")
 """Where any agent keeps skills, such as `.agents/skills` or `.github/skills`, and where a staged plugin does."""
 FOLDER_OF_SKILL = re.compile(rf"""(?<![^\s"'`(=])[^\s"'`(=]{{0,300}}?{SKILLS_FOLDER.pattern}/[^/\s"'`;&|)]+/?""")
+_TAKES_A_GLOB = ("-g", "--glob", "--exclude", "--exclude-dir")
 _OPERATOR = re.compile(r"[ \t]*(?:&&|\|\||[;|\n])?\s*")
 _LOOSE_END = re.compile(r"(?:&&|\|\||[;|]|\s)$")
 
@@ -29,7 +30,7 @@ def blinded(shell: Shell, *, loads_skill: bool) -> tuple[str, bool]:
         sorter.add(command)
     if not sorter.has_work or (loads_skill and not sorter.reads_skill):
         return "", True
-    spans = []
+    spans = [Word("", len(text[: word.start].rstrip()), word.end) for word in sorter.removed_words]
     for command in sorter.removed:
         spans += [_span(command, text), *(each.document for each in command.redirections if each.document)]
     shown = rewritten(text, [(span, "") for span in spans])
@@ -53,6 +54,8 @@ class _CommandSorter:
         self._pointers: list[str] = []
         """The variables that hold a path inside it."""
         self.removed: list[SimpleCommand] = []
+        self.removed_words: list[Word] = []
+        """The arguments that are about a skill, in commands that also look at other files."""
         self.has_work = False
         self.reads_skill = False
 
@@ -69,6 +72,8 @@ class _CommandSorter:
                 self.removed.append(command)
         elif names_skill and command.program in ("", "export", "for"):
             self._assign(command)
+        elif names_skill and only_looks(command) and not self._is_inside and self._looks_elsewhere_too(command):
+            self._keep_without_skill(command)
         elif is_filter or self._reads(command, names_skill):
             self.removed.append(command)
             self.reads_skill = True
@@ -80,6 +85,26 @@ class _CommandSorter:
         if any(re.search(rf"\$\{{?{name}\b", word) for name in self.variables + self._pointers):
             return True
         return bool(SKILLS_FOLDER.search(word))
+
+    def _looks_elsewhere_too(self, command: SimpleCommand) -> bool:
+        """As `cat SKILL.md app.py` does, or a search that only names the skills folder to leave it out."""
+        words = [word.text for word in command.arguments]
+        if posixpath.basename(command.program) in ("cat", "head", "tail", "nl", "wc", "ls"):
+            paths = [word for word in words if not (word.startswith(("-", "+")) or word.isdecimal())]
+            others = [path for path in paths if not self._is_of_skill(path)]
+            return bool(others) and not any("SKILL.md" in path for path in others)
+        excludes = [_excludes(before, word) for before, word in pairwise(["", *words]) if self._is_of_skill(word)]
+        return bool(excludes) and all(excludes)
+
+    def _keep_without_skill(self, command: SimpleCommand) -> None:
+        self.has_work = True
+        for before, word in pairwise(command.call):
+            if not self._is_of_skill(word.text):
+                continue
+            self.reads_skill |= not _excludes(before.text, word.text)
+            if before.text in _TAKES_A_GLOB:
+                self.removed_words.append(before)
+            self.removed_words.append(word)
 
     def _assign(self, command: SimpleCommand) -> None:
         if command.program == "for" and command.arguments:
@@ -106,6 +131,11 @@ class _CommandSorter:
         if any(word.text in ("-c", "-e", "-") for word in command.arguments[:1]):  # Code may import a script.
             return not any("/scripts" in word.text for word in _words(command))
         return not any(self._is_of_skill(word.text) for word in scripts)
+
+
+def _excludes(before: str, word: str) -> bool:
+    """Whether a word tells grep or ripgrep where not to look."""
+    return (before.startswith("--exclude") and "=" not in before) or word.startswith(("--exclude", "!", "--glob=!"))
 
 
 def _words(command: SimpleCommand) -> list[Word]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skill_evals.judging import prefer
 from skill_evals.judging.blinding import blind
-from skill_evals.judging.judge_input import Block
+from skill_evals.judging.judge_input import Block, shown_events
 from skill_evals.judging.judge_prompt import JudgeInput, render
 from skill_evals.suites.model import Fixture
 from skill_evals_runner.events import AgentText, Answer, SkillLoad, ToolCall, ToolResult, UserMessage
@@ -84,6 +84,20 @@ def test_a_message_that_may_be_the_answer_loses_only_its_talk_of_the_skill(bench
     work = "Here is what the tea skill gives.\nBrew oolong."
     events = [AgentText(text=work), Answer(text="The pot is clean.", alternative=work)]
     assert [event.text for event in blind(events, bench.skill)] == ["Brew oolong.", "The pot is clean."]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown", "has_result"),
+    [
+        ("cat .agents/skills/tea/SKILL.md menu.txt | tail -3", "cat menu.txt | tail -3", False),
+        ("grep -r pot --exclude-dir=.agents/skills .", "grep -r pot .", True),
+        ("rg -g '!.agents/skills/**' pot", "rg pot", True),
+    ],
+)
+def test_a_look_at_the_project_stays_when_it_also_names_the_skills(bench, command, shown, has_result):
+    steps = [ToolCall(id="1", name="Bash", input={"command": command}), ToolResult(id="1", output="pot")]
+    call, after = shown_events(steps, bench.skill, blind=True)
+    assert (call.input["command"], isinstance(after, ToolResult)) == (shown, has_result)
 
 
 def test_assertions_about_the_skill_are_judged_apart(bench):

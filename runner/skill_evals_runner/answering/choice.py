@@ -64,6 +64,11 @@ def answer_of(turn: Sequence[Event]) -> Answer:
     return Answer(text=text, alternative=_fullest(rivals, more_than=0) or _fullest(commentary, _WHOLE_ANSWER))
 
 
+def all_said(turn: Sequence[Event]) -> str:
+    """Every message of one turn that was meant for the user."""
+    return "\n\n".join(message.text for message in _messages(turn))
+
+
 def settled(events: Sequence[Event], *, cut_short: bool, otherwise: str | None) -> list[Event]:
     """A run's events as they are stored: no text that an answer repeats, and each exchange ended by its result.
 

@@ -31,6 +31,11 @@ _WAITS = re.compile(
     r"|\byour (answers?|reply|go-ahead)\b|\bI(?:'ll| will)? (wait|need to know)\b|\bI(?:'m| am) asking\b|\bI ask\b",
     re.IGNORECASE,
 )
+_POINTS_BACK = re.compile(
+    r"\byour (answers?|reply|go-ahead|confirmation|decision)\b|\bquestions? above\b|\bI(?:'ll| will) wait\b"
+    r"|\b(waiting (for|on) you|once you (answer|reply|confirm))",
+    re.IGNORECASE,
+)
 _DOCUMENT = re.compile(r"^(#+ |\**(Q\d*|Question|Subject)\**:|(Hi|Hello|Dear)\b[^\n.?!]{0,40},$)", re.MULTILINE)
 """A heading, a list of common questions or a letter."""
 _ADDRESSES = re.compile(r"\b(you|your|(should|shall|may|can) I)\b", re.IGNORECASE)
@@ -54,6 +59,11 @@ def questions_in(reply: str) -> list[str]:
 def possible_questions_in(reply: str) -> list[str]:
     """All that reads as a question, even if it is rhetorical or part of a document."""
     return [question for block in _blocks(reply) for question in _asked(block)]
+
+
+def only_waits(reply: str) -> bool:
+    """Whether a reply waits for the answer to an earlier question, as "See my question above." does."""
+    return len(reply) <= _CLOSING_CHARS and bool(_POINTS_BACK.search(reply)) and not questions_in(reply)
 
 
 def is_offer(question: str) -> bool:

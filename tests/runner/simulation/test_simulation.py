@@ -347,6 +347,18 @@ def test_check_names_the_place_of_each_mistake(project):
     assert [problem["severity"] for problem in problems].count("error") == len(mistakes)
 
 
+def test_a_question_before_a_last_call_is_answered_if_the_agent_waits(project):
+    project.skill(cases=[case(1, user={"answers": [{"when": "Which tea", "say": "oolong"}]})])
+    agent = """
+    if os.environ["SKILL_LIFT_TURN"] == "1":
+        emit(type="text", text="Which tea do you want?", step=1)
+        emit(type="tool_call", id="1", name="Bash", input={"command": "ls"})
+        prompt = "I'll wait for your answer."
+    print(prompt)
+    """
+    assert [each["result"]["pass_rate"] for each in run(project, agent)["runs"]] == [1, 1]
+
+
 def test_work_that_ended_on_a_question_is_still_the_answer(project):
     project.skill(cases=[case(1, user={"otherwise": "You decide."})])
     agent = "print('OK.' if 'You decide' in prompt else 'Steep the oolong for three minutes. Want me to save that?')"
