@@ -92,7 +92,7 @@ class Blame:
             return f"The check is broken: it reads the variable {subject}, which a script check is not given."
         if complaint.kind == "file" and self._is_checkers_file(subject):
             return f"The check is broken: it cannot open {subject}, which is no file of the run."
-        if complaint.kind == "pattern":
+        if complaint.kind == "pattern" and "grep" in self._code:  # Otherwise it is the agent's script that runs grep.
             return f"The check is broken: “{subject}”."
         is_in_checker = bool(complaint.places) and self._owner(complaint.places[0].path) == "checker"
         if complaint.kind == "mistake" and is_in_checker:

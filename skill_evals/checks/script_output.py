@@ -41,8 +41,7 @@ _FILE = re.compile(
     r"|no such file or directory, \w+ '([^']+)'"
     r"|(?:can't open file|cannot access|cannot stat|cannot open) ['‘]?(.+?)['’]?: (?:\[Errno 2\] )?No such file"
     r"|(?:file or directory not found:|can't cd to) (.+)"
-    r"|Could not open (?:file )?(.+?): No such file"
-    r"|: ([^:]+): (?:No such file or directory|Permission denied)$"
+    r"|: (?:Could not open (?:file )?)?([^:]+): (?:No such file or directory|Permission denied)$"
 )
 _MISTAKE = re.compile(r"^(?:E +)?(?:Syntax|Indentation|Tab|Name|UnboundLocal|Import|Reference)Error: ")
 _VARIABLE = re.compile(r'(?:<frozen os>|/os\.py)", line \d+, in __getitem__\n(?:.*\n){0,2}KeyError: (.+)')

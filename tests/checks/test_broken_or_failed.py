@@ -79,6 +79,7 @@ ROWS = {
         "NameError",
     ),
     "script enters and finds no file": (":", "sh evals/enters.sh", False, "No such file"),
+    "work has a bad pattern": ("echo \"grep -E '(' x\" > fire.sh", IN_FOLDER + "sh fire.sh", False, "grep"),
     "folder was never made": (":", 'cd "$SKILL_LIFT_FOLDER/app" && ls', False, "app"),
     "nothing was committed": (":", IN_FOLDER + "git log -1", False, "any commits"),
     "no such branch": (":", IN_FOLDER + "git rev-parse --verify glaze", False, "revision"),
