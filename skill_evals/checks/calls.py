@@ -22,6 +22,7 @@ from skill_evals_runner.calls.actions import (
     UseSkill,
     WriteFile,
 )
+from skill_evals_runner.calls.arguments import strings_in
 from skill_evals_runner.calls.shell_reading import is_idle, looks_in, only_looks
 from skill_evals_runner.calls.standard_form import standardised, without_hooks
 from skill_evals_runner.calls.translation import actions_of, plain_name
@@ -231,18 +232,8 @@ def _is_matched(given: dict[str, Any], wanted: WantedCall) -> bool:
     compact = json.dumps(given, ensure_ascii=False, separators=(",", ":"))
     if wanted.input_match and search(wanted.input_match, compact) is None:
         return False
-    text = "\n".join([*_strings(given), json.dumps(given, ensure_ascii=False)])
+    text = "\n".join([*strings_in(given), json.dumps(given, ensure_ascii=False)])
     return not wanted.pattern or search(wanted.pattern, text) is not None
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from _strings(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
 
 
 def _is_named(tool: str, use: Use) -> bool:

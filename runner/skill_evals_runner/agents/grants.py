@@ -28,7 +28,7 @@ class ToolGrants:
 def grants_for(run: Run, agent: str, known: Collection[str]) -> ToolGrants:
     """What the run may use, of the `known` tools that the agent has. The run gets a note of whatever else is asked."""
     job = run.job
-    servers = (job.needs.mcp_config or {}).get("mcpServers", {})
+    servers = job.needs.servers
     if job.probe:  # It may change nothing, and a mock cannot.
         return ToolGrants(frozenset({*READING, "Skill"}), (), {name: servers[name] for name in job.needs.mocks.mcp})
     asked = [*(job.needs.allowed_tools or ()), *job.extra_tools]

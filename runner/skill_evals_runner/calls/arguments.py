@@ -1,6 +1,6 @@
 """Reads the arguments of a tool call. A model writes them, so any of them may be absent or of any type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 Input = Mapping[str, Any]
@@ -30,3 +30,14 @@ def objects_in(given: Input, key: str) -> list[dict[str, Any]]:
 def labels_of(items: Sequence[Any], *keys: str) -> tuple[str, ...]:
     """The text of each item, which is either a string or an object with one of these keys."""
     return tuple(text_in(item, *keys) if isinstance(item, dict) else str(item) for item in items)
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every text among the arguments, at any depth. Their names are left out."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from strings_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item)

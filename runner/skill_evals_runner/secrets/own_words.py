@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from skill_evals_runner.agents import reports_every_call
+from skill_evals_runner.calls.arguments import strings_in
 from skill_evals_runner.calls.translation import is_recorded_by_mock
 from skill_evals_runner.events import AgentText, Answer, Event, Gap, NoToolCalls, ToolCall, ToolResult
 from skill_evals_runner.job import Job
@@ -73,7 +74,7 @@ class _Reader:
                 self._seen.add(file)
 
     def called(self, call: ToolCall) -> None:
-        text = "\n".join(_strings_in(call.input))
+        text = "\n".join(strings_in(call.input))
         if call.by == "agent" and not is_recorded_by_mock(call):
             self.wrote(text)
         else:  # A script may have given it what it read.
@@ -106,11 +107,3 @@ def _holders_of(form: bytes) -> list[IgnoredFile]:
 def _is_unguessable(form: bytes, file: IgnoredFile) -> bool:
     text = form.decode("utf-8", "replace")
     return bool(tokens_in(text) or passwords_in(text)) or any(secret in text for secret in file.credentials)
-
-
-def _strings_in(value: object) -> list[str]:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return [text for item in value for text in _strings_in(item)]
-    return [value] if isinstance(value, str) else []
