@@ -2,7 +2,7 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, get_args
 
@@ -103,12 +103,12 @@ class Submission(Protocol):
         """Copies the run, and returns the paths of the copy's outputs and transcript."""
 
     async def run_script(
-        self, command: str, variables: Mapping[str, str], *, code: Iterable[str], copy: Path, timeout: float
+        self, command: str, variables: Mapping[str, str], *, source: str, copy: Path, timeout: float
     ) -> tuple["CompletedCommand", str | None]:
         """Runs a command in the skill's folder, as the case's own code. It can write only to `copy`.
 
-        `code` is the text of the command and its scripts. Returns how it ended and, if that was due to the sandbox or
-        to a mock, why.
+        `source` is the text of the command and its scripts. Returns how it ended and, if that was due to the sandbox
+        or to a mock, why.
         """
 
 

@@ -73,9 +73,9 @@ class Script(Check):
             try:
                 variables, missing = await to_thread.run_sync(self._lay_out, submission, copy)
                 command = with_whole_paths(self.command, variables)
-                code = self._texts(submission.skill_path)
+                source = await to_thread.run_sync("\n".join, self._texts(submission.skill_path))
                 done, hindrance = await submission.run_script(
-                    command, variables, code=code, copy=copy, timeout=self.timeout
+                    command, variables, source=source, copy=copy, timeout=self.timeout
                 )
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error
@@ -87,11 +87,11 @@ class Script(Check):
         stdout, stderr = (redact(text).replace(f"{copy}{os.sep}", "").strip() for text in (done.stdout, done.stderr))
         if done.code is not None and _NO_FOLDER in stdout + stderr:
             raise CannotGrade(f"The script read {FOLDER}, which was not kept for this run. Run the case again.")
-        ending = ScriptEnding(self.command, done.code, stdout, stderr, tuple(lacking))
+        ending = ScriptEnding(self.command, source, done.code, stdout, stderr, tuple(lacking))
         if hindrance:
             raise CannotGrade(f"{redact(hindrance)}\n{ending.printed}".strip())
-        passed, evidence = verdict(ending, "\n".join(self._texts(submission.skill_path)), self.timeout, submission)
-        if lost := lost_to_script(self._texts(submission.skill_path), passed, submission, self.turn):
+        passed, evidence = verdict(ending, self.timeout, submission)
+        if lost := lost_to_script(source, passed, submission, self.turn):
             raise CannotGrade(f"The script may depend on what the record lacks. {lost}\n{ending.printed}".strip())
         return passed, evidence
 

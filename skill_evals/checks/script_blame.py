@@ -31,9 +31,9 @@ _INSTALLS = re.compile(r"\b(?:install|(?:uv|poetry|yarn|pnpm|bundle) add|npm i)\
 class Blame:
     """Sets what a script printed against the run's files, to tell who wrote or lacks each thing that it names."""
 
-    def __init__(self, command: str, code: str, lines: list[str], submission: Submission) -> None:
+    def __init__(self, command: str, source: str, lines: list[str], submission: Submission) -> None:
         self._command = command
-        self._code = code
+        self._source = source
         """The text of the command and of its scripts."""
         self._lines = lines
         self._submission = submission
@@ -72,7 +72,7 @@ class Blame:
             return True
         if complaint.kind == "mistake" and self._names_file_of_run(complaint.subject):
             return True
-        if complaint.subject.startswith(("NameError", "ReferenceError")) and _TAKES_IN_CODE.search(self._code):
+        if complaint.subject.startswith(("NameError", "ReferenceError")) and _TAKES_IN_CODE.search(self._source):
             return True  # The check looks for a name among those that the agent's code defines.
         if complaint.kind == "program":
             return self._raised_by(complaint) == "agent" and not self._was_installed(complaint.subject)
@@ -92,7 +92,7 @@ class Blame:
             return f"The check is broken: it reads the variable {subject}, which a script check is not given."
         if complaint.kind == "file" and self._is_checkers_file(subject):
             return f"The check is broken: it cannot open {subject}, which is no file of the run."
-        if complaint.kind == "pattern" and "grep" in self._code:  # Otherwise it is the agent's script that runs grep.
+        if complaint.kind == "pattern" and "grep" in self._source:  # Otherwise it is the agent's script that runs grep.
             return f"The check is broken: “{subject}”."
         is_in_checker = bool(complaint.places) and self._owner(complaint.places[0].path) == "checker"
         if complaint.kind == "mistake" and is_in_checker:
@@ -123,7 +123,7 @@ class Blame:
         return "machine"
 
     def _owner(self, path: str) -> Owner:
-        if path in _INLINE_PATHS and _INLINE_CODE.search(self._command) and not _TAKES_IN_CODE.search(self._code):
+        if path in _INLINE_PATHS and _INLINE_CODE.search(self._command) and not _TAKES_IN_CODE.search(self._source):
             return "checker"
         skill = self._submission.skill_path
         name = self._name_in_run(path)
@@ -194,7 +194,7 @@ class Blame:
 
     @cached_property
     def _enters_run(self) -> bool:
-        return bool(_ENTERS_RUN.search(self._code))
+        return bool(_ENTERS_RUN.search(self._source))
 
     @cached_property
     def _given(self) -> set[str]:

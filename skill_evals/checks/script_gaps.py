@@ -1,7 +1,6 @@
 """Whether a script's result may be due to what the record of a run lacks, as far as the script's text tells."""
 
 import re
-from collections.abc import Iterable
 
 from skill_evals.checks.base import Submission
 from skill_evals_runner.events import Gap
@@ -11,23 +10,17 @@ _SEARCHES_A_FOLDER = re.compile(
 )
 
 
-def lost_to_script(texts: Iterable[str], passed: bool, submission: Submission, turn: int | None) -> str | None:
-    """Why a script with these texts may not have seen what it looks for, if it may not.
-
-    The texts are read only if the run has lost something.
-    """
+def lost_to_script(source: str, passed: bool, submission: Submission, turn: int | None) -> str | None:
+    """Why a script with this source may not have seen what it looks for, if it may not."""
     gaps = [event.reason for event in submission.gaps(turn) if _is_of_calls(event)]
     files = submission.lost_files
-    if not (gaps or files):
-        return None
-    text = "\n".join(texts)
-    if gaps and "SKILL_LIFT_TRANSCRIPT" in text:
+    if gaps and "SKILL_LIFT_TRANSCRIPT" in source:
         return gaps[0]
-    if "SKILL_LIFT_OUTPUTS" not in text:
+    if "SKILL_LIFT_OUTPUTS" not in source:
         return None
-    may_have_missed_any = passed and _SEARCHES_A_FOLDER.search(text)
+    may_have_missed_any = passed and _SEARCHES_A_FOLDER.search(source)
     for name, why in files.items():
-        if may_have_missed_any or re.search(rf"(?<![\w.-]){re.escape(name.rpartition('/')[2])}(?![\w.-])", text):
+        if may_have_missed_any or re.search(rf"(?<![\w.-]){re.escape(name.rpartition('/')[2])}(?![\w.-])", source):
             return f"{name} {why}."
     return None
 

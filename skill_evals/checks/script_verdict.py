@@ -17,6 +17,8 @@ class ScriptEnding:
     """How a script ended. Paths in its output start from its scratch copy, as in `folder/` and `outputs/`."""
 
     command: str
+    source: str
+    """The text of the command and of its scripts."""
     code: int | None
     """None if it missed its deadline."""
     stdout: str
@@ -30,18 +32,16 @@ class ScriptEnding:
         return _shortened(f"{self.stdout}\n{self.stderr}".strip())
 
 
-def verdict(ending: ScriptEnding, code: str, timeout: float, submission: Submission) -> Result:
-    """The grade and its evidence. Raises `CannotGrade` if the ending says nothing about the agent's work.
-
-    `code` is the text of the command and of its scripts.
-    """
+def verdict(ending: ScriptEnding, timeout: float, submission: Submission) -> Result:
+    """The grade and its evidence. Raises `CannotGrade` if the ending says nothing about the agent's work."""
     printed = ending.printed
     if ending.code is None:
         raise CannotGrade(f"The script did not finish in {timeout:g} seconds.\n{printed}".strip())
-    blame = Blame(ending.command, code, plain_lines(f"{ending.stdout}\n{ending.stderr}"), submission)
+    blame = Blame(ending.command, ending.source, plain_lines(f"{ending.stdout}\n{ending.stderr}"), submission)
     if ending.code == 0:
         # What a passing test prints is its own business, but not what a program says on standard error as it stops.
-        if fault := Blame(ending.command, code, from_programs(plain_lines(ending.stderr)), submission).fault_in_pass():
+        errors = from_programs(plain_lines(ending.stderr))
+        if fault := Blame(ending.command, ending.source, errors, submission).fault_in_pass():
             raise CannotGrade(f"{fault}\n{printed}")
         return True, _evidence_of_pass(ending)
     if ending.lacking:

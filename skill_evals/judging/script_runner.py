@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,7 +41,7 @@ class ScriptRunner:
         command: str,
         variables: Mapping[str, str],
         *,
-        source: Callable[[], str],
+        source: str,
         run: GradedRun,
         cwd: Path,
         copy: Path,
@@ -49,7 +49,7 @@ class ScriptRunner:
     ) -> tuple[CompletedCommand, str | None]:
         """How the command ended and, if that was due to the sandbox or to a mock, why.
 
-        `source` gives the text of the command and its scripts. It can write to `copy`, beside which its own
+        `source` is the text of the command and its scripts. It can write to `copy`, beside which its own
         scratch folders are made.
         """
         space = Space(copy.parent)
@@ -67,10 +67,10 @@ class ScriptRunner:
         if failure:
             raise failure
         unanswered = sandbox.mocks.unanswered if sandbox.mocks else {}
-        if unanswered and (cause := mock_hindrance(unanswered, source())):
+        if unanswered and (cause := mock_hindrance(unanswered, source)):
             return done, cause
         if done.code == 0 and NO_FILE in done.stderr:
-            return done, await anyio.to_thread.run_sync(hindrance_of_pass, sandbox, environment, source(), done.stderr)
+            return done, await anyio.to_thread.run_sync(hindrance_of_pass, sandbox, environment, source, done.stderr)
         if done.code == 0:
             return done, None
         printed = f"{done.stdout}\n{done.stderr}"
