@@ -35,6 +35,8 @@ fi
 if echo "$prompt" | grep -Eq "$asks"; then
     echo '{"type": "skill_load", "skill": "tea"}' >> "$SKILL_LIFT_EVENTS"
 fi
+echo '{"type": "tool_call", "id": "1", "name": "sh", "actions": [{"kind": "shell", "command": "ls"}]}
+{"type": "tool_result", "id": "1", "output": "menu.txt"}' >> "$SKILL_LIFT_EVENTS"
 echo '{"type": "usage", "input_tokens": 100, "output_tokens": 20, "cost_usd": 0.01}' >> "$SKILL_LIFT_EVENTS"
 echo "$prompt"
 """

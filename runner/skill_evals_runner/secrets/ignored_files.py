@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, passwords_in, secrets_in, tokens_in
 from skill_evals_runner.secrets.forms import SHORTEST_SECRET, SecretSpan, in_base64, spellings_of
 
-_BUILD_FOLDERS = frozenset({
+BUILD_FOLDERS = frozenset({
     "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage", ".next",
     ".nuxt", ".output", "node_modules", "site-packages",
 })  # fmt: skip
@@ -50,7 +50,7 @@ _MOST_SEARCHED_BYTES = 2**20
 
 def is_in_a_build(path: str, shared_folders: Container[PurePosixPath]) -> bool:
     """Whether an ignored file lies in a folder that is named as a build's is, and of which git has nothing."""
-    return any(folder.name in _BUILD_FOLDERS and folder not in shared_folders for folder in PurePosixPath(path).parents)
+    return any(folder.name in BUILD_FOLDERS and folder not in shared_folders for folder in PurePosixPath(path).parents)
 
 
 class IgnoredFile:
