@@ -65,7 +65,7 @@ class Script(Check):
     async def grade(self, submission: Submission) -> Result:
         from anyio import to_thread
 
-        from skill_evals_runner.processes.process import temporary_root
+        from skill_evals_runner.processes.temporary import temporary_root
 
         # Scripts build and test what they check. On a copy, that cannot change the record or a later grade.
         with tempfile.TemporaryDirectory(dir=temporary_root(), ignore_cleanup_errors=True) as folder:

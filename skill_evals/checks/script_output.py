@@ -5,6 +5,7 @@ for an agent's syntax error. The messages can, since they name the module, the p
 """
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ _FRAME = re.compile(
     r'^(?:E)?\s*File "(?P<python>[^"]+)", line (?P<python_line>\d+)'
     r"|^\s*at (?:[^(]*\()?(?:file://)?(?P<node>[^()]+?):(?P<node_line>\d+):\d+\)?$"
     r"|^\s*(?:--> |# |from |file://)?(?P<plain>(?:/[^:()]+|[^\s:()]+)\.\w+):(?P<plain_line>\d+)\b"
+    r"|^file (?P<pytest>.+), line (?P<pytest_line>\d+)$"
     r"|^(?P<bare>Makefile|\[eval\]|\[stdin\]):(?P<bare_line>\d+)\b"
 )
 _MODULE = re.compile(
@@ -43,7 +45,10 @@ _FILE = re.compile(
     r"|(?:file or directory not found:|can't cd to) (.+)"
     r"|: (?:Could not open (?:file )?)?([^:]+): (?:No such file or directory|Permission denied)$"
 )
-_MISTAKE = re.compile(r"^(?:E +)?(?:Syntax|Indentation|Tab|Name|UnboundLocal|Import|Reference)Error: ")
+_MISTAKE = re.compile(
+    r"^(?:E +)?(?:(?:Syntax|Indentation|Tab|Name|UnboundLocal|Import|Reference)Error: |fixture '\w+' not found$)"
+)
+_NO_ATTRIBUTE = re.compile(r"^(?:E +)?AttributeError: module '(\w+)[\w.]*' has no attribute")
 _VARIABLE = re.compile(r'(?:<frozen os>|/os\.py)", line \d+, in __getitem__\n(?:.*\n){0,2}KeyError: (.+)')
 _FAILED_TESTS = re.compile(
     r"Interrupted: \d+ errors? during collection"  # pytest
@@ -60,7 +65,8 @@ _FAILED_TESTS = re.compile(
     r"|^\d+ (?:tests?|examples?), [1-9]\d* failures?|^Result: FAIL$",  # ExUnit, RSpec and prove
     re.MULTILINE,
 )
-_MAKE_FAILED = re.compile(r"^g?make(?:\[\d+\])?: \*\*\* \[.*\] Error (\d+)$", re.MULTILINE)
+_MAKE_FAILED = re.compile(r"^g?make(?:\[\d+\])?: \*\*\* \[.*\] Error (?!12[67]$)\d+$", re.MULTILINE)
+"""A recipe failed. With 126 or 127, its program could not be started."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,7 @@ def complaints(lines: list[str]) -> Iterator[Complaint]:
         elif file := _captured(_FILE, line):
             was_started = any(above.endswith(" in _execute_child") for above in lines[max(index - 3, 0) : index])
             yield Complaint("program" if was_started else "file", file, _frames(lines, index))
-        elif _MISTAKE.match(line):
+        elif _MISTAKE.match(line) or _captured(_NO_ATTRIBUTE, line) in sys.stdlib_module_names:
             yield Complaint("mistake", line.removeprefix("E").strip(), _frames(lines, index))
         elif line.startswith("KeyError: "):
             variable = _captured(_VARIABLE, "\n".join(lines[max(index - 3, 0) : index + 1]))
@@ -132,7 +138,7 @@ def complaints(lines: list[str]) -> Iterator[Complaint]:
 def reports_failed_tests(lines: list[str]) -> bool:
     """Whether a test runner or a compiler says that the code which it was given fails, whatever its exit code."""
     text = "\n".join(lines)
-    return bool(_FAILED_TESTS.search(text)) or "1" in _MAKE_FAILED.findall(text)
+    return bool(_FAILED_TESTS.search(text) or _MAKE_FAILED.search(text))
 
 
 def _importer(lines: list[str], index: int) -> tuple[SourceLine, ...]:

@@ -1,5 +1,6 @@
 """What the ending of a script check means: a pass, a failure of the agent's work, or a check that is broken."""
 
+import re
 from dataclasses import dataclass
 
 from skill_evals.checks.base import CannotGrade, Result, Submission
@@ -9,6 +10,7 @@ from skill_evals_runner.data import first_few
 
 MAX_EVIDENCE_CHARS = 4000
 FOLDER = "SKILL_LIFT_FOLDER"
+_OWN_DEADLINE = re.compile(r"\btimeout +[-\d$]")
 _TRACEBACK = "Traceback (most recent call last)"
 
 
@@ -25,6 +27,11 @@ class ScriptEnding:
     stderr: str
     lacking: tuple[str, ...] = ()
     """What its copy of the final folder did not have."""
+
+    @property
+    def says_failed(self) -> bool:
+        """Whether the exit code is 1, or the one with which the author's own `timeout` says that it ran out."""
+        return self.code == 1 or (self.code == 124 and bool(_OWN_DEADLINE.search(self.source)))
 
     @property
     def printed(self) -> str:
@@ -49,7 +56,7 @@ def verdict(ending: ScriptEnding, timeout: float, submission: Submission) -> Res
         raise CannotGrade(f"{doubt}\n{printed}".strip())
     if fault := blame.fault_of_check():
         raise CannotGrade(f"{fault}\n{printed}")
-    if ending.code != 1 and not blame.shows_fault_of_work():
+    if not ending.says_failed and not blame.shows_fault_of_work():
         doubt = f"The script exited with {ending.code}, and nothing that it printed blames the agent's work."
         raise CannotGrade(f"{doubt} Exit with 1 to fail.\n{printed}".strip())
     return False, _evidence_of_failure(ending, submission)
