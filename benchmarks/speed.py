@@ -75,7 +75,7 @@ def cases(project) -> bool:
 
 def overhead(project) -> bool:
     project.skill(cases=[case(n) for n in range(40)])
-    timed(project, COMMAND, "run", "skills", "--agent", "cmd:sleep 1", "--runs", 5, "--jobs", 16)
+    timed(project, COMMAND, "run", "skills", "--agent", "cmd:sh -c 'sleep 1; echo done'", "--runs", 5, "--jobs", 16)
     stored = list(project.iteration().glob("eval-*/*/run-*/run.json"))
     records = [json.loads(path.read_bytes()) for path in stored]
     first = min(datetime.fromisoformat(record["started_at"]).timestamp() for record in records)
@@ -91,7 +91,7 @@ def budget(project) -> bool:
     met = []
     with ScriptedAPI(lambda _: Reply([text("oolong")], input_tokens=100_000), latency=3 * LATENCY) as api:
         project.use_api(api)
-        for agent in (("cmd:sleep 1",), ("api", "--model", "claude-sonnet-5-5")):
+        for agent in (("cmd:sh -c 'sleep 1; echo done'",), ("api", "--model", "claude-sonnet-5-5")):
             command = (COMMAND, "run", "skills", "--agent", *agent, "--jobs", 8, "--json")
             ample = 5 * 3 * timed(project, *command, "--runs", 1).json[0]["spend"]["cost_usd"]
             rounds = [[timed(project, *command, *more).seconds for more in ((), ("--budget", ample))] for _ in range(3)]

@@ -16,8 +16,8 @@ from skill_evals_runner.collecting.final_state import Snapshot
 from skill_evals_runner.confinement.hindrance import hindrance
 from skill_evals_runner.confinement.suite_code import refusal, why_unconfined
 from skill_evals_runner.job import SKILL_VARIABLE, AgentError, Job, Outcome
-from skill_evals_runner.processes.process import temporary_root
 from skill_evals_runner.processes.quoting import with_whole_paths
+from skill_evals_runner.processes.temporary import temporary_root
 from skill_evals_runner.processes.watchdog import remove_tree
 from skill_evals_runner.secrets.given import conceal_given
 from skill_evals_runner.secrets.redaction import redact

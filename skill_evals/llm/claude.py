@@ -14,7 +14,8 @@ from skill_evals_runner.agents.claude.usage import usage_limit_of
 from skill_evals_runner.agents.headless import Record, parse_line
 from skill_evals_runner.events import Usage
 from skill_evals_runner.job import AgentError, ErrorKind, kind_of_status
-from skill_evals_runner.processes.process import CompletedCommand, run_command, temporary_root
+from skill_evals_runner.processes.process import CompletedCommand, run_command
+from skill_evals_runner.processes.temporary import temporary_root
 from skill_evals_runner.usage_limits import BILLING_ADVICE
 
 _FLAGS = (

@@ -19,7 +19,7 @@ from PIL import Image
 from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Route, ViewportSize, sync_playwright
 from playwright.sync_api import TimeoutError as Timeout
 
-from skill_evals_runner.confinement.network import Host
+from skill_evals_runner.confinement.hosts import Host
 
 ORIGIN = "http://outputs.localhost"
 """Browsers give a name below `localhost` all the features of a secure page."""

@@ -14,6 +14,7 @@ from skill_evals.store.renderings import Rendering
 from skill_evals_runner.confinement import bubblewrap
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.processes.temporary import temporary_root
 
 DEADLINE_SECONDS = 90
 
@@ -32,7 +33,7 @@ class Worker:
     @cached_property
     def home(self) -> Path:
         """The one folder that it can write to."""
-        return Path(tempfile.mkdtemp(prefix="render-", dir=process.temporary_root()))
+        return Path(tempfile.mkdtemp(prefix="render-", dir=temporary_root()))
 
     async def render(self, task: dict[str, Any]) -> Rendering:
         """Do one task. If the process stops or misses the deadline, it is ended and the rendering says so."""

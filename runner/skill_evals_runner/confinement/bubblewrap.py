@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skill_evals_runner.confinement.openings import suite_may_open
 from skill_evals_runner.processes.environment import child_environment
-from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.processes.temporary import temporary_root
 
 Mounts = dict[str, tuple[str, ...]]
 """For each place in the sandbox, the option that fills it."""

@@ -11,8 +11,6 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -21,6 +19,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, SocketListener, SocketStream, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from skill_evals_runner.confinement.hosts import Host
 from skill_evals_runner.processes.launcher import handover_path
 from skill_evals_runner.simulation.loopback import BROKEN, LAUNCHER, Loopback
 
@@ -33,25 +32,6 @@ _LONGEST_HEAD = 2**16
 
 Isolation = tuple[Sequence[str], dict[str, str]]
 """What goes ahead of the agent's command line in a sandbox without a network, and the variables that it needs."""
-
-
-@dataclass(frozen=True)
-class Host:
-    """A name, which may hold `*`, and a port if only that one is meant."""
-
-    name: str
-    port: int | None = None
-
-    @classmethod
-    def of(cls, written: str) -> "Host":
-        """Read `example.com`, `example.com:8443` or a URL. Raises `ValueError` for anything else."""
-        parts = urlsplit(written if "://" in written else f"//{written}")
-        if not re.fullmatch(r"[\w.*:-]+", parts.hostname or ""):
-            raise ValueError(written)
-        return cls(str(parts.hostname), parts.port or {"http": 80, "https": 443}.get(parts.scheme))
-
-    def covers(self, other: "Host") -> bool:
-        return fnmatchcase(other.name, self.name) and self.port in (None, other.port)
 
 
 class Proxy:

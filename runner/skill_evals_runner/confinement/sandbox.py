@@ -13,6 +13,7 @@ from skill_evals_runner.confinement.network import Isolation, Proxy, isolated
 from skill_evals_runner.confinement.toolchains import WITHOUT_NETWORK, mount_toolchains, with_toolchains
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment
+from skill_evals_runner.processes.temporary import temporary_root
 from skill_evals_runner.simulation.loopback import Loopback
 from skill_evals_runner.simulation.stubs import stubs_folder
 from skill_evals_runner.staging import machine
@@ -155,7 +156,7 @@ class Sandbox:
         return bubblewrap.mounts_for(
             program,
             env=variables,
-            hidden=[*self.hidden, process.temporary_root()],
+            hidden=[*self.hidden, temporary_root()],
             readable=[*self.readable, *machine.user_packages(), *toolchains.readable],
             writable=writable,
             sealed=[stubs_folder(self.space.scratch)],

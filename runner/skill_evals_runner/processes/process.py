@@ -1,19 +1,14 @@
 """Child processes: bounded output, and nothing left running afterwards."""
 
 import asyncio
-import atexit
 import errno
 import itertools
 import os
 import signal
-import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -21,6 +16,7 @@ import anyio
 import psutil
 
 from skill_evals_runner.processes import watchdog
+from skill_evals_runner.processes.temporary import temporary_root
 
 MAX_STDOUT = 64 * 2**20
 _STDERR_TAIL = 64 * 2**10
@@ -28,33 +24,6 @@ _PIPE_SECONDS = 5
 """How long a pipe may stay open after every process that we know of has gone."""
 _NOT_RUNNABLE = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR}
 _serial = itertools.count(1)
-_starting = threading.Lock()
-
-
-def temporary_root() -> Path:
-    """This process's folder for runs. A watchdog removes it, and ends our children, when this process is gone."""
-    with _starting:
-        return _guarded_root()
-
-
-@cache
-def _guarded_root() -> Path:
-    # Below the home directory, agents would find the user's own skills and memory among the parent folders.
-    places = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
-    home = Path.home().resolve()
-    outside = (place for place in places if not place.is_relative_to(home) and os.access(place, os.W_OK))
-    # Agents tell their model the working directory, and a model that knows of a test behaves differently.
-    root = Path(tempfile.mkdtemp(prefix="tmp.", dir=next(outside, places[0])))
-    guard = subprocess.Popen(
-        [sys.executable, "-P", watchdog.__file__, str(root)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
-    atexit.register(guard.communicate)
-    return root
 
 
 class Process(asyncio.SubprocessProtocol):

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.processes.temporary import temporary_root
 
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)(?::-([^}]*))?\}")
 _FINDS_MODULE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin)"

@@ -15,7 +15,8 @@ from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
 from skill_evals_runner.job import AgentError
 from skill_evals_runner.processes.environment import named_variables
-from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.processes.process import run_command
+from skill_evals_runner.processes.temporary import temporary_root
 
 _INTERPRETERS = ("python3", "node", "git")
 """Version managers start these through files in the user's home, which a run may not see."""

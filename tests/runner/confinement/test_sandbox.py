@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from skill_evals_runner.confinement import bubblewrap
-from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.processes.temporary import temporary_root
 from tests.support.jobs import files_of, play
 from tests.support.programs import needs_bubblewrap
 

@@ -12,6 +12,7 @@ import pytest
 
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.processes import process
+from skill_evals_runner.processes.temporary import temporary_root
 from tests.support.jobs import eventually, job, play, running, unique_sleep, within
 from tests.support.programs import SANDBOXES
 
@@ -19,7 +20,7 @@ RUNNER = """
 import anyio, sys
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import Job
-from skill_evals_runner.processes.process import temporary_root
+from skill_evals_runner.processes.temporary import temporary_root
 print(temporary_root(), flush=True)
 anyio.run(run_job, Job.model_validate_json(sys.argv[1]))
 """
@@ -58,7 +59,7 @@ def test_cancelling_ends_one_run_and_spares_the_others(project, sandbox):
             outer.cancel_scope.cancel()
 
     within(project, main)
-    assert not list(process.temporary_root().glob("run-*"))
+    assert not list(temporary_root().glob("run-*"))
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)

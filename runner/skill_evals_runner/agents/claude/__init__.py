@@ -18,7 +18,8 @@ from skill_evals_runner.agents.claude.stream import Message, StreamParser
 from skill_evals_runner.agents.headless import parse_line
 from skill_evals_runner.job import AgentError, AgentInfo, AgentSpec, Bundle
 from skill_evals_runner.processes.environment import endpoint
-from skill_evals_runner.processes.process import run_command, temporary_root
+from skill_evals_runner.processes.process import run_command
+from skill_evals_runner.processes.temporary import temporary_root
 from skill_evals_runner.secrets.redaction import redact
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")

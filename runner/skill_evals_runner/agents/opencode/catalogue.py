@@ -17,6 +17,7 @@ from skill_evals_runner.agents.opencode.program import OPENCODE, spare_downloads
 from skill_evals_runner.job import AgentError
 from skill_evals_runner.processes import process
 from skill_evals_runner.processes.environment import child_environment, named_variables
+from skill_evals_runner.processes.temporary import temporary_root
 
 _SECONDS = 120
 _SETTINGS = {
@@ -93,7 +94,7 @@ async def _ask_opencode(provider: str) -> Record:
     with socket.create_server(("127.0.0.1", 0)) as trial:
         port = trial.getsockname()[1]
     password = secrets.token_hex(16)
-    with tempfile.TemporaryDirectory(dir=process.temporary_root()) as folder:
+    with tempfile.TemporaryDirectory(dir=temporary_root()) as folder:
         home = Path(folder)
         spare_downloads(home)
         env = child_environment() | headless.scratch_variables(home) | dict(OPENCODE.switches)

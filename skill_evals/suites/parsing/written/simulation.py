@@ -14,7 +14,7 @@ from skill_evals.suites.parsing.forms import Key, StrictForm, require_object
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.written.values import TEXT_SCHEMA, Unchecked, list_schema
 from skill_evals.wording import brief
-from skill_evals_runner.confinement.network import Host
+from skill_evals_runner.confinement.hosts import Host
 
 F = TypeVar("F", bound=StrictForm)
 V = TypeVar("V")
