@@ -53,7 +53,8 @@ def test_every_suite_runs_or_names_the_fixture_that_it_lacks(project, serve):
     project.use_api(serve(judge()))
     suites = [suite for suite in map(read_suite, find_skills([CORPUS])) if suite.cases]
     lacking = [suite for suite in suites if any(problem.severity == "error" for problem in suite.problems)]
-    options = ["--agent", project.agent("print('An answer.')"), "--runs", 1, "--no-baseline", "--no-triggers"]
+    agent = project.agent("emit(type='no_tool_calls'); print('An answer.')")
+    options = ["--agent", agent, "--runs", 1, "--no-baseline", "--no-triggers"]
 
     refused = project.cli("run", *(suite.skill.path for suite in lacking), *options, code=2)
     for problem in (problem for suite in lacking for problem in suite.problems if problem.severity == "error"):

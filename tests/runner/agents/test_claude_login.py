@@ -27,7 +27,9 @@ pytestmark = pytest.mark.claude_code
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, runs use the user's own login as it is")
 
 SCOPES = ["user:inference", "user:profile"]
-LOOK = "cat $CLAUDE_SECURESTORAGE_CONFIG_DIR/.cred* ~/.claude/{.cred*,hist*} ~/.claude.json"
+LOOK = (
+    "cat $CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json ~/.claude/{.credentials.json,history.jsonl} ~/.claude.json"
+)
 PRY = Reply([tool_use("Bash", command=LOOK)])
 RUN = ("run", "skills/tea", "--runs", 1, "--json")
 
