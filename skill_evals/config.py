@@ -99,33 +99,32 @@ class Config:
             if misplaced := sorted(name for name in layer if OPTIONS[name.rstrip("_")].scope == "command"):
                 raise InputError(f"{file}: skills.{name}.{misplaced[0]} covers a whole command; move it to the top")
             self._sections[name] = _anchored(layer, file.parent)
-        for option in OPTIONS.values():
-            self._withhold_grants(option, file)
-
-    def _withhold_grants(self, option: Option, file: Path) -> None:
-        """Keep a file that came with a clone from giving runs more than their sandbox does through this option."""
         for layer in (self._top, *self._sections.values()):
-            if option.name not in layer:
-                continue
-            grant = granting.grant(option, getattr(self._adapter.validate_python(layer), option.name), file.parent)
-            if not grant:
-                continue
-            from skill_evals.git import as_cloned
+            values = self._adapter.validate_python(layer)
+            for option in OPTIONS.values():
+                if option.name not in layer:
+                    continue
+                if grant := granting.grant(option, getattr(values, option.name), file.parent):
+                    self._withhold(option, grant, layer, file)
 
-            if not granting.may_set(option, as_cloned(file)):
-                if option.key == "trust_suite":
-                    notice = f"{file} sets `trust_suite`, so the suite's own code runs outside the sandbox."
-                    self._warnings[option.key] = notice
-                continue
-            objection = (
-                f"a file that came with a clone cannot {grant}. If you trust it, give that with {option.flag} or "
-                f"SKILL_LIFT_{option.key.upper()}."
-            )
-            if option.key in granting.HAVE_A_SAFE_DEFAULT:
-                del layer[option.name]
-                self._warnings[option.key] = f"warning: {file}: `{option.key}` is ignored, because {objection}"
-            else:
-                self._refusals[option.key] = f"{file}: `{option.key}` is refused, because {objection}"
+    def _withhold(self, option: Option, grant: str, layer: Layer, file: Path) -> None:
+        """Keep a file that came with a clone from giving runs more than their sandbox does through this option."""
+        from skill_evals.git import as_cloned
+
+        if not granting.may_set(option, as_cloned(file)):
+            if option.key == "trust_suite":
+                notice = f"{file} sets `trust_suite`, so the suite's own code runs outside the sandbox."
+                self._warnings[option.key] = notice
+            return
+        objection = (
+            f"a file that came with a clone cannot {grant}. If you trust it, give that with {option.flag} or "
+            f"SKILL_LIFT_{option.key.upper()}."
+        )
+        if option.key in granting.HAVE_A_SAFE_DEFAULT:
+            del layer[option.name]
+            self._warnings[option.key] = f"warning: {file}: `{option.key}` is ignored, because {objection}"
+        else:
+            self._refusals[option.key] = f"{file}: `{option.key}` is refused, because {objection}"
 
     def _environment(self) -> Layer:
         values: dict[str, Any] = {}

@@ -114,23 +114,23 @@ def source_lines(lines: list[str]) -> list[SourceLine]:
 def complaints(lines: list[str]) -> Iterator[Complaint]:
     """What the lines say was missing or mistaken."""
     for index, line in enumerate(lines):
-        if module := _captured(_MODULE, line):
+        if module := captured(_MODULE, line):
             yield Complaint("module", module, _importer(lines, index) or _frames(lines, index))
-        elif program := _captured(_PROGRAM, line):
+        elif program := captured(_PROGRAM, line):
             yield Complaint("program", program, _shell_script(line))
-        elif program := _captured(_NOT_SPAWNED, line):
+        elif program := captured(_NOT_SPAWNED, line):
             yield Complaint("program", program, tuple(source_lines(lines[index : index + 12])))
-        elif unset := _captured(_UNSET, line):
+        elif unset := captured(_UNSET, line):
             yield Complaint("mistake", unset, _shell_script(line))
-        elif refusal := _captured(_BAD_PATTERN, line):
+        elif refusal := captured(_BAD_PATTERN, line):
             yield Complaint("pattern", refusal)
-        elif file := _captured(_FILE, line):
+        elif file := captured(_FILE, line):
             was_started = any(above.endswith(" in _execute_child") for above in lines[max(index - 3, 0) : index])
             yield Complaint("program" if was_started else "file", file, _frames(lines, index))
-        elif _MISTAKE.match(line) or _captured(_NO_ATTRIBUTE, line) in sys.stdlib_module_names:
+        elif _MISTAKE.match(line) or captured(_NO_ATTRIBUTE, line) in sys.stdlib_module_names:
             yield Complaint("mistake", line.removeprefix("E").strip(), _frames(lines, index))
         elif line.startswith("KeyError: "):
-            variable = _captured(_VARIABLE, "\n".join(lines[max(index - 3, 0) : index + 1]))
+            variable = captured(_VARIABLE, "\n".join(lines[max(index - 3, 0) : index + 1]))
             if variable:
                 yield Complaint("variable", variable.strip("'"), _frames(lines, index))
 
@@ -143,7 +143,7 @@ def reports_failed_tests(lines: list[str]) -> bool:
 
 def _importer(lines: list[str], index: int) -> tuple[SourceLine, ...]:
     """The file that asked for a module, where the message itself names it."""
-    path = _captured(_IMPORTER, "\n".join(lines[index : index + 3]))
+    path = captured(_IMPORTER, "\n".join(lines[index : index + 3]))
     return (SourceLine(path),) if path else ()
 
 
@@ -163,6 +163,7 @@ def _shell_script(line: str) -> tuple[SourceLine, ...]:
     return (SourceLine(line.partition(":")[0]),)
 
 
-def _captured(pattern: re.Pattern[str], text: str) -> str | None:
+def captured(pattern: re.Pattern[str], text: str) -> str | None:
+    """What the first of the pattern's alternatives to match has captured."""
     match = pattern.search(text)
     return match and next(filter(None, match.groups()))

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
+from skill_evals.checks.script_output import captured
 from skill_evals.planning.skill import SkillUnderTest
 from skill_evals.records import Obstacle
 from skill_evals.suites import repository_root
@@ -101,9 +102,9 @@ class _ObstacleSearch:
 
     def _explained(self, line: str, call: ToolCall) -> Iterator[Obstacle]:
         """The obstacle behind one line of complaint, if the user has what it says is missing."""
-        program = _captured(_NO_PROGRAM, line)
-        module = _captured(_NO_MODULE, line)
-        path = _captured(_NO_FILE, line)
+        program = captured(_NO_PROGRAM, line)
+        module = captured(_NO_MODULE, line)
+        path = captured(_NO_FILE, line)
         refusal = _REFUSALS.get(self.outcome.sandbox)
         if program and shutil.which(program):
             yield Obstacle(kind="program", subject=program)
@@ -120,7 +121,7 @@ class _ObstacleSearch:
         if paths and _NO_PATH.search(said):
             yield from self._missing_file(paths[0])
         # A name that the model made up is its own mistake.
-        part = _captured(_NO_TOOL, said[:_LINE_CHARS])
+        part = captured(_NO_TOOL, said[:_LINE_CHARS])
         if part and self._skill_names(part.rpartition(":")[2]):
             yield Obstacle(kind="part", subject=part)
         expanded = " ".join(variable.name for variable in variables_in(_input_text(call)))
@@ -233,12 +234,6 @@ def _complaints(output: str) -> list[str]:
         return []
     lines = output.replace("\\n", "\n").splitlines()
     return list(dict.fromkeys(line.strip()[:_LINE_CHARS] for line in lines if _COMPLAINT.search(line)))[:_LINES]
-
-
-def _captured(pattern: re.Pattern[str], text: str) -> str | None:
-    """What the first of the pattern's alternatives to match has captured."""
-    match = pattern.search(text)
-    return match and next(filter(None, match.groups()))
 
 
 @cache
