@@ -386,6 +386,8 @@ class Manifest(Versioned):
     """The options that can change a result."""
     env_hashes: dict[str, str] = Field(default_factory=dict)
     """Of the values that `--env` handed over, by name. A secret's is not kept."""
+    prices_hash: str | None = Field(default=None, exclude_if=lambda prices_hash: prices_hash is None)
+    """Of the user's own prices, if there were any."""
     cases: tuple[Case, ...] = ()
     case_hashes: dict[str, str] = Field(default_factory=dict)
     """Of each case's prompt, fixtures and setup, by key."""
@@ -484,6 +486,8 @@ class Estimate(Data):
     cost_usd: float
     seconds: float
     basis: Literal["history", "rough"]
+    before_edit: bool = Field(default=False, exclude_if=lambda before_edit: not before_edit)
+    """Some of the cost comes from runs that were made before the skill, a case or an option was edited."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,7 @@ def estimate(
         cost_usd=round(expected.cost, 4),
         seconds=round(expected.seconds, 1),
         basis="rough" if expected.rough else "history",
+        before_edit=expected.before_edit,
     )
 
 
@@ -113,7 +114,7 @@ def _count_ungraded(plan: Plan, finished: Sequence[StoredRun]) -> int:
 
 def _expect(plan: Plan, runs: _RunCounts, questions: int, role: Role, jobs: int) -> Expected:
     """The cost and time of all the work. However many jobs there are, it takes as long as its longest run."""
-    estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
+    estimator = CostEstimator(plan)
     steps = [(estimator.expected(item), count) for item, count in runs.to_make if count]
     if questions:
         steps.append((estimator.question(role), questions))
@@ -123,6 +124,7 @@ def _expect(plan: Plan, runs: _RunCounts, questions: int, role: Role, jobs: int)
         cost=sum(step.cost * count for step, count in steps),
         seconds=max(total_seconds / jobs, longest),
         rough=any(step.rough for step, _ in steps),
+        before_edit=any(step.before_edit for step, _ in steps),
     )
 
 

@@ -88,7 +88,8 @@ class MeteredModel:
         async with AsyncExitStack() as stack:
             if reservation is None:
                 await stack.enter_async_context(self.scheduler.consulting)
-                (ticket,) = await stack.enter_async_context(self.scheduler.admitted(self.work(role), QUESTION, runs=0))
+                admission = self.scheduler.admitted(self.work(role), QUESTION, is_run=False)
+                (ticket,) = await stack.enter_async_context(admission)
                 reservation = ticket.reservation
             before = reservation.spent
             with self.breaker.guard(self.name), self.costs.under_way(role, run, self.name):

@@ -28,7 +28,7 @@ from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.records import RunRecord, StoredRun, now
 from skill_evals.spending.budget import Reservation, Work
-from skill_evals.spending.cost_history import CostEstimator
+from skill_evals.spending.cost_history import ArmInputs, CostEstimator
 from skill_evals.spending.overrun import Step
 from skill_evals.spending.prices import flat_cost, token_prices
 from skill_evals.store.iteration import Iteration
@@ -65,11 +65,10 @@ class IterationRunner:
         self._budget = session.budget
         self._breaker = session.breaker
         self._state_overrun = session.state_overrun
-        self._works: dict[str | None, Work] = {}
         self._cache = RunCache(plan, iteration)
         # An iteration that did not record what its grades depend on cannot show that they still hold.
         self._keeps_grades = iteration.manifest().dependencies is not None
-        self._estimator = CostEstimator(plan.folder, plan.agent, plan.settings)
+        self._estimator = CostEstimator(plan)
         self._costs = session.costs(plan.settings, plan.manifest.skill, plan.folder, iteration.name)
         self._judge_name = model.name if model else None
         self.model = session.metered(model, self._costs) if model else None
@@ -88,7 +87,7 @@ class IterationRunner:
         """Every run that was asked for, graded. Those that errored are among them."""
         steps = []
         for request in requests:
-            specs = [RunSpec(self._plan, self.agent, request, arm) for arm in request.arms]
+            specs = self._specs(request)
             if request.until_majority:
                 steps += [partial(self._run_to_majority, spec) for spec in specs]
             else:
@@ -103,7 +102,7 @@ class IterationRunner:
         """The work that each request starts together, for stating the possible overrun. Empty without a budget."""
         if self._budget.limit is None:
             return []
-        return [(self._work(request.item), len(request.arms)) for request in requests]
+        return [self._work(self._specs(request)) for request in requests if request.arms]
 
     @contextmanager
     def expecting(self, requests: Sequence[RunRequest]) -> Iterator[None]:
@@ -124,7 +123,9 @@ class IterationRunner:
     @contextmanager
     def setting_aside(self, requests: Sequence[RunRequest]) -> Iterator[None]:
         """Keep other work from spending the part of the budget that these requests will need."""
-        self._budget.set_aside = [(self._work(each.item), len(each.arms) * len(each.numbers)) for each in requests]
+        self._budget.set_aside = [
+            (self._work(self._specs(each)), len(each.arms) * len(each.numbers)) for each in requests
+        ]
         try:
             yield
         finally:
@@ -143,13 +144,15 @@ class IterationRunner:
         round_number = 1 if self._budget.limit is None else number
         return Rank(round_number, -self._estimator.expected(item).seconds)
 
-    def _work(self, item: Case | Query) -> Work:
-        key = item.key if isinstance(item, Case) else None
-        if key not in self._works:
-            grading = self.model.work("judge") if self.model and self._estimator.questions(item) else None
-            capped = self._token_prices is not None
-            self._works[key] = self._estimator.work(item, self._judge_name, grading, capped)
-        return self._works[key]
+    def _specs(self, request: RunRequest) -> list[RunSpec]:
+        return [RunSpec(self._plan, self.agent, request, arm) for arm in request.arms]
+
+    def _work(self, specs: Sequence[RunSpec]) -> Work:
+        """The runs that start together, as the budget knows them."""
+        item = specs[0].request.item
+        arms = [ArmInputs(spec.arm.hash, spec.input_hash) for spec in specs]
+        grading = self.model.work("judge") if self.model and self._estimator.questions(item) else None
+        return self._estimator.work(item, arms, grading, capped=self._token_prices is not None)
 
     @cached_property
     def _token_prices(self) -> dict[str, float] | None:
@@ -218,9 +221,9 @@ class IterationRunner:
             finally:
                 scheduler.release(ticket)
 
-        work = self._work(request.item)
+        work = self._work(specs)
         rank = self._rank(number, request.item)
-        async with scheduler.admitted(work, rank, len(specs), self._step_name(request, number)) as tickets:
+        async with scheduler.admitted(work, rank, self._step_name(request, number)) as tickets:
             self._breaker.require_usable(self._judge_name)  # No more runs are bought once they cannot be graded.
             return await gather(partial(run_and_grade, *pair) for pair in zip(specs, tickets, strict=True))
 

@@ -49,6 +49,7 @@ class Ticket:
     step: int
     """The same for arms that start together. It breaks ties in rank by order of arrival."""
     is_run: bool
+    arm: str | None
     reservation: Reservation = field(init=False)
 
 
@@ -101,11 +102,11 @@ class Scheduler:
 
     @asynccontextmanager
     async def admitted(
-        self, work: Work, rank: Rank, runs: int, name: Hashable = None
+        self, work: Work, rank: Rank, name: Hashable = None, is_run: bool = True
     ) -> AsyncIterator[Sequence[Ticket]]:
-        """Wait until these runs, or with none a question, can start. Raises `CommandStopped` if they never can."""
+        """Wait until a run in each arm, or a question, can start. Raises `CommandStopped` if it never can."""
         step = next(self._arrivals)
-        tickets = [Ticket(work, rank, step, is_run=runs > 0) for _ in range(max(runs, 1))]
+        tickets = [Ticket(work, rank, step, is_run, arm) for arm in work.arms]
         self._expected.discard(name)
         try:
             await self._wait_in_queue(tickets)
@@ -206,7 +207,7 @@ class Scheduler:
         return min(len(tickets), self.jobs) <= self.jobs - len(self._running)
 
     def _admit(self, ticket: Ticket) -> Reservation:
-        ticket.reservation = self.budget.reserve(ticket.work, ticket.step)
+        ticket.reservation = self.budget.reserve(ticket.work, ticket.step, ticket.arm)
         self._admitted.add(ticket)
         if ticket.is_run:
             self._running.add(ticket)

@@ -18,7 +18,7 @@ from skill_evals.rendering.renderer import Renderer
 from skill_evals.settings import Settings
 from skill_evals.spending.budget import Budget
 from skill_evals.spending.costs import CostTracker
-from skill_evals.spending.overrun import Step, overrun_in_runs, overrun_of_questions, overrun_of_runs
+from skill_evals.spending.overrun import Overrun, Step, overrun_of_questions
 from skill_evals.spending.prices import ask_for_price, is_priced
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.wording import count, dollars
@@ -41,7 +41,7 @@ class Session:
         self.renderer = Renderer()
         self.resources.push_async_callback(self.renderer.aclose)
         self.breaker = CircuitBreaker()
-        self._overrun_stated = False
+        self._overrun = Overrun(self.budget)
         self._makes_runs = resumable
         self.executor: Executor = LocalExecutor()
         self._agents: dict[AgentConfig, PreparedAgent] = {}
@@ -140,15 +140,9 @@ class Session:
         return MeteredModel(model, costs, self.scheduler, self.breaker)
 
     def state_overrun(self, steps: Sequence[Step]) -> None:
-        """Say how far these steps may overrun the budget. It is said again only if more arms start together."""
-        budget = self.budget
-        jobs = self.scheduler.jobs
-        if budget.limit is None or not steps:
-            return
-        if not self._overrun_stated or any(arms > budget.possible_overrun for _, arms in steps):
-            budget.possible_overrun = max(budget.possible_overrun, overrun_in_runs(budget, steps, jobs))
-            self.progress.note_once(overrun_of_runs(budget, steps, jobs, asks_model=bool(self._models)))
-            self._overrun_stated = True
+        """Say how far these steps may overrun the budget, unless what was said before covers them."""
+        if self._overrun.cover(steps, self.scheduler.jobs):
+            self.progress.note_once(self._overrun.warning(self.scheduler.jobs, asks_model=bool(self._models)))
 
     async def _join_cluster(self, address: str, jobs: int | None) -> None:
         from skill_evals_runner.cluster import connect

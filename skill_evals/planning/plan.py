@@ -117,6 +117,7 @@ def new_plan(
         settings=recorded,
         flags=_kept_flags(settings.flags),
         env_hashes=_env_hashes(settings.env),
+        prices_hash=digest(repr(sorted(settings.prices.items()))) if settings.prices else None,
         cases=tuple(map(storable, cases)),
         case_hashes={case.key: fixtures.case_hash(case) for case in cases},
         dependencies=dependencies.read(skill.bundle, skill.neighbours, cases, queries),

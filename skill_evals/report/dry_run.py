@@ -36,6 +36,8 @@ def _one(estimate: Estimate) -> str:
     if estimate.may_confirm:
         lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
     lines.append(f"about {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
+    if estimate.before_edit:
+        lines.append("it uses prices from before an edit, so the real cost may be far from it")
     gain = estimate.smallest_gain
     if gain is not None:
         reach = f"is about {round(100 * gain)} points, with typical noise" if gain <= 1 else "is more than 100 points"

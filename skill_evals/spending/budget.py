@@ -26,15 +26,21 @@ class Work:
     case: str | None = None
     """Each case has a price of its own. Queries and questions are alike enough to share that of their kind."""
     own: float | None = None
-    """The most that this case cost in earlier iterations."""
+    """The most that it cost in earlier iterations, in those of its arms whose inputs are still the same."""
     dearest: float | None = None
-    """The same, for the whole kind."""
+    """The best guess without a price: the most that it cost before an edit, or else that any of its kind did."""
     priced: int = 0
-    """How many cases, queries or questions that figure rests on."""
+    """How many runs of queries `own` rests on."""
     grading: "Work | None" = None
     """The part of a run's cost that is the judge's."""
     capped: bool = False
     """The agent takes a ceiling."""
+    arms: tuple[str | None, ...] = (None,)
+    """The hash of the skill in each arm that starts. Each has its own price, since one may cost far more."""
+    new_arms: frozenset[str | None] = frozenset()
+    """Those that have not run with today's inputs, so that `own` says nothing about them."""
+    before_edit: bool = False
+    """`dearest` is from before an edit."""
 
 
 @dataclass(eq=False)
@@ -45,6 +51,7 @@ class Reservation:
     work: Work
     step: Hashable
     """Shared by the arms that start together, and by their further attempts."""
+    arm: str | None
     amount: float
     priced: bool
     ceiling: float | None = None
@@ -77,11 +84,12 @@ class Reservation:
 class _Prices:
     """What this command has learnt about one kind of work."""
 
-    by_case: dict[str | None, float] = field(default_factory=dict)
-    """The most that each has cost, even in an attempt that failed."""
-    settled: set[str | None] = field(default_factory=set)
-    """Those that have run to the end in every arm."""
-    learnt: int = 0
+    costs: dict[tuple[str | None, str | None], float] = field(default_factory=dict)
+    """The most that each case has cost in each arm, even in an attempt that failed."""
+    settled: set[tuple[str | None, str | None]] = field(default_factory=set)
+    """The cases and arms that have run to the end."""
+    learnt: Counter[str | None] = field(default_factory=Counter)
+    """By arm, how many cases, queries or questions have run to the end."""
     rise: float = 1
     """When a case turns out far dearer than its history, the others' histories are in doubt too."""
 
@@ -118,14 +126,15 @@ class Budget:
         return self.reported + sum(self.likely_cost(work) * number for work, number in self.unreported.items())
 
     def price(self, work: Work) -> float | None:
-        """The most that it has cost; None if it has never been seen."""
+        """The most that one of its runs has cost. None if any arm has never been seen with today's inputs."""
         prices = self._prices[work.kind]
-        earlier = work.dearest if work.case is None else work.own
-        if work.case in prices.settled:
-            return max(prices.by_case[work.case], earlier or 0)
-        if earlier is None:
+        seen = max(prices.costs.get((work.case, arm), 0) for arm in work.arms)
+        unsettled = {arm for arm in work.arms if (work.case, arm) not in prices.settled}
+        if not unsettled:
+            return max(seen, work.own or 0)
+        if work.own is None or unsettled & work.new_arms:
             return None
-        return max(prices.by_case.get(work.case, 0), earlier * prices.rise)
+        return max(seen, work.own * prices.rise)
 
     def likely_cost(self, work: Work) -> float:
         """Its price or, without one, at least a typical cost, since one cheap case says nothing about the next."""
@@ -174,8 +183,10 @@ class Budget:
         """The stop for a step of this cost that does not fit into what is left."""
         needed = _with_ceilings(work, cost)
         margin = ""
+        if work.before_edit and self.price(work) is None and self._dearest(work) == work.dearest:
+            margin = " by the prices from before the edit"
         if work.capped and cost <= left:
-            margin = f", or {dollars(needed)} with room under its ceilings"
+            margin += f", or {dollars(needed)} with room under its ceilings"
         kept = ""
         advice = self.advice if self.spent else "Raise --budget."
         if self._kept_back:
@@ -187,9 +198,10 @@ class Budget:
             cause=f"The budget of {dollars(self.limit)} ran out",
         )
 
-    def reserve(self, work: Work, step: Hashable) -> Reservation:
-        """Hold room for the work until it is closed."""
-        reservation = Reservation(self, work, step, HEADROOM * self.likely_cost(work), self.price(work) is not None)
+    def reserve(self, work: Work, step: Hashable, arm: str | None) -> Reservation:
+        """Hold room for one arm of the work until it is closed."""
+        amount = HEADROOM * self.likely_cost(work)
+        reservation = Reservation(self, work, step, arm, amount, priced=self.price(work) is not None)
         self._open.append(reservation)
         return reservation
 
@@ -217,29 +229,26 @@ class Budget:
             needed = reservation.spent + HEADROOM * self._grading_cost(reservation.work)
             reservation.amount = min(reservation.amount, needed)
         if reservation.spent:
-            self.learn(reservation.work, reservation.spent, whole=False)
+            self.learn(reservation.work, reservation.spent, reservation.arm, whole=False)
 
     def close(self, reservation: Reservation) -> None:
         """Give up the room that was held, and learn the price of the work."""
         self._open.remove(reservation)
-        # The baseline often ends first and costs least, so it is the last arm to end that settles the price.
-        other_arms = [other for other in self._open if other.step == reservation.step]
-        for arm in other_arms:
-            arm.whole &= reservation.whole
         if reservation.charged:  # Work that was refused or came from the cache says nothing about the price.
-            self.learn(reservation.work, reservation.spent, reservation.whole and not other_arms)
+            self.learn(reservation.work, reservation.spent, reservation.arm, reservation.whole)
 
-    def learn(self, work: Work, cost: float, whole: bool = True) -> None:
-        """Note what the work cost. Unless that is the `whole` cost, it is only a lower bound on the price."""
+    def learn(self, work: Work, cost: float, arm: str | None = None, whole: bool = True) -> None:
+        """Note what the work cost in one arm. Unless that is the `whole` cost, it is only a lower bound."""
         prices = self._prices[work.kind]
-        prices.by_case[work.case] = max(prices.by_case.get(work.case, 0), cost)
-        if work.own and cost > HEADROOM * work.own:
+        key = (work.case, arm)
+        prices.costs[key] = max(prices.costs.get(key, 0), cost)
+        if work.own and arm not in work.new_arms and cost > HEADROOM * work.own:
             prices.rise = max(prices.rise, cost / work.own)
         if whole:
-            is_new_price = work.case is None or self.price(work) is None
+            is_new_price = work.case is None or key not in prices.settled
             if is_new_price:
-                prices.learnt += 1
-            prices.settled.add(work.case)
+                prices.learnt[arm] += 1
+            prices.settled.add(key)
 
     @property
     def _kept_back(self) -> float:
@@ -258,10 +267,11 @@ class Budget:
 
     def _width(self, work: Work) -> int:
         """How many steps of this kind may be under way with no price of their own."""
-        return 1 + work.priced + self._prices[work.kind].learnt
+        learnt = self._prices[work.kind].learnt
+        return 1 + work.priced + min(learnt[arm] for arm in work.arms)
 
     def _dearest(self, work: Work) -> float | None:
-        costs = (work.dearest, *self._prices[work.kind].by_case.values())
+        costs = (work.dearest, *self._prices[work.kind].costs.values())
         return max((cost for cost in costs if cost is not None), default=None)
 
     def _grading_cost(self, work: Work) -> float:

@@ -1,64 +1,28 @@
 """What earlier iterations say about the cost and the time of the next run."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import NamedTuple
 
-from skill_evals.errors import InputError
 from skill_evals.judging import needs_judge
-from skill_evals.planning.agents import AgentConfig
-from skill_evals.records import Results, Role
-from skill_evals.settings import Settings
+from skill_evals.planning.plan import Plan
+from skill_evals.records import Role
 from skill_evals.spending.budget import Work
+from skill_evals.spending.cost_samples import CostSample, recent_samples
 from skill_evals.spending.prices import flat_cost
-from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Query
 
-RECENT = 3
 RECENT_QUESTIONS = 50
 
 
-@dataclass(frozen=True)
-class _CostSample:
-    """An earlier run."""
+class ArmInputs(NamedTuple):
+    """One arm of a case or a query, as a run's record would name it."""
 
-    case: str | None
-    cost: float | None
-    """The agent's, if it is known."""
-    judging: float
-    judge: str | None
-    seconds: float
-    finished: bool
-    """False if its ceiling stopped it, which shows only that the case costs more than that."""
-
-    @property
-    def kind(self) -> type:
-        return Query if self.case is None else Case
-
-
-@dataclass
-class _Summary:
-    """The earlier runs of cases, or of queries, whose cost is known. Queries are all under the key None."""
-
-    dearest: dict[str | None, float] = field(default_factory=dict)
-    finished: Counter[str | None] = field(default_factory=Counter)
-    dearest_judging: dict[str | None, float] = field(default_factory=dict)
-    """By the judge's model."""
-
-    @classmethod
-    def of(cls, runs: list[_CostSample]) -> "_Summary":
-        summary = cls()
-        for run in runs:
-            if run.cost is not None:
-                summary.dearest[run.case] = max(summary.dearest.get(run.case, 0), run.cost)
-                if run.finished:
-                    summary.finished[run.case] += 1
-            if run.judging:
-                summary.dearest_judging[run.judge] = max(summary.dearest_judging.get(run.judge, 0), run.judging)
-        return summary
+    skill_hash: str | None
+    input_hash: str
 
 
 @dataclass(frozen=True)
@@ -69,6 +33,8 @@ class Expected:
     seconds: float
     rough: bool = False
     """The cost is a typical figure, not this skill's."""
+    before_edit: bool = False
+    """The cost is that of runs from before an edit."""
 
 
 ROUGH_CASE = Expected(0.40, 120, rough=True)
@@ -79,43 +45,59 @@ ROUGH_USER_TURNS = 3
 
 
 class CostEstimator:
-    """Learns from the recent runs of one skill on one agent, in every study."""
+    """Learns from the recent runs of one skill on one agent, in every study.
 
-    def __init__(self, folder: SkillFolder, agent: AgentConfig, settings: Settings) -> None:
-        self._folder = folder
-        self._agent = agent
-        self._settings = settings
-        self._expected: dict[str | None, Expected] = {}
+    Any of them will do for an estimate. Only those with today's inputs give the budget a price.
+    """
 
-    def expected(self, item: Case | Query) -> Expected:
-        """The likely cost and time of one run, by this case's earlier runs or else by those of its kind."""
-        key = _key(item)
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._settings = plan.settings
+        self._flat = flat_cost(plan.agent, plan.settings.prices)
+        self._expected: dict[tuple[str | None, str | None], Expected] = {}
+
+    def expected(self, item: Case | Query, arm: str | None = None) -> Expected:
+        """The likely cost and time of one run, by this case's earlier runs or else by those of its kind.
+
+        With the name of an arm, it goes by the runs of that arm, if there are any.
+        """
+        key = (_key(item), arm)
         if key not in self._expected:
-            runs = self._samples.get(key) or self._samples.get(type(item), [])
-            self._expected[key] = self._expect(item, [run for run in runs if run.finished])
+            runs = [run for run in self._alike(item) if run.finished]
+            of_arm = [run for run in runs if run.record.arm == arm]
+            self._expected[key] = self._expect(item, of_arm or runs)
         return self._expected[key]
 
-    def work(self, item: Case | Query, judge: str | None, grading: Work | None, capped: bool) -> Work:
-        """What the budget reserves by. `grading` is the work of `judge`, if this item needs any."""
-        history = self._summaries[type(item)]
-        expected = self.expected(item).cost
-        if grading:
-            rough = ROUGH_QUESTION * self.questions(item)
-            grading = replace(grading, rough=history.dearest_judging.get(judge, rough))
-        work = Work((self._folder, self._agent, type(item)), expected, _key(item), grading=grading, capped=capped)
-        # A verdict that came from the cache, or from another judge, says nothing about the price of today's.
-        judge_is_new = grading is not None and judge not in history.dearest_judging
-        if judge_is_new or not history.dearest:
-            if flat_cost(self._agent, self._settings.prices) is None:
-                return work
-            return replace(work, dearest=expected)
-        judging = grading.rough if grading else 0
-        return replace(
-            work,
-            own=history.dearest[work.case] + judging if history.finished[work.case] else None,
-            dearest=max(history.dearest.values()) + judging,
-            priced=len(history.finished) if isinstance(item, Case) else history.finished.total(),
+    def work(self, item: Case | Query, arms: Sequence[ArmInputs], grading: Work | None, capped: bool) -> Work:
+        """What the budget reserves by, for runs in these arms. `grading` is the judge's work, if there is any."""
+        unchanged = {arm.skill_hash: self._unchanged(item, arm) for arm in arms}
+        runs = [run for of_arm in unchanged.values() for run in of_arm]
+        judging = 0.0
+        if grading and isinstance(item, Case):
+            judged = [run.judging for run in runs if run.is_judged_as(self._plan.manifest, item)]
+            judging = max(judged, default=0)
+            grading = replace(grading, rough=judging or self._guess_judging(item))
+        # A verdict that came from the cache says nothing about the price of today's.
+        if grading and not judging:
+            finished = dict.fromkeys(unchanged, 0)
+        else:
+            finished = {arm: sum(run.finished for run in of_arm) for arm, of_arm in unchanged.items()}
+        typical = self._typical(item).cost
+        work = Work(
+            kind=(self._plan.folder, self._plan.agent, type(item)),
+            rough=max(typical, self.expected(item).cost),
+            case=_key(item),
+            grading=grading,
+            capped=capped,
+            arms=tuple(arm.skill_hash for arm in arms),
+            new_arms=frozenset(arm for arm, number in finished.items() if not number),
+            priced=min(finished.values()) if isinstance(item, Query) else 0,
         )
+        if any(finished.values()):
+            work = replace(work, own=max(_agent_costs(runs)) + judging)
+        elif self._flat is not None and isinstance(item, Query):
+            work = replace(work, own=typical, new_arms=frozenset())
+        return self._with_guess(work, item)
 
     def questions(self, item: Case | Query) -> int:
         """How often a run is likely to ask the judge's model, for grades and as its user."""
@@ -127,77 +109,80 @@ class CostEstimator:
 
     def question(self, role: Role) -> Expected:
         """The likely cost of one request, by the latest ones in that role."""
-        calls = (call for call in self._folder.costs.read() if call.role == role)
+        calls = (call for call in self._plan.folder.costs.read() if call.role == role)
         costs = [call.cost_usd for call in calls if call.cost_usd is not None]
         if not costs:
             return Expected(ROUGH_QUESTION, 0, rough=True)
         return Expected(fmean(costs[-RECENT_QUESTIONS:]), 0)
 
-    def _expect(self, item: Case | Query, samples: list[_CostSample]) -> Expected:
-        rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
-        costs = [run.cost + run.judging for run in samples if run.cost is not None]
-        seconds = fmean(run.seconds for run in samples) if samples else rough.seconds
+    def _expect(self, item: Case | Query, samples: list[CostSample]) -> Expected:
+        current = [run for run in samples if not run.predates_edit(self._plan.manifest, item)]
+        samples = current or samples
+        typical = self._typical(item)
+        seconds = fmean(run.seconds for run in samples) if samples else typical.seconds
+        costs = [run.record.cost_usd + run.judging for run in samples if run.record.cost_usd is not None]
         if costs:
-            return Expected(fmean(costs), seconds)
-        flat = flat_cost(self._agent, self._settings.prices)
-        judging = ROUGH_QUESTION * self.questions(item)
-        return Expected(judging + (rough.cost if flat is None else flat), seconds, rough=True)
+            return Expected(fmean(costs), seconds, before_edit=not current)
+        return replace(typical, seconds=seconds)
+
+    def _typical(self, item: Case | Query) -> Expected:
+        """What is assumed with no history."""
+        rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
+        agent = rough.cost if self._flat is None else self._flat
+        return replace(rough, cost=agent + ROUGH_QUESTION * self.questions(item))
+
+    def _with_guess(self, work: Work, item: Case | Query) -> Work:
+        """The work, with what it is likely to cost while it has no price."""
+        costs = _agent_costs(self._alike(item))
+        if costs:
+            judging = work.grading.rough if work.grading else 0
+            return replace(work, dearest=max(costs) + judging, before_edit=self.expected(item).before_edit)
+        if self._flat is not None:
+            return replace(work, dearest=self._typical(item).cost)
+        return work
+
+    def _guess_judging(self, case: Case) -> float:
+        """The most that today's judge has cost for such a run, and at least a typical cost."""
+        judge = self._plan.manifest.judge_model
+        costs = [run.judging for run in self._alike(case) if run.manifest.judge_model == judge]
+        return max([ROUGH_QUESTION * self.questions(case), *costs])
+
+    def _unchanged(self, item: Case | Query, arm: ArmInputs) -> list[CostSample]:
+        """The runs of known cost that had this arm's inputs. A query shares the price of those that ran beside it."""
+        runs = self._by_inputs.get(arm.input_hash, [])
+        if isinstance(item, Query):
+            iterations = {run.manifest.created_at for run in runs}
+            beside = [run for run in self._alike(item) if run.manifest.created_at in iterations]
+            runs = [run for run in beside if run.record.skill_hash == arm.skill_hash]
+        prices_hash = self._plan.manifest.prices_hash
+        return [run for run in runs if run.record.cost_usd is not None and run.manifest.prices_hash == prices_hash]
+
+    def _alike(self, item: Case | Query) -> list[CostSample]:
+        """The runs of this case, whatever was edited since, or else those of its kind."""
+        return self._by_case.get(_key(item)) or [run for run in self._samples if run.kind is type(item)]
 
     @cached_property
-    def _summaries(self) -> dict[type, _Summary]:
-        return {kind: _Summary.of(self._samples.get(kind, [])) for kind in (Case, Query)}
+    def _samples(self) -> list[CostSample]:
+        return recent_samples(self._plan)
 
     @cached_property
-    def _samples(self) -> dict[object, list[_CostSample]]:
-        """The runs of the recent iterations, by case key and also by kind: `Case` or `Query`."""
-        samples: dict[object, list[_CostSample]] = defaultdict(list)
-        taken = Counter[type]()
-        stored = self._folder.readable_iterations("[!.]*")
-        for iteration, manifest in sorted(stored, key=lambda pair: pair[1].created_at, reverse=True):
-            # Each kind has its own window, so that a day's work on triggers does not push the cases out.
-            kinds = {type(item) for item in (*manifest.cases, *manifest.queries) if taken[type(item)] < RECENT}
-            if not (kinds and self._agent.made(manifest)):
-                continue
-            runs = [run for run in self._samples_in(iteration) if run.kind in kinds]
-            for run in runs:
-                samples[run.kind].append(run)
-                if run.case:
-                    samples[run.case].append(run)
-            taken.update({run.kind for run in runs if run.finished})
-        return samples
+    def _by_case(self) -> dict[str | None, list[CostSample]]:
+        """Queries are all under the key None."""
+        runs = defaultdict(list)
+        for run in self._samples:
+            runs[run.record.case].append(run)
+        return runs
 
-    def _samples_in(self, iteration: Iteration) -> Iterator[_CostSample]:
-        """The iteration's runs that say something about cost. An estimate can do without a damaged iteration."""
-        try:
-            results = iteration.results()
-        except InputError:
-            return
-        judging = self._judging_costs(results)
-        for run in results.runs:
-            record = run.record
-            if record.seconds is None or (record.failure and record.failure.kind != "ceiling"):
-                continue
-            yield _CostSample(
-                case=record.case,
-                cost=record.cost_usd,
-                judging=judging[run.id],
-                judge=results.manifest.judge_model,
-                seconds=record.seconds,
-                finished=not record.failure,
-            )
+    @cached_property
+    def _by_inputs(self) -> dict[str | None, list[CostSample]]:
+        runs = defaultdict(list)
+        for run in self._samples:
+            runs[run.record.input_hash].append(run)
+        return runs
 
-    def _judging_costs(self, results: Results) -> defaultdict[str | None, float]:
-        """What the judge's model is known to have cost for each run, scaled to today's number of votes."""
-        votes = self._settings.judge_votes / results.manifest.settings.get("judge_votes", 1)
-        costs = defaultdict[str | None, float](float)
-        for call in results.calls:
-            if call.cost_usd is None:
-                continue
-            if call.role == "judge":
-                costs[call.run] += votes * call.cost_usd
-            elif call.role == "user":
-                costs[call.run] += call.cost_usd
-        return costs
+
+def _agent_costs(runs: Sequence[CostSample]) -> list[float]:
+    return [run.record.cost_usd for run in runs if run.record.cost_usd is not None]
 
 
 def _key(item: Case | Query) -> str | None:

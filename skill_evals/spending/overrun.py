@@ -5,43 +5,76 @@ from collections.abc import Sequence
 from skill_evals.spending.budget import HEADROOM, Budget, Work
 from skill_evals.wording import count, dollars
 
-Step = tuple[Work, int]
-"""Some work, and how many arms start on it together."""
+Step = Work
+"""Work whose arms start together."""
+ABOUT = 1.5
+"""A price that was stated is stated again once it has grown by this factor."""
 
 
-def overrun_in_runs(budget: Budget, steps: Sequence[Step], jobs: int) -> int:
-    """How many runs may go over: a step that starts alone, or as many with no price yet as the budget has room for."""
-    largest_step = max((arms for _, arms in steps), default=1)
-    unpriced = [budget.likely_cost(work) for work, _ in steps if budget.price(work) is None]
-    if not unpriced:
-        at_once = 0
-    elif max(unpriced) == 0:
-        at_once = jobs
-    else:
-        room = (budget.limit or 0) / (HEADROOM * max(unpriced))
-        at_once = int(min(room, jobs))
-    return max(at_once, largest_step, 1)
+class Overrun:
+    """What the user has been told about a command's runs. Later rounds may bring arms and prices that go beyond it."""
 
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._is_stated = False
+        self._capped = True
+        self._price: float | None = 0
+        """Of the dearest run; None once any run has had no price."""
 
-def overrun_of_runs(budget: Budget, steps: Sequence[Step], jobs: int, asks_model: bool) -> str:
-    """The warning for a command that makes runs."""
-    runs = budget.possible_overrun
-    under_way = count(max(jobs, runs), "run")
-    judge = " What the judge's model is asked for work that has started comes on top." if asks_model else ""
-    unreported = "An attempt that dies before it reports its cost is counted as a usual one."
-    if all(work.capped for work, _ in steps):
+    def cover(self, steps: Sequence[Step], jobs: int) -> bool:
+        """Take in steps that are about to be queued. Returns whether the user needs a new warning."""
+        budget = self._budget
+        if budget.limit is None or not steps:
+            return False
+        before = self.warning(jobs, asks_model=False) if self._is_stated else None
+        self._is_stated = True
+        self._capped &= all(work.capped for work in steps)
+        largest_step = max(len(work.arms) for work in steps)
+        budget.possible_overrun = max(budget.possible_overrun, largest_step)
+        if self._price is not None:
+            self._price = self._price_to_state(steps, self._price)
+            # This is set by the first steps with no price. Cheaper ones must not make more room for those.
+            budget.possible_overrun = max(budget.possible_overrun, self._unpriced_at_once(steps, jobs))
+        return self.warning(jobs, asks_model=False) != before
+
+    def warning(self, jobs: int, asks_model: bool) -> str:
+        """The warning for all the steps so far."""
+        limit = dollars(self._budget.limit)
+        runs = self._budget.possible_overrun
+        under_way = count(max(jobs, runs), "run")
+        judge = " What the judge's model is asked for work that has started comes on top." if asks_model else ""
+        unreported = "An attempt that dies before it reports its cost is counted as a usual one."
+        if self._capped:
+            return (
+                f"Budget {limit}. Each run gets a ceiling on its cost, so the possible overrun is the last "
+                f"model request of each run under way, which is up to {under_way}.{judge} {unreported}"
+            )
+        size = ", whose price is not known yet" if self._price is None else f" (about {dollars(runs * self._price)})"
         return (
-            f"Budget {dollars(budget.limit)}. Each run gets a ceiling on its cost, so the possible overrun is the last "
-            f"model request of each run under way, which is up to {under_way}.{judge} {unreported}"
+            f"Budget {limit}. Runs that have started always finish, so the possible overrun is "
+            f"{count(runs, 'run')}{size}. Should prices more than triple, it is all that are under way, which is up to "
+            f"{under_way}.{judge} {unreported}"
         )
-    prices = [budget.price(work) for work, _ in steps]
-    known = [price for price in prices if price is not None]
-    size = f" (about {dollars(runs * max(known))})" if known == prices else ", whose price is not known yet"
-    return (
-        f"Budget {dollars(budget.limit)}. Runs that have started always finish, so the possible overrun is "
-        f"{count(runs, 'run')}{size}. Should prices more than triple, it is all that are under way, which is up to "
-        f"{under_way}.{judge} {unreported}"
-    )
+
+    def _price_to_state(self, steps: Sequence[Step], stated: float) -> float | None:
+        dearest = 0.0
+        for work in steps:
+            price = self._budget.price(work)
+            if price is None:
+                return None
+            dearest = max(dearest, price)
+        return dearest if dearest > ABOUT * stated else stated
+
+    def _unpriced_at_once(self, steps: Sequence[Step], jobs: int) -> int:
+        """How many runs with no price yet the budget has room for."""
+        budget = self._budget
+        costs = [budget.likely_cost(work) for work in steps if budget.price(work) is None]
+        if not costs:
+            return 0
+        if max(costs) == 0:
+            return jobs
+        room = (budget.limit or 0) / (HEADROOM * max(costs))
+        return int(min(room, jobs))
 
 
 def overrun_of_questions(budget: Budget, jobs: int) -> str:

@@ -21,7 +21,7 @@ def scheduler(jobs, budget=None, wait=False):
 
 
 async def run(queue, attempt, case="1", retries=2):
-    async with queue.admitted(Work("tea", 1, case), Rank(1, 0), runs=1) as (ticket,):
+    async with queue.admitted(Work("tea", 1, case), Rank(1, 0)) as (ticket,):
         await queue.run_with_retries(ticket, "agent", attempt, retries)
 
 
@@ -113,7 +113,8 @@ def test_first_runs_go_before_repeats_however_late_they_are_queued(turns):
     async def step(queue, skill, number):
         for _ in range(turns if skill == "late" else 0):
             await anyio.sleep(0)
-        async with queue.admitted(Work(skill, 1, "1", own=1), Rank(number, 0), runs=2, name=(skill, number)):
+        work = Work(skill, 1, "1", own=1, arms=("with", None))
+        async with queue.admitted(work, Rank(number, 0), name=(skill, number)):
             started.append(number)
 
     async def main():

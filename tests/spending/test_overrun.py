@@ -15,7 +15,7 @@ from skill_evals.execution.tasks import gather
 from skill_evals.execution.usage_limit import UsageLimit
 from skill_evals.progress import Progress
 from skill_evals.spending.budget import LEAST_CEILING, Budget, Work
-from skill_evals.spending.overrun import overrun_in_runs, overrun_of_runs
+from skill_evals.spending.overrun import Overrun
 from skill_evals_runner.job import Failure, Outcome
 from tests.support.project import case
 
@@ -42,11 +42,11 @@ class Simulation:
             history = {key: price for key, price in prices.items() if chance.random() < known}
             for key, price in prices.items():
                 earlier = {"own": history.get(key), "dearest": max(history.values(), default=None)}
-                work = Work(skill, ROUGH, key, priced=len(history), capped=capped, **earlier)
+                work = Work(skill, ROUGH, key, capped=capped, arms=tuple("abc"[: self.arms]), **earlier)
                 self.prices[work] = price * (chance.uniform(1, 30) if self.tripled else 1)
-        steps = [(work, self.arms) for work in self.prices]
-        self.budget.possible_overrun = overrun_in_runs(self.budget, steps, self.jobs)
-        self.said = overrun_of_runs(self.budget, steps, self.jobs, asks_model=False)
+        overrun = Overrun(self.budget)
+        overrun.cover(list(self.prices), self.jobs)
+        self.said = overrun.warning(self.jobs, asks_model=False)
 
     async def run(self):
         queue = Scheduler(self.jobs, self.budget, UsageLimit(False, True, Progress()))
@@ -66,7 +66,7 @@ class Simulation:
             finally:
                 queue.release(ticket)
 
-        async with queue.admitted(work, Rank(number, 0), self.arms, (work, number)) as tickets:
+        async with queue.admitted(work, Rank(number, 0), (work, number)) as tickets:
             await gather(partial(arm, ticket) for ticket in tickets)
 
     async def _attempt(self, ticket):
