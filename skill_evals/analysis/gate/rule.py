@@ -9,6 +9,7 @@ from skill_evals.analysis.gate.coverage import Coverage, coverage
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
+from skill_evals.analysis.gate.regression_checks import against_older
 from skill_evals.analysis.gate.trigger_change import TriggerChange, trigger_changes
 from skill_evals.analysis.scores import CaseRuns, by_case
 from skill_evals.analysis.triggers import Triggers, triggers
@@ -59,7 +60,7 @@ def gate(evidence: Evidence, reference: Reference, policy: Policy) -> Gate:
     # 1. It must not have fallen from the old version or the pin, in its cases or in its queries.
     if evidence.comparison:
         basis.append(evidence.comparison.against)
-        found += checks.against_older(evidence.comparison)
+        found += against_older(evidence.comparison)
     elif evidence.covered and evidence.covered.queries:
         basis.append("pin")
     if basis:
