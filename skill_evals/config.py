@@ -163,6 +163,9 @@ class Config:
             first = error.errors()[0]
             key = ".".join(part.rstrip("_") for part in first["loc"] if isinstance(part, str))
             reason = "no such setting" if first["type"] == "unexpected_keyword_argument" else first["msg"]
+            if first["loc"][0] == "runs":  # The library reports on each of its two types.
+                key = "runs"
+                reason = "Input should be auto, or a whole number from 1 to 1000"
             raise InputError(f"{place(key)}: {reason} (got {first['input']!r})") from error
         return layer
 

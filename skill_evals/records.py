@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, computed_field
 
 from skill_evals.errors import CommandStopped, StopKind
-from skill_evals.settings import OPTIONS, Context, Thresholds
+from skill_evals.settings import DEFAULT_MAX_RUNS, OPTIONS, Context, Thresholds
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.data import Data
 from skill_evals_runner.job import Failure, Status
@@ -17,6 +17,7 @@ WITHOUT_SKILL = "without_skill"
 OLD_SKILL = "old_skill"
 
 Purpose = Literal["requested", "confirmation", "reused"]
+Design = Literal["fixed", "rounds", "lazy"]
 Weight = Annotated[float, Field(exclude_if=lambda weight: weight == 1)]
 Role = Literal["agent", "judge", "optimizer", "user"]
 
@@ -380,6 +381,12 @@ class Manifest(Versioned):
     judge_model: str | None = None
     suite_hash: str | None = None
     runs: int
+    """The most that a query gets and, if `sampling` is `fixed`, what each arm of a case gets."""
+    sampling: Design = "fixed"
+    """How a case's runs are chosen: a fixed number, rounds of pairs until the verdict is plain, or the new version
+    first and more only where it failed."""
+    max_runs: int = DEFAULT_MAX_RUNS
+    """The most that an arm of a case gets, apart from confirmation, unless `sampling` is `fixed`."""
     activation: str = "forced"
     context: Context = "skill"
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -435,6 +442,17 @@ class Manifest(Versioned):
     def runner(self) -> tuple[str, str | None]:
         """The agent and the model that were asked for."""
         return self.provenance.agent, self.settings.get("model")
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """The with-skill arm and, if there is one, the baseline."""
+        return (WITH_SKILL, self.baseline_arm) if self.baseline_arm else (WITH_SKILL,)
+
+    @property
+    def first_fresh_run(self) -> int:
+        """The number of a case's first confirmation run, which is above that of any other run that it may get."""
+        most = self.runs if self.sampling == "fixed" else max(self.runs, self.max_runs)
+        return most + 1
 
     def option(self, key: str) -> Any:
         """The value of an option, as JSON. One that did not exist yet was at its default."""

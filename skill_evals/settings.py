@@ -12,10 +12,13 @@ from annotated_types import Ge, Gt, Le
 T = TypeVar("T")
 Share = Annotated[float, Ge(0), Le(1)]
 Amount = Annotated[float, Ge(0)]
+RunCount = Annotated[int, Ge(1), Le(1000)]
 Context = Literal["skill", "plugin"]
 ContextChoice = Literal["auto", "skill", "plugin"]
 
 DEFAULT_JUDGE_MODEL = "claude-sonnet-5-5"
+DEFAULT_MAX_RUNS = 6
+_USUAL_REPEATS = 3
 _STRICT = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
 
 
@@ -117,7 +120,7 @@ class Settings:
     held_out: Annotated[int, Ge(10), Le(90)] = option(
         40, "optimize improve", "Queries or cases kept for the final test, unless the suite says which.", "PERCENT",
         affects="results")
-    held_out_runs: Annotated[int, Ge(1), Le(1000)] | None = option(
+    held_out_runs: RunCount | None = option(
         None, "optimize improve", "Runs of each held-out query or case, on each side. Default: --runs, raised to as "
         "many as 6 if few are held out.", "N", affects="results")
     rounds: Annotated[int, Ge(1), Le(20)] = option(
@@ -168,8 +171,12 @@ class Settings:
         "NAME:MODEL fixes its model. Repeat for a matrix.", "NAME")
     model: tuple[str, ...] = option((), "AGENT", "The agent's model. Repeat for a matrix.", "NAME", commas=True)
     agent_option: tuple[str, ...] = option((), "AGENT", "A setting of the agent's adapter. Repeatable.", "KEY=VALUE")
-    runs: Annotated[int, Ge(1), Le(1000)] = option(
-        3, "AGENT", "Runs per case and arm, and at most per query.", "N", affects="results")
+    runs: RunCount | Literal["auto"] = option(
+        "auto", "AGENT", "Runs per case and arm, and at most per query. auto buys only those that the answer needs.",
+        "auto|N", affects="results")
+    max_runs: Annotated[int, Ge(1), Le(100)] = option(
+        DEFAULT_MAX_RUNS, "run", "The most runs an arm that --runs auto gives a case, apart from confirmation.", "N",
+        affects="results")
     jobs: Annotated[int, Ge(1), Le(1024)] | None = option(
         None, "AGENT GRADING", "Runs at once. Default: 8, or what fits in memory.", "N", scope="command")
     timeout: Annotated[float, Gt(0)] = option(600.0, "AGENT", "The deadline for one run.", "SECONDS", affects="runs")
@@ -242,6 +249,11 @@ class Settings:
     prices: dict[str, Price] = field(default_factory=dict, metadata={"commands": "", "help": "By model or agent."})
     flags: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Those of the options that were given on the command line. It is no option itself."""
+
+    @property
+    def repeats(self) -> int:
+        """`--runs` as a number, for queries and for the studies that do not adapt it."""
+        return _USUAL_REPEATS if self.runs == "auto" else self.runs
 
 
 OPTIONS = {

@@ -18,6 +18,7 @@ from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.routing import Routing, routing
+from skill_evals.analysis.sampling.schedule import Sampling, sampling
 from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
 from skill_evals.analysis.triggers import Triggers
@@ -77,6 +78,7 @@ class Benchmark(Versioned):
     stop: Stop | None = None
     absent_runs: int = 0
     """Planned and never made."""
+    sampling: Sampling = Sampling()
     status: Status = Status()
     verdict: Verdict
     pass_rate: float | None = None
@@ -178,6 +180,7 @@ def analyse(
         stopped=manifest.stopped,
         stop=manifest.stop,
         absent_runs=absent,
+        sampling=sampling(results),
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
         gate=gated,

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from skill_evals.analysis import stats
 from skill_evals.changes.measured import MeasuredCase, numbered
-from skill_evals.records import WITH_SKILL, CaseDependencies, Grade, Results, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, CaseDependencies, Grade, Results, StoredRun
 from skill_evals.suites.model import Case
 
 T = TypeVar("T")
@@ -133,6 +133,10 @@ class ArmRuns:
         return rates(self.marks)
 
     @property
+    def last_number(self) -> int:
+        return max((run.record.number for run in self.runs), default=0)
+
+    @property
     def absent(self) -> int:
         return max(0, self.planned - len(self.runs))
 
@@ -175,15 +179,19 @@ class CaseRuns:
     new: ArmRuns
     """The with-skill runs that the user asked for."""
     base: ArmRuns
+    first_fresh_run: int
+    """The number at which confirmation runs begin."""
     fresh_new: ArmRuns = field(default_factory=ArmRuns)
     """Confirmation runs, as are `fresh_old`."""
     fresh_old: ArmRuns = field(default_factory=ArmRuns)
+    probes: ArmRuns = field(default_factory=ArmRuns)
+    """Runs of the older version that the lazy gate made because this case failed. They are no sample of its rate."""
     dependencies: CaseDependencies | None = None
     input_hash: str | None = None
 
     @property
     def arms(self) -> tuple[ArmRuns, ...]:
-        return self.new, self.base, self.fresh_new, self.fresh_old
+        return self.new, self.base, self.fresh_new, self.fresh_old, self.probes
 
     @property
     def label(self) -> str:
@@ -199,8 +207,8 @@ class CaseRuns:
     def without(self, assertions: Collection[str]) -> "CaseRuns":
         """The same runs, as if these assertions had never been graded."""
         names = {name: name for name in self.measured.assertions if name not in assertions}
-        new, base, fresh_new, fresh_old = (arm.narrowed(names) for arm in self.arms)
-        return replace(self, new=new, base=base, fresh_new=fresh_new, fresh_old=fresh_old)
+        new, base, fresh_new, fresh_old, probes = (arm.narrowed(names) for arm in self.arms)
+        return replace(self, new=new, base=base, fresh_new=fresh_new, fresh_old=fresh_old, probes=probes)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -227,18 +235,36 @@ def by_case(results: Results) -> list[CaseRuns]:
     """An iteration's runs, sorted by case and arm."""
     manifest = results.manifest
     planned = 0 if manifest.kind == "imported" else manifest.runs
-    cases = sort_runs(manifest.cases, results.runs, planned, WITH_SKILL, manifest.baseline_arm)
+    # The lazy gate may run a pinned version, which is no baseline.
+    other_arm = OLD_SKILL if manifest.sampling == "lazy" else manifest.baseline_arm
+    cases = sort_runs(manifest.cases, results.runs, planned, WITH_SKILL, other_arm)
     for case in cases:
+        case.first_fresh_run = manifest.first_fresh_run
         case.dependencies = manifest.dependencies.cases.get(case.case.key)
         case.input_hash = manifest.case_hashes.get(case.case.key)
+        if manifest.sampling == "lazy":
+            case.probes = ArmRuns(runs=case.base.runs)
+            case.base = ArmRuns()
+    if manifest.sampling != "fixed":
+        _plan_what_was_begun(cases, has_pairs=manifest.sampling == "rounds")
     return cases
+
+
+def _plan_what_was_begun(cases: Sequence[CaseRuns], has_pairs: bool) -> None:
+    """Under `--runs auto`, a run is missing only if it is a case's first, or the rest of its round was made."""
+    for case in cases:
+        rounds = max(1, case.base.last_number)
+        case.base.planned = rounds if has_pairs else 0
+        case.new.planned = max(rounds, case.new.last_number)
 
 
 def sort_runs(
     cases: Sequence[Case], runs: Iterable[StoredRun], planned: int, new_arm: str, base_arm: str | None
 ) -> list[CaseRuns]:
     """Sort the runs of two arms by case. `planned` is how many each arm was to get, apart from confirmation."""
-    by_key = {case.key: CaseRuns(case, ArmRuns(planned), ArmRuns(planned if base_arm else 0)) for case in cases}
+    by_key = {}
+    for each in cases:
+        by_key[each.key] = CaseRuns(each, ArmRuns(planned), ArmRuns(planned if base_arm else 0), planned + 1)
     for run in sorted(runs, key=lambda run: run.record.number):
         record = run.record
         if record.case is None or record.case not in by_key:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from skill_evals.execution.reuse import RunCache
 from skill_evals.execution.run_spec import RunRequest, RunSpec
-from skill_evals.execution.runner import runs_to_majority
 from skill_evals.judging import needs_judge
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
@@ -96,10 +95,7 @@ def _count_runs(
                 unclaimed[_key(request.item)] -= 1
             else:
                 reused += 1
-        wanted = len(request.numbers)
-        settled = request.until_majority and not runs_to_majority(spec.plan.manifest.skill, records, wanted)
-        if not settled:
-            to_make.append((request.item, wanted - len(records)))
+        to_make.append((request.item, len(request.numbers) - len(records)))
     for item, most in further.runs:
         to_make.append((item, max(0, most - unclaimed[_key(item)])))
     return _RunCounts(to_make, reused)

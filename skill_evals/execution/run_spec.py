@@ -37,10 +37,8 @@ class RunRequest:
 
     item: Case | Query
     arms: Sequence[Arm]
-    numbers: range
+    numbers: Sequence[int]
     purpose: Purpose = "requested"
-    until_majority: bool = False
-    """Stop repeating a query once its majority cannot change."""
     fresh: bool = False
     """Take no run from another iteration, even under `--reuse`."""
 

@@ -11,7 +11,6 @@ from functools import cached_property, partial
 
 import anyio
 
-from skill_evals.analysis.triggers import majority
 from skill_evals.errors import CommandStopped
 from skill_evals.execution.baseline_leak import fail_if_leaked
 from skill_evals.execution.grader import IterationGrader
@@ -26,7 +25,7 @@ from skill_evals.execution.user_model import play_user
 from skill_evals.llm import Model
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
-from skill_evals.records import RunRecord, StoredRun, now
+from skill_evals.records import StoredRun, now
 from skill_evals.spending.budget import Reservation, Work
 from skill_evals.spending.cost_history import ArmInputs, CostEstimator
 from skill_evals.spending.overrun import Step
@@ -88,11 +87,8 @@ class IterationRunner:
         steps = []
         for request in requests:
             specs = self._specs(request)
-            if request.until_majority:
-                steps += [partial(self._run_to_majority, spec) for spec in specs]
-            else:
-                self.progress.planned(len(request.numbers) * len(specs))
-                steps += [partial(self._run_arms, specs, number) for number in request.numbers]
+            self.progress.planned(len(request.numbers) * len(specs))
+            steps += [partial(self._run_arms, specs, number) for number in request.numbers]
         self._state_overrun(self.budget_steps(requests))
         with self.expecting(requests):
             made = [run for runs in await gather(steps) for run in runs]
@@ -109,11 +105,8 @@ class IterationRunner:
         """Hold back all work until these have been asked for, so that rank alone decides what goes first."""
         names: list[Hashable] = []
         for request in requests:
-            if not request.arms:
-                continue
-            # Whether a query is repeated depends on its results, so only its first run is sure to come.
-            numbers = request.numbers[:1] if request.until_majority else request.numbers
-            names += [self._step_name(request, number) for number in numbers]
+            if request.arms:
+                names += [self._step_name(request, number) for number in request.numbers]
         self._scheduler.expect(names)
         try:
             yield
@@ -165,17 +158,6 @@ class IterationRunner:
         if agent.info.reports_cost:
             return {}
         return token_prices(self._settings.prices, agent.provenance.model, agent.config.name)
-
-    async def _run_to_majority(self, spec: RunSpec) -> list[StoredRun]:
-        """Repeat a query until further runs could not change its majority."""
-        runs: list[StoredRun] = []
-        numbers = spec.request.numbers
-        while count := runs_to_majority(self._plan.manifest.skill, [run.record for run in runs], len(numbers)):
-            self.progress.planned(count)
-            next_numbers = numbers[len(runs) : len(runs) + count]
-            for more in await gather(partial(self._run_arms, [spec], number) for number in next_numbers):
-                runs += more
-        return runs
 
     async def _run_arms(self, specs: Sequence[RunSpec], number: int) -> list[StoredRun]:
         """The run with this number in each arm. Those that are not stored yet start together."""
@@ -300,11 +282,3 @@ class IterationRunner:
 
     def _label(self, run_id: str) -> str:
         return f"{self.iteration.path.parent.name}/{self.iteration.name}/{run_id}"
-
-
-def runs_to_majority(skill: str, records: Sequence[RunRecord], limit: int) -> int:
-    """The fewest further runs of a query that could settle its majority, within `limit` runs in all."""
-    fired = [skill in record.triggered for record in records if not record.failure]
-    leading = max(fired.count(True), fired.count(False))
-    runs_left = limit - len(records)
-    return max(0, min(runs_left, majority(limit) - leading))

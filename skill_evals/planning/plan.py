@@ -111,7 +111,8 @@ def new_plan(
         judge=backend_name(settings) if judge_model else None,
         judge_model=judge_model,
         suite_hash=fixtures.suite_hash(cases, queries),
-        runs=settings.runs,
+        runs=settings.repeats,
+        max_runs=settings.max_runs,
         activation="auto" if skill.suite.skill.is_plugin or chosen else settings.activation,
         context=skill.layout.context,
         settings=recorded,
@@ -138,7 +139,8 @@ def recorded_options(settings: Settings, command: str) -> dict[str, Any]:
     """The options that affect results, as JSON. Those of `run` apply to every study, since a file can set them."""
     commands = f"{command} run AGENT GRADING CASES MODEL STUDY"
     options = [option for option in OPTIONS.values() if option.affects != "nothing" and option.is_for(commands)]
-    return {option.key: option.as_json(getattr(settings, option.name)) for option in options}
+    recorded = {option.key: option.as_json(getattr(settings, option.name)) for option in options}
+    return recorded | {"runs": settings.repeats}  # Whether they adapt is the manifest's `sampling`.
 
 
 def judge_model_for(cases: Sequence[Case], settings: Settings) -> str | None:

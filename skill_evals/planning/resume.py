@@ -13,7 +13,7 @@ from skill_evals.planning.agents import AgentConfig, agent_configs
 from skill_evals.planning.plan import Plan, prefix_of
 from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
-from skill_evals.records import Manifest, Pin
+from skill_evals.records import Design, Manifest, Pin
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -66,6 +66,12 @@ def pin_when_resumed(kind: str, pin: Pin, folder: SkillFolder, agent: AgentConfi
     )
     is_of_this_version = manifest.version is not None and manifest.version.hash == pin.version.hash
     return manifest.pin if is_pinned_since and is_of_this_version else pin
+
+
+def sampling_when_resumed(kind: str, folder: SkillFolder, agent: AgentConfig, settings: Settings) -> Design | None:
+    """The design of the iteration that `--resume` goes on with, which `--runs auto` keeps whatever else is given."""
+    found = _latest(folder, kind, agent, settings) if settings.resume and settings.runs == "auto" else None
+    return found[1].sampling if found else None
 
 
 def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
@@ -138,8 +144,10 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
 
 def _changed_options(stored: Manifest, planned: Manifest) -> list[str]:
     changes = []
+    is_now_fixed = planned.sampling == "fixed" and stored.sampling != "fixed"
     for key, value in planned.settings.items():
+        was = "auto" if key == "runs" and is_now_fixed else stored.option(key)
         is_known = key in stored.settings or key in OPTIONS
-        if is_known and stored.option(key) != value:
-            changes.append(f"--{key.replace('_', '-')} changed from {shown(stored.option(key))} to {shown(value)}")
+        if is_known and was != value:
+            changes.append(f"--{key.replace('_', '-')} changed from {shown(was)} to {shown(value)}")
     return changes

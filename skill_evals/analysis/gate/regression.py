@@ -202,17 +202,9 @@ def regression(
 def fresh_runs_wanted(
     cases: Sequence[CaseRuns], reference: Reference, policy: Policy, covered: Coverage | None = None
 ) -> dict[str, int]:
-    """By case key, how many fresh runs each arm should have by now. Make them and ask again, until nothing changes.
-
-    Those that exist are among them, so that one that errored is made again on `--resume`.
-    """
-    wanted = {}
-    for pair, decision in _decisions(case_pairs(cases, policy, covered), reference, policy):
-        if decision:
-            case = pair.case
-            made = [run.record.number - case.new.planned for run in (*case.fresh_new.runs, *case.fresh_old.runs)]
-            wanted[case.case.key] = max([decision.runs, *made])
-    return wanted
+    """By case key, how many fresh runs each arm should have by now."""
+    decisions = _decisions(case_pairs(cases, policy, covered), reference, policy)
+    return {pair.case.case.key: decision.runs for pair, decision in decisions if decision}
 
 
 def case_pairs(cases: Sequence[CaseRuns], policy: Policy, covered: Coverage | None) -> list[CasePair]:
@@ -289,7 +281,7 @@ def _decisions(
         return []
     worst = _suspects(pairs, policy)[: max(2, math.ceil(len(pairs) / 10))]
     suspects = [
-        Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, pair.case.new.planned + 1)
+        Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, pair.case.first_fresh_run)
         for pair in worst
     ]
     if policy.confirmation == "fixed":

@@ -56,7 +56,7 @@ class AblationStudy(Study):
         self.arm_titles = ["the whole skill", *(f"without “{part.title}”" for part in self._parts)]
 
     def requests(self) -> list[RunRequest]:
-        return _requests(self.plan.skill.bundle, self._parts, self.plan.cases, self.plan.settings.runs)
+        return _requests(self.plan.skill.bundle, self._parts, self.plan.cases, self.plan.settings.repeats)
 
     def asks_first(self) -> bool:
         """An ablation has many arms, so it always asks."""

@@ -12,11 +12,11 @@ from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.checkout import ignored_files
 from skill_evals.planning.old_suite import suite_edits
 from skill_evals.planning.plan import Plan, new_plan, thresholds_of
-from skill_evals.planning.resume import iteration_to_resume, pin_when_resumed
+from skill_evals.planning.resume import iteration_to_resume, pin_when_resumed, sampling_when_resumed
 from skill_evals.planning.selection import all_queries, require_sound, selected_cases
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.planning.versions import NoOlderVersion, SkillVersion, context_of, find_baseline, find_pinned
-from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Pin, Unselected
+from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Design, Pin, Unselected
 from skill_evals.settings import ContextChoice, Settings
 from skill_evals.store.committed import pin_path, read_pin
 from skill_evals.suites.bundles import fields_of
@@ -65,6 +65,11 @@ def plan_benchmark(
             skill = reader.read(suite, settings.with_, "plugin")  # The old version needs it, so both get it.
         older.baseline = older.baseline.beside(skill.bundle)
     old = older.baseline or older.pinned
+    baseline_arm = _baseline_arm(older, selection, settings)
+    sampling = sampling_when_resumed(kind, results_folder(suite.skill, settings), agent, settings)
+    sampling = sampling or _sampling(older, baseline_arm, settings)
+    if sampling == "lazy" and baseline_arm == WITHOUT_SKILL:  # No run without the skill can change the gate.
+        baseline_arm = None
 
     plan = new_plan(
         kind,
@@ -76,7 +81,8 @@ def plan_benchmark(
         old,
         unselected=selection.unselected,
         triggers=selection.measures_triggers,
-        baseline_arm=_baseline_arm(older, selection, settings),
+        baseline_arm=baseline_arm,
+        sampling=sampling,
         diff=diff(old.skill, skill.bundle) if old else None,
         suite_edits=tuple(suite_edits(suite, older.baseline)) if older.baseline and not settings.evals else (),
         frontmatter_changed=old is not None and fields_of(old.skill) != fields_of(skill.bundle),
@@ -122,6 +128,14 @@ def _baseline_arm(older: _Older, selection: _Selection, settings: Settings) -> s
     if not selection.cases or settings.no_baseline:
         return None
     return OLD_SKILL if older.baseline else WITHOUT_SKILL
+
+
+def _sampling(older: _Older, baseline_arm: str | None, settings: Settings) -> Design:
+    """Pairs answer how two arms differ. The gate asks only whether something broke, and one arm has no pairs."""
+    if settings.runs != "auto":
+        return "fixed"
+    is_gate = settings.strict and bool(older.baseline or older.pin) and not settings.pairwise
+    return "lazy" if is_gate or baseline_arm is None else "rounds"
 
 
 def _find_older(

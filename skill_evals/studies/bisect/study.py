@@ -57,8 +57,8 @@ class BisectionStudy(Study):
         design = {"revisions": [revision.model_dump(mode="json") for revision in revisions]}
         super().__init__("bisect", new_plan("bisect", skill, agent, settings, cases, must_match=ends, design=design))
         self.arm_titles = [f"of {len(versions)} versions"]
-        self._search = CommitSearch(cases, revisions, settings.runs, skills)
-        self._search_runs = (len(versions) - 2).bit_length() * settings.runs + 2 * FRESH_RUNS
+        self._search = CommitSearch(cases, revisions, settings.repeats, skills)
+        self._search_runs = (len(versions) - 2).bit_length() * settings.repeats + 2 * FRESH_RUNS
 
     def requests(self) -> list[RunRequest]:
         return self._search.first_requests()

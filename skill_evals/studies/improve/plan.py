@@ -37,7 +37,7 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
     held_out = [case for case in cases if case.split == "held-out"]
     if len(held_out) in (0, len(cases)):
         raise InputError(f"{shown(suite.evals_file or suite.skill.path)}: {_why_undivided(scored, held_out, more)}")
-    runs = settings.held_out_runs or held_out_runs(len(held_out), settings.runs, HELD_OUT_TOTAL)
+    runs = settings.held_out_runs or held_out_runs(len(held_out), settings.repeats, HELD_OUT_TOTAL)
     skill = SkillReader().read(suite, settings.with_, settings.context)
     fixed = {"held_out_runs": runs, "candidates": min(settings.candidates, MOST)}
     plan = new_plan("improve", skill, agent, settings, cases, must_match=fixed, judge_model=model_name(settings))

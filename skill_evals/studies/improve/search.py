@@ -1,7 +1,7 @@
 """The search for a better body, and the proof of its winner."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -9,10 +9,11 @@ from skill_evals.analysis import scores, stats
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import OldVersion, Reference
 from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
+from skill_evals.analysis.sampling.wants import Want
 from skill_evals.changes.skill_diff import diff
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.records import WITH_SKILL, StoredRun
-from skill_evals.studies.confirming import confirm
+from skill_evals.studies.buying import Orders, buy
 from skill_evals.studies.improve.analysis import TriedVersion, standard_error
 from skill_evals.studies.replay import RunSource
 from skill_evals.studies.scores import graded, rates_by_case
@@ -125,12 +126,13 @@ class BodySearch(Rounds[TriedVersion]):
             runs = [run for run in self._runs.values() if run.record.arm in arms]
             return scores.sort_runs(self.cases, runs, planned, *arms)
 
-        await confirm(
-            requested={case.key: self._against_original(case, planned) for case in self.cases},
-            wanted=lambda: fresh_runs_wanted(by_case(), reference, policy),
-            run=self._run,
-            announce=lambda _: self.tell("The winner is better, but a case looks broken, so it gets more runs."),
-        )
+        def wanted() -> Iterator[Want]:
+            for key, runs in fresh_runs_wanted(by_case(), reference, policy).items():
+                yield from (Want(key, arm, range(planned + 1, planned + 1 + runs), "confirmation") for arm in arms)
+
+        if any(wanted()):
+            self.tell("The winner is better, but a case looks broken, so it gets more runs.")
+        await buy(wanted, Orders(self.cases, (), map(self._arm, (self.leader, ORIGINAL))), self._run)
         return regression(by_case(), reference, policy)
 
     def _against_original(self, case: Case, runs: int) -> RunRequest:

@@ -32,7 +32,7 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
     """Plan a search for a description: divide the queries, and borrow those of the neighbours."""
     skill = _read(suite, settings)
     split = _guarded(skill, divide(_queries(skill), settings.held_out / 100, settings.seed))
-    last_runs = settings.held_out_runs or held_out_runs(len(split.held_out), settings.runs, HELD_OUT_TOTAL)
+    last_runs = settings.held_out_runs or held_out_runs(len(split.held_out), settings.repeats, HELD_OUT_TOTAL)
     plan = _plan("optimize", skill, settings, split, {"held_out_runs": last_runs})
     manifest = plan.manifest.model_copy(update={"judge_model": model_name(settings)})
     if uses := _earlier_uses(replace(plan, manifest=manifest), split):

@@ -56,7 +56,7 @@ class DescriptionStudy(SearchStudy[Search]):
     def requests(self) -> list[RunRequest]:
         skill = self.plan.skill.bundle
         original = description_arm(skill, skill.description)
-        runs = self.plan.settings.runs
+        runs = self.plan.settings.repeats
         if not self._given:
             return [query_request(query, original, runs) for query in self._split.dev]
         given = description_arm(skill, self._given)

@@ -108,6 +108,7 @@ def _trial_plan(
     old = SkillVersion(skill.bundle, Version(hash=skill.bundle.hash, label="the current skill"))
     version = Version(hash=changed.hash, label=f"suggestion {suggestion.number}")
     fields: dict[str, Any] = {"triggers": False, "baseline_arm": OLD_SKILL, "diff": suggestion.diff, "version": version}
+    fields["sampling"] = "rounds" if settings.runs == "auto" else "fixed"
     return new_plan("trial", replace(skill, bundle=changed), agent, settings, cases, old=old, **fields)
 
 
