@@ -103,12 +103,19 @@ class Submission(Protocol):
         """Copies the run, and returns the paths of the copy's outputs and transcript."""
 
     async def run_script(
-        self, command: str, variables: Mapping[str, str], *, source: str, copy: Path, timeout: float
+        self,
+        command: str,
+        variables: Mapping[str, str],
+        *,
+        source: str,
+        copy: Path,
+        lay_out: Callable[[Path], Mapping[str, str]],
+        timeout: float,
     ) -> tuple["CompletedCommand", str | None]:
         """Runs a command in the skill's folder, as the case's own code. It can write only to `copy`.
 
         `source` is the text of the command and its scripts. Returns how it ended and, if that was due to the sandbox
-        or to a mock, why.
+        or to a mock, why. To learn that, it may run once more: `lay_out` makes a new copy, and returns its variables.
         """
 
 

@@ -75,7 +75,12 @@ class Script(Check):
                 command = with_whole_paths(self.command, variables)
                 source = await to_thread.run_sync("\n".join, self._texts(submission.skill_path))
                 done, hindrance = await submission.run_script(
-                    command, variables, source=source, copy=copy, timeout=self.timeout
+                    command,
+                    variables,
+                    source=source,
+                    copy=copy,
+                    lay_out=lambda another: self._lay_out(submission, another)[0],
+                    timeout=self.timeout,
                 )
             except OSError as error:
                 raise CannotGrade(f"The script could not be started: {error}") from error

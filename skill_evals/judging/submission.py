@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -325,13 +325,20 @@ class StoredSubmission:
         return copy.outputs_path, copy.transcript_path
 
     async def run_script(
-        self, command: str, variables: Mapping[str, str], *, source: str, copy: Path, timeout: float
+        self,
+        command: str,
+        variables: Mapping[str, str],
+        *,
+        source: str,
+        copy: Path,
+        lay_out: Callable[[Path], Mapping[str, str]],
+        timeout: float,
     ) -> tuple[CompletedCommand, str | None]:
         if not self._scripts:
             raise CannotGrade("This command runs no script.")
-        run = GradedRun(lambda: self._words_within_reach(source), self._beside_folder.prepared_outside)
+        run = GradedRun(cache(lambda: self._words_within_reach(source)), self._beside_folder.prepared_outside)
         return await self._scripts.run(
-            command, variables, source=source, run=run, cwd=self.skill_path, copy=copy, timeout=timeout
+            command, variables, source=source, run=run, cwd=self.skill_path, copy=copy, lay_out=lay_out, timeout=timeout
         )
 
     def _words_within_reach(self, source: str) -> str:

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS, lies_in
+from skill_evals_runner.confinement.lookups import Lookup, Trace, needed_part, spells_out
 from skill_evals_runner.confinement.sandbox import Sandbox
 from skill_evals_runner.data import first_few
 from skill_evals_runner.processes.environment import child_environment
@@ -39,11 +40,6 @@ _LOOKED_UP = re.compile(
     r"""|\b(?:exists|existsSync|isfile|isdir|expanduser|open|Path)\()\s*["']?(~?/[^'"`;|&\n]+)"""
 )
 """A path that code reads or tests, often in silence. One that it only searches for, as `grep` may, is not."""
-_NEEDS_NO_FILE = re.compile(
-    r"""\b(?:[ef]?grep|rg|echo)(?: +-[\w-]+)* +(?:'[^']*'|"(?:[^"$`]|\$(?!\())*")"""
-    r"|\[\[? -[efrs] [^]\n]+\]\]? *&& *(?:source|\\?\.) +\S+"
-)
-"""Text that is searched for or printed, and a start-up file that is read only if it is there."""
 _SSH = re.compile(r"Permission denied \(publickey|Host key verification failed")
 _REFUSED = re.compile(r"(?<![\w.:])403(?![\w.])|forbidden|proxy|tunnel|fetch failed", re.IGNORECASE)
 _MAX_LINE_CHARS = 1000
@@ -66,36 +62,66 @@ def hindrance(
 ) -> str | None:
     """What the sandbox kept a failed command from doing, with the remedy. None if nothing points to the sandbox.
 
+    It is for a command that is not traced, so it goes by the command's text as well as by what that printed.
+    """
+    run = run or GradedRun()
+    if cause := printed_hindrance(sandbox, variables, printed, run):
+        return cause
+    looked_up = _paths(_looked_up(command, sandbox, variables), sandbox)
+    return next(filter(None, map(_withholding(sandbox, variables, run), looked_up)), None)
+
+
+def printed_hindrance(sandbox: Sandbox, variables: Mapping[str, str], printed: str, run: GradedRun) -> str | None:
+    """What a failed command complained of that the sandbox kept from it.
+
     A path that the graded `run` brought up points to the run. Otherwise an agent that went for the user's keys would
     be excused by the very check that caught it.
     """
-    run = run or GradedRun()
     # A tool that cannot write its cache warns of that and goes on, as pytest does.
     lines = [line[:_MAX_LINE_CHARS] for line in printed.splitlines() if "warning" not in line.lower()]
-    looked_up = _paths(_looked_up(command, sandbox, variables), sandbox)
-    complained_of = _paths(_complained_of(lines), sandbox)
-    prepared = _paths((machine.expand(name, variables) for name in run.prepared), sandbox)
-    for path in (*complained_of, *looked_up):
-        if not os.path.lexists(path) and any(file.is_relative_to(path) for file in prepared):
-            return f"`setup` made {_shown(path)} for the run, and a script check gets only the run's folder. {_MOVE}"
-    if not sandbox.confined:
-        return None
-    words = cache(run.words)
-    for line in filter(_CANNOT_WRITE.search, lines):
-        path = _written(line, sandbox)
-        if not (_is_named(path, words()) or line.strip() in words()):
-            return f"The sandbox keeps it from writing to {_shown(path)}. {REMEDY}"
-    for path in (*complained_of, *looked_up):
-        if sandbox.hides(path, variables) and (path in looked_up or not _is_named(path, words())):
-            return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+    why_withheld = _withholding(sandbox, variables, run)
+    if sandbox.confined:
+        for line in filter(_CANNOT_WRITE.search, lines):
+            path = _written(line, sandbox)
+            if not (spells_out(run.words(), path) or line.strip() in run.words()):
+                return f"The sandbox keeps it from writing to {_shown(path)}. {REMEDY}"
+    for path in _paths(_complained_of(lines), sandbox):
+        cause = why_withheld(path)
+        if cause and not (os.path.lexists(path) and spells_out(run.words(), path)):
+            return cause
     return None
+
+
+def traced_hindrance(
+    sandbox: Sandbox, variables: Mapping[str, str], command: str, lookups: Sequence[Lookup], run: GradedRun
+) -> str | None:
+    """What a failed script check was seen to look for that the sandbox kept from it."""
+    why_withheld = _withholding(sandbox, variables, run)
+    sought = Trace(lookups, command, sandbox, run.words).sought(lambda path: bool(why_withheld(path)))
+    return next(map(why_withheld, sought), None)
+
+
+def _withholding(sandbox: Sandbox, variables: Mapping[str, str], run: GradedRun) -> Callable[[Path], str | None]:
+    """A function that tells why a command did not get a path which the user or the run had, with the remedy."""
+    prepared = _paths((machine.expand(name, variables) for name in run.prepared), sandbox)
+    made_by_setup = {place for file in prepared for place in (file, *file.parents)}
+
+    @cache
+    def why_withheld(path: Path) -> str | None:
+        if path in made_by_setup and not os.path.lexists(path):
+            return f"`setup` made {_shown(path)} for the run, and a script check gets only the run's folder. {_MOVE}"
+        if sandbox.hides(path, variables):
+            return f"The sandbox hides {_shown(path)} from it. {REMEDY}"
+        return None
+
+    return why_withheld
 
 
 def hindrance_of_pass(sandbox: Sandbox, variables: Mapping[str, str], source: str, stderr: str) -> str | None:
     """The hidden file without which a script check passed, as `! grep -f ~/names.txt` does. It proves nothing then."""
     lines = [line[:_MAX_LINE_CHARS] for line in stderr.splitlines() if NO_FILE in line]
     for path in _paths(_complained_of(lines), sandbox):
-        if _is_named(path, source) and sandbox.hides(path, variables):
+        if spells_out(source, path) and sandbox.hides(path, variables):
             return f"The script passed without {_shown(path)}, which the sandbox hides from it. {REMEDY}"
     return None
 
@@ -127,14 +153,6 @@ def _written(line: str, sandbox: Sandbox) -> Path:
     return sandbox.cwd
 
 
-def _is_named(path: Path, text: str) -> bool:
-    """Whether a text spells out this path, as a program, a shell or a person would."""
-    spellings = [str(path)]
-    if path.is_relative_to(Path.home()):
-        spellings += [f"{home}/{path.relative_to(Path.home())}" for home in ("~", "$HOME", "${HOME}")]
-    return any(spelling in text for spelling in spellings)
-
-
 def _paths(written: Iterable[str], sandbox: Sandbox) -> list[Path]:
     return [_absolute(text, sandbox) for text in islice(dict.fromkeys(written), _MAX_PATHS)]
 
@@ -153,7 +171,7 @@ def _complained_of(lines: list[str]) -> Iterator[str]:
 def _looked_up(command: str, sandbox: Sandbox, variables: Mapping[str, str]) -> Iterator[str]:
     """The paths that the command and its scripts read or test."""
     for code in (command, *_scripts(command, sandbox, variables)):
-        needed = _NEEDS_NO_FILE.sub("", code)
+        needed = needed_part(code)
         for text in _LOOKED_UP.findall(machine.expand(needed, variables).replace('"/', "/")):
             yield from _readings(text)
 
