@@ -112,6 +112,10 @@ class RunRecord(Versioned):
     skill_hash: str | None = None
     input_hash: str | None = None
     """Covers everything that could change the run."""
+    reach_hash: str | None = Field(default=None, exclude_if=lambda reach_hash: reach_hash is None)
+    """The same for a skill in a plugin, with only those of the plugin's files that can reach the run."""
+    unnamed: tuple[str, ...] = Field(default=(), exclude_if=lambda unnamed: not unnamed)
+    """The files of the plugin that the run used although nothing names them. `reach_hash` covers them too."""
     sandbox: str | None = None
     left_out: dict[str, str] = Field(default_factory=dict)
     """Files that the agent made but that are not stored, and why."""
@@ -264,6 +268,8 @@ class Dependencies(Data):
 
     staged: Fingerprint = Field(default_factory=dict)
     """The skill under test, and all that is staged with it."""
+    old_staged: Fingerprint = Field(default_factory=dict, exclude_if=lambda parts: not parts)
+    """The same of the old version, if that is staged in a plugin."""
     cases: dict[str, CaseDependencies] = Field(default_factory=dict)
     """By key. A case is missing if the iteration has only its input hash."""
     queries: dict[str, Fingerprint] = Field(default_factory=dict)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skill_evals.analysis import scores
-from skill_evals.changes.parts import Part, changed_parts, describe, portable
+from skill_evals.changes.parts import changed_parts, describe, is_of_the_version, portable
 from skill_evals.records import Fingerprint, Manifest, Pin, Results, StoredRun
 
 Conditions = dict[str, str | None]
@@ -46,7 +46,7 @@ def differing_options(before: Manifest | Pin, after: Manifest | Pin) -> list[str
             lines.append(f"{flag} differs: {shown(before.settings[name])}, then {shown(after.settings[name])}")
     if _staged(before) and _staged(after):
         parts = changed_parts(_staged(before), _staged(after))
-        lines += [f"{describe(part)} differs" for part in parts if part != Part.SKILL]
+        lines += [f"{describe(part)} differs" for part in parts if not is_of_the_version(part)]
     return lines
 
 

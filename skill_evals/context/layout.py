@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -73,6 +73,19 @@ class Layout:
             sources.update(copy.files.values())
         return sources
 
+    def sources_among(self, paths: Container[str]) -> set[Path]:
+        """As `sources`, with only those of the plugins' files that are among these, each as PLUGIN/PATH."""
+        sources = {*self.own.values(), *self.links.files.values()}
+        for copy in self.plugins:
+            sources.update(source for path, source in copy.files.items() if f"{copy.plugin.name}/{path}" in paths)
+        return sources
+
+    def own_places(self) -> set[Path]:
+        """As `places`, without the plugins."""
+        folders = [self.skill] if self.own else []
+        elsewhere = (source for source in self.sources_among(()) if not within(source, folders))
+        return {*folders, *self.links.targets, *elsewhere}
+
     def places(self) -> set[Path]:
         """The files and folders in which an edit, a new file or a deletion can change what is staged."""
         plugins = [copy.plugin for copy in self.plugins]
@@ -92,17 +105,12 @@ class LayoutReader:
     def __init__(self, fetch: Fetch = lambda paths: None) -> None:
         self._fetch = fetch
         self._finder = SuiteFinder()
+        self._known: list[PluginFolder] = []
         self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
 
     def of(self, suite: Suite, context: ContextChoice) -> Layout:
-        """The layout of a suite's skill. `auto` keeps to the context of the skill's pin."""
-        if context == "auto":
-            with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
-                if pin := read_pin(suite):
-                    context = pin.context
-        if context == "auto" and _starts_a_server_of_the_plugin(suite):
-            context = "plugin"
-        return self.read(suite.skill.path, suite.skill.name, suite.private, context)
+        """The layout of a suite's skill."""
+        return self.read(suite.skill.path, suite.skill.name, suite.private, context_asked(suite, context))
 
     def read(self, skill: Path, name: str, private: Sequence[Path], context: ContextChoice) -> Layout:
         """The layout of the skill or the plugin in a folder, without its suite's `private` paths.
@@ -117,7 +125,7 @@ class LayoutReader:
             raise InputError(f"{shown(skill)}: {error}") from error
         texts = {path: text_of(source) for path, source in own.items()}
         expected = context == "plugin" or any(map(PLUGIN_VARIABLE.search, texts.values()))
-        plugin = find_plugin(skill, self._fetch, expected=expected)
+        plugin = find_plugin(skill, self._fetch, expected=expected, known=self._known)
 
         layout = Layout(skill, own, Links(), plugin)
         if plugin:
@@ -194,10 +202,20 @@ class LayoutReader:
         return LinkFollower(skill, name, self._fetch, skip).follow(texts)
 
 
-def _starts_a_server_of_the_plugin(suite: Suite) -> bool:
-    """Whether the suite has an empty MCP server, which stands for the plugin's own of that name."""
+def context_asked(suite: Suite, context: ContextChoice) -> ContextChoice:
+    """The context, as far as the suite settles it. `auto` keeps to that of the skill's pin."""
+    if context != "auto":
+        return context
+    with suppress(InputError):  # Whatever needs the pin's scores says that it is damaged.
+        if pin := read_pin(suite):
+            return pin.context
+    return "plugin" if started_servers(suite) else "auto"
+
+
+def started_servers(suite: Suite) -> set[str]:
+    """The names of the suite's empty MCP servers, each of which stands for the plugin's own of that name."""
     every_needs = [suite.needs, *(case.needs for case in suite.cases)]
-    return any({} in needs.servers.values() for needs in every_needs)
+    return {name for needs in every_needs for name, server in needs.servers.items() if not server}
 
 
 def _drop_unstageable(skill: Path, links: Links) -> list[str]:

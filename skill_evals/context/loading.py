@@ -4,6 +4,7 @@ import json
 import posixpath
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from skill_evals.context.layout import Layout
@@ -20,6 +21,7 @@ class BundleLoader:
 
     def __init__(self) -> None:
         self._files: dict[tuple[str, Path, bool], File] = {}
+        self._described_by = cache(described_by)
 
     def load(self, layout: Layout, name: str, ignored: Container[Path] | None = None) -> Bundle:
         """The skill, with all that is staged around it.
@@ -52,7 +54,8 @@ class BundleLoader:
         files = self._read({path: source for path, source in copy.files.items() if path != MANIFEST}, ignored)
         content = json.dumps(manifest, indent=2, default=str).encode()
         files += (File(path=MANIFEST, content=content, ignored=real(plugin.root / MANIFEST) in ignored),)
-        return Plugin(name=plugin.name, files=files, skills=dict(_other_skills(copy, files)), options=plugin.options)
+        skills = dict(self._other_skills(copy, files))
+        return Plugin(name=plugin.name, files=files, skills=skills, options=plugin.options)
 
     def _read(self, sources: dict[str, Path], ignored: Container[Path]) -> tuple[File, ...]:
         files = []
@@ -66,12 +69,11 @@ class BundleLoader:
             files.append(self._files[key])
         return tuple(files)
 
-
-def _other_skills(copy: PluginFiles, files: tuple[File, ...]) -> Iterator[tuple[str, Bundle]]:
-    """What the SKILL.md of each skill in a plugin's copy says, by the skill's place."""
-    contents = {file.path: file.content for file in files}
-    for place in copy.plugin.skills:
-        # One that cannot be read is its own suite's concern.
-        with suppress(InputError, KeyError):
-            text = contents[posixpath.normpath(f"{place}/{SKILL_FILE}")]
-            yield place, described_by(text, (copy.plugin.root / place).name)
+    def _other_skills(self, copy: PluginFiles, files: tuple[File, ...]) -> Iterator[tuple[str, Bundle]]:
+        """What the SKILL.md of each skill in a plugin's copy says, by the skill's place."""
+        contents = {file.path: file.content for file in files}
+        for place in copy.plugin.skills:
+            # One that cannot be read is its own suite's concern.
+            with suppress(InputError, KeyError):
+                text = contents[posixpath.normpath(f"{place}/{SKILL_FILE}")]
+                yield place, self._described_by(text, (copy.plugin.root / place).name)

@@ -170,9 +170,7 @@ class PluginFolder:
         return names
 
     def _listed(self, key: str) -> Iterator[str]:
-        """The paths that the manifest gives under this key, as far as they stay inside the plugin."""
-        places = (posixpath.normpath(item) for item in as_list(self.manifest.get(key)) if isinstance(item, str))
-        return (place for place in places if not place.startswith(("..", "/")) and "\0" not in place)
+        return listed_places(self.manifest, key)
 
     def _configs(self, key: str) -> list[dict[str, Any]]:
         inline = [item for item in as_list(self.manifest.get(key)) if isinstance(item, dict)]
@@ -190,11 +188,23 @@ class PluginFolder:
                 yield from sorted(path.rglob("*.md"))
 
 
-def find_plugin(skill: Path, fetch: Fetch, *, expected: bool) -> PluginFolder | None:
-    """The plugin that loads this skill. One without a manifest counts if it has hooks, or if one is `expected`."""
+def listed_places(manifest: dict[str, Any], key: str) -> Iterator[str]:
+    """The paths that a manifest gives under this key, as far as they stay inside the plugin."""
+    places = (posixpath.normpath(item) for item in as_list(manifest.get(key)) if isinstance(item, str))
+    return (place for place in places if not place.startswith(("..", "/")) and "\0" not in place)
+
+
+def find_plugin(
+    skill: Path, fetch: Fetch, *, expected: bool, known: list[PluginFolder] | None = None
+) -> PluginFolder | None:
+    """The plugin that loads this skill. One without a manifest counts if it has hooks, or if one is `expected`.
+
+    `known` collects the plugins that have been looked at, so that a caller with many skills reads each plugin once.
+    """
+    known = [] if known is None else known
     above = folders_above(skill)
     fetch(folder / METADATA for folder in above)
-    declared = _declared_in(above)
+    declared = [_once(plugin, known) for plugin in _declared_in(above)]
     for plugin in declared:
         fetch([plugin.root])
         if plugin.place_of(skill):
@@ -202,7 +212,7 @@ def find_plugin(skill: Path, fetch: Fetch, *, expected: bool) -> PluginFolder | 
     # Without a marketplace, only a search finds a plugin that holds a link to the skill.
     if expected:
         for manifest in sorted([*above[-1].glob(f"*/{MANIFEST}"), *above[-1].glob(f"*/*/{MANIFEST}")]):
-            plugin = PluginFolder(manifest.parents[1])
+            plugin = _once(PluginFolder(manifest.parents[1]), known)
             if plugin.place_of(skill):
                 return plugin
 
@@ -216,7 +226,14 @@ def find_plugin(skill: Path, fetch: Fetch, *, expected: bool) -> PluginFolder | 
     if not (expected or hooks.is_file()):
         return None
     fetch([root])
-    return PluginFolder(root)
+    return _once(PluginFolder(root), known)
+
+
+def _once(plugin: PluginFolder, known: list[PluginFolder]) -> PluginFolder:
+    """The known plugin that is equal to this one, with all that has been read of it."""
+    if plugin not in known:
+        known.append(plugin)
+    return known[known.index(plugin)]
 
 
 def _declared_in(above: list[Path]) -> list[PluginFolder]:

@@ -14,8 +14,8 @@ from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 PLUGIN_VARIABLE = re.compile(r"CLAUDE_PLUGIN_(?:ROOT|DATA|OPTION_\w+)|(?<=\$\{)user_config\.\w+")
 PROJECT = "../../../"
 """From `.claude/skills/NAME` to the folder in which the agent works."""
+LARGEST_TEXT = 1_000_000
 
-_LARGEST_TEXT = 1_000_000
 _SEGMENTS = r"[\w./%@+~-]{0,400}"
 _UPWARD = re.compile(rf"""(?<=[<"'`])(\.\./[\w ./-]{{1,400}})(?=[>"'`])|(?<![\w.])(\.\./{_SEGMENTS})([*{{<$\[])?""")
 _LINK = re.compile(rf"(?:\]\(|(?<![\w`])@)({_SEGMENTS})")
@@ -27,7 +27,7 @@ _NOUNS = r"(?:skill|sub-?agent|agent|command)"
 def text_of(path: Path) -> str:
     """The text of a file. It is empty for one that is binary, large or unreadable."""
     with suppress(OSError):
-        if path.stat().st_size <= _LARGEST_TEXT:
+        if path.stat().st_size <= LARGEST_TEXT:
             content = path.read_bytes()
             if b"\0" not in content:
                 return content.decode("utf-8", "replace")

@@ -61,8 +61,12 @@ def _ignored_among(places: Iterable[Path], repository: Repository) -> list[Path]
 
 def layout_at(place: Path, suite: Suite, context: ContextChoice, fetch: Fetch = lambda paths: None) -> Layout:
     """The layout of another version of a skill. It takes today's name, and leaves out what today's leaves out."""
-    private = [Path(os.path.normpath(place / os.path.relpath(path, suite.skill.path))) for path in suite.private]
-    return LayoutReader(fetch).read(real(place), suite.skill.name, private, context)
+    return LayoutReader(fetch).read(real(place), suite.skill.name, private_at(place, suite), context)
+
+
+def private_at(place: Path, suite: Suite) -> list[Path]:
+    """Where the suite's private files would be for a copy of its skill at this place."""
+    return [Path(os.path.normpath(place / os.path.relpath(path, suite.skill.path))) for path in suite.private]
 
 
 class Checkout:

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import cached_property
 from glob import has_magic
@@ -12,11 +13,15 @@ from typing import Any
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.renames import places_at
 from skill_evals.config import Config
+from skill_evals.context.layout import Layout
+from skill_evals.context.plugins import DEFAULT_PLACES, METADATA
+from skill_evals.context.reach import leaves_a_choice
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.agents import agent_configs
 from skill_evals.planning.old_suite import is_only_renumbered
-from skill_evals.planning.skill import SkillReader
+from skill_evals.planning.plugin_edits import PluginEdits
+from skill_evals.planning.skill import SkillReader, SkillUnderTest
 from skill_evals.settings import Settings
 from skill_evals.suites.finding.discovery import OUR_FILES
 from skill_evals.suites.model import Suite
@@ -37,29 +42,37 @@ class _ChangedPaths:
         self._touched = {place for path in paths for place in (path, *path.parents)}
 
     def first_among(self, places: Iterable[Path]) -> Path | None:
-        """One of these files, folders or globs that has changed, or a path that such a glob matches."""
+        """A path that has changed, and that is one of these files, lies in one of these folders or matches a glob."""
         for place in sorted(_with_links(places)):
             pattern = str(place).replace("**/", "*")
             if has_magic(pattern):
                 for path in self.paths:
                     if fnmatchcase(f"{path}/", f"{pattern}/*"):
                         return path
+            if place in self._touched:
+                return min(path for path in self.paths if within(path, [place]))
             # git names a changed submodule, or a link that replaced a folder, and not what is in it.
-            if place in self._touched or not self.paths.isdisjoint(place.parents):
+            if not self.paths.isdisjoint(place.parents):
                 return place
         return None
 
 
 class Changes:
-    """What one repository's branch has changed since it left a ref, with uncommitted and new files."""
+    """What one repository's branch has changed since it left a ref, with uncommitted and new files.
 
-    def __init__(self, repository: Repository, ref: str, config: Config, reader: SkillReader) -> None:
+    `cleanup` removes what it checks out of that ref.
+    """
+
+    def __init__(
+        self, repository: Repository, ref: str, config: Config, reader: SkillReader, cleanup: ExitStack
+    ) -> None:
         self._repository = repository
         self._config = config
         self._reader = reader
         self._base = repository.merge_base(ref)
         self._changed = _ChangedPaths(repository.changed_since(self._base))
         self._deleted = {path for path in self._changed.paths if not os.path.lexists(path)}
+        self._plugin_edits = PluginEdits(repository, self._base, cleanup)
 
     def reason_to_run(self, suite: Suite) -> str | None:
         """Why the skill is selected. None only if all that its results depend on is shown to be as it was."""
@@ -69,28 +82,48 @@ class Changes:
         if suite.errors and self._deleted:
             return "its suite has errors, which a deleted file may have caused"
         try:
-            places, files = self._depended_on(suite, settings)
+            return self._reason_in_files(self._reader.read(suite, settings.with_, settings.context), settings)
         except InputError:
             return "it cannot be read"  # Planning it gives the message.
+
+    def _reason_in_files(self, skill: SkillUnderTest, settings: Settings) -> str | None:
+        suite = skill.suite
+        dependencies = DependencyReader(suite)
+        places = _places_of(skill, settings, dependencies)
         changed = self._changed.first_among(places)
         if changed and not self._is_only_renumbered(suite, settings, places):
-            return f"{shown(changed)} has changed"
-        unknown = next((path for path in sorted(files) if not self._is_watched(path)), None)
-        return f"git does not follow {shown(unknown)}, which it depends on" if unknown else None
+            return _has_changed(changed)
 
-    def _depended_on(self, suite: Suite, settings: Settings) -> tuple[set[Path], set[Path]]:
-        """Every place where a change could reach the skill's results, and the files that they now come from."""
-        skill = self._reader.read(suite, settings.with_, settings.context)
-        dependencies = DependencyReader(suite)
-        layout = skill.layout
-        commands = [agent.command for agent in agent_configs(settings) if agent.command]
-        places = dependencies.paths(suite.cases, suite.queries, commands) | layout.places()
-        places |= {other.skill.path for other in skill.neighbour_suites}
-        places |= {*settings.with_, *suite.private, *(suite.folder / name for name in OUR_FILES)}
-        if layout.plugin and not layout.plugins and settings.context != "skill":
-            # It may be staged alone only because the part that it names, or the plugin's hooks, are gone.
-            places |= {path for path in self._deleted if within(path, [layout.plugin.root])}
-        return places, dependencies.files(suite.cases, suite.queries) | layout.sources()
+        queries = () if settings.no_triggers else suite.queries
+        with_descriptions = leaves_a_choice([*suite.cases, *queries], settings)
+        edited: set[Path] = set()
+        if self._may_touch_the_plugin(skill.layout):
+            try:
+                edited = self._plugin_edits.of(skill, settings.context, with_descriptions=with_descriptions)
+            except InputError:
+                return "its plugin, as it was then, cannot be read"
+        if changed := self._changed.first_among(edited):
+            return _has_changed(changed)
+
+        reached = set(skill.reach.files if skill.reach else ())
+        if skill.reach and with_descriptions:
+            reached.update(skill.reach.descriptions)
+        files = dependencies.files(suite.cases, suite.queries) | skill.layout.sources_among(reached)
+        if unknown := next((path for path in sorted(files) if not self._is_watched(path)), None):
+            return f"git does not follow {shown(unknown)}, which it depends on"
+        return f"{shown(min(edited))} is not staged as it was" if edited else None
+
+    def _may_touch_the_plugin(self, layout: Layout) -> bool:
+        """Whether anything has changed in the plugin that the skill is in, or in what may have made one of a folder."""
+        if self._has_changed_a_definition:
+            return True
+        if layout.plugin is None:
+            return False
+        return self._changed.first_among({layout.plugin.root, *layout.places()}) is not None
+
+    @cached_property
+    def _has_changed_a_definition(self) -> bool:
+        return any(path.parent.name == METADATA or path.match(DEFAULT_PLACES["hooks"]) for path in self._changed.paths)
 
     def lost_guards(self, suite: Suite) -> Iterator[str]:
         """What guarded the skill at the ref and does no longer: its cases, or the settings under its old name."""
@@ -141,6 +174,19 @@ class Changes:
             (_table(self._repository.text_at(self._base, path)), _table(self._repository.text_at(None, path)))
             for path in sorted(_with_links(in_force) & self._changed.paths)
         ]
+
+
+def _places_of(skill: SkillUnderTest, settings: Settings, dependencies: DependencyReader) -> set[Path]:
+    """Every place where any change could reach the skill's results. Its plugin is not one."""
+    suite = skill.suite
+    commands = [agent.command for agent in agent_configs(settings) if agent.command]
+    places = dependencies.paths(suite.cases, suite.queries, commands) | skill.layout.own_places()
+    places |= {other.skill.path for other in skill.neighbour_suites}
+    return places | {*settings.with_, *suite.private, *(suite.folder / name for name in OUR_FILES)}
+
+
+def _has_changed(path: Path) -> str:
+    return f"{shown(path)} has changed" if os.path.lexists(path) else f"{shown(path)} was removed"
 
 
 def _table(text: str) -> dict[str, Any]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from skill_evals.changes.fingerprints import staged_fingerprint
 from skill_evals.context.layout import Layout, LayoutReader
 from skill_evals.context.loading import BundleLoader
+from skill_evals.context.reach import Reach
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
-from skill_evals.records import Version
+from skill_evals.records import Fingerprint, Version
 from skill_evals.settings import ContextChoice, Settings
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_skills, read_suite
@@ -32,6 +34,18 @@ class SkillUnderTest:
     @cached_property
     def neighbour_hashes(self) -> dict[str, str]:
         return {neighbour.name: neighbour.hash for neighbour in self.neighbours}
+
+    @cached_property
+    def reach(self) -> Reach | None:
+        """What of its plugin can reach its runs. None if it is staged alone."""
+        return Reach.of(self.bundle, self.suite)
+
+    def fingerprint(self, *, with_descriptions: bool = True) -> Fingerprint:
+        """Of all that is staged and, in a plugin, of what can reach a run."""
+        staged = staged_fingerprint(self.bundle, self.neighbours)
+        if self.reach:
+            staged |= self.reach.fingerprint(with_descriptions=with_descriptions)
+        return staged
 
     def private_paths(self) -> list[Path]:
         """Wherever the answers or an unstaged copy of the skill can be read; git's objects hold both."""

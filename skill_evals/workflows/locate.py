@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skill_evals.changes.fingerprints import staged_fingerprint
 from skill_evals.changes.parts import is_same_skill
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
@@ -171,8 +170,8 @@ def workspace_of(iteration: Iteration) -> Workspace | None:
 
 def warn_if_edited(manifest: Manifest, suite: Suite, progress: Progress) -> None:
     with suppress(InputError):
-        today = SkillReader().read(suite, (), manifest.context).bundle
-        if not is_same_skill(manifest, staged_fingerprint(today)):
+        today = SkillReader().read(suite, (), manifest.context).fingerprint()
+        if not is_same_skill(manifest, today):
             progress.note(f"warning: {manifest.skill} has been edited since these runs were made.")
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -145,20 +146,21 @@ def _changed(
     repositories: dict[Repository, Changes] = {}
     changed = []
     unguarded = []
-    for suite in suites:
-        repository = Repository.around(suite.skill.path)
-        if not repository:
-            raise InputError(f"--changed-since: {suite.skill.path} is not in a git repository")
-        if repository not in repositories:
-            repositories[repository] = Changes(repository, ref, config, reader)
-        changes = repositories[repository]
-        reason = changes.reason_to_run(suite)
-        if not reason:
-            continue
-        changed.append(suite)
-        if suite.cases or suite.queries:
-            progress.note(f"{suite.skill.name} is selected, because {reason}.")
-        unguarded += [_Refusal(suite.skill.name, f"{lost} since {ref}.") for lost in changes.lost_guards(suite)]
+    with ExitStack() as cleanup:
+        for suite in suites:
+            repository = Repository.around(suite.skill.path)
+            if not repository:
+                raise InputError(f"--changed-since: {suite.skill.path} is not in a git repository")
+            if repository not in repositories:
+                repositories[repository] = Changes(repository, ref, config, reader, cleanup)
+            changes = repositories[repository]
+            reason = changes.reason_to_run(suite)
+            if not reason:
+                continue
+            changed.append(suite)
+            if suite.cases or suite.queries:
+                progress.note(f"{suite.skill.name} is selected, because {reason}.")
+            unguarded += [_Refusal(suite.skill.name, f"{lost} since {ref}.") for lost in changes.lost_guards(suite)]
     for changes in repositories.values():
         for folder in changes.lost_skills(paths):
             message = f"{shown(folder)} has tests, but its SKILL.md was removed since {ref}."

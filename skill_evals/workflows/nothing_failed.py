@@ -4,9 +4,9 @@ from functools import partial
 
 from skill_evals.analysis import analyse
 from skill_evals.analysis.gate.policy import Policy
-from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
+from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
-from skill_evals.changes.parts import changed_staging
+from skill_evals.changes.parts import as_used_by, changed_staging
 from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -52,17 +52,18 @@ def _doubt(suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillRe
     iteration, manifest = earlier[0]
     today = DependencyReader(suite).measured()
     # Each case passed in the last iteration that had it, which may be older than the last of all.
-    deciding = [run.manifest for run in last_runs(earlier, today).values()]
+    deciding = {run.iteration: run.manifest for run in last_runs(earlier, today).values()}
 
     skill = reader.read(suite, settings.with_, settings.context)
-    staged = staged_fingerprint(skill.bundle, skill.neighbours)
-    if any(changed_staging(then.dependencies, staged) for then in deciding):
-        return "the skill has been edited since"
+    staged = skill.fingerprint()
+    for stored, then in deciding.items():
+        if changed_staging(then.dependencies, as_used_by(stored.runs(), staged)):
+            return "the skill has been edited since"
     if not settings.no_triggers and _has_unmeasured_queries(suite, settings, today, staged):
         return "some of its queries have never run on this version"
     if not agent.made(manifest):
         return "that was on another agent or model"
-    if changes := _agent_changes(deciding, agent, settings, progress):
+    if changes := _agent_changes(list(deciding.values()), agent, settings, progress):
         return f"the agent has changed since ({'; '.join(changes)})"
 
     policy = Policy.of(manifest).made_strict().held_to(thresholds_of(suite, settings))

@@ -8,6 +8,7 @@ from skill_evals.analysis import Benchmark, analyse
 from skill_evals.analysis.gate.pin import completed, guarded_cases, lowered, make_pin, with_queries_of
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import changed_staged
 from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
@@ -125,8 +126,8 @@ def _other_pins(iteration: Iteration, results: Results, earlier: Pin | None) -> 
     pins = []
     if manifest.unselected.cases or manifest.unselected.queries:
         for other, theirs in SkillFolder.of(iteration).readable_iterations():
-            is_alike = (theirs.dependencies.staged, theirs.runner) == (manifest.dependencies.staged, manifest.runner)
-            if is_alike and theirs.created_at < manifest.created_at:
+            edits = changed_staged(theirs.dependencies.staged, manifest.dependencies.staged)
+            if not edits and theirs.runner == manifest.runner and theirs.created_at < manifest.created_at:
                 with suppress(InputError):  # One that lacks runs has nothing to give.
                     pins.append(make_pin(other.results()))
     return [*pins, earlier] if earlier else pins

@@ -8,8 +8,9 @@ from pathlib import Path
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
 from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
-from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
+from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import describe_change
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -180,6 +181,8 @@ def _remark(stands: Standing) -> str | None:
             )
         else:
             remarks.append(f"If you no longer use {model or 'the default model'}, where it failed, {remedy}.")
+    if stands.plugin_edits:
+        remarks.append(f"Since then, {describe_change(stands.plugin_edits)}.")
     return " ".join(filter(None, remarks))
 
 
@@ -229,7 +232,7 @@ def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config
     staged = {}
     for context in {measurement.manifest.context for measurement in history}:
         try:
-            staged[str(context)] = staged_fingerprint(reader.read(suite, (), context).bundle)
+            staged[str(context)] = reader.read(suite, (), context).fingerprint()
         except InputError:
             if context == history[-1].manifest.context:  # An older one may be of a plugin that the skill has left.
                 raise

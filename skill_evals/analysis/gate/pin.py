@@ -9,7 +9,7 @@ from skill_evals.analysis.conditions import SCORE_OPTIONS, conditions_of, differ
 from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals.analysis.triggers import Triggers, first_marks, triggers
 from skill_evals.changes.measured import MeasuredSuite
-from skill_evals.changes.parts import portable
+from skill_evals.changes.parts import changed_staged, portable
 from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.errors import InputError
 from skill_evals.records import WITH_SKILL, Pin, PinnedCase, PinnedQuery, Results
@@ -98,7 +98,8 @@ def completed(pin: Pin, other: Pin, today: MeasuredSuite, scored: set[str]) -> P
     Only scores of the same version and conditions are taken: confirmation runs the pinned version again, and would
     clear a break in a case whose scores came from another. `scored` has the keys of the cases that count in the lift.
     """
-    if pin.staged != other.staged or conditions_of(pin) != conditions_of(other) or differing_options(other, pin):
+    is_made_alike = conditions_of(pin) == conditions_of(other) and not differing_options(other, pin)
+    if changed_staged(other.staged, pin.staged) or not is_made_alike:
         return pin
     wanted = guarded_cases(other, today) - guarded_cases(pin, today)
     if not wanted:

@@ -18,6 +18,7 @@ from skill_evals.analysis.status.matched import Matched
 from skill_evals.analysis.status.measurement import Measurement, Today
 from skill_evals.analysis.status.state import Status, failing
 from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.parts import Part, changed_version
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import InputError
 from skill_evals.records import OLD_SKILL, Pin, Version
@@ -51,7 +52,8 @@ class Fault:
             return self
         diff = diff_suites(self.source.suite, measurement.suite)
         counts = _counts(benchmark)
-        is_same_version = measurement.version == self.source.version
+        staged = self.source.manifest.dependencies.staged
+        is_same_version = not changed_version(staged, measurement.manifest.dependencies.staged)
         # What `--strict` failed, it can pass by another rule, as against an old version.
         is_overruled = self.status.state == "failing" and _passes_strictly(benchmark)
 
@@ -169,10 +171,13 @@ def is_undone(measurement: Measurement, today: Today) -> bool:
     """Whether the iteration showed an edit to break the skill, and the skill is now as it was before that edit."""
     manifest = measurement.manifest
     before = manifest.pin.version if manifest.pin else manifest.old_version
-    if before is None or not today.has_version(before.hash) or today.is_tested_by(measurement):
+    if before is None:
+        return False
+    staged = manifest.pin.staged if manifest.pin else manifest.dependencies.old_staged
+    if not today.has_version(staged | {Part.SKILL: before.hash}):
         return False
     benchmark = measurement.benchmark_or_report if measurement.may_have_a_fault else None
-    if benchmark is None or benchmark.status.state != "broken":
+    if benchmark is None or benchmark.status.state != "broken" or not today.edits_since(measurement):
         return False
     may_be_the_models = benchmark.fall or any(finding.kind == "pin_differs" for finding in benchmark.findings)
     return not may_be_the_models

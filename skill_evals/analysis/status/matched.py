@@ -41,9 +41,14 @@ class Matched:
         lost_assertions = any(map(_dropped_assertions, self.diff.cases.values()))
         return lost_queries or lost_assertions or len(self.keys - {QUERIES}) < len(self.measurement.suite.cases)
 
+    @cached_property
+    def edits(self) -> list[str]:
+        """The parts of the skill and its plugin that have changed since."""
+        return self.today.edits_since(self.measurement)
+
     def is_stale(self, key: str) -> bool:
         """Whether the skill has changed since, or this case or these queries have."""
-        if not self.today.is_tested_by(self.measurement):
+        if self.edits:
             return True
         if key != QUERIES:
             return not self.diff.cases[key].is_unchanged

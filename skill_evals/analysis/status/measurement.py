@@ -7,7 +7,7 @@ from functools import cached_property
 from skill_evals.analysis.benchmark import Benchmark, as_reported
 from skill_evals.analysis.status.state import Status
 from skill_evals.changes.measured import MeasuredSuite
-from skill_evals.changes.parts import Part, is_same_skill
+from skill_evals.changes.parts import Part, as_used_by, changed_version, is_same_skill, skill_edits
 from skill_evals.errors import InputError
 from skill_evals.records import Fingerprint, Manifest, Pin, Results
 from skill_evals.settings import Thresholds
@@ -129,5 +129,19 @@ class Today:
         staged = self.staged.get(measurement.manifest.context)
         return staged is not None and is_same_skill(measurement.manifest, staged)
 
-    def has_version(self, version: str) -> bool:
-        return any(staged[Part.SKILL] == version for staged in self.staged.values())
+    def edits_since(self, measurement: Measurement) -> list[str]:
+        """The edited parts that the iteration's results depend on. Unlike `is_tested_by`, it may read the runs."""
+        staged = self.staged.get(measurement.manifest.context)
+        if staged is None:
+            return [Part.SKILL] if self.staged else []
+        edits = skill_edits(measurement.manifest, staged)
+        if edits or Part.OWN not in staged or staged[Part.SKILL] == measurement.version:
+            return edits
+        try:
+            runs = measurement.results.runs
+        except InputError:
+            return [Part.SKILL]
+        return skill_edits(measurement.manifest, as_used_by(runs, staged))
+
+    def has_version(self, version: Fingerprint) -> bool:
+        return any(not changed_version(version, staged) for staged in self.staged.values())

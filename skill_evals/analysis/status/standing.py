@@ -11,6 +11,7 @@ from skill_evals.analysis.status.latest import Latest, as_one, sources_of
 from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.status.measurement import Measurement, Runner, Today
 from skill_evals.analysis.status.state import NEEDS_WORK, Status, accepted, status_without_absolute_check
+from skill_evals.changes.parts import is_of_the_plugin
 from skill_evals.errors import InputError
 
 
@@ -27,6 +28,8 @@ class Standing:
     """That of the newest iteration. Where it is not `runner`, the user may have moved on from the one at fault."""
     renamed_cases: Mapping[str, str] = field(default_factory=dict)
     """Today's name for each case at fault that the reason calls by another."""
+    plugin_edits: Sequence[str] = ()
+    """The parts of its plugin that make it stale."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
 
     def stands(status: Status, benchmark: Benchmark, runner: Runner, latest: Latest) -> Standing:
         stale = is_outdated or any(source.is_stale(key) for key, source in latest.items())
-        return Standing(status, benchmark, stale, runner, newest.runner)
+        edits = dict.fromkeys(key for source in sources_of(latest) for key in source.edits if is_of_the_plugin(key))
+        return Standing(status, benchmark, stale, runner, newest.runner, plugin_edits=list(edits))
 
     candidates = []
     for fault in reversed(_open_faults(ledger, history, today)):
