@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from skill_evals.analysis import stats
+from skill_evals.analysis import looks, sequential, stats
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.checks import JUDGED_KINDS
@@ -121,7 +121,14 @@ def _margin(preference: Preference) -> int:
     return -1 if choices == ("second", "first") else 0
 
 
-def _pairwise(preferences: Sequence[Preference]) -> Pairwise:
+def _sign_p(won: int, lost: int, cases: Sequence[CaseRuns]) -> float:
+    """The sign test over cases, allowing for rounds that ended on what the same outputs scored."""
+    p_value = stats.sign_p(won, lost)
+    rounds = looks.common_rounds(looks.lift_pairs(cases))
+    return p_value if rounds is None else sequential.adjusted(p_value, rounds)
+
+
+def _pairwise(preferences: Sequence[Preference], cases: Sequence[CaseRuns]) -> Pairwise:
     judged = [item for item in preferences if item.skill_first and item.skill_second]
     margins = Counter[int]()
     net_by_case = Counter[str]()
@@ -142,7 +149,7 @@ def _pairwise(preferences: Sequence[Preference]) -> Pairwise:
         ties=margins[0],
         losses=margins[-1],
         unjudged=len(preferences) - len(judged),
-        p_value=stats.sign_p(cases_won, cases_lost) if judged else None,
+        p_value=_sign_p(cases_won, cases_lost, cases) if judged else None,
         first_position=Accuracy.of(positions["first"], positions["first"] + positions["second"]),
         longer_won=Accuracy.of(longer_won.count(True), len(longer_won)),
     )
@@ -174,5 +181,5 @@ def judging(results: Results, cases: Sequence[CaseRuns]) -> Judging:
         votes=_votes(grades),
         sections=tuple(sections),
         facts=tuple(facts),
-        pairwise=_pairwise(results.preferences) if results.preferences else None,
+        pairwise=_pairwise(results.preferences, cases) if results.preferences else None,
     )

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.gate.regression import CasePair
+from skill_evals.analysis.looks import ArmPair
 from skill_evals.analysis.scores import CaseRuns
-from skill_evals.analysis.verdict import ArmPair, Verdict, decide
+from skill_evals.analysis.verdict import Verdict, decide
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.records import Results

@@ -109,6 +109,8 @@ class ArmRuns:
 
     planned: int = 0
     runs: list[StoredRun] = field(default_factory=list)
+    adaptive: bool = False
+    """Whether the results decided how many runs were made. A test must then allow for that."""
 
     @cached_property
     def usable(self) -> list[StoredRun]:
@@ -117,7 +119,12 @@ class ArmRuns:
     @cached_property
     def marks(self) -> list[Marks]:
         """Of each graded run, on the assertions that count towards the lift."""
-        return [marks for marks in map(lift_marks, self.usable) if marks]
+        return [marks for _, marks in self._numbered_marks]
+
+    @cached_property
+    def _numbered_marks(self) -> list[tuple[int, Marks]]:
+        found = [(run.record.number, lift_marks(run)) for run in self.usable]
+        return [(number, marks) for number, marks in found if marks]
 
     @cached_property
     def all_marks(self) -> list[Marks]:
@@ -131,6 +138,16 @@ class ArmRuns:
     @cached_property
     def scores(self) -> list[float]:
         return rates(self.marks)
+
+    def scores_through(self, last_number: int) -> list[float]:
+        """The scores of the runs up to this number."""
+        numbered_scores = zip(self._numbered_marks, self.scores, strict=True)
+        return [score for (number, _), score in numbered_scores if number <= last_number]
+
+    def through(self, last_number: int) -> "ArmRuns":
+        """The arm as it was when only the runs up to this number had been asked for."""
+        runs = [run for run in self.runs if run.record.number <= last_number]
+        return replace(self, planned=min(self.planned, last_number), runs=runs)
 
     @property
     def last_number(self) -> int:
@@ -154,7 +171,7 @@ class ArmRuns:
             grading = run.grading.model_copy(update={"expectations": tuple(kept), "ungraded": ungraded})
             return replace(run, grading=grading)
 
-        return ArmRuns(self.planned, [narrowed(run) for run in self.runs])
+        return replace(self, runs=[narrowed(run) for run in self.runs])
 
     def filled(self, passed: bool) -> list[float]:
         """The scores if every missing grade, and every run that errored or was never made, had gone one way."""
@@ -256,6 +273,8 @@ def _plan_what_was_begun(cases: Sequence[CaseRuns], has_pairs: bool) -> None:
         rounds = max(1, case.base.last_number)
         case.base.planned = rounds if has_pairs else 0
         case.new.planned = max(rounds, case.new.last_number)
+        case.new.adaptive = True
+        case.base.adaptive = has_pairs
 
 
 def sort_runs(

@@ -6,12 +6,14 @@ rounds, and however often the limit is raised afterwards.
 """
 
 import math
-from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.stats import Alternative, Stratum
 
+LAST_ROUND = 30
+"""The level of a later one would be below the least p-value that the draws of a permutation test can give."""
 _EQUAL_ROUNDS = 6
 _DECAY = 3
 _ROUND_LEVEL = 0.0125
@@ -37,18 +39,31 @@ def extra_errors(round_number: int) -> float:
     return critical_z(round_number) - _NORMAL.inv_cdf(1 - stats.LEVEL / 2)
 
 
-def adjusted(p_value: float, round_number: int, alternative: Alternative = "two-sided") -> float:
+def adjusted(single_p: float, round_number: int, alternative: Alternative = "two-sided") -> float:
     """Turn one round's p-value into the chance that any round would look as extreme. Read it as any other p-value."""
     share = 1.0 if alternative == "two-sided" else 0.5
-    times_the_level = p_value / (share * level(round_number))
+    times_the_level = single_p / (share * level(round_number))
     overall = share * stats.LEVEL * math.pow(times_the_level, _EXPONENT)
     return min(1.0, float(f"{overall:.12g}"))
+
+
+def p_value(looks: Mapping[int, Sequence[Stratum]], alternative: Alternative = "two-sided") -> float:
+    """The permutation test's p-value over several looks: the strata as they stood after each round, by its number."""
+    found = (
+        adjusted(stats.permutation_p(strata, alternative), number, alternative) for number, strata in looks.items()
+    )
+    return min(found, default=1.0)
+
+
+def can_conclude(sizes: Sequence[tuple[int, int]], round_number: int) -> bool:
+    """Whether strata of these sizes could give a verdict in this round, whatever their scores."""
+    return stats.smallest_p(sizes) <= level(round_number)
 
 
 def first_round(strata: int) -> int:
     """The first round after which this many strata, one or more, could give a verdict."""
     number = 1
-    while stats.smallest_p([(number, number)] * strata) > level(number):
+    while not can_conclude([(number, number)] * strata, number):
         number += 1
     return number
 
@@ -76,5 +91,5 @@ def _noise(stratum: Stratum) -> float:
     new, old = stratum
     freedom = len(new) + len(old) - 2
     if not freedom:
-        return (fmean(new) - fmean(old)) ** 2 / 2
+        return (new[0] - old[0]) ** 2 / 2
     return (stats.squares(new) + stats.squares(old)) / freedom

@@ -94,13 +94,17 @@ def detectable_errors(freedom: int) -> float:
     return t_quantile(1 - LEVEL / 2, freedom) + t_quantile(_POWER, freedom)
 
 
-def t_interval(differences: Sequence[float]) -> Interval | None:
-    """The 95% interval of a mean difference in rates, clipped to ±1. None if the differences do not vary."""
+def t_interval(differences: Sequence[float], extra_errors: float = 0.0) -> Interval | None:
+    """The 95% interval of a mean difference in rates, clipped to ±1. None if the differences do not vary.
+
+    It reaches `extra_errors` standard errors further on each side.
+    """
     spread = stddev(differences)
     if spread is None or spread < TOLERANCE:
         return None
     centre = fmean(differences)
-    reach = t_quantile(1 - LEVEL / 2, len(differences) - 1) * spread / math.sqrt(len(differences))
+    errors = t_quantile(1 - LEVEL / 2, len(differences) - 1) + extra_errors
+    reach = errors * spread / math.sqrt(len(differences))
     return tidy(max(-1.0, centre - reach)), tidy(min(1.0, centre + reach))
 
 
@@ -132,7 +136,16 @@ def permutation_p(strata: Iterable[Stratum], alternative: Alternative = "two-sid
 
     Exact where that is quick, and otherwise from seeded draws. A stratum with an empty side is left out.
     """
-    informative = sorted((sorted(new), sorted(old)) for new, old in strata if new and old and len({*new, *old}) > 1)
+    informative = []
+    for new, old in strata:
+        if new and old and len({*new, *old}) > 1:
+            informative.append((tuple(sorted(new)), tuple(sorted(old))))
+    return _permutation_p(tuple(sorted(informative)), alternative)
+
+
+@lru_cache(maxsize=1024)
+def _permutation_p(informative: tuple[Stratum, ...], alternative: Alternative) -> float:
+    """Cached, because the schedule repeats the tests of all earlier rounds whenever a run finishes."""
     observed = math.fsum(differences(informative))
 
     def extreme(total: float) -> bool:

@@ -2,19 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from skill_evals.analysis import stats
+from skill_evals.analysis import looks, sequential, stats
 from skill_evals.analysis.grouping import grouped
-from skill_evals.analysis.scores import ArmRuns, CaseRuns, passed_whole
+from skill_evals.analysis.looks import ArmPair
+from skill_evals.analysis.scores import CaseRuns, passed_whole
 from skill_evals_runner.data import Data
 
 _TARGETS = (0.2, 0.1, 0.05)
 _BOOTSTRAP_CASES = 20
-ArmPair = tuple[ArmRuns, ArmRuns]
-"""One case's new runs, and those that they are compared with."""
 Direction = Literal["better", "worse", "inconclusive"]
 InconclusiveReason = Literal["no_baseline", "not_measured", "too_small", "missing_grades", "within_noise"]
 
@@ -37,7 +37,7 @@ class Verdict(Data):
     interval: stats.Interval | None = None
     """95%, about further prompts like these. Null when the cases' differences do not vary."""
     p_value: float | None = None
-    """Two-sided, from permuting arm labels within each case."""
+    """Two-sided, from permuting arm labels within each case. Under `--runs auto` it allows for the early stop."""
     reason: InconclusiveReason | None = None
     """Why it is inconclusive."""
     cases: int = 0
@@ -92,6 +92,16 @@ class Group(Data):
     spread: float
 
 
+@dataclass(frozen=True)
+class SuiteChange:
+    """The gate's test of a whole suite against an older version."""
+
+    p_value: float | None
+    """One-sided, for a fall. None if no case was compared."""
+    interval: stats.Interval | None
+    rose: bool
+
+
 def direction(lift: float, p_value: float) -> Direction:
     """Say what a two-sided test shows. `p_value` may have been adjusted for several tests."""
     if p_value > stats.LEVEL:
@@ -127,10 +137,13 @@ def decide_on_scores(strata: Sequence[stats.Stratum]) -> Verdict:
 def decide(pairs: Sequence[ArmPair]) -> Verdict:
     """Test each case's new runs against its old ones, and withhold a verdict that missing grades could overturn."""
     measured = [(new, old) for new, old in pairs if new.scores and old.scores]
-    strata = _strata(measured)
-    found = decide_on_scores(strata)
     if not measured:
-        return found
+        return Verdict(reason="not_measured")
+    strata = _strata(measured)
+    rounds = looks.common_rounds(pairs)
+    if rounds is not None:
+        return _decide_in_rounds(pairs, strata, rounds)
+    found = decide_on_scores(strata)
     changes: dict[str, object] = {"mcnemar": _mcnemar(measured)}
     if len(measured) >= _BOOTSTRAP_CASES:
         changes["bootstrap_interval"] = stats.bootstrap_interval(stats.differences(strata))
@@ -139,9 +152,69 @@ def decide(pairs: Sequence[ArmPair]) -> Verdict:
     return found.model_copy(update=changes)
 
 
+def _decide_in_rounds(pairs: Sequence[ArmPair], strata: Sequence[stats.Stratum], rounds: int) -> Verdict:
+    """Decide on runs whose number depended on their results.
+
+    The lift is over all the runs, as the rates beside it are. The test reads only the rounds that every case has.
+    McNemar's test and the bootstrap hold only for a single look, so they are left out.
+    """
+    differences = stats.differences(strata)
+    lift = stats.tidy(fmean(differences))
+    seen = {number: looks.scores_after(pairs, number) for number in range(1, rounds + 1)}
+    p_value = _p_in_direction(seen, lift)
+    result = direction(lift, p_value)
+    reason: InconclusiveReason | None = None
+    if result == "inconclusive":
+        reason = "within_noise" if sequential.can_conclude(stats.sizes(seen[rounds]), rounds) else "too_small"
+    else:
+        worst = {number: looks.worst_after(pairs, number, rose=lift > 0) for number in seen}
+        if direction(lift, _p_in_direction(worst, lift)) != result:
+            result = "inconclusive"
+            reason = "missing_grades"
+    return Verdict(
+        result=result,
+        lift=lift,
+        interval=_interval(differences, rounds),
+        p_value=p_value,
+        reason=reason,
+        cases=len(strata),
+    )
+
+
+def _p_in_direction(seen: Mapping[int, Sequence[stats.Stratum]], lift: float) -> float:
+    """The two-sided p-value of the looks that point the way the lift does. The others are no evidence for it."""
+    agreeing = {number: strata for number, strata in seen.items() if sum(stats.differences(strata)) * lift > 0}
+    return sequential.p_value(agreeing)
+
+
+def _interval(differences: Sequence[float], rounds: int | None) -> stats.Interval | None:
+    if rounds is None:
+        return stats.t_interval(differences)
+    return stats.t_interval(differences, sequential.extra_errors(rounds))
+
+
+def suite_change(strata: Sequence[stats.Stratum], cases: Sequence[CaseRuns], *, against_pin: bool) -> SuiteChange:
+    """Test for a fall from the old version or the pin. `strata` are scores of `cases`, in the order of their runs."""
+    differences = stats.differences(strata)
+    change = sum(differences)
+    rounds = looks.common_rounds(looks.lift_pairs(cases))
+    if not strata:
+        return SuiteChange(None, None, rose=False)
+    if rounds is None:
+        rose = change > 0 and decide_on_scores(strata).result == "better"
+        return SuiteChange(stats.permutation_p(strata, "less"), _interval(differences, None), rose)
+    seen = {}
+    for number in range(1, rounds + 1):
+        seen[number] = [(new[:number], old if against_pin else old[:number]) for new, old in strata]
+    # An early dip that the later runs made up for is no fall.
+    p_value = sequential.p_value(seen, "less") if change < -stats.TOLERANCE else 1.0
+    rose = change > 0 and _p_in_direction(seen, change) <= stats.LEVEL
+    return SuiteChange(p_value, _interval(differences, rounds), rose)
+
+
 def verdict(cases: Sequence[CaseRuns]) -> Verdict:
     """Decide on the cases that count towards the lift."""
-    return decide([(case.new, case.base) for case in cases if case.in_lift])
+    return decide(looks.lift_pairs(cases))
 
 
 def overall_verdict(cases: Sequence[CaseRuns], baseline_arm: str | None) -> Verdict:
@@ -204,17 +277,23 @@ def sensitivity(cases: Sequence[CaseRuns]) -> Sensitivity | None:
     noise = None
     if freedom:
         noise = stats.tidy(math.sqrt(sum(map(stats.squares, samples)) / freedom))
-    if not _can_conclude(sizes):
+    rounds = looks.common_rounds(looks.lift_pairs(counted))
+    if rounds is None and not _can_conclude(sizes):
         enough = next(runs for runs in range(1, 10) if _can_conclude([(runs, runs)] * len(sizes)))
         return Sensitivity(noise=noise, can_conclude=False, runs_to_conclude=enough)
+    if rounds is not None and not sequential.can_conclude(sizes, rounds):
+        return Sensitivity(noise=noise, can_conclude=False, runs_to_conclude=sequential.first_round(len(sizes)))
     if not noise:
         return Sensitivity(noise=noise, can_conclude=True)
-    return _sensitivity_to_noise(noise, freedom, sizes)
+    errors = stats.detectable_errors(freedom)
+    if rounds is not None:
+        errors += sequential.extra_errors(rounds)
+    return _sensitivity_to_noise(noise, errors, sizes)
 
 
-def _sensitivity_to_noise(noise: float, freedom: int, sizes: Sequence[tuple[int, int]]) -> Sensitivity:
+def _sensitivity_to_noise(noise: float, errors: float, sizes: Sequence[tuple[int, int]]) -> Sensitivity:
     weight = fmean(1 / new + 1 / old for new, old in sizes)
-    reach = noise * stats.detectable_errors(freedom)
+    reach = noise * errors
     detectable = reach * math.sqrt(weight / len(sizes))
     needs = []
     for change in _TARGETS:
@@ -247,7 +326,7 @@ def _slice(by: Literal["tag", "split"], name: str, cases: Sequence[CaseRuns]) ->
         with_skill=stats.mean(stats.mean(case.new.scores) for case in cases),
         baseline=stats.mean(stats.mean(case.base.scores) for case in cases),
         lift=stats.mean(differences),
-        interval=stats.t_interval(differences),
+        interval=_interval(differences, looks.common_rounds(looks.lift_pairs(cases))),
     )
 
 

@@ -45,6 +45,7 @@ def test_draws_agree_with_the_exact_test_and_repeat(monkeypatch, runs):
     ]
     exact = stats.permutation_p(strata)
     monkeypatch.setattr(stats, "_EXACT_STEPS", 0)
+    monkeypatch.setattr(stats, "_permutation_p", stats._permutation_p.__wrapped__)  # Without its cache.
     drawn = stats.permutation_p(strata)
     assert drawn != exact
     assert drawn == pytest.approx(exact, abs=0.02)
