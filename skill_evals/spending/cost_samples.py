@@ -54,6 +54,8 @@ class CostSample:
             return True
         if (before.prices_hash, before.activation) != (today.prices_hash, today.activation):
             return True
+        if changed_parts(before.env_hashes, today.env_hashes):
+            return True
         if any(before.option(key) != today.option(key) for key in _OPTIONS_OF_A_RUN):
             return True
         if not isinstance(item, Case) or item.key != self.record.case:

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -36,24 +37,36 @@ class Simulation:
         self.crashes, self.tripled = chance.choice([0, 0.1, 0.6]), chance.random() < 0.2
         self.budget = Budget(10 ** chance.uniform(-1, 2.5), "")
         self.prices, self.bills, self.requests, self.needless_stops = {}, [], [], 0
+        self.steps = []
         for skill in range(chance.randint(1, 3)):
             known, level = chance.choice([0, 0.5, 1]), 10 ** chance.uniform(-1.5, 0.5)
-            prices = {str(n): level * 10 ** chance.uniform(-1, 1) for n in range(chance.randint(1, 12))}
-            history = {key: price for key, price in prices.items() if chance.random() < known}
-            for key, price in prices.items():
-                earlier = {"own": history.get(key), "dearest": max(history.values(), default=None)}
-                work = Work(skill, ROUGH, key, capped=capped, arms=tuple("abc"[: self.arms]), **earlier)
-                self.prices[work] = price * (chance.uniform(1, 30) if self.tripled else 1)
+            for key in map(str, range(chance.randint(1, 12))):
+                self._add_case(Work(skill, ROUGH, key, capped=capped), known, level)
         overrun = Overrun(self.budget)
-        overrun.cover(list(self.prices), self.jobs)
+        overrun.cover([work for work, _ in self.steps], self.jobs)
         self.said = overrun.warning(self.jobs, asks_model=False)
+
+    def _add_case(self, work, known, level):
+        """Three rounds, each in some of the arms. Every arm has its own price, which history may not know."""
+        chance, arms, history = self.random, "abc"[: self.arms], {}
+        for arm in arms:
+            price = level * 10 ** chance.uniform(-1, 1)
+            if chance.random() < known:
+                history[arm] = price
+            self.prices[work.kind, work.case, arm] = price * (chance.uniform(1, 30) if self.tripled else 1)
+        before_edit = chance.choice([None, level / 40])
+        for number in (1, 2, 3):
+            starting = tuple(chance.sample(arms, chance.randint(1, len(arms))))
+            own = max((history[arm] for arm in starting if arm in history), default=None)
+            new_arms = frozenset(starting) - set(history)
+            step = replace(work, arms=starting, new_arms=new_arms, own=own, dearest=own or before_edit)
+            self.steps.append((step, number))
 
     async def run(self):
         queue = Scheduler(self.jobs, self.budget, UsageLimit(False, True, Progress()))
-        steps = [(work, number) for work in self.prices for number in (1, 2, 3)]
-        queue.expect(steps)
+        queue.expect(self.steps)
         try:
-            await gather(partial(self._step, queue, *step) for step in steps)
+            await gather(partial(self._step, queue, *step) for step in self.steps)
         except CommandStopped:
             return False
         return True
@@ -70,19 +83,20 @@ class Simulation:
             await gather(partial(arm, ticket) for ticket in tickets)
 
     async def _attempt(self, ticket):
-        chance, reservation, price = self.random, ticket.reservation, self.prices[ticket.work]
+        chance, reservation, work = self.random, ticket.reservation, ticket.work
+        price = self.prices[work.kind, work.case, ticket.arm]
         kind = "crash" if chance.random() < self.crashes else None
         request, bill = price * chance.uniform(0.7, 1.4) / REQUESTS, 0
         for _ in range(chance.randint(1, REQUESTS) if kind else REQUESTS):
             if reservation.ceiling is not None and bill >= reservation.ceiling:
                 kind = "ceiling"
-                self.needless_stops += bool(ticket.work.own) and bill < LEAST_CEILING * ticket.work.own
+                self.needless_stops += not work.new_arms and bill < LEAST_CEILING * work.own
                 break
             bill += request
         for _ in range(chance.randint(0, 6)):
             await anyio.sleep(0)
         if kind == "crash" and chance.random() < 0.5:  # It dies in silence, having cost no more than a usual run.
-            bill = min(bill, ticket.work.own or ROUGH, 0.7 * price)
+            bill = min(bill, ROUGH if work.new_arms else work.own, 0.7 * price)
             reservation.charge_unreported()
         else:
             reservation.whole &= not kind
@@ -103,9 +117,36 @@ def test_the_scheduler_keeps_within_the_stated_overrun(capped):
         over, units = sum(world.bills) - world.budget.limit, world.requests if capped else world.bills
         assert over <= sum(sorted(units)[-stated_runs(world.said, world.tripled) :]) + 1e-9, (seed, world.said)
         assert not world.needless_stops, seed
-        assert not finished or len(world.bills) >= 3 * world.arms * len(world.prices), seed
+        assert not finished or len(world.bills) >= sum(len(work.arms) for work, _ in world.steps), seed
         endings.add("over" if over > 0 else "finished" if finished else "stopped")
     assert endings == {"over", "finished", "stopped"}
+
+
+def test_a_cheap_arm_gives_no_price_to_a_dear_one_that_is_tried_again():
+    budget, pair = Budget(10, ""), Work("tea", ROUGH, "1", arms=("new", None))
+    dear, cheap = (budget.reserve(pair, 1, arm) for arm in pair.arms)
+    dear.charge_unreported()
+    cheap.charge(0.01, "model")
+    budget.close(dear)
+    budget.close(cheap)
+
+    assert [budget.price(replace(pair, arms=arms)) for arms in [(None,), ("new",), pair.arms]] == [0.01, None, None]
+
+
+def test_the_overrun_is_stated_again_when_a_later_round_goes_beyond_it():
+    overrun = Overrun(Budget(6, ""))
+
+    def stated(**known):
+        if not overrun.cover([Work("tea", **{"rough": ROUGH, "case": "1", **known})], jobs=8):
+            return None
+        return re.search(r"overrun is (.*)\. Should", overrun.warning(8, asks_model=False))[1]
+
+    assert stated(own=0.1) == "1 run (about $0.10)"
+    assert stated(own=0.11) is None
+    assert stated(own=1) == "1 run (about $1.00)"
+    assert stated(own=0.1, arms=("new", "old")) == "2 runs (about $2.00)"
+    assert stated(rough=0.5) == "4 runs, whose price is not known yet"
+    assert stated(rough=0.01) is None
 
 
 @pytest.mark.parametrize("seed", range(4))
