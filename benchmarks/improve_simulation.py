@@ -129,8 +129,8 @@ def _design(size: int) -> tuple[list[Case], SearchLimits]:
     cases = divide(
         [Case(id=key, key=key, name=key, prompt=f"task {key}", assertions=assertions) for key in keys], DEFAULTS
     )
-    final = held_out_runs(sum(case.split == "held-out" for case in cases), DEFAULTS.runs, HELD_OUT_TOTAL)
-    return cases, SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, DEFAULTS.runs, final)
+    final = held_out_runs(sum(case.split == "held-out" for case in cases), DEFAULTS.repeats, HELD_OUT_TOTAL)
+    return cases, SearchLimits(DEFAULTS.rounds, DEFAULTS.candidates, DEFAULTS.repeats, final)
 
 
 async def search(

@@ -81,7 +81,7 @@ class World:
 
 async def search(scenario: Scenario, seed: int) -> tuple[DescriptionSearch, World]:
     queries = [Query(number=n, text=f"query {n}", should_trigger=n % 2 == 0) for n in range(1, scenario.queries + 1)]
-    split, world, runs = divide(queries, DEFAULTS.held_out / 100, seed), World(scenario, seed), DEFAULTS.runs
+    split, world, runs = divide(queries, DEFAULTS.held_out / 100, seed), World(scenario, seed), DEFAULTS.repeats
     found = DescriptionSearch(SKILL, ORIGINAL, split, lambda note: None)
     effort = SearchLimits(
         DEFAULTS.rounds, DEFAULTS.candidates, runs, held_out_runs(len(split.held_out), runs, HELD_OUT_TOTAL)

@@ -1,9 +1,10 @@
 """Speed and memory, against `claude plugin eval` and against ideals. The model is scripted.
 
-python benchmarks/speed.py [triggers] [cases] [overhead] [budget] [simulation] [scale] [startup]
+python benchmarks/speed.py [triggers] [cases] [gate] [overhead] [budget] [simulation] [scale] [startup]
 """
 
 import json
+import shutil
 import statistics
 import sys
 from datetime import datetime
@@ -15,6 +16,8 @@ from tests.support.scripted_api import Reply, ScriptedAPI, keyword_trigger, scri
 from tests.support.scripted_judge import with_judge
 
 LATENCY = 1.0
+SENTENCES = ["Names a tea", "Gives a temperature", "Is brief"]
+JUDGED_CASES = [case(n, *SENTENCES, prompt=f"Brew tea number {n}") for n in range(8)]
 RIVAL = (
     *(claude_folder() / "claude", "plugin", "eval", "skills/tea", "-j", 8),
     *("--no-publish", "--trust-plugin", "--json", "rival.json"),
@@ -54,23 +57,38 @@ def triggers(project) -> bool:
     return all(ratios) and right == rival_right == 20
 
 
+def tea_agent(req):
+    if not req.tools:  # The rival's judge.
+        return Reply([text("PASS")])
+    listed = [name for name in req.skills if name.endswith("tea")]
+    if listed and req.step == 0 and "Base directory for this skill" not in "".join(req.texts()):
+        return Reply([tool_use("Skill", skill=listed[0])])
+    return Reply([text(f"Oolong at 90 C. ({req.time})")])  # All differ, so no verdict comes from the cache.
+
+
 def cases(project) -> bool:
-    sentences = ["Names a tea", "Gives a temperature", "Is brief"]
-    project.skill(cases=[case(n, *sentences, prompt=f"Brew tea number {n}") for n in range(8)])
+    project.skill(cases=JUDGED_CASES)
     for number in range(8):
-        graders = [f"---\ntype: llm\n---\n{sentence}\n" for sentence in sentences]
+        graders = [f"---\ntype: llm\n---\n{sentence}\n" for sentence in SENTENCES]
         rival_case(project, f"case-{number}", f"Brew tea number {number}", graders)
 
-    def agent(req):
-        if not req.tools:  # The rival's judge.
-            return Reply([text("PASS")])
-        listed = [name for name in req.skills if name.endswith("tea")]
-        if listed and req.step == 0 and "Base directory for this skill" not in "".join(req.texts()):
-            return Reply([tool_use("Skill", skill=listed[0])])
-        return Reply([text(f"Oolong at 90 C. ({req.time})")])  # All differ, so no verdict comes from the cache.
-
-    (ours, _), (theirs, _) = side_by_side(project, with_judge(agent), ("run", "skills"), ())
+    (ours, _), (theirs, _) = side_by_side(project, with_judge(tea_agent), ("run", "skills", "--runs", 3), ())
     return held("wall time", ours.seconds / theirs.seconds, 0.7) and len(ours.json[0]["runs"]) == 48
+
+
+def gate(project) -> bool:
+    """A harmless edit, under the default `--runs auto` and under `--runs 3`."""
+    shutil.copytree(project.skill(cases=JUDGED_CASES), project.root / "old/tea")
+    project.skill(body="Brew some oolong.")
+    command = (COMMAND, "run", "skills", "--baseline", "old/tea", "--strict", "--jobs", 8, "--json")
+    with ScriptedAPI(with_judge(tea_agent), latency=LATENCY) as api:
+        project.use_claude(api)
+        rounds = [[timed(project, *command, *more) for more in ((), ("--runs", 3))] for _ in range(3)]
+    lazy, fixed = (statistics.median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
+    made = [len(run.json[0]["runs"]) for run in rounds[0]]
+    print(f"  medians of 3: {lazy:.1f} s for {made[0]} runs, and {fixed:.1f} s for {made[1]} with --runs 3")
+    all_held = all(run.json[0]["status"]["state"] == "held" for runs in rounds for run in runs)
+    return held("wall time", lazy / fixed, 0.35) and all_held
 
 
 def overhead(project) -> bool:
@@ -94,6 +112,7 @@ def budget(project) -> bool:
         for agent in (("cmd:sh -c 'sleep 1; echo done'",), ("api", "--model", "claude-sonnet-5-5")):
             command = (COMMAND, "run", "skills", "--agent", *agent, "--jobs", 8, "--json")
             ample = 5 * 3 * timed(project, *command, "--runs", 1).json[0]["spend"]["cost_usd"]
+            command += ("--runs", 3)
             rounds = [[timed(project, *command, *more).seconds for more in ((), ("--budget", ample))] for _ in range(3)]
             free, limited = map(statistics.median, zip(*rounds, strict=True))
             print(f"  {agent[0]}, 48 runs, medians of 3: {limited:.1f} s with a budget, {free:.1f} s without")
@@ -112,7 +131,7 @@ def simulation(project) -> bool:
         cases = [case(n, prompt=f"Brew {n}") for n in range(4)]
         project.skill("plain", cases=cases, env={"SHOP_URL": api.url})
         project.skill("mocked", cases=cases, mocks={"commands": {"gh": "oolong"}}, services=[service], network="off")
-        command = (COMMAND, "run", "--jobs", 8, "--json", "--sandbox", "require")
+        command = (COMMAND, "run", "--runs", 3, "--jobs", 8, "--json", "--sandbox", "require")
         rounds = [[timed(project, *command, f"skills/{name}") for name in ("plain", "mocked")] for _ in range(3)]
     plain, mocked = (statistics.median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
     print(f"  24 runs, medians of 3: {mocked:.1f} s with a mock, a service and no network, {plain:.1f} s without")
@@ -140,4 +159,4 @@ def startup(project) -> bool:
 
 
 if __name__ == "__main__":
-    main(triggers, cases, overhead, budget, simulation, scale, startup)
+    main(triggers, cases, gate, overhead, budget, simulation, scale, startup)

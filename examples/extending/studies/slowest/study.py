@@ -36,7 +36,7 @@ class SlowestStudy(Study):
         super().__init__("slowest", new_plan("slowest", skill, only_agent(settings), settings, suite.cases))
 
     def requests(self) -> list[RunRequest]:
-        arms, numbers = [Arm(WITH_SKILL, self.plan.skill.bundle)], range(1, self.plan.settings.runs + 1)
+        arms, numbers = [Arm(WITH_SKILL, self.plan.skill.bundle)], range(1, self.plan.settings.repeats + 1)
         return [RunRequest(case, arms, numbers) for case in self.plan.cases]
 
     async def run(self, runner: IterationRunner) -> None:
