@@ -8,7 +8,7 @@ from typing import Literal
 from skill_evals.changes.skill_diff import diff
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
-from skill_evals.planning.agents import AgentConfig
+from skill_evals.planning.agents import AgentConfig, agent_configs
 from skill_evals.planning.checkout import ignored_files
 from skill_evals.planning.old_suite import suite_edits
 from skill_evals.planning.plan import Plan, new_plan, thresholds_of
@@ -135,7 +135,13 @@ def _sampling(older: _Older, baseline_arm: str | None, settings: Settings) -> De
     if settings.runs != "auto":
         return "fixed"
     is_gate = settings.strict and bool(older.baseline or older.pin) and not settings.pairwise
-    return "lazy" if is_gate or baseline_arm is None else "rounds"
+    if is_gate:
+        return "lazy"
+    # A later model is compared with the first, which takes as many runs of each, whatever their own lifts need.
+    agents = [config.label for config in agent_configs(settings)]
+    if len(set(agents)) < len(agents):
+        return "fixed"
+    return "rounds" if baseline_arm else "lazy"
 
 
 def _find_older(
