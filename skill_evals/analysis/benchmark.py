@@ -19,17 +19,16 @@ from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.routing import Routing, routing
 from skill_evals.analysis.sampling.schedule import Sampling, sampling
+from skill_evals.analysis.sensitivity import Sensitivity, sensitivity
 from skill_evals.analysis.spend import Spend, spend_by_role, total_spend
 from skill_evals.analysis.status.state import Status, status_of
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import (
     Group,
-    Sensitivity,
     Slice,
     Verdict,
     groups,
     overall_verdict,
-    sensitivity,
     slices,
 )
 from skill_evals.records import Calibration, Results, Stop, Version, Versioned

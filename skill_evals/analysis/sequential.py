@@ -21,6 +21,8 @@ _EXPONENT = 0.9
 """With no true difference, some round reaches `_ROUND_LEVEL` with a chance of 5%, and reaches x times that level with a
 chance of at most 5% times x to this power. `benchmarks/lift_simulation.py --only levels` derives both, by integration.
 """
+_EXACT_STEPS = 50_000
+"""Fewer than a single test gets, since every round is tested whenever the result is read."""
 _NORMAL = NormalDist()
 
 
@@ -49,21 +51,17 @@ def adjusted(single_p: float, round_number: int, alternative: Alternative = "two
 
 def p_value(looks: Mapping[int, Sequence[Stratum]], alternative: Alternative = "two-sided") -> float:
     """The permutation test's p-value over several looks: the strata as they stood after each round, by its number."""
-    found = (
-        adjusted(stats.permutation_p(strata, alternative), number, alternative) for number, strata in looks.items()
-    )
-    return min(found, default=1.0)
-
-
-def can_conclude(sizes: Sequence[tuple[int, int]], round_number: int) -> bool:
-    """Whether strata of these sizes could give a verdict in this round, whatever their scores."""
-    return stats.smallest_p(sizes) <= level(round_number)
+    least = 1.0
+    for number, strata in looks.items():
+        single_p = stats.permutation_p(strata, alternative, _EXACT_STEPS)
+        least = min(least, adjusted(single_p, number, alternative))
+    return least
 
 
 def first_round(strata: int) -> int:
     """The first round after which this many strata, one or more, could give a verdict."""
     number = 1
-    while not can_conclude([(number, number)] * strata, number):
+    while not stats.can_conclude([(number, number)] * strata, level(number)):
         number += 1
     return number
 

@@ -131,20 +131,22 @@ def sizes(strata: Iterable[Stratum]) -> list[tuple[int, int]]:
     return [(len(new), len(old)) for new, old in strata]
 
 
-def permutation_p(strata: Iterable[Stratum], alternative: Alternative = "two-sided") -> float:
+def permutation_p(
+    strata: Iterable[Stratum], alternative: Alternative = "two-sided", exact_steps: int = _EXACT_STEPS
+) -> float:
     """The p-value of the mean difference, new minus old, when labels are permuted within each stratum.
 
-    Exact where that is quick, and otherwise from seeded draws. A stratum with an empty side is left out.
+    Exact within `exact_steps`, and otherwise from seeded draws. A stratum with an empty side is left out.
     """
     informative = []
     for new, old in strata:
         if new and old and len({*new, *old}) > 1:
             informative.append((tuple(sorted(new)), tuple(sorted(old))))
-    return _permutation_p(tuple(sorted(informative)), alternative)
+    return _permutation_p(tuple(sorted(informative)), alternative, exact_steps)
 
 
 @lru_cache(maxsize=1024)
-def _permutation_p(informative: tuple[Stratum, ...], alternative: Alternative) -> float:
+def _permutation_p(informative: tuple[Stratum, ...], alternative: Alternative, exact_steps: int) -> float:
     """Cached, because the schedule repeats the tests of all earlier rounds whenever a run finishes."""
     observed = math.fsum(differences(informative))
 
@@ -153,7 +155,7 @@ def _permutation_p(informative: tuple[Stratum, ...], alternative: Alternative) -
             return abs(total) >= abs(observed) - TOLERANCE
         return total >= observed - TOLERANCE if alternative == "greater" else total <= observed + TOLERANCE
 
-    exact = _exact_null(informative)
+    exact = _exact_null(informative, exact_steps)
     if exact is not None:
         tail = math.fsum(chance for total, chance in exact if extreme(total))
         return min(1.0, float(f"{tail:.12g}"))
@@ -171,6 +173,11 @@ def smallest_p(sizes: Iterable[tuple[int, int]], alternative: Alternative = "two
     return min(1.0, 2 * least if mirrored else least)
 
 
+def can_conclude(sizes: Iterable[tuple[int, int]], level: float = LEVEL) -> bool:
+    """Whether strata of these sizes could reach this two-sided level, whatever their scores."""
+    return smallest_p(sizes) <= level
+
+
 @lru_cache(maxsize=4096)
 def _ratio(value: float) -> Fraction:
     """The ratio of small counts that a score stands for, if it is one."""
@@ -178,7 +185,7 @@ def _ratio(value: float) -> Fraction:
     return near if abs(value - near) < 1e-14 else Fraction(value)
 
 
-def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
+def _exact_null(strata: Sequence[Stratum], most_steps: int) -> list[tuple[float, float]] | None:
     """Each possible sum of differences with its chance. Sums are kept as whole numbers so that equal ones merge."""
     ratios = {value: _ratio(value) for new, old in strata for value in (*new, *old)}
     unit = math.lcm(*(ratio.denominator for ratio in ratios.values()))
@@ -192,7 +199,7 @@ def _exact_null(strata: Sequence[Stratum]) -> list[tuple[float, float]] | None:
         if sums is None:
             return None
         steps += len(null) * len(sums)
-        if steps > _EXACT_STEPS:
+        if steps > most_steps:
             return None
         everything = sum(pooled)
         merged = defaultdict[int, float](float)

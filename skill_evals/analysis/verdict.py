@@ -1,6 +1,5 @@
-"""The lift, whether it is more than noise, and how small a change the suite could see."""
+"""The lift, and whether it is more than noise."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from skill_evals.analysis.looks import ArmPair
 from skill_evals.analysis.scores import CaseRuns, passed_whole
 from skill_evals_runner.data import Data
 
-_TARGETS = (0.2, 0.1, 0.05)
 _BOOTSTRAP_CASES = 20
 Direction = Literal["better", "worse", "inconclusive"]
 InconclusiveReason = Literal["no_baseline", "not_measured", "too_small", "missing_grades", "within_noise"]
@@ -43,29 +41,6 @@ class Verdict(Data):
     cases: int = 0
     bootstrap_interval: stats.Interval | None = None
     mcnemar: McNemar | None = None
-
-
-class Need(Data):
-    """Either way of detecting a change of this size."""
-
-    change: float
-    runs: int
-    """Per case and arm, with today's cases."""
-    cases: int
-    """With today's runs."""
-
-
-class Sensitivity(Data):
-    """How small a change the suite can detect, and what a smaller one would take."""
-
-    noise: float | None
-    """The standard deviation of a run's pass rate within one case and arm. Null without repeats."""
-    detectable: float | None = None
-    """The smallest change in the mean that would get a verdict four times in five. Null if no noise was seen."""
-    needs: tuple[Need, ...] = ()
-    can_conclude: bool
-    """False if no result at all could reach significance with this many cases and runs."""
-    runs_to_conclude: int | None = None
 
 
 class Slice(Data):
@@ -123,7 +98,7 @@ def decide_on_scores(strata: Sequence[stats.Stratum]) -> Verdict:
     result = direction(lift, p_value)
     reason: InconclusiveReason | None = None
     if result == "inconclusive":
-        reason = "within_noise" if _can_conclude(stats.sizes(measured)) else "too_small"
+        reason = "within_noise" if stats.can_conclude(stats.sizes(measured)) else "too_small"
     return Verdict(
         result=result,
         lift=lift,
@@ -165,7 +140,8 @@ def _decide_in_rounds(pairs: Sequence[ArmPair], strata: Sequence[stats.Stratum],
     result = direction(lift, p_value)
     reason: InconclusiveReason | None = None
     if result == "inconclusive":
-        reason = "within_noise" if sequential.can_conclude(stats.sizes(seen[rounds]), rounds) else "too_small"
+        is_big_enough = stats.can_conclude(stats.sizes(seen[rounds]), sequential.level(rounds))
+        reason = "within_noise" if is_big_enough else "too_small"
     else:
         worst = {number: looks.worst_after(pairs, number, rose=lift > 0) for number in seen}
         if direction(lift, _p_in_direction(worst, lift)) != result:
@@ -228,10 +204,6 @@ def _strata(pairs: Sequence[ArmPair]) -> list[stats.Stratum]:
     return [(new.scores, old.scores) for new, old in pairs]
 
 
-def _can_conclude(sizes: Sequence[tuple[int, int]]) -> bool:
-    return stats.smallest_p(sizes) <= stats.LEVEL
-
-
 def _could_be_overturned(pairs: Sequence[ArmPair], seen: Sequence[stats.Stratum], result: Direction) -> bool:
     """Test again with every missing grade set against the verdict, and say whether it then falls."""
     rose = result == "better"
@@ -257,51 +229,6 @@ def headline_cases(cases: Sequence[CaseRuns]) -> list[CaseRuns]:
     If there are none, return all that count towards the lift.
     """
     return [case for case in cases if case.paired] or [case for case in cases if case.in_lift]
-
-
-def sensitivity(cases: Sequence[CaseRuns]) -> Sensitivity | None:
-    """Estimate the smallest change that this suite could detect, from the noise between its repeats."""
-    counted = [case for case in headline_cases(cases) if case.new.scores]
-    if not counted:
-        return None
-    sizes = []
-    samples = []
-    for case in counted:
-        # Without a baseline, this speaks of a comparison with another arm of the same size.
-        other = case.base if case.paired else case.new
-        sizes.append((len(case.new.scores), len(other.scores)))
-        samples.append(case.new.scores)
-        if case.base.scores:
-            samples.append(case.base.scores)
-    freedom = sum(len(scores) - 1 for scores in samples)
-    noise = None
-    if freedom:
-        noise = stats.tidy(math.sqrt(sum(map(stats.squares, samples)) / freedom))
-    rounds = looks.common_rounds(looks.lift_pairs(counted))
-    if rounds is None and not _can_conclude(sizes):
-        enough = next(runs for runs in range(1, 10) if _can_conclude([(runs, runs)] * len(sizes)))
-        return Sensitivity(noise=noise, can_conclude=False, runs_to_conclude=enough)
-    if rounds is not None and not sequential.can_conclude(sizes, rounds):
-        return Sensitivity(noise=noise, can_conclude=False, runs_to_conclude=sequential.first_round(len(sizes)))
-    if not noise:
-        return Sensitivity(noise=noise, can_conclude=True)
-    errors = stats.detectable_errors(freedom)
-    if rounds is not None:
-        errors += sequential.extra_errors(rounds)
-    return _sensitivity_to_noise(noise, errors, sizes)
-
-
-def _sensitivity_to_noise(noise: float, errors: float, sizes: Sequence[tuple[int, int]]) -> Sensitivity:
-    weight = fmean(1 / new + 1 / old for new, old in sizes)
-    reach = noise * errors
-    detectable = reach * math.sqrt(weight / len(sizes))
-    needs = []
-    for change in _TARGETS:
-        if change < detectable:
-            runs = math.ceil(2 * (reach / change) ** 2 / len(sizes))
-            cases = math.ceil(weight * (reach / change) ** 2)
-            needs.append(Need(change=change, runs=runs, cases=cases))
-    return Sensitivity(noise=noise, detectable=min(1.0, stats.tidy(detectable)), needs=tuple(needs), can_conclude=True)
 
 
 def slices(cases: Sequence[CaseRuns]) -> tuple[Slice, ...]:

@@ -38,18 +38,17 @@ def test_the_permutation_test_is_exact_despite_floating_point_ties(strata, alter
 
 
 @pytest.mark.parametrize("runs", [3, 30])
-def test_draws_agree_with_the_exact_test_and_repeat(monkeypatch, runs):
+def test_draws_agree_with_the_exact_test_and_repeat(runs):
     rng = random.Random(1)
     strata = [
         ([rng.choice([0, 0.5, 1]) for _ in range(runs)], [rng.choice([0, 0.5, 1]) for _ in range(4)]) for _ in range(6)
     ]
     exact = stats.permutation_p(strata)
-    monkeypatch.setattr(stats, "_EXACT_STEPS", 0)
-    monkeypatch.setattr(stats, "_permutation_p", stats._permutation_p.__wrapped__)  # Without its cache.
-    drawn = stats.permutation_p(strata)
+    drawn = stats.permutation_p(strata, exact_steps=0)
     assert drawn != exact
     assert drawn == pytest.approx(exact, abs=0.02)
-    assert drawn == stats.permutation_p(strata[::-1])
+    stats._permutation_p.cache_clear()
+    assert drawn == stats.permutation_p(strata[::-1], exact_steps=0)
 
 
 def test_a_thousand_runs_an_arm_match_fishers_test():
