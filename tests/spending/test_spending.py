@@ -154,7 +154,7 @@ def test_resume_refuses_when_something_changed(project, counted):
     agent, launches = counted
     project.skill(cases=CASES)
     command = ("run", "skills", "--agent", agent, "--resume")
-    project.cli(*command, "--budget", 0.2, code=3)
+    project.cli(*command, "--runs", 3, "--budget", 0.2, code=3)
     assert "--runs changed from 3 to 2" in project.cli(*command, "--runs", 2, code=2).stderr
     assert ": --case changed from unset to 1. " in project.cli(*command, "--case", 1, code=2).stderr
     project.skill(cases=CASES[:2], body="Brew mint.")
@@ -224,7 +224,7 @@ def test_a_budget_knows_a_dear_case_from_a_cheap_one(project):
     project.cli(*command, "--runs", 1)
 
     assert "Raise --budget" in project.cli(*command, "--case", 2, "--budget", 0.5, code=3).text
-    project.cli(*command, "--budget", 0.5, code=3)
+    project.cli(*command, "--runs", 3, "--budget", 0.5, code=3)
 
     assert [call["cost_usd"] for call in calls(project)[2:]] == [0.01] * 3
 
@@ -318,7 +318,7 @@ def test_a_budget_is_shared_between_the_skills(project, counted):
     agent, launches = counted
     for name in ("mate", "tea"):
         project.skill(name, cases=[case(1, prompt=name)])
-    project.cli("run", "skills", "--agent", agent, "--no-baseline", "--jobs", 1, "--budget", 0.25, code=3)
+    project.cli("run", "skills", "--agent", agent, "--runs", 3, "--no-baseline", "--jobs", 1, "--budget", 0.25, code=3)
     assert launches() == ["mate", "tea"]
 
 
@@ -327,10 +327,10 @@ def test_every_skills_first_runs_go_before_any_repeat(project):
         project.skill(name, cases=[case(n) for n in range(3)])
     project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.015")
     command = ("run", "skills", "--agent", "cmd:cat", "--jobs", 8, "--json")
-    assert project.cli(*command, "--dry-run").json[0]["cost_usd"] == 0.27
+    assert project.cli(*command, "--runs", 3, "--dry-run").json[0]["cost_usd"] == 0.27
     project.cli(*command, "--runs", 1)
 
-    stopped = project.cli(*command, "--budget", 0.2, code=3)
+    stopped = project.cli(*command, "--runs", 3, "--budget", 0.2, code=3)
 
     assert [[run["run_number"] for run in each["runs"]] for each in stopped.json] == [[1] * 6] * 2
     assert "too small" not in stopped.stderr
