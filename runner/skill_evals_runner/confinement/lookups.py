@@ -180,6 +180,6 @@ def _is_tools_own(path: Path, names: Sequence[str]) -> bool:
 def _text(path: Path) -> str:
     """The text of a small regular file, or else nothing. It is only searched, and never shown."""
     with suppress(OSError):
-        if path.is_file() and path.stat().st_size < _MAX_FILE_BYTES:
+        if path.is_file() and 0 < path.stat().st_size < _MAX_FILE_BYTES:  # Those in /proc have no size, and may block.
             return path.read_text(encoding="utf-8", errors="replace")
     return ""
