@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from skill_evals import wording
 from skill_evals.analysis.cases import Count
+from skill_evals.analysis.gate.case_pairs import CasePair, case_pairs, lost_outright
 from skill_evals.analysis.gate.policy import Policy
-from skill_evals.analysis.gate.regression import CasePair, case_pairs, lost_outright
 from skill_evals.analysis.gate.rule import Evidence
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.pairing import Pairing
@@ -61,7 +61,10 @@ def from_older(evidence: Evidence, verdict: Verdict, policy: Policy) -> list[Ite
         if change.fell or (change.against == "old_version" and verdict.result == "worse"):
             items += _behind_a_fall(pairs)
         for confirmed in change.confirmed:
-            items += _behind_a_fall([pair for pair in pairs if pair.case.case.key == confirmed.key])
+            fallen = _behind_a_fall([pair for pair in pairs if pair.case.case.key == confirmed.key])
+            items += fallen or [(confirmed.key, name) for name in confirmed.assertions]
+        if change.lazy and change.confirmed:  # It stopped at the first break, and has not cleared the other suspects.
+            items += _behind_a_fall([pair for pair in pairs if pair.case.label in change.unchecked])
     for accuracy in evidence.trigger_changes:
         if accuracy.fell:
             items += _behind_a_fallen_accuracy(accuracy, evidence.triggers)

@@ -12,12 +12,13 @@ outright and the pin has too few runs for any test, the result is incomplete. do
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from statistics import fmean
 from typing import Literal
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.scores import ArmRuns, Marks
+from skill_evals.records import StoredRun
 
 HALF_LEVEL = stats.LEVEL / 2
 """The suite test and the confirmations each get half of the allowed false alarms."""
@@ -27,12 +28,15 @@ _MOST_LOST = 3
 """Buying stops once this many fresh runs have errored or gone ungraded."""
 _MOST_STAKED = 0.9
 _SMALLEST_FALL = 0.3
+"""An assertion whose fresh runs pass this much less often is in doubt, even if the test does not confirm it."""
 _SLACK = 0.8
 """A suspect is let go once the falls of its pairs add up to less than `_SMALLEST_FALL` for each, less this."""
 _FIXED_RUNS = {1: 10, 2: 8}
 """By the number of assertions: a run that is only a pass or a fail says less."""
 _USUAL_FIXED_RUNS = 6
-_MOST_RUNS_ALONE = 30
+MOST_RUNS_ALONE = 30
+_ALONE_AT_ONCE = 2
+_WATCHED_PER_FAILURE = 4
 
 Outcome = Literal["confirmed", "not_confirmed", "not_measured"]
 
@@ -61,7 +65,11 @@ class Suspect:
         """Up to the first run that was never made. One that errored or went ungraded has no marks."""
         runs = {run.record.number: run for run in arm.runs}
         for number in takewhile(runs.__contains__, count(self.first_number)):
-            yield Marks({}) if scores.errored(runs[number]) else scores.all_marks(runs[number])
+            yield graded_marks(runs[number])
+
+    def fresh_marks(self, runs: int) -> tuple[list[Marks], list[Marks]]:
+        """The first fresh runs of the new version, and those of the old one."""
+        return list(islice(self.in_order(self.fresh_new), runs)), list(islice(self.in_order(self.fresh_old), runs))
 
 
 @dataclass(frozen=True)
@@ -74,10 +82,40 @@ class Decision:
     new: Sequence[float]
     old: Sequence[float]
     p_value: float
+    ahead: int = 0
+    """Further runs that were bought together with the last one that it read."""
+
+    @property
+    def wanted(self) -> int:
+        return self.runs + self.ahead
 
 
-def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
-    """A test by betting, which may stop at any time: see `stats.bet`. The suspects share the level equally."""
+def graded_marks(run: StoredRun) -> Marks:
+    """A run's marks on all its assertions. One that errored has none."""
+    return Marks({}) if scores.errored(run) else scores.all_marks(run)
+
+
+def in_doubt(suspect: Suspect, decision: Decision, is_paired: bool) -> list[str]:
+    """The assertions that fell far in the fresh runs too, if those ended without confirming a break."""
+    if decision.outcome != "not_confirmed":
+        return []
+    new, old = suspect.fresh_marks(decision.runs)
+    return _fell_far(suspect.fallen, new, old if is_paired else suspect.old)
+
+
+def _fell_far(names: Sequence[str], new: Sequence[Marks], old: Sequence[Marks]) -> list[str]:
+    """Those of these assertions that pass at least 30 points less often in the new runs."""
+    now = scores.tally(new)
+    was = scores.tally(old)
+    graded = [name for name in names if name in now and name in was]
+    return [name for name in graded if fmean(was[name]) - fmean(now[name]) >= _SMALLEST_FALL - stats.TOLERANCE]
+
+
+def against_fresh_runs(suspect: Suspect, suspects: int, *, is_patient: bool = False) -> Decision:
+    """A test by betting, which may stop at any time: see `stats.bet`. The suspects share the level equally.
+
+    A patient test does not let a suspect go while an assertion is in doubt and could still be confirmed.
+    """
     new = list(suspect.new)
     old = list(suspect.old)
     goal = suspects / HALF_LEVEL
@@ -108,7 +146,10 @@ def against_fresh_runs(suspect: Suspect, suspects: int) -> Decision:
         if wealth >= goal:
             return decision("confirmed", read)
         out_of_reach = wealth * (1 + _MOST_STAKED) ** (2 * (MOST_PAIRS - pairs)) < goal
-        if pairs >= _FIRST_RUNS and (out_of_reach or fall < _SMALLEST_FALL * pairs - _SLACK):
+        is_small = fall < _SMALLEST_FALL * pairs - _SLACK
+        if is_small and is_patient:
+            is_small = not _fell_far(suspect.fallen, *suspect.fresh_marks(read))
+        if pairs >= _FIRST_RUNS and (out_of_reach or is_small):
             return decision("not_confirmed", read)
     if read - pairs >= _MOST_LOST:
         return decision("not_measured", read)
@@ -159,11 +200,44 @@ def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
         read += 1
         new += scores.rates([marks], suspect.assertions)
         if out_of_reach():
-            return Decision("not_confirmed", read, new, old, p_value(new))
+            return Decision("not_confirmed", read, new, old, p_value(new), _rest_of_batch(read, most - len(new)))
         if len(new) == most:
             return Decision("confirmed", read, new, old, p_value(new))
-    wanted = read if read - len(new) >= _MOST_LOST else read + min(2, most - len(new))
-    return Decision("not_measured", wanted, new, old, p_value(new))
+    return Decision("not_measured", _wanted_alone(read, len(new), most), new, old, p_value(new))
+
+
+def until_it_passes(suspect: Suspect, pinned_failures: int) -> Decision:
+    """For a pin with too few runs for any test: run the new version alone until each fallen assertion has passed.
+
+    If one never does, the outcome stays `not_measured`. The more failures the whole pin holds, the likelier it is that
+    a pinned pass was luck, and so the more runs it takes to say that.
+    """
+    most = min(MOST_RUNS_ALONE, _WATCHED_PER_FAILURE * (pinned_failures + 1))
+    old = scores.rates(suspect.old, suspect.fallen)
+    failing = set(suspect.fallen)
+    new: list[float] = []
+    read = 0
+    for marks in suspect.in_order(suspect.fresh_new):
+        read += 1
+        new += scores.rates([marks], suspect.fallen)
+        failing -= {name for name, passed in marks.items() if passed}
+        if not failing:
+            return Decision("not_confirmed", read, new, old, 1.0, _rest_of_batch(read, most - len(new)))
+        if len(new) == most:
+            return Decision("not_measured", read, new, old, 1.0)
+    return Decision("not_measured", _wanted_alone(read, len(new), most), new, old, 1.0)
+
+
+def _wanted_alone(read: int, graded: int, most: int) -> int:
+    """How many runs the new version should have by now, when it runs alone and has not settled its test."""
+    if read - graded >= _MOST_LOST:
+        return read + _rest_of_batch(read, most - graded)
+    return read + 1 + _rest_of_batch(read + 1, most - graded - 1)
+
+
+def _rest_of_batch(read: int, still_useful: int) -> int:
+    """How many more runs start together with this one. Batches have fixed places, so no order of finishing matters."""
+    return min(-read % _ALONE_AT_ONCE, still_useful)
 
 
 def _runs_alone(suspect: Suspect, cases: int) -> int | None:
@@ -172,7 +246,7 @@ def _runs_alone(suspect: Suspect, cases: int) -> int | None:
     It starts at twice the usual number, since the old version's share goes to the new one.
     """
     level = HALF_LEVEL / _stored_penalty(cases)
-    options = range(2 * suspect.fixed_runs, _MOST_RUNS_ALONE + 1)
+    options = range(2 * suspect.fixed_runs, MOST_RUNS_ALONE + 1)
     return next((runs for runs in options if stats.smallest_p([(runs, len(suspect.old))], "less") <= level), None)
 
 

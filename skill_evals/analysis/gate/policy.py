@@ -5,7 +5,7 @@ from typing import Literal
 
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.records import Manifest
-from skill_evals.settings import Thresholds
+from skill_evals.settings import DEFAULT_MAX_RUNS, Thresholds
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,22 @@ class Policy:
     no_confirm: bool = False
     confirmation: Literal["sequential", "fixed"] | None = "sequential"
     """The rule by which a case that looks broken is tested. None for another tool's runs, which can get no more."""
+    is_lazy: bool = False
+    """Whether the older version was run only where the new one failed."""
+    max_runs: int = DEFAULT_MAX_RUNS
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Policy":
         """The one that the iteration was run under."""
         confirmation = None if manifest.kind == "imported" else manifest.confirmation
-        return cls(manifest.strict, manifest.thresholds, manifest.no_confirm, confirmation)
+        return cls(
+            manifest.strict,
+            manifest.thresholds,
+            manifest.no_confirm,
+            confirmation,
+            is_lazy=manifest.sampling == "lazy",
+            max_runs=manifest.max_runs,
+        )
 
     def held_to(self, thresholds: Thresholds | None) -> "Policy":
         """This policy with today's thresholds, unless they are not known."""
@@ -31,8 +41,10 @@ class Policy:
     def made_strict(self) -> "Policy":
         return replace(self, strict=True)
 
+    def gates_against(self, reference: Reference) -> bool:
+        """Whether runs are bought to settle a fall. A pin is compared with for free, and buys them only if strict."""
+        return reference.is_old_version or (reference.older is not None and self.strict)
+
     def buys_fresh_runs(self, reference: Reference) -> bool:
-        """Whether what looks broken gets fresh runs. A pin is compared with for free, and buys them only if strict."""
-        if self.no_confirm or reference.older is None:
-            return False
-        return reference.is_old_version or self.strict
+        """Whether what looks broken gets fresh runs."""
+        return self.gates_against(reference) and not self.no_confirm

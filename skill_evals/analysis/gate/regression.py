@@ -1,42 +1,30 @@
 """This version against an older one: did the suite fall, and did a single case break?
 
-A suite-wide test misses most single broken cases, and testing every case alone raises false alarms. So the runs that
-the user asked for only nominate suspects, which are then tested on fresh runs. docs/statistics.md has the figures.
+A suite-wide test misses most single broken cases, and testing every case alone raises false alarms. So the first runs
+only nominate suspects, which are then tested on fresh runs. docs/statistics.md has the figures.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
 from skill_evals.analysis import scores, stats
 from skill_evals.analysis.cases import Count
 from skill_evals.analysis.gate import confirmation
+from skill_evals.analysis.gate.case_pairs import CasePair, Counts, Flip, case_pairs
 from skill_evals.analysis.gate.confirmation import HALF_LEVEL, Decision, Outcome, Suspect
 from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
-from skill_evals.analysis.gate.reference import Reference
-from skill_evals.analysis.scores import CaseRuns, Marks
+from skill_evals.analysis.gate.reference import OldVersion, Pinned, Reference
+from skill_evals.analysis.gate.suite_fall import SuiteOutcome
+from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import decide_on_scores
 from skill_evals.records import Version
 from skill_evals_runner.data import Data
 
-_SUSPECT_FALL = 0.35
-
-
-class Flip(Data):
-    """An assertion that passed in most runs of one version and failed in most runs of the other."""
-
-    case: str
-    assertion: str
-    old: Count
-    new: Count
-
-    @property
-    def broken(self) -> bool:
-        return self.new.mostly_failed
+__all__ = ["CasePair", "Confirmation", "Flip", "Regression", "fresh_runs_wanted", "regression"]
 
 
 class Confirmation(Data):
@@ -45,9 +33,9 @@ class Confirmation(Data):
     key: str
     case: str
     assertions: tuple[str, ...]
-    """Those that fell in the requested runs."""
+    """Those that fell in the first runs."""
     fall: float
-    """Of the case's pass rate, in the requested runs."""
+    """Of the case's pass rate, in the first runs."""
     planned: int
     """Fresh runs per arm: those that settled it, or that it is waiting for."""
     new_scores: tuple[float, ...]
@@ -58,6 +46,34 @@ class Confirmation(Data):
     p_value: float | None
     """One-sided, and adjusted for testing several cases."""
     outcome: Outcome
+    counts: tuple[Counts, ...] = ()
+    """Of each of `assertions`, over the first runs and the fresh ones. The largest fall comes first."""
+    in_doubt: tuple[Counts, ...] = ()
+    """Those of `counts` that fell by 30 points or more in the fresh runs too, if the outcome is `not_confirmed`."""
+
+
+class SharedFailure(Data):
+    """An assertion that failed in every run of both versions, so the edit is not to blame."""
+
+    key: str
+    case: str
+    assertion: str
+
+
+class LazyGate(Data):
+    """What the lazy gate ran, and what it left out."""
+
+    finished: bool
+    """False if it wants runs that were never made, or if errors left a failure uncompared."""
+    cases: int
+    """That were held to the older version, those outside the lift among them."""
+    passed: int
+    """Those that passed every assertion at the first or second try, which was all that they needed."""
+    old_cases: int
+    """Those that the older version ran."""
+    suite: SuiteOutcome
+    """Of the test of the whole suite, which is `not_needed` unless the suite looks lower."""
+    shared_failures: tuple[SharedFailure, ...]
 
 
 class Regression(Data):
@@ -69,18 +85,19 @@ class Regression(Data):
     """Whether confirmation can run the older version again."""
     cases: int
     old_rate: float | None
+    """Null, like `change`, if the lazy gate ran the old version only where the new one failed."""
     new_rate: float | None
     change: float | None
     """New minus old."""
     interval: stats.Interval | None
     p_value: float | None
-    """One-sided, for a fall."""
+    """One-sided, for a fall. Null if the lazy gate had no need to test the suite."""
     fell: bool
     rose: bool = False
     """Whether it is significantly above the pin. Against an old version, the verdict says that."""
-    confirmations: tuple[Confirmation, ...]
-    unchecked: tuple[str, ...]
-    """Cases that looked broken and got no fresh runs."""
+    confirmations: tuple[Confirmation, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """Cases that looked broken and got no test."""
     declined: bool = False
     """Whether `--no-confirm` was given."""
     broken: tuple[Flip, ...]
@@ -89,74 +106,24 @@ class Regression(Data):
     """Cases that are not in the pin, or have changed since."""
     untestable: tuple[str, ...] = ()
     """Those of `unchecked` that lost an assertion outright, with too few pinned runs for any test to confirm it."""
+    lazy: LazyGate | None = None
+    """Null unless the older version was run only where the new one failed."""
 
     @property
     def confirmed(self) -> list[Confirmation]:
         return [item for item in self.confirmations if item.outcome == "confirmed"]
 
     @property
+    def doubted(self) -> list[Confirmation]:
+        """The cases that were neither confirmed broken nor cleared."""
+        return [item for item in self.confirmations if item.in_doubt]
+
+    @property
     def has_open_suspects(self) -> bool:
         """Whether a case looked broken, and no test has settled that."""
+        if self.lazy and (not self.lazy.finished or self.lazy.suite == "too_few_runs"):
+            return True
         return bool(self.unchecked) or any(item.outcome == "not_measured" for item in self.confirmations)
-
-
-@dataclass(frozen=True)
-class CasePair:
-    """One case's marks in both versions, on the assertions that both were graded on."""
-
-    case: CaseRuns
-    new: Sequence[Marks]
-    old: Sequence[Marks]
-
-    @cached_property
-    def stratum(self) -> stats.Stratum | None:
-        """Its scores in the suite's test. None if nothing in it counts towards the lift."""
-        counted = scores.tally(self.case.new.marks) if self.case.in_lift else {}
-        new = scores.rates(self.new, counted)
-        old = scores.rates(self.old, counted)
-        return (new, old) if new and old else None
-
-    @cached_property
-    def fall(self) -> float:
-        """How much lower its pass rate is now."""
-        stratum = self.stratum or (scores.rates(self.new), scores.rates(self.old))
-        return stats.tidy(-stats.differences([stratum])[0])
-
-    @cached_property
-    def assertions(self) -> dict[str, tuple[list[bool], list[bool]]]:
-        """Each assertion's new results and its old ones."""
-        old = scores.tally(self.old)
-        return {text: (new, old[text]) for text, new in scores.tally(self.new).items() if text in old}
-
-    @property
-    def fallen(self) -> list[str]:
-        """The assertions that pass less often now."""
-        return [text for text, (new, old) in self.assertions.items() if fmean(new) < fmean(old) - stats.TOLERANCE]
-
-    @property
-    def flips(self) -> list[Flip]:
-        found = []
-        for text, (new, old) in self.assertions.items():
-            now = Count.of(new)
-            was = Count.of(old)
-            if (now.mostly_failed and was.mostly_passed) or (now.mostly_passed and was.mostly_failed):
-                found.append(Flip(case=self.case.label, assertion=text, old=was, new=now))
-        return found
-
-    @property
-    def lost_an_assertion(self) -> bool:
-        return any(all(old) and not any(new) for new, old in self.assertions.values())
-
-    @property
-    def looks_broken(self) -> bool:
-        # One lost assertion among many hardly moves the case's rate, yet it is the commonest way for an edit to break.
-        return self.lost_an_assertion or (self.fall >= _SUSPECT_FALL and bool(self.fallen))
-
-
-def lost_outright(broken: Sequence[Flip]) -> tuple[str, ...]:
-    """The cases with an assertion that always passed on the old side, and never on the new."""
-    lost = [flip.case for flip in broken if flip.old.passed == flip.old.graded and not flip.new.passed]
-    return tuple(dict.fromkeys(lost))
 
 
 def regression(
@@ -170,13 +137,42 @@ def regression(
     if older is None or not any(case.in_lift for case in cases):
         return None
     pairs = case_pairs(cases, policy, covered)
-    strata = [pair.stratum for pair in pairs if pair.stratum]
+    if policy.is_lazy:
+        return _when_lazy(cases, pairs, reference, older, policy, covered)
+    found = _of_the_suite(cases, pairs, [pair.stratum for pair in pairs if pair.stratum], older, policy, covered)
+
+    confirmations = []
+    untestable = []
+    for pair, suspect, decision in _decisions(pairs, reference, policy):
+        if decision:
+            confirmations.append(_confirmation(pair, suspect, decision, older.can_run))
+        elif pair.lost_an_assertion and policy.confirmation != "fixed":
+            untestable.append(pair.case.label)
+    tested = {item.key for item in confirmations}
+    unchecked = [pair.case.label for pair in _suspects(pairs, policy) if pair.case.case.key not in tested]
+    return _with_suspects(found, confirmations, unchecked, untestable)
+
+
+def fresh_runs_wanted(
+    cases: Sequence[CaseRuns], reference: Reference, policy: Policy, covered: Coverage | None = None
+) -> dict[str, int]:
+    """By case key, how many fresh runs each arm should have by now, where every case was run in both versions."""
+    decisions = _decisions(case_pairs(cases, policy, covered), reference, policy)
+    return {pair.case.case.key: decision.wanted for pair, _, decision in decisions if decision}
+
+
+def _of_the_suite(
+    cases: Sequence[CaseRuns],
+    pairs: Sequence[CasePair],
+    strata: Sequence[stats.Stratum],
+    older: OldVersion | Pinned,
+    policy: Policy,
+    covered: Coverage | None,
+) -> Regression:
+    """The rates and the test of these strata, and the assertions whose usual result changed. It has no suspects."""
     differences = stats.differences(strata)
     p_value = stats.permutation_p(strata, "less") if strata else None
-
-    tests = _tests_of_suspects(pairs, reference, policy)
     flips = [flip for pair in pairs for flip in pair.flips]
-
     return Regression(
         against=older.name,
         version=older.version,
@@ -189,50 +185,22 @@ def regression(
         p_value=p_value,
         fell=p_value is not None and p_value <= HALF_LEVEL,
         rose=covered is not None and _rose(strata),
-        confirmations=tests.confirmations,
-        unchecked=tests.unchecked,
         declined=policy.no_confirm,
         broken=tuple(flip for flip in flips if flip.broken),
         fixed=tuple(flip for flip in flips if not flip.broken),
         not_compared=_outside_the_pin(cases, pairs, covered) if covered else (),
-        untestable=tests.untestable,
     )
 
 
-def fresh_runs_wanted(
-    cases: Sequence[CaseRuns], reference: Reference, policy: Policy, covered: Coverage | None = None
-) -> dict[str, int]:
-    """By case key, how many fresh runs each arm should have by now."""
-    decisions = _decisions(case_pairs(cases, policy, covered), reference, policy)
-    return {pair.case.case.key: decision.runs for pair, decision in decisions if decision}
-
-
-def case_pairs(cases: Sequence[CaseRuns], policy: Policy, covered: Coverage | None) -> list[CasePair]:
-    """The cases that have marks on both sides. The old side is the pin's if there is one, and else the baseline's."""
-    pairs = []
-    for case in cases:
-        old = covered.marks.get(case.case.key, ()) if covered else case.base.all_marks
-        new = case.new.all_marks
-        if policy.confirmation == "fixed":  # Under that rule, nothing outside the lift is a suspect.
-            new = case.new.marks if case.in_lift else []
-        common = set[str]().union(*new) & set[str]().union(*old)
-        if common:
-            pairs.append(CasePair(case, _on_common_ground(new, common), _on_common_ground(old, common)))
-    return pairs
+def _with_suspects(
+    found: Regression, confirmations: Sequence[Confirmation], unchecked: Sequence[str], untestable: Sequence[str]
+) -> Regression:
+    tests = {"confirmations": tuple(confirmations), "unchecked": tuple(unchecked), "untestable": tuple(untestable)}
+    return found.model_copy(update=tests)
 
 
 def _rose(strata: Sequence[stats.Stratum]) -> bool:
     return sum(stats.differences(strata)) > 0 and decide_on_scores(strata).result == "better"
-
-
-def _on_common_ground(runs: Sequence[Marks], common: set[str]) -> list[Marks]:
-    """The marks of these runs on the assertions that both sides have.
-
-    A run that lacks one of those grades has a score on easier or harder ground, so it counts only if none is whole.
-    """
-    narrowed = [marks.only(common) for marks in runs]
-    whole = [marks for marks in narrowed if len(marks) == len(common)]
-    return whole or [marks for marks in narrowed if marks]
 
 
 def _outside_the_pin(cases: Sequence[CaseRuns], pairs: Sequence[CasePair], covered: Coverage) -> tuple[str, ...]:
@@ -242,26 +210,70 @@ def _outside_the_pin(cases: Sequence[CaseRuns], pairs: Sequence[CasePair], cover
     return tuple(case.label for case in unpaired if case.new.marks or case.case.key not in covered.marks)
 
 
-@dataclass(frozen=True)
-class _SuspectTests:
-    """What became of the cases that look broken. The fields are those of `Regression`."""
+def _when_lazy(
+    cases: Sequence[CaseRuns],
+    pairs: Sequence[CasePair],
+    reference: Reference,
+    older: OldVersion | Pinned,
+    policy: Policy,
+    covered: Coverage | None,
+) -> Regression:
+    """The result of the lazy gate. A pin that is not gated against is compared with the runs that there are."""
+    inquiry = inquire(cases, covered, can_run=older.can_run, max_runs=policy.max_runs)
+    # Fresh runs that were bought already count, whatever the options are now.
+    has_fresh_runs = any(trial.decision.new for trial in inquiry.trials)
+    is_tested = policy.buys_fresh_runs(reference) or has_fresh_runs
+    if policy.gates_against(reference) and not is_tested:
+        inquiry = inquire(cases, covered, can_run=older.can_run, max_runs=policy.max_runs, confirms=False)
 
-    confirmations: tuple[Confirmation, ...]
-    unchecked: tuple[str, ...]
-    untestable: tuple[str, ...]
+    strata = inquiry.suite.strata or _beside_the_pin(cases, covered)
+    found = _of_the_suite(cases, pairs, strata, older, policy, covered)
+    if not (is_tested or policy.gates_against(reference)):
+        return _with_suspects(found, (), [pair.case.label for pair in _suspects(pairs, policy)], ())
 
+    changes: dict[str, object] = {
+        "lazy": _lazy_gate(inquiry),
+        "fell": inquiry.suite.outcome == "fell",
+        "p_value": inquiry.suite.p_value,
+    }
+    if covered is None and not inquiry.suite.strata:
+        changes["cases"] = sum(case.in_lift and bool(case.new.scores) for case in cases)
+        changes["new_rate"] = scores.pass_rate(cases)
 
-def _tests_of_suspects(pairs: Sequence[CasePair], reference: Reference, policy: Policy) -> _SuspectTests:
     confirmations = []
     untestable = []
-    for pair, decision in _decisions(pairs, reference, policy):
-        if decision:
-            confirmations.append(_confirmation(pair, decision))
-        elif pair.lost_an_assertion and policy.confirmation != "fixed":
-            untestable.append(pair.case.label)
-    tested = {item.key for item in confirmations}
-    unchecked = [pair.case.label for pair in _suspects(pairs, policy) if pair.case.case.key not in tested]
-    return _SuspectTests(tuple(confirmations), tuple(unchecked), tuple(untestable))
+    for trial in inquiry.trials:
+        pair = trial.screening.pair
+        if not trial.can_confirm and trial.decision.outcome == "not_measured" and not trial.is_waiting:
+            untestable.append(trial.screening.case.label)
+        elif pair:
+            confirmations.append(_confirmation(pair, trial.suspect, trial.decision, trial.is_paired))
+    unchecked = [*untestable, *(each.case.label for each in inquiry.untried)]
+    return _with_suspects(found.model_copy(update=changes), confirmations, unchecked, untestable)
+
+
+def _beside_the_pin(cases: Sequence[CaseRuns], covered: Coverage | None) -> list[stats.Stratum]:
+    """The scores of the requested runs and of the pinned ones. Without a pin, there are none."""
+    pinned = covered.marks if covered else {}
+    pairs = [CasePair.of(case, case.new.all_marks, pinned.get(case.case.key, ())) for case in cases]
+    return [pair.stratum for pair in pairs if pair and pair.stratum]
+
+
+def _lazy_gate(inquiry: Inquiry) -> LazyGate:
+    screenings = [each for each in inquiry.screenings if each.case.graded]
+    shared = []
+    for each in screenings:
+        key = each.case.case.key
+        shared += [SharedFailure(key=key, case=each.case.label, assertion=name) for name in each.failed_before]
+    has_gaps = any(each.unexplained or not each.new for each in screenings)
+    return LazyGate(
+        finished=not (inquiry.is_waiting or has_gaps),
+        cases=len(screenings),
+        passed=sum(bool(each.new) and not each.keeps_failing for each in screenings),
+        old_cases=sum(bool(each.case.probes.runs or each.case.fresh_old.runs) for each in screenings),
+        suite=inquiry.suite.outcome,
+        shared_failures=tuple(shared),
+    )
 
 
 def _suspects(pairs: Sequence[CasePair], policy: Policy) -> list[CasePair]:
@@ -273,7 +285,7 @@ def _suspects(pairs: Sequence[CasePair], policy: Policy) -> list[CasePair]:
 
 def _decisions(
     pairs: Sequence[CasePair], reference: Reference, policy: Policy
-) -> list[tuple[CasePair, Decision | None]]:
+) -> list[tuple[CasePair, Suspect, Decision | None]]:
     """The cases to confirm, worst first, each with how far its test has come. None if no test could confirm it."""
     # Fresh runs that were bought already count, whatever the options are now.
     has_fresh_runs = any(pair.case.fresh_new.all_marks for pair in pairs)
@@ -290,14 +302,16 @@ def _decisions(
         decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
     else:
         decisions = [confirmation.against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
-    return list(zip(worst, decisions, strict=True))
+    return list(zip(worst, suspects, decisions, strict=True))
 
 
-def _confirmation(pair: CasePair, decision: Decision) -> Confirmation:
+def _confirmation(pair: CasePair, suspect: Suspect, decision: Decision, is_paired: bool) -> Confirmation:
+    counts = _counts(pair.case.label, suspect, decision, is_paired)
+    in_doubt = confirmation.in_doubt(suspect, decision, is_paired)
     return Confirmation(
         key=pair.case.case.key,
         case=pair.case.label,
-        assertions=tuple(pair.fallen),
+        assertions=tuple(suspect.fallen),
         fall=pair.fall,
         planned=decision.runs,
         new_scores=tuple(decision.new),
@@ -306,4 +320,17 @@ def _confirmation(pair: CasePair, decision: Decision) -> Confirmation:
         old_rate=stats.mean(decision.old),
         p_value=decision.p_value if decision.new and decision.old else None,
         outcome=decision.outcome,
+        counts=tuple(counts),
+        in_doubt=tuple(each for each in counts if each.assertion in in_doubt),
     )
+
+
+def _counts(case: str, suspect: Suspect, decision: Decision, is_paired: bool) -> list[Counts]:
+    """How often each fallen assertion passed in all the runs that its test has read, the largest fall first."""
+    fresh_new, fresh_old = suspect.fresh_marks(decision.runs)
+    new = scores.tally([*suspect.new, *fresh_new])
+    old = scores.tally([*suspect.old, *fresh_old] if is_paired else suspect.old)
+    counts = [
+        Counts(case=case, assertion=name, old=Count.of(old[name]), new=Count.of(new[name])) for name in suspect.fallen
+    ]
+    return sorted(counts, key=lambda each: -each.fall)

@@ -65,6 +65,8 @@ def _confirmations(results: Results) -> list[Want]:
     """Fresh runs of the cases that look broken. Against a pin, the old arm is the pinned version, if that was found."""
     manifest = results.manifest
     reference = Reference.of(manifest)
+    if manifest.sampling == "lazy":  # It confirms as it goes.
+        return []
     if reference.older is None or not Policy.of(manifest).buys_fresh_runs(reference):
         return []
     arms = [WITH_SKILL, OLD_SKILL] if reference.older.can_run else [WITH_SKILL]

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 from skill_evals import wording
+from skill_evals.analysis.gate.case_pairs import lost_outright
 from skill_evals.analysis.gate.checks import GateCheck
-from skill_evals.analysis.gate.regression import Regression, lost_outright
+from skill_evals.analysis.gate.regression import Regression
+from skill_evals.analysis.gate.regression_checks import before_and_now
 from skill_evals.analysis.status.reasons import measured, what_is_missing
 from skill_evals.records import OLD_SKILL
 from skill_evals.wording import count, percent
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from skill_evals.analysis.benchmark import Benchmark
 
 State = Literal[
-    "broken", "failing", "invalid", "incomplete", "hurts",
+    "broken", "failing", "invalid", "incomplete", "hurts", "suspect",
     "untested", "unneeded", "unclear", "held", "improved", "helps"
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
@@ -101,7 +103,10 @@ def break_against_older(benchmark: "Benchmark") -> str | None:
             fell = f"The pass rate fell from {percent(change.old_rate)} ({old}) to {percent(change.new_rate)}"
             return f"{fell}, and fresh runs confirm a break in {names}." if names else f"{fell}."
         if names:
-            return f"Fresh runs confirm a break in {names}, against {_older(change)}."
+            broke = f"Fresh runs confirm a break in {names}, against {_older(change)}"
+            if change.lazy and change.unchecked:
+                return f"{broke}; {_listed(change.unchecked)} also looked broken."
+            return f"{broke}."
     if benchmark.reworded_falls:
         return f"What broke against the pin was reworded, and still fails: {_listed(benchmark.reworded_falls)}."
     return next((check.message for check in benchmark.gate.fallen_accuracies), None)
@@ -121,16 +126,30 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
     result = benchmark.verdict.result
     if result == "worse":
         return "hurts", measured(benchmark)
+    change = benchmark.regression
+    if change and change.doubted:
+        return "suspect", _what_is_in_doubt(change)
     if result == "better":
         return "improved" if benchmark.metadata.baseline_arm == OLD_SKILL else "helps", measured(benchmark)
-    change = benchmark.regression
     if change and change.new_rate and not change.has_open_suspects:
         old = percent(change.old_rate)
         new = percent(change.new_rate)
         if change.rose:
             return "improved", f"The pass rate rose from {old} (pinned) to {new}, on {count(change.cases, 'case')}."
+        if change.lazy and change.against == "old_version":
+            return "held", f"No fall was found against the old version: the pass rate is {new}."
         return "held", f"No fall was found against {_older(change)}: the pass rate is {new}, and was {old}."
     return "unneeded" if is_unneeded(benchmark) else "unclear", measured(benchmark)
+
+
+def _what_is_in_doubt(change: Regression) -> str:
+    """A sentence on the largest fall that fresh runs neither confirmed nor cleared."""
+    falls = [counts for item in change.doubted for counts in item.in_doubt]
+    worst = max(falls, key=lambda counts: counts.fall)
+    sentence = f"In {wording.quote(worst.case, 60)}, {before_and_now(worst)}"
+    if len(falls) > 1:
+        sentence += f", and {count(len(falls) - 1, 'other assertion')} fell too"
+    return f"{sentence}; that could still be chance."
 
 
 def _with_doubts(reason: str, benchmark: "Benchmark") -> str:
@@ -155,8 +174,8 @@ def _lost_cases(benchmark: "Benchmark") -> list[str]:
     change = benchmark.regression
     if change is None:
         return []
-    passed_fresh_runs = {item.case for item in change.confirmations if item.new_rate}
-    lost = [case for case in lost_outright(change.broken) if case not in passed_fresh_runs]
+    accounted_for = {item.case for item in change.confirmations if item.new_rate or item.in_doubt}
+    lost = [case for case in lost_outright(change.broken) if case not in accounted_for]
     old = "when pinned" if change.against == "pin" else "on the old version"
     return [f"{_listed(lost)} passed {old} and never here"] if lost else []
 

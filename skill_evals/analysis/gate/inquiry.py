@@ -1,0 +1,130 @@
+"""The lazy gate, step by step: screen every case, test the suspects, and then test the suite if it looks lower.
+
+Each step starts once the one before has all its runs, and none starts after a break is confirmed. It is a pure function
+of the cases' runs, which says both what they show and which runs are wanted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skill_evals.analysis import scores
+from skill_evals.analysis.gate import confirmation
+from skill_evals.analysis.gate.confirmation import Decision, Suspect
+from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.screening import MOST_PROBES, Screening, screen
+from skill_evals.analysis.gate.suite_fall import FIRST_LOOK, SuiteTest, looks_lower, suite_test
+from skill_evals.analysis.scores import CaseRuns
+
+_TESTED_FIRST = 2
+"""So many of the worst suspects go first. If one of them broke, the others cannot change the answer."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The test of one suspect on fresh runs."""
+
+    screening: Screening
+    suspect: Suspect
+    decision: Decision
+    is_paired: bool
+    """Whether the older version gets fresh runs too."""
+    can_confirm: bool = True
+
+    @property
+    def is_waiting(self) -> bool:
+        new, old = self.suspect.fresh_marks(self.decision.runs)
+        return len(new) < self.decision.runs or (self.is_paired and len(old) < self.decision.runs)
+
+    @property
+    def in_doubt(self) -> list[str]:
+        return confirmation.in_doubt(self.suspect, self.decision, self.is_paired)
+
+    @property
+    def stayed_lost(self) -> bool:
+        """Whether an assertion that it lost has failed in every fresh run too."""
+        new, _ = self.suspect.fresh_marks(self.decision.runs)
+        results = scores.tally(new)
+        return any(name in results and not any(results[name]) for name in self.suspect.fallen)
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """All that the lazy gate has found so far."""
+
+    screenings: Sequence[Screening]
+    trials: Sequence[Trial] = ()
+    suite: SuiteTest = SuiteTest()
+    is_waiting: bool = False
+    """Whether it wants a run that has not been made."""
+
+    @property
+    def found_a_break(self) -> bool:
+        return self.suite.outcome == "fell" or _any_confirmed(self.trials)
+
+    @property
+    def untried(self) -> list[Screening]:
+        """The suspects that got no fresh runs, worst first."""
+        tried = {trial.screening.case.case.key for trial in self.trials}
+        return [each for each in _suspects(self.screenings) if each.case.case.key not in tried]
+
+
+def inquire(
+    cases: Sequence[CaseRuns], covered: Coverage | None, *, can_run: bool, max_runs: int, confirms: bool = True
+) -> Inquiry:
+    """Hold these cases to the old version, or to a pin as far as that `covered` them.
+
+    `can_run` is whether the older version can be run. Without `confirms`, no fresh run is read or wanted, and only the
+    suite is tested.
+    """
+    most_probes = min(MOST_PROBES, max_runs) if can_run and (confirms or covered is None) else 0
+    screenings = []
+    for case in cases:
+        pinned = covered.marks.get(case.case.key) if covered else None
+        if covered is None or pinned:
+            screenings.append(screen(case, pinned, may_repeat=confirms, most_probes=most_probes))
+    if any(each.is_waiting for each in screenings):
+        return Inquiry(screenings, is_waiting=True)
+
+    suspects = _suspects(screenings)
+    trials: list[Trial] = []
+    if confirms:
+        for group in (suspects[:_TESTED_FIRST], suspects[_TESTED_FIRST:]):
+            trials += [_trial(each, len(suspects), screenings, can_run) for each in group]
+            is_waiting = any(trial.is_waiting for trial in trials)
+            if is_waiting or _any_confirmed(trials):
+                return Inquiry(screenings, trials, is_waiting=is_waiting)
+
+    # Fresh pairs clear a case that a new model broke in both versions. Only the pinned scores can show that fall.
+    lost_cases = sum(trial.stayed_lost for trial in trials) if confirms else len(suspects)
+    fell_from_pin = covered is not None and confirms and lost_cases >= 2
+    if not (fell_from_pin or looks_lower(screenings)):
+        return Inquiry(screenings, trials)
+    # With more runs than the first look has, one case alone could make the suite's fall significant.
+    most_runs = max_runs if confirms else min(max_runs, FIRST_LOOK)
+    suite = suite_test(screenings, most_runs, has_lost_cases=lost_cases >= 2)
+    return Inquiry(screenings, trials, suite, is_waiting=suite.outcome == "not_measured")
+
+
+def _suspects(screenings: Sequence[Screening]) -> list[Screening]:
+    """The cases that lost an assertion, worst first."""
+    pairs = [(each, each.pair) for each in screenings if each.lost]
+    falls = [(each, pair.fall) for each, pair in pairs if pair]
+    return [each for each, _ in sorted(falls, key=lambda item: -item[1])]
+
+
+def _trial(screening: Screening, suspects: int, screenings: Sequence[Screening], can_run: bool) -> Trial:
+    case = screening.case
+    first_number = case.first_fresh_run + screening.repeats
+    suspect = Suspect(screening.new, screening.old, screening.lost, case.fresh_new, case.fresh_old, first_number)
+    if can_run:
+        decision = confirmation.against_fresh_runs(suspect, suspects, is_patient=True)
+        return Trial(screening, suspect, decision, is_paired=True)
+    if tested := confirmation.against_pinned_scores(suspect, len(screenings)):
+        return Trial(screening, suspect, tested, is_paired=False)
+    pinned_failures = sum(not passed for each in screenings for marks in each.pinned for passed in marks.values())
+    watched = confirmation.until_it_passes(suspect, pinned_failures)
+    return Trial(screening, suspect, watched, is_paired=False, can_confirm=False)
+
+
+def _any_confirmed(trials: Sequence[Trial]) -> bool:
+    return any(trial.decision.outcome == "confirmed" for trial in trials)

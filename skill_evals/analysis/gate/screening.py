@@ -1,0 +1,112 @@
+"""The lazy gate's first look at a case: as few runs as will clear it, or make it a suspect.
+
+The new version runs once. If that failed an assertion, it runs again. Only if that fails too is the older version
+asked. These runs confirm nothing: they pick what is worth a test.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from skill_evals.analysis import scores
+from skill_evals.analysis.gate.case_pairs import CasePair
+from skill_evals.analysis.gate.confirmation import graded_marks
+from skill_evals.analysis.scores import ArmRuns, CaseRuns, Marks
+
+MOST_PROBES = 2
+"""One unlucky run of the older version must not excuse a lost assertion."""
+
+
+@dataclass
+class Screening:
+    """What the first runs of one case showed, and which of them it needs."""
+
+    case: CaseRuns
+    pinned: Sequence[Marks]
+    """Empty against an old version."""
+    new: list[Marks] = field(default_factory=list)
+    """Of the runs that it has read and that have grades, as is `probed` of the older version's."""
+    probed: list[Marks] = field(default_factory=list)
+    repeats: int = 0
+    """The second run that it wants of the new version, which is the case's first fresh run: 1, or 0 for none."""
+    probes: int = 0
+    """The runs that it wants of the older version."""
+    is_waiting: bool = False
+    """Whether a run that it wants has not been made."""
+
+    @property
+    def old(self) -> list[Marks]:
+        return [*self.pinned, *self.probed]
+
+    @property
+    def always_failed(self) -> list[str]:
+        """The assertions that no run of the new version has passed."""
+        return [name for name, results in scores.tally(self.new).items() if not any(results)]
+
+    @property
+    def lost(self) -> list[str]:
+        """Those of `always_failed` that pass in most of the older version's runs, or in one that it has just made."""
+        old = scores.tally(self.old)
+        probed = scores.tally(self.probed)
+        graded = [name for name in self.always_failed if name in old]
+        return [name for name in graded if fmean(old[name]) > 0.5 or any(probed.get(name, ()))]
+
+    @property
+    def failed_before(self) -> list[str]:
+        """Those of `always_failed` that the older version never passed either."""
+        old = scores.tally(self.old)
+        return [name for name in self.always_failed if name in old and not any(old[name])]
+
+    @property
+    def unexplained(self) -> list[str]:
+        """Those of `always_failed` on which the older version has no grade, for an error or a run that is missing."""
+        old = scores.tally(self.old)
+        return [name for name in self.always_failed if name not in old]
+
+    @property
+    def keeps_failing(self) -> bool:
+        """Whether each run of the new version failed something, though maybe not the same thing."""
+        return bool(self.new) and not any(all(marks.values()) for marks in self.new)
+
+    @property
+    def pair(self) -> CasePair | None:
+        return CasePair.of(self.case, self.new, self.old)
+
+
+def screen(case: CaseRuns, pinned: Sequence[Marks] | None, *, may_repeat: bool, most_probes: int) -> Screening:
+    """Replay the first runs of one case. With `pinned` marks, only the assertions that those guard are looked at."""
+    found = Screening(case, pinned or ())
+    guarded = None if pinned is None else scores.tally(pinned)
+
+    def read(arm: ArmRuns, number: int, into: list[Marks]) -> bool:
+        run = next((run for run in arm.runs if run.record.number == number), None)
+        if run is None:
+            found.is_waiting = True
+            return False
+        marks = graded_marks(run)
+        if guarded is not None:
+            marks = marks.only(guarded)
+        if marks:
+            into.append(marks)
+        return True
+
+    if not read(case.new, 1, found.new) or not found.keeps_failing:
+        return found
+    if may_repeat:
+        found.repeats = 1
+        if not read(case.fresh_new, case.first_fresh_run, found.new) or not found.keeps_failing:
+            return found
+    while found.probes < most_probes and _needs_a_probe(found):
+        found.probes += 1
+        if not read(case.probes, found.probes, found.probed):
+            break
+    return found
+
+
+def _needs_a_probe(found: Screening) -> bool:
+    """Whether too little is known of the older version. A pinned run says as much as one that is made now."""
+    if not found.old:
+        return True
+    old = scores.tally(found.old)
+    not_lost = [name for name in found.always_failed if name not in found.lost]
+    return any(old.get(name, []).count(False) < MOST_PROBES for name in not_lost)
