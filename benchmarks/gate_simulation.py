@@ -6,9 +6,9 @@ No agent runs. The product's own schedule says which runs to make, their grades 
 gate judge them. An alarm is a gate that fails, or that says that it cannot tell. Runs are those of cases, as a share of
 three runs of each in both versions.
 
-In a noisy suite, a run's chance of passing an assertion is drawn from a beta distribution around its case's rate, so the
-assertions of one run are correlated, as real ones are. Queries are runs of their own, so their trials are made apart and
-joined to those of the cases.
+In a noisy suite, a run's chance of passing an assertion is drawn from a beta distribution around its case's rate, so
+the assertions of one run are correlated, as real ones are. Queries are runs of their own, so their trials are made
+apart and joined to those of the cases.
 
 `--real-results` takes a table of published results, with tabs between its columns and a row for each case. It needs the
 columns `repo`, `with_passed` and `with_total`. A run repeats its case's row, with each assertion flipped by chance.
@@ -188,7 +188,9 @@ class Simulation:
 
         return _judged(simulate(self.planned(suite, against, old), draw))
 
-    def on_noisy_cases(self, against: Against, cases: int, assertions: int, rates: Range, change: Change) -> list[Trial]:
+    def on_noisy_cases(
+        self, against: Against, cases: int, assertions: int, rates: Range, change: Change
+    ) -> list[Trial]:
         suite = manifest_of((assertions,) * cases)
         trials = []
         for rng in self._seeded(against, cases, assertions, rates, change.__name__):

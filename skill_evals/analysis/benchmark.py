@@ -225,7 +225,9 @@ def as_reported(results: Results, reported: Benchmark | None, *, together: Seque
 
 
 def _what_the_gate_saw(benchmark: Benchmark) -> tuple[object, ...]:
-    regression = benchmark.regression and benchmark.regression.model_dump(exclude={"rose"})
+    # An older report lacks these fields, which the rest determines.
+    added: dict[str, Any] = {"rose": True, "confirmations": {"__all__": {"counts", "in_doubt"}}}
+    regression = benchmark.regression and benchmark.regression.model_dump(exclude=added)
     return benchmark.runs, benchmark.triggers, regression, benchmark.errors, benchmark.stopped
 
 

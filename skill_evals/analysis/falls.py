@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from skill_evals import wording
 from skill_evals.analysis.cases import Count
-from skill_evals.analysis.gate.case_pairs import CasePair, case_pairs, lost_outright
+from skill_evals.analysis.gate.case_pairs import CasePair, Flip, case_pairs, lost_outright
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.rule import Evidence
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.pairing import Pairing
-from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.scores import CaseRuns, tally
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import Results
@@ -35,12 +35,18 @@ def from_first_model(results: Results, first: Results | None) -> ModelFall:
     if first is None:
         return ModelFall(results.manifest.fall, results.manifest.lost_cases)
     pairing = Pairing.of(first, results)
-    lost = lost_outright([flip for pair in pairing.marks for flip in pair.flips if flip.broken])
+    lost = lost_outright([flip for pair in pairing.marks for flip in _still_broken(pair)])
     if pairing.verdict.result != "worse":
         return ModelFall(lost_cases=lost)
     before, after = map(wording.percent, pairing.pass_rates)
     sentence = f"The pass rate fell from {before} on {_model(first)} to {after} on {_model(results)}."
     return ModelFall(sentence, lost, _behind_a_fall(pairing.marks))
+
+
+def _still_broken(pair: CasePair) -> list[Flip]:
+    """The assertions that turned to failing, without those that a fresh run passed. One run may just be unlucky."""
+    fresh = tally(pair.case.fresh_new.all_marks)
+    return [flip for flip in pair.flips if flip.broken and not any(fresh.get(flip.assertion, ()))]
 
 
 def reworded(results: Results, cases: Sequence[CaseRuns]) -> list[Item]:

@@ -146,7 +146,7 @@ def _what_is_wrong(
         if stands:
             status = stands.status
             source = str(stands.benchmark.metadata.iteration)
-    if status.state not in ("broken", "failing", "hurts") and benchmark.pass_rate != 0:
+    if status.state not in ("broken", "failing", "hurts", "suspect") and benchmark.pass_rate != 0:
         return None
     if source == iteration.name:
         return status.line, "A pin accepts these scores, though thresholds still apply."

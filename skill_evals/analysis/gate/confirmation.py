@@ -90,6 +90,11 @@ class Decision:
         return self.runs + self.ahead
 
 
+def most_suspects(cases: int) -> int:
+    """How many of the worst suspects are tested, where every case was run in both versions."""
+    return max(2, math.ceil(cases / 10))
+
+
 def graded_marks(run: StoredRun) -> Marks:
     """A run's marks on all its assertions. One that errored has none."""
     return Marks({}) if scores.errored(run) else scores.all_marks(run)

@@ -4,7 +4,6 @@ A suite-wide test misses most single broken cases, and testing every case alone 
 only nominate suspects, which are then tested on fresh runs. docs/statistics.md has the figures.
 """
 
-import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
@@ -20,7 +19,7 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import OldVersion, Pinned, Reference
 from skill_evals.analysis.gate.suite_fall import SuiteOutcome
 from skill_evals.analysis.scores import CaseRuns
-from skill_evals.analysis.verdict import decide_on_scores
+from skill_evals.analysis.verdict import suite_change
 from skill_evals.records import Version
 from skill_evals_runner.data import Data
 
@@ -171,7 +170,7 @@ def _of_the_suite(
 ) -> Regression:
     """The rates and the test of these strata, and the assertions whose usual result changed. It has no suspects."""
     differences = stats.differences(strata)
-    p_value = stats.permutation_p(strata, "less") if strata else None
+    tested = suite_change(strata, cases, against_pin=covered is not None)
     flips = [flip for pair in pairs for flip in pair.flips]
     return Regression(
         against=older.name,
@@ -181,10 +180,10 @@ def _of_the_suite(
         old_rate=stats.mean(fmean(old) for _, old in strata),
         new_rate=stats.mean(fmean(new) for new, _ in strata),
         change=stats.mean(differences),
-        interval=stats.t_interval(differences),
-        p_value=p_value,
-        fell=p_value is not None and p_value <= HALF_LEVEL,
-        rose=covered is not None and _rose(strata),
+        interval=tested.interval,
+        p_value=tested.p_value,
+        fell=tested.p_value is not None and tested.p_value <= HALF_LEVEL,
+        rose=covered is not None and tested.rose,
         declined=policy.no_confirm,
         broken=tuple(flip for flip in flips if flip.broken),
         fixed=tuple(flip for flip in flips if not flip.broken),
@@ -197,10 +196,6 @@ def _with_suspects(
 ) -> Regression:
     tests = {"confirmations": tuple(confirmations), "unchecked": tuple(unchecked), "untestable": tuple(untestable)}
     return found.model_copy(update=tests)
-
-
-def _rose(strata: Sequence[stats.Stratum]) -> bool:
-    return sum(stats.differences(strata)) > 0 and decide_on_scores(strata).result == "better"
 
 
 def _outside_the_pin(cases: Sequence[CaseRuns], pairs: Sequence[CasePair], covered: Coverage) -> tuple[str, ...]:
@@ -291,7 +286,7 @@ def _decisions(
     has_fresh_runs = any(pair.case.fresh_new.all_marks for pair in pairs)
     if reference.older is None or not (policy.buys_fresh_runs(reference) or has_fresh_runs):
         return []
-    worst = _suspects(pairs, policy)[: max(2, math.ceil(len(pairs) / 10))]
+    worst = _suspects(pairs, policy)[: confirmation.most_suspects(len(pairs))]
     suspects = [
         Suspect(pair.new, pair.old, pair.fallen, pair.case.fresh_new, pair.case.fresh_old, pair.case.first_fresh_run)
         for pair in worst

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from skill_evals.analysis.gate.confirmation import MOST_PAIRS, MOST_RUNS_ALONE, most_suspects
 from skill_evals.analysis.gate.coverage import coverage
 from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.screening import MOST_PROBES
+from skill_evals.analysis.gate.suite_fall import FIRST_LOOK
 from skill_evals.analysis.sampling.wants import Ended, Schedule, Want, first
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import triggers
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Results
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
 
 
 def lazy(results: Results, cases: Sequence[CaseRuns]) -> Schedule:
@@ -57,3 +60,28 @@ def _ended(found: Inquiry) -> Ended:
         if trial.decision.outcome == "not_measured" or trial.in_doubt:
             return "limit"
     return "futile" if found.suite.outcome == "no_fall" else "settled"
+
+
+def most_requested_runs(manifest: Manifest) -> dict[str, int]:
+    """By arm, the most runs that the lazy gate gives one case, apart from confirmation."""
+    reference = Reference.of(manifest)
+    if reference.older is None or not Policy.of(manifest).gates_against(reference):
+        return {WITH_SKILL: 1}
+    runs = min(manifest.max_runs, FIRST_LOOK) if manifest.no_confirm else manifest.max_runs
+    if reference.is_old_version:
+        return {WITH_SKILL: runs, OLD_SKILL: runs}
+    if reference.older.can_run and not manifest.no_confirm:
+        return {WITH_SKILL: runs, OLD_SKILL: min(runs, MOST_PROBES)}
+    return {WITH_SKILL: runs}
+
+
+def most_confirmation_runs(manifest: Manifest) -> int:
+    """The most fresh runs that all the cases together get against an older version, in any design, if none errors."""
+    reference = Reference.of(manifest)
+    if reference.older is None or not Policy.of(manifest).buys_fresh_runs(reference):
+        return 0
+    cases = len(manifest.cases)
+    of_a_suspect = 2 * MOST_PAIRS if reference.older.can_run else MOST_RUNS_ALONE
+    if manifest.sampling == "lazy":
+        return cases * (1 + of_a_suspect)
+    return min(cases, most_suspects(cases)) * of_a_suspect

@@ -1,4 +1,4 @@
-"""A break or a failure of `--strict`, which outlives the iteration that found it.
+"""A break, a suspected one or a failure of `--strict`, which outlives the iteration that found it.
 
 It stays until what fell passes again on the same agent and model, or is pinned, merged or removed from the suite.
 """
@@ -149,7 +149,7 @@ class Fault:
 
 
 def faults_found_by(iteration: Matched) -> list[Fault]:
-    """The break, the unfinished test of one, and the failure of `--strict`. Thresholds are not judged here."""
+    """The break, the doubt or unfinished test of one, and the failure of `--strict`. Thresholds are not judged here."""
     measurement = iteration.measurement
     benchmark = measurement.benchmark_or_report if measurement.may_have_a_fault else None
     if benchmark is None:
@@ -162,6 +162,8 @@ def faults_found_by(iteration: Matched) -> list[Fault]:
         faults.append(Fault(iteration, benchmark, benchmark.status, items))
     elif benchmark.status.state == "incomplete":
         faults += _unsettled_suspects(iteration, benchmark)
+    elif benchmark.status.state == "suspect":
+        faults.append(_doubt(iteration, benchmark))
     if benchmark.gate.failed_strictly and benchmark.gate.absolute_failures:
         faults += _strict_failure(iteration, benchmark)
     return faults
@@ -177,7 +179,7 @@ def is_undone(measurement: Measurement, today: Today) -> bool:
     if not today.has_version(staged | {Part.SKILL: before.hash}):
         return False
     benchmark = measurement.benchmark_or_report if measurement.may_have_a_fault else None
-    if benchmark is None or benchmark.status.state != "broken" or not today.edits_since(measurement):
+    if benchmark is None or benchmark.status.state not in ("broken", "suspect") or not today.edits_since(measurement):
         return False
     may_be_the_models = benchmark.fall or any(finding.kind == "pin_differs" for finding in benchmark.findings)
     return not may_be_the_models
@@ -207,6 +209,14 @@ def _unsettled_suspects(iteration: Matched, benchmark: Benchmark) -> list[Fault]
         if suspect.outcome == "not_measured":
             items |= {(suspect.key, name): counts[suspect.key, name] for name in suspect.assertions}
     return [Fault(iteration, benchmark, benchmark.status, items)] if items else []
+
+
+def _doubt(iteration: Matched, benchmark: Benchmark) -> Fault:
+    """The assertions that fell in fresh runs too, and were not confirmed. What ends a break ends this."""
+    items: dict[Item, Count] = {}
+    for suspect in benchmark.regression.doubted if benchmark.regression else ():
+        items |= {(suspect.key, counts.assertion): counts.new for counts in suspect.in_doubt}
+    return Fault(iteration, benchmark, benchmark.status, items)
 
 
 def _strict_failure(iteration: Matched, benchmark: Benchmark) -> list[Fault]:

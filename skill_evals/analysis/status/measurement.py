@@ -29,7 +29,7 @@ class ReportInBrief(Data):
 
     @property
     def rules_out_a_fault(self) -> bool:
-        return self.status is not None and self.status.state not in ("broken", "failing", "incomplete")
+        return self.status is not None and self.status.state not in ("broken", "failing", "incomplete", "suspect")
 
 
 @dataclass(eq=False)
@@ -89,7 +89,7 @@ class Measurement:
 
     @property
     def may_have_a_fault(self) -> bool:
-        """False if its report shows that it is complete and neither broken nor failing, which saves analysing it."""
+        """False if its report shows that it is complete and not broken, failing or suspect. That saves analysis."""
         if self.manifest.stop or self.manifest.matrix:  # The report may be older than its runs, or the first model's.
             return True
         return not self._brief.rules_out_a_fault

@@ -133,7 +133,7 @@ def _status_of_latest(benchmark: Benchmark, latest: Latest, history: Sequence[Me
     """The status of the latest runs. A failure of the absolute check is not part of it, since that is a fault."""
     status = status_without_absolute_check(benchmark)
     is_pinned = any(pins_that_accept(source.measurement, history, today) for source in sources_of(latest))
-    return accepted(benchmark) if status.state == "broken" and is_pinned else status
+    return accepted(benchmark) if status.state in ("broken", "suspect") and is_pinned else status
 
 
 def _still_amiss(latest: Latest, newest: Measurement, history: Sequence[Measurement], today: Today) -> Benchmark | None:
@@ -154,6 +154,6 @@ def _still_amiss(latest: Latest, newest: Measurement, history: Sequence[Measurem
         has_crashed = bool(benchmark.errors) and benchmark.pass_rate is None
         if state == "failing":
             return None if is_partial else benchmark
-        if state != "broken" and state in NEEDS_WORK and (is_in_newest_matrix or has_crashed):
+        if state not in ("broken", "suspect") and state in NEEDS_WORK and (is_in_newest_matrix or has_crashed):
             return benchmark
     return None

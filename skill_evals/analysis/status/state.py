@@ -87,7 +87,7 @@ def failing(failures: Sequence[GateCheck]) -> Status:
 
 
 def accepted(benchmark: "Benchmark") -> Status:
-    """The status of a broken result that has been pinned since. That accepts a break, but not a missed threshold."""
+    """The status of a broken or suspect result that was pinned since. That accepts a fall, but no missed threshold."""
     if missed := benchmark.gate.missed_thresholds:
         return failing(missed)
     return Status(state="held", reason=f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted.")

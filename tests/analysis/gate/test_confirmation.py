@@ -78,7 +78,7 @@ def test_an_iteration_that_bought_a_fixed_number_of_runs_keeps_its_result():
 
     assert confirmations(stored()) == {"1": 6}
     found = analyse(confirm(stored(), "1", "01111 00011 " * 3, "10011 11111 " * 3))
-    assert found.gate.reasons == ("Case “case 1” broke: 100% to 0% in 6 fresh runs (p = 0.001), on “a1”.",)
+    assert found.gate.reasons == ("Case “case 1” broke: “a1” passed 9 of 9 runs before, 0 of 9 now.",)
     pinned = against_pin(BREAKS, confirmation="fixed")
     assert confirmations(pinned) == {"1": 20}
     assert analyse(confirm(pinned, "1", "0 " * 20)).gate.failed

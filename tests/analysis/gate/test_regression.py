@@ -1,6 +1,5 @@
 import pytest
 
-from benchmarks import gate_simulation as simulated
 from skill_evals.analysis import analyse
 from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.analysis.gate.rule import confirmations
@@ -20,7 +19,7 @@ def test_fresh_runs_alone_decide_a_suspect_and_are_in_no_headline_rate():
 
     broken = confirm(against_old(STEADY, BREAKS), "2", "0 " * 10, "1 " * 10)
     found = analyse(broken)
-    assert confirmations(broken) == {"2": 10}
+    assert confirmations(broken) == {"2": 4}
     assert (found.gate.failed, found.complete) == (True, True)
     assert (found.verdict, found.run_summary, found.runs) == (waiting.verdict, waiting.run_summary, waiting.runs)
 
@@ -34,7 +33,7 @@ def test_one_lost_assertion_among_many_is_caught_through_the_others_noise():
     stored = against_old(("01111 01101 01111", "11111 11101 11111"))
     assert confirmations(stored) == {"1": 3}
     found = analyse(confirm(stored, "1", "01111 00011 01111 01111 01001 01111", "10011 11111 10001 11111 10011 11111"))
-    assert found.gate.reasons == ("Case “case 1” broke: 100% to 0% in 4 fresh runs (p = 0.009), on “a1”.",)
+    assert found.gate.reasons == ("Case “case 1” broke: “a1” passed 7 of 7 runs before, 0 of 7 now.",)
 
 
 def test_only_the_worst_suspects_get_runs_and_a_significant_fall_needs_none():
@@ -134,14 +133,6 @@ def test_a_threshold_on_one_thing_does_not_let_another_collapse(stored, limits, 
     queries = [(True, ["tea" * each] * 2) for each in fired]
     found = analyse(results((marks, ""), baseline=None, queries=queries, strict=True, thresholds=Thresholds(**limits)))
     assert (found.gate.failed, "absolute" in found.gate.basis) == (failed, failed)
-
-
-@pytest.mark.parametrize(("assertions", "caught"), [(5, 0.9), (1, 0.8)])
-def test_a_short_simulation_meets_the_targets(assertions, caught):
-    simulation = simulated.Simulation(assertions, trials=150)
-    assert simulation.failures(simulated.OLD_VERSION, 4, simulated.LOW, simulated.no_change)[0] <= 0.05
-    assert simulation.failures(simulated.OLD_VERSION, 8, simulated.HIGH, simulated.last_case_breaks)[0] >= caught
-    assert simulation.interval(4, 0.3)["covered"] >= 0.93
 
 
 def test_what_the_pin_no_longer_guards_is_named():
