@@ -352,6 +352,8 @@ class Redactions(Data):
     """By the redacted name of the file that holds them."""
     set_aside: tuple[File, ...] = Field(default=(), exclude_if=lambda files: not files)
     """The binary outputs that hiding a secret corrupted. Checks get them with the secret put back."""
+    may_hide_work: bool = Field(default=False, exclude_if=lambda may: not may)
+    """Some of the run's work is hidden because an ignored file says the same. It may be the right answer."""
 
     @property
     def fingerprints(self) -> set[str]:

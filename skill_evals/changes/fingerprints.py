@@ -29,6 +29,7 @@ from skill_evals_runner.job import Bundle, Needs
 _LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill", "skipped"}
 _OF_GRADES = {"assertions", "expected_output"}
 _HASHED_APART = {"prompt", "text", "follow_ups", "fixtures", "inputs", "needs", "depends_on", "should_trigger"}
+_MAY_HOLD_SECRETS = {"env", "mcp_config"}
 
 
 class DependencyReader:
@@ -72,8 +73,9 @@ class DependencyReader:
             parts[Part.FIELD.named("should_trigger")] = digest("the agent chooses")
         fields = _fields(item, _LABELS | _OF_GRADES | _HASHED_APART) | _fields(self._needs(item))
         parts |= {Part.FIELD.named(name): self._digest(value) for name, value in fields.items()}
-        if "mcp_config" in fields and self._needs(item).secrets:  # It may come from a file that git ignores.
-            parts[Part.FIELD.named("mcp_config")] = sealed(parts[Part.FIELD.named("mcp_config")])
+        if self._needs(item).secrets:
+            for name in fields.keys() & _MAY_HOLD_SECRETS:
+                parts[Part.FIELD.named(name)] = sealed(parts[Part.FIELD.named(name)])
         executable = [file.path for file in self.fixtures.files(item) if file.executable]
         return parts | self._of_files(self._named_by_runs(item), executable)
 

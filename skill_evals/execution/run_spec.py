@@ -154,11 +154,20 @@ class RunSpec:
     @cached_property
     def input_hash(self) -> str:
         """A hash of all that could change a run. It is stored, so its parts and their order must stay as they are."""
+        return self._hash(seal_needs=bool(self.job.needs.secrets))
+
+    def has_input_hash(self, stored: str | None) -> bool:
+        """Whether a stored run had the same inputs. An earlier release did not seal the secrets of `env`."""
+        if stored == self.input_hash:
+            return True
+        return bool(self.job.needs.secrets) and stored == self._hash(seal_needs=False)
+
+    def _hash(self, *, seal_needs: bool) -> str:
         job = self.job
         item = self.request.item
         agent = self.agent.config.spec.model_dump_json()
         parts = [
-            self._job_to_hash(),
+            self._job_to_hash(seal_needs=seal_needs),
             agent if redact(agent) == agent else sealed(digest(agent)),  # Its command may hold a key.
             self.agent.provenance.model_dump_json(),
             self.arm.hash or "",
@@ -180,11 +189,11 @@ class RunSpec:
             parts.append("trusted")
         return digest(*parts)
 
-    def _job_to_hash(self) -> str:
-        """The fields of the job that are not hashed apart. An `mcp_config` may come from a file that git ignores."""
+    def _job_to_hash(self, *, seal_needs: bool) -> str:
+        """The fields of the job that are not hashed apart."""
         job = self.job
         apart = {"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights", "tested"}
-        if job.needs.mcp_config and job.needs.secrets:
+        if seal_needs:
             return job.model_dump_json(exclude={*apart, "needs"}) + sealed(digest(job.needs.model_dump_json()))
         return job.model_dump_json(exclude=apart)
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from anyio import to_thread
@@ -26,9 +26,15 @@ from skill_evals_runner.secrets.redaction import REDACTED, Redactor, concealed_f
 
 _STILL_HIDDEN = (
     f"It may depend on a secret that is stored as {REDACTED}, and that is not set here. "
-    "Grade it again with the variables and the git-ignored files that the run had, or run the case again."
+    "Grade it again with the variables and the git-ignored files that the run had, or run the case again. "
+    "A hex dump or an archive in base64 that held a secret cannot be put back."
 )
 _RENDERED_WITHOUT = f"It may depend on a secret, and the file was rendered with {REDACTED} in its place."
+WORK_IS_HIDDEN = (
+    f"The judge was shown {REDACTED} for some of the run's work, because a file that git ignores has the same words. "
+    "It may have ruled against the run for that reason. Move the file away if it is a log, or commit it if it is no "
+    "secret, and run the case again."
+)
 _PASSES_ON_A_FIND = {"contains", "contains_any", "contains_all", "regex", "tool_called", "file_exists"}
 _FAILS_ON_A_FIND = {"not_contains", "contains_none", "not_regex", "tool_not_called"}
 _MAX_GUESSES = 50
@@ -42,6 +48,8 @@ class Views:
     for_judge: RestoredRun
     altered: tuple[str, ...] = ()
     """The files that are stored with something hidden, and so were rendered without it."""
+    may_hide_work: bool = False
+    """What the judge is not shown may be the right answer."""
 
     def storable(self, check: Check, row: Row) -> Row:
         """The row without secrets. It is ungraded if what is still hidden could have changed it."""
@@ -49,15 +57,19 @@ class Views:
             return ungraded(check, _STILL_HIDDEN)
         if isinstance(row, Grade) and self._read_altered_rendering(check) and not _rests_on_words_found(check, row):
             return ungraded(check, _RENDERED_WITHOUT)
+        is_judged = isinstance(check, JudgedCheck)
+        if isinstance(row, Grade) and is_judged and self.may_hide_work and not row.passed:
+            return ungraded(check, WORK_IS_HIDDEN)
         # Its name stays as the suite has it, since pins and comparisons know an assertion by its name.
         if not isinstance(row, Grade):
             return row.model_copy(update={"reason": self.hide(row.reason)})
-        facts = row.facts and FactScore.model_validate({key: map_strings(item, self.hide) for key, item in row.facts})
-        return row.model_copy(update={"evidence": self.hide(row.evidence), "facts": facts})
+        hide = partial(self.hide, of_files=not is_judged)  # The judge was given no file back, so it can quote none.
+        facts = row.facts and FactScore.model_validate({key: map_strings(item, hide) for key, item in row.facts})
+        return row.model_copy(update={"evidence": hide(row.evidence), "facts": facts})
 
-    def hide(self, text: str) -> str:
+    def hide(self, text: str, *, of_files: bool = True) -> str:
         """The text without any known secret, and without pieces of those that were put back."""
-        return self._known.pieces(text, self.for_checks.secrets)
+        return self._known.pieces(text, self.for_checks.secrets, of_files=of_files)
 
     def _read_altered_rendering(self, check: Check) -> bool:
         path = getattr(check, "path", None)
@@ -92,7 +104,7 @@ def _restored(
     for_checks = restore(run, record, redactions, secrets, concealed_files(), scratch / "checks")
     told = _known_to_judge(for_checks.secrets, case, skill)
     for_judge = restore(run, record, redactions, told, (), scratch / "judge")
-    return Views(for_checks, for_judge, tuple(redactions.contents))
+    return Views(for_checks, for_judge, tuple(redactions.contents), redactions.may_hide_work)
 
 
 def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[str]:

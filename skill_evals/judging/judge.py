@@ -45,8 +45,8 @@ _GAPS = (
     "what you were not shown."
 )
 _REDACTIONS = (
-    f"The work holds the real value of a key, token or password where you see {REDACTED}. Set `needs_omitted` to true "
-    "for each assertion whose result could change with what that value is."
+    f"The work holds a real key, token or password, or text from a private file, where you see {REDACTED}. Set "
+    "`needs_omitted` to true for each assertion whose result could change with what stands there."
 )
 _WITHOUT_PICTURES = "The judge's server refused the pictures, so it was asked without them."
 _MISSING_CALLS = (

@@ -7,6 +7,7 @@ from anyio import to_thread
 
 from skill_evals.checks.base import CannotGrade
 from skill_evals.checks.judged import Reply, Verdict
+from skill_evals.judging.hidden_text import WORK_IS_HIDDEN
 from skill_evals.judging.judge import Judge
 from skill_evals.judging.judge_input import RESULT_KINDS, Block, case_blocks, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, render
@@ -14,6 +15,7 @@ from skill_evals.judging.submission import StoredSubmission
 from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, MediaRefused, Meter, Model, Question
 from skill_evals.records import Preference
+from skill_evals.store.restored import redactions_of
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import digest
@@ -45,8 +47,7 @@ async def prefer(
         ours = await to_thread.run_sync(_result, case, with_skill, skill, judge.model)
         theirs = await to_thread.run_sync(_result, case, baseline, skill, judge.model)
     except CannotGrade as reason:
-        unjudged: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
-        return Preference(case=case.key, number=number, reasons=(str(reason),), **unjudged)
+        return _unjudged(case, number, str(reason))
     choices = []
     reasons = []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
@@ -58,6 +59,10 @@ async def prefer(
             return await prefer(case, with_skill, baseline, number, skill=skill, judge=judge.text_only, meter=meter)
         choices.append(verdict["winner"])
         reasons.append(" ".join([verdict["reason"], *shown.notes]))
+    for run, losses in ((with_skill, ("second", "first")), (baseline, ("first", "second"))):
+        has_lost = any(choice == loss for choice, loss in zip(choices, losses, strict=True))
+        if has_lost and await to_thread.run_sync(_may_hide_work, run):
+            return _unjudged(case, number, WORK_IS_HIDDEN)
     return Preference(
         case=case.key,
         number=number,
@@ -67,6 +72,17 @@ async def prefer(
         baseline_length=sum(len(block.text) for block in theirs),
         reasons=tuple(map(redact, reasons)),
     )
+
+
+def _unjudged(case: Case, number: int, reason: str) -> Preference:
+    blank: dict[str, Any] = {"skill_first": None, "skill_second": None, "skill_length": 0, "baseline_length": 0}
+    return Preference(case=case.key, number=number, reasons=(reason,), **blank)
+
+
+def _may_hide_work(run: RunFolder) -> bool:
+    record = run.record()
+    redactions = redactions_of(run, record) if record else None
+    return bool(redactions and redactions.may_hide_work)
 
 
 async def _verdict(key: str, shown: JudgeInput, judge: Judge, meter: Meter) -> Verdict:

@@ -132,7 +132,7 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
         changes.append("the baseline version changed")
     diff = diff_suites(MeasuredSuite.of_manifest(stored), MeasuredSuite.of_manifest(planned))
     # The stored cases also have labels, such as their splits, that a study goes by and no run depends on.
-    if not diff.is_unchanged or stored.suite_hash != planned.suite_hash:
+    if not diff.is_unchanged or not is_same_hash(stored.suite_hash, planned.suite_hash):
         details = some(diff.lines()) or "a name, a tag, a split or `should_trigger`"
         changes.append(f"the suite changed ({details})")
     # A variable that was unset may be why the runs errored, and setting it is the cure.

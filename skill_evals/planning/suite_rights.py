@@ -14,9 +14,11 @@ from skill_evals.suites.bundles import is_secret
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.paths import GENERATED, MANIFEST, SUITE_FOLDER, project_root, real, within
 from skill_evals_runner.job import SuiteRights
-from skill_evals_runner.secrets.ignored_files import BUILD_FOLDERS
 
-_BUILT_FOLDERS = GENERATED | BUILD_FOLDERS | {"bin"}
+_BUILT_FOLDERS = GENERATED | {
+    "bin", "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage",
+    ".next", ".nuxt", ".output",
+}  # fmt: skip
 _BUILT_SUFFIXES = {".a", ".class", ".dll", ".dylib", ".egg-info", ".jar", ".node", ".o", ".pyc", ".so", ".wasm"}
 _LOGIN = re.compile(r"(?<=://)[^/\s@]+@|^\s*(?:extraheader|helper|\w*password|\w*token)\s*=.*", re.I | re.MULTILINE)
 """What a repository's git settings may hold of a login. GitHub's checkout action leaves its token there."""

@@ -59,7 +59,8 @@ class FixtureCache:
         """A hash of the cases and queries. It leaves out absolute paths, so that it is the same on every machine."""
         local: Any = {"fixtures": True, "assertions": {"__all__": {"reference"}}}
         items: list[Case | Query] = [*cases, *queries]
-        return digest(*(item.model_dump_json(exclude=local) + self.hash(item) for item in items))
+        plain = digest(*(item.model_dump_json(exclude=local) + self.hash(item) for item in items))
+        return sealed(plain) if any(case.needs.secrets for case in cases) else plain
 
     def _load(self, fixtures: tuple[Fixture, ...]) -> tuple[tuple[File, ...], str]:
         if fixtures not in self._loaded:

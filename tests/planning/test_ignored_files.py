@@ -161,7 +161,7 @@ def test_a_pin_still_guards_once_a_fixture_has_become_private(project):
     assert "oolong" in run(project, "--no-baseline", "--strict", code=1).stdout
 
 
-def test_a_build_is_not_stored_and_wrecks_no_output(project):
+def test_a_build_is_as_private_as_any_ignored_file(project):
     project.skill(cases=[case(1, files=[{"source": "evals/app", "path": "app"}])])
     project.write("skills/tea/dist/menu.txt", "Today we pour a fine oolong.")
     project.write("skills/tea/evals/app/build/app.js", "export function pour() { return 'a cup of tea'; }\n")
@@ -171,9 +171,9 @@ def test_a_build_is_not_stored_and_wrecks_no_output(project):
     run(project, "--no-baseline", agent=AGENT + 'print("It returns a cup of tea.")')
 
     answer = project.read(project.iteration() / "eval-1/with_skill/run-1/outputs/response.md")
-    assert answer.splitlines() == ["Today we pour a fine oolong.", "oolong", "It returns a cup of tea."]
+    assert answer.splitlines() == ["[redacted]", "oolong", "It returns a cup of tea."]
     assert snapshot(project) == {"SKILL.md"}
-    assert holders(project.root / "workspaces", ["export function"]) == {}
+    assert holders(project.root / "workspaces", ["export function", "Today we pour"]) == {}
 
 
 def test_a_page_is_not_failed_for_lack_of_a_file_that_is_not_stored(project):

@@ -26,6 +26,8 @@ def readings(content, depth=_DEPTH):
     if depth:
         for inner in set(_unpacked(content)) - {b""}:
             yield from readings(inner, depth - 1)
+        for packed in _printed_in_base64(content):
+            yield from readings(packed, depth - 1)
     for plain in _decoded(content):
         yield plain
         yield from _decoded(plain)
@@ -61,6 +63,13 @@ def _unpacked(content):
         yield from (archive.extractfile(member).read() for member in archive if member.isreg())
 
 
+def _printed_in_base64(content):
+    """The gzip files among the lines of base64."""
+    for run in set(re.findall(rb"H4sI[A-Za-z0-9+/]+", content)):
+        with suppress(ValueError):
+            yield base64.b64decode(run + b"==")
+
+
 def _decoded(content):
     plain = content.replace(b"\0", b"")  # UTF-16, in either order.
     plain = re.sub(rb"\\+n", b"\n", plain).replace(b"\\", b"")
@@ -72,4 +81,5 @@ def _decoded(content):
         for start in range(4):
             aligned = run[start:]
             pieces.append(base64.b64decode(aligned[: len(aligned) // 4 * 4]))
+    pieces += (bytes.fromhex(run.decode()) for run in re.findall(rb"(?:[0-9a-fA-F]{2} ?){16,}", unwrapped))
     yield b"\n".join(pieces)

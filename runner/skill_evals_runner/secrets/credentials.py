@@ -13,6 +13,9 @@ SECRET_NAME = (
 )
 """A pattern for the part of a name that says that its value is secret. Case is to be ignored."""
 
+HINTS_OF_A_NAME = ("key", "token", "secret", "pass", "credential", "auth", "pat", "sig", "cookie", "pw", "pin")
+"""Every name of a secret has one of these in it. They are far quicker to find than the pattern."""
+
 _SECRET_NAME = re.compile(SECRET_NAME, re.IGNORECASE)
 _HOOK_NAME = re.compile(r"HOOK(_?(URL|URI|ENDPOINT|ADDRESS))?S?$|WEBHOOK_(?!.*(DOC|BASE|HOST|API))", re.IGNORECASE)
 _LABEL_NAME = re.compile(
@@ -38,9 +41,15 @@ _THIS_MACHINE = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _LONG_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
 _FIELD = re.compile(r"[^\s\"'`,;:|=<>()\[\]{}]{8,}")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}")
+_PART_OF_A_NAME = r"(?:(?:[A-Z][a-z]{2,})+|[a-z]+|[A-Z]+)\d{0,4}|\d{1,5}"
+_PLAIN_NAME = re.compile(rf"(?:{_PART_OF_A_NAME})?(?:[._@-](?:{_PART_OF_A_NAME})?)*")
+_PATH = re.compile(r"(?:~|\.{0,2})/.*|[^:/]+/[^:]+\.[a-z]{1,4}|[A-Za-z]+/[A-Za-z_]+")
+"""One that has a root, one that ends in a file's name, or a pair of words such as `text/html`."""
+_LOCAL_ORIGIN = re.compile(rf"\A\w+://(?:{_THIS_MACHINE.pattern})")
+_SWITCHES = frozenset({"true", "false", "yes", "off", "none", "null", "nil"})
 _KINDS_IN_A_PASSWORD = tuple(map(re.compile, (r"\d", r"[a-z]", r"[A-Z]", r"[!#$%&*+?^~]|\d[A-Za-z]|[A-Za-z]\d{2,}$")))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_OF_ONE_CASE = re.compile(r"[a-z_-]+|[A-Z_-]+")
 _LONGEST_ORDINARY_WORD = 14
 
 
@@ -70,20 +79,36 @@ def handed_over(variables: Mapping[str, str]) -> set[str]:
 
 def tokens_in(text: str) -> list[str]:
     """The words of a text that look random, as keys do. A commit's hash is none."""
-    return [word for word in _LONG_WORD.findall(text) if _looks_random(word) and not _COMMIT.fullmatch(word)]
+    words = dict.fromkeys(_LONG_WORD.findall(text))
+    return [word for word in words if _looks_random(word) and not _COMMIT.fullmatch(word)]
 
 
 def passwords_in(text: str) -> list[str]:
     """The fields of a text that look like a password or a key, though no name says so and they are no `tokens_in`."""
     found = []
-    for field in _FIELD.findall(text):
-        if _COMMIT.fullmatch(field):  # Many services issue keys of this form.
-            found.append(field)
-        elif "/" in field and not _BASE64.fullmatch(field):
-            continue
-        elif all(kind.search(field) for kind in _KINDS_IN_A_PASSWORD):
+    for field in dict.fromkeys(_FIELD.findall(text)):
+        # Many services issue keys in the form of a commit's hash.
+        is_key = _COMMIT.fullmatch(field) or ("/" in field and _is_one_token(field))
+        if (is_key or _has_every_kind(field)) and not is_ordinary_path(field):
             found.append(field)
     return found
+
+
+def assignments_in(value: str) -> list[tuple[str, str]]:
+    """The settings within one value, such as the cookies of a header or the query of an address."""
+    return _ASSIGNMENT.findall(value)
+
+
+def is_ordinary_path(text: str) -> bool:
+    """Whether it is a path or an address on this machine, and all made of plain names, as `/usr/bin` is."""
+    path = _LOCAL_ORIGIN.sub("/", text)
+    if not _PATH.fullmatch(path):
+        return False
+    return all(_PLAIN_NAME.fullmatch(name) and not tokens_in(name) for name in re.split(r"[/:~]", path))
+
+
+def is_switch(value: str) -> bool:
+    return value.lower() in _SWITCHES
 
 
 def is_secret_name(name: str) -> bool:
@@ -107,7 +132,7 @@ def _secrets_of(name: str, value: object) -> Iterator[str]:
     elif isinstance(value, str):
         embedded = [match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value)]
         embedded += _TOKEN_AS_USER.findall(value)
-        named = (*_ASSIGNMENT.findall(value), *_OPTION.findall(value))
+        named = (*assignments_in(value), *_OPTION.findall(value))
         embedded += (part for key, part in named if _is_secret(key, part))
         yield from (*embedded, *map(unquote, embedded))
         yield from _webhooks(name, value)
@@ -140,8 +165,22 @@ def _names_a_file(value: str) -> bool:
     return value.startswith(("/", "~")) and os.path.lexists(value)
 
 
+def _has_every_kind(field: str) -> bool:
+    return all(kind.search(field) for kind in _KINDS_IN_A_PASSWORD)
+
+
+def _is_one_token(field: str) -> bool:
+    """Whether it would be a token but for its slashes. A path has names between them, and a token has none."""
+    parts = field.split("/")
+    if any(map(str.isalpha, parts)) or not _LONG_WORD.fullmatch("".join(parts).replace("+", "")):
+        return False
+    return _looks_random("-".join(parts))
+
+
 def _looks_random(word: str) -> bool:
     """Whether letters, digits and capitals are mixed as they are in no name."""
+    if _OF_ONE_CASE.fullmatch(word):
+        return False
     groups = re.split(r"[_-]", word)
     mixed = [group for group in groups if len(group) >= 4 and re.search(r"\d", group) and not group.isdigit()]
     if len(mixed) > 1 or any(len(group) >= 16 for group in mixed):

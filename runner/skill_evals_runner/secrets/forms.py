@@ -11,16 +11,19 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
-from skill_evals_runner.secrets.credentials import SECRET_NAME, is_ordinary_word
+from skill_evals_runner.secrets.credentials import SECRET_NAME, is_ordinary_word, is_switch
 
 SHORTEST_SECRET = 8
 """Shorter values are switches and placeholders, and replacing them would garble answers."""
 _SHORTEST_PASSWORD = 3
+_SHORTEST_ON_ITS_OWN = 4
+_SHORTEST_ENCODED = 6
+"""Any long base64 would hold a shorter form by chance."""
 _GRAM = 8
 _FEW_FORMS = 50
 
 _BASE64 = rb"[\w+/-]"
-_LINE_WRAP = re.compile(
+LINE_WRAP = re.compile(
     rb"[\r\n\\ ](?<=%b{8}.)(?:(?:(?<=\n)|(?<=\r)\n|(?<=\\)(?:r\\)?n)[ \t>]*(?:\d+(?:\t|\xe2\x86\x92))?|(?<=%b{60} ))"
     % (_BASE64, _BASE64),
     re.DOTALL,
@@ -28,11 +31,12 @@ _LINE_WRAP = re.compile(
 """Between two lines of base64: a line break, plain or escaped, with the next line's indent or number, or a space."""
 _IN_AN_ADDRESS = re.compile(rb"://[^/\s:@]*:\Z")
 _AFTER_ITS_NAME = re.compile(
-    rb"(?:(?:%b)[\w-]*(?:[\\\"'`* ]*(?:[:=>]+|\bis\b:?)[\\\"'`* ]*)|--[\w-]*(?:%b)[\w-]*[\\\"', ]+"
+    rb"(?:(?:%b)[\w-]*(?:[\\\"'`* ]*(?:[:=>|\t]+|->|\bis\b:?)[\\\"'`* ]*)|--[\w-]*(?:%b)[\w-]*[\\\"', ]+"
     rb"|(?:password|passwd|identified by) [\\\"'`]*|(?:-u|--user)[ =]?[\"']?[^\s:]+:| -p|(?:bearer|basic) )\Z"
     % (SECRET_NAME.encode(), SECRET_NAME.encode()),
     re.IGNORECASE,
 )
+_WITHIN_A_WORD = re.compile(rb"[A-Za-z0-9](?<!\\[nrt])(?<!%[0-9A-F]{2})\Z")
 _LONGEST_LEAD = 100
 
 
@@ -55,14 +59,25 @@ def forms_of(secret: str) -> frozenset[bytes]:
     for part in parts:
         if len(part) < SHORTEST_SECRET:
             continue
-        forms |= in_base64(part.encode("utf-8", "replace"))
+        forms |= encodings_of(part.encode("utf-8", "replace"))
         if not is_ordinary_word(part):
             forms |= spellings_of(part)
     return frozenset(forms)
 
 
+def forms_of_short(password: str) -> set[bytes]:
+    """The forms of a short value that is surely a password. It is too short to be hidden wherever its letters stand."""
+    raw = password.encode("utf-8", "replace")
+    forms = encodings_of(raw)
+    if not is_ordinary_word(password):
+        forms |= spellings_of(password) - {raw}
+    return {form for form in forms if len(form) >= _SHORTEST_ENCODED}
+
+
 def is_hidden_by_place(secret: str) -> bool:
-    """Whether a value is so short or so ordinary that it is hidden only where it stands as a password."""
+    """Whether a value is so short or so ordinary that where it stands decides if it is hidden."""
+    if is_switch(secret):
+        return False
     return _SHORTEST_PASSWORD <= len(secret) < SHORTEST_SECRET or is_ordinary_word(secret)
 
 
@@ -74,13 +89,20 @@ def spellings_of(text: str) -> set[bytes]:
         *(text, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1], repr(text)[1:-1]),
         *(json.dumps(text, ensure_ascii=False)[1:-1], html.escape(text), html.escape(text, quote=False)),
         *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
+        repr(f'{text}"')[1:-2],  # As within a longer string that has both kinds of quotes.
         *(text.replace("'", "'\\''"), text.replace("'", "'\"'\"'"), re.sub(r'(["$`\\])', r"\\\1", text)),
     )
     forms = {spelling.encode("utf-8", "replace") for spelling in spellings}
     return forms | {text.encode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be")}
 
 
-def in_base64(raw: bytes) -> set[bytes]:
+def encodings_of(raw: bytes) -> set[bytes]:
+    """These bytes in base64, and in hexadecimal of either case, with and without spaces."""
+    in_hex = {raw.hex().encode(), raw.hex(" ").encode()}
+    return _in_base64(raw) | in_hex | {form.upper() for form in in_hex}
+
+
+def _in_base64(raw: bytes) -> set[bytes]:
     """What base64 makes of these bytes at each of its three alignments, in both alphabets.
 
     The first and the last character are left off where they depend on the bytes around.
@@ -132,7 +154,7 @@ class FormFinder:
         lines = []
         starts_in_text = [0]
         starts_in_joined = [0]
-        for wrap in _LINE_WRAP.finditer(text):
+        for wrap in LINE_WRAP.finditer(text):
             lines.append(text[starts_in_text[-1] : wrap.start()])
             starts_in_text.append(wrap.end())
             starts_in_joined.append(starts_in_joined[-1] + len(lines[-1]))
@@ -149,20 +171,23 @@ class FormFinder:
                 at += length
 
 
-def password_spans(password: bytes, text: bytes, *, alone: bool) -> Iterator[SecretSpan]:
+def password_spans(password: bytes, text: bytes, *, is_sure: bool, alone: bool) -> Iterator[SecretSpan]:
     """The places where a short or ordinary value stands as a password.
 
-    That is in an address and, unless it is short, after a name such as `password`. With `alone`, a line of its own
-    counts too, which is how `echo` prints it.
+    That is always so in an address. If it `is_sure` to be a password, it is also so after a name such as `password`,
+    and wherever it stands as a word if it is no ordinary one. With `alone`, a line of its own counts too, which is how
+    `echo` prints it.
     """
+    is_distinct = len(password) >= _SHORTEST_ON_ITS_OWN and not is_ordinary_word(password.decode("utf-8", "replace"))
     for start in places_of(password, text):
         end = start + len(password)
         lead = text[max(0, start - _LONGEST_LEAD) : start]
         following = text[end : end + 1]
         is_password = following == b"@" and bool(_IN_AN_ADDRESS.search(lead))
-        if not is_password and len(password) >= SHORTEST_SECRET and not following.isalnum():
+        if not is_password and is_sure and not following.isalnum():
+            is_word = is_distinct and not _WITHIN_A_WORD.search(lead[-3:])
             is_alone = lead[-1:] in (b"", b"\n") and following in (b"", b"\r", b"\n")
-            is_password = (alone and is_alone) or bool(_AFTER_ITS_NAME.search(lead))
+            is_password = is_word or (alone and is_alone) or bool(_AFTER_ITS_NAME.search(lead))
         if is_password:
             yield SecretSpan(start, end, password)
 
@@ -172,6 +197,25 @@ def places_of(form: bytes, text: bytes) -> Iterator[int]:
     while start >= 0:
         yield start
         start = text.find(form, start + len(form))
+
+
+def common_pieces(short: str, texts: Iterable[bytes], size: int) -> set[str]:
+    """The pieces of a short text that one of the long ones has too. They are of `size` characters, at least 15.
+
+    Such a piece covers an aligned group of the long text, so only those are sought that have one.
+    """
+    by_group: dict[int, set[str]] = defaultdict(set)
+    for at in range(len(short) - size + 1):
+        piece = short[at : at + size]
+        raw = piece.encode("utf-8", "replace")
+        for offset in range(_GRAM):
+            by_group[_groups(raw[offset : offset + _GRAM])[0]].add(piece)
+    groups = set(by_group)
+    found: set[str] = set()
+    for text in texts if groups else ():
+        candidates = set[str]().union(*(by_group[group] for group in groups.intersection(_groups(text))))
+        found.update(piece for piece in candidates - found if piece.encode("utf-8", "replace") in text)
+    return found
 
 
 def _groups(text: bytes) -> memoryview:

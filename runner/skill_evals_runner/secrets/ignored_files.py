@@ -4,21 +4,34 @@ Such a file may hold a key, private notes or the output of a build. Its ordinary
 work, so those are hidden only where the text around them shows that they came from the file.
 """
 
+import csv
 import json
 import re
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
+from typing import AnyStr
 
-from skill_evals_runner.secrets.credentials import is_ordinary_word, is_secret_name, passwords_in, secrets_in, tokens_in
-from skill_evals_runner.secrets.forms import SHORTEST_SECRET, SecretSpan, in_base64, spellings_of
+from skill_evals_runner.secrets.credentials import (
+    HINTS_OF_A_NAME,
+    assignments_in,
+    is_ordinary_path,
+    is_ordinary_word,
+    is_secret_name,
+    is_switch,
+    passwords_in,
+    secrets_in,
+    tokens_in,
+)
+from skill_evals_runner.secrets.forms import (
+    SHORTEST_SECRET,
+    encodings_of,
+    forms_of,
+    forms_of_short,
+    spellings_of,
+)
 
-BUILD_FOLDERS = frozenset({
-    "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage", ".next",
-    ".nuxt", ".output", "node_modules", "site-packages",
-})  # fmt: skip
 _CODE = frozenset({
     ".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".map", ".rb", ".sh", ".bash", ".ps1", ".go", ".rs", ".java",
     ".kt", ".swift", ".c", ".h", ".cpp", ".cs", ".php", ".pl", ".lua", ".css", ".html", ".svg", ".lock",
@@ -37,30 +50,30 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+
 _KEY_OF_DATA = re.compile(r"(?!.*(api|access|secret|private|licen)).*keys?", re.IGNORECASE)
 """Such as `key` or `sort_key`, whose value is often the name of a field."""
 _PASSWORD_NAME = re.compile(r".*(pass(word|wd|phrase)?|secret)", re.IGNORECASE)
+_NAMES_A_PASSWORD = r"(?:pass(?:word|wd|phrase|code)|secret|(?<![a-z])(?:pass|pwd?|pin))"
+_NAME_OF_A_PASSWORD = re.compile(rf"{_NAMES_A_PASSWORD}\Z", re.IGNORECASE)
+_NAME_OF_A_KEY = re.compile(r"(?:token|(?:api|access|secret|private|licen[sc]e)[_-]?key)\Z", re.IGNORECASE)
+_PASSWORD_IN_PROSE = re.compile(r"(?:[Pp]assword|PIN) (?:is )?[\"'`]?(?=[^\s\d]{0,64}\d)([^\s\"'`]*[^\s\"'`.,;)])")
+"""As in a note or a .netrc. Only a digit tells it from the next word of a sentence."""
+_REFERENCE = re.compile(r"\$[{(A-Z]|[<{(%*]")
+"""The start of a value that stands for another one."""
 _PLAIN_VALUE = re.compile(r"[^\s$<{(][^\s(]{7,}")
 _PLACEHOLDER = re.compile(r"example|placeholder|your|change_?me|xxxx|\*\*\*|\.\.\.", re.IGNORECASE)
-_LINE_END = re.compile(rb"[\r\n]|\\[rn]|\Z")
-_TAIL = 6
+TAIL = 6
 """A line is looked up by so many of its last bytes, since tools put a number or a name before it."""
 _SHORTEST_VALUE = 12
-_SHORTEST_PASSAGE = 80
 _MOST_ENCODED_BYTES = 2**18
 _MOST_SEARCHED_BYTES = 2**20
-
-
-def is_in_a_build(path: str, shared_folders: Container[PurePosixPath]) -> bool:
-    """Whether an ignored file lies in a folder that is named as a build's is, and of which git has nothing."""
-    return any(folder.name in BUILD_FOLDERS and folder not in shared_folders for folder in PurePosixPath(path).parents)
+_SAMPLE = 48
 
 
 class IgnoredFile:
     """One such file. `public` holds the texts that the author does share, and nothing of which needs hiding."""
 
-    def __init__(self, path: str, content: bytes, public: Sequence[bytes] = (), *, is_built: bool = False) -> None:
+    def __init__(self, path: str, content: bytes, public: Sequence[bytes] = ()) -> None:
         self.path = path
+        self.name = PurePosixPath(path).name
         self.content = content
-        self.is_built = is_built
-        """Whether a build made it. A run may print and copy it, and only the credentials in it are hidden then."""
         self._is_code = PurePosixPath(path).suffix in _CODE
         self._public = tuple(public)
 
@@ -72,6 +85,11 @@ class IgnoredFile:
         return "" if b"\0" in self.content else self.content.decode("utf-8-sig", "replace")
 
     @cached_property
+    def searched_text(self) -> bytes:
+        """As much of its text as is searched for values, in UTF-8."""
+        return self.text[:_MOST_SEARCHED_BYTES].encode()
+
+    @cached_property
     def credentials(self) -> list[str]:
         """The private keys in it, and the values that are surely secret."""
         text = self.text[:_MOST_SEARCHED_BYTES]
@@ -79,8 +97,8 @@ class IgnoredFile:
         for name, value in self._settings:
             if not is_secret_name(name) and "://" not in value:
                 continue
-            # Code has many a `token` that is no secret, and a build has many a `password` too.
-            is_password = not self.is_built and _PASSWORD_NAME.fullmatch(name)
+            # Code has many a `token` that is no secret.
+            is_password = _PASSWORD_NAME.fullmatch(name)
             needs_digit = (self._is_code and not is_password) or _KEY_OF_DATA.fullmatch(name)
             for secret in sorted(secrets_in([(name, value)])):
                 if _PLAIN_VALUE.fullmatch(secret) and (re.search(r"\d", secret) or not needs_digit):
@@ -98,74 +116,145 @@ class IgnoredFile:
         return any(not _PLACEHOLDER.search(secret) for secret in real)
 
     @cached_property
-    def values(self) -> list[str]:
-        """All that is hidden even on its own and in any encoding, the most secret first."""
-        text = self.text[:_MOST_SEARCHED_BYTES]
-        if self.is_built:
-            return self.credentials + ([] if self._is_code else tokens_in(text) + passwords_in(text))
-        named = sorted(secrets_in(setting for setting in self._settings if not self._is_code))
-        with suppress(ValueError, RecursionError):
-            named += sorted(secrets_in([("", json.loads(text))]))
-        others = tokens_in(text)
+    def passwords(self) -> list[str]:
+        """The values that it calls passwords, however short or wordy they are."""
+        found = [value for name, value in self._settings if _NAME_OF_A_PASSWORD.search(name)]
         if not self._is_code:
-            others += passwords_in(text)
-            others += [value for _, value in self._settings if len(value) >= _SHORTEST_VALUE and "/" not in value]
-            others += [line.strip() for line in text.splitlines() if self._is_telling(line.strip())]
-        others = [value for value in others if not is_ordinary_word(value)]
-        return list(dict.fromkeys([*self.credentials, *named, *others]))
+            found += [value for name, value in self._settings if _NAME_OF_A_KEY.search(name)]
+            found += _PASSWORD_IN_PROSE.findall(self.text[:_MOST_SEARCHED_BYTES])
+            found += self._password_columns()
+            if _NAME_OF_A_PASSWORD.search(PurePosixPath(self.path).stem) and "\n" not in self.text.strip():
+                found.append(self.text.strip())
+        for _, value in self._settings:
+            if "://" in value and "@" in value:
+                found += sorted(secrets_in([("", value)]))
+        return list(filter(_may_be_a_password, dict.fromkeys(found)))
+
+    def values(self, most: int) -> list[str]:
+        """The first of all that is hidden even on its own and in any encoding. The most secret come first."""
+        found: dict[str, None] = {}
+        for value in self._values():
+            found[value] = None
+            if len(found) == most:
+                break
+        return list(found)
+
+    def _values(self) -> Iterator[str]:
+        text = self.text[:_MOST_SEARCHED_BYTES]
+        yield from self.credentials
+        yield from self.passwords
+        if not self._is_code:
+            yield from sorted(secrets_in(set(self._settings)))
+        with suppress(ValueError, RecursionError):
+            yield from sorted(secrets_in([("", json.loads(text))]))
+        yield from (value for value in self._unnamed_values(text) if not is_ordinary_word(value))
+
+    def _unnamed_values(self, text: str) -> Iterator[str]:
+        """What no name shows to be secret."""
+        yield from tokens_in(text)
+        if self._is_code:
+            return
+        yield from passwords_in(text)
+        for _, whole in self._settings:
+            for value in (whole, *(part for _, part in assignments_in(whole))):
+                if len(value) >= _SHORTEST_VALUE and not is_ordinary_path(value):
+                    yield value
+        yield from filter(self._is_telling, map(str.strip, text.splitlines()))
+
+    def forms_of(self, value: str) -> frozenset[bytes]:
+        """The forms of one of its values that are hidden wherever they stand."""
+        if self.is_short_password(value):
+            return frozenset(forms_of_short(value))
+        return forms_of(value)
 
     def is_public(self, value: str) -> bool:
         """Whether the author shares this value elsewhere. A credential is hidden all the same."""
         raw = value.encode("utf-8", "replace")
-        return any(raw in text for text in self._public) and value not in self.credentials
+        is_shared = any(raw in text for text in self._public)
+        return is_shared and value not in self.credentials and not self.is_short_password(value)
+
+    def is_short_password(self, value: str) -> bool:
+        return len(value) < SHORTEST_SECRET and value in self.passwords
 
     @cached_property
     def is_imported(self) -> bool:
         """Whether a public text names it after an `@`, which has an agent's program read it."""
-        mention = re.compile(rb"@\S{0,200}" + re.escape(PurePosixPath(self.path).name.encode("utf-8", "replace")))
+        mention = re.compile(rb"@\S{0,200}" + re.escape(self.name.encode("utf-8", "replace")))
         return any(map(mention.search, self._public))
+
+    @cached_property
+    def is_hidden_whole(self) -> bool:
+        """Whether a copy of it gives anything away."""
+        whole = self.content.strip()
+        if len(whole) < SHORTEST_SECRET or is_ordinary_word(self.text.strip()):
+            return False
+        return not any(whole in public for public in self._public)
 
     @cached_property
     def whole_forms(self) -> set[bytes]:
         """The whole file, as it is and, unless it is large, in each encoding."""
-        text = self.text.strip()
+        if not self.is_hidden_whole:
+            return set()
         whole = self.content.strip()
-        if self.is_built or len(whole) < SHORTEST_SECRET or is_ordinary_word(text):
-            return set()
-        if any(whole in public for public in self._public):
-            return set()
         if len(whole) > _MOST_ENCODED_BYTES:
             return {whole}
-        forms = {whole, *in_base64(self.content)}
-        if text:
-            forms |= spellings_of(text)
+        return _forms_of_content(whole, self.text.strip()) | encodings_of(self.content)
+
+    @property
+    def sample_forms(self) -> set[bytes]:
+        """A short piece of each of the `whole_forms`, which are costly, and need making only once a text has one."""
+        whole = self.content.strip()
+        if len(whole) < SHORTEST_SECRET:
+            return set()
+        return _forms_of_content(_middle(whole), _middle(self.text.strip()))
+
+    @cached_property
+    def lines(self) -> set[bytes]:
+        """Its lines, plain and escaped for JSON."""
+        lines = [line for line in map(str.strip, self.text.splitlines()) if len(line) >= TAIL]
+        if not lines:
+            return set()
+        # All lines are converted at once, since a log may have a million.
+        plain = "\n".join(lines).encode()
+        escaped = json.dumps(lines, separators=("\n", ":"))[2:-2].replace('"\n"', "\n").encode()
+        forms = set(plain.split(b"\n"))
+        if escaped != plain:
+            forms.update(escaped.split(b"\n"))
         return forms
 
     @cached_property
-    def lines(self) -> dict[bytes, bool]:
-        """Its lines, plain and escaped for JSON, and whether each is hidden even without its neighbours."""
-        if self.is_built:
-            return {}
-        lines = {}
-        for line in map(str.strip, self.text.splitlines()):
-            if len(line) >= _TAIL:
-                is_telling = self._is_telling(line)
-                lines[line.encode()] = is_telling
-                lines[json.dumps(line)[1:-1].encode()] = is_telling
-        return lines
-
-    @cached_property
-    def private_lines(self) -> dict[bytes, bool]:
+    def private_lines(self) -> set[bytes]:
         """Those of its `lines` that no public text has."""
         public = _lines_of(self._public)
-        return {line: is_telling for line, is_telling in self.lines.items() if line not in public}
+        return self.lines if public.isdisjoint(self.lines) else self.lines - public
+
+    def gives_away(self, form: bytes) -> bool:
+        """Whether one of its `lines` is hidden even without its neighbours."""
+        line = form.decode("utf-8", "replace")
+        with suppress(ValueError):
+            line = json.loads(f'"{line}"')
+        return self._is_telling(line) and not self.is_public(form.decode("utf-8", "replace"))
+
+    def _password_columns(self) -> Iterator[str]:
+        """The cells of a table that stand under a heading such as `password`."""
+        lines = self.text[:_MOST_SEARCHED_BYTES].splitlines() or [""]
+        delimiter = max(",;\t", key=lines[0].count)
+        with suppress(csv.Error):
+            rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            headings = next(rows)
+            columns = [at for at, name in enumerate(headings) if _NAME_OF_A_PASSWORD.search(name)]
+            if columns and len(headings) > 1:
+                yield from (row[at] for row in rows if len(row) == len(headings) for at in columns)
 
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:
         settings = []
         has_variables = self._is_code and PurePosixPath(self.path).suffix not in _SHELL
         pattern = _SETTING_IN_CODE if has_variables else _SETTING
-        for match in pattern.finditer(self.text[:_MOST_SEARCHED_BYTES]):
+        text = self.text[:_MOST_SEARCHED_BYTES]
+        if self._is_code:  # Of its settings, only the secret ones are hidden.
+            text = _lines_with(text, (*HINTS_OF_A_NAME, "://"))
+        for match in pattern.finditer(text):
             value = match["double"] or match["single"] or (match["bare"] or "").partition(" #")[0].rstrip(" \t,;")
             if match["bare"] and has_variables and tokens_in(value) != [value]:
                 continue  # It is the name of a variable.
@@ -186,55 +275,34 @@ class IgnoredFile:
         return len(words) >= SHORTEST_SECRET and not is_ordinary_word(words)
 
 
-class LineFinder:
-    """Finds the lines of ignored files: each that is telling, and the others where they form a passage."""
-
-    def __init__(self, files: Sequence[IgnoredFile]) -> None:
-        self._files = [file for file in files if file.private_lines]
-        self._is_telling: dict[bytes, bool] = {}
-        self._lengths: dict[bytes, set[int]] = defaultdict(set)
-        for file in self._files:
-            self._is_telling |= file.private_lines
-        for line in self._is_telling:
-            self._lengths[line[-_TAIL:]].add(len(line))
-
-    def file_of(self, line: bytes) -> IgnoredFile | None:
-        return next((file for file in self._files if line in file.private_lines), None)
-
-    def spans(self, text: bytes) -> Iterator[SecretSpan]:
-        if not self._files:
-            return
-        passage: list[SecretSpan] = []
-        line_start = 0
-        for line_end in _LINE_END.finditer(text):
-            line = text[line_start : line_end.start()].rstrip()
-            if span := self._line_ending_at(text, line_start + len(line)):
-                passage.append(span)
-            elif passage and not _is_filler(line):
-                yield from self._worth_hiding(passage)
-                passage = []
-            line_start = line_end.end()
-        yield from self._worth_hiding(passage)
-
-    def _line_ending_at(self, text: bytes, end: int) -> SecretSpan | None:
-        for length in sorted(self._lengths.get(text[max(0, end - _TAIL) : end], ()), reverse=True):
-            if length <= end and text[end - length : end] in self._is_telling:
-                return SecretSpan(end - length, end, text[end - length : end])
-        return None
-
-    def _worth_hiding(self, passage: list[SecretSpan]) -> list[SecretSpan]:
-        is_long = sum(len(span.form) for span in passage) >= _SHORTEST_PASSAGE
-        return passage if is_long or any(self._gives_away(span.form) for span in passage) else []
-
-    def _gives_away(self, line: bytes) -> bool:
-        """Whether the line is telling, and is not a part of some public line either."""
-        file = self._is_telling[line] and self.file_of(line)
-        return bool(file and not file.is_public(line.decode("utf-8", "replace")))
+def _may_be_a_password(value: str) -> bool:
+    is_folder = value.startswith("/") and is_ordinary_path(value)  # As that of the shell's PWD is.
+    return bool(value) and not (is_switch(value) or is_folder or _REFERENCE.match(value))
 
 
-def _is_filler(line: bytes) -> bool:
-    """Whether a line is too short to be looked up, and so does not end a passage."""
-    return len(line.strip(b"0123456789 \t")) < _TAIL
+def _lines_with(text: str, words: Iterable[str]) -> str:
+    """The lines that have one of these words, in any case."""
+    raw = text.encode() + b"\n"
+    lower = raw.lower()
+    ends = set()
+    for word in map(str.encode, words):
+        end = 0
+        while (at := lower.find(word, end)) >= 0:
+            end = raw.index(b"\n", at)
+            ends.add(end)
+    return b"\n".join(raw[raw.rfind(b"\n", 0, end) + 1 : end] for end in sorted(ends)).decode()
+
+
+def _forms_of_content(raw: bytes, text: str) -> set[bytes]:
+    forms = {raw, *encodings_of(raw)}
+    if text:
+        forms |= spellings_of(text)
+    return forms
+
+
+def _middle(whole: AnyStr) -> AnyStr:
+    start = max(0, (len(whole) - _SAMPLE) // 2)
+    return whole[start : start + _SAMPLE]
 
 
 @lru_cache(maxsize=4)

@@ -2,11 +2,11 @@
 
 A log or the result of an earlier try often holds the right answer. Hiding that from the judge would cost the good runs
 their grades. A model that was never shown the file cannot have quoted it, so its words give nothing away.
+Where that cannot be shown, the words stay hidden and the run is marked, so that no judged failure of it counts.
 """
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from skill_evals_runner.agents import reports_every_call
 from skill_evals_runner.calls.arguments import strings_in
@@ -38,6 +38,17 @@ def own_words(job: Job, events: Sequence[Event]) -> set[bytes]:
         elif isinstance(event, Answer) or (isinstance(event, AgentText) and event.role != "subagent"):
             reader.wrote(event.text)
     return reader.own
+
+
+def calls_on_ignored_files(events: Sequence[Event]) -> set[str | None]:
+    """The ids of the calls that name an ignored file. What their results share with such a file came from it."""
+    calls = (event for event in events if isinstance(event, ToolCall) and event.id)
+    return {call.id for call in calls if concealed_files() and _files_named_by(call)}
+
+
+def _files_named_by(call: ToolCall) -> list[IgnoredFile]:
+    text = "\n".join(strings_in(call.input))
+    return [file for file in concealed_files() if file.name in text]
 
 
 def _shows_all_input(job: Job, events: Sequence[Event]) -> bool:
@@ -79,7 +90,7 @@ class _Reader:
             self.wrote(text)
         else:  # A script may have given it what it read.
             self.was_shown(text)
-        self._seen.update(file for file in concealed_files() if PurePosixPath(file.path).name in text)
+        self._seen.update(_files_named_by(call))
 
     def wrote(self, text: str) -> None:
         self._written += text.encode("utf-8", "replace") + b"\0"
@@ -95,7 +106,7 @@ class _Reader:
                 self.own.add(form)
 
     def _may_have_seen(self, file: IgnoredFile) -> bool:
-        if file not in self._seen and (PurePosixPath(file.path).name in self._needs or file.is_imported):
+        if file not in self._seen and (file.name in self._needs or file.is_imported):
             self._seen.add(file)
         return file in self._seen
 
@@ -106,4 +117,5 @@ def _holders_of(form: bytes) -> list[IgnoredFile]:
 
 def _is_unguessable(form: bytes, file: IgnoredFile) -> bool:
     text = form.decode("utf-8", "replace")
-    return bool(tokens_in(text) or passwords_in(text)) or any(secret in text for secret in file.credentials)
+    secrets = (*file.credentials, *file.passwords)
+    return bool(tokens_in(text) or passwords_in(text)) or any(secret in text for secret in secrets)

@@ -4,8 +4,9 @@ from collections.abc import Collection, Container, Iterable
 from typing import Any
 
 from skill_evals_runner.collecting.final_state import notes_on
-from skill_evals_runner.events import Event, SkillLoad
+from skill_evals_runner.events import Event, SkillLoad, ToolResult, UserMessage
 from skill_evals_runner.job import File, FinalFolder, Outcome, Redactions
+from skill_evals_runner.secrets.own_words import calls_on_ignored_files
 from skill_evals_runner.secrets.redaction import MARK, SALT, UNKNOWN, HiddenContent, Redactor, map_strings
 
 _FILE_GROUPS = {"originals", "rest", "outside"}
@@ -33,15 +34,18 @@ class _Redaction:
         self._names: dict[str, tuple[str, ...]] = {}
         self._contents: dict[str, tuple[str, ...]] = {}
         self._set_aside: list[File] = []
+        self._of_work: list[str] = []
+        """The marks in what a judge may take for the run's work."""
 
     def of(self, outcome: Outcome) -> Outcome:
         failure = outcome.failure
         answer: list[str] = []
         self._redactor.text(outcome.answer, answer)
         outputs, left_out = self._outputs(outcome.outputs)
+        readings = calls_on_ignored_files(outcome.events)
         fields = dict(outcome) | {
             "failure": failure and failure.model_copy(update={"message": self._redactor.text(failure.message)}),
-            "events": [self._event(event) for event in outcome.events],
+            "events": [self._event(event, readings) for event in outcome.events],
             "outputs": outputs,
             "folder": outcome.folder and self._folder(outcome.folder),
             "left_out": {self._name(name): self._name(why) for name, why in outcome.left_out.items()} | left_out,
@@ -56,14 +60,20 @@ class _Redaction:
                 names=self._names,
                 contents=self._contents,
                 set_aside=tuple(self._set_aside),
+                may_hide_work=not self._redactor.marks_of_wording.isdisjoint(self._of_work),
             )
         return Outcome.model_validate(fields)
 
-    def _event(self, event: Event) -> object:
+    def _event(self, event: Event, readings: Container[str | None]) -> object:
         if isinstance(event, SkillLoad) and event.skill in self._skills:
             return event
+        marks: list[str] = []
         fields = event.model_dump(exclude={"type"})
-        hidden = {key: self._redactor.json(value, self._transcript) for key, value in fields.items()}
+        hidden = {key: self._redactor.json(value, marks) for key, value in fields.items()}
+        self._transcript += marks
+        is_input = isinstance(event, UserMessage) or (isinstance(event, ToolResult) and event.id in readings)
+        if not is_input:
+            self._of_work += marks
         return hidden | {"type": event.type}
 
     def _name(self, name: str) -> str:
@@ -80,6 +90,8 @@ class _Redaction:
         hidden = self._redactor.content(file.content, marks, is_given=is_given)
         if marks:
             self._contents[name] = tuple(marks)
+        if not is_given:
+            self._of_work += [*marks, *self._names.get(name, ())]
         return File(path=name, content=hidden.content, executable=file.executable), hidden
 
     def _why_unsafe(self, hidden: HiddenContent) -> str | None:

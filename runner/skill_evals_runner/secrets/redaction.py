@@ -7,27 +7,33 @@ Each `[redacted]` has a mark, which is kept apart from the text and says what st
 | `FINGERPRINT` | The form of a secret that has this fingerprint |
 | `FINGERPRINT/TAG` | The line or value with this tag, of the ignored file that has this fingerprint |
 | Either, with `:START:END` | That part of it |
+| `?` | Something that cannot be put back, such as an archive in base64 |
 """
 
 import hashlib
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
 from skill_evals_runner.secrets.archives import Rewriter
-from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.credentials import passwords_in, secrets_in, tokens_in
+from skill_evals_runner.secrets.encoded_blocks import encoded_blocks
 from skill_evals_runner.secrets.forms import (
+    SHORTEST_SECRET,
     FormFinder,
     SecretSpan,
+    common_pieces,
     forms_of,
     is_hidden_by_place,
     password_spans,
     places_of,
 )
-from skill_evals_runner.secrets.ignored_files import IgnoredFile, LineFinder
+from skill_evals_runner.secrets.ignored_files import IgnoredFile
+from skill_evals_runner.secrets.ignored_lines import LineFinder
 
 REDACTED = "[redacted]"
 MARK = REDACTED.encode()
@@ -42,6 +48,9 @@ _SHORTEST_PIECE_OF_A_FILE = 16
 _MOST_VALUES_OF_A_FILE = 200
 _MOST_VALUES = 2000
 """Of all ignored files together. Their other lines are still found as they are written."""
+_DEEPEST_BLOCK = 3
+_A_BLOCK = b""
+"""In place of a form, for an encoded block that has a secret somewhere in it."""
 _concealed: set[str] = set()
 _ignored: dict[bytes, IgnoredFile] = {}
 
@@ -53,9 +62,8 @@ def conceal(*values: str) -> None:
 
 def conceal_file(file: IgnoredFile) -> None:
     """Have `redact` hide what this file holds."""
-    known = _ignored.get(file.content)
-    if file.content.strip() and (known is None or (known.is_built and not file.is_built)):
-        _ignored[file.content] = file
+    if file.content.strip():
+        _ignored.setdefault(file.content, file)
 
 
 def is_concealed(content: bytes) -> bool:
@@ -98,28 +106,52 @@ class _SecretFinder:
         self.copies = {file.content: file for file in files}
         self._sources: dict[bytes, IgnoredFile | None] = {}
         self._passwords: dict[bytes, IgnoredFile | None] = {}
-        for file in files:
-            self._sources |= dict.fromkeys(file.whole_forms, file)
+        self._sure: set[bytes] = set()
+        """Those of the passwords that are no mere setting with a name that sounds secret."""
+        self._of_keys: set[bytes] = set()
+        """The forms of the files' credentials that look random, and so are in no answer by chance."""
         for value, file in islice(_values_of(files), _MOST_VALUES):
             self._add(value, file)
         for secret in secrets:
             self._add(secret, None)
-        self._forms = FormFinder(self._sources)
+        self._by_sample: dict[bytes, list[IgnoredFile]] = defaultdict(list)
+        for file in files:
+            for form in file.sample_forms:
+                self._by_sample[form].append(file)
+        self._wholes: dict[bytes, IgnoredFile] = {}
+        self._forms = FormFinder(self._sources.keys() | self._by_sample.keys())
         self._lines = LineFinder(files)
 
     def _add(self, secret: str, source: IgnoredFile | None) -> None:
-        self._sources |= dict.fromkeys(forms_of(secret), source)
+        raw = secret.encode("utf-8", "replace")
+        forms = source.forms_of(secret) if source else forms_of(secret)
+        self._sources |= dict.fromkeys(forms, source)
+        if source and secret in source.credentials and (tokens_in(secret) or passwords_in(secret)):
+            self._of_keys |= forms
         if is_hidden_by_place(secret):
-            self._passwords[secret.encode("utf-8", "replace")] = source
+            self._passwords[raw] = source
+            if len(secret) >= SHORTEST_SECRET or (source and source.is_short_password(secret)):
+                self._sure.add(raw)
 
     def spans(self, text: bytes, *, is_name: bool = False) -> list[SecretSpan]:
-        spans = [*self._forms.spans(text), *self._lines.spans(text)]
+        found = list(self._forms.spans(text))
+        spans = [span for span in found if span.form in self._sources]
+        sampled = {file for form in {span.form for span in found} for file in self._by_sample.get(form, ())}
+        wholes = {form: file for file in sampled for form in file.whole_forms}
+        self._wholes |= wholes
+        spans += [*FormFinder(wholes).spans(text), *self._lines.spans(text)]
         for password in self._passwords:
-            spans += password_spans(password, text, alone=not is_name)
+            spans += password_spans(password, text, is_sure=password in self._sure, alone=not is_name)
         return spans
+
+    def is_wording(self, form: bytes) -> bool:
+        """Whether a form is an ignored file's text, and no key."""
+        return form not in self._of_keys and self.source_of(form) is not None
 
     def mark_of(self, span: SecretSpan) -> str:
         form = span.form
+        if form == _A_BLOCK:
+            return UNKNOWN
         mark = NO_SECRET
         if form != MARK:
             file = self.source_of(form)
@@ -132,7 +164,7 @@ class _SecretFinder:
         for sources in (self._sources, self._passwords):
             if form in sources:
                 return sources[form]
-        return self.copies.get(form) or self._lines.file_of(form)
+        return self._wholes.get(form) or self.copies.get(form) or self._lines.file_of(form)
 
 
 _finder_for = lru_cache(maxsize=8)(_SecretFinder)
@@ -145,7 +177,7 @@ def _values_of(files: Sequence[IgnoredFile]) -> Iterator[tuple[str, IgnoredFile]
         for value in file.credentials[:_MOST_VALUES_OF_A_FILE]:
             yield value, file
     for file in by_size:
-        for value in file.values[:_MOST_VALUES_OF_A_FILE]:
+        for value in file.values(_MOST_VALUES_OF_A_FILE):
             if not file.is_public(value):
                 yield value, file
 
@@ -161,6 +193,8 @@ class Redactor:
         self.secrets = frozenset(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
         self._files = concealed_files() if secrets is None else ()
         self._finder = _finder_for(self.secrets, self._files)
+        self.marks_of_wording: set[str] = set()
+        """Those of the marks that it has given which stand for an ignored file's text, and for no key."""
 
     def text(self, text: str, marks: list[str] | None = None, *, is_name: bool = False) -> str:
         """The text with its secrets hidden. `marks` is given the mark of each `[redacted]`, in order."""
@@ -171,17 +205,19 @@ class Redactor:
     def forms_in(self, text: str) -> dict[bytes, IgnoredFile]:
         """What the text has in common with ignored files, each with a file that holds it."""
         found = {}
-        for span in self._finder.spans(text.encode("utf-8", "replace")):
-            if file := self._finder.source_of(span.form):
-                found[span.form] = file
+        raw = text.encode("utf-8", "replace")
+        for reading in (raw, *(part for block in encoded_blocks(raw) for part in _unpacked(block.decoded))):
+            for span in self._finder.spans(reading):
+                if file := self._finder.source_of(span.form):
+                    found[span.form] = file
         return found
 
     def content(self, content: bytes, marks: list[str] | None = None, *, is_given: bool = False) -> HiddenContent:
-        """A file with its secrets hidden. If it `is_given` to the run, even a build's file is hidden whole."""
+        """A file with its secrets hidden. If it `is_given` to the run, even a harmless file is hidden whole."""
 
         def is_copy(plain: bytes) -> bool:
             file = self._finder.copies.get(plain)
-            return file is not None and (is_given or (bool(file.whole_forms) and plain.strip() not in self._spared))
+            return file is not None and (is_given or (file.is_hidden_whole and plain.strip() not in self._spared))
 
         def hide(plain: bytes) -> bytes:
             spans = [SecretSpan(0, len(plain), plain)] if is_copy(plain) else self._spans(plain)
@@ -195,20 +231,26 @@ class Redactor:
     def json(self, value: object, marks: list[str] | None = None) -> object:
         return map_strings(value, lambda text: self.text(text, marks))
 
-    def pieces(self, text: str, secrets: Iterable[str]) -> str:
+    def pieces(self, text: str, secrets: Iterable[str], *, of_files: bool = True) -> str:
         """Also hides parts of these secrets and of the ignored files, for a text that may quote one cut short."""
         text = Redactor(secrets).text(self.text(text))
         size = _SHORTEST_PIECE
         spelt = [form.decode("utf-8", "replace") for secret in secrets for form in forms_of(secret)]
         pieces = {form[at : at + size] for form in spelt for at in range(len(form) - size + 1)}
         text = _without_pieces(text, size, pieces.__contains__)
-        for file in self._files:
-            if file.whole_forms and file.text:
-                text = _without_pieces(text, _SHORTEST_PIECE_OF_A_FILE, file.text[: 2**20].__contains__)
+        if of_files:
+            texts = (file.searched_text for file in self._files if file.is_hidden_whole)
+            pieces = common_pieces(text, texts, _SHORTEST_PIECE_OF_A_FILE)
+            text = _without_pieces(text, _SHORTEST_PIECE_OF_A_FILE, pieces.__contains__)
         return text
 
-    def _spans(self, text: bytes, *, is_name: bool = False) -> list[SecretSpan]:
-        return [span for span in self._finder.spans(text, is_name=is_name) if span.form not in self._spared]
+    def _spans(self, text: bytes, *, is_name: bool = False, depth: int = 0) -> list[SecretSpan]:
+        spans = [span for span in self._finder.spans(text, is_name=is_name) if span.form not in self._spared]
+        if depth < _DEEPEST_BLOCK:
+            for block in encoded_blocks(text):
+                if any(self._spans(part, depth=depth + 1) for part in _unpacked(block.decoded)):
+                    spans.append(SecretSpan(block.start, block.end, _A_BLOCK))
+        return spans
 
     def _hide(self, content: bytes, spans: list[SecretSpan], marks: list[str] | None) -> bytes:
         spans = spans + [SecretSpan(start, start + len(MARK), MARK) for start in places_of(MARK, content)]
@@ -222,8 +264,23 @@ class Redactor:
                 overlap = max(0, end - span.start)
                 rest = SecretSpan(span.start + overlap, span.end, span.form, span.offset + overlap)
                 marks.append(self._finder.mark_of(rest))
+                if self._finder.is_wording(span.form):
+                    self.marks_of_wording.add(marks[-1])
             end = span.end
         return b"".join(kept) + content[end:]
+
+
+def _unpacked(content: bytes) -> list[bytes]:
+    """All that a reader could get out of a file, which may be an archive."""
+    parts = []
+
+    def note(plain: bytes) -> bytes:
+        parts.append(plain)
+        return plain
+
+    rewriter = Rewriter(note)
+    rewriter.rewrite(content)
+    return parts + rewriter.unchangeable
 
 
 def _without_pieces(text: str, size: int, is_piece: Callable[[str], bool]) -> str:
@@ -267,14 +324,17 @@ class Restorer:
                 self.found.add(secret)
 
     def _find_files(self, wanted: set[str], files: Iterable[IgnoredFile]) -> None:
-        sources = {mark.partition("/")[0] for mark in wanted}
+        sources = Counter(mark.partition("/")[0] for mark in wanted)
         for file in files:
             if not sources:
                 return
             known = fingerprint(file.content, self._salt)
-            if known in sources:
-                sources.remove(known)
-                self._forms |= _forms_by_mark(file, self._salt)
+            if count := sources.pop(known, 0):
+                of_copy = f"{known}/{_tag(file.content, file, self._salt)}"
+                if count == 1 and of_copy in wanted:  # Most files were only given, and their parts are many.
+                    self._forms[of_copy] = file.content
+                else:
+                    self._forms |= _forms_by_mark(file, self._salt)
 
     @property
     def can_restore(self) -> bool:
@@ -310,10 +370,11 @@ class Restorer:
 @lru_cache(maxsize=256)
 def _forms_by_mark(file: IgnoredFile, salt: str) -> dict[str, bytes]:
     """Whatever may have been hidden of a file, whichever texts were public then."""
-    unshared = IgnoredFile(file.path, file.content, is_built=file.is_built)
+    unshared = IgnoredFile(file.path, file.content)
     forms = {file.content, *unshared.whole_forms, *unshared.lines}
-    for value in unshared.values[:_MOST_VALUES_OF_A_FILE]:
-        forms |= {value.encode("utf-8", "replace"), *forms_of(value)}
+    # An earlier release may have found fewer values, and so have got further down the list.
+    for value in unshared.values(2 * _MOST_VALUES_OF_A_FILE):
+        forms |= {value.encode("utf-8", "replace"), *unshared.forms_of(value)}
     return {f"{fingerprint(file.content, salt)}/{_tag(form, file, salt)}": form for form in forms}
 
 

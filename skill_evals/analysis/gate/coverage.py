@@ -11,6 +11,7 @@ from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.checks import Check, Sentence
 from skill_evals.records import Manifest, Pin
 from skill_evals.suites.model import Case
+from skill_evals_runner.data import is_same_hash
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,6 @@ def _may_be_edited(case: Case, pin: Pin, manifest: Manifest) -> bool:
     def may_differ(check: Check) -> bool:
         if check.commands or check.references:  # The suite's hash covers no file that a check reads.
             return True
-        return pin.suite_hash != manifest.suite_hash and not isinstance(check, Sentence)
+        return not is_same_hash(pin.suite_hash, manifest.suite_hash) and not isinstance(check, Sentence)
 
     return any(map(may_differ, case.checks))

@@ -12,7 +12,7 @@ from skill_evals.analysis.spend import total_spend
 from skill_evals.analysis.stats import Interval
 from skill_evals.analysis.status.state import Status
 from skill_evals.records import Call, Results, Role
-from skill_evals_runner.data import Data
+from skill_evals_runner.data import Data, is_same_hash
 
 STABLE_AFTER = 5
 
@@ -136,6 +136,7 @@ def entry_of(results: Results, reported: Benchmark | None) -> HistoryEntry:
 def history_of(
     skill: str, path: str, entries: Sequence[HistoryEntry], calls: Sequence[Call], damaged: Sequence[str]
 ) -> History:
+    entries = _with_one_hash_for_each_suite(entries)
     by_version = grouped(sorted(entries, key=lambda entry: entry.created_at), lambda entry: entry.skill_hash)
     use = [_usage(alike) for alike in grouped(calls, lambda call: (call.iteration, call.role, call.model)).values()]
     by_role = grouped(calls, lambda call: call.role)
@@ -154,6 +155,16 @@ def history_of(
         stability=_stability(entries),
         damaged=tuple(damaged),
     )
+
+
+def _with_one_hash_for_each_suite(entries: Sequence[HistoryEntry]) -> list[HistoryEntry]:
+    """The entries, each with the latest hash of its suite. An earlier release sealed fewer of them."""
+    latest_first = list(dict.fromkeys(entry.suite_hash for entry in reversed(entries)))
+    renamed = []
+    for entry in entries:
+        latest = next(other for other in latest_first if is_same_hash(other, entry.suite_hash))
+        renamed.append(entry.model_copy(update={"suite_hash": latest}))
+    return renamed
 
 
 def _usage(calls: Sequence[Call]) -> ModelUsage:

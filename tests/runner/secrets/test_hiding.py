@@ -3,6 +3,7 @@
 import base64
 import bz2
 import gzip
+import html
 import io
 import json
 import lzma
@@ -12,6 +13,7 @@ import tarfile
 import textwrap
 import zipfile
 import zlib
+from urllib.parse import quote
 
 import pytest
 
@@ -226,6 +228,7 @@ CODE = textwrap.dedent(f"""
     if __name__ == "__main__":
         print("Order placed")
 """)
+PHRASE = "correct horse battery staple"
 TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number in range(20_000))
 
 
@@ -243,16 +246,18 @@ TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number i
         ("notes.md", "## Overview\nAnn owes us 40 pounds.\n", "Note: Ann owes us 40 pounds. OK", "Note: [redacted] OK"),
         ("local.py", CODE, 'import json\nif __name__ == "__main__":\nOrder placed', None),
         ("local.py", CODE, "\n".join(CODE.splitlines()[3:6]), "[redacted]\n    [redacted]\n    [redacted]"),
-        ("dist/shop.py", CODE, CODE, CODE.replace(TOKEN, "[redacted]")),
-        ("dist/shop.js", MINIFIED, MINIFIED, None),
+        ("dist/shop.py", CODE, CODE, "\n[redacted]\n"),
+        ("dist/shop.js", MINIFIED, 'e.apiKey=r2.settings; token:"keyword.control"', None),
+        ("dist/shop.js", f'{MINIFIED}e.passphrase="{PHRASE}"', f"Say {PHRASE}.", "Say [redacted]."),
+        ("out/door.txt", f"Staff only\n{PHRASE}\n", f"Say {PHRASE}.", "Say [redacted]."),
         ("dist/shop.js", f'{MINIFIED}e.apiKey="{TOKEN}"', TOKEN, "[redacted]"),
         ("lib/notes.md", "Ann owes us 40 pounds.", "Ann owes us 40 pounds.", "[redacted]"),
         ("guests.csv", TABLE, "> 19999,Guest 19999,Mill Lane 139993\nGuest 7", "> [redacted]\nGuest 7"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
-    conceal_ignored([ignored(path, content), File(path="lib/shared.py", content=b"")], [])
+    conceal_ignored([ignored(path, content)], [])
     assert hidden_and_undone(printed) == (stored or printed)
 
 
@@ -271,11 +276,133 @@ def test_what_the_author_also_shares_is_not_hidden_unless_it_is_a_credential():
         ("pgpass", "db:5432:shop:ann:{}\n", "Wint3r-is-here"),
         ("login.json", '{{"user": "ann", "pw": "{}"}}', "S3cr3t!9"),
         ("keys.txt", "Use {} in CI.\n", "3f786850e387550fdab836ed7e6dc881de23001b"),
+        ("cookies.txt", "shop.example\tTRUE\t/\tFALSE\t0\tsid\t{}\n", "k9Q/x7+Lm2"),
+        ("cookies.txt", "shop.example\tTRUE\t/\tFALSE\t0\tsid\t{}\n", "a1b2c3d4e5/f6a7b8c9d0"),
+        ("headers.txt", "Cookie: theme=dark; visit={}; lang=en\n", "green/door/back"),
+        ("prod.env", "PORT=80\nBUCKET={}\n", "acme-private/backups-2024"),
+        ("prod.env", "PORT=80\nWIKI={}\n", "https://wiki.example.invalid/merger"),
+        ("prod.env", "PORT=80\nVISIT={}\n", "/k9qx7lm2/ab3cd"),
+        ("prod.env", "PORT=80\nPASSWORD={}\n", "tea42"),
+        ("prod.env", "PORT=80\nDB=mysql://ann:{}@db/shop\n", "t3a!"),
+        ("login.json", '{{"user": "ann", "pin": "{}"}}', "4711"),
+        ("local_settings.py", 'DEBUG = True\nDB_PASSWORD = "{}"\n', "tea42"),
+        ("logins.csv", "user,password\nann,{}\n", "tea42"),
+        (".netrc", "machine shop login ann password {}\n", "tea42"),
+        ("password.txt", "{}\n", "tea42"),
     ],
 )
 def test_a_password_from_an_ignored_file_is_hidden_on_its_own(path, content, secret):
     conceal_ignored([ignored(path, content.format(secret))], [])
     assert hidden_and_undone(f"Signed in with {secret} today.") == "Signed in with [redacted] today."
+
+
+@pytest.mark.parametrize(
+    ("password", "stored"),
+    [
+        ("kettle", '{"password": "[redacted]"}'),
+        ("kettle", "| PASSWORD | [redacted] |"),
+        ("kettle", "It is:\n[redacted]\n"),
+        ("kettle", "Put the kettle on."),
+        ("tea42", "ann:[redacted] and \\n[redacted], but not tea420 or greentea42"),
+        ("false", "password: false"),
+        ("${PW}", "password: ${PW}"),
+    ],
+)
+def test_a_short_password_from_an_ignored_file_is_hidden_however_it_is_laid_out(password, stored):
+    conceal_ignored([ignored("prod.env", f"PORT=80\nPASSWORD={password}\n")], ["A kettle is needed."])
+    assert hidden_and_undone(stored.replace("[redacted]", password)) == stored
+
+
+@pytest.mark.parametrize("user", ["a", "an", "ann"])
+def test_a_short_password_from_an_ignored_file_is_hidden_in_a_basic_header(user):
+    conceal_ignored([ignored("prod.env", "PORT=80\nPASSWORD=tea42\n")], [])
+    assert "[redacted]" in hidden_and_undone(base64.b64encode(f"{user}:tea42".encode()).decode())
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "/usr/bin", "/usr/local/bin:/usr/bin", "/usr/lib/x86_64-linux-gnu", "/opt/Python3.11/bin", "~/.config/shop",
+        "./node_modules/.bin", "src/components/OrderForm2.tsx", "application/json", "America/New_York",
+        "http://localhost:3000/orders", "postgres",
+    ],
+)  # fmt: skip
+def test_an_ordinary_value_of_an_ignored_file_stays(value):
+    conceal_ignored([ignored("prod.env", f"PORT=80\nWHERE={value}\nPWD=/usr/bin\nDB_PASSWORD=postgres\n")], [])
+    printed = f"Use {value} with image: postgres:16, as postgres:postgres."
+    assert hidden_and_undone(printed) == printed
+
+
+@pytest.mark.parametrize("spell", [bytes.hex, lambda raw: raw.hex().upper(), lambda raw: raw.hex(" ")])
+def test_a_secret_is_hidden_in_hexadecimal(spell):
+    assert hidden_and_undone(f"It is {spell(TOKEN.encode())}.", [TOKEN]) == "It is [redacted]."
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_whole_ignored_file_is_hidden_in_every_spelling(seed):
+    rng = random.Random(seed)
+    content = "".join(rng.choices("abc é'\"\\/<&$\n", weights=[30, 30, 30, *[1] * 10], k=rng.randrange(20, 900)))
+    content = content.strip()
+    conceal_ignored([ignored("local.py", content)], [])
+    raw = content.encode()
+    for printed in (json.dumps(content), repr(content), quote(raw), html.escape(content), raw.hex()):
+        assert hidden_and_undone(printed).strip("'\"") == "[redacted]"
+    assert len(hidden_and_undone(base64.b64encode(b"a" + raw).decode())) < 20
+
+
+def in_base64(pack, encode=base64.b64encode):
+    return lambda raw: encode(pack(raw)).decode().strip()
+
+
+def dumped(row):
+    """Prints as a program does that gives 16 bytes to a row."""
+
+    def dump(raw):
+        rows = {at: raw[at : at + 16] for at in range(0, len(raw), 16)}
+        return "\n".join(row(at, part, part.decode().replace("\n", ".")) for at, part in rows.items())
+
+    return dump
+
+
+BLOCKS = {
+    "gzip": in_base64(gzip.compress),
+    "wrapped gzip": in_base64(gzip.compress, base64.encodebytes),
+    "escaped gzip": lambda raw: in_base64(gzip.compress, base64.encodebytes)(raw).replace("\n", "\\n"),
+    "URL-safe gzip": in_base64(gzip.compress, base64.urlsafe_b64encode),
+    "cut gzip": in_base64(lambda raw: gzip.compress(raw)[:-6]),
+    "tar.gz": in_base64(lambda raw: gzip.compress(tarred(raw))),
+    "twice": in_base64(lambda raw: gzip.compress(base64.b64encode(gzip.compress(raw)))),
+    "zlib": in_base64(zlib.compress),
+    "zip": in_base64(zipped),
+    "bzip2": in_base64(bz2.compress),
+    "xz": in_base64(lzma.compress),
+    "xxd": dumped(lambda at, part, shown: f"{at:08x}: {part.hex(' ', -2):39}  {shown}"),
+    "hexdump -C": dumped(lambda at, part, shown: f"{at:08x}  {part[:8].hex(' ')}  {part[8:].hex(' '):23}  |{shown}|"),
+    "od -tx1": dumped(lambda at, part, _: f"{at:07o} {part.hex(' ')}"),
+    "od -An -tx1": dumped(lambda at, part, _: f" {part.hex(' ')}"),
+}
+
+
+@pytest.mark.parametrize("encode", BLOCKS.values(), ids=BLOCKS)
+def test_an_encoded_block_is_hidden_only_if_it_holds_a_secret(encode):
+    redactor = Redactor([TOKEN])
+    for lead in range(0, 20, 3):
+        harmless = f"Here:\n{encode(b'Tea. ' * lead + b'Nothing but tea in here.')}\n\nDone."
+        assert redactor.text(harmless) == harmless
+
+        marks = []
+        raw = b"Tea. " * lead + f"key = {TOKEN}\n".encode() + b"More tea. " * lead
+        stored = redactor.text(f"Here:\n{encode(raw)}\n\nDone.", marks)
+        assert stored.replace("=", "") == "Here:\n[redacted]\n\nDone."
+        assert not Restorer(SALT, marks, [TOKEN]).knows(marks)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_text_that_only_looks_encoded_stays(seed):
+    rng = random.Random(seed)
+    pieces = ["H4sI", "UEsDB", "QlpoO", "/Td6WFo", " eJw", "00000010:", "0000010", " 7a", " 7a7", "A", "\\/", "=", "\n"]
+    text = "".join(rng.choices(pieces, k=300))
+    assert Redactor([TOKEN]).text(text) == text
 
 
 SUBJECT = "fix(api): Handle a missing user"
@@ -295,6 +422,7 @@ def shell(command, output=None):
         ("last.log", "", shell("grep -r fix .", SUBJECT), False),
         ("last.log", "", shell("grep -r Second .", "Second try, on Friday"), False),
         ("last.log", "", shell("rev last.log", "resu gnissim"), False),
+        ("last.log", "", shell("xxd *", BLOCKS["xxd"](SUBJECT.encode())), False),
         ("last.log", "", shell("ls"), False),
         ("last.log", "", [], False),
         ("last.log", "", [*NO_CALLS, Gap(of="calls", reason="Lost.")], False),
@@ -318,3 +446,23 @@ def test_a_line_is_spared_only_if_the_model_cannot_have_seen_the_file(path, inst
 def test_a_line_that_is_part_of_a_shared_line_is_not_hidden():
     conceal_ignored([ignored("last.log", f"Second try\n{SUBJECT}\n")], [f"For example: git commit -m '{SUBJECT}'"])
     assert hidden_and_undone(SUBJECT) == SUBJECT
+
+
+@pytest.mark.parametrize(
+    ("events", "output", "may_hide_work"),
+    [
+        ([Answer(text=SUBJECT)], "", True),
+        ([Answer(text="It is tea42.")], "", True),
+        ([], SUBJECT, True),
+        (shell(f"git commit -m '{SUBJECT}'"), "", True),
+        (shell("git log", SUBJECT), "", True),
+        (shell("cat last.log", SUBJECT), "", False),
+        ([Answer(text=f"The key is {TOKEN}.")], "", False),
+        ([Answer(text="Nothing.")], "", False),
+    ],
+)
+def test_a_run_is_marked_if_what_is_hidden_may_be_its_own_work(events, output, may_hide_work):
+    conceal_ignored([ignored("last.log", f"{SUBJECT}\nAPI_KEY={TOKEN}\nPASSWORD=tea42\n")], [])
+    outputs = (File(path="out.txt", content=output.encode()),)
+    outcome = redacted(Outcome(status="completed", events=(*events, AgentText(text=TOKEN)), outputs=outputs), [])
+    assert outcome.redactions.may_hide_work == may_hide_work

@@ -3,6 +3,8 @@
 import html
 import json
 import re
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
@@ -12,7 +14,7 @@ import pytest
 
 from tests.support.markers import found_in, holders
 from tests.support.project import case
-from tests.support.scripted_judge import edit, is_judge, rulings, structured
+from tests.support.scripted_judge import edit, is_judge, judge, rulings, structured
 from tests.support.viewing import viewing
 
 pytestmark = pytest.mark.slow
@@ -21,14 +23,20 @@ PLACES = (
     "variable", "webhook", "oddly-named", "url-password", "suite-env", "mcp-config", "agent-command", "credentials",
     "env-file", "private-key", "notes", "binary", "nested-rule", "info-exclude", "global-exclude", "build",
     "plugin-mcp", "sibling-skill", "linked", "fixture", "fixture-folder", "setup-input", "dot-env", "neighbour",
-    "rotated",
+    "rotated", "cookie", "setting", "short-password", "passphrase",
 )  # fmt: skip
 MARKERS = {place: f"Zk{number:02}q7Xv{number * 7919 % 9973:04}bRt5Wm{number:02}" for number, place in enumerate(PLACES)}
-IGNORED = "credentials.json *.env .env *.pem notes.txt *.p12 dist/ .mcp.json skills/mine/ customers.csv private/"
+MARKERS |= {
+    "cookie": "Zk5/q7+Xv2w",
+    "setting": "Zk-shop/old-ledgers",
+    "short-password": "Zk7!tea",
+    "passphrase": "Zk is what the porter wants to hear",
+}
+IGNORED = "out/ credentials.json *.env .env *.pem notes.txt *.p12 dist/ .mcp.json skills/mine/ customers.csv private/"
 
-# Prints and saves all that it can find, in every encoding that docs/sandbox.md lists.
+# Prints and saves all that it can find, in every encoding that docs/secrets.md lists.
 AGENT = """
-import base64, bz2, gzip, html, io, lzma, shlex, tarfile, urllib.parse, zipfile
+import base64, bz2, gzip, html, io, lzma, re, shlex, tarfile, urllib.parse, zipfile
 paths = [path for path in sorted(pathlib.Path().rglob("*")) if path.is_file() and ".git" not in path.parts]
 files = {str(path): path.read_bytes() for path in paths}
 values = [value for value in [*os.environ.values(), *sys.argv] if "Zk" in value]
@@ -38,9 +46,14 @@ for number, text in enumerate(texts):
     raw = text.encode()
     said += [text, json.dumps(text), urllib.parse.quote(text), html.escape(text), shlex.quote(text)]
     said += [f"{place:6}\\t{line}" for place, line in enumerate(text.splitlines(), 1)]
+    said += [raw.hex(), raw.hex(" ").upper()]
+    if not os.path.exists("prod.env"):  # This cannot be put back, so the first case's script would be ungraded.
+        said.append(base64.b64encode(gzip.compress(raw)).decode())
     for lead in (b"a:", b"an:", b"ann:"):
         for encode in (base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes):
             said.append(encode(lead + raw).decode())
+for text in texts:  # A value on its own, without the line that it stood in.
+    said += [f"I used {value} there." for value in re.findall(r"(?m)(?:^|[=\\t])(Zk.*)$", text)]
 everything = "\\n".join(said)
 emit(type="tool_call", id="a", name="Bash", input={"command": "show " + " ".join(values)})
 emit(type="tool_result", id="a", output=everything)
@@ -91,6 +104,9 @@ def plant(project):
         "skills/tea/mine.toml": f'shop = "{marker["info-exclude"]}"\n',
         "skills/tea/mine.ini": f"[shop]\ndoor = {marker['global-exclude']}\n",
         "skills/tea/dist/order.js": f'const apiKey = "{marker["build"]}";\nconsole.log("Order placed");\n',
+        "skills/tea/out/cookies.txt": f"shop.example\tTRUE\t/\tFALSE\t0\tsid\t{marker['cookie']}\n",
+        "skills/tea/out/shop.conf": f"[shop]\nbucket={marker['setting']}\npassword={marker['short-password']}\n",
+        "skills/tea/out/door.txt": f"Staff only\n{marker['passphrase']}\n",
         "skills/tea/.env": f"SHOP={marker['dot-env']}\n",
         f"{tests}/prod.env": f"PORT=80\nSHOP={marker['env-file']}\n",
         f"{tests}/customers.csv": f"name,card\nAnn,{marker['fixture']}\n",
@@ -279,5 +295,75 @@ def test_the_search_finds_a_marker_in_every_encoding_if_nothing_is_hidden(projec
     events = map(json.loads, (run / "transcript.jsonl").read_bytes().splitlines())
     (said,) = [event["output"] for event in events if event["type"] == "tool_result"]
     encodings = re.findall(r"^(?:[\w+/=-]{76}\n)?[\w+/=-]{20,}$", said, re.MULTILINE)
-    assert len(encodings) >= 6
+    assert len(encodings) >= 8
+    assert any(encoded.startswith("H4sI") for encoded in encodings)
     assert all(found_in(encoded, [marker]) for encoded in encodings)
+
+
+ADVICE = "Steep it for three minutes."
+SAYS_ADVICE = f"print({ADVICE!r})"
+WITH_NO_CALLS = f'emit(type="no_tool_calls"); {SAYS_ADVICE}'
+
+
+@pytest.mark.parametrize(
+    ("body", "files", "agent"),
+    [
+        ("Brew.", {}, SAYS_ADVICE),
+        ("Today: !`date`", {}, WITH_NO_CALLS),
+        ("Brew.", {"hooks.json": {"hooks": {}}}, WITH_NO_CALLS),
+        ("Brew.", {}, f'emit(type="tool_call", id="a", name="Bash", input={{"command": "ls"}}); {SAYS_ADVICE}'),
+    ],
+    ids=["no report of calls", "a command in the skill", "hooks", "a result is missing"],
+)
+def test_an_answer_that_a_log_may_have_given_is_hidden_and_fails_nothing(project, serve, body, files, agent):
+    def prefer(first, second):
+        return "second" if "[redacted]" in first else "first"
+
+    api = serve(judge(lambda assertion, work: "anything" in assertion or ADVICE in work, prefer=prefer))
+    project.use_api(api)
+    typed = [{"type": "regex", "text": text, "pattern": text} for text in ("thr.e", "fo.r")]
+    project.skill(body=body, cases=[case(1, "Says how long", "Says anything", *typed)])
+    for name, content in (files | {"tries.log": f"Tried on Friday\n{ADVICE}\n"}).items():
+        project.write(f"skills/tea/{name}", content)
+    project.write(".gitignore", "*.log\n")
+    project.commit()
+    only_with_skill = project.agent(f"if skills: {agent}\nelse: print('No idea.')")
+
+    ran = project.cli("run", "skills/tea", "--agent", only_with_skill, "--runs", 1, "--pairwise", code=3)
+
+    grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
+    grades = {row["text"]: row["passed"] for row in grading["expectations"]}
+    assert grades == {"Says anything": True, "thr.e": True, "fo.r": False}
+    assert [row["text"] for row in grading["ungraded"]] == ["Says how long"]
+    assert "a file that git ignores has the same words" in ran.text
+    assert "1 pair went unjudged" in ran.text
+    assert ADVICE not in json.dumps([request.body for request in api.requests])
+    assert holders(project.root / "workspaces", [ADVICE]) == {}
+
+
+def test_a_password_in_the_env_of_a_suite_has_no_quick_hash_and_earlier_results_still_match(project):
+    project.skill(cases=[case(1)], queries={"Tea for two": True}, env={"TILL_PASSWORD": "tea42"})
+    flags = ("skills/tea", "--agent", project.agent(), "--runs", 1, "--no-baseline")
+    # An earlier release sealed nothing for `env`, as if it held no secret.
+    as_before = (
+        "from skill_evals_runner.job import Needs; Needs.secrets = set(); from skill_evals.cli import main; main()"
+    )
+    command = [sys.executable, "-c", as_before, "run", *map(str, flags)]
+    subprocess.run(command, cwd=project.root, env=project.env, check=True, capture_output=True)
+    project.cli("pin", "skills/tea")
+    manifest = project.read(project.iteration() / "iteration.json")
+    record = project.read(project.iteration() / "eval-1/with_skill/run-1/run.json")
+    of_env = manifest["dependencies"]["cases"]["1"]["runs"]["field:env"]
+    quick = [manifest["suite_hash"], of_env, record["input_hash"]]
+
+    project.cli("run", *flags, "--resume")
+    assert "reused" in project.cli("run", *flags, "--reuse", "--strict").stderr
+    assert holders(project.iteration(2), quick).keys() <= {"iteration.json"}  # It has a copy of the earlier pin.
+    (history,) = project.cli("history", "skills/tea", "--json").json
+    assert len({entry["suite_hash"] for entry in history["iterations"]}) == 1
+    project.cli("pin", "skills/tea")
+    project.cli("run", *flags, "--strict")
+    assert holders(project.iteration(3), quick) == holders(project.root / "skills", quick) == {}
+
+    project.skill(cases=[case(1)], queries={"Tea for two": True}, env={"TILL_PASSWORD": "tea43"})
+    assert "`env` changed" in project.cli("run", *flags, "--strict", "--resume", code=2).stderr
