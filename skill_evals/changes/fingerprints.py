@@ -45,10 +45,11 @@ class DependencyReader:
         self._named: dict[tuple[object, ...], NamedFiles] = {}
 
     def read(
-        self, skill: Bundle, neighbours: Sequence[Bundle], cases: Sequence[Case], queries: Sequence[Query]
+        self, staged: Fingerprint, old_staged: Fingerprint, cases: Sequence[Case], queries: Sequence[Query]
     ) -> Dependencies:
         return Dependencies(
-            staged=staged_fingerprint(skill, neighbours),
+            staged=staged,
+            old_staged=old_staged,
             cases={case.key: self.of_case(case) for case in cases},
             queries={str(query.number): self.of_runs(query) for query in queries},
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from skill_evals.records import Dependencies, Fingerprint, Manifest, StoredRun
+from skill_evals.records import Dependencies, Fingerprint, Manifest, RunRecord, StoredRun
 from skill_evals_runner.data import is_same_hash
 
 
@@ -113,9 +113,15 @@ def changed_version(before: Fingerprint, after: Fingerprint) -> list[str]:
 
 def as_used_by(runs: Iterable[StoredRun], fingerprint: Fingerprint) -> Fingerprint:
     """The fingerprint to hold these runs to. If a case used a part that nothing names, the whole plugin counts."""
-    if not any(run.record.case is not None and run.record.unnamed for run in runs):
+    if not any(_may_have_strayed(run.record) for run in runs):
         return fingerprint
     return {key: value for key, value in fingerprint.items() if kind_of(key) not in _OF_THE_REACH}
+
+
+def _may_have_strayed(record: RunRecord) -> bool:
+    """A run that was taken over from an earlier release does not say what it used."""
+    is_unknown = record.skill_hash is not None and record.reach_hash is None
+    return record.case is not None and (is_unknown or bool(record.unnamed))
 
 
 def changed_staging(recorded: Dependencies, today: Fingerprint) -> list[str]:

@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-from skill_evals.context.plugins import DEFAULT_PLACES, PluginPart, listed_places
+from skill_evals.context.plugins import DEFAULT_PLACES, PluginPart, frontmatter_of, listed_places
 from skill_evals.context.references import LARGEST_TEXT, is_named
 from skill_evals.context.written_paths import WORD, WrittenPath, written_paths
 from skill_evals.errors import InputError
@@ -131,7 +131,7 @@ class PluginIndex:
         shown: dict[str, str] = {}
         for (_, part), files in self.parts.items():
             if part.kind in ("skill", "command", "subagent"):
-                shown |= {path: _description(_frontmatter(self._contents[path])) for path in files if path not in shown}
+                shown |= {path: _description(frontmatter_of(self._contents[path])) for path in files}
         return shown
 
     def named_by(self, path: str, content: bytes) -> Named:
@@ -167,7 +167,7 @@ class PluginIndex:
 
     def _preloaded_by(self, content: bytes) -> Iterator[str]:
         """The skills that a subagent's frontmatter lists."""
-        listed = _frontmatter(content).fields.get("skills")
+        listed = frontmatter_of(content).fields.get("skills")
         names = re.findall(r"[\w.-]+", str(listed)) if listed else []
         for plugin in self._plugins:
             for name in names:
@@ -231,14 +231,14 @@ class PluginIndex:
 
     def _meant(self, written: WrittenPath, source: str, is_code: bool) -> list[str]:
         """The files that a path may mean, where the file at `source` has it."""
-        root = self._plugin_of(source)
         if written.start == "root":
-            return self._at(f"{root}/{written.path}", or_module=True)
-        bases = _folders_above(source)
+            return self._at(f"{self._plugin_of(source)}/{written.path}", or_module=True)
         if not written.path.strip("./"):
             return self._at(posixpath.join(posixpath.dirname(source), written.path))
-        if posixpath.basename(written.path) not in self._names:
+        if written.path.rpartition("/")[2] not in self._names:
             return []
+        root = self._plugin_of(source)
+        bases = _folders_above(source)
         if root not in bases:
             bases.append(root)
         is_alone = "/" not in written.path and written.start == "none"
@@ -320,14 +320,7 @@ class PluginIndex:
 
     def _declared_name(self, path: str) -> str:
         default = posixpath.dirname(path) if posixpath.basename(path) == SKILL_FILE else _stem(path)
-        return _frontmatter(self._contents[path]).text("name") or posixpath.basename(default)
-
-
-@lru_cache(maxsize=2048)
-def _frontmatter(content: bytes) -> frontmatter.SkillText:
-    with suppress(InputError):
-        return frontmatter.parse(content)
-    return frontmatter.SkillText({}, "")
+        return frontmatter_of(self._contents[path]).text("name") or posixpath.basename(default)
 
 
 def _folders_above(path: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -275,8 +275,16 @@ def marketplace_plugins(folder: Path) -> Iterator[PluginFolder]:
 def declared_name(path: Path, default: str) -> str:
     """The `name` in a Markdown file's frontmatter."""
     with suppress(InputError):
-        return frontmatter.parse(read_bytes(path)).text("name") or default
+        return frontmatter_of(read_bytes(path)).text("name") or default
     return default
+
+
+@lru_cache(maxsize=2048)
+def frontmatter_of(content: bytes) -> frontmatter.SkillText:
+    """A part's Markdown file, parsed once for all the skills of its plugin. It is empty if it cannot be read."""
+    with suppress(InputError):
+        return frontmatter.parse(content)
+    return frontmatter.SkillText({}, "")
 
 
 def _is_skill(folder: Path) -> bool:

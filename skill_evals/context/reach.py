@@ -60,10 +60,15 @@ class Reach:
         """What the agent is shown of the other skills, commands and subagents, by their files."""
         return {path: text for path, text in self._index.descriptions.items() if path in self._staged}
 
+    @cached_property
+    def own_hash(self) -> str:
+        """Of the skill's own files, and of their place in the plugin."""
+        own = self._skill.files
+        return _storable(digest(self._around.place, digest_files(own)), own)
+
     def fingerprint(self, *, with_descriptions: bool) -> Fingerprint:
         """The parts that stand in for the hash of the whole version."""
-        own = self._skill.files
-        parts: Fingerprint = {Part.OWN: _storable(digest(self._around.place, digest_files(own)), own)}
+        parts: Fingerprint = {Part.OWN: self.own_hash}
         for place, files in _grouped(self.files).items():
             parts[Part.REACHED.named(self._label(place))] = _storable(_digest(files), files.values())
         if with_descriptions:

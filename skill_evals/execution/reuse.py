@@ -63,7 +63,7 @@ class RunCache:
         if not record or record.failure or record.purpose == "confirmation":
             return None
         origin = record.reused_from or f"{iteration.name}/{iteration.id_of(folder)}"
-        if not spec.has_input_hash(record.input_hash) or origin in self._taken or folder.damage():
+        if not spec.has_inputs_of(record) or origin in self._taken or folder.damage():
             return None
         self._taken.add(origin)
         return CachedRun(folder, record.model_copy(update={"input_hash": spec.input_hash}), origin)

@@ -6,7 +6,9 @@ from skill_evals.execution.obstacles import find_obstacles
 from skill_evals.execution.run_spec import RunSpec
 from skill_evals.records import RunRecord
 from skill_evals.spending.costs import tokens_of
+from skill_evals.suites.model import Case
 from skill_evals_runner.calls.standard_form import standardised, without_hooks
+from skill_evals_runner.data import first_few
 from skill_evals_runner.events import Answer, SkillLoad, ToolCall, ToolResult
 from skill_evals_runner.job import Outcome
 
@@ -23,6 +25,7 @@ def record_of(
     steps = list(without_hooks(outcome.events))
     results = [event for event in steps if isinstance(event, ToolResult)]
     model_notes = spec.shared_model.notes(spec.arm.skill, {"model": model, "effort": effort})
+    unnamed = spec.reach.unnamed_in(steps) if spec.reach else ()
     return RunRecord(
         **spec.identity(),
         number=number,
@@ -47,10 +50,23 @@ def record_of(
         provenance=provenance.model_copy(update={"model": model}),
         skill_hash=spec.arm.hash,
         input_hash=spec.input_hash,
+        reach_hash=spec.reach_hash(unnamed),
+        unnamed=unnamed,
         sandbox=outcome.sandbox,
         left_out=outcome.left_out,
-        notes=(*outcome.notes, *model_notes),
+        notes=(*outcome.notes, *model_notes, *_on_unnamed(spec, unnamed)),
     )
+
+
+def _on_unnamed(spec: RunSpec, unnamed: tuple[str, ...]) -> list[str]:
+    """A note, if a case used parts of the plugin that nothing names. A query is meant to load the other skills."""
+    if not unnamed or not isinstance(spec.request.item, Case):
+        return []
+    names = first_few([path.partition("/")[2] for path in unnamed])
+    return [
+        f"The agent used the plugin's {names}, which nothing names, so --changed-since would miss an edit there. "
+        "List it in the suite's `depends_on`."
+    ]
 
 
 def _skill_loads(spec: RunSpec, outcome: Outcome) -> list[SkillLoad]:

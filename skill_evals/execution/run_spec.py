@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from skill_evals.context.reach import Reach, leaves_a_choice
 from skill_evals.context.servers import with_plugin_servers
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.equal_arms import SharedModel, shared_tools
 from skill_evals.planning.plan import Plan
-from skill_evals.records import Purpose
+from skill_evals.records import Purpose, RunRecord
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Query
@@ -162,7 +163,34 @@ class RunSpec:
             return True
         return bool(self.job.needs.secrets) and stored == self._hash(seal_needs=False)
 
-    def _hash(self, *, seal_needs: bool) -> str:
+    @cached_property
+    def reach(self) -> Reach | None:
+        """What of the plugin can reach these runs. The baseline's is that of the skill which it lacks."""
+        tested = self.plan.skill
+        if self.arm.skill is None:
+            return None if self._tests_whole_plugin else tested.reach
+        if self.arm.skill is tested.bundle:
+            return tested.reach
+        return Reach.of(self.arm.skill, tested.suite)
+
+    def reach_hash(self, unnamed: Sequence[str]) -> str | None:
+        """As `input_hash`, with only what can reach a run of the plugin, and the `unnamed` files that this one used."""
+        if self.reach is None:
+            return None
+        with_descriptions = leaves_a_choice([self.request.item], self.plan.settings)
+        reached = self.reach.hash(unnamed, with_descriptions=with_descriptions)
+        if self.arm.skill:
+            reached = digest(self.reach.own_hash, reached)
+        return self._hash(seal_needs=bool(self.job.needs.secrets), reached=reached)
+
+    def has_inputs_of(self, record: RunRecord) -> bool:
+        """Whether a stored run differs from these in nothing that could have changed it."""
+        if self.has_input_hash(record.input_hash):
+            return True
+        return record.reach_hash is not None and record.reach_hash == self.reach_hash(record.unnamed)
+
+    def _hash(self, *, seal_needs: bool, reached: str | None = None) -> str:
+        """`reached` stands in for the skill and its surroundings."""
         job = self.job
         item = self.request.item
         agent = self.agent.config.spec.model_dump_json()
@@ -170,7 +198,7 @@ class RunSpec:
             self._job_to_hash(seal_needs=seal_needs),
             agent if redact(agent) == agent else sealed(digest(agent)),  # Its command may hold a key.
             self.agent.provenance.model_dump_json(),
-            self.arm.hash or "",
+            reached or self.arm.hash or "",
             *self.shared_model.changes(self.arm.skill),
             self.plan.fixtures.hash(item),
         ]
@@ -178,13 +206,14 @@ class RunSpec:
         if job.needs.has_model_user:
             parts.append(str(self.plan.manifest.judge_model))
         parts.append(str(self.plan.settings.trigger_turns))
-        if job.surroundings:
+        if job.surroundings and not reached:
             parts.append(job.surroundings.hash)
         parts += sorted(self.plan.skill.neighbour_hashes.values())
         # Any of these may be a weak password, whatever it is called.
         parts += [f"{name}={sealed(digest(value))}" for name, value in sorted(named_variables(job.pass_env).items())]
         # A skill's hash leaves these out, so as to be the same on every system.
-        parts += [file.path for file in (*job.files, *job.skill_files) if file.executable]
+        staged = [file for skill in job.skills for file in skill.files] if reached else job.skill_files
+        parts += [file.path for file in (*job.files, *staged) if file.executable]
         if job.suite_rights.trusted:
             parts.append("trusted")
         return digest(*parts)

@@ -7,6 +7,8 @@ from importlib import metadata
 from typing import Any
 
 from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.parts import Part
+from skill_evals.context.reach import Reach, leaves_a_choice
 from skill_evals.judging import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.planning.agents import AgentConfig
@@ -97,6 +99,11 @@ def new_plan(
     chosen = bool(cases) and all(case.agent_chooses for case in cases)
     recorded = recorded_options(settings, kind) | {"agent": agent.label, "model": agent.model}
     recorded |= {"agent_option": sorted(map(redact, settings.agent_option)), **(must_match or {})}
+    with_descriptions = leaves_a_choice([*cases, *queries], settings)
+    staged = skill.fingerprint(with_descriptions=with_descriptions)
+    old_staged = {}
+    if old and (reach := Reach.of(old.skill, skill.suite)):
+        old_staged = {Part.SKILL.value: old.version.hash} | reach.fingerprint(with_descriptions=with_descriptions)
     manifest = Manifest(
         kind=kind,
         skill=skill.bundle.name,
@@ -121,7 +128,7 @@ def new_plan(
         prices_hash=digest(repr(sorted(settings.prices.items()))) if settings.prices else None,
         cases=tuple(map(storable, cases)),
         case_hashes={case.key: fixtures.case_hash(case) for case in cases},
-        dependencies=dependencies.read(skill.bundle, skill.neighbours, cases, queries),
+        dependencies=dependencies.read(staged, old_staged, cases, queries),
         queries=tuple(queries),
         neighbours=skill.neighbour_hashes,
         calibration=read_calibration(skill.suite, judge_model),

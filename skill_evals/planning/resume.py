@@ -6,14 +6,14 @@ from itertools import takewhile
 from skill_evals.analysis.conditions import shown
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.numbering import numbered_as
-from skill_evals.changes.parts import changed_staging, describe_change
+from skill_evals.changes.parts import Part, as_used_by, changed_staged, changed_staging, describe_change
 from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.errors import InputError
 from skill_evals.planning.agents import AgentConfig, agent_configs
 from skill_evals.planning.plan import Plan, prefix_of
 from skill_evals.planning.skill import results_folder
 from skill_evals.progress import Progress
-from skill_evals.records import Design, Manifest, Pin
+from skill_evals.records import Design, Fingerprint, Manifest, Pin
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -39,7 +39,7 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
     iteration, manifest = found
     for later in takewhile(iteration.__ne__, reversed(plan.folder.iterations(plan.prefix))):
         later.manifest()  # Raises if it is damaged, since it may be the one that was meant.
-    if changes := _changes(manifest, plan.manifest):
+    if changes := _changes(manifest, plan.manifest, iteration):
         raise _refusal(iteration, "; ".join(changes))
     return iteration
 
@@ -113,13 +113,17 @@ def _refusal(iteration: Iteration, reason: str) -> InputError:
     return InputError(f"cannot resume {iteration.path}: {reason}. {advice}")
 
 
-def _changes(stored: Manifest, planned: Manifest) -> list[str]:
+def _changes(stored: Manifest, planned: Manifest, iteration: Iteration) -> list[str]:
     """Each way in which the plan differs from what the stored iteration set out to measure."""
     changes = []
     if stored.context != planned.context:
         changes.append("the context changed")
-    if staged := changed_staging(stored.dependencies, planned.dependencies.staged):
+    today = planned.dependencies
+    runs = iteration.readable_runs() if Part.OWN in today.staged else []
+    if staged := changed_staging(stored.dependencies, today.staged):
         changes.append(describe_change(staged))
+    elif changed_staging(stored.dependencies, as_used_by(runs, today.staged)):
+        changes.append("the plugin changed, and a run used a part of it that nothing names")
     if stored.judge_model != planned.judge_model:
         changes.append("the judge changed")
     options = _changed_options(stored, planned)
@@ -127,8 +131,7 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
     if options or stored.neighbours != planned.neighbours:
         return changes + options
 
-    old_hashes = [side.old_version and side.old_version.hash for side in (stored, planned)]
-    if old_hashes[0] != old_hashes[1]:
+    if changed_staged(_old_staged(stored), as_used_by(runs, _old_staged(planned))):
         changes.append("the baseline version changed")
     diff = diff_suites(MeasuredSuite.of_manifest(stored), MeasuredSuite.of_manifest(planned))
     # The stored cases also have labels, such as their splits, that a study goes by and no run depends on.
@@ -140,6 +143,12 @@ def _changes(stored: Manifest, planned: Manifest) -> list[str]:
         if not is_same_hash(planned.env_hashes.get(name), value):
             changes.append(f"the value of --env {name} changed")
     return changes
+
+
+def _old_staged(manifest: Manifest) -> Fingerprint:
+    if manifest.old_version is None:
+        return {}
+    return manifest.dependencies.old_staged | {Part.SKILL: manifest.old_version.hash}
 
 
 def _changed_options(stored: Manifest, planned: Manifest) -> list[str]:

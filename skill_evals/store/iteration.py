@@ -126,6 +126,15 @@ class Iteration:
         runs = (folder.run(self.id_of(folder)) for folder in self._run_folders())
         return sorted(filter(None, runs), key=lambda run: natural(run.id))
 
+    def readable_runs(self) -> list[StoredRun]:
+        """Its runs without the damaged ones, which `--resume` makes again, and without their grades."""
+        runs = []
+        for folder in self._run_folders():
+            with suppress(InputError):
+                if record := folder.record():
+                    runs.append(StoredRun(self.id_of(folder), record))
+        return runs
+
     def results(self) -> Results:
         """All that analysis reads of it."""
         manifest = self.manifest()

@@ -57,7 +57,7 @@ def _doubt(suite: Suite, settings: Settings, agent: AgentConfig, reader: SkillRe
     skill = reader.read(suite, settings.with_, settings.context)
     staged = skill.fingerprint()
     for stored, then in deciding.items():
-        if changed_staging(then.dependencies, as_used_by(stored.runs(), staged)):
+        if changed_staging(then.dependencies, as_used_by(stored.readable_runs(), staged)):
             return "the skill has been edited since"
     if not settings.no_triggers and _has_unmeasured_queries(suite, settings, today, staged):
         return "some of its queries have never run on this version"

@@ -8,16 +8,16 @@ from pathlib import Path
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
 from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
-from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
 from skill_evals.changes.measured import MeasuredSuite
-from skill_evals.changes.parts import describe_change
+from skill_evals.changes.parts import Part, describe_change
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.planning.plan import suite_file, thresholds_of
-from skill_evals.planning.skill import SkillReader, results_folder
+from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.progress import Progress
-from skill_evals.records import Pin
+from skill_evals.records import Fingerprint, Pin
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
 from skill_evals.store import files
@@ -232,11 +232,20 @@ def _today(suite: Suite, history: Sequence[Measurement], pin: Pin | None, config
     staged = {}
     for context in {measurement.manifest.context for measurement in history}:
         try:
-            staged[str(context)] = reader.read(suite, (), context).fingerprint()
+            staged[str(context)] = _staged(reader.read(suite, (), context), history)
         except InputError:
             if context == history[-1].manifest.context:  # An older one may be of a plugin that the skill has left.
                 raise
     return Today(measured, staged, thresholds_of(suite, config.for_skill(suite.skill)), pin, skipped, suite_file(suite))
+
+
+def _staged(skill: SkillUnderTest, history: Sequence[Measurement]) -> Fingerprint:
+    """Today's fingerprint. What the skill reaches of its plugin is worked out only if that can change an answer."""
+    whole = staged_fingerprint(skill.bundle)
+    for measurement in history:
+        if Part.OWN in measurement.manifest.dependencies.staged and measurement.version != whole[Part.SKILL]:
+            return skill.fingerprint()
+    return whole
 
 
 def _as_last_measured(history: Sequence[Measurement]) -> Today:

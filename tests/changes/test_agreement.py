@@ -48,6 +48,10 @@ def skill(body):
     return file(f"{SKILL}/SKILL.md", f"---\nname: tea\ndescription: Advice on tea.\n---\n{body}\n")
 
 
+def sibling(name, body="Stir.", description="Hot drinks."):
+    return file(f"kitchen/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: {description}\n---\n{body}\n")
+
+
 def without_id(written):
     return {key: value for key, value in written.items() if key != "id"}
 
@@ -64,24 +68,35 @@ EDITS = {
     "id and env": ("runs", suite(leaf(id=2, env={"SHOP": "shut"}), cup(id=1))),
     "skill": ("skill", skill(f"{BODY} Gently.")),
     "plugin": ("skill", file("kitchen/shared/style.md", "Be brief.")),
+    "what the plugin's file names": ("skill", sibling("boil-water", "Boil it twice.")),
+    "deleted part": ("skill", lambda project: (project.root / "kitchen/shared/style.md").unlink()),
+    "hook's script": ("skill", file("kitchen/lib/greet.sh", "echo Bye")),
+    "manifest": ("skill", file("kitchen/.claude-plugin/plugin.json", {"name": "kitchen", "version": "2"})),
+    "unnamed skill's description": ("choice", sibling("cocoa", description="Hot drinks, and tea.")),
+    "unnamed skill's body": ("unreached", sibling("cocoa", "Whisk.")),
+    "README": ("unreached", file("kitchen/README.md", "Welcome.")),
     "agent": ("agent", file("agent.sh", "cat; true")),
 }
-"""Each edit, with what it changes: the runs of `leaf`, its grades, the skill, the agent, or nothing that counts."""
+"""Each edit, with what it changes: the runs of `leaf`, its grades, the skill, the agent, or nothing that counts.
+
+In the plugin it may also change what the agent has to choose from, or a file that no run can reach.
+"""
 
 # The agent's version is known only to a command that starts it, so `grade` and `status` say nothing of it.
+# A comparison shows the hash of all that was staged, so it tells any two versions of a plugin apart.
 ANSWERS = {
-    #                   nothing     grades      runs        skill       agent
-    "grade":           ["grades",   "grades",   "refuses",  "warns",    "grades"],
-    "status":          ["current",  "stale",    "stale",    "stale",    "current"],
-    "compare":         [[],         ["leaf"],   ["leaf"],   ["skill"],  ["agent"]],
-    "pin":             [[],         ["leaf"],   ["leaf"],   ["skill"],  []],
-    "against the pin": [[],         ["leaf"],   ["leaf"],   ["skill"],  ["agent"]],
-    "--failed":        [[],         ["leaf"],   ["leaf"],   "refuses",  "refuses"],
-    "--resume":        [[],         "refuses",  "refuses",  "refuses",  "refuses"],
-    "--reuse":         [[],         [],         ["leaf"],   "all",      "all"],
-    "--changed-since": ["skips",    "selects",  "selects",  "selects",  "selects"],
+    #                   nothing    grades     runs       skill      agent      choice       unreached
+    "grade":           ["grades",  "grades",  "refuses", "warns",   "grades",  "warns",     "grades"],
+    "status":          ["current", "stale",   "stale",   "stale",   "current", "stale",     "current"],
+    "compare":         [[],        ["leaf"],  ["leaf"],  ["skill"], ["agent"], ["skill"],   ["skill"]],
+    "pin":             [[],        ["leaf"],  ["leaf"],  ["skill"], [],        ["skill"],   []],
+    "against the pin": [[],        ["leaf"],  ["leaf"],  ["skill"], ["agent"], ["skill"],   ["skill"]],
+    "--failed":        [[],        ["leaf"],  ["leaf"],  "refuses", "refuses", "refuses",   []],
+    "--resume":        [[],        "refuses", "refuses", "refuses", "refuses", "refuses",   []],
+    "--reuse":         [[],        [],        ["leaf"],  "all",     "all",     ["queries"], []],
+    "--changed-since": ["skips",   "selects", "selects", "selects", "selects", "selects",   "skips"],
 }  # fmt: skip
-CHANGES = ["nothing", "grades", "runs", "skill", "agent"]
+CHANGES = ["nothing", "grades", "runs", "skill", "agent", "choice", "unreached"]
 
 
 class Commands:
@@ -165,7 +180,13 @@ def named(differences, warnings, *versions):
 @pytest.mark.parametrize("name", EDITS)
 def test_every_command_sees_the_same_change(project, name):
     project.write("kitchen/.claude-plugin/plugin.json", {"name": "kitchen"})
-    project.write("kitchen/shared/style.md", "Be kind.")
+    project.write("kitchen/shared/style.md", "Be kind, and use boil-water.")
+    greet = {"type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/lib/greet.sh"}
+    project.write("kitchen/hooks/hooks.json", {"hooks": {"SessionStart": [{"hooks": [greet]}]}})
+    project.write("kitchen/lib/greet.sh", "echo Hello")
+    project.write("kitchen/README.md", "About.")
+    sibling("boil-water")(project)
+    sibling("cocoa")(project)
     project.write(f"{SKILL}/evals/menu.txt", "oolong")
     project.write(f"{SKILL}/evals/setup.sh", "echo 1 > made.txt")
     project.write("agent.sh", "cat")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.project import case
+from tests.support.project import ROOT, case
 
 pytestmark = pytest.mark.slow
 
@@ -157,3 +157,96 @@ def test_a_whole_plugin_is_selected_by_any_part_and_not_by_its_readme(project):
     assert reasons(project, path=".") == {}
     project.skill("mate", "Stir.")
     assert reasons(project, path=".") == changed("skills/mate/SKILL.md", "kitchen")
+
+
+RUN = ("run", "skills/tea", "--runs", 1, "--json")
+
+
+def bought(project, agent, *options):
+    """The arms that `--reuse` makes runs of."""
+    (result,) = project.cli(*RUN, "--agent", agent, "--reuse", *options).json
+    return sorted(run["configuration"] for run in result["runs"] if run["purpose"] != "reused")
+
+
+def status(project):
+    (row,) = project.cli("status", "skills/tea", "--json").json
+    return row
+
+
+def test_status_and_resume_name_the_file(project):
+    lay_out(project)
+    project.cli(*RUN, "--agent", "cmd:cat")
+    project.write("shared/water.md", "Hard.")
+
+    assert "the plugin's shared/water.md changed" in status(project)["reason"]
+    refused = project.cli(*RUN, "--agent", "cmd:cat", "--resume", code=2)
+    assert "the plugin's shared/water.md changed" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        'emit(type="skill_load", skill="cocoa")',
+        'emit(type="tool_call", id="1", name="Bash", input={"command": "cat .agents/skills/cocoa/SKILL.md"})',
+    ],
+)
+def test_a_run_is_held_to_a_part_that_it_used_unnamed(project, use):
+    lay_out(project)
+    agent = project.agent(f'{use}\nemit(type="answer", text="oolong")')
+    (first,) = project.cli(*RUN, "--agent", agent).json
+    assert "skills/cocoa/SKILL.md, which nothing names" in str(first["findings"])
+
+    project.write("README.md", "More.")
+    assert bought(project, agent) == []
+    project.skill("cocoa", "Whisk.")
+    assert status(project)["stale"]
+    assert "nothing names" in project.cli(*RUN, "--agent", agent, "--resume", code=2).stderr
+    assert bought(project, agent) == ["with_skill", "without_skill"]
+
+
+def test_an_old_version_is_held_to_what_it_names_itself(project):
+    lay_out(project)
+    project.commit()
+    project.skill("tea", "Ask the taster subagent.")
+    project.cli(*RUN, "--agent", "cmd:cat", "--baseline", "main")
+
+    project.write("README.md", "More.")
+    project.git("commit", "-qm", "readme", "README.md")
+    project.cli(*RUN, "--agent", "cmd:cat", "--baseline", "main", "--resume")
+    project.skill("brew-coffee", "Boil.")
+    project.git("commit", "-qm", "coffee", COFFEE)
+    refused = project.cli(*RUN, "--agent", "cmd:cat", "--baseline", "main", "--resume", code=2)
+    assert "the baseline version changed" in refused.stderr
+    assert bought(project, "cmd:cat", "--baseline", "main") == ["old_skill"]
+
+
+@pytest.mark.parametrize(("path", "code"), [("README.md", 0), ("shared/water.md", 1)])
+def test_a_new_case_that_fails_is_blamed_only_on_an_edit_that_can_reach_it(project, path, code):
+    lay_out(project)
+    cases = [case(1, {"contains": "coffee"})]
+    project.skill("tea", "For coffee, use brew-coffee.", cases=cases)
+    project.cli(*RUN, "--agent", "cmd:cat")
+    project.cli("pin", "skills/tea")
+    project.skill("tea", "For coffee, use brew-coffee.", cases=[*cases, case(2, prompt="And now?")])
+    project.write(path, "Edited.")
+
+    project.cli(*RUN, "--agent", "cmd:cat", "--strict", code=code)
+
+
+def test_a_result_and_a_pin_of_an_earlier_release_are_held_to_the_whole_plugin(project):
+    frozen = ROOT / "tests/fixtures/formats/2"
+    shutil.copytree(frozen, project.root, dirs_exist_ok=True)
+    (project.root / "results").rename(project.root / "workspaces")
+    juice = "kitchen/skills/juice"
+
+    def is_stale():
+        return project.cli("status", juice, "--json").json[0]["stale"]
+
+    assert not is_stale()
+    project.write("kitchen/README.md", "New.")
+    assert is_stale()
+    (gated,) = project.cli("run", juice, "--no-baseline", "--strict", "--json").json
+    assert gated["gate"]["basis"] == ["pin"]
+    assert "pin_differs" not in [finding["kind"] for finding in gated["findings"]]
+    project.write("kitchen/README.md", "Newer.")
+    assert not is_stale()

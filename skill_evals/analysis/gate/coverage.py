@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.changes.measured import MeasuredSuite, QueryKey
-from skill_evals.changes.parts import portable
+from skill_evals.changes.parts import as_used_by, changed_staged, portable
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.checks import Check, Sentence
 from skill_evals.records import Manifest, Pin
@@ -54,7 +54,8 @@ def coverage(pin: Pin, manifest: Manifest, cases: Sequence[CaseRuns], triggers: 
     if in_doubt:
         doubts.append(f"{', '.join(in_doubt)}: the pin is too old to show whether its typed checks were edited")
 
-    same_skill = pin.staged == portable(manifest.dependencies.staged)
+    runs = [run for case in cases for run in case.new.runs]
+    same_skill = not changed_staged(pin.staged, as_used_by(runs, portable(manifest.dependencies.staged)))
     return Coverage(pin, marks, queries, [*diff.edits(), *doubts, *diff.additions()], same_skill)
 
 
