@@ -111,7 +111,7 @@ class DependencyReader:
 
     def _of_grade(self, case: Case, check: Check) -> Fingerprint:
         judged = isinstance(check, JudgedCheck)
-        ignored = {"about_skill", "depends_on"}
+        ignored = {"about_skill", "critical", "depends_on"}
         if not judged:
             ignored.add("text")  # It is only the name of a typed check.
         fields = _fields(check, ignored)

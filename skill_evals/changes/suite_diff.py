@@ -305,7 +305,9 @@ def _changed_grade(
     # Without fingerprints, the checks themselves can show an edit, where both sides have them.
     was = before.assertions[earlier]
     now = after.assertions[later]
-    return [Part.ASSERTION] if was and now and was != now else []
+    if was and now and was != now.model_copy(update={"critical": was.critical}):
+        return [Part.ASSERTION]
+    return []
 
 
 def _diff_queries(
@@ -341,6 +343,11 @@ def _edits_of(case: CaseDiff) -> list[tuple[str, str]]:
         return [(label, describe_change(case.changed_runs))]
     edited = case.assertions.edited
     edits = [(label, f"for {quote(name, 80)}, {describe_change(edited[name])}") for name in edited]
+    for name, earlier in case.assertions.unchanged.items():
+        was = case.before.assertions[earlier]
+        now = case.after.assertions[name]
+        if was and now and was.critical and not now.critical:
+            edits.append((label, f"{quote(name, 80)} is no longer critical"))
     return edits + [(label, f"{quote(name, 80)} was removed") for name in case.assertions.removed]
 
 

@@ -130,6 +130,8 @@ class Check(Described):
     """It only says that the skill was used, which no baseline could pass, so it is no part of the lift."""
     weight: float = Field(default=1, gt=0, exclude_if=lambda weight: weight == 1)
     """Its share of the run's score, beside the other assertions' weights."""
+    critical: bool = Field(default=False, exclude_if=lambda critical: not critical)
+    """`--strict` fails if any with-skill run fails it, whatever an older version did."""
     if TYPE_CHECKING:
         type: str  # Declared here it would move in the stored JSON, and so change every suite's hash.
 

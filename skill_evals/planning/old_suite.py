@@ -91,6 +91,7 @@ def _how_it_counts(suite: Suite) -> object:
     cases = []
     for case in suite.cases:
         about_skill = sorted(check.text for check in case.checks if check.about_skill)
-        cases.append(repr((case.prompt, case.skipped is None, case.split, len(case.checks), about_skill)))
+        critical = sorted(check.text for check in case.checks if check.critical)
+        cases.append(repr((case.prompt, case.skipped is None, case.split, len(case.checks), about_skill, critical)))
     queries = [repr((query.text, query.expected_skill, query.split)) for query in suite.queries]
     return suite.advisory, sorted(cases), sorted(queries)

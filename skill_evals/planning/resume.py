@@ -21,7 +21,8 @@ from skill_evals.suites.model import Suite
 from skill_evals.wording import some
 from skill_evals_runner.data import is_same_hash
 
-_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stop")
+_MAY_CHANGE = ("strict", "no_confirm", "thresholds", "pin", "env_hashes", "design", "stop", "cases")
+"""The cases have the same hash, so they differ at most in where their files are, and in what is critical."""
 
 
 def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iteration | None:

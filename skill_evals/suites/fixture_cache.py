@@ -57,7 +57,7 @@ class FixtureCache:
 
     def suite_hash(self, cases: Sequence[Case], queries: Sequence[Query]) -> str:
         """A hash of the cases and queries. It leaves out absolute paths, so that it is the same on every machine."""
-        local: Any = {"fixtures": True, "assertions": {"__all__": {"reference"}}}
+        local: Any = {"fixtures": True, "assertions": {"__all__": {"reference", "critical"}}}
         items: list[Case | Query] = [*cases, *queries]
         plain = digest(*(item.model_dump_json(exclude=local) + self.hash(item) for item in items))
         return sealed(plain) if any(case.needs.secrets for case in cases) else plain

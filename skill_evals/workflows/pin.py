@@ -149,7 +149,7 @@ def _what_is_wrong(
     if status.state not in ("broken", "failing", "hurts", "suspect") and benchmark.pass_rate != 0:
         return None
     if source == iteration.name:
-        return status.line, "A pin accepts these scores, though thresholds still apply."
+        return status.line, "A pin accepts these scores, though thresholds and critical assertions still apply."
     advice = f"That was measured in {source}; the pin takes the scores of {iteration.name}."
     if any(later.name == source for later in stored[stored.index(iteration) + 1 :]):
         advice += " To accept the later ones, `run` and pin again."

@@ -4,6 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from skill_evals.analysis.gate.critical import critical_today
+from skill_evals.changes.fingerprints import DependencyReader
+from skill_evals.changes.measured import MeasuredSuite
+from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -44,9 +48,13 @@ def _report_beside_suite(iteration: Iteration, suite: Suite, config: Config, pro
     manifest = iteration.manifest()
     settings = config.for_skill(suite.skill)
     settings = replace(settings, gate=thresholds_of(suite, settings))
+    critical = None
     if settings.strict:
         warn_if_edited(manifest, suite, progress)
-    result = BenchmarkStudy.report(iteration, settings, progress, read_calibration(suite, manifest.judge_model))
+        diff = diff_suites(MeasuredSuite.of_manifest(manifest), DependencyReader(suite).measured())
+        critical = critical_today(manifest, diff)
+    calibration = read_calibration(suite, manifest.judge_model)
+    result = BenchmarkStudy.report(iteration, settings, progress, calibration, critical)
     workspace = workspace_of(iteration)
     return with_summary(result, workspace, progress) if workspace else result
 

@@ -310,3 +310,17 @@ def test_a_stop_is_said_once(project, improve):
 
     assert "Stopped: " in stopped.stdout
     assert "stopped: " not in stopped.stderr
+
+
+@pytest.mark.parametrize("split", ["dev", "held-out"])
+def test_a_gain_that_costs_a_critical_assertion_is_refused(project, improve, split):
+    suite = cases("fresh", "clear", held_out=5)
+    guarded = suite[0] if split == "dev" else suite[-1]
+    guarded["assertions"].append({"type": "not_contains", "value": "boiling", "critical": True})
+    project.skill(body=BODY, cases=suite)
+    risky = edit("Say how", "Serve it.", "Serve it boiling hot, fresh and clear.")
+
+    (found,) = project.cli(*improve([risky]), "--json", "--apply").json
+
+    assert (found["proven"], "boiling" in project.read("skills/tea/SKILL.md")) == (False, False)
+    assert "fails the critical assertion" in project.read("workspaces/tea/improve-1/improvement.md")

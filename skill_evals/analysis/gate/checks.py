@@ -16,6 +16,8 @@ from skill_evals.settings import Thresholds
 from skill_evals_runner.data import Data
 
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
+Outcome = Literal["passed", "failed", "not_measured", "skipped"]
+CRITICAL = "critical"
 ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
 """The checks that compare triggers with a pin or an old version, and their labels."""
 
@@ -24,8 +26,9 @@ class GateCheck(Data):
     """One condition of the gate, and whether it was met."""
 
     name: str
-    """`suite`, `case`, `assertion`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, `scope`, or a threshold."""
-    outcome: Literal["passed", "failed", "not_measured", "skipped"]
+    """`suite`, `case`, `assertion`, `critical`, `query`, `trigger_accuracy`, `no_trigger_accuracy`, `scope`, or a
+    threshold."""
+    outcome: Outcome
     """`skipped` is a check on something that this command did not set out to measure."""
     message: str
     case: str | None = None
@@ -73,8 +76,10 @@ class Gate(Data):
         return [check for check in self.checks if check.outcome == "failed"]
 
     @property
-    def missed_thresholds(self) -> list[GateCheck]:
-        return [check for check in self.failures if check.name.startswith(("min_", "max_"))]
+    def unmet_requirements(self) -> list[GateCheck]:
+        """Critical assertions and thresholds. They make a skill `failing` without `--strict`, and in spite of a pin."""
+        critical = [check for check in self.failures if check.name == CRITICAL]
+        return critical + [check for check in self.failures if check.name.startswith(("min_", "max_"))]
 
     @property
     def absolute_failures(self) -> list[GateCheck]:

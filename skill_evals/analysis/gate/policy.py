@@ -1,11 +1,20 @@
 """How strictly a result is judged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.records import Manifest
 from skill_evals.settings import DEFAULT_MAX_RUNS, Thresholds
+from skill_evals.suites.model import Case
+
+Critical = frozenset[tuple[str, str]]
+"""The critical assertions, each by its case's key and its name."""
+
+
+def marked_critical(cases: Iterable[Case]) -> Critical:
+    return frozenset((case.key, check.text) for case in cases for check in case.checks if check.critical)
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Policy:
     is_lazy: bool = False
     """Whether the older version was run only where the new one failed."""
     max_runs: int = DEFAULT_MAX_RUNS
+    critical: Critical = frozenset()
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Policy":
@@ -32,11 +42,16 @@ class Policy:
             confirmation,
             is_lazy=manifest.sampling == "lazy",
             max_runs=manifest.max_runs,
+            critical=marked_critical(manifest.cases),
         )
 
     def held_to(self, thresholds: Thresholds | None) -> "Policy":
         """This policy with today's thresholds, unless they are not known."""
         return self if thresholds is None else replace(self, thresholds=thresholds)
+
+    def with_critical(self, critical: Critical | None) -> "Policy":
+        """This policy with today's critical assertions, unless they are not known."""
+        return self if critical is None else replace(self, critical=critical)
 
     def made_strict(self) -> "Policy":
         return replace(self, strict=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from skill_evals.analysis.gate import checks
 from skill_evals.analysis.gate.checks import Basis, Gate, GateCheck
 from skill_evals.analysis.gate.coverage import Coverage, coverage
+from skill_evals.analysis.gate.critical import critical_checks
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
@@ -79,11 +80,15 @@ def gate(evidence: Evidence, reference: Reference, policy: Policy) -> Gate:
         queries = _unguarded_queries(evidence, reference, policy.thresholds)
     else:
         queries = checks.failed_queries(evidence.triggers.queries)
-    found += [*(assertions or ()), *queries]
+    found += [check for check in assertions or () if (check.case, check.assertion) not in policy.critical]
+    found += queries
     if not basis and assertions is None and not evidence.triggers.queries:
         found.append(checks.nothing_to_check())
     if assertions is not None or queries or not basis:
         basis.append("absolute")
+
+    # 4. Whatever else holds, no run may fail a critical assertion.
+    found += critical_checks(evidence.cases, policy.critical)
 
     return Gate.of(basis, [*found, *checks.scope(evidence.left_out)], policy)
 

@@ -12,7 +12,6 @@ from skill_evals.analysis.benchmark import Benchmark, analyse
 from skill_evals.analysis.cases import Count
 from skill_evals.analysis.falls import Item
 from skill_evals.analysis.gate.checks import ACCURACIES
-from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.scores import tally
 from skill_evals.analysis.status.matched import Matched
 from skill_evals.analysis.status.measurement import Measurement, Today
@@ -222,7 +221,7 @@ def _doubt(iteration: Matched, benchmark: Benchmark) -> Fault:
 def _strict_failure(iteration: Matched, benchmark: Benchmark) -> list[Fault]:
     """What failed the absolute check, as far as today's thresholds have not taken that check's place."""
     measurement = iteration.measurement
-    policy = Policy.of(measurement.manifest).made_strict().held_to(iteration.today.thresholds)
+    policy = iteration.policy.made_strict()
     with suppress(InputError):  # If a run is damaged or lost, its last report stands.
         if benchmark is measurement.benchmark:
             benchmark = analyse(measurement.results, policy=policy)

@@ -10,7 +10,8 @@ from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import checks
 from skill_evals.analysis.gate.checks import Gate
 from skill_evals.analysis.gate.coverage import coverage
-from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.critical import critical_checks
+from skill_evals.analysis.gate.policy import Critical
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import regression
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
@@ -30,14 +31,14 @@ def sources_of(latest: Latest) -> list[Matched]:
 
 
 def as_one(latest: Latest) -> Benchmark:
-    """These runs as one result, under today's thresholds. Raises `InputError` if one of them is damaged.
+    """These runs as one result, under today's policy. Raises `InputError` if one of them is damaged.
 
     It is compared with the baseline and the pin of the iteration that had the most cases.
     """
     sources = sources_of(latest)
     whole = [source for source in sources if _is_wholly_current(source, latest)]
     if len(sources) == 1 and whole:
-        return whole[0].under_todays_thresholds
+        return whole[0].under_todays_policy
     combined = _combined(latest, max(sources, key=lambda source: len(source.measurement.manifest.cases)))
     # What stopped one iteration, or kept its gate from a check, is no gap in any one case.
     incomplete = [
@@ -55,7 +56,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
     results = main.measurement.results
     manifest = results.manifest
     reference = Reference.of(manifest)
-    policy = Policy.of(manifest).held_to(main.today.thresholds)
+    policy = main.policy
     cases = [_beside_baseline_of(main, key, source) for key, source in latest.items() if key != QUERIES]
     triggers = Triggers.of(_query_rows(latest))
 
@@ -63,6 +64,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
     covered = coverage(reference.pin, manifest, cases, triggers) if reference.pin else None
     errors = [error for source in sources_of(latest) for error in _current_errors(source, latest)]
     absent = gaps.absent_runs(cases, triggers)
+    required = [*checks.thresholds(policy.thresholds, cases, triggers), *critical_checks(cases, _critical(latest))]
     benchmark = Benchmark(
         metadata=metadata(results),
         complete=not errors and not absent,
@@ -70,7 +72,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         errors=tuple(errors),
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
-        gate=Gate.of(["thresholds"], checks.thresholds(policy.thresholds, cases, triggers), policy),
+        gate=Gate.of(["thresholds"], required, policy),
         run_summary=run_summary(manifest.baseline_arm, cases, overall.lift),
         triggers=triggers,
         regression=regression(cases, reference, policy, covered),
@@ -78,6 +80,16 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         cases=tuple(case_row(manifest, case) for case in cases),
     )
     return benchmark.with_status()
+
+
+def _critical(latest: Latest) -> Critical:
+    """The critical assertions, by today's keys and by the names that they have in the latest runs."""
+    critical = set()
+    for source in sources_of(latest):
+        for stored_key, name in source.policy.critical:
+            if _is_current(stored_key, source, latest):
+                critical.add((source.diff.by_earlier_key[stored_key].after.key, name))
+    return frozenset(critical)
 
 
 def _beside_baseline_of(main: Matched, key: str, source: Matched) -> CaseRuns:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from skill_evals.analysis import scores
 from skill_evals.analysis.benchmark import Benchmark, analyse
+from skill_evals.analysis.gate.critical import critical_today
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.status.measurement import Measurement, Today
@@ -67,12 +68,17 @@ class Matched:
         return cases
 
     @cached_property
-    def under_todays_thresholds(self) -> Benchmark:
+    def policy(self) -> Policy:
+        """The one that it was run under, with today's thresholds and critical assertions."""
         manifest = self.measurement.manifest
-        policy = Policy.of(manifest).held_to(self.today.thresholds)
-        if policy.thresholds == manifest.thresholds and manifest.strict == self.measurement.benchmark.gate.strict:
+        return Policy.of(manifest).held_to(self.today.thresholds).with_critical(critical_today(manifest, self.diff))
+
+    @cached_property
+    def under_todays_policy(self) -> Benchmark:
+        manifest = self.measurement.manifest
+        if self.policy == Policy.of(manifest) and manifest.strict == self.measurement.benchmark.gate.strict:
             return self.measurement.benchmark
-        return analyse(self.measurement.results, policy=policy)
+        return analyse(self.measurement.results, policy=self.policy)
 
 
 def _dropped_assertions(case: CaseDiff) -> list[str]:

@@ -70,7 +70,7 @@ def status_without_absolute_check(benchmark: "Benchmark") -> Status:
     """The same, without the failures that count only under `--strict`."""
     if broke := break_against_older(benchmark) or benchmark.fall:
         return Status(state="broken", reason=broke)
-    if missed := benchmark.gate.missed_thresholds:
+    if missed := benchmark.gate.unmet_requirements:
         return failing(missed)
     if not benchmark.complete:
         return Status(state="incomplete", reason=what_is_missing(benchmark))
@@ -87,8 +87,8 @@ def failing(failures: Sequence[GateCheck]) -> Status:
 
 
 def accepted(benchmark: "Benchmark") -> Status:
-    """The status of a broken or suspect result that was pinned since. That accepts a fall, but no missed threshold."""
-    if missed := benchmark.gate.missed_thresholds:
+    """The status of a broken or suspect result that was pinned since. That accepts a fall, but no more."""
+    if missed := benchmark.gate.unmet_requirements:
         return failing(missed)
     return Status(state="held", reason=f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted.")
 

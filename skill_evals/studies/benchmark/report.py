@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.analysis.benchmark import as_reported
-from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.policy import Critical, Policy
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.progress import Progress
@@ -39,16 +39,17 @@ class BenchmarkReports:
         strict: bool,
         thresholds: Thresholds | None = None,
         calibration: Calibration | None = None,
+        critical: Critical | None = None,
     ) -> Benchmark:
         """Write an iteration's reports. They show the gate if this command, or the one that made it, was strict.
 
-        A `strict` command holds it to today's `thresholds`, where those are known.
+        A `strict` command holds it to today's `thresholds` and `critical` assertions, where those are known.
         """
         results = read_results(iteration)
         together = [self._results_of(peer) for peer in iteration.peers()]
         earlier = last_report(iteration)
         if strict:
-            policy = Policy.of(results.manifest).made_strict().held_to(thresholds)
+            policy = Policy.of(results.manifest).made_strict().held_to(thresholds).with_critical(critical)
             benchmark = analyse(results, policy=policy, together=together)
         elif earlier and earlier.gate.failed_strictly and earlier.gate.absolute_failures:
             benchmark = as_reported(results, earlier, together=together)  # Leaving out the flag is no cure.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.policy import Critical, Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Want
@@ -69,10 +69,15 @@ class BenchmarkStudy(Study):
 
     @classmethod
     def report(
-        cls, iteration: Iteration, settings: Settings, progress: Progress, calibration: Calibration | None = None
+        cls,
+        iteration: Iteration,
+        settings: Settings,
+        progress: Progress,
+        calibration: Calibration | None = None,
+        critical: Critical | None = None,
     ) -> CommandResult:
         reports = BenchmarkReports()
-        benchmark = reports.add(iteration, settings.strict, settings.gate, calibration)
+        benchmark = reports.add(iteration, settings.strict, settings.gate, calibration, critical)
         if not iteration.ours and settings.otel != "off":
             progress.note("warning: another tool wrote this iteration, so it has no traces to send.")
         elif collector := open_collector([settings]):

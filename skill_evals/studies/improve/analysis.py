@@ -45,7 +45,7 @@ class Improvement(SearchRecord):
 
     skill_path: str
     proven: bool
-    """The winner is better on the held-out cases, and no case was confirmed to be broken."""
+    """The winner is better on the held-out cases, no case was confirmed broken, and nothing critical was lost."""
     held_out_tasks: int
     """The variants of a task count once, here and in the verdict's interval."""
     verdict: PairedTest | None
@@ -54,6 +54,8 @@ class Improvement(SearchRecord):
     """Of the cases that looked broken by a winner that was better in all."""
     unconfirmed: tuple[str, ...]
     """Cases that looked broken, and got no further runs."""
+    critical_losses: tuple[str, ...] = ()
+    """The critical assertions that the winner failed in some run, and the original in none."""
     kept: tuple[int, ...]
     """The edits that make up the winner, in the order in which they apply."""
     versions: tuple[TriedVersion, ...]

@@ -47,7 +47,7 @@ def next_step(result: Improvement, best: Path) -> str | None:
     if result.proven:
         how = "To use it, at no further cost, repeat the command with --resume --apply."
         return f"The skill is unchanged, and the winner is {shown(best)}. {how}"
-    if result.broken or (result.verdict and result.verdict.result == "worse"):
+    if result.broken or result.critical_losses or (result.verdict and result.verdict.result == "worse"):
         return f"The skill is unchanged. The winner, which does harm, is {shown(best)}."
     command = f"patch -p1 -d {shlex.quote(shown(Path(result.skill_path)))} < {shlex.quote(shown(best))}"
     return f"The skill is unchanged, as the gain is unproven. If you want the edits regardless: {command}"
@@ -87,6 +87,8 @@ def _tested_headline(result: Improvement, verdict: PairedTest) -> str:
     if result.proven:
         carries = verdict.interval[0] > 0 if verdict.interval else result.held_out_tasks > 1
         return f"Proven gain{'' if carries else ', on these cases only'}: {figures}."
+    if result.critical_losses:
+        return f"Unproven, as it fails the critical assertion {quote(result.critical_losses[0], 60)}: {figures}."
     if result.broken:
         return f"Unproven, as it breaks {some([quote(case, 60) for case in result.broken])}: {figures}."
     why = {"worse": ", and worse", "better": ", until a case that looks broken is settled"}.get(verdict.result, "")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.gate.policy import Policy
+from skill_evals.analysis.gate.critical import critical_checks
+from skill_evals.analysis.gate.policy import Policy, marked_critical
 from skill_evals.analysis.gate.reference import OldVersion, Reference
 from skill_evals.analysis.gate.regression import Regression, fresh_runs_wanted, regression
 from skill_evals.analysis.sampling.wants import Want
@@ -23,6 +24,7 @@ from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.suggest.edits import Inapplicable, edited
 from skill_evals.studies.suggest.records import Edit, Proposal
 from skill_evals.suites.model import Case
+from skill_evals.wording import quote
 from skill_evals_runner.job import Bundle
 
 ORIGINAL = "0"
@@ -88,7 +90,23 @@ class BodySearch(Rounds[TriedVersion]):
     @property
     def proven(self) -> bool:
         better = self.verdict and self.verdict.result == "better"
-        return bool(better and self.regression and not self.regression.confirmed)
+        return bool(better and self.regression and not self.regression.confirmed and not self.critical_losses)
+
+    @property
+    def critical_losses(self) -> list[str]:
+        """The critical assertions that the winner failed in some run, and the original in none."""
+        return self._critical_losses(self.leader, ORIGINAL)
+
+    def _critical_losses(self, new: str, old: str) -> list[str]:
+        runs = [run for run in self._runs.values() if run.record.arm in (self._arm(new).name, self._arm(old).name)]
+
+        def failed(key: str) -> set[tuple[str | None, str | None]]:
+            arm = self._arm(key).name
+            cases = scores.sort_runs(self.cases, runs, 0, arm, None)
+            checks = critical_checks(cases, marked_critical(self.cases))
+            return {(check.case, check.assertion) for check in checks if check.outcome == "failed"}
+
+        return sorted({str(name) for _, name in failed(new) - failed(old)})
 
     def first_requests(self) -> list[RunRequest]:
         return self._dev_requests([ORIGINAL], self.limits.runs)
@@ -202,10 +220,13 @@ class BodySearch(Rounds[TriedVersion]):
         return version.score or 0, -version.size, -version.number
 
     async def _vetoed(self, key: str) -> bool:
-        """Refuse an edit that does not shorten the skill, unless its gain is more than the noise.
+        """Refuse an edit that loses a critical assertion, or that is no shorter and gains no more than the noise.
 
         Half of all useless edits score higher by luck, and each would make the skill longer.
         """
+        if lost := self._critical_losses(key, self.leader):
+            self._update(key, status="beaten", reason=f"it fails the critical assertion {quote(lost[0], 60)}")
+            return True
         strata = self._strata(key, self.leader, self.dev)
         longer = self.candidates[key].size >= self.candidates[self.leader].size
         vetoed = longer and fmean(stats.differences(strata)) <= standard_error(strata)

@@ -205,6 +205,7 @@ def _result(iteration: Iteration, search: BodySearch, stopped: str | None, appli
         verdict=search.verdict,
         confirmations=checked.confirmations if checked else (),
         unconfirmed=checked.unchecked if checked else (),
+        critical_losses=tuple(search.critical_losses),
         kept=tuple(kept),
         versions=tuple(search.versions),
         diff=diff(search.skills[ORIGINAL], search.skills[search.leader]),

@@ -122,6 +122,8 @@ def read_assertion(raw: Any, context: CaseContext, log: ProblemLog, turn: int | 
     check = assertion.check
     if isinstance(check, Unsupported):
         log.warn(f"{brief(check.text)} is not graded: {check.reason}", kind=f"not graded: {check.reason}")
+        if check.critical:
+            log.warn(f"{brief(check.text)} is critical, so --strict cannot pass until it can be graded")
     return assertion
 
 
@@ -138,11 +140,12 @@ def _as_object(raw: Any) -> dict[str, Any]:
 
 
 def _without_shorthand(raw: dict[str, Any]) -> dict[str, Any]:
-    if len(raw) == 1:
-        [(key, operand)] = raw.items()
+    keys = raw.keys() - {"critical"}
+    if len(keys) == 1:
+        [key] = keys
         kind = _kind_called(key)
         if kind and kind.shorthand:
-            return {"type": key, "value": operand}
+            return {"type": key, "value": raw[key], "critical": raw.get("critical")}
     return raw
 
 
@@ -161,10 +164,12 @@ def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int 
     entry = Entry(raw, KEYS, log)
     written_type = normal(entry.read("type", Text()) or "")
     text = _sentence(entry)
+    critical = bool(entry.read("critical", Flag()))
     if reason := _why_unsupported(written_type, text, entry):
-        unsupported = Unsupported(text=text or brief(raw, 200), reason=reason)
+        unsupported = Unsupported(text=text or brief(raw, 200), reason=reason, critical=critical)
         return ReadAssertion(unsupported, for_a_person=written_type in _FOR_A_PERSON)
-    return ReadAssertion(_supported_check(entry, written_type, text, context, turn))
+    check = _supported_check(entry, written_type, text, context, turn)
+    return ReadAssertion(check.model_copy(update={"critical": critical}))
 
 
 def _supported_check(
