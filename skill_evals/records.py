@@ -18,6 +18,7 @@ OLD_SKILL = "old_skill"
 
 Purpose = Literal["requested", "confirmation", "reused"]
 Design = Literal["fixed", "rounds", "lazy"]
+QueryPlan = Literal["majority", "screened", "spared"]
 Weight = Annotated[float, Field(exclude_if=lambda weight: weight == 1)]
 Role = Literal["agent", "judge", "optimizer", "user"]
 
@@ -377,7 +378,7 @@ class Manifest(Versioned):
     suite_edits: tuple[str, ...] = ()
     """What was edited or removed in the suite since the old version."""
     frontmatter_changed: bool = False
-    """Since the old version. An agent sees nothing else of a skill before it loads it."""
+    """Since the old version, in the skill or its plugin. An agent sees nothing else of a skill before it loads it."""
     baseline_arm: str | None = None
     created_at: datetime
     tool_version: str | None = None
@@ -406,6 +407,9 @@ class Manifest(Versioned):
     """Of each case's prompt, fixtures and setup, by key."""
     dependencies: Dependencies = Dependencies()
     queries: tuple[Query, ...] = ()
+    query_plan: QueryPlan = Field(default="majority", exclude_if=lambda plan: plan == "majority")
+    """Each query gets the runs for its `majority`. Under the lazy gate they may be `screened` by one run each, or
+    `spared` altogether where they could not change the answer."""
     unselected: Unselected = Unselected()
     triggers: bool = True
     """Whether triggers are measured. If so, cases that have `should_trigger` count too, by their with-skill runs."""
@@ -453,6 +457,11 @@ class Manifest(Versioned):
     def arms(self) -> tuple[str, ...]:
         """The with-skill arm and, if there is one, the baseline."""
         return (WITH_SKILL, self.baseline_arm) if self.baseline_arm else (WITH_SKILL,)
+
+    @property
+    def asked_queries(self) -> tuple[Query, ...]:
+        """Those that are put to the agent."""
+        return () if self.query_plan == "spared" else self.queries
 
     @property
     def first_fresh_run(self) -> int:

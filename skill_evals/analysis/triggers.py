@@ -90,10 +90,53 @@ def majority(planned: int) -> int:
     return planned // 2 + 1
 
 
-def query_row(manifest: Manifest, query: Query, runs: Sequence[StoredRun], case: str | None = None) -> QueryRow:
-    """One query's result over these runs. `case` is the key of the case that it is, if it is one."""
+def case_runs(manifest: Manifest) -> int:
+    """How many runs a case is sure of, if it counts as a query."""
+    runs = majority(manifest.runs)
+    return runs if manifest.sampling == "fixed" else min(runs, manifest.max_runs)
+
+
+def most_runs(results: Results) -> dict[bool, int]:
+    """The most runs that a query gets, by whether it should trigger.
+
+    The lazy gate asks only whether an accuracy has fallen. If every query of a kind is right at once, it has not, so
+    they get no repeats. One miss brings repeats for the whole kind, since the test needs as many runs of each.
+    """
+    manifest = results.manifest
+    limits = {True: manifest.runs, False: manifest.runs}
+    if manifest.query_plan != "screened":
+        return limits
+    labels: dict[object, bool | None] = {query.number: query.should_trigger for query in manifest.queries}
+    labels |= {case.key: case.should_trigger for case in manifest.cases}
+    repeated = set()
+    for run in results.runs:
+        record = run.record
+        if record.arm == WITH_SKILL and record.number == 1 and not (record.forced or scores.errored(run)):
+            should_trigger = labels.get(record.query if record.case is None else record.case)
+            if should_trigger != (manifest.skill in record.triggered):
+                repeated.add(should_trigger)
+    if manifest.thresholds.min_trigger_accuracy is not None:
+        repeated.add(True)
+    if manifest.thresholds.min_no_trigger_accuracy is not None:
+        repeated.add(False)
+    return {kind: runs if kind in repeated else 1 for kind, runs in limits.items()}
+
+
+def is_tied(skill: str, runs: Sequence[StoredRun]) -> bool:
+    """Whether just half of the usable runs asked for the skill."""
+    fired = [skill in run.record.triggered for run in runs if not scores.errored(run)]
+    return bool(fired) and 2 * sum(fired) == len(fired)
+
+
+def query_row(
+    manifest: Manifest, query: Query, runs: Sequence[StoredRun], case: str | None = None, planned: int | None = None
+) -> QueryRow:
+    """One query's result over these runs. `case` is the key of the case that it is, if it is one.
+
+    `planned` is the most runs that it could get, where that is not the manifest's number.
+    """
     skill = manifest.skill
-    planned = manifest.runs
+    planned = planned or manifest.runs
     usable = [run.record.triggered for run in runs if not scores.errored(run)]
     fired = sum(skill in asked for asked in usable)
     quiet = len(usable) - fired
@@ -129,13 +172,28 @@ def query_rows(results: Results) -> list[QueryRow]:
         return []
     requested = (run for run in results.runs if run.record.arm == WITH_SKILL and run.record.purpose != "confirmation")
     runs = grouped(requested, lambda run: (run.record.case, run.record.query))
-    rows = [query_row(manifest, query, runs[None, query.number]) for query in manifest.queries]
+    limits = most_runs(results)
+    rows = []
+    for query in manifest.asked_queries:
+        rows.append(query_row(manifest, query, runs[None, query.number], planned=limits[query.should_trigger]))
     for case in manifest.cases:
         made = runs[case.key, None]
         if case.should_trigger is not None and not any(run.record.forced for run in made):
             query = Query(number=0, text=case.prompt, should_trigger=case.should_trigger, split=case.split)
-            rows.append(query_row(manifest, query, made, case.key))
+            rows.append(_case_row(results, query, made, case.key))
     return rows
+
+
+def _case_row(results: Results, query: Query, runs: Sequence[StoredRun], key: str) -> QueryRow:
+    """Under `--runs auto` a case may have any number of runs. Its first fresh run breaks a tie, or else it is open."""
+    manifest = results.manifest
+    if manifest.sampling == "fixed":
+        return query_row(manifest, query, runs, key)
+    if is_tied(manifest.skill, runs):
+        place = (key, WITH_SKILL, manifest.first_fresh_run)
+        fresh = [run for run in results.runs if (run.record.case, run.record.arm, run.record.number) == place]
+        runs = [*runs, *fresh]
+    return query_row(manifest, query, runs, key, planned=len(runs) + 1)
 
 
 def first_marks(results: Results, arm: str) -> Callable[[QueryRow], list[bool]]:

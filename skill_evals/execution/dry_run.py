@@ -62,7 +62,7 @@ def estimate(
         model=plan.agent.model,
         cases=[case.key for case in plan.cases],
         arms=list(dict.fromkeys(spec.arm.name for spec in specs)),
-        queries=len(plan.manifest.queries),
+        queries=len(plan.manifest.asked_queries),
         case_runs=runs.of_kind(Case),
         query_runs=runs.of_kind(Query),
         stored_runs=len(finished) + runs.reused,

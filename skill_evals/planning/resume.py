@@ -92,6 +92,8 @@ def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
         notes.append(f"Resumed with a changed agent ({changes}), so its runs are not all alike.")
         progress.note_once(notes[-1])
     renewed = {name: getattr(planned, name) for name in _MAY_CHANGE}
+    if planned.query_plan != "spared":  # Queries that were once asked for stay in the result.
+        renewed["query_plan"] = planned.query_plan
     iteration.amend(notes=tuple(dict.fromkeys(notes)), **renewed)
 
 

@@ -18,7 +18,7 @@ from skill_evals.planning.selection import require_sound
 from skill_evals.planning.skill import SkillReader
 from skill_evals.planning.versions import at_commit
 from skill_evals.progress import Progress
-from skill_evals.records import Pin, Results
+from skill_evals.records import Manifest, Pin, Results
 from skill_evals.report.sentences import runner
 from skill_evals.store import files
 from skill_evals.store.committed import pin_path, read_pin
@@ -103,12 +103,15 @@ def _whole_pin(iteration: Iteration, results: Results, earlier: Pin | None, suit
     """
     new_pin = make_pin(results)
     scored = {case.key for case in suite.cases if case.scored}
-    lacks_queries = not results.manifest.triggers
+    lacks_queries = not results.manifest.triggers or _spared_queries(results)
     for other in _other_pins(iteration, results, earlier):
         new_pin = completed(new_pin, other, today, scored)
         if lacks_queries and other.queries_hash != new_pin.queries_hash:
             new_pin = with_queries_of(other, new_pin)
             lacks_queries = False
+
+    if lacks_queries and _spared_queries(results) and (asked := _last_with_queries(iteration, results.manifest)):
+        new_pin = with_queries_of(asked, new_pin)
 
     lost = guarded_cases(earlier, today) - guarded_cases(new_pin, today) if earlier else set()
     if lost:
@@ -120,11 +123,25 @@ def _whole_pin(iteration: Iteration, results: Results, earlier: Pin | None, suit
     return new_pin
 
 
+def _spared_queries(results: Results) -> bool:
+    return bool(results.manifest.queries) and not results.manifest.asked_queries
+
+
+def _last_with_queries(iteration: Iteration, manifest: Manifest) -> Pin | None:
+    """The pin of the last iteration that put the queries to the same description, whatever its body was."""
+    for other, theirs in SkillFolder.of(iteration).readable_iterations():
+        asked = (theirs.description, theirs.neighbours, theirs.runner)
+        if theirs.asked_queries and asked == (manifest.description, manifest.neighbours, manifest.runner):
+            with suppress(InputError):  # One that lacks runs has nothing to give.
+                return make_pin(other.results())
+    return None
+
+
 def _other_pins(iteration: Iteration, results: Results, earlier: Pin | None) -> list[Pin]:
     """Where a run of a part of the suite can get the rest: the earlier iterations of its version, then the last pin."""
     manifest = results.manifest
     pins = []
-    if manifest.unselected.cases or manifest.unselected.queries:
+    if manifest.unselected.cases or manifest.unselected.queries or _spared_queries(results):
         for other, theirs in SkillFolder.of(iteration).readable_iterations():
             edits = changed_staged(theirs.dependencies.staged, manifest.dependencies.staged)
             if not edits and theirs.runner == manifest.runner and theirs.created_at < manifest.created_at:

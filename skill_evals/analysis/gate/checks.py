@@ -6,18 +6,18 @@ from typing import Literal
 
 from skill_evals import wording
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.cases import Count
+from skill_evals.analysis.gate.margin import lines_of
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers
-from skill_evals.records import Unselected
-from skill_evals.settings import Thresholds
+from skill_evals.records import QueryPlan, StoredRun, Unselected
 from skill_evals_runner.data import Data
 
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
 Outcome = Literal["passed", "failed", "not_measured", "skipped"]
 CRITICAL = "critical"
+MORE_RUNS = "`skill-lift run --strict --resume` makes the runs that would settle it."
 ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
 """The checks that compare triggers with a pin or an old version, and their labels."""
 
@@ -102,7 +102,8 @@ def trigger_change(change: TriggerChange, declined: bool) -> GateCheck:
             detail += f", on {wording.some([wording.quote(text) for text in change.worse])}"
         return GateCheck(name=name, outcome="failed", message=f"{label} fell {detail}.")
     if change.complete and change.collapsed:
-        message = f"{label} fell {detail}, which is too little evidence either way. Add queries, or raise --runs."
+        advice = f"Add queries, or give --runs {change.runs_to_tell}." if change.runs_to_tell else "Add queries."
+        message = f"{label} fell {detail}, which is too little evidence either way. {advice}"
         return GateCheck(name=name, outcome="not_measured", message=message)
     if change.complete:
         return GateCheck(name=name, outcome="passed", message=f"{label} shows no significant fall {detail}.")
@@ -126,26 +127,53 @@ class _Figure:
         return cls(label, accuracy.rate if accuracy else None, wording.percent, was_planned=accuracy is not None)
 
 
-def thresholds(limits: Thresholds, cases: Sequence[CaseRuns], triggers: Triggers) -> list[GateCheck]:
-    """A check for each threshold that is set."""
-    runs = scores.with_skill_runs(cases)
+def thresholds(
+    policy: Policy, cases: Sequence[CaseRuns], triggers: Triggers, query_plan: QueryPlan = "majority"
+) -> list[GateCheck]:
+    """A check for each threshold that is set.
+
+    One that was set after the runs were made may find too few of them, and is then not measured.
+    """
     has_scored_cases = any(case.in_lift for case in cases)
+    cost = _mean_per_run(cases, scores.mean_cost)
+    seconds = _mean_per_run(cases, scores.mean_seconds)
     figures = {
         "min_pass_rate": _Figure("The pass rate", scores.pass_rate(cases), wording.percent, has_scored_cases),
         "min_trigger_accuracy": _Figure.of_accuracy("Trigger accuracy", triggers.should_trigger),
         "min_no_trigger_accuracy": _Figure.of_accuracy("No-trigger accuracy", triggers.should_not_trigger),
-        "max_cost": _Figure("The cost per run", scores.mean_cost(runs), wording.dollars, bool(cases)),
-        "max_seconds": _Figure("The time per run", scores.mean_seconds(runs), wording.seconds, bool(cases)),
+        "max_cost": _Figure("The cost per run", cost, wording.dollars, bool(cases)),
+        "max_seconds": _Figure("The time per run", seconds, wording.seconds, bool(cases)),
     }
+    too_few_runs = set()
+    if policy.is_adaptive:
+        too_few_runs = {line.name for line in lines_of(policy.thresholds) if line.lacks_rounds(cases, policy.max_runs)}
+    if query_plan == "screened":
+        for row in triggers.queries:
+            if row.number is not None and row.runs + row.errors == 1:
+                too_few_runs.add("min_trigger_accuracy" if row.should_trigger else "min_no_trigger_accuracy")
+
     checks = []
     for name, figure in figures.items():
-        limit = getattr(limits, name)
-        if limit is not None:
-            checks.append(_threshold(name, limit, figure))
+        limit = getattr(policy.thresholds, name)
+        if limit is None:
+            continue
+        if query_plan == "spared" and name.removeprefix("min_") in ACCURACIES:
+            message = f"The queries were not run, so {name} could not be checked. {MORE_RUNS}"
+            checks.append(GateCheck(name=name, outcome="not_measured", message=message))
+        else:
+            checks.append(_threshold(name, limit, figure, name in too_few_runs))
     return checks
 
 
-def _threshold(name: str, limit: float, figure: _Figure) -> GateCheck:
+def _mean_per_run(cases: Sequence[CaseRuns], mean: Callable[[Sequence[StoredRun]], float | None]) -> float | None:
+    """Where some cases were given more runs than others, they do not weigh more for that."""
+    pooled = mean(scores.with_skill_runs(cases))
+    if pooled is None or len({case.new.planned for case in cases}) == 1:
+        return pooled
+    return stats.mean(mean(case.new.usable) for case in cases)
+
+
+def _threshold(name: str, limit: float, figure: _Figure, has_too_few_runs: bool) -> GateCheck:
     is_minimum = name.startswith("min_")
     bound = f"the {'minimum' if is_minimum else 'maximum'} of {figure.show(limit)}"
     if not figure.was_planned:
@@ -155,25 +183,14 @@ def _threshold(name: str, limit: float, figure: _Figure) -> GateCheck:
         message = f"{figure.label} is unknown, so {bound} could not be checked."
         return GateCheck(name=name, outcome="not_measured", message=message)
     found = f"{figure.label} is {figure.show(figure.value)}"
+    if has_too_few_runs:
+        message = f"{found}, on too few runs to tell whether it meets {bound}. {MORE_RUNS}"
+        return GateCheck(name=name, outcome="not_measured", message=message)
     shortfall = limit - figure.value if is_minimum else figure.value - limit
     if shortfall <= stats.TOLERANCE:
         return GateCheck(name=name, outcome="passed", message=f"{found}, which meets {bound}.")
     misses = "just misses" if figure.show(figure.value) == figure.show(limit) else "misses"
     return GateCheck(name=name, outcome="failed", message=f"{found}, which {misses} {bound}.")
-
-
-def failed_assertions(case: CaseRuns) -> list[GateCheck]:
-    """The absolute check of a case: a failure for each assertion that fails in most of its with-skill runs."""
-    checks = []
-    for name, grades in case.new.grades.items():
-        count = Count.of([grade.passed for grade in grades])
-        if count.mostly_failed:
-            runs = f"{count.graded - count.passed} of {wording.count(count.graded, 'run')}"
-            message = f"Case {wording.quote(case.label)} failed {wording.quote(name)} in {runs}."
-            checks.append(
-                GateCheck(name="assertion", outcome="failed", message=message, case=case.case.key, assertion=name)
-            )
-    return checks
 
 
 def failed_queries(queries: Sequence[QueryRow]) -> list[GateCheck]:
@@ -193,6 +210,14 @@ def failed_queries(queries: Sequence[QueryRow]) -> list[GateCheck]:
 def nothing_to_check() -> GateCheck:
     message = "No case has an assertion that can be graded, so the gate has nothing to check."
     return GateCheck(name="suite", outcome="not_measured", message=message)
+
+
+def spared_queries(count: int) -> GateCheck:
+    message = (
+        f"It did not run the {wording.count(count, 'query', 'queries')}: an agent sees the same frontmatter in both "
+        "versions, so the edit cannot change when the skill loads."
+    )
+    return GateCheck(name="scope", outcome="skipped", message=message)
 
 
 def scope(left_out: Unselected) -> list[GateCheck]:

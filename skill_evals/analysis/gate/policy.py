@@ -28,6 +28,8 @@ class Policy:
     """The rule by which a case that looks broken is tested. None for another tool's runs, which can get no more."""
     is_lazy: bool = False
     """Whether the older version was run only where the new one failed."""
+    is_adaptive: bool = False
+    """Whether a close result gets more runs, as under `--runs auto`."""
     max_runs: int = DEFAULT_MAX_RUNS
     critical: Critical = frozenset()
 
@@ -41,6 +43,7 @@ class Policy:
             manifest.no_confirm,
             confirmation,
             is_lazy=manifest.sampling == "lazy",
+            is_adaptive=manifest.sampling != "fixed",
             max_runs=manifest.max_runs,
             critical=marked_critical(manifest.cases),
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis.gate import checks
+from skill_evals.analysis.gate.absolute import Scope
 from skill_evals.analysis.gate.checks import Basis, Gate, GateCheck
 from skill_evals.analysis.gate.coverage import Coverage, coverage
 from skill_evals.analysis.gate.critical import critical_checks
@@ -14,7 +15,7 @@ from skill_evals.analysis.gate.regression_checks import against_older
 from skill_evals.analysis.gate.trigger_change import TriggerChange, trigger_changes
 from skill_evals.analysis.scores import CaseRuns, by_case
 from skill_evals.analysis.triggers import Triggers, triggers
-from skill_evals.records import Results, Unselected
+from skill_evals.records import QueryPlan, Results, Unselected
 from skill_evals.settings import Thresholds
 
 
@@ -29,6 +30,9 @@ class Evidence:
     regression: Regression | None
     trigger_changes: Sequence[TriggerChange]
     left_out: Unselected
+    query_plan: QueryPlan
+    spared_queries: int
+    """Those that were not run, because they could not change the answer."""
 
     @classmethod
     def of(cls, results: Results, reference: Reference, policy: Policy) -> "Evidence":
@@ -43,6 +47,8 @@ class Evidence:
             regression(cases, reference, policy, covered),
             trigger_changes(results, queries.queries, reference, policy, covered),
             left_out=manifest.unselected if manifest.kind == "run" else Unselected(),
+            query_plan=manifest.query_plan,
+            spared_queries=len(manifest.queries) - len(manifest.asked_queries),
         )
 
     @property
@@ -68,66 +74,47 @@ def gate(evidence: Evidence, reference: Reference, policy: Policy) -> Gate:
         found += [checks.trigger_change(change, policy.no_confirm) for change in evidence.trigger_changes]
 
     # 2. It must meet every threshold.
-    thresholds = checks.thresholds(policy.thresholds, evidence.cases, evidence.triggers)
-    applied = {check.name for check in thresholds if check.outcome != "skipped"}
+    thresholds = checks.thresholds(policy, evidence.cases, evidence.triggers, evidence.query_plan)
+    applied = _applied(thresholds)
     found += thresholds
     if applied:
         basis.append("thresholds")
 
     # 3. What neither of those covers must pass in most of its runs, so that nothing goes unchecked.
-    assertions = _unguarded_assertions(evidence, applied)
+    scope = Scope.of(evidence.cases, reference, evidence.covered, applied)
+    assertions = scope.checks(evidence.cases, policy)
     if basis:
         queries = _unguarded_queries(evidence, reference, policy.thresholds)
     else:
         queries = checks.failed_queries(evidence.triggers.queries)
-    found += [check for check in assertions or () if (check.case, check.assertion) not in policy.critical]
+    found += [check for check in assertions if (check.case, check.assertion) not in policy.critical]
     found += queries
-    if not basis and assertions is None and not evidence.triggers.queries:
+    if not basis and not scope.is_whole and not evidence.triggers.queries:
         found.append(checks.nothing_to_check())
-    if assertions is not None or queries or not basis:
+    if scope.is_whole or assertions or queries or not basis:
         basis.append("absolute")
 
     # 4. Whatever else holds, no run may fail a critical assertion.
     found += critical_checks(evidence.cases, policy.critical)
 
-    return Gate.of(basis, [*found, *checks.scope(evidence.left_out)], policy)
+    found += checks.scope(evidence.left_out)
+    if evidence.spared_queries:
+        found.append(checks.spared_queries(evidence.spared_queries))
+    return Gate.of(basis, found, policy)
 
 
-def _unguarded_assertions(evidence: Evidence, thresholds: set[str]) -> list[GateCheck] | None:
-    """The failures of the absolute check of assertions, or None if that does not apply.
-
-    `thresholds` has the names of those that the result is held to.
-    """
-    cases = evidence.cases
-    if "min_pass_rate" in thresholds or not any(case.graded for case in cases):
-        return None
-    if evidence.comparison:
-        return _outside_the_pin(cases, evidence.covered) or None
-    failures = [failure for case in cases for failure in checks.failed_assertions(case)]
-    if thresholds and evidence.regression is None:
-        # Whoever set only other bars did not ask for every assertion to pass, but would not call a collapse a pass.
-        graded = sum(len(case.new.grades) for case in cases)
-        return failures if 2 * len(failures) > graded else None
-    return failures
+def absolute_scope(results: Results, cases: Sequence[CaseRuns]) -> Scope:
+    """The assertions of an iteration that get the absolute check, under the policy that it is run with."""
+    manifest = results.manifest
+    reference = Reference.of(manifest)
+    queries = triggers(results)
+    covered = coverage(reference.pin, manifest, cases, queries) if reference.pin else None
+    thresholds = checks.thresholds(Policy(thresholds=manifest.thresholds), cases, queries)
+    return Scope.of(cases, reference, covered, _applied(thresholds))
 
 
-def _outside_the_pin(cases: Sequence[CaseRuns], covered: Coverage | None) -> list[GateCheck]:
-    """The failing assertions that the pin does not cover.
-
-    Without this check, editing a case would hide a break. It is skipped if the skill is still the pinned version.
-    """
-    if covered is None or covered.same_skill:
-        return []
-    # A pin that has only the two accuracies also has only the assertions that count towards the lift.
-    holds_only_the_lift = covered.pin.queries is None
-    failures = []
-    for case in cases:
-        for failure in checks.failed_assertions(case):
-            name = failure.assertion or ""
-            is_outside_the_lift = not case.in_lift or case.new.grades[name][0].about_skill
-            if not covered.guards(case.case.key, name) and not (holds_only_the_lift and is_outside_the_lift):
-                failures.append(failure)
-    return failures
+def _applied(thresholds: Sequence[GateCheck]) -> set[str]:
+    return {check.name for check in thresholds if check.outcome != "skipped"}
 
 
 def _unguarded_queries(evidence: Evidence, reference: Reference, limits: Thresholds) -> list[GateCheck]:

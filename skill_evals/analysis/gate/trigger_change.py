@@ -5,7 +5,7 @@ new version's first runs, by the permutation test within queries. A pin's unchan
 Fisher's exact test if a side has one run a query or the pin holds only the accuracies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -15,9 +15,10 @@ from skill_evals.analysis.gate.confirmation import HALF_LEVEL
 from skill_evals.analysis.gate.coverage import Coverage
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
-from skill_evals.analysis.triggers import QueryRow, first_marks, majority
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Pin, Results
+from skill_evals.analysis.triggers import QueryRow, case_runs, first_marks, majority
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Pin, Results
 
+_MOST_RUNS_ADVISED = 9
 _LEVEL_WITH_REPEATS = 0.005
 """A test on repeated runs uses most of its level, and two of them come on top of the tests of the cases."""
 
@@ -38,6 +39,8 @@ class TriggerChange:
     collapsed: bool
     """At least half were right, and now no run is. In a small suite even that may not be significant."""
     complete: bool = True
+    runs_to_tell: int | None = None
+    """The least `--runs` above today's with which a collapse would be significant, if there is one."""
 
     @property
     def fell(self) -> bool:
@@ -85,8 +88,21 @@ def _against_old_version(results: Results, rows: Sequence[QueryRow], policy: Pol
         # An iteration that was made under the fixed rule keeps the level that it was gated at.
         repeated=results.manifest.runs > 1 and policy.confirmation != "fixed",
         collapsed=_collapsed(old_rate, rows),
-        complete=all(len(was(row)) == majority(results.manifest.runs) for row in rows),
+        complete=all(len(was(row)) >= _first_runs(results.manifest, row) for row in rows),
+        runs_to_tell=_runs_to_tell(results.manifest, lambda runs: [(runs, runs)] * len(rows)),
     )
+
+
+def _first_runs(manifest: Manifest, row: QueryRow) -> int:
+    return case_runs(manifest) if row.case else majority(manifest.runs)
+
+
+def _runs_to_tell(manifest: Manifest, sizes: Callable[[int], list[tuple[int, int]]]) -> int | None:
+    """`sizes` gives the new and the old runs of each query, from how many first runs a query gets."""
+    for runs in range(manifest.runs + 1, _MOST_RUNS_ADVISED + 1):
+        if runs % 2 and stats.smallest_p(sizes(majority(runs)), "less") <= HALF_LEVEL:
+            return runs
+    return None
 
 
 def _against_pin(results: Results, pin: Pin, rows: Sequence[QueryRow]) -> TriggerChange:
@@ -106,6 +122,11 @@ def _against_pin(results: Results, pin: Pin, rows: Sequence[QueryRow]) -> Trigge
         by_query = [(now(row), pinned[row.query].runs) for row in rows]
     # Without repeats on both sides, Fisher's unpaired test can tell more than one within queries.
     repeated = any(len(new_runs) > 1 and len(old_runs) > 1 for new_runs, old_runs in by_query)
+
+    def sizes(first_runs: int) -> list[tuple[int, int]]:
+        """Only the queries that were always right when pinned are sure to show a fall."""
+        return [(first_runs, len(old_runs)) for _, old_runs in by_query if all(old_runs)]
+
     return TriggerChange(
         against="pin",
         should_trigger=should_trigger,
@@ -115,6 +136,7 @@ def _against_pin(results: Results, pin: Pin, rows: Sequence[QueryRow]) -> Trigge
         worse=tuple(worse),
         repeated=repeated,
         collapsed=_collapsed(stats.mean(old), rows),
+        runs_to_tell=_runs_to_tell(results.manifest, sizes) if any(len(runs) > 1 for _, runs in by_query) else None,
     )
 
 

@@ -12,7 +12,8 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.rule import confirmations
 from skill_evals.analysis.sampling.lazy import lazy
-from skill_evals.analysis.sampling.queries import old_queries, own_queries
+from skill_evals.analysis.sampling.lines import lines, repeats
+from skill_evals.analysis.sampling.queries import cases_as_queries, old_queries, own_queries, tie_breakers
 from skill_evals.analysis.sampling.rounds import rounds
 from skill_evals.analysis.sampling.wants import Ended, Schedule, Want, first, lacking
 from skill_evals.analysis.scores import CaseRuns, by_case
@@ -31,10 +32,12 @@ class Sampling(Data):
 
 def schedule(results: Results) -> Schedule:
     """Every run that the iteration calls for so far. Make those that it lacks and ask again, until it lacks none."""
-    of_cases = _of_cases(results, by_case(results))
+    cases = by_case(results)
+    of_cases = _with_lines(results, cases, _of_cases(results, cases))
     wants = [*of_cases.wants, *own_queries(results)]
     if not lacking(of_cases.wants, results.runs):
-        later = _confirmations(results)
+        wants += tie_breakers(results.manifest, cases)
+        later = [*_confirmations(results), *repeats(results, cases)]
         if not lacking(wants, results.runs):
             later += old_queries(results)
         wants += later
@@ -59,6 +62,24 @@ def _of_cases(results: Results, cases: Sequence[CaseRuns]) -> Schedule:
         return lazy(results, cases)
     numbers = first(manifest.runs)
     return Schedule([Want(case.case.key, arm, numbers) for case in cases for arm in manifest.arms], "limit")
+
+
+def _with_lines(results: Results, cases: Sequence[CaseRuns], design: Schedule) -> Schedule:
+    """Add the with-skill runs that the design does not ask for, and that a requirement of the gate does.
+
+    Rounds of pairs come to their end first, so that the two runs of each pair start together.
+    """
+    manifest = results.manifest
+    least = 1
+    if manifest.sampling == "fixed":
+        return design
+    if manifest.sampling == "rounds":
+        if lacking(design.wants, results.runs):
+            return design
+        least = min((want.numbers[-1] for want in design.wants), default=least)
+    required = lines(results, cases, least)
+    ended = required.ended if design.ended == "settled" else design.ended
+    return Schedule([*design.wants, *required.wants, *cases_as_queries(manifest, cases)], ended)
 
 
 def _confirmations(results: Results) -> list[Want]:

@@ -116,6 +116,8 @@ class Fault:
             return False
         diff = diff_suites(self.source.suite, later.suite)
         failed = _failed_by_old_version(later)
+        if later.manifest.query_plan == "spared" and later.manifest.description == self.source.manifest.description:
+            failed |= {(None, query.text) for query in later.manifest.queries}  # The branch has that description now.
         return all(failed.intersection(self._heirs(item, diff)) for item in self.items)
 
     def _heirs(self, item: Item, diff: SuiteDiff) -> list[Item]:

@@ -64,7 +64,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
     covered = coverage(reference.pin, manifest, cases, triggers) if reference.pin else None
     errors = [error for source in sources_of(latest) for error in _current_errors(source, latest)]
     absent = gaps.absent_runs(cases, triggers)
-    required = [*checks.thresholds(policy.thresholds, cases, triggers), *critical_checks(cases, _critical(latest))]
+    required = [*checks.thresholds(policy, cases, triggers), *critical_checks(cases, _critical(latest))]
     benchmark = Benchmark(
         metadata=metadata(results),
         complete=not errors and not absent,

@@ -31,9 +31,20 @@ class Matched:
     def keys(self) -> set[str]:
         """Today's keys for what it measured."""
         keys = set(self.diff.cases) - self.today.skipped
-        if self.measurement.manifest.queries and self.today.suite.queries:
+        if self.measurement.manifest.asked_queries and self.today.suite.queries:
             keys.add(QUERIES)
         return keys
+
+    @property
+    def spares_todays_queries(self) -> bool:
+        """Whether it ran today's skill, and found that today's queries could not change its answer."""
+        is_spared = self.measurement.manifest.query_plan == "spared"
+        return is_spared and self.today.is_tested_by(self.measurement) and self._has_todays_queries
+
+    @property
+    def _has_todays_queries(self) -> bool:
+        asked = {key for key, query in self.today.suite.queries.items() if not query.is_case}
+        return asked <= self.diff.same_queries
 
     @property
     def asks_more_than_today(self) -> bool:
@@ -53,8 +64,7 @@ class Matched:
             return True
         if key != QUERIES:
             return not self.diff.cases[key].is_unchanged
-        asked = {key for key, query in self.today.suite.queries.items() if not query.is_case}
-        return not asked <= self.diff.same_queries
+        return not self._has_todays_queries
 
     @cached_property
     def cases(self) -> dict[str, CaseRuns]:

@@ -66,11 +66,19 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
     iterations.sort(key=lambda iteration: today.is_tested_by(iteration.measurement))
     ledger = reduce(Ledger.after, iterations, Ledger())
     newest = iterations[-1].measurement
-    is_outdated = iterations[-1].asks_more_than_today or not _is_all_measured(ledger, today)
+    sparing = [each.measurement.manifest for each in iterations if each.spares_todays_queries]
+    is_outdated = iterations[-1].asks_more_than_today or not _is_all_measured(ledger, today, bool(sparing))
+
+    def is_stale(key: str, source: Matched) -> bool:
+        """Queries that were not needed since are as current as the description that they were put to."""
+        if key == QUERIES and any(later.description == source.measurement.manifest.description for later in sparing):
+            return False
+        return source.is_stale(key)
 
     def stands(status: Status, benchmark: Benchmark, runner: Runner, latest: Latest) -> Standing:
-        stale = is_outdated or any(source.is_stale(key) for key, source in latest.items())
-        edits = dict.fromkeys(key for source in sources_of(latest) for key in source.edits if is_of_the_plugin(key))
+        sources = [source for key, source in latest.items() if is_stale(key, source)]
+        edits = dict.fromkeys(key for source in reversed(sources) for key in source.edits if is_of_the_plugin(key))
+        stale = is_outdated or bool(sources)
         return Standing(status, benchmark, stale, runner, newest.runner, plugin_edits=list(edits))
 
     candidates = []
@@ -103,9 +111,9 @@ def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -
     return faults
 
 
-def _is_all_measured(ledger: Ledger, today: Today) -> bool:
+def _is_all_measured(ledger: Ledger, today: Today, spares_queries: bool) -> bool:
     asked = {case.key for case in today.suite.cases} - today.skipped
-    if any(not query.is_case for query in today.suite.queries.values()):
+    if not spares_queries and any(not query.is_case for query in today.suite.queries.values()):
         asked.add(QUERIES)
     return asked <= {key for latest in ledger.latest.values() for key in latest}
 

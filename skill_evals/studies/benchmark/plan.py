@@ -10,16 +10,16 @@ from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.agents import AgentConfig, agent_configs
 from skill_evals.planning.checkout import ignored_files
+from skill_evals.planning.listing import listing
 from skill_evals.planning.old_suite import suite_edits
 from skill_evals.planning.plan import Plan, new_plan, thresholds_of
 from skill_evals.planning.resume import iteration_to_resume, pin_when_resumed, sampling_when_resumed
 from skill_evals.planning.selection import all_queries, require_sound, selected_cases
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.planning.versions import NoOlderVersion, SkillVersion, context_of, find_baseline, find_pinned
-from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Design, Pin, Unselected
+from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Design, Pin, QueryPlan, Unselected
 from skill_evals.settings import ContextChoice, Settings
 from skill_evals.store.committed import pin_path, read_pin
-from skill_evals.suites.bundles import fields_of
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import shown
 from skill_evals_runner.data import digest, first_few
@@ -70,6 +70,7 @@ def plan_benchmark(
     sampling = sampling or _sampling(older, baseline_arm, settings)
     if sampling == "lazy" and baseline_arm == WITHOUT_SKILL:  # No run without the skill can change the gate.
         baseline_arm = None
+    frontmatter_changed = old is not None and listing(old.skill) != listing(skill.bundle)
 
     plan = new_plan(
         kind,
@@ -85,7 +86,8 @@ def plan_benchmark(
         sampling=sampling,
         diff=diff(old.skill, skill.bundle) if old else None,
         suite_edits=tuple(suite_edits(suite, older.baseline)) if older.baseline and not settings.evals else (),
-        frontmatter_changed=old is not None and fields_of(old.skill) != fields_of(skill.bundle),
+        frontmatter_changed=frontmatter_changed,
+        query_plan=_query_plan(sampling, older, selection, settings, frontmatter_changed),
         strict=settings.strict,
         no_confirm=settings.no_confirm,
         thresholds=thresholds_of(skill.suite, settings),
@@ -142,6 +144,30 @@ def _sampling(older: _Older, baseline_arm: str | None, settings: Settings) -> De
     if len(set(agents)) < len(agents):
         return "fixed"
     return "rounds" if baseline_arm else "lazy"
+
+
+def _query_plan(
+    sampling: Design, older: _Older, selection: _Selection, settings: Settings, frontmatter_changed: bool
+) -> QueryPlan:
+    """The lazy gate runs queries only as far as they could change its answer.
+
+    A pin's are always run, since it must notice a new model that chooses otherwise. Without scored cases the queries
+    get the absolute check, and `--together` asks for their routing.
+    """
+    has_scored_cases = any(case.scored for case in selection.cases)
+    is_gate = older.baseline is not None or (older.pin is not None and settings.strict)
+    if (
+        sampling != "lazy"
+        or not is_gate
+        or not has_scored_cases
+        or not selection.measures_triggers
+        or settings.together
+    ):
+        return "majority"
+    has_threshold = (settings.gate.min_trigger_accuracy, settings.gate.min_no_trigger_accuracy) != (None, None)
+    if older.baseline and not frontmatter_changed and not has_threshold:
+        return "spared"
+    return "screened"
 
 
 def _find_older(
