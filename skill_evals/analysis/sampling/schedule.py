@@ -76,7 +76,7 @@ def _with_lines(results: Results, cases: Sequence[CaseRuns], design: Schedule) -
     if manifest.sampling == "rounds":
         if lacking(design.wants, results.runs):
             return design
-        least = min((want.numbers[-1] for want in design.wants), default=least)
+        least = max((want.numbers[-1] for want in design.wants), default=least)
     required = lines(results, cases, least)
     ended = required.ended if design.ended == "settled" else design.ended
     return Schedule([*design.wants, *required.wants, *cases_as_queries(manifest, cases)], ended)
