@@ -52,7 +52,7 @@ def test_an_edit_of_the_body_runs_no_query_and_leaves_no_gap(project, tea):
     assert tea(*AGAINST_HEAD, "--dry-run").json[0]["query_runs"] == 0
 
     project.write("skill-lift.toml", "[gate]\nmin_trigger_accuracy = 0.5\n")
-    assert "The queries were not run" in project.cli("report", "skills/tea", "--strict", code=3).text
+    assert "the queries were not run" in project.cli("report", "skills/tea", "--strict", code=3).text
     assert runs_of(tea("--strict", "--resume")) == [2, 2, 2, 1]
 
 
