@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis.gate.critical import critical_today
+from skill_evals.analysis.gate.policy import marked_critical
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.suite_diff import diff_suites
@@ -51,6 +52,7 @@ def _report_beside_suite(iteration: Iteration, suite: Suite, config: Config, pro
     critical = None
     if settings.strict:
         warn_if_edited(manifest, suite, progress)
+    if settings.strict and marked_critical([*manifest.cases, *suite.cases]):
         diff = diff_suites(MeasuredSuite.of_manifest(manifest), DependencyReader(suite).measured())
         critical = critical_today(manifest, diff)
     calibration = read_calibration(suite, manifest.judge_model)

@@ -110,8 +110,19 @@ def _for_run(suite: Suite, settings: Settings, agent: AgentConfig) -> _Selection
     is_all_skipped = bool(suite.cases) and all(case.skipped for case in suite.cases)
     if is_all_skipped and not queries and not settings.case:
         raise InputError(f"{suite.evals_file}: no case can be evaluated: {suite.cases[0].skipped}")
+    if settings.strict and not settings.case and not thresholds_of(suite, settings).advisory:
+        _require_critical_cases(suite)
     unselected = _unselected(suite, cases, queries=len(suite.queries) - len(queries))
     return _Selection(cases, queries, measures_triggers, unselected)
+
+
+def _require_critical_cases(suite: Suite) -> None:
+    """Raise `InputError` if a critical assertion would go unchecked, since the gate could then not pass."""
+    for case in suite.cases:
+        if case.skipped and any(check.critical for check in case.checks):
+            raise InputError(
+                f"{suite.evals_file}: case {case.id} has a critical assertion, and cannot be evaluated: {case.skipped}"
+            )
 
 
 def _for_triggers(suite: Suite) -> _Selection:

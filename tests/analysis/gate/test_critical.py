@@ -141,3 +141,10 @@ def test_a_change_of_the_mark_selects_the_skill_and_its_removal_is_named(project
     options = "--changed-since", "HEAD", "--baseline", "HEAD", "--strict"
     result = project.cli("run", "skills", "--agent", project.agent(), *options)
     assert "“names the leaf” is no longer critical" in result.text
+
+
+def test_a_case_that_cannot_be_evaluated_does_not_lose_its_mark(project):
+    unknown = {"type": "smells_right", "value": "floral", "critical": True}
+    project.skill(cases=[case(1, LEAF), case(2, unknown, prompt="And then?")])
+    result = project.cli("run", "skills", "--agent", project.agent(), "--strict", code=2)
+    assert "case 2 has a critical assertion, and cannot be evaluated" in result.stderr

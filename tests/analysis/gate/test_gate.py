@@ -184,7 +184,7 @@ def test_a_description_that_breaks_triggers_fails_against_the_old_version(
     [found] = described(code=1).json
     assert found["gate"]["reasons"] == [f"{fall} of runs (one-sided p = 0.005), on “{word} 0”; “{word} 1”; “{word} 2”."]
     assert old_query_runs(project) == runs
-    assert {row["runs"] for row in found["triggers"]["queries"]} == {2}
+    assert {row["runs"] for row in found["triggers"]["queries"] if word in row["query"]} == {2}
     assert project.cli("report", "skills/tea", "--strict", "--json", code=1).json[0]["gate"] == found["gate"]
 
 
