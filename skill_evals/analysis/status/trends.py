@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis import stats
+from skill_evals.analysis import sequential, stats
 from skill_evals.analysis.benchmark import Benchmark
 from skill_evals.records import OLD_SKILL
 
@@ -21,9 +21,13 @@ Lines = dict[str, list[TrendPoint]]
 """By name, a point for every iteration. Rates and scores all run from 0 to 1."""
 
 
-def _over_cases(values: Sequence[float]) -> TrendPoint:
-    """With a t interval, which speaks of further prompts like these."""
-    bounds = stats.t_interval(values)
+def _over_cases(values: Sequence[float], benchmark: Benchmark) -> TrendPoint:
+    """With a t interval, which speaks of further prompts like these. It is wider if the results ended the runs."""
+    extra_errors = 0.0
+    if benchmark.sampling.plan == "auto":
+        rounds = min((len(case.with_skill.scores) for case in benchmark.cases), default=0)
+        extra_errors = sequential.extra_errors(max(1, rounds))
+    bounds = stats.t_interval(values, extra_errors)
     return TrendPoint(stats.mean(values), bounds and (max(0.0, bounds[0]), bounds[1]))
 
 
@@ -34,7 +38,7 @@ def _lines(points: Sequence[dict[str, TrendPoint]]) -> Lines:
 
 def _pass_rate(benchmark: Benchmark) -> dict[str, TrendPoint]:
     rates = (case.with_skill.pass_rate for case in benchmark.cases if not case.excluded)
-    return {"With skill": _over_cases([rate for rate in rates if rate is not None])}
+    return {"With skill": _over_cases([rate for rate in rates if rate is not None], benchmark)}
 
 
 def _lift(benchmark: Benchmark) -> dict[str, TrendPoint]:
@@ -52,7 +56,10 @@ def _sections(benchmark: Benchmark) -> dict[str, TrendPoint]:
     for row in benchmark.judging.sections:
         if row.section is not None and row.with_skill is not None:
             scores[row.section][row.case].append(row.with_skill / 100)
-    return {name: _over_cases([sum(own) / len(own) for own in cases.values()]) for name, cases in scores.items()}
+    points = {}
+    for name, cases in scores.items():
+        points[name] = _over_cases([sum(own) / len(own) for own in cases.values()], benchmark)
+    return points
 
 
 def trends(benchmarks: Sequence[Benchmark]) -> dict[str, Lines]:

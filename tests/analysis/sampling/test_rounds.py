@@ -15,6 +15,7 @@ from skill_evals.analysis.sampling.rounds import Extension, rounds_to_settle
 from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Place, lacking
 from skill_evals.analysis.scores import by_case
+from skill_evals.analysis.status.trends import trends
 from skill_evals.analysis.verdict import suite_change, verdict
 from skill_evals.records import Preference
 from tests.support.project import case
@@ -133,6 +134,13 @@ def test_every_other_figure_allows_for_the_stop_or_is_left_out():
     assert auto.judging.pairwise.p_value == sequential.adjusted(fixed.judging.pairwise.p_value, 1)
     assert auto.verdict.interval[0] < fixed.verdict.interval[0]
     assert auto.slices[0].interval == auto.verdict.interval
+
+
+def test_the_interval_of_a_trend_allows_for_the_stop():
+    cases = [("10", "00"), ("11", "00")] * 4
+    fixed, auto = trends([analyse(results(*cases)), analyse(in_rounds(*cases))])["Pass rate, %"]["With skill"]
+    assert auto.value == fixed.value
+    assert auto.interval[0] < fixed.interval[0]
 
 
 def test_a_suite_that_the_limit_keeps_too_small_is_told_the_rounds_that_it_needs():
