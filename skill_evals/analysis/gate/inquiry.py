@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis import scores
-from skill_evals.analysis.gate import confirmation
+from skill_evals.analysis.gate import confirmation, unpaired
 from skill_evals.analysis.gate.confirmation import Decision, Suspect
 from skill_evals.analysis.gate.coverage import Coverage
 from skill_evals.analysis.gate.screening import MOST_PROBES, Screening, screen
@@ -76,7 +76,8 @@ def inquire(
     `can_run` is whether the older version can be run. Without `confirms`, no fresh run is read or wanted, and only the
     suite is tested.
     """
-    most_probes = min(MOST_PROBES, max_runs) if can_run and (confirms or covered is None) else 0
+    may_probe = can_run and (confirms or covered is None)
+    most_probes = min(MOST_PROBES, max_runs) if may_probe else 0
     screenings = []
     for case in cases:
         pinned = covered.marks.get(case.case.key) if covered else None
@@ -89,7 +90,7 @@ def inquire(
     trials: list[Trial] = []
     if confirms:
         for group in (suspects[:_TESTED_FIRST], suspects[_TESTED_FIRST:]):
-            trials += [_trial(each, len(suspects), screenings, can_run) for each in group]
+            trials += _paired_trials(group, len(suspects)) if can_run else _unpaired_trials(group, screenings)
             is_waiting = any(trial.is_waiting for trial in trials)
             if is_waiting or _any_confirmed(trials):
                 return Inquiry(screenings, trials, is_waiting=is_waiting)
@@ -101,7 +102,8 @@ def inquire(
         return Inquiry(screenings, trials)
     # With more runs than the first look has, one case alone could make the suite's fall significant.
     most_runs = max_runs if confirms else min(max_runs, FIRST_LOOK)
-    suite = suite_test(screenings, most_runs, has_lost_cases=lost_cases >= 2)
+    has_few_old_runs = any(len(each.pinned) < FIRST_LOOK for each in screenings)
+    suite = suite_test(screenings, most_runs, runs_old=may_probe and has_few_old_runs, has_lost_cases=lost_cases >= 2)
     return Inquiry(screenings, trials, suite, is_waiting=suite.outcome == "not_measured")
 
 
@@ -112,18 +114,31 @@ def _suspects(screenings: Sequence[Screening]) -> list[Screening]:
     return [each for each, _ in sorted(falls, key=lambda item: -item[1])]
 
 
-def _trial(screening: Screening, suspects: int, screenings: Sequence[Screening], can_run: bool) -> Trial:
+def _suspect(screening: Screening) -> Suspect:
     case = screening.case
     first_number = case.first_fresh_run + screening.repeats
-    suspect = Suspect(screening.new, screening.old, screening.lost, case.fresh_new, case.fresh_old, first_number)
-    if can_run:
+    return Suspect(screening.new, screening.old, screening.lost, case.fresh_new, case.fresh_old, first_number)
+
+
+def _paired_trials(group: Sequence[Screening], suspects: int) -> list[Trial]:
+    trials = []
+    for screening in group:
+        suspect = _suspect(screening)
         decision = confirmation.against_fresh_runs(suspect, suspects, is_patient=True)
-        return Trial(screening, suspect, decision, is_paired=True)
-    if tested := confirmation.against_pinned_scores(suspect, len(screenings)):
-        return Trial(screening, suspect, tested, is_paired=False)
+        trials.append(Trial(screening, suspect, decision, is_paired=True))
+    return trials
+
+
+def _unpaired_trials(group: Sequence[Screening], screenings: Sequence[Screening]) -> list[Trial]:
+    failing_cases = sum(bool(each.failing) for each in screenings)
     pinned_failures = sum(not passed for each in screenings for marks in each.pinned for passed in marks.values())
-    watched = confirmation.until_it_passes(suspect, pinned_failures)
-    return Trial(screening, suspect, watched, is_paired=False, can_confirm=False)
+    trials = []
+    for screening in group:
+        suspect = _suspect(screening)
+        tested = unpaired.on_failed_assertions(suspect, screening.failing, failing_cases)
+        decision = tested or unpaired.until_it_passes(suspect, pinned_failures)
+        trials.append(Trial(screening, suspect, decision, is_paired=False, can_confirm=tested is not None))
+    return trials
 
 
 def _any_confirmed(trials: Sequence[Trial]) -> bool:

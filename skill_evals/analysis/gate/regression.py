@@ -14,10 +14,12 @@ from skill_evals.analysis.gate import confirmation
 from skill_evals.analysis.gate.case_pairs import CasePair, Counts, Flip, case_pairs
 from skill_evals.analysis.gate.confirmation import HALF_LEVEL, Decision, Outcome, Suspect
 from skill_evals.analysis.gate.coverage import Coverage
+from skill_evals.analysis.gate.fixed_rule import on_fixed_runs
 from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import OldVersion, Pinned, Reference
 from skill_evals.analysis.gate.suite_fall import SuiteOutcome
+from skill_evals.analysis.gate.unpaired import against_pinned_scores
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import suite_change
 from skill_evals.records import Version
@@ -52,7 +54,7 @@ class Confirmation(Data):
 
 
 class SharedFailure(Data):
-    """An assertion that failed in every run of both versions, so the edit is not to blame."""
+    """An assertion that the new version fails and the older one never passed, so the edit is not to blame."""
 
     key: str
     case: str
@@ -67,7 +69,7 @@ class LazyGate(Data):
     cases: int
     """That were held to the older version, those outside the lift among them."""
     passed: int
-    """Those that passed every assertion at the first or second try, which was all that they needed."""
+    """Those that were cleared by runs of the new version in which every assertion passed."""
     old_cases: int
     """Those that the older version ran."""
     suite: SuiteOutcome
@@ -292,11 +294,11 @@ def _decisions(
         for pair in worst
     ]
     if policy.confirmation == "fixed":
-        decisions = confirmation.on_fixed_runs(suspects, len(pairs), reruns_old=reference.older.can_run)
+        decisions = on_fixed_runs(suspects, len(pairs), reruns_old=reference.older.can_run)
     elif reference.older.can_run:
         decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
     else:
-        decisions = [confirmation.against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
+        decisions = [against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
     return list(zip(worst, suspects, decisions, strict=True))
 
 

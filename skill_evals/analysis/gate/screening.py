@@ -1,7 +1,8 @@
 """The lazy gate's first look at a case: as few runs as will clear it, or make it a suspect.
 
 The new version runs once. If that failed an assertion, it runs again. Only if that fails too is the older version
-asked. These runs confirm nothing: they pick what is worth a test.
+asked. A pin spares most runs of the older version, so there a third run breaks a tie between the first two. These runs
+confirm nothing: they pick what is worth a test.
 """
 
 from collections.abc import Sequence
@@ -9,10 +10,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from skill_evals.analysis import scores
+from skill_evals.analysis.cases import Count
 from skill_evals.analysis.gate.case_pairs import CasePair
 from skill_evals.analysis.gate.confirmation import graded_marks
 from skill_evals.analysis.scores import ArmRuns, CaseRuns, Marks
 
+MOST_REPEATS = 2
 MOST_PROBES = 2
 """One unlucky run of the older version must not excuse a lost assertion."""
 
@@ -28,7 +31,7 @@ class Screening:
     """Of the runs that it has read and that have grades, as is `probed` of the older version's."""
     probed: list[Marks] = field(default_factory=list)
     repeats: int = 0
-    """The second run that it wants of the new version, which is the case's first fresh run: 1, or 0 for none."""
+    """The further runs that it wants of the new version, which are the case's first fresh runs."""
     probes: int = 0
     """The runs that it wants of the older version."""
     is_waiting: bool = False
@@ -39,34 +42,34 @@ class Screening:
         return [*self.pinned, *self.probed]
 
     @property
-    def always_failed(self) -> list[str]:
-        """The assertions that no run of the new version has passed."""
-        return [name for name, results in scores.tally(self.new).items() if not any(results)]
+    def failing(self) -> list[str]:
+        """The assertions that fail in most of the new version's runs."""
+        return [name for name, results in scores.tally(self.new).items() if fmean(results) < 0.5]
 
     @property
     def lost(self) -> list[str]:
-        """Those of `always_failed` that pass in most of the older version's runs, or in one that it has just made."""
+        """Those of `failing` that pass in most of the older version's runs, or in one that it has just made."""
         old = scores.tally(self.old)
         probed = scores.tally(self.probed)
-        graded = [name for name in self.always_failed if name in old]
+        graded = [name for name in self.failing if name in old]
         return [name for name in graded if fmean(old[name]) > 0.5 or any(probed.get(name, ()))]
 
     @property
     def failed_before(self) -> list[str]:
-        """Those of `always_failed` that the older version never passed either."""
+        """Those of `failing` that the older version never passed either."""
         old = scores.tally(self.old)
-        return [name for name in self.always_failed if name in old and not any(old[name])]
+        return [name for name in self.failing if name in old and not any(old[name])]
 
     @property
     def unexplained(self) -> list[str]:
-        """Those of `always_failed` on which the older version has no grade, for an error or a run that is missing."""
+        """Those of `failing` on which the older version has no grade, for an error or a run that is missing."""
         old = scores.tally(self.old)
-        return [name for name in self.always_failed if name not in old]
+        return [name for name in self.failing if name not in old]
 
     @property
     def keeps_failing(self) -> bool:
-        """Whether each run of the new version failed something, though maybe not the same thing."""
-        return bool(self.new) and not any(all(marks.values()) for marks in self.new)
+        """Whether most runs of the new version failed something, though maybe not the same thing."""
+        return Count.of([all(marks.values()) for marks in self.new]).mostly_failed
 
     @property
     def pair(self) -> CasePair | None:
@@ -92,15 +95,24 @@ def screen(case: CaseRuns, pinned: Sequence[Marks] | None, *, may_repeat: bool, 
 
     if not read(case.new, 1, found.new) or not found.keeps_failing:
         return found
-    if may_repeat:
-        found.repeats = 1
-        if not read(case.fresh_new, case.first_fresh_run, found.new) or not found.keeps_failing:
+    while may_repeat and _needs_a_repeat(found):
+        found.repeats += 1
+        if not read(case.fresh_new, case.first_fresh_run + found.repeats - 1, found.new):
             return found
-    while found.probes < most_probes and _needs_a_probe(found):
+    while found.keeps_failing and found.probes < most_probes and _needs_a_probe(found):
         found.probes += 1
         if not read(case.probes, found.probes, found.probed):
             break
     return found
+
+
+def _needs_a_repeat(found: Screening) -> bool:
+    """Whether a case that failed its first run has yet to run again or, against a pin, to break a tie."""
+    if found.repeats == 0:
+        return True
+    if found.repeats == MOST_REPEATS or not found.pinned:
+        return False
+    return [False, True] in scores.tally(found.new).values()
 
 
 def _needs_a_probe(found: Screening) -> bool:
@@ -108,5 +120,5 @@ def _needs_a_probe(found: Screening) -> bool:
     if not found.old:
         return True
     old = scores.tally(found.old)
-    not_lost = [name for name in found.always_failed if name not in found.lost]
+    not_lost = [name for name in found.failing if name not in found.lost]
     return any(old.get(name, []).count(False) < MOST_PROBES for name in not_lost)

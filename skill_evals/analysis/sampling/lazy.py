@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from skill_evals.analysis.gate.confirmation import MOST_PAIRS, MOST_RUNS_ALONE, most_suspects
+from skill_evals.analysis.gate.confirmation import MOST_PAIRS, most_suspects
 from skill_evals.analysis.gate.coverage import coverage
 from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
-from skill_evals.analysis.gate.screening import MOST_PROBES
+from skill_evals.analysis.gate.screening import MOST_PROBES, MOST_REPEATS
 from skill_evals.analysis.gate.suite_fall import FIRST_LOOK
+from skill_evals.analysis.gate.unpaired import MOST_RUNS_ALONE
 from skill_evals.analysis.sampling.wants import Ended, Schedule, Want, first
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import triggers
@@ -41,7 +42,7 @@ def wants_of(found: Inquiry) -> Iterator[Want]:
             yield Want(key, OLD_SKILL, first(screening.probes))
         if found.suite.runs and case.in_lift:
             yield Want(key, WITH_SKILL, first(found.suite.runs))
-            if not screening.pinned:
+            if found.suite.runs_old:
                 yield Want(key, OLD_SKILL, first(found.suite.runs))
     for trial in found.trials:
         key = trial.screening.case.case.key
@@ -68,11 +69,12 @@ def most_requested_runs(manifest: Manifest) -> dict[str, int]:
     if reference.older is None or not Policy.of(manifest).gates_against(reference):
         return {WITH_SKILL: 1}
     runs = min(manifest.max_runs, FIRST_LOOK) if manifest.no_confirm else manifest.max_runs
-    if reference.is_old_version:
+    if reference.pin is None:
         return {WITH_SKILL: runs, OLD_SKILL: runs}
-    if reference.older.can_run and not manifest.no_confirm:
-        return {WITH_SKILL: runs, OLD_SKILL: min(runs, MOST_PROBES)}
-    return {WITH_SKILL: runs}
+    if manifest.no_confirm or not reference.older.can_run:
+        return {WITH_SKILL: runs}
+    is_thin = any(len(case.runs) < FIRST_LOOK for case in reference.pin.cases.values())
+    return {WITH_SKILL: runs, OLD_SKILL: runs if is_thin else min(runs, MOST_PROBES)}
 
 
 def most_confirmation_runs(manifest: Manifest) -> int:
@@ -83,5 +85,5 @@ def most_confirmation_runs(manifest: Manifest) -> int:
     cases = len(manifest.cases)
     of_a_suspect = 2 * MOST_PAIRS if reference.older.can_run else MOST_RUNS_ALONE
     if manifest.sampling == "lazy":
-        return cases * (1 + of_a_suspect)
+        return cases * ((MOST_REPEATS if reference.pin else 1) + of_a_suspect)
     return min(cases, most_suspects(cases)) * of_a_suspect
