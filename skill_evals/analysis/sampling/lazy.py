@@ -37,7 +37,8 @@ def wants_of(found: Inquiry) -> Iterator[Want]:
         case = screening.case
         key = case.case.key
         if screening.repeats:
-            yield Want(key, WITH_SKILL, range(case.first_fresh_run, case.first_fresh_run + 1), "confirmation")
+            numbers = range(case.first_fresh_run, case.first_fresh_run + screening.repeats)
+            yield Want(key, WITH_SKILL, numbers, "confirmation")
         if screening.probes:
             yield Want(key, OLD_SKILL, first(screening.probes))
         if found.suite.runs and case.in_lift:
