@@ -140,11 +140,13 @@ def write_skill(project, advice):
     script = {
         "type": "script",
         "text": "Shows the keys",
-        "command": 'cat .env "$SKILL_LIFT_OUTPUTS/saved/all.txt"; exit 1',
+        "command": 'cat "$SKILL_LIFT_OUTPUTS/saved/all.txt"; exit 1',
     }
+    # A script that fails after the sandbox has kept .env from it would be ungraded.
+    reader = {"type": "script", "text": "Shows .env", "command": "cat .env; true"}
     oolong = {"type": "contains", "value": "oolong"}
     cases = [
-        case(1, oolong, "Names a tea", script, user={"instructions": "Take any cup.", "max_turns": 1}, **given),
+        case(1, oolong, "Names a tea", script, reader, user={"instructions": "Take any cup.", "max_turns": 1}, **given),
         case(2, oolong, prompt="What now?", split="held-out"),
         {"id": 3, "prompt": "And then?"},
     ]
