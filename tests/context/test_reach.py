@@ -1,6 +1,7 @@
 """Which files of its plugin can reach a skill's runs, for each way in which one thing names another."""
 
 import json
+import random
 
 import pytest
 
@@ -163,3 +164,26 @@ def test_a_plugin_that_is_depended_on_gives_its_hooks_and_what_is_named(root):
 def test_a_large_folder_is_one_part_of_a_fingerprint(root):
     reach = reach_of(root, f"Pick from {ROOT}/icons/.", {f"icons/{number}.svg": "" for number in range(50)})
     assert set(reach.fingerprint(with_descriptions=False)) == {"own", "reached:icons", f"reached:{MANIFEST}"}
+
+
+def tangle(chance):
+    """Files that name each other in odd ways, with definitions of the wrong shape."""
+    paths = ["lib/a.py", "lib/b.sh", "shared/c.md", "d.js", "bin/e", "agents/f.md", "commands/g.md", COFFEE]
+    pieces = [*paths, ROOT, "$D", "/", "../", "*", "<x>", '"', "\\", " ", " ", "\n", "import ", "%00", "\1", "é"]
+    files = {path: "".join(chance.choices(pieces, k=6)) for path in paths}
+    shapes = [1, None, [], [[]], {"mcpServers": [1]}, {"mcpServers": {"shop": None}}, {"agent": {}}, hooks("lib/b.sh")]
+    files |= {path: chance.choice(shapes) for path in (".mcp.json", "hooks/hooks.json", "settings.json")}
+    return "".join(chance.choices(pieces, k=12)), files
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_fingerprint_changes_with_the_files_that_are_reached_and_with_no_other(root, seed):
+    chance = random.Random(seed)
+    body, files = tangle(chance)
+    before = reach_of(root, body, files)
+    fingerprint = before.fingerprint(with_descriptions=False)
+    edited = chance.choice([path for path in files if not path.endswith(".json")])
+
+    after = reach_of(root, body, files | {edited: files[edited] + "\nMore."})
+
+    assert (after.fingerprint(with_descriptions=False) != fingerprint) == (f"kitchen/{edited}" in before.files)
