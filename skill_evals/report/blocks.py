@@ -28,7 +28,14 @@ class Diff:
     text: str
 
 
-Block = str | Table | Bullets | Diff
+@dataclass(frozen=True)
+class Command:
+    """A command line to paste, which is never cut or wrapped."""
+
+    text: str
+
+
+Block = str | Table | Bullets | Diff | Command
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class Page:
     sections: Sequence[Section]
     caveats: Sequence[Block] = ()
     """What must be read before the headline."""
+    closing: Sequence[Block] = ()
+    """The next step, which comes last."""
 
 
 def filled(blocks: Iterable[Block | None]) -> list[Block]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison, Matrix
 from skill_evals.report import comparisons, outline
-from skill_evals.report.blocks import Block, Bullets, Diff, Page, Section, Table
+from skill_evals.report.blocks import Block, Bullets, Command, Diff, Page, Section, Table, section
 
 MAX_CHARACTERS = 60_000
 """A GitHub comment holds 65,536."""
@@ -56,8 +56,12 @@ def _table(table: Table, limit: int) -> str:
 def _diff(text: str, limit: int) -> str:
     lines = text.splitlines()
     shown = "\n".join(wording.printable(line if len(line) <= 400 else line[:399] + "…") for line in lines[:limit])
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", shown))])
-    return f"{fence}diff\n{shown}\n{fence}{_more(len(lines), limit, 'line')}"
+    return _fenced(shown, "diff") + _more(len(lines), limit, "line")
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def render_block(block: Block, limit: int) -> str:
@@ -70,6 +74,8 @@ def render_block(block: Block, limit: int) -> str:
             return f"{escape(lead)}\n\n{bullets}{_more(len(items), len(shown), 'item')}"
         case Diff(text):
             return _diff(text, limit * _DIFF_LINES_PER_ROW)
+        case Command(text):
+            return _fenced(wording.printable(text), "sh")
     return escape(block, 1000)
 
 
@@ -85,8 +91,9 @@ def render_page(page: Page) -> str:
     top = [f"# {escape(page.title)}", *(render_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
     top += [f"**{escape(page.headline)}**"]
     top += [render_block(block, _ROW_LIMITS[0]) for block in page.opening]
+    sections = [*page.sections, *section("Next step", page.closing)]
     for limit in _ROW_LIMITS:
-        text = "\n\n".join([*top, *(_section(section, limit) for section in page.sections)]) + "\n"
+        text = "\n\n".join([*top, *(_section(each, limit) for each in sections)]) + "\n"
         if len(text) <= MAX_CHARACTERS:
             break
     return text

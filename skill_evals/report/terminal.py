@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison
 from skill_evals.report import comparisons, outline, sentences
-from skill_evals.report.blocks import Block, Bullets, Diff, Table, filled
+from skill_evals.report.blocks import Block, Bullets, Command, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
 _WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files")
@@ -24,7 +24,7 @@ def _block(block: Block, limit: int | None = None) -> str:
             if len(items) > len(shown):
                 shown.append(f"- and {len(items) - len(shown):,} more")
             return "\n".join([wording.clip(lead, 400), *shown])
-        case Diff(text):
+        case Diff(text) | Command(text):
             return text
     return wording.clip(block, 1000)
 

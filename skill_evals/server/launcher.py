@@ -12,8 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from skill_evals.analysis import Benchmark
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
@@ -23,6 +21,7 @@ from skill_evals.settings import OPTIONS
 from skill_evals_runner.data import Data
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
+_RUNS = re.compile(r"auto|[1-9][0-9]{0,2}|1000")
 _LINES_KEPT = 200
 _ENDINGS: dict[int, str] = {
     Exit.MEASURED: "Finished",
@@ -38,7 +37,8 @@ class RunForm(Data):
     cases: tuple[str, ...]
     """By key."""
     baseline: str
-    runs: int = Field(ge=1, le=1000)
+    runs: int | str
+    """`auto`, or a number."""
     triggers: bool
     listed: tuple[str, ...] | None = None
     """The keys of all the cases that the page showed."""
@@ -187,6 +187,8 @@ class Launcher:
             raise InputError("That case or baseline is not one of this skill's. Reload the page.")
         if form.listed is not None and (set(form.listed), form.queries) != (set(cases), len(suite.queries)):
             raise InputError("The cases or the queries have changed since this page was opened. Reload it.")
+        if not _RUNS.fullmatch(str(form.runs)):
+            raise InputError("For runs, give auto or a number from 1 to 1000.")
         if not form.cases and not form.triggers:
             raise InputError("Choose a case, or the trigger queries.")
         # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.

@@ -16,7 +16,7 @@ from skill_evals.report.sentences import lift_over
 TABLE_ROWS = 300
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),
-    "warn": ("incomplete", "unneeded"),
+    "warn": ("incomplete", "suspect", "unneeded"),
     "good": ("helps", "improved", "held", "fixed", "better"),
 }
 

@@ -193,7 +193,7 @@ let waiting;
 
 function order() {
   const fields = new FormData(orderForm);
-  const [baseline, runs] = [fields.get("baseline"), Number(fields.get("runs"))];
+  const [baseline, runs] = [fields.get("baseline"), fields.get("runs").trim().toLowerCase()];
   const listed = all("[name=case]").map((box) => box.value);
   const queries = Number(one("[name=triggers]").dataset.count);
   return { cases: fields.getAll("case"), listed, queries, baseline, runs, triggers: fields.has("triggers") };
