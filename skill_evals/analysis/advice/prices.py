@@ -1,17 +1,17 @@
 """What further work would cost, at the prices that one iteration paid."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis import stats
 from skill_evals.analysis.grouping import grouped
+from skill_evals.analysis.sampling.wants import Item, Place
 from skill_evals.checks import JudgedCheck
-from skill_evals.records import Call, Results, RunRecord
+from skill_evals.records import Call, Results
 from skill_evals.suites.model import Case
 from skill_evals.wording import count, dollars
 
-Item = str | int
-"""A case's key or a query's number."""
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,17 @@ class OwnPrices:
         self._cases = {case.key: case for case in results.manifest.cases}
         self._pairwise = bool(results.manifest.option("pairwise"))
         finished = [run.record for run in results.runs if not run.record.failure]
-        self._by_item = grouped(finished, _item_of)
+        self._by_item = grouped(finished, lambda record: Place.of(record).item)
         self._by_kind = grouped(finished, lambda record: record.case is None)
         cases = {run.id: run.record.case for run in results.runs}
         self._asked = [call for call in results.calls if call.role in ("judge", "user") and not call.cut_off]
         self._asked_by_case = grouped(self._asked, lambda call: cases.get(call.run or ""))
 
-    def of_runs(self, runs: Mapping[tuple[Item, str], int]) -> Quote:
-        """Price this many runs of each case or query in each arm, with their grading."""
+    def of_runs(self, places: Iterable[Place]) -> Quote:
+        """Price these runs, with their grading."""
         total = Quote()
-        for (item, arm), number in runs.items():
-            if number:
-                total += Quote(number, _times(self._agent(item, arm), number), _times(self._judge(item), number))
+        for (item, arm), number in Counter((place.item, place.arm) for place in places).items():
+            total += Quote(number, _times(self._agent(item, arm), number), _times(self._judge(item), number))
         return total
 
     def of_grading(self, keys: Iterable[str]) -> Quote:
@@ -101,10 +100,6 @@ def _per_run(calls: Sequence[Call]) -> float | None:
     if not calls or total is None:
         return None
     return total / len({call.run for call in calls})
-
-
-def _item_of(record: RunRecord) -> Item | None:
-    return record.query if record.case is None else record.case
 
 
 def _times(price: float | None, number: int) -> float | None:
