@@ -1,0 +1,243 @@
+"""Which one step follows a result that is not green."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from skill_evals import wording
+from skill_evals.analysis import gaps
+from skill_evals.analysis.advice.next_step import StepKind
+from skill_evals.analysis.advice.prices import UNKNOWN, OwnPrices, Quote
+from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.gate.checks import ACCURACIES
+from skill_evals.analysis.sampling.forecast import Habits, likely_runs
+from skill_evals.analysis.sampling.rounds import rounds_to_settle
+from skill_evals.analysis.sampling.wants import Place
+from skill_evals.analysis.scores import by_case
+from skill_evals.analysis.status.state import break_against_older
+from skill_evals.records import WITH_SKILL, WITHOUT_SKILL, Manifest, Results, StoredRun
+
+GREEN = ("helps", "improved", "held")
+Action = Literal["resume", "repeat", "run", "grade"]
+"""Go on with the iteration, give its command again, measure the whole suite, or grade the stored runs."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A next step, before it has a command line."""
+
+    kind: StepKind
+    message: str
+    quote: Quote = Quote()
+    action: Action | None = None
+    options: Mapping[str, object] = field(default_factory=dict)
+    """Those in which its command differs from the one that made the result."""
+
+
+def advise(benchmark: Benchmark, results: Results) -> Advice | None:
+    """Choose the step. A green result has none."""
+    state = benchmark.status.state
+    if state in GREEN:
+        return None
+    if results.manifest.kind == "imported":
+        message = "Another tool made these runs, so measure the skill with `skill-lift run` (price unknown)."
+        return Advice("more_runs", message, UNKNOWN)
+    adviser = _Adviser(benchmark, results)
+    if state == "incomplete":
+        return adviser.finish() if adviser.lacks_work else adviser.allow_the_checks()
+    if any(finding.before_verdict for finding in benchmark.findings):
+        return adviser.mend("Mend the set-up that got in the way of the runs")
+    if state in ("broken", "failing", "hurts"):
+        return adviser.about_harm()
+    if adviser.lacks_work:
+        return adviser.finish()
+    if state == "suspect":
+        return adviser.about_suspects()
+    if state == "unneeded":
+        return _no_more_runs("add harder cases, or retire the skill")
+    return adviser.about_doubt()
+
+
+def _no_more_runs(instead: str, kind: StepKind = "extend_suite") -> Advice:
+    return Advice(kind, f"More runs will not help; {instead}. That is free.")
+
+
+class _Adviser:
+    """The steps that may follow one result, each with its price."""
+
+    def __init__(self, benchmark: Benchmark, results: Results) -> None:
+        self._benchmark = benchmark
+        self._results = results
+        self._manifest = results.manifest
+        self._prices = OwnPrices(results)
+        self._finished = {Place.of(run.record): run for run in results.runs if not run.record.failure}
+
+    @property
+    def lacks_work(self) -> bool:
+        """Whether `--resume` has runs or grades to add."""
+        benchmark = self._benchmark
+        is_stopped = benchmark.sampling.ended == "stopped"
+        return bool(benchmark.errors or benchmark.absent_runs or is_stopped or self._unjudged_pairs)
+
+    def finish(self) -> Advice:
+        """Make the runs and the grades that are missing."""
+        benchmark = self._benchmark
+        stop = benchmark.stop.kind if benchmark.stop else None
+        if stop == "grading":
+            quote = self._prices.of_grading(place.item for place in self._finished if isinstance(place.item, str))
+            return Advice("finish", f"Finish the grading, which runs no agent ({quote.phrase()}).", quote, "grade")
+        ungraded = {(error.run, error.case) for error in benchmark.errors if error.kind == gaps.UNGRADED}
+        quote = self._likely(self._manifest, self._finished)
+        quote += self._prices.of_grading(case for _, case in ungraded if case)
+        quote += self._prices.of_grading([case.key for case in self._manifest.cases][:1] * self._unjudged_pairs)
+        if stop == "usage_limit":
+            lead = "Finish it once the limit has reset, or now with --wait added"
+        elif stop == "error" or (benchmark.errors and stop is None):
+            lead = "Mend the cause of the errors, then finish it"
+        else:
+            lead = "Finish it"
+        return Advice("finish", f"{lead}: {quote.phrase('more run')}.", quote, "resume")
+
+    def allow_the_checks(self) -> Advice:
+        """Supply what a check of `--strict` lacked, when no run is missing."""
+        unmade = {check.name for check in self._benchmark.gate.checks if check.outcome == "not_measured"}
+        change = self._benchmark.regression
+        if change and change.untestable:
+            return self.mend("Fetch the pinned commit, so that its version can be run")
+        if change and change.has_open_suspects:
+            return self._confirm()
+        if "max_cost" in unmade:
+            return self.mend("Give the model a price in skill-lift.toml")
+        if unmade & set(ACCURACIES):
+            return _no_more_runs("add trigger queries")
+        return _no_more_runs("add assertions that the gate can check")
+
+    def about_harm(self) -> Advice:
+        """Mend what broke, failed or did harm."""
+        benchmark = self._benchmark
+        if self._manifest.kind == "trial":
+            return _no_more_runs("leave this suggestion out", "decide")
+        if benchmark.status.state == "hurts":
+            return self.mend("Compare the two arms in the report, and cut what misleads the agent")
+        if benchmark.status.state == "failing":
+            return self._mend_failures()
+        if not break_against_older(benchmark):
+            return self.mend("Stay on the first model for now. Mend what fails on this one")
+        pin = self._manifest.pin
+        version = self._manifest.version
+        if pin and version and pin.version.hash == version.hash:
+            return self.mend("The skill is as it was pinned, so undo what changed in the model or the agent")
+        return self.mend("Read the failed runs in the report, and undo or mend the edit")
+
+    def about_suspects(self) -> Advice:
+        raise NotImplementedError
+
+    def about_doubt(self) -> Advice:
+        """Settle an unclear result, or say why runs cannot."""
+        benchmark = self._benchmark
+        if not benchmark.cases:
+            return self._about_queries()
+        if benchmark.pass_rate is None:
+            return _no_more_runs("add assertions that count towards the lift")
+        if benchmark.regression and benchmark.regression.has_open_suspects:
+            return self._about_untested_suspects()
+        if benchmark.pass_rate == 0:
+            return self._mend_failures()
+        if benchmark.verdict.lift is None:
+            return self._measure_lift()
+        return self._more_rounds()
+
+    def mend(self, lead: str) -> Advice:
+        """An edit, and then the same command. It is priced as if the edit had worked."""
+        others = {place: run for place, run in self._finished.items() if place.arm != WITH_SKILL}
+        habits = Habits([replace(self._results, runs=list(others.values()))])
+        quote = self._prices.of_runs(likely_runs(self._manifest, habits, {}))
+        return Advice("mend", f"{lead}. Then run it again: {quote.phrase()}.", quote, "repeat")
+
+    @property
+    def _unjudged_pairs(self) -> int:
+        pairwise = self._benchmark.judging.pairwise
+        return pairwise.unjudged if pairwise else 0
+
+    @property
+    def _reusable(self) -> dict[Place, StoredRun]:
+        return {place: run for place, run in self._finished.items() if run.record.purpose != "confirmation"}
+
+    def _mend_failures(self) -> Advice:
+        failures = self._benchmark.gate.failures
+        if failures and all(check.name == "query" or "trigger" in check.name for check in failures):
+            return self.mend("Reword the description for the queries that went wrong")
+        if failures and all(check.name.startswith("max_") for check in failures):
+            return self.mend("Cut what makes a run so dear or so slow, or raise the maximum")
+        return self.mend("Read the failed runs in the report, and mend the skill or the assertions")
+
+    def _about_queries(self) -> Advice:
+        if any(row.correct is False for row in self._benchmark.triggers.queries):
+            return self.mend("Reword the description for the queries that went wrong")
+        if self._manifest.unselected.cases:
+            message = "Run the cases too, to see whether it helps (price unknown, since none has run here)."
+            return Advice("more_runs", message, UNKNOWN, "run", {"reuse": True})
+        return _no_more_runs("add cases, to see whether the skill helps")
+
+    def _about_untested_suspects(self) -> Advice:
+        change = self._benchmark.regression
+        assert change is not None
+        if not change.confirmations:
+            advice = self._confirm()
+            return advice if advice.quote.runs else self.mend("Fetch the pinned commit, so that its version can be run")
+        keys = [case.key for case in self._benchmark.cases if case.name in change.unchecked]
+        quote = self._likely(self._narrowed(keys), {})
+        message = f"Test the cases that got no fresh runs by themselves: {quote.phrase()}."
+        return Advice("more_runs", message, quote, "repeat", {"case": keys, "reuse": False})
+
+    def _confirm(self) -> Advice:
+        """Buy the fresh runs that `--no-confirm` declined, or that a pin gets only under `--strict`."""
+        options: dict[str, object] = {}
+        if self._manifest.no_confirm:
+            options["no_confirm"] = False
+        if self._manifest.pin or self._benchmark.gate.strict:
+            options["strict"] = True
+        quote = self._likely(self._manifest.model_copy(update=options), self._finished)
+        message = f"Test what looked broken on fresh runs: {quote.phrase('more run')}."
+        return Advice("more_runs", message, quote, "resume", options)
+
+    def _measure_lift(self) -> Advice:
+        manifest = self._manifest
+        design = "fixed" if manifest.sampling == "fixed" else "rounds"
+        paired = manifest.model_copy(update={"baseline_arm": WITHOUT_SKILL, "sampling": design})
+        quote = self._likely(paired, self._reusable)
+        options = {"reuse": True, **self._options_for_pairs()}
+        if manifest.option("no_baseline"):
+            options |= {"no_baseline": False}
+        message = f"Run it against no skill, to see whether it helps: {quote.phrase('more run')}."
+        return Advice("more_runs", message, quote, "repeat", options)
+
+    def _more_rounds(self) -> Advice:
+        manifest = self._manifest
+        cases = by_case(self._results)
+        extension = rounds_to_settle(cases)
+        if extension is None:
+            return _no_more_runs("add cases")
+        made = max(case.base.last_number for case in cases)
+        numbers = range(made + 1, made + extension.rounds + 1)
+        places = [Place(case.key, arm, number) for case in manifest.cases for arm in manifest.arms for number in numbers]
+        quote = self._prices.of_runs(places)
+        options = {"max_runs": extension.max_runs, "reuse": True, **self._options_for_pairs()}
+        if manifest.sampling == "fixed":
+            options["runs"] = "auto"
+        message = f"About {wording.count(len(places), 'more run')} ({quote.price}) would probably settle it."
+        return Advice("more_runs", message, quote, "repeat", options)
+
+    def _options_for_pairs(self) -> dict[str, object]:
+        """Under `--strict`, a skill that has a pin gets no runs without the skill."""
+        return {"strict": False} if self._manifest.strict and self._manifest.pin else {}
+
+    def _narrowed(self, keys: Iterable[str]) -> Manifest:
+        chosen = set(keys)
+        cases = tuple(case for case in self._manifest.cases if case.key in chosen)
+        return self._manifest.model_copy(update={"cases": cases, "queries": ()})
+
+    def _likely(self, manifest: Manifest, kept: Mapping[Place, StoredRun]) -> Quote:
+        """Price what this design is likely to buy beyond the `kept` runs, if the skill goes on as it has."""
+        places = likely_runs(manifest, Habits([self._results]), kept)
+        return self._prices.of_runs(place for place in places if place not in kept)

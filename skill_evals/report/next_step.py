@@ -1,0 +1,107 @@
+"""The step that ends a report: the advice, with a command line that fits the stored iteration."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from skill_evals.analysis import Benchmark
+from skill_evals.analysis.advice.choosing import Advice, advise
+from skill_evals.analysis.advice.next_step import NextStep
+from skill_evals.records import OLD_SKILL, Invocation, Manifest, Results
+from skill_evals.report.command_line import command_line
+from skill_evals.store.iteration import Iteration
+from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites.paths import shown
+from skill_evals.wording import dollars
+from skill_evals_runner.secrets.redaction import REDACTED
+
+
+def with_next_step(benchmark: Benchmark, results: Results, iteration: Iteration) -> Benchmark:
+    """The benchmark with its next step, unless it is green."""
+    advice = advise(benchmark, results)
+    if advice is None:
+        return benchmark
+    quote = advice.quote
+    step = NextStep(kind=advice.kind, message=advice.message, runs=quote.runs, cost_usd=quote.cost)
+    if advice.action:
+        given = _invocation(results.manifest, iteration)
+        step = _with_command(step, _command(advice, given, results.manifest, iteration), given)
+    return benchmark.model_copy(update={"next_step": step})
+
+
+def for_unmeasured(command: str, given: Invocation, *, is_unreadable: bool) -> NextStep:
+    """The step for a skill that could not be run at all."""
+    if is_unreadable:
+        step = NextStep(kind="mend", message="Mend the file, then check it. That is free.")
+        return _with_command(step, command_line("check", [given.skill], given, {}), given)
+    message = "Mend the cause, then run it again (price unknown, since nothing ran)."
+    step = NextStep(kind="mend", message=message, runs=None, cost_usd=None)
+    return _with_command(step, command_line(command, [given.skill], given, {}), given)
+
+
+def _with_command(step: NextStep, command: str, given: Invocation) -> NextStep:
+    """The step with its command, and with whatever would keep that from doing what the step says."""
+    sentences = [step.message]
+    budget = given.options.get("budget")
+    if isinstance(budget, int | float) and (step.cost_usd or 0) > budget:
+        sentences.append(f"That is more than its --budget of {dollars(budget)}, so raise that.")
+    if REDACTED in command:
+        sentences.append(f"Put your secret back in place of {REDACTED}.")
+    return step.model_copy(update={"message": " ".join(sentences), "command": command, "folder": given.folder})
+
+
+def _invocation(manifest: Manifest, iteration: Iteration) -> Invocation:
+    """The command that made the iteration. One that did not store it is pieced together from what it did store."""
+    if manifest.invocation:
+        return manifest.invocation
+    folder = SkillFolder.of(iteration)
+    skill = folder.skill_path() or Path(manifest.skill_path or manifest.skill)
+    flags = {**_runner(manifest), **manifest.flags, "workspace": shown(folder.workspace_path)}
+    if manifest.option("baseline") != "none":
+        flags.setdefault("baseline", manifest.option("baseline"))
+    return Invocation(folder=str(Path.cwd()), skill=shown(skill), flags=flags)
+
+
+def _command(advice: Advice, given: Invocation, manifest: Manifest, iteration: Iteration) -> str:
+    if advice.action == "grade":
+        return command_line("grade", [_from_folder(iteration.path, given)], given, {})
+    changes = _runner(manifest) if manifest.matrix else {}
+    # Among several skills, a new one does without its baseline. Named alone, it would be refused.
+    has_lost_its_baseline = manifest.baseline_arm != OLD_SKILL and manifest.option("baseline") != "none"
+    if has_lost_its_baseline and manifest.kind == "run" and not manifest.option("no_baseline"):
+        changes["baseline"] = "none"
+    if advice.action == "resume" and "baseline" not in changes and _is_latest(manifest, iteration):
+        changes["resume"] = True
+    else:
+        if advice.action == "resume":
+            changes["reuse"] = True
+        if manifest.option("failed"):  # It would choose by this iteration's results.
+            changes |= {"failed": False, "case": [case.key for case in manifest.cases]}
+    changes |= advice.options
+    if advice.action == "run":
+        return command_line("run", [given.skill], given, changes)
+    command = "suggest" if manifest.kind == "trial" else manifest.kind
+    return command_line(command, _skills(given, iteration), given, changes)
+
+
+def _runner(manifest: Manifest) -> dict[str, object]:
+    agent, model = manifest.runner
+    return {"agent": agent, "model": model}
+
+
+def _is_latest(manifest: Manifest, iteration: Iteration) -> bool:
+    """Whether this is the iteration that `--resume` would take up."""
+    prefix = iteration.name.rpartition("-")[0]
+    for other, theirs in SkillFolder.of(iteration).readable_iterations(prefix):
+        if (theirs.kind, theirs.runner) == (manifest.kind, manifest.runner):
+            return other.name == iteration.name
+    return True
+
+
+def _skills(given: Invocation, iteration: Iteration) -> Sequence[str]:
+    """The skill and, under `--together`, those that it competed with."""
+    peers = [_invocation(peer.manifest(), peer).skill for peer in iteration.peers()]
+    return [given.skill, *peers]
+
+
+def _from_folder(path: Path, given: Invocation) -> str:
+    return (path.relative_to(given.folder) if path.is_relative_to(given.folder) else path).as_posix()
