@@ -68,6 +68,5 @@ def _measure(
     if isinstance(result.stop, Interrupted):
         raise KeyboardInterrupt
     benchmarks = [benchmark.model_dump(mode="json") for benchmark in result.entries]
-    return Result(
-        int(result.exit_code), benchmarks, "\n\n".join(filter(None, [result.summary, str(result.stop or "")]))
-    )
+    paragraphs = [result.summary, str(result.stop or ""), result.closing]
+    return Result(int(result.exit_code), benchmarks, "\n\n".join(filter(None, paragraphs)))

@@ -19,6 +19,10 @@ class CommandResult:
     stop: CommandStopped | None = None
     states_stop: bool = False
     """Whether the summary gives the stop's whole message, which then need not be printed again."""
+    closing: str = ""
+    """The next step, which is printed last."""
+    says_how_to_resume: bool = False
+    """Whether the closing has the command that goes on after the stop."""
 
     @property
     def exit_code(self) -> Exit:

@@ -36,6 +36,7 @@ class Config:
         if self.file:
             self._read(self.file)
         self._overrides = self._environment() | self._layer(given or {}, "{flag}")
+        self._variables = tuple(name.rstrip("_") for name in self._overrides)
         self.flags = flags or {}
         self._overrides |= self._layer(self.flags, "{flag}", command_line=True)
 
@@ -82,7 +83,8 @@ class Config:
 
     def _merge(self, section: Layer) -> Settings:
         tables = {name: self._top.get(name, {}) | section.get(name, {}) for name in ("gate", "prices")}
-        return self._adapter.validate_python(self._top | section | tables | self._overrides | {"flags": self.flags})
+        sources = {"flags": self.flags, "variables": self._variables}
+        return self._adapter.validate_python(self._top | section | tables | self._overrides | sources)
 
     def _read(self, file: Path) -> None:
         try:

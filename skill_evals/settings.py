@@ -249,6 +249,8 @@ class Settings:
     prices: dict[str, Price] = field(default_factory=dict, metadata={"commands": "", "help": "By model or agent."})
     flags: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Those of the options that were given on the command line. It is no option itself."""
+    variables: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The keys of those that came from the environment or from a Python caller. Nor is this one."""
 
     @property
     def repeats(self) -> int:

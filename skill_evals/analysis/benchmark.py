@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from skill_evals.analysis import falls, findings, gaps, scores
+from skill_evals.analysis.advice.next_step import NextStep
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
 from skill_evals.analysis.conditions import models_seen
 from skill_evals.analysis.findings import Finding
@@ -43,6 +44,7 @@ class Metadata(Data):
     timestamp: datetime | None = None
     evals_run: tuple[int | str, ...] = ()
     runs_per_configuration: int | None = None
+    """The with-skill runs that every case got. Under `--runs auto`, some may have more."""
     iteration: str | None = None
     kind: str | None = None
     """The command that made it, or `imported`."""
@@ -106,6 +108,8 @@ class Benchmark(Versioned):
     errors: tuple[RunError, ...] = ()
     cases: tuple[CaseRow, ...] = ()
     runs: tuple[RunRow, ...] = ()
+    next_step: NextStep | None = None
+    """Null if the state is `helps`, `improved` or `held`."""
     fallen: tuple[falls.Item, ...] = Field(default=(), exclude=True)
     """If it is broken, the assertions and queries that fell."""
 
@@ -243,7 +247,7 @@ def metadata(results: Results) -> Metadata:
         executor_model=models_seen(results.runs) or manifest.provenance.model,
         timestamp=manifest.created_at,
         evals_run=tuple(case.id for case in manifest.cases),
-        runs_per_configuration=manifest.runs,
+        runs_per_configuration=_runs_of_every_case(results),
         iteration=results.name,
         kind=manifest.kind,
         skill_path=manifest.skill_path,
@@ -262,6 +266,13 @@ def metadata(results: Results) -> Metadata:
         settings=manifest.settings,
         tool_version=manifest.tool_version,
     )
+
+
+def _runs_of_every_case(results: Results) -> int:
+    manifest = results.manifest
+    if manifest.sampling == "fixed":
+        return manifest.runs
+    return min((case.new.planned for case in scores.by_case(results)), default=manifest.runs)
 
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:

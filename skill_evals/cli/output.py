@@ -97,13 +97,16 @@ def run_and_show(config: Config, work: Callable[..., "CommandResult"], *argument
         result = work(*arguments, progress)
     if config.settings.json:
         show_json(result.entries)
+    write = say if config.settings.json else show
     if result.summary:
-        write = say if config.settings.json else show
         gap_after_progress = "\n" if progress.done else ""
         write(gap_after_progress + result.summary)
     if isinstance(result.stop, Interrupted) or (result.stop and not result.states_stop):
         say(f"\n{stop_line(result.stop)}")
-    say_how_to_resume(result.stop)
+    if result.closing:
+        write(f"\n{result.closing}")
+    if not result.says_how_to_resume:
+        say_how_to_resume(result.stop)
     return result.exit_code
 
 

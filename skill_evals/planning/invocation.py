@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skill_evals.records import Invocation
 from skill_evals.settings import OPTIONS, Settings
+from skill_evals.store.invocation import Invocation
 from skill_evals.suites import find_subjects
 from skill_evals.suites.model import Skill
 from skill_evals.suites.paths import SKILL_FILE, shown

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from skill_evals.records import Invocation
 from skill_evals.settings import OPTIONS
+from skill_evals.store.invocation import Invocation
 
 _GROUPS = {
     "run": "AGENT MODEL GRADING CASES STUDY RESULTS",
@@ -23,7 +23,7 @@ def command_line(command: str, paths: Sequence[str], given: Invocation, changes:
 
     `changes` are laid over them. None leaves an option out, and False turns a switch off.
     """
-    kept = {key: value for key, value in (given.variables | given.flags).items() if key not in _NOT_KEPT}
+    kept = {key: value for key, value in given.options.items() if key not in _NOT_KEPT}
     variables = []
     flags = []
     for key, value in (kept | dict(changes)).items():

@@ -91,7 +91,8 @@ def render(benchmarks: Sequence[Benchmark]) -> str:
             _add(properties, "property", name=key, value=value)
         _tests(suite, benchmark, name)
         caveats = [finding.line for finding in benchmark.findings if finding.before_verdict]
-        _add(suite, "system-out", [*caveats, benchmark.status.line, *sentences.summary(benchmark)])
+        step = [benchmark.next_step.message] if benchmark.next_step else []
+        _add(suite, "system-out", [*caveats, benchmark.status.line, *sentences.summary(benchmark), *step])
         _count(suite)
     _count(root)
     indent(root)

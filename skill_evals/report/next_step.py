@@ -6,8 +6,9 @@ from pathlib import Path
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.advice.choosing import Advice, advise
 from skill_evals.analysis.advice.next_step import NextStep
-from skill_evals.records import OLD_SKILL, Invocation, Manifest, Results
+from skill_evals.records import OLD_SKILL, Manifest, Results
 from skill_evals.report.command_line import command_line
+from skill_evals.store.invocation import Invocation, read_invocation
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.paths import shown
@@ -51,8 +52,8 @@ def _with_command(step: NextStep, command: str, given: Invocation) -> NextStep:
 
 def _invocation(manifest: Manifest, iteration: Iteration) -> Invocation:
     """The command that made the iteration. One that did not store it is pieced together from what it did store."""
-    if manifest.invocation:
-        return manifest.invocation
+    if stored := read_invocation(iteration):
+        return stored
     folder = SkillFolder.of(iteration)
     skill = folder.skill_path() or Path(manifest.skill_path or manifest.skill)
     flags = {**_runner(manifest), **manifest.flags, "workspace": shown(folder.workspace_path)}

@@ -11,7 +11,7 @@ from skill_evals.analysis.gate.regression import Flip
 from skill_evals.analysis.routing import Collision, Route, Routing
 from skill_evals.analysis.triggers import QueryRow
 from skill_evals.report import details, sentences
-from skill_evals.report.blocks import Block, Bullets, Diff, Page, Table, filled, section, table
+from skill_evals.report.blocks import Block, Bullets, Command, Diff, Page, Table, filled, section, table
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
@@ -43,7 +43,16 @@ def page(benchmark: Benchmark) -> Page:
             *section("Spend", [details.spend(benchmark)], folded=True),
             *section("What made this result", [details.provenance(benchmark)], folded=True),
         ],
+        closing=next_step(benchmark),
     )
+
+
+def next_step(benchmark: Benchmark) -> list[Block]:
+    """Give the step that a result ends with, if it is not green."""
+    step = benchmark.next_step
+    if step is None:
+        return []
+    return [step.message, Command(step.command)] if step.command else [step.message]
 
 
 def _finding(finding: Finding) -> Block:

@@ -13,15 +13,10 @@ from skill_evals.analysis.status.state import break_against_older
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
+from skill_evals.report.sampling import not_run
 from skill_evals.wording import count, percent
 
 HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
-_NEXT_STEPS = {
-    "broken": "Read the failed runs in the report, then undo or mend the edit that broke them.",
-    "failing": "Read the failed runs in the report, or ask `skill-lift suggest` for edits.",
-    "hurts": "Compare the two arms in the report, or let `skill-lift ablate` find the section that does harm.",
-    "unneeded": "The agent manages without the skill. Add harder cases, or retire it.",
-}
 _BASES = {"old_version": "the old version", "pin": "the pin", "thresholds": "the thresholds"}
 _TRUST = {"trusted": "It can be trusted", "unproven": "It is not yet proven", "untrusted": "Do not trust it"}
 
@@ -40,23 +35,6 @@ def runner(benchmark: Benchmark) -> str:
     about = benchmark.metadata
     model = about.settings.get("model") or about.executor_model
     return " ".join(filter(None, (wording.clip(about.agent or "", 30), model and wording.clip(model, 60))))
-
-
-def next_step(benchmark: Benchmark) -> str | None:
-    """Say what to do about the status, if there is anything to do."""
-    state = benchmark.status.state
-    change = benchmark.regression
-    if state == "broken" and _only_on_this_model(benchmark):
-        return "Stay on the first model until the skill works on this one; `skill-lift suggest` proposes edits."
-    if state == "incomplete" and benchmark.path and not benchmark.stopped:  # A stop gives its own advice.
-        return "Mend the cause, then add --resume to make the runs that are missing."
-    if state == "broken" and change and change.against == "pin":
-        if change.version and benchmark.metadata.version and change.version.hash == benchmark.metadata.version.hash:
-            return "The skill is as it was pinned, so look to the model or the agent; pin again to accept the fall."
-        return "Undo the edit that did it or, if the fall is intended, run `skill-lift pin` again."
-    if state == "unclear" and benchmark.pass_rate == 0:
-        return _NEXT_STEPS["failing"]
-    return too_small(benchmark) if state == "unclear" else _NEXT_STEPS.get(state)
 
 
 def _only_on_this_model(benchmark: Benchmark) -> bool:
@@ -98,7 +76,7 @@ def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
         return None
     low, high = verdict.interval
     line = f"On further prompts like them, expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
-    if low <= 0 <= high and verdict.reason is None:
+    if low <= 0 <= high and verdict.result == "better":
         return f"{line}; more cases would narrow that."
     return f"{line}."
 
@@ -118,7 +96,7 @@ def too_small(benchmark: Benchmark) -> str | None:
         return None
     if benchmark.absent_runs or benchmark.errors:  # It is the runs that are missing, and --resume makes them.
         return None
-    return f"This suite is too small to ever reach significance: use --runs {seen.runs_to_conclude}, or add cases."
+    return f"With these cases, a verdict takes at least {count(seen.runs_to_conclude or 0, 'run')} in each arm."
 
 
 def pinned(benchmark: Benchmark) -> str | None:
@@ -140,7 +118,7 @@ def unchecked(benchmark: Benchmark) -> str | None:
         return None
     names = wording.some([wording.quote(name, 60) for name in change.unchecked])
     if change.declined and not change.confirmations:
-        return f"Looked broken, and was not tested; to test it, drop --no-confirm and add --resume: {names}."
+        return f"Looked broken, and --no-confirm declined its fresh runs: {names}."
     if change.against == "pin" and not benchmark.gate.strict and not change.confirmations:
         return f"Looked broken against the pin, which --strict would test with fresh runs: {names}."
     if change.confirmations or change.fresh:
@@ -242,16 +220,13 @@ def calibration(benchmark: Benchmark) -> str | None:
 def summary(benchmark: Benchmark) -> list[str]:
     """Return the sentences that follow the headline on a first screen."""
     is_on_old = benchmark.metadata.baseline_arm == OLD_SKILL
-    advice = next_step(benchmark)
     lines = [
-        advice,
         _rates_unless_said(benchmark),
         mended(benchmark),
         identical(benchmark.metadata),
         outlook(benchmark.verdict, "change" if is_on_old else "lift"),
+        not_run(benchmark),
     ]
-    if too_small(benchmark) != advice:
-        lines.append(too_small(benchmark))
     lines += [item.message for item in benchmark.findings if item.kind == "held_out"]
     lines += [pinned(benchmark), unchecked(benchmark)]
     if benchmark.cases:

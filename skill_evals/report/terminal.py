@@ -1,13 +1,17 @@
 """Plain text for a terminal or a log."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison
+from skill_evals.analysis.advice.next_step import NextStep
 from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, Command, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
+_MOST_STEPS = 5
 _WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files")
 """The findings that change how the verdict should be read."""
 
@@ -43,14 +47,56 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
         outline.gate(benchmark),
         sentences.spent(benchmark),
     ]
-    subject = benchmark.metadata.skill_name
-    if name_agent and sentences.runner(benchmark):
-        subject += f" on {sentences.runner(benchmark)}"
+    subject = _subject(benchmark, name_agent)
     first, *rest = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
     lines = [_block(line) for line in (f"{subject}: {first}", *rest)]
     for block in filled(blocks):
         lines += _block(block, _SUMMARY_ITEMS).splitlines()
     return "\n  ".join(lines)
+
+
+def _subject(benchmark: Benchmark, name_agent: bool) -> str:
+    subject = benchmark.metadata.skill_name
+    if name_agent and sentences.runner(benchmark):
+        subject += f" on {sentences.runner(benchmark)}"
+    return subject
+
+
+def next_steps(benchmarks: Sequence[Benchmark], name_agent: bool = False) -> str:
+    """Give the next step of each result that is not green, worst first. Of many, only the first few are given."""
+    worst_first = sorted(benchmarks, key=lambda benchmark: benchmark.status.rank)
+    steps = [(benchmark, benchmark.next_step) for benchmark in worst_first if benchmark.next_step]
+    lines = []
+    for benchmark, step in steps[:_MOST_STEPS]:
+        lead = "Next" if len(benchmarks) == 1 else f"Next for {_subject(benchmark, name_agent)}"
+        lines.append(_block(f"{lead}: {step.message}"))
+        if step.command:
+            lines.append(f"  {_way_to_folder(step)}{step.command}")
+    if len(steps) > _MOST_STEPS:
+        others = wording.count(len(steps) - _MOST_STEPS, "other result")
+        lines.append(f"For {others}, the next step is at the end of its report.")
+    return "\n".join(lines)
+
+
+def _way_to_folder(step: NextStep) -> str:
+    """The `cd` that a command needs if this one runs elsewhere. A workspace from another machine needs none."""
+    folder = Path(step.folder or ".")
+    if not folder.is_dir() or folder.samefile("."):
+        return ""
+    return f"cd {shlex.quote(str(folder))} && "
+
+
+def what_is_left(unfinished: Sequence[Benchmark]) -> str:
+    """Price the finishing of several results at once."""
+    steps = [benchmark.next_step for benchmark in unfinished if benchmark.next_step]
+    if not steps:
+        return ""
+    costs = [step.cost_usd for step in steps]
+    known = sum(filter(None, costs))
+    price = wording.total(None if None in costs else known, known)
+    runs = wording.count(sum(step.runs or 0 for step in steps), "more run")
+    results = wording.count(len(steps), "result")
+    return f"Next: Finish {results}: about {runs} ({'price unknown' if price == wording.dollars(None) else price})."
 
 
 def _missed_queries(benchmark: Benchmark) -> Bullets | None:

@@ -16,6 +16,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Results
+from skill_evals.report.next_step import with_next_step
 from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
@@ -172,7 +173,8 @@ def summary_of(iteration: Iteration) -> Benchmark:
 @lru_cache(maxsize=3)
 def _analysed(iteration: Iteration, peers: tuple[Iteration, ...], stamp: object) -> tuple[Results, Benchmark]:
     results = read_results(iteration)
-    return results, as_reported(results, last_report(iteration), together=[peer.results() for peer in peers])
+    benchmark = as_reported(results, last_report(iteration), together=[peer.results() for peer in peers])
+    return results, with_next_step(benchmark, results, iteration)
 
 
 @lru_cache(maxsize=512)

@@ -15,7 +15,7 @@ from typing import Any
 from skill_evals.analysis import Benchmark
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
-from skill_evals.report.sentences import first_error, next_step
+from skill_evals.report.sentences import first_error
 from skill_evals.server.catalog import SkillEntry
 from skill_evals.settings import OPTIONS
 from skill_evals_runner.data import Data
@@ -112,7 +112,8 @@ class RunProcess:
             done -= len({error.run for error in benchmark.errors if error.run})
         said: list[str] = []
         for benchmark in ended:
-            said += filter(None, (benchmark.status.line, first_error(benchmark), next_step(benchmark)))
+            step = benchmark.next_step.message if benchmark.next_step else None
+            said += filter(None, (benchmark.status.line, first_error(benchmark), step))
         made = [Path(benchmark.path).name for benchmark in ended if benchmark.path]
         return {
             "skill": self.skill,

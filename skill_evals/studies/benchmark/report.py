@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark, analyse, matrix
@@ -14,6 +15,7 @@ from skill_evals.progress import Progress
 from skill_evals.records import Calibration, Results
 from skill_evals.report import junit, markdown, terminal
 from skill_evals.report.html import standalone
+from skill_evals.report.next_step import with_next_step
 from skill_evals.report.summary import Summary, in_matrix
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
@@ -56,6 +58,7 @@ class BenchmarkReports:
         else:
             benchmark = analyse(results, together=together)
         benchmark = benchmark.with_calibration(calibration).model_copy(update={"path": str(iteration.path)})
+        benchmark = with_next_step(benchmark, results, iteration)
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
         feedback.start(iteration)
@@ -86,7 +89,8 @@ class BenchmarkReports:
         blocks += dict.fromkeys(map(terminal.routing, benchmarks))
         if summary:
             blocks += [terminal.render_blocks(summary.blocks), summary.headline]
-        return CommandResult(benchmarks, "\n\n".join(filter(None, blocks)), self._exit_code(), stop)
+        result = CommandResult(benchmarks, "\n\n".join(filter(None, blocks)), self._exit_code(), stop)
+        return _with_closing(result, benchmarks, name_agent=bool(compared))
 
     def _exit_code(self) -> Exit:
         if self._failed:
@@ -97,6 +101,15 @@ class BenchmarkReports:
         if peer not in self._peers:
             self._peers[peer] = peer.results()
         return self._peers[peer]
+
+
+def _with_closing(result: CommandResult, benchmarks: Sequence[Benchmark], name_agent: bool) -> CommandResult:
+    """End with the next steps. After a stop that left several results unfinished, one command finishes them all."""
+    unfinished = [each for each in benchmarks if each.next_step and each.next_step.kind == "finish"]
+    if result.stop and len(benchmarks) > 1:
+        return replace(result, closing=terminal.what_is_left(unfinished))
+    closing = terminal.next_steps(benchmarks, name_agent)
+    return replace(result, closing=closing, says_how_to_resume=bool(closing))
 
 
 def last_report(iteration: Iteration) -> Benchmark | None:

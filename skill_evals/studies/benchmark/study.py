@@ -14,10 +14,12 @@ from skill_evals.command_result import CommandResult
 from skill_evals.execution.dry_run import FurtherWork
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
+from skill_evals.planning.invocation import invocation_of
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Calibration, Results, StoredRun
 from skill_evals.settings import Settings
+from skill_evals.store.invocation import save_invocation
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.base import Study
 from skill_evals.studies.benchmark.report import BenchmarkReports
@@ -57,6 +59,7 @@ class BenchmarkStudy(Study):
 
     async def run(self, runner: IterationRunner) -> None:
         iteration = runner.iteration
+        save_invocation(iteration, invocation_of(self.plan.skill.suite.skill, self.plan.settings))
         peers = (study.iteration.path for study in self.together if study.iteration)
         iteration.amend(together=tuple(Path(os.path.relpath(peer, iteration.path)).as_posix() for peer in peers))
         runs = await self._buy(runner)
