@@ -54,7 +54,7 @@ def estimate(
     finished = [run for run in stored if not run.record.failure]
     specs = [RunSpec(plan, agent, request, arm) for request in requests for arm in request.arms]
     runs = _count_runs(specs, further, RunCache(plan, resumed), finished)
-    questions = further.questions + _count_ungraded(plan, finished) * plan.settings.judge_votes
+    questions = further.questions + count_ungraded(plan, finished) * plan.settings.judge_votes
     expected = _expect(plan, runs, questions, further.role, jobs)
     return Estimate(
         skill=plan.manifest.skill,
@@ -85,23 +85,23 @@ def _count_runs(
     reused = 0
     for spec in specs:
         request = spec.request
-        records = []
+        lacking = len(request.numbers)
         for number in request.numbers:
             found = cache.find(spec, number)
             if not found:
                 continue
-            records.append(found.record)
+            lacking -= 1
             if found.origin is None:
                 unclaimed[_key(request.item)] -= 1
             else:
                 reused += 1
-        to_make.append((request.item, len(request.numbers) - len(records)))
+        to_make.append((request.item, lacking))
     for item, most in further.runs:
         to_make.append((item, max(0, most - unclaimed[_key(item)])))
     return _RunCounts(to_make, reused)
 
 
-def _count_ungraded(plan: Plan, finished: Sequence[StoredRun]) -> int:
+def count_ungraded(plan: Plan, finished: Sequence[StoredRun]) -> int:
     """How many of the stored runs the judge has yet to grade."""
     judged_cases = {case.key for case in plan.cases if needs_judge(case)}
     judged_runs = [run for run in finished if run.record.case in judged_cases]
@@ -109,11 +109,15 @@ def _count_ungraded(plan: Plan, finished: Sequence[StoredRun]) -> int:
 
 
 def _expect(plan: Plan, runs: _RunCounts, questions: int, role: Role, jobs: int) -> Expected:
-    """The cost and time of all the work. However many jobs there are, it takes as long as its longest run."""
     estimator = CostEstimator(plan)
     steps = [(estimator.expected(item), count) for item, count in runs.to_make if count]
     if questions:
         steps.append((estimator.question(role), questions))
+    return in_all(steps, jobs)
+
+
+def in_all(steps: Sequence[tuple[Expected, int]], jobs: int) -> Expected:
+    """The cost and time of so many of each step. However many jobs there are, it takes as long as the longest."""
     total_seconds = sum(step.seconds * count for step, count in steps)
     longest = max((step.seconds for step, _ in steps), default=0)
     return Expected(

@@ -1,4 +1,4 @@
-"""`--dry-run`, for a terminal."""
+"""`--dry-run`, for a terminal and for the Run page."""
 
 from collections.abc import Sequence
 
@@ -14,13 +14,29 @@ _BASIS = {
 
 def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
     blocks = [_one(estimate) for estimate in estimates]
-    cost = sum(estimate.cost_usd for estimate in estimates)
+    likely = sum(_likely_cost(estimate) for estimate in estimates)
+    most = sum(estimate.cost_usd for estimate in estimates)
+    confirmed = most + sum(estimate.confirmation_cost_usd or 0 for estimate in estimates)
     if len(estimates) > 1:
-        seconds = sum(estimate.seconds for estimate in estimates)
-        blocks.append(f"In all: about {dollars(cost)} and {_duration(seconds)}.")
-    if budget is not None and cost > budget:
+        total = f"In all: about {dollars(likely)} and {_duration(sum(map(_likely_seconds, estimates)))}"
+        if confirmed > most:
+            total += f"; at most {dollars(most)}, or {dollars(confirmed)} with confirmation"
+        elif most > likely:
+            total += f"; at most {dollars(most)}"
+        blocks.append(f"{total}.")
+    if budget is not None and likely > budget:
         blocks.append(f"The budget of {dollars(budget)} would run out first.")
+    elif budget is not None and confirmed > budget:
+        blocks.append(f"The budget of {dollars(budget)} covers the likely cost, but not the most.")
     return "\n\n".join(blocks)
+
+
+def _likely_cost(estimate: Estimate) -> float:
+    return estimate.cost_usd if estimate.likely_cost_usd is None else estimate.likely_cost_usd
+
+
+def _likely_seconds(estimate: Estimate) -> float:
+    return estimate.seconds if estimate.likely_seconds is None else estimate.likely_seconds
 
 
 def _one(estimate: Estimate) -> str:
@@ -29,13 +45,15 @@ def _one(estimate: Estimate) -> str:
     if estimate.cases or estimate.case_runs:
         lines.append(_case_runs(estimate))
     if estimate.queries or estimate.query_runs:
-        which = f" for {estimate.queries} queries" if estimate.queries else ""
-        lines.append(f"up to {estimate.query_runs} query runs{which}")
+        lines.append(_query_runs(estimate))
     if estimate.stored_runs:
         lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
+    price = f"about {dollars(_likely_cost(estimate))} and {_duration(_likely_seconds(estimate))}"
+    if estimate.cost_usd > _likely_cost(estimate):
+        price = f"likely {price}, and at most {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}"
+    lines.append(f"{price}: {_BASIS[estimate.basis]}")
     if estimate.may_confirm:
-        lines.append("extra runs to confirm anything that looks worse, which are not in the estimate")
-    lines.append(f"about {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}: {_BASIS[estimate.basis]}")
+        lines.append(_confirmation(estimate))
     if estimate.before_edit:
         lines.append("it uses prices from before an edit, so the real cost may be far from it")
     gain = estimate.smallest_gain
@@ -46,12 +64,35 @@ def _one(estimate: Estimate) -> str:
 
 
 def _case_runs(estimate: Estimate) -> str:
-    line = count(estimate.case_runs, "case run")
+    line = _runs(estimate.likely_case_runs, estimate.case_runs, "case run")
     if estimate.is_search:
         line = f"up to {line}"
     if estimate.cases:
         line += f": cases {first_few(estimate.cases, 12)}; arms {first_few(estimate.arms, 12)}"
     return line
+
+
+def _query_runs(estimate: Estimate) -> str:
+    line = _runs(estimate.likely_query_runs, estimate.query_runs, "query run")
+    if estimate.likely_query_runs is None:
+        line = f"up to {line}"
+    return f"{line} for {count(estimate.queries, 'query', 'queries')}" if estimate.queries else line
+
+
+def _runs(likely: int | None, most: int, noun: str) -> str:
+    if likely is None or likely == most:
+        return count(most, noun)
+    if likely > most:
+        return f"likely {count(likely, noun)}, with confirmation"
+    return f"likely {likely:,} of at most {count(most, noun)}"
+
+
+def _confirmation(estimate: Estimate) -> str:
+    if estimate.confirmation_runs is None or estimate.confirmation_cost_usd is None:
+        return "extra runs to confirm anything that looks worse, which are not in the estimate"
+    added = f"{count(estimate.confirmation_runs, 'run')} ({dollars(estimate.confirmation_cost_usd)})"
+    whole = dollars(estimate.cost_usd + estimate.confirmation_cost_usd)
+    return f"to confirm anything that looks worse, up to {added} more, which makes at most {whole}"
 
 
 def _duration(seconds: float) -> str:

@@ -6,12 +6,13 @@ from typing import ClassVar, TypeVar
 
 from skill_evals.command_result import CommandResult
 from skill_evals.errors import InputError, Unfinished
-from skill_evals.execution.dry_run import FurtherWork
+from skill_evals.execution.dry_run import FurtherWork, estimate
 from skill_evals.execution.run_spec import RunRequest
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
+from skill_evals.records import Estimate
 from skill_evals.settings import Settings
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
@@ -55,6 +56,16 @@ class Study(ABC):
     def further_work(self, resumed: Iteration | None) -> FurtherWork:
         """Return the most that it may ask for beyond `requests`, for an estimate."""
         return FurtherWork()
+
+    def estimate(self, agent: PreparedAgent, resumed: Iteration | None, jobs: int) -> Estimate:
+        """Count and price what it has still to do."""
+        if self.is_finished(resumed):
+            made = estimate(self.plan, agent, resumed, [], FurtherWork(), jobs)
+        else:
+            made = estimate(self.plan, agent, resumed, self.requests(), self.further_work(resumed), jobs)
+        if self.arm_titles is None:
+            return made
+        return made.model_copy(update={"arms": self.arm_titles})
 
     def check(self, agent: PreparedAgent) -> None:  # noqa: B027  (Most studies work on any agent.)
         """Raise `InputError` if this agent cannot answer the question."""

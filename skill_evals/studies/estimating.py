@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from skill_evals.command_result import CommandResult
 from skill_evals.context.lacks import lacks_of
 from skill_evals.context.layout import LayoutReader
-from skill_evals.execution.dry_run import FurtherWork, estimate
 from skill_evals.execution.opening import prepare
 from skill_evals.execution.session import Session
 from skill_evals.planning.agents import PreparedAgent
@@ -52,14 +51,7 @@ async def _estimate_one(study: Study, session: Session) -> Estimate:
         agent = await prepare(session, plan)
     else:
         agent = PreparedAgent(plan.agent, plan.agent.spec, AgentInfo())
-    jobs = session.scheduler.jobs
-    if study.is_finished(resumed):
-        made = estimate(plan, agent, resumed, [], FurtherWork(), jobs)
-    else:
-        made = estimate(plan, agent, resumed, study.requests(), study.further_work(resumed), jobs)
-    if study.arm_titles is None:
-        return made
-    return made.model_copy(update={"arms": study.arm_titles})
+    return study.estimate(agent, resumed, session.scheduler.jobs)
 
 
 def _warn_of_lacks(plan: Plan, reader: LayoutReader, progress: Progress) -> None:

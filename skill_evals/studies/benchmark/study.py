@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.gate.policy import Critical, Policy
-from skill_evals.analysis.gate.reference import Reference
+from skill_evals.analysis.gate.policy import Critical
 from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Want
 from skill_evals.command_result import CommandResult
-from skill_evals.execution.dry_run import FurtherWork
+from skill_evals.execution.adaptive_estimate import estimate_benchmark
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
+from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.invocation import invocation_of
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Calibration, Results, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Calibration, Estimate, Results, StoredRun
 from skill_evals.settings import Settings
 from skill_evals.store.invocation import save_invocation
 from skill_evals.store.iteration import Iteration
@@ -41,21 +41,17 @@ class BenchmarkStudy(Study):
 
     def __init__(self, command: str, plan: Plan) -> None:
         super().__init__(command, plan)
-        manifest = plan.manifest
         self.together: Sequence[BenchmarkStudy] = ()
         """The other skills' studies, under `--together`."""
         self._arms = [Arm(WITH_SKILL, plan.skill.bundle), Arm(WITHOUT_SKILL, None)]
         if plan.old:
             self._arms.append(Arm(OLD_SKILL, plan.old.skill))
-        self._confirms = bool(plan.cases) and Policy.of(manifest).buys_fresh_runs(Reference.of(manifest))
 
     def requests(self) -> list[RunRequest]:
         return self._orders().new(schedule(Results("", self.plan.manifest, [])).wants)
 
-    def further_work(self, resumed: Iteration | None) -> FurtherWork:
-        manifest = self.plan.manifest
-        pairs = len(self.plan.cases) * manifest.runs if self.plan.settings.pairwise and manifest.baseline_arm else 0
-        return FurtherWork(questions=2 * pairs, may_confirm=self._confirms)
+    def estimate(self, agent: PreparedAgent, resumed: Iteration | None, jobs: int) -> Estimate:
+        return estimate_benchmark(self.plan, agent, resumed, self._arms, jobs)
 
     async def run(self, runner: IterationRunner) -> None:
         iteration = runner.iteration
