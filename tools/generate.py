@@ -26,6 +26,7 @@ from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
 from skill_evals.store.folder import FolderRecord
 from skill_evals.store.iteration import EvalMetadata
+from skill_evals.store.invocation import Invocation
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Checksums, Timing
 from skill_evals.store.snapshots import NotStored
@@ -41,6 +42,7 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 STORED: dict[str, Any] = {
     "calibration": Calibrations,
     "checksums": Checksums,
+    "command": Invocation,
     "costs": Call,
     "eval_metadata": EvalMetadata,
     "feedback": Feedback,

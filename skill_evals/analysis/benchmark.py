@@ -8,7 +8,7 @@ from pydantic import Field
 
 from skill_evals.analysis import falls, findings, gaps, scores
 from skill_evals.analysis.advice.next_step import NextStep
-from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary
+from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary, sampled_baseline
 from skill_evals.analysis.conditions import models_seen
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gaps import RunError
@@ -156,7 +156,7 @@ def analyse(
 
     overall = overall_verdict(cases, manifest.baseline_arm)
     rows = tuple(case_row(manifest, case) for case in cases)
-    summary = run_summary(manifest.baseline_arm, cases, overall.lift)
+    summary = run_summary(sampled_baseline(manifest), cases, overall.lift)
     judged = judging(results, cases)
     gated = gate(evidence, reference, policy)
     beside_first_model = falls.from_first_model(results, reference.first_model)
@@ -172,7 +172,7 @@ def analyse(
         *findings.about_old_suite(manifest),
         *findings.about_pin(results, evidence.covered, evidence.trigger_changes),
         *findings.about_held_out(cases, overall),
-        *findings.about_cases(rows, reference),
+        *findings.about_cases(rows, reference, manifest.sampling),
         *findings.about_runs(results, cases),
         *findings.about_the_judge(judged.pairwise),
         *findings.about_cost(summary, overall.lift),

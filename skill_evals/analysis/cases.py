@@ -136,6 +136,8 @@ class AssertionRow(Data):
     about_skill: bool
     with_skill: Count
     baseline: Count
+    fresh: Count = Count(passed=0, graded=0)
+    """Over the with-skill runs that were bought because the case had failed. They are in no rate."""
     evidence: str | None
     """From the first with-skill run that failed it."""
 
@@ -170,6 +172,13 @@ class CaseRow(Data):
     lift: float | None
     faults: dict[Fault, int]
     assertions: tuple[AssertionRow, ...]
+    extra_runs: dict[str, int] = Field(default_factory=dict)
+    """By arm, how many runs were made because it had failed. They are in no rate."""
+
+
+def sampled_baseline(manifest: Manifest) -> str | None:
+    """The baseline arm, unless it ran only where the skill failed, which gives it no rate."""
+    return None if manifest.sampling == "lazy" else manifest.baseline_arm
 
 
 def _fault(manifest: Manifest, case: CaseRuns, run: StoredRun) -> Fault | None:
@@ -266,12 +275,14 @@ def _case_arm(arm: ArmRuns) -> CaseArm:
 def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
     new = case.new.grades
     base = case.base.grades
+    fresh = case.fresh_new.grades
     return tuple(
         AssertionRow(
             text=text,
             about_skill=grades[0].about_skill,
             with_skill=Count.of([grade.passed for grade in new.get(text, ())]),
             baseline=Count.of([grade.passed for grade in base.get(text, ())]),
+            fresh=Count.of([grade.passed for grade in fresh.get(text, ())]),
             evidence=next((grade.evidence for grade in new.get(text, ()) if not grade.passed), None),
         )
         for text, grades in (new | base).items()
@@ -297,8 +308,9 @@ def case_row(manifest: Manifest, case: CaseRuns) -> CaseRow:
         group=case.case.group,
         excluded=_excluded(case),
         with_skill=_case_arm(case.new),
-        baseline=_case_arm(case.base) if manifest.baseline_arm else None,
+        baseline=_case_arm(case.base) if sampled_baseline(manifest) else None,
         lift=stats.tidy(fmean(case.new.scores) - fmean(case.base.scores)) if case.paired else None,
         faults=Counter(filter(None, (_fault(manifest, case, run) for run in case.new.usable))),
         assertions=_assertion_rows(case),
+        extra_runs=Counter(run.record.arm for arm in (case.fresh_new, case.probes, case.fresh_old) for run in arm.runs),
     )

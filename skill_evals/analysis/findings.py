@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from skill_evals import wording
-from skill_evals.analysis.cases import AssertionRow, CaseRow, RunSummary
+from skill_evals.analysis.cases import AssertionRow, CaseRow, Count, RunSummary
 from skill_evals.analysis.conditions import differing_from_pin
 from skill_evals.analysis.gate.coverage import Coverage
 from skill_evals.analysis.gate.reference import Reference
@@ -12,7 +12,7 @@ from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import Verdict, verdict
-from skill_evals.records import Grading, Manifest, Results, RunRecord, StoredRun
+from skill_evals.records import Design, Grading, Manifest, Results, RunRecord, StoredRun
 from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
@@ -134,7 +134,7 @@ def from_notes(manifest: Manifest) -> list[Finding]:
     return [Finding(kind="note", message=note) for note in (*manifest.notes, *manifest.not_regraded)]
 
 
-def about_cases(rows: Sequence[CaseRow], reference: Reference) -> Iterator[Finding]:
+def about_cases(rows: Sequence[CaseRow], reference: Reference, design: Design) -> Iterator[Finding]:
     """The cases that got worse, and the assertions that are flaky or tell nothing."""
     counted = [row for row in rows if row.excluded is None]
     compared = "than the old version" if reference.is_old_version else "with the skill"
@@ -145,11 +145,16 @@ def about_cases(rows: Sequence[CaseRow], reference: Reference) -> Iterator[Findi
     in_both = _graded_in_both_arms(counted)
     always_fail = [name for name, item in in_both if not item.with_skill.passed and not item.baseline.passed]
     message = "Failed every run of both arms, so the skill does not cover it or the assertion is wrong:"
+    has_repeats = any(item.with_skill.graded > 1 for _, item in in_both)
+    if not has_repeats:
+        message = "Failed its one run in each arm, so the skill may not cover it or the assertion may be wrong:"
     yield from _listed("fails_in_both", message, always_fail)
-    yield from _listed("flaky", "Flaky with the skill:", _flaky_assertions(rows))
+    yield from _listed("flaky", "Flaky with the skill:", _flaky_assertions(rows, design))
     if not reference.is_old_version:
         always_pass = [name for name, item in in_both if item.with_skill.all_passed and item.baseline.all_passed]
         message = "Passed every run of both arms, so it shows nothing about the skill:"
+        if not has_repeats:
+            message = "Passed its one run in each arm, so it may show nothing about the skill:"
         yield from _listed("passes_in_both", message, always_pass)
     to_review = [row.name for row in rows if row.excluded == "review"]
     yield from _listed("review", "Nothing to grade, so read the outputs yourself:", to_review)
@@ -170,10 +175,13 @@ def _graded_in_both_arms(rows: Sequence[CaseRow]) -> list[tuple[str, AssertionRo
     return found
 
 
-def _flaky_assertions(rows: Sequence[CaseRow]) -> Iterator[str]:
+def _flaky_assertions(rows: Sequence[CaseRow], design: Design) -> Iterator[str]:
+    """Those that both passed and failed. Under the lazy gate, a case's only repeats may be its fresh runs."""
     for row in rows:
         for item in row.assertions:
             count = item.with_skill
+            if design == "lazy":
+                count = Count(passed=count.passed + item.fresh.passed, graded=count.graded + item.fresh.graded)
             if 0 < count.passed < count.graded:
                 yield f"{row.name}: {quote(item.text)} passed {count.passed} of {count.graded} runs"
 

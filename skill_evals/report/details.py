@@ -1,7 +1,7 @@
 """The sections below a report's first screen."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
@@ -10,6 +10,7 @@ from skill_evals.analysis.judging import FactsArm, Pairwise
 from skill_evals.records import Version
 from skill_evals.report import sentences
 from skill_evals.report.blocks import Block, Table, table
+from skill_evals.report.sampling import is_lazy
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 
@@ -98,7 +99,7 @@ def slices(benchmark: Benchmark) -> Iterator[Block]:
 
 def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
     seen = benchmark.sensitivity
-    if seen is None:
+    if seen is None or is_lazy(benchmark):  # The lazy gate buys its repeats only where it needs them.
         return
     if seen.noise is None:
         yield "With one run per case, the run-to-run noise is unknown, and so is the smallest detectable change."
@@ -135,6 +136,8 @@ def _pass_at_k(benchmark: Benchmark) -> Iterator[Block]:
     k = max((max(case.with_skill.pass_at_k) for case in cases), default=1)
     if k <= 1:
         return
+    if benchmark.sampling.plan == "auto":  # A case that needed fewer runs lacks none.
+        cases = [case for case in cases if k in case.with_skill.pass_at_k]
 
     def headers(arm: str | None) -> Sequence[str | None]:
         return [f"{arm}: pass@{k}", f"{arm}: pass^{k}"] if arm else [None, None]
@@ -174,14 +177,23 @@ def _pairs(values: dict[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
-def _other_settings(settings: Mapping[str, object]) -> str:
+def _other_settings(benchmark: Benchmark) -> str:
     """List the settings that have a value, and no row of their own."""
     shown = {}
-    for name, value in settings.items():
+    for name, value in benchmark.metadata.settings.items():
+        if name == "max_runs" and benchmark.sampling.plan == "fixed":
+            continue
         if value in (None, [], (), {}) or name in ("agent", "runs", "activation"):
             continue
         shown[name] = value if isinstance(value, str) else json.dumps(value, default=str)
     return _pairs(shown)
+
+
+def _runs(benchmark: Benchmark) -> str | None:
+    runs = benchmark.metadata.runs_per_configuration
+    if benchmark.sampling.plan == "auto":
+        return f"auto ({benchmark.sampling.ended})"
+    return str(runs) if runs else None
 
 
 def provenance(benchmark: Benchmark) -> Table:
@@ -200,10 +212,10 @@ def provenance(benchmark: Benchmark) -> Table:
         "Context": "in its plugin, which both arms have" if about.context == "plugin" else None,
         "Neighbours": _pairs(about.neighbours),
         "Suite": about.suite_hash,
-        "Runs": about.runs_per_configuration and str(about.runs_per_configuration),
+        "Runs": _runs(benchmark),
         "Activation": about.activation if about.evals_run and about.kind != "imported" else None,
         "Sandbox": ", ".join(about.sandboxes),
-        "Settings": _other_settings(about.settings),
+        "Settings": _other_settings(benchmark),
         "Started": about.timestamp and about.timestamp.isoformat(" ", "seconds"),
         "skill-lift": about.tool_version,
     }

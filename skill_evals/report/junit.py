@@ -38,6 +38,8 @@ def _case_output(case: CaseRow) -> list[str]:
     for item in case.assertions:
         if item.with_skill.graded:
             line = f"{item.with_skill.passed} of {item.with_skill.graded} passed: {item.text}"
+            if item.fresh.graded and item.evidence:
+                line += f"; so did {item.fresh.passed} of {wording.count(item.fresh.graded, 'fresh run')}"
             lines.append(f"{line} ({item.evidence})" if item.evidence else line)
     return lines
 

@@ -196,8 +196,10 @@ def _failures(benchmark: Benchmark) -> Table:
         for item in case.assertions:
             if item.evidence is not None:
                 text = f"{item.text} (outside the lift)" if item.about_skill else item.text
-                rows.append([case.name, text, _of(item.with_skill), _of(item.baseline), item.evidence])
-    return table(["Case", "Assertion", new, base, "Evidence from a failed run"], rows)
+                rows.append([case.name, text, *map(_of, (item.with_skill, item.baseline, item.fresh)), item.evidence])
+    has_fresh_runs = any(item.fresh.graded for case in benchmark.cases for item in case.assertions)
+    fresh = f"{new}, fresh runs" if has_fresh_runs else None
+    return table(["Case", "Assertion", new, base, fresh, "Evidence from a failed run"], rows)
 
 
 def miss(row: QueryRow) -> str:

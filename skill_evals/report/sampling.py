@@ -1,15 +1,48 @@
-"""What `--runs auto` bought, and what it left out and why."""
+"""What `--runs auto` left out, and why."""
 
 from skill_evals.analysis import Benchmark
+from skill_evals.records import OLD_SKILL
 from skill_evals.wording import count
 
 _ENDINGS = {
-    "settled": "when the verdict was settled",
-    "futile": "since more were unlikely to tell",
-    "limit": "which is the most that --max-runs allows",
+    "settled": "as that settled the verdict",
+    "futile": "as more were unlikely to tell",
+    "limit": "the most that --max-runs allows",
 }
 
 
+def is_lazy(benchmark: Benchmark) -> bool:
+    """Whether its cases ran with the skill first, and got other runs only where they failed."""
+    return benchmark.sampling.plan == "auto" and bool(benchmark.cases) and benchmark.run_summary.baseline is None
+
+
 def not_run(benchmark: Benchmark) -> str | None:
-    """Say why there were no more runs. A fixed number needs no reason, and a stop gives its own."""
-    return None
+    """Say which runs were not bought. A fixed number needs no reason, and a stop gives its own."""
+    sampling = benchmark.sampling
+    if sampling.plan == "fixed" or sampling.ended == "stopped" or not benchmark.cases:
+        return None
+    if is_lazy(benchmark):
+        return " ".join(_left_out_by_the_gate(benchmark)) or None
+    runs = count(benchmark.metadata.runs_per_configuration or 0, "run")
+    return f"It stopped at {runs} of each case in each arm, {_ENDINGS[sampling.ended]}."
+
+
+def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:
+    about = benchmark.metadata
+    sentences = []
+    if about.baseline_arm == OLD_SKILL:
+        sentences.append(_older_runs(benchmark, "old version"))
+    elif benchmark.regression or "pin" in benchmark.gate.basis:
+        if about.old_version and any(OLD_SKILL in case.extra_runs for case in benchmark.cases):
+            sentences.append(_older_runs(benchmark, "pinned version"))
+    if about.baseline_arm is None and not about.settings.get("no_baseline"):
+        sentences.append("The agent was not run without the skill, as that cannot change the gate against a pin.")
+    return sentences
+
+
+def _older_runs(benchmark: Benchmark, name: str) -> str:
+    runs = [case.extra_runs[OLD_SKILL] for case in benchmark.cases if OLD_SKILL in case.extra_runs]
+    if not runs:
+        return f"The {name} was not run, as no case showed a sign of a break."
+    where = f"{count(sum(runs), 'run')} of {len(runs):,} of the {count(len(benchmark.cases), 'case')}"
+    return f"The {name} ran only where the new one failed ({where}), so those runs give no pass rate."

@@ -13,7 +13,7 @@ from skill_evals.analysis.status.state import break_against_older
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
-from skill_evals.report.sampling import not_run
+from skill_evals.report.sampling import is_lazy, not_run
 from skill_evals.wording import count, percent
 
 HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
@@ -24,7 +24,7 @@ _TRUST = {"trusted": "It can be trusted", "unproven": "It is not yet proven", "u
 def arm_names(benchmark: Benchmark) -> tuple[str, str | None]:
     """Return what to call the with-skill arm, and the baseline if there is one."""
     if benchmark.metadata.baseline_arm == OLD_SKILL:
-        return "New version", "Old version"
+        return "New version", None if is_lazy(benchmark) else "Old version"
     if benchmark.metadata.baseline_arm == WITHOUT_SKILL:
         return "With skill", "Without skill"
     return "With skill", None

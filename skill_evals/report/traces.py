@@ -16,7 +16,7 @@ from typing import Any
 
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.grouping import grouped
-from skill_evals.records import WITH_SKILL, Call, Grade, Results, StoredRun
+from skill_evals.records import WITH_SKILL, Call, Grade, Manifest, Results, RunRecord, StoredRun
 from skill_evals.store.iteration import Iteration
 from skill_evals_runner.calls.exchanges import exchanges
 from skill_evals_runner.calls.standard_form import standardised
@@ -82,6 +82,8 @@ def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
         "skill_lift.no_trigger_accuracy": benchmark.triggers and benchmark.triggers.no_trigger_accuracy,
         "skill_lift.complete": benchmark.complete,
     }
+    if benchmark.sampling.plan == "auto":
+        attributes["skill_lift.sampling_ended"] = benchmark.sampling.ended
     key = digest(manifest.skill, results.name, manifest.created_at.isoformat())
     return Span(
         name=f"iteration {manifest.skill}",
@@ -91,6 +93,13 @@ def _iteration_span(results: Results, benchmark: Benchmark) -> Span:
         end=max([manifest.created_at, *(call.at for call in results.calls)]),
         attributes=attributes,
     )
+
+
+def _follows_a_failure(manifest: Manifest, record: RunRecord) -> bool:
+    """Whether `--runs auto` made this run only because its case had failed, so that it belongs in no rate."""
+    if manifest.sampling == "lazy" and record.arm != WITH_SKILL:
+        return True
+    return manifest.sampling != "fixed" and record.purpose == "confirmation"
 
 
 class _RunTrace:
@@ -113,6 +122,8 @@ class _RunTrace:
             kind = "cases"
             item = f"eval-{record.case}"
             part = record.arm
+            if _follows_a_failure(self.manifest, record):  # A dashboard averages each experiment.
+                part += " after a failure"
         self.shared = _identity(results) | {
             "skill_lift.run": run.id,
             "skill_lift.arm": record.arm,

@@ -16,7 +16,7 @@ from skill_evals.analysis.cases import CaseRow
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import InputError
-from skill_evals.records import WITH_SKILL, Results, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, Results, StoredRun
 from skill_evals.report import outline, sentences
 from skill_evals.report.html import charts
 from skill_evals.report.html.previews import ByteBudget
@@ -134,11 +134,15 @@ class ReviewPage:
         runs = self.pairs[key][number]
         new, base = sentences.arm_names(self.benchmark)
         names: dict[str, str | None] = {WITH_SKILL: new}
-        if baseline_arm := self.benchmark.metadata.baseline_arm:
-            names[baseline_arm] = base
-        if any(run.record.purpose == "confirmation" for run in runs.values()):
+        manifest = self.results.manifest
+        if manifest.baseline_arm:
+            names[manifest.baseline_arm] = base
+        if manifest.sampling == "lazy" or any(run.record.purpose == "confirmation" for run in runs.values()):
+            # These arms do not run in pairs, so one that has no run here is not missing.
             names = {arm: name for arm, name in names.items() if arm in runs}
-        names |= {arm: arm.replace("_", " ").capitalize() for arm in runs if not names.get(arm)}
+        older = "Pinned version" if manifest.pin else "Old version"
+        for arm in runs:
+            names[arm] = names.get(arm) or (older if arm == OLD_SKILL else arm.replace("_", " ").capitalize())
         columns = [self._column(name or arm, runs.get(arm), max_bytes) for arm, name in names.items()]
         preference = self._preferences.get((key, number))
         return render_template("pair.html", review=self, columns=columns, preference=preference)
