@@ -498,7 +498,7 @@ class Call(Versioned):
 
 
 class Estimate(Data):
-    """What `--dry-run` prints. The counts are upper bounds."""
+    """What `--dry-run` prints. The counts, the cost and the time are the most, apart from confirmation."""
 
     skill: str
     agent: str
@@ -521,6 +521,16 @@ class Estimate(Data):
     basis: Literal["history", "rough"]
     before_edit: bool = Field(default=False, exclude_if=lambda before_edit: not before_edit)
     """Some of the cost comes from runs that were made before the skill, a case or an option was edited."""
+    likely_case_runs: int | None = None
+    """What a benchmark would buy, confirmation included, if the skill did as it last did or as is typical. Null for
+    another study, as are the fields below."""
+    likely_query_runs: int | None = None
+    likely_cost_usd: float | None = None
+    likely_seconds: float | None = None
+    confirmation_runs: int | None = None
+    """The most that confirmation can add to `case_runs` and `query_runs`."""
+    confirmation_cost_usd: float | None = None
+    """The most that it can add to `cost_usd`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,8 +29,10 @@ def with_next_step(benchmark: Benchmark, results: Results, iteration: Iteration)
     return benchmark.model_copy(update={"next_step": step})
 
 
-def for_unmeasured(command: str, given: Invocation, *, is_unreadable: bool) -> NextStep:
-    """The step for a skill that could not be run at all."""
+def for_unmeasured(command: str, given: Invocation | None, *, is_unreadable: bool) -> NextStep:
+    """The step for a skill that could not be run at all. `given` is None if it has lost a file that guarded it."""
+    if given is None:
+        return NextStep(kind="decide", message="Restore what was removed, or else accept its loss. That is free.")
     if is_unreadable:
         step = NextStep(kind="mend", message="Mend the file, then check it. That is free.")
         return _with_command(step, command_line("check", [given.skill], given, {}), given)
@@ -78,6 +80,8 @@ def _command(advice: Advice, given: Invocation, manifest: Manifest, iteration: I
         if manifest.option("failed"):  # It would choose by this iteration's results.
             changes |= {"failed": False, "case": [case.key for case in manifest.cases]}
     changes |= advice.options
+    if advice.is_against_pinned_version:
+        changes["baseline"] = _from_folder(iteration.old_snapshot_path, given)
     if advice.action == "run":
         return command_line("run", [given.skill], given, changes)
     command = "suggest" if manifest.kind == "trial" else manifest.kind

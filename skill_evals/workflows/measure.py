@@ -13,13 +13,16 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.planning.agents import agent_configs
+from skill_evals.planning.invocation import invocation_of
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import as_resumed
 from skill_evals.planning.selection import require_cases_exist
 from skill_evals.planning.since_ref import Changes
 from skill_evals.planning.skill import SkillReader
 from skill_evals.progress import Progress
+from skill_evals.report.next_step import for_unmeasured
 from skill_evals.report.sentences import identical
+from skill_evals.store.invocation import Invocation
 from skill_evals.store.workspace import Workspace
 from skill_evals.studies.benchmark.batch import BenchmarkBatch
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
@@ -43,6 +46,13 @@ class _Refusal:
     message: str
     is_unreadable: bool = False
     """Its own files have errors, as opposed to this command's asking what cannot be done."""
+    invocation: Invocation | None = None
+    """The command for this skill alone, unless a file of it is gone."""
+
+    def as_result(self, kind: Kind) -> Benchmark:
+        benchmark = Benchmark.unmeasured(self.skill, self.message, is_unreadable=self.is_unreadable)
+        step = for_unmeasured(kind, self.invocation, is_unreadable=self.is_unreadable)
+        return benchmark.model_copy(update={"next_step": step})
 
 
 def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -70,7 +80,7 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     _name_refusals(refusals, has_plans=bool(plans), progress=progress)
     if not plans:
         progress.note(_why_nothing(kind, paths, suites, config))
-    unmeasured = [Benchmark.unmeasured(each.skill, each.message, is_unreadable=each.is_unreadable) for each in refusals]
+    unmeasured = [refusal.as_result(kind) for refusal in refusals]
     untested = _untested(suites, refusals) if plans or settings.changed_since else []
     result = run_batch(BenchmarkBatch(kind, plans, settings, unmeasured, untested), progress)
     return _with_summaries(result, suites, config, progress) if plans and not settings.dry_run else result
@@ -92,7 +102,7 @@ def _plan_skill(
             elif kind == "run" and settings.failed and settings.strict and suite.cases and not settings.case:
                 require_nothing_in_doubt(suite, config, agent, reader, progress)
     except InputError as error:
-        return _Refusal(suite.skill.name, str(error), is_unreadable=bool(suite.errors))
+        return _Refusal(suite.skill.name, str(error), bool(suite.errors), invocation_of(suite.skill, settings))
     if plans and (same := identical(plans[0].manifest)):
         progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
     if plans or not (settings.case or settings.failed):

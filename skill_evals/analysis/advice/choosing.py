@@ -1,6 +1,7 @@
 """Which one step follows a result that is not green."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -9,17 +10,22 @@ from skill_evals.analysis import gaps
 from skill_evals.analysis.advice.next_step import StepKind
 from skill_evals.analysis.advice.prices import UNKNOWN, OwnPrices, Quote
 from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.gate.case_pairs import Counts
 from skill_evals.analysis.gate.checks import ACCURACIES
 from skill_evals.analysis.sampling.forecast import Habits, likely_runs
 from skill_evals.analysis.sampling.rounds import rounds_to_settle
-from skill_evals.analysis.sampling.wants import Place
+from skill_evals.analysis.sampling.wants import Place, first
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.status.state import break_against_older
-from skill_evals.records import WITH_SKILL, WITHOUT_SKILL, Manifest, Results, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Results, StoredRun
+from skill_evals.settings import Settings
 
 GREEN = ("helps", "improved", "held")
 Action = Literal["resume", "repeat", "run", "grade"]
 """Go on with the iteration, give its command again, measure the whole suite, or grade the stored runs."""
+_FETCH_THE_PIN = "Fetch the pinned commit, so that its version can be run"
+_LEVEL_AND_POWER = 2.8
+"""Standard errors: 1.96 for the gate's level, and 0.84 to find the fall four times in five."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Advice:
     action: Action | None = None
     options: Mapping[str, object] = field(default_factory=dict)
     """Those in which its command differs from the one that made the result."""
+    is_against_pinned_version: bool = False
+    """Its command takes the pinned version as its baseline."""
 
 
 def advise(benchmark: Benchmark, results: Results) -> Advice | None:
@@ -60,6 +68,14 @@ def advise(benchmark: Benchmark, results: Results) -> Advice | None:
 
 def _no_more_runs(instead: str, kind: StepKind = "extend_suite") -> Advice:
     return Advice(kind, f"More runs will not help; {instead}. That is free.")
+
+
+def _runs_to_show(counts: Counts) -> int:
+    """The runs an arm that would probably show this fall. Each rate gets half a pass and half a failure, for doubt."""
+    old, new = ((count.passed + 0.5) / (count.graded + 1) for count in (counts.old, counts.new))
+    fall = max(old - new, 0.3)
+    variance = old * (1 - old) + new * (1 - new)
+    return math.ceil(_LEVEL_AND_POWER**2 * variance / fall**2 + 2 / fall)  # The last term allows for whole counts.
 
 
 class _Adviser:
@@ -103,7 +119,7 @@ class _Adviser:
         unmade = {check.name for check in self._benchmark.gate.checks if check.outcome == "not_measured"}
         change = self._benchmark.regression
         if change and change.untestable:
-            return self.mend("Fetch the pinned commit, so that its version can be run")
+            return self.mend(_FETCH_THE_PIN)
         if change and change.has_open_suspects:
             return self._confirm()
         if "max_cost" in unmade:
@@ -130,7 +146,18 @@ class _Adviser:
         return self.mend("Read the failed runs in the report, and undo or mend the edit")
 
     def about_suspects(self) -> Advice:
-        raise NotImplementedError
+        """Compare the two versions on the doubted cases alone, with enough runs to show a fall of the size seen."""
+        change = self._benchmark.regression
+        assert change is not None
+        if not change.fresh:
+            return self.mend(_FETCH_THE_PIN)
+        keys = [item.key for item in change.doubted]
+        runs = min(_runs_to_show(counts) for item in change.doubted for counts in item.in_doubt)
+        places = [Place(key, arm, number) for key in keys for arm in (WITH_SKILL, OLD_SKILL) for number in first(runs)]
+        options = {"case": keys, "runs": runs, "max_runs": None, "reuse": None}
+        if self._manifest.option("no_baseline"):
+            options["no_baseline"] = False
+        return replace(self._settling(places, options), is_against_pinned_version=change.against == "pin")
 
     def about_doubt(self) -> Advice:
         """Settle an unclear result, or say why runs cannot."""
@@ -184,11 +211,11 @@ class _Adviser:
         assert change is not None
         if not change.confirmations:
             advice = self._confirm()
-            return advice if advice.quote.runs else self.mend("Fetch the pinned commit, so that its version can be run")
+            return advice if advice.quote.runs else self.mend(_FETCH_THE_PIN)
         keys = [case.key for case in self._benchmark.cases if case.name in change.unchecked]
         quote = self._likely(self._narrowed(keys), {})
         message = f"Test the cases that got no fresh runs by themselves: {quote.phrase()}."
-        return Advice("more_runs", message, quote, "repeat", {"case": keys, "reuse": False})
+        return Advice("more_runs", message, quote, "repeat", {"case": keys, "reuse": None})
 
     def _confirm(self) -> Advice:
         """Buy the fresh runs that `--no-confirm` declined, or that a pin gets only under `--strict`."""
@@ -218,13 +245,19 @@ class _Adviser:
         extension = rounds_to_settle(cases)
         if extension is None:
             return _no_more_runs("add cases")
-        made = max(case.base.last_number for case in cases)
-        numbers = range(made + 1, made + extension.rounds + 1)
-        places = [Place(case.key, arm, number) for case in manifest.cases for arm in manifest.arms for number in numbers]
-        quote = self._prices.of_runs(places)
+        numbers = first(extension.max_runs)[-extension.rounds :]
+        keys = [case.case.key for case in cases if case.in_lift]
+        places = [Place(key, arm, number) for key in keys for arm in manifest.arms for number in numbers]
         options = {"max_runs": extension.max_runs, "reuse": True, **self._options_for_pairs()}
         if manifest.sampling == "fixed":
             options["runs"] = "auto"
+            adaptive = manifest.model_copy(update={"cases": (), "runs": Settings().repeats, "sampling": "rounds"})
+            of_queries = likely_runs(adaptive, Habits([self._results]), self._reusable)
+            places += [place for place in of_queries if place not in self._finished]
+        return self._settling(places, options)
+
+    def _settling(self, places: Sequence[Place], options: Mapping[str, object]) -> Advice:
+        quote = self._prices.of_runs(places)
         message = f"About {wording.count(len(places), 'more run')} ({quote.price}) would probably settle it."
         return Advice("more_runs", message, quote, "repeat", options)
 
