@@ -68,6 +68,8 @@ def _command(advice: Advice, given: Invocation, manifest: Manifest, iteration: I
     if advice.action == "grade":
         return command_line("grade", [_from_folder(iteration.path, given)], given, {})
     changes = _runner(manifest) if manifest.matrix else {}
+    if manifest.matrix and manifest.sampling == "fixed":  # Alone, it would not be given as many runs as the others.
+        changes["runs"] = manifest.runs
     # Among several skills, a new one does without its baseline. Named alone, it would be refused.
     has_lost_its_baseline = manifest.baseline_arm != OLD_SKILL and manifest.option("baseline") != "none"
     if has_lost_its_baseline and manifest.kind == "run" and not manifest.option("no_baseline"):

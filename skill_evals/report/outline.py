@@ -7,7 +7,8 @@ from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseArm, CaseRow, Count
 from skill_evals.analysis.findings import Finding
-from skill_evals.analysis.gate.regression import Flip
+from skill_evals.analysis.gate.case_pairs import Flip
+from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.routing import Collision, Route, Routing
 from skill_evals.analysis.triggers import QueryRow
 from skill_evals.report import details, sentences
@@ -132,33 +133,35 @@ def flips(broken: Sequence[Flip], fixed: Sequence[Flip], old: str, new: str) -> 
 
 def _changes(benchmark: Benchmark) -> Iterator[Block]:
     change = benchmark.regression
-    if change is None or not change.cases:
+    if change is None or not (change.cases or change.lazy):
         return
     old = "Pin" if change.against == "pin" else "Old"
     if change.broken or change.fixed:
         yield "Assertions whose usual result changed. One of these alone may be noise."
         yield flips(change.broken, change.fixed, old, "New")
-    else:
+    elif not change.lazy:  # The lazy gate has too few runs for a usual result.
         other = "pin" if change.against == "pin" else "old version"
         yield f"No assertion's usual result differs from the {other}'s."
     if change.confirmations:
         how = "on those alone" if change.fresh else "against the pinned scores, as that version could not be run"
         yield f"Cases that looked broken got fresh runs, which are in no other rate, and were tested {how}."
-    yield Table(
-        ["Case", "Fresh runs", old, "New", "Evidence", "Result"],
-        [
-            [
-                item.case,
-                f"{len(item.new_scores)} of {item.planned}",
-                percent(item.old_rate),
-                percent(item.new_rate),
-                wording.p_value(item.p_value),
-                _OUTCOMES[item.outcome],
-            ]
-            for item in change.confirmations
-        ],
-    )
+        yield "The counts are of their first runs and the fresh ones together."
+    yield _confirmations(change, old)
     yield Bullets("Looked broken, and got no fresh runs:", change.unchecked)
+    shared = change.lazy.shared_failures if change.lazy else ()
+    failures = [f"{item.case}: {wording.quote(item.assertion)}" for item in shared]
+    yield Bullets("Failed in both versions, so the edit is not to blame:", failures)
+
+
+def _confirmations(change: Regression, old: str) -> Table:
+    """Give each tested assertion's counts. The p-value of a test by betting would only mislead beside them."""
+    rows = []
+    for item in change.confirmations:
+        for counts in item.counts:
+            result = "suspect" if counts in item.in_doubt else _OUTCOMES[item.outcome]
+            fresh = f"{len(item.new_scores):,}"
+            rows.append([item.case, counts.assertion, _of(counts.old), _of(counts.new), fresh, result])
+    return Table(["Case", "Assertion", f"{old} passed", "New passed", "Fresh runs", "Result"], rows)
 
 
 def _arm(arm: CaseArm | None) -> str:

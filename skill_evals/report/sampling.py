@@ -31,18 +31,17 @@ def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:
     about = benchmark.metadata
     sentences = []
     if about.baseline_arm == OLD_SKILL:
-        sentences.append(_older_runs(benchmark, "old version"))
-    elif benchmark.regression or "pin" in benchmark.gate.basis:
-        if about.old_version and any(OLD_SKILL in case.extra_runs for case in benchmark.cases):
-            sentences.append(_older_runs(benchmark, "pinned version"))
-    if about.baseline_arm is None and not about.settings.get("no_baseline"):
+        sentences.append(_older_runs(benchmark))
+    elif not about.settings.get("no_baseline"):
         sentences.append("The agent was not run without the skill, as that cannot change the gate against a pin.")
     return sentences
 
 
-def _older_runs(benchmark: Benchmark, name: str) -> str:
+def _older_runs(benchmark: Benchmark) -> str:
     runs = [case.extra_runs[OLD_SKILL] for case in benchmark.cases if OLD_SKILL in case.extra_runs]
     if not runs:
-        return f"The {name} was not run, as no case showed a sign of a break."
-    where = f"{count(sum(runs), 'run')} of {len(runs):,} of the {count(len(benchmark.cases), 'case')}"
-    return f"The {name} ran only where the new one failed ({where}), so those runs give no pass rate."
+        return "The old version was not run, as no case showed a sign of a break."
+    if benchmark.regression and benchmark.regression.old_rate is not None:
+        return "The suite looked lower, so the old version ran every case."
+    where = f"{count(sum(runs), 'run')}, in {len(runs):,} of {count(len(benchmark.cases), 'case')}"
+    return f"The old version ran only where the new one failed ({where}), so it has no pass rate."

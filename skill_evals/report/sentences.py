@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
+from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.checks import ACCURACIES
-from skill_evals.analysis.gate.regression import Flip
 from skill_evals.analysis.spend import Spend
 from skill_evals.analysis.status.reasons import measured, triggered, what_is_missing
 from skill_evals.analysis.status.state import break_against_older
@@ -169,6 +169,13 @@ def _gate_limits(benchmark: Benchmark) -> list[str]:
     return limits
 
 
+def _left_out_of_a_failed_gate(benchmark: Benchmark) -> str:
+    """Say which queries were spared. A gate that passed says that itself, among its limits."""
+    if not (benchmark.gate.reasons and is_lazy(benchmark)):
+        return ""
+    return " ".join(check.message for check in benchmark.gate.checks if check.name == "scope")
+
+
 def cost(spend: Spend) -> str:
     return wording.total(spend.cost_usd, spend.priced_cost_usd)
 
@@ -226,6 +233,7 @@ def summary(benchmark: Benchmark) -> list[str]:
         identical(benchmark.metadata),
         outlook(benchmark.verdict, "change" if is_on_old else "lift"),
         not_run(benchmark),
+        _left_out_of_a_failed_gate(benchmark),
     ]
     lines += [item.message for item in benchmark.findings if item.kind == "held_out"]
     lines += [pinned(benchmark), unchecked(benchmark)]

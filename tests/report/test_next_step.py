@@ -233,7 +233,7 @@ def test_an_unreadable_skill_is_told_to_check_itself(project):
 
 def test_in_a_matrix_a_step_is_for_its_own_model(project):
     project.skill(cases=cases())
-    result = run(project, "--max-runs", 1, "--model", "small", "--model", "large")
+    result = run(project, "--runs", 1, "--model", "small", "--model", "large")
     found = keeps_its_word(project, result.json[1]["next_step"], "helps")
     assert found["metadata"]["settings"]["model"] == "large"
 

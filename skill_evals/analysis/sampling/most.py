@@ -1,17 +1,19 @@
-"""The most runs that a design can come to want, whatever their results. Retries of an error are not among them."""
+"""The most runs that a design can come to want, whatever their results. A run that makes up for an error is extra."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from skill_evals.analysis.gate.confirmation import MOST_LOST, MOST_PAIRS, MOST_RUNS_ALONE
+from skill_evals.analysis.gate import absolute
+from skill_evals.analysis.gate.margin import lines_of
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.sampling.forecast import replay
-from skill_evals.analysis.sampling.lines import CRITICAL_RUNS
+from skill_evals.analysis.sampling.lazy import most_confirmation_runs, most_requested_runs
+from skill_evals.analysis.sampling.lines import CRITICAL_RUNS, buys_absolute_check
 from skill_evals.analysis.sampling.wants import Item, Place, Want, first
-from skill_evals.analysis.triggers import majority
+from skill_evals.analysis.triggers import case_runs, majority
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, StoredRun
+from skill_evals.suites.model import Case
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def most_requested(manifest: Manifest) -> list[Want]:
     """Every run that it could want, apart from confirmation."""
     wants = [Want(query.number, WITH_SKILL, first(manifest.runs)) for query in manifest.asked_queries]
     for case in manifest.cases:
-        wants += [Want(case.key, arm, first(runs)) for arm, runs in _runs_by_arm(manifest, case.key).items()]
+        wants += [Want(case.key, arm, first(runs)) for arm, runs in _runs_by_arm(manifest, case).items()]
     return wants
 
 
@@ -51,7 +53,7 @@ def still_open(manifest: Manifest, stored: Mapping[Place, StoredRun]) -> Ceiling
     places = [place for want in most_requested(manifest) for place in want.places]
     requested = [place for place in places if place.item in waiting and place not in stored]
     keys = [case.key for case in manifest.cases if case.key in waiting]
-    allowances = [*_for_suspects(manifest, keys), *_for_old_queries(manifest)]
+    allowances = [Allowance(keys, _fresh_runs_of_cases(manifest) if keys else 0), *_for_old_queries(manifest)]
     return Ceiling(requested, [allowance for allowance in allowances if allowance.runs])
 
 
@@ -62,40 +64,44 @@ def _is_final(place: Place, run: StoredRun | None) -> bool:
     return isinstance(place.item, int) or bool(run.grading and run.grading.complete)
 
 
-def _runs_by_arm(manifest: Manifest, key: str) -> dict[str, int]:
+def _runs_by_arm(manifest: Manifest, case: Case) -> dict[str, int]:
     if manifest.sampling == "fixed":
         return dict.fromkeys(manifest.arms, manifest.runs)
-    reference = Reference.of(manifest)
-    policy = Policy.of(manifest)
-    arms = manifest.arms
-    if manifest.sampling == "lazy" and reference.older and reference.older.can_run and policy.gates_against(reference):
-        arms = (WITH_SKILL, OLD_SKILL)
-    runs = dict.fromkeys(arms, manifest.max_runs)
-    if any(case == key for case, _ in policy.critical):
-        runs[WITH_SKILL] = max(manifest.max_runs, CRITICAL_RUNS)
-    return runs
-
-
-def _for_suspects(manifest: Manifest, keys: Sequence[str]) -> Iterator[Allowance]:
-    """The fresh runs of cases that fail. The lazy gate may test them all, and the other designs only the worst."""
-    reference = Reference.of(manifest)
-    if manifest.sampling != "fixed":
-        yield Allowance(keys, _repeats(manifest, keys))
-    if reference.older is None or not Policy.of(manifest).buys_fresh_runs(reference):
-        return
-    each = 2 * (MOST_PAIRS + MOST_LOST) if reference.older.can_run else MOST_RUNS_ALONE + MOST_LOST + 1
+    runs = dict.fromkeys(manifest.arms, manifest.max_runs)
     if manifest.sampling == "lazy":
-        yield Allowance(keys, len(keys) * (1 + each))
-    else:
-        yield Allowance(keys, min(len(keys), max(2, math.ceil(len(keys) / 10))) * each)
+        runs = most_requested_runs(manifest)
+    policy = Policy.of(manifest)
+    with_skill = [runs[WITH_SKILL]]
+    if lines_of(policy.thresholds):
+        with_skill.append(manifest.max_runs)
+    if _may_check_absolutely(manifest):
+        with_skill.append(min(absolute.LEAD, manifest.max_runs))
+    if any(key == case.key for key, _ in policy.critical):
+        with_skill.append(CRITICAL_RUNS)
+    if case.should_trigger is not None:
+        with_skill.append(case_runs(manifest))
+        if Reference.of(manifest).compares_triggers:
+            runs[OLD_SKILL] = max(runs[OLD_SKILL], case_runs(manifest))
+    return runs | {WITH_SKILL: max(with_skill)}
 
 
-def _repeats(manifest: Manifest, keys: Sequence[str]) -> int:
-    """The with-skill runs that settle a close absolute check or, without that, a tie in a case's triggers."""
-    is_checked = manifest.strict or (manifest.baseline_arm is None and manifest.pin is None)
-    if is_checked and manifest.baseline_arm != OLD_SKILL:
-        return len(keys) * max(CRITICAL_RUNS, manifest.max_runs)
-    return sum(case.key in keys and case.should_trigger is not None for case in manifest.cases)
+def _may_check_absolutely(manifest: Manifest) -> bool:
+    """An old version guards every assertion, which leaves none to the absolute check."""
+    return buys_absolute_check(manifest) and not (manifest.baseline_arm == OLD_SKILL and _has_a_lift(manifest))
+
+
+def _has_a_lift(manifest: Manifest) -> bool:
+    return any(case.scored for case in manifest.cases)
+
+
+def _fresh_runs_of_cases(manifest: Manifest) -> int:
+    """Those against an older version, and those that settle a close absolute check or a tie in a case's triggers."""
+    runs = most_confirmation_runs(manifest)
+    if _may_check_absolutely(manifest):
+        return runs + len(manifest.cases) * absolute.most_runs(manifest.max_runs)
+    if manifest.sampling == "fixed":
+        return runs
+    return runs + sum(case.should_trigger is not None for case in manifest.cases)
 
 
 def _for_old_queries(manifest: Manifest) -> Iterator[Allowance]:

@@ -39,6 +39,8 @@ def measured(benchmark: "Benchmark") -> str:
         if benchmark.metadata.baseline_arm == OLD_SKILL:
             return with_evidence(f"The pass rate went from {old} with the old version to {new}", verdict)
         return with_evidence(f"The pass rate is {new} with the skill and {old} without", verdict)
+    if benchmark.pass_rate is not None and benchmark.metadata.baseline_arm and summary.baseline is None:
+        return f"The new version's pass rate is {percent(benchmark.pass_rate)}."  # The lazy gate seeks no lift.
     if benchmark.pass_rate is not None:
         why = "no baseline was run" if verdict.reason == "no_baseline" else "no case was graded in both arms"
         return f"The pass rate with the skill is {percent(benchmark.pass_rate)}; {why}, so there is no lift."
