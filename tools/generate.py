@@ -25,8 +25,8 @@ from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.committed import Calibrations
 from skill_evals.store.feedback import Feedback
 from skill_evals.store.folder import FolderRecord
-from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.invocation import Invocation
+from skill_evals.store.iteration import EvalMetadata
 from skill_evals.store.labels import Labels
 from skill_evals.store.runs import Checksums, Timing
 from skill_evals.store.snapshots import NotStored

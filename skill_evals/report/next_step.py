@@ -1,6 +1,7 @@
 """The step that ends a report: the advice, with a command line that fits the stored iteration."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
@@ -8,6 +9,7 @@ from skill_evals.analysis.advice.choosing import Advice, advise
 from skill_evals.analysis.advice.next_step import NextStep
 from skill_evals.records import OLD_SKILL, Manifest, Results
 from skill_evals.report.command_line import command_line
+from skill_evals.settings import Thresholds
 from skill_evals.store.invocation import Invocation, read_invocation
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
@@ -16,8 +18,12 @@ from skill_evals.wording import dollars
 from skill_evals_runner.secrets.redaction import REDACTED
 
 
-def with_next_step(benchmark: Benchmark, results: Results, iteration: Iteration) -> Benchmark:
-    """The benchmark with its next step, unless it is green."""
+def with_next_step(
+    benchmark: Benchmark, results: Results, iteration: Iteration, thresholds: Thresholds | None = None
+) -> Benchmark:
+    """The benchmark with its next step, unless it is green. `thresholds` are today's, if it was held to those."""
+    if thresholds is not None:
+        results = replace(results, manifest=results.manifest.model_copy(update={"thresholds": thresholds}))
     advice = advise(benchmark, results)
     if advice is None:
         return benchmark
@@ -25,6 +31,8 @@ def with_next_step(benchmark: Benchmark, results: Results, iteration: Iteration)
     step = NextStep(kind=advice.kind, message=advice.message, runs=quote.runs, cost_usd=quote.cost)
     if advice.action:
         given = _invocation(results.manifest, iteration)
+        if benchmark.gate.strict:  # It may be `report` or `grade` that was given the flag.
+            given = given.model_copy(update={"flags": given.flags | {"strict": True}})
         step = _with_command(step, _command(advice, given, results.manifest, iteration), given)
     return benchmark.model_copy(update={"next_step": step})
 

@@ -253,7 +253,7 @@ def _rates_unless_said(benchmark: Benchmark) -> str | None:
     if benchmark.metadata.baseline_arm == OLD_SKILL and benchmark.status.state == "held":
         return None  # The reason for that state gives the rates.
     rates = measured(benchmark)
-    return None if rates == benchmark.status.reason else rates
+    return None if benchmark.status.reason.startswith(rates.rstrip(".")) else rates
 
 
 def lift_over(lift: float | None, baseline_arm: str | None) -> str:

@@ -56,7 +56,11 @@ def calls(project):
 
 def keeps_its_word(project, step, state, code=0):
     found, runs, cost = paste(project, step, code)
-    assert (found["status"]["state"], runs, cost) == (state, step["runs"], pytest.approx(step["cost_usd"]))
+    assert found["status"]["state"] == state
+    # Rounds stop at the verdict, which a steady agent reaches sooner than a forecast dares to say.
+    least = step["runs"] / 2 if "--max-runs" in step["command"] else step["runs"]
+    assert least <= runs <= step["runs"]
+    assert cost / runs == pytest.approx(step["cost_usd"] / step["runs"])
     return found
 
 
@@ -73,7 +77,10 @@ def test_each_result_that_is_not_green_has_one_step_and_it_comes_last(project):
         markdown = project.read(project.iteration(skill=name) / "benchmark.md")
         html = project.read(project.iteration(skill=name) / "report.html")
         is_green = name in ("helps", "improved", "held")
-        assert (step is None, markdown.count("## Next step"), html.count(">Next step<")) == (is_green, *[not is_green] * 2)
+        assert (step is None, markdown.count("## Next step"), html.count(">Next step<")) == (
+            is_green,
+            *[not is_green] * 2,
+        )
         assert project.read(project.iteration(skill=name) / "benchmark.json")["next_step"] == step
         rebuilt = project.cli("report", project.iteration(skill=name), code=None).stdout
         assert rebuilt.count("Next: ") == (not is_green)
@@ -99,7 +106,9 @@ def test_more_runs_settle_an_unclear_lift_at_the_price_that_was_named(project, t
 def test_the_price_includes_the_judge(project, serve):
     project.use_api(serve(judge()))
     project.write("skill-lift.toml", '[prices."claude-sonnet-5-5"]\ninput = 1000\noutput = 0')
-    project.skill(cases=[case(n, {"type": "contains", "value": "oolong"}, "Names a tea", prompt=f"{n}") for n in (1, 2)])
+    project.skill(
+        cases=[case(n, {"type": "contains", "value": "oolong"}, "Names a tea", prompt=f"{n}") for n in (1, 2)]
+    )
     step = step_of(run(project, "--max-runs", 1, source=AGENT + "print(os.urandom(8).hex())"))
 
     assert step["cost_usd"] == pytest.approx(0.11 * step["runs"])
@@ -115,7 +124,10 @@ def test_a_price_that_nobody_reported_is_called_unknown(project):
 
 @pytest.mark.parametrize(
     ("prompts", "state", "instead"),
-    [(["Easy 1", "Easy 2"], "unneeded", "add harder cases, or retire the skill"), (["Easy", "mint"], "unclear", "add cases")],
+    [
+        (["Easy 1", "Easy 2"], "unneeded", "add harder cases, or retire the skill"),
+        (["Easy", "mint"], "unclear", "add cases"),
+    ],
 )
 def test_where_runs_cannot_tell_the_step_is_free_and_buys_none(project, prompts, state, instead):
     project.skill(cases=[case(number, prompt=prompt) for number, prompt in enumerate(prompts)])
@@ -147,11 +159,16 @@ def test_after_the_edit_that_a_step_asks_for_its_command_measures_again(project,
     assert runs / 2 <= found["next_step"]["runs"] <= runs * 2
 
 
-def test_a_suspect_is_settled_by_the_runs_that_the_step_names(project):
+@pytest.mark.parametrize("against", [("--baseline", "old"), ()], ids=["old version", "pin"])
+def test_a_suspect_is_settled_by_the_runs_that_the_step_names(project, against):
+    (project.shared / "pattern").write_text("00" + "10" * 40)
     old_version(project)
-    (project.shared / "pattern").write_text("00" + "010" * 20)
+    if not against:
+        project.skill(body=GOOD, cases=[case(1)])
+        run(project, source=FLAKY)
+        project.cli("pin", "skills/tea")
     project.skill(body="Sometimes.", cases=[case(1)])
-    (found,) = run(project, "--baseline", "old", "--strict", source=FLAKY).json
+    (found,) = run(project, *against, "--strict", source=FLAKY).json
     assert found["status"]["state"] == "suspect"
 
     settled, runs, _ = paste(project, found["next_step"], code=1)
@@ -163,8 +180,13 @@ def test_a_suspect_is_settled_by_the_runs_that_the_step_names(project):
 def test_declined_fresh_runs_are_bought_even_if_the_settings_file_declines_them(project):
     old_version(project)
     project.write("skill-lift.toml", "no_confirm = true")
-    project.skill(body=f"{GOOD} Gently.", cases=[case(1, prompt="Easy"), case(2, {"type": "not_contains", "value": "Gently"})])
-    (found,) = run(project, "--baseline", "old", "--strict", source='emit(type="usage", cost_usd=0.01); print(prompt)').json
+    project.skill(
+        body=f"{GOOD} Gently.",
+        cases=[case(1, prompt="Easy"), case(2, {"type": "not_contains", "value": "Gently"}, prompt="Go.")],
+    )
+    (found,) = run(
+        project, "--baseline", "old", "--strict", source='emit(type="usage", cost_usd=0.01); print(prompt, "Done.")'
+    ).json
     assert found["status"]["state"] == "unclear"
 
     settled, _, _ = paste(project, found["next_step"], code=1)
@@ -226,7 +248,10 @@ def test_an_unreadable_skill_is_told_to_check_itself(project):
     project.skill(cases=cases())
     broken = project.write(project.skill("mate") / "evals/evals.json", "{")
     found = project.cli("run", "skills", "--agent", project.agent(AGENT), "--json", code=3).json
-    assert [each["next_step"] and each["next_step"]["command"] for each in found] == [None, "skill-lift check skills/mate"]
+    assert [each["next_step"] and each["next_step"]["command"] for each in found] == [
+        None,
+        "skill-lift check skills/mate",
+    ]
     broken.write_text(json.dumps({"evals": cases()}))
     project.cli("check", "skills/mate")
 

@@ -76,7 +76,12 @@ def drawn_manifest(draw):
             {"baseline_arm": "without_skill", "sampling": "rounds"},
             {"baseline_arm": "old_skill", "sampling": draw.choice(["rounds", "lazy", "fixed"])},
             {"baseline_arm": None, "sampling": "lazy"},
-            {"baseline_arm": None, "sampling": "lazy", "pin": pin, "old_version": draw.choice([None, Version(hash="old")])},
+            {
+                "baseline_arm": None,
+                "sampling": "lazy",
+                "pin": pin,
+                "old_version": draw.choice([None, Version(hash="old")]),
+            },
         ]
     )
     options = {
@@ -86,7 +91,9 @@ def drawn_manifest(draw):
         "thresholds": Thresholds(min_pass_rate=draw.choice([None, 0.5])),
     }
     suite = [("1", "", {"should_trigger": draw.choice([None, None, True])}) for _ in range(size)]
-    return stored.results(*suite, queries=[(True, []), (False, [])], runs=3).manifest.model_copy(update=against | options)
+    return stored.results(*suite, queries=[(True, []), (False, [])], runs=3).manifest.model_copy(
+        update=against | options
+    )
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -18,7 +18,7 @@ from skill_evals.analysis.sampling.wants import Place, first
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.status.state import break_against_older
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Results, StoredRun
-from skill_evals.settings import Settings
+from skill_evals.settings import DEFAULT_MAX_RUNS, Settings
 
 GREEN = ("helps", "improved", "held")
 Action = Literal["resume", "repeat", "run", "grade"]
@@ -120,8 +120,10 @@ class _Adviser:
         change = self._benchmark.regression
         if change and change.untestable:
             return self.mend(_FETCH_THE_PIN)
-        if change and change.has_open_suspects:
-            return self._confirm()
+        if self._confirm().quote.runs:  # It was run under a gate that asked less of it.
+            return self._confirm("Make the runs that --strict needs")
+        if change and change.lazy and change.lazy.suite == "too_few_runs":
+            return self._test_the_suite()
         if "max_cost" in unmade:
             return self.mend("Give the model a price in skill-lift.toml")
         if unmade & set(ACCURACIES):
@@ -217,7 +219,7 @@ class _Adviser:
         message = f"Test the cases that got no fresh runs by themselves: {quote.phrase()}."
         return Advice("more_runs", message, quote, "repeat", {"case": keys, "reuse": None})
 
-    def _confirm(self) -> Advice:
+    def _confirm(self, lead: str = "Test what looked broken on fresh runs") -> Advice:
         """Buy the fresh runs that `--no-confirm` declined, or that a pin gets only under `--strict`."""
         options: dict[str, object] = {}
         if self._manifest.no_confirm:
@@ -225,8 +227,17 @@ class _Adviser:
         if self._manifest.pin or self._benchmark.gate.strict:
             options["strict"] = True
         quote = self._likely(self._manifest.model_copy(update=options), self._finished)
-        message = f"Test what looked broken on fresh runs: {quote.phrase('more run')}."
+        message = f"{lead}: {quote.phrase('more run')}."
         return Advice("more_runs", message, quote, "resume", options)
+
+    def _test_the_suite(self) -> Advice:
+        """The suite looks lower, on too few runs to test that."""
+        if self._manifest.max_runs >= DEFAULT_MAX_RUNS:
+            return _no_more_runs("pin an iteration with more runs" if self._manifest.pin else "add cases")
+        options = {"max_runs": DEFAULT_MAX_RUNS}
+        quote = self._likely(self._manifest.model_copy(update=options), self._reusable)
+        message = f"Allow enough runs to test the fall: {quote.phrase('more run')}."
+        return Advice("more_runs", message, quote, "repeat", {**options, "reuse": True})
 
     def _measure_lift(self) -> Advice:
         manifest = self._manifest

@@ -13,7 +13,6 @@ from skill_evals.suites.model import Case
 from skill_evals.wording import count, dollars
 
 
-
 @dataclass(frozen=True)
 class Quote:
     """Some runs and their price. Each part is None if it is not known."""

@@ -111,6 +111,11 @@ class Vote:
         return [name for name, count in self.counts.items() if count.mostly_failed and name not in self.undecided]
 
 
+def vote_limit(max_runs: int) -> int:
+    """A vote ends at the first odd number of runs from this one. So it is also the most fresh runs that one takes."""
+    return max(_LEAST_LIMIT, max_runs - 1)
+
+
 def vote(case: CaseRuns, names: Collection[str], policy: Policy) -> Vote:
     """Read the case's own runs, then its fresh runs in order until these assertions are decided.
 
@@ -119,7 +124,7 @@ def vote(case: CaseRuns, names: Collection[str], policy: Policy) -> Vote:
     runs = list(case.new.runs)
     if not policy.is_adaptive:
         return Vote(_counts(runs, names))
-    limit = max(_LEAST_LIMIT, policy.max_runs - 1)
+    limit = vote_limit(policy.max_runs)
     fresh = {run.record.number: run for run in case.fresh_new.runs}
     read = 0
     while True:

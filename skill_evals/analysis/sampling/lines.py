@@ -21,7 +21,7 @@ def lines(results: Results, cases: Sequence[CaseRuns], least: int) -> Schedule:
     manifest = results.manifest
     policy = Policy.of(manifest)
     wants = [Want(key, WITH_SKILL, first(CRITICAL_RUNS)) for key in sorted({key for key, _ in policy.critical})]
-    if _buys_absolute_check(manifest):
+    if buys_absolute_check(manifest):
         numbers = first(min(absolute.LEAD, manifest.max_runs))
         wants += [Want(key, WITH_SKILL, numbers) for key in rule.absolute_scope(results, cases).assertions]
 
@@ -36,7 +36,7 @@ def lines(results: Results, cases: Sequence[CaseRuns], least: int) -> Schedule:
 def repeats(results: Results, cases: Sequence[CaseRuns]) -> list[Want]:
     """Fresh runs of each case whose absolute check is close. Ask once all the other runs of the cases are made."""
     manifest = results.manifest
-    if not _buys_absolute_check(manifest):
+    if not buys_absolute_check(manifest):
         return []
     wants = []
     for case, vote in rule.absolute_scope(results, cases).votes(cases, Policy.of(manifest)):
@@ -45,7 +45,7 @@ def repeats(results: Results, cases: Sequence[CaseRuns]) -> list[Want]:
     return wants
 
 
-def _buys_absolute_check(manifest: Manifest) -> bool:
+def buys_absolute_check(manifest: Manifest) -> bool:
     """It decides only `--strict`. But a run with nothing to compare with has no other question to ask."""
     if manifest.sampling == "fixed":
         return False

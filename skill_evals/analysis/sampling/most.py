@@ -98,7 +98,7 @@ def _fresh_runs_of_cases(manifest: Manifest) -> int:
     """Those against an older version, and those that settle a close absolute check or a tie in a case's triggers."""
     runs = most_confirmation_runs(manifest)
     if _may_check_absolutely(manifest):
-        return runs + len(manifest.cases) * absolute.most_runs(manifest.max_runs)
+        return runs + len(manifest.cases) * absolute.vote_limit(manifest.max_runs)
     if manifest.sampling == "fixed":
         return runs
     return runs + sum(case.should_trigger is not None for case in manifest.cases)

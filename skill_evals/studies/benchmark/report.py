@@ -58,7 +58,7 @@ class BenchmarkReports:
         else:
             benchmark = analyse(results, together=together)
         benchmark = benchmark.with_calibration(calibration).model_copy(update={"path": str(iteration.path)})
-        benchmark = with_next_step(benchmark, results, iteration)
+        benchmark = with_next_step(benchmark, results, iteration, thresholds if strict else None)
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
         feedback.start(iteration)
