@@ -98,7 +98,7 @@ def test_more_runs_settle_an_unclear_lift_at_the_price_that_was_named(project, t
     project.skill(cases=cases(), queries={"Which tea?": True})
     step = step_of(run(project, *too_few, "--workspace", "my results"))
 
-    assert step["message"] == f"About {step['runs']} more runs (${step['cost_usd']:.4f}) would probably settle it."
+    assert step["message"] == f"About {step['runs']} more runs (${step['cost_usd']:.2f}) would probably settle it."
     keeps_its_word(project, step, "helps")
     assert (project.root / "my results/tea/iteration-2").is_dir()
 

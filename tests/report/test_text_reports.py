@@ -51,7 +51,7 @@ def test_the_verdict_comes_first(stored, headline):
 
 
 def test_a_suite_that_is_too_small_is_told_so():
-    assert "too small to ever reach significance: use --runs 2" in markdown.render(analyse(results(*[("1", "0")] * 3)))
+    assert "a verdict takes at least 2 runs in each arm" in markdown.render(analyse(results(*[("1", "0")] * 3)))
 
 
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join))
