@@ -159,9 +159,9 @@ def _confirmations(change: Regression, old: str) -> Table:
     for item in change.confirmations:
         for counts in item.counts:
             result = "suspect" if counts in item.in_doubt else _OUTCOMES[item.outcome]
-            fresh = f"{len(item.new_scores):,}"
+            fresh = count(len(item.new_scores), "fresh run")
             rows.append([item.case, counts.assertion, _of(counts.old), _of(counts.new), fresh, result])
-    return Table(["Case", "Assertion", f"{old} passed", "New passed", "Fresh runs", "Result"], rows)
+    return Table(["Case", "Assertion", f"{old} passed", "New passed", "Tested on", "Result"], rows)
 
 
 def _arm(arm: CaseArm | None) -> str:

@@ -23,8 +23,10 @@ def not_run(benchmark: Benchmark) -> str | None:
         return None
     if is_lazy(benchmark):
         return " ".join(_left_out_by_the_gate(benchmark)) or None
-    runs = count(benchmark.metadata.runs_per_configuration or 0, "run")
-    return f"It stopped at {runs} of each case in each arm, {_ENDINGS[sampling.ended]}."
+    rounds = [len(case.baseline.scores) for case in benchmark.cases if case.baseline and not case.excluded]
+    if not (rounds and benchmark.complete):
+        return None
+    return f"It stopped at {count(min(rounds), 'run')} of each case in each arm, {_ENDINGS[sampling.ended]}."
 
 
 def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:

@@ -107,7 +107,8 @@ def pinned(benchmark: Benchmark) -> str | None:
     if change.change is None:
         return "No case could be compared with the pin."
     rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
-    doubt = ", though these runs alone cannot show that to be more than chance" if change.change < 0 else ""
+    is_in_doubt = change.change < 0 and not change.confirmed
+    doubt = ", though these runs alone cannot show that to be more than chance" if is_in_doubt else ""
     return f"Against the pin, the pass rate went {rates}{doubt}."
 
 

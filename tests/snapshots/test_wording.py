@@ -10,7 +10,7 @@ from tests.support.project import case
 CHANGING = {
     r"\d{4}-\d\d-\d\d[ T][\d:]+\+00:00": "DATE",
     r"\b(?=\w*\d)[0-9a-f]{7,}\b": "HASH",
-    r"cmd:\S+ -S \S+": "cmd:AGENT",
+    r"cmd:\S+ -S [^\s']+": "cmd:AGENT",
 }
 
 
