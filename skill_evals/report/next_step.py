@@ -104,11 +104,11 @@ def _runner(manifest: Manifest) -> dict[str, object]:
 
 
 def _is_latest(manifest: Manifest, iteration: Iteration) -> bool:
-    """Whether this is the iteration that `--resume` would take up."""
+    """Whether its command was the last of its kind, whose iteration and flags `--resume` would take up."""
     prefix = iteration.name.rpartition("-")[0]
     for other, theirs in SkillFolder.of(iteration).readable_iterations(prefix):
-        if (theirs.kind, theirs.runner) == (manifest.kind, manifest.runner):
-            return other.name == iteration.name
+        if theirs.kind == manifest.kind:
+            return other.name in (iteration.name, *manifest.matrix)
     return True
 
 

@@ -136,9 +136,13 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
     if change is None or not (change.cases or change.lazy):
         return
     old = "Pin" if change.against == "pin" else "Old"
-    if change.broken or change.fixed:
+    broken = change.broken
+    if change.lazy:  # The table of fresh runs has the same counts, with what the test made of them.
+        tested = {(counts.case, counts.assertion) for item in change.confirmations for counts in item.counts}
+        broken = tuple(flip for flip in broken if (flip.case, flip.assertion) not in tested)
+    if broken or change.fixed:
         yield "Assertions whose usual result changed. One of these alone may be noise."
-        yield flips(change.broken, change.fixed, old, "New")
+        yield flips(broken, change.fixed, old, "New")
     elif not change.lazy:  # The lazy gate has too few runs for a usual result.
         other = "pin" if change.against == "pin" else "old version"
         yield f"No assertion's usual result differs from the {other}'s."

@@ -123,7 +123,7 @@ def unchecked(benchmark: Benchmark) -> str | None:
     if change.against == "pin" and not benchmark.gate.strict and not change.confirmations:
         return f"Looked broken against the pin, which --strict would test with fresh runs: {names}."
     if change.confirmations or change.fresh:
-        return f"Also looked broken, but only the worst get fresh runs (--case tests one): {names}."
+        return f"Also looked broken, but only the worst get fresh runs: {names}."
     return f"Looked broken, but the pin has too few runs to confirm it, and its version could not be run: {names}."
 
 

@@ -168,7 +168,7 @@ def test_a_suspect_is_settled_by_the_runs_that_the_step_names(project, against):
         run(project, source=FLAKY)
         project.cli("pin", "skills/tea")
     project.skill(body="Sometimes.", cases=[case(1)])
-    (found,) = run(project, *against, "--strict", source=FLAKY).json
+    (found,) = run(project, *against, "--strict", "--jobs", 1, source=FLAKY).json
     assert found["status"]["state"] == "suspect"
 
     settled, runs, _ = paste(project, found["next_step"], code=1)
@@ -192,6 +192,27 @@ def test_declined_fresh_runs_are_bought_even_if_the_settings_file_declines_them(
     settled, _, _ = paste(project, found["next_step"], code=1)
 
     assert (settled["status"]["state"], settled["metadata"]["iteration"]) == ("broken", "iteration-1")
+
+
+def test_a_gate_that_was_asked_for_later_gets_the_runs_that_it_needs(project):
+    project.skill(cases=cases())
+    run(project)
+    project.cli("pin", "skills/tea")
+    project.skill(body=BAD, cases=cases())
+    run(project, "--no-baseline")
+    later = project.cli("report", "skills/tea", "--strict", "--json", code=3)
+
+    found, _, _ = paste(project, step_of(later), code=1)
+
+    assert (found["status"]["state"], found["metadata"]["iteration"]) == ("broken", "iteration-2")
+
+
+def test_a_new_skill_among_others_goes_on_without_the_baseline_that_it_lacks(project):
+    project.skill("mate", cases=cases())
+    project.commit()
+    project.skill(cases=cases())
+    result = project.cli("run", "skills", "--agent", project.agent(AGENT), "--baseline", "main", "--runs", 1, "--json")
+    keeps_its_word(project, result.json[1]["next_step"], "helps")
 
 
 def test_a_run_with_no_baseline_is_told_to_measure_the_lift(project):
