@@ -1,6 +1,7 @@
 """What the review server refuses, and the runs that it starts."""
 
 import json
+import re
 import time
 
 import psutil
@@ -112,3 +113,15 @@ def test_shows_a_workspace_of_skill_creators_and_leaves_its_files_alone(project)
 
 def test_says_so_when_there_is_nothing_to_show(project):
     assert "no skill here" in project.cli("view", "--no-open", code=2).stderr
+
+
+def test_the_run_page_takes_auto_and_gives_the_likely_cost_and_the_most(project):
+    project.skill(cases=[case(1), case(2)])
+    order = ORDER | {"cases": ["1", "2"], "baseline": "none"}
+    with viewing(project, "skills", "--agent", project.agent()) as view:
+        assert re.search(r'name="runs"[^>]* value="auto"', view.ask("skills/tea/run")[1])
+        auto, fixed, wrong = (view.ask("skills/tea/estimate", order | {"runs": runs}) for runs in ("auto", "2", "many"))
+    assert re.search(r"likely about \$[\d.]+ and .*, and at most \$9.60", auto[1])
+    assert "8 case runs" in fixed[1]
+    assert "likely" not in fixed[1]
+    assert (wrong[0], "give auto or a number" in wrong[1]) == (400, True)
