@@ -1,6 +1,6 @@
 """How often the gate cries wolf, how often it catches a break, and how many runs it buys.
 
-    python benchmarks/gate_simulation.py [--trials N] [--seed N] [--only TABLE] [--runs N] [--real-results FILE]
+    python benchmarks/gate_simulation.py [--trials N] [--seed N] [--only TABLE] [--runs N] [--published FILE]
 
 No agent runs. The product's own schedule says which runs to make, their grades are drawn at random, and its own pin and
 gate judge them. An alarm is a gate that fails, or that says that it cannot tell. Runs are those of cases, as a share of
@@ -10,7 +10,7 @@ In a noisy suite, a run's chance of passing an assertion is drawn from a beta di
 the assertions of one run are correlated, as real ones are. Queries are runs of their own, so their trials are made
 apart and joined to those of the cases.
 
-`--real-results` takes a table of published results, with tabs between its columns and a row for each case. It needs the
+`--published` takes a table of published results, with tabs between its columns and a row for each case. It needs the
 columns `repo`, `with_passed` and `with_total`. A run repeats its case's row, with each assertion flipped by chance.
 """
 
@@ -46,6 +46,8 @@ LOW, HIGH = (0.2, 0.6), (0.6, 0.95)
 """Ranges from which the cases' true pass rates are drawn."""
 QUERIES = (0.5, 0.95)
 """The range from which each query's chance of going right is drawn."""
+LAZY = {"sampling": "lazy", "query_plan": "screened"}
+"""A pin of such an iteration has one run of each case."""
 
 Range = tuple[float, float]
 Change = Callable[[list[float]], tuple[list[float], list[float]]]
@@ -171,12 +173,11 @@ class Simulation:
     def planned(self, suite: Manifest, against: Against, old: Draw) -> Manifest:
         """The plan of `run --strict`, after an edit of the description. A pin is made anew from the old version."""
         plan: dict[str, object] = {"strict": True, "confirmation": "sequential", "frontmatter_changed": True}
-        plan |= {"runs": self.runs} if self.runs else {"sampling": "lazy"}
+        plan |= {"runs": self.runs} if self.runs else LAZY
         if against.can_run:
             plan["old_version"] = suite.version
         if against.pinned_runs:
-            # One run of each case is what a lazy iteration leaves, and that still repeats its queries.
-            then = {"sampling": "lazy"} if against.pinned_runs == 1 else {"runs": against.pinned_runs}
+            then = LAZY if against.pinned_runs == 1 else {"runs": against.pinned_runs}
             plan["pin"] = make_pin(simulate(suite.model_copy(update=then), old))
         else:
             plan["baseline_arm"] = OLD_SKILL
@@ -193,7 +194,7 @@ class Simulation:
     ) -> list[Trial]:
         suite = manifest_of((assertions,) * cases)
         trials = []
-        for rng in self._seeded(against, cases, assertions, rates, change.__name__):
+        for rng in self.seeded(against, cases, assertions, rates, change.__name__):
             old, new = change([rng.uniform(*rates) for _ in range(cases)])
             trials.append(self.gated(suite, against, noisy(rng, old, assertions), noisy(rng, new, assertions)))
         return trials
@@ -201,29 +202,30 @@ class Simulation:
     def with_nothing_changed(self, against: Against, cases: int, assertions: int) -> list[Trial]:
         """On noisy cases, with as many queries of each kind as there are cases."""
         by_cases = self.on_noisy_cases(against, cases, assertions, LOW, no_change)
-        by_queries = on_queries(self, bool(against.pinned_runs), cases, no_change)
+        by_queries = on_queries(self, replace(against, label="", can_run=True), cases, no_change)
         return [replace(one, failed=one.failed or other.alarm) for one, other in zip(by_cases, by_queries, strict=True)]
 
-    def on_real_suites(self, against: Against, suites: Sequence[list[Row]], flips: float, edit: Edit) -> list[Trial]:
+    def on_published_suites(
+        self, against: Against, suites: Sequence[list[Row]], flips: float, edit: Edit
+    ) -> list[Trial]:
         """The suites take turns."""
         trials = []
-        for number, rng in enumerate(self._seeded(against, flips, edit.__name__)):
+        for number, rng in enumerate(self.seeded(against, flips, edit.__name__)):
             rows = suites[number % len(suites)]
             suite = manifest_of(tuple(map(len, rows)))
             trials.append(self.gated(suite, against, flipping(rng, rows, flips), flipping(rng, edit(rng, rows), flips)))
         return trials
 
-    def _seeded(self, *scenario: object) -> Iterator[random.Random]:
+    def seeded(self, *scenario: object) -> Iterator[random.Random]:
         """Seeded by scenario, so that a figure does not depend on which others were computed."""
         return (random.Random(repr((self.seed, scenario, trial))) for trial in range(self.trials))
 
 
 @cache
-def on_queries(simulation: Simulation, is_pinned: bool, of_each_kind: int, change: Change) -> list[Trial]:
+def on_queries(simulation: Simulation, against: Against, of_each_kind: int, change: Change) -> list[Trial]:
     suite = manifest_of((1,), 2 * of_each_kind)
-    against = RUNNABLE_PIN if is_pinned else OLD_VERSION
     trials = []
-    for rng in simulation._seeded(is_pinned, of_each_kind, change.__name__):
+    for rng in simulation.seeded(against.pinned_runs, of_each_kind, change.__name__):
         old, new = change([rng.uniform(*QUERIES) for _ in suite.queries])
         trials.append(simulation.gated(suite, against, loading(rng, old), loading(rng, new)))
     return trials
@@ -262,12 +264,12 @@ def _show(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) 
     print(f"{title}\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}\n", flush=True)
 
 
-def real(simulation: Simulation, suites: Sequence[list[Row]]) -> None:
+def published(simulation: Simulation, suites: Sequence[list[Row]]) -> None:
     edits = {"Harmless edit": harmless, "One case is lost": loses_a_case, "One assertion is lost": loses_an_assertion}
     rows = []
     for against in AGAINST:
         for flips in (0.03, 0.1):
-            cells = [_cell(simulation.on_real_suites(against, suites, flips, edit)) for edit in edits.values()]
+            cells = [_cell(simulation.on_published_suites(against, suites, flips, edit)) for edit in edits.values()]
             rows.append([against.label, f"{flips:.0%}", *cells])
     _show("Published suites: alarms, suspect (runs)", ["Against", "Flips", *edits], rows)
 
@@ -298,9 +300,9 @@ def catches(simulation: Simulation) -> None:
 def queries(simulation: Simulation) -> None:
     rows = []
     for truth, change in (("Nothing changed", no_change), ("Half that should trigger are lost", half_are_lost)):
-        for label, is_pinned in (("Old version", False), ("Pin", True)):
-            cells = [f"{share(on_queries(simulation, is_pinned, size, change), 'alarm'):.1%}" for size in SIZES]
-            rows.append([label, truth, *cells])
+        for against in (OLD_VERSION, RUNNABLE_PIN):
+            cells = [f"{share(on_queries(simulation, against, size, change), 'alarm'):.1%}" for size in SIZES]
+            rows.append([against.label, truth, *cells])
     _show("Alarms from queries alone, by the number of each kind", ["Against", "Truth", *map(str, SIZES)], rows)
 
 
@@ -309,16 +311,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=["real", *tables])
+    parser.add_argument("--only", choices=["published", *tables])
     parser.add_argument("--runs", type=int, help="simulate --runs N, and not --runs auto")
-    parser.add_argument("--real-results", type=Path, metavar="FILE")
+    parser.add_argument("--published", type=Path, metavar="FILE")
     options = parser.parse_args()
-    if options.only == "real" and not options.real_results:
-        parser.error("--only real needs --real-results")
+    if options.only == "published" and not options.published:
+        parser.error("--only published needs --published")
 
     simulation = Simulation(options.trials, options.seed, options.runs)
-    if options.real_results and options.only in (None, "real"):
-        real(simulation, read_suites(options.real_results))
+    if options.published and options.only in (None, "published"):
+        published(simulation, read_suites(options.published))
     for name, table in tables.items():
         if options.only in (None, name):
             table(simulation)

@@ -8,9 +8,10 @@ Where both versions can be run, pairs of runs are bet on, and a suspect is let g
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, islice, takewhile
+from functools import cached_property
+from itertools import count, takewhile
 from statistics import fmean
 from typing import Literal
 
@@ -56,15 +57,22 @@ class Suspect:
     def fixed_runs(self) -> int:
         return _FIXED_RUNS.get(len(self.assertions), _USUAL_FIXED_RUNS)
 
-    def in_order(self, arm: ArmRuns) -> Iterator[Marks]:
-        """Up to the first run that was never made. One that errored or went ungraded has no marks."""
-        runs = {run.record.number: run for run in arm.runs}
-        for number in takewhile(runs.__contains__, count(self.first_number)):
-            yield graded_marks(runs[number])
+    @cached_property
+    def new_in_order(self) -> list[Marks]:
+        return self._in_order(self.fresh_new)
+
+    @cached_property
+    def old_in_order(self) -> list[Marks]:
+        return self._in_order(self.fresh_old)
 
     def fresh_marks(self, runs: int) -> tuple[list[Marks], list[Marks]]:
         """The first fresh runs of the new version, and those of the old one."""
-        return list(islice(self.in_order(self.fresh_new), runs)), list(islice(self.in_order(self.fresh_old), runs))
+        return self.new_in_order[:runs], self.old_in_order[:runs]
+
+    def _in_order(self, arm: ArmRuns) -> list[Marks]:
+        """Up to the first run that was never made. One that errored or went ungraded has no marks."""
+        runs = {run.record.number: run for run in arm.runs}
+        return [graded_marks(runs[number]) for number in takewhile(runs.__contains__, count(self.first_number))]
 
 
 @dataclass(frozen=True)
@@ -129,7 +137,7 @@ def against_fresh_runs(suspect: Suspect, suspects: int, *, is_patient: bool = Fa
         fresh_old = scores.rates(old[len(suspect.old) :], suspect.fallen)
         return Decision(outcome, runs, fresh_new, fresh_old, p_value=stats.tidy(min(1.0, suspects / wealth)))
 
-    for now, was in zip(suspect.in_order(suspect.fresh_new), suspect.in_order(suspect.fresh_old), strict=False):
+    for now, was in zip(suspect.new_in_order, suspect.old_in_order, strict=False):
         read += 1
         graded = [text for text in suspect.fallen if text in now and text in was]
         if not graded:

@@ -49,6 +49,8 @@ class Screening:
     @property
     def lost(self) -> list[str]:
         """Those of `failing` that pass in most of the older version's runs, or in one that it has just made."""
+        if not self.failing:
+            return []
         old = scores.tally(self.old)
         probed = scores.tally(self.probed)
         graded = [name for name in self.failing if name in old]

@@ -55,7 +55,7 @@ def _at_looks(
 
     if out_of_reach():
         return None
-    for marks in suspect.in_order(suspect.fresh_new):
+    for marks in suspect.new_in_order:
         read += 1
         new += scores.rates([marks], assertions)
         ahead = _rest_of_batch(read, most - len(new))
@@ -77,7 +77,7 @@ def until_it_passes(suspect: Suspect, pinned_failures: int) -> Decision:
     failing = set(suspect.fallen)
     new: list[float] = []
     read = 0
-    for marks in suspect.in_order(suspect.fresh_new):
+    for marks in suspect.new_in_order:
         read += 1
         new += scores.rates([marks], suspect.fallen)
         failing -= {name for name, passed in marks.items() if passed}

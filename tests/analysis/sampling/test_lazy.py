@@ -219,8 +219,10 @@ def test_wants_only_grow_and_the_order_of_finishing_changes_nothing(seed):
 def test_a_short_simulation_meets_the_targets(against):
     simulation = gates.Simulation(trials=40)
     suites = [[(True,) * 6] * 3, [(True,) * 5] * 7 + [(True, True, False)]]
-    harmless = simulation.on_real_suites(against, suites, 0.03, gates.harmless)
+    harmless = simulation.on_published_suites(against, suites, 0.03, gates.harmless)
     assert gates.share(harmless, "alarm") <= 0.05
     assert gates.cost(harmless) <= 0.33
-    assert gates.share(simulation.on_real_suites(against, suites, 0.03, gates.loses_an_assertion), "failed") >= 0.85
+    assert (
+        gates.share(simulation.on_published_suites(against, suites, 0.03, gates.loses_an_assertion), "failed") >= 0.85
+    )
     assert gates.share(simulation.on_noisy_cases(against, 8, 5, gates.HIGH, gates.last_case_breaks), "failed") >= 0.9
