@@ -18,6 +18,7 @@ import argparse
 import csv
 import math
 import random
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,17 +28,15 @@ from statistics import fmean
 
 from tabulate import tabulate
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.simulated import Draw, manifest_of, simulate
 from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.sampling.wants import Place
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
-
-try:
-    from benchmarks.simulated import Draw, manifest_of, simulate
-except ModuleNotFoundError:  # It was started as a script.
-    from simulated import Draw, manifest_of, simulate
 
 RUNS = 3
 CONCENTRATION = 3

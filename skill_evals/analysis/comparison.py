@@ -8,7 +8,7 @@ from skill_evals.analysis import gaps, scores, stats
 from skill_evals.analysis.benchmark import Benchmark, Metadata, analyse
 from skill_evals.analysis.conditions import Conditions, differing, differing_options
 from skill_evals.analysis.findings import about_set_up
-from skill_evals.analysis.gate.regression import Flip
+from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.pairing import Pairing
 from skill_evals.analysis.scores import CaseRuns

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.gate.regression import CasePair
+from skill_evals.analysis.gate.case_pairs import CasePair
 from skill_evals.analysis.looks import ArmPair
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.verdict import Verdict, decide

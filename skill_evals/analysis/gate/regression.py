@@ -25,8 +25,6 @@ from skill_evals.analysis.verdict import suite_change
 from skill_evals.records import Version
 from skill_evals_runner.data import Data
 
-__all__ = ["CasePair", "Confirmation", "Flip", "Regression", "fresh_runs_wanted", "regression"]
-
 
 class Confirmation(Data):
     """The test, on fresh runs, of one case that looked broken."""
@@ -257,12 +255,12 @@ def _beside_the_pin(cases: Sequence[CaseRuns], covered: Coverage | None) -> list
 
 
 def _lazy_gate(inquiry: Inquiry) -> LazyGate:
-    screenings = [each for each in inquiry.screenings if each.case.graded]
+    screenings = [each for each in inquiry.screenings if each.new or each.lacks_grades]
     shared = []
     for each in screenings:
         key = each.case.case.key
         shared += [SharedFailure(key=key, case=each.case.label, assertion=name) for name in each.failed_before]
-    has_gaps = any(each.unexplained or not each.new for each in screenings)
+    has_gaps = any(each.unexplained or each.lacks_grades for each in screenings)
     return LazyGate(
         finished=not (inquiry.is_waiting or has_gaps),
         cases=len(screenings),

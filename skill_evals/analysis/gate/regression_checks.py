@@ -52,7 +52,7 @@ def _untested_suite(found: Regression, lazy: LazyGate, old: str) -> GateCheck | 
     if found.confirmed:
         message = "The suite as a whole was not tested, since a case is confirmed broken."
         return GateCheck(name="suite", outcome="skipped", message=message)
-    if lazy.suite == "not_needed":
+    if lazy.suite == "not_needed" and lazy.cases:
         passed = f"{lazy.passed} of {wording.count(lazy.cases, 'case')} passed every assertion"
         return GateCheck(name="suite", outcome="passed", message=f"No sign of a wide fall against {old}: {passed}.")
     return None

@@ -69,6 +69,16 @@ class Screening:
         return [name for name in self.failing if name not in old]
 
     @property
+    def lacks_grades(self) -> bool:
+        """Whether its first run says nothing, though it should. What this agent cannot be graded on is no such gap."""
+        if self.new or not self.case.graded:
+            return False
+        gradings = [run.grading for run in self.case.new.usable if run.record.number == 1]
+        if not gradings or gradings[0] is None:
+            return True
+        return any(not item.unsupported for item in gradings[0].ungraded)
+
+    @property
     def keeps_failing(self) -> bool:
         """Whether most runs of the new version failed something, though maybe not the same thing."""
         return Count.of([all(marks.values()) for marks in self.new]).mostly_failed

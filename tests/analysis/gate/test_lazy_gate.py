@@ -84,6 +84,15 @@ def test_rounds_confirm_a_suspect_and_a_later_strict_report_fails_on_it(project,
     assert "names the heat" in project.cli("report", project.iteration(), "--strict", code=1).text
 
 
+def test_a_suspect_that_rounds_found_against_a_pin_is_not_measured_until_resume(project, run):
+    run("--runs", 3, "--no-baseline")
+    project.cli("pin", "skills/tea")
+    project.skill(body=BROKEN)
+    assert run()["regression"]["unchecked"] == ["heat"]
+    project.cli("report", project.iteration(2), "--strict", code=3)
+    assert "a break in “heat”" in run("--strict", "--resume", code=1)["status"]["reason"]
+
+
 @pytest.fixture
 def doubted(project, run):
     """Makes a fall that fresh runs neither confirm nor clear."""

@@ -60,7 +60,7 @@ def bought(stored):
         pytest.param(("10", "10 11"), (7, 7), "broken", id="the old version is unlucky once"),
         pytest.param(("10 10 11", "11"), (5, 4), "held", id="is unlucky twice"),
         pytest.param(("1s", "1S"), (6, 5), "broken", id="loses an assertion about the skill"),
-        pytest.param(("0", "1", {"should_trigger": False}), (6, 5), "broken", id="is outside the lift"),
+        pytest.param(("0", "1", {"should_trigger": False}), (7, 5), "broken", id="is outside the lift"),
         pytest.param(("E", "11"), (1, 0), "incomplete", id="errors"),
         pytest.param(("10", "E"), (2, 2), "incomplete", id="the old version errors"),
         pytest.param(("10", "1?"), (2, 2), "incomplete", id="the old version goes ungraded"),
@@ -74,6 +74,15 @@ def test_a_case_gets_the_runs_that_it_needs(second, runs, state):
     assert (bought(stored)[1], found.status.state) == (runs, state)
     assert bought(stored)[0] == (1, 0)
     assert (found.gate.failed, found.gate.complete) == (state == "broken", state != "incomplete")
+
+
+def test_a_case_that_this_agent_cannot_be_graded_on_is_no_gap():
+    stored = gated(GOOD, ("?", "?"), **OLD)
+    ungraded = stored.runs[1]
+    unsupported = tuple(item.model_copy(update={"unsupported": True}) for item in ungraded.grading.ungraded)
+    assert not analyse(stored).gate.complete
+    stored.runs[1] = replace(ungraded, grading=ungraded.grading.model_copy(update={"ungraded": unsupported}))
+    assert (analyse(stored).gate.complete, analyse(stored).status.state) == (True, "held")
 
 
 def test_held_gives_no_rate_of_the_old_version():
