@@ -14,7 +14,7 @@ from skill_evals.suites.finding.other_runners import other_tests, runner_of, tes
 from skill_evals.suites.finding.ownership import SuiteFinder, find_subjects
 from skill_evals.suites.fixtures import PathResolver
 from skill_evals.suites.ignore_rules import IgnoreRules
-from skill_evals.suites.model import Case, Counts, Query, Skill, Suite
+from skill_evals.suites.model import Case, EntryCounts, Query, Skill, Suite
 from skill_evals.suites.parsing.cases import CaseReader
 from skill_evals.suites.parsing.documents import read_bytes
 from skill_evals.suites.parsing.needs import read_depends_on, read_needs
@@ -147,7 +147,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
         query_files=tuple(raw.path for raw in files.query_sets),
         private=_private(skill, candidates, answers, cases, others),
         measured_plugin=None if cases else finder.measured_plugin(skill),
-        written=Counts(
+        written=EntryCounts(
             cases=len(main.cases) if main else 0,
             assertions=assertions,
             queries=sum(len(raw.queries) for raw in files.query_sets),

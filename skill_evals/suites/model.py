@@ -132,7 +132,7 @@ class Query(Data):
     draft: bool = False
 
 
-class Counts(Data):
+class EntryCounts(Data):
     """Entries as written, including any that could not be read."""
 
     cases: int = 0
@@ -163,7 +163,7 @@ class Suite(Data):
     measured_plugin: Path | None = Field(default=None, exclude=True)
     """For a skill with no cases: the plugin around it, if that has a suite of its own."""
     problems: tuple[Problem, ...] = ()
-    written: Counts = Counts()
+    written: EntryCounts = EntryCounts()
 
     @property
     def errors(self) -> list[Problem]:

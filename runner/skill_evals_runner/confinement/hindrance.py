@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS, lies_in
-from skill_evals_runner.confinement.lookups import Lookup, Trace, needed_part, spells_out
+from skill_evals_runner.confinement.lookups import Lookup, ScriptLookups, needed_part, spells_out
 from skill_evals_runner.confinement.sandbox import Sandbox
 from skill_evals_runner.data import first_few
 from skill_evals_runner.processes.environment import child_environment
@@ -97,7 +97,7 @@ def traced_hindrance(
 ) -> str | None:
     """What a failed script check was seen to look for that the sandbox kept from it."""
     why_withheld = _withholding(sandbox, variables, run)
-    sought = Trace(lookups, command, sandbox, run.words).sought(lambda path: bool(why_withheld(path)))
+    sought = ScriptLookups(lookups, command, sandbox, run.words).sought(lambda path: bool(why_withheld(path)))
     return next(map(why_withheld, sought), None)
 
 

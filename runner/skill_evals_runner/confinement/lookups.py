@@ -52,7 +52,7 @@ async def traced(sandbox: Sandbox, command: str, variables: Mapping[str, str], t
     return list(dict.fromkeys(lookups))
 
 
-class Trace:
+class ScriptLookups:
     """The lookups of one script check. `words` gives what the graded run wrote that the script may read."""
 
     def __init__(self, lookups: Sequence[Lookup], command: str, sandbox: Sandbox, words: Callable[[], str]) -> None:
