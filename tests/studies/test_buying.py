@@ -57,7 +57,7 @@ def records(project, number=1):
 
 
 def outcome(benchmark):
-    return benchmark["status"], benchmark["sampling"], benchmark["verdict"], benchmark["gate"]
+    return benchmark["status"], benchmark["sampling"], benchmark["verdict"], benchmark["gate"]["checks"]
 
 
 @each_kind_of_work
@@ -135,15 +135,18 @@ def test_an_adaptive_iteration_is_not_resumed_with_a_fixed_number(project):
     assert "--runs changed from auto to 3" in refused.stderr
 
 
-def test_one_lucky_run_does_not_end_a_confirmed_break(project):
+def test_a_confirmed_break_of_the_same_version_ends_after_three_passing_runs(project):
     command = edited(project, "a=1 b=1 c=" + "0" * 30 + "1" * 30, *GATE)
     project.cli(*command, code=1)
     (tally,) = project.shared.glob("c-0*")
     tally.write_text("." * 30)
 
-    project.cli(*command, code=None)
+    states = []
+    for _ in range(3):
+        project.cli(*command)
+        states.append(project.cli("status", "--json").json[0]["state"])
 
-    assert project.cli("status", "--json").json[0]["state"] != "held" or len(tally.read_text()) >= 33
+    assert states == ["broken", "broken", "held"]
 
 
 def test_a_break_ends_once_the_branch_has_it_too(project):

@@ -374,7 +374,9 @@ def test_a_rerun_of_one_case_does_not_quietly_shrink_a_pin(project):
     project.cli("run", "skills/tea", "--case", 1)
 
     project.cli("pin", "skills")
-    assert project.read("skills/tea/evals/pin.json")["cases"] == whole["cases"]
+    cases = project.read("skills/tea/evals/pin.json")["cases"]
+    assert len(cases.pop("1")["runs"]) >= len(whole["cases"].pop("1")["runs"])
+    assert cases == whole["cases"] != {}
 
     whole = project.read("skills/tea/evals/pin.json")
     project.skill(body=states.BAD)

@@ -6,7 +6,7 @@ It stays until what fell passes again on the same agent and model, or is pinned,
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from skill_evals.analysis.benchmark import Benchmark, analyse
 from skill_evals.analysis.cases import Count
@@ -38,6 +38,8 @@ class Fault:
     """By the keys and names of its origin, with how often each passed there."""
     dropped: frozenset[Item] = frozenset()
     """Those that a later suite no longer had. Only they themselves can come back, and nothing new stands for them."""
+    reruns: Mapping[Item, Count] = field(default_factory=dict)
+    """How each has done since on the same version, in runs that are still too few to tell."""
 
     @property
     def source(self) -> Measurement:
@@ -58,15 +60,22 @@ class Fault:
 
         items = {}
         dropped = set(self.dropped)
+        reruns = dict(self.reruns)
         for item, then in self.items.items():
             heirs = self._heirs(item, diff)
             if not heirs and _was_removed(item, diff):
                 dropped.add(item)
-            recovered = all(_has_recovered(then, counts.get(heir, _NEVER_RUN), is_same_version) for heir in heirs)
+            since = [counts.get(heir, _NEVER_RUN) for heir in heirs]
+            if is_same_version and len(since) == 1:  # `--runs auto` may give it one run a command, so they add up.
+                total = _sum(reruns.pop(item, _NEVER_RUN), since[0])
+                since = [total]
+                if total.graded < _ENOUGH_RUNS:
+                    reruns[item] = total
+            recovered = all(_has_recovered(then, now, is_same_version) for now in since)
             is_ended = bool(heirs) and (recovered or is_overruled) and self._is_same_case(item, diff, later)
             if not is_ended:
                 items[item] = then
-        return replace(self, items=items, dropped=frozenset(dropped))
+        return replace(self, items=items, dropped=frozenset(dropped), reruns=reruns)
 
     def still_asked(self) -> "Fault":
         """What is left of it among the things that today's suite asks."""
@@ -245,6 +254,10 @@ def _has_recovered(then: Count, now: Count, is_same_version: bool) -> bool:
     return now.all_passed or (now.mostly_passed and is_better)
 
 
+def _sum(first: Count, second: Count) -> Count:
+    return Count(passed=first.passed + second.passed, graded=first.graded + second.graded)
+
+
 def _passes_strictly(benchmark: Benchmark) -> bool:
     return benchmark.gate.strict and benchmark.complete and not benchmark.gate.failed
 
@@ -275,6 +288,8 @@ def _failed_by_old_version(measurement: Measurement) -> set[Item]:
     failed: set[Item] = set()
     for case in benchmark.cases:
         failed |= {(case.key, row.text) for row in case.assertions if row.baseline.mostly_failed}
+    if benchmark.regression and benchmark.regression.lazy:
+        failed |= {(failure.key, failure.assertion) for failure in benchmark.regression.lazy.shared_failures}
     # The same frontmatter gets the same queries wrong. So does another, if it was tested and no accuracy fell.
     outcomes = {check.outcome for check in benchmark.gate.checks if check.name in ACCURACIES}
     if not measurement.manifest.frontmatter_changed or outcomes == {"passed"}:
@@ -298,4 +313,7 @@ def _counts(benchmark: Benchmark) -> dict[Item, Count]:
     for case in benchmark.cases:
         for row in case.assertions:
             counts[case.key, row.text] = row.with_skill
+    if benchmark.regression and benchmark.regression.lazy:  # Most of its runs of a case that failed are fresh ones.
+        for confirmation in benchmark.regression.confirmations:
+            counts |= {(confirmation.key, each.assertion): each.new for each in confirmation.counts}
     return counts

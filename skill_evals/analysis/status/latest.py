@@ -9,11 +9,11 @@ from skill_evals.analysis.cases import case_row, run_summary
 from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import checks
 from skill_evals.analysis.gate.checks import Gate
-from skill_evals.analysis.gate.coverage import coverage
+from skill_evals.analysis.gate.coverage import Coverage, coverage
 from skill_evals.analysis.gate.critical import critical_checks
 from skill_evals.analysis.gate.policy import Critical
 from skill_evals.analysis.gate.reference import Reference
-from skill_evals.analysis.gate.regression import regression
+from skill_evals.analysis.gate.regression import Regression, regression
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.triggers import QueryRow, Triggers, query_rows
@@ -75,11 +75,43 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         gate=Gate.of(["thresholds"], required, policy),
         run_summary=run_summary(manifest.baseline_arm, cases, overall.lift),
         triggers=triggers,
-        regression=regression(cases, reference, policy, covered),
+        regression=_regression(cases, latest, main, covered),
         lost_cases=_still_lost(main, latest),
         cases=tuple(case_row(manifest, case) for case in cases),
     )
     return benchmark.with_status()
+
+
+def _regression(
+    cases: Sequence[CaseRuns], latest: Latest, main: Matched, covered: Coverage | None
+) -> Regression | None:
+    """Compare the cases with what `main` was held to.
+
+    The lazy gate would want further runs of a case that fails in an iteration of another kind. None is needed if that
+    iteration made the same comparison, or if the older version is known to fail the same assertions.
+    """
+    reference = Reference.of(main.measurement.manifest)
+    if not main.policy.is_lazy or reference.older is None:
+        return regression(cases, reference, main.policy, covered)
+    gated = main.measurement.benchmark.regression
+    shared = set()
+    for failure in gated.lazy.shared_failures if gated and gated.lazy else ():
+        if continued := main.diff.by_earlier_key.get(failure.key):
+            shared.add((continued.after.key, failure.assertion))
+
+    def is_explained(case: CaseRuns) -> bool:
+        source = latest[case.case.key]
+        failed = {(case.case.key, name) for marks in case.new.all_marks for name in marks if not marks[name]}
+        if source is main or not failed:
+            return False
+        was_compared = reference.is_old_version and _baseline(source) == _baseline(main) and not source.policy.is_lazy
+        return was_compared or failed <= shared
+
+    to_compare = [case for case in cases if not is_explained(case)]
+    found = regression(to_compare, reference, main.policy, covered)
+    if found is None or reference.pin:
+        return found
+    return found.model_copy(update={"new_rate": scores.pass_rate(cases)})
 
 
 def _critical(latest: Latest) -> Critical:
@@ -95,12 +127,12 @@ def _critical(latest: Latest) -> Critical:
 def _beside_baseline_of(main: Matched, key: str, source: Matched) -> CaseRuns:
     """A case's latest runs under today's key, with a baseline of the same kind as `main` has, if there is one."""
     runs = source.cases[key]
-    base = ArmRuns()
-    if _baseline(source) == _baseline(main):
-        base = runs.base
-    elif key in main.cases:
-        base = main.cases[key].base
-    return replace(runs, case=runs.case.model_copy(update={"key": key}), base=base)
+    runs = replace(runs, case=runs.case.model_copy(update={"key": key}))
+    if _baseline(source) == _baseline(main) and source.policy.is_lazy == main.policy.is_lazy:
+        return runs
+    base = main.cases[key].base if key in main.cases else ArmRuns()
+    # Another question ended these runs, so they are no rounds of this comparison and must not cut the others short.
+    return replace(runs, new=replace(runs.new, adaptive=False), base=base)
 
 
 def _baseline(source: Matched) -> str | None:
