@@ -222,6 +222,20 @@ def stopped(scratch: Scratch) -> None:
     scratch.cli("run skills/cider --budget 0.025", code=3)
 
 
+def adaptive(scratch: Scratch) -> None:
+    """rooibos: `--runs auto` in rounds, and then the lazy gate, which confirms a break and spares the queries."""
+    scratch.skill("skills/rooibos", "Steep it long, with honey.")
+    cases = [case(1, contains("Steep", critical=True)), case(2, contains("honey")), case(3, contains("long"))]
+    scratch.suite("skills/rooibos", *cases)
+    scratch.write("skills/rooibos/evals/triggers.json", [{"query": "Fix my bike", "should_trigger": False}])
+    scratch.commit("Add rooibos")
+    scratch.git("tag", "honey")
+    scratch.cli("run skills/rooibos --runs auto")
+    scratch.skill("skills/rooibos", "Steep it long.")
+    scratch.commit("Leave out the honey")
+    scratch.cli("run skills/rooibos --runs auto --baseline honey --strict", code=1)
+
+
 def freeze(scratch: Scratch, target: Path) -> None:
     """Copies the project without the pages, cache and locks that commands make again, and without git's own files."""
     left_out = shutil.ignore_patterns(".git", ".gitignore", "*.html", "history.sqlite*", ".lock", ".under-way")
@@ -242,7 +256,7 @@ def main(command: Path, target: Path) -> None:
             scratch.git("init", "--quiet", "--initial-branch", "main")
             scratch.write("agent.sh", AGENT)
             scratch.write("skill-lift.toml", CONFIG)
-            for make in (pinned, broken, studied, matrix, regraded, in_a_plugin, stopped):
+            for make in (pinned, broken, studied, matrix, regraded, in_a_plugin, stopped, adaptive):
                 make(scratch)
             for name in ("status", "history"):
                 scratch.write(f"printed/{name}.json", scratch.cli(f"{name} --json"))
