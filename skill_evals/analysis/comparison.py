@@ -138,7 +138,7 @@ def compare(a: Results, b: Results) -> Comparison:
     whole_a = analyse(a)
     whole_b = analyse(b)
     same_queries = pairing.diff.same_queries
-    flips = [flip for pair in pairing.marks for flip in pair.flips]
+    flips = pairing.flips
     runs_a, runs_b = _comparable_runs(pairing)
 
     warnings = differing(_conditions(whole_a.metadata), _conditions(whole_b.metadata))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skill_evals.analysis import scores, stats
-from skill_evals.analysis.gate.case_pairs import CasePair
+from skill_evals.analysis.gate.case_pairs import CasePair, Flip
 from skill_evals.analysis.looks import ArmPair
-from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals.analysis.verdict import Verdict, decide
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
@@ -60,6 +60,17 @@ class Pairing:
     def marks(self) -> list[CasePair]:
         return [CasePair(self.after[key], new.marks, old.marks) for key, (new, old) in self.scored.items()]
 
+    @property
+    def flips(self) -> list[Flip]:
+        """The assertions that passed in most runs of one iteration, and failed in most runs of the other."""
+        found = []
+        for key in self.scored:
+            case = self.diff.cases[key]
+            new = _voting_marks(self.after[key], {name: name for name in case.comparable})
+            old = _voting_marks(self.before[case.before.key], {was: now for now, was in case.comparable.items()})
+            found += CasePair(self.after[key], new, old).flips
+        return found
+
     @cached_property
     def verdict(self) -> Verdict:
         return decide(list(self.scored.values()))
@@ -71,6 +82,18 @@ class Pairing:
         before = stats.mean(stats.mean(old.scores) for _, old in measured)
         after = stats.mean(stats.mean(new.scores) for new, _ in measured)
         return before, after
+
+
+def _voting_marks(case: CaseRuns, names: Mapping[str, str]) -> list[Marks]:
+    """The with-skill marks that say whether an assertion usually passes, narrowed to `names`.
+
+    Under `--runs auto` a case may have one requested run. So the runs that followed a failure vote too, or a slip that
+    they cleared would be called a break.
+    """
+    marks = case.new.narrowed(names).marks
+    if case.new.adaptive:
+        return [*marks, *case.fresh_new.narrowed(names).marks]
+    return marks
 
 
 def _measured(results: Results, cases: Mapping[str, CaseRuns]) -> MeasuredSuite:

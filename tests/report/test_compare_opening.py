@@ -52,3 +52,25 @@ def test_opens_with_the_test_if_nothing_flipped(project):
     compared = project.cli("compare", project.iteration(), project.iteration()).stdout
 
     assert compared.split("\n\n")[1] == "From A to B the pass rate went from 33% to 33%, on 1 case."
+
+
+@pytest.mark.parametrize(("slips", "broken"), [(1, []), (99, ["Says oolong"])])
+def test_a_slip_that_the_gate_cleared_is_neither_broken_nor_mended(project, slips, broken):
+    agent = project.agent(f"""
+        tally = pathlib.Path({str(project.shared / "tally")!r})
+        if "Edited" in prompt:
+            with tally.open("a") as marks:
+                marks.write("x")
+        print("mint" if "Edited" in prompt and len(tally.read_text()) <= {slips} else "oolong")
+    """)
+    project.skill(cases=[case(1, {"type": "contains", "value": "oolong", "text": "Says oolong"})])
+    project.cli("run", "skills", "--agent", agent, "--no-baseline")
+    project.skill(body="Edited.")
+    project.cli("run", "skills", "--agent", agent, "--baseline", "previous", "--strict", code=1 if broken else 0)
+
+    [forward] = project.cli("compare", project.iteration(1), project.iteration(2), "--json").json
+    [backward] = project.cli("compare", project.iteration(2), project.iteration(1), "--json").json
+
+    assert forward["pass_rate"]["b"] == 0
+    assert [flip["assertion"] for flip in forward["broken"]] == broken
+    assert [flip["assertion"] for flip in backward["fixed"]] == broken
