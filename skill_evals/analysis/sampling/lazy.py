@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from skill_evals.analysis.gate.confirmation import MOST_PAIRS, most_suspects
-from skill_evals.analysis.gate.coverage import coverage
+from skill_evals.analysis.gate.coverage import Coverage, coverage
 from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
@@ -17,18 +17,31 @@ from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
 
 
 def lazy(results: Results, cases: Sequence[CaseRuns]) -> Schedule:
-    """The runs that the gate needs so far. Every case runs once, and that is all if there is no gate."""
+    """The runs that the gate needs so far. Every case runs once, and that is all with nothing to compare with."""
     manifest = results.manifest
     reference = Reference.of(manifest)
     policy = Policy.of(manifest)
     wants = [Want(case.case.key, WITH_SKILL, first(1)) for case in cases]
-    if reference.older is None or not policy.gates_against(reference) or not any(case.in_lift for case in cases):
+    if reference.older is None or not any(case.in_lift for case in cases):
         return Schedule(wants)
     covered = coverage(reference.pin, manifest, cases, triggers(results)) if reference.pin else None
+    if not policy.gates_against(reference):
+        return _beside_a_pin(cases, covered, min(FIRST_LOOK, policy.max_runs))
     found = inquire(
         cases, covered, can_run=reference.older.can_run, max_runs=policy.max_runs, confirms=not policy.no_confirm
     )
     return Schedule([*wants, *wants_of(found)], _ended(found))
+
+
+def _beside_a_pin(cases: Sequence[CaseRuns], covered: Coverage | None, most_runs: int) -> Schedule:
+    """The runs for a pin without `--strict`: one of each case, or `most_runs` if that lost what the pin passes.
+
+    One run can neither show a fall nor tell it from a slip. Every case gets the others, so none weighs more.
+    """
+    screenings = inquire(cases, covered, can_run=False, max_runs=most_runs, confirms=False).screenings
+    has_lost = any(each.lost for each in screenings)
+    numbers = first(most_runs if has_lost else 1)
+    return Schedule([Want(case.case.key, WITH_SKILL, numbers) for case in cases], "limit" if has_lost else "settled")
 
 
 def wants_of(found: Inquiry) -> Iterator[Want]:
@@ -67,8 +80,10 @@ def _ended(found: Inquiry) -> Ended:
 def most_requested_runs(manifest: Manifest) -> dict[str, int]:
     """By arm, the most runs that the lazy gate gives one case, apart from confirmation."""
     reference = Reference.of(manifest)
-    if reference.older is None or not Policy.of(manifest).gates_against(reference):
+    if reference.older is None:
         return {WITH_SKILL: 1}
+    if not Policy.of(manifest).gates_against(reference):
+        return {WITH_SKILL: min(manifest.max_runs, FIRST_LOOK)}
     runs = min(manifest.max_runs, FIRST_LOOK) if manifest.no_confirm else manifest.max_runs
     if reference.pin is None:
         return {WITH_SKILL: runs, OLD_SKILL: runs}

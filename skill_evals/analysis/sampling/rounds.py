@@ -36,9 +36,11 @@ def rounds(manifest: Manifest, cases: Sequence[CaseRuns]) -> Schedule:
     scored = [case for case in cases if case.case.scored]
     # No verdict waits for a case outside the lift, so it takes part only in the first rounds.
     usual = min(manifest.runs, limit)
+    # Preferences matter most where the assertions tie, which is where the lift would end the rounds soonest.
+    least = usual if manifest.option("pairwise") else 1
     if not scored:
-        return Schedule(_wants(manifest, cases, usual if manifest.option("pairwise") else 1))
-    opening = min(sequential.first_round(len(scored)), limit)
+        return Schedule(_wants(manifest, cases, least))
+    opening = max(least, min(sequential.first_round(len(scored)), limit))
     others = [case for case in cases if not case.case.scored]
 
     needed, ended = _replay(scored, opening, limit)

@@ -93,6 +93,14 @@ def test_cases_outside_the_lift_take_part_only_in_the_first_rounds():
     assert rounds_of(played(unscored, settings={"pairwise": True})) == [3]
 
 
+@pytest.mark.parametrize("marks", [HELPED, UNMOVED])
+def test_pairwise_gets_three_rounds_where_the_lift_needs_one(marks):
+    cases = [*[marks] * 8, ("-", "-", {"assertions": ()})]
+    assert rounds_of(played(*cases)) == [1] * 9
+    assert rounds_of(played(*cases, settings={"pairwise": True})) == [3] * 9
+    assert rounds_of(played(*cases, settings={"pairwise": True}, max_runs=2)) == [2] * 9
+
+
 @pytest.mark.parametrize(("held_out", "rounds", "is_doubted"), [(HELPED, 3, False), (UNMOVED, 3, True)])
 def test_held_out_cases_go_on_until_they_can_show_the_gain(held_out, rounds, is_doubted):
     found = played(*[HELPED] * 8, *[(*held_out, HELD_OUT)] * 2)
