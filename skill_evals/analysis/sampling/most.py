@@ -25,7 +25,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Ceiling:
+class OpenRuns:
     """All that an iteration could still buy."""
 
     requested: Sequence[Place] = ()
@@ -40,12 +40,12 @@ def most_requested(manifest: Manifest) -> list[Want]:
     return wants
 
 
-def still_open(manifest: Manifest, stored: Mapping[Place, StoredRun]) -> Ceiling:
+def still_open(manifest: Manifest, stored: Mapping[Place, StoredRun]) -> OpenRuns:
     """What it could want beyond the `stored` runs. Once those settle its cases or a query, that wants no more."""
     wanted = replay(manifest, lambda place, _: stored.get(place))
     waiting = {place.item for place, run in wanted.items() if not _is_final(place, run)}
     if not waiting:
-        return Ceiling()
+        return OpenRuns()
     if any(isinstance(item, str) for item in waiting):
         waiting |= {case.key for case in manifest.cases}
     if manifest.query_plan == "screened":  # One query that goes wrong brings repeats for others.
@@ -54,7 +54,7 @@ def still_open(manifest: Manifest, stored: Mapping[Place, StoredRun]) -> Ceiling
     requested = [place for place in places if place.item in waiting and place not in stored]
     keys = [case.key for case in manifest.cases if case.key in waiting]
     allowances = [Allowance(keys, _fresh_runs_of_cases(manifest) if keys else 0), *_for_old_queries(manifest)]
-    return Ceiling(requested, [allowance for allowance in allowances if allowance.runs])
+    return OpenRuns(requested, [allowance for allowance in allowances if allowance.runs])
 
 
 def _is_final(place: Place, run: StoredRun | None) -> bool:
