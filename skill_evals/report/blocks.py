@@ -29,13 +29,13 @@ class Diff:
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandLine:
     """A command line to paste, which is never cut or wrapped."""
 
     text: str
 
 
-Block = str | Table | Bullets | Diff | Command
+Block = str | Table | Bullets | Diff | CommandLine
 
 
 @dataclass(frozen=True)

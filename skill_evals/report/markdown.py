@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison, Matrix
 from skill_evals.report import comparisons, outline
-from skill_evals.report.blocks import Block, Bullets, Command, Diff, Page, Section, Table, section
+from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Page, Section, Table, section
 
 MAX_CHARACTERS = 60_000
 """A GitHub comment holds 65,536."""
@@ -74,7 +74,7 @@ def render_block(block: Block, limit: int) -> str:
             return f"{escape(lead)}\n\n{bullets}{_more(len(items), len(shown), 'item')}"
         case Diff(text):
             return _diff(text, limit * _DIFF_LINES_PER_ROW)
-        case Command(text):
+        case CommandLine(text):
             return _fenced(wording.printable(text), "sh")
     return escape(block, 1000)
 

@@ -12,7 +12,7 @@ from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.routing import Collision, Route, Routing
 from skill_evals.analysis.triggers import QueryRow
 from skill_evals.report import details, sentences
-from skill_evals.report.blocks import Block, Bullets, Command, Diff, Page, Table, filled, section, table
+from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Page, Table, filled, section, table
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
@@ -53,7 +53,7 @@ def next_step(benchmark: Benchmark) -> list[Block]:
     step = benchmark.next_step
     if step is None:
         return []
-    return [step.message, Command(step.command)] if step.command else [step.message]
+    return [step.message, CommandLine(step.command)] if step.command else [step.message]
 
 
 def _finding(finding: Finding) -> Block:

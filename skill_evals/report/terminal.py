@@ -8,7 +8,7 @@ from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison
 from skill_evals.analysis.advice.next_step import NextStep
 from skill_evals.report import comparisons, outline, sentences
-from skill_evals.report.blocks import Block, Bullets, Command, Diff, Table, filled
+from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
 _MOST_STEPS = 5
@@ -28,7 +28,7 @@ def _block(block: Block, limit: int | None = None) -> str:
             if len(items) > len(shown):
                 shown.append(f"- and {len(items) - len(shown):,} more")
             return "\n".join([wording.clip(lead, 400), *shown])
-        case Diff(text) | Command(text):
+        case Diff(text) | CommandLine(text):
             return text
     return wording.clip(block, 1000)
 

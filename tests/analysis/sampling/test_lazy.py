@@ -161,9 +161,10 @@ def test_against_a_pin_a_third_run_breaks_a_tie(new, runs, state):
     assert (bought(stored)[1], analyse(stored).status.state) == (runs, state)
 
 
-def test_a_pin_buys_nothing_without_strict_and_a_later_strict_report_lacks_its_runs():
+def test_without_strict_the_pinned_version_never_runs_and_a_later_strict_report_lacks_its_runs():
+    assert bought(gated(GOOD, GOOD, strict=False, **pinned("11", 2))) == [(1, 0)] * 2
     stored = gated(GOOD, LOST, strict=False, **pinned("11", 2))
-    assert (bought(stored), analyse(stored).regression.unchecked) == ([(1, 0)] * 2, ("case 2",))
+    assert (bought(stored), analyse(stored).regression.unchecked) == ([(3, 0)] * 2, ("case 2",))
     later = analyse(stored, policy=Policy.of(stored.manifest).made_strict())
     assert (later.gate.failed, later.complete) == (False, False)
 
