@@ -55,7 +55,7 @@ def test_a_dry_run_calls_nothing_and_learns_from_history(project, counted):
 def test_a_budget_finishes_pairs_and_resume_finishes_the_rest(project, counted):
     agent, launches = counted
     project.skill(cases=CASES)
-    command = ("run", "skills", "--agent", agent, "--json")
+    command = ("run", "skills", "--agent", agent, "--runs", 3, "--json")
 
     stopped = project.cli(*command, "--budget", 0.75, code=3)
 
