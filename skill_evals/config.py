@@ -4,7 +4,7 @@ import copy
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -160,7 +160,7 @@ class Config:
             lone = option.repeatable and not isinstance(value, list | tuple)
             layer[option.name] = [value] if lone else value
         try:
-            self._adapter.validate_python(layer)
+            settings = self._adapter.validate_python(layer)
         except ValidationError as error:
             first = error.errors()[0]
             key = ".".join(part.rstrip("_") for part in first["loc"] if isinstance(part, str))
@@ -169,7 +169,22 @@ class Config:
                 key = "runs"
                 reason = "Input should be auto, or a whole number from 1 to 1000"
             raise InputError(f"{place(key)}: {reason} (got {first['input']!r})") from error
+        for key, truth in _truths_read_as_numbers(layer, self._adapter.dump_python(settings)):
+            raise InputError(f"{place(key)}: Input should be a number, not true or false (got {truth})")
         return layer
+
+
+def _truths_read_as_numbers(written: Mapping[str, Any], read: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each `true` or `false` that stands where a number belongs, with its dotted key.
+
+    The library takes them for 1 and 0, so `runs = true` would quietly mean one run, and `budget = false` no money.
+    """
+    for key, value in written.items():
+        if isinstance(value, Mapping):
+            for inner, truth in _truths_read_as_numbers(value, read[key]):
+                yield f"{key}.{inner}", truth
+        elif isinstance(value, bool) and not isinstance(read[key], bool):
+            yield key, value
 
 
 def _nearest_file(start: Path) -> Path | None:

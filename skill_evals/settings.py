@@ -174,9 +174,9 @@ class Settings:
     runs: RunCount | Literal["auto"] = option(
         "auto", "AGENT", "Runs per case and arm, and at most per query. auto buys only those that the answer needs.",
         "auto|N", affects="results")
-    max_runs: Annotated[int, Ge(1), Le(100)] = option(
-        DEFAULT_MAX_RUNS, "run", "The most runs an arm that --runs auto gives a case, apart from confirmation.", "N",
-        affects="results")
+    max_runs: Annotated[int, Ge(1), Le(30)] = option(
+        DEFAULT_MAX_RUNS, "run", "The most runs an arm that --runs auto gives a case, apart from confirmation. "
+        "From 1 to 30.", "N", affects="results")
     jobs: Annotated[int, Ge(1), Le(1024)] | None = option(
         None, "AGENT GRADING", "Runs at once. Default: 8, or what fits in memory.", "N", scope="command")
     timeout: Annotated[float, Gt(0)] = option(600.0, "AGENT", "The deadline for one run.", "SECONDS", affects="runs")
