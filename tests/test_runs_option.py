@@ -65,7 +65,7 @@ def design(benchmark):
 
 
 def test_auto_goes_on_until_the_lift_is_settled(source):
-    assert design(source.benchmark("runs", "auto")) == ("rounds", "settled", 10)
+    assert design(source.benchmark("runs", "auto")) == ("auto", "settled", 10)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_number_is_bought_in_full_and_no_more(source, value):
 
 
 def test_max_runs_ends_the_rounds(source):
-    assert design(source.benchmark("max_runs", "2")) == ("rounds", "limit", 4)
+    assert design(source.benchmark("max_runs", "2")) == ("auto", "limit", 4)
 
 
 def test_a_refusal_names_its_source_and_what_is_allowed(source):
@@ -104,4 +104,4 @@ def test_auto_as_a_flag_beats_a_number_in_the_file(project):
     project.write("skill-lift.toml", "runs = 1\nmax_runs = 2\n")
     run = ("run", "skills", "--agent", "cmd:cat", "--json")
     assert design(project.cli(*run).json[0]) == ("fixed", "limit", 2)
-    assert design(project.cli(*run, "--runs", "auto").json[0]) == ("rounds", "limit", 4)
+    assert design(project.cli(*run, "--runs", "auto").json[0]) == ("auto", "limit", 4)

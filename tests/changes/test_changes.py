@@ -220,7 +220,7 @@ def test_a_submodule_is_gated_as_the_project_used_it(project):
     agent = project.agent("print(*(path.read_text() for path in pathlib.Path('.agents').rglob('leaf.txt')))")
     options = ("--changed-since", "main", "--baseline", "main", "--strict", "--no-confirm", "--json")
     done = project.cli("run", "vendor/skills", "skills", "--agent", agent, *options, code=1)
-    assert [benchmark["verdict"]["lift"] for benchmark in done.json] == [-1, -1]
+    assert [benchmark["regression"]["change"] for benchmark in done.json] == [-1, -1]
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ WHOLE, BROKEN = "Brew oolong at 85 degrees.", "Brew oolong."
 
 @pytest.fixture
 def strict(project):
-    """Runs the gate with an agent that repeats whatever it was told."""
-    agent = project.agent("print(prompt)")
+    """Runs the gate with an agent that repeats whatever it was told, and does not end on the question."""
+    agent = project.agent("print(prompt.replace('?', '.'))")
     return lambda *args, code=0: project.cli("run", "skills", "--agent", agent, "--strict", "--json", *args, code=code)
 
 
@@ -27,16 +27,30 @@ def test_a_case_broken_since_a_commit_is_confirmed_and_named(project, strict):
     result = strict("--baseline", "HEAD", "--junit", "junit.xml", code=1)
 
     [found] = result.json
-    assert (found["verdict"]["lift"], found["run_summary"]["delta"]["pass_rate"]) == (-0.5, "-0.50")
+    assert (found["pass_rate"], found["verdict"]["lift"], found["regression"]["old_rate"]) == (0.5, None, None)
     assert [(item["case"], item["outcome"]) for item in found["regression"]["confirmations"]] == [("heat", "confirmed")]
-    assert (len(found["runs"]), found["complete"]) == (12, True)
+    assert (len(found["runs"]), found["spend"]["calls"], found["complete"]) == (2, 12, True)
+    assert not (project.iteration() / "eval-1/old_skill").exists()
     assert "names the heat" in result.stderr
-    assert project.read(project.iteration() / "eval-2/old_skill/run-7/run.json")["purpose"] == "confirmation"
+    assert project.read(project.iteration() / "eval-2/old_skill/run-8/run.json")["purpose"] == "confirmation"
     report = project.read(project.iteration() / "benchmark.md")
-    assert "| broken | heat | names the heat | 3 of 3 | 0 of 3 |" in report
+    assert "| broken | heat | names the heat | 5 of 5 | 0 of 6 |" in report
     assert f"-{WHOLE}\n+{BROKEN}" in report
     failed = ElementTree.parse(project.root / "junit.xml").findall(".//testcase[failure]")
     assert [test.get("name") for test in failed] == ["2: heat"]
+
+
+def test_with_a_number_of_runs_the_old_version_runs_everywhere_and_has_a_rate(project, strict):
+    project.skill(body=WHOLE, cases=CASES)
+    project.commit()
+    project.skill(body=BROKEN)
+    [found] = strict("--baseline", "HEAD", "--runs", 3, code=1).json
+
+    assert (found["verdict"]["lift"], found["run_summary"]["delta"]["pass_rate"]) == (-0.5, "-0.50")
+    assert [(item["case"], item["outcome"]) for item in found["regression"]["confirmations"]] == [("heat", "confirmed")]
+    assert (len(found["runs"]), found["complete"]) == (12, True)
+    assert project.read(project.iteration() / "eval-2/old_skill/run-7/run.json")["purpose"] == "confirmation"
+    assert "| broken | heat | names the heat | 3 of 3 | 0 of 3 |" in project.read(project.iteration() / "benchmark.md")
 
 
 def test_a_pin_forgives_an_old_failure_and_catches_a_new_one(project, strict):
@@ -81,7 +95,7 @@ def test_a_pin_is_compared_with_for_free_and_only_strict_buys_fresh_runs(project
     broken = project.cli(*run)
 
     assert "which --strict would test with fresh runs: “eval-1”" in broken.stderr
-    assert broken.json[0]["spend"]["calls"] == 6
+    assert broken.json[0]["spend"]["calls"] == 2
     assert project.cli("report", "skills/tea", "--strict", "--json", code=3).json[0]["gate"]["basis"] == ["pin"]
     assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 14
 
@@ -110,7 +124,9 @@ def test_confirmation_can_be_declined_and_bought_later(project, strict):
 
     declined = strict(*command, "--no-confirm")
 
-    assert "drop --no-confirm and add --resume: “heat”" in declined.stderr
+    assert "--no-confirm declined its fresh runs: “heat”" in declined.stderr
+    advised = declined.stderr.splitlines()[-1].split()
+    assert ("--resume" in advised, "--no-confirm" in advised) == (True, False)
     assert declined.json[0]["spend"]["calls"] == 8
     assert strict(*command, "--resume", code=1).json[0]["spend"]["calls"] == 8 + 8
 
