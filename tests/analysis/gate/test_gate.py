@@ -34,7 +34,7 @@ def test_a_case_broken_since_a_commit_is_confirmed_and_named(project, strict):
     assert "names the heat" in result.stderr
     assert project.read(project.iteration() / "eval-2/old_skill/run-8/run.json")["purpose"] == "confirmation"
     report = project.read(project.iteration() / "benchmark.md")
-    assert "| broken | heat | names the heat | 5 of 5 | 0 of 6 |" in report
+    assert "| heat | names the heat | 5 of 5 | 0 of 6 | 4 fresh runs | broken |" in report
     assert f"-{WHOLE}\n+{BROKEN}" in report
     failed = ElementTree.parse(project.root / "junit.xml").findall(".//testcase[failure]")
     assert [test.get("name") for test in failed] == ["2: heat"]
@@ -97,7 +97,7 @@ def test_a_pin_is_compared_with_for_free_and_only_strict_buys_fresh_runs(project
     assert "which --strict would test with fresh runs: “eval-1”" in broken.stderr
     assert broken.json[0]["spend"]["calls"] == 2
     assert project.cli("report", "skills/tea", "--strict", "--json", code=3).json[0]["gate"]["basis"] == ["pin"]
-    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 14
+    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 12
 
 
 def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
