@@ -9,6 +9,7 @@ import skill_evals
 from skill_evals.analysis.sequential import LAST_ROUND
 from tests.support.project import Project, case
 
+pytestmark = pytest.mark.slow
 SOURCES = ("flag", "variable", "setting", "section", "python")
 NO_COUNT = "Input should be auto, or a whole number from 1 to 1000"
 NO_INTEGER = "Input should be a valid integer"
