@@ -104,7 +104,8 @@ def run_and_show(config: Config, work: Callable[..., "CommandResult"], *argument
     if isinstance(result.stop, Interrupted) or (result.stop and not result.states_stop):
         say(f"\n{stop_line(result.stop)}")
     if result.closing:
-        write(f"\n{result.closing}")
+        write_closing = say if result.stop else write  # How to go on belongs with the stop.
+        write_closing(f"\n{result.closing}")
     if not result.says_how_to_resume:
         say_how_to_resume(result.stop)
     return result.exit_code

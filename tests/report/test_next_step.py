@@ -261,7 +261,7 @@ def test_after_a_stop_one_command_finishes_every_skill(project):
     for name in ("tea", "mate"):
         project.skill(name, cases=cases())
     result = project.cli("run", "skills", "--agent", project.agent(AGENT), "--runs", 3, "--budget", 0.125, code=3)
-    assert "Next: Finish 2 results: about 12 more runs ($0.12)." in result.stdout
+    assert "Next: Finish 2 results: about 12 more runs ($0.12)." in result.stderr
     assert result.text.count("skill-lift run") == 1
 
 
