@@ -95,9 +95,9 @@ def test_a_pin_is_compared_with_for_free_and_only_strict_buys_fresh_runs(project
     broken = project.cli(*run)
 
     assert "which --strict would test with fresh runs: “eval-1”" in broken.stderr
-    assert broken.json[0]["spend"]["calls"] == 2
+    assert broken.json[0]["spend"]["calls"] == 6
     assert project.cli("report", "skills/tea", "--strict", "--json", code=3).json[0]["gate"]["basis"] == ["pin"]
-    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 12
+    assert project.cli(*run, "--resume", "--strict", code=1).json[0]["spend"]["calls"] == 6 + 2 + 8
 
 
 def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
