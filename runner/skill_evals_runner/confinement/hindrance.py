@@ -84,7 +84,7 @@ def printed_hindrance(sandbox: Sandbox, variables: Mapping[str, str], printed: s
         for line in filter(_CANNOT_WRITE.search, lines):
             path = _written(line, sandbox)
             if not (spells_out(run.words(), path) or line.strip() in run.words()):
-                return f"The sandbox keeps it from writing to {_shown(path)}. {REMEDY}"
+                return _cannot_write(path)
     for path in _paths(_complained_of(lines), sandbox):
         cause = why_withheld(path)
         if cause and not (os.path.lexists(path) and spells_out(run.words(), path)):
@@ -95,10 +95,28 @@ def printed_hindrance(sandbox: Sandbox, variables: Mapping[str, str], printed: s
 def traced_hindrance(
     sandbox: Sandbox, variables: Mapping[str, str], command: str, lookups: Sequence[Lookup], run: GradedRun
 ) -> str | None:
-    """What a failed script check was seen to look for that the sandbox kept from it."""
+    """What a failed script check was seen to look for, write or list that the sandbox kept from it."""
     why_withheld = _withholding(sandbox, variables, run)
-    sought = ScriptLookups(lookups, command, sandbox, run.words).sought(lambda path: bool(why_withheld(path)))
-    return next(map(why_withheld, sought), None)
+    trace = ScriptLookups(lookups, command, sandbox, run.words)
+    for path in trace.sought(lambda path: bool(why_withheld(path))):
+        return why_withheld(path)
+    for path in trace.refused():
+        return _cannot_write(path)
+    for folder in dict.fromkeys(trace.listed()):
+        if any(map(why_withheld, _entries(folder))):
+            return f"The sandbox hides files in {_shown(folder)} from it. {REMEDY}"
+    return None
+
+
+def _cannot_write(path: Path) -> str:
+    return f"The sandbox keeps it from writing to {_shown(path)}. {REMEDY}"
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return list(islice(folder.iterdir(), _MAX_PATHS))
+    except OSError:
+        return []
 
 
 def _withholding(sandbox: Sandbox, variables: Mapping[str, str], run: GradedRun) -> Callable[[Path], str | None]:
@@ -210,6 +228,8 @@ def _absolute(written: str, sandbox: Sandbox) -> Path:
 
 def _shown(path: Path) -> str:
     """The path as a message gives it. Reports are posted in public, so it does not spell out the home folder."""
+    if path == Path.home():
+        return "~"
     if path.is_relative_to(Path.home()):
         return f"~/{path.relative_to(Path.home()).as_posix()}"
     return str(path)

@@ -22,9 +22,14 @@ _NEEDS_NO_FILE = re.compile(
     r"|\[\[? -[efrs] [^]\n]+\]\]? *&& *(?:source|\\?\.) +\S+"
 )
 """Text that is searched for or printed, and a start-up file that is read only if it is there."""
+_HOME_ITSELF = re.compile(
+    r"""(?:(?<![\w=!])~|\bHOME\b|\.[Hh]ome\b|\bhomedir\b)(?![}"]*/[\w.$-]++(?![*?]))|\bcd *(?:[;&\n]|\Z)"""
+)
+"""The home folder or a glob in it, and no path within it."""
 _RECORD = re.compile(r"(?<![^\0])(\w+) ([\d,]+) /+([^\0]*)\0")
 _CODE = (*SCRIPTS, ".bash", ".pl", ".php", ".java", ".class", ".jar", "Makefile", "package.json")
 _NOT_THE_SUITES = {".git", "node_modules", "site-packages"}
+_TOOLS_NAMES = (".", "__pycache__", "hsperfdata_")
 _MAX_FILE_BYTES = 2**20
 
 
@@ -60,7 +65,7 @@ class ScriptLookups:
         self._command = command
         self._sandbox = sandbox
         self._words = words
-        self._present = {lookup.path for lookup in lookups if lookup.outcome != tracer.MISSING}
+        self._present = {lookup.path for lookup in lookups if lookup.outcome not in (tracer.MISSING, tracer.REFUSED)}
         self._runs_places = [*sandbox.writable, sandbox.space.temporary]
 
     def sought(self, is_withheld: Callable[[Path], bool]) -> Iterator[Path]:
@@ -74,11 +79,33 @@ class ScriptLookups:
             if is_withheld(path) and not lies_in(path, self._sandbox.writable) and self._is_suites(index):
                 yield path
 
+    def refused(self) -> Iterator[Path]:
+        """The read-only paths that the suite's own code tried to write to."""
+        for index, lookup in enumerate(self._lookups):
+            if lookup.outcome == tracer.REFUSED and self._is_suites(index):
+                yield lookup.path
+
+    def listed(self) -> Iterator[Path]:
+        """The folders that the suite's own code names and lists."""
+        for index, lookup in enumerate(self._lookups):
+            if lookup.outcome != tracer.LISTED or lies_in(lookup.path, self._runs_places):
+                continue
+            if lookup.path == Path.home():
+                is_named = bool(_HOME_ITSELF.search(self._suite_code))
+            else:
+                is_named = spells_out(self._suite_code, lookup.path, alone=True)
+            if is_named and not any(map(self._loads_runs_code, self._before(index))):
+                yield lookup.path
+
+    def _before(self, index: int) -> list[Lookup]:
+        """The earlier lookups of the process that made this one, and of its ancestors."""
+        lineage = self._lookups[index].lineage
+        return [other for other in self._lookups[:index] if other.lineage[0] in lineage]
+
     def _is_suites(self, index: int) -> bool:
         """Whether the lookup at this index was the suite's idea, and not a tool's or the agent's."""
-        lookup = self._lookups[index]
-        path = lookup.path
-        earlier = [other for other in self._lookups[:index] if other.lineage[0] in lookup.lineage]
+        path = self._lookups[index].path
+        earlier = self._before(index)
         runs_code = [other.path for other in earlier if self._loads_runs_code(other)]
         # Python looks at each folder that a `.pth` file lists, whenever it starts.
         search_paths = [other.path for other in earlier if other.path.suffix == ".pth"]
@@ -99,8 +126,10 @@ class ScriptLookups:
         # The script has worked out some of the names, or else a tool or the agent has supplied them.
         if is_tools_own or _count_in(self._words(), [path.name]):
             return False
-        gave_up_there = index == len(self._lookups) - 1
-        return 2 * by_suite >= len(names) or (gave_up_there and not runs_code)
+        if 2 * by_suite >= len(names):
+            return True
+        # Tools try to write where they start, under names of their own, and do without.
+        return not runs_code and self._lookups[index].outcome != tracer.REFUSED
 
     def _names(self, path: Path) -> tuple[str, ...]:
         """The parts of a path that a script must supply. It gets to its own folders and to the home without a name."""
@@ -110,7 +139,7 @@ class ScriptLookups:
 
     def _was_listed(self, path: Path, earlier: Sequence[Lookup]) -> bool:
         """Whether a program came upon the path as it went through a folder, as `git status` does."""
-        listed = (other.path for other in earlier if other.outcome == tracer.OPENED)
+        listed = (other.path for other in earlier if other.outcome == tracer.LISTED)
         return path in self._present and path.parent in listed
 
     def _was_climbed_to(self, path: Path) -> bool:
@@ -151,13 +180,17 @@ def needed_part(code: str) -> str:
     return _NEEDS_NO_FILE.sub("", code)
 
 
-def spells_out(text: str, path: Path) -> bool:
-    """Whether a text has this whole path, as a program, a shell or a person would write it."""
+def spells_out(text: str, path: Path, *, alone: bool = False) -> bool:
+    """Whether a text has this whole path, as a program, a shell or a person would write it.
+
+    With `alone`, the end of a longer path does not count.
+    """
     spellings = [str(path)]
     if path.is_relative_to(Path.home()):
         homes = ("~", "$HOME", "${HOME}", '$HOME"', '${HOME}"')
         spellings += [f"{home}/{path.relative_to(Path.home())}" for home in homes]
-    return any(re.search(rf"{re.escape(spelling)}(?![./]?[\w-])", text) for spelling in spellings)
+    start = r"(?<![\w./}])" if alone else ""
+    return any(re.search(rf"{start}{re.escape(spelling)}(?![./]?[\w-])", text) for spelling in spellings)
 
 
 def _count_in(text: str, names: Iterable[str]) -> int:
@@ -174,7 +207,7 @@ def _count_in(text: str, names: Iterable[str]) -> int:
 def _is_tools_own(path: Path, names: Sequence[str]) -> bool:
     """Whether a path is where programs keep their settings, caches and sockets."""
     places = ["/run", "/var/run", *(value for name, value in os.environ.items() if name.startswith("XDG_") and value)]
-    return lies_in(path, map(Path, places)) or any(name.startswith((".", "__pycache__")) for name in names)
+    return lies_in(path, map(Path, places)) or any(name.startswith(_TOOLS_NAMES) for name in names)
 
 
 def _text(path: Path) -> str:

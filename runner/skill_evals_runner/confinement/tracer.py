@@ -24,6 +24,9 @@ MISSING = "missing"
 FOUND = "found"
 OPENED = "opened"
 EXECUTED = "executed"
+LISTED = "listed"
+REFUSED = "refused"
+"""It was to be written, and lies on a read-only mount."""
 
 
 class _Architecture(NamedTuple):
@@ -40,18 +43,25 @@ _ARCHITECTURES = {
         audit=0xC000003E,
         seccomp=317,
         calls={"open": 2, "stat": 4, "lstat": 6, "access": 21, "execve": 59, "chdir": 80, "unlink": 87}
-        | {"openat": 257, "fstatat": 262, "unlinkat": 263, "faccessat": 269, "statx": 332, **_EVERYWHERE},
+        | {"openat": 257, "fstatat": 262, "unlinkat": 263, "faccessat": 269, "statx": 332, **_EVERYWHERE}
+        | {"creat": 85, "mkdir": 83, "mkdirat": 258, "rmdir": 84, "getdents64": 217}
+        | {"rename": 82, "renameat": 264, "renameat2": 316, "symlink": 88, "symlinkat": 266},
     ),
     "aarch64": _Architecture(
         audit=0xC00000B7,
         seccomp=277,
         calls={"unlinkat": 35, "faccessat": 48, "chdir": 49, "openat": 56, "fstatat": 79, "execve": 221}
-        | {"statx": 291, **_EVERYWHERE},
+        | {"statx": 291, "mkdirat": 34, "getdents64": 61, **_EVERYWHERE}
+        | {"renameat": 38, "renameat2": 276, "symlinkat": 36},
     ),
 }
-_FOLDER_FIRST = {"openat", "openat2", "fstatat", "unlinkat", "faccessat", "faccessat2", "statx"}
+_FOLDER_FIRST = {"openat", "openat2", "fstatat", "unlinkat", "faccessat", "faccessat2", "statx", "mkdirat"}
+_FOLDER_FIRST |= {"renameat", "renameat2", "symlinkat"}
 """These calls take the descriptor of a folder, and then a path from there."""
-_OUTCOMES = {"open": OPENED, "openat": OPENED, "openat2": OPENED, "execve": EXECUTED}
+_BEFORE_THE_TARGET = {"rename": 1, "symlink": 1, "symlinkat": 1, "renameat": 2, "renameat2": 2}
+"""How many arguments of these calls come before the place that they write to."""
+_REMOVALS = {"unlink", "unlinkat", "rmdir"}
+_OUTCOMES = {"open": OPENED, "openat": OPENED, "openat2": OPENED, "execve": EXECUTED, "getdents64": LISTED}
 
 # From linux/filter.h, linux/seccomp.h and linux/fcntl.h.
 _LOAD = 0x20
@@ -134,13 +144,11 @@ def _serve(listener: int, names: dict[int, str]) -> None:
 def _record(process: int, call: str, arguments: list[int]) -> str | None:
     """The record of one call, or None if it has no path or that cannot be read."""
     folder = _AT_FDCWD
-    address = arguments[0]
-    if call in _FOLDER_FIRST:
-        folder = ctypes.c_int(arguments[0]).value
-        address = arguments[1]
+    arguments = arguments[_BEFORE_THE_TARGET.get(call, 0) :]
+    if call in _FOLDER_FIRST or call == "getdents64":
+        folder = ctypes.c_int(arguments.pop(0)).value
     try:
-        with open(f"/proc/{process}/mem", "rb", buffering=0) as memory:  # noqa: PTH123
-            path = os.fsdecode(os.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0])
+        path = "." if call == "getdents64" else _text_at(process, arguments[0])
         if path and not path.startswith("/"):
             start = "cwd" if folder == _AT_FDCWD else f"fd/{folder}"
             path = f"{os.readlink(f'/proc/{process}/{start}')}/{path}"  # noqa: PTH115
@@ -149,8 +157,38 @@ def _record(process: int, call: str, arguments: list[int]) -> str | None:
         return None
     if not path.startswith("/"):
         return None
-    outcome = _OUTCOMES.get(call, FOUND) if os.access(path, os.F_OK) else MISSING
-    return f"{outcome} {lineage} {path}\0"
+    return f"{_outcome(call, path, arguments[1])} {lineage} {path}\0"
+
+
+def _text_at(process: int, address: int) -> str:
+    with open(f"/proc/{process}/mem", "rb", buffering=0) as memory:  # noqa: PTH123
+        return os.fsdecode(os.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0])
+
+
+def _outcome(call: str, path: str, flags: int) -> str:
+    """What will come of a call. `flags` is the argument after its path."""
+    exists = os.access(path, os.F_OK)
+    if _changes(call, flags, exists=exists) and _is_read_only(path if exists else path.rstrip("/").rpartition("/")[0]):
+        return REFUSED
+    return _OUTCOMES.get(call, FOUND) if exists else MISSING
+
+
+def _changes(call: str, flags: int, *, exists: bool) -> bool:
+    """Whether a call would change the file system, if it could."""
+    if call in ("open", "openat"):
+        return bool(flags & (os.O_WRONLY | os.O_RDWR if exists else os.O_CREAT))
+    if call in ("mkdir", "mkdirat"):
+        return not exists
+    if call in _REMOVALS:
+        return exists
+    return call == "creat" or call in _BEFORE_THE_TARGET
+
+
+def _is_read_only(path: str) -> bool:
+    try:
+        return bool(os.statvfs(path or "/").f_flag & os.ST_RDONLY)
+    except OSError:
+        return False
 
 
 @cache

@@ -18,6 +18,9 @@ pathlib.Path("probes.py").write_text(
 pathlib.Path("keys.py").write_text("import os; exit(not os.path.exists(os.path.expanduser('~/.ssh/key')))")
 pathlib.Path("starts.sh").write_text("sh -c 'test -f ~/ref' || exit 1")
 pathlib.Path("links.py").write_text("import os; os.symlink(os.path.expanduser('~/ref'), 'res' + 'ult.txt')")
+pathlib.Path("roams.py").write_text(
+    "import os, sys; os.listdir(sys.argv[1]); os.system('touch made.txt 2> /dev/null'); exit(1)"
+)
 pathlib.Path("sum.py").write_text("ref = 3")
 print("See ~/diary.txt")
 """
@@ -86,9 +89,27 @@ def test_a_hidden_path_that_a_script_builds_is_named(user):
         "r=../..; test -s $r/stock.csv": "~/project/stock.csv",
         "r=../..; test -s $r/logs/today.txt": "~/project/logs/today.txt",
         'cd "$SKILL_LIFT_FOLDER" && python keys.py; python sum.py && n=ref && test -f ~/$n': "~/ref",
+        "p=$(echo aet/atad | rev)/$((2023 + 1)).csv; test -f ~/$p || { /bin/true; exit 1; }": "~/data/tea/2024.csv",
+        "ls ~ | grep -q data": "files in ~",
+        'for f in "$HOME"/prices*; do test -f "$f"; done': "files in ~",
+        "python -c 'import pathlib; exit(not any(pathlib.Path.home().glob(\"*.csv\")))'": "files in ~",
         'mkdir "$SKILL_LIFT_OUTPUTS/once" ~/once && n=ref && test -f ~/$n': "~/ref",
     }
     assert outcomes(user, list(expected)) == {command: hides(path) for command, path in expected.items()}
+
+
+def test_so_is_a_write_whose_error_the_script_swallows(user):
+    expected = {
+        "{ echo x > report.txt; } 2> /dev/null || exit 1": "report.txt",
+        "{ echo x >> evals/notes.md; } 2> /dev/null || exit 1": "evals/notes.md",
+        "mkdir -p build/pages 2> /dev/null": "build",
+        "rm evals/name.txt 2> /dev/null": "evals/name.txt",
+        'mv "$SKILL_LIFT_FOLDER/sum.py" kept.txt 2> /dev/null': "kept.txt",
+        "ln -s evals latest 2> /dev/null": "latest",
+    }
+    found = outcomes(user, list(expected))
+    for command, path in expected.items():
+        assert f"keeps it from writing to ~/project/skills/tea/{path}. --trust-suite" in found[command]
 
 
 def test_it_is_seen_behind_mocks_and_a_closed_network(user):
@@ -115,6 +136,8 @@ def test_what_tools_and_the_agent_look_for_excuses_nothing(user):
         "git status -s | grep -q stock.csv",
         "git grep -q no-such-tea evals/notes.md",
         "bash -lc false",
+        "mkdir -p evals; rm -f gone.txt; echo x > /dev/null; ls . .. ../.. $TMPDIR > /dev/null; false",
+        'python "$SKILL_LIFT_FOLDER/roams.py" ~',
         "sh evals/climbs.sh",
         "test -d /nowhere && test -f ~/ref",
         "echo x > ~/ref && rm ~/ref && false",
