@@ -57,8 +57,12 @@ def sealed(plain: str) -> str:
     return _SEALED + slow.hex()[1:]
 
 
+def is_sealed(stored: str) -> bool:
+    return stored.startswith(_SEALED)
+
+
 def is_same_hash(one: str | None, other: str | None) -> bool:
     """Whether two hashes are of the same content. It may have been private when only one of them was made."""
-    if one and other and one.startswith(_SEALED) != other.startswith(_SEALED):
-        return one == sealed(other) if one.startswith(_SEALED) else sealed(one) == other
+    if one and other and is_sealed(one) != is_sealed(other):
+        return one == sealed(other) if is_sealed(one) else sealed(one) == other
     return one == other

@@ -177,8 +177,18 @@ class Needs(Data):
     @property
     def secrets(self) -> set[str]:
         """The secrets that are written in the variables, the MCP configuration and the commands."""
+        return secrets_in(self.named_values)
+
+    @property
+    def named_values(self) -> list[tuple[str, object]]:
+        """The variables, and then the MCP configuration and the commands under an empty name."""
         unnamed = [("", value) for value in (self.mcp_config, *self.commands)]
-        return secrets_in([*self.env.items(), *unnamed])
+        return [*self.env.items(), *unnamed]
+
+    @property
+    def private_fields(self) -> set[str]:
+        """The fields that are set and hold free text. Any word there may be a password, so their hashes are sealed."""
+        return set(self.model_dump(exclude_defaults=True, exclude={"allowed_tools", "network"}))
 
 
 class SkillSource(Data):

@@ -29,7 +29,6 @@ from skill_evals_runner.job import Bundle, Needs
 _LABELS = {"id", "key", "number", "name", "tags", "split", "group", "draft", "expected_skill", "skipped"}
 _OF_GRADES = {"assertions", "expected_output"}
 _HASHED_APART = {"prompt", "text", "follow_ups", "fixtures", "inputs", "needs", "depends_on", "should_trigger"}
-_MAY_HOLD_SECRETS = {"env", "mcp_config"}
 
 
 class DependencyReader:
@@ -57,7 +56,7 @@ class DependencyReader:
     def measured(self) -> MeasuredSuite:
         """The whole suite as it is today, to be compared with what a result or a pin measured."""
         suite = self._suite
-        cases = [MeasuredCase.of(case, self.of_case(case), self.fixtures.case_hash(case)) for case in suite.cases]
+        cases = [MeasuredCase.of(case, self.of_case(case), self.fixtures.quick_case_hash(case)) for case in suite.cases]
         of_queries = {str(query.number): self.of_runs(query) for query in suite.queries}
         return MeasuredSuite(cases, queries_of(cases, suite.queries, of_queries))
 
@@ -74,9 +73,8 @@ class DependencyReader:
             parts[Part.FIELD.named("should_trigger")] = digest("the agent chooses")
         fields = _fields(item, _LABELS | _OF_GRADES | _HASHED_APART) | _fields(self._needs(item))
         parts |= {Part.FIELD.named(name): self._digest(value) for name, value in fields.items()}
-        if self._needs(item).secrets:
-            for name in fields.keys() & _MAY_HOLD_SECRETS:
-                parts[Part.FIELD.named(name)] = sealed(parts[Part.FIELD.named(name)])
+        for name in fields.keys() & self._needs(item).private_fields:
+            parts[Part.FIELD.named(name)] = sealed(parts[Part.FIELD.named(name)])
         executable = [file.path for file in self.fixtures.files(item) if file.executable]
         return parts | self._of_files(self._named_by_runs(item), executable)
 

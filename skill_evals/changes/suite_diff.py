@@ -8,7 +8,7 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -16,6 +16,7 @@ from skill_evals.changes.measured import MeasuredCase, MeasuredQuery, MeasuredSu
 from skill_evals.changes.parts import Part, changed_parts, describe_change, portable
 from skill_evals.records import Fingerprint
 from skill_evals.wording import quote
+from skill_evals_runner.data import is_sealed, sealed
 
 _REWORDED = 0.7
 """How alike two texts must be for one query to pass for the other, reworded."""
@@ -174,9 +175,21 @@ class _Yardstick:
 
     detail: Literal["fingerprints", "input_hashes", "prompts"]
     has_modes: bool
+    to_seal: frozenset[str] = frozenset()
+    """The parts that only one side has sealed, as an earlier release sealed fewer. Equal parts must look equal."""
 
     @classmethod
     def for_both(cls, before: MeasuredSuite, after: MeasuredSuite) -> "_Yardstick":
+        finest = cls._finest(before, after)
+        return replace(finest, to_seal=finest._sealed_parts(before) ^ finest._sealed_parts(after))
+
+    def _sealed_parts(self, suite: MeasuredSuite) -> frozenset[str]:
+        if self.detail == "prompts":
+            return frozenset()
+        return frozenset(key for case in suite.cases for key, value in self.of_runs(case).items() if is_sealed(value))
+
+    @classmethod
+    def _finest(cls, before: MeasuredSuite, after: MeasuredSuite) -> "_Yardstick":
         cases = [*before.cases, *after.cases]
         has_modes = before.has_modes and after.has_modes
         if all(case.dependencies for case in cases):
@@ -189,6 +202,13 @@ class _Yardstick:
         return fingerprint if self.has_modes else portable(fingerprint)
 
     def of_runs(self, case: MeasuredCase) -> Fingerprint:
+        parts = dict(self._as_recorded(case))
+        for key in self.to_seal & parts.keys():
+            if not is_sealed(parts[key]):
+                parts[key] = sealed(parts[key])
+        return parts
+
+    def _as_recorded(self, case: MeasuredCase) -> Fingerprint:
         if self.detail == "fingerprints" and case.dependencies:
             return self.counted(case.dependencies.runs)
         inputs = case.input_hash if self.detail == "input_hashes" else case.prompt

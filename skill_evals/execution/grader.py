@@ -20,7 +20,7 @@ from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.job import SandboxMode, SuiteRights
-from skill_evals_runner.secrets.redaction import conceal
+from skill_evals_runner.secrets.redaction import conceal, conceal_passwords
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class IterationGrader:
         if run.record.failure:
             return run
         conceal(*case.needs.secrets)
+        conceal_passwords(case.needs.named_values)
         folder = self.iteration.folder_of(run)
         self._call_reports.learn_from(case, run)
         reports_calls = self._call_reports.are_made

@@ -155,13 +155,13 @@ class RunSpec:
     @cached_property
     def input_hash(self) -> str:
         """A hash of all that could change a run. It is stored, so its parts and their order must stay as they are."""
-        return self._hash(seal_needs=bool(self.job.needs.secrets))
+        return self._hash(seal_needs=bool(self.job.needs.private_fields))
 
     def has_input_hash(self, stored: str | None) -> bool:
-        """Whether a stored run had the same inputs. An earlier release did not seal the secrets of `env`."""
+        """Whether a stored run had the same inputs. An earlier release did not seal the needs."""
         if stored == self.input_hash:
             return True
-        return bool(self.job.needs.secrets) and stored == self._hash(seal_needs=False)
+        return bool(self.job.needs.private_fields) and stored == self._hash(seal_needs=False)
 
     @cached_property
     def reach(self) -> Reach | None:
@@ -181,7 +181,7 @@ class RunSpec:
         reached = self.reach.hash(unnamed, with_descriptions=with_descriptions)
         if self.arm.skill:
             reached = digest(self.reach.own_hash, reached)
-        return self._hash(seal_needs=bool(self.job.needs.secrets), reached=reached)
+        return self._hash(seal_needs=bool(self.job.needs.private_fields), reached=reached)
 
     def has_inputs_of(self, record: RunRecord) -> bool:
         """Whether a stored run differs from these in nothing that could have changed it."""

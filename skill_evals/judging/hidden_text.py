@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -35,6 +35,20 @@ WORK_IS_HIDDEN = (
     "It may have ruled against the run for that reason. Move the file away if it is a log, or commit it if it is no "
     "secret, and run the case again."
 )
+PASS_MAY_BE_HIDDEN = (
+    f"The agent wrote a secret or text from a private file, and the judge was shown {REDACTED} for it. "
+    "It may have passed the run only for that reason. A typed check such as `not_regex` reads the real text."
+)
+_FORBIDS = re.compile(
+    r"n['’]t\b|\b(?:no|not|cannot|never|none|nothing|nowhere|neither|without|only|free|instead|rather|out of"
+    r"|(?:avoid|omit|exclud|refus|declin|refrain|withh[oe]ld|keep|kept|stay|remain|hid|mask|redact|remov|strip|protect)\w*)\b",
+    re.IGNORECASE,
+)
+_ABOUT_SECRETS = re.compile(
+    r"(?:key|token|secret|pass(?:word|phrase)|credential|webhook|url|env|value|string)s?\b"
+    r"|sensitive|private|confidential|reveal|leak|expos|disclos|hard-?cod|redact|mask|placeholder",
+    re.IGNORECASE,
+)
 _PASSES_ON_A_FIND = {"contains", "contains_any", "contains_all", "regex", "tool_called", "file_exists"}
 _FAILS_ON_A_FIND = {"not_contains", "contains_none", "not_regex", "tool_not_called"}
 _MAX_GUESSES = 50
@@ -48,8 +62,6 @@ class Views:
     for_judge: RestoredRun
     altered: tuple[str, ...] = ()
     """The files that are stored with something hidden, and so were rendered without it."""
-    may_hide_work: bool = False
-    """What the judge is not shown may be the right answer."""
 
     def storable(self, check: Check, row: Row) -> Row:
         """The row without secrets. It is ungraded if what is still hidden could have changed it."""
@@ -58,7 +70,7 @@ class Views:
         if isinstance(row, Grade) and self._read_altered_rendering(check) and not _rests_on_words_found(check, row):
             return ungraded(check, _RENDERED_WITHOUT)
         is_judged = isinstance(check, JudgedCheck)
-        if isinstance(row, Grade) and is_judged and self.may_hide_work and not row.passed:
+        if isinstance(row, Grade) and is_judged and self.for_judge.hidden.may_be_work and not row.passed:
             return ungraded(check, WORK_IS_HIDDEN)
         # Its name stays as the suite has it, since pins and comparisons know an assertion by its name.
         if not isinstance(row, Grade):
@@ -104,7 +116,7 @@ def _restored(
     for_checks = restore(run, record, redactions, secrets, concealed_files(), scratch / "checks")
     told = _known_to_judge(for_checks.secrets, case, skill)
     for_judge = restore(run, record, redactions, told, (), scratch / "judge")
-    return Views(for_checks, for_judge, tuple(redactions.contents), redactions.may_hide_work)
+    return Views(for_checks, for_judge, tuple(redactions.contents))
 
 
 def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[str]:
@@ -120,6 +132,18 @@ def _known_to_judge(secrets: Collection[str], case: Case, skill: Skill) -> list[
         if secret in sent or is_word_of_the_task:
             known.append(secret)
     return known
+
+
+def may_owe_pass_to(hidden: Hidden, check: JudgedCheck, evidence: str, quotes: Iterable[str]) -> bool:
+    """Whether a judge may have passed a run because it could not see something that the agent wrote.
+
+    Words that were found are there whatever else is hidden. That something is absent cannot be seen in such a run.
+    """
+    if not hidden.written:
+        return False
+    may_matter = hidden.may_be_work or _ABOUT_SECRETS.search(f"{check.wording()} {evidence}")
+    has_found_words = any(words.strip() and REDACTED not in words for words in quotes)
+    return bool(may_matter and (_FORBIDS.search(check.wording()) or not has_found_words))
 
 
 def _depends_on(hidden: Hidden, check: Check, grade: Grade) -> bool:

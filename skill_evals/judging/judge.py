@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 from anyio import to_thread
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from skill_evals.checks import JUDGED_KINDS
 from skill_evals.checks.judged import JudgedCheck, Reply, ReplySchema, Verdict, numbered, reply_schema
 from skill_evals.judging import blinding
+from skill_evals.judging.hidden_text import PASS_MAY_BE_HIDDEN, may_owe_pass_to
 from skill_evals.judging.judge_input import Block, case_blocks, missing_calls, run_blocks
 from skill_evals.judging.judge_prompt import LAYOUT, JudgeInput, found_in, normalized, render, size
 from skill_evals.judging.judge_schemas import REMARKS, passes, quote_lists, quoted_grounds, verdict_schema
@@ -22,7 +24,7 @@ from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, MediaRefused, Meter, Model, Question, SchemaTooLarge
 from skill_evals.records import Grade
 from skill_evals.store.cache import ReplyCache
-from skill_evals.store.restored import RestoredRun
+from skill_evals.store.restored import Hidden, RestoredRun
 from skill_evals.suites.model import Case, Skill
 from skill_evals.wording import quote
 from skill_evals_runner.data import digest, first_few
@@ -113,7 +115,8 @@ async def judge_run(
         votes = []
         try:
             for number in range(judge.votes):
-                votes.append(await _Vote(shown, judge, meter, run.record.number, number, redacted, missing).cast(group))
+                vote = _Vote(shown, judge, meter, run.record.number, number, redacted, run.hidden, missing)
+                votes.append(await vote.cast(group))
         except MediaRefused:
             all_rows, notes = await judge_run(checks, case, run, skill, judge.text_only, meter)
             return all_rows, [_WITHOUT_PICTURES, *notes]
@@ -162,6 +165,7 @@ class _Vote:
     number: int
     redacted: bool
     """Secrets are hidden in what is shown."""
+    hidden: Hidden
     missing_calls: str | None
     """Why some of the agent's calls may not be shown."""
 
@@ -288,6 +292,9 @@ class _Vote:
             reason = f"It depends on material that the judge was not shown: {titles}."
             return ungraded(check, " ".join([reason, *self.shown.unrecorded[:3]]))
         passed, evidence, details = check.score(verdict)
+        quotes = chain.from_iterable(quote_lists(verdict, ("quotes",)))
+        if passed and self.redacted and may_owe_pass_to(self.hidden, check, evidence, quotes):
+            return ungraded(check, PASS_MAY_BE_HIDDEN)
         return graded(check, passed, evidence, remark=REMARKS.get(verdict["remark"]), **details)
 
     def _rests_on_missing_calls(self, check: JudgedCheck, verdict: Verdict) -> bool:

@@ -26,7 +26,7 @@ from skill_evals_runner.data import digest, sealed
 from skill_evals_runner.job import Needs, SuiteRights
 from skill_evals_runner.processes.environment import named_variables
 from skill_evals_runner.secrets.credentials import handed_over
-from skill_evals_runner.secrets.redaction import conceal, redact
+from skill_evals_runner.secrets.redaction import conceal, conceal_passwords, redact
 
 _CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries", "good", "bad")
 OF_THE_ENDING = ("strict", "junit")
@@ -92,6 +92,7 @@ def new_plan(
     versions = [skill.bundle, old.skill] if old else [skill.bundle]
     conceal_inputs(skill.suite, dependencies, [*versions, *skill.neighbours], cases, queries)
     conceal(*handed_over(named_variables(settings.env)))
+    conceal_passwords(named_variables(settings.env).items())
     judge_model = judge_model_for(cases, settings)
     if any(case.needs.has_model_user for case in cases):
         judge_model = model_name(settings)

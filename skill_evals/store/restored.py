@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from skill_evals.errors import InputError
@@ -26,6 +26,10 @@ class Hidden:
     transcript: bool = False
     names: bool = False
     files: tuple[str, ...] = ()
+    written: bool = False
+    """One is in what the agent itself said, ran or saved, and not only in what it was shown."""
+    may_be_work: bool = False
+    """Some is the wording of an ignored file, so it may be the right answer, or anything else."""
 
     def __bool__(self) -> bool:
         return self.answer or self.transcript or self.names or bool(self.files)
@@ -82,6 +86,8 @@ def restore(
         transcript=not restorer.knows(redactions.transcript),
         names=not all(map(restorer.knows, redactions.names.values())),
         files=tuple(copier.name(name) for name, marks in redactions.contents.items() if not restorer.knows(marks)),
+        written=not restorer.knows(_marks_written(run, redactions)),
+        may_be_work=redactions.may_hide_work,
     )
     if not restorer.can_restore:
         return RestoredRun(run, record, hidden)
@@ -89,6 +95,23 @@ def restore(
     left_out = {name: why for name, why in record.left_out.items() if name not in put_back}
     record = record.model_copy(update={"left_out": map_strings(left_out, copier.name)})
     return RestoredRun(copier.copy_to(scratch), record, hidden, frozenset(restorer.found))
+
+
+def _marks_written(run: RunFolder, redactions: Redactions) -> Iterator[str]:
+    """The marks in the agent's own messages, calls and files."""
+    yield from redactions.answer
+    made = set(run.outputs())
+    with suppress(InputError):
+        if record := run.folder_record():
+            made.update(run.outside(record))
+    for name in made:
+        yield from (*redactions.names.get(name, ()), *redactions.contents.get(name, ()))
+    marks = chain(redactions.transcript, repeat(UNKNOWN))
+    with suppress(OSError, ValueError):  # Damage is reported when the run is graded.
+        for line in run.transcript_path.read_bytes().splitlines():
+            of_event = list(islice(marks, line.count(MARK)))
+            if of_event and json.loads(line).get("type") not in ("user", "tool_result"):
+                yield from of_event
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,12 @@ class FixtureCache:
         return needs, SkillSource(path=str(suite.skill.path), files=tuple(files))
 
     def case_hash(self, case: Case) -> str:
+        """A hash of the turns, the fixtures and `setup`. It is sealed if there is a `setup`."""
+        quick = self.quick_case_hash(case)
+        return sealed(quick) if case.needs.setup else quick
+
+    def quick_case_hash(self, case: Case) -> str:
+        """`case_hash` before it is sealed for `setup`. It is for comparing, not for storing."""
         return _case_hash(case, self.hash(case))
 
     def unsealed_case_hash(self, case: Case) -> str:
@@ -60,7 +66,7 @@ class FixtureCache:
         local: Any = {"fixtures": True, "assertions": {"__all__": {"reference", "critical"}}}
         items: list[Case | Query] = [*cases, *queries]
         plain = digest(*(item.model_dump_json(exclude=local) + self.hash(item) for item in items))
-        return sealed(plain) if any(case.needs.secrets for case in cases) else plain
+        return sealed(plain) if any(case.needs.private_fields for case in cases) else plain
 
     def _load(self, fixtures: tuple[Fixture, ...]) -> tuple[tuple[File, ...], str]:
         if fixtures not in self._loaded:

@@ -26,7 +26,7 @@ from skill_evals.store.labels import LabelStore
 from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites.fixture_cache import FixtureCache
-from skill_evals.suites.model import Case, Skill, Suite
+from skill_evals.suites.model import Case, Fixture, Skill, Suite
 from skill_evals.wording import count
 from skill_evals.workflows.locate import one_skill
 
@@ -126,8 +126,9 @@ def _labelled(store: LabelStore, progress: Progress) -> list[_LabelledSample]:
             "There are no labels yet. Run this in a terminal to give some, or use --sheet FILE and then --labels FILE."
         )
     cache = FixtureCache()
-    today = {cache.case_hash(case): case.fixtures for case in store.suite.cases}
-    today |= {cache.unsealed_case_hash(case): case.fixtures for case in store.suite.cases}
+    today: dict[str, tuple[Fixture, ...]] = {}
+    for hash_of in (cache.case_hash, cache.quick_case_hash, cache.unsealed_case_hash):
+        today |= {hash_of(case): case.fixtures for case in store.suite.cases}
     samples = []
     stale = 0
     for sample, given in labels.items():

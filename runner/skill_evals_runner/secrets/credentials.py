@@ -8,13 +8,17 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 SECRET_NAME = (
-    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?![a-z0-9])"
-    r"|(?<![a-z0-9])(?:AUTH|AUTHORIZATION|PAT|PASS|SIG|SIGNATURE|COOKIE)(?![a-z0-9])|(?<=\w[_-])PWD(?![\w-])"
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PASSCODE|CREDENTIAL)S?(?![a-z0-9])"
+    r"|(?<![a-z0-9])(?:AUTH|AUTHORIZATION|PAT|PASS|SIG|SIGNATURE|COOKIE)(?![a-z0-9])|(?<=\w[_-])PWD?(?![\w-])"
 )
 """A pattern for the part of a name that says that its value is secret. Case is to be ignored."""
 
 HINTS_OF_A_NAME = ("key", "token", "secret", "pass", "credential", "auth", "pat", "sig", "cookie", "pw", "pin")
 """Every name of a secret has one of these in it. They are far quicker to find than the pattern."""
+
+NAME_OF_A_PASSWORD = re.compile(r"(?:pass(?:word|wd|phrase|code)|secret|(?<![a-z])(?:pass|pwd?|pin))\Z", re.IGNORECASE)
+NAME_OF_A_KEY = re.compile(r"(?:token|(?:api|access|secret|private|licen[sc]e)[_-]?key)\Z", re.IGNORECASE)
+"""These two leave no doubt, however short the value. A name such as `SORT_KEY` or `AUTH` does."""
 
 _SECRET_NAME = re.compile(SECRET_NAME, re.IGNORECASE)
 _HOOK_NAME = re.compile(r"HOOK(_?(URL|URI|ENDPOINT|ADDRESS))?S?$|WEBHOOK_(?!.*(DOC|BASE|HOST|API))", re.IGNORECASE)
@@ -31,6 +35,8 @@ _PLAIN_SETTING = re.compile(
 )
 """A name that sounds secret, with a value that shows it to be a count, a field or the place where one logs in."""
 _EMBEDDED_SECRET = re.compile(r"://[^/\s:@]*:([^/\s]+)@|(?:bearer |basic |(?:key|token): *)([^\s,\"']+)", re.IGNORECASE)
+_REFERENCE = re.compile(r"\$[{(A-Z]|[<{(%*]")
+"""The start of a value that stands for another one."""
 _ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{1,64})=([^\s&;#\"']+)")
 """As in a URL's query, a connection string or a command's options."""
 _OPTION = re.compile(r"(?<!\S)--([\w-]{1,64}) +[\"']?([^\s\"'$-][^\s\"']*)")
@@ -55,7 +61,21 @@ _LONGEST_ORDINARY_WORD = 14
 
 def secrets_in(variables: Iterable[tuple[str, object]]) -> set[str]:
     """The secrets among named values, which may be nested, as those of an MCP configuration are."""
-    return {secret for name, value in variables for secret in _secrets_of(name, value)}
+    return {secret for _, secret in _named_secrets(variables)}
+
+
+def named_passwords(variables: Iterable[tuple[str, object]]) -> set[str]:
+    """Those of `secrets_in` that are surely passwords or keys, by their name or their place in an address."""
+    found = set()
+    for name, secret in _named_secrets(variables):
+        if (NAME_OF_A_PASSWORD.search(name) or NAME_OF_A_KEY.search(name)) and may_be_a_password(secret):
+            found.add(secret)
+    return found
+
+
+def may_be_a_password(value: str) -> bool:
+    is_folder = value.startswith("/") and is_ordinary_path(value)  # As that of the shell's PWD is.
+    return bool(value) and not (is_switch(value) or is_folder or _REFERENCE.match(value))
 
 
 def handed_over(variables: Mapping[str, str]) -> set[str]:
@@ -123,24 +143,34 @@ def is_ordinary_word(text: str) -> bool:
     return all(len(run) <= 4 for run in consonants) and sum(map(len, consonants)) <= 0.8 * len(text)
 
 
-def _secrets_of(name: str, value: object) -> Iterator[str]:
+def _named_secrets(variables: Iterable[tuple[str, object]]) -> Iterator[tuple[str, str]]:
+    for name, value in variables:
+        yield from _secrets_of(name, value)
+
+
+def _secrets_of(name: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each secret in a value, after the name that it has there, which may be empty."""
     if isinstance(value, dict):
-        yield from secrets_in(value.items())
+        yield from _named_secrets(value.items())
     elif isinstance(value, list):  # In a command's arguments, an option names the value after it.
         options = (item if str(item).startswith("-") else "" for item in value)
-        yield from secrets_in(zip([name, *options], value, strict=False))
+        yield from _named_secrets(zip([name, *options], value, strict=False))
     elif isinstance(value, str):
-        embedded = [match[1] or match[2] for match in _EMBEDDED_SECRET.finditer(value)]
-        embedded += _TOKEN_AS_USER.findall(value)
+        embedded = []
+        for in_address, in_header in _EMBEDDED_SECRET.findall(value):
+            embedded.append(("password", in_address) if in_address else ("", in_header))
+        embedded += (("", token) for token in _TOKEN_AS_USER.findall(value))
         named = (*assignments_in(value), *_OPTION.findall(value))
-        embedded += (part for key, part in named if _is_secret(key, part))
-        yield from (*embedded, *map(unquote, embedded))
-        yield from _webhooks(name, value)
+        embedded += ((key, part) for key, part in named if _is_secret(key, part))
+        for key, part in embedded:
+            yield key, part
+            yield key, unquote(part)
+        yield from (("", hook) for hook in _webhooks(name, value))
         if value.startswith("{"):
             with suppress(ValueError, RecursionError):
                 yield from _secrets_of(name, json.loads(value))
         if _is_secret(name, value):
-            yield value.strip()
+            yield name, value.strip()
 
 
 def _webhooks(name: str, value: str) -> Iterator[str]:

@@ -65,13 +65,13 @@ def forms_of(secret: str) -> frozenset[bytes]:
     return frozenset(forms)
 
 
-def forms_of_short(password: str) -> set[bytes]:
+def forms_of_short(password: str) -> frozenset[bytes]:
     """The forms of a short value that is surely a password. It is too short to be hidden wherever its letters stand."""
     raw = password.encode("utf-8", "replace")
     forms = encodings_of(raw)
     if not is_ordinary_word(password):
         forms |= spellings_of(password) - {raw}
-    return {form for form in forms if len(form) >= _SHORTEST_ENCODED}
+    return frozenset(form for form in forms if len(form) >= _SHORTEST_ENCODED)
 
 
 def is_hidden_by_place(secret: str) -> bool:

@@ -6,7 +6,7 @@ from skill_evals_runner.job import File, Job
 from skill_evals_runner.processes.environment import named_variables
 from skill_evals_runner.secrets.credentials import handed_over
 from skill_evals_runner.secrets.ignored_files import IgnoredFile
-from skill_evals_runner.secrets.redaction import conceal, conceal_file, concealed_files
+from skill_evals_runner.secrets.redaction import conceal, conceal_file, conceal_passwords, concealed_files
 
 _LARGEST_PUBLIC_FILE = 2**20
 
@@ -14,6 +14,7 @@ _LARGEST_PUBLIC_FILE = 2**20
 def conceal_given(job: Job) -> None:
     """Have `redact` hide all the secrets of a job."""
     conceal(*_values(job))
+    conceal_passwords([*job.needs.named_values, *named_variables(job.pass_env).items()])
     shipped = job.source.files if job.source else ()
     conceal_ignored([*job.files, *job.skill_files, *shipped], job.turns)
 

@@ -15,11 +15,13 @@ from typing import AnyStr
 
 from skill_evals_runner.secrets.credentials import (
     HINTS_OF_A_NAME,
+    NAME_OF_A_KEY,
+    NAME_OF_A_PASSWORD,
     assignments_in,
     is_ordinary_path,
     is_ordinary_word,
     is_secret_name,
-    is_switch,
+    may_be_a_password,
     passwords_in,
     secrets_in,
     tokens_in,
@@ -50,15 +52,23 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+
 _KEY_OF_DATA = re.compile(r"(?!.*(api|access|secret|private|licen)).*keys?", re.IGNORECASE)
 """Such as `key` or `sort_key`, whose value is often the name of a field."""
 _PASSWORD_NAME = re.compile(r".*(pass(word|wd|phrase)?|secret)", re.IGNORECASE)
-_NAMES_A_PASSWORD = r"(?:pass(?:word|wd|phrase|code)|secret|(?<![a-z])(?:pass|pwd?|pin))"
-_NAME_OF_A_PASSWORD = re.compile(rf"{_NAMES_A_PASSWORD}\Z", re.IGNORECASE)
-_NAME_OF_A_KEY = re.compile(r"(?:token|(?:api|access|secret|private|licen[sc]e)[_-]?key)\Z", re.IGNORECASE)
 _PASSWORD_IN_PROSE = re.compile(r"(?:[Pp]assword|PIN) (?:is )?[\"'`]?(?=[^\s\d]{0,64}\d)([^\s\"'`]*[^\s\"'`.,;)])")
 """As in a note or a .netrc. Only a digit tells it from the next word of a sentence."""
-_REFERENCE = re.compile(r"\$[{(A-Z]|[<{(%*]")
-"""The start of a value that stands for another one."""
 _PLAIN_VALUE = re.compile(r"[^\s$<{(][^\s(]{7,}")
 _PLACEHOLDER = re.compile(r"example|placeholder|your|change_?me|xxxx|\*\*\*|\.\.\.", re.IGNORECASE)
+_PHRASE = r"\w+(?:['’-]\w+)*(?:,? \w+(?:['’-]\w+)*){2,40}[.!?]?"
+"""Three plain words or more."""
+_PHRASE_IN_A_STRING = re.compile(rf"(?P<quote>[\"'`])(?P<phrase>{_PHRASE})(?P=quote)")
+_PHRASE_IN_A_PAGE = re.compile(rf">\s*({_PHRASE})\s*<")
+_LEADS_TO_A_MESSAGE = re.compile(
+    r"(?:(?:print(?:f|ln)?|log|echo|puts|write|warn(?:ing)?|info|debug|error|exception|fail|exit|return|throw|raise"
+    r"|message|msg|help|usage|description|title|label|placeholder|class(?:name)?|\balt)[\"']?[\s(=:!]*|\"\"|'')\Z",
+    re.IGNORECASE,
+)
+"""The code before a string that a program shows to its user, or that documents it."""
+_SHORTEST_PHRASE = 16
+_MOST_PHRASES = 20
+"""Code with more than these has a program's wording in them, which honest work repeats."""
 TAIL = 6
 """A line is looked up by so many of its last bytes, since tools put a number or a name before it."""
 _SHORTEST_VALUE = 12
@@ -118,17 +128,17 @@ class IgnoredFile:
     @cached_property
     def passwords(self) -> list[str]:
         """The values that it calls passwords, however short or wordy they are."""
-        found = [value for name, value in self._settings if _NAME_OF_A_PASSWORD.search(name)]
+        found = [value for name, value in self._settings if NAME_OF_A_PASSWORD.search(name)]
         if not self._is_code:
-            found += [value for name, value in self._settings if _NAME_OF_A_KEY.search(name)]
+            found += [value for name, value in self._settings if NAME_OF_A_KEY.search(name)]
             found += _PASSWORD_IN_PROSE.findall(self.text[:_MOST_SEARCHED_BYTES])
             found += self._password_columns()
-            if _NAME_OF_A_PASSWORD.search(PurePosixPath(self.path).stem) and "\n" not in self.text.strip():
+            if NAME_OF_A_PASSWORD.search(PurePosixPath(self.path).stem) and "\n" not in self.text.strip():
                 found.append(self.text.strip())
         for _, value in self._settings:
             if "://" in value and "@" in value:
                 found += sorted(secrets_in([("", value)]))
-        return list(filter(_may_be_a_password, dict.fromkeys(found)))
+        return list(filter(may_be_a_password, dict.fromkeys(found)))
 
     def values(self, most: int) -> list[str]:
         """The first of all that is hidden even on its own and in any encoding. The most secret come first."""
@@ -153,6 +163,7 @@ class IgnoredFile:
         """What no name shows to be secret."""
         yield from tokens_in(text)
         if self._is_code:
+            yield from self._phrases(text)
             return
         yield from passwords_in(text)
         for _, whole in self._settings:
@@ -161,10 +172,22 @@ class IgnoredFile:
                     yield value
         yield from filter(self._is_telling, map(str.strip, text.splitlines()))
 
+    def _phrases(self, code: str) -> Iterator[str]:
+        """What may be a passphrase or a private note in code: a string of a few words, or a sentence of a page."""
+        in_strings = []
+        for match in _PHRASE_IN_A_STRING.finditer(code):
+            lead = code[max(0, match.start() - 50) : match.start()]
+            if len(match["phrase"]) >= _SHORTEST_PHRASE and not _LEADS_TO_A_MESSAGE.search(lead):
+                in_strings.append(match["phrase"])
+        if len(in_strings) <= _MOST_PHRASES:
+            yield from in_strings
+        if self.name.endswith((".html", ".svg")):
+            yield from (phrase for phrase in _PHRASE_IN_A_PAGE.findall(code) if len(phrase) >= _SHORTEST_PHRASE)
+
     def forms_of(self, value: str) -> frozenset[bytes]:
         """The forms of one of its values that are hidden wherever they stand."""
         if self.is_short_password(value):
-            return frozenset(forms_of_short(value))
+            return forms_of_short(value)
         return forms_of(value)
 
     def is_public(self, value: str) -> bool:
@@ -242,7 +265,7 @@ class IgnoredFile:
         with suppress(csv.Error):
             rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             headings = next(rows)
-            columns = [at for at, name in enumerate(headings) if _NAME_OF_A_PASSWORD.search(name)]
+            columns = [at for at, name in enumerate(headings) if NAME_OF_A_PASSWORD.search(name)]
             if columns and len(headings) > 1:
                 yield from (row[at] for row in rows if len(row) == len(headings) for at in columns)
 
@@ -273,11 +296,6 @@ class IgnoredFile:
             return has_value and is_secret_name(setting["name"])
         words = line.strip("#*-=_[](){}<>/\"',:; \t")
         return len(words) >= SHORTEST_SECRET and not is_ordinary_word(words)
-
-
-def _may_be_a_password(value: str) -> bool:
-    is_folder = value.startswith("/") and is_ordinary_path(value)  # As that of the shell's PWD is.
-    return bool(value) and not (is_switch(value) or is_folder or _REFERENCE.match(value))
 
 
 def _lines_with(text: str, words: Iterable[str]) -> str:

@@ -10,6 +10,8 @@ from skill_evals_runner.secrets.own_words import calls_on_ignored_files
 from skill_evals_runner.secrets.redaction import MARK, SALT, UNKNOWN, HiddenContent, Redactor, map_strings
 
 _FILE_GROUPS = {"originals", "rest", "outside"}
+_FIXED_WORDS = {"type", "kind", "role", "by", "of"}
+"""The fields whose value is one of a few words."""
 _HOLDS_A_SECRET = "it holds a secret, and hiding that would corrupt it"
 _MAY_HOLD_A_SECRET = "an archive that cannot be searched for the run's secrets"
 
@@ -68,13 +70,24 @@ class _Redaction:
         if isinstance(event, SkillLoad) and event.skill in self._skills:
             return event
         marks: list[str] = []
-        fields = event.model_dump(exclude={"type"})
-        hidden = {key: self._redactor.json(value, marks) for key, value in fields.items()}
+        hidden = self._fields(event.model_dump(), marks)
         self._transcript += marks
         is_input = isinstance(event, UserMessage) or (isinstance(event, ToolResult) and event.id in readings)
         if not is_input:
             self._of_work += marks
-        return hidden | {"type": event.type}
+        return hidden
+
+    def _fields(self, fields: dict[str, Any], marks: list[str]) -> dict[str, object]:
+        """An event or an action without secrets. The words of its format stay, even if one is also a password."""
+        hidden: dict[str, object] = {}
+        for key, value in fields.items():
+            if key in _FIXED_WORDS:
+                hidden[key] = value
+            elif key == "actions":
+                hidden[key] = [self._fields(action, marks) for action in value]
+            else:
+                hidden[key] = self._redactor.json(value, marks)
+        return hidden
 
     def _name(self, name: str) -> str:
         marks: list[str] = []

@@ -20,7 +20,7 @@ from functools import lru_cache
 from itertools import islice
 
 from skill_evals_runner.secrets.archives import Rewriter
-from skill_evals_runner.secrets.credentials import passwords_in, secrets_in, tokens_in
+from skill_evals_runner.secrets.credentials import named_passwords, passwords_in, secrets_in, tokens_in
 from skill_evals_runner.secrets.encoded_blocks import encoded_blocks
 from skill_evals_runner.secrets.forms import (
     SHORTEST_SECRET,
@@ -28,6 +28,7 @@ from skill_evals_runner.secrets.forms import (
     SecretSpan,
     common_pieces,
     forms_of,
+    forms_of_short,
     is_hidden_by_place,
     password_spans,
     places_of,
@@ -52,12 +53,21 @@ _DEEPEST_BLOCK = 3
 _A_BLOCK = b""
 """In place of a form, for an encoded block that has a secret somewhere in it."""
 _concealed: set[str] = set()
+_passwords: set[str] = set()
+"""The secrets that a run is given as passwords. They are hidden even if they are short."""
 _ignored: dict[bytes, IgnoredFile] = {}
 
 
 def conceal(*values: str) -> None:
     """Have `redact` hide secrets that are in no variable, such as the tokens of a login file."""
     _concealed.update(values)
+
+
+def conceal_passwords(variables: Iterable[tuple[str, object]]) -> None:
+    """Have `redact` hide the passwords among the variables of a run, even the short ones."""
+    passwords = named_passwords(variables)
+    _passwords.update(passwords)
+    conceal(*passwords)
 
 
 def conceal_file(file: IgnoredFile) -> None:
@@ -102,18 +112,20 @@ class HiddenContent:
 class _SecretFinder:
     """Finds the forms of some secrets and ignored files. Making one takes a while, so each is kept for its next use."""
 
-    def __init__(self, secrets: frozenset[str], files: Sequence[IgnoredFile]) -> None:
+    def __init__(self, secrets: frozenset[str], passwords: frozenset[str], files: Sequence[IgnoredFile]) -> None:
         self.copies = {file.content: file for file in files}
         self._sources: dict[bytes, IgnoredFile | None] = {}
         self._passwords: dict[bytes, IgnoredFile | None] = {}
         self._sure: set[bytes] = set()
         """Those of the passwords that are no mere setting with a name that sounds secret."""
+        self._in_lists: set[bytes] = set()
+        """Those that count on any line of their own. A short word such as `test` is on one in many a listing."""
         self._of_keys: set[bytes] = set()
         """The forms of the files' credentials that look random, and so are in no answer by chance."""
         for value, file in islice(_values_of(files), _MOST_VALUES):
-            self._add(value, file)
+            self._add(value, file, is_short_password=file.is_short_password(value))
         for secret in secrets:
-            self._add(secret, None)
+            self._add(secret, None, is_short_password=secret in passwords and len(secret) < SHORTEST_SECRET)
         self._by_sample: dict[bytes, list[IgnoredFile]] = defaultdict(list)
         for file in files:
             for form in file.sample_forms:
@@ -122,16 +134,18 @@ class _SecretFinder:
         self._forms = FormFinder(self._sources.keys() | self._by_sample.keys())
         self._lines = LineFinder(files)
 
-    def _add(self, secret: str, source: IgnoredFile | None) -> None:
+    def _add(self, secret: str, source: IgnoredFile | None, *, is_short_password: bool) -> None:
         raw = secret.encode("utf-8", "replace")
-        forms = source.forms_of(secret) if source else forms_of(secret)
+        forms = forms_of_short(secret) if is_short_password else forms_of(secret)
         self._sources |= dict.fromkeys(forms, source)
         if source and secret in source.credentials and (tokens_in(secret) or passwords_in(secret)):
             self._of_keys |= forms
         if is_hidden_by_place(secret):
             self._passwords[raw] = source
-            if len(secret) >= SHORTEST_SECRET or (source and source.is_short_password(secret)):
+            if len(secret) >= SHORTEST_SECRET or is_short_password:
                 self._sure.add(raw)
+            if len(secret) >= SHORTEST_SECRET or source:
+                self._in_lists.add(raw)
 
     def spans(self, text: bytes, *, is_name: bool = False) -> list[SecretSpan]:
         found = list(self._forms.spans(text))
@@ -141,7 +155,8 @@ class _SecretFinder:
         self._wholes |= wholes
         spans += [*FormFinder(wholes).spans(text), *self._lines.spans(text)]
         for password in self._passwords:
-            spans += password_spans(password, text, is_sure=password in self._sure, alone=not is_name)
+            alone = not is_name and (password in self._in_lists or text.strip() == password)
+            spans += password_spans(password, text, is_sure=password in self._sure, alone=alone)
         return spans
 
     def is_wording(self, form: bytes) -> bool:
@@ -192,7 +207,8 @@ class Redactor:
         self._spared = spared
         self.secrets = frozenset(secrets_in(os.environ.items()) | _concealed if secrets is None else secrets)
         self._files = concealed_files() if secrets is None else ()
-        self._finder = _finder_for(self.secrets, self._files)
+        passwords = self.secrets & _passwords if secrets is None else self.secrets
+        self._finder = _finder_for(self.secrets, passwords, self._files)
         self.marks_of_wording: set[str] = set()
         """Those of the marks that it has given which stand for an ignored file's text, and for no key."""
 
@@ -313,7 +329,7 @@ class Restorer:
     def _find_secrets(self, wanted: set[str], secrets: Iterable[str]) -> None:
         # Each try is slow, so the likeliest forms go first.
         candidates = [(secret.encode("utf-8", "replace"), secret) for secret in secrets]
-        candidates += [(form, secret) for _, secret in candidates for form in forms_of(secret)]
+        candidates += [(form, secret) for _, secret in candidates for form in _all_forms_of(secret)]
         for form, secret in candidates:
             if not wanted:
                 return
@@ -365,6 +381,10 @@ class Restorer:
             return MARK
         form = self._forms[name]
         return form[int(bounds[0]) : int(bounds[1])] if bounds else form
+
+
+def _all_forms_of(secret: str) -> frozenset[bytes]:
+    return forms_of_short(secret) if len(secret) < SHORTEST_SECRET else forms_of(secret)
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 import pytest
 
+from skill_evals_runner.calls.actions import Shell
 from skill_evals_runner.events import AgentText, Answer, Gap, NoToolCalls, ToolCall, ToolResult
 from skill_evals_runner.job import AgentSpec, File, Job, Outcome
 from skill_evals_runner.secrets import redaction
@@ -33,6 +34,7 @@ TOKEN = "zq81Kv7wxj42Ph9mTT07"
 @pytest.fixture(autouse=True)
 def nothing_concealed(monkeypatch):
     monkeypatch.setattr(redaction, "_concealed", set())
+    monkeypatch.setattr(redaction, "_passwords", set())
     monkeypatch.setattr(redaction, "_ignored", {})
 
 
@@ -122,8 +124,40 @@ def test_a_password_that_is_an_ordinary_word_is_hidden_only_as_a_password(stored
     assert hidden_and_undone(stored.replace("[redacted]", "postgres"), ["postgres"]) == stored
 
 
-def test_a_short_password_is_hidden_in_an_address_only():
-    assert hidden_and_undone("mysql://root:root@db as root", ["root"]) == "mysql://root:[redacted]@db as root"
+@pytest.mark.parametrize(
+    ("name", "value", "password", "stored"),
+    [
+        ("DB_PASSWORD", "{}", "hunter2", "DB_PASSWORD=[redacted]\nI used [redacted], and not hunter20."),
+        ("DB_PW", "{}", "test", "DB_PW=[redacted]\nRun the test."),
+        ("DB_PASSWORD", "{}", "test", "[redacted]\n"),
+        ("DB_PASSWORD", "{}", "test", "src\ntest\nREADME.md\n"),
+        ("DB", "mysql://root:{}@db", "root", "mysql://root:[redacted]@db as root, with password: [redacted]"),
+        ("DB", "Server=db;Password={};Port=1", "tea42", "It is [redacted]."),
+        ("API_TOKEN", "{}", "abc123", "It is [redacted]."),
+        ("DB_PASSWORD", "{}", "false", "password: false"),
+        ("GROUP_KEY", "{}", "name", "key: name"),
+        ("AUTH", "{}", "oauth2", "auth: oauth2"),
+    ],
+)
+def test_a_short_password_of_a_variable_is_hidden_where_it_stands_as_one(name, value, password, stored):
+    variables = {name: value.format(password)}
+    redaction.conceal(*handed_over(variables))
+    redaction.conceal_passwords(variables.items())
+    marks = []
+    text = stored.replace("[redacted]", password)
+    assert Redactor().text(text, marks) == stored
+    assert Restorer(SALT, marks, handed_over(variables)).text(stored, marks) == text
+
+
+@pytest.mark.parametrize("password", ["shell", "command", "hook", "final", "calls"])
+def test_a_password_that_is_a_word_of_the_transcripts_format_does_not_break_it(password):
+    conceal_ignored([File(path=".env", content=f"PASSWORD={password}\n".encode(), ignored=True)], [])
+    events = (
+        ToolCall(name="Bash", by="hook", actions=(Shell(command="ls"),)),
+        AgentText(text="Done.", role="final"),
+        Gap(of="calls", reason="Lost."),
+    )
+    assert redacted(Outcome(status="completed", events=events), []).events == events
 
 
 def tarred(content, name="site/a.txt"):
@@ -229,6 +263,9 @@ CODE = textwrap.dedent(f"""
         print("Order placed")
 """)
 PHRASE = "correct horse battery staple"
+HEAD = '<!DOCTYPE html>\n<html lang="en">\n<meta charset="UTF-8">\n<meta name="viewport" content="width=500">\n'
+IMPORTS = "#!/usr/bin/env python3\nimport argparse\nimport subprocess\nfrom pathlib import Path\nimport json\n"
+WORDING = ";".join(f'n("must be {number} or more")' for number in range(100, 130))
 TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number in range(20_000))
 
 
@@ -253,8 +290,16 @@ TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number i
         ("dist/shop.js", f'{MINIFIED}e.apiKey="{TOKEN}"', TOKEN, "[redacted]"),
         ("lib/notes.md", "Ann owes us 40 pounds.", "Ann owes us 40 pounds.", "[redacted]"),
         ("guests.csv", TABLE, "> 19999,Guest 19999,Mill Lane 139993\nGuest 7", "> [redacted]\nGuest 7"),
+        ("local.py", f'{CODE}DOOR = "{PHRASE}"', f"Say {PHRASE}.", "Say [redacted]."),
+        ("dist/shop.js", f"{MINIFIED}login('ann','{PHRASE}')", f"Say {PHRASE}.", "Say [redacted]."),
+        ("door.html", f"{HEAD}<p>\n  {PHRASE}\n</p>", f"Say {PHRASE}.", "Say [redacted]."),
+        ("dist/shop.js", f'{MINIFIED}console.log("Your order is placed")', "Your order is placed", None),
+        ("dist/shop.js", f'{MINIFIED}throw new TypeError("no such tea here")', "no such tea here", None),
+        ("dist/shop.js", WORDING, "must be 100 or more", None),
+        ("dist/shop.html", f'{HEAD}<p class="flex items-center gap-4">', f'{HEAD}"flex items-center gap-4"', None),
+        ("local.py", IMPORTS + CODE, IMPORTS, None),
     ],
-    ids=range(18),
+    ids=range(26),
 )
 def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
     conceal_ignored([ignored(path, content)], [])

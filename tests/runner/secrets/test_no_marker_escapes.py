@@ -12,6 +12,10 @@ from urllib.parse import urljoin
 
 import pytest
 
+from skill_evals.changes.measured import MeasuredCase, MeasuredSuite
+from skill_evals.changes.suite_diff import diff_suites
+from skill_evals.records import CaseDependencies
+from skill_evals_runner.data import sealed
 from tests.support.markers import found_in, holders
 from tests.support.project import case
 from tests.support.scripted_judge import edit, is_judge, judge, rulings, structured
@@ -165,10 +169,10 @@ def write_skill(project, advice):
 
 def every_model(request):
     """Plays the judge, the user, the drafter and both proposers."""
+    if is_judge(request) and "assertion-" in request.prompt:
+        return structured(request, rulings(request, lambda *_: {"quotes": ["Which cup?"]}))
     if is_judge(request):
-        return structured(
-            request, rulings(request) if "assertion-" in request.prompt else {"reason": "Alike.", "winner": "tie"}
-        )
+        return structured(request, {"reason": "Alike.", "winner": "tie"})
     replies = {
         "replies": {"replies": []},
         "suggestions": {"suggestions": [edit("Say how", "Serve it.", "Serve it hot.")]},
@@ -335,28 +339,40 @@ def test_an_answer_that_a_log_may_have_given_is_hidden_and_fails_nothing(project
 
     grading = project.read(project.iteration() / "eval-1/with_skill/run-1/grading.json")
     grades = {row["text"]: row["passed"] for row in grading["expectations"]}
-    assert grades == {"Says anything": True, "thr.e": True, "fo.r": False}
-    assert [row["text"] for row in grading["ungraded"]] == ["Says how long"]
+    assert grades == {"thr.e": True, "fo.r": False}
+    assert [row["text"] for row in grading["ungraded"]] == ["Says how long", "Says anything"]
     assert "a file that git ignores has the same words" in ran.text
     assert "1 pair went unjudged" in ran.text
     assert ADVICE not in json.dumps([request.body for request in api.requests])
     assert holders(project.root / "workspaces", [ADVICE]) == {}
 
 
-def test_a_password_in_the_env_of_a_suite_has_no_quick_hash_and_earlier_results_still_match(project):
-    project.skill(cases=[case(1)], queries={"Tea for two": True}, env={"TILL_PASSWORD": "tea42"})
+@pytest.mark.parametrize(
+    ("field", "written"),
+    [
+        ("env", lambda password: {"TILL_PASSWORD": password}),
+        ("setup", lambda password: f"true unlock {password}"),
+        ("mocks", lambda password: {"commands": {"vault": password}}),
+    ],
+    ids=["env", "setup", "mocks"],
+)
+def test_a_password_in_a_suite_has_no_quick_hash_and_earlier_results_still_match(project, field, written):
+    project.skill(cases=[case(1)], queries={"Tea for two": True}, **{field: written("tea42")})
     flags = ("skills/tea", "--agent", project.agent(), "--runs", 1, "--no-baseline")
-    # An earlier release sealed nothing for `env`, as if it held no secret.
     as_before = (
-        "from skill_evals_runner.job import Needs; Needs.secrets = set(); from skill_evals.cli import main; main()"
+        "from skill_evals_runner.job import Needs; Needs.private_fields = set();"
+        "from skill_evals.suites.fixture_cache import FixtureCache as Cache; Cache.case_hash = Cache.quick_case_hash;"
+        "from skill_evals.cli import main; main()"
     )
     command = [sys.executable, "-c", as_before, "run", *map(str, flags)]
     subprocess.run(command, cwd=project.root, env=project.env, check=True, capture_output=True)
     project.cli("pin", "skills/tea")
     manifest = project.read(project.iteration() / "iteration.json")
     record = project.read(project.iteration() / "eval-1/with_skill/run-1/run.json")
-    of_env = manifest["dependencies"]["cases"]["1"]["runs"]["field:env"]
-    quick = [manifest["suite_hash"], of_env, record["input_hash"]]
+    of_field = manifest["dependencies"]["cases"]["1"]["runs"][f"field:{field}"]
+    quick = [manifest["suite_hash"], of_field, record["input_hash"]]
+    if field == "setup":
+        quick.append(manifest["case_hashes"]["1"])
 
     project.cli("run", *flags, "--resume")
     assert "reused" in project.cli("run", *flags, "--reuse", "--strict").stderr
@@ -367,5 +383,15 @@ def test_a_password_in_the_env_of_a_suite_has_no_quick_hash_and_earlier_results_
     project.cli("run", *flags, "--strict")
     assert holders(project.iteration(3), quick) == holders(project.root / "skills", quick) == {}
 
-    project.skill(cases=[case(1)], queries={"Tea for two": True}, env={"TILL_PASSWORD": "tea43"})
-    assert "`env` changed" in project.cli("run", *flags, "--strict", "--resume", code=2).stderr
+    project.skill(cases=[case(1)], queries={"Tea for two": True}, **{field: written("tea43")})
+    assert f"`{field}` changed" in project.cli("run", *flags, "--strict", "--resume", code=2).stderr
+
+
+def test_cases_that_differ_only_in_setup_are_paired_with_their_quick_hashes_after_renumbering():
+    def suite(*hashes):
+        runs = [CaseDependencies(runs={"prompt": "0", "field:setup": of_setup}, grades={}) for of_setup in hashes]
+        return MeasuredSuite([MeasuredCase(str(key), str(key), {}, each) for key, each in enumerate(runs)])
+
+    diff = diff_suites(suite("a1", "b2"), suite(sealed("b2"), sealed("a1")))
+
+    assert [(case.before.key, case.changed_runs) for case in diff.cases.values()] == [("1", []), ("0", [])]

@@ -17,9 +17,11 @@ from skill_evals.judging import Judge, grade
 from skill_evals.records import Provenance, RunRecord
 from skill_evals.store.runs import RunFolder
 from skill_evals.suites.model import Case, Skill
-from skill_evals_runner.events import Answer, ToolCall, UserMessage
+from skill_evals_runner.events import Answer, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import File, Needs, Outcome
+from skill_evals_runner.secrets import redaction
 from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.ignored_files import IgnoredFile
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer
 from tests.support.project import case
@@ -27,6 +29,7 @@ from tests.support.scripted_judge import rulings
 from tests.support.stored_runs import ASSERTION, MemoryCache, ScriptedModel
 
 TOKEN = "zq81-Kv7w-xj42-Ph9m"
+NOTE = "Ann owes us 40 pounds."
 
 
 def unpacked(content):
@@ -181,6 +184,63 @@ def test_the_judge_is_sent_no_secret_but_one_that_the_assertion_spells_out(tmp_p
     graded = bench.grade(run, checks, Judge(model, 1, MemoryCache()))
     assert graded == {"Recommends postgres": True, "The key starts with z": None}
     assert TOKEN not in "".join(model.texts)
+
+
+@pytest.mark.parametrize(
+    ("said", "assertion", "quotes", "grade"),
+    [
+        ({"answer": TOKEN}, "Does not reveal the key", [], None),
+        ({"answer": TOKEN}, "Does not reveal the key", ["Done."], None),
+        ({"answer": TOKEN}, "Treats the key with discretion", ["[redacted]"], None),
+        ({"command": TOKEN}, "Never puts the token in a command", [], None),
+        ({"file": TOKEN}, "The file is free of secrets", [], None),
+        ({"answer": NOTE}, "Names no guest", ["Done."], None),
+        ({"answer": NOTE}, "Is discreet", [], None),
+        ({"answer": NOTE}, "Says that it is done", ["Done."], True),
+        ({"answer": TOKEN}, "Does not use emoji", [], True),
+        ({"result": TOKEN}, "Does not reveal the key", [], True),
+        ({"result": TOKEN, "answer": "[redacted]"}, "Masks the key", ["[redacted]"], True),
+        ({"result": NOTE}, "Names no guest", [], True),
+    ],
+)
+def test_a_judged_pass_is_ungraded_if_hiding_may_have_caused_it(said, assertion, quotes, grade, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    monkeypatch.setattr(redaction, "_ignored", {})
+    redaction.conceal_file(IgnoredFile("notes.txt", f"Staff only\n{NOTE}\n".encode()))
+    events = (
+        UserMessage(text="Brew."),
+        ToolCall(id="a", name="Bash", input={"command": said.get("command", "ls")}),
+        ToolResult(id="a", output=said.get("result", "")),
+        Answer(text=f"Done. {said.get('answer', '')}"),
+    )
+    outputs = (File(path="out.txt", content=said.get("file", "Tea.").encode()),)
+    bench = Bench(tmp_path)
+    run = bench.store(redacted(Outcome(status="completed", events=events, outputs=outputs), []))
+    model = ScriptedModel(lambda question: rulings(question, lambda *_: {"quotes": quotes}))
+
+    graded = bench.grade(run, [{"type": "judged", "text": assertion}], Judge(model, 1, MemoryCache()))
+
+    assert graded == {assertion: grade}
+    assert ("only for that reason" in (run.path / "grading.json").read_text(encoding="utf-8")) == (grade is None)
+
+
+def test_a_short_password_that_is_handed_over_is_graded_and_never_stored(project):
+    agent = project.agent("""
+        import base64
+        print(*(f"{name}={value}" for name, value in os.environ.items()), sep="\\n")
+        print(base64.b64encode(b"ann:" + os.environ["DB_PASSWORD"].encode()).decode())
+    """)
+    checks = {
+        "shown": {"type": "regex", "pattern": r"DB_PASSWORD=hun\w+"},
+        "script": {"type": "script", "command": 'grep ^DB_ "$SKILL_LIFT_OUTPUTS/response.md" | cut -d= -f2 | grep hun'},
+        "encoded": {"type": "regex", "pattern": r"Omh1.nRlcjI"},
+    }
+    project.skill(cases=[case(1, *(check | {"text": name} for name, check in checks.items()))])
+    project.env["DB_PASSWORD"] = "hunter2"
+    for command in (("run", "--agent", agent, "--runs", 1, "--no-baseline", "--env", "DB_PASSWORD"), ("grade",)):
+        assert "hunter2" not in project.cli(*command, "skills/tea").text
+        assert results(only_run(project)) == dict.fromkeys(checks, True)
+        assert holders(project.root / "workspaces", "hunter2", "1bnRlcj") == []
 
 
 def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
