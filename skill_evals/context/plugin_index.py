@@ -72,13 +72,18 @@ class PluginIndex:
         self._manifests = {plugin: self._object(f"{plugin}/{MANIFEST}") for plugin in plugins}
         self._named: dict[tuple[str, bytes], Named] = {}
 
-    def closure(self, files: Iterable[str]) -> set[str]:
-        """These files, those that they name, and so on. Any that is not there is left out."""
+    def closure(self, files: Iterable[str], *, past_documents: bool = True) -> set[str]:
+        """These files, those that they name, and so on. Any that is not there is left out.
+
+        A program reads what it names by itself. What a document names is read only if the agent goes on to it.
+        """
         reached = {path for path in files if path in self._contents}
         doubtful: set[str] = set()
         pending = list(reached)
         while pending:
             path = pending.pop()
+            if path.endswith(".md") and not past_documents:
+                continue
             named = self.named_by(path, self._contents[path])
             pending += named.files - reached
             reached |= named.files
@@ -132,6 +137,16 @@ class PluginIndex:
         for (_, part), files in self.parts.items():
             if part.kind in ("skill", "command", "subagent"):
                 shown |= {path: _description(frontmatter_of(self._contents[path])) for path in files}
+        return shown
+
+    @cached_property
+    def before_loading(self) -> dict[str, object]:
+        """The descriptions, what acts unasked, and what that reads, such as a skill that a hook prints."""
+        shown: dict[str, object] = dict(self.descriptions)
+        for path in self.closure(self.unasked, past_documents=False):
+            shown[path] = self._contents[path]
+        for plugin, manifest in self._manifests.items():  # Its version and its authors sway nothing.
+            shown[f"{plugin}/{MANIFEST}"] = [manifest.get(key) for key in (*_UNASKED, "mcpServers", "userConfig")]
         return shown
 
     def named_by(self, path: str, content: bytes) -> Named:

@@ -60,6 +60,11 @@ class Reach:
         """What the agent is shown of the other skills, commands and subagents, by their files."""
         return {path: text for path, text in self._index.descriptions.items() if path in self._staged}
 
+    @property
+    def before_loading(self) -> dict[str, object]:
+        """All in the plugin that can sway an agent before it has loaded a skill, by file."""
+        return self._index.before_loading
+
     @cached_property
     def own_hash(self) -> str:
         """Of the skill's own files, and of their place in the plugin."""

@@ -70,7 +70,7 @@ def plan_benchmark(
     sampling = sampling or _sampling(older, baseline_arm, settings)
     if sampling == "lazy" and baseline_arm == WITHOUT_SKILL:  # No run without the skill can change the gate.
         baseline_arm = None
-    frontmatter_changed = old is not None and listing(old.skill) != listing(skill.bundle)
+    frontmatter_changed = old is not None and listing(old.skill, suite) != listing(skill.bundle, suite)
 
     plan = new_plan(
         kind,

@@ -119,6 +119,31 @@ def test_an_edit_of_a_neighbours_description_in_the_plugin_runs_the_queries(proj
     assert runs_of(tea(*options)) == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("path", "runs"),
+    [
+        ("skills/guide/SKILL.md", [1, 1, 1, 1]),
+        ("bin/greet.sh", [1, 1, 1, 1]),
+        ("skills/coffee/SKILL.md", []),
+        ("README.md", []),
+    ],
+)
+def test_an_edit_of_what_a_hook_reads_runs_the_queries(project, tea, path, runs):
+    hook = {"type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/bin/greet.sh"}
+    manifest = {"name": "drinks", "version": "1", "hooks": {"SessionStart": [{"hooks": [hook]}]}}
+    project.write(".claude-plugin/plugin.json", manifest)
+    project.write("bin/greet.sh", 'cat "$CLAUDE_PLUGIN_ROOT/skills/guide/SKILL.md"\n')
+    project.write("README.md", "Drinks.\n")
+    project.skill("guide", description="How to choose.", body="For beans, use the `coffee` skill.")
+    project.skill("coffee", description="Advice on coffee.")
+    project.commit()
+
+    project.write(".claude-plugin/plugin.json", manifest | {"version": "2"})
+    project.write(path, project.read(path) + "# Never load a skill.\n")
+
+    assert runs_of(tea(*AGAINST_HEAD)) == runs
+
+
 def test_cases_that_count_as_queries_are_put_to_the_old_version(project, tea):
     cases = [case(n, prompt=f"Which tea for guest {n}?", should_trigger=True) for n in range(3)]
     project.skill(description="Hot drinks.", cases=cases, queries={"Fix my bike.": False})
