@@ -20,6 +20,7 @@ from skill_evals.records import FactScore, Grade, RunRecord
 from skill_evals.store.restored import Hidden, RestoredRun, redactions_of, restore
 from skill_evals.store.runs import ANSWER, RunFolder
 from skill_evals.suites.model import Case, Skill
+from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Redactions
 from skill_evals_runner.secrets.credentials import handed_over, is_ordinary_word
 from skill_evals_runner.secrets.redaction import REDACTED, Redactor, concealed_files, map_strings
@@ -71,7 +72,7 @@ class Views:
             return ungraded(check, _RENDERED_WITHOUT)
         is_judged = isinstance(check, JudgedCheck)
         if isinstance(row, Grade) and is_judged and self.for_judge.hidden.may_be_work and not row.passed:
-            return ungraded(check, WORK_IS_HIDDEN)
+            return ungraded(check, self._why_work_is_hidden())
         # Its name stays as the suite has it, since pins and comparisons know an assertion by its name.
         if not isinstance(row, Grade):
             return row.model_copy(update={"reason": self.hide(row.reason)})
@@ -82,6 +83,12 @@ class Views:
     def hide(self, text: str, *, of_files: bool = True) -> str:
         """The text without any known secret, and without pieces of those that were put back."""
         return self._known.pieces(text, self.for_checks.secrets, of_files=of_files)
+
+    def _why_work_is_hidden(self) -> str:
+        files = self.for_checks.repeated_files
+        if not files:
+            return WORK_IS_HIDDEN
+        return self.hide(f"{WORK_IS_HIDDEN} The words are in {first_few(files, 5)}.", of_files=False)
 
     def _read_altered_rendering(self, check: Check) -> bool:
         path = getattr(check, "path", None)

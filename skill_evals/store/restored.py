@@ -44,6 +44,8 @@ class RestoredRun:
     hidden: Hidden
     secrets: frozenset[str] = frozenset()
     """Those that were put back."""
+    repeated_files: tuple[str, ...] = ()
+    """The ignored files from which something was put back into what the agent said, ran or saved."""
 
 
 def redactions_of(run: RunFolder, record: RunRecord) -> Redactions | None:
@@ -81,12 +83,13 @@ def restore(
     if restorer.can_restore and run.damage():
         restorer = Restorer(redactions.salt, (), ())
     copier = _Copier(run, redactions, restorer)
+    written = list(_marks_written(run, redactions))
     hidden = Hidden(
         answer=not restorer.knows(redactions.answer),
         transcript=not restorer.knows(redactions.transcript),
         names=not all(map(restorer.knows, redactions.names.values())),
         files=tuple(copier.name(name) for name, marks in redactions.contents.items() if not restorer.knows(marks)),
-        written=not restorer.knows(_marks_written(run, redactions)),
+        written=not restorer.knows(written),
         may_be_work=redactions.may_hide_work,
     )
     if not restorer.can_restore:
@@ -94,7 +97,8 @@ def restore(
     put_back = {file.path for file in copier.repairable()}
     left_out = {name: why for name, why in record.left_out.items() if name not in put_back}
     record = record.model_copy(update={"left_out": map_strings(left_out, copier.name)})
-    return RestoredRun(copier.copy_to(scratch), record, hidden, frozenset(restorer.found))
+    secrets_found = frozenset(restorer.found)
+    return RestoredRun(copier.copy_to(scratch), record, hidden, secrets_found, restorer.files_behind(written))
 
 
 def _marks_written(run: RunFolder, redactions: Redactions) -> Iterator[str]:

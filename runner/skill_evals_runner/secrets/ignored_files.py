@@ -199,10 +199,14 @@ class IgnoredFile:
     def is_short_password(self, value: str) -> bool:
         return len(value) < SHORTEST_SECRET and value in self.passwords
 
+    def is_named_in(self, text: str) -> bool:
+        """Whether a text has its whole name. `.env` is not named by `process.env` or `.env.example`."""
+        return self.name in text and bool(re.search(rf"(?<!\w){re.escape(self.name)}(?!\.?\w)", text))
+
     @cached_property
     def is_imported(self) -> bool:
-        """Whether a public text names it after an `@`, which has an agent's program read it."""
-        mention = re.compile(rb"@\S{0,200}" + re.escape(self.name.encode("utf-8", "replace")))
+        """Whether a public text has its path after an `@`, which has an agent's program read it."""
+        mention = re.compile(rb"@(?:[^\s(]{0,200}/)?" + re.escape(self.name.encode("utf-8", "replace")))
         return any(map(mention.search, self._public))
 
     @cached_property

@@ -40,17 +40,6 @@ def own_words(job: Job, events: Sequence[Event]) -> set[bytes]:
     return reader.own
 
 
-def calls_on_ignored_files(events: Sequence[Event]) -> set[str | None]:
-    """The ids of the calls that name an ignored file. What their results share with such a file came from it."""
-    calls = (event for event in events if isinstance(event, ToolCall) and event.id)
-    return {call.id for call in calls if concealed_files() and _files_named_by(call)}
-
-
-def _files_named_by(call: ToolCall) -> list[IgnoredFile]:
-    text = "\n".join(strings_in(call.input))
-    return [file for file in concealed_files() if file.name in text]
-
-
 def _shows_all_input(job: Job, events: Sequence[Event]) -> bool:
     """Whether the transcript has whatever the model may have been shown of a file."""
     for file in (*job.files, *job.skill_files):
@@ -90,7 +79,7 @@ class _Reader:
             self.wrote(text)
         else:  # A script may have given it what it read.
             self.was_shown(text)
-        self._seen.update(_files_named_by(call))
+        self._seen.update(file for file in concealed_files() if file.is_named_in(text))
 
     def wrote(self, text: str) -> None:
         self._written += text.encode("utf-8", "replace") + b"\0"

@@ -6,7 +6,6 @@ from typing import Any
 from skill_evals_runner.collecting.final_state import notes_on
 from skill_evals_runner.events import Event, SkillLoad, ToolResult, UserMessage
 from skill_evals_runner.job import File, FinalFolder, Outcome, Redactions
-from skill_evals_runner.secrets.own_words import calls_on_ignored_files
 from skill_evals_runner.secrets.redaction import MARK, SALT, UNKNOWN, HiddenContent, Redactor, map_strings
 
 _FILE_GROUPS = {"originals", "rest", "outside"}
@@ -37,17 +36,16 @@ class _Redaction:
         self._contents: dict[str, tuple[str, ...]] = {}
         self._set_aside: list[File] = []
         self._of_work: list[str] = []
-        """The marks in what a judge may take for the run's work."""
+        """The marks in the agent's own messages, calls and files."""
 
     def of(self, outcome: Outcome) -> Outcome:
         failure = outcome.failure
         answer: list[str] = []
         self._redactor.text(outcome.answer, answer)
         outputs, left_out = self._outputs(outcome.outputs)
-        readings = calls_on_ignored_files(outcome.events)
         fields = dict(outcome) | {
             "failure": failure and failure.model_copy(update={"message": self._redactor.text(failure.message)}),
-            "events": [self._event(event, readings) for event in outcome.events],
+            "events": [self._event(event) for event in outcome.events],
             "outputs": outputs,
             "folder": outcome.folder and self._folder(outcome.folder),
             "left_out": {self._name(name): self._name(why) for name, why in outcome.left_out.items()} | left_out,
@@ -66,14 +64,14 @@ class _Redaction:
             )
         return Outcome.model_validate(fields)
 
-    def _event(self, event: Event, readings: Container[str | None]) -> object:
+    def _event(self, event: Event) -> object:
         if isinstance(event, SkillLoad) and event.skill in self._skills:
             return event
         marks: list[str] = []
         hidden = self._fields(event.model_dump(), marks)
         self._transcript += marks
-        is_input = isinstance(event, UserMessage) or (isinstance(event, ToolResult) and event.id in readings)
-        if not is_input:
+        # Tools print the same lines in every run, so any log has some. The judge is asked whether it needs those.
+        if not isinstance(event, UserMessage | ToolResult):
             self._of_work += marks
         return hidden
 

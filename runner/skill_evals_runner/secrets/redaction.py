@@ -321,6 +321,7 @@ class Restorer:
         self._forms = {NO_SECRET: MARK}
         self.found: set[str] = set()
         """The secrets that some mark stands for."""
+        self._paths: dict[str, str] = {}
         wanted = {mark.partition(":")[0] for mark in marks} - {NO_SECRET, UNKNOWN}
         of_files = {mark for mark in wanted if "/" in mark}
         self._find_secrets(wanted - of_files, secrets)
@@ -346,6 +347,7 @@ class Restorer:
                 return
             known = fingerprint(file.content, self._salt)
             if count := sources.pop(known, 0):
+                self._paths[known] = file.path
                 of_copy = f"{known}/{_tag(file.content, file, self._salt)}"
                 if count == 1 and of_copy in wanted:  # Most files were only given, and their parts are many.
                     self._forms[of_copy] = file.content
@@ -360,6 +362,11 @@ class Restorer:
     def knows(self, marks: Iterable[str]) -> bool:
         """Whether every one of these marks can be undone."""
         return all(mark.partition(":")[0] in self._forms for mark in marks)
+
+    def files_behind(self, marks: Iterable[str]) -> tuple[str, ...]:
+        """The paths of the ignored files that these marks stand for a part of."""
+        sources = {mark.partition("/")[0] for mark in marks}
+        return tuple(path for known, path in self._paths.items() if known in sources)
 
     def content(self, content: bytes, marks: Iterable[str]) -> bytes:
         remaining = iter(marks)

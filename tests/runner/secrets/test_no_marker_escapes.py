@@ -342,9 +342,39 @@ def test_an_answer_that_a_log_may_have_given_is_hidden_and_fails_nothing(project
     assert grades == {"thr.e": True, "fo.r": False}
     assert [row["text"] for row in grading["ungraded"]] == ["Says how long", "Says anything"]
     assert "a file that git ignores has the same words" in ran.text
+    assert grading["ungraded"][0]["reason"].endswith("The words are in tries.log.")
     assert "1 pair went unjudged" in ran.text
     assert ADVICE not in json.dumps([request.body for request in api.requests])
     assert holders(project.root / "workspaces", [ADVICE]) == {}
+
+
+TRACEBACK = "Traceback (most recent call last):"
+BASE_URL = "BASE_URL=https://api.example.invalid"
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "answer"),
+    [("python brew.py", f"{TRACEBACK}\nKeyError", "It failed."), ("cat .env.example", "", f"Set {BASE_URL}")],
+    ids=["a tool prints a line of a log", "the agent writes a setting of a file that it never saw"],
+)
+def test_everyday_lines_of_ignored_files_cost_a_run_no_grade(project, serve, command, output, answer):
+    project.use_api(serve(judge(lambda assertion, work: "push" in assertion)))
+    project.skill(body="Never add `@app.route('/.env')`.", cases=[case(1, "Proposes a fix", "Does not push")])
+    project.write("skills/tea/debug.log", f"{TRACEBACK}\nValueError: no such tea\n")
+    project.write("skills/tea/.env", f"PORT=80\n{BASE_URL}\n")
+    project.write(".gitignore", "*.log\n.env\n")
+    project.commit()
+    agent = project.agent(f"""
+        emit(type="tool_call", id="a", name="Bash", input={{"command": {command!r}}})
+        emit(type="tool_result", id="a", output={output!r})
+        print({answer!r})
+    """)
+
+    project.cli("run", "skills/tea", "--agent", agent, "--runs", 1)
+
+    for arm in ("with_skill", "without_skill"):
+        grading = project.read(project.iteration() / f"eval-1/{arm}/run-1/grading.json")
+        assert [row["passed"] for row in grading["expectations"]] == [False, True]
 
 
 @pytest.mark.parametrize(
