@@ -7,7 +7,7 @@ from pydantic import Field
 
 from skill_evals_runner.data import Data, digest, sealed
 from skill_evals_runner.events import Answer, Event, Usage
-from skill_evals_runner.secrets.credentials import secrets_in
+from skill_evals_runner.secrets.credentials import is_secret_name, secrets_in
 from skill_evals_runner.simulation.model import Mocks, Service, User
 
 _E = TypeVar("_E", bound=Event)
@@ -187,8 +187,9 @@ class Needs(Data):
 
     @property
     def private_fields(self) -> set[str]:
-        """The fields that are set and hold free text. Any word there may be a password, so their hashes are sealed."""
-        return set(self.model_dump(exclude_defaults=True, exclude={"allowed_tools", "network"}))
+        """The fields that hold a secret or speak of one. Only their hashes are sealed, since that is slow."""
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"allowed_tools", "network"})
+        return {name for name, value in fields.items() if secrets_in([("", value)]) or is_secret_name(str(value))}
 
 
 class SkillSource(Data):

@@ -223,7 +223,9 @@ class RunSpec:
         job = self.job
         apart = {"agent", "skills", "surroundings", "files", "hidden", "source", "suite_rights", "tested"}
         if seal_needs:
-            return job.model_dump_json(exclude={*apart, "needs"}) + sealed(digest(job.needs.model_dump_json()))
+            private = job.needs.private_fields  # Sealed apart, since a suite's cases often share them.
+            public = job.model_dump_json(exclude={**dict.fromkeys(apart, True), "needs": private})
+            return public + sealed(digest(job.needs.model_dump_json(include=private)))
         return job.model_dump_json(exclude=apart)
 
     def identity(self) -> dict[str, Any]:

@@ -49,9 +49,9 @@ class FixtureCache:
         return needs, SkillSource(path=str(suite.skill.path), files=tuple(files))
 
     def case_hash(self, case: Case) -> str:
-        """A hash of the turns, the fixtures and `setup`. It is sealed if there is a `setup`."""
+        """A hash of the turns, the fixtures and `setup`. It is sealed if `setup` may hold a secret."""
         quick = self.quick_case_hash(case)
-        return sealed(quick) if case.needs.setup else quick
+        return sealed(quick) if "setup" in case.needs.private_fields else quick
 
     def quick_case_hash(self, case: Case) -> str:
         """`case_hash` before it is sealed for `setup`. It is for comparing, not for storing."""

@@ -381,8 +381,8 @@ def test_everyday_lines_of_ignored_files_cost_a_run_no_grade(project, serve, com
     ("field", "written"),
     [
         ("env", lambda password: {"TILL_PASSWORD": password}),
-        ("setup", lambda password: f"true unlock {password}"),
-        ("mocks", lambda password: {"commands": {"vault": password}}),
+        ("setup", lambda password: f"true unlock --password {password}"),
+        ("mocks", lambda password: {"commands": {"vault": f"Your token is {password}"}}),
     ],
     ids=["env", "setup", "mocks"],
 )
@@ -391,7 +391,6 @@ def test_a_password_in_a_suite_has_no_quick_hash_and_earlier_results_still_match
     flags = ("skills/tea", "--agent", project.agent(), "--runs", 1, "--no-baseline")
     as_before = (
         "from skill_evals_runner.job import Needs; Needs.private_fields = set();"
-        "from skill_evals.suites.fixture_cache import FixtureCache as Cache; Cache.case_hash = Cache.quick_case_hash;"
         "from skill_evals.cli import main; main()"
     )
     command = [sys.executable, "-c", as_before, "run", *map(str, flags)]
@@ -415,6 +414,23 @@ def test_a_password_in_a_suite_has_no_quick_hash_and_earlier_results_still_match
 
     project.skill(cases=[case(1)], queries={"Tea for two": True}, **{field: written("tea43")})
     assert f"`{field}` changed" in project.cli("run", *flags, "--strict", "--resume", code=2).stderr
+
+
+def test_a_suite_pays_for_no_slow_hash_for_each_case(project):
+    def slow_hashes(number_of_cases):
+        cases = [
+            case(number, setup=f"echo {number} > cups.txt", mocks={"commands": {"gh": f"Issue {number}"}})
+            for number in range(number_of_cases)
+        ]
+        project.skill(cases=cases, env={"GH_TOKEN": "made-up"})
+        counted = (
+            "import atexit; from skill_evals_runner.data import sealed;"
+            "atexit.register(lambda: print(sealed.cache_info().misses)); from skill_evals.cli import main; main()"
+        )
+        command = [sys.executable, "-c", counted, "run", "skills/tea", "--agent", project.agent(), "--dry-run"]
+        return int(subprocess.check_output(command, cwd=project.root, env=project.env).split()[-1])
+
+    assert slow_hashes(12) == slow_hashes(1) > 0
 
 
 def test_cases_that_differ_only_in_setup_are_paired_with_their_quick_hashes_after_renumbering():
