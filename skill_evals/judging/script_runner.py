@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -72,17 +73,19 @@ class ScriptRunner:
         printed = f"{done.stdout}\n{done.stderr}"
         cause = network_hindrance(blocked, printed)
         if not cause:
-            cause = await anyio.to_thread.run_sync(printed_hindrance, sandbox, environment, printed, run)
+            complaint = partial(printed_hindrance, sandbox, environment, printed, run, absolute_only=True)
+            cause = await anyio.to_thread.run_sync(complaint)
         if not cause and sandbox.confined and done.code is not None:
             another = copy.parent / "again" / copy.name
-            cause = await self._trace(command, run, cwd, another, lay_out, timeout)
+            cause = await self._trace(command, printed, run, cwd, another, lay_out, timeout)
         elif not cause:
-            cause = await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, "", run)
+            cause = await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed, run)
         return done, cause and f"The script failed. {cause}"
 
     async def _trace(
         self,
         command: str,
+        printed: str,
         run: GradedRun,
         cwd: Path,
         copy: Path,
@@ -99,7 +102,7 @@ class ScriptRunner:
         environment = _environment(sandbox) | dict(variables)
         sandbox, lookups = await self._within(sandbox, {}, lambda it: traced(it, command, environment, timeout))
         if not lookups:  # This machine does not allow tracing.
-            return await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, "", run)
+            return await anyio.to_thread.run_sync(hindrance, sandbox, environment, command, printed, run)
         return await anyio.to_thread.run_sync(traced_hindrance, sandbox, environment, command, lookups, run)
 
     async def _within(

@@ -71,11 +71,14 @@ def hindrance(
     return next(filter(None, map(_withholding(sandbox, variables, run), looked_up)), None)
 
 
-def printed_hindrance(sandbox: Sandbox, variables: Mapping[str, str], printed: str, run: GradedRun) -> str | None:
+def printed_hindrance(
+    sandbox: Sandbox, variables: Mapping[str, str], printed: str, run: GradedRun, *, absolute_only: bool = False
+) -> str | None:
     """What a failed command complained of that the sandbox kept from it.
 
     A path that the graded `run` brought up points to the run. Otherwise an agent that went for the user's keys would
-    be excused by the very check that caught it.
+    be excused by the very check that caught it. `absolute_only` is for a command that will be traced: it may have
+    changed its folder, and only the trace shows where a relative path led.
     """
     # A tool that cannot write its cache warns of that and goes on, as pytest does.
     lines = [line[:_MAX_LINE_CHARS] for line in printed.splitlines() if "warning" not in line.lower()]
@@ -85,7 +88,8 @@ def printed_hindrance(sandbox: Sandbox, variables: Mapping[str, str], printed: s
             path = _written(line, sandbox)
             if not (spells_out(run.words(), path) or line.strip() in run.words()):
                 return _cannot_write(path)
-    for path in _paths(_complained_of(lines), sandbox):
+    named = [text for text in _complained_of(lines) if text.startswith(("/", "~/")) or not absolute_only]
+    for path in _paths(named, sandbox):
         cause = why_withheld(path)
         if cause and not (os.path.lexists(path) and spells_out(run.words(), path)):
             return cause

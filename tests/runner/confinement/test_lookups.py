@@ -118,7 +118,18 @@ def test_it_is_seen_behind_mocks_and_a_closed_network(user):
     assert found == {command: hides("~/prices-2024.csv")}
 
 
-def test_so_is_a_file_that_setup_made(user):
+def test_a_relative_path_counts_where_the_script_looked_for_it(user):
+    user.write("skills/tea/.env", "CUPS=2")
+    expected = {
+        'cd "$SKILL_LIFT_FOLDER" && cat ./.env': "failed",
+        "cat ./.env": hides("~/project/skills/tea/.env"),
+        "cd evals && cat ../../../stock.csv": hides("~/project/stock.csv"),
+    }
+    found = outcomes(user, list(expected))
+    assert {command: reason.splitlines()[0] for command, reason in found.items()} == expected
+
+
+def test_a_file_that_setup_made_is_named(user):
     commands = ['n=seed.txt; test -f ~/"$n"', 'n=seed.txt; test -f "$TMPDIR/$n"', "git config tea.kind"]
     found = outcomes(user, commands, setup='for f in ~/seed.txt ~/.gitconfig $TMPDIR/seed.txt; do echo "#" > $f; done')
     assert [reason.partition(" made ")[0] for reason in found.values()] == [
