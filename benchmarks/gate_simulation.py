@@ -36,7 +36,7 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.rule import Evidence, gate
 from skill_evals.analysis.sampling.wants import Place
-from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Design, Manifest, Results
 
 RUNS = 3
 CONCENTRATION = 3
@@ -46,7 +46,12 @@ LOW, HIGH = (0.2, 0.6), (0.6, 0.95)
 QUERIES = (0.5, 0.95)
 """The range from which each query's chance of going right is drawn."""
 LAZY = {"sampling": "lazy", "query_plan": "screened"}
-"""A pin of such an iteration has one run of each case."""
+PINNED: dict[Design, dict[str, str]] = {
+    "fixed": {},
+    "lazy": LAZY,
+    "rounds": {"sampling": "rounds", "baseline_arm": WITHOUT_SKILL},
+}
+"""The plans of the iterations that are pinned. They give a case three runs, one, and as many as the lift takes."""
 
 Range = tuple[float, float]
 Change = Callable[[list[float]], tuple[list[float], list[float]]]
@@ -61,20 +66,22 @@ class Against:
     """What the new version is held to."""
 
     label: str
-    pinned_runs: int = 0
-    """Of each case, or 0 for an old version."""
+    pinned: Design | None = None
+    """How the iteration that was pinned chose its runs, or None for an old version."""
     can_run: bool = True
 
 
 OLD_VERSION = Against("Old version")
-RUNNABLE_PIN = Against("Pin", RUNS)
-STORED_PIN = Against("Pin, scores only", RUNS, can_run=False)
+RUNNABLE_PIN = Against("Pin", "fixed")
+STORED_PIN = Against("Pin, scores only", "fixed", can_run=False)
 AGAINST = (
     OLD_VERSION,
     RUNNABLE_PIN,
     STORED_PIN,
-    Against("Pin of one run", 1),
-    Against("Pin of one run, scores only", 1, can_run=False),
+    Against("Pin of one run", "lazy"),
+    Against("Pin of one run, scores only", "lazy", can_run=False),
+    Against("Pin of a lift", "rounds"),
+    Against("Pin of a lift, scores only", "rounds", can_run=False),
 )
 
 
@@ -139,6 +146,18 @@ def flipping(rng: random.Random, rows: Sequence[Row], flips: float) -> Draw:
     return lambda place: tuple(usual != (rng.random() < flips) for usual in rows[int(place.item)])
 
 
+def with_a_lift(skill: Draw) -> Draw:
+    """Runs of this skill, and of an agent that fails every third assertion without it."""
+
+    def draw(place: Place) -> tuple[bool, ...]:
+        marks = skill(place)
+        if place.arm == WITH_SKILL:
+            return marks
+        return tuple(mark and index % 3 != 2 for index, mark in enumerate(marks))
+
+    return draw
+
+
 def loading(rng: random.Random, rates: Sequence[float]) -> Draw:
     """Queries that go right at these rates, beside cases that always pass."""
 
@@ -175,9 +194,8 @@ class Simulation:
         plan |= {"runs": self.runs} if self.runs else LAZY
         if against.can_run:
             plan["old_version"] = suite.version
-        if against.pinned_runs:
-            then = LAZY if against.pinned_runs == 1 else {"runs": against.pinned_runs}
-            plan["pin"] = make_pin(simulate(suite.model_copy(update=then), old))
+        if against.pinned:
+            plan["pin"] = make_pin(simulate(suite.model_copy(update=PINNED[against.pinned]), with_a_lift(old)))
         else:
             plan["baseline_arm"] = OLD_SKILL
         return suite.model_copy(update=plan)
@@ -224,7 +242,7 @@ class Simulation:
 def on_queries(simulation: Simulation, against: Against, of_each_kind: int, change: Change) -> list[Trial]:
     suite = manifest_of((1,), 2 * of_each_kind)
     trials = []
-    for rng in simulation.seeded(against.pinned_runs, of_each_kind, change.__name__):
+    for rng in simulation.seeded(against.pinned, of_each_kind, change.__name__):
         old, new = change([rng.uniform(*QUERIES) for _ in suite.queries])
         trials.append(simulation.gated(suite, against, loading(rng, old), loading(rng, new)))
     return trials

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
-from skill_evals.analysis.sampling.schedule import schedule
+from skill_evals.analysis.sampling.forecast import replay
 from skill_evals.analysis.sampling.wants import Place
 from skill_evals.checks import Sentence
 from skill_evals.records import Grade, Grading, Manifest, Provenance, Purpose, Results, RunRecord, StoredRun, Version
@@ -39,15 +39,9 @@ def manifest_of(assertions: tuple[int, ...], queries: int = 0) -> Manifest:
 
 def simulate(manifest: Manifest, draw: Draw, stored: Sequence[StoredRun] = ()) -> Results:
     """Make the runs that the schedule wants, as the run loop does, until it wants no more."""
-    made = {Place.of(run.record): run for run in stored}
-    while True:
-        results = Results("simulated", manifest, list(made.values()))
-        for want in schedule(results).wants:
-            for place in want.places:
-                if place not in made:
-                    made[place] = _run(place, want.purpose, draw(place))
-        if len(made) == len(results.runs):
-            return results
+    kept = {Place.of(run.record): run for run in stored}
+    wanted = replay(manifest, lambda place, purpose: kept.get(place) or _run(place, purpose, draw(place)))
+    return Results("simulated", manifest, [run for run in (kept | wanted).values() if run])
 
 
 @cache

@@ -69,6 +69,12 @@ class Spread(Data):
             return cls()
         return cls(mean=stats.mean(known), stddev=stats.stddev(known), min=min(known), max=max(known))
 
+    @classmethod
+    def over_runs(cls, arms: Sequence[ArmRuns], of_run: Callable[[StoredRun], float | None]) -> "Spread":
+        """Of the usable runs of some cases. Each case has the same weight in the mean."""
+        pooled = cls.of(of_run(run) for arm in arms for run in arm.usable)
+        return pooled.model_copy(update={"mean": scores.mean_per_run(arms, of_run)})
+
 
 class ArmSummary(Data):
     """One arm's pass rate, time, tokens and cost."""
@@ -230,13 +236,13 @@ def _run_row(manifest: Manifest, case: CaseRuns, run: StoredRun) -> RunRow:
 def _arm_summary(cases: Sequence[CaseRuns], arm: Callable[[CaseRuns], ArmRuns]) -> ArmSummary:
     # A case that only one arm finished would pass its own cost off as a difference between the arms.
     comparable = [case for case in cases if case.new.usable and case.base.usable] or cases
-    runs = [run for case in comparable for run in arm(case).usable]
+    arms = [arm(case) for case in comparable]
     finished = sum(len(arm(case).usable) for case in cases)
     return ArmSummary(
         pass_rate=Spread.of(stats.mean(arm(case).scores) for case in headline_cases(cases)),
-        time_seconds=Spread.of(run.record.seconds for run in runs),
-        tokens=Spread.of(map(scores.tokens, runs)),
-        cost_usd=Spread() if scores.mean_cost(runs) is None else Spread.of(run.record.cost_usd for run in runs),
+        time_seconds=Spread.over_runs(arms, scores.seconds),
+        tokens=Spread.over_runs(arms, scores.tokens),
+        cost_usd=Spread() if scores.mean_cost(arms) is None else Spread.over_runs(arms, scores.cost),
         runs=finished,
         errors=sum(len(arm(case).runs) for case in cases) - finished,
     )

@@ -11,12 +11,12 @@ from skill_evals.analysis.findings import about_set_up
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.judging import section_scores
 from skill_evals.analysis.pairing import Pairing
-from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.status.state import Status, is_unneeded
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.changes.measured import QueryKey
-from skill_evals.records import WITH_SKILL, Results, StoredRun, Versioned
+from skill_evals.records import WITH_SKILL, Results, Versioned
 from skill_evals_runner.data import Data
 
 LeftOut = Literal["only_in_a", "only_in_b", "changed", "not_scored"]
@@ -139,7 +139,7 @@ def compare(a: Results, b: Results) -> Comparison:
     whole_b = analyse(b)
     same_queries = pairing.diff.same_queries
     flips = pairing.flips
-    runs_a, runs_b = _comparable_runs(pairing)
+    arms_a, arms_b = _comparable_arms(pairing)
 
     warnings = differing(_conditions(whole_a.metadata), _conditions(whole_b.metadata))
     if not pairing.diff.is_unchanged:
@@ -162,9 +162,9 @@ def compare(a: Results, b: Results) -> Comparison:
         pass_rate=Figure.of(*pairing.pass_rates),
         trigger_accuracy=_accuracy(whole_a.triggers, whole_b.triggers, same_queries, should_trigger=True),
         no_trigger_accuracy=_accuracy(whole_a.triggers, whole_b.triggers, same_queries, should_trigger=False),
-        time_seconds=Figure.of(scores.mean_seconds(runs_a), scores.mean_seconds(runs_b)),
-        tokens=Figure.of(stats.mean(map(scores.tokens, runs_a)), stats.mean(map(scores.tokens, runs_b))),
-        cost_usd=Figure.of(scores.mean_cost(runs_a), scores.mean_cost(runs_b)),
+        time_seconds=Figure.of(*(scores.mean_per_run(arms, scores.seconds) for arms in (arms_a, arms_b))),
+        tokens=Figure.of(*(scores.mean_per_run(arms, scores.tokens) for arms in (arms_a, arms_b))),
+        cost_usd=Figure.of(scores.mean_cost(arms_a), scores.mean_cost(arms_b)),
         cases=tuple(_case_changes(pairing)),
         broken=tuple(flip for flip in flips if flip.broken),
         fixed=tuple(flip for flip in flips if not flip.broken),
@@ -173,17 +173,17 @@ def compare(a: Results, b: Results) -> Comparison:
     )
 
 
-def _comparable_runs(pairing: Pairing) -> tuple[list[StoredRun], list[StoredRun]]:
+def _comparable_arms(pairing: Pairing) -> tuple[list[ArmRuns], list[ArmRuns]]:
     """Each side's with-skill runs of the cases that had the same inputs, and finished in both."""
-    runs_a = []
-    runs_b = []
+    arms_a = []
+    arms_b = []
     for key, case in pairing.diff.cases.items():
-        was = pairing.before[case.before.key].new.usable
-        now = pairing.after[key].new.usable
-        if was and now and not case.changed_runs:
-            runs_a += was
-            runs_b += now
-    return runs_a, runs_b
+        was = pairing.before[case.before.key].new
+        now = pairing.after[key].new
+        if was.usable and now.usable and not case.changed_runs:
+            arms_a.append(was)
+            arms_b.append(now)
+    return arms_a, arms_b
 
 
 def _case_changes(pairing: Pairing) -> Iterator[CaseChange]:

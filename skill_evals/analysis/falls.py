@@ -44,9 +44,18 @@ def from_first_model(results: Results, first: Results | None) -> ModelFall:
 
 
 def _still_broken(pair: CasePair) -> list[Flip]:
-    """The assertions that turned to failing, without those that a fresh run passed. One run may just be unlucky."""
+    """The assertions that turned to failing, without those that a fresh run passed.
+
+    Under `--runs auto` a case may have one run, which may just be unlucky. So it takes a second failure.
+    """
     fresh = tally(pair.case.fresh_new.all_marks)
-    return [flip for flip in pair.flips if flip.broken and not any(fresh.get(flip.assertion, ()))]
+    least_runs = 2 if pair.case.new.adaptive else 1
+    broken = []
+    for flip in pair.flips:
+        later = fresh.get(flip.assertion, [])
+        if flip.broken and not any(later) and flip.new.graded + len(later) >= least_runs:
+            broken.append(flip)
+    return broken
 
 
 def reworded(results: Results, cases: Sequence[CaseRuns]) -> list[Item]:

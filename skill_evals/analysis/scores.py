@@ -1,7 +1,7 @@
 """Stored runs sorted by case and arm, and what each scored. Every rate starts here."""
 
 from collections import defaultdict
-from collections.abc import Collection, ItemsView, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -304,19 +304,27 @@ def pass_rate(cases: Iterable[CaseRuns]) -> float | None:
     return stats.mean(stats.mean(case.new.scores) for case in cases if case.in_lift)
 
 
-def mean_cost(runs: Iterable[StoredRun]) -> float | None:
+def mean_per_run(arms: Sequence[ArmRuns], of_run: Callable[[StoredRun], float | None]) -> float | None:
+    """The mean over the usable runs of some cases. A case that was given more runs does not weigh more for that."""
+    if len({arm.planned for arm in arms}) == 1:
+        return stats.mean(of_run(run) for arm in arms for run in arm.usable)
+    return stats.mean(stats.mean(map(of_run, arm.usable)) for arm in arms)
+
+
+def mean_cost(arms: Sequence[ArmRuns]) -> float | None:
     """Unknown if any run's is: the unpriced ones may be the dear ones."""
-    costs = [run.record.cost_usd for run in runs]
-    return None if None in costs else stats.mean(costs)
+    if any(cost(run) is None for arm in arms for run in arm.usable):
+        return None
+    return mean_per_run(arms, cost)
 
 
-def mean_seconds(runs: Iterable[StoredRun]) -> float | None:
-    return stats.mean(run.record.seconds for run in runs)
+def cost(run: StoredRun) -> float | None:
+    return run.record.cost_usd
+
+
+def seconds(run: StoredRun) -> float | None:
+    return run.record.seconds
 
 
 def tokens(run: StoredRun) -> int | None:
     return run.record.tokens.total if run.record.tokens else None
-
-
-def with_skill_runs(cases: Iterable[CaseRuns]) -> list[StoredRun]:
-    return [run for case in cases for run in case.new.usable]

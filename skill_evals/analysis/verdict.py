@@ -173,7 +173,10 @@ def suite_change(strata: Sequence[stats.Stratum], cases: Sequence[CaseRuns], *, 
     """Test for a fall from the old version or the pin. `strata` are scores of `cases`, in the order of their runs."""
     differences = stats.differences(strata)
     change = sum(differences)
-    rounds = looks.common_rounds(looks.lift_pairs(cases))
+    pairs = looks.lift_pairs(cases)
+    if against_pin:  # The baseline has no part in that test, and may have had fewer rounds.
+        pairs = [(new, new) for new, _ in pairs]
+    rounds = looks.common_rounds(pairs)
     if not strata:
         return SuiteChange(None, None, rose=False)
     if rounds is None:

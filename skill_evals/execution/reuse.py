@@ -33,6 +33,7 @@ class RunCache:
     def __init__(self, plan: Plan, iteration: Iteration | None) -> None:
         self._iteration = iteration
         self._earlier = _earlier_iterations(plan, iteration) if plan.settings.reuse else []
+        self._has_pin = plan.manifest.pin is not None
         self._taken: set[str | None] = set()
         if iteration and self._earlier:
             self._taken = {run.record.reused_from for run in iteration.runs()}
@@ -49,6 +50,8 @@ class RunCache:
             if record and not record.failure and not folder.damage():
                 return CachedRun(folder, record)
         if request.purpose != "requested" or request.fresh:
+            return None
+        if self._has_pin and spec.arm.name == OLD_SKILL:  # A stored run may be the pinned one, and would count twice.
             return None
         for earlier in self._earlier:
             for folder in earlier.candidates(request.item, spec.arm.name, number):

@@ -13,6 +13,8 @@ from skill_evals.analysis.scores import CaseRuns, Marks
 from skill_evals_runner.data import Data
 
 _SUSPECT_FALL = 0.35
+"""A case whose pass rate falls so far looks broken, whichever assertions it fails."""
+_NEARLY_LOST = 0.75
 
 
 class Counts(Data):
@@ -94,7 +96,16 @@ class CasePair:
     @property
     def looks_broken(self) -> bool:
         # One lost assertion among many hardly moves the case's rate, yet it is the commonest way for an edit to break.
-        return self.lost_an_assertion or (self.fall >= _SUSPECT_FALL and bool(self.fallen))
+        if self.lost_an_assertion:
+            return True
+        # The more rounds there are, the likelier it is that one stray run hides such a loss.
+        if self.case.new.adaptive and any(flip.fall >= _NEARLY_LOST - stats.TOLERANCE for flip in self.flips):
+            return True
+        return self.has_fallen_far
+
+    @property
+    def has_fallen_far(self) -> bool:
+        return self.fall >= _SUSPECT_FALL and bool(self.fallen)
 
 
 def lost_outright(broken: Sequence[Flip]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.triggers import Accuracy, QueryRow, Triggers
-from skill_evals.records import QueryPlan, StoredRun, Unselected
+from skill_evals.records import QueryPlan, Unselected
 from skill_evals_runner.data import Data
 
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
@@ -135,8 +135,9 @@ def thresholds(
     One that was set after the runs were made may find too few of them, and is then not measured.
     """
     has_scored_cases = any(case.in_lift for case in cases)
-    cost = _mean_per_run(cases, scores.mean_cost)
-    seconds = _mean_per_run(cases, scores.mean_seconds)
+    arms = [case.new for case in cases]
+    cost = scores.mean_cost(arms)
+    seconds = scores.mean_per_run(arms, scores.seconds)
     figures = {
         "min_pass_rate": _Figure("The pass rate", scores.pass_rate(cases), wording.percent, has_scored_cases),
         "min_trigger_accuracy": _Figure.of_accuracy("Trigger accuracy", triggers.should_trigger),
@@ -163,14 +164,6 @@ def thresholds(
         else:
             checks.append(_threshold(name, limit, figure, name in too_few_runs))
     return checks
-
-
-def _mean_per_run(cases: Sequence[CaseRuns], mean: Callable[[Sequence[StoredRun]], float | None]) -> float | None:
-    """Where some cases were given more runs than others, they do not weigh more for that."""
-    pooled = mean(scores.with_skill_runs(cases))
-    if pooled is None or len({case.new.planned for case in cases}) == 1:
-        return pooled
-    return stats.mean(mean(case.new.usable) for case in cases)
 
 
 def _threshold(name: str, limit: float, figure: _Figure, has_too_few_runs: bool) -> GateCheck:

@@ -22,6 +22,8 @@ from skill_evals.records import StoredRun
 HALF_LEVEL = stats.LEVEL / 2
 """The suite test and the confirmations each get half of the allowed false alarms."""
 MOST_PAIRS = 12
+MOST_PAIRS_IN_DOUBT = 20
+"""Chance alone often leaves some assertion 30 points lower after `MOST_PAIRS`, and seldom keeps it there this long."""
 _FIRST_RUNS = 3
 MOST_LOST = 3
 """Buying stops once this many fresh runs have errored or gone ungraded."""
@@ -122,7 +124,7 @@ def fell_far(names: Sequence[str], new: Sequence[Marks], old: Sequence[Marks]) -
 def against_fresh_runs(suspect: Suspect, suspects: int, *, is_patient: bool = False) -> Decision:
     """A test by betting, which may stop at any time: see `stats.bet`. The suspects share the level equally.
 
-    A patient test does not let a suspect go while an assertion is in doubt and could still be confirmed.
+    A patient test keeps a suspect for as long as an assertion is in doubt, up to `MOST_PAIRS_IN_DOUBT`.
     """
     new = list(suspect.new)
     old = list(suspect.old)
@@ -155,9 +157,10 @@ def against_fresh_runs(suspect: Suspect, suspects: int, *, is_patient: bool = Fa
             return decision("confirmed", read)
         out_of_reach = wealth * (1 + _MOST_STAKED) ** (2 * (MOST_PAIRS - pairs)) < goal
         is_small = fall < _SMALLEST_FALL * pairs - _SLACK
-        if is_small and is_patient:
-            is_small = not fell_far(suspect.fallen, *suspect.fresh_marks(read))
-        if pairs >= _FIRST_RUNS and (out_of_reach or is_small):
+        if pairs < _FIRST_RUNS or not (out_of_reach or is_small):
+            continue
+        may_go_on = is_patient and pairs < MOST_PAIRS_IN_DOUBT
+        if not (may_go_on and fell_far(suspect.fallen, *suspect.fresh_marks(read))):
             return decision("not_confirmed", read)
     if read - pairs >= MOST_LOST:
         return decision("not_measured", read)

@@ -6,11 +6,14 @@ The mark is no part of a run or of a grade. Like a threshold, it is read from to
 from collections.abc import Iterable, Iterator
 
 from skill_evals import wording
-from skill_evals.analysis.gate.checks import CRITICAL, GateCheck, Outcome
+from skill_evals.analysis.gate.checks import CRITICAL, MORE_RUNS, GateCheck, Outcome
 from skill_evals.analysis.gate.policy import Critical, marked_critical
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.changes.suite_diff import SuiteDiff
 from skill_evals.records import Manifest
+
+CRITICAL_RUNS = 3
+"""Under `--runs auto`, a case with a critical assertion gets at least so many."""
 
 
 def critical_today(manifest: Manifest, diff: SuiteDiff) -> Critical:
@@ -44,12 +47,15 @@ def _check(case: CaseRuns, name: str) -> GateCheck:
     outcome: Outcome
     if not all(marks):
         outcome = "failed"
-        found = f"failed {assertion} in {marks.count(False)} of {wording.count(len(marks), 'run')}"
-    elif marks and len(marks) == planned:
-        outcome = "passed"
-        found = f"passed {assertion} in {len(marks)} of {wording.count(planned, 'run')}"
-    else:
+        found = f"failed {assertion} in {marks.count(False)} of {wording.count(len(marks), 'run')}."
+    elif not marks or len(marks) < planned:
         outcome = "not_measured"
-        found = f"has no grade for {assertion} in {planned - len(marks)} of {wording.count(planned, 'run')}"
-    message = f"Case {wording.quote(case.label)} {found}."
+        found = f"has no grade for {assertion} in {planned - len(marks)} of {wording.count(planned, 'run')}."
+    elif case.new.adaptive and len(marks) < CRITICAL_RUNS:  # The mark is newer than the runs.
+        outcome = "not_measured"
+        found = f"has {len(marks)} of the {CRITICAL_RUNS} runs that {assertion} needs. {MORE_RUNS}"
+    else:
+        outcome = "passed"
+        found = f"passed {assertion} in {len(marks)} of {wording.count(planned, 'run')}."
+    message = f"Case {wording.quote(case.label)} {found}"
     return GateCheck(name=CRITICAL, outcome=outcome, message=message, case=case.case.key, assertion=name)

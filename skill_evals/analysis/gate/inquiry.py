@@ -1,17 +1,18 @@
 """The lazy gate, step by step: screen every case, test the suspects, and then test the suite if it looks lower.
 
-Each step starts once the one before has all its runs, and none starts after a break is confirmed. It is a pure function
-of the cases' runs, which says both what they show and which runs are wanted.
+Last, it looks again at the cases that it cleared, if they have had more runs since. Each step starts once the one
+before has all its runs, and none starts after a break is confirmed. It is a pure function of the cases' runs, which
+says both what they show and which runs are wanted.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skill_evals.analysis import scores
 from skill_evals.analysis.gate import confirmation, unpaired
 from skill_evals.analysis.gate.confirmation import Decision, Suspect
 from skill_evals.analysis.gate.coverage import Coverage
-from skill_evals.analysis.gate.screening import MOST_PROBES, Screening, screen
+from skill_evals.analysis.gate.screening import MOST_PROBES, Screening, screen, screen_again
 from skill_evals.analysis.gate.suite_fall import FIRST_LOOK, SuiteTest, looks_lower, suite_test
 from skill_evals.analysis.scores import CaseRuns
 
@@ -69,12 +70,18 @@ class Inquiry:
 
 
 def inquire(
-    cases: Sequence[CaseRuns], covered: Coverage | None, *, can_run: bool, max_runs: int, confirms: bool = True
+    cases: Sequence[CaseRuns],
+    covered: Coverage | None,
+    *,
+    can_run: bool,
+    max_runs: int,
+    confirms: bool = True,
+    looks_again: bool = True,
 ) -> Inquiry:
     """Hold these cases to the old version, or to a pin as far as that `covered` them.
 
     `can_run` is whether the older version can be run. Without `confirms`, no fresh run is read or wanted, and only the
-    suite is tested.
+    suite is tested. Without `looks_again`, the last step is left out.
     """
     may_probe = can_run and (confirms or covered is None)
     most_probes = min(MOST_PROBES, max_runs) if may_probe else 0
@@ -90,7 +97,7 @@ def inquire(
     trials: list[Trial] = []
     if confirms:
         for group in (suspects[:_TESTED_FIRST], suspects[_TESTED_FIRST:]):
-            trials += _paired_trials(group, len(suspects)) if can_run else _unpaired_trials(group, screenings)
+            trials += _trials(group, screenings, can_run)
             is_waiting = any(trial.is_waiting for trial in trials)
             if is_waiting or _any_confirmed(trials):
                 return Inquiry(screenings, trials, is_waiting=is_waiting)
@@ -98,13 +105,26 @@ def inquire(
     # Fresh pairs clear a case that a new model broke in both versions. Only the pinned scores can show that fall.
     lost_cases = sum(trial.stayed_lost for trial in trials) if confirms else len(suspects)
     fell_from_pin = covered is not None and confirms and lost_cases >= 2
-    if not (fell_from_pin or looks_lower(screenings)):
-        return Inquiry(screenings, trials)
-    # With more runs than the first look has, one case alone could make the suite's fall significant.
-    most_runs = max_runs if confirms else min(max_runs, FIRST_LOOK)
-    has_few_old_runs = any(len(each.pinned) < FIRST_LOOK for each in screenings)
-    suite = suite_test(screenings, most_runs, runs_old=may_probe and has_few_old_runs, has_lost_cases=lost_cases >= 2)
-    return Inquiry(screenings, trials, suite, is_waiting=suite.outcome == "not_measured")
+    suite = SuiteTest()
+    if fell_from_pin or looks_lower(screenings):
+        # With more runs than the first look has, one case alone could make the suite's fall significant.
+        most_runs = max_runs if confirms else min(max_runs, FIRST_LOOK)
+        runs_old = may_probe and any(len(each.pinned) < FIRST_LOOK for each in screenings)
+        suite = suite_test(screenings, most_runs, runs_old=runs_old, has_lost_cases=lost_cases >= 2)
+    found = Inquiry(screenings, trials, suite, is_waiting=suite.outcome == "not_measured")
+    if found.is_waiting or found.found_a_break or not (confirms and looks_again):
+        return found
+    return _with_second_look(found, most_probes, can_run)
+
+
+def _with_second_look(found: Inquiry, most_probes: int, can_run: bool) -> Inquiry:
+    """Test the cases that their first runs cleared, and that have lost an assertion over all their runs."""
+    screenings = [screen_again(each, most_probes) or each for each in found.screenings]
+    found = replace(found, screenings=screenings)
+    if any(each.is_waiting for each in screenings):
+        return replace(found, is_waiting=True)
+    trials = _trials(found.untried, screenings, can_run)
+    return replace(found, trials=[*found.trials, *trials], is_waiting=any(trial.is_waiting for trial in trials))
 
 
 def _suspects(screenings: Sequence[Screening]) -> list[Screening]:
@@ -120,6 +140,15 @@ def _suspect(screening: Screening) -> Suspect:
     return Suspect(screening.new, screening.old, screening.lost, case.fresh_new, case.fresh_old, first_number)
 
 
+def _trials(group: Sequence[Screening], screenings: Sequence[Screening], can_run: bool) -> list[Trial]:
+    """The tests of some suspects, each with its share of the level among all the `screenings`."""
+    if not group:
+        return []
+    if can_run:
+        return _paired_trials(group, len(_suspects(screenings)))
+    return _unpaired_trials(group, screenings)
+
+
 def _paired_trials(group: Sequence[Screening], suspects: int) -> list[Trial]:
     trials = []
     for screening in group:
@@ -130,12 +159,12 @@ def _paired_trials(group: Sequence[Screening], suspects: int) -> list[Trial]:
 
 
 def _unpaired_trials(group: Sequence[Screening], screenings: Sequence[Screening]) -> list[Trial]:
-    failing_cases = sum(bool(each.failing) for each in screenings)
+    failed_in_suite = sum(len(each.failing) for each in screenings)
     pinned_failures = sum(not passed for each in screenings for marks in each.pinned for passed in marks.values())
     trials = []
     for screening in group:
         suspect = _suspect(screening)
-        tested = unpaired.on_failed_assertions(suspect, screening.failing, failing_cases)
+        tested = unpaired.on_failed_assertions(suspect, screening.failing, failed_in_suite)
         decision = tested or unpaired.until_it_passes(suspect, pinned_failures)
         trials.append(Trial(screening, suspect, decision, is_paired=False, can_confirm=tested is not None))
     return trials

@@ -99,9 +99,9 @@ def lines_of(limits: Thresholds) -> list[Line]:
     if limits.min_pass_rate is not None:
         lines.append(Line("min_pass_rate", limits.min_pass_rate, lambda run: scores.rate(scores.lift_marks(run))))
     if limits.max_cost is not None:
-        lines.append(Line("max_cost", limits.max_cost, lambda run: run.record.cost_usd))
+        lines.append(Line("max_cost", limits.max_cost, scores.cost))
     if limits.max_seconds is not None:
-        lines.append(Line("max_seconds", limits.max_seconds, lambda run: run.record.seconds))
+        lines.append(Line("max_seconds", limits.max_seconds, scores.seconds))
     return lines
 
 

@@ -33,7 +33,7 @@ def make_pin(results: Results) -> Pin:
     if manifest.stop and manifest.stop.kind == "grading":
         raise InputError(f"{refusal}. {manifest.stop.message}")
 
-    runs = scores.with_skill_runs(cases)
+    arms = [case.new for case in cases]
     return Pin(
         skill=manifest.skill,
         version=manifest.version,
@@ -50,8 +50,8 @@ def make_pin(results: Results) -> Pin:
         trigger_accuracy=found.trigger_accuracy,
         no_trigger_accuracy=found.no_trigger_accuracy,
         queries_hash=found.queries_hash,
-        cost_usd=scores.mean_cost(runs),
-        seconds=scores.mean_seconds(runs),
+        cost_usd=scores.mean_cost(arms),
+        seconds=scores.mean_per_run(arms, scores.seconds),
         cases={case.case.key: _pinned_case(case) for case in cases if case.new.all_marks},
         queries=_pinned_queries(results, found),
     )

@@ -243,8 +243,18 @@ def _when_lazy(
             untestable.append(trial.screening.case.label)
         elif pair:
             confirmations.append(_confirmation(pair, trial.suspect, trial.decision, trial.is_paired))
-    unchecked = [*untestable, *(each.case.label for each in inquiry.untried)]
+    unchecked = [*untestable, *(each.case.label for each in inquiry.untried), *_belied(inquiry, pairs)]
     return _with_suspects(found.model_copy(update=changes), confirmations, unchecked, untestable)
+
+
+def _belied(inquiry: Inquiry, pairs: Sequence[CasePair]) -> list[str]:
+    """The cases that were cleared, and that look broken in fresh runs which no test reads.
+
+    A new grade of a first run leaves such runs behind.
+    """
+    cleared = [each for each in inquiry.screenings if each.new and not each.keeps_failing]
+    keys = {each.case.case.key for each in cleared if len(each.case.fresh_new.runs) > each.repeats}
+    return [pair.case.label for pair in pairs if pair.case.case.key in keys and pair.looks_broken]
 
 
 def _beside_the_pin(cases: Sequence[CaseRuns], covered: Coverage | None) -> list[stats.Stratum]:
@@ -294,7 +304,8 @@ def _decisions(
     if policy.confirmation == "fixed":
         decisions = on_fixed_runs(suspects, len(pairs), reruns_old=reference.older.can_run)
     elif reference.older.can_run:
-        decisions = [confirmation.against_fresh_runs(suspect, len(suspects)) for suspect in suspects]
+        is_patient = policy.is_adaptive
+        decisions = [confirmation.against_fresh_runs(each, len(suspects), is_patient=is_patient) for each in suspects]
     else:
         decisions = [against_pinned_scores(suspect, len(pairs)) for suspect in suspects]
     return list(zip(worst, suspects, decisions, strict=True))

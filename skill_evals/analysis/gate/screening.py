@@ -6,7 +6,7 @@ confirm nothing: they pick what is worth a test.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from skill_evals.analysis import scores
@@ -48,13 +48,21 @@ class Screening:
 
     @property
     def lost(self) -> list[str]:
-        """Those of `failing` that pass in most of the older version's runs, or in one that it has just made."""
-        if not self.failing:
+        """The assertions that make it a suspect.
+
+        Those are the `failing` ones that pass in most of the older version's runs, or in one that it has just made.
+        Two runs may also fail much and have no failure in common. Then they are all that fell.
+        """
+        if not self.keeps_failing:
             return []
         old = scores.tally(self.old)
         probed = scores.tally(self.probed)
         graded = [name for name in self.failing if name in old]
-        return [name for name in graded if fmean(old[name]) > 0.5 or any(probed.get(name, ()))]
+        lost = [name for name in graded if fmean(old[name]) > 0.5 or any(probed.get(name, ()))]
+        if lost or self.pinned:
+            return lost
+        pair = self.pair
+        return pair.fallen if pair and pair.has_fallen_far else []
 
     @property
     def failed_before(self) -> list[str]:
@@ -91,31 +99,53 @@ class Screening:
 def screen(case: CaseRuns, pinned: Sequence[Marks] | None, *, may_repeat: bool, most_probes: int) -> Screening:
     """Replay the first runs of one case. With `pinned` marks, only the assertions that those guard are looked at."""
     found = Screening(case, pinned or ())
-    guarded = None if pinned is None else scores.tally(pinned)
-
-    def read(arm: ArmRuns, number: int, into: list[Marks]) -> bool:
-        run = next((run for run in arm.runs if run.record.number == number), None)
-        if run is None:
-            found.is_waiting = True
-            return False
-        marks = graded_marks(run)
-        if guarded is not None:
-            marks = marks.only(guarded)
-        if marks:
-            into.append(marks)
-        return True
-
-    if not read(case.new, 1, found.new) or not found.keeps_failing:
+    if not _read(found, case.new, 1, found.new) or not found.keeps_failing:
         return found
     while may_repeat and _needs_a_repeat(found):
         found.repeats += 1
-        if not read(case.fresh_new, case.first_fresh_run + found.repeats - 1, found.new):
+        if not _read(found, case.fresh_new, case.first_fresh_run + found.repeats - 1, found.new):
             return found
-    while found.keeps_failing and found.probes < most_probes and _needs_a_probe(found):
-        found.probes += 1
-        if not read(case.probes, found.probes, found.probed):
-            break
+    if found.keeps_failing:
+        _probe(found, most_probes)
     return found
+
+
+def screen_again(first: Screening, most_probes: int) -> Screening | None:
+    """Read the further runs that a cleared case got for another reason, such as a threshold.
+
+    A lucky run may have cleared it. None unless an assertion fails in most of all its runs.
+    """
+    further = [run.record.number for run in first.case.new.runs if run.record.number > 1]
+    if not further or not first.new or first.keeps_failing:
+        return None
+    found = replace(first, new=list(first.new), probed=[])
+    for number in further:
+        _read(found, found.case.new, number, found.new)
+    if not found.failing:
+        return None
+    _probe(found, most_probes)
+    return found
+
+
+def _read(found: Screening, arm: ArmRuns, number: int, into: list[Marks]) -> bool:
+    """Add the marks of one run, if it has any. False if the run has not been made."""
+    run = next((run for run in arm.runs if run.record.number == number), None)
+    if run is None:
+        found.is_waiting = True
+        return False
+    marks = graded_marks(run)
+    if found.pinned:
+        marks = marks.only(scores.tally(found.pinned))
+    if marks:
+        into.append(marks)
+    return True
+
+
+def _probe(found: Screening, most_probes: int) -> None:
+    while found.probes < most_probes and _needs_a_probe(found):
+        found.probes += 1
+        if not _read(found, found.case.probes, found.probes, found.probed):
+            return
 
 
 def _needs_a_repeat(found: Screening) -> bool:

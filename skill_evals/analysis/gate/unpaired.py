@@ -13,7 +13,7 @@ MOST_RUNS_ALONE = 30
 _AT_ONCE = 2
 _LAZY_LOOKS = {12: 0.2, MOST_RUNS_ALONE: 0.8}
 """The numbers of runs at which the lazy gate tests, each with its share of the level."""
-_RUNS_FOR_A_DOUBT = 6
+_RUNS_FOR_A_DOUBT = 12
 _WATCHED_PER_FAILURE = 4
 
 
@@ -29,12 +29,14 @@ def against_pinned_scores(suspect: Suspect, cases: int) -> Decision | None:
     return _at_looks(suspect, suspect.assertions, {runs: stored_penalty(cases)}, is_patient=False)
 
 
-def on_failed_assertions(suspect: Suspect, failed: Sequence[str], failing_cases: int) -> Decision | None:
+def on_failed_assertions(suspect: Suspect, failed: Sequence[str], failed_in_suite: int) -> Decision | None:
     """The lazy gate's test, on the assertions that its first runs `failed`. None if it could never come out.
 
-    The new runs alone chose those assertions, and the `failing_cases` that share the level. So a lucky pin has no say.
+    Its share of the level is its share of all that were `failed_in_suite`. The new runs alone chose those assertions,
+    so a lucky pin has no say.
     """
-    penalties = {runs: failing_cases / share for runs, share in _LAZY_LOOKS.items()}
+    of_the_level = len(failed) / failed_in_suite
+    penalties = {runs: 1 / (share * of_the_level) for runs, share in _LAZY_LOOKS.items()}
     return _at_looks(suspect, failed, penalties, is_patient=True)
 
 

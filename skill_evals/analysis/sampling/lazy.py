@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from skill_evals.analysis.gate.confirmation import MOST_PAIRS, most_suspects
-from skill_evals.analysis.gate.coverage import Coverage, coverage
+from skill_evals.analysis.gate.confirmation import MOST_PAIRS, MOST_PAIRS_IN_DOUBT, most_suspects
+from skill_evals.analysis.gate.coverage import coverage
 from skill_evals.analysis.gate.inquiry import Inquiry, inquire
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
@@ -16,32 +16,26 @@ from skill_evals.analysis.triggers import triggers
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, Results
 
 
-def lazy(results: Results, cases: Sequence[CaseRuns]) -> Schedule:
-    """The runs that the gate needs so far. Every case runs once, and that is all with nothing to compare with."""
+def lazy(results: Results, cases: Sequence[CaseRuns], *, looks_again: bool = False) -> Schedule:
+    """The runs that the gate needs so far. Every case runs once, and that is all with nothing to gate against.
+
+    Give `looks_again` only once the cases have all their other runs, since that step reads them all.
+    """
     manifest = results.manifest
     reference = Reference.of(manifest)
     policy = Policy.of(manifest)
     wants = [Want(case.case.key, WITH_SKILL, first(1)) for case in cases]
-    if reference.older is None or not any(case.in_lift for case in cases):
+    if reference.older is None or not policy.gates_against(reference) or not any(case.in_lift for case in cases):
         return Schedule(wants)
-    covered = coverage(reference.pin, manifest, cases, triggers(results)) if reference.pin else None
-    if not policy.gates_against(reference):
-        return _beside_a_pin(cases, covered, min(FIRST_LOOK, policy.max_runs))
     found = inquire(
-        cases, covered, can_run=reference.older.can_run, max_runs=policy.max_runs, confirms=not policy.no_confirm
+        cases,
+        coverage(reference.pin, manifest, cases, triggers(results)) if reference.pin else None,
+        can_run=reference.older.can_run,
+        max_runs=policy.max_runs,
+        confirms=not policy.no_confirm,
+        looks_again=looks_again,
     )
     return Schedule([*wants, *wants_of(found)], _ended(found))
-
-
-def _beside_a_pin(cases: Sequence[CaseRuns], covered: Coverage | None, most_runs: int) -> Schedule:
-    """The runs for a pin without `--strict`: one of each case, or `most_runs` if that lost what the pin passes.
-
-    One run can neither show a fall nor tell it from a slip. Every case gets the others, so none weighs more.
-    """
-    screenings = inquire(cases, covered, can_run=False, max_runs=most_runs, confirms=False).screenings
-    has_lost = any(each.lost for each in screenings)
-    numbers = first(most_runs if has_lost else 1)
-    return Schedule([Want(case.case.key, WITH_SKILL, numbers) for case in cases], "limit" if has_lost else "settled")
 
 
 def wants_of(found: Inquiry) -> Iterator[Want]:
@@ -83,7 +77,7 @@ def most_requested_runs(manifest: Manifest) -> dict[str, int]:
     if reference.older is None:
         return {WITH_SKILL: 1}
     if not Policy.of(manifest).gates_against(reference):
-        return {WITH_SKILL: min(manifest.max_runs, FIRST_LOOK)}
+        return {WITH_SKILL: manifest.max_runs}
     runs = min(manifest.max_runs, FIRST_LOOK) if manifest.no_confirm else manifest.max_runs
     if reference.pin is None:
         return {WITH_SKILL: runs, OLD_SKILL: runs}
@@ -99,7 +93,8 @@ def most_confirmation_runs(manifest: Manifest) -> int:
     if reference.older is None or not Policy.of(manifest).buys_fresh_runs(reference):
         return 0
     cases = len(manifest.cases)
-    of_a_suspect = 2 * MOST_PAIRS if reference.older.can_run else MOST_RUNS_ALONE
+    pairs = MOST_PAIRS if manifest.sampling == "fixed" else MOST_PAIRS_IN_DOUBT
+    of_a_suspect = 2 * pairs if reference.older.can_run else MOST_RUNS_ALONE
     if manifest.sampling == "lazy":
         return cases * ((MOST_REPEATS if reference.pin else 1) + of_a_suspect)
     return min(cases, most_suspects(cases)) * of_a_suspect

@@ -7,13 +7,12 @@ it failed, so those runs are for confirmation, and count in no rate.
 from collections.abc import Sequence
 
 from skill_evals.analysis.gate import absolute, rule
+from skill_evals.analysis.gate.critical import CRITICAL_RUNS
 from skill_evals.analysis.gate.margin import lines_of
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.sampling.wants import Schedule, Want, first
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.records import WITH_SKILL, Manifest, Results
-
-CRITICAL_RUNS = 3
 
 
 def lines(results: Results, cases: Sequence[CaseRuns], least: int) -> Schedule:

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from skill_evals.analysis.gate import absolute
+from skill_evals.analysis.gate.critical import CRITICAL_RUNS
 from skill_evals.analysis.gate.margin import lines_of
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.sampling.forecast import replay
 from skill_evals.analysis.sampling.lazy import most_confirmation_runs, most_requested_runs
-from skill_evals.analysis.sampling.lines import CRITICAL_RUNS, buys_absolute_check
+from skill_evals.analysis.sampling.lines import buys_absolute_check
 from skill_evals.analysis.sampling.wants import Item, Place, Want, first
 from skill_evals.analysis.triggers import case_runs, majority
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Manifest, StoredRun

@@ -8,15 +8,18 @@ or a `--resume` in between, cannot change what is bought.
 from collections.abc import Sequence
 from typing import Literal
 
+from skill_evals.analysis.gate.coverage import coverage
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.rule import confirmations
+from skill_evals.analysis.sampling.beside_pin import beside_pin
 from skill_evals.analysis.sampling.lazy import lazy
 from skill_evals.analysis.sampling.lines import lines, repeats
 from skill_evals.analysis.sampling.queries import cases_as_queries, old_queries, own_queries, tie_breakers
 from skill_evals.analysis.sampling.rounds import rounds
 from skill_evals.analysis.sampling.wants import Ended, Schedule, Want, first, lacking
 from skill_evals.analysis.scores import CaseRuns, by_case
+from skill_evals.analysis.triggers import triggers
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Results
 from skill_evals_runner.data import Data
 
@@ -34,14 +37,16 @@ def schedule(results: Results) -> Schedule:
     """Every run that the iteration calls for so far. Make those that it lacks and ask again, until it lacks none."""
     cases = by_case(results)
     of_cases = _with_lines(results, cases, _of_cases(results, cases))
+    if results.manifest.sampling == "lazy" and not lacking(of_cases.wants, results.runs):
+        of_cases = _with_lines(results, cases, lazy(results, cases, looks_again=True))
     wants = [*of_cases.wants, *own_queries(results)]
-    if not lacking(of_cases.wants, results.runs):
-        wants += tie_breakers(results.manifest, cases)
-        later = [*_confirmations(results), *repeats(results, cases)]
-        if not lacking(wants, results.runs):
-            later += old_queries(results)
-        wants += later
-    return Schedule(wants, of_cases.ended)
+    if lacking(of_cases.wants, results.runs):
+        return Schedule(wants, of_cases.ended)
+    wants += tie_breakers(results.manifest, cases)
+    later = [*_confirmations(results), *repeats(results, cases)]
+    if not lacking(wants, results.runs):
+        later += old_queries(results)
+    return Schedule([*wants, *later], of_cases.ended)
 
 
 def sampling(results: Results) -> Sampling:
@@ -78,8 +83,23 @@ def _with_lines(results: Results, cases: Sequence[CaseRuns], design: Schedule) -
             return design
         least = max((want.numbers[-1] for want in design.wants), default=least)
     required = lines(results, cases, least)
-    ended = required.ended if design.ended == "settled" else design.ended
-    return Schedule([*design.wants, *required.wants, *cases_as_queries(manifest, cases)], ended)
+    pinned = _beside_pin(results, cases)
+    ended = design.ended
+    if ended == "settled":
+        ended = required.ended
+    if ended == "settled" and manifest.sampling == "lazy":  # Rounds of pairs are settled by their verdict.
+        ended = pinned.ended
+    return Schedule([*design.wants, *required.wants, *pinned.wants, *cases_as_queries(manifest, cases)], ended)
+
+
+def _beside_pin(results: Results, cases: Sequence[CaseRuns]) -> Schedule:
+    """The rounds that a comparison with a pin needs. The lazy gate has steps of its own for that."""
+    manifest = results.manifest
+    pin = Reference.of(manifest).pin
+    is_gated_lazily = manifest.strict and manifest.sampling == "lazy"
+    if pin is None or is_gated_lazily or not any(case.in_lift for case in cases):
+        return Schedule([])
+    return beside_pin(cases, coverage(pin, manifest, cases, triggers(results)), manifest.max_runs)
 
 
 def _confirmations(results: Results) -> list[Want]:

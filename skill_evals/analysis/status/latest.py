@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from skill_evals.analysis import gaps, scores
 from skill_evals.analysis.benchmark import Benchmark, metadata
-from skill_evals.analysis.cases import case_row, run_summary
+from skill_evals.analysis.cases import case_row, run_summary, sampled_baseline
 from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate import checks
 from skill_evals.analysis.gate.checks import Gate
@@ -73,7 +73,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
         gate=Gate.of(["thresholds"], required, policy),
-        run_summary=run_summary(manifest.baseline_arm, cases, overall.lift),
+        run_summary=run_summary(sampled_baseline(manifest), cases, overall.lift),
         triggers=triggers,
         regression=_regression(cases, latest, main, covered),
         lost_cases=_still_lost(main, latest),

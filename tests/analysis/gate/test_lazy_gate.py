@@ -67,6 +67,15 @@ def test_a_pin_of_a_lazy_iteration_guards_the_skill(project, run):
     assert found["status"]["reason"] == "Fresh runs confirm a break in “heat”, against the pin."
 
 
+def test_reuse_does_not_take_a_pinned_slip_for_a_second_failure(project, run):
+    project.agent(WOBBLY_AGENT)
+    project.write(project.shared / "scripts.json", {"old": "0" + "1" * 20, "new": "0"})
+    run("--no-baseline", "--max-runs", 1)
+    project.cli("pin", "skills/tea")
+    project.skill(body=HARMLESS)
+    assert run("--strict", "--reuse", code=1)["status"]["state"] == "broken"
+
+
 def test_a_new_check_that_fails_is_not_measured_until_resume(project, run):
     project.skill(body=HARMLESS)
     run("--strict", "--baseline", "HEAD")
@@ -118,7 +127,7 @@ def test_a_suspect_gives_counts_passes_strict_and_is_not_pinned_among_many(proje
 
 
 def test_a_suspect_stays_until_the_assertion_passes_again(project, run, doubted):
-    assert doubted("00001010010100", "1110111101111")["status"]["state"] == "suspect"
+    assert doubted("00" + "01010" * 4, "1" + "11011" * 4)["status"]["state"] == "suspect"
     project.skill(body=f"{HARMLESS} Be steady.")
     run("--strict", "--baseline", "HEAD", "--case", "leaf")
     assert state(project) == "suspect"

@@ -9,12 +9,16 @@ import pytest
 from benchmarks import gate_simulation as gates
 from benchmarks.simulated import manifest_of
 from skill_evals.analysis import analyse
+from skill_evals.analysis.comparison import compare
 from skill_evals.analysis.gate.pin import make_pin
 from skill_evals.analysis.gate.policy import Policy
-from skill_evals.analysis.sampling.lazy import most_confirmation_runs, most_requested_runs
+from skill_evals.analysis.sampling.lazy import most_confirmation_runs
+from skill_evals.analysis.sampling.most import most_requested
 from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Place, lacking
+from skill_evals.checks import Sentence
 from skill_evals.records import Version
+from skill_evals.settings import Thresholds
 from tests.support.results import results, run
 
 GOOD, LOST, BOTH_FAIL, COLLAPSED = ("11", "11"), ("10", "11"), ("10", "10"), ("00", "11")
@@ -61,6 +65,7 @@ def bought(stored):
         pytest.param(("10 10 11", "11"), (5, 4), "held", id="is unlucky twice"),
         pytest.param(("1s", "1S"), (6, 5), "broken", id="loses an assertion about the skill"),
         pytest.param(("0", "1", {"should_trigger": False}), (7, 5), "broken", id="is outside the lift"),
+        pytest.param(("10 01 00", "11"), (6, 5), "broken", id="fails much, but never the same twice"),
         pytest.param(("E", "11"), (1, 0), "incomplete", id="errors"),
         pytest.param(("10", "E"), (2, 2), "incomplete", id="the old version errors"),
         pytest.param(("10", "1?"), (2, 2), "incomplete", id="the old version goes ungraded"),
@@ -115,10 +120,53 @@ def test_a_small_fall_of_every_case_buys_runs_of_the_whole_suite():
 
 
 def test_a_large_fall_that_is_not_confirmed_is_suspect():
-    found = analyse(gated(GOOD, (" ".join("00001010010100"), " ".join("1110111101111")), **OLD))
+    found = analyse(gated(GOOD, (" ".join("00" + "01010" * 4), " ".join("1" + "11011" * 4)), **OLD))
     assert (found.status.state, found.gate.failed, found.complete) == ("suspect", False, True)
-    assert "In “case 2”, “a1” passed 9 of 11 runs before, 4 of 12 now" in found.status.reason
+    assert "In “case 2”, “a1” passed 17 of 21 runs before, 8 of 22 now" in found.status.reason
     assert not any("p =" in check.message for check in found.gate.checks)
+
+
+def test_fresh_pairs_go_on_until_a_doubt_clears():
+    stored = gated(GOOD, (" ".join("00001010010101"), " ".join("1110111101111")), **OLD)
+    assert (bought(stored)[1], analyse(stored).status.state) == ((19, 18), "held")
+
+
+@pytest.mark.parametrize(
+    "against", [OLD, pinned("11", 2), pinned("11", 2, can_run=False)], ids=["old", "pin", "scores"]
+)
+def test_a_break_that_runs_for_a_threshold_show_is_tested_after_a_lucky_first_run(against):
+    found = analyse(gated(GOOD, ("11 10", "11"), thresholds=Thresholds(min_pass_rate=0.7), **against))
+    assert (found.status.state, found.gate.failed, found.sampling.ended) == ("broken", True, "settled")
+
+
+def test_a_new_grade_of_the_first_run_does_not_make_a_break_held():
+    stored = gated(GOOD, LOST, **OLD)
+    stored.runs[1] = run("2", "with_skill", 1, "11")
+    found = analyse(stored)
+    assert (found.status.state, found.regression.unchecked) == ("unclear", ("case 2",))
+
+
+def test_an_assertion_that_is_marked_critical_later_needs_its_three_runs():
+    stored = gated(GOOD, GOOD, **OLD)
+    found = analyse(stored, policy=Policy.of(stored.manifest).with_critical(frozenset({("1", "a1")})))
+    assert (found.gate.failed, found.complete) == (False, False)
+    assert "has 1 of the 3 runs" in found.status.reason
+
+
+def test_a_case_with_more_runs_weighs_no_more_in_cost_and_time():
+    stored = gated(GOOD, (*GOOD, {"assertions": (Sentence(text="a1", critical=True),)}), **OLD)
+    stored.runs[0] = run("1", "with_skill", 1, "11", cost_usd=0.05, seconds=10)
+    summary = analyse(stored).run_summary.with_skill
+    pin = make_pin(stored)
+    assert bought(stored) == [(1, 0), (3, 0)]
+    assert (summary.cost_usd.mean, summary.time_seconds.mean) == (pin.cost_usd, pin.seconds) == (0.03, 6)
+    assert compare(stored, stored).cost_usd.a == 0.03
+
+
+@pytest.mark.parametrize(("later", "lost"), [("10", ("case 2",)), ("10 E", ())])
+def test_a_later_model_has_not_lost_a_case_on_one_run(later, lost):
+    stored = replace(gated(GOOD, (later, "10"), **OLD), first_model=gated(GOOD, GOOD, **OLD))
+    assert analyse(stored).lost_cases == lost
 
 
 @pytest.mark.parametrize("against", [OLD, pinned("11", 4), pinned("11", 4, runs=1)], ids=["old", "pin", "thin pin"])
@@ -169,6 +217,34 @@ def test_without_strict_the_pinned_version_never_runs_and_a_later_strict_report_
     assert (later.gate.failed, later.complete) == (False, False)
 
 
+@pytest.mark.parametrize(
+    ("cases", "runs", "state"),
+    [
+        pytest.param([GOOD, ("10 11", "")], 2, "held", id="a slip"),
+        pytest.param([COLLAPSED, COLLAPSED], 4, "broken", id="a fall that a further round can show"),
+        pytest.param([GOOD, COLLAPSED], 3, "unclear", id="one that no round can show"),
+    ],
+)
+def test_without_strict_a_loss_against_a_pin_gets_the_rounds_that_may_tell(cases, runs, state):
+    stored = gated(*cases, strict=False, **pinned("11", 2, runs=2))
+    assert (bought(stored), analyse(stored).status.state) == ([(runs, 0)] * 2, state)
+
+
+def test_a_lift_that_one_round_settles_does_not_leave_a_slip_as_lost_against_the_pin():
+    plan = pinned("11", 8) | {"baseline": "without_skill", "sampling": "rounds", "strict": False}
+    stored = results(("10", "00"), *[("11", "00")] * 7, **plan | {"runs": 3})
+    assert [place for place, _ in unmade(stored)] == [Place(str(key), "with_skill", 2) for key in range(1, 9)]
+    stored.runs.extend(run(*place, "11") for place, _ in unmade(stored))
+    found = analyse(stored)
+    assert (found.status.state, found.sampling.ended, found.regression.unchecked) == ("helps", "settled", ())
+    assert "never here" not in found.status.reason
+
+
+def test_one_stray_pass_in_many_rounds_does_not_hide_a_lost_assertion():
+    stored = results(("10 10 11 10 10", "11 11 11 11 11"), sampling="rounds", **OLD)
+    assert [item.case for item in analyse(stored).regression.confirmations] == ["case 1"]
+
+
 def test_a_confirmed_break_stands_when_the_options_change():
     stored = gated(GOOD, LOST, **pinned("11", 2))
     for change in ({"no_confirm": True}, {"strict": False}):
@@ -190,7 +266,9 @@ def test_wants_only_grow_and_the_order_of_finishing_changes_nothing(seed):
     old = [rng.uniform(0.5, 0.99) for _ in range(rng.randint(2, 4))]
     rates = {"old_skill": old, "with_skill": [rate * rng.choice((1, 0.7, 0.2)) for rate in old]}
     planned = gates.Simulation(1).planned(manifest_of((2,) * len(old)), against, gates.noisy(rng, old, 2))
-    manifest = planned.model_copy(update={"max_runs": rng.choice((1, 4, 6)), "no_confirm": seed % 7 == 0})
+    manifest = planned.model_copy(update={"max_runs": rng.choice((1, 4, 6)), "no_confirm": seed % 8 == 0})
+    if seed % 3 == 0:
+        manifest = manifest.model_copy(update={"thresholds": Thresholds(min_pass_rate=0.6)})
     error_rate = rng.choice((0, 0.15))
 
     def made(place, purpose):
@@ -221,7 +299,8 @@ def test_wants_only_grow_and_the_order_of_finishing_changes_nothing(seed):
     assert error_rate or analyse(in_waves).regression.lazy.finished
 
     requested = [each.record for each in in_waves.runs if each.record.purpose == "requested"]
-    assert all(record.number <= most_requested_runs(manifest)[record.arm] for record in requested)
+    allowed = {place for want in most_requested(manifest) for place in want.places}
+    assert {Place.of(record) for record in requested} <= allowed
     assert len(in_waves.runs) - len(requested) <= most_confirmation_runs(manifest)
 
 
