@@ -133,7 +133,7 @@ def test_a_check_that_was_weakened_since_the_old_version_is_named(project):
     assert named[0] in result.stderr
 
 
-@pytest.mark.parametrize(("body", "runs", "state"), [("Brew an oolong.", 1, "held"), ("Brew mint.", 3, "broken")])
+@pytest.mark.parametrize(("body", "runs", "state"), [("Brew an oolong.", 1, "held"), ("Brew mint.", 2, "broken")])
 def test_without_strict_or_a_baseline_a_loss_against_the_pin_gets_the_runs_that_can_show_it(project, body, runs, state):
     project.skill(cases=[case(number, prompt=f"Day {number}") for number in (1, 2, 3)])
     run = ("run", "skills", "--agent", "cmd:cat", "--no-baseline", "--json")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from skill_evals import wording
 from skill_evals.analysis import scores
 from skill_evals.analysis.cases import Count
-from skill_evals.analysis.gate.checks import MORE_RUNS, GateCheck, Outcome
+from skill_evals.analysis.gate.checks import GateCheck, Outcome
 from skill_evals.analysis.gate.coverage import Coverage
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
@@ -166,7 +166,7 @@ def _checks(case: CaseRuns, found: Vote) -> list[GateCheck]:
         outcome: Outcome = "failed"
         if name in found.undecided:
             outcome = "not_measured"
-            message += f", which is too few to tell. {MORE_RUNS}"
+            message += ", which is too few to tell."
         else:
             message += "."
         checks.append(GateCheck(name="assertion", outcome=outcome, message=message, case=case.case.key, assertion=name))

@@ -17,7 +17,6 @@ from skill_evals_runner.data import Data
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
 Outcome = Literal["passed", "failed", "not_measured", "skipped"]
 CRITICAL = "critical"
-MORE_RUNS = "`skill-lift run --strict --resume` makes the runs that would settle it."
 ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
 """The checks that compare triggers with a pin or an old version, and their labels."""
 
@@ -159,7 +158,7 @@ def thresholds(
         if limit is None:
             continue
         if query_plan == "spared" and name.removeprefix("min_") in ACCURACIES:
-            message = f"The queries were not run, so {name} could not be checked. {MORE_RUNS}"
+            message = f"The queries were not run, so {name} could not be checked."
             checks.append(GateCheck(name=name, outcome="not_measured", message=message))
         else:
             checks.append(_threshold(name, limit, figure, name in too_few_runs))
@@ -177,7 +176,7 @@ def _threshold(name: str, limit: float, figure: _Figure, has_too_few_runs: bool)
         return GateCheck(name=name, outcome="not_measured", message=message)
     found = f"{figure.label} is {figure.show(figure.value)}"
     if has_too_few_runs:
-        message = f"{found}, on too few runs to tell whether it meets {bound}. {MORE_RUNS}"
+        message = f"{found}, on too few runs to tell whether it meets {bound}."
         return GateCheck(name=name, outcome="not_measured", message=message)
     shortfall = limit - figure.value if is_minimum else figure.value - limit
     if shortfall <= stats.TOLERANCE:

@@ -6,7 +6,7 @@ The mark is no part of a run or of a grade. Like a threshold, it is read from to
 from collections.abc import Iterable, Iterator
 
 from skill_evals import wording
-from skill_evals.analysis.gate.checks import CRITICAL, MORE_RUNS, GateCheck, Outcome
+from skill_evals.analysis.gate.checks import CRITICAL, GateCheck, Outcome
 from skill_evals.analysis.gate.policy import Critical, marked_critical
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.changes.suite_diff import SuiteDiff
@@ -53,7 +53,7 @@ def _check(case: CaseRuns, name: str) -> GateCheck:
         found = f"has no grade for {assertion} in {planned - len(marks)} of {wording.count(planned, 'run')}."
     elif case.new.adaptive and len(marks) < CRITICAL_RUNS:  # The mark is newer than the runs.
         outcome = "not_measured"
-        found = f"has {len(marks)} of the {CRITICAL_RUNS} runs that {assertion} needs. {MORE_RUNS}"
+        found = f"has {len(marks)} of the {CRITICAL_RUNS} runs that {assertion} needs."
     else:
         outcome = "passed"
         found = f"passed {assertion} in {len(marks)} of {wording.count(planned, 'run')}."

@@ -42,7 +42,7 @@ def _untested_suite(found: Regression, lazy: LazyGate, old: str) -> GateCheck | 
     if found.fell:
         return None
     if not lazy.finished:
-        message = f"The comparison with {old} needs runs that are missing or have no grades; `run --resume` makes them."
+        message = f"The comparison with {old} needs runs that are missing or have no grades."
         return GateCheck(name="suite", outcome="not_measured", message=message)
     if lazy.suite == "too_few_runs":
         rates = f"{wording.percent(found.old_rate)} to {wording.percent(found.new_rate)}"

@@ -256,7 +256,7 @@ def test_new_grades_that_call_for_more_runs_are_not_measured():
     stored.runs[1] = run("2", "with_skill", 1, "10")
     found = analyse(stored)
     assert (found.status.state, found.gate.complete, found.sampling.ended) == ("incomplete", False, "stopped")
-    assert "--resume" in found.status.reason
+    assert "needs runs that are missing" in found.status.reason
 
 
 @pytest.mark.parametrize("seed", range(30))
