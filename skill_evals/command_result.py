@@ -22,7 +22,9 @@ class CommandResult:
     closing: str = ""
     """The next step, which is printed last."""
     says_how_to_resume: bool = False
-    """Whether the closing has the command that goes on after the stop."""
+    """Whether the closing goes on after the stop, whose own hint is then left out."""
+    needs_the_whole_command: bool = False
+    """Whether the closing is for several results, and so is followed by the command that was given, to resume."""
 
     @property
     def exit_code(self) -> Exit:

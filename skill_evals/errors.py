@@ -23,13 +23,15 @@ class InputError(Exception):
 class CommandStopped(Exception):
     """Measuring cannot go on: a bad key, a spent budget, a full disk. Finished runs are kept.
 
-    `cause` is what happened, for a message that goes on to give figures or advice.
+    `cause` is what happened, for a message that goes on to give figures or advice. `how_to_go_on` ends the message,
+    unless a next step says it better.
     """
 
     kind: StopKind = "error"
 
-    def __init__(self, message: str, *, cause: str | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *, cause: str | None = None, how_to_go_on: str = "") -> None:
+        super().__init__(f"{message} {how_to_go_on}".rstrip())
+        self.news = message
         self.cause = cause or message
 
 
@@ -40,7 +42,7 @@ class Unfinished(CommandStopped):
 
     def __init__(self) -> None:
         cause = "The command ended before this iteration did"
-        super().__init__(f"{cause}. Go on with --resume.", cause=cause)
+        super().__init__(f"{cause}.", cause=cause, how_to_go_on="Go on with --resume.")
 
 
 class GradingUnfinished(CommandStopped):
@@ -50,7 +52,7 @@ class GradingUnfinished(CommandStopped):
 
     def __init__(self) -> None:
         cause = "Grading ended early, so some grades are of older assertions"
-        super().__init__(f"{cause}. Run `skill-lift grade` again.", cause=cause)
+        super().__init__(f"{cause}.", cause=cause, how_to_go_on="Run `skill-lift grade` again.")
 
 
 class BudgetSpent(CommandStopped):

@@ -102,17 +102,19 @@ def run_and_show(config: Config, work: Callable[..., "CommandResult"], *argument
         gap_after_progress = "\n" if progress.done else ""
         write(gap_after_progress + result.summary)
     if isinstance(result.stop, Interrupted) or (result.stop and not result.states_stop):
-        say(f"\n{stop_line(result.stop)}")
+        say(f"\n{stop_line(result.stop, is_brief=result.says_how_to_resume)}")
     if result.closing:
         write_closing = say if result.stop else write  # How to go on belongs with the stop.
         write_closing(f"\n{result.closing}")
-    if not result.says_how_to_resume:
+    if not result.closing or result.needs_the_whole_command:
         say_how_to_resume(result.stop)
     return result.exit_code
 
 
-def stop_line(stop: CommandStopped) -> str:
-    return str(stop) if isinstance(stop, Interrupted) else f"stopped: {stop}"
+def stop_line(stop: CommandStopped, *, is_brief: bool = False) -> str:
+    """Say why the command stopped and, unless it `is_brief`, how to go on."""
+    message = stop.news if is_brief else str(stop)
+    return message if isinstance(stop, Interrupted) else f"stopped: {message}"
 
 
 def say_how_to_resume(stop: CommandStopped | None) -> None:

@@ -107,9 +107,19 @@ class Reach:
         return tuple(sorted(self._files_among(used - self._reached)))
 
     @cached_property
+    def through_hooks(self) -> set[str]:
+        """The files that count only because what acts on every run names them, or names what names them."""
+        return self._reached - self._named - self._index.unasked
+
+    @cached_property
     def _reached(self) -> set[str]:
+        return self._named | self._index.closure(self._index.unasked)
+
+    @cached_property
+    def _named(self) -> set[str]:
+        """The skill's own files, and all that they and its suite lead to."""
         index = self._index
-        starts = {*self._own, *index.unasked}
+        starts = set(self._own)
         texts = {path: file.content for path, file in self._linked.items()}
         texts[f"{self._home}/{SUITE_FOLDER}.md"] = _text_of(self._suite).encode(errors="replace")
         doubtful: set[str] = set()

@@ -34,8 +34,8 @@ class Session:
         self.command = command
         self.progress = progress
         self.resources = AsyncExitStack()
-        self._advice = "go on with --resume" if resumable else "run the command again"
-        self.budget = Budget(settings.budget, f"{self._advice.capitalize()}.")
+        self._advice = "Go on with --resume." if resumable else "Run the command again."
+        self.budget = Budget(settings.budget, self._advice)
         self.limit = UsageLimit(settings.wait, resumable, progress)
         self.scheduler = Scheduler(settings.jobs or default_jobs(), self.budget, self.limit)
         self.renderer = Renderer()
@@ -60,12 +60,13 @@ class Session:
         try:
             return drive(main)
         except KeyboardInterrupt:
-            raise Interrupted(f"Interrupted. Finished runs are kept; {self._advice}.", cause="Interrupted") from None
+            news = "Interrupted. Finished runs are kept."
+            raise Interrupted(news, cause="Interrupted", how_to_go_on=self._advice) from None
         except CommandStopped as stop:  # Of several reasons, this is the one that says when to come back.
             raise (self.limit.stop or stop) from None
         except OSError as error:
-            advice = f"Finished runs are kept; once that is mended, {self._advice}."
-            raise CommandStopped(f"{error}. {advice}", cause=str(error)) from error
+            advice = f"Once that is mended, {self._advice.lower()}"
+            raise CommandStopped(f"{error}. Finished runs are kept.", cause=str(error), how_to_go_on=advice) from error
         finally:
             if state_cost:
                 self._state_cost()

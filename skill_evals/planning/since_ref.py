@@ -103,6 +103,8 @@ class Changes:
             except InputError:
                 return "its plugin, as it was then, cannot be read"
         if changed := self._changed.first_among(edited):
+            if skill.reach and changed in skill.layout.sources_among(skill.reach.through_hooks):
+                return f"{_has_changed(changed)}, and its plugin's hooks or settings lead to that file"
             return _has_changed(changed)
 
         reached = set(skill.reach.files if skill.reach else ())

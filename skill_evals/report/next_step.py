@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.advice.choosing import Advice, advise
+from skill_evals.analysis.advice.choosing import Advice, advise, advise_today
 from skill_evals.analysis.advice.next_step import NextStep
+from skill_evals.analysis.status.standing import Standing
 from skill_evals.records import OLD_SKILL, Manifest, Results
 from skill_evals.report.command_line import command_line
 from skill_evals.settings import Thresholds
@@ -22,11 +23,30 @@ def with_next_step(
     benchmark: Benchmark, results: Results, iteration: Iteration, thresholds: Thresholds | None = None
 ) -> Benchmark:
     """The benchmark with its next step, unless it is green. `thresholds` are today's, if it was held to those."""
-    if thresholds is not None:
-        results = replace(results, manifest=results.manifest.model_copy(update={"thresholds": thresholds}))
+    results = _held_to(thresholds, results)
     advice = advise(benchmark, results)
     if advice is None:
         return benchmark
+    return benchmark.model_copy(update={"next_step": _step(advice, benchmark, results, iteration)})
+
+
+def for_standing(
+    stands: Standing, results: Results, iteration: Iteration, thresholds: Thresholds | None
+) -> NextStep | None:
+    """The step for where a skill stands today, with the command of the iteration that its state comes from."""
+    benchmark = stands.benchmark.model_copy(update={"status": stands.status})
+    results = _held_to(thresholds, results)
+    advice = advise_today(benchmark, results, is_stale=stands.stale)
+    return _step(advice, benchmark, results, iteration) if advice else None
+
+
+def _held_to(thresholds: Thresholds | None, results: Results) -> Results:
+    if thresholds is None:
+        return results
+    return replace(results, manifest=results.manifest.model_copy(update={"thresholds": thresholds}))
+
+
+def _step(advice: Advice, benchmark: Benchmark, results: Results, iteration: Iteration) -> NextStep:
     quote = advice.quote
     step = NextStep(kind=advice.kind, message=advice.message, runs=quote.runs, cost_usd=quote.cost)
     if advice.action:
@@ -34,7 +54,7 @@ def with_next_step(
         if benchmark.gate.strict:  # It may be `report` or `grade` that was given the flag.
             given = given.model_copy(update={"flags": given.flags | {"strict": True}})
         step = _with_command(step, _command(advice, given, results.manifest, iteration), given)
-    return benchmark.model_copy(update={"next_step": step})
+    return step
 
 
 def for_unmeasured(command: str, given: Invocation | None, *, is_unreadable: bool) -> NextStep:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.cases import CaseArm, CaseRow, Count
+from skill_evals.analysis.cases import ArmSummary, CaseArm, CaseRow, Count
 from skill_evals.analysis.findings import Finding
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.routing import Collision, Route, Routing
 from skill_evals.analysis.triggers import QueryRow
+from skill_evals.records import WITH_SKILL
 from skill_evals.report import details, sentences
 from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Page, Table, filled, section, table
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
@@ -90,9 +91,16 @@ def _arms(benchmark: Benchmark) -> Table | None:
     for name, show, now, was, change in measures:
         difference = wording.difference(float(change), show) if change else NOT_MEASURED
         rows.append([name, show(now.mean), show(was.mean), difference])
-    finished = [_with_errors(f"{arm.runs:,}", arm.errors) for arm in (new, base)]
+    finished = [_finished(benchmark, WITH_SKILL, new), _finished(benchmark, benchmark.metadata.baseline_arm, base)]
     rows.append(["Runs finished", *finished, ""])
     return table(["", new_name, base_name, base_name and "Difference"], rows)
+
+
+def _finished(benchmark: Benchmark, name: str | None, arm: ArmSummary) -> str:
+    """Count an arm's runs, with those that followed a failure and are in none of the figures above."""
+    figure = _with_errors(f"{arm.runs:,}", arm.errors)
+    extra = sum(case.extra_runs.get(name or "", 0) for case in benchmark.cases)
+    return f"{figure}, and {extra:,} more after a failure" if extra else figure
 
 
 def _with_errors(figure: str, errors: int) -> str:

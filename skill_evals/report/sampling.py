@@ -6,7 +6,7 @@ from skill_evals.wording import count
 
 _ENDINGS = {
     "settled": "as that settled the verdict",
-    "futile": "as more were unlikely to tell",
+    "futile": "as a verdict within --max-runs had become unlikely",
     "limit": "the most that --max-runs allows",
 }
 

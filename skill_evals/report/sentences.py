@@ -106,6 +106,8 @@ def pinned(benchmark: Benchmark) -> str | None:
         return None
     if change.change is None:
         return "No case could be compared with the pin."
+    if percent(change.old_rate) == percent(change.new_rate):
+        return f"Against the pin, the pass rate stayed at {percent(change.new_rate)}."
     rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
     is_in_doubt = change.change < 0 and not change.confirmed
     doubt = ", though these runs alone cannot show that to be more than chance" if is_in_doubt else ""
@@ -253,6 +255,9 @@ def _rates_unless_said(benchmark: Benchmark) -> str | None:
         return None
     if benchmark.metadata.baseline_arm == OLD_SKILL and benchmark.status.state == "held":
         return None  # The reason for that state gives the rates.
+    change = benchmark.regression
+    if is_lazy(benchmark) and change and change.against == "pin" and change.new_rate == benchmark.pass_rate:
+        return None  # The comparison with the pin gives the rate, and `not_run` says why there is no lift.
     rates = measured(benchmark)
     return None if benchmark.status.reason.startswith(rates.rstrip(".")) else rates
 

@@ -11,7 +11,7 @@ from skill_evals.report import comparisons, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
-_MOST_STEPS = 5
+MOST_STEPS = 5
 _WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files")
 """The findings that change how the verdict should be read."""
 
@@ -65,15 +65,20 @@ def _subject(benchmark: Benchmark, name_agent: bool) -> str:
 def next_steps(benchmarks: Sequence[Benchmark], name_agent: bool = False) -> str:
     """Give the next step of each result that is not green, worst first. Of many, only the first few are given."""
     worst_first = sorted(benchmarks, key=lambda benchmark: benchmark.status.rank)
-    steps = [(benchmark, benchmark.next_step) for benchmark in worst_first if benchmark.next_step]
+    steps = [(_subject(each, name_agent), each.next_step) for each in worst_first if each.next_step]
+    return named_steps(steps[:MOST_STEPS], len(steps), is_alone=len(benchmarks) == 1)
+
+
+def named_steps(steps: Sequence[tuple[str, NextStep]], total: int, *, is_alone: bool) -> str:
+    """Give these steps, each for its subject, and say where the rest of the `total` are."""
     lines = []
-    for benchmark, step in steps[:_MOST_STEPS]:
-        lead = "Next" if len(benchmarks) == 1 else f"Next for {_subject(benchmark, name_agent)}"
+    for subject, step in steps:
+        lead = "Next" if is_alone else f"Next for {subject}"
         lines.append(_block(f"{lead}: {step.message}"))
         if step.command:
             lines.append(f"  {_way_to_folder(step)}{step.command}")
-    if len(steps) > _MOST_STEPS:
-        others = wording.count(len(steps) - _MOST_STEPS, "other result")
+    if total > len(steps):
+        others = wording.count(total - len(steps), "other result")
         lines.append(f"For {others}, the next step is at the end of its report.")
     return "\n".join(lines)
 

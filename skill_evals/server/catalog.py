@@ -71,7 +71,7 @@ class SkillEntry:
         except InputError as error:
             return SkillStatus(skill=self.id, state="invalid", reason=str(error))
         is_lost = self.is_expected and not suite
-        row = skill_status(self.folder, () if is_lost else self.iterations(), suite, self.config, reader)
+        row = skill_status(self.folder, () if is_lost else self.iterations(), suite, self.config, reader).status
         reason = row.reason
         if row.iteration and not suite and not self.loose:
             reason += " The skill has moved, or is not on this machine."

@@ -188,14 +188,15 @@ class Budget:
         if work.capped and cost <= left:
             margin += f", or {dollars(needed)} with room under its ceilings"
         kept = ""
-        advice = self.advice if self.spent else "Raise --budget."
+        remedy = "" if self.spent else " Raise --budget."
         if self._kept_back:
             kept = f" {dollars(self._kept_back)} is set aside for the final test,"
-            advice = f"Raise --budget to well over {dollars(self._kept_back + needed)}."
+            remedy = f" Raise --budget to well over {dollars(self._kept_back + needed)}."
         return BudgetSpent(
             f"The budget of {dollars(self.limit)} ran out: {dollars(self.spent)} is spent,{kept} and the next step "
-            f"would cost about {dollars(cost)}{margin}. {advice}",
+            f"would cost about {dollars(cost)}{margin}.{remedy}",
             cause=f"The budget of {dollars(self.limit)} ran out",
+            how_to_go_on="" if remedy else self.advice,
         )
 
     def reserve(self, work: Work, step: Hashable, arm: str | None) -> Reservation:

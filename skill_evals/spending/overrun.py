@@ -50,10 +50,10 @@ class Overrun:
                 f"model request of each run under way, which is up to {under_way}.{judge} {unreported}"
             )
         size = ", whose price is not known yet" if self._price is None else f" (about {dollars(runs * self._price)})"
+        worst = f", or up to {under_way} if prices more than triple" if jobs > runs else ""
         return (
             f"Budget {limit}. Runs that have started always finish, so the possible overrun is "
-            f"{count(runs, 'run')}{size}. Should prices more than triple, it is all that are under way, which is up to "
-            f"{under_way}.{judge} {unreported}"
+            f"{count(runs, 'run')}{size}{worst}.{judge} {unreported}"
         )
 
     def _price_to_state(self, steps: Sequence[Step], stated: float) -> float | None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from skill_evals.analysis.advice.choosing import GREEN
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
 from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
@@ -18,11 +20,14 @@ from skill_evals.planning.plan import suite_file, thresholds_of
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.progress import Progress
 from skill_evals.records import Fingerprint, Pin
+from skill_evals.report.next_step import for_standing
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
+from skill_evals.report.terminal import MOST_STEPS, named_steps
+from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.committed import read_pin
-from skill_evals.store.imported import read_imported
+from skill_evals.store.imported import read_imported, read_results
 from skill_evals.store.iteration import MANIFEST, Iteration, natural
 from skill_evals.store.workspace import ITERATION, SkillFolder, Workspace
 from skill_evals.studies.benchmark.report import last_report
@@ -30,6 +35,17 @@ from skill_evals.suites import read_suite, read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject, shown
 from skill_evals.wording import quote
+
+
+@dataclass(frozen=True)
+class StatusRow:
+    """One skill's status, with what it rests on."""
+
+    status: SkillStatus
+    folder: SkillFolder | None = None
+    stands: Standing | None = None
+    thresholds: Thresholds | None = None
+    """Today's."""
 
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -40,32 +56,47 @@ def status(paths: Sequence[Path], config: Config, progress: Progress) -> Command
     older = older_versions(config)
     suites = [suite for suite in read_suites(paths or [Path()], config) if suite.skill.path not in older]
     stored = [] if paths else Workspace.chosen(config.settings.workspace).folders()
-    rows = [row for row, _ in status_rows(suites, stored, config)]
-    return CommandResult(rows, "" if config.settings.json else for_terminal(rows))
+    rows = status_rows(suites, stored, config)
+    statuses = [row.status for row in rows]
+    if config.settings.json:
+        return CommandResult(statuses)
+    return CommandResult(statuses, for_terminal(statuses), closing=_next_steps(rows))
 
 
-def status_rows(
-    suites: Sequence[Suite], stored: Sequence[SkillFolder], config: Config
-) -> list[tuple[SkillStatus, SkillFolder | None]]:
-    """A row for each suite, and for each `stored` folder whose skill is gone, worst first and with its folder."""
+def _next_steps(rows: Sequence[StatusRow]) -> str:
+    """The steps of the worst skills that were measured. Each takes a forecast, so the others are only counted."""
+    in_need = [row for row in rows if row.stands and row.status.state not in GREEN]
+    steps = []
+    for row in in_need[:MOST_STEPS]:
+        assert row.stands is not None
+        assert row.folder is not None
+        iteration = Iteration(row.folder.path / str(row.status.iteration))
+        with suppress(InputError):  # Its runs are damaged, and its state came from its report.
+            if step := for_standing(row.stands, read_results(iteration), iteration, row.thresholds):
+                steps.append((row.status.skill, step))
+    return named_steps(steps, len(in_need), is_alone=len(rows) == 1)
+
+
+def status_rows(suites: Sequence[Suite], stored: Sequence[SkillFolder], config: Config) -> list[StatusRow]:
+    """A row for each suite, and for each `stored` folder whose skill is gone, worst first."""
     reader = SkillReader()
-    rows: list[tuple[SkillStatus, SkillFolder | None]] = []
+    rows = []
     for suite in suites:
         try:
             folder = results_folder(suite.skill, config.for_skill(suite.skill))
         except InputError as error:  # Its folder's marker is damaged.
             where = shown(suite.skill.path)
-            rows.append((SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error)), None))
+            rows.append(StatusRow(SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error))))
         else:
-            rows.append((skill_status(folder, folder.iterations(), suite, config, reader), folder))
-    listed = {folder for _, folder in rows}
+            rows.append(skill_status(folder, folder.iterations(), suite, config, reader))
+    listed = {row.folder for row in rows}
     for folder in stored:
         if folder in listed or skill_of(folder):
             continue
         row = skill_status(folder, (), None, config, reader)
-        if all(row.reason != other.reason for other, _ in rows):  # A damaged marker is named once.
-            rows.append((row, folder))
-    return sorted(rows, key=lambda pair: (pair[0].rank, pair[0].skill))
+        if all(row.status.reason != other.status.reason for other in rows):  # A damaged marker is named once.
+            rows.append(row)
+    return sorted(rows, key=lambda row: (row.status.rank, row.status.skill))
 
 
 def older_versions(config: Config) -> set[Path]:
@@ -84,7 +115,7 @@ def skill_of(folder: SkillFolder) -> Path | None:
 
 def skill_status(
     folder: SkillFolder, iterations: Sequence[Iteration], suite: Suite | None, config: Config, reader: SkillReader
-) -> SkillStatus:
+) -> StatusRow:
     """One skill's row. Without a `suite`, the skill is gone, unless `iterations` from elsewhere stand for it."""
     row = SkillStatus(skill=folder.path.name)
     if suite:
@@ -99,15 +130,17 @@ def skill_status(
         _require_readable(suite)
         stands = standing_of(folder, iterations, suite, read_pin(suite) if suite else None, config, reader)
     except InputError as error:
-        return _with(row, "invalid", str(error))
+        return StatusRow(_with(row, "invalid", str(error)), folder)
     if stands is None:
-        return _with(row, "untested", _why_untested(suite, iterations))
+        return StatusRow(_with(row, "untested", _why_untested(suite, iterations)), folder)
 
     remarks = [_remark(stands)]
     if suite and owner and not folder.skill_path():
         remarks.append(f"It has moved from {owner.path}.")
     row = _with(row, stands.status.state, " ".join([stands.status.reason, *filter(None, remarks)]))
-    return row.model_copy(update={"stale": stands.stale, "iteration": stands.benchmark.metadata.iteration})
+    row = row.model_copy(update={"stale": stands.stale, "iteration": stands.benchmark.metadata.iteration})
+    thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else None
+    return StatusRow(row, folder, stands, thresholds)
 
 
 def standing_of(

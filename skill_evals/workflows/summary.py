@@ -19,9 +19,7 @@ from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder, Workspace
 from skill_evals.suites import find_subjects, read_skill, read_suites
 from skill_evals.suites.paths import shown
-from skill_evals.workflows.status import skill_of, status_rows
-
-Row = tuple[SkillStatus, SkillFolder | None]
+from skill_evals.workflows.status import StatusRow, skill_of, status_rows
 
 
 def with_summary(
@@ -36,7 +34,7 @@ def with_summary(
     benchmarks = [entry for entry in result.entries if isinstance(entry, Benchmark)]
     try:
         rows = _rows(workspace, named)
-        summary = Summary.of_workspace([(row, _link(row, folder)) for row, folder in rows], benchmarks)
+        summary = Summary.of_workspace([(row.status, _link(row.status, row.folder)) for row in rows], benchmarks)
         files.write(workspace.path / "summary.md", summary.markdown())
         files.write(workspace.path / "summary.html", render_template("summary.html", live=False, summary=summary))
     except (InputError, OSError) as error:  # The command's own result is stored, and must still be shown.
@@ -49,7 +47,7 @@ def with_summary(
     return replace(result, summary="\n".join(filter(None, [result.summary, *lines])))
 
 
-def _rows(workspace: Workspace, named: Iterable[Path]) -> list[Row]:
+def _rows(workspace: Workspace, named: Iterable[Path]) -> list[StatusRow]:
     # As `status` would read them, and so without this command's flags.
     config = Config({"workspace": workspace.path})
     folders = workspace.folders()
@@ -81,11 +79,13 @@ def _link(row: SkillStatus, folder: SkillFolder | None) -> str | None:
     return quote(os.fsencode(f"{folder.path.name}/{row.iteration}"))
 
 
-def _still_standing(rows: Sequence[Row], benchmarks: Sequence[Benchmark]) -> list[str]:
+def _still_standing(rows: Sequence[StatusRow], benchmarks: Sequence[Benchmark]) -> list[str]:
     """A line for each of the command's skills that an earlier iteration keeps in a worse state than it found."""
     found = {Path(benchmark.path): benchmark.status for benchmark in benchmarks if benchmark.path}
     lines = []
-    for row, folder in rows:
+    for each in rows:
+        row = each.status
+        folder = each.folder
         if folder is None or row.state not in ("broken", "failing"):
             continue
         own = [status.rank for path, status in found.items() if path.parent == folder.path]

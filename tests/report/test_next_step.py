@@ -98,7 +98,9 @@ def test_more_runs_settle_an_unclear_lift_at_the_price_that_was_named(project, t
     project.skill(cases=cases(), queries={"Which tea?": True})
     step = step_of(run(project, *too_few, "--workspace", "my results"))
 
-    assert step["message"] == f"About {step['runs']} more runs (${step['cost_usd']:.2f}) would probably settle it."
+    assert step["message"].startswith(f"About {step['runs']} more runs (${step['cost_usd']:.2f}")
+    (estimate,) = project.cli(*shlex.split(step["command"])[1:], "--dry-run", "--json").json
+    assert step["cost_usd"] == pytest.approx(estimate["likely_cost_usd"])
     keeps_its_word(project, step, "helps")
     assert (project.root / "my results/tea/iteration-2").is_dir()
 
@@ -246,7 +248,7 @@ def test_errored_runs_are_made_again_and_no_others(project, is_latest):
 def test_a_spent_budget_ends_with_one_command_that_finishes_the_work(project):
     project.skill(cases=cases())
     result = run(project, "--runs", 3, "--budget", 0.085, code=3)
-    assert result.stderr.count("skill-lift run") == 1
+    assert (result.stderr.count("skill-lift run"), result.stderr.count("--resume")) == (1, 1)
     keeps_its_word(project, step_of(result), "helps")
 
 
@@ -263,6 +265,63 @@ def test_after_a_stop_one_command_finishes_every_skill(project):
     result = project.cli("run", "skills", "--agent", project.agent(AGENT), "--runs", 3, "--budget", 0.125, code=3)
     assert "Next: Finish 2 results: about 12 more runs ($0.12)." in result.stderr
     assert result.text.count("skill-lift run") == 1
+
+
+def test_a_gate_that_stops_at_a_failure_prices_the_runs_that_would_confirm_it(project):
+    old_version(project)
+    project.skill(body=BAD, cases=[case(1)])
+    stopped = run(project, "--baseline", "old", "--strict", "--budget", 0.025, code=3)
+    step = step_of(stopped)
+    assert "1 failed a run: running it again." in stopped.stderr
+    assert "looks broken" not in stopped.stderr
+
+    _, runs, _ = paste(project, step | {"command": step["command"].replace("0.025", "1")}, code=1)
+
+    assert runs == step["runs"]
+    assert "| Runs finished | 1, and 5 more after a failure |" in project.read(project.iteration() / "benchmark.md")
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "state", "lead"),
+    [
+        (BAD, ("--baseline", "old", "--strict"), "broken", "Read the failed runs"),
+        (BAD, ("--no-baseline", "--strict"), "failing", 'Give the cases a "user"'),
+        (GOOD, ("--max-runs", 1), "unclear", "About "),
+    ],
+    ids=["only the new version asks", "the skill asks", "only the baseline asks"],
+)
+def test_an_open_question_is_the_step_only_where_it_may_be_the_cause(project, body, options, state, lead):
+    old_version(project)
+    project.skill(body=body, cases=[case(1), case(2)])
+    source = 'print("oolong" if "oolong" in prompt else "Which tea do you have?")'
+    (found,) = run(project, *options, source=source, code=None).json
+
+    assert "unanswered_questions" in [finding["kind"] for finding in found["findings"]]
+    assert found["status"]["state"] == state
+    assert found["next_step"]["message"].startswith(lead)
+
+
+def test_a_new_threshold_on_queries_that_were_spared_counts_their_runs(project):
+    old_version(project)
+    project.skill(body=f"{GOOD} Gently.", cases=[case(1)], queries={"Which coffee?": False})
+    run(project, "--baseline", "old", "--strict")
+    project.write("skill-lift.toml", "[gate]\nmin_no_trigger_accuracy = 0.9")
+    step = step_of(project.cli("report", "skills/tea", "--strict", "--json", code=3))
+    found, runs, _ = paste(project, step)
+    assert (found["status"]["state"], runs) == ("held", step["runs"])
+
+
+def test_status_ends_with_the_step_for_where_the_skill_stands_today(project):
+    project.skill(cases=cases())
+    step = step_of(run(project, "--max-runs", 1))
+    assert project.cli("status").stdout.endswith(f"Next: {step['message']}\n  {step['command']}\n")
+
+    project.skill(body=f"{GOOD} Gently.")
+    *_, message, command = project.cli("status").stdout.splitlines()
+    assert message.startswith("Next: It has changed since, so run it again: about 4 runs")
+
+    paste(project, {"command": command.replace("--max-runs 1", "")})
+    assert "Next" not in project.cli("status").stdout
 
 
 def test_an_unreadable_skill_is_told_to_check_itself(project):

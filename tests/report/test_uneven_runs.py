@@ -63,7 +63,7 @@ def test_an_old_version_that_ran_only_where_the_new_one_failed_has_counts_and_no
     ("marks", "max_runs", "ending"),
     [
         (("1 1", "0 0"), 6, "2 runs of each case in each arm, as that settled the verdict."),
-        (("1 1", "1 1"), 6, "2 runs of each case in each arm, as more were unlikely to tell."),
+        (("1 1", "1 1"), 6, "2 runs of each case in each arm, as a verdict within --max-runs had become unlikely."),
         (("1", "0"), 1, "1 run of each case in each arm, the most that --max-runs allows."),
     ],
 )

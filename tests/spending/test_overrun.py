@@ -24,8 +24,9 @@ ROUGH, REQUESTS = 0.4, 10
 
 
 def stated_runs(said, tripled=False):
-    in_runs = None if tripled else re.search(r"possible overrun is (\d+) run", said)
-    return int((in_runs or re.search(r"up to (\d+) run", said))[1])
+    usual = re.search(r"possible overrun is (\d+) run", said)
+    worst = re.search(r"up to (\d+) run", said)
+    return int((worst or usual if tripled else usual or worst)[1])
 
 
 class Simulation:
@@ -139,7 +140,7 @@ def test_the_overrun_is_stated_again_when_a_later_round_goes_beyond_it():
     def stated(**known):
         if not overrun.cover([Work("tea", **{"rough": ROUGH, "case": "1", **known})], jobs=8):
             return None
-        return re.search(r"overrun is (.*)\. Should", overrun.warning(8, asks_model=False))[1]
+        return re.search(r"overrun is (.*?)(, or up to|\. An attempt)", overrun.warning(8, asks_model=False))[1]
 
     assert stated(own=0.1) == "1 run (about $0.10)"
     assert stated(own=0.11) is None

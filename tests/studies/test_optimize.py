@@ -143,7 +143,7 @@ def test_an_interrupted_search_is_stored(project, serve):
         while not calls(project) and process.poll() is None:
             time.sleep(0.1)
         process.send_signal(signal.SIGINT)
-        assert "go on with --resume" in process.communicate()[0]
+        assert "Go on with --resume" in process.communicate()[0]
     assert process.returncode == 130
     assert not project.read("workspaces/tea/optimize-1/search.json")["finished"]
 

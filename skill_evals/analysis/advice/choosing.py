@@ -1,7 +1,7 @@
 """Which one step follows a result that is not green."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -17,13 +17,17 @@ from skill_evals.analysis.sampling.rounds import rounds_to_settle
 from skill_evals.analysis.sampling.wants import Place, first
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.status.state import break_against_older
-from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Results, StoredRun
+from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Manifest, Results, RunRecord, StoredRun
 from skill_evals.settings import DEFAULT_MAX_RUNS, Settings
 
 GREEN = ("helps", "improved", "held")
+_HARM = ("broken", "failing", "hurts")
 Action = Literal["resume", "repeat", "run", "grade"]
 """Go on with the iteration, give its command again, measure the whole suite, or grade the stored runs."""
 _FETCH_THE_PIN = "Fetch the pinned commit, so that its version can be run"
+_OF_THE_WHOLE_COMPARISON = ("unequal_arms", "mixed_models")
+"""The findings on the set-up that belong to no single run."""
+_PRICE_UNKNOWN = "price unknown; --dry-run gives it"
 _LEVEL_AND_POWER = 2.8
 """Standard errors: 1.96 for the gate's level, and 0.84 to find the fall four times in five."""
 
@@ -53,12 +57,12 @@ def advise(benchmark: Benchmark, results: Results) -> Advice | None:
     adviser = _Adviser(benchmark, results)
     if state == "incomplete":
         return adviser.finish() if adviser.lacks_work else adviser.allow_the_checks()
-    if any(finding.before_verdict for finding in benchmark.findings):
-        return adviser.mend("Mend the set-up that got in the way of the runs")
-    if state in ("broken", "failing", "hurts"):
-        return adviser.about_harm()
+    if state in _HARM:
+        return adviser.about_set_up() or adviser.about_harm()
     if adviser.lacks_work:
         return adviser.finish()
+    if of_set_up := adviser.about_set_up():
+        return of_set_up
     if state == "suspect":
         return adviser.about_suspects()
     if state == "unneeded":
@@ -66,8 +70,30 @@ def advise(benchmark: Benchmark, results: Results) -> Advice | None:
     return adviser.about_doubt()
 
 
+def advise_today(benchmark: Benchmark, results: Results, *, is_stale: bool) -> Advice | None:
+    """Choose the step for where a skill stands. The benchmark may join other iterations with these results."""
+    state = benchmark.status.state
+    manifest = results.manifest
+    if state in GREEN or manifest.kind == "imported":
+        return advise(benchmark, results)
+    if is_stale:
+        return _Adviser(benchmark, results).repeat("It has changed since, so run it again", "more_runs")
+    if state not in (*_HARM, "incomplete", "unneeded") and len(benchmark.cases) > len(manifest.cases):
+        message = f"Its cases last ran apart, so run them together ({_PRICE_UNKNOWN})."
+        return Advice("more_runs", message, UNKNOWN, "run", {"case": None, "failed": False, "reuse": True})
+    return advise(benchmark, results)
+
+
 def _no_more_runs(instead: str, kind: StepKind = "extend_suite") -> Advice:
     return Advice(kind, f"More runs will not help; {instead}. That is free.")
+
+
+def _settling(likely: Quote, most: Quote, options: Mapping[str, object]) -> Advice:
+    """More runs of the same command. Rounds end at the verdict, so they may take fewer than they are allowed."""
+    runs = f"About {wording.count(likely.runs or 0, 'more run')} ({likely.price})"
+    if most.runs != likely.runs:
+        runs += f", and at most {most.runs:,} ({most.price})," if most.cost else f", and at most {most.runs:,},"
+    return Advice("more_runs", f"{runs} would probably settle it.", likely, "repeat", options)
 
 
 def _runs_to_show(counts: Counts) -> int:
@@ -76,6 +102,14 @@ def _runs_to_show(counts: Counts) -> int:
     fall = max(old - new, 0.3)
     variance = old * (1 - old) + new * (1 - new)
     return math.ceil(_LEVEL_AND_POWER**2 * variance / fall**2 + 2 / fall)  # The last term allows for whole counts.
+
+
+def _was_hindered(record: RunRecord) -> bool:
+    return bool(record.denied_tools) or any(obstacle.kind != "question" for obstacle in record.obstacles)
+
+
+def _was_left_waiting(record: RunRecord) -> bool:
+    return any(obstacle.kind == "question" for obstacle in record.obstacles)
 
 
 class _Adviser:
@@ -130,6 +164,25 @@ class _Adviser:
             return _no_more_runs("add trigger queries")
         return _no_more_runs("add assertions that the gate can check")
 
+    def about_set_up(self) -> Advice | None:
+        """Mend the set-up, if it may be why the result is what it is.
+
+        Only a failed with-skill run can make a skill look worse than it is. A question that only the new version asks
+        is the edit's doing.
+        """
+        kinds = {finding.kind for finding in self._benchmark.findings if finding.before_verdict}
+        state = self._benchmark.status.state
+        failed = [run.record for run in self._finished.values() if run.grading and run.grading.summary.failed]
+        of_the_skill = [record for record in failed if record.arm == WITH_SKILL]
+        is_in_the_way = bool(kinds - {"unanswered_questions"})
+        if state in (*_HARM, "suspect") and kinds.isdisjoint(_OF_THE_WHOLE_COMPARISON):
+            is_in_the_way = any(map(_was_hindered, of_the_skill))
+        if is_in_the_way:
+            return self.mend("Mend the set-up that got in the way of the runs")
+        if state not in ("broken", "suspect") and any(map(_was_left_waiting, of_the_skill)):
+            return self.mend('Give the cases a "user" who answers the agent, or tell the skill not to ask')
+        return None
+
     def about_harm(self) -> Advice:
         """Mend what broke, failed or did harm."""
         benchmark = self._benchmark
@@ -159,7 +212,8 @@ class _Adviser:
         options = {"case": keys, "runs": runs, "max_runs": None, "reuse": None}
         if self._manifest.option("no_baseline"):
             options["no_baseline"] = False
-        return replace(self._settling(places, options), is_against_pinned_version=change.against == "pin")
+        quote = self._prices.of_runs(places)
+        return replace(_settling(quote, quote, options), is_against_pinned_version=change.against == "pin")
 
     def about_doubt(self) -> Advice:
         """Settle an unclear result, or say why runs cannot."""
@@ -177,11 +231,15 @@ class _Adviser:
         return self._more_rounds()
 
     def mend(self, lead: str) -> Advice:
-        """An edit, and then the same command. It is priced as if the edit had worked."""
+        """An edit, and then the same command."""
+        return self.repeat(f"{lead}. Then run it again", "mend")
+
+    def repeat(self, lead: str, kind: StepKind) -> Advice:
+        """The same command after an edit. It is priced as if the edit had worked."""
         others = {place: run for place, run in self._finished.items() if place.arm != WITH_SKILL}
         habits = Habits([replace(self._results, runs=list(others.values()))])
         quote = self._prices.of_runs(likely_runs(self._manifest, habits, {}))
-        return Advice("mend", f"{lead}. Then run it again: {quote.phrase()}.", quote, "repeat")
+        return Advice(kind, f"{lead}: {quote.phrase()}.", quote, "repeat")
 
     @property
     def _unjudged_pairs(self) -> int:
@@ -204,7 +262,7 @@ class _Adviser:
         if any(row.correct is False for row in self._benchmark.triggers.queries):
             return self.mend("Reword the description for the queries that went wrong")
         if self._manifest.unselected.cases:
-            message = "Run the cases too, to see whether it helps (price unknown, since none has run here)."
+            message = f"Only queries ran. The cases show whether it helps ({_PRICE_UNKNOWN})."
             return Advice("more_runs", message, UNKNOWN, "run", {"reuse": True})
         return _no_more_runs("add cases, to see whether the skill helps")
 
@@ -226,7 +284,12 @@ class _Adviser:
             options["no_confirm"] = False
         if self._manifest.pin or self._benchmark.gate.strict:
             options["strict"] = True
-        quote = self._likely(self._manifest.model_copy(update=options), self._finished)
+        manifest = self._manifest.model_copy(update=options)
+        limits = manifest.thresholds
+        has_threshold = (limits.min_trigger_accuracy, limits.min_no_trigger_accuracy) != (None, None)
+        if manifest.query_plan == "spared" and has_threshold:
+            manifest = manifest.model_copy(update={"query_plan": "screened"})
+        quote = self._likely(manifest, self._finished)
         message = f"{lead}: {quote.phrase('more run')}."
         return Advice("more_runs", message, quote, "resume", options)
 
@@ -260,17 +323,13 @@ class _Adviser:
         keys = [case.case.key for case in cases if case.in_lift]
         places = [Place(key, arm, number) for key in keys for arm in manifest.arms for number in numbers]
         options = {"max_runs": extension.max_runs, "reuse": True, **self._options_for_pairs()}
+        extended = manifest.model_copy(update={"max_runs": extension.max_runs})
         if manifest.sampling == "fixed":
             options["runs"] = "auto"
-            adaptive = manifest.model_copy(update={"cases": (), "runs": Settings().repeats, "sampling": "rounds"})
-            of_queries = likely_runs(adaptive, Habits([self._results]), self._reusable)
-            places += [place for place in of_queries if place not in self._finished]
-        return self._settling(places, options)
-
-    def _settling(self, places: Sequence[Place], options: Mapping[str, object]) -> Advice:
-        quote = self._prices.of_runs(places)
-        message = f"About {wording.count(len(places), 'more run')} ({quote.price}) would probably settle it."
-        return Advice("more_runs", message, quote, "repeat", options)
+            extended = extended.model_copy(update={"runs": Settings().repeats, "sampling": "rounds"})
+        likely = self._likely_places(extended, self._reusable)
+        most = self._prices.of_runs({*places, *likely})
+        return _settling(self._prices.of_runs(likely) if likely else most, most, options)
 
     def _options_for_pairs(self) -> dict[str, object]:
         """Under `--strict`, a skill that has a pin gets no runs without the skill."""
@@ -282,6 +341,9 @@ class _Adviser:
         return self._manifest.model_copy(update={"cases": cases, "queries": ()})
 
     def _likely(self, manifest: Manifest, kept: Mapping[Place, StoredRun]) -> Quote:
-        """Price what this design is likely to buy beyond the `kept` runs, if the skill goes on as it has."""
+        return self._prices.of_runs(self._likely_places(manifest, kept))
+
+    def _likely_places(self, manifest: Manifest, kept: Mapping[Place, StoredRun]) -> list[Place]:
+        """What this design is likely to buy beyond the `kept` runs, if the skill goes on as it has."""
         places = likely_runs(manifest, Habits([self._results]), kept)
-        return self._prices.of_runs(place for place in places if place not in kept)
+        return [place for place in places if place not in kept]

@@ -40,6 +40,7 @@ class Habits:
 
     def __init__(self, newest_first: Iterable[Results] = ()) -> None:
         self._outcomes: dict[tuple[str, str, str | None], list[bool]] = {}
+        self._by_itself: dict[tuple[str, str, str | None], list[bool]] = {}
         self._records: dict[tuple[str, str], RunRecord] = {}
         for results in newest_first:
             self._learn(results)
@@ -47,11 +48,12 @@ class Habits:
     def chance(self, prompt: str, arm: str, assertion: str | None, typical: float) -> float:
         """The chance that an assertion passes or, if none is named, that the skill loads.
 
-        An old version that has not been seen is taken to do as the skill does, since most edits are harmless.
+        An old version that has not been seen is taken to do as the skill did when it was last measured by itself.
+        What failed beside an older version may be a break, which takes the most runs, so it says nothing of that one.
         """
         seen = self._outcomes.get((prompt, arm, assertion), [])
         if arm == OLD_SKILL and not seen:
-            seen = self._outcomes.get((prompt, WITH_SKILL, assertion), [])
+            seen = self._by_itself.get((prompt, WITH_SKILL, assertion), [])
         return (sum(seen) + _WEIGHT_OF_TYPICAL * typical) / (len(seen) + _WEIGHT_OF_TYPICAL)
 
     def usage(self, prompt: str, arm: str) -> dict[str, float | None]:
@@ -72,6 +74,8 @@ class Habits:
             for grade in run.grading.expectations if run.grading else ():
                 outcomes[prompts[item], arm, grade.text].append(grade.passed)
         self._outcomes = outcomes | self._outcomes
+        if results.manifest.baseline_arm != OLD_SKILL and results.manifest.pin is None:
+            self._by_itself = outcomes | self._by_itself
 
 
 class _Imitation:

@@ -107,9 +107,10 @@ def _with_closing(result: CommandResult, benchmarks: Sequence[Benchmark], name_a
     """End with the next steps. After a stop that left several results unfinished, one command finishes them all."""
     unfinished = [each for each in benchmarks if each.next_step and each.next_step.kind == "finish"]
     if result.stop and len(benchmarks) > 1:
-        return replace(result, closing=terminal.what_is_left(unfinished))
+        closing = terminal.what_is_left(unfinished)
+        return replace(result, closing=closing, says_how_to_resume=bool(closing), needs_the_whole_command=True)
     closing = terminal.next_steps(benchmarks, name_agent)
-    return replace(result, closing=closing, says_how_to_resume=bool(closing))
+    return replace(result, closing=closing, says_how_to_resume=bool(unfinished))
 
 
 def last_report(iteration: Iteration) -> Benchmark | None:

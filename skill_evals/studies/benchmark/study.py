@@ -112,11 +112,14 @@ class BenchmarkStudy(Study):
 
 
 def _reasons(requests: Sequence[RunRequest]) -> Iterator[str]:
-    """Why runs are bought that the user did not expect."""
+    """Why runs are bought that the user did not expect. A case looks broken only once both versions are to run."""
     for request in requests:
         if request.purpose != "confirmation":
             continue
-        if isinstance(request.item, Case):
-            yield f"{request.item.name} looks broken: fresh runs will tell."
-        else:
+        item = request.item
+        if not isinstance(item, Case):
             yield "Some queries went wrong: the old version will show whether that is new."
+        elif any(arm.name == OLD_SKILL for arm in request.arms):
+            yield f"{item.name} looks broken: fresh runs will tell."
+        else:
+            yield f"{item.name} failed a run: running it again."
