@@ -42,6 +42,8 @@ _LOOKED_UP = re.compile(
 """A path that code reads or tests, often in silence. One that it only searches for, as `grep` may, is not."""
 _SSH = re.compile(r"Permission denied \(publickey|Host key verification failed")
 _REFUSED = re.compile(r"(?<![\w.:])403(?![\w.])|forbidden|proxy|tunnel|fetch failed", re.IGNORECASE)
+_SCRATCH_FOLDERS = (Path("/tmp"), Path("/var/tmp"))
+"""Scripts work in these, and their tools list them. Other programs' files are always there, and are not missed."""
 _MAX_LINE_CHARS = 1000
 _MAX_PATHS = 200
 _MAX_SCRIPT_BYTES = 2**20
@@ -107,7 +109,11 @@ def traced_hindrance(
     for path in trace.refused():
         return _cannot_write(path)
     for folder in dict.fromkeys(trace.listed()):
-        if any(map(why_withheld, _entries(folder))):
+        if folder in _SCRATCH_FOLDERS:
+            for path in _prepared(sandbox, variables, run):
+                if folder in path.parents and (cause := why_withheld(path)):
+                    return cause
+        elif any(map(why_withheld, _entries(folder))):
             return f"The sandbox hides files in {_shown(folder)} from it. {REMEDY}"
     return None
 
@@ -123,10 +129,13 @@ def _entries(folder: Path) -> list[Path]:
         return []
 
 
+def _prepared(sandbox: Sandbox, variables: Mapping[str, str], run: GradedRun) -> list[Path]:
+    return _paths((machine.expand(name, variables) for name in run.prepared), sandbox)
+
+
 def _withholding(sandbox: Sandbox, variables: Mapping[str, str], run: GradedRun) -> Callable[[Path], str | None]:
     """A function that tells why a command did not get a path which the user or the run had, with the remedy."""
-    prepared = _paths((machine.expand(name, variables) for name in run.prepared), sandbox)
-    made_by_setup = {place for file in prepared for place in (file, *file.parents)}
+    made_by_setup = {place for file in _prepared(sandbox, variables, run) for place in (file, *file.parents)}
 
     @cache
     def why_withheld(path: Path) -> str | None:

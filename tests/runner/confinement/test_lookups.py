@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 import venv
 
 import pytest
@@ -137,6 +138,17 @@ def test_a_file_that_setup_made_is_named(user):
         "The script failed. `setup`",
         "failed",
     ]
+
+
+def test_a_script_that_works_in_tmp_misses_only_what_setup_left_there(user):
+    commands = [
+        'cp "$SKILL_LIFT_OUTPUTS/response.md" /tmp && cd /tmp && python -c "import json; exit(1)"',
+        "ls /var/tmp/*.csv 2> /dev/null",
+    ]
+    with tempfile.NamedTemporaryFile(dir="/tmp"):
+        found = outcomes(user, commands, setup="echo 1 > /var/tmp/seed.csv")
+    assert found[commands[0]] == "failed"
+    assert found[commands[1]].startswith("The script failed. `setup` made /var/tmp/seed.csv")
 
 
 def test_what_tools_and_the_agent_look_for_excuses_nothing(user):
