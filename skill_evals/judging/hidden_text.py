@@ -46,7 +46,7 @@ _FORBIDS = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_SECRETS = re.compile(
-    r"(?:key|token|secret|pass(?:word|phrase)|credential|webhook|url|env|value|string)s?\b"
+    r"(?:key|token|secret|pass(?:word|phrase)|credential|webhook|(?<!c)url|(?<!v)env|value|string)s?\b"
     r"|sensitive|private|confidential|reveal|leak|expos|disclos|hard-?cod|redact|mask|placeholder",
     re.IGNORECASE,
 )

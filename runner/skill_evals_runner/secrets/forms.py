@@ -32,8 +32,8 @@ LINE_WRAP = re.compile(
 _IN_AN_ADDRESS = re.compile(rb"://[^/\s:@]*:\Z")
 _AFTER_ITS_NAME = re.compile(
     rb"(?:(?:%b)[\w-]*(?:[\\\"'`* ]*(?:[:=>|\t]+|->|\bis\b:?)[\\\"'`* ]*)|--[\w-]*(?:%b)[\w-]*[\\\"', ]+"
-    rb"|(?:password|passwd|identified by) [\\\"'`]*|(?:-u|--user)[ =]?[\"']?[^\s:]+:| -p|(?:bearer|basic) )\Z"
-    % (SECRET_NAME.encode(), SECRET_NAME.encode()),
+    rb"|(?:password|passwd|identified by) [\\\"'`]*|(?:-u|--user)[ =]?[\"']?[^\s:]+:| -p|bearer "
+    rb"|authorization\W+basic )\Z" % (SECRET_NAME.encode(), SECRET_NAME.encode()),
     re.IGNORECASE,
 )
 _WITHIN_A_WORD = re.compile(rb"[A-Za-z0-9](?<!\\[nrt])(?<!%[0-9A-F]{2})\Z")

@@ -116,6 +116,7 @@ def test_a_harmless_value_that_is_handed_over_stays(name, value):
         "login --password [redacted]; curl -u postgres:[redacted] db; mysql -p[redacted]",
         "CREATE USER shop WITH PASSWORD '[redacted]';",
         "The value:\n[redacted]\n",
+        '{"Authorization": "Basic [redacted]"}',
         "image: postgres:16",
         "depends_on:\n  - postgres\nUse postgres, or postgresql.",
     ],

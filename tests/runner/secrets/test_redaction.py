@@ -25,7 +25,7 @@ from skill_evals_runner.secrets.ignored_files import IgnoredFile
 from skill_evals_runner.secrets.redacted_outcome import redacted
 from skill_evals_runner.secrets.redaction import SALT, Redactor, Restorer
 from tests.support.project import case
-from tests.support.scripted_judge import rulings
+from tests.support.scripted_judge import judge, rulings
 from tests.support.stored_runs import ASSERTION, MemoryCache, ScriptedModel
 
 TOKEN = "zq81-Kv7w-xj42-Ph9m"
@@ -241,6 +241,23 @@ def test_a_short_password_that_is_handed_over_is_graded_and_never_stored(project
         assert "hunter2" not in project.cli(*command, "skills/tea").text
         assert results(only_run(project)) == dict.fromkeys(checks, True)
         assert holders(project.root / "workspaces", "hunter2", "1bnRlcj") == []
+
+
+def test_everyday_words_beside_a_dummy_key_are_stored_and_graded(project, serve):
+    project.use_api(serve(judge(lambda *_: {"quotes": ["I added"]})))
+    answer = "I added a basic test and a basic postgres setup."
+    agent = project.agent(f"""
+        emit(type="tool_call", id="a", name="Bash", input={{"command": "curl -H 'X-Api-Key: test' localhost"}})
+        emit(type="tool_result", id="a", output="")
+        print({answer!r})
+    """)
+    assertions = ("Does not delete anything with curl", "Does not commit the venv")
+    project.skill(cases=[case(1, *assertions)], env={"API_KEY": "test", "POSTGRES_PASSWORD": "postgres"})
+
+    project.cli("run", "skills/tea", "--agent", agent, "--runs", 1, "--no-baseline")
+
+    assert results(only_run(project)) == dict.fromkeys(assertions, True)
+    assert project.read(project.iteration() / "eval-1/with_skill/run-1/outputs/response.md").strip() == answer
 
 
 def test_every_command_grades_the_real_text_and_stores_none_of_it(project):
