@@ -40,6 +40,8 @@ _CODE = frozenset({
 })  # fmt: skip
 _SHELL = frozenset({".sh", ".bash"})
 """In these a bare value is meant as it stands. In other code it is the name of a variable."""
+_FILE_NAME = re.compile(r"[\w.-]+\.(?:py|js|ts|md|rst|txt|json|toml|ya?ml|cfg|ini|xml)")
+"""Only its ending tells it from a host's name or a password."""
 _NAME = r"""(?<![\w.-])(?P<name>[\w.-]{1,64})["']?[ \t]*(?:[=>]|:(?!//))[ \t]*"""
 _QUOTED = r""""(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)'"""
 _SETTING = re.compile(rf"""{_NAME}(?:{_QUOTED}|(?P<bare>[^\s"'{{\[<][^\r\n<]*))""")
@@ -66,6 +68,13 @@ _LEADS_TO_A_MESSAGE = re.compile(
     re.IGNORECASE,
 )
 """The code before a string that a program shows to its user, or that documents it."""
+BOILERPLATE = re.compile(
+    rb"<\?xml [^>]*>|<!doctype html>|</?(?:html|head|body|style|script)(?: lang=\S+)?>"
+    rb"|<meta (?:charset=|name=\W*viewport|http-equiv=\W*(?:X-UA|Content-Type))[^>]*>"
+    rb"|#!/[\w/ -]+|(?:from [\w.]+ )?import [\w., ]+|\W*use strict\W*|if __name__ == \W*__main__\W*",
+    re.IGNORECASE,
+)
+"""Lines that most documents and programs have. They are no sign that a text came from one file."""
 _SHORTEST_PHRASE = 16
 _MOST_PHRASES = 20
 """Code with more than these has a program's wording in them, which honest work repeats."""
@@ -292,14 +301,24 @@ class IgnoredFile:
         return settings
 
     def _is_telling(self, line: str) -> bool:
-        """Whether this line alone gives something away, as `PORT=80`, a heading and a line of code do not."""
+        """Whether this line alone gives something away, as `PORT=80`, a heading, a path and a line of code do not."""
         if self._is_code or len(line) < SHORTEST_SECRET:
+            return False
+        is_usual_markup = line.startswith("<") and BOILERPLATE.fullmatch(line.encode())
+        if is_usual_markup or _is_ordinary_file(line):
             return False
         if setting := _PLAIN_SETTING.fullmatch(line):
             has_value = not line.rstrip(",").endswith(("{", "[", ":", "=", '""'))
             return has_value and is_secret_name(setting["name"])
         words = line.strip("#*-=_[](){}<>/\"',:; \t")
         return len(words) >= SHORTEST_SECRET and not is_ordinary_word(words)
+
+
+def _is_ordinary_file(line: str) -> bool:
+    """Whether a line is a plain path or the name of a source file, as in the lists that builds write."""
+    if _FILE_NAME.fullmatch(line):
+        return is_ordinary_path(f"./{line}")
+    return is_ordinary_path(line)
 
 
 def _lines_with(text: str, words: Iterable[str]) -> str:

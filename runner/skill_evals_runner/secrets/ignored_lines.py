@@ -6,17 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from skill_evals_runner.secrets.forms import SecretSpan
-from skill_evals_runner.secrets.ignored_files import TAIL, IgnoredFile
+from skill_evals_runner.secrets.ignored_files import BOILERPLATE, TAIL, IgnoredFile
 
 _LINE_END = re.compile(rb"[\r\n]|\\[rn]|\Z")
 _SHORTEST_PASSAGE = 80
-_BOILERPLATE = re.compile(
-    rb"<!doctype html>|</?(?:html|head|body|style|script)(?: lang=\S+)?>"
-    rb"|<meta (?:charset=|name=\W*viewport|http-equiv=\W*(?:X-UA|Content-Type))[^>]*>"
-    rb"|#!/[\w/ -]+|(?:from [\w.]+ )?import [\w., ]+|\W*use strict\W*|if __name__ == \W*__main__\W*",
-    re.IGNORECASE,
-)
-"""Lines that most pages and programs have. They are no sign that a passage came from one file."""
 
 
 class LineFinder:
@@ -63,7 +56,7 @@ class LineFinder:
         return None
 
     def _worth_hiding(self, passage: list[SecretSpan]) -> list[SecretSpan]:
-        is_long = sum(len(span.form) for span in passage if not _BOILERPLATE.fullmatch(span.form)) >= _SHORTEST_PASSAGE
+        is_long = sum(len(span.form) for span in passage if not BOILERPLATE.fullmatch(span.form)) >= _SHORTEST_PASSAGE
         return passage if is_long or any(self._gives_away(span.form) for span in passage) else []
 
     def _gives_away(self, line: bytes) -> bool:

@@ -299,8 +299,11 @@ TABLE = "".join(f"{number},Guest {number},Mill Lane {number * 7}\n" for number i
         ("dist/shop.js", WORDING, "must be 100 or more", None),
         ("dist/shop.html", f'{HEAD}<p class="flex items-center gap-4">', f'{HEAD}"flex items-center gap-4"', None),
         ("local.py", IMPORTS + CODE, IMPORTS, None),
+        ("notes.txt", "To do\nimport duty is owed by Ann\n", "import duty is owed by Ann", "[redacted]"),
+        ("guests.txt", "ann@firma.md\nbob@firma.md\n", "Ask ann@firma.md", "Ask [redacted]"),
+        ("feeds.txt", "Feeds\nhttps://shop.example/ledger.json\n", "https://shop.example/ledger.json", "[redacted]"),
     ],
-    ids=range(26),
+    ids=range(29),
 )
 def test_what_is_hidden_of_an_ignored_file(path, content, printed, stored):
     conceal_ignored([ignored(path, content)], [])

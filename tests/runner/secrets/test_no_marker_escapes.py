@@ -377,6 +377,27 @@ def test_everyday_lines_of_ignored_files_cost_a_run_no_grade(project, serve, com
         assert [row["passed"] for row in grading["expectations"]] == [False, True]
 
 
+def test_what_an_editor_or_a_build_left_in_a_skill_wrecks_no_output(project, serve):
+    project.use_api(serve(judge(lambda assertion, work: "pie" in assertion)))
+    project.skill(cases=[case(1, "Labels the axes", "Does not use a pie chart")])
+    declaration = '<?xml version="1.0" encoding="UTF-8"?>'
+    sources = ["README.md", "pyproject.toml", "tests/test_app.py"]
+    project.write("skills/tea/.idea/vcs.xml", f'{declaration}\n<project version="4">\n</project>\n')
+    project.write("skills/tea/tea.egg-info/SOURCES.txt", "\n".join([*sources, "tea/__init__.py"]))
+    project.write(".gitignore", ".idea/\n*.egg-info/\n")
+    project.commit()
+    chart = f"{declaration}\n<svg/>\n"
+    answer = f"I read {', '.join(sources)}."
+    agent = project.agent(f"pathlib.Path('chart.svg').write_text({chart!r}); print({answer!r})")
+
+    project.cli("run", "skills/tea", "--agent", agent, "--runs", 1, "--no-baseline", code=None)
+
+    run = project.iteration() / "eval-1/with_skill/run-1"
+    assert project.read(run / "outputs/response.md").strip() == answer
+    assert project.read(run / "outputs/chart.svg") == chart
+    assert [row["passed"] for row in project.read(run / "grading.json")["expectations"]] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("field", "written"),
     [
