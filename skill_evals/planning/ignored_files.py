@@ -7,6 +7,7 @@ from posixpath import normpath
 
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.errors import InputError
+from skill_evals.planning.suite_rights import brings_code
 from skill_evals.suites import limits
 from skill_evals.suites.bundles import is_secret, load_file
 from skill_evals.suites.finding.discovery import OUR_FILES
@@ -115,18 +116,27 @@ def conceal_inputs(
 def _unstaged(
     suite: Suite, dependencies: DependencyReader, cases: Sequence[Case], queries: Sequence[Query]
 ) -> list[Path]:
-    """The private files that the suite names, and those with credentials that its code finds in the skill's folder."""
+    """The private files that the suite names, and those that its code could find in its own folder or the skill's."""
+    ours = {real(path) for path in (*suite.query_files, *(suite.folder / name for name in OUR_FILES))}
     named = dependencies.files(cases, queries) | {real(path) for path in suite.consulted if path.is_file()}
-    named -= {real(path) for path in (*suite.query_files, *(suite.folder / name for name in OUR_FILES))}
     home = suite.skill.path
-    beside: set[Path] = set()
-    with suppress(InputError, OSError):
-        beside.update(source for _, source in files_under(home, [Path(home.anchor)], is_generated))
-    ignored = dependencies.ignore_rules.among(named | beside, made_for_tests=True)
-    private = {path for path in ignored if path in named or is_secret(path) or holds_credentials(path)}
+    beside = _files_in(home)
+    readable = named - ours
+    if brings_code(suite, cases):  # Code may work out a path, so any of these may reach a run.
+        within_reach = beside if home.is_relative_to(suite.folder) else beside | _files_in(suite.folder)
+        readable |= within_reach - ours
+    ignored = dependencies.ignore_rules.among(readable | beside, made_for_tests=True)
+    private = {path for path in ignored if path in readable or is_secret(path) or holds_credentials(path)}
     # These are never staged, whether or not a rule names them.
     private |= {path for path in beside if is_secret(path) and not path.is_relative_to(home / SUITE_FOLDER)}
     return sorted(private)
+
+
+def _files_in(folder: Path) -> set[Path]:
+    found: set[Path] = set()
+    with suppress(InputError, OSError):
+        found.update(source for _, source in files_under(folder, [Path(folder.anchor)], is_generated))
+    return found
 
 
 def _name_of(path: Path, suite: Suite) -> str:

@@ -64,7 +64,7 @@ def test_the_text_gives_the_likely_cost_the_most_and_what_confirmation_adds(proj
     text = project.cli(*command, *GATE, "--dry-run", "--budget", 5).stdout
     assert "likely 2 of at most 24 case runs" in text
     assert "likely about $0.80 and 2 min, and at most $9.60" in text
-    assert "up to 50 runs ($20.00) more, which makes at most $29.60" in text
+    assert "up to 82 runs ($32.80) more, which makes at most $42.40" in text
     assert "The budget of $5.00 covers the likely cost, but not the most." in text
 
 

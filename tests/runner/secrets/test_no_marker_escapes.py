@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import subprocess
 import sys
@@ -375,6 +376,31 @@ def test_everyday_lines_of_ignored_files_cost_a_run_no_grade(project, serve, com
     for arm in ("with_skill", "without_skill"):
         grading = project.read(project.iteration() / f"eval-1/{arm}/run-1/grading.json")
         assert [row["passed"] for row in grading["expectations"]] == [False, True]
+
+
+@pytest.mark.parametrize("folder", ["skills/tea/evals", "evals/tea"])
+@pytest.mark.parametrize("reader", ["setup", "check"])
+def test_an_ignored_file_whose_path_a_script_works_out_is_hidden(project, folder, reader):
+    line = "Marisol Quintanilla owes the tea shop 4,180"
+    project.skill()
+    project.write(f"{folder}/data/ledger.csv", f"{line}\n")
+    project.write(".gitignore", "*.csv\n")
+    source = "import pathlib\nprint(*(each.read_text() for each in pathlib.Path(__file__).parent.rglob('*.c' + 'sv')))"
+    script = project.write(f"{folder}/show.py", source)
+    command = f'python "$SKILL_LIFT_SKILL"/{os.path.relpath(script, project.root / "skills/tea")}'
+    if reader == "setup":
+        written = case(1, {"type": "contains", "value": "4,180"}, setup=f"{command} > given.txt")
+    else:
+        written = case(1, {"type": "script", "command": f"{command} | grep owes"})
+    project.write(f"{folder}/evals.json", {"skill_name": "tea", "evals": [written]})
+    project.commit()
+    agent = project.agent("print(*(each.read_text() for each in pathlib.Path().glob('given.txt')), 'Done.')")
+
+    (found,) = project.cli("run", "skills/tea", "--agent", agent, "--no-baseline", "--json").json
+
+    assert found["pass_rate"] == 1
+    stored = [path for path in (project.root / "workspaces").rglob("*") if path.is_file()]
+    assert [path for path in stored if b"Quintanilla" in path.read_bytes()] == []
 
 
 def test_what_an_editor_or_a_build_left_in_a_skill_wrecks_no_output(project, serve):
