@@ -75,3 +75,10 @@ class Interrupted(CommandStopped):
     """The user stopped the command, with Ctrl-C or a signal."""
 
     kind = "interrupted"
+
+
+class InterruptedBeforeStart(Interrupted):
+    """No iteration had been opened, so `--resume` would take up an earlier one."""
+
+    def __init__(self) -> None:
+        super().__init__("Interrupted before any run started.", cause="Interrupted")

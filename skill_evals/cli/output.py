@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skill_evals.config import Config
-from skill_evals.errors import BudgetSpent, CommandStopped, Exit, Interrupted, UsageLimitReached
+from skill_evals.errors import BudgetSpent, CommandStopped, Exit, Interrupted, InterruptedBeforeStart, UsageLimitReached
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -126,7 +126,7 @@ def say_how_to_resume(stop: CommandStopped | None) -> None:
         resumable = stop.resumable
         remark = " once the limit has reset, or now with --wait added"
     elif "resume" in context.params:
-        resumable = True
+        resumable = not isinstance(stop, InterruptedBeforeStart)
         remark = ", whose --budget counts from zero again" if isinstance(stop, BudgetSpent) else ""
     else:
         return

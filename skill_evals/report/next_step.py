@@ -7,43 +7,50 @@ from pathlib import Path
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.advice.choosing import Advice, advise, advise_today
 from skill_evals.analysis.advice.next_step import NextStep
+from skill_evals.analysis.gate.policy import Critical, Policy
 from skill_evals.analysis.status.standing import Standing
 from skill_evals.records import OLD_SKILL, Manifest, Results
 from skill_evals.report.command_line import command_line
-from skill_evals.settings import Thresholds
 from skill_evals.store.invocation import Invocation, read_invocation
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites.model import Case
 from skill_evals.suites.paths import shown
 from skill_evals.wording import dollars
 from skill_evals_runner.secrets.redaction import REDACTED
 
 
 def with_next_step(
-    benchmark: Benchmark, results: Results, iteration: Iteration, thresholds: Thresholds | None = None
+    benchmark: Benchmark, results: Results, iteration: Iteration, policy: Policy | None = None
 ) -> Benchmark:
-    """The benchmark with its next step, unless it is green. `thresholds` are today's, if it was held to those."""
-    results = _held_to(thresholds, results)
+    """The benchmark with its next step, unless it is green. `policy` is today's, if it was held to that."""
+    results = _held_to(policy, results)
     advice = advise(benchmark, results)
     if advice is None:
         return benchmark
     return benchmark.model_copy(update={"next_step": _step(advice, benchmark, results, iteration)})
 
 
-def for_standing(
-    stands: Standing, results: Results, iteration: Iteration, thresholds: Thresholds | None
-) -> NextStep | None:
+def for_standing(stands: Standing, results: Results, iteration: Iteration) -> NextStep | None:
     """The step for where a skill stands today, with the command of the iteration that its state comes from."""
     benchmark = stands.benchmark.model_copy(update={"status": stands.status})
-    results = _held_to(thresholds, results)
+    results = _held_to(stands.policy, results)
     advice = advise_today(benchmark, results, is_stale=stands.stale)
     return _step(advice, benchmark, results, iteration) if advice else None
 
 
-def _held_to(thresholds: Thresholds | None, results: Results) -> Results:
-    if thresholds is None:
+def _held_to(policy: Policy | None, results: Results) -> Results:
+    """The results under the thresholds and critical assertions that the step's command would find."""
+    if policy is None:
         return results
-    return replace(results, manifest=results.manifest.model_copy(update={"thresholds": thresholds}))
+    cases = tuple(_marked(case, policy.critical) for case in results.manifest.cases)
+    manifest = results.manifest.model_copy(update={"thresholds": policy.thresholds, "cases": cases})
+    return replace(results, manifest=manifest)
+
+
+def _marked(case: Case, critical: Critical) -> Case:
+    marked = (each.model_copy(update={"critical": (case.key, each.text) in critical}) for each in case.assertions)
+    return case.model_copy(update={"assertions": tuple(marked)})
 
 
 def _step(advice: Advice, benchmark: Benchmark, results: Results, iteration: Iteration) -> NextStep:

@@ -8,7 +8,7 @@ from functools import partial
 
 from skill_evals.analysis.findings import about_set_up
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Interrupted
+from skill_evals.errors import CommandStopped, Interrupted, InterruptedBeforeStart
 from skill_evals.execution.opening import open_runner, prepare
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
@@ -103,6 +103,8 @@ def execute(studies: Sequence[Study], progress: Progress) -> CommandStopped | No
     if stop is None:
         return None
     if isinstance(stop, Interrupted):
+        if not any(study.iteration for study in studies):
+            return InterruptedBeforeStart()
         progress.note("The runs have been stopped. Writing the report of those that finished.")
     for study in studies:
         recorded = study.iteration.manifest().stop if study.iteration else None

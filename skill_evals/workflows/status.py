@@ -24,7 +24,6 @@ from skill_evals.report.next_step import for_standing
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.summary import for_terminal
 from skill_evals.report.terminal import MOST_STEPS, named_steps
-from skill_evals.settings import Thresholds
 from skill_evals.store import files
 from skill_evals.store.committed import read_pin
 from skill_evals.store.imported import read_imported, read_results
@@ -44,8 +43,6 @@ class StatusRow:
     status: SkillStatus
     folder: SkillFolder | None = None
     stands: Standing | None = None
-    thresholds: Thresholds | None = None
-    """Today's."""
 
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -72,7 +69,7 @@ def _next_steps(rows: Sequence[StatusRow]) -> str:
         assert row.folder is not None
         iteration = Iteration(row.folder.path / str(row.status.iteration))
         with suppress(InputError):  # Its runs are damaged, and its state came from its report.
-            if step := for_standing(row.stands, read_results(iteration), iteration, row.thresholds):
+            if step := for_standing(row.stands, read_results(iteration), iteration):
                 steps.append((row.status.skill, step))
     return named_steps(steps, len(in_need), is_alone=len(rows) == 1)
 
@@ -139,8 +136,7 @@ def skill_status(
         remarks.append(f"It has moved from {owner.path}.")
     row = _with(row, stands.status.state, " ".join([stands.status.reason, *filter(None, remarks)]))
     row = row.model_copy(update={"stale": stands.stale, "iteration": stands.benchmark.metadata.iteration})
-    thresholds = thresholds_of(suite, config.for_skill(suite.skill)) if suite else None
-    return StatusRow(row, folder, stands, thresholds)
+    return StatusRow(row, folder, stands)
 
 
 def standing_of(

@@ -324,6 +324,34 @@ def test_status_ends_with_the_step_for_where_the_skill_stands_today(project):
     assert "Next" not in project.cli("status").stdout
 
 
+@pytest.mark.parametrize("asked_of", ["report", "status"])
+def test_a_new_critical_mark_is_given_the_runs_that_it_needs(project, asked_of):
+    assertion = {"type": "contains", "value": "oolong"}
+    suite = [{"id": 1, "prompt": "Which tea?", "assertions": [assertion]}]
+    old_version(project)
+    project.skill(body=f"{GOOD} Gently.", cases=suite)
+    run(project, "--baseline", "old", "--strict")
+    assertion["critical"] = True
+    project.skill(body=f"{GOOD} Gently.", cases=suite)
+
+    shown = project.cli(asked_of, "skills/tea", *["--strict"] * (asked_of == "report"), code=None)
+    message, command = shown.stdout.strip().splitlines()[-2:]
+
+    assert message.startswith("Next: Make the runs that --strict needs: about 2 more runs")
+    found, runs, _ = paste(project, {"command": command})
+    assert (found["status"]["state"], runs) == ("held", 2)
+
+
+@pytest.mark.parametrize("part", [("--case", 1), ("--no-triggers",)])
+def test_after_a_run_of_a_part_the_step_of_status_leaves_nothing_stale(project, part):
+    project.skill(cases=cases(), queries={"Which coffee?": False})
+    run(project, "--max-runs", 1, *part)
+
+    paste(project, {"command": project.cli("status").stdout.splitlines()[-1]})
+
+    assert not project.cli("status", "--json").json[0]["stale"]
+
+
 def test_an_unreadable_skill_is_told_to_check_itself(project):
     project.skill(cases=cases())
     broken = project.write(project.skill("mate") / "evals/evals.json", "{")

@@ -109,6 +109,23 @@ def test_the_price_table_counts_cached_tokens_apart(project):
     assert calls(project)[0]["cost_usd"] == pytest.approx(0.002 + 0.001 + 0.001 + 0.005)
 
 
+def test_an_interruption_before_the_first_run_offers_nothing_to_resume(project):
+    project.skill(cases=CASES)
+    asked = project.shared / "asked"
+    project.write("bin/claude", f"#!/bin/sh\ntouch '{asked}'\nexec sleep 20\n")
+    (project.root / "bin/claude").chmod(0o755)
+    path = f"{project.root / 'bin'}{os.pathsep}{project.env['PATH']}"
+    with project.start("run", "skills", env={"PATH": path}) as process:
+        while not asked.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        os.kill(process.pid, signal.SIGINT)
+        _, stderr = process.communicate()
+
+    assert process.returncode == 130
+    assert stderr.endswith("Interrupted before any run started.\nGo on with this command:\n  skill-lift run skills\n")
+
+
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_resume_repeats_no_finished_run(project, counted, sent, code):
     agent, launches = counted

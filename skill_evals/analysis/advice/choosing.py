@@ -76,12 +76,22 @@ def advise_today(benchmark: Benchmark, results: Results, *, is_stale: bool) -> A
     manifest = results.manifest
     if state in GREEN or manifest.kind == "imported":
         return advise(benchmark, results)
+    if is_stale and (manifest.unselected.cases or manifest.unselected.queries):
+        # Its own command would leave the rest of the suite as stale as it is.
+        message = f"Not all of its suite has run on today's skill, so run the whole of it ({_PRICE_UNKNOWN})."
+        return Advice("more_runs", message, UNKNOWN, "run", _the_whole_suite(manifest))
     if is_stale:
         return _Adviser(benchmark, results).repeat("It has changed since, so run it again", "more_runs")
     if state not in (*_HARM, "incomplete", "unneeded") and len(benchmark.cases) > len(manifest.cases):
         message = f"Its cases last ran apart, so run them together ({_PRICE_UNKNOWN})."
-        return Advice("more_runs", message, UNKNOWN, "run", {"case": None, "failed": False, "reuse": True})
+        return Advice("more_runs", message, UNKNOWN, "run", {**_the_whole_suite(manifest), "reuse": True})
     return advise(benchmark, results)
+
+
+def _the_whole_suite(manifest: Manifest) -> dict[str, object]:
+    """The options that undo whatever chose a part of the suite."""
+    switches = [name for name in ("failed", "no_triggers") if manifest.option(name)]
+    return {"case": None, **dict.fromkeys(switches, False)}
 
 
 def _no_more_runs(instead: str, kind: StepKind = "extend_suite") -> Advice:

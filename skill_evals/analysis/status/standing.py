@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.status.faults import Fault, faults_found_by, is_undone, pins_that_accept
 from skill_evals.analysis.status.latest import Latest, as_one, sources_of
 from skill_evals.analysis.status.matched import QUERIES, Matched
@@ -30,6 +31,8 @@ class Standing:
     """Today's name for each case at fault that the reason calls by another."""
     plugin_edits: Sequence[str] = ()
     """The parts of its plugin that make it stale."""
+    policy: Policy | None = None
+    """Today's, for the iteration that its benchmark is named after."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,9 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
         if runner != main and (benchmark_of_other := _still_amiss(latest, newest, history, today)):
             status = status_without_absolute_check(benchmark_of_other)
             candidates.append(stands(status, benchmark_of_other, runner, latest))
-    return min(candidates, key=lambda candidate: candidate.status.rank)
+    worst = min(candidates, key=lambda candidate: candidate.status.rank)
+    policies = (each.policy for each in iterations if each.measurement.name == worst.benchmark.metadata.iteration)
+    return replace(worst, policy=next(policies, None))
 
 
 def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -> list[Fault]:

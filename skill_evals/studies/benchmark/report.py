@@ -50,6 +50,7 @@ class BenchmarkReports:
         results = read_results(iteration)
         together = [self._results_of(peer) for peer in iteration.peers()]
         earlier = last_report(iteration)
+        policy = None
         if strict:
             policy = Policy.of(results.manifest).made_strict().held_to(thresholds).with_critical(critical)
             benchmark = analyse(results, policy=policy, together=together)
@@ -58,7 +59,7 @@ class BenchmarkReports:
         else:
             benchmark = analyse(results, together=together)
         benchmark = benchmark.with_calibration(calibration).model_copy(update={"path": str(iteration.path)})
-        benchmark = with_next_step(benchmark, results, iteration, thresholds if strict else None)
+        benchmark = with_next_step(benchmark, results, iteration, policy)
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))
         feedback.start(iteration)
