@@ -163,7 +163,8 @@ def test_after_the_edit_that_a_step_asks_for_its_command_measures_again(project,
 
 @pytest.mark.parametrize("against", [("--baseline", "old"), ()], ids=["old version", "pin"])
 def test_a_suspect_is_settled_by_the_runs_that_the_step_names(project, against):
-    (project.shared / "pattern").write_text("00" + ("01" if against else "011") * 40)
+    # Six failures in twenty fresh runs are a fall of 30 points, and a seventh would confirm it.
+    (project.shared / "pattern").write_text("00" + "0110110111" * 40)
     old_version(project)
     if not against:
         project.skill(body=GOOD, cases=[case(1)])
