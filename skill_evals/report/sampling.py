@@ -42,7 +42,7 @@ def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:
 def _older_runs(benchmark: Benchmark) -> str:
     runs = [case.extra_runs[OLD_SKILL] for case in benchmark.cases if OLD_SKILL in case.extra_runs]
     if not runs:
-        return "The old version was not run, as no case showed a sign of a break."
+        return "The old version was not run, as no case kept failing."
     if benchmark.regression and benchmark.regression.old_rate is not None:
         return "The suite looked lower, so the old version ran every case."
     where = f"{count(sum(runs), 'run')}, in {len(runs):,} of {count(len(benchmark.cases), 'case')}"

@@ -110,13 +110,19 @@ def test_a_hook_reaches_every_skill_with_what_it_names(project):
     project.commit()
     everyone = ("tea", "mate", "cocoa")
 
+    def through_hooks(file):
+        found = changed(file, *everyone)
+        return {
+            name: f"{reason}, and its plugin's hooks or settings lead to that file" for name, reason in found.items()
+        }
+
     project.write("README.md", "More.")
     assert reasons(project) == {}
     project.skill("intro", "Go away.")
-    assert reasons(project) == changed("skills/intro/SKILL.md", *everyone)
+    assert reasons(project) == through_hooks("skills/intro/SKILL.md")
     project.git("checkout", "-q", ".")
     (project.root / "lib/hi.sh").chmod(0o755)
-    assert reasons(project) == changed("lib/hi.sh", *everyone)
+    assert reasons(project) == through_hooks("lib/hi.sh")
     project.git("checkout", "-q", ".")
     project.write("hooks/hooks.json", {"hooks": {}})
     assert reasons(project) == changed("hooks/hooks.json", *everyone)

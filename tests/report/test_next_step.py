@@ -353,6 +353,33 @@ def test_after_a_run_of_a_part_the_step_of_status_leaves_nothing_stale(project, 
     assert not project.cli("status", "--json").json[0]["stale"]
 
 
+def test_a_lift_is_not_green_while_a_pinned_assertion_is_lost(project):
+    source = 'emit(type="usage", cost_usd=0.01); print(prompt)'
+    of_mint = case("mint", {"type": "contains", "value": "mint"})
+    project.skill(body="Brew oolong. Add mint.", cases=[*map(case, range(1, 8)), of_mint])
+    project.commit()
+    run(project, "--runs", 3, source=source)
+    project.cli("pin", "skills/tea")
+    project.skill(body="Brew oolong.")
+
+    result = run(project, source=source)
+
+    assert (result.json[0]["verdict"]["result"], result.json[0]["status"]["state"]) == ("better", "suspect")
+    assert "“mint” passed when pinned and never here" in result.json[0]["status"]["reason"]
+    assert project.cli("status", "--json").json[0]["state"] == "suspect"
+    found, _, _ = paste(project, step_of(result), code=1)
+    assert found["status"]["state"] == "broken"
+
+
+def test_a_small_difference_on_too_few_runs_is_not_told_that_more_will_not_help(project):
+    tea, mint = ({"type": "contains", "value": word} for word in ("oolong", "mint"))
+    project.skill(cases=[case(1, tea, mint), case(2, mint), case(3, mint)])
+    step = step_of(run(project, "--max-runs", 1))
+    assert "will not help" not in step["message"]
+    _, runs, _ = paste(project, step)
+    assert runs > 0
+
+
 def test_an_unreadable_skill_is_told_to_check_itself(project):
     project.skill(cases=cases())
     broken = project.write(project.skill("mate") / "evals/evals.json", "{")

@@ -28,7 +28,7 @@ def test_a_harmless_edit_says_what_was_not_run_and_lacks_nothing(project):
     text, found, page, html = gate(project, f"{GOOD} Gently.")
 
     for report in (text, page, html, project.read("junit.xml")):
-        assert "The old version was not run, as no case showed a sign of a break." in report
+        assert "The old version was not run, as no case kept failing." in report
         assert "It did not run the 1 query" in report
         assert "never" not in report.split("<script")[0].split("</style>")[-1]
     assert (found["complete"], found["absent_runs"], found["metadata"]["runs_per_configuration"]) == (True, 0, 1)

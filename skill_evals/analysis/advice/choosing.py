@@ -214,6 +214,8 @@ class _Adviser:
         """Compare the two versions on the doubted cases alone, with enough runs to show a fall of the size seen."""
         change = self._benchmark.regression
         assert change is not None
+        if not change.doubted:
+            return self._about_untested_suspects()
         if not change.fresh:
             return self.mend(_FETCH_THE_PIN)
         keys = [item.key for item in change.doubted]
@@ -307,10 +309,20 @@ class _Adviser:
         """The suite looks lower, on too few runs to test that."""
         if self._manifest.max_runs >= DEFAULT_MAX_RUNS:
             return _no_more_runs("pin an iteration with more runs" if self._manifest.pin else "add cases")
+        return self._allow_the_usual_runs("Allow enough runs to test the fall")
+
+    def _allow_the_usual_runs(self, lead: str) -> Advice:
         options = {"max_runs": DEFAULT_MAX_RUNS}
         quote = self._likely(self._manifest.model_copy(update=options), self._reusable)
-        message = f"Allow enough runs to test the fall: {quote.phrase('more run')}."
+        message = f"{lead}: {quote.phrase('more run')}."
         return Advice("more_runs", message, quote, "repeat", {**options, "reuse": True})
+
+    @property
+    def _was_cut_short(self) -> bool:
+        """Whether a low `--max-runs` left a difference on too few runs for any forecast."""
+        verdict = self._benchmark.verdict
+        has_low_limit = self._manifest.sampling == "rounds" and self._manifest.max_runs < DEFAULT_MAX_RUNS
+        return has_low_limit and verdict.reason == "too_small" and bool(verdict.lift)
 
     def _measure_lift(self) -> Advice:
         manifest = self._manifest
@@ -327,6 +339,8 @@ class _Adviser:
         manifest = self._manifest
         cases = by_case(self._results)
         extension = rounds_to_settle(cases)
+        if extension is None and self._was_cut_short:
+            return self._allow_the_usual_runs("Allow the usual number of runs")
         if extension is None:
             return _no_more_runs("add cases")
         numbers = first(extension.max_runs)[-extension.rounds :]

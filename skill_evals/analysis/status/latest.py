@@ -70,6 +70,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         complete=not errors and not absent,
         absent_runs=absent,
         errors=tuple(errors),
+        sampling=main.measurement.benchmark.sampling,
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
         gate=Gate.of(["thresholds"], required, policy),

@@ -23,6 +23,7 @@ State = Literal[
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
 NO_SUITE = "It has no cases or queries; the init command starts a suite, and drafts some with --draft."
+_RUNS_FOR_A_LOSS = 2
 _ALREADY_PASSES = 0.9
 _NEGLIGIBLE_LIFT = 0.05
 
@@ -129,6 +130,8 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
     change = benchmark.regression
     if change and change.doubted:
         return "suspect", _what_is_in_doubt(change)
+    if result == "better" and change and benchmark.sampling.plan == "auto" and _has_untested_loss(change):
+        return "suspect", measured(benchmark)  # The doubts that follow the reason name the case.
     if result == "better":
         return "improved" if benchmark.metadata.baseline_arm == OLD_SKILL else "helps", measured(benchmark)
     if change and change.new_rate and not change.has_open_suspects:
@@ -140,6 +143,12 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
             return "held", f"No fall was found against the old version: the pass rate is {new}."
         return "held", f"No fall was found against {_older(change)}: the pass rate is {new}, and was {old}."
     return "unneeded" if is_unneeded(benchmark) else "unclear", measured(benchmark)
+
+
+def _has_untested_loss(change: Regression) -> bool:
+    """Whether a case lost an assertion, never passed it in the runs that were added for that, and got no test."""
+    repeated = [flip for flip in change.broken if flip.new.graded >= _RUNS_FOR_A_LOSS]
+    return any(case in change.unchecked for case in lost_outright(repeated))
 
 
 def _what_is_in_doubt(change: Regression) -> str:
