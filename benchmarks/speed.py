@@ -77,18 +77,26 @@ def cases(project) -> bool:
 
 
 def gate(project) -> bool:
-    """A harmless edit, under the default `--runs auto` and under `--runs 3`."""
+    """A harmless edit, under the default `--runs auto` and under `--runs 3`.
+
+    The faster the model, the more of either time is start-up, so it is measured at two speeds.
+    """
     shutil.copytree(project.skill(cases=JUDGED_CASES), project.root / "old/tea")
     project.skill(body="Brew some oolong.")
+    met = [timed_gate(project, latency) for latency in (LATENCY, 3 * LATENCY)]
+    return all(met)
+
+
+def timed_gate(project, latency: float) -> bool:
     command = (COMMAND, "run", "skills", "--baseline", "old/tea", "--strict", "--jobs", 8, "--json")
-    with ScriptedAPI(with_judge(tea_agent), latency=LATENCY) as api:
+    with ScriptedAPI(with_judge(tea_agent), latency=latency) as api:
         project.use_claude(api)
         rounds = [[timed(project, *command, *more) for more in ((), ("--runs", 3))] for _ in range(3)]
     lazy, fixed = (statistics.median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
     made = [len(run.json[0]["runs"]) for run in rounds[0]]
     print(f"  medians of 3: {lazy:.1f} s for {made[0]} runs, and {fixed:.1f} s for {made[1]} with --runs 3")
     all_held = all(run.json[0]["status"]["state"] == "held" for runs in rounds for run in runs)
-    return held("wall time", lazy / fixed, 0.35) and all_held
+    return held(f"wall time at {latency:g} s a request", lazy / fixed, 0.35) and all_held
 
 
 def overhead(project) -> bool:

@@ -69,3 +69,5 @@ def main() -> None:
     except Exception:  # Python would exit 1, which means that a gate failed.
         say(f"{traceback.format_exc()}\nstopped: this is a bug in skill-lift. Finished runs are kept.")
         sys.exit(Exit.INCOMPLETE)
+    finally:
+        gc.freeze()  # Python's last collections would only delay the exit.

@@ -19,6 +19,7 @@ from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
 from skill_evals.analysis.status.trends import Lines, TrendPoint
+from skill_evals.imports import import_ahead
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +41,11 @@ class Chart:
 
     svg: Markup
     note: str | None = None
+
+
+def prepare() -> None:
+    """Have the drawing library ready by the time that a chart is wanted."""
+    import_ahead("matplotlib.figure")
 
 
 def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
@@ -120,6 +126,7 @@ def _line(axes: "Axes", line: Sequence[TrendPoint], shift: float, colour: str) -
 @contextmanager
 def _axes(height: int, margins: tuple[int, int, int, int]) -> Iterator["Axes"]:
     """Open a figure to draw in. Sizes are in the SVG's own units, and the margins are left, right, top and bottom."""
+    import_ahead("matplotlib.figure").result()  # Two threads that import one package can each see half of it.
     import matplotlib
     from matplotlib.figure import Figure
 

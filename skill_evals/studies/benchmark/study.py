@@ -18,6 +18,7 @@ from skill_evals.planning.invocation import invocation_of
 from skill_evals.planning.plan import Plan
 from skill_evals.progress import Progress
 from skill_evals.records import OLD_SKILL, WITH_SKILL, WITHOUT_SKILL, Calibration, Estimate, Results, StoredRun
+from skill_evals.report.html import charts
 from skill_evals.settings import Settings
 from skill_evals.store.invocation import save_invocation
 from skill_evals.store.iteration import Iteration
@@ -58,6 +59,8 @@ class BenchmarkStudy(Study):
         save_invocation(iteration, invocation_of(self.plan.skill.suite.skill, self.plan.settings))
         peers = (study.iteration.path for study in self.together if study.iteration)
         iteration.amend(together=tuple(Path(os.path.relpath(peer, iteration.path)).as_posix() for peer in peers))
+        if self.plan.cases:
+            charts.prepare()
         runs = await self._buy(runner)
         baseline = self.plan.manifest.baseline_arm
         if self.plan.settings.pairwise and baseline:
