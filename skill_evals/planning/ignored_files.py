@@ -10,7 +10,7 @@ from skill_evals.errors import InputError
 from skill_evals.planning.suite_rights import brings_code
 from skill_evals.suites import limits
 from skill_evals.suites.bundles import is_secret, load_file
-from skill_evals.suites.finding.discovery import OUR_FILES
+from skill_evals.suites.finding.discovery import LABELLED, OUR_FILES
 from skill_evals.suites.ignore_rules import holds_credentials
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, files_under, is_generated, real
@@ -120,10 +120,10 @@ def _unstaged(
     ours = {real(path) for path in (*suite.query_files, *(suite.folder / name for name in OUR_FILES))}
     named = dependencies.files(cases, queries) | {real(path) for path in suite.consulted if path.is_file()}
     home = suite.skill.path
-    beside = _files_in(home)
+    beside = _files_in(home, suite)
     readable = named - ours
     if brings_code(suite, cases):  # Code may work out a path, so any of these may reach a run.
-        within_reach = beside if home.is_relative_to(suite.folder) else beside | _files_in(suite.folder)
+        within_reach = beside if home.is_relative_to(suite.folder) else beside | _files_in(suite.folder, suite)
         readable |= within_reach - ours
     ignored = dependencies.ignore_rules.among(readable | beside, made_for_tests=True)
     private = {path for path in ignored if path in readable or is_secret(path) or holds_credentials(path)}
@@ -132,11 +132,13 @@ def _unstaged(
     return sorted(private)
 
 
-def _files_in(folder: Path) -> set[Path]:
+def _files_in(folder: Path, suite: Suite) -> set[Path]:
+    """Its files, less the labelled runs. Those were stored without secrets, and later runs repeat their text."""
     found: set[Path] = set()
     with suppress(InputError, OSError):
         found.update(source for _, source in files_under(folder, [Path(folder.anchor)], is_generated))
-    return found
+    labelled = real(suite.folder / LABELLED)
+    return {path for path in found if not path.is_relative_to(labelled)}
 
 
 def _name_of(path: Path, suite: Suite) -> str:

@@ -13,6 +13,7 @@ from skill_evals.records import StoredRun, Versioned, now
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
+from skill_evals.suites.finding.discovery import LABELLED
 from skill_evals.suites.model import Case, Suite
 from skill_evals_runner.data import Data, digest
 
@@ -69,7 +70,7 @@ class LabelStore:
     def run_of(self, sample: str) -> RunFolder:
         if not sample.isalnum():
             raise InputError(f"{self.path}: {sample!r} is not the name of a sample")
-        return RunFolder(self.suite.folder / "labelled" / sample)
+        return RunFolder(self.suite.folder / LABELLED / sample)
 
     def add(self, iteration: Iteration, run: StoredRun, case: Case, assertion: str, passed: bool) -> None:
         """Record a verdict on one of a stored run's assertions, in place of any earlier one."""

@@ -193,7 +193,7 @@ def test_a_page_is_not_failed_for_lack_of_a_file_that_is_not_stored(project):
 
 @pytest.mark.parametrize("flags", [(), pytest.param(("--cluster", "local"), marks=pytest.mark.cluster)])
 def test_checks_get_what_is_not_stored(project, serve, flags):
-    api = serve(judge())
+    api = serve(judge(lambda *_: {"quotes": ["Done."]}))
     project.use_api(api)
     agent = """
         import shutil, sqlite3

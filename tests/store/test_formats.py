@@ -22,7 +22,7 @@ BY_RECIPE = [frozen for frozen in EVERY if frozen != FIRST]
 
 RESULT_FILES = ("benchmark.json", "ablation.json", "bisection.json", "improvement.json", "search.json")
 WORDING = (".status.reason", ".gate.reasons", ".message", ".items", ".notes", ".stopped")
-ORIGIN = (".path", ".skill_path", ".format_version", ".tool_version")
+ORIGIN = (".path", ".next_step.folder", ".skill_path", ".format_version", ".tool_version")
 
 
 def name(frozen):

@@ -17,6 +17,8 @@ from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_gene
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
 _NOT_OURS = frozenset({SUITE_FOLDER, "fixtures", "__fixtures__", "testdata", "vendor"})
 OUR_FILES = frozenset({"pin.json", "labels.json", "calibration.json"})
+LABELLED = "labelled"
+"""The folder beside a suite that holds copies of the runs that were labelled."""
 TRIGGER_NAME = re.compile(r"trigger|queries", re.IGNORECASE)
 _NO_INPUT_NAME = re.compile(r"^\.|\.schema\.|^schema\.|~$")
 _OTHER_FOLDERS = ("eval", "tests", "test", "testing")
