@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from skill_evals.imports import import_ahead
 from skill_evals.llm.base import IMAGES, PDF, CutOff, InvalidReply, Media, Meter, Question, describe_schema
 from skill_evals_runner.agents.api.errors import LONGEST_SILENCE, explain, usage_of
 from skill_evals_runner.job import AgentError
@@ -36,7 +35,6 @@ class ApiModel:
         self._silence = min(timeout, LONGEST_SILENCE)
         self._client: AsyncAnthropic | None = None
         self._connecting = anyio.Lock()
-        import_ahead("anthropic")
 
     async def complete(self, question: Question, schema: dict[str, Any], meter: Meter) -> str:
         async with self._connecting:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, nullcontext
 
 from skill_evals.errors import InputError
+from skill_evals.imports import import_ahead
 from skill_evals.llm.base import Model
 from skill_evals.settings import DEFAULT_JUDGE_MODEL, Settings
 from skill_evals_runner import local_model
@@ -42,6 +43,12 @@ async def open_model(settings: Settings) -> AsyncIterator[Model]:
         except AgentError as error:
             raise InputError(f"The judge cannot be used: {error}") from None
         yield model
+
+
+def prepare_backend(backend: str | None) -> None:
+    """Have a backend's library ready for a command that will ask it. Opening a model imports none."""
+    if backend == "api":
+        import_ahead("anthropic")
 
 
 def backend_name(settings: Settings) -> str | None:

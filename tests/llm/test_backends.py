@@ -48,17 +48,17 @@ def test_a_judge_that_is_not_there_is_bad_input(project, consult, settings, advi
         consult(**settings)
 
 
-def test_opening_a_model_does_not_call_it(project, serve):
+def test_opening_neither_imports_the_sdk_nor_calls_it(project, serve):
     project.use_api(api := serve())
     program = """
-import anyio
+import anyio, sys
 from skill_evals.llm import open_model
 from skill_evals.settings import Settings
 async def main():
     async with open_model(Settings()) as model:
-        print(model.name)
+        print(model.name, "anthropic" in sys.modules)
 anyio.run(main)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], env=project.env, text=True)
-    assert printed.split() == [DEFAULT_JUDGE_MODEL]
+    assert printed.split() == [DEFAULT_JUDGE_MODEL, "False"]
     assert not api.requests

@@ -13,6 +13,7 @@ from skill_evals.command_result import CommandResult
 from skill_evals.execution.adaptive_estimate import estimate_benchmark
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
+from skill_evals.llm.backends import prepare_backend
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.invocation import invocation_of
 from skill_evals.planning.plan import Plan
@@ -59,6 +60,7 @@ class BenchmarkStudy(Study):
         save_invocation(iteration, invocation_of(self.plan.skill.suite.skill, self.plan.settings))
         peers = (study.iteration.path for study in self.together if study.iteration)
         iteration.amend(together=tuple(Path(os.path.relpath(peer, iteration.path)).as_posix() for peer in peers))
+        prepare_backend(self.plan.manifest.judge)
         if self.plan.cases:
             charts.prepare()
         runs = await self._buy(runner)
