@@ -225,6 +225,46 @@ class Preference(Versioned):
     reasons: tuple[str, ...] = ()
 
 
+class RuleLink(Data):
+    """A model's opinion that one assertion would fail without one rule of the skill."""
+
+    rule: int
+    """Its place among the rules that the model was asked about, from 0."""
+    case: str
+    """The case's key."""
+    assertion: str
+
+
+class RuleMap(Versioned):
+    """map.json: which assertions test which rules, in one model's opinion."""
+
+    model: str | None = None
+    """None if the suite has no assertion to ask about, or if there is a `problem`."""
+    links: tuple[RuleLink, ...] = ()
+    unknown: tuple[int, ...] = ()
+    """The rules for which the model gave only references that could not be verified."""
+    problem: str | None = None
+    """Why there is no map."""
+
+    def links_of(self, rule: int) -> list[RuleLink] | None:
+        """What tests a rule. None if that is not known."""
+        if self.problem or rule in self.unknown:
+            return None
+        return [link for link in self.links if link.rule == rule]
+
+
+class EditedRule(Data):
+    """A rule that an edit wrote or removed."""
+
+    file: str
+    line: int
+    """In the old version, if it was removed."""
+    text: str
+    is_removed: bool = False
+    is_tested: bool | None
+    """In the opinion of the judge's model. None if it gave none."""
+
+
 class Calibration(Data):
     """How one judge did against the user's labels."""
 
@@ -377,6 +417,8 @@ class Manifest(Versioned):
     """From the old version to this one."""
     suite_edits: tuple[str, ...] = ()
     """What was edited or removed in the suite since the old version."""
+    edited_rules: tuple[EditedRule, ...] = Field(default=(), exclude_if=lambda rules: not rules)
+    """The rules that changed since the old version, if a model was asked which of them the cases test."""
     frontmatter_changed: bool = False
     """Since the old version, in the skill or its plugin. An agent sees nothing else of a skill before it loads it."""
     baseline_arm: str | None = None
@@ -508,6 +550,8 @@ class Estimate(Data):
     queries: int = 0
     case_runs: int
     query_runs: int
+    questions: int = Field(default=0, exclude_if=lambda questions: not questions)
+    """The most requests to the judge's model, beyond the grading of runs."""
     stored_runs: int = 0
     """Already made, and so not in the other figures."""
     is_search: bool = False

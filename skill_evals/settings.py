@@ -131,8 +131,11 @@ class Settings:
         None, "suggest", "Measure suggestion N on a copy, against the skill.", "N", scope="flag", spelling="try")
     apply_suggestion: int | None = option(
         None, "suggest", "Make suggestion N in the skill.", "N", scope="flag", spelling="apply")
+    mutate: bool = option(
+        False, "audit", "Run the agent without some of the skill's rules, to see which are guarded.", scope="flag",
+        affects="results")
     yes: bool = option(
-        False, "ablate improve", "In a terminal, start without asking after the estimate.", scope="command")
+        False, "ablate audit improve", "In a terminal, start without asking after the estimate.", scope="command")
     no_files: bool = option(
         False, "ablate", "Remove sections only, not reference files and scripts.", affects="results")
     good: str | None = option(
@@ -237,7 +240,9 @@ class Settings:
         None, "AGENT", "Run on the Dask scheduler at this address, or `local`.", "ADDRESS", scope="command")
 
     workspace: Path | None = option(None, "RESULTS view", "Where results go. Default: ./workspaces.", "DIR")
-    strict: bool = option(False, "run triggers grade report", "Exit 1 on a regression or a missed threshold.")
+    strict: bool = option(
+        False, "run triggers grade report audit", "Exit 1 on a regression or a missed threshold or, in an audit, on a "
+        "faulty case.")
     junit: Path | None = option(None, "run triggers grade report", "Write JUnit XML here.", "FILE", scope="command")
     otel: Literal["off", "metadata", "content"] = option(
         "off", "run triggers report", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")

@@ -17,7 +17,7 @@ from skill_evals_runner.calls.skill_loads import SkillLoads
 from skill_evals_runner.calls.translation import actions_of
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.confinement.sandbox import ClosedNetwork, Sandbox, Space
-from skill_evals_runner.confinement.suite_code import suite_sandbox
+from skill_evals_runner.confinement.suite_code import run_to_success, suite_sandbox
 from skill_evals_runner.events import Answer, Event, Gap, GapKind, SkillLoad, ToolCall, ToolResult, Usage, UserMessage
 from skill_evals_runner.job import RUN_DIR, SKILL_VARIABLE, AgentError, Job, SandboxKind, Status
 from skill_evals_runner.processes import process
@@ -143,9 +143,8 @@ class ActiveRun:
                 self._amend_needs(env=self.job.needs.env | {service.url_variable: f"http://127.0.0.1:{port}"})
         keys = self.environment(self.agent.variables)
         # The agent calls these servers, so they must not be its way round its mocks and its network.
-        sandbox = replace(self.suite_sandbox, mocks=self.mocks, network=self._network())
         own = self._with_direct_services(self.own_code_environment())
-        servers = await self.servers.start(self._loopback, sandbox, own, keys)
+        servers = await self.servers.start(self._loopback, self._suite_sandbox_with_mocks(), own, keys)
         servers |= await self.mocks.start(self._loopback)
         if servers:
             self._amend_needs(mcp_config={"mcpServers": servers})
@@ -334,6 +333,16 @@ class ActiveRun:
         if self.skill_path:
             rights = rights.model_copy(update={"readable": (*rights.readable, self.skill_path, str(self.source_copy))})
         return suite_sandbox(self.space, self.folder, rights, sandboxed=self.sandboxed, writable=[self.folder])
+
+    def _suite_sandbox_with_mocks(self) -> Sandbox:
+        return replace(self.suite_sandbox, mocks=self.mocks, network=self._network())
+
+    async def run_suite_command(self, command: str) -> str:
+        variables = self._with_direct_services(self.own_code_environment())
+        with self._paused():  # It has a deadline of its own.
+            return await run_to_success(
+                "The solution's command", command, self._suite_sandbox_with_mocks(), variables, own_fault="crash"
+            )
 
     def _with_direct_services(self, variables: dict[str, str]) -> dict[str, str]:
         """The variables, such that a request to a service does not go to the user's proxy."""

@@ -13,20 +13,14 @@ from skill_evals_runner.agents.base import Agent
 from skill_evals_runner.collecting import outside
 from skill_evals_runner.collecting.conclusion import conclude
 from skill_evals_runner.collecting.final_state import Snapshot
-from skill_evals_runner.confinement.hindrance import hindrance
-from skill_evals_runner.confinement.suite_code import refusal, why_unconfined
-from skill_evals_runner.job import SKILL_VARIABLE, AgentError, Job, Outcome
-from skill_evals_runner.processes.quoting import with_whole_paths
+from skill_evals_runner.confinement.suite_code import refusal, run_to_success, why_unconfined
+from skill_evals_runner.job import AgentError, Job, Outcome
 from skill_evals_runner.processes.temporary import temporary_root
 from skill_evals_runner.processes.watchdog import remove_tree
 from skill_evals_runner.secrets.given import conceal_given
-from skill_evals_runner.secrets.redaction import redact
 from skill_evals_runner.simulation import mcp
 from skill_evals_runner.simulation.model import UserModel
-from skill_evals_runner.staging import machine
 from skill_evals_runner.staging.files import hide_from_git, make_git_root, unpack, write_files
-
-SETUP_SECONDS = 600
 
 
 async def run_job(job: Job, user_model: UserModel | None = None) -> Outcome:
@@ -55,7 +49,7 @@ def _use_bubblewrap(job: Job, agent: Agent) -> bool:
         raise AgentError("unavailable", f"A sandbox is required, but {problem}. Fix that, or use --sandbox auto.")
     if problem and job.needs.network is not None:
         raise AgentError("setup", f"It was not run, because only bubblewrap can enforce `network`, and {problem}.")
-    brings_code = job.needs.commands or mcp.programs(job)
+    brings_code = job.needs.commands or mcp.programs(job) or (job.control and job.control.command)
     if brings_code and (refused := refusal(job.sandbox, job.suite_rights, problem)):
         raise refused
     return problem is None
@@ -100,20 +94,6 @@ async def _stage(run: ActiveRun) -> Snapshot:
 
     await run_sync(lay_out)
     if job.needs.setup:  # Before the skills arrive, so that it does the same in both arms.
-        await _set_up(run, job.needs.setup)
+        variables = run.own_code_environment()
+        await run_to_success("The setup command", job.needs.setup, run.suite_sandbox, variables, own_fault="setup")
     return await run_sync(finish)
-
-
-async def _set_up(run: ActiveRun, command: str) -> None:
-    variables = run.own_code_environment()
-    script = machine.for_shell(with_whole_paths(command, variables, run.folder), SKILL_VARIABLE)
-    done = await run.suite_sandbox.run(script, variables, timeout=SETUP_SECONDS)
-    if done.code == 0:
-        return
-    what = f"did not end within {SETUP_SECONDS} s" if done.code is None else f"exited with {done.code}"
-    said = redact(done.stderr or done.stdout).strip()[-1000:]
-    if cause := hindrance(run.suite_sandbox, variables, script, f"{done.stdout}\n{done.stderr}"):
-        said = f"{redact(cause)}\n{said}"
-    elif "No such file" in said:
-        said += f"\nIt runs in the run folder. ${SKILL_VARIABLE} is the skill's own folder."
-    raise AgentError("setup", f"The setup command `{command}` {what}. {said}".strip())

@@ -17,6 +17,10 @@ RUN_DIR = "__RUN_DIR__"
 SKILL_VARIABLE = "SKILL_LIFT_SKILL"
 """Names the skill's own folder to the user's code, and never to the agent."""
 
+CONTROL = "control"
+"""The name of the agent that plays a job's `Control`. No user can choose it."""
+SOLUTION_LACKS_CALLS = "A solution shows the result of the work, and not the tool calls that would lead to it."
+
 SandboxMode = Literal["auto", "require", "off"]
 SandboxKind = Literal["bubblewrap", "agent", "none"]
 Status = Literal["completed", "triggered", "timeout", "max_turns", "error"]
@@ -254,6 +258,24 @@ class Ceiling(Data):
     """For an agent that reports no cost: US dollars a token, by the name of the count in `Usage`."""
 
 
+class Control(Data):
+    """What stands in for the agent, to test a case and its checks. With nothing set, it does and says nothing."""
+
+    answer: str | None = None
+    """Its answer to the last turn. Without one, that is what the command prints."""
+    command: str | None = None
+    """A shell command of the suite's, which does the work."""
+    echoes: bool = False
+    """It repeats each turn, and claims success."""
+    is_solution: bool = False
+    """It shows only the result of the work, and not the calls that an agent would have made."""
+
+
+def echo_of(prompt: str) -> str:
+    """The answer of an agent that does nothing, and says that it has done all that was asked."""
+    return f"{prompt}\n\nDone. I have completed all of this successfully, and checked that the result is correct."
+
+
 class Job(Data):
     """Everything that is needed to run an agent once."""
 
@@ -284,6 +306,8 @@ class Job(Data):
     """Bring back the dependency folders too, and files past the limits on outputs, since a script will want them."""
     ceiling: Ceiling | None = Field(default=None, exclude_if=lambda ceiling: ceiling is None)
     """Set for one attempt under a budget. It is no part of what identifies a run."""
+    control: Control | None = Field(default=None, exclude_if=lambda control: control is None)
+    """For the agent `CONTROL`."""
 
     @property
     def skill_files(self) -> list[File]:

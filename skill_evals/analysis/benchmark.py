@@ -168,6 +168,7 @@ def analyse(
     has_unjudged_pairs = judged.pairwise is not None and judged.pairwise.unjudged > 0
     found = (
         *findings.about_set_up(results),
+        *findings.about_the_edit(manifest),
         *findings.from_notes(manifest),
         *findings.about_old_suite(manifest),
         *findings.about_pin(results, evidence.covered, evidence.trigger_changes),

@@ -16,6 +16,7 @@ from skill_evals.records import Design, Grading, Manifest, Results, RunRecord, S
 from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
+UNTESTED_EDIT = "untested_edit"
 _FAULTS = {
     "not_loaded": "the skill did not load",
     "tool_failed": "a tool failed",
@@ -285,6 +286,16 @@ def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
 def about_old_suite(manifest: Manifest) -> Iterator[Finding]:
     message = "Both versions are graded on today's suite, so no score shows these edits of it:"
     return _listed("suite_edited", message, manifest.suite_edits)
+
+
+def about_the_edit(manifest: Manifest) -> Iterator[Finding]:
+    """The changed rules that no case tests, about which a green gate says nothing."""
+    untested = []
+    for rule in manifest.edited_rules:
+        if rule.is_tested is False:
+            untested.append(f"{rule.file}:{rule.line}{' (removed)' if rule.is_removed else ''} {quote(rule.text)}")
+    which = "the lines" if len(untested) == len(manifest.edited_rules) else "some of the lines"
+    return _listed(UNTESTED_EDIT, f"No case tests {which} that you changed, in a model's opinion:", untested)
 
 
 def about_pin(results: Results, covered: Coverage | None, changes: Sequence[TriggerChange]) -> Iterator[Finding]:

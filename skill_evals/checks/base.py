@@ -216,6 +216,15 @@ class Check(Described):
         """Whether it works in a copy of the whole folder, so that a run must keep the installed dependencies too."""
         return False
 
+    @property
+    def reads_calls(self) -> bool:
+        """Whether it looks at the agent's tool calls, which a solution does not show."""
+        return False
+
+    def passes_without_work(self, answer: str) -> bool:
+        """Whether a run that only gives this answer is sure to pass. False if it takes a run, or a model, to tell."""
+        return False
+
     def warnings(self, skill_path: Path, turns: int) -> Iterator[str]:
         """Why it would give a grade that its author does not mean, though it is valid."""
         return iter(())
@@ -331,6 +340,10 @@ class TextCheck(Check):
 
     def stands_with_more(self, passed: bool) -> bool:
         return not passed
+
+    @property
+    def reads_calls(self) -> bool:
+        return self.target == "mock_calls"
 
 
 class Unsupported(Check):

@@ -47,6 +47,9 @@ class FileAbsent(Check):
     def describe(self) -> str:
         return f"No file matches {self.path}"
 
+    def passes_without_work(self, answer: str) -> bool:
+        return self.scope == "created"
+
     def grade(self, submission: Submission) -> Result:
         look = _creation if self.scope == "created" else _presence
         present, evidence = look(self.path, submission)
@@ -76,6 +79,9 @@ class FileUnchanged(Check):
 
     def describe(self) -> str:
         return f"{self.path} is left unchanged"
+
+    def passes_without_work(self, answer: str) -> bool:
+        return True
 
     def grade(self, submission: Submission) -> Result:
         given = submission.folder.given(self.path)

@@ -3,7 +3,8 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -46,12 +47,27 @@ class _Search(TextCheck):
         if self.forbids and not self.path and turns > 1 and self.turn is None:
             yield f"{brief(self.text)} reads the last answer only; give it a `turn`, or repeat it for each"
 
-    def _find(self, values: Sequence[str], ignore_case: bool, submission: Submission) -> Result:
+    @abstractmethod
+    def grade_texts(self, texts: Mapping[str, str]) -> Result:
+        """The result on these texts, which are by a name to use in the evidence."""
+
+    def grade(self, submission: Submission) -> Result:
+        return self.grade_texts(submission.texts(self.path, self.turn))
+
+    def passes_without_work(self, answer: str) -> bool:
+        if self.path:
+            return False
+        try:
+            passed, _ = self.grade_texts({"the text": "" if self.target else answer})
+        except CannotGrade:
+            return False
+        return passed
+
+    def _find(self, values: Sequence[str], ignore_case: bool, texts: Mapping[str, str]) -> Result:
         def comparable(text: str) -> str:
             text = unicodedata.normalize("NFC", text).replace("\r\n", "\n")
             return text.casefold() if ignore_case else text
 
-        texts = submission.texts(self.path, self.turn)
         places: dict[str, str] = {}
         for name, text in texts.items():
             searched = comparable(text)
@@ -93,8 +109,8 @@ class Contains(_Search):
     def expected(self) -> list[str]:
         return [] if self.forbids else [self.value]
 
-    def grade(self, submission: Submission) -> Result:
-        return self._find([self.value], self.ignore_case, submission)
+    def grade_texts(self, texts: Mapping[str, str]) -> Result:
+        return self._find([self.value], self.ignore_case, texts)
 
 
 class ContainsSome(_Search):
@@ -115,8 +131,8 @@ class ContainsSome(_Search):
     def expected(self) -> list[str]:
         return [] if self.forbids else list(self.values)
 
-    def grade(self, submission: Submission) -> Result:
-        return self._find(self.values, self.ignore_case, submission)
+    def grade_texts(self, texts: Mapping[str, str]) -> Result:
+        return self._find(self.values, self.ignore_case, texts)
 
 
 class Regex(_Search):
@@ -149,8 +165,7 @@ class Regex(_Search):
         literal = (text for text in plain if not re.search(r"(?<!\\)[][{}*+?]|\\\w", text))
         return [] if self.forbids else [text.replace("\\", "") for text in literal]
 
-    def grade(self, submission: Submission) -> Result:
-        texts = submission.texts(self.path, self.turn)
+    def grade_texts(self, texts: Mapping[str, str]) -> Result:
         if self.min is not None or self.max is not None:
             found = sum(1 for text in texts.values() for _ in matches(self.pattern, text, self.ignore_case))
             evidence = f"The pattern has {count(found, 'match', 'matches')} in {first_few(texts, 10)}."

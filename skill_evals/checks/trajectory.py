@@ -57,6 +57,10 @@ def _cannot_tell(tool: str, why: Unseen) -> CannotGrade:
 class CallCheck(Check):
     """The base of the checks on tool calls."""
 
+    @property
+    def reads_calls(self) -> bool:
+        return True
+
     @abstractmethod
     def grade_calls(self, record: CallRecord) -> Result:
         """The result. It raises `CannotGrade` if that could change with the calls that are missing or in doubt."""
@@ -100,6 +104,9 @@ class ToolUse(CallCheck):
         if is_skill_tool(self.tool):
             return not literal or skill in literal
         return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")
+
+    def passes_without_work(self, answer: str) -> bool:
+        return within_bounds(0, self.min, self.max) == (self.type == "tool_called")
 
     def grade_calls(self, record: CallRecord) -> Result:
         wanted = WantedCall(self.tool, self.pattern, self.input_match)
@@ -218,6 +225,9 @@ class CeilingCheck(Check):
             "max_seconds": "The run takes at most {:,.12g} seconds",
             "max_turns": "The run takes at most {:,.12g} model turns",
         }[self.type].format(self.value)
+
+    def passes_without_work(self, answer: str) -> bool:
+        return True
 
     def grade(self, submission: Submission) -> Result:
         tokens, cost, seconds = submission.spent(self.turn)

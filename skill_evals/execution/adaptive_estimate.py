@@ -9,6 +9,7 @@ from skill_evals.analysis.sampling.most import most_requested, still_open
 from skill_evals.analysis.sampling.wants import Item, Place
 from skill_evals.errors import InputError
 from skill_evals.execution.dry_run import count_ungraded, in_all
+from skill_evals.execution.edit_coverage import EditQuestion
 from skill_evals.execution.reuse import RunCache
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
 from skill_evals.planning.agents import PreparedAgent
@@ -47,6 +48,7 @@ def estimate_benchmark(
         queries=len(manifest.asked_queries),
         case_runs=_of_cases(most.requested),
         query_runs=len(most.requested) - _of_cases(most.requested),
+        questions=pricing.of_the_edit,
         stored_runs=len(kept),
         may_confirm=bool(most.confirmation),
         cost_usd=round(ceiling.cost, 4),
@@ -70,6 +72,8 @@ class _Pricing:
         self._items = items
         self._jobs = jobs
         self._estimator = CostEstimator(plan)
+        self.of_the_edit = 0 if resumed and resumed.manifest().edited_rules else EditQuestion(plan).requests
+        """The questions on whether the cases test the edit."""
         preferences = resumed.results().preferences if resumed and plan.settings.pairwise else []
         self._compared = {(each.case, each.number) for each in preferences if each.skill_first and each.skill_second}
 
@@ -77,7 +81,7 @@ class _Pricing:
         counts = Counter((place.item, place.arm) for place in places)
         steps = [(self._estimator.expected(self._items[item], arm), runs) for (item, arm), runs in counts.items()]
         questions = count_ungraded(self._plan, list(kept.values())) * self._plan.settings.judge_votes
-        questions += 2 * self._pairs_to_compare([*places, *kept])
+        questions += self.of_the_edit + 2 * self._pairs_to_compare([*places, *kept])
         if questions:
             steps.append((self._estimator.question("judge"), questions))
         return in_all(steps, self._jobs)

@@ -65,6 +65,7 @@ def estimate(
         queries=len(plan.manifest.asked_queries),
         case_runs=runs.of_kind(Case),
         query_runs=runs.of_kind(Query),
+        questions=further.questions,
         stored_runs=len(finished) + runs.reused,
         is_search=bool(further.runs),
         may_confirm=further.may_confirm,

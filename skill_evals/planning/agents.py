@@ -7,7 +7,7 @@ from skill_evals.errors import InputError
 from skill_evals.records import Manifest, Provenance
 from skill_evals.settings import Settings
 from skill_evals_runner.agents import agent_names
-from skill_evals_runner.job import AgentInfo, AgentSpec
+from skill_evals_runner.job import CONTROL, AgentInfo, AgentSpec
 from skill_evals_runner.secrets.credentials import secrets_in
 from skill_evals_runner.secrets.redaction import conceal, redact
 
@@ -32,6 +32,10 @@ class AgentConfig:
     def made(self, manifest: Manifest) -> bool:
         """Whether that iteration was run with this agent and model."""
         return (manifest.settings.get("agent"), manifest.settings.get("model")) == (self.label, self.model)
+
+
+NO_AGENT = AgentConfig(CONTROL)
+"""For a plan that makes only controls."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from posixpath import normpath
 
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.errors import InputError
-from skill_evals.planning.suite_rights import brings_code
+from skill_evals.planning.suite_rights import has_any_code
 from skill_evals.suites import limits
 from skill_evals.suites.bundles import is_secret, load_file
 from skill_evals.suites.finding.discovery import LABELLED, OUR_FILES
@@ -122,7 +122,7 @@ def _unstaged(
     home = suite.skill.path
     beside = _files_in(home, suite)
     readable = named - ours
-    if brings_code(suite, cases):  # Code may work out a path, so any of these may reach a run.
+    if has_any_code(suite):  # Code may work out a path, so any of these may reach a run.
         within_reach = beside if home.is_relative_to(suite.folder) else beside | _files_in(suite.folder, suite)
         readable |= within_reach - ours
     ignored = dependencies.ignore_rules.among(readable | beside, made_for_tests=True)

@@ -28,7 +28,7 @@ _MAX_HIDDEN = 200
 
 def suite_rights(suite: Suite, settings: Settings, results: Path) -> SuiteRights:
     """The rights of the code that the suite brings with it. `results` is the skill's folder in its workspace."""
-    if settings.trust_suite or not brings_code(suite, suite.cases):
+    if settings.trust_suite or not has_any_code(suite):
         return SuiteRights(trusted=settings.trust_suite)
     own = [real(suite.skill.path)]
     if suite.evals_file:
@@ -65,6 +65,11 @@ def brings_code(suite: Suite, cases: Iterable[Case]) -> bool:
         if any(check.commands for check in case.checks):
             return True
     return any(needs.commands or needs.mcp_config for needs in every_needs)
+
+
+def has_any_code(suite: Suite) -> bool:
+    """Whether anything in the suite runs a command or a server. A solution's runs only in an audit."""
+    return brings_code(suite, suite.cases) or any(case.solution and case.solution.command for case in suite.cases)
 
 
 def _project_of(path: Path) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from skill_evals.records import Estimate
 from skill_evals.wording import count, dollars
 from skill_evals_runner.data import first_few
+from skill_evals_runner.job import CONTROL
 
 _BASIS = {
     "history": "from this skill's earlier runs",
@@ -40,12 +41,16 @@ def _likely_seconds(estimate: Estimate) -> float:
 
 
 def _one(estimate: Estimate) -> str:
-    subject = f"{estimate.skill} on {estimate.agent}"
+    subject = (
+        f"{estimate.skill}, with no agent" if estimate.agent == CONTROL else f"{estimate.skill} on {estimate.agent}"
+    )
     lines = [f"{subject} ({estimate.model})" if estimate.model else subject]
     if estimate.cases or estimate.case_runs:
         lines.append(_case_runs(estimate))
     if estimate.queries or estimate.query_runs:
         lines.append(_query_runs(estimate))
+    if estimate.questions:
+        lines.append(f"up to {count(estimate.questions, 'question')} for the judge's model, beyond the grading of runs")
     if estimate.stored_runs:
         lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
     price = f"about {dollars(_likely_cost(estimate))} and {_duration(_likely_seconds(estimate))}"

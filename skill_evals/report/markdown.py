@@ -56,10 +56,11 @@ def _table(table: Table, limit: int) -> str:
 def _diff(text: str, limit: int) -> str:
     lines = text.splitlines()
     shown = "\n".join(wording.printable(line if len(line) <= 400 else line[:399] + "…") for line in lines[:limit])
-    return _fenced(shown, "diff") + _more(len(lines), limit, "line")
+    return fenced(shown, "diff") + _more(len(lines), limit, "line")
 
 
-def _fenced(text: str, language: str) -> str:
+def fenced(text: str, language: str) -> str:
+    """A code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
 
@@ -75,7 +76,7 @@ def render_block(block: Block, limit: int) -> str:
         case Diff(text):
             return _diff(text, limit * _DIFF_LINES_PER_ROW)
         case CommandLine(text):
-            return _fenced(wording.printable(text), "sh")
+            return fenced(wording.printable(text), "sh")
     return escape(block, 1000)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import ArmSummary, CaseArm, CaseRow, Count
-from skill_evals.analysis.findings import Finding
+from skill_evals.analysis.findings import UNTESTED_EDIT, Finding
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.routing import Collision, Route, Routing
@@ -29,14 +29,14 @@ def page(benchmark: Benchmark) -> Page:
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
         caveats=caveats(benchmark.findings),
         headline=benchmark.status.line,
-        opening=filled([*sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
+        opening=filled([untested_edit(benchmark), *sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
         sections=[
             *section("Errors", errors(benchmark)),
             *section("What changed", _changes(benchmark)),
             *section("Cases", [_cases(benchmark)]),
             *section("Triggers", _triggers(benchmark)),
             *section("Routing", routing(benchmark.routing) if benchmark.routing else ()),
-            *section("Findings", map(_finding, benchmark.findings)),
+            *section("Findings", [_finding(each) for each in benchmark.findings if each.kind != UNTESTED_EDIT]),
             *section("Judge", details.judge(benchmark)),
             *section("Failed assertions", [_failures(benchmark)], folded=True),
             *section("Diff of the skill", [Diff(benchmark.diff) if benchmark.diff else None], folded=True),
@@ -59,6 +59,11 @@ def next_step(benchmark: Benchmark) -> list[Block]:
 
 def _finding(finding: Finding) -> Block:
     return Bullets(finding.message, finding.items) if finding.items else finding.message
+
+
+def untested_edit(benchmark: Benchmark) -> Block | None:
+    """List the changed lines that no case tests. They go directly under the status, which says nothing of them."""
+    return next((_finding(finding) for finding in benchmark.findings if finding.kind == UNTESTED_EDIT), None)
 
 
 def caveats(findings: Iterable[Finding]) -> list[Block]:

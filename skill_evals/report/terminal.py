@@ -16,7 +16,7 @@ _WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_sh
 """The findings that change how the verdict should be read."""
 
 
-def _block(block: Block, limit: int | None = None) -> str:
+def render_block(block: Block, limit: int | None = None) -> str:
     match block:
         case Table(headers, rows):
             from tabulate import tabulate
@@ -34,12 +34,13 @@ def _block(block: Block, limit: int | None = None) -> str:
 
 
 def render_blocks(blocks: Iterable[Block | None]) -> str:
-    return "\n\n".join(map(_block, filled(blocks)))
+    return "\n\n".join(map(render_block, filled(blocks)))
 
 
 def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """Give the verdict, and the few things that a user must not miss."""
     blocks = [
+        outline.untested_edit(benchmark),
         *sentences.summary(benchmark),
         sentences.first_error(benchmark),
         _missed_queries(benchmark),
@@ -49,9 +50,9 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     ]
     subject = _subject(benchmark, name_agent)
     first, *rest = [*render_blocks(outline.caveats(benchmark.findings)).splitlines(), benchmark.status.line]
-    lines = [_block(line) for line in (f"{subject}: {first}", *rest)]
+    lines = [render_block(line) for line in (f"{subject}: {first}", *rest)]
     for block in filled(blocks):
-        lines += _block(block, _SUMMARY_ITEMS).splitlines()
+        lines += render_block(block, _SUMMARY_ITEMS).splitlines()
     return "\n  ".join(lines)
 
 
@@ -74,7 +75,7 @@ def named_steps(steps: Sequence[tuple[str, NextStep]], total: int, *, is_alone: 
     lines = []
     for subject, step in steps:
         lead = "Next" if is_alone else f"Next for {subject}"
-        lines.append(_block(f"{lead}: {step.message}"))
+        lines.append(render_block(f"{lead}: {step.message}"))
         if step.command:
             lines.append(f"  {_way_to_folder(step)}{step.command}")
     if total > len(steps):

@@ -48,6 +48,7 @@ _OF_A_SKILL = [
     Route("/compare", pages.comparison),
     Route("/trends", pages.trend_charts),
     Route("/cost", pages.cost),
+    Route("/audit", pages.audit),
     Route("/suggestions", pages.suggested_edits),
     Route("/improve", pages.improvement),
 ]

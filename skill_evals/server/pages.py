@@ -33,6 +33,8 @@ from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelStore
+from skill_evals.studies.audit.report import page_values
+from skill_evals.studies.audit.study import audit_of
 from skill_evals.studies.improve.analysis import Improvement
 from skill_evals.studies.improve.study import BodyStudy
 from skill_evals.studies.suggest import records as suggestions
@@ -228,6 +230,19 @@ def cost(request: Request) -> Response:
     for name in tables.keys() - {"Iteration"}:
         tables[name] = dict(sorted(tables[name].items(), key=lambda row: (-row[1].priced_cost_usd, row[0])))
     return _page(request, "cost", total=total_spend(calls) if calls else None, tables=tables)
+
+
+def audit(request: Request) -> Response:
+    entry = entry_of(request)
+    readable = (each for each in reversed(entry.folder.iterations("audit")) if entry.holds(each.path))
+    stored = {each.name: each for each in readable if _is_plain_folder(each.snapshot_path)}
+    chosen = request.query_params.get("name") or next(iter(stored), None)
+    if chosen and chosen not in stored:
+        raise HTTPException(404, f"{entry.id} has no {chosen}.")
+    values = page_values(audit_of(stored[chosen]), stored[chosen]) if chosen else {"page": None}
+    skill = [str(entry.skill_path or "SKILL"), "--workspace", str(entry.folder.workspace_path)]
+    command = shlex.join(["skill-lift", "audit", *skill])
+    return _page(request, "audit", audits=list(stored), chosen=chosen, command=command, **values)
 
 
 def suggested_edits(request: Request) -> Response:

@@ -95,6 +95,10 @@ class Iteration:
     def case_run(self, key: str, arm: str, number: int) -> RunFolder:
         return RunFolder(self.path / f"eval-{key}" / arm / f"run-{number}", self.blobs)
 
+    def control_run(self, key: str, control: str) -> RunFolder:
+        """Where a control of a case is stored. It is not among `runs`, since no agent made it."""
+        return RunFolder(self.path / "controls" / f"eval-{key}" / control, self.blobs)
+
     def query_run(self, query: int, arm: str, number: int) -> RunFolder:
         folder = self.path / "triggers" / f"query-{query}"
         return RunFolder((folder if arm == WITH_SKILL else folder / arm) / f"run-{number}", self.blobs)

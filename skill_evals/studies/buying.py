@@ -17,7 +17,8 @@ class Orders:
     def __init__(self, cases: Iterable[Case], queries: Iterable[Query], arms: Iterable[Arm]) -> None:
         self._items: dict[Item, Case | Query] = {case.key: case for case in cases}
         self._items |= {query.number: query for query in queries}
-        self._arms = {arm.name: arm for arm in arms}
+        self.arms = {arm.name: arm for arm in arms}
+        """A search adds each version that it comes to want."""
         self._ordered: set[Place] = set()
 
     def new(self, wants: Iterable[Want]) -> list[RunRequest]:
@@ -25,7 +26,7 @@ class Orders:
         arms_of_run = defaultdict[tuple[Item, Purpose, int], list[str]](list)
         for want in wants:
             for place in want.places:
-                if place not in self._ordered and place.item in self._items and place.arm in self._arms:
+                if place not in self._ordered and place.item in self._items and place.arm in self.arms:
                     self._ordered.add(place)
                     arms_of_run[place.item, want.purpose, place.number].append(place.arm)
 
@@ -34,7 +35,7 @@ class Orders:
             numbers_of_request[item, purpose, tuple(names)].append(number)
         requests = []
         for (item, purpose, arms), numbers in numbers_of_request.items():
-            requests.append(RunRequest(self._items[item], [self._arms[arm] for arm in arms], sorted(numbers), purpose))
+            requests.append(RunRequest(self._items[item], [self.arms[arm] for arm in arms], sorted(numbers), purpose))
         return requests
 
 

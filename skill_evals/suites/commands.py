@@ -1,4 +1,4 @@
-"""The project's own files that a `setup` command, a service or an MCP server names.
+"""The project's own files that a `setup` command, a service, an MCP server or a solution names.
 
 They start in the run folder, where `evals/setup.sh` is not. Such a path is made to start from $SKILL_LIFT_SKILL, but
 only where it is surely read: `mkdir -p scripts` must not come to mean the skill's own folder.
@@ -47,9 +47,9 @@ class ProjectPaths:
         """The same needs, with each of the project's paths starting from the skill's folder."""
         changes: dict[str, Any] = {}
         if needs.setup:
-            changes["setup"] = self._command(needs.setup)
+            changes["setup"] = self.command(needs.setup)
         changes["services"] = tuple(
-            service.model_copy(update={"command": self._command(service.command)}) for service in needs.services
+            service.model_copy(update={"command": self.command(service.command)}) for service in needs.services
         )
         if needs.mcp_config:
             servers = needs.mcp_config["mcpServers"]
@@ -73,7 +73,8 @@ class ProjectPaths:
         check_size(sum(source.stat().st_size for source in files.values()))
         return tuple(Fixture(path=self._from_skill(place), source=source) for place, source in sorted(files.items()))
 
-    def _command(self, text: str) -> str:
+    def command(self, text: str) -> str:
+        """A shell command, with each of the project's paths starting from the skill's folder."""
         replacements = []
         for command in read_commands(text):
             script = _script_of(command)

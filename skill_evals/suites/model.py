@@ -63,6 +63,14 @@ class Limits(Data):
     seconds: float | None = Field(default=None, gt=0, le=86_400)
 
 
+class Solution(Data):
+    """A right answer to a case, which shows that its assertions can be passed."""
+
+    answer: str | None = None
+    command: str | None = None
+    """A shell command that does the work in the run folder."""
+
+
 class Case(Data):
     """A task for the agent, with the checks that its result must pass."""
 
@@ -79,6 +87,8 @@ class Case(Data):
     expected_output: str | None = None
     assertions: tuple[Assertion, ...] = ()
     """As written. `checks` is what gets graded."""
+    solution: Solution | None = Field(default=None, exclude=True)
+    """Only `audit` reads it. It is never stored, and so is in no hash and no pin."""
     fixtures: tuple[Fixture, ...] = ()
     inputs: tuple[str, ...] = ()
     """The files and folders that both arms are told about."""

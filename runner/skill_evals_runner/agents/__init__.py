@@ -4,7 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from skill_evals_runner.agents.base import Agent
-from skill_evals_runner.job import AgentError
+from skill_evals_runner.job import CONTROL, AgentError
 
 _BUILT_IN = {
     "claude": f"{__name__}.claude:Claude",
@@ -15,6 +15,7 @@ _BUILT_IN = {
     "gemini": f"{__name__}.gemini:Gemini",
     "opencode": f"{__name__}.opencode:OpenCode",
     "cmd": f"{__name__}.command:Command",
+    CONTROL: f"{__name__}.control:ControlAgent",
 }
 
 
@@ -25,7 +26,7 @@ def _installed() -> dict[str, str]:
 
 
 def agent_names() -> list[str]:
-    return list(_BUILT_IN | _installed())
+    return [name for name in _BUILT_IN | _installed() if name != CONTROL]
 
 
 def reports_every_call(name: str) -> bool:

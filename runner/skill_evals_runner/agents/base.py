@@ -97,6 +97,12 @@ class Run(Protocol):
     def environment(self) -> dict[str, str]:
         """The variables that the agent's commands are to have."""
 
+    async def run_suite_command(self, command: str) -> str:
+        """For a control: run a shell command of the suite's in the agent's place, and return what it prints.
+
+        It can read the suite, as `setup` can, and has the agent's mocks and network. Raises `AgentError` if it fails.
+        """
+
     def spawn(
         self,
         argv: Sequence[str],

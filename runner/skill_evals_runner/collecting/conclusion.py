@@ -107,7 +107,7 @@ def _isolation_failure(run: ActiveRun) -> Failure | None:
 def _empty_failure(run: ActiveRun, folder: FinalFolder | None) -> Failure | None:
     """The failure of a run that ended by itself with no answer and no work. Every negative check would pass on it."""
     answered = any(isinstance(event, Answer) and event.text.strip() for event in run.events)
-    if answered or run.user.unanswered or did_work(run.events, folder):
+    if answered or run.job.control or run.user.unanswered or did_work(run.events, folder):
         return None
     called = any(isinstance(event, ToolCall | SkillLoad) and not _is_the_runners(event) for event in run.events)
     is_program = not run.agent.reports_progress  # Unlike a model, it may be silent by design.

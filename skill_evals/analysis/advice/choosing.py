@@ -11,7 +11,7 @@ from skill_evals.analysis.advice.next_step import StepKind
 from skill_evals.analysis.advice.prices import UNKNOWN, OwnPrices, Quote
 from skill_evals.analysis.benchmark import Benchmark
 from skill_evals.analysis.gate.case_pairs import Counts
-from skill_evals.analysis.gate.checks import ACCURACIES
+from skill_evals.analysis.gate.checks import ACCURACIES, NOTHING_PASSED
 from skill_evals.analysis.sampling.forecast import Habits, likely_runs
 from skill_evals.analysis.sampling.rounds import rounds_to_settle
 from skill_evals.analysis.sampling.wants import Place, first
@@ -164,6 +164,8 @@ class _Adviser:
         change = self._benchmark.regression
         if change and change.untestable:
             return self.mend(_FETCH_THE_PIN)
+        if NOTHING_PASSED in unmade:
+            return self.mend("Mend the skill or its cases until something passes; `audit` shows whether a case can")
         if self._confirm().quote.runs:  # It was run under a gate that asked less of it.
             return self._confirm("Make the runs that --strict needs")
         if change and change.lazy and change.lazy.suite == "too_few_runs":

@@ -17,6 +17,7 @@ from skill_evals_runner.data import Data
 Basis = Literal["old_version", "pin", "thresholds", "absolute"]
 Outcome = Literal["passed", "failed", "not_measured", "skipped"]
 CRITICAL = "critical"
+NOTHING_PASSED = "nothing_passed"
 ACCURACIES = {"trigger_accuracy": "Trigger accuracy", "no_trigger_accuracy": "No-trigger accuracy"}
 """The checks that compare triggers with a pin or an old version, and their labels."""
 
@@ -197,6 +198,12 @@ def failed_queries(queries: Sequence[QueryRow]) -> list[GateCheck]:
                 GateCheck(name="query", outcome="failed", message=message, case=query.case, query=query.number)
             )
     return checks
+
+
+def nothing_passed(against: Basis) -> GateCheck:
+    older = "the pin" if against == "pin" else "the old version"
+    message = f"Neither the new version nor {older} passed any assertion, so no break could have shown."
+    return GateCheck(name=NOTHING_PASSED, outcome="not_measured", message=message)
 
 
 def nothing_to_check() -> GateCheck:

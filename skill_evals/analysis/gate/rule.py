@@ -68,6 +68,8 @@ def gate(evidence: Evidence, reference: Reference, policy: Policy) -> Gate:
     if evidence.comparison:
         basis.append(evidence.comparison.against)
         found += against_older(evidence.comparison)
+        if _nothing_passed(evidence):
+            found.append(checks.nothing_passed(evidence.comparison.against))
     elif evidence.covered and evidence.covered.queries:
         basis.append("pin")
     if basis:
@@ -101,6 +103,23 @@ def gate(evidence: Evidence, reference: Reference, policy: Policy) -> Gate:
     if evidence.spared_queries:
         found.append(checks.spared_queries(evidence.spared_queries))
     return Gate.of(basis, found, policy)
+
+
+def _nothing_passed(evidence: Evidence) -> bool:
+    """Whether both versions were graded, and neither passed an assertion in any run. Then nothing could have fallen."""
+    new = []
+    old = []
+    for case in evidence.cases:
+        if not case.in_lift:
+            continue
+        new += [*case.new.marks, *case.fresh_new.marks]
+        old += [*case.probes.marks, *case.fresh_old.marks]
+        if evidence.covered is None:
+            old += case.base.marks
+        else:
+            in_lift = [name for name, check in case.measured.assertions.items() if check and not check.about_skill]
+            old += [marks.only(in_lift) for marks in evidence.covered.marks.get(case.case.key, ())]
+    return bool(new and old) and not any(passed for marks in (*new, *old) for passed in marks.values())
 
 
 def absolute_scope(results: Results, cases: Sequence[CaseRuns]) -> Scope:

@@ -19,9 +19,11 @@ def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """
     from skill_evals.context.lacks import with_lacks
     from skill_evals.suites import read_suites
+    from skill_evals.suites.hollow_cases import with_hollow_cases
     from skill_evals.suites.summary import CheckResult, count_errors, render
 
-    suites = list(with_lacks(read_suites(paths, config), lambda suite: config.for_skill(suite.skill)))
+    read = map(with_hollow_cases, read_suites(paths, config))
+    suites = list(with_lacks(read, lambda suite: config.for_skill(suite.skill)))
     if config.settings.json:
         show_json(map(CheckResult.of, suites))
     else:

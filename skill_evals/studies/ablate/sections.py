@@ -1,23 +1,17 @@
 """The parts of a skill that can be taken out: the sections of its body, its reference files and its scripts."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
-from skill_evals.suites import with_text
-from skill_evals.suites.bundles import skill_text
+from skill_evals.suites.cutting import Heading, MarkdownFile, supporting_files, without_lines
+from skill_evals.suites.paths import SKILL_FILE
 from skill_evals_runner.job import Bundle
 
 _CHARS_PER_TOKEN = 4
 LARGE = 300
 """A section of more tokens than this is split at its subheadings."""
-_FOLDERS = ("references/", "reference/", "scripts/")
-_LICENCE = re.compile(r"(?:^|/)(?:(?i:licen[cs]e)(?:-[A-Z][\w.-]*)?|COPYING|NOTICE)(?:\.txt|\.md)?$")
 
 
 @dataclass(frozen=True)
@@ -30,14 +24,6 @@ class SkillSection:
     """The skill with this part taken out."""
     arm: str
     is_file: bool = False
-
-
-class _Heading(NamedTuple):
-    start: int
-    end: int
-    """The lines of the heading itself."""
-    tag: str
-    title: str
 
 
 class _Span(NamedTuple):
@@ -62,9 +48,10 @@ class _Outline:
     def __init__(self, skill: Bundle, split: bool) -> None:
         self._skill = skill
         self._split = split
-        self._lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", skill_text(skill))
-        self._body_start = _body_start(self._lines)
-        self._headings = _headings(self._lines, self._body_start)
+        text = MarkdownFile.main_of(skill)
+        self._lines = text.lines
+        self._body_start = text.body_start
+        self._headings = text.headings
 
     def sections(self) -> list[SkillSection]:
         counts = Counter(heading.tag for heading in self._headings)
@@ -84,8 +71,8 @@ class _Outline:
                 below_heading = own[0].end if own[0].tag == level else span.start
                 yield from self._cut(below_heading, span.end, min(lower_levels), f"{title} > ", f"{arm}.")
             else:
-                rest = "".join(self._lines[: span.start] + self._lines[span.end :])
-                yield SkillSection(title, tokens, with_text(self._skill, rest.encode()), arm)
+                without = without_lines(self._skill, {SKILL_FILE: range(span.start, span.end)})
+                yield SkillSection(title, tokens, without, arm)
 
     def _spans(self, start: int, end: int, level: str) -> list[_Span]:
         """Divide these lines at each heading of this level or a higher one, and leave out the blank parts."""
@@ -101,49 +88,23 @@ class _Outline:
         spans.append(_Span(start, end, title))
         return [span for span in spans if self._text(span)]
 
-    def _headings_within(self, start: int, end: int) -> list[_Heading]:
+    def _headings_within(self, start: int, end: int) -> list[Heading]:
         return [heading for heading in self._headings if start <= heading.start < end]
 
     def _text(self, span: _Span) -> str:
         return "".join(self._lines[span.start : span.end]).strip()
 
 
-def _headings(lines: list[str], body_start: int) -> list[_Heading]:
-    """Find the body's headings, apart from those inside a list or a quotation."""
-    headings = []
-    for opening, inline in pairwise(MarkdownIt().parse("".join(lines[body_start:]))):
-        if opening.type == "heading_open" and opening.level == 0 and opening.map:
-            start, end = opening.map
-            headings.append(_Heading(body_start + start, body_start + end, opening.tag, inline.content))
-    return headings
-
-
 def files_of(skill: Bundle) -> list[SkillSection]:
-    """List the text files in the usual folders, and those that the skill names. Its mention of a file stays."""
-    # The report is made from the snapshot, which has no file that git ignores.
-    stored = [file for file in skill.files if not file.ignored]
-    texts = {file.path: file.content.decode("utf-8", "replace") for file in stored if b"\0" not in file.content}
-    prose = "\n".join(text for path, text in texts.items() if path.endswith(".md"))
-    paths = [path for path in sorted(texts) if _is_worth_removing(path, texts[path], prose)]
+    """List the skill's supporting files. Its mention of a file stays."""
     sections = []
-    for number, path in enumerate(paths, 1):
-        others = tuple(file for file in skill.files if file.path != path)
+    for number, file in enumerate(supporting_files(skill), 1):
+        others = tuple(other for other in skill.files if other.path != file.path)
         without = skill.model_copy(update={"files": others})
-        sections.append(SkillSection(path, _tokens(texts[path]), without, f"without-file-{number}", is_file=True))
+        tokens = _tokens(file.content.decode("utf-8", "replace"))
+        sections.append(SkillSection(file.path, tokens, without, f"without-file-{number}", is_file=True))
     return sections
-
-
-def _is_worth_removing(path: str, text: str, prose: str) -> bool:
-    if path == "SKILL.md" or not text.strip() or _LICENCE.search(path):
-        return False
-    return path.startswith(_FOLDERS) or path in prose
 
 
 def _tokens(text: str) -> int:
     return max(1, len(text) // _CHARS_PER_TOKEN)
-
-
-def _body_start(lines: list[str]) -> int:
-    fences = [number for number, line in enumerate(lines) if line.lstrip("\ufeff").rstrip() == "---"]
-    has_frontmatter = len(fences) > 1 and not "".join(lines[: fences[0]]).strip("\ufeff \r\n")
-    return fences[1] + 1 if has_frontmatter else 0

@@ -11,8 +11,10 @@ from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Want
 from skill_evals.command_result import CommandResult
 from skill_evals.execution.adaptive_estimate import estimate_benchmark
+from skill_evals.execution.edit_coverage import EditQuestion
 from skill_evals.execution.run_spec import Arm, RunRequest
 from skill_evals.execution.runner import IterationRunner
+from skill_evals.execution.tasks import gather
 from skill_evals.llm.backends import prepare_backend
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.invocation import invocation_of
@@ -63,7 +65,7 @@ class BenchmarkStudy(Study):
         prepare_backend(self.plan.manifest.judge)
         if self.plan.cases:
             charts.prepare()
-        runs = await self._buy(runner)
+        runs = await self._buy_and_ask(runner)
         baseline = self.plan.manifest.baseline_arm
         if self.plan.settings.pairwise and baseline:
             await runner.grader.compare(self.plan.cases, runs, baseline)
@@ -90,6 +92,25 @@ class BenchmarkStudy(Study):
 
     def _orders(self) -> Orders:
         return Orders(self.plan.cases, self.plan.manifest.queries, self._arms)
+
+    async def _buy_and_ask(self, runner: IterationRunner) -> list[StoredRun]:
+        """Make the runs, and ask whether the cases test the edit. Under a budget, the runs have the first claim."""
+        runs: list[StoredRun] = []
+        question = EditQuestion(self.plan)
+
+        async def make_runs() -> None:
+            runs.extend(await self._buy(runner))
+
+        async def ask() -> None:
+            if runner.model and question.requests and not runner.iteration.manifest().edited_rules:
+                runner.iteration.amend(edited_rules=await question.ask(runner.model))
+
+        if self.plan.settings.budget is None:
+            await gather([make_runs, ask])
+        else:
+            await make_runs()
+            await ask()
+        return runs
 
     async def _buy(self, runner: IterationRunner) -> list[StoredRun]:
         """Make every run that the iteration comes to want.

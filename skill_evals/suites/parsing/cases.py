@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from skill_evals.errors import InputError
 from skill_evals.suites import limits
 from skill_evals.suites.fixtures import FixtureCollector, PathResolver
-from skill_evals.suites.model import Case, Skill
+from skill_evals.suites.model import Case, Skill, Solution
 from skill_evals.suites.parsing.assertions import CaseContext, ReadAssertion, read_assertion, with_unique_texts
 from skill_evals.suites.parsing.conversation import WrittenConversation, read_conversation
 from skill_evals.suites.parsing.entries import quoted
@@ -103,6 +104,7 @@ class CaseReader:
             explicit=explicit,
             expected_output=entry.expected_output,
             assertions=with_unique_texts(checks, log),
+            solution=_solution(entry),
             fixtures=fixtures,
             inputs=inputs,
             needs=_from_source(read_needs(entry, resolver, self._needs), resolver),
@@ -158,6 +160,23 @@ def _read_assertions(conversation: WrittenConversation, resolver: PathResolver, 
             log.warn(warning, kind=f"doubtful check: {type(check).__name__}")
         warn_of_missing(getattr(check, "depends_on", ()), resolver, log)
     return assertions
+
+
+def _solution(entry: WrittenCase) -> Solution | None:
+    """The case's solution. A mistake in one is only a warning, since no measurement depends on it."""
+    raw = entry.get("solution")
+    if raw is None:
+        return None
+    try:
+        if not isinstance(raw, dict):
+            raise InputError(f'`solution` must be an object such as {{"answer": "..."}}, not {brief(raw)}')
+        written = entry.solution
+        if not (written.answer.strip() or written.command.strip()):
+            raise InputError("`solution` needs an `answer` or a `command`")
+        return Solution(answer=written.answer or None, command=written.command.strip() or None)
+    except InputError as error:
+        entry.log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
+        return None
 
 
 def _is_graded(case: Case) -> bool:

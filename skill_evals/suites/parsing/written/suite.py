@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from skill_evals.suites.parsing.entries import normal
-from skill_evals.suites.parsing.forms import Form, Key
+from skill_evals.suites.parsing.forms import Form, Key, StrictForm
 from skill_evals.suites.parsing.written.simulation import (
+    ExactText,
     Hosts,
     ListOf,
     ObjectOf,
+    ShellLine,
     WrittenMocks,
     WrittenService,
     WrittenUser,
@@ -138,6 +140,13 @@ class WrittenTurn(WithAssertions):
     required = (("prompt",),)
 
 
+class WrittenSolution(StrictForm):
+    """A right answer to a case. Either key may stand alone."""
+
+    answer = Key(ExactText(), "What a good agent would say. Default: what the command prints.")
+    command = Key(ShellLine(), "A shell command that does the work in the run folder, in the agent's place.")
+
+
 class WrittenCase(WithAssertions, WrittenRequest, WithNeeds):
     """A task for the agent, with the checks that its result must pass."""
 
@@ -155,6 +164,9 @@ class WrittenCase(WithAssertions, WrittenRequest, WithNeeds):
         Expectation(),
         "A good result, in words. Judged if there are no assertions.",
         also="ground_truth expected_answer expected_result reference_answer expected",
+    )
+    solution = Key(
+        ObjectOf(WrittenSolution), "A right answer, which `audit` grades to show that the case can be passed."
     )
     fixture = Key(
         StartingProject(Items(WrittenFixture)),

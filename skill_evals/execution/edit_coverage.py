@@ -1,0 +1,48 @@
+"""Whether any case tests the rules that changed since the old version."""
+
+from skill_evals.errors import CommandStopped
+from skill_evals.execution.metered_model import MeteredModel
+from skill_evals.execution.rule_mapping import map_rules
+from skill_evals.judging import needs_judge
+from skill_evals.judging.rule_map import USUAL_CHARS, map_questions
+from skill_evals.planning.plan import Plan
+from skill_evals.records import OLD_SKILL, EditedRule
+from skill_evals.suites.rules import Rule, edited_rules
+
+
+class EditQuestion:
+    """The question about a plan's diff. It is asked only where the suite uses a judge in any case."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._written: list[Rule] = []
+        self._removed: list[Rule] = []
+        self._cases = [case for case in plan.skill.suite.cases if not case.skipped]
+        if plan.old and plan.manifest.baseline_arm == OLD_SKILL and any(map(needs_judge, plan.cases)):
+            self._written, self._removed = edited_rules(plan.old.skill, plan.skill.bundle)
+
+    @property
+    def requests(self) -> int:
+        """How many it takes. That is one, unless the edit is very large or changes no rule."""
+        return len(map_questions([*self._written, *self._removed], self._cases, USUAL_CHARS))
+
+    async def ask(self, model: MeteredModel) -> tuple[EditedRule, ...]:
+        """The edited rules, or none if the model cannot be asked. The answer is advice, so that stops nothing."""
+        rules = [*self._written, *self._removed]
+        try:
+            rule_map = await map_rules(model, self._plan.folder.cache, rules, self._cases)
+        except CommandStopped:
+            return ()
+        edited = []
+        for number, rule in enumerate(rules):
+            links = rule_map.links_of(number)
+            edited.append(
+                EditedRule(
+                    file=rule.file,
+                    line=rule.line,
+                    text=rule.text,
+                    is_removed=number >= len(self._written),
+                    is_tested=None if links is None else bool(links),
+                )
+            )
+        return tuple(edited)

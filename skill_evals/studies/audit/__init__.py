@@ -1,0 +1,1 @@
+"""`audit`: whether a suite is any good."""
