@@ -40,12 +40,12 @@ def manifest_of(assertions: tuple[int, ...], queries: int = 0) -> Manifest:
 def simulate(manifest: Manifest, draw: Draw, stored: Sequence[StoredRun] = ()) -> Results:
     """Make the runs that the schedule wants, as the run loop does, until it wants no more."""
     kept = {Place.of(run.record): run for run in stored}
-    wanted = replay(manifest, lambda place, purpose: kept.get(place) or _run(place, purpose, draw(place)))
+    wanted = replay(manifest, lambda place, purpose: kept.get(place) or stored_run(place, purpose, draw(place)))
     return Results("simulated", manifest, [run for run in (kept | wanted).values() if run])
 
 
 @cache
-def _run(place: Place, purpose: Purpose, marks: tuple[bool, ...]) -> StoredRun:
+def stored_run(place: Place, purpose: Purpose, marks: tuple[bool, ...]) -> StoredRun:
     item, arm, number = place
     record = RunRecord(arm=arm, number=number, purpose=purpose, status="completed", provenance=AGENT)
     run_id = f"{item!r}/{arm}/{number}"

@@ -54,9 +54,8 @@ class ControlRunner:
 
     async def _made(self, case: Case, name: str, control: Control) -> StoredRun:
         arm = Arm(name, None)
-        spec = RunSpec(
-            self._plan, PreparedAgent(NO_AGENT, NO_AGENT.spec, AgentInfo()), RunRequest(case, [arm], [1]), arm
-        )
+        agent = PreparedAgent(NO_AGENT, NO_AGENT.spec, AgentInfo())
+        spec = RunSpec(self._plan, agent, RunRequest(case, [arm], [1]), arm)
         job, input_hash = self._job(spec, case, control)
         folder = self._iteration.control_run(case.key, name)
         run_id = self._iteration.id_of(folder)
@@ -82,12 +81,10 @@ class ControlRunner:
             control = control.model_copy(update={"command": paths.command(control.command)})
             source = source or SkillSource(path=str(suite.skill.path))
         needs = job.needs.model_copy(update={"user": None})
-        parts = [
-            spec.input_hash,
-            control.model_dump_json(),
-            *(each.read_bytes() for each in paths.named if each.is_file()),
-        ]
-        input_hash = sealed(digest(*parts)) if control.command else digest(*parts)
+        scripts = [path.read_bytes() for path in paths.named if path.is_file()]
+        input_hash = digest(spec.input_hash, control.model_dump_json(), *scripts)
+        if control.command:  # It, or a file that it names, may hold a secret.
+            input_hash = sealed(input_hash)
         return job.model_copy(update={"control": control, "needs": needs, "source": source}), input_hash
 
     async def _graded(self, case: Case, name: str, run: StoredRun) -> StoredRun:

@@ -41,9 +41,9 @@ def _likely_seconds(estimate: Estimate) -> float:
 
 
 def _one(estimate: Estimate) -> str:
-    subject = (
-        f"{estimate.skill}, with no agent" if estimate.agent == CONTROL else f"{estimate.skill} on {estimate.agent}"
-    )
+    subject = f"{estimate.skill} on {estimate.agent}"
+    if estimate.agent == CONTROL:
+        subject = f"{estimate.skill}, with no agent"
     lines = [f"{subject} ({estimate.model})" if estimate.model else subject]
     if estimate.cases or estimate.case_runs:
         lines.append(_case_runs(estimate))

@@ -20,6 +20,7 @@ RuleState = Literal[
 ]
 AssertionFinding = Literal["passes_in_both", "never_passed", "unsteady"]
 CaseId = int | str
+_NO_RUNS = Count(passed=0, graded=0)
 
 
 class StoredGrades(Data):
@@ -27,9 +28,9 @@ class StoredGrades(Data):
 
     case: str
     assertion: str
-    with_skill: Count = Count()
+    with_skill: Count
     """With any version of it."""
-    without_skill: Count = Count()
+    without_skill: Count
 
 
 class StoredEvidence(Versioned):
@@ -42,8 +43,8 @@ class AuditedAssertion(Data):
     """One assertion, with what stored runs and the solution made of it."""
 
     text: str
-    with_skill: Count = Count()
-    without_skill: Count = Count()
+    with_skill: Count
+    without_skill: Count
     findings: tuple[AssertionFinding, ...] = ()
     """It is `unsteady` if it fell under `--mutate`, and could not be traced to a rule."""
 
@@ -139,7 +140,9 @@ def audited_case(
     passed_now = {name for run in own_runs for name, passed in scores.all_marks(run).items() if passed}
     assertions = []
     for name, check in MeasuredCase.of(case, None, None).assertions.items():
-        row = stored.get(name) or StoredGrades(case=case.key, assertion=name)
+        row = stored.get(name) or StoredGrades(
+            case=case.key, assertion=name, with_skill=_NO_RUNS, without_skill=_NO_RUNS
+        )
         is_in_lift = case.scored and not (check and check.about_skill)
         findings: list[AssertionFinding] = []
         if is_in_lift and all(count.graded and count.all_passed for count in (row.with_skill, row.without_skill)):

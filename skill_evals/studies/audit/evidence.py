@@ -35,10 +35,6 @@ def stored_evidence(plan: Plan) -> StoredEvidence:
 
     rows = []
     for key, name in dict.fromkeys([*with_skill, *without_skill]):
-        counts = {"with_skill": _count(with_skill[key, name]), "without_skill": _count(without_skill[key, name])}
+        counts = {"with_skill": Count.of(with_skill[key, name]), "without_skill": Count.of(without_skill[key, name])}
         rows.append(StoredGrades(case=key, assertion=name, **counts))
     return StoredEvidence(assertions=tuple(rows))
-
-
-def _count(grades: list[bool]) -> Count:
-    return Count(passed=sum(grades), graded=len(grades))

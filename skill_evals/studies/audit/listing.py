@@ -56,7 +56,7 @@ class ListedFile:
 def listing(audit: Audit, skill: Bundle) -> list[ListedFile]:
     """The files of the skill that was audited, in passages."""
     audited = {(rule.file, rule.line): rule for rule in audit.rules}
-    owners = {}
+    owners: dict[tuple[str, int], AuditedRule | None] = {}
     for rule in rules_of(skill):
         owners |= {(rule.file, number): audited.get((rule.file, rule.line)) for number in rule.lines}
     listed = []

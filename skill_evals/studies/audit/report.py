@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_evals.report import markdown, terminal
-from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section
+from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
 from skill_evals.report.html.templating import render_template
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
@@ -170,12 +170,10 @@ def _cases(audit: Audit) -> Table:
     for case in sorted(audit.cases, key=lambda case: not case.problems):
         tested = [rule for rule in audit.rules if case.id in (rule.tested_by or ())]
         problems = ", ".join(problem.replace("_", " ") for problem in case.problems)
-        rows.append(
-            [case.name, problems or ("not known" if case.gaps else "none"), _solution(case), f"{len(tested):,}"]
-        )
-    if audit.map_problem:
-        return Table(["Case", "Problems", "Solution"], [row[:-1] for row in rows])
-    return Table(["Case", "Problems", "Solution", "Rules that it tests"], rows)
+        if not problems:
+            problems = "not known" if case.gaps else "none"
+        rows.append([case.name, problems, _solution(case), f"{len(tested):,}"])
+    return table(["Case", "Problems", "Solution", None if audit.map_problem else "Rules that it tests"], rows)
 
 
 def _solution(case: AuditedCase) -> str:

@@ -304,5 +304,4 @@ class _CaseSearch:
 
 
 def _count(runs: Iterable[Marks], assertion: str) -> Count:
-    grades = scores.tally(runs).get(assertion, [])
-    return Count(passed=sum(grades), graded=len(grades))
+    return Count.of(scores.tally(runs).get(assertion, []))

@@ -1,6 +1,6 @@
 """Put each case through its controls, ask a model which rules are tested and, with `--mutate`, take rules out."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -95,7 +95,8 @@ class AuditStudy(Study):
         if not (iteration.path / _EVIDENCE).is_file():
             files.write(iteration.path / _EVIDENCE, stored_evidence(self.plan))
         controls = ControlRunner(self.plan, runner.grader)
-        await gather([partial(self._map, runner), *(partial(controls.run, case) for case in self.plan.cases)])
+        tasks: list[Callable[[], Awaitable[object]]] = [partial(controls.run, case) for case in self.plan.cases]
+        await gather([*tasks, partial(self._map, runner)])
         await self._mutate(runner, _stored_map(iteration))
 
     @classmethod
