@@ -96,7 +96,8 @@ class AuditStudy(Study):
             files.write(iteration.path / _EVIDENCE, stored_evidence(self.plan))
         controls = ControlRunner(self.plan, runner.grader)
         tasks: list[Callable[[], Awaitable[object]]] = [partial(controls.run, case) for case in self.plan.cases]
-        await gather([*tasks, partial(self._map, runner)])
+        tasks.append(partial(self._map, runner))
+        await gather(tasks)
         await self._mutate(runner, _stored_map(iteration))
 
     @classmethod
