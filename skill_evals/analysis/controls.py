@@ -16,6 +16,8 @@ NOTHING = "nothing"
 ECHO = "echo"
 SOLUTION = "solution"
 CONTROLS = (NOTHING, ECHO, SOLUTION)
+COMMAND_SUCCEEDS = "The command succeeds"
+"""What a solution's command fails when it exits with an error, in place of an assertion."""
 ControlProblem = Literal["passes_on_nothing", "passes_on_echo", "solution_fails"]
 
 
@@ -51,7 +53,7 @@ class ControlGrades:
             return cls(unknown="It was not made.")
         failure = run.record.failure
         if failure and control == SOLUTION and failure.kind == "crash":
-            return cls(failed={"Its command ends well": failure.message})
+            return cls(failed={COMMAND_SUCCEEDS: failure.message})
         if failure or not run.grading:
             return cls(unknown=failure.message if failure else "It was not graded.")
         checks = counted(case, control)

@@ -5,7 +5,7 @@ from skill_evals.errors import InputError, Unfinished
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
 from skill_evals.execution.unconfined import check_scripts, refuse_unconfined_code, warn_if_unconfined
-from skill_evals.planning.agents import PreparedAgent
+from skill_evals.planning.agents import NO_AGENT, PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import iteration_to_resume, resume
 from skill_evals.planning.suite_rights import brings_code
@@ -52,6 +52,8 @@ async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> Ite
 
 def _notes_on_staging(plan: Plan, agent: PreparedAgent) -> list[str]:
     """How the runs will differ from what the skill's users have, on this agent."""
+    if plan.agent == NO_AGENT:
+        return []
     manifest = plan.manifest
     skill = plan.skill
     adapter = load_agent(agent.spec.name)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
+from skill_evals.suites.commands import paths_of_solution
 from skill_evals.suites.finding.discovery import OUR_FILES, CandidateFiles, shared_places
 from skill_evals.suites.finding.other_runners import other_tests, runner_of, tests_in
 from skill_evals.suites.finding.ownership import SuiteFinder, find_subjects
@@ -153,6 +154,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
             queries=sum(len(raw.queries) for raw in files.query_sets),
         ),
     )
+    suite = suite.model_copy(update={"private": (*suite.private, *_files_of_solutions(suite))})
     _lint_tops(files, suite)
     lints.lint_suite(suite, log)
     lints.lint_coverage(suite, others, log)
@@ -327,3 +329,16 @@ def _references(skill: Skill, cases: tuple[Case, ...]) -> list[Path]:
         for check in case.assertions:
             references += [path for path in check.references if not resolver.is_own_text(path)]
     return references
+
+
+def _files_of_solutions(suite: Suite) -> list[Path]:
+    """The files that solutions run or read, apart from the skill's own and those that are private already."""
+    skill = suite.skill
+    resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
+    files = []
+    for case in suite.cases:
+        for path in map(real, paths_of_solution(suite, case).named if case.solution else ()):
+            is_the_skills = resolver.is_own_text(path) or path.name in skill.body
+            if path.is_file() and within(path, [skill.path]) and not (is_the_skills or within(path, suite.private)):
+                files.append(path)
+    return list(dict.fromkeys(files))

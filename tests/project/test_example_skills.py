@@ -58,7 +58,7 @@ def test_the_examples_are_clean(project):
     assert {entry["skill"]: (entry["cases"], entry["queries"], entry["problems"]) for entry in found} == {
         "expense-summary": (3, 8, []),
         "file-a-bug": (2, 6, []),
-        "improve-a-skill": (5, 10, []),
+        "improve-a-skill": (6, 10, []),
         "incident-update": (3, 8, []),
         "release-notes": (2, 6, []),
         "retire-a-module": (1, 6, []),

@@ -4,12 +4,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from skill_evals.analysis.controls import COMMAND_SUCCEEDS
 from skill_evals.report import markdown, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
 from skill_evals.report.html.templating import render_template
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.studies.audit.analysis import AssertionFinding, Audit, AuditedCase, AuditedRule, RuleState
+from skill_evals.studies.audit.analysis import (
+    AssertionFinding,
+    Audit,
+    AuditedCase,
+    AuditedRule,
+    RuleState,
+    SolutionFailure,
+)
 from skill_evals.studies.audit.listing import MARKS, as_text, listing
 from skill_evals.suites import bundle
 from skill_evals.suites.hollow_cases import ON_ECHO, ON_NOTHING
@@ -93,7 +101,7 @@ def _headline(audit: Audit) -> str:
     if not total:
         return "It has no rules to test."
     if not audit.mutated and audit.map_problem:
-        return f"Which of its {count(total, 'rule')} the suite tests is not known."
+        return f"It has {count(total, 'rule')}, and no model has said which of them the suite tests."
     state: RuleState = "guarded" if audit.mutated else "tested"
     found = len(audit.rules_in(state))
     return f"{found:,} of {count(total, 'rule')} {'is' if total == 1 else 'are'} {state}."
@@ -104,7 +112,8 @@ def _opening(audit: Audit) -> Iterator[str]:
     if audit.mutated:
         yield f"A rule is guarded if a case was seen to break without it. That took {count(audit.runs, 'run')}."
     if audit.map_problem:
-        yield f"There is no map of which cases test which rules. {audit.map_problem}"
+        lead = "No model has said which of the others are tested. " if audit.mutated else ""
+        yield f"{lead}{audit.map_problem}"
     elif audit.map_model and audit.mutated:
         yield f"Whether the others are tested is the opinion of a model, {audit.map_model}."
     elif audit.map_model:
@@ -119,7 +128,7 @@ def _opening(audit: Audit) -> Iterator[str]:
     elif not any(case.gaps for case in audit.cases):
         yield f"No problem was found in its {cases}."
     if unsolved:
-        yield f"{count(unsolved, 'case has', 'cases have')} no `solution`, which would show that it can be passed."
+        yield f"{count(unsolved, 'case has', 'cases have')} no `solution`. Add one to show that a case can be passed."
 
 
 def _problems(audit: Audit) -> Iterator[Block]:
@@ -132,7 +141,7 @@ def _problems(audit: Audit) -> Iterator[Block]:
     yield Bullets(f"Repeating the prompt and claiming success passes these cases. {ON_ECHO}:", leaky)
     failures = []
     for case in cases:
-        failures += [f"{case.name}: {quote(each.assertion)}: {each.evidence}" for each in case.solution_failures]
+        failures += [f"{case.name}: {_failure(each)}" for each in case.solution_failures]
     yield Bullets("The case's own solution fails these. Mend the assertion or the solution:", failures)
     never = _assertions([case for case in cases if "never_passed" in case.problems], "never_passed")
     yield Bullets("These have failed in every stored run. Give the case a `solution`, to see if it can pass:", never)
@@ -145,6 +154,13 @@ def _problems(audit: Audit) -> Iterator[Block]:
         yield Bullets(lead, list(map(_rule, rules)))
     in_both = _assertions(list(cases), "passes_in_both")
     yield Bullets("These passed every stored run, with or without the skill. Make them harder, or drop them:", in_both)
+
+
+def _failure(failure: SolutionFailure) -> str:
+    """A program's last line says most about why it failed, so a long message loses its middle."""
+    first, *rest = failure.evidence.splitlines() or [""]
+    evidence = f"{first} … {' '.join(rest[-2:])}" if len(rest) > 2 else failure.evidence
+    return evidence if failure.assertion == COMMAND_SUCCEEDS else f"{quote(failure.assertion)}: {evidence}"
 
 
 def _gaps(audit: Audit) -> Iterator[str]:

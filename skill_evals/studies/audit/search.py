@@ -3,7 +3,8 @@
 The search is a replay of stored runs, which it reads by their numbers. So what it wants next does not depend on the
 order in which runs finished, or on a `--resume` in between. It goes in rounds:
 
-1. Each case runs without all the rules that are not settled. If nothing falls, it guards none of those.
+1. Each case runs without all the rules but those that it has led to. If nothing falls, it needs no other. If something
+   does, the rules that other cases have settled are put back, so that they are not traced twice.
 2. For each assertion that fell, a binary search finds the rule at which it does. The rules that the map links to the
    case are taken out first, so a good map makes that short. A wrong map only makes it longer.
 3. A rule whose removal alone fails the assertion is a suspect, and gets the gate's test on fresh pairs.
@@ -164,6 +165,8 @@ class _CaseSearch:
         self._most_runs = most_runs(rules)
         self._read: set[Place] = set()
         self._dead_ends = Counter[str]()
+        self._own: set[int] = set()
+        """The rules that it has led to."""
 
     @contextmanager
     def as_far_as_it_goes(self) -> Iterator[None]:
@@ -175,10 +178,13 @@ class _CaseSearch:
             self.is_over = True
 
     def leads(self) -> list[_Lead]:
-        """Take out every rule that is not settled, and trace each assertion that falls."""
+        """Take out the rules that the case is not known to need, and trace each assertion that falls."""
         settled = self._found.settled
         pool = [rule for rule in self._order if rule not in settled]
-        fallen = self._fallen(frozenset(pool)) if pool else []
+        fallen = self._fallen(frozenset(self._order) - (self._own & settled)) if pool else []
+        if fallen:
+            # What passed with still fewer rules needs none of the pool, though a brittle model may fail without them.
+            fallen = [assertion for assertion in self._fallen(frozenset(pool)) if assertion in fallen]
         leads: list[_Lead] = []
         for assertion in fallen:
             try:
@@ -187,6 +193,7 @@ class _CaseSearch:
                     leads.append(self._trace(pool, assertion))
             except _Untraceable:
                 self._found.unsteady.add((self.key, assertion))
+        self._own.update(lead.rule for lead in leads)
         if not leads:
             self.is_over = True
             self._found.cleared_cases.add(self.key)
