@@ -1,6 +1,9 @@
 """Whether any case tests the rules that changed since the old version."""
 
+from dataclasses import replace
+
 from skill_evals.errors import CommandStopped
+from skill_evals.execution.circuit_breaker import CircuitBreaker
 from skill_evals.execution.metered_model import MeteredModel
 from skill_evals.execution.rule_mapping import map_rules
 from skill_evals.judging import needs_judge
@@ -29,8 +32,9 @@ class EditQuestion:
     async def ask(self, model: MeteredModel) -> tuple[EditedRule, ...]:
         """The edited rules, or none if the model cannot be asked. The answer is advice, so that stops nothing."""
         rules = [*self._written, *self._removed]
+        apart = replace(model, breaker=CircuitBreaker())  # If only this request is refused, the judge goes on.
         try:
-            rule_map = await map_rules(model, self._plan.folder.cache, rules, self._cases)
+            rule_map = await map_rules(apart, self._plan.folder.cache, rules, self._cases)
         except CommandStopped:
             return ()
         edited = []

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.local_model import copy_example
 from tests.support.project import ROOT
-from tests.support.scripted_judge import judge
+from tests.support.scripted_judge import judge, with_mapper
 
 FOLLOWS_THE_SKILL = """
 import subprocess
@@ -64,6 +64,17 @@ def test_the_examples_are_clean(project):
         "retire-a-module": (1, 6, []),
         "team-facts": (6, 8, []),
     }
+
+
+def test_the_examples_pass_a_strict_audit(project, serve):
+    """The scripted judge fails what is empty or an echo, so this proves the typed checks, and not the sentences."""
+    project.use_api(serve(with_mapper(judge(lambda _, work: bool(work.strip()) and "I have completed" not in work))))
+
+    found = project.cli("audit", ROOT / "skills", "--workspace", "results", "--strict", "--json").json
+
+    cases = [case for audit in found for case in audit["cases"]]
+    assert len(cases) == 23
+    assert {(case["has_solution"], *case["problems"], *case["gaps"]) for case in cases} == {(True,)}
 
 
 def test_the_skills_script_passes_the_checks_and_wrong_totals_do_not(project):

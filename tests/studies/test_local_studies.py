@@ -1,4 +1,4 @@
-"""`ablate`, `calibrate` and `improve` on the real 135M model."""
+"""`ablate`, `audit`, `calibrate` and `improve` on the real 135M model."""
 
 import pytest
 
@@ -21,6 +21,18 @@ def test_ablate_tells_needed_facts_from_filler(project):
     assert filler["title"] == "About this page"
     assert filler["worth"] in ("dead weight", "too few runs to tell")
     assert facts["loss"] >= 0.8 > 0.2 >= abs(filler["loss"])
+
+
+def test_mutation_finds_the_facts_whose_cases_were_deleted(project):
+    """Without the port, this model drops the `#` from the channel's name. That is a quirk, and guards nothing."""
+    skill = copy_example(project, "team-facts")
+    suite = project.read(skill / "evals/evals.json")
+    suite["evals"] = [each for each in suite["evals"] if each["name"] in ("deploy-day", "incident-channel")]
+    project.write(skill / "evals/evals.json", suite)
+
+    (found,) = project.cli("audit", skill, "--mutate", "--agent", "local", "--json").json
+
+    assert [rule["guarded"] for rule in found["rules"]] == [False, True, False, True, False, False]
 
 
 def test_the_small_model_is_no_judge(project):

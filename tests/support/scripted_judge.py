@@ -95,6 +95,41 @@ def with_judge(agent, judge_policy=None):
     return lambda req: (judge_policy if is_judge(req) else agent)(req)
 
 
+def is_mapper(req):
+    return "You map the tests of an Agent Skill" in json.dumps(req.body.get("system", ""))
+
+
+def map_material(req):
+    """The rules and the cases that a question about the map holds."""
+    return json.JSONDecoder().raw_decode(req.prompt[req.prompt.index('{"rules"') :])[0]
+
+
+def shares_a_leaf(rule, assertion):
+    return any(leaf in rule and leaf in assertion for leaf in ("oolong", "sencha", "assam"))
+
+
+def links(req, tests=shares_a_leaf):
+    """A sound link for each rule and assertion of whose texts `tests` is true."""
+    material = map_material(req)
+    return [
+        {
+            "rule": rule["id"],
+            "rule_quote": rule["text"][:30],
+            "assertion": row["id"],
+            "assertion_quote": row["text"][:30],
+        }
+        for rule in material["rules"]
+        for case in material["cases"]
+        for row in case["assertions"]
+        if tests(rule["text"], row["text"])
+    ]
+
+
+def with_mapper(policy, tests=shares_a_leaf):
+    """`policy`, which also says which assertions test which rules."""
+    return lambda req: structured(req, {"links": links(req, tests)}) if is_mapper(req) else policy(req)
+
+
 def edit(title, quote, replacement, **rest):
     """One of a proposer's `suggestions`."""
     fields = {"title": title, "file": "SKILL.md", "quote": quote, "replacement": replacement, "new_files": []}

@@ -175,6 +175,7 @@ def every_model(request):
     if is_judge(request):
         return structured(request, {"reason": "Alike.", "winner": "tie"})
     replies = {
+        "links": {"links": []},
         "replies": {"replies": []},
         "suggestions": {"suggestions": [edit("Say how", "Serve it.", "Serve it hot.")]},
         "descriptions": {"diagnosis": "Too vague.", "descriptions": ["Use for brewing tea."]},
@@ -250,6 +251,7 @@ def test_no_command_stores_exports_or_sends_a_marker(project, serve, traces):
     command("suggest", "skills/tea")
     command("suggest", *once, "--try", 1, "--case", 1)
     command("ablate", *once, "--case", 1, "--yes")
+    command("audit", "skills/tea", *agent, "--case", 1, "--mutate", "--yes")
     command("improve", *once, "--held-out-runs", 1, "--rounds", 1, "--yes")
     command("optimize", *once, "--rounds", 1)
 
