@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from markdown_it.tree import SyntaxTreeNode
 
@@ -17,6 +18,7 @@ _CODE = ("fence", "code_block")
 _LISTS = ("bullet_list", "ordered_list")
 _MARKUP = re.compile(r"<!--.*?-->|</?[A-Za-z][^<>]*>", re.DOTALL)
 _LIST_MARKER = re.compile(r"\A[\s>]*(?:[-+*]|\d+[.)])\s+")
+_LABEL = re.compile(r"\*\*[^*\n]{1,60}(?:[:：]\*\*|\*\*[:：])|\w+(?: \w+)?:")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Rule:
     """Counted from 0. A list item's are without those of the items inside it."""
     text: str
     heading: str
-    """The nearest one above it."""
+    """The nearest one above it, and the label of its list or table."""
 
     @property
     def line(self) -> int:
@@ -87,8 +89,13 @@ def _plain(rule: Rule) -> str:
 
 
 def _rules_in(file: MarkdownFile) -> Iterator[Rule]:
+    blocks = SyntaxTreeNode(file.tokens).children
+    labels: dict[int, str] = {}
     taken: set[int] = set()
-    for span in sorted(_spans(SyntaxTreeNode(file.tokens).children), key=lambda span: span[:1]):
+    for label, labelled in _labelled(blocks):
+        taken.update(_lines(label))
+        labels |= dict.fromkeys(_lines(labelled), label.children[0].content)
+    for span in sorted(_spans(blocks), key=lambda span: span[:1]):
         lines = [number for number in span if number < len(file.lines) and number not in taken]
         while lines and not file.lines[lines[-1]].strip(" \t\r\n>"):
             lines.pop()
@@ -97,7 +104,16 @@ def _rules_in(file: MarkdownFile) -> Iterator[Rule]:
         if any(map(str.isalnum, _MARKUP.sub("", text))):
             taken.update(lines)
             above = [heading.title for heading in file.headings if heading.start < lines[0]]
-            yield Rule(file.file.path, tuple(lines), text, above[-1] if above else "")
+            heading = " > ".join(filter(None, [*above[-1:], labels.get(lines[0])]))
+            yield Rule(file.file.path, tuple(lines), text, heading)
+
+
+def _labelled(blocks: Sequence[SyntaxTreeNode]) -> Iterator[tuple[SyntaxTreeNode, SyntaxTreeNode]]:
+    """Each label such as `**Steps:**`, with its list or table. It serves as a heading, and is no rule."""
+    for block, following in pairwise(blocks):
+        leads_up = block.type == "paragraph" and following.type in (*_LISTS, "table")
+        if leads_up and _LABEL.fullmatch(block.children[0].content):
+            yield block, following
 
 
 def _spans(blocks: Sequence[SyntaxTreeNode]) -> list[list[int]]:

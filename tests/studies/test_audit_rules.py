@@ -120,7 +120,7 @@ def test_mutation_tells_guarded_from_unprompted_from_untested(project, serve, mu
 
     (project.root / "workspaces/tea/audit-1/audit.json").unlink()
     assert project.cli("report", "workspaces/tea/audit-1", "--json").json == [found]
-    assert project.cli("status", "skills/tea", "--json").json[0]["state"] == "not run"
+    assert project.cli("status", "skills/tea", "--json").json[0]["state"] == "untested", "a cut skill is no result"
 
 
 def test_a_kill_and_a_resume_repeat_no_finished_run(project, mutate):

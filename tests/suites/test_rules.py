@@ -20,7 +20,7 @@ and wait:
 # not a heading
 - not an item
 ```
-
+**Steps:**
 1. Warm the pot.
    - Twice in winter.
 2. Pour.
@@ -61,6 +61,7 @@ def test_a_rule_is_a_paragraph_an_item_or_a_row_with_its_code(project, mark, end
     skill = bundle(folder)
 
     assert [(rule.line, rule.text) for rule in rules_of(skill)] == RULES
+    assert [rule.heading for rule in rules_of(skill)[:2]] == ["Tea", "Tea > **Steps:**"]
     bare = skill_text(without_rules(skill, rules_of(skill)))
     assert all(kept in bare for kept in ("description: Tea.", "# Tea", "| Leaf | Heat |"))
     assert not any(word in bare for word in ("Boil", "heading", "winter", "slowly", "oolong", "stew"))
