@@ -91,7 +91,7 @@ def control_result(case: Case, runs: Mapping[str, StoredRun], *, has_solution: b
         if grades.failed:
             continue
         if grades.unknown:
-            gaps.append(f"The control `{control}` has no result. {grades.unknown}")
+            gaps.append(f"{'The echo' if control == ECHO else 'The empty answer'} has no result. {grades.unknown}")
         else:
             problems[problem] = {}
         break

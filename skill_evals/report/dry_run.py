@@ -11,6 +11,7 @@ _BASIS = {
     "history": "from this skill's earlier runs",
     "rough": "a rough figure, until there is a history (a typical case run is $0.40, and a query run $0.05)",
 }
+_ROUGH_QUESTIONS = "a rough figure, until there is a history (a typical question is $0.03)"
 
 
 def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
@@ -19,7 +20,7 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
     most = sum(estimate.cost_usd for estimate in estimates)
     confirmed = most + sum(estimate.confirmation_cost_usd or 0 for estimate in estimates)
     if len(estimates) > 1:
-        total = f"In all: about {dollars(likely)} and {_duration(sum(map(_likely_seconds, estimates)))}"
+        total = f"In all: about {_price(likely, sum(map(_likely_seconds, estimates)))}"
         if confirmed > most:
             total += f"; at most {dollars(most)}, or {dollars(confirmed)} with confirmation"
         elif most > likely:
@@ -53,10 +54,11 @@ def _one(estimate: Estimate) -> str:
         lines.append(f"up to {count(estimate.questions, 'question')} for the judge's model, beyond the grading of runs")
     if estimate.stored_runs:
         lines.append(f"{estimate.stored_runs} more are stored already, and will not run again")
-    price = f"about {dollars(_likely_cost(estimate))} and {_duration(_likely_seconds(estimate))}"
+    price = f"about {_price(_likely_cost(estimate), _likely_seconds(estimate))}"
     if estimate.cost_usd > _likely_cost(estimate):
-        price = f"likely {price}, and at most {dollars(estimate.cost_usd)} and {_duration(estimate.seconds)}"
-    lines.append(f"{price}: {_BASIS[estimate.basis]}")
+        price = f"likely {price}, and at most {_price(estimate.cost_usd, estimate.seconds)}"
+    is_of_questions = estimate.agent == CONTROL and estimate.basis == "rough"
+    lines.append(f"{price}: {_ROUGH_QUESTIONS if is_of_questions else _BASIS[estimate.basis]}")
     if estimate.may_confirm:
         lines.append(_confirmation(estimate))
     if estimate.before_edit:
@@ -98,6 +100,11 @@ def _confirmation(estimate: Estimate) -> str:
     added = f"{count(estimate.confirmation_runs, 'run')} ({dollars(estimate.confirmation_cost_usd)})"
     whole = dollars(estimate.cost_usd + estimate.confirmation_cost_usd)
     return f"to confirm anything that looks worse, up to {added} more, which makes at most {whole}"
+
+
+def _price(cost: float, seconds: float) -> str:
+    """Only runs are timed, so work that has none is given no time."""
+    return f"{dollars(cost)} and {_duration(seconds)}" if seconds else dollars(cost)
 
 
 def _duration(seconds: float) -> str:

@@ -25,6 +25,7 @@ from skill_evals.suites.paths import shown
 from skill_evals.wording import count, quote
 
 _ITEMS_IN_A_TERMINAL = 5
+_RULES_IN_A_LIST = 10
 
 
 class _Advice(NamedTuple):
@@ -36,10 +37,8 @@ class _Advice(NamedTuple):
 
 
 _OF_RULES: dict[RuleState, _Advice] = {
-    "untested": _Advice("is untested", "are untested", "Add a case, or have `init --draft` propose some"),
-    "unguarded": _Advice(
-        "can go with no case breaking", "can go with no case breaking", "Add a case that needs each, or cut it"
-    ),
+    "untested": _Advice("is untested", "are untested", "Add a case, or have skill-lift init --draft write some"),
+    "unguarded": _Advice("is not guarded", "are not guarded", "Add a case that needs the rule, or cut the rule"),
     "failing": _Advice(
         "is tested by an assertion that fails even with it",
         "are tested by assertions that fail even with them",
@@ -48,7 +47,7 @@ _OF_RULES: dict[RuleState, _Advice] = {
     "unprompted": _Advice(
         "is tested, but the agent does it unprompted",
         "are tested, but the agent does them unprompted",
-        "Each may be dead weight: cut it, or make its case harder",
+        "Such a rule may be dead weight: cut it, or make its case harder",
     ),
     "backed_up": _Advice(
         "broke a case only when others went too",
@@ -92,7 +91,7 @@ def page(audit: Audit) -> Page:
         title=f"{audit.skill}: {Path(audit.path).name}",
         headline=_headline(audit),
         opening=filled(_opening(audit)),
-        sections=[*section("Problems", _problems(audit)), *section("Cases", [_cases(audit)])],
+        sections=[*section("Problems", _problems(audit, _RULES_IN_A_LIST)), *section("Cases", [_cases(audit)])],
     )
 
 
@@ -128,10 +127,10 @@ def _opening(audit: Audit) -> Iterator[str]:
     elif not any(case.gaps for case in audit.cases):
         yield f"No problem was found in its {cases}."
     if unsolved:
-        yield f"{count(unsolved, 'case has', 'cases have')} no `solution`. Add one to show that a case can be passed."
+        yield f"{count(unsolved, 'case has', 'cases have')} no solution. Add one to show that a case can be passed."
 
 
-def _problems(audit: Audit) -> Iterator[Block]:
+def _problems(audit: Audit, most_rules: int | None = None) -> Iterator[Block]:
     """A list for each kind of problem, the worst first. Its lead says what to do."""
     cases = audit.cases
     yield Bullets("These could not be tried. Mend the cause, and go on with --resume:", list(_gaps(audit)))
@@ -144,14 +143,17 @@ def _problems(audit: Audit) -> Iterator[Block]:
         failures += [f"{case.name}: {_failure(each)}" for each in case.solution_failures]
     yield Bullets("The case's own solution fails these. Mend the assertion or the solution:", failures)
     never = _assertions([case for case in cases if "never_passed" in case.problems], "never_passed")
-    yield Bullets("These have failed in every stored run. Give the case a `solution`, to see if it can pass:", never)
+    yield Bullets("These have failed in every stored run. Give the case a solution, to see if it can pass:", never)
     unsteady = _assertions(list(cases), "unsteady")
     yield Bullets("These pass too unsteadily to trace to a rule. Make the prompt or the assertion exact:", unsteady)
     for state, advice in _OF_RULES.items():
         rules = audit.rules_in(state)
         remedy = "Go on with --resume" if state == "unsettled" and audit.stopped else advice.remedy
         lead = f"{count(len(rules), 'rule')} {advice.one if len(rules) == 1 else advice.many}. {remedy}:"
-        yield Bullets(lead, list(map(_rule, rules)))
+        named = list(map(_rule, rules[:most_rules]))
+        if len(rules) > len(named):
+            named.append(f"and {len(rules) - len(named):,} more, which are marked in the text below")
+        yield Bullets(lead, named)
     in_both = _assertions(list(cases), "passes_in_both")
     yield Bullets("These passed every stored run, with or without the skill. Make them harder, or drop them:", in_both)
 

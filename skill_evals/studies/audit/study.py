@@ -42,7 +42,7 @@ from skill_evals_runner.data import Data
 
 _MAP = "map.json"
 _EVIDENCE = "evidence.json"
-_NO_MODEL = "No model was available. `skill-lift doctor` shows how to set a judge."
+_NO_MODEL = "No judge is set up. Run skill-lift doctor to see how to set one."
 
 
 class AuditStudy(Study):
