@@ -20,7 +20,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.scripted_api import Reply, Request, ScriptedAPI
-from tests.support.scripted_judge import edit, is_judge, judge, structured
+from tests.support.scripted_judge import edit, is_judge, judge, structured, with_mapper
 
 PROJECT = Path("/tmp/project")
 HOME = Path("/tmp/project-home")
@@ -236,6 +236,18 @@ def adaptive(scratch: Scratch) -> None:
     scratch.cli("run skills/rooibos --runs auto --baseline honey --strict", code=1)
 
 
+def audited(scratch: Scratch) -> None:
+    """oolong: a gate that names an untested edit, and an audit with stored runs, a solution, a map and `--mutate`."""
+    scratch.skill("skills/oolong", "- Brew oolong.\n- Be kind.")
+    scratch.suite("skills/oolong", case(1, "Recommends oolong", solution={"answer": "oolong"}), case(2, contains("2")))
+    scratch.commit("Add oolong")
+    scratch.git("tag", "kind")
+    scratch.skill("skills/oolong", "- Brew oolong.\n- Be brief.")
+    scratch.commit("Be brief")
+    scratch.cli("run skills/oolong --baseline kind --strict")
+    scratch.cli("audit skills/oolong --mutate --strict --yes", code=1)
+
+
 def freeze(scratch: Scratch, target: Path) -> None:
     """Copies the project without the pages, cache and locks that commands make again, and without git's own files."""
     left_out = shutil.ignore_patterns(".git", ".gitignore", "*.html", "history.sqlite*", ".lock", ".under-way")
@@ -251,12 +263,12 @@ def main(command: Path, target: Path) -> None:
     PROJECT.mkdir()
     HOME.mkdir()
     try:
-        with ScriptedAPI(model) as api:
+        with ScriptedAPI(with_mapper(model)) as api:
             scratch = Scratch(command, api)
             scratch.git("init", "--quiet", "--initial-branch", "main")
             scratch.write("agent.sh", AGENT)
             scratch.write("skill-lift.toml", CONFIG)
-            for make in (pinned, broken, studied, matrix, regraded, in_a_plugin, stopped, adaptive):
+            for make in (pinned, broken, studied, matrix, regraded, in_a_plugin, stopped, adaptive, audited):
                 make(scratch)
             for name in ("status", "history"):
                 scratch.write(f"printed/{name}.json", scratch.cli(f"{name} --json"))

@@ -20,7 +20,7 @@ FIRST = FORMATS / "1"
 EVERY = sorted(FORMATS.iterdir())
 BY_RECIPE = [frozen for frozen in EVERY if frozen != FIRST]
 
-RESULT_FILES = ("benchmark.json", "ablation.json", "bisection.json", "improvement.json", "search.json")
+RESULT_FILES = ("audit.json", "benchmark.json", "ablation.json", "bisection.json", "improvement.json", "search.json")
 WORDING = (".status.reason", ".gate.reasons", ".message", ".items", ".notes", ".stopped")
 ORIGIN = (".path", ".next_step.folder", ".skill_path", ".format_version", ".tool_version")
 
