@@ -14,6 +14,10 @@ from skill_evals.report import blocks, sentences
 from skill_evals.report.sentences import lift_over
 
 TABLE_ROWS = 300
+_STYLES = ("base", "statuses", "case", "audit", "forms", "narrow")
+_SCRIPTS = ("common", "statuses", "frames", "review")
+_LIVE_SCRIPTS = ("live", "feedback", "queries", "labels", "run")
+"""What only the pages of `view` get."""
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),
     "warn": ("incomplete", "suspect", "unneeded"),
@@ -27,7 +31,12 @@ def _asset(name: str) -> str:
 
 
 def _script(live: bool) -> str:
-    return _asset("review.js") + (_asset("live.js") if live else "")
+    names = (*_SCRIPTS, *_LIVE_SCRIPTS) if live else _SCRIPTS
+    return "\n".join(_asset(f"{name}.js") for name in names)
+
+
+def _style() -> str:
+    return "\n".join(_asset(f"{name}.css") for name in _STYLES)
 
 
 def policy(live: bool) -> str:
@@ -93,7 +102,7 @@ def _environment() -> Environment:
         "sentences": sentences,
         "policy": policy,
         "table_rows": TABLE_ROWS,
-        "style": lambda: Markup(_asset("style.css")),
+        "style": lambda: Markup(_style()),
         "script": lambda live: Markup(_script(live)),
     }
     return environment
