@@ -224,6 +224,18 @@ class Preference(Versioned):
     baseline_length: int
     reasons: tuple[str, ...] = ()
 
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.skill_first and self.skill_second)
+
+    @property
+    def margin(self) -> int:
+        """1 if the with-skill output won in both orders, -1 if it lost in both, and otherwise 0."""
+        choices = (self.skill_first, self.skill_second)
+        if choices == ("first", "second"):
+            return 1
+        return -1 if choices == ("second", "first") else 0
+
 
 class RuleLink(Data):
     """A model's opinion that one assertion would fail without one rule of the skill."""

@@ -50,6 +50,7 @@ class Answer(_Event):
     """Another message that a user might take for the answer, where that is unclear."""
 
 
+MOCK_ID_PREFIX = "mock-"
 Caller = Literal["agent", "hook", "skill", "program"]
 """`skill` is a !`command` in a skill's text. `program` is the agent's program or a server, before the model acted."""
 
@@ -69,6 +70,11 @@ class ToolCall(_Event):
     """Who made it. Only the agent's calls are graded, and its subagents' are among them."""
     parent: str | None = Field(default=None, exclude_if=lambda parent: parent is None)
     """The id of the call under which it belongs: the one that started its subagent, or the command that ran a mock."""
+
+    @property
+    def is_mock(self) -> bool:
+        """Whether a mock of the suite's answered it."""
+        return self.id.startswith(MOCK_ID_PREFIX)
 
 
 class ToolResult(_Event):

@@ -113,14 +113,6 @@ def _facts(grades: Sequence[Grade]) -> FactsArm | None:
     )
 
 
-def _margin(preference: Preference) -> int:
-    """Return 1 if the with-skill output won in both orders, -1 if it lost in both, and otherwise 0."""
-    choices = (preference.skill_first, preference.skill_second)
-    if choices == ("first", "second"):
-        return 1
-    return -1 if choices == ("second", "first") else 0
-
-
 def _sign_p(won: int, lost: int, cases: Sequence[CaseRuns]) -> float:
     """The sign test over cases, allowing for rounds that ended on what the same outputs scored."""
     p_value = stats.sign_p(won, lost)
@@ -129,13 +121,13 @@ def _sign_p(won: int, lost: int, cases: Sequence[CaseRuns]) -> float:
 
 
 def _pairwise(preferences: Sequence[Preference], cases: Sequence[CaseRuns]) -> Pairwise:
-    judged = [item for item in preferences if item.skill_first and item.skill_second]
+    judged = [item for item in preferences if item.is_judged]
     margins = Counter[int]()
     net_by_case = Counter[str]()
     positions = Counter[str | None]()
     longer_won = []
     for item in judged:
-        margin = _margin(item)
+        margin = item.margin
         margins[margin] += 1
         net_by_case[item.case] += margin
         positions.update((item.skill_first, item.skill_second))

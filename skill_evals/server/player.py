@@ -1,6 +1,8 @@
 """Runs an agent's page in a frame, with its run's files and nothing else."""
 
+import codecs
 import mimetypes
+import re
 import secrets
 from urllib.parse import quote
 
@@ -9,10 +11,13 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
 from skill_evals.rendering.renderer import files_of
+from skill_evals.report.html.templating import asset
 from skill_evals.store import files
 from skill_evals.store.runs import RunFolder
 
 PREFIX = "/play/"
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|(?><!--.*?-->))*+(?:<!doctype[^>]*>)?", re.IGNORECASE | re.DOTALL)
+"""What must stay first, or the browser lays the page out by other rules."""
 
 
 class Player:
@@ -43,4 +48,16 @@ class Player:
             "X-Frame-Options": "SAMEORIGIN",
             "X-DNS-Prefetch-Control": "off",
         }
-        return FileResponse(path, media_type=mimetypes.guess_type(name)[0] or "text/plain", headers=headers)
+        media_type = mimetypes.guess_type(name)[0] or "text/plain"
+        if media_type == "text/html" and not is_in_own_tab:
+            return Response(_with_our_script(path.read_bytes()), media_type=media_type, headers=headers)
+        return FileResponse(path, media_type=media_type, headers=headers)
+
+
+def _with_our_script(page: bytes) -> bytes:
+    """The page, with the script ahead of its own that gives it storage and reports its errors."""
+    if page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        page = page.decode("utf-16", "replace").encode()
+    opening = _OPENING.match(page)
+    start = opening.end() if opening else 0
+    return page[:start] + f"<script>{asset('in_frame.js')}</script>".encode() + page[start:]

@@ -1,5 +1,6 @@
 """feedback.json: what the author wrote about each run, in the shape that skill-creator reads and writes."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -68,14 +69,45 @@ def save(iteration: Iteration, run_id: str, text: str, was: str | None = None) -
     reviews = {review.run_id: review for review in stored.reviews}
     key = review_id(run_id)
     earlier = reviews.get(key) or Review(run_id=key, feedback="")
-    if was is not None and earlier.feedback.split() != was.split() and earlier.feedback not in text:
-        text = earlier.feedback if text in earlier.feedback else f"{earlier.feedback}\n\n{text}"
+    if was is not None and earlier.feedback.split() != was.split():
+        text = merged(earlier.feedback, was, text)
     if text.strip():
         reviews[key] = earlier.model_copy(update={"feedback": text, "timestamp": now().isoformat(timespec="seconds")})
     else:
         reviews.pop(key, None)
     files.write(_path(iteration), stored.model_copy(update={"reviews": tuple(reviews.values())}))
     return text
+
+
+def merged(stored: str, was: str, text: str) -> str:
+    """Make the edit from `was` to `text` in a note that someone else has changed meanwhile.
+
+    It goes by paragraphs. One that both have changed is kept in both forms, and each writer then goes on in their own.
+    """
+    before = [paragraph.strip() for paragraph in _paragraphs(was)]
+    after = [paragraph.strip() for paragraph in _paragraphs(text)]
+    replaced = list((Counter(before) - Counter(after)).elements())
+    written = [paragraph for paragraph in _paragraphs(text) if paragraph.strip() not in before]
+    kept: list[str] = []
+    place = None
+    for paragraph in _paragraphs(stored):
+        words = paragraph.strip()
+        # This same edit may have arrived before, whole or in part, with no answer reaching its writer.
+        is_superseded = words and words not in before and any(new.strip().startswith(words) for new in written)
+        if words in replaced:
+            replaced.remove(words)
+        elif not is_superseded:
+            kept.append(paragraph)
+            continue
+        if place is None:
+            place = len(kept)
+    if place is None:
+        place = len(kept)
+    return "\n\n".join([*kept[:place], *written, *kept[place:]])
+
+
+def _paragraphs(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").split("\n\n") if text else []
 
 
 def mark(iteration: Iteration, complete: bool) -> None:

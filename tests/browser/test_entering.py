@@ -105,7 +105,7 @@ def test_an_agents_page_follows_anchors_passes_keys_on_and_runs_without_reaching
         "a.js": f"""
             const tried = (what) => Promise.resolve().then(what).then(() => "reached", () => "refused");
             const fetches = () => fetch("{bait.url}", {{mode: "no-cors"}});
-            const tries = [() => parent.document.title, () => localStorage.length, fetches];
+            const tries = [() => parent.document.title, () => parent.localStorage.length, fetches];
             Promise.all(tries.map(tried)).then((all) => (end.textContent = all.join(" ")));""",
     }  # fmt: skip
     project.skill(cases=[case(1), case(2, prompt="More")])

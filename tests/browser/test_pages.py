@@ -29,7 +29,7 @@ def walk_the_review(page):
     page.keyboard.press("p")
     expect(shown(page, ".prose strong")).to_have_text(["three", "a few"])
     page.keyboard.press("t")
-    expect(shown(page, ".steps .call").first).to_contain_text("command: ls shelf")
+    expect(shown(page, ".steps .call").first).to_contain_text("ls shelf")
     page.keyboard.press("l")
     expect(shown(page, ".runs [aria-current]")).to_have_text("Run 2")
     page.keyboard.press("p")
@@ -240,5 +240,5 @@ def test_a_thousand_runs_stay_usable(project, page):
             for key in "kkk":
                 page.keyboard.press(key)
             expect(shown(page, "h1")).to_have_text("case-98")
-            page.get_by_role("link", name="Run 5").click()
+            page.get_by_role("link", name="Run 5", exact=True).click()
             expect(shown(page, ".pair[data-run='5'] .prose li")).to_have_count(40)

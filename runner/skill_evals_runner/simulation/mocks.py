@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from skill_evals_runner.calls.actions import Action, McpCall, MockedCommand
 from skill_evals_runner.data import Data
-from skill_evals_runner.events import Caller, Event, Gap, ToolCall, ToolResult
+from skill_evals_runner.events import MOCK_ID_PREFIX, Caller, Event, Gap, ToolCall, ToolResult
 from skill_evals_runner.processes.launcher import TOOL_MARK
 from skill_evals_runner.simulation.loopback import LONGEST_MESSAGE, Loopback
 from skill_evals_runner.simulation.mcp import Server, launched
@@ -150,7 +150,7 @@ class MockHost:
         return output, rule.exit != 0
 
     def _new_call(self, name: str, arguments: dict[str, Any], action: Action) -> ToolCall:
-        return ToolCall(id=f"mock-{len(self.calls) + 1}", name=name, input=arguments, actions=(action,))
+        return ToolCall(id=f"{MOCK_ID_PREFIX}{len(self.calls) + 1}", name=name, input=arguments, actions=(action,))
 
     def _drop_call(self) -> None:
         reason = f"A call to a mock was over {LONGEST_MESSAGE >> 20} MB, and was dropped."

@@ -19,10 +19,12 @@ from skill_evals.errors import InputError
 from skill_evals.records import OLD_SKILL, WITH_SKILL, Results, StoredRun
 from skill_evals.report import outline, sentences
 from skill_evals.report.html import charts
+from skill_evals.report.html.grid import Grid
 from skill_evals.report.html.previews import ByteBudget
-from skill_evals.report.html.run_reader import Outputs, RunReader, Transcript
+from skill_evals.report.html.run_reader import Outputs, RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
+from skill_evals.report.html.transcript_view import Transcript
 from skill_evals.store import feedback, files
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
@@ -90,6 +92,7 @@ class ReviewPage:
                 self.pairs[run.record.case].setdefault(run.record.number, {})[run.record.arm] = run
             elif run.record.query is not None and run.record.arm == WITH_SKILL:
                 self.query_runs[run.record.query].append(run)
+        self._grids: dict[str, Grid] = {}
         self.feedback: dict[str, str] = {}
         self.damaged: list[str] = []
         with files.noting_damage(self.damaged):  # Damaged feedback must not cost the report.
@@ -126,26 +129,39 @@ class ReviewPage:
             case=self.cases[row.key],
             pairs=dict(sorted(pairs.items())),
             stored=self.pairs[row.key],
-            arms=sentences.arm_names(self.benchmark),
+            grid=self.grid(row.key),
         )
 
     def pair(self, key: str, number: int, max_bytes: int) -> Markup:
         """Render the arms of one run, side by side. Each may show `max_bytes` bytes."""
         runs = self.pairs[key][number]
-        new, base = sentences.arm_names(self.benchmark)
-        names: dict[str, str | None] = {WITH_SKILL: new}
         manifest = self.results.manifest
-        if manifest.baseline_arm:
-            names[manifest.baseline_arm] = base
+        arms = [WITH_SKILL, manifest.baseline_arm]
         if manifest.sampling == "lazy" or any(run.record.purpose == "confirmation" for run in runs.values()):
             # These arms do not run in pairs, so one that has no run here is not missing.
-            names = {arm: name for arm, name in names.items() if arm in runs}
-        older = "Pinned version" if manifest.pin else "Old version"
-        for arm in runs:
-            names[arm] = names.get(arm) or (older if arm == OLD_SKILL else arm.replace("_", " ").capitalize())
-        columns = [self._column(name or arm, runs.get(arm), max_bytes) for arm, name in names.items()]
+            arms = [arm for arm in arms if arm in runs]
+        columns = []
+        for arm in dict.fromkeys(filter(None, [*arms, *runs])):
+            columns.append(self._column(self._arm_name(arm), runs.get(arm), max_bytes))
         preference = self._preferences.get((key, number))
-        return render_template("pair.html", review=self, columns=columns, preference=preference)
+        return render_template("pair.html", review=self, columns=columns, preference=preference, grid=self.grid(key))
+
+    def grid(self, key: str) -> Grid:
+        if key not in self._grids:
+            runs = [run for arms in self.pairs[key].values() for run in arms.values()]
+            self._grids[key] = Grid(runs, {run.record.arm: self._arm_name(run.record.arm) for run in runs})
+        return self._grids[key]
+
+    def _arm_name(self, arm: str) -> str:
+        new, base = sentences.arm_names(self.benchmark)
+        manifest = self.results.manifest
+        if arm == WITH_SKILL:
+            return new
+        if arm == manifest.baseline_arm and base:
+            return base
+        if arm == OLD_SKILL:
+            return "Pinned version" if manifest.pin else "Old version"
+        return arm.replace("_", " ").capitalize()
 
     def query_transcript(self, run: StoredRun) -> Transcript:
         """Read the transcript of a query's run. report.html holds its steps, and the server only links to it."""
@@ -153,7 +169,7 @@ class ReviewPage:
         given = budget.left
         folder = self.iteration.folder_of(run)
         transcript = RunReader(self._root, self.link, self._renderer, budget).transcript(folder)
-        self._query_budget.take(given - budget.left + _STEP_BYTES * len(transcript.steps))
+        self._query_budget.take(given - budget.left + _STEP_BYTES * transcript.total)
         return transcript
 
     @cached_property

@@ -1,7 +1,5 @@
 """One stored run, read for display: its answer, its files and its transcript."""
 
-import difflib
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -10,17 +8,14 @@ from skill_evals import wording
 from skill_evals.errors import InputError
 from skill_evals.report.html.previews import IMAGE_TYPES, TEXT_BYTES, ByteBudget, Preview, Previewer
 from skill_evals.report.html.text import TextRenderer
+from skill_evals.report.html.transcript import steps_of
+from skill_evals.report.html.transcript_view import Transcript, fitted
 from skill_evals.store.folder import FileChange
 from skill_evals.store.renderings import Renderings, kind_of
 from skill_evals.store.runs import ANSWER, FOLDER, RunFolder
-from skill_evals_runner.calls.actions import EditFile
-from skill_evals_runner.calls.standard_form import in_standard_form
-from skill_evals_runner.events import AgentText, Answer, Event, Gap, SkillLoad, ToolCall, ToolResult, UserMessage
 from skill_evals_runner.job import Commit
 
 _FILES = 100
-_STEPS = 400
-_STEP_CHARACTERS = 4_000
 _TRANSCRIPT_BYTES = 20_000_000
 
 
@@ -44,26 +39,6 @@ class Outputs:
     unlisted: int
     commits: tuple[Commit, ...] = ()
     problem: str | None = None
-
-
-@dataclass(frozen=True)
-class TranscriptStep:
-    """One event of a transcript, as the page shows it."""
-
-    label: str
-    text: str
-    tone: str = ""
-    at: float | None = None
-    is_diff: bool = False
-
-
-@dataclass(frozen=True)
-class Transcript:
-    """The steps that fit in the page, and a link to the whole transcript."""
-
-    steps: list[TranscriptStep]
-    link: str | None
-    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -146,26 +121,14 @@ class RunReader:
         written = folder.written_transcript_path
         link = self.link(written) if written.is_file() and self._inside(written) else None
         if not (events.is_file() and self._inside(events)):
-            return Transcript([], link)
+            return Transcript(link=link)
         if events.stat().st_size > _TRANSCRIPT_BYTES:
-            return Transcript([], link, "It is too long to show here.")
+            return Transcript(link=link, note="It is too long to show here.")
         try:
-            steps = list(filter(None, map(_step, in_standard_form(folder.events()))))
+            steps = steps_of(folder.events())
         except InputError:
-            return Transcript([], link, "The stored transcript is damaged.")
-        shown = list(self._within_budget(steps[:_STEPS]))
-        more = len(steps) - len(shown)
-        return Transcript(shown, link, f"{wording.count(more, 'more step')} did not fit here." if more else None)
-
-    def _within_budget(self, steps: list[TranscriptStep]) -> Iterator[TranscriptStep]:
-        for step in steps:
-            if not self.budget.left:
-                return
-            text = step.text[: self.budget.take(min(len(step.text), _STEP_CHARACTERS))]
-            cut = len(step.text) - len(text)
-            if cut:
-                text += f"… ({cut:,} more characters)"
-            yield replace(step, text=text)
+            return Transcript(link=link, note="The stored transcript is damaged.")
+        return fitted(steps, link, self.budget, self.renderer)
 
     def _previews(
         self, folder: RunFolder, paths: dict[str, Path], previewer: Previewer
@@ -200,50 +163,3 @@ def _in_words(change: FileChange | None, stored: bool) -> str:
     if change.kind == "edited" and change.diff == "":
         return "permissions changed"
     return change.kind if stored or change.kind == "deleted" else f"{change.kind}, not stored"
-
-
-def _result_step(result: ToolResult) -> TranscriptStep:
-    if result.denied:
-        return TranscriptStep("Denied", result.output, "bad", result.at)
-    if result.is_error:
-        return TranscriptStep("Error", result.output, "bad", result.at)
-    return TranscriptStep("Result", result.output, "", result.at)
-
-
-def _call_step(call: ToolCall) -> TranscriptStep:
-    """A call in the standard form. An edit is shown as a diff."""
-    label = wording.clip(call.name, 60)
-    if call.by != "agent":
-        label += f", by the {call.by}"
-    [action] = call.actions
-    if isinstance(action, EditFile) and action.old != action.new:
-        old = action.old[:_STEP_CHARACTERS].splitlines()
-        new = action.new[:_STEP_CHARACTERS].splitlines()
-        lines = list(difflib.unified_diff(old, new, lineterm="", n=len(old)))[3:]
-        return TranscriptStep(label, "\n".join([f"@@ {action.path}", *lines]), "call", call.at, is_diff=True)
-    arguments = []
-    for name, value in call.input.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        arguments.append(f"{name}: {text}")
-    return TranscriptStep(label, "\n".join(arguments), "call", call.at)
-
-
-def _step(event: Event) -> TranscriptStep | None:
-    match event:
-        case UserMessage():
-            return TranscriptStep("Simulated user" if event.simulated else "User", event.text, "said", event.at)
-        case AgentText(role="subagent" | "housekeeping" as role):
-            return TranscriptStep(role.capitalize(), event.text, "", event.at)
-        case AgentText():
-            return TranscriptStep("Agent", event.text, "said", event.at)
-        case Answer():
-            return TranscriptStep("Answer", event.text, "said", event.at)
-        case ToolCall():
-            return _call_step(event)
-        case Gap():
-            return TranscriptStep("Not recorded", event.reason, "bad", event.at)
-        case ToolResult():
-            return _result_step(event)
-        case SkillLoad():
-            return TranscriptStep("Skill given" if event.forced else "Skill loaded", event.skill, "said", event.at)
-    return None

@@ -15,6 +15,7 @@ FILE_NAME = "report.html"
 BUDGET_BYTES = 10_000_000
 BUDGET_RUNS = 1_000
 _LEAST_RUN_BYTES = 40_000
+_CELL_BYTES = 120
 _GROWTH = 1.4
 """What base64 and markup make of a byte."""
 
@@ -44,11 +45,11 @@ def _size(folder: Path) -> int:
 def _embedded(review: ReviewPage) -> dict[str, dict[int, Markup]]:
     """Render the runs that fit, by case and number.
 
-    Every case's first run comes before any second one, and the worst cases come first.
+    The run that each case opens on comes before any second one, and the worst cases come first.
     """
     ranked = []
     for position, row in enumerate(review.benchmark.cases):
-        for turn, number in enumerate(sorted(review.pairs[row.key])):
+        for turn, number in enumerate(review.grid(row.key).numbers):
             urgency = (turn, row.with_skill.pass_rate or 0, position)
             ranked.append((urgency, row.key, number))
     wanted = [(key, number) for _, key, number in sorted(ranked)]
@@ -60,6 +61,8 @@ def _embedded(review: ReviewPage) -> dict[str, dict[int, Markup]]:
         count += len(review.pairs[key][number])
         if size >= BUDGET_BYTES or count > BUDGET_RUNS:
             break
+        if key not in pairs:
+            size += _CELL_BYTES * review.grid(key).size
         pairs[key][number] = review.pair(key, number, max_bytes)
         size += len(pairs[key][number].encode("utf-8", "replace"))
     return pairs

@@ -2,21 +2,23 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib import resources
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from skill_evals import wording
 from skill_evals.report import blocks, sentences
+from skill_evals.report.html import grid
 from skill_evals.report.sentences import lift_over
 
 TABLE_ROWS = 300
-_STYLES = ("base", "statuses", "case", "audit", "forms", "narrow")
-_SCRIPTS = ("common", "statuses", "frames", "review")
-_LIVE_SCRIPTS = ("live", "feedback", "queries", "labels", "run")
+_STYLES = ("base", "statuses", "case", "transcript", "audit", "forms", "narrow")
+_SCRIPTS = ("common", "statuses", "frames", "quotes", "arms", "review")
+_LIVE_SCRIPTS = ("live", "player", "feedback", "queries", "labels", "run")
 """What only the pages of `view` get."""
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),
@@ -26,17 +28,18 @@ _TONES = {
 
 
 @cache
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
+    """The text of one of our scripts or style sheets."""
     return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
 
 def _script(live: bool) -> str:
     names = (*_SCRIPTS, *_LIVE_SCRIPTS) if live else _SCRIPTS
-    return "\n".join(_asset(f"{name}.js") for name in names)
+    return "\n".join(asset(f"{name}.js") for name in names)
 
 
 def _style() -> str:
-    return "\n".join(_asset(f"{name}.css") for name in _STYLES)
+    return "\n".join(asset(f"{name}.css") for name in _STYLES)
 
 
 def policy(live: bool) -> str:
@@ -71,6 +74,11 @@ def _figures(table: blocks.Table) -> list[bool]:
     return [index > 0 and all(figure(row[index]) for row in rows) for index in range(len(table.headers))]
 
 
+def _with_quotes(evidence: str) -> Markup:
+    """The evidence with its quotes marked, so that the page can link each to its place in the run."""
+    return Markup(re.sub("“[^“”]+”", r"<span data-quote>\g<0></span>", str(escape(evidence))))
+
+
 def _diff_line(line: str) -> str:
     if line.startswith(("--- ", "+++ ")):
         return "header"
@@ -95,6 +103,9 @@ def _environment() -> Environment:
         "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
         "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",
         "figures": _figures,
+        "slot": grid.slot_of,
+        "grades": grid.grades_of,
+        "with_quotes": _with_quotes,
         "diff_line": _diff_line,
         "block_kind": lambda block: type(block).__name__,
     }
@@ -102,6 +113,7 @@ def _environment() -> Environment:
         "sentences": sentences,
         "policy": policy,
         "table_rows": TABLE_ROWS,
+        "grid_columns": grid.COLUMNS,
         "style": lambda: Markup(_style()),
         "script": lambda live: Markup(_script(live)),
     }

@@ -8,13 +8,22 @@ const on = (type, selector, act) =>
     if (target) act(target, event);
   });
 
-// A report opened from a file, or inside a CI page, may have no storage.
+// A report opened from a file, or inside a CI page, may have no storage. A value of null removes the key.
 function remembered(key, value) {
   try {
-    if (value !== undefined) localStorage.setItem(key, value);
+    if (value === null) localStorage.removeItem(key);
+    else if (value !== undefined) localStorage.setItem(key, value);
     return localStorage.getItem(key);
   } catch {
     return null;
+  }
+}
+
+function rememberedKeys() {
+  try {
+    return Object.keys(localStorage);
+  } catch {
+    return [];
   }
 }
 

@@ -9,7 +9,8 @@ function loadFrames(within) {
     delete frame.dataset.page;
   }
   for (const frame of open("iframe[data-pdf]")) {
-    const bytes = Uint8Array.from(atob(frame.dataset.pdf), (character) => character.charCodeAt(0));
+    const [, base64] = one("a[download]", frame.parentElement).href.split(",");
+    const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
     frame.src = `${URL.createObjectURL(new Blob([bytes], { type: "application/pdf" }))}#navpanes=0`;
     delete frame.dataset.pdf;
   }

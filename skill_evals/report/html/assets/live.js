@@ -34,11 +34,3 @@ on("change", "[data-go]", (select) => (location.href = select.value + (select.da
 on("change", "[data-complete]", async (box) => {
   if (!(await saved("complete", { complete: box.checked }))) box.checked = !box.checked;
 });
-
-// The frame has an origin of its own, and an address that opens nothing but this run's files.
-on("click", "[data-play]", (button) => {
-  const frame = Object.assign(document.createElement("iframe"), { title: button.dataset.name });
-  frame.sandbox = "allow-scripts allow-forms";
-  frame.src = button.dataset.play;
-  button.parentElement.replaceWith(frame);
-});

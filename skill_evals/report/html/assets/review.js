@@ -8,15 +8,18 @@ async function fetchInto(element) {
     if (!response.ok) throw new Error(await response.text());
     element.innerHTML = await response.text();
     element.dispatchEvent(new Event("filled", { bubbles: true }));
+    return true;
   } catch (error) {
     fetched.delete(element);
     element.textContent = `This could not be loaded. ${error.message}`;
+    return false;
   }
 }
 
+// Resolves to whether the element has its content.
 function filled(element) {
   if (element.dataset.source && !fetched.has(element)) fetched.set(element, fetchInto(element));
-  return fetched.get(element);
+  return fetched.get(element) ?? true;
 }
 
 function markCurrent(links, href) {
@@ -28,50 +31,40 @@ function markCurrent(links, href) {
 
 const views = all(".view");
 const unfolded = { t: false, p: false };
-let view = document.createElement("section"); // Until the first one has loaded.
+let shown = { hash: null, section: null, arms: [] };
 
 function unfold(key) {
-  for (const details of all(`.pair:not([hidden]) [data-key="${key}"]`, view)) details.open = unfolded[key];
+  for (const details of shown.arms.flatMap((arm) => all(`[data-key="${key}"]`, arm))) details.open = unfolded[key];
 }
 
-let shownHash = null;
-let typedAhead = null; // What follows `f`, while its case is still loading.
-
-function writeFeedback() {
-  if (shownHash !== location.hash) return (typedAhead ??= "");
-  const box = one(".pair:not([hidden]) textarea", view);
-  box?.focus();
-  box?.setRangeText(typedAhead ?? "", box.value.length, box.value.length, "end");
-  if (typedAhead) box?.dispatchEvent(new Event("input", { bubbles: true }));
-  typedAhead = null;
+// An address is `#summary`, or `#case/KEY`. That may go on with `/RUNS`, and then with `/SLOT/ROW` for one grade.
+async function load(hash) {
+  const [, id, runs, slot, row] = hash.match(/^#(case\/[^/]*|\w*)\/?([^/]*)\/?([^/]*)\/?(\d*)/) ?? [];
+  const section = views.find((candidate) => candidate.id === id) ?? views[0];
+  const loaded = [await filled(section)];
+  const pairs = pairsFor(section, runs ?? "");
+  loaded.push(...(await Promise.all(pairs.map(filled))));
+  return { hash, section, pairs, arms: armsFor(pairs, runs ?? ""), slot, row, isWhole: loaded.every(Boolean) };
 }
 
 async function route() {
-  const hash = location.hash;
-  const [, id, run] = hash.match(/^#(case\/[^/]*|\w*)\/?(\d*)/) ?? [];
-  const next = views.find((candidate) => candidate.id === id) ?? views[0];
-  await filled(next);
-  const pairs = all(".pair", next);
-  const pair = pairs.find((candidate) => candidate.dataset.run === run) ?? pairs[0];
-  if (pair) await filled(pair);
-  if (hash !== location.hash) return;
-
-  const moved = next !== view;
-  view = next;
-  for (const other of views) other.hidden = other !== view;
-  for (const other of pairs) other.hidden = other !== pair;
-  markCurrent(all(".side a"), `#${view.id}`);
-  if (pair) {
-    markCurrent(all(".runs a", view), `#${view.id}/${pair.dataset.run}`);
-    Object.keys(unfolded).forEach(unfold);
-    loadFrames(pair);
-  }
+  const next = await load(location.hash);
+  if (next.hash !== location.hash) return;
+  const { section, pairs, arms } = next;
+  const moved = section !== shown.section;
+  shown = next;
+  for (const other of views) other.hidden = other !== section;
+  markCurrent(all(".side a"), `#${section.id}`);
+  markCurrent(all(".runs a", section), new Set(pairs).size === 1 && `#${section.id}/${pairs[0].dataset.run}`);
+  showArms(section, pairs, arms);
+  Object.keys(unfolded).forEach(unfold);
+  arms.forEach(loadFrames);
+  arms.forEach(linkQuotes);
   if (moved) {
     one(".side [aria-current]")?.scrollIntoView({ block: "nearest" });
     scrollTo(0, 0);
   }
-  shownHash = hash;
-  if (typedAhead !== null) writeFeedback();
+  showEvidence(arms, next.slot, next.row);
 }
 
 // Steps from the address, not from what is on screen, so that quick presses all count.
@@ -81,9 +74,11 @@ function step(links, by, current) {
   if (target) location.hash = target.hash;
 }
 const stepCase = (by) => step(all(".cases a:not([hidden])"), by, location.hash.split("/", 2).join("/"));
+
 function stepRun(by) {
-  const links = all(".runs a", view);
-  step(links, by, location.hash.split("/").length > 2 ? location.hash : links[0]?.hash);
+  if (!shown.section) return;
+  const [pair] = pairsFor(shown.section, location.hash.split("/")[2] ?? "");
+  step(all(".runs a", shown.section), by, `#${shown.section.id}/${pair?.dataset.run}`);
 }
 
 function filterCases() {
@@ -108,7 +103,6 @@ const reviewKeys = {
   s: () => (location.hash = "summary"),
   t: () => toggle("t"),
   p: () => toggle("p"),
-  f: writeFeedback,
   "/": () => one("#filter")?.focus(),
   "?": () => one("#keys").showModal(),
 };
@@ -119,11 +113,6 @@ function pressed(event) {
   const plain = !(event.ctrlKey || event.metaKey || event.altKey);
   if (event.target.matches?.("textarea, select, input:not([type=checkbox])")) {
     if (event.key === "Escape") event.target.blur();
-  } else if (typedAhead !== null && plain) {
-    event.preventDefault();
-    if (event.key === "Backspace") typedAhead = typedAhead.slice(0, -1);
-    else if (event.key === "Escape") typedAhead = null;
-    else typedAhead += event.key === "Enter" ? "\n" : [...event.key].length === 1 ? event.key : "";
   } else if (Object.hasOwn(keys, event.key) && plain) {
     event.preventDefault();
     keys[event.key]();
@@ -136,6 +125,8 @@ if (views.length) {
   addEventListener("hashchange", route);
   on("click", "[data-step]", (button) => stepCase(Number(button.dataset.step)));
   on("input", ".filter", filterCases);
+  // A link to where the reader already is changes no address, and must still lead to its evidence.
+  on("click", ".grid a", (link) => link.hash === location.hash && route());
   keys = reviewKeys;
   route();
 } else {
