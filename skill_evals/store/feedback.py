@@ -1,6 +1,6 @@
 """feedback.json: what the author wrote about each run, in the shape that skill-creator reads and writes."""
 
-from collections import Counter
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -84,16 +84,16 @@ def merged(stored: str, was: str, text: str) -> str:
 
     It goes by paragraphs. One that both have changed is kept in both forms, and each writer then goes on in their own.
     """
-    before = [paragraph.strip() for paragraph in _paragraphs(was)]
-    after = [paragraph.strip() for paragraph in _paragraphs(text)]
-    replaced = list((Counter(before) - Counter(after)).elements())
-    written = [paragraph for paragraph in _paragraphs(text) if paragraph.strip() not in before]
+    before = _paragraphs(was)
+    after = _paragraphs(text)
+    replaced = [paragraph.strip() for paragraph in before if paragraph not in after]
+    written = [paragraph for paragraph in after if paragraph not in before]
     kept: list[str] = []
     place = None
     for paragraph in _paragraphs(stored):
         words = paragraph.strip()
         # This same edit may have arrived before, whole or in part, with no answer reaching its writer.
-        is_superseded = words and words not in before and any(new.strip().startswith(words) for new in written)
+        is_superseded = words and paragraph not in before and any(new.strip().startswith(words) for new in written)
         if words in replaced:
             replaced.remove(words)
         elif not is_superseded:
@@ -107,7 +107,8 @@ def merged(stored: str, was: str, text: str) -> str:
 
 
 def _paragraphs(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").split("\n\n") if text else []
+    """Further blank lines stay with the paragraph before them, whose writer may be about to go on."""
+    return re.split(r"\n\n(?!\n)", text.replace("\r\n", "\n")) if text else []
 
 
 def mark(iteration: Iteration, complete: bool) -> None:

@@ -11,7 +11,7 @@ def page(chromium):
     # Playwright keeps an event loop running in this thread, so it must not outlive the test.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        page = browser.new_page()
+        page = browser.new_context().new_page()
         page.set_default_timeout(120_000)
         page.complaints = complaints = []
 

@@ -38,11 +38,9 @@ def hold(page, pattern):
 
 
 def test_two_tabs_that_type_in_one_case_leave_each_note_once(project, view, page):
-    page.goto(view.address + "#case/1")
-    with page.expect_popup() as opened:
-        page.evaluate("open(location.href)")
-    tabs = [page, opened.value]
+    tabs = [page, page.context.new_page()]
     for tab in tabs:
+        tab.goto(view.address + "#case/1")
         shown(tab, "textarea").first.focus()
 
     for tab, words in zip(tabs * 2, ["No temperature", "Not polite", " is given", " at all"], strict=True):
