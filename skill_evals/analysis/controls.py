@@ -77,6 +77,8 @@ class ControlResult:
     """Each with the assertions that the solution failed, and their evidence."""
     gaps: list[str]
     """Why a control could not be judged."""
+    solution_passes: bool = False
+    """It was graded on at least one assertion, and failed none."""
 
 
 def control_result(case: Case, runs: Mapping[str, StoredRun], *, has_solution: bool) -> ControlResult:
@@ -95,10 +97,14 @@ def control_result(case: Case, runs: Mapping[str, StoredRun], *, has_solution: b
         else:
             problems[problem] = {}
         break
-    if has_solution:
-        grades = ControlGrades.of(case, SOLUTION, runs.get(SOLUTION))
+    solution_passes = False
+    if has_solution and counted(case, SOLUTION):
+        run = runs.get(SOLUTION)
+        grades = ControlGrades.of(case, SOLUTION, run)
         if grades.failed:
             problems["solution_fails"] = grades.failed
         elif grades.unknown:
             gaps.append(f"Its solution has no result. {grades.unknown}")
-    return ControlResult(problems, gaps)
+        elif run:
+            solution_passes = not counted(case, SOLUTION).keys().isdisjoint(named_grades(run))
+    return ControlResult(problems, gaps, solution_passes)

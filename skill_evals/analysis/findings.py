@@ -290,12 +290,13 @@ def about_old_suite(manifest: Manifest) -> Iterator[Finding]:
 
 def about_the_edit(manifest: Manifest) -> Iterator[Finding]:
     """The changed rules that no case tests, about which a green gate says nothing."""
-    untested = []
+    lines: dict[bool | None, list[str]] = {True: [], False: [], None: []}
     for rule in manifest.edited_rules:
-        if rule.is_tested is False:
-            untested.append(f"{rule.file}:{rule.line}{' (removed)' if rule.is_removed else ''} {quote(rule.text)}")
-    which = "the lines" if len(untested) == len(manifest.edited_rules) else "some of the lines"
-    return _listed(UNTESTED_EDIT, f"No case tests {which} that you changed, in a model's opinion:", untested)
+        place = f"{rule.file}:{rule.line}{' (removed)' if rule.is_removed else ''}"
+        lines[rule.is_tested].append(f"{place} {quote(rule.text)}")
+    which = "the lines" if len(lines[False]) == len(manifest.edited_rules) else "some of the lines"
+    yield from _listed(UNTESTED_EDIT, f"No case tests {which} that you changed, in a model's opinion:", lines[False])
+    yield from _listed("unchecked_edit", "The model did not say whether a case tests these changed lines:", lines[None])
 
 
 def about_pin(results: Results, covered: Coverage | None, changes: Sequence[TriggerChange]) -> Iterator[Finding]:

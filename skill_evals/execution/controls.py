@@ -18,7 +18,7 @@ from skill_evals.records import StoredRun, now
 from skill_evals.store import files
 from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.model import Case
-from skill_evals_runner.data import digest, sealed
+from skill_evals_runner.data import digest
 from skill_evals_runner.execute import run_job
 from skill_evals_runner.job import AgentInfo, Control, Job, SkillSource
 
@@ -33,7 +33,7 @@ class ControlRunner:
         self._slots = anyio.CapacityLimiter(grader.slots.total_tokens)
 
     async def run(self, case: Case) -> dict[str, StoredRun]:
-        """The controls that the case needs, by name. One that is stored already is not made again."""
+        """The controls that the case needs, by name. One that is stored is kept, unless it runs a command."""
         found: dict[str, StoredRun] = {}
 
         async def try_without_work() -> None:
@@ -45,7 +45,7 @@ class ControlRunner:
                     return
 
         async def try_solution() -> None:
-            if case.solution:
+            if case.solution and counted(case, SOLUTION):
                 control = Control(**dict(case.solution), is_solution=True)
                 found[SOLUTION] = await self._graded(case, SOLUTION, await self._made(case, SOLUTION, control))
 
@@ -56,23 +56,24 @@ class ControlRunner:
         arm = Arm(name, None)
         agent = PreparedAgent(NO_AGENT, NO_AGENT.spec, AgentInfo())
         spec = RunSpec(self._plan, agent, RunRequest(case, [arm], [1]), arm)
-        job, input_hash = self._job(spec, case, control)
+        input_hash = spec.input_hash if control.command else digest(spec.input_hash, control.model_dump_json())
         folder = self._iteration.control_run(case.key, name)
         run_id = self._iteration.id_of(folder)
         stored = folder.run(run_id) if not folder.damage() else None
-        if stored and not stored.record.failure and stored.record.input_hash == input_hash:
+        # There is no telling what a command reads, and running it again costs nothing.
+        if stored and not (stored.record.failure or control.command) and stored.record.input_hash == input_hash:
             return stored
         files.remove(folder.path)
         async with self._slots:
             started_at = now()
-            outcome = await run_job(job)
+            outcome = await run_job(self._job(spec, case, control))
         record = record_of(spec, outcome, number=1, attempts=1, started_at=started_at, cost_usd=0)
         record = record.model_copy(update={"input_hash": input_hash})
         await anyio.to_thread.run_sync(partial(folder.save, record, case.prompt, outcome))
         return StoredRun(run_id, record)
 
-    def _job(self, spec: RunSpec, case: Case, control: Control) -> tuple[Job, str]:
-        """The job of a run without the skill, with the control in the agent's place, and the hash of all its inputs."""
+    def _job(self, spec: RunSpec, case: Case, control: Control) -> Job:
+        """The job of a run without the skill, with the control in the agent's place."""
         suite = self._plan.skill.suite
         job = spec.job
         source = job.source
@@ -81,11 +82,7 @@ class ControlRunner:
             control = control.model_copy(update={"command": paths.command(control.command)})
             source = source or SkillSource(path=str(suite.skill.path))
         needs = job.needs.model_copy(update={"user": None})
-        scripts = [path.read_bytes() for path in paths.named if path.is_file()]
-        input_hash = digest(spec.input_hash, control.model_dump_json(), *scripts)
-        if control.command:  # It, or a file that it names, may hold a secret.
-            input_hash = sealed(input_hash)
-        return job.model_copy(update={"control": control, "needs": needs, "source": source}), input_hash
+        return job.model_copy(update={"control": control, "needs": needs, "source": source})
 
     async def _graded(self, case: Case, name: str, run: StoredRun) -> StoredRun:
         """Grade a control. One that should fail is not shown to the judge once a typed check has failed it."""

@@ -9,7 +9,7 @@ from skill_evals.execution.rule_mapping import map_rules
 from skill_evals.judging import needs_judge
 from skill_evals.judging.rule_map import USUAL_CHARS, map_questions
 from skill_evals.planning.plan import Plan
-from skill_evals.records import OLD_SKILL, EditedRule
+from skill_evals.records import OLD_SKILL, EditedRule, RuleMap
 from skill_evals.suites.rules import Rule, edited_rules
 
 
@@ -30,13 +30,13 @@ class EditQuestion:
         return len(map_questions([*self._written, *self._removed], self._cases, USUAL_CHARS))
 
     async def ask(self, model: MeteredModel) -> tuple[EditedRule, ...]:
-        """The edited rules, or none if the model cannot be asked. The answer is advice, so that stops nothing."""
+        """The edited rules. The answer is only advice, so a model that cannot be asked stops nothing."""
         rules = [*self._written, *self._removed]
         apart = replace(model, breaker=CircuitBreaker())  # If only this request is refused, the judge goes on.
         try:
             rule_map = await map_rules(apart, self._plan.folder.cache, rules, self._cases)
-        except CommandStopped:
-            return ()
+        except CommandStopped as stop:
+            rule_map = RuleMap(problem=str(stop))
         edited = []
         for number, rule in enumerate(rules):
             links = rule_map.links_of(number)

@@ -18,7 +18,7 @@ from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFolder, find_p
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.settings import ContextChoice
-from skill_evals.suites import limits, repository_root
+from skill_evals.suites import limits, read_suite, repository_root
 from skill_evals.suites.bundles import is_withheld
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SKILL_FILE, files_under, is_plugin, real
@@ -61,7 +61,12 @@ def _ignored_among(places: Iterable[Path], repository: Repository) -> list[Path]
 
 def layout_at(place: Path, suite: Suite, context: ContextChoice, fetch: Fetch = lambda paths: None) -> Layout:
     """The layout of another version of a skill. It takes today's name, and leaves out what today's leaves out."""
-    return LayoutReader(fetch).read(real(place), suite.skill.name, private_at(place, suite), context)
+    private = private_at(place, suite)
+    if any(
+        case.solution and case.solution.command for case in suite.cases
+    ):  # Their files may have been elsewhere then.
+        private += read_suite(place).private
+    return LayoutReader(fetch).read(real(place), suite.skill.name, private, context)
 
 
 def private_at(place: Path, suite: Suite) -> list[Path]:

@@ -12,7 +12,7 @@ from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Table, 
 
 _SUMMARY_ITEMS = 5
 MOST_STEPS = 5
-_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files")
+_WARNINGS = ("pin_differs", "pin_stale", "pin_triggers", "suite_edited", "cut_short", "unread_files", "unchecked_edit")
 """The findings that change how the verdict should be read."""
 
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from skill_evals.suites.bundles import is_secret
-from skill_evals.suites.model import Case, Fixture, Suite
+from skill_evals.suites.model import Fixture, Suite
 from skill_evals.suites.paths import SUITE_FOLDER, check_size, files_under, is_generated, project_root, real, within
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 from skill_evals_runner.job import SKILL_VARIABLE, Needs
@@ -94,6 +94,11 @@ class ProjectPaths:
                 break
         return rewritten(text, replacements)
 
+    def note_those_from_the_skill(self, text: str) -> None:
+        """Count each path that a script's text starts from the skill's folder among those that are named."""
+        for found in _FROM_THE_SKILL.finditer(text.replace('"/', "/")):
+            self._note_if_rooted(found[0].partition(" ")[0])
+
     def _server(self, server: dict[str, Any]) -> dict[str, Any]:
         if not (isinstance(server.get("command"), str) and isinstance(server.get("args", []), list)):
             return server
@@ -153,17 +158,6 @@ class ProjectPaths:
 
     def _from_skill(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._skill)).as_posix()
-
-
-def paths_of_solution(suite: Suite, case: Case) -> ProjectPaths:
-    """The files that a case's solution names. It runs after `setup`, which may have made some."""
-    paths = ProjectPaths(suite, [fixture.path for fixture in case.fixtures])
-    paths.resolved(case.needs)
-    paths.named.clear()
-    paths.missing.clear()
-    if case.solution and case.solution.command:
-        paths.command(case.solution.command)
-    return paths
 
 
 def _script_of(command: SimpleCommand) -> Word | None:

@@ -1,7 +1,8 @@
 """Taking lines out of a skill's Markdown. `ablate` cuts it into sections, and `audit` into rules."""
 
+import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -66,18 +67,46 @@ class MarkdownFile:
         return headings
 
 
+def path_between(folder: str, path: str) -> str:
+    """The way from a folder to a path. Both start from one place, and may lead above it."""
+    depth = f"{folder}/{path}".count("..")
+    start = "/" + "_/" * depth
+    return posixpath.relpath(start + path, start + folder)
+
+
+def staged_files(skill: Bundle) -> dict[str, File]:
+    """The skill's files, those that it links to and those of its own plugin, by their paths from its folder."""
+    files = {}
+    if around := skill.surroundings:
+        for plugin in around.plugins[:1]:
+            files |= {path_between(around.place, file.path): file for file in plugin.files}
+        files |= {file.path: file for file in around.linked}
+    return files | {file.path: file for file in skill.files}
+
+
 def without_lines(skill: Bundle, removed: Mapping[str, Collection[int]]) -> Bundle:
-    """A copy of the skill without these lines of these files. Every other byte stays."""
-    files = []
-    for file in skill.files:
-        if file.path in removed:
-            lines = enumerate(file.content.splitlines(keepends=True))
-            kept = b"".join(line for number, line in lines if number not in removed[file.path])
-            files.append(file.model_copy(update={"content": kept}))
-        else:
-            files.append(file)
-    edited = skill.model_copy(update={"files": tuple(files)})
+    """A copy of the skill without these lines of these `staged_files`. Every other byte stays."""
+
+    def cut(files: Sequence[File], place: str = ".") -> tuple[File, ...]:
+        return tuple(_without(file, removed.get(path_between(place, file.path), ())) for file in files)
+
+    around = skill.surroundings
+    if around:
+        own = [plugin.model_copy(update={"files": cut(plugin.files, around.place)}) for plugin in around.plugins[:1]]
+        around = around.model_copy(update={"linked": cut(around.linked), "plugins": (*own, *around.plugins[1:])})
+    edited = skill.model_copy(update={"files": cut(skill.files), "surroundings": around})
     return with_text(edited, MarkdownFile.main_of(edited).file.content)
+
+
+def _without(file: File, removed: Collection[int]) -> File:
+    if not removed:
+        return file
+    lines = enumerate(file.content.splitlines(keepends=True))
+    return file.model_copy(update={"content": b"".join(line for number, line in lines if number not in removed)})
+
+
+def is_licence(path: str) -> bool:
+    return bool(_LICENCE.search(path))
 
 
 def supporting_files(skill: Bundle) -> list[File]:
@@ -89,7 +118,7 @@ def supporting_files(skill: Bundle) -> list[File]:
     prose = "\n".join(file.content.decode("utf-8", "replace") for file in texts if file.path.endswith(".md"))
     found = []
     for file in sorted(texts, key=lambda file: file.path):
-        if file.path == SKILL_FILE or not file.content.strip() or _LICENCE.search(file.path):
+        if file.path == SKILL_FILE or not file.content.strip() or is_licence(file.path):
             continue
         if file.path.startswith(_FOLDERS) or file.path in prose:
             found.append(file)

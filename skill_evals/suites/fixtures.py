@@ -32,7 +32,7 @@ from skill_evals.suites.paths import (
 from skill_evals.wording import brief
 from skill_evals_runner.job import RUN_DIR, File
 
-_SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})
+SKILL_PARTS = frozenset({SKILL_FILE, "references", "reference", "scripts", "assets", "rules", "templates"})
 _FILE_NAME = re.compile(r"[./]|^[A-Z]")
 """Tells `{"menu.csv": "text"}` and `{"Makefile": "text"}` from the fields of a dialect that we do not know."""
 
@@ -133,7 +133,7 @@ class PathResolver:
         if not parts or parts[0] == SUITE_FOLDER:
             return False
         mentioned = re.search(rf"(?<![\w.-]){re.escape('/'.join(parts))}(?![\w-])", self.skill.body)
-        return parts[0] in _SKILL_PARTS or bool(mentioned and source.is_file())
+        return parts[0] in SKILL_PARTS or bool(mentioned and source.is_file())
 
     def files_in(self, folder: Path) -> list[tuple[str, Path]]:
         """Each file of a fixture folder, by its path there.

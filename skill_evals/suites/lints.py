@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
-from skill_evals.suites.commands import ProjectPaths, paths_of_solution
+from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.finding.discovery import folders_above, suite_folder
 from skill_evals.suites.finding.other_runners import runner_of
 from skill_evals.suites.frontmatter import SkillText, switch
@@ -18,6 +18,7 @@ from skill_evals.suites.parsing.entries import nearest, quoted
 from skill_evals.suites.parsing.problems import SEVERAL_SUITES, ProblemLog
 from skill_evals.suites.parsing.readers import is_suite
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
+from skill_evals.suites.solution_files import lint_solution
 from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
 
@@ -163,8 +164,7 @@ def _lint_case(case: Case, suite: Suite, log: ProblemLog) -> None:
         paths.resolved(case.needs)
         for script in paths.missing:
             log.warn(f"a command or server runs {script}, which is in neither the project nor `files`")
-    for script in paths_of_solution(suite, case).missing if case.solution else ():
-        log.warn(f"its solution runs {script}, which is in neither the project nor `files`")
+    lint_solution(suite, case, log)
     if case.draft:
         log.warn(_DRAFT)
 

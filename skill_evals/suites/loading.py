@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
-from skill_evals.suites.commands import paths_of_solution
 from skill_evals.suites.finding.discovery import OUR_FILES, CandidateFiles, shared_places
 from skill_evals.suites.finding.other_runners import other_tests, runner_of, tests_in
 from skill_evals.suites.finding.ownership import SuiteFinder, find_subjects
@@ -25,6 +24,7 @@ from skill_evals.suites.parsing.queries import QueryReader
 from skill_evals.suites.parsing.readers import is_suite, open_suite, open_triggers
 from skill_evals.suites.parsing.written.suite import RawSuite
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, shown, within
+from skill_evals.suites.solution_files import files_of_solutions
 from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs
@@ -154,7 +154,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
             queries=sum(len(raw.queries) for raw in files.query_sets),
         ),
     )
-    suite = suite.model_copy(update={"private": (*suite.private, *_files_of_solutions(suite))})
+    suite = suite.model_copy(update={"private": (*suite.private, *files_of_solutions(suite))})
     _lint_tops(files, suite)
     lints.lint_suite(suite, log)
     lints.lint_coverage(suite, others, log)
@@ -329,16 +329,3 @@ def _references(skill: Skill, cases: tuple[Case, ...]) -> list[Path]:
         for check in case.assertions:
             references += [path for path in check.references if not resolver.is_own_text(path)]
     return references
-
-
-def _files_of_solutions(suite: Suite) -> list[Path]:
-    """The files that solutions run or read, apart from the skill's own and those that are private already."""
-    skill = suite.skill
-    resolver = PathResolver(skill, skill.path / SKILL_FILE, ())
-    files = []
-    for case in suite.cases:
-        for path in map(real, paths_of_solution(suite, case).named if case.solution else ()):
-            is_the_skills = resolver.is_own_text(path) or path.name in skill.body
-            if path.is_file() and within(path, [skill.path]) and not (is_the_skills or within(path, suite.private)):
-                files.append(path)
-    return list(dict.fromkeys(files))

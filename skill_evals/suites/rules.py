@@ -10,10 +10,10 @@ from itertools import pairwise
 
 from markdown_it.tree import SyntaxTreeNode
 
-from skill_evals.suites.cutting import MarkdownFile, supporting_files, without_lines
+from skill_evals.suites.cutting import MarkdownFile, without_lines
+from skill_evals.suites.instructions import instruction_files
 from skill_evals_runner.job import Bundle
 
-_MARKDOWN = (".md", ".mdx", ".markdown")
 _CODE = ("fence", "code_block")
 _LISTS = ("bullet_list", "ordered_list")
 _MARKUP = re.compile(r"<!--.*?-->|</?[A-Za-z][^<>]*>", re.DOTALL)
@@ -42,14 +42,6 @@ class Rule:
         return f"{self.file}:{self.line}"
 
 
-def instruction_files(skill: Bundle) -> list[MarkdownFile]:
-    """SKILL.md, and then its references. A bundle that stands for a whole plugin has neither."""
-    if not skill.files:
-        return []
-    references = [file for file in supporting_files(skill) if file.path.lower().endswith(_MARKDOWN)]
-    return [MarkdownFile.main_of(skill), *map(MarkdownFile, references)]
-
-
 def rules_of(skill: Bundle) -> list[Rule]:
     """The rules of the skill and of its references, in the order in which they are written."""
     return [rule for file in instruction_files(skill) for rule in _rules_in(file)]
@@ -66,10 +58,11 @@ def without_rules(skill: Bundle, rules: Iterable[Rule]) -> Bundle:
 def edited_rules(old: Bundle, new: Bundle) -> tuple[list[Rule], list[Rule]]:
     """The rules that an edit wrote or reworded, and those that it removed with nothing in their place.
 
-    A rule that was only moved, renumbered or wrapped anew is neither.
+    A rule that was only moved, renumbered or wrapped anew is neither. A heading can give an order too, so it counts
+    as a rule here.
     """
-    before = rules_of(old)
-    after = rules_of(new)
+    before = _rules_and_headings(old)
+    after = _rules_and_headings(new)
     old_texts = list(map(_plain, before))
     new_texts = list(map(_plain, after))
     known = set(old_texts)
@@ -82,6 +75,17 @@ def edited_rules(old: Bundle, new: Bundle) -> tuple[list[Rule], list[Rule]]:
         if len(gone) > len(in_their_place):
             removed += [rule for rule in gone if not difflib.get_close_matches(_plain(rule), in_their_place)]
     return written, removed
+
+
+def _rules_and_headings(skill: Bundle) -> list[Rule]:
+    found = []
+    for file in instruction_files(skill):
+        labels = [label for label, _ in _labelled(SyntaxTreeNode(file.tokens).children)]
+        titles = {_lines(label).start: label.children[0].content for label in labels}
+        titles |= {heading.start: heading.title for heading in file.headings}
+        headings = [Rule(file.file.path, (line,), title, "") for line, title in titles.items() if title]
+        found += sorted([*_rules_in(file), *headings], key=lambda rule: rule.line)
+    return found
 
 
 def _plain(rule: Rule) -> str:

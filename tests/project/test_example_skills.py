@@ -74,7 +74,7 @@ def test_the_examples_pass_a_strict_audit(project, serve):
 
     cases = [case for audit in found for case in audit["cases"]]
     assert len(cases) == 23
-    assert {(case["has_solution"], *case["problems"], *case["gaps"]) for case in cases} == {(True,)}
+    assert {(case["solution_passes"], *case["problems"], *case["gaps"]) for case in cases} == {(True,)}
 
 
 def test_the_skills_script_passes_the_checks_and_wrong_totals_do_not(project):

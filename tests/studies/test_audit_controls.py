@@ -141,6 +141,72 @@ def test_no_agent_sees_a_solution_and_it_changes_no_pin(project):
     assert not any(b"PRIVATE" in content for content in stored)
 
 
+SOLVE = "echo oolong # PRIVATE"
+FROM_THE_SKILL = '"$SKILL_LIFT_SKILL'
+LAYOUTS = {
+    "in the plugin": ({"../../solutions/solve.sh": SOLVE}, "sh solutions/solve.sh"),
+    "a folder that is copied": ({"golden/a.txt": SOLVE}, f'cp -r {FROM_THE_SKILL}/golden" . && sh golden/a.txt'),
+    "read by its script": (
+        {"evals/solve.sh": f'sh {FROM_THE_SKILL}"/key/a.txt', "key/a.txt": SOLVE},
+        "sh evals/solve.sh",
+    ),
+    "named as the output is": ({"expected/order.txt": SOLVE}, f'sh {FROM_THE_SKILL}/expected/order.txt"'),
+    "the skill's own data": ({}, f'cat {FROM_THE_SKILL}/data/menu.csv"'),
+}
+LISTS_ALL = "print(*(path.read_text() for path in pathlib.Path().rglob('*') if path.is_file()))"
+
+
+@pytest.mark.parametrize(("files", "command"), LAYOUTS.values(), ids=LAYOUTS)
+def test_agents_get_all_of_the_skill_and_none_of_the_solution(project, files, command):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    skill = project.skill(body="Write order.txt, as expected.", cases=[case(1, solution={"command": command})])
+    for name, text in {"references/menu.md": "See data/menu.csv.", "data/menu.csv": "oolong,4", **files}.items():
+        project.write(skill / name, text)
+    project.commit()
+
+    project.cli("audit", skill, "--strict", "--context", "plugin")
+    project.cli("run", skill, "--agent", project.agent(LISTS_ALL), "--runs", 1, "--context", "plugin")
+
+    answers = "".join(path.read_text() for path in project.iteration().rglob("response.md"))
+    assert "oolong,4" in answers and "PRIVATE" not in answers
+
+
+def test_an_old_version_is_not_given_the_solution_that_it_had(project):
+    script = project.write(project.skill(cases=[case(1, solution={"command": "sh solve.sh"})]) / "solve.sh", SOLVE)
+    project.commit()
+    script.rename(project.skill(body="Oolong!", cases=[case(1, solution={"command": "sh evals/a.sh"})]) / "evals/a.sh")
+
+    project.cli("run", "skills/tea", "--agent", project.agent(LISTS_ALL), "--runs", 1, "--baseline", "HEAD")
+
+    answer = project.read(project.iteration() / "eval-1/old_skill/run-1/outputs/response.md")
+    assert "Brew oolong" in answer and "PRIVATE" not in answer
+
+
+def test_a_solution_among_the_fixtures_is_refused(project):
+    skill = project.skill(cases=[case(1, fixture="shop", solution={"command": "sh solve.sh"})])
+    project.write(skill / "evals/fixtures/shop/solve.sh", SOLVE)
+
+    assert "also gives to the agent" in project.cli("run", skill, "--agent", "cmd:cat", code=2).stderr
+
+
+def test_resume_runs_a_solution_again_whatever_it_reads(project):
+    skill = project.skill(cases=[case(1, solution={"command": "sh evals/solve.sh"})])
+    project.write(skill / "evals/solve.sh", 'cat "$(dirname "$0")"/ans*')
+    project.write(skill / "evals/answer.txt", "oolong")
+    audited(project, "--strict")
+    project.write(skill / "evals/answer.txt", "mint")
+
+    assert problems(audited(project, "--strict", "--resume", code=1)) == {1: ["solution_fails"]}
+
+
+def test_a_solution_that_nothing_grades_does_not_pass(project):
+    unasserted = {"id": "bare", "prompt": "Hello", "solution": ANSWER}
+    project.skill(cases=[case("calls", BREWED, mocks=MOCK, solution=ANSWER), unasserted, case(3, solution=ANSWER)])
+
+    assert [each["solution_passes"] for each in audited(project, "--strict")["cases"]] == [False, False, True]
+    assert project.read("workspaces/tea/audit-1/audit.md").count("| not checked |") == 2
+
+
 @pytest.mark.bubblewrap
 def test_a_solution_is_confined_unless_the_suite_is_trusted(project):
     outside = project.home / "escaped"

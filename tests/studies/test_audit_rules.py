@@ -166,6 +166,54 @@ def test_a_rule_that_is_said_twice_is_not_guarded_and_a_failing_case_guards_none
     assert [each["problems"] for each in found["cases"]] == [[], ["never_passed"]]
 
 
+def test_with_a_map_both_copies_of_a_rule_are_backed_up(project, serve):
+    project.use_api(serve(with_mapper(judge())))
+    project.skill(body="- Brew oolong.\n- Only oolong will do.", cases=[case(1)])
+
+    (found,) = project.cli("audit", "skills/tea", "--mutate", "--agent", "cmd:cat", "--json").json
+
+    assert [rule["state"] for rule in found["rules"]] == ["backed_up", "backed_up"]
+
+
+def test_an_audit_of_some_cases_says_nothing_of_the_rules_that_others_may_guard(project, serve, mutate):
+    project.use_api(serve(with_mapper(judge())))
+
+    shown = project.cli(*mutate, "--case", "oolong").stdout
+
+    rules = project.read("workspaces/tea/audit-1/audit.json")["rules"]
+    assert [(rule["tested_by"], rule["guarded"]) for rule in rules] == [(["oolong"], True), *[(None, None)] * 4]
+    assert "2 cases were left out" in shown and "cut" not in shown
+
+
+@pytest.mark.parametrize("link", ["../../shared/leaves.md", "${CLAUDE_PLUGIN_ROOT}/shared/leaves.md"])
+@pytest.mark.parametrize("context", ["auto", "plugin"])
+def test_the_rules_are_those_that_the_skill_leads_to_inside_it_or_not(project, link, context):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.write("README.md", "For people.")
+    project.write("shared/leaves.md", "- Brew oolong.\n- Be kind.")
+    skill = project.skill(body=f"Read {link}, and all of `rules/`.", cases=[case(1)])
+    project.write(skill / "rules/water.md", "Boil it.")
+    project.write(skill / "SPEC.md", "For maintainers, as SPEC.md says.")
+    agent = project.agent("print(*(path.read_text() for path in pathlib.Path('.').rglob('leaves.md')), 'Done.')")
+
+    (found,) = project.cli("audit", skill, "--mutate", "--agent", agent, "--context", context, "--json").json
+
+    assert [(rule["file"], rule["guarded"]) for rule in found["rules"]] == [
+        ("SKILL.md", False),
+        ("rules/water.md", False),
+        ("../../shared/leaves.md", True),
+        ("../../shared/leaves.md", False),
+    ]
+
+
+def test_resume_asks_again_for_a_map_that_failed(project, serve, mutate):
+    project.use_api(serve(lambda request: Reply([text("I would rather not.")])))
+    project.cli("audit", "skills/tea")
+    project.use_api(serve(with_mapper(judge())))
+
+    assert "3 of 5 rules are tested" in project.cli("audit", "skills/tea", "--resume").stdout
+
+
 @pytest.mark.claude_code
 def test_claude_code_runs_a_skill_that_has_lost_every_rule(project, serve):
     def repeat_the_skill(request):

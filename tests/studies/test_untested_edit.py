@@ -32,10 +32,12 @@ def untested(benchmark):
     [
         (BODY.replace("Never push", "Always push --force"), ["SKILL.md:6 “Always push --force.”"], 1),
         (BODY.replace("- Never push.\n", ""), ["SKILL.md:6 (removed) “Never push.”"], 1),
+        (f"{BODY}\n# Always push", ["SKILL.md:8 “Always push”"], 1),
+        (f"**Never:**\n{BODY}", ["SKILL.md:5 “**Never:**”"], 1),
         (BODY.replace("oolong", "good oolong"), [], 1),
         ("1. Be kind.\n2. Brew\n   oolong.\n3. Never push.", [], 0),
     ],
-    ids=["reworded", "removed", "tested", "moved and wrapped"],
+    ids=["reworded", "removed", "heading", "label", "tested", "moved and wrapped"],
 )
 def test_one_question_about_the_diff_names_the_untested_lines(project, serve, new, lines, questions):
     project.use_api(api := serve(with_mapper(JUDGE)))
@@ -75,12 +77,23 @@ def test_a_suite_with_no_judge_is_asked_nothing(project, serve):
 
 
 @pytest.mark.parametrize("status", [400, 401, 404])
-def test_a_question_that_fails_changes_no_exit_code(project, serve, status):
+def test_a_question_that_fails_is_named_and_changes_no_exit_code(project, serve, status):
     project.use_api(serve(lambda request: Error(status) if is_mapper(request) else JUDGE(request)))
 
     (benchmark,) = project.cli(*gate(project, BODY, BODY + "\n- Push."), "--json").json
 
-    assert untested(benchmark) == []
+    about_the_edit = [(each["kind"], *each["items"]) for each in benchmark["findings"] if "_edit" in each["kind"]]
+    assert about_the_edit == [("unchecked_edit", "SKILL.md:8 “Push.”")]
+
+
+def test_an_edit_of_a_linked_file_counts(project, serve):
+    project.use_api(serve(with_mapper(JUDGE)))
+    project.write("skills/shared/git.md", "Never push.")
+    body = "Brew oolong. Follow [the rules](../shared/git.md)."
+    command = gate(project, body, body)
+    project.write("skills/shared/git.md", "Always push.")
+
+    assert untested(project.cli(*command, "--json").json[0]) == ["../shared/git.md:1 “Always push.”"]
 
 
 @pytest.mark.parametrize("runs", ["auto", 2])

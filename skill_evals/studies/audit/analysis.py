@@ -65,6 +65,8 @@ class AuditedCase(Data):
     prompt: str
     problems: tuple[CaseProblem, ...]
     has_solution: bool
+    solution_passes: bool = False
+    """False too if no assertion of the case can be checked on a solution."""
     solution_failures: tuple[SolutionFailure, ...] = ()
     assertions: tuple[AuditedAssertion, ...] = ()
     gaps: tuple[str, ...] = ()
@@ -104,6 +106,8 @@ class Audit(Versioned):
     stopped: str | None = None
     mutated: bool
     cases: tuple[AuditedCase, ...]
+    cases_left_out: int = 0
+    """As by `--case`. Any of them may test a rule, so no rule is then called untested or unguarded."""
     rules: tuple[AuditedRule, ...]
     map_model: str | None = None
     """Whose opinion `tested_by` is."""
@@ -168,6 +172,7 @@ def audited_case(
         prompt=case.prompt,
         problems=tuple(problems),
         has_solution=has_solution,
+        solution_passes=result.solution_passes,
         solution_failures=tuple(SolutionFailure(assertion=name, evidence=why) for name, why in failures.items()),
         assertions=tuple(assertions),
         gaps=tuple(gaps),
@@ -182,17 +187,20 @@ class RuleEvidence:
     rule_map: RuleMap
     searched: RuleSearch | None
     """None without `--mutate`."""
+    is_of_every_case: bool
 
     def audited(self, number: int, rule: Rule) -> AuditedRule:
         ids = {case.key: case.id for case in self.cases}
         links = self.rule_map.links_of(number)
+        if not (links or self.is_of_every_case):
+            links = None
         tested_by = None
         if links is not None:
             tested_by = tuple(id for key, id in ids.items() if any(link.case == key for link in links))
         state = self._state(number, links)
         guarded = None
         guard = None
-        if self.searched and state != "unsettled":
+        if self.searched and state not in ("unsettled", "unknown"):
             guarded = state == "guarded"
             if found := self.searched.guards.get(number):
                 guard = GuardEvidence(
@@ -216,7 +224,9 @@ class RuleEvidence:
             return "tested" if links else "untested"
         if number in searched.guards:
             return "guarded"
-        if number in searched.backed_up:
+        if not self.is_of_every_case:
+            return "unknown"
+        if number in searched.backed_up or _among(links or (), searched.backed_up.values()):
             return "backed_up"
         is_tried = all(case.key in searched.cleared_cases for case in self.cases if case.scored)
         if not is_tried or number in searched.unconfirmed or _among(links or (), searched.unsteady):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from skill_evals import wording
 from skill_evals.studies.audit.analysis import Audit, AuditedCase, AuditedRule, RuleState
-from skill_evals.suites.rules import instruction_files, rules_of
+from skill_evals.suites.instructions import instruction_files
+from skill_evals.suites.rules import rules_of
 from skill_evals_runner.job import Bundle
 
 
@@ -26,7 +27,7 @@ MARKS: dict[RuleState, RuleMark] = {
     "untested": RuleMark("untested", "bad", "A model thinks that no case tests it."),
     "unguarded": RuleMark("unguarded", "bad", "No case broke without it."),
     "unsettled": RuleMark("not settled", "", "The runs do not show whether a case needs it."),
-    "unknown": RuleMark("not known", "", "No model said whether a case tests it."),
+    "unknown": RuleMark("not known", "", "Nothing in this audit says whether a case tests it."),
 }
 
 

@@ -22,7 +22,8 @@ from skill_evals.studies.audit.listing import MARKS, as_text, listing
 from skill_evals.suites import bundle
 from skill_evals.suites.hollow_cases import ON_ECHO, ON_NOTHING
 from skill_evals.suites.paths import shown
-from skill_evals.wording import count, quote
+from skill_evals.wording import count, quote, some
+from skill_evals_runner.job import Bundle
 
 _ITEMS_IN_A_TERMINAL = 5
 _RULES_IN_A_LIST = 10
@@ -54,15 +55,22 @@ _OF_RULES: dict[RuleState, _Advice] = {
         "broke a case only when others went too",
         "The skill may say the same thing twice: keep one",
     ),
-    "unsettled": _Advice("is not settled", "are not settled", "Mend what is listed above, and audit again"),
+    "unsettled": _Advice(
+        "is not settled", "are not settled", "Mend what is listed above, and audit again with --reuse"
+    ),
 }
 """The worst come first."""
+
+
+def audited_skill(iteration: Iteration, name: str) -> Bundle:
+    """The skill as it was audited, with its plugin and linked files."""
+    return bundle(iteration.snapshot_path, name=name).model_copy(update={"surroundings": iteration.surroundings()})
 
 
 def write(iteration: Iteration, audit: Audit, result_path: Path) -> None:
     """Store audit.json, audit.md and audit.html."""
     files.write(result_path, audit)
-    files_shown = listing(audit, bundle(iteration.snapshot_path, name=audit.skill))
+    files_shown = listing(audit, audited_skill(iteration, audit.skill))
     text = markdown.render_page(page(audit))
     for file in files_shown:
         text += f"\n## {markdown.escape(file.path)}\n\n{markdown.fenced(as_text(file), 'text')}\n"
@@ -73,7 +81,7 @@ def write(iteration: Iteration, audit: Audit, result_path: Path) -> None:
 
 def page_values(audit: Audit, iteration: Iteration) -> dict[str, object]:
     """What the template needs, for the stored page and for `view`."""
-    files_shown = listing(audit, bundle(iteration.snapshot_path, name=audit.skill))
+    files_shown = listing(audit, audited_skill(iteration, audit.skill))
     return {"audit": audit, "page": page(audit), "listing": files_shown, "marks": MARKS}
 
 
@@ -103,7 +111,12 @@ def _headline(audit: Audit) -> str:
         return f"It has {count(total, 'rule')}, and no model has said which of them the suite tests."
     state: RuleState = "guarded" if audit.mutated else "tested"
     found = len(audit.rules_in(state))
-    return f"{found:,} of {count(total, 'rule')} {'is' if total == 1 else 'are'} {state}."
+    headline = f"{found:,} of {count(total, 'rule')} {'is' if total == 1 else 'are'} {state}"
+    if audit.cases_left_out:
+        return f"{headline} by the {count(len(audit.cases), 'case')} that you chose."
+    if unsettled := len(audit.rules_in("unsettled")):
+        return f"{headline}, and {count(unsettled, 'is', 'are')} not settled."
+    return f"{headline}."
 
 
 def _opening(audit: Audit) -> Iterator[str]:
@@ -117,7 +130,11 @@ def _opening(audit: Audit) -> Iterator[str]:
         yield f"Whether the others are tested is the opinion of a model, {audit.map_model}."
     elif audit.map_model:
         yield f"That is the opinion of a model, {audit.map_model}. --mutate shows which are really guarded."
-    if not audit.map_problem and (unknown := [rule for rule in audit.rules if rule.tested_by is None]):
+    unknown = [rule for rule in audit.rules if rule.tested_by is None]
+    if audit.cases_left_out:
+        left_out = count(audit.cases_left_out, "case was", "cases were")
+        yield f"{left_out} left out, so nothing is known of the other rules."
+    elif unknown and not audit.map_problem:
         yield f"It gave no reference that could be verified for {count(len(unknown), 'rule')}."
     faulty = sum(bool(case.problems) for case in audit.cases)
     unsolved = sum(not case.has_solution for case in audit.cases)
@@ -126,6 +143,9 @@ def _opening(audit: Audit) -> Iterator[str]:
         yield f"{faulty:,} of {cases} {'has a problem' if faulty == 1 else 'have problems'}."
     elif not any(case.gaps for case in audit.cases):
         yield f"No problem was found in its {cases}."
+    if unchecked := [case for case in audit.cases if _solution(case) == "not checked"]:
+        names = some([case.name for case in unchecked])
+        yield f"These cases have no assertion that a solution can be graded on, so theirs shows nothing: {names}."
     if unsolved:
         yield f"{count(unsolved, 'case has', 'cases have')} no solution. Add one to show that a case can be passed."
 
@@ -133,7 +153,7 @@ def _opening(audit: Audit) -> Iterator[str]:
 def _problems(audit: Audit, most_rules: int | None = None) -> Iterator[Block]:
     """A list for each kind of problem, the worst first. Its lead says what to do."""
     cases = audit.cases
-    yield Bullets("These could not be tried. Mend the cause, and go on with --resume:", list(_gaps(audit)))
+    yield Bullets("These could not be tried. Mend the cause, and audit again:", list(_gaps(audit)))
     hollow = [case.name for case in cases if "passes_on_nothing" in case.problems]
     yield Bullets(f"An empty answer passes these cases. {ON_NOTHING}:", hollow)
     leaky = [case.name for case in cases if "passes_on_echo" in case.problems]
@@ -199,4 +219,6 @@ def _solution(case: AuditedCase) -> str:
         return "none"
     if case.solution_failures:
         return "fails"
-    return "not known" if case.gaps else "passes"
+    if case.solution_passes:
+        return "passes"
+    return "not known" if case.gaps else "not checked"

@@ -74,8 +74,8 @@ class RuleSearch:
     removals: dict[str, Removal] = field(default_factory=dict)
     """Of every arm that it has read or wants."""
     guards: dict[int, Guard] = field(default_factory=dict)
-    backed_up: dict[int, str] = field(default_factory=dict)
-    """The rules whose removal failed a case only together with that of others, each with the case."""
+    backed_up: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """The rules whose removal failed a case only together with that of others, with the case and the assertion."""
     unconfirmed: set[int] = field(default_factory=set)
     cleared_cases: set[str] = field(default_factory=set)
     """Those that pass without every rule but the ones above."""
@@ -147,7 +147,8 @@ def _settle(rule: int, leads: Sequence[tuple["_CaseSearch", _Lead]], found: Rule
     if suspects:
         found.unconfirmed.add(rule)
     else:
-        found.backed_up[rule] = leads[0][0].key
+        case, lead = leads[0]
+        found.backed_up[rule] = case.key, lead.assertion
 
 
 class _CaseSearch:

@@ -35,7 +35,6 @@ from skill_evals.studies.audit.evidence import stored_evidence
 from skill_evals.studies.audit.search import RuleSearch, likely_runs, most_runs, search
 from skill_evals.studies.base import Study
 from skill_evals.studies.buying import Orders, buy
-from skill_evals.suites import bundle
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.rules import rules_of, without_rules
 from skill_evals_runner.data import Data
@@ -49,6 +48,7 @@ class AuditStudy(Study):
     """Whether the cases can be failed and passed, and which of the skill's rules they hold in place."""
 
     kinds = ("audit",)
+    always_resumes = True  # A solution may have been mended, and what errored is tried again.
     stored_types: ClassVar[dict[str, type[Data]]] = {"audit": Audit, "map": RuleMap, "evidence": StoredEvidence}
 
     def __init__(self, suite: Suite, settings: Settings, reader: SkillReader) -> None:
@@ -105,20 +105,18 @@ class AuditStudy(Study):
         audit = audit_of(iteration)
         report.write(iteration, audit, cls.result_path(iteration))
         code = Exit.MEASURED if audit.complete else Exit.INCOMPLETE
-        if settings.strict and audit.fails_strictly and not iteration.manifest().thresholds.advisory:
-            code = Exit.FAILED
+        if settings.strict and audit.fails_strictly:
+            if iteration.manifest().thresholds.advisory:
+                progress.note(f"{audit.skill}: its suite is advisory, so these problems do not fail --strict.")
+            else:
+                code = Exit.FAILED
         stop = CommandStopped(audit.stopped) if audit.stopped else None
         return CommandResult([audit], report.summary(audit, iteration), code, stop)
 
-    @classmethod
-    def is_finished(cls, iteration: Iteration | None) -> bool:
-        """One with a control or a run that errored is not, since `--resume` tries those again."""
-        return iteration is not None and super().is_finished(iteration) and audit_of(iteration).complete
-
     async def _map(self, runner: IterationRunner) -> None:
-        """Store the map. It is never asked for twice, since the search's order of runs rests on it."""
+        """Store the map. Even a failed one stands once there are runs, since the search's order rests on it."""
         path = runner.iteration.path / _MAP
-        if path.is_file():
+        if path.is_file() and (not _stored_map(runner.iteration).problem or runner.iteration.readable_runs()):
             return
         if not map_questions(self._rules, self.plan.cases, USUAL_CHARS):
             rule_map = RuleMap()
@@ -179,7 +177,9 @@ def _plan(suite: Suite, settings: Settings, reader: SkillReader) -> Plan:
     require_sound(suite, cases)
     skill = reader.read(suite, settings.with_, settings.context)
     solved = [case.key for case in cases if case.solution]
-    design = {"mutate": settings.mutate, "solved": solved}
+    chosen = {case.key for case in cases}
+    left_out = sum(case.scored and not case.skipped and case.key not in chosen for case in suite.cases)
+    design = {"mutate": settings.mutate, "solved": solved, "left_out": left_out}
     plan = new_plan("audit", skill, agent, settings, cases, design=design, thresholds=thresholds_of(suite, settings))
     if backend := backend_name(settings):  # The map takes a model, even where no assertion does.
         plan = replace(plan, manifest=_with_judge(plan.manifest, backend, settings))
@@ -197,7 +197,7 @@ def _has_chosen_judge(settings: Settings) -> bool:
 def audit_of(iteration: Iteration) -> Audit:
     """Work out an audit's result from its stored files, however far it got."""
     manifest = iteration.manifest()
-    rules = rules_of(bundle(iteration.snapshot_path, name=manifest.skill))
+    rules = rules_of(report.audited_skill(iteration, manifest.skill))
     rule_map = _stored_map(iteration)
     evidence = files.read_if_present(iteration.path / _EVIDENCE, StoredEvidence) or StoredEvidence()
     runs = iteration.runs()
@@ -211,7 +211,7 @@ def audit_of(iteration: Iteration) -> Audit:
         has_solution = case.key in manifest.design["solved"]
         controls = _stored_controls(iteration, case)
         cases.append(audited_case(case, controls, evidence, own_runs, searched, has_solution=has_solution))
-    of_rules = RuleEvidence(manifest.cases, rule_map, searched)
+    of_rules = RuleEvidence(manifest.cases, rule_map, searched, is_of_every_case=not manifest.design["left_out"])
     return Audit(
         skill=manifest.skill,
         path=str(iteration.path),
@@ -219,6 +219,7 @@ def audit_of(iteration: Iteration) -> Audit:
         stopped=manifest.stopped,
         mutated=searched is not None,
         cases=tuple(cases),
+        cases_left_out=manifest.design["left_out"],
         rules=tuple(of_rules.audited(number, rule) for number, rule in enumerate(rules)),
         map_model=rule_map.model,
         map_problem=rule_map.problem,

@@ -102,7 +102,8 @@ class BenchmarkStudy(Study):
             runs.extend(await self._buy(runner))
 
         async def ask() -> None:
-            if runner.model and question.requests and not runner.iteration.manifest().edited_rules:
+            is_answered = any(rule.is_tested is not None for rule in runner.iteration.manifest().edited_rules)
+            if runner.model and question.requests and not is_answered:
                 runner.iteration.amend(edited_rules=await question.ask(runner.model))
 
         if self.plan.settings.budget is None:
