@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection
+from datetime import datetime
 
 from skill_evals_runner.data import first_few
 
@@ -57,6 +58,11 @@ def total(whole: float | None, known: float, show: Callable[[float | None], str]
 
 def seconds(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:,.1f} s"
+
+
+def local_time(time: datetime, *, brief: bool = False) -> str:
+    """A date and a time in this machine's zone. The brief form does not name the zone."""
+    return f"{time.astimezone():%d %b %Y, %H:%M}" + ("" if brief else f" {time.astimezone():%Z}")
 
 
 def number(value: float | None) -> str:

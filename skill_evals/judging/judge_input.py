@@ -67,7 +67,13 @@ def case_blocks(case: Case, skill: Skill, model: Model) -> Iterator[Block]:
 
 
 def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind: bool) -> Iterator[Block]:
-    """The conversation in order, then the files. Requests come from the case, so they are equal in both arms."""
+    """The conversation, and then the files."""
+    yield from conversation_blocks(case, submission, blind=blind)
+    yield from _folder_blocks(case, submission, model, blind)
+
+
+def conversation_blocks(case: Case, submission: StoredSubmission, *, blind: bool) -> Iterator[Block]:
+    """The conversation in order. Requests come from the case, so they are equal in both arms."""
     requests = (case.prompt, *case.follow_ups)
     for number, (request, events) in enumerate(zip(requests, submission.turns, strict=False), 1):
         labels = {"turn": str(number)} if case.follow_ups else {}
@@ -83,7 +89,6 @@ def run_blocks(case: Case, submission: StoredSubmission, model: Model, *, blind:
             yield Block("answer", "", labels)
         else:
             yield Block("answer", submission.last_answer, labels)
-    yield from _folder_blocks(case, submission, model, blind)
 
 
 def shown_events(events: list[Event], skill: Skill, *, blind: bool) -> list[Event]:

@@ -1,6 +1,5 @@
 """Choosing graded assertions for a person to label, and taking labels from a file."""
 
-import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +10,11 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from skill_evals.checks import Check, JudgedCheck
+from skill_evals.checks.base import CannotGrade
 from skill_evals.errors import InputError
 from skill_evals.judging import blinding, documents
-from skill_evals.judging.judge_input import shown_events
+from skill_evals.judging.judge_input import Block, conversation_blocks
+from skill_evals.judging.submission import StoredSubmission
 from skill_evals.records import StoredRun
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
@@ -22,11 +23,23 @@ from skill_evals.store.runs import RunFolder
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.data import Data, digest
-from skill_evals_runner.events import Answer, Event, Gap, SkillLoad, ToolCall
+from skill_evals_runner.job import RUN_DIR
 
 ENOUGH = 30
 SHOWN_CHARS = 20_000
 SHOWN_INPUTS = 10
+_HEADINGS = {
+    "request": "User",
+    "user_reply": "User",
+    "message": "Agent",
+    "answer": "Answer",
+    "skill_loaded": "Loaded the skill",
+    "tool_call": "Tool call",
+    "tool_result": "Result",
+    "tool_error": "Error",
+    "tool_denied": "Denied",
+    "omitted": "Not recorded",
+}
 
 
 class SheetRow(Data):
@@ -58,20 +71,33 @@ class GradedAssertion:
     def id(self) -> str:
         return digest(self.sample, self.check.text)
 
+    def is_blind(self, skill: Skill) -> bool:
+        """Whether the judge was kept from seeing which arm did the work."""
+        return not (isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill))
+
+    def shows_file(self, name: str, skill: Skill) -> bool:
+        return not (self.is_blind(skill) and blinding.is_staged(name, skill))
+
+    def conversation(self, skill: Skill) -> list[Block]:
+        """All that the judge was shown of the conversation, after the first request."""
+        submission = StoredSubmission(self.iteration.folder_of(self.run), self.run.record, skill)
+        try:
+            _, *blocks = conversation_blocks(self.case, submission, blind=self.is_blind(skill))
+        except CannotGrade:  # Its message has the run's path, which names the arm.
+            return [Block("omitted", "The stored conversation is damaged.")]
+        return blocks
+
     def row(self, skill: Skill) -> SheetRow:
         """What a person is shown in order to label it. Like the judge, they are not told which arm did the work."""
         folder = self.iteration.folder_of(self.run)
-        is_about_skill = isinstance(self.check, JudgedCheck) and blinding.is_about_skill(self.check, skill)
-        events = shown_events(folder.events(), skill, blind=not is_about_skill)
-        outputs = folder.outputs()
-        if not is_about_skill:
-            outputs = {name: path for name, path in outputs.items() if not blinding.is_staged(name, skill)}
+        outputs = {name: path for name, path in folder.outputs().items() if self.shows_file(name, skill)}
+        steps = [f"{heading_of(block)}:\n{text_of(block, SHOWN_CHARS)}" for block in self.conversation(skill)]
         return SheetRow(
             id=self.id,
             assertion=_assertion_text(self.check),
-            prompt="\n\nThen: ".join((self.case.prompt, *self.case.follow_ups)),
+            prompt=self.case.prompt.replace(RUN_DIR, "."),
             given="\n\n".join(_given_parts(self.case)),
-            work="\n\n".join([*_event_parts(events), *self._folder_parts(folder, outputs)]),
+            work="\n\n".join([*steps, *self._folder_parts(folder, outputs)]),
         )
 
     def _folder_parts(self, folder: RunFolder, outputs: dict[str, Path]) -> Iterator[str]:
@@ -81,6 +107,9 @@ class GradedAssertion:
         record = folder.folder_record()
         if not record:
             return
+        for name, change in record.changes.items():
+            if change.diff and name in outputs:
+                yield f"Edits to {name}:\n{_cut(change.diff, SHOWN_CHARS)}"
         if record.deleted:
             yield f"Deleted: {', '.join(record.deleted)}"
         for commit in record.commits:
@@ -103,17 +132,25 @@ def _assertion_text(check: Check) -> str:
     return "\n".join(lines)
 
 
-def _event_parts(events: Sequence[Event]) -> Iterator[str]:
-    for event in events:
-        if isinstance(event, Answer):
-            yield f"Answer:\n{event.text}"
-        elif isinstance(event, ToolCall):
-            arguments = json.dumps(event.input, ensure_ascii=False)
-            yield f"Tool call: {event.name} {arguments[:SHOWN_CHARS]}"
-        elif isinstance(event, SkillLoad):
-            yield f"Loaded the skill {event.skill}"
-        elif isinstance(event, Gap):
-            yield f"Not recorded: {event.reason}"
+def heading_of(block: Block) -> str:
+    """Who or what a step of the conversation comes from. A request and an answer also name their turn."""
+    heading = _HEADINGS[block.kind]
+    if block.kind in ("request", "answer") and "turn" in block.labels:
+        return f"{heading}, turn {block.labels['turn']}"
+    return heading
+
+
+def text_of(block: Block, limit: int) -> str:
+    """A step's text. Only a tool's is held to the limit."""
+    return _cut(block.text, limit) if block.kind.startswith("tool_") else block.text
+
+
+def _cut(text: str, limit: int) -> str:
+    """The start and the end of a long text, since a command's outcome is often its last line."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} more characters]\n{text[-half:]}"
 
 
 def _given_parts(case: Case) -> Iterator[str]:

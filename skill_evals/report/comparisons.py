@@ -6,6 +6,8 @@ from skill_evals import wording
 from skill_evals.analysis import Comparison, Matrix
 from skill_evals.analysis.comparison import CaseChange, Figure, QueryChange
 from skill_evals.analysis.status.reasons import with_evidence
+from skill_evals.analysis.status.state import Status
+from skill_evals.records import Version
 from skill_evals.report import outline, sentences
 from skill_evals.report.blocks import Bullets, Page, Table, filled, section, table
 from skill_evals.report.details import scores
@@ -80,12 +82,20 @@ def _what_the_test_shows(found: Comparison) -> str:
     return with_evidence(f"{lead} {rates}", found.verdict)
 
 
+def fell_from_elsewhere(status: Status, older: Version, other: Version | None) -> bool:
+    """Whether a result is broken or suspect against an `older` version that the `other` side did not test."""
+    return status.state in ("broken", "suspect") and (other is None or other.hash != older.hash)
+
+
 def _first_lines(found: Comparison) -> list[str]:
     """Say what broke or was mended, then what the test shows, and then each iteration's own status."""
     lines = [_what_the_test_shows(found), f"A: {found.status_a.line}"]
     if flipped := _what_flipped(found):
         lines.insert(0, flipped)
     status_b = f"B: {found.status_b.line}"
+    older = found.b.old_version
+    if older and fell_from_elsewhere(found.status_b, older, found.a.version):
+        status_b += f" That version is {older.label}, which is not the one that A tested."
     if found.status_b.state == "broken":  # Its fresh runs are in no rate, and are the stronger evidence.
         return [status_b, *lines]
     return [*lines, status_b]

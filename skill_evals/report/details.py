@@ -216,7 +216,7 @@ def provenance(benchmark: Benchmark) -> Table:
         "Activation": about.activation if about.evals_run and about.kind != "imported" else None,
         "Sandbox": ", ".join(about.sandboxes),
         "Settings": _other_settings(benchmark),
-        "Started": about.timestamp and about.timestamp.isoformat(" ", "seconds"),
+        "Started": about.timestamp and about.timestamp.astimezone().isoformat(" ", "seconds"),
         "skill-lift": about.tool_version,
     }
     return Table(["", "Value"], [[name, value] for name, value in facts.items() if value])

@@ -13,7 +13,8 @@ from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.report.dry_run import describe
 from skill_evals.server.catalog import analysed
-from skill_evals.server.launcher import RunForm
+from skill_evals.server.launcher import estimates, to_its_end
+from skill_evals.server.orders import Application, Order
 from skill_evals.server.pages import entry_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelStore
@@ -95,26 +96,40 @@ def revise(request: Request, body: revising.QueryRevision) -> None:
         revising.revise(entry_of(request).suite(), body)
 
 
-@_json_endpoint(RunForm)
-def estimate(request: Request, body: RunForm) -> str:
-    estimates = request.app.state.launcher.estimate(entry_of(request), body)
-    return describe(estimates, request.app.state.catalog.config.settings.budget)
+def estimate_of(shape: type[Order]) -> Endpoint:
+    """The endpoint that prices an order of this kind."""
+
+    @_json_endpoint(shape)
+    def estimate(request: Request, order: Order) -> str:
+        entry = entry_of(request)
+        return describe(estimates(entry.id, order.arguments(entry)), entry.config.settings.budget)
+
+    return estimate
 
 
-@_json_endpoint(RunForm)
-def start(request: Request, body: RunForm) -> None:
-    request.app.state.launcher.start(entry_of(request), body)
+def start_of(shape: type[Order]) -> Endpoint:
+    """The endpoint that starts an order of this kind."""
+
+    @_json_endpoint(shape)
+    def start(request: Request, order: Order) -> None:
+        entry = entry_of(request)
+        request.app.state.launcher.start(entry.id, order.arguments(entry))
+
+    return start
+
+
+@_json_endpoint(Application)
+def apply(request: Request, body: Application) -> str:
+    """Make a suggestion's edit, and return what `suggest --apply` says of it."""
+    entry = entry_of(request)
+    with _writing:
+        return to_its_end(entry.id, body.arguments(entry)).log
 
 
 @_json_endpoint(Data)
 def cancel(request: Request, body: Data) -> None:
     if process := request.app.state.launcher.process:
         process.cancel()
-
-
-@_json_endpoint(Data)
-def resume(request: Request, body: Data) -> None:
-    request.app.state.launcher.resume()
 
 
 def progress(request: Request) -> Response:

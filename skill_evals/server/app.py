@@ -22,6 +22,7 @@ from skill_evals.server import actions, pages
 from skill_evals.server.catalog import SkillCatalog
 from skill_evals.server.guard import RequestGuard
 from skill_evals.server.launcher import Launcher
+from skill_evals.server.orders import ResumeOrder, RunOrder, TrialOrder
 from skill_evals.server.player import PREFIX, Player
 from skill_evals.store import files
 
@@ -40,16 +41,20 @@ _OF_A_SKILL = [
     Route("/labels", pages.labels),
     Route("/labels", actions.label, methods=_POST),
     Route("/run", pages.run),
-    Route("/run", actions.start, methods=_POST),
-    Route("/estimate", actions.estimate, methods=_POST),
+    Route("/run", actions.start_of(RunOrder), methods=_POST),
+    Route("/estimate", actions.estimate_of(RunOrder), methods=_POST),
     Route("/progress", actions.progress),
-    Route("/resume", actions.resume, methods=_POST),
+    Route("/resume", actions.start_of(ResumeOrder), methods=_POST),
+    Route("/resume/estimate", actions.estimate_of(ResumeOrder), methods=_POST),
     Route("/cancel", actions.cancel, methods=_POST),
     Route("/compare", pages.comparison),
     Route("/trends", pages.trend_charts),
     Route("/cost", pages.cost),
     Route("/audit", pages.audit),
     Route("/suggestions", pages.suggested_edits),
+    Route("/try", actions.start_of(TrialOrder), methods=_POST),
+    Route("/try/estimate", actions.estimate_of(TrialOrder), methods=_POST),
+    Route("/apply", actions.apply, methods=_POST),
     Route("/improve", pages.improvement),
 ]
 
@@ -97,7 +102,7 @@ def serve(paths: Sequence[Path], config: Config, ready: Callable[[str], None]) -
     settings = uvicorn.Config(
         RequestGuard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
     )
-    launcher = Launcher(config.flags)
+    launcher = Launcher()
     with _listen(config.settings.port) as listener, closing(launcher), suppress(KeyboardInterrupt):
         app.state.catalog, app.state.launcher, app.state.base = catalog, launcher, f"/{token}/"
         app.state.player = player

@@ -1,4 +1,4 @@
-"""Starting `skill-lift run` for the browser, which picks from lists and never supplies a command line."""
+"""Running `skill-lift` for the browser, in a process of its own."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,8 @@ from skill_evals.analysis import Benchmark
 from skill_evals.errors import Exit, InputError
 from skill_evals.records import Estimate
 from skill_evals.report.sentences import first_error
-from skill_evals.server.catalog import SkillEntry
-from skill_evals.settings import OPTIONS
-from skill_evals_runner.data import Data
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
-_RUNS = re.compile(r"auto|[1-9][0-9]{0,2}|1000")
 _LINES_KEPT = 200
 _ENDINGS: dict[int, str] = {
     Exit.MEASURED: "Finished",
@@ -31,41 +27,11 @@ _ENDINGS: dict[int, str] = {
 }
 
 
-class RunForm(Data):
-    """What the user chose on the page that starts a run."""
-
-    cases: tuple[str, ...]
-    """By key."""
-    baseline: str
-    runs: int | str
-    """`auto`, or a number."""
-    triggers: bool
-    listed: tuple[str, ...] | None = None
-    """The keys of all the cases that the page showed."""
-    queries: int | None = None
-    """How many it showed."""
-
-
-def baselines(entry: SkillEntry, configured: str) -> dict[str, tuple[str, str]]:
-    """List the baselines that the page offers, each with its label and its flag."""
-    choices = {
-        "none": ("The agent without the skill", "--baseline=none"),
-        "previous": ("The last tested version that differs", "--baseline=previous"),
-        "HEAD": ("The version in git's HEAD", "--baseline=HEAD"),
-        "alone": ("No baseline", "--no-baseline"),
-    }
-    choices.setdefault(configured, (configured, f"--baseline={configured}"))
-    for iteration in reversed(entry.iterations()):
-        choices[iteration.name] = (f"The version in {iteration.name}", f"--baseline={iteration.snapshot_path}")
-    return choices
-
-
 class RunProcess:
     """A `skill-lift` command in a process of its own, with its progress and its log."""
 
     def __init__(self, skill: str, arguments: Sequence[str]) -> None:
         self.skill = skill
-        self.arguments = arguments
         self.cancelled = False
         self.printed: list[dict[str, Any]] = []
         """What it printed as JSON."""
@@ -122,7 +88,6 @@ class RunProcess:
             "done": max(0, done),
             "total": total,
             "said": " ".join(said),
-            "resumable": bool(made and incomplete),
             "log": self.log,
             "iteration": made[-1] if made else None,
         }
@@ -146,71 +111,38 @@ class RunProcess:
                 self.printed = json.load(self._stdout)
 
 
+def to_its_end(skill: str, arguments: Sequence[str]) -> RunProcess:
+    """Run a command that is quick and free. Raises `InputError` with its own words if it gave no result."""
+    process = RunProcess(skill, arguments)
+    process.wait()
+    if not process.printed:
+        raise InputError(process.log.removeprefix("error: "))
+    return process
+
+
+def estimates(skill: str, arguments: Sequence[str]) -> list[Estimate]:
+    return list(map(Estimate.model_validate, to_its_end(skill, [*arguments, "--dry-run"]).printed))
+
+
 class Launcher:
     """One run at a time, so that a double click cannot spend twice."""
 
-    def __init__(self, flags: Mapping[str, Any]) -> None:
+    def __init__(self) -> None:
         self.process: RunProcess | None = None
         self._lock = threading.Lock()
-        self._flags = flags
 
-    def estimate(self, entry: SkillEntry, form: RunForm) -> list[Estimate]:
-        process = RunProcess(entry.id, [*self._arguments(entry, form), "--dry-run"])
-        process.wait()
-        if not process.printed:
-            raise InputError(process.log.removeprefix("error: "))
-        return list(map(Estimate.model_validate, process.printed))
+    @property
+    def running_skill(self) -> str | None:
+        process = self.process
+        return process.skill if process and process.running else None
 
-    def start(self, entry: SkillEntry, form: RunForm) -> None:
-        self._launch(entry.id, self._arguments(entry, form))
-
-    def resume(self) -> None:
-        if not self.process:
-            raise InputError("There is no run to go on with.")
-        self._launch(self.process.skill, [*self.process.arguments, "--resume"])
-
-    def _launch(self, skill: str, arguments: Sequence[str]) -> None:
+    def start(self, skill: str, arguments: Sequence[str]) -> None:
         with self._lock:
-            if self.process and self.process.running:
-                raise InputError(f"A run of {self.process.skill} is under way. Wait for it, or cancel it.")
+            if other := self.running_skill:
+                raise InputError(f"A run of {other} is under way. Wait for it, or cancel it.")
             self.process = RunProcess(skill, arguments)
 
     def close(self) -> None:
         if self.process:
             self.process.cancel()
             self.process.wait()
-
-    def _arguments(self, entry: SkillEntry, form: RunForm) -> list[str]:
-        suite = entry.suite()
-        cases = {case.key: case for case in suite.cases}
-        offered = baselines(entry, entry.config.for_skill(suite.skill).baseline)
-        if form.baseline not in offered or not cases.keys() >= set(form.cases):
-            raise InputError("That case or baseline is not one of this skill's. Reload the page.")
-        if form.listed is not None and (set(form.listed), form.queries) != (set(cases), len(suite.queries)):
-            raise InputError("The cases or the queries have changed since this page was opened. Reload it.")
-        if not _RUNS.fullmatch(str(form.runs)):
-            raise InputError("For runs, give auto or a number from 1 to 1000.")
-        if not form.cases and not form.triggers:
-            raise InputError("Choose a case, or the trigger queries.")
-        # The results belong beside the earlier ones, and the path may hold further skills that were not chosen.
-        shared = [f"--runs={form.runs}", f"--workspace={entry.folder.workspace_path}"]
-        skill = str(suite.skill.path / "SKILL.md")
-        if not form.cases:
-            return ["triggers", skill, *self._flags_for("AGENT"), *shared]
-        chosen = [] if set(form.cases) == cases.keys() else [f"--case={cases[key].id}" for key in form.cases]
-        _, baseline_flag = offered[form.baseline]
-        chosen.append(baseline_flag)
-        if not form.triggers:
-            chosen.append("--no-triggers")
-        return ["run", skill, *self._flags_for("run AGENT MODEL GRADING"), *shared, *chosen]
-
-    def _flags_for(self, commands: str) -> list[str]:
-        """Return those of the flags that `view` was given which these commands take."""
-        flags = []
-        for key, given in self._flags.items():
-            option = OPTIONS[key]
-            if not option.is_for(commands):
-                continue
-            values = given if isinstance(given, tuple) else (given,)
-            flags += [option.flag if value is True else f"{option.flag}={value}" for value in values]
-        return flags

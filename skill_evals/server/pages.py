@@ -1,8 +1,6 @@
 """What the server shows. Nothing here changes a file."""
 
-import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,43 +10,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from skill_evals.analysis import compare
 from skill_evals.analysis.spend import spend_by, total_spend
-from skill_evals.analysis.status.trends import trends
-from skill_evals.changes.skill_diff import diff
-from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Call
-from skill_evals.report import comparisons
-from skill_evals.report.html import charts
-from skill_evals.report.html.previews import IMAGE_TYPES, ByteBudget
+from skill_evals.report.html.previews import IMAGE_TYPES
 from skill_evals.report.html.review import ReviewPage
-from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
 from skill_evals.report.summary import counts
-from skill_evals.server.catalog import SkillCatalog, SkillEntry, analysed, summary_of
-from skill_evals.server.launcher import baselines
+from skill_evals.server import history, orders, studies
+from skill_evals.server.catalog import SkillEntry, analysed
+from skill_evals.server.pickers import caption
+from skill_evals.server.samples import SampleReader
 from skill_evals.store import feedback, files
-from skill_evals.store.iteration import Iteration
 from skill_evals.store.labels import LabelStore
-from skill_evals.studies.audit.report import page_values
-from skill_evals.studies.audit.study import audit_of
-from skill_evals.studies.improve.analysis import Improvement
-from skill_evals.studies.improve.study import BodyStudy
-from skill_evals.studies.suggest import records as suggestions
-from skill_evals.studies.suggest.edits import standing
-from skill_evals.studies.suggest.study import agent_flags
-from skill_evals.suites import bundle
 from skill_evals.suites.editing import revising
 from skill_evals.suites.finding.ownership import SuiteFinder
-from skill_evals.workflows.compare import last_comparable
 from skill_evals_runner.data import digest
 
 _RUN_BYTES = 8_000_000
-_LABEL_BYTES = 600_000
-_ITERATIONS_CHARTED = 40
 _SANDBOXED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _SHOWN_AS = IMAGE_TYPES | {".html": "text/html", ".htm": "text/html", ".pdf": "application/pdf"}
 
@@ -67,7 +48,8 @@ def navigation(request: Request, tab: str) -> dict[str, Any]:
     entries = request.app.state.catalog.entries()
     entry = entries.get(request.path_params.get("skill"))
     home = entry and _home(request, entry)
-    return {"base": request.app.state.base, "entries": entries, "entry": entry, "home": home, "tab": tab}
+    base = request.app.state.base
+    return {"base": base, "entries": entries, "entry": entry, "home": home, "tab": tab, "caption": caption}
 
 
 def html(text: str, status: int = 200) -> Response:
@@ -149,69 +131,40 @@ def queries(request: Request) -> Response:
 def labels(request: Request) -> Response:
     entry = entry_of(request)
     store = LabelStore(entry.suite())
-    renderer = TextRenderer()
     verdicts = {digest(*key): passed for key, passed in store.verdicts().items()}
     correcting = "given" in request.query_params
-    address = request.app.state.player.address
     if correcting:
         items = [item for item in labelling.graded_items(entry.folder, labelling.is_judged) if item.id in verdicts]
     else:
         items = labelling.unlabelled(entry.folder, store, None if len(verdicts) < labelling.ENOUGH else 10)
-    shown = []
-    for item in items:
-        folder = item.iteration.folder_of(item.run)
-        # A file's own path would name its arm.
-        links = {path: address(folder, name) for name, path in folder.outputs().items()}
-        reader = RunReader(entry.folder.path, links.get, renderer, ByteBudget(_LABEL_BYTES), address)
-        if all(map(entry.holds, (folder.outputs_path, folder.transcript_path))):
-            shown.append((item.row(store.suite.skill), reader.outputs(folder)))
-    return _page(request, "labels", items=shown, verdicts=verdicts, correcting=correcting, enough=labelling.ENOUGH)
+    reader = SampleReader(entry, store.suite.skill, request.app.state.player.address, TextRenderer())
+    samples = [reader.read(item) for item in items if reader.can_read(item)]
+    return _page(request, "labels", samples=samples, verdicts=verdicts, correcting=correcting, enough=labelling.ENOUGH)
 
 
 def run(request: Request) -> Response:
     entry = entry_of(request)
     suite = entry.suite()
     settings = entry.config.for_skill(suite.skill)
-    return _page(request, "run", suite=suite, settings=settings, baselines=baselines(entry, settings.baseline))
+    running = request.app.state.launcher.running_skill
+    return _page(
+        request,
+        "run",
+        suite=suite,
+        settings=settings,
+        baselines=orders.baselines(entry, settings.baseline),
+        running=running,
+        unfinished=[] if running == entry.id else orders.unfinished(entry),
+    )
 
 
 def comparison(request: Request) -> Response:
-    entry = entry_of(request)
-    own = [f"{entry.id}/{iteration.name}" for iteration in entry.iterations()]
-    comparable = [] if {"a", "b"} <= {*request.query_params} else last_comparable(entry.iterations())
-    defaults = [f"{entry.id}/{iteration.name}" for iteration in comparable] or ["", ""]
-    names = [request.query_params.get(side, default) for side, default in zip("ab", defaults, strict=True)]
-    if not all(names):
-        return _page(request, "compare", chosen=own * 2, page=None)
-    catalog = request.app.state.catalog
-    a, b = (_named_iteration(catalog, name) for name in names)
-    changes = None
-    if _is_plain_folder(a.snapshot_path) and _is_plain_folder(b.snapshot_path):
-        changes = diff(bundle(a.snapshot_path), bundle(b.snapshot_path))
-    page = comparisons.comparison(compare(analysed(a)[0], analysed(b)[0]))
-    return _page(request, "compare", chosen=names, page=page, changes=changes)
-
-
-def _named_iteration(catalog: SkillCatalog, name: str) -> Iteration:
-    skill, _, iteration = name.partition("/")
-    return catalog.entry(skill).iteration(iteration)
-
-
-def _is_plain_folder(path: Path) -> bool:
-    """Whether it is a folder with no link in it, so that reading it reads nothing outside the workspace."""
-    return path.is_dir() and not any(map(Path.is_symlink, (path, *path.rglob("*"))))
+    values = history.comparison_values(request.app.state.catalog, entry_of(request), request.query_params)
+    return _page(request, "compare", **values)
 
 
 def trend_charts(request: Request) -> Response:
-    benchmarks = []
-    damaged: list[str] = []
-    for iteration in entry_of(request).iterations():
-        with files.noting_damage(damaged):
-            benchmarks.append(summary_of(iteration))
-    recent = benchmarks[-_ITERATIONS_CHARTED:]
-    names = [(benchmark.metadata.iteration or "").removeprefix("iteration-") for benchmark in recent]
-    figures = [(title, lines, charts.over_time(title, names, lines)) for title, lines in trends(recent).items()]
-    return _page(request, "trends", benchmarks=benchmarks, figures=figures, names=names, damaged=damaged)
+    return _page(request, "trends", **history.trend_values(entry_of(request)))
 
 
 def cost(request: Request) -> Response:
@@ -233,55 +186,14 @@ def cost(request: Request) -> Response:
 
 
 def audit(request: Request) -> Response:
-    entry = entry_of(request)
-    readable = (each for each in reversed(entry.folder.iterations("audit")) if entry.holds(each.path))
-    stored = {each.name: each for each in readable if _is_plain_folder(each.snapshot_path)}
-    chosen = request.query_params.get("name") or next(iter(stored), None)
-    if chosen and chosen not in stored:
-        raise HTTPException(404, f"{entry.id} has no {chosen}.")
-    values = page_values(audit_of(stored[chosen]), stored[chosen]) if chosen else {"page": None}
-    skill = [str(entry.skill_path or "SKILL"), "--workspace", str(entry.folder.workspace_path)]
-    command = shlex.join(["skill-lift", "audit", *skill])
-    return _page(request, "audit", audits=list(stored), chosen=chosen, command=command, **values)
+    return _page(request, "audit", **studies.audit_values(entry_of(request), request.query_params.get("name")))
 
 
 def suggested_edits(request: Request) -> Response:
-    entry = entry_of(request)
-    stored = suggestions.read(entry.folder)
-    skill = None
-    command = ["skill-lift", "suggest"]
-    with suppress(InputError):  # Without the skill, only what was recorded can be shown.
-        suite = entry.suite()
-        command += [str(suite.skill.path), "--workspace", str(entry.folder.workspace_path)]
-        skill = bundle(suite.skill.path, private=suite.private)
-    for iteration, manifest in entry.folder.readable_iterations():
-        if stored and iteration.name == stored.iteration:
-            command += agent_flags(manifest)
-
-    def state(item: suggestions.Suggestion) -> str:
-        if skill:
-            return standing(item, skill)
-        return "applied" if item.applied else "open"
-
-    return _page(request, "suggestions", stored=stored, standing=state, command=skill and shlex.join(command))
+    running = request.app.state.launcher.running_skill
+    return _page(request, "suggestions", running=running, **studies.suggestion_values(entry_of(request)))
 
 
 def improvement(request: Request) -> Response:
-    entry = entry_of(request)
-    stored = {
-        search.name: search for search in reversed(entry.folder.iterations("improve")) if entry.holds(search.path)
-    }
-    chosen = request.query_params.get("search") or next(iter(stored), None)
-    if chosen and chosen not in stored:
-        raise HTTPException(404, f"{entry.id} has no {chosen}.")
-    result = files.read_if_present(BodyStudy.result_path(stored[chosen]), Improvement) if chosen else None
-    skill = [str(entry.skill_path or "SKILL"), "--workspace", str(entry.folder.workspace_path)]
-    return _page(
-        request,
-        "improve",
-        searches=list(stored),
-        chosen=chosen,
-        result=result,
-        page=result and BodyStudy.in_words(result)[0],
-        command=shlex.join(["skill-lift", "improve", *skill]),
-    )
+    values = studies.improvement_values(entry_of(request), request.query_params.get("search"))
+    return _page(request, "improve", **values)

@@ -49,6 +49,8 @@ def test_only_the_edit_changes(project, name, before, revision, old, new):
     ("before", "revision", "message"),
     [
         (YAML, SAVE | {"was": "older"}, "has changed"),
+        ("- {query: old, expected_skill: mate}", SAVE, "expected_skill is mate"),
+        ("- {query: old, expected_skill: mate}", SAVE | {"replaces": "coffee"}, "expected_skill is mate"),
         (YAML, SAVE | {"text": " "}, "needs some text"),
         (YAML, ADD | {"text": "Two", "should_trigger": True}, "This is query 2 already"),
         ("- {query: &q old, should_trigger: true, note: *q}", SAVE, "Nothing was saved"),
@@ -74,6 +76,7 @@ def test_any_text_is_read_back_as_typed(tmp_path_factory, text, indent):
 
 
 FLIP = SAVE | {"text": "old", "should_trigger": False}
+TAKE = SAVE | {"replaces": "mate"}
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ FLIP = SAVE | {"text": "old", "should_trigger": False}
         ("triggers.yaml", "positive: [old]", [FLIP], {"old": False}),
         ("triggers.json", '{"positive": ["old"], "negative": ["two"]}', [FLIP], {"old": False, "two": False}),
         ("triggers.json", '[{"query": "old", "expected_skill": "tea"}]', [FLIP], {"old": False}),
-        ("triggers.json", '[{"query": "old", "expected_skill": "mate"}]', [SAVE], {"new": True}),
+        ("triggers.json", '[{"query": "old", "expected_skill": "mate"}]', [TAKE], {"new": True}),
     ],
 )  # fmt: skip
 def test_a_list_can_be_emptied_and_filled_and_any_label_flipped(project, name, before, revisions, after):
@@ -104,3 +107,41 @@ def test_a_comment_goes_with_its_query_and_a_new_query_is_not_held_out(project):
     assert "About old" not in project.read(path)
     two, new = read_suite(skill).queries
     assert two.split != new.split
+
+
+NOTED = "  # Above\n  - old  # beside\n"
+NESTED = "- query: old  # beside\n  # Within\n  note: 'a # b'\n"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"positive:\n{NOTED}  - one\nnegative:\n  - two", f"positive:\n  - one\nnegative:\n  - two\n{NOTED}"),
+        (f"negative: []  # None\npositive:\n{NOTED}", f"negative:  # None\n{NOTED}positive:\n    []\n"),
+        (f"negative:\n  []\npositive:\n{NOTED}  - one\n", f"negative:\n{NOTED}positive:\n  - one\n"),
+        (f"positive:\n{NOTED}  - one\n", f"positive:\n  - one\nshould_not_trigger:\n{NOTED}"),
+        (
+            f"positive:\n{NESTED}- one\nnegative:\n  - two\n",
+            "positive:\n- one\nnegative:\n  - two\n  - query: old  # beside\n    # Within\n    note: 'a # b'\n",
+        ),
+        (
+            f"positive:\n{NOTED}  - one\nnegative: [two]\n",
+            'positive:\n  - one\nnegative: [two,\n  # Above\n  # beside\n  "old"]\n',
+        ),
+        ("positive: [old, # Why\n  one]\nnegative: [two]\n", 'positive: [ # Why\n  one]\nnegative: [two, "old"]\n'),
+    ],
+)
+def test_a_flip_between_two_lists_keeps_every_comment(project, before, after, newline):
+    skill, path = project.skill(), project.write("skills/tea/evals/triggers.yaml", before.replace("\n", newline))
+    revise(read_suite(skill), QueryRevision(**FLIP))
+    assert path.read_bytes().decode() == after.replace("\n", newline)
+
+
+def test_an_edit_of_the_text_keeps_a_label_that_was_flipped_since(project):
+    skill = project.skill()
+    project.write("skills/tea/evals/triggers.yaml", "positive: [old, one]\nnegative: [two]\n")
+    for revision in (FLIP, SAVE):
+        revise(read_suite(skill), QueryRevision(**revision, was_label=True))
+    labels = {query.text: query.should_trigger for query in read_suite(skill).queries}
+    assert labels == {"one": True, "two": False, "new": False}

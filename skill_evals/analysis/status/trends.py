@@ -1,12 +1,14 @@
 """A skill's figures from one iteration to the next."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from skill_evals.analysis import sequential, stats
 from skill_evals.analysis.benchmark import Benchmark
-from skill_evals.records import OLD_SKILL
+from skill_evals.records import OLD_SKILL, Manifest
+from skill_evals_runner.data import digest
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,20 @@ class TrendPoint:
 
     value: float | None = None
     interval: stats.Interval | None = None
+    basis: str = ""
+    """The same for two points if only the skill, or chance, can have made them differ."""
+    shortfall: str | None = None
+    """Why it speaks for less than the whole suite, if it does."""
 
 
 Lines = dict[str, list[TrendPoint]]
 """By name, a point for every iteration. Rates and scores all run from 0 to 1."""
+
+
+def comparable_places(line: Sequence[TrendPoint]) -> list[list[int]]:
+    """The stretches of a line that may be joined. A point with a shortfall is in none, and ends none."""
+    whole = [place for place, point in enumerate(line) if point.value is not None and not point.shortfall]
+    return [list(places) for _, places in groupby(whole, lambda place: line[place].basis)]
 
 
 def _over_cases(values: Sequence[float], benchmark: Benchmark) -> TrendPoint:
@@ -62,12 +74,57 @@ def _sections(benchmark: Benchmark) -> dict[str, TrendPoint]:
     return points
 
 
-def trends(benchmarks: Sequence[Benchmark]) -> dict[str, Lines]:
+def _conditions(benchmark: Benchmark) -> str:
+    about = benchmark.metadata
+    return repr((about.agent, about.executor_model, about.effort, about.context, sorted(about.neighbours)))
+
+
+def _on_cases(benchmark: Benchmark, manifest: Manifest) -> TrendPoint:
+    """The basis and the shortfall of a figure that comes from cases."""
+    asked = [(case.key, case.prompt, [check.text for check in case.checks]) for case in manifest.cases]
+    inputs = manifest.dependencies.model_dump_json(include={"cases"})
+    judge = benchmark.metadata.judge_model if benchmark.judging.used else None
+    basis = digest(_conditions(benchmark), repr((asked, judge, manifest.activation)), inputs)
+    shortfall = None if benchmark.complete else "incomplete"
+    if left_out := len(manifest.unselected.cases):
+        shortfall = shortfall or f"{len(manifest.cases)} of {len(manifest.cases) + left_out} cases"
+    return TrendPoint(basis=basis, shortfall=shortfall)
+
+
+def _on_both_arms(benchmark: Benchmark, manifest: Manifest) -> TrendPoint:
+    """The same of a lift, which also depends on the old version that it is over."""
+    point = _on_cases(benchmark, manifest)
+    old = manifest.old_version if manifest.baseline_arm == OLD_SKILL else None
+    return replace(point, basis=digest(point.basis, old.hash if old else ""))
+
+
+def _on_queries(benchmark: Benchmark, manifest: Manifest) -> TrendPoint:
+    asked = sorted(row.key for row in benchmark.triggers.queries)
+    shortfall = None if benchmark.complete else "incomplete"
+    if manifest.unselected.queries:
+        shortfall = shortfall or "some of the queries"
+    return TrendPoint(basis=digest(_conditions(benchmark), repr(asked)), shortfall=shortfall)
+
+
+_Figures = Callable[[Benchmark], dict[str, TrendPoint]]
+_Footing = Callable[[Benchmark, Manifest], TrendPoint]
+_MEASURES: dict[str, tuple[_Figures, _Footing]] = {
+    "Pass rate, %": (_pass_rate, _on_cases),
+    "Lift, in points": (_lift, _on_both_arms),
+    "Trigger accuracy, %": (_triggers, _on_queries),
+    "Rubric sections, out of 100": (_sections, _on_cases),
+}
+
+
+def trends(iterations: Sequence[tuple[Benchmark, Manifest]]) -> dict[str, Lines]:
     """By title, each measure that some iteration has."""
-    measures = {
-        "Pass rate, %": _pass_rate,
-        "Lift, in points": _lift,
-        "Trigger accuracy, %": _triggers,
-        "Rubric sections, out of 100": _sections,
-    }
-    return {title: lines for title, read in measures.items() if (lines := _lines(list(map(read, benchmarks))))}
+    found = {}
+    for title, (figures_of, footing_of) in _MEASURES.items():
+        points = []
+        for benchmark, manifest in iterations:
+            footing = footing_of(benchmark, manifest)
+            figures = figures_of(benchmark).items()
+            points.append({name: replace(footing, value=each.value, interval=each.interval) for name, each in figures})
+        if lines := _lines(points):
+            found[title] = lines
+    return found

@@ -5,7 +5,7 @@ import re
 import threading
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
@@ -18,7 +18,7 @@ from markupsafe import Markup
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import CaseRow
-from skill_evals.analysis.status.trends import Lines, TrendPoint
+from skill_evals.analysis.status.trends import Lines, TrendPoint, comparable_places
 from skill_evals.imports import import_ahead
 
 if TYPE_CHECKING:
@@ -96,15 +96,16 @@ def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
     axes.text(1.155, place + 0.11, figure, color=tone, horizontalalignment="right")
 
 
-def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
-    """Draw each line with one point for each iteration, and that point's interval."""
+def over_time(title: str, links: Mapping[str, str], lines: Lines) -> Chart:
+    """Draw each line with one point for each iteration, and that point's interval. `links` has their addresses."""
+    labels = [name.removeprefix("iteration-") for name in links]
     shown = list(lines.values())[: len(_SERIES)]
     lowest = min(min(item.interval or [item.value or 0]) for line in shown for item in line)
     with _axes(250, (58, 14, 12, 30)) as axes:
         for index, line in enumerate(shown):
             # Side by side, so that one line's interval does not hide another's.
             shift = (index - (len(shown) - 1) / 2) * min(0.12, 0.02 * len(labels))
-            _line(axes, line, shift, _INK[_SERIES[index]])
+            _line(axes, line, list(links.values()), shift, _INK[_SERIES[index]])
         ticks = range(-100, 101, 50) if lowest < 0 else range(0, 101, 25)
         places = range(len(labels) - 1, -1, -(len(labels) // 12 + 1))
         axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(ticks[0] - 4, 104))
@@ -112,15 +113,20 @@ def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:
         axes.set_xticks(places, [wording.clip(labels[place], 12) for place in places])
         axes.grid(axis="y", color=_INK["line"])
         note = f"The first {len(shown)} of {len(lines)} are drawn." if len(shown) < len(lines) else None
-        return Chart(_svg(axes, title), note)
+        return Chart(_svg(axes, title, {address: name for name, address in links.items()}), note)
 
 
-def _line(axes: "Axes", line: Sequence[TrendPoint], shift: float, colour: str) -> None:
-    points = [(place + shift, 100 * item.value) for place, item in enumerate(line) if item.value is not None]
-    axes.plot([x for x, _ in points], [y for _, y in points], "o-", color=colour, linewidth=2, markersize=7)
-    for place, item in enumerate(line):
+def _line(axes: "Axes", line: Sequence[TrendPoint], addresses: Sequence[str], shift: float, colour: str) -> None:
+    """Only points that can be compared are joined. One with a shortfall is hollow."""
+    heights = {place: 100 * item.value for place, item in enumerate(line) if item.value is not None}
+    for places in comparable_places(line):
+        axes.plot([place + shift for place in places], [heights[place] for place in places], color=colour, linewidth=2)
+    for place, height in heights.items():
+        item = line[place]
         if item.interval:
             axes.plot([place + shift] * 2, [100 * end for end in item.interval], color=colour, linewidth=5, alpha=0.25)
+        fill = _INK["card"] if item.shortfall else colour
+        axes.plot(place + shift, height, "o", color=colour, mfc=fill, mew=2, markersize=9, url=addresses[place])
 
 
 @contextmanager
@@ -142,8 +148,11 @@ def _axes(height: int, margins: tuple[int, int, int, int]) -> Iterator["Axes"]:
         yield axes
 
 
-def _svg(axes: "Axes", title: str) -> Markup:
-    """Return the drawing as SVG for a page: with no fixed size, no style sheet, and the page's fonts and colours."""
+def _svg(axes: "Axes", title: str, link_names: Mapping[str, str] | None = None) -> Markup:
+    """Return the drawing as SVG for a page: with no fixed size, no style sheet, and the page's fonts and colours.
+
+    `link_names` names the links that have no text, by their addresses.
+    """
     drawn = io.BytesIO()
     axes.figure.figure.savefig(drawn, format="svg")
     root = ElementTree.fromstring(drawn.getvalue())
@@ -157,5 +166,8 @@ def _svg(axes: "Axes", title: str) -> Markup:
         if style := element.get("style"):
             style = re.sub(r"font[\w-]*:[^;]*;?", "", style)
             element.set("style", re.sub(r"#\w{6}", lambda found: _VARIABLES.get(found[0], found[0]), style))
+    for link in list(root.iter("a")):
+        if name := (link_names or {}).get(link.attrib["href"]):
+            ElementTree.SubElement(link, "title").text = name
     root.attrib = {"viewBox": root.attrib["viewBox"], "class": "chart", "role": "group", "aria-label": title}
     return Markup(ElementTree.tostring(root, encoding="unicode"))

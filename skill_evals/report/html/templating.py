@@ -16,7 +16,7 @@ from skill_evals.report.sentences import lift_over
 TABLE_ROWS = 300
 _STYLES = ("base", "statuses", "case", "audit", "forms", "narrow")
 _SCRIPTS = ("common", "statuses", "frames", "review")
-_LIVE_SCRIPTS = ("live", "feedback", "queries", "labels", "run")
+_LIVE_SCRIPTS = ("live", "feedback", "queries", "labels", "job", "run", "suggestions")
 """What only the pages of `view` get."""
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),
@@ -93,7 +93,7 @@ def _environment() -> Environment:
         "lift": lift_over,
         "size": _size,
         "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
-        "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",
+        "local_time": wording.local_time,
         "figures": _figures,
         "diff_line": _diff_line,
         "block_kind": lambda block: type(block).__name__,

@@ -26,12 +26,13 @@ from skill_evals.studies.improve.analysis import CaseGain, Improvement, smallest
 from skill_evals.studies.improve.plan import USUAL_GAIN, plan_search
 from skill_evals.studies.improve.proposals import EditProposals, RoundProposer, stored_proposals
 from skill_evals.studies.improve.search import ORIGINAL, BodySearch
+from skill_evals.studies.improve.winner import winner_of
 from skill_evals.studies.replay import RunSource, replay, stored_runs
 from skill_evals.studies.searching.analysis import search_record
 from skill_evals.studies.searching.rounds import SearchLimits
 from skill_evals.studies.searching.split import tasks_of
 from skill_evals.studies.searching.study import SearchStudy
-from skill_evals.studies.suggest.edits import edited, write_changes
+from skill_evals.studies.suggest.edits import write_changes
 from skill_evals.studies.suggest.proposer import EditProposer
 from skill_evals.suites import bundle
 from skill_evals.suites.bundles import working_copy
@@ -136,9 +137,8 @@ class BodyStudy(SearchStudy[Improvement]):
             return result, "Nothing to apply: the skill stays as it is."
         if not result.proven:
             return result, f"Not applied. {report.next_step(result, best)}"
-        winner = tested = bundle(iteration.snapshot_path, name=result.skill)
-        for edit in result.kept_edits:
-            winner = edited(winner, edit)
+        tested = bundle(iteration.snapshot_path, name=result.skill)
+        winner = winner_of(result, tested)
         today = working_copy(folder, private=suite.private)
         today = today.model_copy(update={"files": tuple(file for file in today.files if not file.ignored)})
         skill_changed = diff(today, tested) and diff(today, winner)

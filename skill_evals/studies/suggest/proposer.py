@@ -128,10 +128,6 @@ async def propose_edits(
             dropped.append(f"“{edit.title}” {proposal.objection}")
         else:
             kept.append(Suggestion(number=len(kept) + 1, diff=diff(skill, edited(skill, edit)), **dict(edit)))
-    applied: list[Suggestion] = []
-    if earlier:
-        applied += earlier.applied_earlier
-        applied += [suggestion for suggestion in earlier.suggestions if suggestion.applied]
     return Suggestions(
         skill=skill.name,
         skill_hash=skill.hash,
@@ -141,7 +137,6 @@ async def propose_edits(
         model=model.name,
         suggestions=tuple(kept),
         dropped=tuple(dropped),
-        applied_earlier=tuple(applied),
     )
 
 

@@ -1,13 +1,15 @@
-"""The edits that `suggest` last proposed for a skill."""
+"""The edits that `suggest` last proposed for a skill, and the earlier ones that were tried or applied."""
 
 from datetime import datetime
 from pathlib import Path
+
+from pydantic import Field
 
 from skill_evals.analysis.status.state import Status
 from skill_evals.records import Versioned
 from skill_evals.store import files
 from skill_evals.store.workspace import SkillFolder
-from skill_evals_runner.data import Data, Described
+from skill_evals_runner.data import Data, Described, digest
 
 
 class SuggestionResult(Data):
@@ -48,6 +50,12 @@ class Edit(Described):
     new_files: tuple[NewFile, ...] = ()
     rationale: str
 
+    @property
+    def identity(self) -> str:
+        """The same for any two that make the same change, whatever they are called."""
+        new_files = (part for file in self.new_files for part in (file.path, file.content))
+        return digest(self.file, self.quote, self.replacement, *new_files)
+
 
 class Proposal(Data):
     """An edit as the model gave it."""
@@ -81,6 +89,36 @@ class Suggestions(Versioned):
     """Why other proposals were not kept."""
     applied_earlier: tuple[Suggestion, ...] = ()
     """Those of earlier rounds that were applied."""
+    tried_earlier: tuple[Suggestion, ...] = Field(default=(), exclude_if=lambda tried: not tried)
+    """Those of earlier rounds that were measured, and not applied."""
+
+    def following(self, earlier: "Suggestions | None") -> "Suggestions":
+        """These, with all that was measured or applied before them.
+
+        An edit that is proposed again for the same version of the skill keeps its trial.
+        """
+        if earlier is None:
+            return self
+        tried = [item for item in earlier.suggestions if item.trial and not item.applied]
+        trials = {item.identity: item.trial for item in tried if earlier.skill_hash == self.skill_hash}
+        current = tuple(item.model_copy(update={"trial": trials.get(item.identity)}) for item in self.suggestions)
+        repeated = {item.identity for item in current if item.trial}
+        history = {
+            "applied_earlier": (*earlier.applied_earlier, *(item for item in earlier.suggestions if item.applied)),
+            "tried_earlier": (*earlier.tried_earlier, *(item for item in tried if item.identity not in repeated)),
+        }
+        return self.model_copy(update={"suggestions": current, **history})
+
+    def with_changes(self, suggestion: Suggestion, **changes: object) -> "Suggestions":
+        """These, with more known of one. If a later round has replaced it meanwhile, it joins the earlier ones."""
+        if all(item.identity != suggestion.identity for item in self.suggestions):
+            changed = suggestion.model_copy(update=changes)
+            earlier = "applied_earlier" if changed.applied else "tried_earlier"
+            return self.model_copy(update={earlier: (*getattr(self, earlier), changed)})
+        current = []
+        for item in self.suggestions:
+            current.append(item.model_copy(update=changes) if item.identity == suggestion.identity else item)
+        return self.model_copy(update={"suggestions": tuple(current)})
 
 
 def _path(folder: SkillFolder) -> Path:

@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections.abc import Iterator
 
 from skill_evals import wording
 from skill_evals.studies.suggest.edits import standing
@@ -13,11 +14,20 @@ def summary(stored: Suggestions, skill: Bundle) -> str:
     number = wording.count(len(stored.suggestions), "suggestion")
     blocks = [f"{stored.skill}: {number} by {stored.model}, from {stored.iteration}"]
     blocks += (_suggestion(item, standing(item, skill)) for item in stored.suggestions)
+    if earlier := list(_measured_earlier(stored)):
+        blocks.append("\n".join(earlier))
     if stored.dropped:
         blocks.append("\n".join(f"Dropped: {wording.clip(reason, 300)}." for reason in stored.dropped))
     if stored.suggestions:
         blocks.append("These are a model's proposals. Measure one with --try N, and make it with --apply N.")
     return "\n\n".join(blocks)
+
+
+def _measured_earlier(stored: Suggestions) -> Iterator[str]:
+    for done, items in (("Applied", stored.applied_earlier), ("Tried", stored.tried_earlier)):
+        for item in items:
+            if item.trial:
+                yield f"{done} earlier, {wording.quote(item.title, 80)}: {_tried(item.trial)}."
 
 
 def _suggestion(suggestion: Suggestion, state: str) -> str:

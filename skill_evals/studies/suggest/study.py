@@ -41,7 +41,12 @@ def propose(suite: Suite, settings: Settings, progress: Progress) -> CommandResu
         return await propose_edits(model, skill, suite.cases, iteration, records.read(folder), progress)
 
     suggestions = session.run(work, state_cost=True)
-    records.save(folder, suggestions)
+    stored = records.read(folder)  # Read again, since a trial may have ended while the model was writing.
+    if stored and stored.evidence_hash == suggestions.evidence_hash:
+        suggestions = stored
+    else:
+        suggestions = suggestions.following(stored)
+        records.save(folder, suggestions)
     return CommandResult([suggestions], report.summary(suggestions, skill))
 
 
@@ -66,7 +71,7 @@ def try_out(number: int, agent_was_named: bool, suite: Suite, settings: Settings
             every_case=len(plan.cases) == len(suite.cases),
         )
         if trial.whole or not (suggestion.trial and suggestion.trial.whole):
-            _update(folder, number, trial=trial)
+            _update(folder, suggestion, trial=trial)
     return result
 
 
@@ -77,7 +82,7 @@ def apply(number: int, suite: Suite, settings: Settings, progress: Progress) -> 
     suggestion, changed = _edit(folder, skill, number)
     warnings = write_changes(suite.skill.path, skill, changed)
     progress.note("\n".join([report.applied(suggestion, shown(suite.skill.path)), *warnings]))
-    return CommandResult([_update(folder, number, applied=True)])
+    return CommandResult([_update(folder, suggestion, applied=True)])
 
 
 def _require_same_agent(folder: SkillFolder, agent: AgentConfig) -> None:
@@ -134,9 +139,7 @@ def _edit(folder: SkillFolder, skill: Bundle, number: int) -> tuple[Suggestion, 
         raise InputError(f"the skill has changed: suggestion {number} {reason}") from reason
 
 
-def _update(folder: SkillFolder, number: int, **changes: object) -> Suggestions:
-    stored = _stored(folder)
-    updated = tuple(old.model_copy(update=changes) if old.number == number else old for old in stored.suggestions)
-    stored = stored.model_copy(update={"suggestions": updated})
+def _update(folder: SkillFolder, suggestion: Suggestion, **changes: object) -> Suggestions:
+    stored = _stored(folder).with_changes(suggestion, **changes)
     records.save(folder, stored)
     return stored

@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
@@ -48,6 +49,8 @@ class Document:
         return reduce(getitem, where, self.value)
 
     def replace(self, where: KeyPath, value: Any) -> None:
+        if _as_json(self.at(where)) == _as_json(value):
+            return  # It keeps the way that it was written.
         with self._edit():
             self._splice(*self._span(self._node(where)), _as_json(value))  # JSON is YAML too.
             self.at(where[:-1])[where[-1]] = value
@@ -59,13 +62,71 @@ class Document:
                 position, addition = self._yaml_addition(where, items)
             else:
                 position, addition = self._json_addition(where, items)
-            if "\r\n" in self._text:
-                addition = addition.replace("\n", "\r\n")
-            self._splice(position, position, addition)
+            self._splice(position, position, addition.replace("\n", self._newline))
             if isinstance(items, list):
                 self.at(where).extend(items)
             else:
                 self.at(where).update(items)
+
+    def move(self, source: KeyPath, index: int, target: KeyPath) -> None:
+        """Takes an item, with its comments, from the list at `source` to the end of the list at `target`."""
+        row = self.at(source)[index]
+        rows = self._node(source)
+        others = self._node(target)
+        comments = Counter(self._comments())
+        lines = None
+        if not rows.flow_style and not (others.flow_style and others.value):
+            start, end = self._span_of_lines(rows.value[index])
+            lines = re.sub(rf"(?m)^ {{0,{rows.start_mark.column}}}", "", self._text[start:end])
+        self.remove(source, index)
+        if lines:
+            self._append_lines(target, lines, row)
+        else:
+            self.extend(target, [row])
+            self._comment_on_last(target, list((comments - Counter(self._comments())).elements()))
+
+    def _append_lines(self, where: KeyPath, lines: str, row: Any) -> None:
+        """Adds an item, as it was written, to a YAML list that has no brackets or is empty."""
+        with self._edit():
+            rows = self._node(where)
+            start, end = self._span(rows)
+            margin = _margin(self._text, start)
+            if not self._text.endswith("\n"):
+                self._text += self._newline
+            position = self._text.index("\n", end) + 1
+            is_beside_its_key = rows.flow_style and not self._text[:start].endswith(f"\n{margin}")
+            lines = textwrap.indent(lines, f"{margin}  " if is_beside_its_key else margin)
+            self._splice(position, position, lines if lines.endswith("\n") else lines + self._newline)
+            if rows.flow_style:  # The `[]` goes, and its line too if it has one to itself.
+                before = self._text[:start].rstrip(" ")
+                if before.endswith("\n") and not self._text[end:position].strip():
+                    end = position
+                self._splice(len(before), end, "")
+            self.at(where).append(row)
+
+    def _comment_on_last(self, where: KeyPath, comments: list[str]) -> None:
+        """Puts comments just before the last item of a bracketed list."""
+        if not comments:
+            return
+        with self._edit():
+            start = self._node(where).value[-1].start_mark.index
+            new_line = f"{self._newline}{_margin(self._text, start)}  "
+            self._splice(len(self._text[:start].rstrip(" ")), start, new_line.join(["", *comments, ""]))
+
+    def _comments(self, start: int = 0, end: int | None = None) -> list[str]:
+        """The comments in a part of the text. A `#` inside a value is none."""
+        if not self._is_yaml:
+            return []
+        text = list(self._text)
+        for token in yaml.scan(self._text):
+            if isinstance(token, yaml.ScalarToken):
+                place = slice(token.start_mark.index, token.end_mark.index)
+                text[place] = " " * len(text[place])
+        return re.findall(r"#[^\r\n]*", "".join(text[start:end]))
+
+    @property
+    def _newline(self) -> str:
+        return "\r\n" if "\r\n" in self._text else "\n"
 
     def remove(self, where: KeyPath, index: int) -> None:
         """Takes an item out of the list at `where`."""
@@ -74,11 +135,14 @@ class Document:
             replacement = ""
             if rows.flow_style:
                 start, end = self._span_with_comma(rows, index)
+                # Between brackets, there is no telling which item a comment is about.
+                new_line = self._newline + _margin(self._text, end)
+                replacement = "".join(f" {comment}{new_line}" for comment in self._comments(start, end))
             else:
                 start, end = self._span_of_lines(rows.value[index])
                 if len(rows.value) == 1:  # A list with no rows must be spelt out, and be indented under its key.
                     indent = rows.start_mark.column + 2 if where else rows.start_mark.column
-                    replacement = " " * indent + "[]\n"
+                    replacement = " " * indent + "[]" + self._newline
             self._splice(start, end, replacement)
             del self.at(where)[index]
 

@@ -45,8 +45,12 @@ class QueryRevision(Data):
     number: int = 0
     was: str = ""
     """The text that the editor saw, in case the file has changed since."""
+    was_label: bool | None = None
+    """The label that the editor saw. If `should_trigger` is the same, the file's own label stays."""
     text: str = ""
     should_trigger: bool = True
+    replaces: str | None = None
+    """The other skill that the query was meant for, if the editor has agreed to take it from that one."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,11 @@ class LocatedQuery:
     @property
     def text(self) -> str:
         return self.entry.query or ""
+
+    @property
+    def rival(self) -> str | None:
+        """The other skill that its `expected_skill` names, which a change of its label would overwrite."""
+        return None if self.query.should_trigger else self.entry.expected_skill
 
 
 def written_queries(suite: Suite) -> list[LocatedQuery]:
@@ -110,7 +119,9 @@ def _walk(value: Any, where: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 def revise(suite: Suite, revision: QueryRevision) -> None:
     """Makes one change in the user's file. Raises `InputError`, and saves nothing, if it cannot be made safely."""
     rows = written_queries(suite)
-    row = next((row for row in rows if row.query.number == revision.number and row.text == revision.was), None)
+    row = _meant_by(revision, rows)
+    if row and revision.action == "save":
+        revision = _against_the_file(revision, row)
     if revision.action == "remove":
         _save(_removed(_require_found(row)))
         return
@@ -126,9 +137,26 @@ def revise(suite: Suite, revision: QueryRevision) -> None:
         _save(_changed(_require_found(row), text, revision.should_trigger, suite.skill.name))
 
 
+def _meant_by(revision: QueryRevision, rows: list[LocatedQuery]) -> LocatedQuery | None:
+    """The query with the text that the editor saw. Other edits renumber it, so its number only tells twins apart."""
+    found = [row for row in rows if row.text == revision.was]
+    if len(found) > 1:
+        found = [row for row in found if row.query.number == revision.number]
+    return found[0] if found else None
+
+
+def _against_the_file(revision: QueryRevision, row: LocatedQuery) -> QueryRevision:
+    """The revision, changing nothing that its editor left alone. It is refused if it would overwrite the unseen."""
+    if revision.should_trigger == revision.was_label:
+        return revision.model_copy(update={"should_trigger": row.query.should_trigger})
+    if revision.should_trigger and row.rival and revision.replaces != row.rival:
+        raise InputError(f"Its expected_skill is {row.rival}, which this would overwrite. Nothing was saved.")
+    return revision
+
+
 def _require_found(row: LocatedQuery | None) -> LocatedQuery:
     if row is None:
-        raise InputError("That query has changed in its file. Reload the page.")
+        raise InputError("That query has changed in its file.")
     return row
 
 
@@ -144,9 +172,7 @@ def _changed(row: LocatedQuery, text: str, should_trigger: bool, skill: str) -> 
     document, where = _open(row, in_list=moves)
     _change(document, where, row, text, should_trigger, skill)
     if moves:
-        moved = document.at(where)
-        document.remove(where[:-1], int(where[-1]))
-        _append(document, where[:-2], should_trigger, moved)
+        _move(document, where, should_trigger)
     return document
 
 
@@ -159,12 +185,27 @@ def _require_new(text: str, rows: list[LocatedQuery]) -> None:
 
 def _append(document: Document, holder: KeyPath, should_trigger: bool, row: Any) -> None:
     """Adds a row to the one of two lists that has this label, and starts that list if it is missing."""
-    role = "should_trigger" if should_trigger else "should_not_trigger"
-    lists = WrittenTop(document.at(holder), ProblemLog(document.path))
-    if keys := lists.keys(role):
-        document.extend((*holder, keys[0]), [row])
+    key = _list_for(document, holder, should_trigger)
+    if key in document.at(holder):
+        document.extend((*holder, key), [row])
     else:
-        document.extend(holder, {role: [row]})
+        document.extend(holder, {key: [row]})
+
+
+def _move(document: Document, where: KeyPath, should_trigger: bool) -> None:
+    """Takes a row to the one of two lists that has this label, and starts that list if it is missing."""
+    holder = where[:-2]
+    key = _list_for(document, holder, should_trigger)
+    if key not in document.at(holder):
+        document.extend(holder, {key: []})
+    document.move(where[:-1], int(where[-1]), (*holder, key))
+
+
+def _list_for(document: Document, holder: KeyPath, should_trigger: bool) -> str:
+    """The key of the list that has this label, in the file's own spelling."""
+    role = "should_trigger" if should_trigger else "should_not_trigger"
+    keys = WrittenTop(document.at(holder), ProblemLog(document.path)).keys(role)
+    return keys[0] if keys else role
 
 
 def _open(row: LocatedQuery, *, in_list: bool) -> tuple[Document, KeyPath]:

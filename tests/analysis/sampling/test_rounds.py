@@ -146,7 +146,8 @@ def test_every_other_figure_allows_for_the_stop_or_is_left_out():
 
 def test_the_interval_of_a_trend_allows_for_the_stop():
     cases = [("10", "00"), ("11", "00")] * 4
-    fixed, auto = trends([analyse(results(*cases)), analyse(in_rounds(*cases))])["Pass rate, %"]["With skill"]
+    iterations = [(analyse(each), each.manifest) for each in (results(*cases), in_rounds(*cases))]
+    fixed, auto = trends(iterations)["Pass rate, %"]["With skill"]
     assert auto.value == fixed.value
     assert auto.interval[0] < fixed.interval[0]
 

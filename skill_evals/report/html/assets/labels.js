@@ -1,6 +1,6 @@
-// Labelling the judge's work.
+// Labelling the judge's work. A press takes effect at once, and its save follows in turn.
 
-const samples = all(".sample");
+const samples = all(".sample, #last"); // The last is no sample, so a press too many changes no label.
 
 function choose(card) {
   for (const other of samples) other.classList.toggle("current", other === card);
@@ -22,19 +22,37 @@ function stepSample(from, by) {
   card.scrollIntoView();
 }
 
+const unsavedLabels = () => all("[data-refusal]:not([hidden])").length;
+
+function countUnsavedLabels() {
+  const count = unsavedLabels();
+  if (count) tell(`${count} ${count === 1 ? "label is" : "labels are"} not saved`, "bad");
+}
+
+async function saveLabel(card, passed) {
+  const refusal = one("[data-refusal]", card);
+  const refused = (message) => (refusal.textContent = `This label was not saved. ${message}`);
+  const done = await saved("labels", { id: card.dataset.id, passed }, refused);
+  refusal.hidden = Boolean(done);
+  if (done) one("#labelled").textContent = done.answer;
+  countUnsavedLabels();
+}
+
 on("focusin", ".sample", choose);
-on("click", "[data-passed]", async (button) => {
+on("click", "[data-passed]", (button, event) => {
+  if (event.detail > 1) return; // The second half of a double click lands on the next card.
   const card = button.closest(".sample");
-  const done = await saved("labels", { id: card.dataset.id, passed: button.dataset.passed === "true" });
-  if (!done) return;
   for (const other of all("[data-passed]", card)) other.setAttribute("aria-pressed", other === button);
-  one("#labelled").textContent = done.answer;
-  if (card === currentSample()) stepSample(card, 1);
+  inTurn(() => saveLabel(card, button.dataset.passed === "true"));
+  stepSample(card, 1);
 });
 if (samples.length) {
-  const press = (passed) => () => currentSample()?.querySelector(`[data-passed="${passed}"]`).click();
+  const press = (passed) => () => currentSample()?.querySelector(`[data-passed="${passed}"]`)?.click();
   const move = (by) => () => stepSample(currentSample(), by);
   keys = { y: press(true), n: press(false), j: move(1), k: move(-1) };
+  // A key that is held down would label every card unread.
+  addEventListener("keydown", (event) => event.repeat && "yn".includes(event.key) && event.stopPropagation(), true);
   addEventListener("scroll", () => choose(currentSample()), { passive: true });
+  askBeforeLeaving(unsavedLabels);
   samples[0].focus({ preventScroll: true });
 }

@@ -30,9 +30,37 @@ async function saved(address, body, refused) {
   }
 }
 
+function askBeforeLeaving(hasUnsavedWork) {
+  addEventListener("beforeunload", (event) => hasUnsavedWork() && event.preventDefault());
+}
+
+// Changes go to the server one at a time, so that they land in the order in which they were made.
+let lastTurn = Promise.resolve();
+let turnsLeft = 0;
+
+function inTurn(change) {
+  turnsLeft += 1;
+  lastTurn = lastTurn.then(change).catch(reportError).finally(() => (turnsLeft -= 1));
+  return lastTurn;
+}
+askBeforeLeaving(() => turnsLeft);
+
+// This page as the server would give it now, or null if it cannot.
+async function freshPage() {
+  const response = await fetch(location.href).catch(() => null);
+  return response?.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+}
+
 on("change", "[data-go]", (select) => (location.href = select.value + (select.dataset.go ? location.hash : "")));
-on("change", "[data-complete]", async (box) => {
-  if (!(await saved("complete", { complete: box.checked }))) box.checked = !box.checked;
+// On a closed list, an arrow key would choose the next entry, and so leave the page.
+on("keydown", "[data-go]", (select, event) => {
+  if (!event.key.startsWith("Arrow") || event.altKey || !select.showPicker) return;
+  event.preventDefault();
+  select.showPicker();
+});
+on("change", "[data-complete]", (box) => {
+  const complete = box.checked;
+  inTurn(() => saved("complete", { complete }, () => (box.checked = !complete)));
 });
 
 // The frame has an origin of its own, and an address that opens nothing but this run's files.
