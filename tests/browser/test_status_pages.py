@@ -52,9 +52,16 @@ def test_suggestions_and_comparisons_show_a_break_and_what_became_of_an_edit(pro
 
     with viewing(project) as view:
         page.goto(view.base + "skills/tea/suggestions")
-        project.cli(*shlex.split(first.locator("pre.log").inner_text())[1:])
-        assert "did harm" in project.cli("suggest", "skills/tea", "--apply", 1).stderr
-        page.reload()
+        copied = shlex.split(first.locator(".command").text_content())[1:]
+        expect(first.get_by_role("button", name="Start the trial")).to_have_count(0)
+        first.get_by_role("button", name="Try it").click()
+        expect(first.locator(".estimate")).to_have_text(project.cli(*copied, "--dry-run").stdout)
+        assert not project.root.joinpath("workspaces/tea/trial-1").exists()
+        first.get_by_role("button", name="Start the trial").click()
+        expect(first.locator(".badge")).to_have_text("broken")
+        page.once("dialog", lambda dialog: dialog.accept())
+        first.get_by_role("button", name="Apply").click()
+        expect(first.locator(".alert")).to_contain_text("did harm")
         expect(first.locator(".tag, .badge")).to_have_text(["applied", "broken"])
         first.get_by_role("link", name="Open the trial").click()
         expect(page.locator("h1:visible")).to_contain_text("Broken: ")
@@ -69,12 +76,17 @@ def test_suggestions_and_comparisons_show_a_break_and_what_became_of_an_edit(pro
         page.goto(view.base + "skills/tea/suggestions")
         expect(first.locator(".tag")).to_have_text("reverted")
         expect(second.locator(".tag").first).to_have_text("no longer applies")
-        expect(second.locator("pre.log")).to_have_count(0)
+        expect(second.locator(".command, button")).to_have_count(0)
 
         project.cli("run", "skills", *agent, "--runs", 1)
         project.cli("suggest", "skills/tea")
         page.reload()
-        expect(page.locator("details", has_text="Applied earlier")).to_contain_text("Harms")
+        earlier = page.locator("details", has_text="Applied earlier")
+        expect(earlier.locator("b, .tag, .badge")).to_have_text(["Harms", "reverted", "broken"])
+
+        page.get_by_role("link", name="Improve").click()
+        (estimate,) = project.cli(*shlex.split(page.locator(".command").inner_text())[1:], "--json").json
+        assert (estimate["agent"], estimate["basis"]) == (agent[1], "history")
 
 
 def test_a_run_that_is_cancelled_fails_or_loses_its_server_says_so(project, page):
@@ -93,6 +105,7 @@ def test_a_run_that_is_cancelled_fails_or_loses_its_server_says_so(project, page
         project.write(mode, how)
         began.unlink(missing_ok=True)
         page.get_by_role("button", name="Start").click()
+        expect(state).to_be_focused()
         while not began.exists():
             page.wait_for_timeout(50)
 
@@ -102,9 +115,21 @@ def test_a_run_that_is_cancelled_fails_or_loses_its_server_says_so(project, page
         start("waits")
         page.get_by_role("button", name="Cancel").click()
         expect(state).to_contain_text("Cancelled")
-        project.write(mode, "works")
+        expect(page.get_by_role("button", name="Resume")).to_be_enabled()
+        expect(page.get_by_role("button", name="Start")).to_be_enabled()
+        page.goto("about:blank")
+
+    project.write(mode, "works")
+    project.skill(body="Edited.")
+    with viewing(project, "skills", "--agent", agent, "--retries", 0) as view:
+        page.goto(view.base + "skills/tea/run")
+        page.locator("[name=runs]").fill("1")
+        expect(page.locator("#unfinished")).to_contain_text("cannot resume")
+        project.skill()
+        page.get_by_role("button", name="Check again").click()
         page.get_by_role("button", name="Resume").click()
         expect(state).to_have_text("tea: Finished, 2 of 2 runs")
+        expect(page.locator("#unfinished section")).to_have_count(0)
         expect(page.locator("[name=baseline]")).to_contain_text("iteration-1")
         assert "at least 200" in view.ask("skills/tea/cost")[1] and "at least 200" in project.cli("history").stdout
 

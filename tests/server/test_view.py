@@ -125,3 +125,22 @@ def test_the_run_page_takes_auto_and_gives_the_likely_cost_and_the_most(project)
     assert "8 case runs" in fixed[1]
     assert "likely" not in fixed[1]
     assert (wrong[0], "give auto or a number" in wrong[1]) == (400, True)
+
+
+def test_resumes_a_skills_own_iteration_on_its_own_agent_whatever_has_run_since(project):
+    project.skill(cases=[case(1), case(2)])
+    project.skill("coffee", cases=[case(1)])
+    run = ("--agent", project.agent(), "--runs", 1, "--no-baseline")
+    project.cli("run", "skills/tea", *run, "--case", 2, "--budget", 0, code=3)
+    resume = {"iteration": "iteration-1"}
+
+    with viewing(project, "skills", "--agent", "cmd:cat") as view:
+        for address, order in (("coffee/run", ORDER), ("tea/resume", resume)):
+            assert view.ask(f"skills/{address}", order)[0] == 200
+            until(lambda: not json.loads(view.ask("skills/tea/progress")[1])["running"])
+        status, text, _ = view.ask("skills/tea/resume", resume)
+        assert (status, "has been finished" in text) == (400, True)
+        assert view.ask("skills/tea/try", {"suggestion": "--agent=cmd:x"})[0] == 400
+    benchmark = project.read(project.iteration() / "benchmark.json")
+    assert (benchmark["complete"], benchmark["metadata"]["evals_run"]) == (True, [2])
+    assert not project.iteration(2).exists()

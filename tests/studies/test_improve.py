@@ -100,6 +100,9 @@ def test_keeps_what_helps_proves_it_and_applies_it_only_when_asked(project, impr
     assert improve.calls() == made
     with viewing(project) as view:
         assert "The winner was applied" in view.ask("skills/tea/improve")[1]
+        skill.write_bytes(before)
+        reverted = view.ask("skills/tea/improve")[1]
+        assert "has been reverted" in reverted and "--resume --apply" in reverted
         assert view.ask("skills/tea/improve?search=improve-9")[0] == 404
 
 
