@@ -13,7 +13,7 @@ from skill_evals.records import Version
 from skill_evals.report import comparisons
 from skill_evals.report.html import charts
 from skill_evals.server.catalog import SkillCatalog, SkillEntry, analysed, summary_of
-from skill_evals.server.pickers import caption
+from skill_evals.server.pickers import caption, plain_caption
 from skill_evals.store import files
 from skill_evals.store.imported import read_results
 from skill_evals.store.iteration import Iteration
@@ -54,13 +54,14 @@ def comparison_values(catalog: SkillCatalog, entry: SkillEntry, asked: Mapping[s
 
 
 def _choices(catalog: SkillCatalog, entry: SkillEntry, chosen: list[str]) -> dict[str, dict[str, str]]:
-    """By skill, the caption of each iteration. This skill comes first."""
+    """By skill, the caption of each iteration. This skill comes first, and only its own are analysed."""
     choices = {}
     for name, other in ({entry.id: entry} | catalog.entries()).items():
-        choices[name] = {f"{name}/{each.name}": caption(each) for each in reversed(other.iterations())}
+        caption_of = caption if name == entry.id else plain_caption
+        choices[name] = {f"{name}/{each.name}": caption_of(each) for each in reversed(other.iterations())}
     for name in filter(None, chosen):  # A trial is listed only when it was asked for.
         iteration = _named_iteration(catalog, name)
-        choices[name.partition("/")[0]].setdefault(name, caption(iteration))
+        choices[name.partition("/")[0]][name] = caption(iteration)
     return {name: captions for name, captions in choices.items() if captions}
 
 

@@ -87,10 +87,13 @@ class TrialOrder(Order):
 
     suggestion: str
     """Its `Edit.identity`, since the next `suggest` gives its number to another."""
+    resume: bool = False
 
     def arguments(self, entry: SkillEntry) -> list[str]:
-        number = _number_of(self.suggestion, entry)
-        return [*suggest_arguments(entry), f"--try={number}"]
+        arguments = [*suggest_arguments(entry), f"--try={_number_of(self.suggestion, entry)}"]
+        if self.resume:
+            arguments.append("--resume")
+        return arguments
 
 
 class Application(Data):

@@ -18,8 +18,10 @@ def caption(iteration: Iteration) -> str:
     return f"{iteration.name} · damaged"
 
 
-def study_caption(iteration: Iteration) -> str:
-    """The same for a search or an audit, whose only state is whether it came to its end."""
+def plain_caption(iteration: Iteration) -> str:
+    """The same with no analysis, so the state is only whether it came to its end. A search has no other."""
+    if not iteration.ours:
+        return iteration.name
     with suppress(InputError):
         manifest = iteration.manifest()
         state = "unfinished" if manifest.stop else "finished"

@@ -12,7 +12,7 @@ from skill_evals.server.catalog import SkillEntry
 from skill_evals.server.flags import for_a_shell, study_arguments
 from skill_evals.server.history import is_plain_folder
 from skill_evals.server.orders import suggest_arguments
-from skill_evals.server.pickers import study_caption
+from skill_evals.server.pickers import plain_caption
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.studies.audit.report import page_values
@@ -38,6 +38,7 @@ def suggestion_values(entry: SkillEntry) -> dict[str, Any]:
     return {
         "stored": suggestions.read(entry.folder),
         "standing": partial(_standing, skill=skill),
+        "last_trial": next((trial.name for trial in _newest_first(entry, "trial")), None),
         "has_skill": skill is not None,
         "command": for_a_shell(suggest_arguments(entry)),
     }
@@ -70,7 +71,7 @@ def _chosen(entry: SkillEntry, stored: list[Iteration], asked: str | None) -> It
 
 
 def _captions(stored: Iterable[Iteration]) -> dict[str, str]:
-    return {each.name: study_caption(each) for each in stored}
+    return {each.name: plain_caption(each) for each in stored}
 
 
 def _command(study: str, entry: SkillEntry) -> str:

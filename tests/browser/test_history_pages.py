@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import states
+from tests.support.pages import fits_a_phone
 from tests.support.viewing import viewing
 
 pytestmark = pytest.mark.browser
@@ -31,6 +32,7 @@ def test_a_break_has_its_own_diff_and_only_whole_iterations_are_joined(project, 
         expect(page.locator("section").first.locator(".removed")).to_have_text("-Brew oolong.")
         caption = f"iteration-3 · {local:%d %b %Y, %H:%M} · broken"
         expect(page.locator("[name=b] :checked")).to_have_text(caption)
+        assert fits_a_phone(page)
 
         page.get_by_role("link", name="Trends").click()
         chart = page.locator("figure").first

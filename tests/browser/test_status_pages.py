@@ -55,10 +55,16 @@ def test_suggestions_and_comparisons_show_a_break_and_what_became_of_an_edit(pro
         copied = shlex.split(first.locator(".command").text_content())[1:]
         expect(first.get_by_role("button", name="Start the trial")).to_have_count(0)
         first.get_by_role("button", name="Try it").click()
-        expect(first.locator(".estimate")).to_have_text(project.cli(*copied, "--dry-run").stdout)
+        expect(first.get_by_role("button", name="Start the trial")).to_be_enabled()
+        expect(first.locator(".estimate")).to_contain_text(f"tea on {agent[1]} likely ")
         assert not project.root.joinpath("workspaces/tea/trial-1").exists()
-        first.get_by_role("button", name="Start the trial").click()
+
+        project.cli(*copied, "--budget", 0, code=3)
+        page.reload()
+        first.get_by_role("button", name="Finish its trial").click()
+        first.get_by_role("button", name="Resume").click()
         expect(first.locator(".badge")).to_have_text("broken")
+        assert not project.root.joinpath("workspaces/tea/trial-2").exists()
         page.once("dialog", lambda dialog: dialog.accept())
         first.get_by_role("button", name="Apply").click()
         expect(first.locator(".alert")).to_contain_text("did harm")

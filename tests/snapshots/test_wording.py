@@ -8,7 +8,7 @@ from tests.support.programs import needs_bubblewrap
 from tests.support.project import case
 
 CHANGING = {
-    r"\d{4}-\d\d-\d\d[ T][\d:]+\+00:00": "DATE",
+    r"\d{4}-\d\d-\d\d[ T][\d:]+[+-]\d\d:\d\d": "DATE",
     r"\b(?=\w*\d)[0-9a-f]{7,}\b": "HASH",
     r"cmd:\S+ -S [^\s']+": "cmd:AGENT",
 }

@@ -126,7 +126,8 @@ def _line(axes: "Axes", line: Sequence[TrendPoint], addresses: Sequence[str], sh
         if item.interval:
             axes.plot([place + shift] * 2, [100 * end for end in item.interval], color=colour, linewidth=5, alpha=0.25)
         fill = _INK["card"] if item.shortfall else colour
-        axes.plot(place + shift, height, "o", color=colour, mfc=fill, mew=2, markersize=9, url=addresses[place])
+        [point] = axes.plot(place + shift, height, "o", color=colour, mfc=fill, mew=2, markersize=9, clip_on=False)
+        point.set_url(addresses[place])
 
 
 @contextmanager

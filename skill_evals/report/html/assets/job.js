@@ -64,6 +64,7 @@ async function renewPage() {
 }
 
 function showJob(job) {
+  if (!job && document.activeElement === one("#state")) one("main").focus({ preventScroll: true });
   one("#job").hidden = !job;
   if (!job) return;
   const state = `${job.skill}: ${job.state}${job.total ? `, ${job.done} of ${job.total} runs` : ""}`;
