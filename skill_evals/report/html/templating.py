@@ -18,7 +18,7 @@ from skill_evals.report.sentences import lift_over
 TABLE_ROWS = 300
 _STYLES = ("base", "statuses", "case", "transcript", "audit", "forms", "narrow")
 _SCRIPTS = ("common", "statuses", "frames", "quotes", "arms", "review")
-_LIVE_SCRIPTS = ("live", "player", "feedback", "queries", "labels", "run")
+_LIVE_SCRIPTS = ("live", "player", "feedback", "queries", "labels", "job", "run", "suggestions")
 """What only the pages of `view` get."""
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),
@@ -101,7 +101,7 @@ def _environment() -> Environment:
         "lift": lift_over,
         "size": _size,
         "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
-        "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",
+        "local_time": wording.local_time,
         "figures": _figures,
         "slot": grid.slot_of,
         "grades": grid.grades_of,
