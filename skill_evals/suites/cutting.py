@@ -76,7 +76,7 @@ def path_between(folder: str, path: str) -> str:
 
 def staged_files(skill: Bundle) -> dict[str, File]:
     """The skill's files, those that it links to and those of its own plugin, by their paths from its folder."""
-    files = {}
+    files: dict[str, File] = {}
     if around := skill.surroundings:
         for plugin in around.plugins[:1]:
             files |= {path_between(around.place, file.path): file for file in plugin.files}
