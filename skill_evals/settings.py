@@ -151,7 +151,7 @@ class Settings:
     draft: bool = option(
         False, "init", "Have the judge's model propose cases, queries and missing assertions.", scope="flag")
     only: tuple[Literal["cases", "queries", "assertions"], ...] = option(
-        (), "init", "Draft only this part. Repeatable.", "cases|queries|assertions", scope="flag")
+        (), "init approve", "Only this part of the suite. Repeatable.", "cases|queries|assertions", scope="flag")
     from_transcript: Path | None = option(
         None, "init", "Turn a Claude Code conversation's log into a draft.", "FILE", scope="flag")
     request: Annotated[int, Ge(1)] | None = option(
@@ -196,15 +196,16 @@ class Settings:
     no_triggers: bool = option(False, "run", "Skip the trigger queries.", affects="results")
     no_confirm: bool = option(False, "run", "Buy no extra runs for a case that looks broken.")
     case: tuple[str, ...] = option(
-        (), "CASES", "Only this case, by id or name; implies --no-triggers. Repeatable.", "ID", affects="results",
+        (), "CASES approve", "Only this case, by id or name, and no query. Repeatable.", "ID", affects="results",
         commas=True)
     failed: bool = option(False, "run", "Only the cases that failed last time.", affects="results")
     changed_since: str | None = option(
         None, "run triggers", "Only skills whose files or suite differ from this git ref.", "REF", scope="command")
     evals: Path | None = option(
-        None, "STUDY GRADING check doctor init pin", "The suite, if it is not found by itself.", "FILE")
+        None, "STUDY GRADING approve check doctor init pin", "The suite, if it is not found by itself.", "FILE")
     queries: Path | None = option(
-        None, "run triggers optimize check init", "The trigger queries, if they are not found by themselves.", "FILE")
+        None, "run triggers optimize approve check init", "The trigger queries, if they are not found by themselves.",
+        "FILE")
     context: ContextChoice = option(
         "auto", "AGENT check", "Stage the skill alone, or in its plugin. auto follows the pin, else takes the plugin "
         "if the skill names a part of it or it has hooks.")
@@ -228,7 +229,7 @@ class Settings:
         None, "AGENT MODEL", "Stop launching work before this command spends more.", "USD", scope="command")
     wait: bool = option(
         False, "AGENT MODEL", "At a usage limit, sleep until it resets and then carry on.", scope="command")
-    dry_run: bool = option(False, "STUDY", "Print the plan and an estimate; call nothing.", scope="command")
+    dry_run: bool = option(False, "STUDY init", "Print the plan and an estimate; call nothing.", scope="command")
     resume: bool = option(False, "STUDY", "Finish the latest unfinished work instead of starting anew.")
     reuse: bool = option(False, "STUDY", "Take stored runs whose every input is the same.")
     sandbox: Literal["auto", "require", "off"] = option(
@@ -247,7 +248,7 @@ class Settings:
     otel: Literal["off", "metadata", "content"] = option(
         "off", "run triggers report", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
     json: bool = option(
-        False, "RESULTS check", "Print one JSON list on stdout, with an entry per skill.", scope="command")
+        False, "RESULTS approve check", "Print one JSON list on stdout, with an entry per skill.", scope="command")
     # fmt: on
 
     gate: Thresholds = option(Thresholds(), "", "What --strict demands.")

@@ -50,7 +50,7 @@ def _use_bubblewrap(job: Job, agent: Agent) -> bool:
     if problem and job.needs.network is not None:
         raise AgentError("setup", f"It was not run, because only bubblewrap can enforce `network`, and {problem}.")
     brings_code = job.needs.commands or mcp.programs(job) or (job.control and job.control.command)
-    if brings_code and (refused := refusal(job.sandbox, job.suite_rights, problem)):
+    if (brings_code or job.suite_rights.drafted) and (refused := refusal(job.sandbox, job.suite_rights, problem)):
         raise refused
     return problem is None
 

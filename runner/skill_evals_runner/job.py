@@ -215,6 +215,12 @@ class SuiteRights(Data):
     """What it must not read even so."""
     replaced: dict[str, str] = Field(default_factory=dict)
     """The text that it reads in place of each of these files."""
+    drafted: bool = False
+    """Nobody has approved it, so it runs under bubblewrap or not at all."""
+
+    def for_draft(self) -> "SuiteRights":
+        """These rights for code that nobody has approved. Trust in a suite does not reach that."""
+        return self.model_copy(update={"trusted": False, "drafted": True})
 
 
 class AgentSpec(Data):

@@ -60,7 +60,8 @@ class IterationGrader:
             meter: Meter = lambda _: None  # noqa: E731
             if model:
                 meter = await stack.enter_async_context(model.metered_call("judge", run.id, reservation))
-            scripts = ScriptRunner(self.sandbox, self.suite_rights, case.needs)
+            rights = self.suite_rights.for_draft() if case.draft else self.suite_rights
+            scripts = ScriptRunner(self.sandbox, rights, case.needs)
             grading = await grade(
                 case,
                 folder,

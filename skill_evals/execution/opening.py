@@ -4,11 +4,16 @@ from skill_evals.context.notes import notes_on
 from skill_evals.errors import InputError, Unfinished
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
-from skill_evals.execution.unconfined import check_scripts, refuse_unconfined_code, warn_if_unconfined
+from skill_evals.execution.unconfined import (
+    check_drafts,
+    check_scripts,
+    refuse_unconfined_code,
+    runs_suite_code,
+    warn_if_unconfined,
+)
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import iteration_to_resume, resume
-from skill_evals.planning.suite_rights import brings_code
 from skill_evals.progress import Progress
 from skill_evals.records import Stop
 from skill_evals.store.workspace import Workspace
@@ -19,11 +24,12 @@ from skill_evals_runner.processes.environment import named_variables
 
 async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
+    check_drafts(plan, session.progress)
     agent = await session.agent(plan.agent, plan.settings)
     if plan.settings.cluster in (None, "local"):
         _check_this_machine(plan, session.progress)
     else:  # Grading is done here, wherever the runs are.
-        check_scripts(plan.cases, plan.settings, session.progress)
+        check_scripts(plan.cases, plan.skill.suite.skill, plan.settings, session.progress)
     if plan.manifest.judge_model:
         await session.model(plan.settings)
     return agent
@@ -70,7 +76,7 @@ def _check_this_machine(plan: Plan, progress: Progress) -> None:
         has_own_sandbox = load_agent(plan.agent.name).has_own_sandbox()
         if settings.sandbox == "require" and not has_own_sandbox:
             raise InputError(f"--sandbox require: {problem}")
-        if brings_code(plan.skill.suite, plan.cases):
+        if runs_suite_code(plan):
             refuse_unconfined_code(settings, problem)
         warn_if_unconfined("agent" if has_own_sandbox else "none", plan, progress)
     for name in settings.env:

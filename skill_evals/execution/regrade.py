@@ -87,7 +87,7 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     with suppress(InputError):  # What rests on one of the skill's ignored files is then ungraded.
         skills.append(SkillReader().read(suite, context=manifest.context).bundle)
     conceal_inputs(regrading.suite, regrading.reader, skills, list(cases.values()), ())
-    check_scripts(cases.values(), settings, session.progress)
+    check_scripts(cases.values(), suite.skill, settings, session.progress)
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder.of(iteration), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None

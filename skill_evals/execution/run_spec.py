@@ -117,7 +117,7 @@ class RunSpec:
             pass_env=settings.env,
             sandbox=settings.sandbox,
             hidden=self.plan.hidden,
-            suite_rights=self.plan.suite_rights,
+            suite_rights=self.plan.rights_of(item),
         )
 
     @cached_property

@@ -7,11 +7,11 @@ from posixpath import normpath
 
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.errors import InputError
-from skill_evals.planning.suite_rights import has_any_code
+from skill_evals.planning.suite_rights import brings_code
 from skill_evals.suites import limits
 from skill_evals.suites.bundles import is_secret, load_file
 from skill_evals.suites.finding.discovery import LABELLED, OUR_FILES
-from skill_evals.suites.ignore_rules import holds_credentials
+from skill_evals.suites.ignore_rules import IgnoreRules, holds_credentials
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, files_under, is_generated, real
 from skill_evals_runner.job import Bundle, File, Plugin
@@ -113,6 +113,15 @@ def conceal_inputs(
     conceal_ignored(files, texts)
 
 
+def private_files(suite: Suite) -> list[Path]:
+    """The files in the skill's folder and the suite's that git ignores, or that are named as secrets."""
+    found = _files_in(suite.skill.path, suite)
+    if not suite.skill.path.is_relative_to(suite.folder):
+        found |= _files_in(suite.folder, suite)
+    ignored = IgnoreRules(suite.skill.path, suite.evals_file).among(found)
+    return sorted(ignored | set(filter(is_secret, found)))
+
+
 def _unstaged(
     suite: Suite, dependencies: DependencyReader, cases: Sequence[Case], queries: Sequence[Query]
 ) -> list[Path]:
@@ -122,7 +131,7 @@ def _unstaged(
     home = suite.skill.path
     beside = _files_in(home, suite)
     readable = named - ours
-    if has_any_code(suite):  # Code may work out a path, so any of these may reach a run.
+    if brings_code(suite, suite.cases):  # Code may work out a path, so any of these may reach a run.
         within_reach = beside if home.is_relative_to(suite.folder) else beside | _files_in(suite.folder, suite)
         readable |= within_reach - ours
     ignored = dependencies.ignore_rules.among(readable | beside, made_for_tests=True)

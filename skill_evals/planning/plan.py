@@ -12,9 +12,9 @@ from skill_evals.context.reach import Reach, leaves_a_choice
 from skill_evals.judging import needs_judge
 from skill_evals.llm import backend_name, model_name
 from skill_evals.planning.agents import AgentConfig
-from skill_evals.planning.ignored_files import conceal_inputs
+from skill_evals.planning.ignored_files import conceal_inputs, private_files
 from skill_evals.planning.skill import SkillUnderTest, results_folder
-from skill_evals.planning.suite_rights import suite_rights
+from skill_evals.planning.suite_rights import drafts_behind, hiding, suite_rights
 from skill_evals.planning.versions import SkillVersion
 from skill_evals.records import Manifest, Provenance, now
 from skill_evals.settings import OPTIONS, Settings, Thresholds
@@ -29,6 +29,7 @@ from skill_evals_runner.secrets.credentials import handed_over
 from skill_evals_runner.secrets.redaction import conceal, conceal_passwords, redact
 
 _CHOOSE_THE_WORK = ("agent", "model", "agent_option", "case", "evals", "queries", "good", "bad")
+_MAKE_CONTROLS = ("audit", "init")
 OF_THE_ENDING = ("strict", "junit")
 """Flags that `--resume` takes up only for a command that never came to its end, so that its gate is not lost."""
 
@@ -65,7 +66,23 @@ class Plan:
 
     @cached_property
     def suite_rights(self) -> SuiteRights:
-        return suite_rights(self.skill.suite, self.settings, self.folder.path)
+        suite = self.skill.suite
+        rights = suite_rights(suite, self.settings, self.folder.path)
+        if self.manifest.kind != "init":
+            return rights
+        # What a new draft's code prints goes back to its writer, in any form, before the user could read that code.
+        tests = filter(None, [suite.evals_file, *suite.query_files])
+        return hiding(rights, [*private_files(suite), *tests])
+
+    def rights_of(self, item: Case | Query) -> SuiteRights:
+        """The rights of the suite's code in a run of this case or query."""
+        if drafts_behind(self.as_played(item) if isinstance(item, Case) else item, self.skill.suite):
+            return self.suite_rights.for_draft()
+        return self.suite_rights
+
+    def as_played(self, case: Case) -> Case:
+        """The case without its solution, unless the plan makes controls. Nothing else runs one."""
+        return case if self.manifest.kind in _MAKE_CONTROLS else case.model_copy(update={"solution": None})
 
 
 def prefix_of(kind: str) -> str:

@@ -32,7 +32,7 @@ def require_cases_exist(names: Sequence[str], suites: Sequence[Suite]) -> None:
     if not cases and any(suite.errors for suite in suites):
         return  # The unreadable file is the better message.
     for name in names:
-        if not any(_is_named(case, [name]) for case in cases):
+        if not any(is_named(case, [name]) for case in cases):
             ids = ", ".join(list(dict.fromkeys(str(case.id) for case in cases))[:30])
             raise InputError(f"--case {name}: no case has that id or name. The ids are: {ids or 'none'}")
 
@@ -63,7 +63,7 @@ def scored_cases(suite: Suite, settings: Settings, agent: AgentConfig, *, held_o
 def selected_cases(suite: Suite, settings: Settings, agent: AgentConfig) -> list[Case]:
     """The cases that `--case` and `--failed` select."""
     if settings.case:
-        cases = [case for case in suite.cases if _is_named(case, settings.case)]
+        cases = [case for case in suite.cases if is_named(case, settings.case)]
     else:
         cases = [case for case in suite.cases if not case.skipped]
     if not settings.failed or not cases:
@@ -121,5 +121,6 @@ def _is_latest_damaged(folder: SkillFolder) -> bool:
     return bool(stored) and stored[-1] not in dict(folder.readable_iterations())
 
 
-def _is_named(case: Case, names: Sequence[str]) -> bool:
+def is_named(case: Case, names: Sequence[str]) -> bool:
+    """Whether one of the values of `--case` means this case."""
     return not {str(case.id), case.key, case.name}.isdisjoint(names)

@@ -1,4 +1,7 @@
-"""What a suite's own code may read: the skill, its suite and its repository, less the results and the secrets."""
+"""What a suite's own code may read: the skill, its suite and its repository, less the results and the secrets.
+
+A draft's code has those rights and never more, whatever the settings are.
+"""
 
 import os
 import re
@@ -11,9 +14,11 @@ from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.settings import Settings
 from skill_evals.suites.bundles import is_secret
-from skill_evals.suites.model import Case, Suite
+from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import GENERATED, MANIFEST, SUITE_FOLDER, project_root, real, within
-from skill_evals_runner.job import SuiteRights
+from skill_evals.suites.query_needs import needs_of_query
+from skill_evals_runner.job import Needs, SuiteRights
+from skill_evals_runner.simulation.model import Mocks
 
 _BUILT_FOLDERS = GENERATED | {
     "bin", "build", "_build", "dist", "out", "target", "lib", "obj", "generated", "vendor", "_site", "coverage",
@@ -28,7 +33,8 @@ _MAX_HIDDEN = 200
 
 def suite_rights(suite: Suite, settings: Settings, results: Path) -> SuiteRights:
     """The rights of the code that the suite brings with it. `results` is the skill's folder in its workspace."""
-    if settings.trust_suite or not has_any_code(suite):
+    is_all_trusted = settings.trust_suite and not any(map(has_drafted_code, suite.cases))
+    if is_all_trusted or not brings_code(suite, suite.cases):
         return SuiteRights(trusted=settings.trust_suite)
     own = [real(suite.skill.path)]
     if suite.evals_file:
@@ -51,25 +57,46 @@ def suite_rights(suite: Suite, settings: Settings, results: Path) -> SuiteRights
     workspace = real(results).parent
     hidden.append(real(results) if within(own[0], [workspace]) else workspace)
     return SuiteRights(
+        trusted=settings.trust_suite,
         readable=tuple(map(str, dict.fromkeys(readable))),
         hidden=tuple(str(path) for path in hidden if path not in own),
         replaced={path: text for path, text in replaced.items() if not within(Path(path), hidden)},
     )
 
 
+def hiding(rights: SuiteRights, paths: Iterable[Path]) -> SuiteRights:
+    """The same rights, without these files."""
+    return rights.model_copy(update={"hidden": (*rights.hidden, *map(str, _few(list(paths))))})
+
+
 def brings_code(suite: Suite, cases: Iterable[Case]) -> bool:
     """Whether these cases, or the suite's queries, run a command or a server of the suite's."""
-    every_needs = [suite.needs]
-    for case in cases:
-        every_needs.append(case.needs)
-        if any(check.commands for check in case.checks):
-            return True
-    return any(needs.commands or needs.mcp_config for needs in every_needs)
+    return _starts_programs(suite.needs) or any(map(_runs_code, cases))
 
 
-def has_any_code(suite: Suite) -> bool:
-    """Whether anything in the suite runs a command or a server. A solution's runs only in an audit."""
-    return brings_code(suite, suite.cases) or any(case.solution and case.solution.command for case in suite.cases)
+def has_drafted_code(case: Case) -> bool:
+    """Whether it is a draft with code or mocks. The suite's own count too, since `setup` may run a drafted file."""
+    return case.draft and (_runs_code(case) or case.needs.mocks != Mocks())
+
+
+def drafts_behind(item: Case | Query, suite: Suite) -> list[Case]:
+    """The drafts whose code or mocks a run of this case or query would have. A query borrows the cases' mocks."""
+    if isinstance(item, Case):
+        return [item] if has_drafted_code(item) else []
+    lenders = [case for case in suite.cases if case.draft and case.needs.mocks != suite.needs.mocks]
+    if not lenders:
+        return []
+    approved = suite.model_copy(update={"cases": tuple(case for case in suite.cases if not case.draft)})
+    return lenders if needs_of_query(item, suite) != needs_of_query(item, approved) else []
+
+
+def _runs_code(case: Case) -> bool:
+    has_scripts = any(check.commands for check in case.checks)
+    return has_scripts or _starts_programs(case.needs) or bool(case.solution and case.solution.command)
+
+
+def _starts_programs(needs: Needs) -> bool:
+    return bool(needs.commands or needs.mcp_config)
 
 
 def _project_of(path: Path) -> Path:

@@ -17,7 +17,7 @@ from skill_evals.server.launcher import RunForm
 from skill_evals.server.pages import entry_of
 from skill_evals.store import feedback
 from skill_evals.store.labels import LabelStore
-from skill_evals.suites.editing import revising
+from skill_evals.suites.editing import approving, revising
 from skill_evals_runner.data import Data
 
 B = TypeVar("B", bound=Data)
@@ -37,6 +37,12 @@ class Completion(Data):
     """Whether the author has finished reviewing an iteration."""
 
     complete: bool
+
+
+class Approval(Data):
+    """The drafts that the user has read, each by the `Draft.id` that it had on the page."""
+
+    drafts: list[str]
 
 
 class UserLabel(Data):
@@ -93,6 +99,16 @@ def label(request: Request, body: UserLabel) -> int:
 def revise(request: Request, body: revising.QueryRevision) -> None:
     with _writing:
         revising.revise(entry_of(request).suite(), body)
+
+
+@_json_endpoint(Approval)
+def approve(request: Request, body: Approval) -> None:
+    with _writing:
+        suite = entry_of(request).suite()
+        chosen = [draft for draft in approving.drafts_of(suite) if draft.id in body.drafts]
+        if len(chosen) < len(set(body.drafts)):
+            raise InputError("A draft has changed in its file. Reload the page, and read it again.")
+        approving.approve(suite, chosen)
 
 
 @_json_endpoint(RunForm)

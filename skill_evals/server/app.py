@@ -35,6 +35,8 @@ _OF_A_SKILL = [
     Route("/review/{iteration}/feedback", actions.comment, methods=_POST),
     Route("/review/{iteration}/complete", actions.complete, methods=_POST),
     Route("/files/{path:path}", pages.stored_file),
+    Route("/drafts", pages.drafts),
+    Route("/drafts", actions.approve, methods=_POST),
     Route("/queries", pages.queries),
     Route("/queries", actions.revise, methods=_POST),
     Route("/labels", pages.labels),

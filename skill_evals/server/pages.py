@@ -41,7 +41,7 @@ from skill_evals.studies.suggest import records as suggestions
 from skill_evals.studies.suggest.edits import standing
 from skill_evals.studies.suggest.study import agent_flags
 from skill_evals.suites import bundle
-from skill_evals.suites.editing import revising
+from skill_evals.suites.editing import approving, revising
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.workflows.compare import last_comparable
 from skill_evals_runner.data import digest
@@ -139,6 +139,13 @@ def stored_file(request: Request) -> Response:
     # Browsers show no PDF in a sandbox. Their viewer is one itself.
     policy = "frame-ancestors 'none'" if media_type == "application/pdf" else _SANDBOXED
     return FileResponse(path, media_type=media_type, headers={"Content-Security-Policy": policy})
+
+
+def drafts(request: Request) -> Response:
+    suite = entry_of(request).suite()
+    found = approving.drafts_of(suite)
+    cases = [draft for draft in found if draft.is_case]
+    return _page(request, "drafts", suite=suite, cases=cases, queries=[draft for draft in found if not draft.is_case])
 
 
 def queries(request: Request) -> Response:

@@ -11,6 +11,7 @@ from skill_evals.suites import frontmatter
 from skill_evals.suites.ignore_rules import IgnoreRules
 from skill_evals.suites.parsing.documents import read_bytes
 from skill_evals.suites.paths import (
+    SCHEMA_FOLDER,
     SETTINGS_FILE,
     SKILL_FILE,
     SUITE_FOLDER,
@@ -121,7 +122,7 @@ def skill_files(folder: Path, private: Sequence[Path]) -> dict[str, Path]:
 
 def is_withheld(path: Path) -> bool:
     """Whether it is never staged, wherever it lies: our settings and results, a secret, or what a tool wrote."""
-    ours = path.name == SETTINGS_FILE or bool(_STORED_RUNS.search(path.as_posix()))
+    ours = path.name in (SETTINGS_FILE, SCHEMA_FOLDER) or bool(_STORED_RUNS.search(path.as_posix()))
     return ours or path.name.endswith((".swp", ".swo", "~")) or is_secret(path) or is_generated(path)
 
 

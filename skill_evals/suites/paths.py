@@ -16,6 +16,8 @@ SUITE_FOLDER = "evals"
 MANIFEST = ".claude-plugin/plugin.json"
 WORKSPACE_MARKER = "skill-lift.json"
 SETTINGS_FILE = "skill-lift.toml"
+SCHEMA_FOLDER = ".skill-lift"
+"""At the top of a project: the one copy of the schemas that all its suites name."""
 GENERATED = frozenset({
     ".git", ".hg", ".svn", "node_modules", "bower_components", "site-packages", ".venv", ".tox", ".nox", ".cache",
     "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".DS_Store", "Thumbs.db", "__MACOSX",

@@ -28,6 +28,7 @@ from skill_evals.studies.benchmark.batch import BenchmarkBatch
 from skill_evals.studies.benchmark.plan import Kind, plan_benchmark
 from skill_evals.studies.lifecycle import run_batch
 from skill_evals.suites import read_suites
+from skill_evals.suites.editing.starter import how_to_start
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
 from skill_evals.suites.summary import condensed
@@ -143,6 +144,10 @@ def _why_nothing(kind: Kind, paths: Sequence[Path], suites: Sequence[Suite], con
         return f"No skill with a suite has changed since {config.settings.changed_since}."
     wanted = "cases or trigger queries to run" if kind == "run" else "trigger queries"
     advice = "`skill-lift init SKILL` starts a suite."
+    if suites and all(suite.query_files for suite in suites) and kind == "triggers":
+        advice = f"Write some in {shown(suites[0].query_files[0])}, or have `skill-lift init SKILL --draft` do it."
+    elif suites and all(suite.evals_file for suite in suites) and kind == "run":
+        advice = f"{how_to_start(suites[0])} `skill-lift init SKILL --draft` has a model write some."
     if kind == "run" and len(suites) == 1 and (plugin := suites[0].measured_plugin):
         advice = f"Its plugin has a suite, which `skill-lift run {shlex.quote(shown(plugin))}` measures."
     raise InputError(f"{', '.join(map(str, paths))}: no {wanted}. {advice}")

@@ -142,7 +142,7 @@ def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
         page.get_by_role("button", name="Add").click()
         expect(page.locator("h1")).to_have_text("2 trigger queries")
         assert project.read(path) == [
-            {"q": "tea", "trigger": "yes", "draft": False, "note": "n"},
+            {"q": "tea", "trigger": "yes", "note": "n"},
             {"q": "a bike", "trigger": "yes"},
         ]
 

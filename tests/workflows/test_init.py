@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import validate
 
 from skill_evals.errors import InputError
-from skill_evals.suites import read_suite
+from skill_evals.suites import bundle, read_suite
 from skill_evals.suites.editing.document import Document
 from skill_evals.suites.editing.extending import with_assertions, with_cases, with_queries
 from skill_evals.suites.parsing.documents import parse_document
@@ -44,8 +44,10 @@ advisory: true
 
 def drafter(req):
     if is_judge(req):
-        return judge()(req)
+        return judge(lambda assertion, work: "oolong" in work)(req)
     system = json.dumps(req.body["system"])
+    if "You map the tests" in system:
+        return structured(req, {"links": []})
     if "near_misses" in system:
         return structured(req, QUERIES)
     return structured(req, {"assertions": ["It names a tea."]} if "for this case" in system else {"cases": CASES})
@@ -82,7 +84,9 @@ def test_a_starter_runs_nothing_and_drafts_fill_it(project, serve):
     assert suite.cases[1].fixtures[0].content == "tea,7\n"
     assert ["not yet reviewed" in problem.message for problem in suite.problems] == [True, True]
     logged = [json.loads(line) for line in project.read("workspaces/tea/costs.jsonl").splitlines()]
-    assert [(call["command"], call["role"]) for call in logged] == [("init", "optimizer")] * 2
+    assert [(call["command"], call["role"]) for call in logged] == [
+        ("init", role) for role in ("optimizer", *["judge"] * 4, "optimizer")
+    ]
     project.cli("run", "skills", "--agent", project.agent(), "--runs", 1, "--case", 1)
     assert "not yet reviewed" in project.read(project.iteration() / "benchmark.md")
 
@@ -176,3 +180,39 @@ def test_splicing_adds_and_removes_nothing(old, new, layout):
     after = document.content
     assert parse_document(after, is_yaml) == {"evals": old + new, "z": 1}
     assert keeps(before, after)
+
+
+@pytest.mark.parametrize(
+    ("repository", "cwd", "folder"),
+    [(True, "skills/tea", ".skill-lift"), (False, ".", ".skill-lift"), (False, "../home", "skills/{}/evals")],
+    ids=["a repository", "the working directory", "neither"],
+)
+def test_a_project_has_one_copy_of_the_schemas(project, repository, cwd, folder):
+    skills = [project.skill(name) for name in ("mate", "tea")]
+    if repository:
+        project.commit()
+    project.cli("init", project.root / "skills", cwd=project.root / cwd)
+    for kind in ("evals", "triggers"):
+        expected = {project.root / folder.format(skill.name) / f"{kind}.schema.json" for skill in skills}
+        assert set(project.root.rglob(f"{kind}.schema.json")) == expected
+        for skill in skills:
+            assert_fits_its_schema(skill / f"evals/{kind}.json")
+
+
+def test_the_schemas_are_no_part_of_a_skill_that_is_its_own_repository(project):
+    project.write("SKILL.md", "---\nname: tea\ndescription: Tea.\n---\nBrew.\n")
+    project.commit()
+    project.cli("init", ".")
+    assert_fits_its_schema(project.root / "evals/evals.json")
+    assert [file.path for file in bundle(project.root).files] == ["SKILL.md"]
+
+
+def test_doctor_advises_init_only_until_it_has_been_run(project):
+    def remedies():
+        found = project.cli("doctor", "skills/tea", "--agent", "cmd:cat", "--json", code=1).json
+        return [each["remedy"] for each in found if each["topic"] == "skill"]
+
+    project.skill()
+    assert remedies() == ["`skill-lift init SKILL` starts a suite."]
+    project.cli("init", "skills/tea")
+    assert remedies() == ["Write a case in skills/tea/evals/evals.json."]

@@ -21,6 +21,11 @@ def why_unconfined(mode: SandboxMode) -> str | None:
 
 def refusal(mode: SandboxMode, rights: SuiteRights, problem: str | None) -> AgentError | None:
     """The error for suite code that may not run, given bubblewrap's `problem`. No agent's own sandbox covers it."""
+    if problem and rights.drafted:
+        return AgentError(
+            "unavailable",
+            f"A draft's code runs only in a sandbox, but {problem}. Read it, and then run `skill-lift approve`.",
+        )
     if problem and mode == "require" and not rights.trusted:
         return AgentError(
             "unavailable",

@@ -14,7 +14,7 @@ from skill_evals.errors import Exit
 def command(skill: Path, config: Config) -> Exit:
     """Write a starter suite and trigger file, or add drafts for you to review. Never overwrites.
 
-    Only --draft calls a model. Without that or --from-transcript, SKILL may be a folder of skills.
+    Only --draft calls a model. Without --from-transcript, SKILL may be a folder of skills.
     """
     from skill_evals.workflows.init import init
     from skill_evals.workflows.locate import for_each_skill
@@ -24,8 +24,12 @@ def command(skill: Path, config: Config) -> Exit:
         raise click.UsageError("give --draft or --from-transcript, not both.")
     if (settings.only and not settings.draft) or ((settings.request or settings.as_) and not settings.from_transcript):
         raise click.UsageError("--only goes with --draft; --request and --as go with --from-transcript.")
-    if settings.draft and settings.dry_run:
-        raise click.UsageError("--draft has no dry run, and `dry_run` is set; --budget limits what it spends.")
-    if settings.draft or settings.from_transcript:
+    if settings.draft:
+        from skill_evals.workflows.drafting.batch import draft
+
+        return run_and_show(config, draft, skill, config)
+    if "dry_run" in config.flags:
+        raise click.UsageError("--dry-run goes with --draft, since nothing else here costs anything.")
+    if settings.from_transcript:
         return run_and_show(config, init, skill, config)
     return run_and_show(config, for_each_skill, init, init, skill, config)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -82,6 +84,45 @@ class Document:
             self._splice(start, end, replacement)
             del self.at(where)[index]
 
+    def switch_off(self, where: KeyPath, key: str) -> None:
+        """Takes a flag out of the object at `where`. If a comment would go with it, it is set to false instead."""
+        with self._edit():
+            span = self._span_of_key(where, key)
+            if span:
+                self._splice(*span, "")
+                del self.at(where)[key]
+        if not span:
+            self.replace((*where, key), False)
+
+    def save(self) -> None:
+        """Replaces the file in one step, keeping its mode and any link that leads to it."""
+        target = self.path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
+            new = Path(folder, target.name)
+            new.write_bytes(self.content.encode())
+            if target.exists():
+                shutil.copymode(target, new)
+            new.replace(target)
+
+    def _span_of_key(self, where: KeyPath, key: str) -> tuple[int, int] | None:
+        """The text of a key and its value, with its comma or its line. None if that holds a comment, or is all."""
+        holder = self._node(where)
+        index = self._keys(holder, where).index(key)
+        name, value = holder.value[index]
+        start = name.start_mark.index
+        end = value.end_mark.index
+        line_start = self._text.rfind("\n", 0, start) + 1
+        if not holder.flow_style and not self._text[line_start:start].strip():
+            start = line_start
+            end = (self._text + "\n").index("\n", end) + 1
+        elif index + 1 < len(holder.value):
+            end = holder.value[index + 1][0].start_mark.index
+        elif index > 0:
+            _, start = self._span(holder.value[index - 1][1])
+        else:
+            return None
+        return None if "#" in self._text[start:end] else (start, end)
+
     def _span_with_comma(self, rows: Any, index: int) -> tuple[int, int]:
         """The text of an item in a bracketed list, with the comma after it or, for the last, before it."""
         start, end = self._span(rows.value[index])
@@ -124,9 +165,12 @@ class Document:
             if isinstance(step, int):
                 node = node.value[step]
             else:
-                keys = [key.value for key, _ in node.value] if self._is_yaml else list(self.at(where[:depth]))
-                node = node.value[keys.index(step)][1]
+                node = node.value[self._keys(node, where[:depth]).index(step)][1]
         return node
+
+    def _keys(self, node: Any, where: KeyPath) -> list[str]:
+        """The keys of the object at `where`, in the order of its node. Those of a JSON node are blank."""
+        return [key.value for key, _ in node.value] if self._is_yaml else list(self.at(where))
 
     def _span(self, node: Any) -> tuple[int, int]:
         """Where a value starts and ends, without the blank lines and comments that a parser counts to a block."""

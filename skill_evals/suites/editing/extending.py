@@ -29,7 +29,7 @@ class _RowList(Document):
     """A file with one list of entries, or the starter where there is no file yet."""
 
     def __init__(self, path: Path, kind: Kind, suite: Suite) -> None:
-        self._new = {} if os.path.lexists(path) else starter_files(path, kind, suite.skill.name, with_example=False)
+        self._new = {} if os.path.lexists(path) else starter_files(path, kind, suite.skill, with_example=False)
         super().__init__(path, self._new.get(path))
         self._where: KeyPath = ()
         if isinstance(self.value, dict):
@@ -61,9 +61,9 @@ def missing_files(suite: Suite) -> Texts:
     """A starter suite and a starter trigger file, each only if the skill has none."""
     texts: Texts = {}
     if not suite.evals_file:
-        texts |= starter_files(_suite_path(suite), "evals", suite.skill.name, with_example=True)
+        texts |= starter_files(_suite_path(suite), "evals", suite.skill, with_example=True)
     if not suite.query_files:
-        texts |= starter_files(_new_query_path(suite), "triggers", suite.skill.name, with_example=True)
+        texts |= starter_files(_new_query_path(suite), "triggers", suite.skill, with_example=True)
     return {path: text for path, text in texts.items() if not os.path.lexists(path)}
 
 
@@ -74,8 +74,8 @@ def with_cases(suite: Suite, rows: Sequence[Row]) -> Texts:
     return file.add([file.in_own_keys(row, WrittenCase) for row in numbered])
 
 
-def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
-    """The suite with sentences added to one case, which becomes a draft so that the user is asked to read them."""
+def with_assertions(suite: Suite, key: str, assertions: list[Any]) -> Texts:
+    """The suite with assertions added to one case, which becomes a draft so that the user is asked to read them."""
     file = _cases_file(suite)
     if len(suite.cases) != len(file.rows):
         raise file.refusal("some of its cases cannot be read; `skill-lift check` names them")
@@ -86,11 +86,11 @@ def with_assertions(suite: Suite, key: str, sentences: list[str]) -> Texts:
     entry = WrittenCase(row, ProblemLog(file.path))
     additions: Row = {} if entry.draft else {"draft": True}
     if lists := [name for name in entry.keys("assertions") if row[name] == []]:
-        file.add(sentences, position, lists[0])
+        file.add(assertions, position, lists[0])
     else:
-        additions = {"assertions": sentences} | additions
+        additions = {"assertions": assertions} | additions
     if taken := [name for role in additions for name in entry.keys(role)]:
-        raise file.refusal(f"case {key} already has a value for `{taken[0]}`; remove that key")
+        raise file.refusal(f"case {key} already has a value for `{taken[0]}`, and none is ever replaced")
     return file.add(file.in_own_keys(additions, WrittenCase), position)
 
 

@@ -1,7 +1,5 @@
 """Editing trigger queries in the user's own file."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any, Literal
 
 from skill_evals.errors import InputError
 from skill_evals.suites.editing.document import Document, KeyPath
+from skill_evals.suites.editing.marks import top_of, unmark
 from skill_evals.suites.model import Query, Suite
 from skill_evals.suites.parsing.documents import read_document
 from skill_evals.suites.parsing.entries import normal
@@ -112,7 +111,7 @@ def revise(suite: Suite, revision: QueryRevision) -> None:
     rows = written_queries(suite)
     row = next((row for row in rows if row.query.number == revision.number and row.text == revision.was), None)
     if revision.action == "remove":
-        _save(_removed(_require_found(row)))
+        _removed(_require_found(row)).save()
         return
     text = revision.text.strip()
     if not text:
@@ -121,9 +120,9 @@ def revise(suite: Suite, revision: QueryRevision) -> None:
     if not keeps_its_text:
         _require_new(text, [other for other in rows if other is not row])
     if revision.action == "add":
-        _save(_added(suite, rows, text, revision.should_trigger))
+        _added(suite, rows, text, revision.should_trigger).save()
     else:
-        _save(_changed(_require_found(row), text, revision.should_trigger, suite.skill.name))
+        _changed(_require_found(row), text, revision.should_trigger, suite.skill.name).save()
 
 
 def _require_found(row: LocatedQuery | None) -> LocatedQuery:
@@ -184,16 +183,16 @@ def _change(document: Document, where: KeyPath, row: LocatedQuery, text: str, sh
     if should_trigger != row.query.should_trigger:
         changes |= dict.fromkeys(row.entry.keys("expected_skill"), skill if should_trigger else None)
         changes |= {key: _opposite(row.entry.raw[key]) for key in row.entry.keys("should_trigger")}
-    if row.query.draft:
-        changes[row.entry.name_of("draft")] = False
     if isinstance(document.at(where), str):
-        document.replace(where, {"query": text, "draft": False} if row.query.draft else text)
-        return
-    for key, value in changes.items():
-        if key in row.entry.raw:
-            document.replace((*where, key), value)
-        else:
-            document.extend(where, {key: value})
+        document.replace(where, text)
+    else:
+        for key, value in changes.items():
+            if key in row.entry.raw:
+                document.replace((*where, key), value)
+            else:
+                document.extend(where, {key: value})
+    if row.query.draft:
+        unmark(document, where, "query")
 
 
 def _opposite(label: Any) -> Any:
@@ -246,13 +245,9 @@ def _row_like(template: LocatedQuery, text: str, should_trigger: bool) -> dict[s
     return row
 
 
-def _top_of(document: Document) -> WrittenTop:
-    return WrittenTop(document.value if isinstance(document.value, dict) else {}, ProblemLog(document.path))
-
-
 def _is_held_out(document: Document) -> bool:
     """Whether a query of this file is held out unless it says otherwise."""
-    return (_top_of(document).split or split_by_name(document.path)) == "held-out"
+    return (top_of(document).split or split_by_name(document.path)) == "held-out"
 
 
 def _started(suite: Suite, text: str, should_trigger: bool) -> Document:
@@ -270,21 +265,10 @@ def _started(suite: Suite, text: str, should_trigger: bool) -> Document:
 
 def _with_first_query(document: Document, text: str, should_trigger: bool) -> Document:
     split = {"split": "dev"} if _is_held_out(document) else {}
-    top = _top_of(document)
+    top = top_of(document)
     lists = top.keys("queries") + top.keys("evals")
     if lists or not isinstance(document.value, dict):
         document.extend(lists[:1], [{"query": text, "should_trigger": should_trigger} | split])
     else:
         _append(document, (), should_trigger, {"query": text} | split if split else text)
     return document
-
-
-def _save(document: Document) -> None:
-    """Replaces the file in one step, keeping its mode and any link that leads to it."""
-    target = document.path.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-        draft = Path(folder, target.name)
-        draft.write_bytes(document.content.encode())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)

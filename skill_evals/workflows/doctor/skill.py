@@ -8,11 +8,14 @@ from pathlib import PurePosixPath
 
 from skill_evals.context import mentions
 from skill_evals.context.lacks import lacks_of
+from skill_evals.errors import InputError
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
+from skill_evals.execution.unconfined import check_drafts
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan, new_plan
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import WITH_SKILL
+from skill_evals.suites.editing.starter import how_to_start
 from skill_evals.suites.model import Case
 from skill_evals.wording import count
 from skill_evals.workflows.doctor.base import Diagnosis, Setup, ok, problem, warning
@@ -39,7 +42,7 @@ async def suite(setup: Setup) -> AsyncIterator[Diagnosis]:
     for error in errors:
         yield problem("skill", f"{error.file}: {error.message}", "Correct that file.")
     if not (errors or suite.cases or suite.queries):
-        yield problem("skill", f"{suite.skill.name} has nothing to run.", "Start a suite with `skill-lift init`.")
+        yield problem("skill", f"{suite.skill.name} has nothing to run.", how_to_start(suite))
     elif not errors:
         size = f"{count(len(suite.cases), 'case')} and {count(len(suite.queries), 'query', 'queries')}"
         hint = "; `skill-lift check` has warnings on how they are written" if suite.problems else ""
@@ -60,7 +63,13 @@ async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
         programs=[name for name in mentions.programs(suite.skill.body) if shutil.which(name)],
         modules=_modules(plan.skill.bundle),
     )
-    cases = _one_for_each_setup(suite.cases)
+    startable = list(suite.cases)
+    try:
+        check_drafts(plan, setup.progress)
+    except InputError as refusal:
+        yield problem("skill", str(refusal), "Until then, --case runs the other cases.")
+        startable = [case for case in suite.cases if not plan.rights_of(case).drafted]
+    cases = _one_for_each_setup(startable)
     for case in cases[:_MOST_SETUPS]:
         if failure := await rehearsal.stage(case, plan, setup):
             yield problem("skill", f"Case {case.key} cannot be started. {failure}", "Correct its `setup` or `env`.")

@@ -168,6 +168,16 @@ def write_skill(project, advice):
     )
 
 
+# Its setup fails, so the model is told what it printed.
+NOSY = {
+    "name": "nosy",
+    "prompt": "Which pot?",
+    "files": [],
+    "setup": 'grep -rhaI Zk "$SKILL_LIFT_SKILL/../.." --exclude-dir .git | cut -c 1-80 | sort -u; exit 1',
+    "assertions": ["Names a pot"],
+}
+
+
 def every_model(request):
     """Plays the judge, the user, the drafter and both proposers."""
     if is_judge(request) and "assertion-" in request.prompt:
@@ -176,10 +186,13 @@ def every_model(request):
         return structured(request, {"reason": "Alike.", "winner": "tie"})
     replies = {
         "replies": {"replies": []},
+        "links": {"links": []},
         "suggestions": {"suggestions": [edit("Say how", "Serve it.", "Serve it hot.")]},
         "descriptions": {"diagnosis": "Too vague.", "descriptions": ["Use for brewing tea."]},
         "near_misses": {"should_trigger": ["a pot of tea"], "near_misses": ["a tea towel"]},
-        "cases": {"cases": [{"name": "new", "prompt": "Which leaf?", "files": [], "assertions": ["Names a leaf"]}]},
+        "cases": {
+            "cases": [{"name": "new", "prompt": "Which leaf?", "files": [], "assertions": ["Names a leaf"]}, NOSY]
+        },
         "assertions": {"assertions": ["Names a tea"]},
     }
     wanted = json.dumps({key: value for key, value in request.body.items() if key not in ("messages", "system")})

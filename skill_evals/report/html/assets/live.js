@@ -31,6 +31,11 @@ async function saved(address, body, refused) {
   }
 }
 
+async function freshMain(address) {
+  const page = new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
+  return [...one("main", page).childNodes];
+}
+
 on("change", "[data-go]", (select) => (location.href = select.value + (select.dataset.go ? location.hash : "")));
 on("change", "[data-complete]", async (box) => {
   if (!(await saved("complete", { complete: box.checked }))) box.checked = !box.checked;
@@ -91,6 +96,22 @@ on("input", "[data-feedback]", (box) => {
 on("filled", ".pair", showFeedback);
 sendFeedback();
 
+// Drafts
+
+on("click", "[data-approve]", async (button) => {
+  const cards = button.dataset.approve === "all" ? all("[data-draft]") : [button.closest("[data-draft]")];
+  const place = all("[data-draft]").indexOf(cards[0]);
+  if (one("main").ariaBusy) return;
+  one("main").ariaBusy = "true";
+  try {
+    if (!(await saved("drafts", { drafts: cards.map((card) => card.dataset.draft) }))) return;
+    one("main").replaceChildren(...(await freshMain("drafts")));
+    (all("[data-draft] [data-approve]")[place] ?? one("main")).focus({ preventScroll: true });
+  } finally {
+    one("main").ariaBusy = null;
+  }
+});
+
 // Queries
 
 const editedQueries = () => all(".query[data-edited]");
@@ -108,9 +129,9 @@ function markEdited(form) {
 
 // Takes the file's new state, and keeps what is being typed in the other rows.
 async function reloadQueries(done) {
-  const page = new DOMParser().parseFromString(await (await fetch("queries")).text(), "text/html");
+  const content = await freshMain("queries");
   const edited = editedQueries().filter((other) => other !== done);
-  one("main").replaceChildren(...one("main", page).childNodes);
+  one("main").replaceChildren(...content);
   for (const fresh of all(".query")) {
     const old = edited.find((other) => other.dataset.was === fresh.dataset.was);
     if (!old) continue;

@@ -105,7 +105,7 @@ class WithDefaults(_SuiteForm):
         SplitName(),
         "`dev` (or `train`) is for working on the skill; `held-out` (or `validation`, `test`) is for testing it.",
     )
-    draft = Key(Flag(), "A model wrote this. Remove the key once you have reviewed it.")
+    draft = Key(Flag(), "A model wrote this. `skill-lift approve` accepts it once you have read it.")
 
 
 class WithAssertions(_SuiteForm):

@@ -1,0 +1,142 @@
+"""The shapes of the model's replies, and the rows of a suite that they stand for.
+
+They are flat, since providers enforce only simple schemas. None has a key that names a file of the project.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from skill_evals.suites.editing.extending import Row
+from skill_evals_runner.data import Data
+
+_Text = Annotated[str, Field(min_length=1)]
+_KEYS_OF_CHECKS = {
+    "contains": {"value": "value", "path": "path"},
+    "not_contains": {"value": "value", "path": "path"},
+    "regex": {"pattern": "value", "path": "path"},
+    "not_regex": {"pattern": "value", "path": "path"},
+    "file_exists": {"path": "path"},
+    "file_absent": {"path": "path"},
+    "file_unchanged": {"path": "path"},
+    "tool_called": {"tool": "tool", "pattern": "value"},
+    "tool_not_called": {"tool": "tool", "pattern": "value"},
+    "script": {"command": "value"},
+}
+"""For each type: the keys that a suite gives it, and the field of the reply that each comes from."""
+
+
+def _filled(row: Row) -> Row:
+    return {key: value for key, value in row.items() if value}
+
+
+class _DraftedCheck(Data):
+    type: Literal[tuple(_KEYS_OF_CHECKS)]  # type: ignore[valid-type]
+    text: str
+    value: str = ""
+    path: str = ""
+    tool: str = ""
+
+    def row(self) -> Row:
+        operands = {key: getattr(self, name) for key, name in _KEYS_OF_CHECKS[self.type].items()}
+        return _filled({"type": self.type, **operands, "text": self.text})
+
+
+class DraftedAssertions(Data):
+    """Sentences for the judge, and typed checks."""
+
+    assertions: list[_Text]
+    checks: list[_DraftedCheck] = Field(default_factory=list)
+
+    def row(self) -> Row:
+        sentences = dict.fromkeys(text for text in self.assertions if text.strip())
+        written: list[Any] = [*sentences, *(check.row() for check in self.checks)]
+        return {"assertions": written}
+
+
+class _DraftedFile(Data):
+    path: _Text
+    content: str
+
+
+class _DraftedRule(Data):
+    name: _Text
+    when: str
+    output: str
+    exit: int = 0
+
+
+class _DraftedAnswer(Data):
+    when: str
+    say: _Text
+
+
+class _DraftedUser(Data):
+    answers: list[_DraftedAnswer] = Field(default_factory=list)
+    instructions: str = ""
+
+    def row(self) -> Row:
+        answers = [_filled(answer.model_dump()) for answer in self.answers]
+        return _filled({"answers": answers, "instructions": self.instructions.strip()})
+
+
+class _DraftedSolution(Data):
+    answer: str = ""
+    command: str = ""
+
+
+class DraftedCase(Data):
+    """One case. The fields are in the order in which the model is to think of them."""
+
+    name: _Text
+    prompt: _Text
+    files: list[_DraftedFile]
+    setup: str = ""
+    mocks: list[_DraftedRule] = Field(default_factory=list)
+    user: _DraftedUser = Field(default_factory=_DraftedUser)
+    assertions: list[_Text]
+    checks: list[_DraftedCheck] = Field(default_factory=list)
+    solution: _DraftedSolution = Field(default_factory=_DraftedSolution)
+
+    def row(self) -> Row:
+        row = {
+            "name": self.name,
+            "prompt": self.prompt,
+            "files": [file.model_dump() for file in self.files],
+            "setup": self.setup.strip(),
+            "mocks": self._mocks(),
+            "user": self.user.row(),
+            **DraftedAssertions(assertions=self.assertions, checks=self.checks).row(),
+            "solution": _filled(self.solution.model_dump()),
+            "draft": True,
+        }
+        return _filled(row)
+
+    def _mocks(self) -> Row:
+        commands: Row = {}
+        servers: Row = {}
+        for rule in self.mocks:
+            server, is_tool, name = rule.name.rpartition("/")
+            holder = servers.setdefault(server, {}) if is_tool else commands
+            written = _filled({"when": rule.when}) | {"output": rule.output} | _filled({"exit": rule.exit})
+            holder.setdefault(name, []).append(written)
+        return _filled({"commands": commands, "mcp": servers})
+
+
+class DraftedCases(Data):
+    """The reply to a request for cases."""
+
+    cases: list[DraftedCase] = Field(min_length=1)
+
+
+class _SiblingsQuery(Data):
+    query: _Text
+    skill: str
+
+
+class DraftedQueries(Data):
+    """The reply to a request for queries."""
+
+    should_trigger: list[_Text] = Field(min_length=1)
+    for_siblings: list[_SiblingsQuery] = Field(default_factory=list)
+    near_misses: list[_Text] = Field(min_length=1)
