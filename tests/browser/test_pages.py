@@ -128,6 +128,21 @@ def test_a_stale_page_does_not_overwrite_newer_feedback(project, page, box):
     assert [each["feedback"] for each in project.read(project.iteration() / "feedback.json")["reviews"]] == ["settled"]
 
 
+def test_one_click_approves_a_draft_and_another_all_the_rest(project, page):
+    cases = [case(1, draft=True, setup="echo " + "long" * 80), case(2, prompt="other", draft=True)]
+    skill = project.skill(cases=cases)
+    project.write(skill / "evals/triggers.json", [{"query": "tea?", "should_trigger": True, "draft": True}])
+    with viewing(project) as view:
+        page.goto(view.base + "skills/tea/drafts")
+        assert fits_a_phone(page)
+        page.get_by_role("button", name="Approve case 2").click()
+        expect(page.locator("h1")).to_have_text("2 drafts to approve")
+        assert ["draft" in row for row in project.read(skill / "evals/evals.json")["evals"]] == [True, False]
+        page.get_by_role("button", name="Approve all").click()
+        expect(page.locator("h1")).to_have_text("No drafts to approve")
+    assert project.read(skill / "evals/triggers.json") == [{"query": "tea?", "should_trigger": True}]
+
+
 def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
     project.use_api(serve(judge(lambda assertion, work: "oolong" in work)))
     project.skill(cases=[case(1, "Recommends oolong"), case(2, prompt="other")])

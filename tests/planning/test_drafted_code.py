@@ -114,7 +114,7 @@ def test_without_a_sandbox_a_drafts_code_is_refused(project, lack, command, kind
         break_bubblewrap(project)
     flags = [lack] if lack.startswith("--") else []
 
-    done = project.cli(*arguments(project, command), TRUST, *flags, code=1 if command == "doctor" else 2)
+    done = project.cli(*arguments(project, command), TRUST, *flags, code=2)
 
     assert f"case {kind} is a draft" in done.text and "skill-lift approve skills/tea" in done.text
     assert marks(project) == set()

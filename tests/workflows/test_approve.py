@@ -6,7 +6,7 @@ import pytest
 
 from skill_evals.suites import read_suite
 from tests.support.project import case
-from tests.support.view import viewing
+from tests.support.viewing import viewing
 
 YAML = """\
 # Mine
@@ -99,7 +99,7 @@ def test_a_folder_of_skills_is_approved_whole_or_in_part(project, skill, flags, 
     ("text", "flags", "message"),
     [
         ("evals: [", (), "evals.yaml"),
-        ("evals: [{prompt: One, draft: true}, 7]", (), "some of its cases cannot be read"),
+        ("evals: [{prompt: One, draft: true}, {id: 2}]", (), "some of its cases cannot be read"),
         ("_base: &base {draft: true}\nevals: [{<<: *base, prompt: One}]", (), "make the change by hand"),
         ("evals: [{prompt: One, draft: true}]", ("--case", 9), "no case has that id"),
         ("evals: [{prompt: One, draft: true}]", ("--only", "assertions"), "with their case"),

@@ -114,8 +114,8 @@ def test_a_draft_with_everything_passes_its_controls_a_run_and_an_audit(project,
 FAULTY = {
     "An empty answer": drafted("nothing", check("not_contains", "coffee")),
     "repeats the prompt": drafted("echo", prompt="Is oolong good?"),
-    'Its solution fails "contains oolong"': drafted("wrong", solution={"answer": "Mint."}),
-    'Its solution fails "It is polite"': drafted("judged", checks=[], assertions=["It is polite"], solution={"answer": "?"}),
+    "Its solution fails “contains oolong”": drafted("wrong", solution={"answer": "Mint."}),
+    "Its solution fails “It is polite”": drafted("judged", checks=[], assertions=["It is polite"], solution={"answer": "?"}),
     "Its command ends well": drafted("crash", solution={"command": "exit 7"}),
     "no pot here": drafted("setup", setup="echo no pot here; exit 1"),
     "has no result": drafted("script", check("script", "exit 9")),
@@ -145,7 +145,7 @@ def test_a_draft_that_fails_twice_is_dropped_and_the_user_is_told_why(project, s
     for words, draft in FAULTY.items():
         name = draft["name"]
         assert words in reasons[name] and words in told[name], reasons[name]
-        assert f'Dropped: "{name}"' in done.stderr
+        assert f"Dropped: “{name}”" in done.stderr
     assert len(asked(api, "redo")) == 1
 
 
@@ -163,9 +163,9 @@ def test_a_replacement_takes_the_place_of_a_draft_that_failed(project, serve):
     said = [line.strip() for line in done.stdout.splitlines() if not line.startswith("Wrote")]
     assert said[:2] == [
         "Added 2 cases, 2 assertions.",
-        'Redone: "one". An empty answer and an untouched folder pass every assertion.',
+        "Redone: “one”. An empty answer and an untouched folder pass every assertion.",
     ]
-    assert said[2].startswith('Dropped: "three"') and said[3].startswith('Unchecked: "two". It has no solution')
+    assert said[2].startswith("Dropped: “three”") and said[3].startswith("Unchecked: “two”. It has no solution")
     assert said[-1] == "skill-lift approve skills/tea"
 
 
@@ -191,9 +191,7 @@ def test_a_fault_in_the_suites_own_setup_is_not_held_against_a_draft(project, se
 
 @needs_bubblewrap
 def test_a_new_drafts_code_has_no_private_file_variable_or_held_out_case_to_tell_of(project, serve):
-    nosy = (
-        'cd "$SKILL_LIFT_SKILL"; (cat SKILL.md notes.txt evals/*; echo "$SHOP") | grep -o "[A-Z]\\{6,\\}" | rev; exit 1'
-    )
+    nosy = 'cd "$SKILL_LIFT_SKILL"; (cat SKILL.md notes.txt evals/* 2>/dev/null; echo "$SHOP") | grep -o "[A-Z]\\{6,\\}" | rev; exit 1'
     project.use_api(api := serve(drafter(drafted("nosy", setup=nosy))))
     skill = project.skill(body="PUBLIC", cases=[case(1, prompt="HELDOUT", split="held-out")])
     project.write(skill / "notes.txt", "IGNORED")

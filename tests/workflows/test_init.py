@@ -209,7 +209,7 @@ def test_the_schemas_are_no_part_of_a_skill_that_is_its_own_repository(project):
 
 def test_doctor_advises_init_only_until_it_has_been_run(project):
     def remedies():
-        found = project.cli("doctor", "skills/tea", "--agent", "cmd:cat", "--json", code=1).json
+        found = project.cli("doctor", "skills/tea", "--agent", "cmd:cat", "--json", code=2).json
         return [each["remedy"] for each in found if each["topic"] == "skill"]
 
     project.skill()
