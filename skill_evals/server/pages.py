@@ -95,7 +95,11 @@ def skills(request: Request) -> Response:
 def latest_review(request: Request) -> Response:
     entry = entry_of(request)
     iterations = entry.iterations()
-    return RedirectResponse(_home(request, entry) + (f"review/{quote(iterations[-1].name)}/" if iterations else "run"))
+    page = f"review/{quote(iterations[-1].name)}/" if iterations else "run"
+    with suppress(InputError):  # The Run page says what is wrong.
+        if not iterations and approving.drafts_of(entry.suite()):
+            page = "drafts"
+    return RedirectResponse(_home(request, entry) + page)
 
 
 def _review(request: Request) -> ReviewPage:

@@ -125,6 +125,7 @@ def test_approval_makes_no_result_stale(project):
 
 def test_the_page_approves_only_what_it_showed(project, skill):
     with viewing(project) as view:
+        assert view.ask("skills/tea/review")[2]["Location"].endswith("/drafts")
         page = view.ask("skills/tea/drafts")[1]
         assert "&lt;b&gt;Two&lt;/b&gt;" in page and "setup: echo &lt;i&gt;" in page
         first, second, query = re.findall(r'data-draft="(\w+)"', page)

@@ -78,16 +78,18 @@ def test_the_model_gets_references_scripts_siblings_and_untested_rules_and_nothi
 
 def test_a_large_skill_is_cut_to_fit_and_with_no_cases_every_rule_is_untested(project, serve):
     project.use_api(api := serve(drafter(drafted("new"))))
-    skill = project.skill(body="Brew oolong.\n\n- Warm the pot.")
+    skill = project.skill(body="Brew oolong.\n\n- Run core/main.py.")
+    project.write(skill / "core/main.py", 'print("pour")\n' * 4000)
+    project.write(skill / "scripts/data.xsd", "<schema/>")
     project.write(skill / "scripts/short.sh", "echo short\n")
     for number in range(3):
         project.write(skill / f"scripts/long{number}.py", 'print("steep")\n' * 20_000)
     project.cli("init", skill, *CASES_ONLY)
     (request,) = api.requests
     material = json.loads(request.prompt)
-    assert [rule["text"] for rule in material["untested_rules"]] == ["Brew oolong.", "Warm the pot."]
+    assert [rule["text"] for rule in material["untested_rules"]] == ["Brew oolong.", "Run core/main.py."]
     ends = [content.splitlines()[-1] for content in material["skill"]["files"].values()]
-    assert ends == ["[cut short]"] * 3 + ["echo short"] and len(request.prompt) < 140_000
+    assert ends == ['print("pour")', *["[cut short]"] * 3, "echo short"] and len(request.prompt) < 140_000
 
 
 @needs_bubblewrap

@@ -18,10 +18,10 @@ from skill_evals_runner.data import digest
 
 
 class _Readable(yaml.SafeDumper):
-    """Writes text of several lines as those lines, so that a command reads as it will run."""
+    """Writes lines and quotation marks as they are, so that a command reads as it will run."""
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+        return super().represent_scalar(tag, value, "|" if "\n" in value or "'" in value else style)
 
 
 @dataclass(frozen=True)

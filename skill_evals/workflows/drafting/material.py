@@ -17,6 +17,7 @@ from skill_evals.suites.model import Case, Skill
 from skill_evals.suites.paths import SKILL_FILE, project_root, real
 from skill_evals.suites.rules import Rule
 from skill_evals.workflows.drafting.stored_work import ArmRun, outputs_of
+from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 from skill_evals_runner.job import File
 from skill_evals_runner.secrets.ignored_files import IgnoredFile
 
@@ -83,21 +84,30 @@ class SkillMaterial:
         return {"name": skill.name, "description": skill.description, "instructions": skill.body}
 
     @cached_property
-    def _files(self) -> dict[str, str]:
-        """The references and scripts, and the files that the skill links to. For a whole plugin, its skills."""
+    def _files(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The text of the files that SKILL.md leads to, and then that of the skill's other references and scripts.
+
+        A whole plugin has its skills instead.
+        """
         bundle = self.tested.bundle
-        files = supporting_files(bundle)
+        skill = self.tested.suite.skill
+        named = [file for file in supporting_files(bundle) if file.path in skill.body]
         if around := bundle.surroundings:
-            files += around.linked
-            if self.tested.suite.skill.is_plugin:
-                files += [file for file in around.plugins[0].files if file.path.endswith(SKILL_FILE)]
-        return {file.path: file.content.decode("utf-8", "replace") for file in files if _may_be_shown(file)}
+            named += around.linked
+            if skill.is_plugin:
+                named += [file for file in around.plugins[0].files if file.path.endswith(SKILL_FILE)]
+        taken = {SKILL_FILE, *(file.path for file in named)}
+        others = [file for file in bundle.files if file.path not in taken and _is_reference_or_script(file)]
+        return _texts_of(named), _texts_of(others)
 
     def _with_skill(self, material: Material, rejected: Sequence[Material]) -> Material:
-        """The material after the skill, whose files get the room that is left."""
+        """The material after the skill, whose files get the room that is left. Those that it names come first."""
         if rejected:
             material = material | {"rejected": list(rejected)}
-        files = _shared_out(self._files, self._room - size_of(material))
+        named, others = self._files
+        room = self._room - size_of(material)
+        files = _shared_out(named, room - min(room // 4, size_of(others)))
+        files |= _shared_out(others, room - size_of(files))
         return {"skill": self._about_skill | {"files": files}} | material
 
     def _latest(self, texts: Iterable[str]) -> list[str]:
@@ -125,9 +135,17 @@ def size_of(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False, indent=1))
 
 
+def _is_reference_or_script(file: File) -> bool:
+    return file.executable or file.path.startswith("reference") or file.path.lower().endswith((".md", *SCRIPTS))
+
+
+def _texts_of(files: Iterable[File]) -> dict[str, str]:
+    return {file.path: file.content.decode("utf-8", "replace") for file in files if _may_be_shown(file)}
+
+
 def _may_be_shown(file: File) -> bool:
     """Whether it is text that is not private. A file that holds a credential is private, even if git has it."""
-    if file.ignored or b"\0" in file.content:
+    if file.ignored or b"\0" in file.content or not file.content.strip():
         return False
     return file.path.lower().endswith(".md") or not IgnoredFile(file.path, file.content).holds_credentials
 

@@ -5,7 +5,7 @@ They are flat, since providers enforce only simple schemas. None has a key that 
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from skill_evals.suites.editing.extending import Row
 from skill_evals_runner.data import Data
@@ -30,7 +30,17 @@ def _filled(row: Row) -> Row:
     return {key: value for key, value in row.items() if value}
 
 
-class _DraftedCheck(Data):
+def _require_all(schema: dict[str, Any]) -> None:
+    schema["required"] = list(schema["properties"])
+
+
+class _DraftReply(Data):
+    """The model is asked for every field, so that it skips no solution. A reply is not refused for lacking one."""
+
+    model_config = ConfigDict(json_schema_extra=_require_all)
+
+
+class _DraftedCheck(_DraftReply):
     type: Literal[tuple(_KEYS_OF_CHECKS)]  # type: ignore[valid-type]
     text: str
     value: str = ""
@@ -42,7 +52,7 @@ class _DraftedCheck(Data):
         return _filled({"type": self.type, **operands, "text": self.text})
 
 
-class DraftedAssertions(Data):
+class DraftedAssertions(_DraftReply):
     """Sentences for the judge, and typed checks."""
 
     assertions: list[_Text]
@@ -54,24 +64,24 @@ class DraftedAssertions(Data):
         return {"assertions": written}
 
 
-class _DraftedFile(Data):
+class _DraftedFile(_DraftReply):
     path: _Text
     content: str
 
 
-class _DraftedRule(Data):
+class _DraftedRule(_DraftReply):
     name: _Text
     when: str
     output: str
     exit: int = 0
 
 
-class _DraftedAnswer(Data):
+class _DraftedAnswer(_DraftReply):
     when: str
     say: _Text
 
 
-class _DraftedUser(Data):
+class _DraftedUser(_DraftReply):
     answers: list[_DraftedAnswer] = Field(default_factory=list)
     instructions: str = ""
 
@@ -80,12 +90,12 @@ class _DraftedUser(Data):
         return _filled({"answers": answers, "instructions": self.instructions.strip()})
 
 
-class _DraftedSolution(Data):
+class _DraftedSolution(_DraftReply):
     answer: str = ""
     command: str = ""
 
 
-class DraftedCase(Data):
+class DraftedCase(_DraftReply):
     """One case. The fields are in the order in which the model is to think of them."""
 
     name: _Text
@@ -123,18 +133,18 @@ class DraftedCase(Data):
         return _filled({"commands": commands, "mcp": servers})
 
 
-class DraftedCases(Data):
+class DraftedCases(_DraftReply):
     """The reply to a request for cases."""
 
     cases: list[DraftedCase] = Field(min_length=1)
 
 
-class _SiblingsQuery(Data):
+class _SiblingsQuery(_DraftReply):
     query: _Text
     skill: str
 
 
-class DraftedQueries(Data):
+class DraftedQueries(_DraftReply):
     """The reply to a request for queries."""
 
     should_trigger: list[_Text] = Field(min_length=1)
