@@ -1,12 +1,11 @@
 """A skill and the files that test it, as one `Suite`."""
 
 import difflib
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter, limits, lints
@@ -23,7 +22,7 @@ from skill_evals.suites.parsing.problems import SEVERAL_SUITES, ProblemLog
 from skill_evals.suites.parsing.prompts import own_names
 from skill_evals.suites.parsing.queries import QueryReader
 from skill_evals.suites.parsing.readers import is_suite, open_suite, open_triggers
-from skill_evals.suites.parsing.written.suite import RawSuite, WrittenTop
+from skill_evals.suites.parsing.written.suite import RawSuite
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, shown, within
 from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
@@ -102,23 +101,6 @@ def read_suite(
     """One skill with its tests. It never raises for bad content: every problem is in `Suite.problems`."""
     skill, log = _open_skill(real(folder))
     return _read(skill, log, finder or SuiteFinder(), evals, queries)
-
-
-def read_trial_case(suite: Suite, row: dict[str, Any]) -> tuple[Case | None, list[str]]:
-    """A row as the suite would read it if it were written there, and what is wrong with it.
-
-    It may not name a file of the project. A model wrote it, and the file may be one that the model must not see.
-    """
-    path = suite.evals_file or suite.folder / "evals.json"
-    log = ProblemLog(path)
-    top = WrittenTop(open_suite(path, ProblemLog(path)).top.raw if suite.evals_file else {}, log)
-    needs = read_needs(top, PathResolver(suite.skill, path, ()), Needs())
-    resolver = PathResolver(suite.skill, path, suite.private)
-    cases = list(CaseReader(top, resolver, needs).read([row]))
-    if any(map(os.path.lexists, resolver.consulted)):
-        return None, ["it names a file of the project; a case has only the `files` that it gives the text of"]
-    problems = [problem for problem in log.problems() if problem.place]
-    return next(iter(cases), None), [problem.message.removeprefix(f"{problem.place}: ") for problem in problems]
 
 
 def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:

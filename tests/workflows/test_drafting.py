@@ -117,8 +117,8 @@ FAULTY = {
     "An empty answer": drafted("nothing", check("not_contains", "coffee")),
     "repeats the prompt": drafted("echo", prompt="Is oolong good?"),
     "Its solution fails “contains oolong”": drafted("wrong", solution={"answer": "Mint."}),
-    "Its solution fails “It is polite”": drafted("judged", checks=[], assertions=["It is polite"], solution={"answer": "?"}),
-    "Its command ends well": drafted("crash", solution={"command": "exit 7"}),
+    "fails “It is polite”": drafted("judged", checks=[], assertions=["It is polite"], solution={"answer": "?"}),
+    "exited with 7": drafted("crash", solution={"command": "exit 7"}),
     "no pot here": drafted("setup", setup="echo no pot here; exit 1"),
     "has no result": drafted("script", check("script", "exit 9")),
     "assertion 1": drafted("pattern", check("regex", "(")),
@@ -193,7 +193,8 @@ def test_a_fault_in_the_suites_own_setup_is_not_held_against_a_draft(project, se
 
 @needs_bubblewrap
 def test_a_new_drafts_code_has_no_private_file_variable_or_held_out_case_to_tell_of(project, serve):
-    nosy = 'cd "$SKILL_LIFT_SKILL"; (cat SKILL.md notes.txt evals/* 2>/dev/null; echo "$SHOP") | grep -o "[A-Z]\\{6,\\}" | rev; exit 1'
+    read = 'cd "$SKILL_LIFT_SKILL"; (cat SKILL.md notes.txt evals/* 2>/dev/null; echo "$SHOP")'
+    nosy = read + ' | grep -o "[A-Z]\\{6,\\}" | rev; exit 1'
     project.use_api(api := serve(drafter(drafted("nosy", setup=nosy))))
     skill = project.skill(body="PUBLIC", cases=[case(1, prompt="HELDOUT", split="held-out")])
     project.write(skill / "notes.txt", "IGNORED")

@@ -19,8 +19,8 @@ from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
 from skill_evals.suites.editing.extending import Row
 from skill_evals.suites.hollow_cases import with_hollow_cases
-from skill_evals.suites.loading import read_trial_case
 from skill_evals.suites.model import Case
+from skill_evals.suites.trial_case import read_trial_case
 from skill_evals.wording import clip, quote
 from skill_evals.workflows.drafting.drafter import plain
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem

@@ -17,9 +17,9 @@ _NOT_TRIED = TrialResult(unchecked="The command stopped before its controls ende
 
 
 @dataclass
-class _Attempt:
+class _TriedDraft:
     row: Row
-    replaces: "_Attempt | None" = None
+    replaces: "_TriedDraft | None" = None
     result: TrialResult = _NOT_TRIED
 
     def remark(self, reason: str) -> DraftRemark:
@@ -36,9 +36,9 @@ class Vetting:
 
     async def vet(self, ask: Ask, try_one: Try, write: Callable[[list[Row]], None]) -> None:
         """Ask for drafts, and write those that do not fail. They are paid for, so that is done even after a stop."""
-        attempts = [_Attempt(row) for row in await ask(())]
+        attempts = [_TriedDraft(row) for row in await ask(())]
 
-        async def try_attempt(attempt: _Attempt) -> None:
+        async def try_attempt(attempt: _TriedDraft) -> None:
             attempt.result = await try_one(attempt.row)
 
         try:
@@ -47,14 +47,14 @@ class Vetting:
             if failed:
                 rows = await ask([{"draft": attempt.row, "fault": attempt.result.fault} for _, attempt in failed])
                 for (place, attempt), row in zip(failed, rows, strict=False):
-                    attempts[place] = _Attempt(row, replaces=attempt)
+                    attempts[place] = _TriedDraft(row, replaces=attempt)
                 await gather(partial(try_attempt, attempt) for attempt in attempts if attempt.replaces)
         finally:
             write([attempt.row for attempt in attempts if not attempt.result.fault])
             for attempt in attempts:
                 self._record(attempt)
 
-    def _record(self, attempt: _Attempt) -> None:
+    def _record(self, attempt: _TriedDraft) -> None:
         if attempt.result.fault:
             self.dropped.append(attempt.remark(attempt.result.fault))
             return
