@@ -18,7 +18,7 @@ from skill_evals.llm import ask
 from skill_evals.llm.base import InvalidReply, Meter, Question
 from skill_evals.records import RuleLink, RuleMap
 from skill_evals.suites.model import Case
-from skill_evals.suites.rules import Rule
+from skill_evals.suites.rules import SkillRule
 from skill_evals.wording import quote
 from skill_evals_runner.data import digest
 from skill_evals_runner.secrets.redaction import redact
@@ -65,7 +65,7 @@ class _Assertion:
 class MapQuestion:
     """As many rules and assertions as the model can read at once. Rules are by their numbers in the whole list."""
 
-    rules: Mapping[int, Rule]
+    rules: Mapping[int, SkillRule]
     assertions: Sequence[_Assertion]
 
     def recall(self, judge: Judge) -> RuleMap | None:
@@ -143,7 +143,7 @@ class MapQuestion:
         return RuleMap(model=judge.model.name, links=tuple(links), unknown=tuple(sorted(unknown)))
 
 
-def map_questions(rules: Sequence[Rule], cases: Sequence[Case], max_chars: int) -> list[MapQuestion]:
+def map_questions(rules: Sequence[SkillRule], cases: Sequence[Case], max_chars: int) -> list[MapQuestion]:
     """The questions that set every rule beside every assertion that counts towards the lift. It is usually one."""
     room = max_chars - 2 * len(SYSTEM)
     assertions = [assertion for case in cases if case.scored for assertion in _assertions_of(case)]
@@ -176,7 +176,7 @@ def _wording(check: Check) -> str:
     return check.text if check.text == check.default_text else f"{check.text} ({check.default_text})"
 
 
-def _about_rule(rule: Rule) -> dict[str, Any]:
+def _about_rule(rule: SkillRule) -> dict[str, Any]:
     return {"file": rule.file, "under": rule.heading[:200], "text": rule.text[:_TEXT_CHARS]}
 
 

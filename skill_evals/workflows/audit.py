@@ -14,6 +14,7 @@ from skill_evals.progress import Progress
 from skill_evals.studies.audit.study import AuditStudy
 from skill_evals.studies.lifecycle import StudyBatch, report_on, run_batch
 from skill_evals.suites import read_suites
+from skill_evals.suites.editing.starter import how_to_start
 from skill_evals.workflows.locate import with_earlier_flags
 from skill_evals_runner.data import first_few
 
@@ -53,7 +54,7 @@ def audit(paths: Sequence[Path], config: Config, progress: Progress) -> CommandR
         elif not settings.case:
             without_cases.append(suite.skill.name)
     if not studies:
-        nothing = f"{', '.join(map(str, paths))}: no cases to audit. `skill-lift init SKILL` starts a suite."
+        nothing = f"{', '.join(map(str, paths))}: no cases to audit. {how_to_start(suites[0])}"
         raise InputError("\n".join(errors) or nothing)
     for message in errors:
         progress.note(f"error: {message}")

@@ -11,7 +11,7 @@ from skill_evals.changes.measured import MeasuredCase
 from skill_evals.records import Provenance, RuleLink, RuleMap, StoredRun, Versioned
 from skill_evals.studies.audit.search import RuleSearch
 from skill_evals.suites.model import Case
-from skill_evals.suites.rules import Rule
+from skill_evals.suites.rules import SkillRule
 from skill_evals_runner.data import Data
 
 CaseProblem = Literal["passes_on_nothing", "passes_on_echo", "solution_fails", "never_passed"]
@@ -189,7 +189,7 @@ class RuleEvidence:
     """None without `--mutate`."""
     is_of_every_case: bool
 
-    def audited(self, number: int, rule: Rule) -> AuditedRule:
+    def audited(self, number: int, rule: SkillRule) -> AuditedRule:
         ids = {case.key: case.id for case in self.cases}
         links = self.rule_map.links_of(number)
         if not (links or self.is_of_every_case):
