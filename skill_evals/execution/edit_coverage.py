@@ -10,7 +10,7 @@ from skill_evals.judging import needs_judge
 from skill_evals.judging.rule_map import USUAL_CHARS, map_questions
 from skill_evals.planning.plan import Plan
 from skill_evals.records import OLD_SKILL, EditedRule, RuleMap
-from skill_evals.suites.rules import Rule, edited_rules
+from skill_evals.suites.rules import SkillRule, edited_rules
 
 
 class EditQuestion:
@@ -18,8 +18,8 @@ class EditQuestion:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._written: list[Rule] = []
-        self._removed: list[Rule] = []
+        self._written: list[SkillRule] = []
+        self._removed: list[SkillRule] = []
         self._cases = [case for case in plan.skill.suite.cases if not case.skipped]
         if plan.old and plan.manifest.baseline_arm == OLD_SKILL and any(map(needs_judge, plan.cases)):
             self._written, self._removed = edited_rules(plan.old.skill, plan.skill.bundle)

@@ -11,10 +11,12 @@ from skill_evals.llm import InvalidReply
 from skill_evals.records import RuleMap
 from skill_evals.store.cache import ReplyCache
 from skill_evals.suites.model import Case
-from skill_evals.suites.rules import Rule
+from skill_evals.suites.rules import SkillRule
 
 
-async def map_rules(model: MeteredModel, cache: ReplyCache, rules: Sequence[Rule], cases: Sequence[Case]) -> RuleMap:
+async def map_rules(
+    model: MeteredModel, cache: ReplyCache, rules: Sequence[SkillRule], cases: Sequence[Case]
+) -> RuleMap:
     """The model's map. A question that it has answered before costs nothing."""
     judge = Judge(model.model, cache=cache)
 

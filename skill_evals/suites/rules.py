@@ -22,7 +22,7 @@ _LABEL = re.compile(r"\*\*[^*\n]{1,60}(?:[:：]\*\*|\*\*[:：])|\w+(?: \w+)?:")
 
 
 @dataclass(frozen=True)
-class Rule:
+class SkillRule:
     """One instruction, which can be taken out by itself."""
 
     file: str
@@ -42,12 +42,12 @@ class Rule:
         return f"{self.file}:{self.line}"
 
 
-def rules_of(skill: Bundle) -> list[Rule]:
+def rules_of(skill: Bundle) -> list[SkillRule]:
     """The rules of the skill and of its references, in the order in which they are written."""
     return [rule for file in instruction_files(skill) for rule in _rules_in(file)]
 
 
-def without_rules(skill: Bundle, rules: Iterable[Rule]) -> Bundle:
+def without_rules(skill: Bundle, rules: Iterable[SkillRule]) -> Bundle:
     """A copy of the skill without these rules. Its frontmatter, headings and table headers stay."""
     removed = defaultdict[str, set[int]](set)
     for rule in rules:
@@ -55,7 +55,7 @@ def without_rules(skill: Bundle, rules: Iterable[Rule]) -> Bundle:
     return without_lines(skill, removed)
 
 
-def edited_rules(old: Bundle, new: Bundle) -> tuple[list[Rule], list[Rule]]:
+def edited_rules(old: Bundle, new: Bundle) -> tuple[list[SkillRule], list[SkillRule]]:
     """The rules that an edit wrote or reworded, and those that it removed with nothing in their place.
 
     A rule that was only moved, renumbered or wrapped anew is neither. A heading can give an order too, so it counts
@@ -68,7 +68,7 @@ def edited_rules(old: Bundle, new: Bundle) -> tuple[list[Rule], list[Rule]]:
     known = set(old_texts)
     kept = set(new_texts)
     written = [rule for rule in after if _plain(rule) not in known]
-    removed: list[Rule] = []
+    removed: list[SkillRule] = []
     for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, old_texts, new_texts, False).get_opcodes():
         gone = [rule for rule in before[start:end] if _plain(rule) not in kept]
         in_their_place = [text for text in new_texts[new_start:new_end] if text not in known]
@@ -77,22 +77,22 @@ def edited_rules(old: Bundle, new: Bundle) -> tuple[list[Rule], list[Rule]]:
     return written, removed
 
 
-def _rules_and_headings(skill: Bundle) -> list[Rule]:
+def _rules_and_headings(skill: Bundle) -> list[SkillRule]:
     found = []
     for file in instruction_files(skill):
         labels = [label for label, _ in _labelled(SyntaxTreeNode(file.tokens).children)]
         titles = {_lines(label).start: label.children[0].content for label in labels}
         titles |= {heading.start: heading.title for heading in file.headings}
-        headings = [Rule(file.file.path, (line,), title, "") for line, title in titles.items() if title]
+        headings = [SkillRule(file.file.path, (line,), title, "") for line, title in titles.items() if title]
         found += sorted([*_rules_in(file), *headings], key=lambda rule: rule.line)
     return found
 
 
-def _plain(rule: Rule) -> str:
+def _plain(rule: SkillRule) -> str:
     return " ".join(rule.text.split())
 
 
-def _rules_in(file: MarkdownFile) -> Iterator[Rule]:
+def _rules_in(file: MarkdownFile) -> Iterator[SkillRule]:
     blocks = SyntaxTreeNode(file.tokens).children
     labels: dict[int, str] = {}
     taken: set[int] = set()
@@ -109,7 +109,7 @@ def _rules_in(file: MarkdownFile) -> Iterator[Rule]:
             taken.update(lines)
             above = [heading.title for heading in file.headings if heading.start < lines[0]]
             heading = " > ".join(filter(None, [*above[-1:], labels.get(lines[0])]))
-            yield Rule(file.file.path, tuple(lines), text, heading)
+            yield SkillRule(file.file.path, tuple(lines), text, heading)
 
 
 def _labelled(blocks: Sequence[SyntaxTreeNode]) -> Iterator[tuple[SyntaxTreeNode, SyntaxTreeNode]]:

@@ -18,7 +18,7 @@ from skill_evals.report.sentences import lift_over
 TABLE_ROWS = 300
 _STYLES = ("base", "statuses", "case", "transcript", "audit", "forms", "narrow")
 _SCRIPTS = ("common", "statuses", "frames", "quotes", "arms", "review")
-_LIVE_SCRIPTS = ("live", "player", "feedback", "queries", "labels", "job", "run", "suggestions")
+_LIVE_SCRIPTS = ("live", "player", "feedback", "drafts", "queries", "labels", "job", "run", "suggestions")
 """What only the pages of `view` get."""
 _TONES = {
     "bad": ("broken", "failing", "invalid", "hurts", "worse"),

@@ -101,7 +101,7 @@ class _Lead:
     falls_alone: bool
 
 
-class _Waiting(Exception):
+class _RunWanted(Exception):
     """The case wants a run that has not been made."""
 
 
@@ -152,7 +152,7 @@ def _settle(rule: int, leads: Sequence[tuple["_CaseSearch", _Lead]], found: Rule
 
 
 class _CaseSearch:
-    """The search on one case. A method that lacks a run adds it to the wants, and raises `_Waiting`."""
+    """The search on one case. A method that lacks a run adds it to the wants, and raises `_RunWanted`."""
 
     def __init__(
         self, key: str, rules: int, links: Sequence[RuleLink], stored: Mapping[Place, StoredRun], found: RuleSearch
@@ -173,7 +173,7 @@ class _CaseSearch:
     def as_far_as_it_goes(self) -> Iterator[None]:
         try:
             yield
-        except _Waiting:
+        except _RunWanted:
             pass
         except _GivenUp:
             self.is_over = True
@@ -306,7 +306,7 @@ class _CaseSearch:
         self._read |= places
         if not all(place in self._stored for place in places):
             self._found.wants += wants
-            raise _Waiting
+            raise _RunWanted
         if any(scores.errored(self._stored[place]) or not self._stored[place].grading for place in places):
             raise _GivenUp
 
