@@ -1,6 +1,7 @@
 """What the server shows. Nothing here changes a file."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from skill_evals.analysis.spend import spend_by, total_spend
+from skill_evals.errors import InputError
 from skill_evals.judging import labelling
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Call
