@@ -21,7 +21,7 @@ def slot_of(run: StoredRun) -> str:
 
 def grades_of(run: StoredRun) -> dict[str, Grade | Ungraded]:
     """A run's grades and then what it has no grade for, by the names of the assertions."""
-    rows = [*run.grading.expectations, *run.grading.ungraded] if run.grading else []
+    rows: list[Grade | Ungraded] = [*run.grading.expectations, *run.grading.ungraded] if run.grading else []
     return dict(zip(numbered(row.text for row in rows), rows, strict=True))
 
 

@@ -73,12 +73,17 @@ function noteEdit(box) {
 
 const feedbackBox = (arms) => arms.map((arm) => one("[data-feedback]", arm)).find(Boolean);
 
+function focusEnd(box) {
+  box?.focus();
+  box?.setSelectionRange(box.value.length, box.value.length);
+}
+
 // What is typed while a case is still loading goes into a stand-in, and from there to that case, wherever the reader is
 // by then.
 async function writeFeedback() {
   const hash = location.hash;
   if (!hash.startsWith("#case/")) return;
-  if (shown.hash === hash && shown.isWhole) return feedbackBox(shown.arms)?.focus();
+  if (shown.hash === hash && shown.isWhole) return focusEnd(feedbackBox(shown.arms));
   const standIn = Object.assign(document.createElement("textarea"), { className: "stand-in", ariaLabel: "Feedback" });
   document.body.append(standIn);
   standIn.focus();
@@ -91,7 +96,7 @@ async function writeFeedback() {
   standIn.remove();
   box.value += standIn.value;
   if (standIn.value) noteEdit(box);
-  if (isBeingTyped) box.focus();
+  if (isBeingTyped) focusEnd(box);
 }
 
 if (one("[data-identity]")) {
