@@ -248,3 +248,44 @@ def test_an_unusable_reply_loses_nothing_else(project, serve, useless, code, cas
     project.use_api(serve(lambda request: Reply([text("no")]) if kind_of(request) == useless else usual(request)))
     (added,) = project.cli("init", project.skill(cases=[case(1)]), *CASES_ONLY, code=code).json
     assert (added["cases"], len(added["dropped"])) == (cases, cases)
+
+
+@pytest.mark.parametrize("approves", [False, True])
+def test_a_folder_whose_budget_ran_out_goes_on_with_the_skills_that_got_nothing(project, serve, approves):
+    project.use_api(serve(drafter(drafted("new"))))
+    project.write("skill-lift.toml", "[prices.dear]\ninput = 1000000\noutput = 1000000\n")
+    for name in ("mate", "tea"):
+        project.skill(name)
+    command = ("init", "skills", *CASES_ONLY, "--judge-model", "dear", "--budget", 1)
+    assert [each["cases"] for each in project.cli(*command, code=3).json] == [1, 0]
+    if approves:
+        project.cli("approve", "skills")
+
+    again = project.cli(*command, code=3 if approves else 0)
+
+    assert [each["cases"] for each in again.json] == [0, 1]
+
+
+def test_drafts_that_await_approval_are_not_paid_for_again_unless_the_skill_is_named(project, serve):
+    project.use_api(api := serve(drafter(drafted("new"))))
+    for name in ("mate", "tea"):
+        project.skill(name)
+    project.cli("init", "skills", "--draft", "--only", "cases")
+    project.cli("init", "skills", "--draft")
+    assert sorted(map(kind_of, api.requests)) == ["cases", "cases", "queries", "queries"]
+
+    planned = project.cli("init", "skills", "--draft", "--dry-run", "--json")
+    done = project.cli("init", "skills", "--draft")
+
+    assert [each["cost_usd"] for each in planned.json] == [0, 0] and len(api.requests) == 4
+    assert "tea: its drafted cases and queries await approval" in done.stderr and "asking" not in done.stderr
+    project.cli("init", "skills/tea", "--draft", "--only", "queries")
+    assert len(asked(api, "queries")) == 3
+
+
+def test_the_skill_that_the_model_declines_is_named(project, serve):
+    usual = drafter(drafted("new"))
+    project.use_api(serve(lambda request: Reply([text("no")]) if "On mate" in request.prompt else usual(request)))
+    project.skill("mate", description="On mate.")
+    project.skill("tea")
+    assert "No drafts for mate were proposed" in project.cli("init", "skills", *CASES_ONLY, code=3).stderr

@@ -34,8 +34,14 @@ def draft(path: Path, config: Config, progress: Progress) -> CommandResult:
         folders = [path.resolve()]
     reader = SkillReader()
     errors: list[str] = []
-    plans = _of_each(folders, lambda folder: plan_drafts(SuiteEditor(folder, config), reader), errors)
+    plan_one = partial(plan_drafts, reader=reader, is_one_of_many=len(folders) > 1)
+    plans = _of_each(folders, lambda folder: plan_one(SuiteEditor(folder, config)), errors)
     for plan in plans:
+        if plan.unread:
+            progress.note(
+                f"{plan.tested.suite.skill.name}: its drafted {' and '.join(plan.unread)} await approval, so it gets "
+                "no more. Give its own path to add some."
+            )
         for refusal in plan.refusals:
             progress.note(f"warning: {refusal}")
     stop = None
@@ -70,6 +76,8 @@ def _of_each(items: Iterable[T], work: Callable[[T], R], errors: list[str]) -> l
 
 
 async def _run_all(skills: Sequence[SkillDrafting], session: Session, errors: list[str]) -> None:
+    # Gaps come first, so that a budget that ran out is not spent on the same skills the next time.
+    skills = sorted(skills, key=lambda skill: not skill.plan.fills_a_gap)
     for skill in skills:
         await session.model(skill.plan.editor.settings)
     # A budget that runs out should leave some suites whole, and not all of them half done.

@@ -54,7 +54,8 @@ class Drafter:
 
     async def _ask(self, system: str, material: Material, shape: type[T]) -> T:
         redacted = cast(Material, map_strings(material, redact))
-        return await self.model.propose("drafts", system, redacted, shape, max_tokens=_MOST_TOKENS)
+        wanted = f"drafts for {self.material.tested.suite.skill.name}"
+        return await self.model.propose(wanted, system, redacted, shape, max_tokens=_MOST_TOKENS)
 
     def _new(self, texts: Iterable[str], existing: Iterable[str]) -> list[str]:
         """The texts without repeats, without those that exist, and without any that calls the skill by name."""

@@ -26,7 +26,7 @@ class SkillDrafting:
 
     def __init__(self, plan: DraftPlan, session: Session) -> None:
         self.plan = plan
-        self.is_finished = False
+        self.is_finished = not plan.has_work
         self._session = session
         self._editor = plan.editor
         self._suite = plan.tested.suite
@@ -34,6 +34,8 @@ class SkillDrafting:
 
     async def run(self) -> None:
         """The session must have opened the model already, which only its main task may do."""
+        if self.is_finished:
+            return
         plan = self.plan
         settings = self._editor.settings
         opened = await self._session.model(settings)
