@@ -289,3 +289,19 @@ def test_the_skill_that_the_model_declines_is_named(project, serve):
     project.skill("mate", description="On mate.")
     project.skill("tea")
     assert "No drafts for mate were proposed" in project.cli("init", "skills", *CASES_ONLY, code=3).stderr
+
+
+@pytest.mark.parametrize("start", ["evals: []", "evals:", "evals:\n- prompt: Hot?", "evals: [{prompt: Hot}]"])
+def test_any_text_can_be_drafted_into_any_yaml_list_and_be_read_there(project, serve, start):
+    content = "mojibake \x85 \x9f, a deletion \x7f and a break \u2028 here"
+    project.use_api(serve(drafter(drafted("odd", files=[{"path": "a.txt", "content": content}]), drafted("plain"))))
+    skill = project.skill()
+    path = project.write(skill / "evals/evals.yaml", f"{start}  # Keep me.\nadvisory: true\n")
+
+    project.cli("init", skill, *CASES_ONLY)
+    project.cli("approve", skill)
+
+    *_, odd, plain = read_suite(skill).cases
+    assert odd.fixtures[0].content == content and not (odd.draft or plain.draft)
+    written = path.read_text(encoding="utf-8")
+    assert "# Keep me.\n" in written and max(map(len, written.splitlines())) <= 120

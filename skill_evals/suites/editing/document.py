@@ -22,7 +22,10 @@ from skill_evals.suites.paths import shown
 KeyPath = Sequence[str | int]
 Additions = list[Any] | dict[str, Any]
 _BOM = "\ufeff"
+_LINE_CHARS = 120
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+"""What JSON may leave unescaped, and YAML refuses or takes for the end of a line."""
 
 
 class Document:
@@ -55,7 +58,7 @@ class Document:
             self.at(where[:-1])[where[-1]] = value
 
     def extend(self, where: KeyPath, items: Additions) -> None:
-        """Adds to the end of the list or object at `where`."""
+        """Adds to the end of the list or object at `where`. In YAML, that may be a key with nothing after it."""
         with self._edit():
             if self._is_yaml:
                 position, addition = self._yaml_addition(where, items)
@@ -64,7 +67,9 @@ class Document:
             if "\r\n" in self._text:
                 addition = addition.replace("\n", "\r\n")
             self._splice(position, position, addition)
-            if isinstance(items, list):
+            if self.at(where) is None:
+                self.at(where[:-1])[where[-1]] = items
+            elif isinstance(items, list):
                 self.at(where).extend(items)
             else:
                 self.at(where).update(items)
@@ -196,13 +201,19 @@ class Document:
 
     def _yaml_addition(self, where: KeyPath, items: Additions) -> tuple[int, str]:
         node = self._node(where)
-        if node.flow_style:
+        if getattr(node, "flow_style", False):
             text = _as_json(items)[1:-1]
+            if isinstance(items, list) and len(text) > _LINE_CHARS:
+                margin = _margin(self._text, node.start_mark.index)
+                text = _as_json(items, "  ")[1:-2].replace("\n", f"\n{margin}")
             if node.value:
                 return _last_child(node).end_mark.index, f", {text}"
             return node.start_mark.index + 1, text
-        block = yaml.safe_dump(items, allow_unicode=True, sort_keys=False, width=120)
-        block = textwrap.indent(block, " " * node.start_mark.column)
+        is_plain = not _UNSAFE_IN_YAML.search(json.dumps(items, ensure_ascii=False))
+        block = yaml.safe_dump(items, allow_unicode=is_plain, sort_keys=False, width=_LINE_CHARS)
+        is_blank = isinstance(node, yaml.ScalarNode)
+        margin = _margin(self._text, node.start_mark.index) + "  " if is_blank else " " * node.start_mark.column
+        block = textwrap.indent(block, margin)
         line_end = self._text.find("\n", _last_leaf(node).end_mark.index - 1)
         if line_end < 0:
             return len(self._text), f"\n{block}"
@@ -210,7 +221,8 @@ class Document:
 
 
 def _as_json(value: Any, indent: str | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _margin(text: str, position: int) -> str:

@@ -38,9 +38,10 @@ class _RowList(Document):
             if kind == "triggers":
                 lists += top.keys("queries")
             self._where = lists
-        if len(self._where) > 1 or not isinstance(self.at(self._where), list):
+        is_blank = self._is_yaml and len(self._where) == 1 and self.at(self._where) is None
+        if len(self._where) > 1 or not (is_blank or isinstance(self.at(self._where), list)):
             raise self.refusal("its entries are not in one list")
-        self.rows: list[Any] = self.at(self._where)
+        self.rows: list[Any] = self.at(self._where) or []
 
     def in_own_keys(self, row: Row, form: type[Form]) -> Row:
         """The row, with each key called what the file's own entries call it."""
