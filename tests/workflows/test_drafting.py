@@ -305,3 +305,29 @@ def test_any_text_can_be_drafted_into_any_yaml_list_and_be_read_there(project, s
     assert odd.fixtures[0].content == content and not (odd.draft or plain.draft)
     written = path.read_text(encoding="utf-8")
     assert "# Keep me.\n" in written and max(map(len, written.splitlines())) <= 120
+
+
+def test_a_blank_in_one_draft_costs_neither_the_others_nor_another_question(project, serve):
+    blanks = drafted(
+        "",
+        assertions=[""],
+        files=[{"path": "", "content": ""}],
+        mocks=[{"name": "", "when": "", "output": ""}],
+        user={"answers": [{"when": "", "say": ""}]},
+    )
+    queries = {"should_trigger": ["", "Leaves?"], "near_misses": ["A towel?", " "]}
+    project.use_api(api := serve(drafter(drafted("good"), blanks, drafted("mute", prompt=""), queries=queries)))
+
+    (added,) = project.cli("init", project.skill(), "--draft", "--json").json
+
+    assert (added["cases"], added["queries"], [each["name"] for each in added["dropped"]]) == (2, 2, ["mute"])
+    assert [kind_of(request) for request in api.requests] == ["cases", "redo", "queries"]
+
+
+def test_drafts_get_names_of_their_own_so_that_approving_one_approves_no_other(project, serve):
+    names = ["iced", "hot", "hot", "3"]
+    project.use_api(serve(drafter(*(drafted(name, prompt=f"Cup {number}?") for number, name in enumerate(names)))))
+    skill = project.skill(cases=[case(1, name="iced")])
+    project.cli("init", skill, *CASES_ONLY)
+    assert [each.name for each in read_suite(skill).cases] == ["iced", "iced 2", "hot", "hot 2", "3 2"]
+    assert project.cli("approve", skill, "--case", "hot", "--case", 3, "--json").json[0]["cases"] == [3]

@@ -1,10 +1,12 @@
 """Asking a model for the rows of cases, queries and assertions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import TypeVar, cast
 
 from skill_evals.execution.metered_model import MeteredModel
+from skill_evals.planning.selection import is_named
 from skill_evals.suites.editing.extending import Row
 from skill_evals.suites.model import Case
 from skill_evals.suites.parsing.prompts import without_invocation
@@ -26,10 +28,14 @@ class Drafter:
 
     model: MeteredModel
     material: SkillMaterial
+    _names: set[str] = field(default_factory=set, init=False)
+    """Those of the cases that it has drafted, and that were not rejected."""
 
     async def cases(self, untested: Sequence[SkillRule], rejected: Sequence[Material]) -> list[Row]:
         reply = await self._ask(instructions.FOR_CASES, self.material.for_cases(untested, rejected), DraftedCases)
-        return [case.row() for case in reply.cases]
+        self._names.difference_update(cast(Row, each["draft"])["name"] for each in rejected)
+        rows = [case.row() for case in reply.cases]
+        return [row | {"name": self._free_name(row["name"])} for row in rows]
 
     async def assertions(self, case: Case, runs: Sequence[ArmRun], rejected: Sequence[Material]) -> list[Row]:
         """One row, with the case's name and the assertions that its stored runs suggest."""
@@ -56,6 +62,16 @@ class Drafter:
         redacted = cast(Material, map_strings(material, redact))
         wanted = f"drafts for {self.material.tested.suite.skill.name}"
         return await self.model.propose(wanted, system, redacted, shape, max_tokens=_MOST_TOKENS)
+
+    def _free_name(self, name: str) -> str:
+        """The name, with a number if it is taken. Else `approve --case` would accept a draft that was not meant."""
+        cases = self.material.tested.suite.cases
+        numbers = count(2)
+        free = name
+        while free in self._names or free.isdecimal() or any(is_named(case, [free]) for case in cases):
+            free = f"{name} {next(numbers)}"
+        self._names.add(free)
+        return free
 
     def _new(self, texts: Iterable[str], existing: Iterable[str]) -> list[str]:
         """The texts without repeats, without those that exist, and without any that calls the skill by name."""

@@ -1,16 +1,16 @@
 """The shapes of the model's replies, and the rows of a suite that they stand for.
 
 They are flat, since providers enforce only simple schemas. None has a key that names a file of the project.
+Providers do not enforce a text's length either. A blank one is left out or fails its own draft, and not the reply.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from skill_evals.suites.editing.extending import Row
 from skill_evals_runner.data import Data
 
-_Text = Annotated[str, Field(min_length=1)]
 _KEYS_OF_CHECKS = {
     "contains": {"value": "value", "path": "path"},
     "not_contains": {"value": "value", "path": "path"},
@@ -55,7 +55,7 @@ class _DraftedCheck(_DraftReply):
 class DraftedAssertions(_DraftReply):
     """Sentences for the judge, and typed checks."""
 
-    assertions: list[_Text]
+    assertions: list[str]
     checks: list[_DraftedCheck] = Field(default_factory=list)
 
     def row(self) -> Row:
@@ -65,12 +65,12 @@ class DraftedAssertions(_DraftReply):
 
 
 class _DraftedFile(_DraftReply):
-    path: _Text
+    path: str
     content: str
 
 
 class _DraftedRule(_DraftReply):
-    name: _Text
+    name: str
     when: str
     output: str
     exit: int = 0
@@ -78,7 +78,7 @@ class _DraftedRule(_DraftReply):
 
 class _DraftedAnswer(_DraftReply):
     when: str
-    say: _Text
+    say: str
 
 
 class _DraftedUser(_DraftReply):
@@ -86,7 +86,7 @@ class _DraftedUser(_DraftReply):
     instructions: str = ""
 
     def row(self) -> Row:
-        answers = [_filled(answer.model_dump()) for answer in self.answers]
+        answers = [_filled(answer.model_dump()) for answer in self.answers if answer.when or answer.say]
         return _filled({"answers": answers, "instructions": self.instructions.strip()})
 
 
@@ -98,21 +98,21 @@ class _DraftedSolution(_DraftReply):
 class DraftedCase(_DraftReply):
     """One case. The fields are in the order in which the model is to think of them."""
 
-    name: _Text
-    prompt: _Text
+    name: str
+    prompt: str
     files: list[_DraftedFile]
     setup: str = ""
     mocks: list[_DraftedRule] = Field(default_factory=list)
     user: _DraftedUser = Field(default_factory=_DraftedUser)
-    assertions: list[_Text]
+    assertions: list[str]
     checks: list[_DraftedCheck] = Field(default_factory=list)
     solution: _DraftedSolution = Field(default_factory=_DraftedSolution)
 
     def row(self) -> Row:
         row = {
-            "name": self.name,
+            "name": self.name.strip() or "draft",
             "prompt": self.prompt,
-            "files": [file.model_dump() for file in self.files],
+            "files": [file.model_dump() for file in self.files if file.path or file.content],
             "setup": self.setup.strip(),
             "mocks": self._mocks(),
             "user": self.user.row(),
@@ -126,6 +126,8 @@ class DraftedCase(_DraftReply):
         commands: Row = {}
         servers: Row = {}
         for rule in self.mocks:
+            if not (rule.name or rule.output):
+                continue
             server, is_tool, name = rule.name.rpartition("/")
             holder = servers.setdefault(server, {}) if is_tool else commands
             written = _filled({"when": rule.when}) | {"output": rule.output} | _filled({"exit": rule.exit})
@@ -140,13 +142,13 @@ class DraftedCases(_DraftReply):
 
 
 class _SiblingsQuery(_DraftReply):
-    query: _Text
+    query: str
     skill: str
 
 
 class DraftedQueries(_DraftReply):
     """The reply to a request for queries."""
 
-    should_trigger: list[_Text] = Field(min_length=1)
+    should_trigger: list[str] = Field(min_length=1)
     for_siblings: list[_SiblingsQuery] = Field(default_factory=list)
-    near_misses: list[_Text] = Field(min_length=1)
+    near_misses: list[str] = Field(min_length=1)
