@@ -331,3 +331,16 @@ def test_drafts_get_names_of_their_own_so_that_approving_one_approves_no_other(p
     project.cli("init", skill, *CASES_ONLY)
     assert [each.name for each in read_suite(skill).cases] == ["iced", "iced 2", "hot", "hot 2", "3 2"]
     assert project.cli("approve", skill, "--case", "hot", "--case", 3, "--json").json[0]["cases"] == [3]
+
+
+@needs_bubblewrap
+def test_a_reason_names_the_path_and_gives_no_advice_that_a_draft_cannot_take(project, serve):
+    private = project.write("notes.txt", "Mine.")
+    workflow = drafted("workflow", files=[{"path": ".github/ci.yml", "content": "on: push"}])
+    project.use_api(serve(drafter(workflow, drafted("reader", setup=f"cat {private}"))))
+    skill = project.skill()
+    project.write(".gitignore", "notes.txt\n")
+    project.commit()
+    of_path, of_sandbox = (each["reason"] for each in project.cli("init", skill, *CASES_ONLY).json[0]["dropped"])
+    assert ".github/ci.yml" in of_path and "none starts with a dot" in of_path
+    assert "The sandbox hides" in of_sandbox and "--trust-suite" not in of_sandbox

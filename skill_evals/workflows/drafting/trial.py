@@ -23,7 +23,9 @@ from skill_evals.suites.model import Case
 from skill_evals.suites.trial_case import read_trial_case
 from skill_evals.wording import clip, quote
 from skill_evals.workflows.drafting.drafter import plain
+from skill_evals.workflows.drafting.instructions import ON_PATHS
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
+from skill_evals_runner.confinement.hindrance import REMEDY
 
 _FILE_NAME = re.compile(r"\w[\w.-]{0,80}(/\w[\w.-]{0,80}){0,4}")
 """No hidden file, since those configure git and the agents, and so may run code."""
@@ -57,8 +59,8 @@ class DraftTrial:
 
     async def of_case(self, row: Row) -> TrialResult:
         """Try a new case. Its prompt is taken from then on, unless it fails."""
-        if not all(_FILE_NAME.fullmatch(file["path"]) for file in row.get("files", ())):
-            return TrialResult("Each file needs a plain relative path, such as data/sales.csv.")
+        if paths := [file["path"] for file in row.get("files", ()) if not _FILE_NAME.fullmatch(file["path"])]:
+            return TrialResult(f"{quote(paths[0], 60)} is not a plain relative path. {ON_PATHS}")
         case, problems = read_trial_case(self._tested.suite, row)
         if problems or not case:
             return _unreadable(problems)
@@ -100,7 +102,7 @@ class DraftTrial:
             return TrialResult()
         # With a run that did not start, only `setup` can be the draft's fault. With one that did, only a script can.
         failure = next((run.record.failure for run in runs.values() if run.record.failure), None)
-        reason = failure.message if failure else result.gaps[0]
+        reason = _without_remedy(failure.message if failure else result.gaps[0])
         has_own_commands = has_own_setup if failure else any(check.commands for check in case.checks)
         return TrialResult(reason) if has_own_commands else TrialResult(unchecked=reason)
 
@@ -124,8 +126,13 @@ def _unreadable(problems: list[str]) -> TrialResult:
     return TrialResult(f"`check` would say: {'; '.join(problems).rstrip('.')}.")
 
 
+def _without_remedy(reason: str) -> str:
+    """The reason without the sandbox's advice to trust the suite, which does nothing for a draft."""
+    return reason.replace(f" {REMEDY}", "")
+
+
 def _in_words(result: ControlResult) -> str:
     sentences = [_PASSES_WITHOUT_WORK[problem] for problem in result.problems if problem in _PASSES_WITHOUT_WORK]
     for name, evidence in result.problems.get("solution_fails", {}).items():
-        sentences.append(f"Its solution fails {quote(name)}: {clip(evidence, _EVIDENCE_CHARS)}")
+        sentences.append(f"Its solution fails {quote(name)}: {clip(_without_remedy(evidence), _EVIDENCE_CHARS)}")
     return " ".join(sentences)
