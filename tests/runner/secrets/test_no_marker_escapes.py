@@ -187,7 +187,6 @@ def every_model(request):
     replies = {
         "links": {"links": []},
         "replies": {"replies": []},
-        "links": {"links": []},
         "suggestions": {"suggestions": [edit("Say how", "Serve it.", "Serve it hot.")]},
         "descriptions": {"diagnosis": "Too vague.", "descriptions": ["Use for brewing tea."]},
         "near_misses": {"should_trigger": ["a pot of tea"], "near_misses": ["a tea towel"]},
