@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from skill_evals.errors import InputError
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
 from skill_evals.suites.editing.extending import Texts, with_assertions, with_cases, with_queries
-from skill_evals.suites.model import Case, Skill, Suite
+from skill_evals.suites.model import Case, Query, Skill, Suite
 from skill_evals.suites.rules import SkillRule, rules_of
 from skill_evals.workflows.drafting.material import siblings_of
 from skill_evals.workflows.drafting.stored_work import ArmRun, awaiting_assertions
@@ -90,5 +90,5 @@ def plan_drafts(editor: SuiteEditor, reader: SkillReader, *, is_one_of_many: boo
 
 
 def _parts_with_drafts(suite: Suite) -> list[str]:
-    parts = {"cases": suite.cases, "queries": suite.queries}
+    parts: dict[str, Sequence[Case | Query]] = {"cases": suite.cases, "queries": suite.queries}
     return [part for part, items in parts.items() if any(item.draft for item in items)]
