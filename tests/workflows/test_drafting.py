@@ -248,3 +248,99 @@ def test_an_unusable_reply_loses_nothing_else(project, serve, useless, code, cas
     project.use_api(serve(lambda request: Reply([text("no")]) if kind_of(request) == useless else usual(request)))
     (added,) = project.cli("init", project.skill(cases=[case(1)]), *CASES_ONLY, code=code).json
     assert (added["cases"], len(added["dropped"])) == (cases, cases)
+
+
+@pytest.mark.parametrize("approves", [False, True])
+def test_a_folder_whose_budget_ran_out_goes_on_with_the_skills_that_got_nothing(project, serve, approves):
+    project.use_api(serve(drafter(drafted("new"))))
+    project.write("skill-lift.toml", "[prices.dear]\ninput = 1000000\noutput = 1000000\n")
+    for name in ("mate", "tea"):
+        project.skill(name)
+    command = ("init", "skills", *CASES_ONLY, "--judge-model", "dear", "--budget", 1)
+    assert [each["cases"] for each in project.cli(*command, code=3).json] == [1, 0]
+    if approves:
+        project.cli("approve", "skills")
+
+    again = project.cli(*command, code=3 if approves else 0)
+
+    assert [each["cases"] for each in again.json] == [0, 1]
+
+
+def test_drafts_that_await_approval_are_not_paid_for_again_unless_the_skill_is_named(project, serve):
+    project.use_api(api := serve(drafter(drafted("new"))))
+    for name in ("mate", "tea"):
+        project.skill(name)
+    project.cli("init", "skills", "--draft", "--only", "cases")
+    project.cli("init", "skills", "--draft")
+    assert sorted(map(kind_of, api.requests)) == ["cases", "cases", "queries", "queries"]
+
+    planned = project.cli("init", "skills", "--draft", "--dry-run", "--json")
+    done = project.cli("init", "skills", "--draft")
+
+    assert [each["cost_usd"] for each in planned.json] == [0, 0] and len(api.requests) == 4
+    assert "tea: its drafted cases and queries await approval" in done.stderr and "asking" not in done.stderr
+    project.cli("init", "skills/tea", "--draft", "--only", "queries")
+    assert len(asked(api, "queries")) == 3
+
+
+def test_the_skill_that_the_model_declines_is_named(project, serve):
+    usual = drafter(drafted("new"))
+    project.use_api(serve(lambda request: Reply([text("no")]) if "On mate" in request.prompt else usual(request)))
+    project.skill("mate", description="On mate.")
+    project.skill("tea")
+    assert "No drafts for mate were proposed" in project.cli("init", "skills", *CASES_ONLY, code=3).stderr
+
+
+@pytest.mark.parametrize("start", ["evals: []", "evals:", "evals:\n- prompt: Hot?", "evals: [{prompt: Hot}]"])
+def test_any_text_can_be_drafted_into_any_yaml_list_and_be_read_there(project, serve, start):
+    content = "mojibake \x85 \x9f, a deletion \x7f and a break \u2028 here"
+    project.use_api(serve(drafter(drafted("odd", files=[{"path": "a.txt", "content": content}]), drafted("plain"))))
+    skill = project.skill()
+    path = project.write(skill / "evals/evals.yaml", f"{start}  # Keep me.\nadvisory: true\n")
+
+    project.cli("init", skill, *CASES_ONLY)
+    project.cli("approve", skill)
+
+    *_, odd, plain = read_suite(skill).cases
+    assert odd.fixtures[0].content == content and not (odd.draft or plain.draft)
+    written = path.read_text(encoding="utf-8")
+    assert "# Keep me.\n" in written and max(map(len, written.splitlines())) <= 120
+
+
+def test_a_blank_in_one_draft_costs_neither_the_others_nor_another_question(project, serve):
+    blanks = drafted(
+        "",
+        assertions=[""],
+        files=[{"path": "", "content": ""}],
+        mocks=[{"name": "", "when": "", "output": ""}],
+        user={"answers": [{"when": "", "say": ""}]},
+    )
+    queries = {"should_trigger": ["", "Leaves?"], "near_misses": ["A towel?", " "]}
+    project.use_api(api := serve(drafter(drafted("good"), blanks, drafted("mute", prompt=""), queries=queries)))
+
+    (added,) = project.cli("init", project.skill(), "--draft", "--json").json
+
+    assert (added["cases"], added["queries"], [each["name"] for each in added["dropped"]]) == (2, 2, ["mute"])
+    assert [kind_of(request) for request in api.requests] == ["cases", "redo", "queries"]
+
+
+def test_drafts_get_names_of_their_own_so_that_approving_one_approves_no_other(project, serve):
+    names = ["iced", "hot", "hot", "3"]
+    project.use_api(serve(drafter(*(drafted(name, prompt=f"Cup {number}?") for number, name in enumerate(names)))))
+    skill = project.skill(cases=[case(1, name="iced")])
+    project.cli("init", skill, *CASES_ONLY)
+    assert [each.name for each in read_suite(skill).cases] == ["iced", "iced 2", "hot", "hot 2", "3 2"]
+    assert project.cli("approve", skill, "--case", "hot", "--case", 3, "--json").json[0]["cases"] == [3]
+
+
+@needs_bubblewrap
+def test_a_reason_names_the_path_and_gives_no_advice_that_a_draft_cannot_take(project, serve):
+    private = project.write("notes.txt", "Mine.")
+    workflow = drafted("workflow", files=[{"path": ".github/ci.yml", "content": "on: push"}])
+    project.use_api(serve(drafter(workflow, drafted("reader", setup=f"cat {private}"))))
+    skill = project.skill()
+    project.write(".gitignore", "notes.txt\n")
+    project.commit()
+    of_path, of_sandbox = (each["reason"] for each in project.cli("init", skill, *CASES_ONLY).json[0]["dropped"])
+    assert ".github/ci.yml" in of_path and "none starts with a dot" in of_path
+    assert "The sandbox hides" in of_sandbox and "--trust-suite" not in of_sandbox
