@@ -1,4 +1,4 @@
-"""How `skill-lift check` scales with the number of skills, and how quickly it starts.
+"""How `skill-lift check` scales with the number of skills, apart and in one plugin, and how quickly it starts.
 
 Run `python benchmarks/check_scaling.py` on a quiet machine. It exits 1 if a target is missed.
 """
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 REPEATS = 5
@@ -42,6 +43,34 @@ def write_repository(root: Path, skills: int) -> None:
             target.write_text(text, encoding="utf-8")
 
 
+def write_plugin(root: Path, skills: int) -> None:
+    """The same skills as one plugin that a marketplace lists. It has a hook, so each is staged with all the others.
+
+    Every other suite lies outside its skill, and each skill calls on the next.
+    """
+    write_repository(root, skills)
+    places = [f"./skills/skill-{number}" for number in range(skills)]
+    hook = {"hooks": [{"type": "command", "command": "true"}]}
+    files = {
+        ".claude-plugin/plugin.json": {"name": "large"},
+        ".claude-plugin/marketplace.json": {"plugins": [{"name": "large", "source": "./", "skills": places}]},
+        "hooks/hooks.json": {"hooks": {"SessionStart": [hook]}},
+    }
+    for path, content in files.items():
+        (root / path).parent.mkdir(exist_ok=True)
+        (root / path).write_text(json.dumps(content), encoding="utf-8")
+    (root / "evals").mkdir()
+    for number, place in enumerate(places):
+        with (root / place / "SKILL.md").open("a", encoding="utf-8") as file:
+            file.write(f"Then use skill-{(number + 1) % skills}.\n")
+        if number % 2:
+            moved = (root / place / "evals").rename(root / "evals" / f"skill-{number}")
+            suite = moved / "evals.json"
+            suite.write_text(suite.read_text(encoding="utf-8").replace("evals/files", "files"), encoding="utf-8")
+    for arguments in (["init", "--quiet"], ["add", "--all"]):
+        subprocess.run(["git", *arguments], cwd=root, check=True)
+
+
 def best_of(arguments: list[str], folder: Path) -> tuple[float, bytes]:
     times = []
     for _ in range(REPEATS):
@@ -51,23 +80,29 @@ def best_of(arguments: list[str], folder: Path) -> tuple[float, bytes]:
     return min(times), done.stdout
 
 
-def main() -> int:
-    seconds = {}
+def time_check(write: Callable[[Path, int], None], skills: int, layout: str) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        bare, _ = best_of(["-c", "pass"], Path(scratch))
-        print(f"python -c pass      {bare:7.3f} s")
-        for skills in (1, 100, 1000):
-            root = Path(scratch, str(skills))
-            write_repository(root, skills)
-            seconds[skills], output = best_of(["-m", "skill_evals", "check", ".", "--json"], root)
-            read = [(skill["cases"], skill["queries"], skill["problems"]) for skill in json.loads(output)]
-            if read != [(4, 20, [])] * skills:
-                raise SystemExit("check did not read what was written")
-            print(f"check, {skills:>5,} skills {seconds[skills]:7.3f} s")
-    start, scaling = seconds[1] / bare, seconds[1000] / seconds[100]
+        write(Path(scratch), skills)
+        seconds, output = best_of(["-m", "skill_evals", "check", ".", "--json"], Path(scratch))
+    read = [(skill["cases"], skill["queries"], skill["problems"]) for skill in json.loads(output)]
+    if read != [(4, 20, [])] * skills:
+        raise SystemExit("check did not read what was written")
+    print(f"check, {skills:>5,} skills {layout:<13} {seconds:7.3f} s")
+    return seconds
+
+
+def main() -> int:
+    bare, _ = best_of(["-c", "pass"], Path.cwd())
+    print(f"python -c pass {bare:26.3f} s")
+    start = time_check(write_repository, 1, "apart") / bare
     print(f"1 skill takes {start:.1f} times a bare start of Python (target: at most {START_TARGET})")
-    print(f"1,000 skills take {scaling:.1f} times what 100 take (target: at most {SCALING_TARGET})")
-    return int(start > START_TARGET or scaling > SCALING_TARGET)
+    missed = start > START_TARGET
+    for layout, write in (("apart", write_repository), ("in one plugin", write_plugin)):
+        hundred = time_check(write, 100, layout)
+        scaling = time_check(write, 1000, layout) / hundred
+        print(f"1,000 skills {layout} take {scaling:.1f} times what 100 take (target: at most {SCALING_TARGET})")
+        missed = missed or scaling > SCALING_TARGET
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -588,6 +588,19 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
+class Imported:
+    """What is known of another tool's iteration beside its runs. It is never stored."""
+
+    gaps: tuple[str, ...]
+    """What it holds or lists that the results do not, each as a sentence."""
+    totals: dict[tuple[str, str], float]
+    """The means that its own benchmark.json gives, by the arm or `delta`, and by their names in `run_summary`."""
+
+    ROUNDING: ClassVar[float] = 0.0051
+    """How far a rate may be from one that was rounded to a whole percent."""
+
+
+@dataclass(frozen=True)
 class Results:
     """All that analysis knows of an iteration. A run that was planned but never made is simply absent."""
 
@@ -599,3 +612,4 @@ class Results:
     calls: list[Call] = field(default_factory=list)
     first_model: "Results | None" = None
     """For a later model of a matrix, the results of the same agent's first."""
+    imported: Imported | None = None

@@ -17,6 +17,7 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.gate.rule import Evidence, gate
+from skill_evals.analysis.imported import about_import
 from skill_evals.analysis.judging import Judging, judging
 from skill_evals.analysis.routing import Routing, routing
 from skill_evals.analysis.sampling.schedule import Sampling, sampling
@@ -170,6 +171,7 @@ def analyse(
         *findings.about_set_up(results),
         *findings.about_the_edit(manifest),
         *findings.from_notes(manifest),
+        *about_import(results, cases, summary),
         *findings.about_old_suite(manifest),
         *findings.about_pin(results, evidence.covered, evidence.trigger_changes),
         *findings.about_held_out(cases, overall),

@@ -16,6 +16,7 @@ from skill_evals.records import Design, Grading, Manifest, Results, RunRecord, S
 from skill_evals.wording import percent, quote
 from skill_evals_runner.data import Data
 
+IMPORTED = "imported"
 UNTESTED_EDIT = "untested_edit"
 _FAULTS = {
     "not_loaded": "the skill did not load",

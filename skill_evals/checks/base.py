@@ -43,6 +43,12 @@ class Folder(Protocol):
     def given(self, pattern: str) -> dict[str, ChangeKind | None]:
         """The matching files that were there at the start, and what the agent did to each, if anything."""
 
+    def fitting(self, glob: str) -> list[str]:
+        """The plain files whose whole path fits a glob. Unlike `present`, it takes no folder for the files in it."""
+
+    def content(self, name: str) -> bytes:
+        """What one of those files holds."""
+
     def restore(self, target: Path) -> dict[str, str]:
         """Makes `target` a copy. Returns what the copy lacks, and why."""
 

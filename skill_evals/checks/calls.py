@@ -62,10 +62,12 @@ class WantedCall:
     """Matched against each text in the input, and against the input as JSON."""
     input_match: str | None = None
     """Matched against the input as compact JSON."""
+    argument_match: str | None = None
+    """Matched against the command, or else the path."""
 
     @property
     def expression(self) -> str:
-        return self.pattern or self.input_match or ""
+        return self.pattern or self.input_match or self.argument_match or ""
 
 
 @dataclass(frozen=True)
@@ -232,6 +234,10 @@ def _is_matched(given: dict[str, Any], wanted: WantedCall) -> bool:
     compact = json.dumps(given, ensure_ascii=False, separators=(",", ":"))
     if wanted.input_match and search(wanted.input_match, compact) is None:
         return False
+    if wanted.argument_match:
+        argument = next((given[key] for key in ("command", *_PATH_KEYS) if isinstance(given.get(key), str)), None)
+        if argument is None or search(wanted.argument_match, argument) is None:
+            return False
     text = "\n".join([*strings_in(given), json.dumps(given, ensure_ascii=False)])
     return not wanted.pattern or search(wanted.pattern, text) is not None
 

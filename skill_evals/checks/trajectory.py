@@ -87,6 +87,8 @@ class ToolUse(CallCheck):
     """A regular expression that the call's input must match."""
     input_match: InputMatch = None
     """One that its input must match as compact JSON, such as `"skill":"tea"`."""
+    argument_match: InputMatch = None
+    """One that its command alone must match or, for a tool that takes none, its path."""
     min: Bound = None
     """The fewest such calls that pass."""
     max: Bound = None
@@ -94,13 +96,13 @@ class ToolUse(CallCheck):
     judge_can_verify = True
 
     def describe(self) -> str:
-        pattern = self.pattern or self.input_match
+        pattern = self.pattern or self.input_match or self.argument_match
         matching = f" with input matching /{pattern}/" if pattern else ""
         times = bounds_in_words(self.min, self.max)
         return f"{self.tool} is {'called' if self.type == 'tool_called' else 'not called'}{times}{matching}"
 
     def only_tests_loading(self, skill: str) -> bool:
-        literal = (self.pattern or self.input_match or "").replace("\\", "")
+        literal = (self.pattern or self.input_match or self.argument_match or "").replace("\\", "")
         if is_skill_tool(self.tool):
             return not literal or skill in literal
         return literal.strip("^$.*/") in ("SKILL.md", f"{skill}/SKILL.md")
@@ -109,7 +111,7 @@ class ToolUse(CallCheck):
         return within_bounds(0, self.min, self.max) == (self.type == "tool_called")
 
     def grade_calls(self, record: CallRecord) -> Result:
-        wanted = WantedCall(self.tool, self.pattern, self.input_match)
+        wanted = WantedCall(self.tool, self.pattern, self.input_match, self.argument_match)
         possible = record.matching(wanted)
         found = _certain(possible)
         most = len(possible)

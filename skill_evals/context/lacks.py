@@ -13,6 +13,7 @@ from pathlib import Path
 
 from skill_evals.context import mentions
 from skill_evals.context.layout import Layout, LayoutReader
+from skill_evals.context.plugin_files import PluginRefused
 from skill_evals.context.references import PLUGIN_VARIABLE, text_of
 from skill_evals.context.servers import given_servers
 from skill_evals.errors import InputError
@@ -37,6 +38,8 @@ class Lack:
 
     detail: str
     remedy: str = ""
+    is_of_the_plugin: bool = False
+    """The plugin cannot be staged, which is so for all its skills."""
 
     @property
     def message(self) -> str:
@@ -54,17 +57,34 @@ def lacks_of(suite: Suite, settings: Settings, reader: LayoutReader | None = Non
         layout = (reader or LayoutReader()).of(suite, settings.context)
         return list(_LackSearch(suite, settings, layout).lacks())
     except (InputError, OSError) as error:
-        return [Lack(f"{error}.")]
+        return [Lack(f"{error}.", is_of_the_plugin=isinstance(error, PluginRefused))]
 
 
 def with_lacks(suites: Iterable[Suite], settings_of: Callable[[Suite], Settings]) -> Iterator[Suite]:
-    """The suites, with a warning for each lack."""
+    """The suites, with a warning for each lack. A plugin that cannot be staged is one error, of its first skill."""
     reader = LayoutReader()
-    for suite in suites:
+    found = [(suite, lacks_of(suite, settings_of(suite), reader)) for suite in suites]
+    refused: dict[Lack, list[str]] = {}
+    for suite, lacks in found:
+        for lack in lacks:
+            if lack.is_of_the_plugin:
+                refused.setdefault(lack, []).append(suite.skill.name)
+    for suite, lacks in found:
         file = shown(suite.skill.path / SKILL_FILE)
-        lacks = lacks_of(suite, settings_of(suite), reader)
-        warnings = (Problem(severity="warning", file=file, message=lack.message) for lack in lacks)
-        yield suite.model_copy(update={"problems": (*suite.problems, *warnings)})
+        problems = list(suite.problems)
+        for lack in lacks:
+            if not lack.is_of_the_plugin:
+                problems.append(Problem(severity="warning", file=file, message=lack.message))
+            elif skills := refused.pop(lack, None):
+                problems.insert(0, _refusal(lack, file, skills))
+        yield suite.model_copy(update={"problems": tuple(problems)})
+
+
+def _refusal(lack: Lack, file: str, skills: list[str]) -> Problem:
+    if len(skills) == 1:
+        return Problem(severity="error", file=file, message=lack.message)
+    message = f"{lack.message} This holds for {len(skills):,} skills: {first_few(skills, 3)}."
+    return Problem(severity="error", file=file, message=message, places=tuple(skills))
 
 
 def _lack(what: str, names: Iterable[str], remedy: str) -> Iterator[Lack]:
@@ -169,17 +189,13 @@ class _LackSearch:
         if self._project and "/" in written:
             places.append(self._project / written)
         path = next((real(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
-        if not path or path in self._staged:
+        if not path or self.layout.has_source(path):
             return False
         return is_secret(path) or not within(path, self._accounted_for)
 
     @cached_property
     def _project(self) -> Path | None:
         return project_root(self.home)
-
-    @cached_property
-    def _staged(self) -> set[Path]:
-        return self.layout.sources()
 
     @cached_property
     def _accounted_for(self) -> list[Path]:
@@ -193,11 +209,12 @@ class _LackSearch:
         """The programs that the skill starts and that are not on PATH, if runs have this machine's PATH."""
         if any("PATH" in needs.env for needs in self.needs) or self.settings.cluster not in (None, "local"):
             return
-        own = {path.name for path in self._staged} | {part.name for part in self.layout.named}
+        own = {part.name for part in self.layout.named}
         for needs in self.needs:
             own.update(needs.mocks.commands)
         for name in mentions.programs(self.body):
-            if name not in own and name not in self.setups and not shutil.which(name):
+            is_given = name in own or name in self.setups or self.layout.has_file_named(name)
+            if not is_given and not shutil.which(name):
                 yield name
 
     def _variables(self) -> Iterator[str]:

@@ -9,15 +9,15 @@ from functools import cache
 from pathlib import Path
 
 from skill_evals.context.links import LinkFollower, Links
-from skill_evals.context.plugin_files import PluginFiles, is_tests, plugin_files
-from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFolder, PluginPart, find_plugin, marketplace_plugins
+from skill_evals.context.plugin_files import PluginFiles, PluginScan, is_tests
+from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFinder, PluginFolder, PluginPart
 from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named, text_of
 from skill_evals.errors import InputError
 from skill_evals.settings import Context, ContextChoice
 from skill_evals.store.committed import read_pin
-from skill_evals.suites import read_suite
 from skill_evals.suites.bundles import is_withheld, skill_files
 from skill_evals.suites.finding.ownership import SuiteFinder
+from skill_evals.suites.loading import private_paths
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown, within
 
@@ -68,14 +68,25 @@ class Layout:
 
     def sources(self) -> set[Path]:
         """Every file that is staged, where it really is."""
-        sources = {*self.own.values(), *self.links.files.values()}
+        sources = self._loose_sources()
         for copy in self.plugins:
             sources.update(copy.files.values())
         return sources
 
+    def has_source(self, source: Path) -> bool:
+        """Whether it is among `sources`. This does not go through the files of a plugin."""
+        return source in self._loose_sources() or any(copy.has_source(source) for copy in self.plugins)
+
+    def has_file_named(self, name: str) -> bool:
+        is_loose = any(source.name == name for source in self._loose_sources())
+        return is_loose or any(copy.has_file_named(name) for copy in self.plugins)
+
+    def _loose_sources(self) -> set[Path]:
+        return {*self.own.values(), *self.links.files.values()}
+
     def sources_among(self, paths: Container[str]) -> set[Path]:
         """As `sources`, with only those of the plugins' files that are among these, each as PLUGIN/PATH."""
-        sources = {*self.own.values(), *self.links.files.values()}
+        sources = self._loose_sources()
         for copy in self.plugins:
             sources.update(source for path, source in copy.files.items() if f"{copy.plugin.name}/{path}" in paths)
         return sources
@@ -105,8 +116,8 @@ class LayoutReader:
     def __init__(self, fetch: Fetch = lambda paths: None) -> None:
         self._fetch = fetch
         self._finder = SuiteFinder()
-        self._known: list[PluginFolder] = []
-        self._plugins: dict[tuple[Path, str, tuple[Path, ...]], PluginFiles] = {}
+        self._plugins = PluginFinder(fetch)
+        self._scans: dict[tuple[Path, str], PluginScan] = {}
 
     def of(self, suite: Suite, context: ContextChoice) -> Layout:
         """The layout of a suite's skill."""
@@ -125,11 +136,11 @@ class LayoutReader:
             raise InputError(f"{shown(skill)}: {error}") from error
         texts = {path: text_of(source) for path, source in own.items()}
         expected = context == "plugin" or any(map(PLUGIN_VARIABLE.search, texts.values()))
-        plugin = find_plugin(skill, self._fetch, expected=expected, known=self._known)
+        plugin = self._plugins.of(skill, expected=expected)
 
         layout = Layout(skill, own, Links(), plugin)
         if plugin:
-            layout = replace(layout, named=parts_named(plugin, skill, texts), notes=list(plugin.flaws()))
+            layout = replace(layout, named=parts_named(plugin, skill, texts), notes=list(plugin.flaws))
             if context == "plugin" or (context == "auto" and layout.wants_plugin):
                 layout = self._with_plugins(layout, plugin, name, private)
         elif context == "plugin":
@@ -140,7 +151,7 @@ class LayoutReader:
         whole = PluginFolder(root)
         plugins, notes = self._with_dependencies(whole)
         copies = [self._files(plugin, tuple(private)) for plugin in plugins]
-        notes += whole.flaws()
+        notes += whole.flaws
         for copy in copies:
             notes += copy.notes
         return Layout(root, {}, Links(), whole, (), copies, notes)
@@ -158,21 +169,21 @@ class LayoutReader:
     def _with_links(self, layout: Layout, name: str, texts: dict[str, str], private: Sequence[Path]) -> Layout:
         """The layout with the files that the skill links to, except those of a plugin that is not staged."""
         unstaged = layout.plugin.root if layout.plugin and not layout.plugins else None
-        links = self._links(layout.skill, name, texts, [*private, *layout.private()], unstaged)
+        links = self._links(layout, name, texts, private, unstaged)
         notes = list(layout.notes)
         if not layout.plugins:
             notes += _drop_unstageable(layout.skill, links)
         return replace(layout, links=links, notes=[*notes, *links.notes])
 
     def _files(self, plugin: PluginFolder, suites: tuple[Path, ...]) -> PluginFiles:
-        key = plugin.root, plugin.name, suites
-        if key not in self._plugins:
-            self._plugins[key] = plugin_files(plugin, suites)
-        return self._plugins[key]
+        key = plugin.root, plugin.name
+        if key not in self._scans:
+            self._scans[key] = PluginScan(plugin)
+        return self._scans[key].files(suites)
 
     def _with_dependencies(self, plugin: PluginFolder) -> tuple[list[PluginFolder], list[str]]:
         """The plugin and those of its marketplace that it depends on, and a note on each one that is elsewhere."""
-        listed = marketplace_plugins(plugin.marketplace) if plugin.marketplace else ()
+        listed = self._plugins.listed_in(plugin.marketplace) if plugin.marketplace and plugin.dependencies() else []
         offered = {str(other.entry.get("name")): other for other in listed}
         plugins = [plugin]
         notes = []
@@ -186,20 +197,22 @@ class LayoutReader:
         return plugins, notes
 
     def _links(
-        self, skill: Path, name: str, texts: dict[str, str], withheld: Sequence[Path], unstaged: Path | None
+        self, layout: Layout, name: str, texts: dict[str, str], private: Sequence[Path], unstaged: Path | None
     ) -> Links:
         @cache
         def answers(folder: Path) -> tuple[Path, ...]:
-            return read_suite(folder, finder=self._finder).private if (folder / SKILL_FILE).is_file() else ()
+            return private_paths(folder, self._finder) if (folder / SKILL_FILE).is_file() else ()
 
-        hidden = {path for path in withheld if not within(skill, [path])}
+        def is_hidden(path: Path) -> bool:
+            is_private = path in private or any(copy.is_private(path) for copy in layout.plugins)
+            return is_private and not within(layout.skill, [path])
 
         def skip(path: Path) -> bool:
-            if path in hidden or is_tests(path) or is_withheld(path) or (unstaged and within(path, [unstaged])):
+            if is_hidden(path) or is_tests(path) or is_withheld(path) or (unstaged and within(path, [unstaged])):
                 return True
             return any(path in answers(folder) for folder in path.parents[:2])
 
-        return LinkFollower(skill, name, self._fetch, skip).follow(texts)
+        return LinkFollower(layout.skill, name, self._fetch, skip).follow(texts)
 
 
 def context_asked(suite: Suite, context: ContextChoice) -> ContextChoice:

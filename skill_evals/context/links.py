@@ -146,5 +146,8 @@ class LinkFollower:
 
 def is_copy_of(name: str, folder: Path) -> bool:
     """Whether this folder holds a skill of that name, which would give it to the baseline."""
-    path = folder / SKILL_FILE
-    return os.path.lexists(path) and safe_name(declared_name(path, folder.name)) == name
+    return os.path.lexists(folder / SKILL_FILE) and name_of_skill(folder) == name
+
+
+def name_of_skill(folder: Path) -> str:
+    return safe_name(declared_name(folder / SKILL_FILE, folder.name))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -104,7 +104,11 @@ class PluginFolder:
 
     def place_of(self, skill: Path) -> str | None:
         """A skill's folder from the root, or None if this plugin does not load it."""
-        return next((place for place, folder in self.skills.items() if folder == skill), None)
+        return self._places_of_skills.get(skill)
+
+    @cached_property
+    def _places_of_skills(self) -> dict[Path, str]:
+        return {folder: place for place, folder in reversed(self.skills.items())}
 
     @cached_property
     def hooks(self) -> list[Any]:
@@ -133,14 +137,17 @@ class PluginFolder:
         """The variables that give a value to each of its options that has no default."""
         return [option_variable(name) for name, default in self.options.items() if default is None]
 
-    def flaws(self) -> Iterator[str]:
+    @cached_property
+    def flaws(self) -> list[str]:
         """A note on each file of hooks or servers that cannot be read, and that Claude Code therefore does without."""
+        notes = []
         for place in (*self._config_files("hooks"), *self._config_files("mcpServers")):
             try:
                 if place.endswith(".json") and (self.root / place).is_file():
                     read_document(self.root / place)
             except InputError as error:
-                yield f"{shown(self.root / place)} cannot be read, so runs lack what it defines: {error}."
+                notes.append(f"{shown(self.root / place)} cannot be read, so runs lack what it defines: {error}.")
+        return notes
 
     @cached_property
     def parts(self) -> dict[PluginPart, Path]:
@@ -153,6 +160,15 @@ class PluginFolder:
             names = {(self.root / place).name, declared_name(folder / SKILL_FILE, folder.name)}
             parts |= {PluginPart("skill", name): folder for name in sorted(names)}
         return parts
+
+    def parts_spelt_in(self, text: str) -> list[PluginPart]:
+        """The parts that a text could name, since it has every word of their names. A server's may be inside a word."""
+        words = _words(text)
+        return [part for part, needed in self._words_of_parts if needed <= words]
+
+    @cached_property
+    def _words_of_parts(self) -> list[tuple[PluginPart, set[str]]]:
+        return [(part, set() if part.kind == "server" else _words(part.name)) for part in self.parts]
 
     def places(self) -> list[str]:
         """The files and folders, from the root, in which Claude Code looks for anything but skills."""
@@ -194,60 +210,65 @@ def listed_places(manifest: dict[str, Any], key: str) -> Iterator[str]:
     return (place for place in places if not place.startswith(("..", "/")) and "\0" not in place)
 
 
-def find_plugin(
-    skill: Path, fetch: Fetch, *, expected: bool, known: list[PluginFolder] | None = None
-) -> PluginFolder | None:
-    """The plugin that loads this skill. One without a manifest counts if it has hooks, or if one is `expected`.
+class PluginFinder:
+    """Finds the plugins of skills. It reads each marketplace and each plugin once, however many skills ask."""
 
-    `known` collects the plugins that have been looked at, so that a caller with many skills reads each plugin once.
-    """
-    known = [] if known is None else known
-    above = folders_above(skill)
-    fetch(folder / METADATA for folder in above)
-    declared = [_once(plugin, known) for plugin in _declared_in(above)]
-    for plugin in declared:
-        fetch([plugin.root])
-        if plugin.place_of(skill):
-            return plugin
-    # Without a marketplace, only a search finds a plugin that holds a link to the skill.
-    if expected:
-        for manifest in sorted([*above[-1].glob(f"*/{MANIFEST}"), *above[-1].glob(f"*/*/{MANIFEST}")]):
-            plugin = _once(PluginFolder(manifest.parents[1]), known)
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self.listed_in = cache(_marketplace_plugins)
+        self._by_root = cache(self._listed_by_root)
+        self._unlisted = cache(PluginFolder)
+
+    def of(self, skill: Path, *, expected: bool) -> PluginFolder | None:
+        """The plugin that loads this skill. One without a manifest counts if it has hooks, or if one is `expected`."""
+        above = folders_above(skill)
+        self._fetch(folder / METADATA for folder in above)
+        for plugin in self._declared_in(above):
+            self._fetch([plugin.root])
             if plugin.place_of(skill):
                 return plugin
+        # Without a marketplace, only a search finds a plugin that holds a link to the skill.
+        if expected:
+            for plugin in self._with_manifests_below(above[-1]):
+                if plugin.place_of(skill):
+                    return plugin
 
-    root = skill.parent.parent
-    is_laid_out_as_one = skill.parent.name == "skills" and root in above and not root.name.startswith(".")
-    is_listed = any(plugin.marketplace and plugin.root == root for plugin in declared)
-    if not is_laid_out_as_one or is_listed:
-        return None
-    hooks = root / DEFAULT_PLACES["hooks"]
-    fetch([hooks])
-    if not (expected or hooks.is_file()):
-        return None
-    fetch([root])
-    return _once(PluginFolder(root), known)
+        root = skill.parent.parent
+        is_laid_out_as_one = skill.parent.name == "skills" and root in above and not root.name.startswith(".")
+        if not is_laid_out_as_one or self._listed_at(root, above):
+            return None
+        hooks = root / DEFAULT_PLACES["hooks"]
+        self._fetch([hooks])
+        if not (expected or hooks.is_file()):
+            return None
+        self._fetch([root])
+        return self._unlisted(root)
 
+    def _declared_in(self, above: list[Path]) -> Iterator[PluginFolder]:
+        """The plugins that these folders declare, in a marketplace or a manifest, the nearest first.
 
-def _once(plugin: PluginFolder, known: list[PluginFolder]) -> PluginFolder:
-    """The known plugin that is equal to this one, with all that has been read of it."""
-    if plugin not in known:
-        known.append(plugin)
-    return known[known.index(plugin)]
+        One that is not among the folders comes last. It may still hold a link to the skill.
+        """
+        for root in above:
+            if listed := self._listed_at(root, above):
+                yield from listed
+            elif (root / MANIFEST).is_file():
+                yield self._unlisted(root)
+        for folder in above:
+            yield from (plugin for plugin in self.listed_in(folder) if plugin.root not in above)
 
+    def _listed_at(self, root: Path, above: list[Path]) -> list[PluginFolder]:
+        return [plugin for folder in above for plugin in self._by_root(folder).get(root, ())]
 
-def _declared_in(above: list[Path]) -> list[PluginFolder]:
-    """The plugins that these folders declare, in a marketplace or a manifest, the nearest first.
+    def _listed_by_root(self, folder: Path) -> dict[Path, list[PluginFolder]]:
+        by_root: dict[Path, list[PluginFolder]] = {}
+        for plugin in self.listed_in(folder):
+            by_root.setdefault(plugin.root, []).append(plugin)
+        return by_root
 
-    One that is not among the folders comes last. It may still hold a link to the skill.
-    """
-    plugins: list[PluginFolder] = []
-    for folder in above:
-        plugins += marketplace_plugins(folder)
-    listed = {plugin.root for plugin in plugins}
-    plugins += [PluginFolder(root) for root in above if root not in listed and (root / MANIFEST).is_file()]
-    distances = {folder: distance for distance, folder in enumerate(above)}
-    return sorted(plugins, key=lambda plugin: distances.get(plugin.root, len(above)))
+    def _with_manifests_below(self, top: Path) -> list[PluginFolder]:
+        manifests = sorted([*top.glob(f"*/{MANIFEST}"), *top.glob(f"*/*/{MANIFEST}")])
+        return [self._unlisted(manifest.parents[1]) for manifest in manifests]
 
 
 def folders_above(skill: Path) -> list[Path]:
@@ -257,11 +278,12 @@ def folders_above(skill: Path) -> list[Path]:
     return [skill, *skill.parents[:levels]]
 
 
-def marketplace_plugins(folder: Path) -> Iterator[PluginFolder]:
+def _marketplace_plugins(folder: Path) -> list[PluginFolder]:
     """The plugins that a marketplace in `folder` keeps below itself."""
     marketplace = read_object(folder / MARKETPLACE)
     metadata = marketplace.get("metadata")
     base = str(metadata.get("pluginRoot", "")) if isinstance(metadata, dict) else ""
+    plugins = []
     for entry in as_list(marketplace.get("plugins") or []):
         source = entry.get("source") if isinstance(entry, dict) else None
         if not isinstance(source, str) or "\0" in base + source:
@@ -269,7 +291,8 @@ def marketplace_plugins(folder: Path) -> Iterator[PluginFolder]:
         start = folder if source.startswith(".") else folder / base
         root = real(start / source)
         if root.is_relative_to(folder):
-            yield PluginFolder(root, entry, folder)
+            plugins.append(PluginFolder(root, entry, folder))
+    return plugins
 
 
 def declared_name(path: Path, default: str) -> str:
@@ -285,6 +308,10 @@ def frontmatter_of(content: bytes) -> frontmatter.SkillText:
     with suppress(InputError):
         return frontmatter.parse(content)
     return frontmatter.SkillText({}, "")
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
 
 
 def _is_skill(folder: Path) -> bool:

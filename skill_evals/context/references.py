@@ -70,8 +70,8 @@ def parts_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str]) -> 
     text = "\n".join(texts.values())
     prose = "\n".join(body for file, body in texts.items() if file.lower().endswith(".md"))
     named = [PluginPart("variable", name) for name in PLUGIN_VARIABLE.findall(text)]
-    for part, place in plugin.parts.items():
-        if place != skill and is_named(part, plugin.name, text if part.kind == "program" else prose):
+    for part in plugin.parts_spelt_in(text):
+        if plugin.parts[part] != skill and is_named(part, plugin.name, text if part.kind == "program" else prose):
             named.append(part)
     named += [PluginPart("file", path) for path in _files_named(plugin, skill, texts, prose)]
     return list(dict.fromkeys(named))

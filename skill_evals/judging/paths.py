@@ -18,7 +18,7 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
         return [pattern]
     parts = pattern.removeprefix("/").split("/")
     anchored = parts if "/" in pattern else ["**", *parts]
-    return [name for name in names if _fits(anchored, name.split("/"))]
+    return [name for name in names if _reached(anchored, name.split("/"))]
 
 
 def matching_outputs(pattern: str, names: Collection[str]) -> list[str]:
@@ -31,8 +31,18 @@ def matching_outputs(pattern: str, names: Collection[str]) -> list[str]:
     return []
 
 
-def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    """Whether the pattern's parts match the start of the path. `reached` holds how far into it they may have got."""
+def fits_whole(glob: str, name: str) -> bool:
+    """Whether a glob matches all of a file's path, from the top."""
+    path = name.split("/")
+    parts = glob.split("/")
+    # A last `**` after a wildcard stands for what is in a folder, and so for one name at least.
+    if parts[-1] == "**" and len(parts) > 1 and parts[-2].endswith("*"):
+        parts.append("*")
+    return len(path) in _reached(parts, path)
+
+
+def _reached(pattern: Sequence[str], path: Sequence[str]) -> set[int]:
+    """How far into the path the pattern's parts may have got. It is empty unless they match the path's start."""
     reached = {0}
     for part in pattern:
         if part == "**":
@@ -40,5 +50,5 @@ def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
         else:
             reached = {at + 1 for at in reached if at < len(path) and (path[at] == part or fnmatchcase(path[at], part))}
         if not reached:
-            return False
-    return True
+            break
+    return reached

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skill_evals.checks.base import CannotGrade
 from skill_evals.errors import InputError
-from skill_evals.judging.paths import matching, relative
+from skill_evals.judging.paths import fits_whole, matching, relative
 from skill_evals.store.folder import FolderRecord, Listing, restore
 from skill_evals.store.runs import RunFolder
 from skill_evals_runner.job import ChangeKind
@@ -91,6 +91,31 @@ class StoredFolder:
             elif target in listing.missing and (target not in listing.tool_folders or target == relative(pattern)):
                 raise CannotGrade(f"{name} was not stored ({listing.missing[target]}).")
         return found
+
+    def fitting(self, glob: str) -> list[str]:
+        """A `.git` or a dependency folder is looked into only if the glob has its name."""
+        listing = self._listing
+        glob = relative(glob).removeprefix("/")
+        parts = glob.split("/")
+        no_files = {*self._record.deleted, *listing.links, *listing.tool_folders}
+        names = list(self._names.get(None, []))
+        named = [folder for folder in listing.tool_folders if posixpath.basename(folder) in parts[:-1]]
+        for folder in named:
+            names += self._names.get(folder, [])
+        found = [name for name in names if name not in no_files and fits_whole(glob, name)]
+        for folder in named:
+            if not found and folder in listing.missing:
+                raise CannotGrade(f"{folder} was not stored ({listing.missing[folder]}).")
+        return found
+
+    def content(self, name: str) -> bytes:
+        if name in self._outputs:
+            return self._outputs[name].read_bytes()
+        listing = self._listing
+        if name not in listing.blobs:
+            raise CannotGrade(f"{name} was not stored ({listing.missing.get(name, 'it is a cache')}).")
+        with ungraded_if_damaged():
+            return self._run.blobs.get(listing.blobs[name])
 
     def is_tools(self, name: str) -> bool:
         """Whether this is a `.git` or a folder of installed dependencies."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from skill_evals.changes.renames import places_at
 from skill_evals.context.layout import Layout, LayoutReader
 from skill_evals.context.plugin_files import strays_named_in
-from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFolder, find_plugin
+from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFinder, PluginFolder
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.settings import ContextChoice
@@ -143,8 +143,8 @@ class Checkout:
         counterparts = {home: self.skill}
         was_moved = home.relative_to(self._repository.root) != self.skill.relative_to(self.root)
         if was_moved:
-            today = find_plugin(home, lambda paths: None, expected=True)
-            then = find_plugin(self.skill, self._fetch, expected=True)
+            today = PluginFinder(lambda paths: None).of(home, expected=True)
+            then = PluginFinder(self._fetch).of(self.skill, expected=True)
             if today and then:
                 counterparts.setdefault(today.root, then.root)
         counterparts.setdefault(self._repository.root, self.root)

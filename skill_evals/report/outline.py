@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.cases import ArmSummary, CaseArm, CaseRow, Count
-from skill_evals.analysis.findings import UNTESTED_EDIT, Finding
+from skill_evals.analysis.findings import IMPORTED, UNTESTED_EDIT, Finding
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.routing import Collision, Route, Routing
@@ -18,6 +18,7 @@ from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
 _OUTCOMES = {"confirmed": "broken", "not_confirmed": "not confirmed", "not_measured": "not measured"}
+_AT_THE_TOP = (UNTESTED_EDIT, IMPORTED)
 _MATRIX_CHARS = 70
 """Skills whose names would be wider than this, side by side, get numbered columns."""
 
@@ -29,14 +30,22 @@ def page(benchmark: Benchmark) -> Page:
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
         caveats=caveats(benchmark.findings),
         headline=benchmark.status.line,
-        opening=filled([untested_edit(benchmark), *sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
+        opening=filled(
+            [
+                untested_edit(benchmark),
+                *of_import(benchmark),
+                *sentences.summary(benchmark),
+                gate(benchmark),
+                _arms(benchmark),
+            ]
+        ),
         sections=[
             *section("Errors", errors(benchmark)),
             *section("What changed", _changes(benchmark)),
             *section("Cases", [_cases(benchmark)]),
             *section("Triggers", _triggers(benchmark)),
             *section("Routing", routing(benchmark.routing) if benchmark.routing else ()),
-            *section("Findings", [_finding(each) for each in benchmark.findings if each.kind != UNTESTED_EDIT]),
+            *section("Findings", [_finding(each) for each in benchmark.findings if each.kind not in _AT_THE_TOP]),
             *section("Judge", details.judge(benchmark)),
             *section("Failed assertions", [_failures(benchmark)], folded=True),
             *section("Diff of the skill", [Diff(benchmark.diff) if benchmark.diff else None], folded=True),
@@ -64,6 +73,11 @@ def _finding(finding: Finding) -> Block:
 def untested_edit(benchmark: Benchmark) -> Block | None:
     """List the changed lines that no case tests. They go directly under the status, which says nothing of them."""
     return next((_finding(finding) for finding in benchmark.findings if finding.kind == UNTESTED_EDIT), None)
+
+
+def of_import(benchmark: Benchmark) -> list[Block]:
+    """Say what another tool's iteration lacks here, and where our totals differ from its own."""
+    return [finding.message for finding in benchmark.findings if finding.kind == IMPORTED]
 
 
 def caveats(findings: Iterable[Finding]) -> list[Block]:

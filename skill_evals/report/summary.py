@@ -10,7 +10,7 @@ from skill_evals import wording
 from skill_evals.analysis import Benchmark, matrix
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.spend import add_spends
-from skill_evals.analysis.status.state import NEEDS_WORK, NO_SUITE, WORST_FIRST, SkillStatus
+from skill_evals.analysis.status.state import NEEDS_WORK, NO_SUITE, ONLY_ITS_PLUGIN, WORST_FIRST, SkillStatus
 from skill_evals.records import now
 from skill_evals.report import comparisons, markdown, sentences
 from skill_evals.report.blocks import Block, Bullets, filled
@@ -18,6 +18,12 @@ from skill_evals.report.blocks import Block, Bullets, filled
 _FATES = ("Broke", "Held", "No longer needed", "Need a look", "Ran only queries")
 _STALE = "It has changed since."
 _MOST_ROWS = 200
+_SHOWN_APART = 3
+_OF_MANY = {
+    NO_SUITE: "They have no cases or queries; the init command starts a suite. --json lists them.",
+    ONLY_ITS_PLUGIN: "They have no suite of their own, but their plugin has one. --json lists them.",
+}
+"""The reasons that many skills may share, as they are said of all those skills."""
 
 
 Row = tuple[SkillStatus, str | None]
@@ -33,13 +39,28 @@ def counts(rows: Sequence[SkillStatus]) -> str:
 
 
 def for_terminal(rows: Sequence[SkillStatus]) -> str:
-    rows = _told_apart(rows)
-    width = max((len(row.skill) for row in rows), default=0)
     lines = [f"{wording.count(len(rows), 'skill')}: {counts(rows)}.", ""]
+    rows = _with_many_as_one(_told_apart(rows))
+    width = max((len(row.skill) for row in rows), default=0)
     for row in rows:
         line = f"{row.state:<10}  {wording.clip(row.skill):<{width}}  {wording.clip(row.reason, 400)}"
         lines.append(f"{line} {_STALE}" if row.stale else line)
     return "\n".join(lines)
+
+
+def _with_many_as_one(rows: Sequence[SkillStatus]) -> list[SkillStatus]:
+    """The rows, where many skills without a suite are one row in the place of the first."""
+    shared = Counter(row.reason for row in rows if row.reason in _OF_MANY)
+    kept = []
+    given = set()
+    for row in rows:
+        if shared[row.reason] <= _SHOWN_APART:
+            kept.append(row)
+        elif row.reason not in given:
+            given.add(row.reason)
+            skills = wording.count(shared[row.reason], "skill")
+            kept.append(SkillStatus(skill=skills, state=row.state, reason=_OF_MANY[row.reason]))
+    return kept
 
 
 def in_matrix(benchmarks: Sequence[Benchmark]) -> list[Benchmark]:

@@ -41,6 +41,7 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """Give the verdict, and the few things that a user must not miss."""
     blocks = [
         outline.untested_edit(benchmark),
+        *outline.of_import(benchmark),
         *sentences.summary(benchmark),
         sentences.first_error(benchmark),
         _missed_queries(benchmark),

@@ -13,7 +13,16 @@ from typing import Any
 
 from skill_evals.suites.bundles import is_secret
 from skill_evals.suites.model import Fixture, Suite
-from skill_evals.suites.paths import SUITE_FOLDER, check_size, files_under, is_generated, project_root, real, within
+from skill_evals.suites.paths import (
+    SUITE_FOLDER,
+    check_size,
+    files_under,
+    is_generated,
+    plugin_of_suite,
+    project_root,
+    real,
+    within,
+)
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 from skill_evals_runner.job import SKILL_VARIABLE, Needs
 from skill_evals_runner.shell import SimpleCommand, Word, read_commands, rewritten
@@ -29,6 +38,8 @@ class ProjectPaths:
     def __init__(self, suite: Suite, staged: Collection[str]) -> None:
         self._skill = suite.skill.path
         self._bases = [self._skill, suite.folder]
+        if plugin := plugin_of_suite(suite.folder, self._skill):
+            self._bases.append(plugin)
         if root := project_root(self._skill):
             self._bases.append(root)
         self._tests = [real(path) for path in (self._skill / SUITE_FOLDER, suite.folder) if path != self._skill]

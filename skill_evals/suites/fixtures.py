@@ -16,15 +16,14 @@ from skill_evals.suites.model import Fixture, Skill
 from skill_evals.suites.parsing.entries import as_list, quoted
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.prompts import from_run_folder
-from skill_evals.suites.parsing.written.suite import (
-    WrittenFixture,
-)
+from skill_evals.suites.parsing.written.suite import REPLACES, WrittenFixture
 from skill_evals.suites.paths import (
     SKILL_FILE,
     SUITE_FOLDER,
     check_size,
     files_under,
     is_generated,
+    plugin_of_suite,
     project_root,
     real,
     within,
@@ -80,6 +79,8 @@ class PathResolver:
     """Collects the paths that are tried."""
     near_first: bool = False
     """The file's own folder goes ahead of the skill's."""
+    answer_folders: tuple[Path, ...] = ()
+    """Folders in which every file holds answers."""
 
     @cached_property
     def _home(self) -> Path:
@@ -98,6 +99,8 @@ class PathResolver:
         bases = [self.skill.path, self._home, root, self._project]
         if self.near_first:
             bases.insert(0, self._home)
+        if plugin := plugin_of_suite(self._home, self.skill.path):
+            bases.insert(-2, plugin)
         return tuple(dict.fromkeys(bases))
 
     def find(self, written: str) -> Path:
@@ -157,6 +160,7 @@ class FixtureCollector:
         self._prompt = prompt
         self._log = log
         self._answers = {*resolver.answers, *references}
+        self._may_replace = False
         self._fixtures: dict[str, Fixture] = {}
         self._inputs: dict[str, None] = {}
 
@@ -185,6 +189,7 @@ class FixtureCollector:
             self._log.error(f"fixture {path} is both a file and a folder")
 
     def _add(self, item: Any) -> None:
+        self._may_replace = isinstance(item, dict) and REPLACES in item
         if isinstance(item, str):
             return self._add_path(item)
         if not isinstance(item, dict):
@@ -279,9 +284,13 @@ class FixtureCollector:
         if installed or (fixture.source and self._resolver.is_own_text(fixture.source)):
             self._log.warn(f"`files` lists the skill's own text in {written}; left out, or the baseline would have it")
             return False
-        if fixture.source in self._answers:
+        if fixture.source and self._holds_answers(fixture.source):
             self._log.warn(f"`files` lists {fixture.path}, which holds the answers; it is left out")
             return False
-        if self._fixtures.setdefault(fixture.path, fixture) != fixture:
+        if self._fixtures.get(fixture.path, fixture) != fixture and not self._may_replace:
             raise InputError(f"{written}: two different files would be put at {fixture.path}")
+        self._fixtures[fixture.path] = fixture
         return True
+
+    def _holds_answers(self, source: Path) -> bool:
+        return source in self._answers or within(source, self._resolver.answer_folders)

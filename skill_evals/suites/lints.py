@@ -10,13 +10,13 @@ from skill_evals.errors import InputError
 from skill_evals.suites import sensitive
 from skill_evals.suites.bundles import skill_files
 from skill_evals.suites.commands import ProjectPaths
-from skill_evals.suites.finding.discovery import folders_above, suite_folder
+from skill_evals.suites.finding.discovery import folders_above
 from skill_evals.suites.finding.other_runners import runner_of
+from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.frontmatter import SkillText, switch
 from skill_evals.suites.model import Case, Query, Skill, Suite
 from skill_evals.suites.parsing.entries import nearest, quoted
-from skill_evals.suites.parsing.problems import SEVERAL_SUITES, ProblemLog
-from skill_evals.suites.parsing.readers import is_suite
+from skill_evals.suites.parsing.problems import NO_TESTS, SEVERAL_SUITES, ProblemLog
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
 from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
@@ -167,7 +167,7 @@ def _lint_case(case: Case, suite: Suite, log: ProblemLog) -> None:
         log.warn(_DRAFT)
 
 
-def lint_coverage(suite: Suite, unread: Iterable[Path], log: ProblemLog) -> None:
+def lint_coverage(suite: Suite, unread: Iterable[Path], finder: SuiteFinder, log: ProblemLog) -> None:
     """Names one suite of each other runner, since none is read, and warns of a skill that has no tests."""
     first: dict[str, Path] = {}
     for path in sorted(unread, reverse=True):
@@ -178,20 +178,10 @@ def lint_coverage(suite: Suite, unread: Iterable[Path], log: ProblemLog) -> None
     if suite.evals_file or suite.query_files or log.has(SEVERAL_SUITES):
         return
     above = list(folders_above(suite.skill))
-    shared = _shared_suite(above)
-    if shared and any(is_plugin(folder) and folder in shared.parents for folder in above):
+    shared = finder.shared_suite(suite.skill)
+    if suite.measured_plugin or (shared and any(is_plugin(folder) and folder in shared.parents for folder in above)):
         return  # The plugin is measured as a whole.
-    log.warn(f"has no cases and no trigger queries; {_how_to_start(shared, above)}")
-
-
-def _shared_suite(above: list[Path]) -> Path | None:
-    """The nearest suite in the folders above a skill."""
-    for folder in above:
-        tests = suite_folder(folder)
-        for place in (tests, tests / "evals.json"):
-            if place.exists() and is_suite(place):
-                return place
-    return None
+    log.warn(f"has no cases and no trigger queries; {_how_to_start(shared, above)}", NO_TESTS)
 
 
 def _how_to_start(shared: Path | None, above: list[Path]) -> str:

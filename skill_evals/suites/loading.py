@@ -1,6 +1,7 @@
 """A skill and the files that test it, as one `Suite`."""
 
 import difflib
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,8 +22,8 @@ from skill_evals.suites.parsing.needs import read_depends_on, read_needs
 from skill_evals.suites.parsing.problems import SEVERAL_SUITES, ProblemLog
 from skill_evals.suites.parsing.prompts import own_names
 from skill_evals.suites.parsing.queries import QueryReader
-from skill_evals.suites.parsing.readers import is_suite, open_suite, open_triggers
-from skill_evals.suites.parsing.written.suite import RawSuite
+from skill_evals.suites.parsing.readers import is_suite, open_suite, open_triggers, parts_of
+from skill_evals.suites.parsing.written.suite import ANSWERS, CONSULTED, RawSuite
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, is_plugin, real, shown, within
 from skill_evals.wording import brief
 from skill_evals_runner.data import first_few
@@ -57,7 +58,11 @@ class _OpenedFiles:
     def answers(self) -> tuple[Path, ...]:
         """The files that must never be staged."""
         ours = [self.folder / name for name in sorted(OUR_FILES)]
-        return tuple(dict.fromkeys(real(path) for path in [*self.named, *ours]))
+        return tuple(dict.fromkeys(real(path) for path in [*self.named, *ours, *self.listed(ANSWERS)]))
+
+    def listed(self, key: str) -> list[Path]:
+        """The files that the suite's reader lists under this key."""
+        return self.main.paths_under(key) if self.main else []
 
 
 def read_suites(paths: Sequence[Path], config: "Config") -> list[Suite]:
@@ -103,6 +108,21 @@ def read_suite(
     return _read(skill, log, finder or SuiteFinder(), evals, queries)
 
 
+def private_paths(folder: Path, finder: SuiteFinder) -> tuple[Path, ...]:
+    """The `private` of a skill's suite, for a caller that needs no more of it. This asks git nothing."""
+    skill, log = _open_skill(real(folder))
+    candidates, elsewhere = finder.find(skill, log)
+    files = _open_files(candidates, log, None, None)
+    cases, _, _ = _read_cases(files.main, _resolvers(skill, files, set()))
+    return _private(skill, candidates, files.answers, cases, _tests_of_other_runners(skill, candidates, elsewhere))
+
+
+def _resolvers(skill: Skill, files: _OpenedFiles, consulted: set[Path]) -> Resolvers:
+    answers = files.answers
+    folders = tuple(real(path) for path in files.listed(ANSWERS) if os.path.isdir(path))  # noqa: PTH112 (never raises)
+    return lambda raw: PathResolver(skill, raw.path, answers, consulted, answer_folders=folders)
+
+
 def _open_skill(folder: Path) -> tuple[Skill, ProblemLog]:
     if is_plugin(folder):
         return frontmatter.read_skill(folder), ProblemLog(folder / MANIFEST)
@@ -123,12 +143,8 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
     candidates, elsewhere = finder.find(skill, ProblemLog(log.file) if evals else log)
     others = _tests_of_other_runners(skill, candidates, elsewhere)
     files = _open_files(candidates, log, evals, queries)
-    answers = files.answers
-    consulted = {*files.named, *shared_places(skill)}
-
-    def resolver(raw: RawSuite) -> PathResolver:
-        return PathResolver(skill, raw.path, answers, consulted)
-
+    consulted = {*files.named, *shared_places(skill), *files.listed(ANSWERS), *files.listed(CONSULTED)}
+    resolver = _resolvers(skill, files, consulted)
     main = files.main
     cases, needs, assertions = _read_cases(main, resolver)
     query_list = _read_queries(files.query_sets, resolver)
@@ -145,7 +161,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
         folder=files.folder,
         evals_file=main.path if main else None,
         query_files=tuple(raw.path for raw in files.query_sets),
-        private=_private(skill, candidates, answers, cases, others),
+        private=_private(skill, candidates, files.answers, cases, others),
         measured_plugin=None if cases else finder.measured_plugin(skill),
         written=EntryCounts(
             cases=len(main.cases) if main else 0,
@@ -155,7 +171,7 @@ def _read(skill: Skill, log: ProblemLog, finder: SuiteFinder, evals: Path | None
     )
     _lint_tops(files, suite)
     lints.lint_suite(suite, log)
-    lints.lint_coverage(suite, others, log)
+    lints.lint_coverage(suite, others, finder, log)
     return suite.model_copy(update={"problems": log.problems(), "consulted": frozenset(consulted)})
 
 
@@ -225,12 +241,17 @@ def _absolute(path: Path) -> Path:
 
 
 def _choose_suite(candidates: CandidateFiles, log: ProblemLog) -> Path | None:
-    """The file that is named as a suite, or else the only file that has the shape of one, or else the only folder."""
+    """The file that is named as a suite, or else the only file that has the shape of one, or else the only folder.
+
+    Several files are one suite if their format joins them, and their folder holds no other of that format.
+    """
     unnamed = [path for path in candidates.others if is_suite(path)]
     unnamed_files = [path for path in unnamed if not path.is_dir()]
     likeliest = candidates.suites[:1] or unnamed_files or unnamed
     if not likeliest:
         return None
+    if len(likeliest) > 1 and sorted(likeliest) == parts_of(likeliest[0].parent):
+        return likeliest[0].parent
     if len(likeliest) > 1:
         names = first_few([shown(path) for path in likeliest])
         remedy = "Join them, or choose one with --evals or `evals` in skill-lift.toml"

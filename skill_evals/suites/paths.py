@@ -37,6 +37,16 @@ def is_plugin(folder: Path) -> bool:
     return os.path.lexists(folder / MANIFEST) and not os.path.lexists(folder / SKILL_FILE)
 
 
+def plugin_of_suite(suite: Path, skill: Path) -> Path | None:
+    """The root of the plugin that holds both a skill and, outside the skill, its suite. Paths may start there."""
+    if within(suite, [skill]):
+        return None
+    shared = (folder for folder in (suite, *suite.parents) if within(skill, [folder]))
+    root = next(shared, None)
+    # A plugin needs no manifest.
+    return root if root and (is_plugin(root) or suite == root / SUITE_FOLDER) else None
+
+
 def is_subject(folder: Path) -> bool:
     """Whether it is a skill or a plugin, and so can be measured."""
     return (folder / SKILL_FILE).is_file() or is_plugin(folder)

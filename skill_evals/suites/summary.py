@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from skill_evals.suites.model import Problem, Suite
+from skill_evals.suites.parsing.problems import NO_TESTS
 from skill_evals.suites.paths import shown
 from skill_evals.wording import count
 from skill_evals_runner.data import Data, first_few
@@ -46,6 +47,26 @@ def condensed(problems: Iterable[Problem]) -> list[Problem]:
     return lines
 
 
+def without_tests(suites: Iterable[Suite]) -> list[Suite]:
+    """The suites that are warned of as empty, if there are enough of them to be given as one line."""
+    bare = [suite for suite in suites if any(problem.kind == NO_TESTS for problem in suite.problems)]
+    return bare if len(bare) > _SHOWN_APART else []
+
+
+def no_tests_line(bare: Sequence[Suite]) -> str:
+    """One line for all the skills that have no tests, with each different piece of advice that they were given."""
+    advice: dict[str, None] = {}
+    for suite in bare:
+        advice |= {problem.message.partition("; ")[2]: None for problem in suite.problems if problem.kind == NO_TESTS}
+    names = first_few([suite.skill.name for suite in bare], 3)
+    return f"{count(len(bare), 'skill')} have no cases and no trigger queries ({names}); {'; '.join(advice)}."
+
+
+def _without_that_warning(suite: Suite) -> Suite:
+    problems = tuple(problem for problem in suite.problems if problem.kind != NO_TESTS)
+    return suite.model_copy(update={"problems": problems})
+
+
 def render(suites: Sequence[Suite]) -> str:
     """The text that `check` prints: a block for each skill, and then the totals."""
     errors = count_errors(suites)
@@ -60,7 +81,23 @@ def render(suites: Sequence[Suite]) -> str:
         total += " Errors must be fixed before a run."
     elif warnings:
         total += " Warnings do not stop a run."
-    return "\n\n".join([*map(_render_suite, suites), total])
+    return "\n\n".join([*_blocks(suites), total])
+
+
+def _blocks(suites: Sequence[Suite]) -> list[str]:
+    """A block for each skill that has tests or a problem of its own. Many skills without either are one line."""
+    bare = without_tests(suites)
+    if bare:
+        suites = list(map(_without_that_warning, suites))
+    silent = [suite for suite in suites if not (suite.evals_file or suite.query_files or suite.problems)]
+    counted = {suite.skill.path for suite in bare}
+    in_plugins = [suite for suite in silent if suite.skill.path not in counted]
+    lines = [no_tests_line(bare)] if bare else []
+    if len(in_plugins) > _SHOWN_APART:
+        counted.update(suite.skill.path for suite in in_plugins)
+        lines.append(f"{count(len(in_plugins), 'skill')} have no suite of their own, but their plugin has one.")
+    left_out = counted.intersection(suite.skill.path for suite in silent)
+    return [*(_render_suite(suite) for suite in suites if suite.skill.path not in left_out), *lines]
 
 
 def _render_suite(suite: Suite) -> str:

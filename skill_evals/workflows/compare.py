@@ -24,7 +24,10 @@ def comparison(a: Path, b: Path | None, config: Config) -> Comparison:
     sides = [first, find_any_iteration(b, config)] if b else last_comparable(SkillFolder.of(first).iterations())
     if not sides:
         raise InputError(f"{a}: has no two iterations that graded the same case. Edit the skill, and run it again.")
-    return compare(*map(read_results, sides))
+    results = list(map(read_results, sides))
+    compared = compare(*results)
+    gaps = [f"{each.name}: {gap}" for each in results if each.imported for gap in each.imported.gaps]
+    return compared.model_copy(update={"warnings": (*compared.warnings, *gaps)})
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from skill_evals.studies.lifecycle import run_batch
 from skill_evals.suites import read_suites
 from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_plugin, shown
-from skill_evals.suites.summary import condensed
+from skill_evals.suites.summary import condensed, no_tests_line, without_tests
 from skill_evals.workflows.locate import with_earlier_flags
 from skill_evals.workflows.nothing_failed import require_nothing_in_doubt
 from skill_evals.workflows.summary import with_summary
@@ -70,12 +70,19 @@ def measure(kind: Kind, paths: Sequence[Path], config: Config, progress: Progres
     elif settings.strict:
         refusals = _pins_without_a_skill(paths)
     plans: list[Plan] = []
+    bare = without_tests(suites)
+    counted = {suite.skill.path for suite in bare if not suite.errors}
+    if bare and not (settings.case or settings.failed):
+        progress.note(f"warning: {no_tests_line(bare)}")
     for suite in suites:
         planned = _plan_skill(kind, suite, config, reader, alone, progress)
         if isinstance(planned, _Refusal):
             refusals.append(planned)
-        else:
-            plans += planned
+            continue
+        plans += planned
+        is_filtered_out = not planned and (settings.case or settings.failed)
+        if not is_filtered_out and suite.skill.path not in counted:
+            _warn(suite, progress)
 
     _name_refusals(refusals, has_plans=bool(plans), progress=progress)
     if not plans:
@@ -105,17 +112,16 @@ def _plan_skill(
         return _Refusal(suite.skill.name, str(error), bool(suite.errors), invocation_of(suite.skill, settings))
     if plans and (same := identical(plans[0].manifest)):
         progress.note(f"warning: {suite.skill.name}: {same} --changed-since skips unchanged skills.")
-    if plans or not (settings.case or settings.failed):
-        _warn(suite, progress)
     return plans
 
 
 def _name_refusals(refusals: Sequence[_Refusal], *, has_plans: bool, progress: Progress) -> None:
     """Say why these skills cannot be run. That is the command's error only if no other skill can."""
-    if refusals and not has_plans:
-        raise InputError("\n".join(refusal.message for refusal in refusals))
-    for refusal in refusals:
-        progress.note(f"error: {refusal.message}")
+    messages = dict.fromkeys(refusal.message for refusal in refusals)  # A plugin's fault is that of all its skills.
+    if messages and not has_plans:
+        raise InputError("\n".join(messages))
+    for message in messages:
+        progress.note(f"error: {message}")
 
 
 def _untested(suites: Sequence[Suite], refusals: Sequence[_Refusal]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from skill_evals.analysis.advice.choosing import GREEN
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
-from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
+from skill_evals.analysis.status.state import NO_SUITE, ONLY_ITS_PLUGIN, SkillStatus, State
 from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.parts import Part, describe_change
@@ -191,7 +191,7 @@ def _why_untested(suite: Suite | None, iterations: Sequence[Iteration]) -> str:
     if suite and (suite.cases or suite.queries):
         return "It has not been run yet; `skill-lift run` measures it."
     if suite and suite.measured_plugin:
-        return "It has no suite of its own, but its plugin has one."
+        return ONLY_ITS_PLUGIN
     return NO_SUITE
 
 

@@ -129,8 +129,8 @@ def test_bad_operands_are_errors(read_case, written, message):
 
 
 def test_an_option_that_we_do_not_have_is_reported(read_case):
-    _, problems = read_case(assertions=[{"type": "regex", "pattern": "a", "negate": True}, {"text": "a", "max": 3}])
-    assert [problem.split("`")[1] for problem in problems] == ["negate", "max"]
+    _, problems = read_case(assertions=[{"type": "regex", "pattern": "a", "severity": "low"}, {"text": "a", "max": 3}])
+    assert [problem.split("`")[1] for problem in problems] == ["severity", "max"]
 
 
 def test_texts_are_made_unique(read_case):

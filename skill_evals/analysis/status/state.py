@@ -22,6 +22,7 @@ State = Literal[
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
+ONLY_ITS_PLUGIN = "It has no suite of its own, but its plugin has one."
 NO_SUITE = "It has no cases or queries; the init command starts a suite, and drafts some with --draft."
 _RUNS_FOR_A_LOSS = 2
 _ALREADY_PASSES = 0.9

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from skill_evals.errors import InputError
 from skill_evals.suites.model import Kind, Skill
 from skill_evals.suites.parsing.documents import SUFFIXES, read_object
-from skill_evals.suites.parsing.readers import foreign_kind, is_suite, plugin_eval
+from skill_evals.suites.parsing.readers import foreign_kind, is_suite, parts_of, plugin_eval
 from skill_evals.suites.paths import MANIFEST, SKILL_FILE, SUITE_FOLDER, is_generated, is_plugin, project_root, real
 
 _STORED_RUNS = re.compile(r"iteration-\d.*|skill-snapshot")
@@ -134,30 +135,20 @@ def is_plugins_group(path: Path) -> bool:
     return bool(plugin and suite_folder(plugin) in path.parents and plugin_eval.claim(path))
 
 
-def find_inputs(skill: Skill) -> CandidateFiles:
+def find_inputs(skill: Skill, shared: "SharedFolders | None" = None) -> CandidateFiles:
     """The files that may be a skill's suite and trigger sets, in the usual places.
 
     Each kind comes from the first place that has it: `evals/`, the skill's other test folders, the folders above.
     """
     names = tuple(dict.fromkeys([skill.name, skill.path.name]))
     own = _candidates(suite_folder(skill.path), names)
-    if skill.is_plugin:
-        return _without_those_of_skills(own, skill.path)
-    if own.suites and own.triggers:
+    if skill.is_plugin or (own.suites and own.triggers):
         return own
-    places = [own, *_elsewhere(skill, names)]
+    places = [own, *_elsewhere(skill, names, shared or SharedFolders())]
     triggers = next((place for place in places if place.triggers), own)
     cases = _place_of_cases(places) or triggers
     private = (*own.private, *cases.private, *triggers.private)
     return CandidateFiles(cases.folder, cases.suites, triggers.triggers, cases.others, private)
-
-
-def _without_those_of_skills(candidates: CandidateFiles, plugin: Path) -> CandidateFiles:
-    """A plugin's candidates, without those that are named after one of its skills."""
-    skills = {folder.name for folder in skills_under(plugin)}
-    suites = tuple(path for path in candidates.suites if path.stem not in skills)
-    others = tuple(path for path in candidates.others if path.stem not in skills)
-    return replace(candidates, suites=suites, others=others)
 
 
 def _place_of_cases(places: list[CandidateFiles]) -> CandidateFiles | None:
@@ -171,7 +162,7 @@ def _place_of_cases(places: list[CandidateFiles]) -> CandidateFiles | None:
     return None
 
 
-def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]:
+def _elsewhere(skill: Skill, names: tuple[str, ...], shared: "SharedFolders") -> Iterator[CandidateFiles]:
     for name in _OTHER_FOLDERS:
         yield _candidates(skill.path / name / SUITE_FOLDER, names)
         yield _candidates(skill.path / name, (), shared=True)
@@ -185,7 +176,7 @@ def _elsewhere(skill: Skill, names: tuple[str, ...]) -> Iterator[CandidateFiles]
                 yield _candidates(tests / name, names)
             if tests.name == SUITE_FOLDER:
                 yield CandidateFiles(skill.path / SUITE_FOLDER, _named(tests, names))
-                if _belongs_to(tests, names):
+                if shared.belongs_to(tests, names):
                     yield _candidates(tests, names)
 
 
@@ -204,16 +195,35 @@ def shared_places(skill: Skill) -> Iterator[Path]:
             yield from (above / SUITE_FOLDER / (name + suffix) for suffix in SUFFIXES)
 
 
-def _belongs_to(folder: Path, names: tuple[str, ...]) -> bool:
-    """Whether an `evals/` above a skill is its own: the suite says so, or there is no other skill to claim it."""
-    if os.path.lexists(folder.parent / SKILL_FILE):
-        return False
-    for path in _named(folder, ("evals",)):
-        document = read_object(path)
-        if (document.get("skill_name") or document.get("skill")) in names:
-            return True
-    has_inputs = _named(folder, ("evals", "triggers", "trigger-evals", "trigger-eval", "eval_queries"))
-    return bool(has_inputs) and len(list(islice(skills_under(folder.parent), 2))) == 1
+class SharedFolders:
+    """What the test folders above skills hold. Each is read once, however many skills lie below it."""
+
+    def __init__(self) -> None:
+        self._declared = cache(_declared_skills)
+        self._is_the_only_skills = cache(_is_the_only_skills)
+        self.suite_in = cache(_suite_in)
+
+    def belongs_to(self, tests: Path, names: tuple[str, ...]) -> bool:
+        """Whether an `evals/` above a skill is its own: the suite says so, or there is no other skill to claim it."""
+        if os.path.lexists(tests.parent / SKILL_FILE):
+            return False
+        return any(name in names for name in self._declared(tests)) or self._is_the_only_skills(tests)
+
+
+def _declared_skills(tests: Path) -> list[object]:
+    documents = map(read_object, _named(tests, ("evals",)))
+    return [document.get("skill_name") or document.get("skill") for document in documents]
+
+
+def _is_the_only_skills(tests: Path) -> bool:
+    has_inputs = _named(tests, ("evals", "triggers", "trigger-evals", "trigger-eval", "eval_queries"))
+    return bool(has_inputs) and len(list(islice(skills_under(tests.parent), 2))) == 1
+
+
+def _suite_in(folder: Path) -> Path | None:
+    """The suite in the test folder of a plugin or a project."""
+    tests = suite_folder(folder)
+    return next((place for place in (tests, tests / "evals.json") if place.exists() and is_suite(place)), None)
 
 
 def _named(folder: Path, stems: Sequence[str]) -> tuple[Path, ...]:
@@ -269,6 +279,8 @@ def _in_other_formats(folder: Path, children: list[Path]) -> dict[Path, Kind]:
     for path in (folder, *children):
         # A folder of cases, or a group of them, gives way to the folder around it.
         if folder in foreign and path.is_dir():
+            continue
+        if path == folder and parts_of(folder):  # Its files stand for it, since each may be another skill's.
             continue
         kind = foreign_kind(path)
         if kind and not is_plugins_group(path):

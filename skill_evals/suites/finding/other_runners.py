@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from skill_evals.suites.parsing.documents import SUFFIXES, mentions, read_object
-from skill_evals.suites.parsing.readers import is_suite
+from skill_evals.suites.parsing.problems import ProblemLog
+from skill_evals.suites.parsing.readers import foreign_kind, is_suite, open_suite
+from skill_evals.suites.parsing.written.suite import ANSWERS
 from skill_evals.suites.paths import SKILL_FILE, is_generated, real, within
 
 TESTS_NAME = re.compile(r"(?<![a-z])(eval(s|uations?)?|test(s|ing)?)(?![a-z])", re.IGNORECASE)
@@ -73,11 +75,14 @@ def other_tests(skill: Path, body: str) -> dict[Path, list[Path]]:
 
 def _answers_of(suite: Path, place: Path, body: str) -> list[Path]:
     """What to hide along with a suite. `place` is the file or folder beside SKILL.md in which it was found."""
+    listed = []
+    if suite.is_file() and foreign_kind(suite):
+        listed = open_suite(suite, ProblemLog(suite)).paths_under(ANSWERS)
     if suite == place:
-        return [suite, *_named_by(suite, body)]
+        return [suite, *_named_by(suite, body), *listed]
     if runner_of(suite) or place.name.lower().startswith("eval"):
-        return [place]
-    return [suite]
+        return [place, *listed]
+    return [suite, *listed]
 
 
 def _is_material(suite: Path, body: str) -> bool:

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from skill_evals.errors import InputError
 from skill_evals.suites.finding.discovery import (
     TRIGGER_NAME,
     CandidateFiles,
+    SharedFolders,
     entries_of,
     find_inputs,
     find_skills,
@@ -29,7 +30,7 @@ from skill_evals.suites.model import Skill
 from skill_evals.suites.parsing.documents import SUFFIXES
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.prompts import own_names
-from skill_evals.suites.parsing.readers import foreign_kind, is_suite
+from skill_evals.suites.parsing.readers import foreign_kind, is_suite, parts_of
 from skill_evals.suites.parsing.readers.triggers_json import seems_to_hold_queries
 from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, project_root, real, shown, within
 
@@ -44,7 +45,7 @@ def find_subjects(paths: Sequence[Path]) -> list[Path]:
     plugins: set[Path] = set()
     for path in paths:
         if path.is_dir():
-            plugins.update(root for root in _plugins_under(real(path)) if has_own_suite(root))
+            plugins.update(root for root in _plugins_under(real(path)) if _own_tests(root, SharedFolders()))
     skills: set[Path] = set()
     for path in paths:
         if any(root.is_relative_to(real(path)) for root in plugins):
@@ -65,17 +66,31 @@ def _plugins_under(folder: Path) -> Iterator[Path]:
             yield from _plugins_under(folder / entry.name)
 
 
-def has_own_suite(plugin: Path) -> bool:
-    """Whether a plugin has a suite that none of its skills takes for its own."""
-    inputs = find_inputs(read_skill(plugin))
-    if not (inputs.suites or any(map(is_suite, inputs.others))):
-        return False
+def _plugin_inputs(plugin: Skill, shared: SharedFolders) -> CandidateFiles:
+    """A plugin's candidates, without those that name one of its skills."""
+    candidates = find_inputs(plugin, shared)
+    skills = {folder.name for folder in skills_under(plugin.path)}
+
+    def is_the_plugins(path: Path) -> bool:
+        return skills.isdisjoint([path.stem, _AFFIX.sub("", path.stem)])
+
+    suites = tuple(filter(is_the_plugins, candidates.suites))
+    others = tuple(path for path in candidates.others if is_the_plugins(path) and _declared(path) not in skills)
+    return replace(candidates, suites=suites, others=others)
+
+
+def _own_tests(plugin: Path, shared: SharedFolders) -> tuple[Path, ...]:
+    """The files and folders of a plugin's suite. There are none if one of its skills takes that suite for its own."""
+    inputs = _plugin_inputs(read_skill(plugin), shared)
+    suites = (*inputs.suites, *filter(is_suite, inputs.others))
+    if not suites:
+        return ()
     for folder in skills_under(plugin):
         with suppress(InputError):
-            theirs = find_inputs(read_skill(folder))
+            theirs = find_inputs(read_skill(folder), shared)
             if theirs.folder == inputs.folder or not set(theirs.suites).isdisjoint(inputs.suites):
-                return False
-    return True
+                return ()
+    return suites
 
 
 @dataclass
@@ -107,19 +122,27 @@ class SuiteFinder:
 
     def __init__(self) -> None:
         self._walks: dict[tuple[Path, ...], _Walk] = {}
-        self._has_own_suite = cache(has_own_suite)  # It looks at every skill of the plugin.
+        self._shared = SharedFolders()
+        self._own_tests = cache(partial(_own_tests, shared=self._shared))  # It looks at every skill of the plugin.
 
     def measured_plugin(self, skill: Skill) -> Path | None:
         """The plugin around a skill, if that has a suite of its own."""
-        return next((root for root in folders_above(skill) if is_plugin(root) and self._has_own_suite(root)), None)
+        return next((root for root in folders_above(skill) if is_plugin(root) and self._own_tests(root)), None)
+
+    def shared_suite(self, skill: Skill) -> Path | None:
+        """The nearest suite in the folders above a skill."""
+        return next(filter(None, map(self._shared.suite_in, folders_above(skill))), None)
 
     def find(self, skill: Skill, log: ProblemLog) -> tuple[CandidateFiles, list[Path]]:
         """The skill's inputs, where those in the usual places win; and the suites that other runners have for it."""
-        usual = find_inputs(skill)
+        if skill.is_plugin:
+            return _plugin_inputs(skill, self._shared), []
+        usual = find_inputs(skill, self._shared)
         has_suite = bool(usual.suites or any(map(is_suite, usual.others)))
-        if skill.is_plugin or (has_suite and usual.triggers):
+        if has_suite and usual.triggers:
             return usual, []
-        owned = self._walk(skill).owned_by(skill)
+        plugin = self.measured_plugin(skill)
+        owned = self._walk(skill).owned_by(skill, self._own_tests(plugin) if plugin else ())
         triggers = usual.triggers or tuple(owned.triggers)
         if has_suite:
             return replace(usual, triggers=triggers), owned.of_other_runners
@@ -195,13 +218,18 @@ class _Walk:
             for name in own_names(read_skill(folder)):
                 self._skills[name].add(folder)
 
-    def owned_by(self, skill: Skill) -> Owned:
-        """The tests that name this skill, sorted by what they are."""
+    def owned_by(self, skill: Skill, of_its_plugin: Sequence[Path]) -> Owned:
+        """The tests that name this skill, sorted by what they are.
+
+        A plugin often has the name of its skill, and its suite is no more the skill's for that.
+        """
         naming: dict[Path, list[str]] = {}
         for name in own_names(skill):
             naming.update(self._naming.get(name, ()))
         owned = Owned()
         for path, names in sorted(naming.items()):
+            if _is_part_of(path, of_its_plugin):
+                continue
             owners = self._owners(path, names, skill)
             if skill.path in owners and not within(path, owned.suites) and not is_plugins_group(path):
                 owned.add(path, owners)
@@ -221,6 +249,13 @@ class _Walk:
             skills.add(asking.path)
         shared = {skill: len(set(skill.parts) & set(path.parts)) for skill in skills}
         return {skill for skill in skills if shared[skill] == max(shared.values())}
+
+
+def _is_part_of(path: Path, suite: Sequence[Path]) -> bool:
+    """Whether a path is one of a suite's, or a folder that holds one, or one of the cases in its folder."""
+    if any(within(part, [path]) for part in suite):
+        return True
+    return path.stem in ("eval", "case") and within(path, suite)
 
 
 def _test_folders_in(top: Path) -> list[Path]:
@@ -274,7 +309,10 @@ def _declared(path: Path) -> str | None:
 
 
 def _holds_cases(path: Path) -> bool:
-    return foreign_kind(path) is not None if path.is_dir() else is_suite(path)
+    """A folder that only gathers the suites in it does not, since each of those may be another skill's."""
+    if path.is_dir():
+        return foreign_kind(path) is not None and not parts_of(path)
+    return is_suite(path)
 
 
 def _is_trigger_set(path: Path) -> bool:

@@ -6,14 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from skill_evals.checks import SUPPORTED_KINDS, Check, Sentence
+from skill_evals.checks import JUDGED_KINDS, SUPPORTED_KINDS, Check, Sentence
 from skill_evals.checks.base import SCOPES, Unsupported
 from skill_evals.errors import InputError
 from skill_evals.suites import limits
+from skill_evals.suites.model import Skill
 from skill_evals.suites.parsing.entries import Entry, as_list, as_text, nearest, normal, quoted
+from skill_evals.suites.parsing.meanings import as_meant
 from skill_evals.suites.parsing.operands import KEYS, FindFile, given_operands, typed_check
-from skill_evals.suites.parsing.problems import ProblemLog
-from skill_evals.suites.parsing.written.suite import REASON, WithAssertions, WrittenCase
+from skill_evals.suites.parsing.problems import NotEvaluated, ProblemLog
+from skill_evals.suites.parsing.prompts import own_names
+from skill_evals.suites.parsing.written.suite import OF_SKILL, REASON, WithAssertions, WrittenCase
 from skill_evals.suites.parsing.written.values import Flag, Text
 from skill_evals.wording import brief
 
@@ -33,6 +36,7 @@ _JUDGED_TYPE = re.compile(r"(^|_)(llm|judge|semantic|rubric|qualitative)(_|$)|^(
 _FOREIGN_PREFIXES = ("json_command", "exit_status", "trajectory_contains", "activation_evidence_contains")
 _PREFIXED = re.compile(r"([a-z]+(?:_[a-z]+)*):(.*)", re.DOTALL)
 _BARE_CODE = re.compile(r"[A-Za-z]{0,3}[-.]?\d+(\.\d+)*[a-z]?")
+_PROSE = re.compile(r"[A-Z][a-z]+( [\w',-]+){3,}\.?")
 _SHARED_KEYS = {"scope": SCOPES, "target": ("created_files", "mock_calls")}
 """Keys that other tools have too, with the values that are ours."""
 
@@ -41,7 +45,7 @@ _SHARED_KEYS = {"scope": SCOPES, "target": ("created_files", "mock_calls")}
 class CaseContext:
     """The case in which an assertion is read."""
 
-    skill: str
+    skill: Skill
     turns: int
     find_file: FindFile
 
@@ -67,10 +71,12 @@ def listed_assertions(entry: WithAssertions) -> Iterator[Any]:
 def assertions_of_case(case: WrittenCase) -> Iterator[Any]:
     """Each assertion of a case as written, whichever of its keys lists it. Those under its turns are not among them."""
     yield from listed_assertions(case)
-    for pattern in case.must_have:
-        yield {"type": "regex", "pattern": pattern}
-    for pattern in case.must_not_have:
-        yield {"type": "not_regex", "pattern": pattern}
+    for key, kind in (("must_have", "regex"), ("must_not_have", "not_regex")):
+        for pattern in case.items(key):
+            if isinstance(pattern, str) and _PROSE.fullmatch(pattern):
+                message = f"`{key}` is matched as a regular expression; list a sentence such as {brief(pattern)}"
+                case.log.warn(f"{message} under `assertions`", kind="sentence as pattern")
+            yield {"type": kind, "pattern": pattern}
     for item in case.sentences:
         if _has_a_sentence(item):
             yield item
@@ -160,16 +166,34 @@ def _names_a_type(prefix: str, rest: str) -> bool:
 def _read(raw: dict[str, Any], context: CaseContext, log: ProblemLog, turn: int | None) -> ReadAssertion:
     if reason := raw.get(REASON):
         return ReadAssertion(Unsupported(text=str(raw.get("text")), reason=str(reason)))
-    raw = _without_foreign_values(_with_its_sentence(raw), log)
-    entry = Entry(raw, KEYS, log)
-    written_type = normal(entry.read("type", Text()) or "")
+    raw = _with_its_sentence(raw)
+    reason = _why_about_another_skill(raw, context.skill)
+    kind = _TYPES.get(_written_type(Entry(raw, KEYS, log)))
+    if kind and kind not in JUDGED_KINDS:
+        try:
+            raw = as_meant(raw, kind, log)
+        except NotEvaluated as refusal:
+            reason = str(refusal)
+    entry = Entry(raw if reason else _without_foreign_values(raw, log), KEYS, log)
+    written_type = _written_type(entry)
     text = _sentence(entry)
     critical = bool(entry.read("critical", Flag()))
-    if reason := _why_unsupported(written_type, text, entry):
+    if reason := reason or _why_unsupported(written_type, text, entry):
         unsupported = Unsupported(text=text or brief(raw, 200), reason=reason, critical=critical)
         return ReadAssertion(unsupported, for_a_person=written_type in _FOR_A_PERSON)
     check = _supported_check(entry, written_type, text, context, turn)
     return ReadAssertion(check.model_copy(update={"critical": critical}))
+
+
+def _written_type(entry: Entry) -> str:
+    return normal(entry.read("type", Text()) or "")
+
+
+def _why_about_another_skill(raw: dict[str, Any], skill: Skill) -> str | None:
+    """A run has only the skill under test for certain, so whether it loads another says nothing."""
+    if OF_SKILL not in raw or skill.is_plugin or str(raw[OF_SKILL]) in own_names(skill):
+        return None
+    return "it is about another skill, which a run need not have"
 
 
 def _supported_check(
@@ -190,7 +214,7 @@ def _supported_check(
             keys = quoted(entry.keys(operands[0]))
             entry.log.warn(f"{keys} is ignored without a `type` that uses it; the text is judged")
     if about_skill is None:
-        about_skill = check.only_tests_loading(context.skill)
+        about_skill = check.only_tests_loading(context.skill.name)
     common = {"text": text or check.default_text, "about_skill": about_skill, "weight": _weight(entry)}
     return check.model_copy(update=common)
 

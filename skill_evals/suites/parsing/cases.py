@@ -1,11 +1,10 @@
 """Turns the rows of a suite into cases."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from skill_evals.errors import InputError
@@ -14,24 +13,31 @@ from skill_evals.suites.fixtures import FixtureCollector, PathResolver
 from skill_evals.suites.model import Case, Skill, Solution
 from skill_evals.suites.parsing.assertions import CaseContext, ReadAssertion, read_assertion, with_unique_texts
 from skill_evals.suites.parsing.conversation import WrittenConversation, read_conversation
-from skill_evals.suites.parsing.entries import quoted
+from skill_evals.suites.parsing.entries import as_list, quoted
+from skill_evals.suites.parsing.lost_keys import HOLDS_CHECKS, HOLDS_FILES, lost_context
 from skill_evals.suites.parsing.needs import read_depends_on, read_needs, warn_of_missing
 from skill_evals.suites.parsing.problems import ProblemLog
-from skill_evals.suites.parsing.prompts import lint_prompt, without_invocation
+from skill_evals.suites.parsing.prompts import lint_prompt, own_names, without_invocation
 from skill_evals.suites.parsing.queries import read_routing
-from skill_evals.suites.parsing.written.suite import SKIPPED, SOURCE, WrittenCase, WrittenTop
+from skill_evals.suites.parsing.written.suite import (
+    SKIPPED,
+    SOURCE,
+    SOURCE_FOLDER,
+    WITH_SKILLS,
+    WrittenCase,
+    WrittenTop,
+)
 from skill_evals.suites.paths import safe_name
 from skill_evals.wording import brief
+from skill_evals_runner.data import first_few
 from skill_evals_runner.job import SKILL_VARIABLE, Needs
-
-_HOLDS_FILES = re.compile(r"^(input|workspace|context|setup|seed|initial|test|fixture)_(files?|dirs?|data)$")
-_HOLDS_CHECKS = re.compile(r"assert|expect|check|criteri|must|should|rubric|grad(er|ing)|verif|validat|contain")
 
 
 class CaseReader:
     """Turns the rows of one suite into cases, each with a key of its own."""
 
     def __init__(self, top: WrittenTop, resolver: PathResolver, needs: Needs) -> None:
+        self._top = top
         self._log = top.log
         self._resolver = resolver
         self._needs = needs
@@ -104,10 +110,10 @@ class CaseReader:
             explicit=explicit,
             expected_output=entry.expected_output,
             assertions=with_unique_texts(checks, log),
-            solution=_solution(entry),
+            solution=_solution(entry, resolver),
             fixtures=fixtures,
             inputs=inputs,
-            needs=_from_source(read_needs(entry, resolver, self._needs), resolver),
+            needs=self._needs_of(entry, resolver),
             limits=entry.limits,
             agent_chooses=entry.activation,
             depends_on=self._depends_on + read_depends_on(entry, resolver),
@@ -117,12 +123,26 @@ class CaseReader:
             group=entry.group,
             draft=self._draft if entry.draft is None else entry.draft,
         )
-        skipped = _why_not_whole(entry, case, assertions)
+        _warn_of_other_skills(entry, resolver.skill)
+        skipped = _why_not_whole(entry, case, assertions) or lost_context(entry, self._top)
         if skipped:
             log.warn(f"is not evaluated, unless --case names it: {skipped}")
         elif not _is_graded(case) and len(assertions) == len(conversation.assertions):
             log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
         return case.model_copy(update={"skipped": skipped})
+
+    def _needs_of(self, entry: WrittenCase, resolver: PathResolver) -> Needs:
+        needs = read_needs(entry, resolver, self._needs)
+        if not needs.setup:
+            return needs
+        return needs.model_copy(update={"setup": _from_source(needs.setup, resolver)})
+
+
+def _warn_of_other_skills(entry: WrittenCase, skill: Skill) -> None:
+    names = {PurePosixPath(str(path)).name for path in as_list(entry.raw.get(WITH_SKILLS))} - own_names(skill)
+    if names and not skill.is_plugin:
+        message = f"it is written to run with other skills too; add each with --with: {first_few(sorted(names))}"
+        entry.log.warn(message, kind="other skills")
 
 
 def _is_usable(conversation: WrittenConversation, entry: WrittenCase) -> bool:
@@ -149,7 +169,7 @@ def _request(prompt: str, skill: Skill, log: ProblemLog) -> tuple[str, bool]:
 
 def _read_assertions(conversation: WrittenConversation, resolver: PathResolver, log: ProblemLog) -> list[ReadAssertion]:
     turns = len(conversation.messages)
-    context = CaseContext(resolver.skill.name, turns, resolver.find_file)
+    context = CaseContext(resolver.skill, turns, resolver.find_file)
     assertions = []
     for number, written in enumerate(conversation.assertions, 1):
         if assertion := read_assertion(written.raw, context, log.about(f"assertion {number}"), written.turn):
@@ -162,7 +182,7 @@ def _read_assertions(conversation: WrittenConversation, resolver: PathResolver, 
     return assertions
 
 
-def _solution(entry: WrittenCase) -> Solution | None:
+def _solution(entry: WrittenCase, resolver: PathResolver) -> Solution | None:
     """The case's solution. A mistake in one is only a warning, since no measurement depends on it."""
     raw = entry.get("solution")
     if raw is None:
@@ -173,7 +193,8 @@ def _solution(entry: WrittenCase) -> Solution | None:
         written = entry.solution
         if not (written.answer.strip() or written.command.strip()):
             raise InputError("`solution` needs an `answer` or a `command`")
-        return Solution(answer=written.answer or None, command=written.command.strip() or None)
+        command = _from_source(written.command.strip(), resolver)
+        return Solution(answer=written.answer or None, command=command or None)
     except InputError as error:
         entry.log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
         return None
@@ -187,7 +208,7 @@ def _why_not_whole(entry: WrittenCase, case: Case, assertions: list[ReadAssertio
     """Why running the case would not measure what its author meant, if that is so."""
     if reason := entry.raw.get(SKIPPED):
         return str(reason)
-    lost_files = entry.lost(_HOLDS_FILES)
+    lost_files = entry.lost(HOLDS_FILES)
     setup = entry.get("setup")
     if isinstance(setup, dict) and setup.get("files"):
         lost_files.append("setup")
@@ -195,17 +216,17 @@ def _why_not_whole(entry: WrittenCase, case: Case, assertions: list[ReadAssertio
         return f"its input files are under {quoted(lost_files)}, which is not read; use `files`"
     if lost_files or _is_graded(case):
         return None
-    if lost_checks := entry.lost(_HOLDS_CHECKS):
+    if lost_checks := entry.lost(HOLDS_CHECKS):
         return f"all its checks are under {quoted(lost_checks)}, which is not read; use `assertions`"
     if case.checks and not any(assertion.for_a_person for assertion in assertions):
         return "none of its checks can be graded"
     return None
 
 
-def _from_source(needs: Needs, resolver: PathResolver) -> Needs:
-    """For a case with a file of its own, the same needs with `SOURCE` in `setup` replaced by that file's folder."""
-    if not (needs.setup and resolver.near_first):
-        return needs
+def _from_source(command: str, resolver: PathResolver) -> str:
+    """For a case with a file of its own, the command with that file's folder in place of `SOURCE_FOLDER`."""
+    if not resolver.near_first:
+        return command
     folder = Path(os.path.relpath(resolver.file.parent, resolver.skill.path)).as_posix()
-    setup = needs.setup.replace(SOURCE, f"${SKILL_VARIABLE}/{shlex.quote(folder)}")
-    return needs.model_copy(update={"setup": setup.replace(f"${SKILL_VARIABLE}/", f'"${SKILL_VARIABLE}"/')})
+    command = command.replace(SOURCE_FOLDER, f"${SKILL_VARIABLE}/{shlex.quote(folder)}")
+    return command.replace(f"${SKILL_VARIABLE}/", f'"${SKILL_VARIABLE}"/')

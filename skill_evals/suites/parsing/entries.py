@@ -139,9 +139,13 @@ class Entry:
 
     def lost(self, pattern: re.Pattern[str]) -> list[str]:
         """The keys that match a pattern, hold something, and are read by nothing."""
-        known = self._known_names()
-        unknown = [keys[0] for name, keys in self._keys.items() if name not in known and pattern.search(name)]
+        unknown = [key for key in self.unread() if pattern.search(normal(key))]
         return [key for key in unknown if _is_more_than_a_note(key, self.raw[key])]
+
+    def unread(self) -> list[str]:
+        """The keys that play no role."""
+        known = self._known_names()
+        return [keys[0] for name, keys in self._keys.items() if name not in known]
 
     def report_unknown(self, every: bool = False) -> None:
         """Warns of unknown keys that are misspelt or look as if they should change a result, or of `every` one.

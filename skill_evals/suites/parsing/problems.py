@@ -10,10 +10,16 @@ from skill_evals_runner.data import first_few
 
 SEVERAL_SUITES = "several suites"
 """The kind of the error that no suite was read, because there is more than one to choose from."""
+NO_TESTS = "no tests"
+"""The kind of the warning that a skill has neither cases nor queries."""
 _PLACES_NAMED = 4
 _PLURALS = {"case": "cases", "query": "queries"}
 _LONGEST_ID = 80
 EntryNoun = Literal["case", "query"]
+
+
+class NotEvaluated(Exception):
+    """No check means the same as an assertion that was written for another tool. The message says why."""
 
 
 class _Report(NamedTuple):

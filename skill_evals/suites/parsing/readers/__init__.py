@@ -1,6 +1,7 @@
 """The formats that suites and trigger sets come in, one to a module or a package. A new one here is a new format.
 
-`evals_json` and `triggers_json` are our own. Every other module is a `ForeignFormat`, and is asked before them.
+`evals_json` and `triggers_json` are our own. Every other module is a `ForeignFormat`, and is asked before them. One
+whose suite may be spread over the files of a folder also has a function `parts`, which lists those.
 """
 
 import pkgutil
@@ -52,6 +53,11 @@ def foreign_kind(path: Path) -> Kind | None:
         if kind := format.claim(path):
             return kind
     return None
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The files of a folder that are each a suite, and that their format also reads together as one."""
+    return [file for format in _foreign_formats() if hasattr(format, "parts") for file in format.parts(folder)]
 
 
 def is_suite(path: Path) -> bool:

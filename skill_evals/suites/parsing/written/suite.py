@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skill_evals.suites.parsing.entries import normal
+from skill_evals.suites.parsing.entries import as_list, normal
 from skill_evals.suites.parsing.forms import Form, Key, StrictForm
 from skill_evals.suites.parsing.written.simulation import (
     ExactText,
@@ -43,8 +43,20 @@ from skill_evals.suites.parsing.written.values import (
 SOURCE = "$source"
 """A key that only a reader can add to a case: the file that it came from.
 
-The case's paths start from that file's folder, and the same word in its `setup` stands for the folder.
+The case's paths start from that file's folder.
 """
+SOURCE_FOLDER = "\0source"
+"""Stands for that folder in the case's `setup` and its solution's command. No shell command can hold it."""
+WITH_SKILLS = "$with"
+"""A key that only a reader can add to a case: the paths of the skills that the other tool stages for it."""
+REPLACES = "$replaces"
+"""A key that only a reader can add to a fixture: it takes the place of an earlier one at the same path."""
+OF_SKILL = "$skill"
+"""A key that only a reader can add to an assertion: the skill whose loading it checks."""
+ANSWERS = "$answers"
+"""A key that only a reader can add to a suite: the further files and folders that hold its answers."""
+CONSULTED = "$consulted"
+"""A key that only a reader can add to a suite: the further files that it looked for."""
 SKIPPED = "$skipped"
 """A key that only a reader can add to a case: why it cannot be evaluated."""
 REASON = "$reason"
@@ -237,3 +249,7 @@ class RawSuite:
     @property
     def path(self) -> Path:
         return self.top.log.file
+
+    def paths_under(self, key: str) -> list[Path]:
+        """What its reader listed under `ANSWERS` or `CONSULTED`."""
+        return [path for path in as_list(self.top.raw.get(key)) if isinstance(path, Path)]

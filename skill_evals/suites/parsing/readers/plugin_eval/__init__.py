@@ -9,7 +9,7 @@ from typing import Any
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
 from skill_evals.suites.model import Kind
-from skill_evals.suites.parsing.documents import decode, mentions, read_bytes, read_document, read_object
+from skill_evals.suites.parsing.documents import SUFFIXES, decode, mentions, read_bytes, read_document, read_object
 from skill_evals.suites.parsing.entries import NOTES as NOTES
 from skill_evals.suites.parsing.entries import as_list, quoted
 from skill_evals.suites.parsing.forms import Form as Form
@@ -19,13 +19,14 @@ from skill_evals.suites.parsing.written.suite import (
     REASON,
     SKIPPED,
     SOURCE,
+    SOURCE_FOLDER,
 )
 from skill_evals.suites.parsing.written.suite import RESULTS as RESULTS
 from skill_evals.suites.parsing.written.suite import WrittenCase as WrittenCase
 from skill_evals.suites.parsing.written.suite import WrittenFixture as WrittenFixture
 from skill_evals.suites.parsing.written.suite import WrittenQuery as WrittenQuery
 from skill_evals.suites.parsing.written.suite import WrittenTop as WrittenTop
-from skill_evals.suites.paths import SKILL_FILE, shown
+from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
 from skill_evals.wording import brief
 
 _PROMPT, _CASE = "prompt.md", "case.yaml"
@@ -50,8 +51,21 @@ _KEY_OF_THE_BODY = {"regex": "pattern", "llm": "criteria", "baseline": "criteria
 
 def claim(path: Path) -> Kind | None:
     cases = (case for case in _case_folders(path) if case != path)
-    graded = ((case / "graders").is_dir() or mentions(case / _CASE, b"graders") for case in cases)
-    return "evals" if any(graded) else None
+    return "evals" if any(_is_a_case(case, path) for case in cases) else None
+
+
+def _is_a_case(folder: Path, suite: Path) -> bool:
+    """Whether a folder is meant as a case. One that is empty or lacks its graders is, so that its error is seen."""
+    if (folder / "graders").is_dir() or mentions(folder / _CASE, b"graders", b"schema_version"):
+        return True
+    if os.path.lexists(folder / _CASE):
+        return not read_object(folder / _CASE)
+    # A prompt.md may also be an input of a suite in another format.
+    return is_plugin(suite.parent) and suite.name == SUITE_FOLDER and not _has_documents(suite, folder)
+
+
+def _has_documents(*folders: Path) -> bool:
+    return any(any(folder.glob(f"*{suffix}")) for folder in folders for suffix in SUFFIXES)
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
@@ -114,24 +128,34 @@ def _fields(folder: Path) -> dict[str, Any]:
     return fields
 
 
-def _graders(fields: dict[str, Any], folder: Path) -> Iterator[Grader]:
-    yield from (_object(grader, "a grader") for grader in as_list(fields.get("graders")))
-    for file in sorted(folder.glob("graders/*.md")):
+def _graders(fields: dict[str, Any], folder: Path, log: ProblemLog) -> list[Grader]:
+    """A case's graders. A file that `claude plugin eval` would skip is skipped, and named."""
+    graders = [_object(grader, "a grader") for grader in as_list(fields.get("graders"))]
+    skipped = []
+    for file in sorted(folder.glob("graders/[!.]*")):
+        if file.name.endswith(SUFFIXES):
+            skipped.append(f"graders/{file.name} is skipped, because only Markdown files are graders")
+        if file.suffix != ".md":
+            continue
         text = _markdown(file)
         if not text.header:
+            skipped.append(f"graders/{file.name} is skipped, because it has no frontmatter with a `type`")
             continue
         grader = {"name": file.stem}
         if key := _KEY_OF_THE_BODY.get(str(text.fields.get("type"))):
             grader[key] = text.body.strip()
-        yield grader | text.fields
+        graders.append(grader | text.fields)
+    if not graders:
+        raise InputError(f"has no grader: {'; '.join(skipped)}" if skipped else "has no grader")
+    for message in skipped:
+        log.warn(message, kind="skipped grader")
+    return graders
 
 
 def _case(folder: Path, suite: Path, log: ProblemLog) -> dict[str, Any]:
     fields = _fields(folder)
     context = _object(fields.get("context"), "`context`")
-    assertions = assertions_of(list(_graders(fields, folder)))
-    if not assertions:
-        raise InputError("has no grader")
+    assertions = assertions_of(_graders(fields, folder, log))
     mocks = _MockFileReader(folder, suite)
     tools = [*_READING, *frontmatter.tool_names(fields.get("allowed_tools"))]
     barred = frontmatter.tool_names(fields.get("disallowed_tools"))
@@ -163,7 +187,7 @@ def _scaffold(script: Any, folder: Path) -> dict[str, Any]:
         raise InputError(f"its scaffold_script {brief(script)} was not found")
     own = (_PROMPT, _CASE, "graders", "mocks")
     return {
-        "setup": f"bash {SOURCE}/{shlex.quote(str(script))}",
+        "setup": f"bash {SOURCE_FOLDER}/{shlex.quote(str(script))}",
         "depends_on": [path.name for path in sorted(folder.iterdir()) if path.name not in own],
     }
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from skill_evals.errors import InputError
 from skill_evals.suites.parsing.entries import quoted
-from skill_evals.suites.parsing.readers.plugin_eval.javascript import translated
+from skill_evals.suites.parsing.javascript import translated
+from skill_evals.suites.parsing.problems import NotEvaluated
 from skill_evals.suites.parsing.written.suite import (
     REASON,
 )
@@ -14,10 +15,6 @@ from skill_evals.wording import brief
 
 Grader = dict[str, Any]
 _COMMON = {"type", "name", "weight", "arm"}
-
-
-class _NotEvaluated(Exception):
-    """We have nothing that means the same."""
 
 
 def assertions_of(graders: list[Grader]) -> list[dict[str, Any]]:
@@ -40,7 +37,7 @@ def _assertion(grader: Grader) -> dict[str, Any]:
         raise InputError(f"grader {name}: a `{kind}` grader has no key {quoted(unknown)}")
     try:
         check = {"text": name} | read(grader)
-    except _NotEvaluated as reason:
+    except NotEvaluated as reason:
         return {"text": name, REASON: str(reason)}
     except InputError as error:
         raise InputError(f"grader {name}: {error}") from error
@@ -73,7 +70,7 @@ def _target(written: Any) -> dict[str, Any]:
         case {"source": "file", "path": str(path)}:
             return {"path": _at_top(path), "scope": "folder"}
         case "trace":
-            raise _NotEvaluated("it reads Claude Code's own stream, which runs do not keep")
+            raise NotEvaluated("it reads Claude Code's own stream, which runs do not keep")
     raise InputError(f"{brief(written)} is nothing that a grader can read")
 
 
@@ -84,7 +81,7 @@ def _regex(grader: Grader) -> dict[str, Any]:
     if not (count or match in ("contains", "not_contains")) or set(flags) - set("dgimsuvy"):
         raise InputError("`match` must be contains, not_contains or count:N, and `flags` must be among dgimsuvy")
     if "v" in flags and re.search(r"\[[^\]]*(\[|--|&&)", _text(grader, "pattern")):
-        raise _NotEvaluated("it uses the operations on sets of the flag `v`")
+        raise NotEvaluated("it uses the operations on sets of the flag `v`")
     bounds = {"min": int(count[1]), "max": int(count[1])} if count else {}
     return {
         "type": "not_regex" if match == "not_contains" else "regex",
@@ -130,7 +127,7 @@ def _llm(grader: Grader) -> dict[str, Any]:
 
 
 def _baseline(grader: Grader) -> dict[str, Any]:
-    raise _NotEvaluated("it compares with a recorded trace; --pairwise compares with the other arm instead")
+    raise NotEvaluated("it compares with a recorded trace; --pairwise compares with the other arm instead")
 
 
 _KINDS: dict[str, tuple[Callable[[Grader], dict[str, Any]], str]] = {

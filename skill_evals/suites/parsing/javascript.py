@@ -3,6 +3,10 @@
 import re
 
 _TOKEN = re.compile(r"\[\^?(?:\\.|[^\]\\])*\]|\\(?:[pP]\{[^}]*\}|u\{\w+\}|k<\w+>|c[A-Za-z]|.)|\{,|.", re.DOTALL)
+_FUZZY = re.compile(r"\{(?=[\d<=+, ]*[deis](?![a-z]))")
+"""A brace that is plain text to JavaScript, and that asks our engine for a match with mistakes."""
+_OPTIONAL_GROUP = re.compile(r"\)(?:[?*|]|\{0)|\|\(")
+_PYTHONS_OWN = re.compile(r"\(\?(?![:=!<])|\(\*|(?:[*+?]|\{\d+,?\d*\})\+")
 _IN_CLASS = re.compile(r"\\(?:[pP]\{[^}]*\}|u\{\w+\}|c[A-Za-z]|.)|.", re.DOTALL)
 _ASCII = {"d": "0-9", "w": "A-Za-z0-9_"}
 _LINE_END = r"\n\r\u2028\u2029"
@@ -23,8 +27,26 @@ def translated(pattern: str, flags: str = "") -> str:
         **{rf"\{letter}": rf"(?a:\{letter})" for letter in "bB"},
     }
     unicode = "u" in flags or "v" in flags
-    body = "".join(meanings.get(token) or _rewritten(token, unicode) for token in _TOKEN.findall(pattern))
+    if _OPTIONAL_GROUP.search(_syntax(pattern)):
+        # In JavaScript, a reference to a group that took no part in the match stands for no text.
+        meanings |= {rf"\{group}": rf"(?({group})\{group})" for group in range(1, 10)}
+    body = ""
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "{" and _FUZZY.match(pattern, token.start()):
+            body += r"\{"
+        else:
+            body += meanings.get(token[0]) or _rewritten(token[0], unicode)
     return rf"\A(?:{body})" if "y" in flags else body
+
+
+def is_only_pythons(pattern: str) -> bool:
+    """Whether a pattern has syntax that our engine accepts and JavaScript's may not, such as `(?P<a>)` or `a++`."""
+    return bool(_PYTHONS_OWN.search(_syntax(pattern)))
+
+
+def _syntax(pattern: str) -> str:
+    """The pattern with a letter in place of each escape and each set of characters."""
+    return "".join(token if len(token) == 1 else "x" for token in _TOKEN.findall(pattern))
 
 
 def _rewritten(token: str, unicode: bool) -> str:

@@ -1,0 +1,160 @@
+"""What a typed assertion of another dialect means, where its `type` alone would give the wrong grade.
+
+Tools put a regular expression in a check that is named for plain text, and add keys that negate or narrow one.
+"""
+
+import re
+from typing import Any
+
+from skill_evals.checks import SUPPORTED_KINDS
+from skill_evals.suites.parsing.entries import Entry, as_list, as_text, normal, quoted
+from skill_evals.suites.parsing.operands import KEYS
+from skill_evals.suites.parsing.problems import NotEvaluated, ProblemLog
+from skill_evals.wording import brief
+
+Raw = dict[str, Any]
+_OPPOSITES = {
+    "contains": "not_contains",
+    "contains_any": "contains_none",
+    "regex": "not_regex",
+    "tool_called": "tool_not_called",
+    "any_file": "no_file",
+}
+_OPPOSITES |= {negative: positive for positive, negative in _OPPOSITES.items()}
+_ON_PLAIN_TEXT = ("contains", "not_contains", "contains_any", "contains_all", "contains_none")
+_NEGATING = ("negate", "negated", "negative", "not", "invert", "inverted", "inverse", "absent")
+_AFFIRMING = ("expected", "expect", "should_match", "should_exist", "should_contain", "exists", "present")
+_SAYS_REGEX = ("regex", "is_regex", "use_regex", "regexp")
+_NARROWING = re.compile(
+    r"^((min|max|exact|expected)_)?(count|times|occurrences|matches)$|^(at_least|at_most|whole_words?|word_boundary)$"
+    r"|^(section|within|where|location|field|selector|line|operator|op|mode|match|match_type|match_mode|glob)$"
+    r"|^(file_?path|file_?name|target_file|output_file|in_file|files)$"
+)
+_THE_ANSWER = re.compile(r"(the_|final_|last_|agent_|assistant_)*(answer|response|output|message|reply|text|stdout)")
+_SURELY_A_PATTERN = re.compile(r"[^\s|]\|[^\s|]|\\[bdswBDSW.()\[\]$+*?]|\.[*+]|\(\?|\[\^?\w-\w|\{\d+,\d*\}|\]\{\d|^\^")
+_MAY_BE_A_PATTERN = re.compile(r"[\\|()\[\]*+?^$]|\{\d+\}")
+_IN_SLASHES = re.compile(r"/.+/g?[ms]?i[gmsu]{0,3}", re.DOTALL)
+
+
+def as_meant(raw: Raw, kind: str, log: ProblemLog) -> Raw:
+    """The assertion, which is written as this kind, in keys that mean the same here.
+
+    Raises `NotEvaluated` if it has no equal, or two meanings.
+    """
+    raw = dict(raw)
+    _refuse_narrowed(raw, kind)
+    meant = kind
+    if kind in _ON_PLAIN_TEXT:
+        meant = _as_pattern_or_text(raw, kind, log)
+    if meant in ("regex", "not_regex"):
+        _apply_flags(raw, log)
+    if _is_negated(raw, meant):
+        if meant not in _OPPOSITES or isinstance(Entry(raw, KEYS, log).get("value"), list):
+            raise NotEvaluated(f"it is negated, and this `{meant}` check has no opposite")
+        meant = _OPPOSITES[meant]
+    if meant == kind:
+        return raw
+    return {key: value for key, value in raw.items() if normal(key) not in KEYS["type"]} | {"type": meant}
+
+
+def _refuse_narrowed(raw: Raw, kind: str) -> None:
+    """Raises `NotEvaluated` for a key that says where to look or how often, and that the kind does not have."""
+    fields = SUPPORTED_KINDS[kind].model_fields
+    keys = []
+    for key, value in raw.items():
+        name = normal(key)
+        if name in fields or value in (None, "", [], {}):
+            continue
+        is_elsewhere = isinstance(value, str) and not _THE_ANSWER.fullmatch(normal(value))
+        if name in ("min", "max") or (_NARROWING.search(name) and (is_elsewhere or not isinstance(value, str))):
+            keys.append(key)
+    target = raw.get("target")
+    is_ours = target in (None, "created_files", "mock_calls") or _THE_ANSWER.fullmatch(normal(str(target)))
+    if "target" in fields and not is_ours and not (raw.get("path") or raw.get("file")):
+        keys.append("target")
+    if keys:
+        raise NotEvaluated(f"a `{kind}` check has nothing like its {quoted(keys)}")
+
+
+def _take_flag(raw: Raw, names: tuple[str, ...], wanted: bool) -> bool:
+    """Removes the keys of these names that hold true or false. Returns whether one held the `wanted` value."""
+    keys = [key for key in raw if normal(key) in names and isinstance(raw[key], bool)]
+    held = [raw.pop(key) for key in keys]
+    return wanted in held
+
+
+def _is_negated(raw: Raw, kind: str) -> bool:
+    negated = _take_flag(raw, _NEGATING, True)
+    value = SUPPORTED_KINDS[kind].model_fields.get("value")
+    if value and value.annotation is Any:  # There, false is what is expected.
+        return negated
+    return _take_flag(raw, _AFFIRMING, False) or negated
+
+
+def _as_pattern_or_text(raw: Raw, kind: str, log: ProblemLog) -> str:
+    """The kind of a check that is named for plain text. If it holds patterns, `raw` gets them as one `pattern`."""
+    says = [value for key, value in raw.items() if normal(key) in _SAYS_REGEX and isinstance(value, bool)]
+    _take_flag(raw, _SAYS_REGEX, True)
+    entry = Entry(raw, KEYS, log)
+    keys = [key for key in entry.keys("value") if not isinstance(raw[key], bool | None)]
+    if not keys or False in says:
+        return kind
+    name = normal(keys[0])
+    texts = [text for text in map(as_text, as_list(raw[keys[0]])) if text]
+    if not texts or len(texts) < len(as_list(raw[keys[0]])):
+        return kind
+    if not says and name not in ("pattern", "patterns", "regex"):
+        return kind
+    if not _are_patterns(texts, is_declared=bool(says) or name == "regex", key=keys[0]):
+        return kind
+
+    del raw[keys[0]]
+    if len(texts) == 1:
+        raw["pattern"] = texts[0]
+    elif kind in ("contains", "contains_all"):
+        raw["pattern"] = r"\A" + "".join(rf"(?=[\s\S]*?(?:{text}))" for text in texts)
+    else:
+        raw["pattern"] = "|".join(f"(?:{text})" for text in texts)
+    if normal(str(entry.get("type"))) == "icontains":
+        raw["ignore_case"] = True
+    return "not_regex" if kind in ("not_contains", "contains_none") else "regex"
+
+
+def _are_patterns(texts: list[str], is_declared: bool, key: str) -> bool:
+    """Whether the texts are regular expressions. Those that mean the same either way are left as plain text."""
+    if is_declared:
+        return any(_MAY_BE_A_PATTERN.search(text) or "." in text for text in texts)
+    special = [text for text in texts if _MAY_BE_A_PATTERN.search(text)]
+    valid = list(filter(_compiles, special))
+    if not valid:
+        return False
+    if all(text in valid and _SURELY_A_PATTERN.search(text) and not text.startswith("|") for text in special):
+        return True
+    raise NotEvaluated(
+        f"its {quoted([key])} could be plain text or a regular expression; "
+        "write `value` for text, or use the type `regex`"
+    )
+
+
+def _compiles(text: str) -> bool:
+    """Whether its brackets and repeats are well formed. Nothing is compiled, as that may take long or warn."""
+    bare = re.sub(r"\\.|\[(?:\\.|[^\]\\])+\]", "x", text)
+    return bare.count("(") == bare.count(")") and "[" not in bare and not re.match(r"[*+?]", bare)
+
+
+def _apply_flags(raw: Raw, log: ProblemLog) -> None:
+    """Moves a pattern's `flags` into the check. `m` is always set here, and `g` and `u` change no search."""
+    keys = Entry(raw, KEYS, log).keys("value")
+    if not keys or not isinstance(raw[keys[0]], str):
+        return
+    if _IN_SLASHES.fullmatch(raw[keys[0]]):
+        raise NotEvaluated("its pattern seems to be written as /pattern/flags; remove those, and use `ignore_case`")
+    flags = raw.pop("flags", None)
+    if not flags:
+        return
+    if not isinstance(flags, str) or set(flags) - set("gimsu"):
+        raise NotEvaluated(f"its `flags` are {brief(flags)}, and only g, i, m, s and u are known")
+    if "i" in flags:
+        raw["ignore_case"] = True
+    if "s" in flags:
+        raw[keys[0]] = f"(?s){raw[keys[0]]}"
