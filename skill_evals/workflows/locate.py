@@ -157,7 +157,7 @@ def suite_of(iteration: Iteration, config: Config) -> Suite:
     if config.sets("evals", skill):
         return one_suite(path, config)
     file = path / manifest.evals_file
-    if not file.is_file():
+    if not file.exists():
         raise InputError(f"{iteration.path}: its suite is no longer at {file}; name it with --evals")
     return read_suite(path, evals=file, queries=config.for_skill(skill).queries)
 

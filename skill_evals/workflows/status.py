@@ -180,7 +180,7 @@ def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | 
     with suppress(InputError):  # Reading its history names a damaged manifest.
         manifests = (iteration.manifest() for iteration in reversed(iterations))
         named = next((manifest.evals_file for manifest in manifests if manifest.cases), None)
-        if named and suite.evals_file is None and (suite.skill.path / named).is_file():
+        if named and suite.evals_file is None and (suite.skill.path / named).exists():
             return read_suite(suite.skill.path, evals=suite.skill.path / named)
     return None
 

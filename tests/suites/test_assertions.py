@@ -18,6 +18,8 @@ RECOMMENDED = [
     ({"type": "file_exists", "path": "*.csv"}, "A file matching *.csv is written"),
     ({"type": "file_absent", "path": "*.orig"}, "No file matches *.orig"),
     ({"type": "file_unchanged", "path": "tests/"}, "tests/ is left unchanged"),
+    ({"type": "any_file", "globs": ["*.py"], "holding": "def"}, 'A file at *.py contains "def"'),
+    ({"type": "no_file", "globs": ["a/*", "b"]}, "No file at a/* or b exists"),
     ({"type": "json_schema", "schema": {}}, "The answer is JSON that fits the schema"),
     ({"type": "json_path", "query": "$.a", "value": None}, "The answer has null at $.a"),
     ({"type": "equals_file", "reference": "want.txt", "path": "a.txt"}, "a.txt equals want.txt"),

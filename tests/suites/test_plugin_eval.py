@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skill_evals.suites import read_suite
-from skill_evals.suites.parsing.readers.plugin_eval.javascript import translated
+from skill_evals.suites.parsing.javascript import translated
 from tests.support.programs import require
 from tests.support.scripted_api import Reply, script, text, tool_use
 

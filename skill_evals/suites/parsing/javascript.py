@@ -3,12 +3,14 @@
 import re
 
 _TOKEN = re.compile(r"\[\^?(?:\\.|[^\]\\])*\]|\\(?:[pP]\{[^}]*\}|u\{\w+\}|k<\w+>|c[A-Za-z]|.)|\{,|.", re.DOTALL)
-_FUZZY = re.compile(r"\{(?=[\d<=+, ]*[deis](?![a-z]))")
+_FUZZY = re.compile(r"\{(?=[\d<=+, ]*[deis])")
 """A brace that is plain text to JavaScript, and that asks our engine for a match with mistakes."""
 _OPTIONAL_GROUP = re.compile(r"\)(?:[?*|]|\{0)|\|\(")
-_PYTHONS_OWN = re.compile(r"\(\?(?![:=!<])|\(\*|(?:[*+?]|\{\d+,?\d*\})\+")
+_PYTHONS_OWN = re.compile(r"\(\?(?![:=!<]|-?i:)|\(\*|[$^][*+?]|(?:[*+?]|\{\d+,?\d*\})\+")
 _IN_CLASS = re.compile(r"\\(?:[pP]\{[^}]*\}|u\{\w+\}|c[A-Za-z]|.)|.", re.DOTALL)
 _ASCII = {"d": "0-9", "w": "A-Za-z0-9_"}
+_COMPLEMENTS = {rf"\{letter.upper()}": f"[^{members}]" for letter, members in _ASCII.items()}
+_SETS = frozenset(rf"\{letter}" for letter in "dDwWsS")
 _LINE_END = r"\n\r\u2028\u2029"
 _SAME_ESCAPES = "bDWsSfnrtvxu"
 
@@ -23,7 +25,7 @@ def translated(pattern: str, flags: str = "") -> str:
         "[]": "(?!)",
         "{,": r"\{,",
         **{rf"\{letter}": f"[{members}]" for letter, members in _ASCII.items()},
-        **{rf"\{letter.upper()}": f"[^{members}]" for letter, members in _ASCII.items()},
+        **_COMPLEMENTS,
         **{rf"\{letter}": rf"(?a:\{letter})" for letter in "bB"},
     }
     unicode = "u" in flags or "v" in flags
@@ -51,11 +53,31 @@ def _syntax(pattern: str) -> str:
 
 def _rewritten(token: str, unicode: bool) -> str:
     if token.startswith("[") and len(token) > 1:
-        members = _IN_CLASS.findall(token[1:-1])
-        return f"[{''.join(_class_member(member, unicode) for member in members)}]"
+        return _character_class(token, unicode)
     if token.startswith(r"\k<"):
         return rf"\g{token[2:]}"
     return _escape(token, unicode)
+
+
+def _character_class(token: str, unicode: bool) -> str:
+    """A set in brackets. `\\W` and `\\D` are taken out of it, since there Python would give them its own meaning."""
+    negation = "^" if token.startswith("[^") else ""
+    members = _IN_CLASS.findall(token[1 + len(negation) : -1])
+    plain = ""
+    for at, member in enumerate(members):
+        # Beside a set such as `\w`, a hyphen makes no range.
+        if member == "-" and 0 < at < len(members) - 1 and not _SETS.isdisjoint((members[at - 1], members[at + 1])):
+            plain += r"\-"
+        elif member not in _COMPLEMENTS:
+            plain += _class_member(member, unicode)
+    choices = [_COMPLEMENTS[member] for member in members if member in _COMPLEMENTS]
+    if not choices:
+        return f"[{negation}{plain}]"
+    if plain:
+        choices.append(f"[\\{plain}]" if plain.startswith("^") else f"[{plain}]")
+    # Each is a look ahead, since our engine loses letters when it merges a negated set with another.
+    any_of = "|".join(f"(?={choice})" for choice in choices)
+    return rf"(?:(?{'!' if negation else '='}{any_of})[\s\S])"
 
 
 def _class_member(member: str, unicode: bool) -> str:

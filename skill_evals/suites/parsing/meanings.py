@@ -18,6 +18,7 @@ _OPPOSITES = {
     "contains_any": "contains_none",
     "regex": "not_regex",
     "tool_called": "tool_not_called",
+    "file_exists": "file_absent",
     "any_file": "no_file",
 }
 _OPPOSITES |= {negative: positive for positive, negative in _OPPOSITES.items()}
@@ -54,7 +55,11 @@ def as_meant(raw: Raw, kind: str, log: ProblemLog) -> Raw:
         meant = _OPPOSITES[meant]
     if meant == kind:
         return raw
-    return {key: value for key, value in raw.items() if normal(key) not in KEYS["type"]} | {"type": meant}
+    return _retyped(raw, meant)
+
+
+def _retyped(raw: Raw, kind: str) -> Raw:
+    return {key: value for key, value in raw.items() if normal(key) not in KEYS["type"]} | {"type": kind}
 
 
 def _refuse_narrowed(raw: Raw, kind: str) -> None:

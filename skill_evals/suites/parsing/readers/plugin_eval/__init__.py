@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from skill_evals.suites.parsing.written.suite import WrittenCase as WrittenCase
 from skill_evals.suites.parsing.written.suite import WrittenFixture as WrittenFixture
 from skill_evals.suites.parsing.written.suite import WrittenQuery as WrittenQuery
 from skill_evals.suites.parsing.written.suite import WrittenTop as WrittenTop
-from skill_evals.suites.paths import SKILL_FILE, SUITE_FOLDER, is_plugin, shown
+from skill_evals.suites.paths import SKILL_FILE, shown
 from skill_evals.wording import brief
 
 _PROMPT, _CASE = "prompt.md", "case.yaml"
@@ -43,6 +44,7 @@ _EXECUTION = (
 )
 _IGNORED = ("artifact_publish", "growthbook_overrides")
 _ABOUT = ("schema_version", "name", "description", "expected_outcome", "tags", "plugins", "runs")
+_ONLY_ITS_OWN = ("max_turns", "timeout_seconds", "allowed_tools", "plugins")
 _EXPECT = "a mock's `expect` is not checked; write it as a `tool_used` grader with `input_match`"
 _READING = ("Read", "Glob", "Grep")
 _KEY_OF_THE_BODY = {"regex": "pattern", "llm": "criteria", "baseline": "criteria"}
@@ -51,21 +53,19 @@ _KEY_OF_THE_BODY = {"regex": "pattern", "llm": "criteria", "baseline": "criteria
 
 def claim(path: Path) -> Kind | None:
     cases = (case for case in _case_folders(path) if case != path)
-    return "evals" if any(_is_a_case(case, path) for case in cases) else None
+    return "evals" if any(map(_is_a_case, cases)) else None
 
 
-def _is_a_case(folder: Path, suite: Path) -> bool:
+def _is_a_case(folder: Path) -> bool:
     """Whether a folder is meant as a case. One that is empty or lacks its graders is, so that its error is seen."""
     if (folder / "graders").is_dir() or mentions(folder / _CASE, b"graders", b"schema_version"):
         return True
     if os.path.lexists(folder / _CASE):
         return not read_object(folder / _CASE)
-    # A prompt.md may also be an input of a suite in another format.
-    return is_plugin(suite.parent) and suite.name == SUITE_FOLDER and not _has_documents(suite, folder)
-
-
-def _has_documents(*folders: Path) -> bool:
-    return any(any(folder.glob(f"*{suffix}")) for folder in folders for suffix in SUFFIXES)
+    # Other runners keep a prompt.md too, but not with these keys.
+    with suppress(InputError):
+        return not _markdown(folder / _PROMPT).fields.keys().isdisjoint(_ONLY_ITS_OWN)
+    return False
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:

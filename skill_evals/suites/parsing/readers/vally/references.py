@@ -1,7 +1,9 @@
 """The answers in a Vally suite: its reference solutions, and the files that only its graders are given."""
 
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from skill_evals.suites.parsing.entries import as_list
 from skill_evals.suites.parsing.readers.vally import values
 from skill_evals.suites.parsing.readers.vally.values import Mapping
 from skill_evals.suites.parsing.written.suite import SOURCE_FOLDER
+from skill_evals.suites.paths import within
 
 ENVIRONMENTS = ("agent_environment", "environment")
 """The two names of one key."""
@@ -26,11 +29,11 @@ def hidden_files(document: Mapping, folder: Path) -> list[Path]:
     What the agent is given by the very same `src` is no secret. Graders take such a file to undo the agent's edits.
     """
     holders = [document, *(row for row in as_list(document.get("stimuli")) if isinstance(row, dict))]
-    given = {folder / source for holder in holders for key in ENVIRONMENTS for source in _sources(holder.get(key))}
+    given = {path for holder in holders for key in ENVIRONMENTS for path in _sources(holder.get(key), folder)}
     hidden = []
     for holder in holders:
-        graded = [folder / source for source in _sources(holder.get("grading_environment"))]
-        hidden += [path for path in graded if path not in given]
+        for path in _sources(holder.get("grading_environment"), folder):
+            hidden += _apart_from(given, path)
         for key in _REFERENCES:
             reference = holder.get(key)
             path = reference.get("path") if isinstance(reference, dict) else reference
@@ -39,11 +42,30 @@ def hidden_files(document: Mapping, folder: Path) -> list[Path]:
     return hidden
 
 
-def _sources(environment: Any) -> Iterator[str]:
+def _apart_from(given: set[Path], path: Path) -> list[Path]:
+    """The path or, if it is a folder from which the agent is given something, the rest of what it holds."""
+    if path in given:
+        return []
+    if not any(path in each.parents for each in given):
+        return [path]
+    with suppress(OSError):
+        return [rest for child in sorted(path.iterdir()) for rest in _apart_from(given, child)]
+    return [path]
+
+
+def hides_an_input(holders: Iterable[Mapping], environments: Iterable[Mapping], folder: Path) -> bool:
+    """Whether a project that the agent is given has a file for graders in it. That may be a secret, or needed."""
+    given = {path for environment in environments for path in _sources(environment, folder)}
+    projects = [path for path in given if not folder.is_relative_to(path)]
+    graded = {path for holder in holders for path in _sources(holder.get("grading_environment"), folder)}
+    return any(within(path, projects) for path in graded - given)
+
+
+def _sources(environment: Any, folder: Path) -> Iterator[Path]:
     files = environment.get("files") if isinstance(environment, dict) else None
     for file in as_list(files):
         if isinstance(file, dict) and _is_path(file.get("src")):
-            yield file["src"]
+            yield Path(os.path.normpath(folder / file["src"]))
 
 
 def _is_path(value: Any) -> bool:
@@ -72,7 +94,7 @@ def _file_of(reference: Mapping, key: str, folder: Path) -> str | None:
     if "inline" in reference:
         return None
     path = values.text(reference, "path")
-    if not (_is_path(path) and (folder / path).is_file()):
+    if not (_is_path(path) and os.path.isfile(folder / path)):  # noqa: PTH113 (never raises)
         raise InputError(f"`{key}`: {path} was not found")
     return path
 

@@ -13,7 +13,7 @@ from skill_evals.suites.parsing.lost_keys import HOLDS_CONTEXT, HOLDS_FILES
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers.vally import values
 from skill_evals.suites.parsing.readers.vally.graders import GraderReader
-from skill_evals.suites.parsing.readers.vally.references import ENVIRONMENTS, solution
+from skill_evals.suites.parsing.readers.vally.references import ENVIRONMENTS, hides_an_input, solution
 from skill_evals.suites.parsing.readers.vally.values import Mapping
 from skill_evals.suites.parsing.written.suite import REASON, REPLACES, SKIPPED, SOURCE, WITH_SKILLS
 from skill_evals.suites.paths import project_root, shown
@@ -104,6 +104,8 @@ class EvalFile:
             log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
         if lost:
             case[SKIPPED] = f"skill-lift has nothing like its {quoted(dict.fromkeys(lost))}"
+        elif hides_an_input(holders, environments, self._folder):
+            case[SKIPPED] = "a folder in its `files` holds a file of `grading_environment`, which no agent is given"
         return case
 
     def _deadline(self, constraints: Mapping) -> float | None:
