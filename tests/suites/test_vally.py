@@ -266,7 +266,7 @@ def test_a_mistake_names_its_file_and_stimulus(read, keys, message):
 
 
 @pytest.mark.parametrize(
-    "content", ["stimuli:\n  - name: a\n   prompt: b\n", document().encode("utf-16"), "stimuli: 3"]
+    "content", ["stimuli:\n  - name: a\n   prompt: b\n", document().encode("utf-16"), "stimuli: 3", ""]
 )
 def test_a_file_that_cannot_be_read_does_not_vanish(read, content):
     [error] = read(content, "eval.yaml").errors

@@ -18,6 +18,7 @@ from skill_evals.suites.parsing.readers.vally.stimuli import EvalFile
 from skill_evals.suites.parsing.written.suite import ANSWERS, CONSULTED, SOURCE
 from skill_evals.wording import brief
 
+_USUAL_NAME = re.compile(r"(.+\.)?eval\.ya?ml")
 _STIMULI = re.compile(rb"^\W{0,4}stimuli\W?:", re.MULTILINE)
 
 
@@ -34,13 +35,21 @@ def parts(folder: Path) -> list[Path]:
 
 def _is_eval_file(path: Path) -> bool:
     """Whether a file has `stimuli`. One that cannot be parsed counts, since a typo must not make tests vanish."""
-    if path.name.startswith(".") or not mentions(path, b"stimuli"):
+    if path.name.startswith("."):
         return False
+    if not mentions(path, b"stimuli"):
+        return bool(_USUAL_NAME.fullmatch(path.name)) and _is_empty(path)
     if document := read_object(path):
         rows = document.get("stimuli")
         has_prompts = isinstance(rows, list) and any(map(_has_prompt, rows))
         return has_prompts or ("stimuli" in document and is_yaml(path) and "eval" in path.name.lower())
     return is_yaml(path) and bool(_STIMULI.search(read_bytes(path).replace(b"\0", b"")))
+
+
+def _is_empty(path: Path) -> bool:
+    with suppress(InputError):
+        return not read_bytes(path).strip()
+    return False
 
 
 def _has_prompt(row: Any) -> bool:

@@ -32,8 +32,8 @@ def hidden_files(document: Mapping, folder: Path) -> list[Path]:
     given = {path for holder in holders for key in ENVIRONMENTS for path in _sources(holder.get(key), folder)}
     hidden = []
     for holder in holders:
-        for path in _sources(holder.get("grading_environment"), folder):
-            hidden += _apart_from(given, path)
+        for source in _sources(holder.get("grading_environment"), folder):
+            hidden += _apart_from(given, source)
         for key in _REFERENCES:
             reference = holder.get(key)
             path = reference.get("path") if isinstance(reference, dict) else reference

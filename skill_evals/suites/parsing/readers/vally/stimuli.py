@@ -32,7 +32,7 @@ _DEADLINES = ("max_duration", "max_agent_duration")
 _NOT_ENFORCED = ("max_turns", "max_tokens")
 """Constraints that Vally accepts, and does nothing with."""
 _FLAGS = {"runs": "--runs", "model": "--model", "executor": "--agent", "judge_model": "--judge-model"}
-_TAG = re.compile(r"[\w./ -]{1,60}")
+_TAG = re.compile(r"[^,{\[\n]{1,60}")
 
 
 class EvalFile:

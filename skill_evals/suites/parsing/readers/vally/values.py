@@ -1,4 +1,4 @@
-"""The types of value in Vally's files. Each function raises `InputError` for a value that Vally would refuse too."""
+"""The types of value in Vally's files. Each function raises `InputError` for a value of another type."""
 
 import re
 from typing import Any
@@ -74,6 +74,8 @@ def whole_number(holder: Mapping, key: str, default: int | None = None) -> int:
     value = holder.get(key)
     if value is None:
         value = default
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
+        value = int(value)
     if type(value) is not int or value < 0:
         raise InputError(f"`{key}` must be a whole number, not {brief(value)}")
     return value
