@@ -45,7 +45,7 @@ def paths_named(file: str, text: str, *, in_project: bool) -> Iterator[tuple[str
         written = posixpath.dirname(bare) if placeholder else quoted or bare
         yield _meanings(written, folder, "") + _meanings(written.partition(" ")[0], folder, "")
     starts = [folder, "", PROJECT] if in_project else [folder, ""]
-    for written in _LINK.findall(text):
+    for written in dict.fromkeys(_LINK.findall(text)):
         if written and not written.startswith(("../", "/")):
             yield _meanings(written, *starts)
     if in_project:
@@ -81,9 +81,10 @@ def _files_named(plugin: PluginFolder, skill: Path, texts: Mapping[str, str], pr
     """The plugin's files and folders outside the skill that the skill names, by their paths in the plugin."""
     targets = []
     for file, text in texts.items():
-        for meanings in paths_named(file, text, in_project=False):
+        for meanings in dict.fromkeys(paths_named(file, text, in_project=False)):
             targets += [Path(os.path.normpath(skill / path)) for path in meanings]
-    targets += [plugin.root / path for path in _BARE_PATH.findall(prose) if not os.path.lexists(skill / path)]
+    bare = dict.fromkeys(_BARE_PATH.findall(prose))
+    targets += [plugin.root / path for path in bare if not os.path.lexists(skill / path)]
     for target in dict.fromkeys(targets):
         elsewhere = not (target.is_relative_to(skill) or skill.is_relative_to(target))
         if elsewhere and target.is_relative_to(plugin.root) and os.path.lexists(target):
