@@ -20,7 +20,6 @@ START_TARGET = 35
 
 def write_repository(root: Path, skills: int) -> None:
     """Each skill has the median public suite's size: 4 cases and 20 queries."""
-    (root / ".git").mkdir(parents=True)
     for number in range(skills):
         name = f"skill-{number}"
         checks = ["Names a temperature", "Is brief", {"type": "contains", "value": name}, {"regex": rf"{number} ?C"}]
@@ -67,8 +66,6 @@ def write_plugin(root: Path, skills: int) -> None:
             moved = (root / place / "evals").rename(root / "evals" / f"skill-{number}")
             suite = moved / "evals.json"
             suite.write_text(suite.read_text(encoding="utf-8").replace("evals/files", "files"), encoding="utf-8")
-    for arguments in (["init", "--quiet"], ["add", "--all"]):
-        subprocess.run(["git", *arguments], cwd=root, check=True)
 
 
 def best_of(arguments: list[str], folder: Path) -> tuple[float, bytes]:
@@ -83,6 +80,8 @@ def best_of(arguments: list[str], folder: Path) -> tuple[float, bytes]:
 def time_check(write: Callable[[Path, int], None], skills: int, layout: str) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         write(Path(scratch), skills)
+        for arguments in (["init", "--quiet"], ["add", "--all"]):
+            subprocess.run(["git", *arguments], cwd=scratch, check=True)
         seconds, output = best_of(["-m", "skill_evals", "check", ".", "--json"], Path(scratch))
     read = [(skill["cases"], skill["queries"], skill["problems"]) for skill in json.loads(output)]
     if read != [(4, 20, [])] * skills:
