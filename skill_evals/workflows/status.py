@@ -9,7 +9,7 @@ from pathlib import Path
 from skill_evals.analysis.advice.choosing import GREEN
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
-from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
+from skill_evals.analysis.status.state import NO_SUITE, ONLY_ITS_PLUGIN, SkillStatus, State
 from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.parts import Part, describe_change
@@ -180,7 +180,7 @@ def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | 
     with suppress(InputError):  # Reading its history names a damaged manifest.
         manifests = (iteration.manifest() for iteration in reversed(iterations))
         named = next((manifest.evals_file for manifest in manifests if manifest.cases), None)
-        if named and suite.evals_file is None and (suite.skill.path / named).is_file():
+        if named and suite.evals_file is None and (suite.skill.path / named).exists():
             return read_suite(suite.skill.path, evals=suite.skill.path / named)
     return None
 
@@ -191,7 +191,7 @@ def _why_untested(suite: Suite | None, iterations: Sequence[Iteration]) -> str:
     if suite and (suite.cases or suite.queries):
         return "It has not been run yet; `skill-lift run` measures it."
     if suite and suite.measured_plugin:
-        return "It has no suite of its own, but its plugin has one."
+        return ONLY_ITS_PLUGIN
     return NO_SUITE
 
 

@@ -18,6 +18,8 @@ RECOMMENDED = [
     ({"type": "file_exists", "path": "*.csv"}, "A file matching *.csv is written"),
     ({"type": "file_absent", "path": "*.orig"}, "No file matches *.orig"),
     ({"type": "file_unchanged", "path": "tests/"}, "tests/ is left unchanged"),
+    ({"type": "any_file", "globs": ["*.py"], "holding": "def"}, 'A file at *.py contains "def"'),
+    ({"type": "no_file", "globs": ["a/*", "b"]}, "No file at a/* or b exists"),
     ({"type": "json_schema", "schema": {}}, "The answer is JSON that fits the schema"),
     ({"type": "json_path", "query": "$.a", "value": None}, "The answer has null at $.a"),
     ({"type": "equals_file", "reference": "want.txt", "path": "a.txt"}, "a.txt equals want.txt"),
@@ -129,8 +131,8 @@ def test_bad_operands_are_errors(read_case, written, message):
 
 
 def test_an_option_that_we_do_not_have_is_reported(read_case):
-    _, problems = read_case(assertions=[{"type": "regex", "pattern": "a", "negate": True}, {"text": "a", "max": 3}])
-    assert [problem.split("`")[1] for problem in problems] == ["negate", "max"]
+    _, problems = read_case(assertions=[{"type": "regex", "pattern": "a", "severity": "low"}, {"text": "a", "max": 3}])
+    assert [problem.split("`")[1] for problem in problems] == ["severity", "max"]
 
 
 def test_texts_are_made_unique(read_case):
