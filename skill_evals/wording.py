@@ -34,8 +34,15 @@ def points(change: float) -> str:
     return f"{size} point{'' if size == '1' else 's'}"
 
 
+def spans_everything(interval: tuple[float, float]) -> bool:
+    """Whether an interval of a difference between two rates would read "-100 to +100", and so says nothing."""
+    return interval[0] < -0.995 and interval[1] > 0.995
+
+
 def span(interval: tuple[float, float] | None) -> str:
-    return f"{signed(interval[0])} to {signed(interval[1])}" if interval else NOT_MEASURED
+    if interval is None or spans_everything(interval):
+        return NOT_MEASURED
+    return f"{signed(interval[0])} to {signed(interval[1])}"
 
 
 def p_value(p: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from skill_evals.analysis import falls, findings, gaps, scores
+from skill_evals.analysis.activity.model import Activity
 from skill_evals.analysis.advice.next_step import NextStep
 from skill_evals.analysis.cases import CaseRow, RunRow, RunSummary, case_row, run_rows, run_summary, sampled_baseline
 from skill_evals.analysis.conditions import models_seen
@@ -102,6 +103,8 @@ class Benchmark(Versioned):
     judging: Judging = Judging()
     spend: Spend | None = None
     spend_by_role: tuple[Spend, ...] = ()
+    activity: Activity | None = None
+    """What the runs did. Null if no case has a finished run with a transcript of ours."""
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """The findings, one line each."""

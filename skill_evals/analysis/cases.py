@@ -146,6 +146,8 @@ class AssertionRow(Data):
     """Over the with-skill runs that were bought because the case had failed. They are in no rate."""
     evidence: str | None
     """From the first with-skill run that failed it."""
+    failed_run: int | None = None
+    """That run's number."""
 
 
 class CaseArm(Data):
@@ -180,6 +182,16 @@ class CaseRow(Data):
     assertions: tuple[AssertionRow, ...]
     extra_runs: dict[str, int] = Field(default_factory=dict)
     """By arm, how many runs were made because it had failed. They are in no rate."""
+
+
+def worst_first(rows: Iterable[CaseRow]) -> list[CaseRow]:
+    """The cases that the skill makes worse, then those that pass least, and last those that are outside the lift."""
+
+    def urgency(row: CaseRow) -> tuple[bool, float, float, float]:
+        lift = row.lift or 0
+        return bool(row.excluded), min(0, lift), row.with_skill.pass_rate or 0, lift
+
+    return sorted(rows, key=urgency)
 
 
 def sampled_baseline(manifest: Manifest) -> str | None:
@@ -282,6 +294,11 @@ def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
     new = case.new.grades
     base = case.base.grades
     fresh = case.fresh_new.grades
+    first_failures: dict[str, int] = {}
+    for run in case.new.usable:
+        for name, grade in scores.named_grades(run).items():
+            if not grade.passed:
+                first_failures.setdefault(name, run.record.number)
     return tuple(
         AssertionRow(
             text=text,
@@ -290,6 +307,7 @@ def _assertion_rows(case: CaseRuns) -> tuple[AssertionRow, ...]:
             baseline=Count.of([grade.passed for grade in base.get(text, ())]),
             fresh=Count.of([grade.passed for grade in fresh.get(text, ())]),
             evidence=next((grade.evidence for grade in new.get(text, ()) if not grade.passed), None),
+            failed_run=first_failures.get(text),
         )
         for text, grades in (new | base).items()
     )

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from pydantic import Field
+
 from skill_evals import wording
+from skill_evals.analysis.arms import in_arm
 from skill_evals.analysis.cases import AssertionRow, CaseRow, Count, RunSummary
 from skill_evals.analysis.conditions import differing_from_pin
 from skill_evals.analysis.gate.coverage import Coverage
@@ -11,6 +14,7 @@ from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.trigger_change import TriggerChange
 from skill_evals.analysis.judging import Pairwise
 from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.titles import quoted_title
 from skill_evals.analysis.verdict import Verdict, verdict
 from skill_evals.records import Design, Grading, Manifest, Results, RunRecord, StoredRun
 from skill_evals.wording import percent, quote
@@ -48,6 +52,18 @@ _OBSTACLES = {
 """For each kind of obstacle, the kind and the message of its finding."""
 
 
+class CaseRemark(Data):
+    """What a finding says of one case."""
+
+    key: str
+    label: str
+    text: str = ""
+
+    @property
+    def line(self) -> str:
+        return f"{self.label}: {self.text}" if self.text else self.label
+
+
 class Finding(Data):
     """Something that an author should look at, and the items that it concerns."""
 
@@ -56,6 +72,8 @@ class Finding(Data):
     items: tuple[str, ...] = ()
     before_verdict: bool = False
     """The set-up of the runs got in the way, so reports say this first."""
+    remarks: tuple[CaseRemark, ...] = Field(default=(), exclude=True)
+    """Its items, if each is about a case. A report groups and links them by these."""
 
     @property
     def line(self) -> str:
@@ -65,6 +83,32 @@ class Finding(Data):
 def _listed(kind: str, message: str, items: Iterable[str]) -> Iterator[Finding]:
     if found := tuple(dict.fromkeys(items)):
         yield Finding(kind=kind, message=message, items=found)
+
+
+def _by_case(kind: str, message: str, remarks: Iterable[CaseRemark]) -> Iterator[Finding]:
+    if found := tuple(dict.fromkeys(remarks)):
+        items = tuple(dict.fromkeys(remark.line for remark in found))
+        yield Finding(kind=kind, message=message, items=items, remarks=found)
+
+
+def _on_row(row: CaseRow, text: str = "") -> CaseRemark:
+    return CaseRemark(key=row.key, label=row.name, text=text)
+
+
+def _on_case(case: CaseRuns, text: str) -> CaseRemark:
+    return CaseRemark(key=case.case.key, label=case.label, text=text)
+
+
+def _counted(remarks: Iterable[CaseRemark]) -> Iterator[CaseRemark]:
+    """Each different remark once, with the number of runs that it was made of."""
+    for remark, runs in Counter(remarks).most_common():
+        yield remark.model_copy(update={"text": f"{remark.text} ({wording.count(runs, 'run')})"})
+
+
+def _tallied_by_arm(items: Iterable[tuple[str, str]]) -> list[str]:
+    """Each subject with the number of runs that met it, in each arm."""
+    counts = Counter(items).most_common()
+    return [f"{subject} ({wording.count(runs, 'run')} {in_arm(arm)})" for (subject, arm), runs in counts]
 
 
 def _tallied(items: Iterable[str]) -> list[str]:
@@ -79,12 +123,12 @@ def about_set_up(results: Results) -> list[Finding]:
             "denied_tools",
             "Tool calls were denied; if the skill needs them, add them to allowed_tools "
             '(["default", "WebFetch"] adds one tool to files and shell):',
-            _tallied(f"{tool} in {record.arm}" for record in records for tool in dict.fromkeys(record.denied_tools)),
+            _tallied_by_arm((tool, record.arm) for record in records for tool in dict.fromkeys(record.denied_tools)),
         )
     )
     met = [(obstacle, run.record.arm) for run in results.runs for obstacle in run.record.obstacles]
     for kind, (name, message) in _OBSTACLES.items():
-        found += _listed(name, message, _tallied(f"{item.subject} in {arm}" for item, arm in met if item.kind == kind))
+        found += _listed(name, message, _tallied_by_arm((item.subject, arm) for item, arm in met if item.kind == kind))
     message = "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:"
     unequal = list(_listed("unequal_arms", message, _unequal_arms(records)))
     found += unequal or _mixed_models(results)
@@ -96,12 +140,13 @@ def about_set_up(results: Results) -> list[Finding]:
 def _questions(results: Results, failed: bool) -> Iterator[Finding]:
     """A question that was left open in a run that failed may well be why it did."""
     runs = [run for run in results.runs if bool(run.grading and run.grading.summary.failed) == failed]
-    asked = [(item, run.record.arm) for run in runs for item in run.record.obstacles if item.kind == "question"]
+    met = [(item, run.record.arm) for run in runs for item in run.record.obstacles]
+    asked = [(quote(item.subject), arm) for item, arm in met if item.kind == "question"]
     message = (
         "The agent asked a question that nobody answered. To answer it, give the case "
         '"user": {"answers": [{"when": "a word of the question", "say": "your reply"}], "otherwise": "You decide."}:'
     )
-    for finding in _listed("unanswered_questions", message, _tallied(f"{quote(i.subject)} in {a}" for i, a in asked)):
+    for finding in _listed("unanswered_questions", message, _tallied_by_arm(asked)):
         yield finding.model_copy(update={"before_verdict": failed})
 
 
@@ -113,9 +158,9 @@ def _mixed_models(results: Results) -> Iterator[Finding]:
     answered = []
     for group in (of_cases, of_queries):  # A skill's own `model` applies to its cases only.
         if len({model for record in group for model in record.models}) > 1:
-            answered += [f"{model} in {record.arm}" for record in group for model in sorted(record.models)]
+            answered += [(model, record.arm) for record in group for model in sorted(record.models)]
     message = "More than one model answered, so a difference between runs may not be the skill's:"
-    return _listed("mixed_models", message, _tallied(answered))
+    return _listed("mixed_models", message, _tallied_by_arm(answered))
 
 
 def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
@@ -128,7 +173,7 @@ def _unequal_arms(records: Sequence[RunRecord]) -> Iterator[str]:
             if value:
                 seen.setdefault(arm, set()).add(value)
         if len({frozenset(values) for values in seen.values()}) > 1:
-            yield from (f"{' and '.join(sorted(values))} in {arm}" for arm, values in sorted(seen.items()))
+            yield from (f"{' and '.join(sorted(values))} {in_arm(arm)}" for arm, values in sorted(seen.items()))
 
 
 def from_notes(manifest: Manifest) -> list[Finding]:
@@ -139,44 +184,44 @@ def about_cases(rows: Sequence[CaseRow], reference: Reference, design: Design) -
     """The cases that got worse, and the assertions that are flaky or tell nothing."""
     counted = [row for row in rows if row.excluded is None]
     compared = "than the old version" if reference.is_old_version else "with the skill"
-    yield from _listed("worse", f"Scored lower {compared} (one case alone may be noise):", _worse_cases(counted))
+    yield from _by_case("worse", f"Scored lower {compared} (one case alone may be noise):", _worse_cases(counted))
     faults = (_FAULTS[fault] for row in rows for fault in Counter(row.faults).elements())
     yield from _listed("faults", "The first thing that went wrong in failed with-skill runs:", _tallied(faults))
 
     in_both = _graded_in_both_arms(counted)
-    always_fail = [name for name, item in in_both if not item.with_skill.passed and not item.baseline.passed]
+    always_fail = [on for on, item in in_both if not item.with_skill.passed and not item.baseline.passed]
     message = "Failed every run of both arms, so the skill does not cover it or the assertion is wrong:"
     has_repeats = any(item.with_skill.graded > 1 for _, item in in_both)
     if not has_repeats:
         message = "Failed its one run in each arm, so the skill may not cover it or the assertion may be wrong:"
-    yield from _listed("fails_in_both", message, always_fail)
-    yield from _listed("flaky", "Flaky with the skill:", _flaky_assertions(rows, design))
+    yield from _by_case("fails_in_both", message, always_fail)
+    yield from _by_case("flaky", "Flaky with the skill:", _flaky_assertions(rows, design))
     if not reference.is_old_version:
-        always_pass = [name for name, item in in_both if item.with_skill.all_passed and item.baseline.all_passed]
+        always_pass = [on for on, item in in_both if item.with_skill.all_passed and item.baseline.all_passed]
         message = "Passed every run of both arms, so it shows nothing about the skill:"
         if not has_repeats:
             message = "Passed its one run in each arm, so it may show nothing about the skill:"
-        yield from _listed("passes_in_both", message, always_pass)
-    to_review = [row.name for row in rows if row.excluded == "review"]
-    yield from _listed("review", "Nothing to grade, so read the outputs yourself:", to_review)
+        yield from _by_case("passes_in_both", message, always_pass)
+    to_review = [_on_row(row) for row in rows if row.excluded == "review"]
+    yield from _by_case("review", "Nothing to grade, so read the outputs yourself:", to_review)
 
 
-def _worse_cases(rows: Sequence[CaseRow]) -> Iterator[str]:
+def _worse_cases(rows: Sequence[CaseRow]) -> Iterator[CaseRemark]:
     for row in sorted(rows, key=lambda row: row.lift or 0):
         if row.baseline and (row.lift or 0) < 0:
-            yield f"{row.name}: {percent(row.baseline.pass_rate)} to {percent(row.with_skill.pass_rate)}"
+            yield _on_row(row, f"{percent(row.baseline.pass_rate)} to {percent(row.with_skill.pass_rate)}")
 
 
-def _graded_in_both_arms(rows: Sequence[CaseRow]) -> list[tuple[str, AssertionRow]]:
+def _graded_in_both_arms(rows: Sequence[CaseRow]) -> list[tuple[CaseRemark, AssertionRow]]:
     found = []
     for row in rows:
         for item in row.assertions:
             if item.with_skill.graded and item.baseline.graded and not item.about_skill:
-                found.append((f"{row.name}: {quote(item.text)}", item))
+                found.append((_on_row(row, quoted_title(item.text)), item))
     return found
 
 
-def _flaky_assertions(rows: Sequence[CaseRow], design: Design) -> Iterator[str]:
+def _flaky_assertions(rows: Sequence[CaseRow], design: Design) -> Iterator[CaseRemark]:
     """Those that both passed and failed. Under the lazy gate, a case's only repeats may be its fresh runs."""
     for row in rows:
         for item in row.assertions:
@@ -184,13 +229,13 @@ def _flaky_assertions(rows: Sequence[CaseRow], design: Design) -> Iterator[str]:
             if design == "lazy":
                 count = Count(passed=count.passed + item.fresh.passed, graded=count.graded + item.fresh.graded)
             if 0 < count.passed < count.graded:
-                yield f"{row.name}: {quote(item.text)} passed {count.passed} of {count.graded} runs"
+                yield _on_row(row, f"{quoted_title(item.text)} passed {count.passed} of {count.graded} runs")
 
 
 def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]:
     """What stands out in single runs and their grades, and what is still a draft."""
-    runs = [(case.label, run) for case in cases for arm in case.arms for run in arm.usable]
-    yield from _listed("cut_short", "Cut short, and graded on what was left:", _tallied(_cut_short(runs)))
+    runs = [(case, run) for case in cases for arm in case.arms for run in arm.usable]
+    yield from _by_case("cut_short", "Cut short, and graded on what was left:", _counted(_cut_short(runs)))
     yield from _about_grades(runs)
     if not any(_questions(results, failed=True)):
         yield from _questions(results, failed=False)
@@ -200,15 +245,15 @@ def about_runs(results: Results, cases: Sequence[CaseRuns]) -> Iterator[Finding]
     yield from _listed("drafts", "Drafted by a model or from a conversation, and not yet reviewed:", drafts)
 
 
-def _cut_short(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[str]:
+def _cut_short(runs: Sequence[tuple[CaseRuns, StoredRun]]) -> Iterator[CaseRemark]:
     limits = {"timeout": "ran out of time", "max_turns": "ran out of turns"}
     for case, run in runs:
         if run.record.status in limits:
-            yield f"{case}, {run.record.arm}: {limits[run.record.status]}"
+            yield _on_case(case, f"{limits[run.record.status]} {in_arm(run.record.arm)}")
 
 
-def _about_grades(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[Finding]:
-    remarks: dict[str, str] = {}
+def _about_grades(runs: Sequence[tuple[CaseRuns, StoredRun]]) -> Iterator[Finding]:
+    doubts: dict[tuple[str, str], CaseRemark] = {}
     split_votes = []
     unsupported = []
     unclear = []
@@ -216,20 +261,20 @@ def _about_grades(runs: Sequence[tuple[str, StoredRun]]) -> Iterator[Finding]:
         if run.grading is None:
             continue
         for grade in run.grading.expectations:
-            name = f"{case}: {quote(grade.text)}"
             if grade.remark:
-                remarks.setdefault(name, f"{name}: {wording.clip(grade.remark)}")
+                doubt = _on_case(case, f"{quoted_title(grade.text)}: {wording.clip(grade.remark)}")
+                doubts.setdefault((case.case.key, grade.text), doubt)
             if len(set(grade.votes or ())) > 1:
-                split_votes.append(name)
-        unclear += [f"{case}, {run.record.arm}: {quote(text)}" for text in run.grading.unclear]
-        unsupported += [
-            f"{case}: {quote(item.text)}: {item.reason}" for item in run.grading.ungraded if item.unsupported
-        ]
+                split_votes.append(_on_case(case, quoted_title(grade.text)))
+        unclear += [_on_case(case, f"{quoted_title(text)} {in_arm(run.record.arm)}") for text in run.grading.unclear]
+        for item in run.grading.ungraded:
+            if item.unsupported:
+                unsupported.append(_on_case(case, f"{quoted_title(item.text)}: {item.reason}"))
     message = "It is unclear which message is the answer, and another message would be graded differently on:"
-    yield from _listed("unclear_answer", message, _tallied(unclear))
-    yield from _listed("remarks", "The judge doubts these assertions:", remarks.values())
-    yield from _listed("split_votes", "The judge's votes disagreed on:", _tallied(split_votes))
-    yield from _listed("unsupported", "Never graded, and in no rate:", unsupported)
+    yield from _by_case("unclear_answer", message, _counted(unclear))
+    yield from _by_case("remarks", "The judge doubts these assertions:", doubts.values())
+    yield from _by_case("split_votes", "The judge's votes disagreed on:", _counted(split_votes))
+    yield from _by_case("unsupported", "Never graded, and in no rate:", unsupported)
 
 
 def _about_notes(results: Results, gradings: Sequence[Grading]) -> Iterator[Finding]:

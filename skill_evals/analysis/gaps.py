@@ -23,6 +23,17 @@ class RunError(Data):
     case: str | None = None
     query: int | None = None
 
+    @property
+    def is_in_agents_words(self) -> bool:
+        """Whether its message ends with what the agent's program printed."""
+        return self.kind == "crash"
+
+    @property
+    def run_number(self) -> int:
+        """That of its folder. Another tool's only run of an arm has no numbered one."""
+        number = (self.run or "").rpartition("run-")[2]
+        return int(number) if number.isdecimal() else 1
+
 
 def errors(results: Results, cases: Sequence[CaseRuns]) -> Iterator[RunError]:
     """Each run that errored, and each grade that is missing."""

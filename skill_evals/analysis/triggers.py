@@ -81,6 +81,11 @@ class Triggers(Data):
         )
 
     @property
+    def wrong_first(self) -> list[QueryRow]:
+        """The queries that went wrong, then those that were not measured, and then the rest."""
+        return sorted(self.queries, key=lambda row: (False, None, True).index(row.correct))
+
+    @property
     def queries_hash(self) -> str:
         return digest(*sorted(f"{row.should_trigger} {row.query}" for row in self.queries))
 

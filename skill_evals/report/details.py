@@ -1,11 +1,10 @@
 """The sections below a report's first screen."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.cases import CaseArm
 from skill_evals.analysis.judging import FactsArm, Pairwise
 from skill_evals.records import Version
 from skill_evals.report import sentences
@@ -118,39 +117,11 @@ def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
 
 
 def sensitivity(benchmark: Benchmark) -> Iterator[Block | None]:
-    """Show the noise, the smallest detectable change, and the further tests that the suite's size allows."""
+    """Show the noise, the smallest detectable change and, for a large suite, a second interval."""
     yield from _noise(benchmark)
-    verdict = benchmark.verdict
-    if test := verdict.mcnemar:
-        yield (
-            f"Counting only whole passes, {count(test.gained, 'case')} gained and {test.lost} lost "
-            f"(exact McNemar test, {wording.p_value(test.p_value)})."
-        )
-    if verdict.bootstrap_interval:
-        yield f"A paired bootstrap over cases gives {wording.span(verdict.bootstrap_interval)} points (95% interval)."
-    yield from _pass_at_k(benchmark)
-
-
-def _pass_at_k(benchmark: Benchmark) -> Iterator[Block]:
-    cases = [case for case in benchmark.cases if case.with_skill.pass_at_k and not case.excluded]
-    k = max((max(case.with_skill.pass_at_k) for case in cases), default=1)
-    if k <= 1:
-        return
-    if benchmark.sampling.plan == "auto":  # A case that needed fewer runs lacks none.
-        cases = [case for case in cases if k in case.with_skill.pass_at_k]
-
-    def headers(arm: str | None) -> Sequence[str | None]:
-        return [f"{arm}: pass@{k}", f"{arm}: pass^{k}"] if arm else [None, None]
-
-    def chances(arm: CaseArm | None) -> list[str]:
-        return [percent(arm.pass_at_k.get(k)), percent(arm.pass_all_k.get(k))] if arm else ["", ""]
-
-    new, base = sentences.arm_names(benchmark)
-    yield f"pass@{k} is the chance that at least one of {k} runs passes every assertion, and pass^{k} that all do."
-    yield table(
-        ["Case", *headers(new), *headers(base)],
-        ([case.name, *chances(case.with_skill), *chances(case.baseline)] for case in cases),
-    )
+    interval = benchmark.verdict.bootstrap_interval
+    if interval and not wording.spans_everything(interval):
+        yield f"A paired bootstrap over cases gives {wording.span(interval)} points (95% interval)."
 
 
 def spend(benchmark: Benchmark) -> Table:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison, Matrix
 from skill_evals.report import comparisons, outline
-from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Page, Section, Table, section
+from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Linked, Page, Section, Table, pieces, section
 
 MAX_CHARACTERS = 60_000
 """A GitHub comment holds 65,536."""
@@ -31,13 +31,28 @@ _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=>|[-+](?:[ -]|$)))")
 
 def escape(text: str, limit: int = 600) -> str:
     """Return one line of Markdown that renders as exactly this text."""
+    return _OPENS_BLOCK.sub(r"\1\\", _SPECIAL.sub(_inert, wording.clip(text, limit)))
 
-    def inert(match: re.Match[str]) -> str:
-        if match["live"]:
-            return f"`{match[0]}`"
-        return "&lt;" if match[0] == "<" else f"\\{match[0]}"
 
-    return _OPENS_BLOCK.sub(r"\1\\", _SPECIAL.sub(inert, wording.clip(text, limit)))
+def prose(sentence: str, limit: int = 600) -> str:
+    """Return one of our own sentences as a line of Markdown. Its code stays code, and the rest is escaped."""
+    if not any(piece.is_code for piece in pieces(sentence)):
+        return escape(sentence, limit)
+    parts = []
+    for piece in pieces(wording.clip(sentence, limit)):
+        parts.append(f"`{piece.text}`" if piece.is_code else _SPECIAL.sub(_inert, piece.text))
+    return _OPENS_BLOCK.sub(r"\1\\", "".join(parts))
+
+
+def _inert(match: re.Match[str]) -> str:
+    if match["live"]:
+        return f"`{match[0]}`"
+    return "&lt;" if match[0] == "<" else f"\\{match[0]}"
+
+
+def _cell(text: str) -> str:
+    """A cell is a user's or an agent's text, unless it says otherwise."""
+    return prose(text, 300) if isinstance(text, Linked) else escape(text, 300)
 
 
 def _more(total: int, shown: int, noun: str) -> str:
@@ -46,7 +61,7 @@ def _more(total: int, shown: int, noun: str) -> str:
 
 def _table(table: Table, limit: int) -> str:
     def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(escape(cell, 300) for cell in cells[:_COLUMNS]) + " |"
+        return "| " + " | ".join(map(_cell, cells[:_COLUMNS])) + " |"
 
     width = len(table.headers)
     lines = [line(table.headers), "|" + "---|" * min(width, _COLUMNS), *map(line, table.rows[:limit])]
@@ -71,13 +86,13 @@ def render_block(block: Block, limit: int) -> str:
             return _table(block, limit)
         case Bullets(lead, items):
             shown = items[: min(limit, 10)]
-            bullets = "\n".join(f"- {escape(item)}" for item in shown)
-            return f"{escape(lead)}\n\n{bullets}{_more(len(items), len(shown), 'item')}"
+            bullets = "\n".join(f"- {prose(item)}" for item in shown)
+            return f"{prose(lead)}\n\n{bullets}{_more(len(items), len(shown), 'item')}"
         case Diff(text):
             return _diff(text, limit * _DIFF_LINES_PER_ROW)
         case CommandLine(text):
             return fenced(wording.printable(text), "sh")
-    return escape(block, 1000)
+    return prose(block, 1000)
 
 
 def _section(section: Section, limit: int) -> str:
@@ -90,7 +105,7 @@ def _section(section: Section, limit: int) -> str:
 def render_page(page: Page) -> str:
     """Render a page, showing fewer rows of each table until it fits in a GitHub comment."""
     top = [f"# {escape(page.title)}", *(render_block(block, _ROW_LIMITS[0]) for block in page.caveats)]
-    top += [f"**{escape(page.headline)}**"]
+    top += [f"**{prose(page.headline)}**"]
     top += [render_block(block, _ROW_LIMITS[0]) for block in page.opening]
     sections = [*page.sections, *section("Next step", page.closing)]
     for limit in _ROW_LIMITS:

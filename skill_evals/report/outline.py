@@ -1,21 +1,45 @@
 """The report on one iteration: the verdict, a plain first screen, and then the details."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.cases import ArmSummary, CaseArm, CaseRow, Count
-from skill_evals.analysis.findings import UNTESTED_EDIT, Finding
+from skill_evals.analysis.arms import in_arm
+from skill_evals.analysis.cases import ArmSummary, CaseArm, worst_first
+from skill_evals.analysis.findings import UNTESTED_EDIT, CaseRemark, Finding
+from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.regression import Regression
+from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.routing import Collision, Route, Routing
+from skill_evals.analysis.titles import assertion_title, quoted_title
 from skill_evals.analysis.triggers import QueryRow
 from skill_evals.records import WITH_SKILL
-from skill_evals.report import details, sentences
-from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Page, Table, filled, section, table
+from skill_evals.report import activity, details, needs_work, sentences
+from skill_evals.report.blocks import (
+    Block,
+    Bullets,
+    CommandLine,
+    Diff,
+    Linked,
+    Page,
+    Piece,
+    Table,
+    case_anchor,
+    filled,
+    pieces,
+    section,
+    table,
+)
+from skill_evals.report.needs_work import passes
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
+ERRORS = "Errors"
+NEEDS_WORK = "Needs work"
+OVERALL = "Overall"
+"""The titles of the sections that a page places by itself."""
+_ALWAYS_PASS = "passes_in_both"
+_SHOWN_ELSEWHERE = (UNTESTED_EDIT, _ALWAYS_PASS, "cost", "held_out", *needs_work.LISTED, *needs_work.TABULATED)
 _EXCLUDED = {"negative": "negative case", "about_skill": "only checks loading", "review": "for review"}
 _OUTCOMES = {"confirmed": "broken", "not_confirmed": "not confirmed", "not_measured": "not measured"}
 _MATRIX_CHARS = 70
@@ -29,16 +53,19 @@ def page(benchmark: Benchmark) -> Page:
         title=f"{about.skill_name}: {about.iteration}" if about.iteration else about.skill_name,
         caveats=caveats(benchmark.findings),
         headline=benchmark.status.line,
-        opening=filled([untested_edit(benchmark), *sentences.summary(benchmark), gate(benchmark), _arms(benchmark)]),
+        opening=filled([untested_edit(benchmark), *sentences.summary(benchmark), gate(benchmark)]),
         sections=[
-            *section("Errors", errors(benchmark)),
+            *section(ERRORS, errors(benchmark)),
+            *section(NEEDS_WORK, needs_work.blocks(benchmark)),
+            *section(OVERALL, [_arms(benchmark)]),
             *section("What changed", _changes(benchmark)),
-            *section("Cases", [_cases(benchmark)]),
+            *section("What the runs did", activity.blocks(benchmark)),
+            *section("Findings", _other_findings(benchmark)),
             *section("Triggers", _triggers(benchmark)),
             *section("Routing", routing(benchmark.routing) if benchmark.routing else ()),
-            *section("Findings", [_finding(each) for each in benchmark.findings if each.kind != UNTESTED_EDIT]),
+            *section("Cases", [_cases(benchmark)]),
             *section("Judge", details.judge(benchmark)),
-            *section("Failed assertions", [_failures(benchmark)], folded=True),
+            *section("Assertions that always pass", _findings(benchmark, _ALWAYS_PASS), folded=True),
             *section("Diff of the skill", [Diff(benchmark.diff) if benchmark.diff else None], folded=True),
             *section("By tag, split and group", details.slices(benchmark), folded=True),
             *section("What this suite can see", details.sensitivity(benchmark), folded=True),
@@ -57,13 +84,21 @@ def next_step(benchmark: Benchmark) -> list[Block]:
     return [step.message, CommandLine(step.command)] if step.command else [step.message]
 
 
-def _finding(finding: Finding) -> Block:
-    return Bullets(finding.message, finding.items) if finding.items else finding.message
+def _findings(benchmark: Benchmark, kind: str) -> list[Block]:
+    return [needs_work.finding_block(finding) for finding in benchmark.findings if finding.kind == kind]
+
+
+def _other_findings(benchmark: Benchmark) -> Iterator[Block]:
+    """List the findings that no other part of the report has in full."""
+    for finding in benchmark.findings:
+        is_a_whole_caveat = finding.before_verdict and all(item in finding.line for item in finding.items)
+        if finding.kind not in _SHOWN_ELSEWHERE and not is_a_whole_caveat:
+            yield needs_work.finding_block(finding)
 
 
 def untested_edit(benchmark: Benchmark) -> Block | None:
     """List the changed lines that no case tests. They go directly under the status, which says nothing of them."""
-    return next((_finding(finding) for finding in benchmark.findings if finding.kind == UNTESTED_EDIT), None)
+    return next(iter(_findings(benchmark, UNTESTED_EDIT)), None)
 
 
 def caveats(findings: Iterable[Finding]) -> list[Block]:
@@ -114,34 +149,30 @@ def _with_errors(figure: str, errors: int) -> str:
 
 def errors(benchmark: Benchmark) -> Iterator[Block]:
     """List the runs that errored, with those that failed alike in one row."""
-    alike = defaultdict(list)
-    for error in benchmark.errors:
-        if error.run:
-            alike[error.arm or "", error.kind, error.message].append(error.run)
+    of_runs = [error for error in benchmark.errors if error.run]
+    alike = grouped(of_runs, lambda error: (error.arm or WITH_SKILL, error.kind, error.message))
     if alike:
         yield "These are left out of every rate."
-    yield Table(
-        ["Arm", "Kind", "Message", "Runs", "First"],
-        [
-            [arm, kind, message, f"{len(runs):,}", runs[0]]
-            for (arm, kind, message), runs in sorted(alike.items(), key=lambda item: -len(item[1]))
-        ],
-    )
+    rows = []
+    for (arm, kind, message), found in sorted(alike.items(), key=lambda item: -len(item[1])):
+        said = message if found[0].is_in_agents_words else Linked.of(pieces(message))
+        rows.append([in_arm(arm).capitalize(), kind, said, f"{len(found):,}", _run_of(found[0], benchmark)])
+    yield Table(["Arm", "Kind", "Message", "Runs", "First"], rows)
 
 
-def _of(found: Count) -> str:
-    return f"{found.passed} of {found.graded}" if found.graded else NOT_MEASURED
+def _run_of(error: RunError, benchmark: Benchmark) -> Linked:
+    """Name the run of an error, with a link to it."""
+    anchor = "#triggers" if error.case is None else case_anchor(error.case, error.run_number)
+    return Linked.of([Piece(sentences.run_name(error, benchmark), anchor)])
 
 
 def flips(broken: Sequence[Flip], fixed: Sequence[Flip], old: str, new: str) -> Table:
     """List the assertions whose usual result changed, the broken first. `old` and `new` name the two sides."""
-    return Table(
-        ["Now", "Case", "Assertion", f"{old} passed", f"{new} passed"],
-        [
-            ["broken" if item.broken else "fixed", item.case, item.assertion, _of(item.old), _of(item.new)]
-            for item in (*broken, *fixed)
-        ],
-    )
+    rows = []
+    for item in (*broken, *fixed):
+        now = "broken" if item.broken else "fixed"
+        rows.append([now, item.case, assertion_title(item.assertion), passes(item.old), passes(item.new)])
+    return Table(["Now", "Case", "Assertion", f"{old} passed", f"{new} passed"], rows)
 
 
 def _changes(benchmark: Benchmark) -> Iterator[Block]:
@@ -164,10 +195,12 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
         yield f"Cases that looked broken got fresh runs, which are in no other rate, and were tested {how}."
         yield "The counts are of their first runs and the fresh ones together."
     yield _confirmations(change, old)
-    yield Bullets("Looked broken, and got no fresh runs:", change.unchecked)
+    anchors = {case.name: case_anchor(case.key) for case in benchmark.cases}
+    unchecked = [Linked.of([Piece(name, anchors.get(name))]) for name in change.unchecked]
+    yield Bullets("Looked broken, and got no fresh runs:", unchecked)
     shared = change.lazy.shared_failures if change.lazy else ()
-    failures = [f"{item.case}: {wording.quote(item.assertion)}" for item in shared]
-    yield Bullets("Failed in both versions, so the edit is not to blame:", failures)
+    failures = [CaseRemark(key=item.key, label=item.case, text=quoted_title(item.assertion)) for item in shared]
+    yield needs_work.by_case("Failed in both versions, so the edit is not to blame:", failures)
 
 
 def _confirmations(change: Regression, old: str) -> Table:
@@ -177,7 +210,8 @@ def _confirmations(change: Regression, old: str) -> Table:
         for counts in item.counts:
             result = "suspect" if counts in item.in_doubt else _OUTCOMES[item.outcome]
             fresh = count(len(item.new_scores), "fresh run")
-            rows.append([item.case, counts.assertion, _of(counts.old), _of(counts.new), fresh, result])
+            title = assertion_title(counts.assertion)
+            rows.append([item.case, title, passes(counts.old), passes(counts.new), fresh, result])
     return Table(["Case", "Assertion", f"{old} passed", "New passed", "Tested on", "Result"], rows)
 
 
@@ -190,36 +224,19 @@ def _arm(arm: CaseArm | None) -> str:
 def _cases(benchmark: Benchmark) -> Table:
     new, base = sentences.arm_names(benchmark)
     excluded = any(case.excluded for case in benchmark.cases)
-
-    def urgency(case: CaseRow) -> tuple[bool, float, float]:
-        return bool(case.excluded), min(0, case.lift or 0), case.with_skill.pass_rate or 0
-
     return table(
         ["Case", new, base, base and "Difference", "Outside the lift" if excluded else None],
         (
             [
-                case.name,
+                Linked.of([Piece(case.name, case_anchor(case.key))]),
                 _arm(case.with_skill),
                 _arm(case.baseline),
                 signed(case.lift),
                 _EXCLUDED.get(case.excluded or "", ""),
             ]
-            for case in sorted(benchmark.cases, key=urgency)
+            for case in worst_first(benchmark.cases)
         ),
     )
-
-
-def _failures(benchmark: Benchmark) -> Table:
-    new, base = sentences.arm_names(benchmark)
-    rows = []
-    for case in benchmark.cases:
-        for item in case.assertions:
-            if item.evidence is not None:
-                text = f"{item.text} (outside the lift)" if item.about_skill else item.text
-                rows.append([case.name, text, *map(_of, (item.with_skill, item.baseline, item.fresh)), item.evidence])
-    has_fresh_runs = any(item.fresh.graded for case in benchmark.cases for item in case.assertions)
-    fresh = f"{new}, fresh runs" if has_fresh_runs else None
-    return table(["Case", "Assertion", new, base, fresh, "Evidence from a failed run"], rows)
 
 
 def miss(row: QueryRow) -> str:
@@ -234,7 +251,7 @@ def miss(row: QueryRow) -> str:
 
 
 def _misses(benchmark: Benchmark) -> Table:
-    rows = sorted((row for row in benchmark.triggers.queries if not row.correct), key=lambda row: row.correct is None)
+    rows = [row for row in benchmark.triggers.wrong_first if not row.correct]
     return Table(
         ["Query", "Should trigger", "Triggered", "Result"],
         [[row.query, "yes" if row.should_trigger else "no", f"{row.fired} of {row.runs}", miss(row)] for row in rows],

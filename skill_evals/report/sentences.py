@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.benchmark import Metadata
+from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.checks import ACCURACIES
 from skill_evals.analysis.spend import Spend
 from skill_evals.analysis.status.reasons import measured, triggered, what_is_missing
 from skill_evals.analysis.status.state import break_against_older
+from skill_evals.analysis.titles import quoted_title
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
@@ -44,7 +46,17 @@ def _only_on_this_model(benchmark: Benchmark) -> bool:
 def first_error(benchmark: Benchmark) -> str | None:
     """Give the first error of a run, unless it is only the reason why the command stopped."""
     first = next((error for error in benchmark.errors if error.run and error.message != benchmark.stopped), None)
-    return f"First error, in {first.run}: {wording.clip(first.message, 400)}" if first else None
+    if first is None:
+        return None
+    show = wording.quote if first.is_in_agents_words else wording.clip
+    return f"First error, in {first.run}: {show(first.message, 400)}"
+
+
+def run_name(error: RunError, benchmark: Benchmark) -> str:
+    """Name the run of an error by its case or query, and its number."""
+    names = (case.name for case in benchmark.cases if case.key == error.case)
+    subject = f"query {error.query}" if error.case is None else next(names, error.case)
+    return f"{subject}, run {error.run_number}"
 
 
 def mended(benchmark: Benchmark) -> str | None:
@@ -58,7 +70,7 @@ def mended(benchmark: Benchmark) -> str | None:
 def flipped(flips: Sequence[Flip], *, name_case: bool = False) -> str:
     """Name the first of some assertions that were all mended, or that all broke, and count the others."""
     first = flips[0]
-    name = wording.quote(first.assertion, 80)
+    name = quoted_title(first.assertion, 80)
     if name_case:
         name += f" in {wording.quote(first.case, 60)}"
     way = "down" if first.broken else "up"
@@ -71,14 +83,24 @@ def flipped(flips: Sequence[Flip], *, name_case: bool = False) -> str:
 
 
 def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
-    """Give the interval. It answers another question than the verdict does, so it has a line of its own."""
+    """Give the interval. It answers another question than the verdict does, which is said where they seem to clash."""
     if verdict.lift is None or verdict.interval is None:
         return None
     low, high = verdict.interval
-    line = f"On further prompts like them, expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
-    if low <= 0 <= high and verdict.result == "better":
-        return f"{line}; more cases would narrow that."
-    return f"{line}."
+    is_decided = verdict.result != "inconclusive"
+    of_these = f"The verdict is about these {count(verdict.cases, 'case')}, on which the {noun} is more than chance."
+    if wording.spans_everything(verdict.interval):
+        return f"{of_these} They are too few to say what to expect on other prompts." if is_decided else None
+    expected = f"expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
+    if is_decided and low <= 0 <= high:
+        return f"{of_these} The interval is about other prompts like them, where it may not hold: {expected}."
+    line = f"On further prompts like them, {expected}."
+    if is_decided or low <= 0 <= high:
+        return line
+    return (
+        f"{line} That only shows that the cases agree with each other. "
+        "The verdict asks whether their runs could have come out so by chance, and cannot yet rule that out."
+    )
 
 
 def identical(about: Metadata | Manifest) -> str | None:
@@ -240,7 +262,7 @@ def summary(benchmark: Benchmark) -> list[str]:
     ]
     lines += [item.message for item in benchmark.findings if item.kind == "held_out"]
     lines += [pinned(benchmark), unchecked(benchmark)]
-    if benchmark.cases:
+    if benchmark.cases and benchmark.status.state != "misfires":  # That state's reason has the counts.
         lines.append(triggered(benchmark.triggers))
     judged = benchmark.judging.calibration
     if judged and judged.trust == "untrusted":

@@ -1,45 +1,23 @@
-"""Many skills on one page, worst first: `status`, summary.md and summary.html."""
+"""Many skills on one page, worst first: summary.md, summary.html and GitHub's step summary."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from skill_evals import wording
-from skill_evals.analysis import Benchmark, matrix
+from skill_evals.analysis import Benchmark, matrix, stats
 from skill_evals.analysis.grouping import grouped
 from skill_evals.analysis.spend import add_spends
-from skill_evals.analysis.status.state import NEEDS_WORK, NO_SUITE, WORST_FIRST, SkillStatus
+from skill_evals.analysis.status.figures import SkillFigures
+from skill_evals.analysis.status.state import NEEDS_WORK, NO_SUITE, SkillStatus
 from skill_evals.records import now
 from skill_evals.report import comparisons, markdown, sentences
 from skill_evals.report.blocks import Block, Bullets, filled
+from skill_evals.report.status_table import SkillRow, StatusTable
+from skill_evals.report.status_text import MOST_ROWS, in_markdown
 
 _FATES = ("Broke", "Held", "No longer needed", "Need a look", "Ran only queries")
-_STALE = "It has changed since."
-_MOST_ROWS = 200
-
-
-Row = tuple[SkillStatus, str | None]
-"""A status, with its iteration's folder as a link from the workspace."""
-
-
-def counts(rows: Sequence[SkillStatus]) -> str:
-    """How many skills are in each state, worst first."""
-    states = Counter(row.state for row in rows)
-    line = ", ".join(f"{states[state]:,} {state}" for state in WORST_FIRST if states[state])
-    stale = sum(row.stale for row in rows)
-    return f"{line}; {stale:,} changed since the last run" if stale else line
-
-
-def for_terminal(rows: Sequence[SkillStatus]) -> str:
-    rows = _told_apart(rows)
-    width = max((len(row.skill) for row in rows), default=0)
-    lines = [f"{wording.count(len(rows), 'skill')}: {counts(rows)}.", ""]
-    for row in rows:
-        line = f"{row.state:<10}  {wording.clip(row.skill):<{width}}  {wording.clip(row.reason, 400)}"
-        lines.append(f"{line} {_STALE}" if row.stale else line)
-    return "\n".join(lines)
 
 
 def in_matrix(benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
@@ -53,7 +31,7 @@ def in_matrix(benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
 class Summary:
     """A table of statuses, and what goes with it."""
 
-    rows: Sequence[Row]
+    table: StatusTable
     headline: str
     blocks: Sequence[Block] = ()
     """After a matrix, what became of each skill on each model, and then the figures."""
@@ -65,18 +43,18 @@ class Summary:
         """What one command found, which explains its exit code. Its rows have no links, as it is shown elsewhere."""
         is_matrix = bool(in_matrix(benchmarks))
         rows = [_row(benchmark, is_matrix) for benchmark in benchmarks]
-        rows += [SkillStatus(skill=name, state="untested", reason=NO_SUITE) for name in untested]
-        rows.sort(key=lambda row: row.rank)
+        rows += [SkillRow(SkillStatus(skill=name, state="untested", reason=NO_SUITE)) for name in untested]
+        table = StatusTable(sorted(rows, key=lambda row: row.status.rank))
         total = wording.count(len(rows), "result" if is_matrix else "skill")
         if is_part:
             total += ", on the chosen cases alone"
-        headline = f"{total}: {counts(rows)}. Cost: {_cost(benchmarks)}."
-        return cls([(row, None) for row in rows], headline, _matrix_blocks(benchmarks))
+        headline = f"{total}: {table.counts}. Cost: {_cost(benchmarks)}."
+        return cls(table, headline, _matrix_blocks(benchmarks))
 
     @classmethod
-    def of_workspace(cls, rows: Sequence[Row], last_command: Sequence[Benchmark]) -> "Summary":
+    def of_workspace(cls, rows: Sequence[SkillRow], last_command: Sequence[Benchmark]) -> "Summary":
         """Where every skill stands, with what only the command that wrote it knows."""
-        statuses = _told_apart([row for row, _ in rows])
+        table = StatusTable.told_apart(rows)
         remarks = []
         measured = [benchmark for benchmark in last_command if benchmark.path]
         if measured:
@@ -86,43 +64,30 @@ class Summary:
         for benchmark in last_command:
             if not benchmark.path and benchmark.status.state != "invalid":
                 remarks.append(f"It could not run {benchmark.metadata.skill_name}: {benchmark.status.reason}")
-        headline = f"{wording.count(len(rows), 'skill')}: {counts(statuses)}."
-        named = [(status, link) for status, (_, link) in zip(statuses, rows, strict=True)]
-        return cls(named, headline, _matrix_blocks(last_command), remarks)
+        headline = f"{wording.count(len(rows), 'skill')}: {table.counts}."
+        return cls(table, headline, _matrix_blocks(last_command), remarks)
 
     def markdown(self) -> str:
-        table = ["| Skill | Status | Reason |", "|---|---|---|"]
-        for row, link in self.rows[:_MOST_ROWS]:
-            name = markdown.escape(row.skill, 100)
-            if link:
-                name = f"[{name}]({link}/benchmark.md)"
-            reason = markdown.escape(row.reason, 300)
-            if row.stale:
-                reason += f" {_STALE}"
-            table.append(f"| {name} | {row.state} | {reason} |")
-        parts = ["# Summary", f"**{markdown.escape(self.headline)}**", "\n".join(table)]
-        if len(self.rows) > _MOST_ROWS:
-            parts.append(f"The other {len(self.rows) - _MOST_ROWS:,} are in summary.html.")
-        parts += [markdown.escape(remark, 400) for remark in self.remarks]
-        parts += [markdown.render_block(block, _MOST_ROWS) for block in self.blocks]
+        parts = ["# Summary", f"**{markdown.escape(self.headline)}**", *in_markdown(self.table)]
+        parts += [markdown.prose(remark, 400) for remark in self.remarks]
+        parts += [markdown.render_block(block, MOST_ROWS) for block in self.blocks]
         return "\n\n".join(parts) + "\n"
-
-
-def _told_apart(rows: Sequence[SkillStatus]) -> list[SkillStatus]:
-    """The rows, with their paths in place of a name that several have."""
-    names = Counter(row.skill for row in rows)
-    return [row.model_copy(update={"skill": row.path}) if names[row.skill] > 1 and row.path else row for row in rows]
 
 
 def _cost(benchmarks: Sequence[Benchmark]) -> str:
     return sentences.cost(add_spends([benchmark.spend for benchmark in benchmarks if benchmark.spend]))
 
 
-def _row(benchmark: Benchmark, is_matrix: bool) -> SkillStatus:
+def _row(benchmark: Benchmark, is_matrix: bool) -> SkillRow:
     name = benchmark.metadata.skill_name
     if is_matrix and benchmark.path:
         name += f" on {sentences.runner(benchmark)}"
-    return SkillStatus(skill=name, iteration=benchmark.metadata.iteration, **dict(benchmark.status))
+    status = SkillStatus(skill=name, iteration=benchmark.metadata.iteration, **dict(benchmark.status))
+    arms = benchmark.run_summary
+    if arms.without_skill is None:
+        return SkillRow(status, SkillFigures(benchmark.pass_rate))
+    extra_cost = stats.difference(arms.with_skill.cost_usd.mean, arms.without_skill.cost_usd.mean)
+    return SkillRow(status, SkillFigures(benchmark.pass_rate, benchmark.verdict.lift, extra_cost))
 
 
 def _matrix_blocks(benchmarks: Sequence[Benchmark]) -> list[Block]:

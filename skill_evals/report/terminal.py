@@ -7,7 +7,7 @@ from pathlib import Path
 from skill_evals import wording
 from skill_evals.analysis import Benchmark, Comparison
 from skill_evals.analysis.advice.next_step import NextStep
-from skill_evals.report import comparisons, outline, sentences
+from skill_evals.report import activity, comparisons, needs_work, outline, sentences
 from skill_evals.report.blocks import Block, Bullets, CommandLine, Diff, Table, filled
 
 _SUMMARY_ITEMS = 5
@@ -41,6 +41,8 @@ def summary(benchmark: Benchmark, name_agent: bool = False) -> str:
     """Give the verdict, and the few things that a user must not miss."""
     blocks = [
         outline.untested_edit(benchmark),
+        _failed_assertions(benchmark),
+        activity.recurring_errors(benchmark),
         *sentences.summary(benchmark),
         sentences.first_error(benchmark),
         _missed_queries(benchmark),
@@ -105,10 +107,16 @@ def what_is_left(unfinished: Sequence[Benchmark]) -> str:
     return f"Next: Finish {results}: about {runs} ({'price unknown' if price == wording.dollars(None) else price})."
 
 
+def _failed_assertions(benchmark: Benchmark) -> Bullets | None:
+    """List the assertions that failed, unless the gate gives its own reasons."""
+    return None if isinstance(outline.gate(benchmark), Bullets) else needs_work.in_brief(benchmark)
+
+
 def _missed_queries(benchmark: Benchmark) -> Bullets | None:
-    """List the queries that went wrong, if they are all that ran and the gate does not list them."""
+    """List the queries that went wrong, if they give the state and the gate does not list them."""
     is_listed_by_gate = benchmark.gate.strict and "absolute" in benchmark.gate.basis
-    if benchmark.cases or is_listed_by_gate:
+    is_about_cases = benchmark.cases and benchmark.status.state != "misfires"
+    if is_about_cases or is_listed_by_gate:
         return None
     wrong = [row for row in benchmark.triggers.queries if row.correct is False]
     return Bullets("Missed:", [f"{wording.quote(row.query, 80)}: {outline.miss(row)}" for row in wrong])

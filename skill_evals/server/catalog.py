@@ -16,6 +16,7 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Results
+from skill_evals.report.activity_reading import with_activity
 from skill_evals.report.next_step import with_next_step
 from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
@@ -26,7 +27,7 @@ from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.paths import is_subject
-from skill_evals.workflows.status import older_versions, skill_status
+from skill_evals.workflows.status import StatusRow, older_versions, skill_status
 from skill_evals_runner.data import digest
 
 
@@ -64,18 +65,21 @@ class SkillEntry:
             raise InputError(f"The skill that {self.id} measured is not on this machine, or has moved.")
         return self._suite_of(read_skill(self.skill_path))
 
-    def status(self, finder: SuiteFinder, reader: SkillReader) -> SkillStatus:
-        """Return the row that `status` gives it, under the name that this server knows it by."""
+    def status(self, finder: SuiteFinder | None = None, reader: SkillReader | None = None) -> StatusRow:
+        """Return the row that `status` gives it, under the name that this server knows it by.
+
+        Many skills are read faster with one `finder` and one `reader`.
+        """
         try:
             suite = self._suite_of(_even_if_unreadable(self.skill_path), finder) if self.skill_path else None
         except InputError as error:
-            return SkillStatus(skill=self.id, state="invalid", reason=str(error))
-        is_lost = self.is_expected and not suite
-        row = skill_status(self.folder, () if is_lost else self.iterations(), suite, self.config, reader).status
-        reason = row.reason
-        if row.iteration and not suite and not self.loose:
+            return StatusRow(SkillStatus(skill=self.id, state="invalid", reason=str(error)))
+        iterations = () if self.is_expected and not suite else self.iterations()
+        row = skill_status(self.folder, iterations, suite, self.config, reader or SkillReader())
+        reason = row.status.reason
+        if row.status.iteration and not suite and not self.loose:
             reason += " The skill has moved, or is not on this machine."
-        return row.model_copy(update={"skill": self.id, "reason": reason})
+        return replace(row, status=row.status.model_copy(update={"skill": self.id, "reason": reason}))
 
     def _suite_of(self, skill: Skill, finder: SuiteFinder | None = None) -> Suite:
         settings = self.config.for_skill(skill)
@@ -89,13 +93,17 @@ class SkillCatalog:
         self.config = config
         self.workspace = Workspace.chosen(config.settings.workspace)
         self._skills: list[Path] = []
+        self._places: list[Path] = []
+        """Where skills are looked for."""
+        self._older = set() if paths else older_versions(config)
         self._folders: list[SkillFolder] = []
         self._loose: list[Iteration] = []
         for path in paths:
             self._add(path)
         if not paths:
+            self._places.append(Path())
             try:
-                self._skills = sorted(set(find_subjects([Path()])) - older_versions(config))
+                self._skills = sorted(set(find_subjects([Path()])) - self._older)
             except InputError as error:
                 if not self.workspace.folders():
                     message = f"no results in {self.workspace.path}, and no skill here. Give a PATH."
@@ -116,6 +124,15 @@ class SkillCatalog:
             self._loose += imported
         else:
             self._skills += find_subjects([path])
+            self._places.append(path)
+
+    def look_for_new_skills(self) -> None:
+        """Take in the skills that were added since the server started. A search is too slow for every request."""
+        found = set()
+        for place in self._places:
+            with suppress(InputError):  # There may be none left.
+                found.update(find_subjects([place]))
+        self._skills = [*self._skills, *sorted(found - self._older - set(self._skills))]
 
     def entries(self) -> dict[str, SkillEntry]:
         """List the skills by their ids. They are looked up afresh each time, since runs add to them."""
@@ -142,6 +159,9 @@ class SkillCatalog:
         return dict(sorted(entries.items()))
 
     def entry(self, name: str) -> SkillEntry:
+        if entry := self.entries().get(name):
+            return entry
+        self.look_for_new_skills()
         if entry := self.entries().get(name):
             return entry
         raise HTTPException(404, f"There is no skill named {name}.")
@@ -174,6 +194,7 @@ def summary_of(iteration: Iteration) -> Benchmark:
 def _analysed(iteration: Iteration, peers: tuple[Iteration, ...], stamp: object) -> tuple[Results, Benchmark]:
     results = read_results(iteration)
     benchmark = as_reported(results, last_report(iteration), together=[peer.results() for peer in peers])
+    benchmark = with_activity(benchmark, results, iteration)
     return results, with_next_step(benchmark, results, iteration)
 
 

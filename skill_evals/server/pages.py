@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from skill_evals.report.html.review import ReviewPage
 from skill_evals.report.html.run_reader import RunReader
 from skill_evals.report.html.templating import render_template
 from skill_evals.report.html.text import TextRenderer
-from skill_evals.report.summary import counts
+from skill_evals.report.status_table import StatusTable
 from skill_evals.server.catalog import SkillCatalog, SkillEntry, analysed, summary_of
 from skill_evals.server.launcher import baselines
 from skill_evals.store import feedback, files
@@ -83,13 +84,17 @@ def _link(home: str, entry: SkillEntry, path: Path) -> str:
 
 
 def skills(request: Request) -> Response:
-    finder, reader = SuiteFinder(), SkillReader()
-    statuses = (entry.status(finder, reader) for entry in request.app.state.catalog.entries().values())
+    catalog = request.app.state.catalog
+    catalog.look_for_new_skills()
+    finder = SuiteFinder()
+    reader = SkillReader()
     rows = []
-    for row in sorted(statuses, key=lambda row: row.rank):
-        page = f"review/{quote(row.iteration)}/" if row.iteration else "review"
-        rows.append((row, f"skills/{quote(row.skill, safe='')}/{page}"))
-    return _page(request, "skills", rows=rows, counts=counts([row for row, _ in rows]))
+    for entry in catalog.entries().values():
+        home = f"skills/{quote(entry.id, safe='')}/review"
+        row = entry.status(finder, reader).shown(home)
+        has_a_page = row.status.state != "invalid" or entry.iterations()
+        rows.append(replace(row, start=home) if has_a_page else row)
+    return _page(request, "skills", table=StatusTable(sorted(rows, key=lambda row: row.status.rank)))
 
 
 def latest_review(request: Request) -> Response:
@@ -108,7 +113,8 @@ def _review(request: Request) -> ReviewPage:
 def review(request: Request) -> Response:
     page = _review(request)
     complete = feedback.load(page.iteration).status == "complete"
-    return html(page.page(dict.fromkeys(page.rows), complete=complete, **navigation(request, "review")))
+    today = entry_of(request).status().status
+    return html(page.page(dict.fromkeys(page.rows), complete=complete, today=today, **navigation(request, "review")))
 
 
 def case(request: Request) -> Response:

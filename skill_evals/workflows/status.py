@@ -1,5 +1,6 @@
 """`status`: where each skill stands today. This reads the files, and `analysis.status.standing` decides."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from skill_evals.analysis.advice.choosing import GREEN
+from skill_evals.analysis.size import tokens_in
+from skill_evals.analysis.status.figures import SkillFigures
 from skill_evals.analysis.status.measurement import Measurement, ReportInBrief, Today
 from skill_evals.analysis.status.standing import Standing, standing
-from skill_evals.analysis.status.state import NO_SUITE, SkillStatus, State
+from skill_evals.analysis.status.state import NO_SUITE, ONLY_ITS_PLUGIN, SkillStatus, State
 from skill_evals.changes.fingerprints import DependencyReader, staged_fingerprint
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.parts import Part, describe_change
@@ -22,7 +25,8 @@ from skill_evals.progress import Progress
 from skill_evals.records import Fingerprint, Pin
 from skill_evals.report.next_step import for_standing
 from skill_evals.report.sentences import first_error, runner
-from skill_evals.report.summary import for_terminal
+from skill_evals.report.status_table import SkillRow, StatusTable
+from skill_evals.report.status_text import for_terminal
 from skill_evals.report.terminal import MOST_STEPS, named_steps
 from skill_evals.store import files
 from skill_evals.store.committed import read_pin
@@ -31,9 +35,11 @@ from skill_evals.store.iteration import MANIFEST, Iteration, natural
 from skill_evals.store.workspace import ITERATION, SkillFolder, Workspace
 from skill_evals.studies.benchmark.report import last_report
 from skill_evals.suites import read_suite, read_suites
-from skill_evals.suites.model import Suite
+from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.paths import is_subject, shown
 from skill_evals.wording import quote
+
+_WIDTH_OF_A_LOG = 120
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class StatusRow:
     status: SkillStatus
     folder: SkillFolder | None = None
     stands: Standing | None = None
+
+    def shown(self, home: str | None = None) -> SkillRow:
+        """Its row in a table of skills. `home` is the address under which its iterations are."""
+        return SkillRow(self.status, self.stands.figures if self.stands else SkillFigures(), home)
 
 
 def status(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
@@ -57,7 +67,9 @@ def status(paths: Sequence[Path], config: Config, progress: Progress) -> Command
     statuses = [row.status for row in rows]
     if config.settings.json:
         return CommandResult(statuses)
-    return CommandResult(statuses, for_terminal(statuses), closing=_next_steps(rows))
+    table = StatusTable.told_apart([row.shown() for row in rows])
+    width = shutil.get_terminal_size(fallback=(_WIDTH_OF_A_LOG, 0)).columns
+    return CommandResult(statuses, for_terminal(table, width), closing=_next_steps(rows))
 
 
 def _next_steps(rows: Sequence[StatusRow]) -> str:
@@ -82,8 +94,7 @@ def status_rows(suites: Sequence[Suite], stored: Sequence[SkillFolder], config: 
         try:
             folder = results_folder(suite.skill, config.for_skill(suite.skill))
         except InputError as error:  # Its folder's marker is damaged.
-            where = shown(suite.skill.path)
-            rows.append(StatusRow(SkillStatus(skill=suite.skill.name, path=where, state="invalid", reason=str(error))))
+            rows.append(StatusRow(_with(_unmeasured(suite.skill), "invalid", str(error))))
         else:
             rows.append(skill_status(folder, folder.iterations(), suite, config, reader))
     listed = {row.folder for row in rows}
@@ -116,7 +127,7 @@ def skill_status(
     """One skill's row. Without a `suite`, the skill is gone, unless `iterations` from elsewhere stand for it."""
     row = SkillStatus(skill=folder.path.name)
     if suite:
-        row = SkillStatus(skill=suite.skill.name, path=shown(suite.skill.path))
+        row = _unmeasured(suite.skill)
     try:
         owner = folder.owner()
         if suite is None and not iterations:
@@ -135,8 +146,14 @@ def skill_status(
     if suite and owner and not folder.skill_path():
         remarks.append(f"It has moved from {owner.path}.")
     row = _with(row, stands.status.state, " ".join([stands.status.reason, *filter(None, remarks)]))
-    row = row.model_copy(update={"stale": stands.stale, "iteration": stands.benchmark.metadata.iteration})
-    return StatusRow(row, folder, stands)
+    measured = {
+        "stale": stands.stale,
+        "iteration": stands.benchmark.metadata.iteration,
+        "pass_rate": stands.figures.pass_rate,
+        "lift": stands.figures.lift,
+        "extra_cost_usd": stands.figures.extra_cost_usd,
+    }
+    return StatusRow(row.model_copy(update=measured), folder, stands)
 
 
 def standing_of(
@@ -165,6 +182,15 @@ def standing_of(
     return stands
 
 
+def _unmeasured(skill: Skill) -> SkillStatus:
+    """What is known of a skill without a suite. A plugin has no text of its own, and an unreadable skill shows none."""
+    row = SkillStatus(skill=skill.name, path=shown(skill.path))
+    if not (skill.description or skill.body):
+        return row
+    sizes = {"description_tokens": tokens_in(skill.description), "body_tokens": tokens_in(skill.body.strip())}
+    return row.model_copy(update=sizes)
+
+
 def _with(row: SkillStatus, state: State, reason: str) -> SkillStatus:
     return row.model_copy(update={"state": state, "reason": reason})
 
@@ -191,7 +217,7 @@ def _why_untested(suite: Suite | None, iterations: Sequence[Iteration]) -> str:
     if suite and (suite.cases or suite.queries):
         return "It has not been run yet; `skill-lift run` measures it."
     if suite and suite.measured_plugin:
-        return "It has no suite of its own, but its plugin has one."
+        return ONLY_ITS_PLUGIN
     return NO_SUITE
 
 

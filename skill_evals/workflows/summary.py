@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.status.state import SkillStatus
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
@@ -34,7 +33,7 @@ def with_summary(
     benchmarks = [entry for entry in result.entries if isinstance(entry, Benchmark)]
     try:
         rows = _rows(workspace, named)
-        summary = Summary.of_workspace([(row.status, _link(row.status, row.folder)) for row in rows], benchmarks)
+        summary = Summary.of_workspace([row.shown(_home(row.folder)) for row in rows], benchmarks)
         files.write(workspace.path / "summary.md", summary.markdown())
         files.write(workspace.path / "summary.html", render_template("summary.html", live=False, summary=summary))
     except (InputError, OSError) as error:  # The command's own result is stored, and must still be shown.
@@ -73,10 +72,9 @@ def _moved_skills(workspace: Workspace, lost: Sequence[SkillFolder]) -> list[Pat
     return moved
 
 
-def _link(row: SkillStatus, folder: SkillFolder | None) -> str | None:
-    if folder is None or row.iteration is None:
-        return None
-    return quote(os.fsencode(f"{folder.path.name}/{row.iteration}"))
+def _home(folder: SkillFolder | None) -> str | None:
+    """The address of a skill's folder, from the workspace."""
+    return quote(os.fsencode(folder.path.name)) if folder else None
 
 
 def _still_standing(rows: Sequence[StatusRow], benchmarks: Sequence[Benchmark]) -> list[str]:

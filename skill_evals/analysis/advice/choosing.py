@@ -25,6 +25,7 @@ _HARM = ("broken", "failing", "hurts")
 Action = Literal["resume", "repeat", "run", "grade"]
 """Go on with the iteration, give its command again, measure the whole suite, or grade the stored runs."""
 _FETCH_THE_PIN = "Fetch the pinned commit, so that its version can be run"
+_REWORD = "Reword the description for the queries that went wrong"
 _OF_THE_WHOLE_COMPARISON = ("unequal_arms", "mixed_models")
 """The findings on the set-up that belong to no single run."""
 _PRICE_UNKNOWN = "price unknown; --dry-run gives it"
@@ -61,6 +62,8 @@ def advise(benchmark: Benchmark, results: Results) -> Advice | None:
         return adviser.about_set_up() or adviser.about_harm()
     if adviser.lacks_work:
         return adviser.finish()
+    if state == "misfires":
+        return adviser.mend(_REWORD)
     if of_set_up := adviser.about_set_up():
         return of_set_up
     if state == "suspect":
@@ -82,7 +85,7 @@ def advise_today(benchmark: Benchmark, results: Results, *, is_stale: bool) -> A
         return Advice("more_runs", message, UNKNOWN, "run", _the_whole_suite(manifest))
     if is_stale:
         return _Adviser(benchmark, results).repeat("It has changed since, so run it again", "more_runs")
-    if state not in (*_HARM, "incomplete", "unneeded") and len(benchmark.cases) > len(manifest.cases):
+    if state not in (*_HARM, "incomplete", "misfires", "unneeded") and len(benchmark.cases) > len(manifest.cases):
         message = f"Its cases last ran apart, so run them together ({_PRICE_UNKNOWN})."
         return Advice("more_runs", message, UNKNOWN, "run", {**_the_whole_suite(manifest), "reuse": True})
     return advise(benchmark, results)
@@ -267,14 +270,14 @@ class _Adviser:
     def _mend_failures(self) -> Advice:
         failures = self._benchmark.gate.failures
         if failures and all(check.name == "query" or "trigger" in check.name for check in failures):
-            return self.mend("Reword the description for the queries that went wrong")
+            return self.mend(_REWORD)
         if failures and all(check.name.startswith("max_") for check in failures):
             return self.mend("Cut what makes a run so dear or so slow, or raise the maximum")
         return self.mend("Read the failed runs in the report, and mend the skill or the assertions")
 
     def _about_queries(self) -> Advice:
         if any(row.correct is False for row in self._benchmark.triggers.queries):
-            return self.mend("Reword the description for the queries that went wrong")
+            return self.mend(_REWORD)
         if self._manifest.unselected.cases:
             message = f"Only queries ran. The cases show whether it helps ({_PRICE_UNKNOWN})."
             return Advice("more_runs", message, UNKNOWN, "run", {"reuse": True})

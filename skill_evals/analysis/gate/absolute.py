@@ -15,6 +15,7 @@ from skill_evals.analysis.gate.coverage import Coverage
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
+from skill_evals.analysis.titles import quoted_title
 from skill_evals.records import StoredRun
 
 LEAD = 2
@@ -162,7 +163,7 @@ def _checks(case: CaseRuns, found: Vote) -> list[GateCheck]:
     for name in [*found.failed, *found.undecided]:
         count = found.counts[name]
         runs = f"{count.graded - count.passed} of {wording.count(count.graded, 'run')}"
-        message = f"Case {wording.quote(case.label)} failed {wording.quote(name)} in {runs}"
+        message = f"Case {wording.quote(case.label)} failed {quoted_title(name)} in {runs}"
         outcome: Outcome = "failed"
         if name in found.undecided:
             outcome = "not_measured"

@@ -9,6 +9,7 @@ from skill_evals import wording
 from skill_evals.analysis.gate.checks import CRITICAL, GateCheck, Outcome
 from skill_evals.analysis.gate.policy import Critical, marked_critical
 from skill_evals.analysis.scores import CaseRuns
+from skill_evals.analysis.titles import quoted_title
 from skill_evals.changes.suite_diff import SuiteDiff
 from skill_evals.records import Manifest
 
@@ -42,7 +43,7 @@ def _check(case: CaseRuns, name: str) -> GateCheck:
     arms = (case.new, case.fresh_new)
     marks = [grade.passed for arm in arms for grade in arm.grades.get(name, ())]
     planned = sum(len(arm.runs) + arm.absent for arm in arms)
-    assertion = f"the critical assertion {wording.quote(name)}"
+    assertion = f"the critical assertion {quoted_title(name)}"
 
     outcome: Outcome
     if not all(marks):

@@ -4,6 +4,7 @@ from skill_evals import wording
 from skill_evals.analysis.gate.case_pairs import Counts
 from skill_evals.analysis.gate.checks import GateCheck
 from skill_evals.analysis.gate.regression import Confirmation, LazyGate, Regression
+from skill_evals.analysis.titles import quoted_title
 
 
 def against_older(found: Regression) -> list[GateCheck]:
@@ -21,7 +22,7 @@ def against_older(found: Regression) -> list[GateCheck]:
 def before_and_now(counts: Counts) -> str:
     """An assertion with how often it passed in each version, as a part of a sentence."""
     before = f"{counts.old.passed} of {wording.count(counts.old.graded, 'run')} before"
-    return f"{wording.quote(counts.assertion)} passed {before}, {counts.new.passed} of {counts.new.graded} now"
+    return f"{quoted_title(counts.assertion)} passed {before}, {counts.new.passed} of {counts.new.graded} now"
 
 
 def _suite(found: Regression) -> GateCheck:

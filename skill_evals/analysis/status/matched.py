@@ -53,6 +53,15 @@ class Matched:
         lost_assertions = any(map(_dropped_assertions, self.diff.cases.values()))
         return lost_queries or lost_assertions or len(self.keys - {QUERIES}) < len(self.measurement.suite.cases)
 
+    def has_cases_of(self, other: "Matched") -> bool:
+        """Whether the two iterations asked the same cases, with the same assertions."""
+        mine = self.measurement
+        theirs = other.measurement
+        if mine.manifest.dependencies.cases == theirs.manifest.dependencies.cases != {}:
+            return True
+        diff = diff_suites(mine.suite, theirs.suite)
+        return not (diff.new_cases or diff.removed_cases) and all(case.is_unchanged for case in diff.cases.values())
+
     @cached_property
     def edits(self) -> list[str]:
         """The parts of the skill and its plugin that have changed since."""

@@ -22,8 +22,10 @@ class _GateInBrief(Data):
 
 
 class ReportInBrief(Data):
-    """The few fields of a benchmark.json that say whether the rest, or the iteration's runs, need reading."""
+    """The few fields of a benchmark.json that a trend shows, and that say whether the rest or the runs need reading."""
 
+    complete: bool = False
+    pass_rate: float | None = None
     status: Status | None = None
     gate: _GateInBrief = _GateInBrief()
 
@@ -68,10 +70,10 @@ class Measurement:
     @cached_property
     def benchmark(self) -> Benchmark:
         """Its analysis, under the gate of a later `report --strict` if there was one."""
-        return as_reported(self.results, self.read_report() if self._brief.gate.strict else None)
+        return as_reported(self.results, self.read_report() if self.brief.gate.strict else None)
 
     @cached_property
-    def _brief(self) -> ReportInBrief:
+    def brief(self) -> ReportInBrief:
         return self.read_brief()
 
     @cached_property
@@ -92,7 +94,7 @@ class Measurement:
         """False if its report shows that it is complete and not broken, failing or suspect. That saves analysis."""
         if self.manifest.stop or self.manifest.matrix:  # The report may be older than its runs, or the first model's.
             return True
-        return not self._brief.rules_out_a_fault
+        return not self.brief.rules_out_a_fault
 
     @property
     def unknown_fault(self) -> str | None:

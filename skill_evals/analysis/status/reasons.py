@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from skill_evals import wording
 from skill_evals.analysis import gaps
+from skill_evals.analysis.arms import in_arm
 from skill_evals.analysis.triggers import Triggers
 from skill_evals.analysis.verdict import Verdict
 from skill_evals.records import OLD_SKILL, WITH_SKILL
@@ -86,13 +87,13 @@ def _gaps_in_runs(benchmark: "Benchmark") -> list[str]:
         if error.kind == gaps.UNGRADED:
             ungraded.add(error.run)
         elif error.query is not None:
-            errored["queries"] += 1
+            errored["of queries"] += 1
         elif error.run:
-            errored[error.arm or WITH_SKILL] += 1
+            errored[in_arm(error.arm or WITH_SKILL)] += 1
 
     parts = []
     if errored:
-        where = ", ".join(f"{runs} in {arm}" for arm, runs in sorted(errored.items()))
+        where = ", ".join(f"{runs} {which}" for which, runs in sorted(errored.items()))
         parts.append(f"{count(errored.total(), 'run')} errored ({where})")
     if ungraded:
         parts.append(f"grades are missing from {count(len(ungraded), 'run')}")

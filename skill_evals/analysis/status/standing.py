@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from skill_evals.analysis.benchmark import Benchmark
+from skill_evals.analysis.benchmark import Benchmark, metadata
 from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.status.faults import Fault, faults_found_by, is_undone, pins_that_accept
+from skill_evals.analysis.status.figures import SkillFigures, figures_of
 from skill_evals.analysis.status.latest import Latest, as_one, sources_of
 from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.status.measurement import Measurement, Runner, Today
@@ -33,6 +34,7 @@ class Standing:
     """The parts of its plugin that make it stale."""
     policy: Policy | None = None
     """Today's, for the iteration that its benchmark is named after."""
+    figures: SkillFigures = field(default_factory=SkillFigures)
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,10 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
     main = _main_runner(ledger, newest)
     latest = _with_queries(ledger, main)
     benchmark = as_one(latest)
-    candidates.append(stands(_status_of_latest(benchmark, latest, history, today), benchmark, main, latest))
+    status = _status_of_latest(benchmark, latest, history, today)
+    if status.state == "misfires" and QUERIES in latest:  # Its link and its next step lead to the queries.
+        benchmark = benchmark.model_copy(update={"metadata": metadata(latest[QUERIES].measurement.results)})
+    candidates.append(stands(status, benchmark, main, latest))
 
     for runner, latest in ledger.latest.items():
         if runner != main and (benchmark_of_other := _still_amiss(latest, newest, history, today)):
@@ -101,7 +106,8 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
             candidates.append(stands(status, benchmark_of_other, runner, latest))
     worst = min(candidates, key=lambda candidate: candidate.status.rank)
     policies = (each.policy for each in iterations if each.measurement.name == worst.benchmark.metadata.iteration)
-    return replace(worst, policy=next(policies, None))
+    pass_rate = benchmark.pass_rate if worst.runner == main else worst.benchmark.pass_rate
+    return replace(worst, policy=next(policies, None), figures=figures_of(iterations, worst.runner, pass_rate))
 
 
 def _open_faults(ledger: Ledger, history: Sequence[Measurement], today: Today) -> list[Fault]:

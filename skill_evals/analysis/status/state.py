@@ -8,7 +8,8 @@ from skill_evals.analysis.gate.case_pairs import lost_outright
 from skill_evals.analysis.gate.checks import GateCheck
 from skill_evals.analysis.gate.regression import Regression
 from skill_evals.analysis.gate.regression_checks import before_and_now
-from skill_evals.analysis.status.reasons import measured, what_is_missing
+from skill_evals.analysis.status.reasons import measured, triggered, what_is_missing
+from skill_evals.analysis.triggers import Accuracy, Triggers
 from skill_evals.records import OLD_SKILL
 from skill_evals.wording import count, percent
 from skill_evals_runner.data import Data, first_few
@@ -17,12 +18,30 @@ if TYPE_CHECKING:
     from skill_evals.analysis.benchmark import Benchmark
 
 State = Literal[
-    "broken", "failing", "invalid", "incomplete", "hurts", "suspect",
-    "untested", "unneeded", "unclear", "held", "improved", "helps"
+    "broken", "failing", "invalid", "incomplete", "hurts", "suspect", "misfires",
+    "untested", "unneeded", "unclear", "loads", "held", "improved", "helps"
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
 NO_SUITE = "It has no cases or queries; the init command starts a suite, and drafts some with --draft."
+ONLY_ITS_PLUGIN = "It has no suite of its own, but its plugin has one."
+MEANINGS: dict[State, str] = {
+    "broken": "Something that passed on an older version, a pin or another model now fails.",
+    "failing": "It misses a threshold, a critical assertion or a check of --strict.",
+    "invalid": "The skill, its suite or its results cannot be read.",
+    "incomplete": "Some runs or grades are missing.",
+    "hurts": "The agent does better without it.",
+    "suspect": "An assertion fell, and that could still be chance.",
+    "misfires": "Over half of the queries of one kind go wrong.",
+    "untested": "It has no suite, or has not been run.",
+    "unneeded": "The agent passes without it.",
+    "unclear": "The runs do not show whether it helps.",
+    "loads": "Only its queries were measured, and it does not misfire.",
+    "held": "No fall was found against an older version or a pin.",
+    "improved": "It does better than an older version or a pin.",
+    "helps": "The agent does better with it than without.",
+}
+_QUERIES_TO_MISFIRE = 4
 _RUNS_FOR_A_LOSS = 2
 _ALREADY_PASSES = 0.9
 _NEGLIGIBLE_LIFT = 0.05
@@ -57,6 +76,14 @@ class SkillStatus(Status):
     """The skill or its suite has changed since."""
     iteration: str | None = None
     """The one that the state comes from."""
+    description_tokens: int | None = None
+    """An estimate, as is `body_tokens`. Null if there is no SKILL.md to read."""
+    body_tokens: int | None = None
+    pass_rate: float | None = None
+    """Of the latest runs with the skill."""
+    lift: float | None = None
+    """From the latest runs against no skill, as is `extra_cost_usd`, which is for one run."""
+    extra_cost_usd: float | None = None
 
 
 def status_of(benchmark: "Benchmark") -> Status:
@@ -76,7 +103,9 @@ def status_without_absolute_check(benchmark: "Benchmark") -> Status:
     if not benchmark.complete:
         return Status(state="incomplete", reason=what_is_missing(benchmark))
     state, reason = _when_sound(benchmark)
-    return Status(state=state, reason=_with_doubts(reason, benchmark))
+    if state not in ("hurts", "suspect") and (misfire := _misfire(benchmark.triggers)):
+        return Status(state="misfires", reason=_with_doubts(misfire, _lost_cases(benchmark)))
+    return Status(state=state, reason=_with_doubts(reason, [*_lost_cases(benchmark), *_missed_queries(benchmark)]))
 
 
 def failing(failures: Sequence[GateCheck]) -> Status:
@@ -91,6 +120,8 @@ def accepted(benchmark: "Benchmark") -> Status:
     """The status of a broken or suspect result that was pinned since. That accepts a fall, but no more."""
     if missed := benchmark.gate.unmet_requirements:
         return failing(missed)
+    if misfire := _misfire(benchmark.triggers):
+        return Status(state="misfires", reason=misfire)
     return Status(state="held", reason=f"{benchmark.status.reason.rstrip('.')}, which a later pin has accepted.")
 
 
@@ -142,7 +173,24 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
         if change.lazy and change.against == "old_version":
             return "held", f"No fall was found against the old version: the pass rate is {new}."
         return "held", f"No fall was found against {_older(change)}: the pass rate is {new}, and was {old}."
+    if not benchmark.cases and any(kind.queries for kind in _kinds(benchmark.triggers)):
+        return "loads", measured(benchmark)
     return "unneeded" if is_unneeded(benchmark) else "unclear", measured(benchmark)
+
+
+def _kinds(triggers: Triggers) -> list[Accuracy]:
+    return [kind for kind in (triggers.should_trigger, triggers.should_not_trigger) if kind]
+
+
+def _is_mostly_wrong(kind: Accuracy) -> bool:
+    return 2 * kind.correct < kind.queries
+
+
+def _misfire(triggers: Triggers) -> str | None:
+    """A sentence on the queries, if over half of one kind go wrong and there are enough of them to tell."""
+    if any(_is_mostly_wrong(kind) and kind.queries >= _QUERIES_TO_MISFIRE for kind in _kinds(triggers)):
+        return triggered(triggers)
+    return None
 
 
 def _has_untested_loss(change: Regression) -> bool:
@@ -161,19 +209,26 @@ def _what_is_in_doubt(change: Regression) -> str:
     return f"{sentence}; that could still be chance."
 
 
-def _with_doubts(reason: str, benchmark: "Benchmark") -> str:
+def _with_doubts(reason: str, doubts: Sequence[str]) -> str:
     """Add what the state does not go by, and a reader would not want to miss."""
-    doubts = _lost_cases(benchmark)
-    if benchmark.cases:  # Without cases, the reason is about the queries already.
-        wanted = benchmark.triggers.should_trigger
-        unwanted = benchmark.triggers.should_not_trigger
-        if wanted and 2 * wanted.correct < wanted.queries:
-            doubts.append(f"it loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that want it")
-        if unwanted and 2 * unwanted.correct < unwanted.queries:
-            doubts.append(f"it loaded for {count(unwanted.queries - unwanted.correct, 'query', 'queries')} wrongly")
     if not doubts:
         return reason
     return f"{reason.rstrip('.')}; but {', and '.join(doubts)}."
+
+
+def _missed_queries(benchmark: "Benchmark") -> list[str]:
+    """A doubt about each kind of query that mostly goes wrong, where the state does not say so."""
+    wanted = benchmark.triggers.should_trigger
+    unwanted = benchmark.triggers.should_not_trigger
+    if not benchmark.cases:  # The reason has the counts already.
+        is_in_doubt = any(map(_is_mostly_wrong, _kinds(benchmark.triggers)))
+        return ["most of one kind went wrong, on too few queries to tell"] if is_in_doubt else []
+    doubts = []
+    if wanted and _is_mostly_wrong(wanted):
+        doubts.append(f"it loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that want it")
+    if unwanted and _is_mostly_wrong(unwanted):
+        doubts.append(f"it loaded for {count(unwanted.queries - unwanted.correct, 'query', 'queries')} wrongly")
+    return doubts
 
 
 def _lost_cases(benchmark: "Benchmark") -> list[str]:

@@ -10,22 +10,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 from xml.etree import ElementTree
 
 from markupsafe import Markup
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
-from skill_evals.analysis.cases import CaseRow
+from skill_evals.analysis.cases import CaseRow, worst_first
 from skill_evals.analysis.status.trends import Lines, TrendPoint
 from skill_evals.imports import import_ahead
+from skill_evals.report.blocks import case_anchor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CASES = 16
 _WIDTH = 640
+_ROW_HEIGHT = 54
 _SERIES = ("accent", "muted", "series-3", "series-4", "series-5", "series-6")
 # Matplotlib draws in these stand-ins, and each is then swapped for its variable.
 _INK = {name: f"#0000{number:02x}" for number, name in enumerate((*_SERIES, "text", "line", "good", "bad", "card"), 1)}
@@ -49,21 +50,27 @@ def prepare() -> None:
 
 
 def lift_by_case(benchmark: Benchmark, linked: Collection[str]) -> Chart | None:
-    """Draw a line for each case from the baseline's pass rate to the skill's, largest lift first."""
-    rows = [row for row in benchmark.cases if row.with_skill.pass_rate is not None and not row.excluded]
+    """Draw a line for each case from the baseline's pass rate to the skill's, worst first."""
+    rows = worst_first(row for row in benchmark.cases if row.with_skill.pass_rate is not None and not row.excluded)
     if not rows:
         return None
-    rows.sort(key=lambda row: (-(row.lift or 0), -(row.with_skill.pass_rate or 0)))
-    note = None
-    if len(rows) > MOST_CASES:
-        note = f"The {MOST_CASES // 2} highest and the {MOST_CASES // 2} lowest of {len(rows):,} cases."
-        rows = rows[: MOST_CASES // 2] + rows[-MOST_CASES // 2 :]
-    with _axes(54 * len(rows) + 30, (14, 86, 0, 30)) as axes:
+    note = f"The worst {MOST_CASES} of {len(rows):,} cases." if len(rows) > MOST_CASES else None
+    rows = rows[:MOST_CASES]
+    with _axes(_ROW_HEIGHT * len(rows) + 30, (14, 86, 0, 30)) as axes:
         for place, row in enumerate(rows):
-            _dumbbell(axes, place, row, f"#case/{quote(row.key, safe='')}" if row.key in linked else None)
+            _dumbbell(axes, place, row, case_anchor(row.key) if row.key in linked else None)
         axes.set(xlim=(0, 1), ylim=(len(rows) - 0.65, -0.65), yticks=[])
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
-        return Chart(_svg(axes, "Pass rate and lift by case"), note)
+        return Chart(_with_whole_rows_linked(_svg(axes, "Pass rate and lift by case"), rows), note)
+
+
+def _with_whole_rows_linked(svg: Markup, rows: Sequence[CaseRow]) -> Markup:
+    """Stretch the link of each case's name over its row, so that its points lead to its runs too."""
+    for place, row in enumerate(rows):
+        link = Markup('<a href="{}">').format(case_anchor(row.key))
+        area = Markup('<rect y="{}" width="{}" height="{}" fill="transparent"/>')
+        svg = svg.replace(link, link + area.format(place * _ROW_HEIGHT, _WIDTH, _ROW_HEIGHT))
+    return svg
 
 
 def _label(name: str) -> str:
@@ -93,7 +100,7 @@ def _dumbbell(axes: "Axes", place: int, row: CaseRow, url: str | None) -> None:
     axes.plot(new, place, "o", color=_INK["accent"], markersize=11, clip_on=False)
     axes.text(-0.01, place - 0.24, _label(row.name), color=_INK["text"], url=url)
     figure = wording.signed(row.lift) if row.baseline else wording.percent(new)
-    axes.text(1.155, place + 0.11, figure, color=tone, horizontalalignment="right")
+    axes.text(1.155, place + 0.11, figure, color=tone, horizontalalignment="right", zorder=2)
 
 
 def over_time(title: str, labels: Sequence[str], lines: Lines) -> Chart:

@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from skill_evals import wording
-from skill_evals.report import blocks, sentences
+from skill_evals.analysis.titles import assertion_title
+from skill_evals.report import blocks, outline, sentences
 from skill_evals.report.sentences import lift_over
 
 TABLE_ROWS = 300
@@ -19,8 +20,9 @@ _SCRIPTS = ("common", "statuses", "frames", "review")
 _LIVE_SCRIPTS = ("live", "feedback", "queries", "labels", "run")
 """What only the pages of `view` get."""
 _TONES = {
-    "bad": ("broken", "failing", "invalid", "hurts", "worse"),
-    "warn": ("incomplete", "suspect", "unneeded"),
+    "bad": ("broken", "failing", "invalid", "hurts", "worse", "always fails"),
+    "warn": ("incomplete", "suspect", "misfires", "unneeded", "flaky"),
+    "series-1": ("loads",),
     "good": ("helps", "improved", "held", "fixed", "better"),
 }
 
@@ -96,10 +98,14 @@ def _environment() -> Environment:
         "local_time": lambda time: f"{time.astimezone():%d %b %Y, %H:%M %Z}",
         "figures": _figures,
         "diff_line": _diff_line,
+        "shortened": blocks.shortened,
+        "pieces": blocks.pieces,
+        "assertion_title": assertion_title,
         "block_kind": lambda block: type(block).__name__,
     }
     environment.globals |= {
         "sentences": sentences,
+        "outline": outline,
         "policy": policy,
         "table_rows": TABLE_ROWS,
         "style": lambda: Markup(_style()),

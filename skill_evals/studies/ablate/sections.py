@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from skill_evals.analysis.size import tokens_in
 from skill_evals.suites.cutting import Heading, MarkdownFile, supporting_files, without_lines
 from skill_evals.suites.paths import SKILL_FILE
 from skill_evals_runner.job import Bundle
 
-_CHARS_PER_TOKEN = 4
 LARGE = 300
 """A section of more tokens than this is split at its subheadings."""
 
@@ -107,4 +107,4 @@ def files_of(skill: Bundle) -> list[SkillSection]:
 
 
 def _tokens(text: str) -> int:
-    return max(1, len(text) // _CHARS_PER_TOKEN)
+    return max(1, tokens_in(text))

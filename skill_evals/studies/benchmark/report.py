@@ -14,6 +14,7 @@ from skill_evals.errors import CommandStopped, Exit, InputError
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, Results
 from skill_evals.report import junit, markdown, terminal
+from skill_evals.report.activity_reading import with_activity
 from skill_evals.report.html import standalone
 from skill_evals.report.next_step import with_next_step
 from skill_evals.report.summary import Summary, in_matrix
@@ -59,6 +60,7 @@ class BenchmarkReports:
         else:
             benchmark = analyse(results, together=together)
         benchmark = benchmark.with_calibration(calibration).model_copy(update={"path": str(iteration.path)})
+        benchmark = with_activity(benchmark, results, iteration)
         benchmark = with_next_step(benchmark, results, iteration, policy)
         files.write(iteration.report_path("benchmark.json"), benchmark)
         files.write(iteration.report_path("benchmark.md"), markdown.render(benchmark))

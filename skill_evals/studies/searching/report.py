@@ -1,7 +1,7 @@
 """What the report of any search says of its final test, its cost and its origin."""
 
 from skill_evals.studies.searching.analysis import PairedTest, SearchRecord
-from skill_evals.wording import clip, count, dollars, span, total
+from skill_evals.wording import clip, count, dollars, span, spans_everything, total
 
 
 def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
@@ -10,6 +10,8 @@ def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
         few = f" If you expected a difference, add {many}. {more}" if test.result == "inconclusive" else ""
         why = f"Every {one} changed by the same amount" if size > 1 else f"This is about one {one}"
         return f"{why}, so there is no interval for further {many}.{few}"
+    if spans_everything(test.interval):
+        return f"{size} {many} are too few to say what to expect of further {many}. {more}"
     low, high = test.interval
     line = f"For further {many} like these, the change is {span(test.interval)} points (95% interval)."
     return f"{line} That includes zero: {size} {many} are too few to tell. {more}" if low <= 0 <= high else line

@@ -1,0 +1,1 @@
+"""What the runs did, worked out from their transcripts with no model."""
