@@ -16,8 +16,14 @@ _NO_PROGRAMS = ("-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "
 
 
 def repository_root(path: Path) -> Path | None:
-    path = Path(os.path.realpath(path))
-    return next((place for place in (path, *path.parents) if os.path.lexists(place / ".git")), None)
+    """The nearest folder that has a `.git`. It is asked for often, so it makes no `Path` for the others."""
+    place = os.path.realpath(path)
+    while not os.path.lexists(f"{place}{os.sep}.git"):
+        above, _ = os.path.split(place)
+        if above == place:
+            return None
+        place = above
+    return Path(place)
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,7 @@ class Needs(Data):
     """A shell command that prepares the run folder. It is not timed, and what it writes is no output."""
     # At their defaults these are not written, so that a suite which names none of them keeps its hash.
     user: User | None = Field(default=None, exclude_if=lambda user: user is None)
-    mocks: Mocks = Field(default=Mocks(), exclude_if=lambda mocks: mocks == Mocks())
+    mocks: Mocks = Field(default_factory=Mocks, exclude_if=lambda mocks: mocks == Mocks())
     services: tuple[Service, ...] = Field(default=(), exclude_if=lambda services: not services)
     network: tuple[str, ...] | None = Field(default=None, exclude_if=lambda hosts: hosts is None)
     """The only hosts that a run may reach, besides its model, mocks and services. None leaves the network open."""

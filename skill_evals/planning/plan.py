@@ -1,7 +1,7 @@
 """What one iteration will measure. Planning spends nothing and writes nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 from typing import Any
@@ -15,9 +15,10 @@ from skill_evals.planning.agents import AgentConfig
 from skill_evals.planning.ignored_files import conceal_inputs
 from skill_evals.planning.skill import SkillUnderTest, results_folder
 from skill_evals.planning.suite_rights import suite_rights
+from skill_evals.planning.suite_terms import suite_file
 from skill_evals.planning.versions import SkillVersion
 from skill_evals.records import Manifest, Provenance, now
-from skill_evals.settings import OPTIONS, Settings, Thresholds
+from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.committed import read_calibration
 from skill_evals.store.workspace import ITERATION, SkillFolder
 from skill_evals.suites.fixture_cache import FixtureCache
@@ -159,20 +160,6 @@ def judge_model_for(cases: Sequence[Case], settings: Settings) -> str | None:
 def chosen_evals(suite: Suite, settings: Settings) -> str | None:
     """The suite's file, if `--evals` named it."""
     return suite_file(suite) if settings.evals else None
-
-
-def suite_file(suite: Suite) -> str | None:
-    """The suite's file, relative to the skill if it is inside."""
-    file = suite.evals_file
-    if file is None:
-        return None
-    if file.is_relative_to(suite.skill.path):
-        file = file.relative_to(suite.skill.path)
-    return file.as_posix()
-
-
-def thresholds_of(suite: Suite, settings: Settings) -> Thresholds:
-    return replace(settings.gate, advisory=settings.gate.advisory or suite.advisory)
 
 
 def storable(case: Case) -> Case:

@@ -115,7 +115,8 @@ def _tools(usage: UsageByArm) -> Iterator[Block]:
     for share in differing[:_TOOLS_SHOWN]:
         calls = wording.difference(share.calls.extra, _tenths)
         returned = wording.difference(share.returned_tokens.extra, number)
-        rows.append([share.tool, calls, returned, wording.difference(share.seconds and share.seconds.extra, seconds)])
+        extra_time = share.seconds.extra if share.seconds else None
+        rows.append([share.tool, calls, returned, wording.difference(extra_time, seconds)])
     time = "Extra time" if usage.seconds_outside_tools else None
     yield table(["Tool, in each run", "Extra calls", "Extra tokens returned (estimate)", time], rows)
     if len(differing) > _TOOLS_SHOWN:

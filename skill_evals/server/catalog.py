@@ -18,11 +18,11 @@ from skill_evals.planning.skill import SkillReader
 from skill_evals.records import Results
 from skill_evals.report.activity_reading import with_activity
 from skill_evals.report.next_step import with_next_step
+from skill_evals.report.stored import last_report
 from skill_evals.store import files
 from skill_evals.store.imported import imported_iterations, read_results
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder, Workspace
-from skill_evals.studies.benchmark.report import last_report
 from skill_evals.suites import find_subjects, read_skill, read_suite
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.model import Skill, Suite

@@ -9,7 +9,7 @@ from skill_evals.config import Config
 from skill_evals.execution.regrade import regrade
 from skill_evals.execution.session import Session
 from skill_evals.llm import backend_name
-from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.suite_terms import thresholds_of
 from skill_evals.progress import Progress
 from skill_evals.records import Manifest
 from skill_evals.settings import Settings

@@ -12,9 +12,9 @@ from skill_evals.config import Config
 from skill_evals.errors import InputError
 from skill_evals.execution.session import Session
 from skill_evals.planning.agents import AgentConfig
-from skill_evals.planning.plan import thresholds_of
 from skill_evals.planning.selection import iterations_with_cases, last_runs
 from skill_evals.planning.skill import SkillReader, results_folder
+from skill_evals.planning.suite_terms import thresholds_of
 from skill_evals.progress import Progress
 from skill_evals.records import Fingerprint, Manifest
 from skill_evals.settings import Settings

@@ -12,7 +12,7 @@ from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.planning.plan import thresholds_of
+from skill_evals.planning.suite_terms import thresholds_of
 from skill_evals.progress import Progress
 from skill_evals.settings import Thresholds
 from skill_evals.store.committed import read_calibration

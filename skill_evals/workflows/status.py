@@ -19,21 +19,21 @@ from skill_evals.changes.parts import Part, describe_change
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
-from skill_evals.planning.plan import suite_file, thresholds_of
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.planning.suite_terms import suite_file, thresholds_of
 from skill_evals.progress import Progress
 from skill_evals.records import Fingerprint, Pin
 from skill_evals.report.next_step import for_standing
 from skill_evals.report.sentences import first_error, runner
 from skill_evals.report.status_table import SkillRow, StatusTable
 from skill_evals.report.status_text import for_terminal
+from skill_evals.report.stored import last_report
 from skill_evals.report.terminal import MOST_STEPS, named_steps
 from skill_evals.store import files
 from skill_evals.store.committed import read_pin
 from skill_evals.store.imported import read_imported, read_results
 from skill_evals.store.iteration import MANIFEST, Iteration, natural
 from skill_evals.store.workspace import ITERATION, SkillFolder, Workspace
-from skill_evals.studies.benchmark.report import last_report
 from skill_evals.suites import read_suite, read_suites
 from skill_evals.suites.model import Skill, Suite
 from skill_evals.suites.paths import is_subject, shown

@@ -1,5 +1,6 @@
 """An iteration set against today's suite: which of today's cases it speaks for, and whether it is stale."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from skill_evals.analysis.gate.policy import Policy
 from skill_evals.analysis.scores import CaseRuns
 from skill_evals.analysis.status.measurement import Measurement, Today
 from skill_evals.changes.suite_diff import CaseDiff, SuiteDiff, diff_suites
+from skill_evals.records import Manifest
 
 QUERIES = "/queries"
 """Stands for all of a skill's queries among the keys of its cases, none of which has a slash."""
@@ -21,9 +23,28 @@ class Matched:
 
     measurement: Measurement
     today: Today
+    twin: "Matched | None" = None
+    """An earlier iteration of the very same suite. Most of a long history is such, and needs no diff of its own."""
+
+    @classmethod
+    def each(cls, history: Iterable[Measurement], today: Today) -> list["Matched"]:
+        """Set each of these iterations against today's suite."""
+        matched = []
+        last_of_kind: dict[str, Matched] = {}
+        for measurement in history:
+            manifest = measurement.manifest
+            other = last_of_kind.get(manifest.kind)
+            if other and _suite_as_recorded(other.measurement.manifest) == _suite_as_recorded(manifest):
+                matched.append(cls(measurement, today, other))
+            else:
+                matched.append(cls(measurement, today))
+                last_of_kind[manifest.kind] = matched[-1]
+        return matched
 
     @cached_property
     def diff(self) -> SuiteDiff:
+        if self.twin:
+            return self.twin.diff
         is_same_file = self.measurement.manifest.evals_file in (None, self.today.suite_file)
         return diff_suites(self.measurement.suite, self.today.suite, share_ids=is_same_file)
 
@@ -55,11 +76,9 @@ class Matched:
 
     def has_cases_of(self, other: "Matched") -> bool:
         """Whether the two iterations asked the same cases, with the same assertions."""
-        mine = self.measurement
-        theirs = other.measurement
-        if mine.manifest.dependencies.cases == theirs.manifest.dependencies.cases != {}:
+        if (self.twin or self) is (other.twin or other):
             return True
-        diff = diff_suites(mine.suite, theirs.suite)
+        diff = diff_suites(self.measurement.suite, other.measurement.suite)
         return not (diff.new_cases or diff.removed_cases) and all(case.is_unchanged for case in diff.cases.values())
 
     @cached_property
@@ -98,6 +117,13 @@ class Matched:
         if self.policy == Policy.of(manifest) and manifest.strict == self.measurement.benchmark.gate.strict:
             return self.measurement.benchmark
         return analyse(self.measurement.results, policy=self.policy)
+
+
+def _suite_as_recorded(manifest: Manifest) -> tuple[object, ...]:
+    """All of a manifest that its diff with another suite depends on."""
+    recorded = manifest.dependencies
+    hashes = manifest.case_hashes, recorded.cases, recorded.queries, recorded.has_modes
+    return *hashes, manifest.evals_file, manifest.triggers, manifest.unselected, manifest.queries, manifest.cases
 
 
 def _dropped_assertions(case: CaseDiff) -> list[str]:

@@ -63,7 +63,7 @@ def standing(history: Sequence[Measurement], today: Today) -> Standing | None:
 
     None if nothing of today's suite was measured. Raises `InputError` if one of the latest runs is damaged.
     """
-    iterations = [Matched(measurement, today) for measurement in history if not is_undone(measurement, today)]
+    iterations = Matched.each([each for each in history if not is_undone(each, today)], today)
     iterations = [iteration for iteration in iterations if iteration.keys]
     if not iterations:
         return None

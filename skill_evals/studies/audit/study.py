@@ -19,9 +19,10 @@ from skill_evals.judging import needs_judge
 from skill_evals.judging.rule_map import USUAL_CHARS, map_questions
 from skill_evals.llm import backend_name, model_name
 from skill_evals.planning.agents import NO_AGENT, PreparedAgent, only_agent
-from skill_evals.planning.plan import Plan, new_plan, thresholds_of
+from skill_evals.planning.plan import Plan, new_plan
 from skill_evals.planning.selection import require_sound, selected_cases
 from skill_evals.planning.skill import SkillReader
+from skill_evals.planning.suite_terms import thresholds_of
 from skill_evals.progress import Progress
 from skill_evals.records import Estimate, Manifest, RuleMap, StoredRun
 from skill_evals.settings import Settings

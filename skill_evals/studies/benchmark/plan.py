@@ -12,10 +12,11 @@ from skill_evals.planning.agents import AgentConfig, agent_configs
 from skill_evals.planning.checkout import ignored_files
 from skill_evals.planning.listing import listing
 from skill_evals.planning.old_suite import suite_edits
-from skill_evals.planning.plan import Plan, new_plan, thresholds_of
+from skill_evals.planning.plan import Plan, new_plan
 from skill_evals.planning.resume import iteration_to_resume, pin_when_resumed, sampling_when_resumed
 from skill_evals.planning.selection import all_queries, require_sound, selected_cases
 from skill_evals.planning.skill import SkillReader, SkillUnderTest, results_folder
+from skill_evals.planning.suite_terms import thresholds_of
 from skill_evals.planning.versions import NoOlderVersion, SkillVersion, context_of, find_baseline, find_pinned
 from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Design, Pin, QueryPlan, Unselected
 from skill_evals.settings import ContextChoice, Settings

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +9,14 @@ from skill_evals.analysis import Benchmark, analyse, matrix
 from skill_evals.analysis.benchmark import as_reported
 from skill_evals.analysis.gate.policy import Critical, Policy
 from skill_evals.command_result import CommandResult
-from skill_evals.errors import CommandStopped, Exit, InputError
+from skill_evals.errors import CommandStopped, Exit
 from skill_evals.progress import Progress
 from skill_evals.records import Calibration, Results
 from skill_evals.report import junit, markdown, terminal
 from skill_evals.report.activity_reading import with_activity
 from skill_evals.report.html import standalone
 from skill_evals.report.next_step import with_next_step
+from skill_evals.report.stored import last_report
 from skill_evals.report.summary import Summary, in_matrix
 from skill_evals.settings import Settings, Thresholds
 from skill_evals.store import feedback, files
@@ -114,13 +114,6 @@ def _with_closing(result: CommandResult, benchmarks: Sequence[Benchmark], name_a
         return replace(result, closing=closing, says_how_to_resume=bool(closing), needs_the_whole_command=True)
     closing = terminal.next_steps(benchmarks, name_agent)
     return replace(result, closing=closing, says_how_to_resume=bool(unfinished))
-
-
-def last_report(iteration: Iteration) -> Benchmark | None:
-    """The stored benchmark.json, or None if it is missing or damaged."""
-    with suppress(InputError):
-        return files.read_if_present(iteration.benchmark_path, Benchmark) if iteration.ours else None
-    return None
 
 
 def _add_to_step_summary(summary: Summary | None, benchmarks: list[Benchmark], progress: Progress) -> None:
