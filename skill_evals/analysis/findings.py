@@ -72,8 +72,8 @@ class Finding(Data):
     items: tuple[str, ...] = ()
     before_verdict: bool = False
     """The set-up of the runs got in the way, so reports say this first."""
-    remarks: tuple[CaseRemark, ...] = Field(default=(), exclude=True)
-    """Its items, if each is about a case. A report groups and links them by these."""
+    remarks: tuple[CaseRemark, ...] = Field(default=(), exclude_if=lambda remarks: not remarks)
+    """The items again, if each is about one case."""
 
     @property
     def line(self) -> str:

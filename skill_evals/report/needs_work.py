@@ -131,4 +131,5 @@ def _table(benchmark: Benchmark, failures: Sequence[_Failure]) -> Table:
         counts = [passes(failure.total(arm)) for arm in ("with_skill", "baseline", "fresh")]
         rows.append([title, failure.cases, failure.pattern, *counts, first.evidence or ""])
     fresh = "Fresh runs" if any(failure.total("fresh").graded for failure in failures) else None
-    return table(["Failed assertion", "In", "How", new, base, fresh, "Evidence from a failed run"], rows)
+    arms = [name and f"Passed ({name.lower()})" for name in (new, base, fresh)]
+    return table(["Assertion", "In", "How", *arms, "Evidence from a failed run"], rows)

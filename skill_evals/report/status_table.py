@@ -36,7 +36,9 @@ class SkillRow:
         return f"{self.home}/{quote(os.fsencode(iteration))}/{page}"
 
     def main_link(self, page: str) -> str | None:
-        return self.link(self.status.iteration, page) or self.start
+        """Where its name leads: to what gives its state."""
+        part = "#triggers" if self.status.state == "misfires" else ""
+        return self.link(self.status.iteration, page + part) or self.start
 
     @property
     def reason(self) -> str:

@@ -56,7 +56,7 @@ def write(path: Path, content: str | bytes | BaseModel, *, keep_mode: bool = Fal
 def read(path: Path, shape: type[M]) -> M:
     """A stored file, upgraded if an earlier release wrote it. Raises `InputError`, naming it, if it is damaged."""
     try:
-        return _parse(path.read_text(encoding="utf-8-sig"), shape, path)
+        return _parse(path.read_bytes().decode("utf-8-sig"), shape, path)
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}") from error
     except ValidationError as error:

@@ -77,7 +77,7 @@ def test_verdicts(cases, result, reason):
 def test_a_run_that_ran_out_of_time_counts_and_is_flagged():
     found = analyse(results(("0 0 0", "1 1 1"), record={"status": "timeout"}))
     assert (found.verdict.lift, found.complete) == (-1, True)
-    assert "case 1, with_skill: ran out of time (3 runs)" in findings(found)["cut_short"]
+    assert "case 1: ran out of time with the skill (3 runs)" in findings(found)["cut_short"]
 
 
 def test_nothing_is_absent_from_an_imported_workspace():

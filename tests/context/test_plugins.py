@@ -227,7 +227,7 @@ def test_options_are_filled_in_and_a_hook_that_breaks_is_named_first(project, se
     done = project.cli("run", "skills", "--runs", 1)
 
     assert any("Buy at the corner in Uji." in "".join(request.texts()) for request in api.requests)
-    assert re.search(r"These hooks failed.*SessionStart.*a\.md.* in without_skill", " ".join(done.stdout.split()))
+    assert re.search(r"These hooks failed.*SessionStart.*a\.md.* without the skill", " ".join(done.stdout.split()))
 
 
 def test_no_report_or_stray_suite_is_copied_and_an_old_version_keeps_the_plugin_that_it_needs(project):

@@ -48,7 +48,7 @@ def test_what_the_user_has_and_a_run_lacks_is_said_before_the_verdict(project):
     done = project.cli(*run, "--junit=junit.xml")
 
     found = first_findings(done.json[0])
-    assert {kind: [item.removesuffix(" in with_skill (1 run)") for item in found[kind]] for kind in found} == {
+    assert {kind: [item.removesuffix(" (1 run with the skill)") for item in found[kind]] for kind in found} == {
         "missing_files": ["~/notes/teas.txt", "docs/house/style.md", "skills/tea/.env"],
         "missing_programs": ["steep"],
         "missing_modules": ["kettle"],

@@ -75,7 +75,7 @@ def test_arms_that_another_skill_made_unequal_are_named_before_the_verdict(proje
     [benchmark] = project.cli(*RUN, "--with", "skills/milk").json
 
     finding = findings(benchmark)["unequal_arms"]
-    assert finding["before_verdict"] and "max effort in with_skill" in finding["items"]
+    assert finding["before_verdict"] and "max effort with the skill" in finding["items"]
 
 
 @pytest.mark.claude_code
@@ -88,7 +88,7 @@ def test_default_among_allowed_tools_adds_to_files_and_shell(project, api):
     [benchmark] = project.cli(*RUN, "--no-baseline", "--sandbox", "off").json
 
     finding = findings(benchmark)["denied_tools"]
-    assert finding["items"] == ["Read in with_skill (1 run)"] and '["default", ' in finding["message"]
+    assert finding["items"] == ["Read (1 run with the skill)"] and '["default", ' in finding["message"]
 
 
 @given(

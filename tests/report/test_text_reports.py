@@ -37,10 +37,10 @@ PIECES = [*"\\`*_[]()<>|~$&#!-+=.:1a @\n", "&amp;", "@me", "https://a.b/c", "www
             results(("1 1 0", ""), baseline=None),
             "Unclear: the pass rate with the skill is 67%; no baseline was run, so there is no lift.",
         ),
-        (results(("E", "E")), "Incomplete: 2 runs errored (1 in with_skill, 1 in without_skill)."),
+        (results(("E", "E")), "Incomplete: 2 runs errored (1 with the skill, 1 without the skill)."),
         (
             results(queries=[(False, ["", ""])]),
-            "Unclear: the skill stayed out of 1 of 1 query that should not trigger.",
+            "Loads: the skill stayed out of 1 of 1 query that should not trigger.",
         ),
     ],
 )

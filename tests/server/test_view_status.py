@@ -29,5 +29,5 @@ def test_the_list_of_skills_agrees_with_status_after_an_edit(project, name, cont
         page = view.ask("")[1]
 
     assert re.findall(r'class="badge[^>]*>(\w+)', page) == [row["state"]]
-    assert f"<td>{row['reason']}</td>" in html.unescape(re.sub(r"</?code>", "`", page))
-    assert ("changed since" in page) == row["stale"]
+    assert f">{row['reason']}</td>" in html.unescape(re.sub(r"</?code>", "`", page))
+    assert (">changed since<" in page) == row["stale"]

@@ -31,7 +31,7 @@ def test_every_surface_gives_each_skill_the_same_state(project):
     for summary in (project.read("workspaces/summary.md"), project.read(step)):
         assert summary.startswith("# Summary") and "Cost: at least $" in summary
         assert re.findall(r"^\| \S+ \| (\w+) \|", summary, re.M)[1:10] == states.MEASURED
-    for link in re.findall(r'<td><a href="([^"]+)', project.read("workspaces/summary.html")):
+    for link in re.findall(r'<a href="([^"#]+)', project.read("workspaces/summary.html")):
         assert (project.root / "workspaces" / link).is_file()
 
     with viewing(project) as view:
@@ -196,7 +196,7 @@ def test_the_summary_names_a_skill_that_has_no_suite(project):
     ran = project.cli("run", "skills", "--agent", project.agent(states.AGENT), "--json")
 
     assert len(ran.json) == 1 and "2 skills: 1 untested, 1 helps" in project.read("workspaces/summary.md")
-    assert "| mate | untested | It has no cases or queries" in project.read("workspaces/summary.md")
+    assert re.search(r"\| mate \| untested \|.*\| It has no cases or queries", project.read("workspaces/summary.md"))
 
 
 def test_commands_take_a_folder_of_skills_and_go_on_without_their_flags(project):

@@ -14,6 +14,7 @@ from skill_evals.analysis.gate.critical import critical_checks
 from skill_evals.analysis.gate.policy import Critical
 from skill_evals.analysis.gate.reference import Reference
 from skill_evals.analysis.gate.regression import Regression, regression
+from skill_evals.analysis.sampling.schedule import sampling
 from skill_evals.analysis.scores import ArmRuns, CaseRuns
 from skill_evals.analysis.status.matched import QUERIES, Matched
 from skill_evals.analysis.triggers import QueryRow, Triggers, query_rows
@@ -41,9 +42,8 @@ def as_one(latest: Latest) -> Benchmark:
         return whole[0].under_todays_policy
     combined = _combined(latest, max(sources, key=lambda source: len(source.measurement.manifest.cases)))
     # What stopped one iteration, or kept its gate from a check, is no gap in any one case.
-    incomplete = [
-        each.measurement.benchmark for each in whole if each.measurement.benchmark.status.state == "incomplete"
-    ]
+    in_doubt = [each.measurement.benchmark for each in whole if each.measurement.may_have_a_fault]
+    incomplete = [benchmark for benchmark in in_doubt if benchmark.status.state == "incomplete"]
     return min([combined, *incomplete], key=lambda benchmark: benchmark.status.rank)
 
 
@@ -70,7 +70,7 @@ def _combined(latest: Latest, main: Matched) -> Benchmark:
         complete=not errors and not absent,
         absent_runs=absent,
         errors=tuple(errors),
-        sampling=main.measurement.benchmark.sampling,
+        sampling=sampling(results),
         verdict=overall,
         pass_rate=scores.pass_rate(cases),
         gate=Gate.of(["thresholds"], required, policy),

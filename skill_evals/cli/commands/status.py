@@ -12,7 +12,10 @@ from skill_evals.errors import Exit
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @options("status RESULTS")
 def command(paths: tuple[Path, ...], config: Config) -> Exit:
-    """Give each skill's state and the reason, worst first. Calls no model. Without PATH, those under this folder."""
+    """Give each skill's state, lift, size and extra cost, worst first.
+
+    Calls no model. Without PATH, it covers the skills under this folder.
+    """
     from skill_evals.workflows.status import status
 
     return run_and_show(config, status, paths, config)

@@ -1,7 +1,6 @@
 """Where a skill stands after a history of iterations. No file is read or written."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 
@@ -11,52 +10,10 @@ from skill_evals.analysis.status.standing import standing
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.checks import Sentence
 from skill_evals.errors import InputError
-from skill_evals.records import Dependencies, Unselected, Version
+from skill_evals.records import Dependencies
 from skill_evals.settings import Thresholds
-from tests.support.results import AT, confirm, results
-
-PASSES = "1 1 1"
-FAILS = "0 0 0"
-CRASHES = "E E E"
-
-
-def iteration(version, *new, old=None, branch="main", model=None, only=None, prompts="pqrs", **manifest):
-    """One run of the cases, whose with-skill runs are `new`.
-
-    `old` is the old version and its runs. Without it, the baseline is no skill, which fails everything.
-    """
-    old_version, *base = old or (None, *[FAILS] * len(new))
-    cases = [(mine, theirs, {"prompt": prompt}) for mine, theirs, prompt in zip(new, base, prompts, strict=False)]
-    found = results(
-        *cases,
-        baseline="old_skill" if old else "without_skill",
-        version=Version(hash=version),
-        old_version=old and Version(hash=old_version, label=branch),
-        dependencies=Dependencies(staged={"skill": version}),
-        settings={"model": model},
-        **manifest,
-    )
-    for number, (mine, theirs, _) in enumerate(cases, 1):
-        if old and (mine, theirs) == (FAILS, PASSES):
-            confirm(found, str(number), "0 " * 8, "1 " * 8)
-    return found if only is None else narrowed(found, str(only))
-
-
-def narrowed(found, key):
-    """As `--case` would have run it."""
-    cases = found.manifest.cases
-    left_out = Unselected(cases={case.key: case.name for case in cases if case.key != key})
-    manifest = found.manifest.model_copy(update={"cases": [c for c in cases if c.key == key], "unselected": left_out})
-    return replace(found, manifest=manifest, runs=[run for run in found.runs if run.record.case == key])
-
-
-def history(*iterations):
-    """Numbered, and an hour apart."""
-    dated = []
-    for number, found in enumerate(iterations, 1):
-        manifest = found.manifest.model_copy(update={"created_at": AT + timedelta(hours=number)})
-        dated.append(Measurement.of(replace(found, name=f"iteration-{number}", manifest=manifest)))
-    return dated
+from tests.support.histories import CRASHES, FAILS, PASSES, history, iteration
+from tests.support.results import confirm, results
 
 
 def stands(*iterations, version=None, suite=None, pin=None, **thresholds):
@@ -293,7 +250,7 @@ def test_rewording_a_query_does_not_end_its_failure():
     replaced = with_queries("bad", False, text="Plan my holiday in the Alps")
 
     assert stands(with_queries("bad", False, strict=True), reworded, suite=reworded) == "failing 1"
-    assert stands(with_queries("bad", False, strict=True), replaced, suite=replaced) == "helps 2"
+    assert stands(with_queries("bad", False, strict=True), replaced, suite=replaced) == "misfires 2"
 
 
 def test_a_pin_accepts_fallen_queries_only_by_taking_their_scores():
@@ -304,7 +261,7 @@ def test_a_pin_accepts_fallen_queries_only_by_taking_their_scores():
     def state(pin):
         return standing(past, Today(past[0].suite, pin=pin)).status.state
 
-    assert (state(kept_the_old_scores), state(make_pin(past[0].results))) == ("broken", "helps")
+    assert (state(kept_the_old_scores), state(make_pin(past[0].results))) == ("broken", "misfires")
 
 
 def test_a_break_is_merged_into_the_remote_copy_of_its_branch_too():

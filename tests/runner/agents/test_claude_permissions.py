@@ -51,8 +51,8 @@ def test_without_a_sandbox_the_report_gives_the_true_cause(project, serve):
     findings = {finding["kind"]: finding["items"] for finding in result.json[0]["findings"]}
     assert "denied_tools" not in findings
     assert findings["protected_paths"] == [
-        ".vscode/settings.json in with_skill (1 run)",
-        "the command `mkdir .husky && echo x > .husky/pre-commit` in with_skill (1 run)",
+        ".vscode/settings.json (1 run with the skill)",
+        "the command `mkdir .husky && echo x > .husky/pre-commit` (1 run with the skill)",
     ]
 
 

@@ -27,5 +27,5 @@ def test_an_edit_of_the_staged_skill_is_a_finding(project, command, named):
 
     findings = project.read(project.iteration() / "benchmark.json")["findings"]
     found = [(row["items"], row["before_verdict"]) for row in findings if row["kind"] == "skill_edited"]
-    assert found == ([([f"{named} in with_skill (1 run)"], True)] if named else [])
+    assert found == ([([f"{named} (1 run with the skill)"], True)] if named else [])
     assert ("changed its copy of the skill" in " ".join(result.text.split())) is bool(named)
