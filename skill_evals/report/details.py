@@ -1,14 +1,14 @@
 """The sections below a report's first screen."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.judging import FactsArm, Pairwise
 from skill_evals.records import Version
 from skill_evals.report import sentences
-from skill_evals.report.blocks import Block, Table, table
+from skill_evals.report.blocks import Block, Linked, Piece, Table, case_anchor, table
 from skill_evals.report.sampling import is_lazy
 from skill_evals.wording import NOT_MEASURED, count, percent, signed
 
@@ -81,19 +81,24 @@ def slices(benchmark: Benchmark) -> Iterator[Block]:
             for item in benchmark.slices
         ),
     )
+    anchors = {case.name: case_anchor(case.key) for case in benchmark.cases}
     yield Table(
         ["Group", "Variants", "Lowest", "Highest", "Spread"],
         [
             [
                 item.name,
                 str(item.cases),
-                f"{percent(item.lowest)} ({item.lowest_case})",
-                f"{percent(item.highest)} ({item.highest_case})",
+                _rate_of(item.lowest, item.lowest_case, anchors),
+                _rate_of(item.highest, item.highest_case, anchors),
                 wording.points(item.spread),
             ]
             for item in benchmark.groups
         ],
     )
+
+
+def _rate_of(rate: float, case: str, anchors: Mapping[str, str]) -> Linked:
+    return Linked.of([Piece(f"{percent(rate)} ("), Piece(case, anchors.get(case)), Piece(")")])
 
 
 def _noise(benchmark: Benchmark) -> Iterator[Block | None]:

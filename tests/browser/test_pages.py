@@ -65,7 +65,7 @@ def test_the_report_and_every_page_of_the_server(project, page):
 
     with viewing(project, "skills") as view:
         page.goto(view.address)
-        expect(page.locator("tr", has_text="coffee")).to_contain_text("not been run yet")
+        expect(page.locator("tbody", has_text="coffee")).to_contain_text("not been run yet")
         page.get_by_role("link", name="tea").click()
         walk_the_review(page)
         pages = {

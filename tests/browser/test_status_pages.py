@@ -46,8 +46,8 @@ def test_the_list_sorts_and_filters_and_one_lost_skill_harms_no_other(project, p
             page.get_by_role("button", name="Lift").click()
             expect(names.last).to_have_text("new")
         page.set_viewport_size({"width": 1200, "height": 800})
-        page.locator("tbody", has_text="tea").get_by_role("link", name="iteration-1: 100%").click()
-        expect(page).to_have_url(view.base + "skills/tea/review/iteration-1/")
+        page.locator("tbody", has_text="aged").get_by_role("link", name="iteration-1: 100%").click()
+        expect(page).to_have_url(view.base + "skills/aged/review/iteration-1/")
 
         project.skill("added")
         project.write("skills/tea/evals/evals.json", "{")

@@ -18,6 +18,6 @@ def test_a_recurring_error_and_an_unopened_file_are_found(agent, project, model)
     [done] = project.cli("run", "skills", "--agent", choice(agent.name), "--runs=1", "--no-baseline", "--json").json
 
     [error] = done["activity"]["recurring_errors"]
-    assert error["message"].startswith("no-such-kettle: ")
+    assert set(error["message"].split(": ")) == {"no-such-kettle", "command not found"}
     assert len(error["runs"]) == 2
     assert done["activity"]["unopened_files"] == ["references/history.md"]

@@ -37,6 +37,8 @@ class SkillFiles:
         self.paths = sorted(path for path in texts if path != SKILL_FILE and not _NOT_FOR_A_RUN.fullmatch(path))
         """Those that a run could be expected to open."""
         self._unseen = set(texts) - {SKILL_FILE}
+        self._tried: set[tuple[str, bool]] = set()
+        """Runs repeat each other's words, and each need be set against the files only once."""
 
     def is_read_by(self, step: CallStep) -> bool:
         """Whether a call does nothing but read something in the skill's folder."""
@@ -56,8 +58,10 @@ class SkillFiles:
             if _is_search(step):  # Its result names the files in which it found something.
                 texts.append(step.output)
             self._unseen -= self._named_in("\n".join(texts))
-            for place in set(_places_of(step)):
-                self._unseen -= {path for path in self._unseen if self._covers(place, path, is_inside)}
+            for place in _places_of(step):
+                if (place, is_inside) not in self._tried:
+                    self._tried.add((place, is_inside))
+                    self._unseen -= {path for path in self._unseen if self._covers(place, path, is_inside)}
 
     def unopened(self) -> list[str]:
         """The files that no call so far has reached, and that no script which was reached names."""
