@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from skill_evals import wording
 from skill_evals.analysis import Benchmark
 from skill_evals.analysis.arms import in_arm
-from skill_evals.analysis.cases import ArmSummary, CaseArm, worst_first
+from skill_evals.analysis.cases import CaseArm, CaseRow, worst_first
 from skill_evals.analysis.findings import UNTESTED_EDIT, CaseRemark, Finding
 from skill_evals.analysis.gaps import RunError
 from skill_evals.analysis.gate.case_pairs import Flip
@@ -110,8 +110,18 @@ def gate(benchmark: Benchmark) -> Block | None:
     """Give the gate's result if it was asked for, or has found a regression or a missed threshold."""
     found = benchmark.gate
     if found.reasons and (found.strict or "absolute" not in found.basis):
-        return Bullets(sentences.gate(benchmark), found.reasons)
+        cases = {case.key: case for case in benchmark.cases}
+        about = {check.message: cases.get(check.case or "") for check in found.failures}
+        return Bullets(sentences.gate(benchmark), [_with_link(reason, about.get(reason)) for reason in found.reasons])
     return sentences.gate(benchmark) if found.strict else None
+
+
+def _with_link(sentence: str, case: CaseRow | None) -> str:
+    """Link the name of the case that a sentence is about."""
+    if case is None:
+        return sentence
+    before, name, after = sentence.partition(wording.quote(case.name))
+    return Linked.of([Piece(before), Piece(name, case_anchor(case.key)), Piece(after)]) if name else sentence
 
 
 def _arms(benchmark: Benchmark) -> Table | None:
@@ -131,16 +141,17 @@ def _arms(benchmark: Benchmark) -> Table | None:
     for name, show, now, was, change in measures:
         difference = wording.difference(float(change), show) if change else NOT_MEASURED
         rows.append([name, show(now.mean), show(was.mean), difference])
-    finished = [_finished(benchmark, WITH_SKILL, new), _finished(benchmark, benchmark.metadata.baseline_arm, base)]
+    finished = [_with_errors(f"{arm.runs:,}", arm.errors) for arm in (new, base)]
     rows.append(["Runs finished", *finished, ""])
+    extra = [_extra_runs(benchmark, arm) for arm in (WITH_SKILL, benchmark.metadata.baseline_arm)]
+    if extra[0] or (base_name and extra[1]):
+        rows.append(["More after a failure", *map(wording.number, extra), ""])
     return table(["", new_name, base_name, base_name and "Difference"], rows)
 
 
-def _finished(benchmark: Benchmark, name: str | None, arm: ArmSummary) -> str:
-    """Count an arm's runs, with those that followed a failure and are in none of the figures above."""
-    figure = _with_errors(f"{arm.runs:,}", arm.errors)
-    extra = sum(case.extra_runs.get(name or "", 0) for case in benchmark.cases)
-    return f"{figure}, and {extra:,} more after a failure" if extra else figure
+def _extra_runs(benchmark: Benchmark, arm: str | None) -> int:
+    """Count an arm's runs that followed a failure, which are in none of its figures."""
+    return sum(case.extra_runs.get(arm or "", 0) for case in benchmark.cases)
 
 
 def _with_errors(figure: str, errors: int) -> str:

@@ -279,7 +279,8 @@ def test_a_gate_that_stops_at_a_failure_prices_the_runs_that_would_confirm_it(pr
     _, runs, _ = paste(project, step | {"command": step["command"].replace("0.025", "1")}, code=1)
 
     assert runs == step["runs"]
-    assert "| Runs finished | 1, and 5 more after a failure |" in project.read(project.iteration() / "benchmark.md")
+    report = project.read(project.iteration() / "benchmark.md")
+    assert "| Runs finished | 1 |\n| More after a failure | 5 |" in report
 
 
 @pytest.mark.parametrize(

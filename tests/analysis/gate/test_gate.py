@@ -36,6 +36,7 @@ def test_a_case_broken_since_a_commit_is_confirmed_and_named(project, strict):
     report = project.read(project.iteration() / "benchmark.md")
     assert "| heat | names the heat | 5 of 5 | 0 of 6 | 4 fresh runs | broken |" in report
     assert f"-{WHOLE}\n+{BROKEN}" in report
+    assert 'Case <a href="#case/2">“heat”</a> broke' in project.read(project.iteration() / "report.html")
     failed = ElementTree.parse(project.root / "junit.xml").findall(".//testcase[failure]")
     assert [test.get("name") for test in failed] == ["2: heat"]
 

@@ -108,7 +108,7 @@ print("oolong")
 """
     [result] = project.cli("run", "skills", "--agent", project.agent(program), "--runs", 1, "--json").json
     finding = findings(result)[kind]
-    assert finding["before_verdict"] and any(re.match(r"small.* with the skill", item) for item in finding["items"])
+    assert finding["before_verdict"] and any(re.search(r"small.* with the skill", item) for item in finding["items"])
 
 
 @pytest.mark.claude_code
