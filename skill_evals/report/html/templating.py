@@ -11,7 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from skill_evals import wording
-from skill_evals.report import blocks, sentences
+from skill_evals.analysis.titles import assertion_title
+from skill_evals.report import blocks, outline, sentences
 from skill_evals.report.html import grid
 from skill_evals.report.sentences import lift_over
 
@@ -21,8 +22,9 @@ _SCRIPTS = ("common", "statuses", "frames", "quotes", "arms", "review")
 _LIVE_SCRIPTS = ("live", "player", "feedback", "drafts", "queries", "labels", "job", "run", "suggestions")
 """What only the pages of `view` get."""
 _TONES = {
-    "bad": ("broken", "failing", "invalid", "hurts", "worse"),
-    "warn": ("incomplete", "suspect", "unneeded"),
+    "bad": ("broken", "failing", "invalid", "hurts", "worse", "always fails"),
+    "warn": ("incomplete", "suspect", "misfires", "unneeded", "flaky"),
+    "series-1": ("loads",),
     "good": ("helps", "improved", "held", "fixed", "better"),
 }
 
@@ -107,10 +109,14 @@ def _environment() -> Environment:
         "grades": grid.grades_of,
         "with_quotes": _with_quotes,
         "diff_line": _diff_line,
+        "shortened": blocks.shortened,
+        "pieces": blocks.pieces,
+        "assertion_title": assertion_title,
         "block_kind": lambda block: type(block).__name__,
     }
     environment.globals |= {
         "sentences": sentences,
+        "outline": outline,
         "policy": policy,
         "table_rows": TABLE_ROWS,
         "grid_columns": grid.COLUMNS,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_evals.analysis.controls import COMMAND_SUCCEEDS
+from skill_evals.analysis.titles import quoted_title
 from skill_evals.report import markdown, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, filled, section, table
 from skill_evals.report.html.templating import render_template
@@ -182,7 +183,7 @@ def _failure(failure: SolutionFailure) -> str:
     """A program's last line says most about why it failed, so a long message loses its middle."""
     first, *rest = failure.evidence.splitlines() or [""]
     evidence = f"{first} … {' '.join(rest[-2:])}" if len(rest) > 2 else failure.evidence
-    return evidence if failure.assertion == COMMAND_SUCCEEDS else f"{quote(failure.assertion)}: {evidence}"
+    return evidence if failure.assertion == COMMAND_SUCCEEDS else f"{quoted_title(failure.assertion)}: {evidence}"
 
 
 def _gaps(audit: Audit) -> Iterator[str]:
@@ -195,7 +196,7 @@ def _gaps(audit: Audit) -> Iterator[str]:
 def _assertions(cases: list[AuditedCase], finding: AssertionFinding) -> list[str]:
     found = []
     for case in cases:
-        found += [f"{case.name}: {quote(each.text)}" for each in case.assertions if finding in each.findings]
+        found += [f"{case.name}: {quoted_title(each.text)}" for each in case.assertions if finding in each.findings]
     return found
 
 
