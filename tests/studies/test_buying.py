@@ -168,7 +168,7 @@ def test_status_joins_iterations_of_any_two_designs(project, first, second):
     project.commit()
     project.skill(body="a=1 b=1 c=0 again")
     (whole,) = project.cli(*command, *first).json
-    project.cli(*command, *second, "--case", "c")
+    project.cli(*command, *second, "--case", "c", code=3 if second == GATE else 0)  # Neither version passes it.
 
     (standing,) = project.cli("status", "--json").json
 

@@ -110,7 +110,7 @@ def test_a_gate_that_guards_less_than_it_seems_to_says_so(project):
 
     assert "and an absolute check of the rest" in project.cli(*run, code=1).stdout
     assert same in project.cli(*run, "--baseline", "HEAD", "--dry-run").stderr
-    assert same in project.cli(*run, "--baseline", "HEAD").stdout
+    assert same in project.cli(*run, "--baseline", "HEAD", code=3).stdout  # Neither version passes anything.
     project.skill(cases=[case(1)])
     alone = project.cli(*run, "--baseline", "HEAD", "--no-baseline")
     assert "not compared with --baseline HEAD" in alone.stderr
