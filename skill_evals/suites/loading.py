@@ -115,7 +115,10 @@ def private_paths(folder: Path, finder: SuiteFinder) -> tuple[Path, ...]:
     candidates, elsewhere = finder.find(skill, log)
     files = _open_files(candidates, log, None, None)
     cases, _, _ = _read_cases(files.main, _resolvers(skill, files, set()))
-    return _private(skill, candidates, files.answers, cases, _tests_of_other_runners(skill, candidates, elsewhere))
+    private = _private(skill, candidates, files.answers, cases, _tests_of_other_runners(skill, candidates, elsewhere))
+    evals_file = files.main.path if files.main else None
+    suite = Suite(skill=skill, cases=tuple(cases), folder=files.folder, evals_file=evals_file, private=private)
+    return (*private, *files_of_solutions(suite))
 
 
 def _resolvers(skill: Skill, files: _OpenedFiles, consulted: set[Path]) -> Resolvers:

@@ -329,3 +329,15 @@ def test_any_value_anywhere_gives_a_case_or_an_error_and_keeps_the_answers_hidde
         suite = read(changed, "eval.yaml")
         assert suite.cases or suite.problems, changed
         assert suite.evals_file and any(map(suite.evals_file.is_relative_to, suite.private)), changed
+
+
+def test_no_agent_is_given_the_solution_of_another_skill_of_the_plugin(project):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.skill()
+    project.skill("mate")
+    project.write("skills/tea/evals/eval.yaml", document())
+    project.write("skills/mate/evals/eval.yaml", document(stimulus(golden_command="sh ../gold/solve.sh")))
+    project.write("skills/mate/gold/solve.sh", "echo SECRET")
+    project.cli("run", "skills/tea", "--runs", 1, "--context", "plugin", "--agent", project.agent(SHOWS_ALL))
+    seen = project.read(project.iteration() / "eval-a/with_skill/run-1/outputs/response.md")
+    assert "mate/SKILL.md" in seen and "SECRET" not in seen
