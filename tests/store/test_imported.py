@@ -267,3 +267,30 @@ def test_any_value_in_benchmark_json_leaves_the_gradings_as_they_are(project):
     for _ in range(150):
         project.write("old/benchmark.json", {draw.choice(keys): value(3) for _ in range(4)})
         assert analyse(read_imported(Iteration(project.root / "old"))).verdict.lift == 0.625
+
+
+def test_a_link_to_a_case_or_a_run_is_not_another(project):
+    write_runs(project, "eval-sencha", [True], [False], "run-1/")
+    (project.root / "old/best").symlink_to("eval-sencha")
+    (project.root / "old/eval-sencha/with_skill/run-latest").symlink_to("run-1")
+    cases, runs, said = reported(project)
+    assert (cases, runs) == (1, 2) and "not read" not in said
+
+
+@pytest.mark.parametrize(
+    ("name", "passed", "cases"),
+    [(" copy", True, 1), (" - Copy (2)", True, 1), (" (1)", True, 1), (".bak", True, 1), ("-copy", False, 2)],
+)
+def test_a_folder_that_is_named_as_a_copy_and_has_the_same_grades_counts_once(project, name, passed, cases):
+    write_runs(project, "eval-ad", [True], [False])
+    write_runs(project, f"eval-ad{name}", [passed], [False])
+    found, _, said = reported(project)
+    assert (found, "stored twice" in said) == (cases, cases == 1)
+
+
+@pytest.mark.parametrize(("numbers", "runs"), [((1, 1), 1), ((1, 2), 2), ((None, None), 2)])
+def test_a_run_that_benchmark_json_lists_twice_counts_once(project, numbers, runs):
+    run = {"eval_id": 1, "configuration": "with_skill", "expectations": rows(True)}
+    project.write("old/benchmark.json", {"runs": [run | {"run_number": number} for number in numbers]})
+    _, found, said = reported(project)
+    assert (found, "twice or more" in said) == (runs, runs == 1)

@@ -23,7 +23,7 @@ from skill_evals.records import (
     Tokens,
 )
 from skill_evals.store.imported import own_totals
-from skill_evals.store.imported.duplicates import without_duplicates
+from skill_evals.store.imported.duplicates import without_duplicates, without_repeats
 from skill_evals.store.imported.folders import GRADING, FolderReader, FoundCase, FoundRun, case_folders
 from skill_evals.store.imported.own_totals import ListedRun
 from skill_evals.store.imported.tables import ARMS, Table, inner, read_table, stated
@@ -73,7 +73,9 @@ def read_imported(iteration: Iteration) -> Results:
     cases, repeated = without_duplicates(reader.cases())
     gaps += _listing("These are one case each, stored twice or more, and count once", repeated)
     gaps += _unread(reader.unread_gradings(), cases)
-    gaps += _listing(f"These have no {GRADING}, so their grades are those in {_TOTALS}", _fill_in(cases, listed))
+    once, repeats = without_repeats(listed)
+    gaps += _listing(f"{_TOTALS} lists a run of these cases twice or more", (each.label for each in repeats))
+    gaps += _listing(f"These have no {GRADING}, so their grades are those in {_TOTALS}", _fill_in(cases, once))
     if not any(case.graded(arm) for case in cases for arm in case.arms):
         raise InputError(_why_nothing(iteration, gaps))
     gaps += _lacking(cases, listed)

@@ -1,8 +1,12 @@
-"""Finds the cases that another tool stored in more than one folder, so that each counts once."""
+"""Finds the cases and runs that another tool stored more than once, so that each counts once."""
 
+import re
 from dataclasses import replace
 
 from skill_evals.store.imported.folders import FoundCase
+from skill_evals.store.imported.own_totals import ListedRun
+
+_MARK_OF_A_COPY = re.compile(r"(?i)([ ._-]+\(?(copy|backup|bak|orig|old)\)?([ _-]?\(?\d+\)?)?| \(\d+\))$")
 
 
 def without_duplicates(cases: list[FoundCase]) -> tuple[list[FoundCase], list[str]]:
@@ -17,6 +21,21 @@ def without_duplicates(cases: list[FoundCase]) -> tuple[list[FoundCase], list[st
     return list(map(_merged, groups)), [_described(group) for group in groups if len(group) > 1]
 
 
+def without_repeats(listed: list[ListedRun]) -> tuple[list[ListedRun], list[ListedRun]]:
+    """Each listed run once, and the repeats. Two runs may get the same grades, so only a number shows a repeat."""
+    kept: list[ListedRun] = []
+    repeats = []
+    seen: dict[tuple[object, ...], list[ListedRun]] = {}
+    for each in listed:
+        earlier = seen.setdefault((each.id, each.name, each.arm, each.number), [])
+        if each.number is not None and each in earlier:
+            repeats.append(each)
+        else:
+            earlier.append(each)
+            kept.append(each)
+    return kept, repeats
+
+
 def _is_same_case(one: FoundCase, other: FoundCase) -> bool:
     """Ids are copied by mistake and prompts are shared by variants of a task, so neither decides alone."""
     has_same_id = str(one.id) == str(other.id)
@@ -24,7 +43,7 @@ def _is_same_case(one: FoundCase, other: FoundCase) -> bool:
     both_are_numbered = isinstance(one.id, int) and isinstance(other.id, int)
     if (both_state_ids or both_are_numbered) and not has_same_id:
         return False
-    has_same_name = one.name == other.name
+    has_same_name = one.name == other.name or _is_named_as_a_copy(one, other)
     if one.prompt and other.prompt:
         has_same_prompt = one.prompt.split() == other.prompt.split()
         signs = [has_same_id, has_same_name, has_same_prompt, _has_same_grades(one, other)]
@@ -35,6 +54,12 @@ def _is_same_case(one: FoundCase, other: FoundCase) -> bool:
         return both_state_ids or one.key.isdigit() or other.key.isdigit()
     # Without metadata, a copy in a numbered folder is known by its grades, evidence and all.
     return isinstance(one.id, int) != isinstance(other.id, int) and _has_same_grades(one, other)
+
+
+def _is_named_as_a_copy(one: FoundCase, other: FoundCase) -> bool:
+    """As `eval-tea copy` is of `eval-tea`. A case may be called `ad-copy` too, so their grades must be the same."""
+    names = {_MARK_OF_A_COPY.sub("", case.name) for case in (one, other)}
+    return len(names) == 1 and _has_same_grades(one, other)
 
 
 def _has_same_grades(one: FoundCase, other: FoundCase) -> bool:

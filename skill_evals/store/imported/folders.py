@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,7 +71,15 @@ class FoundCase:
 
 def case_folders(path: Path) -> list[Path]:
     folders = {arm.parent for name in ARMS for pattern in ("*", "runs/*") for arm in path.glob(f"{pattern}/{name}/")}
-    return sorted(folders, key=lambda folder: (natural(folder.name), folder))
+    return _each_once(folders)
+
+
+def _each_once(folders: Iterable[Path]) -> list[Path]:
+    """The folders in order, without a link such as `run-latest` to another of them."""
+    by_target: dict[str, Path] = {}
+    for folder in sorted(folders, key=lambda folder: (folder.is_symlink(), folder)):
+        by_target.setdefault(os.path.realpath(folder), folder)
+    return sorted(by_target.values(), key=lambda folder: (natural(folder.name), folder))
 
 
 class FolderReader:
@@ -153,8 +161,8 @@ class FolderReader:
 
 def _run_folders(arm: Path) -> list[Path]:
     """The folders of an arm's runs. The arm's own is the one run if it has no others, or the only grading."""
-    runs = [place for place in arm.glob("run*/") if _RUN.fullmatch(place.name)]
+    runs = _each_once(place for place in arm.glob("run*/") if _RUN.fullmatch(place.name))
     is_graded_below = any((run / name).is_file() for run in runs for name in (GRADING, f"outputs/{GRADING}"))
     if not runs or (len(runs) == 1 and not is_graded_below and (arm / GRADING).is_file()):
         return [arm]
-    return sorted(runs, key=lambda place: natural(place.name))
+    return runs

@@ -47,6 +47,8 @@ class ListedRun:
     name: str | None
     arm: str
     run: FoundRun
+    number: float | None = None
+    """Its `run_number`, if it has one."""
 
     @property
     def label(self) -> str:
@@ -93,7 +95,8 @@ def _runs_in(value: Any, case: Table | None, arm: str | None, skill: str, depth:
         case = value
     if case and arm and (run := _run(value, skill)):
         id = case.get("eval_id")
-        yield ListedRun(None if id is None else str(id), stated(case, "eval_name"), arm, run)
+        name = stated(case, "eval_name")
+        yield ListedRun(None if id is None else str(id), name, arm, run, number(value.get("run_number")))
         return
     for key, item in value.items():
         yield from _runs_in(item, case, _arm_in(key) or arm, skill, depth - 1)
