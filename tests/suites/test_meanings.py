@@ -32,6 +32,15 @@ GRADES = [
     ({"type": "file_exists", "path": "plan.md", "expected": False}, True),
     ({"type": "file_exists", "path": "plan.md", "exists": True}, False),
     ({"type": "contains", "value": "salt", "target": "response"}, True),
+    ({"type": "contains", "value": "cone", "flags": "i"}, True),
+    ({"type": "not_contains", "value": "SALT", "flags": "gi"}, False),
+    ({"type": "contains", "value": "salt", "negate": "true"}, False),
+    ({"type": "contains", "value": "salt", "expected": "false"}, False),
+    ({"type": "contains", "expected": "false"}, False),
+    ({"type": "contains", "value": "sa?lt", "regex": "True"}, True),
+    ({"type": "contains", "value": "salt", "must_not": True}, False),
+    ({"type": "file_exists", "path": "plan.md", "must_exist": "false"}, True),
+    ({"type": "contains", "value": "salt", "should_pass": True, "polarity": "positive"}, True),
 ]
 
 
@@ -57,6 +66,11 @@ def test_each_assertion_is_graded_as_its_author_meant(project):
         ({"type": "contains", "value": "a", "file_path": "report.md"}, "`file_path`"),
         ({"type": "contains", "value": "a", "section": "Summary"}, "`section`"),
         ({"type": "contains_all", "values": ["a", "b"], "negate": True}, "no opposite"),
+        ({"type": "contains", "value": "a", "should_pass": False}, "`should_pass`"),
+        ({"type": "contains", "value": "a", "expect": "absent"}, "`expect`"),
+        ({"type": "regex", "pattern": "a", "polarity": "negative"}, "`polarity`"),
+        ({"type": "contains", "values": ["a", "b"], "any": True}, "`any`"),
+        ({"type": "contains", "values": ["a", "b"], "logic": "OR"}, "`logic`"),
     ],
 )
 def test_an_assertion_with_two_meanings_or_none_is_not_graded(read_case, written, reason):

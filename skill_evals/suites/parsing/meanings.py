@@ -23,8 +23,20 @@ _OPPOSITES = {
 }
 _OPPOSITES |= {negative: positive for positive, negative in _OPPOSITES.items()}
 _ON_PLAIN_TEXT = ("contains", "not_contains", "contains_any", "contains_all", "contains_none")
-_NEGATING = ("negate", "negated", "negative", "not", "invert", "inverted", "inverse", "absent")
-_AFFIRMING = ("expected", "expect", "should_match", "should_exist", "should_contain", "exists", "present")
+_NEGATING = (
+    "negate", "negated", "negative", "not", "invert", "inverted", "inverse", "absent", "forbidden", "must_not",
+    "should_not",
+)  # fmt: skip
+_AFFIRMING = (
+    "expected", "expect", "should_match", "should_exist", "should_contain", "exists", "present", "must_match",
+    "must_exist", "must_contain",
+)  # fmt: skip
+_IN_QUOTES = {"true": True, "false": False}
+_REVERSING = re.compile(r"(should|must|expect(ed)?)(_to)?_(pass|fail)|polarity|expect|any|all|match_(any|all)|logic")
+_AS_IT_IS = {
+    "pass": True, "fail": False, "any": False, "all": True, "logic": "and", "polarity": "positive", "expect": "present",
+}  # fmt: skip
+"""By the last word of such a key, the value that asks for nothing but the check's usual meaning."""
 _SAYS_REGEX = ("regex", "is_regex", "use_regex", "regexp")
 _NARROWING = re.compile(
     r"^((min|max|exact|expected)_)?(count|times|occurrences|matches)$|^(at_least|at_most|whole_words?|word_boundary)$"
@@ -42,13 +54,16 @@ def as_meant(raw: Raw, kind: str, log: ProblemLog) -> Raw:
 
     Raises `NotEvaluated` if it has no equal, or two meanings.
     """
-    raw = dict(raw)
+    raw = _with_flags_unquoted(raw, kind)
     _refuse_narrowed(raw, kind)
+    _refuse_reversed(raw, kind)
     meant = kind
     if kind in _ON_PLAIN_TEXT:
         meant = _as_pattern_or_text(raw, kind, log)
     if meant in ("regex", "not_regex"):
         _apply_flags(raw, log)
+    elif meant in _ON_PLAIN_TEXT:
+        _take_letters(raw)
     if _is_negated(raw, meant):
         if meant not in _OPPOSITES or isinstance(Entry(raw, KEYS, log).get("value"), list):
             raise NotEvaluated(f"it is negated, and this `{meant}` check has no opposite")
@@ -56,6 +71,34 @@ def as_meant(raw: Raw, kind: str, log: ProblemLog) -> Raw:
     if meant == kind:
         return raw
     return _retyped(raw, meant)
+
+
+def _with_flags_unquoted(raw: Raw, kind: str) -> Raw:
+    """A copy in which `"negate": "true"` is true. A key that may name the operand is left, unless another one does."""
+    operands = [key for key in raw if normal(key) in KEYS["value"] and not isinstance(raw[key], bool | None)]
+    has_operand = len(operands) > 1 or (kind in ("file_exists", "file_absent") and "path" in raw)
+    unquoted = dict(raw)
+    for key, value in raw.items():
+        is_flag = normal(key) in (*_NEGATING, *_AFFIRMING, *_SAYS_REGEX) and (has_operand or key not in operands)
+        if is_flag and isinstance(value, str):
+            unquoted[key] = _IN_QUOTES.get(value.lower(), value)
+    return unquoted
+
+
+def _refuse_reversed(raw: Raw, kind: str) -> None:
+    """Raises `NotEvaluated` for a key that may turn the result round, and whose meaning differs between tools."""
+    keys = []
+    for key, value in raw.items():
+        name = normal(key)
+        if not _REVERSING.fullmatch(name) or value is None or (name in _AFFIRMING and isinstance(value, bool)):
+            continue
+        last_word = name.rpartition("_")[2]
+        if last_word in ("any", "all", "logic") and kind not in ("contains", "contains_all"):
+            continue
+        if str(value).lower() != str(_AS_IT_IS[last_word]).lower() and len(str(value).split()) == 1:
+            keys.append(key)
+    if keys:
+        raise NotEvaluated(f"its {quoted(keys)} may change what passes, and is not understood")
 
 
 def _retyped(raw: Raw, kind: str) -> Raw:
@@ -154,12 +197,17 @@ def _apply_flags(raw: Raw, log: ProblemLog) -> None:
         return
     if _IN_SLASHES.fullmatch(raw[keys[0]]):
         raise NotEvaluated("its pattern seems to be written as /pattern/flags; remove those, and use `ignore_case`")
+    if "s" in _take_letters(raw):
+        raw[keys[0]] = f"(?s){raw[keys[0]]}"
+
+
+def _take_letters(raw: Raw) -> str:
+    """Removes the `flags` of a check on text, and returns them. `i` becomes `ignore_case`."""
     flags = raw.pop("flags", None)
     if not flags:
-        return
+        return ""
     if not isinstance(flags, str) or set(flags) - set("gimsu"):
         raise NotEvaluated(f"its `flags` are {brief(flags)}, and only g, i, m, s and u are known")
     if "i" in flags:
         raw["ignore_case"] = True
-    if "s" in flags:
-        raw[keys[0]] = f"(?s){raw[keys[0]]}"
+    return flags
