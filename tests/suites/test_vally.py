@@ -331,6 +331,57 @@ def test_any_value_anywhere_gives_a_case_or_an_error_and_keeps_the_answers_hidde
         assert suite.evals_file and any(map(suite.evals_file.is_relative_to, suite.private)), changed
 
 
+def test_a_parameter_is_filled_from_its_file_or_its_default(project):
+    project.skill()
+    graders = [{"type": "output-contains", "config": {"substring": "${LEAF=sencha}", "negate": "${NOT=false}"}}]
+    written = stimulus(prompt="Brew ${LEAF=sencha} at ${HEAT=70} in $${POT}", graders=graders)
+    project.write("skills/tea/evals/eval.yaml", document(written, defaults={"model": "${MODEL}"}))
+    project.write("skills/tea/evals/eval.params.yaml", "params: {LEAF: oolong}")
+    assert "Brew oolong at 70 in ${POT}" in answer(project)
+    [row] = project.read(project.iteration() / "eval-a/with_skill/run-1/grading.json")["expectations"]
+    assert row["passed"] and '"oolong"' in row["text"]
+
+
+@pytest.mark.parametrize(
+    ("params", "reason"),
+    [
+        ("params: {POT: clay}", "`LEAF` has no value"),
+        ("params: {LEAF: [oolong, sencha]}", "no matrix is run"),
+        ("params: {LEAF: !zip [oolong, sencha]}", "eval.params.yaml"),
+    ],
+)
+def test_a_case_whose_parameter_has_no_one_value_is_not_evaluated_and_keeps_its_answers(project, params, reason):
+    project.skill()
+    waiting = stimulus("b", prompt="Brew ${LEAF}", golden_patch={"path": "../notes/${LEAF}.patch"})
+    project.write("skills/tea/evals/eval.yaml", document(stimulus(), waiting))
+    project.write("skills/tea/evals/eval.params.yaml", params)
+    project.write("skills/tea/notes/oolong.patch", PATCH)
+    project.write("skills/tea/notes/pots.md", "Use clay")
+    [warning] = project.cli("check", ".", "--json").json[0]["problems"]
+    assert "case b: is not evaluated" in warning["message"] and reason in warning["message"]
+    seen = answer(project)
+    assert "Use clay" in seen and "SECRET" not in seen
+    assert not (project.iteration() / "eval-b").exists()
+
+
+def test_a_file_of_a_named_environment_is_given_though_graders_take_it_too(project):
+    project.skill()
+    files = {"files": [{"src": "menu.txt", "dest": "menu.txt"}]}
+    project.write(".vally.yaml", yaml.safe_dump({"environments": {"shop": files}}))
+    project.write("skills/tea/evals/menu.txt", "Misty Ridge")
+    project.write("skills/tea/evals/eval.yaml", document(stimulus(environment="shop", grading_environment=files)))
+    project.commit()
+    assert "menu.txt Misty Ridge" in answer(project)
+
+
+def test_a_reference_without_an_answer_is_named_if_a_grader_wants_one(project):
+    project.skill()
+    on_files = [{"type": "file-exists", "config": {"path": "brew.txt"}}]
+    patch = {"golden_patch": {"inline": PATCH}}
+    project.write("skills/tea/evals/eval.yaml", document(stimulus(**patch), stimulus("b", graders=on_files, **patch)))
+    assert "case a: its reference gives no answer" in project.cli("check", ".").stdout
+
+
 def test_no_agent_is_given_the_solution_of_another_skill_of_the_plugin(project):
     project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
     project.skill()
@@ -341,3 +392,17 @@ def test_no_agent_is_given_the_solution_of_another_skill_of_the_plugin(project):
     project.cli("run", "skills/tea", "--runs", 1, "--context", "plugin", "--agent", project.agent(SHOWS_ALL))
     seen = project.read(project.iteration() / "eval-a/with_skill/run-1/outputs/response.md")
     assert "mate/SKILL.md" in seen and "SECRET" not in seen
+
+
+def test_each_reference_of_a_matrix_is_kept_from_the_agent(project):
+    project.skill()
+    files = {"files": [{"src": "../notes/${INPUT}", "dest": "in.txt"}]}
+    waiting = stimulus("b ${GOLD}", golden_patch={"path": "${GOLD}"}, environment=files)
+    graded = stimulus(grading_environment={"files": [{"src": "../notes/key.txt", "dest": "key.txt"}]})
+    project.write("skills/tea/evals/eval.yaml", document(graded, waiting))
+    project.write("skills/tea/evals/eval.params.yaml", "params: {GOLD: [../notes/a.patch, ../notes/b.patch]}")
+    for name in ("a.patch", "b.patch", "key.txt"):
+        project.write(f"skills/tea/notes/{name}", PATCH)
+    project.write("skills/tea/notes/pots.md", "Use clay")
+    seen = answer(project)
+    assert "Use clay" in seen and "SECRET" not in seen

@@ -13,6 +13,8 @@ from skill_evals.errors import InputError
 from skill_evals.suites.model import Kind
 from skill_evals.suites.parsing.documents import is_yaml, mentions, read_bytes, read_document, read_object
 from skill_evals.suites.parsing.problems import ProblemLog
+from skill_evals.suites.parsing.readers.vally.environments import NamedEnvironments
+from skill_evals.suites.parsing.readers.vally.params import Params
 from skill_evals.suites.parsing.readers.vally.references import hidden_files
 from skill_evals.suites.parsing.readers.vally.stimuli import EvalFile
 from skill_evals.suites.parsing.written.suite import ANSWERS, CONSULTED, SOURCE
@@ -67,10 +69,13 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
             document = read_document(file)
             if not isinstance(document, dict):
                 raise InputError(f"must hold an object with `stimuli`, not {brief(document)}")
-            answers += hidden_files(document, file.parent)
-            reader = EvalFile(document, file_log)
-            cases += reader.cases()
-            consulted += reader.consulted
+            params = Params(file)
+            named = NamedEnvironments(file.parent)
+            document = params.filled(document)
+            # Its parameters may be what the graders expect.
+            answers += [params.file, *hidden_files(document, file.parent, named)]
+            cases += EvalFile(document, params, named, file_log).cases()
+            consulted += named.consulted
         except InputError as error:
             file_log.error(str(error))
     if len(files) > 1:

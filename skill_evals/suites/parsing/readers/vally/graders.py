@@ -23,6 +23,7 @@ _NEGATED = {
     "file-not-matches": "file-matches",
 }
 _ON_THE_FOLDER = ("file-exists", "file-contains", "file-matches", "run-command")
+_ON_THE_ANSWER = ("output-contains", "output-matches", "exit-success")
 _COMMAND_SECONDS = 30
 _NO_EQUAL = {
     "completed": "it also counts the error events of Copilot's SDK; `exit-success` asks only for an answer",
@@ -56,6 +57,10 @@ class GraderReader:
             except InputError as error:
                 raise InputError(f"grader {number}: {error}") from error
         return assertions
+
+    def want_an_answer(self) -> bool:
+        """Whether a grader looks for something in the answer, which only a trajectory gives a reference."""
+        return any(grader.get("type") in _ON_THE_ANSWER for grader in self._graders)
 
     def _checks(self, written_kind: str, grader: Mapping) -> list[Mapping]:
         kind = _NEGATED.get(written_kind, written_kind)

@@ -11,25 +11,28 @@ from skill_evals.errors import InputError
 from skill_evals.suites.parsing.documents import read_document
 from skill_evals.suites.parsing.entries import as_list
 from skill_evals.suites.parsing.readers.vally import values
+from skill_evals.suites.parsing.readers.vally.environments import NamedEnvironments
+from skill_evals.suites.parsing.readers.vally.params import Unfilled, paths_of
 from skill_evals.suites.parsing.readers.vally.values import Mapping
 from skill_evals.suites.parsing.written.suite import SOURCE_FOLDER
 from skill_evals.suites.paths import within
 
-ENVIRONMENTS = ("agent_environment", "environment")
-"""The two names of one key."""
 _REFERENCES = ("golden_patch", "golden_trajectory", "golden_custom_metrics")
 _APPLY = "git apply --whitespace=nowarn"
 _LONGEST_INLINE_PATCH = 100_000
 """In bytes. It goes into a command, and Linux takes no argument of over 128 KiB."""
 
 
-def hidden_files(document: Mapping, folder: Path) -> list[Path]:
+def hidden_files(document: Mapping, folder: Path, named: NamedEnvironments) -> list[Path]:
     """The files and folders that hold answers. It never raises, since a mistake in a stimulus must not expose them.
 
     What the agent is given by the very same `src` is no secret. Graders take such a file to undo the agent's edits.
     """
     holders = [document, *(row for row in as_list(document.get("stimuli")) if isinstance(row, dict))]
-    given = {path for holder in holders for key in ENVIRONMENTS for path in _sources(holder.get(key), folder)}
+    given: set[Path] = set()
+    for holder in holders:
+        with suppress(InputError):
+            given.update(_sources(named.of(holder), folder, certain=True))
     hidden = []
     for holder in holders:
         for source in _sources(holder.get("grading_environment"), folder):
@@ -37,8 +40,8 @@ def hidden_files(document: Mapping, folder: Path) -> list[Path]:
         for key in _REFERENCES:
             reference = holder.get(key)
             path = reference.get("path") if isinstance(reference, dict) else reference
-            if _is_path(path):
-                hidden.append(folder / str(path))
+            if isinstance(path, str) and _is_path(path):
+                hidden += paths_of(path, folder)
     return hidden
 
 
@@ -61,11 +64,12 @@ def hides_an_input(holders: Iterable[Mapping], environments: Iterable[Mapping], 
     return any(within(path, projects) for path in graded - given)
 
 
-def _sources(environment: Any, folder: Path) -> Iterator[Path]:
+def _sources(environment: Any, folder: Path, *, certain: bool = False) -> Iterator[Path]:
+    """The paths that its `files` may come from. With `certain`, none in which a parameter is left."""
     files = environment.get("files") if isinstance(environment, dict) else None
     for file in as_list(files):
-        if isinstance(file, dict) and _is_path(file.get("src")):
-            yield Path(os.path.normpath(folder / file["src"]))
+        if isinstance(file, dict) and _is_path(file.get("src")) and not (certain and isinstance(file["src"], Unfilled)):
+            yield from (Path(os.path.normpath(path)) for path in paths_of(file["src"], folder))
 
 
 def _is_path(value: Any) -> bool:

@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from skill_evals.errors import InputError
-from skill_evals.suites.parsing.documents import read_document
 from skill_evals.suites.parsing.entries import NOTES, as_list, nearest, normal, quoted
 from skill_evals.suites.parsing.lost_keys import HOLDS_CONTEXT, HOLDS_FILES
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers.vally import values
+from skill_evals.suites.parsing.readers.vally.environments import ENVIRONMENTS, NamedEnvironments
 from skill_evals.suites.parsing.readers.vally.graders import GraderReader
-from skill_evals.suites.parsing.readers.vally.references import ENVIRONMENTS, hides_an_input, solution
+from skill_evals.suites.parsing.readers.vally.params import Params
+from skill_evals.suites.parsing.readers.vally.references import hides_an_input, solution
 from skill_evals.suites.parsing.readers.vally.values import Mapping
 from skill_evals.suites.parsing.written.suite import REASON, REPLACES, SKIPPED, SOURCE, WITH_SKILLS
-from skill_evals.suites.paths import project_root, shown
 from skill_evals.wording import brief
 
-_SETTINGS = ".vally.yaml"
 _SHARED_KEYS = ("name", "tags", "grading_environment", *ENVIRONMENTS)
 _TOP_KEYS = (*_SHARED_KEYS, "description", "version", "type", "defaults", "config", "stimuli", "scoring")
 _WITHOUT_AN_EQUAL = ("attachments", "simulation", "supported_executors")
@@ -28,6 +25,7 @@ _STIMULUS_KEYS = (
     "golden_patch", "golden_trajectory", "golden_custom_metrics", "golden_command", "expect_activation",
 )  # fmt: skip
 _ENVIRONMENT_KEYS = ("files", "commands", "commandTimeout", "env", "mcpServers", "skills")
+_NO_PART_OF_A_RUN = ("name", "tags", "artifacts", *NOTES)
 _DEADLINES = ("max_duration", "max_agent_duration")
 _NOT_ENFORCED = ("max_turns", "max_tokens")
 """Constraints that Vally accepts, and does nothing with."""
@@ -38,14 +36,14 @@ _TAG = re.compile(r"[^,{\[\n]{1,60}")
 class EvalFile:
     """One eval.yaml. What it sets at its top is laid under each stimulus."""
 
-    def __init__(self, document: Mapping, log: ProblemLog) -> None:
+    def __init__(self, document: Mapping, params: Params, named: NamedEnvironments, log: ProblemLog) -> None:
         self._document = document
+        self._params = params
+        self._named = named
         self._log = log
         self._folder = log.file.parent
         self._defaults = values.mapping(document, "defaults") or values.mapping(document, "config")
         self._scoring = values.mapping(document, "scoring")
-        self.consulted: list[Path] = []
-        """The other files that were looked for."""
 
     def cases(self) -> list[Mapping]:
         """The cases that can be read. Each stimulus that gives none has an error in the log."""
@@ -78,6 +76,9 @@ class EvalFile:
         lost = [*lost_at_top, *_lost_keys(stimulus, _STIMULUS_KEYS, log)]
         lost += [key for key in _WITHOUT_AN_EQUAL if stimulus.get(key)]
         messages = values.texts(stimulus, "turns") or [values.text(stimulus, "prompt")]
+        turns = [{"prompt": message} for message in messages]
+        if unfilled := self._unfilled(stimulus):
+            return {"turns": turns, "activation": "auto", SKIPPED: unfilled}
         holders = (self._document, stimulus)
         hides_files = any(values.mapping(holder, "grading_environment").get("files") for holder in holders)
         graders = GraderReader(stimulus, len(messages), values.mapping(self._scoring, "weights"), hides_files)
@@ -85,11 +86,11 @@ class EvalFile:
         tags = values.mapping(self._document, "tags") | values.mapping(stimulus, "tags")
         # An executor of the repository's own may take its instructions from a tag.
         lost += [f"tags.{key}" for key in tags if normal(key) == "system_prompt"]
-        environments = list(map(self._environment, holders))
+        environments = list(map(self._named.of, holders))
         for environment in environments:
             lost += _lost_from(environment)
         case = {
-            "turns": [{"prompt": message} for message in messages],
+            "turns": turns,
             "activation": "auto",
             "tags": list(_tags(tags)),
             "limits": {"seconds": self._deadline(constraints)},
@@ -102,45 +103,25 @@ class EvalFile:
             case["solution"] = solution(stimulus, self._folder)
         except InputError as error:
             log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
+        if case.get("solution") and not case["solution"]["answer"] and graders.want_an_answer():
+            message = "its reference gives no answer for `audit` to grade; add a `golden_trajectory`"
+            log.warn(message, kind="solution without an answer")
         if lost:
             case[SKIPPED] = f"skill-lift has nothing like its {quoted(dict.fromkeys(lost))}"
         elif hides_an_input(holders, environments, self._folder):
             case[SKIPPED] = "a folder in its `files` holds a file of `grading_environment`, which no agent is given"
         return case
 
+    def _unfilled(self, stimulus: Mapping) -> str | None:
+        """Why the stimulus cannot be read, if a parameter is left in what makes its case."""
+        shared = [self._document.get(key) for key in ENVIRONMENTS]
+        own = [value for key, value in stimulus.items() if key not in _NO_PART_OF_A_RUN]
+        return self._params.why_unfilled(shared, own, self._defaults.get("timeout"), self._scoring.get("weights"))
+
     def _deadline(self, constraints: Mapping) -> float | None:
         whole_run, working = (values.seconds(constraints, key) for key in _DEADLINES)
         whole_run = whole_run or values.seconds(self._defaults, "timeout")
         return min(filter(None, [whole_run, working]), default=None)
-
-    def _environment(self, holder: Mapping) -> Mapping:
-        """The agent's environment that the top or a stimulus gives, by itself or by its name."""
-        keys = [key for key in ENVIRONMENTS if holder.get(key) is not None]
-        if len(keys) > 1:
-            raise InputError("has both `agent_environment` and `environment`; keep one")
-        if not keys:
-            return {}
-        name = holder[keys[0]]
-        if not isinstance(name, str):
-            return values.mapping(holder, keys[0])
-        if name not in self._named_environments:
-            raise InputError(f"no {_SETTINGS} above this file defines the environment {brief(name)}")
-        return values.mapping(self._named_environments, name)
-
-    @cached_property
-    def _named_environments(self) -> Mapping:
-        top = project_root(self._folder)
-        for folder in (self._folder, *self._folder.parents):
-            file = folder / _SETTINGS
-            self.consulted.append(file)
-            if file.is_file():
-                try:
-                    return values.mapping(values.mapping({_SETTINGS: read_document(file)}, _SETTINGS), "environments")
-                except InputError as error:
-                    raise InputError(f"{shown(file)}: {error}") from error
-            if folder == top:
-                break
-        return {}
 
 
 def _lost_keys(holder: Mapping, known: tuple[str, ...], log: ProblemLog) -> list[str]:
