@@ -33,6 +33,8 @@ GRADES = [
     ({"type": "file_exists", "path": "plan.md", "exists": True}, False),
     ({"type": "contains", "value": "salt", "target": "response"}, True),
     ({"type": "contains", "value": "cone", "flags": "i"}, True),
+    ({"type": "regex", "pattern": "cone", "options": "i"}, True),
+    ({"type": "not_regex", "pattern": "/salt/"}, True),
     ({"type": "not_contains", "value": "SALT", "flags": "gi"}, False),
     ({"type": "contains", "value": "salt", "negate": "true"}, False),
     ({"type": "contains", "value": "salt", "expected": "false"}, False),
@@ -59,6 +61,8 @@ def test_each_assertion_is_graded_as_its_author_meant(project):
             for text in ("f(x)", "$5", "| a | b |", "C++")
         ),
         ({"type": "regex", "pattern": "/cone/i"}, "/pattern/flags"),
+        ({"type": "regex", "pattern": "/salt|raku/"}, "/pattern/flags"),
+        ({"type": "contains", "value": "a", "scope": "report.md"}, "`scope`"),
         ({"type": "regex", "pattern": "a", "flags": "x"}, "`flags`"),
         ({"type": "contains", "value": "a", "min_count": 3}, "`min_count`"),
         ({"type": "contains", "value": "a", "max": 1}, "`max`"),

@@ -20,6 +20,7 @@ from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.prompts import lint_prompt, own_names, without_invocation
 from skill_evals.suites.parsing.queries import read_routing
 from skill_evals.suites.parsing.written.suite import (
+    PARTIAL_SOLUTION,
     SKIPPED,
     SOURCE,
     SOURCE_FOLDER,

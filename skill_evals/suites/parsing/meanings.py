@@ -46,7 +46,9 @@ _NARROWING = re.compile(
 _THE_ANSWER = re.compile(r"(the_|final_|last_|agent_|assistant_)*(answer|response|output|message|reply|text|stdout)")
 _SURELY_A_PATTERN = re.compile(r"[^\s|]\|[^\s|]|\\[bdswBDSW.()\[\]$+*?]|\.[*+]|\(\?|\[\^?\w-\w|\{\d+,\d*\}|\]\{\d|^\^")
 _MAY_BE_A_PATTERN = re.compile(r"[\\|()\[\]*+?^$]|\{\d+\}")
-_IN_SLASHES = re.compile(r"/.+/g?[ms]?i[gmsu]{0,3}", re.DOTALL)
+_IN_SLASHES = re.compile(r"/.+/g?[ms]?i[gmsu]{0,3}|/(?:\^.*|.*\$|[^/]*[ |][^/]*)/[gmsu]{0,3}", re.DOTALL)
+"""Without the flag `i`, it needs something that no path such as `/api/v1/` has."""
+_A_FILE = re.compile(r"\S+\.\w{1,5}|\S+/\S*")
 
 
 def as_meant(raw: Raw, kind: str, log: ProblemLog) -> Raw:
@@ -120,6 +122,9 @@ def _refuse_narrowed(raw: Raw, kind: str) -> None:
     is_ours = target in (None, "created_files", "mock_calls") or _THE_ANSWER.fullmatch(normal(str(target)))
     if "target" in fields and not is_ours and not (raw.get("path") or raw.get("file")):
         keys.append("target")
+    scope = raw.get("scope")
+    if "scope" in fields and isinstance(scope, str) and _A_FILE.fullmatch(scope):
+        keys.append("scope")
     if keys:
         raise NotEvaluated(f"a `{kind}` check has nothing like its {quoted(keys)}")
 
@@ -203,7 +208,9 @@ def _apply_flags(raw: Raw, log: ProblemLog) -> None:
 
 def _take_letters(raw: Raw) -> str:
     """Removes the `flags` of a check on text, and returns them. `i` becomes `ignore_case`."""
-    flags = raw.pop("flags", None)
+    options = raw.get("options")
+    are_letters = "flags" not in raw and isinstance(options, str) and set(options) <= set("gimsux")
+    flags = raw.pop("options" if are_letters else "flags", None)
     if not flags:
         return ""
     if not isinstance(flags, str) or set(flags) - set("gimsu"):

@@ -59,6 +59,8 @@ CONSULTED = "$consulted"
 """A key that only a reader can add to a suite: the further files that it looked for."""
 SKIPPED = "$skipped"
 """A key that only a reader can add to a case: why it cannot be evaluated."""
+PARTIAL_SOLUTION = "$partial_solution"
+"""A key that only a reader can add to a case: its solution lacks an answer that the assertions read."""
 REASON = "$reason"
 """A key that only a reader can add to an assertion: why it cannot be graded."""
 RESULTS = frozenset({"results", "trigger_rate", "triggered", "did_trigger", "fired", "pass", "passed", "pass_rate"})

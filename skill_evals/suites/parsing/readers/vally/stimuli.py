@@ -14,7 +14,7 @@ from skill_evals.suites.parsing.readers.vally.graders import GraderReader
 from skill_evals.suites.parsing.readers.vally.params import Params
 from skill_evals.suites.parsing.readers.vally.references import hides_an_input, solution
 from skill_evals.suites.parsing.readers.vally.values import Mapping
-from skill_evals.suites.parsing.written.suite import REASON, REPLACES, SKIPPED, SOURCE, WITH_SKILLS
+from skill_evals.suites.parsing.written.suite import PARTIAL_SOLUTION, REASON, REPLACES, SKIPPED, SOURCE, WITH_SKILLS
 from skill_evals.wording import brief
 
 _SHARED_KEYS = ("name", "tags", "grading_environment", *ENVIRONMENTS)
@@ -104,7 +104,8 @@ class EvalFile:
         except InputError as error:
             log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
         if case.get("solution") and not case["solution"]["answer"] and graders.want_an_answer():
-            message = "its reference gives no answer for `audit` to grade; add a `golden_trajectory`"
+            case[PARTIAL_SOLUTION] = True
+            message = "its reference gives no answer to grade, so `audit` does without it; add a `golden_trajectory`"
             log.warn(message, kind="solution without an answer")
         if lost:
             case[SKIPPED] = f"skill-lift has nothing like its {quoted(dict.fromkeys(lost))}"
