@@ -45,8 +45,9 @@ class ControlRunner:
                     return
 
         async def try_solution() -> None:
-            if case.solution and counted(case, SOLUTION):
-                control = Control(**dict(case.solution), is_solution=True)
+            solution = case.whole_solution
+            if solution and counted(case, SOLUTION):
+                control = Control(answer=solution.answer, command=solution.command, is_solution=True)
                 found[SOLUTION] = await self._graded(case, SOLUTION, await self._made(case, SOLUTION, control))
 
         await gather([try_without_work, try_solution])

@@ -62,10 +62,8 @@ def _ignored_among(places: Iterable[Path], repository: Repository) -> list[Path]
 def layout_at(place: Path, suite: Suite, context: ContextChoice, fetch: Fetch = lambda paths: None) -> Layout:
     """The layout of another version of a skill. It takes today's name, and leaves out what today's leaves out."""
     private = private_at(place, suite)
-    if any(
-        case.solution and case.solution.command for case in suite.cases
-    ):  # Their files may have been elsewhere then.
-        private += read_suite(place).private
+    if any(case.solution and case.solution.command for case in suite.cases):
+        private += read_suite(place).private  # A solution's files may have been elsewhere then.
     return LayoutReader(fetch).read(real(place), suite.skill.name, private, context)
 
 

@@ -69,6 +69,8 @@ class Solution(Data):
     answer: str | None = None
     command: str | None = None
     """A shell command that does the work in the run folder."""
+    is_partial: bool = False
+    """It was never meant to pass every assertion, so `audit` does without it. Its files are still kept from agents."""
 
 
 class Case(Data):
@@ -107,6 +109,10 @@ class Case(Data):
     group: str | None = None
     draft: bool = False
     """A model wrote it, and the user has not reviewed it."""
+
+    @property
+    def whole_solution(self) -> Solution | None:
+        return None if self.solution and self.solution.is_partial else self.solution
 
     @property
     def label(self) -> str:

@@ -380,6 +380,8 @@ def test_a_reference_without_an_answer_is_named_if_a_grader_wants_one(project):
     patch = {"golden_patch": {"inline": PATCH}}
     project.write("skills/tea/evals/eval.yaml", document(stimulus(**patch), stimulus("b", graders=on_files, **patch)))
     assert "case a: its reference gives no answer" in project.cli("check", ".").stdout
+    (audit,) = project.cli("audit", ".", "--json").json
+    assert (audit["cases"][0]["has_solution"], audit["cases"][0]["problems"]) == (False, [])
 
 
 def test_no_agent_is_given_the_solution_of_another_skill_of_the_plugin(project):

@@ -66,7 +66,7 @@ class AuditStudy(Study):
     def further_work(self, resumed: Iteration | None) -> FurtherWork:
         of_controls = 0
         for case in filter(needs_judge, self.plan.cases):
-            controls = [name for name in CONTROLS if (case.solution if name == SOLUTION else case.scored)]
+            controls = [name for name in CONTROLS if (case.whole_solution if name == SOLUTION else case.scored)]
             made = _stored_controls(resumed, case) if resumed else {}
             of_controls += sum(name not in made or not made[name].grading for name in controls)
         questions = of_controls * self.plan.settings.judge_votes
@@ -177,7 +177,7 @@ def _plan(suite: Suite, settings: Settings, reader: SkillReader) -> Plan:
     cases = selected_cases(suite, settings, agent)
     require_sound(suite, cases)
     skill = reader.read(suite, settings.with_, settings.context)
-    solved = [case.key for case in cases if case.solution]
+    solved = [case.key for case in cases if case.whole_solution]
     chosen = {case.key for case in cases}
     left_out = sum(case.scored and not case.skipped and case.key not in chosen for case in suite.cases)
     design = {"mutate": settings.mutate, "solved": solved, "left_out": left_out}

@@ -195,7 +195,8 @@ def _solution(entry: WrittenCase, resolver: PathResolver) -> Solution | None:
         if not (written.answer.strip() or written.command.strip()):
             raise InputError("`solution` needs an `answer` or a `command`")
         command = _from_source(written.command.strip(), resolver)
-        return Solution(answer=written.answer or None, command=command or None)
+        is_partial = bool(entry.raw.get(PARTIAL_SOLUTION))
+        return Solution(answer=written.answer or None, command=command or None, is_partial=is_partial)
     except InputError as error:
         entry.log.warn(f"{error}, so `audit` does without it", kind="unusable solution")
         return None
