@@ -14,7 +14,7 @@ from skill_evals.report import sentences
 from skill_evals.report.blocks import Block, Bullets, Linked, Piece, Table, case_anchor, table
 from skill_evals.wording import NOT_MEASURED, count
 
-_Pattern = Literal["worse", "always fails", "flaky", "fails in both arms"]
+_Pattern = Literal["broken", "worse", "always fails", "flaky", "fails in both arms"]
 _WORST_FIRST: tuple[_Pattern, ...] = get_args(_Pattern)
 _CASES_NAMED = 4
 LISTED = ("worse", "faults")
@@ -101,23 +101,43 @@ def _names(cases: Sequence[Piece]) -> Linked:
     return Linked.of(pieces)
 
 
-def _pattern(item: AssertionRow) -> _Pattern | None:
-    """How an assertion fails with the skill, if it does."""
+def _against_the_older(benchmark: Benchmark) -> dict[tuple[str, str], _Pattern]:
+    """By case and assertion, what the comparison with the old version or the pin found.
+
+    An assertion's own counts lack the fresh runs of the old version, and under the lazy gate all of its runs.
+    """
+    change = benchmark.regression
+    if change is None:
+        return {}
+    found: dict[tuple[str, str], _Pattern] = {}
+    if change.lazy and change.against == "old_version":
+        found |= {(each.case, each.assertion): "fails in both arms" for each in change.lazy.shared_failures}
+        doubted = [each for item in change.doubted for each in item.in_doubt]
+        found |= {(each.case, each.assertion): "worse" for each in (*change.broken, *doubted)}
+    found |= {(item.case, name): "broken" for item in change.confirmed for name in item.assertions}
+    return found
+
+
+def _pattern(item: AssertionRow, compared: _Pattern | None) -> _Pattern | None:
+    """How an assertion fails with the skill, if it does. `compared` is what `_against_the_older` has for it."""
     passed = item.with_skill.passed + item.fresh.passed
     graded = item.with_skill.graded + item.fresh.graded
     baseline = item.baseline
     if passed == graded:
         return None
+    if compared in ("broken", "worse"):
+        return compared
     if item.with_skill.passed * baseline.graded < baseline.passed * item.with_skill.graded:
         return "worse"
     if passed:
         return "flaky"
-    return "fails in both arms" if baseline.graded and not item.about_skill else "always fails"
+    return "fails in both arms" if baseline.graded and not item.about_skill else compared or "always fails"
 
 
 def _failures(benchmark: Benchmark) -> list[_Failure]:
     rows = [(case, item) for case in benchmark.cases for item in case.assertions]
-    alike = grouped(rows, lambda row: (row[1].text, _pattern(row[1])))
+    compared = _against_the_older(benchmark)
+    alike = grouped(rows, lambda row: (row[1].text, _pattern(row[1], compared.get((row[0].name, row[1].text)))))
     failures = [_Failure(text, pattern, found) for (text, pattern), found in alike.items() if pattern]
     return sorted(failures, key=lambda failure: failure.urgency)
 

@@ -18,6 +18,7 @@ from skill_evals.analysis.sampling.schedule import schedule
 from skill_evals.analysis.sampling.wants import Place, lacking
 from skill_evals.checks import Sentence
 from skill_evals.records import Version
+from skill_evals.report import markdown
 from skill_evals.settings import Thresholds
 from tests.support.results import results, run
 
@@ -315,3 +316,10 @@ def test_a_short_simulation_meets_the_targets(against):
         gates.share(simulation.on_published_suites(against, suites, 0.03, gates.loses_an_assertion), "failed") >= 0.85
     )
     assert gates.share(simulation.on_noisy_cases(against, 8, 5, gates.HIGH, gates.last_case_breaks), "failed") >= 0.9
+
+
+def test_needs_work_leads_with_the_break_and_tells_it_from_what_failed_before():
+    text = markdown.render(analyse(gated(("01", "01"), LOST, GOOD, **OLD)))
+
+    rows = [line.split(" | ")[:3] for line in text.partition("## Needs work")[2].splitlines()[4:6]]
+    assert rows == [["| a2", "case 2", "broken"], ["| a1", "case 1", "fails in both arms"]]
