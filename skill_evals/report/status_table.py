@@ -12,6 +12,7 @@ from skill_evals.analysis.status.state import MEANINGS, WORST_FIRST, SkillStatus
 
 _STALE = "It has changed since."
 _OLDER = "†"
+_OLDER_MEANS = f"{_OLDER} The lift and the extra cost are those of an earlier version of the skill, wholly or in part."
 _UNITS = (
     "The lift is in points and the extra cost is for one run, both against no skill.",
     "Sizes are estimated tokens. Every conversation pays for the description, and each load for the body.",
@@ -129,7 +130,7 @@ class StatusTable:
     def notes(self) -> list[str]:
         """How to read its figures."""
         if any(_lift(row).text.endswith(_OLDER) for row in self.rows):
-            return [*_UNITS, f"{_OLDER} The lift and the extra cost are those of an earlier version of the skill."]
+            return [*_UNITS, _OLDER_MEANS]
         return list(_UNITS)
 
     @property

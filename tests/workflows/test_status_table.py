@@ -46,6 +46,18 @@ def test_sizes_need_no_suite_and_the_lift_survives_a_run_against_an_old_version(
     assert "| [tea](tea/iteration-2/benchmark.md) | held | 100% | [+100†](tea/iteration-1/benchmark.md) |" in summary
 
 
+def test_a_lift_is_marked_as_older_until_every_case_has_run_on_the_edited_skill(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(DEAR)
+    project.skill(cases=states.cases()[:2])
+    project.cli("run", "skills/tea", "--runs", 1)
+    project.skill(body="Brew oolong, gently.")
+
+    project.cli("run", "skills/tea", "--runs", 1, "--case", 1)
+    assert "+100†" in project.cli("status").stdout
+    project.cli("run", "skills/tea", "--runs", 1, "--case", 2)
+    assert "†" not in project.cli("status").stdout
+
+
 def test_a_skill_that_never_loads_misfires_and_leads_to_its_queries(project):
     project.env["SKILL_LIFT_AGENT"] = project.agent(DEAR)
     project.skill(cases=states.cases(), queries={f"Cup {number}": True for number in range(4)})

@@ -26,7 +26,7 @@ class SkillFigures:
     lift_iteration: str | None = None
     """The newest one that those two come from."""
     is_lift_older: bool = False
-    """That one ran another version of the skill than the last one did."""
+    """Some case's share of them is from another version of the skill than the last iteration ran."""
     last_iteration: str | None = None
     last_run_at: datetime | None = None
     trend: Mapping[str, float] | None = None
@@ -42,8 +42,8 @@ def figures_of(iterations: Sequence[Matched], runner: Runner, pass_rate: float |
         last_run_at=last.manifest.created_at,
         trend=_trend(iterations, runner),
     )
-    source, cases = _against_no_skill(iterations, runner)
-    if source is None:
+    sources, cases = _against_no_skill(iterations, runner)
+    if not sources:
         return figures
     lift = stats.mean(stats.differences([(case.new.scores, case.base.scores) for case in cases if case.paired]))
     with_skill = scores.mean_cost([case.new for case in cases])
@@ -52,13 +52,13 @@ def figures_of(iterations: Sequence[Matched], runner: Runner, pass_rate: float |
         figures,
         lift=lift,
         extra_cost_usd=stats.difference(with_skill, without),
-        lift_iteration=source.name,
-        is_lift_older=source.version != last.version,
+        lift_iteration=sources[0].name,
+        is_lift_older=any(source.version != last.version for source in sources),
     )
 
 
-def _against_no_skill(iterations: Sequence[Matched], runner: Runner) -> tuple[Measurement | None, list[CaseRuns]]:
-    """Each case's latest runs against no skill, and the newest iteration among them.
+def _against_no_skill(iterations: Sequence[Matched], runner: Runner) -> tuple[list[Measurement], list[CaseRuns]]:
+    """Each case's latest runs against no skill, and the iterations that they come from, newest first.
 
     A run of a few cases, or one that was stopped, replaces only the cases that it measured.
     """
@@ -67,7 +67,7 @@ def _against_no_skill(iterations: Sequence[Matched], runner: Runner) -> tuple[Me
     if candidates and all(each.measurement.runner != runner for each in candidates):
         runner = candidates[0].measurement.runner
 
-    newest = None
+    sources = []
     found: dict[str, CaseRuns] = {}
     for each in candidates:
         if each.measurement.runner != runner:
@@ -77,12 +77,12 @@ def _against_no_skill(iterations: Sequence[Matched], runner: Runner) -> tuple[Me
         except InputError:  # An older figure is better than none, and is linked to its own iteration.
             continue
         compared = {key: case for key, case in cases.items() if _is_compared(case)}
-        if compared:
-            newest = newest or each.measurement
+        if compared.keys() - found.keys():
+            sources.append(each.measurement)
         found = compared | found
         if cases.keys() <= found.keys() and not each.measurement.manifest.unselected.cases:
             break
-    return newest, list(found.values())
+    return sources, list(found.values())
 
 
 def _is_compared(case: CaseRuns) -> bool:
