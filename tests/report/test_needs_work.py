@@ -41,6 +41,14 @@ def test_failures_come_first_worst_first_and_each_is_said_once():
     ]
 
 
+def test_a_lower_pass_rate_that_held_is_not_said_to_be_no_fall():
+    status = analyse(results(("11 11 10", "11 11 11"), ("11 11 11", "11 11 11"), baseline="old_skill")).status
+
+    assert status.state == "held"
+    assert status.reason.startswith("No fall was proven against the old version")
+    assert status.reason.endswith("the pass rate is 92%, and was 100%, which may be chance.")
+
+
 def test_the_chart_opens_with_the_worst_case_and_each_row_is_a_link():
     chart = charts.lift_by_case(analyse(MIXED), {"1", "15"})
     assert re.findall(r'<a href="([^"]+)"><rect y="(\d+)"', chart.svg) == [("#case/15", "0"), ("#case/1", "54")]

@@ -173,7 +173,10 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
             return "improved", f"The pass rate rose from {old} (pinned) to {new}, on {count(change.cases, 'case')}."
         if change.lazy and change.against == "old_version":
             return "held", f"No fall was found against the old version: the pass rate is {new}."
-        return "held", f"No fall was found against {_older(change)}: the pass rate is {new}, and was {old}."
+        rates = f"the pass rate is {new}, and was {old}"
+        if new != old and change.new_rate < (change.old_rate or 0):
+            return "held", f"No fall was proven against {_older(change)}: {rates}, which may be chance."
+        return "held", f"No fall was found against {_older(change)}: {rates}."
     if not benchmark.cases and any(kind.queries for kind in _kinds(benchmark.triggers)):
         return "loads", measured(benchmark)
     return "unneeded" if is_unneeded(benchmark) else "unclear", measured(benchmark)
