@@ -95,3 +95,19 @@ def test_view_finds_a_new_skill_and_says_what_is_wrong_with_an_invalid_one(proje
     assert "3 skills: 2 invalid, 1 untested" in listed
     assert re.findall(r'<td><a href="([^"]+)', listed) == ["skills/tea/review", "skills/mate/review"]
     assert re.search(r"is invalid today.*evals\.json", review)
+
+
+def test_the_review_of_a_later_run_leads_to_a_break_that_still_stands(project):
+    project.env["SKILL_LIFT_AGENT"] = project.agent(DEAR)
+    project.skill(cases=states.cases()[:1])
+    project.cli("run", "skills", "--runs", 1)
+    project.skill(body="Brew mint.")
+    project.cli("run", "skills", "--baseline", "previous", "--strict", code=1)
+    project.cli("run", "skills", "--runs", 1)
+
+    with viewing(project) as view:
+        found = view.ask("skills/tea/review/iteration-2/")[1]
+        later = view.ask("skills/tea/review/iteration-3/")[1]
+
+    assert "is broken today" not in found
+    assert re.search(r'is broken today.*\s+<a href="[^"]*review/iteration-2/">', later)
