@@ -133,6 +133,12 @@ def test_a_case_that_is_stored_twice_counts_once(project, named, numbered, cases
     assert (found, runs, "stored twice" in said) == (cases, 2 * cases, cases == 1)
 
 
+def test_a_case_whose_prompt_was_not_kept_says_so(project):
+    write_runs(project, "eval-1", [True], [False])
+    project.cli("report", "old")
+    assert "It was not recorded." in project.read("old/skill-lift/report.html")
+
+
 def test_copies_that_disagree_are_named_and_each_arm_is_taken_once(project):
     write_runs(project, "sencha", [False], [False], eval_id=1)
     write_runs(project, "eval-1", [True], None, "run-1/", eval_id=1)
