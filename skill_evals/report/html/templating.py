@@ -17,6 +17,8 @@ from skill_evals.report.html import grid
 from skill_evals.report.sentences import lift_over
 
 TABLE_ROWS = 300
+_FEW_COLUMNS = 4
+_SHORT_CELL = 80
 _STYLES = ("base", "statuses", "case", "transcript", "audit", "forms", "narrow")
 _SCRIPTS = ("common", "statuses", "frames", "quotes", "arms", "review")
 _LIVE_SCRIPTS = ("live", "player", "feedback", "drafts", "queries", "labels", "job", "run", "suggestions")
@@ -70,10 +72,20 @@ def _figures(table: blocks.Table) -> list[bool]:
     """For each column, whether it holds figures, which line up on the right."""
 
     def figure(cell: str) -> bool:
+        if isinstance(cell, blocks.Linked):  # The name of a case may begin with a digit.
+            return False
         return cell == wording.dollars(None) or (len(cell) < 30 and cell.lstrip("+-$")[:1] in "0123456789–·")
 
     rows = table.rows[:TABLE_ROWS]
     return [index > 0 and all(figure(row[index]) for row in rows) for index in range(len(table.headers))]
+
+
+def _ends_in_prose(table: blocks.Table) -> bool:
+    """Whether its last column is plain text, and too long to share a line with so many others."""
+    cells = [row[-1] for row in table.rows[:TABLE_ROWS]]
+    if len(table.headers) <= _FEW_COLUMNS or any(isinstance(cell, blocks.Linked) for cell in cells):
+        return False
+    return any(len(cell) > _SHORT_CELL for cell in cells)
 
 
 def _with_quotes(evidence: str) -> Markup:
@@ -105,6 +117,7 @@ def _environment() -> Environment:
         "tone": lambda state: next((tone for tone, states in _TONES.items() if state in states), ""),
         "local_time": wording.local_time,
         "figures": _figures,
+        "ends_in_prose": _ends_in_prose,
         "slot": grid.slot_of,
         "grades": grid.grades_of,
         "with_quotes": _with_quotes,
