@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -434,3 +435,13 @@ def test_an_iteration_that_stored_no_command_still_gets_one(project):
     iteration = project.root / "elsewhere/tea/iteration-1"
     (iteration / "command.json").unlink()
     keeps_its_word(project, step_of(project.cli("report", iteration, "--json")), "helps")
+
+
+def test_in_a_copy_of_the_project_the_step_does_not_lead_to_the_original(project):
+    project.skill(cases=[case(1)])
+    project.cli("run", "skills/tea", "--agent", project.agent(), "--runs", 1)
+    copy = shutil.copytree(project.root, project.tmp / "copy")
+
+    (found,) = project.cli("report", "skills/tea", "--json", cwd=copy).json
+
+    assert found["next_step"]["folder"] == str(copy)
