@@ -251,7 +251,7 @@ def test_a_thousand_runs_stay_usable(project, page):
     with viewing(project) as view:
         for start in ((project.iteration() / "report.html").as_uri(), view.address):
             page.goto(start)
-            expect(shown(page, "figure")).to_contain_text("8 lowest of 100 cases")
+            expect(shown(page, "figure")).to_contain_text("The worst 16 of 100 cases")
             for key in "kkk":
                 page.keyboard.press(key)
             expect(shown(page, "h1")).to_have_text("case-98")

@@ -14,7 +14,8 @@ from tests.support.project import ROOT
 SCHEMAS = written_schemas()
 NOT_KEYS = {
     # Values, commands, folders and the names of tools.
-    *("dev", "false", "null", "run", "check", "grade", "compare", "node_modules", "tool_called", "tool_order", "git"),
+    *("dev", "false", "null", "run", "check", "grade", "compare", "audit", "node_modules"),
+    *("tool_called", "tool_order", "git"),
     # Shells, a kind of error, and who an event says called a mock.
     *("sh", "bash", "zsh", "isolation", "by", "hook", "skill", "program"),
     # A word in the name of a file.

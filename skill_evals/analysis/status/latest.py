@@ -44,7 +44,14 @@ def as_one(latest: Latest) -> Benchmark:
     # What stopped one iteration, or kept its gate from a check, is no gap in any one case.
     in_doubt = [each.measurement.benchmark for each in whole if each.measurement.may_have_a_fault]
     incomplete = [benchmark for benchmark in in_doubt if benchmark.status.state == "incomplete"]
+    if combined.pass_rate:  # A gate on some cases that all fail takes nothing from what the others showed.
+        incomplete = [benchmark for benchmark in incomplete if not _only_lacks_a_pass(benchmark)]
     return min([combined, *incomplete], key=lambda benchmark: benchmark.status.rank)
+
+
+def _only_lacks_a_pass(benchmark: Benchmark) -> bool:
+    unmade = {check.name for check in benchmark.gate.checks if check.outcome == "not_measured"}
+    return benchmark.complete and unmade == {checks.NOTHING_PASSED}
 
 
 def _is_wholly_current(source: Matched, latest: Latest) -> bool:

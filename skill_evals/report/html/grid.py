@@ -30,7 +30,7 @@ def went_wrong(run: StoredRun) -> bool:
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     """One assertion in one run."""
 
     run: StoredRun
@@ -44,10 +44,10 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Cells:
+class GroupCells:
     """One assertion in one group of runs."""
 
-    cells: Sequence[Cell]
+    cells: Sequence[GridCell]
 
     @property
     def passed(self) -> int:
@@ -90,9 +90,9 @@ class Grid:
         """How many cells it shows."""
         return len(self.places) * sum(min(len(runs), COLUMNS) for runs in self.groups.values())
 
-    def row(self, name: str) -> list[Cells]:
+    def row(self, name: str) -> list[GroupCells]:
         """An assertion's cells in each group."""
-        return [Cells([self._cell(run, name) for run in runs]) for runs in self.groups.values()]
+        return [GroupCells([self._cell(run, name) for run in runs]) for runs in self.groups.values()]
 
     @cached_property
     def numbers(self) -> list[int]:
@@ -108,9 +108,9 @@ class Grid:
     def _grades(self) -> dict[str, dict[str, Grade | Ungraded]]:
         return {run.id: grades_of(run) for runs in self.groups.values() for run in runs}
 
-    def _cell(self, run: StoredRun, name: str) -> Cell:
+    def _cell(self, run: StoredRun, name: str) -> GridCell:
         grade = self._grades[run.id].get(name)
-        return Cell(run, grade.passed if isinstance(grade, Grade) else None)
+        return GridCell(run, grade.passed if isinstance(grade, Grade) else None)
 
     def _group_of(self, run: StoredRun) -> str:
         name = self.arm_names[run.record.arm]

@@ -11,7 +11,7 @@ def outlook(test: PairedTest, size: int, one: str, many: str, more: str) -> str:
         why = f"Every {one} changed by the same amount" if size > 1 else f"This is about one {one}"
         return f"{why}, so there is no interval for further {many}.{few}"
     if spans_everything(test.interval):
-        return f"{size} {many} are too few to say what to expect of further {many}. {more}"
+        return f"{size} {many} are too few to tell what to expect of further {many}. {more}"
     low, high = test.interval
     line = f"For further {many} like these, the change is {span(test.interval)} points (95% interval)."
     return f"{line} That includes zero: {size} {many} are too few to tell. {more}" if low <= 0 <= high else line
