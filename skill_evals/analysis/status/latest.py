@@ -51,7 +51,8 @@ def as_one(latest: Latest) -> Benchmark:
 
 def _only_lacks_a_pass(benchmark: Benchmark) -> bool:
     unmade = {check.name for check in benchmark.gate.checks if check.outcome == "not_measured"}
-    return benchmark.complete and unmade == {checks.NOTHING_PASSED}
+    has_gaps = benchmark.errors or benchmark.absent_runs or benchmark.stopped
+    return unmade == {checks.NOTHING_PASSED} and not has_gaps
 
 
 def _is_wholly_current(source: Matched, latest: Latest) -> bool:

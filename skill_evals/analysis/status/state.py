@@ -30,7 +30,7 @@ MEANINGS: dict[State, str] = {
     "broken": "Something that passed on an older version, a pin or another model now fails.",
     "failing": "It misses a threshold, a critical assertion or a check of --strict.",
     "invalid": "The skill, its suite or its results cannot be read.",
-    "incomplete": "Some runs or grades are missing.",
+    "incomplete": "Some runs, grades or checks are missing.",
     "hurts": "The agent does better without it.",
     "suspect": "An assertion fell, and that could still be chance.",
     "misfires": "Over half of the queries of one kind go wrong.",
