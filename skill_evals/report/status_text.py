@@ -19,7 +19,10 @@ _OF_MANY = {
 
 
 def for_terminal(table: StatusTable, width: int) -> str:
-    """The counts, the table, each skill's reason and the legend. The trend is left out unless it fits in `width`."""
+    """The counts, the legend, each skill's reason and, nearest the prompt, the table.
+
+    The trend is left out unless it fits in `width`.
+    """
     short = StatusTable(_with_many_as_one(table.rows))
     lines = _aligned(short, with_trend=short.has_trend)
     if max(map(len, lines)) > width:
@@ -28,7 +31,7 @@ def for_terminal(table: StatusTable, width: int) -> str:
     legend = [f"  {state:<10}  {meaning}" for state, meaning in table.legend.items()]
     legend += [f"  {sentence}" for sentence in table.notes]
     headline = f"{wording.count(len(table.rows), 'skill')}: {table.counts}."
-    parts = [[headline], lines, reasons, ["Legend:", *legend]]
+    parts = [[headline], ["Legend:", *legend], reasons, lines]
     return "\n\n".join("\n".join(part) for part in parts)
 
 
@@ -91,8 +94,7 @@ def in_markdown(table: StatusTable) -> list[str]:
         for cell in table.cells(row, headers):
             cells.append(_linked(cell.text, row, cell.iteration))
         if trend:
-            rates = row.figures.trend or {}
-            cells.append("".join(_linked(bar, row, name) for name, bar in zip(rates, _bars(rates), strict=True)))
+            cells.append(_bars(row.figures.trend))
         grid.append([*cells, markdown.prose(row.reason, 700)])
 
     parts = ["\n".join(f"| {' | '.join(cells)} |" for cells in grid)]

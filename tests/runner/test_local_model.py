@@ -51,6 +51,7 @@ def test_the_demo_shows_a_lift_and_the_gate_catches_deleted_facts(project):
     assert [(query["runs"], query["errors"]) for query in benchmark["triggers"]["queries"]] == [(1, 0)] * 8
     assert [query["triggered"] for query in benchmark["triggers"]["queries"]][:6] == [True] * 4 + [False] * 2
     assert "llama_" not in result.stderr
+    assert benchmark["metadata"]["executor_model"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
 
     whole = (skill / "SKILL.md").read_text(encoding="utf-8")
     project.write("skills/team-facts/SKILL.md", re.sub(r".*(6142|#lighthouse).*\n", "", whole))

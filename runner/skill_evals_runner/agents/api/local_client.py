@@ -31,7 +31,7 @@ class LocalClient:
     def reply(self, system: str, messages: list[Json], tools: list[Json]) -> Json:
         message = self._post("v1/messages", system=system, messages=messages, tools=tools, max_tokens=self._max_tokens)
         self._count(message["usage"]["input_tokens"], message["usage"]["output_tokens"])
-        return message
+        return message | {"model": self._model}  # llama.cpp calls it by the path of its weights.
 
     def choose(self, skills: Sequence[dict[str, str]], request: str) -> dict[str, str] | None:
         """The skill whose description makes the request likeliest.

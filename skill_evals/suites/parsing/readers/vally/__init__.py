@@ -13,10 +13,6 @@ from skill_evals.errors import InputError
 from skill_evals.suites.model import Kind
 from skill_evals.suites.parsing.documents import is_yaml, mentions, read_bytes, read_document, read_object
 from skill_evals.suites.parsing.problems import ProblemLog
-from skill_evals.suites.parsing.readers.vally.environments import NamedEnvironments
-from skill_evals.suites.parsing.readers.vally.params import Params
-from skill_evals.suites.parsing.readers.vally.references import hidden_files
-from skill_evals.suites.parsing.readers.vally.stimuli import EvalFile
 from skill_evals.suites.parsing.written.suite import ANSWERS, CONSULTED, SOURCE
 from skill_evals.wording import brief
 
@@ -59,6 +55,12 @@ def _has_prompt(row: Any) -> bool:
 
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
+    # Every command asks this module whether a file is its own, and few need the rest.
+    from skill_evals.suites.parsing.readers.vally.environments import NamedEnvironments
+    from skill_evals.suites.parsing.readers.vally.params import Params
+    from skill_evals.suites.parsing.readers.vally.references import hidden_files
+    from skill_evals.suites.parsing.readers.vally.stimuli import EvalFile
+
     cases: list[dict[str, Any]] = []
     answers: list[Path] = []
     consulted: list[Path] = []
