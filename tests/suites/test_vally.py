@@ -408,3 +408,15 @@ def test_each_reference_of_a_matrix_is_kept_from_the_agent(project):
     project.write("skills/tea/notes/pots.md", "Use clay")
     seen = answer(project)
     assert "Use clay" in seen and "SECRET" not in seen
+
+
+def test_a_parameter_of_the_project_outranks_a_default_and_not_the_evals_own(project):
+    project.skill()
+    project.write(".vally.yaml", "params: {LEAF: sencha, HEAT: 70}")
+    project.write("skills/tea/evals/eval.params.yaml", "params: {HEAT: 80}")
+    project.write("skills/tea/evals/eval.yaml", document(stimulus(prompt="${LEAF=mint} at ${HEAT=90} in a ${POT=cup}")))
+    project.commit()
+
+    (found,) = project.cli("run", "skills/tea", "--runs", 1, "--agent", "cmd:cat", "--json").json
+
+    assert found["cases"][0]["prompt"] == "sencha at 80 in a cup"

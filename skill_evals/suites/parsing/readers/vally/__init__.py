@@ -58,6 +58,7 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
     # Every command asks this module whether a file is its own, and few need the rest.
     from skill_evals.suites.parsing.readers.vally.environments import NamedEnvironments
     from skill_evals.suites.parsing.readers.vally.params import Params
+    from skill_evals.suites.parsing.readers.vally.project_file import ProjectFile
     from skill_evals.suites.parsing.readers.vally.references import hidden_files
     from skill_evals.suites.parsing.readers.vally.stimuli import EvalFile
 
@@ -71,13 +72,14 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
             document = read_document(file)
             if not isinstance(document, dict):
                 raise InputError(f"must hold an object with `stimuli`, not {brief(document)}")
-            params = Params(file)
-            named = NamedEnvironments(file.parent)
+            project = ProjectFile(file.parent)
+            params = Params(file, project)
+            named = NamedEnvironments(project)
             document = params.filled(document)
             # Its parameters may be what the graders expect.
-            answers += [params.file, *hidden_files(document, file.parent, named)]
+            answers += [*params.files, *hidden_files(document, file.parent, named)]
             cases += EvalFile(document, params, named, file_log).cases()
-            consulted += named.consulted
+            consulted += project.consulted
         except InputError as error:
             file_log.error(str(error))
     if len(files) > 1:

@@ -10,6 +10,7 @@ from skill_evals.errors import InputError
 from skill_evals.suites.parsing.documents import read_document
 from skill_evals.suites.parsing.entries import as_text, quoted
 from skill_evals.suites.parsing.readers.vally import values
+from skill_evals.suites.parsing.readers.vally.project_file import ProjectFile
 from skill_evals.suites.parsing.readers.vally.values import Mapping
 
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?:=([^}$]*(?:\$(?!\{)[^}$]*)*))?\}", re.ASCII)
@@ -28,10 +29,13 @@ class Unfilled(str):
 
 
 class Params:
-    """The parameters of one eval file. Those of `eval.yaml` are in `eval.params.yaml`."""
+    """The parameters of one eval file. Those of `eval.yaml` are in `eval.params.yaml`, or else in `.vally.yaml`."""
 
-    def __init__(self, eval_file: Path) -> None:
+    def __init__(self, eval_file: Path, project: ProjectFile) -> None:
+        self._project = project
         self.file = eval_file.with_name(f"{eval_file.stem}.params{eval_file.suffix}")
+        self.files = [self.file]
+        """Those that it takes values from."""
         self._given: Mapping = {}
         self._unreadable: str | None = None
         if self.file.is_file():
@@ -68,6 +72,8 @@ class Params:
         name, default = match.groups()
         if name is None:
             return "${"
+        if name not in self._given and not self._unreadable:
+            self._take_from_project(name)
         if self._unreadable:
             return None
         if name not in self._given:
@@ -75,6 +81,16 @@ class Params:
         given = self._given[name]
         text = str(given).lower() if isinstance(given, bool | float) else as_text(given)
         return text if text is not None and len(text) <= _LONGEST_VALUE else None
+
+    def _take_from_project(self, name: str) -> None:
+        try:
+            shared = self._project.section("params")
+        except InputError as error:
+            self._unreadable = f"its project's settings cannot be read: {error}"
+            return
+        if name in shared and self._project.path:
+            self._given = {**self._given, name: shared[name]}
+            self.files.append(self._project.path)
 
     def why_unfilled(self, *parts: Any) -> str | None:
         """Why these parts of a filled document cannot be used, if a parameter is left in them."""
@@ -84,7 +100,8 @@ class Params:
         if self._unreadable:
             return f"it has the parameter {quoted(names)}, and {self._unreadable}"
         if several := [name for name in names if name in self._given]:
-            return f"{self.file.name} does not give its parameter {quoted(several)} one value, and no matrix is run"
+            given_in = " or ".join(dict.fromkeys(file.name for file in self.files))
+            return f"{given_in} does not give its parameter {quoted(several)} one value, and no matrix is run"
         return (
             f"its parameter {quoted(names)} has no value; write `${{{names[0]}=value}}`, "
             f"or `$${{{names[0]}}}` for the plain text"
