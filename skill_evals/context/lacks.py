@@ -14,14 +14,14 @@ from pathlib import Path
 from skill_evals.context import mentions
 from skill_evals.context.layout import Layout, LayoutReader
 from skill_evals.context.plugin_files import PluginRefused
-from skill_evals.context.references import PLUGIN_VARIABLE, text_of
+from skill_evals.context.references import PLUGIN_VARIABLE
 from skill_evals.context.servers import given_servers
 from skill_evals.errors import InputError
 from skill_evals.settings import Settings
 from skill_evals.suites import find_skills
 from skill_evals.suites.bundles import is_secret
 from skill_evals.suites.model import Problem, Suite
-from skill_evals.suites.paths import SKILL_FILE, project_root, real, shown, within
+from skill_evals.suites.paths import SKILL_FILE, project_root, real, shown, text_of, within
 from skill_evals_runner.confinement.bubblewrap import SCRIPTS, bubblewrap_problem
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import Needs

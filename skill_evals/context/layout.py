@@ -11,7 +11,7 @@ from pathlib import Path
 from skill_evals.context.links import LinkFollower, Links
 from skill_evals.context.plugin_files import PluginFiles, PluginScan, is_tests
 from skill_evals.context.plugins import MARKETPLACE, Fetch, PluginFinder, PluginFolder, PluginPart
-from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named, text_of
+from skill_evals.context.references import PLUGIN_VARIABLE, PROJECT, parts_named
 from skill_evals.errors import InputError
 from skill_evals.settings import Context, ContextChoice
 from skill_evals.store.committed import read_pin
@@ -19,7 +19,7 @@ from skill_evals.suites.bundles import is_withheld, skill_files
 from skill_evals.suites.finding.ownership import SuiteFinder
 from skill_evals.suites.loading import private_paths
 from skill_evals.suites.model import Suite
-from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown, within
+from skill_evals.suites.paths import SKILL_FILE, is_plugin, shown, text_of, within
 
 _AGENT_SETTINGS = re.compile(r"^\.\./\.\./(\.\./\.\w+/)?(settings(\.local)?\.json|config\.toml)$|/opencode\.jsonc?$")
 

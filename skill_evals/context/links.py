@@ -8,10 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 from skill_evals.context.plugins import Fetch, PluginPart, declared_name, folders_above
-from skill_evals.context.references import PROJECT, is_named, modules_beside, paths_named, text_of
+from skill_evals.context.references import PROJECT, is_named, modules_beside, paths_named
 from skill_evals.errors import InputError
 from skill_evals.suites import limits
-from skill_evals.suites.paths import SKILL_FILE, files_under, project_root, real, safe_name, shown
+from skill_evals.suites.paths import SKILL_FILE, files_under, project_root, real, safe_name, shown, text_of
 
 _LEVELS_WITHOUT_A_PROJECT = 3
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from skill_evals.context.links import name_of_skill
 from skill_evals.context.plugins import MARKETPLACE, METADATA, PluginFolder, PluginPart
-from skill_evals.context.references import text_of
 from skill_evals.errors import InputError
 from skill_evals.git import Repository
 from skill_evals.suites import find_subjects
@@ -30,6 +29,7 @@ from skill_evals.suites.paths import (
     project_root,
     real,
     shown,
+    text_of,
     within,
 )
 

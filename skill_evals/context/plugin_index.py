@@ -15,13 +15,13 @@ from functools import cached_property
 from typing import Any
 
 from skill_evals.context.plugins import DEFAULT_PLACES, PluginPart, frontmatter_of, listed_places
-from skill_evals.context.references import LARGEST_TEXT, is_named
+from skill_evals.context.references import is_named
 from skill_evals.context.written_paths import WORD, WrittenPath, written_paths
 from skill_evals.errors import InputError
 from skill_evals.suites import frontmatter
 from skill_evals.suites.parsing.documents import decode, parse_document
 from skill_evals.suites.parsing.entries import as_list
-from skill_evals.suites.paths import MANIFEST, SKILL_FILE
+from skill_evals.suites.paths import LARGEST_TEXT, MANIFEST, SKILL_FILE
 
 _CODE = (
     *(".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".rb", ".pl", ".php", ".lua", ".go", ".rs"),

@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,7 +13,6 @@ from skill_evals_runner.confinement.bubblewrap import SCRIPTS
 PLUGIN_VARIABLE = re.compile(r"CLAUDE_PLUGIN_(?:ROOT|DATA|OPTION_\w+)|(?<=\$\{)user_config\.\w+")
 PROJECT = "../../../"
 """From `.claude/skills/NAME` to the folder in which the agent works."""
-LARGEST_TEXT = 1_000_000
 
 _SEGMENTS = r"[\w./%@+~-]{0,400}"
 _UPWARD = re.compile(rf"""(?<=[<"'`])(\.\./[\w ./-]{{1,400}})(?=[>"'`])|(?<![\w.])(\.\./{_SEGMENTS})([*{{<$\[])?""")
@@ -22,16 +20,6 @@ _LINK = re.compile(rf"(?:\]\(|(?<![\w`])@)({_SEGMENTS})")
 _FROM_PROJECT = re.compile(rf"""CLAUDE_PROJECT_DIR\}}?"?/({_SEGMENTS})""")
 _BARE_PATH = re.compile(r"(?<![\w./$}-])(?:\./)?([\w-]{1,100}/[\w./-]{0,400}\w)")
 _NOUNS = r"(?:skill|sub-?agent|agent|command)"
-
-
-def text_of(path: Path) -> str:
-    """The text of a file. It is empty for one that is binary, large or unreadable."""
-    with suppress(OSError):
-        if path.stat().st_size <= LARGEST_TEXT:
-            content = path.read_bytes()
-            if b"\0" not in content:
-                return content.decode("utf-8", "replace")
-    return ""
 
 
 def paths_named(file: str, text: str, *, in_project: bool) -> Iterator[tuple[str, ...]]:

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from skill_evals.errors import InputError
@@ -16,6 +17,7 @@ SUITE_FOLDER = "evals"
 MANIFEST = ".claude-plugin/plugin.json"
 WORKSPACE_MARKER = "skill-lift.json"
 SETTINGS_FILE = "skill-lift.toml"
+LARGEST_TEXT = 1_000_000
 SCHEMA_FOLDER = ".skill-lift"
 """At the top of a project: the one copy of the schemas that all its suites name."""
 GENERATED = frozenset({
@@ -105,6 +107,16 @@ def files_under(top: Path, roots: Sequence[Path], skip: Callable[[Path], bool]) 
                 yield name, target
             elif target.is_dir() and target not in (*ancestors, folder):
                 pending.append((f"{name}/", target, (*ancestors, folder)))
+
+
+def text_of(path: Path) -> str:
+    """The text of a file. It is empty for one that is binary, large or unreadable."""
+    with suppress(OSError):
+        if path.stat().st_size <= LARGEST_TEXT:
+            content = path.read_bytes()
+            if b"\0" not in content:
+                return content.decode("utf-8", "replace")
+    return ""
 
 
 def check_size(total: int) -> None:

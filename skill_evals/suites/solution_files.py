@@ -4,6 +4,7 @@ A solution may well run the skill's own script, or read its data. So a file is t
 is staged mentions it. Files under `evals/` are never staged, and need none of this.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,26 +16,17 @@ from skill_evals.suites.commands import ProjectPaths
 from skill_evals.suites.fixtures import SKILL_PARTS
 from skill_evals.suites.model import Case, Suite
 from skill_evals.suites.parsing.problems import ProblemLog
-from skill_evals.suites.paths import real, within
+from skill_evals.suites.paths import MANIFEST, real, text_of, within
 
-_LARGEST_TEXT = 1_000_000
+_PLUGIN_PARTS = frozenset({"skills", "agents", "commands", "hooks", "bin", ".claude-plugin"})
+"""What Claude Code finds in a plugin without its being mentioned."""
 _NAME_OF_AN_ANSWER = re.compile(r"(?<![a-z])(?:solve|solution|oracle|golden|answer|expected)s?(?![a-z])", re.IGNORECASE)
 
 
 def files_of_solutions(suite: Suite) -> list[Path]:
     """The files and folders outside the suite's own that only its solutions use."""
     used = dict.fromkeys(path for case in suite.cases for path in _used_by(suite, case))
-    tops = dict.fromkeys(_top_of(path, suite) for path in used if not within(path, suite.private))
-    candidates = [top for top in tops if top and top.name not in SKILL_PARTS]
-    if not candidates:
-        return []
-    others = []
-    with suppress(InputError, OSError):  # Staging says what is wrong with the skill's files.
-        others = [
-            path for path in skill_files(suite.skill.path, suite.private).values() if not within(path, candidates)
-        ]
-    text = "\n".join(map(_text_of, others))
-    return [top for top in candidates if not _is_mentioned(top, text)]
+    return list(dict.fromkeys(place for path in used if (place := _only_the_solutions(path, suite))))
 
 
 def lint_solution(suite: Suite, case: Case, log: ProblemLog) -> None:
@@ -69,19 +61,38 @@ def _used_by(suite: Suite, case: Case) -> Iterator[Path]:
         return
     paths = _paths_of(suite, case, case.solution.command)
     for script in list(paths.named):
-        paths.note_those_from_the_skill(_text_of(script))
+        paths.note_those_from_the_skill(text_of(script))
     yield from map(real, paths.named)
 
 
-def _top_of(path: Path, suite: Suite) -> Path | None:
-    """The largest folder around a path that does not hold the skill, or else the path. None if it is the skill.
+def _only_the_solutions(path: Path, suite: Suite) -> Path | None:
+    """The largest place around a path that nothing else needs, or None if the path itself may be needed.
 
-    Much else may need what lies outside the skill, so there it must also be named as an answer is.
+    In the skill, a folder that is mentioned is needed whole. Around it, such a folder may hold anything, so each place
+    in it is weighed by itself.
     """
-    apart = [place for place in (path, *path.parents) if not within(suite.skill.path, [place])]
-    if suite.skill.is_plugin or not within(path, [suite.skill.path]):
-        apart = [place for place in apart if _NAME_OF_AN_ANSWER.search(place.name)]
-    return apart[-1] if apart else None
+    skill = suite.skill
+    if within(path, suite.private):
+        return None
+    places = [place for place in reversed((path, *path.parents)) if not within(skill.path, [place])]
+    if within(path, [skill.path]) and not skill.is_plugin:
+        home = skill.path
+        places = [place for place in places[:1] if place.name not in SKILL_PARTS]
+    else:
+        home = next((folder for folder in path.parents if os.path.lexists(folder / MANIFEST)), skill.path)
+        # A file that a plugin loads by its place needs no mention, so there only the name of an answer tells.
+        is_loaded = any(place.name in _PLUGIN_PARTS for place in path.parents if within(place, [home]))
+        is_told_by_name = is_loaded or not within(path, [home]) or path.name.startswith(".")
+        places = [place for place in places if place.name not in SKILL_PARTS]
+        if is_told_by_name:
+            places = [place for place in places if _NAME_OF_AN_ANSWER.search(place.name)]
+    staged: list[Path] = []
+    with suppress(InputError, OSError):  # Staging says what is wrong with these files.
+        staged = list(skill_files(home, suite.private).values()) if places else []
+    for place in places:
+        if not _is_mentioned(place, "\n".join(text_of(file) for file in staged if not within(file, [place]))):
+            return place
+    return None
 
 
 def _is_mentioned(top: Path, text: str) -> bool:
@@ -91,10 +102,3 @@ def _is_mentioned(top: Path, text: str) -> bool:
         return bool(re.search(rf"(?<![\w-]){name}/|[\"'`/]{name}[\"'`]|(?:from|import) {name}\b", text))
     stem = re.escape(top.stem)
     return bool(re.search(rf"(?<![\w-]){name}(?![\w-])|(?:from|import) \.?{stem}\b|\./{stem}[\"']", text))
-
-
-def _text_of(path: Path) -> str:
-    with suppress(OSError):
-        if path.stat().st_size <= _LARGEST_TEXT:
-            return path.read_text(encoding="utf-8", errors="replace")
-    return ""

@@ -145,6 +145,11 @@ SOLVE = "echo oolong # PRIVATE"
 FROM_THE_SKILL = '"$SKILL_LIFT_SKILL'
 LAYOUTS = {
     "in the plugin": ({"../../solutions/solve.sh": SOLVE}, "sh solutions/solve.sh"),
+    "in the plugin, under any name": ({"../../tools/make.sh": SOLVE}, "sh tools/make.sh"),
+    "beside a tool of the plugin's": (
+        {"../../tools/make.sh": SOLVE, "../../tools/lint.sh": "true", "../../agents/linter.md": "Run tools/lint.sh."},
+        "sh tools/make.sh",
+    ),
     "a folder that is copied": ({"golden/a.txt": SOLVE}, f'cp -r {FROM_THE_SKILL}/golden" . && sh golden/a.txt'),
     "read by its script": (
         {"evals/solve.sh": f'sh {FROM_THE_SKILL}"/key/a.txt', "key/a.txt": SOLVE},
@@ -169,6 +174,18 @@ def test_agents_get_all_of_the_skill_and_none_of_the_solution(project, files, co
 
     answers = "".join(path.read_text() for path in project.iteration().rglob("response.md"))
     assert "oolong,4" in answers and "PRIVATE" not in answers
+
+
+def test_a_solution_takes_away_nothing_that_the_plugin_uses(project):
+    project.write(".claude-plugin/plugin.json", {"name": "kitchen"})
+    project.write("agents/brewer.md", "Run tools/brew.sh.")
+    project.write("tools/brew.sh", "echo oolong # SHARED")
+    skill = project.skill(cases=[case(1, solution={"command": "sh tools/brew.sh"})])
+    project.commit()
+
+    project.cli("run", skill, "--agent", project.agent(LISTS_ALL), "--runs", 1, "--context", "plugin")
+
+    assert "SHARED" in project.read(project.iteration() / "eval-1/with_skill/run-1/outputs/response.md")
 
 
 def test_an_old_version_is_not_given_the_solution_that_it_had(project):
