@@ -5,7 +5,6 @@ from pathlib import Path
 
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
-from skill_evals.errors import Exit, InputError
 from skill_evals.planning.selection import is_named, require_cases_exist, require_sound
 from skill_evals.progress import Progress
 from skill_evals.report.approval import ApprovalResult, describe
@@ -14,24 +13,15 @@ from skill_evals.suites import read_suites
 from skill_evals.suites.editing import approving
 from skill_evals.suites.model import Case, Query, Suite
 from skill_evals.suites.paths import shown
+from skill_evals.workflows.locate import each_that_can
 
 
 def approve(paths: Sequence[Path], config: Config, progress: Progress) -> CommandResult:
     """Approve the drafts of every skill under `paths`. One whose files cannot be edited does not stop the others."""
     suites = read_suites(paths, config)
     require_cases_exist(config.settings.case, suites)
-    results = []
-    errors = []
-    for suite in suites:
-        try:
-            results.append(_approve(suite, config.settings))
-        except InputError as error:
-            errors.append(str(error))
-    if not results:
-        raise InputError("\n".join(errors))
-    for message in errors:
-        progress.note(f"error: {message}")
-    return CommandResult(results, describe(results), Exit.INCOMPLETE if errors else Exit.MEASURED)
+    results, code = each_that_can(suites, lambda suite: _approve(suite, config.settings), progress)
+    return CommandResult(results, describe(results), code)
 
 
 def _approve(suite: Suite, settings: Settings) -> ApprovalResult:

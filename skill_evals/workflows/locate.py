@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from skill_evals.changes.parts import is_same_skill
 from skill_evals.command_result import CommandResult
@@ -26,6 +27,8 @@ from skill_evals.suites.model import Suite
 from skill_evals.suites.paths import is_subject
 from skill_evals.workflows.summary import with_summary
 
+S = TypeVar("S")
+R = TypeVar("R")
 Work = Callable[[Path, Config, Progress], CommandResult]
 
 
@@ -101,21 +104,27 @@ def for_each_skill(alone: Work, among_many: Work, path: Path, config: Config, pr
         folders = [] if Iteration(path).ours or SkillFolder(path).ours else find_subjects([path])
     if len(folders) < 2 or path.resolve() in folders:
         return alone(path, config, progress)
+    results, code = each_that_can(folders, lambda folder: among_many(folder, config, progress), progress)
+    entries = [entry for done in results for entry in done.entries]
+    lines = [line for done in results for line in done.summary.splitlines()]
+    last_first = dict.fromkeys(reversed(lines))  # Advice that every skill gets is given once, at the end.
+    return CommandResult(entries, "\n".join(reversed(last_first)), code)
+
+
+def each_that_can(subjects: Sequence[S], work: Callable[[S], R], progress: Progress) -> tuple[list[R], Exit]:
+    """The results of the work on each subject, and the exit code. Bad input stops the command only if all have it."""
     results = []
     errors = []
-    for folder in folders:
+    for subject in subjects:
         try:
-            results.append(among_many(folder, config, progress))
+            results.append(work(subject))
         except InputError as error:
             errors.append(str(error))
     if not results:
         raise InputError("\n".join(errors))
     for message in errors:
         progress.note(f"error: {message}")
-    entries = [entry for done in results for entry in done.entries]
-    lines = [line for done in results for line in done.summary.splitlines()]
-    last_first = dict.fromkeys(reversed(lines))  # Advice that every skill gets is given once, at the end.
-    return CommandResult(entries, "\n".join(reversed(last_first)), Exit.INCOMPLETE if errors else Exit.MEASURED)
+    return results, Exit.INCOMPLETE if errors else Exit.MEASURED
 
 
 def find_iteration(path: Path, config: Config, *, with_cases: bool = False) -> Iteration:
