@@ -39,6 +39,8 @@ def test_a_key_labels_the_card_in_hand_and_a_label_can_be_corrected(project, ser
         expect(page.locator("[aria-pressed=true]")).to_have_text("Fail")
         page.get_by_role("button", name="Pass").click()
         expect(page.locator("[aria-pressed=true]")).to_have_text("Pass")
+        # The button shows a press at once, and the save follows.
+        expect(page.locator("#saving")).to_have_text("Saved")
         assert labels() == [(assertion, True)]
 
 
