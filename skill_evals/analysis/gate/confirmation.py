@@ -4,7 +4,7 @@ Each test reads the fresh runs in the order of their numbers and stops at the fi
 does not depend on when the runs finished, on how many more were made, or on whether the command was resumed.
 
 Where both versions can be run, pairs of runs are bet on, and a suspect is let go once it could no longer be confirmed.
-`unpaired.py` has the tests against a pin that has only its scores. docs/statistics.md has the figures.
+`unpaired.py` has the tests against a pin that has only its scores. docs/evidence.md has the figures.
 """
 
 import math

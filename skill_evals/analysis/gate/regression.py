@@ -1,7 +1,7 @@
 """This version against an older one: did the suite fall, and did a single case break?
 
 A suite-wide test misses most single broken cases, and testing every case alone raises false alarms. So the first runs
-only nominate suspects, which are then tested on fresh runs. docs/statistics.md has the figures.
+only nominate suspects, which are then tested on fresh runs. docs/evidence.md has the figures.
 """
 
 from collections.abc import Sequence

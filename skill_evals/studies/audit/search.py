@@ -10,7 +10,7 @@ order in which runs finished, or on a `--resume` in between. It goes in rounds:
 3. A rule whose removal alone fails the assertion is a suspect, and gets the gate's test on fresh pairs.
 
 The rules that were found stay in for the next round. So a flipped grade that misled a search costs runs, and hides
-nothing: a case is done only once it passes without all the others. docs/audit.md has the figures.
+nothing: a case is done only once it passes without all the others. docs/evidence.md has the figures.
 """
 
 import math
