@@ -103,7 +103,7 @@ class Price:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The value of every option, for one skill or for a whole command. `--help` lists them in this order."""
+    """The value of every option, for one skill or for a whole command."""
 
     __pydantic_config__ = _STRICT
 
@@ -111,12 +111,12 @@ class Settings:
     description: str | None = option(
         None, "triggers", "Compare this description with the current one. Edits nothing.", "TEXT", scope="flag")
     together: bool = option(
-        False, "triggers", "Stage all the skills at once and report who takes whose queries.", scope="command")
+        False, "triggers", "Install all the skills at once, and report which takes another's queries.", scope="command")
     apply: bool = option(
         False, "optimize improve", "Write the winner to the skill. With --resume, that of the last search.",
         scope="flag")
     seed: int = option(
-        0, "optimize improve", "Draws the held-out queries or cases. Default: 0.", "N", affects="results")
+        0, "optimize improve", "Another seed holds out other queries or cases. Default: 0.", "N", affects="results")
     held_out: Annotated[int, Ge(10), Le(90)] = option(
         40, "optimize improve", "Queries or cases kept for the final test, unless the suite says which.", "PERCENT",
         affects="results")
@@ -151,7 +151,8 @@ class Settings:
     draft: bool = option(
         False, "init", "Have the judge's model propose cases, queries and missing assertions.", scope="flag")
     only: tuple[Literal["cases", "queries", "assertions"], ...] = option(
-        (), "init approve", "Only this part of the suite. Repeatable.", "cases|queries|assertions", scope="flag")
+        (), "init approve", "With --draft, write only this part: cases, queries or assertions. Repeatable.", "PART",
+        scope="flag")
     from_transcript: Path | None = option(
         None, "init", "Turn a Claude Code conversation's log into a draft.", "FILE", scope="flag")
     request: Annotated[int, Ge(1)] | None = option(
@@ -171,15 +172,16 @@ class Settings:
 
     agent: tuple[str, ...] = option(
         ("claude",), "AGENT", 'claude (default), api, local, codex, copilot, gemini, opencode or "cmd:PROGRAM ARGS". '
-        "NAME:MODEL fixes its model. Repeat for a matrix.", "NAME")
-    model: tuple[str, ...] = option((), "AGENT", "The agent's model. Repeat for a matrix.", "NAME", commas=True)
-    agent_option: tuple[str, ...] = option((), "AGENT", "A setting of the agent's adapter. Repeatable.", "KEY=VALUE")
+        "NAME:MODEL chooses its model too. Repeat to compare agents.", "NAME")
+    model: tuple[str, ...] = option((), "AGENT", "The agent's model. Repeat to compare models.", "NAME", commas=True)
+    agent_option: tuple[str, ...] = option(
+        (), "AGENT", "A setting that only this kind of agent has. Repeatable.", "KEY=VALUE")
     runs: RunCount | Literal["auto"] = option(
-        "auto", "AGENT", "Runs per case and arm, and at most per query. auto buys only those that the answer needs.",
-        "auto|N", affects="results")
+        "auto", "AGENT", "Runs of each case with the skill, and as many on the baseline. Also the most runs of a "
+        "query. auto stops once the result is clear.", "auto|N", affects="results")
     max_runs: Annotated[int, Ge(1), Le(30)] = option(
-        DEFAULT_MAX_RUNS, "run", "The most runs an arm that --runs auto gives a case, apart from confirmation. "
-        "From 1 to 30.", "N", affects="results")
+        DEFAULT_MAX_RUNS, "run", "The limit of --runs auto, from 1 to 30. Runs that confirm a break are extra.",
+        "N", affects="results")
     jobs: Annotated[int, Ge(1), Le(1024)] | None = option(
         None, "AGENT GRADING", "Runs at once. Default: 8, or what fits in memory.", "N", scope="command")
     timeout: Annotated[float, Gt(0)] = option(600.0, "AGENT", "The deadline for one run.", "SECONDS", affects="runs")
@@ -188,13 +190,13 @@ class Settings:
         5, "AGENT", "Model turns within which a load counts as a trigger.", "N", affects="runs")
     retries: Annotated[int, Ge(0), Le(20)] = option(2, "AGENT", "Further attempts after an error that may pass.", "N")
     activation: Literal["forced", "auto"] = option(
-        "forced", "run view", "Load the skill for certain, or let the agent choose.", affects="results")
+        "forced", "run view", "forced always loads the skill in a case. auto lets the agent choose.", affects="results")
     baseline: str = option(
-        "none", "run", "none (the agent without the skill), previous, a git ref or a folder.", "WHAT",
-        affects="results")
-    no_baseline: bool = option(False, "run", "Run the with-skill arm alone.", affects="results")
+        "none", "run", "What to compare with: none (the agent without the skill), or an old version of the skill. That "
+        "is a git ref, a folder, or previous (the last one tested).", "WHAT", affects="results")
+    no_baseline: bool = option(False, "run", "Run only with the skill.", affects="results")
     no_triggers: bool = option(False, "run", "Skip the trigger queries.", affects="results")
-    no_confirm: bool = option(False, "run", "Buy no extra runs for a case that looks broken.")
+    no_confirm: bool = option(False, "run", "Make no extra runs to confirm a case that looks broken.")
     case: tuple[str, ...] = option(
         (), "CASES approve", "Only this case, by id or name, and no query. Repeatable.", "ID", affects="results",
         commas=True)
@@ -207,15 +209,15 @@ class Settings:
         None, "run triggers optimize approve check init", "The trigger queries, if they are not found by themselves.",
         "FILE")
     context: ContextChoice = option(
-        "auto", "AGENT check", "Stage the skill alone, or in its plugin. auto follows the pin, else takes the plugin "
-        "if the skill names a part of it or it has hooks.")
+        "auto", "AGENT check", "Install the skill alone, or with its plugin. auto does as the pin did, or else adds a "
+        "plugin that has hooks or a part that the skill names.")
     with_: tuple[Path, ...] = option(
-        (), "AGENT", "Stage the skills under this path too, in both arms. Repeatable.", "PATH", commas=True)
+        (), "AGENT", "Also install the skills under this path, in every run. Repeatable.", "PATH", commas=True)
     env: tuple[str, ...] = option(
         (), "AGENT", "Hand this environment variable to the agent. Repeatable.", "NAME", affects="runs", commas=True)
 
     judge: str = option(
-        "auto", "MODEL", "Who answers for the judge: auto, api, claude, gateway, local, codex, copilot, gemini or "
+        "auto", "MODEL", "Where the judge runs: auto, api, claude, gateway, local, codex, copilot, gemini or "
         "opencode.", "NAME")
     judge_model: str | None = option(None, "MODEL", f"The judge's model. Default: {DEFAULT_JUDGE_MODEL}.", "NAME")
     judge_url: str | None = option(
@@ -223,15 +225,17 @@ class Settings:
     judge_votes: Annotated[int, Ge(1), Le(15)] = option(
         1, "GRADING view", "Judge each run this many times; the majority wins.", "N", affects="results")
     pairwise: bool = option(
-        False, "run grade view", "Also judge the arms side by side, blind and in both orders.", affects="results")
+        False, "run grade view", "Also ask the judge which output is better: the skill's or the baseline's.",
+        affects="results")
 
     budget: Amount | None = option(
-        None, "AGENT MODEL", "Stop launching work before this command spends more.", "USD", scope="command")
+        None, "AGENT MODEL", "Start no work that would take this command over this many dollars.", "USD",
+        scope="command")
     wait: bool = option(
         False, "AGENT MODEL", "At a usage limit, sleep until it resets and then carry on.", scope="command")
-    dry_run: bool = option(False, "STUDY init", "Print the plan and an estimate; call nothing.", scope="command")
+    dry_run: bool = option(False, "STUDY init", "Print the plan and its cost, and call no model.", scope="command")
     resume: bool = option(False, "STUDY", "Finish the latest unfinished work instead of starting anew.")
-    reuse: bool = option(False, "STUDY", "Take stored runs whose every input is the same.")
+    reuse: bool = option(False, "STUDY", "Use stored runs whose inputs are the same, instead of paying again.")
     sandbox: Literal["auto", "require", "off"] = option(
         "auto", "AGENT grade", "Confine the agent's commands and the suite's own code.", affects="runs")
     trust_suite: bool = option(
@@ -242,8 +246,8 @@ class Settings:
 
     workspace: Path | None = option(None, "RESULTS view", "Where results go. Default: ./workspaces.", "DIR")
     strict: bool = option(
-        False, "run triggers grade report audit", "Exit 1 on a regression or a missed threshold or, in an audit, on a "
-        "faulty case.")
+        False, "run triggers grade report audit", "Exit 1 if the skill fails the gate, as on a regression or a missed "
+        "threshold.")
     junit: Path | None = option(None, "run triggers grade report", "Write JUnit XML here.", "FILE", scope="command")
     otel: Literal["off", "metadata", "content"] = option(
         "off", "run triggers report", "Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")

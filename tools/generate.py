@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from skill_evals.cli import cli
+from skill_evals.cli.help import commands_by_section
 from skill_evals.judging.labelling import SheetRow
 from skill_evals.records import Call, Grading, Manifest, Pin, Preference, RunRecord
 from skill_evals.settings import OPTIONS, Settings
@@ -94,8 +95,11 @@ def schemas() -> dict[str, dict[str, Any]]:
 def command_reference() -> str:
     root = click.Context(cli, info_name="skill-lift", terminal_width=110, max_content_width=110)
     commands = {name: command for name in cli.list_commands(root) if (command := cli.get_command(root, name))}
-    lines = ["# Commands", "", "Generated from the code by `make generate`.", "", "| Command | Does |", "|---|---|"]
-    lines += [f"| [`{name}`](#{name}) | {command.get_short_help_str(200)} |" for name, command in commands.items()]
+    lines = ["# Commands", "", "This is the `--help` of each command. `make generate` writes it from the code.", ""]
+    lines += ["| To | Command | Does |", "|---|---|---|"]
+    for title, names in commands_by_section(commands).items():
+        for name in names:
+            lines.append(f"| {title} | [`{name}`](#{name}) | {commands[name].get_short_help_str(200)} |")
     for name, command in commands.items():
         lines += ["", f"## {name}", "", "```text", command.get_help(click.Context(command, root, name)), "```"]
     return "\n".join(lines) + "\n"

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from skill_evals.cli import commands
+from skill_evals.cli.help import write_commands
 from skill_evals.cli.output import ARGUMENTS, prepare_streams, say, say_how_to_resume, settle_json, stop_line
 from skill_evals.errors import CommandStopped, Exit, InputError, Interrupted
 
@@ -23,6 +24,13 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        summaries = {}
+        for name in self.list_commands(ctx):
+            if command := self.get_command(ctx, name):
+                summaries[name] = command.get_short_help_str(formatter.width)
+        write_commands(summaries, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[ARGUMENTS] = tuple(args)
@@ -54,7 +62,10 @@ class _Commands(click.Group):
 def cli() -> None:
     """Measure an Agent Skill: does it help, did an edit break it, and does it load for the right requests?
 
-    Start with `skill-lift check PATH`, which is free, then `skill-lift run PATH`.
+    \b
+    skill-lift init SKILL            starts a suite of test cases
+    skill-lift run SKILL --dry-run   says what running them will cost
+    skill-lift run SKILL             runs them with and without the skill
     """
 
 

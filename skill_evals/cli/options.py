@@ -14,9 +14,15 @@ from skill_evals.settings import OPTIONS, Option
 PATH = click.Path(path_type=Path)
 Callback = Callable[..., Any]
 
+FIXED_RUNS_OF_CASES = "Runs of each case, on each version of the skill. Here auto means 3."
+RUNS_OF_QUERIES = "The most runs of each query. Here auto means 3."
 
-def options(commands: str) -> Callable[[Callback], Callback]:
-    """Give a command its options, which it receives as `config`. `commands` is its name and its groups."""
+
+def options(commands: str, **own_help: str) -> Callable[[Callback], Callback]:
+    """Give a command its options, which it receives as `config`.
+
+    `commands` is its name and its groups. `own_help` rewords an option that means something narrower on this command.
+    """
     taken = [option for option in OPTIONS.values() if option.is_for(commands)]
 
     def decorate(function: Callback) -> Callback:
@@ -30,14 +36,13 @@ def options(commands: str) -> Callable[[Callback], Callback]:
             return function(config=config, **arguments)
 
         for option in reversed(taken):
-            _click_option(option)(configured)
+            _click_option(option, own_help.get(option.key, option.help))(configured)
         return configured
 
     return decorate
 
 
-def _click_option(option: Option) -> Callable[[Callback], Callback]:
-    help = option.help
+def _click_option(option: Option, help: str) -> Callable[[Callback], Callback]:
     default = option.default
     metavar = "|".join(get_args(option.type)) if get_origin(option.type) is Literal else option.metavar
     if default and "efault" not in help:

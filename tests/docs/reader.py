@@ -54,20 +54,8 @@ class Reader:
                     self._run(command, example.place)
             case _, "file":
                 self.project.write(example.value, text)
-            case "json" | "yaml", "suite":
-                self._try(example, {f"skills/tea/evals/evals.{example.language}": text})
-            case "json" | "yaml", "case":
-                case = {"prompt": "What is our house tea?"} | yaml.safe_load(text)
-                self._try(example, {"skills/tea/evals/evals.json": {"evals": [case]}})
-            case "json" | "yaml", "assertions":
-                written = yaml.safe_load(text)
-                case = {"prompt": "What is our house tea?", "assertions": _as_list(written)}
-                self._try(example, {"skills/tea/evals/evals.json": {"evals": [case]}})
-            case "json" | "yaml", "queries":
-                self._try(example, {f"skills/tea/evals/triggers.{example.language}": text})
-            case "toml", "settings":
-                case = {"prompt": "What is our house tea?"}
-                self._try(example, {"skill-lift.toml": text, "skills/tea/evals/evals.json": {"evals": [case]}})
+            case ("json" | "yaml", "suite" | "case" | "assertions" | "queries") | ("toml", "settings"):
+                self._try(example, _files_for(example, text))
             case "json", "schema":
                 schema = yaml.safe_load((ROOT / f"schemas/{example.value}.schema.json").read_bytes())
                 Draft202012Validator(schema).validate(yaml.safe_load(text))
@@ -126,8 +114,22 @@ class Reader:
             assert sign not in result.text.lower(), f"{example.place}:\n{result.text}"
 
 
-def _as_list(written):
-    return written if isinstance(written, list) else [written]
+def _files_for(example, text):
+    """The files that make a whole suite of an example, which may be only a part of one."""
+    if example.role == "suite":
+        return {f"skills/tea/evals/evals.{example.language}": text}
+    if example.role == "queries":
+        return {f"skills/tea/evals/triggers.{example.language}": text}
+    case = {"prompt": "What is our house tea?"}
+    files = {"skills/tea/evals/evals.json": {"evals": [case]}}
+    if example.role == "settings":
+        files["skill-lift.toml"] = text
+    elif example.role == "case":
+        case |= yaml.safe_load(text)
+    else:
+        written = yaml.safe_load(text)
+        case["assertions"] = written if isinstance(written, list) else [written]
+    return files
 
 
 def assert_fits_the_action(workflow):

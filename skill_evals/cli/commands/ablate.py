@@ -2,15 +2,16 @@ from pathlib import Path
 
 import click
 
-from skill_evals.cli.options import PATH, options
+from skill_evals.cli.help import subcommand
+from skill_evals.cli.options import FIXED_RUNS_OF_CASES, PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("ablate", short_help="Measure what each section and file of a skill adds, against its length.")
+@subcommand("ablate", short_help="Find the sections and files that do not earn their tokens.")
 @click.argument("skill", type=PATH)
-@options("ablate AGENT MODEL GRADING CASES STUDY RESULTS")
+@options("ablate AGENT MODEL GRADING CASES STUDY RESULTS", runs=FIXED_RUNS_OF_CASES)
 def command(skill: Path, config: Config) -> Exit:
     """Remove one section, reference file or script at a time, on a copy, and rank them by what they add per token."""
     from skill_evals.studies.ablate.study import ablate

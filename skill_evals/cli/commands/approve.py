@@ -2,15 +2,20 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("approve", short_help="Accept the drafts that you have read.")
+@subcommand("approve", short_help="Accept the drafts that you have read.")
 @click.argument("paths", nargs=-1, required=True, type=PATH)
-@options("approve")
+@options(
+    "approve",
+    only="Approve only the cases, or only the queries.",
+    case="Approve only this case, by id or name. Repeatable.",
+)
 def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Accept the drafted cases and queries of the skills under PATHS. Comments and layout stay.
 

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import show, show_json
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command(short_help="Read and lint skills, suites and queries.")
+@subcommand("check", short_help="Read and lint skills, suites and queries.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @options("check")
 def command(paths: tuple[Path, ...], config: Config) -> Exit:

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import say, show, show_json
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("compare", short_help="Compare two iterations, case by case.")
+@subcommand("compare", short_help="Compare two iterations, case by case.")
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
 @options("compare RESULTS")

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("init", short_help="Start or extend a skill's suite.")
+@subcommand("init", short_help="Start or extend a skill's suite.")
 @click.argument("skill", type=PATH)
 @options("init MODEL RESULTS")
 def command(skill: Path, config: Config) -> Exit:

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("pin", short_help="Record the scores that --strict holds later runs to.")
+@subcommand("pin", short_help="Save today's scores, for later runs to be compared with.")
 @click.argument("iteration", type=PATH)
 @options("pin RESULTS")
 def command(iteration: Path, config: Config) -> Exit:

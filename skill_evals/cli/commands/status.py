@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("status", short_help="Say which skills need you, worst first.")
+@subcommand("status", short_help="Say which skills need you, worst first.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @options("status RESULTS")
 def command(paths: tuple[Path, ...], config: Config) -> Exit:

@@ -2,19 +2,20 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit, InputError
 
 
-@click.command("suggest", short_help="Propose edits to a skill's body, from its last iteration.")
+@subcommand("suggest", short_help="Propose edits of the body, from the last run's failures.")
 @click.argument("skill", type=PATH)
 @options("suggest AGENT MODEL GRADING CASES STUDY RESULTS")
 def command(skill: Path, config: Config) -> Exit:
-    """Propose exact edits from the failures, feedback and transcripts of the last iteration's dev cases.
+    """Propose exact edits of the body, from the failures, feedback and transcripts of the last iteration.
 
-    The judge's model writes them. The skill changes only with --apply.
+    The judge's model writes them, and never sees a held-out case. The skill changes only with --apply.
     """
     from skill_evals.command_result import CommandResult
     from skill_evals.progress import Progress

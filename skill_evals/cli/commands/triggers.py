@@ -2,15 +2,16 @@ from pathlib import Path
 
 import click
 
-from skill_evals.cli.options import PATH, options
+from skill_evals.cli.help import subcommand
+from skill_evals.cli.options import PATH, RUNS_OF_QUERIES, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("triggers", short_help="Measure whether the agent loads the skill for the right requests.")
+@subcommand("triggers", short_help="Test whether the skill loads for the right requests.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@options("triggers AGENT STUDY RESULTS")
+@options("triggers AGENT STUDY RESULTS", runs=RUNS_OF_QUERIES)
 def command(paths: tuple[Path, ...], config: Config) -> Exit:
     """Measure whether the agent loads the skill for the right requests, and only for those.
 

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import say, show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("view", short_help="Review results, leave feedback and start runs in the browser.")
+@subcommand("view", short_help="Review results and leave feedback in the browser.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @options("view AGENT MODEL")
 def command(paths: tuple[Path, ...], config: Config) -> Exit:

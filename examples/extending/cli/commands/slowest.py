@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
+from skill_evals.cli.help import subcommand
 from skill_evals.cli.options import PATH, options
 from skill_evals.cli.output import run_and_show
 from skill_evals.config import Config
 from skill_evals.errors import Exit
 
 
-@click.command("slowest")
+@subcommand("slowest")
 @click.argument("skill", type=PATH)
 @options("slowest AGENT MODEL GRADING STUDY RESULTS")
 def command(skill: Path, config: Config) -> Exit:
