@@ -50,7 +50,7 @@ class _Commands(click.Group):
             say(f"stopped: {error}")
             code = Exit.INCOMPLETE
         except (KeyboardInterrupt, click.Abort):
-            say("Interrupted. Finished runs are kept.")
+            say("Interrupted.")
             code = Exit.INTERRUPTED
         if code in (Exit.INCOMPLETE, Exit.INTERRUPTED):
             settle_json()
@@ -78,7 +78,7 @@ def main() -> None:
         say(f"stopped: {error}")
         sys.exit(Exit.INCOMPLETE)
     except Exception:  # Python would exit 1, which means that a gate failed.
-        say(f"{traceback.format_exc()}\nstopped: this is a bug in skill-lift. Finished runs are kept.")
+        say(f"{traceback.format_exc()}\nstopped: this is a bug in skill-lift. Any finished runs are kept.")
         sys.exit(Exit.INCOMPLETE)
     finally:
         gc.freeze()  # Python's last collections would only delay the exit.

@@ -8,7 +8,7 @@ from skill_evals.analysis.sampling.forecast import Habits, likely_runs
 from skill_evals.analysis.sampling.most import most_requested, still_open
 from skill_evals.analysis.sampling.wants import Item, Place
 from skill_evals.errors import InputError
-from skill_evals.execution.dry_run import count_ungraded, in_all
+from skill_evals.execution.dry_run import cases_to_list, count_ungraded, in_all
 from skill_evals.execution.edit_coverage import EditQuestion
 from skill_evals.execution.reuse import RunCache
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
@@ -43,7 +43,7 @@ def estimate_benchmark(
         skill=manifest.skill,
         agent=plan.agent.label,
         model=plan.agent.model,
-        cases=[case.key for case in plan.cases],
+        cases=cases_to_list(plan, resumed, {place.item for place in (*likely, *most.requested)}),
         arms=list(manifest.arms),
         queries=len(manifest.asked_queries),
         case_runs=_of_cases(most.requested),

@@ -1,7 +1,7 @@
 """`--dry-run`: the requests that the run loop would get, counted and priced instead of run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from skill_evals.execution.reuse import RunCache
@@ -60,7 +60,7 @@ def estimate(
         skill=plan.manifest.skill,
         agent=plan.agent.label,
         model=plan.agent.model,
-        cases=[case.key for case in plan.cases],
+        cases=cases_to_list(plan, resumed, {_key(item) for item, count in runs.to_make if count}),
         arms=list(dict.fromkeys(spec.arm.name for spec in specs)),
         queries=len(plan.manifest.asked_queries),
         case_runs=runs.of_kind(Case),
@@ -75,6 +75,13 @@ def estimate(
         basis="rough" if expected.rough else "history",
         before_edit=expected.before_edit,
     )
+
+
+def cases_to_list(plan: Plan, resumed: Iteration | None, to_run: Collection[str | int]) -> list[str]:
+    """The keys of the cases that an estimate names. With `--resume`, a case that needs no more runs is left out."""
+    if resumed is None:
+        return [case.key for case in plan.cases]
+    return [case.key for case in plan.cases if case.key in to_run]
 
 
 def _count_runs(

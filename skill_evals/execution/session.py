@@ -57,16 +57,16 @@ class Session:
             async with self.resources:
                 return await work()
 
+        kept = " Finished runs are kept." if self._makes_runs else ""
         try:
             return drive(main)
         except KeyboardInterrupt:
-            news = "Interrupted. Finished runs are kept."
-            raise Interrupted(news, cause="Interrupted", how_to_go_on=self._advice) from None
+            raise Interrupted(f"Interrupted.{kept}", cause="Interrupted", how_to_go_on=self._advice) from None
         except CommandStopped as stop:  # Of several reasons, this is the one that says when to come back.
             raise (self.limit.stop or stop) from None
         except OSError as error:
-            advice = f"Once that is mended, {self._advice.lower()}"
-            raise CommandStopped(f"{error}. Finished runs are kept.", cause=str(error), how_to_go_on=advice) from error
+            advice = f"Once that is fixed, {self._advice.lower()}"
+            raise CommandStopped(f"{error}.{kept}", cause=str(error), how_to_go_on=advice) from error
         finally:
             if state_cost:
                 self._state_cost()

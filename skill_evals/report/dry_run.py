@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skill_evals.analysis.arms import in_arms
 from skill_evals.records import Estimate
 from skill_evals.wording import count, dollars
 from skill_evals_runner.data import first_few
@@ -9,9 +10,9 @@ from skill_evals_runner.job import CONTROL
 
 _BASIS = {
     "history": "from this skill's earlier runs",
-    "rough": "a rough figure, until there is a history (a typical case run is $0.40, and a query run $0.05)",
+    "rough": "a rough guess until this skill has run (at $0.40 a case run and $0.05 a query run)",
 }
-_ROUGH_QUESTIONS = "a rough figure, until there is a history (a typical question is $0.03)"
+_ROUGH_QUESTIONS = "a rough guess until the model has been asked (at $0.03 a question)"
 
 
 def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
@@ -29,7 +30,7 @@ def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
     if budget is not None and likely > budget:
         blocks.append(f"The budget of {dollars(budget)} would run out first.")
     elif budget is not None and confirmed > budget:
-        blocks.append(f"The budget of {dollars(budget)} covers the likely cost, but not the most.")
+        blocks.append(f"The budget of {dollars(budget)} covers the likely cost, but not the highest possible.")
     return "\n\n".join(blocks)
 
 
@@ -62,7 +63,7 @@ def _one(estimate: Estimate) -> str:
     if estimate.may_confirm:
         lines.append(_confirmation(estimate))
     if estimate.before_edit:
-        lines.append("it uses prices from before an edit, so the real cost may be far from it")
+        lines.append("these prices are from before an edit, so the real cost may be very different")
     gain = estimate.smallest_gain
     if gain is not None:
         reach = f"is about {round(100 * gain)} points, with typical noise" if gain <= 1 else "is more than 100 points"
@@ -75,7 +76,8 @@ def _case_runs(estimate: Estimate) -> str:
     if estimate.is_search:
         line = f"up to {line}"
     if estimate.cases:
-        line += f": cases {first_few(estimate.cases, 12)}; arms {first_few(estimate.arms, 12)}"
+        noun = "case" if len(estimate.cases) == 1 else "cases"
+        line += f": {noun} {first_few(estimate.cases, 12)}; {in_arms(estimate.arms)}"
     return line
 
 
@@ -96,10 +98,10 @@ def _runs(likely: int | None, most: int, noun: str) -> str:
 
 def _confirmation(estimate: Estimate) -> str:
     if estimate.confirmation_runs is None or estimate.confirmation_cost_usd is None:
-        return "extra runs to confirm anything that looks worse, which are not in the estimate"
+        return "if anything looks worse, extra runs to confirm it, which are not in the estimate"
     added = f"{count(estimate.confirmation_runs, 'run')} ({dollars(estimate.confirmation_cost_usd)})"
     whole = dollars(estimate.cost_usd + estimate.confirmation_cost_usd)
-    return f"to confirm anything that looks worse, up to {added} more, which makes at most {whole}"
+    return f"if anything looks worse, up to {added} more to confirm it, for a total of at most {whole}"
 
 
 def _price(cost: float, seconds: float) -> str:

@@ -164,7 +164,7 @@ def test_approving_queries_then_a_run_then_blind_labels(project, serve, page):
         page.get_by_role("link", name="Run", exact=True).click()
         page.locator("[name=case]").last.uncheck()
         page.locator("[name=runs]").fill("1")
-        expect(page.locator("#estimate")).to_contain_text("2 case runs: cases 1;")
+        expect(page.locator("#estimate")).to_contain_text("2 case runs: case 1; with the skill and without the skill")
         assert fits_a_phone(page)
         page.get_by_role("button", name="Start").click()
         expect(page.locator("#state")).to_have_text("tea: Finished, 2 of 2 runs")

@@ -120,6 +120,16 @@ def test_without_a_sandbox_a_drafts_code_is_refused(project, lack, command, kind
     assert marks(project) == set()
 
 
+@pytest.mark.parametrize(("command", "kind"), [("run", "setup"), ("ablate", "setup"), ("audit", "solution")])
+def test_an_estimate_refuses_the_drafts_that_the_run_would(project, command, kind):
+    project.skill(body="## One\nBrew oolong.\n\n## Two\nPour.", cases=[with_code(kind, draft=True)])
+    words = (*arguments(project, command), "--sandbox", "off")
+
+    assert project.cli(*words, "--dry-run", code=2).stderr == project.cli(*words, code=2).stderr
+    project.cli("approve", "skills")
+    project.cli(*words, "--dry-run")
+
+
 def test_without_a_sandbox_what_has_no_drafted_code_still_runs(project):
     cases = [case("plain", draft=True), with_code("solution", draft=True), with_code("setup", draft=True)]
     project.skill(cases=[*cases, with_code("script")])

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 CHEAP, DEAR = 0.05, 2
 NOT_KNOWN = "possible overrun is 2 runs, whose price is not known yet"
-FROM_BEFORE = "prices from before an edit"
+FROM_BEFORE = "prices are from before an edit"
 
 
 def cases(*assertions, prompt="brew", first=0, **rest):
@@ -83,7 +83,7 @@ def test_after_an_edit_one_pair_goes_first_to_learn_the_price(project, serve, sh
     estimate = shop.run("--dry-run").stdout
     stopped = shop.run("--budget", 2, code=3)
 
-    assert ("a rough figure" if edit == "model" else FROM_BEFORE) in estimate
+    assert ("a rough guess" if edit == "model" else FROM_BEFORE) in estimate
     assert NOT_KNOWN in stopped.stderr
     assert shop.bills == [DEAR] * 2
 

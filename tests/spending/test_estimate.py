@@ -10,6 +10,7 @@ from skill_evals.analysis.sampling.most import still_open
 from skill_evals.records import StoredRun, Version
 from skill_evals.settings import Thresholds
 from tests.support import results as stored
+from tests.support.project import case
 from tests.support.states import AGENT, GOOD, cases
 
 GATE = ("--baseline", "old", "--strict")
@@ -60,12 +61,33 @@ def test_a_resumed_estimate_is_of_what_is_left(project, command):
     assert found["likely_case_runs"] == bought(project, *command, "--resume")
 
 
+@pytest.mark.parametrize(
+    ("options", "arms"),
+    [
+        ((), "with the skill and without the skill"),
+        (GATE, "with the skill and on the old version"),
+        (("--no-baseline",), "with the skill"),
+    ],
+)
+def test_the_text_names_the_arms_in_words(project, command, options, arms):
+    assert f"; {arms}\n" in project.cli(*command, *options, "--dry-run").stdout
+
+
+def test_a_resumed_estimate_names_only_the_unfinished_cases(project):
+    project.skill(cases=[case("done"), case("left", prompt="Fail.")])
+    agent = project.agent("print('oolong'); sys.exit('Fail' in prompt)")
+    command = ("run", "skills", "--agent", agent, "--runs", 1, "--retries", 0)
+    project.cli(*command, code=3)
+    assert estimate(project, *command)["cases"] == ["done", "left"]
+    assert "2 case runs: case left;" in project.cli(*command, "--resume", "--dry-run").stdout
+
+
 def test_the_text_gives_the_likely_cost_the_most_and_what_confirmation_adds(project, command):
     text = project.cli(*command, *GATE, "--dry-run", "--budget", 5).stdout
     assert "likely 2 of at most 24 case runs" in text
     assert "likely about $0.80 and 2 min, and at most $9.60" in text
-    assert "up to 82 runs ($32.80) more, which makes at most $42.40" in text
-    assert "The budget of $5.00 covers the likely cost, but not the most." in text
+    assert "up to 82 runs ($32.80) more to confirm it, for a total of at most $42.40" in text
+    assert "The budget of $5.00 covers the likely cost, but not the highest possible." in text
 
 
 def drawn_manifest(draw):

@@ -43,7 +43,7 @@ def test_a_dry_run_calls_nothing_and_learns_from_history(project, counted):
     project.skill(cases=CASES, queries={"tea": True})
     command = ("run", "skills", "--agent", agent, "--runs", 1)
 
-    assert "rough figure" in project.cli(*command, "--dry-run").stdout
+    assert "rough guess" in project.cli(*command, "--dry-run").stdout
     assert (launches(), (project.root / "workspaces").exists()) == ([], False)
     project.cli(*command)
     (estimate,) = project.cli(*command, "--dry-run", "--json").json

@@ -104,6 +104,12 @@ def write_runs(project, folder, with_skill, without_skill, leaf="", **metadata):
         project.write(f"old/{folder}/eval_metadata.json", metadata)
 
 
+def test_the_note_on_two_baselines_names_them_in_words(project):
+    write_runs(project, "eval-1", [True], [False])
+    project.write("old/eval-1/old_skill/grading.json", {"expectations": rows(False)})
+    assert "The lift is against the old version. Runs without the skill are left out." in reported(project)[2]
+
+
 def reported(project):
     """The number of cases and of runs, and the summary in the terminal. The report opens with the same gaps."""
     [benchmark] = project.cli("report", "old", "--json", code=None).json

@@ -83,7 +83,7 @@ def read_imported(iteration: Iteration) -> Results:
     arms = {arm for case in cases for arm in case.arms if case.graded(arm)}
     baselines = [arm for arm in (OLD_SKILL, WITHOUT_SKILL) if arm in arms or _is_only_baseline(arm, cases)]
     if len(baselines) > 1:
-        gaps.append("It has both baselines. The lift is against old_skill, and without_skill is left out.")
+        gaps.append("It has both baselines. The lift is against the old version. Runs without the skill are left out.")
     by_key = _by_key(cases)
     runs = [run for key, case in by_key.items() for run in _stored_runs(key, case)]
     manifest = Manifest(
