@@ -11,7 +11,7 @@ A fenced block says on its first line what it is, so that the tests know what to
 | json queries                   | The same with a trigger file                                                  |
 | json schema=NAME               | Checks it against that schema                                                 |
 | toml settings                  | Makes it the settings of such a run                                           |
-| yaml workflow                  | Checks it against the inputs of the action                                    |
+| yaml workflow, or workflow=PATH | Checks it against the inputs of the action, and saves it                     |
 | python                         | Runs it with pytest                                                           |
 | text                           | Nothing. It is a picture, such as a tree of files, and never a command's words |
 """

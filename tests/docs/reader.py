@@ -1,6 +1,5 @@
 """Follows a page of the manual in a scratch project, as a reader would."""
 
-import doctest
 import re
 import shlex
 import shutil
@@ -19,9 +18,17 @@ _VARYING = re.compile(r"\b\d[\d.]* ?(ms|s|min)\b|\d{4}-\d\d-\d\d( \d\d:\d\d)?|\b
 
 def is_excerpt(shown, printed):
     """Whether the output holds these lines. `...` stands for what the page leaves out between them."""
-    wanted = "..." + _VARYING.sub("~", shown).strip() + "..."
-    options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    return doctest.OutputChecker().check_output(wanted, _VARYING.sub("~", printed), options)
+    rest = _steady(printed)
+    for piece in re.split(r"\.\.\.(?!\.)", _steady(shown)):
+        start = rest.find(piece.strip())
+        if start < 0:
+            return False
+        rest = rest[start + len(piece.strip()) :]
+    return True
+
+
+def _steady(text):
+    return " ".join(_VARYING.sub("~", text).split())
 
 
 class Reader:
@@ -61,6 +68,7 @@ class Reader:
                 Draft202012Validator(schema).validate(yaml.safe_load(text))
             case "yaml", "workflow":
                 assert_fits_the_action(yaml.safe_load(text))
+                self.project.write(example.value or self.project.tools / "workflow.yml", text)
             case "python", "":
                 self.project.write(self.project.tools / "test_example.py", text)
                 line = f"pytest -q -p no:cacheprovider {self.project.tools / 'test_example.py'}"

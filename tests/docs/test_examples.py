@@ -37,7 +37,7 @@ def test_a_reader_can_follow_the_page(reader, page):
 @pytest.mark.parametrize(
     ("shown", "is_right"),
     [
-        ("Helps: 3 of 4", True),
+        ("Helps: 3 of 4.", True),
         ("tea\n...\nTook 9.9 s", True),
         ("tea\nTook 1.2 s", False),
         ("Helps: 4 of 4", False),
@@ -45,7 +45,7 @@ def test_a_reader_can_follow_the_page(reader, page):
     ],
 )
 def test_shown_output_may_leave_lines_out_but_change_none(shown, is_right):
-    assert is_excerpt(shown, "tea\n  Helps: 3 of 4\nTook 1.2 s\n") is is_right
+    assert is_excerpt(shown, "tea\n  Helps: 3 of 4.\nTook 1.2 s\n") is is_right
 
 
 @pytest.mark.parametrize(
