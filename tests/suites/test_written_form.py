@@ -9,17 +9,18 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from skill_evals.suites import written_schemas
 from skill_evals.suites.parsing.forms import Form
+from tests.docs import manual
 from tests.support.project import ROOT
 
 SCHEMAS = written_schemas()
 NOT_KEYS = {
     # Values, commands, folders and the names of tools.
-    *("dev", "false", "null", "run", "check", "grade", "compare", "audit", "node_modules"),
-    *("tool_called", "tool_order", "git"),
-    # Shells, a kind of error, and who an event says called a mock.
-    *("sh", "bash", "zsh", "isolation", "by", "hook", "skill", "program"),
-    # A word in the name of a file.
-    "trigger",
+    *("true", "false", "null", "run", "check", "audit", "node_modules", "gh", "git"),
+    # Kinds of check, and agents.
+    *("contains", "regex", "tool_called", "tool_not_called", "tool_order"),
+    *("claude", "codex", "copilot", "gemini", "opencode", "api", "local"),
+    # Shells, a kind of error, and an event's field for who called a mock.
+    *("sh", "bash", "zsh", "isolation", "by"),
 }
 """The words that the pages set as code, and that are no keys of a suite."""
 
@@ -33,9 +34,21 @@ def keys_in(schema):
     return set(schema.get("properties", ())) | keys_in(list(schema.values()))
 
 
-def blocks(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return [yaml.safe_load(block) for block in re.findall(r"^```(?:json|yaml)\n(.*?)^```", text, re.M | re.S)]
+def as_file(example):
+    """A whole file that holds an example, and the kind of that file."""
+    written = yaml.safe_load(example.text)
+    match example.role:
+        case "queries":
+            return written, "triggers"
+        case "assertions":
+            return {"evals": [{"prompt": "Brew", "assertions": written}]}, "evals"
+        case "case":
+            return {"evals": [written]}, "evals"
+    return written, "evals"
+
+
+def written_examples(page):
+    return [example for example in manual.examples(ROOT / "docs" / page) if example.language in ("json", "yaml")]
 
 
 def assert_valid(document, kind):
@@ -62,14 +75,22 @@ def test_every_documented_key_is_in_a_schema(page):
     assert documented - NOT_KEYS - keys_in(list(SCHEMAS.values())) == set()
 
 
-def test_the_examples_in_the_docs_fit_the_schemas():
-    suite, conversation, queries = blocks("suites.md")
-    assert_valid(suite, "evals")
-    assert_valid(conversation, "evals")
-    assert_valid(queries, "triggers")
-    for needs in blocks("simulation.md"):
-        assert_valid(needs | {"evals": [{"prompt": "Brew"} | needs]}, "evals")
-        assert_valid(needs | {"queries": []}, "triggers")
+@pytest.mark.parametrize("page", ["suites.md", "simulation.md", "writing-suites.md", "audit.md"])
+def test_the_examples_in_the_docs_fit_the_schemas(page):
+    examples = written_examples(page)
+    assert examples
+    for example in examples:
+        assert_valid(*as_file(example))
+
+
+def test_what_the_docs_simulate_in_a_case_also_fits_at_the_top_of_either_file():
+    cases = [case for example in written_examples("simulation.md") for case in as_file(example)[0]["evals"]]
+    for key in ("user", "mocks", "services", "network"):
+        shown = [{key: case[key]} for case in cases if key in case]
+        assert shown, key
+        for needs in shown:
+            assert_valid(needs | {"evals": []}, "evals")
+            assert_valid(needs | {"queries": []}, "triggers")
 
 
 @pytest.mark.parametrize("kind", ["evals", "triggers"])
