@@ -227,6 +227,8 @@ class Settings:
     pairwise: bool = option(
         False, "run grade view", "Also ask the judge which output is better: the skill's or the baseline's.",
         affects="results")
+    rejudge: bool = option(
+        False, "GRADING init", "Delete the skill's cached verdicts, so that the judge is asked again.", scope="flag")
 
     budget: Amount | None = option(
         None, "AGENT MODEL", "Start no work that would take this command over this many dollars.", "USD",

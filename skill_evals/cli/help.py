@@ -23,7 +23,7 @@ OPTION_SECTIONS = {
     "Time and retries": ("--jobs", "--timeout", "--max-turns", "--trigger-turns", "--retries", "--wait", "--cluster"),
     "The agent's set-up": ("--activation", "--with", "--context", "--env", "--agent-option"),
     "The sandbox": ("--sandbox", "--trust-suite"),
-    "The judge": ("--judge", "--judge-model", "--judge-url", "--judge-votes", "--pairwise"),
+    "The judge": ("--judge", "--judge-model", "--judge-url", "--judge-votes", "--pairwise", "--rejudge"),
     "Output": ("--json", "--workspace", "--junit", "--otel", "--help"),
 }
 

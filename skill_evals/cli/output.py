@@ -133,6 +133,8 @@ def say_how_to_resume(stop: CommandStopped | None) -> None:
     from skill_evals_runner.secrets.redaction import redact
 
     words = list(context.meta[ARGUMENTS])
+    if "--rejudge" in words and not isinstance(stop, InterruptedBeforeStart):
+        words.remove("--rejudge")  # The old verdicts are gone, and it would delete the new ones.
     if resumable and "--resume" not in words:
         end_of_options = words.index("--") if "--" in words else len(words)
         words.insert(end_of_options, "--resume")

@@ -16,8 +16,8 @@ from skill_evals.llm.base import Meter
 from skill_evals.records import WITH_SKILL, StoredRun
 from skill_evals.rendering.renderer import Renderer
 from skill_evals.spending.budget import Reservation
+from skill_evals.store.cache import ReplyCache
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Skill
 from skill_evals_runner.job import SandboxMode, SuiteRights
 from skill_evals_runner.secrets.redaction import conceal, conceal_passwords
@@ -31,6 +31,7 @@ class IterationGrader:
     skill: Skill
     model: MeteredModel | None
     votes: int
+    cache: ReplyCache
     slots: CapacityLimiter
     renderer: Renderer
     sandbox: SandboxMode
@@ -53,7 +54,7 @@ class IterationGrader:
         self._call_reports.learn_from(case, run)
         reports_calls = self._call_reports.are_made
         model = self.model if needs_judge(case) else None
-        await self.renderer.render_run(folder, SkillFolder.of(self.iteration).cache.path, case.needs.network or ())
+        await self.renderer.render_run(folder, self.cache.path, case.needs.network or ())
         async with AsyncExitStack() as stack:
             if reservation or not model:  # A call that waits for budget must not hold a slot that would free some.
                 await stack.enter_async_context(self.slots)
@@ -111,8 +112,7 @@ class IterationGrader:
         self.iteration.save_preference(preference)
 
     def _judge(self) -> Judge | None:
-        cache = SkillFolder(self.iteration.path.parent).cache
-        return Judge(self.model.model, self.votes, cache) if self.model else None
+        return Judge(self.model.model, self.votes, self.cache) if self.model else None
 
 
 def _by_case_and_number(runs: Sequence[StoredRun], arm: str) -> dict[tuple[str | None, int], StoredRun]:

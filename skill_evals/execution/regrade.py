@@ -91,18 +91,19 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
     judge_model = judge_model_for(list(cases.values()), settings)
     costs = session.costs(settings, manifest.skill, SkillFolder.of(iteration), iteration.name)
     model = session.metered(await session.model(settings), costs) if judge_model else None
-    grader = IterationGrader(
-        iteration=iteration,
-        skill=suite.skill,
-        model=model,
-        votes=settings.judge_votes,
-        slots=session.scheduler.grading,
-        renderer=session.renderer,
-        sandbox=settings.sandbox,
-        suite_rights=suite_rights(suite, settings, SkillFolder.of(iteration).path),
-    )
 
     with iteration.claimed():
+        grader = IterationGrader(
+            iteration=iteration,
+            skill=suite.skill,
+            model=model,
+            votes=settings.judge_votes,
+            cache=session.cache(SkillFolder.of(iteration)),
+            slots=session.scheduler.grading,
+            renderer=session.renderer,
+            sandbox=settings.sandbox,
+            suite_rights=suite_rights(suite, settings, SkillFolder.of(iteration).path),
+        )
         for damage in iteration.set_aside_damaged(runs=False):
             session.progress.note(f"warning: this is damaged, so it is set aside: {damage}")
         reworded_falls = _reworded_falls(iteration, regrading.diff)
@@ -110,6 +111,11 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
         stop_of_runs = manifest.stop if manifest.stop and manifest.stop.kind != "grading" else None
         iteration.amend(stop=stop_of_runs or Stop.of(GradingUnfinished()))
         runs = [run for run in iteration.runs() if run.record.case in cases]
+        if settings.rejudge:
+            iteration.remove_preferences(cases)
+        if settings.rejudge and stop_of_runs:  # It has no mark, so `--resume` would keep what a stop left unjudged.
+            for run in runs:
+                iteration.folder_of(run).set_aside_grading()
         await gather(partial(grader.grade, cases[str(run.record.case)], run) for run in runs)
         if settings.pairwise and manifest.baseline_arm:
             await grader.compare(list(cases.values()), runs, manifest.baseline_arm)

@@ -32,6 +32,7 @@ from skill_evals.spending.overrun import Step
 from skill_evals.spending.prices import flat_cost, token_prices
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.runs import RunFolder
+from skill_evals.store.workspace import SkillFolder
 from skill_evals.suites.model import Case, Query
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.job import FATAL, Ceiling, Job, Outcome
@@ -76,6 +77,7 @@ class IterationRunner:
             skill=plan.skill.suite.skill,
             model=self.model,
             votes=plan.settings.judge_votes,
+            cache=session.cache(SkillFolder.of(iteration)),
             slots=self._scheduler.grading,
             renderer=session.renderer,
             sandbox=plan.settings.sandbox,

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import TypeVar
 
 from skill_evals.errors import CommandStopped, InputError, Interrupted
@@ -20,6 +21,7 @@ from skill_evals.spending.budget import Budget
 from skill_evals.spending.costs import CostTracker
 from skill_evals.spending.overrun import Overrun, Step, overrun_of_questions
 from skill_evals.spending.prices import ask_for_price, is_priced
+from skill_evals.store.cache import ReplyCache
 from skill_evals.store.workspace import SkillFolder
 from skill_evals.wording import count, dollars
 from skill_evals_runner.job import AgentError
@@ -46,6 +48,8 @@ class Session:
         self.executor: Executor = LocalExecutor()
         self._agents: dict[AgentConfig, PreparedAgent] = {}
         self._models: dict[object, Model] = {}
+        self._settings = settings
+        self._caches: dict[Path, ReplyCache] = {}
 
     def run(self, work: Callable[[], Awaitable[T]], *, state_cost: bool = False) -> T:
         """Do the command's work. Whatever stops it is raised as `CommandStopped`, once every child process has ended.
@@ -58,8 +62,11 @@ class Session:
                 return await work()
 
         kept = " Finished runs are kept." if self._makes_runs else ""
+        is_finished = False
         try:
-            return drive(main)
+            result = drive(main)
+            is_finished = True
+            return result
         except KeyboardInterrupt:
             raise Interrupted(f"Interrupted.{kept}", cause="Interrupted", how_to_go_on=self._advice) from None
         except CommandStopped as stop:  # Of several reasons, this is the one that says when to come back.
@@ -68,9 +75,35 @@ class Session:
             advice = f"Once that is fixed, {self._advice.lower()}"
             raise CommandStopped(f"{error}.{kept}", cause=str(error), how_to_go_on=advice) from error
         finally:
+            self._state_cached_verdicts()
+            if not is_finished:
+                self._state_unfinished_rejudging()
             if state_cost:
                 self._state_cost()
             self._state_budget()
+
+    def _state_cached_verdicts(self) -> None:
+        """Say how many verdicts earlier commands had cached, since the judge may have been repaired in between."""
+        taken = sum(len(cache.taken) for cache in self._caches.values())
+        if not taken:
+            return
+        if self.command == "run":  # Running it again would pay for the agent too.
+            remedy = "use `skill-lift grade` with --rejudge"
+        elif self._settings.resume:
+            remedy = "use --rejudge in place of --resume"
+        else:
+            remedy = "add --rejudge"
+        self.progress.note(f"Took {count(taken, 'verdict')} from the cache. To ask the judge again, {remedy}.")
+
+    def _state_unfinished_rejudging(self) -> None:
+        """Say how to finish a `--rejudge` that stopped. The same command would pay for the new verdicts twice."""
+        settings = self._settings
+        if not (settings.rejudge and self._caches):
+            return
+        if settings.pairwise and "pairwise" not in settings.flags:
+            self.progress.note("The old verdicts are deleted, so go on with --pairwise in place of --rejudge.")
+        else:
+            self.progress.note("The old verdicts are deleted, so go on without --rejudge.")
 
     def _state_cost(self) -> None:
         total = self.budget.total
@@ -127,6 +160,21 @@ class Session:
         if not model.reports_cost:
             _require_price(settings, model.name)
         return model
+
+    def cache(self, folder: SkillFolder) -> ReplyCache:
+        """The skill's cache of verdicts. Under `--rejudge`, the first call empties it.
+
+        Replacing only what this command asks about would leave old verdicts for later commands: those of other cases,
+        votes and iterations, and those that it did not reach before it stopped. A key does not show which judge gave
+        its verdict, so those of every judge go.
+        """
+        place = folder.path.resolve()
+        if place not in self._caches:
+            cache = folder.cache
+            if self._settings.rejudge:
+                cache.clear()
+            self._caches[place] = cache
+        return self._caches[place]
 
     def costs(self, settings: Settings, skill: str, folder: SkillFolder, iteration: str | None = None) -> CostTracker:
         def on_spend() -> None:

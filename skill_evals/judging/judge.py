@@ -88,9 +88,11 @@ class Judge:
         if stored is None:
             return None
         try:
-            return schema.model_validate_json(stored).model_dump()
+            verdict = schema.model_validate_json(stored).model_dump()
         except ValidationError:
             return None
+        self.cache.note_use(key)
+        return verdict
 
     def remember(self, key: str, verdict: Verdict) -> None:
         """Put a verdict in the cache, with its secrets hidden."""

@@ -2,12 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
-
-from pydantic import ValidationError
 
 from skill_evals.changes.measured import MeasuredCase
 from skill_evals.checks import Check, JudgedCheck
@@ -70,10 +67,10 @@ class MapQuestion:
 
     def recall(self, judge: Judge) -> RuleMap | None:
         """The answer that this model has given before, if it has."""
-        stored = judge.cache.get(self._key(judge)) if judge.cache else None
-        with suppress(ValidationError):
-            return self._verified(_Links.model_validate_json(stored), judge) if stored else None
-        return None
+        stored = judge.recall(self._key(judge), _Links)
+        if stored is None:
+            return None
+        return self._verified(_Links.model_validate(stored), judge)
 
     async def ask(self, judge: Judge, meter: Meter) -> RuleMap:
         """The model's answer. A rule is `unknown` if a link to it stays unsound. Raises `InvalidReply` for none."""

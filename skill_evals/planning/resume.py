@@ -42,6 +42,11 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
         later.manifest()  # Raises if it is damaged, since it may be the one that was meant.
     if changes := _changes(manifest, plan.manifest, iteration):
         raise _refusal(iteration, "; ".join(changes))
+    if plan.settings.rejudge:
+        raise InputError(
+            f"cannot resume {iteration.path} with --rejudge, because its finished runs keep their grades. Drop "
+            "--rejudge to go on, or use --reuse in place of --resume to judge those runs again."
+        )
     return iteration
 
 
@@ -91,6 +96,9 @@ def resume(iteration: Iteration, planned: Manifest, progress: Progress) -> None:
             raise _refusal(iteration, f"the agent changed ({changes}), and --strict needs runs that are alike")
         notes.append(f"Resumed with a changed agent ({changes}), so its runs are not all alike.")
         progress.note_once(notes[-1])
+    if stored.stop and stored.stop.kind == "grading":  # Some grades are out of date, and nothing says which.
+        for run in iteration.readable_runs():
+            iteration.folder_of(run).set_aside_grading()
     renewed = {name: getattr(planned, name) for name in _MAY_CHANGE}
     if planned.query_plan != "spared":  # Queries that were once asked for stay in the result.
         renewed["query_plan"] = planned.query_plan

@@ -14,8 +14,11 @@ _GROUPS = {
     "check": "",
 }
 """The groups of options that each of these commands takes."""
-_NOT_KEPT = ("json", "dry_run", "resume", "changed_since")
-"""A step names its own skill, says itself whether it resumes, and is for a person to read."""
+_NOT_KEPT = ("json", "dry_run", "resume", "changed_since", "rejudge")
+"""A step names its own skill, says itself whether it resumes, and is for a person to read.
+
+It keeps the new verdicts that `--rejudge` paid for.
+"""
 
 
 def command_line(command: str, paths: Sequence[str], given: Invocation, changes: Mapping[str, object]) -> str:

@@ -4,7 +4,7 @@ import itertools
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,6 +125,17 @@ class Iteration:
 
     def save_preference(self, preference: Preference) -> None:
         files.write(self._preference_path(preference.case, preference.number), preference)
+
+    @property
+    def has_preferences(self) -> bool:
+        return any(self.path.glob(_PREFERENCES))
+
+    def remove_preferences(self, keys: Collection[str]) -> None:
+        """Delete the side-by-side results of these cases. A pair that has one is not judged again."""
+        folders = {self._preference_path(key, 1).parent for key in keys}
+        for path in list(self.path.glob(_PREFERENCES)):
+            if path.parent in folders:
+                files.remove(path)
 
     def runs(self) -> list[StoredRun]:
         runs = (folder.run(self.id_of(folder)) for folder in self._run_folders())

@@ -226,9 +226,18 @@ class RunFolder:
         if earlier == grading:
             return
         if earlier is not None:
-            names = (self.path / f"grading.{number}.json" for number in itertools.count(1))
-            files.write(next(name for name in names if not name.exists()), current.read_bytes())
+            files.write(self._next_earlier_grading(), current.read_bytes())
         files.write(current, grading)
+
+    def set_aside_grading(self) -> None:
+        """Keep the grading only as `grading.N.json`, so that the run counts as not graded yet."""
+        current = self.path / GRADING
+        if current.is_file():
+            current.rename(self._next_earlier_grading())
+
+    def _next_earlier_grading(self) -> Path:
+        names = (self.path / f"grading.{number}.json" for number in itertools.count(1))
+        return next(name for name in names if not name.exists())
 
     def _replace_with(self, new: Path) -> None:
         with files.draft(self.path.parent) as old:

@@ -82,7 +82,7 @@ def _measure(samples: Sequence[_LabelledSample], suite: Suite, settings: Setting
         model = await session.model(settings)
         folder = Workspace.chosen(settings.workspace).open(skill)
         metered = session.metered(model, session.costs(settings, skill.name, folder))
-        judge = Judge(model, settings.judge_votes, folder.cache)
+        judge = Judge(model, settings.judge_votes, session.cache(folder))
         progress.note(f"Asking {model.name} about {len(samples)} runs, twice each.")
         judged = await gather(partial(_judge_twice, sample, skill, judge, metered, progress) for sample in samples)
         return calibration(model.name, [row for rows in judged for row in rows], from_checks=settings.from_checks)

@@ -28,6 +28,8 @@ def grade(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     settings = _with_its_judge(iteration.manifest(), suite, config)
+    if settings.rejudge and iteration.has_preferences:  # Or the report would still show the old judge's choices.
+        settings = replace(settings, pairwise=True)
     session = Session("grade", settings, progress)
     stop = session.run_until_stopped(partial(regrade, session, suite, settings, iteration))
     warn_if_edited(iteration.manifest(), suite, progress)

@@ -41,6 +41,9 @@ class ScriptedModel:
 class MemoryCache(dict):
     put = dict.__setitem__
 
+    def note_use(self, key):
+        pass
+
 
 class StoredRuns:
     def __init__(self, folder):

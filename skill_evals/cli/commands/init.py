@@ -31,6 +31,8 @@ def command(skill: Path, config: Config) -> Exit:
         return run_and_show(config, draft, skill, config)
     if "dry_run" in config.flags:
         raise click.UsageError("--dry-run goes with --draft, since nothing else here costs anything.")
+    if settings.rejudge:
+        raise click.UsageError("--rejudge goes with --draft, since nothing else here asks the judge.")
     if settings.from_transcript:
         return run_and_show(config, init, skill, config)
     return run_and_show(config, for_each_skill, init, init, skill, config)

@@ -28,6 +28,8 @@ def command(skill: Path, config: Config) -> Exit:
         raise InputError("give --try or --apply, not both")
     if config.settings.dry_run and tried is None:
         raise InputError("--dry-run goes with --try; proposing takes one request, and applying none")
+    if config.settings.rejudge and tried is None:
+        raise InputError("--rejudge goes with --try, since nothing else here is graded")
     suite, settings = one_skill(skill, config)
     if tried is not None:
         agent_was_named = config.sets("agent", suite.skill) or config.sets("model", suite.skill)

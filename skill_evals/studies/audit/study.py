@@ -29,7 +29,6 @@ from skill_evals.settings import Settings
 from skill_evals.spending.cost_history import CostEstimator
 from skill_evals.store import files
 from skill_evals.store.iteration import Iteration
-from skill_evals.store.workspace import SkillFolder
 from skill_evals.studies.audit import report
 from skill_evals.studies.audit.analysis import Audit, RuleEvidence, StoredEvidence, audited_case
 from skill_evals.studies.audit.evidence import stored_evidence
@@ -125,9 +124,7 @@ class AuditStudy(Study):
             rule_map = RuleMap(problem=_NO_MODEL)
         else:
             try:
-                rule_map = await map_rules(
-                    runner.model, SkillFolder.of(runner.iteration).cache, self._rules, self.plan.cases
-                )
+                rule_map = await map_rules(runner.model, runner.grader.cache, self._rules, self.plan.cases)
             except CommandStopped as stop:
                 # An agent's program that happens to be installed may have no login, and no case needs one.
                 if stop.kind != "error" or _has_chosen_judge(self.plan.settings) or self._needs_model:

@@ -104,7 +104,7 @@ class BenchmarkStudy(Study):
         async def ask() -> None:
             is_answered = any(rule.is_tested is not None for rule in runner.iteration.manifest().edited_rules)
             if runner.model and question.requests and not is_answered:
-                runner.iteration.amend(edited_rules=await question.ask(runner.model))
+                runner.iteration.amend(edited_rules=await question.ask(runner.model, runner.grader.cache))
 
         if self.plan.settings.budget is None:
             await gather([make_runs, ask])

@@ -9,7 +9,8 @@ from skill_evals.execution.rule_mapping import map_rules
 from skill_evals.execution.session import Session
 from skill_evals.planning.ignored_files import conceal_inputs
 from skill_evals.report.init import InitResult
-from skill_evals.store.workspace import SkillFolder, Workspace
+from skill_evals.store.cache import ReplyCache
+from skill_evals.store.workspace import Workspace
 from skill_evals.suites.editing.extending import Row, with_assertions
 from skill_evals.suites.model import Case
 from skill_evals.suites.rules import SkillRule
@@ -44,6 +45,7 @@ class SkillDrafting:
         conceal_inputs(suite, DependencyReader(suite), [plan.tested.bundle], suite.cases, suite.queries)
         folder = Workspace.chosen(settings.workspace).open(suite.skill)
         model = self._session.metered(opened, self._session.costs(settings, suite.skill.name, folder))
+        cache = self._session.cache(folder)
         drafter = Drafter(model, material)
         trial = DraftTrial(self._session, plan.tested, settings, model)
         self._note(f"asking {model.name} for drafts.")
@@ -51,7 +53,7 @@ class SkillDrafting:
             ask = partial(drafter.assertions, case, runs)
             await self._vetting.vet(ask, partial(trial.of_assertions, case), partial(self._add_assertions, case))
         if plan.cases:
-            untested = await self._untested_rules(model, folder)
+            untested = await self._untested_rules(model, cache)
             await self._vetting.vet(partial(drafter.cases, untested), trial.of_case, self._editor.add_cases)
         if plan.queries:
             self._editor.add_queries(await drafter.queries())
@@ -66,13 +68,13 @@ class SkillDrafting:
         if rows and case in self._editor.suite().cases:
             self._editor.add(partial(with_assertions, key=case.key, assertions=rows[0]["assertions"]))
 
-    async def _untested_rules(self, model: MeteredModel, folder: SkillFolder) -> list[SkillRule]:
+    async def _untested_rules(self, model: MeteredModel, cache: ReplyCache) -> list[SkillRule]:
         """The rules that no case is known to test, counting the assertions that were just drafted."""
         rules = self.plan.rules
         cases = self.plan.mapped_cases
         if self.plan.assertions:
             cases = [case for case in self._editor.suite().cases if not case.skipped]
-        rule_map = await map_rules(model, folder.cache, rules, cases)
+        rule_map = await map_rules(model, cache, rules, cases)
         untested = [rule for number, rule in enumerate(rules) if not rule_map.links_of(number)]
         if rule_map.problem:
             self._session.progress.note(f"warning: {rule_map.problem} So every rule counts as untested.")

@@ -114,6 +114,7 @@ class DraftTrial:
                 skill=tested.suite.skill,
                 model=self._model,
                 votes=plan.settings.judge_votes,
+                cache=self._session.cache(plan.folder),
                 slots=self._session.scheduler.grading,
                 renderer=self._session.renderer,
                 sandbox=plan.settings.sandbox,
