@@ -43,10 +43,13 @@ _OBSTACLES = {
     ),
     "protected": (
         "protected_paths",
-        "The agent asks a user about these, whatever allowed_tools says. A run of Claude Code agrees only in a "
-        "sandbox, and for .claude/ and .git/ only under bubblewrap:",
+        "These need a user's approval, whatever allowed_tools says. With Claude Code, skill-lift approves them only "
+        "in a sandbox, and .claude/ and .git/ only under bubblewrap:",
     ),
-    "hook": ("failed_hooks", "These hooks failed, perhaps for lack of a file that the run or its baseline has not:"),
+    "hook": (
+        "failed_hooks",
+        "These hooks failed, perhaps because the run or its baseline lacks a file that they need:",
+    ),
     "mock": ("unmatched_mocks", "No rule of `mocks` matched some calls, so they failed. Add a rule such as:"),
     "sandbox": ("sandbox_refusals", "The sandbox refused these; write in the run folder, or use --sandbox off:"),
 }
@@ -130,7 +133,9 @@ def about_set_up(results: Results) -> list[Finding]:
     met = [(obstacle, run.record.arm) for run in results.runs for obstacle in run.record.obstacles]
     for kind, (name, message) in _OBSTACLES.items():
         found += _listed(name, message, _tallied_by_arm((item.subject, arm) for item, arm in met if item.kind == kind))
-    message = "The agent reported different models or efforts in the arms, so the lift is not the skill's alone:"
+    message = (
+        "The agent reported different models or efforts in the arms, so the skill is not the only cause of the lift:"
+    )
     unequal = list(_listed("unequal_arms", message, _unequal_arms(records)))
     found += unequal or _mixed_models(results)
     return [finding.model_copy(update={"before_verdict": True}) for finding in found] + list(
@@ -160,7 +165,7 @@ def _mixed_models(results: Results) -> Iterator[Finding]:
     for group in (of_cases, of_queries):  # A skill's own `model` applies to its cases only.
         if len({model for record in group for model in record.models}) > 1:
             answered += [(model, record.arm) for record in group for model in sorted(record.models)]
-    message = "More than one model answered, so a difference between runs may not be the skill's:"
+    message = "More than one model answered, so the skill may not be what made runs differ:"
     return _listed("mixed_models", message, _tallied_by_arm(answered))
 
 
@@ -187,7 +192,7 @@ def about_cases(rows: Sequence[CaseRow], reference: Reference, design: Design) -
     compared = "than the old version" if reference.is_old_version else "with the skill"
     yield from _by_case("worse", f"Scored lower {compared} (one case alone may be noise):", _worse_cases(counted))
     faults = (_FAULTS[fault] for row in rows for fault in Counter(row.faults).elements())
-    yield from _listed("faults", "The first thing that went wrong in failed with-skill runs:", _tallied(faults))
+    yield from _listed("faults", "The first thing that went wrong in failed runs with the skill:", _tallied(faults))
 
     in_both = _graded_in_both_arms(counted)
     always_fail = [on for on, item in in_both if not item.with_skill.passed and not item.baseline.passed]
@@ -275,7 +280,7 @@ def _about_grades(runs: Sequence[tuple[CaseRuns, StoredRun]]) -> Iterator[Findin
     yield from _by_case("unclear_answer", message, _counted(unclear))
     yield from _by_case("remarks", "The judge doubts these assertions:", doubts.values())
     yield from _by_case("split_votes", "The judge's votes disagreed on:", _counted(split_votes))
-    yield from _by_case("unsupported", "Never graded, and in no rate:", unsupported)
+    yield from _by_case("unsupported", "Never graded, so left out of the pass rates:", unsupported)
 
 
 def _about_notes(results: Results, gradings: Sequence[Grading]) -> Iterator[Finding]:
@@ -305,16 +310,22 @@ def about_cost(summary: RunSummary, lift: float | None) -> Iterator[Finding]:
     if base is None or lift is None:
         return
     parts = []
-    for now, was, show, unit in (
-        (new.tokens.mean, base.tokens.mean, wording.number, " tokens"),
-        (new.time_seconds.mean, base.time_seconds.mean, wording.seconds, ""),
-        (new.cost_usd.mean, base.cost_usd.mean, wording.dollars, ""),
+    for now, was, show, more, less in (
+        (new.tokens.mean, base.tokens.mean, wording.number, "uses {} more tokens", "uses {} fewer tokens"),
+        (new.time_seconds.mean, base.time_seconds.mean, wording.seconds, "takes {} longer", "takes {} less"),
+        (new.cost_usd.mean, base.cost_usd.mean, wording.dollars, "costs {} more", "costs {} less"),
     ):
         if now is not None and was and any(digit in show(abs(now - was)) for digit in "123456789"):
-            parts.append(f"{show(abs(now - was))}{unit} {'more' if now > was else 'less'} ({now / was - 1:+z.0%})")
-    if parts:
-        message = f"For a lift of {wording.signed(lift)} points, each run takes {', '.join(parts)}."
-        yield Finding(kind="cost", message=message)
+            phrase = more if now > was else less
+            parts.append(f"{phrase.format(show(abs(now - was)))} ({now / was - 1:+z.0%})")
+    if not parts:
+        return
+    *others, last = parts
+    costs = f"{', '.join(others)} and {last}" if others else last
+    rate = "the same"
+    if lift:
+        rate = f"{wording.points(lift)} {'higher' if lift > 0 else 'lower'}"
+    yield Finding(kind="cost", message=f"The pass rate is {rate}, and each run {costs}.")
 
 
 def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
@@ -330,7 +341,7 @@ def about_the_judge(pairwise: Pairwise | None) -> Iterator[Finding]:
 
 
 def about_old_suite(manifest: Manifest) -> Iterator[Finding]:
-    message = "Both versions are graded on today's suite, so no score shows these edits of it:"
+    message = "Both versions are graded on today's suite, so the scores do not show these edits to the suite:"
     return _listed("suite_edited", message, manifest.suite_edits)
 
 
@@ -350,12 +361,12 @@ def about_pin(results: Results, covered: Coverage | None, changes: Sequence[Trig
         return
     yield from _listed(
         "pin_differs",
-        "The pin was made under other conditions, so a change may not be the skill's:",
+        "The pin was made under other conditions, so the skill may not be the cause of a change:",
         differing_from_pin(results, covered.pin),
     )
     yield from _listed(
         "pin_stale",
-        "The suite has changed since the pin, so these are not held to it; pin again:",
+        "The suite has changed since the pin, so these are not compared with it; pin again:",
         covered.differences,
     )
     lower = []

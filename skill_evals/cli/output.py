@@ -127,7 +127,7 @@ def say_how_to_resume(stop: CommandStopped | None) -> None:
         remark = " once the limit has reset, or now with --wait added"
     elif "resume" in context.params:
         resumable = not isinstance(stop, InterruptedBeforeStart)
-        remark = ", whose --budget counts from zero again" if isinstance(stop, BudgetSpent) else ""
+        remark = " (its --budget starts again from zero)" if isinstance(stop, BudgetSpent) else ""
     else:
         return
     from skill_evals_runner.secrets.redaction import redact

@@ -64,8 +64,8 @@ def _on_unnamed(spec: RunSpec, unnamed: tuple[str, ...]) -> list[str]:
         return []
     names = first_few([path.partition("/")[2] for path in unnamed])
     return [
-        f"The agent used the plugin's {names}, which nothing names, so --changed-since would miss an edit there. "
-        "List it in the suite's `depends_on`."
+        f"The agent used the plugin's {names}, which the skill does not name, so --changed-since would miss an edit "
+        "there. List it in the suite's `depends_on`."
     ]
 
 

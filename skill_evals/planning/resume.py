@@ -35,7 +35,7 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
     found = _latest(plan.folder, plan.manifest.kind, plan.agent, plan.settings)
     if found is None:
         if progress:
-            progress.note_once(f"{plan.manifest.skill}: nothing to resume, so this starts anew.")
+            progress.note_once(f"{plan.manifest.skill}: nothing to resume, so this starts a new iteration.")
         return None
     iteration, manifest = found
     for later in takewhile(iteration.__ne__, reversed(plan.folder.iterations(plan.prefix))):
@@ -120,7 +120,7 @@ def _latest(
 
 
 def _refusal(iteration: Iteration, reason: str) -> InputError:
-    advice = "Undo that, or drop --resume to start anew (--reuse keeps the runs that still apply)."
+    advice = "Undo that, or drop --resume to start over (--reuse keeps the runs that still apply)."
     return InputError(f"cannot resume {iteration.path}: {reason}. {advice}")
 
 
@@ -134,7 +134,7 @@ def _changes(stored: Manifest, planned: Manifest, iteration: Iteration) -> list[
     if staged := changed_staging(stored.dependencies, today.staged):
         changes.append(describe_change(staged))
     elif changed_staging(stored.dependencies, as_used_by(runs, today.staged)):
-        changes.append("the plugin changed, and a run used a part of it that nothing names")
+        changes.append("the plugin changed, and a run used a part of it that `depends_on` does not list")
     if stored.judge_model != planned.judge_model:
         changes.append("the judge changed")
     options = _changed_options(stored, planned)

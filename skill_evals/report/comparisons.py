@@ -140,7 +140,7 @@ def comparison(found: Comparison) -> Page:
                 *first_lines,
                 outline.flips(found.broken, found.fixed, "A", "B"),
                 sentences.outlook(found.verdict, "change"),
-                Bullets("Warning: a change may not be the skill's.", found.warnings),
+                Bullets("Warning: the skill may not be the cause of a change.", found.warnings),
                 Bullets("These differ between A and B, so they are not compared:", found.differences),
                 _totals(found),
             ]

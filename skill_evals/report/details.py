@@ -24,7 +24,7 @@ def _pairwise(found: Pairwise, subject: str) -> Iterator[Block]:
     yield (
         f"Side by side and blind, {subject} had {count(found.wins, 'win')}, {count(found.ties, 'tie')} and "
         f"{count(found.losses, 'loss', 'losses')}{evidence}. "
-        "A preference that did not survive swapping the order is a tie."
+        "If swapping the order changed the judge's choice, that is a tie."
     )
     biases = {"Chose the first position": found.first_position, "The longer answer won": found.longer_won}
     yield Table(
@@ -108,7 +108,7 @@ def _noise(benchmark: Benchmark) -> Iterator[Block | None]:
     if seen.noise is None:
         yield "With one run per case, the run-to-run noise is unknown, and so is the smallest detectable change."
     elif not seen.noise:
-        yield "Repeats of a case always scored the same, so no noise was seen to limit what it detects."
+        yield "Repeats of a case always scored the same, so no run-to-run noise was seen."
     else:
         yield f"Run-to-run noise is {wording.points(seen.noise)} (the standard deviation of one case's runs)."
     yield sentences.too_small(benchmark)
@@ -126,7 +126,7 @@ def sensitivity(benchmark: Benchmark) -> Iterator[Block | None]:
     yield from _noise(benchmark)
     interval = benchmark.verdict.bootstrap_interval
     if interval and not wording.spans_everything(interval):
-        yield f"A paired bootstrap over cases gives {wording.span(interval)} points (95% interval)."
+        yield f"A second method (a paired bootstrap over cases) gives {wording.span(interval)} points (95% interval)."
 
 
 def spend(benchmark: Benchmark) -> Table:

@@ -69,9 +69,9 @@ def for_unmeasured(command: str, given: Invocation | None, *, is_unreadable: boo
     if given is None:
         return NextStep(kind="decide", message="Restore what was removed, or else accept its loss. That is free.")
     if is_unreadable:
-        step = NextStep(kind="mend", message="Mend the file, then check it. That is free.")
+        step = NextStep(kind="mend", message="Fix the file, then check it. That is free.")
         return _with_command(step, command_line("check", [given.skill], given, {}), given)
-    message = "Mend the cause, then run it again (price unknown, since nothing ran)."
+    message = "Fix the cause, then run it again (price unknown, since nothing ran)."
     step = NextStep(kind="mend", message=message, runs=None, cost_usd=None)
     return _with_command(step, command_line(command, [given.skill], given, {}), given)
 

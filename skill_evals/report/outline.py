@@ -78,7 +78,7 @@ def page(benchmark: Benchmark) -> Page:
             *section("Assertions that always pass", _findings(benchmark, _ALWAYS_PASS), folded=True),
             *section("Diff of the skill", [Diff(benchmark.diff) if benchmark.diff else None], folded=True),
             *section("By tag, split and group", details.slices(benchmark), folded=True),
-            *section("What this suite can see", details.sensitivity(benchmark), folded=True),
+            *section("What this suite can detect", details.sensitivity(benchmark), folded=True),
             *section("Spend", [details.spend(benchmark)], folded=True),
             *section("What made this result", [details.provenance(benchmark)], folded=True),
         ],
@@ -160,7 +160,7 @@ def _arms(benchmark: Benchmark) -> Table | None:
     rows.append(["Runs finished", *finished, ""])
     extra = [_extra_runs(benchmark, arm) for arm in (WITH_SKILL, benchmark.metadata.baseline_arm)]
     if extra[0] or (base_name and extra[1]):
-        rows.append(["More after a failure", *map(wording.number, extra), ""])
+        rows.append(["Extra runs after a failure", *map(wording.number, extra), ""])
     return table(["", new_name, base_name, base_name and "Difference"], rows)
 
 
@@ -211,15 +211,17 @@ def _changes(benchmark: Benchmark) -> Iterator[Block]:
         tested = {(counts.case, counts.assertion) for item in change.confirmations for counts in item.counts}
         broken = tuple(flip for flip in broken if (flip.case, flip.assertion) not in tested)
     if broken or change.fixed:
-        yield "Assertions whose usual result changed. One of these alone may be noise."
+        yield "Assertions whose usual result changed. A single change may be chance."
         yield flips(broken, change.fixed, old, "New")
     elif not change.lazy:  # The lazy gate has too few runs for a usual result.
         other = "pin" if change.against == "pin" else "old version"
         yield f"No assertion's usual result differs from the {other}'s."
     if change.confirmations:
-        how = "on those alone" if change.fresh else "against the pinned scores, as that version could not be run"
-        yield f"Cases that looked broken got fresh runs, which are in no other rate, and were tested {how}."
-        yield "The counts are of their first runs and the fresh ones together."
+        how = "Only the fresh runs decide the result."
+        if not change.fresh:
+            how = "They were compared with the pinned scores, as that version could not be run."
+        yield f"Cases that looked broken were run again. These fresh runs are left out of the pass rates. {how}"
+        yield "The counts below include both the first runs and the fresh ones."
     yield _confirmations(change, old)
     anchors = {case.name: case_anchor(case.key) for case in benchmark.cases}
     unchecked = [Linked.of([Piece(name, anchors.get(name))]) for name in change.unchecked]

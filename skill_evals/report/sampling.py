@@ -5,8 +5,8 @@ from skill_evals.records import OLD_SKILL
 from skill_evals.wording import count
 
 _ENDINGS = {
-    "settled": "as that settled the verdict",
-    "futile": "as a verdict within --max-runs had become unlikely",
+    "settled": "which was enough for a verdict",
+    "futile": "as more runs, up to --max-runs, were unlikely to give a verdict",
     "limit": "the most that --max-runs allows",
 }
 
@@ -26,7 +26,7 @@ def not_run(benchmark: Benchmark) -> str | None:
     rounds = [len(case.baseline.scores) for case in benchmark.cases if case.baseline and not case.excluded]
     if not (rounds and benchmark.complete):
         return None
-    return f"It stopped at {count(min(rounds), 'run')} of each case in each arm, {_ENDINGS[sampling.ended]}."
+    return f"Stopped after {count(min(rounds), 'run')} per case and arm, {_ENDINGS[sampling.ended]}."
 
 
 def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:
@@ -35,7 +35,7 @@ def _left_out_by_the_gate(benchmark: Benchmark) -> list[str]:
     if about.baseline_arm == OLD_SKILL:
         sentences.append(_older_runs(benchmark))
     elif not about.settings.get("no_baseline"):
-        sentences.append("The agent was not run without the skill, as that cannot change the gate against a pin.")
+        sentences.append("Runs without the skill were skipped, as the gate compares with the pin.")
     return sentences
 
 
@@ -44,6 +44,6 @@ def _older_runs(benchmark: Benchmark) -> str:
     if not runs:
         return "The old version was not run, as no case kept failing."
     if benchmark.regression and benchmark.regression.old_rate is not None:
-        return "The suite looked lower, so the old version ran every case."
+        return "The pass rate looked lower, so the old version ran every case."
     where = f"{count(sum(runs), 'run')}, in {len(runs):,} of {count(len(benchmark.cases), 'case')}"
     return f"The old version ran only where the new one failed ({where}), so it has no pass rate."

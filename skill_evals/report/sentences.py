@@ -18,8 +18,9 @@ from skill_evals.records import OLD_SKILL, WITHOUT_SKILL, Manifest
 from skill_evals.report.sampling import is_lazy, not_run
 from skill_evals.wording import count, percent
 
-HINDERED = "The set-up of the runs got in the way, so the result may not be the skill's doing:"
+HINDERED = "The runs had set-up problems, so the skill may not be the cause of this result:"
 _BASES = {"old_version": "the old version", "pin": "the pin", "thresholds": "the thresholds"}
+_ABSOLUTE = "an absolute check: each assertion and query must pass most of its runs"
 _TRUST = {"trusted": "It can be trusted", "unproven": "It is not yet proven", "untrusted": "Do not trust it"}
 
 
@@ -88,18 +89,18 @@ def outlook(verdict: Verdict, noun: str = "lift") -> str | None:
         return None
     low, high = verdict.interval
     is_decided = verdict.result != "inconclusive"
-    of_these = f"The verdict is about these {count(verdict.cases, 'case')}, on which the {noun} is more than chance."
+    of_these = f"On these {count(verdict.cases, 'case')}, the {noun} is more than chance."
     if wording.spans_everything(verdict.interval):
         return f"{of_these} They are too few to say what to expect on other prompts." if is_decided else None
     expected = f"expect a {noun} of {wording.span(verdict.interval)} points (95% interval)"
     if is_decided and low <= 0 <= high:
-        return f"{of_these} The interval is about other prompts like them, where it may not hold: {expected}."
+        return f"{of_these} It may not hold on other prompts like them: {expected}."
     line = f"On further prompts like them, {expected}."
     if is_decided or low <= 0 <= high:
         return line
     return (
-        f"{line} That only shows that the cases agree with each other. "
-        "The verdict asks whether their runs could have come out so by chance, and cannot yet rule that out."
+        f"{line} That range only shows that the cases agree with each other. "
+        "Their runs could still have come out this way by chance."
     )
 
 
@@ -143,7 +144,7 @@ def unchecked(benchmark: Benchmark) -> str | None:
         return None
     names = wording.some([wording.quote(name, 60) for name in change.unchecked])
     if change.declined and not change.confirmations:
-        return f"Looked broken, and --no-confirm declined its fresh runs: {names}."
+        return f"Looked broken, and --no-confirm skipped the runs that would confirm it: {names}."
     if change.against == "pin" and not benchmark.gate.strict and not change.confirmations:
         return f"Looked broken against the pin, which --strict would test with fresh runs: {names}."
     if change.confirmations or change.fresh:
@@ -175,8 +176,8 @@ def _gate_basis(benchmark: Benchmark) -> str:
         rest = ", and an absolute check of the rest" if "absolute" in basis else ""
         return f"against {' and '.join(others)}{rest}"
     if any(item.kind == "pin_stale" for item in benchmark.findings):
-        return "an absolute check, as the pin guards nothing of today's suite"
-    return "an absolute check, as there is nothing to compare with and no threshold"
+        return f"{_ABSOLUTE}, as the pin covers none of today's suite"
+    return f"{_ABSOLUTE}, as there is no old version, pin or threshold"
 
 
 def _gate_limits(benchmark: Benchmark) -> list[str]:
@@ -185,7 +186,7 @@ def _gate_limits(benchmark: Benchmark) -> list[str]:
     limits = []
     holds_pass_rate = any(check.name == "min_pass_rate" for check in found.checks)
     if found.basis == ("thresholds",) and not holds_pass_rate and benchmark.pass_rate is not None:
-        limits.append("No threshold covers the pass rate: set min_pass_rate, or pin.")
+        limits.append("No threshold covers the pass rate: set min_pass_rate, or run `skill-lift pin`.")
     for check in found.checks:
         if check.outcome == "skipped" and check.name in (*ACCURACIES, "scope"):
             limits.append(check.message)

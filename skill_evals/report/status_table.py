@@ -10,11 +10,11 @@ from skill_evals import wording
 from skill_evals.analysis.status.figures import SkillFigures
 from skill_evals.analysis.status.state import MEANINGS, WORST_FIRST, SkillStatus, State
 
-_STALE = "It has changed since."
+_STALE = "It has changed since its last run."
 _OLDER = "†"
 _OLDER_MEANS = f"{_OLDER} The lift and the extra cost are those of an earlier version of the skill, wholly or in part."
 _UNITS = (
-    "The lift is in points and the extra cost is for one run, both against no skill.",
+    "The lift is in points and the extra cost is for one run, both compared with runs without the skill.",
     "Sizes are estimated tokens. Every conversation pays for the description, and each load for the body.",
 )
 

@@ -12,7 +12,7 @@ MOST_ROWS = 200
 _BARS = "▁▂▃▄▅▆▇█"
 _SHOWN_APART = 3
 _OF_MANY = {
-    NO_SUITE: "They have no cases or queries; the init command starts a suite. --json lists them.",
+    NO_SUITE: "They have no cases or queries; `skill-lift init` starts a suite. --json lists them.",
     ONLY_ITS_PLUGIN: "They have no suite of their own, but their plugin has one. --json lists them.",
 }
 """The reasons that many skills may share, as they are said of all those skills."""

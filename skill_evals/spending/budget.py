@@ -186,7 +186,7 @@ class Budget:
         if work.before_edit and self.price(work) is None and self._dearest(work) == work.dearest:
             margin = " by the prices from before the edit"
         if work.capped and cost <= left:
-            margin += f", or {dollars(needed)} with room under its ceilings"
+            margin += f", or {dollars(needed)} if its runs reach their cost limits"
         kept = ""
         remedy = "" if self.spent else " Raise --budget."
         if self._kept_back:

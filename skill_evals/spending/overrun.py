@@ -42,17 +42,17 @@ class Overrun:
         limit = dollars(self._budget.limit)
         runs = self._budget.possible_overrun
         under_way = count(max(jobs, runs), "run")
-        judge = " What the judge's model is asked for work that has started comes on top." if asks_model else ""
-        unreported = "An attempt that dies before it reports its cost is counted as a usual one."
+        judge = " Requests to the judge's model for those runs are extra." if asks_model else ""
+        unreported = "A run that fails without reporting its cost is counted at the usual price."
         if self._capped:
             return (
-                f"Budget {limit}. Each run gets a ceiling on its cost, so the possible overrun is the last "
-                f"model request of each run under way, which is up to {under_way}.{judge} {unreported}"
+                f"Budget {limit}. Each run has its own cost limit, but its last model request always finishes. "
+                f"So this may go over by one request in each of up to {under_way}.{judge} {unreported}"
             )
-        size = ", whose price is not known yet" if self._price is None else f" (about {dollars(runs * self._price)})"
+        size = " (price not known yet)" if self._price is None else f" (about {dollars(runs * self._price)})"
         worst = f", or up to {under_way} if prices more than triple" if jobs > runs else ""
         return (
-            f"Budget {limit}. Runs that have started always finish, so the possible overrun is "
+            f"Budget {limit}. Runs that have started always finish, so this may go over by "
             f"{count(runs, 'run')}{size}{worst}.{judge} {unreported}"
         )
 
@@ -80,6 +80,6 @@ class Overrun:
 def overrun_of_questions(budget: Budget, jobs: int) -> str:
     """The warning for a command that only asks the judge's model."""
     return (
-        f"Budget {dollars(budget.limit)}. A question to the model always finishes, so the possible overrun is one "
-        f"question. Should prices more than triple, it is all that are under way, which is up to {jobs}."
+        f"Budget {dollars(budget.limit)}. A question to the model always finishes, so this may go over by one "
+        f"question, or up to {jobs} if prices more than triple."
     )

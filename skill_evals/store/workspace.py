@@ -223,7 +223,9 @@ class Workspace:
                     with files.draft(self.path) as new:
                         files.write(new / WORKSPACE_MARKER, owner)
                         if not _moved(new, folder.path):
-                            raise InputError(f"{folder.path}: exists and is not ours; move it, or use --workspace")
+                            raise InputError(
+                                f"{folder.path}: exists, and skill-lift did not make it; move it, or use --workspace"
+                            )
                 elif not marked or marked.skill != skill.name or folder.skill_path() != skill.path.resolve():
                     files.write(folder.path / WORKSPACE_MARKER, owner)
         except OSError as error:

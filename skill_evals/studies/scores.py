@@ -45,5 +45,5 @@ async def graded(source: RunSource, requests: Sequence[RunRequest]) -> list[Stor
     """
     runs = await source(requests)
     if gap := first_gap(runs):
-        raise CommandStopped(f"{gap.rstrip('.')}. Once that is mended, go on with --resume.")
+        raise CommandStopped(f"{gap.rstrip('.')}. Once that is fixed, go on with --resume.")
     return runs

@@ -9,6 +9,8 @@ from skill_evals.wording import count
 from skill_evals_runner.data import Data, first_few
 
 _SHOWN_APART = 3
+Likeness = tuple[str, str]
+"""What problems of one kind have in common."""
 
 
 class CheckResult(Data):
@@ -31,11 +33,15 @@ def count_errors(suites: Iterable[Suite]) -> int:
     return sum(len(suite.errors) for suite in suites)
 
 
+def _likeness(problem: Problem) -> Likeness:
+    return problem.severity, problem.kind or problem.message
+
+
 def condensed(problems: Iterable[Problem]) -> list[Problem]:
     """The problems, where many of one kind are given as the first, with the number and the places of the rest."""
-    alike: dict[tuple[str, str], list[Problem]] = {}
+    alike: dict[Likeness, list[Problem]] = {}
     for problem in problems:
-        alike.setdefault((problem.severity, problem.kind or problem.message), []).append(problem)
+        alike.setdefault(_likeness(problem), []).append(problem)
     lines = []
     for first, *rest in alike.values():
         if len(rest) < _SHOWN_APART:
@@ -85,7 +91,10 @@ def render(suites: Sequence[Suite]) -> str:
 
 
 def _blocks(suites: Sequence[Suite]) -> list[str]:
-    """A block for each skill that has tests or a problem of its own. Many skills without either are one line."""
+    """A block for each skill that has tests or a problem of its own. Many skills without either are one line.
+
+    A warning that many skills share is given once, after the blocks.
+    """
     bare = without_tests(suites)
     if bare:
         suites = list(map(_without_that_warning, suites))
@@ -97,10 +106,43 @@ def _blocks(suites: Sequence[Suite]) -> list[str]:
         counted.update(suite.skill.path for suite in in_plugins)
         lines.append(f"{count(len(in_plugins), 'skill')} have no suite of their own, but their plugin has one.")
     left_out = counted.intersection(suite.skill.path for suite in silent)
-    return [*(_render_suite(suite) for suite in suites if suite.skill.path not in left_out), *lines]
+    shared = _shared_warnings(suites)
+    blocks = []
+    for suite in suites:
+        own = [problem for problem in suite.problems if _likeness(problem) not in shared]
+        has_only_shared = suite.problems and not (own or suite.evals_file or suite.query_files)
+        if suite.skill.path not in left_out and not has_only_shared:
+            blocks.append(_render_suite(suite, own))
+    return [*blocks, *map(_render_shared, shared.values()), *lines]
 
 
-def _render_suite(suite: Suite) -> str:
+def _shared_warnings(suites: Sequence[Suite]) -> dict[Likeness, list[tuple[Suite, Problem]]]:
+    """Each kind of warning that more than a few skills have, with all its occurrences."""
+    alike: dict[Likeness, list[tuple[Suite, Problem]]] = {}
+    for suite in suites:
+        for problem in suite.problems:
+            if problem.severity == "warning":
+                alike.setdefault(_likeness(problem), []).append((suite, problem))
+    return {likeness: found for likeness, found in alike.items() if len(_skill_names(found)) > _SHOWN_APART}
+
+
+def _skill_names(found: Iterable[tuple[Suite, Problem]]) -> list[str]:
+    """One name for each skill. Skills in different folders may have the same one."""
+    return list({suite.skill.path: suite.skill.name for suite, _ in found}.values())
+
+
+def _render_shared(found: Sequence[tuple[Suite, Problem]]) -> str:
+    names = _skill_names(found)
+    _, first = found[0]
+    heading = f"{count(len(found), 'warning')} like this, in {count(len(names), 'skill')} ({first_few(names, 3)})"
+    return f"{heading}; `check --json` lists them:\n{_problem_line(first, first.file)}"
+
+
+def _problem_line(problem: Problem, file: str) -> str:
+    return f"  {problem.severity:<8} {file}: {' '.join(problem.message.split())}"
+
+
+def _render_suite(suite: Suite, problems: Iterable[Problem]) -> str:
     folder = shown(suite.skill.path)
     lines = [suite.skill.name if folder == suite.skill.name else f"{suite.skill.name} ({folder})"]
 
@@ -115,6 +157,6 @@ def _render_suite(suite: Suite) -> str:
         labels = f" ({wanted} should trigger, {len(suite.queries) - wanted} should not)" if suite.queries else ""
         files = ", ".join(short(shown(file)) for file in suite.query_files)
         lines.append(f"  {count(suite.written.queries, 'query', 'queries')}{labels} in {files}")
-    for problem in condensed(suite.problems):
-        lines.append(f"  {problem.severity:<8} {short(problem.file)}: {' '.join(problem.message.split())}")
+    for problem in condensed(problems):
+        lines.append(_problem_line(problem, short(problem.file)))
     return "\n".join(lines)

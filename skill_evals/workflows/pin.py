@@ -89,10 +89,10 @@ def _pin_one(
 
     files.write(pin_path(suite), new_pin)
     workspaces.add(workspace_of(iteration))
-    scores = f"{percent(new_pin.pass_rate)} in all"
+    scores = f"a pass rate of {percent(new_pin.pass_rate)}"
     if results.manifest.matrix:
         scores += f" on {runner(benchmark)}"
-    advice = f"Commit it, and `run --strict` will hold {new_pin.skill} to these scores, {scores}."
+    advice = f"Commit it, and `run --strict` will compare {new_pin.skill} with these scores ({scores})."
     return CommandResult([new_pin], f"Wrote {shown(pin_path(suite))}. {advice}")
 
 
@@ -166,7 +166,7 @@ def _what_is_wrong(
     if status.state not in ("broken", "failing", "hurts", "suspect") and benchmark.pass_rate != 0:
         return None
     if source == iteration.name:
-        return status.line, "A pin accepts these scores, though thresholds and critical assertions still apply."
+        return status.line, "Pinning accepts these scores. Thresholds and critical assertions still apply."
     advice = f"That was measured in {source}; the pin takes the scores of {iteration.name}."
     if any(later.name == source for later in stored[stored.index(iteration) + 1 :]):
         advice += " To accept the later ones, `run` and pin again."
@@ -194,7 +194,9 @@ def _with_commit(new_pin: Pin, suite: Suite, progress: Progress) -> Pin:
     head = repository.commit("HEAD")
     committed = at_commit(suite, head, "pin", new_pin.context) if head else None
     if committed is None or committed.version.hash != new_pin.version.hash:
-        progress.note(f"{suite.skill.name}: the tested skill is not what HEAD holds. Commit it together with the pin.")
+        progress.note(
+            f"{suite.skill.name}: the tested skill differs from the one in HEAD. Commit it together with the pin."
+        )
         return new_pin
     version = new_pin.version.model_copy(update={"commit": head, "uncommitted": False})
     return new_pin.model_copy(update={"version": version})

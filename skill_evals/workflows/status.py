@@ -177,7 +177,7 @@ def standing_of(
     hidden += filter(None, (measurement.unknown_fault for measurement in history))
     if hidden and not (stands and stands.status.state in ("broken", "failing")):
         raise InputError(
-            f"An earlier result may hold a break, and cannot be read. Restore it, or delete its folder. {hidden[0]}"
+            f"An earlier result cannot be read, and it may show a break. Restore it, or delete its folder. {hidden[0]}"
         )
     return stands
 
@@ -213,7 +213,7 @@ def _suite_last_named(suite: Suite, iterations: Sequence[Iteration]) -> Suite | 
 
 def _why_untested(suite: Suite | None, iterations: Sequence[Iteration]) -> str:
     if suite and (suite.cases or suite.queries) and iterations:
-        return "None of its results is of today's skill and suite; `skill-lift run` measures them."
+        return "The current skill and suite have no results; `skill-lift run` measures them."
     if suite and (suite.cases or suite.queries):
         return "It has not been run yet; `skill-lift run` measures it."
     if suite and suite.measured_plugin:

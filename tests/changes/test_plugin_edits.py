@@ -200,7 +200,7 @@ def test_a_run_is_held_to_a_part_that_it_used_unnamed(project, use):
     lay_out(project)
     agent = project.agent(f'{use}\nemit(type="answer", text="oolong")')
     (first,) = project.cli(*RUN, "--agent", agent).json
-    assert "skills/cocoa/SKILL.md, which nothing names" in str(first["findings"])
+    assert "skills/cocoa/SKILL.md, which the skill does not name" in str(first["findings"])
 
     project.write("README.md", "More.")
     assert bought(project, agent) == []

@@ -58,7 +58,7 @@ def test_what_the_user_has_and_a_run_lacks_is_said_before_the_verdict(project):
     reports = [project.read(project.iteration() / name) for name in ("benchmark.md", "report.html")]
     compared = project.cli("compare", project.iteration(), project.iteration()).stdout
     for report in (done.stderr, *reports, compared):
-        assert report.index("set-up of the runs got in the way") < report.index("steep") < report.index("the pass rate")
+        assert report.index("runs had set-up problems") < report.index("steep") < report.index("the pass rate")
     assert "steep" in project.read("junit.xml")
     assert project.cli("report", "skills/tea").stdout.count(HINDERED) == 1
 

@@ -45,8 +45,7 @@ def test_a_lower_pass_rate_that_held_is_not_said_to_be_no_fall():
     status = analyse(results(("11 11 10", "11 11 11"), ("11 11 11", "11 11 11"), baseline="old_skill")).status
 
     assert status.state == "held"
-    assert status.reason.startswith("No fall was proven against the old version")
-    assert status.reason.endswith("the pass rate is 92%, and was 100%, which may be chance.")
+    assert status.reason == "The pass rate is 92%, down from 100% on the old version, but that could be chance."
 
 
 def test_the_chart_opens_with_the_worst_case_and_each_row_is_a_link():
@@ -82,10 +81,10 @@ def test_a_statisticians_terms_and_the_arms_stored_names_stay_in_the_json(stored
         (
             "better",
             (-0.2, 0.9),
-            "about these 3 cases, on which the lift is more than chance. The interval",
+            "On these 3 cases, the lift is more than chance. It may not hold",
         ),
-        ("worse", (-0.9, 0.1), "The interval is about other prompts like them, where it may not hold"),
-        ("inconclusive", (0.1, 0.4), "That only shows that the cases agree with each other. The verdict asks"),
+        ("worse", (-0.9, 0.1), "It may not hold on other prompts like them: expect"),
+        ("inconclusive", (0.1, 0.4), "That range only shows that the cases agree with each other. Their runs could"),
         ("better", (-1, 1), "They are too few to say what to expect on other prompts."),
     ],
 )

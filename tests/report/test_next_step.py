@@ -281,7 +281,7 @@ def test_a_gate_that_stops_at_a_failure_prices_the_runs_that_would_confirm_it(pr
 
     assert runs == step["runs"]
     report = project.read(project.iteration() / "benchmark.md")
-    assert "| Runs finished | 1 |\n| More after a failure | 5 |" in report
+    assert "| Runs finished | 1 |\n| Extra runs after a failure | 5 |" in report
 
 
 @pytest.mark.parametrize(
@@ -367,7 +367,7 @@ def test_a_lift_is_not_green_while_a_pinned_assertion_is_lost(project):
     result = run(project, source=source)
 
     assert (result.json[0]["verdict"]["result"], result.json[0]["status"]["state"]) == ("better", "suspect")
-    assert "“mint” passed when pinned and never here" in result.json[0]["status"]["reason"]
+    assert "“mint” passed when pinned and failed every run here" in result.json[0]["status"]["reason"]
     assert project.cli("status", "--json").json[0]["state"] == "suspect"
     found, _, _ = paste(project, step_of(result), code=1)
     assert found["status"]["state"] == "broken"

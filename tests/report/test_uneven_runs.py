@@ -29,7 +29,7 @@ def test_a_harmless_edit_says_what_was_not_run_and_lacks_nothing(project):
 
     for report in (text, page, html, project.read("junit.xml")):
         assert "The old version was not run, as no case kept failing." in report
-        assert "It did not run the 1 query" in report
+        assert "Skipped 1 trigger query" in report
         assert "never" not in report.split("<script")[0].split("</style>")[-1]
     assert (found["complete"], found["absent_runs"], found["metadata"]["runs_per_configuration"]) == (True, 0, 1)
 
@@ -44,7 +44,7 @@ def test_an_old_version_that_ran_only_where_the_new_one_failed_has_counts_and_no
     old_runs = found["cases"][1]["extra_runs"]["old_skill"]
     for report in (text, page, html):
         assert f"ran only where the new one failed ({old_runs} runs, in 1 of 2 cases)" in report
-        assert "It did not run the 1 query" in report
+        assert "Skipped 1 trigger query" in report
         assert not re.search(r"\bp [=<] \d", report)
     assert f"| {old_runs} of {old_runs} | 0 of " in page
     assert "| Old version" not in page
@@ -62,14 +62,18 @@ def test_an_old_version_that_ran_only_where_the_new_one_failed_has_counts_and_no
 @pytest.mark.parametrize(
     ("marks", "max_runs", "ending"),
     [
-        (("1 1", "0 0"), 6, "2 runs of each case in each arm, as that settled the verdict."),
-        (("1 1", "1 1"), 6, "2 runs of each case in each arm, as a verdict within --max-runs had become unlikely."),
-        (("1", "0"), 1, "1 run of each case in each arm, the most that --max-runs allows."),
+        (("1 1", "0 0"), 6, "2 runs per case and arm, which was enough for a verdict."),
+        (
+            ("1 1", "1 1"),
+            6,
+            "2 runs per case and arm, as more runs, up to --max-runs, were unlikely to give a verdict.",
+        ),
+        (("1", "0"), 1, "1 run per case and arm, the most that --max-runs allows."),
     ],
 )
 def test_rounds_say_why_they_ended(marks, max_runs, ending):
     stored = results(*[marks] * 4, sampling="rounds", runs=3, max_runs=max_runs)
-    assert f"It stopped at {ending}" in markdown.render(analyse(stored))
+    assert f"Stopped after {ending}" in markdown.render(analyse(stored))
 
 
 def findings(stored):

@@ -8,7 +8,7 @@ from tests.support.scripted_judge import judge
 pytestmark = pytest.mark.slow
 
 CHEAP, DEAR = 0.05, 2
-NOT_KNOWN = "possible overrun is 2 runs, whose price is not known yet"
+NOT_KNOWN = "may go over by 2 runs (price not known yet)"
 FROM_BEFORE = "prices are from before an edit"
 
 
@@ -104,7 +104,7 @@ def test_an_edit_that_costs_nothing_keeps_every_job_busy(project, shop, edit):
     shop.set_prices(DEAR, DEAR)
 
     assert FROM_BEFORE not in shop.run("--dry-run").stdout
-    assert "possible overrun is 2 runs (about $0.10)" in shop.run("--budget", 2).stderr
+    assert "may go over by 2 runs (about $0.10)" in shop.run("--budget", 2).stderr
     assert shop.bills == [DEAR] * 4
 
 

@@ -59,7 +59,7 @@ def test_a_ceiling_stops_a_runaway_as_an_error_and_is_no_input_of_the_run(projec
     stopped = project.cli(*command, "--budget", 0.5, code=3)
 
     (benchmark,) = stopped.json
-    assert "Each run gets a ceiling" in stopped.stderr
+    assert "Each run has its own cost limit" in stopped.stderr
     assert [error["kind"] for error in benchmark["errors"]] == ["ceiling"]
     assert [run["result"]["pass_rate"] for run in benchmark["runs"]] == [1]
     assert 0.5 <= benchmark["spend"]["cost_usd"] <= 0.5 + 0.21  # One request costs $0.20.

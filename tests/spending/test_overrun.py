@@ -24,7 +24,7 @@ ROUGH, REQUESTS = 0.4, 10
 
 
 def stated_runs(said, tripled=False):
-    usual = re.search(r"possible overrun is (\d+) run", said)
+    usual = re.search(r"may go over by (\d+) run", said)
     worst = re.search(r"up to (\d+) run", said)
     return int((worst or usual if tripled else usual or worst)[1])
 
@@ -140,13 +140,13 @@ def test_the_overrun_is_stated_again_when_a_later_round_goes_beyond_it():
     def stated(**known):
         if not overrun.cover([Work("tea", **{"rough": ROUGH, "case": "1", **known})], jobs=8):
             return None
-        return re.search(r"overrun is (.*?)(, or up to|\. An attempt)", overrun.warning(8, asks_model=False))[1]
+        return re.search(r"go over by (.*?)(, or up to|\. A run that)", overrun.warning(8, asks_model=False))[1]
 
     assert stated(own=0.1) == "1 run (about $0.10)"
     assert stated(own=0.11) is None
     assert stated(own=1) == "1 run (about $1.00)"
     assert stated(own=0.1, arms=("new", "old")) == "2 runs (about $2.00)"
-    assert stated(rough=0.5) == "4 runs, whose price is not known yet"
+    assert stated(rough=0.5) == "4 runs (price not known yet)"
     assert stated(rough=0.01) is None
 
 

@@ -59,7 +59,7 @@ def test_a_budget_finishes_pairs_and_resume_finishes_the_rest(project, counted):
 
     stopped = project.cli(*command, "--budget", 0.75, code=3)
 
-    assert "possible overrun" in stopped.stderr
+    assert "may go over by" in stopped.stderr
     assert "budget of $0.75 ran out" in project.read(project.iteration() / "benchmark.md")
     arms = sorted(run["configuration"] for run in stopped.json[0]["runs"])
     assert arms == ["with_skill"] * 3 + ["without_skill"] * 3
@@ -319,10 +319,7 @@ def test_a_search_is_estimated_and_reused_from_earlier_searches(project, counted
     agent, launches = counted
     project.skill(cases=CASES[:1], body="## One\nOolong.\n## Two\nHot.")
     command = ("ablate", "skills/tea", "--agent", agent, "--reuse")
-    assert (
-        "possible overrun is 7 runs, whose price is not known yet"
-        in project.cli(*command, "--runs", 1, "--budget", 9).text
-    )
+    assert "may go over by 7 runs (price not known yet)" in project.cli(*command, "--runs", 1, "--budget", 9).text
 
     (estimate,) = project.cli(*command, "--runs", 2, "--dry-run", "--json").json
     project.cli(*command, "--runs", 2)

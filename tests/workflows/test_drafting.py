@@ -238,7 +238,7 @@ def test_skills_share_one_budget_and_a_draft_that_was_paid_for_is_kept(project, 
 
     assert [kind_of(request) for request in api.requests] == ["cases"]
     assert [(each["cases"], each["queries"]) for each in done.json] == [(1, 0), (0, 0)]
-    assert "stopped before its controls" in done.json[0]["unchecked"][0]["reason"]
+    assert "stopped before this draft was fully tried" in done.json[0]["unchecked"][0]["reason"]
     assert all("udget" in each["stopped"] for each in done.json)
 
 

@@ -91,7 +91,7 @@ def test_a_case_is_followed_when_it_moves_and_one_left_out_is_not_called_removed
     assert named == ["first: the case is new"]
     assert [(item["case"], item["outcome"]) for item in found["regression"]["confirmations"]] == [("heat", "confirmed")]
     _, named, said = gate("--case", "leaf")
-    assert (named, "It says nothing of the 3 cases left out." in said) == ([], True)
+    assert (named, "It does not cover the 3 cases left out." in said) == ([], True)
 
 
 def test_a_pin_without_fingerprints_still_guards_and_says_what_it_cannot_show(project, gate):

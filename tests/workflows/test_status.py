@@ -94,7 +94,7 @@ def test_a_new_model_gets_one_page_of_what_broke_held_and_is_no_longer_needed(pr
     project.cli("run", "skills", "--agent", project.agent(source), "--model", "old", "--model", "new")
 
     page = project.read("workspaces/summary.md")
-    assert "“eval-3” passed on the first model and never here" in page
+    assert "“eval-3” passed on the first model and failed every run here" in page
     assert "against old:\n\n- Broke: brittle\n- Held: sturdy\n- No longer needed: spare\n- Need a look: chipped" in page
     first = project.cli("status", "--json").json[0]
     assert (first["skill"], first["reason"]) == ("brittle", "The pass rate fell from 100% on old to 0% on new.")
@@ -187,7 +187,7 @@ def test_a_pinned_case_that_a_new_model_loses_is_named(project, strict):
     project.cli("run", "skills", "--model", "old")
     project.cli("pin", "skills/tea")
     project.cli("run", "skills", "--model", "new", *strict)
-    assert "but “eval-2” passed when pinned and never here" in project.cli("status").stdout
+    assert "but “eval-2” passed when pinned and failed every run here" in project.cli("status").stdout
 
 
 def test_the_summary_names_a_skill_that_has_no_suite(project):

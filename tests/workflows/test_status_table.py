@@ -39,7 +39,7 @@ def test_sizes_need_no_suite_and_the_lift_survives_a_run_against_an_old_version(
     assert figures(project)["tea"] == ["held", 3, 5, 1, 1, 0.02]
     wide = project.cli("status").stdout
     assert re.search(r"^held +tea +100% +\+100† +3 +5 +\+\$0\.0200 +\d{4}-\d\d-\d\d  ██$", wide, re.M)
-    assert "  held        No fall was found" in wide
+    assert "  held        No regression was found" in wide
     assert "† The lift and the extra cost are those of an earlier version" in wide
     assert "██" not in project.cli("status", env={"COLUMNS": "70"}).stdout
     summary = project.read("workspaces/summary.md")

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def summary(project):
     rows = re.findall(r"^\| \[?(\w+)\S* \| (\w+) \| (.*) \|$", project.read("workspaces/summary.md"), re.M)[1:]
-    return [(skill, state, reason.endswith("It has changed since.")) for skill, state, reason in rows]
+    return [(skill, state, reason.endswith("It has changed since its last run.")) for skill, state, reason in rows]
 
 
 def status(project):

@@ -81,12 +81,12 @@ def advise_today(benchmark: Benchmark, results: Results, *, is_stale: bool) -> A
         return advise(benchmark, results)
     if is_stale and (manifest.unselected.cases or manifest.unselected.queries):
         # Its own command would leave the rest of the suite as stale as it is.
-        message = f"Not all of its suite has run on today's skill, so run the whole of it ({_PRICE_UNKNOWN})."
+        message = f"Only part of its suite has run on the current skill, so run all of it ({_PRICE_UNKNOWN})."
         return Advice("more_runs", message, UNKNOWN, "run", _the_whole_suite(manifest))
     if is_stale:
         return _Adviser(benchmark, results).repeat("It has changed since, so run it again", "more_runs")
     if state not in (*_HARM, "incomplete", "misfires", "unneeded") and len(benchmark.cases) > len(manifest.cases):
-        message = f"Its cases last ran apart, so run them together ({_PRICE_UNKNOWN})."
+        message = f"Its cases were last run separately, so run them together ({_PRICE_UNKNOWN})."
         return Advice("more_runs", message, UNKNOWN, "run", {**_the_whole_suite(manifest), "reuse": True})
     return advise(benchmark, results)
 
@@ -156,7 +156,7 @@ class _Adviser:
         if stop == "usage_limit":
             lead = "Finish it once the limit has reset, or now with --wait added"
         elif stop == "error" or (benchmark.errors and stop is None):
-            lead = "Mend the cause of the errors, then finish it"
+            lead = "Fix the cause of the errors, then finish it"
         else:
             lead = "Finish it"
         return Advice("finish", f"{lead}: {quote.phrase('more run')}.", quote, "resume")
@@ -168,7 +168,7 @@ class _Adviser:
         if change and change.untestable:
             return self.mend(_FETCH_THE_PIN)
         if NOTHING_PASSED in unmade:
-            return self.mend("Mend the skill or its cases until something passes; `audit` shows whether a case can")
+            return self.mend("Fix the skill or its cases until something passes; `audit` shows whether a case can")
         if self._confirm().quote.runs:  # It was run under a gate that asked less of it.
             return self._confirm("Make the runs that --strict needs")
         if change and change.lazy and change.lazy.suite == "too_few_runs":
@@ -193,7 +193,7 @@ class _Adviser:
         if state in (*_HARM, "suspect") and kinds.isdisjoint(_OF_THE_WHOLE_COMPARISON):
             is_in_the_way = any(map(_was_hindered, of_the_skill))
         if is_in_the_way:
-            return self.mend("Mend the set-up that got in the way of the runs")
+            return self.mend("Fix the set-up problems that the report lists")
         if state not in ("broken", "suspect") and any(map(_was_left_waiting, of_the_skill)):
             return self.mend('Give the cases a "user" who answers the agent, or tell the skill not to ask')
         return None
@@ -208,12 +208,12 @@ class _Adviser:
         if benchmark.status.state == "failing":
             return self._mend_failures()
         if not break_against_older(benchmark):
-            return self.mend("Stay on the first model for now. Mend what fails on this one")
+            return self.mend("Stay on the first model for now. Fix what fails on this one")
         pin = self._manifest.pin
         version = self._manifest.version
         if pin and version and pin.version.hash == version.hash:
             return self.mend("The skill is as it was pinned, so undo what changed in the model or the agent")
-        return self.mend("Read the failed runs in the report, and undo or mend the edit")
+        return self.mend("Read the failed runs in the report, and undo or fix the edit")
 
     def about_suspects(self) -> Advice:
         """Compare the two versions on the doubted cases alone, with enough runs to show a fall of the size seen."""
@@ -272,8 +272,8 @@ class _Adviser:
         if failures and all(check.name == "query" or "trigger" in check.name for check in failures):
             return self.mend(_REWORD)
         if failures and all(check.name.startswith("max_") for check in failures):
-            return self.mend("Cut what makes a run so dear or so slow, or raise the maximum")
-        return self.mend("Read the failed runs in the report, and mend the skill or the assertions")
+            return self.mend("Cut what makes a run so expensive or so slow, or raise the maximum")
+        return self.mend("Read the failed runs in the report, and fix the skill or the assertions")
 
     def _about_queries(self) -> Advice:
         if any(row.correct is False for row in self._benchmark.triggers.queries):
@@ -291,7 +291,7 @@ class _Adviser:
             return advice if advice.quote.runs else self.mend(_FETCH_THE_PIN)
         keys = [case.key for case in self._benchmark.cases if case.name in change.unchecked]
         quote = self._likely(self._narrowed(keys), {})
-        message = f"Test the cases that got no fresh runs by themselves: {quote.phrase()}."
+        message = f"Run only the cases that looked broken and were not retested: {quote.phrase()}."
         return Advice("more_runs", message, quote, "repeat", {"case": keys, "reuse": None})
 
     def _confirm(self, lead: str = "Test what looked broken on fresh runs") -> Advice:
@@ -314,7 +314,7 @@ class _Adviser:
         """The suite looks lower, on too few runs to test that."""
         if self._manifest.max_runs >= DEFAULT_MAX_RUNS:
             return _no_more_runs("pin an iteration with more runs" if self._manifest.pin else "add cases")
-        return self._allow_the_usual_runs("Allow enough runs to test the fall")
+        return self._allow_the_usual_runs("Allow enough runs to test whether the pass rate dropped")
 
     def _allow_the_usual_runs(self, lead: str) -> Advice:
         options = {"max_runs": DEFAULT_MAX_RUNS}
@@ -337,7 +337,7 @@ class _Adviser:
         options = {"reuse": True, **self._options_for_pairs()}
         if manifest.option("no_baseline"):
             options |= {"no_baseline": False}
-        message = f"Run it against no skill, to see whether it helps: {quote.phrase('more run')}."
+        message = f"Run the cases without the skill too, to see whether it helps: {quote.phrase('more run')}."
         return Advice("more_runs", message, quote, "repeat", options)
 
     def _more_rounds(self) -> Advice:

@@ -106,10 +106,10 @@ def trigger_change(change: TriggerChange, declined: bool) -> GateCheck:
         message = f"{label} fell {detail}, which is too little evidence either way. {advice}"
         return GateCheck(name=name, outcome="not_measured", message=message)
     if change.complete:
-        return GateCheck(name=name, outcome="passed", message=f"{label} shows no significant fall {detail}.")
+        return GateCheck(name=name, outcome="passed", message=f"{label} shows no clear drop {detail}.")
     not_compared = f"{label} was not compared with the old version"
     if declined:
-        return GateCheck(name=name, outcome="skipped", message=f"{not_compared}: --no-confirm declined its runs.")
+        return GateCheck(name=name, outcome="skipped", message=f"{not_compared}: --no-confirm skipped its runs.")
     return GateCheck(name=name, outcome="not_measured", message=f"{not_compared}: some of its runs are missing.")
 
 
@@ -170,7 +170,7 @@ def _threshold(name: str, limit: float, figure: _Figure, has_too_few_runs: bool)
     is_minimum = name.startswith("min_")
     bound = f"the {'minimum' if is_minimum else 'maximum'} of {figure.show(limit)}"
     if not figure.was_planned:
-        message = f"{figure.label} was no part of this run, so {name} was skipped."
+        message = f"{figure.label} was not measured in this run, so {name} was skipped."
         return GateCheck(name=name, outcome="skipped", message=message)
     if figure.value is None:
         message = f"{figure.label} is unknown, so {bound} could not be checked."
@@ -213,8 +213,8 @@ def nothing_to_check() -> GateCheck:
 
 def spared_queries(count: int) -> GateCheck:
     message = (
-        f"It did not run the {wording.count(count, 'query', 'queries')}: an agent sees the same frontmatter in both "
-        "versions, so the edit cannot change when the skill loads."
+        f"Skipped {wording.count(count, 'trigger query', 'trigger queries')}: an agent sees the same frontmatter in "
+        "both versions, so the edit cannot change when the skill loads."
     )
     return GateCheck(name="scope", outcome="skipped", message=message)
 
@@ -229,5 +229,5 @@ def scope(left_out: Unselected) -> list[GateCheck]:
     if not parts:
         return []
     return [
-        GateCheck(name="scope", outcome="skipped", message=f"It says nothing of the {' and '.join(parts)} left out.")
+        GateCheck(name="scope", outcome="skipped", message=f"It does not cover the {' and '.join(parts)} left out.")
     ]

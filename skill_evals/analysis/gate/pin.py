@@ -24,7 +24,7 @@ def make_pin(results: Results) -> Pin:
     if manifest.version is None or manifest.suite_hash is None:
         raise InputError(f"{refusal}: it does not record the skill and suite that it tested. Pin a `skill-lift run`.")
     if not any(case.in_lift for case in cases):
-        raise InputError(f"{refusal}: it has no case with assertions. Pin a `skill-lift run` that has.")
+        raise InputError(f"{refusal}: it has no case with assertions. Add some, run the skill again, and pin that.")
     if missing := _missing_runs(results, cases, found):
         raise InputError(
             f"{refusal}: {wording.count(missing, 'with-skill run')} errored, went ungraded or never ran. "

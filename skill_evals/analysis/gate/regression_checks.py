@@ -35,7 +35,7 @@ def _suite(found: Regression) -> GateCheck:
     detail = f"against {old}: {rates} (one-sided {wording.p_value(found.p_value)})."
     if found.fell:
         return GateCheck(name="suite", outcome="failed", message=f"The pass rate fell {detail}")
-    return GateCheck(name="suite", outcome="passed", message=f"No significant fall {detail}")
+    return GateCheck(name="suite", outcome="passed", message=f"The pass rate shows no clear drop {detail}")
 
 
 def _untested_suite(found: Regression, lazy: LazyGate, old: str) -> GateCheck | None:
@@ -55,7 +55,9 @@ def _untested_suite(found: Regression, lazy: LazyGate, old: str) -> GateCheck | 
         return GateCheck(name="suite", outcome="skipped", message=message)
     if lazy.suite == "not_needed" and lazy.cases:
         passed = f"{lazy.passed} of {wording.count(lazy.cases, 'case')} passed every assertion"
-        return GateCheck(name="suite", outcome="passed", message=f"No sign of a wide fall against {old}: {passed}.")
+        return GateCheck(
+            name="suite", outcome="passed", message=f"No sign of a drop across the suite against {old}: {passed}."
+        )
     return None
 
 

@@ -43,13 +43,17 @@ def measured(benchmark: "Benchmark") -> str:
     if benchmark.pass_rate is not None and benchmark.metadata.baseline_arm and summary.baseline is None:
         return f"The new version's pass rate is {percent(benchmark.pass_rate)}."  # The lazy gate seeks no lift.
     if benchmark.pass_rate is not None:
-        why = "no baseline was run" if verdict.reason == "no_baseline" else "no case was graded in both arms"
+        why = (
+            "no baseline was run"
+            if verdict.reason == "no_baseline"
+            else "no case was graded both with the skill and in the baseline"
+        )
         return f"The pass rate with the skill is {percent(benchmark.pass_rate)}; {why}, so there is no lift."
     if not benchmark.cases:
         return triggered(benchmark.triggers) or "Nothing was measured."
     if all(case.excluded for case in benchmark.cases):
         return "No case has an assertion that counts towards the lift, so there is no verdict."
-    return "There is no verdict, because no with-skill run was graded."
+    return "There is no verdict, because no run with the skill was graded."
 
 
 def triggered(found: Triggers) -> str | None:

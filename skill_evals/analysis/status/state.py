@@ -23,8 +23,7 @@ State = Literal[
 ]  # fmt: skip
 WORST_FIRST: tuple[State, ...] = get_args(State)
 NEEDS_WORK = WORST_FIRST[: WORST_FIRST.index("untested")]
-ONLY_ITS_PLUGIN = "It has no suite of its own, but its plugin has one."
-NO_SUITE = "It has no cases or queries; the init command starts a suite, and drafts some with --draft."
+NO_SUITE = "It has no cases or queries; `skill-lift init` starts a suite, and drafts some with --draft."
 ONLY_ITS_PLUGIN = "It has no suite of its own, but its plugin has one."
 MEANINGS: dict[State, str] = {
     "broken": "Something that passed on an older version, a pin or another model now fails.",
@@ -32,13 +31,13 @@ MEANINGS: dict[State, str] = {
     "invalid": "The skill, its suite or its results cannot be read.",
     "incomplete": "Some runs, grades or checks are missing.",
     "hurts": "The agent does better without it.",
-    "suspect": "An assertion fell, and that could still be chance.",
-    "misfires": "Over half of the queries of one kind go wrong.",
+    "suspect": "An assertion passes less often than before, which could still be chance.",
+    "misfires": "It misses most queries that should trigger it, or loads for most that should not.",
     "untested": "It has no suite, or has not been run.",
     "unneeded": "The agent passes without it.",
     "unclear": "The runs do not show whether it helps.",
-    "loads": "Only its queries were measured, and it does not misfire.",
-    "held": "No fall was found against an older version or a pin.",
+    "loads": "Only its trigger queries were run, and it does not misfire.",
+    "held": "No regression was found against an older version or a pin.",
     "improved": "It does better than an older version or a pin.",
     "helps": "The agent does better with it than without.",
 }
@@ -141,7 +140,7 @@ def break_against_older(benchmark: "Benchmark") -> str | None:
                 return f"{broke}; {_listed(change.unchecked)} also looked broken."
             return f"{broke}."
     if benchmark.reworded_falls:
-        return f"What broke against the pin was reworded, and still fails: {_listed(benchmark.reworded_falls)}."
+        return f"These broke against the pin, and still fail after being reworded: {_listed(benchmark.reworded_falls)}."
     return next((check.message for check in benchmark.gate.fallen_accuracies), None)
 
 
@@ -172,11 +171,10 @@ def _when_sound(benchmark: "Benchmark") -> tuple[State, str]:
         if change.rose:
             return "improved", f"The pass rate rose from {old} (pinned) to {new}, on {count(change.cases, 'case')}."
         if change.lazy and change.against == "old_version":
-            return "held", f"No fall was found against the old version: the pass rate is {new}."
-        rates = f"the pass rate is {new}, and was {old}"
+            return "held", f"No regression was found against the old version: the pass rate is {new}."
         if new != old and change.new_rate < (change.old_rate or 0):
-            return "held", f"No fall was proven against {_older(change)}: {rates}, which may be chance."
-        return "held", f"No fall was found against {_older(change)}: {rates}."
+            return "held", f"The pass rate is {new}, down from {old} {_then(change)}, but that could be chance."
+        return "held", f"No regression was found against {_older(change)}: the pass rate is {new}, and was {old}."
     if not benchmark.cases and any(kind.queries for kind in _kinds(benchmark.triggers)):
         return "loads", measured(benchmark)
     return "unneeded" if is_unneeded(benchmark) else "unclear", measured(benchmark)
@@ -226,26 +224,31 @@ def _missed_queries(benchmark: "Benchmark") -> list[str]:
     unwanted = benchmark.triggers.should_not_trigger
     if not benchmark.cases:  # The reason has the counts already.
         is_in_doubt = any(map(_is_mostly_wrong, _kinds(benchmark.triggers)))
-        return ["most of one kind went wrong, on too few queries to tell"] if is_in_doubt else []
+        return ["there are too few queries to tell whether it misfires"] if is_in_doubt else []
     doubts = []
     if wanted and _is_mostly_wrong(wanted):
-        doubts.append(f"it loaded for {wanted.correct} of {count(wanted.queries, 'query', 'queries')} that want it")
+        queries = count(wanted.queries, "query", "queries")
+        doubts.append(f"it loaded for {wanted.correct} of {queries} that should trigger")
     if unwanted and _is_mostly_wrong(unwanted):
-        doubts.append(f"it loaded for {count(unwanted.queries - unwanted.correct, 'query', 'queries')} wrongly")
+        queries = count(unwanted.queries - unwanted.correct, "query", "queries")
+        doubts.append(f"it loaded for {queries} that should not trigger")
     return doubts
 
 
 def _lost_cases(benchmark: "Benchmark") -> list[str]:
     """The doubt about cases that never pass here and always did on the other side, if there are any."""
     if benchmark.lost_cases:
-        return [f"{_listed(benchmark.lost_cases)} passed on the first model and never here"]
+        return [f"{_listed(benchmark.lost_cases)} passed on the first model and failed every run here"]
     change = benchmark.regression
     if change is None:
         return []
     accounted_for = {item.case for item in change.confirmations if item.new_rate or item.in_doubt}
     lost = [case for case in lost_outright(change.broken) if case not in accounted_for]
-    old = "when pinned" if change.against == "pin" else "on the old version"
-    return [f"{_listed(lost)} passed {old} and never here"] if lost else []
+    return [f"{_listed(lost)} passed {_then(change)} and failed every run here"] if lost else []
+
+
+def _then(change: Regression) -> str:
+    return "when pinned" if change.against == "pin" else "on the old version"
 
 
 def _older(change: Regression) -> str:

@@ -5,7 +5,7 @@ from tabulate import tabulate
 from skill_evals import wording
 from skill_evals.studies.ablate.analysis import NEGLIGIBLE, Ablation, SectionWorth
 
-_FLOOR = " That leaves a section nothing to lose, so mend the skill or its cases first."
+_FLOOR = " That is too low to show what a section adds, so fix the skill or its cases first."
 _FILES = "A file's tokens are spent only when the agent reads it. The skill still named each file that was taken out."
 
 
@@ -20,8 +20,8 @@ def summary(ablation: Ablation) -> str:
         f"{ablation.skill}: what each section adds to the pass rate, in points, {basis} {size}",
         whole,
         _table(ablation),
-        f"Dead weight means that any loss is shown to be at most {wording.points(NEGLIGIBLE)} on these cases. "
-        "Remove one section at a time:\ntwo that say the same thing each look needless.",
+        f"Dead weight means that removing it loses at most {wording.points(NEGLIGIBLE)} on these cases. "
+        "Remove one section at a time:\nif two say the same thing, each looks like dead weight.",
     ]
     if ablation.files:
         paragraphs.append(_FILES)

@@ -19,11 +19,11 @@ class RuleMark(NamedTuple):
 
 
 MARKS: dict[RuleState, RuleMark] = {
-    "guarded": RuleMark("guarded", "good", "A case was seen to break without it."),
+    "guarded": RuleMark("guarded", "good", "Removing it made a case fail."),
     "tested": RuleMark("tested", "good", "A model thinks that a case would fail without it."),
     "unprompted": RuleMark("unprompted", "warn", "A case tests it, and passes without it. It may be dead weight."),
-    "backed_up": RuleMark("backed up", "warn", "A case broke only when other rules went too."),
-    "failing": RuleMark("failing", "warn", "What tests it fails even with it."),
+    "backed_up": RuleMark("backed up", "warn", "A case broke only when other rules were removed too."),
+    "failing": RuleMark("failing", "warn", "The assertion that tests it fails even with the rule in place."),
     "untested": RuleMark("untested", "bad", "A model thinks that no case tests it."),
     "unguarded": RuleMark("unguarded", "bad", "No case broke without it."),
     "unsettled": RuleMark("not settled", "", "The runs do not show whether a case needs it."),

@@ -42,9 +42,9 @@ _OF_RULES: dict[RuleState, _Advice] = {
     "untested": _Advice("is untested", "are untested", "Add a case, or have skill-lift init --draft write some"),
     "unguarded": _Advice("is not guarded", "are not guarded", "Add a case that needs the rule, or cut the rule"),
     "failing": _Advice(
-        "is tested by an assertion that fails even with it",
-        "are tested by assertions that fail even with them",
-        "Mend the rule or the assertion",
+        "is tested by an assertion that fails even with the rule in place",
+        "are tested by assertions that fail even with the rules in place",
+        "Fix the rule or the assertion",
     ),
     "unprompted": _Advice(
         "is tested, but the agent does it unprompted",
@@ -52,13 +52,11 @@ _OF_RULES: dict[RuleState, _Advice] = {
         "Such a rule may be dead weight: cut it, or make its case harder",
     ),
     "backed_up": _Advice(
-        "broke a case only when others went too",
-        "broke a case only when others went too",
+        "broke a case only when other rules were removed too",
+        "broke a case only when other rules were removed too",
         "The skill may say the same thing twice: keep one",
     ),
-    "unsettled": _Advice(
-        "is not settled", "are not settled", "Mend what is listed above, and audit again with --reuse"
-    ),
+    "unsettled": _Advice("is not settled", "are not settled", "Fix what is listed above, and audit again with --reuse"),
 }
 """The worst come first."""
 
@@ -123,7 +121,7 @@ def _headline(audit: Audit) -> str:
 def _opening(audit: Audit) -> Iterator[str]:
     """What the headline rests on, and whether the cases are sound."""
     if audit.mutated:
-        yield f"A rule is guarded if a case was seen to break without it. That took {count(audit.runs, 'run')}."
+        yield f"A rule is guarded if removing it made a case fail. That took {count(audit.runs, 'run')}."
     if audit.map_problem:
         lead = "No model has said which of the others are tested. " if audit.mutated else ""
         yield f"{lead}{audit.map_problem}"
@@ -136,7 +134,7 @@ def _opening(audit: Audit) -> Iterator[str]:
         left_out = count(audit.cases_left_out, "case was", "cases were")
         yield f"{left_out} left out, so nothing is known of the other rules."
     elif unknown and not audit.map_problem:
-        yield f"It gave no reference that could be verified for {count(len(unknown), 'rule')}."
+        yield f"Its answer could not be verified for {count(len(unknown), 'rule')}."
     faulty = sum(bool(case.problems) for case in audit.cases)
     unsolved = sum(not case.has_solution for case in audit.cases)
     cases = count(len(audit.cases), "case")
@@ -146,7 +144,7 @@ def _opening(audit: Audit) -> Iterator[str]:
         yield f"No problem was found in its {cases}."
     if unchecked := [case for case in audit.cases if _solution(case) == "not checked"]:
         names = some([case.name for case in unchecked])
-        yield f"These cases have no assertion that a solution can be graded on, so theirs shows nothing: {names}."
+        yield f"No assertion of these cases can grade a solution, so their solutions were not checked: {names}."
     if unsolved:
         yield f"{count(unsolved, 'case has', 'cases have')} no solution. Add one to show that a case can be passed."
 
@@ -154,7 +152,7 @@ def _opening(audit: Audit) -> Iterator[str]:
 def _problems(audit: Audit, most_rules: int | None = None) -> Iterator[Block]:
     """A list for each kind of problem, the worst first. Its lead says what to do."""
     cases = audit.cases
-    yield Bullets("These could not be tried. Mend the cause, and audit again:", list(_gaps(audit)))
+    yield Bullets("These could not be tried. Fix the cause, and audit again:", list(_gaps(audit)))
     hollow = [case.name for case in cases if "passes_on_nothing" in case.problems]
     yield Bullets(f"An empty answer passes these cases. {ON_NOTHING}:", hollow)
     leaky = [case.name for case in cases if "passes_on_echo" in case.problems]
@@ -162,11 +160,11 @@ def _problems(audit: Audit, most_rules: int | None = None) -> Iterator[Block]:
     failures = []
     for case in cases:
         failures += [f"{case.name}: {_failure(each)}" for each in case.solution_failures]
-    yield Bullets("The case's own solution fails these. Mend the assertion or the solution:", failures)
+    yield Bullets("The case's own solution fails these. Fix the assertion or the solution:", failures)
     never = _assertions([case for case in cases if "never_passed" in case.problems], "never_passed")
     yield Bullets("These have failed in every stored run. Give the case a solution, to see if it can pass:", never)
     unsteady = _assertions(list(cases), "unsteady")
-    yield Bullets("These pass too unsteadily to trace to a rule. Make the prompt or the assertion exact:", unsteady)
+    yield Bullets("These are too flaky to trace to a rule. Make the prompt or the assertion more exact:", unsteady)
     for state, advice in _OF_RULES.items():
         rules = audit.rules_in(state)
         remedy = "Go on with --resume" if state == "unsettled" and audit.stopped else advice.remedy

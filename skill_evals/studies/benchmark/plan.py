@@ -233,7 +233,9 @@ def _limits_of(old: SkillVersion, skill: SkillUnderTest) -> list[str]:
         )
     if ignored := _lent_files(old, skill):
         names = first_few([shown(path) for path in ignored])
-        warnings.append(f"warning: git ignores {names}, so the old version has today's, and a break there is unseen.")
+        warnings.append(
+            f"warning: git ignores {names}, so both versions use the current copy. A break there will be missed."
+        )
     return warnings
 
 

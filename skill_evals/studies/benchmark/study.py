@@ -145,8 +145,8 @@ def _reasons(requests: Sequence[RunRequest]) -> Iterator[str]:
             continue
         item = request.item
         if not isinstance(item, Case):
-            yield "Some queries went wrong: the old version will show whether that is new."
+            yield "Some queries went wrong: running them on the old version, to see whether that is new."
         elif any(arm.name == OLD_SKILL for arm in request.arms):
-            yield f"{item.name} looks broken: fresh runs will tell."
+            yield f"{item.name} looks broken: running it again to confirm."
         else:
             yield f"{item.name} failed a run: running it again."

@@ -83,7 +83,7 @@ def _doubts(cases: Sequence[Case], uses: int, more: str) -> Iterator[str]:
         earlier = count(uses, "earlier search or trial", "earlier searches or trials")
         yield (
             f"These held-out cases have been used by {earlier}. "
-            f"Each further look makes a false gain likelier, so confirm the result on new cases. {more}"
+            f"Each reuse makes a false gain more likely, so confirm the result on new cases. {more}"
         )
     if drafts := sum(case.draft for case in cases):
         yield f"Drafted and not yet reviewed: {count(drafts, 'case')}."

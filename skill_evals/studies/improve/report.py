@@ -26,7 +26,7 @@ def page(result: Improvement) -> Page:
     rejected = [version for version in result.versions[1:] if version.number not in result.kept]
     sections = [
         *section("The winner", [Diff(result.diff)] if result.kept else []),
-        *section("The path of the search", [_path(result), _rejections(result), _flattery(result)]),
+        *section("The steps of the search", [_path(result), _rejections(result), _flattery(result)]),
         *section("Cases", [_cases(result)]),
         *section("Kept edits", _edits(result, kept)),
         *section("Rejected edits", _edits(result, rejected), folded=True),
@@ -67,8 +67,8 @@ def _headline(result: Improvement) -> str:
         return _tested_headline(result, result.verdict)
     if not result.finished:
         if result.kept:
-            return "Unproven: an edit leads, but the search is unfinished."
-        return "Unfinished. No edit leads yet."
+            return "Unproven: an edit scores better so far, but the search is unfinished."
+        return "Unfinished. No edit scores better yet."
     if result.versions[0].score == 1:
         return "The skill already passes every development case, so there is nothing to learn from."
     if len(result.versions) == 1:
@@ -114,8 +114,8 @@ def _reading(result: Improvement) -> Iterator[Block]:
         return
     uses = count(result.earlier_uses, "earlier search or trial", "earlier searches or trials")
     yield (
-        f"Each held-out case had {count(verdict.runs, 'fresh run')} of each version, and chose nothing. "
-        f"{uses if result.earlier_uses else 'No earlier search or trial'} had used them."
+        f"Each held-out case had {count(verdict.runs, 'fresh run')} of each version, and played no part in "
+        f"choosing the winner. {uses if result.earlier_uses else 'No earlier search or trial'} had used them."
     )
     if verdict.smallest_p > stats.LEVEL:
         yield "No result could be proven with so few cases and runs. Raise --held-out-runs, or add cases."
@@ -172,7 +172,7 @@ def _rejections(result: Improvement) -> Bullets:
 
 
 def _flattery(result: Improvement) -> str | None:
-    return "The development cases chose the winner, so their pass rates flatter it." if result.kept else None
+    return "The development cases chose the winner, so their pass rates overstate the gain." if result.kept else None
 
 
 def _cases(result: Improvement) -> Table:

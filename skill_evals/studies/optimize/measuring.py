@@ -76,5 +76,5 @@ def _require_no_error(records: Sequence[RunRecord], queries: Sequence[Query]) ->
     raise CommandStopped(
         f"{len(failures)} of {len(records)} runs errored, and descriptions cannot be compared on errors. The "
         f"first, on {quote(text, 60)} ({failure.kind}): {clip(failure.message, 400).rstrip('.')}. "
-        "Once that is mended, go on with --resume."
+        "Once that is fixed, go on with --resume."
     )

@@ -38,7 +38,7 @@ def plan_search(suite: Suite, settings: Settings) -> Plan:
     if uses := _earlier_uses(replace(plan, manifest=manifest), split):
         warning = (
             f"These held-out queries have judged {count(uses, 'earlier search', 'earlier searches')} already. Each "
-            f"further look makes a false gain likelier, so confirm the result on new queries. {MORE_QUERIES}"
+            f"reuse makes a false gain more likely, so confirm the result on new queries. {MORE_QUERIES}"
         )
         changes = {"notes": (*manifest.notes, warning), "design": manifest.design | {"earlier_uses": uses}}
         manifest = manifest.model_copy(update=changes)

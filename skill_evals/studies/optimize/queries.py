@@ -185,7 +185,7 @@ def _doubts(dev: Sequence[Query], held_out: Sequence[Query]) -> Iterator[str]:
         if any(_overlap(own, other) >= _NEARLY_SAME for other in shown):
             twins.append(quote(query.text, 60))
     if twins:
-        yield f"Some held-out queries nearly repeat a development query, which flatters the winner: {some(twins)}."
+        yield f"Some held-out queries nearly repeat a development query, which overstates the gain: {some(twins)}."
     if drafts := sum(query.draft for query in (*dev, *held_out)):
         yield f"Drafted and not yet reviewed: {count(drafts, 'query', 'queries')}."
 

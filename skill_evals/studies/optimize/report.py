@@ -69,7 +69,7 @@ def _headline(search: Search) -> str:
             f"{p_value(verdict.p_value)})." + (" But it takes its neighbours' queries." if search.taken else "")
         )
     if not search.finished:
-        state = "A candidate leads, but nothing is proven yet." if search.winner else "No verdict yet."
+        state = "A candidate scores better so far, but nothing is proven yet." if search.winner else "No verdict yet."
         return f"Unfinished. {state}"
     if search.candidates[0].score == 1:
         return "The description already routes every development query right, so there is nothing to fix."

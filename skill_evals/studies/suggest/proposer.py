@@ -117,7 +117,7 @@ async def propose_edits(
         return earlier
     tested = iteration.manifest().version
     if tested and tested.hash != skill.hash:
-        progress.note(f"warning: the skill has changed since {iteration.name}, so some faults may be mended.")
+        progress.note(f"warning: the skill has changed since {iteration.name}, so some faults may be fixed.")
     if evidence["cases_left_out"]:
         progress.note(f"warning: {evidence['cases_left_out']} cases did not fit in what {model.name} can read.")
     kept: list[Suggestion] = []

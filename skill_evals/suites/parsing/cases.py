@@ -129,7 +129,7 @@ class CaseReader:
         if skipped:
             log.warn(f"is not evaluated, unless --case names it: {skipped}")
         elif not _is_graded(case) and len(assertions) == len(conversation.assertions):
-            log.warn("nothing to grade, so it runs for your own review and is in no rate; add `assertions`")
+            log.warn("nothing to grade, so it runs for your own review and is not scored; add `assertions`")
         return case.model_copy(update={"skipped": skipped})
 
     def _needs_of(self, entry: WrittenCase, resolver: PathResolver) -> Needs:

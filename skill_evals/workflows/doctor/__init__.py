@@ -74,7 +74,7 @@ async def _diagnose(topic: str, check: Check, setup: Setup) -> list[Diagnosis]:
             async for item in check(setup):
                 found.append(item)
         except (InputError, OSError) as error:
-            found.append(problem(topic, str(error), "Mend that, and run doctor again."))
+            found.append(problem(topic, str(error), "Fix that, and run doctor again."))
         except Exception as error:
             remedy = "Report this to the makers of skill-lift or, for an agent from another package, to its makers."
             found.append(problem(topic, f"The check broke: {type(error).__name__}: {error}", remedy))

@@ -33,7 +33,7 @@ _TRUE = "The answer says that the tea is oolong."
 _FALSE = "The answer says that the tea costs nine dollars."
 _FREE = '{"type": "usage", "cost_usd": 0}'
 _FIXED_ANSWER = f"import os; open(os.environ['SKILL_LIFT_EVENTS'], 'a').write({_FREE!r}); print('The tea is oolong.')"
-_AGAIN = "Mend that, and run doctor --live again."
+_AGAIN = "Fix that, and run doctor --live again."
 
 
 def try_live(setup: Setup, agents: Sequence[AgentConfig], judge: bool) -> Iterator[Diagnosis]:

@@ -23,9 +23,9 @@ async def agent(config: AgentConfig, setup: Setup) -> AsyncIterator[Diagnosis]:
             login = None if setup.is_remote else await _login(prepared.spec)
     except (InputError, AgentError) as error:
         others = [name for name in agent_names() if name not in ("cmd", config.name) and shutil.which(name)]
-        remedy = "Mend that, and run doctor again."
+        remedy = "Fix that, and run doctor again."
         if others:
-            remedy = f"Mend that, or use an --agent that is on PATH: {', '.join(others)}."
+            remedy = f"Fix that, or use an --agent that is on PATH: {', '.join(others)}."
         yield problem(topic, str(error), remedy)
         return
     yield ok(topic, _described(prepared, login))
@@ -43,7 +43,7 @@ async def judge(setup: Setup) -> AsyncIterator[Diagnosis]:
             model = await session.model(settings)
             login = await _judges_login(backend, model.name)
     except (InputError, AgentError) as error:
-        remedy = "Mend that, or choose another --judge."
+        remedy = "Fix that, or choose another --judge."
         if setup.suite and judge_model_for(setup.suite.cases, settings):
             yield problem("judge", str(error), remedy)
         else:

@@ -55,7 +55,7 @@ async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
     if not suite or not suite.cases or suite.errors:
         return
     for lack in lacks_of(suite, setup.settings):
-        yield warning("skill", lack.detail, lack.remedy or "Mend that if your cases depend on it.")
+        yield warning("skill", lack.detail, lack.remedy or "Fix that if your cases depend on it.")
     skill = SkillReader().read(suite, setup.settings.with_, setup.settings.context)
     plan = new_plan("run", skill, setup.agents[0], setup.settings, suite.cases)
     # A program that the user lacks too is among the warnings above, unless the suite's `setup` may provide it.

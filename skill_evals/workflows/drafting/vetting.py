@@ -13,7 +13,9 @@ from skill_evals.workflows.drafting.trial import TrialResult
 Ask = Callable[[Sequence[Material]], Awaitable[list[Row]]]
 """Gives drafts or, for a list of rejected ones, their replacements in the same order."""
 Try = Callable[[Row], Awaitable[TrialResult]]
-_NOT_TRIED = TrialResult(unchecked="The command stopped before its controls ended. `skill-lift audit` tries it.")
+_NOT_TRIED = TrialResult(
+    unchecked="The command stopped before this draft was fully tried. `skill-lift audit` tries it."
+)
 
 
 @dataclass

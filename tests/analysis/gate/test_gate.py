@@ -125,7 +125,7 @@ def test_confirmation_can_be_declined_and_bought_later(project, strict):
 
     declined = strict(*command, "--no-confirm")
 
-    assert "--no-confirm declined its fresh runs: “heat”" in declined.stderr
+    assert "--no-confirm skipped the runs that would confirm it: “heat”" in declined.stderr
     advised = declined.stderr.splitlines()[-1].split()
     assert ("--resume" in advised, "--no-confirm" in advised) == (True, False)
     assert declined.json[0]["spend"]["calls"] == 8

@@ -93,7 +93,7 @@ def test_a_case_that_this_agent_cannot_be_graded_on_is_no_gap():
 
 def test_held_gives_no_rate_of_the_old_version():
     found = analyse(gated(GOOD, BOTH_FAIL, **OLD))
-    assert found.status.reason == "No fall was found against the old version: the pass rate is 75%."
+    assert found.status.reason == "No regression was found against the old version: the pass rate is 75%."
     assert (found.regression.old_rate, found.regression.change, found.regression.p_value) == (None, None, None)
     assert [(each.key, each.assertion) for each in found.regression.lazy.shared_failures] == [("2", "a2")]
 

@@ -19,7 +19,7 @@ if "tea" in prompt and "Advice on tea" in skills.get("tea", "") and not (shared 
 print("oolong")
 """
 AGAINST_HEAD = "--baseline", "HEAD", "--strict"
-SPARED = "It did not run the 4 queries"
+SPARED = "Skipped 4 trigger queries"
 
 
 @pytest.fixture

@@ -38,7 +38,9 @@ def test_the_first_state_that_applies(cases, asked, state):
 
 
 def test_a_skill_that_loads_on_too_few_queries_says_so():
-    assert analyse(results(queries=queries("000"))).status.reason.endswith("on too few queries to tell.")
+    assert analyse(results(queries=queries("000"))).status.reason.endswith(
+        "too few queries to tell whether it misfires."
+    )
 
 
 def stands(*iterations):
