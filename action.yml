@@ -96,7 +96,7 @@ runs:
           as_root sysctl --write kernel.apparmor_restrict_unprivileged_userns=0 || true
         fi
         if ! works; then
-          echo "::warning::bubblewrap does not work on this runner, so runs have no sandbox. See docs/ci.md."
+          echo "::warning::bubblewrap fails on this runner, so runs have no sandbox. See docs/github-actions.md."
         fi
     - id: run
       name: Run

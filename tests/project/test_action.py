@@ -163,3 +163,13 @@ def test_the_comment_is_made_once_then_updated_and_a_refusal_fails_nothing(proje
 
     assert (code, project.read(log).strip() or None) == (0, wanted)
     assert project.read(project.tmp / "skill-lift-comment.md.body").endswith("-->\n# Summary\n")
+
+
+def test_the_manual_lists_every_input_with_its_default_and_every_output():
+    page = (ROOT / "docs/github-actions.md").read_text(encoding="utf-8")
+    inputs, outputs = (page.partition(f"## {title}\n")[2].partition("\n#")[0] for title in ("Inputs", "Outputs"))
+
+    defaults = dict(re.findall(r"^\| `(\S+)` \| (?:`(\S+)` )?\|", inputs, re.M))
+
+    assert defaults == {name: about["default"] for name, about in ACTION["inputs"].items()}
+    assert re.findall(r"^\| `(\S+)`", outputs, re.M) == list(ACTION["outputs"])
