@@ -85,23 +85,26 @@ class IterationGrader:
             settled.append(await self.grade(case, run) if case else run)
         return settled
 
-    async def compare(self, cases: Sequence[Case], runs: Sequence[StoredRun], baseline: str) -> None:
-        """Judge each pair of requested runs side by side, unless that was done already."""
+    async def compare(
+        self, cases: Sequence[Case], runs: Sequence[StoredRun], baseline: str, *, again: bool = False
+    ) -> None:
+        """Judge each pair of requested runs side by side. One that has a result is left alone, unless `again`."""
         usable = [run for run in runs if not run.record.failure and run.record.purpose != "confirmation"]
         with_skill = _by_case_and_number(usable, WITH_SKILL)
         baselines = _by_case_and_number(usable, baseline)
         by_key: dict[str | None, Case] = {case.key: case for case in cases}
         comparisons = []
         for (key, number), run in with_skill.items():
-            if key in by_key and (key, number) in baselines:
+            if key not in by_key or (key, number) not in baselines:
+                continue
+            earlier = self.iteration.preference(by_key[key].key, number)
+            is_judged = earlier and earlier.skill_first and earlier.skill_second
+            if again or not is_judged:
                 comparisons.append(partial(self._compare, by_key[key], run, baselines[key, number]))
         await gather(comparisons)
 
     async def _compare(self, case: Case, with_skill: StoredRun, baseline: StoredRun) -> None:
         number = with_skill.record.number
-        earlier = self.iteration.preference(case.key, number)
-        if earlier and earlier.skill_first and earlier.skill_second:
-            return
         judge = self._judge()
         if not (self.model and judge):
             return

@@ -111,14 +111,15 @@ async def regrade(session: Session, suite: Suite, settings: Settings, iteration:
         stop_of_runs = manifest.stop if manifest.stop and manifest.stop.kind != "grading" else None
         iteration.amend(stop=stop_of_runs or Stop.of(GradingUnfinished()))
         runs = [run for run in iteration.runs() if run.record.case in cases]
-        if settings.rejudge:
+        if settings.pairwise and (settings.rejudge or judge_model != manifest.judge_model):
+            # Otherwise a stop would leave the choices of two judges side by side.
             iteration.remove_preferences(cases)
         if settings.rejudge and stop_of_runs:  # It has no mark, so `--resume` would keep what a stop left unjudged.
             for run in runs:
                 iteration.folder_of(run).set_aside_grading()
         await gather(partial(grader.grade, cases[str(run.record.case)], run) for run in runs)
         if settings.pairwise and manifest.baseline_arm:
-            await grader.compare(list(cases.values()), runs, manifest.baseline_arm)
+            await grader.compare(list(cases.values()), runs, manifest.baseline_arm, again=True)
         regraded = _as_regraded(manifest, regrading, settings, judge_model)
         iteration.save_manifest(regraded.model_copy(update={"stop": stop_of_runs, "reworded_falls": reworded_falls}))
 

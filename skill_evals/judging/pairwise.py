@@ -52,7 +52,7 @@ async def prefer(
     reasons = []
     for order, sides in enumerate(((ours, theirs), (theirs, ours))):
         shown = await to_thread.run_sync(_judge_input, case, sides, skill, judge.model)
-        key = digest(SYSTEM, shown.hash, judge.model.name, f"{number} {order}")
+        key = digest(SYSTEM, shown.hash, judge.model.name + judge.model.origin, f"{number} {order}")
         try:
             verdict = await _verdict(key, shown, judge, meter)
         except MediaRefused:

@@ -18,7 +18,8 @@ from skill_evals.suites.model import Suite
 from skill_evals.workflows.locate import find_iteration, suite_of, warn_if_edited, workspace_of
 from skill_evals.workflows.summary import with_summary
 
-_JUDGE = ("judge", "judge_model", "judge_url", "judge_votes")
+_WHO_JUDGES = ("judge", "judge_model", "judge_url")
+_JUDGE = (*_WHO_JUDGES, "judge_votes")
 _ANTHROPIC = {None, "api", "claude"}
 """Ways to reach the same models. Which one is at hand depends on the machine."""
 
@@ -28,7 +29,8 @@ def grade(path: Path, config: Config, progress: Progress) -> CommandResult:
     iteration = find_iteration(path, config, with_cases=True)
     suite = suite_of(iteration, config)
     settings = _with_its_judge(iteration.manifest(), suite, config)
-    if settings.rejudge and iteration.has_preferences:  # Or the report would still show the old judge's choices.
+    may_be_another_judge = settings.rejudge or any(config.sets(name, suite.skill) for name in _WHO_JUDGES)
+    if may_be_another_judge and iteration.has_preferences:  # Or the report would still show the old judge's choices.
         settings = replace(settings, pairwise=True)
     session = Session("grade", settings, progress)
     stop = session.run_until_stopped(partial(regrade, session, suite, settings, iteration))
@@ -49,7 +51,7 @@ def _with_its_judge(manifest: Manifest, suite: Suite, config: Config) -> Setting
     unset = {name for name in _JUDGE if not config.sets(name, suite.skill)}
     if "judge_votes" in unset:
         settings = replace(settings, judge_votes=manifest.option("judge_votes"))
-    if manifest.judge not in _ANTHROPIC and unset >= {"judge", "judge_model", "judge_url"}:
+    if manifest.judge not in _ANTHROPIC and unset.issuperset(_WHO_JUDGES):
         settings = replace(settings, judge=str(manifest.judge))
     backends = {manifest.judge, backend_name(settings)}
     if "judge_model" in unset and (len(backends) == 1 or backends <= _ANTHROPIC):

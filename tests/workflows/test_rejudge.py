@@ -222,3 +222,23 @@ def test_drafts_are_tried_by_the_repaired_judge(project, serve, flags, is_cached
         project.skill(cases=[case(1)])
         result = project.cli("init", "skills/tea", "--draft", "--only", "cases", *more)
     assert ("from the cache. To ask the judge again, add --rejudge." in result.stderr) is is_cached
+
+
+@pytest.mark.parametrize("flags", ["", "--pairwise"])
+def test_another_judge_replaces_the_preferences_too(shop, flags):
+    shop.repair_after(f"{RUN} --pairwise")
+    shop.cli(f"{GRADE} --judge-model claude-opus-5-5 {flags}", code=0)
+    assert shop.preferences() == ["first", "first"]
+
+
+def test_a_model_of_the_same_name_at_another_address_is_another_judge(shop, serve):
+    shop.repair_after(f"{RUN} --pairwise --judge-model house-model")
+    shop.project.use_api(serve(judge(prefer=lambda first, second: "first")))
+    shop.cli(f"{GRADE} --judge-model house-model", code=0)
+    assert shop.preferences() == ["first", "first"]
+
+
+def test_the_same_judge_is_not_paid_for_its_preferences_twice(shop):
+    shop.repair_after(f"{RUN} --pairwise")
+    assert shop.cli(f"{GRADE} --pairwise --judge api", code=0).asked == 0
+    assert shop.preferences() == ["tie", "tie"]
