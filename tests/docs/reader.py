@@ -128,7 +128,7 @@ def _files_for(example, text):
         return {f"skills/tea/evals/evals.{example.language}": text}
     if example.role == "queries":
         return {f"skills/tea/evals/triggers.{example.language}": text}
-    case = {"prompt": "What is our house tea?"}
+    case = {"prompt": "What is our house tea?", "assertions": [{"type": "contains", "value": "Misty Ridge"}]}
     files = {"skills/tea/evals/evals.json": {"evals": [case]}}
     if example.role == "settings":
         files["skill-lift.toml"] = text
