@@ -122,6 +122,21 @@ def test_a_suite_that_only_a_flag_named_still_gives_the_state(project):
     assert summary(project) == status(project) == [("tea", "helps", False)]
 
 
+@pytest.mark.parametrize(("expected", "state"), [("sencha", "held"), ("assam", "broken")])
+def test_a_case_that_is_updated_for_an_intended_edit_ends_its_break_with_one_pass(project, expected, state):
+    steady = case("steady", {"type": "contains", "value": "Brew"}, prompt="What shall I do?")
+    project.skill(cases=[case(1), steady])
+    project.commit()
+    gate = ("run", "skills", "--agent", project.agent("print(prompt)"), "--baseline", "main", "--strict")
+    project.skill(body="Brew sencha.")
+    project.cli(*gate, code=1)
+
+    project.skill(body="Brew sencha.", cases=[case(1, {"type": "contains", "value": expected}), steady])
+    project.cli(*gate)
+
+    assert project.cli("status", "--json").json[0]["state"] == state
+
+
 def test_grading_a_reworded_assertion_does_not_erase_its_break_against_the_pin(project):
     def suite(body, wanted, day="Day"):
         checks = [{"contains": "Brew"}, {"contains": wanted}]

@@ -66,12 +66,13 @@ class Fault:
             if not heirs and _was_removed(item, diff):
                 dropped.add(item)
             since = [counts.get(heir, _NEVER_RUN) for heir in heirs]
-            if is_same_version and len(since) == 1:  # `--runs auto` may give it one run a command, so they add up.
+            is_repeat = is_same_version and not _was_edited(item, heirs, diff)
+            if is_repeat and len(since) == 1:  # `--runs auto` may give it one run a command, so they add up.
                 total = _sum(reruns.pop(item, _NEVER_RUN), since[0])
                 since = [total]
                 if total.graded < _ENOUGH_RUNS:
                     reruns[item] = total
-            recovered = all(_has_recovered(then, now, is_same_version) for now in since)
+            recovered = all(_has_recovered(then, now, is_repeat) for now in since)
             is_ended = bool(heirs) and (recovered or is_overruled) and self._is_same_case(item, diff, later)
             if not is_ended:
                 items[item] = then
@@ -260,6 +261,13 @@ def _sum(first: Count, second: Count) -> Count:
 
 def _passes_strictly(benchmark: Benchmark) -> bool:
     return benchmark.gate.strict and benchmark.complete and not benchmark.gate.failed
+
+
+def _was_edited(item: Item, heirs: Sequence[Item], diff: SuiteDiff) -> bool:
+    """Whether an assertion or its case has been edited, so that a pass is no lucky repeat of what failed."""
+    key, _ = item
+    case = diff.by_earlier_key.get(key or "")
+    return case is not None and any(name not in case.comparable for _, name in heirs)
 
 
 def _was_removed(item: Item, diff: SuiteDiff) -> bool:
