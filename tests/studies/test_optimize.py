@@ -103,10 +103,12 @@ def test_finds_a_better_description_and_applies_it_later_for_nothing(project, op
     assert file.read_bytes() == before
 
     file.write_bytes(before + b"An edit.")
-    assert "has changed since" in project.cli("optimize", "skills/tea", "--resume", "--apply", code=2).stdout
+    refused = project.cli("optimize", "skills/tea", "--resume", "--apply", code=2)
+    assert "Not applied: skills/tea/SKILL.md has changed since" in refused.stdout
     file.write_bytes(before)
     applied = project.cli("optimize", "skills/tea", "--resume", "--apply")
-    assert "Applied" in applied.stdout and "unproven" not in applied.stdout
+    assert "Applied the new description to skills/tea/SKILL.md." in applied.stdout
+    assert "unproven" not in applied.stdout
     assert file.read_bytes() == before.replace(VAGUE.encode(), GOOD.encode())
     assert file.stat().st_mode & 0o777 == 0o640
     assert calls(project) == 76

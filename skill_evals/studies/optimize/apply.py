@@ -7,6 +7,7 @@ from skill_evals.store import files
 from skill_evals.studies.optimize import report
 from skill_evals.studies.optimize.analysis import Search
 from skill_evals.suites import replace_description
+from skill_evals.suites.paths import shown
 
 
 def apply_winner(search: Search, snapshot: Path, skill: Path) -> tuple[Search, str]:
@@ -22,6 +23,6 @@ def apply_winner(search: Search, snapshot: Path, skill: Path) -> tuple[Search, s
     edited = replace_description(tested, search.winner)
     if target.read_bytes() not in (tested, edited):
         advice = "Undo that and use --resume --apply, or copy the winner from the report."
-        raise InputError(f"Not applied: {target} has changed since the search began. {advice}")
+        raise InputError(f"Not applied: {shown(target)} has changed since the search began. {advice}")
     files.write(target, edited, keep_mode=True)
     return search.model_copy(update={"applied": True}), report.applied(search, target)

@@ -9,6 +9,7 @@ from skill_evals.report import sentences, terminal
 from skill_evals.report.blocks import Block, Bullets, Page, Table, section, table
 from skill_evals.studies.optimize.analysis import Candidate, PairedVerdict, QueryGain, Search, Side, Tally
 from skill_evals.studies.searching.report import cost, outlook, provenance
+from skill_evals.suites.paths import shown
 from skill_evals.wording import NOT_MEASURED, count, p_value, percent, quote, signed
 
 _SHOWN_QUERIES = 30
@@ -50,7 +51,7 @@ def summary(search: Search) -> str:
 def applied(search: Search, file: Path) -> str:
     caveats = {"better": "", "mixed": " It trades one accuracy for the other: see the scores above."}
     caveat = caveats.get(search.verdict.result if search.verdict else "", " The gain is unproven.")
-    return f"Applied the new description to {file}.{caveat}"
+    return f"Applied the new description to {shown(file)}.{caveat}"
 
 
 def next_step(search: Search) -> str | None:
