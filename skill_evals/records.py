@@ -551,6 +551,10 @@ class Call(Versioned):
         return self.at < manifest.created_at
 
 
+Priced = Literal["case_run", "query_run", "question"]
+PriceBasis = Literal["history", "mixed", "rough"]
+
+
 class Estimate(Data):
     """What `--dry-run` prints. The counts, the cost and the time are the most, apart from confirmation."""
 
@@ -574,7 +578,10 @@ class Estimate(Data):
     """For `improve`: the gain in pass rate that its final test would prove four times in five. Above 1, none is."""
     cost_usd: float
     seconds: float
-    basis: Literal["history", "rough"]
+    basis: PriceBasis
+    """Whether all the prices come from this skill's earlier runs, or some, or none."""
+    assumed_usd: dict[Priced, float] = Field(default_factory=dict, exclude_if=lambda assumed: not assumed)
+    """The price that was taken for each kind of work with no history."""
     before_edit: bool = Field(default=False, exclude_if=lambda before_edit: not before_edit)
     """Some of the cost comes from runs that were made before the skill, a case or an option was edited."""
     likely_case_runs: int | None = None

@@ -39,6 +39,7 @@ def estimate_benchmark(
     pricing = _Pricing(plan, items, jobs, resumed)
     expected = pricing.of(likely, kept)
     ceiling = pricing.of(most.requested, stored if most.requested else kept)
+    both = in_all([(expected, 1), (ceiling, 1)], jobs)
     return Estimate(
         skill=manifest.skill,
         agent=plan.agent.label,
@@ -53,8 +54,9 @@ def estimate_benchmark(
         may_confirm=bool(most.confirmation),
         cost_usd=round(ceiling.cost, 4),
         seconds=round(ceiling.seconds, 1),
-        basis="rough" if ceiling.rough or expected.rough else "history",
-        before_edit=ceiling.before_edit or expected.before_edit,
+        basis=both.basis,
+        assumed_usd=dict(both.assumed),
+        before_edit=both.before_edit,
         likely_case_runs=_of_cases(likely),
         likely_query_runs=len(likely) - _of_cases(likely),
         likely_cost_usd=round(expected.cost, 4),

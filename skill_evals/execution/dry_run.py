@@ -72,7 +72,8 @@ def estimate(
         smallest_gain=further.smallest_gain,
         cost_usd=round(expected.cost, 4),
         seconds=round(expected.seconds, 1),
-        basis="rough" if expected.rough else "history",
+        basis=expected.basis,
+        assumed_usd=dict(expected.assumed),
         before_edit=expected.before_edit,
     )
 
@@ -131,7 +132,8 @@ def in_all(steps: Sequence[tuple[Expected, int]], jobs: int) -> Expected:
     return Expected(
         cost=sum(step.cost * count for step, count in steps),
         seconds=max(total_seconds / jobs, longest),
-        rough=any(step.rough for step, _ in steps),
+        assumed={work: price for step, _ in steps for work, price in step.assumed.items()},
+        has_history=any(step.has_history for step, _ in steps),
         before_edit=any(step.before_edit for step, _ in steps),
     )
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from skill_evals.analysis.conditions import shown
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.numbering import numbered_as
-from skill_evals.changes.parts import Part, as_used_by, changed_staged, changed_staging, describe_change
+from skill_evals.changes.parts import Part, as_used_by, changed_staged, changed_staging, describe_change, kind_of
 from skill_evals.changes.suite_diff import diff_suites
 from skill_evals.errors import InputError
 from skill_evals.planning.agents import AgentConfig, agent_configs
@@ -17,6 +17,7 @@ from skill_evals.records import Design, Fingerprint, Manifest, Pin
 from skill_evals.settings import OPTIONS, Settings
 from skill_evals.store.iteration import Iteration
 from skill_evals.store.workspace import SkillFolder
+from skill_evals.suites import paths
 from skill_evals.suites.model import Suite
 from skill_evals.wording import some
 from skill_evals_runner.data import is_same_hash
@@ -44,8 +45,8 @@ def iteration_to_resume(plan: Plan, progress: Progress | None = None) -> Iterati
         raise _refusal(iteration, "; ".join(changes))
     if plan.settings.rejudge:
         raise InputError(
-            f"cannot resume {iteration.path} with --rejudge, because its finished runs keep their grades. Drop "
-            "--rejudge to go on, or use --reuse in place of --resume to judge those runs again."
+            f"cannot resume {paths.shown(iteration.path)} with --rejudge, because its finished runs keep their "
+            "grades. Drop --rejudge to go on, or use --reuse in place of --resume to judge those runs again."
         )
     return iteration
 
@@ -121,7 +122,7 @@ def _latest(
 
 def _refusal(iteration: Iteration, reason: str) -> InputError:
     advice = "Undo that, or drop --resume to start over (--reuse keeps the runs that still apply)."
-    return InputError(f"cannot resume {iteration.path}: {reason}. {advice}")
+    return InputError(f"cannot resume {paths.shown(iteration.path)}: {reason}. {advice}")
 
 
 def _changes(stored: Manifest, planned: Manifest, iteration: Iteration) -> list[str]:
@@ -131,9 +132,14 @@ def _changes(stored: Manifest, planned: Manifest, iteration: Iteration) -> list[
         changes.append("the context changed")
     today = planned.dependencies
     runs = iteration.readable_runs() if Part.OWN in today.staged else []
-    if staged := changed_staging(stored.dependencies, today.staged):
+    staged = changed_staging(stored.dependencies, today.staged)
+    has_same_neighbours = stored.neighbours.keys() == planned.neighbours.keys()
+    if not has_same_neighbours:
+        changes.append(_other_neighbours(stored, planned))
+        staged = [key for key in staged if kind_of(key) != Part.NEIGHBOUR]
+    if staged:
         changes.append(describe_change(staged))
-    elif changed_staging(stored.dependencies, as_used_by(runs, today.staged)):
+    elif has_same_neighbours and changed_staging(stored.dependencies, as_used_by(runs, today.staged)):
         changes.append("the plugin changed, and a run used a part of it that `depends_on` does not list")
     if stored.judge_model != planned.judge_model:
         changes.append("the judge changed")
@@ -154,6 +160,12 @@ def _changes(stored: Manifest, planned: Manifest, iteration: Iteration) -> list[
         if not is_same_hash(planned.env_hashes.get(name), value):
             changes.append(f"the value of --env {name} changed")
     return changes
+
+
+def _other_neighbours(stored: Manifest, planned: Manifest) -> str:
+    was, now = (shown(sorted(manifest.neighbours)) for manifest in (stored, planned))
+    flags = "--with or --together" if stored.kind == "triggers" else "--with"
+    return f"the skills of {flags} changed from {was} to {now}"
 
 
 def _old_staged(manifest: Manifest) -> Fingerprint:

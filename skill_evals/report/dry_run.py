@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 
 from skill_evals.analysis.arms import in_arms
-from skill_evals.records import Estimate
+from skill_evals.records import Estimate, Priced
 from skill_evals.wording import count, dollars
 from skill_evals_runner.data import first_few
 from skill_evals_runner.job import CONTROL
 
-_BASIS = {
-    "history": "from this skill's earlier runs",
-    "rough": "a rough guess until this skill has run (at $0.40 a case run and $0.05 a query run)",
-}
-_ROUGH_QUESTIONS = "a rough guess until the model has been asked (at $0.03 a question)"
+_PRICED: dict[Priced, str] = {"case_run": "a case run", "query_run": "a query run", "question": "a question"}
 
 
 def describe(estimates: Sequence[Estimate], budget: float | None) -> str:
@@ -58,8 +54,7 @@ def _one(estimate: Estimate) -> str:
     price = f"about {_price(_likely_cost(estimate), _likely_seconds(estimate))}"
     if estimate.cost_usd > _likely_cost(estimate):
         price = f"likely {price}, and at most {_price(estimate.cost_usd, estimate.seconds)}"
-    is_of_questions = estimate.agent == CONTROL and estimate.basis == "rough"
-    lines.append(f"{price}: {_ROUGH_QUESTIONS if is_of_questions else _BASIS[estimate.basis]}")
+    lines.append(f"{price}: {_basis(estimate)}")
     if estimate.may_confirm:
         lines.append(_confirmation(estimate))
     if estimate.before_edit:
@@ -69,6 +64,17 @@ def _one(estimate: Estimate) -> str:
         reach = f"is about {round(100 * gain)} points, with typical noise" if gain <= 1 else "is more than 100 points"
         lines.append(f"the smallest gain that the final test is likely to prove {reach}")
     return "\n  ".join(lines)
+
+
+def _basis(estimate: Estimate) -> str:
+    if estimate.basis == "history":
+        return "from this skill's earlier runs"
+    assumed = estimate.assumed_usd
+    prices = ", ".join(f"{dollars(assumed[work])} {words}" for work, words in _PRICED.items() if work in assumed)
+    if estimate.basis == "mixed":
+        return f"partly from this skill's earlier runs, and partly a rough guess (at {prices})"
+    until = "the model has been asked" if estimate.agent == CONTROL else "this skill has run"
+    return f"a rough guess until {until} (at {prices})" if prices else f"a rough guess until {until}"
 
 
 def _case_runs(estimate: Estimate) -> str:

@@ -1,15 +1,15 @@
 """What earlier iterations say about the cost and the time of the next run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
 from skill_evals.judging import needs_judge
 from skill_evals.planning.plan import Plan
-from skill_evals.records import Role
+from skill_evals.records import PriceBasis, Priced, Role
 from skill_evals.spending.budget import Work
 from skill_evals.spending.cost_samples import CostSample, recent_samples
 from skill_evals.spending.prices import flat_cost
@@ -31,14 +31,22 @@ class Expected:
 
     cost: float
     seconds: float
-    rough: bool = False
-    """The cost is a typical figure, not this skill's."""
+    assumed: Mapping[Priced, float] = field(default_factory=dict)
+    """The prices in it that are typical or the user's, and not from this skill's runs."""
+    has_history: bool = False
+    """Some of the cost is from this skill's runs."""
     before_edit: bool = False
     """The cost is that of runs from before an edit."""
 
+    @property
+    def basis(self) -> PriceBasis:
+        if not self.assumed:
+            return "history"
+        return "mixed" if self.has_history else "rough"
 
-ROUGH_CASE = Expected(0.40, 120, rough=True)
-ROUGH_QUERY = Expected(0.05, 10, rough=True)
+
+ROUGH_CASE = Expected(0.40, 120)
+ROUGH_QUERY = Expected(0.05, 10)
 ROUGH_QUESTION = 0.03
 """One request to the judge or the optimizer."""
 ROUGH_USER_TURNS = 3
@@ -112,8 +120,8 @@ class CostEstimator:
         calls = (call for call in self._plan.folder.costs.read() if call.role == role)
         costs = [call.cost_usd for call in calls if call.cost_usd is not None]
         if not costs:
-            return Expected(ROUGH_QUESTION, 0, rough=True)
-        return Expected(fmean(costs[-RECENT_QUESTIONS:]), 0)
+            return Expected(ROUGH_QUESTION, 0, {"question": ROUGH_QUESTION})
+        return Expected(fmean(costs[-RECENT_QUESTIONS:]), 0, has_history=True)
 
     def _expect(self, item: Case | Query, samples: list[CostSample]) -> Expected:
         current = [run for run in samples if not run.predates_edit(self._plan.manifest, item)]
@@ -122,14 +130,18 @@ class CostEstimator:
         seconds = fmean(run.seconds for run in samples) if samples else typical.seconds
         costs = [run.record.cost_usd + run.judging for run in samples if run.record.cost_usd is not None]
         if costs:
-            return Expected(fmean(costs), seconds, before_edit=not current)
+            return Expected(fmean(costs), seconds, has_history=True, before_edit=not current)
         return replace(typical, seconds=seconds)
 
     def _typical(self, item: Case | Query) -> Expected:
         """What is assumed with no history."""
         rough = ROUGH_CASE if isinstance(item, Case) else ROUGH_QUERY
         agent = rough.cost if self._flat is None else self._flat
-        return replace(rough, cost=agent + ROUGH_QUESTION * self.questions(item))
+        questions = self.questions(item)
+        assumed: dict[Priced, float] = {"case_run" if isinstance(item, Case) else "query_run": agent}
+        if questions:
+            assumed["question"] = ROUGH_QUESTION
+        return replace(rough, cost=agent + ROUGH_QUESTION * questions, assumed=assumed)
 
     def _with_guess(self, work: Work, item: Case | Query) -> Work:
         """The work, with what it is likely to cost while it has no price."""

@@ -52,6 +52,33 @@ def test_a_dry_run_calls_nothing_and_learns_from_history(project, counted):
     assert [estimate[key] for key in ("case_runs", "stored_runs", "cost_usd")] == [0, 7, 0]
 
 
+def test_a_dry_run_names_only_the_prices_that_it_assumed(project, counted):
+    agent, _ = counted
+    project.skill(cases=CASES, queries={"tea": True})
+
+    def estimate():
+        return project.cli("run", "skills", "--agent", agent, "--dry-run").stdout
+
+    assert "a rough guess until this skill has run (at $0.40 a case run, $0.0500 a query run)" in estimate()
+    project.cli("triggers", "skills", "--agent", agent, "--runs", 1)
+    assert "partly from this skill's earlier runs, and partly a rough guess (at $0.40 a case run)" in estimate()
+    project.write("skill-lift.toml", "[prices.cmd]\nper_run = 0.25")
+    assert "(at $0.25 a case run)" in estimate()
+
+
+def test_resuming_without_the_same_neighbours_blames_the_option(project):
+    project.skill(cases=CASES)
+    project.skill("chai")
+    command = ("run", "skills/tea", "--agent", project.agent(), "--runs", 1, "--no-baseline")
+    project.cli(*command, "--with", "skills/chai")
+
+    refused = project.cli(*command, "--resume", code=2)
+    assert "resume workspaces/tea/iteration-1: the skills of --with changed from chai to unset. " in refused.stderr
+
+    project.skill("chai", body="Add milk.")
+    assert "the skill chai changed" in project.cli(*command, "--with", "skills/chai", "--resume", code=2).stderr
+
+
 def test_a_budget_finishes_pairs_and_resume_finishes_the_rest(project, counted):
     agent, launches = counted
     project.skill(cases=CASES)

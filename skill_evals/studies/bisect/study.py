@@ -56,7 +56,7 @@ class BisectionStudy(Study):
         ends = {"good": skills[0].hash, "bad": skills[-1].hash}
         design = {"revisions": [revision.model_dump(mode="json") for revision in revisions]}
         super().__init__("bisect", new_plan("bisect", skill, agent, settings, cases, must_match=ends, design=design))
-        self.arm_titles = [f"of {len(versions)} versions"]
+        self.arm_titles = [f"some of {len(versions)} versions"]
         self._search = CommitSearch(cases, revisions, settings.repeats, skills)
         self._search_runs = (len(versions) - 2).bit_length() * settings.repeats + 2 * FRESH_RUNS
 
