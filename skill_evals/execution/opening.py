@@ -1,6 +1,7 @@
 """Getting an iteration ready to run."""
 
 from skill_evals.context.notes import notes_on
+from skill_evals.context.servers import given_servers
 from skill_evals.errors import InputError, Unfinished
 from skill_evals.execution.runner import IterationRunner
 from skill_evals.execution.session import Session
@@ -17,14 +18,17 @@ from skill_evals.planning.resume import iteration_to_resume, resume
 from skill_evals.progress import Progress
 from skill_evals.records import Stop
 from skill_evals.store.workspace import Workspace
+from skill_evals.suites.query_needs import needs_of_query
 from skill_evals_runner.agents import load_agent
 from skill_evals_runner.confinement.bubblewrap import bubblewrap_problem
+from skill_evals_runner.data import first_few
 from skill_evals_runner.processes.environment import named_variables
 
 
 async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
     check_drafts(plan, session.progress)
+    check_mcp(plan)
     agent = await session.agent(plan.agent, plan.settings)
     if plan.settings.cluster in (None, "local"):
         _check_this_machine(plan, session.progress)
@@ -33,6 +37,22 @@ async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     if plan.manifest.judge_model:
         await session.model(plan.settings)
     return agent
+
+
+def check_mcp(plan: Plan) -> None:
+    """Refuse a plan whose runs need MCP servers, real or mocked, if its agent cannot use any."""
+    suite = plan.skill.suite
+    if ids := [str(case.id) for case in plan.cases if given_servers(case.needs)]:
+        subject = f"case {ids[0]} needs" if len(ids) == 1 else f"cases {first_few(ids)} need"
+    elif any(given_servers(needs_of_query(query, suite)) for query in plan.manifest.queries):
+        subject = "the trigger queries need"
+    else:
+        return
+    if plan.agent != NO_AGENT and not load_agent(plan.agent.name).supports_mcp:
+        raise InputError(
+            f"{suite.skill.name}: {subject} MCP servers or MCP mocks, which the {plan.agent.name} agent cannot use. "
+            "Choose claude, codex, copilot, gemini or opencode with --agent, or run only other cases with --case."
+        )
 
 
 async def open_runner(session: Session, plan: Plan, agent: PreparedAgent) -> IterationRunner:

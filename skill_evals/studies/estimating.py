@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from skill_evals.command_result import CommandResult
 from skill_evals.context.lacks import lacks_of
 from skill_evals.context.layout import LayoutReader
-from skill_evals.execution.opening import prepare
+from skill_evals.execution.opening import check_mcp, prepare
 from skill_evals.execution.session import Session
 from skill_evals.execution.unconfined import check_drafts
 from skill_evals.planning.agents import PreparedAgent
@@ -45,6 +45,7 @@ def estimate_all(studies: Sequence[Study], progress: Progress) -> list[Estimate]
 async def _estimate_one(study: Study, session: Session) -> Estimate:
     plan = study.plan
     check_drafts(plan, session.progress)
+    check_mcp(plan)
     resumed = iteration_to_resume(plan, session.progress)
     for note in plan.manifest.notes:
         session.progress.note_once(note)

@@ -130,6 +130,8 @@ class Agent(ABC):
     skills_folder: ClassVar[str] = ".agents/skills"
     loads_plugins: ClassVar[bool] = False
     """It loads Claude Code plugins, from `surroundings.plugin_roots`. Others get a plugin's skills as their own."""
+    supports_mcp: ClassVar[bool] = True
+    """It can connect to MCP servers, real or mocked."""
     variables: ClassVar[tuple[str, ...]] = ()
     """Glob patterns for the environment variables that the agent needs, its keys among them."""
     frontmatter_settings: ClassVar[tuple[str, ...]] = ()

@@ -15,6 +15,8 @@ from skill_evals_runner.local_model import DEFAULT_CONTEXT, DEFAULT_MODEL, serve
 class Local(Agent):
     """The `local` agent, which starts one model server for all of its runs."""
 
+    supports_mcp = False
+
     def __init__(self) -> None:
         self._queues: dict[str, anyio.Lock] = {}
 

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from skill_evals.context import mentions
 from skill_evals.context.lacks import lacks_of
 from skill_evals.errors import InputError
+from skill_evals.execution.opening import check_mcp
 from skill_evals.execution.run_spec import Arm, RunRequest, RunSpec
 from skill_evals.execution.unconfined import check_drafts
 from skill_evals.planning.agents import PreparedAgent
@@ -69,6 +70,10 @@ async def needs(setup: Setup) -> AsyncIterator[Diagnosis]:
     except InputError as refusal:
         yield problem("skill", str(refusal), "Until then, --case runs the other cases.")
         startable = [case for case in suite.cases if not plan.rights_of(case).drafted]
+    try:
+        check_mcp(plan)
+    except InputError as refusal:
+        yield problem("skill", str(refusal), "Give doctor the same --agent as run.")
     cases = _one_for_each_setup(startable)
     for case in cases[:_MOST_SETUPS]:
         if failure := await rehearsal.stage(case, plan, setup):

@@ -122,6 +122,31 @@ def test_errors_are_errors(play, reply, kind, fields):
     assert DUMMY_KEY not in outcome.model_dump_json()
 
 
+@pytest.mark.parametrize(
+    "needs",
+    [
+        {"mocks": {"mcp": {"shop": {"order": [{"output": "OK"}]}}}},
+        {"mcp_config": {"mcpServers": {"shop": {"command": "true"}}}},
+    ],
+    ids=["mock", "server"],
+)
+def test_mcp_is_refused_before_anything_is_paid(project, serve, needs):
+    project.use_api(api := serve())
+    project.skill(cases=[case("plain"), case("order", prompt="Order tea.", **needs)])
+
+    for command in (["run", "--dry-run"], ["run"], ["doctor"]):
+        refusal = project.cli(*command, "skills/tea", "--agent", "api", code=2).text
+        assert "case order needs MCP servers" in refusal
+        assert "codex" in refusal
+    assert "the local agent cannot" in project.cli("run", "skills", "--agent", "local", "--dry-run", code=2).text
+    project.cli("run", "skills", "--agent", "api", "--case", "plain", "--dry-run")
+
+    project.skill(cases=[case("plain")], queries={"Which tea?": True}, **needs)
+    assert "queries need MCP servers" in project.cli("triggers", "skills", "--agent", "api", code=2).text
+    assert not api.requests
+    assert not project.iteration().exists()
+
+
 def test_a_suite_cannot_move_the_endpoint(play, serve):
     other = serve()
     policy = script(call("Bash", command="echo $ANTHROPIC_BASE_URL"))

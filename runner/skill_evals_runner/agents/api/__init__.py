@@ -24,6 +24,7 @@ WHOLE_REPLY = ("end_turn", "tool_use", "stop_sequence")
 class Api(Agent):
     """The `api` agent, which needs only an API key."""
 
+    supports_mcp = False
     takes_ceiling = True
 
     @asynccontextmanager
@@ -69,9 +70,7 @@ async def play(run: Run, credentials: Mapping[str, str]) -> None:
     """Run the loop in a child process, and relay its events."""
     job = run.job
     if job.needs.servers:
-        raise AgentError(
-            "setup", f"This case needs MCP servers, which the {job.agent.name} agent lacks. Use --agent claude."
-        )
+        raise AgentError("setup", f"This run needs MCP servers, which the {job.agent.name} agent cannot use.")
     allowed = DEFAULT_TOOLS if job.needs.allowed_tools is None else job.needs.allowed_tools
     task = {
         "agent": job.agent.name,

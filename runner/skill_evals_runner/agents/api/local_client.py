@@ -73,6 +73,6 @@ class LocalClient:
             advice = " with --agent-option context=N" if said["type"] == "exceed_context_size_error" else ""
             raise AgentError(kind_of_status(error.code), f"llama.cpp: {said['message']}{advice}") from None
         except OSError as error:
-            advice = "It may have run out of memory. It serves this machine only, so it cannot be used with a cluster."
+            advice = "It may have run out of memory."
             raise AgentError("unavailable", f"The local model cannot be reached ({error}). {advice}") from None
         return reply
