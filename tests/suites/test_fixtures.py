@@ -70,6 +70,25 @@ def test_neither_the_skill_nor_the_answers_are_staged(read_case, project):
     assert any("evals/evals.json, which holds the answers" in problem for problem in problems)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"eval.json": {"prompt": "Brew", "assertions": ["Says oolong"], "files": ["evals/hot"]}},
+        {
+            "case.yaml": {"schema_version": "1", "execution": {"prompt": "Brew"}, "context": {"add_dirs": ["."]}},
+            "graders/tea.md": "---\ntype: regex\npattern: oolong\n---\n",
+        },
+    ],
+    ids=["eval.json", "claude plugin eval"],
+)
+def test_a_case_that_is_given_its_own_folder_does_not_get_its_assertions(read, project, files):
+    for name, content in (files | {"menu.txt": "menu"}).items():
+        project.write(f"skills/tea/evals/hot/{name}", content)
+    suite = read()
+    assert list(staged(suite.cases[0]).values()) == ["menu"]
+    assert any("holds the answers" in problem.message for problem in suite.problems)
+
+
 def test_clashes_and_size(read_case, monkeypatch):
     def inline(path, content="12345"):
         return {"path": path, "content": content}

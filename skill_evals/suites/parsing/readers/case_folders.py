@@ -9,6 +9,7 @@ from skill_evals.suites.parsing.documents import SUFFIXES, read_document, read_o
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers.triggers_json import seems_to_have
 from skill_evals.suites.parsing.written.suite import (
+    ANSWERS,
     SOURCE,
     WrittenCase,
 )
@@ -21,7 +22,8 @@ def claim(path: Path) -> Kind | None:
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
     cases = []
-    for file in _files(path):
+    files = _files(path)
+    for file in files:
         try:
             case = read_document(file)
             if not isinstance(case, dict):
@@ -29,7 +31,7 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
             cases.append({"id": file.parent.name} | case | {SOURCE: file})
         except InputError as error:
             log.in_file(file).error(str(error))
-    return {"evals": cases}
+    return {"evals": cases, ANSWERS: files}
 
 
 def _files(folder: Path) -> list[Path]:

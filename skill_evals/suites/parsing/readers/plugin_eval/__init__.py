@@ -17,6 +17,7 @@ from skill_evals.suites.parsing.forms import Form as Form
 from skill_evals.suites.parsing.problems import ProblemLog
 from skill_evals.suites.parsing.readers.plugin_eval.graders import Grader, assertions_of
 from skill_evals.suites.parsing.written.suite import (
+    ANSWERS,
     REASON,
     SKIPPED,
     SOURCE,
@@ -70,7 +71,9 @@ def _is_a_case(folder: Path) -> bool:
 
 def read(path: Path, log: ProblemLog) -> dict[str, Any]:
     cases = []
+    answers: list[Path] = []
     for folder in _case_folders(path):
+        answers += filter(os.path.lexists, (folder / _CASE, folder / "graders"))
         id = folder.relative_to(path).as_posix()
         source = folder / (_PROMPT if (folder / _PROMPT).exists() else _CASE)
         case_log = log.in_file(source).at("case", id)
@@ -78,7 +81,7 @@ def read(path: Path, log: ProblemLog) -> dict[str, Any]:
             cases.append({"id": id, SOURCE: source} | _case(folder, path, case_log))
         except InputError as error:
             case_log.error(str(error))
-    return {"evals": cases}
+    return {"evals": cases, ANSWERS: answers}
 
 
 def _case_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
