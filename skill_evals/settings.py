@@ -194,7 +194,7 @@ class Settings:
     baseline: str = option(
         "none", "run", "What to compare with: none (the agent without the skill), or an old version of the skill. That "
         "is a git ref, a folder, or previous (the last one tested).", "WHAT", affects="results")
-    no_baseline: bool = option(False, "run", "Run only with the skill.", affects="results")
+    no_baseline: bool = option(False, "run", "Run only with the skill, and compare it with nothing.", affects="results")
     no_triggers: bool = option(False, "run", "Skip the trigger queries.", affects="results")
     no_confirm: bool = option(False, "run", "Make no extra runs to confirm a case that looks broken.")
     case: tuple[str, ...] = option(

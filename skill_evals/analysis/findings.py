@@ -366,7 +366,7 @@ def about_pin(results: Results, covered: Coverage | None, changes: Sequence[Trig
     )
     yield from _listed(
         "pin_stale",
-        "The suite has changed since the pin, so these are not compared with it; pin again:",
+        "The suite has changed since the pin, so these are not compared with it. Pin again once they pass:",
         covered.differences,
     )
     lower = []

@@ -7,13 +7,14 @@ from pathlib import Path
 from skill_evals.changes.fingerprints import DependencyReader
 from skill_evals.changes.measured import MeasuredSuite
 from skill_evals.changes.parts import Part, kind_of
-from skill_evals.changes.suite_diff import diff_suites
+from skill_evals.changes.suite_diff import SuiteDiff, diff_suites
 from skill_evals.errors import InputError
 from skill_evals.planning.checkout import exported_skill
 from skill_evals.planning.versions import SkillVersion
 from skill_evals.records import CaseDependencies, Fingerprint
 from skill_evals.suites import read_suite
 from skill_evals.suites.model import Suite
+from skill_evals.wording import quote
 
 
 def suite_edits(suite: Suite, old: SkillVersion) -> list[str]:
@@ -43,7 +44,23 @@ def is_only_renumbered(suite: Suite, commit: str) -> bool:
 
 
 def _edits(place: Path, suite: Suite) -> list[str]:
-    return diff_suites(*_comparable(read_suite(place), suite)).edits()
+    old = read_suite(place)
+    diff = diff_suites(*_comparable(old, suite))
+    edits = diff.edits()
+    if suite.advisory and not old.advisory and old.cases:
+        edits.insert(0, "the suite was made advisory, so it no longer fails the gate")
+    return edits + _no_longer_critical(diff)
+
+
+def _no_longer_critical(diff: SuiteDiff) -> list[str]:
+    """A line for each assertion that lost its mark. The diff has none, as the mark changes no run and no grade."""
+    lines = []
+    for case in diff.cases.values():
+        for name, check in case.after.assertions.items():
+            earlier = case.before.assertions.get(case.assertions.unchanged.get(name, name))
+            if earlier and earlier.critical and check and not check.critical:
+                lines.append(f"{case.after.label}: {quote(name, 80)} is no longer critical")
+    return lines
 
 
 def _comparable(old: Suite, suite: Suite) -> tuple[MeasuredSuite, MeasuredSuite]:

@@ -10,7 +10,7 @@ from skill_evals.analysis.gate.case_pairs import Flip
 from skill_evals.analysis.gate.checks import ACCURACIES
 from skill_evals.analysis.spend import Spend
 from skill_evals.analysis.status.reasons import measured, triggered, what_is_missing
-from skill_evals.analysis.status.state import break_against_older
+from skill_evals.analysis.status.state import break_against_older, pin_covers_a_part
 from skill_evals.analysis.titles import quoted_title
 from skill_evals.analysis.triggers import Accuracy
 from skill_evals.analysis.verdict import Verdict
@@ -129,12 +129,24 @@ def pinned(benchmark: Benchmark) -> str | None:
         return None
     if change.change is None:
         return "No case could be compared with the pin."
+    scope = "On the part of the suite that the pin covers" if pin_covers_a_part(benchmark) else "Against the pin"
     if percent(change.old_rate) == percent(change.new_rate):
-        return f"Against the pin, the pass rate stayed at {percent(change.new_rate)}."
+        return f"{scope}, the pass rate stayed at {percent(change.new_rate)}."
     rates = f"from {percent(change.old_rate)} to {percent(change.new_rate)}"
     is_in_doubt = change.change < 0 and not change.confirmed
     doubt = ", though these runs alone cannot show that to be more than chance" if is_in_doubt else ""
-    return f"Against the pin, the pass rate went {rates}{doubt}."
+    return f"{scope}, the pass rate went {rates}{doubt}."
+
+
+def old_failures(benchmark: Benchmark) -> str | None:
+    """Name the cases with a failure that the edit did not cause."""
+    change = benchmark.regression
+    if change is None or change.lazy is None or not change.lazy.shared_failures:
+        return None
+    cases = dict.fromkeys(wording.quote(failure.case, 60) for failure in change.lazy.shared_failures)
+    assertions = count(len(change.lazy.shared_failures), "failing assertion")
+    older = _BASES[change.against]
+    return f"{assertions.capitalize()}, in {wording.some(list(cases))}, failed with {older} too."
 
 
 def unchecked(benchmark: Benchmark) -> str | None:
@@ -262,7 +274,7 @@ def summary(benchmark: Benchmark) -> list[str]:
         _left_out_of_a_failed_gate(benchmark),
     ]
     lines += [item.message for item in benchmark.findings if item.kind == "held_out"]
-    lines += [pinned(benchmark), unchecked(benchmark)]
+    lines += [pinned(benchmark), old_failures(benchmark), unchecked(benchmark)]
     if benchmark.cases and benchmark.status.state != "misfires":  # That state's reason has the counts.
         lines.append(triggered(benchmark.triggers))
     judged = benchmark.judging.calibration
@@ -282,7 +294,11 @@ def _rates_unless_said(benchmark: Benchmark) -> str | None:
     if is_lazy(benchmark) and change and change.against == "pin" and change.new_rate == benchmark.pass_rate:
         return None  # The comparison with the pin gives the rate, and `not_run` says why there is no lift.
     rates = measured(benchmark)
-    return None if benchmark.status.reason.startswith(rates.rstrip(".")) else rates
+    if benchmark.status.reason.startswith(rates.rstrip(".")):
+        return None
+    if change and change.confirmed and benchmark.verdict.result == "inconclusive" and benchmark.verdict.lift:
+        return f"That is tested apart from the suite as a whole. {rates}"  # Or its doubt would seem to be of the break.
+    return rates
 
 
 def lift_over(lift: float | None, baseline_arm: str | None) -> str:

@@ -120,6 +120,8 @@ class Shop:
 ONE_MORE = asks_for(*TEAS, "assam")
 TWO_IN_ONE = [case(1, says("mint"), says("oolong"), prompt="Brew number 1"), *CASES[2:]]
 CRITICAL = [case(1, says("mint", critical=True), prompt="Brew number 1"), *CASES[1:]]
+BROKEN_SCRIPT = case(1, {"type": "script", "command": "if then fi ("}, prompt="Brew number 1")
+REWORDED = [*CASES[:2], case(3, says("sencha"), prompt="Brew number 3, please")]
 PULL_REQUEST = {
     "The edit is harmless": lambda shop: shop.edit(),
     "The edit breaks one case": lambda shop: shop.edit(new="mint oolong"),
@@ -150,6 +152,10 @@ PULL_REQUEST = {
     "The edit breaks one case, and the pass rate still meets": lambda shop: shop.minimum(0.2).edit(new="mint oolong"),
     "A critical assertion fails": lambda shop: shop.edit(new="mint=101 oolong sencha", cases=CRITICAL),
     "The edit breaks one case, and the suite is advisory": lambda shop: shop.edit(new="mint oolong", advisory=True),
+    "The edit breaks one case, and also makes": lambda shop: shop.main().write("mint oolong", advisory=True),
+    "The edit breaks one case, and you add `--runs 1`": lambda shop: shop.edit(new="mint oolong").given("--runs", 1),
+    "The edit breaks one case, and you add `--no-": lambda shop: shop.edit(new="mint oolong").given("--no-confirm"),
+    "A script check has a syntax error": lambda shop: shop.edit(cases=[*CASES[1:], BROKEN_SCRIPT]),
     "`--budget` runs out": lambda shop: shop.edit().given("--budget", 0.015),
     "The agent's API is down": lambda shop: shop.edit(cases=CASES[:1]).without_agent(),
     "The judge's API is down": lambda shop: shop.edit(
@@ -183,6 +189,7 @@ WITH_A_PIN = {
     "A new model breaks only one": lambda shop: shop.pinned().forgetting("mint"),
     "You add a case that fails, and leave": lambda shop: shop.pinned().write(ALL, ONE_MORE),
     "You add a case that fails, and edit": lambda shop: shop.pinned().write(f"{ALL} gently", ONE_MORE),
+    "You break a case, and reword": lambda shop: shop.pinned().write("mint oolong", REWORDED),
     "You delete the suite": lambda shop: (shop.pinned().project.root / "skills/tea/evals/evals.json").unlink(),
 }
 TABLES = {

@@ -13,7 +13,7 @@ from skill_evals.analysis.benchmark import Benchmark
 from skill_evals.analysis.gate.case_pairs import Counts
 from skill_evals.analysis.gate.checks import ACCURACIES, NOTHING_PASSED
 from skill_evals.analysis.sampling.forecast import Habits, likely_runs
-from skill_evals.analysis.sampling.rounds import rounds_to_settle
+from skill_evals.analysis.sampling.rounds import never_varied, rounds_to_settle
 from skill_evals.analysis.sampling.wants import Place, first
 from skill_evals.analysis.scores import by_case
 from skill_evals.analysis.status.state import break_against_older
@@ -101,12 +101,15 @@ def _no_more_runs(instead: str, kind: StepKind = "extend_suite") -> Advice:
     return Advice(kind, f"More runs will not help; {instead}. That is free.")
 
 
-def _settling(likely: Quote, most: Quote, options: Mapping[str, object]) -> Advice:
+def _settling(likely: Quote, most: Quote, options: Mapping[str, object], *, is_probable: bool = True) -> Advice:
     """More runs of the same command. Rounds end at the verdict, so they may take fewer than they are allowed."""
     runs = f"About {wording.count(likely.runs or 0, 'more run')} ({likely.price})"
     if most.runs != likely.runs:
         runs += f", and at most {most.runs:,} ({most.price})," if most.cost else f", and at most {most.runs:,},"
-    return Advice("more_runs", f"{runs} would probably settle it.", likely, "repeat", options)
+    outlook = "would probably settle it."
+    if not is_probable:
+        outlook = "might settle it, if the skill makes any difference. More cases are a surer way."
+    return Advice("more_runs", f"{runs} {outlook}", likely, "repeat", options)
 
 
 def _runs_to_show(counts: Counts) -> int:
@@ -149,6 +152,11 @@ class _Adviser:
         if stop == "grading":
             quote = self._prices.of_grading(place.item for place in self._finished if isinstance(place.item, str))
             return Advice("finish", f"Finish the grading, which runs no agent ({quote.phrase()}).", quote, "grade")
+        if stop is None and self._manifest.kind == "run" and self._has_an_ungraded_script:
+            # `--resume` refuses a suite whose script was edited. The grades may then ask for more runs.
+            quote = self._prices.of_grading(error.case for error in benchmark.errors if error.case)
+            message = f"Fix what stopped the script check, then grade again, which runs no agent ({quote.phrase()})."
+            return Advice("finish", message, quote, "grade")
         ungraded = {(error.run, error.case) for error in benchmark.errors if error.kind == gaps.UNGRADED}
         quote = self._likely(self._manifest, self._finished)
         quote += self._prices.of_grading(case for _, case in ungraded if case)
@@ -259,6 +267,18 @@ class _Adviser:
         return Advice(kind, f"{lead}: {quote.phrase()}.", quote, "repeat")
 
     @property
+    def _has_an_ungraded_script(self) -> bool:
+        scripts = {
+            (case.key, check.text) for case in self._manifest.cases for check in case.checks if check.type == "script"
+        }
+        return any(
+            (run.record.case, row.text) in scripts and not row.unsupported
+            for run in self._finished.values()
+            if run.grading
+            for row in run.grading.ungraded
+        )
+
+    @property
     def _unjudged_pairs(self) -> int:
         pairwise = self._benchmark.judging.pairwise
         return pairwise.unjudged if pairwise else 0
@@ -346,8 +366,10 @@ class _Adviser:
         extension = rounds_to_settle(cases)
         if extension is None and self._was_cut_short:
             return self._allow_the_usual_runs("Allow the usual number of runs")
-        if extension is None:
+        if extension is None and never_varied(cases):
             return _no_more_runs("add cases")
+        if extension is None:
+            return Advice("extend_suite", "These runs neither show a lift nor rule one out; add cases. That is free.")
         numbers = first(extension.max_runs)[-extension.rounds :]
         keys = [case.case.key for case in cases if case.in_lift]
         places = [Place(key, arm, number) for key in keys for arm in manifest.arms for number in numbers]
@@ -358,7 +380,9 @@ class _Adviser:
             extended = extended.model_copy(update={"runs": Settings().repeats, "sampling": "rounds"})
         likely = self._likely_places(extended, self._reusable)
         most = self._prices.of_runs({*places, *likely})
-        return _settling(self._prices.of_runs(likely) if likely else most, most, options)
+        return _settling(
+            self._prices.of_runs(likely) if likely else most, most, options, is_probable=extension.is_probable
+        )
 
     def _options_for_pairs(self) -> dict[str, object]:
         """Under `--strict`, a skill that has a pin gets no runs without the skill."""

@@ -12,7 +12,7 @@ class NextStep(Data):
 
     kind: StepKind
     """`finish` makes what is missing, and `more_runs` buys more evidence. `mend` needs an edit before its command.
-    With `extend_suite` and `decide`, more runs will not help."""
+    With `extend_suite` and `decide`, more runs are unlikely to help."""
     message: str
     """The step and its price, in words."""
     runs: int | None = 0

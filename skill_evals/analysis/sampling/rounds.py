@@ -21,13 +21,15 @@ _PROBABLY = 0.5
 
 @dataclass(frozen=True)
 class Extension:
-    """What it would probably take to settle an unclear result."""
+    """Further rounds that could settle an unclear result."""
 
     rounds: int
     runs: int
     """Those rounds, in runs of both arms."""
     max_runs: int
     """With this `--max-runs`, `--reuse` takes the stored rounds and goes on after them."""
+    is_probable: bool = True
+    """Whether a verdict is more likely than not. Otherwise it is only likely enough for the rounds to go on."""
 
 
 def rounds(manifest: Manifest, cases: Sequence[CaseRuns]) -> Schedule:
@@ -111,7 +113,8 @@ def _rounds_of_held_out(held_out: Sequence[CaseRuns], settled_in: int, limit: in
 def rounds_to_settle(cases: Sequence[CaseRuns]) -> Extension | None:
     """The fewest further rounds that would more likely than not give a verdict, after a result of any design.
 
-    None if no number of rounds would, or if there is a verdict already.
+    Failing that, all the rounds that there can be, as a few noisy runs often make a real lift look small. None if the
+    rounds would not go on even then, or if there is a verdict already.
     """
     if verdict(cases).reason not in ("within_noise", "too_small"):
         return None
@@ -122,16 +125,28 @@ def rounds_to_settle(cases: Sequence[CaseRuns]) -> Extension | None:
     if not seen:
         return None
 
-    def is_enough(limit: int) -> bool:
-        if sequential.chance_of_verdict(seen[done], done, limit) < _PROBABLY:
+    def has_chance(limit: int, chance: float) -> bool:
+        if sequential.chance_of_verdict(seen[done], done, limit) < chance:
             return False
         replayed = range(opening, done + 1)
         return all(sequential.chance_of_verdict(seen[number], number, limit) >= _WORTH_A_ROUND for number in replayed)
 
-    for limit in range(max(done + 1, opening), sequential.LAST_ROUND + 1):
-        if is_enough(limit):
-            return Extension(rounds=limit - done, runs=2 * len(pairs) * (limit - done), max_runs=limit)
+    def up_to(limit: int, *, is_probable: bool) -> Extension:
+        return Extension(limit - done, 2 * len(pairs) * (limit - done), limit, is_probable)
+
+    last = sequential.LAST_ROUND
+    for limit in range(max(done + 1, opening), last + 1):
+        if has_chance(limit, _PROBABLY):
+            return up_to(limit, is_probable=True)
+    if done < last and has_chance(last, _WORTH_A_ROUND):
+        return up_to(last, is_probable=False)
     return None
+
+
+def never_varied(cases: Sequence[CaseRuns]) -> bool:
+    """Whether every case was repeated in both arms and scored the same each time, so that repeats add nothing."""
+    arms = [arm.scores for pair in looks.lift_pairs(cases) for arm in pair]
+    return all(len(scores) > 1 and len(set(scores)) == 1 for scores in arms)
 
 
 def _scores_through(pairs: Sequence[ArmPair], rounds: int) -> list[stats.Stratum]:

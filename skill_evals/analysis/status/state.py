@@ -105,7 +105,20 @@ def status_without_absolute_check(benchmark: "Benchmark") -> Status:
     state, reason = _when_sound(benchmark)
     if state not in ("hurts", "suspect") and (misfire := _misfire(benchmark.triggers)):
         return Status(state="misfires", reason=_with_doubts(misfire, _lost_cases(benchmark)))
-    return Status(state=state, reason=_with_doubts(reason, [*_lost_cases(benchmark), *_missed_queries(benchmark)]))
+    doubts = [*_lost_cases(benchmark), *_missed_queries(benchmark)]
+    if state in ("held", "improved") and pin_covers_a_part(benchmark):
+        whole = percent(benchmark.pass_rate)
+        doubts.insert(0, f"that is only the part that the pin covers, and the whole suite's pass rate is {whole}")
+    return Status(state=state, reason=_with_doubts(reason, doubts))
+
+
+def pin_covers_a_part(benchmark: "Benchmark") -> bool:
+    """Whether the pass rate that is compared with the pin differs from the suite's, as the pin lacks some of it."""
+    change = benchmark.regression
+    if change is None or change.against != "pin" or None in (change.new_rate, benchmark.pass_rate):
+        return False
+    has_changed = any(finding.kind == "pin_stale" for finding in benchmark.findings)
+    return has_changed and percent(change.new_rate) != percent(benchmark.pass_rate)
 
 
 def failing(failures: Sequence[GateCheck]) -> Status:

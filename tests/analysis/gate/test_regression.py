@@ -139,7 +139,7 @@ def test_what_the_pin_no_longer_guards_is_named():
     pin = make_pin(results(STEADY, queries=[(True, ["tea"] * 2)] * 10))
     edited = analyse(results(("10 10 10", "0 0 0"), queries=[(True, [""] * 2)] * 11, pin=pin))
     shown = terminal.summary(edited)
-    assert "not compared with it; pin again: case 1: “a2” is new; “query 11”: the query is new" in shown
+    assert "Pin again once they pass: case 1: “a2” is new; “query 11”: the query is new" in shown
     assert "Lower than when pinned: trigger accuracy: 100% to 0%" in shown
     other_cases = analyse(results(STEADY, queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
     assert "Trigger accuracy fell against the pin" in other_cases.gate.reasons[0]

@@ -9,6 +9,7 @@ import pytest
 from benchmarks import lift_simulation as simulated
 from benchmarks.simulated import simulate
 from skill_evals.analysis import sequential
+from skill_evals.analysis.advice.choosing import advise
 from skill_evals.analysis.benchmark import analyse
 from skill_evals.analysis.pairing import Pairing
 from skill_evals.analysis.sampling.rounds import Extension, rounds_to_settle
@@ -191,6 +192,23 @@ def test_the_test_of_a_fall_allows_for_the_stop(against_pin, single_p):
 )
 def test_the_rounds_that_would_settle_it(found, extension):
     assert rounds_to_settle(by_case(found)) == extension
+
+
+@pytest.mark.parametrize(
+    ("cases", "message"),
+    [
+        ([("0 1 1 0", "0 0 1 1"), ("0 1 1 1", "0 1 1 0"), ("1 0 1 1", "0 1 1 0")], "might settle it"),
+        ([("0", "0"), ("0", "1 1 0"), ("1", "1 1 0"), ("1 0 1", "1 0 0")], "neither show a lift nor rule one out"),
+        ([("0", "0")] * 4 + [UNMOVED] * 4, "neither show a lift nor rule one out"),
+        ([("0", "0"), UNMOVED], "More runs will not help"),
+    ],
+    ids=["noisy", "noisy and level", "never repeated", "steady"],
+)
+def test_only_runs_that_never_varied_are_told_that_more_will_not_help(cases, message):
+    found = played(*cases)
+    benchmark = analyse(found)
+    assert benchmark.status.state == "unclear"
+    assert message in advise(benchmark, found).message
 
 
 def test_advised_rounds_are_bought():
