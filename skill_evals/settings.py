@@ -200,7 +200,8 @@ class Settings:
     case: tuple[str, ...] = option(
         (), "CASES approve", "Only this case, by id or name, and no query. Repeatable.", "ID", affects="results",
         commas=True)
-    failed: bool = option(False, "run", "Only the cases that failed last time.", affects="results")
+    failed: bool = option(
+        False, "run", "Only the cases that failed last time, or that you have edited since.", affects="results")
     changed_since: str | None = option(
         None, "run triggers", "Only skills whose files or suite differ from this git ref.", "REF", scope="command")
     evals: Path | None = option(

@@ -189,6 +189,8 @@ def _gate_basis(benchmark: Benchmark) -> str:
         return f"against {' and '.join(others)}{rest}"
     if any(item.kind == "pin_stale" for item in benchmark.findings):
         return f"{_ABSOLUTE}, as the pin covers none of today's suite"
+    if not benchmark.cases and benchmark.metadata.settings.get("baseline", "none") != "none":
+        return f"{_ABSOLUTE}, as a skill with no cases is not compared with an old version"
     return f"{_ABSOLUTE}, as there is no old version, pin or threshold"
 
 

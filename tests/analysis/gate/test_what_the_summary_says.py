@@ -97,3 +97,10 @@ def test_the_step_after_a_broken_script_check_works_once_the_script_is_fixed(sho
     (graded,) = shop.cli(*shlex.split(step["command"])[1:], "--json").json
 
     assert (step["cost_usd"], graded["status"]["state"]) == (0, "held")
+
+
+def test_a_skill_with_only_queries_is_told_why_its_baseline_is_not_used(shop):
+    shop.skill(body=WITHOUT_MINT, cases=[], queries={"Boil an egg": False})
+
+    shown = shop.cli("run", "skills", "--strict", "--baseline", "main", "--agent", shop.agent(name="tea")).stdout
+    assert "as a skill with no cases is not compared with an old version" in shown
