@@ -11,6 +11,7 @@ from skill_evals.analysis.grouping import grouped
 from skill_evals.command_result import CommandResult
 from skill_evals.config import Config
 from skill_evals.errors import InputError
+from skill_evals.execution.opening import check_mcp
 from skill_evals.git import Repository
 from skill_evals.planning.agents import agent_configs
 from skill_evals.planning.invocation import invocation_of
@@ -106,6 +107,7 @@ def _plan_skill(
     try:
         for agent in agents:
             if plan := plan_benchmark(kind, suite, settings, agent, reader, alone):
+                check_mcp(plan)
                 plans.append(plan)
             elif kind == "run" and settings.failed and settings.strict and suite.cases and not settings.case:
                 require_nothing_in_doubt(suite, config, agent, reader, progress)

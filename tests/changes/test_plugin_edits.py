@@ -206,7 +206,7 @@ def test_a_run_is_held_to_a_part_that_it_used_unnamed(project, use):
     assert bought(project, agent) == []
     project.skill("cocoa", "Whisk.")
     assert status(project)["stale"]
-    assert "nothing names" in project.cli(*RUN, "--agent", agent, "--resume", code=2).stderr
+    assert "`depends_on` does not list" in project.cli(*RUN, "--agent", agent, "--resume", code=2).stderr
     assert bought(project, agent) == ["with_skill", "without_skill"]
 
 

@@ -1,6 +1,7 @@
 """A fuller suite for tea, whose summary has most of the lines that a summary can have."""
 
 from tests.docs.tea_shop import BODY, DESCRIPTION, SHOPKEEPER, use_agent
+from tests.support.programs import require
 from tests.support.project import case
 
 # With the skill, it tries a program that the skill names and that is not installed. It knows water's boiling point.
@@ -46,4 +47,4 @@ def stock_the_shop(reader):
     project.skill(body="\n\n".join(RULES), description=DESCRIPTION, cases=cases, queries=QUERIES)
 
 
-SCENE = {"Reading a report": stock_the_shop}
+SCENE = {"Reading a report": stock_the_shop, "benchmark.json": lambda reader: require("jq")}

@@ -147,6 +147,17 @@ def test_mcp_is_refused_before_anything_is_paid(project, serve, needs):
     assert not project.iteration().exists()
 
 
+def test_a_skill_that_needs_mcp_does_not_stop_the_others(project, serve):
+    project.use_api(serve(script()))
+    project.skill(cases=[case("plain")])
+    project.skill("chai", cases=[case("order", mocks={"mcp": {"shop": {"order": [{"output": "OK"}]}}})])
+
+    result = project.cli("run", "skills", "--agent", "api", "--runs", 1, code=3)
+
+    assert "chai: case order needs MCP servers" in result.stderr
+    assert project.read(project.iteration() / "benchmark.json")["complete"]
+
+
 def test_a_suite_cannot_move_the_endpoint(play, serve):
     other = serve()
     policy = script(call("Bash", command="echo $ANTHROPIC_BASE_URL"))
