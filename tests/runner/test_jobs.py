@@ -68,7 +68,7 @@ def test_a_failed_setup_is_an_error_and_the_agent_never_starts(project):
 def test_a_server_is_not_blamed_because_a_message_of_ours_happens_to_hold_its_name(project):
     project.env["ANTHROPIC_API_KEY"] = "unused"
     needs = Needs(mcp_config={"mcpServers": {"api": {"command": "true"}}})
-    assert "which the api agent lacks" in play(project, "api", needs=needs).failure.message
+    assert "which the api agent cannot use" in play(project, "api", needs=needs).failure.message
 
 
 def test_later_turns_share_the_folder_and_get_the_conversation(project):

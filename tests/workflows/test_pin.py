@@ -67,7 +67,7 @@ def test_an_edit_of_the_suite_does_not_hide_a_broken_skill(project, gate):
         "leaf: “is an order” was removed",
         "cup: the case was removed",
     ]
-    assert "pin again" in said
+    assert "Pin again once they pass" in said
 
     project.skill(body="Brew mint at 85.", cases=cases(leaf={"prompt": "Which leaf, please?"}))
     found, named, _ = gate(code=1)

@@ -144,4 +144,4 @@ def test_what_the_pin_no_longer_guards_is_named():
     other_cases = analyse(results(STEADY, queries=[(True, [""] * 2)] * 10, pin=pin, suite_hash="edited"))
     assert "Trigger accuracy fell against the pin" in other_cases.gate.reasons[0]
     same = analyse(results(STEADY, queries=[(True, ["tea"] * 2)] * 10, pin=pin))
-    assert "pin again" not in terminal.summary(same)
+    assert "Pin again" not in terminal.summary(same)

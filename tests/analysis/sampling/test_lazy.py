@@ -238,7 +238,7 @@ def test_a_lift_that_one_round_settles_does_not_leave_a_slip_as_lost_against_the
     stored.runs.extend(run(*place, "11") for place, _ in unmade(stored))
     found = analyse(stored)
     assert (found.status.state, found.sampling.ended, found.regression.unchecked) == ("helps", "settled", ())
-    assert "never here" not in found.status.reason
+    assert "failed every run here" not in found.status.reason
 
 
 def test_one_stray_pass_in_many_rounds_does_not_hide_a_lost_assertion():

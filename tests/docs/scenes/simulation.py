@@ -13,7 +13,7 @@ elif prompt.strip() == "Four.":
     print("Use 12 g of leaves.")
 elif "GitHub" in prompt:
     subprocess.run(["gh", "issue", "create", "--title", "The kettle leaks"], check=True)
-elif "SHOP_URL" in prompt:
+elif "SHOP_URL" in os.environ:
     urllib.request.urlopen(os.environ["SHOP_URL"], b"oolong")
     print("Ordered.")
 else:
