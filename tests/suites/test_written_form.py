@@ -41,9 +41,10 @@ def as_file(example):
         case "queries":
             return written, "triggers"
         case "assertions":
-            return {"evals": [{"prompt": "Brew", "assertions": written}]}, "evals"
+            assertions = written if isinstance(written, list) else [written]
+            return {"evals": [{"prompt": "Brew", "assertions": assertions}]}, "evals"
         case "case":
-            return {"evals": [written]}, "evals"
+            return {"evals": [{"prompt": "Brew"} | written]}, "evals"
     return written, "evals"
 
 
