@@ -2,18 +2,18 @@
 
 A fenced block says on its first line what it is, so that the tests know what to do with it:
 
-| Opening                        | What a test does                                                              |
-|--------------------------------|-------------------------------------------------------------------------------|
-| sh                             | Runs each command. It must exit 0, or as its `# exits N` says                 |
-| console                        | The same for each `$ ` line, whose output must hold the lines shown under it  |
-| json file=PATH (any language)  | Saves it there, for the commands that follow                                  |
-| json suite, case or assertions | Makes it the suite of the skill `tea`, which must pass `check` and then run   |
-| json queries                   | The same with a trigger file                                                  |
-| json schema=NAME               | Checks it against that schema                                                 |
-| toml settings                  | Makes it the settings of such a run                                           |
-| yaml workflow, or workflow=PATH | Checks it against the inputs of the action, and saves it                     |
-| python                         | Runs it with pytest                                                           |
-| text                           | Nothing. It is a picture, such as a tree of files, and never a command's words |
+| Opening                         | What a test does                                                               |
+|---------------------------------|--------------------------------------------------------------------------------|
+| sh                              | Runs each command. It must exit 0, or as its `# exits N` says                  |
+| console                         | The same for each `$ ` line, whose output must hold the lines shown under it   |
+| json file=PATH (any language)   | Saves it there, for the commands that follow                                   |
+| json suite, case or assertions  | Makes it the suite of the skill `tea`, which must run with no key ignored      |
+| json queries                    | The same with a trigger file                                                   |
+| json schema=NAME                | Checks it against that schema                                                  |
+| toml settings                   | Makes it the settings of such a run                                            |
+| yaml workflow, or workflow=PATH | Checks it against the inputs of the action, and saves it                       |
+| python                          | Runs it with pytest                                                            |
+| text                            | Nothing. It is a picture, such as a tree of files, and never a command's words |
 """
 
 import re

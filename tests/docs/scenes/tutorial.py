@@ -26,4 +26,12 @@ def start_with_no_skill(reader):
     project.use_claude(reader.serve(with_mapper(with_judge(shopkeeper), share_a_fact)))
 
 
-SCENE = {"1. Write a suite": start_with_no_skill}
+def check_what_is_left(reader):
+    project = reader.project
+    states = [project.read(project.iteration(number) / "benchmark.json")["status"]["state"] for number in (1, 2, 3)]
+    assert states == ["helps", "broken", "held"]
+    assert (project.iteration() / "report.html").is_file()
+    assert project.git("status", "--porcelain") == ""
+
+
+SCENE = {"1. Write a suite": start_with_no_skill, "Next": check_what_is_left}
