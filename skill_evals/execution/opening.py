@@ -27,8 +27,7 @@ from skill_evals_runner.processes.environment import named_variables
 
 async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     """Check that the agent and the judge can work. Writes nothing and spends nothing."""
-    check_drafts(plan, session.progress)
-    check_mcp(plan)
+    check_plan(plan, session.progress)
     agent = await session.agent(plan.agent, plan.settings)
     if plan.settings.cluster in (None, "local"):
         _check_this_machine(plan, session.progress)
@@ -37,6 +36,12 @@ async def prepare(session: Session, plan: Plan) -> PreparedAgent:
     if plan.manifest.judge_model:
         await session.model(plan.settings)
     return agent
+
+
+def check_plan(plan: Plan, progress: Progress) -> None:
+    """Refuse what shows in the plan alone. An estimate asks this too, so that it prices nothing that a run refuses."""
+    check_drafts(plan, progress)
+    check_mcp(plan)
 
 
 def check_mcp(plan: Plan) -> None:

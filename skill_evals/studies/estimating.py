@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from skill_evals.command_result import CommandResult
 from skill_evals.context.lacks import lacks_of
 from skill_evals.context.layout import LayoutReader
-from skill_evals.execution.opening import check_mcp, prepare
+from skill_evals.execution.opening import check_plan, prepare
 from skill_evals.execution.session import Session
-from skill_evals.execution.unconfined import check_drafts
 from skill_evals.planning.agents import PreparedAgent
 from skill_evals.planning.plan import Plan
 from skill_evals.planning.resume import iteration_to_resume
@@ -44,8 +43,7 @@ def estimate_all(studies: Sequence[Study], progress: Progress) -> list[Estimate]
 
 async def _estimate_one(study: Study, session: Session) -> Estimate:
     plan = study.plan
-    check_drafts(plan, session.progress)
-    check_mcp(plan)
+    check_plan(plan, session.progress)
     resumed = iteration_to_resume(plan, session.progress)
     for note in plan.manifest.notes:
         session.progress.note_once(note)
