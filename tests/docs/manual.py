@@ -79,6 +79,12 @@ def examples(page):
     return [step for step in steps(page) if isinstance(step, Example)]
 
 
+def section(path, title):
+    """The text of a page from a heading to the next one. A relative `path` is from the top of the project."""
+    text = (ROOT / path).read_text(encoding="utf-8")
+    return re.search(rf"^#+ {re.escape(title)}\n(.*?)(?=^#|\Z)", text, re.MULTILINE | re.DOTALL)[1]
+
+
 def commands(example):
     """The commands of an `sh` or a `console` block, each with the output that is shown for it."""
     found = []

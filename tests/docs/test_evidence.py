@@ -9,21 +9,16 @@ import sys
 import pytest
 
 from tests.docs import manual
+from tests.docs.manual import section
 from tests.support.project import ROOT
 
 PAGE = ROOT / "docs/evidence.md"
 SCRIPT = re.compile(r"(?:python (?:-m )?)?benchmarks[/.](\w+)(?:\.py)?(.*)")
 
 
-def section(title):
-    """The text from a heading to the next one."""
-    text = PAGE.read_text(encoding="utf-8")
-    return re.search(rf"^#+ {re.escape(title)}\n(.*?)(?=^#|\Z)", text, re.MULTILINE | re.DOTALL)[1]
-
-
 def table(title):
     """The rows of the first table under a heading, each by the names of its columns."""
-    lines = re.search(r"(^\|.*\n)+", section(title), re.MULTILINE)[0].splitlines()
+    lines = re.search(r"(^\|.*\n)+", section(PAGE, title), re.MULTILINE)[0].splitlines()
     columns, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -46,7 +41,7 @@ def runs_of_a_harmless_edit(flips):
 
 
 def published_suites():
-    return re.search(r"(\d+) published suites", section("How the simulations work"))[1]
+    return re.search(r"(\d+) published suites", section(PAGE, "How the simulations work"))[1]
 
 
 def breaks_caught(assertions):

@@ -8,7 +8,8 @@ import shlex
 
 import pytest
 
-from tests.support.project import ROOT, case
+from tests.docs.manual import section
+from tests.support.project import case
 from tests.support.scripted_api import Error
 
 # It says the teas that the skill names. `mint=0110` says mint in the second and third of every four runs of case 1.
@@ -202,11 +203,10 @@ TABLES = {
 
 def rows(page, heading):
     """The rows under a heading, each as the section's command, the situation, the exit code and the state."""
-    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
-    section = text.partition(f"# {heading}\n")[2].partition("\n#")[0]
-    command = shlex.split(re.search(r"The command is `skill-lift (.*?)`", section)[1])
-    found = re.findall(r"^\| (.*?) \| (\d+) \| (?:`(\w+)`|–) \|", section, re.M)
-    assert len(found) == section.count("\n| ") - 1, f"{page}.md has a row under {heading} that cannot be read"
+    text = section(f"docs/{page}.md", heading)
+    command = shlex.split(re.search(r"The command is `skill-lift (.*?)`", text)[1])
+    found = re.findall(r"^\| (.*?) \| (\d+) \| (?:`(\w+)`|–) \|", text, re.M)
+    assert len(found) == text.count("\n| ") - 1, f"{page}.md has a row under {heading} that cannot be read"
     return [(command, situation, int(code), state) for situation, code, state in found]
 
 

@@ -4,15 +4,10 @@ import re
 
 import pytest
 
-from tests.support.project import ROOT
+from tests.docs.manual import section
 
 LINKED_FIGURE = re.compile(r"\[([^\]]+)\]\(docs/evidence\.md#([\w-]+)\)")
 NUMBER = re.compile(r"\d+(?:\.\d+)?%?")
-
-
-def section(path, title):
-    text = (ROOT / path).read_text(encoding="utf-8")
-    return text.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
 
 
 def headline_figures():

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from tests.docs.manual import section
 from tests.support.programs import needs_bubblewrap
-from tests.support.project import DUMMY_KEY, ROOT, case
+from tests.support.project import DUMMY_KEY, case
 
 PRINT_NAMES = "env | cut -d= -f1 | xargs"
 # The shell sets these for itself.
@@ -18,8 +19,7 @@ SERVICES = [SERVICE | {"url_variable": "SHOP_URL"}]
 
 def table(page, heading):
     """The rows of the first table under a heading, without its head."""
-    section = (ROOT / "docs" / page).read_text(encoding="utf-8").partition(f"# {heading}\n")[2]
-    lines = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
+    lines = re.search(r"(^\|.*\n)+", section(f"docs/{page}", heading), re.MULTILINE)[0].splitlines()
     return [line.strip("| ").split(" | ") for line in lines[2:]]
 
 
